@@ -1,0 +1,88 @@
+"""Labelled user-item pairs, and the dataset made of them."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Indices = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Interactions:
+    """Distinct pairs, sorted by user and then item, as read-only arrays. Indices start at 0."""
+
+    users: Indices
+    items: Indices
+    labels: Floats
+
+    def __post_init__(self) -> None:
+        for array in (self.users, self.items, self.labels):
+            array.flags.writeable = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Through the constructor, so that a worker's copy is read-only too.
+        return Interactions, (self.users, self.items, self.labels)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def where(self, keep: Mask) -> "Interactions":
+        return Interactions(self.users[keep], self.items[keep], self.labels[keep])
+
+    def binarised(self, above: float) -> "Interactions":
+        return Interactions(self.users, self.items, (self.labels > above).astype(np.float64))
+
+    def also_in(self, other: "Interactions") -> Mask:
+        """Which of these pairs occur in `other`."""
+        mine, theirs = (rows.users << 32 | rows.items for rows in (self, other))
+        found: Mask = theirs[np.searchsorted(theirs, mine).clip(max=len(theirs) - 1)] == mine
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    name: str
+    log: Interactions
+    unbiased: Interactions
+    user_ids: NDArray[np.str_]
+    item_ids: NDArray[np.str_]
+    label_range: tuple[float, float]
+    positive_above: float
+    validation: Interactions | None = None
+    binary_labels: bool = False  # the files hold only 0 and 1
+    binary_budget: float = 0.2  # share of the unbiased rows that the binary protocol spends
+    fully_observed: bool = False
+    simulated: bool = False
+    citation: str = ""
+    caveat: str = ""  # printed under every table of this dataset
+    notes: tuple[str, ...] = ()  # how the files were read: what was dropped or merged
+
+    @property
+    def n_users(self) -> int:
+        return len(self.user_ids)
+
+    @property
+    def n_items(self) -> int:
+        return len(self.item_ids)
+
+    @cached_property
+    def digest(self) -> str:
+        """A checksum of all that can move a score. Names and file formats are not part of it."""
+        settings = (self.n_users, self.n_items, *self.label_range, self.positive_above, self.binary_budget)
+        checksum = hashlib.sha256(np.array(settings, dtype=np.float64).tobytes())
+        for rows in (self.log, self.unbiased, self.validation):
+            if rows is not None:
+                checksum.update(str(len(rows)).encode())
+                for array in (rows.users, rows.items, rows.labels):
+                    checksum.update(np.ascontiguousarray(array).data)
+        return checksum.hexdigest()
+
+
+def numbered_ids(count: int) -> NDArray[np.str_]:
+    return np.arange(count).astype(np.str_)

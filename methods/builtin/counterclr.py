@@ -1,0 +1,117 @@
+"""CounterCLR: ratings under exposure and under no exposure, contrasted user by user."""
+
+import copy
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, softplus
+
+from mnar.methods import Batch, GradientMethod, Pairs, tune
+from mnar.methods._gradient import tune_decay
+from mnar.methods.builtin._distribution import smooth_distribution, some_of, thresholds
+
+_TEMPERATURE = 0.07
+_PROPENSITY_FLOOR = 0.1
+
+
+class Head(nn.Module):
+    """W·[z ; o] + b."""
+
+    def __init__(self, on_z: Tensor) -> None:
+        super().__init__()
+        self.on_z = nn.Parameter(on_z.detach().clone())
+        self.on_exposure = nn.Parameter(torch.zeros(()))
+        self.b = nn.Parameter(torch.zeros(()))
+
+
+@dataclass
+class CounterClr(GradientMethod):
+    """A weighted error, a propensity read from the same representation, and a contrast between users."""
+
+    name = "counterclr"
+    protocols = ("rating",)
+    reconstructed = True
+    citation = """@misc{wang2023counterclr,
+      author = {Wang, J. and Li, H. and Zhang, C. and Liang, D. and Yu, E. and Ou, W. and Wang, W.},
+      title = {{CounterCLR}: Counterfactual Contrastive Learning with Non-random Missing Data
+               in Recommendation},
+      year = {2023}}"""
+    dim: int = tune(10, choices=(5, 10, 20, 30, 40, 64))
+    decay: float = tune_decay(0.04)
+    alpha: float = tune(5.0, low=0.1, high=200.0, log=True)
+    beta: float = tune(0.5, low=0.01, high=10.0, log=True)
+    momentum: float = tune(0.999, choices=(0.9, 0.99, 0.999))
+    contrast_users: int = 32
+    contrast_items: int = 512
+
+    def setup(self) -> None:
+        self.exposed = self.add(Head(self.model.head))
+        self.unexposed = copy.deepcopy(self.exposed).requires_grad_(False)
+        self.h = torch.randn(self.dim, device=self.device)
+        self.t = thresholds(self.task.label_range, self.dim, self.device)
+        log = self.task.log
+        self.logged_cells = torch.tensor(log.users * self.task.n_items + log.items, device=self.device)
+        self.logged_labels = self.h.new_tensor(log.labels)
+
+    def score(self, pairs: Pairs) -> Tensor:
+        return self.exposure_rating(pairs, *self.model.project(pairs, self.exposed.on_z))
+
+    def exposure_rating(self, pairs: Pairs, projection: Tensor) -> Tensor:
+        return self.model.add_biases(pairs, projection + (self.exposed.on_exposure + self.exposed.b))
+
+    def step(self, batch: Batch) -> None:
+        super().step(batch)
+        for w3, w2 in zip(self.unexposed.parameters(), self.exposed.parameters(), strict=True):
+            w3.lerp_(w2.detach(), 1 - self.momentum)
+
+    def loss(self, batch: Batch) -> Tensor:
+        """Eq. 5, divided by the number of all pairs."""
+        loss = self.causal_loss(batch)
+        return loss + self.beta / self.task.n_items * self.contrast() if self.beta else loss
+
+    def causal_loss(self, batch: Batch) -> Tensor:
+        """Eq. 2: ρ·mean_B (r̂¹ − y)²/ô + α·mean_D CE(ô, o)."""
+        rho = self.density
+        projection, logits = self.model.project(batch, self.exposed.on_z, self.h)
+        errors = self.error(self.exposure_rating(batch, projection), batch.labels)
+        base = rho * (errors / logits.sigmoid().clamp_min(_PROPENSITY_FLOOR * rho)).mean()
+        (uniform_logits,) = self.model.project(self.uniform(len(batch)), self.h)
+        return base + self.alpha * (softplus(uniform_logits).mean() - rho * logits.mean())
+
+    def contrast(self) -> Tensor:
+        """Eq. 4, as a mean over a batch of users."""
+        users = some_of(self.task.n_users, self.contrast_users, self.device)
+        items = some_of(self.task.n_items, self.contrast_items, self.device).sort().values
+        pairs = self.grid(users, items)
+        exposed, unexposed = self.model.project(pairs, self.exposed.on_z, self.unexposed.on_z)
+        r1 = self.labels_where_logged(pairs, otherwise=self.exposure_rating(pairs, exposed))
+        r0 = self.model.add_biases(pairs, unexposed + self.unexposed.b)
+        f1, f0 = (smooth_distribution(r.view(len(users), -1), self.t, tau=1.0) for r in (r1, r0))
+        return cross_entropy(f1 @ f0.T / _TEMPERATURE, torch.arange(len(users), device=self.device))
+
+    def labels_where_logged(self, pairs: Pairs, otherwise: Tensor) -> Tensor:
+        cells = pairs.users * self.task.n_items + pairs.items
+        rows = torch.searchsorted(self.logged_cells, cells).clamp_max(len(self.logged_cells) - 1)
+        logged = self.logged_cells.index_select(0, rows) == cells
+        return torch.where(logged, self.logged_labels.index_select(0, rows), otherwise)
+
+
+@dataclass
+class CounterClrWithoutContrast(CounterClr):
+    """CounterCLR without its contrastive term."""
+
+    name = "counterclr-wo-contrast"
+    beta: float = 0.0
+    momentum: float = 0.999
+
+
+@dataclass
+class CounterClrWithoutPropensity(CounterClr):
+    """CounterCLR with an unweighted error and no propensity head."""
+
+    name = "counterclr-wo-propensity"
+    alpha: float = 0.0
+
+    def causal_loss(self, batch: Batch) -> Tensor:
+        return self.error(self.score(batch), batch.labels).mean()

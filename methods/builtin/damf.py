@@ -1,0 +1,84 @@
+"""Domain-adversarial matrix factorisation, alone and with DIRL's two terms."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from mnar.methods import Batch, GradientMethod, Pairs, tune
+from mnar.methods._gradient import tune_decay
+from mnar.methods.builtin._discriminability import clustering, contrasting, sample_size, tune_weight
+
+
+def divergence(on_log: Tensor, on_uniform: Tensor) -> Tensor:
+    """Δ, from the differences r̂ − r̂′ on each kind of pair."""
+    return on_uniform.square().mean() - on_log.square().mean()
+
+
+@dataclass
+class Damf(GradientMethod):
+    """The error plus β·Δ, a divergence between logged and uniform pairs that an adversary maximises."""
+
+    name = "damf"
+    citation = """@inproceedings{saito2022damf,
+      author = {Saito, Y. and Nomura, M.},
+      title = {Towards Resolving Propensity Contradiction in Offline Recommender Learning},
+      booktitle = {IJCAI}, year = {2022}}"""
+    beta: float = tune(0.05, low=0.01, high=1.0, log=True)
+    adversary_decay: float = tune_decay(0.07)
+
+    def setup(self) -> None:
+        self.adversary = self.new_model(decay=self.adversary_decay, biases=False)
+
+    def loss(self, batch: Batch) -> Tensor:
+        """The sum of both players' objectives. Each reaches only its own model."""
+        uniform = self.uniform(len(batch))
+        scores = self.model(batch)
+        r_b, r_q = self.prediction(scores), self.prediction(self.model(uniform))
+        rival_b, rival_q = self.rival(batch), self.rival(uniform)
+        delta = divergence(r_b - rival_b.detach(), r_q - rival_q.detach())
+        rival_delta = divergence(r_b.detach() - rival_b, r_q.detach() - rival_q)
+        return self.supervised_loss(batch, scores) + self.beta * delta - rival_delta
+
+    def rival(self, pairs: Pairs) -> Tensor:
+        """r̂′, held inside the label range: Δ has no maximum otherwise."""
+        low, high = self.task.label_range
+        return low + (high - low) * self.adversary.forward(pairs).sigmoid()
+
+    def supervised_loss(self, batch: Batch, scores: Tensor) -> Tensor:
+        return self.error(scores, batch.labels).mean()
+
+
+@dataclass
+class DamfWithPL(Damf):
+    """DAMF with DIRL's clustering and contrasting."""
+
+    name = "damf-w-pl"
+    protocols = ("binary",)
+    alpha1: float = tune_weight(0.01)
+    alpha2: float = tune_weight(1.0)
+
+    def supervised_loss(self, batch: Batch, scores: Tensor) -> Tensor:
+        loss = super().supervised_loss(batch, scores)
+        logged, uniform = batch.sample(sample_size(batch)), self.uniform(sample_size(batch))
+        if self.alpha1:
+            g_b, g_q = self.model.represent(logged), self.model.represent(uniform)
+            loss = loss + self.alpha1 * clustering(g_b, logged.labels, g_q, self.model(uniform))
+        if self.alpha2:
+            loss = loss + self.alpha2 * contrasting(scores.mean(), self.model.mean_score(uniform))
+        return loss
+
+
+@dataclass
+class DamfWithL(DamfWithPL):
+    """DAMF with DIRL's clustering."""
+
+    name = "damf-w-l"
+    alpha2: float = 0.0
+
+
+@dataclass
+class DamfWithP(DamfWithPL):
+    """DAMF with DIRL's contrasting."""
+
+    name = "damf-w-p"
+    alpha1: float = 0.0

@@ -1,0 +1,28 @@
+"""Heuristic error imputation (AllRank)."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from mnar.methods import Batch, GradientMethod, tune
+
+
+@dataclass
+class Hei(GradientMethod):
+    """Every missing pair counts as a low label with a small weight."""
+
+    name = "hei"
+    citation = """@inproceedings{steck2010mnar,
+      author = {Steck, H.},
+      title = {Training and Testing of Recommender Systems on Data Missing Not at Random},
+      booktitle = {KDD}, year = {2010}}"""
+    missing_weight: float = tune(0.01, low=0.001, high=0.1, log=True)
+    missing_level: float = tune(0.25, choices=(0.0, 0.1, 0.25, 0.5))  # as a share of the label range
+
+    def loss(self, batch: Batch) -> Tensor:
+        low, high = self.task.label_range
+        r_m = batch.labels.new_full((), low + self.missing_level * (high - low))
+        scores = self.model(batch)
+        on_all_pairs = self.error(self.model(self.uniform(len(batch))), r_m).mean() / self.density
+        on_missing_pairs = on_all_pairs - self.error(scores, r_m).mean()
+        return self.error(scores, batch.labels).mean() + self.missing_weight * on_missing_pairs

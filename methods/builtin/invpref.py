@@ -1,0 +1,93 @@
+"""InvPref: a preference that stays the same across environments, which are themselves learned."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, logsigmoid
+
+from mnar.methods import Batch, GradientMethod, tune
+from mnar.methods._gradient import tune_decay, tune_lr
+from mnar.methods.builtin._discriminability import sample_size
+
+
+def reverse_gradient(z: Tensor, alpha: float) -> Tensor:
+    """z going forward; −α times the gradient going back."""
+    return z.detach() - alpha * (z - z.detach())
+
+
+@dataclass
+class InvPref(GradientMethod):
+    """An invariant and a variant model, with a classifier that must not find the environment in the first."""
+
+    name = "invpref"
+    citation = """@inproceedings{wang2022invpref,
+      author = {Wang, Z. and He, Y. and Liu, J. and Zou, W. and Yu, P. S. and Cui, P.},
+      title = {Invariant Preference Learning for General Debiasing in Recommendation},
+      booktitle = {KDD}, year = {2022}}"""
+    lr: float = tune_lr(0.01)
+    decay: float = tune_decay(0.001)
+    environments: int = tune(4, low=2, high=6)
+    reassign_every: int = tune(5, choices=(5, 10, 20, 30))  # epochs
+    c_var: float = tune(0.1, low=0.01, high=3.0, log=True)
+    c_env: float = tune(0.2, low=0.01, high=3.0, log=True)
+    c_2: float = tune(8.0, low=0.3, high=20.0, log=True)
+    c_1: float = tune(0.003, low=1e-4, high=0.1, log=True)
+    alpha: float = tune(1.0, low=0.01, high=2.0)
+
+    def setup(self) -> None:
+        self.variant = self.new_model(biases=False)
+        self.c = self.add(nn.Embedding(self.environments, self.dim))
+        self.classifier = self.add(nn.Linear(self.dim, self.environments))
+        nn.init.normal_(self.c.weight, std=0.1)
+        nn.init.xavier_uniform_(self.classifier.weight)
+        self.k = torch.randint(self.environments, (len(self.task.log),), device=self.device)
+
+    @torch.no_grad()
+    def start_epoch(self, epoch: int) -> None:
+        if epoch % self.reassign_every:
+            return
+        if epoch:
+            for batch in self.batches:
+                errors = self.variant_error(self.model(batch), self.variant_scores(batch), batch.labels)
+                tie_break = (errors == errors.amin(0)) * (1 + torch.rand_like(errors))
+                self.k.index_copy_(0, batch.rows.long(), tie_break.max(0).indices)
+        counts = torch.stack([(self.k == k).sum() for k in range(self.environments)])
+        self.shares = (counts + 1).clamp_max(len(self.k) - 1) / len(self.k)
+
+    def loss(self, batch: Batch) -> Tensor:
+        s = self.model(batch)
+        v = self.variant_scores(batch).gather(0, batch.take(self.k)[None])[0]
+        return (
+            self.error(s, batch.labels).mean()
+            + self.c_var * self.variant_error(s, v, batch.labels).mean()
+            + self.c_env * self.environment_loss(batch.sample(sample_size(batch)))
+            + self.penalty(batch)
+        )
+
+    def variant_scores(self, batch: Batch) -> Tensor:
+        """v_k, a row for each environment."""
+        return torch.stack(self.variant.project(batch, *self.c.weight))
+
+    def variant_error(self, s: Tensor, v: Tensor, y: Tensor) -> Tensor:
+        """ℓ(r̂_k, y), where r̂_k is s + v_k on ratings and σ(s)·σ(v_k) on binary labels."""
+        if self.task.protocol == "rating":
+            return (s + v - y).square()
+        log_r = logsigmoid(s) + logsigmoid(v)
+        return -y * log_r - (1 - y) * (1 - log_r.exp()).clamp_min(1e-7).log()
+
+    def environment_loss(self, batch: Batch) -> Tensor:
+        k = batch.take(self.k)
+        logits = self.classifier(reverse_gradient(self.model.represent(batch), self.alpha))
+        return (self.shares[k] * cross_entropy(logits, k, reduction="none")).mean()
+
+    def penalty(self, batch: Batch) -> Tensor:
+        """c₂·R₂ + c₁·R₁."""
+        by_user, by_item = (
+            (self.c_2 * tables.square() + self.c_1 * tables.abs()).sum(1)
+            for tables in (
+                torch.cat([self.model.users, self.variant.users], 1),
+                torch.cat([self.model.items, self.variant.items], 1),
+            )
+        )
+        return batch.sums(by_user, by_item).mean() / (2 * self.dim)

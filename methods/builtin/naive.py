@@ -1,0 +1,16 @@
+"""Training on the log as it is."""
+
+from dataclasses import dataclass
+
+from mnar.methods import GradientMethod
+
+
+@dataclass
+class Naive(GradientMethod):
+    """The backbone alone, on the mean error over the log."""
+
+    name = "naive"
+    citation = """@article{koren2009mf,
+      author = {Koren, Y. and Bell, R. and Volinsky, C.},
+      title = {Matrix Factorization Techniques for Recommender Systems},
+      journal = {Computer}, year = {2009}}"""

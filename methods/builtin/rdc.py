@@ -1,0 +1,66 @@
+"""Rating distribution calibration, reconstructed from its abstract and CounterCLR's description."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from mnar.methods import Batch, GradientMethod, tune
+from mnar.methods.builtin._distribution import smooth_distribution, some_of, thresholds
+
+_THRESHOLDS = 10
+_NEIGHBOURS = 5
+_USERS_PER_STEP = 32
+_ITEMS_PER_STEP = 128
+
+
+@dataclass
+class Rdc(GradientMethod):
+    """Moves each biased user's predicted distribution towards those of similar unbiased users."""
+
+    name = "rdc"
+    needs_sample = True
+    reconstructed = True
+    citation = """@inproceedings{liu2022rdc,
+      author = {Liu, H. and Tang, D. and Yang, J. and Zhao, X. and Liu, H. and Tang, J. and Cheng, Y.},
+      title = {Rating Distribution Calibration for Selection Bias Mitigation in Recommendations},
+      booktitle = {WWW}, year = {2022}}"""
+    alpha: float = tune(1.0, low=0.01, high=10.0, log=True)
+    unbiased_share: float = tune(0.2, choices=(0.1, 0.2, 0.5))
+
+    def setup(self) -> None:
+        self.t = thresholds(self.task.label_range, _THRESHOLDS, self.device)
+        self.tau = 4.0 if self.task.protocol == "binary" else 1.0
+        ranked = torch.tensor(self.users_by_bias(), device=self.device)
+        cut = max(round(self.unbiased_share * len(ranked)), 1)
+        self.unbiased, self.biased = ranked[:cut], ranked[cut:]
+
+    def users_by_bias(self) -> list[int]:
+        """The log's users, from the one whose labels are distributed most like the unbiased sample's."""
+        log, sample = self.task.log, self.task.sample
+        assert sample is not None
+        counts = np.bincount(log.users)
+        distance = np.zeros(len(counts))
+        for t in np.linspace(*self.task.label_range, _THRESHOLDS + 1)[1:]:
+            shares = np.bincount(log.users, log.labels <= t) / counts.clip(1)
+            distance += (shares - (sample.labels <= t).mean()) ** 2
+        return [int(user) for user in np.argsort(distance, kind="stable") if counts[user]]
+
+    def loss(self, batch: Batch) -> Tensor:
+        users = self.biased[some_of(len(self.biased), _USERS_PER_STEP, self.device)]
+        items = some_of(self.task.n_items, _ITEMS_PER_STEP, self.device)
+        with torch.no_grad():
+            neighbours = self.neighbours(users)
+            target = self.distribution(neighbours.flatten(), items).unflatten(0, neighbours.shape).mean(1)
+        calibration = (self.distribution(users, items) - target).square().mean()
+        return super().loss(batch) + self.alpha * calibration
+
+    def neighbours(self, users: Tensor) -> Tensor:
+        similarity = self.model.users[users] @ normalize(self.model.users[self.unbiased]).T
+        return self.unbiased[similarity.topk(min(_NEIGHBOURS, len(self.unbiased))).indices]
+
+    def distribution(self, users: Tensor, items: Tensor) -> Tensor:
+        predictions = self.prediction(self.model(self.grid(users, items)))
+        return smooth_distribution(predictions.view(len(users), len(items)), self.t, self.tau)

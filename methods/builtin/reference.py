@@ -1,0 +1,60 @@
+"""The reference rows of every table: what chance, and what no latent factors, would score."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mnar.datasets._dataset import Floats, Indices
+from mnar.methods import Method, Task, tune
+
+
+@dataclass
+class Random(Method):
+    """Uniform over the label range."""
+
+    name = "random"
+
+    def fit(self, task: Task) -> None:
+        self.seed, self.label_range = task.seed, task.label_range
+
+    def predict(self, users: Indices, items: Indices) -> Floats:
+        return np.random.default_rng(self.seed).uniform(*self.label_range, size=len(users))
+
+
+@dataclass
+class Constant(Method):
+    """The log's mean label."""
+
+    name = "constant"
+
+    def fit(self, task: Task) -> None:
+        self.mean = task.log.labels.mean()
+
+    def predict(self, users: Indices, items: Indices) -> Floats:
+        return np.full(len(users), self.mean)
+
+
+@dataclass
+class Bias(Method):
+    """The log's mean plus damped user and item offsets."""
+
+    name = "bias"
+    user_damping: float = tune(5.0, low=0.1, high=1000.0, log=True)
+    item_damping: float = tune(5.0, low=0.1, high=1000.0, log=True)
+
+    def fit(self, task: Task) -> None:
+        log = task.log
+        self.mean = log.labels.mean()
+        residuals = log.labels - self.mean
+        user_weights = np.bincount(log.users, minlength=task.n_users) + self.user_damping
+        item_weights = np.bincount(log.items, minlength=task.n_items) + self.item_damping
+        self.by_user = np.zeros(task.n_users)
+        for _ in range(3):
+            left_to_items = residuals - self.by_user[log.users]
+            self.by_item = np.bincount(log.items, left_to_items, task.n_items) / item_weights
+            left_to_users = residuals - self.by_item[log.items]
+            self.by_user = np.bincount(log.users, left_to_users, task.n_users) / user_weights
+
+    def predict(self, users: Indices, items: Indices) -> Floats:
+        predictions: Floats = self.mean + self.by_user[users] + self.by_item[items]
+        return predictions
