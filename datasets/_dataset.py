@@ -61,6 +61,7 @@ class Dataset:
     simulated: bool = False
     citation: str = ""
     caveat: str = ""  # printed under every table of this dataset
+    files: tuple[str, ...] = ("the log", "the unbiased data", "the validation data")  # for messages
     notes: tuple[str, ...] = ()  # how the files were read: what was dropped or merged
 
     @property

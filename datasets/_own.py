@@ -80,6 +80,7 @@ def read_own(files: OwnFiles) -> Dataset:
         binary_labels=binary,
         fully_observed=files.fully_observed,
         citation=files.credit,
+        files=(files.train.name, files.test.name, paths[-1].name),
         notes=(*notes, *indexed.notes),
     )
 

@@ -61,7 +61,7 @@ def _save(dataset: Dataset, file: Path, stamp: str) -> None:
 
 def _restored(saved: Any) -> Dataset:
     facts = json.loads(str(saved["facts"]))
-    facts |= {name: tuple(facts[name]) for name in ("label_range", "notes")}
+    facts |= {name: tuple(facts[name]) for name in ("label_range", "files", "notes")}
     facts |= {name: saved[name] for name in _IDS}
     for part in _PARTS:
         if f"{part}_pairs" in saved:

@@ -1,5 +1,6 @@
 """The unit of weight decay, which lets one search range suit logs of any size."""
 
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -21,7 +22,7 @@ def collapse_point(task: Task) -> float:
         log = task.log
         slopes = (0.5 - log.labels if task.protocol == "binary" else -2 * log.labels) / len(log)
         starts = np.searchsorted(log.users, np.arange(task.n_users + 1))
-        gradient = csr_array((slopes, log.items, starts), shape=(task.n_users, task.n_items))
+        gradient: Any = csr_array((slopes, log.items, starts), shape=(task.n_users, task.n_items))
         direction = np.random.default_rng(0).random(task.n_items)
         for _ in range(20):
             direction = gradient.T @ (gradient @ direction)

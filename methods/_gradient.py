@@ -154,7 +154,7 @@ class GradientMethod(Method):
                 yield self.batches[position]
 
     def _train(self) -> None:
-        interval = 10 if len(self.batches) == 1 else 25  # larger logs have costlier validation sets
+        interval = 5 if len(self.batches) == 1 else 25  # larger logs have costlier validation sets
         state = [tensor for module in self._optimisers for tensor in module.state_dict().values()]
         best_score, best_step, best_state = -math.inf, 0, state
         for step, batch in zip(range(1, self.max_steps + 1), self._schedule(), strict=False):

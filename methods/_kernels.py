@@ -62,9 +62,7 @@ class Sums(torch.autograd.Function):
 
 def _bag_sums(table: Tensor, rows: Tensor, starts: Tensor, weights: Tensor | None = None) -> Tensor:
     # Detached, the table takes embedding_bag's forward-only path.
-    return embedding_bag(
-        rows, table.detach(), starts, mode="sum", per_sample_weights=weights, include_last_offset=True
-    )
+    return embedding_bag(rows, table.detach(), starts, mode="sum", per_sample_weights=weights, include_last_offset=True)
 
 
 def _starts(indices: Indices, size: int) -> Tensor:

@@ -66,13 +66,13 @@ class Batch(Pairs):
     def dots(self, left: Tensor, right: Tensor) -> Tensor:
         if self._index is None:
             return super().dots(left, right)
-        dots: Tensor = Dots.apply(left, right, self._index)
+        dots: Tensor = Dots.apply(left, right, self._index)  # type: ignore[no-untyped-call]
         return dots
 
     def sums(self, left: Tensor, right: Tensor) -> Tensor:
         if self._index is None or left.ndim == 1:
             return super().sums(left, right)
-        sums: Tensor = Sums.apply(left, right, self._index)
+        sums: Tensor = Sums.apply(left, right, self._index)  # type: ignore[no-untyped-call]
         return sums
 
 
@@ -115,12 +115,11 @@ def uniform_pairs(n_users: int, n_items: int, size: int, device: torch.device) -
     Users and items are shuffled and dealt into matching blocks. That costs a batched matrix product,
     and reaches nearly every user and item at every step, which one large block would not.
     """
-    if size < 8 * max(n_users, n_items):  # blocks would be too thin to pay
+    if size < 2 * max(n_users, n_items):  # blocks would be too thin to pay
         users, items = (torch.randint(count, (size,), device=device) for count in (n_users, n_items))
         return Pairs(users, items)
     blocks = math.ceil(n_users * n_items / size)
     users, items = (
-        torch.randperm(count, device=device)[: count - count % blocks].view(blocks, -1)
-        for count in (n_users, n_items)
+        torch.randperm(count, device=device)[: count - count % blocks].view(blocks, -1) for count in (n_users, n_items)
     )
     return Blocks(users, items)

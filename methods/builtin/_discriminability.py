@@ -13,7 +13,7 @@ def tune_weight(default: float) -> float:
 
 def sample_size(batch: Batch) -> int:
     """How many pairs a term on representations is estimated from."""
-    return min(max(len(batch) // 16, 512), 4096)
+    return min(max(len(batch) // 16, 256), 4096)
 
 
 def clustering(logged: Tensor, labels: Tensor, uniform: Tensor, uniform_scores: Tensor) -> Tensor:

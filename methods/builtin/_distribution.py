@@ -13,7 +13,7 @@ def thresholds(label_range: tuple[float, float], count: int, device: torch.devic
 
 def smooth_distribution(ratings: Tensor, t: Tensor, tau: float) -> Tensor:
     """f_k(u) = mean over items of σ(τ·(t_k − r_ui)), from a row of ratings per user."""
-    f: Tensor = _MeanSigmoid.apply(tau * ratings, tau * t)
+    f: Tensor = _MeanSigmoid.apply(tau * ratings, tau * t)  # type: ignore[no-untyped-call]
     return f
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from mnar.methods import Batch, Pairs, tune
+from mnar.methods import Batch, Pairs
 from mnar.methods._gradient import tune_decay
 from mnar.methods.builtin._imputer import Imputer
 from mnar.methods.builtin.ips import Reweighted, self_normalised
@@ -16,7 +16,7 @@ from mnar.methods.builtin.ips import Reweighted, self_normalised
 class DoublyRobust(Reweighted):
     """mean_Q ê + ρ·mean_B (e − ê)/p̂, where ê is the error against an imputed label m."""
 
-    draws: int = tune(4, choices=(1, 2, 4))  # uniform pairs per logged row
+    draws: int = 2  # uniform pairs per logged row
 
     @abstractmethod
     def imputed(self, pairs: Pairs, scores: Tensor) -> Tensor:

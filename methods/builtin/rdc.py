@@ -59,7 +59,8 @@ class Rdc(GradientMethod):
 
     def neighbours(self, users: Tensor) -> Tensor:
         similarity = self.model.users[users] @ normalize(self.model.users[self.unbiased]).T
-        return self.unbiased[similarity.topk(min(_NEIGHBOURS, len(self.unbiased))).indices]
+        nearest: Tensor = similarity.topk(min(_NEIGHBOURS, len(self.unbiased))).indices
+        return self.unbiased[nearest]
 
     def distribution(self, users: Tensor, items: Tensor) -> Tensor:
         predictions = self.prediction(self.model(self.grid(users, items)))

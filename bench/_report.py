@@ -1,0 +1,2 @@
+def write_report(out, shown=None):
+    pass
