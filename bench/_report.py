@@ -1,2 +1,64 @@
-def write_report(out, shown=None):
-    pass
+"""From the store to a report. Nothing here imports torch."""
+
+from collections.abc import Callable, Collection
+from dataclasses import fields
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from mnar.bench._store import Note, Store, reading
+from mnar.datasets._errors import InputError
+from mnar.reports._results import Cell, Fit, Results, SplitRun, Table
+from mnar.reports._terminal import as_text
+from mnar.reports._write import write_files
+
+
+def write_report(out: Path, shown: Collection[tuple[str, str, str]] | None = None) -> Results:
+    """Prints the tables in `shown`, each given as study, dataset and variant; or all of them."""
+    with reading(out) as store:
+        results = _results(store)
+    if not results.tables:
+        raise InputError(f"{out} holds no results. Run 'bench run' first, or give its folder with --out.")
+    for table in results.tables:
+        if shown is None or (table.study, table.dataset["name"], table.variant) in shown:
+            print(as_text(table))
+    try:
+        write_files(results, out)
+    except OSError as error:
+        raise InputError(f"Cannot write the report to {out}: {error.strerror}. The stored fits are kept.") from None
+    print(f"\nReport: {out / 'report' / 'index.html'}")
+    return results
+
+
+def _results(store: Store) -> Results:
+    @cache
+    def fit(key: str) -> Fit:
+        return Fit(**_fields_of(Fit, vars(store.fit(key))))
+
+    # A run writes claims, then tables, then cells. Reading them in reverse never meets half of that.
+    cells, tables = store.notes("cell"), store.notes("table")
+    present = {(table["study"], table["dataset"]["name"]) for table in tables}
+    missing = [each for each in store.notes("missing") if (each["study"], each["dataset"]) not in present]
+    read = [
+        Table(
+            **_fields_of(Table, table),
+            cells=[_cell(cell, fit) for cell in cells if cell["table"] == table["key"]],
+            not_run={each["dataset"]: each["cause"] for each in missing if each["study"] == table["study"]},
+        )
+        for table in tables
+    ]
+    claims = store.note("claims", "papers") or {}
+    return Results([table for table in read if table.cells], missing, claims, store.notes("run"))
+
+
+def _cell(note: Note, fit: Callable[[str], Fit]) -> Cell:
+    splits = [
+        SplitRun(each["split"], list(map(fit, each["trials"])), each["chosen"], list(map(fit, each["finals"])))
+        for each in note["splits"]
+    ]
+    cause = next((each["cause"] for each in note["splits"] if each["cause"]), "")
+    return Cell(**_fields_of(Cell, note) | {"splits": splits, "cause": cause})
+
+
+def _fields_of(kind: Any, note: Note) -> Note:
+    return {each.name: note[each.name] for each in fields(kind) if each.name in note}

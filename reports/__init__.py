@@ -1,0 +1,1 @@
+"""Stored results become statistics, leaderboards and figures. All names here are private."""

@@ -1,6 +1,7 @@
 """InvPref: a preference that stays the same across environments, which are themselves learned."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -83,11 +84,25 @@ class InvPref(GradientMethod):
 
     def penalty(self, batch: Batch) -> Tensor:
         """c₂·R₂ + c₁·R₁."""
-        by_user, by_item = (
-            (self.c_2 * tables.square() + self.c_1 * tables.abs()).sum(1)
-            for tables in (
-                torch.cat([self.model.users, self.variant.users], 1),
-                torch.cat([self.model.items, self.variant.items], 1),
-            )
-        )
+        by_user = self.norms(self.model.users) + self.norms(self.variant.users)
+        by_item = self.norms(self.model.items) + self.norms(self.variant.items)
         return batch.sums(by_user, by_item).mean() / (2 * self.dim)
+
+    def norms(self, table: Tensor) -> Tensor:
+        norms: Tensor = _ElasticNorms.apply(table, self.c_2, self.c_1)  # type: ignore[no-untyped-call]
+        return norms
+
+
+class _ElasticNorms(torch.autograd.Function):
+    """c₂·‖row‖₂² + c₁·‖row‖₁ for each row, in fewer passes over the table than autograd would make."""
+
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, c_2: float, c_1: float) -> Tensor:
+        slopes = table.sign().mul_(c_1).add_(table, alpha=c_2)
+        norms = (slopes * table).sum(1)
+        ctx.save_for_backward(slopes.add_(table, alpha=c_2))
+        return norms
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        return ctx.saved_tensors[0] * grad[:, None], None, None

@@ -29,7 +29,7 @@ class TriTraining(Reweighted):
             self.minimise(self.real_label_loss(batch))
 
     def loss(self, batch: Batch) -> Tensor:
-        return self.real_label_loss(batch) + self.pseudo_label_loss(len(batch))
+        return self.real_label_loss(batch) + self.pseudo_label_loss(max(len(batch) // 4, 1024))
 
     def real_label_loss(self, batch: Batch) -> Tensor:
         first, second, final = (self.error(model(batch), batch.labels) for model in self.models)

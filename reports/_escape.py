@@ -1,0 +1,39 @@
+"""Keeping users' text as text. Jinja does the same for HTML."""
+
+import re
+
+_LATEX = {
+    **{char: rf"\{char}" for char in "&%$#_"},
+    "{": r"\textbraceleft{}",
+    "}": r"\textbraceright{}",
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+    '"': r"\texttt{\char34}",
+    "[": "{[}",  # after a line break, a bracket or a star would be read as its argument
+    "*": "{*}",
+    "±": r"$\pm$",
+    "≈": r"$\approx$",
+    "−": "$-$",
+    "–": "--",
+    "†": r"$^\dagger$",
+}
+# What pdfLaTeX sets without a further package.
+_SETTABLE = re.compile(r"[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]")
+
+
+def latex(text: str) -> str:
+    """A character that pdfLaTeX may lack is written as its code point."""
+    chars = (
+        _LATEX.get(char) or (char if _SETTABLE.match(char) else f"(U+{ord(char):04X})") for char in " ".join(text.split())
+    )
+    return "".join("-{}" if char == "-" and "--" in text else char for char in chars)
+
+
+def markdown(text: str) -> str:
+    flat = re.sub(r"([\\`*_\[\]|~$#])", r"\\\1", " ".join(text.split()))
+    return flat.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

@@ -1,0 +1,79 @@
+"""One column of a table: who is best, and which differences the data can tell."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from mnar.reports._bootstrap import LEVEL, Differences, Sample, compare
+from mnar.reports._naming import DIRECTION, number
+from mnar.reports._results import PER_USER, Cell, Table
+
+
+@dataclass(frozen=True)
+class Gap:
+    """One cell's score minus another's."""
+
+    estimate: float
+    half_width: float
+    p: float
+    p_holm: float
+    direction: int
+
+    @property
+    def verdict(self) -> int:
+        """1 if the first is better, −1 if it is worse, and 0 if they cannot be told apart."""
+        return int(np.sign(self.estimate)) * self.direction if self.p_holm < LEVEL else 0
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return self.estimate - self.half_width, self.estimate + self.half_width
+
+    def __str__(self) -> str:
+        size = 10 * max(map(abs, self.interval))
+        estimate, low, high = (number(each, signed=True, like=size) for each in (self.estimate, *self.interval))
+        return f"{estimate} [{low}, {high}]"
+
+
+class Ranking:
+    def __init__(self, cells: Sequence[Cell], subset: str, metric: str) -> None:
+        self.subset, self.metric, self.direction = subset, metric, DIRECTION.get(metric, 0)
+        self.means = {cell: float(values.mean()) for cell in cells if len(values := cell.values(subset, metric))}
+        self.cells = sorted(self.means, key=lambda cell: -self.direction * self.means[cell])
+        self.tested = metric in PER_USER and len(self.cells) > 1
+
+    def place(self, cell: Cell) -> int:
+        """1 for the best and 2 for the second best. Equal scores share a place."""
+        levels = {round(self.direction * mean, 10) for mean in self.means.values()}
+        return sum(level >= round(self.direction * self.means[cell], 10) for level in levels)
+
+    def gap(self, first: Cell, second: Cell) -> Gap:
+        at, found = (self.cells.index(first), self.cells.index(second)), self._differences
+        return Gap(found.estimate[at], found.half_width[at], found.p[at], found.p_holm[at], self.direction)
+
+    def is_level_with_best(self, cell: Cell) -> bool:
+        return self.tested and cell is not self.cells[0] and not self.gap(cell, self.cells[0]).verdict
+
+    @cached_property
+    def _differences(self) -> Differences:
+        return compare([self._sample(cell) for cell in self.cells])
+
+    def _sample(self, cell: Cell) -> Sample:
+        values = np.array([[fit.by_user(self.subset, self.metric) for fit in run.finals] for run in cell.splits])
+        if self.metric in ("mse", "mae"):  # pooled over rows, so a user counts once for each
+            weights = np.array([run.finals[0].by_user(self.subset, "rows") for run in cell.splits])
+        else:
+            weights = np.isfinite(values[:, 0])
+        return Sample(np.nan_to_num(values).astype(np.float64), np.nan_to_num(weights.astype(np.float64)))
+
+
+@lru_cache(maxsize=256)
+def column(table: Table, setting: str, subset: str, metric: str) -> Ranking:
+    return Ranking([cell for cell in table.cells if cell.data_setting == setting], subset, metric)
+
+
+def across_settings(table: Table, like: Cell, subset: str, metric: str) -> Ranking:
+    """One method against itself, under each of the study's data settings."""
+    row = (like.method, like.backbone, like.swept)
+    return Ranking([cell for cell in table.cells if (cell.method, cell.backbone, cell.swept) == row], subset, metric)

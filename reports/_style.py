@@ -1,0 +1,70 @@
+"""One look for all figures: a paper's column width, and one colour and marker for each method."""
+
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+import seaborn as sns
+from matplotlib.figure import Figure
+
+COLUMN_INCHES = 3.5
+PALETTE = sns.color_palette("colorblind").as_hex()
+# Without the palette's grey, which the reference rows have, and its yellow, which vanishes on white.
+_COLOURS = [*PALETTE[:7], PALETTE[9]]
+_MARKERS = "os^DvP<X>ph"
+# Methods that meet in one figure stand together, so that their colours differ.
+_BUILT_IN = (
+    "naive", "hei", "snips-ui", "counterclr", "dr-ui", "at", "cvib", "escm2",
+    "damf", "dirl-wo-pl", "dirl-wo-p", "dirl", "dirl-wo-l", "dirl-rem", "invpref", "mrdr",
+    "ips", "damf-w-l", "damf-w-p", "damf-w-pl", "dr-jl", "rdc", "snips-nb", "dr-nb",
+    "sdr-nb", "counterclr-wo-contrast", "counterclr-wo-propensity",
+)  # fmt: skip
+_REFERENCES = {"random": ("#b0b0b0", "."), "constant": ("#949494", "H"), "bias": ("#6b6b6b", "d")}
+
+THEME: dict[Any, Any] = {
+    **sns.axes_style("ticks"),
+    **dict.fromkeys(("font.size", "axes.labelsize", "axes.titlesize"), 7),
+    **dict.fromkeys(("xtick.labelsize", "ytick.labelsize", "legend.fontsize"), 6.5),
+    **dict.fromkeys(("axes.linewidth", "xtick.major.width", "ytick.major.width"), 0.6),
+    **dict.fromkeys(("xtick.major.size", "ytick.major.size"), 2),
+    **dict.fromkeys(("axes.spines.top", "axes.spines.right", "legend.frameon"), False),
+    "font.family": "DejaVu Sans",
+    "axes.grid": True,
+    "grid.color": "#ebebeb",
+    "grid.linewidth": 0.5,
+    "lines.linewidth": 1,
+    "lines.markersize": 3.8,
+    "legend.columnspacing": 1,
+    "legend.handletextpad": 0.3,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+}
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    caption: str
+    figure: Figure
+
+
+def look(method: str) -> dict[str, Any]:
+    """It follows from the name alone, so it holds across reports too. A user's method is drawn darker."""
+    if method in _REFERENCES:
+        colour, marker = _REFERENCES[method]
+    elif method in _BUILT_IN:
+        at = _BUILT_IN.index(method)
+        colour, marker = _COLOURS[at % len(_COLOURS)], _MARKERS[at % len(_MARKERS)]
+    else:
+        at = zlib.crc32(method.encode())
+        colour, marker = ("#000000", "#332288", "#882255", "#117733", "#663300")[at % 5], _MARKERS[at % len(_MARKERS)]
+    return {"color": colour, "marker": marker}
+
+
+def panels(rows: int, columns: int, height: float, **sharing: Any) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(COLUMN_INCHES, height), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **sharing)
+
+
+def plain(name: str) -> str:
+    """A name that matplotlib will not read as mathematics, cut to what a figure has room for."""
+    return (name if len(name) <= 30 else f"{name[:29]}…").replace("$", r"\$")
