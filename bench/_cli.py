@@ -24,6 +24,7 @@ app.add_typer(data, name="data")
 Out = Annotated[Path, Option(metavar="DIR", help="Folder of the store and the report.")]
 DataDir = Annotated[Path | None, Option(metavar="DIR", help="Folder of the datasets [env: BENCH_DATA_DIR].")]
 Plugins = Annotated[list[Path] | None, Option(metavar="FILE", help="A file with your own method; may repeat.")]
+Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where to train.")]
 Names = Annotated[list[str] | None, Option(metavar="A,B", help="Replaces each study's list.")]
 
 
@@ -46,7 +47,7 @@ def run(
     seeds: Annotated[int | None, Option(metavar="N", help="Final fits per cell and split; usually 5.")] = None,
     splits: Annotated[int | None, Option(metavar="N", help="Repeats of split, search and seeds.")] = None,
     jobs: Annotated[int | None, Option(metavar="N", help="Worker processes. Default: all cores.")] = None,
-    device: Annotated[str, Option(metavar="auto|cpu|cuda", help="Where the workers train.")] = "auto",
+    device: Device = "auto",
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     time_limit: Annotated[float | None, Option(metavar="SECONDS", help="A longer fit fails its cell.")] = None,
     data_dir: DataDir = None,
@@ -72,7 +73,7 @@ def run(
     try:
         from mnar.bench._run import execute
 
-        failures = execute(options)
+        _, failures = execute(options)
     except KeyboardInterrupt:
         print(f"\nStopped. Finished fits are kept in {out}: run the same command again to resume.", file=sys.stderr)
         raise typer.Exit(128 + stopped_by[-1]) from None
@@ -139,14 +140,16 @@ def speed(
     scale: Annotated[
         bool, Option("--scale", help="Instead, run the paper tables at the large datasets' sizes.")
     ] = False,
+    device: Device = "auto",
     data_dir: DataDir = None,
 ) -> None:
     """Time the training loop against plain PyTorch."""
-    from mnar.bench._benchmarks import measure_scale, measure_speed
+    from mnar.bench._scale import measure_scale
+    from mnar.bench._speed import measure_speed
 
     if scale:
-        raise typer.Exit(0 if measure_scale() else 1)
-    measure_speed(data_dir)
+        raise typer.Exit(0 if measure_scale(device) else 1)
+    measure_speed(device, data_dir)
 
 
 def main() -> None:

@@ -17,11 +17,12 @@ from mnar.bench._report import write_report
 from mnar.bench._store import reading, writing
 from mnar.datasets._errors import InputError
 from mnar.datasets._summary import in_words, summarise
+from mnar.reports._results import Table
 from mnar.studies._wording import protocol_in_words
 
 
-def execute(options: Options) -> list[str]:
-    """Returns the cells that failed, each with its cause."""
+def execute(options: Options) -> tuple[list[Table], list[str]]:
+    """Returns all the tables of the output folder, and this run's failed cells with their causes."""
     started, out = time.monotonic(), Path(options.out).expanduser()
     plan = make_plan(options)
     _announce(plan)
@@ -30,18 +31,18 @@ def execute(options: Options) -> list[str]:
         orchestrator = Orchestrator(jobs, store)
         _print_work(plan, jobs, orchestrator, each_cell=options.dry_run)
         if options.dry_run:
-            return []
+            return [], []
         notebook = Notebook(store, plan, options, pool.device_type)
         progress = RunProgress(orchestrator.fits_left)
         with progress.bar:
             orchestrator.run(pool, progress.count, notebook.finish)
         workers = pool.size()
-    write_report(out, shown={(table.study.name, table.dataset.name, table.variant) for table in plan.tables})
+    results = write_report(out, shown={(table.study.name, table.dataset.name, table.variant) for table in plan.tables})
     print(
         f"Trained {progress.trained:,} fits in {time.monotonic() - started:,.1f} s; "
         f"fitting and scoring took {progress.worker_seconds:,.1f} s over {workers} worker(s)."
     )
-    return notebook.failures
+    return results.tables, notebook.failures
 
 
 def _pool(options: Options) -> Pool:

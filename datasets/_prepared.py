@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import os
 import tempfile
 import zipfile
 from collections.abc import Callable, Sequence
@@ -21,7 +22,7 @@ _IDS = ("user_ids", "item_ids")
 
 
 def cache_folder() -> Path:
-    return Path(pooch.os_cache("mnar-bench"))
+    return Path(os.environ.get("BENCH_CACHE_DIR") or pooch.os_cache("mnar-bench"))
 
 
 def prepared(paths: Sequence[Path], settings: str, read: Callable[[], Dataset]) -> Dataset:

@@ -25,7 +25,7 @@ def simulate(
 
     The row counts are expectations: every cell is logged, and tested, by its own coin.
     """
-    world = _World(n_users, n_items, seed)
+    world = World(n_users, n_items, seed)
     blocks = np.array_split(np.arange(n_users), -(-n_users * n_items // _CELLS_AT_ONCE))
     scale = log_rows / sum(world.exposure(world.ratings(users)).sum() for users in blocks)
     rng = np.random.default_rng([seed, 1])
@@ -51,7 +51,7 @@ def simulate(
     return Simulation(dataset, propensities)
 
 
-class _World:
+class World:
     """Everyone's ratings of everything, computed a block of users at a time."""
 
     def __init__(self, n_users: int, n_items: int, seed: int) -> None:

@@ -6,16 +6,16 @@ import json
 import pandas as pd
 
 from mnar.reports._ranking import column
-from mnar.reports._results import Cell, Results, Table
+from mnar.reports._results import Cell, Table
 
 _TABLE = ["study", "dataset", "protocol", "variant"]
 _CELL = [*_TABLE, "method", "backbone", "setting"]
 
 
-def results_frame(results: Results) -> pd.DataFrame:
+def results_frame(tables: list[Table]) -> pd.DataFrame:
     rows = (
         (*_identity(table, cell), run.split, fit.seed, subset, metric, value)
-        for table in results.tables
+        for table in tables
         for cell in table.cells
         if cell.status == "done"
         for run in cell.splits
@@ -26,11 +26,11 @@ def results_frame(results: Results) -> pd.DataFrame:
     return pd.DataFrame(sorted(rows), columns=[*_CELL, "split", "seed", "subset", "metric", "value"])
 
 
-def trials_frame(results: Results) -> pd.DataFrame:
+def trials_frame(tables: list[Table]) -> pd.DataFrame:
     rows = (
         (*_identity(table, cell), run.split, trial, json.dumps(fit.params, sort_keys=True), fit.score,
          int(trial == run.chosen), fit.status)
-        for table in results.tables
+        for table in tables
         for cell in table.cells
         for run in cell.splits
         for trial, fit in enumerate(run.trials)
@@ -38,10 +38,10 @@ def trials_frame(results: Results) -> pd.DataFrame:
     return pd.DataFrame(sorted(rows), columns=[*_CELL, "split", "trial", "params", "score", "chosen", "status"])
 
 
-def comparisons_frame(results: Results) -> pd.DataFrame:
+def comparisons_frame(tables: list[Table]) -> pd.DataFrame:
     """Every pair of every tested column, the better mean first."""
     rows = []
-    for table in results.tables:
+    for table in tables:
         for setting, subset, metric in itertools.product(table.data_settings, table.subsets, table.metrics):
             ranking = column(table, setting, subset, metric)
             for first, second in itertools.combinations(ranking.cells if ranking.tested else [], 2):

@@ -29,7 +29,8 @@ _SETTABLE = re.compile(r"[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]")
 def latex(text: str) -> str:
     """A character that pdfLaTeX may lack is written as its code point."""
     chars = (
-        _LATEX.get(char) or (char if _SETTABLE.match(char) else f"(U+{ord(char):04X})") for char in " ".join(text.split())
+        _LATEX.get(char) or (char if _SETTABLE.match(char) else f"(U+{ord(char):04X})")
+        for char in " ".join(text.split())
     )
     return "".join("-{}" if char == "-" and "--" in text else char for char in chars)
 

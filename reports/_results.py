@@ -120,4 +120,6 @@ class Results:
 
     @property
     def datasets(self) -> list[dict[str, Any]]:
-        return list({(table.dataset["name"], table.dataset["checksum"]): table.dataset for table in self.tables}.values())
+        return list(
+            {(table.dataset["name"], table.dataset["checksum"]): table.dataset for table in self.tables}.values()
+        )

@@ -46,7 +46,10 @@ def all_against_unseen(table: Table) -> Chart | None:
 
 def two_settings(table: Table) -> Chart | None:
     first, second = table.data_settings
-    cells = {(cell.method, cell.backbone, cell.swept, cell.data_setting): cell for cell in contenders(table, table.metrics[0])}
+    cells = {
+        (cell.method, cell.backbone, cell.swept, cell.data_setting): cell
+        for cell in contenders(table, table.metrics[0])
+    }
     rows = [
         (cell, "all", cells[*key[:3], second], "all")
         for key, cell in cells.items()

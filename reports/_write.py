@@ -17,10 +17,10 @@ from mnar.reports._results import Results
 
 
 def write_files(results: Results, out: Path) -> None:
-    _save(out / "results.csv", as_csv(results_frame(results)))
-    _save(out / "trials.csv", as_csv(trials_frame(results)))
+    _save(out / "results.csv", as_csv(results_frame(results.tables)))
+    _save(out / "trials.csv", as_csv(trials_frame(results.tables)))
     report = out / "report"
-    _save(report / "comparisons.csv", as_csv(comparisons_frame(results)))
+    _save(report / "comparisons.csv", as_csv(comparisons_frame(results.tables)))
 
     opening, pictures = overview(results), {table: pictures_of(table) for table in results.tables}
     for picture in (*opening, *(picture for each in pictures.values() for picture in each)):
