@@ -43,7 +43,7 @@ class CounterClr(GradientMethod):
     beta: float = tune(0.5, low=0.01, high=10.0, log=True)
     momentum: float = tune(0.999, choices=(0.9, 0.99, 0.999))
     contrast_users: int = 32
-    contrast_items: int = 128
+    contrast_items: int = 512
 
     def setup(self) -> None:
         self.exposed = self.add(Head(self.model.head))
