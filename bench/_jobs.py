@@ -17,7 +17,9 @@ from mnar.methods._plugins import Parcel, origin
 from mnar.studies._cells import Cell, Table
 from mnar.studies._recipe import Recipe
 
-TUNING_SEED = 0  # final seeds start at 1
+# Each trial has a seed of its own. Given one seed, a search converges on whatever that initialisation
+# happens to suit, and the final seeds (1, 2, …) then score far below it.
+FIRST_TUNING_SEED = 100_000
 Steps = Generator[list[Order], list[Record], None]
 
 
@@ -73,7 +75,10 @@ class Job:
             search.tell([record.score for _, record in self.tried[-len(batch) :]])
 
     def _try(self, batch: list[dict[str, Any]]) -> Steps:
-        orders = [replace(self.first, fit=replace(self.first.fit, params=params)) for params in batch]
+        orders = [
+            replace(self.first, fit=replace(self.first.fit, params=params, seed=seed))
+            for seed, params in enumerate(batch, FIRST_TUNING_SEED + len(self.tried))
+        ]
         self.tried += zip(orders, (yield orders), strict=True)
 
     def _cut_short(self) -> str:
@@ -95,7 +100,7 @@ def jobs_for(tables: list[Table], device_type: str) -> list[Job]:
         for split in range(table.study.splits):
             for cell in table.cells:
                 recipe, trials = cell.recipe, table.study.trials if cell.recipe.space else 0
-                fit = Fit(replace(cell.view, split=split), recipe.start, TUNING_SEED, "trial")
+                fit = Fit(replace(cell.view, split=split), recipe.start, FIRST_TUNING_SEED, "trial")
                 first = Order(fit, *packed[recipe.method], table.dataset, device_type)
                 key = key_of(first.key, [(name, asdict(each)) for name, each in recipe.space.items()], trials, tuner)
                 jobs.setdefault(key, Job(key, first, recipe, trials)).cells.append((table, cell))

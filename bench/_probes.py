@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import StandardScaler
 
 from mnar.datasets._dataset import Floats, Interactions, Mask
 from mnar.methods._method import Method, Predictor
@@ -37,6 +35,9 @@ Source = tuple[NDArray[Any], Mask]  # representations and labels, in random orde
 
 def discriminability(log: Source, test: Source) -> dict[str, float]:
     """1 − λ*/2, where λ* is one classifier's 0-1 error on the log plus that on the test rows."""
+    from sklearn.linear_model import LogisticRegression  # a second to import, and few workers need it
+    from sklearn.preprocessing import StandardScaler
+
     fitted = [(vectors[::2], labels[::2]) for vectors, labels in (log, test)]
     held_out = [(vectors[1::2], labels[1::2]) for vectors, labels in (log, test)]
     vectors, labels = map(np.concatenate, zip(*fitted, strict=True))

@@ -69,9 +69,9 @@ class SdrNb(GradientMethod):
         self.minimise(self_normalised(misfit, p.detach()), self.imputer.model)
 
         with torch.no_grad():
-            uniform = self.uniform(len(batch))
+            uniform = self.uniform(max(len(batch) // 4, 1024))
             uniform_scores = self.model(uniform)
-            on_log = self.error(scores, self.prediction(self.imputer.scores(batch, scores)))
+            on_log = self.error(scores, self.prediction(imputer_scores))
             on_all = self.error(uniform_scores, self.prediction(self.imputer.scores(uniform, uniform_scores)))
         self.minimise(self.exposure_loss(p, p_missing, on_log - on_all.mean()), self.exposure)
 

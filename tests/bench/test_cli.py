@@ -1,0 +1,97 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+from helpers import cli, plugin, two_files, write
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("run --methods dirll", "Did you mean 'dirl'?"),
+        ("run --suite ablations --methods Naive", "Did you mean 'naive'?"),
+        ("run --datasets caot", "Did you mean 'coat'?"),
+        ("run --suite paper-table", "Did you mean 'paper-tables'?"),
+        ("run --backbones nfc", "Did you mean 'ncf'?"),
+        ("run --protocol ratings", "Did you mean 'rating'?"),
+        ("run --trials 0", "--trials must be a whole number"),
+        ("run --jobs -1", "--jobs must be a whole number"),
+        ("run --time-limit 0", "--time-limit must be"),
+        ("run --train a.csv", "go together"),
+        ("run --train a.csv --test b.csv", "a.csv: cannot be read"),
+        ("run --positive-above 2", "describe the files of --train"),
+        ("run --train a --test b --label-range 5", "two numbers"),
+        ("run --plugin absent.py", "absent.py: the plugin cannot be read"),
+        ("run --methods dirl --protocol rating", "Nothing is left to run"),
+        ("run --suite sparsity --datasets simulated", "needs a fully observed dataset"),
+        ("report", "holds no results"),
+        ("data describe caot", "Did you mean 'coat'?"),
+        ("new ../x", "cannot name a file"),
+        ("new dirl", "exists already"),
+    ],
+)
+def test_bad_usage_exits_2_before_anything_is_written(capsys, arguments, message):
+    assert cli(*arguments.split()) == 2
+    assert message in capsys.readouterr().err
+    assert not Path("runs").exists()
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_cuda_without_a_gpu_is_an_error(capsys):
+    assert cli("run", "--device", "cuda") == 2
+    assert "no CUDA device" in capsys.readouterr().err
+
+
+def test_lists(capsys):
+    write("data/mine/dataset.toml", "")
+    assert cli("list", "methods", "--plugin", plugin()) == cli("list", "suites") == 0
+    assert cli("list", "datasets", "--data-dir", "data") == 0
+    names = {line.split()[0] for line in capsys.readouterr().out.splitlines()}
+    assert {"item-mean", "dirl", "paper-tables", "kuairec", "mine"} <= names
+
+
+def test_describe_shows_coats_known_figures(coat, capsys):
+    assert cli("data", "describe", "coat") == 0
+    printed = capsys.readouterr().out
+    for figure in ("290 users × 300 items", "density 8.00%", "27.4% positive", "18.5% positive", "366 unbiased pairs"):
+        assert figure in printed
+
+
+def test_own_files_are_first_described_and_name_the_dataset(fits, capsys):
+    two_files()
+    assert cli("run", "--train", "log.csv", "--test", "random.csv", "--methods", "bias", "--trials", 1) == 0
+    understood = capsys.readouterr().out.split("to run.")[0]
+    for words in ("label = rating", "40 users × 30 items", "positive if above 3", "Protocol binary", "Protocol rating"):
+        assert words in understood
+    assert set(pd.read_csv("runs/results.csv").dataset) == {"log"}
+
+
+def test_a_new_plugin_is_short_passes_its_check_and_is_never_overwritten(capsys):
+    assert cli("new", "my-loss") == cli("check", "my-loss.py") == 0
+    assert "binary on MF; binary on NCF; rating on MF; rating on NCF" in capsys.readouterr().out
+    assert len(Path("my-loss.py").read_text().splitlines()) <= 25
+    write("my-loss.py", "mine")
+    assert cli("new", "my-loss") == 2
+    assert Path("my-loss.py").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"predict": "np.full(len(items), self.mean.mean())"}, "does not learn"),
+        ({"fit": "self.mean += np.random.default_rng().normal(0, 0.01)"}, "ignores its seed"),
+        ({"fit": "self.mean += np.random.normal(0, 0.01)"}, "ignores its seed"),
+        ({"fit": "self.mean[3] = np.nan"}, "NaN"),
+        ({"predict": "self.mean[items, None]"}, "wrong shape"),
+        ({"fit": "self.n = np.bincount(log.users)", "predict": "self.mean[items] + 0 * self.n[users]"}, "user with no"),
+        ({"fit": "self.mean[count == 0] = np.nan"}, "an item with no history"),
+        ({"fit": "log.labels[:] -= 1"}, "changes its input"),
+        ({"fit": "log.labels.flags.writeable = True; log.labels[:] -= 1"}, "changes its input"),
+        ({"predict": "self.mean[items] - 9"}, "label's scale"),
+        ({"fit": "1 / 0"}, "plugin.py, line 16: ZeroDivisionError"),
+    ],
+)
+def test_check_says_what_is_wrong(capsys, change, words):
+    assert cli("check", plugin(**change)) == 1
+    assert words in capsys.readouterr().out

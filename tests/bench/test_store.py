@@ -1,0 +1,97 @@
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from helpers import ROOT, SMALL, stored_fits, tables_of, write
+
+from mnar.bench import InputError, report, run
+from mnar.bench._store import FORMAT, Store, writing
+
+STORE = Path("runs/store.sqlite")
+
+
+def execute(statement):
+    with closing(sqlite3.connect(STORE)) as database:
+        database.execute(statement)
+
+
+DAMAGE = {
+    "text": lambda: STORE.write_text("not a database " * 100),
+    "truncated": lambda: STORE.write_bytes(STORE.read_bytes()[:9000]),
+    "overwritten": lambda: STORE.write_bytes(STORE.read_bytes()[:4096].ljust(STORE.stat().st_size, b"x")),
+    "foreign": lambda: execute("PRAGMA application_id = 7"),
+    "newer": lambda: execute(f"PRAGMA user_version = {FORMAT + 1}"),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_or_newer_store_is_refused_and_left_untouched(fits, damage):
+    run(**SMALL)
+    DAMAGE[damage]()
+    before = STORE.read_bytes()
+    for action in (lambda: run(**SMALL), report):
+        with pytest.raises(InputError, match="newer store format" if damage == "newer" else "damaged"):
+            action()
+    assert STORE.read_bytes() == before
+
+
+def test_a_second_run_is_refused_but_a_report_is_not(fits):
+    results = run(**SMALL)
+    with writing(Path("runs")):
+        with pytest.raises(InputError, match="Another run is using"):
+            run(**SMALL)
+        assert report().equals(results)
+
+
+def test_an_out_that_cannot_be_written(fits):
+    with pytest.raises(InputError, match="Cannot write to"):
+        run(**SMALL, out=write("file", "") / "runs")
+    assert not fits
+
+
+def test_a_full_disk_keeps_every_stored_fit(fits, monkeypatch):
+    options = SMALL | {"trials": 12}
+    run(**options, out="whole")
+    total, put_fit = len(fits), Store.put_fit
+
+    def put_until_full(store, key, record):
+        if len(fits) == 8:  # SQLite answers this limit with the error of a full disk
+            store._database.execute("PRAGMA max_page_count = 1")
+        put_fit(store, key, record)
+
+    fits.clear()
+    with monkeypatch.context() as patched, pytest.raises(InputError, match="disk is full. Finished fits are kept"):
+        patched.setattr(Store, "put_fit", put_until_full)
+        run(**options)
+    kept = stored_fits()
+    fits.clear()
+    run(**options)
+    assert kept >= 7 and len(fits) == total - kept
+    assert tables_of("runs") == tables_of("whole")
+
+
+def test_a_disk_that_fills_during_the_report_keeps_the_earlier_one(fits, monkeypatch):
+    run(**SMALL)
+    before = tables_of("runs")
+
+    def half_written(path, content):
+        path.write_text("half")
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", half_written)
+    with pytest.raises(InputError, match="No space left"):
+        report()
+    assert tables_of("runs") == before
+    assert not list(Path("runs").glob(".results*"))
+
+
+def test_a_store_of_format_1_opens_whole(no_figures):
+    fixture = ROOT / "tests" / "fixtures" / "format-1"
+    STORE.parent.mkdir()
+    STORE.write_bytes((fixture / "store.sqlite").read_bytes())
+    report()
+    for name in ("results.csv", "trials.csv"):
+        assert pd.read_csv(f"runs/{name}").equals(pd.read_csv(fixture / name))
+    assert "leads on NDCG@5" in Path("runs/report/index.html").read_text()

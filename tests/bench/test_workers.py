@@ -1,0 +1,184 @@
+"""Real worker processes, on this machine and on a Dask cluster on loopback."""
+
+import os
+import random
+import signal
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from distributed import Client, LocalCluster
+from helpers import (
+    ITEM_MEAN,
+    SMALL,
+    InlinePool,
+    cli,
+    plugin,
+    start,
+    stored_fits,
+    tables_of,
+    two_files,
+    wait_until,
+    write,
+)
+
+from mnar.bench import InputError, report, run
+from mnar.bench._local import worker_devices
+from mnar.methods import Method, builtin
+
+pytestmark = [pytest.mark.usefixtures("no_figures"), pytest.mark.xdist_group("workers")]
+IMPORTS = "import os, pathlib, time\n"
+
+
+@pytest.fixture(scope="module")
+def scheduler(tmp_path_factory):
+    with LocalCluster(
+        n_workers=2, threads_per_worker=2, processes=True, host="127.0.0.1", dashboard_address=None,
+        worker_dashboard_address=None, scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        local_directory=str(tmp_path_factory.mktemp("dask")),
+    ) as cluster:  # fmt: skip
+        yield cluster.scheduler_address
+
+
+@pytest.fixture(params=["local", "cluster"])
+def workers(request):
+    return {"jobs": 2} if request.param == "local" else {"scheduler": request.getfixturevalue("scheduler")}
+
+
+def run_inline(monkeypatch, *arguments, **options):
+    with monkeypatch.context() as patched:
+        patched.setattr("mnar.bench._run._pool", lambda _: InlinePool([]))
+        run(*arguments, **options, out="inline")
+    return tables_of("inline")
+
+
+def test_results_do_not_depend_on_the_workers(scheduler, monkeypatch):
+    suite = write("s.toml", '[[study]]\nname = "s"\nspace = { max_steps = 10, dim = 5 }')
+    options = SMALL | two_files() | {"datasets": (), "methods": "dirl", "trials": 12, "plugins": plugin()}
+    run(suite, **options, jobs=1, out="one")
+    run(suite, **options, jobs=2, out="two")
+
+    sent, scatter = [], Client.scatter
+
+    def scatter_without_a_shared_disk(client, data, workers, **rest):
+        for file in ("plugin.py", "log.csv", "random.csv"):
+            Path(file).unlink(missing_ok=True)
+        sent.extend((workers[0], id(value)) for value in data.values())
+        return scatter(client, data, workers=workers, **rest)
+
+    monkeypatch.setattr(Client, "scatter", scatter_without_a_shared_disk)
+    run(suite, **options, scheduler=scheduler, out="cluster")
+    assert tables_of("one") == tables_of("two") == tables_of("cluster")
+    assert len(sent) == len(set(sent)) and len({worker for worker, _ in sent}) == 2
+
+
+def test_every_kind_of_plugin_works_in_workers(monkeypatch):
+    write("site/installed_method.py", ITEM_MEAN.replace("item-mean", "installed"))
+    write("site/installed_method-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: installed-method\nVersion: 1\n")
+    write("site/installed_method-1.dist-info/entry_points.txt", "[mnar.methods]\nx = installed_method:ItemMean\n")
+    monkeypatch.syspath_prepend(Path("site").resolve())
+    write("dropped/dropped.py", ITEM_MEAN.replace("item-mean", "dropped"))
+    monkeypatch.setattr(builtin, "__path__", [*builtin.__path__, str(Path("dropped").resolve())])
+    # A worker learns of that extra folder the way it learns of anything else on its path.
+    write("site/sitecustomize.py", f"import mnar.methods.builtin as b; b.__path__.append({builtin.__path__[-1]!r})")
+    monkeypatch.setenv("PYTHONPATH", str(Path("site").resolve()))
+    notebook = {"__name__": "__main__"}
+    exec(ITEM_MEAN.replace("item-mean", "notebook"), notebook)
+
+    @dataclass
+    class Local(Method):
+        name = "local"
+
+        def fit(self, task):
+            self.counts = np.bincount(task.log.items, minlength=task.n_items)
+
+        def predict(self, users, items):
+            return self.counts[items]
+
+    methods = ["installed", "dropped", Local]
+    results = run(**SMALL | {"methods": methods}, plugins=[notebook["ItemMean"], plugin("file")], jobs=1)
+    values = results.groupby("method").value.apply(list)
+    assert values["installed"] == values["dropped"] == values["notebook"] == values["file"] != values["local"]
+
+
+def test_a_crash_is_retried_once_and_a_killer_or_a_sleeper_fails_only_its_cell(workers, monkeypatch):
+    options = SMALL | {"trials": 1, "seeds": 1}
+    mark = Path("mark").resolve()
+    mark.touch()
+    once = plugin("once", f"mark = pathlib.Path('{mark}'); mark.exists() or (mark.touch(), os._exit(1))", top=IMPORTS)
+    unbroken = run_inline(monkeypatch, **options, plugins=once)
+    mark.unlink()
+    killer = plugin("killer", "os.kill(os.getpid(), 9)", file="killer.py", top=IMPORTS)
+    sleeper = plugin("sleeper", "time.sleep(600)", file="sleeper.py", top=IMPORTS)
+    with pytest.warns(RuntimeWarning) as warned:
+        run(**options, plugins=[once, sleeper], time_limit=2, **workers)
+        run(**options, plugins=[killer], **workers)
+    assert [str(each.message).split("binary ")[1][:32] for each in warned if "Failed" in str(each.message)] == [
+        "sleeper: a fit outran the time l",
+        "killer: its worker died twice: a",
+    ]
+    assert mark.exists()
+    assert tables_of("runs")[0] == unbroken[0]
+
+
+def test_signals_lose_nothing_and_leave_no_worker(workers, monkeypatch):
+    slow = plugin(fit=f"time.sleep(float(pathlib.Path('{Path('pause').resolve()}').read_text() or 0))", top=IMPORTS)
+    options = SMALL | {"trials": 40, "plugins": slow}
+    write("pause", "0")
+    unbroken = run_inline(monkeypatch, **options)
+    write("pause", "0.5")
+    command = ["run", "--datasets=simulated", "--protocol=binary", "--methods=bias", "--trials=40", "--seeds=2"]
+    command += [f"--plugin={slow}", *(f"--{key}={value}" for key, value in workers.items())]
+    rng = random.Random(0)
+    for number in (signal.SIGKILL, signal.SIGINT, signal.SIGTERM):
+        target = max(stored_fits(), 20) + rng.randint(2, 14)
+        driver = start(*command)
+        wait_until(lambda target=target, driver=driver: stored_fits() >= target or driver.poll() is not None)
+        children = psutil.Process(driver.pid).children(recursive=True)
+        assert not report().empty
+        (os.killpg if number == signal.SIGINT else os.kill)(driver.pid, number)  # Ctrl-C reaches the whole group
+        _, errors = driver.communicate(timeout=30)
+        wait_until(lambda children=children: not any(map(is_alive, children)), 30)
+        assert stored_fits() >= target
+        if number != signal.SIGKILL:
+            assert driver.returncode == 128 + number
+            assert "run the same command again" in errors and "Traceback" not in errors
+    write("pause", "0")
+    with monkeypatch.context() as patched:
+        patched.setattr("mnar.bench._run._pool", lambda _: InlinePool([]))
+        assert cli(*command) == 0
+    assert tables_of("runs") == unbroken
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_workers_are_spread_over_the_gpus(monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+    assert worker_devices("auto", 3) == ["cuda:0", "cuda:1", "cuda:0"]
+    assert set(worker_devices("cuda", None)) == {"cuda:0", "cuda:1"}
+    assert worker_devices("cpu", 2) == ["cpu", "cpu"]
+
+
+def test_a_scheduler_without_dask_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "mnar.bench._cluster", None)
+    with pytest.raises(InputError, match="extra 'cluster'"):
+        run(**SMALL, scheduler="tcp://127.0.0.1:1")
+
+
+@pytest.mark.gpu
+def test_a_run_on_a_gpu_scores_like_one_on_the_cpu():
+    options = SMALL | {"methods": ["naive", "dirl"], "trials": 1}
+    cpu, gpu = (
+        run(**options, device=device, out=device).groupby(["method", "metric"]).value.mean()
+        for device in ("cpu", "cuda")
+    )
+    pd.testing.assert_series_equal(cpu, gpu, atol=0.03)

@@ -1,0 +1,49 @@
+import os
+
+import pytest
+import torch
+from helpers import InlinePool, lacking
+
+from mnar.datasets._catalog import Catalog
+from mnar.datasets._errors import InputError
+
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    return Catalog.at(None).folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def coat(data_dir):
+    try:
+        return Catalog.at(data_dir, offline=os.environ.get("BENCH_OFFLINE") == "1").load("coat")
+    except InputError as error:
+        lacking(str(error))
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch, data_dir):
+    """Every test works in a folder of its own, with a cache of its own."""
+    monkeypatch.setenv("BENCH_DATA_DIR", str(data_dir))
+    monkeypatch.setenv("BENCH_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    monkeypatch.setattr("mnar.reports._figures._pictures", lambda *_: [])
+
+
+@pytest.fixture
+def fits(monkeypatch, no_figures):
+    """Runs train in this process, which saves starting workers. Lists the (method, fit) that they train."""
+    trained = []
+    monkeypatch.setattr("mnar.bench._run._pool", lambda _: InlinePool(trained))
+    return trained
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")

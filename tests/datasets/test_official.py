@@ -1,0 +1,198 @@
+"""The published datasets' readers, on real samples and on small made-up files in the official layouts."""
+
+import hashlib
+import http.server
+import io
+import tarfile
+import threading
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import lacking, write
+
+from mnar.bench import InputError
+from mnar.datasets._catalog import OFFICIAL, Catalog
+from mnar.datasets._errors import DatasetUnavailable
+from mnar.datasets._official import Download
+
+COAT = {"coat/train.ascii": "1 0 5\r\n0 4 0\r\n", "coat/test.ascii": "0 2 0\r\n3 0 0\r\n"}
+REC_HEADER = "user_id,video_id,play_duration,video_duration,time,date,timestamp,watch_ratio\n"
+KUAIREC = {
+    "KuaiRec 2.0/data/big_matrix.csv": REC_HEADER
+    + "14,148,100,100,2020-07-05 05:27:48.378,20200705.0,1593898068.378,1.0\n" * 2
+    + "14,148,400,100,2020-07-06 05:27:48.378,20200706.0,1593984468.378,4.0\n"
+    + "14,3,12000,100,,,,120.0\n0,3,50,100,,,,0.5\n",
+    "KuaiRec 2.0/data/small_matrix.csv": REC_HEADER + "14,7,300,100,,,,3.0\n",
+    "KuaiRec 2.0/data/user_features.csv": "never opened",
+}
+RAND_HEADER = "video_id,date,user_id,time_ms,is_click,is_like\n"
+EARLY, LATE, RANDOM = (f"KuaiRand-Pure/data/{name}" for name in OFFICIAL["kuairand-pure"].layouts[0])
+KUAIRAND = {
+    EARLY: RAND_HEADER + "5,20220408,1,100,1,0\n6,20220408,2,900,1,0\n",
+    LATE: RAND_HEADER + "5,20220422,1,200,0,1\n6,20220422,2,300,0,0\n",
+    RANDOM: RAND_HEADER + "6,20220422,1,5,1,0\n6,20220422,1,4,0,0\n5,20220422,99,5,1,0\n77,20220422,1,5,1,0\n",
+}
+
+
+def packed(files, kind):
+    buffer = io.BytesIO()
+    if kind == "zip":
+        with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, text in files.items():
+                archive.writestr(name, text)
+    else:
+        with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+            for name, text in files.items():
+                info = tarfile.TarInfo(name)
+                info.size = len(text)
+                archive.addfile(info, io.BytesIO(text.encode()))
+    return buffer.getvalue()
+
+
+def load(name, files, kind="nested", cut=None):
+    Path("data", name).mkdir(parents=True, exist_ok=True)
+    if kind in ("zip", "tar.gz"):
+        Path("data", name, f"archive.{kind}").write_bytes(packed(files, kind)[:cut])
+    else:
+        for path, text in files.items():
+            write(Path("data", name, path if kind == "nested" else Path(path).name), text)
+    return Catalog.at("data", offline=True).load(name)
+
+
+def labels(dataset, rows):
+    pairs = zip(dataset.user_ids[rows.users], dataset.item_ids[rows.items], strict=True)
+    return dict(zip(map(" ".join, pairs), rows.labels, strict=True))
+
+
+any_packing = pytest.mark.parametrize("kind", ["nested", "flat", "zip", "tar.gz"])
+
+
+def test_real_coat(coat):
+    assert np.bincount(coat.log.labels.astype(int))[1:].tolist() == [1901, 1437, 1717, 1275, 630]
+    assert np.bincount(coat.unbiased.labels.astype(int))[1:].tolist() == [1879, 899, 1002, 641, 219]
+    assert not coat.notes
+
+
+@any_packing
+def test_kuairec_drops_exact_duplicates_averages_rewatches_and_keeps_empty_times(kind):
+    dataset = load("kuairec", KUAIREC, kind)
+    assert labels(dataset, dataset.log) == {"14 148": 2.5, "14 3": 5, "0 3": 0.5}
+    assert labels(dataset, dataset.unbiased) == {"14 7": 3}
+    for words in ("1 exact duplicates", "1 repeated rows merged", "1 watch ratios capped", "have 12,530,806"):
+        assert words in " ".join(dataset.notes)
+
+
+@any_packing
+def test_kuairand_keeps_the_latest_row_and_only_logged_users_and_videos(kind):
+    dataset = load("kuairand-pure", KUAIRAND, kind)
+    assert labels(dataset, dataset.log) == {"1 5": 0, "2 6": 1}
+    assert labels(dataset, dataset.unbiased) == {"1 6": 1}
+    assert "2 unbiased rows dropped whose user or video" in " ".join(dataset.notes)
+
+
+@pytest.mark.parametrize(("layout", "separator", "kind"), [(0, "\t", "tar.gz"), (1, "\t", "flat"), (2, ",", "flat")])
+def test_made_up_files_in_yahoos_layouts(layout, separator, kind):
+    texts = (text.replace(" ", separator) for text in ("2 10 5\r\n1 9 1\r\n", "1 10 3\r\n"))
+    dataset = load("yahoo-r3", dict(zip(OFFICIAL["yahoo-r3"].layouts[layout], texts, strict=True)), kind)
+    assert (labels(dataset, dataset.log), labels(dataset, dataset.unbiased)) == ({"2 10": 5, "1 9": 1}, {"1 10": 3})
+
+
+@pytest.fixture
+def samples(data_dir):
+    if not (data_dir / "samples").is_dir():
+        lacking("needs samples of the Kuai datasets in the data folder")
+    return data_dir / "samples"
+
+
+def test_real_rows_of_kuairand(samples):
+    text = (samples / "kuairand-random-log.csv").read_text()
+    dataset = load("kuairand-pure", dict.fromkeys(KUAIRAND, text))
+    rows = pd.read_csv(io.StringIO(text)).sort_values("time_ms").itertuples()
+    assert labels(dataset, dataset.unbiased) == {f"{row.user_id} {row.video_id}": row.is_click for row in rows}
+
+
+def test_real_watch_ratios_of_kuairec_agree_with_the_likes(samples, data_dir):
+    rows = [line.split(",") for line in (samples / "kuairec-watch-ratios.csv").read_text().split()]
+    text = REC_HEADER + "".join(f"{user},{item},1,1,,,,{ratio}\n" for user, item, ratio in rows)
+    dataset, likes = load("kuairec", dict.fromkeys(KUAIREC, text)), Catalog.at(data_dir).load("kuairec-likes")
+    liked = labels(likes, likes.unbiased.where(likes.unbiased.labels > 0))
+    assert (len(dataset.unbiased), len(likes.unbiased), len(liked)) == (117_113, 1411 * 3327, 217_175)
+    assert all((ratio > 2) == (pair in liked) for pair, ratio in labels(dataset, dataset.unbiased).items())
+
+
+@pytest.mark.parametrize(
+    ("name", "files", "packing", "message"),
+    [
+        ("kuairec", KUAIREC, {"kind": "zip", "cut": 300}, "archive.zip is truncated or damaged"),
+        ("kuairand-pure", KUAIRAND, {"kind": "tar.gz", "cut": 200}, "archive.tar.gz is truncated or damaged"),
+        ("kuairand-pure", {EARLY: "", LATE: ""}, {}, "Missing: log_random_4_22_to_5_08_pure.csv"),
+        ("kuairand-pure", KUAIRAND | {LATE: "user_id,video_id,time_ms\n1,1,1\n"}, {}, "5_08_pure.csv: .*is_click"),
+        ("kuairand-pure", KUAIRAND | {LATE: RAND_HEADER + "5,1,1,1,,0\n"}, {}, "line 2: is_click is missing"),
+        ("kuairand-pure", KUAIRAND | {LATE: KUAIRAND[LATE][:-8]}, {}, "5_08_pure.csv is truncated"),
+        ("coat", COAT | {"coat/test.ascii": "0 2 0\n3"}, {}, "test.ascii is truncated"),
+        ("coat", COAT | {"coat/test.ascii": "0 2 9\n3 0 0"}, {}, "test.ascii: expected a matrix of ratings"),
+        ("yahoo-r3", {"train.txt": "1 1 6\n", "test.txt": "1 2 1\n"}, {}, "train.txt, line 1: the label 6"),
+    ],
+)
+def test_damage_is_named(name, files, packing, message):
+    with pytest.raises(InputError, match=message):
+        load(name, files, **packing)
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar.gz"])
+def test_an_archive_writes_nothing_anywhere(tmp_path, kind):
+    load("coat", COAT | {"../../escaped": "x", f"{tmp_path}/absolute": "x"}, kind)
+    assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == [f"archive.{kind}"]
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """Serves Coat's archive on loopback. Its `body` can be changed, and its `requests` counted."""
+    whole = packed(COAT, "zip")
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        body, requests = whole, 0
+
+        def do_GET(self):
+            Handler.requests += 1
+            self.send_response(200 if self.body else 404)
+            self.send_header("Content-Length", str(len(whole)))
+            self.end_headers()
+            self.wfile.write(self.body)
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as running:
+        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"http://127.0.0.1:{running.server_port}/coat.zip"
+        download = Download(url, f"sha256:{hashlib.sha256(whole).hexdigest()}", "1 kB")
+        monkeypatch.setitem(OFFICIAL, "coat", replace(OFFICIAL["coat"], download=download))
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        monkeypatch.delenv("BENCH_OFFLINE", raising=False)
+        yield Handler
+        running.shutdown()
+
+
+def test_a_download_states_its_terms_and_happens_once_and_never_offline(server, capsys):
+    with pytest.raises(DatasetUnavailable, match="bench data fetch coat"):
+        Catalog.at("data", offline=True).load("coat")
+    assert [len(Catalog.at("data").load("coat").log) for _ in range(2)] == [3, 3]
+    assert server.requests == 1
+    printed = capsys.readouterr().err
+    assert "1 kB; licence: CC BY-NC 4.0" in printed and "100%" in printed
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [(lambda body: body[::-1], "checksum"), (lambda body: body[:50], "failed"), (lambda _: b"", "404")],
+)
+def test_a_bad_download_leaves_nothing(server, change, message):
+    server.body = change(server.body)
+    with pytest.raises(DatasetUnavailable, match=message):
+        Catalog.at("data").load("coat")
+    assert not [path for path in Path("data").rglob("*") if path.is_file()]

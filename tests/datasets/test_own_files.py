@@ -1,0 +1,164 @@
+import gzip
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from helpers import cli, two_files, write
+
+from mnar.bench import InputError, run
+from mnar.datasets._catalog import Catalog, load_own
+from mnar.datasets._own import OwnFiles
+
+CLEAN = "user,item,rating\nann,007,5\nann,7,1\nbo,7,3.5\nbo,a-1,2\n"
+TEST = "user,item,rating\nann,a-1,4\nnew,unseen,1\n"
+SAVED = {
+    "semicolons and decimal commas": CLEAN.replace(",", ";").replace("3.5", "3,5"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "aligned with spaces": CLEAN.replace(",", "   ").replace("\n", " \n"),
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "crlf and a byte-order mark": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old line ends": CLEAN.replace("\n", "\r"),
+    "no header": CLEAN.split("\n", 1)[1],
+    "no header, a title and a fourth column": "My log\n\n" + CLEAN.split("\n", 1)[1].replace("\n", ",99\n"),
+    "other names and case": CLEAN.replace("user,item,rating", "User ID,movieId,STARS"),
+    "other orders and extra columns": 'note,rating,item,user\n"a, b\nc",2,a-1,bo\n,3.5,7,bo\n,1,7,ann\n,5,007,ann',
+    "empty rows": "\n" + CLEAN.replace("\nbo", "\n\n,,\n  \nbo") + ",,\n",
+    "a title": "Ratings of May, by user,,\nexported today,,\n,,\n" + CLEAN,
+    "quotes": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "a trailing separator": CLEAN.replace("\n", ",\n"),
+}
+
+
+def load(train, test=TEST, **settings):
+    path = train if isinstance(train, Path) else write("log.csv", train)
+    return load_own(OwnFiles("log", path, write("test.csv", test), **settings))
+
+
+def triples(dataset, rows):
+    return set(zip(dataset.user_ids[rows.users], dataset.item_ids[rows.items], rows.labels, strict=True))
+
+
+def test_ids_are_text_and_may_occur_in_the_test_file_alone():
+    dataset = load(CLEAN)
+    assert triples(dataset, dataset.log) == {("ann", "007", 5), ("ann", "7", 1), ("bo", "7", 3.5), ("bo", "a-1", 2)}
+    assert triples(dataset, dataset.unbiased) == {("ann", "a-1", 4), ("new", "unseen", 1)}
+
+
+@pytest.mark.parametrize("how", SAVED)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(how):
+    Path("saved.txt").write_bytes(SAVED[how].encode())
+    assert load(Path("saved.txt")).digest == load(CLEAN).digest
+
+
+def test_gzip_and_parquet_read_like_text():
+    two_files()
+    Path("log.CSV.GZ").write_bytes(gzip.compress(Path("log.csv").read_bytes()))
+    pd.read_csv("log.csv").astype({"item": "category"}).sample(frac=1, random_state=0).to_parquet("log.parquet")
+    assert len({load(Path(name)).digest for name in ("log.csv", "log.CSV.GZ", "log.parquet")}) == 1
+
+
+def test_positive_means_above_3_and_repeats_are_averaged_first():
+    dataset = load("user,item,rating\n1,1,2\n1,2,3\n1,3,4\n1,4,5\n1,4,1\n1,4,5\n")
+    assert dataset.log.labels.tolist() == pytest.approx([2, 3, 4, 11 / 3])
+    assert dataset.log.binarised(dataset.positive_above).labels.tolist() == [0, 0, 1, 1]
+    assert "log.csv: 2 repeated rows merged" in " ".join(dataset.notes)
+
+
+def test_label_rules():
+    clicks = load("u,i,1\nu,j,0\n", "u,k,0\n")
+    assert (clicks.binary_labels, clicks.label_range, clicks.positive_above) == (True, (0, 1), 0.5)
+    assert load(CLEAN + "bo,b,9\n", positive_above=4).label_range == (1, 9)
+    assert load(CLEAN, positive_above=4, label_range=(0, 10)).label_range == (0, 10)
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "message"),
+    [
+        (CLEAN + "\nbo,b,\n", {}, "log.csv, line 7: the label is missing"),
+        (CLEAN + "bo,b\n", {}, "line 6: the label is missing"),
+        ("1,2,\n1,3,4\n", {}, "line 1: the label is missing"),
+        (CLEAN + "bo,b,good\n", {}, "line 6: the label 'good' is not a number"),
+        (CLEAN + "bo,b,nan\n", {}, "line 6: the label 'nan' is not a number"),
+        (CLEAN + ",b,1\n", {}, "line 6: the user id is missing"),
+        (CLEAN + "bo,b,3,5\n", {}, "line 6: 4 fields, but 3 columns"),
+        (CLEAN + 'bo,"b,3\nbo,c,1\n', {}, "line 6: badly quoted"),
+        (CLEAN + 'bo,b,"1,234"\n', {}, "line 6: .* thousands separator"),
+        (CLEAN + "bo,b,7\n", {}, "line 6: the label 7 is outside 1 to 5. Other scales must state a threshold"),
+        (CLEAN, {"label_range": (2, 9), "positive_above": 3}, "line 3: the label 1 is outside 2 to 9"),
+        (CLEAN, {"positive_above": 5}, "threshold 5 does not divide"),
+        (CLEAN, {"label_range": (0, 10)}, "must state a threshold"),
+        ("", {}, "log.csv: the file is empty"),
+        ("user,item,rating\n", {}, "no rows"),
+        ("user,item,rating,click\n1,1,1,1\n", {}, "line 1: the label column is ambiguous: 'rating' and 'click'"),
+        ("user,item,stuff\n1,1,1\n", {}, "line 1: no label column"),
+        ("who,what,grade\n1,1,1\n", {}, "line 1: .* If this line is a header"),
+        ("1,2\n3,4\n", {}, "line 1: the label is missing"),
+        (CLEAN + "x" * 201 + ",b,1\n", {}, "longer than 200"),
+    ],
+)
+def test_what_cannot_be_read_safely_is_refused_with_its_place(text, settings, message):
+    with pytest.raises(InputError, match=message):
+        load(text, **settings)
+
+
+def test_bad_bytes_are_refused():
+    Path("wide.csv").write_bytes(CLEAN.encode("utf-16"))
+    Path("cut.csv.gz").write_bytes(gzip.compress(CLEAN.encode())[:-9])
+    pd.DataFrame({"user": [1, 2], "item": [1, 1], "rating": [1, None]}).to_parquet("gap.parquet")
+    for name, message in {"wide.csv": "not UTF-8", "cut.csv.gz": "cannot be read", "gap.parquet": "row 2"}.items():
+        with pytest.raises(InputError, match=f"{name}.*{message}"):
+            load(Path(name))
+
+
+def test_size_limits(monkeypatch):
+    with Path("huge.csv").open("wb") as file:
+        file.truncate(9 * 10**9)  # sparse: it takes no room
+    with pytest.raises(InputError, match="larger than 8 GB"):
+        load(Path("huge.csv"))
+    monkeypatch.setattr("mnar.datasets._text_table.MOST_ROWS", 3)
+    with pytest.raises(InputError, match="more than 3 rows"):
+        load(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("log.csv", lambda frame: frame.assign(rating=4), "log.csv has only one label value"),
+        ("log.csv", lambda frame: frame[frame.rating <= 3], "only one label value (positive if above 3)"),
+        ("random.csv", lambda frame: frame[:50], "random.csv leaves 10 validation rows, too few"),
+        ("random.csv", lambda frame: frame[frame.rating <= 3], "validation rows from random.csv have only one"),
+    ],
+)
+def test_data_that_cannot_be_learned_from_or_selected_on_exits_2(capsys, name, change, message):
+    two_files()
+    change(pd.read_csv(name)).to_csv(name, index=False)
+    assert cli("run", "--train", "log.csv", "--test", "random.csv") == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_folder_with_a_dataset_toml(fits):
+    two_files()
+    for name in ("log.csv", "random.csv"):
+        frame = pd.read_csv(name).rename(columns={"rating": "liked"})
+        write(f"data/shop/{name}", frame.assign(liked=(frame.liked > 3) * 1, score=9).to_csv(index=False))
+    toml = 'train = "log.csv"\ntest = "random.csv"\ncolumns = { label = "liked" }\n'
+    write("data/shop/dataset.toml", toml)
+    results = run(datasets="shop", data_dir="data", methods="bias", trials=1, seeds=1)
+    assert set(zip(results.dataset, results.protocol, strict=True)) == {("shop", "binary")}
+    write("data/shop/dataset.toml", toml + "positive_abov = 0")
+    with pytest.raises(InputError, match="Did you mean 'positive_above'"):
+        Catalog.at("data").load("shop")
+
+
+def test_a_large_file_is_prepared_once_and_again_when_it_changes(monkeypatch):
+    monkeypatch.setattr("mnar.datasets._prepared.WORTH_CACHING_BYTES", 0)
+    files = OwnFiles("log", write("log.csv", CLEAN), write("test.csv", TEST))
+    first = load_own(files)
+    with monkeypatch.context() as patched:
+        patched.setattr("mnar.datasets._catalog.read_own", None)
+        again = load_own(files)
+    assert (again.digest, again.notes, again.item_ids.tolist()) == (first.digest, first.notes, first.item_ids.tolist())
+    next(Path("cache").rglob("*.npz")).write_bytes(b"PK\x03\x04 damaged")
+    assert load_own(files).digest == first.digest
+    write("log.csv", CLEAN + "bo,b,1\n")
+    assert len(load_own(files).log) == 5

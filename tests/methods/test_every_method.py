@@ -1,0 +1,102 @@
+"""What must hold for each method in the registry."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import ROOT, task_on
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+from toy import METHODS
+
+from mnar.bench import check
+from mnar.bench._metrics import auc
+from mnar.datasets._simulator import simulate
+from mnar.methods import GradientMethod
+from mnar.methods._space import space_of
+from mnar.methods.builtin.naive import Naive
+from mnar.reports._citations import parsed
+
+GRADIENT = {name: method for name, method in METHODS.items() if issubclass(method, GradientMethod)}
+CASES = [
+    (name, protocol, backbone)
+    for name in GRADIENT
+    for protocol in GRADIENT[name].protocols
+    for backbone in ("mf", "ncf")
+]
+DATA = simulate(100, 60, 1800, 2400).dataset
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_conformance(name):
+    problems = check(METHODS[name])
+    if name in ("random", "constant"):
+        assert problems and all("does not learn" in problem for problem in problems)
+    else:
+        assert problems == []
+
+
+@pytest.mark.parametrize("name", GRADIENT)
+def test_it_is_cited_documented_and_searched_like_naive(name):
+    assert not parsed(GRADIENT[name].citation).key.startswith("note")
+    assert f"`{name}`" in (ROOT / "docs" / "methods.md").read_text()
+    assert space_of(Naive).items() <= space_of(GRADIENT[name]).items()
+
+
+class OneDevice(TorchDispatchMode):
+    """Many operations on the meta device accept a CPU tensor silently, where a GPU would refuse or wait."""
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
+        assert all(each.is_meta or each.ndim == 0 for each in tensors), f"{func} got a CPU tensor"
+        if "_fused_adam_" not in str(func):  # it has no meta kernel in every supported torch
+            return func(*args, **kwargs or {})
+        return None
+
+
+def step_on_meta(method, protocol):
+    method._prepare(task_on(DATA, method, protocol, device="meta"))
+    with OneDevice():
+        method.start_epoch(30)
+        method.step(method.batches[0])
+
+
+@pytest.mark.parametrize(("name", "protocol", "backbone"), CASES)
+def test_a_step_stays_on_the_device_and_never_reads_from_it(name, protocol, backbone):
+    method = GRADIENT[name](backbone, biases=backbone == "mf", **{"pretraining": 0} if name == "at" else {})
+    step_on_meta(method, protocol)
+    assert method.model.users.is_meta
+
+
+@pytest.mark.parametrize(
+    "stray",
+    [lambda loss, batch: loss * loss.item(), lambda loss, batch: loss + batch.labels @ torch.ones(len(batch))],
+)
+def test_the_meta_check_catches_host_reads_and_stray_tensors(stray):
+    class Stray(Naive):
+        def loss(self, batch):
+            return stray(super().loss(batch), batch)
+
+    with pytest.raises((AssertionError, RuntimeError), match=r"CPU tensor|meta"):
+        step_on_meta(Stray(), "binary")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("name", "protocol", "backbone"), CASES)
+def test_a_gpu_learns_what_the_cpu_does(name, protocol, backbone):
+    def quality(device):
+        method = GRADIENT[name](backbone, max_steps=100)
+        method.fit(task_on(DATA, method, protocol, device=device))
+        return auc(DATA.unbiased.labels > 3, method.predict(DATA.unbiased.users, DATA.unbiased.items))
+
+    assert quality("cuda") == pytest.approx(quality("cpu"), abs=0.05)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("backbone", ["mf", "ncf"])
+def test_without_sampling_a_gpu_takes_the_cpus_steps(backbone):
+    predictions = []
+    for device in ("cpu", "cuda"):
+        method = Naive(backbone, biases=True, max_steps=10, patience=0)
+        method.fit(task_on(DATA, method, "rating", device=device))
+        predictions.append(method.predict(DATA.log.users, DATA.log.items))
+    assert np.allclose(*predictions, atol=0.01)

@@ -1,0 +1,129 @@
+"""The fast path against plain autograd, and the loop's own duties."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from helpers import interactions, task_of, task_on
+from toy import assert_same, every_pair, prepared
+
+from mnar.datasets._simulator import simulate
+from mnar.methods._adam import Adam
+from mnar.methods._backbones import BACKBONES, Offsets
+from mnar.methods._batches import batches_of
+from mnar.methods._decay import collapse_point
+from mnar.methods._pairs import Blocks, uniform_pairs
+from mnar.methods.builtin.naive import Naive
+
+DATA = simulate(60, 40, 700, 600).dataset
+
+
+def plain_representation(model, users, items):
+    if isinstance(model, BACKBONES["mf"]):
+        return model.users[users] * model.items[items]
+    weights = torch.cat([model.user_weights, model.item_weights])
+    return (torch.cat([model.users[users], model.items[items]], 1) @ weights + model.shift).relu()
+
+
+@pytest.mark.parametrize("backbone", BACKBONES)
+@pytest.mark.parametrize("seed", range(4))
+def test_every_kind_of_pairs_matches_plain_autograd(float64, backbone, seed):
+    rng = np.random.default_rng(seed)
+    shape = tuple(int(size) for size in rng.integers(8, 300, 2))
+    observed = rng.random(shape) < 0.2
+    observed[0], observed[:, -1] = False, False
+    model = BACKBONES[backbone](*shape, 7, Offsets(*shape, 0.3))
+    torch.nn.init.normal_(model.offsets.users)
+    batches = batches_of(task_of(interactions(np.ones(shape), observed), shape), observed.sum() // 2 + 1)
+    heads = torch.randn(2, 7)
+    for pairs in (*batches, batches[0].sample(50), uniform_pairs(*shape, 1500, torch.device("cpu"))):
+        users, items, weights = pairs.users, pairs.items, torch.randn(len(pairs))
+        z = plain_representation(model, users, items)
+        offsets = model.offsets.users[users] + model.offsets.items[items] + model.offsets.base
+        assert model(pairs).shape == (len(pairs),)
+        assert_same(model(pairs) @ weights, (z @ model.head + offsets) @ weights, model)
+        assert_same((weights @ model.represent(pairs)).sum(), (weights @ z).sum(), model)
+        assert_same(torch.stack(model.project(pairs, *heads)).square().sum(), (z @ heads.T).square().sum(), model)
+    assert_same(model.mean_score(every_pair(shape)), model(every_pair(shape)).mean(), model)
+
+
+def test_batches_hold_each_row_once():
+    batches = batches_of(task_of(DATA.log, (60, 40)), 100)
+    assert max(map(len, batches)) <= 100
+    order = torch.cat([batch.rows for batch in batches]).argsort()
+    for column in ("users", "items", "labels"):
+        joined = torch.cat([getattr(batch, column) for batch in batches])[order]
+        assert joined.tolist() == getattr(DATA.log, column).tolist()
+
+
+@pytest.mark.parametrize(("size", "in_blocks"), [(10, False), (30, True), (500, True)])
+def test_uniform_pairs_are_uniform(size, in_blocks):
+    torch.manual_seed(0)
+    draws = [uniform_pairs(11, 7, size, torch.device("cpu")) for _ in range(2000)]
+    counts = torch.cat([pairs.users * 7 + pairs.items for pairs in draws]).bincount(minlength=77).double()
+    assert isinstance(draws[0], Blocks) == in_blocks
+    assert (counts - counts.mean()).abs().max() < 4 * counts.mean().sqrt()
+
+
+def test_adam_matches_torchs_and_spares_scalars():
+    ours = Offsets(4, 3, 1.0)
+    theirs = copy.deepcopy(ours)
+    groups = [{"params": [theirs.users, theirs.items], "weight_decay": 0.3}, {"params": [theirs.base]}]
+    adam, reference = Adam(ours, 0.1, 0.3), torch.optim.Adam(groups, 0.1, foreach=False)
+    for _ in range(20):
+        for parameter in theirs.parameters():
+            parameter.grad = torch.randn_like(parameter)
+        adam.step([parameter.grad.clone() for parameter in theirs.parameters()])
+        reference.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def test_the_best_checkpoint_is_restored_after_patience_runs_out():
+    seen, scores = [], iter([1, 2, 5, 4, 3, 3, 3, 9])
+
+    def validate(predict):
+        seen.append(predict(DATA.log.users, DATA.log.items))
+        return next(scores)
+
+    method = Naive(patience=20, biases=True)
+    method.fit(replace(task_on(DATA, method, "rating"), validate=validate))
+    assert len(seen) == 7
+    assert np.array_equal(method.predict(DATA.log.users, DATA.log.items), seen[2])
+
+
+def test_a_fit_leaves_the_global_generator_alone():
+    before = torch.get_rng_state()
+    Naive(max_steps=2).fit(task_on(DATA, Naive, "binary"))
+    assert torch.equal(before, torch.get_rng_state())
+
+
+def test_zero_embeddings_cost_ln_2(float64):
+    method, batch = prepared("naive", "binary")
+    torch.nn.init.zeros_(method.model.users)
+    assert method.loss(batch).item() == pytest.approx(np.log(2))
+
+
+@pytest.mark.parametrize(
+    ("backbone", "matrix"), [("mf", np.outer([1, 2, 1.5], [1, 2, 0.5, 1])), ("ncf", np.array([[0, 1], [1, 0]]))]
+)
+def test_mf_fits_a_low_rank_matrix_and_ncf_fits_xor(backbone, matrix):
+    log = interactions(matrix)
+    method = Naive(backbone, dim=8, decay=0, patience=0)
+    method.fit(task_of(log, matrix.shape))
+    assert method.predict(log.users, log.items) == pytest.approx(log.labels, abs=0.02)
+
+
+def test_mf_collapses_just_past_the_collapse_point():
+    def largest_score(decay):
+        method = Naive(decay=decay, patience=0, dim=5)
+        method.fit(task_on(DATA, method, "rating"))
+        return np.abs(method.predict(DATA.log.users, DATA.log.items)).max()
+
+    assert largest_score(0.9) > 0.1 > 0.001 > largest_score(1.1)
+
+
+@pytest.mark.parametrize(("protocol", "expected"), [("binary", 1.3e-3), ("rating", 0.024)])
+def test_coats_collapse_points(coat, protocol, expected):
+    assert collapse_point(task_on(coat, Naive, protocol)) == pytest.approx(expected, rel=0.05)
