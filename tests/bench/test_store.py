@@ -62,7 +62,7 @@ def test_a_full_disk_keeps_every_stored_fit(fits, monkeypatch):
         put_fit(store, key, record)
 
     fits.clear()
-    with monkeypatch.context() as patched, pytest.raises(InputError, match="disk is full. Finished fits are kept"):
+    with monkeypatch.context() as patched, pytest.raises(InputError, match=r"disk is full\. Finished fits are kept"):
         patched.setattr(Store, "put_fit", put_until_full)
         run(**options)
     kept = stored_fits()

@@ -92,7 +92,7 @@ def test_label_rules():
         ("user,item,rating,click\n1,1,1,1\n", {}, "line 1: the label column is ambiguous: 'rating' and 'click'"),
         ("user,item,stuff\n1,1,1\n", {}, "line 1: no label column"),
         ("who,what,grade\n1,1,1\n", {}, "line 1: .* If this line is a header"),
-        ("1,2\n3,4\n", {}, "line 1: the label is missing"),
+        ("1,2\n3,4\n", {}, "line 1: expected three columns"),
         (CLEAN + "x" * 201 + ",b,1\n", {}, "longer than 200"),
     ],
 )

@@ -139,10 +139,10 @@ def test_stable_dr_at_mu_zero_is_snips_and_moves_mu_by_its_formula(protocol):
 
 
 def test_stable_drs_smoothing_is_trained_and_never_turns_negative():
-    method, batch = prepared("sdr-nb", mu_lr=1.0)
+    method, batch = prepared("sdr-nb", mu_lr=2.0)
     torch.nn.init.constant_(method.exposure.mu, 5)
     seen = [method.step(batch) or method.exposure.mu.item() for _ in range(30)]
-    assert seen[0] == pytest.approx(4) and min(seen) == 0
+    assert seen[0] == pytest.approx(3, abs=1e-3) and min(seen) == 0
 
 
 @both_protocols

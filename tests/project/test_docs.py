@@ -1,0 +1,43 @@
+import re
+import shlex
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from helpers import ROOT, cli, two_files, write
+
+from mnar.studies._suite import Study
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def test_the_examples_run_in_order_in_an_empty_folder(fits, coat, monkeypatch):
+    monkeypatch.setattr("mnar.studies._suite._count", lambda *_: 1)  # one trial and one seed
+    two_files()
+    text = "".join((ROOT / "docs" / page).read_text() for page in ("adding-a-method.md", "own-data-and-suites.md"))
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.S):
+        if named := re.match(r"# (\S+\.\w+)\n(.*)", code, re.S):
+            assert not Path(named[1]).exists() or Path(named[1]).read_text() == named[2]
+            write(named[1], named[2])
+        elif language == "python":
+            exec(code, {})
+        else:
+            assert [cli(*shlex.split(line)[1:]) for line in code.splitlines()] == [0] * code.count("\n")
+    results = pd.read_csv("runs/results.csv")
+    assert {"my-loss", "my-loss-off", "boosted"} <= set(results.method)
+    assert set(results.dataset) == {"coat", "log", "shop"} and "weight=0.01" in set(results.setting)
+
+
+def test_every_key_of_a_study_is_documented():
+    page = (ROOT / "docs" / "own-data-and-suites.md").read_text()
+    assert [key for key in Study.__dataclass_fields__ if not re.search(rf"`{key}[`.]", page)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r'(?:\]\(|src=")(?!https?:)([^)"#]*)#?([^)"]*)', page.read_text()):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", file.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
