@@ -64,10 +64,10 @@ class ClusterPool:
         self._running[address] = _Running(order, future, time.monotonic())
 
     def collect(self) -> list[tuple[Order, Record]]:
-        pending = [each.future for each in self._running.values() if each.future]
-        with contextlib.suppress(TimeoutError, distributed.CancelledError):
-            distributed.wait(pending, timeout=0.2, return_when="FIRST_COMPLETED")
-        ended = [address for address, each in self._running.items() if not each.future or each.future.done()]
+        for _ in range(40):
+            time.sleep(0.005)
+            if ended := [at for at, each in self._running.items() if not each.future or each.future.done()]:
+                break
         self._addresses = self._living()
         ended += [address for address in self._running if address not in (*self._addresses, *ended)]
         return [self._finish(address) for address in ended]

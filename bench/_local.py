@@ -5,7 +5,10 @@ A shared executor fails every fit in flight when one process dies, and cannot sa
 
 import contextlib
 import os
+import signal
+import threading
 import time
+from collections.abc import Iterator
 from multiprocessing.connection import Pipe, wait
 
 import joblib
@@ -39,6 +42,15 @@ def worker_devices(device: str, jobs: int | None) -> list[str]:
     return [f"cuda:{worker % gpus}" for worker in range(count)]
 
 
+@contextlib.contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """A process started in here inherits that, and so prints no traceback if Ctrl-C meets it importing."""
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN))
+        yield
+
+
 class _Worker:
     def __init__(self, device: str) -> None:
         self.device = device
@@ -46,7 +58,8 @@ class _Worker:
         self.process = get_context("loky").Process(
             target=serve, args=(theirs, device, os.getpid()), env=WORKER_ENVIRONMENT
         )
-        self.process.start()
+        with _deaf_to_ctrl_c():
+            self.process.start()
         theirs.close()
         self.received: set[str] = set()
         self.order: Order | None = None

@@ -24,15 +24,17 @@ class RunProgress:
             disable=not (self._console.is_terminal or self._console.is_jupyter),
         )  # fmt: skip
         self._task = self.bar.add_task("starting workers", total=fits_left())
-        self._started = self._printed = time.monotonic()
+        self._first_fit = self._next_line = 0.0
 
     def count(self, record: Record) -> None:
         self.trained += 1
         self.worker_seconds += record.worker_seconds
         now, left = time.monotonic(), self._fits_left()
-        time_left = timedelta(seconds=round((now - self._started) / self.trained * left))
+        if self.trained == 1:  # starting the workers says nothing about the pace
+            self._first_fit, self._next_line = now, now + 5
+        time_left = timedelta(seconds=round((now - self._first_fit) / self.trained * left))
         text = f"{self.trained:,} of {self.trained + left:,} fits, about {time_left} left"
         self.bar.update(self._task, completed=self.trained, total=self.trained + left, description=text)
-        if self.bar.disable and (self.trained == 1 or now - self._printed > _SECONDS_BETWEEN_LINES):
+        if self.bar.disable and (now > self._next_line or not left):
             self._console.print(text)
-            self._printed = now
+            self._next_line = now + _SECONDS_BETWEEN_LINES

@@ -1,5 +1,6 @@
 """From the store to a report. Nothing here imports torch."""
 
+from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import fields
 from functools import cache
@@ -35,20 +36,26 @@ def _results(store: Store) -> Results:
     def fit(key: str) -> Fit:
         return Fit(**_fields_of(Fit, vars(store.fit(key))))
 
-    # A run writes claims, then tables, then cells. Reading them in reverse never meets half of that.
+    # A run writes tables before their cells, so reading in reverse finds the table of every cell.
     cells, tables = store.notes("cell"), store.notes("table")
     present = {(table["study"], table["dataset"]["name"]) for table in tables}
     missing = [each for each in store.notes("missing") if (each["study"], each["dataset"]) not in present]
+    names = Counter(map(_name, tables))
     read = [
         Table(
             **_fields_of(Table, table),
             cells=[_cell(cell, fit) for cell in cells if cell["table"] == table["key"]],
             not_run={each["dataset"]: each["cause"] for each in missing if each["study"] == table["study"]},
+            has_namesake=names[_name(table)] > 1,
         )
         for table in tables
     ]
     claims = store.note("claims", "papers") or {}
     return Results([table for table in read if table.cells], missing, claims, store.notes("run"))
+
+
+def _name(table: Note) -> tuple[str, str, str]:
+    return table["study"], table["dataset"]["name"], table["protocol"]
 
 
 def _cell(note: Note, fit: Callable[[str], Fit]) -> Cell:

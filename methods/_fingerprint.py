@@ -3,7 +3,6 @@
 import ast
 import hashlib
 import importlib.util
-import site
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -14,8 +13,6 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import joblib
-
-_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
 
 
 def of_module(name: str) -> str:
@@ -28,8 +25,18 @@ def of_method(method: type) -> str:
 
 
 def is_users_own(module: ModuleType) -> bool:
+    """Neither ours, nor Python's, nor an installed library's."""
     file = getattr(module, "__file__", None)
-    return bool(file) and not str(file).startswith(_LIBRARY_FOLDERS) and not module.__name__.startswith("mnar.")
+    return bool(file) and not module.__name__.startswith("mnar.") and not _is_library(Path(str(file)).parent)
+
+
+@cache
+def _is_library(folder: Path) -> bool:
+    if folder.is_relative_to(sysconfig.get_path("stdlib")) or {"site-packages", "dist-packages"} & set(folder.parts):
+        return True
+    if (folder / "__init__.py").exists():
+        return _is_library(folder.parent)
+    return any(folder.glob("*.dist-info"))  # filled by pip's --target
 
 
 def _digest(description: object) -> str:
@@ -38,14 +45,18 @@ def _digest(description: object) -> str:
 
 def _sources(name: str, packages: set[str], seen: dict[str, str]) -> list[str]:
     module = sys.modules.get(name)
-    file = getattr(module, "__file__", None) or ""
-    if module and name not in seen and file.endswith(".py"):  # noqa: SIM102
-        if name.split(".")[0] in packages or is_users_own(module):
-            source = getattr(module, "__source__", None) or _read(file)
-            seen[name], imported = _parsed(source, module.__package__)
-            for each in imported:
-                _sources(each, packages, seen)
+    if module and name not in seen and (source := _tracked_source(module, packages)):
+        seen[name], imported = _parsed(source, module.__package__)
+        for each in imported:
+            _sources(each, packages, seen)
     return sorted(seen.values())
+
+
+def _tracked_source(module: ModuleType, packages: set[str]) -> bytes:
+    file = vars(module).get("__file__") or ""
+    if file.endswith(".py") and "__source__" not in vars(module):
+        return _read(file) if module.__name__.split(".")[0] in packages or is_users_own(module) else b""
+    return bytes(vars(module).get("__source__", b""))  # a plugin's, as it was when loaded
 
 
 @cache  # a module that is already imported does not change when its file does

@@ -12,6 +12,7 @@ from mnar.reports._results import Floats
 
 REPLICATES = 2000
 LEVEL = 0.05
+_CAUTION = 6  # set by simulation: it brings false alarms at two and three splits down to the level
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,10 @@ def compare(samples: Sequence[Sample]) -> Differences:
 
     run_df = max((n_splits if n_splits > 1 else n_seeds) - 1, 1)
     user_df = max(np.count_nonzero(samples[0].weights.any(0)) - 1, 1)
-    share = from_runs / variance
+    # A variance from few runs is too small more often than not, and would then also claim too many degrees
+    # of freedom. So its share is taken at a cautious value.
+    cautious = from_runs * (1 + _CAUTION / run_df**2)
+    share = cautious / (cautious + variance - from_runs)
     df = 1 / (share**2 / run_df + (1 - share) ** 2 / user_df)
     error = np.sqrt(variance)
     p = 2 * stdtr(df, -np.abs(estimate) / error)

@@ -41,9 +41,8 @@ def verdicts(results: Results) -> list[Verdict]:
     for claim in results.claims.get("claim", []):
         paper, text = claim["paper"], claim["text"]
         tables = [table for table in results.tables if table.study == claim["study"]]
-        names = [dataset_name(table.dataset) for table in tables]
-        for table, name in zip(tables, names, strict=True):
-            label = name if names.count(name) == 1 else f"{name}, variant {table.variant}"
+        for table in tables:
+            label = dataset_name(table.dataset) + f", variant {table.variant}" * table.has_namesake
             found.append(Verdict(paper, text, label, *_judge(claim, table)))
         missing = [each["dataset"] for each in results.missing if each["study"] == claim["study"]]
         if missing or not tables:

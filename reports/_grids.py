@@ -159,4 +159,4 @@ def _improvement(leader: Cell, scores: dict[Cell, float | None], metric: str, *,
     if own is None or not baselines or not direction:
         return Entry("")
     best = max(baselines, key=lambda score: direction * score)
-    return Entry(f"{direction * (own - best) / best:+.1%}", aside=aside)
+    return Entry(f"{direction * (own - best) / best:+.1%}".replace("-", "−"), aside=aside)

@@ -30,7 +30,8 @@ def dataset_name(dataset: dict[str, object]) -> str:
 
 
 def heading(table: Table) -> str:
-    return f"{table.title}: {dataset_name(table.dataset)}, {table.protocol} protocol"
+    variant = f" (variant {table.variant}: trials {table.trials}, seeds {table.seeds}, splits {table.splits})"
+    return f"{table.title}: {dataset_name(table.dataset)}, {table.protocol} protocol{variant * table.has_namesake}"
 
 
 def has_several_backbones(table: Table) -> bool:
@@ -46,7 +47,7 @@ def short_name(table: Table, cell: Cell) -> str:
 def number(value: float, *, signed: bool = False, like: float | None = None) -> str:
     """Three decimals; four where the figure, or the one it belongs to, is below 0.1."""
     decimals = 4 if abs(value if like is None else like) < 0.1 else 3
-    return f"{value:{'+' * signed}z.{decimals}f}"
+    return f"{value:{'+' * signed}z.{decimals}f}".replace("-", "−")
 
 
 def file_stem(table: Table) -> str:

@@ -90,6 +90,7 @@ class Table:
     published: list[dict[str, Any]]
     cells: list[Cell]
     not_run: dict[str, str]  # the study's datasets that could not be had, with how to get each
+    has_namesake: bool = False  # the report holds another variant of the same study, dataset and protocol
 
     @property
     def data_settings(self) -> list[str]:

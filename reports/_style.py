@@ -8,9 +8,8 @@ import seaborn as sns
 from matplotlib.figure import Figure
 
 COLUMN_INCHES = 3.5
-PALETTE = sns.color_palette("colorblind").as_hex()
-# Without the palette's grey, which the reference rows have, and its yellow, which vanishes on white.
-_COLOURS = [*PALETTE[:7], PALETTE[9]]
+# Okabe and Ito's colours, which survive colour blindness, with two dark ones in place of yellow and black.
+PALETTE = ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#7a5901", "#332288", "#56b4e9"]
 _MARKERS = "os^DvP<X>ph"
 # Methods that meet in one figure stand together, so that their colours differ.
 _BUILT_IN = (
@@ -53,10 +52,10 @@ def look(method: str) -> dict[str, Any]:
         colour, marker = _REFERENCES[method]
     elif method in _BUILT_IN:
         at = _BUILT_IN.index(method)
-        colour, marker = _COLOURS[at % len(_COLOURS)], _MARKERS[at % len(_MARKERS)]
+        colour, marker = PALETTE[at % len(PALETTE)], _MARKERS[at % len(_MARKERS)]
     else:
         at = zlib.crc32(method.encode())
-        colour, marker = ("#000000", "#332288", "#882255", "#117733", "#663300")[at % 5], _MARKERS[at % len(_MARKERS)]
+        colour, marker = ("#000000", "#882255", "#114411")[at % 3], _MARKERS[at % len(_MARKERS)]
     return {"color": colour, "marker": marker}
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, NullLocator
 
 from mnar.reports._naming import METRIC_NAMES, has_several_backbones, short_name
 from mnar.reports._ranking import column
@@ -60,7 +61,7 @@ def two_settings(table: Table) -> Chart | None:
 
 def quality_against_time(table: Table) -> Chart | None:
     metric = table.metrics[0]
-    cells = contenders(table, metric)
+    cells = [cell for cell in contenders(table, metric) if not cell.reference]
     if not cells:
         return None
     methods = list(dict.fromkeys(cell.method for cell in cells))
@@ -68,10 +69,16 @@ def quality_against_time(table: Table) -> Chart | None:
     for cell in cells:
         seconds, values = np.mean([fit.seconds for fit in cell.finals]), cell.values("all", metric)
         axes.errorbar(seconds, values.mean(), yerr=_sd(values), **_filled(cell, cell.backbone != "ncf"))
+    for cell in contenders(table, metric):
+        if cell.reference:  # it trains in a millisecond, which would stretch the axis
+            axes.axhline(cell.values("all", metric).mean(), color="#6b6b6b", linestyle="--", linewidth=0.8)
     axes.set(xscale="log", xlabel="Seconds to train the tuned model", ylabel=METRIC_NAMES[metric])
+    axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_locator=NullLocator())
     handles = [Line2D([], [], linestyle="", **look(method)) for method in methods]
     figure.legend(handles, [plain(method) for method in methods], loc="outside lower center", ncols=3)
-    caption = f"Quality against training time. Bars: ± sd.{' Hollow: NCF.' * has_several_backbones(table)}"
+    caption = (
+        f"Quality against training time. Bars: ± sd. Dashed: bias.{' Hollow: NCF.' * has_several_backbones(table)}"
+    )
     return Chart("time", caption, figure)
 
 

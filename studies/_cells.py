@@ -144,8 +144,9 @@ def _variant(study: Study, dataset: Dataset, protocol: str) -> str:
         dataset.digest,
         protocol,
         PROTOCOLS[protocol].version,
-        (study.validation, study.equal_rows, study.exposure),
+        (study.validation, study.equal_rows, study.exposure if study.ratios else None),
         sorted(_space(study, dataset).entries.items()),
         (study.trials, study.seeds, study.splits),
     )
-    return hashlib.sha256(repr(settings).encode()).hexdigest()[:8]
+    # The letter keeps spreadsheets and pandas from reading a digest such as 12e45678 as a number.
+    return "v" + hashlib.sha256(repr(settings).encode()).hexdigest()[:7]

@@ -130,7 +130,7 @@ def test_signals_lose_nothing_and_leave_no_worker(workers, monkeypatch):
     options = SMALL | {"trials": 40, "plugins": slow}
     write("pause", "0")
     unbroken = run_inline(monkeypatch, **options)
-    write("pause", "0.5")
+    write("pause", "0.25")
     command = ["run", "--datasets=simulated", "--protocol=binary", "--methods=bias", "--trials=40", "--seeds=2"]
     command += [f"--plugin={slow}", *(f"--{key}={value}" for key, value in workers.items())]
     rng = random.Random(0)

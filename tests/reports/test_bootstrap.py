@@ -9,6 +9,7 @@ DESIGNS = {
     "users dominate, 1 split": (1, 0.10, 0, 0.002, 0.05),
     "seeds dominate, 1 split": (1, 0.02, 0, 0.02, 0.05),
     "like Coat, 5 splits": (5, 0.10, 0.01, 0.005, 0.08),
+    "splits dominate, 2 splits": (2, 0.05, 0.02, 0.005, 0.05),
     "splits dominate, 3 splits": (3, 0.05, 0.02, 0.005, 0.05),
     "splits dominate, 5 splits": (5, 0.05, 0.02, 0.005, 0.05),
 }

@@ -44,7 +44,7 @@ def test_marks_follow_each_metrics_direction():
         (5, False), (4, False), (2, True), (1, False), (3, False),
     ]  # fmt: skip
     assert (rows["bias"][1].place, rows["naive"][1].place, rows["naive"][1].level) == (1, 2, False)
-    assert [entry.text for entry in grid.footer[0]] == ["Improvement", "+0.2%", "-20.0%"]
+    assert [entry.text for entry in grid.footer[0]] == ["Improvement", "+0.2%", "−20.0%"]
     (lead,) = who_leads(table(*cells))
     for words in ("new leads on NDCG@5 with 0.600", "told from the runner-up, old", "beats tuned naive", "beats bias"):
         assert words in lead

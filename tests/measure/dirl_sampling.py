@@ -1,0 +1,34 @@
+"""DIRL's exact form against its sampled one: on Coat at the comparison setting, and at Yahoo!R3's shape."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from mnar.bench._metrics import score
+from mnar.datasets._catalog import Catalog
+from mnar.datasets._simulator import simulate
+from mnar.methods._decay import collapse_point
+from mnar.methods.builtin.dirl import Dirl
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from helpers import task_on
+
+torch.set_num_threads(1)
+coat = Catalog.at(None).load("coat")
+test = coat.unbiased.binarised(3)
+for exact in (True, False):
+    found = []
+    for seed in (1, 2, 3):
+        task = task_on(coat, Dirl, "binary", seed)
+        method = Dirl(dim=64, lr=0.01, decay=1e-4 / collapse_point(task), patience=0, exact=exact)
+        method.fit(task)
+        found.append(score(test, method.predict(test.users, test.items), 290, (0, 1), 0.5).overall["ndcg@5"])
+    print(f"Coat, exact={exact}: NDCG@5 {np.mean(found):.3f} ± {np.std(found, ddof=1):.3f}", flush=True)
+
+large = simulate(15_400, 1000, 311_704, 54_000).dataset
+for exact in (False, True):
+    curve = []
+    Dirl(dim=64, exact=exact).fit(task_on(large, Dirl, "binary", curve=curve))
+    print(f"simulated at Yahoo!R3's shape, exact={exact}: validation AUC {max(curve):.4f}", flush=True)
