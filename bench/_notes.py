@@ -24,7 +24,7 @@ from mnar.studies._wording import protocol_in_words
 _USUAL_METRICS = {"binary": ("ndcg@5", "precision@5", "recall@5"), "rating": ("mse", "mae", "ndcg@5")}
 
 
-class Notebook:
+class RunNotes:
     """Notes a plan's tables at once, and each cell when its last split ends."""
 
     def __init__(self, store: Store, plan: Plan, options: Options, device_type: str) -> None:
@@ -102,6 +102,7 @@ def _cell_note(table: Table, cell: Cell, status: str, outcomes: list[Note]) -> t
         "method": cell.name,
         "backbone": cell.backbone,
         "setting": cell.setting,
+        "data_setting": cell.data_setting,
         "status": status,
         "splits": outcomes,
         "implements": method.name,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mnar.bench._jobs import Job, jobs_for
 from mnar.bench._local import LocalPool
-from mnar.bench._notes import Notebook, describe
+from mnar.bench._notes import RunNotes, describe
 from mnar.bench._options import Options
 from mnar.bench._orchestrator import Orchestrator
 from mnar.bench._plan import Plan, make_plan
@@ -32,17 +32,17 @@ def execute(options: Options) -> tuple[list[Table], list[str]]:
         _print_work(plan, jobs, orchestrator, each_cell=options.dry_run)
         if options.dry_run:
             return [], []
-        notebook = Notebook(store, plan, options, pool.device_type)
+        notes = RunNotes(store, plan, options, pool.device_type)
         progress = RunProgress(orchestrator.fits_left)
         with progress.bar:
-            orchestrator.run(pool, progress.count, notebook.finish)
+            orchestrator.run(pool, progress.count, notes.finish)
         workers = pool.size()
     results = write_report(out, shown={(table.study.name, table.dataset.name, table.variant) for table in plan.tables})
     print(
         f"Trained {progress.trained:,} fits in {time.monotonic() - started:,.1f} s; "
         f"fitting and scoring took {progress.worker_seconds:,.1f} s over {workers} worker(s)."
     )
-    return results.tables, notebook.failures
+    return results.tables, notes.failures
 
 
 def _pool(options: Options) -> Pool:

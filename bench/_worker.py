@@ -22,6 +22,8 @@ from mnar.methods._fingerprint import of_module
 from mnar.methods._plugins import Parcel, explain, file_of
 
 _opened = cache(Parcel.open)
+# A cluster's worker may have several threads and several drivers, but torch has one generator.
+_one_fit_at_a_time = threading.Lock()
 
 
 def work(fit: Fit, parcel: Parcel, dataset: Dataset, device: str) -> Record:
@@ -56,12 +58,13 @@ def serve(connection: Connection, device: str, driver: int) -> None:
 def work_on_cluster(fit: Fit, parcel: Parcel, dataset: Dataset, device: str, limit: float | None, code: str) -> Record:
     if code != harness_fingerprint():
         return Record("error", fit.params, fit.seed, cause="this worker has another version of mnar-bench")
-    if limit:  # the only timer that also ends a call stuck in C; the worker's nanny starts a new process
-        faulthandler.dump_traceback_later(limit, exit=True, file=2)
-    try:
-        return work(fit, parcel, dataset, device)
-    finally:
-        faulthandler.cancel_dump_traceback_later()
+    with _one_fit_at_a_time:
+        if limit:  # the only timer that also ends a call stuck in C; the worker's nanny starts a new process
+            faulthandler.dump_traceback_later(limit, exit=True, file=2)
+        try:
+            return work(fit, parcel, dataset, device)
+        finally:
+            faulthandler.cancel_dump_traceback_later()
 
 
 @cache

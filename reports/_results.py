@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 PER_USER = ("rows", "ndcg@5", "precision@5", "recall@5", "mse", "mae")  # as store format 1 lays them out
-_DATA_SETTINGS = ("ratio", "log_share", "validation")
 
 
 @dataclass(frozen=True)
@@ -43,6 +42,7 @@ class Cell:
     method: str
     backbone: str
     setting: str
+    data_setting: str  # the part that changes the data: cells are ranked only against those that share it
     status: str  # done, failed or unfinished
     cause: str
     splits: list[SplitRun]
@@ -56,11 +56,6 @@ class Cell:
     @property
     def finals(self) -> list[Fit]:
         return [fit for run in self.splits for fit in run.finals] if self.status == "done" else []
-
-    @property
-    def data_setting(self) -> str:
-        """The part of the setting that changes the data. Cells are ranked only against those that share it."""
-        return " ".join(part for part in self.setting.split() if part.split("=")[0] in _DATA_SETTINGS)
 
     @property
     def swept(self) -> str:

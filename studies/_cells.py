@@ -22,10 +22,14 @@ from mnar.studies._suite import Study
 class Cell:
     name: str  # the method's, or that of the study's variant of it
     backbone: str
-    setting: str
+    data_setting: str
     recipe: Recipe
     view: View  # of split 0
     swept: dict[str, Any]  # replaces tuned parameters in the final fits
+
+    @property
+    def setting(self) -> str:
+        return " ".join([self.data_setting, *(_setting(*each) for each in self.swept.items())]).strip()
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,8 +125,7 @@ def _cells(study: Study, dataset: Dataset, name: str, recipe: Recipe, setting: s
     ]
     for backbone, swept in itertools.product(dict.fromkeys(backbones), sweeps or [{}]):
         start = recipe.start if backbone == "none" else recipe.start | {"backbone": backbone}
-        label = " ".join([setting, *(_setting(*each) for each in swept.items())]).strip()
-        yield Cell(name, backbone, label, replace(recipe, start=start), view, swept)
+        yield Cell(name, backbone, setting, replace(recipe, start=start), view, swept)
 
 
 def _space(study: Study, dataset: Dataset) -> Section:

@@ -25,7 +25,8 @@ def cell(method, mean, setting="", noise=None):
         for seed, each in enumerate(values)
     ]  # fmt: skip
     backbone = "none" if method == "bias" else "mf"
-    return Cell(method, backbone, setting, "done", "", [SplitRun(0, [], None, fits)], "", "", False, False, False, {})
+    splits = [SplitRun(0, [], None, fits)]
+    return Cell(method, backbone, setting, setting, "done", "", splits, "", "", False, False, False, {})
 
 
 def table(*cells, published=()):
