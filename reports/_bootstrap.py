@@ -57,7 +57,7 @@ def compare(samples: Sequence[Sample]) -> Differences:
     from_runs = np.minimum(_pair_variances(np.array(over_runs)), variance)
 
     run_df = max((n_splits if n_splits > 1 else n_seeds) - 1, 1)
-    user_df = max(np.count_nonzero(samples[0].weights.any(0)) - 1, 1)
+    user_df = max(int(np.count_nonzero(samples[0].weights.any(0))) - 1, 1)
     # A variance from few runs is too small more often than not, and would then also claim too many degrees
     # of freedom. So its share is taken at a cautious value.
     cautious = from_runs * (1 + _CAUTION / run_df**2)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mnar.reports._bootstrap import LEVEL
 from mnar.reports._naming import METRIC_NAMES, number, short_name
 from mnar.reports._ranking import Ranking, column
 from mnar.reports._results import Cell, Results, Table
@@ -34,7 +35,8 @@ def _lead(table: Table, ranking: Ranking) -> str:
             rivals.setdefault(rival, role)
     for rival, role in rivals.items():
         gap = ranking.gap(best, rival)
-        text += f" It {_VERBS[gap.verdict]} {role}{short_name(table, rival)}: {gap}."
+        corrected = " after Holm's correction" * (gap.p < LEVEL <= gap.p_holm)  # its interval alone excludes 0
+        text += f" It {_VERBS[gap.verdict]} {role}{short_name(table, rival)}{corrected}: {gap}."
     return text
 
 

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 COLUMN_INCHES = 3.5
 # Okabe and Ito's colours, which survive colour blindness, with two dark ones in place of yellow and black.
 PALETTE = ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#7a5901", "#332288", "#56b4e9"]
-_MARKERS = "os^DvP<X>ph"
+_MARKERS = "os^Dv<>pd"  # all of them also read when hollow
 # Methods that meet in one figure stand together, so that their colours differ.
 _BUILT_IN = (
     "naive", "hei", "snips-ui", "counterclr", "dr-ui", "at", "cvib", "escm2",
