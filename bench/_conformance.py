@@ -10,7 +10,7 @@ import numpy as np
 
 from mnar.bench._fit import BadPredictions, Fit, checked, task_for
 from mnar.bench._metrics import auc
-from mnar.datasets._dataset import Floats, numbered_ids
+from mnar.datasets._dataset import Floats, Indices, numbered_ids
 from mnar.datasets._simulator import simulate
 from mnar.methods import GradientMethod, Method
 from mnar.methods._backbones import BACKBONES
@@ -82,15 +82,19 @@ def _split(view: View) -> Split:
     return make_split(replace(dataset, user_ids=numbered_ids(_USERS + 1), item_ids=numbered_ids(_ITEMS + 1)), view)
 
 
+def _arrays(split: Split) -> Iterator[Indices | Floats]:
+    for rows in (split.log, split.sample, split.test):
+        if rows is not None:
+            yield from (rows.users, rows.items, rows.labels)
+
+
 def _predictions(method_type: type[Method], fit: Fit) -> Floats:
     split, untouched = _split(fit.view), _split(fit.view)
     method = method_type(**fit.params)
     method.fit(task_for(method, split, fit, "cpu", []))
     predictions = checked(method.predict, split.test.users, split.test.items)
-    for part in ("log", "sample", "test"):
-        for column in ("users", "items", "labels"):
-            if not np.array_equal(*(getattr(getattr(each, part), column, None) for each in (split, untouched))):
-                raise _Problem(_CHANGES_INPUT)
+    if not all(map(np.array_equal, _arrays(split), _arrays(untouched))):
+        raise _Problem(_CHANGES_INPUT)
     for kind, pair in (("a user", (_USERS, 0)), ("an item", (0, _ITEMS))):
         try:
             checked(method.predict, np.array([pair[0], 1]), np.array([pair[1], 1]))

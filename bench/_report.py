@@ -64,7 +64,7 @@ def _cell(note: Note, fit: Callable[[str], Fit]) -> Cell:
         for each in note["splits"]
     ]
     cause = next((each["cause"] for each in note["splits"] if each["cause"]), "")
-    return Cell(**_fields_of(Cell, note) | {"splits": splits, "cause": cause})
+    return Cell(**_fields_of(Cell, note | {"splits": splits, "cause": cause}))
 
 
 def _fields_of(kind: Any, note: Note) -> Note:

@@ -65,7 +65,8 @@ def compare(samples: Sequence[Sample]) -> Differences:
     df = 1 / (share**2 / run_df + (1 - share) ** 2 / user_df)
     error = np.sqrt(variance)
     p = 2 * stdtr(df, -np.abs(estimate) / error)
-    return Differences(estimate, stdtrit(df, 1 - LEVEL / 2) * error, p, _corrected(p))
+    half_width = np.asarray(stdtrit(df, 1 - LEVEL / 2) * error, np.float64)
+    return Differences(estimate, half_width, p, _corrected(p))
 
 
 def holm(p: Floats) -> Floats:

@@ -50,7 +50,10 @@ class Ranking:
 
     def gap(self, first: Cell, second: Cell) -> Gap:
         at, found = (self.cells.index(first), self.cells.index(second)), self._differences
-        return Gap(found.estimate[at], found.half_width[at], found.p[at], found.p_holm[at], self.direction)
+        estimate, half_width, p, p_holm = (
+            float(matrix[at]) for matrix in (found.estimate, found.half_width, found.p, found.p_holm)
+        )
+        return Gap(estimate, half_width, p, p_holm, self.direction)
 
     def is_level_with_best(self, cell: Cell) -> bool:
         return self.tested and cell is not self.cells[0] and not self.gap(cell, self.cells[0]).verdict

@@ -56,7 +56,8 @@ def _draw(axes: Axes, table: Table, cells: list[Cell], parameter: str, subset: s
         bands = {"alpha": 0.15, "linewidth": 0}
         sns.lineplot(frame, x="x", y="y", errorbar="sd", err_kws=bands, markeredgewidth=0, ax=axes, **style)
     elif not _position(cells[0], table)[0] and len(values := cells[0].values(subset, metric)):
-        axes.axhline(values.mean(), **style | {"marker": ""})  # a row that the sweep does not touch
+        # A row that the sweep does not touch.
+        axes.axhline(values.mean(), color=style["color"], linestyle=style["linestyle"])
 
 
 def _scale(axes: Axes, positions: list[float | str]) -> None:

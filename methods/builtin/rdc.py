@@ -55,7 +55,7 @@ class Rdc(GradientMethod):
             neighbours = self.neighbours(users)
             target = self.distribution(neighbours.flatten(), items).unflatten(0, neighbours.shape).mean(1)
         calibration = (self.distribution(users, items) - target).square().mean()
-        return super().loss(batch) + self.alpha * calibration
+        return super().loss(batch) + self.alpha * calibration  # type: ignore[no-any-return]
 
     def neighbours(self, users: Tensor) -> Tensor:
         similarity = self.model.users[users] @ normalize(self.model.users[self.unbiased]).T
