@@ -1,5 +1,6 @@
 """The `bench` command. Each command imports what it needs, so that `bench report` never loads torch."""
 
+import io
 import signal
 import sys
 from pathlib import Path
@@ -153,6 +154,8 @@ def speed(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a log file in a legacy encoding has no ≈ or −
+        sys.stdout.reconfigure(errors="replace")
     try:
         app(prog_name="bench")
     except InputError as error:

@@ -3,7 +3,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
-from helpers import cli, plugin, two_files, write
+from helpers import cli, plugin, start, two_files, write
 
 
 @pytest.mark.parametrize(
@@ -95,3 +95,9 @@ def test_a_new_plugin_is_short_passes_its_check_and_is_never_overwritten(capsys)
 def test_check_says_what_is_wrong(capsys, change, words):
     assert cli("check", plugin(**change)) == 1
     assert words in capsys.readouterr().out
+
+
+def test_output_in_a_legacy_encoding_is_no_crash(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    printed, _ = start("data", "describe", "simulated").communicate()
+    assert "300 users ? 200 items" in printed

@@ -94,4 +94,4 @@ def test_a_store_of_format_1_opens_whole(no_figures):
     report()
     for name in ("results.csv", "trials.csv"):
         assert pd.read_csv(f"runs/{name}").equals(pd.read_csv(fixture / name))
-    assert "leads on NDCG@5" in Path("runs/report/index.html").read_text()
+    assert "bias leads on MSE with 1.214" in Path("runs/report/index.html").read_text()
