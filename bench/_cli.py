@@ -1,5 +1,7 @@
 """The `bench` command. Each command imports what it needs, so that `bench report` never loads torch."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -154,6 +156,9 @@ def speed(
 
 
 def main() -> None:
+    # A short command would spend a fifth of its time collecting among the libraries' objects, which all stay alive.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a log file in a legacy encoding has no ≈ or −
         sys.stdout.reconfigure(errors="replace")
     try:
