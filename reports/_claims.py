@@ -1,6 +1,7 @@
 """Verdicts on the papers' claims, from the same tests as the tables' marks."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -67,11 +68,16 @@ def _judge(claim: dict[str, Any], table: Table) -> tuple[str, str, str]:
     )
     ours = f"{METRIC_NAMES[metric]}: {scores}, {weakest.gap}."
     if len(wanted) > 1:
-        favourable, against = (sum(each.gap.verdict == sign for each in made) for sign in (1, -1))
-        ours += f" {favourable} of {len(made)} comparisons hold, {against} go against it."
+        ours += f" {_tally([each.gap for each in made])}"
         ours += f" {wanted.count(None)} more were not run." * (None in wanted)
     first, second = (table.published_value(cell, metric) for cell in cells)
     return verdict, ours, f"{number(first)} against {number(second)}" if first and second else "none in a table"
+
+
+def _tally(gaps: list[Gap]) -> str:
+    corrected, alone = Counter(gap.verdict for gap in gaps), Counter(gap.uncorrected_verdict for gap in gaps)
+    before = f" ({alone[1]} and {alone[-1]} before Holm's correction)" * (alone != corrected)
+    return f"Of {len(gaps)} comparisons, {corrected[1]} for and {corrected[-1]} against{before}."
 
 
 def _pairs(claim: dict[str, Any], table: Table) -> Iterator[_Comparison | None]:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from mnar.reports._bootstrap import LEVEL
 from mnar.reports._naming import METRIC_NAMES, number, short_name
 from mnar.reports._ranking import Ranking, column
 from mnar.reports._results import Cell, Results, Table
@@ -35,7 +34,7 @@ def _lead(table: Table, ranking: Ranking) -> str:
             rivals.setdefault(rival, role)
     for rival, role in rivals.items():
         gap = ranking.gap(best, rival)
-        corrected = " after Holm's correction" * (gap.p < LEVEL <= gap.p_holm)  # its interval alone excludes 0
+        corrected = " after Holm's correction" * (gap.verdict != gap.uncorrected_verdict)
         text += f" It {_VERBS[gap.verdict]} {role}{short_name(table, rival)}{corrected}: {gap}."
     return text
 

@@ -24,7 +24,12 @@ class Gap:
     @property
     def verdict(self) -> int:
         """1 if the first is better, −1 if it is worse, and 0 if they cannot be told apart."""
-        return int(np.sign(self.estimate)) * self.direction if self.p_holm < LEVEL else 0
+        return self.uncorrected_verdict if self.p_holm < LEVEL else 0
+
+    @property
+    def uncorrected_verdict(self) -> int:
+        """The same, had this been the only comparison: what its interval shows."""
+        return int(np.sign(self.estimate)) * self.direction if self.p < LEVEL else 0
 
     @property
     def interval(self) -> tuple[float, float]:

@@ -5,9 +5,10 @@ import zlib
 import numpy as np
 import pytest
 
-from mnar.reports._claims import verdicts
+from mnar.reports._claims import _tally, verdicts
 from mnar.reports._findings import who_leads
 from mnar.reports._grids import grids_of
+from mnar.reports._ranking import Gap
 from mnar.reports._results import Cell, Fit, Results, SplitRun, Table
 from mnar.reports._searches import on_edge
 
@@ -81,6 +82,13 @@ def test_verdicts(claim, expected):
     assert found.verdict == expected
     if expected == "holds":
         assert "new 0.600 against naive 0.500" in found.ours and found.published == "0.700 against 0.400"
+
+
+def test_a_tally_says_what_the_correction_hid():
+    clear_win, hidden_win, hidden_loss = Gap(0.1, 0.01, 0, 0, 1), Gap(-1, 1, 0.04, 0.2, -1), Gap(-1, 1, 0.04, 0.2, 1)
+    assert _tally([clear_win, Gap(1, 9, 0.5, 1, 1)]) == "Of 2 comparisons, 1 for and 0 against."
+    hidden = _tally([clear_win, hidden_win, hidden_loss])
+    assert hidden == "Of 3 comparisons, 1 for and 0 against (2 and 1 before Holm's correction)."
 
 
 @pytest.mark.parametrize(
