@@ -68,7 +68,7 @@ def _judge(claim: dict[str, Any], table: Table) -> tuple[str, str, str]:
     )
     ours = f"{METRIC_NAMES[metric]}: {scores}, {weakest.gap}."
     if len(wanted) > 1:
-        ours += f" {_tally([each.gap for each in made])}"
+        ours += f" {_tally([each.gap for each in wanted if each])}"
         ours += f" {wanted.count(None)} more were not run." * (None in wanted)
     first, second = (table.published_value(cell, metric) for cell in cells)
     return verdict, ours, f"{number(first)} against {number(second)}" if first and second else "none in a table"

@@ -45,8 +45,9 @@ def short_name(table: Table, cell: Cell) -> str:
 
 
 def number(value: float, *, signed: bool = False, like: float | None = None) -> str:
-    """Three decimals; four where the figure, or the one it belongs to, is below 0.1."""
-    decimals = 4 if abs(value if like is None else like) < 0.1 else 3
+    """Three decimals; four where the figure, or the one it belongs to, is below 0.1, and five below 0.01."""
+    size = abs(value if like is None else like)
+    decimals = 3 + (size < 0.1) + (0 < size < 0.01)
     return f"{value:{'+' * signed}z.{decimals}f}".replace("-", "−")
 
 
