@@ -124,7 +124,7 @@ def _entry(ranking: Ranking, cell: Cell | None) -> Entry:
     if cell is None or cell not in ranking.means:
         return Entry("not run" if cell is None else "–" if cell.status == "done" else cell.status, aside=True)
     values, mean = cell.values(ranking.subset, ranking.metric), ranking.means[cell]
-    like = ranking.means[ranking.cells[0]]
+    like = ranking.means[ranking.cells[0]] if ranking.direction else max(map(abs, ranking.means.values()))
     return Entry(
         number(mean, like=like),
         sd=number(float(values.std(ddof=1)), like=like) if len(values) > 1 else "",
