@@ -47,7 +47,7 @@ def short_name(table: Table, cell: Cell) -> str:
 def number(value: float, *, signed: bool = False, like: float | None = None) -> str:
     """Three decimals; four where the figure, or the one it belongs to, is below 0.1, and five below 0.01."""
     size = abs(value if like is None else like)
-    decimals = 3 + (size < 0.1) + (0 < size < 0.01)
+    decimals = 3 + (size < 0.1) + (1e-4 < size < 0.01)  # anything less is rounding
     return f"{value:{'+' * signed}z.{decimals}f}".replace("-", "−")
 
 

@@ -22,7 +22,8 @@ from helpers import task_on
 
 torch.set_num_threads(1)
 task = task_on(simulate(15_400, 1000, 311_704, 54_000).dataset, Naive, "rating")
-pairs = (task.log.users, task.log.items, task.log.labels)
+order = np.random.default_rng(0).permutation(len(task.log))  # Cornac's SGD takes the rows as they come
+pairs = tuple(column[order] for column in (task.log.users, task.log.items, task.log.labels))
 users, items = ({index: index for index in range(count)} for count in (task.n_users, task.n_items))
 log = cornac.data.Dataset(task.n_users, task.n_items, users, items, pairs)
 
@@ -56,8 +57,8 @@ def theirs(lr, penalty):
 
 Naive(max_steps=1).fit(task)
 curves = {
-    "mnar-bench": [ours(*each) for each in itertools.product((0.03, 0.1), (0.01, 0.03, 0.07))],
-    "Cornac": [theirs(*each) for each in itertools.product((0.01, 0.03), (0.02, 0.05, 0.1))],
+    "mnar-bench": [ours(*each) for each in itertools.product((0.01, 0.03, 0.1), (0.003, 0.01, 0.03, 0.07))],
+    "Cornac": [theirs(*each) for each in itertools.product((0.003, 0.01, 0.03), (0.01, 0.02, 0.05, 0.1))],
 }
 bests = {name: min(error for curve in each for _, error in curve) for name, each in curves.items()}
 target = 1.01 * max(bests.values())

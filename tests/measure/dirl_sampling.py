@@ -1,4 +1,4 @@
-"""DIRL's exact form against its sampled one: on Coat at the comparison setting, and at Yahoo!R3's shape."""
+"""What sampling costs DIRL: on Coat at the comparison setting and at its defaults, and at Yahoo!R3's shape."""
 
 import sys
 from pathlib import Path
@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from mnar.bench._metrics import score
+from mnar.bench._plain_torch import PlainDirl
 from mnar.datasets._catalog import Catalog
 from mnar.datasets._simulator import simulate
 from mnar.methods._decay import collapse_point
@@ -26,6 +27,18 @@ for exact in (True, False):
         method.fit(task)
         found.append(score(test, method.predict(test.users, test.items), 290, (0, 1), 0.5).overall["ndcg@5"])
     print(f"Coat, exact={exact}: NDCG@5 {np.mean(found):.3f} ± {np.std(found, ddof=1):.3f}", flush=True)
+
+for name in ("sampled", "plain PyTorch"):
+    found = []
+    for seed in range(1, 26):
+        curve, method = [], Dirl(dim=64)
+        task = task_on(coat, Dirl, "binary", seed, curve=curve)
+        if name == "sampled":
+            method.fit(task)
+        else:
+            PlainDirl(task, method).fit()
+        found.append(max(curve))
+    print(f"Coat, 25 seeds, {name}: validation AUC {np.mean(found):.3f} ± {np.std(found, ddof=1):.3f}", flush=True)
 
 large = simulate(15_400, 1000, 311_704, 54_000).dataset
 for exact in (False, True):
