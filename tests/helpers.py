@@ -21,7 +21,9 @@ from mnar.methods import Task
 from mnar.studies._splits import View, make_split
 
 ROOT = Path(__file__).parent.parent
-BENCH = [sys.executable, "-c", "from mnar.bench._cli import main; main()"]
+# As at a terminal: tests started as a background job would otherwise hand down an ignored Ctrl-C.
+HEAR_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+BENCH = [sys.executable, "-c", f"{HEAR_CTRL_C}; from mnar.bench._cli import main; main()"]
 ITEM_MEAN = """
 from dataclasses import dataclass
 import numpy as np

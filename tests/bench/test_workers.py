@@ -130,15 +130,16 @@ def test_signals_lose_nothing_and_leave_no_worker(workers, monkeypatch):
     options = SMALL | {"trials": 40, "plugins": slow}
     write("pause", "0")
     unbroken = run_inline(monkeypatch, **options)
-    write("pause", "0.25")
     command = ["run", "--datasets=simulated", "--protocol=binary", "--methods=bias", "--trials=40", "--seeds=2"]
     command += [f"--plugin={slow}", *(f"--{key}={value}" for key, value in workers.items())]
     rng = random.Random(0)
     for number in (signal.SIGKILL, signal.SIGINT, signal.SIGTERM):
         target = max(stored_fits(), 20) + rng.randint(2, 14)
+        write("pause", "0.25")
         driver = start(*command)
         wait_until(lambda target=target, driver=driver: stored_fits() >= target or driver.poll() is not None)
         children = psutil.Process(driver.pid).children(recursive=True)
+        write("pause", "2")  # so that the run outlasts the report on a slow machine
         assert not report().empty
         (os.killpg if number == signal.SIGINT else os.kill)(driver.pid, number)  # Ctrl-C reaches the whole group
         _, errors = driver.communicate(timeout=30)
