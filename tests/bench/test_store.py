@@ -12,9 +12,9 @@ from mnar.bench._store import FORMAT, Store, writing
 STORE = Path("runs/store.sqlite")
 
 
-def execute(statement):
+def execute(script):
     with closing(sqlite3.connect(STORE)) as database:
-        database.execute(statement)
+        database.executescript(script)
 
 
 DAMAGE = {
@@ -90,7 +90,7 @@ def test_a_disk_that_fills_during_the_report_keeps_the_earlier_one(fits, monkeyp
 def test_a_store_of_format_1_opens_whole(no_figures):
     fixture = ROOT / "tests" / "fixtures" / "format-1"
     STORE.parent.mkdir()
-    STORE.write_bytes((fixture / "store.sqlite").read_bytes())
+    execute((fixture / "store.sql").read_text(encoding="utf-8"))
     report()
     for name in ("results.csv", "trials.csv"):
         assert pd.read_csv(f"runs/{name}").equals(pd.read_csv(fixture / name))
