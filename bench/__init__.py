@@ -1,6 +1,6 @@
 """mnar-bench for Python callers. Every name that is not listed here is private."""
 
-from mnar.bench._api import check, refit, report, run
-from mnar.datasets._errors import InputError
+from mnar.bench.api import check, refit, report, run
+from mnar.datasets.errors import InputError
 
 __all__ = ["InputError", "check", "refit", "report", "run"]

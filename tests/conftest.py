@@ -4,8 +4,8 @@ import pytest
 import torch
 from helpers import InlinePool, lacking
 
-from mnar.datasets._catalog import Catalog
-from mnar.datasets._errors import InputError
+from mnar.datasets.catalog import Catalog
+from mnar.datasets.errors import InputError
 
 torch.set_num_threads(1)
 
@@ -33,14 +33,14 @@ def own_folder(tmp_path, monkeypatch, data_dir):
 
 @pytest.fixture
 def no_figures(monkeypatch):
-    monkeypatch.setattr("mnar.reports._figures._pictures", lambda *_: [])
+    monkeypatch.setattr("mnar.reports.figures.pictures._pictures", lambda *_: [])
 
 
 @pytest.fixture
 def fits(monkeypatch, no_figures):
     """Runs train in this process, which saves starting workers. Lists the (method, fit) that they train."""
     trained = []
-    monkeypatch.setattr("mnar.bench._run._pool", lambda _: InlinePool(trained))
+    monkeypatch.setattr("mnar.bench.runner._pool", lambda _: InlinePool(trained))
     return trained
 
 

@@ -12,18 +12,18 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mnar.bench._cli import main
-from mnar.bench._fit import Fit, task_for
-from mnar.bench._worker import work
-from mnar.datasets._dataset import Interactions
-from mnar.datasets._simulator import simulate
+from mnar.bench.cli import main
+from mnar.bench.execution.worker import work
+from mnar.bench.fitting.train import FitSpec, task_for
+from mnar.datasets.dataset import Interactions
+from mnar.datasets.sources.simulator import simulate
 from mnar.methods import Task
-from mnar.studies._splits import View, make_split
+from mnar.studies.protocols.splits import SplitSpec, make_split
 
 ROOT = Path(__file__).parent.parent
 # As at a terminal: tests started as a background job would otherwise hand down an ignored Ctrl-C.
 HEAR_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
-BENCH = [sys.executable, "-c", f"{HEAR_CTRL_C}; from mnar.bench._cli import main; main()"]
+BENCH = [sys.executable, "-c", f"{HEAR_CTRL_C}; from mnar.bench.cli import main; main()"]
 ITEM_MEAN = """
 from dataclasses import dataclass
 import numpy as np
@@ -118,7 +118,7 @@ def task_of(log, shape, protocol="rating", sample=None):
 
 
 def task_on(dataset, method, protocol, seed=1, device="cpu", curve=None):
-    fit = Fit(View(protocol, sampled=method.needs_sample), {}, seed, "trial")
+    fit = FitSpec(SplitSpec(protocol, sampled=method.needs_sample), {}, seed, "trial")
     return task_for(method, make_split(dataset, fit.view), fit, device, [] if curve is None else curve)
 
 

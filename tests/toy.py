@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from helpers import interactions, task_of
 
+from mnar.bench.plugins.loading import Registry
 from mnar.methods import Pairs
-from mnar.methods._registry import Registry
 
 METHODS = Registry().methods
 N, M = 6, 5

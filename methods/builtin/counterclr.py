@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, softplus
 
 from mnar.methods import Batch, GradientMethod, Pairs, tune
-from mnar.methods._gradient import tune_decay
-from mnar.methods.builtin._distribution import smooth_distribution, some_of, thresholds
+from mnar.methods.parts.distribution import smooth_distribution, some_of, thresholds
+from mnar.methods.training.loop import tune_decay
 
 _TEMPERATURE = 0.07
 _PROPENSITY_FLOOR = 0.1

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from mnar.methods import Batch, GradientMethod, Pairs, tune
-from mnar.methods._gradient import tune_decay
-from mnar.methods.builtin._discriminability import clustering, contrasting, sample_size, tune_weight
+from mnar.methods.parts.discriminability import clustering, contrasting, sample_size, tune_weight
+from mnar.methods.training.loop import tune_decay
 
 
 def divergence(on_log: Tensor, on_uniform: Tensor) -> Tensor:

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
 from mnar.methods import Batch, GradientMethod, Pairs, tune
-from mnar.methods._gradient import tune_decay, tune_lr
-from mnar.methods.builtin._discriminability import clustering, contrasting, sample_size, tune_weight
+from mnar.methods.parts.discriminability import clustering, contrasting, sample_size, tune_weight
+from mnar.methods.training.loop import tune_decay, tune_lr
 
 
 @dataclass

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from mnar.methods import Batch, Pairs
-from mnar.methods._gradient import tune_decay
-from mnar.methods.builtin._imputer import Imputer
 from mnar.methods.builtin.ips import Reweighted, self_normalised
+from mnar.methods.parts.imputer import Imputer
+from mnar.methods.training.loop import tune_decay
 
 
 @dataclass

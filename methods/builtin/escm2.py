@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from mnar.methods import Batch, GradientMethod, Pairs, tune
-from mnar.methods._backbones import Offsets
-from mnar.methods.builtin._imputer import Imputer
+from mnar.methods.backbones.base import Offsets
+from mnar.methods.parts.imputer import Imputer
 
 
 @dataclass

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, logsigmoid
 
 from mnar.methods import Batch, GradientMethod, tune
-from mnar.methods._gradient import tune_decay, tune_lr
-from mnar.methods.builtin._discriminability import sample_size
+from mnar.methods.parts.discriminability import sample_size
+from mnar.methods.training.loop import tune_decay, tune_lr
 
 
 def reverse_gradient(z: Tensor, alpha: float) -> Tensor:

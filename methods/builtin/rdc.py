@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from mnar.methods import Batch, GradientMethod, tune
-from mnar.methods.builtin._distribution import smooth_distribution, some_of, thresholds
+from mnar.methods.parts.distribution import smooth_distribution, some_of, thresholds
 
 _THRESHOLDS = 10
 _NEIGHBOURS = 5

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mnar.datasets._dataset import Floats, Indices
+from mnar.datasets.dataset import Floats, Indices
 from mnar.methods import Method, Task, tune
 
 

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from mnar.methods import Batch, GradientMethod, Task, tune
-from mnar.methods._gradient import tune_decay
-from mnar.methods._propensities import label_classes
-from mnar.methods.builtin._imputer import Imputer
 from mnar.methods.builtin.ips import self_normalised
+from mnar.methods.parts.imputer import Imputer
+from mnar.methods.propensities import label_classes
+from mnar.methods.training.loop import tune_decay
 
 # The source sums over this many pairs where we take means, so η keeps its published range.
 _SOURCE_PAIRS = 384

@@ -5,8 +5,8 @@ import pytest
 from helpers import interactions
 from sklearn import metrics as oracle
 
-from mnar.bench._metrics import PER_USER, score
-from mnar.reports._results import PER_USER as STORED_LAYOUT
+from mnar.reports.schema import PER_USER as STORED_LAYOUT
+from mnar.studies.metrics.ranking import PER_USER, score
 
 
 def one_user(labels, scores, label_range=(0, 1), above=0.5):

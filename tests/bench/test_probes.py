@@ -4,7 +4,7 @@ from helpers import SMALL, write
 from scipy.stats import norm
 
 from mnar.bench import run
-from mnar.bench._probes import discriminability
+from mnar.studies.metrics.probes import discriminability
 
 
 def gaussians(rng, size, distance, positive_share=0.5):

@@ -10,9 +10,9 @@ import pytest
 from helpers import ITEM_MEAN, SMALL, InlinePool, cli, plugin, tables_of, two_files, write
 
 from mnar.bench import InputError, refit, report, run
-from mnar.datasets._dataset import Interactions
-from mnar.datasets._simulator import Simulation, simulate
-from mnar.studies._splits import View, make_split
+from mnar.datasets.dataset import Interactions
+from mnar.datasets.sources.simulator import Simulation, simulate
+from mnar.studies.protocols.splits import SplitSpec, make_split
 
 CELL = "study,dataset,protocol,variant,method,backbone,setting"
 
@@ -42,14 +42,14 @@ def test_files_follow_the_documented_layout(fits):
 
 def test_shuffled_test_labels_change_no_trial(fits, monkeypatch):
     dataset = simulate(60, 40, 800, 900).dataset
-    tested = dataset.unbiased.also_in(make_split(dataset, View("binary")).test)
+    tested = dataset.unbiased.also_in(make_split(dataset, SplitSpec("binary")).test)
     labels = dataset.unbiased.labels.copy()
     labels[tested] = np.random.default_rng(0).permutation(labels[tested])
     shuffled = replace(dataset, unbiased=Interactions(dataset.unbiased.users, dataset.unbiased.items, labels))
     suite = write("suite.toml", '[[study]]\nname = "s"\nspace = { max_steps = 10 }')
     results = {}
     for out, each in (("real", dataset), ("shuffled", shuffled)):
-        monkeypatch.setattr("mnar.datasets._catalog.simulate", lambda each=each: Simulation(each, labels))
+        monkeypatch.setattr("mnar.datasets.catalog.simulate", lambda each=each: Simulation(each, labels))
         results[out] = run(suite, **SMALL | {"methods": "snips-nb", "trials": 12, "seeds": 1}, out=out)
     real, other = (pd.read_csv(f"{out}/trials.csv").drop(columns="variant") for out in results)
     assert real.equals(other)

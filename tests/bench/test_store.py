@@ -7,7 +7,7 @@ import pytest
 from helpers import ROOT, SMALL, stored_fits, tables_of, write
 
 from mnar.bench import InputError, report, run
-from mnar.bench._store import FORMAT, Store, writing
+from mnar.bench.store.database import FORMAT, Store, writing
 
 STORE = Path("runs/store.sqlite")
 

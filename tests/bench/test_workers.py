@@ -27,7 +27,7 @@ from helpers import (
 )
 
 from mnar.bench import InputError, report, run
-from mnar.bench._local import worker_devices
+from mnar.bench.execution.local import worker_devices
 from mnar.methods import Method, builtin
 
 pytestmark = [pytest.mark.usefixtures("no_figures"), pytest.mark.xdist_group("workers")]
@@ -51,7 +51,7 @@ def workers(request):
 
 def run_inline(monkeypatch, *arguments, **options):
     with monkeypatch.context() as patched:
-        patched.setattr("mnar.bench._run._pool", lambda _: InlinePool([]))
+        patched.setattr("mnar.bench.runner._pool", lambda _: InlinePool([]))
         run(*arguments, **options, out="inline")
     return tables_of("inline")
 
@@ -150,7 +150,7 @@ def test_signals_lose_nothing_and_leave_no_worker(workers, monkeypatch):
             assert "run the same command again" in errors and "Traceback" not in errors
     write("pause", "0")
     with monkeypatch.context() as patched:
-        patched.setattr("mnar.bench._run._pool", lambda _: InlinePool([]))
+        patched.setattr("mnar.bench.runner._pool", lambda _: InlinePool([]))
         assert cli(*command) == 0
     assert tables_of("runs") == unbroken
 
@@ -170,7 +170,7 @@ def test_workers_are_spread_over_the_gpus(monkeypatch):
 
 
 def test_a_scheduler_without_dask_names_the_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "mnar.bench._cluster", None)
+    monkeypatch.setitem(sys.modules, "mnar.bench.execution.cluster", None)
     with pytest.raises(InputError, match="extra 'cluster'"):
         run(**SMALL, scheduler="tcp://127.0.0.1:1")
 

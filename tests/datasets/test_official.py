@@ -15,9 +15,9 @@ import pytest
 from helpers import lacking, write
 
 from mnar.bench import InputError
-from mnar.datasets._catalog import OFFICIAL, Catalog
-from mnar.datasets._errors import DatasetUnavailable
-from mnar.datasets._official import Download
+from mnar.datasets.catalog import OFFICIAL, Catalog
+from mnar.datasets.errors import DatasetUnavailable
+from mnar.datasets.readers.official import Download
 
 COAT = {"coat/train.ascii": "1 0 5\r\n0 4 0\r\n", "coat/test.ascii": "0 2 0\r\n3 0 0\r\n"}
 REC_HEADER = "user_id,video_id,play_duration,video_duration,time,date,timestamp,watch_ratio\n"

@@ -6,8 +6,8 @@ import pytest
 from helpers import cli, two_files, write
 
 from mnar.bench import InputError, run
-from mnar.datasets._catalog import Catalog, load_own
-from mnar.datasets._own import OwnFiles
+from mnar.datasets.catalog import Catalog, load_own
+from mnar.datasets.sources.own import OwnFiles
 
 CLEAN = "user,item,rating\nann,007,5\nann,7,1\nbo,7,3.5\nbo,a-1,2\n"
 TEST = "user,item,rating\nann,a-1,4\nnew,unseen,1\n"
@@ -115,7 +115,7 @@ def test_size_limits(monkeypatch):
         file.truncate(9 * 10**9)  # sparse: it takes no room
     with pytest.raises(InputError, match="larger than 8 GB"):
         load(Path("huge.csv"))
-    monkeypatch.setattr("mnar.datasets._text_table.MOST_ROWS", 3)
+    monkeypatch.setattr("mnar.datasets.readers.text.MOST_ROWS", 3)
     with pytest.raises(InputError, match="more than 3 rows"):
         load(CLEAN)
 
@@ -151,11 +151,11 @@ def test_a_folder_with_a_dataset_toml(fits):
 
 
 def test_a_large_file_is_prepared_once_and_again_when_it_changes(monkeypatch):
-    monkeypatch.setattr("mnar.datasets._prepared.WORTH_CACHING_BYTES", 0)
+    monkeypatch.setattr("mnar.datasets.cache.WORTH_CACHING_BYTES", 0)
     files = OwnFiles("log", write("log.csv", CLEAN), write("test.csv", TEST))
     first = load_own(files)
     with monkeypatch.context() as patched:
-        patched.setattr("mnar.datasets._catalog.read_own", None)
+        patched.setattr("mnar.datasets.catalog.read_own", None)
         again = load_own(files)
     assert (again.digest, again.notes, again.item_ids.tolist()) == (first.digest, first.notes, first.item_ids.tolist())
     next(Path("cache").rglob("*.npz")).write_bytes(b"PK\x03\x04 damaged")

@@ -14,7 +14,7 @@ import cornac
 import numpy as np
 import torch
 
-from mnar.datasets._simulator import simulate
+from mnar.datasets.sources.simulator import simulate
 from mnar.methods.builtin.naive import Naive
 
 sys.path.insert(0, str(Path(__file__).parents[1]))

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from mnar.bench._metrics import score
-from mnar.bench._plain_torch import PlainDirl
-from mnar.datasets._catalog import Catalog
-from mnar.datasets._simulator import simulate
-from mnar.methods._decay import collapse_point
+from mnar.bench.speed.plain_torch import PlainDirl
+from mnar.datasets.catalog import Catalog
+from mnar.datasets.sources.simulator import simulate
 from mnar.methods.builtin.dirl import Dirl
+from mnar.methods.training.decay import collapse_point
+from mnar.studies.metrics.ranking import score
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from helpers import task_on

@@ -4,13 +4,13 @@ import torch
 from helpers import task_on
 from toy import OBSERVED, assert_same, error, gradients, objectives, prepared, scores_of
 
-from mnar.bench._metrics import score
-from mnar.bench._plain_torch import PlainDirl
+from mnar.bench.speed.plain_torch import PlainDirl
 from mnar.methods import Pairs
-from mnar.methods._decay import collapse_point
-from mnar.methods._space import space_of
-from mnar.methods.builtin._discriminability import clustering, contrasting
 from mnar.methods.builtin.dirl import Dirl, DirlResampled, DirlWithoutPL
+from mnar.methods.parts.discriminability import clustering, contrasting
+from mnar.methods.space import space_of
+from mnar.methods.training.decay import collapse_point
+from mnar.studies.metrics.ranking import score
 
 
 def literal_cluster(g, y):

@@ -9,12 +9,12 @@ from torch.utils._pytree import tree_leaves
 from toy import METHODS
 
 from mnar.bench import check
-from mnar.bench._metrics import auc
-from mnar.datasets._simulator import simulate
+from mnar.datasets.sources.simulator import simulate
 from mnar.methods import GradientMethod
-from mnar.methods._space import space_of
 from mnar.methods.builtin.naive import Naive
-from mnar.reports._citations import parsed
+from mnar.methods.space import space_of
+from mnar.reports.formats.citations import parsed
+from mnar.studies.metrics.ranking import auc
 
 GRADIENT = {name: method for name, method in METHODS.items() if issubclass(method, GradientMethod)}
 CASES = [

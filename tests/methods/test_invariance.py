@@ -5,9 +5,9 @@ import pytest
 import torch
 from toy import OBSERVED, M, N, assert_same, error, gradients, labels_of, prepared, scores_of
 
-from mnar.methods.builtin._distribution import smooth_distribution, thresholds
 from mnar.methods.builtin.damf import divergence
 from mnar.methods.builtin.invpref import reverse_gradient
+from mnar.methods.parts.distribution import smooth_distribution, thresholds
 
 pytestmark = pytest.mark.usefixtures("float64")
 both_protocols = pytest.mark.parametrize("protocol", ["binary", "rating"])

@@ -9,13 +9,13 @@ import torch
 from helpers import interactions, task_of, task_on
 from toy import assert_same, every_pair, prepared
 
-from mnar.datasets._simulator import simulate
-from mnar.methods._adam import Adam
-from mnar.methods._backbones import BACKBONES, Offsets
-from mnar.methods._batches import batches_of
-from mnar.methods._decay import collapse_point
-from mnar.methods._pairs import Blocks, uniform_pairs
+from mnar.datasets.sources.simulator import simulate
+from mnar.methods.backbones.base import BACKBONES, Offsets
 from mnar.methods.builtin.naive import Naive
+from mnar.methods.training.batches import batches_of
+from mnar.methods.training.decay import collapse_point
+from mnar.methods.training.optimiser import Adam
+from mnar.methods.training.pairs import Blocks, uniform_pairs
 
 DATA = simulate(60, 40, 700, 600).dataset
 

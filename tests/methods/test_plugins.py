@@ -4,10 +4,11 @@ import pytest
 from helpers import ITEM_MEAN, plugin, write
 
 from mnar.bench import InputError
-from mnar.methods import _fingerprint, tune
-from mnar.methods._fingerprint import of_method
-from mnar.methods._registry import Registry
-from mnar.methods._space import Range
+from mnar.bench.code import fingerprint as _fingerprint
+from mnar.bench.code.fingerprint import of_method
+from mnar.bench.plugins.loading import Registry
+from mnar.methods import tune
+from mnar.methods.space import Range
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from helpers import interactions, task_of
 from sklearn.linear_model import LogisticRegression
 from toy import OBSERVED, RATINGS, M, N
 
-from mnar.methods._propensities import ESTIMATORS, estimate, label_classes
+from mnar.methods.propensities import ESTIMATORS, estimate, label_classes
 
 TASK = task_of(interactions(RATINGS, OBSERVED), (N, M), sample=interactions(RATINGS))
 

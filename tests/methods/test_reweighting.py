@@ -7,7 +7,7 @@ import pytest
 import torch
 from toy import OBSERVED, M, N, assert_same, error, every_pair, gradients, labels_of, objectives, prepared, scores_of
 
-from mnar.datasets._simulator import simulate
+from mnar.datasets.sources.simulator import simulate
 
 pytestmark = pytest.mark.usefixtures("float64")
 both_protocols = pytest.mark.parametrize("protocol", ["binary", "rating"])

@@ -6,13 +6,13 @@ import pandas as pd
 import pytest
 from helpers import ROOT, cli, two_files, write
 
-from mnar.studies._suite import Study
+from mnar.studies.suite import Study
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def test_the_examples_run_in_order_in_an_empty_folder(fits, coat, monkeypatch):
-    monkeypatch.setattr("mnar.studies._suite._count", lambda *_: 1)  # one trial and one seed
+    monkeypatch.setattr("mnar.studies.suite._count", lambda *_: 1)  # one trial and one seed
     two_files()
     text = "".join((ROOT / "docs" / page).read_text() for page in ("adding-a-method.md", "own-data-and-suites.md"))
     for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.S):

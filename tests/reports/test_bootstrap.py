@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mnar.reports._bootstrap import Sample, compare, holm
+from mnar.reports.statistics.bootstrap import Sample, compare, holm
 
 # The sd of a method's own effect per user, per split and per seed, and of its noise for a user in one fit.
 DESIGNS = {

@@ -5,12 +5,12 @@ import zlib
 import numpy as np
 import pytest
 
-from mnar.reports._claims import _tally, verdicts
-from mnar.reports._findings import who_leads
-from mnar.reports._grids import grids_of
-from mnar.reports._ranking import Gap
-from mnar.reports._results import Cell, Fit, Results, SplitRun, Table
-from mnar.reports._searches import on_edge
+from mnar.reports.schema import FitSummary, ResultCell, Results, ResultTable, SplitRun
+from mnar.reports.statistics.claims import _tally, verdicts
+from mnar.reports.statistics.ranking import PairedDifference
+from mnar.reports.tables.findings import who_leads
+from mnar.reports.tables.grids import grids_of
+from mnar.reports.tables.searches import on_edge
 
 USERS = np.random.default_rng(0).normal(0, 0.1, 200)
 
@@ -21,19 +21,19 @@ def cell(method, mean, setting="", noise=None):
     values = USERS + rng.normal(0, 0.05, (3, 200))
     values += mean - values.mean()
     fits = [
-        Fit("ok", {}, seed, "", 0, [], 1, {"all": dict.fromkeys(("ndcg@5", "mse"), each.mean())},
+        FitSummary("ok", {}, seed, "", 0, [], 1, {"all": dict.fromkeys(("ndcg@5", "mse"), each.mean())},
             zlib.compress(np.array([np.ones(200), *[each] * 5], "<f4").tobytes()))
         for seed, each in enumerate(values)
     ]  # fmt: skip
     backbone = "none" if method == "bias" else "mf"
     splits = [SplitRun(0, [], None, fits)]
-    return Cell(method, backbone, setting, setting, "done", "", splits, "", "", False, False, False, {})
+    return ResultCell(method, backbone, setting, setting, "done", "", splits, "", "", False, False, False, {})
 
 
 def table(*cells, published=()):
     dataset = {"name": "d", "simulated": False}
     figures = [{"method": name, "backbone": "mf", "metric": "ndcg@5", "value": value} for name, value in published]
-    return Table(
+    return ResultTable(
         "s", "S", dataset, "rating", "v", "", ["ndcg@5", "mse"], 1, 3, 1, False, "new", figures, list(cells), {}
     )
 
@@ -85,8 +85,12 @@ def test_verdicts(claim, expected):
 
 
 def test_a_tally_says_what_the_correction_hid():
-    clear_win, hidden_win, hidden_loss = Gap(0.1, 0.01, 0, 0, 1), Gap(-1, 1, 0.04, 0.2, -1), Gap(-1, 1, 0.04, 0.2, 1)
-    assert _tally([clear_win, Gap(1, 9, 0.5, 1, 1)]) == "Of 2 comparisons, 1 for and 0 against."
+    clear_win, hidden_win, hidden_loss = (
+        PairedDifference(0.1, 0.01, 0, 0, 1),
+        PairedDifference(-1, 1, 0.04, 0.2, -1),
+        PairedDifference(-1, 1, 0.04, 0.2, 1),
+    )
+    assert _tally([clear_win, PairedDifference(1, 9, 0.5, 1, 1)]) == "Of 2 comparisons, 1 for and 0 against."
     hidden = _tally([clear_win, hidden_win, hidden_loss])
     assert hidden == "Of 3 comparisons, 1 for and 0 against (2 and 1 before Holm's correction)."
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from helpers import interactions, lacking
 
-from mnar.datasets._catalog import Catalog
-from mnar.datasets._dataset import Dataset, numbered_ids
-from mnar.studies._splits import View, make_split
-from mnar.studies._usable import require_usable
+from mnar.datasets.catalog import Catalog
+from mnar.datasets.dataset import Dataset, numbered_ids
+from mnar.studies.protocols.splits import SplitSpec, make_split
+from mnar.studies.protocols.usable import require_usable
 
 
 def pairs(rows):
@@ -16,7 +16,7 @@ def pairs(rows):
 
 @pytest.mark.parametrize(("protocol", "budget"), [("binary", 928), ("rating", 464)])
 def test_every_method_gets_the_same_budget_and_test_rows(coat, protocol, budget):
-    plain, sampled = (make_split(coat, View(protocol, sampled=each)) for each in (False, True))
+    plain, sampled = (make_split(coat, SplitSpec(protocol, sampled=each)) for each in (False, True))
     assert (len(plain.log), len(plain.validation), len(sampled.sample), plain.sample) == (
         6960,
         budget,
@@ -25,20 +25,22 @@ def test_every_method_gets_the_same_budget_and_test_rows(coat, protocol, budget)
     )
     assert pairs(plain.test) == pairs(sampled.test) == pairs(coat.unbiased) - pairs(plain.validation)
     assert pairs(sampled.validation) == pairs(plain.validation) - pairs(sampled.sample)
-    assert pairs(make_split(coat, View(protocol, split=1)).test) != pairs(plain.test)
+    assert pairs(make_split(coat, SplitSpec(protocol, split=1)).test) != pairs(plain.test)
     assert set(plain.log.labels) == ({0, 1} if protocol == "binary" else {1, 2, 3, 4, 5})
 
 
 def test_the_budget_is_capped_and_a_validation_file_replaces_it(coat, monkeypatch):
-    monkeypatch.setattr("mnar.studies._splits.MOST_BUDGET_ROWS", 100)
-    assert len(make_split(coat, View("binary")).validation) == 100
-    split = make_split(replace(coat, validation=coat.log), View("rating"))
+    monkeypatch.setattr("mnar.studies.protocols.splits.MOST_BUDGET_ROWS", 100)
+    assert len(make_split(coat, SplitSpec("binary")).validation) == 100
+    split = make_split(replace(coat, validation=coat.log), SplitSpec("rating"))
     assert (split.validation, split.test) == (coat.log, coat.unbiased)
 
 
 @pytest.mark.parametrize(("protocol", "rows"), [("binary", 696), ("rating", 464)])
 def test_both_arms_of_tuning_data_differ_only_in_their_validation_rows(coat, protocol, rows):
-    unbiased, biased = (make_split(coat, View(protocol, validation=each, matched=True)) for each in ("unbiased", "log"))
+    unbiased, biased = (
+        make_split(coat, SplitSpec(protocol, validation=each, matched=True)) for each in ("unbiased", "log")
+    )
     assert pairs(unbiased.log) == pairs(biased.log) and len(biased.log) == 6264
     assert pairs(unbiased.test) == pairs(biased.test)
     assert len(unbiased.validation) == len(biased.validation) == rows
@@ -46,7 +48,7 @@ def test_both_arms_of_tuning_data_differ_only_in_their_validation_rows(coat, pro
 
 
 def test_shares_of_the_log_are_nested(coat):
-    logs = [pairs(make_split(coat, View("binary", log_share=share)).log) for share in (0.25, 0.5, 1)]
+    logs = [pairs(make_split(coat, SplitSpec("binary", log_share=share)).log) for share in (0.25, 0.5, 1)]
     assert [len(log) for log in logs] == [1740, 3480, 6960]
     assert logs[0] < logs[1] < logs[2]
 
@@ -60,7 +62,7 @@ def full_matrix():
 
 
 def test_sparsity_logs_are_nested_and_its_sets_disjoint():
-    splits = [make_split(full_matrix(), View("rating", ratio=ratio)) for ratio in (0.1, 0.5, 0.9)]
+    splits = [make_split(full_matrix(), SplitSpec("rating", ratio=ratio)) for ratio in (0.1, 0.5, 0.9)]
     assert pairs(splits[0].log) < pairs(splits[1].log) < pairs(splits[2].log)
     for split, logged in zip(splits, (5280, 26_400, 47_520), strict=True):
         parts = [pairs(rows) for rows in (split.log, split.uniform, split.validation, split.test)]
@@ -76,7 +78,7 @@ def test_sparsity_logs_are_nested_and_its_sets_disjoint():
     [("positive", np.arange(1, 21)), ("popularity", np.arange(1, 21) ** -0.5), ("uniform", np.ones(20))],
 )
 def test_exposure_rates_are_those_of_the_rule(rule, weights):
-    split = make_split(full_matrix(), View("rating", ratio=0.3, exposure=rule))
+    split = make_split(full_matrix(), SplitSpec("rating", ratio=0.3, exposure=rule))
     exposed, unexposed = (np.bincount(rows.items) for rows in (split.log, split.test))
     candidates = 1 - np.exp(-np.outer(np.geomspace(1e-3, 10, 5000), weights))
     expected = candidates[np.abs(candidates.mean(1) - 0.3).argmin()]
@@ -87,7 +89,7 @@ def test_exposure_rates_are_those_of_the_rule(rule, weights):
 def test_like_rates_on_the_real_matrix(data_dir, ratio, rates):
     if not (data_dir / "kuairec-likes").is_dir():
         lacking("needs kuairec-likes in the data folder")
-    dataset, view = Catalog.at(data_dir).load("kuairec-likes"), View("rating", ratio=ratio)
+    dataset, view = Catalog.at(data_dir).load("kuairec-likes"), SplitSpec("rating", ratio=ratio)
     split = make_split(dataset, view)
     require_usable(dataset, view, split)
     assert (split.log.labels.mean(), split.test.labels.mean()) == pytest.approx(rates, abs=0.002)

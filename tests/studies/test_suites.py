@@ -5,14 +5,14 @@ import pytest
 from helpers import ROOT, SMALL, plugin, write
 
 from mnar.bench import InputError, run
-from mnar.bench._jobs import jobs_for
-from mnar.bench._options import Options
-from mnar.bench._plan import make_plan
-from mnar.datasets._simulator import simulate
-from mnar.methods._registry import REFERENCES, Registry
-from mnar.studies._cells import rows_of, tables_of
-from mnar.studies._papers import claims
-from mnar.studies._suite import built_in_suites, load_suite
+from mnar.bench.options import Options
+from mnar.bench.planning.jobs import jobs_for
+from mnar.bench.planning.plan import make_plan
+from mnar.bench.plugins.loading import REFERENCES, Registry
+from mnar.datasets.sources.simulator import simulate
+from mnar.studies.cells import rows_of, tables_of
+from mnar.studies.papers import claims
+from mnar.studies.suite import built_in_suites, load_suite
 
 
 def plan(suite, **options):
@@ -33,7 +33,7 @@ def test_paper_tables_has_exactly_the_105_published_cells():
         for cell in table.cells
         if cell.name not in REFERENCES
     }
-    with (ROOT / "studies" / "published.csv").open() as file:
+    with (ROOT / "studies" / "papers" / "published.csv").open() as file:
         assert set(cells) == {tuple(row[1:5]) for row in list(csv.reader(file))[1:]}
     assert len(cells) == 105
     for name, dim in (("coat", 64), ("kuairand-pure", 10)):

@@ -1,0 +1,1 @@
+"""Help for a plugin's author: `bench new` and `bench check`."""

@@ -1,0 +1,185 @@
+"""The `bench` command. Each command imports what it needs, so that `bench report` never loads torch."""
+
+import atexit
+import gc
+import io
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from mnar.bench.options import Options
+from mnar.datasets.errors import InputError
+
+app = typer.Typer(
+    help="Tune debiased recommenders alike, and judge them on randomly shown items.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+data = typer.Typer(help="Download or describe a dataset.", no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(data, name="data")
+
+Out = Annotated[Path, Option(metavar="DIR", help="Folder of the store and the report.")]
+DataDir = Annotated[Path | None, Option(metavar="DIR", help="Folder of the datasets [env: BENCH_DATA_DIR].")]
+Plugins = Annotated[list[Path] | None, Option(metavar="FILE", help="A file with your own method; may repeat.")]
+Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where to train.")]
+Names = Annotated[list[str] | None, Option(metavar="A,B", help="Replaces each study's list.")]
+
+
+@app.command()
+def run(
+    suite: Annotated[
+        str | None, Option(metavar="NAME|FILE", help="Default: demo, or leaderboard if given data.")
+    ] = None,
+    datasets: Names = None,
+    methods: Names = None,
+    backbones: Names = None,
+    plugin: Plugins = None,
+    train: Annotated[Path | None, Option(metavar="FILE", help="Your own biased log.")] = None,
+    test: Annotated[Path | None, Option(metavar="FILE", help="Your own unbiased rows.")] = None,
+    validation: Annotated[Path | None, Option(metavar="FILE", help="Default: drawn from --test.")] = None,
+    positive_above: Annotated[float | None, Option(metavar="X", help="Labels above X are positive.")] = None,
+    label_range: Annotated[str | None, Option(metavar="LOW,HIGH", help="The scale of your labels.")] = None,
+    protocol: Annotated[str | None, Option(metavar="binary|rating", help="Keep only this protocol.")] = None,
+    trials: Annotated[int | None, Option(metavar="N", help="Search trials per cell; usually 30.")] = None,
+    seeds: Annotated[int | None, Option(metavar="N", help="Final fits per cell and split; usually 5.")] = None,
+    splits: Annotated[int | None, Option(metavar="N", help="Repeats of split, search and seeds.")] = None,
+    jobs: Annotated[int | None, Option(metavar="N", help="Worker processes. Default: all cores.")] = None,
+    device: Device = "auto",
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
+    time_limit: Annotated[float | None, Option(metavar="SECONDS", help="A longer fit fails its cell.")] = None,
+    data_dir: DataDir = None,
+    offline: Annotated[bool, Option("--offline", help="Never download [env: BENCH_OFFLINE=1].")] = False,
+    out: Out = Path("runs"),
+    dry_run: Annotated[bool, Option("--dry-run", help="Show cells, fits and what is stored.")] = False,
+) -> None:
+    """Tune, score and report. Run it again to resume."""
+    options = Options(
+        suite=suite, datasets=_names(datasets), methods=_names(methods), backbones=_names(backbones),
+        plugins=tuple(plugin or ()), train=train, test=test, validation=validation,
+        positive_above=positive_above, label_range=_range(label_range), protocol=protocol,
+        trials=trials, seeds=seeds, splits=splits, jobs=jobs, device=device, scheduler=scheduler,
+        time_limit=time_limit, data_dir=data_dir, offline=offline, out=out, dry_run=dry_run,
+    )  # fmt: skip
+    stopped_by: list[int] = [signal.SIGINT]
+
+    def stop(number: int, _: object) -> None:
+        stopped_by.append(number)
+        raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGTERM, stop)
+    try:
+        from mnar.bench.runner import execute
+
+        _, failures = execute(options)
+    except KeyboardInterrupt:
+        print(f"\nStopped. Finished fits are kept in {out}: run the same command again to resume.", file=sys.stderr)
+        raise typer.Exit(128 + stopped_by[-1]) from None
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    for failure in failures:
+        print(f"Failed: {failure}", file=sys.stderr)
+    raise typer.Exit(1 if failures else 0)
+
+
+@app.command()
+def report(out: Out = Path("runs")) -> None:
+    """Rebuild the CSV files and the report from the store, without training."""
+    from mnar.bench.results.reading import write_report
+
+    write_report(out)
+
+
+@app.command("list")
+def list_(kind: Literal["methods", "datasets", "suites"], plugin: Plugins = None, data_dir: DataDir = None) -> None:
+    """List the methods, the datasets or the suites."""
+    from mnar.bench.listing import listing
+
+    print(listing(kind, plugin or [], data_dir))
+
+
+@data.command()
+def fetch(name: str, data_dir: DataDir = None) -> None:
+    """Download a dataset if need be, check it and prepare it."""
+    from mnar.datasets.catalog import Catalog
+
+    dataset = Catalog.at(data_dir).load(name)
+    print(f"{dataset.name} is ready: {len(dataset.log):,} logged and {len(dataset.unbiased):,} unbiased pairs.")
+
+
+@data.command()
+def describe(name: str, data_dir: DataDir = None) -> None:
+    """Show a dataset's shape, density, label shares and overlap, and what was dropped or merged."""
+    from mnar.bench.results.dataset_summary import in_words, summarise
+    from mnar.datasets.catalog import Catalog
+
+    print(in_words(summarise(Catalog.at(data_dir).load(name))))
+
+
+@app.command()
+def new(name: str) -> None:
+    """Write a short, working plugin to NAME.py."""
+    from mnar.bench.authoring.scaffold import write_plugin
+
+    file = write_plugin(name)
+    print(f"Wrote {file}. Edit its loss, then:\n  bench check {file}\n  bench run --datasets coat --plugin {file}")
+
+
+@app.command()
+def check(file: Annotated[Path, Argument(help="A plugin.")]) -> None:
+    """Run the conformance checks on a plugin."""
+    from mnar.bench.authoring.conformance import check_file
+
+    raise typer.Exit(0 if check_file(file) else 1)
+
+
+@app.command()
+def speed(
+    scale: Annotated[
+        bool, Option("--scale", help="Instead, run the paper tables at the large datasets' sizes.")
+    ] = False,
+    device: Device = "auto",
+    data_dir: DataDir = None,
+) -> None:
+    """Time the training loop against plain PyTorch."""
+    from mnar.bench.speed.loop import measure_speed
+    from mnar.bench.speed.scale import measure_scale
+
+    if scale:
+        raise typer.Exit(0 if measure_scale(device) else 1)
+    measure_speed(device, data_dir)
+
+
+def main() -> None:
+    # A short command would spend a fifth of its time collecting among the libraries' objects, which all stay alive.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a log file in a legacy encoding has no ≈ or −
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        app(prog_name="bench")
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+def _names(given: list[str] | None) -> tuple[str, ...]:
+    names = tuple(name.strip() for text in given or () for name in text.split(",") if name.strip())
+    if given and not names:
+        raise InputError("--datasets, --methods and --backbones each need at least one name.")
+    return names
+
+
+def _range(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    try:
+        low, high = map(float, text.split(","))
+    except ValueError:
+        raise InputError(f"--label-range takes two numbers, such as 0,10, not '{text}'.") from None
+    return low, high

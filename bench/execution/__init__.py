@@ -1,0 +1,1 @@
+"""Carrying fits to workers, and their results back."""

@@ -1,0 +1,1 @@
+"""One fit: training a method, and scoring its predictions."""

@@ -1,0 +1,1 @@
+"""From a run's options to the fits that it needs."""

@@ -1,0 +1,47 @@
+"""The search that every method gets: seeded TPE, in batches whose size never follows the number of workers."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+
+from mnar.methods.space import Choices, Range, Space
+
+_BATCH = 5
+_RANDOM_TRIALS = 10
+
+
+class Search:
+    """In memory only. Told the same scores, it asks for the same trials, which is how a run resumes."""
+
+    def __init__(self, space: Space, start: dict[str, Any], trials: int, seed: int) -> None:
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        with warnings.catch_warnings(action="ignore"):  # some versions call these options experimental
+            sampler = optuna.samplers.TPESampler(
+                seed=seed, n_startup_trials=_RANDOM_TRIALS, multivariate=True, constant_liar=True
+            )
+        self._study = optuna.create_study(direction="maximize", sampler=sampler)
+        self._study.enqueue_trial({name: start[name] for name in space})
+        self._distributions = {name: _distribution(searched) for name, searched in space.items()}
+        self._start, self._left = start, trials
+        self._asked: list[optuna.Trial] = []
+
+    def ask(self) -> list[dict[str, Any]]:
+        """The next batch of parameters, or none when the budget is spent."""
+        self._asked = [self._study.ask(self._distributions) for _ in range(min(_BATCH, self._left))]
+        self._left -= len(self._asked)
+        return [self._start | trial.params for trial in self._asked]
+
+    def tell(self, scores: Sequence[float | None]) -> None:
+        for trial, score in zip(self._asked, scores, strict=True):
+            self._study.tell(trial, score, optuna.trial.TrialState.FAIL if score is None else None)
+
+
+def _distribution(searched: Range | Choices) -> BaseDistribution:
+    if isinstance(searched, Choices):
+        return CategoricalDistribution(searched.values)
+    if isinstance(searched.low, int):
+        return IntDistribution(searched.low, int(searched.high), log=searched.log)
+    return FloatDistribution(searched.low, searched.high, log=searched.log)

@@ -1,0 +1,1 @@
+"""`bench speed`. Nothing else imports this."""

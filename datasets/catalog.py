@@ -1,0 +1,85 @@
+"""Finding a dataset by its name."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from mnar.datasets.cache import cache_folder, prepared
+from mnar.datasets.dataset import Dataset
+from mnar.datasets.errors import DatasetUnavailable, InputError, unknown
+from mnar.datasets.readers.download import fetch
+from mnar.datasets.readers.official import Official, OfficialFile
+from mnar.datasets.sources.coat import COAT
+from mnar.datasets.sources.kuairand import KUAIRAND_PURE
+from mnar.datasets.sources.kuairec import KUAIREC
+from mnar.datasets.sources.own import OwnFiles, described_in, read_own
+from mnar.datasets.sources.simulator import simulate
+from mnar.datasets.sources.yahoo import YAHOO_R3
+
+OFFICIAL = {source.name: source for source in (COAT, YAHOO_R3, KUAIRAND_PURE, KUAIREC)}
+SIMULATED = "simulated"
+
+
+@dataclass(frozen=True)
+class Catalog:
+    folder: Path
+    offline: bool
+
+    @staticmethod
+    def at(data_dir: str | Path | None, offline: bool = False) -> "Catalog":
+        folder = data_dir or os.environ.get("BENCH_DATA_DIR") or cache_folder() / "data"
+        return Catalog(Path(folder).expanduser(), offline or os.environ.get("BENCH_OFFLINE") == "1")
+
+    def names(self) -> list[str]:
+        own = sorted(path.parent.name for path in self.folder.glob("*/dataset.toml"))
+        return list(dict.fromkeys([*OFFICIAL, SIMULATED, *own]))
+
+    def own_folder(self, name: str) -> Path | None:
+        """The folder of a user's dataset: inside the data folder, or given as a path."""
+        if name in (*OFFICIAL, SIMULATED):
+            return None
+        folders = (self.folder / name, Path(name))
+        if found := next((folder for folder in folders if (folder / "dataset.toml").is_file()), None):
+            return found
+        raise unknown("dataset", name, self.names())
+
+    def load(self, name: str) -> Dataset:
+        if folder := self.own_folder(name):
+            return load_own(described_in(folder))
+        if name == SIMULATED:
+            return simulate().dataset
+        files = self._obtain(OFFICIAL[name])
+        return prepared([file.path for file in files], name, lambda: OFFICIAL[name].read(files))
+
+    def status(self, name: str) -> str:
+        if name not in OFFICIAL:
+            return "generated" if name == SIMULATED else "your own"
+        source = OFFICIAL[name]
+        try:
+            if source.find(self.folder / name):
+                return "present"
+        except InputError:
+            return "damaged or incomplete"
+        return f"to download, {source.download.size}" if source.download else "needs your licensed copy"
+
+    def _obtain(self, source: Official) -> list[OfficialFile]:
+        folder = self.folder / source.name
+        if files := source.find(folder):
+            return files
+        if source.download is None:
+            raise DatasetUnavailable(
+                f"{source.name} is available only under {source.licence}, and is never downloaded. "
+                f"If you hold it, put its archive or its two text files in {source.name}/ in the data folder."
+            )
+        if self.offline:
+            raise DatasetUnavailable(
+                f"{source.name} has not been downloaded. Run 'bench data fetch {source.name}' while online, "
+                f"or put the archive from {source.download.url} in {source.name}/ in the data folder."
+            )
+        fetch(source, folder)
+        return source.find(folder) or []
+
+
+def load_own(files: OwnFiles) -> Dataset:
+    paths = [path for path in (files.train, files.test, files.validation) if path]
+    return prepared(paths, repr(files), lambda: read_own(files))

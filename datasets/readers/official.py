@@ -1,0 +1,104 @@
+"""A published dataset: where it comes from, and finding its files loose or inside their archive."""
+
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from mnar.datasets.dataset import Dataset
+from mnar.datasets.errors import InputError
+
+_ARCHIVE_ENDINGS = (".zip", ".tgz", ".tar.gz", ".tar")
+_UNREADABLE = (OSError, EOFError, ValueError, zlib.error, zipfile.BadZipFile, tarfile.TarError)
+
+
+@dataclass(frozen=True)
+class Download:
+    url: str
+    checksum: str
+    size: str
+
+
+@dataclass(frozen=True)
+class OfficialFile:
+    """A loose file, or a member of an archive. Archives are read in place and never unpacked."""
+
+    path: Path
+    member: str | None = None
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.member).name if self.member else self.path.name
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        with _naming(f"{self.path}: {self.member}" if self.member else str(self.path)):
+            if self.member is None:
+                with self.path.open("rb") as stream:
+                    yield stream
+            elif self.path.suffix.lower() == ".zip":
+                with zipfile.ZipFile(self.path) as zipped, zipped.open(self.member) as stream:
+                    yield stream
+            else:
+                with tarfile.open(self.path) as tar:
+                    member = tar.extractfile(self.member)
+                    assert member is not None, "only regular files are listed"
+                    yield member
+
+
+@dataclass(frozen=True)
+class Official:
+    name: str
+    licence: str
+    layouts: Sequence[Sequence[str]]  # the file names, official ones first
+    read: Callable[[list[OfficialFile]], Dataset]
+    download: Download | None
+
+    def find(self, folder: Path) -> list[OfficialFile] | None:
+        """The files, at any depth below `folder`; None if there is no sign of them."""
+        paths = sorted(path for path in folder.rglob("*") if path.is_file() and not path.name.startswith("."))
+        archives = [path for path in paths if path.name.lower().endswith(_ARCHIVE_ENDINGS)]
+        found = {path.name: OfficialFile(path) for path in reversed(paths)}
+        for archive in [None, *archives]:
+            if archive:
+                found = {file.name: file for file in _members(archive)} | found
+            for layout in self.layouts:
+                if all(name in found for name in layout):
+                    return [found[name] for name in layout]
+        nearest = max(self.layouts, key=lambda layout: sum(name in found for name in layout))
+        missing = [name for name in nearest if name not in found]
+        if archives or len(missing) < len(nearest):
+            raise InputError(f"{folder}: {self.name} is incomplete. Missing: {', '.join(missing)}.")
+        return None
+
+
+def differing_counts(**counts: tuple[int, int]) -> list[str]:
+    """A warning for each (found, official) pair that differs."""
+    return [
+        f"warning: {found:,} {what.replace('_', ' ')}, but the official files have {official:,}"
+        for what, (found, official) in counts.items()
+        if found != official
+    ]
+
+
+def _members(archive: Path) -> list[OfficialFile]:
+    with _naming(str(archive)):
+        if archive.suffix.lower() == ".zip":
+            with zipfile.ZipFile(archive) as zipped:
+                return [OfficialFile(archive, each.filename) for each in zipped.infolist() if not each.is_dir()]
+        with tarfile.open(archive) as tar:
+            return [OfficialFile(archive, each.name) for each in tar if each.isfile()]
+
+
+@contextmanager
+def _naming(file: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except _UNREADABLE as error:
+        raise InputError(f"{file} is truncated or damaged: {str(error).splitlines()[0]}") from None

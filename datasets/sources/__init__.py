@@ -1,0 +1,1 @@
+"""One file for each named dataset, and one for a user's own."""

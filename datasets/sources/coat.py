@@ -1,0 +1,56 @@
+"""Coat: ratings of self-selected and of randomly shown coats."""
+
+import numpy as np
+
+from mnar.datasets.dataset import Dataset, Floats, Interactions, numbered_ids
+from mnar.datasets.errors import InputError
+from mnar.datasets.readers.official import Download, Official, OfficialFile, differing_counts
+
+_CITATION = """@inproceedings{schnabel2016treatments,
+  author = {Schnabel, T. and Swaminathan, A. and Singh, A. and Chandak, N. and Joachims, T.},
+  title = {Recommendations as Treatments: Debiasing Learning and Evaluation},
+  booktitle = {ICML}, year = {2016}}"""
+
+
+def _read(files: list[OfficialFile]) -> Dataset:
+    train, test = map(_matrix, files)
+    if train.shape != test.shape:
+        raise InputError(f"Coat's train.ascii is {train.shape}, but test.ascii is {test.shape}: is one cut short?")
+    log, unbiased = _interactions(train), _interactions(test)
+    return Dataset(
+        name="coat",
+        log=log,
+        unbiased=unbiased,
+        user_ids=numbered_ids(train.shape[0]),
+        item_ids=numbered_ids(train.shape[1]),
+        label_range=(1.0, 5.0),
+        positive_above=3.0,
+        citation=_CITATION,
+        notes=tuple(differing_counts(logged_rows=(len(log), 6960), unbiased_rows=(len(unbiased), 4640))),
+    )
+
+
+def _matrix(file: OfficialFile) -> Floats:
+    with file.open() as stream:
+        matrix = np.loadtxt(stream, ndmin=2)
+    if not matrix.any() or not np.isin(matrix, range(6)).all():
+        raise InputError(f"{file.name}: expected a matrix of ratings from 1 to 5, with 0 for missing.")
+    return matrix
+
+
+def _interactions(matrix: Floats) -> Interactions:
+    users, items = np.divmod(np.flatnonzero(matrix), matrix.shape[1])
+    return Interactions(users, items, matrix[users, items])
+
+
+COAT = Official(
+    name="coat",
+    licence="CC BY-NC 4.0",
+    layouts=[("train.ascii", "test.ascii")],
+    read=_read,
+    download=Download(
+        "https://www.cs.cornell.edu/~schnabts/mnar/coat.zip",
+        "sha256:6073d0b515ed1f6e830e4fead66dc76ad7991a7553eaa58e228b234a9d19daed",
+        "under 3 MB",
+    ),
+)

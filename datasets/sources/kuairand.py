@@ -1,0 +1,74 @@
+"""KuaiRand-Pure: clicks on recommended and on randomly inserted short videos."""
+
+import pandas as pd
+
+from mnar.datasets.dataset import Dataset
+from mnar.datasets.errors import InputError
+from mnar.datasets.readers.kuai_csv import PAIR, read_columns, refuse, rows_of
+from mnar.datasets.readers.official import Download, Official, OfficialFile, differing_counts
+from mnar.datasets.readers.rows import index
+
+_CITATION = """@inproceedings{gao2022kuairand,
+  author = {Gao, C. and others},
+  title = {{KuaiRand}: An Unbiased Sequential Recommendation Dataset with Randomly Exposed Videos},
+  booktitle = {CIKM}, year = {2022}}"""
+
+
+def _read(files: list[OfficialFile]) -> Dataset:
+    early, late, shown = map(_clicks, files)
+    logged = pd.concat([early, late], ignore_index=True)
+    log, latest = _latest(logged), _latest(shown)
+    unbiased = latest[latest["user_id"].isin(log["user_id"]) & latest["video_id"].isin(log["video_id"])]
+    if unbiased.empty:
+        raise InputError(f"{files[2].name}: no row has both its user and its video in the log.")
+    indexed = index(rows_of(log, "is_click", "log"), rows_of(unbiased, "is_click", "random log"))
+    return Dataset(
+        name="kuairand-pure",
+        log=indexed.parts[0],
+        unbiased=indexed.parts[1],
+        user_ids=indexed.user_ids,
+        item_ids=indexed.item_ids,
+        label_range=(0.0, 1.0),
+        positive_above=0.0,
+        binary_labels=True,
+        binary_budget=0.05,
+        citation=_CITATION,
+        notes=(
+            f"a repeated pair keeps its latest row: {len(logged) - len(log):,} logged and "
+            f"{len(shown) - len(latest):,} unbiased rows dropped",
+            f"{len(latest) - len(unbiased):,} unbiased rows dropped whose user or video is not in the log",
+            f"{len(indexed.user_ids):,} users, {len(indexed.item_ids):,} items, {len(log):,} and "
+            f"{len(unbiased):,} rows; DIRL reports 27,077, 7,551, 1,375,000 and 1,177,026",
+            *differing_counts(logged_rows=(len(logged), 1_436_609), unbiased_rows=(len(shown), 1_186_059)),
+        ),
+    )
+
+
+def _clicks(file: OfficialFile) -> pd.DataFrame:
+    frame = read_columns(file, ["is_click", "time_ms"])
+    refuse(file, ~frame["is_click"].isin([0, 1]).to_numpy(), "is_click is neither 0 nor 1")
+    return frame
+
+
+def _latest(frame: pd.DataFrame) -> pd.DataFrame:
+    # Of two rows at the same instant the click wins, so that row order has no effect.
+    return frame.sort_values(["time_ms", "is_click"]).drop_duplicates(PAIR, keep="last")
+
+
+KUAIRAND_PURE = Official(
+    name="kuairand-pure",
+    licence="CC BY-SA 4.0",
+    layouts=[
+        (
+            "log_standard_4_08_to_4_21_pure.csv",
+            "log_standard_4_22_to_5_08_pure.csv",
+            "log_random_4_22_to_5_08_pure.csv",
+        )
+    ],
+    read=_read,
+    download=Download(
+        "https://zenodo.org/records/10439422/files/KuaiRand-Pure.tar.gz",
+        "md5:0820331067a3784d9691136f772b35a7",
+        "47 MB",
+    ),
+)

@@ -1,0 +1,48 @@
+"""Yahoo!R3, from the user's own licensed copy. Its terms forbid redistribution, so it is never downloaded."""
+
+import io
+
+from mnar.datasets.dataset import Dataset
+from mnar.datasets.readers.official import Official, OfficialFile, differing_counts
+from mnar.datasets.readers.rows import Rows, index
+from mnar.datasets.readers.text import read_text
+
+_CITATION = "Yahoo! Music ratings for User Selected and Randomly Selected songs (R3), Yahoo! Webscope"
+
+
+def _read(files: list[OfficialFile]) -> Dataset:
+    indexed = index(*map(_rows, files))
+    log, unbiased = indexed.parts
+    warnings = differing_counts(logged_rows=(len(log), 311_704), unbiased_rows=(len(unbiased), 54_000))
+    return Dataset(
+        name="yahoo-r3",
+        log=log,
+        unbiased=unbiased,
+        user_ids=indexed.user_ids,
+        item_ids=indexed.item_ids,
+        label_range=(1.0, 5.0),
+        positive_above=3.0,
+        binary_budget=0.05,
+        citation=_CITATION,
+        notes=(*indexed.notes, *warnings),
+    )
+
+
+def _rows(file: OfficialFile) -> Rows:
+    with file.open() as stream:
+        table = read_text(io.TextIOWrapper(stream, encoding="utf-8-sig", newline=""), file.name, {})
+    table.require_within(1, 5)
+    return table.rows
+
+
+YAHOO_R3 = Official(
+    name="yahoo-r3",
+    licence="Yahoo! Webscope's signed agreement",
+    layouts=[
+        ("ydata-ymusic-rating-study-v1_0-train.txt", "ydata-ymusic-rating-study-v1_0-test.txt"),
+        ("train.txt", "test.txt"),
+        ("user.txt", "random.txt"),
+    ],
+    read=_read,
+    download=None,
+)

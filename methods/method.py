@@ -1,0 +1,50 @@
+"""The contract between a method and the harness."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from numpy.typing import NDArray
+
+from mnar.datasets.dataset import Indices, Interactions
+
+Predictor = Callable[[Indices, Indices], NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Task:
+    """All that a method may know. It holds no test row and no validation label."""
+
+    log: Interactions
+    n_users: int
+    n_items: int
+    protocol: str
+    label_range: tuple[float, float]
+    seed: int
+    device: str
+    sample: Interactions | None  # unbiased rows, for a method that sets `needs_sample`
+    validate: Callable[[Predictor], float]  # a predictor's validation score; higher is better
+
+
+@dataclass
+class Method(ABC):
+    """A dataclass whose fields are its parameters. Those declared with `tune` are searched."""
+
+    name: ClassVar[str]
+    protocols: ClassVar[tuple[str, ...]] = ("binary", "rating")
+    needs_sample: ClassVar[bool] = False
+    citation: ClassVar[str] = ""  # a BibTeX entry, or plain text
+    reconstructed: ClassVar[bool] = False  # no code was released, and the paper leaves gaps
+
+    @abstractmethod
+    def fit(self, task: Task) -> None:
+        """Learn from `task.log`, drawing all randomness from `task.seed`."""
+
+    @abstractmethod
+    def predict(self, users: Indices, items: Indices) -> NDArray[Any]:
+        """One value per pair on the label's scale: a probability, or a rating."""
+
+    def representations(self, users: Indices, items: Indices) -> NDArray[Any] | None:
+        """One vector per pair for the discriminability probe, if the method has any."""
+        return None

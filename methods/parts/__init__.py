@@ -1,0 +1,1 @@
+"""Terms and models that several methods share."""

@@ -1,0 +1,49 @@
+"""Cutting a log into fixed batches."""
+
+import math
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mnar.datasets.dataset import Interactions
+from mnar.methods.method import Task
+from mnar.methods.training.kernels import PairIndex
+from mnar.methods.training.pairs import Batch
+
+_Shard = tuple[Tensor, PairIndex]
+# The cut depends on no seed, so all the fits that a worker runs on a log share it.
+_latest_cut: WeakKeyDictionary[Interactions, list[_Shard]] = WeakKeyDictionary()
+
+
+def batches_of(task: Task, most_rows: int) -> list[Batch]:
+    """The log in equal random parts of at most `most_rows` rows, on the task's device."""
+    count = math.ceil(len(task.log) / most_rows)
+    if len(_latest_cut.get(task.log, ())) != count:
+        _latest_cut.clear()
+        _latest_cut[task.log] = _cut(task, count)
+    device = torch.device(task.device)
+    labels = torch.tensor(task.log.labels, dtype=torch.get_default_dtype())
+    return [
+        Batch(
+            index.users.to(device),
+            index.items.to(device),
+            labels.index_select(0, rows).to(device),
+            rows.to(device),
+            index if device.type == "cpu" else None,
+        )
+        for rows, index in _latest_cut[task.log]
+    ]
+
+
+def _cut(task: Task, count: int) -> list[_Shard]:
+    log = task.log
+    parts = map(np.sort, np.array_split(np.random.default_rng(0).permutation(len(log)), count))
+    return [
+        (
+            torch.from_numpy(rows.astype(np.int32)),
+            PairIndex(log.users[rows], log.items[rows], task.n_users, task.n_items),
+        )
+        for rows in parts
+    ]

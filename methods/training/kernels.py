@@ -1,0 +1,73 @@
+"""CPU kernels that score a fixed set of pairs without gathering an n × d matrix per table."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from mnar.datasets.dataset import Indices
+
+
+class PairIndex:
+    """Distinct pairs in user order, indexed by user and by item."""
+
+    def __init__(self, users: Indices, items: Indices, n_users: int, n_items: int) -> None:
+        by_item = np.argsort(items.astype(np.min_scalar_type(n_items)), kind="stable")
+        self.users, self.items = _int32(users), _int32(items)
+        self.user_starts, self.item_starts = _starts(users, n_users), _starts(items, n_items)
+        self.by_item, self.users_by_item = _int32(by_item), _int32(users[by_item])
+        with warnings.catch_warnings(action="ignore"):  # torch calls its CSR tensors beta
+            self.pattern = torch.sparse_csr_tensor(
+                self.user_starts, self.items, torch.zeros(len(items)), (n_users, n_items)
+            )
+
+
+class Dots(torch.autograd.Function):
+    """left[u] · right[i] for each pair."""
+
+    @staticmethod
+    def forward(ctx: Any, left: Tensor, right: Tensor, index: PairIndex) -> Tensor:
+        ctx.save_for_backward(left, right)
+        ctx.index = index
+        dots: Tensor = torch.sparse.sampled_addmm(index.pattern.to(left.dtype), left, right.T, beta=0)
+        return dots.values().detach()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+        left, right = ctx.saved_tensors
+        index, grad = ctx.index, grad.contiguous()
+        by_user = _bag_sums(right, index.items, index.user_starts, grad)
+        by_item = _bag_sums(left, index.users_by_item, index.item_starts, grad.index_select(0, index.by_item))
+        return by_user, by_item, None
+
+
+class Sums(torch.autograd.Function):
+    """left[u] + right[i] for each pair."""
+
+    @staticmethod
+    def forward(ctx: Any, left: Tensor, right: Tensor, index: PairIndex) -> Tensor:
+        ctx.index = index
+        return left.index_select(0, index.users).add_(right.index_select(0, index.items))
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+        index, grad = ctx.index, grad.contiguous()
+        in_order = torch.arange(len(grad), dtype=torch.int32)
+        by_user = _bag_sums(grad, in_order, index.user_starts)
+        return by_user, _bag_sums(grad, index.by_item, index.item_starts), None
+
+
+def _bag_sums(table: Tensor, rows: Tensor, starts: Tensor, weights: Tensor | None = None) -> Tensor:
+    # Detached, the table takes embedding_bag's forward-only path.
+    return embedding_bag(rows, table.detach(), starts, mode="sum", per_sample_weights=weights, include_last_offset=True)
+
+
+def _starts(indices: Indices, size: int) -> Tensor:
+    return _int32(np.concatenate([[0], np.bincount(indices, minlength=size).cumsum()]))
+
+
+def _int32(values: Indices) -> Tensor:
+    return torch.from_numpy(values.astype(np.int32))

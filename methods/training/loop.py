@@ -1,0 +1,191 @@
+"""The training loop that all gradient methods share."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.special import expit, logit
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
+
+from mnar.datasets.dataset import Indices
+from mnar.methods.backbones.base import BACKBONES, Backbone, Offsets
+from mnar.methods.method import Method, Task
+from mnar.methods.propensities import estimate
+from mnar.methods.space import tune
+from mnar.methods.training.batches import batches_of
+from mnar.methods.training.decay import collapse_point
+from mnar.methods.training.optimiser import Adam
+from mnar.methods.training.pairs import Batch, Blocks, Pairs, uniform_pairs
+
+AnyModule = TypeVar("AnyModule", bound=nn.Module)
+
+
+def tune_lr(default: float) -> float:
+    return tune(default, low=0.005, high=0.1, log=True)
+
+
+def tune_decay(default: float) -> float:
+    return tune(default, low=0.001, high=0.7, log=True)
+
+
+@dataclass
+class GradientMethod(Method):
+    """States its models in `setup` and its objective in `loss`; several objectives go in `step`.
+
+    The base owns batches, optimisers, early stopping and the device. During `fit`, torch's own
+    random functions follow the task's seed.
+    """
+
+    backbone: str = "mf"
+    dim: int = tune(30, choices=(5, 10, 20, 30, 40, 64))
+    biases: bool = tune(False, choices=(False, True))
+    lr: float = tune_lr(0.03)
+    decay: float = tune_decay(0.07)  # as a share of the decay at which MF collapses to zero
+    max_steps: int = 500
+    patience: int = 100  # steps without a better validation score; 0 trains to the end, unvalidated
+    batch_size: int = 0  # 0 leaves it to the backbone
+
+    # What a method overrides
+
+    def setup(self) -> None:
+        """Build whatever is needed beside `self.model`."""
+
+    def start_epoch(self, epoch: int) -> None:
+        """Called before each pass over the log, counted from 0."""
+
+    def step(self, batch: Batch) -> None:
+        self.minimise(self.loss(batch))
+
+    def loss(self, batch: Batch) -> Tensor:
+        return self.error(self.model(batch), batch.labels).mean()
+
+    def score(self, pairs: Pairs) -> Tensor:
+        """The raw scores that `predict` reports."""
+        return self.model.forward(pairs)
+
+    # What a method calls
+
+    def error(self, scores: Tensor, labels: Tensor) -> Tensor:
+        """The protocol's loss for each pair: cross-entropy or squared error. Labels may be soft."""
+        loss = binary_cross_entropy_with_logits if self.task.protocol == "binary" else mse_loss
+        return loss(scores, labels.expand_as(scores), reduction="none")
+
+    def prediction(self, scores: Tensor) -> Tensor:
+        """Raw scores on the label's scale."""
+        return scores.sigmoid() if self.task.protocol == "binary" else scores
+
+    def uniform(self, size: int) -> Pairs:
+        """About `size` pairs drawn uniformly from all pairs, logged or not."""
+        return uniform_pairs(self.task.n_users, self.task.n_items, size, self.device)
+
+    def grid(self, users: Tensor, items: Tensor) -> Pairs:
+        """Every pair of one of `users` and one of `items`, user by user."""
+        return Blocks(users[None], items[None])
+
+    def propensities(self, estimator: str, power: float = 1.0, floor: float = 0.1) -> Tensor:
+        """A frozen p̂ for each row of the log. Read it with `batch.take`."""
+        estimates = estimate(self.task, estimator, power, floor)
+        return torch.tensor(estimates, dtype=torch.get_default_dtype(), device=self.device)
+
+    def new_model(self, *, decay: float | None = None, biases: bool | None = None) -> Backbone:
+        """Another backbone like `self.model`, with its own Adam."""
+        task, offsets = self.task, None
+        if self.biases if biases is None else biases:
+            mean = task.log.labels.mean()
+            base = logit(mean.clip(1e-6, 1 - 1e-6)) if task.protocol == "binary" else mean
+            offsets = Offsets(task.n_users, task.n_items, float(base))
+        model = BACKBONES[self.backbone](task.n_users, task.n_items, self.dim, offsets)
+        return self.add(model, weight_decay=(self.decay if decay is None else decay) * collapse_point(task))
+
+    def add(self, module: AnyModule, *, lr: float | None = None, weight_decay: float = 0.0) -> AnyModule:
+        """Move any module to the device, give it its own Adam, and include it in checkpoints."""
+        module.to(self.device)
+        self._optimisers[module] = Adam(module, self.lr if lr is None else lr, weight_decay)
+        return module
+
+    def minimise(self, loss: Tensor, *modules: nn.Module) -> None:
+        """One Adam step of the modules named, while the others stay frozen; or of all, if none is named."""
+        if any(module not in self._optimisers for module in modules):
+            raise ValueError("minimise takes modules that came from self.new_model or self.add")
+        optimisers = [self._optimisers[module] for module in modules or self._optimisers]
+        parameters = [parameter for adam in optimisers for parameter in adam.parameters]
+        gradients = iter(torch.autograd.grad(loss, parameters, allow_unused=True))
+        for adam in optimisers:
+            adam.step([next(gradients) for _ in adam.parameters])
+
+    # What the harness calls
+
+    def fit(self, task: Task) -> None:
+        with _seeded(task):
+            self._prepare(task)
+            self._train()
+
+    def predict(self, users: Indices, items: Indices) -> NDArray[Any]:
+        scores = self._evaluate(self.score, users, items).astype(np.float64)
+        if self.task.protocol == "rating":
+            return scores
+        # An infinite score must fail the fit, not pass as a probability of 0 or 1.
+        return np.where(np.isfinite(scores), expit(scores), np.nan)
+
+    def representations(self, users: Indices, items: Indices) -> NDArray[Any]:
+        return self._evaluate(self.model.represent, users, items)
+
+    def _prepare(self, task: Task) -> None:
+        self.task = task
+        self.device = torch.device(task.device)
+        self.density = len(task.log) / (task.n_users * task.n_items)
+        self.batches = batches_of(task, self.batch_size or BACKBONES[self.backbone].batch_size)
+        self._optimisers: dict[nn.Module, Adam] = {}
+        self.model = self.new_model()
+        self.setup()
+
+    def _schedule(self) -> Iterator[Batch]:
+        order = np.random.default_rng(self.task.seed)
+        for epoch in itertools.count():
+            self.start_epoch(epoch)
+            for position in order.permutation(len(self.batches)):
+                yield self.batches[position]
+
+    def _train(self) -> None:
+        interval = 5 if len(self.batches) == 1 else 25  # larger logs have costlier validation sets
+        state = [tensor for module in self._optimisers for tensor in module.state_dict().values()]
+        best_score, best_step, best_state = -math.inf, 0, state
+        for step, batch in zip(range(1, self.max_steps + 1), self._schedule(), strict=False):
+            self.step(batch)
+            if self.patience and (step % interval == 0 or step == self.max_steps):
+                score = self.task.validate(self.predict)
+                if score > best_score:
+                    best_score, best_step, best_state = score, step, [tensor.clone() for tensor in state]
+                elif step - best_step >= self.patience:
+                    break
+        for tensor, best in zip(state, best_state, strict=True):
+            tensor.copy_(best)
+
+    @torch.no_grad()
+    def _evaluate(self, function: Callable[[Pairs], Tensor], users: Indices, items: Indices) -> NDArray[Any]:
+        columns = (torch.tensor(column, device=self.device).split(2**15) for column in (users, items))
+        for module in self._optimisers:
+            module.eval()
+        values = torch.cat([function(Pairs(*chunk)) for chunk in zip(*columns, strict=True)])
+        for module in self._optimisers:
+            module.train()
+        return values.cpu().numpy()
+
+
+@contextmanager
+def _seeded(task: Task) -> Iterator[None]:
+    device = torch.device(task.device)
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.manual_seed(task.seed)
+        torch.set_flush_denormal(True)  # decayed weights reach denormals, which are many times slower
+        try:
+            yield
+        finally:
+            torch.set_flush_denormal(False)

@@ -1,0 +1,125 @@
+"""Sets of user-item pairs. Each kind knows the cheapest way to combine two embedding tables over itself."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from mnar.methods.training.kernels import Dots, PairIndex, Sums
+
+
+class Pairs:
+    """Any list of pairs, as two tensors of indices."""
+
+    def __init__(self, users: Tensor, items: Tensor) -> None:
+        self._users, self._items = users, items
+
+    @property
+    def users(self) -> Tensor:
+        return self._users
+
+    @property
+    def items(self) -> Tensor:
+        return self._items
+
+    def __len__(self) -> int:
+        return len(self._users)
+
+    def products(self, left: Tensor, right: Tensor) -> Tensor:
+        """left[u] ⊙ right[i], a row per pair."""
+        return left.index_select(0, self._users) * right.index_select(0, self._items)
+
+    def dots(self, left: Tensor, right: Tensor) -> Tensor:
+        """left[u] · right[i], a number per pair."""
+        return self.products(left, right).sum(1)
+
+    def sums(self, left: Tensor, right: Tensor) -> Tensor:
+        """left[u] + right[i], for tables of numbers or of rows."""
+        return left.index_select(0, self._users) + right.index_select(0, self._items)
+
+
+class Batch(Pairs):
+    """Rows of the log: their pairs, their `labels`, and their positions `rows` in the log."""
+
+    def __init__(
+        self, users: Tensor, items: Tensor, labels: Tensor, rows: Tensor, index: PairIndex | None = None
+    ) -> None:
+        super().__init__(users, items)
+        self.labels, self.rows, self._index = labels, rows, index
+
+    def take(self, per_row: Tensor) -> Tensor:
+        """This batch's part of a tensor that has an entry for each row of the log."""
+        return per_row.index_select(0, self.rows)
+
+    def sample(self, size: int, weights: Tensor | None = None) -> "Batch":
+        """`size` of these rows, drawn with replacement: uniformly, or in proportion to `weights`."""
+        if weights is None:
+            drawn = torch.randint(len(self), (size,), device=self.labels.device)
+        else:
+            ends = weights.cumsum(0)
+            points = torch.rand(size, device=self.labels.device) * ends[-1]
+            drawn = torch.searchsorted(ends, points, right=True).clamp_max(len(self) - 1)
+        columns = (self._users, self._items, self.labels, self.rows)
+        users, items, labels, rows = (column.index_select(0, drawn) for column in columns)
+        return Batch(users, items, labels, rows)
+
+    def dots(self, left: Tensor, right: Tensor) -> Tensor:
+        if self._index is None:
+            return super().dots(left, right)
+        dots: Tensor = Dots.apply(left, right, self._index)  # type: ignore[no-untyped-call]
+        return dots
+
+    def sums(self, left: Tensor, right: Tensor) -> Tensor:
+        if self._index is None or left.ndim == 1:
+            return super().sums(left, right)
+        sums: Tensor = Sums.apply(left, right, self._index)  # type: ignore[no-untyped-call]
+        return sums
+
+
+class Blocks(Pairs):
+    """For each block g, every pair of a user in `users[g]` and an item in `items[g]`, user by user."""
+
+    @property
+    def users(self) -> Tensor:
+        return self._users[:, :, None].expand(-1, -1, self._items.shape[1]).flatten()
+
+    @property
+    def items(self) -> Tensor:
+        return self._items[:, None, :].expand(-1, self._users.shape[1], -1).flatten()
+
+    def __len__(self) -> int:
+        return self._users.numel() * self._items.shape[1]
+
+    def products(self, left: Tensor, right: Tensor) -> Tensor:
+        left, right = self._gather(left, right)
+        return (left[:, :, None] * right[:, None]).flatten(0, 2)
+
+    def dots(self, left: Tensor, right: Tensor) -> Tensor:
+        left, right = self._gather(left, right)
+        return torch.bmm(left, right.mT).flatten()
+
+    def sums(self, left: Tensor, right: Tensor) -> Tensor:
+        left, right = self._gather(left, right)
+        return (left[:, :, None] + right[:, None]).flatten(0, 2)
+
+    def _gather(self, left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
+        return (
+            left.index_select(0, self._users.flatten()).unflatten(0, self._users.shape),
+            right.index_select(0, self._items.flatten()).unflatten(0, self._items.shape),
+        )
+
+
+def uniform_pairs(n_users: int, n_items: int, size: int, device: torch.device) -> Pairs:
+    """About `size` pairs, each of them uniform over all pairs.
+
+    Users and items are shuffled and dealt into matching blocks. That costs a batched matrix product,
+    and reaches nearly every user and item at every step, which one large block would not.
+    """
+    if size < 2 * max(n_users, n_items):  # blocks would be too thin to pay
+        users, items = (torch.randint(count, (size,), device=device) for count in (n_users, n_items))
+        return Pairs(users, items)
+    blocks = math.ceil(n_users * n_items / size)
+    users, items = (
+        torch.randperm(count, device=device)[: count - count % blocks].view(blocks, -1) for count in (n_users, n_items)
+    )
+    return Blocks(users, items)

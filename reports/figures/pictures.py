@@ -1,0 +1,73 @@
+"""Which figures a report has, and turning them into files."""
+
+import io
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import matplotlib
+import pandas as pd
+import seaborn as sns
+from matplotlib.ticker import PercentFormatter
+
+from mnar.reports.figures import rows as by_row
+from mnar.reports.figures.style import PALETTE, THEME, Chart, panels, plain
+from mnar.reports.figures.sweeps import sweep
+from mnar.reports.naming import dataset_name, file_stem
+from mnar.reports.schema import Results, ResultTable
+
+
+@dataclass(frozen=True)
+class Picture:
+    stem: str
+    caption: str
+    png: bytes
+    pdf: bytes
+
+
+def overview(results: Results) -> list[Picture]:
+    return _pictures("overview", [partial(_label_shift, results.datasets)])
+
+
+def pictures_of(table: ResultTable) -> list[Picture]:
+    drawers: list[Callable[[ResultTable], Chart | None]]
+    if table.is_plain and table.ablation:
+        drawers = [by_row.ablation, by_row.intervals]
+    elif table.is_plain:
+        drawers = [by_row.intervals, by_row.all_against_unseen, by_row.quality_against_time]
+    elif len(table.data_settings) == 2 and table.data_settings[0].startswith("validation="):
+        drawers = [by_row.two_settings]
+    else:
+        drawers = [sweep]
+    return _pictures(file_stem(table), [partial(draw, table) for draw in drawers])
+
+
+def _label_shift(datasets: list[dict[str, Any]]) -> Chart:
+    figure, grid = panels(len(datasets), 1, 0.2 + 1.3 * len(datasets))
+    for axes, dataset in zip(grid.flat, datasets, strict=True):
+        shares = [
+            (label, source, share)
+            for source in ("log", "unbiased")
+            for label, share in zip(dataset["labels"], dataset[f"{source}_shares"], strict=True)
+        ]
+        frame = pd.DataFrame(shares, columns=["Label", "source", "Share of rows"])
+        sns.barplot(frame, x="Label", y="Share of rows", hue="source", palette=PALETTE[:2], errorbar=None, ax=axes)
+        axes.set_title(f"{plain(dataset_name(dataset))}: the log holds {dataset['density']:.1%} of all pairs")
+        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+    return Chart("labels", "Sparsity and label shift: label shares in the log and in the unbiased rows.", figure)
+
+
+def _pictures(prefix: str, drawers: list[Callable[[], Chart | None]]) -> list[Picture]:
+    pictures = []
+    with matplotlib.rc_context(THEME), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script that the font lacks
+        for chart in filter(None, (draw() for draw in drawers)):
+            png, pdf = io.BytesIO(), io.BytesIO()
+            chart.figure.savefig(png, format="png", dpi=250)
+            chart.figure.set_layout_engine("none")  # laid out once is enough
+            chart.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+            pictures.append(Picture(f"{prefix}-{chart.name}", chart.caption, png.getvalue(), pdf.getvalue()))
+    return pictures

@@ -1,0 +1,96 @@
+"""Figures of scores against a setting: the observed ratio, the log's size, or a swept parameter."""
+
+from typing import Any
+
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from mnar.reports.figures.rows import contenders
+from mnar.reports.figures.style import Chart, look, panels, plain
+from mnar.reports.naming import METRIC_NAMES, SPARSITY_SUBSETS, has_several_backbones
+from mnar.reports.schema import ResultCell, ResultTable
+
+_AXIS_NAMES = {"ratio": "Observed ratio", "log_share": "Share of the log"}
+_Series = tuple[str, str, str]  # method, backbone, and the rest of the setting
+
+
+def sweep(table: ResultTable) -> Chart | None:
+    metrics = [metric for metric in table.metrics if metric not in ("majority", "label-gap")]
+    cells = contenders(table, table.metrics[0])
+    varied = list(dict.fromkeys(_position(cell, table)[0] for cell in cells if _position(cell, table)[0]))
+    if not varied or not metrics:
+        return None
+    across = [(parameter, subset) for parameter in varied for subset in table.subsets]
+    names = list(dict.fromkeys(_series(cell, table) for cell in cells))
+    legend_columns = 4 if max(len(_label(table, name)) for name in names) < 12 else 2
+    height = 0.3 + 1.15 * len(metrics) + 0.14 * -(-len(names) // legend_columns)
+    figure, grid = panels(len(metrics), len(across), height, sharex="col", sharey="row" if len(varied) > 1 else False)
+    for row, metric in zip(grid, metrics, strict=True):
+        for axes, (parameter, subset) in zip(row, across, strict=True):
+            for name in names:
+                _draw(axes, table, [cell for cell in cells if _series(cell, table) == name], parameter, subset, metric)
+            axes.set(xlabel=plain(_AXIS_NAMES.get(parameter, parameter)), ylabel="")
+            axes.locator_params(axis="y", nbins=4)
+        row[0].set_ylabel(METRIC_NAMES[metric])
+    for axes, (parameter, subset) in zip(grid[0], across, strict=True):
+        axes.set_title(SPARSITY_SUBSETS[subset].capitalize() * (len(table.subsets) > 1))
+        _scale(axes, [x for cell in cells for name, x in [_position(cell, table)] if name == parameter])
+    handles = [Line2D([], [], **_line(name)) for name in names]
+    figure.legend(handles, [_label(table, name) for name in names], loc="outside lower center", ncols=legend_columns)
+    return Chart("sweep", "Means, with bands of ± sd over the final fits.", figure)
+
+
+def _draw(axes: Axes, table: ResultTable, cells: list[ResultCell], parameter: str, subset: str, metric: str) -> None:
+    style = _line(_series(cells[0], table))
+    points = [
+        (x, value)
+        for cell in cells
+        for name, x in [_position(cell, table)]
+        if name == parameter
+        for value in cell.values(subset, metric)
+    ]
+    if points:
+        frame = pd.DataFrame(points, columns=["x", "y"])
+        bands = {"alpha": 0.15, "linewidth": 0}
+        sns.lineplot(frame, x="x", y="y", errorbar="sd", err_kws=bands, markeredgewidth=0, ax=axes, **style)
+    elif not _position(cells[0], table)[0] and len(values := cells[0].values(subset, metric)):
+        # A row that the sweep does not touch.
+        axes.axhline(values.mean(), color=style["color"], linestyle=style["linestyle"])
+
+
+def _scale(axes: Axes, positions: list[float | str]) -> None:
+    numbers = sorted({x for x in positions if isinstance(x, float)})
+    if numbers and numbers[0] > 0 and numbers[-1] / numbers[0] >= 100:
+        axes.set_xscale("log")
+        axes.minorticks_off()
+        axes.set_xticks(numbers[:: -(-len(numbers) // 3)])
+    elif 0 < len(numbers) <= 5:
+        axes.set_xticks(numbers)
+
+
+def _position(cell: ResultCell, table: ResultTable) -> tuple[str, float | str]:
+    """What this cell varies, and to which value."""
+    swept = any(each.swept for each in table.cells)
+    name, _, text = (cell.swept if swept else cell.data_setting.split(" ")[0]).partition("=")
+    try:
+        return name, float(text)
+    except ValueError:
+        return name, plain(text)
+
+
+def _series(cell: ResultCell, table: ResultTable) -> _Series:
+    swept = any(each.swept for each in table.cells)
+    return cell.method, cell.backbone, cell.data_setting if swept else cell.data_setting.partition(" ")[2]
+
+
+def _label(table: ResultTable, series: _Series) -> str:
+    method, backbone, rest = series
+    shown = backbone.upper() * (has_several_backbones(table) and backbone != "none")
+    return plain(" ".join(filter(None, (method, shown, rest))))
+
+
+def _line(series: _Series) -> dict[str, Any]:
+    method, backbone, _ = series
+    return look(method) | {"linestyle": {"mf": "-", "ncf": "-."}.get(backbone, "--")}

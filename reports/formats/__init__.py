@@ -1,0 +1,1 @@
+"""HTML, Markdown, LaTeX, CSV and plain text."""

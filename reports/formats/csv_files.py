@@ -1,0 +1,63 @@
+"""Results, trials and comparisons as flat tables."""
+
+import itertools
+import json
+
+import pandas as pd
+
+from mnar.reports.schema import ResultCell, ResultTable
+from mnar.reports.statistics.ranking import column
+
+_TABLE = ["study", "dataset", "protocol", "variant"]
+_CELL = [*_TABLE, "method", "backbone", "setting"]
+
+
+def results_frame(tables: list[ResultTable]) -> pd.DataFrame:
+    rows = (
+        (*_identity(table, cell), run.split, fit.seed, subset, metric, value)
+        for table in tables
+        for cell in table.cells
+        if cell.status == "done"
+        for run in cell.splits
+        for fit in run.finals
+        for subset, metrics in fit.metrics.items()
+        for metric, value in metrics.items()
+    )
+    return pd.DataFrame(sorted(rows), columns=[*_CELL, "split", "seed", "subset", "metric", "value"])
+
+
+def trials_frame(tables: list[ResultTable]) -> pd.DataFrame:
+    rows = (
+        (*_identity(table, cell), run.split, trial, json.dumps(fit.params, sort_keys=True), fit.score,
+         int(trial == run.chosen), fit.status)
+        for table in tables
+        for cell in table.cells
+        for run in cell.splits
+        for trial, fit in enumerate(run.trials)
+    )  # fmt: skip
+    return pd.DataFrame(sorted(rows), columns=[*_CELL, "split", "trial", "params", "score", "chosen", "status"])
+
+
+def comparisons_frame(tables: list[ResultTable]) -> pd.DataFrame:
+    """Every pair of every tested column, the better mean first."""
+    rows = []
+    for table in tables:
+        for setting, subset, metric in itertools.product(table.data_settings, table.subsets, table.metrics):
+            ranking = column(table, setting, subset, metric)
+            for first, second in itertools.combinations(ranking.cells if ranking.tested else [], 2):
+                gap = ranking.gap(first, second)
+                pair = (*_identity(table, first), *_identity(table, second)[len(_TABLE) :])
+                rows.append((*pair, subset, metric, gap.estimate, *gap.interval, gap.p, gap.p_holm))
+    other = ["other_method", "other_backbone", "other_setting"]
+    return pd.DataFrame(rows, columns=[*_CELL, *other, "subset", "metric", "difference", "low", "high", "p", "p_holm"])
+
+
+def as_csv(frame: pd.DataFrame) -> str:
+    """A name that a spreadsheet would run as a formula gets a leading apostrophe."""
+    names = [name for name in ("study", "dataset", "method", "other_method") if name in frame and len(frame)]
+    guarded = {name: frame[name].str.replace(r"^(\s*[=+\-@])", r"'\1", regex=True) for name in names}
+    return frame.assign(**guarded).to_csv(index=False, lineterminator="\n")
+
+
+def _identity(table: ResultTable, cell: ResultCell) -> tuple[str, ...]:
+    return table.study, table.dataset["name"], table.protocol, table.variant, cell.method, cell.backbone, cell.setting

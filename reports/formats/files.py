@@ -1,0 +1,72 @@
+"""Writing a report's files."""
+
+import base64
+import os
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from mnar.reports import naming
+from mnar.reports.figures.pictures import overview, pictures_of
+from mnar.reports.formats.citations import citations_of
+from mnar.reports.formats.csv_files import as_csv, comparisons_frame, results_frame, trials_frame
+from mnar.reports.formats.escape import latex, markdown
+from mnar.reports.schema import Results
+from mnar.reports.statistics.claims import verdicts
+from mnar.reports.tables import findings, grids, searches
+
+
+def write_files(results: Results, out: Path) -> None:
+    _save(out / "results.csv", as_csv(results_frame(results.tables)))
+    _save(out / "trials.csv", as_csv(trials_frame(results.tables)))
+    report = out / "report"
+    _save(report / "comparisons.csv", as_csv(comparisons_frame(results.tables)))
+
+    opening, pictures = overview(results), {table: pictures_of(table) for table in results.tables}
+    for picture in (*opening, *(picture for each in pictures.values() for picture in each)):
+        _save(report / "figures" / f"{picture.stem}.png", picture.png)
+        _save(report / "figures" / f"{picture.stem}.pdf", picture.pdf)
+
+    templates = _templates()
+    citations = citations_of(results.tables)
+    content = {
+        "results": results,
+        "overview": opening,
+        "pictures": pictures,
+        "grids": {table: grids.grids_of(table) for table in results.tables},
+        "verdicts": verdicts(results),
+        "citations": citations,
+    }
+    for name in ("index.html", "leaderboard.md"):
+        _save(report / name, templates.get_template(f"{name}.jinja").render(content))
+    for table in results.tables:
+        tex = templates.get_template("table.tex.jinja").render(content, table=table, citations=citations_of([table]))
+        _save(report / "tables" / f"{naming.file_stem(table)}.tex", tex)
+    _save(report / "tables" / "references.bib", "".join(f"{each.bibtex}\n\n" for each in citations))
+
+
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=jinja2.select_autoescape(["html.jinja"]),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"tex": latex, "md": markdown, "base64": lambda data: base64.b64encode(data).decode()}
+    helpers: dict[str, Any] = {"findings": findings, "layout": grids, "naming": naming, "searches": searches}
+    environment.globals.update(helpers)
+    return environment
+
+
+def _save(path: Path, content: str | bytes) -> None:
+    """Whole or not at all, even if the disk fills or another report is being written."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Which differences the data can tell."""

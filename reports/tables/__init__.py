@@ -1,0 +1,1 @@
+"""Tables, and the sentences around them, ready for any format."""

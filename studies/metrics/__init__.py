@@ -1,0 +1,1 @@
+"""What test predictions are scored by."""

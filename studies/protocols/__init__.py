@@ -1,0 +1,1 @@
+"""How a dataset is labelled, split and selected on."""
