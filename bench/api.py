@@ -13,8 +13,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from mnar.bench.plugins.loading import Plugin
-    from mnar.bench.results.refit import Fitted
+    from mnar.bench.results.refitting import Fitted
     from mnar.methods import Method
+    from mnar.reports.schema import ResultTable
 
 
 def run(
@@ -23,6 +24,7 @@ def run(
     datasets: str | Sequence[str] = (),
     methods: str | Sequence[str | type[Method]] = (),
     backbones: str | Sequence[str] = (),
+    metrics: str | Sequence[str] = (),
     plugins: Plugin | Sequence[Plugin] = (),
     train: str | Path | None = None,
     test: str | Path | None = None,
@@ -41,35 +43,43 @@ def run(
     offline: bool = False,
     out: str | Path = "runs",
     dry_run: bool = False,
+    debug: bool = False,
 ) -> pd.DataFrame:
     """`bench run`. Returns all of `out`'s results, as in results.csv; a dry run returns no rows.
 
-    Plugins may be files or classes. A failed cell gives a warning, and bad input raises InputError.
+    Plugins may be files or classes. A failed cell or a stale row gives a warning, and bad input raises InputError.
     """
     from mnar.bench.runner import execute
-    from mnar.reports.formats.csv_files import results_frame
 
     chosen = _listed(methods)
     options = Options(
-        suite=suite, datasets=_listed(datasets), backbones=_listed(backbones),
+        suite=suite, datasets=_listed(datasets), backbones=_listed(backbones), metrics=_listed(metrics),
         methods=tuple(getattr(each, "name", each) for each in chosen),
         plugins=(*_listed(plugins), *(each for each in chosen if isinstance(each, type))),
         train=train, test=test, validation=validation, positive_above=positive_above, label_range=label_range,
-        protocol=protocol, trials=trials, seeds=seeds, splits=splits, jobs=jobs, device=device,
-        scheduler=scheduler, time_limit=time_limit, data_dir=data_dir, offline=offline, out=out, dry_run=dry_run,
+        protocol=protocol, trials=trials, seeds=seeds, splits=splits, jobs=jobs, device=device, scheduler=scheduler,
+        time_limit=time_limit, data_dir=data_dir, offline=offline, out=out, dry_run=dry_run, debug=debug,
     )  # fmt: skip
-    tables, failures = execute(options)
-    for failure in failures:
-        warnings.warn(f"Failed: {failure}", RuntimeWarning, stacklevel=2)
-    return results_frame(tables)
+    outcome = execute(options, _warn)
+    for failure in outcome.failures:
+        _warn(f"Failed: {failure}")
+    return _results_frame(outcome.tables)
 
 
 def report(out: str | Path = "runs") -> pd.DataFrame:
     """`bench report`. Returns the rows of results.csv."""
     from mnar.bench.results.reading import write_report
-    from mnar.reports.formats.csv_files import results_frame
 
-    return results_frame(write_report(Path(out).expanduser()).tables)
+    return _results_frame(write_report(Path(out).expanduser()).tables)
+
+
+def predictions(
+    method: str | type[Method], *, out: str | Path = "runs", split: int = 0, seed: int = 1, **where: str
+) -> pd.DataFrame:
+    """The test rows of one final fit: user, item, label and prediction. `where` picks the cell, as in `refit`."""
+    from mnar.bench.results.stored_predictions import read_predictions
+
+    return read_predictions(Path(out).expanduser(), _wanted(method, where), split, seed, _warn)
 
 
 def refit(
@@ -87,20 +97,42 @@ def refit(
 
     `where` picks the cell if there are several: study, dataset, protocol, variant, backbone or setting.
     """
-    from mnar.bench.results.refit import refit_cell
+    from mnar.bench.results.refitting import refit_cell
 
-    given = (*_listed(plugins), *[method] * isinstance(method, type))
-    wanted = where | {"method": method if isinstance(method, str) else method.name}
-    return refit_cell(Path(out).expanduser(), wanted, split, seed, given, data_dir, device)
+    given = _listed(plugins) if isinstance(method, str) else (*_listed(plugins), method)
+    return refit_cell(
+        Path(out).expanduser(), _wanted(method, where),
+        split=split, seed=seed, plugins=given, data_dir=data_dir, device=device, warn=_warn,
+    )  # fmt: skip
 
 
 def check(plugin: Plugin) -> list[str]:
     """`bench check` on a class or a file. Returns what is wrong, in words: nothing if it conforms."""
     from mnar.bench.authoring.conformance import examine
-    from mnar.bench.plugins.loading import methods_in
 
-    return [problem for method in methods_in(plugin) for problem in examine(method).problems]
+    return [problem for examination in examine(plugin) for problem in examination.problems]
+
+
+def _results_frame(tables: list[ResultTable]) -> pd.DataFrame:
+    from mnar.reports.formats.csv_files import results_frame
+    from mnar.reports.tables.findings import stale_warning
+
+    if warning := stale_warning(tables):
+        _warn(warning)
+    return results_frame(tables)
+
+
+def _wanted(method: str | type[Method], where: dict[str, str]) -> dict[str, str]:
+    return where | {"method": method if isinstance(method, str) else method.name}
 
 
 def _listed(given: Any) -> tuple[Any, ...]:
-    return (given,) if isinstance(given, str | Path | type) else tuple(given or ())
+    """One value may stand for a list of one."""
+    from mnar.studies import DerivedProtocol
+
+    return (given,) if isinstance(given, str | Path | type | DerivedProtocol) else tuple(given or ())
+
+
+def _warn(message: str) -> None:
+    # Shown each time: Python would otherwise pass over a repeat from the same line, as in a notebook.
+    warnings.warn_explicit(message, RuntimeWarning, "mnar-bench", 0)

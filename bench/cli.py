@@ -5,14 +5,18 @@ import gc
 import io
 import signal
 import sys
+import traceback
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
 from mnar.bench.options import Options
 from mnar.datasets.errors import InputError
+
+if TYPE_CHECKING:
+    from mnar.reports.schema import ResultTable
 
 app = typer.Typer(
     help="Tune debiased recommenders alike, and judge them on randomly shown items.",
@@ -26,7 +30,9 @@ app.add_typer(data, name="data")
 
 Out = Annotated[Path, Option(metavar="DIR", help="Folder of the store and the report.")]
 DataDir = Annotated[Path | None, Option(metavar="DIR", help="Folder of the datasets [env: BENCH_DATA_DIR].")]
-Plugins = Annotated[list[Path] | None, Option(metavar="FILE", help="A file with your own method; may repeat.")]
+Plugins = Annotated[
+    list[Path] | None, Option(metavar="FILE", help="A file with your own method, backbone or metric; may repeat.")
+]
 Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where to train.")]
 Names = Annotated[list[str] | None, Option(metavar="A,B", help="Replaces each study's list.")]
 
@@ -39,13 +45,14 @@ def run(
     datasets: Names = None,
     methods: Names = None,
     backbones: Names = None,
+    metrics: Annotated[list[str] | None, Option(metavar="A,B", help="The columns; the first ranks.")] = None,
     plugin: Plugins = None,
     train: Annotated[Path | None, Option(metavar="FILE", help="Your own biased log.")] = None,
     test: Annotated[Path | None, Option(metavar="FILE", help="Your own unbiased rows.")] = None,
     validation: Annotated[Path | None, Option(metavar="FILE", help="Default: drawn from --test.")] = None,
     positive_above: Annotated[float | None, Option(metavar="X", help="Labels above X are positive.")] = None,
     label_range: Annotated[str | None, Option(metavar="LOW,HIGH", help="The scale of your labels.")] = None,
-    protocol: Annotated[str | None, Option(metavar="binary|rating", help="Keep only this protocol.")] = None,
+    protocol: Annotated[str | None, Option(metavar="NAME", help="Keep only this protocol.")] = None,
     trials: Annotated[int | None, Option(metavar="N", help="Search trials per cell; usually 30.")] = None,
     seeds: Annotated[int | None, Option(metavar="N", help="Final fits per cell and split; usually 5.")] = None,
     splits: Annotated[int | None, Option(metavar="N", help="Repeats of split, search and seeds.")] = None,
@@ -57,14 +64,15 @@ def run(
     offline: Annotated[bool, Option("--offline", help="Never download [env: BENCH_OFFLINE=1].")] = False,
     out: Out = Path("runs"),
     dry_run: Annotated[bool, Option("--dry-run", help="Show cells, fits and what is stored.")] = False,
+    debug: Annotated[bool, Option("--debug", help="One process: full tracebacks, and breakpoint() works.")] = False,
 ) -> None:
     """Tune, score and report. Run it again to resume."""
     options = Options(
         suite=suite, datasets=_names(datasets), methods=_names(methods), backbones=_names(backbones),
-        plugins=tuple(plugin or ()), train=train, test=test, validation=validation,
+        metrics=_names(metrics), plugins=tuple(plugin or ()), train=train, test=test, validation=validation,
         positive_above=positive_above, label_range=_range(label_range), protocol=protocol,
         trials=trials, seeds=seeds, splits=splits, jobs=jobs, device=device, scheduler=scheduler,
-        time_limit=time_limit, data_dir=data_dir, offline=offline, out=out, dry_run=dry_run,
+        time_limit=time_limit, data_dir=data_dir, offline=offline, out=out, dry_run=dry_run, debug=debug,
     )  # fmt: skip
     stopped_by: list[int] = [signal.SIGINT]
 
@@ -76,15 +84,20 @@ def run(
     try:
         from mnar.bench.runner import execute
 
-        _, failures = execute(options)
+        outcome = execute(options, _warn)
+    except InputError as error:
+        if debug and error.__cause__:
+            traceback.print_exception(error.__cause__)
+        raise
     except KeyboardInterrupt:
         print(f"\nStopped. Finished fits are kept in {out}: run the same command again to resume.", file=sys.stderr)
         raise typer.Exit(128 + stopped_by[-1]) from None
     finally:
         signal.signal(signal.SIGTERM, previous)
-    for failure in failures:
+    _warn_of_stale_rows(outcome.tables)
+    for failure in outcome.failures:
         print(f"Failed: {failure}", file=sys.stderr)
-    raise typer.Exit(1 if failures else 0)
+    raise typer.Exit(1 if outcome.failures else 0)
 
 
 @app.command()
@@ -92,15 +105,28 @@ def report(out: Out = Path("runs")) -> None:
     """Rebuild the CSV files and the report from the store, without training."""
     from mnar.bench.results.reading import write_report
 
-    write_report(out)
+    _warn_of_stale_rows(write_report(out).tables)
+
+
+@app.command()
+def forget(methods: Annotated[list[str], Argument(metavar="METHOD...")], out: Out = Path("runs")) -> None:
+    """Take a method's rows out of the tables and CSV files. Its fits stay, so running it again trains nothing."""
+    from mnar.bench.results.forgetting import forget_rows
+
+    forget_rows(methods, out)
 
 
 @app.command("list")
-def list_(kind: Literal["methods", "datasets", "suites"], plugin: Plugins = None, data_dir: DataDir = None) -> None:
-    """List the methods, the datasets or the suites."""
+def list_(
+    kind: Literal["methods", "backbones", "metrics", "protocols", "datasets", "suites"],
+    plugin: Plugins = None,
+    suite: Annotated[str | None, Option(metavar="FILE", help="A suite with protocols of its own.")] = None,
+    data_dir: DataDir = None,
+) -> None:
+    """List the methods, backbones, metrics, protocols, datasets or suites."""
     from mnar.bench.listing import listing
 
-    print(listing(kind, plugin or [], data_dir))
+    print(listing(kind, plugin or [], suite, data_dir))
 
 
 @data.command()
@@ -115,10 +141,10 @@ def fetch(name: str, data_dir: DataDir = None) -> None:
 @data.command()
 def describe(name: str, data_dir: DataDir = None) -> None:
     """Show a dataset's shape, density, label shares and overlap, and what was dropped or merged."""
-    from mnar.bench.results.dataset_summary import in_words, summarise
+    from mnar.bench.results.dataset_summary import in_words
     from mnar.datasets.catalog import Catalog
 
-    print(in_words(summarise(Catalog.at(data_dir).load(name))))
+    print(in_words(Catalog.at(data_dir).load(name)))
 
 
 @app.command()
@@ -168,10 +194,21 @@ def main() -> None:
         sys.exit(2)
 
 
+def _warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+def _warn_of_stale_rows(tables: list["ResultTable"]) -> None:
+    from mnar.reports.tables.findings import stale_warning
+
+    if warning := stale_warning(tables):
+        _warn(warning)
+
+
 def _names(given: list[str] | None) -> tuple[str, ...]:
     names = tuple(name.strip() for text in given or () for name in text.split(",") if name.strip())
     if given and not names:
-        raise InputError("--datasets, --methods and --backbones each need at least one name.")
+        raise InputError("--datasets, --methods, --backbones and --metrics each need at least one name.")
     return names
 
 

@@ -2,31 +2,68 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mnar.datasets.catalog import OFFICIAL, Catalog
 from mnar.studies.suite import built_in_suites, load_suite
 
+if TYPE_CHECKING:
+    from mnar.studies.components import Components
 
-def listing(kind: str, plugins: list[Path], data_dir: Path | None) -> str:
-    rows = list(_methods(plugins) if kind == "methods" else _datasets(data_dir) if kind == "datasets" else _suites())
+Lines = Iterator[tuple[str, ...]]
+
+
+def listing(kind: str, plugins: list[Path], suite: str | None, data_dir: Path | None) -> str:
+    if kind == "datasets":
+        return _aligned(_datasets(data_dir))
+    if kind == "suites":
+        return _aligned((name, load_suite(name).description) for name in built_in_suites())
+
+    from mnar.bench.plugins.loading import Library  # brings torch, which the two lists above do not need
+
+    components = Library(plugins).components
+    if suite:
+        components.add_protocols_of(load_suite(suite))
+    lists = {"methods": _methods, "backbones": _backbones, "metrics": _metrics, "protocols": _protocols}
+    return _aligned(lists[kind](components))
+
+
+def _aligned(lines: Lines) -> str:
+    rows = list(lines)
     widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def _methods(plugins: list[Path]) -> Iterator[tuple[str, ...]]:
-    from mnar.bench.plugins.loading import Registry, summary_of  # brings torch, which the other lists do not need
-
-    for name, method in sorted(Registry(plugins).methods.items()):
-        marks = " Trains on unbiased rows." * method.needs_sample + " Reconstructed." * method.reconstructed
-        yield name, ", ".join(method.protocols), summary_of(method) + marks
-
-
-def _datasets(data_dir: Path | None) -> Iterator[tuple[str, ...]]:
+def _datasets(data_dir: Path | None) -> Lines:
     catalog = Catalog.at(data_dir)
     for name in catalog.names():
         yield name, catalog.status(name), OFFICIAL[name].licence if name in OFFICIAL else ""
 
 
-def _suites() -> Iterator[tuple[str, ...]]:
-    for name in built_in_suites():
-        yield name, load_suite(name).description
+def _methods(components: "Components") -> Lines:
+    for name, method in sorted(components.methods.items()):
+        sentences = [components.methods.summary(name)]
+        if method.needs_sample:
+            sentences.append("Trains on unbiased rows.")
+        if method.reconstructed:
+            sentences.append("Reconstructed.")
+        yield name, ", ".join(method.protocols), " ".join(sentences)
+
+
+def _backbones(components: "Components") -> Lines:
+    from mnar.methods.space import defaults_of
+
+    for name, backbone in components.backbones.items():
+        parameters = ", ".join(f"{name}.{key} = {value}" for key, value in defaults_of(backbone).items())
+        yield name, parameters, components.backbones.summary(name)
+
+
+def _metrics(components: "Components") -> Lines:
+    directions = {True: "higher is better", False: "lower is better", None: ""}
+    for name, metric in components.metrics.items():
+        yield name, directions[metric.higher_is_better], components.metrics.summary(name)
+
+
+def _protocols(components: "Components") -> Lines:
+    for name, protocol in components.protocols.items():
+        yield name, protocol.summary()

@@ -9,6 +9,8 @@ from typing import Any
 
 from mnar.datasets.errors import InputError, unknown
 
+_WHERE_AND_HOW_FAST = ("jobs", "scheduler", "data_dir", "offline", "out", "debug")
+
 
 @dataclass(frozen=True)
 class Options:
@@ -16,6 +18,7 @@ class Options:
     datasets: Sequence[str] = ()
     methods: Sequence[str] = ()
     backbones: Sequence[str] = ()
+    metrics: Sequence[str] = ()
     plugins: Sequence[Any] = ()  # files and classes
     train: str | Path | None = None
     test: str | Path | None = None
@@ -34,10 +37,9 @@ class Options:
     offline: bool = False
     out: str | Path = "runs"
     dry_run: bool = False
+    debug: bool = False
 
     def __post_init__(self) -> None:
-        if self.protocol not in (None, "binary", "rating"):
-            raise unknown("protocol", str(self.protocol), ("binary", "rating"))
         if self.device not in ("auto", "cpu", "cuda"):
             raise unknown("device", self.device, ("auto", "cpu", "cuda"))
         if self.time_limit is not None and not 0 < self.time_limit < math.inf:
@@ -46,24 +48,25 @@ class Options:
             raise InputError("--label-range takes two numbers, such as 0,10.")
         if (self.train is None) != (self.test is None):
             raise InputError("--train and --test go together.")
-        if self.train is None and (self.validation or self.label_range or self.positive_above is not None):
-            raise InputError(
-                "--validation, --positive-above and --label-range describe the files of --train and --test."
-            )
+        if self.train is None and (self.validation or self.label_range):
+            raise InputError("--validation and --label-range describe the files of --train and --test.")
 
     def command(self) -> str:
         """The command that repeats this run, less what only says where and how fast it ran."""
         words = ["bench", "run"]
         for each in fields(self):
             value, flag = getattr(self, each.name), f"--{each.name.replace('_', '-')}"
-            if value == each.default or each.name in ("jobs", "scheduler", "data_dir", "offline", "out"):
+            if value == each.default or each.name in _WHERE_AND_HOW_FAST:
                 continue
             if each.name == "plugins":
                 for plugin in value:
-                    words += [
-                        "--plugin",
-                        f"<the file of {plugin.__name__}>" if isinstance(plugin, type) else str(plugin),
-                    ]
+                    words += ["--plugin", _file_of(plugin)]
             else:
                 words += [flag, ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value)]
         return shlex.join(words)
+
+
+def _file_of(plugin: Any) -> str:
+    if isinstance(plugin, str | Path):
+        return str(plugin)
+    return f"<the file of {plugin.__name__ if isinstance(plugin, type) else plugin.name}>"

@@ -1,53 +1,82 @@
-"""A run from start to end: plan, fit what the store lacks, report."""
+"""A run from start to end: plan, fit what the store lacks, score, report."""
 
 import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 
+from mnar.bench.execution.devices import worker_devices
+from mnar.bench.execution.error_log import ErrorLog
+from mnar.bench.execution.inline import InlinePool
 from mnar.bench.execution.local import LocalPool
 from mnar.bench.execution.orchestrator import Orchestrator
 from mnar.bench.execution.pool import Pool
 from mnar.bench.execution.progress import RunProgress
+from mnar.bench.fitting.result import FitOutput
 from mnar.bench.options import Options
 from mnar.bench.planning.jobs import Job, jobs_for
 from mnar.bench.planning.plan import Plan, make_plan
-from mnar.bench.results.dataset_summary import in_words, summarise
+from mnar.bench.results.dataset_summary import in_words
 from mnar.bench.results.reading import write_report
-from mnar.bench.results.recorder import RunNotes, describe
-from mnar.bench.store.database import reading, writing
+from mnar.bench.results.recorder import Recorder, describe
+from mnar.bench.results.rescoring import score_stored_predictions
+from mnar.bench.store.opening import reading, writing
 from mnar.datasets.errors import InputError
-from mnar.reports.schema import PlannedTable
+from mnar.reports.schema import ResultTable
+from mnar.studies.cells import PlannedCell
 from mnar.studies.wording import protocol_in_words
 
 
-def execute(options: Options) -> tuple[list[PlannedTable], list[str]]:
-    """Returns all the tables of the output folder, and this run's failed cells with their causes."""
+@dataclass(frozen=True)
+class RunOutcome:
+    tables: list[ResultTable]  # all those of the output folder
+    failures: list[str]  # this run's, with their causes
+
+
+def execute(options: Options, warn: Callable[[str], None]) -> RunOutcome:
     started, out = time.monotonic(), Path(options.out).expanduser()
     plan = make_plan(options)
     _announce(plan)
-    with closing(_pool(options)) as pool, (reading if options.dry_run else writing)(out) as store:
-        jobs = jobs_for(plan.tables, pool.device_type)
-        orchestrator = Orchestrator(jobs, store)
-        _print_work(plan, jobs, orchestrator, each_cell=options.dry_run)
-        if options.dry_run:
-            return [], []
-        notes = RunNotes(store, plan, options, pool.device_type)
-        progress = RunProgress(orchestrator.fits_left)
-        with progress.bar:
-            orchestrator.run(pool, progress.count, notes.finish)
+    for warning in plan.warnings:
+        warn(warning)
+    log = ErrorLog(out, echo=options.debug)
+    with closing(_pool(options, warn)) as pool:
+        jobs = jobs_for(plan.tables, plan.toolkits, pool.device_type)
+        with (reading if options.dry_run else writing)(out) as store:
+            orchestrator = Orchestrator(jobs, store)
+            _print_work(plan, jobs, orchestrator, each_cell=options.dry_run)
+            if options.dry_run:
+                return RunOutcome([], [])
+            recorder = Recorder(store, plan, options, warn)
+            recorder.begin(pool.device_type)
+            progress = RunProgress(orchestrator.fits_left, with_bar=not options.debug)
+
+            def on_fit(job: Job, output: FitOutput) -> None:
+                progress.count(output.result)
+                _log_failure(log, job, output)
+
+            with progress.bar:
+                orchestrator.run(pool, on_fit, recorder.finish)
+            failures = recorder.failures + score_stored_predictions(store, recorder.scorers, log)
         workers = pool.size()
     results = write_report(out, shown={(table.study.name, table.dataset.name, table.variant) for table in plan.tables})
     print(
         f"Trained {progress.trained:,} fits in {time.monotonic() - started:,.1f} s; "
         f"fitting and scoring took {progress.worker_seconds:,.1f} s over {workers} worker(s)."
     )
-    return results.tables, notes.failures
+    if log.entries:
+        advice = "" if options.debug else " With --debug, fits run in this process, and breakpoint() works."
+        print(f"{log.entries:,} error(s), with their tracebacks, are in {log.file}.{advice}")
+    return RunOutcome(results.tables, failures)
 
 
-def _pool(options: Options) -> Pool:
+def _pool(options: Options, warn: Callable[[str], None]) -> Pool:
+    if options.debug:
+        return InlinePool(worker_devices(options.device, 1, warn)[0])
     if options.scheduler is None:
-        return LocalPool(options.device, options.jobs, options.time_limit)
+        return LocalPool(worker_devices(options.device, options.jobs, warn), options.time_limit)
     try:
         from mnar.bench.execution.cluster import ClusterPool
     except ImportError:
@@ -55,10 +84,17 @@ def _pool(options: Options) -> Pool:
     return ClusterPool(options.scheduler, options.device, options.time_limit)
 
 
+def _log_failure(log: ErrorLog, job: Job, output: FitOutput) -> None:
+    result = output.result
+    if not result.is_settled:
+        fit = f"{describe(*job.cells[0])}, split {job.split}, seed {result.seed}, {result.params}"
+        log.add(fit, output.traceback or result.cause)
+
+
 def _announce(plan: Plan) -> None:
-    for dataset in dict.fromkeys(table.dataset for table in plan.tables):
-        print(in_words(summarise(dataset)))
-    for name, cause in {name: cause for _, name, cause in plan.missing}.items():
+    for dataset in {(table.dataset.name, table.dataset.digest): table.dataset for table in plan.tables}.values():
+        print(in_words(dataset))
+    for name, cause in {each.dataset: each.cause for each in plan.missing}.items():
         print(f"Skipping {name}. {cause}")
     for table in plan.tables:
         print(f"{table.study.name} on {table.dataset.name}. {protocol_in_words(table)}")
@@ -66,14 +102,14 @@ def _announce(plan: Plan) -> None:
 
 def _print_work(plan: Plan, jobs: list[Job], orchestrator: Orchestrator, *, each_cell: bool) -> None:
     if each_cell:
-        needed, stored = Counter[object](), Counter[object]()
+        needed, stored = Counter[PlannedCell](), Counter[PlannedCell]()
         for job in jobs:
             for table, cell in job.cells:
                 needed[cell] += job.trials + table.study.seeds
-                stored[cell] += min(orchestrator.done[job], job.trials + table.study.seeds)
+                stored[cell] += min(orchestrator.fits_done(job), job.trials + table.study.seeds)
         for table in plan.tables:
             for cell in table.cells:
                 print(f"  {describe(table, cell)}: {needed[cell]} fits, {stored[cell]} stored")
     cells, fits = sum(len(table.cells) for table in plan.tables), sum(job.size for job in jobs)
     left = orchestrator.fits_left()
-    print(f"{cells:,} cells, {fits:,} fits: {orchestrator.done.total():,} stored, {left:,} to run.", flush=True)
+    print(f"{cells:,} cells, {fits:,} fits: {fits - left:,} stored, {left:,} to run.", flush=True)

@@ -18,7 +18,7 @@ from mnar.datasets.dataset import Dataset, Interactions
 
 WORTH_CACHING_BYTES = 2_000_000
 _PARTS = ("log", "unbiased", "validation")
-_IDS = ("user_ids", "item_ids")
+_ARRAYS = ("user_ids", "item_ids", "user_features", "item_features", "propensities")
 
 
 def cache_folder() -> Path:
@@ -48,7 +48,7 @@ def _digest(value: object) -> str:
 
 def _save(dataset: Dataset, file: Path, stamp: str) -> None:
     facts = {each.name: getattr(dataset, each.name) for each in fields(dataset)}
-    arrays = {name: facts.pop(name) for name in _IDS}
+    arrays = {name: facts.pop(name) for name in _ARRAYS if facts[name] is not None}
     for part in _PARTS:
         if (rows := facts.pop(part)) is not None:
             arrays[f"{part}_pairs"] = np.array([rows.users, rows.items], dtype=np.int32)
@@ -63,7 +63,7 @@ def _save(dataset: Dataset, file: Path, stamp: str) -> None:
 def _restored(saved: Any) -> Dataset:
     facts = json.loads(str(saved["facts"]))
     facts |= {name: tuple(facts[name]) for name in ("label_range", "files", "notes")}
-    facts |= {name: saved[name] for name in _IDS}
+    facts |= {name: saved[name] for name in _ARRAYS if name in saved}
     for part in _PARTS:
         if f"{part}_pairs" in saved:
             users, items = saved[f"{part}_pairs"].astype(np.int64)

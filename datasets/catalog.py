@@ -1,7 +1,7 @@
 """Finding a dataset by its name."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mnar.datasets.cache import cache_folder, prepared
@@ -43,13 +43,13 @@ class Catalog:
             return found
         raise unknown("dataset", name, self.names())
 
-    def load(self, name: str) -> Dataset:
+    def load(self, name: str, positive_above: float | None = None) -> Dataset:
+        """`positive_above` replaces the dataset's own threshold."""
         if folder := self.own_folder(name):
-            return load_own(described_in(folder))
-        if name == SIMULATED:
-            return simulate().dataset
-        files = self._obtain(OFFICIAL[name])
-        return prepared([file.path for file in files], name, lambda: OFFICIAL[name].read(files))
+            files = described_in(folder)
+            return load_own(files if positive_above is None else replace(files, positive_above=positive_above))
+        dataset = simulate().dataset if name == SIMULATED else self._read(OFFICIAL[name])
+        return dataset if positive_above is None else dataset.with_threshold(positive_above)
 
     def status(self, name: str) -> str:
         if name not in OFFICIAL:
@@ -61,6 +61,10 @@ class Catalog:
         except InputError:
             return "damaged or incomplete"
         return f"to download, {source.download.size}" if source.download else "needs your licensed copy"
+
+    def _read(self, source: Official) -> Dataset:
+        files = self._obtain(source)
+        return prepared([file.path for file in files], source.name, lambda: source.read(files))
 
     def _obtain(self, source: Official) -> list[OfficialFile]:
         folder = self.folder / source.name

@@ -1,12 +1,14 @@
 """Labelled user-item pairs, and the dataset made of them."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from mnar.datasets.errors import InputError
 
 Indices = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -55,6 +57,9 @@ class Dataset:
     label_range: tuple[float, float]
     positive_above: float
     validation: Interactions | None = None
+    user_features: Floats | None = None  # a row for each user
+    item_features: Floats | None = None
+    propensities: Floats | None = None  # for each row of the log, the chance that it had of being logged
     binary_labels: bool = False  # the files hold only 0 and 1
     binary_budget: float = 0.2  # share of the unbiased rows that the binary protocol spends
     fully_observed: bool = False
@@ -74,7 +79,7 @@ class Dataset:
 
     @cached_property
     def digest(self) -> str:
-        """A checksum of all that can move a score. Names and file formats are not part of it."""
+        """A checksum of the rows and their settings. Names and file formats are not part of it."""
         settings = (self.n_users, self.n_items, *self.label_range, self.positive_above, self.binary_budget)
         checksum = hashlib.sha256(np.array(settings, dtype=np.float64).tobytes())
         for rows in (self.log, self.unbiased, self.validation):
@@ -83,6 +88,30 @@ class Dataset:
                 for array in (rows.users, rows.items, rows.labels):
                     checksum.update(np.ascontiguousarray(array).data)
         return checksum.hexdigest()
+
+    @cached_property
+    def side_digest(self) -> str:
+        """A checksum of the features and propensities."""
+        return _checksum(self.user_features, self.item_features, self.propensities)
+
+    @cached_property
+    def id_digest(self) -> str:
+        return _checksum(self.user_ids, self.item_ids)
+
+    def with_threshold(self, positive_above: float) -> "Dataset":
+        low, high = self.label_range
+        if not low <= positive_above < high:
+            raise InputError(
+                f"The threshold {positive_above:g} does not divide the labels of {self.name}, {low:g} to {high:g}."
+            )
+        return replace(self, positive_above=float(positive_above))
+
+
+def _checksum(*arrays: NDArray[Any] | None) -> str:
+    checksum = hashlib.sha256()
+    for array in arrays:
+        checksum.update(b"none" if array is None else f"{array.shape}".encode() + array.tobytes())
+    return checksum.hexdigest()
 
 
 def numbered_ids(count: int) -> NDArray[np.str_]:

@@ -1,55 +1,88 @@
 """Strict reading of a user's TOML file: a wrong key or type is an error that says where."""
 
 import tomllib
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from mnar.datasets.errors import InputError, unknown
 
+_EXPECTED = {
+    "string_type": "text",
+    "int_type": "a whole number",
+    "float_type": "a number",
+    "bool_type": "true or false",
+    "dict_type": "a table",
+    "model_type": "a table",
+}
+
+
+class TomlTable(BaseModel):
+    """Its fields are the keys that the table may have."""
+
+    model_config = ConfigDict(strict=True, frozen=True)
+
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, entries: Any) -> Any:
+        if isinstance(entries, dict):
+            for key in entries:
+                if key not in cls.known_keys():
+                    raise unknown("key", key, cls.known_keys())
+        return entries
+
+
+def _as_tuple(given: Any) -> tuple[Any, ...]:
+    return tuple(given) if isinstance(given, list | tuple) else (given,)
+
+
 Value = TypeVar("Value")
-_TYPE_NAMES = {str: "text", int: "a whole number", float: "a number", bool: "true or false", dict: "a table"}
+Model = TypeVar("Model", bound=TomlTable)
+Many = Annotated[tuple[Value, ...], BeforeValidator(_as_tuple)]  # a list, for which a single value may stand
 
 
-@dataclass(frozen=True)
-class Section:
-    entries: dict[str, Any]
-    where: str
+def among(kind: str, known: Collection[str]) -> AfterValidator:
+    """Annotates a name that must be one of `known`."""
 
-    @staticmethod
-    def read(path: Path) -> "Section":
-        try:
-            return Section(tomllib.loads(path.read_text(encoding="utf-8-sig")), str(path))
-        except (OSError, ValueError) as error:
-            raise InputError(f"{path}: cannot be read: {error}") from None
+    def check(name: str) -> str:
+        if name not in known:
+            raise unknown(kind, name, known)
+        return name
 
-    def error(self, cause: str) -> InputError:
-        return InputError(f"{self.where}: {cause}")
+    return AfterValidator(check)
 
-    def allow(self, *keys: str) -> None:
-        for key in self.entries:
-            if key not in keys:
-                raise self.error(str(unknown("key", key, keys)))
 
-    def one(self, key: str, kind: type[Value]) -> Value | None:
-        return self.checked(key, self.entries[key], kind) if key in self.entries else None
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: cannot be read: {error}") from None
 
-    def required(self, key: str, kind: type[Value]) -> Value:
-        if key not in self.entries:
-            raise self.error(f"the key '{key}' is missing")
-        return self.checked(key, self.entries[key], kind)
 
-    def many(self, key: str, kind: type[Value]) -> tuple[Value, ...]:
-        """A list, for which a single value may stand."""
-        values = self.entries.get(key, [])
-        return tuple(self.checked(key, each, kind) for each in (values if isinstance(values, list) else [values]))
+def validated(model: type[Model], entries: object, where: str) -> Model:
+    try:
+        return model.model_validate(entries)
+    except ValidationError as error:
+        raise InputError(_in_words(error.errors()[0], where)) from None
 
-    def section(self, key: str) -> "Section":
-        return Section(self.one(key, dict) or {}, f"{self.where}, {key}")
 
-    def checked(self, key: str, value: Any, kind: type[Value]) -> Value:
-        if kind is float and type(value) is int:
-            value = float(value)
-        if type(value) is not kind:
-            raise self.error(f"'{key}' must be {_TYPE_NAMES[kind]}, not {value!r}")
-        return value
+def unmet(key: str, fault: Mapping[str, Any]) -> str:
+    """One of pydantic's complaints about the value of `key`, as a sentence."""
+    if fault["type"] in _EXPECTED:
+        return f"'{key}' must be {_EXPECTED[fault['type']]}, not {fault['input']!r}"
+    return f"'{key}' {fault['msg'].replace('Input should', 'must')}, not {fault['input']!r}"
+
+
+def _in_words(fault: Mapping[str, Any], where: str) -> str:
+    keys = [key for key in fault["loc"] if isinstance(key, str)]
+    if fault["type"] == "value_error":
+        return f"{', '.join([where, *keys])}: {fault['ctx']['error']}"
+    *tables, key = keys
+    cause = f"the key '{key}' is missing" if fault["type"] == "missing" else unmet(key, fault)
+    return f"{', '.join([where, *tables])}: {cause}"

@@ -1,8 +1,35 @@
-"""What a method is written against. Every name that is not listed here is private."""
+"""What methods and backbones are written against, the built-in ones too. Every other name is private."""
 
+from mnar.methods.backbones import Backbone, Offsets
 from mnar.methods.method import Method, Task
-from mnar.methods.space import tune
+from mnar.methods.parts.discriminability import clustering, contrasting, sample_size
+from mnar.methods.parts.distribution import smooth_distribution, some_of, thresholds
+from mnar.methods.parts.imputer import Imputer
+from mnar.methods.parts.reweighting import Reweighted, self_normalised
+from mnar.methods.propensities import label_classes
+from mnar.methods.space import tune, tune_decay, tune_lr
 from mnar.methods.training.loop import GradientMethod
 from mnar.methods.training.pairs import Batch, Pairs
 
-__all__ = ["Batch", "GradientMethod", "Method", "Pairs", "Task", "tune"]
+__all__ = [
+    "Backbone",
+    "Batch",
+    "GradientMethod",
+    "Imputer",
+    "Method",
+    "Offsets",
+    "Pairs",
+    "Reweighted",
+    "Task",
+    "clustering",
+    "contrasting",
+    "label_classes",
+    "sample_size",
+    "self_normalised",
+    "smooth_distribution",
+    "some_of",
+    "thresholds",
+    "tune",
+    "tune_decay",
+    "tune_lr",
+]

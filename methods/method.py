@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 
 from numpy.typing import NDArray
 
-from mnar.datasets.dataset import Indices, Interactions
+from mnar.datasets.dataset import Floats, Indices, Interactions
+from mnar.methods.feedback import FEEDBACK, Feedback
 
 Predictor = Callable[[Indices, Indices], NDArray[Any]]
 
@@ -19,12 +20,23 @@ class Task:
     log: Interactions
     n_users: int
     n_items: int
-    protocol: str
+    protocol: str  # a built-in one: a derived protocol gives the name of its base
     label_range: tuple[float, float]
     seed: int
     device: str
     sample: Interactions | None  # unbiased rows, for a method that sets `needs_sample`
     validate: Callable[[Predictor], float]  # a predictor's validation score; higher is better
+    user_features: Floats | None = None  # a row for each user
+    item_features: Floats | None = None
+    propensities: Floats | None = None  # the dataset's own, for each row of the log
+
+    @property
+    def feedback(self) -> Feedback:
+        return FEEDBACK[self.protocol]
+
+    @property
+    def binary_labels(self) -> bool:
+        return self.feedback.binary_labels
 
 
 @dataclass
@@ -44,6 +56,9 @@ class Method(ABC):
     @abstractmethod
     def predict(self, users: Indices, items: Indices) -> NDArray[Any]:
         """One value per pair on the label's scale: a probability, or a rating."""
+
+    def check_task(self, task: Task) -> None:  # noqa: B027
+        """Raise a ValueError if this task cannot be learned with these parameters. Called before any training."""
 
     def representations(self, users: Indices, items: Indices) -> NDArray[Any] | None:
         """One vector per pair for the discriminability probe, if the method has any."""

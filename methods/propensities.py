@@ -5,34 +5,60 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import expit, logit
 
-from mnar.datasets.dataset import Floats, Indices
-from mnar.datasets.errors import unknown
+from mnar.datasets.dataset import Floats, Indices, Interactions
+from mnar.datasets.errors import InputError, unknown
 from mnar.methods.method import Task
 
 _MOST_LABEL_VALUES = 10
 
 
 def estimate(task: Task, estimator: str, power: float = 1.0, floor: float = 0.1) -> Floats:
-    """p̂: raised to `power`, scaled so that Σ 1/p̂ is the number of all pairs, clipped to [floor·ρ, 1]."""
+    """p̂: raised to `power`, scaled so that Σ 1/p̂ is the number of all pairs, clipped to [floor·ρ, 1].
+
+    The dataset's own propensities are probabilities already, so they keep their own Σ 1/p̂.
+    """
     if estimator not in ESTIMATORS:
         raise unknown("propensity estimator", estimator, ESTIMATORS)
     n_pairs = task.n_users * task.n_items
-    relative = ESTIMATORS[estimator](task) ** power
-    scaled: Floats = relative * (1 / relative).sum() / n_pairs
+    raw = ESTIMATORS[estimator](task)
+    total = (1 / raw).sum() if estimator == "logged" else n_pairs
+    relative = raw**power
+    scaled: Floats = relative * (1 / relative).sum() / total
     return scaled.clip(floor * len(task.log) / n_pairs, 1)
+
+
+def require_estimable(task: Task, estimator: str) -> None:
+    """Raises what `estimate` would, without its work on the whole log."""
+    if estimator not in ESTIMATORS:
+        raise unknown("propensity estimator", estimator, ESTIMATORS)
+    if estimator == "naive-bayes":
+        _sample_of(task)
+    if estimator == "logged":
+        _logged(task)
 
 
 def label_classes(task: Task) -> tuple[Indices, Floats]:
     """Each logged row's class of label, and the smoothed share of each class in the unbiased sample."""
-    if task.sample is None:
-        raise ValueError("naive-Bayes propensities read unbiased rows: set needs_sample = True")
-    values = np.union1d(task.log.labels, task.sample.labels)
+    sample = _sample_of(task)
+    values = np.union1d(task.log.labels, sample.labels)
     if len(values) > _MOST_LABEL_VALUES:
         cuts = np.unique(np.quantile(task.log.labels, [0.2, 0.4, 0.6, 0.8]))
     else:
         cuts = values[:-1]
-    counts = 1 + np.bincount(np.searchsorted(cuts, task.sample.labels), minlength=len(cuts) + 1)
+    counts = 1 + np.bincount(np.searchsorted(cuts, sample.labels), minlength=len(cuts) + 1)
     return np.searchsorted(cuts, task.log.labels), counts / counts.sum()
+
+
+def _sample_of(task: Task) -> Interactions:
+    if task.sample is None:
+        raise InputError("naive-Bayes propensities read unbiased rows, so they need a method with needs_sample = True")
+    return task.sample
+
+
+def _logged(task: Task) -> Floats:
+    if task.propensities is None:
+        raise InputError("the estimator 'logged' reads the dataset's own propensities, and this one has none")
+    return task.propensities
 
 
 def _uniform(task: Task) -> Floats:
@@ -87,4 +113,5 @@ ESTIMATORS: dict[str, Callable[[Task], Floats]] = {
     "user-item": _user_item,
     "naive-bayes": _naive_bayes,
     "logistic": _logistic,
+    "logged": _logged,
 }

@@ -1,10 +1,9 @@
 """Parameters and their search ranges."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
-
-from mnar.methods.method import Method
 
 Value = TypeVar("Value")
 
@@ -18,6 +17,8 @@ class Range:
     log: bool = False
 
     def __post_init__(self) -> None:
+        if not (math.isfinite(self.low) and math.isfinite(self.high)):
+            raise ValueError(f"low ({self.low}) and high ({self.high}) must be finite")
         if not self.low < self.high:
             raise ValueError(f"low ({self.low}) must be below high ({self.high})")
         if self.log and self.low <= 0:
@@ -67,18 +68,31 @@ def tune(
     return field(default=default, metadata={"searched": searched})
 
 
+def tune_lr(default: float) -> float:
+    """The shared range of learning rates, from another first trial."""
+    return tune(default, low=0.005, high=0.1, log=True)
+
+
+def tune_decay(default: float) -> float:
+    """The shared range of weight decays, from another first trial."""
+    return tune(default, low=0.001, high=0.7, log=True)
+
+
 def range_like(default: float, low: float, high: float, log: bool) -> Range:
+    continuous = Range(float(low), float(high), log)
     if not isinstance(default, int):
-        return Range(float(low), float(high), log)
+        return continuous
     if low != int(low) or high != int(high):
         raise ValueError(f"the default {default} is an integer but its range is not: write {default}.0")
     return Range(int(low), int(high), log)
 
 
-def defaults_of(method: type[Method]) -> dict[str, Any]:
-    instance = method()
-    return {each.name: getattr(instance, each.name) for each in fields(method) if each.init}
+def defaults_of(owner: type[Any]) -> dict[str, Any]:
+    """A method's or a backbone's parameters. Only plain values count, since they are stored as JSON."""
+    instance = owner()
+    values = {each.name: getattr(instance, each.name) for each in fields(owner) if each.init}
+    return {name: value for name, value in values.items() if isinstance(value, str | int | float | None)}
 
 
-def space_of(method: type[Method]) -> Space:
-    return {each.name: each.metadata["searched"] for each in fields(method) if "searched" in each.metadata}
+def space_of(owner: type[Any]) -> Space:
+    return {each.name: each.metadata["searched"] for each in fields(owner) if "searched" in each.metadata}

@@ -1,58 +1,65 @@
-"""How metrics, rows and tables are called, in every format."""
+"""How rows, tables and figures are called, in every format."""
 
 import hashlib
 import re
 
-from mnar.reports.schema import ResultCell, ResultTable
+from mnar.reports.schema import NO_BACKBONE, DatasetSummary, ResultCell, ResultTable, TableFacts
 
-METRIC_NAMES = {
-    "ndcg@5": "NDCG@5",
-    "precision@5": "Precision@5",
-    "recall@5": "Recall@5",
-    "auc": "AUC",
-    "mse": "MSE",
-    "mae": "MAE",
-    "discriminability": "Discriminability",
-    "majority": "Majority class",
-    "prediction-gap": "Prediction gap",
-    "label-gap": "Label gap",
-    "zero-one": "0-1 error",
-}
-# +1 where higher is better. The gaps and the majority class are neither good nor bad.
-DIRECTION = dict.fromkeys(("ndcg@5", "precision@5", "recall@5", "auc", "discriminability"), 1) | dict.fromkeys(
-    ("mse", "mae", "zero-one"), -1
-)
 SPARSITY_SUBSETS = {"all": "unexposed cells", "uniform": "fixed test set"}
+STALE = "(stale)"
 
 
-def dataset_name(dataset: dict[str, object]) -> str:
-    return f"{dataset['name']} (simulated data)" if dataset["simulated"] else str(dataset["name"])
+def dataset_name(dataset: DatasetSummary) -> str:
+    return f"{dataset.name} (simulated data)" if dataset.simulated else dataset.name
+
+
+def data_of(table: ResultTable) -> str:
+    """The dataset, with its threshold if that is not the usual one."""
+    name = dataset_name(table.dataset)
+    return name if table.changed_threshold is None else f"{name}, positive above {table.changed_threshold:g}"
 
 
 def heading(table: ResultTable) -> str:
-    variant = f" (variant {table.variant}: trials {table.trials}, seeds {table.seeds}, splits {table.splits})"
-    return f"{table.title}: {dataset_name(table.dataset)}, {table.protocol} protocol{variant * table.has_namesake}"
+    text = f"{table.title}: {data_of(table)}, {table.protocol} protocol"
+    if table.has_namesake:
+        text += f" (variant {table.variant}: trials {table.trials}, seeds {table.seeds}, splits {table.splits})"
+    return text
 
 
-def has_several_backbones(table: ResultTable) -> bool:
-    return len({cell.backbone for cell in table.cells} - {"none"}) > 1
+def short_name(table: ResultTable, cell: ResultCell, *, marked: bool = True) -> str:
+    """Enough to tell a row from the others of its table."""
+    details = []
+    if len(table.backbones) > 1 and cell.backbone != NO_BACKBONE:
+        details.append(cell.backbone_title)
+    if cell.swept:
+        details.append(cell.swept)
+    name = f"{cell.method} ({', '.join(details)})" if details else cell.method
+    return f"{name} {STALE}" if cell.stale and marked else name
 
 
-def short_name(table: ResultTable, cell: ResultCell) -> str:
-    details = [cell.backbone.upper()] * (has_several_backbones(table) and cell.backbone != "none")
-    details += [cell.swept] * bool(cell.swept)
-    return f"{cell.method} ({', '.join(details)})" if details else cell.method
+def cell_in_words(study: str, dataset: str, protocol: str, method: str, backbone: str, setting: str) -> str:
+    """For messages that stand apart from any table."""
+    return " ".join(
+        filter(None, (study, dataset, protocol, method, "" if backbone == NO_BACKBONE else backbone, setting))
+    )
+
+
+def listed(names: list[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def number(value: float, *, signed: bool = False, like: float | None = None) -> str:
     """Three decimals; four where the figure, or the one it belongs to, is below 0.1, and five below 0.01."""
     size = abs(value if like is None else like)
-    decimals = 3 + (size < 0.1) + (1e-4 < size < 0.01)  # anything less is rounding
-    return f"{value:{'+' * signed}z.{decimals}f}".replace("-", "−")
+    decimals = 4 if size < 0.1 else 3
+    if 1e-4 < size < 0.01:  # anything less is rounding
+        decimals = 5
+    return f"{value:{'+' if signed else ''}z.{decimals}f}".replace("-", "−")
 
 
-def file_stem(table: ResultTable) -> str:
-    return "-".join([_slug(table.study), _slug(table.dataset["name"]), table.protocol, table.variant])
+def file_stem(table: TableFacts) -> str:
+    return "-".join([_slug(table.study), _slug(table.dataset.name), _slug(table.protocol), table.variant])
 
 
 def _slug(name: str) -> str:

@@ -1,14 +1,102 @@
-"""What a report is made from."""
+"""What a report is made from. `bench` stores these records as they are, so a change here is a change of format."""
 
-import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-PER_USER = ("rows", "ndcg@5", "precision@5", "recall@5", "mse", "mae")  # as store format 1 lays them out
+from mnar.reports.score import Floats, Score
+
+NO_BACKBONE = "none"
+
+
+@dataclass(frozen=True)
+class DatasetSummary:
+    name: str
+    checksum: str
+    users: int
+    items: int
+    log_rows: int
+    unbiased_rows: int
+    validation_rows: int
+    density: float
+    overlap: int
+    label_range: tuple[float, float]
+    positive_above: float
+    labels: list[str]
+    log_shares: list[float]  # of each of `labels`
+    unbiased_shares: list[float]
+    log_positive: float
+    unbiased_positive: float
+    simulated: bool
+    citation: str
+    caveat: str
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class MetricInfo:
+    name: str
+    title: str
+    direction: int  # +1 where higher is better, −1 where lower is, and 0 for neither
+    is_probe: bool = False
+    yardstick_for: str = ""  # the metric that this one is drawn beside
+
+
+@dataclass(frozen=True)
+class PublishedFigure:
+    source: str
+    method: str
+    backbone: str
+    metric: str
+    value: float
+
+
+@dataclass(frozen=True)
+class Searched:
+    """The choices of a parameter, or else its range."""
+
+    values: list[Any] = field(default_factory=list)
+    low: float = 0.0
+    high: float = 0.0
+    log: bool = False
+
+
+@dataclass(frozen=True)
+class Claim:
+    """Each of `better` beats each of `worse`; or the first of each pair does; or `trend` improve with the setting."""
+
+    paper: str
+    text: str
+    study: str
+    metrics: list[str]
+    subset: str = "all"
+    better: list[str] = field(default_factory=list)
+    worse: list[str] = field(default_factory=list)
+    pairs: list[tuple[str, str]] = field(default_factory=list)
+    trend: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Papers:
+    claims: list[Claim]
+    differences: dict[str, str]  # how our protocol differs from each paper's
+
+
+@dataclass(frozen=True)
+class MissingDataset:
+    study: str
+    title: str
+    dataset: str
+    cause: str  # with how to get it
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    command: str
+    date: str
+    hardware: str
+    versions: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -16,17 +104,13 @@ class FitSummary:
     status: str
     params: dict[str, Any]
     seed: int
-    cause: str
-    score: float | None
+    score: float | None  # on the validation rows
     curve: list[float]
     seconds: float
-    metrics: dict[str, dict[str, float]]
-    per_user: bytes
+    scores: dict[str, dict[str, Score]]  # of a final fit, by metric and then by subset
 
-    def by_user(self, subset: str, metric: str) -> NDArray[np.float32]:
-        values = np.frombuffer(zlib.decompress(self.per_user), "<f4").reshape(len(self.metrics), len(PER_USER), -1)
-        row: NDArray[np.float32] = values[list(self.metrics).index(subset), PER_USER.index(metric)]
-        return row
+    def score_of(self, subset: str, metric: str) -> Score:
+        return self.scores.get(metric, {}).get(subset, Score(None))
 
 
 @dataclass(frozen=True)
@@ -37,21 +121,35 @@ class SplitRun:
     finals: list[FitSummary]
 
 
-@dataclass(frozen=True, eq=False)
-class ResultCell:
-    method: str
+@dataclass(frozen=True)
+class Staleness:
+    """Why today's code might not give a cell's figures."""
+
+    reason: str
+    command: str  # that renews them; empty if the store does not say
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CellFacts:
+    method: str  # the row's name
     backbone: str
+    backbone_title: str
     setting: str
     data_setting: str  # the part that changes the data: cells are ranked only against those that share it
     status: str  # done, failed or unfinished
-    cause: str
-    splits: list[SplitRun]
     summary: str
     citation: str
     reference: bool
     needs_sample: bool
     reconstructed: bool
-    space: dict[str, dict[str, Any]]
+    space: dict[str, Searched]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ResultCell(CellFacts):
+    splits: list[SplitRun]
+    cause: str = ""  # of its failure
+    stale: Staleness | None = None
 
     @property
     def finals(self) -> list[FitSummary]:
@@ -64,25 +162,32 @@ class ResultCell:
 
     def values(self, subset: str, metric: str) -> Floats:
         """One for each final fit, or none unless every fit has one."""
-        found = [fit.metrics.get(subset, {}).get(metric) for fit in self.finals]
+        found = [fit.score_of(subset, metric).value for fit in self.finals]
         return np.array([] if None in found else found, dtype=np.float64)
 
 
-@dataclass(frozen=True, eq=False)
-class ResultTable:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TableFacts:
     study: str
     title: str
-    dataset: dict[str, Any]
+    dataset: DatasetSummary
     protocol: str
+    base_protocol: str  # the same, unless it is a derived one
     variant: str
     wording: str
-    metrics: list[str]
+    columns: list[str]  # the metrics that it shows; the first one ranks
     trials: int
     seeds: int
     splits: int
     ablation: bool
     improvement: str
-    published: list[dict[str, Any]]
+    published: list[PublishedFigure]
+    changed_threshold: float | None = None  # where a named dataset is not labelled as usual
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ResultTable(TableFacts):
+    metrics: dict[str, MetricInfo]  # all that are scored
     cells: list[ResultCell]
     not_run: dict[str, str]  # the study's datasets that could not be had, with how to get each
     has_namesake: bool = False  # the report holds another variant of the same study, dataset and protocol
@@ -92,10 +197,15 @@ class ResultTable:
         return list(dict.fromkeys(cell.data_setting for cell in self.cells))
 
     @property
+    def backbones(self) -> dict[str, str]:
+        """Titles by name."""
+        return {cell.backbone: cell.backbone_title for cell in self.cells if cell.backbone != NO_BACKBONE}
+
+    @property
     def subsets(self) -> list[str]:
         """Those that its tables show."""
-        has_uniform = any("uniform" in fit.metrics for cell in self.cells for fit in cell.finals)
-        return ["all", "uniform"] if has_uniform else ["all"]
+        scores = (by_subset for cell in self.cells for fit in cell.finals for by_subset in fit.scores.values())
+        return ["all", "uniform"] if any("uniform" in by_subset for by_subset in scores) else ["all"]
 
     @property
     def is_plain(self) -> bool:
@@ -103,19 +213,19 @@ class ResultTable:
 
     def published_value(self, cell: ResultCell, metric: str) -> float | None:
         wanted = (cell.method, cell.backbone, metric)
-        found = (row["value"] for row in self.published if (row["method"], row["backbone"], row["metric"]) == wanted)
-        return next(found, None)
+        return next(
+            (each.value for each in self.published if (each.method, each.backbone, each.metric) == wanted), None
+        )
 
 
 @dataclass(frozen=True)
 class Results:
     tables: list[ResultTable]
-    missing: list[dict[str, str]]  # study, dataset and cause
-    claims: dict[str, Any]
-    runs: list[dict[str, Any]]
+    missing: list[MissingDataset]
+    papers: Papers
+    runs: list[RunInfo]
+    emptied: list[TableFacts] = field(default_factory=list)  # tables whose rows have all been forgotten
 
     @property
-    def datasets(self) -> list[dict[str, Any]]:
-        return list(
-            {(table.dataset["name"], table.dataset["checksum"]): table.dataset for table in self.tables}.values()
-        )
+    def datasets(self) -> list[DatasetSummary]:
+        return list({(table.dataset.name, table.dataset.checksum): table.dataset for table in self.tables}.values())

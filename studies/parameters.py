@@ -1,60 +1,103 @@
-"""What a study fixes and searches of one method."""
+"""What a study fixes and searches of one method on one backbone."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from mnar.datasets.errors import unknown
-from mnar.datasets.toml_file import Section
-from mnar.methods import Method
+from pydantic import TypeAdapter, ValidationError
+
+from mnar.datasets.errors import InputError, unknown
+from mnar.datasets.toml_file import TomlTable, unmet, validated
+from mnar.methods import Backbone, Method
 from mnar.methods.space import Choices, Range, Space, defaults_of, range_like, space_of
+from mnar.studies.limits import fault_of
+from mnar.studies.suite import Overrides
+
+
+class _Bounds(TomlTable):
+    low: float
+    high: float
+    log: bool = False
 
 
 @dataclass(frozen=True)
 class MethodSetup:
+    """A backbone's own parameters stand among the method's, under names such as lightgcn.layers."""
+
     method: type[Method]
-    start: dict[str, Any]  # every plain parameter: its fixed value, or its value in the first trial
+    backbone: type[Backbone] | None
+    start: dict[str, Any]  # every parameter: its fixed value, or its value in the first trial
     space: Space
 
     @staticmethod
-    def of(method: type[Method]) -> "MethodSetup":
-        defaults = defaults_of(method).items()
-        plain = {name: value for name, value in defaults if isinstance(value, str | int | float | None)}
-        return MethodSetup(method, plain, space_of(method))
+    def of(method: type[Method], backbone: type[Backbone] | None = None) -> "MethodSetup":
+        start, space = defaults_of(method), space_of(method)
+        if backbone:
+            start["backbone"] = backbone.name
+            start |= {f"{backbone.name}.{name}": value for name, value in defaults_of(backbone).items()}
+            space |= {f"{backbone.name}.{name}": searched for name, searched in space_of(backbone).items()}
+        return MethodSetup(method, backbone, start, space)
 
-    def narrowed(self, toml: Section) -> "MethodSetup":
+    def narrowed(self, overrides: Overrides, where: str) -> "MethodSetup":
         """A value fixes a parameter, a list is searched as choices, and {low, high, log} as a range."""
         start, space = dict(self.start), dict(self.space)
-        for name, given in toml.entries.items():
-            if isinstance(given, list | dict):
-                space[name] = self._searched(toml, name, given)
-                start[name] = space[name].nearest(start[name])
+        for name, given in overrides.items():
+            if isinstance(given, list):
+                space[name] = self._choices(name, given, where)
+            elif isinstance(given, dict):
+                space[name] = self._range(name, given, where)
             else:
-                start[name] = self.checked(toml, name, given)
+                start[name] = self.checked(name, given, where)
                 space.pop(name, None)
+                continue
+            start[name] = space[name].nearest(start[name])
         return replace(self, start=start, space=space)
 
-    def checked(self, toml: Section, name: str, value: Any) -> Any:
-        """`value`, as the type of the parameter's default."""
-        default = self._default(toml, name)
-        return value if default is None else toml.checked(name, value, type(default))
+    def checked(self, name: str, value: Any, where: str) -> Any:
+        """`value` as the type of the parameter's default, if it can train."""
+        default = self._default(name, where)
+        kind: Any = next((kind for kind in (bool, int, float, str) if isinstance(default, kind)), None)
+        if kind:
+            try:
+                value = kind(TypeAdapter(kind).validate_python(value, strict=True))
+            except ValidationError as error:
+                raise InputError(f"{where}: {unmet(name, error.errors()[0])}") from None
+        if isinstance(value, float) and math.isnan(value):
+            raise InputError(f"{where}: '{name}' must be a number, not nan")
+        _, dot, own_name = name.rpartition(".")
+        if fault := fault_of(self.backbone if dot and self.backbone else self.method, own_name, value):
+            raise InputError(f"{where}: {fault}")
+        return value
 
-    def _default(self, toml: Section, name: str) -> Any:
-        if name not in self.start or name == "backbone":
-            raise toml.error(str(unknown("parameter", name, set(self.start) - {"backbone"})))
+    def candidates(self) -> Iterator[dict[str, Any]]:
+        """The first trial, and the same with each of the other choices in turn."""
+        yield self.start
+        for name, searched in self.space.items():
+            if isinstance(searched, Choices):
+                yield from (self.start | {name: value} for value in searched.values if value != self.start[name])
+
+    def _default(self, name: str, where: str) -> Any:
+        known = set(self.start) - {"backbone"}
+        if name not in known:
+            raise InputError(f"{where}: {unknown('parameter', name, known)}")
         return self.start[name]
 
-    def _searched(self, toml: Section, name: str, given: list[Any] | dict[str, Any]) -> Range | Choices:
-        default = self._default(toml, name)
-        if isinstance(given, list):
-            if not given:
-                raise toml.error(f"'{name}' has no choices")
-            return Choices(tuple(self.checked(toml, name, value) for value in given))
-        bounds = toml.section(name)
-        bounds.allow("low", "high", "log")
-        low, high, log = bounds.required("low", float), bounds.required("high", float), bounds.one("log", bool)
+    def _choices(self, name: str, given: list[Any], where: str) -> Choices:
+        if not given:
+            raise InputError(f"{where}: '{name}' has no choices")
+        return Choices(tuple(self.checked(name, value, where) for value in given))
+
+    def _range(self, name: str, given: dict[str, Any], where: str) -> Range:
+        default = self._default(name, where)
+        bounds = validated(_Bounds, given, f"{where}, {name}")
         if type(default) not in (int, float):
-            raise toml.error(f"'{name}' is not a number, so it has no range")
+            raise InputError(f"{where}: '{name}' is not a number, so it has no range")
         try:
-            return range_like(default, low, high, bool(log))
+            searched = range_like(default, bounds.low, bounds.high, bounds.log)
         except ValueError as error:
-            raise bounds.error(str(error)) from None
+            raise InputError(f"{where}, {name}: {error}") from None
+        for end in (searched.low, searched.high):
+            if end != 0 or isinstance(end, int):  # a continuous range from 0 never draws 0 itself
+                self.checked(name, end, where)
+        return searched

@@ -1,50 +1,92 @@
-"""Reading a suite file into studies."""
+"""Reading a suite file into studies and protocols."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
 
 from mnar.datasets.errors import InputError, unknown
-from mnar.datasets.toml_file import Section
-from mnar.studies.protocols.base import METRICS, PROBES, PROTOCOLS
+from mnar.datasets.toml_file import Many, TomlTable, among, read_toml, validated
+from mnar.studies.protocols.derived import DerivedProtocol
 from mnar.studies.protocols.exposure import EXPOSURE_RULES
 
 _BUILT_IN = Path(__file__).parent / "suites"
+_LARGEST_COUNT = 10_000
 
 
-@dataclass(frozen=True)
-class Study:
-    """The fields are the keys of a [[study]] table."""
+def checked_count(what: str, count: Any) -> int:
+    if type(count) is not int or not 1 <= count <= _LARGEST_COUNT:
+        raise InputError(f"{what} must be a whole number from 1 to {_LARGEST_COUNT:,}, not {count!r}.")
+    return count
+
+
+def _share(share: float) -> float:
+    if not 0 < share <= 1:
+        raise ValueError(f"{share:g} does not lie between 0 and 1")
+    return share
+
+
+def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(dict.fromkeys(values))
+
+
+Distinct = AfterValidator(_distinct)
+Count = Annotated[int, AfterValidator(lambda count: checked_count("it", count))]
+Share = Annotated[float, AfterValidator(_share)]
+# Each parameter's value, list or range. Only its method knows its type, so `MethodSetup` checks these.
+Overrides = dict[str, Any]
+
+
+class Study(TomlTable):
+    """A [[study]] table. An empty list stands for its key's default."""
 
     name: str
-    title: str
-    datasets: tuple[str, ...]
-    protocols: tuple[str, ...]
-    methods: tuple[str, ...]  # empty for every method that is not excluded
-    exclude: tuple[str, ...]
-    keep_methods: bool
-    backbones: tuple[str, ...]
-    metrics: tuple[str, ...]  # empty for the protocol's usual ones
-    trials: int
-    seeds: int
-    splits: int
-    space: Section
-    space_on: dict[str, Section]
-    variants: dict[str, Section]
-    sweep: Section
-    validation: tuple[str, ...]
-    equal_rows: bool
-    log_shares: tuple[float, ...]
-    ratios: tuple[float, ...]
-    exposure: str
-    improvement: str
-    published: bool
+    title: str = ""
+    datasets: Annotated[Many[str], Distinct] = ("coat",)
+    protocols: Annotated[Many[str], Distinct] = ("binary", "rating")
+    methods: Many[str] = ()  # by default, every method that is not excluded
+    exclude: Many[str] = ()
+    keep_methods: bool = False
+    backbones: Annotated[Many[str], Distinct] = ("mf",)
+    metrics: Many[str] = ()  # by default, the protocol's columns
+    trials: Count = 30
+    seeds: Count = 5
+    splits: Count = 1
+    space: Overrides = Field(default_factory=dict)
+    space_on: dict[str, Overrides] = Field(default_factory=dict)
+    extra_rows: dict[str, Overrides] = Field(default_factory=dict, alias="variants")
+    sweep: Overrides = Field(default_factory=dict)
+    validation: Annotated[Many[Annotated[str, among("value", ("unbiased", "log"))]], Distinct] = ("unbiased",)
+    equal_rows: bool = False
+    log_shares: Annotated[Many[Share], Distinct] = ()
+    ratios: Annotated[Many[Annotated[Share, Field(lt=1)]], Distinct] = ()
+    exposure: Annotated[str, among("value", EXPOSURE_RULES)] = "positive"
+    improvement: str = ""
+    published: bool = False
+
+    @property
+    def has_fixed_rows(self) -> bool:
+        """An ablation or a sweep, which `--methods` and plugins leave alone."""
+        return self.keep_methods or bool(self.extra_rows) or bool(self.sweep)
 
 
 @dataclass(frozen=True)
 class Suite:
+    file_name: str
     description: str
     studies: list[Study]
+    protocols: list[DerivedProtocol]
+    warnings: list[str]  # of settings that have no effect, whatever the run
+
+    def place_of(self, study: Study) -> str:
+        return f"{self.file_name}, study {study.name}"
+
+
+class _SuiteFile(TomlTable):
+    description: str = ""
+    study: Many[dict[str, Any]] = ()
+    protocol: Many[dict[str, Any]] = ()
 
 
 def built_in_suites() -> list[str]:
@@ -53,76 +95,32 @@ def built_in_suites() -> list[str]:
 
 def load_suite(name: str | Path) -> Suite:
     """A built-in suite by its name, or a file by its path."""
+    path = Path(name)
     if name in built_in_suites():
-        name = _BUILT_IN / f"{name}.toml"
-    elif not Path(name).is_file() and not str(name).lower().endswith(".toml"):
+        path = _BUILT_IN / f"{name}.toml"
+    elif not path.is_file() and path.suffix.lower() != ".toml":
         raise unknown("suite", str(name), built_in_suites())
-    toml = Section.read(Path(name))
-    toml.allow("description", "study")
-    studies = [
-        _study(Section(entries, f"{Path(name).name}, study {entries.get('name', number)}"))
-        for number, entries in enumerate(toml.many("study", dict), 1)
-    ]
+    file = validated(_SuiteFile, read_toml(path), str(path))
+    studies, warnings = [], []
+    for number, entries in enumerate(file.study, 1):
+        where = f"{path.name}, study {entries.get('name', number)}"
+        empty = [key for key, value in entries.items() if value == [] and key in Study.known_keys()]
+        studies.append(validated(Study, {key: entries[key] for key in entries if key not in empty}, where))
+        warnings += [f"{where}: '{key}' is an empty list, so its default applies." for key in empty]
+        warnings += [f"{where}: {cause}" for cause in _ignored_keys(studies[-1])]
     if not studies or len({study.name for study in studies}) < len(studies):
-        raise toml.error("a suite needs one or more [[study]] tables, each with a name of its own")
-    return Suite(toml.one("description", str) or "", studies)
+        raise InputError(f"{path}: a suite needs one or more [[study]] tables, each with a name of its own")
+    protocols = [
+        validated(DerivedProtocol, entries, f"{path.name}, protocol {entries.get('name', number)}")
+        for number, entries in enumerate(file.protocol, 1)
+    ]
+    return Suite(path.name, file.description, studies, protocols, warnings)
 
 
-def _study(toml: Section) -> Study:
-    toml.allow(*Study.__dataclass_fields__)
-    variants, sweep = _sections(toml, "variants"), toml.section("sweep")
-    return Study(
-        name=toml.required("name", str),
-        title=toml.one("title", str) or toml.required("name", str),
-        datasets=toml.many("datasets", str) or ("coat",),
-        protocols=_among(toml, "protocols", tuple(PROTOCOLS)) or tuple(PROTOCOLS),
-        methods=toml.many("methods", str),
-        exclude=toml.many("exclude", str),
-        keep_methods=bool(toml.one("keep_methods", bool) or variants or sweep.entries),
-        backbones=toml.many("backbones", str) or ("mf",),
-        metrics=_among(toml, "metrics", METRICS + PROBES),
-        trials=_count(toml, "trials", 30),
-        seeds=_count(toml, "seeds", 5),
-        splits=_count(toml, "splits", 1),
-        space=toml.section("space"),
-        space_on=_sections(toml, "space_on"),
-        variants=variants,
-        sweep=sweep,
-        validation=_among(toml, "validation", ("unbiased", "log")) or ("unbiased",),
-        equal_rows=bool(toml.one("equal_rows", bool)),
-        log_shares=_shares(toml, "log_shares", whole=True),
-        ratios=_shares(toml, "ratios", whole=False),
-        exposure=_among(toml, "exposure", tuple(EXPOSURE_RULES))[0] if toml.one("exposure", str) else "positive",
-        improvement=toml.one("improvement", str) or "",
-        published=bool(toml.one("published", bool)),
-    )
-
-
-def _sections(toml: Section, key: str) -> dict[str, Section]:
-    table = toml.section(key)
-    return {name: table.section(name) for name in table.entries}
-
-
-def _among(toml: Section, key: str, known: tuple[str, ...]) -> tuple[str, ...]:
-    for value in (values := toml.many(key, str)):
-        if value not in known:
-            raise toml.error(str(unknown(f"value of {key}", value, known)))
-    return tuple(dict.fromkeys(values))
-
-
-def _count(toml: Section, key: str, default: int) -> int:
-    count = toml.one(key, int)
-    return default if count is None else checked_count(f"{toml.where}: {key}", count)
-
-
-def checked_count(what: str, count: Any) -> int:
-    if type(count) is not int or not 1 <= count <= 10_000:
-        raise InputError(f"{what} must be a whole number from 1 to 10,000, not {count!r}.")
-    return count
-
-
-def _shares(toml: Section, key: str, *, whole: bool) -> tuple[float, ...]:
-    shares = toml.many(key, float)
-    if not all(0 < share < 1 or (whole and share == 1) for share in shares):
-        raise toml.error(f"{key} must lie between 0 and 1")
-    return tuple(dict.fromkeys(shares))
+def _ignored_keys(study: Study) -> list[str]:
+    causes = [f"sweep.{name} is an empty list, so it is not swept." for name in study.sweep if study.sweep[name] == []]
+    if study.exclude and (study.methods or study.extra_rows):
+        causes.append(f"'exclude' is ignored beside '{'methods' if study.methods else 'variants'}'.")
+    if "exposure" in study.model_fields_set and not study.ratios:
+        causes.append("'exposure' is ignored without 'ratios'.")
+    return causes

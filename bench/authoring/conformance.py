@@ -1,97 +1,150 @@
-"""The checks that every method must pass, on a small simulated dataset."""
+"""The checks that every method, backbone and metric must pass, on a small simulated dataset."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mnar.bench.code.packing import explain, file_of
-from mnar.bench.fitting.train import BadPredictions, FitSpec, checked, task_for
-from mnar.bench.plugins.loading import Registry, require_well_formed
-from mnar.datasets.dataset import Floats, Indices, numbered_ids
+from mnar.bench.code.faults import explain
+from mnar.bench.code.packing import files_of, running
+from mnar.bench.fitting.evaluate import Evaluation
+from mnar.bench.fitting.held_out import HeldOut
+from mnar.bench.fitting.train import BadPredictions, FitSpec, Validation, build, checked, task_for
+from mnar.bench.plugins.loading import Library, Plugin
+from mnar.datasets.dataset import Dataset, Floats, Indices, numbered_ids
 from mnar.datasets.sources.simulator import simulate
-from mnar.methods import GradientMethod, Method
-from mnar.methods.backbones.base import BACKBONES
-from mnar.studies.metrics.ranking import auc
-from mnar.studies.protocols.splits import Split, SplitSpec, make_split
+from mnar.methods import Backbone, GradientMethod, Method
+from mnar.studies import Metric
+from mnar.studies.metrics.auc import auc
+from mnar.studies.protocols.base import PROTOCOLS, Protocol
+from mnar.studies.protocols.splits import Split, make_split
 
 _USERS, _ITEMS = 100, 60
 _LEAST_AUC = 0.56  # four standard errors above chance
 _MOST_STEPS = 60
+_USUAL_BACKBONES = ("mf", "ncf")
+_METHODS_FOR_A_BACKBONE = ("naive", "dirl", "counterclr")  # between them, they use all that a backbone offers
 _CHANGES_INPUT = "changes its input. Copy an array before writing to it"
+Case = Callable[[], bool]  # raises if something is wrong, and says whether the seed changed the outcome
 
 
 @dataclass(frozen=True)
 class Examination:
+    name: str
     cases: list[str]
     problems: list[str]
-    varies_with_seed: bool
-
-
-def check_file(file: Path) -> bool:
-    """Prints what it finds, and returns whether all of the file's methods conform."""
-    registry = Registry([file])
-    found = {name: examine(registry[name]) for name in registry.plugins}
-    for name, examination in found.items():
-        print("\n".join(examination.problems) or f"{name} passes all checks ({'; '.join(examination.cases)}).")
-        if not examination.problems and not examination.varies_with_seed:
-            print("Note: every seed gives the same predictions. If it draws random numbers, seed them with task.seed.")
-    return not any(examination.problems for examination in found.values())
-
-
-def examine(method: type[Method]) -> Examination:
-    require_well_formed(method)
-    cases = dict(_cases(method))
-    found: dict[str, list[str]] = defaultdict(list)
-    varies = False
-    for case, fit in cases.items():
-        try:
-            first = _predictions(method, fit)
-            if not np.array_equal(first, _predictions(method, fit)):
-                raise _Problem("ignores its seed: the same seed gave other predictions. Draw from task.seed")
-            varies = varies or not np.array_equal(first, _predictions(method, replace(fit, seed=2)))
-        except (_Problem, BadPredictions) as problem:
-            found[str(problem) if isinstance(problem, _Problem) else f"cannot be scored: {problem}"].append(case)
-        except (Exception, SystemExit) as error:
-            what = _CHANGES_INPUT if "read-only" in str(error) else "raises an exception"
-            found[f"{what}: {explain(error, file_of(method))}"].append(case)
-    problems = [f"{method.name} {what} ({'; '.join(where)})." for what, where in found.items()]
-    return Examination(list(cases), problems, varies)
+    ignores_seed: bool  # every seed gives the same predictions
 
 
 class _Problem(Exception):
-    """Completes a sentence that starts with the method's name."""
+    """Completes a sentence that starts with the component's name."""
 
 
-def _cases(method: type[Method]) -> Iterator[tuple[str, FitSpec]]:
-    variants: dict[str, dict[str, Any]] = {"": {}}
-    if issubclass(method, GradientMethod):
-        steps = min(method.max_steps, _MOST_STEPS)
-        variants = {f" on {name.upper()}": {"backbone": name, "max_steps": steps} for name in BACKBONES}
-    for protocol in method.protocols:
-        for label, params in variants.items():
-            yield f"{protocol}{label}", FitSpec(SplitSpec(protocol, sampled=method.needs_sample), params, 1, "final")
+def check_file(file: Path) -> bool:
+    """Prints what it finds, and returns whether all that the file defines conforms."""
+    found = examine(file)
+    for each in found:
+        print("\n".join(each.problems) or f"{each.name} passes all checks ({'; '.join(each.cases)}).")
+        if not each.problems and each.ignores_seed:
+            print("Note: every seed gives the same predictions. If it draws random numbers, seed them with task.seed.")
+    return not any(each.problems for each in found)
 
 
-def _split(view: SplitSpec) -> Split:
+def examine(plugin: Plugin, backbones: Sequence[str] = _USUAL_BACKBONES) -> list[Examination]:
+    library = Library([plugin])
+    protocols = [Examination(name, ["its settings"], [], False) for name in library.components.protocols.from_plugins]
+    return [*(_examine(component, library, backbones) for component in library.plugin_classes()), *protocols]
+
+
+def _examine(component: type, library: Library, backbones: Sequence[str]) -> Examination:
+    cases = dict(_cases(component, library, backbones))
+    packed: list[Any] = [library.packed(component)]
+    found: dict[str, list[str]] = defaultdict(list)
+    varies = False
+    for label, case in cases.items():
+        try:
+            with running(packed):
+                varies = case() or varies
+        except _Problem as problem:
+            cause = f": {explain(problem.__cause__, files_of(packed))}" if problem.__cause__ else ""
+            found[f"{problem}{cause}"].append(label)
+        except BadPredictions as problem:
+            found[f"cannot be scored: {problem}"].append(label)
+        except (Exception, SystemExit) as error:
+            what = _CHANGES_INPUT if "read-only" in str(error) else "raises an exception"
+            found[f"{what}: {explain(error, files_of(packed))}"].append(label)
+    name = vars(component)["name"]
+    problems = [f"{name} {what} ({'; '.join(where)})." for what, where in found.items()]
+    return Examination(name, list(cases), problems, ignores_seed=issubclass(component, Method) and not varies)
+
+
+def _cases(component: type, library: Library, backbones: Sequence[str]) -> Iterator[tuple[str, Case]]:
+    components = library.components
+    for name, protocol in PROTOCOLS.items():
+        train = partial(_check_training, protocol, components.metric(protocol.select_by))
+        if issubclass(component, Metric):
+            yield name, partial(_check_metric, component(5), protocol)
+        elif issubclass(component, Backbone):
+            for method in (components.methods[each] for each in _METHODS_FOR_A_BACKBONE):
+                if name in method.protocols:
+                    yield f"{name} with {method.name}", partial(train, method, component)
+        elif issubclass(component, GradientMethod) and name in component.protocols:
+            for backbone in (components.backbones[each] for each in backbones):
+                yield f"{name} on {backbone.title}", partial(train, component, backbone)
+        elif issubclass(component, Method) and name in component.protocols:
+            yield name, partial(train, component, None)
+
+
+def _dataset() -> Dataset:
     """Made afresh for each fit. Its last user and its last item occur in no row."""
-    dataset = simulate(_USERS, _ITEMS, log_rows=1800, test_rows=3600).dataset
-    return make_split(replace(dataset, user_ids=numbered_ids(_USERS + 1), item_ids=numbered_ids(_ITEMS + 1)), view)
+    simulation = simulate(_USERS, _ITEMS, log_rows=1800, test_rows=3600)
+    return replace(
+        simulation.dataset,
+        user_ids=numbered_ids(_USERS + 1),
+        item_ids=numbered_ids(_ITEMS + 1),
+        user_features=np.pad(simulation.user_features, ((0, 1), (0, 0))),
+        item_features=np.pad(simulation.item_features, ((0, 1), (0, 0))),
+        propensities=simulation.propensities,
+    )
 
 
-def _arrays(split: Split) -> Iterator[Indices | Floats]:
-    for rows in (split.log, split.sample, split.test):
-        if rows is not None:
-            yield from (rows.users, rows.items, rows.labels)
+def _check_metric(metric: Metric, protocol: Protocol) -> bool:
+    dataset = _dataset()
+    held_out = HeldOut.of(make_split(dataset, protocol.split_spec), dataset)
+    guesses = np.random.default_rng(0).uniform(*held_out.label_range, size=len(held_out.rows["all"]))
+    first, second = (Evaluation(held_out, {"all": guesses}).score(metric, protocol.conventions) for _ in range(2))
+    if first["all"].value is None:
+        raise _Problem("is undefined for random predictions on simulated data")
+    if first != second:
+        raise _Problem("gives the same predictions another score each time")
+    return False
 
 
-def _predictions(method_type: type[Method], fit: FitSpec) -> Floats:
-    split, untouched = _split(fit.view), _split(fit.view)
-    method = method_type(**fit.params)
-    method.fit(task_for(method, split, fit, "cpu", []))
+def _check_training(
+    protocol: Protocol, selector: Metric, method_type: type[Method], backbone: type[Backbone] | None
+) -> bool:
+    params: dict[str, Any] = {}
+    if backbone and issubclass(method_type, GradientMethod):
+        params = {"backbone": backbone.name, "max_steps": min(method_type.max_steps, _MOST_STEPS)}
+    spec = FitSpec(protocol.base, replace(protocol.split_spec, sampled=method_type.needs_sample), params, seed=1)
+
+    def predictions(spec: FitSpec) -> Floats:
+        split, untouched = (make_split(_dataset(), spec.split) for _ in range(2))
+        method = build(method_type, backbone, spec.params)
+        method.fit(task_for(method, spec, Validation(split, selector, protocol.conventions), "cpu", []))
+        return _sound_predictions(method, split, untouched)
+
+    first = predictions(spec)
+    if not np.array_equal(first, predictions(spec)):
+        raise _Problem("ignores its seed: the same seed gave other predictions. Draw from task.seed")
+    return not np.array_equal(first, predictions(replace(spec, seed=2)))
+
+
+def _sound_predictions(method: Method, split: Split, untouched: Split) -> Floats:
     predictions = checked(method.predict, split.test.users, split.test.items)
     if not all(map(np.array_equal, _arrays(split), _arrays(untouched))):
         raise _Problem(_CHANGES_INPUT)
@@ -99,9 +152,15 @@ def _predictions(method_type: type[Method], fit: FitSpec) -> Floats:
         try:
             checked(method.predict, np.array([pair[0], 1]), np.array([pair[1], 1]))
         except Exception as error:
-            raise _Problem(f"fails for {kind} with no history: {explain(error, file_of(method_type))}") from None
+            raise _Problem(f"fails for {kind} with no history") from error
     if (quality := auc(split.test.labels > split.positive_above, predictions)) < _LEAST_AUC:
         raise _Problem(f"does not learn: its AUC on simulated data is {quality:.2f}, where chance gives 0.50")
     if not split.label_range[0] <= predictions.mean() <= split.label_range[1]:
         raise _Problem("does not predict on the label's scale: return a probability, or a rating")
     return predictions
+
+
+def _arrays(split: Split) -> Iterator[Indices | Floats]:
+    for rows in (split.log, split.sample, split.test):
+        if rows is not None:
+            yield from (rows.users, rows.items, rows.labels)

@@ -1,88 +1,107 @@
-"""Loading a plugin file, carrying a method to a worker, and saying where its code went wrong."""
+"""A class with the code that it rests on: fingerprinted for the store, and packed for a worker."""
 
-import hashlib
-import inspect
 import sys
-import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from types import ModuleType
+from functools import cached_property
+from typing import Any, Generic, TypeVar
 
 import cloudpickle
 
-from mnar.bench.code.fingerprint import is_users_own
+from mnar.bench.code.faults import file_of, origin
+from mnar.bench.code.keys import key_of
+from mnar.bench.code.live import LiveCode
+from mnar.bench.code.snapshot import Snapshot
+from mnar.bench.code.sources import is_users_own, scan
 from mnar.datasets.errors import InputError
-from mnar.methods.method import Method
+
+Component = TypeVar("Component")
+PLUGIN_PREFIX = "mnar_plugin_"  # of the module of a plugin's file; the rest follows from its path
 
 
-def load_file(path: Path) -> ModuleType:
-    try:
-        source = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: the plugin cannot be read: {error.strerror}.") from None
-    return _execute(str(path.resolve()), source)
-
-
-def _execute(file: str, source: bytes) -> ModuleType:
-    # A name of its own, so that a plugin called random.py shadows nothing.
-    module = ModuleType(f"mnar_plugin_{hashlib.sha256(file.encode()).hexdigest()[:12]}")
-    vars(module).update(__file__=file, __source__=source)
-    sys.modules[module.__name__] = module
-    if (folder := str(Path(file).parent)) not in sys.path:
-        sys.path.append(folder)  # lets it import a file that lies beside it
-    try:
-        exec(compile(source, file, "exec", dont_inherit=True), vars(module))
-    except (Exception, SystemExit) as error:
-        raise InputError(explain(error, file)) from None
-    return module
-
-
-@dataclass(frozen=True)
-class Parcel:
-    """A method as bytes, for a worker that may share no disk with the driver."""
-
-    pickled: bytes
-    file: str = ""
-    source: bytes = b""
+@dataclass(frozen=True, eq=False)
+class Code:
+    snapshot: Snapshot  # of the user's own modules
+    installed: dict[str, str]  # digests of the others, by name
 
     @staticmethod
-    def of(method: type[Method]) -> "Parcel":
-        module = sys.modules.get(method.__module__) or ModuleType("unnamed")
-        if source := getattr(module, "__source__", None):
-            return Parcel(cloudpickle.dumps(method), str(module.__file__), source)
-        if module.__name__ == "__main__" or not is_users_own(module):
-            return Parcel(cloudpickle.dumps(method))
-        cloudpickle.register_pickle_by_value(module)
+    def of_modules(*names: str, package: str = "") -> "Code":
+        sources = scan(names, package=package)
+        return Code(Snapshot(sources.carried), sources.installed)
+
+    @cached_property
+    def digest(self) -> str:
+        """It does not depend on where the files lie."""
+        carried = [
+            ("" if name.startswith(PLUGIN_PREFIX) else name, source.digest)
+            for name, source in self.snapshot.sources.items()
+        ]
+        return key_of(sorted(carried), self.installed)
+
+    @property
+    def own_files(self) -> dict[str, str]:
+        """Digests by path."""
+        return {source.file: source.digest for source in self.snapshot.sources.values() if source.file}
+
+
+class PackedClass(Generic[Component]):
+    """A worker needs no disk in common with the driver to load it, and runs exactly the code that `digest` covers."""
+
+    def __init__(self, component: type[Component], code: Code, identity: object) -> None:
+        self.code, self.file = code, file_of(component)
+        self.digest = key_of(repr(identity), code.digest)
+        self._component: type[Component] | None = component
         try:
-            return Parcel(cloudpickle.dumps(method))
-        finally:
-            cloudpickle.unregister_pickle_by_value(module)
+            self._pickled = _pickled(component)
+        except Exception as error:
+            raise InputError(f"{origin(component)}: it cannot be sent to a worker: {error}") from None
 
-    def open(self) -> type[Method]:
-        if self.source:
-            _execute(self.file, self.source)
-        method: type[Method] = cloudpickle.loads(self.pickled)
-        return method
+    @staticmethod
+    def from_files(component: type[Component], code: Code) -> "PackedClass[Component]":
+        """For a class that was loaded from `code`."""
+        return PackedClass(component, code, (component.__qualname__, getattr(component, "name", "")))
+
+    @staticmethod
+    def from_memory(component: type[Component]) -> "PackedClass[Component]":
+        """For a class that a Python caller made or imported. Its file may no longer say what it does."""
+        live = LiveCode(component)
+        code = Code.of_modules(*live.modules, package=component.__module__.partition(".")[0])
+        return PackedClass(component, code, live.description)
+
+    def load(self) -> type[Component]:
+        """Call it, and use the class, inside `running`."""
+        if self._component is None:
+            self._component = cloudpickle.loads(self._pickled)
+        assert self._component is not None
+        return self._component
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_component": None}
 
 
-def file_of(method: type) -> str:
-    functions = (member for member in vars(method).values() if inspect.isfunction(member))
-    files = [each.__code__.co_filename for each in functions if each.__name__ in ("fit", "predict", "loss", "step")]
-    return files[0] if files else getattr(sys.modules.get(method.__module__), "__file__", None) or "<notebook>"
+@contextmanager
+def running(packed: Iterable[PackedClass[Any]]) -> Iterator[None]:
+    """In here, these classes import their helpers as they were when packed."""
+    with ExitStack() as stack:
+        for snapshot in dict.fromkeys(each.code.snapshot for each in packed):
+            if snapshot.sources:
+                stack.enter_context(snapshot.active())
+        yield
 
 
-def origin(method: type) -> str:
-    """The file and line that define a class."""
+def files_of(packed: Iterable[PackedClass[Any]]) -> list[str]:
+    """Those worth naming when something goes wrong."""
+    return [file for each in packed for file in (each.file, *each.code.own_files)]
+
+
+def _pickled(component: type) -> bytes:
+    """By name, unless it comes from a module of the caller's, whose state in memory must travel with it."""
+    module = component.__module__
+    if module == "__main__" or module.startswith(PLUGIN_PREFIX) or not is_users_own(module):
+        return bytes(cloudpickle.dumps(component))
+    cloudpickle.register_pickle_by_value(sys.modules[module])
     try:
-        return f"{Path(file_of(method)).name}, line {inspect.getsourcelines(method)[1]}"
-    except (OSError, TypeError):
-        return f"{Path(file_of(method)).name}, class {method.__name__}"
-
-
-def explain(error: BaseException, file: str) -> str:
-    """An exception in one line, placed at the last line of `file` that it passed through."""
-    if isinstance(error, SyntaxError) and error.filename:
-        return f"{Path(error.filename).name}, line {error.lineno}: SyntaxError: {error.msg}"
-    lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == file]
-    place = f"{Path(file).name}, line {lines[-1]}" if lines else Path(file).name
-    return f"{place}: {type(error).__name__}: {' '.join(str(error).split())[:500]}"
+        return bytes(cloudpickle.dumps(component))
+    finally:
+        cloudpickle.unregister_pickle_by_value(sys.modules[module])

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import distributed
-import torch
 
-from mnar.bench.execution.pool import FitRequest
-from mnar.bench.execution.worker import harness_fingerprint, work_on_cluster
-from mnar.bench.fitting.result import FitResult
+from mnar.bench.execution.devices import gpu_fault
+from mnar.bench.execution.worker import work_on_cluster
+from mnar.bench.fitting.request import FitRequest
+from mnar.bench.fitting.result import FitOutput
 from mnar.datasets.errors import InputError
 
 _SECONDS_WITHOUT_WORKERS = 900
@@ -19,7 +19,7 @@ _SECONDS_WITHOUT_WORKERS = 900
 
 @dataclass(frozen=True)
 class _Running:
-    order: FitRequest
+    request: FitRequest
     future: Any
     started: float
 
@@ -46,24 +46,23 @@ class ClusterPool:
     def has_room(self) -> bool:
         return any(address not in self._running for address in self._addresses)
 
-    def submit(self, order: FitRequest) -> None:
+    def submit(self, request: FitRequest) -> None:
         address = next(address for address in self._addresses if address not in self._running)
         future = None
         with contextlib.suppress(OSError, TimeoutError, KeyError):  # the worker left meanwhile: a lost fit
             future = self._client.submit(
                 work_on_cluster,
-                order.fit,
-                self._send_once(address, order.code, order.parcel),
-                self._send_once(address, order.dataset.digest, order.dataset),
+                request.spec,
+                self._send_once(address, request.toolkit.key, request.toolkit),
+                self._send_once(address, request.data_key, request.dataset),
                 self.device_type,
                 self._limit,
-                harness_fingerprint(),
                 workers=[address],
                 pure=False,
             )
-        self._running[address] = _Running(order, future, time.monotonic())
+        self._running[address] = _Running(request, future, time.monotonic())
 
-    def collect(self) -> list[tuple[FitRequest, FitResult]]:
+    def collect(self) -> list[tuple[FitRequest, FitOutput]]:
         for _ in range(40):
             time.sleep(0.005)
             if ended := [at for at, each in self._running.items() if not each.future or each.future.done()]:
@@ -75,17 +74,17 @@ class ClusterPool:
     def close(self) -> None:
         self._client.close(timeout=5)
 
-    def _finish(self, address: str) -> tuple[FitRequest, FitResult]:
+    def _finish(self, address: str) -> tuple[FitRequest, FitOutput]:
         running = self._running.pop(address)
         if running.future and running.future.status == "finished":
             with contextlib.suppress(OSError, distributed.CancelledError):
-                return running.order, running.future.result(timeout=60)
+                return running.request, running.future.result(timeout=60)
         if running.future and running.future.status == "error":
             error = running.future.exception()
             if not isinstance(error, distributed.KilledWorker):
                 raise InputError(f"The worker at {address} cannot run fits: {error!r}")
         self._sent = {key: future for key, future in self._sent.items() if key[0] != address}
-        return running.order, running.order.cut_short(time.monotonic() - running.started, self._limit)
+        return running.request, running.request.cut_short(time.monotonic() - running.started, self._limit)
 
     def _send_once(self, address: str, key: str, value: object) -> Any:
         if (address, key) not in self._sent:
@@ -111,8 +110,8 @@ class ClusterPool:
     def _device_type(self, device: str) -> str:
         if device == "cpu":
             return "cpu"
-        if all(self._client.run(torch.cuda.is_available).values()):
+        if not any(self._client.run(gpu_fault, 0).values()):
             return "cuda"
         if device == "cuda":
-            raise InputError("--device cuda was asked for, but a worker of the cluster sees no CUDA device.")
+            raise InputError("--device cuda was asked for, but a worker of the cluster has no CUDA device that works.")
         return "cpu"

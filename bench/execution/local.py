@@ -11,16 +11,15 @@ import time
 from collections.abc import Iterator
 from multiprocessing.connection import Pipe, wait
 
-import joblib
 import torch
 from joblib.externals.loky.backend import get_context
 
-from mnar.bench.execution.pool import FitRequest
-from mnar.bench.execution.worker import serve
-from mnar.bench.fitting.result import FitResult
-from mnar.datasets.errors import InputError
+from mnar.bench.execution.processes import kill_family
+from mnar.bench.execution.worker import Assignment, Started, serve
+from mnar.bench.fitting.request import FitRequest, Toolkit
+from mnar.bench.fitting.result import FitOutput
+from mnar.datasets.dataset import Dataset
 
-_WORKERS_PER_GPU = 4
 WORKER_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
@@ -29,17 +28,6 @@ WORKER_ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**28),
 }
-
-
-def worker_devices(device: str, jobs: int | None) -> list[str]:
-    """A device for each worker, going round the visible GPUs."""
-    gpus = 0 if device == "cpu" else torch.cuda.device_count()
-    if device == "cuda" and not gpus:
-        raise InputError("--device cuda was asked for, but torch sees no CUDA device. Use --device cpu or auto.")
-    if not gpus:
-        return ["cpu"] * (jobs or joblib.cpu_count())
-    count = jobs or max(gpus, min(joblib.cpu_count(), _WORKERS_PER_GPU * gpus))
-    return [f"cuda:{worker % gpus}" for worker in range(count)]
 
 
 @contextlib.contextmanager
@@ -62,31 +50,31 @@ class _Worker:
             self.process.start()
         theirs.close()
         self.received: set[str] = set()
-        self.order: FitRequest | None = None
+        self.request: FitRequest | None = None
         self.started: float | None = None
 
-    def send(self, order: FitRequest) -> None:
-        needs = {order.code: order.parcel, order.dataset.digest: order.dataset}
-        new = {key: value for key, value in needs.items() if key not in self.received}
-        self.order, self.started, self.received = order, None, self.received | set(new)
+    def send(self, request: FitRequest) -> None:
+        needs: dict[str, Toolkit | Dataset] = {request.toolkit.key: request.toolkit, request.data_key: request.dataset}
+        enclosed = {key: value for key, value in needs.items() if key not in self.received}
+        self.received |= set(enclosed)
+        self.request, self.started = request, None
         with contextlib.suppress(OSError):  # a dead worker shows when it is next read
-            self.connection.send((order.fit, order.code, order.dataset.digest, new))
+            self.connection.send(Assignment(request.spec, request.toolkit.key, request.data_key, enclosed))
 
     def seconds(self) -> float:
         return 0.0 if self.started is None else time.monotonic() - self.started
 
     def kill(self) -> None:
-        with contextlib.suppress(ProcessLookupError):
-            if self.process.is_alive():
-                os.kill(self.process.pid, 9)
+        kill_family(self.process.pid)
         self.process.join()
         self.connection.close()
 
 
 class LocalPool:
-    def __init__(self, device: str, jobs: int | None, time_limit: float | None) -> None:
-        self._unstarted = worker_devices(device, jobs)
-        self.device_type = torch.device(self._unstarted[0]).type
+    def __init__(self, devices: list[str], time_limit: float | None) -> None:
+        """A worker for each of `devices`."""
+        self._unstarted = list(devices)
+        self.device_type = torch.device(devices[0]).type
         self._limit = time_limit
         self._workers: list[_Worker] = []
 
@@ -94,37 +82,40 @@ class LocalPool:
         return len(self._unstarted) + len(self._workers)
 
     def has_room(self) -> bool:
-        return bool(self._unstarted) or any(worker.order is None for worker in self._workers)
+        return bool(self._unstarted) or any(worker.request is None for worker in self._workers)
 
-    def submit(self, order: FitRequest) -> None:
+    def submit(self, request: FitRequest) -> None:
         while self._unstarted:  # all at once, so that they import torch side by side
             self._workers.append(_Worker(self._unstarted.pop()))
-        next(worker for worker in self._workers if worker.order is None).send(order)
+        next(worker for worker in self._workers if worker.request is None).send(request)
 
-    def collect(self) -> list[tuple[FitRequest, FitResult]]:
-        busy = [(worker, worker.order) for worker in self._workers if worker.order]
+    def collect(self) -> list[tuple[FitRequest, FitOutput]]:
+        busy = [(worker, worker.request) for worker in self._workers if worker.request]
         ready = wait([worker.connection for worker, _ in busy], timeout=0.2)
-        records = ((order, self._read(worker, order, worker.connection in ready)) for worker, order in busy)
-        return [(order, record) for order, record in records if record]
+        outputs = [(request, self._read(worker, request, worker.connection in ready)) for worker, request in busy]
+        return [(request, output) for request, output in outputs if output]
 
     def close(self) -> None:
         while self._workers:
             self._workers.pop().kill()
 
-    def _read(self, worker: _Worker, order: FitRequest, ready: bool) -> FitResult | None:
-        if ready:
-            try:
-                record: FitResult | None = worker.connection.recv()
-            except (EOFError, OSError):
-                return self._retire(worker, order)
-            worker.order, worker.started = (None, None) if record else (order, time.monotonic())
-            return record
-        overdue = self._limit and worker.seconds() >= self._limit
-        return self._retire(worker, order) if overdue or not worker.process.is_alive() else None
+    def _read(self, worker: _Worker, request: FitRequest, ready: bool) -> FitOutput | None:
+        if not ready:
+            overdue = self._limit and worker.seconds() >= self._limit
+            return self._retire(worker, request) if overdue or not worker.process.is_alive() else None
+        try:
+            message: Started | FitOutput = worker.connection.recv()
+        except (EOFError, OSError):
+            return self._retire(worker, request)
+        if isinstance(message, Started):
+            worker.started = time.monotonic()
+            return None
+        worker.request = worker.started = None
+        return message
 
-    def _retire(self, worker: _Worker, order: FitRequest) -> FitResult:
-        record = order.cut_short(worker.seconds(), self._limit)
+    def _retire(self, worker: _Worker, request: FitRequest) -> FitOutput:
+        output = request.cut_short(worker.seconds(), self._limit)
         worker.kill()
         self._workers.remove(worker)
         self._unstarted.append(worker.device)
-        return record
+        return output

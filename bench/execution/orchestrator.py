@@ -2,98 +2,134 @@
 
 import heapq
 import itertools
-from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field
 
-from mnar.bench.execution.pool import FitRequest, Pool
-from mnar.bench.fitting.result import FitResult
-from mnar.bench.planning.jobs import Job
+from mnar.bench.execution.pool import Pool
+from mnar.bench.fitting.request import FitRequest
+from mnar.bench.fitting.result import FitOutput, FitResult
+from mnar.bench.planning.jobs import Job, Steps
 from mnar.bench.store.database import Store
+from mnar.bench.store.records import SearchRecord
+
+_RETRY_RANK = -1  # ahead of every job
+
+
+@dataclass
+class _JobState:
+    rank: int
+    steps: Steps
+    batch: list[FitRequest]
+    fits_before: int = 0  # in its earlier batches
+    awaited: set[str] = field(default_factory=set)  # the keys in the batch that are queued or running
+    abandoned: bool = False
+
+
+@dataclass(order=True)
+class _Queued:
+    rank: int  # earlier jobs first, so that workers stay on one split
+    ticket: int
+    request: FitRequest = field(compare=False)
 
 
 class Orchestrator:
     """Once built, it has replayed every job as far as the store allows, and has written nothing."""
 
     def __init__(self, jobs: list[Job], store: Store) -> None:
-        self.done: Counter[Job] = Counter()  # fits that each job has behind it
         self._store = store
-        self._rank = {job: rank for rank, job in enumerate(jobs)}
-        self._steps = {job: job.steps((store.note("search", job.key) or {}).get("trials")) for job in jobs}
-        self._batches: dict[Job, list[FitRequest]] = {}
-        self._records: dict[str, FitResult] = {}
-        self._waiting: dict[str, list[Job]] = defaultdict(list)
-        self._queue: list[tuple[int, int, FitRequest]] = []  # earlier jobs first, so that workers stay on one split
-        self._ticket = itertools.count()
+        self._open: dict[Job, _JobState] = {}
         self._finished: list[Job] = []
-        for job in jobs:
-            self._advance(job, None)
+        self._results: dict[str, FitResult] = {}
+        self._waiting: dict[str, list[Job]] = {}  # for each key that is queued or running
+        self._queue: list[_Queued] = []
+        self._tickets = itertools.count()
+        self._lost_once: set[str] = set()
+        for rank, job in enumerate(jobs):
+            search = store.get(SearchRecord, job.key)
+            steps = job.steps(search.trials if search else None)
+            self._open[job] = _JobState(rank, steps, next(steps))
+            self._advance(job)
+
+    def fits_done(self, job: Job) -> int:
+        if job not in self._open:
+            return job.size
+        state = self._open[job]
+        return state.fits_before + sum(request.key not in state.awaited for request in state.batch)
 
     def fits_left(self) -> int:
-        return sum(job.size - self.done[job] for job in self._batches)
+        return sum(job.size - self.fits_done(job) for job in self._open)
 
-    def run(self, pool: Pool, on_fit: Callable[[FitResult], None], on_job: Callable[[Job], None]) -> None:
-        lost_once: set[str] = set()
-        while self._batches or self._finished:
+    def run(self, pool: Pool, on_fit: Callable[[Job, FitOutput], None], on_job: Callable[[Job], None]) -> None:
+        while self._open or self._finished:
             while self._queue and pool.has_room():
-                pool.submit(heapq.heappop(self._queue)[2])
+                pool.submit(heapq.heappop(self._queue).request)
             while self._finished:
                 self._close(self._finished.pop(0), on_job)
-            ended = pool.collect() if self._batches else []
-            for order, record in ended:
-                if record.status == "lost" and order.key not in lost_once:
-                    lost_once.add(order.key)
-                    heapq.heappush(self._queue, (-1, next(self._ticket), order))
+            for request, output in pool.collect() if self._open else []:
+                if output.result.status == "lost" and request.key not in self._lost_once:
+                    self._lost_once.add(request.key)
+                    self._enqueue(request, _RETRY_RANK)
                 else:
-                    self._accept(order, record)
-                    on_fit(record)
+                    job = self._waiting[request.key][0]
+                    self._accept(request, output)
+                    on_fit(job, output)
 
     def _close(self, job: Job, on_job: Callable[[Job], None]) -> None:
-        if (trials := job.finished_search()) and not self._store.note("search", job.key):
-            self._store.put_notes("search", [(job.key, {"trials": trials})])
+        if trials := job.finished_search():
+            self._store.put([SearchRecord(key=job.key, trials=trials)], replace=False)
         on_job(job)
 
-    def _accept(self, order: FitRequest, record: FitResult) -> None:
-        self._store.put_fit(order.key, record)
-        self._records[order.key] = replace(record, per_user=b"")
-        if record.status in ("lost", "timeout"):
-            self._abandon_with(order, record)
-        for job in self._waiting.pop(order.key):
-            self.done[job] += 1
-            if all(each.key in self._records for each in self._batches[job]):
-                self._advance(job, [self._records[each.key] for each in self._batches[job]])
+    def _accept(self, request: FitRequest, output: FitOutput) -> None:
+        self._store.put_fit(request.key, output)
+        self._results[request.key] = output.result
+        for job in self._waiting.pop(request.key):
+            self._open[job].awaited.remove(request.key)
+            if output.result.was_cut_short and not request.spec.final:
+                self._abandon(job)
+            if not self._open[job].awaited:
+                self._advance(job)
 
-    def _abandon_with(self, order: FitRequest, record: FitResult) -> None:
-        """Its job has failed, so the trials that the job still has queued are not worth a worker each."""
-        owners = self._waiting[order.key]
-        doomed = [
-            entry for entry in self._queue if entry[2].fit.kind == "trial" and self._waiting[entry[2].key] == owners
-        ]
-        self._queue = sorted(entry for entry in self._queue if entry not in doomed)
-        for _, _, each in doomed:
-            self._accept(each, replace(record, params=each.fit.params))
+    def _abandon(self, job: Job) -> None:
+        """Its search has failed, so its queued trials are not worth a worker each. They leave no trace."""
+        state = self._open[job]
+        state.abandoned = True
+        for key in state.awaited & {queued.request.key for queued in self._queue if queued.rank != _RETRY_RANK}:
+            state.awaited.remove(key)
+            self._waiting[key].remove(job)
+            if not self._waiting[key]:
+                del self._waiting[key]
+        self._queue = sorted(queued for queued in self._queue if queued.request.key in self._waiting)
 
-    def _advance(self, job: Job, records: list[FitResult] | None) -> None:
+    def _advance(self, job: Job) -> None:
         """Take the job through all that is known, up to a batch with a fit that is yet to run."""
-        while True:
+        state = self._open[job]
+        while state.abandoned or not (missing := [request for request in state.batch if self._must_run(request)]):
+            state.fits_before += len(state.batch)
             try:
-                batch = next(self._steps[job]) if records is None else self._steps[job].send(records)
+                state.batch = state.steps.send([self._results.get(request.key) for request in state.batch])
             except StopIteration:
-                self._batches.pop(job, None)
+                del self._open[job]
                 self._finished.append(job)
                 return
-            missing = {order.key: order for order in batch if not self._is_known(order.key)}
-            self.done[job] += len(batch) - len(missing)
-            if missing:
-                break
-            records = [self._records[order.key] for order in batch]
-        self._batches[job] = batch
-        for key, order in missing.items():
+        for key, request in {request.key: request for request in missing}.items():
             if key not in self._waiting:
-                heapq.heappush(self._queue, (self._rank[job], next(self._ticket), order))
-            self._waiting[key].append(job)
+                self._enqueue(request, state.rank)
+            self._waiting.setdefault(key, []).append(job)
+            state.awaited.add(key)
 
-    def _is_known(self, key: str) -> bool:
-        if key not in self._records and (stored := self._store.fit(key)) and stored.status in ("ok", "diverged"):
-            self._records[key] = replace(stored, per_user=b"")
-        return key in self._records
+    def _enqueue(self, request: FitRequest, rank: int) -> None:
+        heapq.heappush(self._queue, _Queued(rank, next(self._tickets), request))
+
+    def _must_run(self, request: FitRequest) -> bool:
+        key = request.key
+        if key not in self._results:
+            stored = self._store.fit(key)
+            if stored is None or not stored.is_settled:
+                return True
+            self._results[key] = stored
+        if not request.spec.final or self._results[key].status != "ok":
+            return False
+        # It is trained. Scores that it lacks come from its predictions, unless none were kept or a probe wants more.
+        scored = self._store.scorer_keys(key)
+        lacking = [scorer for scorer in request.toolkit.scorers if scorer.key not in scored]
+        return any(scorer.needs_model or not self._store.has_arrays(key) for scorer in lacking)

@@ -7,71 +7,76 @@ import signal
 import sys
 import threading
 import time
-from dataclasses import replace
-from functools import cache
+from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from mnar.bench.code.fingerprint import of_module
-from mnar.bench.code.packing import Parcel, explain, file_of
-from mnar.bench.fitting.result import FitResult
-from mnar.bench.fitting.train import FitSpec, perform
+from mnar.bench.execution.processes import kill_children, kill_family, lead_own_group
+from mnar.bench.fitting.perform import perform
+from mnar.bench.fitting.request import Toolkit
+from mnar.bench.fitting.result import FitOutput
+from mnar.bench.fitting.train import FitSpec
 from mnar.datasets.dataset import Dataset
 
-_opened = cache(Parcel.open)
 # A cluster's worker may have several threads and several drivers, but torch has one generator.
 _one_fit_at_a_time = threading.Lock()
 
 
-def work(fit: FitSpec, parcel: Parcel, dataset: Dataset, device: str) -> FitResult:
-    """Whatever the method raises becomes a record."""
+@dataclass(frozen=True)
+class Assignment:
+    """For a local worker. Toolkits and datasets arrive once, and are named by their keys afterwards."""
+
+    spec: FitSpec
+    toolkit_key: str
+    data_key: str
+    enclosed: dict[str, Toolkit | Dataset]
+
+
+class Started:
+    """A local worker's word that a fit has begun, which starts the driver's clock."""
+
+
+def work(spec: FitSpec, toolkit: Toolkit, dataset: Dataset, device: str) -> FitOutput:
     torch.set_num_threads(1)
-    started, file = time.perf_counter(), parcel.file or "worker"
-    try:
-        method = _opened(parcel)
-        file = file_of(method)
-        record = perform(fit, method, dataset, device)
-    except (Exception, SystemExit) as error:
-        record = FitResult("error", fit.params, fit.seed, cause=explain(error, file))
-    return replace(record, worker_seconds=time.perf_counter() - started, peak_mb=peak_mb())
+    started = time.perf_counter()
+    output = perform(spec, toolkit, dataset, device)
+    result = replace(output.result, worker_seconds=time.perf_counter() - started, peak_mb=peak_mb())
+    return replace(output, result=result)
 
 
 def serve(connection: Connection, device: str, driver: int) -> None:
-    """A local worker's life. Methods and datasets arrive once, and are named by their keys afterwards."""
+    """A local worker's life."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the driver decides when to stop
+    lead_own_group()
     threading.Thread(target=_exit_with, args=(driver,), daemon=True).start()
     gc.freeze()  # spares every later collection a walk over torch's modules
     received: dict[str, Any] = {}
     try:
         while True:
-            fit, method_key, data_key, new = connection.recv()
-            received |= new
-            connection.send(None)  # starts the driver's clock
-            connection.send(work(fit, received[method_key], received[data_key], device))
+            assigned: Assignment = connection.recv()
+            received |= assigned.enclosed
+            connection.send(Started())
+            connection.send(work(assigned.spec, received[assigned.toolkit_key], received[assigned.data_key], device))
     except (EOFError, OSError):
-        return
+        kill_family(os.getpid())
 
 
-def work_on_cluster(
-    fit: FitSpec, parcel: Parcel, dataset: Dataset, device: str, limit: float | None, code: str
-) -> FitResult:
-    if code != harness_fingerprint():
-        return FitResult("error", fit.params, fit.seed, cause="this worker has another version of mnar-bench")
+def work_on_cluster(spec: FitSpec, toolkit: Toolkit, dataset: Dataset, device: str, limit: float | None) -> FitOutput:
+    """Past the time limit the process ends itself, and the worker's nanny starts a new one."""
     with _one_fit_at_a_time:
-        if limit:  # the only timer that also ends a call stuck in C; the worker's nanny starts a new process
-            faulthandler.dump_traceback_later(limit, exit=True, file=2)
+        if not limit:
+            return work(spec, toolkit, dataset, device)
+        timer = threading.Timer(limit, _exit_with_children)
+        timer.start()
+        faulthandler.dump_traceback_later(limit + 2, exit=True, file=2)  # also ends a call that blocks all threads
         try:
-            return work(fit, parcel, dataset, device)
+            return work(spec, toolkit, dataset, device)
         finally:
+            timer.cancel()
             faulthandler.cancel_dump_traceback_later()
-
-
-@cache
-def harness_fingerprint() -> str:
-    return of_module(perform.__module__)
 
 
 def peak_mb() -> float:
@@ -86,4 +91,9 @@ def peak_mb() -> float:
 def _exit_with(driver: int) -> None:
     while os.getppid() == driver:
         time.sleep(0.5)
+    kill_family(os.getpid())
+
+
+def _exit_with_children() -> None:
+    kill_children(os.getpid())
     os._exit(1)

@@ -1,25 +1,21 @@
-"""One fit: train a method on a split, and score it. A pure function of its arguments."""
+"""Training one method on one split. Every stored fit depends on this file and on all that it imports."""
 
-import platform
 import random
-import time
-import zlib
-from dataclasses import dataclass, replace
-from functools import lru_cache, partial
-from typing import Any, Literal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 
-from mnar.bench.fitting.result import FitResult
-from mnar.datasets.dataset import Dataset, Floats, Indices
-from mnar.methods import Method, Task
+from mnar.datasets.dataset import Floats, Indices, Interactions
+from mnar.methods import Backbone, GradientMethod, Method, Task
 from mnar.methods.method import Predictor
-from mnar.studies.metrics.probes import probe
-from mnar.studies.metrics.ranking import auc, mse, score
-from mnar.studies.protocols.splits import Split, SplitSpec, make_split
-
-split_of = lru_cache(maxsize=2)(make_split)
+from mnar.studies.metrics.base import Metric
+from mnar.studies.metrics.predicted import Conventions, Predicted
+from mnar.studies.protocols.splits import Split, SplitSpec
 
 
 class BadPredictions(ValueError):
@@ -28,59 +24,86 @@ class BadPredictions(ValueError):
 
 @dataclass(frozen=True)
 class FitSpec:
-    view: SplitSpec
+    protocol: str  # the built-in one that the method knows it as
+    split: SplitSpec
     params: dict[str, Any]
     seed: int
-    kind: Literal["trial", "final", "probed"]  # a trial never meets a test row
+    final: bool = False  # otherwise it is a trial of a search, and never meets a test row
 
 
-def perform(fit: FitSpec, method_type: type[Method], dataset: Dataset, device: str) -> FitResult:
-    split = split_of(dataset, fit.view)
-    versions = {"python": platform.python_version(), "torch": str(torch.__version__), "numpy": np.__version__}
-    curve: list[float] = []
-    record = FitResult("ok", fit.params, fit.seed, curve=curve, versions=versions)
-    # A method should draw from task.seed. One that uses a global generator still repeats.
-    for seed in (random.seed, np.random.seed, torch.manual_seed):
-        seed(fit.seed)
-    try:
-        started = time.perf_counter()
-        method = method_type(**fit.params)
-        method.fit(task_for(method, split, fit, device, curve))
-        record = replace(record, seconds=time.perf_counter() - started)
-        record = replace(record, score=validation_score(method.predict, split, fit.view.protocol))
-        return record if fit.kind == "trial" else _tested(record, method, split, fit.kind == "probed")
-    except BadPredictions as error:
-        return replace(record, status="diverged", score=None, cause=str(error))
+@dataclass(frozen=True)
+class Validation:
+    """Scores a predictor on a split's validation rows, higher being better."""
+
+    split: Split
+    metric: Metric
+    conventions: Conventions
+
+    def __call__(self, predict: Predictor) -> float:
+        rows = self.split.validation
+        value = self.metric.value(
+            predicted(self.split, rows, checked(predict, rows.users, rows.items), self.conventions)
+        )
+        if not np.isfinite(value):
+            raise BadPredictions(f"{self.metric.full_name} is undefined on the validation rows")
+        return self.metric.direction * float(value)
 
 
-def task_for(method: Method, split: Split, fit: FitSpec, device: str, curve: list[float]) -> Task:
+def build(method_type: type[Method], backbone_type: type[Backbone] | None, params: dict[str, Any]) -> Method:
+    """Parameters with a dot in their names are the backbone's."""
+    method = method_type(**{name: value for name, value in params.items() if "." not in name})
+    if backbone_type and isinstance(method, GradientMethod):
+        own = {name.partition(".")[2]: value for name, value in params.items() if "." in name}
+        method.use_backbone(partial(backbone_type, **own))
+    return method
+
+
+def task_for(method: Method, spec: FitSpec, validation: Validation, device: str, curve: list[float]) -> Task:
+    """Each score that the method asks for is appended to `curve`."""
+
     def validate(predict: Predictor) -> float:
-        curve.append(validation_score(predict, split, fit.view.protocol))
+        curve.append(validation(predict))
         return curve[-1]
 
+    split = validation.split
     return Task(
         log=split.log,
         n_users=len(split.users),
         n_items=len(split.items),
-        protocol=fit.view.protocol,
+        protocol=spec.protocol,
         label_range=split.label_range,
-        seed=fit.seed,
+        seed=spec.seed,
         device=device,
         sample=split.sample if method.needs_sample else None,
         validate=validate,
+        user_features=split.user_features,
+        item_features=split.item_features,
+        propensities=split.propensities,
     )
 
 
-def validation_score(predict: Predictor, split: Split, protocol: str) -> float:
-    rows = split.validation
-    predictions = checked(predict, rows.users, rows.items)
-    if protocol == "binary":
-        return auc(rows.labels > split.positive_above, predictions)
-    return -mse(rows.labels, predictions, split.label_range)
+@contextmanager
+def globally_seeded(seed: int) -> Iterator[None]:
+    """A method should draw from task.seed. One that uses a global generator still repeats."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
+    with torch.random.fork_rng([]):
+        for set_seed in (random.seed, np.random.seed, torch.manual_seed):
+            set_seed(seed)
+        try:
+            yield
+        finally:
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)  # noqa: NPY002
+
+
+def predict_test_rows(method: Method, split: Split) -> dict[str, Floats]:
+    """By subset."""
+    subsets = {"all": split.test, "uniform": split.uniform}
+    return {name: checked(method.predict, rows.users, rows.items) for name, rows in subsets.items() if rows}
 
 
 def checked(predict: Predictor, users: Indices, items: Indices) -> Floats:
-    predictions = np.asarray(predict(users, items), dtype=np.float64)
+    predictions = np.array(predict(users, items), dtype=np.float64)
     if predictions.shape != users.shape:
         raise BadPredictions(f"predict returned the wrong shape: {predictions.shape} instead of {users.shape}")
     if bad := np.count_nonzero(~np.isfinite(predictions)):
@@ -88,20 +111,15 @@ def checked(predict: Predictor, users: Indices, items: Indices) -> Floats:
     return predictions
 
 
-def _tested(record: FitResult, method: Method, split: Split, probed: bool) -> FitResult:
-    predict = partial(checked, method.predict)
-    scored = partial(
-        score, n_users=len(split.users), label_range=split.label_range, positive_above=split.positive_above
+def predicted(split: Split, rows: Interactions, predictions: Floats, conventions: Conventions) -> Predicted:
+    return Predicted(
+        users=rows.users,
+        items=rows.items,
+        labels=rows.labels,
+        predictions=predictions,
+        label_range=split.label_range,
+        positive_above=split.positive_above,
+        n_users=len(split.users),
+        item_counts=split.item_counts,
+        conventions=conventions,
     )
-    predictions = predict(split.test.users, split.test.items)
-    subsets = {"all": scored(split.test, predictions)}
-    unseen = ~split.test.also_in(split.log)
-    if unseen.any():
-        subsets["unseen"] = subsets["all"] if unseen.all() else scored(split.test.where(unseen), predictions[unseen])
-    if split.uniform:
-        subsets["uniform"] = scored(split.uniform, predict(split.uniform.users, split.uniform.items))
-    metrics = {name: dict(scores.overall) for name, scores in subsets.items()}
-    if probed:
-        metrics["all"] |= probe(method, predict, split, predictions)
-    per_user = np.array([scores.per_user for scores in subsets.values()], dtype="<f4")
-    return replace(record, metrics=metrics, per_user=zlib.compress(per_user.tobytes()))

@@ -1,116 +1,113 @@
 """A job is one search on one split, followed by the final fits of every cell that rests on it."""
 
-from collections.abc import Generator, Iterator
+import itertools
+from collections.abc import Generator
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from mnar.bench.code.fingerprint import of_method, of_module
-from mnar.bench.code.packing import Parcel, origin
-from mnar.bench.execution.pool import FitRequest, key_of
-from mnar.bench.execution.worker import harness_fingerprint
+from mnar.bench.code.keys import key_of
+from mnar.bench.fitting.request import FitRequest
 from mnar.bench.fitting.result import FitResult
 from mnar.bench.fitting.train import FitSpec
 from mnar.bench.planning.search import Search
-from mnar.bench.store.database import Note
-from mnar.datasets.errors import InputError
-from mnar.methods import Method
+from mnar.bench.planning.toolkits import Toolkits
+from mnar.bench.store.records import SplitOutcome
 from mnar.studies.cells import PlannedCell, PlannedTable
 from mnar.studies.parameters import MethodSetup
 
 # Each trial has a seed of its own. Given one seed, a search converges on whatever that initialisation
 # happens to suit, and the final seeds (1, 2, …) then score far below it.
 FIRST_TUNING_SEED = 100_000
-Steps = Generator[list[FitRequest], list[FitResult], None]
+# Yields batches of fits, and is sent their results: None for a trial that never ran, since another was cut short.
+Steps = Generator[list[FitRequest], list[FitResult | None], None]
 
 
 @dataclass(eq=False)
 class Job:
     key: str
     first: FitRequest  # the first trial, from which all others differ in their parameters and seed
-    recipe: MethodSetup
+    setup: MethodSetup
     trials: int
     cells: list[tuple[PlannedTable, PlannedCell]] = field(default_factory=list)
-    tried: list[tuple[FitRequest, FitResult]] = field(default_factory=list)
-    outcomes: dict[PlannedCell, Note] = field(default_factory=dict)
+    outcomes: dict[PlannedCell, SplitOutcome] = field(default_factory=dict)
+    _tried: list[tuple[FitRequest, FitResult]] = field(default_factory=list)
+    # A crash or a time limit fails the cell: going on would make its result depend on the machine.
+    _cut_short_by: str = ""
+
+    @property
+    def split(self) -> int:
+        return self.first.spec.split.split
 
     @property
     def size(self) -> int:
         return self.trials + sum(table.study.seeds for table, _ in self.cells)
 
     def steps(self, known: list[dict[str, Any]] | None) -> Steps:
-        """Yields batches of fits, and is sent their records. `known` is a finished search's trials."""
-        if known is None:
-            yield from self._search()
-        else:
-            yield from self._try(known)
-        scored = [(-record.score, at) for at, (_, record) in enumerate(self.tried) if record.score is not None]
-        chosen = min(scored)[1] if scored and not self._cut_short() else None
-        outcome = {
-            "split": self.first.fit.view.split,
-            "trials": [order.key for order, _ in self.tried],
-            "chosen": chosen,
-        }
-        if self.trials and chosen is None:
-            cause = self._cut_short() or f"every trial failed; the first: {self.tried[0][1].cause}"
-            self.outcomes = {cell: outcome | {"finals": [], "cause": cause} for _, cell in self.cells}
+        """`known` is a finished search's trials."""
+        yield from self._search() if known is None else self._try(known)
+        searched = SplitOutcome(self.split, [request.key for request, _ in self._tried], self._best_trial(), [], "")
+        if self.trials and searched.chosen is None:
+            cause = self._cut_short_by or f"every trial failed; the first: {self._tried[0][1].cause}"
+            self.outcomes = {cell: replace(searched, cause=cause) for _, cell in self.cells}
             return
-        params = self.recipe.start if chosen is None else self.tried[chosen][0].fit.params
-        finals = {cell: list(self._finals(table, params | cell.swept)) for table, cell in self.cells}
-        records = iter((yield [order for orders in finals.values() for order in orders]))
-        for cell, orders in finals.items():
-            causes = [record.cause for record in [next(records) for _ in orders] if record.status != "ok"]
-            self.outcomes[cell] = outcome | {"finals": [order.key for order in orders], "cause": "".join(causes[:1])}
+        params = self.setup.start if searched.chosen is None else self._tried[searched.chosen][0].spec.params
+        finals = {cell: self._finals(params | cell.swept, table.study.seeds) for table, cell in self.cells}
+        results = iter((yield [request for requests in finals.values() for request in requests]))
+        for cell, requests in finals.items():
+            failed = [each for each in itertools.islice(results, len(requests)) if each and each.status != "ok"]
+            keys = [request.key for request in requests]
+            self.outcomes[cell] = replace(searched, finals=keys, cause=failed[0].cause if failed else "")
 
     def finished_search(self) -> list[dict[str, Any]] | None:
         """The trials' parameters, if a replay could not come out otherwise."""
-        settled = all(record.status in ("ok", "diverged") for _, record in self.tried)
-        return [order.fit.params for order, _ in self.tried] if settled else None
+        if self._cut_short_by or not all(result.is_settled for _, result in self._tried):
+            return None
+        return [request.spec.params for request, _ in self._tried]
 
     def _search(self) -> Steps:
         if not self.trials:
             return
-        search = Search(self.recipe.space, self.recipe.start, self.trials, seed=self.first.fit.view.split)
-        while not self._cut_short() and (batch := search.ask()):
+        search = Search(self.setup.space, self.setup.start, self.trials, seed=self.split)
+        while batch := search.ask():
             yield from self._try(batch)
-            search.tell([record.score for _, record in self.tried[-len(batch) :]])
+            if self._cut_short_by:
+                return
+            search.tell([result.score for _, result in self._tried[-len(batch) :]])
 
     def _try(self, batch: list[dict[str, Any]]) -> Steps:
-        orders = [
-            replace(self.first, fit=replace(self.first.fit, params=params, seed=seed))
-            for seed, params in enumerate(batch, FIRST_TUNING_SEED + len(self.tried))
+        requests = [
+            replace(self.first, spec=replace(self.first.spec, params=params, seed=seed))
+            for seed, params in enumerate(batch, FIRST_TUNING_SEED + len(self._tried))
         ]
-        self.tried += zip(orders, (yield orders), strict=True)
+        results = yield requests
+        self._cut_short_by = next((result.cause for result in results if result and result.was_cut_short), "")
+        for request, result in zip(requests, results, strict=True):
+            if result is None:
+                break
+            self._tried.append((request, result))
 
-    def _cut_short(self) -> str:
-        """A crash or a time limit fails the cell: going on would make its result depend on the machine."""
-        return next((record.cause for _, record in self.tried if record.status in ("lost", "timeout")), "")
+    def _best_trial(self) -> int | None:
+        """The earliest, among equals."""
+        scores = {trial: result.score for trial, (_, result) in enumerate(self._tried) if result.score is not None}
+        return None if self._cut_short_by else max(scores, key=scores.__getitem__, default=None)
 
-    def _finals(self, table: PlannedTable, params: dict[str, Any]) -> Iterator[FitRequest]:
-        for seed in range(1, table.study.seeds + 1):
-            yield replace(
-                self.first, fit=FitSpec(self.first.fit.view, params, seed, "probed" if table.probed else "final")
-            )
+    def _finals(self, params: dict[str, Any], seeds: int) -> list[FitRequest]:
+        specs = (replace(self.first.spec, params=params, seed=seed, final=True) for seed in range(1, seeds + 1))
+        return [replace(self.first, spec=spec) for spec in specs]
 
 
-def jobs_for(tables: list[PlannedTable], device_type: str) -> list[Job]:
+def jobs_for(tables: list[PlannedTable], toolkits: Toolkits, device_type: str) -> list[Job]:
     """Cells that need the same search, in whichever study, share a job."""
-    methods = {cell.recipe.method for table in tables for cell in table.cells}
-    packed = {method: (key_of(of_method(method), harness_fingerprint()), _parcel(method)) for method in methods}
-    tuner = of_module(Search.__module__)
     jobs: dict[str, Job] = {}
     for table in tables:
-        for split in range(table.study.splits):
-            for cell in table.cells:
-                recipe, trials = cell.recipe, table.study.trials if cell.recipe.space else 0
-                fit = FitSpec(replace(cell.view, split=split), recipe.start, FIRST_TUNING_SEED, "trial")
-                first = FitRequest(fit, *packed[recipe.method], table.dataset, device_type)
-                key = key_of(first.key, [(name, asdict(each)) for name, each in recipe.space.items()], trials, tuner)
-                jobs.setdefault(key, Job(key, first, recipe, trials)).cells.append((table, cell))
+        for split, cell in itertools.product(range(table.study.splits), table.cells):
+            setup = cell.setup
+            trials = table.study.trials if setup.space else 0
+            spec = FitSpec(table.protocol.base, replace(cell.split_spec, split=split), setup.start, FIRST_TUNING_SEED)
+            first = FitRequest(spec, toolkits.for_fits(setup, [table]), table.dataset, device_type)
+            space = [(name, asdict(searched)) for name, searched in setup.space.items()]
+            key = key_of(first.key, space, trials, toolkits.shared.search.digest)
+            jobs.setdefault(key, Job(key, first, setup, trials)).cells.append((table, cell))
+    for job in jobs.values():  # a final fit is scored for all the tables that it stands in
+        job.first = replace(job.first, toolkit=toolkits.for_fits(job.setup, [table for table, _ in job.cells]))
     return list(jobs.values())
-
-
-def _parcel(method: type[Method]) -> Parcel:
-    try:
-        return Parcel.of(method)
-    except Exception as error:
-        raise InputError(f"{origin(method)}: it cannot be sent to a worker: {error}") from None

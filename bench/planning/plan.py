@@ -1,119 +1,183 @@
 """From a run's options to its tables. Whatever is wrong with the input is found here, before any training."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
+from mnar.bench.data_source import DataSource
 from mnar.bench.options import Options
-from mnar.bench.plugins.loading import Registry
-from mnar.datasets.catalog import OFFICIAL, Catalog, load_own
+from mnar.bench.planning.checks import check_tables
+from mnar.bench.planning.ignored import ignored_settings
+from mnar.bench.planning.toolkits import Toolkits
+from mnar.bench.plugins.loading import Library
+from mnar.datasets.catalog import OFFICIAL, Catalog
 from mnar.datasets.dataset import Dataset
 from mnar.datasets.errors import DatasetUnavailable, InputError
-from mnar.datasets.sources.own import OwnFiles, name_of
-from mnar.studies.cells import PlannedTable, rows_of, tables_of
-from mnar.studies.protocols.splits import make_split
-from mnar.studies.protocols.usable import require_usable
-from mnar.studies.suite import Study, checked_count, load_suite
-
-_OWN_FILES = ""  # stands among dataset names for --train and --test
+from mnar.reports.schema import MissingDataset
+from mnar.studies.cells import PlannedTable, tables_of
+from mnar.studies.components import Components
+from mnar.studies.rows import rows_of
+from mnar.studies.suite import Study, Suite, checked_count, load_suite
 
 
 @dataclass(frozen=True)
 class Plan:
     tables: list[PlannedTable]
-    missing: list[tuple[Study, str, str]]  # with the dataset's name, and how to get it
-    sources: dict[Dataset, dict[str, object]]  # the options that load each dataset again
+    sources: dict[PlannedTable, DataSource]
+    missing: list[MissingDataset]
+    toolkits: Toolkits
+    warnings: list[str]
 
-    def is_official(self, dataset: Dataset) -> bool:
-        return self.sources[dataset].get("dataset") in OFFICIAL
+    def changed_threshold(self, table: PlannedTable) -> float | None:
+        """That of a named dataset, if it is not the dataset's own."""
+        source = self.sources[table]
+        return source.positive_above if source.dataset else None
+
+    def is_as_published(self, table: PlannedTable) -> bool:
+        is_official = self.sources[table].dataset in OFFICIAL
+        return is_official and not table.protocol.is_derived and self.changed_threshold(table) is None
 
 
 def make_plan(options: Options) -> Plan:
-    if options.jobs is not None:
-        checked_count("--jobs", options.jobs)
-    registry = Registry(options.plugins)
-    for name in options.methods:
-        registry[name]
-    studies = _studies(options)
-    rows = [rows_of(study, registry) for study in studies]
+    library = Library(options.plugins)
+    components = library.components
+    suite = load_suite(options.suite or _usual_suite(options))
+    components.add_protocols_of(suite)
+    studies = _studies(suite, options, components)
     catalog = Catalog.at(options.data_dir, options.offline or options.dry_run)
-    names = list(dict.fromkeys(name for study in studies for name in study.datasets))
-    loaded, unavailable = _load(names, options, catalog)
+    loaded, unavailable = _load(studies, options, catalog)
+    own = _own_files(options)
 
-    tables = [
-        table
-        for study, its_rows in zip(studies, rows, strict=True)
-        for name in study.datasets
-        if name in loaded
-        for table in tables_of(study, its_rows, loaded[name])
-    ]
+    sources: dict[PlannedTable, DataSource] = {}
+    declared = {study.name: study for study in suite.studies}
+    for study in studies:
+        expects_sample = _names_a_sample_method(declared[study.name], components)
+        for dataset, source in [*(loaded[name] for name in study.datasets if name in loaded), *own]:
+            for table in tables_of(study, dataset, components, suite.place_of(study), expects_sample=expects_sample):
+                relabelled = table.dataset.positive_above != dataset.positive_above
+                sources[table] = replace(source, positive_above=table.dataset.positive_above) if relabelled else source
+    tables = list(sources)
     if not tables:
         causes = unavailable.values() or ["None of these methods supports the protocol."]
         raise InputError("\n".join(["Nothing is left to run.", *causes]))
-    views = (
-        (table.dataset, replace(cell.view, split=split))
-        for table in tables
-        for cell in table.cells
-        for split in range(table.study.splits)
-    )
-    for dataset, view in dict.fromkeys(views):
-        require_usable(dataset, view, make_split(dataset, view))
-    missing = [(study, name, unavailable[name]) for study in studies for name in study.datasets if name in unavailable]
-    return Plan(tables, missing, {dataset: _source(name, options, catalog) for name, dataset in loaded.items()})
 
-
-def own_files(options: Options) -> OwnFiles:
-    assert options.train and options.test
-    return OwnFiles(
-        name=name_of(Path(options.train)),
-        train=Path(options.train),
-        test=Path(options.test),
-        validation=Path(options.validation) if options.validation else None,
-        positive_above=options.positive_above,
-        label_range=options.label_range,
-    )
-
-
-def _studies(options: Options) -> list[Study]:
-    datasets = tuple(dict.fromkeys([*options.datasets, *[_OWN_FILES] * bool(options.train)]))
-    counts = {name: getattr(options, name) for name in ("trials", "seeds", "splits")}
-    trials, seeds, splits = (count is not None and checked_count(f"--{name}", count) for name, count in counts.items())
-    studies = [
-        replace(
-            study,
-            datasets=datasets or study.datasets,
-            methods=study.methods if study.keep_methods else tuple(options.methods) or study.methods,
-            backbones=tuple(options.backbones) or study.backbones,
-            protocols=(options.protocol,) if options.protocol else study.protocols,
-            trials=trials or study.trials,
-            seeds=seeds or study.seeds,
-            splits=splits or study.splits,
-        )
-        for study in load_suite(options.suite or ("leaderboard" if datasets else "demo")).studies
-        if options.protocol in (None, *study.protocols)
+    toolkits = Toolkits(library)
+    warnings = ignored_settings(suite, options, tables, components, catalog) + check_tables(tables, toolkits)
+    missing = [
+        MissingDataset(study.name, study.title or study.name, name, unavailable[name])
+        for study in studies
+        for name in study.datasets
+        if name in unavailable
     ]
-    if not studies:
-        raise InputError(f"Nothing is left to run: the suite has no study under the {options.protocol} protocol.")
+    return Plan(tables, sources, missing, toolkits, list(dict.fromkeys(warnings)))
+
+
+def _usual_suite(options: Options) -> str:
+    return "leaderboard" if options.datasets or options.train else "demo"
+
+
+def _studies(suite: Suite, options: Options, components: Components) -> list[Study]:
+    """The suite's studies as the flags change them, with every name and value in them checked."""
+    if options.jobs is not None:
+        checked_count("--jobs", options.jobs)
+    for name in options.methods:
+        components.methods.named(name)
+    counts = {name: getattr(options, name) for name in ("trials", "seeds", "splits")}
+    changes: dict[str, object] = {
+        name: checked_count(f"--{name}", count) for name, count in counts.items() if count is not None
+    }
+    if options.datasets or options.train:
+        changes["datasets"] = tuple(dict.fromkeys(options.datasets))
+    if options.backbones:
+        changes["backbones"] = tuple(dict.fromkeys(options.backbones))
+    if options.metrics:
+        changes["metrics"] = tuple(components.metric(name).full_name for name in options.metrics)
+    if options.protocol:
+        changes["protocols"] = (options.protocol,)
+
+    studies = []
+    for declared in _under_protocol(suite, options.protocol, components):
+        study = declared.model_copy(update=changes)
+        if options.methods and not study.has_fixed_rows:
+            study = study.model_copy(update={"methods": tuple(options.methods)})
+        _check(study, options, components, suite.place_of(study))
+        studies.append(study)
     return studies
 
 
-def _load(names: list[str], options: Options, catalog: Catalog) -> tuple[dict[str, Dataset], dict[str, str]]:
-    for name in filter(None, names):
-        catalog.own_folder(name)  # a mistyped name fails before any download starts
-    loaded, unavailable = {}, {}
-    for name in names:
+def _under_protocol(suite: Suite, name: str | None, components: Components) -> list[Study]:
+    """A derived protocol that no study names takes the place of its base."""
+    for study in suite.studies:
+        for each in study.protocols:
+            if each not in components.protocols:
+                raise InputError(f"{suite.place_of(study)}: {components.protocols.unknown(each)}")
+    if name is None:
+        return suite.studies
+    for wanted in (name, components.protocols.named(name).base):
+        if studies := [study for study in suite.studies if wanted in study.protocols]:
+            return studies
+    raise InputError(f"Nothing is left to run: the suite has no study under the {name} protocol.")
+
+
+def _check(study: Study, options: Options, components: Components, where: str) -> None:
+    for dataset_name in ("", *study.space_on):
+        rows_of(study, components, where, dataset_name)
+    for name in study.metrics:
         try:
-            loaded[name] = catalog.load(name) if name else load_own(own_files(options))
+            components.metric(name)
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+    for protocol in map(components.protocols.named, study.protocols):
+        if options.positive_above is not None and protocol.positive_above not in (None, options.positive_above):
+            raise InputError(
+                f"--positive-above {options.positive_above:g} contradicts the protocol {protocol.name}, "
+                f"whose labels are positive above {protocol.positive_above:g}."
+            )
+
+
+def _names_a_sample_method(study: Study, components: Components) -> bool:
+    """As the suite states it, whichever of its methods this run picks."""
+    names = list(study.methods)
+    if not names and not study.extra_rows:
+        names = [name for name in components.methods if name not in study.exclude]
+    return any(components.methods[name].needs_sample for name in names if name in components.methods)
+
+
+def _own_files(options: Options) -> list[tuple[Dataset, DataSource]]:
+    """The dataset of --train and --test, if they are given."""
+    if options.train is None:
+        return []
+    given = DataSource(
+        train=str(options.train),
+        test=str(options.test),
+        validation=str(options.validation or ""),
+        positive_above=options.positive_above,
+        label_range=options.label_range,
+    )
+    return [(given.load(), given.with_full_paths())]
+
+
+def _load(
+    studies: list[Study], options: Options, catalog: Catalog
+) -> tuple[dict[str, tuple[Dataset, DataSource]], dict[str, str]]:
+    """The named datasets; and for those that cannot be had, how to get them."""
+    names = list(dict.fromkeys(name for study in studies for name in study.datasets))
+    folders = {name: catalog.own_folder(name) for name in names}  # a mistyped name fails before any download starts
+    threshold = None if options.train else options.positive_above  # beside --train it describes those files alone
+    loaded, unavailable = {}, {}
+    for name, folder in folders.items():
+        try:
+            dataset = catalog.load(name, threshold)
         except DatasetUnavailable as error:
             if name in options.datasets:
                 raise
             unavailable[name] = str(error)
+            continue
+        is_its_own = threshold is None or (not folder and threshold == catalog.load(name).positive_above)
+        loaded[name] = (
+            dataset,
+            DataSource(
+                dataset=str(folder.resolve()) if folder else name,
+                data_dir=str(catalog.folder.resolve()),
+                positive_above=None if is_its_own else threshold,
+            ),
+        )
     return loaded, unavailable
-
-
-def _source(name: str, options: Options, catalog: Catalog) -> dict[str, object]:
-    if name:
-        folder = catalog.own_folder(name)
-        return {"dataset": str(folder.resolve()) if folder else name, "data_dir": str(catalog.folder.resolve())}
-    files = {key: getattr(options, key) for key in ("train", "test", "validation")}
-    paths: dict[str, object] = {key: str(Path(file).resolve()) for key, file in files.items() if file}
-    return paths | {"positive_above": options.positive_above, "label_range": options.label_range}

@@ -1,105 +1,136 @@
-"""Every method that a run knows by name: built in, installed, or given as a plugin."""
+"""Filling the registries: with what is built in, what is installed, and a run's plugins."""
 
 import importlib
 import importlib.metadata
-import inspect
 import pkgutil
-import traceback
 from collections.abc import Iterable
-from dataclasses import Field, fields
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
-from mnar.bench.code.packing import explain, file_of, load_file, origin
-from mnar.datasets.errors import InputError, unknown
-from mnar.methods import builtin
-from mnar.methods.method import Method
+from mnar.bench.code.faults import explain, file_of, origin
+from mnar.bench.code.packing import Code, PackedClass
+from mnar.bench.plugins.modules import load_file, load_module
+from mnar.bench.plugins.wellformed import require_well_formed
+from mnar.datasets.errors import InputError
+from mnar.methods import Backbone, Method, builtin
+from mnar.methods.backbones import BACKBONES
+from mnar.studies import DerivedProtocol, Metric
+from mnar.studies.components import Components, Registry
+from mnar.studies.metrics.builtin import METRICS
+from mnar.studies.protocols.base import PROTOCOLS
 
-Plugin = str | Path | type[Method]
-REFERENCES = ("random", "constant", "bias")
+Plugin = str | Path | type[Method] | type[Backbone] | type[Metric] | DerivedProtocol
+Component = TypeVar("Component")
 
 
-class Registry:
+class Library:
+    """The components of one run, and the code of each as it was when the run began."""
+
     def __init__(self, plugins: Iterable[Plugin] = ()) -> None:
-        self.methods: dict[str, type[Method]] = {}
+        self.components = Components(Registry("method"), Registry("backbone"), Registry("metric"), Registry("protocol"))
+        self._code: dict[type, Code] = {}
+        self._packed: dict[type, PackedClass[Any]] = {}
+        self._add_built_in()
+        self._add_installed()
+        protocols = []
+        for plugin in dict.fromkeys(Path(each).resolve() if isinstance(each, str | Path) else each for each in plugins):
+            if isinstance(plugin, Path):
+                protocols += [(each, plugin.name) for each in self._add_file(plugin)]
+            elif isinstance(plugin, DerivedProtocol):
+                protocols.append((plugin, "plugins"))
+            else:
+                self._add(plugin, None, is_plugin=True)
+        for protocol, where in protocols:  # last, since one may select by another file's metric
+            self.components.add_protocol(protocol, where)
+            self.components.protocols.from_plugins.append(protocol.name)
+
+    def packed(self, component: type[Component]) -> PackedClass[Component]:
+        if component not in self._packed:
+            if component in self._code:
+                self._packed[component] = PackedClass.from_files(component, self._code[component])
+            elif component.__module__.startswith("mnar."):
+                self._packed[component] = PackedClass.from_files(component, Code.of_modules(component.__module__))
+            else:
+                self._packed[component] = PackedClass.from_memory(component)
+        return self._packed[component]
+
+    def plugin_classes(self) -> list[type]:
+        registries: list[Registry[Any]] = [self.components.methods, self.components.backbones, self.components.metrics]
+        return [registry[name] for registry in registries for name in registry.from_plugins]
+
+    def registry_of(self, component: type) -> Registry[Any]:
+        if issubclass(component, Method):
+            return self.components.methods
+        return self.components.backbones if issubclass(component, Backbone) else self.components.metrics
+
+    def _add_built_in(self) -> None:
         for found in pkgutil.iter_modules(builtin.__path__):
             if not found.name.startswith("_"):
-                self._add(_defined_in(_imported(f"{builtin.__name__}.{found.name}")))
+                for method in _classes_in(_built_in_module(found.name)):
+                    self._add(method, None)
+        for component in (*BACKBONES.values(), *METRICS):
+            self._add(component, None)
+        for name, protocol in PROTOCOLS.items():
+            self.components.protocols.add(name, protocol)
+
+    def _add_installed(self) -> None:
         for entry in importlib.metadata.entry_points(group="mnar.methods"):
-            module = _imported(entry.module)
-            named: Any = getattr(module, entry.attr or "", entry.value)
-            self._add([named] if entry.attr else _defined_in(module))
-        distinct = dict.fromkeys(Path(each).resolve() if isinstance(each, str | Path) else each for each in plugins)
-        self.plugins = [name for plugin in distinct for name in self._add(methods_in(plugin))]
+            module, code = load_module(entry.module)
+            with code.snapshot.active():
+                named: Any = getattr(module, entry.attr or "", entry.value)
+                for component in [named] if entry.attr else _classes_in(module):
+                    if self._add(component, code):
+                        self.packed(component)  # now, while its module can be found by name
 
-    def __getitem__(self, name: str) -> type[Method]:
-        if name not in self.methods:
-            raise unknown("method", name, self.methods)
-        return self.methods[name]
+    def _add_file(self, path: Path) -> list[DerivedProtocol]:
+        """Returns the file's protocols."""
+        module, code = load_file(path)
+        classes = _classes_in(module)
+        protocols = list(dict.fromkeys(each for each in vars(module).values() if isinstance(each, DerivedProtocol)))
+        if not classes and not protocols:
+            raise InputError(
+                f"{path.name}: it defines no method, backbone, metric or protocol. "
+                "Subclass Method, Backbone or Metric, and give the class a name."
+            )
+        with code.snapshot.active():
+            for component in classes:
+                self._add(component, code, is_plugin=True)
+        return protocols
 
-    def _add(self, methods: list[type[Method]]) -> list[str]:
-        for method in methods:
-            require_well_formed(method)
-            taken = self.methods.setdefault(method.name, method)
-            if (file_of(taken), taken.__qualname__) != (file_of(method), method.__qualname__):
-                raise InputError(f"{origin(method)}: the name '{method.name}' is already taken by {origin(taken)}.")
-        return [method.name for method in methods]
-
-
-def methods_in(plugin: Plugin) -> list[type[Method]]:
-    if not isinstance(plugin, str | Path):
-        return [plugin]
-    if methods := _defined_in(load_file(Path(plugin))):
-        return methods
-    raise InputError(f"{Path(plugin).name}: it defines no method. Subclass Method, and give the class a name.")
-
-
-def summary_of(method: type[Method]) -> str:
-    """The docstring's first line, unless dataclass made the docstring up."""
-    first = (vars(method).get("__doc__") or "").strip().split("\n")[0]
-    return "" if first.startswith(f"{method.__name__}(") else first
-
-
-def require_well_formed(method: type[Method]) -> None:
-    if not (isinstance(method, type) and issubclass(method, Method)):
-        raise InputError(f"{method!r} is not a subclass of mnar.methods.Method.")
-    if problem := _problem(method):
-        raise InputError(f"{origin(method)}: {problem}")
-    try:
-        method()
-    except Exception as error:
-        raise InputError(f"{origin(method)}: it cannot be built from its defaults: {error}") from None
+    def _add(self, component: Any, code: Code | None, *, is_plugin: bool = False) -> bool:
+        """Returns whether it is new. The same class may come twice, as a file and from Python."""
+        require_well_formed(component)
+        registry, name = self.registry_of(component), component.name
+        if is_plugin and name not in registry.from_plugins:
+            registry.from_plugins.append(name)
+        if name in registry:
+            taken = registry[name]
+            if (file_of(taken), taken.__qualname__) != (file_of(component), component.__qualname__):
+                raise InputError(f"{origin(component)}: the name '{name}' is already taken by {origin(taken)}.")
+            return False
+        stem, at, _ = name.partition("@")
+        if registry is self.components.metrics and at and f"{stem}@K" in registry:
+            raise InputError(f"{origin(component)}: the name '{name}' is already taken by {stem}@K.")
+        registry.add(name, component)
+        if code:
+            self._code[component] = code
+        return True
 
 
-def _problem(method: type[Method]) -> str | None:
-    name, own = vars(method).get("name"), vars(method)
-    if not isinstance(name, str) or not name.strip() or not name.isprintable() or len(name) > 100:
-        return 'set the class\'s name to a line of at most 100 characters, such as name = "my-method".'
-    if any(isinstance(member, Field) for member in own.values()):
-        return "a class that uses tune needs the @dataclass decorator."
-    annotated = inspect.get_annotations(method) if "__dataclass_fields__" in own else {}
-    if ignored := [each.name for each in fields(method) if each.name in own and each.name not in annotated]:
-        return f"to override '{ignored[0]}', give it a type annotation in a class decorated with @dataclass."
-    if not method.protocols or not set(method.protocols) <= {"binary", "rating"}:
-        return f"protocols must be a tuple of 'binary' and 'rating', not {method.protocols!r}."
-    return None
-
-
-def _defined_in(module: ModuleType) -> list[type[Method]]:
-    """Its own methods. A subclass without a name of its own is a base for others."""
+def _classes_in(module: ModuleType) -> list[type]:
+    """Its own components. A subclass without a name of its own is a base for others."""
     classes = dict.fromkeys(member for member in vars(module).values() if isinstance(member, type))
     return [
         each
         for each in classes
-        if issubclass(each, Method) and each.__module__ == module.__name__ and "name" in vars(each)
+        if issubclass(each, Method | Backbone | Metric) and each.__module__ == module.__name__ and "name" in vars(each)
     ]
 
 
-def _imported(name: str) -> ModuleType:
+def _built_in_module(name: str) -> ModuleType:
     try:
-        return importlib.import_module(name)
-    except Exception as error:
-        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-        own = [frame.f_code.co_filename for frame in frames if frame.f_globals.get("__name__") == name]
-        raise InputError(explain(error, own[0] if own else name)) from None
+        return importlib.import_module(f"{builtin.__name__}.{name}")
+    except Exception as error:  # a file that a user dropped there
+        files = [str(Path(folder, f"{name}.py")) for folder in builtin.__path__]
+        raise InputError(explain(error, files)) from error

@@ -1,27 +1,42 @@
 """From the store to a report. Nothing here imports torch."""
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from mnar.bench.store.database import Note, Store, reading
+from mnar.bench.results.staleness import CurrentCode
+from mnar.bench.store.database import Store
+from mnar.bench.store.opening import reading
+from mnar.bench.store.records import PAPERS_KEY, CellRecord, TableRecord
 from mnar.datasets.errors import InputError
 from mnar.reports.formats.files import write_files
 from mnar.reports.formats.terminal import as_text
-from mnar.reports.schema import FitSummary, ResultCell, Results, ResultTable, SplitRun
+from mnar.reports.schema import (
+    CellFacts,
+    FitSummary,
+    MissingDataset,
+    Papers,
+    ResultCell,
+    Results,
+    ResultTable,
+    RunInfo,
+    SplitRun,
+    Staleness,
+    TableFacts,
+)
 
 
 def write_report(out: Path, shown: Collection[tuple[str, str, str]] | None = None) -> Results:
     """Prints the tables in `shown`, each given as study, dataset and variant; or all of them."""
     with reading(out) as store:
-        results = _results(store)
-    if not results.tables:
+        results = read_results(store)
+    if not results.tables and not results.emptied:
         raise InputError(f"{out} holds no results. Run 'bench run' first, or give its folder with --out.")
     for table in results.tables:
-        if shown is None or (table.study, table.dataset["name"], table.variant) in shown:
+        if shown is None or (table.study, table.dataset.name, table.variant) in shown:
             print(as_text(table))
     try:
         write_files(results, out)
@@ -31,41 +46,70 @@ def write_report(out: Path, shown: Collection[tuple[str, str, str]] | None = Non
     return results
 
 
-def _results(store: Store) -> Results:
-    @cache
-    def fit(key: str) -> FitSummary:
-        return FitSummary(**_fields_of(FitSummary, vars(store.fit(key))))
-
-    # A run writes tables before their cells, so reading in reverse finds the table of every cell.
-    cells, tables = store.notes("cell"), store.notes("table")
-    present = {(table["study"], table["dataset"]["name"]) for table in tables}
-    missing = [each for each in store.notes("missing") if (each["study"], each["dataset"]) not in present]
-    names = Counter(map(_name, tables))
+def read_results(store: Store) -> Results:
+    # A run writes code, tables and cells in that order, so reading in reverse finds all that a cell refers to.
+    cells, tables = store.all(CellRecord), store.all(TableRecord)
+    reader = _CellReader(store)
+    filled = [table for table in tables if any(cell.table == table.key for cell in cells)]
+    present = {(table.study, table.dataset.name) for table in tables}
+    missing = [each for each in store.all(MissingDataset) if (each.study, each.dataset) not in present]
+    namesakes = Counter(map(_name, filled))
     read = [
         ResultTable(
-            **_fields_of(ResultTable, table),
-            cells=[_cell(cell, fit) for cell in cells if cell["table"] == table["key"]],
-            not_run={each["dataset"]: each["cause"] for each in missing if each["study"] == table["study"]},
-            has_namesake=names[_name(table)] > 1,
+            **_fields_of(TableFacts, table),
+            metrics={scorer.metric.name: scorer.metric for scorer in table.scorers},
+            cells=[reader.read(cell, table) for cell in cells if cell.table == table.key],
+            not_run={each.dataset: each.cause for each in missing if each.study == table.study},
+            has_namesake=namesakes[_name(table)] > 1,
         )
-        for table in tables
+        for table in filled
     ]
-    claims = store.note("claims", "papers") or {}
-    return Results([table for table in read if table.cells], missing, claims, store.notes("run"))
+    papers = store.get(Papers, PAPERS_KEY) or Papers([], {})
+    return Results(read, missing, papers, store.all(RunInfo), [table for table in tables if table not in filled])
 
 
-def _name(table: Note) -> tuple[str, str, str]:
-    return table["study"], table["dataset"]["name"], table["protocol"]
+class _CellReader:
+    def __init__(self, store: Store) -> None:
+        self._fit, self._scores = cache(store.fit), cache(store.scores)
+        self._code = CurrentCode(store)
+
+    def read(self, cell: CellRecord, table: TableRecord) -> ResultCell:
+        splits = [
+            SplitRun(
+                split=outcome.split,
+                trials=[self._summary(key, table) for key in outcome.trials],
+                chosen=outcome.chosen,
+                finals=[self._summary(key, table) for key in outcome.finals],
+            )
+            for outcome in cell.outcomes
+        ]
+        return ResultCell(
+            **_fields_of(CellFacts, cell), splits=splits, cause=cell.cause, stale=self._stale(cell, table)
+        )
+
+    def _summary(self, key: str, table: TableRecord) -> FitSummary:
+        fit, stored = self._fit(key), self._scores(key)
+        assert fit is not None, "a cell is recorded after its fits"
+        scores = {scorer.metric.name: stored[scorer.key] for scorer in table.scorers if scorer.key in stored}
+        return FitSummary(fit.status, fit.params, fit.seed, fit.score, fit.curve, fit.seconds, scores)
+
+    def _stale(self, cell: CellRecord, table: TableRecord) -> Staleness | None:
+        if cell.status == "unfinished":
+            return None
+        if change := self._code.change_since(cell.code):
+            return Staleness(change, cell.command)
+        for key in (key for outcome in cell.outcomes for key in outcome.finals):
+            used = {scorer.metric.name: scorer for scorer in table.scorers if scorer.key in self._scores(key)}
+            for scorer in used.values():
+                if change := self._code.change_since(scorer.code):
+                    return Staleness(change, scorer.command)
+        return None
 
 
-def _cell(note: Note, fit: Callable[[str], FitSummary]) -> ResultCell:
-    splits = [
-        SplitRun(each["split"], list(map(fit, each["trials"])), each["chosen"], list(map(fit, each["finals"])))
-        for each in note["splits"]
-    ]
-    cause = next((each["cause"] for each in note["splits"] if each["cause"]), "")
-    return ResultCell(**_fields_of(ResultCell, note | {"splits": splits, "cause": cause}))
+def _name(table: TableRecord) -> tuple[str, str, str]:
+    return table.study, table.dataset.name, table.protocol
 
 
-def _fields_of(kind: Any, note: Note) -> Note:
-    return {each.name: note[each.name] for each in fields(kind) if each.name in note}
+def _fields_of(base: type[Any], record: object) -> dict[str, Any]:
+    """The part of a record that its base class declares."""
+    return {each.name: getattr(record, each.name) for each in fields(base)}

@@ -11,10 +11,10 @@ from typing import Any
 import torch
 from joblib.externals.loky import ProcessPoolExecutor
 
-from mnar.bench.execution.local import WORKER_ENVIRONMENT, worker_devices
+from mnar.bench.execution.devices import hardware, worker_devices
+from mnar.bench.execution.local import WORKER_ENVIRONMENT
 from mnar.bench.execution.worker import peak_mb
-from mnar.bench.fitting.train import FitSpec, task_for
-from mnar.bench.results.recorder import hardware
+from mnar.bench.fitting.train import FitSpec, Validation, task_for
 from mnar.bench.speed.plain_torch import PlainDirl, PlainMF
 from mnar.datasets.catalog import Catalog
 from mnar.datasets.dataset import Dataset
@@ -23,7 +23,9 @@ from mnar.datasets.sources.simulator import simulate
 from mnar.methods import GradientMethod, Task
 from mnar.methods.builtin.dirl import Dirl
 from mnar.methods.builtin.naive import Naive
-from mnar.studies.protocols.splits import SplitSpec, make_split
+from mnar.studies.metrics.auc import Auc
+from mnar.studies.protocols.base import BINARY
+from mnar.studies.protocols.splits import make_split
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Timing:
 
 
 def measure_speed(device: str, data_dir: Path | None) -> None:
-    device = worker_devices(device, 1)[0]
+    device = worker_devices(device, 1, print)[0]
     print(f"{hardware(torch.device(device).type)}; torch {torch.__version__} on {device}, one thread; d = 64")
     large = simulate(15_400, 1000, 311_704, 54_000).dataset
     try:
@@ -103,8 +105,8 @@ def _time_fits(method: Dirl, dataset: Dataset, device: str, plain: bool) -> Timi
 
 
 def _task(method: GradientMethod, dataset: Dataset, device: str, seed: int, curve: list[float]) -> Task:
-    fit = FitSpec(SplitSpec("binary"), {}, seed, "trial")
-    return task_for(method, make_split(dataset, fit.view), fit, device, curve)
+    validation = Validation(make_split(dataset, BINARY.split_spec), Auc(), BINARY.conventions)
+    return task_for(method, FitSpec(BINARY.base, BINARY.split_spec, {}, seed), validation, device, curve)
 
 
 def _seconds(work: Callable[[], None], device: str) -> float:

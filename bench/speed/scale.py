@@ -8,12 +8,13 @@ import time
 from pathlib import Path
 from unittest.mock import patch
 
+from mnar.bench.execution.devices import hardware
 from mnar.bench.options import Options
-from mnar.bench.results.recorder import hardware
 from mnar.bench.runner import execute
 from mnar.bench.speed.loop import in_fresh_process, time_pass
 from mnar.bench.speed.mockups import MOCKUPS
-from mnar.bench.store.database import reading
+from mnar.bench.store.opening import reading
+from mnar.bench.store.records import CellRecord
 from mnar.datasets.sources.simulator import simulate
 from mnar.methods.builtin.naive import Naive
 
@@ -41,11 +42,11 @@ def _run(scratch: Path, name: str, protocol: str, device: str) -> bool:
         "paper-tables", [name], protocol=protocol, trials=2, seeds=1, device=device, data_dir=scratch, out=out
     )
     with contextlib.redirect_stdout(io.StringIO()):
-        _, failures = execute(options)
+        failures = execute(options, print).failures
     print(f"\n{name}'s size, {protocol}: {time.monotonic() - started:,.0f} s in all", *failures, sep="\n")
     with reading(out) as store:
-        cells = [cell for cell in store.notes("cell") if cell["status"] == "done"]
-        finals = {(cell["method"], cell["backbone"]): store.fit(cell["splits"][0]["finals"][0]) for cell in cells}
+        cells = [cell for cell in store.all(CellRecord) if cell.status == "done"]
+        finals = {(cell.method, cell.backbone): store.fit(cell.outcomes[0].finals[0]) for cell in cells}
     scores = {row: fit.score or 0.0 for row, fit in finals.items() if fit}
     learned = not failures
     print(f"  {'method':16}{'validation':>11}{'fit, s':>8}{'scoring, s':>12}{'worker, MB':>12}")
@@ -56,5 +57,6 @@ def _run(scratch: Path, name: str, protocol: str, device: str) -> bool:
             figures = (
                 f"{scores[row]:11.4f}{fit.seconds:8.1f}{fit.worker_seconds - fit.seconds:12.1f}{fit.peak_mb:12,.0f}"
             )
-            print(f"  {' '.join(row).removesuffix(' none'):16}{figures}{'  does not learn' * (not learns)}", flush=True)
+            remark = "" if learns else "  does not learn"
+            print(f"  {' '.join(row).removesuffix(' none'):16}{figures}{remark}", flush=True)
     return learned

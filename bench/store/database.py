@@ -1,119 +1,121 @@
-"""The result store: one SQLite file per output folder, written by the driver alone. It holds no pickles."""
+"""Reading and writing an open store. It holds JSON and arrays, and no pickles."""
 
+import io
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from typing import Any, TypeVar
 
-import filelock
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import ConfigDict, TypeAdapter
 
-from mnar.bench.fitting.result import FitResult
-from mnar.datasets.errors import InputError
+from mnar.bench.fitting.result import FitOutput, FitResult, Scores
+from mnar.bench.store.records import KINDS, Record, key_for
+from mnar.reports.score import Score
 
-FORMAT = 1
-FILE_NAME = "store.sqlite"
-_APPLICATION = 0x4D4E4152  # "MNAR"
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE fits (key TEXT PRIMARY KEY, record TEXT NOT NULL, per_user BLOB NOT NULL);
-CREATE TABLE notes (kind TEXT NOT NULL, key TEXT NOT NULL, note TEXT NOT NULL, UNIQUE (kind, key));
-PRAGMA application_id = {_APPLICATION};
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
-_NOT_DAMAGE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_BUSY")
-
-Note = dict[str, Any]
+AnyRecord = TypeVar("AnyRecord", bound=Record)
+Parsed = TypeVar("Parsed")
 
 
 class Store:
-    """Fits by their key, and JSON notes by kind: search, cell, table, missing, claims and run."""
-
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
 
+    # Fits, by their keys
+
     def fit(self, key: str) -> FitResult | None:
-        row = self._database.execute("SELECT record, per_user FROM fits WHERE key = ?", [key]).fetchone()
-        return row and FitResult(**json.loads(row[0]), per_user=row[1])
+        row = self._database.execute("SELECT result FROM fits WHERE key = ?", [key]).fetchone()
+        return _parsed(FitResult, row[0]) if row else None
 
-    def put_fit(self, key: str, record: FitResult) -> None:
-        fields = dict(vars(record))
-        per_user = fields.pop("per_user")
+    def put_fit(self, key: str, output: FitOutput) -> None:
+        """A fit that is settled stays as it is, and only gains the scores that it lacks."""
+        stored = self.fit(key)
         with self._database:
-            self._database.execute("REPLACE INTO fits VALUES (?, ?, ?)", [key, json.dumps(fields), per_user])
+            if stored is None or not stored.is_settled:
+                self._database.execute("REPLACE INTO fits VALUES (?, ?)", [key, json.dumps(asdict(output.result))])
+            if output.predictions:
+                self._insert_arrays(key, output.predictions, compressed=False)  # they would hardly shrink
+            self._insert_scores(key, output.scores)
 
-    def note(self, kind: str, key: str) -> Note | None:
-        row = self._database.execute("SELECT note FROM notes WHERE kind = ? AND key = ?", [kind, key]).fetchone()
-        return row and dict(json.loads(row[0]))
+    def scores(self, fit: str) -> Scores:
+        found: Scores = {}
+        rows = self._database.execute("SELECT scorer, subset, value, per_user FROM scores WHERE fit = ?", [fit])
+        for scorer, subset, value, per_user in rows:
+            found.setdefault(scorer, {})[subset] = Score(value, per_user)
+        return found
 
-    def notes(self, kind: str) -> list[Note]:
+    def scorer_keys(self, fit: str) -> set[str]:
+        return {scorer for (scorer,) in self._database.execute("SELECT scorer FROM scores WHERE fit = ?", [fit])}
+
+    def put_scores(self, scores_by_fit: Mapping[str, Scores]) -> None:
+        with self._database:
+            for fit, scores in scores_by_fit.items():
+                self._insert_scores(fit, scores)
+
+    # Arrays: a final fit's predictions under its key, and the test rows that they are for
+
+    def has_arrays(self, key: str) -> bool:
+        return self._database.execute("SELECT 1 FROM arrays WHERE key = ?", [key]).fetchone() is not None
+
+    def arrays(self, key: str) -> dict[str, NDArray[Any]]:
+        (npz,) = self._database.execute("SELECT npz FROM arrays WHERE key = ?", [key]).fetchone()
+        with np.load(io.BytesIO(npz), allow_pickle=False) as saved:
+            return dict(saved)
+
+    def put_arrays(self, key: str, arrays: Mapping[str, NDArray[Any]]) -> None:
+        with self._database:
+            self._insert_arrays(key, arrays, compressed=True)
+
+    # Records
+
+    def get(self, kind: type[AnyRecord], key: str) -> AnyRecord | None:
+        row = self._database.execute("SELECT note FROM notes WHERE kind = ? AND key = ?", [KINDS[kind], key]).fetchone()
+        return _parsed(kind, row[0]) if row else None
+
+    def all(self, kind: type[AnyRecord]) -> list[AnyRecord]:
         """In the order in which they were first written."""
-        rows = self._database.execute("SELECT note FROM notes WHERE kind = ? ORDER BY rowid", [kind])
-        return [json.loads(note) for (note,) in rows]
+        rows = self._database.execute("SELECT note FROM notes WHERE kind = ? ORDER BY rowid", [KINDS[kind]]).fetchall()
+        return [_parsed(kind, note) for (note,) in rows]
 
-    def put_notes(self, kind: str, notes: Iterable[tuple[str, Note]], *, replace: bool = True) -> None:
+    def put(self, records: Iterable[Record], *, replace: bool = True) -> None:
         action = "UPDATE SET note = excluded.note" if replace else "NOTHING"
         with self._database:
             self._database.executemany(
                 f"INSERT INTO notes VALUES (?, ?, ?) ON CONFLICT (kind, key) DO {action}",
-                [(kind, key, json.dumps(note)) for key, note in notes],
+                [(KINDS[type(record)], key_for(record), json.dumps(asdict(record))) for record in records],
             )
 
-
-@contextmanager
-def writing(out: Path) -> Iterator[Store]:
-    """The store of `out`, made if need be, and locked against other runs."""
-    with ExitStack() as stack:
-        try:
-            out.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(filelock.FileLock(out / ".run.lock", timeout=0))
-        except filelock.Timeout:
-            raise InputError(f"Another run is using {out}. Wait for it, or choose another --out.") from None
-        except OSError as error:
-            raise InputError(f"Cannot write to {out}: {error.strerror}.") from None
-        database = stack.enter_context(_connected(out / FILE_NAME))
-        if _is_blank(database):
-            database.executescript(_SCHEMA)
-        yield Store(database)
-
-
-@contextmanager
-def reading(out: Path) -> Iterator[Store]:
-    """The store of `out`, or an empty one if there is none. Nothing is created."""
-    if (out / FILE_NAME).is_file():
-        with _connected(out / FILE_NAME) as database:
-            if not _is_blank(database):
-                yield Store(database)
-                return
-    with closing(sqlite3.connect(":memory:")) as database:
-        database.executescript(_SCHEMA)
-        yield Store(database)
-
-
-@contextmanager
-def _connected(path: Path) -> Iterator[sqlite3.Connection]:
-    damaged = f"{path} is damaged or is not a result store, and was left untouched. Move it, or choose another --out."
-    try:
-        with closing(sqlite3.connect(path, timeout=120)) as database:
-            application, version, check = (
-                database.execute(f"PRAGMA {pragma}").fetchone()[0]
-                for pragma in ("application_id", "user_version", "quick_check")
+    def remove(self, records: Iterable[Record]) -> None:
+        with self._database:
+            self._database.executemany(
+                "DELETE FROM notes WHERE kind = ? AND key = ?",
+                [(KINDS[type(record)], key_for(record)) for record in records],
             )
-            if application == _APPLICATION and version > FORMAT:
-                raise InputError(f"{path} has the newer store format {version}: upgrade mnar-bench to open it.")
-            if check != "ok" or not (application == _APPLICATION or _is_blank(database)):
-                raise InputError(damaged)
-            yield database
-    except (sqlite3.DatabaseError, json.JSONDecodeError) as error:
-        if getattr(error, "sqlite_errorname", "").startswith(_NOT_DAMAGE):
-            raise InputError(
-                f"Cannot write to {path}: {error}. Finished fits are kept: "
-                "free some space or mend the permissions, and run the same command again."
-            ) from None
-        raise InputError(damaged) from None
+
+    def _insert_scores(self, fit: str, scores: Scores) -> None:
+        rows = [
+            (fit, scorer, subset, score.value, score.per_user)
+            for scorer, by_subset in scores.items()
+            for subset, score in by_subset.items()
+        ]
+        self._database.executemany("INSERT OR IGNORE INTO scores VALUES (?, ?, ?, ?, ?)", rows)
+
+    def _insert_arrays(self, key: str, arrays: Mapping[str, Any], *, compressed: bool) -> None:
+        npz = io.BytesIO()
+        (np.savez_compressed if compressed else np.savez)(npz, **arrays)
+        self._database.execute("INSERT OR IGNORE INTO arrays VALUES (?, ?)", [key, npz.getvalue()])
 
 
-def _is_blank(database: sqlite3.Connection) -> bool:
-    return not database.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]
+def _parsed(kind: type[Parsed], text: str) -> Parsed:
+    parsed: Parsed = _ADAPTERS[kind].validate_python([json.loads(text)])[0]
+    return parsed
+
+
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    """For a list of one, since pydantic takes no settings for a bare dataclass."""
+    return TypeAdapter(list[kind], config=ConfigDict(extra="forbid"))
+
+
+_ADAPTERS = {kind: _adapter(kind) for kind in (FitResult, *KINDS)}

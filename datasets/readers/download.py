@@ -1,5 +1,6 @@
 """Downloading a dataset's archive."""
 
+from importlib.metadata import version
 from pathlib import Path
 
 import pooch
@@ -17,9 +18,10 @@ def fetch(source: Official, folder: Path) -> None:
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     console.print(f"Downloading {source.name} ({source.download.size}; licence: {source.licence}) from {url}")
     pooch.get_logger().setLevel("WARNING")
+    headers = {"User-Agent": f"mnar-bench/{version('mnar-bench')}"}  # Zenodo refuses the default one
     try:
         with Progress(*Progress.get_default_columns(), DownloadColumn(), console=console) as progress:
-            downloader = pooch.HTTPDownloader(progressbar=_Bar(progress), chunk_size=2**16, timeout=30)
+            downloader = pooch.HTTPDownloader(progressbar=_Bar(progress), chunk_size=2**16, timeout=30, headers=headers)
             pooch.retrieve(url, source.download.checksum, url.rsplit("/", 1)[1], folder, downloader=downloader)
     except (OSError, ValueError) as error:
         cause = error if isinstance(error, OSError) else "its checksum is not the official one, so it was refused"

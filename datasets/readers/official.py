@@ -57,6 +57,7 @@ class Official:
     layouts: Sequence[Sequence[str]]  # the file names, official ones first
     read: Callable[[list[OfficialFile]], Dataset]
     download: Download | None
+    optional: Sequence[str] = ()  # further files, which follow the layout's where they are found
 
     def find(self, folder: Path) -> list[OfficialFile] | None:
         """The files, at any depth below `folder`; None if there is no sign of them."""
@@ -68,7 +69,7 @@ class Official:
                 found = {file.name: file for file in _members(archive)} | found
             for layout in self.layouts:
                 if all(name in found for name in layout):
-                    return [found[name] for name in layout]
+                    return [found[name] for name in (*layout, *self.optional) if name in found]
         nearest = max(self.layouts, key=lambda layout: sum(name in found for name in layout))
         missing = [name for name in nearest if name not in found]
         if archives or len(missing) < len(nearest):

@@ -10,13 +10,21 @@ _CITATION = """@inproceedings{schnabel2016treatments,
   author = {Schnabel, T. and Swaminathan, A. and Singh, A. and Chandak, N. and Joachims, T.},
   title = {Recommendations as Treatments: Debiasing Learning and Evaluation},
   booktitle = {ICML}, year = {2016}}"""
+_USER_FEATURES, _ITEM_FEATURES, _PROPENSITIES = "user_features.ascii", "item_features.ascii", "propensities.ascii"
 
 
 def _read(files: list[OfficialFile]) -> Dataset:
-    train, test = map(_matrix, files)
+    train, test = map(_ratings, files[:2])
     if train.shape != test.shape:
         raise InputError(f"Coat's train.ascii is {train.shape}, but test.ascii is {test.shape}: is one cut short?")
     log, unbiased = _interactions(train), _interactions(test)
+    notes = differing_counts(logged_rows=(len(log), 6960), unbiased_rows=(len(unbiased), 4640))
+    side: dict[str, Floats] = {}
+    for file in files[2:]:
+        try:
+            side[file.name] = _side_information(file, train)
+        except InputError as error:  # most methods do without it
+            notes.append(f"warning: left out, since {error}")
     return Dataset(
         name="coat",
         log=log,
@@ -25,14 +33,34 @@ def _read(files: list[OfficialFile]) -> Dataset:
         item_ids=numbered_ids(train.shape[1]),
         label_range=(1.0, 5.0),
         positive_above=3.0,
+        user_features=side.get(_USER_FEATURES),
+        item_features=side.get(_ITEM_FEATURES),
+        propensities=side.get(_PROPENSITIES),
         citation=_CITATION,
-        notes=tuple(differing_counts(logged_rows=(len(log), 6960), unbiased_rows=(len(unbiased), 4640))),
+        notes=tuple(notes),
     )
+
+
+def _side_information(file: OfficialFile, train: Floats) -> Floats:
+    """A row of features for each user or item, or a propensity for each logged pair."""
+    matrix = _matrix(file)
+    if file.name == _PROPENSITIES:
+        if matrix.shape != train.shape or not (matrix[train > 0] > 0).all():
+            raise InputError(f"{file.name} does not hold a positive number for each pair of train.ascii")
+        return matrix[train > 0]
+    expected = train.shape[0] if file.name == _USER_FEATURES else train.shape[1]
+    if len(matrix) != expected or not np.isfinite(matrix).all():
+        raise InputError(f"{file.name} does not hold {expected} rows of numbers")
+    return matrix
 
 
 def _matrix(file: OfficialFile) -> Floats:
     with file.open() as stream:
-        matrix = np.loadtxt(stream, ndmin=2)
+        return np.loadtxt(stream, ndmin=2)
+
+
+def _ratings(file: OfficialFile) -> Floats:
+    matrix = _matrix(file)
     if not matrix.any() or not np.isin(matrix, range(6)).all():
         raise InputError(f"{file.name}: expected a matrix of ratings from 1 to 5, with 0 for missing.")
     return matrix
@@ -47,6 +75,7 @@ COAT = Official(
     name="coat",
     licence="CC BY-NC 4.0",
     layouts=[("train.ascii", "test.ascii")],
+    optional=(_USER_FEATURES, _ITEM_FEATURES, _PROPENSITIES),
     read=_read,
     download=Download(
         "https://www.cs.cornell.edu/~schnabts/mnar/coat.zip",

@@ -8,11 +8,11 @@ import numpy as np
 
 from mnar.datasets.dataset import Dataset
 from mnar.datasets.errors import InputError
-from mnar.datasets.readers.columns import ROLES, Stated
+from mnar.datasets.readers.columns import Stated
 from mnar.datasets.readers.files import read_table
 from mnar.datasets.readers.rows import index
 from mnar.datasets.readers.text import ParsedFile
-from mnar.datasets.toml_file import Section
+from mnar.datasets.toml_file import Many, TomlTable, read_toml, validated
 
 
 @dataclass(frozen=True)
@@ -32,25 +32,40 @@ def name_of(train: Path) -> str:
     return Path(train.stem).stem if train.suffix.lower() == ".gz" else train.stem
 
 
+class _Columns(TomlTable):
+    user: str | None = None
+    item: str | None = None
+    label: str | None = None
+
+
+class _Description(TomlTable):
+    """A dataset.toml."""
+
+    train: str
+    test: str
+    validation: str = ""
+    columns: _Columns = _Columns()
+    label_range: Many[float] = ()
+    positive_above: float | None = None
+    fully_observed: bool = False
+    credit: str = ""
+
+
 def described_in(folder: Path) -> OwnFiles:
-    toml = Section.read(folder / "dataset.toml")
-    toml.allow("train", "test", "validation", "columns", "label_range", "positive_above", "fully_observed", "credit")
-    columns = toml.section("columns")
-    columns.allow(*ROLES)
-    label_range = toml.many("label_range", float)
-    if len(label_range) not in (0, 2):
-        raise toml.error("label_range must be [low, high]")
-    validation = toml.one("validation", str)
+    file = folder / "dataset.toml"
+    toml = validated(_Description, read_toml(file), str(file))
+    if len(toml.label_range) not in (0, 2):
+        raise InputError(f"{file}: label_range must be [low, high]")
     return OwnFiles(
         name=folder.resolve().name,
-        train=folder / toml.required("train", str),
-        test=folder / toml.required("test", str),
-        validation=folder / validation if validation else None,
-        positive_above=toml.one("positive_above", float),
-        label_range=(label_range[0], label_range[1]) if label_range else None,
-        columns={role: columns.required(role, str) for role in columns.entries},
-        fully_observed=bool(toml.one("fully_observed", bool)),
-        credit=toml.one("credit", str) or "",
+        train=folder / toml.train,
+        test=folder / toml.test,
+        validation=folder / toml.validation if toml.validation else None,
+        positive_above=toml.positive_above,
+        label_range=(toml.label_range[0], toml.label_range[1]) if toml.label_range else None,
+        columns=toml.columns.model_dump(exclude_none=True),
+        fully_observed=toml.fully_observed,
+        credit=toml.credit,
     )
 
 

@@ -16,6 +16,8 @@ _CELLS_AT_ONCE = 2_000_000
 class Simulation:
     dataset: Dataset
     propensities: Floats  # the true chance that each row of the log had of being logged
+    user_features: Floats  # the true tastes and leniency
+    item_features: Floats  # the true traits and quality
 
 
 def simulate(
@@ -48,7 +50,9 @@ def simulate(
         positive_above=3.0,
         simulated=True,
     )
-    return Simulation(dataset, propensities)
+    user_features = np.column_stack([world.tastes, world.leniency])
+    item_features = np.column_stack([world.traits, world.quality])
+    return Simulation(dataset, propensities, user_features, item_features)
 
 
 class World:

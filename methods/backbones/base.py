@@ -1,11 +1,14 @@
-"""The models that turn a pair into a representation z and a raw score s = head · z + offsets."""
+"""A backbone turns a pair into a representation z and a raw score s = head · z + offsets."""
 
-from abc import ABC, abstractmethod
-from typing import ClassVar
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
+from mnar.methods.method import Task
 from mnar.methods.training.pairs import Pairs
 
 
@@ -22,26 +25,48 @@ class Offsets(nn.Module):
         return pairs.sums(self.users + self.base, self.items)
 
 
-class Backbone(nn.Module, ABC):
-    batch_size: ClassVar[int]  # keeps a step's tensors in a CPU's cache
-    head: Tensor
+@dataclass(eq=False)
+class Backbone(nn.Module):
+    """A dataclass whose fields are its own parameters. Those declared with `tune` are searched with the method's.
 
-    def __init__(self, n_users: int, n_items: int, dim: int, offsets: Offsets | None) -> None:
-        super().__init__()
-        self.users = nn.Parameter(0.1 * torch.randn(n_users, dim))
-        self.items = nn.Parameter(0.1 * torch.randn(n_items, dim))
-        self.offsets = offsets
+    As it stands it is matrix factorisation: z is the product of a user's and an item's row, and the head is all ones.
+    """
 
-    @abstractmethod
+    name: ClassVar[str]
+    title: ClassVar[str] = ""  # in tables; by default the name
+    batch_size: ClassVar[int] = 2**14  # keeps a step's tensors in a CPU's cache
+
+    # What a backbone overrides
+
+    def setup(self, task: Task) -> None:
+        """Build whatever is needed beside the tables `users` and `items`. It may replace `head`."""
+
+    def embed(self) -> tuple[Tensor, Tensor]:
+        """A row of width `dim` for each user, and one for each item."""
+        return self.users, self.items
+
     def represent(self, pairs: Pairs) -> Tensor:
-        """z, a row per pair."""
+        """z, a row of width `dim` for each pair."""
+        return pairs.products(*self.embeddings())
 
-    @abstractmethod
-    def project(self, pairs: Pairs, *heads: Tensor) -> list[Tensor]:
-        """head · z for each head, without bias terms. Cheaper than going through `represent`."""
+    def check_task(self, task: Task) -> None:
+        """Raise a ValueError if this backbone cannot be built on this task. Called before any training."""
+
+    # What a method calls
 
     def forward(self, pairs: Pairs) -> Tensor:
         return self.add_biases(pairs, self.project(pairs, self.head)[0])
+
+    def embeddings(self) -> tuple[Tensor, Tensor]:
+        """What `embed` gives."""
+        return self._embedded or self.embed()
+
+    def project(self, pairs: Pairs, *heads: Tensor) -> list[Tensor]:
+        """head · z for each head, without bias terms."""
+        z = self.represent(pairs)
+        if len(heads) == 1:
+            return [z @ heads[0]]
+        return list(torch.stack(heads) @ z.T)
 
     def add_biases(self, pairs: Pairs, scores: Tensor) -> Tensor:
         return scores if self.offsets is None else scores + self.offsets.forward(pairs)
@@ -50,59 +75,37 @@ class Backbone(nn.Module, ABC):
         """The mean score over all pairs: estimated from `uniform`, unless it has a closed form."""
         return self.forward(uniform).mean()
 
+    def initialise(self, fill: Callable[[Tensor], object]) -> None:
+        """Start the two tables afresh, with a function of `torch.nn.init`."""
+        fill(self.users)
+        fill(self.items)
 
-class MF(Backbone):
-    """z = a_u ⊙ b_i and s = Σ z."""
+    # What the training loop calls
 
-    batch_size = 2**16
-
-    def __init__(self, n_users: int, n_items: int, dim: int, offsets: Offsets | None) -> None:
-        super().__init__(n_users, n_items, dim, offsets)
+    def build(self, task: Task, dim: int, offsets: Offsets | None) -> None:
+        self.dim = dim
+        self.users = nn.Parameter(0.1 * torch.randn(task.n_users, dim))
+        self.items = nn.Parameter(0.1 * torch.randn(task.n_items, dim))
+        self.offsets = offsets
+        self.head: Tensor
         self.register_buffer("head", torch.ones(dim))
+        self.setup(task)
 
-    def represent(self, pairs: Pairs) -> Tensor:
-        return pairs.products(self.users, self.items)
+    @contextmanager
+    def embedding_once(self) -> Iterator[None]:
+        """While no weight moves, many chunks of pairs can share one call of `embed`."""
+        self._embedded: tuple[Tensor, Tensor] | None = self.embed()
+        try:
+            yield
+        finally:
+            self._embedded = None
 
-    def project(self, pairs: Pairs, *heads: Tensor) -> list[Tensor]:
-        if len(self.users) < len(self.items):  # scale the smaller table
-            return [pairs.dots(self.users * head, self.items) for head in heads]
-        return [pairs.dots(self.users, self.items * head) for head in heads]
+    def __post_init__(self) -> None:
+        super().__init__()
+        self._embedded = None
 
-    def forward(self, pairs: Pairs) -> Tensor:
-        return self.add_biases(pairs, pairs.dots(self.users, self.items))
-
-    def mean_score(self, uniform: Pairs) -> Tensor:
-        mean = self.users.mean(0) @ self.items.mean(0)
-        if self.offsets is None:
-            return mean
-        return mean + self.offsets.users.mean() + self.offsets.items.mean() + self.offsets.base
-
-
-class NCF(Backbone):
-    """z = ReLU(W·[a_u ; b_i] + c) and s = v · z."""
-
-    batch_size = 2**14
-
-    def __init__(self, n_users: int, n_items: int, dim: int, offsets: Offsets | None) -> None:
-        super().__init__(n_users, n_items, dim, offsets)
-        bound = (2 * dim) ** -0.5
-        self.user_weights = nn.Parameter(torch.empty(dim, dim).uniform_(-bound, bound))
-        self.item_weights = nn.Parameter(torch.empty(dim, dim).uniform_(-bound, bound))
-        # Every unit starts active, and half of them vote each way: a narrow layer can otherwise start dead.
-        self.shift = nn.Parameter(torch.full((dim,), 0.1))
-        self.head = nn.Parameter((1 - 2 * (torch.arange(dim) % 2)) * dim**-0.5)
-
-    def represent(self, pairs: Pairs) -> Tensor:
-        # W is applied to the two tables, not to every pair.
-        from_users = self.users @ self.user_weights
-        from_items = torch.addmm(self.shift, self.items, self.item_weights)
-        return pairs.sums(from_users, from_items).relu()
-
-    def project(self, pairs: Pairs, *heads: Tensor) -> list[Tensor]:
-        hidden = self.represent(pairs)
-        if len(heads) == 1:
-            return [hidden @ heads[0]]
-        return list(torch.stack(heads) @ hidden.T)
-
-
-BACKBONES: dict[str, type[Backbone]] = {"mf": MF, "ncf": NCF}
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # A plain @dataclass would compare by value, and so leave the class unhashable, which torch cannot use.
+        for name in ("__eq__", "__hash__"):
+            setattr(cls, name, getattr(object, name))

@@ -1,1 +1,1 @@
-"""The built-in methods. A file dropped here is found by itself; one that starts with _ is a helper."""
+"""The built-in methods, written against `mnar.methods` alone. A file dropped here is found by itself."""

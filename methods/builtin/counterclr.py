@@ -2,14 +2,14 @@
 
 import copy
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, softplus
 
-from mnar.methods import Batch, GradientMethod, Pairs, tune
-from mnar.methods.parts.distribution import smooth_distribution, some_of, thresholds
-from mnar.methods.training.loop import tune_decay
+from mnar.methods import Batch, GradientMethod, Pairs, smooth_distribution, some_of, thresholds, tune, tune_decay
 
 _TEMPERATURE = 0.07
 _PROPENSITY_FLOOR = 0.1
@@ -41,9 +41,9 @@ class CounterClr(GradientMethod):
     decay: float = tune_decay(0.04)
     alpha: float = tune(5.0, low=0.1, high=200.0, log=True)
     beta: float = tune(0.5, low=0.01, high=10.0, log=True)
-    momentum: float = tune(0.999, choices=(0.9, 0.99, 0.999))
-    contrast_users: int = 32
-    contrast_items: int = 512
+    momentum: Annotated[float, Field(ge=0, le=1)] = tune(0.999, choices=(0.9, 0.99, 0.999))
+    contrast_users: PositiveInt = 32
+    contrast_items: PositiveInt = 512
 
     def setup(self) -> None:
         self.exposed = self.add(Head(self.model.head))

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
+from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from mnar.methods import Batch, GradientMethod, Pairs, tune
-from mnar.methods.parts.discriminability import clustering, contrasting, sample_size, tune_weight
-from mnar.methods.training.loop import tune_decay
+from mnar.methods import Batch, GradientMethod, Pairs, clustering, contrasting, sample_size, tune, tune_decay
 
 
 def divergence(on_log: Tensor, on_uniform: Tensor) -> Tensor:
@@ -24,7 +23,7 @@ class Damf(GradientMethod):
       title = {Towards Resolving Propensity Contradiction in Offline Recommender Learning},
       booktitle = {IJCAI}, year = {2022}}"""
     beta: float = tune(0.05, low=0.01, high=1.0, log=True)
-    adversary_decay: float = tune_decay(0.07)
+    adversary_decay: NonNegativeFloat = tune_decay(0.07)
 
     def setup(self) -> None:
         self.adversary = self.new_model(decay=self.adversary_decay, biases=False)
@@ -54,8 +53,8 @@ class DamfWithPL(Damf):
 
     name = "damf-w-pl"
     protocols = ("binary",)
-    alpha1: float = tune_weight(0.01)
-    alpha2: float = tune_weight(1.0)
+    alpha1: float = tune(0.01, low=0.001, high=1.0, log=True)
+    alpha2: float = tune(1.0, low=0.001, high=1.0, log=True)
 
     def supervised_loss(self, batch: Batch, scores: Tensor) -> Tensor:
         loss = super().supervised_loss(batch, scores)

@@ -6,9 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from mnar.methods import Batch, GradientMethod, Pairs, tune
-from mnar.methods.parts.discriminability import clustering, contrasting, sample_size, tune_weight
-from mnar.methods.training.loop import tune_decay, tune_lr
+from mnar.methods import Batch, GradientMethod, Pairs, clustering, contrasting, sample_size, tune, tune_decay, tune_lr
 
 
 @dataclass
@@ -24,15 +22,15 @@ class Dirl(GradientMethod):
     lr: float = tune_lr(0.1)
     decay: float = tune_decay(0.008)
     beta: float = tune(0.1, low=0.01, high=10.0, log=True)
-    alpha1: float = tune_weight(0.01)
-    alpha2: float = tune_weight(1.0)
+    alpha1: float = tune(0.01, low=0.001, high=1.0, log=True)
+    alpha2: float = tune(1.0, low=0.001, high=1.0, log=True)
     exact: bool = False  # use the whole batch, and as many uniform pairs, in every term
 
     def setup(self) -> None:
         layers = [nn.Linear(self.dim, width) for width in (self.dim, self.dim, 1)]
-        for weights in (self.model.users, self.model.items, *(layer.weight for layer in layers)):
-            nn.init.xavier_normal_(weights)
+        self.model.initialise(nn.init.xavier_normal_)
         for layer in layers:
+            nn.init.xavier_normal_(layer.weight)
             nn.init.zeros_(layer.bias)
         classifier = nn.Sequential(layers[0], nn.Softplus(), layers[1], nn.Softplus(), layers[2], nn.Flatten(0))
         self.classifier = self.add(classifier, lr=0.05, weight_decay=1e-4)

@@ -4,19 +4,17 @@ from abc import abstractmethod
 from dataclasses import dataclass
 
 import torch
+from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 
-from mnar.methods import Batch, Pairs
-from mnar.methods.builtin.ips import Reweighted, self_normalised
-from mnar.methods.parts.imputer import Imputer
-from mnar.methods.training.loop import tune_decay
+from mnar.methods import Batch, Imputer, Pairs, Reweighted, self_normalised, tune_decay
 
 
 @dataclass
 class DoublyRobust(Reweighted):
     """mean_Q ê + ρ·mean_B (e − ê)/p̂, where ê is the error against an imputed label m."""
 
-    draws: int = 2  # uniform pairs per logged row
+    draws: PositiveInt = 2  # uniform pairs per logged row
 
     @abstractmethod
     def imputed(self, pairs: Pairs, scores: Tensor) -> Tensor:
@@ -77,7 +75,7 @@ class DrJl(DoublyRobust):
       author = {Wang, X. and Zhang, R. and Sun, Y. and Qi, J.},
       title = {Doubly Robust Joint Learning for Recommendation on Data Missing Not at Random},
       booktitle = {ICML}, year = {2019}}"""
-    imputer_decay: float = tune_decay(0.1)
+    imputer_decay: NonNegativeFloat = tune_decay(0.1)
 
     def setup(self) -> None:
         super().setup()
@@ -86,7 +84,7 @@ class DrJl(DoublyRobust):
         self.w = weights / weights.mean().clamp_min(1e-12)
 
     def imputes_residuals(self) -> bool:
-        return self.task.protocol == "rating"
+        return not self.task.binary_labels
 
     def imputer_weight(self, p: Tensor) -> Tensor:
         return 1 / p

@@ -1,15 +1,15 @@
 """ESCM²: exposure and label learned together over the entire space of pairs."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
+from pydantic import NonNegativeFloat
 from scipy.special import logit
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from mnar.methods import Batch, GradientMethod, Pairs, tune
-from mnar.methods.backbones.base import Offsets
-from mnar.methods.parts.imputer import Imputer
+from mnar.methods import Batch, GradientMethod, Imputer, Offsets, Pairs, tune
 
 
 @dataclass
@@ -23,16 +23,16 @@ class Escm2(GradientMethod):
       title = {{ESCM2}: Entire Space Counterfactual Multi-Task Model for Post-Click Conversion Rate
                Estimation},
       booktitle = {SIGIR}, year = {2022}}"""
-    form: str = tune("dr", choices=("ips", "dr"))
+    form: Literal["ips", "dr"] = tune("dr", choices=("ips", "dr"))
     lambda_g: float = tune(1.0, low=0.01, high=1.0, log=True)
     lambda_m: float = tune(1.0, low=1e-4, high=1.0, log=True)
-    floor: float = tune(0.1, choices=(0.01, 0.1, 0.5))
+    floor: NonNegativeFloat = tune(0.1, choices=(0.01, 0.1, 0.5))
 
     def setup(self) -> None:
         base = float(logit(min(self.density, 0.999)))
         self.exposure = self.add(Offsets(self.task.n_users, self.task.n_items, base))
         if self.form == "dr":
-            self.imputer = Imputer(self, self.decay, residual=self.task.protocol == "rating")
+            self.imputer = Imputer(self, self.decay, residual=not self.task.binary_labels)
 
     def loss(self, batch: Batch) -> Tensor:
         rho, uniform = self.density, self.uniform(len(batch))
@@ -49,7 +49,7 @@ class Escm2(GradientMethod):
 
     def entire_space(self, logged: Tensor, y: Tensor, anywhere: Tensor) -> Tensor:
         """mean_D ℓ(p̂·r̂, o·y): every pair as if its label were 0, corrected on the log."""
-        if self.task.protocol == "rating":
+        if not self.task.binary_labels:
             return anywhere.square().mean() + self.density * (y * (y - 2 * logged)).mean()
         as_zero = -(1 - anywhere).clamp_min(1e-6).log()
         return as_zero.mean() - self.density * (y * logged.logit(1e-6)).mean()

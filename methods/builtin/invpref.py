@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, logsigmoid
 
-from mnar.methods import Batch, GradientMethod, tune
-from mnar.methods.parts.discriminability import sample_size
-from mnar.methods.training.loop import tune_decay, tune_lr
+from mnar.methods import Batch, GradientMethod, sample_size, tune, tune_decay, tune_lr
 
 
 def reverse_gradient(z: Tensor, alpha: float) -> Tensor:
@@ -28,8 +27,8 @@ class InvPref(GradientMethod):
       booktitle = {KDD}, year = {2022}}"""
     lr: float = tune_lr(0.01)
     decay: float = tune_decay(0.001)
-    environments: int = tune(4, low=2, high=6)
-    reassign_every: int = tune(5, choices=(5, 10, 20, 30))  # epochs
+    environments: PositiveInt = tune(4, low=2, high=6)
+    reassign_every: PositiveInt = tune(5, choices=(5, 10, 20, 30))  # epochs
     c_var: float = tune(0.1, low=0.01, high=3.0, log=True)
     c_env: float = tune(0.2, low=0.01, high=3.0, log=True)
     c_2: float = tune(8.0, low=0.3, high=20.0, log=True)
@@ -72,7 +71,7 @@ class InvPref(GradientMethod):
 
     def variant_error(self, s: Tensor, v: Tensor, y: Tensor) -> Tensor:
         """ℓ(r̂_k, y), where r̂_k is s + v_k on ratings and σ(s)·σ(v_k) on binary labels."""
-        if self.task.protocol == "rating":
+        if not self.task.binary_labels:
             return (s + v - y).square()
         log_r = logsigmoid(s) + logsigmoid(v)
         return -y * log_r - (1 - y) * (1 - log_r.exp()).clamp_min(1e-7).log()
@@ -84,8 +83,10 @@ class InvPref(GradientMethod):
 
     def penalty(self, batch: Batch) -> Tensor:
         """c₂·R₂ + c₁·R₁."""
-        by_user = self.norms(self.model.users) + self.norms(self.variant.users)
-        by_item = self.norms(self.model.items) + self.norms(self.variant.items)
+        users, items = self.model.embeddings()
+        variant_users, variant_items = self.variant.embeddings()
+        by_user = self.norms(users) + self.norms(variant_users)
+        by_item = self.norms(items) + self.norms(variant_items)
         return batch.sums(by_user, by_item).mean() / (2 * self.dim)
 
     def norms(self, table: Tensor) -> Tensor:

@@ -4,23 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from mnar.methods import Batch, GradientMethod, tune
-
-
-def self_normalised(errors: Tensor, p: Tensor) -> Tensor:
-    return (errors / p).sum() / (1 / p).sum()
-
-
-@dataclass
-class Reweighted(GradientMethod):
-    """A method with a frozen propensity `self.p` for each row of the log."""
-
-    propensity: str = "item"
-    power: float = tune(1.0, choices=(0.5, 1.0))
-    floor: float = tune(0.1, choices=(0.01, 0.1, 0.5))
-
-    def setup(self) -> None:
-        self.p = self.propensities(self.propensity, self.power, self.floor)
+from mnar.methods import Batch, Reweighted, self_normalised
 
 
 @dataclass

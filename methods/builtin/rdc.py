@@ -1,14 +1,15 @@
 """Rating distribution calibration, reconstructed from its abstract and CounterCLR's description."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from mnar.methods import Batch, GradientMethod, tune
-from mnar.methods.parts.distribution import smooth_distribution, some_of, thresholds
+from mnar.methods import Batch, GradientMethod, smooth_distribution, some_of, thresholds, tune
 
 _THRESHOLDS = 10
 _NEIGHBOURS = 5
@@ -28,11 +29,11 @@ class Rdc(GradientMethod):
       title = {Rating Distribution Calibration for Selection Bias Mitigation in Recommendations},
       booktitle = {WWW}, year = {2022}}"""
     alpha: float = tune(1.0, low=0.01, high=10.0, log=True)
-    unbiased_share: float = tune(0.2, choices=(0.1, 0.2, 0.5))
+    unbiased_share: Annotated[float, Field(ge=0, lt=1)] = tune(0.2, choices=(0.1, 0.2, 0.5))
 
     def setup(self) -> None:
         self.t = thresholds(self.task.label_range, _THRESHOLDS, self.device)
-        self.tau = 4.0 if self.task.protocol == "binary" else 1.0
+        self.tau = 4.0 if self.task.binary_labels else 1.0
         ranked = torch.tensor(self.users_by_bias(), device=self.device)
         cut = max(round(self.unbiased_share * len(ranked)), 1)
         self.unbiased, self.biased = ranked[:cut], ranked[cut:]
@@ -58,7 +59,8 @@ class Rdc(GradientMethod):
         return super().loss(batch) + self.alpha * calibration  # type: ignore[no-any-return]
 
     def neighbours(self, users: Tensor) -> Tensor:
-        similarity = self.model.users[users] @ normalize(self.model.users[self.unbiased]).T
+        embeddings, _ = self.model.embeddings()
+        similarity = embeddings[users] @ normalize(embeddings[self.unbiased]).T
         nearest: Tensor = similarity.topk(min(_NEIGHBOURS, len(self.unbiased))).indices
         return self.unbiased[nearest]
 

@@ -3,9 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
+from pydantic import NonNegativeFloat
 
-from mnar.datasets.dataset import Floats, Indices
 from mnar.methods import Method, Task, tune
+
+Indices = NDArray[np.int64]
+Floats = NDArray[np.float64]
 
 
 @dataclass
@@ -39,8 +43,8 @@ class Bias(Method):
     """The log's mean plus damped user and item offsets."""
 
     name = "bias"
-    user_damping: float = tune(5.0, low=0.1, high=1000.0, log=True)
-    item_damping: float = tune(5.0, low=0.1, high=1000.0, log=True)
+    user_damping: NonNegativeFloat = tune(5.0, low=0.1, high=1000.0, log=True)
+    item_damping: NonNegativeFloat = tune(5.0, low=0.1, high=1000.0, log=True)
 
     def fit(self, task: Task) -> None:
         log = task.log

@@ -4,13 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 
-from mnar.methods import Batch, GradientMethod, Task, tune
-from mnar.methods.builtin.ips import self_normalised
-from mnar.methods.parts.imputer import Imputer
-from mnar.methods.propensities import label_classes
-from mnar.methods.training.loop import tune_decay
+from mnar.methods import Batch, GradientMethod, Imputer, Task, label_classes, self_normalised, tune, tune_decay
 
 # The source sums over this many pairs where we take means, so η keeps its published range.
 _SOURCE_PAIRS = 384
@@ -24,7 +21,7 @@ class SmoothedNaiveBayes(nn.Module):
         classes, unbiased_shares = label_classes(task)
         self.n_logged, self.n_pairs = len(task.log), task.n_users * task.n_items
         self.floor = floor * self.n_logged / self.n_pairs
-        self.binary = task.protocol == "binary"
+        self.binary = task.binary_labels
         self.classes = torch.tensor(classes, dtype=torch.int32, device=task.device)
         self.counts, self.unbiased_shares = (
             torch.tensor(values, dtype=torch.get_default_dtype(), device=task.device)
@@ -51,13 +48,13 @@ class SdrNb(GradientMethod):
       title = {{StableDR}: Stabilized Doubly Robust Learning for Recommendation on Data
                Missing Not at Random},
       booktitle = {ICLR}, year = {2023}}"""
-    floor: float = tune(0.1, choices=(0.01, 0.1, 0.5))
+    floor: NonNegativeFloat = tune(0.1, choices=(0.01, 0.1, 0.5))
     eta: float = tune(100.0, choices=(0.0, 1.0, 10.0, 100.0, 1000.0))
-    mu_lr: float = tune(0.01, low=0.01, high=150.0, log=True)
-    imputer_decay: float = tune_decay(0.1)
+    mu_lr: NonNegativeFloat = tune(0.01, low=0.01, high=150.0, log=True)
+    imputer_decay: NonNegativeFloat = tune_decay(0.1)
 
     def setup(self) -> None:
-        self.imputer = Imputer(self, self.imputer_decay, residual=self.task.protocol == "rating")
+        self.imputer = Imputer(self, self.imputer_decay, residual=not self.task.binary_labels)
         self.exposure = self.add(SmoothedNaiveBayes(self.task, self.floor), lr=self.mu_lr)
 
     def step(self, batch: Batch) -> None:

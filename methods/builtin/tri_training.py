@@ -3,10 +3,10 @@
 import itertools
 from dataclasses import dataclass
 
+from pydantic import NonNegativeInt
 from torch import Tensor
 
-from mnar.methods import Batch, tune
-from mnar.methods.builtin.ips import Reweighted, self_normalised
+from mnar.methods import Batch, Reweighted, self_normalised, tune
 
 
 @dataclass
@@ -20,7 +20,7 @@ class TriTraining(Reweighted):
       booktitle = {SIGIR}, year = {2020}}"""
     propensity: str = "user-item"
     epsilon: float = tune(0.04, low=0.00025, high=0.25, log=True)  # as a share of the label range
-    pretraining: int = tune(150, choices=(25, 75, 150))  # steps
+    pretraining: NonNegativeInt = tune(150, choices=(25, 75, 150))  # steps
 
     def setup(self) -> None:
         super().setup()

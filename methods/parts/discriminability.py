@@ -4,11 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from mnar.methods import Batch, tune
-
-
-def tune_weight(default: float) -> float:
-    return tune(default, low=0.001, high=1.0, log=True)
+from mnar.methods.training.pairs import Batch
 
 
 def sample_size(batch: Batch) -> int:

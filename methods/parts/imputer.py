@@ -2,7 +2,8 @@
 
 from torch import Tensor, nn
 
-from mnar.methods import GradientMethod, Pairs
+from mnar.methods.training.loop import GradientMethod
+from mnar.methods.training.pairs import Pairs
 
 
 class Imputer:
@@ -20,7 +21,7 @@ class Imputer:
 
     def error_misfit(self, predictor_scores: Tensor, imputer_scores: Tensor, labels: Tensor) -> Tensor:
         """(e − ê)² on binary labels. On ratings that has a second, mirrored zero, so it is (m − y)²."""
-        if self.method.task.protocol == "rating":
+        if not self.method.task.binary_labels:
             return self.method.error(imputer_scores, labels)
         # Cross-entropy is linear in its label: e − ê = (m − y)·s.
         return ((imputer_scores.sigmoid() - labels) * predictor_scores.detach()).square()

@@ -20,7 +20,7 @@ def collapse_point(task: Task) -> float:
     known = _known.setdefault(task.log, {})
     if task.protocol not in known:
         log = task.log
-        slopes = (0.5 - log.labels if task.protocol == "binary" else -2 * log.labels) / len(log)
+        slopes = task.feedback.slope_at_zero(log.labels) / len(log)
         starts = np.searchsorted(log.users, np.arange(task.n_users + 1))
         gradient: Any = csr_array((slopes, log.items, starts), shape=(task.n_users, task.n_items))
         direction = np.random.default_rng(0).random(task.n_items)

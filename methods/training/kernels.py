@@ -39,8 +39,8 @@ class Dots(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
         left, right = ctx.saved_tensors
         index, grad = ctx.index, grad.contiguous()
-        by_user = _bag_sums(right, index.items, index.user_starts, grad)
-        by_item = _bag_sums(left, index.users_by_item, index.item_starts, grad.index_select(0, index.by_item))
+        by_user = bag_sums(right, index.items, index.user_starts, grad)
+        by_item = bag_sums(left, index.users_by_item, index.item_starts, grad.index_select(0, index.by_item))
         return by_user, by_item, None
 
 
@@ -56,11 +56,12 @@ class Sums(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
         index, grad = ctx.index, grad.contiguous()
         in_order = torch.arange(len(grad), dtype=torch.int32)
-        by_user = _bag_sums(grad, in_order, index.user_starts)
-        return by_user, _bag_sums(grad, index.by_item, index.item_starts), None
+        by_user = bag_sums(grad, in_order, index.user_starts)
+        return by_user, bag_sums(grad, index.by_item, index.item_starts), None
 
 
-def _bag_sums(table: Tensor, rows: Tensor, starts: Tensor, weights: Tensor | None = None) -> Tensor:
+def bag_sums(table: Tensor, rows: Tensor, starts: Tensor, weights: Tensor | None = None) -> Tensor:
+    """For each stretch of `rows` between two `starts`, the weighted sum of those rows of the table."""
     # Detached, the table takes embedding_bag's forward-only path.
     return embedding_bag(rows, table.detach(), starts, mode="sum", per_sample_weights=weights, include_last_offset=True)
 

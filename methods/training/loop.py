@@ -3,36 +3,29 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.special import expit, logit
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
 from mnar.datasets.dataset import Indices
-from mnar.methods.backbones.base import BACKBONES, Backbone, Offsets
+from mnar.methods.backbones import BACKBONES, Backbone, Offsets
 from mnar.methods.method import Method, Task
 from mnar.methods.propensities import estimate
-from mnar.methods.space import tune
+from mnar.methods.space import tune, tune_decay, tune_lr
 from mnar.methods.training.batches import batches_of
 from mnar.methods.training.decay import collapse_point
 from mnar.methods.training.optimiser import Adam
 from mnar.methods.training.pairs import Batch, Blocks, Pairs, uniform_pairs
 
 AnyModule = TypeVar("AnyModule", bound=nn.Module)
-
-
-def tune_lr(default: float) -> float:
-    return tune(default, low=0.005, high=0.1, log=True)
-
-
-def tune_decay(default: float) -> float:
-    return tune(default, low=0.001, high=0.7, log=True)
+_PAIRS_AT_ONCE = 2**15  # when predicting
 
 
 @dataclass
@@ -44,13 +37,13 @@ class GradientMethod(Method):
     """
 
     backbone: str = "mf"
-    dim: int = tune(30, choices=(5, 10, 20, 30, 40, 64))
+    dim: PositiveInt = tune(30, choices=(5, 10, 20, 30, 40, 64))
     biases: bool = tune(False, choices=(False, True))
-    lr: float = tune_lr(0.03)
-    decay: float = tune_decay(0.07)  # as a share of the decay at which MF collapses to zero
-    max_steps: int = 500
-    patience: int = 100  # steps without a better validation score; 0 trains to the end, unvalidated
-    batch_size: int = 0  # 0 leaves it to the backbone
+    lr: PositiveFloat = tune_lr(0.03)
+    decay: NonNegativeFloat = tune_decay(0.07)  # as a share of the decay at which MF collapses to zero
+    max_steps: PositiveInt = 500
+    patience: NonNegativeInt = 100  # steps without a better validation score; 0 trains to the end, unvalidated
+    batch_size: NonNegativeInt = 0  # 0 leaves it to the backbone
 
     # What a method overrides
 
@@ -74,12 +67,11 @@ class GradientMethod(Method):
 
     def error(self, scores: Tensor, labels: Tensor) -> Tensor:
         """The protocol's loss for each pair: cross-entropy or squared error. Labels may be soft."""
-        loss = binary_cross_entropy_with_logits if self.task.protocol == "binary" else mse_loss
-        return loss(scores, labels.expand_as(scores), reduction="none")
+        return self.task.feedback.error(scores, labels.expand_as(scores))
 
     def prediction(self, scores: Tensor) -> Tensor:
         """Raw scores on the label's scale."""
-        return scores.sigmoid() if self.task.protocol == "binary" else scores
+        return self.task.feedback.prediction(scores)
 
     def uniform(self, size: int) -> Pairs:
         """About `size` pairs drawn uniformly from all pairs, logged or not."""
@@ -98,10 +90,9 @@ class GradientMethod(Method):
         """Another backbone like `self.model`, with its own Adam."""
         task, offsets = self.task, None
         if self.biases if biases is None else biases:
-            mean = task.log.labels.mean()
-            base = logit(mean.clip(1e-6, 1 - 1e-6)) if task.protocol == "binary" else mean
-            offsets = Offsets(task.n_users, task.n_items, float(base))
-        model = BACKBONES[self.backbone](task.n_users, task.n_items, self.dim, offsets)
+            offsets = Offsets(task.n_users, task.n_items, task.feedback.score_for(task.log.labels.mean()))
+        model = self._blank_backbone()
+        model.build(task, self.dim, offsets)
         return self.add(model, weight_decay=(self.decay if decay is None else decay) * collapse_point(task))
 
     def add(self, module: AnyModule, *, lr: float | None = None, weight_decay: float = 0.0) -> AnyModule:
@@ -122,6 +113,13 @@ class GradientMethod(Method):
 
     # What the harness calls
 
+    def use_backbone(self, blank: Callable[[], Backbone]) -> None:
+        """A backbone that its name alone cannot give: a plugin's, or one with parameters."""
+        self._blank_backbone = blank
+
+    def check_task(self, task: Task) -> None:
+        self._blank_backbone().check_task(task)
+
     def fit(self, task: Task) -> None:
         with _seeded(task):
             self._prepare(task)
@@ -129,19 +127,20 @@ class GradientMethod(Method):
 
     def predict(self, users: Indices, items: Indices) -> NDArray[Any]:
         scores = self._evaluate(self.score, users, items).astype(np.float64)
-        if self.task.protocol == "rating":
-            return scores
-        # An infinite score must fail the fit, not pass as a probability of 0 or 1.
-        return np.where(np.isfinite(scores), expit(scores), np.nan)
+        return self.task.feedback.reported(scores)
 
     def representations(self, users: Indices, items: Indices) -> NDArray[Any]:
         return self._evaluate(self.model.represent, users, items)
+
+    @cached_property
+    def _blank_backbone(self) -> Callable[[], Backbone]:
+        return BACKBONES[self.backbone]
 
     def _prepare(self, task: Task) -> None:
         self.task = task
         self.device = torch.device(task.device)
         self.density = len(task.log) / (task.n_users * task.n_items)
-        self.batches = batches_of(task, self.batch_size or BACKBONES[self.backbone].batch_size)
+        self.batches = batches_of(task, self.batch_size or self._blank_backbone().batch_size)
         self._optimisers: dict[nn.Module, Adam] = {}
         self.model = self.new_model()
         self.setup()
@@ -170,12 +169,14 @@ class GradientMethod(Method):
 
     @torch.no_grad()
     def _evaluate(self, function: Callable[[Pairs], Tensor], users: Indices, items: Indices) -> NDArray[Any]:
-        columns = (torch.tensor(column, device=self.device).split(2**15) for column in (users, items))
-        for module in self._optimisers:
-            module.eval()
-        values = torch.cat([function(Pairs(*chunk)) for chunk in zip(*columns, strict=True)])
-        for module in self._optimisers:
-            module.train()
+        columns = (torch.tensor(column, device=self.device).split(_PAIRS_AT_ONCE) for column in (users, items))
+        with ExitStack() as stack:
+            for module in self._optimisers:
+                module.eval()
+                stack.callback(module.train)
+                if isinstance(module, Backbone):
+                    stack.enter_context(module.embedding_once())
+            values = torch.cat([function(Pairs(*chunk)) for chunk in zip(*columns, strict=True)])
         return values.cpu().numpy()
 
 

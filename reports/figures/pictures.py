@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import matplotlib
 import pandas as pd
@@ -16,7 +15,9 @@ from mnar.reports.figures import rows as by_row
 from mnar.reports.figures.style import PALETTE, THEME, Chart, panels, plain
 from mnar.reports.figures.sweeps import sweep
 from mnar.reports.naming import dataset_name, file_stem
-from mnar.reports.schema import Results, ResultTable
+from mnar.reports.schema import DatasetSummary, Results, ResultTable
+
+KINDS = ("labels", "intervals", "unseen", "time", "ablation", "settings", "sweep")  # how the files' names end
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Picture:
 
 
 def overview(results: Results) -> list[Picture]:
-    return _pictures("overview", [partial(_label_shift, results.datasets)])
+    return _pictures("overview", [partial(_label_shift, results.datasets)] if results.datasets else [])
 
 
 def pictures_of(table: ResultTable) -> list[Picture]:
@@ -44,17 +45,17 @@ def pictures_of(table: ResultTable) -> list[Picture]:
     return _pictures(file_stem(table), [partial(draw, table) for draw in drawers])
 
 
-def _label_shift(datasets: list[dict[str, Any]]) -> Chart:
+def _label_shift(datasets: list[DatasetSummary]) -> Chart:
     figure, grid = panels(len(datasets), 1, 0.2 + 1.3 * len(datasets))
     for axes, dataset in zip(grid.flat, datasets, strict=True):
         shares = [
             (label, source, share)
-            for source in ("log", "unbiased")
-            for label, share in zip(dataset["labels"], dataset[f"{source}_shares"], strict=True)
+            for source, its_shares in (("log", dataset.log_shares), ("unbiased", dataset.unbiased_shares))
+            for label, share in zip(dataset.labels, its_shares, strict=True)
         ]
         frame = pd.DataFrame(shares, columns=["Label", "source", "Share of rows"])
         sns.barplot(frame, x="Label", y="Share of rows", hue="source", palette=PALETTE[:2], errorbar=None, ax=axes)
-        axes.set_title(f"{plain(dataset_name(dataset))}: the log holds {dataset['density']:.1%} of all pairs")
+        axes.set_title(f"{plain(dataset_name(dataset))}: the log holds {dataset.density:.1%} of all pairs")
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     return Chart("labels", "Sparsity and label shift: label shares in the log and in the unbiased rows.", figure)

@@ -1,5 +1,7 @@
 """Figures that place a table's rows side by side."""
 
+import itertools
+import math
 from typing import Any
 
 import numpy as np
@@ -8,11 +10,13 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullLocator
 
 from mnar.reports.figures.style import Chart, look, panels, plain
-from mnar.reports.naming import METRIC_NAMES, has_several_backbones, short_name
+from mnar.reports.naming import STALE, short_name
 from mnar.reports.schema import ResultCell, ResultTable
 from mnar.reports.statistics.ranking import column
 
-_BESIDE = {"discriminability": "majority", "prediction-gap": "label-gap"}
+_MOST_PANELS = 4
+# A marker's fill tells the backbones of a table apart, in this order.
+_FILLS = {"full": "Full", "none": "Hollow", "left": "Left half", "bottom": "Lower half", "right": "Right half"}
 
 
 def contenders(table: ResultTable, metric: str) -> list[ResultCell]:
@@ -23,23 +27,23 @@ def contenders(table: ResultTable, metric: str) -> list[ResultCell]:
 
 
 def intervals(table: ResultTable) -> Chart | None:
-    ranking = column(table, "", "all", table.metrics[0])
-    cells = [cell for cell in ranking.cells if cell in contenders(table, ranking.metric)]
+    ranking = column(table, "", "all", table.columns[0])
+    cells = [cell for cell in ranking.cells if cell in contenders(table, ranking.metric.name)]
     if not ranking.tested or len(cells) < 2:
         return None
     figure, ((axes,),) = panels(1, 1, _height(cells))
     for y, cell in enumerate(cells):
-        gap = ranking.gap(cell, ranking.cells[0])
-        axes.errorbar(gap.estimate, y, xerr=gap.half_width, **_filled(cell, not gap.verdict))
+        difference = ranking.difference(cell, ranking.cells[0])
+        axes.errorbar(difference.estimate, y, xerr=difference.half_width, **_filled(cell, not difference.verdict))
     axes.axvline(0, color="#333333", linewidth=0.6)
-    axes.set_xlabel(f"{METRIC_NAMES[ranking.metric]} minus the leader's")
+    axes.set_xlabel(f"{plain(ranking.metric.title)} minus the leader's")
     _name_rows(axes, table, cells)
     caption = "Differences from the leader, with 95% intervals. Hollow: worse, even after Holm's correction."
     return Chart("intervals", caption, figure)
 
 
 def all_against_unseen(table: ResultTable) -> Chart | None:
-    metric = table.metrics[0]
+    metric = table.columns[0]
     rows = [(cell, "all", cell, "unseen") for cell in contenders(table, metric) if len(cell.values("unseen", metric))]
     caption = "All test rows, and only those that are not in the log. Bars: ± sd."
     return _paired(table, rows, ("all", "unseen"), "unseen", caption)
@@ -49,7 +53,7 @@ def two_settings(table: ResultTable) -> Chart | None:
     first, second = table.data_settings
     cells = {
         (cell.method, cell.backbone, cell.swept, cell.data_setting): cell
-        for cell in contenders(table, table.metrics[0])
+        for cell in contenders(table, table.columns[0])
     }
     rows = [
         (cell, "all", cells[*key[:3], second], "all")
@@ -60,49 +64,58 @@ def two_settings(table: ResultTable) -> Chart | None:
 
 
 def quality_against_time(table: ResultTable) -> Chart | None:
-    metric = table.metrics[0]
+    metric = table.columns[0]
     cells = [cell for cell in contenders(table, metric) if not cell.reference]
     if not cells:
         return None
     methods = list(dict.fromkeys(cell.method for cell in cells))
-    figure, ((axes,),) = panels(1, 1, 2.3 + 0.14 * -(-len(methods) // 3))
+    stale = {cell.method for cell in cells if cell.stale}
+    fills = dict(zip(table.backbones, itertools.cycle(_FILLS)))
+    figure, ((axes,),) = panels(1, 1, 2.3 + 0.14 * math.ceil(len(methods) / (2 if stale else 3)))
     for cell in cells:
         seconds, values = np.mean([fit.seconds for fit in cell.finals]), cell.values("all", metric)
-        axes.errorbar(seconds, values.mean(), yerr=_sd(values), **_filled(cell, cell.backbone != "ncf"))
+        axes.errorbar(
+            seconds, values.mean(), yerr=_sd(values), **_filled(cell, True), fillstyle=fills.get(cell.backbone, "full")
+        )
     for cell in contenders(table, metric):
         if cell.reference:  # it trains in a millisecond, which would stretch the axis
             axes.axhline(cell.values("all", metric).mean(), color="#6b6b6b", linestyle="--", linewidth=0.8)
-    axes.set(xscale="log", xlabel="Seconds to train the tuned model", ylabel=METRIC_NAMES[metric])
+    axes.set(xscale="log", xlabel="Seconds to train the tuned model", ylabel=plain(table.metrics[metric].title))
     axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_locator=NullLocator())
     handles = [Line2D([], [], linestyle="", **look(method)) for method in methods]
-    figure.legend(handles, [plain(method) for method in methods], loc="outside lower center", ncols=3)
-    caption = (
-        f"Quality against training time. Bars: ± sd. Dashed: bias.{' Hollow: NCF.' * has_several_backbones(table)}"
-    )
+    labels = [plain(f"{method} {STALE}" if method in stale else method) for method in methods]
+    figure.legend(handles, labels, loc="outside lower center", ncols=2 if stale else 3)
+    is_stale = any(cell.reference and cell.stale for cell in contenders(table, metric))
+    caption = f"Quality against training time. Bars: ± sd. Dashed: bias{f' {STALE}' if is_stale else ''}."
+    for backbone, fill in list(fills.items())[1:]:
+        caption += f" {_FILLS[fill]}: {table.backbones[backbone]}."
     return Chart("time", caption, figure)
 
 
 def ablation(table: ResultTable) -> Chart | None:
-    metrics = [metric for metric in table.metrics if metric not in _BESIDE.values()]
-    if len(metrics) > 4:
-        metrics = [metric for metric in metrics if metric not in ("precision@5", "recall@5")]
+    metrics = [name for name in table.columns if not table.metrics[name].yardstick_for]
+    if len(metrics) > _MOST_PANELS:  # the first column, and probes before the others
+        metrics = [metrics[0], *sorted(metrics[1:], key=lambda name: not table.metrics[name].is_probe)][:_MOST_PANELS]
+    yardsticks = {each.yardstick_for: name for name, each in table.metrics.items() if each.yardstick_for}
     cells = [cell for cell in contenders(table, metrics[0]) if not cell.reference] if metrics else []
     if not cells:
         return None
-    across = 2 if len(metrics) == 4 and max(len(cell.method) for cell in cells) < 16 else 1
+    across = 2 if len(metrics) == _MOST_PANELS and max(len(short_name(table, cell)) for cell in cells) < 16 else 1
     down = len(metrics) // across
     figure, grid = panels(down, across, down * _height(cells), sharey=True)
     for axes, metric in zip(grid.flat, metrics, strict=True):
         for y, cell in enumerate(cells):
             if len(values := cell.values("all", metric)):
                 axes.errorbar(values.mean(), y, xerr=_sd(values), **look(cell.method))
-        if len(beside := cells[-1].values("all", _BESIDE.get(metric, ""))):
+        if len(beside := cells[-1].values("all", yardsticks.get(metric, ""))):
             axes.axvline(beside.mean(), color="#6b6b6b", linestyle="--", linewidth=0.8)
-        axes.set_xlabel(METRIC_NAMES[metric])
+        axes.set_xlabel(plain(table.metrics[metric].title))
         axes.locator_params(axis="x", nbins=3 if across > 1 else 5)
         _name_rows(axes, table, cells)
-    dashed = " Dashed: the majority class, and the real label gap." * any(metric in _BESIDE for metric in metrics)
-    return Chart("ablation", f"Mean ± sd over the final fits.{dashed}", figure)
+    caption = "Mean ± sd over the final fits."
+    if dashed := [table.metrics[yardsticks[metric]].title.lower() for metric in metrics if metric in yardsticks]:
+        caption += f" Dashed: the {' and the '.join(dashed)}."
+    return Chart("ablation", caption, figure)
 
 
 def _paired(
@@ -114,12 +127,12 @@ def _paired(
 ) -> Chart | None:
     if not rows:
         return None
-    metric, cells = table.metrics[0], [row[0] for row in rows]
+    metric, cells = table.columns[0], [other if other.stale else cell for cell, _, other, _ in rows]
     figure, ((axes,),) = panels(1, 1, 0.2 + _height(cells))
     for y, (cell, subset, other, other_subset) in enumerate(rows):
         for values, shift in ((cell.values(subset, metric), -0.15), (other.values(other_subset, metric), 0.15)):
             axes.errorbar(values.mean(), y + shift, xerr=_sd(values), **_filled(cell, shift < 0))
-    axes.set_xlabel(METRIC_NAMES[metric])
+    axes.set_xlabel(plain(table.metrics[metric].title))
     _name_rows(axes, table, cells)
     handles = [Line2D([], [], linestyle="", marker="o", color="#333333", mfc=fill) for fill in ("#333333", "white")]
     figure.legend(handles, names, loc="outside upper right", ncols=2)

@@ -7,6 +7,8 @@ from typing import Any
 import seaborn as sns
 from matplotlib.figure import Figure
 
+from mnar.reports.naming import STALE
+
 COLUMN_INCHES = 3.5
 # Okabe and Ito's colours, which survive colour blindness, with two dark ones in place of yellow and black.
 PALETTE = ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#7a5901", "#332288", "#56b4e9"]
@@ -66,4 +68,6 @@ def panels(rows: int, columns: int, height: float, **sharing: Any) -> tuple[Figu
 
 def plain(name: str) -> str:
     """A name that matplotlib will not read as mathematics, cut to what a figure has room for."""
-    return (name if len(name) <= 30 else f"{name[:29]}…").replace("$", r"\$")
+    unmarked = name.removesuffix(f" {STALE}")
+    cut = unmarked if len(unmarked) <= 30 else f"{unmarked[:29]}…"
+    return (cut + name.removeprefix(unmarked)).replace("$", r"\$")

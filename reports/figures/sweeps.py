@@ -1,5 +1,7 @@
 """Figures of scores against a setting: the observed ratio, the log's size, or a swept parameter."""
 
+import itertools
+import math
 from typing import Any
 
 import pandas as pd
@@ -9,23 +11,24 @@ from matplotlib.lines import Line2D
 
 from mnar.reports.figures.rows import contenders
 from mnar.reports.figures.style import Chart, look, panels, plain
-from mnar.reports.naming import METRIC_NAMES, SPARSITY_SUBSETS, has_several_backbones
+from mnar.reports.naming import SPARSITY_SUBSETS, STALE
 from mnar.reports.schema import ResultCell, ResultTable
 
 _AXIS_NAMES = {"ratio": "Observed ratio", "log_share": "Share of the log"}
+_LINE_STYLES = ("-", "-.", ":")  # for the backbones of a table, in their order
 _Series = tuple[str, str, str]  # method, backbone, and the rest of the setting
 
 
 def sweep(table: ResultTable) -> Chart | None:
-    metrics = [metric for metric in table.metrics if metric not in ("majority", "label-gap")]
-    cells = contenders(table, table.metrics[0])
+    metrics = [name for name in table.columns if not table.metrics[name].yardstick_for]
+    cells = contenders(table, table.columns[0])
     varied = list(dict.fromkeys(_position(cell, table)[0] for cell in cells if _position(cell, table)[0]))
     if not varied or not metrics:
         return None
     across = [(parameter, subset) for parameter in varied for subset in table.subsets]
     names = list(dict.fromkeys(_series(cell, table) for cell in cells))
     legend_columns = 4 if max(len(_label(table, name)) for name in names) < 12 else 2
-    height = 0.3 + 1.15 * len(metrics) + 0.14 * -(-len(names) // legend_columns)
+    height = 0.3 + 1.15 * len(metrics) + 0.14 * math.ceil(len(names) / legend_columns)
     figure, grid = panels(len(metrics), len(across), height, sharex="col", sharey="row" if len(varied) > 1 else False)
     for row, metric in zip(grid, metrics, strict=True):
         for axes, (parameter, subset) in zip(row, across, strict=True):
@@ -33,17 +36,18 @@ def sweep(table: ResultTable) -> Chart | None:
                 _draw(axes, table, [cell for cell in cells if _series(cell, table) == name], parameter, subset, metric)
             axes.set(xlabel=plain(_AXIS_NAMES.get(parameter, parameter)), ylabel="")
             axes.locator_params(axis="y", nbins=4)
-        row[0].set_ylabel(METRIC_NAMES[metric])
+        row[0].set_ylabel(plain(table.metrics[metric].title))
     for axes, (parameter, subset) in zip(grid[0], across, strict=True):
-        axes.set_title(SPARSITY_SUBSETS[subset].capitalize() * (len(table.subsets) > 1))
+        if len(table.subsets) > 1:
+            axes.set_title(SPARSITY_SUBSETS[subset].capitalize())
         _scale(axes, [x for cell in cells for name, x in [_position(cell, table)] if name == parameter])
-    handles = [Line2D([], [], **_line(name)) for name in names]
+    handles = [Line2D([], [], **_line(table, name)) for name in names]
     figure.legend(handles, [_label(table, name) for name in names], loc="outside lower center", ncols=legend_columns)
     return Chart("sweep", "Means, with bands of ± sd over the final fits.", figure)
 
 
 def _draw(axes: Axes, table: ResultTable, cells: list[ResultCell], parameter: str, subset: str, metric: str) -> None:
-    style = _line(_series(cells[0], table))
+    style = _line(table, _series(cells[0], table))
     points = [
         (x, value)
         for cell in cells
@@ -65,7 +69,7 @@ def _scale(axes: Axes, positions: list[float | str]) -> None:
     if numbers and numbers[0] > 0 and numbers[-1] / numbers[0] >= 100:
         axes.set_xscale("log")
         axes.minorticks_off()
-        axes.set_xticks(numbers[:: -(-len(numbers) // 3)])
+        axes.set_xticks(numbers[:: math.ceil(len(numbers) / 3)])
     elif 0 < len(numbers) <= 5:
         axes.set_xticks(numbers)
 
@@ -87,10 +91,12 @@ def _series(cell: ResultCell, table: ResultTable) -> _Series:
 
 def _label(table: ResultTable, series: _Series) -> str:
     method, backbone, rest = series
-    shown = backbone.upper() * (has_several_backbones(table) and backbone != "none")
-    return plain(" ".join(filter(None, (method, shown, rest))))
+    shown = table.backbones.get(backbone, "") if len(table.backbones) > 1 else ""
+    is_stale = any(cell.stale for cell in table.cells if _series(cell, table) == series)
+    return plain(" ".join(filter(None, (method, shown, rest, STALE if is_stale else ""))))
 
 
-def _line(series: _Series) -> dict[str, Any]:
+def _line(table: ResultTable, series: _Series) -> dict[str, Any]:
     method, backbone, _ = series
-    return look(method) | {"linestyle": {"mf": "-", "ncf": "-."}.get(backbone, "--")}
+    styles = dict(zip(table.backbones, itertools.cycle(_LINE_STYLES)))
+    return look(method) | {"linestyle": styles.get(backbone, "--")}

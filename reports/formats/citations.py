@@ -16,7 +16,7 @@ class Citation:
 
 
 def citations_of(tables: list[ResultTable]) -> list[Citation]:
-    given = [each for table in tables for each in (table.dataset["citation"], *(cell.citation for cell in table.cells))]
+    given = [each for table in tables for each in (table.dataset.citation, *(cell.citation for cell in table.cells))]
     return list({each.key: each for each in map(parsed, filter(None, given))}.values())
 
 

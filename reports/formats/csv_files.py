@@ -1,4 +1,4 @@
-"""Results, trials and comparisons as flat tables."""
+"""Results, trials, comparisons and stale rows as flat tables."""
 
 import itertools
 import json
@@ -14,14 +14,15 @@ _CELL = [*_TABLE, "method", "backbone", "setting"]
 
 def results_frame(tables: list[ResultTable]) -> pd.DataFrame:
     rows = (
-        (*_identity(table, cell), run.split, fit.seed, subset, metric, value)
+        (*_identity(table, cell), run.split, fit.seed, subset, metric, score.value)
         for table in tables
         for cell in table.cells
         if cell.status == "done"
         for run in cell.splits
         for fit in run.finals
-        for subset, metrics in fit.metrics.items()
-        for metric, value in metrics.items()
+        for metric, by_subset in fit.scores.items()
+        for subset, score in by_subset.items()
+        if score.value is not None
     )
     return pd.DataFrame(sorted(rows), columns=[*_CELL, "split", "seed", "subset", "metric", "value"])
 
@@ -42,14 +43,24 @@ def comparisons_frame(tables: list[ResultTable]) -> pd.DataFrame:
     """Every pair of every tested column, the better mean first."""
     rows = []
     for table in tables:
-        for setting, subset, metric in itertools.product(table.data_settings, table.subsets, table.metrics):
+        for setting, subset, metric in itertools.product(table.data_settings, table.subsets, table.columns):
             ranking = column(table, setting, subset, metric)
             for first, second in itertools.combinations(ranking.cells if ranking.tested else [], 2):
-                gap = ranking.gap(first, second)
+                found = ranking.difference(first, second)
                 pair = (*_identity(table, first), *_identity(table, second)[len(_TABLE) :])
-                rows.append((*pair, subset, metric, gap.estimate, *gap.interval, gap.p, gap.p_holm))
+                rows.append((*pair, subset, metric, found.estimate, *found.interval, found.p, found.p_holm))
     other = ["other_method", "other_backbone", "other_setting"]
     return pd.DataFrame(rows, columns=[*_CELL, *other, "subset", "metric", "difference", "low", "high", "p", "p_holm"])
+
+
+def stale_frame(tables: list[ResultTable]) -> pd.DataFrame:
+    rows = (
+        (*_identity(table, cell), cell.stale.reason, cell.stale.command)
+        for table in tables
+        for cell in table.cells
+        if cell.stale
+    )
+    return pd.DataFrame(sorted(rows), columns=[*_CELL, "reason", "command"])
 
 
 def as_csv(frame: pd.DataFrame) -> str:
@@ -60,4 +71,4 @@ def as_csv(frame: pd.DataFrame) -> str:
 
 
 def _identity(table: ResultTable, cell: ResultCell) -> tuple[str, ...]:
-    return table.study, table.dataset["name"], table.protocol, table.variant, cell.method, cell.backbone, cell.setting
+    return table.study, table.dataset.name, table.protocol, table.variant, cell.method, cell.backbone, cell.setting

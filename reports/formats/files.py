@@ -8,9 +8,9 @@ from typing import Any
 import jinja2
 
 from mnar.reports import naming
-from mnar.reports.figures.pictures import overview, pictures_of
+from mnar.reports.figures.pictures import KINDS, Picture, overview, pictures_of
 from mnar.reports.formats.citations import citations_of
-from mnar.reports.formats.csv_files import as_csv, comparisons_frame, results_frame, trials_frame
+from mnar.reports.formats.csv_files import as_csv, comparisons_frame, results_frame, stale_frame, trials_frame
 from mnar.reports.formats.escape import latex, markdown
 from mnar.reports.schema import Results
 from mnar.reports.statistics.claims import verdicts
@@ -20,13 +20,16 @@ from mnar.reports.tables import findings, grids, searches
 def write_files(results: Results, out: Path) -> None:
     _save(out / "results.csv", as_csv(results_frame(results.tables)))
     _save(out / "trials.csv", as_csv(trials_frame(results.tables)))
+    _save(out / "stale.csv", as_csv(stale_frame(results.tables)))
     report = out / "report"
     _save(report / "comparisons.csv", as_csv(comparisons_frame(results.tables)))
 
     opening, pictures = overview(results), {table: pictures_of(table) for table in results.tables}
-    for picture in (*opening, *(picture for each in pictures.values() for picture in each)):
+    drawn = [*opening, *(picture for each in pictures.values() for picture in each)]
+    for picture in drawn:
         _save(report / "figures" / f"{picture.stem}.png", picture.png)
         _save(report / "figures" / f"{picture.stem}.pdf", picture.pdf)
+    _remove_outdated(results, drawn, report)
 
     templates = _templates()
     citations = citations_of(results.tables)
@@ -44,6 +47,16 @@ def write_files(results: Results, out: Path) -> None:
         tex = templates.get_template("table.tex.jinja").render(content, table=table, citations=citations_of([table]))
         _save(report / "tables" / f"{naming.file_stem(table)}.tex", tex)
     _save(report / "tables" / "references.bib", "".join(f"{each.bibtex}\n\n" for each in citations))
+
+
+def _remove_outdated(results: Results, drawn: list[Picture], report: Path) -> None:
+    """An earlier report's files that this one does not replace would still show rows that are gone."""
+    prefixes = ["overview", *map(naming.file_stem, [*results.tables, *results.emptied])]
+    for stem in {f"{prefix}-{kind}" for prefix in prefixes for kind in KINDS} - {picture.stem for picture in drawn}:
+        for suffix in ("png", "pdf"):
+            (report / "figures" / f"{stem}.{suffix}").unlink(missing_ok=True)
+    for table in results.emptied:
+        (report / "tables" / f"{naming.file_stem(table)}.tex").unlink(missing_ok=True)
 
 
 def _templates() -> jinja2.Environment:

@@ -11,8 +11,9 @@ _LEGEND = "* best, + second best, ≈ cannot be told from the best, † trains o
 
 
 def as_text(table: ResultTable) -> str:
-    paragraphs = [*who_leads(table), _LEGEND, table.wording, table.dataset["caveat"], *problems(table)]
-    beneath = "\n".join(textwrap.fill(paragraph, 110) for paragraph in paragraphs if paragraph)
+    paragraphs = [*who_leads(table), _LEGEND, table.wording, table.dataset.caveat]
+    wrapped = [textwrap.fill(paragraph, 110) for paragraph in paragraphs if paragraph]
+    beneath = "\n".join([*wrapped, *problems(table)])  # unwrapped, so that a command in them can be copied
     return "\n\n".join(["", heading(table), *map(_grid, grids_of(table)), beneath])[1:]
 
 
@@ -26,5 +27,6 @@ def _grid(grid: Grid) -> str:
 
 
 def _entry(entry: Entry) -> str:
-    marks = {1: "*", 2: "+"}.get(entry.place, "") + "≈" * entry.level
-    return f"{entry.text}{f' ± {entry.sd}' * bool(entry.sd)} {marks}".strip()
+    text = f"{entry.text} ± {entry.sd}" if entry.sd else entry.text
+    marks = {1: "*", 2: "+"}.get(entry.place, "") + ("≈" if entry.level else "")
+    return f"{text} {marks}".strip()

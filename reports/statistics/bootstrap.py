@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtr, stdtrit
 
-from mnar.reports.schema import Floats
+from mnar.reports.score import Floats
 
 REPLICATES = 2000
 LEVEL = 0.05

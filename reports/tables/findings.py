@@ -1,9 +1,12 @@
 """The sentences around a table: who leads, how to read it, and what is missing."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+
 import numpy as np
 
-from mnar.reports.naming import METRIC_NAMES, number, short_name
-from mnar.reports.schema import ResultCell, Results, ResultTable
+from mnar.reports.naming import listed, number, short_name
+from mnar.reports.schema import ResultCell, Results, ResultTable, Staleness
 from mnar.reports.statistics.ranking import Ranking, column
 
 _VERBS = {1: "beats", 0: "cannot be told from", -1: "loses to"}
@@ -14,29 +17,41 @@ def leading_tables(results: Results) -> list[ResultTable]:
 
 
 def who_leads(table: ResultTable) -> list[str]:
-    """A short paragraph for each data setting, on the study's first metric."""
-    rankings = {setting: column(table, setting, table.subsets[-1], table.metrics[0]) for setting in table.data_settings}
-    return [
-        f"{f'At {setting}, ' * bool(setting)}{_lead(table, ranking)}"
-        for setting, ranking in rankings.items()
-        if ranking.cells
-    ]
+    """A short paragraph for each data setting, on the first column."""
+    paragraphs = []
+    for setting in table.data_settings:
+        ranking = column(table, setting, table.subsets[-1], table.columns[0])
+        if ranking.cells:
+            lead = _lead(table, ranking)
+            paragraphs.append(f"At {setting}, {lead}" if setting else lead)
+    return paragraphs
 
 
 def _lead(table: ResultTable, ranking: Ranking) -> str:
     best = ranking.cells[0]
-    text = f"{short_name(table, best)} leads on {METRIC_NAMES[ranking.metric]} with {number(ranking.means[best])}."
-    if not ranking.tested:
-        return text
-    rivals = {ranking.cells[1]: "the runner-up, "}
+    if not ranking.direction:
+        return f"{ranking.metric.title} is neither good nor bad, so no row leads."
+    name = short_name(table, best, marked=False)  # the sentence before says so
+    sentences = [f"{name} leads on {ranking.metric.title} with {number(ranking.means[best])}."]
+    if best.stale:
+        sentences.insert(0, "Every row is stale.")
+    if ranking.tested:
+        sentences += _against_rivals(table, ranking)
+    if unranked := len(ranking.means) - len(ranking.cells):
+        sentences.append("One stale row is not ranked." if unranked == 1 else f"{unranked} stale rows are not ranked.")
+    return " ".join(sentences)
+
+
+def _against_rivals(table: ResultTable, ranking: Ranking) -> Iterator[str]:
+    best, runner_up = ranking.cells[:2]
+    roles = {runner_up: "the runner-up, "}
     for name, role in (("naive", "tuned "), ("bias", "")):
         if (rival := next((cell for cell in ranking.cells if cell.method == name), best)) is not best:
-            rivals.setdefault(rival, role)
-    for rival, role in rivals.items():
-        gap = ranking.gap(best, rival)
-        corrected = " after Holm's correction" * (gap.verdict != gap.uncorrected_verdict)
-        text += f" It {_VERBS[gap.verdict]} {role}{short_name(table, rival)}{corrected}: {gap}."
-    return text
+            roles.setdefault(rival, role)
+    for rival, role in roles.items():
+        difference = ranking.difference(best, rival)
+        corrected = "" if difference.verdict == difference.uncorrected_verdict else " after Holm's correction"
+        yield f"It {_VERBS[difference.verdict]} {role}{short_name(table, rival)}{corrected}: {difference}."
 
 
 def notes_beneath(table: ResultTable) -> list[str]:
@@ -47,21 +62,49 @@ def notes_beneath(table: ResultTable) -> list[str]:
         legend += ["One split does not show how much the choice of validation rows moves a score."]
     if any(cell.needs_sample for cell in table.cells):
         legend += ["† trains on half of the unbiased budget and validates on the other half."]
+    if any(cell.stale for cell in table.cells):
+        legend += ["A stale row was made by code that has changed since, and is not ranked against current rows."]
     if table.published:
-        legend += [f"Paper: {table.published[0]['source']}, under its own protocol."]
+        legend += [f"Paper: {table.published[0].source}, under its own protocol."]
     if table.is_plain and any(cell.method == table.improvement for cell in table.cells):
         legend += [f"Improvement: {table.improvement} over the best baseline on its backbone."]
-    notes = [" ".join(legend), f"{table.wording} {_left_out(table)}".strip(), table.dataset["caveat"]]
+    notes = [" ".join(legend), f"{table.wording} {_left_out(table)}".strip(), table.dataset.caveat]
     return [note for note in notes if note]
 
 
 def problems(table: ResultTable) -> list[str]:
-    unfinished = sum(cell.status == "unfinished" for cell in table.cells)
-    return [
-        *(f"Failed: {_full_name(table, cell)}: {cell.cause}" for cell in table.cells if cell.status == "failed"),
-        *[f"Unfinished: {unfinished} cells. Run the same command again to finish them."] * bool(unfinished),
-        *(f"Not run: {cause}" for cause in table.not_run.values()),
-    ]
+    found = [f"Failed: {_full_name(table, cell)}: {cell.cause}" for cell in table.cells if cell.status == "failed"]
+    if unfinished := sum(cell.status == "unfinished" for cell in table.cells):
+        found.append(f"Unfinished: {unfinished} cells. Run the same command again to finish them.")
+    return [*found, *_stale(table), *_unscored(table), *(f"Not run: {cause}" for cause in table.not_run.values())]
+
+
+def stale_warning(tables: list[ResultTable]) -> str:
+    """For those who take the figures from results.csv, which has no column for it."""
+    names = list(dict.fromkeys(cell.method for table in tables for cell in table.cells if cell.stale))
+    if not names:
+        return ""
+    return f"The results hold stale rows of {listed(names)}. stale.csv lists them, with the command that renews each."
+
+
+def _stale(table: ResultTable) -> Iterator[str]:
+    rows: dict[Staleness, list[str]] = defaultdict(list)
+    for cell in table.cells:
+        if cell.stale:
+            rows[cell.stale].append(cell.method)
+    for stale, names in rows.items():
+        renewal = f"this again: {stale.command}" if stale.command else "the command that made it again."
+        yield (
+            f"Stale: {listed(list(dict.fromkeys(names)))}, since {stale.reason}. "
+            f"'bench forget METHOD' removes a row. To renew it, run {renewal}"
+        )
+
+
+def _unscored(table: ResultTable) -> Iterator[str]:
+    for metric in table.columns:
+        lacking = [cell for cell in table.cells if any(metric not in fit.scores for fit in cell.finals)]
+        if names := list(dict.fromkeys(cell.method for cell in lacking)):
+            yield f"Not scored by {table.metrics[metric].title}: {listed(names)}. A run that names them adds it."
 
 
 def _full_name(table: ResultTable, cell: ResultCell) -> str:
@@ -69,16 +112,23 @@ def _full_name(table: ResultTable, cell: ResultCell) -> str:
 
 
 def _left_out(table: ResultTable) -> str:
-    cell = next((cell for cell in table.cells if cell.finals), None)
-    if cell is None:
+    """How many test users each column has no value for."""
+    finished = [cell for cell in table.cells if cell.finals]
+    if not finished:
         return ""
-    subset = table.subsets[-1]
-    users, ranked, with_positive = (
-        round(np.mean([np.isfinite(run.finals[0].by_user(subset, metric)).sum() for run in cell.splits]))
-        for metric in ("rows", "ndcg@5", "recall@5")
-    )
-    return (
-        f"Of {users:,} test users, {users - ranked:,} have no gain and are left out of NDCG, and "
-        f"{users - with_positive:,} have no positive and are left out of precision and recall"
-        f"{' (means over splits)' * (table.splits > 1)}."
-    )
+    cell = min(finished, key=lambda cell: bool(cell.stale))
+    counted = {}
+    for metric in table.metrics:
+        scores = [run.finals[0].score_of(table.subsets[-1], metric) for run in cell.splits]
+        if all(score.per_user for score in scores):
+            counted[metric] = round(np.mean([np.count_nonzero(score.by_user()[1]) for score in scores]))
+    users = max(counted.values(), default=0)
+    titles: dict[int, list[str]] = defaultdict(list)
+    for metric in table.columns:
+        if counted.get(metric, users) < users:
+            titles[users - counted[metric]].append(table.metrics[metric].title)
+    if not titles:
+        return f"All {users:,} test users count."
+    parts = listed([f"{count:,} are left out of {listed(names)}" for count, names in titles.items()])
+    means = " (means over splits)" if table.splits > 1 else ""
+    return f"Of {users:,} test users, {parts}, for which their labels give no value{means}."

@@ -1,13 +1,12 @@
 """A table laid out as rows of text with marks, ready for any format."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from mnar.reports.naming import DIRECTION, METRIC_NAMES, SPARSITY_SUBSETS, has_several_backbones, number
-from mnar.reports.schema import ResultCell, ResultTable
+from mnar.reports.naming import SPARSITY_SUBSETS, STALE, number
+from mnar.reports.schema import MetricInfo, ResultCell, ResultTable
 from mnar.reports.statistics.ranking import Ranking, across_settings, column
 
-SIX_METRICS = ("ndcg@5", "precision@5", "recall@5", "auc", "mse", "mae")
 _MOST_COLUMNS = 6
 
 
@@ -18,7 +17,7 @@ class Entry:
     value: float | None = None  # to sort by
     place: int = 0  # 1 for the best, 2 for the second best
     level: bool = False  # cannot be told from the best
-    aside: bool = False  # not our measurement
+    aside: bool = False  # not our measurement, or not ranked
 
 
 @dataclass(frozen=True)
@@ -40,97 +39,122 @@ class Grid:
 class _Column:
     setting: str
     subset: str
-    metric: str
+    metric: MetricInfo
     header: str
 
 
 def grids_of(table: ResultTable) -> list[Grid]:
-    """The study's own metrics, split into grids that fit a page."""
-    settings, subsets = table.data_settings, table.subsets
-    if len(settings) > 1:
-        return [
-            _grid(
-                table,
-                f"{METRIC_NAMES[metric]}{f', {SPARSITY_SUBSETS[subset]}' * (len(subsets) > 1)}",
-                [_Column(setting, subset, metric, setting) for setting in settings[at : at + _MOST_COLUMNS]],
-            )
-            for subset in subsets
-            for metric in table.metrics
-            for at in range(0, len(settings), _MOST_COLUMNS)
-        ]
-    groups = {"": table.metrics}
-    if len(table.metrics) > _MOST_COLUMNS:
-        groups = {"": [each for each in table.metrics if each in SIX_METRICS]}
-        groups["Probes"] = [each for each in table.metrics if each not in SIX_METRICS]
+    """The table's own columns, split into grids that fit a page."""
+    metrics = [table.metrics[name] for name in table.columns]
+    if len(table.data_settings) > 1:
+        return [grid for subset in table.subsets for metric in metrics for grid in _by_setting(table, subset, metric)]
+    groups = {"": metrics}
+    if len(metrics) > _MOST_COLUMNS:
+        groups[""] = [metric for metric in metrics if not metric.is_probe]
+        groups["Probes"] = [metric for metric in metrics if metric.is_probe]
     return [
-        _grid(table, caption if len(subsets) == 1 else SPARSITY_SUBSETS[subset], _by_metric(table, subset, metrics))
-        for subset in subsets
-        for caption, metrics in groups.items()
+        _grid(table, caption if len(table.subsets) == 1 else SPARSITY_SUBSETS[subset], columns)
+        for subset in table.subsets
+        for caption, group in groups.items()
+        for columns in _by_metric(table, subset, group)
     ]
 
 
 def full_grids(table: ResultTable) -> list[Grid]:
-    """All six metrics on both subsets, for a table without data settings."""
-    subsets = ("all", "unseen") if table.data_settings == [""] else ()
-    return [_grid(table, f"Subset {each}", _by_metric(table, each, SIX_METRICS), bare=True) for each in subsets]
+    """Every metric but the probes on both subsets, for a table without data settings."""
+    if table.data_settings != [""]:
+        return []
+    metrics = [metric for metric in table.metrics.values() if not metric.is_probe]
+    return [
+        _grid(table, f"Subset {subset}", columns, bare=True)
+        for subset in ("all", "unseen")
+        for columns in _by_metric(table, subset, metrics)
+    ]
 
 
-def _by_metric(table: ResultTable, subset: str, metrics: Sequence[str]) -> list[_Column]:
-    return [_Column(table.data_settings[0], subset, metric, METRIC_NAMES[metric]) for metric in metrics]
+def _by_metric(table: ResultTable, subset: str, metrics: Sequence[MetricInfo]) -> list[list[_Column]]:
+    return _in_pages([_Column(table.data_settings[0], subset, metric, metric.title) for metric in metrics])
+
+
+def _by_setting(table: ResultTable, subset: str, metric: MetricInfo) -> list[Grid]:
+    caption = f"{metric.title}, {SPARSITY_SUBSETS[subset]}" if len(table.subsets) > 1 else metric.title
+    columns = [_Column(setting, subset, metric, setting) for setting in table.data_settings]
+    return [_grid(table, caption, page) for page in _in_pages(columns)]
+
+
+def _in_pages(columns: list[_Column]) -> list[list[_Column]]:
+    return [columns[at : at + _MOST_COLUMNS] for at in range(0, len(columns), _MOST_COLUMNS)]
 
 
 def _grid(table: ResultTable, caption: str, columns: list[_Column], *, bare: bool = False) -> Grid:
-    several, swept = has_several_backbones(table), any(cell.swept for cell in table.cells)
-    labels = ["Method", *["Backbone"] * several, *["Setting"] * swept]
+    """A bare one has our own figures and nothing else."""
     published, not_run = (False, {}) if bare else (bool(table.published), table.not_run)
     contrasted = len({each.setting for each in columns}) == 2
-    headers = [Header(label) for label in labels]
+    headers = [Header(label) for label in _labels(table, table.cells[0])]
+    n_labels = len(headers)
     for each in columns:
-        headers += [Header(each.header, DIRECTION.get(each.metric, 0)), *[Header("paper")] * published]
-    headers += [Header("first − second")] * contrasted + [Header(name) for name in not_run]
+        headers.append(Header(each.header, each.metric.direction))
+        if published:
+            headers.append(Header("paper"))
+    if contrasted:
+        headers.append(Header("first − second"))
+    headers += [Header(name) for name in not_run]
 
     rows: dict[tuple[str, str, str], dict[str, ResultCell]] = {}
     for cell in table.cells:
         rows.setdefault((cell.method, cell.backbone, cell.swept), {})[cell.data_setting] = cell
     blocks: dict[str, list[list[Entry]]] = {}
     for by_setting in rows.values():
-        cell = next(iter(by_setting.values()))
-        entries = [Entry(cell.method + " †" * cell.needs_sample + " (reconstructed)" * cell.reconstructed)]
-        entries += [Entry(cell.backbone.upper().replace("NONE", "–"))] * several + [Entry(cell.swept)] * swept
-        for each in columns:
-            entries.append(_entry(_ranking(table, each), by_setting.get(each.setting)))
-            entries += [_published(table.published_value(cell, each.metric))] * published
+        cells = [by_setting.get(each.setting) for each in columns]
+        # If any of the row's cells is stale, that one names it.
+        first = next(
+            (cell for cell in cells if cell and cell.stale), next(filter(None, [*cells, *by_setting.values()]))
+        )
+        entries = [Entry(text) for text in _labels(table, first).values()]
+        for each, its_cell in zip(columns, cells, strict=True):
+            entries.append(_entry(_ranking(table, each), its_cell))
+            if published:
+                entries.append(_published(table.published_value(first, each.metric.name)))
         if contrasted:
-            entries.append(_contrast(table, [by_setting.get(each.setting) for each in columns], columns[0]))
-        entries += [Entry("not run", aside=True)] * len(not_run)
-        blocks.setdefault("reference" if cell.reference else cell.backbone, []).append(entries)
+            entries.append(_contrast(table, cells, columns[0]))
+        entries += [Entry("not run", aside=True) for _ in not_run]
+        blocks.setdefault("" if first.reference else first.backbone, []).append(entries)
 
-    footer = []
-    for leader in (cell for cell in table.cells if cell.method == table.improvement and table.is_plain and not bare):
-        entries = [Entry("Improvement"), *[Entry(leader.backbone.upper())] * several]
-        for each in columns:
-            theirs = {cell: table.published_value(cell, each.metric) for cell in table.cells}
-            entries.append(_improvement(leader, dict(_ranking(table, each).means), each.metric, aside=False))
-            entries += [_improvement(leader, theirs, each.metric, aside=True)] * published
-        footer.append(entries + [Entry("")] * len(not_run))
-    return Grid(caption, headers, len(labels), list(blocks.values()), footer)
+    leaders = [] if bare or not table.is_plain else [cell for cell in table.cells if cell.method == table.improvement]
+    footer = [_improvements(table, leader, columns) + [Entry("") for _ in not_run] for leader in leaders]
+    return Grid(caption, headers, n_labels, list(blocks.values()), footer)
+
+
+def _labels(table: ResultTable, cell: ResultCell) -> dict[str, str]:
+    """The columns of text that start a row, by their headers."""
+    marks = {"†": cell.needs_sample, "(reconstructed)": cell.reconstructed, STALE: cell.stale}
+    labels = {"Method": " ".join([cell.method, *(mark for mark, applies in marks.items() if applies)])}
+    if len(table.backbones) > 1:
+        labels["Backbone"] = cell.backbone_title or "–"
+    if any(each.swept for each in table.cells):
+        labels["Setting"] = cell.swept
+    return labels
 
 
 def _ranking(table: ResultTable, each: _Column) -> Ranking:
-    return column(table, each.setting, each.subset, each.metric)
+    return column(table, each.setting, each.subset, each.metric.name)
 
 
 def _entry(ranking: Ranking, cell: ResultCell | None) -> Entry:
-    if cell is None or cell not in ranking.means:
-        return Entry("not run" if cell is None else "–" if cell.status == "done" else cell.status, aside=True)
-    values, mean = cell.values(ranking.subset, ranking.metric), ranking.means[cell]
+    if cell is None:
+        return Entry("not run", aside=True)
+    if cell not in ranking.means:
+        return Entry("–" if cell.status == "done" else cell.status, aside=True)
+    values, mean = cell.values(ranking.subset, ranking.metric.name), ranking.means[cell]
     like = ranking.means[ranking.cells[0]] if ranking.direction else max(map(abs, ranking.means.values()))
+    is_ranked = cell in ranking.cells
     return Entry(
         number(mean, like=like),
         sd=number(float(values.std(ddof=1)), like=like) if len(values) > 1 else "",
         value=mean,
-        place=ranking.place(cell) if ranking.direction and len(ranking.cells) > 1 else 0,
+        place=ranking.place(cell) if is_ranked and ranking.direction and len(ranking.cells) > 1 else 0,
         level=ranking.is_level_with_best(cell),
+        aside=not is_ranked,
     )
 
 
@@ -141,16 +165,28 @@ def _published(value: float | None) -> Entry:
 def _contrast(table: ResultTable, cells: list[ResultCell | None], like: _Column) -> Entry:
     first, second = cells
     if first and second:
-        ranking = across_settings(table, first, like.subset, like.metric)
+        ranking = across_settings(table, first, like.subset, like.metric.name)
         if ranking.tested and {first, second} <= set(ranking.cells):
-            gap = ranking.gap(first, second)
-            return Entry(str(gap), value=gap.estimate)
+            difference = ranking.difference(first, second)
+            return Entry(str(difference), value=difference.estimate)
     return Entry("–", aside=True)
 
 
-def _improvement(leader: ResultCell, scores: dict[ResultCell, float | None], metric: str, *, aside: bool) -> Entry:
-    """Over the best baseline on the same backbone. The leader's own variants are no baselines."""
-    direction, own = DIRECTION.get(metric, 0), scores.get(leader)
+def _improvements(table: ResultTable, leader: ResultCell, columns: list[_Column]) -> list[Entry]:
+    labels = _labels(table, leader) | {"Method": f"Improvement {STALE}" if leader.stale else "Improvement"}
+    entries = [Entry(text) for text in labels.values()]
+    for each in columns:
+        ranking = _ranking(table, each)
+        entries.append(_improvement(leader, {cell: ranking.means[cell] for cell in ranking.cells}, each.metric))
+        if table.published:
+            theirs = {cell: table.published_value(cell, each.metric.name) for cell in table.cells}
+            entries.append(replace(_improvement(leader, theirs, each.metric), aside=True))
+    return entries
+
+
+def _improvement(leader: ResultCell, scores: Mapping[ResultCell, float | None], metric: MetricInfo) -> Entry:
+    """Over the best baseline on the same backbone. The leader's own ablations are no baselines."""
+    direction, own = metric.direction, scores.get(leader)
     baselines = [
         score
         for cell, score in scores.items()
@@ -159,4 +195,4 @@ def _improvement(leader: ResultCell, scores: dict[ResultCell, float | None], met
     if own is None or not baselines or not direction:
         return Entry("")
     best = max(baselines, key=lambda score: direction * score)
-    return Entry(f"{direction * (own - best) / best:+.1%}".replace("-", "−"), aside=aside)
+    return Entry(f"{direction * (own - best) / abs(best):+.1%}".replace("-", "−"))

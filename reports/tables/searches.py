@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mnar.reports.schema import ResultCell, SplitRun
+from mnar.reports.schema import ResultCell, Searched, SplitRun
 
 _EDGE = 0.03  # of a range's length
 _WIDTH, _HEIGHT, _MARGIN = 150, 40, 4
@@ -28,22 +28,22 @@ def tunings(cell: ResultCell) -> list[Tuning]:
     return [_tuning(cell, run) for run in cell.splits if run.chosen is not None]
 
 
-def on_edge(value: Any, searched: dict[str, Any]) -> bool:
-    if "values" in searched:
-        choices = searched["values"]
+def on_edge(value: Any, searched: Searched) -> bool:
+    if choices := searched.values:
         ordered = len(choices) > 2 and all(type(choice) in (int, float) for choice in choices)
         return ordered and value in (min(choices), max(choices))
-    low, at, high = (math.log(x) if searched["log"] else x for x in (searched["low"], value, searched["high"]))
+    low, at, high = (math.log(x) if searched.log else x for x in (searched.low, value, searched.high))
     return not _EDGE < (at - low) / (high - low) < 1 - _EDGE
 
 
 def space_in_words(cell: ResultCell) -> str:
-    return "; ".join(
-        f"{name} ∈ {{{', '.join(map(_short, searched['values']))}}}"
-        if "values" in searched
-        else f"{name} {searched['low']:g} to {searched['high']:g}{' (log)' * searched['log']}"
-        for name, searched in cell.space.items()
-    )
+    return "; ".join(f"{name} {_searched_in_words(searched)}" for name, searched in cell.space.items())
+
+
+def _searched_in_words(searched: Searched) -> str:
+    if searched.values:
+        return f"∈ {{{', '.join(map(_short, searched.values))}}}"
+    return f"{searched.low:g} to {searched.high:g}{' (log)' if searched.log else ''}"
 
 
 def _tuning(cell: ResultCell, run: SplitRun) -> Tuning:

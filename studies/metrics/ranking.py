@@ -1,81 +1,92 @@
-"""The six metrics. Tied scores get the expected value over their orders, so row order never matters."""
+"""Metrics of the top of each user's ranking. Tied predictions get the expected value over their orders."""
 
 import math
-from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
-from mnar.datasets.dataset import Floats, Indices, Interactions, Mask
-
-K = 5
-PER_USER = ("rows", "ndcg@5", "precision@5", "recall@5", "mse", "mae")
-_DISCOUNT_SUMS = np.concatenate([[0], np.cumsum(1 / np.log2(np.arange(2, K + 2)))])
+from mnar.datasets.dataset import Floats, Mask
+from mnar.studies.metrics.base import MeanOverUsers
+from mnar.studies.metrics.predicted import Predicted
 
 
-@dataclass(frozen=True)
-class Scores:
-    overall: dict[str, float]  # lacks a metric that these rows leave undefined
-    per_user: Floats  # a row for each of PER_USER; NaN for a user who is left out
+class Ndcg(MeanOverUsers):
+    """The discounted gain of a user's top K, as a share of the best possible."""
+
+    name = "ndcg@K"
+    title = "NDCG@K"
+
+    def of_users(self, rows: Predicted) -> Floats:
+        dcg, _ = _top_of_predictions(rows, self.k)
+        ideal_dcg, _ = _top_of_ranking(rows, rows.gains, self.k)
+        rule = {"skip": math.nan, "zero": 0.0, "one": 1.0}[rows.conventions.users_without_positive]
+        return _ratio(dcg, ideal_dcg, defined=ideal_dcg > 0, otherwise=rule)
 
 
-def score(
-    rows: Interactions, predictions: Floats, n_users: int, label_range: tuple[float, float], positive_above: float
-) -> Scores:
-    starts = np.flatnonzero(np.diff(rows.users, prepend=-1))
-    sizes = np.diff(starts, append=len(rows))
-    positive = rows.labels > positive_above
-    gains = rows.labels - min(label_range[0], 0)  # a gain cannot be negative
-    dcg, hits = _top_of_ranking(predictions, gains, positive, starts, sizes)
-    ideal_dcg, _ = _top_of_ranking(gains, gains, positive, starts, sizes)
-    positives = np.add.reduceat(positive, starts, dtype=np.float64)
-    errors = np.abs(predictions.clip(*label_range) - rows.labels)
+class Precision(MeanOverUsers):
+    """The positives in a user's top K, divided by K."""
 
-    per_user = np.full((len(PER_USER), n_users), np.nan)
-    per_user[:, rows.users[starts]] = [
-        sizes,
-        dcg / np.where(ideal_dcg > 0, ideal_dcg, np.nan),
-        hits / np.where(positives > 0, K, np.nan),
-        hits / np.where(positives > 0, positives, np.nan),
-        np.add.reduceat(errors**2, starts) / sizes,
-        np.add.reduceat(errors, starts) / sizes,
-    ]
-    overall = {
-        name: float(np.nanmean(values))
-        for name, values in zip(PER_USER[1:4], per_user[1:4], strict=True)
-        if not np.isnan(values).all()
-    }
-    overall |= {"auc": auc(positive, predictions), "mse": float((errors**2).mean()), "mae": float(errors.mean())}
-    return Scores({name: value for name, value in overall.items() if not math.isnan(value)}, per_user)
+    name = "precision@K"
+    title = "Precision@K"
+
+    def of_users(self, rows: Predicted) -> Floats:
+        return _hits_over(rows, self.k, self.k)
 
 
-def auc(positive: Mask, predictions: Floats) -> float:
-    """Pooled over users."""
-    positives, negatives = np.sort(predictions[positive]), np.sort(predictions[~positive])
-    if not len(positives) or not len(negatives):
-        return math.nan
-    below, not_above = np.searchsorted(negatives, positives), np.searchsorted(negatives, positives, "right")
-    return float((below.sum() + not_above.sum()) / (2 * len(positives) * len(negatives)))
+class Recall(MeanOverUsers):
+    """The share of a user's positives that are in the top K."""
+
+    name = "recall@K"
+    title = "Recall@K"
+
+    def of_users(self, rows: Predicted) -> Floats:
+        return _hits_over(rows, self.k, rows.sum_by_user(rows.positive))
 
 
-def mse(labels: Floats, predictions: Floats, label_range: tuple[float, float]) -> float:
-    return float(((predictions.clip(*label_range) - labels) ** 2).mean())
+class F1(MeanOverUsers):
+    """The harmonic mean of a user's own precision and recall at K."""
+
+    name = "f1@K"
+    title = "F1@K"
+
+    def of_users(self, rows: Predicted) -> Floats:
+        return _hits_over(rows, self.k, (self.k + rows.sum_by_user(rows.positive)) / 2)
 
 
-def _top_of_ranking(
-    scores: Floats, gains: Floats, positive: Mask, starts: Indices, sizes: Indices
-) -> tuple[Floats, Floats]:
+def _hits_over(rows: Predicted, k: int, divisor: Floats | int) -> Floats:
+    _, hits = _top_of_predictions(rows, k)
+    rule = math.nan if rows.conventions.users_without_positive == "skip" else 0.0
+    return _ratio(hits, divisor, defined=rows.sum_by_user(rows.positive) > 0, otherwise=rule)
+
+
+def _ratio(dividend: Floats, divisor: Floats | int, *, defined: Mask, otherwise: float) -> Floats:
+    ratio = np.full(len(dividend), otherwise)
+    np.divide(dividend, divisor, out=ratio, where=defined)
+    return ratio
+
+
+@lru_cache(maxsize=1)  # several metrics ask in turn
+def _top_of_predictions(rows: Predicted, k: int) -> tuple[Floats, Floats]:
+    return _top_of_ranking(rows, rows.predictions, k)
+
+
+def _top_of_ranking(rows: Predicted, scores: Floats, k: int) -> tuple[Floats, Floats]:
     """Each user's DCG and hits at K, without sorting: each round takes the best group of tied scores."""
-    left, n_users = scores.copy(), len(starts)
-    dcg, hits, ranked = np.zeros(n_users), np.zeros(n_users), np.zeros(n_users, dtype=np.int64)
-    for _ in range(K):
-        best = np.where(ranked < np.minimum(sizes, K), np.maximum.reduceat(left, starts), np.nan)
-        tied = np.flatnonzero(left == np.repeat(best, sizes))
+    gains, positive, n_users = rows.gains, rows.positive, len(rows.starts)
+    places = np.minimum(rows.sizes, k)
+    discount_sums = np.append(0, np.cumsum(1 / np.log2(np.arange(2, places.max() + 2))))
+    left = scores.copy()
+    dcg, hits, filled = np.zeros(n_users), np.zeros(n_users), np.zeros(n_users, dtype=np.int64)
+    while (filled < places).any():
+        best = np.where(filled < places, np.maximum.reduceat(left, rows.starts), np.nan)
+        tied = np.flatnonzero(left == np.repeat(best, rows.sizes))
         left[tied] = -np.inf
-        user = np.searchsorted(starts, tied, "right") - 1
+        user = np.searchsorted(rows.starts, tied, "right") - 1
         count = np.bincount(user, minlength=n_users)
-        through = np.minimum(ranked + count, K)
-        discounts = _DISCOUNT_SUMS[through] - _DISCOUNT_SUMS[ranked]
-        dcg += np.bincount(user, gains[tied], n_users) / count.clip(1) * discounts
-        hits += np.bincount(user, positive[tied], n_users) / count.clip(1) * (through - ranked)
-        ranked = through
+        through = np.minimum(filled + count, places)
+        mean_gain = np.bincount(user, gains[tied], n_users) / count.clip(1)
+        positive_share = np.bincount(user, positive[tied], n_users) / count.clip(1)
+        dcg += mean_gain * (discount_sums[through] - discount_sums[filled])
+        hits += positive_share * (through - filled)
+        filled = through
     return dcg, hits

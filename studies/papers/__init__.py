@@ -5,18 +5,13 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from mnar.studies.cells import PlannedTable
-
 _HERE = Path(__file__).parent
 
 
-def published_figures(table: PlannedTable) -> list[dict[str, Any]]:
+def published_figures(dataset: str, protocol: str) -> list[dict[str, str]]:
+    """Rows with a source, method, backbone, metric and value."""
     with (_HERE / "published.csv").open(encoding="utf-8", newline="") as file:
-        return [
-            {key: row[key] for key in ("source", "method", "backbone", "metric")} | {"value": float(row["value"])}
-            for row in csv.DictReader(file)
-            if (row["dataset"], row["protocol"]) == (table.dataset.name, table.protocol)
-        ]
+        return [row for row in csv.DictReader(file) if (row["dataset"], row["protocol"]) == (dataset, protocol)]
 
 
 def claims() -> dict[str, Any]:

@@ -1,18 +1,84 @@
-"""The two protocols. Raise a version whenever its splits or metrics change their meaning."""
+"""A protocol owns its labels, loss, link, budget, selection metric, metric conventions and wording."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from mnar.methods.feedback import FEEDBACK, Feedback
+from mnar.studies.metrics.predicted import Conventions
+from mnar.studies.protocols.derived import DerivedProtocol
+from mnar.studies.protocols.splits import SplitSpec
 
 
 @dataclass(frozen=True)
 class Protocol:
     name: str
-    version: int
-    selects_by: str
+    version: int  # raised whenever its splits or metrics change their meaning
+    feedback: Feedback  # the labels, with their loss and link
+    budget: float | None  # the share of the unbiased rows that tuning may spend; None leaves it to the dataset
+    select_by: str  # the metric that chooses trials and checkpoints
+    columns: tuple[str, ...]  # the metrics that its tables show, unless others are asked for
+    positive_above: float | None = None  # None leaves it to the dataset
+    conventions: Conventions = Conventions()
+
+    @property
+    def base(self) -> str:
+        """The built-in protocol that methods know it as."""
+        return self.feedback.name
+
+    @property
+    def is_derived(self) -> bool:
+        return self.name != self.base
+
+    @property
+    def split_spec(self) -> SplitSpec:
+        return SplitSpec(binarised=self.feedback.binary_labels, budget=self.budget)
+
+    def derive(self, changes: DerivedProtocol) -> "Protocol":
+        conventions = Conventions(
+            changes.gain or self.conventions.gain,
+            changes.users_without_positive or self.conventions.users_without_positive,
+        )
+        return replace(
+            self,
+            name=changes.name,
+            budget=changes.budget or self.budget,
+            select_by=changes.select_by or self.select_by,
+            positive_above=changes.positive_above,
+            conventions=conventions,
+        )
+
+    def summary(self) -> str:
+        """Whatever the dataset."""
+        threshold = "the dataset's threshold" if self.positive_above is None else f"{self.positive_above:g}"
+        budget = "the dataset's share" if self.budget is None else f"{100 * self.budget:g}%"
+        return f"{self.in_words(threshold)} Selects by {self.select_by}, on {budget} of the unbiased rows."
+
+    def in_words(self, threshold: str) -> str:
+        gains = {"label": "the label itself", "positive": "1 for a positive, else 0", "exponential": "2^label − 1"}
+        gain = "the 0/1 label" if self.feedback.binary_labels else gains[self.conventions.gain]
+        rule = {
+            "skip": "",
+            "zero": "; a user without a positive scores 0",
+            "one": "; a user without a positive scores 1 in NDCG, and 0 in precision, recall and F1",
+        }[self.conventions.users_without_positive]
+        origin = f" (from {self.base} v{self.version})" if self.is_derived else f" v{self.version}"
+        labels = self.feedback.wording.format(threshold=threshold)
+        return f"Protocol {self.name}{origin}: {labels}; NDCG gain is {gain}{rule}."
 
 
-PROTOCOLS = {
-    "binary": Protocol("binary", 1, selects_by="auc"),
-    "rating": Protocol("rating", 1, selects_by="mse"),
-}
-METRICS = ("ndcg@5", "precision@5", "recall@5", "auc", "mse", "mae")
-PROBES = ("discriminability", "majority", "prediction-gap", "label-gap", "zero-one")
+BINARY = Protocol(
+    name="binary",
+    version=1,
+    feedback=FEEDBACK["binary"],
+    budget=None,
+    select_by="auc",
+    columns=("ndcg@5", "precision@5", "recall@5"),
+)
+RATING = Protocol(
+    name="rating",
+    version=1,
+    feedback=FEEDBACK["rating"],
+    budget=0.1,
+    select_by="mse",
+    columns=("mse", "mae", "ndcg@5"),
+)
+PROTOCOLS = {protocol.name: protocol for protocol in (BINARY, RATING)}

@@ -1,13 +1,13 @@
 """Dividing a dataset into what a method trains on, what selects it, and what judges it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions, Mask
 from mnar.studies.protocols.exposure import exposure_keys
 
-RATING_BUDGET = 0.1
 MOST_BUDGET_ROWS = 100_000
 _HELD_OUT_LOG = 0.1
 _UNIFORM_TEST, _SPARSITY_BUDGET = 0.1, 0.02
@@ -19,7 +19,8 @@ _BUDGET, _SAMPLE, _HOLD_OUT, _LOG_SHARE, _EXPOSURE, _TRIM, _UNIFORM = range(7)
 class SplitSpec:
     """Everything that decides a split, given the dataset. No label of an unbiased row takes part."""
 
-    protocol: str
+    binarised: bool  # labels become 1 above the dataset's threshold, and 0 otherwise
+    budget: float | None = None  # share of the unbiased rows for tuning; None for the dataset's `binary_budget`
     split: int = 0
     validation: str = "unbiased"  # or "log"
     matched: bool = False  # the same training rows, and as many validation rows, for both kinds of validation
@@ -27,6 +28,9 @@ class SplitSpec:
     log_share: float = 1.0
     ratio: float | None = None  # draw the log from a fully observed matrix
     exposure: str = "positive"
+
+    def budget_on(self, dataset: Dataset) -> float:
+        return dataset.binary_budget if self.budget is None else self.budget
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,44 +44,73 @@ class Split:
     items: Indices
     label_range: tuple[float, float]
     positive_above: float
+    user_features: Floats | None = None
+    item_features: Floats | None = None
+    propensities: Floats | None = None  # for each row of `log`
+
+    @cached_property
+    def item_counts(self) -> Indices:
+        return np.bincount(self.log.items, minlength=len(self.items))
 
 
-def make_split(dataset: Dataset, view: SplitSpec) -> Split:
-    split = _from_log(dataset, view) if view.ratio is None else _from_full_matrix(dataset, view, view.ratio)
+def make_split(dataset: Dataset, spec: SplitSpec) -> Split:
+    split = _from_log(dataset, spec) if spec.ratio is None else _from_full_matrix(dataset, spec, spec.ratio)
     log, sample, validation = split.log, None, split.validation
-    if view.sampled:
-        sample, validation = _divide(validation, len(validation) // 2, view, _SAMPLE)
-    if view.validation == "log" or view.matched:
-        held_out, log = _divide(log, min(round(_HELD_OUT_LOG * len(log)), MOST_BUDGET_ROWS), view, _HOLD_OUT)
+    if spec.sampled:
+        sample, validation = _divide(validation, len(validation) // 2, spec, _SAMPLE)
+    if spec.validation == "log" or spec.matched:
+        held_out, log = _divide(log, min(round(_HELD_OUT_LOG * len(log)), MOST_BUDGET_ROWS), spec, _HOLD_OUT)
         size = min(len(held_out), len(validation))
-        validation = held_out if view.validation == "log" else validation
-        if view.matched:
-            validation, _ = _divide(validation, size, view, _TRIM)
-    if view.log_share < 1:
-        log, _ = _divide(log, round(view.log_share * len(log)), view, _LOG_SHARE)
+        validation = held_out if spec.validation == "log" else validation
+        if spec.matched:
+            validation, _ = _divide(validation, size, spec, _TRIM)
+    if spec.log_share < 1:
+        log, _ = _divide(log, round(spec.log_share * len(log)), spec, _LOG_SHARE)
     split = replace(split, log=log, sample=sample, validation=validation)
-    return _binarised(split) if view.protocol == "binary" else split
+    split = _with_side_information(split, dataset, spec)
+    return _binarised(split) if spec.binarised else split
 
 
-def _from_log(dataset: Dataset, view: SplitSpec) -> Split:
+def _from_log(dataset: Dataset, spec: SplitSpec) -> Split:
     budget, test = dataset.validation, dataset.unbiased
     if budget is None:
-        share = dataset.binary_budget if view.protocol == "binary" else RATING_BUDGET
-        budget, test = _divide(test, min(round(share * len(test)), MOST_BUDGET_ROWS), view, _BUDGET)
+        budget, test = _divide(test, min(round(spec.budget_on(dataset) * len(test)), MOST_BUDGET_ROWS), spec, _BUDGET)
     users, items = np.arange(dataset.n_users), np.arange(dataset.n_items)
     return Split(dataset.log, None, budget, test, None, users, items, dataset.label_range, dataset.positive_above)
 
 
-def _from_full_matrix(dataset: Dataset, view: SplitSpec, ratio: float) -> Split:
+def _from_full_matrix(dataset: Dataset, spec: SplitSpec, ratio: float) -> Split:
     users, user_of = _occurring(dataset.unbiased.users)
     items, item_of = _occurring(dataset.unbiased.items)
     cells = Interactions(user_of, item_of, dataset.unbiased.labels)
-    uniform, rest = _divide(cells, round(_UNIFORM_TEST * len(cells)), view, _UNIFORM)
-    budget, rest = _divide(rest, min(round(_SPARSITY_BUDGET * len(cells)), MOST_BUDGET_ROWS), view, _BUDGET)
-    keys = exposure_keys(dataset, view.exposure, items, rest.items, _stream(view, _EXPOSURE))
+    uniform, rest = _divide(cells, round(_UNIFORM_TEST * len(cells)), spec, _UNIFORM)
+    budget, rest = _divide(rest, min(round(_SPARSITY_BUDGET * len(cells)), MOST_BUDGET_ROWS), spec, _BUDGET)
+    keys = exposure_keys(dataset, spec.exposure, items, rest.items, _stream(spec, _EXPOSURE))
     exposed = _smallest(keys, int(ratio * len(rest)))
     log, test = rest.where(exposed), rest.where(~exposed)
     return Split(log, None, budget, test, uniform, users, items, dataset.label_range, dataset.positive_above)
+
+
+def _with_side_information(split: Split, dataset: Dataset, spec: SplitSpec) -> Split:
+    propensities = None
+    if dataset.propensities is not None and spec.ratio is None and len(split.log):
+        kept = dataset.log.also_in(split.log)
+        propensities = dataset.propensities[kept] * kept.mean()  # a row must be logged, and then kept
+        propensities.flags.writeable = False
+    return replace(
+        split,
+        user_features=_rows_of(dataset.user_features, split.users),
+        item_features=_rows_of(dataset.item_features, split.items),
+        propensities=propensities,
+    )
+
+
+def _rows_of(features: Floats | None, indices: Indices) -> Floats | None:
+    if features is None:
+        return None
+    rows = features[indices]
+    rows.flags.writeable = False
+    return rows
 
 
 def _binarised(split: Split) -> Split:
@@ -94,9 +127,9 @@ def _binarised(split: Split) -> Split:
     )
 
 
-def _divide(rows: Interactions, count: int, view: SplitSpec, purpose: int) -> tuple[Interactions, Interactions]:
+def _divide(rows: Interactions, count: int, spec: SplitSpec, purpose: int) -> tuple[Interactions, Interactions]:
     """`count` rows drawn uniformly, and the rest. A smaller count draws a subset of a larger one's rows."""
-    drawn = _smallest(_stream(view, purpose).random(len(rows)), count)
+    drawn = _smallest(_stream(spec, purpose).random(len(rows)), count)
     return rows.where(drawn), rows.where(~drawn)
 
 
@@ -113,5 +146,5 @@ def _occurring(indices: Indices) -> tuple[Indices, Indices]:
     return np.flatnonzero(present), (present.cumsum() - 1)[indices]
 
 
-def _stream(view: SplitSpec, purpose: int) -> np.random.Generator:
-    return np.random.default_rng([view.split, purpose])
+def _stream(spec: SplitSpec, purpose: int) -> np.random.Generator:
+    return np.random.default_rng([spec.split, purpose])

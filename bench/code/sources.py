@@ -1,0 +1,188 @@
+"""Finding the source files that a module rests on, without importing any of them."""
+
+import ast
+import hashlib
+import importlib.machinery
+import importlib.util
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from pathlib import Path
+
+IMPORT_FUNCTIONS = ("import_module", "__import__")
+
+
+@dataclass(frozen=True)
+class Source:
+    file: str  # empty for a folder that is a package without an __init__.py
+    text: bytes
+    folders: tuple[str, ...] = ()  # of its submodules, if it is a package
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.text)
+
+
+@dataclass(frozen=True)
+class Sources:
+    carried: dict[str, Source]  # the user's own modules, which travel to the workers
+    installed: dict[str, str]  # the digests of those that every worker must have: ours, and a method's own package
+
+
+def scan(
+    names: Iterable[str], *, beside: Path | None = None, given: dict[str, Source] | None = None, package: str = ""
+) -> Sources:
+    """These modules and all that they import, at the top or inside a function. Libraries are left out.
+
+    `beside` is a plugin's folder, `given` holds modules that are read already, and `package` is a library that counts.
+    """
+    given = given or {}
+    found = Sources({}, {})
+    top_levels = cache(lambda name: _top_level(name, beside, package))
+    queue, seen = list(names), set[str]()
+    while queue:
+        name = queue.pop()
+        if name in seen:
+            continue
+        seen.add(name)
+        if name in given:
+            source, is_carried = given[name], True
+        else:
+            top, is_carried = top_levels(_top_name(name))
+            if not top or not (within := _descend(top, name)):
+                continue
+            source = within
+        if is_carried:
+            found.carried[name] = source
+            if "." in name:  # importing it runs its package too
+                queue.append(name.rpartition(".")[0])
+        else:
+            found.installed[name] = source.digest
+        queue += _imports(source.text, name if source.folders else name.rpartition(".")[0])
+    return found
+
+
+def installed_digest(name: str) -> str | None:
+    """Of the module as it is on disk now, or None if there is none."""
+    top, _ = _top_level(_top_name(name), None, package=_top_name(name))
+    source = top and _descend(top, name)
+    return source.digest if source else None
+
+
+def is_users_own(name: str) -> bool:
+    """Whether an imported module is neither ours, nor Python's, nor an installed library's."""
+    file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
+    return isinstance(file, str) and not name.startswith("mnar.") and not _is_library(Path(file).parent)
+
+
+@lru_cache(maxsize=1024)
+def digest_of(text: bytes) -> str:
+    """Comments, docstrings and layout do not count."""
+    try:
+        text = ast.unparse(_WithoutDocstrings().visit(ast.parse(text))).encode()
+    except (SyntaxError, ValueError):
+        return hashlib.sha256(b"unparsed" + text).hexdigest()[:32]  # importing it will say what is wrong
+    return hashlib.sha256(text).hexdigest()[:32]
+
+
+class _WithoutDocstrings(ast.NodeTransformer):
+    def visit_Expr(self, node: ast.Expr) -> ast.Expr | None:
+        return None if isinstance(node.value, ast.Constant) else node
+
+    def visit_Pass(self, node: ast.Pass) -> None:
+        """A docstring may take the place of `pass`."""
+
+
+@lru_cache(maxsize=1024)
+def _imports(text: bytes, package: str) -> list[str]:
+    try:
+        return [name for node in ast.walk(ast.parse(text)) for name in _imported_by(node, package)]
+    except (SyntaxError, ValueError):
+        return []
+
+
+def _imported_by(node: ast.AST, package: str) -> Iterator[str]:
+    match node:
+        case ast.Import(names=aliases):
+            yield from (alias.name for alias in aliases)
+        case ast.ImportFrom(module=module, names=aliases, level=level) if level <= len(package and package.split(".")):
+            base = importlib.util.resolve_name("." * level + (module or ""), package)
+            yield from (base, *(f"{base}.{alias.name}" for alias in aliases))
+        case ast.Call(func=ast.Name(id=called) | ast.Attribute(attr=called), args=[ast.Constant(value=str(name)), *_]):
+            if called in IMPORT_FUNCTIONS:
+                yield name
+
+
+def _top_name(name: str) -> str:
+    """Our five folders are installed one by one, under the namespace mnar."""
+    parts = name.split(".")
+    return ".".join(parts[:2]) if parts[0] == "mnar" else parts[0]
+
+
+def _top_level(name: str, beside: Path | None, package: str) -> tuple[Source | None, bool]:
+    """A top-level module if it counts, and whether it is carried. A file beside a plugin never hides a library."""
+    try:
+        spec = None if name in ("", "__main__", "mnar") else importlib.util.find_spec(name)
+    except (ImportError, ValueError):
+        spec = None
+    folders = tuple(spec.submodule_search_locations or ()) if spec else ()
+    file = spec.origin if spec and spec.has_location and spec.origin else ""
+    if name.startswith("mnar."):
+        return _read(file, folders), False
+    if spec and _is_library_spec(file, folders):
+        return (_read(file, folders) if name == package else None), False
+    own = _in_folders(name, [str(beside)]) if beside and name.isidentifier() else None
+    if own is None or (file and not own.file):
+        own = _read(file, folders)
+    return own, own is not None and not _has_compiled_parts(own)
+
+
+def _descend(top: Source, name: str) -> Source | None:
+    source: Source | None = top
+    parent = _top_name(name)
+    for part in name.split(".")[parent.count(".") + 1 :]:
+        if source is None:
+            return None
+        # One of our own packages may have been given further folders.
+        extended = getattr(sys.modules.get(parent), "__path__", None) if parent.startswith("mnar.") else None
+        source, parent = _in_folders(part, extended or source.folders), f"{parent}.{part}"
+    return source
+
+
+def _in_folders(name: str, folders: Iterable[str]) -> Source | None:
+    paths = [Path(folder, name) for folder in folders]
+    for path in paths:
+        if source := _read(str(path / "__init__.py"), (str(path),)) or _read(f"{path}.py", ()):
+            return source
+    return _read("", tuple(str(path) for path in paths if path.is_dir()))
+
+
+def _read(file: str, folders: tuple[str, ...]) -> Source | None:
+    if not file:
+        return Source("", b"", folders) if folders else None
+    return Source(file, Path(file).read_bytes(), folders) if file.endswith(".py") and Path(file).is_file() else None
+
+
+def _is_library_spec(file: str, folders: tuple[str, ...]) -> bool:
+    if file:
+        return _is_library(Path(file).parent)
+    return not folders or _is_library(Path(folders[0]).parent)  # built into Python, or a namespace package
+
+
+@cache
+def _is_library(folder: Path) -> bool:
+    if folder.is_relative_to(sysconfig.get_path("stdlib")) or {"site-packages", "dist-packages"} & set(folder.parts):
+        return True
+    if (folder / "__init__.py").exists() and folder != folder.parent:
+        return _is_library(folder.parent)
+    return any(folder.glob("*.dist-info"))  # filled by pip's --target
+
+
+def _has_compiled_parts(source: Source) -> bool:
+    """Such a package can be neither sent as text nor imported twice."""
+    endings = tuple(importlib.machinery.EXTENSION_SUFFIXES)
+    return bool(source.file) and any(
+        path.name.endswith(endings) for folder in source.folders for path in Path(folder).rglob("*")
+    )

@@ -1,0 +1,28 @@
+"""The full tracebacks behind a run's one-line failures."""
+
+import contextlib
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+
+FILE_NAME = "errors.log"
+
+
+class ErrorLog:
+    """Appends to the file, so that earlier runs' entries stay."""
+
+    def __init__(self, out: Path, *, echo: bool) -> None:
+        self.file = out / FILE_NAME
+        self.entries = 0
+        self._echo = echo
+        self._echoed: set[str] = set()
+
+    def add(self, what: str, traceback: str) -> None:
+        self.entries += 1
+        entry = f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC, {what}\n{traceback.rstrip()}\n\n"
+        if self._echo and traceback not in self._echoed:  # thirty trials often fail alike
+            self._echoed.add(traceback)
+            print(entry, end="", file=sys.stderr)
+        # A full disk shows when the store is next written, with a better message.
+        with contextlib.suppress(OSError), self.file.open("a", encoding="utf-8", errors="replace") as stream:
+            stream.write(entry)

@@ -1,0 +1,47 @@
+"""Fits in the driver's own process, where a debugger can reach them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from threadpoolctl import threadpool_limits
+
+from mnar.bench.execution.worker import work
+from mnar.bench.fitting.request import FitRequest
+from mnar.bench.fitting.result import FitOutput
+
+
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    """As in a worker. More threads would round sums differently."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+class InlinePool:
+    def __init__(self, device: str) -> None:
+        self.device_type = torch.device(device).type
+        self._device = device
+        self._requests: list[FitRequest] = []
+
+    def size(self) -> int:
+        return 1
+
+    def has_room(self) -> bool:
+        return not self._requests
+
+    def submit(self, request: FitRequest) -> None:
+        self._requests.append(request)
+
+    def collect(self) -> list[tuple[FitRequest, FitOutput]]:
+        request = self._requests.pop()
+        with on_one_thread():
+            return [(request, work(request.spec, request.toolkit, request.dataset, self._device))]
+
+    def close(self) -> None:
+        self._requests.clear()

@@ -1,0 +1,62 @@
+"""Scoring a final fit's predictions: in its worker when they are new, or later from the store."""
+
+import math
+from dataclasses import fields
+
+from mnar.bench.fitting.held_out import HeldOut
+from mnar.datasets.dataset import Floats
+from mnar.reports.score import Score
+from mnar.studies.metrics.base import Metric
+from mnar.studies.metrics.predicted import Conventions, Predicted
+from mnar.studies.metrics.probes import Inspected, Inspection
+
+
+class Evaluation:
+    def __init__(self, held_out: HeldOut, predictions: dict[str, Floats]) -> None:
+        self._held_out, self._predictions = held_out, predictions
+        self._subsets: dict[Conventions, dict[str, Predicted]] = {}
+
+    def score(self, metric: Metric, conventions: Conventions) -> dict[str, Score]:
+        """By subset."""
+        subsets = self._subsets_under(conventions)
+        scores = {rows: _score(metric, rows) for rows in dict.fromkeys(subsets.values())}
+        return {name: scores[rows] for name, rows in subsets.items()}
+
+    def probe(self, metric: Metric, inspection: Inspection) -> dict[str, Score]:
+        rows = self._subsets_under(Conventions())["all"]
+        inspected = Inspected(**{each.name: getattr(rows, each.name) for each in fields(rows)}, inspection=inspection)
+        return {"all": _score(metric, inspected)}
+
+    def _subsets_under(self, conventions: Conventions) -> dict[str, Predicted]:
+        if conventions not in self._subsets:
+            held_out = self._held_out
+            subsets = {
+                name: Predicted(
+                    users=rows.users,
+                    items=rows.items,
+                    labels=rows.labels,
+                    predictions=self._predictions[name],
+                    label_range=held_out.label_range,
+                    positive_above=held_out.positive_above,
+                    n_users=len(held_out.user_ids),
+                    item_counts=held_out.item_counts,
+                    conventions=conventions,
+                )
+                for name, rows in held_out.rows.items()
+            }
+            if held_out.unseen.all():
+                subsets["unseen"] = subsets["all"]
+            elif held_out.unseen.any():
+                subsets["unseen"] = subsets["all"].take(held_out.unseen)
+            self._subsets[conventions] = subsets
+        return self._subsets[conventions]
+
+
+def _score(metric: Metric, rows: Predicted) -> Score:
+    measured = metric.measure(rows)
+    if math.isinf(measured.value):
+        raise ValueError(f"{metric.full_name} came out infinite")
+    value = None if math.isnan(measured.value) else measured.value
+    if measured.by_user is None or measured.weights is None:
+        return Score(value)
+    return Score.over_users(value, measured.by_user, measured.weights)

@@ -1,0 +1,57 @@
+"""A split's test rows, with all that it takes to score predictions for them later, without the dataset."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mnar.datasets.dataset import Dataset, Indices, Interactions, Mask
+from mnar.studies.protocols.splits import Split
+
+_COLUMNS = ("users", "items", "labels")
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    rows: dict[str, Interactions]  # by subset: all, and in a study of sparsity also uniform
+    unseen: Mask  # which of all the rows are not in the log
+    label_range: tuple[float, float]
+    positive_above: float
+    item_counts: Indices
+    user_ids: NDArray[np.str_]
+    item_ids: NDArray[np.str_]
+
+    @staticmethod
+    def of(split: Split, dataset: Dataset) -> "HeldOut":
+        return HeldOut(
+            rows={"all": split.test, "uniform": split.uniform} if split.uniform else {"all": split.test},
+            unseen=~split.test.also_in(split.log),
+            label_range=split.label_range,
+            positive_above=split.positive_above,
+            item_counts=split.item_counts,
+            user_ids=dataset.user_ids[split.users],
+            item_ids=dataset.item_ids[split.items],
+        )
+
+    # Stores hold these arrays.
+
+    def as_arrays(self) -> dict[str, NDArray[Any]]:
+        arrays = {name: np.asarray(value) for name, value in vars(self).items() if name != "rows"}
+        for subset, rows in self.rows.items():
+            arrays |= {f"{subset}_{column}": getattr(rows, column) for column in _COLUMNS}
+        return arrays
+
+    @staticmethod
+    def from_arrays(arrays: dict[str, NDArray[Any]]) -> "HeldOut":
+        subsets = [name.removesuffix("_labels") for name in arrays if name.endswith("_labels")]
+        low, high = arrays["label_range"].tolist()
+        return HeldOut(
+            rows={each: Interactions(*(arrays[f"{each}_{column}"] for column in _COLUMNS)) for each in subsets},
+            unseen=arrays["unseen"],
+            label_range=(low, high),
+            positive_above=float(arrays["positive_above"]),
+            item_counts=arrays["item_counts"],
+            user_ids=arrays["user_ids"],
+            item_ids=arrays["item_ids"],
+        )

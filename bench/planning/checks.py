@@ -1,0 +1,95 @@
+"""Trying a plan on its data without training: can each split be used, and each method and metric run on it?"""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mnar.bench.code.faults import explain
+from mnar.bench.code.packing import PackedClass, files_of, running
+from mnar.bench.fitting.evaluate import Evaluation
+from mnar.bench.fitting.held_out import HeldOut
+from mnar.bench.fitting.train import BadPredictions, FitSpec, Validation, build, task_for
+from mnar.bench.planning.toolkits import Toolkits
+from mnar.datasets.dataset import Dataset, Floats, Indices
+from mnar.datasets.errors import InputError
+from mnar.studies.cells import PlannedCell, PlannedTable
+from mnar.studies.metrics.builtin import ALWAYS_SCORED
+from mnar.studies.metrics.probes import Probe
+from mnar.studies.protocols.splits import Split, SplitSpec, make_split
+from mnar.studies.protocols.usable import require_usable
+
+
+def check_tables(tables: list[PlannedTable], toolkits: Toolkits) -> list[str]:
+    """Raises for what cannot run, and returns warnings."""
+    users: dict[tuple[Dataset, SplitSpec], dict[PlannedTable, list[PlannedCell]]] = defaultdict(dict)
+    for table in tables:
+        for cell in table.cells:
+            for number in range(table.study.splits):
+                users[table.dataset, replace(cell.split_spec, split=number)].setdefault(table, []).append(cell)
+    warnings = []
+    for (dataset, spec), cells_by_table in users.items():
+        split = make_split(dataset, spec)
+        for table, cells in cells_by_table.items():
+            require_usable(dataset, table.protocol, spec, split)
+            validation = Validation(split, table.selector, table.protocol.conventions)
+            _check_selector(table, validation, toolkits)
+            if spec.split == 0:
+                warnings += _check_metrics(table, split, toolkits)
+                for cell in cells:
+                    _check_method(table, cell, validation, toolkits)
+    return warnings
+
+
+def _guess(split: Split, rows: Indices) -> Floats:
+    return np.random.default_rng(0).uniform(*split.label_range, size=len(rows))
+
+
+def _check_selector(table: PlannedTable, validation: Validation, toolkits: Toolkits) -> None:
+    what = f"{table.dataset.name}, {table.protocol.name} protocol: trials cannot be selected"
+    with _refusing(what, [toolkits.library.packed(type(table.selector))]):
+        validation(lambda users, _: _guess(validation.split, users))
+
+
+def _check_metrics(table: PlannedTable, split: Split, toolkits: Toolkits) -> list[str]:
+    further = [each for each in table.metrics if each.full_name not in ALWAYS_SCORED and not isinstance(each, Probe)]
+    if not further:
+        return []
+    held_out = HeldOut.of(split, table.dataset)
+    evaluation = Evaluation(held_out, {name: _guess(split, rows.users) for name, rows in held_out.rows.items()})
+    warnings = []
+    for metric in further:
+        with _refusing(
+            f"{metric.full_name} cannot score {table.dataset.name}", [toolkits.library.packed(type(metric))]
+        ):
+            if evaluation.score(metric, table.protocol.conventions)["all"].value is None:
+                warnings.append(f"{metric.full_name} is undefined on the test rows of {table.dataset.name}.")
+    return warnings
+
+
+def _check_method(table: PlannedTable, cell: PlannedCell, validation: Validation, toolkits: Toolkits) -> None:
+    setup = cell.setup
+    classes = toolkits.for_fits(setup, [table]).classes
+    with _refusing(f"{cell.name} cannot train on {table.dataset.name}", classes):
+        for params in (*setup.candidates(), setup.start | cell.swept):
+            try:
+                method = build(setup.method, setup.backbone, params)
+            except Exception:  # a choice that cannot be built is a failed trial, and the search goes on
+                continue
+            method.check_task(
+                task_for(method, FitSpec(table.protocol.base, cell.split_spec, params, 1), validation, "cpu", [])
+            )
+
+
+@contextlib.contextmanager
+def _refusing(what: str, classes: list[PackedClass[Any]]) -> Iterator[None]:
+    try:
+        with running(classes):
+            yield
+    except (InputError, BadPredictions) as error:
+        raise InputError(f"{what}: {error}") from error
+    except Exception as error:
+        raise InputError(f"{what}: {explain(error, files_of(classes))}") from error

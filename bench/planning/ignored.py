@@ -1,0 +1,88 @@
+"""Settings that are valid, but would have no effect on this run."""
+
+import difflib
+from collections.abc import Iterator
+from pathlib import Path
+
+from mnar.bench.options import Options
+from mnar.datasets.catalog import Catalog
+from mnar.studies.cells import PlannedTable
+from mnar.studies.components import Components
+from mnar.studies.metrics.predicted import Conventions
+from mnar.studies.protocols.base import PROTOCOLS
+from mnar.studies.suite import Suite
+
+
+def ignored_settings(
+    suite: Suite, options: Options, tables: list[PlannedTable], components: Components, catalog: Catalog
+) -> list[str]:
+    return [
+        *suite.warnings,
+        *_in_studies(suite, tables, components, catalog),
+        *_in_protocols(suite, options, tables),
+        *_in_flags(options, tables),
+        *_in_plugins(tables, components),
+    ]
+
+
+def _in_studies(suite: Suite, tables: list[PlannedTable], components: Components, catalog: Catalog) -> Iterator[str]:
+    for study in suite.studies:
+        known = {
+            *catalog.names(),
+            *(Path(each).name for each in study.datasets),
+            *(each.dataset.name for each in tables),
+        }
+        for name in (name for name in study.space_on if name not in known):
+            nearest = difflib.get_close_matches(name.lower(), known, n=1)
+            hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+            yield f"{suite.place_of(study)}: space_on.{name} is ignored, since no dataset has that name.{hint}"
+        used = {*study.backbones, *(cell.backbone for table in tables for cell in table.cells)}
+        for key in (key for space in (study.space, *study.space_on.values()) for key in space):
+            if (owner := key.partition(".")[0]) in components.backbones and owner not in used:
+                yield f"{suite.place_of(study)}: the parameters of {owner} are ignored, since no row has that backbone."
+
+
+def _in_protocols(suite: Suite, options: Options, tables: list[PlannedTable]) -> Iterator[str]:
+    named = {options.protocol, *(name for study in suite.studies for name in study.protocols)}
+    for derived in suite.protocols:
+        if derived.name not in named:
+            yield f"{suite.file_name}: no study has the protocol {derived.name} among its 'protocols'."
+    for table in (table for table in tables if table.protocol.is_derived):
+        protocol = table.protocol
+        if protocol.feedback.binary_labels and protocol.conventions.gain != Conventions.gain:
+            yield f"Protocol {protocol.name}: 'gain' is ignored, since every gain is the same on labels of 0 and 1."
+        own_budget = protocol.budget != PROTOCOLS[protocol.base].budget
+        if own_budget and (table.study.ratios or table.dataset.validation):
+            source = "a study with 'ratios' has its own" if table.study.ratios else "the validation file is the budget"
+            yield f"Protocol {protocol.name}: 'budget' is ignored on {table.dataset.name}, since {source}."
+
+
+def _in_flags(options: Options, tables: list[PlannedTable]) -> Iterator[str]:
+    if options.methods and all(table.study.has_fixed_rows for table in tables):
+        yield "--methods is ignored, since ablations and sweeps keep their own methods."
+    if options.train and options.datasets and options.positive_above is not None:
+        yield "Beside --train, --positive-above describes those files alone. The other datasets keep their thresholds."
+    if options.debug:
+        for flag, value in (
+            ("--jobs", options.jobs),
+            ("--scheduler", options.scheduler),
+            ("--time-limit", options.time_limit),
+        ):
+            if value is not None:
+                yield f"{flag} is ignored, since --debug runs every fit in this process."
+    elif options.scheduler and options.jobs:
+        yield "--jobs is ignored, since the cluster's workers run the fits."
+
+
+def _in_plugins(tables: list[PlannedTable], components: Components) -> Iterator[str]:
+    backbones = {cell.backbone for table in tables for cell in table.cells}
+    metrics = {metric.name for table in tables for metric in (table.selector, *table.metrics)}
+    protocols = {table.protocol.name for table in tables}
+    for registry, used, flag in (
+        (components.backbones, backbones, "--backbones"),
+        (components.metrics, metrics, "--metrics"),
+        (components.protocols, protocols, "--protocol"),
+    ):
+        for name in registry.from_plugins:
+            if name not in used:
+                yield f"The plugin's {registry.kind} {name} is not used. Name it in {flag}."

@@ -1,0 +1,84 @@
+"""Mistakes in a plugin's class that show without running it."""
+
+import inspect
+from dataclasses import Field, fields
+from typing import Any
+
+from mnar.bench.code.faults import origin
+from mnar.datasets.errors import InputError
+from mnar.methods import Backbone, Method
+from mnar.methods.space import Choices, defaults_of, space_of
+from mnar.studies import Metric
+from mnar.studies.components import NO_BACKBONE, require_plain_name
+from mnar.studies.limits import fault_of
+from mnar.studies.protocols.base import PROTOCOLS
+
+_BACKBONE_ATTRIBUTES = ("dim", "users", "items", "head", "offsets")
+
+
+def require_well_formed(component: Any) -> None:
+    if not (isinstance(component, type) and issubclass(component, Method | Backbone | Metric)):
+        raise InputError(f"{component!r} is not a subclass of mnar.methods.Method, Backbone or mnar.studies.Metric.")
+    try:
+        if issubclass(component, Method):
+            _check_method(component)
+        elif issubclass(component, Backbone):
+            _check_backbone(component)
+        else:
+            _check_metric(component)
+    except InputError as error:
+        raise InputError(f"{origin(component)}: {error}") from error.__cause__
+
+
+def _check_method(method: type[Method]) -> None:
+    name = vars(method).get("name")
+    if not isinstance(name, str) or not name.strip() or not name.isprintable() or len(name) > 100:
+        raise InputError('set the class\'s name to a line of at most 100 characters, such as name = "my-method".')
+    if not method.protocols or not set(method.protocols) <= set(PROTOCOLS):
+        raise InputError(
+            f"protocols must be a tuple of {' and '.join(map(repr, PROTOCOLS))}, not {method.protocols!r}."
+        )
+    _check_parameters(method)
+
+
+def _check_backbone(backbone: type[Backbone]) -> None:
+    require_plain_name(vars(backbone).get("name"))
+    if backbone.name == NO_BACKBONE:
+        raise InputError(f"the name '{NO_BACKBONE}' stands for a method without a backbone.")
+    if "__init__" in vars(backbone) and "__dataclass_fields__" not in vars(backbone):
+        raise InputError("a backbone builds its layers in setup(self, task), not in __init__.")
+    for field in fields(backbone):
+        if field.name in _BACKBONE_ATTRIBUTES:
+            raise InputError(f"every backbone has '{field.name}' already: give the parameter another name.")
+    _check_parameters(backbone)
+
+
+def _check_metric(metric: type[Metric]) -> None:
+    require_plain_name(vars(metric).get("name"))
+    if metric.higher_is_better not in (True, False, None):
+        raise InputError(f"higher_is_better must be True, False or None, not {metric.higher_is_better!r}.")
+    _check_buildable(metric, 5)
+
+
+def _check_parameters(owner: type[Method | Backbone]) -> None:
+    own = vars(owner)
+    if any(isinstance(member, Field) for member in own.values()):
+        raise InputError("a class that uses tune needs the @dataclass decorator.")
+    annotated = inspect.get_annotations(owner) if "__dataclass_fields__" in own else {}
+    if ignored := [each.name for each in fields(owner) if each.name in own and each.name not in annotated]:
+        raise InputError(f"to override '{ignored[0]}', give it a type annotation in a class decorated with @dataclass.")
+    _check_buildable(owner)
+    values = list(defaults_of(owner).items())
+    for name, searched in space_of(owner).items():
+        if isinstance(searched, Choices):
+            values += [(name, value) for value in searched.values]
+    for name, value in values:
+        if fault := fault_of(owner, name, value):
+            raise InputError(f"{fault}.")
+
+
+def _check_buildable(component: type, *arguments: object) -> None:
+    try:
+        component(*arguments)
+    except Exception as error:
+        raise InputError(f"it cannot be built from its defaults: {error}") from error

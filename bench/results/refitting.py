@@ -1,0 +1,93 @@
+"""Training a tuned method again, in this process, for predictions by the dataset's own ids."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from mnar.bench.code.packing import PackedClass, running
+from mnar.bench.execution.inline import on_one_thread
+from mnar.bench.fitting.request import SharedCode
+from mnar.bench.fitting.train import FitSpec, Validation, build, checked, globally_seeded, task_for
+from mnar.bench.plugins.loading import Library, Plugin
+from mnar.bench.results.code_records import component_record, shared_record, side_information_record
+from mnar.bench.results.lookup import find_cell
+from mnar.bench.store.opening import reading
+from mnar.datasets.dataset import Floats, Indices
+from mnar.datasets.errors import InputError
+from mnar.methods import Method
+from mnar.studies.components import NO_BACKBONE
+from mnar.studies.protocols.splits import make_split
+
+
+@dataclass(frozen=True)
+class Fitted:
+    method: Method
+    params: dict[str, Any]
+    _user_ids: "pd.Index[str]"
+    _item_ids: "pd.Index[str]"
+    _classes: list[PackedClass[Any]]
+
+    def predict(self, users: Iterable[object], items: Iterable[object]) -> Floats:
+        """One prediction per pair of ids. Ids are compared as text."""
+        at_users, at_items = _positions(self._user_ids, users, "user"), _positions(self._item_ids, items, "item")
+        if len(at_users) != len(at_items):
+            raise InputError(f"predict takes pairs, but got {len(at_users)} users and {len(at_items)} items.")
+        with running(self._classes):
+            return checked(self.method.predict, at_users, at_items)
+
+
+def refit_cell(
+    out: Path,
+    wanted: dict[str, str],
+    *,
+    split: int,
+    seed: int,
+    plugins: Sequence[Plugin],
+    data_dir: str | Path | None,
+    device: str,
+    warn: Callable[[str], None],
+) -> Fitted:
+    with reading(out) as store:
+        found = find_cell(store, wanted, out)
+        final = store.fit(found.outcome(split).finals[0])
+        assert final is not None
+    table, cell = found.table, found.cell
+    dataset = table.source.load(data_dir)
+    if dataset.digest != table.dataset.checksum:
+        raise InputError(f"{dataset.name} has changed since it was run, so its tuned parameters no longer apply.")
+
+    library = Library(plugins)
+    method_type = library.components.methods.named(cell.implements)
+    backbone_type = None if cell.backbone == NO_BACKBONE else library.components.backbones.named(cell.backbone)
+    selector = library.components.metric(table.select_by)
+    classes: list[type[object]] = [each for each in (method_type, backbone_type, type(selector)) if each]
+    today = [shared_record(SharedCode.read()), *(component_record(library, each) for each in classes)]
+    for record in (*today, side_information_record(dataset)):
+        if cell.code.get(record.name) != record.digest:
+            warn(
+                f"Since {cell.method} was tuned, {record.name} has changed. This trains today's code with the "
+                "old parameters, so it may not repeat the stored result. Run the method again to tune it afresh."
+            )
+            break
+
+    spec = FitSpec(table.base_protocol, replace(cell.split_spec, split=split), final.params, seed, final=True)
+    rows = make_split(dataset, spec.split)
+    packed = [library.packed(each) for each in classes]
+    with running(packed), on_one_thread(), globally_seeded(seed):
+        method = build(method_type, backbone_type, spec.params)
+        method.fit(task_for(method, spec, Validation(rows, selector, table.conventions), device, []))
+    user_ids, item_ids = pd.Index(dataset.user_ids[rows.users]), pd.Index(dataset.item_ids[rows.items])
+    return Fitted(method, spec.params, user_ids, item_ids, packed)
+
+
+def _positions(known: "pd.Index[str]", ids: Iterable[object], kind: str) -> Indices:
+    if isinstance(ids, str):
+        raise InputError(f"predict takes a list of {kind} ids, not the single id '{ids}'.")
+    names = [str(each) for each in ids]
+    positions: Indices = known.get_indexer(pd.Index(names)).astype("int64")
+    if (positions < 0).any():
+        raise InputError(f"The {kind} '{names[positions.argmin()]}' is not in the dataset.")
+    return positions

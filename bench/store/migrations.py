@@ -1,0 +1,109 @@
+"""From each store format to the next. They work on plain JSON, out of reach of later changes to the records."""
+
+import json
+import sqlite3
+import zlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+Json = dict[str, Any]
+
+# What format 1 took for granted.
+_PER_USER = ("rows", "ndcg@5", "precision@5", "recall@5", "mse", "mae")  # the layout of a fit's blob
+_METRICS = {
+    "ndcg@5": {"title": "NDCG@5", "direction": 1},
+    "precision@5": {"title": "Precision@5", "direction": 1},
+    "recall@5": {"title": "Recall@5", "direction": 1},
+    "auc": {"title": "AUC", "direction": 1},
+    "mse": {"title": "MSE", "direction": -1},
+    "mae": {"title": "MAE", "direction": -1},
+}
+_PROBES = {
+    "discriminability": {"title": "Discriminability", "direction": 1},
+    "majority": {"title": "Majority class", "direction": 0, "yardstick_for": "discriminability"},
+    "prediction-gap": {"title": "Prediction gap", "direction": 0},
+    "label-gap": {"title": "Label gap", "direction": 0, "yardstick_for": "prediction-gap"},
+    "zero-one": {"title": "0-1 error", "direction": -1},
+}
+_CODE = {"the shared code": "format-1"}
+
+
+def _from_format_1(database: sqlite3.Connection) -> None:
+    """Scores leave their fits for a table of their own. No predictions were kept, so none are gained."""
+    database.execute("ALTER TABLE fits RENAME TO old_fits")
+    database.execute("CREATE TABLE fits (key TEXT PRIMARY KEY, result TEXT NOT NULL)")
+    database.execute(
+        "CREATE TABLE scores (fit TEXT NOT NULL, scorer TEXT NOT NULL, subset TEXT NOT NULL, value REAL, "
+        "per_user BLOB NOT NULL, PRIMARY KEY (fit, scorer, subset))"
+    )
+    database.execute("CREATE TABLE arrays (key TEXT PRIMARY KEY, npz BLOB NOT NULL)")
+    for key, text, per_user in database.execute("SELECT key, record, per_user FROM old_fits"):
+        result = json.loads(text)
+        scores = _scores(result.pop("metrics"), per_user)
+        database.execute("INSERT INTO fits VALUES (?, ?)", [key, json.dumps(result)])
+        database.executemany("INSERT INTO scores VALUES (?, ?, ?, ?, ?)", [(key, *each) for each in scores])
+    database.execute("DROP TABLE old_fits")
+
+    notes = database.execute("SELECT rowid, kind, key, note FROM notes").fetchall()
+    commands = [key for _, kind, key, _ in notes if kind == "run"]
+    command = commands[0] if len(commands) == 1 else ""  # which of several made a cell was not kept
+    for row, kind, key, text in notes:
+        note = json.loads(text)
+        if kind == "table":
+            note = _table(note, command)
+        elif kind == "cell":
+            note = _cell(note, command)
+        elif kind == "search":
+            note["key"] = key
+        elif kind == "claims":
+            note["claims"] = note.pop("claim")
+        database.execute("UPDATE notes SET note = ? WHERE rowid = ?", [json.dumps(note), row])
+
+
+def _scores(by_subset: dict[str, dict[str, float]], blob: bytes) -> Iterator[tuple[str, str, float | None, bytes]]:
+    if not by_subset:
+        return
+    layers = np.frombuffer(zlib.decompress(blob), "<f4").reshape(len(by_subset), len(_PER_USER), -1)
+    for (subset, values), layer in zip(by_subset.items(), layers, strict=True):
+        by_user = dict(zip(_PER_USER, layer, strict=True))
+        for metric in [*_METRICS, *_PROBES] if "zero-one" in values else _METRICS:
+            per_user = b""
+            if metric in by_user:
+                weights = by_user["rows"] if metric in ("mse", "mae") else np.isfinite(by_user[metric])
+                per_user = zlib.compress(np.nan_to_num([by_user[metric], weights]).astype("<f4").tobytes())
+            yield f"format-1:{metric}", subset, values.get(metric), per_user
+
+
+def _table(note: Json, command: str) -> Json:
+    del note["key"]
+    note["columns"] = note.pop("metrics")
+    metrics = [{"name": name, **info} for name, info in _METRICS.items()]
+    # A later run may have shown other columns, and left the probes of earlier cells in the CSV file.
+    metrics += [{"name": name, "is_probe": True, **info} for name, info in _PROBES.items()]
+    scorers = [
+        {"key": f"format-1:{each['name']}", "metric": each, "code": _CODE, "command": command} for each in metrics
+    ]
+    return note | {
+        "base_protocol": note["protocol"],
+        "select_by": "auc" if note["protocol"] == "binary" else "mse",
+        "conventions": {"gain": "label", "users_without_positive": "skip"},
+        "scorers": scorers,
+    }
+
+
+def _cell(note: Json, command: str) -> Json:
+    split_spec = note.pop("view")
+    binarised = split_spec.pop("protocol") == "binary"
+    outcomes = note.pop("splits")
+    return note | {
+        "backbone_title": "" if note["backbone"] == "none" else note["backbone"].upper(),
+        "split_spec": split_spec | {"binarised": binarised, "budget": None if binarised else 0.1},
+        "outcomes": outcomes,
+        "code": _CODE,
+        "command": command,
+    }
+
+
+MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {1: _from_format_1}

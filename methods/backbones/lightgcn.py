@@ -1,0 +1,74 @@
+"""LightGCN (He et al., SIGIR 2020)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import NonNegativeInt
+from torch import Tensor, nn
+
+from mnar.methods.backbones.mf import MF
+from mnar.methods.method import Task
+from mnar.methods.space import tune
+from mnar.methods.training.kernels import bag_sums
+
+
+@dataclass
+class LightGCN(MF):
+    """MF on embeddings that are smoothed over the graph of the log: the mean of ÂˡE over l = 0 … L."""
+
+    name = "lightgcn"
+    title = "LightGCN"
+    layers: NonNegativeInt = tune(2, choices=(1, 2, 3))
+
+    def setup(self, task: Task) -> None:
+        self.adjacency = Adjacency(task)
+
+    def embed(self) -> tuple[Tensor, Tensor]:
+        layer = total = torch.cat([self.users, self.items])
+        for _ in range(self.layers):
+            layer = self.adjacency(layer)
+            total = total + layer
+        users, items = (total / (self.layers + 1)).split([len(self.users), len(self.items)])
+        return users, items
+
+
+class Adjacency(nn.Module):
+    """Â, over users and then items. It links each logged pair, whatever its label, with weight 1/√(n_u·n_i)."""
+
+    neighbours: Tensor
+    starts: Tensor
+    weights: Tensor
+
+    def __init__(self, task: Task) -> None:
+        super().__init__()
+        users, items = task.log.users, task.n_users + task.log.items
+        by_item = np.argsort(items, kind="stable")
+        nodes, neighbours = np.concatenate([users, items[by_item]]), np.concatenate([items, users[by_item]])
+        degrees = np.bincount(nodes, minlength=task.n_users + task.n_items)
+        weights = (degrees[nodes] * degrees[neighbours]) ** -0.5
+        buffers = {
+            "neighbours": torch.tensor(neighbours, dtype=torch.int32),
+            "starts": torch.tensor(np.append(0, degrees.cumsum()), dtype=torch.int32),
+            "weights": torch.tensor(weights, dtype=torch.get_default_dtype()),
+        }
+        for name, tensor in buffers.items():
+            self.register_buffer(name, tensor, persistent=False)  # fixed, so checkpoints need not copy it
+
+    def forward(self, table: Tensor) -> Tensor:
+        product: Tensor = _SymmetricProduct.apply(table, self.neighbours, self.starts, self.weights)  # type: ignore[no-untyped-call]
+        return product
+
+
+class _SymmetricProduct(torch.autograd.Function):
+    """Â·E. Since Â is symmetric, the gradient is the same product."""
+
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, *graph: Tensor) -> Tensor:
+        ctx.graph = graph
+        return bag_sums(table, *graph)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
+        return bag_sums(grad.contiguous(), *ctx.graph), None, None, None

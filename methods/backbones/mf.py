@@ -1,0 +1,32 @@
+"""Matrix factorisation (Koren et al., 2009)."""
+
+from torch import Tensor
+
+from mnar.methods.backbones.base import Backbone
+from mnar.methods.training.pairs import Pairs
+
+
+class MF(Backbone):
+    """The dot product of a user's and an item's embedding."""
+
+    name = "mf"
+    title = "MF"
+    batch_size = 2**16
+
+    # The base's own results, without a row of z for each pair.
+
+    def forward(self, pairs: Pairs) -> Tensor:
+        return self.add_biases(pairs, pairs.dots(*self.embeddings()))
+
+    def project(self, pairs: Pairs, *heads: Tensor) -> list[Tensor]:
+        users, items = self.embeddings()
+        if len(users) < len(items):  # scale the smaller table
+            return [pairs.dots(users * head, items) for head in heads]
+        return [pairs.dots(users, items * head) for head in heads]
+
+    def mean_score(self, uniform: Pairs) -> Tensor:
+        users, items = self.embeddings()
+        mean = users.mean(0) @ items.mean(0)
+        if self.offsets is None:
+            return mean
+        return mean + self.offsets.users.mean() + self.offsets.items.mean() + self.offsets.base

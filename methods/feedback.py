@@ -1,0 +1,83 @@
+"""The kinds of label that methods learn from. Each has its loss, and its link from raw scores to predictions."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import expit, logit
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
+
+from mnar.datasets.dataset import Floats
+
+
+class Feedback(ABC):
+    name: ClassVar[str]  # of the built-in protocol that gives it, which is what a method's `protocols` lists
+    binary_labels: ClassVar[bool]
+    wording: ClassVar[str]  # printed under tables, with the threshold filled in
+
+    @abstractmethod
+    def error(self, scores: Tensor, labels: Tensor) -> Tensor:
+        """The loss of each raw score."""
+
+    @abstractmethod
+    def slope_at_zero(self, labels: Floats) -> Floats:
+        """The derivative of each loss at a raw score of 0."""
+
+    @abstractmethod
+    def prediction(self, scores: Tensor) -> Tensor:
+        """Raw scores on the label's scale."""
+
+    @abstractmethod
+    def reported(self, scores: Floats) -> Floats:
+        """`prediction` in double precision, where close scores stay apart."""
+
+    @abstractmethod
+    def score_for(self, prediction: float) -> float:
+        """The raw score that gives this prediction."""
+
+
+class BinaryFeedback(Feedback):
+    name = "binary"
+    binary_labels = True
+    wording = "the label is 1 if above {threshold}, else 0; cross-entropy loss"
+
+    def error(self, scores: Tensor, labels: Tensor) -> Tensor:
+        return binary_cross_entropy_with_logits(scores, labels, reduction="none")
+
+    def slope_at_zero(self, labels: Floats) -> Floats:
+        return 0.5 - labels
+
+    def prediction(self, scores: Tensor) -> Tensor:
+        return scores.sigmoid()
+
+    def reported(self, scores: Floats) -> Floats:
+        # An infinite score must fail the fit, not pass as a probability of 0 or 1.
+        return np.where(np.isfinite(scores), expit(scores), np.nan)
+
+    def score_for(self, prediction: float) -> float:
+        return float(logit(np.clip(prediction, 1e-6, 1 - 1e-6)))
+
+
+class RatingFeedback(Feedback):
+    name = "rating"
+    binary_labels = False
+    wording = "raw labels, positive if above {threshold}; squared error"
+
+    def error(self, scores: Tensor, labels: Tensor) -> Tensor:
+        return mse_loss(scores, labels, reduction="none")
+
+    def slope_at_zero(self, labels: Floats) -> Floats:
+        return -2 * labels
+
+    def prediction(self, scores: Tensor) -> Tensor:
+        return scores
+
+    def reported(self, scores: Floats) -> Floats:
+        return scores
+
+    def score_for(self, prediction: float) -> float:
+        return float(prediction)
+
+
+FEEDBACK: dict[str, Feedback] = {each.name: each for each in (BinaryFeedback(), RatingFeedback())}

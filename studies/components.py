@@ -1,0 +1,104 @@
+"""All that a study can name: methods, backbones, metrics and protocols, each found through a registry."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from mnar.datasets.errors import InputError, unknown
+from mnar.methods import Backbone, Method
+from mnar.studies.metrics.base import CUTOFF, Metric
+from mnar.studies.metrics.probes import Probe
+from mnar.studies.protocols.base import PROTOCOLS, Protocol
+from mnar.studies.protocols.derived import DerivedProtocol
+from mnar.studies.suite import Suite
+
+Entry = TypeVar("Entry")
+REFERENCES = ("random", "constant", "bias")  # the methods that every table has
+NO_BACKBONE = "none"
+_LARGEST_CUTOFF = 1_000_000
+
+
+class Registry(Mapping[str, Entry]):
+    """One kind of component, by name."""
+
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        self.from_plugins: list[str] = []  # the names that this run's plugins brought
+        self._entries: dict[str, Entry] = {}
+
+    def add(self, name: str, entry: Entry) -> None:
+        self._entries[name] = entry
+
+    def named(self, name: str) -> Entry:
+        """By a name that a user typed."""
+        if name not in self._entries:
+            raise self.unknown(name)
+        return self._entries[name]
+
+    def summary(self, name: str) -> str:
+        """The first line of a class's docstring, unless dataclass made the docstring up."""
+        component: Any = self[name]
+        first: str = (vars(component).get("__doc__") or "").strip().split("\n")[0]
+        return "" if first.startswith(f"{component.__name__}(") else first
+
+    def unknown(self, name: str) -> InputError:
+        return unknown(self.kind, name, self._entries)
+
+    def __getitem__(self, name: str) -> Entry:
+        return self._entries[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+
+@dataclass(frozen=True)
+class Components:
+    methods: Registry[type[Method]]
+    backbones: Registry[type[Backbone]]
+    metrics: Registry[type[Metric]]
+    protocols: Registry[Protocol]
+
+    def metric(self, name: str) -> Metric:
+        """By its full name, such as ndcg@10, in any letter case."""
+        stem, at, cutoff = name.lower().partition("@")
+        if name.lower() in self.metrics:
+            return self.metrics[name.lower()]()
+        if not at or stem + CUTOFF not in self.metrics:
+            examples = (each.replace(CUTOFF, f"@{cutoff or 5}") for each in self.metrics)
+            raise unknown("metric", name, examples)
+        if not re.fullmatch(r"[0-9]{1,9}", cutoff) or not 1 <= int(cutoff) <= _LARGEST_CUTOFF:
+            raise InputError(f"The K of '{name}' must be a whole number from 1 to {_LARGEST_CUTOFF:,}.")
+        return self.metrics[stem + CUTOFF](int(cutoff))
+
+    def knows_metric(self, name: str) -> bool:
+        stem, at, _ = name.partition("@")
+        return name in self.metrics or (bool(at) and stem + CUTOFF in self.metrics)
+
+    def add_protocols_of(self, suite: Suite) -> None:
+        for derived in suite.protocols:
+            self.add_protocol(derived, suite.file_name)
+
+    def add_protocol(self, derived: DerivedProtocol, where: str) -> None:
+        try:
+            require_plain_name(derived.name)
+            if derived.name in self.protocols:
+                raise InputError(f"the name '{derived.name}' is already taken by another protocol.")
+            if derived.base not in PROTOCOLS:
+                raise unknown("base", derived.base, PROTOCOLS)
+            protocol = PROTOCOLS[derived.base].derive(derived)
+            selector = self.metric(protocol.select_by)
+            if isinstance(selector, Probe) or not selector.direction:
+                raise InputError(f"'{protocol.select_by}' cannot select: it does not judge predictions.")
+        except InputError as error:
+            raise InputError(f"{where}, protocol {derived.name}: {error}") from None
+        self.protocols.add(protocol.name, protocol)
+
+
+def require_plain_name(name: object) -> None:
+    """Backbones, metrics and protocols are named in flags, parameters and paths."""
+    if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}(@K|@[0-9]+)?", name):
+        raise InputError(f"the name {name!r} must be up to 40 small letters, digits, - and _, from a letter on.")

@@ -1,0 +1,36 @@
+"""Errors of single predictions, which are first clipped to the label range."""
+
+import numpy as np
+
+from mnar.datasets.dataset import Floats
+from mnar.studies.metrics.base import RowMetric
+from mnar.studies.metrics.predicted import Predicted
+
+
+class Mse(RowMetric):
+    """The mean squared error."""
+
+    name = "mse"
+    title = "MSE"
+    higher_is_better = False
+    follows_conventions = False
+
+    def of_rows(self, rows: Predicted) -> Floats:
+        return _errors(rows) ** 2
+
+
+class Mae(RowMetric):
+    """The mean absolute error."""
+
+    name = "mae"
+    title = "MAE"
+    higher_is_better = False
+    follows_conventions = False
+
+    def of_rows(self, rows: Predicted) -> Floats:
+        return np.abs(_errors(rows))
+
+
+def _errors(rows: Predicted) -> Floats:
+    errors: Floats = rows.predictions.clip(*rows.label_range) - rows.labels
+    return errors

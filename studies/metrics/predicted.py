@@ -1,0 +1,82 @@
+"""Labelled rows with a method's predictions for them: all that a metric is given."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from mnar.datasets.dataset import Floats, Indices, Mask
+
+Gain = Literal["label", "positive", "exponential"]
+UsersWithoutPositive = Literal["skip", "zero", "one"]
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """The points on which papers' ranking metrics differ. A protocol decides them."""
+
+    gain: Gain = "label"
+    users_without_positive: UsersWithoutPositive = "skip"
+
+
+@dataclass(frozen=True, eq=False)
+class Predicted:
+    """Read-only arrays with an entry for each row. A user's rows stand together."""
+
+    users: Indices
+    items: Indices
+    labels: Floats  # as the protocol sees them
+    predictions: Floats
+    label_range: tuple[float, float]
+    positive_above: float
+    n_users: int
+    item_counts: Indices  # for each item of the dataset, its rows in the training log
+    conventions: Conventions
+
+    def __post_init__(self) -> None:
+        for array in (self.users, self.items, self.labels, self.predictions, self.item_counts):
+            array.flags.writeable = False
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def positive(self) -> Mask:
+        return self.labels > self.positive_above
+
+    @property
+    def gains(self) -> Floats:
+        """What each row is worth to NDCG."""
+        if self.conventions.gain == "positive":
+            return self.positive.astype(np.float64)
+        shifted = self.labels - min(self.label_range[0], 0)  # a gain cannot be negative
+        return np.exp2(shifted) - 1 if self.conventions.gain == "exponential" else shifted
+
+    def top(self, k: int) -> "Predicted":
+        """Each user's `k` highest predictions, the highest first. Ties fall in a fixed random order."""
+        tie_break = np.random.default_rng(self.users[0]).random(len(self))
+        order = np.lexsort((tie_break, -self.predictions, self.users))
+        ranks = np.arange(len(self)) - np.repeat(self.starts, self.sizes)
+        return self.take(order[ranks < k])
+
+    def take(self, rows: Indices | Mask | slice) -> "Predicted":
+        return replace(
+            self,
+            users=self.users[rows],
+            items=self.items[rows],
+            labels=self.labels[rows],
+            predictions=self.predictions[rows],
+        )
+
+    @cached_property
+    def starts(self) -> Indices:
+        """The first row of each user who has any."""
+        return np.flatnonzero(np.diff(self.users, prepend=-1))
+
+    @cached_property
+    def sizes(self) -> Indices:
+        return np.diff(self.starts, append=len(self))
+
+    def sum_by_user(self, values: Floats | Mask) -> Floats:
+        return np.add.reduceat(values, self.starts, dtype=np.float64)
