@@ -2,7 +2,7 @@ import os
 
 import pytest
 import torch
-from helpers import InlinePool, lacking
+from helpers import RecordingPool, lacking
 
 from mnar.datasets.catalog import Catalog
 from mnar.datasets.errors import InputError
@@ -40,7 +40,7 @@ def no_figures(monkeypatch):
 def fits(monkeypatch, no_figures):
     """Runs train in this process, which saves starting workers. Lists the (method, fit) that they train."""
     trained = []
-    monkeypatch.setattr("mnar.bench.runner._pool", lambda _: InlinePool(trained))
+    monkeypatch.setattr("mnar.bench.runner._pool", lambda *_: RecordingPool(trained))
     return trained
 
 

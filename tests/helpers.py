@@ -5,6 +5,7 @@ import subprocess
 import sys
 import textwrap
 import time
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -13,13 +14,18 @@ import pandas as pd
 import pytest
 
 from mnar.bench.cli import main
-from mnar.bench.execution.worker import work
-from mnar.bench.fitting.train import FitSpec, task_for
+from mnar.bench.execution.inline import InlinePool
+from mnar.bench.fitting.train import FitSpec, Validation, task_for
+from mnar.bench.plugins.loading import Library
 from mnar.datasets.dataset import Interactions
 from mnar.datasets.sources.simulator import simulate
 from mnar.methods import Task
-from mnar.studies.protocols.splits import SplitSpec, make_split
+from mnar.studies import Predicted
+from mnar.studies.metrics.predicted import Conventions
+from mnar.studies.protocols.base import PROTOCOLS
+from mnar.studies.protocols.splits import make_split
 
+BUILT_IN = Library().components
 ROOT = Path(__file__).parent.parent
 # As at a terminal: tests started as a background job would otherwise hand down an ignored Ctrl-C.
 HEAR_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
@@ -42,6 +48,30 @@ class ItemMean(Method):
 
     def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self.mean[items]
+"""
+GMF = """
+from dataclasses import dataclass
+import torch
+from mnar.methods import Backbone, tune
+
+@dataclass
+class Gmf(Backbone):
+    name = "gmf"
+    title = "G<M>F_1"
+    start: float = tune(1.0, low=0.5, high=2.0)
+
+    def setup(self, task):
+        self.head = torch.nn.Parameter(torch.full((self.dim,), self.start))
+"""
+HIT = """
+from mnar.studies import UserMetric
+
+class Hit(UserMetric):
+    name = "hit@K"
+    title = "$Hit_@K"
+
+    def of_user(self, rows):
+        return rows.top(self.k).positive.any() if rows.positive.any() else None
 """
 SMALL = {"datasets": "simulated", "protocol": "binary", "methods": "bias", "trials": 2, "seeds": 2}
 
@@ -117,30 +147,46 @@ def task_of(log, shape, protocol="rating", sample=None):
     return Task(log, *shape, protocol, label_range, 1, "cpu", sample, lambda _: 0.0)
 
 
+def spec_of(protocol, **changes):
+    return replace(PROTOCOLS[protocol].split_spec, **changes)
+
+
 def task_on(dataset, method, protocol, seed=1, device="cpu", curve=None):
-    fit = FitSpec(SplitSpec(protocol, sampled=method.needs_sample), {}, seed, "trial")
-    return task_for(method, make_split(dataset, fit.view), fit, device, [] if curve is None else curve)
+    spec = FitSpec(protocol, spec_of(protocol, sampled=method.needs_sample), {}, seed)
+    selector = BUILT_IN.metric(PROTOCOLS[protocol].select_by)
+    validation = Validation(make_split(dataset, spec.split), selector, Conventions())
+    return task_for(method, spec, validation, device, [] if curve is None else curve)
 
 
-class InlinePool:
-    device_type = "cpu"
+def predicted(rows, predictions, label_range=(0, 1), above=0.5, **conventions):
+    columns = rows.users, rows.items, rows.labels, np.array(predictions, float)
+    return Predicted(
+        *columns, label_range, above, rows.users.max() + 1, np.bincount(rows.items), Conventions(**conventions)
+    )
+
+
+def value_of(metric, *arguments, **settings):
+    return BUILT_IN.metric(metric).value(predicted(*arguments, **settings))
+
+
+def page(out="runs"):
+    return Path(out, "report", "leaderboard.md").read_text()
+
+
+def restore(fixture, out="runs"):
+    """A released store, from its SQL dump."""
+    Path(out).mkdir()
+    with contextlib.closing(sqlite3.connect(Path(out, "store.sqlite"))) as database:
+        database.executescript((ROOT / "tests" / "fixtures" / fixture / "store.sql").read_text(encoding="utf-8"))
+
+
+class RecordingPool(InlinePool):
+    """Lists the (method, spec) of each fit that it trains."""
 
     def __init__(self, trained):
-        self.trained, self.order = trained, None
+        super().__init__("cpu")
+        self.trained = trained
 
-    def size(self):
-        return 1
-
-    def has_room(self):
-        return self.order is None
-
-    def submit(self, order):
-        self.order = order
-
-    def collect(self):
-        order, self.order = self.order, None
-        self.trained.append((order.parcel.open().name, order.fit))
-        return [(order, work(order.fit, order.parcel, order.dataset, "cpu"))]
-
-    def close(self):
-        pass
+    def submit(self, request):
+        self.trained.append((request.toolkit.method.load().name, request.spec))
+        super().submit(request)

@@ -2,12 +2,11 @@
 
 import numpy as np
 import torch
-from helpers import interactions, task_of
+from helpers import BUILT_IN, interactions, task_of
 
-from mnar.bench.plugins.loading import Registry
 from mnar.methods import Pairs
 
-METHODS = Registry().methods
+METHODS = BUILT_IN.methods
 N, M = 6, 5
 _rng = np.random.default_rng(3)
 RATINGS = _rng.integers(1, 6, (N, M))

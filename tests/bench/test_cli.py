@@ -5,6 +5,8 @@ import pytest
 import torch
 from helpers import cli, plugin, start, two_files, write
 
+SUITE_WITH_A_PROTOCOL = '[[protocol]]\nname = "stars"\nbase = "binary"\n[[study]]\nname = "s"'
+
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
@@ -20,7 +22,14 @@ from helpers import cli, plugin, start, two_files, write
         ("run --time-limit 0", "--time-limit must be"),
         ("run --train a.csv", "go together"),
         ("run --train a.csv --test b.csv", "a.csv: cannot be read"),
-        ("run --positive-above 2", "describe the files of --train"),
+        ("run --label-range 0,5", "describe the files of --train"),
+        ("run --positive-above 5", "does not divide the labels of simulated, 1 to 5"),
+        ("run --positive-above nan", "does not divide"),
+        ("run --metrics ndgc@10", "Did you mean 'ndcg@10'?"),
+        ("run --metrics ndcg@0", "must be a whole number from 1"),
+        ("run --metrics recall@K", "must be a whole number from 1"),
+        ("run --metrics auc@5", "Unknown metric"),
+        ("forget naive", "holds no results"),
         ("run --train a --test b --label-range 5", "two numbers"),
         ("run --plugin absent.py", "absent.py: the plugin cannot be read"),
         ("run --methods dirl --protocol rating", "Nothing is left to run"),
@@ -47,8 +56,10 @@ def test_lists(capsys):
     write("data/mine/dataset.toml", "")
     assert cli("list", "methods", "--plugin", plugin()) == cli("list", "suites") == 0
     assert cli("list", "datasets", "--data-dir", "data") == 0
+    assert cli("list", "metrics") == cli("list", "backbones") == 0
+    assert cli("list", "protocols", "--suite", write("s.toml", SUITE_WITH_A_PROTOCOL)) == 0
     names = {line.split()[0] for line in capsys.readouterr().out.splitlines()}
-    assert {"item-mean", "dirl", "paper-tables", "kuairec", "mine"} <= names
+    assert {"item-mean", "dirl", "paper-tables", "kuairec", "mine", "f1@K", "lightgcn", "rating", "stars"} <= names
 
 
 def test_describe_shows_coats_known_figures(coat, capsys):

@@ -1,4 +1,4 @@
-"""The orchestrator's promises, with fits run in this process."""
+"""Whole runs, with fits in this process."""
 
 import json
 from dataclasses import replace
@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ITEM_MEAN, SMALL, InlinePool, cli, plugin, tables_of, two_files, write
+from helpers import ITEM_MEAN, SMALL, RecordingPool, cli, plugin, spec_of, tables_of, two_files, write
 
 from mnar.bench import InputError, refit, report, run
 from mnar.datasets.dataset import Interactions
-from mnar.datasets.sources.simulator import Simulation, simulate
-from mnar.studies.protocols.splits import SplitSpec, make_split
+from mnar.datasets.sources.simulator import simulate
+from mnar.studies.protocols.splits import make_split
 
 CELL = "study,dataset,protocol,variant,method,backbone,setting"
 
@@ -36,20 +36,21 @@ def test_files_follow_the_documented_layout(fits):
         assert search.trial.tolist() == list(range(7))
         assert search.score[search.chosen == 1].tolist() == [search.score.max()]
     assert trials("constant").empty
-    assert {fit.seed for _, fit in fits if fit.kind == "trial"}.isdisjoint(results.seed)
+    assert {fit.seed for _, fit in fits if not fit.final}.isdisjoint(results.seed)
     assert report().equals(results)
 
 
 def test_shuffled_test_labels_change_no_trial(fits, monkeypatch):
-    dataset = simulate(60, 40, 800, 900).dataset
-    tested = dataset.unbiased.also_in(make_split(dataset, SplitSpec("binary")).test)
+    simulation = simulate(60, 40, 800, 900)
+    dataset = simulation.dataset
+    tested = dataset.unbiased.also_in(make_split(dataset, spec_of("binary")).test)
     labels = dataset.unbiased.labels.copy()
     labels[tested] = np.random.default_rng(0).permutation(labels[tested])
     shuffled = replace(dataset, unbiased=Interactions(dataset.unbiased.users, dataset.unbiased.items, labels))
     suite = write("suite.toml", '[[study]]\nname = "s"\nspace = { max_steps = 10 }')
     results = {}
     for out, each in (("real", dataset), ("shuffled", shuffled)):
-        monkeypatch.setattr("mnar.datasets.catalog.simulate", lambda each=each: Simulation(each, labels))
+        monkeypatch.setattr("mnar.datasets.catalog.simulate", lambda each=each: replace(simulation, dataset=each))
         results[out] = run(suite, **SMALL | {"methods": "snips-nb", "trials": 12, "seeds": 1}, out=out)
     real, other = (pd.read_csv(f"{out}/trials.csv").drop(columns="variant") for out in results)
     assert real.equals(other)
@@ -73,12 +74,12 @@ def test_a_run_cut_off_inside_a_search_resumes_to_the_same_tables(fits, monkeypa
         with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
             fits.clear()
 
-            def submit(pool, order, cut=cut):
+            def submit(pool, request, cut=cut, submit=RecordingPool.submit):
                 if len(fits) == cut:
                     raise KeyboardInterrupt
-                pool.order = order
+                submit(pool, request)
 
-            patched.setattr(InlinePool, "submit", submit)
+            patched.setattr(RecordingPool, "submit", submit)
             run(**options)
     report()
     assert "Unfinished" in Path("runs/report/leaderboard.md").read_text()

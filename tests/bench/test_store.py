@@ -2,12 +2,12 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-import pandas as pd
 import pytest
-from helpers import ROOT, SMALL, stored_fits, tables_of, write
+from helpers import SMALL, stored_fits, tables_of, write
 
 from mnar.bench import InputError, report, run
-from mnar.bench.store.database import FORMAT, Store, writing
+from mnar.bench.store.database import Store
+from mnar.bench.store.opening import FORMAT, writing
 
 STORE = Path("runs/store.sqlite")
 
@@ -22,6 +22,7 @@ DAMAGE = {
     "truncated": lambda: STORE.write_bytes(STORE.read_bytes()[:9000]),
     "overwritten": lambda: STORE.write_bytes(STORE.read_bytes()[:4096].ljust(STORE.stat().st_size, b"x")),
     "foreign": lambda: execute("PRAGMA application_id = 7"),
+    "unknown field": lambda: execute("UPDATE fits SET result = json_set(result, '$.surprise', 1)"),
     "newer": lambda: execute(f"PRAGMA user_version = {FORMAT + 1}"),
 }
 
@@ -85,13 +86,3 @@ def test_a_disk_that_fills_during_the_report_keeps_the_earlier_one(fits, monkeyp
         report()
     assert tables_of("runs") == before
     assert not list(Path("runs").glob(".results*"))
-
-
-def test_a_store_of_format_1_opens_whole(no_figures):
-    fixture = ROOT / "tests" / "fixtures" / "format-1"
-    STORE.parent.mkdir()
-    execute((fixture / "store.sql").read_text(encoding="utf-8"))
-    report()
-    for name in ("results.csv", "trials.csv"):
-        assert pd.read_csv(f"runs/{name}").equals(pd.read_csv(fixture / name))
-    assert "bias leads on MSE with 1.214" in Path("runs/report/index.html").read_text()

@@ -13,10 +13,13 @@ import psutil
 import pytest
 from distributed import Client, LocalCluster
 from helpers import (
+    GMF,
+    HIT,
     ITEM_MEAN,
     SMALL,
-    InlinePool,
+    RecordingPool,
     cli,
+    page,
     plugin,
     start,
     stored_fits,
@@ -27,7 +30,7 @@ from helpers import (
 )
 
 from mnar.bench import InputError, report, run
-from mnar.bench.execution.local import worker_devices
+from mnar.bench.results.recorder import Recorder
 from mnar.methods import Method, builtin
 
 pytestmark = [pytest.mark.usefixtures("no_figures"), pytest.mark.xdist_group("workers")]
@@ -51,7 +54,7 @@ def workers(request):
 
 def run_inline(monkeypatch, *arguments, **options):
     with monkeypatch.context() as patched:
-        patched.setattr("mnar.bench.runner._pool", lambda _: InlinePool([]))
+        patched.setattr("mnar.bench.runner._pool", lambda *_: RecordingPool([]))
         run(*arguments, **options, out="inline")
     return tables_of("inline")
 
@@ -150,7 +153,7 @@ def test_signals_lose_nothing_and_leave_no_worker(workers, monkeypatch):
             assert "run the same command again" in errors and "Traceback" not in errors
     write("pause", "0")
     with monkeypatch.context() as patched:
-        patched.setattr("mnar.bench.runner._pool", lambda _: InlinePool([]))
+        patched.setattr("mnar.bench.runner._pool", lambda *_: RecordingPool([]))
         assert cli(*command) == 0
     assert tables_of("runs") == unbroken
 
@@ -162,11 +165,54 @@ def is_alive(process):
         return False
 
 
-def test_workers_are_spread_over_the_gpus(monkeypatch):
-    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
-    assert worker_devices("auto", 3) == ["cuda:0", "cuda:1", "cuda:0"]
-    assert set(worker_devices("cuda", None)) == {"cuda:0", "cuda:1"}
-    assert worker_devices("cpu", 2) == ["cpu", "cpu"]
+def test_helpers_reach_the_workers_as_they_were_at_launch(workers, monkeypatch):
+    """The first fit breaks every file. Later ones, in either worker, must not notice."""
+    write("lab/early.py", "POWER = 2")
+    write("lab/kit/__init__.py", "")
+    write("lab/kit/late.py", "from .deeper import SCALE")
+    write("lab/kit/deeper.py", "SCALE = 0.5")
+    fit = "from kit import late; self.mean = late.SCALE * self.mean**POWER"
+    file = plugin(fit=fit, file="lab/plugin.py", top="from early import POWER")
+    expected = run_inline(monkeypatch, **SMALL, plugins=file)
+    texts, begin = {path: path.read_text() for path in Path("lab").rglob("*.py")}, Recorder.begin
+
+    def break_the_files_and_begin(*arguments):
+        for path in texts:
+            path.write_text("raise ValueError('edited after launch')")
+        begin(*arguments)
+
+    with monkeypatch.context() as patched, pytest.warns(RuntimeWarning, match="stale rows of item-mean"):
+        patched.setattr(Recorder, "begin", break_the_files_and_begin)
+        run(**SMALL, plugins=file, **workers)
+    assert tables_of("runs") == expected
+
+    # The same workers, if they are a cluster's, must then take up an edit.
+    for path, text in texts.items():
+        path.write_text(text.replace("0.5", "0.25"))
+    run(**SMALL, plugins=file, **workers)
+    assert tables_of("runs") == run_inline(monkeypatch, **SMALL, plugins=file) != expected
+
+
+def test_a_plugins_backbone_and_metric_work_in_workers(workers, monkeypatch):
+    suite = write("s.toml", '[[study]]\nname = "s"\nspace = { max_steps = 10 }')
+    plugins = [write("gmf.py", GMF), write("hit.py", HIT)]
+    options = SMALL | {"methods": "naive", "backbones": "gmf", "metrics": "hit@3", "plugins": plugins}
+    run(suite, **options, **workers)
+    assert tables_of("runs") == run_inline(monkeypatch, suite, **options)
+
+
+def test_a_timeout_ends_the_fits_children_and_stores_only_trials_that_ran(workers):
+    pids = Path("pids").resolve()
+    child = "subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(600)'])"
+    fit = f"print({child}.pid, file=open('{pids}', 'a'), flush=True); time.sleep(600)"
+    sleeper = plugin(fit=fit, top=IMPORTS + "import subprocess, sys")
+    with pytest.warns(RuntimeWarning, match="outran the time limit"):
+        run(**SMALL | {"trials": 5}, plugins=sleeper, time_limit=2, **workers)
+    children = list(map(int, pids.read_text().split()))
+    wait_until(lambda: not any(psutil.pid_exists(pid) and is_alive(psutil.Process(pid)) for pid in children), 20)
+    statuses = pd.read_csv("runs/trials.csv").query("method == 'item-mean'").status
+    assert statuses.tolist() == ["timeout"] * len(children) and len(children) <= 2
+    assert "outran the time limit" in page()
 
 
 def test_a_scheduler_without_dask_names_the_extra(monkeypatch):

@@ -77,6 +77,32 @@ def test_real_coat(coat):
     assert not coat.notes
 
 
+SIDE = {
+    "coat/propensities.ascii": "0.1 0.2 0.3\n0.4 0.5 0.6\n",
+    "coat/user_item_features/user_features.ascii": "1 0\n0 1\n",
+    "coat/user_item_features/item_features.ascii": "1\n2\n3\n",
+}
+
+
+@any_packing
+@pytest.mark.parametrize("cached", [False, True])
+def test_coats_features_and_propensities_are_read_where_they_are_present(kind, cached, monkeypatch):
+    if cached:
+        monkeypatch.setattr("mnar.datasets.cache.WORTH_CACHING_BYTES", 0)
+    load("coat", COAT | SIDE, kind)
+    coat = Catalog.at("data").load("coat")
+    assert coat.propensities.tolist() == [0.1, 0.3, 0.5]
+    assert (coat.user_features.tolist(), coat.item_features.tolist()) == ([[1, 0], [0, 1]], [[1], [2], [3]])
+
+
+def test_coat_does_without_side_files_that_are_absent_or_do_not_fit():
+    bare = load("coat", COAT)
+    assert bare.propensities is bare.user_features is bare.item_features is None
+    partial = load("coat", SIDE | {"coat/propensities.ascii": "0.1 0.2"})
+    assert partial.propensities is None and "warning: left out, since propensities.ascii" in partial.notes[-1]
+    assert partial.digest == bare.digest and partial.side_digest != bare.side_digest
+
+
 @any_packing
 def test_kuairec_drops_exact_duplicates_averages_rewatches_and_keeps_empty_times(kind):
     dataset = load("kuairec", KUAIREC, kind)
@@ -159,6 +185,7 @@ def server(monkeypatch):
 
         def do_GET(self):
             Handler.requests += 1
+            Handler.agent = self.headers["User-Agent"]
             self.send_response(200 if self.body else 404)
             self.send_header("Content-Length", str(len(whole)))
             self.end_headers()
@@ -182,7 +209,7 @@ def test_a_download_states_its_terms_and_happens_once_and_never_offline(server, 
     with pytest.raises(DatasetUnavailable, match="bench data fetch coat"):
         Catalog.at("data", offline=True).load("coat")
     assert [len(Catalog.at("data").load("coat").log) for _ in range(2)] == [3, 3]
-    assert server.requests == 1
+    assert server.requests == 1 and server.agent.startswith("mnar-bench/")
     printed = capsys.readouterr().err
     assert "1 kB; licence: CC BY-NC 4.0" in printed and "100%" in printed
 

@@ -11,10 +11,9 @@ from mnar.datasets.catalog import Catalog
 from mnar.datasets.sources.simulator import simulate
 from mnar.methods.builtin.dirl import Dirl
 from mnar.methods.training.decay import collapse_point
-from mnar.studies.metrics.ranking import score
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from helpers import task_on
+from helpers import task_on, value_of
 
 torch.set_num_threads(1)
 coat = Catalog.at(None).load("coat")
@@ -25,7 +24,7 @@ for exact in (True, False):
         task = task_on(coat, Dirl, "binary", seed)
         method = Dirl(dim=64, lr=0.01, decay=1e-4 / collapse_point(task), patience=0, exact=exact)
         method.fit(task)
-        found.append(score(test, method.predict(test.users, test.items), 290, (0, 1), 0.5).overall["ndcg@5"])
+        found.append(value_of("ndcg@5", test, method.predict(test.users, test.items)))
     print(f"Coat, exact={exact}: NDCG@5 {np.mean(found):.3f} ± {np.std(found, ddof=1):.3f}", flush=True)
 
 for name in ("sampled", "plain PyTorch"):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import task_on
+from helpers import task_on, value_of
 from toy import OBSERVED, assert_same, error, gradients, objectives, prepared, scores_of
 
 from mnar.bench.speed.plain_torch import PlainDirl
@@ -10,7 +10,6 @@ from mnar.methods.builtin.dirl import Dirl, DirlResampled, DirlWithoutPL
 from mnar.methods.parts.discriminability import clustering, contrasting
 from mnar.methods.space import space_of
 from mnar.methods.training.decay import collapse_point
-from mnar.studies.metrics.ranking import score
 
 
 def literal_cluster(g, y):
@@ -114,5 +113,5 @@ def test_it_lands_near_the_authors_code_on_coat(coat):
     method = Dirl(dim=64, lr=0.01, decay=1e-4 / collapse_point(task), patience=0)
     method.fit(task)
     test = coat.unbiased.binarised(3)
-    found = score(test, method.predict(test.users, test.items), 290, (0, 1), 0.5).overall
-    assert found["ndcg@5"] == pytest.approx(0.551, abs=0.03)
+    found = value_of("ndcg@5", test, method.predict(test.users, test.items))
+    assert found == pytest.approx(0.551, abs=0.03)

@@ -8,27 +8,26 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from toy import METHODS
 
-from mnar.bench import check
+from mnar.bench.authoring.conformance import examine
 from mnar.datasets.sources.simulator import simulate
 from mnar.methods import GradientMethod
+from mnar.methods.backbones import BACKBONES
 from mnar.methods.builtin.naive import Naive
 from mnar.methods.space import space_of
 from mnar.reports.formats.citations import parsed
-from mnar.studies.metrics.ranking import auc
+from mnar.studies.metrics.auc import auc
 
 GRADIENT = {name: method for name, method in METHODS.items() if issubclass(method, GradientMethod)}
 CASES = [
-    (name, protocol, backbone)
-    for name in GRADIENT
-    for protocol in GRADIENT[name].protocols
-    for backbone in ("mf", "ncf")
+    (name, protocol, backbone) for name in GRADIENT for protocol in GRADIENT[name].protocols for backbone in BACKBONES
 ]
 DATA = simulate(100, 60, 1800, 2400).dataset
 
 
 @pytest.mark.parametrize("name", METHODS)
 def test_conformance(name):
-    problems = check(METHODS[name])
+    (examined,) = examine(METHODS[name], backbones=list(BACKBONES))
+    problems = examined.problems
     if name in ("random", "constant"):
         assert problems and all("does not learn" in problem for problem in problems)
     else:
@@ -92,7 +91,7 @@ def test_a_gpu_learns_what_the_cpu_does(name, protocol, backbone):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("backbone", ["mf", "ncf"])
+@pytest.mark.parametrize("backbone", BACKBONES)
 def test_without_sampling_a_gpu_takes_the_cpus_steps(backbone):
     predictions = []
     for device in ("cpu", "cuda"):

@@ -9,8 +9,9 @@ import torch
 from helpers import interactions, task_of, task_on
 from toy import assert_same, every_pair, prepared
 
+from mnar.bench.fitting.train import build
 from mnar.datasets.sources.simulator import simulate
-from mnar.methods.backbones.base import BACKBONES, Offsets
+from mnar.methods.backbones import BACKBONES, Offsets
 from mnar.methods.builtin.naive import Naive
 from mnar.methods.training.batches import batches_of
 from mnar.methods.training.decay import collapse_point
@@ -20,8 +21,20 @@ from mnar.methods.training.pairs import Blocks, uniform_pairs
 DATA = simulate(60, 40, 700, 600).dataset
 
 
-def plain_representation(model, users, items):
-    if isinstance(model, BACKBONES["mf"]):
+def smoothed(model, observed):
+    """LightGCN's embeddings, from a dense Â."""
+    n, m = observed.shape
+    links = torch.tensor(np.block([[np.zeros((n, n)), observed], [observed.T, np.zeros((m, m))]]))
+    scale = links.sum(1).clamp_min(1) ** -0.5
+    powers = [torch.linalg.matrix_power(scale[:, None] * links * scale, layer) for layer in range(model.layers + 1)]
+    return (torch.stack(powers).mean(0) @ torch.cat([model.users, model.items])).split([n, m])
+
+
+def plain_representation(model, users, items, observed):
+    if model.name == "lightgcn":
+        by_user, by_item = smoothed(model, observed)
+        return by_user[users] * by_item[items]
+    if model.name == "mf":
         return model.users[users] * model.items[items]
     weights = torch.cat([model.user_weights, model.item_weights])
     return (torch.cat([model.users[users], model.items[items]], 1) @ weights + model.shift).relu()
@@ -34,19 +47,30 @@ def test_every_kind_of_pairs_matches_plain_autograd(float64, backbone, seed):
     shape = tuple(int(size) for size in rng.integers(8, 300, 2))
     observed = rng.random(shape) < 0.2
     observed[0], observed[:, -1] = False, False
-    model = BACKBONES[backbone](*shape, 7, Offsets(*shape, 0.3))
+    task, model = task_of(interactions(np.ones(shape), observed), shape), BACKBONES[backbone]()
+    model.build(task, 7, Offsets(*shape, 0.3))
     torch.nn.init.normal_(model.offsets.users)
-    batches = batches_of(task_of(interactions(np.ones(shape), observed), shape), observed.sum() // 2 + 1)
+    batches = batches_of(task, observed.sum() // 2 + 1)
     heads = torch.randn(2, 7)
     for pairs in (*batches, batches[0].sample(50), uniform_pairs(*shape, 1500, torch.device("cpu"))):
         users, items, weights = pairs.users, pairs.items, torch.randn(len(pairs))
-        z = plain_representation(model, users, items)
+        z = plain_representation(model, users, items, observed)
         offsets = model.offsets.users[users] + model.offsets.items[items] + model.offsets.base
         assert model(pairs).shape == (len(pairs),)
         assert_same(model(pairs) @ weights, (z @ model.head + offsets) @ weights, model)
         assert_same((weights @ model.represent(pairs)).sum(), (weights @ z).sum(), model)
         assert_same(torch.stack(model.project(pairs, *heads)).square().sum(), (z @ heads.T).square().sum(), model)
     assert_same(model.mean_score(every_pair(shape)), model(every_pair(shape)).mean(), model)
+
+
+def test_lightgcn_without_layers_is_mf():
+    def predictions(backbone, **own):
+        method = build(Naive, BACKBONES[backbone], {"backbone": backbone, "max_steps": 20, **own})
+        method.fit(task_on(DATA, method, "binary"))
+        return method.predict(DATA.unbiased.users, DATA.unbiased.items)
+
+    assert np.array_equal(predictions("mf"), predictions("lightgcn", **{"lightgcn.layers": 0}))
+    assert not np.allclose(predictions("mf"), predictions("lightgcn"), atol=0.01)
 
 
 def test_batches_hold_each_row_once():

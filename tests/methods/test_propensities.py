@@ -1,15 +1,16 @@
 import numpy as np
 import pytest
-from helpers import interactions, task_of
+from helpers import interactions, task_of, task_on
 from sklearn.linear_model import LogisticRegression
 from toy import OBSERVED, RATINGS, M, N
 
+from mnar.methods.builtin.naive import Naive
 from mnar.methods.propensities import ESTIMATORS, estimate, label_classes
 
 TASK = task_of(interactions(RATINGS, OBSERVED), (N, M), sample=interactions(RATINGS))
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS)
+@pytest.mark.parametrize("estimator", sorted(set(ESTIMATORS) - {"logged"}))
 def test_inverse_propensities_sum_to_the_number_of_pairs(coat, estimator):
     task = task_of(coat.log, (290, 300), sample=coat.unbiased)
     assert (1 / estimate(task, estimator, floor=0)).sum() == pytest.approx(290 * 300, rel=0.01)
@@ -27,6 +28,14 @@ def test_coats_known_values(coat):
     by_rating = [estimate(task, "naive-bayes")[coat.log.labels == rating][0] for rating in range(1, 6)]
     assert by_rating == pytest.approx([0.0540, 0.0853, 0.0914, 0.1061, 0.1534], rel=0.005)
     assert estimate(task, "user-item") == pytest.approx(estimate(task, "item"))
+
+
+def test_coats_own_propensities_are_taken_as_they_are(coat):
+    task = task_on(coat, Naive, "rating")
+    weights = 1 / estimate(task, "logged", floor=0)
+    assert weights.sum() == pytest.approx(90_485.6, rel=2e-4)
+    assert np.average(task.log.labels, weights=weights) == pytest.approx(2.3308, abs=2e-4)
+    assert (1 / estimate(task, "logged", power=0.5, floor=0)).sum() == pytest.approx(90_485.6, rel=2e-4)
 
 
 def test_logistic_agrees_with_scikit_learn():

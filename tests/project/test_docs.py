@@ -1,20 +1,28 @@
 import re
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from helpers import ROOT, cli, two_files, write
 
-from mnar.studies.suite import Study
+from mnar.studies import DerivedProtocol
+from mnar.studies.suite import Study, load_suite
 
+EXAMPLES = ("adding-a-method.md", "metrics-and-backbones.md", "own-data-and-suites.md")
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
+def with_one_trial_and_seed(name):
+    suite = load_suite(name)
+    return replace(suite, studies=[study.model_copy(update={"trials": 1, "seeds": 1}) for study in suite.studies])
+
+
 def test_the_examples_run_in_order_in_an_empty_folder(fits, coat, monkeypatch):
-    monkeypatch.setattr("mnar.studies.suite._count", lambda *_: 1)  # one trial and one seed
+    monkeypatch.setattr("mnar.bench.planning.plan.load_suite", with_one_trial_and_seed)
     two_files()
-    text = "".join((ROOT / "docs" / page).read_text() for page in ("adding-a-method.md", "own-data-and-suites.md"))
+    text = "".join((ROOT / "docs" / page).read_text() for page in EXAMPLES)
     for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.S):
         if named := re.match(r"# (\S+\.\w+)\n(.*)", code, re.S):
             assert not Path(named[1]).exists() or Path(named[1]).read_text() == named[2]
@@ -25,12 +33,15 @@ def test_the_examples_run_in_order_in_an_empty_folder(fits, coat, monkeypatch):
             assert [cli(*shlex.split(line)[1:]) for line in code.splitlines()] == [0] * code.count("\n")
     results = pd.read_csv("runs/results.csv")
     assert {"my-loss", "my-loss-off", "boosted"} <= set(results.method)
+    assert {"hit@3", "popularity@5"} <= set(results.metric) and {"gmf", "featured"} <= set(results.backbone)
+    assert "three-stars" in set(results.protocol)
     assert set(results.dataset) == {"coat", "log", "shop"} and "weight=0.01" in set(results.setting)
 
 
-def test_every_key_of_a_study_is_documented():
+def test_every_key_of_a_suite_is_documented():
     page = (ROOT / "docs" / "own-data-and-suites.md").read_text()
-    assert [key for key in Study.__dataclass_fields__ if not re.search(rf"`{key}[`.]", page)] == []
+    keys = [*Study.known_keys(), *DerivedProtocol.known_keys()]
+    assert [key for key in keys if not re.search(rf"`{key}[`.]", page)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

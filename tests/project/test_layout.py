@@ -1,10 +1,13 @@
 import ast
+import re
 
 import pytest
+import torch
 from helpers import ROOT
 
 import mnar.bench
 import mnar.methods
+import mnar.studies
 
 MAY_IMPORT = {
     "datasets": set(),
@@ -29,6 +32,18 @@ def test_data_flows_one_way(folder):
 
 def test_the_public_names_are_few_and_documented():
     documented = (ROOT / "docs" / "interface.md").read_text()
-    assert all(f"`{name}" in documented for name in (*mnar.bench.__all__, *mnar.methods.__all__))
-    assert not [path for folder in MAY_IMPORT for path in (ROOT / folder).glob("[a-z]*.py")]
+    public = (*mnar.bench.__all__, *mnar.methods.__all__, *mnar.studies.__all__)
+    assert [name for name in public if not re.search(rf"`{name}[`(]", documented)] == []
     assert not (ROOT / "datasets" / "__init__.py").exists()  # it would shadow Hugging Face's package
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "methods" / "builtin").glob("[a-z]*.py")), ids=lambda path: path.name)
+def test_a_built_in_method_uses_only_what_a_plugin_may(path):
+    manual = "".join((ROOT / "docs" / page).read_text() for page in ("adding-a-method.md", "building-blocks.md"))
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("mnar"):
+            assert node.module == "mnar.methods" and {each.name for each in node.names} <= set(mnar.methods.__all__)
+        if isinstance(node, ast.Attribute):
+            assert not re.match("_[a-z]", node.attr)
+            if re.fullmatch(r"(self\.)?(model|variant|adversary|task|batch|pairs|imputer)", ast.unparse(node.value)):
+                assert hasattr(torch.nn.Module, node.attr) or re.search(rf"[`.]{node.attr}\b", manual), node.attr

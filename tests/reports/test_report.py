@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import InlinePool, frame_of, interactions, lacking, plugin, write
+from helpers import GMF, HIT, RecordingPool, frame_of, interactions, lacking, plugin, write
 from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 
 from mnar.bench import run
+from mnar.reports.figures.pictures import KINDS
 
 NAMES = ["<b>bold</b><script>alert(1)</script>", "_a_&b|c", "=1+1", "../x", "[*] $\\alpha^{50%$ #~ é 中"]
 SUITE = """
@@ -20,7 +21,8 @@ SUITE = """
 name = "../dirl-table"
 title = "<i>A & B</i>_1"
 methods = ["naive", "rdc"]
-backbones = ["mf", "ncf"]
+backbones = ["mf", "ncf", "gmf"]
+metrics = ["mse", "mae", "ndcg@5", "hit@2"]
 space = { max_steps = 10 }
 protocols = "rating"
 [[study]]
@@ -61,7 +63,7 @@ def tool(name):
 def out(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patched:
         patched.chdir(folder := tmp_path_factory.mktemp("report"))
-        patched.setattr("mnar.bench.runner._pool", lambda _: InlinePool([]))
+        patched.setattr("mnar.bench.runner._pool", lambda *_: RecordingPool([]))
         patched.setattr("mnar.bench.results.reading.write_files", lambda *_: None)
         rng = np.random.default_rng(0)
         ratings = (rng.normal(3, 1, (60, 40)) + rng.normal(size=40)).round().clip(1, 5)
@@ -73,6 +75,7 @@ def out(tmp_path_factory):
         write("a&b_<d>/dataset.toml", 'train = "log.csv"\ntest = "all.csv"\nfully_observed = true\ncredit = "A & {B_"')
         plugins = [plugin(name, file=f"p{at}.py") for at, name in enumerate(NAMES)]
         plugins.append(plugin("broken", "raise ValueError('<u>why</u>')", file="broken.py"))
+        plugins += [write("gmf.py", GMF), write("hit.py", HIT)]
         with pytest.warns(RuntimeWarning, match="broken"):
             run(write("suite.toml", SUITE), datasets="a&b_<d>", plugins=plugins, trials=2, seeds=2, out="deep/runs")
     for each in (*plugins, "a&b_<d>/log.csv"):
@@ -94,7 +97,7 @@ def test_it_is_built_without_torch_plugins_or_data_and_stays_in_its_folder(out):
     }  # fmt: skip
     for suffix in ("png", "pdf"):
         kinds = {path.stem.rsplit("-", 1)[1] for path in (out / "report" / "figures").glob(f"*.{suffix}")}
-        assert kinds == {"labels", "intervals", "unseen", "time", "ablation", "sweep", "settings"}
+        assert kinds == set(KINDS)
 
 
 def test_csv_files_hold_no_formula_and_their_intervals_match_the_results(out):
@@ -113,7 +116,7 @@ def test_csv_files_hold_no_formula_and_their_intervals_match_the_results(out):
 def test_names_stay_text_in_markdown(out):
     tokens = MarkdownIt().enable("table").parse((out / "report" / "leaderboard.md").read_text())
     inline = [token.children for token in tokens if token.type == "inline"]
-    assert set(NAMES) <= {"".join(child.content for child in children) for children in inline}
+    assert {*NAMES, "G<M>F_1", "$Hit_@2 ↑"} <= {"".join(child.content for child in children) for children in inline}
     assert {child.content for children in inline for child in children if child.type == "html_inline"} == {
         "<ins>",
         "</ins>",

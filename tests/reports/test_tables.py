@@ -5,7 +5,22 @@ import zlib
 import numpy as np
 import pytest
 
-from mnar.reports.schema import FitSummary, ResultCell, Results, ResultTable, SplitRun
+from mnar.bench.results.dataset_summary import summarise
+from mnar.datasets.sources.simulator import simulate
+from mnar.reports.schema import (
+    Claim,
+    FitSummary,
+    MetricInfo,
+    Papers,
+    PublishedFigure,
+    ResultCell,
+    Results,
+    ResultTable,
+    Searched,
+    SplitRun,
+    Staleness,
+)
+from mnar.reports.score import Score
 from mnar.reports.statistics.claims import _tally, verdicts
 from mnar.reports.statistics.ranking import PairedDifference
 from mnar.reports.tables.findings import who_leads
@@ -15,27 +30,31 @@ from mnar.reports.tables.searches import on_edge
 USERS = np.random.default_rng(0).normal(0, 0.1, 200)
 
 
-def cell(method, mean, setting="", noise=None):
+METRICS = {"ndcg@5": MetricInfo("ndcg@5", "NDCG@5", 1), "mse": MetricInfo("mse", "MSE", -1)}
+EDITED = Staleness("its code has changed", "bench run")
+
+
+def cell(method, mean, setting="", noise=None, stale=None):
     """Both its NDCG and its MSE average exactly `mean`."""
     rng = np.random.default_rng(zlib.crc32((noise or method + setting).encode()))
     values = USERS + rng.normal(0, 0.05, (3, 200))
     values += mean - values.mean()
-    fits = [
-        FitSummary("ok", {}, seed, "", 0, [], 1, {"all": dict.fromkeys(("ndcg@5", "mse"), each.mean())},
-            zlib.compress(np.array([np.ones(200), *[each] * 5], "<f4").tobytes()))
-        for seed, each in enumerate(values)
-    ]  # fmt: skip
-    backbone = "none" if method == "bias" else "mf"
-    splits = [SplitRun(0, [], None, fits)]
-    return ResultCell(method, backbone, setting, setting, "done", "", splits, "", "", False, False, False, {})
+    scores = [{"all": Score.over_users(each.mean(), each, np.ones(200))} for each in values]
+    fits = [FitSummary("ok", {}, seed, 0, [], 1, dict.fromkeys(METRICS, each)) for seed, each in enumerate(scores)]
+    return ResultCell(
+        method=method, backbone="none" if method == "bias" else "mf", backbone_title="", setting=setting,
+        data_setting=setting, status="done", summary="", citation="", reference=False, needs_sample=False,
+        reconstructed=False, space={}, splits=[SplitRun(0, [], None, fits)], stale=stale,
+    )  # fmt: skip
 
 
 def table(*cells, published=()):
-    dataset = {"name": "d", "simulated": False}
-    figures = [{"method": name, "backbone": "mf", "metric": "ndcg@5", "value": value} for name, value in published]
     return ResultTable(
-        "s", "S", dataset, "rating", "v", "", ["ndcg@5", "mse"], 1, 3, 1, False, "new", figures, list(cells), {}
-    )
+        study="s", title="S", dataset=summarise(simulate(9, 9, 30, 30).dataset), protocol="rating", variant="v",
+        base_protocol="rating", wording="", columns=list(METRICS), trials=1, seeds=3, splits=1, ablation=False,
+        improvement="new", published=[PublishedFigure("", name, "mf", "ndcg@5", value) for name, value in published],
+        metrics=METRICS, cells=list(cells), not_run={},
+    )  # fmt: skip
 
 
 def test_marks_follow_each_metrics_direction():
@@ -60,7 +79,7 @@ def test_a_copy_shares_the_first_place():
 
 def verdict(claim, of):
     claim = {"paper": "P", "text": "t", "study": "s", "metrics": ["ndcg@5"]} | claim
-    (found,) = verdicts(Results([of], [], {"claim": [claim]}, []))
+    (found,) = verdicts(Results([of], [], Papers([Claim(**claim)], {}), []))
     return found
 
 
@@ -84,6 +103,23 @@ def test_verdicts(claim, expected):
         assert "new 0.600 against naive 0.500" in found.ours and found.published == "0.700 against 0.400"
 
 
+def test_a_stale_row_keeps_its_figures_and_takes_no_place():
+    of = table(cell("naive", 0.5), cell("old", 0.9, stale=EDITED), cell("new", 0.6))
+    (grid,) = grids_of(of)
+    rows = {row[0].text: (row[1].text, row[1].place, row[1].level) for row in grid.blocks[0]}
+    assert rows == {"naive": ("0.500", 2, False), "old (stale)": ("0.900", 0, False), "new": ("0.600", 1, False)}
+    assert grid.footer[0][1].text == "+20.0%"
+    (lead,) = who_leads(of)
+    assert lead.startswith("new leads") and "runner-up, naive" in lead and "One stale row is not ranked" in lead
+    assert verdict({"better": ["new"], "worse": ["naive", "old"]}, of).verdict == "cannot tell"
+
+
+def test_rows_that_are_all_stale_are_ranked_and_say_so():
+    of = table(cell("naive", 0.5, stale=EDITED), cell("new", 0.6, stale=EDITED))
+    assert who_leads(of)[0].startswith("Every row is stale. new leads")
+    assert verdict({"better": ["new"], "worse": ["naive"]}, of).verdict == "holds (stale)"
+
+
 def test_a_tally_says_what_the_correction_hid():
     clear_win, hidden_win, hidden_loss = (
         PairedDifference(0.1, 0.01, 0, 0, 1),
@@ -105,7 +141,7 @@ def test_trends(means, expected):
 
 
 def test_edges():
-    wide = {"low": 0.001, "high": 1.0, "log": True}
+    wide = Searched(low=0.001, high=1.0, log=True)
     assert [on_edge(value, wide) for value in (0.0011, 0.005, 0.95)] == [True, False, True]
-    assert [on_edge(value, {"values": [5, 10, 20]}) for value in (10, 20)] == [False, True]
-    assert not on_edge(True, {"values": [False, True]})
+    assert [on_edge(value, Searched([5, 10, 20])) for value in (10, 20)] == [False, True]
+    assert not on_edge(True, Searched([False, True]))

@@ -2,11 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import interactions, lacking
+from helpers import interactions, lacking, spec_of
 
 from mnar.datasets.catalog import Catalog
 from mnar.datasets.dataset import Dataset, numbered_ids
-from mnar.studies.protocols.splits import SplitSpec, make_split
+from mnar.studies.protocols.base import RATING
+from mnar.studies.protocols.splits import make_split
 from mnar.studies.protocols.usable import require_usable
 
 
@@ -16,7 +17,7 @@ def pairs(rows):
 
 @pytest.mark.parametrize(("protocol", "budget"), [("binary", 928), ("rating", 464)])
 def test_every_method_gets_the_same_budget_and_test_rows(coat, protocol, budget):
-    plain, sampled = (make_split(coat, SplitSpec(protocol, sampled=each)) for each in (False, True))
+    plain, sampled = (make_split(coat, spec_of(protocol, sampled=each)) for each in (False, True))
     assert (len(plain.log), len(plain.validation), len(sampled.sample), plain.sample) == (
         6960,
         budget,
@@ -25,21 +26,21 @@ def test_every_method_gets_the_same_budget_and_test_rows(coat, protocol, budget)
     )
     assert pairs(plain.test) == pairs(sampled.test) == pairs(coat.unbiased) - pairs(plain.validation)
     assert pairs(sampled.validation) == pairs(plain.validation) - pairs(sampled.sample)
-    assert pairs(make_split(coat, SplitSpec(protocol, split=1)).test) != pairs(plain.test)
+    assert pairs(make_split(coat, spec_of(protocol, split=1)).test) != pairs(plain.test)
     assert set(plain.log.labels) == ({0, 1} if protocol == "binary" else {1, 2, 3, 4, 5})
 
 
 def test_the_budget_is_capped_and_a_validation_file_replaces_it(coat, monkeypatch):
     monkeypatch.setattr("mnar.studies.protocols.splits.MOST_BUDGET_ROWS", 100)
-    assert len(make_split(coat, SplitSpec("binary")).validation) == 100
-    split = make_split(replace(coat, validation=coat.log), SplitSpec("rating"))
+    assert len(make_split(coat, spec_of("binary")).validation) == 100
+    split = make_split(replace(coat, validation=coat.log), spec_of("rating"))
     assert (split.validation, split.test) == (coat.log, coat.unbiased)
 
 
 @pytest.mark.parametrize(("protocol", "rows"), [("binary", 696), ("rating", 464)])
 def test_both_arms_of_tuning_data_differ_only_in_their_validation_rows(coat, protocol, rows):
     unbiased, biased = (
-        make_split(coat, SplitSpec(protocol, validation=each, matched=True)) for each in ("unbiased", "log")
+        make_split(coat, spec_of(protocol, validation=each, matched=True)) for each in ("unbiased", "log")
     )
     assert pairs(unbiased.log) == pairs(biased.log) and len(biased.log) == 6264
     assert pairs(unbiased.test) == pairs(biased.test)
@@ -48,7 +49,7 @@ def test_both_arms_of_tuning_data_differ_only_in_their_validation_rows(coat, pro
 
 
 def test_shares_of_the_log_are_nested(coat):
-    logs = [pairs(make_split(coat, SplitSpec("binary", log_share=share)).log) for share in (0.25, 0.5, 1)]
+    logs = [pairs(make_split(coat, spec_of("binary", log_share=share)).log) for share in (0.25, 0.5, 1)]
     assert [len(log) for log in logs] == [1740, 3480, 6960]
     assert logs[0] < logs[1] < logs[2]
 
@@ -62,7 +63,7 @@ def full_matrix():
 
 
 def test_sparsity_logs_are_nested_and_its_sets_disjoint():
-    splits = [make_split(full_matrix(), SplitSpec("rating", ratio=ratio)) for ratio in (0.1, 0.5, 0.9)]
+    splits = [make_split(full_matrix(), spec_of("rating", ratio=ratio)) for ratio in (0.1, 0.5, 0.9)]
     assert pairs(splits[0].log) < pairs(splits[1].log) < pairs(splits[2].log)
     for split, logged in zip(splits, (5280, 26_400, 47_520), strict=True):
         parts = [pairs(rows) for rows in (split.log, split.uniform, split.validation, split.test)]
@@ -78,7 +79,7 @@ def test_sparsity_logs_are_nested_and_its_sets_disjoint():
     [("positive", np.arange(1, 21)), ("popularity", np.arange(1, 21) ** -0.5), ("uniform", np.ones(20))],
 )
 def test_exposure_rates_are_those_of_the_rule(rule, weights):
-    split = make_split(full_matrix(), SplitSpec("rating", ratio=0.3, exposure=rule))
+    split = make_split(full_matrix(), spec_of("rating", ratio=0.3, exposure=rule))
     exposed, unexposed = (np.bincount(rows.items) for rows in (split.log, split.test))
     candidates = 1 - np.exp(-np.outer(np.geomspace(1e-3, 10, 5000), weights))
     expected = candidates[np.abs(candidates.mean(1) - 0.3).argmin()]
@@ -89,7 +90,7 @@ def test_exposure_rates_are_those_of_the_rule(rule, weights):
 def test_like_rates_on_the_real_matrix(data_dir, ratio, rates):
     if not (data_dir / "kuairec-likes").is_dir():
         lacking("needs kuairec-likes in the data folder")
-    dataset, view = Catalog.at(data_dir).load("kuairec-likes"), SplitSpec("rating", ratio=ratio)
+    dataset, view = Catalog.at(data_dir).load("kuairec-likes"), spec_of("rating", ratio=ratio)
     split = make_split(dataset, view)
-    require_usable(dataset, view, split)
+    require_usable(dataset, RATING, view, split)
     assert (split.log.labels.mean(), split.test.labels.mean()) == pytest.approx(rates, abs=0.002)

@@ -1,17 +1,22 @@
 import csv
+import re
 from dataclasses import replace
 
+import pandas as pd
 import pytest
-from helpers import ROOT, SMALL, plugin, write
+from helpers import BUILT_IN, ROOT, SMALL, cli, plugin, write
 
 from mnar.bench import InputError, run
 from mnar.bench.options import Options
 from mnar.bench.planning.jobs import jobs_for
 from mnar.bench.planning.plan import make_plan
-from mnar.bench.plugins.loading import REFERENCES, Registry
+from mnar.bench.planning.toolkits import Toolkits
+from mnar.bench.plugins.loading import Library
 from mnar.datasets.sources.simulator import simulate
-from mnar.studies.cells import rows_of, tables_of
+from mnar.studies.cells import tables_of
+from mnar.studies.components import REFERENCES
 from mnar.studies.papers import claims
+from mnar.studies.protocols.splits import make_split
 from mnar.studies.suite import built_in_suites, load_suite
 
 
@@ -26,10 +31,10 @@ def names(table):
 def test_paper_tables_has_exactly_the_105_published_cells():
     dataset = simulate().dataset
     cells = {
-        (table.protocol, name, cell.name, cell.backbone): cell
+        (table.protocol.name, name, cell.name, cell.backbone): cell
         for study in load_suite("paper-tables").studies
         for name in study.datasets
-        for table in tables_of(study, rows_of(study, Registry()), replace(dataset, name=name))
+        for table in tables_of(study, replace(dataset, name=name), BUILT_IN, "")
         for cell in table.cells
         if cell.name not in REFERENCES
     }
@@ -37,22 +42,23 @@ def test_paper_tables_has_exactly_the_105_published_cells():
         assert set(cells) == {tuple(row[1:5]) for row in list(csv.reader(file))[1:]}
     assert len(cells) == 105
     for name, dim in (("coat", 64), ("kuairand-pure", 10)):
-        recipe = cells["binary", name, "naive", "mf"].recipe
-        assert (recipe.start["dim"], recipe.start["biases"], set(recipe.space)) == (dim, False, {"lr", "decay"})
+        setup = cells["binary", name, "naive", "mf"].setup
+        assert (setup.start["dim"], setup.start["biases"], set(setup.space)) == (dim, False, {"lr", "decay"})
 
 
 def test_claims_name_methods_of_their_studies():
     studies = {study.name: study for suite in built_in_suites() for study in load_suite(suite).studies}
-    for claim in claims()["claim"]:
+    for claim in claims()["claims"]:
         groups = [claim.get(key, []) for key in ("better", "worse", "trend")] + claim.get("pairs", [])
         assert {name for group in groups for name in group} <= set(studies[claim["study"]].methods)
 
 
 def test_ablations_and_analyses_reuse_the_searches_of_paper_tables():
-    searched = {job.key for job in jobs_for(plan("paper-tables"), "cpu")}
+    toolkits = Toolkits(Library())
+    searched = {job.key for job in jobs_for(plan("paper-tables"), toolkits, "cpu")}
     fresh = {
         (table.study.name, cell.name)
-        for job in jobs_for(plan("ablations") + plan("analysis")[:1], "cpu")
+        for job in jobs_for(plan("ablations") + plan("analysis")[:1], toolkits, "cpu")
         for table, cell in job.cells
         if job.key not in searched
     }
@@ -71,13 +77,13 @@ def test_flags_replace_lists_but_an_ablation_keeps_its_methods():
 
 
 def test_the_leaderboard_has_every_method_but_the_ablations():
-    everything = set().union(*map(names, plan(None)))
-    assert len(everything) == 18 and not any("-w" in name for name in everything)
+    ablations = {name for name in BUILT_IN.methods if re.search("-wo?-", name)} | {"dirl-rem"}
+    assert set().union(*map(names, plan(None))) == set(BUILT_IN.methods) - ablations - set(REFERENCES)
 
 
 def test_both_arms_of_label_shift_share_their_rows():
     (table,) = (table for table in plan("analysis") if table.study.name == "label-shift")
-    assert len({cell.view for cell in table.cells}) == 1
+    assert len({cell.split_spec for cell in table.cells}) == 1
 
 
 def test_a_sweep_tunes_once_and_a_variant_tunes_afresh(fits):
@@ -92,7 +98,7 @@ def test_a_sweep_tunes_once_and_a_variant_tunes_afresh(fits):
         variants.fixed = { method = "item-mean", prior = 1 }
     """
     results = run(write("mine.toml", suite), **SMALL, plugins=plugin())
-    priors = [fit.params["prior"] for name, fit in fits if name == "item-mean" and fit.kind == "trial"]
+    priors = [fit.params["prior"] for name, fit in fits if name == "item-mean" and not fit.final]
     assert len(priors) == 4 and sum(50 <= prior <= 60 for prior in priors) >= 2 and {5, 50} <= set(priors)
     values = results.groupby(["method", "setting"]).value.apply(list)
     assert values["item-mean", "prior=1"] == values["fixed", ""] != values["item-mean", "prior=1000"]
@@ -103,7 +109,7 @@ def test_a_sweep_tunes_once_and_a_variant_tunes_afresh(fits):
     [
         ("trails = 3", "s.toml, study s: Unknown key 'trails'. Did you mean 'trials'"),
         ("trials = 'many'", "'trials' must be a whole number"),
-        ("seeds = 0", "seeds must be a whole number from 1"),
+        ("seeds = 0", "seeds: it must be a whole number from 1"),
         ("methods = ['niave']", "Did you mean 'naive'"),
         ("metrics = ['ndcg']", "Did you mean 'ndcg@5'"),
         ("space = { dims = 3 }", "Did you mean 'dim'"),
@@ -113,9 +119,88 @@ def test_a_sweep_tunes_once_and_a_variant_tunes_afresh(fits):
         ("variants.x = { method = 'dirl', alpha = 0 }", "Did you mean 'alpha"),
         ("variants.dirl = { method = 'naive' }", "a name that no method has"),
         ("ratios = [1.5]", "between 0 and 1"),
+        ("protocols = 'binry'", "study s: Unknown protocol 'binry'. Did you mean 'binary'"),
+        ("validation = 'logs'", "Did you mean 'log'"),
+        ("space = { max_steps = 0 }", "'max_steps' must be greater than 0, not 0"),
+        ("space = { dim = -1 }", "'dim' must be greater than 0"),
+        ("space = { dim = [5, 0] }", "'dim' must be greater than 0"),
+        ("space = { lr = -0.1 }", "'lr' must be greater than 0"),
+        ("space = { lr = inf }", "'lr' must be a finite number"),
+        ("space = { lr = { low = -1, high = 1 } }", "'lr' must be greater than 0"),
+        ("space = { lr = { low = 0.1, high = inf } }", "must be finite"),
+        ("space = { dim = { low = 1, high = inf } }", "must be finite"),
+        ("space_on.coat = { decay = -1 }", "space_on.coat: 'decay' must be greater than or equal to 0"),
+        ("methods = ['dirl']\nsweep.lr = [0.1, -1]", "sweep: 'lr' must be greater than 0"),
+        ("methods = ['dirl']\nsweep.beta = [nan]", "not nan"),
+        ("variants.x = { method = 'escm2', form = 'drr' }", "'form' must be 'ips' or 'dr', not 'drr'"),
+        ("variants.x = { method = 'ips', propensity = 'itme' }", "x cannot train on simulated: .*Did you mean 'item'"),
+        ("variants.x = { method = 'at', propensity = ['item', 'logged'] }", "this one has none"),
+        ("methods = ['ips']\nsweep.propensity = ['naive-bayes']", "needs_sample"),
+        ("space = { lightgcn.layers = -1 }", "'layers' must be greater than or equal to 0"),
+        ("space = { lightgcn.layer = 1 }", "Did you mean 'lightgcn.layers'"),
         ("oops", "s.toml: cannot be read.*line 3"),
     ],
 )
 def test_a_wrong_suite_is_refused(line, message):
     with pytest.raises(InputError, match=message):
-        plan(write("s.toml", f'[[study]]\nname = "s"\n{line}\n'))
+        run(write("s.toml", f'[[study]]\nname = "s"\n{line}\n'), datasets="simulated", dry_run=True)
+
+
+@pytest.mark.parametrize(
+    ("line", "flags", "warning"),
+    [
+        (
+            "space_on.caot = { dim = 5 }",
+            "",
+            "space_on.caot is ignored, since no dataset has that name. Did you mean 'coat'",
+        ),
+        ("methods = []", "", "'methods' is an empty list"),
+        ("backbones = []", "", "'backbones' is an empty list"),
+        ("sweep.lr = []", "", "sweep.lr is an empty list"),
+        ("methods = ['ips']\nexclude = ['ips']", "", "'exclude' is ignored beside 'methods'"),
+        ("exposure = 'uniform'", "", "'exposure' is ignored without 'ratios'"),
+        ("space = { lightgcn.layers = 1 }", "", "no row has that backbone"),
+        ("[[protocol]]\nname = 'p'\nbase = 'binary'", "", "no study has the protocol p"),
+        ("[[protocol]]\nname = 'p'\nbase = 'binary'\ngain = 'exponential'", "--protocol=p", "'gain' is ignored"),
+        ("keep_methods = true", "--methods=ips", "--methods is ignored"),
+        ("", "--debug --time-limit=1", "--time-limit is ignored"),
+    ],
+)
+def test_an_ignored_setting_gets_a_warning(capsys, line, flags, warning):
+    suite = write("s.toml", f'[[study]]\nname = "s"\ndatasets = "simulated"\n{line}\n')
+    assert cli("run", "--suite", suite, "--dry-run", *flags.split()) == 0
+    (printed,) = capsys.readouterr().err.splitlines()
+    assert printed.startswith("warning: ") and warning in printed
+
+
+@pytest.mark.parametrize("suite", sorted(set(built_in_suites()) - {"sparsity"}))
+def test_a_built_in_suite_gets_no_warning(suite):
+    assert make_plan(Options(suite, datasets=["simulated"])).warnings == []
+
+
+def validation_rows(table):
+    return {len(make_split(table.dataset, cell.split_spec).validation) for cell in table.cells}
+
+
+@pytest.mark.parametrize("declared", ['methods = ["naive", "snips-nb"]', ""])
+def test_equal_rows_hold_for_methods_that_are_run_one_at_a_time(declared):
+    suite = write("s.toml", f'[[study]]\nname = "s"\nprotocols = "rating"\nequal_rows = true\n{declared}')
+    (first,), (second,) = (plan(suite, methods=[name]) for name in ("naive", "snips-nb"))
+    assert first.variant == second.variant and validation_rows(first) == validation_rows(second) == {302}
+
+
+@pytest.mark.parametrize("validation", ['"unbiased"', '["unbiased", "log"]'])
+def test_unequal_rows_never_share_a_table(validation):
+    study = f'[[study]]\nname = "s"\nprotocols = "rating"\nequal_rows = true\nvalidation = {validation}\n'
+    (first,), (second,) = (plan(write("s.toml", f'{study}methods = "{name}"')) for name in ("naive", "snips-nb"))
+    assert (validation_rows(first), validation_rows(second)) == ({604}, {302})
+    assert first.variant != second.variant
+
+
+def test_the_published_tables_keep_their_variants(coat):
+    published = pd.read_csv(ROOT / "docs" / "leaderboard" / "results.csv").query("dataset == 'coat'")
+    tables = [
+        each for suite in ("paper-tables", "ablations", "analysis") for each in plan(suite, datasets=["coat"], splits=5)
+    ]
+    planned = {(table.study.name, table.variant) for table in tables}
+    assert planned == set(zip(published.study, published.variant, strict=True))

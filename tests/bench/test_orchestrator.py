@@ -1,0 +1,120 @@
+"""The orchestrator alone, on a pool that trains nothing and answers in any order."""
+
+import random
+from pathlib import Path
+
+import pytest
+from helpers import plugin, write
+
+from mnar.bench.execution.orchestrator import Orchestrator
+from mnar.bench.fitting.request import failure
+from mnar.bench.fitting.result import FitOutput, FitResult
+from mnar.bench.options import Options
+from mnar.bench.planning.jobs import FIRST_TUNING_SEED, jobs_for
+from mnar.bench.planning.plan import make_plan
+from mnar.bench.store.opening import writing
+from mnar.reports.score import Score
+
+# The first two trials of the short search are the long one's too.
+SUITE = """
+[[study]]
+name = "long"
+trials = 12
+[[study]]
+name = "short"
+trials = 2
+"""
+
+
+class ScriptedPool:
+    """`fate` gives the status of a fit, from its method, its spec and how often it has been tried."""
+
+    def __init__(self, workers, seed=0, fate=lambda *_: "ok"):
+        self.workers, self.rng, self.fate = workers, random.Random(seed), fate
+        self.running, self.submitted = [], []
+
+    def has_room(self):
+        return len(self.running) < self.workers
+
+    def submit(self, request):
+        assert self.has_room()
+        self.running.append(request)
+        self.submitted.append(request.key)
+
+    def collect(self):
+        self.rng.shuffle(self.running)
+        return [self.answer(self.running.pop()) for _ in range(self.rng.randint(1, len(self.running)))]
+
+    def answer(self, request):
+        spec = request.spec
+        status = self.fate(request.toolkit.method.load().name, spec, self.submitted.count(request.key))
+        if status != "ok":
+            return request, failure(spec, status, f"it was {status}")
+        scores = {scorer.key: {"all": Score(0.5)} for scorer in request.toolkit.scorers} if spec.final else {}
+        return request, FitOutput(
+            FitResult("ok", spec.params, spec.seed, score=-abs(sum(spec.params.values()) - 20)), scores
+        )
+
+
+def orchestrate(pool, out="runs"):
+    """Each cell's outcome, and the stored status of each fit that was submitted."""
+    options = Options(write("s.toml", SUITE), ["simulated"], ["bias"], plugins=[plugin()], protocol="binary", seeds=2)
+    plan = make_plan(options)
+    jobs, closed, left = jobs_for(plan.tables, plan.toolkits, "cpu"), [], []
+    with writing(Path(out)) as store:
+        orchestrator = Orchestrator(jobs, store)
+        orchestrator.run(pool, lambda *_: left.append(orchestrator.fits_left()), closed.append)
+        statuses = dict(store._database.execute("SELECT key, json_extract(result, '$.status') FROM fits"))
+    assert len(closed) == len(jobs) and set(closed) == set(jobs) and not pool.running
+    assert left == sorted(left, reverse=True) and orchestrator.fits_left() == 0
+    return {(table.study.name, cell.name): job.outcomes[cell] for job in jobs for table, cell in job.cells}, statuses
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_fit_runs_once_and_the_order_of_answers_changes_nothing(seed):
+    expected, _ = orchestrate(ScriptedPool(1), "one")
+    pool = ScriptedPool(2 + seed, seed)
+    outcomes, statuses = orchestrate(pool)
+    assert outcomes == expected
+    assert (
+        sorted(pool.submitted)
+        == sorted(statuses)
+        == sorted({key for each in outcomes.values() for key in each.trials + each.finals})
+    )
+    assert outcomes["short", "bias"].trials == outcomes["long", "bias"].trials[:2]
+    again = ScriptedPool(3)
+    assert orchestrate(again)[0] == expected and not again.submitted
+
+
+@pytest.mark.parametrize("status", ["timeout", "lost"])
+@pytest.mark.parametrize("workers", [1, 2, 4])
+@pytest.mark.parametrize("trial", [0, 1, 6])
+def test_a_trial_that_is_cut_short_fails_its_search_and_nothing_else(status, workers, trial):
+    def fate(method, spec, _):
+        return status if method == "item-mean" and spec.seed == FIRST_TUNING_SEED + trial else "ok"
+
+    pool = ScriptedPool(workers, trial, fate)
+    outcomes, statuses = orchestrate(pool)
+    failed = {("long", "item-mean"), ("short", "item-mean")} if trial < 2 else {("long", "item-mean")}
+    assert {cell for cell, outcome in outcomes.items() if outcome.cause} == failed
+    assert set(statuses) == set(pool.submitted) and list(statuses.values()).count(status) == 1
+    searched = outcomes["long", "item-mean"]
+    assert (searched.chosen, searched.finals, statuses[searched.trials[trial]]) == (None, [], status)
+    assert pool.submitted.count(searched.trials[trial]) == (2 if status == "lost" else 1)
+    if (workers, status) == (1, "timeout"):
+        assert len(searched.trials) == trial + 1
+    assert orchestrate(ScriptedPool(2))[0] == orchestrate(ScriptedPool(2), "unbroken")[0]
+
+
+def test_a_fit_that_is_lost_once_leaves_no_trace():
+    outcomes, statuses = orchestrate(ScriptedPool(3, fate=lambda _, spec, tries: "lost" if tries == 1 else "ok"))
+    assert outcomes == orchestrate(ScriptedPool(1), "unbroken")[0] and set(statuses.values()) == {"ok"}
+
+
+@pytest.mark.parametrize(("status", "retried"), [("error", True), ("diverged", False)])
+def test_only_a_failure_that_may_be_the_machines_is_tried_by_the_next_run(status, retried):
+    outcomes, _ = orchestrate(ScriptedPool(2, fate=lambda _, spec, tries: status if spec.seed == 2 else "ok"))
+    assert {outcome.cause for outcome in outcomes.values()} == {f"it was {status}"}
+    again = ScriptedPool(2)
+    orchestrate(again)
+    assert set(again.submitted) == {outcome.finals[1] for outcome in outcomes.values() if retried}

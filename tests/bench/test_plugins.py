@@ -1,0 +1,160 @@
+"""Loading plugins, and telling when their code has changed."""
+
+import importlib
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import GMF, HIT, ITEM_MEAN, cli, plugin, write
+
+from mnar.bench import InputError, check
+from mnar.bench.code import sources
+from mnar.bench.plugins.loading import Library
+from mnar.methods import tune
+from mnar.methods.space import Range
+
+
+def fingerprint(given, name="item-mean"):
+    library = Library([given] if given else [])
+    return library.packed(library.components.methods[name]).digest
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "new", "message"),
+    [
+        (ITEM_MEAN, '"item-mean"', '"dirl"', r"p.py, line 6: the name 'dirl' is already taken by dirl.py, line \d+"),
+        (ITEM_MEAN, "log = task.log", "log = = task.log", "p.py, line 12: SyntaxError"),
+        (ITEM_MEAN, "import numpy as np", "import nompy", "p.py, line 3: ModuleNotFoundError"),
+        (ITEM_MEAN, "low=0.1", "low=10.0", "p.py, line 9: ValueError: the default 5.0 lies outside"),
+        (ITEM_MEAN, "high=100.0", "high=np.inf", "p.py, line 9: ValueError: .* must be finite"),
+        (ITEM_MEAN, "@dataclass\n", "", "needs the @dataclass decorator"),
+        (ITEM_MEAN, 'name = "item-mean"', "", "defines no method"),
+        (ITEM_MEAN, "def predict", "def predicts", "abstract"),
+        (ITEM_MEAN, 'name = "item-mean"', 'name = "x"; protocols = "binary"', "protocols must be a tuple"),
+        (
+            ITEM_MEAN,
+            "[items]\n",
+            "[items]\n@dataclass\nclass B(ItemMean):\n name = 'b'\n prior = 1.0",
+            "type annotation",
+        ),
+        (ITEM_MEAN.replace("Method", "GradientMethod"), "prior: f", "max_steps: int = 0; prior: f", "greater than 0"),
+        (GMF, '"gmf"', '"mf"', "the name 'mf' is already taken"),
+        (GMF, '"gmf"', '"none"', "without a backbone"),
+        (GMF, '"gmf"', '"../g"', "small letters"),
+        (GMF, "@dataclass\n", "", "needs the @dataclass decorator"),
+        (GMF, "start: float", "dim: float", "every backbone has 'dim'"),
+        (HIT, '"hit@K"', '"ndcg@7"', "already taken by ndcg@K"),
+        (HIT, "of_user", "of_users", "abstract"),
+        (HIT, 'title = "$Hit_@K"', 'higher_is_better = "no"', "must be True, False or None"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_faulty_plugin_is_named_with_its_line(text, old, new, message):
+    with pytest.raises(InputError, match=message):
+        Library([write("p.py", text.replace(old, new))])
+
+
+def test_two_plugins_cannot_share_a_name_but_one_may_be_given_twice():
+    assert Library([plugin(file="a.py"), "./a.py"]).components.methods.from_plugins == ["item-mean"]
+    with pytest.raises(InputError, match=r"b.py, line 6: .* taken by a.py, line 6"):
+        Library(["a.py", plugin(file="b.py")])
+
+
+def test_backbones_and_metrics_are_checked_too(capsys):
+    assert cli("check", write("both.py", GMF + HIT)) == 0
+    assert "gmf passes all checks (binary with naive; binary with dirl" in capsys.readouterr().out
+    narrow = "\n    def represent(self, pairs):\n        return pairs.products(self.users, self.items)[:, :2]"
+    assert "raises an exception" in check(write("narrow.py", GMF + narrow))[0]
+    assert "hit.py, line 9: AttributeError" in check(write("hit.py", HIT.replace(".top", ".best")))[0]
+
+
+def test_tune_searches_integers_if_the_default_is_one():
+    assert type(tune(3, low=1.0, high=9.0).metadata["searched"].low) is int
+    assert tune(3.0, low=1, high=9).metadata["searched"] == Range(1.0, 9.0)
+    for wrong in ({"low": 0.5, "high": 9}, {"low": 1}, {"low": 0, "high": 9, "log": True}, {"choices": [1, 2]}):
+        with pytest.raises(ValueError):
+            tune(3, **wrong)
+
+
+@pytest.mark.parametrize(
+    ("edited", "stale"),
+    [("optimiser.py", {"naive", "dirl"}), ("builtin/dirl.py", {"dirl"}), ("hei.py", set()), ("ranking.py", set())],
+)
+def test_a_fingerprint_covers_the_code_that_the_method_runs_on(monkeypatch, edited, stale):
+    before, read = {name: fingerprint(None, name) for name in ("naive", "dirl")}, Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda file: read(file) + b"\nx = 1" * str(file).endswith(edited))
+    assert {name for name in before if fingerprint(None, name) != before[name]} == stale
+
+
+def test_training_depends_on_no_reader_report_or_ranking_metric():
+    modules = sources.scan(["mnar.bench.fitting.train"]).installed
+    assert {"mnar.studies.protocols.splits", "mnar.methods.training.loop"} <= set(modules)
+    assert not [name for name in modules if any(word in name for word in ("readers", "reports", "ranking", "builtin"))]
+
+
+@pytest.mark.parametrize(
+    ("helper", "change"),
+    [
+        ("helper.py", {"top": "from helper import SCALE"}),
+        ("helper.py", {"fit": "import helper"}),
+        ("helper.py", {"fit": "import importlib; importlib.import_module('helper')"}),
+        ("helper.py", {"top": "import importlib; importlib.import_module('hel' + 'per')"}),
+        ("kit/helper.py", {"fit": "from kit import helper"}),
+        ("kit/__init__.py", {"fit": "import kit.other"}),
+        ("far/helper.py", {"fit": "import helper", "top": "import sys; sys.path.append(__file__[:-9] + 'far')"}),
+    ],
+)
+def test_a_fingerprint_covers_a_helper_however_it_is_imported(monkeypatch, helper, change):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    write("kit/other.py", "")
+    found = []
+    for text in ("SCALE = 1", "SCALE = 2", '"""Now with a docstring."""\nSCALE = 1  # and a comment'):
+        write(helper, text)
+        found.append(fingerprint(plugin(**change)))
+    assert found[0] == found[2] != found[1]
+    assert not {"helper", "kit"} & set(sys.modules)
+
+
+DOCUMENTED = [
+    ("from dataclasses", '"""A module."""\nfrom dataclasses'),
+    ("(Method):\n", '(Method):\n    """A class."""\n'),
+    ("-> None:\n", '-> None:\n        """A function."""\n'),
+    ("log = task.log", "log = task.log  # a comment"),
+]
+
+
+@pytest.mark.parametrize(("old", "new"), DOCUMENTED)
+def test_docstrings_comments_and_the_files_place_do_not_count(old, new):
+    assert old in ITEM_MEAN
+    assert fingerprint(write("a.py", ITEM_MEAN)) == fingerprint(write("elsewhere/b.py", ITEM_MEAN.replace(old, new)))
+
+
+def test_a_notebooks_class_is_fingerprinted_by_its_code_and_all_that_it_reads(monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    text = "STEPS = {'a': lambda x: x * 1}\n" + ITEM_MEAN.replace(
+        "return self.mean[items]", "import late; return STEPS['a'](SCALE * self.mean[items])"
+    )
+
+    def of_cell(old="", new="", scale=1, late="x = 1"):
+        write("late.py", late)
+        cell = {"__name__": "__main__", "SCALE": scale}
+        exec(text.replace(old, new), cell)
+        return fingerprint(cell["ItemMean"])
+
+    assert {of_cell(old, new) for old, new in DOCUMENTED} == {of_cell()}
+    changed = [of_cell("total +", "total -"), of_cell("x * 1", "x * 2"), of_cell(scale=2), of_cell(late="x = 2")]
+    assert len({of_cell(), *changed}) == 5
+
+
+def test_an_imported_class_is_fingerprinted_as_it_is_in_memory(monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    plugin(file="imported.py", predict="SCALE * self.mean[items]", top="SCALE = 1")
+    module = importlib.import_module("imported")
+    monkeypatch.setitem(sys.modules, "imported", sys.modules.pop("imported"))
+    found = [fingerprint(module.ItemMean)]
+    plugin(file="imported.py", predict="SCALE * self.mean[items] / 2", top="SCALE = 1")
+    found.append(fingerprint(module.ItemMean))
+    found.append(fingerprint(importlib.reload(module).ItemMean))
+    module.SCALE = 3
+    assert len({*found, fingerprint(module.ItemMean)}) == 4

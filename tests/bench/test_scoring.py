@@ -1,0 +1,198 @@
+"""Metrics, protocols and backbones of one's own; and training once to score often."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import GMF, HIT, SMALL, cli, page, plugin, two_files, write
+from sklearn import metrics as oracle
+
+from mnar.bench import InputError, predictions, refit, report, run
+from mnar.studies import DerivedProtocol, Metric
+
+SIX = {"ndcg@5", "precision@5", "recall@5", "auc", "mse", "mae"}
+QUICK = '[[study]]\nname = "s"\nspace = { max_steps = 15, dim = 5 }\n'
+
+
+def value(results, metric, method="bias", **where):
+    query = {"metric": metric, "method": method, "subset": "all", "seed": 1, "split": 0} | where
+    return results[(results[list(query)] == pd.Series(query)).all(axis=1)].value.item()
+
+
+def mean_ndcg(rows, k, gains=lambda labels: labels):
+    users = [own for _, own in rows.groupby("user") if gains(own.label).any()]
+    return np.mean([oracle.ndcg_score([gains(own.label)], [own.prediction], k=k) for own in users])
+
+
+def test_another_metric_trains_nothing_and_scores_the_rows_that_are_not_named(fits):
+    metrics, hit = ["NDCG@10", "f1@3", "gauc", "hit@2"], write("hit.py", HIT)
+    fresh = run(**SMALL, plugins=[plugin(), hit], metrics=metrics, splits=2, out="fresh")
+    assert set(run(**SMALL, plugins="plugin.py", splits=2).metric) == SIX
+    fits.clear()
+    results = run(**SMALL, plugins=hit, metrics=metrics, splits=2)
+    assert not fits and results.equals(fresh)
+    assert set(results.metric) == SIX | {"ndcg@10", "f1@3", "gauc", "hit@2"}
+    assert "leads on NDCG@10" in page() and "| NDCG@10 ↑ | F1@3 ↑ | GAUC ↑ |" in page()
+    assert Path("runs/report/comparisons.csv").read_text() == Path("fresh/report/comparisons.csv").read_text()
+    assert set(pd.read_csv("runs/report/comparisons.csv").metric) == {"ndcg@10", "f1@3", "gauc", "hit@2"}
+
+    assert run(**SMALL, splits=2).equals(fresh) and "leads on NDCG@5" in page()
+    rows = predictions("item-mean", split=1, seed=2)
+    assert value(results, "ndcg@10", "item-mean", split=1, seed=2) == pytest.approx(mean_ndcg(rows, 10))
+    hits = [
+        own.nlargest(2, "prediction").label.any() for _, own in predictions("random").groupby("user") if own.label.any()
+    ]
+    assert value(results, "hit@2", "random") == pytest.approx(np.mean(hits))
+
+
+def test_predictions_carry_the_datasets_own_ids_and_need_no_data(fits):
+    files = two_files()
+    for name in files.values():
+        frame = pd.read_csv(name)
+        frame.assign(user="u" + frame.user.astype(str), item=frame["item"] + 100).to_csv(name, index=False)
+    results = run(**files, methods="bias", trials=2, seeds=2)
+    held_out, fitted = pd.read_csv("random.csv", dtype={"item": str}), refit("bias", protocol="binary")
+    for name in files.values():
+        Path(name).unlink()
+
+    rows = predictions("bias", protocol="binary")
+    assert list(rows) == ["user", "item", "label", "prediction"] and len(rows) == len(held_out) - round(
+        0.2 * len(held_out)
+    )
+    joined = rows.merge(held_out, on=["user", "item"], validate="1:1")
+    assert len(joined) == len(rows) and (joined.label == (joined.rating > 3)).all()
+    assert np.array_equal(rows.prediction, fitted.predict(rows.user, rows["item"]))
+    assert oracle.roc_auc_score(rows.label, rows.prediction) == pytest.approx(value(results, "auc", protocol="binary"))
+    assert set(predictions("bias", protocol="rating").label) == {1, 2, 3, 4, 5}
+    for wrong, message in (
+        ({"seed": 3}, "seeds 1 to 2"),
+        ({"split": 1}, "splits 0 to 0"),
+        ({"metod": "x"}, "'method'"),
+    ):
+        with pytest.raises(InputError, match=message):
+            predictions("bias", protocol="binary", **wrong)
+
+
+def test_past_the_limit_no_predictions_are_kept_and_only_final_fits_are_repeated(fits, monkeypatch):
+    fresh = run(**SMALL, metrics="f1@2", out="fresh")
+    monkeypatch.setattr("mnar.bench.fitting.perform.MOST_STORED_PREDICTIONS", 100)
+    run(**SMALL, plugins=plugin())
+    with pytest.raises(InputError, match="No predictions of bias are stored"):
+        predictions("bias")
+    fits.clear()
+    results = run(**SMALL, metrics="f1@2")
+    assert len(fits) == 6 and all(fit.final for _, fit in fits)
+    assert results.query("method != 'item-mean'").reset_index(drop=True).equals(fresh)
+    assert "Not scored by F1@2: item-mean" in page()
+
+
+def test_a_metric_that_fails_for_one_method_costs_no_training(fits):
+    class Spread(Metric):
+        name = "spread"
+        higher_is_better = False
+
+        def value(self, rows):
+            return 1 / float(np.ptp(rows.predictions))
+
+    with pytest.warns(RuntimeWarning, match="constant: spread cannot score it: test_scoring.py, line .* ZeroDivision"):
+        results = run(**SMALL, plugins=Spread, metrics="spread")
+    assert set(results.query("metric == 'spread'").method) == {"random", "bias"} and "constant" in set(results.method)
+    assert "| spread ↓ |" in page() and "ZeroDivisionError" in Path("runs/errors.log").read_text()
+
+
+def test_a_metric_that_cannot_score_at_all_is_refused_before_training(fits):
+    with pytest.raises(InputError, match=r"hit@2 cannot score simulated: hit.py, line 9: AttributeError"):
+        run(**SMALL, plugins=write("hit.py", HIT.replace(".top", ".best")), metrics="hit@2")
+    assert not fits
+
+
+def test_a_threshold_for_a_named_dataset_relabels_it_and_hides_the_papers_figures(fits, coat):
+    options = SMALL | {"suite": "paper-tables", "datasets": "coat"}
+    run(**options, positive_above=3, out="usual")
+    assert "| paper |" in page("usual")
+    run(**options, positive_above=2)
+    rows = predictions("bias")
+    ratings = dict(zip(zip(coat.unbiased.users, coat.unbiased.items, strict=True), coat.unbiased.labels, strict=True))
+    assert rows.label.tolist() == [ratings[int(row.user), int(row.item)] >= 3 for row in rows.itertuples()]
+    assert "coat, positive above 2" in page() and "| paper |" not in page()
+    assert np.array_equal(refit("bias").predict(rows.user, rows["item"]), rows.prediction)
+
+
+def test_a_suites_protocol_changes_threshold_budget_and_selection(fits):
+    protocol = '[[protocol]]\nname = "stars"\nbase = "binary"\npositive_above = 2\nbudget = 0.5\nselect_by = "mae"\n'
+    files = two_files()
+    options = SMALL | files | {"datasets": (), "protocol": "stars", "trials": 4}
+    run(write("s.toml", protocol + QUICK), **options, plugins=plugin(fit="assert task.protocol == 'binary'"))
+
+    unbiased, rows = pd.read_csv("random.csv", dtype={"user": str, "item": str}), predictions("item-mean")
+    joined = unbiased.merge(rows, how="left", on=["user", "item"])
+    tested, validation = joined.dropna(), joined[joined.label.isna()]
+    assert len(validation) == round(len(unbiased) / 2) and (tested.label == (tested.rating > 2)).all()
+    errors = refit("item-mean", plugins="plugin.py").predict(validation.user, validation["item"]) - (
+        validation.rating > 2
+    )
+    trials = pd.read_csv("runs/trials.csv").query("method == 'item-mean'")
+    assert trials.query("chosen == 1").score.item() == trials.score.max() == pytest.approx(-errors.abs().mean())
+    for words in ("Protocol stars (from binary v1): the label is 1 if above 2", "budget is 50%", "selected by MAE"):
+        assert words in page()
+
+
+def test_a_protocol_that_changes_only_conventions_trains_nothing(fits):
+    run(**SMALL | {"protocol": "rating"})
+    fits.clear()
+    steep = DerivedProtocol(name="steep", base="rating", gain="exponential", users_without_positive="zero")
+    results = run(**SMALL | {"protocol": "steep"}, plugins=steep)
+    assert not fits and results.variant.nunique() == 2
+    rows = predictions("bias", protocol="steep")
+    assert value(results, "ndcg@5", protocol="steep") == pytest.approx(mean_ndcg(rows, 5, lambda labels: 2**labels - 1))
+    assert value(results, "ndcg@5", protocol="rating") == pytest.approx(mean_ndcg(rows, 5))
+    with_positive = rows.groupby("user").label.max().gt(3).mean()
+    recall = value(results, "recall@5", protocol="rating")
+    assert value(results, "recall@5", protocol="steep") == pytest.approx(recall * with_positive)
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ('base = "binry"', "protocol p: Unknown base 'binry'. Did you mean 'binary'"),
+        ("", "the key 'base' is missing"),
+        ('base = "binary"\nbudget = 20', "'budget' must be less than 1"),
+        ('base = "binary"\nbudget = 0.0001', "too few to select on"),
+        ('base = "binary"\nbudjet = 0.1', "Did you mean 'budget'"),
+        ('base = "binary"\nselect_by = "acu"', "Did you mean 'auc'"),
+        ('base = "binary"\nselect_by = "zero-one"', "cannot select"),
+        ('base = "binary"\npositive_above = 7', "does not divide"),
+        ('base = "rating"\ngain = "exp"', "'gain' must be 'label', 'positive' or 'exponential'"),
+    ],
+)
+def test_a_wrong_protocol_is_refused(capsys, lines, message):
+    suite = write("s.toml", f'{QUICK}[[protocol]]\nname = "p"\n{lines}')
+    assert cli("run", "--suite", suite, "--protocol=p", "--datasets=simulated", "--dry-run") == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_backbones_own_parameters_are_searched_fixed_swept_and_refitted(fits):
+    suite = QUICK.replace("dim = 5", "dim = 5, lightgcn.layers = 0") + "sweep.gmf.start = [0.1]\nmethods = 'naive'"
+    options = {"datasets": "simulated", "protocol": "binary", "trials": 3, "seeds": 1, "plugins": write("gmf.py", GMF)}
+    results = run(write("s.toml", suite), **options, backbones=["mf", "lightgcn", "gmf"])
+    assert value(results, "auc", "naive", backbone="mf") == value(results, "auc", "naive", backbone="lightgcn")
+    starts = [fit.params["gmf.start"] for _, fit in fits if fit.params.get("backbone") == "gmf"]
+    assert len(set(starts)) == 4 and (starts[0], starts[-1]) == (1, 0.1)
+    rows, fitted = predictions("naive", backbone="gmf"), refit("naive", backbone="gmf", plugins="gmf.py")
+    assert fitted.method.model.start == 0.1 and np.array_equal(fitted.predict(rows.user, rows["item"]), rows.prediction)
+    assert report().equals(results)
+
+
+def test_coats_features_and_propensities_reach_the_task(fits, coat, data_dir):
+    spy = "np.savez(f'seen{len(log)}', log.users, log.items, task.user_features, task.item_features, task.propensities)"
+    suite = write("s.toml", '[[study]]\nname = "s"\nlog_shares = [0.5, 1]')
+    run(suite, **SMALL | {"datasets": "coat"}, plugins=plugin(fit=spy))
+    names = ("user_features", "item_features", "propensities")
+    user_features, item_features, matrix = (np.loadtxt(next(data_dir.glob(f"coat/**/{name}.ascii"))) for name in names)
+    for share in (0.5, 1):
+        users, items, *seen = np.load(f"seen{round(share * 6960)}.npz").values()
+        for found, expected in zip(seen, (user_features, item_features, share * matrix[users, items]), strict=True):
+            assert np.array_equal(found, expected)
+    nothing = plugin(fit="assert task.user_features is task.item_features is task.propensities is None")
+    assert "item-mean" in set(run(**SMALL, plugins=nothing, out="simulated").method)
