@@ -109,8 +109,10 @@ def refit(
 def check(plugin: Plugin) -> list[str]:
     """`bench check` on a class or a file. Returns what is wrong, in words: nothing if it conforms."""
     from mnar.bench.authoring.conformance import examine
+    from mnar.bench.plugins.loading import Library
 
-    return [problem for examination in examine(plugin) for problem in examination.problems]
+    library = Library([plugin], plugins_replace=True)  # an installed copy of it is no fault
+    return [problem for examination in examine(library) for problem in examination.problems]
 
 
 def _results_frame(tables: list[ResultTable]) -> pd.DataFrame:

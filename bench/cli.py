@@ -86,8 +86,11 @@ def run(
 
         outcome = execute(options, _warn)
     except InputError as error:
-        if debug and error.__cause__:
-            traceback.print_exception(error.__cause__)
+        if error.__cause__ is None or isinstance(error.__cause__, InputError):
+            raise
+        if not debug:
+            raise InputError(f"{error}\nAdd --debug to see the traceback.") from None
+        traceback.print_exception(error.__cause__)
         raise
     except KeyboardInterrupt:
         print(f"\nStopped. Finished fits are kept in {out}: run the same command again to resume.", file=sys.stderr)

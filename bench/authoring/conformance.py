@@ -14,7 +14,7 @@ from mnar.bench.code.packing import files_of, running
 from mnar.bench.fitting.evaluate import Evaluation
 from mnar.bench.fitting.held_out import HeldOut
 from mnar.bench.fitting.train import BadPredictions, FitSpec, Validation, build, checked, task_for
-from mnar.bench.plugins.loading import Library, Plugin
+from mnar.bench.plugins.loading import Library
 from mnar.datasets.dataset import Dataset, Floats, Indices, numbered_ids
 from mnar.datasets.sources.simulator import simulate
 from mnar.methods import Backbone, GradientMethod, Method
@@ -46,7 +46,7 @@ class _Problem(Exception):
 
 def check_file(file: Path) -> bool:
     """Prints what it finds, and returns whether all that the file defines conforms."""
-    found = examine(file)
+    found = examine(Library([file]))
     for each in found:
         print("\n".join(each.problems) or f"{each.name} passes all checks ({'; '.join(each.cases)}).")
         if not each.problems and each.ignores_seed:
@@ -54,8 +54,8 @@ def check_file(file: Path) -> bool:
     return not any(each.problems for each in found)
 
 
-def examine(plugin: Plugin, backbones: Sequence[str] = _USUAL_BACKBONES) -> list[Examination]:
-    library = Library([plugin])
+def examine(library: Library, backbones: Sequence[str] = _USUAL_BACKBONES) -> list[Examination]:
+    """Each component that the library's plugins brought."""
     protocols = [Examination(name, ["its settings"], [], False) for name in library.components.protocols.from_plugins]
     return [*(_examine(component, library, backbones) for component in library.plugin_classes()), *protocols]
 

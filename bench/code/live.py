@@ -34,7 +34,8 @@ class LiveCode:
         if isinstance(value, CodeType):
             self.modules.update(_imported_by(value))
             steps = [(each.opname, self._argument(each.argval)) for each in dis.get_instructions(value)]
-            return steps, value.co_varnames, value.co_exceptiontable
+            keywords = [repr(each) for each in value.co_consts if isinstance(each, tuple)]  # dis may not show them
+            return steps, keywords, value.co_varnames, value.co_exceptiontable
         try:
             content = joblib.hash(value)
         except Exception:  # an open file or a lock has no content to compare

@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator
 from multiprocessing.connection import Pipe, wait
 
+import psutil
 import torch
 from joblib.externals.loky.backend import get_context
 
@@ -49,6 +50,7 @@ class _Worker:
         with _deaf_to_ctrl_c():
             self.process.start()
         theirs.close()
+        self._identity = psutil.Process(self.process.pid)
         self.received: set[str] = set()
         self.request: FitRequest | None = None
         self.started: float | None = None
@@ -65,7 +67,7 @@ class _Worker:
         return 0.0 if self.started is None else time.monotonic() - self.started
 
     def kill(self) -> None:
-        kill_family(self.process.pid)
+        kill_family(self._identity)
         self.process.join()
         self.connection.close()
 

@@ -14,18 +14,20 @@ def lead_own_group() -> None:
         os.setsid()
 
 
-def kill_children(pid: int) -> None:
+def kill_children(process: psutil.Process) -> None:
     with contextlib.suppress(psutil.Error):
-        for child in psutil.Process(pid).children(recursive=True):
+        for child in process.children(recursive=True):
             with contextlib.suppress(psutil.Error):
                 child.kill()
 
 
-def kill_family(pid: int) -> None:
+def kill_family(process: psutil.Process) -> None:
     """A worker, dead or alive, and all that it started."""
-    kill_children(pid)
+    if psutil.pid_exists(process.pid) and not process.is_running():
+        return  # its number belongs to another process by now
+    kill_children(process)
     if sys.platform != "win32":
         with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(pid, signal.SIGKILL)
+            os.killpg(process.pid, signal.SIGKILL)
     with contextlib.suppress(psutil.Error):  # it may not have had the time to lead a group
-        psutil.Process(pid).kill()
+        process.kill()

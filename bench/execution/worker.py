@@ -12,10 +12,11 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+import psutil
 import torch
 
 from mnar.bench.execution.processes import kill_children, kill_family, lead_own_group
-from mnar.bench.fitting.perform import perform
+from mnar.bench.fitting.perform import differing_module, perform
 from mnar.bench.fitting.request import Toolkit
 from mnar.bench.fitting.result import FitOutput
 from mnar.bench.fitting.train import FitSpec
@@ -58,10 +59,12 @@ def serve(connection: Connection, device: str, driver: int) -> None:
         while True:
             assigned: Assignment = connection.recv()
             received |= assigned.enclosed
+            toolkit, dataset = received[assigned.toolkit_key], received[assigned.data_key]
+            differing_module(toolkit)  # reads the code, which the fit's time limit should not pay for
             connection.send(Started())
-            connection.send(work(assigned.spec, received[assigned.toolkit_key], received[assigned.data_key], device))
+            connection.send(work(assigned.spec, toolkit, dataset, device))
     except (EOFError, OSError):
-        kill_family(os.getpid())
+        kill_family(psutil.Process())
 
 
 def work_on_cluster(spec: FitSpec, toolkit: Toolkit, dataset: Dataset, device: str, limit: float | None) -> FitOutput:
@@ -69,6 +72,7 @@ def work_on_cluster(spec: FitSpec, toolkit: Toolkit, dataset: Dataset, device: s
     with _one_fit_at_a_time:
         if not limit:
             return work(spec, toolkit, dataset, device)
+        differing_module(toolkit)  # as in `serve`
         timer = threading.Timer(limit, _exit_with_children)
         timer.start()
         faulthandler.dump_traceback_later(limit + 2, exit=True, file=2)  # also ends a call that blocks all threads
@@ -91,9 +95,9 @@ def peak_mb() -> float:
 def _exit_with(driver: int) -> None:
     while os.getppid() == driver:
         time.sleep(0.5)
-    kill_family(os.getpid())
+    kill_family(psutil.Process())
 
 
 def _exit_with_children() -> None:
-    kill_children(os.getpid())
+    kill_children(psutil.Process())
     os._exit(1)

@@ -38,7 +38,7 @@ _imported_digest = cache(installed_digest)  # a module that is already imported 
 
 def perform(spec: FitSpec, toolkit: Toolkit, dataset: Dataset, device: str) -> FitOutput:
     """Whatever the user's code raises becomes a result."""
-    if module := _differing_module(toolkit):
+    if module := differing_module(toolkit):
         cause = f"a worker has another version of {module}: it was edited since, or is installed differently there"
         return failure(spec, "lost", cause)
     try:
@@ -51,8 +51,8 @@ def perform(spec: FitSpec, toolkit: Toolkit, dataset: Dataset, device: str) -> F
         return failure(spec, "error", explain(error, files_of(own_code)), traceback.format_exc())
 
 
-def _differing_module(toolkit: Toolkit) -> str | None:
-    """Its result would be stored under the key of code that did not make it."""
+def differing_module(toolkit: Toolkit) -> str | None:
+    """One that would store a result under the key of code that did not make it. Only the first call is slow."""
     for installed in (toolkit.shared.installed, *(each.code.installed for each in toolkit.classes)):
         for name, digest in installed.items():
             if _imported_digest(name) != digest:

@@ -54,7 +54,7 @@ def build(method_type: type[Method], backbone_type: type[Backbone] | None, param
     method = method_type(**{name: value for name, value in params.items() if "." not in name})
     if backbone_type and isinstance(method, GradientMethod):
         own = {name.partition(".")[2]: value for name, value in params.items() if "." in name}
-        method.use_backbone(partial(backbone_type, **own))
+        method.register_backbone(backbone_type.name, partial(backbone_type, **own))
     return method
 
 

@@ -27,7 +27,9 @@ Component = TypeVar("Component")
 class Library:
     """The components of one run, and the code of each as it was when the run began."""
 
-    def __init__(self, plugins: Iterable[Plugin] = ()) -> None:
+    def __init__(self, plugins: Iterable[Plugin] = (), *, plugins_replace: bool = False) -> None:
+        """With `plugins_replace`, a plugin takes the place of whatever else has its name."""
+        self._plugins_replace = plugins_replace
         self.components = Components(Registry("method"), Registry("backbone"), Registry("metric"), Registry("protocol"))
         self._code: dict[type, Code] = {}
         self._packed: dict[type, PackedClass[Any]] = {}
@@ -104,7 +106,7 @@ class Library:
         registry, name = self.registry_of(component), component.name
         if is_plugin and name not in registry.from_plugins:
             registry.from_plugins.append(name)
-        if name in registry:
+        if name in registry and not (is_plugin and self._plugins_replace):
             taken = registry[name]
             if (file_of(taken), taken.__qualname__) != (file_of(component), component.__qualname__):
                 raise InputError(f"{origin(component)}: the name '{name}' is already taken by {origin(taken)}.")

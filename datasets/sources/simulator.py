@@ -1,5 +1,6 @@
 """Simulated ratings, logged with known propensities."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,7 +29,7 @@ def simulate(
     The row counts are expectations: every cell is logged, and tested, by its own coin.
     """
     world = World(n_users, n_items, seed)
-    blocks = np.array_split(np.arange(n_users), -(-n_users * n_items // _CELLS_AT_ONCE))
+    blocks = np.array_split(np.arange(n_users), math.ceil(n_users * n_items / _CELLS_AT_ONCE))
     scale = log_rows / sum(world.exposure(world.ratings(users)).sum() for users in blocks)
     rng = np.random.default_rng([seed, 1])
     log, test = [], []

@@ -113,9 +113,9 @@ class GradientMethod(Method):
 
     # What the harness calls
 
-    def use_backbone(self, blank: Callable[[], Backbone]) -> None:
-        """A backbone that its name alone cannot give: a plugin's, or one with parameters."""
-        self._blank_backbone = blank
+    def register_backbone(self, name: str, blank: Callable[[], Backbone]) -> None:
+        """For a backbone that its name alone cannot give: a plugin's, or one with parameters."""
+        self._known_backbones[name] = blank
 
     def check_task(self, task: Task) -> None:
         self._blank_backbone().check_task(task)
@@ -133,8 +133,11 @@ class GradientMethod(Method):
         return self._evaluate(self.model.represent, users, items)
 
     @cached_property
-    def _blank_backbone(self) -> Callable[[], Backbone]:
-        return BACKBONES[self.backbone]
+    def _known_backbones(self) -> dict[str, Callable[[], Backbone]]:
+        return dict(BACKBONES)
+
+    def _blank_backbone(self) -> Backbone:
+        return self._known_backbones[self.backbone]()
 
     def _prepare(self, task: Task) -> None:
         self.task = task

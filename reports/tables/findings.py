@@ -63,7 +63,9 @@ def notes_beneath(table: ResultTable) -> list[str]:
     if any(cell.needs_sample for cell in table.cells):
         legend += ["† trains on half of the unbiased budget and validates on the other half."]
     if any(cell.stale for cell in table.cells):
-        legend += ["A stale row was made by code that has changed since, and is not ranked against current rows."]
+        legend += [
+            "A stale row's code has changed, so it is not ranked against current ones. To renew it, see stale.csv."
+        ]
     if table.published:
         legend += [f"Paper: {table.published[0].source}, under its own protocol."]
     if table.is_plain and any(cell.method == table.improvement for cell in table.cells):

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import GMF, HIT, ITEM_MEAN, cli, plugin, write
+from helpers import GMF, HIT, ITEM_MEAN, ROOT, cli, plugin, write
 
 from mnar.bench import InputError, check
 from mnar.bench.code import sources
@@ -58,6 +58,14 @@ def test_two_plugins_cannot_share_a_name_but_one_may_be_given_twice():
     assert Library([plugin(file="a.py"), "./a.py"]).components.methods.from_plugins == ["item-mean"]
     with pytest.raises(InputError, match=r"b.py, line 6: .* taken by a.py, line 6"):
         Library(["a.py", plugin(file="b.py")])
+
+
+def test_a_copy_of_a_built_in_method_can_be_checked_and_once_renamed_is_a_plugin(capsys):
+    for path in (ROOT / "methods" / "builtin").glob("[a-z]*.py"):
+        copy = write(f"my_{path.name}", path.read_text().replace('    name = "', '    name = "my-'))
+        assert Library([copy]).components.methods.from_plugins
+    assert check(plugin("bias")) == []
+    assert cli("check", "plugin.py") == 2 and "already taken" in capsys.readouterr().err
 
 
 def test_backbones_and_metrics_are_checked_too(capsys):
@@ -143,7 +151,8 @@ def test_a_notebooks_class_is_fingerprinted_by_its_code_and_all_that_it_reads(mo
 
     assert {of_cell(old, new) for old, new in DOCUMENTED} == {of_cell()}
     changed = [of_cell("total +", "total -"), of_cell("x * 1", "x * 2"), of_cell(scale=2), of_cell(late="x = 2")]
-    assert len({of_cell(), *changed}) == 5
+    changed.append(of_cell("minlength=", "weights="))
+    assert len({of_cell(), *changed}) == 6
 
 
 def test_an_imported_class_is_fingerprinted_as_it_is_in_memory(monkeypatch):

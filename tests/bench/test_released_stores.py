@@ -10,6 +10,7 @@ import pytest
 from helpers import ROOT, cli, page, restore, tables_of
 
 from mnar.bench import InputError, predictions, refit, report, run
+from mnar.bench.results.staleness import CurrentCode
 from mnar.bench.store import migrations
 from mnar.bench.store.opening import FORMAT, writing
 
@@ -25,7 +26,8 @@ def schema(out):
 
 
 @every_format
-def test_it_reports_the_same_figures_and_is_not_written_to(fixture):
+def test_it_reports_the_same_figures_and_is_not_written_to(fixture, monkeypatch):
+    monkeypatch.setattr(CurrentCode, "change_since", lambda *_: "")  # which rows are stale moves with every release
     restore(fixture)
     before = STORE.read_bytes()
     report()

@@ -215,6 +215,13 @@ def test_a_timeout_ends_the_fits_children_and_stores_only_trials_that_ran(worker
     assert "outran the time limit" in page()
 
 
+def test_a_first_trial_that_times_out_on_one_worker_still_leaves_a_report():
+    flags = ["--datasets=simulated", "--protocol=binary", "--methods=bias", "--seeds=1", "--trials=2", "--jobs=1"]
+    assert cli("run", *flags, "--time-limit=1", "--plugin", plugin(fit="time.sleep(600)", top=IMPORTS)) == 1
+    assert pd.read_csv("runs/trials.csv").query("method == 'item-mean'").status.tolist() == ["timeout"]
+    assert "bias" in set(pd.read_csv("runs/results.csv").method)
+
+
 def test_a_scheduler_without_dask_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "mnar.bench.execution.cluster", None)
     with pytest.raises(InputError, match="extra 'cluster'"):

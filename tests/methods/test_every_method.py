@@ -9,6 +9,7 @@ from torch.utils._pytree import tree_leaves
 from toy import METHODS
 
 from mnar.bench.authoring.conformance import examine
+from mnar.bench.plugins.loading import Library
 from mnar.datasets.sources.simulator import simulate
 from mnar.methods import GradientMethod
 from mnar.methods.backbones import BACKBONES
@@ -26,7 +27,7 @@ DATA = simulate(100, 60, 1800, 2400).dataset
 
 @pytest.mark.parametrize("name", METHODS)
 def test_conformance(name):
-    (examined,) = examine(METHODS[name], backbones=list(BACKBONES))
+    (examined,) = examine(Library([METHODS[name]]), backbones=list(BACKBONES))
     problems = examined.problems
     if name in ("random", "constant"):
         assert problems and all("does not learn" in problem for problem in problems)

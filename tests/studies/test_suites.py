@@ -97,7 +97,7 @@ def test_a_sweep_tunes_once_and_a_variant_tunes_afresh(fits):
         variants.narrow = { method = "item-mean", prior = { low = 50, high = 60 } }
         variants.fixed = { method = "item-mean", prior = 1 }
     """
-    results = run(write("mine.toml", suite), **SMALL, plugins=plugin())
+    results = run(write("mine.toml", suite), **SMALL | {"methods": ()}, plugins=plugin())
     priors = [fit.params["prior"] for name, fit in fits if name == "item-mean" and not fit.final]
     assert len(priors) == 4 and sum(50 <= prior <= 60 for prior in priors) >= 2 and {5, 50} <= set(priors)
     values = results.groupby(["method", "setting"]).value.apply(list)
