@@ -14,8 +14,9 @@ if TYPE_CHECKING:
 
     from mnar.bench.plugins.loading import Plugin
     from mnar.bench.results.refitting import Fitted
-    from mnar.methods import Method
+    from mnar.methods import Backbone, Method
     from mnar.reports.schema import ResultTable
+    from mnar.studies import DerivedProtocol, Metric
 
 
 def run(
@@ -23,15 +24,15 @@ def run(
     *,
     datasets: str | Sequence[str] = (),
     methods: str | Sequence[str | type[Method]] = (),
-    backbones: str | Sequence[str] = (),
-    metrics: str | Sequence[str] = (),
+    backbones: str | Sequence[str | type[Backbone]] = (),
+    metrics: str | Sequence[str | type[Metric]] = (),
     plugins: Plugin | Sequence[Plugin] = (),
     train: str | Path | None = None,
     test: str | Path | None = None,
     validation: str | Path | None = None,
     positive_above: float | None = None,
     label_range: tuple[float, float] | None = None,
-    protocol: str | None = None,
+    protocol: str | DerivedProtocol | None = None,
     trials: int | None = None,
     seeds: int | None = None,
     splits: int | None = None,
@@ -51,14 +52,14 @@ def run(
     """
     from mnar.bench.runner import execute
 
-    chosen = _listed(methods)
+    named = [each for given in (methods, backbones, metrics, protocol) for each in _listed(given)]
     options = Options(
-        suite=suite, datasets=_listed(datasets), backbones=_listed(backbones), metrics=_listed(metrics),
-        methods=tuple(getattr(each, "name", each) for each in chosen),
-        plugins=(*_listed(plugins), *(each for each in chosen if isinstance(each, type))),
+        suite=suite, datasets=_listed(datasets), methods=_names(methods), backbones=_names(backbones),
+        metrics=_names(metrics), plugins=(*_listed(plugins), *(each for each in named if not isinstance(each, str))),
         train=train, test=test, validation=validation, positive_above=positive_above, label_range=label_range,
-        protocol=protocol, trials=trials, seeds=seeds, splits=splits, jobs=jobs, device=device, scheduler=scheduler,
-        time_limit=time_limit, data_dir=data_dir, offline=offline, out=out, dry_run=dry_run, debug=debug,
+        protocol=next(iter(_names(protocol)), None), trials=trials, seeds=seeds, splits=splits, jobs=jobs,
+        device=device, scheduler=scheduler, time_limit=time_limit, data_dir=data_dir, offline=offline, out=out,
+        dry_run=dry_run, debug=debug,
     )  # fmt: skip
     outcome = execute(options, _warn)
     for failure in outcome.failures:
@@ -133,6 +134,10 @@ def _listed(given: Any) -> tuple[Any, ...]:
     from mnar.studies import DerivedProtocol
 
     return (given,) if isinstance(given, str | Path | type | DerivedProtocol) else tuple(given or ())
+
+
+def _names(given: Any) -> tuple[str, ...]:
+    return tuple(getattr(each, "name", each) for each in _listed(given))
 
 
 def _warn(message: str) -> None:

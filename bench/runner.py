@@ -21,7 +21,6 @@ from mnar.bench.planning.plan import Plan, make_plan
 from mnar.bench.results.dataset_summary import in_words
 from mnar.bench.results.reading import write_report
 from mnar.bench.results.recorder import Recorder, describe
-from mnar.bench.results.rescoring import score_stored_predictions
 from mnar.bench.store.opening import reading, writing
 from mnar.datasets.errors import InputError
 from mnar.reports.schema import ResultTable
@@ -59,7 +58,7 @@ def execute(options: Options, warn: Callable[[str], None]) -> RunOutcome:
 
             with progress.bar:
                 orchestrator.run(pool, on_fit, recorder.finish)
-            failures = recorder.failures + score_stored_predictions(store, recorder.scorers, log)
+            recorder.score_what_is_lacking(log)
         workers = pool.size()
     results = write_report(out, shown={(table.study.name, table.dataset.name, table.variant) for table in plan.tables})
     print(
@@ -69,7 +68,7 @@ def execute(options: Options, warn: Callable[[str], None]) -> RunOutcome:
     if log.entries:
         advice = "" if options.debug else " With --debug, fits run in this process, and breakpoint() works."
         print(f"{log.entries:,} error(s), with their tracebacks, are in {log.file}.{advice}")
-    return RunOutcome(results.tables, failures)
+    return RunOutcome(results.tables, recorder.failures)
 
 
 def _pool(options: Options, warn: Callable[[str], None]) -> Pool:

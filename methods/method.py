@@ -1,8 +1,8 @@
 """The contract between a method and the harness."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from numpy.typing import NDArray
@@ -29,6 +29,8 @@ class Task:
     user_features: Floats | None = None  # a row for each user
     item_features: Floats | None = None
     propensities: Floats | None = None  # the dataset's own, for each row of the log
+    # For the shared loop: backbones that a name alone cannot give, being a plugin's or having parameters.
+    backbones: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
 
     @property
     def feedback(self) -> Feedback:

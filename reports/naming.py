@@ -44,9 +44,9 @@ def cell_in_words(study: str, dataset: str, protocol: str, method: str, backbone
     )
 
 
-def listed(names: list[str]) -> str:
+def listed(names: list[str], word: str = "and") -> str:
     *others, last = names
-    return f"{', '.join(others)} and {last}" if others else last
+    return f"{', '.join(others)} {word} {last}" if others else last
 
 
 def number(value: float, *, signed: bool = False, like: float | None = None) -> str:

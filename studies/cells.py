@@ -2,12 +2,13 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 from mnar.datasets.dataset import Dataset
 from mnar.datasets.errors import InputError
+from mnar.methods import Method
 from mnar.studies.components import NO_BACKBONE, REFERENCES, Components
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.builtin import ALWAYS_SCORED, PROBES
@@ -51,9 +52,9 @@ class PlannedTable:
 
 
 def tables_of(
-    study: Study, dataset: Dataset, components: Components, where: str, *, expects_sample: bool = False
+    study: Study, dataset: Dataset, components: Components, where: str, declared: Sequence[type[Method]] = ()
 ) -> list[PlannedTable]:
-    """With `expects_sample`, equal rows leave room for a method that trains on unbiased ones, though none is run."""
+    """`declared` are the methods that the suite gives the study, whichever of them this run picks."""
     if study.ratios and not dataset.fully_observed:
         raise InputError(f"The study {study.name} needs a fully observed dataset, which {dataset.name} is not.")
     all_rows = rows_of(study, components, where, dataset.name)
@@ -63,6 +64,7 @@ def tables_of(
         rows = [row for row in all_rows if protocol.base in row.setup.method.protocols]
         if _only_references(rows) and not _only_references(all_rows):
             continue
+        expects_sample = any(method.needs_sample and protocol.base in method.protocols for method in declared)
         common = replace(
             protocol.split_spec,
             validation=study.validation[0],
@@ -78,7 +80,7 @@ def tables_of(
         ]
         labelled = dataset if protocol.positive_above is None else dataset.with_threshold(protocol.positive_above)
         columns = list(dict.fromkeys(components.metric(name).full_name for name in study.metrics or protocol.columns))
-        variant = _variant(study, labelled, protocol, space, common)
+        variant = _variant(study, labelled, protocol, space, unexpected_sample=common.sampled and not expects_sample)
         selector = components.metric(protocol.select_by)
         tables.append(
             PlannedTable(study, labelled, protocol, variant, cells, columns, _scored(columns, components), selector)
@@ -123,7 +125,7 @@ def _setting(name: str, value: object) -> str:
     return f"{name}={str(value).removesuffix('.0') if isinstance(value, float) else value}"
 
 
-def _variant(study: Study, dataset: Dataset, protocol: Protocol, space: Overrides, common: SplitSpec) -> str:
+def _variant(study: Study, dataset: Dataset, protocol: Protocol, space: Overrides, *, unexpected_sample: bool) -> str:
     """A digest of all that must be equal for a fair comparison.
 
     Stores hold these digests. So a setting that format 1 lacked counts only where it departs from the usual.
@@ -138,8 +140,7 @@ def _variant(study: Study, dataset: Dataset, protocol: Protocol, space: Override
     ]
     if protocol.is_derived:
         settings.append((protocol.base, protocol.budget, protocol.select_by.lower(), astuple(protocol.conventions)))
-    # Equal rows usually serve one of two ends: to match two kinds of validation, or to make room for a sample.
-    if study.equal_rows and common.sampled == common.matched:
-        settings.append(("sampled", common.sampled))
+    if unexpected_sample:  # its rows are equal to each other, but not to those of the study as it is declared
+        settings.append("sampled")
     # The letter keeps spreadsheets and pandas from reading a digest such as 12e45678 as a number.
     return "v" + hashlib.sha256(repr(tuple(settings)).encode()).hexdigest()[:7]

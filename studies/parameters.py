@@ -34,6 +34,8 @@ class MethodSetup:
     def of(method: type[Method], backbone: type[Backbone] | None = None) -> "MethodSetup":
         start, space = defaults_of(method), space_of(method)
         if backbone:
+            if "backbone" in space and space["backbone"].nearest(backbone.name) != backbone.name:  # type: ignore[arg-type]
+                raise InputError(f"{method.name} searches over backbones of its own choice, without {backbone.name}.")
             start["backbone"] = backbone.name
             start |= {f"{backbone.name}.{name}": value for name, value in defaults_of(backbone).items()}
             space |= {f"{backbone.name}.{name}": searched for name, searched in space_of(backbone).items()}

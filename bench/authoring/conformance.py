@@ -134,8 +134,8 @@ def _check_training(
 
     def predictions(spec: FitSpec) -> Floats:
         split, untouched = (make_split(_dataset(), spec.split) for _ in range(2))
-        method = build(method_type, backbone, spec.params)
-        method.fit(task_for(method, spec, Validation(split, selector, protocol.conventions), "cpu", []))
+        method = build(method_type, spec.params)
+        method.fit(task_for(method, spec, Validation(split, selector, protocol.conventions), "cpu", [], backbone))
         return _sound_predictions(method, split, untouched)
 
     first = predictions(spec)

@@ -13,7 +13,7 @@ from mnar.bench.code.faults import file_of, origin
 from mnar.bench.code.keys import key_of
 from mnar.bench.code.live import LiveCode
 from mnar.bench.code.snapshot import Snapshot
-from mnar.bench.code.sources import is_users_own, scan
+from mnar.bench.code.sources import digest_of_file, is_users_own, scan
 from mnar.datasets.errors import InputError
 
 Component = TypeVar("Component")
@@ -50,6 +50,7 @@ class PackedClass(Generic[Component]):
 
     def __init__(self, component: type[Component], code: Code, identity: object) -> None:
         self.code, self.file = code, file_of(component)
+        self.watched_files = code.own_files  # an edit to one of them makes its results stale
         self.digest = key_of(repr(identity), code.digest)
         self._component: type[Component] | None = component
         try:
@@ -67,7 +68,9 @@ class PackedClass(Generic[Component]):
         """For a class that a Python caller made or imported. Its file may no longer say what it does."""
         live = LiveCode(component)
         code = Code.of_modules(*live.modules, package=component.__module__.partition(".")[0])
-        return PackedClass(component, code, live.description)
+        packed = PackedClass(component, code, live.description)
+        packed.watched_files |= {file: digest for file in live.files if (digest := digest_of_file(file))}
+        return packed
 
     def load(self) -> type[Component]:
         """Call it, and use the class, inside `running`."""
@@ -92,7 +95,7 @@ def running(packed: Iterable[PackedClass[Any]]) -> Iterator[None]:
 
 def files_of(packed: Iterable[PackedClass[Any]]) -> list[str]:
     """Those worth naming when something goes wrong."""
-    return [file for each in packed for file in (each.file, *each.code.own_files)]
+    return [file for each in packed for file in (each.file, *each.watched_files)]
 
 
 def _pickled(component: type) -> bytes:

@@ -5,15 +5,15 @@ import importlib.util
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from mnar.bench.code.sources import Source
 
 
-class Snapshot(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+class Snapshot(importlib.abc.MetaPathFinder):
     def __init__(self, sources: dict[str, Source], folder: Path | None = None) -> None:
         self.sources = sources
         self._folder = folder  # a plugin's
@@ -34,27 +34,38 @@ class Snapshot(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             self._modules = self._take_modules()
             sys.modules.update(hidden)
 
+    def publish(self) -> None:
+        """Leave its modules where pickle looks for them, unless the caller has imported the same names."""
+        for name, module in self._modules.items():
+            if name not in sys.modules or isinstance(sys.modules[name].__loader__, _Loader):
+                sys.modules[name] = module
+
     def _take_modules(self) -> dict[str, ModuleType]:
         return {name: sys.modules.pop(name) for name in self.sources if name in sys.modules}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Snapshot, (self.sources, self._folder)
 
-    # Python's import system calls these.
-
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name not in self.sources:
             return None
         source = self.sources[name]
-        spec = ModuleSpec(name, self, origin=source.file or None)
+        spec = ModuleSpec(name, _Loader(name, source), origin=source.file or None)
         spec.has_location = bool(source.file)
         spec.submodule_search_locations = list(source.folders) or None
         return spec
 
-    def exec_module(self, module: ModuleType) -> None:
-        source = self.sources[module.__name__]
-        exec(compile(source.text, source.file, "exec", dont_inherit=True), vars(module))
+
+class _Loader(SourceFileLoader):
+    """Takes the code from the snapshot. A package's data files still come from the disk."""
+
+    def __init__(self, name: str, source: Source) -> None:
+        super().__init__(name, source.file or str(Path(source.folders[0], "__init__.py")))
+        self._text = source.text
+
+    def get_code(self, name: str) -> CodeType:
+        return compile(self._text, self.path, "exec", dont_inherit=True)
 
     def get_source(self, name: str) -> str:
         """Lets a traceback quote its lines on a machine that lacks the file."""
-        return importlib.util.decode_source(self.sources[name].text)
+        return importlib.util.decode_source(self._text)

@@ -77,6 +77,13 @@ def is_users_own(name: str) -> bool:
     return isinstance(file, str) and not name.startswith("mnar.") and not _is_library(Path(file).parent)
 
 
+def digest_of_file(file: str) -> str | None:
+    try:
+        return digest_of(Path(file).read_bytes())
+    except OSError:
+        return None
+
+
 @lru_cache(maxsize=1024)
 def digest_of(text: bytes) -> str:
     """Comments, docstrings and layout do not count."""

@@ -47,7 +47,7 @@ def perform(spec: FitSpec, toolkit: Toolkit, dataset: Dataset, device: str) -> F
     except BdbQuit:  # the user left the debugger
         raise KeyboardInterrupt from None
     except (Exception, SystemExit) as error:
-        own_code = [each for each in toolkit.classes if each is toolkit.method or each.code.own_files]
+        own_code = [each for each in toolkit.classes if each is toolkit.method or each.watched_files]
         return failure(spec, "error", explain(error, files_of(own_code)), traceback.format_exc())
 
 
@@ -70,8 +70,8 @@ def _fit(spec: FitSpec, toolkit: Toolkit, dataset: Dataset, device: str) -> FitO
     try:
         with globally_seeded(spec.seed):
             started = time.perf_counter()
-            method = build(method_type, backbone_type, spec.params)
-            method.fit(task_for(method, spec, validation, device, curve))
+            method = build(method_type, spec.params)
+            method.fit(task_for(method, spec, validation, device, curve, backbone_type))
             result = replace(result, seconds=time.perf_counter() - started)
             result = replace(result, score=validation(method.predict))
             return _tested(result, method, toolkit, split, dataset) if spec.final else FitOutput(result)

@@ -38,13 +38,13 @@ class Scorer:
 
     packed: PackedClass[Metric]
     name: str
-    k: int
+    cutoff: int | None
     conventions: Conventions
     needs_model: bool  # a probe, which stored predictions cannot answer
     scoring_digest: str
 
     def metric(self) -> Metric:
-        return self.packed.load()(self.k)
+        return self.packed.load()(self.cutoff)
 
     @cached_property
     def identity(self) -> str:

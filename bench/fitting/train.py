@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from mnar.datasets.dataset import Floats, Indices, Interactions
-from mnar.methods import Backbone, GradientMethod, Method, Task
+from mnar.methods import Backbone, Method, Task
 from mnar.methods.method import Predictor
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.predicted import Conventions, Predicted
@@ -49,16 +49,19 @@ class Validation:
         return self.metric.direction * float(value)
 
 
-def build(method_type: type[Method], backbone_type: type[Backbone] | None, params: dict[str, Any]) -> Method:
+def build(method_type: type[Method], params: dict[str, Any]) -> Method:
     """Parameters with a dot in their names are the backbone's."""
-    method = method_type(**{name: value for name, value in params.items() if "." not in name})
-    if backbone_type and isinstance(method, GradientMethod):
-        own = {name.partition(".")[2]: value for name, value in params.items() if "." in name}
-        method.register_backbone(backbone_type.name, partial(backbone_type, **own))
-    return method
+    return method_type(**{name: value for name, value in params.items() if "." not in name})
 
 
-def task_for(method: Method, spec: FitSpec, validation: Validation, device: str, curve: list[float]) -> Task:
+def task_for(
+    method: Method,
+    spec: FitSpec,
+    validation: Validation,
+    device: str,
+    curve: list[float],
+    backbone: type[Backbone] | None = None,
+) -> Task:
     """Each score that the method asks for is appended to `curve`."""
 
     def validate(predict: Predictor) -> float:
@@ -66,6 +69,7 @@ def task_for(method: Method, spec: FitSpec, validation: Validation, device: str,
         return curve[-1]
 
     split = validation.split
+    of_backbone = {name.partition(".")[2]: value for name, value in spec.params.items() if "." in name}
     return Task(
         log=split.log,
         n_users=len(split.users),
@@ -79,6 +83,7 @@ def task_for(method: Method, spec: FitSpec, validation: Validation, device: str,
         user_features=split.user_features,
         item_features=split.item_features,
         propensities=split.propensities,
+        backbones={backbone.name: partial(backbone, **of_backbone)} if backbone else {},
     )
 
 

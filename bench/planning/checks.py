@@ -7,15 +7,18 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 
 from mnar.bench.code.faults import explain
 from mnar.bench.code.packing import PackedClass, files_of, running
 from mnar.bench.fitting.evaluate import Evaluation
 from mnar.bench.fitting.held_out import HeldOut
-from mnar.bench.fitting.train import BadPredictions, FitSpec, Validation, build, task_for
+from mnar.bench.fitting.train import BadPredictions, FitSpec, Validation, build, globally_seeded, task_for
 from mnar.bench.planning.toolkits import Toolkits
 from mnar.datasets.dataset import Dataset, Floats, Indices
 from mnar.datasets.errors import InputError
+from mnar.methods import Backbone, Pairs, Task
+from mnar.methods.backbones import BACKBONES
 from mnar.studies.cells import PlannedCell, PlannedTable
 from mnar.studies.metrics.builtin import ALWAYS_SCORED
 from mnar.studies.metrics.probes import Probe
@@ -71,17 +74,28 @@ def _check_metrics(table: PlannedTable, split: Split, toolkits: Toolkits) -> lis
 
 
 def _check_method(table: PlannedTable, cell: PlannedCell, validation: Validation, toolkits: Toolkits) -> None:
-    setup = cell.setup
-    classes = toolkits.for_fits(setup, [table]).classes
-    with _refusing(f"{cell.name} cannot train on {table.dataset.name}", classes):
-        for params in (*setup.candidates(), setup.start | cell.swept):
+    setup, toolkit = cell.setup, toolkits.for_fits(cell.setup, [table])
+    for params in (*setup.candidates(), setup.start | cell.swept):
+        with _refusing(f"{cell.name} cannot train on {table.dataset.name}", toolkit.classes):
             try:
-                method = build(setup.method, setup.backbone, params)
+                method = build(setup.method, params)
             except Exception:  # a choice that cannot be built is a failed trial, and the search goes on
                 continue
-            method.check_task(
-                task_for(method, FitSpec(table.protocol.base, cell.split_spec, params, 1), validation, "cpu", [])
-            )
+            spec = FitSpec(table.protocol.base, cell.split_spec, params, seed=1)
+            task = task_for(method, spec, validation, "cpu", [], setup.backbone)
+            method.check_task(task)
+        if params is setup.start and toolkit.backbone and cell.backbone not in BACKBONES:
+            with _refusing(f"The backbone {cell.backbone} cannot be built", [toolkit.backbone]):
+                _try_backbone(task.backbones[cell.backbone](), task, params["dim"])
+
+
+def _try_backbone(backbone: Backbone, task: Task, dim: int) -> None:
+    """A wrong shape would otherwise fail later, inside a built-in method."""
+    with globally_seeded(task.seed):
+        backbone.build(task, dim, None)
+        pairs = Pairs(torch.zeros(3, dtype=torch.int64), torch.zeros(3, dtype=torch.int64))
+        if (shape := tuple(backbone.represent(pairs).shape)) != (3, dim):
+            raise InputError(f"represent must give the shape (n, dim), which is {(3, dim)} here, not {shape}.")
 
 
 @contextlib.contextmanager
@@ -91,5 +105,5 @@ def _refusing(what: str, classes: list[PackedClass[Any]]) -> Iterator[None]:
             yield
     except (InputError, BadPredictions) as error:
         raise InputError(f"{what}: {error}") from error
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"{what}: {explain(error, files_of(classes))}") from error

@@ -11,6 +11,7 @@ from mnar.bench.plugins.loading import Library
 from mnar.datasets.catalog import OFFICIAL, Catalog
 from mnar.datasets.dataset import Dataset
 from mnar.datasets.errors import DatasetUnavailable, InputError
+from mnar.methods import Method
 from mnar.reports.schema import MissingDataset
 from mnar.studies.cells import PlannedTable, tables_of
 from mnar.studies.components import Components
@@ -49,9 +50,9 @@ def make_plan(options: Options) -> Plan:
     sources: dict[PlannedTable, DataSource] = {}
     declared = {study.name: study for study in suite.studies}
     for study in studies:
-        expects_sample = _names_a_sample_method(declared[study.name], components)
+        methods = _declared_methods(declared[study.name], components)
         for dataset, source in [*(loaded[name] for name in study.datasets if name in loaded), *own]:
-            for table in tables_of(study, dataset, components, suite.place_of(study), expects_sample=expects_sample):
+            for table in tables_of(study, dataset, components, suite.place_of(study), methods):
                 relabelled = table.dataset.positive_above != dataset.positive_above
                 sources[table] = replace(source, positive_above=table.dataset.positive_above) if relabelled else source
     tables = list(sources)
@@ -133,12 +134,13 @@ def _check(study: Study, options: Options, components: Components, where: str) -
             )
 
 
-def _names_a_sample_method(study: Study, components: Components) -> bool:
-    """As the suite states it, whichever of its methods this run picks."""
-    names = list(study.methods)
-    if not names and not study.extra_rows:
-        names = [name for name in components.methods if name not in study.exclude]
-    return any(components.methods[name].needs_sample for name in names if name in components.methods)
+def _declared_methods(study: Study, components: Components) -> list[type[Method]]:
+    """Those that the suite itself gives the study, as far as this run knows them."""
+    methods = components.methods
+    names = [*study.methods, *(row["method"] for row in study.extra_rows.values())]
+    if not names:
+        names = [name for name in methods if name not in (*study.exclude, *methods.from_plugins)]
+    return [methods[name] for name in names if name in methods]
 
 
 def _own_files(options: Options) -> list[tuple[Dataset, DataSource]]:

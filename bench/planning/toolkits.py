@@ -24,7 +24,7 @@ class Toolkits:
         return Scorer(
             packed=self.library.packed(type(metric)),
             name=metric.full_name,
-            k=metric.k,
+            cutoff=metric.cutoff,
             conventions=conventions if metric.follows_conventions else Conventions(),
             needs_model=isinstance(metric, Probe),
             scoring_digest=self.shared.scoring.digest,

@@ -1,6 +1,7 @@
 """Mistakes in a plugin's class that show without running it."""
 
 import inspect
+import math
 from dataclasses import Field, fields
 from typing import Any
 
@@ -20,6 +21,8 @@ def require_well_formed(component: Any) -> None:
     if not (isinstance(component, type) and issubclass(component, Method | Backbone | Metric)):
         raise InputError(f"{component!r} is not a subclass of mnar.methods.Method, Backbone or mnar.studies.Metric.")
     try:
+        if not issubclass(component, Method) and not isinstance(component.title, str):
+            raise InputError(f"title must be text, not {component.title!r}.")
         if issubclass(component, Method):
             _check_method(component)
         elif issubclass(component, Backbone):
@@ -73,7 +76,7 @@ def _check_parameters(owner: type[Method | Backbone]) -> None:
         if isinstance(searched, Choices):
             values += [(name, value) for value in searched.values]
     for name, value in values:
-        if fault := fault_of(owner, name, value):
+        if value != math.inf and (fault := fault_of(owner, name, value)):  # an author's own way of saying no limit
             raise InputError(f"{fault}.")
 
 

@@ -1,5 +1,6 @@
 """From the store to a report. Nothing here imports torch."""
 
+import shlex
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import fields
@@ -32,7 +33,7 @@ from mnar.reports.schema import (
 def write_report(out: Path, shown: Collection[tuple[str, str, str]] | None = None) -> Results:
     """Prints the tables in `shown`, each given as study, dataset and variant; or all of them."""
     with reading(out) as store:
-        results = read_results(store)
+        results = read_results(store, out)
     if not results.tables and not results.emptied:
         raise InputError(f"{out} holds no results. Run 'bench run' first, or give its folder with --out.")
     for table in results.tables:
@@ -46,10 +47,10 @@ def write_report(out: Path, shown: Collection[tuple[str, str, str]] | None = Non
     return results
 
 
-def read_results(store: Store) -> Results:
+def read_results(store: Store, out: Path) -> Results:
     # A run writes code, tables and cells in that order, so reading in reverse finds all that a cell refers to.
     cells, tables = store.all(CellRecord), store.all(TableRecord)
-    reader = _CellReader(store)
+    reader = _CellReader(store, out)
     filled = [table for table in tables if any(cell.table == table.key for cell in cells)]
     present = {(table.study, table.dataset.name) for table in tables}
     missing = [each for each in store.all(MissingDataset) if (each.study, each.dataset) not in present]
@@ -69,7 +70,8 @@ def read_results(store: Store) -> Results:
 
 
 class _CellReader:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, out: Path) -> None:
+        self._out = out
         self._fit, self._scores = cache(store.fit), cache(store.scores)
         self._code = CurrentCode(store)
 
@@ -97,13 +99,16 @@ class _CellReader:
         if cell.status == "unfinished":
             return None
         if change := self._code.change_since(cell.code):
-            return Staleness(change, cell.command)
+            return Staleness(change, self._into_this_folder(cell.command))
         for key in (key for outcome in cell.outcomes for key in outcome.finals):
             used = {scorer.metric.name: scorer for scorer in table.scorers if scorer.key in self._scores(key)}
             for scorer in used.values():
                 if change := self._code.change_since(scorer.code):
-                    return Staleness(change, scorer.command)
+                    return Staleness(change, self._into_this_folder(scorer.command))
         return None
+
+    def _into_this_folder(self, command: str) -> str:
+        return f"{command} --out {shlex.quote(str(self._out))}" if command else ""
 
 
 def _name(table: TableRecord) -> tuple[str, str, str]:

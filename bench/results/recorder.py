@@ -11,13 +11,22 @@ from pydantic import TypeAdapter
 
 from mnar.bench.code.keys import key_of
 from mnar.bench.execution.devices import hardware
+from mnar.bench.execution.error_log import ErrorLog
 from mnar.bench.fitting.held_out import HeldOut
 from mnar.bench.fitting.request import Scorer
 from mnar.bench.options import Options
 from mnar.bench.planning.jobs import Job
 from mnar.bench.planning.plan import Plan
-from mnar.bench.results.code_records import component_record, digests, shared_record, side_information_record
+from mnar.bench.results.code_records import (
+    component_record,
+    digests,
+    equal_rows_record,
+    extra_row_record,
+    shared_record,
+    side_information_record,
+)
 from mnar.bench.results.dataset_summary import summarise
+from mnar.bench.results.rescoring import score_stored_predictions
 from mnar.bench.results.staleness import CurrentCode
 from mnar.bench.store.database import Store
 from mnar.bench.store.records import CellRecord, CodeRecord, ScorerRecord, SplitOutcome, TableRecord, table_key
@@ -37,7 +46,7 @@ class Recorder:
 
     def __init__(self, store: Store, plan: Plan, options: Options, warn: Callable[[str], None]) -> None:
         self.failures: list[str] = []
-        self.scorers: dict[str, list[Scorer]] = {}  # by the key of a table: all that its fits should have scores from
+        self._scorers: dict[str, list[Scorer]] = {}  # by the key of a table: all that its fits should have scores from
         self._store, self._plan, self._options, self._warn = store, plan, options, warn
         self._library = plan.toolkits.library
         self._shared = shared_record(plan.toolkits.shared)
@@ -65,6 +74,15 @@ class Recorder:
                     self.failures.append(f"{describe(table, cell)}: {cause}")
         self._store.put(finished)
 
+    def score_what_is_lacking(self, log: ErrorLog) -> None:
+        """Only a metric that this run asked for can fail it."""
+        asked = {(_key_of_table(table), metric.full_name) for table in self._plan.tables for metric in table.metrics}
+        for fault in score_stored_predictions(self._store, self._scorers, log):
+            if (fault.table, fault.metric) in asked:
+                self.failures.append(fault.message)
+            else:
+                self._warn(fault.message)
+
     def _with_test_rows(self, outcome: SplitOutcome, table: PlannedTable, cell: PlannedCell) -> SplitOutcome:
         if outcome.cause or not self._store.has_arrays(outcome.finals[0]):
             return outcome
@@ -89,7 +107,7 @@ class Recorder:
 
     def _scorer_records(self, table: PlannedTable, metrics: list[Metric]) -> list[ScorerRecord]:
         scorers = [self._plan.toolkits.scorer(metric, table.protocol.conventions) for metric in metrics]
-        self.scorers[_key_of_table(table)] = scorers
+        self._scorers[_key_of_table(table)] = scorers
         current = {
             scorer.key: ScorerRecord(
                 key=scorer.key,
@@ -136,8 +154,12 @@ class Recorder:
 
     def _code_of(self, table: PlannedTable, cell: PlannedCell) -> list[CodeRecord]:
         classes = (cell.setup.method, cell.setup.backbone, type(table.selector))
-        own = [component_record(self._library, each) for each in classes if each]
-        return [self._shared, *own, side_information_record(table.dataset)]
+        records = [self._shared, *(component_record(self._library, each) for each in classes if each)]
+        if cell.name in table.study.extra_rows:
+            records.append(extra_row_record(table.study, cell.name))
+        if table.study.equal_rows:
+            records.append(equal_rows_record(table))
+        return [*records, side_information_record(table.dataset)]
 
     def _cell(self, table: PlannedTable, cell: PlannedCell, outcomes: list[SplitOutcome]) -> CellRecord:
         method, backbone = cell.setup.method, cell.setup.backbone

@@ -77,8 +77,10 @@ def refit_cell(
     rows = make_split(dataset, spec.split)
     packed = [library.packed(each) for each in classes]
     with running(packed), on_one_thread(), globally_seeded(seed):
-        method = build(method_type, backbone_type, spec.params)
-        method.fit(task_for(method, spec, Validation(rows, selector, table.conventions), device, []))
+        method = build(method_type, spec.params)
+        method.fit(task_for(method, spec, Validation(rows, selector, table.conventions), device, [], backbone_type))
+    for each in packed:
+        each.code.snapshot.publish()
     user_ids, item_ids = pd.Index(dataset.user_ids[rows.users]), pd.Index(dataset.item_ids[rows.items])
     return Fitted(method, spec.params, user_ids, item_ids, packed)
 

@@ -1,6 +1,7 @@
 """Scoring stored predictions by the metrics that they lack, which trains nothing."""
 
 import traceback
+from dataclasses import dataclass
 from functools import lru_cache
 
 from mnar.bench.code.faults import explain
@@ -15,17 +16,22 @@ from mnar.bench.store.records import CellRecord, TableRecord
 from mnar.reports.naming import cell_in_words
 
 
-def score_stored_predictions(store: Store, scorers: dict[str, list[Scorer]], log: ErrorLog) -> list[str]:
-    """For every cell of these tables, whether or not this run named it. Returns the failures."""
+@dataclass(frozen=True)
+class ScoringFault:
+    table: str  # its key
+    metric: str
+    message: str
+
+
+def score_stored_predictions(store: Store, scorers: dict[str, list[Scorer]], log: ErrorLog) -> list[ScoringFault]:
+    """For every cell of the tables with these keys, whether or not this run named it."""
     tables = {table.key: table for table in store.all(TableRecord)}
     held_out = lru_cache(maxsize=16)(lambda key: HeldOut.from_arrays(store.arrays(key)))
-    failures: dict[str, None] = {}
+    faults = []
     for cell in (cell for cell in store.all(CellRecord) if cell.table in scorers and cell.status == "done"):
         table, found = tables[cell.table], dict[str, Scores]()
         where = cell_in_words(table.study, table.dataset.name, table.protocol, cell.method, cell.backbone, cell.setting)
-        for test_rows, fit in (
-            (each.test_rows, fit) for each in cell.outcomes if each.test_rows for fit in each.finals
-        ):
+        for fit, test_rows in _fits_with_predictions(cell).items():
             scored = store.scorer_keys(fit)
             lacking = [each for each in scorers[cell.table] if each.key not in scored and not each.needs_model]
             if not lacking:
@@ -35,10 +41,14 @@ def score_stored_predictions(store: Store, scorers: dict[str, list[Scorer]], log
                 try:
                     with running([scorer.packed]):
                         found.setdefault(fit, {})[scorer.key] = evaluation.score(scorer.metric(), scorer.conventions)
-                except Exception as error:
+                except (Exception, SystemExit) as error:
                     log.add(f"{where}, {scorer.name}", traceback.format_exc())
-                    failures[f"{where}: {scorer.name} cannot score it: {explain(error, files_of([scorer.packed]))}"] = (
-                        None
-                    )
+                    message = f"{where}: {scorer.name} cannot score it: {explain(error, files_of([scorer.packed]))}"
+                    faults.append(ScoringFault(cell.table, scorer.name, message))
         store.put_scores(found)
-    return list(failures)
+    return list(dict.fromkeys(faults))
+
+
+def _fits_with_predictions(cell: CellRecord) -> dict[str, str]:
+    """The keys of its final fits, with those of their test rows."""
+    return {fit: outcome.test_rows for outcome in cell.outcomes if outcome.test_rows for fit in outcome.finals}

@@ -1,9 +1,8 @@
 """Whether stored figures are those of today's code. Nothing here imports torch or runs a plugin."""
 
 from functools import cache
-from pathlib import Path
 
-from mnar.bench.code.sources import digest_of, installed_digest
+from mnar.bench.code.sources import digest_of_file, installed_digest
 from mnar.bench.store.database import Store
 from mnar.bench.store.records import SHARED_CODE, CodeRecord
 
@@ -30,11 +29,4 @@ class CurrentCode:
             found = self._installed_digest(module)
             if found != digest and (found or module.startswith("mnar.")):
                 return True
-        return any(_file_digest(file) not in (digest, None) for file, digest in record.own_files.items())
-
-
-def _file_digest(file: str) -> str | None:
-    try:
-        return digest_of(Path(file).read_bytes())
-    except OSError:
-        return None
+        return any(digest_of_file(file) not in (digest, None) for file, digest in record.own_files.items())

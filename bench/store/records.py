@@ -22,7 +22,7 @@ class SearchRecord:
 
 @dataclass(frozen=True)
 class CodeRecord:
-    """A method, a backbone, a metric or the shared code, as the latest run that had it saw it."""
+    """A method, the shared code or anything else that results rest on, as the latest run that had it saw it."""
 
     name: str  # such as "the method naive"
     digest: str

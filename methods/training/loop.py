@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -91,7 +90,7 @@ class GradientMethod(Method):
         task, offsets = self.task, None
         if self.biases if biases is None else biases:
             offsets = Offsets(task.n_users, task.n_items, task.feedback.score_for(task.log.labels.mean()))
-        model = self._blank_backbone()
+        model = self._blank_backbone(task)
         model.build(task, self.dim, offsets)
         return self.add(model, weight_decay=(self.decay if decay is None else decay) * collapse_point(task))
 
@@ -113,12 +112,8 @@ class GradientMethod(Method):
 
     # What the harness calls
 
-    def register_backbone(self, name: str, blank: Callable[[], Backbone]) -> None:
-        """For a backbone that its name alone cannot give: a plugin's, or one with parameters."""
-        self._known_backbones[name] = blank
-
     def check_task(self, task: Task) -> None:
-        self._blank_backbone().check_task(task)
+        self._blank_backbone(task).check_task(task)
 
     def fit(self, task: Task) -> None:
         with _seeded(task):
@@ -132,18 +127,15 @@ class GradientMethod(Method):
     def representations(self, users: Indices, items: Indices) -> NDArray[Any]:
         return self._evaluate(self.model.represent, users, items)
 
-    @cached_property
-    def _known_backbones(self) -> dict[str, Callable[[], Backbone]]:
-        return dict(BACKBONES)
-
-    def _blank_backbone(self) -> Backbone:
-        return self._known_backbones[self.backbone]()
+    def _blank_backbone(self, task: Task) -> Backbone:
+        blank: Backbone = (task.backbones.get(self.backbone) or BACKBONES[self.backbone])()
+        return blank
 
     def _prepare(self, task: Task) -> None:
         self.task = task
         self.device = torch.device(task.device)
         self.density = len(task.log) / (task.n_users * task.n_items)
-        self.batches = batches_of(task, self.batch_size or self._blank_backbone().batch_size)
+        self.batches = batches_of(task, self.batch_size or self._blank_backbone(task).batch_size)
         self._optimisers: dict[nn.Module, Adam] = {}
         self.model = self.new_model()
         self.setup()

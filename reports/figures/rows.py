@@ -16,7 +16,13 @@ from mnar.reports.statistics.ranking import column
 
 _MOST_PANELS = 4
 # A marker's fill tells the backbones of a table apart, in this order.
-_FILLS = {"full": "Full", "none": "Hollow", "left": "Left half", "bottom": "Lower half", "right": "Right half"}
+_FILLS: dict[str, dict[str, Any]] = {
+    "Full": {},
+    "Hollow": {"markerfacecolor": "white"},
+    "Half full": {"fillstyle": "bottom", "markerfacecoloralt": "white", "markersize": 5.5},
+    "Large": {"markersize": 7},
+    "Large and hollow": {"markerfacecolor": "white", "markersize": 7},
+}
 
 
 def contenders(table: ResultTable, metric: str) -> list[ResultCell]:
@@ -74,9 +80,8 @@ def quality_against_time(table: ResultTable) -> Chart | None:
     figure, ((axes,),) = panels(1, 1, 2.3 + 0.14 * math.ceil(len(methods) / (2 if stale else 3)))
     for cell in cells:
         seconds, values = np.mean([fit.seconds for fit in cell.finals]), cell.values("all", metric)
-        axes.errorbar(
-            seconds, values.mean(), yerr=_sd(values), **_filled(cell, True), fillstyle=fills.get(cell.backbone, "full")
-        )
+        style = _filled(cell, True) | _FILLS[fills.get(cell.backbone, "Full")]
+        axes.errorbar(seconds, values.mean(), yerr=_sd(values), **style)
     for cell in contenders(table, metric):
         if cell.reference:  # it trains in a millisecond, which would stretch the axis
             axes.axhline(cell.values("all", metric).mean(), color="#6b6b6b", linestyle="--", linewidth=0.8)
@@ -88,7 +93,7 @@ def quality_against_time(table: ResultTable) -> Chart | None:
     is_stale = any(cell.reference and cell.stale for cell in contenders(table, metric))
     caption = f"Quality against training time. Bars: ± sd. Dashed: bias{f' {STALE}' if is_stale else ''}."
     for backbone, fill in list(fills.items())[1:]:
-        caption += f" {_FILLS[fill]}: {table.backbones[backbone]}."
+        caption += f" {fill}: {table.backbones[backbone]}."
     return Chart("time", caption, figure)
 
 

@@ -131,6 +131,6 @@ def _left_out(table: ResultTable) -> str:
             titles[users - counted[metric]].append(table.metrics[metric].title)
     if not titles:
         return f"All {users:,} test users count."
-    parts = listed([f"{count:,} are left out of {listed(names)}" for count, names in titles.items()])
+    parts = listed([f"{count:,} have no {listed(names, 'or')}" for count, names in titles.items()])
     means = " (means over splits)" if table.splits > 1 else ""
-    return f"Of {users:,} test users, {parts}, for which their labels give no value{means}."
+    return f"Of {users:,} test users, {parts}, and are left out{means}."

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -29,24 +29,28 @@ class Metric(ABC):
     higher_is_better: ClassVar[bool | None] = True  # None for a figure that is neither good nor bad
     follows_conventions: ClassVar[bool] = True  # otherwise, protocols that differ only in those share its results
 
-    def __init__(self, k: int = 0) -> None:
-        self.k = k
+    def __init__(self, cutoff: int | None = None) -> None:
+        """A name such as hit@5 brings its own cutoff. A metric whose name has none has no `k`."""
+        suffix = self.name.partition("@")[2]
+        self.cutoff = int(suffix) if suffix.isdigit() else cutoff
+        if suffix and self.cutoff is not None:
+            self.k = self.cutoff
 
     @abstractmethod
     def value(self, rows: Predicted) -> float:
         """NaN if these rows leave it undefined."""
 
     def measure(self, rows: Predicted) -> Measurement:
-        return Measurement(float(self.value(rows)))
+        return Measurement(_number(self.value(rows)))
 
     @property
     def full_name(self) -> str:
-        return self.name.replace(CUTOFF, f"@{self.k}")
+        return self.name.replace(CUTOFF, f"@{self.cutoff}")
 
     @property
     def full_title(self) -> str:
         title: str = vars(type(self)).get("title") or self.name  # a subclass is another metric, so inherits none
-        return title.replace(CUTOFF, f"@{self.k}")
+        return title.replace(CUTOFF, f"@{self.cutoff}")
 
     @property
     def direction(self) -> int:
@@ -81,7 +85,7 @@ class UserMetric(MeanOverUsers):
 
     def of_users(self, rows: Predicted) -> Floats:
         own_rows = (rows.take(slice(start, start + size)) for start, size in zip(rows.starts, rows.sizes, strict=True))
-        return np.array([math.nan if value is None else float(value) for value in map(self.of_user, own_rows)])
+        return np.array([_number(self.of_user(each)) for each in own_rows])
 
 
 class RowMetric(Metric):
@@ -100,6 +104,12 @@ class RowMetric(Metric):
             raise ValueError(f"of_rows returned the shape {values.shape} instead of {rows.labels.shape}")
         by_user = _for_every_user(rows, rows.sum_by_user(values) / rows.sizes, absent=0)
         return Measurement(float(values.mean()), by_user, _for_every_user(rows, rows.sizes.astype(float), absent=0))
+
+
+def _number(value: Any) -> float:
+    if value is not None and np.ndim(value):
+        raise TypeError(f"it must give one number, not an array of shape {np.shape(value)}")
+    return math.nan if value is None else float(value)
 
 
 def _for_every_user(rows: Predicted, values: Floats, absent: float) -> Floats:

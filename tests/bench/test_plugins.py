@@ -44,6 +44,7 @@ def fingerprint(given, name="item-mean"):
         (GMF, "@dataclass\n", "", "needs the @dataclass decorator"),
         (GMF, "start: float", "dim: float", "every backbone has 'dim'"),
         (HIT, '"hit@K"', '"ndcg@7"', "already taken by ndcg@K"),
+        (HIT, '"$Hit_@K"', "5", "title must be text"),
         (HIT, "of_user", "of_users", "abstract"),
         (HIT, 'title = "$Hit_@K"', 'higher_is_better = "no"', "must be True, False or None"),
     ],
@@ -139,9 +140,9 @@ def test_docstrings_comments_and_the_files_place_do_not_count(old, new):
 
 def test_a_notebooks_class_is_fingerprinted_by_its_code_and_all_that_it_reads(monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
-    text = "STEPS = {'a': lambda x: x * 1}\n" + ITEM_MEAN.replace(
-        "return self.mean[items]", "import late; return STEPS['a'](SCALE * self.mean[items])"
-    )
+    text = "import types\nSTEPS = {'a': lambda x: x * 1, 'n': [1]}\n"
+    text += "STEPS['b'] = [types.SimpleNamespace(f=lambda x: x + 7)]\n"
+    text += ITEM_MEAN.replace("return self.mean[items]", "import late; return STEPS['a'](SCALE * self.mean[items])")
 
     def of_cell(old="", new="", scale=1, late="x = 1"):
         write("late.py", late)
@@ -152,7 +153,8 @@ def test_a_notebooks_class_is_fingerprinted_by_its_code_and_all_that_it_reads(mo
     assert {of_cell(old, new) for old, new in DOCUMENTED} == {of_cell()}
     changed = [of_cell("total +", "total -"), of_cell("x * 1", "x * 2"), of_cell(scale=2), of_cell(late="x = 2")]
     changed.append(of_cell("minlength=", "weights="))
-    assert len({of_cell(), *changed}) == 6
+    changed += [of_cell("[1]", "[2]"), of_cell("x + 7", "x + 8")]
+    assert len({of_cell(), *changed}) == 8
 
 
 def test_an_imported_class_is_fingerprinted_as_it_is_in_memory(monkeypatch):
@@ -167,3 +169,26 @@ def test_an_imported_class_is_fingerprinted_as_it_is_in_memory(monkeypatch):
     found.append(fingerprint(importlib.reload(module).ItemMean))
     module.SCALE = 3
     assert len({*found, fingerprint(module.ItemMean)}) == 4
+
+
+def test_a_helpers_values_in_memory_count_for_a_class_from_python(monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    write("settings.py", "SCALE = 1")
+    cell = {"__name__": "__main__"}
+    exec(ITEM_MEAN.replace("self.mean[items]", "settings.SCALE * self.mean[items]") + "import settings", cell)
+    monkeypatch.setitem(sys.modules, "settings", sys.modules.pop("settings"))
+    before = fingerprint(cell["ItemMean"])
+    cell["settings"].SCALE = 2
+    assert fingerprint(cell["ItemMean"]) != before
+
+
+@pytest.mark.parametrize("init", ["kit/__init__.py", "kit/other.py"])
+def test_a_helper_package_can_read_its_data_files(init):
+    write(init, ""), write("kit/prior.txt", "5")
+    Library(
+        [
+            plugin(
+                top="import importlib.resources as r, kit; assert r.files(kit).joinpath('prior.txt').read_text() == '5'"
+            )
+        ]
+    )

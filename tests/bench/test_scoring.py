@@ -1,5 +1,6 @@
 """Metrics, protocols and backbones of one's own; and training once to score often."""
 
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from helpers import GMF, HIT, SMALL, cli, page, plugin, two_files, write
 from sklearn import metrics as oracle
 
 from mnar.bench import InputError, predictions, refit, report, run
+from mnar.methods import GradientMethod
 from mnar.studies import DerivedProtocol, Metric
 
 SIX = {"ndcg@5", "precision@5", "recall@5", "auc", "mse", "mae"}
@@ -96,15 +98,63 @@ def test_a_metric_that_fails_for_one_method_costs_no_training(fits):
             return 1 / float(np.ptp(rows.predictions))
 
     with pytest.warns(RuntimeWarning, match="constant: spread cannot score it: test_scoring.py, line .* ZeroDivision"):
-        results = run(**SMALL, plugins=Spread, metrics="spread")
+        results = run(**SMALL, metrics=[Spread])
     assert set(results.query("metric == 'spread'").method) == {"random", "bias"} and "constant" in set(results.method)
-    assert "| spread ↓ |" in page() and "ZeroDivisionError" in Path("runs/errors.log").read_text()
+    with pytest.warns(RuntimeWarning, match="^leaderboard .* spread cannot score it"):  # no longer a failure
+        run(**SMALL, plugins=Spread, metrics="mse")
+    assert "| MSE ↓ |" in page() and "ZeroDivisionError" in Path("runs/errors.log").read_text()
 
 
 def test_a_metric_that_cannot_score_at_all_is_refused_before_training(fits):
     with pytest.raises(InputError, match=r"hit@2 cannot score simulated: hit.py, line 9: AttributeError"):
         run(**SMALL, plugins=write("hit.py", HIT.replace(".top", ".best")), metrics="hit@2")
     assert not fits
+
+
+def test_a_fixed_cutoff_comes_from_the_name_and_a_name_without_one_has_none(fits):
+    fixed = write("fixed.py", HIT.replace('"hit@K"', '"top@2"'))
+    results = run(**SMALL, plugins=[fixed, write("hit.py", HIT)], metrics=["top@2", "hit@2"])
+    assert value(results, "top@2") == value(results, "hit@2") > 0
+    with pytest.raises(InputError, match="no attribute 'k'"):
+        run(**SMALL, plugins=write("none.py", HIT.replace('"hit@K"', '"hit"')), metrics="hit")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("setup(self, task)", "setup(self)", "gmf.py: TypeError"),
+        ("    def setup", "    def represent(self, pairs):\n        return self.users[:3, :2]\n    def setup", "shape"),
+        (
+            "    def setup",
+            "    def check_task(self, task):\n        raise ValueError('no')\n    def setup",
+            "Error: no",
+        ),
+    ],
+)
+def test_a_backbone_that_cannot_be_built_is_refused_before_training(old, new, message):
+    with pytest.raises(InputError, match=message):
+        run(
+            **SMALL | {"methods": "naive"},
+            plugins=write("gmf.py", GMF.replace(old, new)),
+            backbones="gmf",
+            dry_run=True,
+        )
+
+
+def test_a_methods_copy_of_itself_has_the_same_backbone(fits):
+    @dataclass
+    class Taught(GradientMethod):
+        name = "taught"
+        is_teacher: bool = False
+
+        def setup(self):
+            if not self.is_teacher:
+                (teacher := replace(self, is_teacher=True)).fit(self.task)
+                assert teacher.model.start == self.model.start == 0.7
+
+    suite = write("s.toml", QUICK.replace("dim = 5", "dim = 5, gmf.start = 0.7"))
+    results = run(suite, **SMALL | {"methods": [Taught]}, plugins=write("gmf.py", GMF), backbones="gmf")
+    assert "taught" in set(results.method)
 
 
 def test_a_threshold_for_a_named_dataset_relabels_it_and_hides_the_papers_figures(fits, coat):
@@ -142,7 +192,7 @@ def test_a_protocol_that_changes_only_conventions_trains_nothing(fits):
     run(**SMALL | {"protocol": "rating"})
     fits.clear()
     steep = DerivedProtocol(name="steep", base="rating", gain="exponential", users_without_positive="zero")
-    results = run(**SMALL | {"protocol": "steep"}, plugins=steep)
+    results = run(**SMALL | {"protocol": steep})
     assert not fits and results.variant.nunique() == 2
     rows = predictions("bias", protocol="steep")
     assert value(results, "ndcg@5", protocol="steep") == pytest.approx(mean_ndcg(rows, 5, lambda labels: 2**labels - 1))

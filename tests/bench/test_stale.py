@@ -1,5 +1,7 @@
 """No stale result is shown as current."""
 
+import pickle
+import runpy
 import shlex
 import sys
 import warnings
@@ -138,6 +140,24 @@ def test_an_edited_backbone_or_metric_marks_the_rows_that_rest_on_it(fits):
     assert "hit@2" not in set(results.metric) and stale().empty
 
 
+def test_an_edited_variant_of_a_suite_marks_the_rows_that_were_not_run_again(fits):
+    study = '[[study]]\nname = "s"\nspace = {{ max_steps = 5 }}\nvariants.mine = {{ method = "naive", lr = {} }}'
+    options = SMALL | {"methods": ()}
+    run(write("s.toml", study.format(0.05)), **options, backbones=["mf", "ncf"])
+    with pytest.warns(RuntimeWarning, match="stale rows of mine"):
+        run(write("s.toml", study.format(0.001)), **options, backbones="mf")
+    assert stale().backbone.tolist() == ["ncf"]
+
+
+def test_an_edited_script_marks_the_row_of_the_class_that_it_defines(fits, monkeypatch):
+    script = plugin(file="script.py", top=f"from mnar.bench import run\nrun(**{SMALL}, plugins=ItemMean)")
+    runpy.run_path(str(script.resolve()), run_name="__main__")
+    report()
+    write(script, script.read_text().replace("return self", "return 1 - self"))
+    with pytest.warns(RuntimeWarning, match="stale rows of item-mean"):
+        report()
+
+
 def test_forget_removes_rows_and_their_files_and_keeps_their_fits(fits, capsys):
     plugins = ["--plugin", plugin(), "--plugin", plugin("broken", "1 / 0", file="broken.py")]
     assert cli("run", *FLAGS, *plugins) == 1
@@ -175,3 +195,9 @@ def test_refit_seeds_like_a_run_and_says_when_the_code_has_changed(fits):
         refit("item-mean", plugins=plugin())
     with warnings.catch_warnings(action="error"):
         refit("bias")
+
+
+def test_a_refitted_method_that_holds_a_helpers_object_can_be_pickled(fits):
+    write("box_helper.py", "class Box:\n    size = 3")
+    run(**SMALL, plugins=plugin(fit="import box_helper; self.box = box_helper.Box()"))
+    assert pickle.loads(pickle.dumps(refit("item-mean", plugins="plugin.py").method)).box.size == 3

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,7 +10,6 @@ import torch
 from helpers import interactions, task_of, task_on
 from toy import assert_same, every_pair, prepared
 
-from mnar.bench.fitting.train import build
 from mnar.datasets.sources.simulator import simulate
 from mnar.methods.backbones import BACKBONES, Offsets
 from mnar.methods.builtin.naive import Naive
@@ -65,11 +65,12 @@ def test_every_kind_of_pairs_matches_plain_autograd(float64, backbone, seed):
 
 def test_lightgcn_without_layers_is_mf():
     def predictions(backbone, **own):
-        method = build(Naive, BACKBONES[backbone], {"backbone": backbone, "max_steps": 20, **own})
-        method.fit(task_on(DATA, method, "binary"))
+        method = Naive(backbone, max_steps=20)
+        blank = partial(BACKBONES[backbone], **own)
+        method.fit(replace(task_on(DATA, method, "binary"), backbones={backbone: blank}))
         return method.predict(DATA.unbiased.users, DATA.unbiased.items)
 
-    assert np.array_equal(predictions("mf"), predictions("lightgcn", **{"lightgcn.layers": 0}))
+    assert np.array_equal(predictions("mf"), predictions("lightgcn", layers=0))
     assert not np.allclose(predictions("mf"), predictions("lightgcn"), atol=0.01)
 
 

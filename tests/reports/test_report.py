@@ -82,7 +82,10 @@ def out(tmp_path_factory):
         (folder / each).unlink()
     script = "import sys, mnar.bench; mnar.bench.report('deep/runs'); assert 'torch' not in sys.modules"
     subprocess.run(
-        [sys.executable, "-W", "error::UserWarning", "-c", script], cwd=folder, check=True, capture_output=True
+        [sys.executable, "-Werror::UserWarning", "-Wignore::DeprecationWarning", "-c", script],
+        cwd=folder,
+        check=True,
+        capture_output=True,
     )
     return folder / "deep" / "runs"
 

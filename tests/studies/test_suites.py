@@ -189,12 +189,18 @@ def test_equal_rows_hold_for_methods_that_are_run_one_at_a_time(declared):
     assert first.variant == second.variant and validation_rows(first) == validation_rows(second) == {302}
 
 
-@pytest.mark.parametrize("validation", ['"unbiased"', '["unbiased", "log"]'])
-def test_unequal_rows_never_share_a_table(validation):
-    study = f'[[study]]\nname = "s"\nprotocols = "rating"\nequal_rows = true\nvalidation = {validation}\n'
-    (first,), (second,) = (plan(write("s.toml", f'{study}methods = "{name}"')) for name in ("naive", "snips-nb"))
-    assert (validation_rows(first), validation_rows(second)) == ({604}, {302})
-    assert first.variant != second.variant
+def test_unequal_rows_are_never_ranked_together(fits):
+    study = '[[study]]\nname = "s"\nprotocols = "rating"\nequal_rows = true\nspace = { max_steps = 5 }\n'
+    suite, options = write("s.toml", f'{study}methods = "naive"'), {"datasets": "simulated", "trials": 1, "seeds": 1}
+    (declared,), (flagged,) = plan(suite), plan(suite, methods=["snips-nb"])
+    assert (validation_rows(declared), validation_rows(flagged)) == ({604}, {302})
+    assert declared.variant != flagged.variant
+
+    run(suite, **options)
+    with pytest.warns(RuntimeWarning, match="stale rows of naive"):
+        run(write("s.toml", f'{study}methods = ["naive", "snips-nb"]'), **options, methods="snips-nb")
+    run(suite, **options, methods="naive")
+    assert pd.read_csv("runs/stale.csv").empty
 
 
 def test_the_published_tables_keep_their_variants(coat):
