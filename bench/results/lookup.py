@@ -31,9 +31,12 @@ class FoundCell:
 
 
 def find_cell(store: Store, wanted: dict[str, str], out: object) -> FoundCell:
-    cells = [cell for cell in store.all(CellRecord) if cell.status == "done"]
+    cells = store.all(CellRecord)
+    statuses = {cell.status for cell in cells if cell.method == wanted["method"]}
+    if statuses and "done" not in statuses:
+        raise InputError(f"{wanted['method']} has no result in {out}: its cells are {' or '.join(sorted(statuses))}.")
     tables = {table.key: table for table in store.all(TableRecord)}
-    found = [FoundCell(tables[cell.table], cell) for cell in cells]
+    found = [FoundCell(tables[cell.table], cell) for cell in cells if cell.status == "done"]
     if not found:
         raise InputError(f"{out} holds no finished cell.")
     for key, name in wanted.items():

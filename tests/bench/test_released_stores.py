@@ -87,4 +87,6 @@ def test_format_2_gives_its_predictions_and_can_be_changed():
     rows = predictions("naive", protocol="stars", backbone="lightgcn")
     expected = pd.read_csv(FIXTURES / "format-2" / "predictions.csv", dtype={"user": str, "item": str})
     pd.testing.assert_frame_equal(rows, expected)
+    with pytest.raises(InputError, match="its cells are failed"):
+        predictions("broken")
     assert cli("forget", "broken") == 0 and "broken" not in set(pd.read_csv("runs/trials.csv").method)
