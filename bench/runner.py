@@ -86,7 +86,8 @@ def _pool(options: Options, warn: Callable[[str], None]) -> Pool:
 def _log_failure(log: ErrorLog, job: Job, output: FitOutput) -> None:
     result = output.result
     if not result.is_settled:
-        fit = f"{describe(*job.cells[0])}, split {job.split}, seed {result.seed}, {result.params}"
+        what = describe(*job.cells[0]) if job.cells else f"the backbone of {describe(*job.followers[0].cells[0])}"
+        fit = f"{what}, split {job.split}, seed {result.seed}, {result.params}"
         log.add(fit, output.traceback or result.cause)
 
 
@@ -109,6 +110,9 @@ def _print_work(plan: Plan, jobs: list[Job], orchestrator: Orchestrator, *, each
         for table in plan.tables:
             for cell in table.cells:
                 print(f"  {describe(table, cell)}: {needed[cell]} fits, {stored[cell]} stored")
+        if searches := [job for job in jobs if not job.cells]:
+            done = sum(map(orchestrator.fits_done, searches))
+            print(f"  searches of the backbones alone: {sum(job.size for job in searches)} fits, {done} stored")
     cells, fits = sum(len(table.cells) for table in plan.tables), sum(job.size for job in jobs)
     left = orchestrator.fits_left()
     print(f"{cells:,} cells, {fits:,} fits: {fits - left:,} stored, {left:,} to run.", flush=True)

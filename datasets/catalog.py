@@ -9,6 +9,7 @@ from mnar.datasets.dataset import Dataset
 from mnar.datasets.errors import DatasetUnavailable, InputError, unknown
 from mnar.datasets.readers.download import fetch
 from mnar.datasets.readers.official import Official, OfficialFile
+from mnar.datasets.sources.cm100k import CM100K
 from mnar.datasets.sources.coat import COAT
 from mnar.datasets.sources.kuairand import KUAIRAND_PURE
 from mnar.datasets.sources.kuairec import KUAIREC
@@ -16,8 +17,9 @@ from mnar.datasets.sources.own import OwnFiles, described_in, read_own
 from mnar.datasets.sources.simulator import simulate
 from mnar.datasets.sources.yahoo import YAHOO_R3
 
-OFFICIAL = {source.name: source for source in (COAT, YAHOO_R3, KUAIRAND_PURE, KUAIREC)}
+OFFICIAL = {source.name: source for source in (COAT, YAHOO_R3, KUAIRAND_PURE, KUAIREC, CM100K)}
 SIMULATED = "simulated"
+_NEVER_A_USERS = (COAT.name, YAHOO_R3.name, KUAIRAND_PURE.name, KUAIREC.name, SIMULATED)  # later names give way
 
 
 @dataclass(frozen=True)
@@ -36,11 +38,13 @@ class Catalog:
 
     def own_folder(self, name: str) -> Path | None:
         """The folder of a user's dataset: inside the data folder, or given as a path."""
-        if name in (*OFFICIAL, SIMULATED):
+        if name in _NEVER_A_USERS:
             return None
         folders = (self.folder / name, Path(name))
         if found := next((folder for folder in folders if (folder / "dataset.toml").is_file()), None):
             return found
+        if name in OFFICIAL:
+            return None
         raise unknown("dataset", name, self.names())
 
     def load(self, name: str, positive_above: float | None = None) -> Dataset:
@@ -52,7 +56,7 @@ class Catalog:
         return dataset if positive_above is None else dataset.with_threshold(positive_above)
 
     def status(self, name: str) -> str:
-        if name not in OFFICIAL:
+        if name not in OFFICIAL or self.own_folder(name):
             return "generated" if name == SIMULATED else "your own"
         source = OFFICIAL[name]
         try:
@@ -78,7 +82,7 @@ class Catalog:
         if self.offline:
             raise DatasetUnavailable(
                 f"{source.name} has not been downloaded. Run 'bench data fetch {source.name}' while online, "
-                f"or put the archive from {source.download.url} in {source.name}/ in the data folder."
+                f"or put the file from {source.download.url} in {source.name}/ in the data folder."
             )
         fetch(source, folder)
         return source.find(folder) or []

@@ -7,7 +7,7 @@ from mnar.methods.parts.distribution import smooth_distribution, some_of, thresh
 from mnar.methods.parts.imputer import Imputer
 from mnar.methods.parts.reweighting import Reweighted, self_normalised
 from mnar.methods.propensities import label_classes
-from mnar.methods.space import tune, tune_decay, tune_lr
+from mnar.methods.space import tune, tune_decay, tune_lr, tune_resting_score
 from mnar.methods.training.loop import GradientMethod
 from mnar.methods.training.pairs import Batch, Pairs
 
@@ -32,4 +32,5 @@ __all__ = [
     "tune",
     "tune_decay",
     "tune_lr",
+    "tune_resting_score",
 ]

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
 from mnar.datasets.dataset import Floats
+from mnar.methods.space import Range, RestingScores
 
 
 class Feedback(ABC):
@@ -36,6 +37,10 @@ class Feedback(ABC):
     def score_for(self, prediction: float) -> float:
         """The raw score that gives this prediction."""
 
+    @abstractmethod
+    def resting_scores(self, label_range: tuple[float, float]) -> Range:
+        """The raw scores at which a pair that the log knows nothing of might best rest."""
+
 
 class BinaryFeedback(Feedback):
     name = "binary"
@@ -58,6 +63,9 @@ class BinaryFeedback(Feedback):
     def score_for(self, prediction: float) -> float:
         return float(logit(np.clip(prediction, 1e-6, 1 - 1e-6)))
 
+    def resting_scores(self, label_range: tuple[float, float]) -> Range:
+        return RestingScores()
+
 
 class RatingFeedback(Feedback):
     name = "rating"
@@ -78,6 +86,10 @@ class RatingFeedback(Feedback):
 
     def score_for(self, prediction: float) -> float:
         return float(prediction)
+
+    def resting_scores(self, label_range: tuple[float, float]) -> Range:
+        low, high = label_range
+        return Range(low - (high - low) / 2, high - (high - low) / 4)
 
 
 FEEDBACK: dict[str, Feedback] = {each.name: each for each in (BinaryFeedback(), RatingFeedback())}

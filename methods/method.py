@@ -50,6 +50,7 @@ class Method(ABC):
     needs_sample: ClassVar[bool] = False
     citation: ClassVar[str] = ""  # a BibTeX entry, or plain text
     reconstructed: ClassVar[bool] = False  # no code was released, and the paper leaves gaps
+    only_backbone: ClassVar[str] = ""  # of a gradient method that keeps to one, whichever a study names
 
     @abstractmethod
     def fit(self, task: Task) -> None:

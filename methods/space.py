@@ -29,6 +29,14 @@ class Range:
 
 
 @dataclass(frozen=True)
+class RestingScores(Range):
+    """Raw scores, whose range depends on the labels. These are logits; a study puts its protocol's in their place."""
+
+    low: float = -12.0
+    high: float = 0.0
+
+
+@dataclass(frozen=True)
 class Choices:
     values: tuple[Any, ...]
 
@@ -45,6 +53,8 @@ class Choices:
 
 
 Space = dict[str, Range | Choices]
+# Shared parameters that are off by default, with the ranges that are searched where a suite or a method asks.
+ON_REQUEST: Space = {"resting_score": RestingScores(), "count_penalty": Range(1e-4, 0.3, log=True)}
 
 
 def tune(
@@ -76,6 +86,11 @@ def tune_lr(default: float) -> float:
 def tune_decay(default: float) -> float:
     """The shared range of weight decays, from another first trial."""
     return tune(default, low=0.001, high=0.7, log=True)
+
+
+def tune_resting_score() -> float:
+    """The shared range of resting scores, which follows the protocol's labels. The first trial has none."""
+    return field(default=0.0, metadata={"searched": ON_REQUEST["resting_score"]})
 
 
 def range_like(default: float, low: float, high: float, log: bool) -> Range:

@@ -27,6 +27,7 @@ class PlannedCell:
     setup: MethodSetup
     split_spec: SplitSpec  # of split 0
     swept: dict[str, Any]  # replaces tuned parameters in the final fits
+    backbone_alone: MethodSetup | None  # whose search this cell's starts from
 
     @property
     def backbone(self) -> str:
@@ -76,7 +77,7 @@ def tables_of(
             cell
             for setting, spec in _data_settings(study, common)
             for row in rows
-            for cell in _cells(row, setting, spec)
+            for cell in _cells(row, setting, spec, protocol, dataset)
         ]
         labelled = dataset if protocol.positive_above is None else dataset.with_threshold(protocol.positive_above)
         columns = list(dict.fromkeys(components.metric(name).full_name for name in study.metrics or protocol.columns))
@@ -115,10 +116,12 @@ def _data_settings(study: Study, common: SplitSpec) -> Iterator[tuple[str, Split
         yield " ".join(_setting(*each) for each in chosen.items()), replace(common, **chosen)
 
 
-def _cells(row: Row, setting: str, spec: SplitSpec) -> list[PlannedCell]:
+def _cells(row: Row, setting: str, spec: SplitSpec, protocol: Protocol, dataset: Dataset) -> list[PlannedCell]:
     spec = replace(spec, sampled=spec.sampled or bool(row.setup.method.needs_sample))
     sweeps = [{parameter: value} for parameter, value in row.sweeps]
-    return [PlannedCell(row.name, setting, row.setup, spec, swept) for swept in sweeps or [{}]]
+    setup = row.setup.on_labels(protocol.feedback, dataset.label_range)
+    alone = row.backbone_alone and row.backbone_alone.on_labels(protocol.feedback, dataset.label_range)
+    return [PlannedCell(row.name, setting, setup, spec, swept, alone) for swept in sweeps or [{}]]
 
 
 def _setting(name: str, value: object) -> str:
@@ -128,7 +131,7 @@ def _setting(name: str, value: object) -> str:
 def _variant(study: Study, dataset: Dataset, protocol: Protocol, space: Overrides, *, unexpected_sample: bool) -> str:
     """A digest of all that must be equal for a fair comparison.
 
-    Stores hold these digests. So a setting that format 1 lacked counts only where it departs from the usual.
+    Stores hold these digests. So a setting that format 1 lacked counts only where it departs from what that did.
     """
     settings: list[object] = [
         dataset.digest,
@@ -142,5 +145,7 @@ def _variant(study: Study, dataset: Dataset, protocol: Protocol, space: Override
         settings.append((protocol.base, protocol.budget, protocol.select_by.lower(), astuple(protocol.conventions)))
     if unexpected_sample:  # its rows are equal to each other, but not to those of the study as it is declared
         settings.append("sampled")
+    if study.starts_from_backbone:
+        settings.append("from backbone")
     # The letter keeps spreadsheets and pandas from reading a digest such as 12e45678 as a number.
     return "v" + hashlib.sha256(repr(tuple(settings)).encode()).hexdigest()[:7]

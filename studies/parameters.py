@@ -10,7 +10,8 @@ from pydantic import TypeAdapter, ValidationError
 from mnar.datasets.errors import InputError, unknown
 from mnar.datasets.toml_file import TomlTable, unmet, validated
 from mnar.methods import Backbone, Method
-from mnar.methods.space import Choices, Range, Space, defaults_of, range_like, space_of
+from mnar.methods.feedback import Feedback
+from mnar.methods.space import ON_REQUEST, Choices, Range, RestingScores, Space, defaults_of, range_like, space_of
 from mnar.studies.limits import fault_of
 from mnar.studies.suite import Overrides
 
@@ -42,9 +43,15 @@ class MethodSetup:
         return MethodSetup(method, backbone, start, space)
 
     def narrowed(self, overrides: Overrides, where: str) -> "MethodSetup":
-        """A value fixes a parameter, a list is searched as choices, and {low, high, log} as a range."""
+        """A value fixes a parameter, a list is searched as choices, and {low, high, log} as a range.
+
+        "tune" searches a parameter that is off by default over its usual range, and leaves it off in the first trial.
+        """
         start, space = dict(self.start), dict(self.space)
         for name, given in overrides.items():
+            if given == "tune" and name in ON_REQUEST and name in start:
+                space[name] = ON_REQUEST[name]
+                continue
             if isinstance(given, list):
                 space[name] = self._choices(name, given, where)
             elif isinstance(given, dict):
@@ -55,6 +62,11 @@ class MethodSetup:
                 continue
             start[name] = space[name].nearest(start[name])
         return replace(self, start=start, space=space)
+
+    def on_labels(self, feedback: Feedback, label_range: tuple[float, float]) -> "MethodSetup":
+        """With the ranges that depend on them."""
+        resting = [name for name, searched in self.space.items() if isinstance(searched, RestingScores)]
+        return replace(self, space=self.space | dict.fromkeys(resting, feedback.resting_scores(label_range)))
 
     def checked(self, name: str, value: Any, where: str) -> Any:
         """`value` as the type of the parameter's default, if it can train."""

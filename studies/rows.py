@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from mnar.datasets.errors import InputError, unknown
 from mnar.methods import GradientMethod, Method
+from mnar.methods.builtin.naive import Naive
 from mnar.studies.components import REFERENCES, Components
 from mnar.studies.parameters import MethodSetup
 from mnar.studies.suite import Overrides, Study
@@ -14,6 +15,7 @@ class Row:
     name: str  # the method's, or the one that the suite gives an extra row
     setup: MethodSetup
     sweeps: list[tuple[str, object]]  # parameters and values to set after tuning, one at a time
+    backbone_alone: MethodSetup | None  # whose search the row's own starts from
 
 
 def methods_of(study: Study, components: Components, where: str) -> dict[str, type[Method]]:
@@ -43,19 +45,24 @@ def rows_of(study: Study, components: Components, where: str, dataset_name: str 
     space = shared_space(study, components, dataset_name)
     where_space = f"{where}, space_on.{dataset_name}" if dataset_name in study.space_on else f"{where}, space"
     sweep = _flattened(study.sweep, components)
-    for backbone in components.backbones.values():  # also where no row would meet the mistake
-        MethodSetup.of(GradientMethod, backbone).narrowed(_for(space, backbone.name), where_space)
+    alone = {  # for every backbone, so that a mistake shows even where no row would meet it
+        backbone: MethodSetup.of(Naive, backbone).narrowed(_for(space, backbone.name), where_space)
+        for backbone in components.backbones.values()
+    }
     rows = []
     for name, method in methods_of(study, components, where).items():
         own = _flattened(study.extra_rows.get(name, {}), components)
         own.pop("method", None)
-        for its_backbone in backbones if issubclass(method, GradientMethod) else [None]:
+        its_own = [components.backbones.named(method.only_backbone)] if method.only_backbone else []
+        for its_backbone in (its_own or backbones) if issubclass(method, GradientMethod) else [None]:
             setup = MethodSetup.of(method, its_backbone)
             if its_backbone:
                 setup = setup.narrowed(_for(space, its_backbone.name), where_space)
             own_here = _for(own, its_backbone.name) if its_backbone else own
             setup = setup.narrowed(own_here, f"{where}, variants, {name}")
-            rows.append(Row(name, setup, _sweeps(setup, sweep, f"{where}, sweep")))
+            first = alone[its_backbone] if its_backbone and study.starts_from_backbone else None
+            has_use_for_it = first and set(first.space) & set(setup.space)
+            rows.append(Row(name, setup, _sweeps(setup, sweep, f"{where}, sweep"), first if has_use_for_it else None))
     known = {parameter for row in rows for parameter in row.setup.start}
     for parameter in sweep:
         if parameter not in known:

@@ -53,6 +53,7 @@ class Study(TomlTable):
     trials: Count = 30
     seeds: Count = 5
     splits: Count = 1
+    from_backbone: bool = True
     space: Overrides = Field(default_factory=dict)
     space_on: dict[str, Overrides] = Field(default_factory=dict)
     extra_rows: dict[str, Overrides] = Field(default_factory=dict, alias="variants")
@@ -64,6 +65,11 @@ class Study(TomlTable):
     exposure: Annotated[str, among("value", EXPOSURE_RULES)] = "positive"
     improvement: str = ""
     published: bool = False
+
+    @property
+    def starts_from_backbone(self) -> bool:
+        """A single trial is the method's defaults, whatever the backbone's best."""
+        return self.from_backbone and self.trials > 1
 
     @property
     def has_fixed_rows(self) -> bool:

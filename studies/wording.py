@@ -7,6 +7,8 @@ from mnar.studies.protocols.splits import MOST_BUDGET_ROWS
 def protocol_in_words(table: PlannedTable) -> str:
     study = table.study
     runs = f"{_counted(study.trials, 'trial')}, {_counted(study.seeds, 'seed')}, {_counted(study.splits, 'split')}"
+    if study.starts_from_backbone:
+        runs += "; gradient methods start from as many trials of their backbone alone"
     labels = table.protocol.in_words(f"{table.dataset.positive_above:g}")
     return (
         f"{labels} {_rows(table)} "

@@ -44,20 +44,19 @@ class Orchestrator:
         self._queue: list[_Queued] = []
         self._tickets = itertools.count()
         self._lost_once: set[str] = set()
-        for rank, job in enumerate(jobs):
-            search = store.get(SearchRecord, job.key)
-            steps = job.steps(search.trials if search else None)
-            self._open[job] = _JobState(rank, steps, next(steps))
-            self._advance(job)
+        self._held_back = {job: rank for rank, job in enumerate(jobs)}  # until its backbone's search has ended
+        for job in jobs:
+            if job.backbone_search is None:
+                self._start(job)
 
     def fits_done(self, job: Job) -> int:
         if job not in self._open:
-            return job.size
+            return 0 if job in self._held_back else job.size
         state = self._open[job]
         return state.fits_before + sum(request.key not in state.awaited for request in state.batch)
 
     def fits_left(self) -> int:
-        return sum(job.size - self.fits_done(job) for job in self._open)
+        return sum(job.size - self.fits_done(job) for job in (*self._open, *self._held_back))
 
     def run(self, pool: Pool, on_fit: Callable[[Job, FitOutput], None], on_job: Callable[[Job], None]) -> None:
         while self._open or self._finished:
@@ -73,6 +72,12 @@ class Orchestrator:
                     job = self._waiting[request.key][0]
                     self._accept(request, output)
                     on_fit(job, output)
+
+    def _start(self, job: Job) -> None:
+        search = self._store.get(SearchRecord, job.key)
+        steps = job.steps(search.trials if search else None)
+        self._open[job] = _JobState(self._held_back.pop(job), steps, next(steps))
+        self._advance(job)
 
     def _close(self, job: Job, on_job: Callable[[Job], None]) -> None:
         if trials := job.finished_search():
@@ -110,6 +115,8 @@ class Orchestrator:
             except StopIteration:
                 del self._open[job]
                 self._finished.append(job)
+                for follower in job.followers:
+                    self._start(follower)
                 return
         for key, request in {request.key: request for request in missing}.items():
             if key not in self._waiting:

@@ -1,6 +1,8 @@
 """One fit from start to end, in whichever process: split, train, predict and score."""
 
+import errno
 import platform
+import re
 import time
 import traceback
 from bdb import BdbQuit
@@ -47,8 +49,17 @@ def perform(spec: FitSpec, toolkit: Toolkit, dataset: Dataset, device: str) -> F
     except BdbQuit:  # the user left the debugger
         raise KeyboardInterrupt from None
     except (Exception, SystemExit) as error:
+        if _is_out_of_memory(error):
+            return failure(spec, "lost", "a fit ran out of memory twice", traceback.format_exc())
         own_code = [each for each in toolkit.classes if each is toolkit.method or each.watched_files]
         return failure(spec, "error", explain(error, files_of(own_code)), traceback.format_exc())
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
+    """The machine's fault, so a search must not go on without the trial. On a CPU, torch has no type for it."""
+    on_cpu = isinstance(error, RuntimeError) and re.search("DefaultCPUAllocator|bad_alloc", str(error))
+    from_system = isinstance(error, OSError) and error.errno == errno.ENOMEM
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or bool(on_cpu) or from_system
 
 
 def differing_module(toolkit: Toolkit) -> str | None:

@@ -10,14 +10,13 @@ from mnar.bench.fitting.request import FitRequest
 from mnar.bench.fitting.result import FitResult
 from mnar.bench.fitting.train import FitSpec
 from mnar.bench.planning.search import Search
+from mnar.bench.planning.seeds import final_seed, tuning_seed
 from mnar.bench.planning.toolkits import Toolkits
 from mnar.bench.store.records import SplitOutcome
 from mnar.studies.cells import PlannedCell, PlannedTable
 from mnar.studies.parameters import MethodSetup
+from mnar.studies.protocols.splits import SplitSpec
 
-# Each trial has a seed of its own. Given one seed, a search converges on whatever that initialisation
-# happens to suit, and the final seeds (1, 2, …) then score far below it.
-FIRST_TUNING_SEED = 100_000
 # Yields batches of fits, and is sent their results: None for a trial that never ran, since another was cut short.
 Steps = Generator[list[FitRequest], list[FitResult | None], None]
 
@@ -28,8 +27,10 @@ class Job:
     first: FitRequest  # the first trial, from which all others differ in their parameters and seed
     setup: MethodSetup
     trials: int
+    backbone_search: "Job | None"  # it must end first, and this search starts from its choice
     cells: list[tuple[PlannedTable, PlannedCell]] = field(default_factory=list)
     outcomes: dict[PlannedCell, SplitOutcome] = field(default_factory=dict)
+    followers: list["Job"] = field(default_factory=list)  # the jobs whose backbone search this is
     _tried: list[tuple[FitRequest, FitResult]] = field(default_factory=list)
     # A crash or a time limit fails the cell: going on would make its result depend on the machine.
     _cut_short_by: str = ""
@@ -44,6 +45,7 @@ class Job:
 
     def steps(self, known: list[dict[str, Any]] | None) -> Steps:
         """`known` is a finished search's trials."""
+        yield []  # so that even a job that fails at once has a first batch
         yield from self._search() if known is None else self._try(known)
         searched = SplitOutcome(self.split, [request.key for request, _ in self._tried], self._best_trial(), [], "")
         if self.trials and searched.chosen is None:
@@ -62,12 +64,20 @@ class Job:
         """The trials' parameters, if a replay could not come out otherwise."""
         if self._cut_short_by or not all(result.is_settled for _, result in self._tried):
             return None
+        if self.backbone_search and self.backbone_search.finished_search() is None:
+            return None
         return [request.spec.params for request, _ in self._tried]
 
     def _search(self) -> Steps:
         if not self.trials:
             return
-        search = Search(self.setup.space, self.setup.start, self.trials, seed=self.split)
+        tuned = {}
+        if earlier := self.backbone_search:
+            if earlier._cut_short_by:
+                self._cut_short_by = f"in the search of its backbone, {earlier._cut_short_by}"
+                return
+            tuned = earlier._tuned()
+        search = Search(self.setup.space, self.setup.start, self.trials, self.split, tuned)
         while batch := search.ask():
             yield from self._try(batch)
             if self._cut_short_by:
@@ -77,7 +87,7 @@ class Job:
     def _try(self, batch: list[dict[str, Any]]) -> Steps:
         requests = [
             replace(self.first, spec=replace(self.first.spec, params=params, seed=seed))
-            for seed, params in enumerate(batch, FIRST_TUNING_SEED + len(self._tried))
+            for seed, params in enumerate(batch, tuning_seed(self.split, len(self._tried)))
         ]
         results = yield requests
         self._cut_short_by = next((result.cause for result in results if result and result.was_cut_short), "")
@@ -91,23 +101,39 @@ class Job:
         scores = {trial: result.score for trial, (_, result) in enumerate(self._tried) if result.score is not None}
         return None if self._cut_short_by else max(scores, key=scores.__getitem__, default=None)
 
+    def _tuned(self) -> dict[str, Any]:
+        """The best values of the searched parameters; none if every trial failed."""
+        best = self._best_trial()
+        return {} if best is None else {name: self._tried[best][0].spec.params[name] for name in self.setup.space}
+
     def _finals(self, params: dict[str, Any], seeds: int) -> list[FitRequest]:
-        specs = (replace(self.first.spec, params=params, seed=seed, final=True) for seed in range(1, seeds + 1))
+        final = replace(self.first.spec, params=params, final=True)
+        specs = (replace(final, seed=final_seed(self.split, number)) for number in range(1, seeds + 1))
         return [replace(self.first, spec=spec) for spec in specs]
 
 
 def jobs_for(tables: list[PlannedTable], toolkits: Toolkits, device_type: str) -> list[Job]:
-    """Cells that need the same search, in whichever study, share a job."""
+    """Cells that need the same search, in whichever study, share a job. A backbone's search precedes its followers."""
     jobs: dict[str, Job] = {}
+
+    def job_for(table: PlannedTable, setup: MethodSetup, split: SplitSpec, earlier: Job | None = None) -> Job:
+        trials = table.study.trials if setup.space else 0
+        spec = FitSpec(table.protocol.base, split, setup.start, tuning_seed(split.split, 0))
+        first = FitRequest(spec, toolkits.for_fits(setup, [table]), table.dataset, device_type)
+        space = [(name, asdict(searched)) for name, searched in setup.space.items()]
+        key = key_of(first.key, space, trials, toolkits.shared.search.digest, earlier.key if earlier else None)
+        if key not in jobs:
+            jobs[key] = Job(key, first, setup, trials, earlier)
+            if earlier:
+                earlier.followers.append(jobs[key])
+        return jobs[key]
+
     for table in tables:
-        for split, cell in itertools.product(range(table.study.splits), table.cells):
-            setup = cell.setup
-            trials = table.study.trials if setup.space else 0
-            spec = FitSpec(table.protocol.base, replace(cell.split_spec, split=split), setup.start, FIRST_TUNING_SEED)
-            first = FitRequest(spec, toolkits.for_fits(setup, [table]), table.dataset, device_type)
-            space = [(name, asdict(searched)) for name, searched in setup.space.items()]
-            key = key_of(first.key, space, trials, toolkits.shared.search.digest)
-            jobs.setdefault(key, Job(key, first, setup, trials)).cells.append((table, cell))
+        for number, cell in itertools.product(range(table.study.splits), table.cells):
+            split = replace(cell.split_spec, split=number)
+            earlier = job_for(table, cell.backbone_alone, split) if cell.backbone_alone else None
+            job_for(table, cell.setup, split, earlier).cells.append((table, cell))
     for job in jobs.values():  # a final fit is scored for all the tables that it stands in
-        job.first = replace(job.first, toolkit=toolkits.for_fits(job.setup, [table for table, _ in job.cells]))
+        if job.cells:
+            job.first = replace(job.first, toolkit=toolkits.for_fits(job.setup, [table for table, _ in job.cells]))
     return list(jobs.values())

@@ -153,7 +153,8 @@ class Recorder:
         )
 
     def _code_of(self, table: PlannedTable, cell: PlannedCell) -> list[CodeRecord]:
-        classes = (cell.setup.method, cell.setup.backbone, type(table.selector))
+        searched_first = cell.backbone_alone.method if cell.backbone_alone else None
+        classes = (cell.setup.method, cell.setup.backbone, type(table.selector), searched_first)
         records = [self._shared, *(component_record(self._library, each) for each in classes if each)]
         if cell.name in table.study.extra_rows:
             records.append(extra_row_record(table.study, cell.name))

@@ -73,6 +73,7 @@ def refit_cell(
             )
             break
 
+    seed += final.seed - 1  # the caller counts from 1, in whichever split
     spec = FitSpec(table.base_protocol, replace(cell.split_spec, split=split), final.params, seed, final=True)
     rows = make_split(dataset, spec.split)
     packed = [library.packed(each) for each in classes]

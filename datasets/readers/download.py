@@ -26,7 +26,7 @@ def fetch(source: Official, folder: Path) -> None:
     except (OSError, ValueError) as error:
         cause = error if isinstance(error, OSError) else "its checksum is not the official one, so it was refused"
         raise DatasetUnavailable(
-            f"The download of {source.name} failed ({cause}). Put the archive from {url} in {folder}."
+            f"The download of {source.name} failed ({cause}). Put the file from {url} in {folder}."
         ) from None
 
 

@@ -69,7 +69,9 @@ class Backbone(nn.Module):
         return list(torch.stack(heads) @ z.T)
 
     def add_biases(self, pairs: Pairs, scores: Tensor) -> Tensor:
-        return scores if self.offsets is None else scores + self.offsets.forward(pairs)
+        if self.offsets is not None:
+            return scores + self.offsets.forward(pairs)
+        return scores + self._resting_score if self._resting_score else scores
 
     def mean_score(self, uniform: Pairs) -> Tensor:
         """The mean score over all pairs: estimated from `uniform`, unless it has a closed form."""
@@ -82,7 +84,11 @@ class Backbone(nn.Module):
 
     # What the training loop calls
 
-    def build(self, task: Task, dim: int, offsets: Offsets | None) -> None:
+    def build(self, task: Task, dim: int, offsets: Offsets | None, resting_score: float = 0.0) -> None:
+        """With bias terms, a resting score takes the place of β_0, which would otherwise learn to cancel it."""
+        if offsets is not None and resting_score:
+            offsets.base.requires_grad_(False).fill_(resting_score)
+        self._resting_score = resting_score
         self.dim = dim
         self.users = nn.Parameter(0.1 * torch.randn(task.n_users, dim))
         self.items = nn.Parameter(0.1 * torch.randn(task.n_items, dim))

@@ -28,5 +28,5 @@ class MF(Backbone):
         users, items = self.embeddings()
         mean = users.mean(0) @ items.mean(0)
         if self.offsets is None:
-            return mean
+            return mean + self._resting_score
         return mean + self.offsets.users.mean() + self.offsets.items.mean() + self.offsets.base

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
+import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from mnar.methods import Batch, GradientMethod, Pairs, clustering, contrasting, sample_size, tune, tune_decay
+from mnar.methods import Batch, GradientMethod, clustering, contrasting, sample_size, tune
 
 
 def divergence(on_log: Tensor, on_uniform: Tensor) -> Tensor:
@@ -23,25 +24,25 @@ class Damf(GradientMethod):
       title = {Towards Resolving Propensity Contradiction in Offline Recommender Learning},
       booktitle = {IJCAI}, year = {2022}}"""
     beta: float = tune(0.05, low=0.01, high=1.0, log=True)
-    adversary_decay: NonNegativeFloat = tune_decay(0.07)
+    adversary_decay: NonNegativeFloat = tune(0.1, low=0.01, high=1.0, log=True)  # absolute, as in the source
 
     def setup(self) -> None:
-        self.adversary = self.new_model(decay=self.adversary_decay, biases=False)
+        self.adversary = self.new_model(decay=0, biases=False, centred=True)
 
     def loss(self, batch: Batch) -> Tensor:
         """The sum of both players' objectives. Each reaches only its own model."""
         uniform = self.uniform(len(batch))
         scores = self.model(batch)
         r_b, r_q = self.prediction(scores), self.prediction(self.model(uniform))
-        rival_b, rival_q = self.rival(batch), self.rival(uniform)
+        rival_b, rival_q = self.adversary(batch), self.adversary(uniform)
         delta = divergence(r_b - rival_b.detach(), r_q - rival_q.detach())
         rival_delta = divergence(r_b.detach() - rival_b, r_q.detach() - rival_q)
-        return self.supervised_loss(batch, scores) + self.beta * delta - rival_delta
+        return self.supervised_loss(batch, scores) + self.beta * delta - rival_delta + self.rival_penalty()
 
-    def rival(self, pairs: Pairs) -> Tensor:
-        """r̂′, held inside the label range: Δ has no maximum otherwise."""
-        low, high = self.task.label_range
-        return low + (high - low) * self.adversary.forward(pairs).sigmoid()
+    def rival_penalty(self) -> Tensor:
+        """It holds r̂′ near 0, so that Δ pushes the predictions on uniform pairs down."""
+        norms = torch.stack([weights.square().sum() for weights in self.adversary.parameters()])
+        return self.adversary_decay / 2 * norms.sum()
 
     def supervised_loss(self, batch: Batch, scores: Tensor) -> Tensor:
         return self.error(scores, batch.labels).mean()

@@ -29,10 +29,10 @@ class InvPref(GradientMethod):
     decay: float = tune_decay(0.001)
     environments: PositiveInt = tune(4, low=2, high=6)
     reassign_every: PositiveInt = tune(5, choices=(5, 10, 20, 30))  # epochs
-    c_var: float = tune(0.1, low=0.01, high=3.0, log=True)
-    c_env: float = tune(0.2, low=0.01, high=3.0, log=True)
+    c_var: float = tune(0.1, low=0.01, high=10.0, log=True)
+    c_env: float = tune(0.2, low=0.01, high=10.0, log=True)
     c_2: float = tune(8.0, low=0.3, high=20.0, log=True)
-    c_1: float = tune(0.003, low=1e-4, high=0.1, log=True)
+    c_1: float = tune(0.003, low=1e-4, high=1.0, log=True)
     alpha: float = tune(1.0, low=0.01, high=2.0)
 
     def setup(self) -> None:
@@ -42,16 +42,27 @@ class InvPref(GradientMethod):
         nn.init.normal_(self.c.weight, std=0.1)
         nn.init.xavier_uniform_(self.classifier.weight)
         self.k = torch.randint(self.environments, (len(self.task.log),), device=self.device)
+        self.count_environments()
+        # A long log gets only a few passes, so a tenth of the budget is the longest wait.
+        self.wait = min(self.reassign_every * len(self.batches), max(self.max_steps // 10, 1))
+        self.steps_taken = 0
+
+    def step(self, batch: Batch) -> None:
+        if self.steps_taken and self.steps_taken % self.wait == 0:
+            self.reassign()
+        self.steps_taken += 1
+        super().step(batch)
 
     @torch.no_grad()
-    def start_epoch(self, epoch: int) -> None:
-        if epoch % self.reassign_every:
-            return
-        if epoch:
-            for batch in self.batches:
-                errors = self.variant_error(self.model(batch), self.variant_scores(batch), batch.labels)
-                tie_break = (errors == errors.amin(0)) * (1 + torch.rand_like(errors))
-                self.k.index_copy_(0, batch.rows.long(), tie_break.max(0).indices)
+    def reassign(self) -> None:
+        """Move each row to the environment that fits it best."""
+        for batch in self.batches:
+            errors = self.variant_error(self.model(batch), self.variant_scores(batch), batch.labels)
+            tie_break = (errors == errors.amin(0)) * (1 + torch.rand_like(errors))
+            self.k.index_copy_(0, batch.rows.long(), tie_break.max(0).indices)
+        self.count_environments()
+
+    def count_environments(self) -> None:
         counts = torch.stack([(self.k == k).sum() for k in range(self.environments)])
         self.shares = (counts + 1).clamp_max(len(self.k) - 1) / len(self.k)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from mnar.methods import GradientMethod
+from mnar.methods import GradientMethod, tune_resting_score
 
 
 @dataclass
@@ -14,3 +14,12 @@ class Naive(GradientMethod):
       author = {Koren, Y. and Bell, R. and Volinsky, C.},
       title = {Matrix Factorization Techniques for Recommender Systems},
       journal = {Computer}, year = {2009}}"""
+
+
+@dataclass
+class MfOffset(Naive):
+    """Plain MF plus one searched constant: a·b + c."""
+
+    name = "mf-offset"
+    only_backbone = "mf"
+    resting_score: float = tune_resting_score()

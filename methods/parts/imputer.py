@@ -11,7 +11,7 @@ class Imputer:
 
     def __init__(self, method: GradientMethod, decay: float, *, residual: bool) -> None:
         self.method, self.residual = method, residual
-        self.model = method.new_model(decay=decay)
+        self.model = method.new_model(decay=decay, centred=residual)
         if residual and self.model.offsets is not None:
             nn.init.zeros_(self.model.offsets.base)
 

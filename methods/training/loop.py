@@ -4,13 +4,13 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import FiniteFloat, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from mnar.datasets.dataset import Indices
@@ -43,6 +43,8 @@ class GradientMethod(Method):
     max_steps: PositiveInt = 500
     patience: NonNegativeInt = 100  # steps without a better validation score; 0 trains to the end, unvalidated
     batch_size: NonNegativeInt = 0  # 0 leaves it to the backbone
+    resting_score: FiniteFloat = field(default=0.0, kw_only=True)  # c in s = a·b + c, to which decay pulls a score
+    count_penalty: NonNegativeFloat = field(default=0.0, kw_only=True)  # λ in λ·mean_B (‖a_u‖² + ‖b_i‖²)
 
     # What a method overrides
 
@@ -85,14 +87,17 @@ class GradientMethod(Method):
         estimates = estimate(self.task, estimator, power, floor)
         return torch.tensor(estimates, dtype=torch.get_default_dtype(), device=self.device)
 
-    def new_model(self, *, decay: float | None = None, biases: bool | None = None) -> Backbone:
-        """Another backbone like `self.model`, with its own Adam."""
+    def new_model(self, *, decay: float | None = None, biases: bool | None = None, centred: bool = False) -> Backbone:
+        """Another backbone like `self.model`, with its own Adam. A `centred` one has no resting score."""
         task, offsets = self.task, None
         if self.biases if biases is None else biases:
             offsets = Offsets(task.n_users, task.n_items, task.feedback.score_for(task.log.labels.mean()))
         model = self._blank_backbone(task)
-        model.build(task, self.dim, offsets)
-        return self.add(model, weight_decay=(self.decay if decay is None else decay) * collapse_point(task))
+        model.build(task, self.dim, offsets, 0.0 if centred else self.resting_score)
+        self.add(model, weight_decay=(self.decay if decay is None else decay) * collapse_point(task))
+        if self.count_penalty:
+            self._penalise_by_count(model)
+        return model
 
     def add(self, module: AnyModule, *, lr: float | None = None, weight_decay: float = 0.0) -> AnyModule:
         """Move any module to the device, give it its own Adam, and include it in checkpoints."""
@@ -130,6 +135,12 @@ class GradientMethod(Method):
     def _blank_backbone(self, task: Task) -> Backbone:
         blank: Backbone = (task.backbones.get(self.backbone) or BACKBONES[self.backbone])()
         return blank
+
+    def _penalise_by_count(self, model: Backbone) -> None:
+        """Over the log, the penalty is λ·Σ (n/|O|)·‖row‖² for a row that occurs n times: a decay of its own."""
+        for table, occurrences in ((model.users, self.task.log.users), (model.items, self.task.log.items)):
+            shares = np.bincount(occurrences, minlength=len(table)) / len(occurrences)
+            self._optimisers[model].row_decays[table] = table.new_tensor(2 * self.count_penalty * shares[:, None])
 
     def _prepare(self, task: Task) -> None:
         self.task = task

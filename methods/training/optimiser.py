@@ -11,6 +11,7 @@ class Adam:
 
     def __init__(self, module: nn.Module, lr: float, weight_decay: float) -> None:
         self.parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
+        self.row_decays: dict[Tensor, Tensor] = {}  # for a table, a column of further decays: one for each row
         self._lr = lr
         self._decays = [weight_decay if parameter.ndim else 0.0 for parameter in self.parameters]
         self._states = [
@@ -22,7 +23,7 @@ class Adam:
     def step(self, gradients: Sequence[Tensor | None]) -> None:
         for decay in set(self._decays):
             group = [
-                (parameter, gradient.contiguous(), *state)
+                (parameter, self._with_row_decay(parameter, gradient).contiguous(), *state)
                 for parameter, gradient, state, its_decay in zip(
                     self.parameters, gradients, self._states, self._decays, strict=True
                 )
@@ -37,3 +38,6 @@ class Adam:
                 lr=self._lr, beta1=0.9, beta2=0.999, weight_decay=decay, eps=1e-8,
                 amsgrad=False, maximize=False,
             )  # fmt: skip
+
+    def _with_row_decay(self, parameter: Tensor, gradient: Tensor) -> Tensor:
+        return gradient.addcmul(parameter, self.row_decays[parameter]) if parameter in self.row_decays else gradient

@@ -14,12 +14,12 @@ _CELL = [*_TABLE, "method", "backbone", "setting"]
 
 def results_frame(tables: list[ResultTable]) -> pd.DataFrame:
     rows = (
-        (*_identity(table, cell), run.split, fit.seed, subset, metric, score.value)
+        (*_identity(table, cell), run.split, seed, subset, metric, score.value)
         for table in tables
         for cell in table.cells
         if cell.status == "done"
         for run in cell.splits
-        for fit in run.finals
+        for seed, fit in enumerate(run.finals, 1)
         for metric, by_subset in fit.scores.items()
         for subset, score in by_subset.items()
         if score.value is not None
