@@ -113,7 +113,7 @@ def report(out: Out = Path("runs")) -> None:
 
 @app.command()
 def forget(methods: Annotated[list[str], Argument(metavar="METHOD...")], out: Out = Path("runs")) -> None:
-    """Take a method's rows out of the tables and CSV files. Its fits stay, so running it again trains nothing."""
+    """Take a method's rows, or a variant's table, out of the report and CSV files. The fits stay."""
     from mnar.bench.results.forgetting import forget_rows
 
     forget_rows(methods, out)

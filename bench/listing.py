@@ -37,7 +37,8 @@ def _aligned(lines: Lines) -> str:
 def _datasets(data_dir: Path | None) -> Lines:
     catalog = Catalog.at(data_dir)
     for name in catalog.names():
-        yield name, catalog.status(name), OFFICIAL[name].licence if name in OFFICIAL else ""
+        is_official = name in OFFICIAL and not catalog.own_folder(name)
+        yield name, catalog.status(name), OFFICIAL[name].licence if is_official else ""
 
 
 def _methods(components: "Components") -> Lines:

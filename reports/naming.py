@@ -1,12 +1,16 @@
 """How rows, tables and figures are called, in every format."""
 
 import hashlib
+import math
 import re
 
 from mnar.reports.schema import NO_BACKBONE, DatasetSummary, ResultCell, ResultTable, TableFacts
 
 SPARSITY_SUBSETS = {"all": "unexposed cells", "uniform": "fixed test set"}
 STALE = "(stale)"
+CHANCE = ("random", "constant")  # rows that belong to no family of comparisons
+OFFSET_MF = "mf-offset"  # ours, so it stands apart from a paper's rows
+AGAINST_MF = {1: "▲", 0: "", -1: "▼"}
 
 
 def dataset_name(dataset: DatasetSummary) -> str:
@@ -56,6 +60,12 @@ def number(value: float, *, signed: bool = False, like: float | None = None) -> 
     if 1e-4 < size < 0.01:  # anything less is rounding
         decimals = 5
     return f"{value:{'+' if signed else ''}z.{decimals}f}".replace("-", "−")
+
+
+def bound_in_words(bound: float) -> str:
+    """Two significant digits, rounded up so that it stays a bound."""
+    decimals = min(max(1 - math.floor(math.log10(bound)), 0), 5)
+    return f"{math.ceil(bound * 10**decimals) / 10**decimals:.{decimals}f}"
 
 
 def file_stem(table: TableFacts) -> str:

@@ -191,6 +191,7 @@ class ResultTable(TableFacts):
     cells: list[ResultCell]
     not_run: dict[str, str]  # the study's datasets that could not be had, with how to get each
     has_namesake: bool = False  # the report holds another variant of the same study, dataset and protocol
+    comparable_with: tuple[str, ...] = ()  # the papers that used these very data and labels
 
     @property
     def data_settings(self) -> list[str]:
@@ -210,6 +211,10 @@ class ResultTable(TableFacts):
     @property
     def is_plain(self) -> bool:
         return not any(cell.setting for cell in self.cells)
+
+    @property
+    def is_leaderboard(self) -> bool:
+        return self.is_plain and not self.ablation
 
     def published_value(self, cell: ResultCell, metric: str) -> float | None:
         wanted = (cell.method, cell.backbone, metric)

@@ -15,6 +15,7 @@ from mnar.studies.suite import Suite
 
 Entry = TypeVar("Entry")
 REFERENCES = ("random", "constant", "bias")  # the methods that every table has
+LATER_METHODS = ("mf-offset",)  # built in since the first release, so a user's own of that name goes first
 NO_BACKBONE = "none"
 _LARGEST_CUTOFF = 1_000_000
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from mnar.datasets.errors import InputError, unknown
 from mnar.methods import GradientMethod, Method
 from mnar.methods.builtin.naive import Naive
-from mnar.studies.components import REFERENCES, Components
+from mnar.studies.components import LATER_METHODS, REFERENCES, Components
 from mnar.studies.parameters import MethodSetup
 from mnar.studies.suite import Overrides, Study
 
@@ -29,7 +29,7 @@ def methods_of(study: Study, components: Components, where: str) -> dict[str, ty
         names += registry.from_plugins
     methods = {name: registry.named(name) for name in (*REFERENCES, *names)}
     for name, overrides in study.extra_rows.items():
-        if name in registry:
+        if name in registry and name not in LATER_METHODS:
             raise InputError(f"{where}, variants, {name}: a variant needs a name that no method has")
         if not isinstance(overrides.get("method"), str):
             raise InputError(f"{where}, variants, {name}: the key 'method' is missing, or is not text")

@@ -16,7 +16,7 @@ from mnar.datasets.errors import InputError
 from mnar.methods import Backbone, Method, builtin
 from mnar.methods.backbones import BACKBONES
 from mnar.studies import DerivedProtocol, Metric
-from mnar.studies.components import Components, Registry
+from mnar.studies.components import LATER_METHODS, Components, Registry
 from mnar.studies.metrics.builtin import METRICS
 from mnar.studies.protocols.base import PROTOCOLS
 
@@ -106,7 +106,8 @@ class Library:
         registry, name = self.registry_of(component), component.name
         if is_plugin and name not in registry.from_plugins:
             registry.from_plugins.append(name)
-        if name in registry and not (is_plugin and self._plugins_replace):
+        gives_way = name in LATER_METHODS and name in registry and registry[name].__module__.startswith("mnar.")
+        if name in registry and not gives_way and not (is_plugin and self._plugins_replace):
             taken = registry[name]
             if (file_of(taken), taken.__qualname__) != (file_of(component), component.__qualname__):
                 raise InputError(f"{origin(component)}: the name '{name}' is already taken by {origin(taken)}.")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from mnar.bench.results.staleness import CurrentCode
 from mnar.bench.store.database import Store
 from mnar.bench.store.records import CellRecord, SplitOutcome, TableRecord
 from mnar.datasets.errors import InputError, unknown
@@ -45,7 +46,15 @@ def find_cell(store: Store, wanted: dict[str, str], out: object) -> FoundCell:
         if name not in (known := {each.identity[key] for each in found}):
             raise unknown(key, str(name), known)
         found = [each for each in found if each.identity[key] == name]
+    found = _without_superseded(found, CurrentCode(store))
     choices = {key: sorted({each.identity[key] for each in found}) for key in found[0].identity}
     if open_keys := [f"{key}= one of {names}" for key, names in choices.items() if len(names) > 1]:
         raise InputError(f"Several cells match. Choose with {', or '.join(open_keys)}.")
     return found[0]
+
+
+def _without_superseded(found: list[FoundCell], code: CurrentCode) -> list[FoundCell]:
+    """After an upgrade, the same command may have made a new variant. Its stale namesake is then not meant."""
+    current = [each for each in found if not code.change_since(each.cell.code)]
+    renewed = [each.identity | {"variant": ""} for each in current]
+    return [each for each in found if each in current or each.identity | {"variant": ""} not in renewed]

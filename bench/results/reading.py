@@ -14,7 +14,7 @@ from mnar.bench.store.opening import reading
 from mnar.bench.store.records import PAPERS_KEY, CellRecord, TableRecord
 from mnar.datasets.errors import InputError
 from mnar.reports.formats.files import write_files
-from mnar.reports.formats.terminal import as_text
+from mnar.reports.formats.terminal import as_text, summary_as_text
 from mnar.reports.schema import (
     CellFacts,
     FitSummary,
@@ -28,6 +28,8 @@ from mnar.reports.schema import (
     Staleness,
     TableFacts,
 )
+from mnar.reports.statistics.gains import summary_of
+from mnar.studies.papers import papers_on
 
 
 def write_report(out: Path, shown: Collection[tuple[str, str, str]] | None = None) -> Results:
@@ -39,6 +41,8 @@ def write_report(out: Path, shown: Collection[tuple[str, str, str]] | None = Non
     for table in results.tables:
         if shown is None or (table.study, table.dataset.name, table.variant) in shown:
             print(as_text(table))
+    if shown != () and (summary := summary_of(results)):  # last, where a terminal leaves it in sight
+        print(summary_as_text(summary))
     try:
         write_files(results, out)
     except OSError as error:
@@ -62,6 +66,7 @@ def read_results(store: Store, out: Path) -> Results:
             cells=[reader.read(cell, table) for cell in cells if cell.table == table.key],
             not_run={each.dataset: each.cause for each in missing if each.study == table.study},
             has_namesake=namesakes[_name(table)] > 1,
+            comparable_with=papers_on(table.dataset.name) if _is_as_published(table) else (),
         )
         for table in filled
     ]
@@ -109,6 +114,11 @@ class _CellReader:
 
     def _into_this_folder(self, command: str) -> str:
         return f"{command} --out {shlex.quote(str(self._out))}" if command else ""
+
+
+def _is_as_published(table: TableRecord) -> bool:
+    is_official = table.source.dataset == table.dataset.name  # a user's folder is known by its path
+    return is_official and table.protocol == table.base_protocol and table.changed_threshold is None
 
 
 def _name(table: TableRecord) -> tuple[str, str, str]:

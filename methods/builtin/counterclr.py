@@ -2,10 +2,10 @@
 
 import copy
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, softplus
 
@@ -15,14 +15,36 @@ _TEMPERATURE = 0.07
 _PROPENSITY_FLOOR = 0.1
 
 
-class Head(nn.Module):
-    """W·[z ; o] + b."""
+class LinearHead(nn.Module):
+    """(v + w)·z + w_o·o + b, where v is the backbone's own head. So decay draws it towards the plain backbone."""
 
-    def __init__(self, on_z: Tensor) -> None:
+    def __init__(self, dim: int) -> None:
         super().__init__()
-        self.on_z = nn.Parameter(on_z.detach().clone())
-        self.on_exposure = nn.Parameter(torch.zeros(()))
-        self.b = nn.Parameter(torch.zeros(()))
+        self.on_z = nn.Parameter(torch.zeros(dim))
+        self.on_exposure = nn.Parameter(torch.zeros(1))
+        self.b = nn.Parameter(torch.zeros(1))
+
+    def directions(self, v: Tensor) -> list[Tensor]:
+        """The vectors on which `forward` needs z projected."""
+        return [v + self.on_z]
+
+    def forward(self, projections: list[Tensor], o: int) -> Tensor:
+        return projections[0] + (o * self.on_exposure + self.b)
+
+
+class NetworkHead(nn.Module):
+    """The paper's form: a hidden layer on [z ; o]."""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.hidden, self.out = nn.Linear(dim + 1, dim), nn.Linear(dim, 1)
+
+    def directions(self, v: Tensor) -> list[Tensor]:
+        return list(self.hidden.weight[:, :-1])
+
+    def forward(self, projections: list[Tensor], o: int) -> Tensor:
+        hidden = torch.stack(projections, 1) + (o * self.hidden.weight[:, -1] + self.hidden.bias)
+        return self.out.forward(hidden.relu())[:, 0]
 
 
 @dataclass
@@ -44,9 +66,12 @@ class CounterClr(GradientMethod):
     momentum: Annotated[float, Field(ge=0, le=1)] = tune(0.999, choices=(0.9, 0.99, 0.999))
     contrast_users: PositiveInt = 32
     contrast_items: PositiveInt = 512
+    head_decay: NonNegativeFloat = tune(10.0, low=0.001, high=100.0, log=True)  # absolute
+    heads: Literal["linear", "network"] = "linear"
 
     def setup(self) -> None:
-        self.exposed = self.add(Head(self.model.head))
+        head: LinearHead | NetworkHead = LinearHead(self.dim) if self.heads == "linear" else NetworkHead(self.dim)
+        self.exposed = self.add(head, weight_decay=self.head_decay)
         self.unexposed = copy.deepcopy(self.exposed).requires_grad_(False)
         self.h = torch.randn(self.dim, device=self.device)
         self.t = thresholds(self.task.label_range, self.dim, self.device)
@@ -55,10 +80,14 @@ class CounterClr(GradientMethod):
         self.logged_labels = self.h.new_tensor(log.labels)
 
     def score(self, pairs: Pairs) -> Tensor:
-        return self.exposure_rating(pairs, *self.model.project(pairs, self.exposed.on_z))
+        return self.rating(pairs, self.exposed, 1)[0]
 
-    def exposure_rating(self, pairs: Pairs, projection: Tensor) -> Tensor:
-        return self.model.add_biases(pairs, projection + (self.exposed.on_exposure + self.exposed.b))
+    def rating(self, pairs: Pairs, head: LinearHead | NetworkHead, o: int, *others: Tensor) -> list[Tensor]:
+        """r̂ᵒ, followed by z's projection on each of `others`."""
+        directions = head.directions(self.model.head)
+        projections = self.model.project(pairs, *directions, *others)
+        rating = self.model.add_biases(pairs, head(projections[: len(directions)], o))
+        return [rating, *projections[len(directions) :]]
 
     def step(self, batch: Batch) -> None:
         super().step(batch)
@@ -73,8 +102,8 @@ class CounterClr(GradientMethod):
     def causal_loss(self, batch: Batch) -> Tensor:
         """Eq. 2: ρ·mean_B (r̂¹ − y)²/ô + α·mean_D CE(ô, o)."""
         rho = self.density
-        projection, logits = self.model.project(batch, self.exposed.on_z, self.h)
-        errors = self.error(self.exposure_rating(batch, projection), batch.labels)
+        r1, logits = self.rating(batch, self.exposed, 1, self.h)
+        errors = self.error(r1, batch.labels)
         base = rho * (errors / logits.sigmoid().clamp_min(_PROPENSITY_FLOOR * rho)).mean()
         (uniform_logits,) = self.model.project(self.uniform(len(batch)), self.h)
         return base + self.alpha * (softplus(uniform_logits).mean() - rho * logits.mean())
@@ -84,9 +113,8 @@ class CounterClr(GradientMethod):
         users = some_of(self.task.n_users, self.contrast_users, self.device)
         items = some_of(self.task.n_items, self.contrast_items, self.device).sort().values
         pairs = self.grid(users, items)
-        exposed, unexposed = self.model.project(pairs, self.exposed.on_z, self.unexposed.on_z)
-        r1 = self.labels_where_logged(pairs, otherwise=self.exposure_rating(pairs, exposed))
-        r0 = self.model.add_biases(pairs, unexposed + self.unexposed.b)
+        r1 = self.labels_where_logged(pairs, otherwise=self.score(pairs))
+        (r0,) = self.rating(pairs, self.unexposed, 0)
         f1, f0 = (smooth_distribution(r.view(len(users), -1), self.t, tau=1.0) for r in (r1, r0))
         return cross_entropy(f1 @ f0.T / _TEMPERATURE, torch.arange(len(users), device=self.device))
 

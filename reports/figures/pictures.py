@@ -12,12 +12,15 @@ import seaborn as sns
 from matplotlib.ticker import PercentFormatter
 
 from mnar.reports.figures import rows as by_row
+from mnar.reports.figures.gains import gains_over_mf
 from mnar.reports.figures.style import PALETTE, THEME, Chart, panels, plain
 from mnar.reports.figures.sweeps import sweep
 from mnar.reports.naming import dataset_name, file_stem
 from mnar.reports.schema import DatasetSummary, Results, ResultTable
+from mnar.reports.statistics.gains import Summary
 
-KINDS = ("labels", "intervals", "unseen", "time", "ablation", "settings", "sweep")  # how the files' names end
+# How the files' names end.
+KINDS = ("gains", "labels", "intervals", "unseen", "time", "ablation", "settings", "sweep")
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,10 @@ class Picture:
 
 def overview(results: Results) -> list[Picture]:
     return _pictures("overview", [partial(_label_shift, results.datasets)] if results.datasets else [])
+
+
+def picture_of_summary(summary: Summary | None) -> list[Picture]:
+    return _pictures("overview", [partial(gains_over_mf, summary)] if summary else [])
 
 
 def pictures_of(table: ResultTable) -> list[Picture]:

@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullLocator
 
 from mnar.reports.figures.style import Chart, look, panels, plain
-from mnar.reports.naming import STALE, short_name
+from mnar.reports.naming import CHANCE, STALE, short_name
 from mnar.reports.schema import ResultCell, ResultTable
 from mnar.reports.statistics.ranking import column
 
@@ -27,9 +27,7 @@ _FILLS: dict[str, dict[str, Any]] = {
 
 def contenders(table: ResultTable, metric: str) -> list[ResultCell]:
     """Without `random` and `constant`, which would squeeze all other rows into one spot."""
-    return [
-        cell for cell in table.cells if cell.method not in ("random", "constant") and len(cell.values("all", metric))
-    ]
+    return [cell for cell in table.cells if cell.method not in CHANCE and len(cell.values("all", metric))]
 
 
 def intervals(table: ResultTable) -> Chart | None:
@@ -40,11 +38,11 @@ def intervals(table: ResultTable) -> Chart | None:
     figure, ((axes,),) = panels(1, 1, _height(cells))
     for y, cell in enumerate(cells):
         difference = ranking.difference(cell, ranking.cells[0])
-        axes.errorbar(difference.estimate, y, xerr=difference.half_width, **_filled(cell, not difference.verdict))
+        axes.errorbar(difference.estimate, y, xerr=difference.half_width, **_filled(cell, cell in ranking.top_group))
     axes.axvline(0, color="#333333", linewidth=0.6)
     axes.set_xlabel(f"{plain(ranking.metric.title)} minus the leader's")
     _name_rows(axes, table, cells)
-    caption = "Differences from the leader, with 95% intervals. Hollow: worse, even after Holm's correction."
+    caption = "Differences from the leader, with 95% intervals. Hollow: ruled out as the best."
     return Chart("intervals", caption, figure)
 
 

@@ -12,13 +12,13 @@ from mnar.reports.naming import STALE
 COLUMN_INCHES = 3.5
 # Okabe and Ito's colours, which survive colour blindness, with two dark ones in place of yellow and black.
 PALETTE = ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#7a5901", "#332288", "#56b4e9"]
-_MARKERS = "os^Dv<>pd"  # all of them also read when hollow
+MARKERS = "os^Dv<>pd"  # all of them also read when hollow
 # Methods that meet in one figure stand together, so that their colours differ.
 _BUILT_IN = (
     "naive", "hei", "snips-ui", "counterclr", "dr-ui", "at", "cvib", "escm2",
     "damf", "dirl-wo-pl", "dirl-wo-p", "dirl", "dirl-wo-l", "dirl-rem", "invpref", "mrdr",
     "ips", "damf-w-l", "damf-w-p", "damf-w-pl", "dr-jl", "rdc", "snips-nb", "dr-nb",
-    "sdr-nb", "counterclr-wo-contrast", "counterclr-wo-propensity",
+    "sdr-nb", "counterclr-wo-contrast", "counterclr-wo-propensity", "mf-offset",
 )  # fmt: skip
 _REFERENCES = {"random": ("#b0b0b0", "."), "constant": ("#949494", "H"), "bias": ("#6b6b6b", "d")}
 
@@ -54,10 +54,10 @@ def look(method: str) -> dict[str, Any]:
         colour, marker = _REFERENCES[method]
     elif method in _BUILT_IN:
         at = _BUILT_IN.index(method)
-        colour, marker = PALETTE[at % len(PALETTE)], _MARKERS[at % len(_MARKERS)]
+        colour, marker = PALETTE[at % len(PALETTE)], MARKERS[at % len(MARKERS)]
     else:
         at = zlib.crc32(method.encode())
-        colour, marker = ("#000000", "#882255", "#114411")[at % 3], _MARKERS[at % len(_MARKERS)]
+        colour, marker = ("#000000", "#882255", "#114411")[at % 3], MARKERS[at % len(MARKERS)]
     return {"color": colour, "marker": marker}
 
 

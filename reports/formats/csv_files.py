@@ -48,9 +48,11 @@ def comparisons_frame(tables: list[ResultTable]) -> pd.DataFrame:
             for first, second in itertools.combinations(ranking.cells if ranking.tested else [], 2):
                 found = ranking.difference(first, second)
                 pair = (*_identity(table, first), *_identity(table, second)[len(_TABLE) :])
-                rows.append((*pair, subset, metric, found.estimate, *found.interval, found.p, found.p_holm))
+                tests = (found.p, *ranking.corrected(first, second).values(), found.bound)
+                rows.append((*pair, subset, metric, found.estimate, *found.interval, *tests))
     other = ["other_method", "other_backbone", "other_setting"]
-    return pd.DataFrame(rows, columns=[*_CELL, *other, "subset", "metric", "difference", "low", "high", "p", "p_holm"])
+    figures = ["difference", "low", "high", "p", "p_holm", "p_best", "p_mf", "bound"]
+    return pd.DataFrame(rows, columns=[*_CELL, *other, "subset", "metric", *figures])
 
 
 def stale_frame(tables: list[ResultTable]) -> pd.DataFrame:

@@ -18,6 +18,8 @@ _LATEX = {
     "*": "{*}",
     "±": r"$\pm$",
     "≈": r"$\approx$",
+    "▲": r"$\bigtriangleup$",
+    "▼": r"$\bigtriangledown$",
     "−": "$-$",
     "–": "--",
     "†": r"$^\dagger$",

@@ -3,18 +3,19 @@
 import base64
 import os
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
 from mnar.reports import naming
-from mnar.reports.figures.pictures import KINDS, Picture, overview, pictures_of
-from mnar.reports.formats.citations import citations_of
+from mnar.reports.figures.pictures import KINDS, Picture, overview, picture_of_summary, pictures_of
+from mnar.reports.formats.citations import Citation, citations_of
 from mnar.reports.formats.csv_files import as_csv, comparisons_frame, results_frame, stale_frame, trials_frame
 from mnar.reports.formats.escape import latex, markdown
 from mnar.reports.schema import Results
 from mnar.reports.statistics.claims import verdicts
+from mnar.reports.statistics.gains import Summary, summary_of
 from mnar.reports.tables import findings, grids, searches
+from mnar.reports.tables import summary as summarising
 
 
 def write_files(results: Results, out: Path) -> None:
@@ -25,7 +26,9 @@ def write_files(results: Results, out: Path) -> None:
     _save(report / "comparisons.csv", as_csv(comparisons_frame(results.tables)))
 
     opening, pictures = overview(results), {table: pictures_of(table) for table in results.tables}
-    drawn = [*opening, *(picture for each in pictures.values() for picture in each)]
+    summary = summary_of(results)
+    gains = picture_of_summary(summary)
+    drawn = [*gains, *opening, *(picture for each in pictures.values() for picture in each)]
     for picture in drawn:
         _save(report / "figures" / f"{picture.stem}.png", picture.png)
         _save(report / "figures" / f"{picture.stem}.pdf", picture.pdf)
@@ -35,6 +38,8 @@ def write_files(results: Results, out: Path) -> None:
     citations = citations_of(results.tables)
     content = {
         "results": results,
+        "summary": summary,
+        "gains": gains,
         "overview": opening,
         "pictures": pictures,
         "grids": {table: grids.grids_of(table) for table in results.tables},
@@ -43,10 +48,22 @@ def write_files(results: Results, out: Path) -> None:
     }
     for name in ("index.html", "leaderboard.md"):
         _save(report / name, templates.get_template(f"{name}.jinja").render(content))
-    for table in results.tables:
-        tex = templates.get_template("table.tex.jinja").render(content, table=table, citations=citations_of([table]))
-        _save(report / "tables" / f"{naming.file_stem(table)}.tex", tex)
+    _write_latex(results, summary, templates.get_template("table.tex.jinja"), report / "tables")
     _save(report / "tables" / "references.bib", "".join(f"{each.bibtex}\n\n" for each in citations))
+
+
+def _write_latex(results: Results, summary: Summary | None, template: jinja2.Template, folder: Path) -> None:
+    def write(stem: str, heading: str, its_grids: list[grids.Grid], notes: list[str], cited: list[Citation]) -> None:
+        tex = template.render(stem=stem, heading=heading, grids=its_grids, notes=notes, citations=cited)
+        _save(folder / f"{stem}.tex", tex)
+
+    for table in results.tables:
+        notes = findings.notes_beneath(table)
+        write(naming.file_stem(table), naming.heading(table), grids.grids_of(table), notes, citations_of([table]))
+    if summary and (its_grids := summarising.grids_of_summary(summary)):
+        write(summarising.STEM, summarising.HEADING, its_grids, summarising.notes_on(summary), [])
+    else:
+        (folder / f"{summarising.STEM}.tex").unlink(missing_ok=True)
 
 
 def _remove_outdated(results: Results, drawn: list[Picture], report: Path) -> None:
@@ -69,8 +86,9 @@ def _templates() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters |= {"tex": latex, "md": markdown, "base64": lambda data: base64.b64encode(data).decode()}
-    helpers: dict[str, Any] = {"findings": findings, "layout": grids, "naming": naming, "searches": searches}
-    environment.globals.update(helpers)
+    environment.globals.update(
+        findings=findings, layout=grids, naming=naming, searches=searches, summarising=summarising
+    )
     return environment
 
 

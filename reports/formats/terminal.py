@@ -2,31 +2,46 @@
 
 import textwrap
 
-from mnar.reports.naming import heading
+from mnar.reports.naming import AGAINST_MF, heading
 from mnar.reports.schema import ResultTable
-from mnar.reports.tables.findings import problems, who_leads
+from mnar.reports.statistics.gains import Summary
+from mnar.reports.tables.findings import marks_in_words, problems, who_leads
 from mnar.reports.tables.grids import Entry, Grid, grids_of
-
-_LEGEND = "* best, + second best, ≈ cannot be told from the best, † trains on unbiased rows."
+from mnar.reports.tables.summary import HEADING, answer, grids_of_summary, notes_on
 
 
 def as_text(table: ResultTable) -> str:
-    paragraphs = [*who_leads(table), _LEGEND, table.wording, table.dataset.caveat]
-    wrapped = [textwrap.fill(paragraph, 110) for paragraph in paragraphs if paragraph]
-    beneath = "\n".join([*wrapped, *problems(table)])  # unwrapped, so that a command in them can be copied
-    return "\n\n".join(["", heading(table), *map(_grid, grids_of(table)), beneath])[1:]
+    legend = f"* best, + second best, † trains on unbiased rows; {marks_in_words(table)}"
+    paragraphs = _wrapped([*who_leads(table), legend, table.wording, table.dataset.caveat])
+    # Problems stay unwrapped, so that a command in them can be copied.
+    return _section(heading(table), grids_of(table), [*paragraphs, *problems(table)])
+
+
+def summary_as_text(summary: Summary) -> str:
+    return _section(HEADING, grids_of_summary(summary), _wrapped([answer(summary), *notes_on(summary)]))
+
+
+def _section(title: str, grids: list[Grid], beneath: list[str]) -> str:
+    return "\n\n".join([f"\n{title}", *map(_grid, grids), "\n".join(beneath)])
+
+
+def _wrapped(paragraphs: list[str]) -> list[str]:
+    return [textwrap.fill(paragraph, 110) for paragraph in paragraphs if paragraph]
 
 
 def _grid(grid: Grid) -> str:
     rows = [[header.text for header in grid.headers]]
+    if any(header.beneath for header in grid.headers):
+        rows.append([header.beneath for header in grid.headers])
+    header_lines = len(rows)
     rows += [[_entry(entry) for entry in row] for block in (*grid.blocks, grid.footer) for row in block]
     widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
+    rows.insert(header_lines, ["-" * width for width in widths])
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     return "\n".join([grid.caption, *lines]).strip()
 
 
 def _entry(entry: Entry) -> str:
     text = f"{entry.text} ± {entry.sd}" if entry.sd else entry.text
-    marks = {1: "*", 2: "+"}.get(entry.place, "") + ("≈" if entry.level else "")
-    return f"{text} {marks}".strip()
+    marks = {1: "*", 2: "+"}.get(entry.place, "") + ("≈" if entry.level else "") + AGAINST_MF[entry.against_mf]
+    return " ".join(filter(None, [text, entry.interval, marks]))

@@ -1,12 +1,15 @@
-"""Verdicts on the papers' claims, from the same tests as the tables' marks."""
+"""Verdicts on the papers' claims, from the same differences as the tables' marks."""
 
 import itertools
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from mnar.reports.naming import STALE, data_of, number, short_name
-from mnar.reports.schema import Claim, ResultCell, Results, ResultTable
+import numpy as np
+
+from mnar.reports.naming import OFFSET_MF, STALE, bound_in_words, data_of, number, short_name
+from mnar.reports.schema import NO_BACKBONE, Claim, ResultCell, Results, ResultTable
+from mnar.reports.statistics.corrections import holm
 from mnar.reports.statistics.ranking import PairedDifference, Ranking, across_settings, column
 
 
@@ -15,7 +18,7 @@ class Verdict:
     paper: str
     claim: str
     dataset: str
-    verdict: str  # holds, contradicted, cannot tell, or not run; marked if it rests on stale rows
+    verdict: str  # holds, contradicted, cannot tell, not comparable or not run; marked if it rests on stale rows
     ours: str = ""
     published: str = ""
 
@@ -32,11 +35,13 @@ class _Comparison:
         return self.ranking.difference(self.better, self.worse)
 
     @property
-    def strength(self) -> tuple[int, float]:
-        return (
-            self.difference.verdict,
-            self.difference.direction * self.difference.estimate / self.difference.half_width,
-        )
+    def verdict(self) -> int:
+        """Had this been the only comparison: what its interval shows."""
+        return self.difference.verdict(self.difference.p)
+
+    @property
+    def strength(self) -> float:
+        return self.difference.gain / self.difference.half_width
 
 
 def verdicts(results: Results) -> list[Verdict]:
@@ -60,42 +65,60 @@ def _label(table: ResultTable) -> str:
 
 
 def _judge(claim: Claim, table: ResultTable) -> tuple[str, str, str]:
-    """It holds if every comparison does, and is contradicted if any is. The weakest one is shown."""
+    """The verdict, our figures and the paper's. Those are of the weakest comparison.
+
+    It holds only if every comparison does, which needs no correction (Berger, 1982). Any one can contradict it,
+    which does.
+    """
     wanted = list(_trend(claim, table) if claim.trend else _pairs(claim, table))
-    made = [each for each in wanted if each and (each.needed or each.difference.verdict < 0)]
+    made = [each for each in wanted if each]
     if not made:
         return "not run", "", ""
-    weakest = min(made, key=lambda each: each.strength)
-    holds = weakest.difference.verdict > 0 and all(wanted)
-    verdict = "contradicted" if weakest.difference.verdict < 0 else "holds" if holds else "cannot tell"
+    corrected = holm(np.array([each.difference.p for each in made]))
+    against = [each for each, p in zip(made, corrected, strict=True) if each.difference.verdict(p) < 0]
+    needed = [each for each in made if each.needed]
+    weakest = min(against or needed, key=lambda each: each.strength)
 
-    cells, metric = (weakest.better, weakest.worse), weakest.ranking.metric
-    scores = " against ".join(
-        " ".join(filter(None, [short_name(table, cell), cell.data_setting, number(weakest.ranking.means[cell])]))
-        for cell in cells
-    )
-    ours = f"{metric.title}: {scores}, {weakest.difference}."
-    if len(wanted) > 1:
-        ours += f" {_tally([each.difference for each in wanted if each])}"
-        if None in wanted:
-            ours += f" {wanted.count(None)} more were not run, or are stale."
-    first, second = (table.published_value(cell, metric.name) for cell in cells)
-    published = f"{number(first)} against {number(second)}" if first and second else "none in a table"
+    ours, published = _figures(weakest, table)
+    if claim.paper not in table.comparable_with or claim.subset != "all":
+        verdict = "not comparable"
+    elif against:
+        verdict = "contradicted"
+    else:
+        verdict = "holds" if all(wanted) and all(each.verdict > 0 for each in needed) else "cannot tell"
+    if verdict == "cannot tell" and not weakest.verdict:
+        ours += f" They are within {bound_in_words(weakest.difference.bound)} of each other."
+    if len(wanted) > 1 and verdict != "not comparable":
+        ours += f" {_tally([each.verdict for each in made], len(against))}"
+    if None in wanted:
+        ours += f" {wanted.count(None)} more were not run, or are stale."
     is_stale = any(each.better.stale or each.worse.stale for each in made)
     return f"{verdict} {STALE}" if is_stale else verdict, ours, published
 
 
-def _tally(differences: list[PairedDifference]) -> str:
-    corrected = Counter(each.verdict for each in differences)
-    alone = Counter(each.uncorrected_verdict for each in differences)
-    before = "" if alone == corrected else f" ({alone[1]} and {alone[-1]} before Holm's correction)"
-    return f"Of {len(differences)} comparisons, {corrected[1]} for and {corrected[-1]} against{before}."
+def _figures(shown: _Comparison, table: ResultTable) -> tuple[str, str]:
+    cells, metric = (shown.better, shown.worse), shown.ranking.metric
+    scores = " against ".join(
+        " ".join(filter(None, [short_name(table, cell), cell.data_setting, number(shown.ranking.means[cell])]))
+        for cell in cells
+    )
+    first, second = (table.published_value(cell, metric.name) for cell in cells)
+    published = f"{number(first)} against {number(second)}" if first and second else "none in a table"
+    return f"{metric.title}: {scores}, {shown.difference}.", published
+
+
+def _tally(verdicts: list[int], against_after_holm: int) -> str:
+    counts = Counter(verdicts)
+    after = "" if against_after_holm == counts[-1] else f" ({against_after_holm} after Holm's correction)"
+    return f"Of {len(verdicts)} comparisons, {counts[1]} for and {counts[-1]} against{after}."
 
 
 def _pairs(claim: Claim, table: ResultTable) -> Iterator[_Comparison | None]:
     """None stands for a comparison that the table lacks a side of."""
     pairs = claim.pairs or list(itertools.product(claim.better, claim.worse))
-    for setting, metric, backbone in itertools.product(table.data_settings, claim.metrics, table.backbones):
+    backbones = dict.fromkeys(cell.backbone for cell in table.cells if cell.method != OFFSET_MF)
+    backbones.pop(NO_BACKBONE, None)
+    for setting, metric, backbone in itertools.product(table.data_settings, claim.metrics, backbones):
         ranking = column(table, setting, claim.subset, metric)
         cells = {cell.method: cell for cell in ranking.cells if cell.backbone == backbone}
         for better, worse in pairs:
@@ -112,5 +135,5 @@ def _trend(claim: Claim, table: ResultTable) -> Iterator[_Comparison | None]:
             ranking = across_settings(table, like, claim.subset, metric)
             steps = sorted(ranking.cells, key=lambda cell: cell.data_setting)
             yield _Comparison(ranking, steps[-1], steps[0]) if ranking.tested else None
-            if len(steps) > 2:
+            if ranking.tested and len(steps) > 2:
                 yield from (_Comparison(ranking, high, low, needed=False) for low, high in itertools.pairwise(steps))

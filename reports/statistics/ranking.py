@@ -1,14 +1,17 @@
-"""One column of a table: who is best, and which differences the data can tell."""
+"""One column of a table: who is best, who might be, and who differs from tuned MF."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mnar.reports.naming import number
+from mnar.reports.naming import CHANCE, OFFSET_MF, number
 from mnar.reports.schema import MetricInfo, ResultCell, ResultTable
-from mnar.reports.statistics.bootstrap import LEVEL, Differences, Sample, compare
+from mnar.reports.score import Floats
+from mnar.reports.statistics.corrections import against_one, for_the_best, over_all_pairs
+from mnar.reports.statistics.differences import LEVEL, Differences, Sample, compare
 
 
 @dataclass(frozen=True)
@@ -17,27 +20,30 @@ class PairedDifference:
 
     estimate: float
     half_width: float
-    p: float
-    p_holm: float
+    p: float  # before any correction
     direction: int
 
     @property
-    def verdict(self) -> int:
-        """1 if the first is better, −1 if it is worse, and 0 if they cannot be told apart."""
-        return self.uncorrected_verdict if self.p_holm < LEVEL else 0
-
-    @property
-    def uncorrected_verdict(self) -> int:
-        """The same, had this been the only comparison: what its interval shows."""
-        return int(np.sign(self.estimate)) * self.direction if self.p < LEVEL else 0
+    def gain(self) -> float:
+        """Positive if the first did better."""
+        return self.direction * self.estimate
 
     @property
     def interval(self) -> tuple[float, float]:
         return self.estimate - self.half_width, self.estimate + self.half_width
 
+    @property
+    def bound(self) -> float:
+        """The largest difference, either way, that the interval allows."""
+        return abs(self.estimate) + self.half_width
+
+    def verdict(self, p: float) -> int:
+        """By a p-value for this pair: 1 if the first is better, −1 if it is worse, 0 if the data cannot tell."""
+        return int(np.sign(self.gain)) if p < LEVEL else 0
+
     def __str__(self) -> str:
-        size = 10 * max(map(abs, self.interval))
-        estimate, low, high = (number(each, signed=True, like=size) for each in (self.estimate, *self.interval))
+        like = 10 * self.bound
+        estimate, low, high = (number(each, signed=True, like=like) for each in (self.estimate, *self.interval))
         return f"{estimate} [{low}, {high}]"
 
 
@@ -52,7 +58,7 @@ class Ranking:
 
     @property
     def tested(self) -> bool:
-        return len(self.cells) > 1 and bool(self.direction) and self._differences is not None
+        return len(self.cells) > 1 and bool(self.direction) and self._samples is not None
 
     def place(self, cell: ResultCell) -> int:
         """1 for the best and 2 for the second best. Equal scores share a place."""
@@ -60,20 +66,78 @@ class Ranking:
         return sum(level >= round(self.direction * self.means[cell], 10) for level in levels)
 
     def difference(self, first: ResultCell, second: ResultCell) -> PairedDifference:
-        at, found = (self.cells.index(first), self.cells.index(second)), self._differences
-        assert found is not None, "only a tested column has differences"
-        estimate, half_width, p, p_holm = (
-            float(matrix[at]) for matrix in (found.estimate, found.half_width, found.p, found.p_holm)
-        )
-        return PairedDifference(estimate, half_width, p, p_holm, self.direction)
-
-    def is_level_with_best(self, cell: ResultCell) -> bool:
-        return self.tested and cell in self.cells[1:] and not self.difference(cell, self.cells[0]).verdict
+        at, found = self._at(first, second), self._differences
+        estimate, half_width, p = (float(matrix[at]) for matrix in (found.estimate, found.half_width, found.p))
+        return PairedDifference(estimate, half_width, p, self.direction)
 
     @cached_property
-    def _differences(self) -> Differences | None:
+    def top_group(self) -> list[ResultCell]:
+        """The leader, and the rows that none rules out as the best."""
+        if not self.tested:
+            return []
+        in_doubt = self._might_lead & ~(self._p_best < LEVEL).any(0)
+        return [cell for cell, stays in zip(self.cells, in_doubt, strict=True) if stays]
+
+    @cached_property
+    def tuned_mf(self) -> ResultCell | None:
+        """The strongest plain model that the column has: MF with a resting score, or else `naive`, on MF if it ran."""
+        plain = [cell for cell in self.cells if cell.method in (OFFSET_MF, "naive") and not cell.swept]
+        plain.sort(key=lambda cell: (cell.method != OFFSET_MF, cell.backbone != "mf", cell.backbone))
+        return plain[0] if plain and self.tested else None
+
+    @cached_property
+    def against_mf(self) -> dict[ResultCell, int]:
+        """1 for a row that beats tuned MF, −1 for one that loses to it, and 0 for a tie."""
+        return {cell: self.difference(cell, mf).verdict(p) for cell, p in self._p_mf.items() if (mf := self.tuned_mf)}
+
+    def corrected(self, first: ResultCell, second: ResultCell) -> dict[str, float]:
+        """A pair's p-value within each family of comparisons; NaN where it is no member."""
+        at = self._at(first, second)
+        rival = second if first is self.tuned_mf else first
+        return {
+            "p_holm": float(self._p_all_pairs[at]),
+            "p_best": float(self._p_best[at]),
+            "p_mf": self._p_mf.get(rival, np.nan) if self.tuned_mf in (first, second) else np.nan,
+        }
+
+    def _at(self, first: ResultCell, second: ResultCell) -> tuple[int, int]:
+        return self.cells.index(first), self.cells.index(second)
+
+    @cached_property
+    def _family(self) -> NDArray[np.bool_]:
+        return np.array([cell.method not in CHANCE for cell in self.cells])
+
+    @cached_property
+    def _might_lead(self) -> NDArray[np.bool_]:
+        """Where chance leads, it can rule the others out like any leader."""
+        return np.array([True, *self._family[1:]])
+
+    @cached_property
+    def _p_all_pairs(self) -> Floats:
+        return over_all_pairs(self._differences.p)
+
+    @cached_property
+    def _p_best(self) -> Floats:
+        return for_the_best(self.direction * self._differences.estimate, self._differences.p, self._might_lead)
+
+    @cached_property
+    def _p_mf(self) -> dict[ResultCell, float]:
+        if self.tuned_mf is None:
+            return {}
+        adjusted = against_one(self._differences.p, self.cells.index(self.tuned_mf), self._family)
+        return {cell: float(p) for cell, p in zip(self.cells, adjusted, strict=True) if not np.isnan(p)}
+
+    @cached_property
+    def _differences(self) -> Differences:
+        assert self._samples is not None, "only a tested column has differences"
+        runs = self.cells[0].splits
+        share_seeds = len({run.finals[0].seed for run in runs}) < len(runs)  # as in stores of older releases
+        return compare(self._samples, self._family, splits_share_seeds=share_seeds)
+
+    @cached_property
+    def _samples(self) -> list[Sample] | None:
         samples = [sample for cell in self.cells if (sample := self._sample(cell))]
-        return compare(samples) if len(samples) == len(self.cells) else None
+        return samples if len(samples) == len(self.cells) else None
 
     def _sample(self, cell: ResultCell) -> Sample | None:
         """None unless the metric is a mean over users, with the same weights for every seed."""
@@ -82,7 +146,7 @@ class Ranking:
             return None
         by_user = np.array([[score.by_user() for score in of_split] for of_split in scores])
         values, weights = by_user[:, :, 0], by_user[:, :, 1]
-        return Sample(values, weights[:, 0]) if (weights == weights[:, :1]).all() else None
+        return Sample.of(values, weights[:, 0]) if (weights == weights[:, :1]).all() else None
 
 
 @lru_cache(maxsize=256)

@@ -1,19 +1,20 @@
 """The sentences around a table: who leads, how to read it, and what is missing."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
-from mnar.reports.naming import listed, number, short_name
+from mnar.reports.naming import OFFSET_MF, bound_in_words, listed, number, short_name
 from mnar.reports.schema import ResultCell, Results, ResultTable, Staleness
 from mnar.reports.statistics.ranking import Ranking, column
 
-_VERBS = {1: "beats", 0: "cannot be told from", -1: "loses to"}
+_MOST_NAMES = 6  # in one list of a sentence
 
 
 def leading_tables(results: Results) -> list[ResultTable]:
-    return [table for table in results.tables if table.is_plain and not table.ablation] or results.tables
+    return [table for table in results.tables if table.is_leaderboard] or results.tables
 
 
 def who_leads(table: ResultTable) -> list[str]:
@@ -36,28 +37,62 @@ def _lead(table: ResultTable, ranking: Ranking) -> str:
     if best.stale:
         sentences.insert(0, "Every row is stale.")
     if ranking.tested:
-        sentences += _against_rivals(table, ranking)
+        sentences += [*_top_group(table, ranking), *_against_mf(table, ranking)]
     if unranked := len(ranking.means) - len(ranking.cells):
         sentences.append("One stale row is not ranked." if unranked == 1 else f"{unranked} stale rows are not ranked.")
     return " ".join(sentences)
 
 
-def _against_rivals(table: ResultTable, ranking: Ranking) -> Iterator[str]:
+def _top_group(table: ResultTable, ranking: Ranking) -> Iterator[str]:
     best, runner_up = ranking.cells[:2]
-    roles = {runner_up: "the runner-up, "}
-    for name, role in (("naive", "tuned "), ("bias", "")):
-        if (rival := next((cell for cell in ranking.cells if cell.method == name), best)) is not best:
-            roles.setdefault(rival, role)
-    for rival, role in roles.items():
-        difference = ranking.difference(best, rival)
-        corrected = "" if difference.verdict == difference.uncorrected_verdict else " after Holm's correction"
-        yield f"It {_VERBS[difference.verdict]} {role}{short_name(table, rival)}{corrected}: {difference}."
+    yield f"It is {ranking.difference(best, runner_up)} from the runner-up, {short_name(table, runner_up)}."
+    others = [short_name(table, cell) for cell in ranking.top_group[1:]]
+    yield f"The best might also be {_some(others, 'or')}." if others else "All other rows are ruled out as the best."
+
+
+def _against_mf(table: ResultTable, ranking: Ranking) -> Iterator[str]:
+    mf = ranking.tuned_mf
+    if mf is None or not ranking.against_mf:
+        return
+    named: dict[int, list[str]] = defaultdict(list)
+    for cell, verdict in ranking.against_mf.items():
+        bound = "" if verdict else f" (within {bound_in_words(ranking.difference(cell, mf).bound)})"
+        named[verdict].append(short_name(table, cell) + bound)
+    model = _plain_model(mf)
+    yield f"Tuned {model} is beaten by {_some(named[1])}." if named[1] else f"No row is shown to beat tuned {model}."
+    if named[0]:
+        yield f"{mf.backbone_title} ties with {_some(named[0])}."
+    if named[-1]:
+        yield f"{mf.backbone_title} beats {_some(named[-1])}."
+
+
+def _plain_model(cell: ResultCell) -> str:
+    return f"{cell.backbone_title} ({cell.method})"
+
+
+def _some(names: list[str], word: str = "and") -> str:
+    if len(names) > _MOST_NAMES:
+        names = [*names[: _MOST_NAMES - 1], f"{len(names) - _MOST_NAMES + 1} more"]
+    return listed(names, word)
+
+
+def marks_in_words(table: ResultTable) -> str:
+    rankings = [
+        column(table, setting, subset, metric)
+        for setting, subset, metric in itertools.product(table.data_settings, table.subsets, table.columns)
+    ]
+    words = "≈ might be the best"
+    if mf := next((ranking.tuned_mf for ranking in rankings if ranking.against_mf), None):
+        words += f"; ▲ beats and ▼ loses to tuned {_plain_model(mf)}"
+    words += " (paired over users and runs, corrected, 5%)."
+    untested = [ranking.metric.title for ranking in rankings if len(ranking.cells) > 1 and not ranking.tested]
+    return f"{words} No test, and so no mark, for {listed(list(dict.fromkeys(untested)), 'or')}." if untested else words
 
 
 def notes_beneath(table: ResultTable) -> list[str]:
     fits = table.seeds * table.splits
     legend = [f"Mean ± sd over {fits} final fits." if fits > 1 else "One final fit."]
-    legend += ["Best in bold, second best underlined; ≈ cannot be told from the best (paired bootstrap, Holm, 5%)."]
+    legend += ["Best in bold, second best underlined;", marks_in_words(table)]
     if table.splits == 1:
         legend += ["One split does not show how much the choice of validation rows moves a score."]
     if any(cell.needs_sample for cell in table.cells):
@@ -70,6 +105,8 @@ def notes_beneath(table: ResultTable) -> list[str]:
         legend += [f"Paper: {table.published[0].source}, under its own protocol."]
     if table.is_plain and any(cell.method == table.improvement for cell in table.cells):
         legend += [f"Improvement: {table.improvement} over the best baseline on its backbone."]
+        if any(cell.method == OFFSET_MF for cell in table.cells):
+            legend += [f"{OFFSET_MF} is in no paper, and takes no part in that or in the claims."]
     notes = [" ".join(legend), f"{table.wording} {_left_out(table)}".strip(), table.dataset.caveat]
     return [note for note in notes if note]
 
@@ -78,7 +115,8 @@ def problems(table: ResultTable) -> list[str]:
     found = [f"Failed: {_full_name(table, cell)}: {cell.cause}" for cell in table.cells if cell.status == "failed"]
     if unfinished := sum(cell.status == "unfinished" for cell in table.cells):
         found.append(f"Unfinished: {unfinished} cells. Run the same command again to finish them.")
-    return [*found, *_stale(table), *_unscored(table), *(f"Not run: {cause}" for cause in table.not_run.values())]
+    found += [*_fewer_trials(table), *_stale(table), *_unscored(table)]
+    return [*found, *(f"Not run: {cause}" for cause in table.not_run.values())]
 
 
 def stale_warning(tables: list[ResultTable]) -> str:
@@ -87,6 +125,13 @@ def stale_warning(tables: list[ResultTable]) -> str:
     if not names:
         return ""
     return f"The results hold stale rows of {listed(names)}. stale.csv lists them, with the command that renews each."
+
+
+def _fewer_trials(table: ResultTable) -> Iterator[str]:
+    for cell in (cell for cell in table.cells if cell.status == "done"):
+        statuses = [fit.status for run in cell.splits for fit in run.trials]
+        if errors := statuses.count("error"):
+            yield f"Searched less: {_full_name(table, cell)}: {errors} of {len(statuses)} trials raised an error."
 
 
 def _stale(table: ResultTable) -> Iterator[str]:
@@ -100,6 +145,8 @@ def _stale(table: ResultTable) -> Iterator[str]:
             f"Stale: {listed(list(dict.fromkeys(names)))}, since {stale.reason}. "
             f"'bench forget METHOD' removes a row. To renew it, run {renewal}"
         )
+    if table.has_namesake and all(cell.stale for cell in table.cells):
+        yield f"If a table of another variant has replaced this one, 'bench forget {table.variant}' removes it."
 
 
 def _unscored(table: ResultTable) -> Iterator[str]:

@@ -2,21 +2,25 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
-from mnar.reports.naming import SPARSITY_SUBSETS, STALE, number
+from mnar.reports.naming import OFFSET_MF, SPARSITY_SUBSETS, STALE, number
 from mnar.reports.schema import MetricInfo, ResultCell, ResultTable
 from mnar.reports.statistics.ranking import Ranking, across_settings, column
 
 _MOST_COLUMNS = 6
+Column = TypeVar("Column")
 
 
 @dataclass(frozen=True)
 class Entry:
     text: str
     sd: str = ""
+    interval: str = ""
     value: float | None = None  # to sort by
     place: int = 0  # 1 for the best, 2 for the second best
-    level: bool = False  # cannot be told from the best
+    level: bool = False  # might be the best
+    against_mf: int = 0  # 1 if it beats tuned MF, −1 if it loses to it
     aside: bool = False  # not our measurement, or not ranked
 
 
@@ -24,6 +28,7 @@ class Entry:
 class Header:
     text: str
     direction: int = 0
+    beneath: str = ""  # a second line
 
 
 @dataclass(frozen=True)
@@ -73,16 +78,16 @@ def full_grids(table: ResultTable) -> list[Grid]:
 
 
 def _by_metric(table: ResultTable, subset: str, metrics: Sequence[MetricInfo]) -> list[list[_Column]]:
-    return _in_pages([_Column(table.data_settings[0], subset, metric, metric.title) for metric in metrics])
+    return in_pages([_Column(table.data_settings[0], subset, metric, metric.title) for metric in metrics])
 
 
 def _by_setting(table: ResultTable, subset: str, metric: MetricInfo) -> list[Grid]:
     caption = f"{metric.title}, {SPARSITY_SUBSETS[subset]}" if len(table.subsets) > 1 else metric.title
     columns = [_Column(setting, subset, metric, setting) for setting in table.data_settings]
-    return [_grid(table, caption, page) for page in _in_pages(columns)]
+    return [_grid(table, caption, page) for page in in_pages(columns)]
 
 
-def _in_pages(columns: list[_Column]) -> list[list[_Column]]:
+def in_pages(columns: list[Column]) -> list[list[Column]]:
     return [columns[at : at + _MOST_COLUMNS] for at in range(0, len(columns), _MOST_COLUMNS)]
 
 
@@ -118,11 +123,17 @@ def _grid(table: ResultTable, caption: str, columns: list[_Column], *, bare: boo
         if contrasted:
             entries.append(_contrast(table, cells, columns[0]))
         entries += [Entry("not run", aside=True) for _ in not_run]
-        blocks.setdefault("" if first.reference else first.backbone, []).append(entries)
+        blocks.setdefault(_block(first), []).append(entries)
 
     leaders = [] if bare or not table.is_plain else [cell for cell in table.cells if cell.method == table.improvement]
     footer = [_improvements(table, leader, columns) + [Entry("") for _ in not_run] for leader in leaders]
     return Grid(caption, headers, n_labels, list(blocks.values()), footer)
+
+
+def _block(cell: ResultCell) -> str:
+    if cell.method == OFFSET_MF:
+        return OFFSET_MF
+    return "" if cell.reference else cell.backbone
 
 
 def _labels(table: ResultTable, cell: ResultCell) -> dict[str, str]:
@@ -153,7 +164,8 @@ def _entry(ranking: Ranking, cell: ResultCell | None) -> Entry:
         sd=number(float(values.std(ddof=1)), like=like) if len(values) > 1 else "",
         value=mean,
         place=ranking.place(cell) if is_ranked and ranking.direction and len(ranking.cells) > 1 else 0,
-        level=ranking.is_level_with_best(cell),
+        level=cell in ranking.top_group[1:],
+        against_mf=ranking.against_mf.get(cell, 0),
         aside=not is_ranked,
     )
 
@@ -185,14 +197,16 @@ def _improvements(table: ResultTable, leader: ResultCell, columns: list[_Column]
 
 
 def _improvement(leader: ResultCell, scores: Mapping[ResultCell, float | None], metric: MetricInfo) -> Entry:
-    """Over the best baseline on the same backbone. The leader's own ablations are no baselines."""
+    """Over the best baseline."""
     direction, own = metric.direction, scores.get(leader)
-    baselines = [
-        score
-        for cell, score in scores.items()
-        if score and cell.backbone == leader.backbone and not f"{cell.method}-".startswith(f"{leader.method}-")
-    ]
+    baselines = [score for cell, score in scores.items() if score and _is_baseline(cell, leader)]
     if own is None or not baselines or not direction:
         return Entry("")
     best = max(baselines, key=lambda score: direction * score)
     return Entry(f"{direction * (own - best) / abs(best):+.1%}".replace("-", "−"))
+
+
+def _is_baseline(cell: ResultCell, leader: ResultCell) -> bool:
+    """On the same backbone, and neither one of the leader's ablations nor a row that the papers lack."""
+    is_ablation = f"{cell.method}-".startswith(f"{leader.method}-")
+    return cell.backbone == leader.backbone and not is_ablation and cell.method != OFFSET_MF

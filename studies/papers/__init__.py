@@ -14,5 +14,10 @@ def published_figures(dataset: str, protocol: str) -> list[dict[str, str]]:
         return [row for row in csv.DictReader(file) if (row["dataset"], row["protocol"]) == (dataset, protocol)]
 
 
+def papers_on(dataset: str) -> tuple[str, ...]:
+    """Those whose claims can be judged on this official dataset."""
+    return tuple(paper for paper, datasets in claims()["datasets"].items() if dataset in datasets)
+
+
 def claims() -> dict[str, Any]:
     return tomllib.loads((_HERE / "claims.toml").read_text(encoding="utf-8"))

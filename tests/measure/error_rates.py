@@ -1,12 +1,11 @@
-"""How often the bootstrap calls equal methods different, and finds a real difference. All data is simulated."""
+"""How often the tests raise a false alarm, and find a real difference. All scores are simulated."""
 
 import sys
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "reports"))
-from test_bootstrap import DESIGNS, share_called_different
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from simulated_scores import DESIGNS, false_alarms, power
 
-for design in DESIGNS:
-    equal, apart = share_called_different(design, [0, 0], 2000), share_called_different(design, [0.05, 0], 300)
-    print(f"{design:28} equal: {equal:.1%}   0.05 apart: {apart:.0%}", flush=True)
-print(f"any of 8 equal methods, like Coat: {share_called_different('like Coat, 5 splits', [0] * 8, 500):.1%}")
+for name, design in DESIGNS.items():
+    rates = false_alarms(design, 2000) | power(design, 1000)
+    print(name, ", ".join(f"{question} {rate:.1%}" for question, rate in rates.items()), sep=": ", flush=True)

@@ -1,0 +1,104 @@
+"""Paired differences between rows, with the uncertainty of users and of runs together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import chdtri, stdtr, stdtrit
+
+from mnar.reports.score import Floats
+
+LEVEL = 0.05
+# Both were set by simulation, on other designs than those whose error rates the manual gives.
+_MOST_BORROWED = 6  # degrees of freedom
+_CAUTION = 6
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One row's scores, reduced to what their uncertainty rests on."""
+
+    fits: Floats  # splits × seeds
+    influence: Floats  # how far each user pulls the row's mean; 0 for one who is left out
+    n_users: int  # who count
+
+    @staticmethod
+    def of(values: Floats, weights: Floats) -> "Sample":
+        """`values` is splits × seeds × users, and `weights` splits × users."""
+        shares = weights / weights.sum(1, keepdims=True)
+        fits = np.einsum("sru,su->sr", values, shares)
+        influence = (shares * (values.mean(1) - fits.mean(1, keepdims=True))).mean(0)
+        return Sample(fits, influence, int(np.count_nonzero(weights.any(0))))
+
+    @property
+    def runs(self) -> Floats:
+        """The independent repeats: splits if there are several, else seeds."""
+        runs: Floats = self.fits.mean(1) if len(self.fits) > 1 else self.fits[0]
+        return runs
+
+
+@dataclass(frozen=True)
+class Differences:
+    """Entry [a, b] of each matrix is about row a minus row b."""
+
+    estimate: Floats
+    half_width: Floats  # of the 95% interval, before any correction
+    p: Floats  # two-sided
+
+
+def compare(samples: Sequence[Sample], alike: NDArray[np.bool_], *, splits_share_seeds: bool = False) -> Differences:
+    """t tests with Satterthwaite's degrees of freedom. The rows that are `alike` inform each other's run variance."""
+    means = np.array([sample.fits.mean() for sample in samples])
+    estimate = np.subtract.outer(means, means)
+
+    n_users = max(samples[0].n_users, 2)
+    from_users = _squared_distances(np.array([sample.influence for sample in samples])) * n_users / (n_users - 1)
+    from_runs, run_df = _moderated(np.array([sample.runs for sample in samples]), alike)
+    if splits_share_seeds:  # a lucky seed then lifts every split, and their spread does not show it
+        by_seed = np.array([sample.fits.mean(0) for sample in samples])
+        from_seeds, seed_df = _moderated(by_seed, alike)
+        from_runs, run_df = from_runs + from_seeds, np.minimum(run_df, seed_df)
+
+    variance = (from_users + from_runs).clip(min=1e-14)  # float32's rounding, so that two copies never differ
+    # A variance from few runs is too small more often than not, and would then also claim too many degrees
+    # of freedom. So its share is taken at a cautious value.
+    cautious = from_runs * (1 + _CAUTION / run_df**2)
+    share = cautious / (cautious + variance - from_runs)
+    df = 1 / (share**2 / run_df + (1 - share) ** 2 / (n_users - 1))
+    error = np.sqrt(variance)
+    half_width = np.asarray(stdtrit(df, 1 - LEVEL / 2) * error, np.float64)
+    return Differences(estimate, half_width, 2 * stdtr(df, -np.abs(estimate) / error))
+
+
+def _moderated(runs: Floats, alike: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+    """The variance of each pair's mean difference over runs, and its degrees of freedom.
+
+    Taking differences removes whatever a run does to all rows. A variance that is low for its column is drawn
+    towards the column's (Smyth, 2004); one that is high is believed, and borrows less.
+    """
+    n_runs = runs.shape[1]
+    own_df = max(n_runs - 1, 1)
+    own = _squared_distances(runs - runs.mean(1, keepdims=True)) / (own_df * n_runs)
+    varies = np.ptp(runs, axis=1) > 1e-9  # a row that ignores its seed says nothing of those that do not
+    pool = np.flatnonzero(alike & varies)
+    if len(pool) < 3:
+        return own, np.full_like(own, own_df)
+
+    pairs = own[np.ix_(pool, pool)][np.triu_indices(len(pool), 1)]
+    from_median = np.median(pairs) * own_df / chdtri(own_df, 0.5)
+    typical = min(pairs.mean(), 2 * from_median)  # one erratic row must not blur all the others
+    prior = typical * np.add.outer(varies / 2, varies / 2)
+    # Of the column's (m − 1)·df degrees of freedom, df are the pair's own, and already part of `typical`.
+    borrowed = min(_MOST_BORROWED, (len(pool) - 2) * own_df / 2)
+    weight = borrowed / (own_df + borrowed) * (len(pool) - 1) / (len(pool) - 2)
+    fits_in = 2 * prior / np.maximum(own, 2 * prior).clip(min=1e-300)
+    return own + weight * (prior - own).clip(min=0), own_df + borrowed * fits_in
+
+
+def _squared_distances(rows: Floats) -> Floats:
+    centred = rows - rows[0]  # what the rows share would only cost precision
+    products = centred @ centred.T
+    lengths = products.diagonal()
+    distances: Floats = (np.add.outer(lengths, lengths) - 2 * products).clip(min=0)
+    return distances

@@ -1,0 +1,92 @@
+"""One answer across datasets: each method's gain over tuned MF, in each table's first column."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from mnar.reports.naming import CHANCE, data_of
+from mnar.reports.schema import ResultCell, Results, ResultTable
+from mnar.reports.statistics.ranking import PairedDifference, Ranking, column
+
+
+@dataclass(frozen=True, eq=False)
+class Contest:
+    """A column of the summary."""
+
+    table: ResultTable
+    ranking: Ranking
+    mf: ResultCell
+
+    def gain(self, cell: ResultCell) -> PairedDifference:
+        """Above 0 where the cell is the better, whichever way the metric points."""
+        found = self.ranking.difference(cell, self.mf)
+        return PairedDifference(found.gain, found.half_width, found.p, direction=1)
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A row of the summary."""
+
+    name: str
+    cells: dict[Contest, ResultCell]
+
+    @property
+    def verdicts(self) -> dict[Contest, int]:
+        """Where it was compared: 1 for a win, 0 for a tie and −1 for a loss."""
+        marks = {contest: contest.ranking.against_mf.get(cell) for contest, cell in self.cells.items()}
+        return {contest: mark for contest, mark in marks.items() if mark is not None}
+
+    @property
+    def result(self) -> tuple[bool, int, float]:
+        """Wins less losses, and then the mean gain in units of its uncertainty, which all metrics share."""
+        gains = [contest.gain(self.cells[contest]) for contest in self.verdicts]
+        margin = float(np.mean([gain.estimate / gain.half_width for gain in gains])) if gains else 0.0
+        return bool(gains), sum(self.verdicts.values()), margin
+
+
+@dataclass(frozen=True)
+class Summary:
+    contests: list[Contest]
+    standings: list[Standing]  # the best first
+    left_out: list[ResultTable]  # for want of a tuned MF, or of a test
+
+
+def summary_of(results: Results) -> Summary | None:
+    """None unless the report ranks methods on several datasets."""
+    tables = _one_of_each([table for table in results.tables if table.is_leaderboard])
+    if len(set(map(data_of, tables))) < 2:
+        return None
+    rankings = {table: column(table, "", "all", table.columns[0]) for table in tables}
+    contests = [Contest(table, ranking, ranking.tuned_mf) for table, ranking in rankings.items() if ranking.tuned_mf]
+    return Summary(contests, _standings(contests), [table for table in tables if not rankings[table].tuned_mf])
+
+
+def _one_of_each(tables: list[ResultTable]) -> list[ResultTable]:
+    """Among variants of a table: a current one, with the most fits, and then the latest. Grouped by protocol."""
+    variants: dict[tuple[str, str, str], list[ResultTable]] = defaultdict(list)
+    for table in tables:
+        variants[table.study, data_of(table), table.protocol].insert(0, table)
+    chosen = [max(each, key=_worth) for each in variants.values()]
+    protocols = [table.protocol for table in chosen]
+    return sorted(chosen, key=lambda table: protocols.index(table.protocol))
+
+
+def _worth(table: ResultTable) -> tuple[bool, int]:
+    is_current = any(cell.finals and not cell.stale and not cell.reference for cell in table.cells)
+    return is_current, table.splits * (table.trials + table.seeds)
+
+
+def _standings(contests: list[Contest]) -> list[Standing]:
+    rows: dict[tuple[str, str], dict[Contest, ResultCell]] = defaultdict(dict)
+    for contest in contests:
+        for cell in contest.table.cells:
+            if cell.method not in CHANCE:
+                rows[cell.method, cell.backbone_title][contest] = cell
+    backbones = {name for contest in contests for name in contest.table.backbones}
+    standings = [
+        Standing(f"{method} ({backbone})" if len(backbones) > 1 and backbone else method, cells)
+        for (method, backbone), cells in rows.items()
+        if any(cell is not contest.mf for contest, cell in cells.items())
+    ]
+    return sorted(standings, key=lambda standing: standing.result, reverse=True)

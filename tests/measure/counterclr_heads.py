@@ -1,0 +1,35 @@
+"""CounterCLR's forms of head on Coat, each tuned afresh and judged on validation rows alone.
+
+Takes an output folder, and resumes there.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from mnar.bench import run
+from mnar.bench.results.reading import read_results
+from mnar.bench.store.opening import reading
+
+SUITE = """
+[[study]]
+name = "heads"
+protocols = "rating"
+methods = ["naive", "counterclr"]
+variants.network = { method = "counterclr", heads = "network" }
+variants.undecayed = { method = "counterclr", head_decay = 0 }
+space = { dim = [5, 10, 20, 30, 40] }
+splits = 5
+"""
+
+if __name__ == "__main__":
+    out = Path(sys.argv[1])
+    out.mkdir(exist_ok=True)
+    (out / "heads.toml").write_text(SUITE)
+    run(out / "heads.toml", out=out)
+    with reading(out) as store:
+        table = next(table for table in read_results(store, out).tables if table.study == "heads")
+    for cell in table.cells:
+        by_split = [-np.mean([fit.score for fit in split.finals]) for split in cell.splits]
+        print(f"{cell.method:12} validation MSE of the final fits: {np.mean(by_split):.3f} {np.round(by_split, 3)}")

@@ -1,0 +1,89 @@
+"""Columns of simulated scores whose truth is known, and how often each question is then answered wrongly."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mnar.reports.statistics.corrections import against_one, for_the_best
+from mnar.reports.statistics.differences import LEVEL, Sample, compare
+
+USERS, GAIN = 230, 0.05
+
+
+@dataclass(frozen=True)
+class Design:
+    """The sds are those of a method's own effects. Users, splits and seeds also move all methods together."""
+
+    methods: int
+    splits: int
+    seeds: int
+    by_user: float = 0.05
+    by_split: float = 0.0
+    by_seed: float = 0.005
+    spread: float = 1  # the last method's runs vary this many times as much as the first's
+    splits_share_seeds: bool = False
+
+
+DESIGNS = {
+    "3 methods, 2 seeds, fourfold": Design(3, 1, 2, by_seed=0.01, spread=4),
+    "3 methods, 3 splits, fourfold": Design(3, 3, 5, by_split=0.015, spread=4),
+    "4 methods, 10 seeds, users dominate": Design(4, 1, 10, by_user=0.12, by_seed=0.002),
+    "6 methods, 2 splits": Design(6, 2, 5, by_split=0.015),
+    "6 methods, 5 seeds, seeds dominate, fourfold": Design(6, 1, 5, by_user=0.02, by_seed=0.02, spread=4),
+    "12 methods, 2 seeds, fourfold": Design(12, 1, 2, by_seed=0.01, spread=4),
+    "12 methods, 5 splits, like Coat": Design(12, 5, 5, by_user=0.1, by_split=0.01, spread=2),
+    "12 methods, 5 splits, seeds dominate": Design(12, 5, 5, by_user=0.02, by_seed=0.025),
+    "the same, splits sharing seeds": Design(12, 5, 5, by_user=0.02, by_seed=0.025, splits_share_seeds=True),
+    "30 methods, 3 splits, fourfold": Design(30, 3, 2, by_split=0.015, spread=4),
+    "30 methods, 10 splits, fourfold": Design(30, 10, 1, by_split=0.025, spread=4),
+}
+
+
+def scores(rng, design, gains):
+    """Methods × splits × seeds × users, and each user's weight in each split."""
+    m, splits, seeds = design.methods, design.splits, design.seeds
+    scale = np.geomspace(1, design.spread, m)
+    scale = (scale / np.sqrt(np.mean(scale**2)))[:, None, None, None]
+    shared = rng.normal(0.5, 0.25, USERS) + rng.normal(0, 0.03, (splits, 1, 1)) + rng.normal(0, 0.03, (seeds, 1))
+    of_runs = rng.normal(0, design.by_split, (m, splits, 1, 1))
+    of_runs = of_runs + rng.normal(0, design.by_seed, (m, 1 if design.splits_share_seeds else splits, seeds, 1))
+    of_users = rng.normal(0, design.by_user, (m, 1, 1, USERS)) + rng.uniform(-0.1, 0.1, (m, splits, seeds, USERS))
+    values = shared + np.reshape(gains, (-1, 1, 1, 1)) + scale * of_runs + of_users
+    return values, (rng.random((splits, USERS)) < 0.9).astype(float)
+
+
+def answers(rng, design, gains):
+    """Which pairs differ; which rows differ from the first and from the last; and which are ruled out as the best."""
+    values, weights = scores(rng, design, gains)
+    everyone = np.ones(design.methods, bool)
+    samples = [Sample.of(each, weights) for each in values]
+    found = compare(samples, everyone, splits_share_seeds=design.splits_share_seeds)
+    marked = [against_one(found.p, baseline, everyone) < LEVEL for baseline in (0, design.methods - 1)]
+    return found.p < LEVEL, *marked, (for_the_best(found.estimate, found.p, everyone) < LEVEL).any(0)
+
+
+def repeated(design, gains, repeats):
+    rng = np.random.default_rng(1)
+    return map(np.array, zip(*(answers(rng, design, gains) for _ in range(repeats)), strict=True))
+
+
+def false_alarms(design, repeats):
+    """All methods are equal. Baseline and true best are the steadiest or the most erratic: the worse counts."""
+    differ, from_first, from_last, ruled_out = repeated(design, 0, repeats)
+    return {
+        "a pair": differ[:, *np.triu_indices(design.methods, 1)].mean(),
+        "the most erratic pair": differ[:, -1, -2].mean(),
+        "any mark": max(from_first.any(1).mean(), from_last.any(1).mean()),
+        "best ruled out": ruled_out.mean(0)[[0, -1]].max(),
+    }
+
+
+def power(design, repeats):
+    """The middle method is better than all others."""
+    best = design.methods // 2
+    differ, from_first, _, ruled_out = repeated(design, GAIN * (np.arange(design.methods) == best), repeats)
+    return {
+        "pair found": np.delete(differ[:, best], best, 1).mean(),
+        "marked": from_first[:, best].mean(),
+        "others ruled out": np.delete(ruled_out, best, 1).mean(),
+    }
