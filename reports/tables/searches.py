@@ -32,6 +32,8 @@ def on_edge(value: Any, searched: Searched) -> bool:
     if choices := searched.values:
         ordered = len(choices) > 2 and all(type(choice) in (int, float) for choice in choices)
         return ordered and value in (min(choices), max(choices))
+    if not searched.low <= value <= searched.high:  # a parameter that was left off
+        return True
     low, at, high = (math.log(x) if searched.log else x for x in (searched.low, value, searched.high))
     return not _EDGE < (at - low) / (high - low) < 1 - _EDGE
 

@@ -10,8 +10,9 @@ from mnar.bench.execution.orchestrator import Orchestrator
 from mnar.bench.fitting.request import failure
 from mnar.bench.fitting.result import FitOutput, FitResult
 from mnar.bench.options import Options
-from mnar.bench.planning.jobs import FIRST_TUNING_SEED, jobs_for
+from mnar.bench.planning.jobs import jobs_for
 from mnar.bench.planning.plan import make_plan
+from mnar.bench.planning.seeds import tuning_seed
 from mnar.bench.store.opening import writing
 from mnar.reports.score import Score
 
@@ -51,14 +52,13 @@ class ScriptedPool:
         if status != "ok":
             return request, failure(spec, status, f"it was {status}")
         scores = {scorer.key: {"all": Score(0.5)} for scorer in request.toolkit.scorers} if spec.final else {}
-        return request, FitOutput(
-            FitResult("ok", spec.params, spec.seed, score=-abs(sum(spec.params.values()) - 20)), scores
-        )
+        total = sum(value for value in spec.params.values() if isinstance(value, float))
+        return request, FitOutput(FitResult("ok", spec.params, spec.seed, score=-abs(total - 20)), scores)
 
 
-def orchestrate(pool, out="runs"):
+def orchestrate(pool, out="runs", methods=("bias",)):
     """Each cell's outcome, and the stored status of each fit that was submitted."""
-    options = Options(write("s.toml", SUITE), ["simulated"], ["bias"], plugins=[plugin()], protocol="binary", seeds=2)
+    options = Options(write("s.toml", SUITE), ["simulated"], methods, plugins=[plugin()], protocol="binary", seeds=2)
     plan = make_plan(options)
     jobs, closed, left = jobs_for(plan.tables, plan.toolkits, "cpu"), [], []
     with writing(Path(out)) as store:
@@ -91,7 +91,7 @@ def test_every_fit_runs_once_and_the_order_of_answers_changes_nothing(seed):
 @pytest.mark.parametrize("trial", [0, 1, 6])
 def test_a_trial_that_is_cut_short_fails_its_search_and_nothing_else(status, workers, trial):
     def fate(method, spec, _):
-        return status if method == "item-mean" and spec.seed == FIRST_TUNING_SEED + trial else "ok"
+        return status if method == "item-mean" and spec.seed == tuning_seed(0, trial) else "ok"
 
     pool = ScriptedPool(workers, trial, fate)
     outcomes, statuses = orchestrate(pool)
@@ -118,3 +118,26 @@ def test_only_a_failure_that_may_be_the_machines_is_tried_by_the_next_run(status
     again = ScriptedPool(2)
     orchestrate(again)
     assert set(again.submitted) == {outcome.finals[1] for outcome in outcomes.values() if retried}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_backbones_search_runs_once_for_all_that_start_from_it(seed):
+    methods, pool = ("naive", "cvib", "hei"), ScriptedPool(3 + seed, seed)
+    outcomes, statuses = orchestrate(pool, methods=methods)
+    assert outcomes == orchestrate(ScriptedPool(1), "one", methods)[0]
+    in_cells = {key for each in outcomes.values() for key in each.trials + each.finals}
+    assert sorted(pool.submitted) == sorted(statuses) and 10 <= len(set(statuses) - in_cells) <= 11  # trial 0 is shared
+    again = ScriptedPool(2)
+    assert orchestrate(again, methods=methods)[0] == outcomes and not again.submitted
+
+
+@pytest.mark.parametrize("status", ["timeout", "lost"])
+def test_a_backbones_search_that_is_cut_short_fails_those_that_start_from_it(status):
+    def fate(method, spec, _):
+        return status if method == "naive" and spec.seed == tuning_seed(0, 6) else "ok"
+
+    outcomes, _ = orchestrate(ScriptedPool(2, fate=fate), methods=["cvib"])
+    causes = {cell: outcome.cause for cell, outcome in outcomes.items() if outcome.cause}
+    assert causes == {("long", "cvib"): f"in the search of its backbone, it was {status}"}
+    healed, unbroken = (orchestrate(ScriptedPool(2), out, ["cvib"])[0] for out in ("runs", "unbroken"))
+    assert healed == unbroken

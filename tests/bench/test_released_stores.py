@@ -7,12 +7,13 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import ROOT, cli, page, restore, tables_of
+from helpers import ROOT, cli, page, restore, tables_of, write
 
 from mnar.bench import InputError, predictions, refit, report, run
 from mnar.bench.results.staleness import CurrentCode
 from mnar.bench.store import migrations
 from mnar.bench.store.opening import FORMAT, writing
+from mnar.reports.statistics.corrections import holm
 
 FIXTURES = ROOT / "tests" / "fixtures"
 STORE = Path("runs/store.sqlite")
@@ -35,8 +36,11 @@ def test_it_reports_the_same_figures_and_is_not_written_to(fixture, monkeypatch)
     assert STORE.read_bytes() == before
     for name in ("results.csv", "trials.csv"):
         assert pd.read_csv(f"runs/{name}").equals(pd.read_csv(FIXTURES / fixture / name))
-    expected = pd.read_csv(FIXTURES / fixture / "comparisons.csv")
-    pd.testing.assert_frame_equal(pd.read_csv("runs/report/comparisons.csv"), expected, rtol=1e-3, atol=1e-6)
+    expected, found = (pd.read_csv(folder / "comparisons.csv") for folder in (FIXTURES / fixture, Path("runs/report")))
+    assert list(found)[: len(expected.columns)] == list(expected)
+    pd.testing.assert_frame_equal(found.loc[:, :"difference"], expected.loc[:, :"difference"], rtol=1e-3, atol=1e-6)
+    for _, column in found.groupby(["study", "subset", "metric"]):
+        assert column.p_holm.tolist() == pytest.approx(holm(column.p.to_numpy()))
 
 
 def test_format_1_can_be_run_into(fits):
@@ -48,7 +52,8 @@ def test_format_1_can_be_run_into(fits):
     with pytest.warns(RuntimeWarning, match="the shared code has changed"):
         assert refit("snips-nb").params["dim"] == 5
 
-    suite = FIXTURES / "format-1" / "suite.toml"
+    as_released = (FIXTURES / "format-1" / "suite.toml").read_text()
+    suite = write("suite.toml", as_released.replace("[[study]]", "[[study]]\nfrom_backbone = false"))
     results = run(suite, protocol="rating", methods="bias", metrics=["mse", "f1@3"], data_dir="nowhere")
     assert results.variant.nunique() == 2 and set(results.query("metric == 'f1@3'").method) == {
         "random",
@@ -61,9 +66,22 @@ def test_format_1_can_be_run_into(fits):
 
     renewed = run(suite, data_dir="nowhere").query("metric != 'f1@3'").reset_index(drop=True)
     assert pd.read_csv("runs/stale.csv").empty and len(predictions("snips-nb")) > 5000
-    pd.testing.assert_frame_equal(renewed, old, atol=2e-3)  # another processor rounds differently
+    assert renewed.drop(columns="value").equals(old.drop(columns="value"))
+    first_split = old.split == 0  # the other has seeds of its own now
+    pd.testing.assert_frame_equal(renewed[first_split], old[first_split], atol=2e-3)  # processors round differently
     with writing(Path("new")):
         assert schema("runs") == schema("new")
+
+
+def test_a_new_search_makes_a_new_table_and_scripts_find_that_one(fits):
+    restore("format-1")
+    old = report().query("study == 'table'").reset_index(drop=True)
+    (old_variant,) = set(old.variant)
+    both = run(FIXTURES / "format-1" / "suite.toml", protocol="rating", data_dir="nowhere").query("study == 'table'")
+    assert both.variant.nunique() == 2 and both[both.variant == old_variant].reset_index(drop=True).equals(old)
+    assert len(predictions("snips-nb", split=1)) > 5000 and refit("snips-nb", variant=old_variant).params["dim"] == 5
+    assert f"bench forget {old_variant}" in page() and cli("forget", old_variant) == 0
+    assert set(report().query("study == 'table'").variant) == set(both.variant) - {old_variant}
 
 
 def test_a_migration_that_fails_leaves_the_store_as_it_was(monkeypatch):

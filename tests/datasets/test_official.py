@@ -223,3 +223,42 @@ def test_a_bad_download_leaves_nothing(server, change, message):
     with pytest.raises(DatasetUnavailable, match=message):
         Catalog.at("data").load("coat")
     assert not [path for path in Path("data").rglob("*") if path.is_file()]
+
+
+@pytest.fixture
+def cm100k_text(data_dir):
+    file = data_dir / "cm100k" / "data.txt"
+    return file.read_bytes().decode() if file.is_file() else lacking("needs cm100k")
+
+
+def test_cm100k_is_split_by_its_rule_whatever_the_row_order(cm100k_text):
+    dataset = load("cm100k", {"data.txt": cm100k_text})
+    assert OFFICIAL["cm100k"].download.checksum == f"sha256:{hashlib.sha256(cm100k_text.encode()).hexdigest()}"
+    assert (dataset.n_users, dataset.n_items, dataset.positive_above) == (1054, 1084, 2)
+    assert set(np.bincount(dataset.unbiased.users)) == {20} and "warning" not in str(dataset.notes)
+
+    lines = [tuple(line.split()) for line in cm100k_text.splitlines()]
+    log, unbiased = (
+        set(
+            zip(
+                dataset.user_ids[rows.users], dataset.item_ids[rows.items], map("{:g}".format, rows.labels), strict=True
+            )
+        )
+        for rows in (dataset.log, dataset.unbiased)
+    )
+    known = {line[:3] for line in lines if line[3] == "1"}
+    assert log == known - unbiased and unbiased <= {line[:3] for line in lines}
+    assert len(unbiased & known) / len(unbiased) == pytest.approx(len(known) / len(lines), abs=0.01)
+    assert load("cm100k", {"data.txt": "\n".join(map(" ".join, reversed(lines)))}).digest == dataset.digest
+
+
+@pytest.mark.parametrize("text", ["", "1\t2\t3\n", "1\t2\t5\t1\n", "1\t2\t3\t1\n1\t3", "1\t2\t3\t1\n", "<html>"])
+def test_a_damaged_cm100k_is_refused(text):
+    with pytest.raises(InputError, match=r"data\.txt"):
+        load("cm100k", {"data.txt": text})
+
+
+def test_a_users_own_folder_named_cm100k_goes_first():
+    rows = "user,item,rating\n1,1,5\n1,2,1\n2,1,4\n"
+    dataset = load("cm100k", {"dataset.toml": 'train = "a.csv"\ntest = "b.csv"', "a.csv": rows, "b.csv": rows})
+    assert len(dataset.log) == 3 and Catalog.at("data").status("cm100k") == "your own"

@@ -60,20 +60,20 @@ def test_tri_training_teaches_with_the_first_labellers_predictions():
 @pytest.mark.parametrize("beta", [0.0, 0.3])
 def test_damfs_players_pull_on_the_divergence_from_opposite_sides(protocol, beta):
     method, batch = prepared("damf", protocol, beta=beta)
-    scores, rival = scores_of(method.model), scores_of(method.adversary).sigmoid()
-    gap = scores.sigmoid() - rival if protocol == "binary" else scores - (1 + 4 * rival)
+    scores, rival = scores_of(method.model), scores_of(method.adversary)
+    gap = (scores.sigmoid() if protocol == "binary" else scores) - rival
     delta = (gap**2).mean() - (gap[LOGGED] ** 2).mean()
     predictor = error(scores, labels_of(protocol), protocol)[LOGGED].mean() + beta * delta
     loss = method.loss(batch)
     torch.testing.assert_close(gradients(loss, method.model), gradients(predictor, method.model))
-    torch.testing.assert_close(gradients(loss, method.adversary), gradients(-delta, method.adversary))
+    adversary = -delta + 0.1 / 2 * (method.adversary.users.square().sum() + method.adversary.items.square().sum())
+    torch.testing.assert_close(gradients(loss, method.adversary), gradients(adversary, method.adversary))
     assert divergence(gap, gap) == 0
 
 
 @both_protocols
 def test_invprefs_loss_is_its_formula(protocol):
     method, batch = prepared("invpref", protocol, c_var=0.7, c_env=0.4, c_2=2.0, c_1=0.1, alpha=-1.0)
-    method.start_epoch(0)
     batch.sample = lambda size: batch
     users, items, y, k = batch.users, batch.items, batch.labels, method.k
     rows = [
@@ -99,13 +99,23 @@ def test_invprefs_loss_is_its_formula(protocol):
 def test_invprefs_reassignment_lowers_the_error_and_predictions_ignore_the_variant(protocol):
     method, batch = prepared("invpref", protocol)
     errors = method.variant_error(method.model(batch), method.variant_scores(batch), batch.labels)
-    method.start_epoch(5)
+    method.reassign()
     assert torch.equal(method.k, errors.argmin(0))
     before = method.predict(np.arange(5), np.arange(5))
     torch.nn.init.zeros_(method.variant.users)
     assert np.array_equal(method.predict(np.arange(5), np.arange(5)), before)
-    method.start_epoch(10)
+    method.reassign()
     assert len(method.k.unique()) > 2  # all tied, and broken at random
+
+
+@pytest.mark.parametrize(("batch_size", "steps"), [(0, [5, 10, 15, 20, 25]), (1, [10, 20])])
+def test_invpref_reassigns_even_on_a_log_of_few_passes(batch_size, steps):
+    method, batch = prepared("invpref", reassign_every=5, max_steps=100, batch_size=batch_size)
+    reassigned = []
+    method.reassign = lambda: reassigned.append(method.steps_taken)
+    for _ in range(30):
+        method.step(batch)
+    assert reassigned == steps
 
 
 def test_gradient_reversal():

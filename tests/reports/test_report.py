@@ -78,6 +78,8 @@ def out(tmp_path_factory):
         plugins += [write("gmf.py", GMF), write("hit.py", HIT)]
         with pytest.warns(RuntimeWarning, match="broken"):
             run(write("suite.toml", SUITE), datasets="a&b_<d>", plugins=plugins, trials=2, seeds=2, out="deep/runs")
+        second = {"datasets": "simulated", "protocol": "rating", "methods": "naive", "plugins": plugins[:5]}
+        run(**second, trials=1, seeds=2, out="deep/runs")
     for each in (*plugins, "a&b_<d>/log.csv"):
         (folder / each).unlink()
     script = "import sys, mnar.bench; mnar.bench.report('deep/runs'); assert 'torch' not in sys.modules"
@@ -149,8 +151,10 @@ def test_the_page_sorts_offline_without_errors_and_fits_a_phone(out):
         page.on("request", lambda request: requests.append(request.url))
         page.goto(url := (out / "report" / "index.html").as_uri())
 
-        table = page.locator("table.scores").first
-        assert set(NAMES) <= set(table.locator("td:first-child").all_inner_texts())
+        summary, table = (page.locator("table.scores").nth(at) for at in (0, 1))
+        for each in (summary, table):
+            assert set(NAMES) <= set(each.locator("td:first-child").all_inner_texts())
+        assert "simulated (simulated data)" in summary.inner_text()
         for heading, at, descending in (("MSE", 3, False), ("MSE", 3, True), ("NDCG", 5, True)):
             table.get_by_role("button", name=heading).click()
             *scores, last = table.locator(f"tbody td:nth-child({at})").all_inner_texts()

@@ -1,66 +1,72 @@
 import numpy as np
 import pytest
 from scipy import stats
+from simulated_scores import DESIGNS, Design, false_alarms, power, scores
 
-from mnar.reports.statistics.bootstrap import Sample, compare, holm
-
-# The sd of a method's own effect per user, per split and per seed, and of its noise for a user in one fit.
-DESIGNS = {
-    "users dominate, 1 split": (1, 0.10, 0, 0.002, 0.05),
-    "seeds dominate, 1 split": (1, 0.02, 0, 0.02, 0.05),
-    "like Coat, 5 splits": (5, 0.10, 0.01, 0.005, 0.08),
-    "splits dominate, 2 splits": (2, 0.05, 0.02, 0.005, 0.05),
-    "splits dominate, 3 splits": (3, 0.05, 0.02, 0.005, 0.05),
-    "splits dominate, 5 splits": (5, 0.05, 0.02, 0.005, 0.05),
-}
+from mnar.reports.statistics.corrections import against_one, for_the_best, holm
+from mnar.reports.statistics.differences import Sample, compare
 
 
-def simulated(rng, design, shifts, users=230, seeds=5):
-    splits, by_user, by_split, by_seed, noise = DESIGNS[design]
-    shared = rng.normal(0.5, 0.25, users) + rng.normal(0, 0.03, (splits, 1, 1))
-    weights = (rng.random((splits, users)) < 0.9).astype(float)
-    sds = {(users,): by_user, (splits, 1, 1): by_split, (splits, seeds, 1): by_seed, (splits, seeds, users): noise}
-    return [
-        Sample(shared + shift + sum(rng.normal(0, sd, shape) for shape, sd in sds.items()), weights) for shift in shifts
-    ]
-
-
-def share_called_different(design, shifts, repeats):
-    rng = np.random.default_rng(0)
-    return np.mean([(compare(simulated(rng, design, shifts)).p_holm < 0.05).any() for _ in range(repeats)])
+def compared(values, weights, **options):
+    return compare([Sample.of(each, weights) for each in values], np.ones(len(values), bool), **options)
 
 
 @pytest.mark.parametrize("design", DESIGNS)
-def test_equal_methods_are_rarely_called_different(design):
-    assert share_called_different(design, [0, 0], 300) <= 0.075  # 5%, and two standard errors of 300 repeats
+def test_false_alarms_stay_near_the_level(design):
+    rates = false_alarms(DESIGNS[design], 300)
+    assert rates.pop("the most erratic pair") <= 0.125  # half of it in each direction, and a claim has one
+    assert max(rates.values()) <= 0.085  # 6%, and two standard errors of 300 repeats
 
 
-def test_holm_keeps_the_error_of_a_whole_column_down():
-    assert share_called_different("like Coat, 5 splits", [0] * 8, 100) <= 0.08
+def test_a_real_difference_is_found():
+    assert min(power(DESIGNS["12 methods, 5 splits, like Coat"], 100).values()) > 0.8
 
 
-def test_a_real_difference_is_found_and_covered():
-    rng = np.random.default_rng(0)
-    found = [compare(simulated(rng, "like Coat, 5 splits", [0.05, 0])) for _ in range(100)]
-    assert np.mean([each.p_holm[0, 1] < 0.05 and each.estimate[0, 1] > 0 for each in found]) > 0.9
-    assert np.mean([abs(each.estimate[0, 1] - 0.05) < each.half_width[0, 1] for each in found]) > 0.9
+def test_seeds_that_splits_share_would_otherwise_raise_false_alarms():
+    rng, design = np.random.default_rng(0), Design(2, 5, 5, by_user=0.02, by_seed=0.025, splits_share_seeds=True)
+    columns = [scores(rng, design, 0) for _ in range(200)]
+    as_nested, as_shared = (
+        np.mean([compared(*each, splits_share_seeds=known).p[0, 1] < 0.05 for each in columns])
+        for known in (False, True)
+    )
+    assert as_shared <= 0.08 < 0.2 < as_nested
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 200), (1, 6, 1), (4, 1, 1)])
 def test_with_one_source_of_variation_it_is_the_paired_t_test(shape):
-    first, second = np.random.default_rng(0).normal(size=(2, *shape))
-    found = compare([Sample(values, np.ones((shape[0], shape[2]))) for values in (first, second)])
-    low, high = stats.ttest_rel(first.ravel(), second.ravel()).confidence_interval()
-    assert found.estimate[0, 1] == pytest.approx((low + high) / 2)
-    assert found.half_width[0, 1] == pytest.approx((high - low) / 2, rel=0.06)
+    first, second = values = np.random.default_rng(0).normal(size=(2, *shape))
+    found, expected = compared(values, np.ones((shape[0], shape[2]))), stats.ttest_rel(first.ravel(), second.ravel())
+    low, high = expected.confidence_interval()
+    assert (found.estimate[0, 1], found.half_width[0, 1]) == pytest.approx(((low + high) / 2, (high - low) / 2))
+    assert found.p[0, 1] == pytest.approx(expected.pvalue)
+
+
+def test_with_weights_it_agrees_with_a_bootstrap_of_users():
+    rng = np.random.default_rng(0)
+    values, weights = rng.exponential(size=(2, 1, 1, 400)), rng.integers(0, 9, (1, 400)).astype(float)
+    drawn = rng.integers(400, size=(4000, 400))
+    replicates = np.average((values[0] - values[1])[0, 0][drawn], weights=weights[0][drawn], axis=1)
+    assert compared(values, weights).half_width[0, 1] == pytest.approx(1.96 * replicates.std(), rel=0.04)
+
+
+def test_two_seeds_borrow_from_the_column_but_not_from_an_erratic_row():
+    values, weights = scores(np.random.default_rng(0), Design(12, 1, 2, by_user=0.01, by_seed=0.01), 0)
+    alone = np.median([compared(values[at : at + 2], weights).half_width[0, 1] for at in range(0, 12, 2)])
+    together = np.median(compared(values, weights).half_width)
+    values[0, 0, 0] += 1
+    assert together < 0.7 * alone and np.median(compared(values, weights).half_width[1:, 1:]) < 2 * together
 
 
 def test_a_method_never_differs_from_its_copy():
-    (sample,) = simulated(np.random.default_rng(0), "like Coat, 5 splits", [0])
-    found = compare([sample, sample])
-    assert (found.estimate[0, 1], found.p_holm[0, 1]) == (0, 1)
-    assert found.half_width[0, 1] < 1e-6
+    (values,), weights = scores(np.random.default_rng(0), Design(1, 5, 5), 0)
+    found = compared([values, values], weights)
+    assert (found.estimate[0, 1], found.p[0, 1]) == (0, 1) and found.half_width[0, 1] < 1e-6
 
 
-def test_holm_by_hand():
+def test_corrections_by_hand():
     assert holm(np.array([0.01, 0.04, 0.03, 0.005, 0.6])) == pytest.approx([0.04, 0.09, 0.09, 0.025, 0.6])
+    p = np.array([[1, 0.04, 0.01, 0], [0.04, 1, 0.5, 0], [0.01, 0.5, 1, 0], [0, 0, 0, 1]])
+    family, means = np.array([True, True, True, False]), np.array([3, 2, 1, 0])
+    assert against_one(p, 0, family) == pytest.approx([np.nan, 0.04, 0.02, np.nan], nan_ok=True)
+    ruled_out = for_the_best(np.subtract.outer(means, means), p, family)
+    assert ruled_out[0, 1:] == pytest.approx([0.04, 0.01, np.nan], nan_ok=True) and ruled_out[1, 0] == 1

@@ -1,6 +1,7 @@
 """Marks, claims and warnings, on results whose truth is known."""
 
 import zlib
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -21,11 +22,13 @@ from mnar.reports.schema import (
     Staleness,
 )
 from mnar.reports.score import Score
-from mnar.reports.statistics.claims import _tally, verdicts
-from mnar.reports.statistics.ranking import PairedDifference
-from mnar.reports.tables.findings import who_leads
+from mnar.reports.statistics.claims import verdicts
+from mnar.reports.statistics.gains import summary_of
+from mnar.reports.statistics.ranking import column
+from mnar.reports.tables.findings import notes_beneath, who_leads
 from mnar.reports.tables.grids import grids_of
 from mnar.reports.tables.searches import on_edge
+from mnar.reports.tables.summary import answer, grids_of_summary, notes_on
 
 USERS = np.random.default_rng(0).normal(0, 0.1, 200)
 
@@ -42,7 +45,7 @@ def cell(method, mean, setting="", noise=None, stale=None):
     scores = [{"all": Score.over_users(each.mean(), each, np.ones(200))} for each in values]
     fits = [FitSummary("ok", {}, seed, 0, [], 1, dict.fromkeys(METRICS, each)) for seed, each in enumerate(scores)]
     return ResultCell(
-        method=method, backbone="none" if method == "bias" else "mf", backbone_title="", setting=setting,
+        method=method, backbone="none" if method == "bias" else "mf", backbone_title="MF", setting=setting,
         data_setting=setting, status="done", summary="", citation="", reference=False, needs_sample=False,
         reconstructed=False, space={}, splits=[SplitRun(0, [], None, fits)], stale=stale,
     )  # fmt: skip
@@ -53,7 +56,7 @@ def table(*cells, published=()):
         study="s", title="S", dataset=summarise(simulate(9, 9, 30, 30).dataset), protocol="rating", variant="v",
         base_protocol="rating", wording="", columns=list(METRICS), trials=1, seeds=3, splits=1, ablation=False,
         improvement="new", published=[PublishedFigure("", name, "mf", "ndcg@5", value) for name, value in published],
-        metrics=METRICS, cells=list(cells), not_run={},
+        metrics=METRICS, cells=list(cells), not_run={}, comparable_with=("P",),
     )  # fmt: skip
 
 
@@ -67,8 +70,40 @@ def test_marks_follow_each_metrics_direction():
     assert (rows["bias"][1].place, rows["naive"][1].place, rows["naive"][1].level) == (1, 2, False)
     assert [entry.text for entry in grid.footer[0]] == ["Improvement", "+0.2%", "−20.0%"]
     (lead,) = who_leads(table(*cells))
-    for words in ("new leads on NDCG@5 with 0.600", "told from the runner-up, old", "beats tuned naive", "beats bias"):
-        assert words in lead
+    assert lead.startswith("new leads on NDCG@5 with 0.600") and "The best might also be old." in lead
+    assert lead.endswith("Tuned MF (naive) is beaten by new, old and new-wo-x. MF beats bias.")
+    assert [[entry.against_mf for entry in rows[name]] for name in ("bias", "naive", "new")] == [
+        [-1, 1], [0, 0], [1, -1],
+    ]  # fmt: skip
+
+
+def test_mf_offset_is_the_tuned_mf_but_no_baseline_of_a_paper():
+    of = table(cell("mf-offset", 0.7), cell("naive", 0.5), cell("new", 0.6), cell("same", 0.699))
+    (grid,) = grids_of(of)
+    assert [[row[0].text for row in block] for block in grid.blocks] == [["mf-offset"], ["naive", "new", "same"]]
+    assert [row[1].against_mf for row in grid.blocks[1]] == [-1, -1, 0]
+    assert grid.footer[0][1].text == f"{0.6 / 0.699 - 1:+.1%}".replace("-", "−")
+    (lead,) = who_leads(of)
+    bound = float(lead.partition("ties with same (within ")[2].partition(")")[0])
+    tie = column(of, "", "all", "ndcg@5").difference(of.cells[3], of.cells[0])
+    assert "No row is shown to beat tuned MF (mf-offset)" in lead and 0 <= bound + tie.interval[0] < 0.001
+
+
+def test_chance_is_in_no_family_unless_it_leads():
+    cells = cell("naive", 0.5), cell("new", 0.51)
+    alone, beside = (column(table(*cells, *more), "", "all", "ndcg@5") for more in ((), [cell("random", 0.509)]))
+    for family in ("p_best", "p_mf"):
+        assert beside.corrected(*cells[::-1])[family] == pytest.approx(alone.corrected(*cells[::-1])[family])
+    assert beside.top_group == alone.top_group and list(beside.against_mf) == [cells[1]]
+    led = column(table(*cells, cell("constant", 0.6)), "", "all", "ndcg@5")
+    assert [each.method for each in led.top_group] == ["constant"]
+
+
+def test_a_column_without_a_test_says_so():
+    of = table(cell("naive", 0.5), cell("new", 0.6))
+    for fit in (fit for each in of.cells for fit in each.finals):
+        fit.scores["mse"] = {"all": Score(0.5)}
+    assert "No test, and so no mark, for MSE." in notes_beneath(of)[0]
 
 
 def test_a_copy_shares_the_first_place():
@@ -120,15 +155,54 @@ def test_rows_that_are_all_stale_are_ranked_and_say_so():
     assert verdict({"better": ["new"], "worse": ["naive"]}, of).verdict == "holds (stale)"
 
 
-def test_a_tally_says_what_the_correction_hid():
-    clear_win, hidden_win, hidden_loss = (
-        PairedDifference(0.1, 0.01, 0, 0, 1),
-        PairedDifference(-1, 1, 0.04, 0.2, -1),
-        PairedDifference(-1, 1, 0.04, 0.2, 1),
-    )
-    assert _tally([clear_win, PairedDifference(1, 9, 0.5, 1, 1)]) == "Of 2 comparisons, 1 for and 0 against."
-    hidden = _tally([clear_win, hidden_win, hidden_loss])
-    assert hidden == "Of 3 comparisons, 1 for and 0 against (2 and 1 before Holm's correction)."
+def test_a_claim_holds_without_correction_and_is_contradicted_only_with_it():
+    rivals = [f"rival{number}" for number in range(8)]
+
+    def with_new_at(mean):
+        return table(cell("new", mean), cell("close", 0.5), *(cell(name, 0.3) for name in rivals))
+
+    def p(of):
+        return column(of, "", "all", "ndcg@5").difference(*of.cells[:2]).p
+
+    barely = next(of for of in map(with_new_at, np.arange(0.5, 0.55, 0.0005)) if p(of) < 0.05)
+    assert p(barely) > 0.03 and verdict({"better": ["new"], "worse": ["close", *rivals]}, barely).verdict == "holds"
+    assert verdict({"pairs": [["close", "new"]]}, barely).verdict == "contradicted"
+    among_others = verdict({"pairs": [["close", "new"], rivals[:2], rivals[2:4]]}, barely)
+    assert among_others.verdict == "cannot tell" and "1 against (0 after Holm's correction)" in among_others.ours
+
+
+def test_a_claim_on_other_data_has_figures_but_no_verdict():
+    of = replace(table(cell("naive", 0.5), cell("new", 0.3)), comparable_with=("Q",))
+    found = verdict({"better": ["new"], "worse": ["naive"]}, of)
+    assert found.verdict == "not comparable" and "new 0.300 against naive 0.500" in found.ours
+
+
+def on_dataset(name, *cells, **changes):
+    of = table(*cells)
+    return replace(of, dataset=replace(of.dataset, name=name, simulated=False), **changes)
+
+
+def summarised(*tables):
+    return summary_of(Results(list(tables), [], Papers([], {}), []))
+
+
+def test_the_summary_counts_a_lower_error_as_a_gain_and_sorts_by_result():
+    first = on_dataset("a", cell("random", 0.1), cell("naive", 0.5), cell("bad", 0.4), cell("good", 0.6))
+    cells = cell("naive", 0.5), cell("bad", 0.7), cell("good", 0.4), cell("even", 0.5), cell("old", 0.1, stale=EDITED)
+    second = on_dataset("b", *cells, columns=["mse"])
+    try_out = on_dataset("a", cell("naive", 0.5), cell("bad", 0.9), variant="w", seeds=1)
+    summary = summarised(first, second, try_out, on_dataset("c", cell("good", 0.5), cell("bad", 0.5)))
+    (grid,) = grids_of_summary(summary)
+    assert [[entry.text for entry in row] for row in grid.blocks[0]] == [
+        ["good", "+0.100", "+0.100", "2, 0, 0"],
+        ["even", "–", "+0.0000", "0, 1, 0"],
+        ["bad", "−0.100", "−0.200", "0, 0, 2"],
+        ["old", "–", "stale", "0, 0, 0"],
+    ]
+    assert answer(summary) == "Tuned MF is beaten by good on a and b." and "Left out: c (" in notes_on(summary)[-1]
+    assert summarised(first, try_out) is None
+    losers = (on_dataset(name, cell("naive", 0.5), cell("bad", 0.4)) for name in "ab")
+    assert answer(summarised(*losers)) == "No method is shown to beat tuned MF on a or b."
 
 
 @pytest.mark.parametrize(
@@ -144,4 +218,5 @@ def test_edges():
     wide = Searched(low=0.001, high=1.0, log=True)
     assert [on_edge(value, wide) for value in (0.0011, 0.005, 0.95)] == [True, False, True]
     assert [on_edge(value, Searched([5, 10, 20])) for value in (10, 20)] == [False, True]
+    assert on_edge(0.0, wide)  # a parameter that is off
     assert not on_edge(True, Searched([False, True]))

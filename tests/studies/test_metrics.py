@@ -79,13 +79,24 @@ def test_the_rules_for_users_without_a_positive(rule, expected):
     assert all(each.weights.tolist() == [1, rule != "skip"] for each in measured)
 
 
-@pytest.mark.parametrize("metric", ["ndcg@3", "f1@3", "gauc", "mse", "mae"])
+@pytest.mark.parametrize("metric", ["ndcg@3", "f1@3", "auc", "gauc", "mse", "mae"])
 @pytest.mark.parametrize("seed", range(3))
 def test_the_weighted_mean_over_users_is_the_value(metric, seed):
     rows, predictions, _ = random_rows(seed)
     measured = BUILT_IN.metric(metric).measure(predicted(rows, predictions, (0, 5), 3))
     assert np.average(measured.by_user, weights=measured.weights) == pytest.approx(measured.value)
     assert measured.weights[3] == 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_users_part_in_the_auc_is_the_effect_of_weighting_that_user(seed):
+    rows, predictions, users = random_rows(seed)
+    measured = BUILT_IN.metric("auc").measure(predicted(rows, predictions, (0, 5), 3))
+    for own in users:
+        weights, user = np.ones(len(rows)), rows.users[own][0]
+        weights[own] += 1e-6
+        slope = (oracle.roc_auc_score(rows.labels > 3, predictions, sample_weight=weights) - measured.value) / 1e-6
+        assert measured.weights[user] * (measured.by_user[user] - measured.value) == pytest.approx(slope, abs=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(5))

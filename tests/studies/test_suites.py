@@ -17,7 +17,7 @@ from mnar.studies.cells import tables_of
 from mnar.studies.components import REFERENCES
 from mnar.studies.papers import claims
 from mnar.studies.protocols.splits import make_split
-from mnar.studies.suite import built_in_suites, load_suite
+from mnar.studies.suite import Study, built_in_suites, load_suite
 
 
 def plan(suite, **options):
@@ -36,7 +36,7 @@ def test_paper_tables_has_exactly_the_105_published_cells():
         for name in study.datasets
         for table in tables_of(study, replace(dataset, name=name), BUILT_IN, "")
         for cell in table.cells
-        if cell.name not in REFERENCES
+        if cell.name not in (*REFERENCES, "mf-offset")
     }
     with (ROOT / "studies" / "papers" / "published.csv").open() as file:
         assert set(cells) == {tuple(row[1:5]) for row in list(csv.reader(file))[1:]}
@@ -78,7 +78,7 @@ def test_flags_replace_lists_but_an_ablation_keeps_its_methods():
 
 def test_the_leaderboard_has_every_method_but_the_ablations():
     ablations = {name for name in BUILT_IN.methods if re.search("-wo?-", name)} | {"dirl-rem"}
-    assert set().union(*map(names, plan(None))) == set(BUILT_IN.methods) - ablations - set(REFERENCES)
+    assert set().union(*map(names, plan(None))) == set(BUILT_IN.methods) - ablations - {*REFERENCES, "mf-offset"}
 
 
 def test_both_arms_of_label_shift_share_their_rows():
@@ -203,7 +203,8 @@ def test_unequal_rows_are_never_ranked_together(fits):
     assert pd.read_csv("runs/stale.csv").empty
 
 
-def test_the_published_tables_keep_their_variants(coat):
+def test_with_the_search_of_format_1_tables_keep_their_variants(coat, monkeypatch):
+    monkeypatch.setattr(Study, "starts_from_backbone", False)
     published = pd.read_csv(ROOT / "docs" / "leaderboard" / "results.csv").query("dataset == 'coat'")
     tables = [
         each for suite in ("paper-tables", "ablations", "analysis") for each in plan(suite, datasets=["coat"], splits=5)

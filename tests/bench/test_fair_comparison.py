@@ -1,0 +1,113 @@
+"""Whole runs: what is searched and from where, each split's seeds, and a result that theory dictates."""
+
+import json
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+from helpers import SMALL, cli, page, plugin, write
+
+from mnar.bench import predictions, refit, run
+from mnar.bench.options import Options
+from mnar.bench.planning.plan import make_plan
+from mnar.datasets.sources.simulator import simulate
+from mnar.methods.space import Range
+
+SHARED = ["dim", "biases", "lr", "decay", "resting_score", "count_penalty"]
+
+
+def suite(keys):
+    return write("suite.toml", f'[[study]]\nname = "s"\ndatasets = "simulated"\n{keys}')
+
+
+def trials_of(method):
+    trials = pd.read_csv("runs/trials.csv").query("method == @method")
+    return pd.DataFrame(map(json.loads, trials.params)).assign(score=trials.score.to_numpy())
+
+
+def test_a_search_starts_from_the_tuned_backbone(fits):
+    keys = 'protocols = "binary"\ntrials = 7\nseeds = 1\n'
+    keys += 'space = { max_steps = 10, resting_score = "tune", count_penalty = "tune" }\n'
+    (plain_variant,) = set(run(suite(f"{keys}from_backbone = false"), methods="naive").variant)
+    alone = trials_of("naive")
+    tuned = alone.loc[alone.score.idxmax(), SHARED]
+    assert alone.score.idxmax() > 0 and (alone.loc[0, ["resting_score", "count_penalty"]] == 0).all()
+
+    fits.clear()
+    results = run(suite(keys), methods=["cvib", "hei"])
+    assert {method for method, _ in fits} == {"cvib", "hei"}  # the backbone's search was stored
+    assert plain_variant not in set(results.query("method == 'cvib'").variant)
+    for method, own, default in (("cvib", "alpha", 0.3), ("hei", "missing_weight", 0.01)):
+        trials = trials_of(method)
+        assert len(trials) == 7 and trials.loc[0, [own, "lr", "count_penalty"]].tolist() == [default, 0.03, 0]
+        assert (trials.loc[1:4, SHARED] == tuned).all(axis=None) and trials[own].nunique() == 7
+        assert not set(trials.lr[5:]) & set(alone.lr)
+
+
+def setups(**options):
+    tables = make_plan(Options(datasets=["simulated"], **options)).tables
+    return {(table.protocol.name, cell.name, cell.backbone): cell for table in tables for cell in table.cells}
+
+
+def test_only_the_leaderboard_and_mf_offset_search_what_is_off_by_default():
+    on_request = {"resting_score", "count_penalty"}
+    leaderboard = setups(suite="leaderboard")
+    assert all(on_request <= set(cell.setup.space) for cell in leaderboard.values() if cell.backbone == "mf")
+    assert leaderboard["rating", "ips", "mf"].setup.space["resting_score"] == Range(-1, 4)
+
+    papers = setups(suite="paper-tables")
+    asking = {key: on_request & set(cell.setup.space) for key, cell in papers.items()}
+    assert {key: names for key, names in asking.items() if names} == {
+        ("binary", "mf-offset", "mf"): {"resting_score"},
+        ("rating", "mf-offset", "mf"): {"resting_score"},
+    }
+    assert papers["rating", "rdc", "ncf"].backbone_alone == papers["rating", "naive", "ncf"].setup
+
+
+def test_each_split_has_its_own_seeds_and_counts_them_from_one(fits):
+    results = run(**SMALL, splits=2)
+    seeds = [{spec.seed for _, spec in fits if spec.split.split == split} for split in (0, 1)]
+    assert seeds[0] == {1, 2, 100_000, 100_001} and len(seeds[1] - seeds[0]) == 4
+    assert results.groupby("split").seed.unique().map(list).tolist() == [[1, 2], [1, 2]]
+    rows = predictions("random", split=1, seed=2)
+    assert refit("random", split=1, seed=2).predict(rows.user, rows.item).tolist() == rows.prediction.tolist()
+
+
+@pytest.mark.parametrize("fault", ["np.empty(2**50)", "__import__('torch').empty(2**50)"])
+def test_a_trial_without_memory_fails_its_cell(fits, fault):
+    with pytest.warns(RuntimeWarning, match="item-mean: a fit ran out of memory"):
+        results = run(**SMALL, plugins=[plugin(fit=f"self.prior == 5 or {fault}")])
+    assert "item-mean" not in set(results.method)
+
+
+def test_a_search_that_lost_trials_to_errors_says_so(fits):
+    run(**SMALL, plugins=[plugin(fit="self.prior == 5 or 1 / 0")])
+    assert "Searched less: item-mean: 1 of 2 trials raised an error." in page()
+
+
+def test_a_users_own_mf_offset_goes_first(fits):
+    run(**SMALL, plugins=[plugin("mf-offset")])
+    assert "prior" in trials_of("mf-offset")
+    assert cli("run", "--dry-run", "--suite", suite('variants.mf-offset = { method = "naive", biases = true }')) == 0
+
+
+def test_with_true_propensities_reweighting_beats_the_unweighted_loss(fits, monkeypatch):
+    """High ratings are logged more. So an unweighted fit predicts the log's mean, and a weighted one the true mean."""
+    simulation = simulate(log_rows=18_000)
+    known = replace(simulation, dataset=replace(simulation.dataset, propensities=simulation.propensities))
+    monkeypatch.setattr("mnar.datasets.catalog.simulate", lambda: known)
+    keys = """protocols = "rating"
+        methods = "naive"
+        variants.weighted = { method = "ips", propensity = "logged", power = 1, floor = 0 }
+        space = { biases = true, dim = 5, max_steps = 100, patience = 0, lr = 0.05 }
+        trials = 6
+        seeds = 3"""
+    run(suite(keys))
+    (pair,) = (
+        pd.read_csv("runs/report/comparisons.csv")
+        .query("metric == 'mse' and method == 'weighted' and other_method == 'naive'")
+        .itertuples()
+    )
+    assert pair.high < 0 and pair.p_mf < 0.05 and "Tuned MF (naive) is beaten by weighted" in page()
+    weighted, naive = ((rows.prediction - rows.label).mean() for rows in map(predictions, ("weighted", "naive")))
+    assert abs(weighted) < naive / 2
