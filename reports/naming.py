@@ -11,6 +11,7 @@ STALE = "(stale)"
 CHANCE = ("random", "constant")  # rows that belong to no family of comparisons
 OFFSET_MF = "mf-offset"  # ours, so it stands apart from a paper's rows
 AGAINST_MF = {1: "▲", 0: "", -1: "▼"}
+_MOST_NAMES = 6  # in one list of a sentence
 
 
 def dataset_name(dataset: DatasetSummary) -> str:
@@ -51,6 +52,12 @@ def cell_in_words(study: str, dataset: str, protocol: str, method: str, backbone
 def listed(names: list[str], word: str = "and") -> str:
     *others, last = names
     return f"{', '.join(others)} {word} {last}" if others else last
+
+
+def listed_in_short(names: list[str], word: str = "and") -> str:
+    if len(names) > _MOST_NAMES:
+        names = [*names[: _MOST_NAMES - 1], f"{len(names) - _MOST_NAMES + 1} more"]
+    return listed(names, word)
 
 
 def number(value: float, *, signed: bool = False, like: float | None = None) -> str:

@@ -5,11 +5,13 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from mnar.reports.figures.style import MARKERS, PALETTE, Chart, panels, plain
-from mnar.reports.naming import STALE, data_of
-from mnar.reports.statistics.gains import Contest, Summary
+from mnar.reports.naming import number
+from mnar.reports.schema import ResultCell
+from mnar.reports.statistics.gains import Contest, Standing, Summary
 
 
 def gains_over_mf(summary: Summary) -> Chart | None:
@@ -22,7 +24,7 @@ def gains_over_mf(summary: Summary) -> Chart | None:
         groups[contest.table.study, contest.table.protocol, contest.ranking.metric.title].append(contest)
     looks: dict[str, dict[str, Any]] = {
         name: {"color": PALETTE[at % len(PALETTE)], "marker": MARKERS[at % len(MARKERS)], "markersize": 3.2}
-        for at, name in enumerate(dict.fromkeys(map(_dataset, summary.contests)))
+        for at, name in enumerate(dict.fromkeys(contest.dataset for contest in summary.contests))
     }
     across = min(len(groups), 2)
     down, row_height = math.ceil(len(groups) / across), 0.06 + 0.06 * max(map(len, groups.values()))
@@ -30,21 +32,10 @@ def gains_over_mf(summary: Summary) -> Chart | None:
     figure, grid = panels(down, across, height, sharey=True)
 
     for axes, ((_, protocol, metric), contests) in zip(grid.flat, groups.items(), strict=False):
-        shifts = np.linspace(-0.5, 0.5, len(contests) + 2)[1:-1]
-        for y, standing in enumerate(standings):
-            if y % 2:
-                axes.axhspan(y - 0.5, y + 0.5, color="#f4f4f4", linewidth=0, zorder=0)
-            for contest, shift in zip(contests, shifts, strict=True):
-                if contest in standing.verdicts:
-                    gain = contest.gain(standing.cells[contest])
-                    fill = {} if standing.verdicts[contest] else {"markerfacecolor": "white"}
-                    style = looks[_dataset(contest)] | fill | {"markeredgewidth": 0.7, "elinewidth": 0.8}
-                    axes.errorbar(gain.estimate, y + shift, xerr=gain.half_width, **style)
-        axes.axvline(0, color="#333333", linewidth=0.6)
+        _draw(axes, contests, standings, looks)
         axes.set(title=plain(protocol), xlabel=f"Gain in {plain(metric)}", ylim=(len(standings) - 0.5, -0.5))
         axes.set_yticks(range(len(standings)), [plain(standing.name) for standing in standings])
         axes.locator_params(axis="x", nbins=3 if across > 1 else 6)
-        axes.grid(axis="y", visible=False)
     for axes in grid.flat[len(groups) :]:
         axes.set_visible(False)
     handles = [Line2D([], [], linestyle="", **look) for look in looks.values()]
@@ -53,5 +44,31 @@ def gains_over_mf(summary: Summary) -> Chart | None:
     return Chart("gains", "Gain over tuned MF, with 95% intervals. Right is better. Hollow: a tie.", figure)
 
 
-def _dataset(contest: Contest) -> str:
-    return f"{data_of(contest.table)} {STALE}" if contest.mf.stale else data_of(contest.table)
+def _draw(axes: Axes, contests: list[Contest], standings: list[Standing], looks: dict[str, dict[str, Any]]) -> None:
+    shifts = np.linspace(-0.5, 0.5, len(contests) + 2)[1:-1]
+    points = [
+        (y + shift, contest, standing)
+        for y, standing in enumerate(standings)
+        for contest, shift in zip(contests, shifts, strict=True)
+        if contest in standing.verdicts
+    ]
+    left = _left_edge([(contest, standing.cells[contest]) for _, contest, standing in points])
+    for y, contest, standing in points:
+        gain, look = contest.gain(standing.cells[contest]), looks[contest.dataset]
+        if gain.estimate < left:
+            axes.text(left, y, f" ◂ {number(gain.estimate)}", color=look["color"], fontsize=5, va="center")
+        else:
+            fill = {} if standing.verdicts[contest] else {"markerfacecolor": "white"}
+            axes.errorbar(gain.estimate, y, xerr=gain.half_width, markeredgewidth=0.7, elinewidth=0.8, **look | fill)
+    for y in range(1, len(standings), 2):
+        axes.axhspan(y - 0.5, y + 0.5, color="#f4f4f4", linewidth=0, zorder=0)
+    axes.axvline(0, color="#333333", linewidth=0.6)
+    if axes.texts:
+        axes.set_xlim(left=left)
+    axes.grid(axis="y", visible=False)
+
+
+def _left_edge(cells: list[tuple[Contest, ResultCell]]) -> float:
+    """`bias` can lie so far behind that it would squeeze all other rows into one spot."""
+    bounds = [contest.gain(cell).bound for contest, cell in cells if not cell.reference]
+    return -2 * max(bounds, default=math.inf)

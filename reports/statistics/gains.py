@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mnar.reports.naming import CHANCE, data_of
+from mnar.reports.naming import CHANCE, STALE, data_of
 from mnar.reports.schema import ResultCell, Results, ResultTable
 from mnar.reports.statistics.ranking import PairedDifference, Ranking, column
 
@@ -17,6 +17,10 @@ class Contest:
     table: ResultTable
     ranking: Ranking
     mf: ResultCell
+
+    @property
+    def dataset(self) -> str:
+        return f"{data_of(self.table)} {STALE}" if self.mf.stale else data_of(self.table)
 
     def gain(self, cell: ResultCell) -> PairedDifference:
         """Above 0 where the cell is the better, whichever way the metric points."""
@@ -63,7 +67,7 @@ def summary_of(results: Results) -> Summary | None:
 
 
 def _one_of_each(tables: list[ResultTable]) -> list[ResultTable]:
-    """Among variants of a table: a current one, with the most fits, and then the latest. Grouped by protocol."""
+    """Of a table's variants, the one of most worth, and then the latest. Grouped by protocol."""
     variants: dict[tuple[str, str, str], list[ResultTable]] = defaultdict(list)
     for table in tables:
         variants[table.study, data_of(table), table.protocol].insert(0, table)
@@ -72,9 +76,10 @@ def _one_of_each(tables: list[ResultTable]) -> list[ResultTable]:
     return sorted(chosen, key=lambda table: protocols.index(table.protocol))
 
 
-def _worth(table: ResultTable) -> tuple[bool, int]:
+def _worth(table: ResultTable) -> tuple[bool, bool, int]:
     is_current = any(cell.finals and not cell.stale and not cell.reference for cell in table.cells)
-    return is_current, table.splits * (table.trials + table.seeds)
+    is_finished = all(cell.status != "unfinished" for cell in table.cells)
+    return is_current, is_finished, table.splits * (table.trials + table.seeds)
 
 
 def _standings(contests: list[Contest]) -> list[Standing]:

@@ -6,11 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mnar.reports.naming import OFFSET_MF, bound_in_words, listed, number, short_name
+from mnar.reports.naming import OFFSET_MF, bound_in_words, listed, listed_in_short, number, short_name
 from mnar.reports.schema import ResultCell, Results, ResultTable, Staleness
 from mnar.reports.statistics.ranking import Ranking, column
-
-_MOST_NAMES = 6  # in one list of a sentence
 
 
 def leading_tables(results: Results) -> list[ResultTable]:
@@ -47,7 +45,10 @@ def _top_group(table: ResultTable, ranking: Ranking) -> Iterator[str]:
     best, runner_up = ranking.cells[:2]
     yield f"It is {ranking.difference(best, runner_up)} from the runner-up, {short_name(table, runner_up)}."
     others = [short_name(table, cell) for cell in ranking.top_group[1:]]
-    yield f"The best might also be {_some(others, 'or')}." if others else "All other rows are ruled out as the best."
+    if others:
+        yield f"The best might also be {listed_in_short(others, 'or')}."
+    else:
+        yield "All other rows are ruled out as the best."
 
 
 def _against_mf(table: ResultTable, ranking: Ranking) -> Iterator[str]:
@@ -58,22 +59,18 @@ def _against_mf(table: ResultTable, ranking: Ranking) -> Iterator[str]:
     for cell, verdict in ranking.against_mf.items():
         bound = "" if verdict else f" (within {bound_in_words(ranking.difference(cell, mf).bound)})"
         named[verdict].append(short_name(table, cell) + bound)
-    model = _plain_model(mf)
-    yield f"Tuned {model} is beaten by {_some(named[1])}." if named[1] else f"No row is shown to beat tuned {model}."
+    if named[1]:
+        yield f"Tuned {_plain_model(mf)} is beaten by {listed_in_short(named[1])}."
+    else:
+        yield f"No row is shown to beat tuned {_plain_model(mf)}."
     if named[0]:
-        yield f"{mf.backbone_title} ties with {_some(named[0])}."
+        yield f"{mf.backbone_title} ties with {listed_in_short(named[0])}."
     if named[-1]:
-        yield f"{mf.backbone_title} beats {_some(named[-1])}."
+        yield f"{mf.backbone_title} beats {listed_in_short(named[-1])}."
 
 
 def _plain_model(cell: ResultCell) -> str:
     return f"{cell.backbone_title} ({cell.method})"
-
-
-def _some(names: list[str], word: str = "and") -> str:
-    if len(names) > _MOST_NAMES:
-        names = [*names[: _MOST_NAMES - 1], f"{len(names) - _MOST_NAMES + 1} more"]
-    return listed(names, word)
 
 
 def marks_in_words(table: ResultTable) -> str:

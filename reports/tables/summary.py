@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from mnar.reports.naming import STALE, data_of, listed, number, short_name
+from mnar.reports.naming import data_of, listed, listed_in_short, number, short_name
 from mnar.reports.statistics.gains import Contest, Standing, Summary
 from mnar.reports.tables.grids import Entry, Grid, Header, in_pages
 
@@ -17,13 +17,15 @@ def grids_of_summary(summary: Summary) -> list[Grid]:
 def answer(summary: Summary) -> str:
     if not any(standing.verdicts for standing in summary.standings):
         return "No method could be compared with tuned MF."
-    wins = [
-        f"{standing.name} on {listed(won)}"
-        for standing in summary.standings
-        if (won := [place(summary, contest) for contest, verdict in standing.verdicts.items() if verdict > 0])
-    ]
+    wins = {
+        _place(summary, contest): winners
+        for contest in summary.contests
+        if (winners := [standing.name for standing in summary.standings if standing.verdicts.get(contest) == 1])
+    }
     if wins:
-        return f"Tuned MF is beaten by {'; by '.join(wins)}."
+        beaten = "; ".join(f"on {where} by {listed_in_short(winners)}" for where, winners in wins.items())
+        rest = " No method is shown to beat it elsewhere." if len(wins) < len(summary.contests) else ""
+        return f"Tuned MF is beaten {beaten}.{rest}"
     datasets = list(dict.fromkeys(data_of(contest.table) for contest in summary.contests))
     return f"No method is shown to beat tuned MF on {listed(datasets, 'or')}."
 
@@ -35,35 +37,45 @@ def notes_on(summary: Summary) -> list[str]:
         notes.append(
             f"Each row's gain over tuned MF ({listed(baselines, 'or')}), with its 95% interval; above 0 is better, "
             "for errors too. ▲ wins and ▼ loses at 5%, corrected within each column. A tie is no proof of equality: "
-            "its interval says how large the gain could be. Sorted by wins less losses."
+            "its interval says how large the gain could be. "
+            "Sorted by wins less losses. The last row is tuned MF's own score."
         )
         if any(cell.needs_sample for standing in summary.standings for cell in standing.cells.values()):
             notes[0] += " † trains on unbiased rows."
+        if any(contest.table.splits == 1 for contest in summary.contests):
+            notes.append("With one split, an interval leaves out the luck of the search, which can decide a win.")
     if summary.left_out:
         names = [f"{data_of(table)} ({table.protocol})" for table in summary.left_out]
         notes.append(f"Left out: {listed(names)}. A table needs a finished row of naive, and a tested first column.")
     return notes
 
 
-def place(summary: Summary, contest: Contest) -> str:
-    """Enough to tell a column from the others."""
+def _place(summary: Summary, contest: Contest) -> str:
+    details = _details(summary, contest)
+    return f"{contest.dataset} ({', '.join(details)})" if details else contest.dataset
+
+
+def _details(summary: Summary, contest: Contest) -> list[str]:
+    """Enough to tell a column from the others of its dataset."""
     table, tables = contest.table, [each.table for each in summary.contests]
     details = [table.protocol] if len({each.protocol for each in tables}) > 1 else []
     if sum((data_of(each), each.protocol) == (data_of(table), table.protocol) for each in tables) > 1:
         details.append(table.study)
-    name = f"{data_of(table)} ({', '.join(details)})" if details else data_of(table)
-    return f"{name} {STALE}" if contest.mf.stale else name
+    return details
 
 
 def _grid(summary: Summary, contests: list[Contest]) -> Grid:
-    headers = [Header(place(summary, each), 1, beneath=each.ranking.metric.title) for each in contests]
+    headers = [
+        Header(each.dataset, beneath=", ".join([*_details(summary, each), each.ranking.metric.title]))
+        for each in contests
+    ]
     rows = [
         [Entry(_name(standing)), *(_entry(standing, contest) for contest in contests), _record(standing)]
         for standing in summary.standings
     ]
     own_scores = [Entry(number(each.ranking.means[each.mf]), aside=True) for each in contests]
-    footer = [[Entry("Tuned MF's score"), *own_scores, Entry("")]]
-    return Grid("", [Header("Method"), *headers, Header("Won", 1, beneath="tied, lost")], 1, [rows], footer)
+    footer = [[Entry("Tuned MF"), *own_scores, Entry("")]]
+    return Grid("", [Header("Method"), *headers, Header("Won", beneath="tied, lost")], 1, [rows], footer)
 
 
 def _name(standing: Standing) -> str:
@@ -79,8 +91,9 @@ def _entry(standing: Standing, contest: Contest) -> Entry:
     if contest not in standing.verdicts:
         return Entry("stale" if cell.stale else "–" if cell.status == "done" else cell.status, aside=True)
     gain = contest.gain(cell)
-    estimate, _, interval = str(gain).partition(" ")
-    return Entry(estimate, interval=interval, value=gain.estimate, against_mf=standing.verdicts[contest])
+    like = contest.ranking.means[contest.mf]
+    estimate, low, high = (number(each, signed=True, like=like) for each in (gain.estimate, *gain.interval))
+    return Entry(estimate, interval=f"[{low}, {high}]", value=gain.estimate, against_mf=standing.verdicts[contest])
 
 
 def _record(standing: Standing) -> Entry:

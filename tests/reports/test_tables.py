@@ -195,11 +195,12 @@ def test_the_summary_counts_a_lower_error_as_a_gain_and_sorts_by_result():
     (grid,) = grids_of_summary(summary)
     assert [[entry.text for entry in row] for row in grid.blocks[0]] == [
         ["good", "+0.100", "+0.100", "2, 0, 0"],
-        ["even", "–", "+0.0000", "0, 1, 0"],
+        ["even", "–", "+0.000", "0, 1, 0"],
         ["bad", "−0.100", "−0.200", "0, 0, 2"],
         ["old", "–", "stale", "0, 0, 0"],
     ]
-    assert answer(summary) == "Tuned MF is beaten by good on a and b." and "Left out: c (" in notes_on(summary)[-1]
+    assert answer(summary) == "Tuned MF is beaten on a by good; on b by good."
+    assert "Left out: c (" in notes_on(summary)[-1]
     assert summarised(first, try_out) is None
     losers = (on_dataset(name, cell("naive", 0.5), cell("bad", 0.4)) for name in "ab")
     assert answer(summarised(*losers)) == "No method is shown to beat tuned MF on a or b."
