@@ -9,7 +9,6 @@ from mnar.reports.schema import NO_BACKBONE, DatasetSummary, ResultCell, ResultT
 SPARSITY_SUBSETS = {"all": "unexposed cells", "uniform": "fixed test set"}
 STALE = "(stale)"
 CHANCE = ("random", "constant")  # rows that belong to no family of comparisons
-OFFSET_MF = "mf-offset"  # ours, so it stands apart from a paper's rows
 AGAINST_MF = {1: "▲", 0: "", -1: "▼"}
 _MOST_NAMES = 6  # in one list of a sentence
 

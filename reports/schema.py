@@ -139,7 +139,7 @@ class CellFacts:
     status: str  # done, failed or unfinished
     summary: str
     citation: str
-    reference: bool
+    reference: bool  # ours, as a yardstick: it stands apart from the methods
     needs_sample: bool
     reconstructed: bool
     space: dict[str, Searched]
@@ -154,6 +154,11 @@ class ResultCell(CellFacts):
     @property
     def finals(self) -> list[FitSummary]:
         return [fit for run in self.splits for fit in run.finals] if self.status == "done" else []
+
+    @property
+    def is_offset_mf(self) -> bool:
+        """The built-in row, and not a user's of that name."""
+        return self.reference and self.method == "mf-offset"
 
     @property
     def swept(self) -> str:

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from mnar.datasets.errors import InputError, unknown
 from mnar.datasets.toml_file import TomlTable, unmet, validated
-from mnar.methods import Backbone, Method
+from mnar.methods import Backbone, GradientMethod, Method
 from mnar.methods.feedback import Feedback
 from mnar.methods.space import ON_REQUEST, Choices, Range, RestingScores, Space, defaults_of, range_like, space_of
 from mnar.studies.limits import fault_of
@@ -46,11 +46,13 @@ class MethodSetup:
         """A value fixes a parameter, a list is searched as choices, and {low, high, log} as a range.
 
         "tune" searches a parameter that is off by default over its usual range, and leaves it off in the first trial.
+        A method that declares it again keeps its own value or range.
         """
         start, space = dict(self.start), dict(self.space)
         for name, given in overrides.items():
             if given == "tune" and name in ON_REQUEST and name in start:
-                space[name] = ON_REQUEST[name]
+                if self.method.__dataclass_fields__[name] is GradientMethod.__dataclass_fields__[name]:
+                    space[name] = ON_REQUEST[name]
                 continue
             if isinstance(given, list):
                 space[name] = self._choices(name, given, where)

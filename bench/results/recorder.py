@@ -30,6 +30,7 @@ from mnar.bench.results.rescoring import score_stored_predictions
 from mnar.bench.results.staleness import CurrentCode
 from mnar.bench.store.database import Store
 from mnar.bench.store.records import CellRecord, CodeRecord, ScorerRecord, SplitOutcome, TableRecord, table_key
+from mnar.methods.builtin.naive import MfOffset
 from mnar.reports.naming import cell_in_words
 from mnar.reports.schema import MetricInfo, Papers, PublishedFigure, RunInfo, Searched
 from mnar.studies.cells import PlannedCell, PlannedTable
@@ -174,7 +175,7 @@ class Recorder:
             status=status if outcomes else "unfinished",
             summary=self._library.components.methods.summary(method.name),
             citation=str(method.citation),
-            reference=cell.name in REFERENCES,
+            reference=cell.name in REFERENCES or (method is MfOffset and cell.name == method.name),
             needs_sample=bool(method.needs_sample),
             reconstructed=bool(method.reconstructed),
             space={name: Searched(**asdict(searched)) for name, searched in cell.setup.space.items()},

@@ -19,9 +19,9 @@ def gains_over_mf(summary: Summary) -> Chart | None:
     standings = [standing for standing in summary.standings if standing.verdicts]
     if not standings:
         return None
-    groups: dict[tuple[str, str, str], list[Contest]] = defaultdict(list)
+    groups: dict[tuple[str, str], list[Contest]] = defaultdict(list)
     for contest in summary.contests:
-        groups[contest.table.study, contest.table.protocol, contest.ranking.metric.title].append(contest)
+        groups[contest.table.protocol, contest.ranking.metric.title].append(contest)
     looks: dict[str, dict[str, Any]] = {
         name: {"color": PALETTE[at % len(PALETTE)], "marker": MARKERS[at % len(MARKERS)], "markersize": 3.2}
         for at, name in enumerate(dict.fromkeys(contest.dataset for contest in summary.contests))
@@ -31,7 +31,7 @@ def gains_over_mf(summary: Summary) -> Chart | None:
     height = down * (0.6 + row_height * len(standings)) + 0.15 * math.ceil(len(looks) / 2)
     figure, grid = panels(down, across, height, sharey=True)
 
-    for axes, ((_, protocol, metric), contests) in zip(grid.flat, groups.items(), strict=False):
+    for axes, ((protocol, metric), contests) in zip(grid.flat, groups.items(), strict=False):
         _draw(axes, contests, standings, looks)
         axes.set(title=plain(protocol), xlabel=f"Gain in {plain(metric)}", ylim=(len(standings) - 0.5, -0.5))
         axes.set_yticks(range(len(standings)), [plain(standing.name) for standing in standings])
@@ -41,7 +41,8 @@ def gains_over_mf(summary: Summary) -> Chart | None:
     handles = [Line2D([], [], linestyle="", **look) for look in looks.values()]
     columns = 3 if sum(map(len, looks)) < 40 else 2
     figure.legend(handles, [plain(name) for name in looks], loc="outside lower center", ncols=columns)
-    return Chart("gains", "Gain over tuned MF, with 95% intervals. Right is better. Hollow: a tie.", figure)
+    caption = f"Gain over tuned {summary.model}, with 95% intervals. Right is better. Hollow: a tie."
+    return Chart("gains", caption, figure)
 
 
 def _draw(axes: Axes, contests: list[Contest], standings: list[Standing], looks: dict[str, dict[str, Any]]) -> None:
@@ -58,7 +59,7 @@ def _draw(axes: Axes, contests: list[Contest], standings: list[Standing], looks:
         if gain.estimate < left:
             axes.text(left, y, f" ◂ {number(gain.estimate)}", color=look["color"], fontsize=5, va="center")
         else:
-            fill = {} if standing.verdicts[contest] else {"markerfacecolor": "white"}
+            fill: dict[str, Any] = {} if standing.verdicts[contest] else {"markerfacecolor": "white"}
             axes.errorbar(gain.estimate, y, xerr=gain.half_width, markeredgewidth=0.7, elinewidth=0.8, **look | fill)
     for y in range(1, len(standings), 2):
         axes.axhspan(y - 0.5, y + 0.5, color="#f4f4f4", linewidth=0, zorder=0)

@@ -69,7 +69,7 @@ def two_settings(table: ResultTable) -> Chart | None:
 
 def quality_against_time(table: ResultTable) -> Chart | None:
     metric = table.columns[0]
-    cells = [cell for cell in contenders(table, metric) if not cell.reference]
+    cells = [cell for cell in contenders(table, metric) if cell.method != "bias"]
     if not cells:
         return None
     methods = list(dict.fromkeys(cell.method for cell in cells))
@@ -81,14 +81,14 @@ def quality_against_time(table: ResultTable) -> Chart | None:
         style = _filled(cell, True) | _FILLS[fills.get(cell.backbone, "Full")]
         axes.errorbar(seconds, values.mean(), yerr=_sd(values), **style)
     for cell in contenders(table, metric):
-        if cell.reference:  # it trains in a millisecond, which would stretch the axis
+        if cell.method == "bias":  # it trains in a millisecond, which would stretch the axis
             axes.axhline(cell.values("all", metric).mean(), color="#6b6b6b", linestyle="--", linewidth=0.8)
     axes.set(xscale="log", xlabel="Seconds to train the tuned model", ylabel=plain(table.metrics[metric].title))
     axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_locator=NullLocator())
     handles = [Line2D([], [], linestyle="", **look(method)) for method in methods]
     labels = [plain(f"{method} {STALE}" if method in stale else method) for method in methods]
     figure.legend(handles, labels, loc="outside lower center", ncols=2 if stale else 3)
-    is_stale = any(cell.reference and cell.stale for cell in contenders(table, metric))
+    is_stale = any(cell.method == "bias" and cell.stale for cell in contenders(table, metric))
     caption = f"Quality against training time. Bars: ± sd. Dashed: bias{f' {STALE}' if is_stale else ''}."
     for backbone, fill in list(fills.items())[1:]:
         caption += f" {fill}: {table.backbones[backbone]}."
@@ -100,7 +100,7 @@ def ablation(table: ResultTable) -> Chart | None:
     if len(metrics) > _MOST_PANELS:  # the first column, and probes before the others
         metrics = [metrics[0], *sorted(metrics[1:], key=lambda name: not table.metrics[name].is_probe)][:_MOST_PANELS]
     yardsticks = {each.yardstick_for: name for name, each in table.metrics.items() if each.yardstick_for}
-    cells = [cell for cell in contenders(table, metrics[0]) if not cell.reference] if metrics else []
+    cells = [cell for cell in contenders(table, metrics[0]) if cell.method != "bias"] if metrics else []
     if not cells:
         return None
     across = 2 if len(metrics) == _MOST_PANELS and max(len(short_name(table, cell)) for cell in cells) < 16 else 1

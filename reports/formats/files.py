@@ -61,7 +61,7 @@ def _write_latex(results: Results, summary: Summary | None, template: jinja2.Tem
         notes = findings.notes_beneath(table)
         write(naming.file_stem(table), naming.heading(table), grids.grids_of(table), notes, citations_of([table]))
     if summary and (its_grids := summarising.grids_of_summary(summary)):
-        write(summarising.STEM, summarising.HEADING, its_grids, summarising.notes_on(summary), [])
+        write(summarising.STEM, summarising.title_of(summary), its_grids, summarising.notes_on(summary), [])
     else:
         (folder / f"{summarising.STEM}.tex").unlink(missing_ok=True)
 

@@ -7,7 +7,7 @@ from mnar.reports.schema import ResultTable
 from mnar.reports.statistics.gains import Summary
 from mnar.reports.tables.findings import marks_in_words, problems, who_leads
 from mnar.reports.tables.grids import Entry, Grid, grids_of
-from mnar.reports.tables.summary import HEADING, answer, grids_of_summary, notes_on
+from mnar.reports.tables.summary import answer, grids_of_summary, notes_on, title_of
 
 
 def as_text(table: ResultTable) -> str:
@@ -18,7 +18,7 @@ def as_text(table: ResultTable) -> str:
 
 
 def summary_as_text(summary: Summary) -> str:
-    return _section(HEADING, grids_of_summary(summary), _wrapped([answer(summary), *notes_on(summary)]))
+    return _section(title_of(summary), grids_of_summary(summary), _wrapped([answer(summary), *notes_on(summary)]))
 
 
 def _section(title: str, grids: list[Grid], beneath: list[str]) -> str:

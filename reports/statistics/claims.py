@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mnar.reports.naming import OFFSET_MF, STALE, bound_in_words, data_of, number, short_name
+from mnar.reports.naming import STALE, bound_in_words, data_of, number, short_name
 from mnar.reports.schema import NO_BACKBONE, Claim, ResultCell, Results, ResultTable
 from mnar.reports.statistics.corrections import holm
 from mnar.reports.statistics.ranking import PairedDifference, Ranking, across_settings, column
@@ -88,7 +88,7 @@ def _judge(claim: Claim, table: ResultTable) -> tuple[str, str, str]:
         verdict = "holds" if all(wanted) and all(each.verdict > 0 for each in needed) else "cannot tell"
     if verdict == "cannot tell" and not weakest.verdict:
         ours += f" They are within {bound_in_words(weakest.difference.bound)} of each other."
-    if len(wanted) > 1 and verdict != "not comparable":
+    if len(made) > 1 and verdict != "not comparable":
         ours += f" {_tally([each.verdict for each in made], len(against))}"
     if None in wanted:
         ours += f" {wanted.count(None)} more were not run, or are stale."
@@ -116,7 +116,7 @@ def _tally(verdicts: list[int], against_after_holm: int) -> str:
 def _pairs(claim: Claim, table: ResultTable) -> Iterator[_Comparison | None]:
     """None stands for a comparison that the table lacks a side of."""
     pairs = claim.pairs or list(itertools.product(claim.better, claim.worse))
-    backbones = dict.fromkeys(cell.backbone for cell in table.cells if cell.method != OFFSET_MF)
+    backbones = dict.fromkeys(cell.backbone for cell in table.cells if not cell.is_offset_mf)
     backbones.pop(NO_BACKBONE, None)
     for setting, metric, backbone in itertools.product(table.data_settings, claim.metrics, backbones):
         ranking = column(table, setting, claim.subset, metric)

@@ -89,6 +89,7 @@ def _moderated(runs: Floats, alike: NDArray[np.bool_]) -> tuple[Floats, Floats]:
     from_median = np.median(pairs) * own_df / chdtri(own_df, 0.5)
     typical = min(pairs.mean(), 2 * from_median)  # one erratic row must not blur all the others
     prior = typical * np.add.outer(varies / 2, varies / 2)
+    prior[own <= 1e-12 * typical] = 0  # two copies of one method
     # Of the column's (m − 1)·df degrees of freedom, df are the pair's own, and already part of `typical`.
     borrowed = min(_MOST_BORROWED, (len(pool) - 2) * own_df / 2)
     weight = borrowed / (own_df + borrowed) * (len(pool) - 1) / (len(pool) - 2)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mnar.reports.naming import CHANCE, STALE, data_of
+from mnar.reports.naming import CHANCE, STALE, data_of, listed
 from mnar.reports.schema import ResultCell, Results, ResultTable
 from mnar.reports.statistics.ranking import PairedDifference, Ranking, column
 
@@ -55,31 +55,42 @@ class Summary:
     standings: list[Standing]  # the best first
     left_out: list[ResultTable]  # for want of a tuned MF, or of a test
 
+    @property
+    def model(self) -> str:
+        """What the gains are over: MF, unless a table has only other backbones."""
+        return listed(list(dict.fromkeys(contest.mf.backbone_title for contest in self.contests)) or ["MF"], "or")
+
 
 def summary_of(results: Results) -> Summary | None:
     """None unless the report ranks methods on several datasets."""
-    tables = _one_of_each([table for table in results.tables if table.is_leaderboard])
-    if len(set(map(data_of, tables))) < 2:
+    plain = [table for table in results.tables if table.is_plain]
+    tables = _one_of_each([table for table in plain if not table.ablation or _ranking(table).tuned_mf])
+    if len({table.dataset.name for table in tables}) < 2:
         return None
-    rankings = {table: column(table, "", "all", table.columns[0]) for table in tables}
-    contests = [Contest(table, ranking, ranking.tuned_mf) for table, ranking in rankings.items() if ranking.tuned_mf]
-    return Summary(contests, _standings(contests), [table for table in tables if not rankings[table].tuned_mf])
+    contests = [Contest(table, _ranking(table), mf) for table in tables if (mf := _ranking(table).tuned_mf)]
+    return Summary(contests, _standings(contests), [table for table in tables if not _ranking(table).tuned_mf])
+
+
+def _ranking(table: ResultTable) -> Ranking:
+    return column(table, "", "all", table.columns[0])
 
 
 def _one_of_each(tables: list[ResultTable]) -> list[ResultTable]:
-    """Of a table's variants, the one of most worth, and then the latest. Grouped by protocol."""
-    variants: dict[tuple[str, str, str], list[ResultTable]] = defaultdict(list)
+    """A table for each dataset and protocol, so that no result counts twice. Among equals it is the latest."""
+
+    def worth(table: ResultTable) -> tuple[int, ...]:
+        mf = _ranking(table).tuned_mf
+        is_finished = all(cell.status != "unfinished" for cell in table.cells)
+        reach = len({each.dataset.name for each in tables if each.study == table.study})
+        fits = table.splits * (table.trials + table.seeds)
+        return bool(mf), bool(mf and not mf.stale), is_finished, not table.ablation, reach, fits
+
+    rivals: dict[tuple[str, str], list[ResultTable]] = defaultdict(list)
     for table in tables:
-        variants[table.study, data_of(table), table.protocol].insert(0, table)
-    chosen = [max(each, key=_worth) for each in variants.values()]
+        rivals[data_of(table), table.protocol].insert(0, table)
+    chosen = [max(each, key=worth) for each in rivals.values()]
     protocols = [table.protocol for table in chosen]
     return sorted(chosen, key=lambda table: protocols.index(table.protocol))
-
-
-def _worth(table: ResultTable) -> tuple[bool, bool, int]:
-    is_current = any(cell.finals and not cell.stale and not cell.reference for cell in table.cells)
-    is_finished = all(cell.status != "unfinished" for cell in table.cells)
-    return is_current, is_finished, table.splits * (table.trials + table.seeds)
 
 
 def _standings(contests: list[Contest]) -> list[Standing]:

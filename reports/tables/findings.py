@@ -6,9 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mnar.reports.naming import OFFSET_MF, bound_in_words, listed, listed_in_short, number, short_name
+from mnar.reports.naming import bound_in_words, listed, listed_in_short, number, short_name
 from mnar.reports.schema import ResultCell, Results, ResultTable, Staleness
 from mnar.reports.statistics.ranking import Ranking, column
+
+ONE_FIT = "With one final fit, a lucky seed cannot be told from a better method: use more seeds."
 
 
 def leading_tables(results: Results) -> list[ResultTable]:
@@ -36,6 +38,8 @@ def _lead(table: ResultTable, ranking: Ranking) -> str:
         sentences.insert(0, "Every row is stale.")
     if ranking.tested:
         sentences += [*_top_group(table, ranking), *_against_mf(table, ranking)]
+        if table.seeds * table.splits == 1:
+            sentences.append(ONE_FIT)
     if unranked := len(ranking.means) - len(ranking.cells):
         sentences.append("One stale row is not ranked." if unranked == 1 else f"{unranked} stale rows are not ranked.")
     return " ".join(sentences)
@@ -81,14 +85,14 @@ def marks_in_words(table: ResultTable) -> str:
     words = "≈ might be the best"
     if mf := next((ranking.tuned_mf for ranking in rankings if ranking.against_mf), None):
         words += f"; ▲ beats and ▼ loses to tuned {_plain_model(mf)}"
-    words += " (paired over users and runs, corrected, 5%)."
+    words += f" (paired over users{' and runs' if table.seeds * table.splits > 1 else ' alone'}, corrected, 5%)."
     untested = [ranking.metric.title for ranking in rankings if len(ranking.cells) > 1 and not ranking.tested]
     return f"{words} No test, and so no mark, for {listed(list(dict.fromkeys(untested)), 'or')}." if untested else words
 
 
 def notes_beneath(table: ResultTable) -> list[str]:
     fits = table.seeds * table.splits
-    legend = [f"Mean ± sd over {fits} final fits." if fits > 1 else "One final fit."]
+    legend = [f"Mean ± sd over {fits} final fits." if fits > 1 else ONE_FIT]
     legend += ["Best in bold, second best underlined;", marks_in_words(table)]
     if table.splits == 1:
         legend += ["One split does not show how much the choice of validation rows moves a score."]
@@ -102,8 +106,8 @@ def notes_beneath(table: ResultTable) -> list[str]:
         legend += [f"Paper: {table.published[0].source}, under its own protocol."]
     if table.is_plain and any(cell.method == table.improvement for cell in table.cells):
         legend += [f"Improvement: {table.improvement} over the best baseline on its backbone."]
-        if any(cell.method == OFFSET_MF for cell in table.cells):
-            legend += [f"{OFFSET_MF} is in no paper, and takes no part in that or in the claims."]
+        if any(cell.is_offset_mf for cell in table.cells):
+            legend += ["mf-offset is in no paper, and takes no part in that or in the claims."]
     notes = [" ".join(legend), f"{table.wording} {_left_out(table)}".strip(), table.dataset.caveat]
     return [note for note in notes if note]
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from mnar.reports.naming import OFFSET_MF, SPARSITY_SUBSETS, STALE, number
+from mnar.reports.naming import SPARSITY_SUBSETS, STALE, number
 from mnar.reports.schema import MetricInfo, ResultCell, ResultTable
 from mnar.reports.statistics.ranking import Ranking, across_settings, column
 
@@ -131,8 +131,8 @@ def _grid(table: ResultTable, caption: str, columns: list[_Column], *, bare: boo
 
 
 def _block(cell: ResultCell) -> str:
-    if cell.method == OFFSET_MF:
-        return OFFSET_MF
+    if cell.is_offset_mf:
+        return cell.method
     return "" if cell.reference else cell.backbone
 
 
@@ -209,4 +209,4 @@ def _improvement(leader: ResultCell, scores: Mapping[ResultCell, float | None], 
 def _is_baseline(cell: ResultCell, leader: ResultCell) -> bool:
     """On the same backbone, and neither one of the leader's ablations nor a row that the papers lack."""
     is_ablation = f"{cell.method}-".startswith(f"{leader.method}-")
-    return cell.backbone == leader.backbone and not is_ablation and cell.method != OFFSET_MF
+    return cell.backbone == leader.backbone and not is_ablation and not cell.is_offset_mf

@@ -1,13 +1,19 @@
 """The table that opens a report on several datasets, and its sentences."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from mnar.reports.naming import data_of, listed, listed_in_short, number, short_name
+from mnar.reports.schema import ResultTable
 from mnar.reports.statistics.gains import Contest, Standing, Summary
+from mnar.reports.tables.findings import ONE_FIT
 from mnar.reports.tables.grids import Entry, Grid, Header, in_pages
 
-HEADING = "Gain over tuned MF, across datasets"
 STEM = "summary"
+
+
+def title_of(summary: Summary) -> str:
+    return f"Gain over tuned {summary.model}, across datasets"
 
 
 def grids_of_summary(summary: Summary) -> list[Grid]:
@@ -16,7 +22,7 @@ def grids_of_summary(summary: Summary) -> list[Grid]:
 
 def answer(summary: Summary) -> str:
     if not any(standing.verdicts for standing in summary.standings):
-        return "No method could be compared with tuned MF."
+        return f"No method could be compared with tuned {summary.model}."
     wins = {
         _place(summary, contest): winners
         for contest in summary.contests
@@ -25,9 +31,9 @@ def answer(summary: Summary) -> str:
     if wins:
         beaten = "; ".join(f"on {where} by {listed_in_short(winners)}" for where, winners in wins.items())
         rest = " No method is shown to beat it elsewhere." if len(wins) < len(summary.contests) else ""
-        return f"Tuned MF is beaten {beaten}.{rest}"
+        return f"Tuned {summary.model} is beaten {beaten}.{rest}"
     datasets = list(dict.fromkeys(data_of(contest.table) for contest in summary.contests))
-    return f"No method is shown to beat tuned MF on {listed(datasets, 'or')}."
+    return f"No method is shown to beat tuned {summary.model} on {listed(datasets, 'or')}."
 
 
 def notes_on(summary: Summary) -> list[str]:
@@ -35,19 +41,27 @@ def notes_on(summary: Summary) -> list[str]:
     if summary.standings:
         baselines = list(dict.fromkeys(short_name(contest.table, contest.mf) for contest in summary.contests))
         notes.append(
-            f"Each row's gain over tuned MF ({listed(baselines, 'or')}), with its 95% interval; above 0 is better, "
-            "for errors too. ▲ wins and ▼ loses at 5%, corrected within each column. A tie is no proof of equality: "
-            "its interval says how large the gain could be. "
-            "Sorted by wins less losses. The last row is tuned MF's own score."
+            f"Each row's gain over tuned {summary.model} ({listed(baselines, 'or')}), with its 95% interval; "
+            "above 0 is better, for errors too. ▲ wins and ▼ loses at 5%, corrected within each column. "
+            "A tie is no proof of equality: its interval says how large the gain could be. "
+            "Sorted by wins less losses. The last row is the baseline's own score."
         )
         if any(cell.needs_sample for standing in summary.standings for cell in standing.cells.values()):
             notes[0] += " † trains on unbiased rows."
-        if any(contest.table.splits == 1 for contest in summary.contests):
-            notes.append("With one split, an interval leaves out the luck of the search, which can decide a win.")
+        notes += _caveats([contest.table for contest in summary.contests])
     if summary.left_out:
         names = [f"{data_of(table)} ({table.protocol})" for table in summary.left_out]
         notes.append(f"Left out: {listed(names)}. A table needs a finished row of naive, and a tested first column.")
     return notes
+
+
+def _caveats(tables: list[ResultTable]) -> Iterator[str]:
+    if len({table.study for table in tables}) > 1 or any(table.has_namesake for table in tables):
+        yield f"The columns come from the tables {listed([f'{table.study} {table.variant}' for table in tables])}."
+    if any(table.splits * table.seeds == 1 for table in tables):
+        yield ONE_FIT
+    if any(table.splits == 1 for table in tables):
+        yield "With one split, an interval leaves out the luck of the search, which can decide a win."
 
 
 def _place(summary: Summary, contest: Contest) -> str:
@@ -56,12 +70,9 @@ def _place(summary: Summary, contest: Contest) -> str:
 
 
 def _details(summary: Summary, contest: Contest) -> list[str]:
-    """Enough to tell a column from the others of its dataset."""
-    table, tables = contest.table, [each.table for each in summary.contests]
-    details = [table.protocol] if len({each.protocol for each in tables}) > 1 else []
-    if sum((data_of(each), each.protocol) == (data_of(table), table.protocol) for each in tables) > 1:
-        details.append(table.study)
-    return details
+    """Whatever is not the same in all columns."""
+    details = [(each.table.protocol, each.mf.backbone_title) for each in (contest, *summary.contests)]
+    return [values[0] for values in zip(*details, strict=True) if len(set(values)) > 1]
 
 
 def _grid(summary: Summary, contests: list[Contest]) -> Grid:
@@ -74,7 +85,7 @@ def _grid(summary: Summary, contests: list[Contest]) -> Grid:
         for standing in summary.standings
     ]
     own_scores = [Entry(number(each.ranking.means[each.mf]), aside=True) for each in contests]
-    footer = [[Entry("Tuned MF"), *own_scores, Entry("")]]
+    footer = [[Entry(f"Tuned {summary.model}"), *own_scores, Entry("")]]
     return Grid("", [Header("Method"), *headers, Header("Won", beneath="tied, lost")], 1, [rows], footer)
 
 
@@ -87,7 +98,7 @@ def _entry(standing: Standing, contest: Contest) -> Entry:
     if cell is None:
         return Entry("–", aside=True)
     if cell is contest.mf:
-        return Entry("tuned MF", aside=True)
+        return Entry("baseline", aside=True)
     if contest not in standing.verdicts:
         return Entry("stale" if cell.stale else "–" if cell.status == "done" else cell.status, aside=True)
     gain = contest.gain(cell)

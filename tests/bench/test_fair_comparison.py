@@ -1,7 +1,7 @@
 """Whole runs: what is searched and from where, each split's seeds, and a result that theory dictates."""
 
 import json
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import pandas as pd
 import pytest
@@ -11,6 +11,7 @@ from mnar.bench import predictions, refit, run
 from mnar.bench.options import Options
 from mnar.bench.planning.plan import make_plan
 from mnar.datasets.sources.simulator import simulate
+from mnar.methods import GradientMethod
 from mnar.methods.space import Range
 
 SHARED = ["dim", "biases", "lr", "decay", "resting_score", "count_penalty"]
@@ -62,6 +63,16 @@ def test_only_the_leaderboard_and_mf_offset_search_what_is_off_by_default():
         ("rating", "mf-offset", "mf"): {"resting_score"},
     }
     assert papers["rating", "rdc", "ncf"].backbone_alone == papers["rating", "naive", "ncf"].setup
+
+
+def test_a_plugins_own_resting_score_stands():
+    @dataclass
+    class Own(GradientMethod):
+        name = "own"
+        resting_score: float = -2.0
+
+    own = setups(suite="leaderboard", methods=["bias"], plugins=[Own])["binary", "own", "mf"].setup
+    assert own.start["resting_score"] == -2 and set(own.space) == set(SHARED) - {"resting_score"}
 
 
 def test_each_split_has_its_own_seeds_and_counts_them_from_one(fits):

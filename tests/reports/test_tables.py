@@ -46,8 +46,9 @@ def cell(method, mean, setting="", noise=None, stale=None):
     fits = [FitSummary("ok", {}, seed, 0, [], 1, dict.fromkeys(METRICS, each)) for seed, each in enumerate(scores)]
     return ResultCell(
         method=method, backbone="none" if method == "bias" else "mf", backbone_title="MF", setting=setting,
-        data_setting=setting, status="done", summary="", citation="", reference=False, needs_sample=False,
-        reconstructed=False, space={}, splits=[SplitRun(0, [], None, fits)], stale=stale,
+        data_setting=setting, status="done", summary="", citation="", needs_sample=False,
+        reference=method == "mf-offset", reconstructed=False, space={}, splits=[SplitRun(0, [], None, fits)],
+        stale=stale,
     )  # fmt: skip
 
 
@@ -87,6 +88,11 @@ def test_mf_offset_is_the_tuned_mf_but_no_baseline_of_a_paper():
     bound = float(lead.partition("ties with same (within ")[2].partition(")")[0])
     tie = column(of, "", "all", "ndcg@5").difference(of.cells[3], of.cells[0])
     assert "No row is shown to beat tuned MF (mf-offset)" in lead and 0 <= bound + tie.interval[0] < 0.001
+
+
+def test_a_users_row_named_mf_offset_is_not_the_tuned_mf():
+    of = table(replace(cell("mf-offset", 0.7), reference=False), cell("naive", 0.5))
+    assert column(of, "", "all", "ndcg@5").tuned_mf.method == "naive"
 
 
 def test_chance_is_in_no_family_unless_it_leads():
@@ -202,6 +208,13 @@ def test_the_summary_counts_a_lower_error_as_a_gain_and_sorts_by_result():
     assert answer(summary) == "Tuned MF is beaten on a by good; on b by good."
     assert "Left out: c (" in notes_on(summary)[-1]
     assert summarised(first, try_out) is None
+    without_mf, same_again = on_dataset("a", cell("good", 0.5), cell("bad", 0.5), seeds=9), replace(first, study="t")
+    assert [each.table for each in summarised(first, second, without_mf, same_again).contests] == [first, second]
+    on_ncf = [
+        replace(cell(name, mean), backbone="ncf", backbone_title="NCF") for name, mean in (("naive", 0.5), ("x", 0.6))
+    ]
+    summary = summarised(*(on_dataset(name, *on_ncf, seeds=1, ablation=True) for name in "ab"))
+    assert answer(summary).startswith("Tuned NCF is beaten") and "a lucky seed" in " ".join(notes_on(summary))
     losers = (on_dataset(name, cell("naive", 0.5), cell("bad", 0.4)) for name in "ab")
     assert answer(summarised(*losers)) == "No method is shown to beat tuned MF on a or b."
 
