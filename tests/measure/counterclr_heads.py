@@ -20,7 +20,7 @@ methods = ["naive", "counterclr"]
 variants.network = { method = "counterclr", heads = "network" }
 variants.undecayed = { method = "counterclr", head_decay = 0 }
 space = { dim = [5, 10, 20, 30, 40] }
-splits = 5
+splits = 3
 """
 
 if __name__ == "__main__":
