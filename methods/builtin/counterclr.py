@@ -66,7 +66,7 @@ class CounterClr(GradientMethod):
     momentum: Annotated[float, Field(ge=0, le=1)] = tune(0.999, choices=(0.9, 0.99, 0.999))
     contrast_users: PositiveInt = 32
     contrast_items: PositiveInt = 512
-    head_decay: NonNegativeFloat = tune(10.0, low=0.001, high=100.0, log=True)  # absolute
+    head_decay: NonNegativeFloat = tune(0.01, low=0.001, high=1.0, log=True)  # absolute
     heads: Literal["linear", "network"] = "linear"
 
     def setup(self) -> None:
@@ -140,6 +140,7 @@ class CounterClrWithoutPropensity(CounterClr):
 
     name = "counterclr-wo-propensity"
     alpha: float = 0.0
+    head_decay: float = tune(10.0, low=0.001, high=100.0, log=True)  # it starts as the plain backbone
 
     def causal_loss(self, batch: Batch) -> Tensor:
         return self.error(self.score(batch), batch.labels).mean()
