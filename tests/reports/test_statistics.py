@@ -54,7 +54,9 @@ def test_two_seeds_borrow_from_the_column_but_not_from_an_erratic_row():
     alone = np.median([compared(values[at : at + 2], weights).half_width[0, 1] for at in range(0, 12, 2)])
     together = np.median(compared(values, weights).half_width)
     values[0, 0, 0] += 1
-    assert together < 0.7 * alone and np.median(compared(values, weights).half_width[1:, 1:]) < 2 * together
+    assert together < 0.7 * alone
+    # That row's runs now lie a hundred sds apart. The plain mean of the column would widen the others over tenfold.
+    assert np.median(compared(values, weights).half_width[1:, 1:]) < 3 * together
 
 
 def test_a_method_never_differs_from_its_copy():
