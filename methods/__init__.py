@@ -4,26 +4,33 @@ from mnar.methods.backbones import Backbone, Offsets
 from mnar.methods.method import Method, Task
 from mnar.methods.parts.discriminability import clustering, contrasting, sample_size
 from mnar.methods.parts.distribution import smooth_distribution, some_of, thresholds
+from mnar.methods.parts.doubly_robust import DoublyRobust, JointLearning
 from mnar.methods.parts.imputer import Imputer
+from mnar.methods.parts.propensity_model import PropensityModel
 from mnar.methods.parts.reweighting import Reweighted, self_normalised
 from mnar.methods.propensities import label_classes
 from mnar.methods.space import tune, tune_decay, tune_lr, tune_resting_score
+from mnar.methods.training.batches import sample_batch
 from mnar.methods.training.loop import GradientMethod
 from mnar.methods.training.pairs import Batch, Pairs
 
 __all__ = [
     "Backbone",
     "Batch",
+    "DoublyRobust",
     "GradientMethod",
     "Imputer",
+    "JointLearning",
     "Method",
     "Offsets",
     "Pairs",
+    "PropensityModel",
     "Reweighted",
     "Task",
     "clustering",
     "contrasting",
     "label_classes",
+    "sample_batch",
     "sample_size",
     "self_normalised",
     "smooth_distribution",

@@ -31,6 +31,12 @@ class Task:
     propensities: Floats | None = None  # the dataset's own, for each row of the log
     # For the shared loop: backbones that a name alone cannot give, being a plugin's or having parameters.
     backbones: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
+    curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)  # what `log_terms` has been given
+
+    def log_terms(self, step: int, /, **terms: float) -> None:
+        """A point on the curve of each of these terms, for curves.csv."""
+        for name, value in terms.items():
+            self.curves.setdefault(name, []).append((int(step), float(value)))
 
     @property
     def feedback(self) -> Feedback:

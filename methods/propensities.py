@@ -85,25 +85,29 @@ def _naive_bayes(task: Task) -> Floats:
 
 
 def _logistic(task: Task) -> Floats:
-    """σ(β_u + β_i) by maximum likelihood over all pairs.
+    by_user, by_item = logistic_offsets(task.log, task.n_users, task.n_items)
+    fitted: Floats = expit(by_user[task.log.users] + by_item[task.log.items])
+    return fitted
+
+
+def logistic_offsets(log: Interactions, n_users: int, n_items: int) -> tuple[Floats, Floats]:
+    """β_u and β_i of σ(β_u + β_i), by maximum likelihood over all pairs.
 
     Equal counts have equal offsets at the optimum, so Newton steps run on the distinct counts alone.
     """
-    log = task.log
     user_counts, user_group, users_in = np.unique(
-        np.bincount(log.users, minlength=task.n_users), return_inverse=True, return_counts=True
+        np.bincount(log.users, minlength=n_users), return_inverse=True, return_counts=True
     )
     item_counts, item_group, items_in = np.unique(
-        np.bincount(log.items, minlength=task.n_items), return_inverse=True, return_counts=True
+        np.bincount(log.items, minlength=n_items), return_inverse=True, return_counts=True
     )
-    by_user, by_item = logit((user_counts + 0.5) / (task.n_items + 1)), np.zeros(len(item_counts))
+    by_user, by_item = logit((user_counts + 0.5) / (n_items + 1)), np.zeros(len(item_counts))
     for _ in range(25):
         p = expit(by_item[:, None] + by_user)
         by_item += ((item_counts - p @ users_in) / (p * (1 - p) @ users_in + 1e-9)).clip(-1, 1)
         p = expit(by_user[:, None] + by_item)
         by_user += ((user_counts - p @ items_in) / (p * (1 - p) @ items_in + 1e-9)).clip(-1, 1)
-    fitted: Floats = expit(by_user[user_group][log.users] + by_item[item_group][log.items])
-    return fitted
+    return by_user[user_group], by_item[item_group]
 
 
 ESTIMATORS: dict[str, Callable[[Task], Floats]] = {

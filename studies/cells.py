@@ -2,8 +2,9 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 from mnar.datasets.dataset import Dataset
@@ -45,15 +46,25 @@ class PlannedTable:
     study: Study
     dataset: Dataset
     protocol: Protocol
-    variant: str
+    variant_with: Callable[[int, int], str]  # the variant that it would have with these numbers of seeds and splits
     cells: list[PlannedCell]
     columns: list[str]  # the metrics that it shows
     metrics: list[Metric]  # all that are scored
     selector: Metric
 
+    @cached_property
+    def variant(self) -> str:
+        return self.variant_with(self.study.seeds, self.study.splits)
+
 
 def tables_of(
-    study: Study, dataset: Dataset, components: Components, where: str, declared: Sequence[type[Method]] = ()
+    study: Study,
+    dataset: Dataset,
+    components: Components,
+    where: str,
+    declared: Sequence[type[Method]] = (),
+    *,
+    threshold_is_stated: bool = False,
 ) -> list[PlannedTable]:
     """`declared` are the methods that the suite gives the study, whichever of them this run picks."""
     if study.ratios and not dataset.fully_observed:
@@ -63,14 +74,18 @@ def tables_of(
     tables = []
     for protocol in _protocols(study, dataset, components):
         rows = [row for row in all_rows if protocol.base in row.setup.method.protocols]
+        if study.score_all:  # no unbiased row is left to train on
+            rows = [row for row in rows if not row.setup.method.needs_sample]
         if _only_references(rows) and not _only_references(all_rows):
             continue
         expects_sample = any(method.needs_sample and protocol.base in method.protocols for method in declared)
+        has_sample_method = expects_sample or any(row.setup.method.needs_sample for row in rows)
         common = replace(
             protocol.split_spec,
+            budget=0.0 if study.score_all else protocol.budget,
             validation=study.validation[0],
             matched=study.equal_rows and len(study.validation) > 1,
-            sampled=study.equal_rows and (expects_sample or any(row.setup.method.needs_sample for row in rows)),
+            sampled=study.equal_rows and has_sample_method and not study.score_all,
             exposure=study.exposure,
         )
         cells = [
@@ -79,9 +94,10 @@ def tables_of(
             for row in rows
             for cell in _cells(row, setting, spec, protocol, dataset)
         ]
-        labelled = dataset if protocol.positive_above is None else dataset.with_threshold(protocol.positive_above)
+        threshold = protocol.threshold_on(dataset, stated=threshold_is_stated)
+        labelled = dataset if threshold == dataset.positive_above else dataset.with_threshold(threshold)
         columns = list(dict.fromkeys(components.metric(name).full_name for name in study.metrics or protocol.columns))
-        variant = _variant(study, labelled, protocol, space, unexpected_sample=common.sampled and not expects_sample)
+        variant = partial(_variant, study, labelled, protocol, space, common.sampled and not expects_sample)
         selector = components.metric(protocol.select_by)
         tables.append(
             PlannedTable(study, labelled, protocol, variant, cells, columns, _scored(columns, components), selector)
@@ -128,7 +144,15 @@ def _setting(name: str, value: object) -> str:
     return f"{name}={str(value).removesuffix('.0') if isinstance(value, float) else value}"
 
 
-def _variant(study: Study, dataset: Dataset, protocol: Protocol, space: Overrides, *, unexpected_sample: bool) -> str:
+def _variant(
+    study: Study,
+    dataset: Dataset,
+    protocol: Protocol,
+    space: Overrides,
+    unexpected_sample: bool,
+    seeds: int,
+    splits: int,
+) -> str:
     """A digest of all that must be equal for a fair comparison.
 
     Stores hold these digests. So a setting that format 1 lacked counts only where it departs from what that did.
@@ -139,10 +163,16 @@ def _variant(study: Study, dataset: Dataset, protocol: Protocol, space: Override
         protocol.version,
         (study.validation, study.equal_rows, study.exposure if study.ratios else None),
         sorted(space.items()),
-        (study.trials, study.seeds, study.splits),
+        (study.trials, seeds, splits),
     ]
+    conventions = protocol.conventions
     if protocol.is_derived:
-        settings.append((protocol.base, protocol.budget, protocol.select_by.lower(), astuple(protocol.conventions)))
+        ranking = (conventions.gain, conventions.users_without_positive)
+        settings.append((protocol.base, protocol.budget, protocol.select_by.lower(), ranking))
+    if conventions.f1 != "per-user":
+        settings.append(conventions.f1)
+    if study.score_all:
+        settings.append("score all")
     if unexpected_sample:  # its rows are equal to each other, but not to those of the study as it is declared
         settings.append("sampled")
     if study.starts_from_backbone:

@@ -9,13 +9,17 @@ from mnar.datasets.errors import InputError, unknown
 from mnar.methods import Backbone, Method
 from mnar.studies.metrics.base import CUTOFF, Metric
 from mnar.studies.metrics.probes import Probe
-from mnar.studies.protocols.base import PROTOCOLS, Protocol
+from mnar.studies.protocols.base import BINARY_RECENT, PROTOCOLS, Protocol
 from mnar.studies.protocols.derived import DerivedProtocol
 from mnar.studies.suite import Suite
 
 Entry = TypeVar("Entry")
 REFERENCES = ("random", "constant", "bias")  # the methods that every table has
-LATER_METHODS = ("mf-offset",)  # built in since the first release, so a user's own of that name goes first
+# Built in since the first release, so a user's own of such a name goes first.
+LATER_METHODS = (
+    "mf-offset", "tdr", "dr-bias", "dr-mse", "mr", "cdr", "dr-v2", "dce-dr", "akbdr", "autodebias", "cause", "sdr",
+)  # fmt: skip
+_LATER_PROTOCOLS = (BINARY_RECENT,)
 NO_BACKBONE = "none"
 _LARGEST_CUTOFF = 1_000_000
 
@@ -86,7 +90,7 @@ class Components:
     def add_protocol(self, derived: DerivedProtocol, where: str) -> None:
         try:
             require_plain_name(derived.name)
-            if derived.name in self.protocols:
+            if derived.name in self.protocols and self.protocols[derived.name] not in _LATER_PROTOCOLS:
                 raise InputError(f"the name '{derived.name}' is already taken by another protocol.")
             if derived.base not in PROTOCOLS:
                 raise unknown("base", derived.base, PROTOCOLS)

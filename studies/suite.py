@@ -60,6 +60,7 @@ class Study(TomlTable):
     sweep: Overrides = Field(default_factory=dict)
     validation: Annotated[Many[Annotated[str, among("value", ("unbiased", "log"))]], Distinct] = ("unbiased",)
     equal_rows: bool = False
+    score_all: bool = False
     log_shares: Annotated[Many[Share], Distinct] = ()
     ratios: Annotated[Many[Annotated[Share, Field(lt=1)]], Distinct] = ()
     exposure: Annotated[str, among("value", EXPOSURE_RULES)] = "positive"
@@ -112,6 +113,10 @@ def load_suite(name: str | Path) -> Suite:
         where = f"{path.name}, study {entries.get('name', number)}"
         empty = [key for key, value in entries.items() if value == [] and key in Study.known_keys()]
         studies.append(validated(Study, {key: entries[key] for key in entries if key not in empty}, where))
+        if studies[-1].score_all and (studies[-1].validation != ("log",) or studies[-1].ratios):
+            raise InputError(
+                f"{where}: 'score_all' leaves no budget, so it needs validation = \"log\" and no 'ratios'."
+            )
         warnings += [f"{where}: '{key}' is an empty list, so its default applies." for key in empty]
         warnings += [f"{where}: {cause}" for cause in _ignored_keys(studies[-1])]
     if not studies or len({study.name for study in studies}) < len(studies):

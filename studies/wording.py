@@ -23,6 +23,8 @@ def _rows(table: PlannedTable) -> str:
             f"The log is drawn from the full matrix by the {table.study.exposure} exposure rule, after setting aside "
             f"10% of the cells as a fixed test set and 2% (at most {MOST_BUDGET_ROWS:,}) as the unbiased budget."
         )
+    if table.study.score_all:
+        return "Every unbiased test row is scored, and none is trained or tuned on."
     if table.dataset.validation:
         return "The validation file is the unbiased budget, and the test file is scored whole."
     share = table.protocol.split_spec.budget_on(table.dataset)

@@ -84,7 +84,7 @@ def _examine(component: type, library: Library, backbones: Sequence[str]) -> Exa
 
 def _cases(component: type, library: Library, backbones: Sequence[str]) -> Iterator[tuple[str, Case]]:
     components = library.components
-    for name, protocol in PROTOCOLS.items():
+    for name, protocol in ((name, each) for name, each in PROTOCOLS.items() if not each.is_derived):
         train = partial(_check_training, protocol, components.metric(protocol.select_by))
         if issubclass(component, Metric):
             yield name, partial(_check_metric, component(5), protocol)

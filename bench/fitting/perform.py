@@ -82,8 +82,9 @@ def _fit(spec: FitSpec, toolkit: Toolkit, dataset: Dataset, device: str) -> FitO
         with globally_seeded(spec.seed):
             started = time.perf_counter()
             method = build(method_type, spec.params)
-            method.fit(task_for(method, spec, validation, device, curve, backbone_type))
-            result = replace(result, seconds=time.perf_counter() - started)
+            task = task_for(method, spec, validation, device, curve, backbone_type)
+            method.fit(task)
+            result = replace(result, seconds=time.perf_counter() - started, terms=task.curves if spec.final else {})
             result = replace(result, score=validation(method.predict))
             return _tested(result, method, toolkit, split, dataset) if spec.final else FitOutput(result)
     except BadPredictions as error:

@@ -23,6 +23,7 @@ class FitResult:
     worker_seconds: float = 0.0  # with splitting and scoring
     versions: dict[str, str] = field(default_factory=dict)
     peak_mb: float = 0.0  # of the worker, so far
+    terms: dict[str, list[tuple[int, float]]] = field(default_factory=dict)  # a final fit's curves: steps and values
 
     @property
     def is_settled(self) -> bool:

@@ -10,6 +10,7 @@ from mnar.studies.cells import PlannedTable
 from mnar.studies.components import Components
 from mnar.studies.metrics.predicted import Conventions
 from mnar.studies.protocols.base import PROTOCOLS
+from mnar.studies.rows import methods_of
 from mnar.studies.suite import Suite
 
 
@@ -20,6 +21,7 @@ def ignored_settings(
         *suite.warnings,
         *_in_studies(suite, tables, components, catalog),
         *_in_protocols(suite, options, tables),
+        *_without_sample(suite, tables, components),
         *_in_flags(options, tables),
         *_in_plugins(tables, components),
     ]
@@ -52,9 +54,18 @@ def _in_protocols(suite: Suite, options: Options, tables: list[PlannedTable]) ->
         if protocol.feedback.binary_labels and protocol.conventions.gain != Conventions.gain:
             yield f"Protocol {protocol.name}: 'gain' is ignored, since every gain is the same on labels of 0 and 1."
         own_budget = protocol.budget != PROTOCOLS[protocol.base].budget
-        if own_budget and (table.study.ratios or table.dataset.validation):
+        if own_budget and table.study.score_all:
+            yield f"Protocol {protocol.name}: 'budget' is ignored in {table.study.name}, which has 'score_all'."
+        elif own_budget and (table.study.ratios or table.dataset.validation):
             source = "a study with 'ratios' has its own" if table.study.ratios else "the validation file is the budget"
             yield f"Protocol {protocol.name}: 'budget' is ignored on {table.dataset.name}, since {source}."
+
+
+def _without_sample(suite: Suite, tables: list[PlannedTable], components: Components) -> Iterator[str]:
+    for study in (table.study for table in tables if table.study.score_all):
+        for name, method in methods_of(study, components, suite.place_of(study)).items():
+            if method.needs_sample:
+                yield f"{suite.place_of(study)}: {name} is left out, since 'score_all' leaves it no unbiased row."
 
 
 def _in_flags(options: Options, tables: list[PlannedTable]) -> Iterator[str]:

@@ -33,8 +33,14 @@ class Plan:
         return source.positive_above if source.dataset else None
 
     def is_as_published(self, table: PlannedTable) -> bool:
-        is_official = self.sources[table].dataset in OFFICIAL
-        return is_official and not table.protocol.is_derived and self.changed_threshold(table) is None
+        protocol = table.protocol
+        if self.sources[table].dataset not in OFFICIAL or protocol.derived_from:
+            return False
+        if table.study.score_all != protocol.papers_score_all:
+            return False
+        if protocol.positive_from_stars:
+            return protocol.threshold_on(table.dataset, stated=False) == table.dataset.positive_above
+        return self.changed_threshold(table) is None
 
 
 def make_plan(options: Options) -> Plan:
@@ -52,7 +58,9 @@ def make_plan(options: Options) -> Plan:
     for study in studies:
         methods = _declared_methods(declared[study.name], components)
         for dataset, source in [*(loaded[name] for name in study.datasets if name in loaded), *own]:
-            for table in tables_of(study, dataset, components, suite.place_of(study), methods):
+            stated = options.positive_above is not None and bool(source.train or not options.train)
+            where = suite.place_of(study)
+            for table in tables_of(study, dataset, components, where, methods, threshold_is_stated=stated):
                 relabelled = table.dataset.positive_above != dataset.positive_above
                 sources[table] = replace(source, positive_above=table.dataset.positive_above) if relabelled else source
     tables = list(sources)
@@ -112,7 +120,8 @@ def _under_protocol(suite: Suite, name: str | None, components: Components) -> l
                 raise InputError(f"{suite.place_of(study)}: {components.protocols.unknown(each)}")
     if name is None:
         return suite.studies
-    for wanted in (name, components.protocols.named(name).base):
+    protocol = components.protocols.named(name)
+    for wanted in (name, protocol.derived_from, protocol.base):
         if studies := [study for study in suite.studies if wanted in study.protocols]:
             return studies
     raise InputError(f"Nothing is left to run: the suite has no study under the {name} protocol.")

@@ -1,5 +1,6 @@
 """StableDR: the imputer acts on the predictor only by moving the propensities."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,18 @@ import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 
-from mnar.methods import Batch, GradientMethod, Imputer, Task, label_classes, self_normalised, tune, tune_decay
+from mnar.methods import (
+    Batch,
+    GradientMethod,
+    Imputer,
+    Pairs,
+    PropensityModel,
+    Task,
+    label_classes,
+    self_normalised,
+    tune,
+    tune_decay,
+)
 
 # The source sums over this many pairs where we take means, so η keeps its published range.
 _SOURCE_PAIRS = 384
@@ -29,20 +41,24 @@ class SmoothedNaiveBayes(nn.Module):
         )
         self.mu = nn.Parameter(torch.zeros(()))
 
-    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """p̂ for the batch's rows, and for a pair that was not logged."""
-        rate = (self.n_logged + self.mu) / (self.n_pairs + 2 * self.mu)
+    def forward(self, batch: Batch) -> Tensor:
+        return self.by_class().index_select(0, batch.take(self.classes))
+
+    def of_missing_pair(self) -> Tensor:
+        return self.by_class()[0] if self.binary else self.rate()
+
+    def by_class(self) -> Tensor:
         logged_shares = (self.counts + self.mu) / (self.n_logged + len(self.counts) * self.mu)
-        p = (logged_shares * rate / self.unbiased_shares).clamp(self.floor, 1)
-        return p.index_select(0, batch.take(self.classes)), p[0] if self.binary else rate
+        return (logged_shares * self.rate() / self.unbiased_shares).clamp(self.floor, 1)
+
+    def rate(self) -> Tensor:
+        return (self.n_logged + self.mu) / (self.n_pairs + 2 * self.mu)
 
 
 @dataclass
-class SdrNb(GradientMethod):
-    """Self-normalised weighting, with naive-Bayes propensities smoothed to balance the imputed errors."""
+class StableDr(GradientMethod):
+    """Σ(e/p̂) / Σ(1/p̂), where p̂ learns from mean_D CE(p̂, o) + η·[mean_D (o/p̂)·(ê − mean_D ê)]²."""
 
-    name = "sdr-nb"
-    needs_sample = True
     citation = """@inproceedings{li2023stabledr,
       author = {Li, H. and Zheng, C. and Wu, P.},
       title = {{StableDR}: Stabilized Doubly Robust Learning for Recommendation on Data
@@ -50,16 +66,17 @@ class SdrNb(GradientMethod):
       booktitle = {ICLR}, year = {2023}}"""
     floor: NonNegativeFloat = tune(0.1, choices=(0.01, 0.1, 0.5))
     eta: float = tune(100.0, choices=(0.0, 1.0, 10.0, 100.0, 1000.0))
-    mu_lr: NonNegativeFloat = tune(0.01, low=0.01, high=150.0, log=True)
-    imputer_decay: NonNegativeFloat = tune_decay(0.1)
 
-    def setup(self) -> None:
-        self.imputer = Imputer(self, self.imputer_decay, residual=not self.task.binary_labels)
-        self.exposure = self.add(SmoothedNaiveBayes(self.task, self.floor), lr=self.mu_lr)
+    def build(self, exposure: nn.Module, lr: float, imputer_decay: float) -> None:
+        self.imputer = Imputer(self, imputer_decay, residual=not self.task.binary_labels)
+        self.exposure = self.add(exposure, lr=lr)
+
+    @abstractmethod
+    def cross_entropy(self, p: Tensor, uniform: Pairs) -> Tensor:
+        """mean_D CE(p̂, o), given the batch's p̂."""
 
     def step(self, batch: Batch) -> None:
-        scores = self.model(batch)
-        p, p_missing = self.exposure(batch)
+        scores, p = self.model(batch), self.exposure(batch)
 
         imputer_scores = self.imputer.scores(batch, scores)
         misfit = self.imputer.error_misfit(scores, imputer_scores, batch.labels)
@@ -70,15 +87,55 @@ class SdrNb(GradientMethod):
             uniform_scores = self.model(uniform)
             on_log = self.error(scores, self.prediction(imputer_scores))
             on_all = self.error(uniform_scores, self.prediction(self.imputer.scores(uniform, uniform_scores)))
-        self.minimise(self.exposure_loss(p, p_missing, on_log - on_all.mean()), self.exposure)
+        imbalance = self.density * ((on_log - on_all.mean()) / p).mean()
+        self.minimise(self.cross_entropy(p, uniform) + self.eta * _SOURCE_PAIRS * imbalance.square(), self.exposure)
+        self.log_terms(imbalance=imbalance)
 
         with torch.no_grad():
-            self.exposure.mu.clamp_(min=0)
-            p, _ = self.exposure(batch)
+            self.constrain_exposure()
+            p = self.exposure(batch)
         self.minimise(self_normalised(self.error(scores, batch.labels), p), self.model)
 
-    def exposure_loss(self, p: Tensor, p_missing: Tensor, centred_errors: Tensor) -> Tensor:
-        rho = self.density
-        cross_entropy = -rho * p.log().mean() - (1 - rho) * (1 - p_missing).clamp_min(1e-6).log()
-        imbalance = rho * (centred_errors / p).mean()
-        return cross_entropy + self.eta * _SOURCE_PAIRS * imbalance.square()
+    def constrain_exposure(self) -> None:
+        """Called after each of its steps."""
+
+
+@dataclass
+class SdrNb(StableDr):
+    """Self-normalised weighting, with naive-Bayes propensities smoothed to balance the imputed errors."""
+
+    name = "sdr-nb"
+    needs_sample = True
+    mu_lr: NonNegativeFloat = tune(0.01, low=0.01, high=150.0, log=True)
+    imputer_decay: NonNegativeFloat = tune_decay(0.1)
+
+    def setup(self) -> None:
+        self.smoothed = SmoothedNaiveBayes(self.task, self.floor)
+        self.build(self.smoothed, self.mu_lr, self.imputer_decay)
+
+    def cross_entropy(self, p: Tensor, uniform: Pairs) -> Tensor:
+        missing = (1 - self.smoothed.of_missing_pair()).clamp_min(1e-6)
+        return -self.density * p.log().mean() - (1 - self.density) * missing.log()
+
+    def constrain_exposure(self) -> None:
+        self.smoothed.mu.clamp_(min=0)
+
+
+@dataclass
+class Sdr(StableDr):
+    """Self-normalised weighting, with logistic propensities trained to balance the imputed errors."""
+
+    name = "sdr"
+    reconstructed = True
+    exposure_lr: NonNegativeFloat = tune(0.01, low=0.001, high=0.1, log=True)
+    imputer_decay: NonNegativeFloat = tune_decay(0.1)
+
+    def setup(self) -> None:
+        logistic = PropensityModel(self.task, "logistic", floor=self.floor).requires_grad_()
+        self.build(logistic, self.exposure_lr, self.imputer_decay)
+
+    def cross_entropy(self, p: Tensor, uniform: Pairs) -> Tensor:
+        """Every pair as if it were missing, corrected on the log."""
+        as_missing = -(1 - self.exposure(uniform)).clamp_min(1e-6).log()
+        cross_entropy: Tensor = as_missing.mean() - self.density * p.logit(1e-6).mean()
+        return cross_entropy

@@ -37,6 +37,15 @@ def batches_of(task: Task, most_rows: int) -> list[Batch]:
     ]
 
 
+def sample_batch(task: Task) -> Batch:
+    """The unbiased sample, on the task's device."""
+    if task.sample is None:
+        raise ValueError("only a method with needs_sample = True is given the unbiased sample")
+    users, items = (torch.tensor(column, device=task.device) for column in (task.sample.users, task.sample.items))
+    labels = torch.tensor(task.sample.labels, dtype=torch.get_default_dtype(), device=task.device)
+    return Batch(users, items, labels, torch.arange(len(labels), device=task.device))
+
+
 def _cut(task: Task, count: int) -> list[_Shard]:
     log = task.log
     parts = map(np.sort, np.array_split(np.random.default_rng(0).permutation(len(log)), count))

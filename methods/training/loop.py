@@ -22,6 +22,7 @@ from mnar.methods.training.batches import batches_of
 from mnar.methods.training.decay import collapse_point
 from mnar.methods.training.optimiser import Adam
 from mnar.methods.training.pairs import Batch, Blocks, Pairs, uniform_pairs
+from mnar.methods.training.terms import VALIDATION, PendingTerms
 
 AnyModule = TypeVar("AnyModule", bound=nn.Module)
 _PAIRS_AT_ONCE = 2**15  # when predicting
@@ -115,6 +116,11 @@ class GradientMethod(Method):
         for adam in optimisers:
             adam.step([next(gradients) for _ in adam.parameters])
 
+    def log_terms(self, /, **terms: Tensor | float) -> None:
+        """Numbers for curves.csv. A point of a curve is the mean of the values given since the point before."""
+        for name, value in terms.items():
+            self._pending_terms.add(name, value)
+
     # What the harness calls
 
     def check_task(self, task: Task) -> None:
@@ -148,6 +154,7 @@ class GradientMethod(Method):
         self.density = len(task.log) / (task.n_users * task.n_items)
         self.batches = batches_of(task, self.batch_size or self._blank_backbone(task).batch_size)
         self._optimisers: dict[nn.Module, Adam] = {}
+        self._pending_terms = PendingTerms()
         self.model = self.new_model()
         self.setup()
 
@@ -164,8 +171,12 @@ class GradientMethod(Method):
         best_score, best_step, best_state = -math.inf, 0, state
         for step, batch in zip(range(1, self.max_steps + 1), self._schedule(), strict=False):
             self.step(batch)
-            if self.patience and (step % interval == 0 or step == self.max_steps):
+            if step % interval and step < self.max_steps:
+                continue
+            self.task.log_terms(step, **self._pending_terms.means())
+            if self.patience:
                 score = self.task.validate(self.predict)
+                self.task.log_terms(step, **{VALIDATION: score})
                 if score > best_score:
                     best_score, best_step, best_state = score, step, [tensor.clone() for tensor in state]
                 elif step - best_step >= self.patience:

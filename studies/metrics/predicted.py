@@ -10,6 +10,7 @@ from mnar.datasets.dataset import Floats, Indices, Mask
 
 Gain = Literal["label", "positive", "exponential"]
 UsersWithoutPositive = Literal["skip", "zero", "one"]
+F1Rule = Literal["per-user", "of-means"]
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Conventions:
 
     gain: Gain = "label"
     users_without_positive: UsersWithoutPositive = "skip"
+    f1: F1Rule = "per-user"
 
 
 @dataclass(frozen=True, eq=False)

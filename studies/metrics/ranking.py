@@ -44,13 +44,21 @@ class Recall(MeanOverUsers):
 
 
 class F1(MeanOverUsers):
-    """The harmonic mean of a user's own precision and recall at K."""
+    """The harmonic mean of precision and recall at K: a user's own, or their means, as the protocol says."""
 
     name = "f1@K"
     title = "F1@K"
 
     def of_users(self, rows: Predicted) -> Floats:
-        return _hits_over(rows, self.k, (self.k + rows.sum_by_user(rows.positive)) / 2)
+        positives = rows.sum_by_user(rows.positive)
+        if rows.conventions.f1 == "per-user":
+            return _hits_over(rows, self.k, (self.k + positives) / 2)
+        precision, recall = _hits_over(rows, self.k, self.k), _hits_over(rows, self.k, positives)
+        if not (precision > 0).any():
+            return precision
+        # Each user's part in 2PR/(P + R), to first order. Their mean is exactly that, and they vary as it does.
+        p, r = float(np.nanmean(precision)), float(np.nanmean(recall))
+        return 2 * (r**2 * precision + p**2 * recall) / (p + r) ** 2
 
 
 def _hits_over(rows: Predicted, k: int, divisor: Floats | int) -> Floats:

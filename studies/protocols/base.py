@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from mnar.datasets.dataset import Dataset
 from mnar.methods.feedback import FEEDBACK, Feedback
 from mnar.studies.metrics.predicted import Conventions
 from mnar.studies.protocols.derived import DerivedProtocol
@@ -18,6 +21,9 @@ class Protocol:
     columns: tuple[str, ...]  # the metrics that its tables show, unless others are asked for
     positive_above: float | None = None  # None leaves it to the dataset
     conventions: Conventions = Conventions()
+    positive_from_stars: int | None = None  # on ratings of up to five stars, in place of the dataset's threshold
+    derived_from: str = ""
+    papers_score_all: bool = False  # its published figures are on all unbiased rows, none being spent on tuning
 
     @property
     def base(self) -> str:
@@ -32,10 +38,23 @@ class Protocol:
     def split_spec(self) -> SplitSpec:
         return SplitSpec(binarised=self.feedback.binary_labels, budget=self.budget)
 
+    def threshold_on(self, dataset: Dataset, *, stated: bool) -> float:
+        """Labels above it are positive. A threshold that was `stated` for this run outranks the rule for stars."""
+        if self.positive_above is not None:
+            return self.positive_above
+        low, high = dataset.label_range
+        if self.positive_from_stars is None or stated or not 0 <= low < self.positive_from_stars <= high <= 5:
+            return dataset.positive_above
+        for step in (1, 0.5):
+            if not any(np.mod(rows.labels, step).any() for rows in (dataset.log, dataset.unbiased)):
+                return self.positive_from_stars - step
+        return dataset.positive_above
+
     def derive(self, changes: DerivedProtocol) -> "Protocol":
         conventions = Conventions(
             changes.gain or self.conventions.gain,
             changes.users_without_positive or self.conventions.users_without_positive,
+            changes.f1 or self.conventions.f1,
         )
         return replace(
             self,
@@ -44,11 +63,14 @@ class Protocol:
             select_by=changes.select_by or self.select_by,
             positive_above=changes.positive_above,
             conventions=conventions,
+            derived_from=self.name,
         )
 
     def summary(self) -> str:
         """Whatever the dataset."""
         threshold = "the dataset's threshold" if self.positive_above is None else f"{self.positive_above:g}"
+        if self.positive_above is None and self.positive_from_stars:
+            threshold = f"{self.positive_from_stars - 0.5:g} stars, or above {threshold} on other scales"
         budget = "the dataset's share" if self.budget is None else f"{100 * self.budget:g}%"
         return f"{self.in_words(threshold)} Selects by {self.select_by}, on {budget} of the unbiased rows."
 
@@ -60,7 +82,9 @@ class Protocol:
             "zero": "; a user without a positive scores 0",
             "one": "; a user without a positive scores 1 in NDCG, and 0 in precision, recall and F1",
         }[self.conventions.users_without_positive]
-        origin = f" (from {self.base} v{self.version})" if self.is_derived else f" v{self.version}"
+        if self.conventions.f1 == "of-means":
+            rule += "; F1 is the harmonic mean of the mean precision and the mean recall"
+        origin = f" (from {self.derived_from} v{self.version})" if self.derived_from else f" v{self.version}"
         labels = self.feedback.wording.format(threshold=threshold)
         return f"Protocol {self.name}{origin}: {labels}; NDCG gain is {gain}{rule}."
 
@@ -81,4 +105,12 @@ RATING = Protocol(
     select_by="mse",
     columns=("mse", "mae", "ndcg@5"),
 )
-PROTOCOLS = {protocol.name: protocol for protocol in (BINARY, RATING)}
+BINARY_RECENT = replace(
+    BINARY,
+    name="binary-recent",
+    columns=("auc", "ndcg@5", "recall@5", "f1@5"),
+    conventions=Conventions(users_without_positive="one", f1="of-means"),
+    positive_from_stars=3,
+    papers_score_all=True,
+)
+PROTOCOLS = {protocol.name: protocol for protocol in (BINARY, RATING, BINARY_RECENT)}

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from mnar.datasets.toml_file import TomlTable
-from mnar.studies.metrics.predicted import Gain, UsersWithoutPositive
+from mnar.studies.metrics.predicted import F1Rule, Gain, UsersWithoutPositive
 
 
 class DerivedProtocol(TomlTable):
@@ -18,3 +18,4 @@ class DerivedProtocol(TomlTable):
     select_by: str | None = None
     gain: Gain | None = None
     users_without_positive: UsersWithoutPositive | None = None
+    f1: F1Rule | None = None

@@ -132,7 +132,7 @@ def test_stable_dr_at_mu_zero_is_snips_and_moves_mu_by_its_formula(protocol):
 
     o, scores, raw = torch.tensor(observed), scores_of(method.model), scores_of(method.imputer.model)
     imputed = error(scores, raw.sigmoid() if protocol == "binary" else scores + raw, protocol)
-    p, p_missing = method.exposure(batch)
+    p, p_missing = method.exposure(batch), method.exposure.of_missing_pair()
     cross_entropy = -(p.log().sum() + (~o).sum() * (1 - p_missing).log()) / o.numel()
     imbalance = ((imputed[o] - imputed.mean()) / p).sum() / o.numel()
     assert_same(exposure_loss, cross_entropy + 0.01 * 384 * imbalance**2)
