@@ -36,6 +36,7 @@ def run(
     trials: int | None = None,
     seeds: int | None = None,
     splits: int | None = None,
+    tuned: str | Path | None = None,
     jobs: int | None = None,
     device: str = "auto",
     scheduler: str | None = None,
@@ -59,7 +60,7 @@ def run(
         train=train, test=test, validation=validation, positive_above=positive_above, label_range=label_range,
         protocol=next(iter(_names(protocol)), None), trials=trials, seeds=seeds, splits=splits, jobs=jobs,
         device=device, scheduler=scheduler, time_limit=time_limit, data_dir=data_dir, offline=offline, out=out,
-        dry_run=dry_run, debug=debug,
+        dry_run=dry_run, debug=debug, tuned=tuned,
     )  # fmt: skip
     outcome = execute(options, _warn)
     for failure in outcome.failures:

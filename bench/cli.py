@@ -56,6 +56,9 @@ def run(
     trials: Annotated[int | None, Option(metavar="N", help="Search trials per cell; usually 30.")] = None,
     seeds: Annotated[int | None, Option(metavar="N", help="Final fits per cell and split; usually 5.")] = None,
     splits: Annotated[int | None, Option(metavar="N", help="Repeats of split, search and seeds.")] = None,
+    tuned: Annotated[
+        str | None, Option(metavar="published|FILE", help="Take matching cells' parameters from there, unsearched.")
+    ] = None,
     jobs: Annotated[int | None, Option(metavar="N", help="Worker processes. Default: all cores.")] = None,
     device: Device = "auto",
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
@@ -71,7 +74,7 @@ def run(
         suite=suite, datasets=_names(datasets), methods=_names(methods), backbones=_names(backbones),
         metrics=_names(metrics), plugins=tuple(plugin or ()), train=train, test=test, validation=validation,
         positive_above=positive_above, label_range=_range(label_range), protocol=protocol,
-        trials=trials, seeds=seeds, splits=splits, jobs=jobs, device=device, scheduler=scheduler,
+        trials=trials, seeds=seeds, splits=splits, tuned=tuned, jobs=jobs, device=device, scheduler=scheduler,
         time_limit=time_limit, data_dir=data_dir, offline=offline, out=out, dry_run=dry_run, debug=debug,
     )  # fmt: skip
     stopped_by: list[int] = [signal.SIGINT]
@@ -109,6 +112,32 @@ def report(out: Out = Path("runs")) -> None:
     from mnar.bench.results.reading import write_report
 
     _warn_of_stale_rows(write_report(out).tables)
+
+
+@app.command()
+def table(
+    out: Out = Path("runs"),
+    study: Annotated[str | None, Option(metavar="NAME", help="Needed if the store has several.")] = None,
+    protocol: Annotated[str | None, Option(metavar="NAME", help="Needed if the study has several.")] = None,
+    datasets: Annotated[list[str] | None, Option(metavar="A,B", help="Side by side. Default: all.")] = None,
+    methods: Annotated[list[str] | None, Option(metavar="A,B", help="The rows, in order.")] = None,
+    metrics: Annotated[list[str] | None, Option(metavar="A,B", help="The columns of each dataset.")] = None,
+    backbones: Annotated[list[str] | None, Option(metavar="A,B", help="Keep only the rows on these.")] = None,
+    variants: Annotated[list[str] | None, Option(metavar="A,B", help="Needed if a dataset has several.")] = None,
+    ours: Annotated[str | None, Option(metavar="NAME", help="Test this row against the best other one.")] = None,
+    rename: Annotated[
+        list[str] | None, Option(metavar="OLD=NEW", help="Of a row, dataset or metric; may repeat.")
+    ] = None,
+    form: Annotated[Literal["tex", "md"], Option("--format", help="LaTeX or Markdown.")] = "tex",
+) -> None:
+    """Print one table for a paper, from the store alone."""
+    from mnar.bench.results.paper_table import TableRequest, paper_table
+
+    request = TableRequest(
+        study=study, protocol=protocol, datasets=_names(datasets), methods=_names(methods), metrics=_names(metrics),
+        backbones=_names(backbones), variants=_names(variants), ours=ours, renames=tuple(rename or ()),
+    )  # fmt: skip
+    print(paper_table(out, request, form, _warn), end="")
 
 
 @app.command()

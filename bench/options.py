@@ -29,6 +29,7 @@ class Options:
     trials: int | None = None
     seeds: int | None = None
     splits: int | None = None
+    tuned: str | Path | None = None
     jobs: int | None = None
     device: str = "auto"
     scheduler: str | None = None

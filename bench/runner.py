@@ -16,12 +16,16 @@ from mnar.bench.execution.pool import Pool
 from mnar.bench.execution.progress import RunProgress
 from mnar.bench.fitting.result import FitOutput
 from mnar.bench.options import Options
+from mnar.bench.planning.borrowing import borrow
 from mnar.bench.planning.jobs import Job, jobs_for
+from mnar.bench.planning.lender import Lender
 from mnar.bench.planning.plan import Plan, make_plan
 from mnar.bench.results.dataset_summary import in_words
 from mnar.bench.results.reading import write_report
 from mnar.bench.results.recorder import Recorder, describe
+from mnar.bench.store.database import Store
 from mnar.bench.store.opening import reading, writing
+from mnar.bench.store.records import SearchRecord
 from mnar.datasets.errors import InputError
 from mnar.reports.schema import ResultTable
 from mnar.studies.cells import PlannedCell
@@ -44,6 +48,8 @@ def execute(options: Options, warn: Callable[[str], None]) -> RunOutcome:
     with closing(_pool(options, warn)) as pool:
         jobs = jobs_for(plan.tables, plan.toolkits, pool.device_type)
         with (reading if options.dry_run else writing)(out) as store:
+            if plan.lender:
+                jobs = _with_borrowed_parameters(jobs, plan.lender, store, warn)
             orchestrator = Orchestrator(jobs, store)
             _print_work(plan, jobs, orchestrator, each_cell=options.dry_run)
             if options.dry_run:
@@ -81,6 +87,14 @@ def _pool(options: Options, warn: Callable[[str], None]) -> Pool:
     except ImportError:
         raise InputError("--scheduler needs Dask: install mnar-bench with its extra 'cluster'.") from None
     return ClusterPool(options.scheduler, options.device, options.time_limit)
+
+
+def _with_borrowed_parameters(jobs: list[Job], lender: Lender, store: Store, warn: Callable[[str], None]) -> list[Job]:
+    borrowing = borrow(jobs, lender, is_stored=lambda job: store.get(SearchRecord, job.key) is not None)
+    print("\n".join(borrowing.lines))
+    for warning in borrowing.warnings:
+        warn(warning)
+    return borrowing.jobs
 
 
 def _log_failure(log: ErrorLog, job: Job, output: FitOutput) -> None:

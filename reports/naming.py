@@ -59,6 +59,10 @@ def listed_in_short(names: list[str], word: str = "and") -> str:
     return listed(names, word)
 
 
+def splits_in_words(splits: list[int]) -> str:
+    return f"{'splits' if len(splits) > 1 else 'split'} {listed([str(split) for split in sorted(splits)])}"
+
+
 def number(value: float, *, signed: bool = False, like: float | None = None) -> str:
     """Three decimals; four where the figure, or the one it belongs to, is below 0.1, and five below 0.01."""
     size = abs(value if like is None else like)
@@ -75,10 +79,10 @@ def bound_in_words(bound: float) -> str:
 
 
 def file_stem(table: TableFacts) -> str:
-    return "-".join([_slug(table.study), _slug(table.dataset.name), _slug(table.protocol), table.variant])
+    return "-".join([slug(table.study), slug(table.dataset.name), slug(table.protocol), table.variant])
 
 
-def _slug(name: str) -> str:
+def slug(name: str) -> str:
     """Safe in any path. A name that had to change gets a digest, so that two names never meet."""
-    slug = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:40]
-    return slug if slug == name else f"{slug or 'x'}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+    plain = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:40]
+    return plain if plain == name else f"{plain or 'x'}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"

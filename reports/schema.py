@@ -108,6 +108,7 @@ class FitSummary:
     curve: list[float]
     seconds: float
     scores: dict[str, dict[str, Score]]  # of a final fit, by metric and then by subset
+    terms: dict[str, list[tuple[int, float]]] = field(default_factory=dict)  # of a final fit: steps and values
 
     def score_of(self, subset: str, metric: str) -> Score:
         return self.scores.get(metric, {}).get(subset, Score(None))
@@ -119,6 +120,7 @@ class SplitRun:
     trials: list[FitSummary]
     chosen: int | None
     finals: list[FitSummary]
+    tuned_by: str = ""  # where its parameters came from, if not from `trials`
 
 
 @dataclass(frozen=True)
@@ -154,6 +156,11 @@ class ResultCell(CellFacts):
     @property
     def finals(self) -> list[FitSummary]:
         return [fit for run in self.splits for fit in run.finals] if self.status == "done" else []
+
+    @property
+    def tuned_by(self) -> str:
+        """Where it took parameters from in place of a search, on any split."""
+        return next((run.tuned_by for run in self.splits if run.tuned_by), "")
 
     @property
     def is_offset_mf(self) -> bool:

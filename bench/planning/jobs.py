@@ -31,6 +31,8 @@ class Job:
     cells: list[tuple[PlannedTable, PlannedCell]] = field(default_factory=list)
     outcomes: dict[PlannedCell, SplitOutcome] = field(default_factory=dict)
     followers: list["Job"] = field(default_factory=list)  # the jobs whose backbone search this is
+    _from_backbone: dict[str, Any] = field(default_factory=dict)  # that search's choice, if another run made it
+    _tuned_by: str = ""  # the run whose search stands in for this one
     _tried: list[tuple[FitRequest, FitResult]] = field(default_factory=list)
     # A crash or a time limit fails the cell: going on would make its result depend on the machine.
     _cut_short_by: str = ""
@@ -43,11 +45,22 @@ class Job:
     def size(self) -> int:
         return self.trials + sum(table.study.seeds for table, _ in self.cells)
 
+    def take(self, params: dict[str, Any], source: str) -> None:
+        """Go straight to the final fits, with parameters that `source` chose."""
+        self._leave_backbone_search()
+        self.setup, self.trials, self._tuned_by = replace(self.setup, start=self.setup.start | params), 0, source
+
+    def start_from(self, choice: dict[str, Any]) -> None:
+        """Search from what another run chose for the backbone. This machine might choose otherwise: hence a new key."""
+        self._leave_backbone_search()
+        self._from_backbone, self.key = choice, key_of(self.key, choice)
+
     def steps(self, known: list[dict[str, Any]] | None) -> Steps:
         """`known` is a finished search's trials."""
         yield []  # so that even a job that fails at once has a first batch
         yield from self._search() if known is None else self._try(known)
-        searched = SplitOutcome(self.split, [request.key for request, _ in self._tried], self._best_trial(), [], "")
+        tried = [request.key for request, _ in self._tried]
+        searched = SplitOutcome(self.split, tried, self._best_trial(), [], "", tuned_by=self._tuned_by)
         if self.trials and searched.chosen is None:
             cause = self._cut_short_by or f"every trial failed; the first: {self._tried[0][1].cause}"
             self.outcomes = {cell: replace(searched, cause=cause) for _, cell in self.cells}
@@ -68,10 +81,15 @@ class Job:
             return None
         return [request.spec.params for request, _ in self._tried]
 
+    def _leave_backbone_search(self) -> None:
+        if self.backbone_search:
+            self.backbone_search.followers.remove(self)
+            self.backbone_search = None
+
     def _search(self) -> Steps:
         if not self.trials:
             return
-        tuned = {}
+        tuned = self._from_backbone
         if earlier := self.backbone_search:
             if earlier._cut_short_by:
                 self._cut_short_by = f"in the search of its backbone, {earlier._cut_short_by}"

@@ -6,6 +6,7 @@ from mnar.bench.data_source import DataSource
 from mnar.bench.options import Options
 from mnar.bench.planning.checks import check_tables
 from mnar.bench.planning.ignored import ignored_settings
+from mnar.bench.planning.lender import Lender
 from mnar.bench.planning.toolkits import Toolkits
 from mnar.bench.plugins.loading import Library
 from mnar.datasets.catalog import OFFICIAL, Catalog
@@ -26,6 +27,7 @@ class Plan:
     missing: list[MissingDataset]
     toolkits: Toolkits
     warnings: list[str]
+    lender: Lender | None  # of tuned parameters
 
     def changed_threshold(self, table: PlannedTable) -> float | None:
         """That of a named dataset, if it is not the dataset's own."""
@@ -49,6 +51,7 @@ def make_plan(options: Options) -> Plan:
     suite = load_suite(options.suite or _usual_suite(options))
     components.add_protocols_of(suite)
     studies = _studies(suite, options, components)
+    lender = None if options.tuned is None else Lender(options.tuned)
     catalog = Catalog.at(options.data_dir, options.offline or options.dry_run)
     loaded, unavailable = _load(studies, options, catalog)
     own = _own_files(options)
@@ -76,7 +79,7 @@ def make_plan(options: Options) -> Plan:
         for name in study.datasets
         if name in unavailable
     ]
-    return Plan(tables, sources, missing, toolkits, list(dict.fromkeys(warnings)))
+    return Plan(tables, sources, missing, toolkits, list(dict.fromkeys(warnings)), lender)
 
 
 def _usual_suite(options: Options) -> str:

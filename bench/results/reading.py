@@ -13,7 +13,6 @@ from mnar.bench.store.database import Store
 from mnar.bench.store.opening import reading
 from mnar.bench.store.records import PAPERS_KEY, CellRecord, TableRecord
 from mnar.datasets.errors import InputError
-from mnar.reports.formats.files import write_files
 from mnar.reports.formats.terminal import as_text, summary_as_text
 from mnar.reports.schema import (
     CellFacts,
@@ -34,10 +33,9 @@ from mnar.studies.papers import papers_on
 
 def write_report(out: Path, shown: Collection[tuple[str, str, str]] | None = None) -> Results:
     """Prints the tables in `shown`, each given as study, dataset and variant; or all of them."""
-    with reading(out) as store:
-        results = read_results(store, out)
-    if not results.tables and not results.emptied:
-        raise InputError(f"{out} holds no results. Run 'bench run' first, or give its folder with --out.")
+    from mnar.reports.formats.files import write_files  # brings matplotlib, which `bench table` does not need
+
+    results = results_in(out)
     for table in results.tables:
         if shown is None or (table.study, table.dataset.name, table.variant) in shown:
             print(as_text(table))
@@ -48,6 +46,14 @@ def write_report(out: Path, shown: Collection[tuple[str, str, str]] | None = Non
     except OSError as error:
         raise InputError(f"Cannot write the report to {out}: {error.strerror}. The stored fits are kept.") from None
     print(f"\nReport: {out / 'report' / 'index.html'}")
+    return results
+
+
+def results_in(out: Path) -> Results:
+    with reading(out) as store:
+        results = read_results(store, out)
+    if not results.tables and not results.emptied:
+        raise InputError(f"{out} holds no results. Run 'bench run' first, or give its folder with --out.")
     return results
 
 
@@ -87,6 +93,7 @@ class _CellReader:
                 trials=[self._summary(key, table) for key in outcome.trials],
                 chosen=outcome.chosen,
                 finals=[self._summary(key, table) for key in outcome.finals],
+                tuned_by=outcome.tuned_by,
             )
             for outcome in cell.outcomes
         ]
@@ -98,7 +105,7 @@ class _CellReader:
         fit, stored = self._fit(key), self._scores(key)
         assert fit is not None, "a cell is recorded after its fits"
         scores = {scorer.metric.name: stored[scorer.key] for scorer in table.scorers if scorer.key in stored}
-        return FitSummary(fit.status, fit.params, fit.seed, fit.score, fit.curve, fit.seconds, scores)
+        return FitSummary(fit.status, fit.params, fit.seed, fit.score, fit.curve, fit.seconds, scores, fit.terms)
 
     def _stale(self, cell: CellRecord, table: TableRecord) -> Staleness | None:
         if cell.status == "unfinished":

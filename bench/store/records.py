@@ -62,6 +62,7 @@ class SplitOutcome:
     finals: list[str]
     cause: str  # of its failure
     test_rows: str = ""  # the key of the rows that its stored predictions are for
+    tuned_by: str = ""  # where its parameters came from, if not from `trials`
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -1,4 +1,4 @@
-"""Results, trials, comparisons and stale rows as flat tables."""
+"""Results, trials, curves, comparisons, and borrowed and stale rows as flat tables."""
 
 import itertools
 import json
@@ -39,6 +39,30 @@ def trials_frame(tables: list[ResultTable]) -> pd.DataFrame:
     return pd.DataFrame(sorted(rows), columns=[*_CELL, "split", "trial", "params", "score", "chosen", "status"])
 
 
+def curves_frame(tables: list[ResultTable]) -> pd.DataFrame:
+    rows = (
+        (*_identity(table, cell), run.split, seed, term, step, value)
+        for table in tables
+        for cell in table.cells
+        for run in cell.splits
+        for seed, fit in enumerate(run.finals, 1)
+        for term, points in ({"validation": list(enumerate(fit.curve, 1))} | fit.terms).items()
+        for step, value in points
+    )
+    return pd.DataFrame(sorted(rows), columns=[*_CELL, "split", "seed", "term", "step", "value"])
+
+
+def borrowed_frame(tables: list[ResultTable]) -> pd.DataFrame:
+    rows = (
+        (*_identity(table, cell), run.split, run.tuned_by, json.dumps(run.finals[0].params, sort_keys=True))
+        for table in tables
+        for cell in table.cells
+        for run in cell.splits
+        if run.tuned_by
+    )
+    return pd.DataFrame(sorted(rows), columns=[*_CELL, "split", "source", "params"])
+
+
 def comparisons_frame(tables: list[ResultTable]) -> pd.DataFrame:
     """Every pair of every tested column, the better mean first."""
     rows = []
@@ -67,7 +91,8 @@ def stale_frame(tables: list[ResultTable]) -> pd.DataFrame:
 
 def as_csv(frame: pd.DataFrame) -> str:
     """A name that a spreadsheet would run as a formula gets a leading apostrophe."""
-    names = [name for name in ("study", "dataset", "method", "other_method") if name in frame and len(frame)]
+    users_text = ("study", "dataset", "method", "other_method", "term", "source")
+    names = [name for name in users_text if name in frame and len(frame)]
     guarded = {name: frame[name].str.replace(r"^(\s*[=+\-@])", r"'\1", regex=True) for name in names}
     return frame.assign(**guarded).to_csv(index=False, lineterminator="\n")
 

@@ -23,17 +23,22 @@ _LATEX = {
     "−": "$-$",
     "–": "--",
     "†": r"$^\dagger$",
+    "‡": r"$^\ddagger$",
+    "§": r"$^\S$",
+    "×": r"$\times$",
 }
 # What pdfLaTeX sets without a further package.
 _SETTABLE = re.compile(r"[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]")
 
 
+def as_set(text: str) -> str:
+    """What LaTeX will show. A character that pdfLaTeX may lack is written as its code point."""
+    flat = " ".join(text.split())
+    return "".join(char if char in _LATEX or _SETTABLE.match(char) else f"(U+{ord(char):04X})" for char in flat)
+
+
 def latex(text: str) -> str:
-    """A character that pdfLaTeX may lack is written as its code point."""
-    chars = (
-        _LATEX.get(char) or (char if _SETTABLE.match(char) else f"(U+{ord(char):04X})")
-        for char in " ".join(text.split())
-    )
+    chars = (_LATEX.get(char, char) for char in as_set(text))
     return "".join("-{}" if char == "-" and "--" in text else char for char in chars)
 
 

@@ -1,6 +1,5 @@
 """Writing a report's files."""
 
-import base64
 import os
 from pathlib import Path
 
@@ -8,9 +7,9 @@ import jinja2
 
 from mnar.reports import naming
 from mnar.reports.figures.pictures import KINDS, Picture, overview, picture_of_summary, pictures_of
+from mnar.reports.formats import csv_files
 from mnar.reports.formats.citations import Citation, citations_of
-from mnar.reports.formats.csv_files import as_csv, comparisons_frame, results_frame, stale_frame, trials_frame
-from mnar.reports.formats.escape import latex, markdown
+from mnar.reports.formats.templating import environment
 from mnar.reports.schema import Results
 from mnar.reports.statistics.claims import verdicts
 from mnar.reports.statistics.gains import Summary, summary_of
@@ -19,11 +18,16 @@ from mnar.reports.tables import summary as summarising
 
 
 def write_files(results: Results, out: Path) -> None:
-    _save(out / "results.csv", as_csv(results_frame(results.tables)))
-    _save(out / "trials.csv", as_csv(trials_frame(results.tables)))
-    _save(out / "stale.csv", as_csv(stale_frame(results.tables)))
     report = out / "report"
-    _save(report / "comparisons.csv", as_csv(comparisons_frame(results.tables)))
+    for path, frame_of in {
+        out / "results.csv": csv_files.results_frame,
+        out / "trials.csv": csv_files.trials_frame,
+        out / "stale.csv": csv_files.stale_frame,
+        out / "borrowed.csv": csv_files.borrowed_frame,
+        out / "curves.csv": csv_files.curves_frame,
+        report / "comparisons.csv": csv_files.comparisons_frame,
+    }.items():
+        _save(path, csv_files.as_csv(frame_of(results.tables)))
 
     opening, pictures = overview(results), {table: pictures_of(table) for table in results.tables}
     summary = summary_of(results)
@@ -77,19 +81,9 @@ def _remove_outdated(results: Results, drawn: list[Picture], report: Path) -> No
 
 
 def _templates() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
-        autoescape=jinja2.select_autoescape(["html.jinja"]),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters |= {"tex": latex, "md": markdown, "base64": lambda data: base64.b64encode(data).decode()}
-    environment.globals.update(
-        findings=findings, layout=grids, naming=naming, searches=searches, summarising=summarising
-    )
-    return environment
+    templates = environment()
+    templates.globals.update(findings=findings, layout=grids, naming=naming, searches=searches, summarising=summarising)
+    return templates
 
 
 def _save(path: Path, content: str | bytes) -> None:

@@ -5,14 +5,16 @@ import textwrap
 from mnar.reports.naming import AGAINST_MF, heading
 from mnar.reports.schema import ResultTable
 from mnar.reports.statistics.gains import Summary
-from mnar.reports.tables.findings import marks_in_words, problems, who_leads
+from mnar.reports.tables.findings import borrowed_parameters, marks_in_words, problems, who_leads
 from mnar.reports.tables.grids import Entry, Grid, grids_of
 from mnar.reports.tables.summary import answer, grids_of_summary, notes_on, title_of
 
 
 def as_text(table: ResultTable) -> str:
     legend = f"* best, + second best, † trains on unbiased rows; {marks_in_words(table)}"
-    paragraphs = _wrapped([*who_leads(table), legend, table.wording, table.dataset.caveat])
+    paragraphs = _wrapped(
+        [*who_leads(table), legend, *borrowed_parameters(table.cells), table.wording, table.dataset.caveat]
+    )
     # Problems stay unwrapped, so that a command in them can be copied.
     return _section(heading(table), grids_of(table), [*paragraphs, *problems(table)])
 

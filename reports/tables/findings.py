@@ -2,11 +2,11 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from mnar.reports.naming import bound_in_words, listed, listed_in_short, number, short_name
+from mnar.reports.naming import bound_in_words, listed, listed_in_short, number, short_name, splits_in_words
 from mnar.reports.schema import ResultCell, Results, ResultTable, Staleness
 from mnar.reports.statistics.ranking import Ranking, column
 
@@ -98,6 +98,7 @@ def notes_beneath(table: ResultTable) -> list[str]:
         legend += ["One split does not show how much the choice of validation rows moves a score."]
     if any(cell.needs_sample for cell in table.cells):
         legend += ["† trains on half of the unbiased budget and validates on the other half."]
+    legend += borrowed_parameters(table.cells)
     if any(cell.stale for cell in table.cells):
         legend += [
             "A stale row's code has changed, so it is not ranked against current ones. To renew it, see stale.csv."
@@ -110,6 +111,18 @@ def notes_beneath(table: ResultTable) -> list[str]:
             legend += ["mf-offset is in no paper, and takes no part in that or in the claims."]
     notes = [" ".join(legend), f"{table.wording} {_left_out(table)}".strip(), table.dataset.caveat]
     return [note for note in notes if note]
+
+
+def borrowed_parameters(cells: Iterable[ResultCell]) -> list[str]:
+    """What ‡ means: a sentence for each source, which names its rows if there are several."""
+    rows: dict[str, list[str]] = defaultdict(list)
+    for cell in (cell for cell in cells if cell.tuned_by):
+        splits = [run.split for run in cell.splits if run.tuned_by]
+        some = f" on {splits_in_words(splits)}" if len(splits) < len(cell.splits) else ""
+        rows[cell.tuned_by + some].append(cell.method)
+    if len(rows) == 1:
+        return [f"‡ takes its parameters from {source}." for source in rows]
+    return [f"‡ {', '.join(dict.fromkeys(names))}: parameters from {source}." for source, names in rows.items()]
 
 
 def problems(table: ResultTable) -> list[str]:

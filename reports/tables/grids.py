@@ -22,6 +22,7 @@ class Entry:
     level: bool = False  # might be the best
     against_mf: int = 0  # 1 if it beats tuned MF, −1 if it loses to it
     aside: bool = False  # not our measurement, or not ranked
+    starred: bool = False  # beats the best of the other rows
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,7 @@ def _block(cell: ResultCell) -> str:
 
 def _labels(table: ResultTable, cell: ResultCell) -> dict[str, str]:
     """The columns of text that start a row, by their headers."""
-    marks = {"†": cell.needs_sample, "(reconstructed)": cell.reconstructed, STALE: cell.stale}
+    marks = {"†": cell.needs_sample, "‡": cell.tuned_by, "(reconstructed)": cell.reconstructed, STALE: cell.stale}
     labels = {"Method": " ".join([cell.method, *(mark for mark, applies in marks.items() if applies)])}
     if len(table.backbones) > 1:
         labels["Backbone"] = cell.backbone_title or "–"
@@ -154,6 +155,12 @@ def _ranking(table: ResultTable, each: _Column) -> Ranking:
 def _entry(ranking: Ranking, cell: ResultCell | None) -> Entry:
     if cell is None:
         return Entry("not run", aside=True)
+    entry = entry_of(ranking, cell)
+    return replace(entry, level=cell in ranking.top_group[1:], against_mf=ranking.against_mf.get(cell, 0))
+
+
+def entry_of(ranking: Ranking, cell: ResultCell) -> Entry:
+    """Its mean, sd and place, without the marks of any test."""
     if cell not in ranking.means:
         return Entry("–" if cell.status == "done" else cell.status, aside=True)
     values, mean = cell.values(ranking.subset, ranking.metric.name), ranking.means[cell]
@@ -164,8 +171,6 @@ def _entry(ranking: Ranking, cell: ResultCell | None) -> Entry:
         sd=number(float(values.std(ddof=1)), like=like) if len(values) > 1 else "",
         value=mean,
         place=ranking.place(cell) if is_ranked and ranking.direction and len(ranking.cells) > 1 else 0,
-        level=cell in ranking.top_group[1:],
-        against_mf=ranking.against_mf.get(cell, 0),
         aside=not is_ranked,
     )
 
@@ -203,7 +208,11 @@ def _improvement(leader: ResultCell, scores: Mapping[ResultCell, float | None], 
     if own is None or not baselines or not direction:
         return Entry("")
     best = max(baselines, key=lambda score: direction * score)
-    return Entry(f"{direction * (own - best) / abs(best):+.1%}".replace("-", "−"))
+    return Entry(relative_gain(own, best, direction))
+
+
+def relative_gain(own: float, other: float, direction: int) -> str:
+    return f"{direction * (own - other) / abs(other):+.1%}".replace("-", "−")
 
 
 def _is_baseline(cell: ResultCell, leader: ResultCell) -> bool:

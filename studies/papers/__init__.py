@@ -1,4 +1,4 @@
-"""What the two papers report and claim, as data."""
+"""What the papers report and claim, and the searches behind our own published tables, as data."""
 
 import csv
 import tomllib
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 _HERE = Path(__file__).parent
+PUBLISHED_TRIALS = _HERE / "trials.csv.gz"
 
 
 def published_figures(dataset: str, protocol: str) -> list[dict[str, str]]:

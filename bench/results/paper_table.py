@@ -1,0 +1,179 @@
+"""`bench table`: picking the stored tables, rows and columns that a paper's table is made of."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mnar.bench.results.reading import results_in
+from mnar.datasets.errors import InputError, unknown
+from mnar.reports.formats.paper_width import PLAIN_PAGE, TWO_COLUMNS, width_of
+from mnar.reports.formats.templating import environment
+from mnar.reports.naming import CHANCE, listed, slug
+from mnar.reports.schema import NO_BACKBONE, MetricInfo, ResultTable
+from mnar.reports.tables.findings import ONE_FIT
+from mnar.reports.tables.paper import Panel, Row, lay_out, row_of
+
+
+@dataclass(frozen=True)
+class TableRequest:
+    study: str | None
+    protocol: str | None
+    datasets: Sequence[str]
+    methods: Sequence[str]
+    metrics: Sequence[str]
+    backbones: Sequence[str]
+    variants: Sequence[str]
+    ours: str | None
+    renames: Sequence[str]  # each OLD=NEW
+
+    @property
+    def named_rows(self) -> list[str]:
+        return list(dict.fromkeys([*self.methods, *([] if self.ours is None else [self.ours])]))
+
+
+def paper_table(out: Path, request: TableRequest, form: str, warn: Callable[[str], None]) -> str:
+    """As `tex` or `md`."""
+    tables = _tables(results_in(out).tables, request)
+    rows, metrics = _rows(tables, request), _metrics(tables, request.metrics)
+    panels = [Panel.of(table, setting, rows) for table in tables for setting in table.data_settings]
+    if not any(cell.finals for panel in panels for cell in panel.cells.values()):
+        raise InputError("None of these rows has finished. 'bench report' says why.")
+    laid_out = lay_out(panels, rows, metrics, _our_row(rows, request.ours), _renames(request, tables, rows, metrics))
+    width = width_of(laid_out)
+    if form == "tex" and width.stacked > TWO_COLUMNS:
+        raise InputError(
+            f"That table would be {width.stacked} pt wide, and a page has {TWO_COLUMNS}. "
+            "Ask for fewer --metrics or --datasets, or --rename long names."
+        )
+    if form == "tex" and width.stacked > PLAIN_PAGE:
+        warn(f"The table needs {width.stacked} pt: it fits across two columns, but not a plain article's {PLAIN_PAGE}.")
+    for warning in dict.fromkeys(_gaps(panels, rows, metrics)):
+        warn(warning)
+    label = slug(f"{tables[0].study}-{tables[0].protocol}")
+    return environment().get_template(f"paper.{form}.jinja").render(table=laid_out, width=width, label=label)
+
+
+def _tables(tables: list[ResultTable], request: TableRequest) -> list[ResultTable]:
+    """One for each dataset, all of one study and protocol."""
+    tables = _keep(tables, "study", [request.study] if request.study else [], lambda table: table.study)
+    tables = _keep(tables, "protocol", [request.protocol] if request.protocol else [], lambda table: table.protocol)
+    tables = _keep(tables, "dataset", request.datasets, lambda table: table.dataset.name)
+    _require_known("method", request.named_rows, {cell.method for table in tables for cell in table.cells})
+    if not tables:
+        raise InputError("Every row of this store has been forgotten.")
+
+    groups: dict[tuple[str, str], list[ResultTable]] = {}
+    for table in tables:
+        groups.setdefault((table.study, table.protocol), []).append(table)
+    complete = {key: group for key, group in groups.items() if _has_all(group, request)}
+    if len(complete) != 1:
+        choices = listed([f"--study {study} --protocol {protocol}" for study, protocol in complete or groups], "or")
+        cause = "Several tables match" if complete else "No one study and protocol has all those rows and datasets"
+        raise InputError(f"{cause}. Choose {choices}.")
+    (group,) = complete.values()
+    _require_known("variant", request.variants, {table.variant for table in group})
+    names = dict.fromkeys(request.datasets or [table.dataset.name for table in group])
+    return [_one_variant([table for table in group if table.dataset.name == name], request.variants) for name in names]
+
+
+def _keep(
+    tables: list[ResultTable], kind: str, wanted: Sequence[str], name_of: Callable[[ResultTable], str]
+) -> list[ResultTable]:
+    _require_known(kind, wanted, set(map(name_of, tables)))
+    return [table for table in tables if name_of(table) in wanted or not wanted]
+
+
+def _require_known(kind: str, names: Sequence[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise InputError(f"Not among these results. {unknown(kind, name, known)}")
+
+
+def _has_all(tables: list[ResultTable], request: TableRequest) -> bool:
+    methods = {cell.method for table in tables for cell in table.cells}
+    variants, datasets = {table.variant for table in tables}, {table.dataset.name for table in tables}
+    has_a_variant = not request.variants or not variants.isdisjoint(request.variants)
+    return set(request.named_rows) <= methods and set(request.datasets) <= datasets and has_a_variant
+
+
+def _one_variant(tables: list[ResultTable], variants: Sequence[str]) -> ResultTable:
+    """Unless one is asked for, a table that is stale throughout gives way to a current one."""
+    asked = [table for table in tables if table.variant in variants]
+    tables = asked or [table for table in tables if not all(cell.stale for cell in table.cells)] or tables
+    if len(tables) > 1:
+        choices = [
+            f"{each.variant} (trials {each.trials}, seeds {each.seeds}, splits {each.splits})" for each in tables
+        ]
+        raise InputError(
+            f"{tables[0].dataset.name} has several tables. Choose with --variants: {listed(choices, 'or')}."
+        )
+    return tables[0]
+
+
+def _rows(tables: list[ResultTable], request: TableRequest) -> list[Row]:
+    """As asked for; or else all but the chance rows, with ours last."""
+    found = list(dict.fromkeys(row_of(cell) for table in tables for cell in table.cells))
+    _require_known("backbone", request.backbones, {backbone for _, backbone, _ in found})
+    if request.backbones:
+        found = [row for row in found if row[1] in (*request.backbones, NO_BACKBONE)]
+    _require_known("method", request.named_rows, {method for method, _, _ in found})
+    others = [] if request.methods else [method for method, _, _ in found if method not in (*CHANCE, request.ours)]
+    return [row for name in dict.fromkeys([*others, *request.named_rows]) for row in found if row[0] == name]
+
+
+def _our_row(rows: list[Row], name: str | None) -> Row | None:
+    if name is None:
+        return None
+    ours = [row for row in rows if row[0] == name]
+    if len(ours) > 1:
+        advice = "Its rows are a sweep." if ours[0][2] else "Choose one with --backbones."
+        raise InputError(f"--ours must name one row, and {name} has {len(ours)}. {advice}")
+    if len(rows) == 1:
+        raise InputError("--ours needs another row to be compared with.")
+    return ours[0]
+
+
+def _metrics(tables: list[ResultTable], asked: Sequence[str]) -> list[MetricInfo]:
+    names = list(dict.fromkeys(name.lower() for name in asked or tables[0].columns))
+    for table in tables:
+        if lacking := [name for name in names if name not in table.metrics]:
+            raise InputError(
+                f"{table.dataset.name} has scores of {', '.join(table.metrics)}, but none of {listed(lacking, 'or')}. "
+                "To add a metric without training, run the same 'bench run' again with --metrics."
+            )
+    return [tables[0].metrics[name] for name in names]
+
+
+def _renames(
+    request: TableRequest, tables: list[ResultTable], rows: list[Row], metrics: list[MetricInfo]
+) -> dict[str, str]:
+    methods = list(dict.fromkeys(method for method, _, _ in rows))
+    kinds = (methods, [table.dataset.name for table in tables], [metric.name for metric in metrics])
+    known, names = [name for kind in kinds for name in kind], {}
+    for given in request.renames:
+        # Either name may itself hold a '='.
+        old = max((name for name in known if given.startswith(f"{name}=")), key=len, default=given.partition("=")[0])
+        new = given[len(old) + 1 :].strip()
+        if not new:
+            raise InputError(f"--rename takes OLD=NEW, not '{given}'.")
+        if old.strip() not in known:
+            raise InputError(f"--rename: {unknown('row, dataset or metric', old, known)}")
+        names[old.strip()] = new
+    for shown in ([names.get(name, name) for name in kind] for kind in kinds):
+        if twice := [name for name in shown if shown.count(name) > 1]:
+            raise InputError(f"--rename would give two the name '{twice[0]}'.")
+    return names
+
+
+def _gaps(panels: list[Panel], rows: list[Row], metrics: list[MetricInfo]) -> Iterator[str]:
+    for panel in panels:
+        table, name = panel.table, panel.table.dataset.name
+        if absent := [row[0] for row in rows if row not in panel.cells]:
+            yield f"Not run on {name}: {listed(absent)}."
+        for cell in panel.cells.values():
+            if cell.status != "done" or cell.stale:
+                yield f"{cell.method} on {name} is {'stale' if cell.stale else cell.status}: see 'bench report'."
+            elif lacking := [each.title for each in metrics if not len(cell.values(table.subsets[-1], each.name))]:
+                yield f"{cell.method} on {name} has no {listed(lacking, 'or')}."
+        if table.seeds * table.splits == 1:
+            yield ONE_FIT
