@@ -1,5 +1,6 @@
 import contextlib
 import os
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -78,6 +79,19 @@ SMALL = {"datasets": "simulated", "protocol": "binary", "methods": "bias", "tria
 
 def lacking(what):
     (pytest.fail if os.environ.get("BENCH_SKIP_NOTHING") else pytest.skip)(what)
+
+
+def tool(name):
+    return shutil.which(name) or lacking(f"needs {name}")
+
+
+def compiled(tables, preamble=r"\documentclass{article}"):
+    """The log of pdfLaTeX on a document of these tables."""
+    write("paper.tex", preamble + r"\usepackage{booktabs}\begin{document}Text." + "\n" + tables + r"\end{document}")
+    command = [tool("pdflatex"), "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "paper"]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stdout
+    return done.stdout
 
 
 def write(name, text):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mnar.bench.results.reading import results_in
 from mnar.datasets.errors import InputError, unknown
-from mnar.reports.formats.paper_width import PLAIN_PAGE, TWO_COLUMNS, width_of
+from mnar.reports.formats.paper_width import TWO_COLUMNS, width_of
 from mnar.reports.formats.templating import environment
 from mnar.reports.naming import CHANCE, listed, slug
 from mnar.reports.schema import NO_BACKBONE, MetricInfo, ResultTable
@@ -45,8 +45,6 @@ def paper_table(out: Path, request: TableRequest, form: str, warn: Callable[[str
             f"That table would be {width.stacked} pt wide, and a page has {TWO_COLUMNS}. "
             "Ask for fewer --metrics or --datasets, or --rename long names."
         )
-    if form == "tex" and width.stacked > PLAIN_PAGE:
-        warn(f"The table needs {width.stacked} pt: it fits across two columns, but not a plain article's {PLAIN_PAGE}.")
     for warning in dict.fromkeys(_gaps(panels, rows, metrics)):
         warn(warning)
     label = slug(f"{tables[0].study}-{tables[0].protocol}")

@@ -8,10 +8,11 @@ from mnar.reports.tables.paper import PaperTable
 
 ONE_COLUMN, TWO_COLUMNS = 241, 506  # of acmart's sigconf
 PLAIN_PAGE = 345  # of article
-_STYLES = ((8, 4.0), (7, 2.5))  # a font's size, and the space at each side of a column
+_STYLES = ((8, 4.0), (7, 2.0))  # a font's size, and the space at each side of a column
 _POINTS_PER_EM = {8: 8.5, 7: 8.0, 5: 6.9}  # a smaller size has wider letters
 _EMS = {
-    **dict.fromkeys("fijlrtI.,:;!'()[]- ", 0.36),
+    **dict.fromkeys("ijl.,:;!'[]", 0.28),
+    **dict.fromkeys("frtI()- ", 0.38),
     **dict.fromkeys("abdhknpquvxy", 0.56),
     **dict.fromkeys("ABCDEFGHJKLNOPQRSTUVXYZw@%&#+−±<>", 0.77),
     **dict.fromkeys("mMW", 1.0),
@@ -23,7 +24,7 @@ class Width:
     size: int
     padding: float
     natural: int
-    stacked: int  # with each sd beneath its mean
+    stacked: int  # with each sd beneath its mean, and smaller headers
 
     @property
     def needs_both_columns(self) -> bool:
@@ -33,6 +34,10 @@ class Width:
     def may_stack(self) -> bool:
         """LaTeX then decides, since only it knows the page."""
         return self.natural > PLAIN_PAGE and self.stacked < self.natural
+
+    @property
+    def may_scale(self) -> bool:
+        return self.stacked > PLAIN_PAGE
 
 
 def width_of(table: PaperTable) -> Width:
@@ -48,7 +53,10 @@ def width_of(table: PaperTable) -> Width:
 def _total(table: PaperTable, size: int, padding: float, *, stacked: bool) -> int:
     names = max(_text("Method", size), *(_text(row.name, size) + _text(row.marks, size) for row in table.rows))
     columns = [
-        max(_text(f"{header.text} 0", size), *(_entry(row.entries[at], size, stacked=stacked) for row in table.rows))
+        max(
+            _text(header.text + (" 0" if header.direction < 0 else ""), 5 if stacked else size),
+            *(_entry(row.entries[at], size, stacked=stacked) for row in table.rows),
+        )
         for at, header in enumerate(table.headers * len(table.panels))
     ]
     if table.gains:
@@ -64,7 +72,7 @@ def _total(table: PaperTable, size: int, padding: float, *, stacked: bool) -> in
 def _entry(entry: Entry, size: int, *, stacked: bool) -> float:
     mean = _text(entry.text, size) * (1.15 if entry.place == 1 else 1)
     star, sd = (_text("0", size) if entry.starred else 0), (_text(f"±{entry.sd}", 5) if entry.sd else 0)
-    return max(mean + star, sd) if stacked else mean + star + sd
+    return max(mean, sd) if stacked and sd else mean + max(star, sd)
 
 
 def _text(text: str, size: int) -> float:

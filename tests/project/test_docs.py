@@ -1,3 +1,4 @@
+import contextlib
 import re
 import shlex
 from dataclasses import replace
@@ -5,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import ROOT, cli, two_files, write
+from helpers import ROOT, cli, compiled, lacking, two_files, write
 
 from mnar.studies import DerivedProtocol
 from mnar.studies.suite import Study, load_suite
@@ -14,23 +15,43 @@ EXAMPLES = ("adding-a-method.md", "metrics-and-backbones.md", "own-data-and-suit
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-def with_one_trial_and_seed(name):
-    suite = load_suite(name)
-    return replace(suite, studies=[study.model_copy(update={"trials": 1, "seeds": 1}) for study in suite.studies])
+def follow(monkeypatch, *pages, **shortened):
+    """Does what the pages say, with one trial and one seed."""
 
+    def short_suite(name):
+        suite, changes = load_suite(name), {"trials": 1, "seeds": 1} | shortened
+        return replace(suite, studies=[study.model_copy(update=changes) for study in suite.studies])
 
-def test_the_examples_run_in_order_in_an_empty_folder(fits, coat, monkeypatch):
-    monkeypatch.setattr("mnar.bench.planning.plan.load_suite", with_one_trial_and_seed)
-    two_files()
-    text = "".join((ROOT / "docs" / page).read_text() for page in EXAMPLES)
+    monkeypatch.setattr("mnar.bench.planning.plan.load_suite", short_suite)
+    text = "".join((ROOT / "docs" / page).read_text() for page in pages)
     for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.S):
-        if named := re.match(r"# (\S+\.\w+)\n(.*)", code, re.S):
+        if named := re.match(r"[#%] (\S+\.\w+)\n(.*)", code, re.S):
             assert not Path(named[1]).exists() or Path(named[1]).read_text() == named[2]
             write(named[1], named[2])
         elif language == "python":
             exec(code, {})
         else:
-            assert [cli(*shlex.split(line)[1:]) for line in code.splitlines()] == [0] * code.count("\n")
+            for command, _, file in (line.partition(" > ") for line in code.splitlines()):
+                with Path(file or "printed.txt").open("w") as printed, contextlib.redirect_stdout(printed):
+                    assert cli(*shlex.split(command)[1:]) == 0
+
+
+def test_the_path_to_a_paper_ends_in_tables_that_compile(fits, coat, data_dir, monkeypatch):
+    if not (data_dir / "cm100k").is_dir():
+        lacking("needs CM100k")
+    follow(monkeypatch, "writing-a-paper.md", space={"max_steps": 5})
+    main, ablation = Path("main.tex").read_text(), Path("ablation.tex").read_text()
+    assert all(text in main for text in ("{table*}", "cm100k", "\nMF &", "\nOurs &", "\nGain &", "\ndce-dr"))
+    assert "{table}" in ablation and "\nno-pessimism &" in ablation
+    assert {"direct", "correction"} <= set(pd.read_csv("runs/curves.csv").query("method == 'shrunk-dr'").term)
+    body = re.search(r"begin\{document\}(.*)\\end", Path("paper.tex").read_text(), re.S)[1]
+    compiled(body)
+    assert not re.search("Overfull|undefined", compiled(body))
+
+
+def test_the_examples_run_in_order_in_an_empty_folder(fits, coat, monkeypatch):
+    two_files()
+    follow(monkeypatch, *EXAMPLES)
     results = pd.read_csv("runs/results.csv")
     assert {"my-loss", "my-loss-off", "boosted"} <= set(results.method)
     assert {"hit@3", "popularity@5"} <= set(results.metric) and {"gmf", "featured"} <= set(results.backbone)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import GMF, HIT, RecordingPool, frame_of, interactions, lacking, plugin, write
+from helpers import GMF, HIT, RecordingPool, frame_of, interactions, plugin, tool, write
 from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 
@@ -53,10 +53,6 @@ protocols = "rating"
 validation = ["unbiased", "log"]
 metrics = "mse"
 """
-
-
-def tool(name):
-    return shutil.which(name) or lacking(f"needs {name}")
 
 
 @pytest.fixture(scope="module")

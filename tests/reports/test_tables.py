@@ -1,25 +1,16 @@
 """Marks, claims and warnings, on results whose truth is known."""
 
-import zlib
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from known_results import EDITED, cell, table
 
-from mnar.bench.results.dataset_summary import summarise
-from mnar.datasets.sources.simulator import simulate
 from mnar.reports.schema import (
     Claim,
-    FitSummary,
-    MetricInfo,
     Papers,
-    PublishedFigure,
-    ResultCell,
     Results,
-    ResultTable,
     Searched,
-    SplitRun,
-    Staleness,
 )
 from mnar.reports.score import Score
 from mnar.reports.statistics.claims import verdicts
@@ -29,36 +20,6 @@ from mnar.reports.tables.findings import notes_beneath, who_leads
 from mnar.reports.tables.grids import grids_of
 from mnar.reports.tables.searches import on_edge
 from mnar.reports.tables.summary import answer, grids_of_summary, notes_on
-
-USERS = np.random.default_rng(0).normal(0, 0.1, 200)
-
-
-METRICS = {"ndcg@5": MetricInfo("ndcg@5", "NDCG@5", 1), "mse": MetricInfo("mse", "MSE", -1)}
-EDITED = Staleness("its code has changed", "bench run")
-
-
-def cell(method, mean, setting="", noise=None, stale=None):
-    """Both its NDCG and its MSE average exactly `mean`."""
-    rng = np.random.default_rng(zlib.crc32((noise or method + setting).encode()))
-    values = USERS + rng.normal(0, 0.05, (3, 200))
-    values += mean - values.mean()
-    scores = [{"all": Score.over_users(each.mean(), each, np.ones(200))} for each in values]
-    fits = [FitSummary("ok", {}, seed, 0, [], 1, dict.fromkeys(METRICS, each)) for seed, each in enumerate(scores)]
-    return ResultCell(
-        method=method, backbone="none" if method == "bias" else "mf", backbone_title="MF", setting=setting,
-        data_setting=setting, status="done", summary="", citation="", needs_sample=False,
-        reference=method == "mf-offset", reconstructed=False, space={}, splits=[SplitRun(0, [], None, fits)],
-        stale=stale,
-    )  # fmt: skip
-
-
-def table(*cells, published=()):
-    return ResultTable(
-        study="s", title="S", dataset=summarise(simulate(9, 9, 30, 30).dataset), protocol="rating", variant="v",
-        base_protocol="rating", wording="", columns=list(METRICS), trials=1, seeds=3, splits=1, ablation=False,
-        improvement="new", published=[PublishedFigure("", name, "mf", "ndcg@5", value) for name, value in published],
-        metrics=METRICS, cells=list(cells), not_run={}, comparable_with=("P",),
-    )  # fmt: skip
 
 
 def test_marks_follow_each_metrics_direction():

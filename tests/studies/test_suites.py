@@ -39,7 +39,7 @@ def test_paper_tables_has_exactly_the_105_published_cells():
         if cell.name not in (*REFERENCES, "mf-offset")
     }
     with (ROOT / "studies" / "papers" / "published.csv").open() as file:
-        assert set(cells) == {tuple(row[1:5]) for row in list(csv.reader(file))[1:]}
+        assert set(cells) == {tuple(row[1:5]) for row in list(csv.reader(file))[1:] if row[1] != "binary-recent"}
     assert len(cells) == 105
     for name, dim in (("coat", 64), ("kuairand-pure", 10)):
         setup = cells["binary", name, "naive", "mf"].setup

@@ -1,0 +1,132 @@
+"""`--tuned`: parameters from another run's trials.csv, or from the published one."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from helpers import cli, page, plugin, two_files, write
+
+from mnar.bench import InputError, refit, run
+from mnar.bench.options import Options
+from mnar.bench.planning.borrowing import borrow
+from mnar.bench.planning.jobs import jobs_for
+from mnar.bench.planning.plan import make_plan
+
+SUITE = '[[study]]\nname = "s"\nprotocols = "binary"\ntrials = 6\nseeds = 2\nspace = { max_steps = 10 }\n'
+
+
+def runs(out="runs", suite=SUITE, **options):
+    data = {"train": "log.csv", "test": "random.csv"} if Path("log.csv").exists() else two_files()
+    return run(write("s.toml", suite), **{"methods": ["ips"]} | data | options, out=out)
+
+
+def searched(fits):
+    return {(name, fit.split.split) for name, fit in fits if not fit.final}
+
+
+def test_only_final_fits_run_and_they_equal_a_full_runs(fits, capsys):
+    full = runs("full", methods=["ips", "cvib"], splits=2)
+    runs("theirs", seeds=1)
+    shutil.copy("theirs/trials.csv", "ada.csv")
+    fits.clear()
+    borrowed = runs(methods=["ips", "cvib"], splits=2, tuned="ada.csv")
+    pd.testing.assert_frame_equal(borrowed, full)
+    assert searched(fits) == {("cvib", 0), ("cvib", 1), ("ips", 1), ("bias", 1), ("naive", 1)}
+    printed = capsys.readouterr().out
+    assert "split 1: bias, ips. Cause: that split was not run there." in printed
+    assert "binary: cvib. Cause: no row there has its name" in printed
+
+    assert "| ips ‡ |" in page() and "| cvib |" in page()
+    for text in (
+        printed,
+        page(),
+        Path("runs/report/index.html").read_text(),
+        next(Path("runs").rglob("s-*.tex")).read_text(),
+    ):
+        assert "takes its parameters from ada.csv on split 0." in text
+    assert cli("table") == 0 and "takes its parameters from ada.csv" in capsys.readouterr().out
+    chosen = pd.read_csv("ada.csv").query("chosen == 1")
+    assert pd.read_csv("runs/borrowed.csv").params.tolist() == chosen.params.tolist()
+    assert refit("ips").params == refit("ips", out="full").params
+
+    runs(methods=["ips", "cvib"], splits=2)
+    assert Path("runs/trials.csv").read_text() == Path("full/trials.csv").read_text() and "‡" not in page()
+    fits.clear()
+    runs(methods=["ips", "cvib"], splits=2, tuned="ada.csv")  # its own searches are stored, and so are kept
+    assert not fits and "‡" not in page()
+
+
+@pytest.fixture
+def theirs(fits):
+    runs("theirs", plugins=plugin())
+    return lambda **changes: plan_with(**{"tuned": "theirs/trials.csv"} | changes)
+
+
+def plan_with(suite=SUITE, **changes):
+    """The rows that would be searched, and what the run would say."""
+    options = {"methods": ["ips"], "train": "log.csv", "test": "random.csv"} | changes
+    plan = make_plan(Options(write("s.toml", suite), **options))
+    found = borrow(jobs_for(plan.tables, plan.toolkits, "cpu"), plan.lender, lambda job: False)
+    names = {cell.name for job in found.jobs if job.trials for _, cell in job.cells}
+    return names, "\n".join(found.lines + found.warnings)
+
+
+def test_a_cell_must_match_in_data_protocol_space_and_budget(theirs):
+    assert theirs(seeds=7)[0] == set()
+    for changes, cause in [
+        ({"trials": 7}, "6 trials, not 7"),
+        ({"protocol": "binary-recent"}, "another protocol, binary"),
+        ({"positive_above": 2.0}, "the data, the protocol's settings"),
+        ({"suite": SUITE + 'validation = "log"'}, "the validation rows"),
+        ({"suite": SUITE.replace("10 }", "10, dim = [5, 30] }")}, "search space there differs"),
+        ({"suite": SUITE + "from_backbone = false"}, "where its search starts"),
+        ({"train": None, "test": None, "datasets": ["simulated"]}, "on other data"),
+    ]:
+        names, said = theirs(**changes)
+        assert names == {"ips", "bias"} and cause in said and "--tuned has no effect" in said
+
+    rows = pd.read_csv("log.csv")
+    rows.loc[0, "rating"] = rows.rating[0] % 5 + 1
+    rows.to_csv("log.csv", index=False)
+    assert theirs()[0] == {"ips", "bias"}
+
+
+def test_a_methods_own_range_counts_too(theirs):
+    names, said = theirs(plugins=["plugin.py"])
+    assert not names and "item-mean, but cannot tell if the code has changed" in said
+    write("plugin.py", Path("plugin.py").read_text().replace("high=100.0", "high=101.0"))
+    assert theirs(plugins=["plugin.py"])[0] == {"item-mean"}
+    extra = 'methods = "ips"\nvariants.same = { method = "ips" }\nvariants.fixed = { method = "ips", power = 1.0 }'
+    assert theirs(suite=SUITE + extra)[0] == {"fixed"}
+
+
+def test_a_file_is_read_as_a_spreadsheet_saves_it_or_refused_with_the_cause(theirs):
+    rows = pd.read_csv("theirs/trials.csv", keep_default_na=False)
+    saved = rows.iloc[::-1, ::-1].rename(columns=str.title).to_csv(sep=";", decimal=",", lineterminator="\r\n")
+    Path("excel.csv").write_text(f"Ada's trials\r\n\r\n{saved};;;\r\n{saved}", encoding="utf-8-sig", newline="")
+    assert theirs(tuned="excel.csv")[0] == theirs(tuned="theirs")[0] == set()
+
+    outside = rows.assign(params=rows.params.str.replace(r'"lr": [\d.]+', '"lr": 50.0', regex=True))
+    outside.where(rows.chosen == 1, rows).to_csv("edited.csv")
+    assert theirs(tuned="edited.csv")[0] == {"ips"}
+    rows.assign(chosen=0).to_csv("unchosen.csv")
+    assert "no trial was chosen" in theirs(tuned="unchosen.csv")[1]
+    rows.assign(params="{").to_csv("broken.csv")
+    rows.assign(chosen=1).to_csv("twice.csv")
+    for file, message in [
+        ("Published", "takes 'published' or a trials.csv"),
+        ("theirs/results.csv", "is not a run's trials.csv"),
+        ("theirs/store.sqlite", "not UTF-8"),
+        ("broken.csv", "line 2: .* params JSON"),
+        ("twice.csv", "line 3: an earlier line has another search"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            theirs(tuned=file)
+
+
+def test_the_shipped_searches_match_todays_spaces_and_never_stand_in_for_a_plugin(coat):
+    plan = make_plan(Options("recent-papers", plugins=[plugin("tdr")], tuned="published"))
+    found = borrow(jobs_for(plan.tables, plan.toolkits, "cpu"), plan.lender, lambda job: False)
+    assert [cell.name for job in found.jobs if job.trials for _, cell in job.cells] == ["tdr", "tdr"]
+    assert all(job.cells for job in found.jobs) and "not a built-in method" in found.lines[1]

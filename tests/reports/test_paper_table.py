@@ -1,0 +1,149 @@
+"""`bench table`, on results whose truth is known."""
+
+import re
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+from helpers import SMALL, cli, compiled, plugin, restore
+from known_results import EDITED, cell, table
+
+from mnar.bench import run
+from mnar.reports.schema import MetricInfo, Papers, Results
+
+# The columns of acmart's sigconf, in Computer Modern, which is wider than its own font.
+TWO_COLUMNS = r"\documentclass[twocolumn]{article}\setlength{\textwidth}{506pt}\setlength{\columnsep}{24pt}"
+HOSTILE = r"a_b & 50% $x^2$ \input{x} #1 {|} <b>*[]"
+
+
+def on(name, *cells, **changes):
+    made = table(*cells)
+    return replace(made, dataset=replace(made.dataset, name=name, simulated=False), **changes)
+
+
+@pytest.fixture
+def printed(monkeypatch, capsys):
+    """The status, output and warnings of `bench table` on a store of these tables."""
+
+    def bench_table(tables, *flags):
+        monkeypatch.setattr(
+            "mnar.bench.results.paper_table.results_in", lambda _: Results(tables, [], Papers([], {}), [])
+        )
+        return cli("table", *flags), *capsys.readouterr()
+
+    return bench_table
+
+
+def rows_of(markdown):
+    lines = [line[2:-2].split(" | ") for line in markdown.splitlines() if line.startswith("|")]
+    return {name: [re.sub(r" ± .*", "", each) for each in entries] for name, *entries in lines if name != "---"}
+
+
+def two_datasets():
+    return [
+        on("a", cell("random", 0.1), cell("new", 0.6), cell("naive", 0.5), cell("old", 0.599)),
+        on("b", cell("random", 0.1), cell("new", 0.7), cell("naive", 0.8), cell("old", 0.4)),
+    ]
+
+
+def test_the_star_and_the_gain_are_against_the_best_of_the_rows_shown(printed):
+    status, text, _ = printed(two_datasets(), "--ours", "new", "--format", "md")
+    assert status == 0 and rows_of(text) == {
+        "Method": ["a NDCG@5 ↑", "a MSE ↓", "b NDCG@5 ↑", "b MSE ↓"],
+        "naive": ["0.500", "**0.500**", "**0.800**", "0.800"],
+        "old": ["<ins>0.599</ins>", "<ins>0.599</ins>", "0.400", "**0.400**"],
+        "new": ["**0.600**", "0.600", "<ins>0.700</ins>", "<ins>0.700</ins>"],
+        "Gain": ["+0.2%", "−20.0%", "−12.5%", "−75.0%"],
+    }
+    flags = ["--datasets", "b,a", "--methods", "new,naive", "--rename", "new=Ours", "--rename", "b=B=2"]
+    _, text, _ = printed(two_datasets(), "--ours", "new", "--format", "md", "--metrics", "MSE,ndcg@5", *flags)
+    assert list(rows_of(text).items()) == [
+        ("Method", ["B=2 MSE ↓", "B=2 NDCG@5 ↑", "a MSE ↓", "a NDCG@5 ↑"]),
+        ("Ours", [r"**0.700**\*", "<ins>0.700</ins>", "<ins>0.600</ins>", r"**0.600**\*"]),
+        ("naive", ["<ins>0.800</ins>", "**0.800**", "**0.500**", "<ins>0.500</ins>"]),
+        ("Gain", ["+12.5%", "−12.5%", "−20.0%", "+20.0%"]),
+    ]
+    assert len(re.findall(r"\.(?: |$)", text.splitlines()[0])) == 2
+
+
+@pytest.mark.parametrize("rival", [cell("old", 0.9, stale=EDITED), replace(cell("old", 0.9), status="failed")])
+def test_there_is_no_star_beside_a_row_that_cannot_be_ranked(printed, rival):
+    tables = [on("a", cell("new", 0.7), cell("naive", 0.5), rival), on("b", cell("new", 0.7), cell("naive", 0.5))]
+    _, text, warnings = printed(tables, "--ours", "new", "--format", "md", "--metrics", "ndcg@5")
+    assert rows_of(text)["new"] == ["**0.700**", r"**0.700**\*"] and rows_of(text)["Gain"] == ["–", "+40.0%"]
+    assert re.search(r"old \(stale\) \| 0.900|old \| failed", text)
+    assert "warning: old on a is" in warnings and "warning: Not run on b: old" in warnings
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("", "Choose --study s --protocol rating or --study other --protocol rating"),
+        ("--study other", "Choose with --variants: v (trials 1, seeds 3, splits 1) or w (trials 9"),
+        ("--study s --methods nave", "Unknown method 'nave'. Did you mean 'naive'?"),
+        ("--methods extra,old", "No one study and protocol has all those rows"),
+        ("--study s --datasets c", "Unknown dataset 'c'"),
+        ("--study s --metrics f1@5", "none of f1@5"),
+        ("--study s --methods new --ours new", "needs another row"),
+        ("--study s --rename new", "OLD=NEW"),
+        ("--study s --rename nwe=x", "Did you mean 'new'?"),
+        ("--study s --rename new=naive", "two the name 'naive'"),
+        (f"--study s --rename new={'w' * 90}", "pt wide"),
+    ],
+)
+def test_what_is_ambiguous_or_unknown_is_refused(printed, flags, message):
+    other = on("a", cell("naive", 0.5), cell("extra", 0.5), study="other")
+    status, text, error = printed([*two_datasets(), other, replace(other, variant="w", trials=9)], *flags.split())
+    assert (status, text) == (2, "") and message in error
+
+
+def test_backbones_are_named_and_ours_must_be_one_row(printed):
+    on_ncf = [replace(cell(name, 0.4, noise="ncf"), backbone="ncf", backbone_title="NCF") for name in ("naive", "new")]
+    tables = [on("a", cell("naive", 0.5), cell("new", 0.6), *on_ncf)]
+    assert list(rows_of(printed(tables, "--format", "md")[1]))[1:3] == ["naive (MF)", "naive (NCF)"]
+    assert "--backbones" in printed(tables, "--ours", "new")[2]
+    assert rows_of(printed(tables, "--format", "md", "--ours", "new", "--backbones", "mf")[1])["Gain"][0] == "+20.0%"
+
+
+def wide(n_datasets, n_metrics):
+    metrics = {title.lower(): MetricInfo(title.lower(), title, 1) for title in ("AUC", "NDCG@5", "Recall@5", "F1@5")}
+    marked = replace(cell("autodebias", 0.55), needs_sample=True)
+    cells = [cell("naive", 0.5), marked, cell("new", 0.7)]
+    for fit in (fit for each in cells for fit in each.finals):
+        fit.scores.update(dict.fromkeys(metrics, fit.scores["mse"]))
+    datasets = ("coat", "cm100k", "kuairand-subset")[:n_datasets]
+    return [on(name, *cells, metrics=metrics, columns=list(metrics)[:n_metrics]) for name in datasets]
+
+
+def test_it_is_as_wide_as_it_must_be_and_compiles_in_two_columns_and_in_one(printed):
+    shapes = {(1, 1): "table", (1, 4): "table", (2, 2): "table", (2, 3): "table*", (2, 4): "table*", (3, 3): "table*"}
+    tables = [printed(wide(*shape), "--ours", "new")[1] for shape in shapes]
+    assert [re.search(r"\\begin\{(table\*?)\}", each)[1] for each in tables] == list(shapes.values())
+    tables.append(printed(wide(1, 2), "--ours", "new", "--rename", f"new={HOSTILE}", "--rename", "naive=[x] 日本")[1])
+    assert r"\input{" not in tables[-1]
+    for preamble in (TWO_COLUMNS, r"\documentclass{article}"):
+        assert "Overfull" not in compiled("".join(tables), preamble)
+    widest = printed(wide(3, 4))[1]
+    assert "graphicx" in widest and "Overfull" not in compiled(widest, TWO_COLUMNS)
+    assert "Overfull" not in compiled(widest, r"\documentclass{article}\usepackage{graphicx}")
+
+
+def test_a_star_agrees_with_the_reports_own_comparison(fits, capsys):
+    run(**SMALL | {"methods": "random"}, plugins=plugin(), metrics=["auc", "ndcg@5", "recall@5"])
+    pairs = pd.read_csv("runs/report/comparisons.csv").query("method == 'item-mean'")
+    for other in ("random", "bias"):
+        capsys.readouterr()
+        assert cli("table", "--methods", other, "--ours", "item-mean", "--format", "md") == 0
+        text = capsys.readouterr().out
+        won = set(pairs.query("other_method == @other and p < 0.05").metric)
+        stars = [entry.endswith(r"\*") for entry in rows_of(text)["item-mean"]]
+        assert stars == [metric in won for metric in ("auc", "ndcg@5", "recall@5")] and "(simulated data)" in text
+        assert any(stars) == (other == "random")
+
+
+def test_a_released_store_gives_a_table_and_an_empty_folder_a_message(capsys):
+    assert cli("table") == 2 and "holds no results" in capsys.readouterr().err
+    restore("format-1")
+    assert cli("table") == 2
+    flags = re.search(r"--study \S+ --protocol \w+", capsys.readouterr().err)[0].split()
+    assert cli("table", *flags) == 0 and "(stale)" in capsys.readouterr().out
