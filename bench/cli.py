@@ -126,7 +126,7 @@ def table(
     variants: Annotated[list[str] | None, Option(metavar="A,B", help="Needed if a dataset has several.")] = None,
     ours: Annotated[str | None, Option(metavar="NAME", help="Test this row against the best other one.")] = None,
     rename: Annotated[
-        list[str] | None, Option(metavar="OLD=NEW", help="Of a row, dataset or metric; may repeat.")
+        list[str] | None, Option(metavar="OLD=NEW", help="Of a row, dataset, setting or metric; may repeat.")
     ] = None,
     form: Annotated[Literal["tex", "md"], Option("--format", help="LaTeX or Markdown.")] = "tex",
 ) -> None:

@@ -35,6 +35,8 @@ class Task:
 
     def log_terms(self, step: int, /, **terms: float) -> None:
         """A point on the curve of each of these terms, for curves.csv."""
+        if step != int(step):
+            raise ValueError(f"log_terms: the step must be a whole number, not {step}")
         for name, value in terms.items():
             self.curves.setdefault(name, []).append((int(step), float(value)))
 

@@ -204,6 +204,7 @@ class ResultTable(TableFacts):
     not_run: dict[str, str]  # the study's datasets that could not be had, with how to get each
     has_namesake: bool = False  # the report holds another variant of the same study, dataset and protocol
     comparable_with: tuple[str, ...] = ()  # the papers that used these very data and labels
+    use_of_rows: str = ""  # in words, unless it tunes on an unbiased budget and scores the rest
 
     @property
     def data_settings(self) -> list[str]:

@@ -41,6 +41,8 @@ def borrow(jobs: list[Job], lender: Lender, is_stored: Callable[[Job], bool]) ->
         warnings.append(
             f"{lender.name} has parameters for {listed(own)}, but cannot tell if the code has changed since."
         )
+    if extra := sorted({cell.name for job in lent for table, cell in job.cells if cell.name in table.study.extra_rows}):
+        warnings.append(f"{lender.name} has parameters for {listed(extra)}, but does not say of which method there.")
     return Borrowing([job for job in jobs if job.cells or job.followers], [*lines, *_reasons(refused)], warnings)
 
 

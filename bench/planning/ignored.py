@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mnar.bench.options import Options
 from mnar.datasets.catalog import Catalog
+from mnar.datasets.sources.own import described_in
 from mnar.studies.cells import PlannedTable
 from mnar.studies.components import Components
 from mnar.studies.metrics.predicted import Conventions
@@ -21,6 +22,7 @@ def ignored_settings(
         *suite.warnings,
         *_in_studies(suite, tables, components, catalog),
         *_in_protocols(suite, options, tables),
+        *_in_descriptions(tables, catalog),
         *_without_sample(suite, tables, components),
         *_in_flags(options, tables),
         *_in_plugins(tables, components),
@@ -59,6 +61,17 @@ def _in_protocols(suite: Suite, options: Options, tables: list[PlannedTable]) ->
         elif own_budget and (table.study.ratios or table.dataset.validation):
             source = "a study with 'ratios' has its own" if table.study.ratios else "the validation file is the budget"
             yield f"Protocol {protocol.name}: 'budget' is ignored on {table.dataset.name}, since {source}."
+
+
+def _in_descriptions(tables: list[PlannedTable], catalog: Catalog) -> Iterator[str]:
+    for table in (table for table in tables if table.protocol.positive_from_stars):
+        folders = filter(None, map(catalog.own_folder, table.study.datasets))
+        for files in (each for each in map(described_in, folders) if each.name == table.dataset.name):
+            if files.positive_above not in (None, table.dataset.positive_above):
+                yield (
+                    f"{files.name}: under {table.protocol.name}, labels are positive above "
+                    f"{table.dataset.positive_above:g}, and not above the {files.positive_above:g} of its dataset.toml."
+                )
 
 
 def _without_sample(suite: Suite, tables: list[PlannedTable], components: Components) -> Iterator[str]:

@@ -28,8 +28,9 @@ class Lender:
     def __init__(self, given: str | Path) -> None:
         self.is_published = given == PUBLISHED
         path = PUBLISHED_TRIALS if self.is_published else Path(given).expanduser()
-        self.name = "the published leaderboards" if self.is_published else str(given)
-        self._rows = read_trials(path / "trials.csv" if path.is_dir() else path)
+        file = path / "trials.csv" if path.is_dir() else path
+        self.name = "the published leaderboards" if self.is_published else _short_name(file)
+        self._rows = read_trials(file)
         self._splits: dict[str, int] = {}  # of each variant
         for name, by_split in self._rows.items():
             self._splits[name.variant] = max(self._splits.get(name.variant, 0), max(by_split) + 1)
@@ -74,6 +75,8 @@ class Lender:
             return Mismatch(6, "the data, the protocol's settings, the validation rows or the shared space differ")
         if search.chosen is None:
             return Mismatch(7, "no trial was chosen there")
+        if any(score > search.scores.get(search.chosen, -math.inf) for score in search.scores.values()):
+            return Mismatch(8, "the trial chosen there is not the best one on the validation rows")
         return None
 
     def _differs_in_repeats_alone(self, variant: str, table: PlannedTable) -> bool:
@@ -81,6 +84,11 @@ class Lender:
         counts = dict.fromkeys((self._splits[variant], table.study.splits))
         seeds = (table.study.seeds, *range(1, _MOST_SEEDS + 1))
         return any(table.variant_with(each, splits) == variant for splits in counts for each in seeds)
+
+
+def _short_name(file: Path) -> str:
+    """It ends up beneath a paper's table, where a whole path does not belong."""
+    return f"{file.resolve().parent.name}/{file.name}" if file.name == "trials.csv" else file.name
 
 
 def _is_of_this_space(search: PastSearch, cell: PlannedCell, split: int) -> bool:

@@ -1,5 +1,6 @@
 """Reading a trials.csv back, as it was written or as a spreadsheet saved it."""
 
+import contextlib
 import csv
 import gzip
 import json
@@ -35,6 +36,7 @@ class PastSearch:
 
     trials: dict[int, dict[str, Any]] = field(default_factory=dict)  # parameters, by the trial's number
     chosen: int | None = None
+    scores: dict[int, float] = field(default_factory=dict)  # on the validation rows, where the file has them
 
 
 PastRows = dict[RowName, dict[int, PastSearch]]  # and then by split
@@ -58,6 +60,8 @@ def read_trials(path: Path) -> PastRows:
             raise InputError(f"{path.name}, line {line}: an earlier line has another search of {name.method} there.")
         if is_chosen:
             search.chosen = trial
+        with contextlib.suppress(ValueError):  # a failed trial has none
+            search.scores[trial] = float(cells["score"].replace(",", "."))
     return {name: dict(by_split) for name, by_split in rows.items()}
 
 

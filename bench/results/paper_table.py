@@ -6,12 +6,13 @@ from pathlib import Path
 
 from mnar.bench.results.reading import results_in
 from mnar.datasets.errors import InputError, unknown
+from mnar.reports.formats.escape import unsettable
 from mnar.reports.formats.paper_width import TWO_COLUMNS, width_of
 from mnar.reports.formats.templating import environment
 from mnar.reports.naming import CHANCE, listed, slug
 from mnar.reports.schema import NO_BACKBONE, MetricInfo, ResultTable
 from mnar.reports.tables.findings import ONE_FIT
-from mnar.reports.tables.paper import Panel, Row, lay_out, row_of
+from mnar.reports.tables.paper import Panel, Row, lay_out, row_of, runs_in_words
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,9 @@ def paper_table(out: Path, request: TableRequest, form: str, warn: Callable[[str
         )
     for warning in dict.fromkeys(_gaps(panels, rows, metrics)):
         warn(warning)
+    shown = [laid_out.caption, *laid_out.panels, *(each.text for each in laid_out.headers)]
+    if form == "tex" and (lacking := unsettable("".join([*shown, *(row.name for row in laid_out.rows)]))):
+        warn(f"pdfLaTeX may lack {listed(lacking)}, so the table has code points there. Use --rename.")
     label = slug(f"{tables[0].study}-{tables[0].protocol}")
     return environment().get_template(f"paper.{form}.jinja").render(table=laid_out, width=width, label=label)
 
@@ -99,13 +103,14 @@ def _one_variant(tables: list[ResultTable], variants: Sequence[str]) -> ResultTa
     asked = [table for table in tables if table.variant in variants]
     tables = asked or [table for table in tables if not all(cell.stale for cell in table.cells)] or tables
     if len(tables) > 1:
-        choices = [
-            f"{each.variant} (trials {each.trials}, seeds {each.seeds}, splits {each.splits})" for each in tables
-        ]
-        raise InputError(
-            f"{tables[0].dataset.name} has several tables. Choose with --variants: {listed(choices, 'or')}."
-        )
+        choices = listed([f"{each.variant} ({_what_it_is(each)})" for each in tables], "or")
+        raise InputError(f"{tables[0].dataset.name} has several tables. Choose with --variants: {choices}.")
     return tables[0]
+
+
+def _what_it_is(table: ResultTable) -> str:
+    threshold = f"positive above {table.dataset.positive_above:g}"
+    return "; ".join(filter(None, [runs_in_words(table), threshold, table.use_of_rows]))
 
 
 def _rows(tables: list[ResultTable], request: TableRequest) -> list[Row]:
@@ -116,6 +121,8 @@ def _rows(tables: list[ResultTable], request: TableRequest) -> list[Row]:
         found = [row for row in found if row[1] in (*request.backbones, NO_BACKBONE)]
     _require_known("method", request.named_rows, {method for method, _, _ in found})
     others = [] if request.methods else [method for method, _, _ in found if method not in (*CHANCE, request.ours)]
+    if request.backbones:
+        found.sort(key=lambda row: (*request.backbones, NO_BACKBONE).index(row[1]))
     return [row for name in dict.fromkeys([*others, *request.named_rows]) for row in found if row[0] == name]
 
 
@@ -146,7 +153,9 @@ def _renames(
     request: TableRequest, tables: list[ResultTable], rows: list[Row], metrics: list[MetricInfo]
 ) -> dict[str, str]:
     methods = list(dict.fromkeys(method for method, _, _ in rows))
-    kinds = (methods, [table.dataset.name for table in tables], [metric.name for metric in metrics])
+    settings = [setting for table in tables for setting in table.data_settings if setting]
+    kinds = [{name: name for name in kind} for kind in (methods, [table.dataset.name for table in tables], settings)]
+    kinds.append({metric.name: metric.title for metric in metrics})
     known, names = [name for kind in kinds for name in kind], {}
     for given in request.renames:
         # Either name may itself hold a '='.
@@ -155,22 +164,24 @@ def _renames(
         if not new:
             raise InputError(f"--rename takes OLD=NEW, not '{given}'.")
         if old.strip() not in known:
-            raise InputError(f"--rename: {unknown('row, dataset or metric', old, known)}")
+            raise InputError(f"--rename: {unknown('row, dataset, setting or metric', old, known)}")
         names[old.strip()] = new
-    for shown in ([names.get(name, name) for name in kind] for kind in kinds):
+    for shown in ([names.get(name, usual) for name, usual in kind.items()] for kind in kinds):
         if twice := [name for name in shown if shown.count(name) > 1]:
             raise InputError(f"--rename would give two the name '{twice[0]}'.")
     return names
 
 
 def _gaps(panels: list[Panel], rows: list[Row], metrics: list[MetricInfo]) -> Iterator[str]:
+    if len({panel.table.use_of_rows for panel in panels}) > 1:
+        yield "These datasets were tuned on different kinds of rows, as the caption says."
     for panel in panels:
         table, name = panel.table, panel.table.dataset.name
         if absent := [row[0] for row in rows if row not in panel.cells]:
-            yield f"Not run on {name}: {listed(absent)}."
+            yield f"Not run on {name}: {listed(absent)}. The stars and gains there are among the other rows."
         for cell in panel.cells.values():
             if cell.status != "done" or cell.stale:
-                yield f"{cell.method} on {name} is {'stale' if cell.stale else cell.status}: see 'bench report'."
+                yield f"{cell.method} on {name}: {'stale' if cell.stale else cell.status}. See 'bench report'."
             elif lacking := [each.title for each in metrics if not len(cell.values(table.subsets[-1], each.name))]:
                 yield f"{cell.method} on {name} has no {listed(lacking, 'or')}."
         if table.seeds * table.splits == 1:

@@ -1,6 +1,7 @@
 """Keeping users' text as text. Jinja does the same for HTML."""
 
 import re
+import unicodedata
 
 _LATEX = {
     **{char: rf"\{char}" for char in "&%$#_"},
@@ -26,6 +27,11 @@ _LATEX = {
     "‡": r"$^\ddagger$",
     "§": r"$^\S$",
     "×": r"$\times$",
+    "µ": r"$\mu$",
+    **{
+        char: f"$\\{unicodedata.name(char).split()[-1].lower().replace('lamda', 'lambda')}$"
+        for char in "αβγδεζηθικλμνξπρστυφχψω"
+    },
 }
 # What pdfLaTeX sets without a further package.
 _SETTABLE = re.compile(r"[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]")
@@ -35,6 +41,10 @@ def as_set(text: str) -> str:
     """What LaTeX will show. A character that pdfLaTeX may lack is written as its code point."""
     flat = " ".join(text.split())
     return "".join(char if char in _LATEX or _SETTABLE.match(char) else f"(U+{ord(char):04X})" for char in flat)
+
+
+def unsettable(text: str) -> list[str]:
+    return [char for char in dict.fromkeys(text) if not char.isspace() and as_set(char) != char]
 
 
 def latex(text: str) -> str:

@@ -53,7 +53,7 @@ def row_of(cell: ResultCell) -> Row:
 def lay_out(
     panels: list[Panel], rows: list[Row], metrics: list[MetricInfo], ours: Row | None, names: Mapping[str, str]
 ) -> PaperTable:
-    """`names` renames methods, datasets and metrics."""
+    """`names` renames methods, datasets, data settings and metrics."""
     columns = [_Column(panel, metric, ours) for panel in panels for metric in metrics]
     cells = {row: [panel.cells[row] for panel in panels if row in panel.cells] for row in rows}
     has_backbones = len({backbone for _, backbone, _ in rows} - {NO_BACKBONE}) > 1
@@ -141,28 +141,37 @@ def _name_of_data(table: ResultTable, names: Mapping[str, str]) -> str:
 
 def _title(panel: Panel, names: Mapping[str, str]) -> str:
     name = _name_of_data(panel.table, names) + (" (simulated data)" if panel.table.dataset.simulated else "")
-    return f"{name}, {panel.setting}" if panel.setting else name
+    return f"{name}, {names.get(panel.setting, panel.setting)}" if panel.setting else name
 
 
 def _what_is_shown(panels: list[Panel], names: Mapping[str, str]) -> str:
     tables = {_name_of_data(panel.table, names): panel.table for panel in panels}
     first = panels[0].table
-    runs = {name: _runs(table) for name, table in tables.items()}
-    effort = (
-        listed([f"{each} on {name}" for name, each in runs.items()]) if len(set(runs.values())) > 1 else _runs(first)
-    )
+    runs = {name: runs_in_words(table) for name, table in tables.items()}
+    effort = runs_in_words(first)
+    if len(set(runs.values())) > 1:
+        effort = listed([f"{each} on {name}" for name, each in runs.items()])
     details = [
         f"positive above {table.changed_threshold:g} on {name}"
         for name, table in tables.items()
         if table.changed_threshold is not None
     ]
+    uses = {name: table.use_of_rows for name, table in tables.items()}
+    if len(set(uses.values())) > 1:
+        details += [f"{name} {use or 'tuned on unbiased rows'}" for name, use in uses.items()]
+    elif first.use_of_rows:
+        details.append(first.use_of_rows)
+    backbones = {cell.backbone: cell.backbone_title for panel in panels for cell in panel.cells.values()}
+    backbones.pop(NO_BACKBONE, None)
+    if len(backbones) == 1 and "mf" not in backbones:  # several are named in their rows
+        details.append(f"on the {backbones.popitem()[1]} backbone")
     if len(first.subsets) > 1:
         details.append(f"on the {SPARSITY_SUBSETS[first.subsets[-1]]}")
     protocol = f"the {first.protocol} protocol" + (f" ({'; '.join(details)})" if details else "")
     return f"{first.title.rstrip('.')}: test scores under {protocol}, from {effort}"
 
 
-def _runs(table: ResultTable) -> str:
+def runs_in_words(table: ResultTable) -> str:
     counts = {"trial": table.trials, "seed": table.seeds, "split": table.splits}
     return listed([f"{count} {noun}" if count == 1 else f"{count} {noun}s" for noun, count in counts.items()])
 

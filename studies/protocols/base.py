@@ -45,10 +45,10 @@ class Protocol:
         low, high = dataset.label_range
         if self.positive_from_stars is None or stated or not 0 <= low < self.positive_from_stars <= high <= 5:
             return dataset.positive_above
-        for step in (1, 0.5):
-            if not any(np.mod(rows.labels, step).any() for rows in (dataset.log, dataset.unbiased)):
-                return self.positive_from_stars - step
-        return dataset.positive_above
+        labels = np.concatenate([rows.labels for rows in (dataset.log, dataset.unbiased, dataset.validation) if rows])
+        if np.mean(labels % 0.5 == 0) <= 0.5:  # not stars. Among stars, only the mean of a repeated pair lies between
+            return dataset.positive_above
+        return float(labels[labels < self.positive_from_stars].max(initial=self.positive_from_stars - 1))
 
     def derive(self, changes: DerivedProtocol) -> "Protocol":
         conventions = Conventions(

@@ -61,6 +61,12 @@ def test_a_term_that_cannot_be_a_curve_is_an_error(terms, cause):
         Plain().fit(task_of(interactions([[1, 2], [3, 4]]), (2, 2)))
 
 
+def test_a_step_is_a_whole_number():
+    task = task_of(interactions([[1, 2], [3, 4]]), (2, 2))
+    with pytest.raises(ValueError, match="whole number"):
+        task.log_terms(1.5, loss=1)
+
+
 def test_a_released_store_has_its_validation_curves(no_figures):
     restore("format-1")
     assert cli("report") == 0 and set(pd.read_csv("runs/curves.csv").term) == {"validation"}

@@ -98,7 +98,8 @@ def test_a_methods_own_range_counts_too(theirs):
     write("plugin.py", Path("plugin.py").read_text().replace("high=100.0", "high=101.0"))
     assert theirs(plugins=["plugin.py"])[0] == {"item-mean"}
     extra = 'methods = "ips"\nvariants.same = { method = "ips" }\nvariants.fixed = { method = "ips", power = 1.0 }'
-    assert theirs(suite=SUITE + extra)[0] == {"fixed"}
+    names, said = theirs(suite=SUITE + extra)
+    assert names == {"fixed"} and "for same, but does not say of which method" in said
 
 
 def test_a_file_is_read_as_a_spreadsheet_saves_it_or_refused_with_the_cause(theirs):
@@ -112,6 +113,10 @@ def test_a_file_is_read_as_a_spreadsheet_saves_it_or_refused_with_the_cause(thei
     assert theirs(tuned="edited.csv")[0] == {"ips"}
     rows.assign(chosen=0).to_csv("unchosen.csv")
     assert "no trial was chosen" in theirs(tuned="unchosen.csv")[1]
+    worst = pd.to_numeric(rows.score).groupby(rows.method).idxmin()
+    rows.assign(chosen=rows.index.isin(worst)).to_csv("worst.csv")
+    assert "bias, ips. Cause: the trial chosen there is not the best" in theirs(tuned="worst.csv")[1]
+    assert "are taken from theirs/trials.csv." in theirs(tuned=Path("theirs").resolve())[1]
     rows.assign(params="{").to_csv("broken.csv")
     rows.assign(chosen=1).to_csv("twice.csv")
     for file, message in [

@@ -72,14 +72,14 @@ def test_there_is_no_star_beside_a_row_that_cannot_be_ranked(printed, rival):
     _, text, warnings = printed(tables, "--ours", "new", "--format", "md", "--metrics", "ndcg@5")
     assert rows_of(text)["new"] == ["**0.700**", r"**0.700**\*"] and rows_of(text)["Gain"] == ["–", "+40.0%"]
     assert re.search(r"old \(stale\) \| 0.900|old \| failed", text)
-    assert "warning: old on a is" in warnings and "warning: Not run on b: old" in warnings
+    assert "warning: old on a: " in warnings and "warning: Not run on b: old" in warnings
 
 
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
         ("", "Choose --study s --protocol rating or --study other --protocol rating"),
-        ("--study other", "Choose with --variants: v (trials 1, seeds 3, splits 1) or w (trials 9"),
+        ("--study other", "--variants: v (1 trial, 3 seeds and 1 split; positive above 3) or w (9 trials"),
         ("--study s --methods nave", "Unknown method 'nave'. Did you mean 'naive'?"),
         ("--methods extra,old", "No one study and protocol has all those rows"),
         ("--study s --datasets c", "Unknown dataset 'c'"),
@@ -88,6 +88,7 @@ def test_there_is_no_star_beside_a_row_that_cannot_be_ranked(printed, rival):
         ("--study s --rename new", "OLD=NEW"),
         ("--study s --rename nwe=x", "Did you mean 'new'?"),
         ("--study s --rename new=naive", "two the name 'naive'"),
+        ("--study s --rename mse=NDCG@5", "two the name 'NDCG@5'"),
         (f"--study s --rename new={'w' * 90}", "pt wide"),
     ],
 )
@@ -103,6 +104,19 @@ def test_backbones_are_named_and_ours_must_be_one_row(printed):
     assert list(rows_of(printed(tables, "--format", "md")[1]))[1:3] == ["naive (MF)", "naive (NCF)"]
     assert "--backbones" in printed(tables, "--ours", "new")[2]
     assert rows_of(printed(tables, "--format", "md", "--ours", "new", "--backbones", "mf")[1])["Gain"][0] == "+20.0%"
+    assert list(rows_of(printed(tables, "--format", "md", "--backbones", "ncf,mf")[1]))[1] == "naive (NCF)"
+    assert "(on the NCF backbone)" in printed(tables, "--backbones", "ncf")[1]
+
+
+def test_the_caption_tells_apart_datasets_that_were_tuned_differently(printed):
+    first, second = two_datasets()
+    _, text, warnings = printed([first, replace(second, use_of_rows="tuned on the log")])
+    assert "(a tuned on unbiased rows; b tuned on the log)" in text and "different kinds of rows" in warnings
+
+
+def test_a_data_setting_can_be_renamed(printed):
+    tables = [on("a", cell("naive", 0.5, "ratio=0.1"), cell("naive", 0.6, "ratio=0.5"))]
+    assert "a, 10% MSE ↓" in rows_of(printed(tables, "--format", "md", "--rename", "ratio=0.1=10%")[1])["Method"]
 
 
 def wide(n_datasets, n_metrics):
@@ -119,8 +133,17 @@ def test_it_is_as_wide_as_it_must_be_and_compiles_in_two_columns_and_in_one(prin
     shapes = {(1, 1): "table", (1, 4): "table", (2, 2): "table", (2, 3): "table*", (2, 4): "table*", (3, 3): "table*"}
     tables = [printed(wide(*shape), "--ours", "new")[1] for shape in shapes]
     assert [re.search(r"\\begin\{(table\*?)\}", each)[1] for each in tables] == list(shapes.values())
-    tables.append(printed(wide(1, 2), "--ours", "new", "--rename", f"new={HOSTILE}", "--rename", "naive=[x] 日本")[1])
-    assert r"\input{" not in tables[-1]
+    names = [
+        "--rename",
+        f"new={HOSTILE}",
+        "--rename",
+        "naive=[x] 日本",
+        "--rename",
+        "autodebias=αβγδεζηθικλμνξπρστυφχψω",
+    ]
+    _, text, warnings = printed(wide(1, 2), "--ours", "new", *names)
+    assert r"\input{" not in text and r"$\lambda$" in text and "may lack 日 and 本," in warnings
+    tables.append(text)
     for preamble in (TWO_COLUMNS, r"\documentclass{article}"):
         assert "Overfull" not in compiled("".join(tables), preamble)
     widest = printed(wide(3, 4))[1]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import BUILT_IN, SMALL, interactions, page, predicted, write
+from helpers import BUILT_IN, SMALL, cli, interactions, page, predicted, two_files, write
 from sklearn.metrics import ndcg_score
 
 from mnar.bench import InputError, run
@@ -44,7 +44,7 @@ def test_users_parts_in_the_f1_of_means_vary_as_it_does():
 @pytest.mark.parametrize(
     ("labels", "label_range", "threshold"),
     [([1, 5], (1, 5), 2), ([1, 4], (1, 4), 2), ([2.5, 5], (0.5, 5), 2.5), ([0, 1], (0, 1), 0.7), ([1, 9], (1, 10), 0.7),
-     ([0.3, 4.1], (0, 5), 0.7)],
+     ([0.3, 4.1], (0, 5), 0.7), ([1, 3, 13 / 3], (1, 5), 2), ([1, 3, 8 / 3], (1, 5), 8 / 3)],
 )  # fmt: skip
 def test_three_stars_are_positive_and_other_scales_keep_their_threshold(labels, label_range, threshold):
     rows = interactions([labels])
@@ -54,7 +54,7 @@ def test_three_stars_are_positive_and_other_scales_keep_their_threshold(labels, 
     assert [BINARY_RECENT.threshold_on(dataset, stated=each) for each in (False, True)] == [threshold, 0.7]
 
 
-def test_only_the_table_that_scores_every_unbiased_row_has_the_published_figures(coat, fits):
+def test_only_the_table_that_scores_every_unbiased_row_has_the_published_figures(coat, fits, capsys):
     with pytest.warns(RuntimeWarning, match="recent-log: cause is left out"):
         results = run("recent-papers", methods=["naive", "cause"], trials=1, seeds=1)
     chance = results.query("method == 'constant' and subset == 'all'").set_index(["study", "metric"]).value
@@ -63,6 +63,9 @@ def test_only_the_table_that_scores_every_unbiased_row_has_the_published_figures
     _, on_budget, on_log, *_ = page().split("\n## ")
     assert "*0.605*" in on_log and "| paper |" not in on_budget and "cause" not in on_log.replace("because", "")
 
+    assert cli("table", "--study", "recent-log") == 0
+    assert "; tuned on the log, with every unbiased row scored)" in capsys.readouterr().out
+
     plan = make_plan(Options("recent-papers", methods=["naive"]))
     split = make_split(plan.tables[1].dataset, plan.tables[1].cells[0].split_spec)
     assert (len(split.test), len(split.log), len(split.validation)) == (4640, 6264, 696)
@@ -70,6 +73,13 @@ def test_only_the_table_that_scores_every_unbiased_row_has_the_published_figures
     for options in (Options("recent-papers", positive_above=3.0), Options("paper-tables", protocol="binary-recent")):
         plan = make_plan(replace(options, datasets=["coat"], methods=["naive"]))
         assert not any(map(plan.is_as_published, plan.tables))
+
+
+def test_a_threshold_in_a_dataset_toml_gives_way_with_a_warning():
+    two_files()
+    write("mine/dataset.toml", 'train = "../log.csv"\ntest = "../random.csv"\npositive_above = 4')
+    (warning,) = make_plan(Options("recent-papers", datasets=["mine"], methods=["naive"])).warnings
+    assert "positive above 2, and not above the 4 of its dataset.toml" in warning
 
 
 def test_scoring_all_rows_needs_validation_on_the_log():
