@@ -1,8 +1,8 @@
 """DR-V2: the propensities also learn to balance the predictions between logged and missing pairs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from pydantic import NonNegativeFloat
+from pydantic import FiniteFloat, NonNegativeFloat
 from scipy.special import logit
 from torch import Tensor, nn
 
@@ -27,6 +27,8 @@ class DrV2(GradientMethod):
     floor: NonNegativeFloat = tune(0.1, choices=(0.01, 0.1, 0.5))
     imputer_decay: NonNegativeFloat = tune_decay(0.1)
     exposure_decay: NonNegativeFloat = tune_decay(0.1)
+    # Never searched: at a probability near 0, a squared error has no gradient to start from.
+    resting_score: FiniteFloat = field(default=0.0, kw_only=True)
 
     def setup(self) -> None:
         self.imputation = self.new_model(decay=self.imputer_decay)
