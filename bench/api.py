@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mnar.bench.options import Options
+from mnar.bench.options import Options, columns_in
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from mnar.bench.plugins.loading import Plugin
-    from mnar.bench.results.refitting import Fitted
+    from mnar.bench.results.fitted import Fitted
     from mnar.methods import Backbone, Method
     from mnar.reports.schema import ResultTable
     from mnar.studies import DerivedProtocol, Metric
@@ -27,9 +27,11 @@ def run(
     backbones: str | Sequence[str | type[Backbone]] = (),
     metrics: str | Sequence[str | type[Metric]] = (),
     plugins: Plugin | Sequence[Plugin] = (),
-    train: str | Path | None = None,
-    test: str | Path | None = None,
-    validation: str | Path | None = None,
+    train: str | Path | pd.DataFrame | None = None,
+    test: str | Path | pd.DataFrame | None = None,
+    validation: str | Path | pd.DataFrame | None = None,
+    random_column: str | int | None = None,
+    columns: Mapping[str, str | int] | str | None = None,
     positive_above: float | None = None,
     label_range: tuple[float, float] | None = None,
     protocol: str | DerivedProtocol | None = None,
@@ -49,7 +51,8 @@ def run(
 ) -> pd.DataFrame:
     """`bench run`. Returns all of `out`'s results, as in results.csv; a dry run returns no rows.
 
-    Plugins may be files or classes. A failed cell or a stale row gives a warning, and bad input raises InputError.
+    Plugins may be files or classes. Doubtful data, a failed cell or a stale row gives a warning, and bad input
+    raises InputError.
     """
     from mnar.bench.runner import execute
 
@@ -60,7 +63,7 @@ def run(
         train=train, test=test, validation=validation, positive_above=positive_above, label_range=label_range,
         protocol=next(iter(_names(protocol)), None), trials=trials, seeds=seeds, splits=splits, jobs=jobs,
         device=device, scheduler=scheduler, time_limit=time_limit, data_dir=data_dir, offline=offline, out=out,
-        dry_run=dry_run, debug=debug, tuned=tuned,
+        dry_run=dry_run, debug=debug, tuned=tuned, random_column=random_column, columns=_columns(columns),
     )  # fmt: skip
     outcome = execute(options, _warn)
     for failure in outcome.failures:
@@ -124,6 +127,10 @@ def _results_frame(tables: list[ResultTable]) -> pd.DataFrame:
     if warning := stale_warning(tables):
         _warn(warning)
     return results_frame(tables)
+
+
+def _columns(given: Mapping[str, str | int] | str | None) -> Mapping[str, str | int] | None:
+    return given if given is None or isinstance(given, Mapping) else columns_in(str(given))
 
 
 def _wanted(method: str | type[Method], where: dict[str, str]) -> dict[str, str]:

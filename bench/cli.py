@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from mnar.bench.options import Options
+from mnar.bench.options import Options, columns_in, name_or_position
 from mnar.datasets.errors import InputError
 
 if TYPE_CHECKING:
@@ -50,6 +50,12 @@ def run(
     train: Annotated[Path | None, Option(metavar="FILE", help="Your own biased log.")] = None,
     test: Annotated[Path | None, Option(metavar="FILE", help="Your own unbiased rows.")] = None,
     validation: Annotated[Path | None, Option(metavar="FILE", help="Default: drawn from --test.")] = None,
+    random_column: Annotated[
+        str | None, Option(metavar="NAME", help="True in the randomly shown rows of --train. Replaces --test.")
+    ] = None,
+    columns: Annotated[
+        list[str] | None, Option(metavar="user=A,item=B,label=C", help="By name, or by position from 1.")
+    ] = None,
     positive_above: Annotated[float | None, Option(metavar="X", help="Labels above X are positive.")] = None,
     label_range: Annotated[str | None, Option(metavar="LOW,HIGH", help="The scale of your labels.")] = None,
     protocol: Annotated[str | None, Option(metavar="NAME", help="Keep only this protocol.")] = None,
@@ -73,6 +79,8 @@ def run(
     options = Options(
         suite=suite, datasets=_names(datasets), methods=_names(methods), backbones=_names(backbones),
         metrics=_names(metrics), plugins=tuple(plugin or ()), train=train, test=test, validation=validation,
+        random_column=None if random_column is None else name_or_position(random_column),
+        columns=columns_in(",".join(columns)) if columns else None,
         positive_above=positive_above, label_range=_range(label_range), protocol=protocol,
         trials=trials, seeds=seeds, splits=splits, tuned=tuned, jobs=jobs, device=device, scheduler=scheduler,
         time_limit=time_limit, data_dir=data_dir, offline=offline, out=out, dry_run=dry_run, debug=debug,
@@ -172,11 +180,14 @@ def fetch(name: str, data_dir: DataDir = None) -> None:
 
 @data.command()
 def describe(name: str, data_dir: DataDir = None) -> None:
-    """Show a dataset's shape, density, label shares and overlap, and what was dropped or merged."""
-    from mnar.bench.results.dataset_summary import in_words
+    """Show a dataset's shape, density, label shares and overlap, what was dropped or merged, and any warnings."""
+    from mnar.bench.results.dataset_summary import in_words, summarise
     from mnar.datasets.catalog import Catalog
 
-    print(in_words(Catalog.at(data_dir).load(name)))
+    dataset = Catalog.at(data_dir).load(name)
+    print(in_words(dataset))
+    for warning in summarise(dataset).warnings:
+        print(f"warning: {warning}")
 
 
 @app.command()

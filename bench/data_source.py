@@ -1,43 +1,63 @@
 """Where a table's dataset came from, so that it can be loaded again."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from mnar.bench.store.database import Store
     from mnar.datasets.dataset import Dataset
+    from mnar.datasets.description import Input, OwnData
 
 
 @dataclass(frozen=True, kw_only=True)
 class DataSource:
-    """A named dataset, or a user's files."""
+    """A named dataset, a user's files, or rows that the store keeps because they came from a DataFrame."""
 
     dataset: str = ""  # a name, or the path of a folder
     data_dir: str = ""
     train: str = ""
     test: str = ""
     validation: str = ""
+    random_column: str | int | None = None
+    columns: dict[str, str | int] = field(default_factory=dict)
     positive_above: float | None = None  # None for the dataset's own
     label_range: tuple[float, float] | None = None
+    kept_as: str = ""  # the key of its arrays
 
-    def with_full_paths(self) -> "DataSource":
-        train, test, validation = (
-            file and str(Path(file).resolve()) for file in (self.train, self.test, self.validation)
+    @staticmethod
+    def of_files(data: "OwnData") -> "DataSource":
+        def full(file: "Input | None") -> str:
+            return str(file.resolve()) if isinstance(file, Path) else ""
+
+        return DataSource(
+            train=full(data.train),
+            test=full(data.test),
+            validation=full(data.validation),
+            random_column=data.random_column,
+            columns=dict(data.columns),
+            positive_above=data.positive_above,
+            label_range=data.label_range,
         )
-        return replace(self, train=train, test=test, validation=validation)
 
-    def load(self, data_dir: str | Path | None = None) -> "Dataset":
+    def load(self, store: "Store", data_dir: str | Path | None = None) -> "Dataset":
+        from mnar.datasets.arrays import from_arrays
         from mnar.datasets.catalog import Catalog, load_own  # the readers, which a report does without
-        from mnar.datasets.sources.own import OwnFiles, name_of
+        from mnar.datasets.description import OwnData, name_of
 
         if self.dataset:
             return Catalog.at(data_dir or self.data_dir).load(self.dataset, self.positive_above)
-        files = OwnFiles(
+        if self.kept_as:
+            dataset = from_arrays(store.arrays(self.kept_as))
+            return dataset if self.positive_above is None else dataset.with_threshold(self.positive_above)
+        data = OwnData(
             name=name_of(Path(self.train)),
             train=Path(self.train),
-            test=Path(self.test),
+            test=Path(self.test) if self.test else None,
             validation=Path(self.validation) if self.validation else None,
+            random_column=self.random_column,
+            columns=self.columns,
             positive_above=self.positive_above,
             label_range=self.label_range,
         )
-        return load_own(files)
+        return load_own(data)

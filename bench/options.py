@@ -2,7 +2,7 @@
 
 import math
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from mnar.datasets.errors import InputError, unknown
 
 _WHERE_AND_HOW_FAST = ("jobs", "scheduler", "data_dir", "offline", "out", "debug")
+_ABOUT_OWN_DATA = ("test", "validation", "random_column", "columns", "label_range")
 
 
 @dataclass(frozen=True)
@@ -20,9 +21,11 @@ class Options:
     backbones: Sequence[str] = ()
     metrics: Sequence[str] = ()
     plugins: Sequence[Any] = ()  # files and classes
-    train: str | Path | None = None
-    test: str | Path | None = None
-    validation: str | Path | None = None
+    train: Any = None  # a path or a DataFrame, as are the next two
+    test: Any = None
+    validation: Any = None
+    random_column: str | int | None = None
+    columns: Mapping[str, str | int] | None = None
     positive_above: float | None = None
     label_range: tuple[float, float] | None = None
     protocol: str | None = None
@@ -47,24 +50,54 @@ class Options:
             raise InputError("--time-limit must be a positive number of seconds.")
         if self.label_range is not None and len(self.label_range) != 2:
             raise InputError("--label-range takes two numbers, such as 0,10.")
-        if (self.train is None) != (self.test is None):
-            raise InputError("--train and --test go together.")
-        if self.train is None and (self.validation or self.label_range):
-            raise InputError("--validation and --label-range describe the files of --train and --test.")
+        if self.has_own_data and (self.test is None) == (self.random_column is None):
+            raise InputError("--train and --test go together, unless --random-column takes the place of --test.")
+        for name in _ABOUT_OWN_DATA:
+            if getattr(self, name) is not None and not self.has_own_data:
+                raise InputError(f"{_flag(name)} and --train go together.")
+
+    @property
+    def has_own_data(self) -> bool:
+        return self.train is not None
 
     def command(self) -> str:
         """The command that repeats this run, less what only says where and how fast it ran."""
         words = ["bench", "run"]
         for each in fields(self):
-            value, flag = getattr(self, each.name), f"--{each.name.replace('_', '-')}"
-            if value == each.default or each.name in _WHERE_AND_HOW_FAST:
+            value = getattr(self, each.name)
+            if value is None or _typed(value) == _typed(each.default) or each.name in _WHERE_AND_HOW_FAST:
                 continue
             if each.name == "plugins":
                 for plugin in value:
                     words += ["--plugin", _file_of(plugin)]
             else:
-                words += [flag, ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value)]
+                words += [_flag(each.name), _typed(value)]
         return shlex.join(words)
+
+
+def columns_in(text: str) -> dict[str, str | int]:
+    """From the form user=A,item=B,label=C."""
+    entries = [[side.strip() for side in entry.split("=", 1)] for entry in text.split(",") if entry.strip()]
+    columns = {entry[0].lower(): name_or_position(entry[-1]) for entry in entries if len(entry) == 2}
+    if not columns or len(columns) < len(entries):
+        raise InputError(f"--columns takes each role once, as in user=A,item=B,label=C, not '{text}'.")
+    return columns
+
+
+def name_or_position(text: str) -> str | int:
+    return int(text) if text.isdecimal() else text
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _typed(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return ",".join(f"{key}={each}" for key, each in value.items())
+    if isinstance(value, tuple | list):
+        return ",".join(map(str, value))
+    return "<a DataFrame>" if hasattr(value, "columns") else str(value)
 
 
 def _file_of(plugin: Any) -> str:

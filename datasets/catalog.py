@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mnar.datasets.cache import cache_folder, prepared
 from mnar.datasets.dataset import Dataset
+from mnar.datasets.description import OwnData, described_in
 from mnar.datasets.errors import DatasetUnavailable, InputError, unknown
 from mnar.datasets.readers.download import fetch
 from mnar.datasets.readers.official import Official, OfficialFile
@@ -13,7 +14,7 @@ from mnar.datasets.sources.cm100k import CM100K
 from mnar.datasets.sources.coat import COAT
 from mnar.datasets.sources.kuairand import KUAIRAND_PURE
 from mnar.datasets.sources.kuairec import KUAIREC
-from mnar.datasets.sources.own import OwnFiles, described_in, read_own
+from mnar.datasets.sources.own import read_own
 from mnar.datasets.sources.simulator import simulate
 from mnar.datasets.sources.yahoo import YAHOO_R3
 
@@ -88,6 +89,8 @@ class Catalog:
         return source.find(folder) or []
 
 
-def load_own(files: OwnFiles) -> Dataset:
-    paths = [path for path in (files.train, files.test, files.validation) if path]
-    return prepared(paths, repr(files), lambda: read_own(files))
+def load_own(data: OwnData) -> Dataset:
+    paths = [given for given in data.inputs.values() if isinstance(given, Path)]
+    if len(paths) < len(data.inputs):  # nothing says whether a DataFrame has changed
+        return read_own(data)
+    return prepared(paths, repr(data), lambda: read_own(data))

@@ -14,7 +14,7 @@ _MOST_NAMES = 6  # in one list of a sentence
 
 
 def dataset_name(dataset: DatasetSummary) -> str:
-    return f"{dataset.name} (simulated data)" if dataset.simulated else dataset.name
+    return f"{dataset.shown_as} (simulated data)" if dataset.simulated else dataset.shown_as
 
 
 def data_of(table: ResultTable) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from mnar.reports.score import Floats, Score
 
 NO_BACKBONE = "none"
+_WARNING = "warning: "
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,16 @@ class DatasetSummary:
     simulated: bool
     citation: str
     caveat: str
-    notes: list[str]
+    notes: list[str]  # how it was read and what its rows show. Some are warnings, and start with that word
+    title: str = ""  # where a report holds other data of the same name
+
+    @property
+    def shown_as(self) -> str:
+        return self.title or self.name
+
+    @property
+    def warnings(self) -> list[str]:
+        return [note.removeprefix(_WARNING) for note in self.notes if note.startswith(_WARNING)]
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,7 @@ class MetricInfo:
     direction: int  # +1 where higher is better, −1 where lower is, and 0 for neither
     is_probe: bool = False
     yardstick_for: str = ""  # the metric that this one is drawn beside
+    is_blind: bool = False  # on this table's test rows every method scores alike, so it has no direction
 
 
 @dataclass(frozen=True)
@@ -205,6 +216,11 @@ class ResultTable(TableFacts):
     has_namesake: bool = False  # the report holds another variant of the same study, dataset and protocol
     comparable_with: tuple[str, ...] = ()  # the papers that used these very data and labels
     use_of_rows: str = ""  # in words, unless it tunes on an unbiased budget and scores the rest
+
+    @property
+    def ranked_by(self) -> str:
+        """The first column that can tell methods apart."""
+        return next((name for name in self.columns if not self.metrics[name].is_blind), self.columns[0])
 
     @property
     def data_settings(self) -> list[str]:

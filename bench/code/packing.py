@@ -54,7 +54,7 @@ class PackedClass(Generic[Component]):
         self.digest = key_of(repr(identity), code.digest)
         self._component: type[Component] | None = component
         try:
-            self._pickled = _pickled(component)
+            self._pickled = pickled(component, [component])
         except Exception as error:
             raise InputError(f"{origin(component)}: it cannot be sent to a worker: {error}") from None
 
@@ -98,13 +98,14 @@ def files_of(packed: Iterable[PackedClass[Any]]) -> list[str]:
     return [file for each in packed for file in (each.file, *each.watched_files)]
 
 
-def _pickled(component: type) -> bytes:
-    """By name, unless it comes from a module of the caller's, whose state in memory must travel with it."""
-    module = component.__module__
-    if module == "__main__" or module.startswith(PLUGIN_PREFIX) or not is_users_own(module):
-        return bytes(cloudpickle.dumps(component))
-    cloudpickle.register_pickle_by_value(sys.modules[module])
+def pickled(value: object, classes: Iterable[type]) -> bytes:
+    """Those classes go by name, unless one comes from a module of the caller's, whose state must travel with it."""
+    names = {each.__module__ for each in classes} - {"__main__"}
+    modules = [sys.modules[name] for name in names if not name.startswith(PLUGIN_PREFIX) and is_users_own(name)]
+    for module in modules:
+        cloudpickle.register_pickle_by_value(module)
     try:
-        return bytes(cloudpickle.dumps(component))
+        return bytes(cloudpickle.dumps(value))
     finally:
-        cloudpickle.unregister_pickle_by_value(sys.modules[module])
+        for module in modules:
+            cloudpickle.unregister_pickle_by_value(module)

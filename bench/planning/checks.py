@@ -3,7 +3,7 @@
 import contextlib
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,26 +14,39 @@ from mnar.bench.code.packing import PackedClass, files_of, running
 from mnar.bench.fitting.evaluate import Evaluation
 from mnar.bench.fitting.held_out import HeldOut
 from mnar.bench.fitting.train import BadPredictions, FitSpec, Validation, build, globally_seeded, task_for
+from mnar.bench.planning.blind_metrics import is_blind
 from mnar.bench.planning.toolkits import Toolkits
+from mnar.datasets.checks import examine
 from mnar.datasets.dataset import Dataset, Floats, Indices
 from mnar.datasets.errors import InputError
 from mnar.methods import Backbone, Pairs, Task
 from mnar.methods.backbones import BACKBONES
+from mnar.reports.tables.findings import nothing_to_rank
 from mnar.studies.cells import PlannedCell, PlannedTable
+from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.builtin import ALWAYS_SCORED
 from mnar.studies.metrics.probes import Probe
 from mnar.studies.protocols.splits import Split, SplitSpec, make_split
 from mnar.studies.protocols.usable import require_usable
 
 
-def check_tables(tables: list[PlannedTable], toolkits: Toolkits) -> list[str]:
-    """Raises for what cannot run, and returns warnings."""
+@dataclass(frozen=True)
+class Checked:
+    warnings: list[str]
+    blind: dict[PlannedTable, list[str]]  # the metrics that no split lets tell methods apart
+
+
+def check_tables(tables: list[PlannedTable], toolkits: Toolkits) -> Checked:
+    """Raises for what cannot run, or could not mean anything."""
+    warnings = [warning for table in tables for warning in _check_data(table.dataset)]
+    blind = {
+        table: [each for each in table.metrics if each.direction and not isinstance(each, Probe)] for table in tables
+    }
     users: dict[tuple[Dataset, SplitSpec], dict[PlannedTable, list[PlannedCell]]] = defaultdict(dict)
     for table in tables:
         for cell in table.cells:
             for number in range(table.study.splits):
                 users[table.dataset, replace(cell.split_spec, split=number)].setdefault(table, []).append(cell)
-    warnings = []
     for (dataset, spec), cells_by_table in users.items():
         split = make_split(dataset, spec)
         for table, cells in cells_by_table.items():
@@ -44,7 +57,25 @@ def check_tables(tables: list[PlannedTable], toolkits: Toolkits) -> list[str]:
                 warnings += _check_metrics(table, split, toolkits)
                 for cell in cells:
                     _check_method(table, cell, validation, toolkits)
-    return warnings
+            blind[table] = [each for each in blind[table] if _is_blind(each, table, split, toolkits)]
+    for table, metrics in blind.items():
+        if titles := [each.full_title for each in metrics if each.full_name in table.columns]:
+            warnings.append(f"{table.dataset.name}: {nothing_to_rank(titles)}")
+    return Checked(warnings, {table: [each.full_name for each in metrics] for table, metrics in blind.items()})
+
+
+def _check_data(dataset: Dataset) -> list[str]:
+    found = examine(dataset)
+    if found.faults:
+        raise InputError(f"{dataset.name}: {' '.join(found.faults)}")
+    return [f"{dataset.name}: {warning}" for warning in found.warnings]
+
+
+def _is_blind(metric: Metric, table: PlannedTable, split: Split, toolkits: Toolkits) -> bool:
+    """One that fails on these predictions may yet score a method's."""
+    with contextlib.suppress(Exception), running([toolkits.library.packed(type(metric))]):
+        return is_blind(metric, split, split.test, table.protocol.conventions)
+    return False
 
 
 def _guess(split: Split, rows: Indices) -> Floats:
@@ -55,6 +86,8 @@ def _check_selector(table: PlannedTable, validation: Validation, toolkits: Toolk
     what = f"{table.dataset.name}, {table.protocol.name} protocol: trials cannot be selected"
     with _refusing(what, [toolkits.library.packed(type(table.selector))]):
         validation(lambda users, _: _guess(validation.split, users))
+        if is_blind(table.selector, validation.split, validation.split.validation, validation.conventions):
+            raise InputError(f"any predictions get the same {table.selector.full_name} on the validation rows.")
 
 
 def _check_metrics(table: PlannedTable, split: Split, toolkits: Toolkits) -> list[str]:

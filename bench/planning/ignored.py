@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mnar.bench.options import Options
 from mnar.datasets.catalog import Catalog
-from mnar.datasets.sources.own import described_in
+from mnar.datasets.description import described_in
 from mnar.studies.cells import PlannedTable
 from mnar.studies.components import Components
 from mnar.studies.metrics.predicted import Conventions
@@ -84,7 +84,7 @@ def _without_sample(suite: Suite, tables: list[PlannedTable], components: Compon
 def _in_flags(options: Options, tables: list[PlannedTable]) -> Iterator[str]:
     if options.methods and all(table.study.has_fixed_rows for table in tables):
         yield "--methods is ignored, since ablations and sweeps keep their own methods."
-    if options.train and options.datasets and options.positive_above is not None:
+    if options.has_own_data and options.datasets and options.positive_above is not None:
         yield "Beside --train, --positive-above describes those files alone. The other datasets keep their thresholds."
     if options.debug:
         for flag, value in (

@@ -7,6 +7,7 @@ from mnar.bench.options import Options
 from mnar.bench.planning.checks import check_tables
 from mnar.bench.planning.ignored import ignored_settings
 from mnar.bench.planning.lender import Lender
+from mnar.bench.planning.own_data import load_given
 from mnar.bench.planning.toolkits import Toolkits
 from mnar.bench.plugins.loading import Library
 from mnar.datasets.catalog import OFFICIAL, Catalog
@@ -27,7 +28,16 @@ class Plan:
     missing: list[MissingDataset]
     toolkits: Toolkits
     warnings: list[str]
+    blind: dict[PlannedTable, list[str]]  # the metrics on which every method would score alike
     lender: Lender | None  # of tuned parameters
+
+    def columns_of(self, table: PlannedTable) -> list[str]:
+        """AUC compares rows across users, so it has something to say where no user has anything to rank."""
+        return (
+            table.columns
+            if set(table.columns) - set(self.blind[table])
+            else list(dict.fromkeys([*table.columns, "auc"]))
+        )
 
     def changed_threshold(self, table: PlannedTable) -> float | None:
         """That of a named dataset, if it is not the dataset's own."""
@@ -54,14 +64,14 @@ def make_plan(options: Options) -> Plan:
     lender = None if options.tuned is None else Lender(options.tuned)
     catalog = Catalog.at(options.data_dir, options.offline or options.dry_run)
     loaded, unavailable = _load(studies, options, catalog)
-    own = _own_files(options)
+    own = [load_given(options)] if options.has_own_data else []
 
     sources: dict[PlannedTable, DataSource] = {}
     declared = {study.name: study for study in suite.studies}
     for study in studies:
         methods = _declared_methods(declared[study.name], components)
         for dataset, source in [*(loaded[name] for name in study.datasets if name in loaded), *own]:
-            stated = options.positive_above is not None and bool(source.train or not options.train)
+            stated = options.positive_above is not None and not (source.dataset and options.has_own_data)
             where = suite.place_of(study)
             for table in tables_of(study, dataset, components, where, methods, threshold_is_stated=stated):
                 relabelled = table.dataset.positive_above != dataset.positive_above
@@ -72,18 +82,19 @@ def make_plan(options: Options) -> Plan:
         raise InputError("\n".join(["Nothing is left to run.", *causes]))
 
     toolkits = Toolkits(library)
-    warnings = ignored_settings(suite, options, tables, components, catalog) + check_tables(tables, toolkits)
+    checked = check_tables(tables, toolkits)
+    warnings = ignored_settings(suite, options, tables, components, catalog) + checked.warnings
     missing = [
         MissingDataset(study.name, study.title or study.name, name, unavailable[name])
         for study in studies
         for name in study.datasets
         if name in unavailable
     ]
-    return Plan(tables, sources, missing, toolkits, list(dict.fromkeys(warnings)), lender)
+    return Plan(tables, sources, missing, toolkits, list(dict.fromkeys(warnings)), checked.blind, lender)
 
 
 def _usual_suite(options: Options) -> str:
-    return "leaderboard" if options.datasets or options.train else "demo"
+    return "leaderboard" if options.datasets or options.has_own_data else "demo"
 
 
 def _studies(suite: Suite, options: Options, components: Components) -> list[Study]:
@@ -96,7 +107,7 @@ def _studies(suite: Suite, options: Options, components: Components) -> list[Stu
     changes: dict[str, object] = {
         name: checked_count(f"--{name}", count) for name, count in counts.items() if count is not None
     }
-    if options.datasets or options.train:
+    if options.datasets or options.has_own_data:
         changes["datasets"] = tuple(dict.fromkeys(options.datasets))
     if options.backbones:
         changes["backbones"] = tuple(dict.fromkeys(options.backbones))
@@ -155,27 +166,15 @@ def _declared_methods(study: Study, components: Components) -> list[type[Method]
     return [methods[name] for name in names if name in methods]
 
 
-def _own_files(options: Options) -> list[tuple[Dataset, DataSource]]:
-    """The dataset of --train and --test, if they are given."""
-    if options.train is None:
-        return []
-    given = DataSource(
-        train=str(options.train),
-        test=str(options.test),
-        validation=str(options.validation or ""),
-        positive_above=options.positive_above,
-        label_range=options.label_range,
-    )
-    return [(given.load(), given.with_full_paths())]
-
-
 def _load(
     studies: list[Study], options: Options, catalog: Catalog
 ) -> tuple[dict[str, tuple[Dataset, DataSource]], dict[str, str]]:
     """The named datasets; and for those that cannot be had, how to get them."""
     names = list(dict.fromkeys(name for study in studies for name in study.datasets))
     folders = {name: catalog.own_folder(name) for name in names}  # a mistyped name fails before any download starts
-    threshold = None if options.train else options.positive_above  # beside --train it describes those files alone
+    threshold = (
+        None if options.has_own_data else options.positive_above
+    )  # beside --train it describes those files alone
     loaded, unavailable = {}, {}
     for name, folder in folders.items():
         try:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mnar.datasets.checks import examine
 from mnar.datasets.dataset import Dataset
 from mnar.reports.naming import dataset_name
 from mnar.reports.schema import DatasetSummary
@@ -38,7 +39,7 @@ def summarise(dataset: Dataset) -> DatasetSummary:
         simulated=dataset.simulated,
         citation=dataset.citation,
         caveat=dataset.caveat,
-        notes=list(dataset.notes),
+        notes=examine(dataset).notes,
     )
 
 
@@ -61,7 +62,7 @@ def in_words(dataset: Dataset) -> str:
     lines.append(f"overlap: {summary.overlap:,} unbiased pairs are also in the log")
     if side := _side_information(dataset):
         lines.append(f"also for methods: {', '.join(side)}")
-    return "\n  ".join([*lines, *(summary.notes or ["nothing dropped or merged"])])
+    return "\n  ".join([*lines, *(examine(dataset).facts or ["nothing dropped or merged"])])
 
 
 def _side_information(dataset: Dataset) -> list[str]:

@@ -1,7 +1,7 @@
 """`bench table`: picking the stored tables, rows and columns that a paper's table is made of."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mnar.bench.results.reading import results_in
@@ -11,7 +11,7 @@ from mnar.reports.formats.paper_width import TWO_COLUMNS, width_of
 from mnar.reports.formats.templating import environment
 from mnar.reports.naming import CHANCE, listed, slug
 from mnar.reports.schema import NO_BACKBONE, MetricInfo, ResultTable
-from mnar.reports.tables.findings import ONE_FIT
+from mnar.reports.tables.findings import ONE_FIT, data_warnings
 from mnar.reports.tables.paper import Panel, Row, lay_out, row_of, runs_in_words
 
 
@@ -59,7 +59,8 @@ def _tables(tables: list[ResultTable], request: TableRequest) -> list[ResultTabl
     """One for each dataset, all of one study and protocol."""
     tables = _keep(tables, "study", [request.study] if request.study else [], lambda table: table.study)
     tables = _keep(tables, "protocol", [request.protocol] if request.protocol else [], lambda table: table.protocol)
-    tables = _keep(tables, "dataset", request.datasets, lambda table: table.dataset.name)
+    request = replace(request, datasets=_titles(request.datasets, tables))
+    tables = _keep(tables, "dataset", request.datasets, lambda table: table.dataset.shown_as)
     _require_known("method", request.named_rows, {cell.method for table in tables for cell in table.cells})
     if not tables:
         raise InputError("Every row of this store has been forgotten.")
@@ -74,8 +75,16 @@ def _tables(tables: list[ResultTable], request: TableRequest) -> list[ResultTabl
         raise InputError(f"{cause}. Choose {choices}.")
     (group,) = complete.values()
     _require_known("variant", request.variants, {table.variant for table in group})
-    names = dict.fromkeys(request.datasets or [table.dataset.name for table in group])
-    return [_one_variant([table for table in group if table.dataset.name == name], request.variants) for name in names]
+    names = dict.fromkeys(request.datasets or [table.dataset.shown_as for table in group])
+    return [
+        _one_variant([table for table in group if table.dataset.shown_as == name], request.variants) for name in names
+    ]
+
+
+def _titles(names: Sequence[str], tables: list[ResultTable]) -> list[str]:
+    """A name that several datasets share stands for them all."""
+    titles = {name: [table.dataset.shown_as for table in tables if table.dataset.name == name] for name in names}
+    return list(dict.fromkeys(title for name in names for title in titles[name] or [name]))
 
 
 def _keep(
@@ -93,7 +102,7 @@ def _require_known(kind: str, names: Sequence[str], known: Collection[str]) -> N
 
 def _has_all(tables: list[ResultTable], request: TableRequest) -> bool:
     methods = {cell.method for table in tables for cell in table.cells}
-    variants, datasets = {table.variant for table in tables}, {table.dataset.name for table in tables}
+    variants, datasets = {table.variant for table in tables}, {table.dataset.shown_as for table in tables}
     has_a_variant = not request.variants or not variants.isdisjoint(request.variants)
     return set(request.named_rows) <= methods and set(request.datasets) <= datasets and has_a_variant
 
@@ -104,7 +113,7 @@ def _one_variant(tables: list[ResultTable], variants: Sequence[str]) -> ResultTa
     tables = asked or [table for table in tables if not all(cell.stale for cell in table.cells)] or tables
     if len(tables) > 1:
         choices = listed([f"{each.variant} ({_what_it_is(each)})" for each in tables], "or")
-        raise InputError(f"{tables[0].dataset.name} has several tables. Choose with --variants: {choices}.")
+        raise InputError(f"{tables[0].dataset.shown_as} has several tables. Choose with --variants: {choices}.")
     return tables[0]
 
 
@@ -143,7 +152,8 @@ def _metrics(tables: list[ResultTable], asked: Sequence[str]) -> list[MetricInfo
     for table in tables:
         if lacking := [name for name in names if name not in table.metrics]:
             raise InputError(
-                f"{table.dataset.name} has scores of {', '.join(table.metrics)}, but none of {listed(lacking, 'or')}. "
+                f"{table.dataset.shown_as} has scores of {', '.join(table.metrics)}, "
+                f"but none of {listed(lacking, 'or')}. "
                 "To add a metric without training, run the same 'bench run' again with --metrics."
             )
     return [tables[0].metrics[name] for name in names]
@@ -154,7 +164,9 @@ def _renames(
 ) -> dict[str, str]:
     methods = list(dict.fromkeys(method for method, _, _ in rows))
     settings = [setting for table in tables for setting in table.data_settings if setting]
-    kinds = [{name: name for name in kind} for kind in (methods, [table.dataset.name for table in tables], settings)]
+    kinds = [
+        {name: name for name in kind} for kind in (methods, [table.dataset.shown_as for table in tables], settings)
+    ]
     kinds.append({metric.name: metric.title for metric in metrics})
     known, names = [name for kind in kinds for name in kind], {}
     for given in request.renames:
@@ -176,7 +188,8 @@ def _gaps(panels: list[Panel], rows: list[Row], metrics: list[MetricInfo]) -> It
     if len({panel.table.use_of_rows for panel in panels}) > 1:
         yield "These datasets were tuned on different kinds of rows, as the caption says."
     for panel in panels:
-        table, name = panel.table, panel.table.dataset.name
+        table, name = panel.table, panel.table.dataset.shown_as
+        yield from (f"{name}: {warning}" for warning in data_warnings(table, [each.name for each in metrics]))
         if absent := [row[0] for row in rows if row not in panel.cells]:
             yield f"Not run on {name}: {listed(absent)}. The stars and gains there are among the other rows."
         for cell in panel.cells.values():

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mnar.bench.results.staleness import CurrentCode
+from mnar.bench.results.titles import with_titles
 from mnar.bench.store.database import Store
 from mnar.bench.store.opening import reading
 from mnar.bench.store.records import PAPERS_KEY, CellRecord, TableRecord
@@ -61,7 +62,8 @@ def read_results(store: Store, out: Path) -> Results:
     # A run writes code, tables and cells in that order, so reading in reverse finds all that a cell refers to.
     cells, tables = store.all(CellRecord), store.all(TableRecord)
     reader = _CellReader(store, out)
-    filled = [table for table in tables if any(cell.table == table.key for cell in cells)]
+    used = {cell.table for cell in cells}
+    filled = with_titles([table for table in tables if table.key in used])
     present = {(table.study, table.dataset.name) for table in tables}
     missing = [each for each in store.all(MissingDataset) if (each.study, each.dataset) not in present]
     namesakes = Counter(map(_name, filled))
@@ -78,7 +80,7 @@ def read_results(store: Store, out: Path) -> Results:
         for table in filled
     ]
     papers = store.get(Papers, PAPERS_KEY) or Papers([], {})
-    return Results(read, missing, papers, store.all(RunInfo), [table for table in tables if table not in filled])
+    return Results(read, missing, papers, store.all(RunInfo), [table for table in tables if table.key not in used])
 
 
 class _CellReader:
@@ -136,7 +138,7 @@ def _use_of_rows(cells: list[CellRecord]) -> str:
 
 
 def _name(table: TableRecord) -> tuple[str, str, str]:
-    return table.study, table.dataset.name, table.protocol
+    return table.study, table.dataset.shown_as, table.protocol
 
 
 def _fields_of(base: type[Any], record: object) -> dict[str, Any]:

@@ -30,6 +30,7 @@ from mnar.bench.results.rescoring import score_stored_predictions
 from mnar.bench.results.staleness import CurrentCode
 from mnar.bench.store.database import Store
 from mnar.bench.store.records import CellRecord, CodeRecord, ScorerRecord, SplitOutcome, TableRecord, table_key
+from mnar.datasets.arrays import as_arrays
 from mnar.methods.builtin.naive import MfOffset
 from mnar.reports.naming import cell_in_words
 from mnar.reports.schema import MetricInfo, Papers, PublishedFigure, RunInfo, Searched
@@ -61,6 +62,9 @@ class Recorder:
         code += [record for table in plan.tables for cell in table.cells for record in self._code_of(table, cell)]
         store.put({record.name: record for record in code}.values())
         store.put([_run_info(self._options, device_type), TypeAdapter(Papers).validate_python(claims()), *plan.missing])
+        for table, source in plan.sources.items():
+            if source.kept_as and not store.has_arrays(source.kept_as):
+                store.put_arrays(source.kept_as, as_arrays(table.dataset))
         store.put([self._table(table, metrics[table]) for table in plan.tables])
         store.put([self._cell(table, cell, []) for table in plan.tables for cell in table.cells], replace=False)
 
@@ -112,7 +116,7 @@ class Recorder:
         current = {
             scorer.key: ScorerRecord(
                 key=scorer.key,
-                metric=_info(metric),
+                metric=_info(metric, is_blind=metric.full_name in self._plan.blind[table]),
                 code=digests(self._shared, component_record(self._library, type(metric))),
                 command=self._options.command(),
             )
@@ -138,7 +142,7 @@ class Recorder:
             protocol=protocol.name,
             variant=table.variant,
             wording=protocol_in_words(table),
-            columns=table.columns,
+            columns=self._plan.columns_of(table),
             trials=study.trials,
             seeds=study.seeds,
             splits=study.splits,
@@ -198,10 +202,10 @@ def _key_of_table(table: PlannedTable) -> str:
     return table_key(table.study.name, table.dataset.name, table.protocol.name, table.variant)
 
 
-def _info(metric: Metric) -> MetricInfo:
+def _info(metric: Metric, *, is_blind: bool) -> MetricInfo:
     if isinstance(metric, Probe):
         return MetricInfo(metric.name, metric.title, metric.direction, True, metric.yardstick_for)
-    return MetricInfo(metric.full_name, metric.full_title, metric.direction)
+    return MetricInfo(metric.full_name, metric.full_title, 0 if is_blind else metric.direction, is_blind=is_blind)
 
 
 def _run_info(options: Options, device_type: str) -> RunInfo:

@@ -1,42 +1,40 @@
 """Training a tuned method again, in this process, for predictions by the dataset's own ids."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from mnar.bench.code.packing import PackedClass, running
+from mnar.bench.code.packing import running
 from mnar.bench.execution.inline import on_one_thread
 from mnar.bench.fitting.request import SharedCode
-from mnar.bench.fitting.train import FitSpec, Validation, build, checked, globally_seeded, task_for
+from mnar.bench.fitting.train import FitSpec, Validation, build, globally_seeded, task_for
 from mnar.bench.plugins.loading import Library, Plugin
 from mnar.bench.results.code_records import component_record, shared_record, side_information_record
+from mnar.bench.results.fitted import Fitted
 from mnar.bench.results.lookup import find_cell
 from mnar.bench.store.opening import reading
-from mnar.datasets.dataset import Floats, Indices
 from mnar.datasets.errors import InputError
-from mnar.methods import Method
+from mnar.methods.method import Predictor
 from mnar.studies.components import NO_BACKBONE
 from mnar.studies.protocols.splits import make_split
 
 
-@dataclass(frozen=True)
-class Fitted:
-    method: Method
-    params: dict[str, Any]
-    _user_ids: "pd.Index[str]"
-    _item_ids: "pd.Index[str]"
-    _classes: list[PackedClass[Any]]
+@dataclass
+class _WhileTraining:
+    """A task's `validate`. A method keeps its task, and a saved model must not hold the split's test rows."""
 
-    def predict(self, users: Iterable[object], items: Iterable[object]) -> Floats:
-        """One prediction per pair of ids. Ids are compared as text."""
-        at_users, at_items = _positions(self._user_ids, users, "user"), _positions(self._item_ids, items, "item")
-        if len(at_users) != len(at_items):
-            raise InputError(f"predict takes pairs, but got {len(at_users)} users and {len(at_items)} items.")
-        with running(self._classes):
-            return checked(self.method.predict, at_users, at_items)
+    validate: Callable[[Predictor], float] | None
+
+    def __call__(self, predict: Predictor) -> float:
+        if self.validate is None:
+            raise InputError("A model that was saved has no validation rows.")
+        return self.validate(predict)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _WhileTraining, (None,)
 
 
 def refit_cell(
@@ -54,8 +52,8 @@ def refit_cell(
         found = find_cell(store, wanted, out)
         final = store.fit(found.outcome(split).finals[0])
         assert final is not None
-    table, cell = found.table, found.cell
-    dataset = table.source.load(data_dir)
+        table, cell = found.table, found.cell
+        dataset = table.source.load(store, data_dir)
     if dataset.digest != table.dataset.checksum:
         raise InputError(f"{dataset.name} has changed since it was run, so its tuned parameters no longer apply.")
 
@@ -79,18 +77,10 @@ def refit_cell(
     packed = [library.packed(each) for each in classes]
     with running(packed), on_one_thread(), globally_seeded(seed):
         method = build(method_type, spec.params)
-        method.fit(task_for(method, spec, Validation(rows, selector, table.conventions), device, [], backbone_type))
+        task = task_for(method, spec, Validation(rows, selector, table.conventions), device, [], backbone_type)
+        method.fit(replace(task, validate=_WhileTraining(task.validate)))
     for each in packed:
         each.code.snapshot.publish()
     user_ids, item_ids = pd.Index(dataset.user_ids[rows.users]), pd.Index(dataset.item_ids[rows.items])
-    return Fitted(method, spec.params, user_ids, item_ids, packed)
-
-
-def _positions(known: "pd.Index[str]", ids: Iterable[object], kind: str) -> Indices:
-    if isinstance(ids, str):
-        raise InputError(f"predict takes a list of {kind} ids, not the single id '{ids}'.")
-    names = [str(each) for each in ids]
-    positions: Indices = known.get_indexer(pd.Index(names)).astype("int64")
-    if (positions < 0).any():
-        raise InputError(f"The {kind} '{names[positions.argmin()]}' is not in the dataset.")
-    return positions
+    log = dataset.log if spec.split.ratio is None else rows.log  # with the rows that a study held out of it
+    return Fitted(method, spec.params, user_ids, item_ids, log, packed)

@@ -1,54 +1,151 @@
 """Telling which columns of a user's table hold the user, the item and the label."""
 
 import re
+import shlex
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from mnar.datasets.errors import InputError
 
 ROLES = ("user", "item", "label")
+PROPENSITY, RANDOM = "propensity", "random"  # further roles, which a table may lack
 _USUAL_NAMES = {
     "user": ("user", "user_id", "uid", "customer", "customer_id"),
     "item": ("item", "item_id", "iid", "video", "video_id", "movie", "movie_id", "song", "song_id",
              "product", "product_id"),
     "label": ("rating", "label", "click", "is_click", "clicked", "like", "score", "stars", "watch_ratio"),
+    PROPENSITY: ("propensity", "propensity_score", "pscore"),
 }  # fmt: skip
+_RARER_NAMES = {  # which count only where no usual one does
+    "user": ("reviewer_id",),
+    "item": ("asin", "isbn", "book_id", "business_id", "track_id"),
+    "label": ("overall", "book_rating"),
+}
+_RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?\s*$")
+_NEVER_A_GUESS = re.compile(r"time|date|index|unnamed|^(ts|id|row|)$")
+_MOST_NAMES_SHOWN = 20
 
-Stated = Mapping[str, str]  # role -> column name, from a dataset.toml
+Stated = Mapping[str, str | int]  # for a role, the name of its column or its position from 1
+
+
+@dataclass(frozen=True)
+class Columns:
+    positions: dict[str, int]  # by role, from 0
+    names: dict[str, str] = field(default_factory=dict)  # empty without a header
+    is_guess: bool = False  # neither a header nor the user says which column is the label
+
+    def __str__(self) -> str:
+        if self.is_guess and [self.positions[role] for role in ROLES] == [0, 1, 2]:
+            return "user, item, label by position"
+        return ", ".join(
+            f"{role} = {self.names.get(role) or f'column {at + 1}'}" for role, at in self.positions.items()
+        )
 
 
 def roles_named(cells: Sequence[str], stated: Stated) -> int:
-    """How many of the three roles this row has a name for."""
-    return sum(bool(_candidates(cells, role, stated)) for role in ROLES)
+    """How many of user, item and label this row has a name for."""
+    return sum(bool(_named(cells, role, stated.get(role))) for role in ROLES)
 
 
-def find_columns(header: Sequence[str], stated: Stated, where: str) -> list[int]:
-    """The positions of user, item and label."""
-    positions = []
-    for role in ROLES:
-        found = _candidates(header, role, stated)
-        if not found:
-            wanted = f"'{stated[role]}'" if role in stated else f"one of {', '.join(_USUAL_NAMES[role])}"
-            raise InputError(f"{where}: no {role} column among {', '.join(header)}. It must be named {wanted}.")
-        if len(found) > 1:
-            names = " and ".join(f"'{header[position]}'" for position in found)
+def names_a_user(cell: str) -> bool:
+    return bool(_named([cell], "user", None))
+
+
+def with_positions(stated: Stated, first_row: Sequence[str]) -> Stated:
+    """Numbers given as text are positions, unless the first row has them all as names."""
+    numbers = {role: given for role, given in stated.items() if isinstance(given, str) and given.isdecimal()}
+    if set(numbers.values()) <= {cell.strip() for cell in first_row}:
+        return stated
+    return {**stated, **{role: int(given) for role, given in numbers.items()}}
+
+
+def find_columns(header: Sequence[str], stated: Stated, where: str) -> Columns:
+    header = [cell.strip().encode(errors="replace").decode() for cell in header]
+    found = {role: _candidates(header, role, stated.get(role), where) for role in (*ROLES, *stated)}
+    taken = {at for role in stated for at in found[role]}
+    found |= {role: [at for at in found[role] if at not in taken] for role in ROLES if role not in stated}
+    if any(len(candidates) != 1 for candidates in found.values()):
+        raise InputError(f"{where}: {_unsettled(header, found, stated)}")
+    positions = _distinct({role: at for role, (at,) in found.items()}, where)
+    unasked = [at for at in _named(header, PROPENSITY, None) if at not in positions.values()]
+    if len(unasked) == 1:
+        positions.setdefault(PROPENSITY, unasked[0])
+    return Columns(positions, {role: header[at] for role, at in positions.items()})
+
+
+def by_position(width: int, stated: Stated, where: str, first: int = 0) -> Columns:
+    """For a table without names. Unless it is stated otherwise, user, item and label stand in turn from `first` on."""
+    if names := [given for given in stated.values() if isinstance(given, str)]:
+        raise InputError(
+            f"{where}: no header with the columns {', '.join(names)}. "
+            "Without a header, give positions from 1, as in --columns user=N,item=N,label=N."
+        )
+    positions = {role: first + at for at, role in enumerate(ROLES)}
+    positions |= {role: _position(int(given), width, where) for role, given in stated.items()}
+    if max(positions.values()) >= width:
+        raise InputError(f"{where}: expected three columns: user, item and label.")
+    return Columns(_distinct(positions, where), is_guess="label" not in stated)
+
+
+def _candidates(header: Sequence[str], role: str, given: str | int | None, where: str) -> list[int]:
+    return [_position(given, len(header), where)] if isinstance(given, int) else _named(header, role, given)
+
+
+def _position(given: int, width: int, where: str) -> int:
+    if not 1 <= given <= width:
+        raise InputError(f"{where}: there is no column {given}. Positions run from 1 to {width}.")
+    return given - 1
+
+
+def _distinct(positions: dict[str, int], where: str) -> dict[str, int]:
+    for at in positions.values():
+        if len(roles := [role for role in positions if positions[role] == at]) > 1:
             raise InputError(
-                f"{where}: the {role} column is ambiguous: {names} could each be it. "
-                "Rename one, or state the columns in a dataset.toml."
+                f"{where}: one column cannot serve as both {' and '.join(roles)}. "
+                "State each, as in --columns user=N,item=N,label=N."
             )
-        positions.append(found[0])
-    if len(set(positions)) < len(ROLES):
-        raise InputError(f"{where}: one column cannot serve two of user, item and label.")
     return positions
 
 
-def describe_columns(header: Sequence[str], positions: Sequence[int]) -> str:
-    return ", ".join(f"{role} = {header[at].strip()}" for role, at in zip(ROLES, positions, strict=True))
-
-
-def _candidates(cells: Sequence[str], role: str, stated: Stated) -> list[int]:
-    wanted = {_plain(name) for name in ([stated[role]] if role in stated else _USUAL_NAMES[role])}
-    return [position for position, cell in enumerate(cells) if _plain(cell) in wanted]
+def _named(cells: Sequence[str], role: str, given: str | int | None) -> list[int]:
+    if isinstance(given, str) and (exact := [at for at, cell in enumerate(cells) if cell.strip() == given]):
+        return exact
+    tiers = [[given]] if isinstance(given, str) else [_USUAL_NAMES[role], _RARER_NAMES.get(role, ())]
+    for names in tiers:
+        wanted = set(map(_plain, names))
+        if found := [at for at, cell in enumerate(cells) if _plain(cell) in wanted]:
+            return found
+    return []
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).casefold()
+    return re.sub(r"[\W_]", "", _RECBOLE_TYPE.sub("", name)).casefold()
+
+
+def _unsettled(header: Sequence[str], found: dict[str, list[int]], stated: Stated) -> str:
+    """The cause, with the flag to type. What could be a wrong guess is left as NAME."""
+    role = next(role for role, candidates in found.items() if len(candidates) != 1)
+    settled = {each: candidates[0] for each, candidates in found.items() if len(candidates) == 1}
+    if found[role]:
+        names = " and ".join(f"'{header[at]}'" for at in found[role])
+        choices = " or ".join(_flags(header, found, settled | {role: at}) for at in found[role])
+        return f"the {role} column is ambiguous: {names} could each be it. Choose with {choices}"
+    shown = ", ".join(header[:_MOST_NAMES_SHOWN]) + (", …" if len(header) > _MOST_NAMES_SHOWN else "")
+    cause = f"no {role} column{f' named {stated[role]!r}' if role in stated else ''} among {shown}"
+    spare = [at for at, name in enumerate(header) if at not in settled.values()]
+    spare = [at for at in spare if not _NEVER_A_GUESS.search(_plain(header[at]))]
+    if len(spare) == 1 and len(settled) == len(found) - 1:
+        return f"{cause}. If it is '{header[spare[0]]}', add {_flags(header, found, settled | {role: spare[0]})}"
+    return f"{cause}. Name the columns, here or in a dataset.toml: {_flags(header, found, settled)}"
+
+
+def _flags(header: Sequence[str], roles: Mapping[str, object], positions: dict[str, int]) -> str:
+    def typed(role: str) -> str:
+        if role not in positions:
+            return "NAME"
+        name = header[positions[role]]
+        can_be_typed = name and "," not in name and not name.isdecimal() and header.count(name) == 1
+        return name if can_be_typed else str(positions[role] + 1)
+
+    words = ["--columns", ",".join(f"{role}={typed(role)}" for role in roles if role != RANDOM)]
+    return shlex.join([*words, "--random-column", typed(RANDOM)] if RANDOM in roles else words)

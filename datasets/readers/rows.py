@@ -12,11 +12,16 @@ from mnar.datasets.dataset import Floats, Indices, Interactions
 from mnar.datasets.errors import InputError
 
 MOST_IDS = 5_000_000
+MERGED_LABEL = {
+    "mean": "the mean of its labels",
+    "max": "the highest of its labels",
+    "last": "the label of its last row",
+}
 
 
 @dataclass(frozen=True)
 class Ids:
-    """A column of ids: the distinct names, and which of them each row has."""
+    """A column of ids: the names, and which of them each row has."""
 
     names: Sequence[str]
     codes: Indices
@@ -33,28 +38,35 @@ class Rows:
     users: Ids
     items: Ids
     labels: Floats
+    propensities: Floats | None = None
 
 
 @dataclass(frozen=True)
 class Indexed:
     parts: list[Interactions]
+    highest: list[Floats]  # for each pair of each part, the highest label among its rows
+    propensities: Floats | None  # for each pair of the first part
     user_ids: NDArray[np.str_]
     item_ids: NDArray[np.str_]
     notes: list[str]
 
 
-def index(*files: Rows) -> Indexed:
-    """Map ids once over all files, and average each file's repeated pairs. Row order has no effect."""
+def index(*files: Rows, repeats: str = "mean") -> Indexed:
+    """Map ids once over all files, and merge each file's repeated pairs. Row order has no effect but on `last`."""
     user_ids = _ordered((rows.users for rows in files), "users")
     item_ids = _ordered((rows.items for rows in files), "items")
-    parts, notes = [], []
+    parts, highest, propensities, notes = [], [], None, []
     for rows in files:
         cells = _positions(rows.users, user_ids) * len(item_ids) + _positions(rows.items, item_ids)
-        distinct, labels = _averaged(cells, rows.labels)
-        parts.append(Interactions(distinct // len(item_ids), distinct % len(item_ids), labels))
-        if merged := len(cells) - len(distinct):
-            notes.append(f"{rows.source}: {merged:,} repeated rows merged; a pair gets the mean of its labels")
-    return Indexed(parts, np.array(user_ids, dtype=np.str_), np.array(item_ids, dtype=np.str_), notes)
+        distinct, merged = _merged(cells, rows.labels)
+        parts.append(Interactions(distinct // len(item_ids), distinct % len(item_ids), merged[repeats]))
+        highest.append(merged["max"])
+        if rows is files[0] and rows.propensities is not None:
+            propensities = _merged(cells, rows.propensities)[1]["last" if repeats == "last" else "mean"]
+        if count := len(cells) - len(distinct):
+            notes.append(f"{rows.source}: {count:,} repeated rows merged; a pair gets {MERGED_LABEL[repeats]}")
+    ids = np.array(user_ids, dtype=np.str_), np.array(item_ids, dtype=np.str_)
+    return Indexed(parts, highest, propensities, *ids, notes)
 
 
 def _ordered(columns: Iterable[Ids], kind: str) -> list[str]:
@@ -68,8 +80,14 @@ def _positions(column: Ids, ordered: list[str]) -> Indices:
     return pd.Index(ordered).get_indexer(pd.Index(column.names)).astype(np.int64)[column.codes]
 
 
-def _averaged(cells: Indices, labels: Floats) -> tuple[Indices, Floats]:
-    order = np.lexsort((labels, cells))  # by label too: a float sum depends on its order
-    cells = cells[order]
+def _merged(cells: Indices, values: Floats) -> tuple[Indices, dict[str, Floats]]:
+    """The distinct cells, and their values under each rule."""
+    order = np.lexsort((values, cells))  # by value too: a float sum depends on its order
+    cells, ordered = cells[order], values[order]
     starts = np.flatnonzero(np.diff(cells, prepend=-1))
-    return cells[starts], np.add.reduceat(labels[order], starts) / np.diff(starts, append=len(cells))
+    if len(starts) == len(cells):
+        return cells, dict.fromkeys(MERGED_LABEL, ordered)
+    sizes = np.diff(starts, append=len(cells))
+    lowest, highest = ordered[starts], ordered[starts + sizes - 1]
+    mean = (np.add.reduceat(ordered, starts) / sizes).clip(lowest, highest)  # rounding must not lift equal values
+    return cells[starts], {"mean": mean, "max": highest, "last": values[np.maximum.reduceat(order, starts)]}

@@ -1,153 +1,86 @@
-"""Reading user, item and label from delimited text, as people save it."""
+"""Reading a row for each pair from delimited text, as people save it."""
 
 import csv
 import itertools
-import math
-import re
-from array import array
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from operator import itemgetter
 
-import numpy as np
-
-from mnar.datasets.dataset import Indices
 from mnar.datasets.errors import InputError
-from mnar.datasets.readers.columns import Stated, describe_columns, find_columns, roles_named
-from mnar.datasets.readers.rows import Ids, Rows
-
-MOST_ROWS = 100_000_000
-LONGEST_ID = 200
-_SEPARATORS = "\t;,| "
-_LINES_INSPECTED = 100
+from mnar.datasets.readers.columns import Stated
+from mnar.datasets.readers.separators import COMMENT_MARK, cells_of, filled, is_comment, reader
+from mnar.datasets.readers.table import LINES_INSPECTED, Table, gathered
+from mnar.datasets.readers.text_layout import ROW_NAME, TextLayout, find_layout
 
 
-@dataclass(frozen=True)
-class ParsedFile:
-    rows: Rows
-    columns: str  # what was understood, in words
-    lines: Indices | None = None  # each row's line in a text file
-
-    def where(self, row: int) -> str:
-        place = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
-        return f"{self.rows.source}, {place}"
-
-    def require_within(self, low: float, high: float, advice: str = "") -> None:
-        labels = self.rows.labels
-        if (outside := (labels < low) | (labels > high)).any():
-            row = int(outside.argmax())
-            raise InputError(f"{self.where(row)}: the label {labels[row]:g} is outside {low:g} to {high:g}.{advice}")
+def head_of(text: Iterator[str], source: str) -> list[str]:
+    """The first lines, which `text` is then past."""
+    head = list(itertools.islice(text, LINES_INSPECTED))
+    if "\0" in "".join(head[:2]):
+        raise InputError(
+            f"{source}: not UTF-8 text, but UTF-16 or a binary format such as a workbook. "
+            "Save it as CSV in UTF-8, or as .parquet."
+        )
+    if not "".join(head).strip("\t;,| \r\n"):
+        raise InputError(f"{source}: the file is empty.")
+    return head
 
 
-@dataclass(frozen=True)
-class _Layout:
-    separator: str
-    skipped: int  # lines of title and header
-    positions: list[int]
-    width: int
-    columns: str
-
-
-def read_text(text: Iterator[str], source: str, stated: Stated) -> ParsedFile:
-    head = list(itertools.islice(text, _LINES_INSPECTED))
-    layout = _with_header(head, source, stated) or _without_header(head, source, stated)
-    user_codes: dict[str, int] = {}
-    item_codes: dict[str, int] = {}
-    users, items, lines, labels = array("q"), array("q"), array("q"), array("d")
-    at_user, at_item, at_label = layout.positions
-    for line, cells in _records(itertools.chain(head[layout.skipped :], text), layout, source):
-        where = (source, line)
-        users.append(user_codes.setdefault(_id(cells[at_user], "user", where), len(user_codes)))
-        items.append(item_codes.setdefault(_id(cells[at_item], "item", where), len(item_codes)))
-        labels.append(_label(cells[at_label], where))
-        lines.append(line)
-    if not labels:
-        raise InputError(f"{source}: the file has a header but no rows.")
-    rows = Rows(
-        source, Ids(list(user_codes), np.array(users)), Ids(list(item_codes), np.array(items)), np.array(labels)
+def read_text(head: list[str], rest: Iterable[str], source: str, stated: Stated) -> Table:
+    layout = find_layout(head, source, stated)
+    passed_over = Counter({"lines above the rows": layout.titles})
+    rows = _rows(itertools.chain(head[layout.lines_before_rows :], rest), layout, source, passed_over)
+    cells = gathered(rows, list(layout.columns.positions), source)
+    table = Table(
+        source, cells, str(layout.columns), passed_over, guess=None if layout.columns.names else layout.columns
     )
-    return ParsedFile(rows, layout.columns, np.array(lines))
+    if ROW_NAME in cells:
+        cause = "the rows have one field more than the header, and the first is no row name. Name every column"
+        table.refuse(cells[ROW_NAME].duplicated().to_numpy(), cause)
+    return table
 
 
-def _records(text: Iterable[str], layout: _Layout, source: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is not empty, with the line it starts on."""
-    reader = csv.reader(text, delimiter=layout.separator, skipinitialspace=True, strict=True)
-    line = layout.skipped + 1
+def _rows(
+    text: Iterable[str], layout: TextLayout, source: str, passed_over: Counter[str]
+) -> Iterator[tuple[int, Sequence[str]]]:
+    """Each row's line, and the cells that have a role. Whatever is no row is counted."""
+    with_roles, width = itemgetter(*layout.columns.positions.values()), layout.width
+    records = reader(text, layout.separator, strict=True)
+    header, offset = filled(layout.header), layout.lines_before_rows
+    unusual_starts = {"", "#", "%", "/", " ", "\t", "\ufeff", *(name[:1] for name in header[:1])}
+    line = offset + 1
     try:
-        for cells in reader:
-            if "".join(cells).strip():
-                if "".join(cells[layout.width :]).strip():
-                    raise InputError(f"{source}, line {line}: {len(cells)} fields, but {layout.width} columns.")
-                yield line, cells + [""] * (layout.width - len(cells))
-            line = layout.skipped + reader.line_num + 1
-            if line > MOST_ROWS:
-                raise InputError(f"{source}: more than {MOST_ROWS:,} rows, which is the limit.")
+        for cells in records:
+            last_line = offset + records.line_num
+            if last_line > line:
+                _require_one_row(cells, layout, f"{source}, line {line}")
+            if len(cells) == width and cells[0][:1] not in unusual_starts:
+                yield line, with_roles(cells)
+            elif cause := _why_no_row(cells, header, layout):
+                passed_over[cause] += 1
+            elif len(filled(cells)) > width:
+                raise InputError(f"{source}, line {line}: {len(cells)} fields, but {width} columns.")
+            else:
+                yield line, with_roles(cells + [""] * (width - len(cells)))
+            line = last_line + 1
     except csv.Error as error:
         raise InputError(f"{source}, line {line}: badly quoted or not text ({error}).") from None
 
 
-def _with_header(head: list[str], source: str, stated: Stated) -> _Layout | None:
-    """The header is the first line that names the most roles, if it names at least two."""
-    named, number, separator = max(
-        (
-            (roles_named(_cells(line, separator), stated), number, separator)
-            for number, line in enumerate(head, 1)
-            for separator in _likely_separators(head)
-        ),
-        key=lambda candidate: candidate[0],
-        default=(0, 0, ""),
-    )
-    if named < 2:
-        return None
-    header = _cells(head[number - 1], separator)
-    positions = find_columns(header, stated, f"{source}, line {number}")
-    return _Layout(separator, number, positions, len(header), describe_columns(header, positions))
+def _why_no_row(cells: list[str], header: list[str], layout: TextLayout) -> str:
+    values = filled(cells)
+    if not values:
+        return "empty lines"
+    if header and values[1:] == header[1:] and values[0].lstrip("\ufeff") == header[0]:
+        return "repeats of the header"
+    starts_with_free_text = 0 not in layout.columns.positions.values() and layout.fits(cells)
+    is_marked = is_comment(values[0]) or (len(values) == 1 and COMMENT_MARK.match(values[0]))
+    return "comments" if is_marked and not starts_with_free_text else ""
 
 
-def _without_header(head: list[str], source: str, stated: Stated) -> _Layout:
-    if not "".join(head).strip(_SEPARATORS + "\r\n"):
-        raise InputError(f"{source}: the file is empty.")
-    if stated:
-        raise InputError(f"{source}: no header with the columns {', '.join(stated.values())}.")
-    separator = _likely_separators(head)[0]
-    # A line with a single value is a title. A line with more is data, and is never passed over.
-    for number, line in enumerate(head, 1):
-        cells = _cells(line, separator)
-        if sum(bool(cell.strip()) for cell in cells) > 1:
-            if len(cells) >= 3 and re.search(r"[^\W\d]{2}", cells[2]):
-                raise InputError(
-                    f"{source}, line {number}: the label '{cells[2]}' is not a number. "
-                    "If this line is a header, name the columns user, item and rating."
-                )
-            return _Layout(separator, number - 1, [0, 1, 2], max(len(cells), 3), "user, item, label by position")
-    raise InputError(f"{source}, line 1: expected three columns: user, item and label.")
-
-
-def _likely_separators(head: list[str]) -> list[str]:
-    """Those that give three fields on at least half as many lines as the best one does."""
-    fits = {separator: sum(len(_cells(line, separator)) >= 3 for line in head) for separator in _SEPARATORS}
-    return [separator for separator, count in fits.items() if 2 * count >= max(fits.values())]
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), [])
-
-
-def _id(cell: str, role: str, where: tuple[str, int]) -> str:
-    name = cell.strip()
-    if 0 < len(name) <= LONGEST_ID:
-        return name
-    cause = f"is longer than {LONGEST_ID} characters" if name else "is missing"
-    raise InputError(f"{where[0]}, line {where[1]}: the {role} id {cause}.")
-
-
-def _label(cell: str, where: tuple[str, int]) -> float:
-    cause = f"'{cell}' is not a number" if cell.strip() else "is missing"
-    if "," in cell and re.fullmatch(r"\s*-?[1-9]\d{0,2},\d{3}\s*", cell):
-        cause = f"'{cell}' could have a decimal comma or a thousands separator: use a decimal point"
-    elif "_" not in cell:
-        try:
-            if math.isfinite(label := float(cell.replace(",", "."))):
-                return label
-        except ValueError:
-            pass
-    raise InputError(f"{where[0]}, line {where[1]}: the label {cause}.")
+def _require_one_row(cells: list[str], layout: TextLayout, where: str) -> None:
+    """Two stray quotation marks would make one cell of all the rows between them."""
+    plain = [cell if "\n" in cell or "\r" in cell else cell.replace(layout.separator, "") for cell in cells]
+    lines = layout.separator.join(plain).splitlines()
+    if sum(layout.fits(cells_of(line, layout.separator)) for line in lines) > 1:
+        raise InputError(f"{where}: a quotation mark opens here, and takes in the rows of {len(lines) - 1} more lines.")

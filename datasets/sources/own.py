@@ -1,127 +1,167 @@
-"""A user's own dataset: two or three files, named on the command line or in a dataset.toml."""
+"""A user's own dataset: from files or DataFrames, as its description says."""
 
-import math
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from mnar.datasets.dataset import Dataset
+from mnar.datasets.description import OwnData
 from mnar.datasets.errors import InputError
-from mnar.datasets.readers.columns import Stated
-from mnar.datasets.readers.files import read_table
-from mnar.datasets.readers.rows import index
-from mnar.datasets.readers.text import ParsedFile
-from mnar.datasets.toml_file import Many, TomlTable, read_toml, validated
+from mnar.datasets.readers.cells import WORDS_FOR_NOTHING
+from mnar.datasets.readers.columns import PROPENSITY, RANDOM
+from mnar.datasets.readers.files import read_file
+from mnar.datasets.readers.frames import read_frame
+from mnar.datasets.readers.guesses import require_likely_columns, without_first_lines_that_are_no_rows
+from mnar.datasets.readers.rows import Indexed, Rows, index
+from mnar.datasets.readers.table import Table
+from mnar.datasets.readers.values import equal_to, numbers, rows_of
+from mnar.datasets.scales import Labelled, label_rule
+
+_MANY_FLIPS = 0.01  # as a share of the pairs that have a positive row
 
 
-@dataclass(frozen=True)
-class OwnFiles:
-    name: str
-    train: Path
-    test: Path
-    validation: Path | None = None
-    positive_above: float | None = None
-    label_range: tuple[float, float] | None = None
-    columns: Stated = field(default_factory=dict)
-    fully_observed: bool = False
-    credit: str = ""
-
-
-def name_of(train: Path) -> str:
-    return Path(train.stem).stem if train.suffix.lower() == ".gz" else train.stem
-
-
-class _Columns(TomlTable):
-    user: str | None = None
-    item: str | None = None
-    label: str | None = None
-
-
-class _Description(TomlTable):
-    """A dataset.toml."""
-
-    train: str
-    test: str
-    validation: str = ""
-    columns: _Columns = _Columns()
-    label_range: Many[float] = ()
-    positive_above: float | None = None
-    fully_observed: bool = False
-    credit: str = ""
-
-
-def described_in(folder: Path) -> OwnFiles:
-    file = folder / "dataset.toml"
-    toml = validated(_Description, read_toml(file), str(file))
-    if len(toml.label_range) not in (0, 2):
-        raise InputError(f"{file}: label_range must be [low, high]")
-    return OwnFiles(
-        name=folder.resolve().name,
-        train=folder / toml.train,
-        test=folder / toml.test,
-        validation=folder / toml.validation if toml.validation else None,
-        positive_above=toml.positive_above,
-        label_range=(toml.label_range[0], toml.label_range[1]) if toml.label_range else None,
-        columns=toml.columns.model_dump(exclude_none=True),
-        fully_observed=toml.fully_observed,
-        credit=toml.credit,
-    )
-
-
-def read_own(files: OwnFiles) -> Dataset:
-    paths = [path for path in (files.train, files.test, files.validation) if path]
-    if len({path.resolve() for path in paths}) < len(paths):
-        raise InputError("The training, test and validation files must be different files.")
-    tables = [read_table(path, files.columns) for path in paths]
-    binary = all(np.isin(table.rows.labels, (0, 1)).all() for table in tables)
-    label_range, positive_above = _label_rule(files, tables, binary)
-    indexed = index(*(table.rows for table in tables))
+def read_own(data: OwnData) -> Dataset:
+    tables = _tables(data)
+    rows = [rows_of(table) for table in tables]
+    rule = label_rule([Labelled(table, each.labels) for table, each in zip(tables, rows, strict=True)], data)
+    rows[0], about_propensities = _with_propensities(rows[0], tables[0], is_stated=PROPENSITY in data.columns)
+    indexed = index(*rows, repeats=data.repeats or "mean")
     log, test, *validation = indexed.parts
-    notes = [f"{table.rows.source}: {len(table.rows.labels):,} rows; {table.columns}" for table in tables]
-    if validation and (shared := validation[0].also_in(test).sum()):
-        notes.append(f"warning: {shared:,} validation pairs are also test pairs, so tuning sees those")
-    if not np.isin(test.users, log.users).any() or not np.isin(test.items, log.items).any():
-        notes.append("warning: the log has none of the test file's users or items. Are ids written alike?")
+    warnings = [*(each for table in tables for each in table.warnings), *_words_for_missing_ids(rows), *rule.warnings]
     return Dataset(
-        name=files.name,
+        name=data.name,
         log=log,
         unbiased=test,
         validation=validation[0] if validation else None,
         user_ids=indexed.user_ids,
         item_ids=indexed.item_ids,
-        label_range=label_range,
-        positive_above=positive_above,
-        binary_labels=binary,
-        fully_observed=files.fully_observed,
-        citation=files.credit,
-        files=(files.train.name, files.test.name, paths[-1].name),
-        notes=(*notes, *indexed.notes),
+        label_range=rule.label_range,
+        positive_above=rule.positive_above,
+        propensities=indexed.propensities,
+        binary_labels=rule.is_binary,
+        fully_observed=data.fully_observed,
+        citation=data.credit,
+        files=(tables[0].source, tables[1].source, tables[-1].source),
+        notes=(
+            *(table.in_words() for table in tables),
+            *about_propensities,
+            *indexed.notes,
+            *_lost_positives(tables, indexed, rule.positive_above, data.repeats),
+            *(f"warning: {warning}" for warning in warnings),
+        ),
     )
 
 
-def _label_rule(files: OwnFiles, tables: list[ParsedFile], binary: bool) -> tuple[tuple[float, float], float]:
-    """The label range, and the threshold above which a label is positive."""
-    low = min(float(table.rows.labels.min()) for table in tables)
-    high = max(float(table.rows.labels.max()) for table in tables)
-    usual = (0.0, 1.0) if binary else (1.0, 5.0)
-    if files.label_range:
-        low, high = files.label_range
-        if not -math.inf < low < high < math.inf:
-            raise InputError(f"The label range {low:g},{high:g} must run from a lower number to a higher one.")
-        for table in tables:
-            table.require_within(low, high)
-    elif usual[0] <= low and high <= usual[1]:
-        low, high = usual
+def _tables(data: OwnData) -> list[Table]:
+    """The log, the test rows, and any validation rows."""
+    identities = {given.resolve() if isinstance(given, Path) else id(given) for given in data.inputs.values()}
+    if len(identities) < len(data.inputs):
+        raise InputError(
+            "The training, test and validation files must be different files. "
+            "If a column of one marks its randomly shown rows, name it in --random-column."
+        )
+    tables = without_first_lines_that_are_no_rows([_table(data, part) for part in data.inputs])
+    for table in tables:
+        require_likely_columns(table, is_log=table is tables[0])
+    if data.layout == "matrix":
+        _require_like_matrices(tables)
+    if data.random_column is not None:
+        tables[:1] = _logged_and_random(tables[0])
+    if data.unrated is not None:
+        tables = [table.without(equal_to(table.cells["label"], data.unrated), "unrated rows") for table in tables]
+    for table in tables:
+        if not len(table):
+            raise InputError(f"{table.source}: every row is unrated.")
+    return tables
 
-    threshold = files.positive_above
-    if threshold is None:
-        advice = " Other scales must state a threshold: --positive-above, or positive_above in a dataset.toml."
-        for table in tables:
-            table.require_within(*usual, advice)
-        if (low, high) != usual:
-            raise InputError(f"The labels range from {low:g} to {high:g}.{advice}")
-        threshold = 0.5 if binary else 3.0
-    if not low <= threshold < high:
-        raise InputError(f"The threshold {threshold:g} does not divide the label range, {low:g} to {high:g}.")
-    return (float(low), float(high)), float(threshold)
+
+def _table(data: OwnData, part: str) -> Table:
+    given, stated = data.inputs[part], dict(data.columns)
+    if part != "train":
+        stated.pop(PROPENSITY, None)
+    elif data.random_column is not None:
+        stated[RANDOM] = data.random_column
+    if not isinstance(given, Path):
+        return read_frame(given, f"the DataFrame {part}", stated)
+    has_namesake = [each.name for each in data.inputs.values() if isinstance(each, Path)].count(given.name) > 1
+    source = f"{given.resolve().parent.name}/{given.name}" if has_namesake else given.name
+    return read_file(given, source, stated, data.layout, data.unrated)
+
+
+def _require_like_matrices(tables: list[Table]) -> None:
+    log = tables[0]
+    if not log.passed_over["unrated cells"]:
+        raise InputError(
+            f"{log.source}: every cell is rated, as in no log. Say which value means no rating, as in unrated = 0."
+        )
+    for table in tables[1:]:
+        for role in ("user", "item"):
+            counts = [each.numbered.get(role) for each in (log, table)]
+            if counts[0] != counts[1]:
+                first, second = (f"{count:,} {role}s without ids" if count else f"{role}s with ids" for count in counts)
+                raise InputError(
+                    f"{log.source} has {first} and {table.source} has {second}, so they cannot be matched."
+                )
+
+
+def _logged_and_random(table: Table) -> list[Table]:
+    marks = numbers(table, RANDOM, "the random column's value")
+    table.refuse(~np.isin(marks, (0, 1)), "the random column must hold true and false, or 1 and 0")
+    if marks.min() == marks.max():
+        kind = "logged rows to learn from" if marks[0] else "randomly shown rows to test on"
+        raise InputError(
+            f"{table.source}: the random column is always {str(bool(marks[0])).lower()}: it has no {kind}."
+        )
+    return [
+        replace(table, source=f"{table.source} (logged rows)", cells=table.cells[marks == 0]),
+        Table(
+            f"{table.source} (random rows)",
+            table.cells[marks == 1],
+            "the same columns",
+            Counter(),
+            table.unit,
+            table.guess,
+        ),
+    ]
+
+
+def _with_propensities(rows: Rows, table: Table, *, is_stated: bool) -> tuple[Rows, list[str]]:
+    """A column that only its name suggests is no reason to refuse a file."""
+    if PROPENSITY not in table.cells:
+        return rows, []
+    try:
+        propensities = numbers(table, PROPENSITY, "the propensity")
+        table.refuse((propensities <= 0) | (propensities > 1), "a propensity must be above 0, and at most 1")
+    except InputError as error:
+        if is_stated:
+            raise
+        return rows, [f"the propensities are left out: {error}"]
+    return replace(rows, propensities=propensities), ["to weight by the propensities, run --suite logged-propensities"]
+
+
+def _words_for_missing_ids(files: list[Rows]) -> Iterator[str]:
+    for rows in files:
+        for role, ids in (("user", rows.users), ("item", rows.items)):
+            is_only_negative = sum(name.startswith("-") for name in ids.names) == 1
+            for code, name in enumerate(ids.names):
+                if name.lower() in WORDS_FOR_NOTHING or (name == "-1" and is_only_negative):
+                    yield (
+                        f"{rows.source}: {np.count_nonzero(ids.codes == code):,} row(s) have the {role} id '{name}', "
+                        f"and count as one {role}. If it stands for a missing id, remove them."
+                    )
+
+
+def _lost_positives(tables: list[Table], indexed: Indexed, above: float, repeats: str | None) -> Iterator[str]:
+    for table, part, highest in zip(tables, indexed.parts, indexed.highest, strict=True):
+        had = np.count_nonzero(highest > above)
+        if lost := had - np.count_nonzero(part.labels > above):
+            change = (
+                f"{table.source}: merging turns {lost:,} of the {had:,} pairs that have a positive row into negatives"
+            )
+            if repeats is None and lost >= _MANY_FLIPS * had:
+                yield f'warning: {change}. Choose repeats = "max", "last" or "mean" in a dataset.toml.'
+            else:
+                yield change

@@ -1,11 +1,11 @@
 """Yahoo!R3, from the user's own licensed copy. Its terms forbid redistribution, so it is never downloaded."""
 
-import io
-
 from mnar.datasets.dataset import Dataset
 from mnar.datasets.readers.official import Official, OfficialFile, differing_counts
+from mnar.datasets.readers.opening import as_lines
 from mnar.datasets.readers.rows import Rows, index
-from mnar.datasets.readers.text import read_text
+from mnar.datasets.readers.text import head_of, read_text
+from mnar.datasets.readers.values import require_within, rows_of
 
 _CITATION = "Yahoo! Music ratings for User Selected and Randomly Selected songs (R3), Yahoo! Webscope"
 
@@ -30,9 +30,11 @@ def _read(files: list[OfficialFile]) -> Dataset:
 
 def _rows(file: OfficialFile) -> Rows:
     with file.open() as stream:
-        table = read_text(io.TextIOWrapper(stream, encoding="utf-8-sig", newline=""), file.name, {})
-    table.require_within(1, 5)
-    return table.rows
+        text = as_lines(stream)
+        table = read_text(head_of(text, file.name), text, file.name, {})
+    rows = rows_of(table)
+    require_within(table, rows.labels, 1, 5)
+    return rows
 
 
 YAHOO_R3 = Official(

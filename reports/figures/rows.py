@@ -31,7 +31,7 @@ def contenders(table: ResultTable, metric: str) -> list[ResultCell]:
 
 
 def intervals(table: ResultTable) -> Chart | None:
-    ranking = column(table, "", "all", table.columns[0])
+    ranking = column(table, "", "all", table.ranked_by)
     cells = [cell for cell in ranking.cells if cell in contenders(table, ranking.metric.name)]
     if not ranking.tested or len(cells) < 2:
         return None
@@ -47,7 +47,7 @@ def intervals(table: ResultTable) -> Chart | None:
 
 
 def all_against_unseen(table: ResultTable) -> Chart | None:
-    metric = table.columns[0]
+    metric = table.ranked_by
     rows = [(cell, "all", cell, "unseen") for cell in contenders(table, metric) if len(cell.values("unseen", metric))]
     caption = "All test rows, and only those that are not in the log. Bars: ± sd."
     return _paired(table, rows, ("all", "unseen"), "unseen", caption)
@@ -56,8 +56,7 @@ def all_against_unseen(table: ResultTable) -> Chart | None:
 def two_settings(table: ResultTable) -> Chart | None:
     first, second = table.data_settings
     cells = {
-        (cell.method, cell.backbone, cell.swept, cell.data_setting): cell
-        for cell in contenders(table, table.columns[0])
+        (cell.method, cell.backbone, cell.swept, cell.data_setting): cell for cell in contenders(table, table.ranked_by)
     }
     rows = [
         (cell, "all", cells[*key[:3], second], "all")
@@ -68,7 +67,7 @@ def two_settings(table: ResultTable) -> Chart | None:
 
 
 def quality_against_time(table: ResultTable) -> Chart | None:
-    metric = table.columns[0]
+    metric = table.ranked_by
     cells = [cell for cell in contenders(table, metric) if cell.method != "bias"]
     if not cells:
         return None
@@ -130,7 +129,7 @@ def _paired(
 ) -> Chart | None:
     if not rows:
         return None
-    metric, cells = table.columns[0], [other if other.stale else cell for cell, _, other, _ in rows]
+    metric, cells = table.ranked_by, [other if other.stale else cell for cell, _, other, _ in rows]
     figure, ((axes,),) = panels(1, 1, 0.2 + _height(cells))
     for y, (cell, subset, other, other_subset) in enumerate(rows):
         for values, shift in ((cell.values(subset, metric), -0.15), (other.values(other_subset, metric), 0.15)):

@@ -21,7 +21,7 @@ _Series = tuple[str, str, str]  # method, backbone, and the rest of the setting
 
 def sweep(table: ResultTable) -> Chart | None:
     metrics = [name for name in table.columns if not table.metrics[name].yardstick_for]
-    cells = contenders(table, table.columns[0])
+    cells = contenders(table, table.ranked_by)
     varied = list(dict.fromkeys(_position(cell, table)[0] for cell in cells if _position(cell, table)[0]))
     if not varied or not metrics:
         return None

@@ -62,12 +62,17 @@ def _write_latex(results: Results, summary: Summary | None, template: jinja2.Tem
         _save(folder / f"{stem}.tex", tex)
 
     for table in results.tables:
-        notes = findings.notes_beneath(table)
+        notes = [*_as_warnings(findings.data_warnings(table)), *findings.notes_beneath(table)]
         write(naming.file_stem(table), naming.heading(table), grids.grids_of(table), notes, citations_of([table]))
     if summary and (its_grids := summarising.grids_of_summary(summary)):
-        write(summarising.STEM, summarising.title_of(summary), its_grids, summarising.notes_on(summary), [])
+        notes = [*_as_warnings(summarising.warnings_on(summary)), *summarising.notes_on(summary)]
+        write(summarising.STEM, summarising.title_of(summary), its_grids, notes, [])
     else:
         (folder / f"{summarising.STEM}.tex").unlink(missing_ok=True)
+
+
+def _as_warnings(sentences: list[str]) -> list[str]:
+    return [f"Warning: {each}" for each in sentences]
 
 
 def _remove_outdated(results: Results, drawn: list[Picture], report: Path) -> None:

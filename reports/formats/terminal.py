@@ -5,9 +5,9 @@ import textwrap
 from mnar.reports.naming import AGAINST_MF, heading
 from mnar.reports.schema import ResultTable
 from mnar.reports.statistics.gains import Summary
-from mnar.reports.tables.findings import borrowed_parameters, marks_in_words, problems, who_leads
+from mnar.reports.tables.findings import borrowed_parameters, data_warnings, marks_in_words, problems, who_leads
 from mnar.reports.tables.grids import Entry, Grid, grids_of
-from mnar.reports.tables.summary import answer, grids_of_summary, notes_on, title_of
+from mnar.reports.tables.summary import answer, grids_of_summary, notes_on, title_of, warnings_on
 
 
 def as_text(table: ResultTable) -> str:
@@ -15,12 +15,15 @@ def as_text(table: ResultTable) -> str:
     paragraphs = _wrapped(
         [*who_leads(table), legend, *borrowed_parameters(table.cells), table.wording, table.dataset.caveat]
     )
+    warnings = [f"warning: {warning}" for warning in data_warnings(table)]
     # Problems stay unwrapped, so that a command in them can be copied.
-    return _section(heading(table), grids_of(table), [*paragraphs, *problems(table)])
+    return _section(heading(table), grids_of(table), [*warnings, *paragraphs, *problems(table)])
 
 
 def summary_as_text(summary: Summary) -> str:
-    return _section(title_of(summary), grids_of_summary(summary), _wrapped([answer(summary), *notes_on(summary)]))
+    warnings = [f"warning: {warning}" for warning in warnings_on(summary)]
+    paragraphs = _wrapped([answer(summary), *notes_on(summary)])
+    return _section(title_of(summary), grids_of_summary(summary), [*warnings, *paragraphs])
 
 
 def _section(title: str, grids: list[Grid], beneath: list[str]) -> str:

@@ -65,14 +65,14 @@ def summary_of(results: Results) -> Summary | None:
     """None unless the report ranks methods on several datasets."""
     plain = [table for table in results.tables if table.is_plain]
     tables = _one_of_each([table for table in plain if not table.ablation or _ranking(table).tuned_mf])
-    if len({table.dataset.name for table in tables}) < 2:
+    if len({table.dataset.shown_as for table in tables}) < 2:
         return None
     contests = [Contest(table, _ranking(table), mf) for table in tables if (mf := _ranking(table).tuned_mf)]
     return Summary(contests, _standings(contests), [table for table in tables if not _ranking(table).tuned_mf])
 
 
 def _ranking(table: ResultTable) -> Ranking:
-    return column(table, "", "all", table.columns[0])
+    return column(table, "", "all", table.ranked_by)
 
 
 def _one_of_each(tables: list[ResultTable]) -> list[ResultTable]:
@@ -81,7 +81,7 @@ def _one_of_each(tables: list[ResultTable]) -> list[ResultTable]:
     def worth(table: ResultTable) -> tuple[int, ...]:
         mf = _ranking(table).tuned_mf
         is_finished = all(cell.status != "unfinished" for cell in table.cells)
-        reach = len({each.dataset.name for each in tables if each.study == table.study})
+        reach = len({each.dataset.shown_as for each in tables if each.study == table.study})
         fits = table.splits * (table.trials + table.seeds)
         return bool(mf), bool(mf and not mf.stale), is_finished, not table.ablation, reach, fits
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -18,10 +18,10 @@ def leading_tables(results: Results) -> list[ResultTable]:
 
 
 def who_leads(table: ResultTable) -> list[str]:
-    """A short paragraph for each data setting, on the first column."""
+    """A short paragraph for each data setting, on the column that ranks."""
     paragraphs = []
     for setting in table.data_settings:
-        ranking = column(table, setting, table.subsets[-1], table.columns[0])
+        ranking = column(table, setting, table.subsets[-1], table.ranked_by)
         if ranking.cells:
             lead = _lead(table, ranking)
             paragraphs.append(f"At {setting}, {lead}" if setting else lead)
@@ -30,6 +30,8 @@ def who_leads(table: ResultTable) -> list[str]:
 
 def _lead(table: ResultTable, ranking: Ranking) -> str:
     best = ranking.cells[0]
+    if ranking.metric.is_blind:
+        return nothing_to_rank([ranking.metric.title])
     if not ranking.direction:
         return f"{ranking.metric.title} is neither good nor bad, so no row leads."
     name = short_name(table, best, marked=False)  # the sentence before says so
@@ -75,6 +77,19 @@ def _against_mf(table: ResultTable, ranking: Ranking) -> Iterator[str]:
 
 def _plain_model(cell: ResultCell) -> str:
     return f"{cell.backbone_title} ({cell.method})"
+
+
+def data_warnings(table: ResultTable, columns: Sequence[str] = ()) -> list[str]:
+    """They go wherever the table goes. `columns` are those shown, if they are not the table's own."""
+    blind = [table.metrics[name].title for name in columns or table.columns if table.metrics[name].is_blind]
+    return [*table.dataset.warnings, nothing_to_rank(blind)] if blind else table.dataset.warnings
+
+
+def nothing_to_rank(titles: list[str]) -> str:
+    return (
+        f"Every method scores alike on {listed(titles)}, so no row is the best there: no test user has anything to "
+        "rank, or more rows than the cutoff. Read AUC, which compares rows across users."
+    )
 
 
 def marks_in_words(table: ResultTable) -> str:

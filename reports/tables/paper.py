@@ -7,7 +7,7 @@ from mnar.reports.naming import SPARSITY_SUBSETS, STALE, listed
 from mnar.reports.schema import NO_BACKBONE, MetricInfo, ResultCell, ResultTable
 from mnar.reports.statistics.differences import LEVEL
 from mnar.reports.statistics.ranking import Ranking, column
-from mnar.reports.tables.findings import borrowed_parameters
+from mnar.reports.tables.findings import borrowed_parameters, data_warnings
 from mnar.reports.tables.grids import Entry, Header, entry_of, relative_gain
 
 Row = tuple[str, str, str]  # its method, backbone and swept parameter
@@ -42,7 +42,7 @@ class PaperTable:
     headers: list[Header]  # of one panel
     rows: list[PaperRow]
     gains: list[str]  # of our row, for each column; none without one
-    notes: list[str]  # what the marks mean
+    notes: list[str]  # what the marks mean, and any warning about the data
     background: list[str]  # the protocols and caveats in full, for the paper's text
 
 
@@ -54,7 +54,7 @@ def lay_out(
     panels: list[Panel], rows: list[Row], metrics: list[MetricInfo], ours: Row | None, names: Mapping[str, str]
 ) -> PaperTable:
     """`names` renames methods, datasets, data settings and metrics."""
-    columns = [_Column(panel, metric, ours) for panel in panels for metric in metrics]
+    columns = [_Column(panel, panel.table.metrics[each.name], ours) for panel in panels for each in metrics]
     cells = {row: [panel.cells[row] for panel in panels if row in panel.cells] for row in rows}
     has_backbones = len({backbone for _, backbone, _ in rows} - {NO_BACKBONE}) > 1
     labels = {row: _label(cells[row], names, with_backbone=has_backbones) for row in rows}
@@ -67,7 +67,7 @@ def lay_out(
             for row in rows
         ],
         gains=[each.gain() for each in columns] if ours else [],
-        notes=list(_notes([cell for row in rows for cell in cells[row]], names)),
+        notes=[*_notes([cell for row in rows for cell in cells[row]], names), *_warnings(panels, metrics, names)],
         background=list(dict.fromkeys(text for panel in panels for text in _background(panel.table))),
     )
 
@@ -135,8 +135,14 @@ def _notes(cells: Sequence[ResultCell], names: Mapping[str, str]) -> Iterator[st
         yield "§ is a reconstruction."
 
 
+def _warnings(panels: list[Panel], metrics: list[MetricInfo], names: Mapping[str, str]) -> Iterator[str]:
+    for table in dict.fromkeys(panel.table for panel in panels):
+        for warning in data_warnings(table, [metric.name for metric in metrics]):
+            yield f"Warning about {_name_of_data(table, names)}: {warning}"
+
+
 def _name_of_data(table: ResultTable, names: Mapping[str, str]) -> str:
-    return names.get(table.dataset.name, table.dataset.name)
+    return names.get(table.dataset.shown_as, table.dataset.shown_as)
 
 
 def _title(panel: Panel, names: Mapping[str, str]) -> str:
@@ -190,6 +196,6 @@ def _how_to_read(columns: list[_Column], ours: str) -> str:
 
 
 def _background(table: ResultTable) -> Iterator[str]:
-    yield f"{table.dataset.name}: {table.wording}"
+    yield f"{table.dataset.shown_as}: {table.wording}"
     if table.dataset.caveat:
         yield table.dataset.caveat

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from mnar.reports.naming import data_of, listed, listed_in_short, number, short_name
 from mnar.reports.schema import ResultTable
 from mnar.reports.statistics.gains import Contest, Standing, Summary
-from mnar.reports.tables.findings import ONE_FIT
+from mnar.reports.tables.findings import ONE_FIT, data_warnings
 from mnar.reports.tables.grids import Entry, Grid, Header, in_pages
 
 STEM = "summary"
@@ -53,6 +53,12 @@ def notes_on(summary: Summary) -> list[str]:
         names = [f"{data_of(table)} ({table.protocol})" for table in summary.left_out]
         notes.append(f"Left out: {listed(names)}. A table needs a finished row of naive, and a tested first column.")
     return notes
+
+
+def warnings_on(summary: Summary) -> list[str]:
+    tables = [contest.table for contest in summary.contests]
+    found = [f"{data_of(table)}: {each}" for table in tables for each in data_warnings(table, [table.ranked_by])]
+    return list(dict.fromkeys(found))
 
 
 def _caveats(tables: list[ResultTable]) -> Iterator[str]:

@@ -1,13 +1,18 @@
 import gzip
+import io
+import shlex
+import zipfile
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 from helpers import cli, two_files, write
 
 from mnar.bench import InputError, run
+from mnar.bench.options import columns_in
 from mnar.datasets.catalog import Catalog, load_own
-from mnar.datasets.sources.own import OwnFiles
+from mnar.datasets.description import OwnData, name_of
 
 CLEAN = "user,item,rating\nann,007,5\nann,7,1\nbo,7,3.5\nbo,a-1,2\n"
 TEST = "user,item,rating\nann,a-1,4\nnew,unseen,1\n"
@@ -26,12 +31,24 @@ SAVED = {
     "a title": "Ratings of May, by user,,\nexported today,,\n,,\n" + CLEAN,
     "quotes": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
     "a trailing separator": CLEAN.replace("\n", ",\n"),
+    "comments": "# ratings by user and item\n" + CLEAN.replace("\nbo,7", "\n# checked, 1, 2\n#later\nbo,7"),
+    "a commented header in another order": "% item user rating\n007 ann 5\n7 ann 1\n7 bo 3.5\na-1 bo 2\n",
+    "a typed header with another separator": "# Columns: item, user, rating\n007\tann\t5\n7\tann\t1\n7\tbo\t3.5\na-1\tbo\t2",
+    "a title that names the columns": "Item user rating\n" + CLEAN,
+    "a title with a number": "Exported in May,12,2026\n" + CLEAN,
+    "a column of row numbers headed #": "#,user,item,rating\n1,ann,007,5\n2,ann,7,1\n3,bo,7,3.5\n4,bo,a-1,2\n",
+    "R's row names": '"user" "item" "rating"\n"1" ann 007 5\n"2" ann 7 1\n"3" bo 7 3.5\n"4" bo a-1 2\n',
+    "pandas' row and column numbers": ",0,1,2\n0,ann,007,5\n1,ann,7,1\n2,bo,7,3.5\n3,bo,a-1,2\n",
+    "pandas' column numbers": CLEAN.replace("user,item,rating", "0,1,2"),
+    "two files joined": CLEAN.replace("\nbo,7", "\n\ufeffuser,item,rating\nbo,7"),
+    "double colons and a header": CLEAN.replace(",", "::"),
+    "JSON lines": pd.read_csv(io.StringIO(CLEAN), dtype={"item": str}).to_json(orient="records", lines=True),
 }
 
 
 def load(train, test=TEST, **settings):
     path = train if isinstance(train, Path) else write("log.csv", train)
-    return load_own(OwnFiles("log", path, write("test.csv", test), **settings))
+    return load_own(OwnData("log", path, write("test.csv", test), **settings))
 
 
 def triples(dataset, rows):
@@ -50,11 +67,16 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(how):
     assert load(Path("saved.txt")).digest == load(CLEAN).digest
 
 
-def test_gzip_and_parquet_read_like_text():
+def test_compressed_files_and_parquet_read_like_text():
     two_files()
-    Path("log.CSV.GZ").write_bytes(gzip.compress(Path("log.csv").read_bytes()))
+    compressed = ["log.CSV.GZ", "log.csv.bz2", "log.csv.xz", "log.csv.zip", "log.csv.zst"]
+    for name in compressed[:-1]:
+        pd.read_csv("log.csv").to_csv(name, index=False)
+    with pa.output_stream(compressed[-1]) as stream:
+        stream.write(Path("log.csv").read_bytes())
     pd.read_csv("log.csv").astype({"item": "category"}).sample(frac=1, random_state=0).to_parquet("log.parquet")
-    assert len({load(Path(name)).digest for name in ("log.csv", "log.CSV.GZ", "log.parquet")}) == 1
+    assert len({load(Path(name)).digest for name in ("log.csv", *compressed, "log.parquet")}) == 1
+    assert {name_of(Path(name)) for name in compressed} == {"log"}
 
 
 def test_positive_means_above_3_and_repeats_are_averaged_first():
@@ -62,6 +84,43 @@ def test_positive_means_above_3_and_repeats_are_averaged_first():
     assert dataset.log.labels.tolist() == pytest.approx([2, 3, 4, 11 / 3])
     assert dataset.log.binarised(dataset.positive_above).labels.tolist() == [0, 0, 1, 1]
     assert "log.csv: 2 repeated rows merged" in " ".join(dataset.notes)
+
+
+def test_a_stray_byte_in_a_column_that_is_not_used():
+    Path("notes.csv").write_bytes(CLEAN.replace("\n", ",café\n").encode("latin-1"))
+    assert load(Path("notes.csv")).digest == load(CLEAN).digest
+
+
+def test_true_and_false_are_1_and_0():
+    assert load("u,i,True\nu,j,FALSE\n", "u,i,no\n").digest == load("u,i,1\nu,j,0\n", "u,i,0\n").digest
+
+
+def test_whatever_is_no_row_is_counted():
+    text = "My log\n" + CLEAN + "\n# checked\nuser,item,rating\nbo,x,?\n"
+    assert load(text, unrated="?").notes[0] == (
+        "log.csv: 4 rows; user = user, item = item, label = rating; passed over lines above the rows: 1, "
+        "empty lines: 1, comments: 1, repeats of the header: 1, unrated rows: 1"
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "user,item,my grade\nann,007,5\nann,7,1\nbo,7,3.5\nbo,a-1,2\n",
+        "timestamp,rating,who,item\n1,5,ann,007\n2,1,ann,7\n3,3.5,bo,7\n4,2,bo,a-1\n",
+        "user,item,rating,click\nann,007,5,1\nann,7,1,1\nbo,7,3.5,0\nbo,a-1,2,0\n",
+    ],
+)
+def test_an_error_about_columns_shows_what_to_type(text):
+    with pytest.raises(InputError) as error:
+        load(text)
+    columns = columns_in(shlex.split(str(error.value).partition("--columns")[2])[0])
+    assert triples(dataset := load(text, text, columns=columns), dataset.log) == triples(load(CLEAN), load(CLEAN).log)
+
+
+def test_a_time_is_never_proposed_as_the_label():
+    with pytest.raises(InputError, match="label=NAME"):
+        load("user,item,timestamp\n1,1,1300000000\n")
 
 
 def test_label_rules():
@@ -91,8 +150,21 @@ def test_label_rules():
         ("user,item,rating\n", {}, "no rows"),
         ("user,item,rating,click\n1,1,1,1\n", {}, "line 1: the label column is ambiguous: 'rating' and 'click'"),
         ("user,item,stuff\n1,1,1\n", {}, "line 1: no label column"),
-        ("who,what,grade\n1,1,1\n", {}, "line 1: .* If this line is a header"),
+        ("who,what,grade\n1,1,1\n", {}, "line 1: .* --columns user=NAME,item=NAME,label=NAME"),
         ("1,2\n3,4\n", {}, "line 1: expected three columns"),
+        ("bo,c,2\nbo,d,4\n" + CLEAN, {}, "line 1: this looks like a row, but the header is on line 3"),
+        ('user,item,rating,note\na,1,5,"wide\na,2,4,\nb,1,3,27"\n', {}, "line 2: a quotation mark .* 2 more lines"),
+        ("user,item,rating\n1,7,4,5\n2,8,3,5\n3,9,2,5\n", {}, "line 2: 4 fields, but 3 columns"),
+        (CLEAN + "bo,b,99\n", {}, "If 99 stands for no rating, say unrated = 99"),
+        (CLEAN, {"columns": {"label": 4}}, "no column 4. Positions run from 1 to 3"),
+        (CLEAN, {"columns": {"label": "grade"}}, "no label column named 'grade' among user, item, rating"),
+        ("1,2,3\n1,3,4\n", {"columns": {"label": "grade"}}, "no header with the columns grade"),
+        ("1,2,3\n1,3,4\n", {"columns": {"user": 2}}, "cannot serve as both user and item"),
+        ("ann,7,n/a\nbo,7,4\n", {"columns": {"user": 1, "item": 2, "label": 3}}, "line 1: the label 'n/a'"),
+        ('[{"user": 1, "item": 2, "rating": 3}]', {}, "line 1: this is not one JSON object"),
+        ('{"user": {"0": 1}, "item": {"0": 2}, "rating": {"0": 3}}', {}, "'user' holds several values"),
+        ('{"user": 1, "item": 2, "rating": 3}\n\n{"user": 1, "item": 3}', {}, "line 3: the label is missing"),
+        ("user,item,rating,p\n1,1,1,0\n", {"columns": {"propensity": "p"}}, "line 2: a propensity must be above 0"),
         (CLEAN + "x" * 201 + ",b,1\n", {}, "longer than 200"),
     ],
 )
@@ -105,7 +177,20 @@ def test_bad_bytes_are_refused():
     Path("wide.csv").write_bytes(CLEAN.encode("utf-16"))
     Path("cut.csv.gz").write_bytes(gzip.compress(CLEAN.encode())[:-9])
     pd.DataFrame({"user": [1, 2], "item": [1, 1], "rating": [1, None]}).to_parquet("gap.parquet")
-    for name, message in {"wide.csv": "not UTF-8", "cut.csv.gz": "cannot be read", "gap.parquet": "row 2"}.items():
+    Path("latin.csv").write_bytes(CLEAN.replace("bo,a-1", "bö,a-1").encode("latin-1"))
+    for name in ("book.xlsx", "two.zip"):
+        with zipfile.ZipFile(name, "w") as archive:
+            archive.writestr("log.csv", CLEAN)
+            archive.writestr("test.csv", TEST)
+    messages = {
+        "wide.csv": "UTF-16.*Save it as CSV in UTF-8",
+        "cut.csv.gz": "cannot be read",
+        "gap.parquet": "row 2",
+        "latin.csv": "line 5: not UTF-8",
+        "book.xlsx": "a workbook. Save its sheet as CSV",
+        "two.zip": "it holds 2 files",
+    }
+    for name, message in messages.items():
         with pytest.raises(InputError, match=f"{name}.*{message}"):
             load(Path(name))
 
@@ -115,7 +200,7 @@ def test_size_limits(monkeypatch):
         file.truncate(9 * 10**9)  # sparse: it takes no room
     with pytest.raises(InputError, match="larger than 8 GB"):
         load(Path("huge.csv"))
-    monkeypatch.setattr("mnar.datasets.readers.text.MOST_ROWS", 3)
+    monkeypatch.setattr("mnar.datasets.readers.table.MOST_ROWS", 3)
     with pytest.raises(InputError, match="more than 3 rows"):
         load(CLEAN)
 
@@ -152,7 +237,7 @@ def test_a_folder_with_a_dataset_toml(fits):
 
 def test_a_large_file_is_prepared_once_and_again_when_it_changes(monkeypatch):
     monkeypatch.setattr("mnar.datasets.cache.WORTH_CACHING_BYTES", 0)
-    files = OwnFiles("log", write("log.csv", CLEAN), write("test.csv", TEST))
+    files = OwnData("log", write("log.csv", CLEAN), write("test.csv", TEST))
     first = load_own(files)
     with monkeypatch.context() as patched:
         patched.setattr("mnar.datasets.catalog.read_own", None)

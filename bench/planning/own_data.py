@@ -1,0 +1,43 @@
+"""The dataset of --train and the flags around it."""
+
+import os
+from pathlib import Path
+
+import pandas as pd
+
+from mnar.bench.code.keys import key_of
+from mnar.bench.data_source import DataSource
+from mnar.bench.options import Options
+from mnar.datasets.catalog import load_own
+from mnar.datasets.dataset import Dataset
+from mnar.datasets.description import Input, OwnData, checked_column, checked_columns, name_of
+from mnar.datasets.errors import InputError
+
+
+def load_given(options: Options) -> tuple[Dataset, DataSource]:
+    train, random_column = _input(options.train, "train"), options.random_column
+    has_validation = isinstance(options.validation, pd.DataFrame) or options.validation not in (None, "")
+    data = OwnData(
+        name=name_of(train),
+        train=train,
+        test=None if options.test is None else _input(options.test, "test"),
+        validation=_input(options.validation, "validation") if has_validation else None,
+        random_column=None if random_column is None else checked_column(random_column, "--random-column"),
+        columns=checked_columns(options.columns or {}, "--columns"),
+        positive_above=options.positive_above,
+        label_range=options.label_range,
+    )
+    dataset = load_own(data)
+    if all(isinstance(given, Path) for given in data.inputs.values()):
+        return dataset, DataSource.of_files(data)
+    key = key_of(dataset.name, dataset.digest, dataset.id_digest, dataset.side_digest)
+    return dataset, DataSource(kept_as=key, positive_above=dataset.positive_above)
+
+
+def _input(given: object, argument: str) -> Input:
+    if isinstance(given, str | os.PathLike):
+        return Path(given)
+    if isinstance(given, pd.DataFrame):
+        return given
+    kind = f"{type(given).__module__.partition('.')[0]}.{type(given).__name__}".removeprefix("builtins.")
+    raise InputError(f"{argument} takes a path or a pandas DataFrame, not a {kind}.")

@@ -1,0 +1,34 @@
+"""A dataset as plain arrays. The cache holds them, and so does a store whose data came from a DataFrame."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from mnar.datasets.dataset import Dataset, Interactions
+
+_PARTS = ("log", "unbiased", "validation")
+_ARRAYS = ("user_ids", "item_ids", "user_features", "item_features", "propensities")
+
+
+def as_arrays(dataset: Dataset) -> dict[str, Any]:
+    facts = {each.name: getattr(dataset, each.name) for each in fields(dataset)}
+    arrays = {name: facts.pop(name) for name in _ARRAYS if facts[name] is not None}
+    for part in _PARTS:
+        if (rows := facts.pop(part)) is not None:
+            arrays[f"{part}_pairs"] = np.array([rows.users, rows.items], dtype=np.int32)
+            arrays[f"{part}_labels"] = rows.labels
+    return arrays | {"facts": np.array(json.dumps(facts))}
+
+
+def from_arrays(saved: Mapping[str, Any]) -> Dataset:
+    facts = json.loads(str(saved["facts"]))
+    facts |= {name: tuple(facts[name]) for name in ("label_range", "files", "notes")}
+    facts |= {name: saved[name] for name in _ARRAYS if name in saved}
+    for part in _PARTS:
+        if f"{part}_pairs" in saved:
+            users, items = saved[f"{part}_pairs"].astype(np.int64)
+            facts[part] = Interactions(users, items, saved[f"{part}_labels"])
+    return Dataset(**facts)

@@ -1,0 +1,177 @@
+"""Whether a dataset can answer the question: can what is learned from its log be judged on its test rows?"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy.special import bdtrc
+
+from mnar.datasets.dataset import Dataset, Indices, Interactions, Mask
+from mnar.datasets.spellings import Names, near_match, written_twice
+
+_MANY_STRANGERS = 0.2  # the share of test rows whose user, or whose item, the log lacks
+_BY_CHANCE = 1e-6
+_WARNING = "warning: "
+
+
+@dataclass(frozen=True)
+class Findings:
+    facts: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)  # with one of these, no result could mean anything
+
+    @property
+    def notes(self) -> list[str]:
+        """As a store keeps them."""
+        return [*self.facts, *(_WARNING + each for each in (*self.faults, *self.warnings))]
+
+
+@dataclass(frozen=True)
+class _Side:
+    """The users or the items of some held-out rows."""
+
+    role: str
+    ids: Names
+    is_logged: Mask  # for each id
+    of_rows: Indices
+
+    @property
+    def strange_rows(self) -> Mask:
+        return ~self.is_logged[self.of_rows]
+
+    @property
+    def is_held_out(self) -> Mask:
+        return np.bincount(self.of_rows, minlength=len(self.ids)) > 0
+
+
+_examined: WeakKeyDictionary[Dataset, Findings] = WeakKeyDictionary()
+
+
+def examine(dataset: Dataset) -> Findings:
+    """What its reader noted, and what its rows show."""
+    if dataset not in _examined:
+        found = Findings(
+            [note for note in dataset.notes if not note.startswith(_WARNING)],
+            [note.removeprefix(_WARNING) for note in dataset.notes if note.startswith(_WARNING)],
+        )
+        for kind, rows in (("test", dataset.unbiased), ("validation", dataset.validation)):
+            if rows:
+                _check_ids(dataset, rows, kind, found)
+                _check_overlap(dataset, rows, kind, found)
+        found.warnings.extend([*_two_spellings(dataset), *_shared_with_validation(dataset), *_little_to_rank(dataset)])
+        _examined[dataset] = found
+    return _examined[dataset]
+
+
+def _check_ids(dataset: Dataset, rows: Interactions, kind: str, found: Findings) -> None:
+    users, items = (
+        _Side(role, ids, np.bincount(logged, minlength=len(ids)) > 0, held_out)
+        for role, ids, logged, held_out in (
+            ("user", dataset.user_ids, dataset.log.users, rows.users),
+            ("item", dataset.item_ids, dataset.log.items, rows.items),
+        )
+    )
+    for side, other in ((users, items), (items, users)):
+        strange = side.strange_rows
+        if not strange.any():
+            continue
+        share = f"{strange.sum():,} of {len(rows):,} {kind} rows ({strange.mean():.1%})"
+        fact = f"{share} have {'a user' if side is users else 'an item'} that the log lacks"
+        cause = _why_strange(side, other)
+        if strange.all():
+            known = (other.is_held_out & other.is_logged).sum()
+            some = (
+                f"all {known:,}"
+                if known == other.is_held_out.sum()
+                else f"{known:,} of its {other.is_held_out.sum():,}"
+            )
+            fact = f"No {kind} {side.role} is in the log; {some} {other.role}s are"
+        if strange.all() and side is items:
+            found.faults.append(f"{fact}. So every ranking would be a guess. {cause or 'Are ids written alike?'}")
+        elif cause or strange.mean() >= _MANY_STRANGERS:
+            found.warnings.append(f"{fact}. {cause or f'No method can learn about those {side.role}s.'}")
+        else:
+            found.facts.append(fact)
+
+
+def _why_strange(side: _Side, other: _Side) -> str:
+    is_stranger = side.is_held_out & ~side.is_logged
+    strangers, known = side.ids[is_stranger], side.ids[side.is_logged]
+    if match := near_match(strangers, known):
+        rows = np.bincount(side.of_rows, minlength=len(side.ids))[is_stranger][match.matched].sum()
+        return f"{'They all' if match.matched.all() else f'{rows:,} of them'} match {match}."
+    if (rounded := np.strings.find(np.strings.upper(strangers), "E+") > 0).any():
+        return f"A spreadsheet seems to have rounded their ids, as in '{strangers[rounded][0]}'."
+    if _are_swapped(side, other):
+        return "Are user and item swapped in one file?"
+    if _are_off_by_one(side.ids[side.is_held_out], known):
+        return "One file seems to count its ids from 0, and the other from 1."
+    return ""
+
+
+def _are_swapped(side: _Side, other: _Side) -> bool:
+    def known(held_out: _Side, logged: _Side) -> float:
+        return float(np.isin(held_out.ids, logged.ids[logged.is_logged])[held_out.of_rows].mean())
+
+    is_much_amiss = side.strange_rows.mean() >= _MANY_STRANGERS
+    return is_much_amiss and known(side, other) > 0.99 and known(other, side) > 0.99
+
+
+def _are_off_by_one(held_out: Names, logged: Names) -> bool:
+    """Ids are in numeric order, so their ends tell."""
+    ends = [str(ids[at]) for ids in (held_out, logged) for at in (0, -1)]
+    if not all(map(str.isdecimal, ends)):
+        return False
+    first, last, logged_first, logged_last = map(int, ends)
+    return {first, logged_first} == {0, 1} and last - first == logged_last - logged_first
+
+
+def _two_spellings(dataset: Dataset) -> Iterator[str]:
+    for role, ids, logged in (
+        ("user", dataset.user_ids, dataset.log.users),
+        ("item", dataset.item_ids, dataset.log.items),
+    ):
+        if match := written_twice(ids[np.bincount(logged, minlength=len(ids)) > 0]):
+            yield f"{match.matched.sum():,} {role} id(s) of the log equal another {match}. Each counts as two {role}s."
+
+
+def _check_overlap(dataset: Dataset, rows: Interactions, kind: str, found: Findings) -> None:
+    log, shared = dataset.log, rows.also_in(dataset.log)
+    if not shared.any():
+        return
+    # Had each user's rows been drawn evenly from the items that occur among them all:
+    is_shown = np.bincount(rows.items, minlength=dataset.n_items) > 0
+    logged_by_user = np.bincount(log.users[is_shown[log.items]], minlength=dataset.n_users)
+    chance, share = float(logged_by_user[rows.users].mean() / is_shown.sum()), float(shared.mean())
+    is_far_above = share - chance >= 0.01 and (share >= 1.5 * chance or 1 - share <= 0.75 * (1 - chance))
+    if not is_far_above or bdtrc(shared.sum() - 1, len(rows), chance) > _BY_CHANCE:
+        return
+    if shared.all() and np.array_equal(rows.labels, log.labels[log.also_in(rows)]):
+        found.faults.append(f"Every {kind} row is a row of the log, so a score would only measure memory.")
+    else:
+        found.warnings.append(
+            f"{share:.1%} of the {kind} pairs are log rows, where chance gives {chance:.1%}. Scores on them reward "
+            f"memory: take the log's rows out of the {kind} rows, or read the subset 'unseen'."
+        )
+
+
+def _shared_with_validation(dataset: Dataset) -> Iterator[str]:
+    if dataset.validation and (shared := dataset.validation.also_in(dataset.unbiased).sum()):
+        yield f"{shared:,} validation pairs are also test pairs, so tuning sees those."
+
+
+def _little_to_rank(dataset: Dataset) -> Iterator[str]:
+    """Users without a positive are left out of ranking metrics, or counted by a stated rule. These are not."""
+    rows = dataset.unbiased
+    sizes = np.bincount(rows.users)
+    positives = np.bincount(rows.users, rows.labels > dataset.positive_above)
+    counted, trivial = np.count_nonzero(positives), np.count_nonzero((positives == sizes) & (sizes > 0))
+    if 0 < trivial == counted:
+        users = np.count_nonzero(sizes)
+        yield f"No test user has anything to rank: none of the {users:,} has both a positive and a negative row."
+    elif 0 < 0.25 * counted <= trivial:
+        yield (
+            f"{trivial:,} of the {counted:,} test users who have a positive row have no negative one, and so "
+            "nothing to rank. They score alike under every method, which lifts NDCG and hides differences."
+        )

@@ -1,0 +1,114 @@
+"""What a user says of their own data: with flags, with arguments, or in a dataset.toml."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+import pandas as pd
+
+from mnar.datasets.errors import InputError, unknown
+from mnar.datasets.readers.columns import PROPENSITY, ROLES, Stated
+from mnar.datasets.readers.files import LAYOUTS
+from mnar.datasets.readers.opening import uncompressed_name
+from mnar.datasets.readers.rows import MERGED_LABEL
+from mnar.datasets.toml_file import Many, TomlTable, among, read_toml, validated
+
+Input = Path | pd.DataFrame
+
+
+@dataclass(frozen=True)
+class OwnData:
+    name: str
+    train: Input
+    test: Input | None = None
+    validation: Input | None = None
+    random_column: str | int | None = None  # true in the rows of `train` that take the place of `test`
+    positive_above: float | None = None
+    label_range: tuple[float, float] | None = None
+    columns: Stated = field(default_factory=dict)
+    layout: str = "rows"
+    unrated: float | str | None = None
+    repeats: str | None = None  # None for the mean, with a warning if that changes much
+    fully_observed: bool = False
+    credit: str = ""
+
+    @property
+    def inputs(self) -> dict[str, Input]:
+        given = {"train": self.train, "test": self.test, "validation": self.validation}
+        return {part: each for part, each in given.items() if each is not None}
+
+
+def name_of(train: Input) -> str:
+    if isinstance(train, pd.DataFrame):
+        return str(train.attrs.get("name") or "dataframe")
+    return uncompressed_name(train).stem
+
+
+def checked_columns(columns: Mapping[str, Any], where: str) -> dict[str, str | int]:
+    for role, given in columns.items():
+        if role not in (*ROLES, PROPENSITY):
+            raise InputError(f"{where}: {unknown('key', str(role), (*ROLES, PROPENSITY))}")
+        checked_column(given, f"{where}, {role}")
+    return dict(columns)
+
+
+def checked_column(given: Any, where: str) -> str | int:
+    if type(given) not in (str, int) or given == "":
+        raise InputError(f"{where}: give a column's name or its position from 1, not {given!r}.")
+    column: str | int = given
+    return column
+
+
+class _Description(TomlTable):
+    """A dataset.toml."""
+
+    train: str
+    test: str = ""
+    validation: str = ""
+    random_column: Any = None
+    columns: dict[str, Any] = {}  # noqa: RUF012
+    layout: Annotated[str, among("layout", LAYOUTS)] = "rows"
+    unrated: Any = None
+    repeats: Annotated[str, among("rule", MERGED_LABEL)] | None = None
+    label_range: Many[float] = ()
+    positive_above: float | None = None
+    fully_observed: bool = False
+    credit: str = ""
+
+
+def described_in(folder: Path) -> OwnData:
+    file = folder / "dataset.toml"
+    toml = validated(_Description, read_toml(file), str(file))
+    if fault := _fault_in(toml):
+        raise InputError(f"{file}: {fault}")
+    random_column = toml.random_column
+    return OwnData(
+        name=folder.resolve().name,
+        train=folder / toml.train,
+        test=folder / toml.test if toml.test else None,
+        validation=folder / toml.validation if toml.validation else None,
+        random_column=None if random_column is None else checked_column(random_column, f"{file}, random_column"),
+        positive_above=toml.positive_above,
+        label_range=(toml.label_range[0], toml.label_range[1]) if toml.label_range else None,
+        columns=checked_columns(toml.columns, f"{file}, columns"),
+        layout=toml.layout,
+        unrated=toml.unrated,
+        repeats=toml.repeats,
+        fully_observed=toml.fully_observed,
+        credit=toml.credit,
+    )
+
+
+def _fault_in(toml: _Description) -> str:
+    if len(toml.label_range) not in (0, 2):
+        return "label_range must be [low, high]"
+    if bool(toml.test) == (toml.random_column is not None):
+        return "give either the key 'test', or 'random_column' if train holds the random rows too"
+    if toml.unrated is not None and type(toml.unrated) not in (int, float, str):
+        return f"'unrated' must be a number or text, not {toml.unrated!r}"
+    if toml.layout != "rows" and (toml.columns or toml.random_column is not None):
+        return f'layout = "{toml.layout}" has no columns to name'
+    if toml.layout == "item-lists" and toml.unrated is not None:
+        return "item lists have no labels, so none can be 'unrated'"
+    return ""

@@ -1,0 +1,144 @@
+"""Without a header, user, item and label are taken by position. These are the layouts that this would misread."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from mnar.datasets.dataset import Floats, Mask
+from mnar.datasets.errors import InputError
+from mnar.datasets.readers.cells import as_text, is_nothing, is_number, number_in
+from mnar.datasets.readers.columns import ROLES
+from mnar.datasets.readers.separators import filled
+from mnar.datasets.readers.table import Table
+from mnar.datasets.readers.values import numbers_or_nan
+
+_FEWEST_ROWS = 4  # to tell a layout by
+_FEWEST_FOR_A_PATTERN = 20
+_EARLIEST_TIME = 1e8  # in seconds since 1970
+_LISTS = 'layout = "item-lists"'
+
+
+def is_numbering(cells: Sequence[str]) -> bool:
+    """0, 1, 2 and so on, as pandas heads columns that have no names."""
+    return len(names := filled(cells)) >= 3 and names == [str(at) for at in range(len(names))]
+
+
+def require_a_row_per_pair(rows: Sequence[Sequence[str]], source: str) -> None:
+    otherwise = "If each line does hold one pair, put a header above them that names user, item and rating."
+    if _look_like_lists(rows):
+        raise InputError(
+            f"{source}: it looks like item lists, with a user and then all of that user's items on each line. "
+            f"Describe it in a dataset.toml with {_LISTS}. {otherwise}"
+        )
+    if looks_like_a_row_per_user(rows):
+        raise InputError(
+            f'{source}: it looks like a user-by-item matrix. Describe it in a dataset.toml with layout = "matrix", and '
+            f"with unrated = the value that stands for no rating. If its cells are items' ids, it takes {_LISTS}. "
+            + otherwise
+        )
+
+
+def looks_like_a_row_per_user(rows: Sequence[Sequence[str]]) -> bool:
+    """Its columns from the second on hold numbers of one kind, where an item's id and a label would differ."""
+    width = max(map(len, rows), default=0)
+    if width < 4 or len(rows) < _FEWEST_ROWS:
+        return False
+    cells = [[*row[1:], *[""] * (width - len(row))] for row in rows]
+    values = np.array([[-np.inf if is_nothing(cell) else number_in(cell) for cell in row] for row in cells])
+    if np.isnan(values).any():
+        return False
+    low, high = np.quantile(values, [0.25, 0.75], axis=0, method="nearest")
+    alike = (low[:-1] <= high[1:]) & (low[1:] <= high[:-1])
+    return bool(alike.mean() > 0.6 and (alike[0] or (width > 8 and _has_no_ids(values[:, 0]))))
+
+
+def _has_no_ids(values: Floats) -> bool:
+    return bool((values < 0).any() or (values % 1).any() or len(np.unique(values)) <= 6)
+
+
+def _look_like_lists(rows: Sequence[Sequence[str]]) -> bool:
+    """Lines of many lengths, each of another user."""
+    if len(rows) < _FEWEST_ROWS or len({row[0] for row in rows}) < len(rows):
+        return False
+    lengths = Counter(len(filled(row)) for row in rows)
+    if len(rows) - max(lengths.values()) < max(2, len(rows) / 10):
+        return False
+    pairs = [row[1:3] for row in map(filled, rows) if len(row) > 2]
+    if min(lengths) <= 2 or not all(is_number(label) for _, label in pairs):
+        return True
+    return looks_like_a_row_per_user([["", *pair, pair[1]] for pair in pairs])
+
+
+def without_first_lines_that_are_no_rows(tables: list[Table]) -> list[Table]:
+    """A line of sizes, or the header 0,1,2. That could be a rating too, so the other rows must tell."""
+    tables = [_without_sizes(table) for table in tables]
+    numbered = [_starts_with_numbering(table) for table in tables]
+    if not any(numbered):
+        return tables
+    others = pd.concat([table.cells.iloc[int(skip) :] for table, skip in zip(tables, numbered, strict=True)])
+    is_header = sum(numbered) > 1 or _is_foreign(tables[numbered.index(True)].cells.iloc[0], others)
+    return [_settled(table, is_header) if doubted else table for table, doubted in zip(tables, numbered, strict=True)]
+
+
+def _first_row(table: Table) -> Mask:
+    return np.arange(len(table)) == 0
+
+
+def _without_sizes(table: Table) -> Table:
+    """Matrix Market's coordinate files start with their numbers of users, items and rows."""
+    if (
+        not table.guess
+        or as_text(table.cells["label"].iloc[0]) != str(len(table) - 1)
+        or len(table) < _FEWEST_FOR_A_PATTERN
+    ):
+        return table
+    is_largest = not (numbers_or_nan(table.cells["label"])[1:] >= len(table) - 1).any()
+    return table.without(_first_row(table), "lines of sizes") if is_largest else table
+
+
+def _starts_with_numbering(table: Table) -> bool:
+    if not table.guess or table.unit != "line" or len(table) < 2:
+        return False
+    return all(as_text(table.cells[role].iloc[0]) == str(at) for role, at in table.guess.positions.items())
+
+
+def _is_foreign(row: "pd.Series[str]", others: pd.DataFrame) -> bool:
+    user, item, label = (others[role].astype(str).str.strip() == row[role].strip() for role in ROLES)
+    has_no_known_id = not user.any() and not item.any()
+    return has_no_known_id or not label.any() or bool((user & item).any())
+
+
+def _settled(table: Table, is_header: bool) -> Table:
+    if is_header:
+        return table.without(_first_row(table), "numbered headers")
+    warning = f"{table.place(0)} is read as a rating. If 0,1,2 is a header, make it user,item,rating."
+    return replace(table, warnings=(*table.warnings, warning))
+
+
+def require_likely_columns(table: Table, *, is_log: bool) -> None:
+    if not table.guess or not table.guess.is_guess:
+        return
+    at, first = table.guess.positions, table.cells.head(1000)
+    if (numbers_or_nan(first["label"]) >= _EARLIEST_TIME).all():
+        raise InputError(
+            f"{table.source}: column {at['label'] + 1} holds times or ids, so it is no label. "
+            "Give the positions from 1: --columns user=N,item=N,label=N"
+        )
+    if is_log and len(table) >= _FEWEST_FOR_A_PATTERN and table.cells["user"].is_unique:
+        raise InputError(
+            f"{table.source}: column {at['user'] + 1} differs in every row, so it holds row names and not users. "
+            "Give the positions from 1, such as --columns user=2,item=3,label=4"
+        )
+
+
+def doubt_about_columns(table: Table) -> str:
+    """What to check before any advice about the label is followed."""
+    if not table.guess or not table.guess.is_guess:
+        return ""
+    return (
+        f" No header names the label, so column {table.guess.positions['label'] + 1} was taken for it. "
+        "If another holds it, give the positions from 1: --columns user=N,item=N,label=N."
+    )

@@ -1,0 +1,49 @@
+"""Reading a line for each user: the user's id, and then the items that the user clicked."""
+
+import csv
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from mnar.datasets.errors import InputError
+from mnar.datasets.readers.columns import ROLES, names_a_user
+from mnar.datasets.readers.separators import SEPARATORS, cells_of, is_comment, reader
+from mnar.datasets.readers.table import Table, gathered
+
+_LIST_OF_NUMBERS = re.compile(r"\[?[\d\s,]*\]?")
+
+
+def read_item_lists(head: list[str], rest: Iterable[str], source: str) -> Table:
+    lines = [line for line in head if line.strip() and not is_comment(line)]
+    cut = {each: sum(len(cells_of(line, each)) > 1 for line in lines) for each in SEPARATORS}
+    passed_over = Counter[str]()
+    pairs = _pairs(itertools.chain(head, rest), max(cut, key=cut.__getitem__), source, passed_over)
+    return Table(source, gathered(pairs, ROLES, source), "item lists, all positive", passed_over)
+
+
+def _pairs(
+    text: Iterable[str], separator: str, source: str, passed_over: Counter[str]
+) -> Iterator[tuple[int, tuple[str, str, str]]]:
+    seen: set[str] = set()
+    for number, line in enumerate(text, 1):
+        where = f"{source}, line {number}"
+        try:
+            cells = [cell.strip() for cell in next(reader([line], separator, strict=True), [])]
+        except csv.Error as error:
+            raise InputError(f"{where}: badly quoted or not text ({error}).") from None
+        if not any(cells) or is_comment(line):
+            passed_over["empty lines and comments"] += 1
+        elif not seen and names_a_user(cells[0]):
+            passed_over["headers"] += 1
+        else:
+            user, items = cells[0].removesuffix(":"), [item for cell in cells[1:] for item in _items_in(cell)]
+            if user in seen:
+                raise InputError(f"{where}: the user {user} has a line already, so these are not item lists.")
+            seen.add(user)
+            passed_over["users without items"] += not items
+            yield from ((number, (user, item, "1")) for item in items)
+
+
+def _items_in(cell: str) -> list[str]:
+    return re.findall(r"\d+", cell) if _LIST_OF_NUMBERS.fullmatch(cell) else [cell]

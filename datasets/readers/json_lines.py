@@ -1,0 +1,51 @@
+"""Reading a JSON object from each line."""
+
+import itertools
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from mnar.datasets.errors import InputError
+from mnar.datasets.readers.columns import Stated, find_columns, with_positions
+from mnar.datasets.readers.table import Table, gathered
+
+_OPENING = re.compile(r"""\s*(\[\s*)?\{\s*["']|\s*\[\s*\[""")
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)  # ids stay as they are written
+_ADVICE = "Write an object on each line, as pandas' to_json(orient='records', lines=True) does."
+
+
+def is_json(head: list[str]) -> bool:
+    return bool(_OPENING.match("".join(line[:100] for line in head)))
+
+
+def read_json_lines(head: list[str], rest: Iterable[str], source: str, stated: Stated) -> Table:
+    keys = list(dict.fromkeys(key for _, record in _records(head, source, Counter()) for key in record))
+    columns = find_columns(keys, with_positions(stated, keys), source)
+    wanted, passed_over = [keys[at] for at in columns.positions.values()], Counter[str]()
+    rows = (
+        (line, [_text(record.get(key), key, source, line) for key in wanted])
+        for line, record in _records(itertools.chain(head, rest), source, passed_over)
+    )
+    return Table(source, gathered(rows, list(columns.positions), source), str(columns), passed_over)
+
+
+def _records(lines: Iterable[str], source: str, passed_over: Counter[str]) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            passed_over["empty lines"] += 1
+            continue
+        try:
+            record = _DECODER.decode(line)
+        except ValueError:
+            record = None
+        if not isinstance(record, dict):
+            raise InputError(f"{source}, line {number}: this is not one JSON object. {_ADVICE}")
+        yield number, record
+
+
+def _text(value: object, key: str, source: str, line: int) -> str:
+    if isinstance(value, list | dict):
+        raise InputError(f"{source}, line {line}: '{key}' holds several values, but a line is one pair. {_ADVICE}")
+    return "" if value is None else str(value)

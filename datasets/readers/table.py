@@ -1,0 +1,70 @@
+"""What every format is read into: the cells of the columns that have a role, not yet checked."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import pandas as pd
+import pyarrow as pa
+
+from mnar.datasets.dataset import Mask
+from mnar.datasets.errors import InputError
+from mnar.datasets.readers.columns import Columns
+
+MOST_ROWS = 100_000_000
+LINES_INSPECTED = 100
+_ROWS_AT_ONCE = 100_000
+
+
+@dataclass(frozen=True)
+class Table:
+    source: str  # for messages
+    cells: pd.DataFrame  # a column for each role; the index is each row's place in its source
+    understood: str  # the columns or the layout, in words
+    passed_over: Counter[str] = field(default_factory=Counter)  # what is not among the rows, by cause
+    unit: str = "line"
+    guess: Columns | None = None  # the columns, if they were taken by position
+    numbered: dict[str, int] = field(default_factory=dict)  # how many users or items a matrix has no ids for
+    warnings: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def place(self, row: int) -> str:
+        return f"{self.source}, {self.unit} {self.cells.index[row]}"
+
+    def refuse(self, bad: Mask, cause: str) -> None:
+        if bad.any():
+            raise InputError(f"{self.place(int(bad.argmax()))}: {cause}.")
+
+    def without(self, rows: Mask, cause: str) -> "Table":
+        passed_over = self.passed_over + Counter({cause: int(rows.sum())})
+        return replace(self, cells=self.cells[~rows], passed_over=passed_over) if rows.any() else self
+
+    def in_words(self) -> str:
+        counts = ", ".join(f"{cause}: {count:,}" for cause, count in self.passed_over.items() if count)
+        return f"{self.source}: {len(self):,} rows; {self.understood}" + (f"; passed over {counts}" if counts else "")
+
+
+def require_few_enough(rows: int, source: str) -> None:
+    if rows > MOST_ROWS:
+        raise InputError(f"{source}: more than {MOST_ROWS:,} rows, which is the limit.")
+
+
+def gathered(rows: Iterable[tuple[int, Sequence[str]]], roles: Sequence[str], source: str) -> pd.DataFrame:
+    """Rows of text, each with its line, as a table's cells. Arrow holds them in a fraction of Python's memory."""
+    parts, count, rows = [], 0, iter(rows)
+    while chunk := list(itertools.islice(rows, _ROWS_AT_ONCE)):
+        require_few_enough(count := count + len(chunk), source)
+        lines, cells = zip(*chunk, strict=True)
+        try:
+            parts.append(pa.table([lines, *zip(*cells, strict=True)], names=["line", *roles]))
+        except UnicodeEncodeError as error:
+            line = next(line for line, its_cells in chunk if error.object in its_cells)
+            raise InputError(f"{source}, line {line}: not UTF-8 text. Save the file as CSV in UTF-8.") from None
+    if not parts:
+        raise InputError(f"{source}: the file has a header but no rows.")
+    whole = pa.concat_tables(parts)
+    frame: pd.DataFrame = whole.select(roles).to_pandas(types_mapper=pd.ArrowDtype)
+    return frame.set_axis(whole["line"].to_numpy())

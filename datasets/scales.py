@@ -1,0 +1,145 @@
+"""The scale of a user's labels: whether the files share one, its range, and which labels are positive."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mnar.datasets.dataset import Floats
+from mnar.datasets.description import OwnData
+from mnar.datasets.errors import InputError
+from mnar.datasets.readers.guesses import doubt_about_columns
+from mnar.datasets.readers.table import Table
+from mnar.datasets.readers.values import require_within
+
+_STARS = (1.0, 5.0)
+_USUAL_TOPS = (5, 10, 20, 100)
+_NINES = (99, 999, 9999, -9, -99, -999, -9999)  # what surveys write for no answer
+_MANY_OUTSIDE = 0.1
+_ENOUGH_ROWS = 30  # for a file to have shown its scale
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    table: Table
+    labels: Floats
+
+    @cached_property
+    def values(self) -> Floats:
+        return np.unique(self.labels)
+
+    @property
+    def low(self) -> float:
+        return float(self.values[0])
+
+    @property
+    def high(self) -> float:
+        return float(self.values[-1])
+
+    def __str__(self) -> str:
+        return f"{self.table.source} has labels from {self.low:g} to {self.high:g}"
+
+
+@dataclass(frozen=True)
+class LabelRule:
+    label_range: tuple[float, float]
+    positive_above: float
+    is_binary: bool
+    warnings: list[str]
+
+
+def label_rule(files: list[Labelled], data: OwnData) -> LabelRule:
+    for narrow, wide in itertools.permutations(files, 2):
+        _require_one_scale(narrow, wide, data)
+    is_binary = all(np.isin(file.values, (0, 1)).all() for file in files)
+    usual = (0.0, 1.0) if is_binary else _STARS
+    low, high = _range(files, data.label_range, usual)
+    threshold = data.positive_above
+    if threshold is None:
+        for file in files:
+            require_within(file.table, file.labels, *usual, _advice(file))
+        if (low, high) != usual:
+            raise InputError(f"The labels range from {low:g} to {high:g}.{_advice(files[0])}")
+        threshold = 0.5 if is_binary else 3.0
+    if not low <= threshold < high:
+        raise InputError(f"The threshold {threshold:g} does not divide the label range, {low:g} to {high:g}.")
+    is_usual = (low, high) == usual
+    warnings = [] if is_usual or data.label_range else [*_stand_ins(files), *_unlike_ranges(files)]
+    return LabelRule((float(low), float(high)), float(threshold), is_binary, warnings)
+
+
+def _range(
+    files: list[Labelled], stated: tuple[float, float] | None, usual: tuple[float, float]
+) -> tuple[float, float]:
+    if stated is None:
+        low, high = min(file.low for file in files), max(file.high for file in files)
+        return usual if usual[0] <= low and high <= usual[1] else (low, high)
+    low, high = stated
+    if not -math.inf < low < high < math.inf:
+        raise InputError(f"The label range {low:g},{high:g} must run from a lower number to a higher one.")
+    for file in files:
+        require_within(file.table, file.labels, low, high)
+    return stated
+
+
+def _advice(file: Labelled) -> str:
+    """A threshold alone would make a rating of a value that stands for none."""
+    threshold = "--positive-above, or positive_above in a dataset.toml"
+    stand_in = _stand_in(file)
+    if stand_in is not None:
+        return f" If {stand_in:g} stands for no rating, say unrated = {stand_in:g} in a dataset.toml." + (
+            "" if file.table.guess else " Other scales must state a threshold there too, as positive_above."
+        )
+    if doubt := doubt_about_columns(file.table):
+        return f"{doubt} If it is the label, its scale must state a threshold: {threshold}."
+    zero = " If 0 stands for no rating, say unrated = 0 there." if file.low == 0 and file.high > 1 else ""
+    return f" Other scales must state a threshold: {threshold}.{zero}"
+
+
+def _stand_in(file: Labelled) -> float | None:
+    """A label far from all the others, of the kind that is written for no rating."""
+    if len(file.values) < 3:
+        return None
+    for extreme, rest in ((file.high, file.values[:-1]), (file.low, file.values[1:])):
+        gap = np.abs(rest - extreme).min()
+        if (extreme in _NINES and gap > np.ptp(rest)) or (extreme == -1 and rest[0] >= 1):
+            return extreme
+    return None
+
+
+def _stand_ins(files: list[Labelled]) -> Iterator[str]:
+    for file in files:
+        if (value := _stand_in(file)) is not None:
+            yield (
+                f"{file.table.source}: {np.count_nonzero(file.labels == value):,} row(s) have the label {value:g}, far "
+                f"from all others. If it stands for no rating, say unrated = {value:g} in a dataset.toml."
+            )
+
+
+def _require_one_scale(narrow: Labelled, wide: Labelled, data: OwnData) -> None:
+    if wide.high <= narrow.high or np.mean(wide.labels > narrow.high) < _MANY_OUTSIDE or _stand_in(wide):
+        return
+    has_shown_its_scale = len(narrow.labels) >= _ENOUGH_ROWS
+    if 0 <= narrow.low <= narrow.high <= 1 < wide.high and (has_shown_its_scale or narrow.low == 0):
+        threshold = data.positive_above
+        differ = threshold is None or not wide.low <= threshold < narrow.high  # if not, counts may mean "any at all"
+    else:
+        differ = has_shown_its_scale and {narrow.high, wide.high} <= set(_USUAL_TOPS) and not data.label_range
+    if differ:
+        raise InputError(
+            f"The files are on different scales: {narrow}, but {wide}. Put both on one scale."
+            + doubt_about_columns(wide.table)
+        )
+
+
+def _unlike_ranges(files: list[Labelled]) -> Iterator[str]:
+    log, *others = files
+    for other in others:
+        for narrow, wide in ((log, other), (other, log)):
+            outside = np.mean((wide.labels < narrow.low) | (wide.labels > narrow.high))
+            if outside >= _MANY_OUTSIDE and len(narrow.labels) >= _ENOUGH_ROWS:
+                yield f"The files may be on different scales: {narrow}, but {wide}, {outside:.0%} of them beyond that."
+                break

@@ -1,0 +1,72 @@
+"""Ids that differ only in how they are written, as when one file has been through a spreadsheet."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from mnar.datasets.dataset import Mask
+
+Names = NDArray[np.str_]
+_Rewriting = Callable[["pd.Series[str]"], "pd.Series[str]"]
+
+
+def _replacing(pattern: str, replacement: str = "") -> _Rewriting:
+    return lambda ids: ids.str.replace(pattern, replacement, regex=True)
+
+
+_OF_NUMBERS: dict[str, _Rewriting] = {
+    "leading zeros are": _replacing(r"^0+(.)", r"\1"),
+    "a final .0 is": _replacing(r"[.,]0+$"),
+}
+_OF_TEXT: dict[str, _Rewriting] = {
+    "letter case is": lambda ids: ids.str.lower(),
+    "accents are": lambda ids: ids.str.normalize("NFKD").str.replace("[\u0300-\u036f]", "", regex=True),
+    "quotes, spaces and punctuation are": _replacing("[ -/:-@\\[-`{-~\u00a0\u200b\ufeff]"),
+    "a prefix is": _replacing(r"^[^0-9]+0*([0-9]+)$", r"\1"),
+}
+
+
+def _in_every_way(ids: "pd.Series[str]") -> "pd.Series[str]":
+    zeros, decimals = _OF_NUMBERS.values()
+    for rewrite in (decimals, *_OF_TEXT.values(), zeros):
+        ids = rewrite(ids)
+    return ids
+
+
+@dataclass(frozen=True)
+class NearMatch:
+    ignoring: str  # completes "if … ignored"
+    matched: Mask  # which of the strangers
+    example: tuple[str, str]  # a stranger, and the known id that it nearly is
+
+    def __str__(self) -> str:
+        return f"if {self.ignoring} ignored, as in '{self.example[0]}' and '{self.example[1]}'"
+
+
+def near_match(strangers: Names, known: Names) -> NearMatch | None:
+    """The one difference in spelling that explains the most `strangers`, which are ids that are not `known`."""
+    found = []
+    for ignoring, rewrite in {**_OF_NUMBERS, **_OF_TEXT, "case, zeros and punctuation are": _in_every_way}.items():
+        theirs, ours = (rewrite(pd.Series(ids, dtype="string[pyarrow]")) for ids in (strangers, known))
+        matched = theirs.isin(ours.unique()).to_numpy()
+        # Short random ids meet by chance, and then the known ones do so among themselves.
+        if matched.any() and matched.mean() > 3 * ours.duplicated(keep=False).mean():
+            first = matched.argmax()
+            example = str(strangers[first]), str(known[(ours == theirs.iloc[first]).to_numpy(bool).argmax()])
+            found.append(NearMatch(ignoring, matched, example))
+    return max(found, key=lambda each: each.matched.sum(), default=None)
+
+
+def written_twice(ids: Names) -> NearMatch | None:
+    """Numbers that stand among `ids` in two spellings."""
+    names = pd.Series(ids, dtype="string[pyarrow]")
+    for ignoring, rewrite in _OF_NUMBERS.items():
+        plain = rewrite(names)
+        rewritten = (plain != names).to_numpy(bool)
+        matched = rewritten & plain.isin(names[~rewritten]).to_numpy() if rewritten.any() else rewritten
+        if matched.any():
+            return NearMatch(ignoring, matched, (str(ids[matched.argmax()]), str(plain.iloc[matched.argmax()])))
+    return None

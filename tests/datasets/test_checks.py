@@ -1,0 +1,134 @@
+"""Data that cannot answer the question is refused or warned of, and sound data is not."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import frame_of, lacking
+
+from mnar.bench import InputError, run
+from mnar.datasets.catalog import Catalog
+from mnar.datasets.checks import examine
+from mnar.datasets.sources.simulator import simulate
+from mnar.studies import DerivedProtocol
+
+
+def frames(**size):
+    dataset = simulate(**{"n_users": 60, "n_items": 50, "log_rows": 700, "test_rows": 900} | size).dataset
+    return frame_of(dataset.log), frame_of(dataset.unbiased)
+
+
+def warned(log, test, **settings):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        run(train=log, test=test, **{"methods": "bias", "protocol": "binary", "dry_run": True} | settings)
+    return "\n".join(str(each.message) for each in caught)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_sound_data_gets_no_warning(seed):
+    random = np.random.default_rng(seed)
+    n_users, n_items = random.integers(30, 300, 2)
+    log, test = frames(n_users=n_users, n_items=n_items, log_rows=12 * n_users, test_rows=10 * n_users, seed=seed)
+    assert warned(log, test) == ""
+
+
+@pytest.mark.parametrize("name", ["simulated", "cm100k", "kuairand-subset"])
+def test_nor_do_the_real_datasets(data_dir, name):
+    if name != "simulated" and not (data_dir / name).is_dir():
+        lacking(f"needs {name}")
+    found = examine(Catalog.at(data_dir).load(name))
+    assert not found.warnings and not found.faults
+
+
+@pytest.mark.parametrize(
+    ("in_log", "in_test", "cause"),
+    [
+        ("{:05d}", "{}", "leading zeros"),
+        ("{}", "{}.0", r"a final \.0"),
+        ("Ab{}", "AB{}", "letter case"),
+        ("é{}", "e{}", "accents"),
+        ("a-{}", "'a {}'", "punctuation"),
+        ("item_{}", "{}", "a prefix"),
+        ("0{}x", "{}X", "case, zeros"),
+        ("978{}", "9.78{}E+12", "spreadsheet"),
+    ],
+)
+def test_ids_that_nearly_match(in_log, in_test, cause):
+    log, test = frames()
+    log["item"], mangled = log["item"].map(in_log.format), test["item"].map(in_test.format)
+    few = mangled.where(test["item"] == 7, test["item"].map(in_log.format))
+    assert pd.Series([warned(log, test.assign(item=few))]).str.contains(f"{(test['item'] == 7).sum()} of 900.*{cause}")[
+        0
+    ]
+    with pytest.raises(InputError, match=f"No test item is in the log; all 60 users are.*{cause}"):
+        warned(log, test.assign(item=mangled))
+
+
+def test_short_random_ids_that_differ_by_case_alone_are_no_near_match():
+    log, test = frames()
+    names = [first + second for first in "abcdeABCDE" for second in "xyzXYZ"]
+    log, test = (each.assign(item=each["item"].map(names.__getitem__)) for each in (log[log["item"] != 7], test))
+    assert warned(log, test) == ""
+
+
+def test_the_share_of_strangers_is_reported_and_warned_of_when_large(capsys):
+    log, test = frames()
+    assert warned(log[log.user > 2], test) == ""
+    assert f"{(test.user <= 2).sum()} of 900 test rows (5.0%) have a user that the log lacks" in capsys.readouterr().out
+    assert "(50.0%) have a user that the log lacks" in warned(log[log.user >= 30], test)
+
+
+def test_other_ways_for_ids_to_go_wrong():
+    log, test = frames(n_users=90)
+    assert "from 0, and the other from 1" in warned(log, test.assign(item=test["item"] + 1))
+    assert "swapped" in warned(log, test.rename(columns={"user": "item", "item": "user"}))
+    halves = log["item"].astype(str).where(log.user < 45, log["item"].astype(float).astype(str))
+    assert "of the log equal another if a final .0 is ignored" in warned(log.assign(item=halves), test)
+
+
+def test_a_leak_far_above_chance():
+    log, test = frames(n_users=300, n_items=900, log_rows=3000, test_rows=3000)
+    leaked = pd.concat([test, log.sample(300, random_state=0)]).drop_duplicates(["user", "item"])
+    share = len(leaked.merge(log, on=["user", "item"])) / len(leaked)
+    assert f"{share:.1%} of the test pairs are log rows" in warned(log, leaked)
+    assert "of the validation pairs are log rows" in warned(log, test[:1500], validation=leaked[1500:])
+    with pytest.raises(InputError, match="Every test row is a row of the log"):
+        warned(log, log[::2])
+
+
+def test_active_users_overlap_more_by_chance():
+    log, test = frames()
+    others = pd.DataFrame({"user": np.arange(100, 3100).repeat(2), "item": [0, 1] * 3000, "rating": [1, 5] * 3000})
+    assert warned(pd.concat([log, others]), test) == ""
+
+
+def test_users_with_nothing_to_rank():
+    log, test = frames()
+    many = test[(test.user >= 30) | (test.rating > 3)]
+    assert "and so nothing to rank" in warned(log, many)
+    three = test.groupby("user").head(3)
+    assert "Every method scores alike on Precision@5 and Recall@5," in warned(log, three)
+    with pytest.raises(InputError, match="any predictions get the same recall@5 on the validation rows"):
+        warned(log, three, protocol=DerivedProtocol(name="top", base="binary", select_by="recall@5"))
+
+
+def test_scales():
+    log, test = frames()
+    with pytest.raises(InputError, match="different scales: .*train has labels from 1 to 5, but .* 2 to 10"):
+        warned(log, test.assign(rating=2 * test.rating), positive_above=3)
+    assert "may be on different scales" in warned(log, test.assign(rating=test.rating - 1), positive_above=2)
+    assert "the label 99, far from all others" in warned(log.replace({"rating": {2: 99}}), test, positive_above=3)
+    assert warned(log[log.rating > 2], test) == ""
+    counts, clicks = log.assign(rating=log.rating - 1), test.assign(rating=(test.rating > 3) * 1)
+    assert "may be on different scales" in warned(counts, clicks, positive_above=0)
+
+
+def test_the_mean_of_equal_labels_is_that_label(capsys):
+    log, test = (each.assign(rating=np.where(each.rating > 3, 0.9, 0.1)) for each in frames())
+    warned(pd.concat([log] * 3), test, positive_above=0.1)
+    assert (
+        f"log: 700 pairs, {(log.rating > 0.1).mean():.1%} positive".replace("700", f"{len(log):,}")
+        in capsys.readouterr().out
+    )
