@@ -115,7 +115,7 @@ def _are_swapped(side: _Side, other: _Side) -> bool:
         return float(np.isin(held_out.ids, logged.ids[logged.is_logged])[held_out.of_rows].mean())
 
     is_much_amiss = side.strange_rows.mean() >= _MANY_STRANGERS
-    return is_much_amiss and known(side, other) > 0.99 and known(other, side) > 0.99
+    return is_much_amiss and known(side, other) > 0.9 and known(other, side) > 0.9
 
 
 def _are_off_by_one(held_out: Names, logged: Names) -> bool:

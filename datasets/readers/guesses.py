@@ -17,6 +17,7 @@ from mnar.datasets.readers.values import numbers_or_nan
 
 _FEWEST_ROWS = 4  # to tell a layout by
 _FEWEST_FOR_A_PATTERN = 20
+_WIDEST_OF_PAIRS = 8  # up to here a row per pair is likely, so columns must be more alike
 _EARLIEST_TIME = 1e8  # in seconds since 1970
 _LISTS = 'layout = "item-lists"'
 
@@ -28,6 +29,7 @@ def is_numbering(cells: Sequence[str]) -> bool:
 
 def require_a_row_per_pair(rows: Sequence[Sequence[str]], source: str) -> None:
     otherwise = "If each line does hold one pair, put a header above them that names user, item and rating."
+    rows = [[piece for cell in row for piece in cell.split("\t")] for row in rows]  # a tab may set the user apart
     if _look_like_lists(rows):
         raise InputError(
             f"{source}: it looks like item lists, with a user and then all of that user's items on each line. "
@@ -51,8 +53,13 @@ def looks_like_a_row_per_user(rows: Sequence[Sequence[str]]) -> bool:
     if np.isnan(values).any():
         return False
     low, high = np.quantile(values, [0.25, 0.75], axis=0, method="nearest")
-    alike = (low[:-1] <= high[1:]) & (low[1:] <= high[:-1])
-    return bool(alike.mean() > 0.6 and (alike[0] or (width > 8 and _has_no_ids(values[:, 0]))))
+    like_the_next = (low[:-1] <= high[1:]) & (low[1:] <= high[:-1])
+    if width > _WIDEST_OF_PAIRS:
+        return bool(like_the_next.mean() > 0.6 and (like_the_next[0] or _has_no_ids(values[:, 0])))
+    largest = np.abs(np.nan_to_num(values, neginf=0)).max(axis=0)
+    most_growth = 4 if (values[:, :-1] < values[:, 1:]).all() else 1.7  # sorted lists start small
+    like_the_next &= (largest[:-1] <= 1.7 * largest[1:]) & (largest[1:] <= most_growth * largest[:-1])
+    return bool(like_the_next.mean() > 0.6 and like_the_next[0])
 
 
 def _has_no_ids(values: Floats) -> bool:
@@ -63,13 +70,14 @@ def _look_like_lists(rows: Sequence[Sequence[str]]) -> bool:
     """Lines of many lengths, each of another user."""
     if len(rows) < _FEWEST_ROWS or len({row[0] for row in rows}) < len(rows):
         return False
+    if sum("" in filled(row) for row in rows) > len(rows) / 10:  # a list has no gaps
+        return False
     lengths = Counter(len(filled(row)) for row in rows)
     if len(rows) - max(lengths.values()) < max(2, len(rows) / 10):
         return False
-    pairs = [row[1:3] for row in map(filled, rows) if len(row) > 2]
-    if min(lengths) <= 2 or not all(is_number(label) for _, label in pairs):
-        return True
-    return looks_like_a_row_per_user([["", *pair, pair[1]] for pair in pairs])
+    thirds = {row[2].strip() for row in rows if len(row) > 2}
+    are_ids = len(thirds) > 11 and all(cell.isdecimal() or not is_number(cell) for cell in thirds)
+    return min(lengths) <= 2 or are_ids
 
 
 def without_first_lines_that_are_no_rows(tables: list[Table]) -> list[Table]:
@@ -84,7 +92,7 @@ def without_first_lines_that_are_no_rows(tables: list[Table]) -> list[Table]:
 
 
 def _first_row(table: Table) -> Mask:
-    return np.arange(len(table)) == 0
+    return np.equal(np.arange(len(table)), 0)
 
 
 def _without_sizes(table: Table) -> Table:
@@ -129,8 +137,9 @@ def require_likely_columns(table: Table, *, is_log: bool) -> None:
         )
     if is_log and len(table) >= _FEWEST_FOR_A_PATTERN and table.cells["user"].is_unique:
         raise InputError(
-            f"{table.source}: column {at['user'] + 1} differs in every row, so it holds row names and not users. "
-            "Give the positions from 1, such as --columns user=2,item=3,label=4"
+            f"{table.source}: column {at['user'] + 1} differs in every row. If each line is a user's list, describe it "
+            f"in a dataset.toml with {_LISTS}. If that column holds row names, give the positions of the others, "
+            "such as --columns user=2,item=3,label=4"
         )
 
 

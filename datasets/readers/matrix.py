@@ -76,7 +76,7 @@ def _records(
     has_started = False
     for number, line in enumerate(text, 1):
         try:
-            cells = next(reader([line.strip("\r\n ")], separator, strict=True), [])
+            cells: list[str] = next(reader([line.strip("\r\n ")], separator, strict=True), [])
         except csv.Error as error:
             raise InputError(f"{source}, line {number}: badly quoted or not text ({error}).") from None
         is_title = not has_started and len(filled(cells)) <= 1 and not any(map(is_number, cells))
@@ -96,7 +96,7 @@ def _rating(cell: str, unrated: float | str | None) -> float:
 
 
 def _grid(records: Iterable[tuple[int, list[str]]], width: int, source: str, unrated: float | str | None) -> _Grid:
-    lines, places, first_cells, rows = [], [], [], []
+    lines, places, first_cells, rows = [], [], [], list[Floats]()
     for place, (line, cells) in enumerate(records):
         if not any(cells):
             continue
@@ -132,7 +132,8 @@ def _are_ids(cells: Sequence[str], ratings: Floats) -> bool:
 
 def _off_the_scale(numbers: Floats, ratings: Floats) -> Mask:
     ratings = ratings[np.isfinite(ratings)]
-    return (numbers < ratings.min(initial=np.inf)) | (numbers > ratings.max(initial=-np.inf))
+    is_off: Mask = (numbers < ratings.min(initial=np.inf)) | (numbers > ratings.max(initial=-np.inf))
+    return is_off
 
 
 def _first_column(grid: _Grid, header: list[str], source: str, unrated: float | str | None) -> str:

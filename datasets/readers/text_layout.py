@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.cells import is_nothing, is_number, number_in
-from mnar.datasets.readers.columns import Columns, Stated, by_position, find_columns, roles_named, with_positions
+from mnar.datasets.readers.columns import ROLES, Columns, Stated, by_position, find_columns, roles_named, with_positions
 from mnar.datasets.readers.guesses import is_numbering, require_a_row_per_pair
 from mnar.datasets.readers.separators import COMMENT_MARK, SEPARATORS, cells_of, filled, is_comment, likely_separators
 
@@ -120,10 +120,11 @@ def _have_row_names(rows: list[list[str]], width: int, label: int) -> bool:
 
 
 def _require_no_row_above(head: list[str], layout: TextLayout, source: str) -> None:
-    """A title may hold a number too, but its other cells do not look like the ids beneath."""
+    """A title may hold a number too, but its cells are not of the kinds and the size of those beneath."""
 
-    def shape(cells: list[str]) -> list[bool]:
-        return [is_number(cells[layout.columns.positions[role]]) for role in ("user", "item")]
+    def shape(cells: list[str]) -> tuple[bool, ...]:
+        user, item, label = (cells[layout.columns.positions[role]] for role in ROLES)
+        return is_number(user), is_number(item), abs(number_in(label)) > 100
 
     rows = [(number, cells) for number, cells in _lines_with_values(head, layout.separator) if layout.fits(cells)]
     beneath = [shape(cells) for number, cells in rows if number > layout.titles]
@@ -152,8 +153,8 @@ def _without_usual_header(lines: list[Line], separator: str, source: str, stated
 
 def _is_header(first: list[str], rows: list[list[str]], stated: Stated) -> bool:
     """One whose names are not the usual ones. A row with a bad label must not pass for it."""
-    if any(given in map(str.strip, first) for given in stated.values()):
-        return True
     names = filled(first)
+    if set(names) & set(stated.values()):
+        return True
     is_all_words = len(names) > 2 and not any(map(is_number, names)) and not any(map(is_nothing, names[1:]))
     return is_all_words and not any(row[0] == first[0] for row in rows)

@@ -43,10 +43,9 @@ def equal_to(column: "pd.Series[Any]", value: float | str) -> Mask:
     """An empty text stands for a missing cell too."""
     number = number_in(value) if isinstance(value, str) else value
     if not np.isnan(number):
-        same: Mask = numbers_or_nan(column) == number
-        return same
+        return np.equal(numbers_or_nan(column), number)
     codes, distinct = _factorised(column)
-    same = np.array([as_text(each).lower() == as_text(value).lower() for each in (*distinct, "")])[codes]
+    same: Mask = np.array([as_text(each).lower() == as_text(value).lower() for each in (*distinct, "")])[codes]
     return same
 
 

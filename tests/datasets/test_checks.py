@@ -1,5 +1,6 @@
 """Data that cannot answer the question is refused or warned of, and sound data is not."""
 
+import re
 import warnings
 
 import numpy as np
@@ -59,9 +60,7 @@ def test_ids_that_nearly_match(in_log, in_test, cause):
     log, test = frames()
     log["item"], mangled = log["item"].map(in_log.format), test["item"].map(in_test.format)
     few = mangled.where(test["item"] == 7, test["item"].map(in_log.format))
-    assert pd.Series([warned(log, test.assign(item=few))]).str.contains(f"{(test['item'] == 7).sum()} of 900.*{cause}")[
-        0
-    ]
+    assert re.search(f"{(test['item'] == 7).sum()} of {len(test)}.*{cause}", warned(log, test.assign(item=few)))
     with pytest.raises(InputError, match=f"No test item is in the log; all 60 users are.*{cause}"):
         warned(log, test.assign(item=mangled))
 
@@ -76,8 +75,9 @@ def test_short_random_ids_that_differ_by_case_alone_are_no_near_match():
 def test_the_share_of_strangers_is_reported_and_warned_of_when_large(capsys):
     log, test = frames()
     assert warned(log[log.user > 2], test) == ""
-    assert f"{(test.user <= 2).sum()} of 900 test rows (5.0%) have a user that the log lacks" in capsys.readouterr().out
-    assert "(50.0%) have a user that the log lacks" in warned(log[log.user >= 30], test)
+    new = test.user <= 2
+    assert f"{new.sum()} of {len(test)} test rows ({new.mean():.1%}) have a user that" in capsys.readouterr().out
+    assert f"({(test.user < 30).mean():.1%}) have a user that the log lacks" in warned(log[log.user >= 30], test)
 
 
 def test_other_ways_for_ids_to_go_wrong():
@@ -116,7 +116,7 @@ def test_users_with_nothing_to_rank():
 
 def test_scales():
     log, test = frames()
-    with pytest.raises(InputError, match="different scales: .*train has labels from 1 to 5, but .* 2 to 10"):
+    with pytest.raises(InputError, match=r"different scales: .*train has labels from 1 to 5, but .* 2 to 10"):
         warned(log, test.assign(rating=2 * test.rating), positive_above=3)
     assert "may be on different scales" in warned(log, test.assign(rating=test.rating - 1), positive_above=2)
     assert "the label 99, far from all others" in warned(log.replace({"rating": {2: 99}}), test, positive_above=3)

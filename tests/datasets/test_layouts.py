@@ -68,7 +68,7 @@ def test_a_matrix_is_refused_until_it_is_described(how):
 def test_matrices_that_cannot_be_matched_or_have_no_gaps_are_refused():
     log, test = ratings(0)
     written = MATRICES["zeros"][0]
-    with pytest.raises(InputError, match="every cell is rated.*unrated = 0"):
+    with pytest.raises(InputError, match=r"every cell is rated.*unrated = 0"):
         load(map(written, (log, test)), 'layout = "matrix"\npositive_above = 3')
     with pytest.raises(InputError, match="users without ids, so they cannot be matched"):
         load(map(written, (log, test[1:])), 'layout = "matrix"\nunrated = 0')

@@ -33,7 +33,7 @@ SAVED = {
     "a trailing separator": CLEAN.replace("\n", ",\n"),
     "comments": "# ratings by user and item\n" + CLEAN.replace("\nbo,7", "\n# checked, 1, 2\n#later\nbo,7"),
     "a commented header in another order": "% item user rating\n007 ann 5\n7 ann 1\n7 bo 3.5\na-1 bo 2\n",
-    "a typed header with another separator": "# Columns: item, user, rating\n007\tann\t5\n7\tann\t1\n7\tbo\t3.5\na-1\tbo\t2",
+    "a header with another separator": "# Cols: item,user,rating\n007\tann\t5\n7\tann\t1\n7\tbo\t3.5\na-1\tbo\t2",
     "a title that names the columns": "Item user rating\n" + CLEAN,
     "a title with a number": "Exported in May,12,2026\n" + CLEAN,
     "a column of row numbers headed #": "#,user,item,rating\n1,ann,007,5\n2,ann,7,1\n3,bo,7,3.5\n4,bo,a-1,2\n",
@@ -115,7 +115,8 @@ def test_an_error_about_columns_shows_what_to_type(text):
     with pytest.raises(InputError) as error:
         load(text)
     columns = columns_in(shlex.split(str(error.value).partition("--columns")[2])[0])
-    assert triples(dataset := load(text, text, columns=columns), dataset.log) == triples(load(CLEAN), load(CLEAN).log)
+    dataset, clean = load(text, text, columns=columns), load(CLEAN)
+    assert triples(dataset, dataset.log) == triples(clean, clean.log)
 
 
 def test_a_time_is_never_proposed_as_the_label():

@@ -1,6 +1,7 @@
 import contextlib
 import re
 import shlex
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -57,6 +58,15 @@ def test_the_examples_run_in_order_in_an_empty_folder(fits, coat, monkeypatch):
     assert {"hit@3", "popularity@5"} <= set(results.metric) and {"gmf", "featured"} <= set(results.backbone)
     assert "three-stars" in set(results.protocol)
     assert set(results.dataset) == {"coat", "log", "shop"} and "weight=0.01" in set(results.setting)
+
+
+def test_from_a_dataframe_to_a_saved_models_top_ten(fits, monkeypatch, capsys):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", RuntimeWarning)
+        follow(monkeypatch, "notebooks.md")
+    assert "Leaderboard: dataframe" in Path("runs/report/leaderboard.md").read_text() and Path("model.pkl").exists()
+    ranks = re.findall(r"(?m)^\d+ +(7|a new customer) +\d+ +(\d+) ", capsys.readouterr().out)
+    assert ranks == [(user, str(rank)) for user in ("7", "a new customer") for rank in range(1, 11)]
 
 
 def test_every_key_of_a_suite_is_documented():
