@@ -1,37 +1,43 @@
-"""What the recent baselines cost: `python tests/measure/recent_costs.py RECENT_OUT OUT`.
+"""What the recent baselines cost: `python tests/measure/recent_costs.py OUT`.
 
-Time is that of all fits in RECENT_OUT, a run of recent-papers. Memory is measured here, on kuairand-subset.
+Time is that of ten trials and a final fit on Coat. Memory is that of each method's largest model on kuairand-subset.
 """
 
 import sys
-from collections import Counter
 from pathlib import Path
 
 from mnar.bench import run
 from mnar.bench.results.reading import results_in
 from mnar.bench.store.opening import reading
 from mnar.bench.store.records import CellRecord
-from mnar.studies.components import LATER_METHODS
 
+NAMES = ["dr-jl", "tdr", "dr-bias", "dr-mse", "mr", "cdr", "dr-v2", "dce-dr", "akbdr", "autodebias", "cause", "sdr"]
 LARGEST = {"dce-dr": ", experts = 20", "akbdr": ", kernels = 10"}
 
-if __name__ == "__main__":
-    recent, out = map(Path, sys.argv[1:])
-    out.mkdir(exist_ok=True)
-    peaks = {}
-    for name in ("dr-jl", *LATER_METHODS[1:]):
-        suite = out / "suite.toml"
-        suite.write_text(
-            '[[study]]\nname = "memory"\ndatasets = "kuairand-subset"\nspace = { dim = 64, biases = true }\n'
-            f'variants.largest-{name} = {{ method = "{name}"{LARGEST.get(name, "")} }}\n'
-        )
-        run(suite, trials=1, seeds=1, jobs=1, out=out)  # a fresh worker for each
-        with reading(out) as store:
-            (cell,) = (cell for cell in store.all(CellRecord) if cell.implements == name)
-            peaks[name] = store.fit(cell.outcomes[0].finals[0]).peak_mb
 
-    seconds = Counter()
-    for cell in results_in(recent).tables[0].cells:
-        seconds[cell.method] = sum(fit.seconds for split in cell.splits for fit in (*split.trials, *split.finals))
+def seconds_on_coat(out):
+    run(datasets=["coat"], protocol="binary-recent", methods=NAMES, trials=10, seeds=1, out=out)
+    return {
+        cell.method: sum(fit.seconds for split in cell.splits for fit in (*split.trials, *split.finals))
+        for cell in results_in(out).tables[0].cells
+    }
+
+
+def peak_mb_on_kuairand(name, out):
+    suite = out / "suite.toml"
+    suite.write_text(
+        '[[study]]\nname = "memory"\ndatasets = "kuairand-subset"\nspace = { dim = 64, biases = true }\n'
+        f'variants.largest-{name} = {{ method = "{name}"{LARGEST.get(name, "")} }}\n'
+    )
+    run(suite, trials=1, seeds=1, jobs=1, out=out / "memory")  # a fresh worker for each
+    with reading(out / "memory") as store:
+        (cell,) = (cell for cell in store.all(CellRecord) if cell.implements == name)
+        return store.fit(cell.outcomes[0].finals[0]).peak_mb
+
+
+if __name__ == "__main__":
+    out = Path(sys.argv[1])
+    seconds = seconds_on_coat(out / "time")
+    peaks = {name: peak_mb_on_kuairand(name, out) for name in NAMES}
     for name, peak in peaks.items():
         print(f"{name}: {seconds[name] / seconds['dr-jl']:.1f} times dr-jl on Coat; {peak:,.0f} MB on kuairand-subset")
