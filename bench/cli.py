@@ -48,8 +48,8 @@ def run(
     metrics: Annotated[list[str] | None, Option(metavar="A,B", help="The columns; the first ranks.")] = None,
     plugin: Plugins = None,
     train: Annotated[Path | None, Option(metavar="FILE", help="Your own biased log.")] = None,
-    test: Annotated[Path | None, Option(metavar="FILE", help="Your own unbiased rows.")] = None,
-    validation: Annotated[Path | None, Option(metavar="FILE", help="Default: drawn from --test.")] = None,
+    test: Annotated[Path | None, Option(metavar="FILE", help="Randomly shown rows. Default: held out of --train.")] = None,
+    validation: Annotated[Path | None, Option(metavar="FILE", help="Default: drawn from --test, or --train.")] = None,
     random_column: Annotated[
         str | None, Option(metavar="NAME", help="True in the randomly shown rows of --train. Replaces --test.")
     ] = None,
@@ -58,7 +58,7 @@ def run(
     ] = None,
     positive_above: Annotated[float | None, Option(metavar="X", help="Labels above X are positive.")] = None,
     label_range: Annotated[str | None, Option(metavar="LOW,HIGH", help="The scale of your labels.")] = None,
-    protocol: Annotated[str | None, Option(metavar="NAME", help="Keep only this protocol.")] = None,
+    protocol: Annotated[str | None, Option(metavar="NAME", help="Keep only this protocol, such as binary or implicit.")] = None,
     trials: Annotated[int | None, Option(metavar="N", help="Search trials per cell; usually 30.")] = None,
     seeds: Annotated[int | None, Option(metavar="N", help="Final fits per cell and split; usually 5.")] = None,
     splits: Annotated[int | None, Option(metavar="N", help="Repeats of split, search and seeds.")] = None,

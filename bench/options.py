@@ -50,8 +50,8 @@ class Options:
             raise InputError("--time-limit must be a positive number of seconds.")
         if self.label_range is not None and len(self.label_range) != 2:
             raise InputError("--label-range takes two numbers, such as 0,10.")
-        if self.has_own_data and (self.test is None) == (self.random_column is None):
-            raise InputError("--train and --test go together, unless --random-column takes the place of --test.")
+        if self.test is not None and self.random_column is not None:
+            raise InputError("--random-column takes the place of --test, so give only one of them.")
         for name in _ABOUT_OWN_DATA:
             if getattr(self, name) is not None and not self.has_own_data:
                 raise InputError(f"{_flag(name)} and --train go together.")

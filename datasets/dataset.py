@@ -13,6 +13,7 @@ from mnar.datasets.errors import InputError
 Indices = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+HELD_OUT_FOR_TESTS = 0.2  # the share of a log alone that takes the place of randomly shown rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,16 +43,27 @@ class Interactions:
 
     def also_in(self, other: "Interactions") -> Mask:
         """Which of these pairs occur in `other`."""
+        if not len(other):
+            return np.zeros(len(self), dtype=bool)
         mine, theirs = (rows.users << 32 | rows.items for rows in (self, other))
         found: Mask = theirs[np.searchsorted(theirs, mine).clip(max=len(theirs) - 1)] == mine
         return found
+
+    def joined(self, other: "Interactions") -> "Interactions":
+        """With the pairs of `other` that it lacks."""
+        users, items, labels = (np.append(getattr(self, name), getattr(other, name)) for name in vars(self))
+        _, first = np.unique(users << 32 | items, return_index=True)
+        return Interactions(users[first], items[first], labels[first])
+
+
+NO_ROWS = Interactions(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     name: str
     log: Interactions
-    unbiased: Interactions
+    unbiased: Interactions  # no rows for a log alone
     user_ids: NDArray[np.str_]
     item_ids: NDArray[np.str_]
     label_range: tuple[float, float]
@@ -76,6 +88,13 @@ class Dataset:
     @property
     def n_items(self) -> int:
         return len(self.item_ids)
+
+    @property
+    def is_log_alone(self) -> bool:
+        return not len(self.unbiased)
+
+    def has_only_positives(self, rows: Interactions | None) -> bool:
+        return bool(rows and rows.labels.min() > self.positive_above)
 
     @cached_property
     def digest(self) -> str:

@@ -2,6 +2,7 @@
 
 from mnar.methods.backbones import Backbone, Offsets
 from mnar.methods.method import Method, Task
+from mnar.methods.parts.click_method import ClickMethod, PairwiseMethod
 from mnar.methods.parts.discriminability import clustering, contrasting, sample_size
 from mnar.methods.parts.distribution import smooth_distribution, some_of, thresholds
 from mnar.methods.parts.doubly_robust import DoublyRobust, JointLearning
@@ -17,6 +18,7 @@ from mnar.methods.training.pairs import Batch, Pairs
 __all__ = [
     "Backbone",
     "Batch",
+    "ClickMethod",
     "DoublyRobust",
     "GradientMethod",
     "Imputer",
@@ -24,6 +26,7 @@ __all__ = [
     "Method",
     "Offsets",
     "Pairs",
+    "PairwiseMethod",
     "PropensityModel",
     "Reweighted",
     "Task",

@@ -15,6 +15,7 @@ from mnar.methods.space import Range, RestingScores
 class Feedback(ABC):
     name: ClassVar[str]  # of the built-in protocol that gives it, which is what a method's `protocols` lists
     binary_labels: ClassVar[bool]
+    clicks_only: ClassVar[bool] = False  # the log is cut to its positives
     wording: ClassVar[str]  # printed under tables, with the threshold filled in
 
     @abstractmethod
@@ -67,6 +68,12 @@ class BinaryFeedback(Feedback):
         return RestingScores()
 
 
+class ImplicitFeedback(BinaryFeedback):
+    name = "implicit"
+    clicks_only = True
+    wording = "a label above {threshold} is a click, and methods see the log's clicks and nothing else"
+
+
 class RatingFeedback(Feedback):
     name = "rating"
     binary_labels = False
@@ -92,4 +99,4 @@ class RatingFeedback(Feedback):
         return Range(low - (high - low) / 2, high - (high - low) / 4)
 
 
-FEEDBACK: dict[str, Feedback] = {each.name: each for each in (BinaryFeedback(), RatingFeedback())}
+FEEDBACK: dict[str, Feedback] = {each.name: each for each in (BinaryFeedback(), RatingFeedback(), ImplicitFeedback())}

@@ -5,12 +5,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from mnar.datasets.dataset import Floats, Indices, Interactions
 from mnar.methods.feedback import FEEDBACK, Feedback
 
 Predictor = Callable[[Indices, Indices], NDArray[Any]]
+
+
+def in_rows(predict: Predictor, users: Indices, n_items: int) -> NDArray[Any]:
+    """Its predictions for every item, a row for each user."""
+    return np.reshape(predict(users.repeat(n_items), np.tile(np.arange(n_items), len(users))), (len(users), -1))
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,10 @@ class Method(ABC):
     @abstractmethod
     def predict(self, users: Indices, items: Indices) -> NDArray[Any]:
         """One value per pair on the label's scale: a probability, or a rating."""
+
+    def predict_catalogue(self, users: Indices, n_items: int) -> NDArray[Any]:
+        """`predict` for every item, a row for each user. Override it only to be faster."""
+        return in_rows(self.predict, users, n_items)
 
     def check_task(self, task: Task) -> None:  # noqa: B027
         """Raise a ValueError if this task cannot be learned with these parameters. Called before any training."""

@@ -10,14 +10,14 @@ from typing import Any
 from mnar.datasets.dataset import Dataset
 from mnar.datasets.errors import InputError
 from mnar.methods import Method
-from mnar.studies.components import NO_BACKBONE, REFERENCES, Components
+from mnar.studies.components import NO_BACKBONE, Components
 from mnar.studies.metrics.base import Metric
-from mnar.studies.metrics.builtin import ALWAYS_SCORED, PROBES
+from mnar.studies.metrics.builtin import ALWAYS_SCORED, ALWAYS_SCORED_IN_CATALOGUE, PROBES
 from mnar.studies.metrics.probes import Probe
 from mnar.studies.parameters import MethodSetup
-from mnar.studies.protocols.base import Protocol
+from mnar.studies.protocols.base import IMPLICIT, Protocol
 from mnar.studies.protocols.splits import SplitSpec
-from mnar.studies.rows import Row, rows_of, shared_space
+from mnar.studies.rows import Row, is_reference, rows_of, shared_space
 from mnar.studies.suite import Overrides, Study
 
 
@@ -51,6 +51,7 @@ class PlannedTable:
     columns: list[str]  # the metrics that it shows
     metrics: list[Metric]  # all that are scored
     selector: Metric
+    ranks_catalogue: bool  # for some of its test rows
 
     @cached_property
     def variant(self) -> str:
@@ -69,24 +70,28 @@ def tables_of(
     """`declared` are the methods that the suite gives the study, whichever of them this run picks."""
     if study.ratios and not dataset.fully_observed:
         raise InputError(f"The study {study.name} needs a fully observed dataset, which {dataset.name} is not.")
+    if dataset.is_log_alone:
+        study = _from_log_alone(study, dataset)
     all_rows = rows_of(study, components, where, dataset.name)
     space = shared_space(study, components, dataset.name)
     tables = []
     for protocol in _protocols(study, dataset, components):
         rows = [row for row in all_rows if protocol.base in row.setup.method.protocols]
-        if study.score_all:  # no unbiased row is left to train on
+        if study.spends_no_budget:  # no unbiased row is left to train on
             rows = [row for row in rows if not row.setup.method.needs_sample]
-        if _only_references(rows) and not _only_references(all_rows):
+        if not _has_what_was_asked(study, rows, all_rows):
             continue
         expects_sample = any(method.needs_sample and protocol.base in method.protocols for method in declared)
         has_sample_method = expects_sample or any(row.setup.method.needs_sample for row in rows)
         common = replace(
             protocol.split_spec,
-            budget=0.0 if study.score_all else protocol.budget,
+            budget=0.0 if study.spends_no_budget else protocol.budget,
             validation=study.validation[0],
-            matched=study.equal_rows and len(study.validation) > 1,
-            sampled=study.equal_rows and has_sample_method and not study.score_all,
+            matched=study.equal_rows and len(study.validation) > 1 and "unbiased" in study.validation,
+            sampled=study.equal_rows and has_sample_method and not study.spends_no_budget,
             exposure=study.exposure,
+            catalogue=study.ranking == "catalogue",
+            log_alone=study.log_alone,
         )
         cells = [
             cell
@@ -96,29 +101,50 @@ def tables_of(
         ]
         threshold = protocol.threshold_on(dataset, stated=threshold_is_stated)
         labelled = dataset if threshold == dataset.positive_above else dataset.with_threshold(threshold)
+        protocol = _as_ranked(protocol, labelled, [cell.split_spec for cell in cells])
+        tested = [labelled.unbiased, labelled.log] if study.log_alone else [labelled.unbiased]
+        ranks_catalogue = any(common.ranks_catalogue(labelled, source) for source in tested)
         columns = list(dict.fromkeys(components.metric(name).full_name for name in study.metrics or protocol.columns))
         variant = partial(_variant, study, labelled, protocol, space, common.sampled and not expects_sample)
         selector = components.metric(protocol.select_by)
-        tables.append(
-            PlannedTable(study, labelled, protocol, variant, cells, columns, _scored(columns, components), selector)
-        )
+        metrics = _scored([*(ALWAYS_SCORED_IN_CATALOGUE if ranks_catalogue else ALWAYS_SCORED), *columns], components)
+        tables.append(PlannedTable(study, labelled, protocol, variant, cells, columns, metrics, selector, ranks_catalogue))
     return tables
 
 
+def _from_log_alone(study: Study, dataset: Dataset) -> Study:
+    """The log stands in for the budget too, unless there is a validation file."""
+    validations = [each if each != "unbiased" or dataset.validation else "log" for each in study.validation]
+    return study.model_copy(update={"log_alone": True, "validation": tuple(dict.fromkeys(validations))})
+
+
 def _protocols(study: Study, dataset: Dataset, components: Components) -> list[Protocol]:
-    """On 0/1 labels, a study that has binary protocols leaves the others out."""
+    """A study leaves out those that the labels do not suit, if that leaves it any."""
     protocols = [components.protocols.named(name) for name in study.protocols]
+    if dataset.has_only_positives(dataset.log) and not study.ratios:
+        if "protocols" not in study.model_fields_set:
+            return [IMPLICIT]
+        protocols = [protocol for protocol in protocols if protocol.feedback.clicks_only] or protocols
     binary = [protocol for protocol in protocols if protocol.feedback.binary_labels]
     return binary if dataset.binary_labels and binary else protocols
 
 
-def _only_references(rows: list[Row]) -> bool:
-    return all(row.name in REFERENCES for row in rows)
+def _has_what_was_asked(study: Study, rows: list[Row], all_rows: list[Row]) -> bool:
+    """Every table has the references, so they alone make one only where the study names nothing but them."""
+    asked = [row for row in all_rows if not is_reference(row.name, row.setup.method)]
+    asked = asked or [row for row in all_rows if row.name in study.methods]
+    return any(row in rows for row in asked)
 
 
-def _scored(columns: list[str], components: Components) -> list[Metric]:
-    names = [*ALWAYS_SCORED, *columns]
-    if any(isinstance(components.metric(name), Probe) for name in columns):
+def _as_ranked(protocol: Protocol, dataset: Dataset, specs: list[SplitSpec]) -> Protocol:
+    return protocol.in_catalogue(
+        testing=specs[0].ranks_catalogue(dataset, dataset.log if dataset.is_log_alone else dataset.unbiased),
+        validating=any(spec.ranks_catalogue(dataset, spec.validation_source(dataset)) for spec in specs),
+    )
+
+
+def _scored(names: list[str], components: Components) -> list[Metric]:
+    if any(isinstance(components.metric(name), Probe) for name in names):
         names += [probe.name for probe in PROBES]
     return [components.metric(name) for name in dict.fromkeys(names)]
 
@@ -173,6 +199,10 @@ def _variant(
         settings.append(conventions.f1)
     if study.score_all:
         settings.append("score all")
+    if study.log_alone:
+        settings.append("log alone")
+    if study.ranking == "catalogue":
+        settings.append("catalogue")
     if unexpected_sample:  # its rows are equal to each other, but not to those of the study as it is declared
         settings.append("sampled")
     if study.starts_from_backbone:

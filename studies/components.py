@@ -7,19 +7,21 @@ from typing import Any, TypeVar
 
 from mnar.datasets.errors import InputError, unknown
 from mnar.methods import Backbone, Method
+from mnar.methods.builtin.reference import Bias, Constant, Popularity, Random
 from mnar.studies.metrics.base import CUTOFF, Metric
 from mnar.studies.metrics.probes import Probe
-from mnar.studies.protocols.base import BINARY_RECENT, PROTOCOLS, Protocol
+from mnar.studies.protocols.base import BINARY_RECENT, IMPLICIT, PROTOCOLS, Protocol
 from mnar.studies.protocols.derived import DerivedProtocol
 from mnar.studies.suite import Suite
 
 Entry = TypeVar("Entry")
-REFERENCES = ("random", "constant", "bias")  # the methods that every table has
+REFERENCES = (Random, Constant, Bias, Popularity)  # every table has those that its protocol suits
 # Built in since the first release, so a user's own of such a name goes first.
 LATER_METHODS = (
     "mf-offset", "tdr", "dr-bias", "dr-mse", "mr", "cdr", "dr-v2", "dce-dr", "akbdr", "autodebias", "cause", "sdr",
+    "popularity", "ease", "ials", "bpr", "rel-mf", "ubpr", "pda", "macr", "dice",
 )  # fmt: skip
-_LATER_PROTOCOLS = (BINARY_RECENT,)
+_LATER_PROTOCOLS = (BINARY_RECENT, IMPLICIT)
 NO_BACKBONE = "none"
 _LARGEST_CUTOFF = 1_000_000
 

@@ -18,6 +18,11 @@ class Row:
     backbone_alone: MethodSetup | None  # whose search the row's own starts from
 
 
+def is_reference(name: str, method: type[Method]) -> bool:
+    """The built-in row, and not a suite's variant of it or a user's method of that name."""
+    return method in REFERENCES and name == method.name
+
+
 def methods_of(study: Study, components: Components, where: str) -> dict[str, type[Method]]:
     """The study's methods by row name."""
     registry = components.methods
@@ -27,7 +32,8 @@ def methods_of(study: Study, components: Components, where: str) -> dict[str, ty
         names = [name for name, method in registry.items() if method not in excluded]
     if not study.has_fixed_rows:
         names += registry.from_plugins
-    methods = {name: registry.named(name) for name in (*REFERENCES, *names)}
+    references = [each.name for each in REFERENCES if registry[each.name] is each]
+    methods = {name: registry.named(name) for name in (*references, *names)}
     for name, overrides in study.extra_rows.items():
         if name in registry and name not in LATER_METHODS:
             raise InputError(f"{where}, variants, {name}: a variant needs a name that no method has")

@@ -13,6 +13,7 @@ from mnar.studies.protocols.exposure import EXPOSURE_RULES
 
 _BUILT_IN = Path(__file__).parent / "suites"
 _LARGEST_COUNT = 10_000
+_VALIDATIONS = ("unbiased", "log", "weighted-log")
 
 
 def checked_count(what: str, count: Any) -> int:
@@ -58,9 +59,11 @@ class Study(TomlTable):
     space_on: dict[str, Overrides] = Field(default_factory=dict)
     extra_rows: dict[str, Overrides] = Field(default_factory=dict, alias="variants")
     sweep: Overrides = Field(default_factory=dict)
-    validation: Annotated[Many[Annotated[str, among("value", ("unbiased", "log"))]], Distinct] = ("unbiased",)
+    validation: Annotated[Many[Annotated[str, among("value", _VALIDATIONS)]], Distinct] = ("unbiased",)
     equal_rows: bool = False
     score_all: bool = False
+    log_alone: bool = False
+    ranking: Annotated[str, among("value", ("test-items", "catalogue"))] = "test-items"
     log_shares: Annotated[Many[Share], Distinct] = ()
     ratios: Annotated[Many[Annotated[Share, Field(lt=1)]], Distinct] = ()
     exposure: Annotated[str, among("value", EXPOSURE_RULES)] = "positive"
@@ -71,6 +74,10 @@ class Study(TomlTable):
     def starts_from_backbone(self) -> bool:
         """A single trial is the method's defaults, whatever the backbone's best."""
         return self.from_backbone and self.trials > 1
+
+    @property
+    def spends_no_budget(self) -> bool:
+        return self.score_all or self.log_alone
 
     @property
     def has_fixed_rows(self) -> bool:
@@ -113,10 +120,8 @@ def load_suite(name: str | Path) -> Suite:
         where = f"{path.name}, study {entries.get('name', number)}"
         empty = [key for key, value in entries.items() if value == [] and key in Study.known_keys()]
         studies.append(validated(Study, {key: entries[key] for key in entries if key not in empty}, where))
-        if studies[-1].score_all and (studies[-1].validation != ("log",) or studies[-1].ratios):
-            raise InputError(
-                f"{where}: 'score_all' leaves no budget, so it needs validation = \"log\" and no 'ratios'."
-            )
+        if fault := _contradiction(studies[-1]):
+            raise InputError(f"{where}: {fault}")
         warnings += [f"{where}: '{key}' is an empty list, so its default applies." for key in empty]
         warnings += [f"{where}: {cause}" for cause in _ignored_keys(studies[-1])]
     if not studies or len({study.name for study in studies}) < len(studies):
@@ -126,6 +131,15 @@ def load_suite(name: str | Path) -> Suite:
         for number, entries in enumerate(file.protocol, 1)
     ]
     return Suite(path.name, file.description, studies, protocols, warnings)
+
+
+def _contradiction(study: Study) -> str:
+    if study.spends_no_budget and ("unbiased" in study.validation or study.ratios):
+        key = "score_all" if study.score_all else "log_alone"
+        return f"'{key}' leaves no budget, so it needs validation = \"log\" and no 'ratios'."
+    if study.ratios and "weighted-log" in study.validation:
+        return "a log that is drawn by 'ratios' has no propensities to weight by."
+    return ""
 
 
 def _ignored_keys(study: Study) -> list[str]:

@@ -1,5 +1,6 @@
 """A table's protocol in words, to be printed beneath it."""
 
+from mnar.datasets.dataset import HELD_OUT_FOR_TESTS
 from mnar.studies.cells import PlannedTable
 from mnar.studies.protocols.splits import MOST_BUDGET_ROWS
 
@@ -13,11 +14,33 @@ def protocol_in_words(table: PlannedTable) -> str:
     return (
         f"{labels} {_rows(table)} "
         f"Trials and checkpoints are selected by {table.selector.full_title} on {_validation(table)}. "
-        f"Each user's own test items are ranked, ties at their expected value. {runs}; variant {table.variant}."
+        f"{_ranking(table)}, ties at their expected value. {runs}; variant {table.variant}."
+    )
+
+
+def _ranking(table: PlannedTable) -> str:
+    own_items = "Each user's own test items are ranked"
+    if not table.ranks_catalogue:
+        return own_items
+    catalogue = "positives are ranked in the whole catalogue, less their user's training rows and validation positives"
+    if table.dataset.is_log_alone or table.cells[0].split_spec.ranks_catalogue(table.dataset, table.dataset.unbiased):
+        return f"Test {catalogue}"
+    return f"{own_items}. The log's held-out {catalogue}"
+
+
+def _held_out(table: PlannedTable) -> str:
+    weights = "the dataset's own" if table.dataset.propensities is not None else "from the items' popularity"
+    return (
+        f"a held-out {HELD_OUT_FOR_TESTS:.0%} of the log, as they are and weighted by self-normalised inverse "
+        f"propensities ({weights})"
     )
 
 
 def _rows(table: PlannedTable) -> str:
+    if table.dataset.is_log_alone:
+        return f"No row was shown at random. The test rows are {_held_out(table)}, and share the log's bias."
+    if table.study.log_alone:
+        return f"Each model is scored on rows that are {_held_out(table)}, and then on every unbiased test row."
     if table.study.ratios:
         return (
             f"The log is drawn from the full matrix by the {table.study.exposure} exposure rule, after setting aside "
@@ -33,7 +56,12 @@ def _rows(table: PlannedTable) -> str:
 
 
 def _validation(table: PlannedTable) -> str:
-    sources = {"unbiased": "that budget, which is itself a use of unbiased data", "log": "a held-out 10% of the log"}
+    budget = "the validation file" if table.dataset.is_log_alone else "that budget, which is itself a use of unbiased data"
+    sources = {"unbiased": budget, "log": "a held-out 10% of the log", "weighted-log": "such a 10%, weighted"}
+    if table.study.log_alone:
+        sources["log"] = "another 10% of the log"
+    if "log" not in table.study.validation:
+        sources["weighted-log"] = f"{sources['log']}, weighted by inverse propensities"
     text = ", or on ".join(sources[each] for each in table.study.validation)
     if not table.study.equal_rows:
         return text

@@ -13,11 +13,13 @@ from mnar.bench.code.faults import explain
 from mnar.bench.code.packing import files_of, running
 from mnar.bench.fitting.evaluate import Evaluation
 from mnar.bench.fitting.held_out import HeldOut
-from mnar.bench.fitting.train import BadPredictions, FitSpec, Validation, build, checked, task_for
+from mnar.bench.fitting.predict import BadPredictions, checked
+from mnar.bench.fitting.train import FitSpec, Validation, build, task_for
 from mnar.bench.plugins.loading import Library
 from mnar.datasets.dataset import Dataset, Floats, Indices, numbered_ids
 from mnar.datasets.sources.simulator import simulate
 from mnar.methods import Backbone, GradientMethod, Method
+from mnar.methods.method import in_rows
 from mnar.studies import Metric
 from mnar.studies.metrics.auc import auc
 from mnar.studies.protocols.base import PROTOCOLS, Protocol
@@ -87,7 +89,8 @@ def _cases(component: type, library: Library, backbones: Sequence[str]) -> Itera
     for name, protocol in ((name, each) for name, each in PROTOCOLS.items() if not each.is_derived):
         train = partial(_check_training, protocol, components.metric(protocol.select_by))
         if issubclass(component, Metric):
-            yield name, partial(_check_metric, component(5), protocol)
+            if not protocol.feedback.clicks_only:  # its test rows are those of `binary`
+                yield name, partial(_check_metric, component(5), protocol)
         elif issubclass(component, Backbone):
             for method in (components.methods[each] for each in _METHODS_FOR_A_BACKBONE):
                 if name in method.protocols:
@@ -136,7 +139,7 @@ def _check_training(
         split, untouched = (make_split(_dataset(), spec.split) for _ in range(2))
         method = build(method_type, spec.params)
         method.fit(task_for(method, spec, Validation(split, selector, protocol.conventions), "cpu", [], backbone))
-        return _sound_predictions(method, split, untouched)
+        return _sound_predictions(method, split, untouched, clicks_only=protocol.feedback.clicks_only)
 
     first = predictions(spec)
     if not np.array_equal(first, predictions(spec)):
@@ -144,7 +147,7 @@ def _check_training(
     return not np.array_equal(first, predictions(replace(spec, seed=2)))
 
 
-def _sound_predictions(method: Method, split: Split, untouched: Split) -> Floats:
+def _sound_predictions(method: Method, split: Split, untouched: Split, *, clicks_only: bool) -> Floats:
     predictions = checked(method.predict, split.test.users, split.test.items)
     if not all(map(np.array_equal, _arrays(split), _arrays(untouched))):
         raise _Problem(_CHANGES_INPUT)
@@ -155,8 +158,12 @@ def _sound_predictions(method: Method, split: Split, untouched: Split) -> Floats
             raise _Problem(f"fails for {kind} with no history") from error
     if (quality := auc(split.test.labels > split.positive_above, predictions)) < _LEAST_AUC:
         raise _Problem(f"does not learn: its AUC on simulated data is {quality:.2f}, where chance gives 0.50")
-    if not split.label_range[0] <= predictions.mean() <= split.label_range[1]:
+    if not clicks_only and not split.label_range[0] <= predictions.mean() <= split.label_range[1]:
         raise _Problem("does not predict on the label's scale: return a probability, or a rating")
+    if type(method).predict_catalogue not in (Method.predict_catalogue, GradientMethod.predict_catalogue):
+        users = np.arange(3)
+        if not np.allclose(method.predict_catalogue(users, _ITEMS + 1), in_rows(method.predict, users, _ITEMS + 1), atol=1e-5):
+            raise _Problem("has a predict_catalogue that disagrees with its predict")
     return predictions
 
 

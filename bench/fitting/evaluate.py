@@ -2,23 +2,29 @@
 
 import math
 from dataclasses import fields
+from typing import Any
+
+from numpy.typing import NDArray
 
 from mnar.bench.fitting.held_out import HeldOut
-from mnar.datasets.dataset import Floats
+from mnar.bench.fitting.predict import can_score, rows_for
+from mnar.methods.method import Predictor
 from mnar.reports.score import Score
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.predicted import Conventions, Predicted
 from mnar.studies.metrics.probes import Inspected, Inspection
+from mnar.studies.protocols.splits import Split
 
 
 class Evaluation:
-    def __init__(self, held_out: HeldOut, predictions: dict[str, Floats]) -> None:
+    def __init__(self, held_out: HeldOut, predictions: dict[str, NDArray[Any]]) -> None:
         self._held_out, self._predictions = held_out, predictions
         self._subsets: dict[Conventions, dict[str, Predicted]] = {}
 
     def score(self, metric: Metric, conventions: Conventions) -> dict[str, Score]:
         """By subset."""
         subsets = self._subsets_under(conventions)
+        subsets = {name: rows for name, rows in subsets.items() if rows.weights is None or metric.weighs_rows}
         scores = {rows: _score(metric, rows) for rows in dict.fromkeys(subsets.values())}
         return {name: scores[rows] for name, rows in subsets.items()}
 
@@ -41,6 +47,8 @@ class Evaluation:
                     n_users=len(held_out.user_ids),
                     item_counts=held_out.item_counts,
                     conventions=conventions,
+                    weights=held_out.weights.get(name),
+                    places=self._predictions.get(f"{name}_places"),
                 )
                 for name, rows in held_out.rows.items()
             }
@@ -50,6 +58,15 @@ class Evaluation:
                 subsets["unseen"] = subsets["all"].take(held_out.unseen)
             self._subsets[conventions] = subsets
         return self._subsets[conventions]
+
+
+def score_by_asking(metric: Metric, conventions: Conventions, predict: Predictor, split: Split) -> dict[str, Score]:
+    """By subset, for a metric that needs a catalogue listed as rows. Those are too many to store."""
+    return {
+        name: _score(metric, rows_for(metric, predict, split, subset, conventions))
+        for name, subset in split.subsets.items()
+        if can_score(metric, subset)
+    }
 
 
 def _score(metric: Metric, rows: Predicted) -> Score:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mnar.datasets.dataset import Dataset, Indices, Interactions, Mask
+from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions, Mask
 from mnar.studies.protocols.splits import Split
 
 _COLUMNS = ("users", "items", "labels")
@@ -14,7 +14,8 @@ _COLUMNS = ("users", "items", "labels")
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    rows: dict[str, Interactions]  # by subset: all, and in a study of sparsity also uniform
+    rows: dict[str, Interactions]  # by subset
+    weights: dict[str, Floats]  # of the subsets that have any
     unseen: Mask  # which of all the rows are not in the log
     label_range: tuple[float, float]
     positive_above: float
@@ -25,8 +26,9 @@ class HeldOut:
     @staticmethod
     def of(split: Split, dataset: Dataset) -> "HeldOut":
         return HeldOut(
-            rows={"all": split.test, "uniform": split.uniform} if split.uniform else {"all": split.test},
-            unseen=~split.test.also_in(split.log),
+            rows={name: subset.rows for name, subset in split.subsets.items()},
+            weights={name: subset.weights for name, subset in split.subsets.items() if subset.weights is not None},
+            unseen=~split.subsets["all"].rows.also_in(split.log),
             label_range=split.label_range,
             positive_above=split.positive_above,
             item_counts=split.item_counts,
@@ -37,7 +39,8 @@ class HeldOut:
     # Stores hold these arrays.
 
     def as_arrays(self) -> dict[str, NDArray[Any]]:
-        arrays = {name: np.asarray(value) for name, value in vars(self).items() if name != "rows"}
+        arrays = {name: np.asarray(value) for name, value in vars(self).items() if not isinstance(value, dict)}
+        arrays |= {f"{subset}_weights": weights for subset, weights in self.weights.items()}
         for subset, rows in self.rows.items():
             arrays |= {f"{subset}_{column}": getattr(rows, column) for column in _COLUMNS}
         return arrays
@@ -48,6 +51,7 @@ class HeldOut:
         low, high = arrays["label_range"].tolist()
         return HeldOut(
             rows={each: Interactions(*(arrays[f"{each}_{column}"] for column in _COLUMNS)) for each in subsets},
+            weights={each: arrays[f"{each}_weights"] for each in subsets if f"{each}_weights" in arrays},
             unseen=arrays["unseen"],
             label_range=(low, high),
             positive_above=float(arrays["positive_above"]),

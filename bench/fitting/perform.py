@@ -15,23 +15,15 @@ import torch
 from mnar.bench.code.faults import explain
 from mnar.bench.code.packing import files_of, running
 from mnar.bench.code.sources import installed_digest
-from mnar.bench.fitting.evaluate import Evaluation
+from mnar.bench.fitting.evaluate import Evaluation, score_by_asking
 from mnar.bench.fitting.held_out import HeldOut
+from mnar.bench.fitting.predict import BadPredictions, checked, predict_test_rows
 from mnar.bench.fitting.request import Toolkit, failure
 from mnar.bench.fitting.result import MOST_STORED_PREDICTIONS, FitOutput, FitResult, Scores
-from mnar.bench.fitting.train import (
-    BadPredictions,
-    FitSpec,
-    Validation,
-    build,
-    checked,
-    globally_seeded,
-    predict_test_rows,
-    task_for,
-)
+from mnar.bench.fitting.train import FitSpec, Validation, build, globally_seeded, task_for
 from mnar.datasets.dataset import Dataset
 from mnar.methods import Method
-from mnar.studies.metrics.probes import inspect
+from mnar.studies.metrics.probes import Probe, inspect
 from mnar.studies.protocols.splits import Split, make_split
 
 _split_of = lru_cache(maxsize=2)(make_split)
@@ -92,14 +84,18 @@ def _fit(spec: FitSpec, toolkit: Toolkit, dataset: Dataset, device: str) -> FitO
 
 
 def _tested(result: FitResult, method: Method, toolkit: Toolkit, split: Split, dataset: Dataset) -> FitOutput:
-    predictions = predict_test_rows(method, split)
-    is_kept = sum(map(len, predictions.values())) <= MOST_STORED_PREDICTIONS
+    predictions = predict_test_rows(method.predict, split)
+    is_kept = sum(len(predictions[name]) for name in split.subsets) <= MOST_STORED_PREDICTIONS
     evaluation = Evaluation(HeldOut.of(split, dataset), predictions)
     inspection = cache(lambda: inspect(partial(checked, method.predict), method.representations, split))
     scores: Scores = {}
     for scorer in toolkit.scorers:
         if scorer.needs_model:
-            scores[scorer.key] = evaluation.probe(scorer.metric(), inspection())
+            metric = scorer.metric()
+            if isinstance(metric, Probe):
+                scores[scorer.key] = evaluation.probe(metric, inspection())
+            else:
+                scores[scorer.key] = score_by_asking(metric, scorer.conventions, method.predict, split)
             continue
         try:
             scores[scorer.key] = evaluation.score(scorer.metric(), scorer.conventions)

@@ -40,7 +40,7 @@ class Scorer:
     name: str
     cutoff: int | None
     conventions: Conventions
-    needs_model: bool  # a probe, which stored predictions cannot answer
+    needs_model: bool  # stored predictions cannot answer it: a probe, or one that needs a catalogue listed
     scoring_digest: str
 
     def metric(self) -> Metric:

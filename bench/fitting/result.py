@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from mnar.datasets.dataset import Floats
+from numpy.typing import NDArray
+
 from mnar.reports.score import Score
 
 Status = Literal["ok", "diverged", "error", "lost", "timeout"]
@@ -41,5 +42,5 @@ class FitOutput:
 
     result: FitResult
     scores: Scores = field(default_factory=dict)
-    predictions: dict[str, Floats] = field(default_factory=dict)  # by subset, for a final fit with few enough
+    predictions: dict[str, NDArray[Any]] = field(default_factory=dict)  # by subset, for a final fit with few enough
     traceback: str = ""

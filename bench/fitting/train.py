@@ -10,16 +10,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from mnar.datasets.dataset import Floats, Indices, Interactions
+from mnar.bench.fitting.predict import BadPredictions, rows_for
 from mnar.methods import Backbone, Method, Task
 from mnar.methods.method import Predictor
 from mnar.studies.metrics.base import Metric
-from mnar.studies.metrics.predicted import Conventions, Predicted
+from mnar.studies.metrics.predicted import Conventions
 from mnar.studies.protocols.splits import Split, SplitSpec
-
-
-class BadPredictions(ValueError):
-    """Predictions that cannot be scored."""
 
 
 @dataclass(frozen=True)
@@ -40,10 +36,7 @@ class Validation:
     conventions: Conventions
 
     def __call__(self, predict: Predictor) -> float:
-        rows = self.split.validation
-        value = self.metric.value(
-            predicted(self.split, rows, checked(predict, rows.users, rows.items), self.conventions)
-        )
+        value = self.metric.value(rows_for(self.metric, predict, self.split, self.split.selection, self.conventions))
         if not np.isfinite(value):
             raise BadPredictions(f"{self.metric.full_name} is undefined on the validation rows")
         return self.metric.direction * float(value)
@@ -99,32 +92,3 @@ def globally_seeded(seed: int) -> Iterator[None]:
         finally:
             random.setstate(python_state)
             np.random.set_state(numpy_state)  # noqa: NPY002
-
-
-def predict_test_rows(method: Method, split: Split) -> dict[str, Floats]:
-    """By subset."""
-    subsets = {"all": split.test, "uniform": split.uniform}
-    return {name: checked(method.predict, rows.users, rows.items) for name, rows in subsets.items() if rows}
-
-
-def checked(predict: Predictor, users: Indices, items: Indices) -> Floats:
-    predictions = np.array(predict(users, items), dtype=np.float64)
-    if predictions.shape != users.shape:
-        raise BadPredictions(f"predict returned the wrong shape: {predictions.shape} instead of {users.shape}")
-    if bad := np.count_nonzero(~np.isfinite(predictions)):
-        raise BadPredictions(f"predict returned NaN or infinity for {bad:,} of {len(users):,} pairs")
-    return predictions
-
-
-def predicted(split: Split, rows: Interactions, predictions: Floats, conventions: Conventions) -> Predicted:
-    return Predicted(
-        users=rows.users,
-        items=rows.items,
-        labels=rows.labels,
-        predictions=predictions,
-        label_range=split.label_range,
-        positive_above=split.positive_above,
-        n_users=len(split.users),
-        item_counts=split.item_counts,
-        conventions=conventions,
-    )

@@ -2,24 +2,49 @@
 
 import numpy as np
 
-from mnar.bench.fitting.train import predicted
-from mnar.datasets.dataset import Interactions
+from mnar.bench.fitting.predict import predicted, rows_for
+from mnar.datasets.dataset import Floats, Indices, Interactions
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.predicted import Conventions
 from mnar.studies.protocols.splits import Split
+from mnar.studies.protocols.subsets import Subset
 
 _FIRST_LOOK = 5_000  # rows, which are nearly always enough to show a difference
+_PAIRS_LOOKED_AT = 200_000  # of a catalogue
 
 
-def is_blind(metric: Metric, split: Split, rows: Interactions, conventions: Conventions) -> bool:
+def is_blind(metric: Metric, split: Split, subset: Subset, conventions: Conventions) -> bool:
     """Whether it gives one value to the labels themselves, to their reverse and to a guess."""
+    if subset.unranked is not None:
+        return bool(np.ptp(_values_in_catalogue(metric, split, for_first_users(subset, split), conventions)) < 1e-12)
+    rows = subset.rows
     first_users = rows.where(rows.users <= rows.users[:_FIRST_LOOK][-1])
     if len(first_users) < len(rows) and np.ptp(_values(metric, split, first_users, conventions)) > 0:
         return False
     return bool(np.ptp(_values(metric, split, rows, conventions)) < 1e-12)
 
 
+def for_first_users(subset: Subset, split: Split) -> Subset:
+    """A catalogue is costly to rank, and much the same for every user."""
+    if subset.unranked is None:
+        return subset
+    kept = subset.rows.users <= np.unique(subset.rows.users)[: 1 + _PAIRS_LOOKED_AT // len(split.items)][-1]
+    return Subset(subset.rows.where(kept), None if subset.weights is None else subset.weights[kept], subset.unranked)
+
+
+def guess(split: Split, users: Indices) -> Floats:
+    return np.random.default_rng(0).uniform(*split.label_range, size=len(users))
+
+
 def _values(metric: Metric, split: Split, rows: Interactions, conventions: Conventions) -> list[float]:
-    guess = np.random.default_rng(0).uniform(*split.label_range, size=len(rows))
-    attempts = (rows.labels, sum(split.label_range) - rows.labels, guess)
+    attempts = (rows.labels, sum(split.label_range) - rows.labels, guess(split, rows.users))
     return [metric.measure(predicted(split, rows, each, conventions)).value for each in attempts]
+
+
+def _values_in_catalogue(metric: Metric, split: Split, subset: Subset, conventions: Conventions) -> list[float]:
+    def right(users: Indices, items: Indices) -> Floats:
+        is_positive = Interactions(users, items, np.empty(len(users))).also_in(subset.rows)
+        return np.where(is_positive, split.label_range[1], split.label_range[0])
+
+    attempts = (right, lambda *pairs: sum(split.label_range) - right(*pairs), lambda users, _: guess(split, users))
+    return [metric.measure(rows_for(metric, each, split, subset, conventions)).value for each in attempts]

@@ -2,22 +2,21 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import torch
 
 from mnar.bench.code.faults import explain
 from mnar.bench.code.packing import PackedClass, files_of, running
-from mnar.bench.fitting.evaluate import Evaluation
-from mnar.bench.fitting.held_out import HeldOut
-from mnar.bench.fitting.train import BadPredictions, FitSpec, Validation, build, globally_seeded, task_for
-from mnar.bench.planning.blind_metrics import is_blind
+from mnar.bench.fitting.evaluate import score_by_asking
+from mnar.bench.fitting.predict import BadPredictions, require_listable
+from mnar.bench.fitting.train import FitSpec, Validation, build, globally_seeded, task_for
+from mnar.bench.planning.blind_metrics import for_first_users, guess, is_blind
 from mnar.bench.planning.toolkits import Toolkits
 from mnar.datasets.checks import examine
-from mnar.datasets.dataset import Dataset, Floats, Indices
+from mnar.datasets.dataset import Dataset
 from mnar.datasets.errors import InputError
 from mnar.methods import Backbone, Pairs, Task
 from mnar.methods.backbones import BACKBONES
@@ -27,6 +26,7 @@ from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.builtin import ALWAYS_SCORED
 from mnar.studies.metrics.probes import Probe
 from mnar.studies.protocols.splits import Split, SplitSpec, make_split
+from mnar.studies.protocols.subsets import Subset
 from mnar.studies.protocols.usable import require_usable
 
 
@@ -55,8 +55,7 @@ def check_tables(tables: list[PlannedTable], toolkits: Toolkits) -> Checked:
             _check_selector(table, validation, toolkits)
             if spec.split == 0:
                 warnings += _check_metrics(table, split, toolkits)
-                for cell in cells:
-                    _check_method(table, cell, validation, toolkits)
+                warnings += _check_methods(table, cells, validation, toolkits)
             blind[table] = [each for each in blind[table] if _is_blind(each, table, split, toolkits)]
     for table, metrics in blind.items():
         if titles := [each.full_title for each in metrics if each.full_name in table.columns]:
@@ -74,36 +73,57 @@ def _check_data(dataset: Dataset) -> list[str]:
 def _is_blind(metric: Metric, table: PlannedTable, split: Split, toolkits: Toolkits) -> bool:
     """One that fails on these predictions may yet score a method's."""
     with contextlib.suppress(Exception), running([toolkits.library.packed(type(metric))]):
-        return is_blind(metric, split, split.test, table.protocol.conventions)
+        return is_blind(metric, split, split.subsets["all"], table.protocol.conventions)
     return False
-
-
-def _guess(split: Split, rows: Indices) -> Floats:
-    return np.random.default_rng(0).uniform(*split.label_range, size=len(rows))
 
 
 def _check_selector(table: PlannedTable, validation: Validation, toolkits: Toolkits) -> None:
     what = f"{table.dataset.name}, {table.protocol.name} protocol: trials cannot be selected"
     with _refusing(what, [toolkits.library.packed(type(table.selector))]):
-        validation(lambda users, _: _guess(validation.split, users))
-        if is_blind(table.selector, validation.split, validation.split.validation, validation.conventions):
+        split = _for_a_first_look(validation.split, table.selector, [validation.split.selection])
+        replace(validation, split=split)(lambda users, _: guess(split, users))
+        if is_blind(table.selector, split, split.selection, validation.conventions):
             raise InputError(f"any predictions get the same {table.selector.full_name} on the validation rows.")
 
 
 def _check_metrics(table: PlannedTable, split: Split, toolkits: Toolkits) -> list[str]:
-    further = [each for each in table.metrics if each.full_name not in ALWAYS_SCORED and not isinstance(each, Probe)]
-    if not further:
-        return []
-    held_out = HeldOut.of(split, table.dataset)
-    evaluation = Evaluation(held_out, {name: _guess(split, rows.users) for name, rows in held_out.rows.items()})
-    warnings = []
-    for metric in further:
-        with _refusing(
-            f"{metric.full_name} cannot score {table.dataset.name}", [toolkits.library.packed(type(metric))]
-        ):
-            if evaluation.score(metric, table.protocol.conventions)["all"].value is None:
-                warnings.append(f"{metric.full_name} is undefined on the test rows of {table.dataset.name}.")
+    name, warnings = table.dataset.name, []
+    for metric in table.metrics:
+        with _refusing(f"{metric.full_name} cannot score {name}", [toolkits.library.packed(type(metric))]):
+            if isinstance(metric, Probe):
+                if table.ranks_catalogue or table.protocol.feedback.clicks_only:
+                    raise InputError("a probe needs labels on both the log and the test rows.")
+            elif metric.full_name not in ALWAYS_SCORED or table.ranks_catalogue:
+                few = _for_a_first_look(split, metric, split.subsets.values())
+                scores = score_by_asking(metric, table.protocol.conventions, lambda users, _: guess(split, users), few)
+                if scores["all"].value is None:
+                    warnings.append(f"{metric.full_name} is undefined on the test rows of {name}.")
     return warnings
+
+
+def _for_a_first_look(split: Split, metric: Metric, read: Iterable[Subset]) -> Split:
+    """With its catalogues cut to a few users, if the metric can read those that it must at their full size."""
+    for subset in read:
+        if subset.unranked is not None and not metric.reads_places:
+            require_listable(metric, split, subset)
+    subsets = {name: for_first_users(subset, split) for name, subset in split.subsets.items()}
+    return replace(split, subsets=subsets, selection=for_first_users(split.selection, split))
+
+
+def _check_methods(
+    table: PlannedTable, cells: list[PlannedCell], validation: Validation, toolkits: Toolkits
+) -> Iterator[str]:
+    """A built-in method that cannot train here leaves the table, unless it was asked for by name."""
+    study = table.study
+    for cell in cells:
+        try:
+            _check_method(table, cell, validation, toolkits)
+        except InputError as error:
+            is_plugin = cell.name in toolkits.library.components.methods.from_plugins
+            if study.methods or study.extra_rows or is_plugin or cell.setup.backbone:
+                raise
+            table.cells.remove(cell)
+            yield f"{error} It is left out."
 
 
 def _check_method(table: PlannedTable, cell: PlannedCell, validation: Validation, toolkits: Toolkits) -> None:

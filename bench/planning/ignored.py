@@ -10,7 +10,7 @@ from mnar.datasets.description import described_in
 from mnar.studies.cells import PlannedTable
 from mnar.studies.components import Components
 from mnar.studies.metrics.predicted import Conventions
-from mnar.studies.protocols.base import PROTOCOLS
+from mnar.studies.protocols.base import IMPLICIT, PROTOCOLS
 from mnar.studies.rows import methods_of
 from mnar.studies.suite import Suite
 
@@ -23,7 +23,7 @@ def ignored_settings(
         *_in_studies(suite, tables, components, catalog),
         *_in_protocols(suite, options, tables),
         *_in_descriptions(tables, catalog),
-        *_without_sample(suite, tables, components),
+        *_left_out(suite, tables, components),
         *_in_flags(options, tables),
         *_in_plugins(tables, components),
     ]
@@ -56,8 +56,9 @@ def _in_protocols(suite: Suite, options: Options, tables: list[PlannedTable]) ->
         if protocol.feedback.binary_labels and protocol.conventions.gain != Conventions.gain:
             yield f"Protocol {protocol.name}: 'gain' is ignored, since every gain is the same on labels of 0 and 1."
         own_budget = protocol.budget != PROTOCOLS[protocol.base].budget
-        if own_budget and table.study.score_all:
-            yield f"Protocol {protocol.name}: 'budget' is ignored in {table.study.name}, which has 'score_all'."
+        if own_budget and table.study.spends_no_budget:
+            key = "score_all" if table.study.score_all else "log_alone"
+            yield f"Protocol {protocol.name}: 'budget' is ignored in {table.study.name}, which has '{key}'."
         elif own_budget and (table.study.ratios or table.dataset.validation):
             source = "a study with 'ratios' has its own" if table.study.ratios else "the validation file is the budget"
             yield f"Protocol {protocol.name}: 'budget' is ignored on {table.dataset.name}, since {source}."
@@ -74,11 +75,23 @@ def _in_descriptions(tables: list[PlannedTable], catalog: Catalog) -> Iterator[s
                 )
 
 
-def _without_sample(suite: Suite, tables: list[PlannedTable], components: Components) -> Iterator[str]:
-    for study in (table.study for table in tables if table.study.score_all):
-        for name, method in methods_of(study, components, suite.place_of(study)).items():
-            if method.needs_sample:
-                yield f"{suite.place_of(study)}: {name} is left out, since 'score_all' leaves it no unbiased row."
+def _left_out(suite: Suite, tables: list[PlannedTable], components: Components) -> Iterator[str]:
+    """Methods that were asked for, and have no row."""
+    for table in tables:
+        study, where = table.study, suite.place_of(table.study)
+        asked = {*study.methods, *study.extra_rows, *components.methods.from_plugins}
+        for name, method in methods_of(study, components, where).items():
+            if method.needs_sample and study.score_all:
+                yield f"{where}: {name} is left out, since 'score_all' leaves it no unbiased row."
+            elif method.needs_sample and study.log_alone and name in asked:
+                yield f"{where}: {name} is left out, since a log alone has no randomly shown rows to train on."
+            elif name in asked and not any(each.protocol.base in method.protocols for each in _beside(table, tables)):
+                if table.protocol.feedback.clicks_only or IMPLICIT.name in method.protocols:
+                    yield f"{where}: {name} is left out, since its `protocols` lack {table.protocol.base}."
+
+
+def _beside(table: PlannedTable, tables: list[PlannedTable]) -> list[PlannedTable]:
+    return [each for each in tables if (each.study.name, each.dataset.name) == (table.study.name, table.dataset.name)]
 
 
 def _in_flags(options: Options, tables: list[PlannedTable]) -> Iterator[str]:

@@ -17,6 +17,7 @@ from mnar.methods import Method
 from mnar.reports.schema import MissingDataset
 from mnar.studies.cells import PlannedTable, tables_of
 from mnar.studies.components import Components
+from mnar.studies.protocols.base import BINARY
 from mnar.studies.rows import rows_of
 from mnar.studies.suite import Study, Suite, checked_count, load_suite
 
@@ -48,7 +49,7 @@ class Plan:
         protocol = table.protocol
         if self.sources[table].dataset not in OFFICIAL or protocol.derived_from:
             return False
-        if table.study.score_all != protocol.papers_score_all:
+        if table.study.score_all != protocol.papers_score_all or table.study.log_alone or table.ranks_catalogue:
             return False
         if protocol.positive_from_stars:
             return protocol.threshold_on(table.dataset, stated=False) == table.dataset.positive_above
@@ -78,7 +79,7 @@ def make_plan(options: Options) -> Plan:
                 sources[table] = replace(source, positive_above=table.dataset.positive_above) if relabelled else source
     tables = list(sources)
     if not tables:
-        causes = unavailable.values() or ["None of these methods supports the protocol."]
+        causes = unavailable.values() or [_why_no_table([dataset for dataset, _ in (*loaded.values(), *own)])]
         raise InputError("\n".join(["Nothing is left to run.", *causes]))
 
     toolkits = Toolkits(library)
@@ -91,6 +92,15 @@ def make_plan(options: Options) -> Plan:
         if name in unavailable
     ]
     return Plan(tables, sources, missing, toolkits, list(dict.fromkeys(warnings)), checked.blind, lender)
+
+
+def _why_no_table(datasets: list[Dataset]) -> str:
+    cause = "None of these methods supports the protocol."
+    if clicks := [each.name for each in datasets if each.has_only_positives(each.log)]:
+        cause += f" The log of {clicks[0]} has only positives, which takes 'implicit': see 'bench list methods'."
+    if any(each.is_log_alone for each in datasets):
+        cause += " A log alone has nothing for a method that trains on randomly shown rows."
+    return cause
 
 
 def _usual_suite(options: Options) -> str:
@@ -127,7 +137,7 @@ def _studies(suite: Suite, options: Options, components: Components) -> list[Stu
 
 
 def _under_protocol(suite: Suite, name: str | None, components: Components) -> list[Study]:
-    """A derived protocol that no study names takes the place of its base."""
+    """A derived protocol that no study names takes the place of its base, and `implicit` that of `binary`."""
     for study in suite.studies:
         for each in study.protocols:
             if each not in components.protocols:
@@ -135,7 +145,7 @@ def _under_protocol(suite: Suite, name: str | None, components: Components) -> l
     if name is None:
         return suite.studies
     protocol = components.protocols.named(name)
-    for wanted in (name, protocol.derived_from, protocol.base):
+    for wanted in (name, protocol.derived_from, protocol.base, BINARY.name if protocol.feedback.clicks_only else ""):
         if studies := [study for study in suite.studies if wanted in study.protocols]:
             return studies
     raise InputError(f"Nothing is left to run: the suite has no study under the {name} protocol.")

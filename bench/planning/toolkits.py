@@ -14,19 +14,24 @@ from mnar.studies.metrics.probes import Probe
 from mnar.studies.parameters import MethodSetup
 
 
+def needs_model(metric: Metric, table: PlannedTable) -> bool:
+    """Otherwise stored predictions can answer it."""
+    return isinstance(metric, Probe) or (table.ranks_catalogue and not metric.reads_places)
+
+
 class Toolkits:
     def __init__(self, library: Library) -> None:
         self.library = library
         self.shared = SharedCode.read()
         self._made: dict[tuple[object, ...], Toolkit] = {}
 
-    def scorer(self, metric: Metric, conventions: Conventions) -> Scorer:
+    def scorer(self, metric: Metric, table: PlannedTable) -> Scorer:
         return Scorer(
             packed=self.library.packed(type(metric)),
             name=metric.full_name,
             cutoff=metric.cutoff,
-            conventions=conventions if metric.follows_conventions else Conventions(),
-            needs_model=isinstance(metric, Probe),
+            conventions=table.protocol.conventions if metric.follows_conventions else Conventions(),
+            needs_model=needs_model(metric, table),
             scoring_digest=self.shared.scoring.digest,
         )
 
@@ -34,11 +39,11 @@ class Toolkits:
         """For fits that these tables share, and so select alike."""
         wanted = (setup.method, setup.backbone, *dict.fromkeys(tables))
         if wanted not in self._made:
-            scorers = [self.scorer(metric, table.protocol.conventions) for table in tables for metric in table.metrics]
+            scorers = [self.scorer(metric, table) for table in tables for metric in table.metrics]
             self._made[wanted] = Toolkit(
                 method=self.library.packed(setup.method),
                 backbone=self.library.packed(setup.backbone) if setup.backbone else None,
-                selector=self.scorer(tables[0].selector, tables[0].protocol.conventions),
+                selector=self.scorer(tables[0].selector, tables[0]),
                 scorers=tuple({scorer.key: scorer for scorer in scorers}.values()),
                 shared=self.shared,
             )

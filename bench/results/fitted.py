@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mnar.bench.code.packing import PackedClass, pickled, running
-from mnar.bench.fitting.train import checked
+from mnar.bench.fitting.predict import checked
 from mnar.datasets.dataset import Floats, Indices, Interactions
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.cells import as_text

@@ -17,6 +17,7 @@ from mnar.bench.fitting.request import Scorer
 from mnar.bench.options import Options
 from mnar.bench.planning.jobs import Job
 from mnar.bench.planning.plan import Plan
+from mnar.bench.planning.toolkits import needs_model
 from mnar.bench.results.code_records import (
     component_record,
     digests,
@@ -35,11 +36,11 @@ from mnar.methods.builtin.naive import MfOffset
 from mnar.reports.naming import cell_in_words
 from mnar.reports.schema import MetricInfo, Papers, PublishedFigure, RunInfo, Searched
 from mnar.studies.cells import PlannedCell, PlannedTable
-from mnar.studies.components import REFERENCES
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.probes import Probe
 from mnar.studies.papers import claims, published_figures
 from mnar.studies.protocols.splits import make_split
+from mnar.studies.rows import is_reference
 from mnar.studies.wording import protocol_in_words
 
 
@@ -106,12 +107,12 @@ class Recorder:
         metrics = {metric.full_name: metric for metric in table.metrics}
         components = self._library.components
         for earlier in (scorer.metric for scorer in self._earlier_scorers(table)):
-            if components.knows_metric(earlier.name) and not earlier.is_probe:  # a probe would need training
+            if components.knows_metric(earlier.name) and not needs_model(components.metric(earlier.name), table):
                 metrics.setdefault(earlier.name, components.metric(earlier.name))
         return list(metrics.values())
 
     def _scorer_records(self, table: PlannedTable, metrics: list[Metric]) -> list[ScorerRecord]:
-        scorers = [self._plan.toolkits.scorer(metric, table.protocol.conventions) for metric in metrics]
+        scorers = [self._plan.toolkits.scorer(metric, table) for metric in metrics]
         self._scorers[_key_of_table(table)] = scorers
         current = {
             scorer.key: ScorerRecord(
@@ -179,7 +180,7 @@ class Recorder:
             status=status if outcomes else "unfinished",
             summary=self._library.components.methods.summary(method.name),
             citation=str(method.citation),
-            reference=cell.name in REFERENCES or (method is MfOffset and cell.name == method.name),
+            reference=is_reference(cell.name, method) or (method is MfOffset and cell.name == method.name),
             needs_sample=bool(method.needs_sample),
             reconstructed=bool(method.reconstructed),
             space={name: Searched(**asdict(searched)) for name, searched in cell.setup.space.items()},

@@ -7,13 +7,19 @@ from mnar.methods import GradientMethod, tune_resting_score
 
 @dataclass
 class Naive(GradientMethod):
-    """The backbone alone, on the mean error over the log."""
+    """The backbone alone, on the mean error over the log; among clicks, with sampled negatives."""
 
     name = "naive"
+    protocols = ("binary", "rating", "implicit")
     citation = """@article{koren2009mf,
       author = {Koren, Y. and Bell, R. and Volinsky, C.},
       title = {Matrix Factorization Techniques for Recommender Systems},
       journal = {Computer}, year = {2009}}"""
+
+    def __init_subclass__(cls) -> None:
+        """A method that builds on this one joins `implicit` only by naming it."""
+        if cls.protocols is Naive.protocols:
+            cls.protocols = GradientMethod.protocols
 
 
 @dataclass

@@ -17,6 +17,7 @@ class Random(Method):
     """Uniform over the label range."""
 
     name = "random"
+    protocols = ("binary", "rating", "implicit")
 
     def fit(self, task: Task) -> None:
         self.seed, self.label_range = task.seed, task.label_range
@@ -30,6 +31,7 @@ class Constant(Method):
     """The log's mean label."""
 
     name = "constant"
+    protocols = ("binary", "rating", "implicit")
 
     def fit(self, task: Task) -> None:
         self.mean = task.log.labels.mean()
@@ -62,3 +64,21 @@ class Bias(Method):
     def predict(self, users: Indices, items: Indices) -> Floats:
         predictions: Floats = self.mean + self.by_user[users] + self.by_item[items]
         return predictions
+
+
+@dataclass
+class Popularity(Method):
+    """The share of users who clicked the item."""
+
+    name = "popularity"
+    protocols = ("implicit",)
+    citation = """@inproceedings{cremonesi2010topn,
+      author = {Cremonesi, P. and Koren, Y. and Turrin, R.},
+      title = {Performance of Recommender Algorithms on Top-N Recommendation Tasks},
+      booktitle = {RecSys}, year = {2010}}"""
+
+    def fit(self, task: Task) -> None:
+        self.shares = np.bincount(task.log.items, minlength=task.n_items) / task.n_users
+
+    def predict(self, users: Indices, items: Indices) -> Floats:
+        return self.shares[items]

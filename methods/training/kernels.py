@@ -12,7 +12,7 @@ from mnar.datasets.dataset import Indices
 
 
 class PairIndex:
-    """Distinct pairs in user order, indexed by user and by item."""
+    """Pairs in user order, indexed by user and by item."""
 
     def __init__(self, users: Indices, items: Indices, n_users: int, n_items: int) -> None:
         by_item = np.argsort(items.astype(np.min_scalar_type(n_items)), kind="stable")

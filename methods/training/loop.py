@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -19,6 +19,7 @@ from mnar.methods.method import Method, Task
 from mnar.methods.propensities import estimate
 from mnar.methods.space import tune, tune_decay, tune_lr
 from mnar.methods.training.batches import batches_of
+from mnar.methods.training.clicks import Clicks
 from mnar.methods.training.decay import collapse_point
 from mnar.methods.training.optimiser import Adam
 from mnar.methods.training.pairs import Batch, Blocks, Pairs, uniform_pairs
@@ -26,6 +27,7 @@ from mnar.methods.training.terms import VALIDATION, PendingTerms
 
 AnyModule = TypeVar("AnyModule", bound=nn.Module)
 _PAIRS_AT_ONCE = 2**15  # when predicting
+_GRID_AT_ONCE = 2**17
 
 
 @dataclass
@@ -46,6 +48,7 @@ class GradientMethod(Method):
     batch_size: NonNegativeInt = 0  # 0 leaves it to the backbone
     resting_score: FiniteFloat = field(default=0.0, kw_only=True)  # c in s = a·b + c, to which decay pulls a score
     count_penalty: NonNegativeFloat = field(default=0.0, kw_only=True)  # λ in λ·mean_B (‖a_u‖² + ‖b_i‖²)
+    negatives_per_click = 4  # under the implicit protocol. A method that declares it with `tune` has it searched
 
     # What a method overrides
 
@@ -92,7 +95,7 @@ class GradientMethod(Method):
         """Another backbone like `self.model`, with its own Adam. A `centred` one has no resting score."""
         task, offsets = self.task, None
         if self.biases if biases is None else biases:
-            offsets = Offsets(task.n_users, task.n_items, task.feedback.score_for(task.log.labels.mean()))
+            offsets = Offsets(task.n_users, task.n_items, task.feedback.score_for(self._mean_label()))
         model = self._blank_backbone(task)
         model.build(task, self.dim, offsets, 0.0 if centred else self.resting_score)
         self.add(model, weight_decay=(self.decay if decay is None else decay) * collapse_point(task))
@@ -132,15 +135,28 @@ class GradientMethod(Method):
             self._train()
 
     def predict(self, users: Indices, items: Indices) -> NDArray[Any]:
-        scores = self._evaluate(self.score, users, items).astype(np.float64)
-        return self.task.feedback.reported(scores)
+        scores = self._evaluate(self.score, self._in_chunks(users, items))
+        return self.task.feedback.reported(scores.astype(np.float64))
+
+    def predict_catalogue(self, users: Indices, n_items: int) -> NDArray[Any]:
+        if type(self).predict is not GradientMethod.predict:
+            return super().predict_catalogue(users, n_items)
+        items = torch.arange(n_items, device=self.device)
+        chunks = torch.tensor(users, device=self.device).split(max(_GRID_AT_ONCE // n_items, 1))
+        scores = self._evaluate(self.score, (self.grid(chunk, items) for chunk in chunks))
+        return self.task.feedback.reported(scores.astype(np.float64)).reshape(len(users), n_items)
 
     def representations(self, users: Indices, items: Indices) -> NDArray[Any]:
-        return self._evaluate(self.model.represent, users, items)
+        return self._evaluate(self.model.represent, self._in_chunks(users, items))
 
     def _blank_backbone(self, task: Task) -> Backbone:
         blank: Backbone = (task.backbones.get(self.backbone) or BACKBONES[self.backbone])()
         return blank
+
+    def _mean_label(self) -> float:
+        if self.task.feedback.clicks_only:
+            return 1 / (1 + self.negatives_per_click)
+        return float(self.task.log.labels.mean())
 
     def _penalise_by_count(self, model: Backbone) -> None:
         """Over the log, the penalty is λ·Σ (n/|O|)·‖row‖² for a row that occurs n times: a decay of its own."""
@@ -152,7 +168,11 @@ class GradientMethod(Method):
         self.task = task
         self.device = torch.device(task.device)
         self.density = len(task.log) / (task.n_users * task.n_items)
-        self.batches = batches_of(task, self.batch_size or self._blank_backbone(task).batch_size)
+        usual_size = self._blank_backbone(task).batch_size
+        if task.feedback.clicks_only:
+            self._clicks = Clicks(task)
+            usual_size //= 1 + self.negatives_per_click
+        self.batches = batches_of(task, self.batch_size or usual_size)
         self._optimisers: dict[nn.Module, Adam] = {}
         self._pending_terms = PendingTerms()
         self.model = self.new_model()
@@ -163,7 +183,11 @@ class GradientMethod(Method):
         for epoch in itertools.count():
             self.start_epoch(epoch)
             for position in order.permutation(len(self.batches)):
-                yield self.batches[position]
+                yield self._as_given(self.batches[position])
+
+    def _as_given(self, batch: Batch) -> Batch:
+        """Among clicks, a loss that was written for labels gets sampled negatives to learn from."""
+        return self._clicks.with_negatives(batch, self.negatives_per_click) if self.task.feedback.clicks_only else batch
 
     def _train(self) -> None:
         interval = 5 if len(self.batches) == 1 else 25  # larger logs have costlier validation sets
@@ -184,16 +208,18 @@ class GradientMethod(Method):
         for tensor, best in zip(state, best_state, strict=True):
             tensor.copy_(best)
 
+    def _in_chunks(self, users: Indices, items: Indices) -> Iterator[Pairs]:
+        return map(Pairs, *(torch.tensor(column, device=self.device).split(_PAIRS_AT_ONCE) for column in (users, items)))
+
     @torch.no_grad()
-    def _evaluate(self, function: Callable[[Pairs], Tensor], users: Indices, items: Indices) -> NDArray[Any]:
-        columns = (torch.tensor(column, device=self.device).split(_PAIRS_AT_ONCE) for column in (users, items))
+    def _evaluate(self, function: Callable[[Pairs], Tensor], chunks: Iterable[Pairs]) -> NDArray[Any]:
         with ExitStack() as stack:
             for module in self._optimisers:
                 module.eval()
                 stack.callback(module.train)
                 if isinstance(module, Backbone):
                     stack.enter_context(module.embedding_once())
-            values = torch.cat([function(Pairs(*chunk)) for chunk in zip(*columns, strict=True)])
+            values = torch.cat([function(chunk) for chunk in chunks])
         return values.cpu().numpy()
 
 

@@ -47,6 +47,10 @@ class Batch(Pairs):
         super().__init__(users, items)
         self.labels, self.rows, self._index = labels, rows, index
 
+    @property
+    def is_indexed(self) -> bool:
+        return self._index is not None
+
     def take(self, per_row: Tensor) -> Tensor:
         """This batch's part of a tensor that has an entry for each row of the log."""
         return per_row.index_select(0, self.rows)

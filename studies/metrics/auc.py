@@ -15,9 +15,10 @@ class Auc(Metric):
     name = "auc"
     title = "AUC"
     follows_conventions = False
+    weighs_rows = True
 
     def value(self, rows: Predicted) -> float:
-        return auc(rows.positive, rows.predictions)
+        return auc(rows.positive, rows.predictions, rows.weights)
 
     def measure(self, rows: Predicted) -> Measurement:
         """As a weighted mean over users that varies as the AUC does, from placement values (DeLong et al., 1988)."""
@@ -25,10 +26,11 @@ class Auc(Metric):
         if math.isnan(value):
             return Measurement(value)
         positives, negatives = rows.predictions[positive], rows.predictions[~positive]
+        counts = np.ones(len(rows)) if rows.weights is None else rows.weights
+        shares = counts / np.where(positive, counts[positive].sum(), counts[~positive].sum())  # of its class
         placements = np.empty(len(rows))
-        placements[positive] = _share_below(positives, negatives)
-        placements[~positive] = 1 - _share_below(negatives, positives)
-        shares = np.where(positive, 1 / len(positives), 1 / len(negatives))  # of its class, for each row
+        placements[positive] = _share_below(positives, negatives, counts[~positive])
+        placements[~positive] = 1 - _share_below(negatives, positives, counts[positive])
         influence = np.bincount(rows.users, shares * (placements - value), rows.n_users)
         weights = np.bincount(rows.users, shares, rows.n_users) / 2
         by_user = np.divide(value * weights + influence, weights, out=np.zeros(rows.n_users), where=weights > 0)
@@ -41,20 +43,34 @@ class UserAuc(UserMetric):
     name = "gauc"
     title = "GAUC"
     follows_conventions = False
+    weighs_rows = reads_places = True
 
     def of_user(self, rows: Predicted) -> float:
-        return auc(rows.positive, rows.predictions)
+        if rows.places is None:
+            return auc(rows.positive, rows.predictions, rows.weights)
+        above, tied, candidates = rows.places.T
+        if not (negatives := candidates[0] - len(rows)):
+            return math.nan
+        positives_below = len(rows) * _share_below(rows.predictions, rows.predictions, np.ones(len(rows)))
+        negatives_below = candidates - above - tied / 2 - positives_below
+        return float(np.average(negatives_below / negatives, weights=rows.weights))
 
 
-def auc(positive: Mask, predictions: Floats) -> float:
+def auc(positive: Mask, predictions: Floats, weights: Floats | None = None) -> float:
+    """With weights, a pair of rows counts as the product of theirs."""
     positives, negatives = np.sort(predictions[positive]), np.sort(predictions[~positive])
     if not len(positives) or not len(negatives):
         return math.nan
+    if weights is not None:
+        shares = _share_below(predictions[positive], predictions[~positive], weights[~positive])
+        return float(np.average(shares, weights=weights[positive]))
     below, not_above = np.searchsorted(negatives, positives), np.searchsorted(negatives, positives, "right")
     return float((below.sum() + not_above.sum()) / (2 * len(positives) * len(negatives)))
 
 
-def _share_below(predictions: Floats, others: Floats) -> Floats:
-    """For each prediction, the share of `others` that it exceeds."""
-    others = np.sort(others)
-    return (np.searchsorted(others, predictions) + np.searchsorted(others, predictions, "right")) / (2 * len(others))
+def _share_below(predictions: Floats, others: Floats, weights: Floats) -> Floats:
+    """For each prediction, the weighted share of `others` that it exceeds."""
+    order = np.argsort(others)
+    others, below = others[order], np.append(0, weights[order].cumsum())
+    twice: Floats = below[np.searchsorted(others, predictions)] + below[np.searchsorted(others, predictions, "right")]
+    return twice / (2 * float(below[-1]))

@@ -28,6 +28,8 @@ class Metric(ABC):
     title: ClassVar[str] = ""  # in tables; by default the name
     higher_is_better: ClassVar[bool | None] = True  # None for a figure that is neither good nor bad
     follows_conventions: ClassVar[bool] = True  # otherwise, protocols that differ only in those share its results
+    weighs_rows: ClassVar[bool] = False  # it heeds `rows.weights`; otherwise it has no weighted score
+    reads_places: ClassVar[bool] = False  # it heeds `rows.places`; otherwise a catalogue is listed for it as rows
 
     def __init__(self, cutoff: int | None = None) -> None:
         """A name such as hit@5 brings its own cutoff. A metric whose name has none has no `k`."""
@@ -91,19 +93,24 @@ class UserMetric(MeanOverUsers):
 class RowMetric(Metric):
     """The mean of a value for each row, so that a user counts once for each."""
 
+    weighs_rows = True
+
     @abstractmethod
     def of_rows(self, rows: Predicted) -> Floats:
         """An array with a value for each row."""
 
     def value(self, rows: Predicted) -> float:
-        return float(self.of_rows(rows).mean())
+        return float(np.average(self.of_rows(rows), weights=rows.weights))
 
     def measure(self, rows: Predicted) -> Measurement:
         values = np.asarray(self.of_rows(rows), dtype=np.float64)
         if values.shape != rows.labels.shape:
             raise ValueError(f"of_rows returned the shape {values.shape} instead of {rows.labels.shape}")
-        by_user = _for_every_user(rows, rows.sum_by_user(values) / rows.sizes, absent=0)
-        return Measurement(float(values.mean()), by_user, _for_every_user(rows, rows.sizes.astype(float), absent=0))
+        weights = np.ones(len(rows)) if rows.weights is None else rows.weights / rows.weights.mean()
+        of_users = rows.sum_by_user(weights)
+        by_user = _for_every_user(rows, rows.sum_by_user(weights * values) / of_users, absent=0)
+        value = float(np.average(values, weights=rows.weights))
+        return Measurement(value, by_user, _for_every_user(rows, of_users, absent=0))
 
 
 def _number(value: Any) -> float:

@@ -9,3 +9,4 @@ from mnar.studies.metrics.ranking import F1, Ndcg, Precision, Recall
 PROBES: tuple[type[Metric], ...] = (Discriminability, Majority, PredictionGap, LabelGap, ZeroOne)
 METRICS: tuple[type[Metric], ...] = (Ndcg, Precision, Recall, F1, Auc, UserAuc, Mse, Mae, *PROBES)
 ALWAYS_SCORED = ("ndcg@5", "precision@5", "recall@5", "auc", "mse", "mae")  # results.csv has these in any case
+ALWAYS_SCORED_IN_CATALOGUE = ("ndcg@5", "precision@5", "recall@5", "gauc")  # where no row is known to be negative

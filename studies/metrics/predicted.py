@@ -1,6 +1,6 @@
 """Labelled rows with a method's predictions for them: all that a metric is given."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -35,6 +35,10 @@ class Predicted:
     n_users: int
     item_counts: Indices  # for each item of the dataset, its rows in the training log
     conventions: Conventions
+    weights: Floats | None = field(default=None, kw_only=True)  # inverse propensities, for a metric that `weighs_rows`
+    # For one that `reads_places`, where the rows are positives among their user's candidates in the whole catalogue.
+    # A line for each row: the candidates that are predicted higher, those that tie (itself too), and all of them.
+    places: Indices | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         for array in (self.users, self.items, self.labels, self.predictions, self.item_counts):
@@ -55,6 +59,15 @@ class Predicted:
         shifted = self.labels - min(self.label_range[0], 0)  # a gain cannot be negative
         return np.exp2(shifted) - 1 if self.conventions.gain == "exponential" else shifted
 
+    @cached_property
+    def relative_weights(self) -> Floats:
+        """Scaled so that a user's positives weigh 1 on average (Yang et al., RecSys 2018). Unweighted, all are 1."""
+        if self.weights is None:
+            return np.ones(len(self))
+        counted = self.positive | np.repeat(self.sum_by_user(self.positive) == 0, self.sizes)
+        means = self.sum_by_user(self.weights * counted) / self.sum_by_user(counted)
+        return self.weights / np.repeat(means, self.sizes)
+
     def top(self, k: int) -> "Predicted":
         """Each user's `k` highest predictions, the highest first. Ties fall in a fixed random order."""
         if k < 1:
@@ -71,6 +84,8 @@ class Predicted:
             items=self.items[rows],
             labels=self.labels[rows],
             predictions=self.predictions[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            places=None if self.places is None else self.places[rows],
         )
 
     @cached_property

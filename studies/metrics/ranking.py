@@ -10,7 +10,11 @@ from mnar.studies.metrics.base import MeanOverUsers
 from mnar.studies.metrics.predicted import Predicted
 
 
-class Ndcg(MeanOverUsers):
+class _OfTop(MeanOverUsers):
+    weighs_rows = reads_places = True
+
+
+class Ndcg(_OfTop):
     """The discounted gain of a user's top K, as a share of the best possible."""
 
     name = "ndcg@K"
@@ -18,12 +22,12 @@ class Ndcg(MeanOverUsers):
 
     def of_users(self, rows: Predicted) -> Floats:
         dcg, _ = _top_of_predictions(rows, self.k)
-        ideal_dcg, _ = _top_of_ranking(rows, rows.gains, self.k)
+        ideal_dcg, _ = _top_of_ranking(rows, _worth(rows)[0], self.k)
         rule = {"skip": math.nan, "zero": 0.0, "one": 1.0}[rows.conventions.users_without_positive]
         return _ratio(dcg, ideal_dcg, defined=ideal_dcg > 0, otherwise=rule)
 
 
-class Precision(MeanOverUsers):
+class Precision(_OfTop):
     """The positives in a user's top K, divided by K."""
 
     name = "precision@K"
@@ -33,7 +37,7 @@ class Precision(MeanOverUsers):
         return _hits_over(rows, self.k, self.k)
 
 
-class Recall(MeanOverUsers):
+class Recall(_OfTop):
     """The share of a user's positives that are in the top K."""
 
     name = "recall@K"
@@ -43,7 +47,7 @@ class Recall(MeanOverUsers):
         return _hits_over(rows, self.k, rows.sum_by_user(rows.positive))
 
 
-class F1(MeanOverUsers):
+class F1(_OfTop):
     """The harmonic mean of precision and recall at K: a user's own, or their means, as the protocol says."""
 
     name = "f1@K"
@@ -75,14 +79,34 @@ def _ratio(dividend: Floats, divisor: Floats | int, *, defined: Mask, otherwise:
 
 @lru_cache(maxsize=1)  # several metrics ask in turn
 def _top_of_predictions(rows: Predicted, k: int) -> tuple[Floats, Floats]:
-    return _top_of_ranking(rows, rows.predictions, k)
+    return _top_of_ranking(rows, rows.predictions, k) if rows.places is None else _top_of_places(rows, rows.places, k)
+
+
+def _worth(rows: Predicted) -> tuple[Floats, Floats | Mask]:
+    """What each row adds to a DCG, and to a count of hits."""
+    if rows.weights is None:
+        return rows.gains, rows.positive
+    return rows.gains * rows.relative_weights, rows.positive * rows.relative_weights
+
+
+def _discount_sums(depth: int) -> Floats:
+    return np.append(0, np.cumsum(1 / np.log2(np.arange(2, depth + 2))))
+
+
+def _top_of_places(rows: Predicted, places: Indices, k: int) -> tuple[Floats, Floats]:
+    """Each user's DCG and hits at K. A positive takes each of the places of its tie with equal chance."""
+    (gains, hits), (above, tied, _) = _worth(rows), places.T
+    before, through = np.minimum(above, k), np.minimum(above + tied, k)
+    discount_sums = _discount_sums(through.max())
+    dcg = rows.sum_by_user(gains * (discount_sums[through] - discount_sums[before]) / tied)
+    return dcg, rows.sum_by_user(hits * (through - before) / tied)
 
 
 def _top_of_ranking(rows: Predicted, scores: Floats, k: int) -> tuple[Floats, Floats]:
     """Each user's DCG and hits at K, without sorting: each round takes the best group of tied scores."""
-    gains, positive, n_users = rows.gains, rows.positive, len(rows.starts)
+    (gains, positive), n_users = _worth(rows), len(rows.starts)
     places = np.minimum(rows.sizes, k)
-    discount_sums = np.append(0, np.cumsum(1 / np.log2(np.arange(2, places.max() + 2))))
+    discount_sums = _discount_sums(places.max())
     left = scores.copy()
     dcg, hits, filled = np.zeros(n_users), np.zeros(n_users), np.zeros(n_users, dtype=np.int64)
     while (filled < places).any():

@@ -10,6 +10,8 @@ from mnar.studies.metrics.predicted import Conventions
 from mnar.studies.protocols.derived import DerivedProtocol
 from mnar.studies.protocols.splits import SplitSpec
 
+CATALOGUE_COLUMNS = ("ndcg@20", "recall@20", "precision@20")
+
 
 @dataclass(frozen=True)
 class Protocol:
@@ -23,6 +25,7 @@ class Protocol:
     conventions: Conventions = Conventions()
     positive_from_stars: int | None = None  # on ratings of up to five stars, in place of the dataset's threshold
     derived_from: str = ""
+    states_selector: bool = False  # a user chose `select_by`, so it holds in the whole catalogue too
     papers_score_all: bool = False  # its published figures are on all unbiased rows, none being spent on tuning
 
     @property
@@ -36,7 +39,7 @@ class Protocol:
 
     @property
     def split_spec(self) -> SplitSpec:
-        return SplitSpec(binarised=self.feedback.binary_labels, budget=self.budget)
+        return SplitSpec(binarised=self.feedback.binary_labels, budget=self.budget, clicks_only=self.feedback.clicks_only)
 
     def threshold_on(self, dataset: Dataset, *, stated: bool) -> float:
         """Labels above it are positive. A threshold that was `stated` for this run outranks the rule for stars."""
@@ -61,10 +64,21 @@ class Protocol:
             name=changes.name,
             budget=changes.budget or self.budget,
             select_by=changes.select_by or self.select_by,
+            states_selector=bool(changes.select_by),
             positive_above=changes.positive_above,
             conventions=conventions,
             derived_from=self.name,
         )
+
+    def in_catalogue(self, *, testing: bool, validating: bool) -> "Protocol":
+        """Where the test rows, the validation rows or both are ranked among all items. Only positives then count."""
+        protocol = self
+        if testing:
+            conventions = replace(self.conventions, users_without_positive="skip")
+            protocol = replace(protocol, columns=CATALOGUE_COLUMNS, conventions=conventions)
+        if validating and not self.states_selector:
+            protocol = replace(protocol, select_by=CATALOGUE_COLUMNS[0])
+        return protocol
 
     def summary(self) -> str:
         """Whatever the dataset."""
@@ -113,4 +127,6 @@ BINARY_RECENT = replace(
     positive_from_stars=3,
     papers_score_all=True,
 )
-PROTOCOLS = {protocol.name: protocol for protocol in (BINARY, RATING, BINARY_RECENT)}
+# A pairwise method's scores mean nothing across users, so it cannot be selected by AUC, which pools them.
+IMPLICIT = replace(BINARY, name="implicit", feedback=FEEDBACK["implicit"], select_by="ndcg@5")
+PROTOCOLS = {protocol.name: protocol for protocol in (BINARY, RATING, BINARY_RECENT, IMPLICIT)}

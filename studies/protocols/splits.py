@@ -1,18 +1,19 @@
 """Dividing a dataset into what a method trains on, what selects it, and what judges it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions, Mask
+from mnar.datasets.dataset import HELD_OUT_FOR_TESTS, NO_ROWS, Dataset, Floats, Indices, Interactions, Mask
 from mnar.studies.protocols.exposure import exposure_keys
+from mnar.studies.protocols.subsets import Subset, for_few_users, in_catalogue, weighted
 
 MOST_BUDGET_ROWS = 100_000
 _HELD_OUT_LOG = 0.1
 _UNIFORM_TEST, _SPARSITY_BUDGET = 0.1, 0.02
 # Each draw has its own random stream, so that no option moves another's rows.
-_BUDGET, _SAMPLE, _HOLD_OUT, _LOG_SHARE, _EXPOSURE, _TRIM, _UNIFORM = range(7)
+_BUDGET, _SAMPLE, _HOLD_OUT, _LOG_SHARE, _EXPOSURE, _TRIM, _UNIFORM, _LOG_TEST, _FEW_USERS = range(9)
 
 
 @dataclass(frozen=True)
@@ -22,12 +23,26 @@ class SplitSpec:
     binarised: bool  # labels become 1 above the dataset's threshold, and 0 otherwise
     budget: float | None = None  # share of the unbiased rows for tuning; None for the dataset's `binary_budget`
     split: int = 0
-    validation: str = "unbiased"  # or "log"
+    validation: str = "unbiased"  # or "log", or "weighted-log"
     matched: bool = False  # the same training rows, and as many validation rows, for both kinds of validation
     sampled: bool = False  # half of the unbiased budget is a training sample
     log_share: float = 1.0
     ratio: float | None = None  # draw the log from a fully observed matrix
     exposure: str = "positive"
+    clicks_only: bool = False  # the log is cut to its positives
+    catalogue: bool = False  # even rows with labels are ranked in the whole catalogue
+    log_alone: bool = False  # test rows are held out of the log too
+
+    @property
+    def validates_on_log(self) -> bool:
+        return self.validation != "unbiased"
+
+    def ranks_catalogue(self, dataset: Dataset, source: Interactions) -> bool:
+        """For rows drawn from `source`. Positives alone have nothing else to be ranked against."""
+        return self.catalogue or (self.clicks_only and (source is dataset.log or dataset.has_only_positives(source)))
+
+    def validation_source(self, dataset: Dataset) -> Interactions:
+        return dataset.log if self.validates_on_log else dataset.validation or dataset.unbiased
 
     def budget_on(self, dataset: Dataset) -> float:
         return dataset.binary_budget if self.budget is None else self.budget
@@ -47,6 +62,9 @@ class Split:
     user_features: Floats | None = None
     item_features: Floats | None = None
     propensities: Floats | None = None  # for each row of `log`
+    log_test: Interactions | None = None  # test rows from the log; for a log alone they are `test` as well
+    subsets: dict[str, Subset] = field(default_factory=dict)  # the test rows as they are scored
+    selection: Subset = field(default=Subset(NO_ROWS))  # and the validation rows
 
     @cached_property
     def item_counts(self) -> Indices:
@@ -55,20 +73,26 @@ class Split:
 
 def make_split(dataset: Dataset, spec: SplitSpec) -> Split:
     split = _from_log(dataset, spec) if spec.ratio is None else _from_full_matrix(dataset, spec, spec.ratio)
-    log, sample, validation = split.log, None, split.validation
+    log, sample, validation, log_test = split.log, None, split.validation, None
+    if spec.clicks_only:
+        log = log.where(log.labels > split.positive_above)
+    logged = len(log)
     if spec.sampled:
         sample, validation = _divide(validation, len(validation) // 2, spec, _SAMPLE)
-    if spec.validation == "log" or spec.matched:
+    if spec.validates_on_log or spec.matched:
         held_out, log = _divide(log, min(round(_HELD_OUT_LOG * len(log)), MOST_BUDGET_ROWS), spec, _HOLD_OUT)
         size = min(len(held_out), len(validation))
-        validation = held_out if spec.validation == "log" else validation
+        validation = held_out if spec.validates_on_log else validation
         if spec.matched:
             validation, _ = _divide(validation, size, spec, _TRIM)
+    if spec.log_alone:
+        log_test, log = _divide(log, round(HELD_OUT_FOR_TESTS * logged), spec, _LOG_TEST)
     if spec.log_share < 1:
         log, _ = _divide(log, round(spec.log_share * len(log)), spec, _LOG_SHARE)
-    split = replace(split, log=log, sample=sample, validation=validation)
+    test = log_test if log_test is not None and dataset.is_log_alone else split.test
+    split = replace(split, log=log, sample=sample, validation=validation, test=test, log_test=log_test)
     split = _with_side_information(split, dataset, spec)
-    return _binarised(split) if spec.binarised else split
+    return _with_subsets(_binarised(split) if spec.binarised else split, dataset, spec)
 
 
 def _from_log(dataset: Dataset, spec: SplitSpec) -> Split:
@@ -105,6 +129,33 @@ def _with_side_information(split: Split, dataset: Dataset, spec: SplitSpec) -> S
     )
 
 
+def _with_subsets(split: Split, dataset: Dataset, spec: SplitSpec) -> Split:
+    def subset(rows: Interactions, source: Interactions, *also_known: Interactions | None) -> Subset:
+        if not spec.ranks_catalogue(dataset, source):
+            return Subset(rows)
+        known = split.log
+        for each in filter(None, also_known):
+            known = known.joined(each.where(each.labels > split.positive_above))
+        return in_catalogue(rows, known, split.positive_above)
+
+    selection = subset(split.validation, spec.validation_source(dataset), split.sample)
+    if selection.unranked is not None:
+        selection = for_few_users(selection, len(split.items), _stream(spec, _FEW_USERS))
+    if spec.validation == "weighted-log":
+        selection = weighted(selection, dataset, clicks_only=spec.clicks_only)
+
+    subsets = {}
+    if not dataset.is_log_alone:
+        subsets["all"] = subset(split.test, dataset.unbiased, split.sample, split.validation)
+    if split.uniform:
+        subsets["uniform"] = subset(split.uniform, dataset.unbiased, split.sample, split.validation)
+    if split.log_test is not None:
+        held_out = subset(split.log_test, dataset.log, split.validation)
+        subsets["all" if dataset.is_log_alone else "log"] = held_out
+        subsets["weighted"] = weighted(held_out, dataset, clicks_only=spec.clicks_only)
+    return replace(split, subsets=subsets, selection=selection)
+
+
 def _rows_of(features: Floats | None, indices: Indices) -> Floats | None:
     if features is None:
         return None
@@ -122,6 +173,7 @@ def _binarised(split: Split) -> Split:
         validation=split.validation.binarised(above),
         test=split.test.binarised(above),
         uniform=split.uniform and split.uniform.binarised(above),
+        log_test=split.log_test and split.log_test.binarised(above),
         label_range=(0.0, 1.0),
         positive_above=0.5,
     )

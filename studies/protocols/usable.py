@@ -8,34 +8,65 @@ from mnar.studies.protocols.base import Protocol
 from mnar.studies.protocols.splits import Split, SplitSpec
 
 FEWEST_VALIDATION_ROWS = 20
+_FEWEST_VALIDATION_POSITIVES = 5  # each is ranked against a whole catalogue, so fewer will do
 _LARGEST_EXPONENT = 100
 
 
 def require_usable(dataset: Dataset, protocol: Protocol, spec: SplitSpec, split: Split) -> None:
-    if problem := _problem(dataset, protocol, spec, split):
+    rule = f" (positive if above {dataset.positive_above:g})" if spec.binarised else ""
+    problem = (
+        _problem_of_log(dataset, spec, split, rule)
+        or _problem_of_validation(dataset, spec, split, rule)
+        or _problem_of_tests(dataset, split, rule)
+    )
+    if protocol.conventions.gain == "exponential" and np.abs(split.label_range).max() > _LARGEST_EXPONENT:
+        problem = problem or f"an exponential gain needs labels within ±{_LARGEST_EXPONENT}."
+    if problem:
         raise InputError(f"{dataset.name}, {protocol.name} protocol: {problem}")
 
 
-def _problem(dataset: Dataset, protocol: Protocol, spec: SplitSpec, split: Split) -> str | None:
-    train, test, validation = dataset.files
-    rule = f" (positive if above {dataset.positive_above:g})" if spec.binarised else ""
+def _problem_of_log(dataset: Dataset, spec: SplitSpec, split: Split, rule: str) -> str:
+    if spec.clicks_only:
+        return "" if split.log else f"{dataset.files[0]} has no positive row{rule}, so there is no click to learn from."
     if _has_one_value(split.log):
-        return f"{train} has only one label value{rule}, so there is nothing to learn from."
-    source = validation if dataset.validation else test
-    if spec.validation == "log":
-        source = train
-    if len(split.validation) < FEWEST_VALIDATION_ROWS:
+        problem = f"{dataset.files[0]} has only one label value{rule}, so there is nothing to learn from."
+        return problem + _about_clicks(dataset, dataset.log)
+    return ""
+
+
+def _problem_of_validation(dataset: Dataset, spec: SplitSpec, split: Split, rule: str) -> str:
+    source, rows = dataset.files[0 if spec.validates_on_log else 2 if dataset.validation else 1], split.selection.rows
+    if split.selection.unranked is not None:
+        if len(rows) < _FEWEST_VALIDATION_POSITIVES:
+            return (
+                f"{source} leaves {len(rows)} validation positives that are not in the training rows, too few to "
+                f"select on. At least {_FEWEST_VALIDATION_POSITIVES} are needed."
+            )
+    elif len(rows) < FEWEST_VALIDATION_ROWS:
         return (
-            f"{source} leaves {len(split.validation)} validation rows, too few to select on. "
+            f"{source} leaves {len(rows)} validation rows, too few to select on. "
             f"At least {FEWEST_VALIDATION_ROWS} are needed, and twice that for a method that trains on half of them."
         )
-    if spec.binarised and _has_one_value(split.validation):
-        return f"the validation rows from {source} have only one label value{rule}, so no metric can select on them."
-    if _has_one_value(split.test):
-        return f"the test rows of {test} have only one label value{rule}, so no ranking is better than another."
-    if protocol.conventions.gain == "exponential" and np.abs(split.label_range).max() > _LARGEST_EXPONENT:
-        return f"an exponential gain needs labels within ±{_LARGEST_EXPONENT}."
-    return None
+    elif spec.binarised and _has_one_value(rows):
+        problem = f"the validation rows from {source} have only one label value{rule}, so no metric can select on them."
+        return problem + _about_clicks(dataset, spec.validation_source(dataset))
+    return ""
+
+
+def _problem_of_tests(dataset: Dataset, split: Split, rule: str) -> str:
+    for name, subset in split.subsets.items():
+        source = dataset.files[0 if dataset.is_log_alone or name in ("log", "weighted") else 1]
+        if subset.unranked is not None:
+            if not subset.rows:
+                return f"the test rows of {source} have no positive{rule} that the training rows lack."
+        elif _has_one_value(subset.rows):
+            problem = f"the test rows of {source} have only one label value{rule}, so no ranking is better than another."
+            return problem + _about_clicks(dataset, dataset.unbiased)
+    return ""
+
+
+def _about_clicks(dataset: Dataset, rows: Interactions) -> str:
+    return " For positives alone, use --protocol implicit." if dataset.has_only_positives(rows) else ""
 
 
 def _has_one_value(rows: Interactions) -> bool:

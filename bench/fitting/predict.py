@@ -1,0 +1,140 @@
+"""Asking a trained method about held-out rows: for their predictions, or for their places in the whole catalogue."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mnar.datasets.dataset import Floats, Indices, Interactions
+from mnar.datasets.errors import InputError
+from mnar.methods import Method
+from mnar.methods.method import Predictor, in_rows
+from mnar.studies.metrics.base import Metric
+from mnar.studies.metrics.predicted import Conventions, Predicted
+from mnar.studies.protocols.splits import Split
+from mnar.studies.protocols.subsets import Subset
+
+MOST_LISTED_ROWS = 20_000_000
+_PAIRS_AT_ONCE = 2**21
+
+
+class BadPredictions(ValueError):
+    """Predictions that cannot be scored."""
+
+
+def checked(predict: Predictor, users: Indices, items: Indices) -> Floats:
+    return _sound(np.array(predict(users, items), dtype=np.float64), users.shape)
+
+
+def _sound(predictions: Floats, shape: tuple[int, ...]) -> Floats:
+    if predictions.shape != shape:
+        raise BadPredictions(f"predict returned the wrong shape: {predictions.shape} instead of {shape}")
+    if bad := np.count_nonzero(~np.isfinite(predictions)):
+        raise BadPredictions(f"predict returned NaN or infinity for {bad:,} of {predictions.size:,} pairs")
+    return predictions
+
+
+def predict_test_rows(predict: Predictor, split: Split) -> dict[str, NDArray[Any]]:
+    """By subset. One that is ranked in the catalogue has its places too. Stores hold these arrays."""
+    distinct = {subset.rows: subset for subset in split.subsets.values()}
+    answers = {rows: _answer(predict, split, subset, Conventions()) for rows, subset in distinct.items()}
+    arrays: dict[str, NDArray[Any]] = {}
+    for name, subset in split.subsets.items():
+        arrays[name] = answers[subset.rows].predictions
+        if (places := answers[subset.rows].places) is not None:
+            arrays[f"{name}_places"] = places.astype(np.int32)
+    return arrays
+
+
+def rows_for(metric: Metric, predict: Predictor, split: Split, subset: Subset, conventions: Conventions) -> Predicted:
+    """A subset's rows, in a form that this metric can read."""
+    if not can_score(metric, subset):
+        raise InputError(f"{metric.full_name} cannot weight these rows by their propensities.")
+    if subset.unranked is None or metric.reads_places:
+        return replace(_answer(predict, split, subset, conventions), weights=subset.weights)
+    require_listable(metric, split, subset)
+    return predicted(split, *_listed(predict, split, subset, metric.cutoff or len(split.items)), conventions)
+
+
+def can_score(metric: Metric, subset: Subset) -> bool:
+    """In a catalogue only the positives have weights, so they cannot be listed among other rows."""
+    return subset.weights is None or (metric.weighs_rows and (subset.unranked is None or metric.reads_places))
+
+
+def require_listable(metric: Metric, split: Split, subset: Subset) -> None:
+    count = len(np.unique(subset.rows.users)) * min(metric.cutoff or len(split.items), len(split.items))
+    if count > MOST_LISTED_ROWS:
+        raise InputError(
+            f"it would need {count:,} pairs of the catalogue as rows, and the limit is {MOST_LISTED_ROWS:,}. "
+            "A metric with a cutoff needs only each user's top K, and gauc needs none."
+        )
+
+
+def predicted(split: Split, rows: Interactions, predictions: Floats, conventions: Conventions) -> Predicted:
+    return Predicted(
+        users=rows.users,
+        items=rows.items,
+        labels=rows.labels,
+        predictions=predictions,
+        label_range=split.label_range,
+        positive_above=split.positive_above,
+        n_users=len(split.users),
+        item_counts=split.item_counts,
+        conventions=conventions,
+    )
+
+
+def _answer(predict: Predictor, split: Split, subset: Subset, conventions: Conventions) -> Predicted:
+    rows = subset.rows
+    if subset.unranked is None:
+        return predicted(split, rows, checked(predict, rows.users, rows.items), conventions)
+    predictions, places = np.empty(len(rows)), np.empty((len(rows), 3), dtype=np.int64)
+    for own, scores in _catalogues(predict, subset, len(split.items)):
+        predictions[own] = scores[rows.items[own]]
+        scores.sort()
+        below, not_above = scores.searchsorted(predictions[own]), scores.searchsorted(predictions[own], "right")
+        places[own, 0], places[own, 1] = len(scores) - not_above, not_above - below
+        places[own, 2] = len(scores) - scores.searchsorted(-np.inf, "right")
+    return replace(predicted(split, rows, predictions, conventions), places=places)
+
+
+def _listed(predict: Predictor, split: Split, subset: Subset, depth: int) -> tuple[Interactions, Floats]:
+    """Each user's top `depth` candidates and positives, as rows. All but the positives are worth nothing."""
+    rows, tie_breaks, parts = subset.rows, np.random.default_rng(0), []
+    for own, scores in _catalogues(predict, subset, len(split.items)):
+        lowest = np.partition(scores, -depth)[-depth] if depth < len(scores) else -np.inf
+        tied = tie_breaks.permutation(np.flatnonzero((scores == lowest) & (scores > -np.inf)))
+        top = np.append(np.flatnonzero(scores > lowest), tied)[:depth]
+        scores[np.setdiff1d(tied, top)] = np.nextafter(lowest, -np.inf)  # a positive that lost the tie stays out
+        items = np.union1d(top, rows.items[own])
+        labels = np.full(len(items), min(split.label_range[0], 0.0))
+        labels[np.searchsorted(items, rows.items[own])] = rows.labels[own]
+        parts.append((np.full(len(items), rows.users[own.start]), items, labels, scores[items]))
+    users, items, labels, predictions = map(np.concatenate, zip(*parts, strict=True))
+    return Interactions(users, items, labels), predictions
+
+
+def _catalogues(predict: Predictor, subset: Subset, n_items: int) -> Iterator[tuple[slice, Floats]]:
+    """For one user after another: where their rows are, and all items' scores, with −∞ for those not ranked."""
+    rows, unranked = subset.rows, subset.unranked
+    assert unranked is not None
+    users, starts = np.unique(rows.users, return_index=True)
+    own = map(slice, starts, np.append(starts[1:], len(rows)))
+    known = map(slice, *(np.searchsorted(unranked.users, users, side) for side in ("left", "right")))
+    at_once = max(_PAIRS_AT_ONCE // n_items, 1)
+    for first in range(0, len(users), at_once):
+        for scores in _of_every_item(predict, users[first : first + at_once], n_items):
+            scores[unranked.items[next(known)]] = -np.inf
+            yield next(own), scores
+
+
+def _of_every_item(predict: Predictor, users: Indices, n_items: int) -> Floats:
+    """A method's own `predict` may have a faster way."""
+    method = getattr(predict, "__self__", None)
+    if isinstance(method, Method) and predict == method.predict:
+        scores = method.predict_catalogue(users, n_items)
+    else:
+        scores = in_rows(predict, users, n_items)
+    return _sound(np.array(scores, dtype=np.float64), (len(users), n_items))

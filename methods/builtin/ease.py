@@ -1,0 +1,57 @@
+"""EASE: each item's clicks are regressed on those of all other items, in closed form."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from pydantic import PositiveFloat
+from scipy.sparse import csr_array
+
+from mnar.methods import Method, Task, tune
+
+Indices = NDArray[np.int64]
+Scores = NDArray[np.float32]
+MOST_ITEMS = 15_000  # W then takes 0.9 GB, and the inverse as much again
+_SCORES_AT_ONCE = 2**22
+
+
+@dataclass
+class Ease(Method):
+    """s = X·W, where P = (XᵀX + λI)⁻¹, W_ij = −P_ij / P_jj and W_jj = 0."""
+
+    name = "ease"
+    protocols = ("implicit",)
+    citation = """@inproceedings{steck2019ease,
+      author = {Steck, H.},
+      title = {Embarrassingly Shallow Autoencoders for Sparse Data},
+      booktitle = {WWW}, year = {2019}}"""
+    penalty: PositiveFloat = tune(100.0, low=1.0, high=10_000.0, log=True)  # λ
+
+    def check_task(self, task: Task) -> None:
+        if task.n_items > MOST_ITEMS:
+            raise ValueError(
+                f"it inverts a matrix of items × items, so its limit is {MOST_ITEMS:,} items, "
+                f"and this dataset has {task.n_items:,}"
+            )
+
+    def fit(self, task: Task) -> None:
+        log = task.log
+        self.x = csr_array((np.ones(len(log), np.float32), (log.users, log.items)), (task.n_users, task.n_items))
+        p = torch.from_numpy((self.x.T @ self.x).toarray(order="F")).to(task.device)
+        p.diagonal().add_(self.penalty)
+        torch.cholesky_inverse(torch.linalg.cholesky(p, out=p), out=p)
+        self.w = p.T.div_(-p.diagonal().clone()).fill_diagonal_(0).cpu().numpy()
+
+    def predict(self, users: Indices, items: Indices) -> Scores:
+        distinct, row_of = np.unique(users, return_inverse=True)
+        scores, at_once = np.empty(len(users), np.float32), max(_SCORES_AT_ONCE // len(self.w), 1)
+        for first in range(0, len(distinct), at_once):
+            here = (first <= row_of) & (row_of < first + at_once)
+            rows = self.predict_catalogue(distinct[first : first + at_once], len(self.w))
+            scores[here] = rows[row_of[here] - first, items[here]]
+        return scores
+
+    def predict_catalogue(self, users: Indices, n_items: int) -> Scores:
+        scores: Scores = self.x[users] @ self.w
+        return scores
