@@ -48,7 +48,9 @@ def run(
     metrics: Annotated[list[str] | None, Option(metavar="A,B", help="The columns; the first ranks.")] = None,
     plugin: Plugins = None,
     train: Annotated[Path | None, Option(metavar="FILE", help="Your own biased log.")] = None,
-    test: Annotated[Path | None, Option(metavar="FILE", help="Randomly shown rows. Default: held out of --train.")] = None,
+    test: Annotated[
+        Path | None, Option(metavar="FILE", help="Randomly shown rows. Default: held out of --train.")
+    ] = None,
     validation: Annotated[Path | None, Option(metavar="FILE", help="Default: drawn from --test, or --train.")] = None,
     random_column: Annotated[
         str | None, Option(metavar="NAME", help="True in the randomly shown rows of --train. Replaces --test.")
@@ -58,7 +60,9 @@ def run(
     ] = None,
     positive_above: Annotated[float | None, Option(metavar="X", help="Labels above X are positive.")] = None,
     label_range: Annotated[str | None, Option(metavar="LOW,HIGH", help="The scale of your labels.")] = None,
-    protocol: Annotated[str | None, Option(metavar="NAME", help="Keep only this protocol, such as binary or implicit.")] = None,
+    protocol: Annotated[
+        str | None, Option(metavar="NAME", help="Keep only this protocol, such as binary or implicit.")
+    ] = None,
     trials: Annotated[int | None, Option(metavar="N", help="Search trials per cell; usually 30.")] = None,
     seeds: Annotated[int | None, Option(metavar="N", help="Final fits per cell and split; usually 5.")] = None,
     splits: Annotated[int | None, Option(metavar="N", help="Repeats of split, search and seeds.")] = None,
@@ -132,6 +136,7 @@ def table(
     metrics: Annotated[list[str] | None, Option(metavar="A,B", help="The columns of each dataset.")] = None,
     backbones: Annotated[list[str] | None, Option(metavar="A,B", help="Keep only the rows on these.")] = None,
     variants: Annotated[list[str] | None, Option(metavar="A,B", help="Needed if a dataset has several.")] = None,
+    subset: Annotated[str | None, Option(metavar="NAME", help="Of the test rows, such as weighted.")] = None,
     ours: Annotated[str | None, Option(metavar="NAME", help="Test this row against the best other one.")] = None,
     rename: Annotated[
         list[str] | None, Option(metavar="OLD=NEW", help="Of a row, dataset, setting or metric; may repeat.")
@@ -143,7 +148,8 @@ def table(
 
     request = TableRequest(
         study=study, protocol=protocol, datasets=_names(datasets), methods=_names(methods), metrics=_names(metrics),
-        backbones=_names(backbones), variants=_names(variants), ours=ours, renames=tuple(rename or ()),
+        backbones=_names(backbones), variants=_names(variants), subset=subset, ours=ours,
+        renames=tuple(rename or ()),
     )  # fmt: skip
     print(paper_table(out, request, form, _warn), end="")
 

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.special import bdtrc
 
-from mnar.datasets.dataset import Dataset, Indices, Interactions, Mask
+from mnar.datasets.dataset import HELD_OUT_FOR_TESTS, Dataset, Indices, Interactions, Mask
 from mnar.datasets.spellings import Names, near_match, written_twice
 
 _MANY_STRANGERS = 0.2  # the share of test rows whose user, or whose item, the log lacks
@@ -164,14 +164,23 @@ def _shared_with_validation(dataset: Dataset) -> Iterator[str]:
 def _little_to_rank(dataset: Dataset) -> Iterator[str]:
     """Users without a positive are left out of ranking metrics, or counted by a stated rule. These are not."""
     rows = dataset.unbiased
+    if dataset.is_log_alone:  # much like those that a split will hold out
+        rows = dataset.log.where(np.random.default_rng(0).random(len(dataset.log)) < HELD_OUT_FOR_TESTS)
+    if dataset.has_only_positives(rows):  # they are ranked in the whole catalogue
+        return
     sizes = np.bincount(rows.users)
     positives = np.bincount(rows.users, rows.labels > dataset.positive_above)
     counted, trivial = np.count_nonzero(positives), np.count_nonzero((positives == sizes) & (sizes > 0))
     if 0 < trivial == counted:
-        users = np.count_nonzero(sizes)
-        yield f"No test user has anything to rank: none of the {users:,} has both a positive and a negative row."
+        users = "" if dataset.is_log_alone else f" of the {np.count_nonzero(sizes):,}"
+        yield f"No test user has anything to rank: none{users} has both a positive and a negative row."
     elif 0 < 0.25 * counted <= trivial:
+        many = (
+            f"About {round(trivial / counted, 1):.0%} of the"
+            if dataset.is_log_alone
+            else f"{trivial:,} of the {counted:,}"
+        )
         yield (
-            f"{trivial:,} of the {counted:,} test users who have a positive row have no negative one, and so "
+            f"{many} test users who have a positive row have no negative one, and so "
             "nothing to rank. They score alike under every method, which lifts NDCG and hides differences."
         )

@@ -34,6 +34,10 @@ class OwnData:
     credit: str = ""
 
     @property
+    def is_log_alone(self) -> bool:
+        return self.test is None and self.random_column is None
+
+    @property
     def inputs(self) -> dict[str, Input]:
         given = {"train": self.train, "test": self.test, "validation": self.validation}
         return {part: each for part, each in given.items() if each is not None}
@@ -103,8 +107,10 @@ def described_in(folder: Path) -> OwnData:
 def _fault_in(toml: _Description) -> str:
     if len(toml.label_range) not in (0, 2):
         return "label_range must be [low, high]"
-    if bool(toml.test) == (toml.random_column is not None):
+    if toml.test and toml.random_column is not None:
         return "give either the key 'test', or 'random_column' if train holds the random rows too"
+    if toml.fully_observed and not toml.test and toml.random_column is None:
+        return "'fully_observed' describes the test file, and the key 'test' is missing"
     if toml.unrated is not None and type(toml.unrated) not in (int, float, str):
         return f"'unrated' must be a number or text, not {toml.unrated!r}"
     if toml.layout != "rows" and (toml.columns or toml.random_column is not None):

@@ -11,6 +11,7 @@ import numpy as np
 from mnar.datasets.dataset import Floats
 from mnar.datasets.description import OwnData
 from mnar.datasets.errors import InputError
+from mnar.datasets.readers.columns import NO_LABEL
 from mnar.datasets.readers.guesses import doubt_about_columns
 from mnar.datasets.readers.table import Table
 from mnar.datasets.readers.values import require_within
@@ -65,7 +66,10 @@ def label_rule(files: list[Labelled], data: OwnData) -> LabelRule:
             raise InputError(f"The labels range from {low:g} to {high:g}.{_advice(files[0])}")
         threshold = 0.5 if is_binary else 3.0
     if not low <= threshold < high:
-        raise InputError(f"The threshold {threshold:g} does not divide the label range, {low:g} to {high:g}.")
+        advice = (
+            f" To count every row as a click, drop it and add label={NO_LABEL} to --columns." if threshold < low else ""
+        )
+        raise InputError(f"The threshold {threshold:g} does not divide the label range, {low:g} to {high:g}.{advice}")
     is_usual = (low, high) == usual
     warnings = [] if is_usual or data.label_range else [*_stand_ins(files), *_unlike_ranges(files)]
     return LabelRule((float(low), float(high)), float(threshold), is_binary, warnings)

@@ -6,7 +6,11 @@ import re
 
 from mnar.reports.schema import NO_BACKBONE, DatasetSummary, ResultCell, ResultTable, TableFacts
 
-SPARSITY_SUBSETS = {"all": "unexposed cells", "uniform": "fixed test set"}
+_SPARSITY_SUBSETS = {"all": "unexposed cells", "uniform": "fixed test set"}
+_LOG_SUBSETS = {
+    "all": "held-out log rows, as they are",
+    "weighted": "held-out log rows, weighted by inverse propensities",
+}
 STALE = "(stale)"
 CHANCE = ("random", "constant")  # rows that belong to no family of comparisons
 AGAINST_MF = {1: "▲", 0: "", -1: "▼"}
@@ -14,7 +18,18 @@ _MOST_NAMES = 6  # in one list of a sentence
 
 
 def dataset_name(dataset: DatasetSummary) -> str:
-    return f"{dataset.shown_as} (simulated data)" if dataset.simulated else dataset.shown_as
+    return dataset.shown_as + nature_of(dataset)
+
+
+def nature_of(dataset: DatasetSummary) -> str:
+    """What must follow its name wherever it has scores."""
+    marks = {"simulated data": dataset.simulated, "held-out log rows": dataset.is_log_alone}
+    return "".join(f" ({mark})" for mark, applies in marks.items() if applies)
+
+
+def subset_name(table: ResultTable, subset: str) -> str:
+    """In a table that shows two."""
+    return (_LOG_SUBSETS if table.dataset.is_log_alone else _SPARSITY_SUBSETS)[subset]
 
 
 def data_of(table: ResultTable) -> str:
@@ -25,6 +40,8 @@ def data_of(table: ResultTable) -> str:
 
 def heading(table: ResultTable) -> str:
     text = f"{table.title}: {data_of(table)}, {table.protocol} protocol"
+    if table.in_catalogue:
+        text += ", whole catalogue"
     if table.has_namesake:
         text += f" (variant {table.variant}: trials {table.trials}, seeds {table.seeds}, splits {table.splits})"
     return text

@@ -40,6 +40,10 @@ class DatasetSummary:
         return self.title or self.name
 
     @property
+    def is_log_alone(self) -> bool:
+        return not self.unbiased_rows
+
+    @property
     def warnings(self) -> list[str]:
         return [note.removeprefix(_WARNING) for note in self.notes if note.startswith(_WARNING)]
 
@@ -206,6 +210,7 @@ class TableFacts:
     improvement: str
     published: list[PublishedFigure]
     changed_threshold: float | None = None  # where a named dataset is not labelled as usual
+    in_catalogue: bool = False  # its test rows are ranked among all items
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -234,8 +239,21 @@ class ResultTable(TableFacts):
     @property
     def subsets(self) -> list[str]:
         """Those that its tables show."""
-        scores = (by_subset for cell in self.cells for fit in cell.finals for by_subset in fit.scores.values())
-        return ["all", "uniform"] if any("uniform" in by_subset for by_subset in scores) else ["all"]
+        if self.dataset.is_log_alone:
+            return ["all", "weighted"]
+        return ["all", "uniform"] if self._has_scores_on("uniform") else ["all"]
+
+    @property
+    def main_subset(self) -> str:
+        return "uniform" if "uniform" in self.subsets else "all"
+
+    @property
+    def judges_the_log(self) -> bool:
+        """Its models are scored on rows of the log as well as on random ones."""
+        return self._has_scores_on("log")
+
+    def _has_scores_on(self, subset: str) -> bool:
+        return any(subset in each for cell in self.cells for fit in cell.finals for each in fit.scores.values())
 
     @property
     def is_plain(self) -> bool:

@@ -53,6 +53,11 @@ class PlannedTable:
     selector: Metric
     ranks_catalogue: bool  # for some of its test rows
 
+    @property
+    def tests_in_catalogue(self) -> bool:
+        """Whether that holds for the subset `all`."""
+        return self.cells[0].split_spec.tests_in_catalogue(self.dataset)
+
     @cached_property
     def variant(self) -> str:
         return self.variant_with(self.study.seeds, self.study.splits)
@@ -108,7 +113,9 @@ def tables_of(
         variant = partial(_variant, study, labelled, protocol, space, common.sampled and not expects_sample)
         selector = components.metric(protocol.select_by)
         metrics = _scored([*(ALWAYS_SCORED_IN_CATALOGUE if ranks_catalogue else ALWAYS_SCORED), *columns], components)
-        tables.append(PlannedTable(study, labelled, protocol, variant, cells, columns, metrics, selector, ranks_catalogue))
+        tables.append(
+            PlannedTable(study, labelled, protocol, variant, cells, columns, metrics, selector, ranks_catalogue)
+        )
     return tables
 
 
@@ -138,7 +145,7 @@ def _has_what_was_asked(study: Study, rows: list[Row], all_rows: list[Row]) -> b
 
 def _as_ranked(protocol: Protocol, dataset: Dataset, specs: list[SplitSpec]) -> Protocol:
     return protocol.in_catalogue(
-        testing=specs[0].ranks_catalogue(dataset, dataset.log if dataset.is_log_alone else dataset.unbiased),
+        testing=specs[0].tests_in_catalogue(dataset),
         validating=any(spec.ranks_catalogue(dataset, spec.validation_source(dataset)) for spec in specs),
     )
 

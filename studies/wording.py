@@ -23,7 +23,7 @@ def _ranking(table: PlannedTable) -> str:
     if not table.ranks_catalogue:
         return own_items
     catalogue = "positives are ranked in the whole catalogue, less their user's training rows and validation positives"
-    if table.dataset.is_log_alone or table.cells[0].split_spec.ranks_catalogue(table.dataset, table.dataset.unbiased):
+    if table.tests_in_catalogue:
         return f"Test {catalogue}"
     return f"{own_items}. The log's held-out {catalogue}"
 
@@ -56,7 +56,9 @@ def _rows(table: PlannedTable) -> str:
 
 
 def _validation(table: PlannedTable) -> str:
-    budget = "the validation file" if table.dataset.is_log_alone else "that budget, which is itself a use of unbiased data"
+    budget = (
+        "the validation file" if table.dataset.is_log_alone else "that budget, which is itself a use of unbiased data"
+    )
     sources = {"unbiased": budget, "log": "a held-out 10% of the log", "weighted-log": "such a 10%, weighted"}
     if table.study.log_alone:
         sources["log"] = "another 10% of the log"

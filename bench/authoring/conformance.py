@@ -162,7 +162,9 @@ def _sound_predictions(method: Method, split: Split, untouched: Split, *, clicks
         raise _Problem("does not predict on the label's scale: return a probability, or a rating")
     if type(method).predict_catalogue not in (Method.predict_catalogue, GradientMethod.predict_catalogue):
         users = np.arange(3)
-        if not np.allclose(method.predict_catalogue(users, _ITEMS + 1), in_rows(method.predict, users, _ITEMS + 1), atol=1e-5):
+        if not np.allclose(
+            method.predict_catalogue(users, _ITEMS + 1), in_rows(method.predict, users, _ITEMS + 1), atol=1e-5
+        ):
             raise _Problem("has a predict_catalogue that disagrees with its predict")
     return predictions
 

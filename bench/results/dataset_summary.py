@@ -3,7 +3,7 @@
 import numpy as np
 
 from mnar.datasets.checks import examine
-from mnar.datasets.dataset import Dataset
+from mnar.datasets.dataset import Dataset, Interactions
 from mnar.reports.naming import dataset_name
 from mnar.reports.schema import DatasetSummary
 
@@ -16,9 +16,14 @@ def summarise(dataset: Dataset) -> DatasetSummary:
     else:
         edges = np.linspace(*dataset.label_range, 6)
         names, cuts = [f"≤ {edge:g}" for edge in edges[1:]], edges[1:-1]
-    log_shares, unbiased_shares = (
-        np.bincount(np.searchsorted(cuts, rows.labels), minlength=len(names)) / len(rows) for rows in (log, unbiased)
-    )
+
+    def shares(rows: Interactions) -> list[float]:
+        counts = np.bincount(np.searchsorted(cuts, rows.labels), minlength=len(names))
+        return [float(count / len(rows)) for count in counts] if rows else []
+
+    def positive(rows: Interactions) -> float:
+        return float((rows.labels > dataset.positive_above).mean()) if rows else 0.0
+
     return DatasetSummary(
         name=dataset.name,
         checksum=dataset.digest,
@@ -32,10 +37,10 @@ def summarise(dataset: Dataset) -> DatasetSummary:
         label_range=dataset.label_range,
         positive_above=dataset.positive_above,
         labels=names,
-        log_shares=log_shares.tolist(),
-        unbiased_shares=unbiased_shares.tolist(),
-        log_positive=float((log.labels > dataset.positive_above).mean()),
-        unbiased_positive=float((unbiased.labels > dataset.positive_above).mean()),
+        log_shares=shares(log),
+        unbiased_shares=shares(unbiased),
+        log_positive=positive(log),
+        unbiased_positive=positive(unbiased),
         simulated=dataset.simulated,
         citation=dataset.citation,
         caveat=dataset.caveat,
@@ -55,11 +60,15 @@ def in_words(dataset: Dataset) -> str:
         f"{dataset_name(summary)}: {summary.users:,} users × {summary.items:,} items, density {summary.density:.2%}",
         f"labels: {low:g} to {high:g}, positive if above {summary.positive_above:g}",
         f"log: {part(summary.log_rows, summary.log_positive, summary.log_shares)}",
-        f"unbiased: {part(summary.unbiased_rows, summary.unbiased_positive, summary.unbiased_shares)}",
     ]
+    if summary.is_log_alone:
+        lines.append("no randomly shown rows: the test rows are held out of the log")
+    else:
+        lines.append(f"unbiased: {part(summary.unbiased_rows, summary.unbiased_positive, summary.unbiased_shares)}")
     if summary.validation_rows:
         lines.append(f"validation: {summary.validation_rows:,} pairs")
-    lines.append(f"overlap: {summary.overlap:,} unbiased pairs are also in the log")
+    if not summary.is_log_alone:
+        lines.append(f"overlap: {summary.overlap:,} unbiased pairs are also in the log")
     if side := _side_information(dataset):
         lines.append(f"also for methods: {', '.join(side)}")
     return "\n  ".join([*lines, *(examine(dataset).facts or ["nothing dropped or merged"])])

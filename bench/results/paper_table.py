@@ -24,6 +24,7 @@ class TableRequest:
     metrics: Sequence[str]
     backbones: Sequence[str]
     variants: Sequence[str]
+    subset: str | None
     ours: str | None
     renames: Sequence[str]  # each OLD=NEW
 
@@ -36,7 +37,9 @@ def paper_table(out: Path, request: TableRequest, form: str, warn: Callable[[str
     """As `tex` or `md`."""
     tables = _tables(results_in(out).tables, request)
     rows, metrics = _rows(tables, request), _metrics(tables, request.metrics)
-    panels = [Panel.of(table, setting, rows) for table in tables for setting in table.data_settings]
+    for table in tables:
+        _require_known("subset", [request.subset] if request.subset else [], table.subsets)
+    panels = [Panel.of(table, setting, request.subset, rows) for table in tables for setting in table.data_settings]
     if not any(cell.finals for panel in panels for cell in panel.cells.values()):
         raise InputError("None of these rows has finished. 'bench report' says why.")
     laid_out = lay_out(panels, rows, metrics, _our_row(rows, request.ours), _renames(request, tables, rows, metrics))
@@ -195,7 +198,7 @@ def _gaps(panels: list[Panel], rows: list[Row], metrics: list[MetricInfo]) -> It
         for cell in panel.cells.values():
             if cell.status != "done" or cell.stale:
                 yield f"{cell.method} on {name}: {'stale' if cell.stale else cell.status}. See 'bench report'."
-            elif lacking := [each.title for each in metrics if not len(cell.values(table.subsets[-1], each.name))]:
+            elif lacking := [each.title for each in metrics if not len(cell.values(panel.subset, each.name))]:
                 yield f"{cell.method} on {name} has no {listed(lacking, 'or')}."
         if table.seeds * table.splits == 1:
             yield ONE_FIT

@@ -75,7 +75,7 @@ def read_results(store: Store, out: Path) -> Results:
             not_run={each.dataset: each.cause for each in missing if each.study == table.study},
             has_namesake=namesakes[_name(table)] > 1,
             comparable_with=papers_on(table.dataset.name) if _is_as_published(table) else (),
-            use_of_rows=_use_of_rows([cell for cell in cells if cell.table == table.key]),
+            use_of_rows=_use_of_rows(table, [cell for cell in cells if cell.table == table.key]),
         )
         for table in filled
     ]
@@ -128,13 +128,21 @@ class _CellReader:
 
 def _is_as_published(table: TableRecord) -> bool:
     is_official = table.source.dataset == table.dataset.name  # a user's folder is known by its path
-    return is_official and table.protocol == table.base_protocol and table.changed_threshold is None
+    return (
+        is_official
+        and not table.in_catalogue
+        and table.protocol == table.base_protocol
+        and table.changed_threshold is None
+    )
 
 
-def _use_of_rows(cells: list[CellRecord]) -> str:
-    if any(cell.split_spec.validation != "log" for cell in cells):  # a mixture shows in the settings
+def _use_of_rows(table: TableRecord, cells: list[CellRecord]) -> str:
+    spec = cells[0].split_spec
+    if table.dataset.is_log_alone:
+        return "tuned on the log" if spec.validates_on_log else "tuned on the validation file"
+    if not all(cell.split_spec.validates_on_log for cell in cells):  # a mixture shows in the settings
         return ""
-    return "tuned on the log" + (", with every unbiased row scored" if cells[0].split_spec.budget == 0 else "")
+    return "tuned on the log" + (", with every unbiased row scored" if spec.budget == 0 else "")
 
 
 def _name(table: TableRecord) -> tuple[str, str, str]:

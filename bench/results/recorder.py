@@ -151,6 +151,7 @@ class Recorder:
             improvement=study.improvement,
             published=TypeAdapter(list[PublishedFigure]).validate_python(published),
             changed_threshold=self._plan.changed_threshold(table),
+            in_catalogue=table.tests_in_catalogue,
             source=self._plan.sources[table],
             base_protocol=protocol.base,
             select_by=table.selector.full_name,

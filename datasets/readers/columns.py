@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from mnar.datasets.errors import InputError
 
 ROLES = ("user", "item", "label")
+NO_LABEL = "none"  # stated in place of the label's column: every row is a click
+AS_CLICKS = f"If every row is a click, add label={NO_LABEL} to --columns."
 PROPENSITY, RANDOM = "propensity", "random"  # further roles, which a table may lack
 _USUAL_NAMES = {
     "user": ("user", "user_id", "uid", "customer", "customer_id"),
@@ -35,11 +37,10 @@ class Columns:
     is_guess: bool = False  # neither a header nor the user says which column is the label
 
     def __str__(self) -> str:
-        if self.is_guess and [self.positions[role] for role in ROLES] == [0, 1, 2]:
+        if self.is_guess and [self.positions.get(role) for role in ROLES] == [0, 1, 2]:
             return "user, item, label by position"
-        return ", ".join(
-            f"{role} = {self.names.get(role) or f'column {at + 1}'}" for role, at in self.positions.items()
-        )
+        found = [f"{role} = {self.names.get(role) or f'column {at + 1}'}" for role, at in self.positions.items()]
+        return ", ".join(found if "label" in self.positions else [*found, "no label, so every row is a click"])
 
 
 def roles_named(cells: Sequence[str], stated: Stated) -> int:
@@ -59,11 +60,17 @@ def with_positions(stated: Stated, first_row: Sequence[str]) -> Stated:
     return {**stated, **{role: int(given) for role, given in numbers.items()}}
 
 
+def says_no_label(stated: Stated) -> bool:
+    return str(stated.get("label")).lower() == NO_LABEL
+
+
 def find_columns(header: Sequence[str], stated: Stated, where: str) -> Columns:
     header = [cell.strip().encode(errors="replace").decode() for cell in header]
     found = {role: _candidates(header, role, stated.get(role), where) for role in (*ROLES, *stated)}
     taken = {at for role in stated for at in found[role]}
     found |= {role: [at for at in found[role] if at not in taken] for role in ROLES if role not in stated}
+    if not found["label"] and (says_no_label(stated) or ("label" not in stated and not _spare(header, found))):
+        del found["label"]
     if any(len(candidates) != 1 for candidates in found.values()):
         raise InputError(f"{where}: {_unsettled(header, found, stated)}")
     positions = _distinct({role: at for role, (at,) in found.items()}, where)
@@ -75,16 +82,25 @@ def find_columns(header: Sequence[str], stated: Stated, where: str) -> Columns:
 
 def by_position(width: int, stated: Stated, where: str, first: int = 0) -> Columns:
     """For a table without names. Unless it is stated otherwise, user, item and label stand in turn from `first` on."""
+    has_label = not says_no_label(stated) and ("label" in stated or width - first > 2)
+    if not has_label:
+        stated = {role: given for role, given in stated.items() if role != "label"}
     if names := [given for given in stated.values() if isinstance(given, str)]:
         raise InputError(
             f"{where}: no header with the columns {', '.join(names)}. "
             "Without a header, give positions from 1, as in --columns user=N,item=N,label=N."
         )
-    positions = {role: first + at for at, role in enumerate(ROLES)}
+    positions = {role: first + at for at, role in enumerate(ROLES if has_label else ROLES[:2])}
     positions |= {role: _position(int(given), width, where) for role, given in stated.items()}
     if max(positions.values()) >= width:
-        raise InputError(f"{where}: expected three columns: user, item and label.")
-    return Columns(_distinct(positions, where), is_guess="label" not in stated)
+        raise InputError(f"{where}: expected three columns: user, item and label; or two, for clicks.")
+    return Columns(_distinct(positions, where), is_guess=has_label and "label" not in stated)
+
+
+def _spare(header: Sequence[str], found: dict[str, list[int]]) -> list[int]:
+    """The columns that could hold a role that has none."""
+    taken = {*(at for candidates in found.values() for at in candidates), *_named(header, PROPENSITY, None)}
+    return [at for at, name in enumerate(header) if at not in taken and not _NEVER_A_GUESS.search(_plain(name))]
 
 
 def _candidates(header: Sequence[str], role: str, given: str | int | None, where: str) -> list[int]:
@@ -132,8 +148,9 @@ def _unsettled(header: Sequence[str], found: dict[str, list[int]], stated: State
         return f"the {role} column is ambiguous: {names} could each be it. Choose with {choices}"
     shown = ", ".join(header[:_MOST_NAMES_SHOWN]) + (", …" if len(header) > _MOST_NAMES_SHOWN else "")
     cause = f"no {role} column{f' named {stated[role]!r}' if role in stated else ''} among {shown}"
-    spare = [at for at, name in enumerate(header) if at not in settled.values()]
-    spare = [at for at in spare if not _NEVER_A_GUESS.search(_plain(header[at]))]
+    if role == "label" and role not in stated:
+        cause += f". {AS_CLICKS.rstrip('.')}"
+    spare = _spare(header, found)
     if len(spare) == 1 and len(settled) == len(found) - 1:
         return f"{cause}. If it is '{header[spare[0]]}', add {_flags(header, found, settled | {role: spare[0]})}"
     return f"{cause}. Name the columns, here or in a dataset.toml: {_flags(header, found, settled)}"

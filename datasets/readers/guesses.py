@@ -10,7 +10,7 @@ import pandas as pd
 from mnar.datasets.dataset import Floats, Mask
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.cells import as_text, is_nothing, is_number, number_in
-from mnar.datasets.readers.columns import ROLES
+from mnar.datasets.readers.columns import AS_CLICKS, ROLES
 from mnar.datasets.readers.separators import filled
 from mnar.datasets.readers.table import Table
 from mnar.datasets.readers.values import numbers_or_nan
@@ -24,7 +24,7 @@ _LISTS = 'layout = "item-lists"'
 
 def is_numbering(cells: Sequence[str]) -> bool:
     """0, 1, 2 and so on, as pandas heads columns that have no names."""
-    return len(names := filled(cells)) >= 3 and names == [str(at) for at in range(len(names))]
+    return len(names := filled(cells)) >= 2 and names == [str(at) for at in range(len(names))]
 
 
 def require_a_row_per_pair(rows: Sequence[Sequence[str]], source: str) -> None:
@@ -99,6 +99,7 @@ def _without_sizes(table: Table) -> Table:
     """Matrix Market's coordinate files start with their numbers of users, items and rows."""
     if (
         not table.guess
+        or not table.has_labels
         or as_text(table.cells["label"].iloc[0]) != str(len(table) - 1)
         or len(table) < _FEWEST_FOR_A_PATTERN
     ):
@@ -114,32 +115,46 @@ def _starts_with_numbering(table: Table) -> bool:
 
 
 def _is_foreign(row: "pd.Series[str]", others: pd.DataFrame) -> bool:
-    user, item, label = (others[role].astype(str).str.strip() == row[role].strip() for role in ROLES)
+    user, item, *label = (others[role].astype(str).str.strip() == row[role].strip() for role in ROLES if role in row)
     has_no_known_id = not user.any() and not item.any()
-    return has_no_known_id or not label.any() or bool((user & item).any())
+    return has_no_known_id or not all(each.any() for each in label) or bool((user & item).any())
 
 
 def _settled(table: Table, is_header: bool) -> Table:
     if is_header:
         return table.without(_first_row(table), "numbered headers")
     warning = f"{table.place(0)} is read as a rating. If 0,1,2 is a header, make it user,item,rating."
+    if not table.has_labels:
+        warning = f"{table.place(0)} is read as a click. If 0,1 is a header, make it user,item."
     return replace(table, warnings=(*table.warnings, warning))
 
 
 def require_likely_columns(table: Table, *, is_log: bool) -> None:
+    if table.guess and not table.has_labels:
+        _require_items(table)
     if not table.guess or not table.guess.is_guess:
         return
     at, first = table.guess.positions, table.cells.head(1000)
     if (numbers_or_nan(first["label"]) >= _EARLIEST_TIME).all():
         raise InputError(
             f"{table.source}: column {at['label'] + 1} holds times or ids, so it is no label. "
-            "Give the positions from 1: --columns user=N,item=N,label=N"
+            f"{AS_CLICKS} Otherwise give the positions from 1: --columns user=N,item=N,label=N"
         )
     if is_log and len(table) >= _FEWEST_FOR_A_PATTERN and table.cells["user"].is_unique:
         raise InputError(
             f"{table.source}: column {at['user'] + 1} differs in every row. If each line is a user's list, describe it "
             f"in a dataset.toml with {_LISTS}. If that column holds row names, give the positions of the others, "
             "such as --columns user=2,item=3,label=4"
+        )
+
+
+def _require_items(table: Table) -> None:
+    """Two columns without names could as well be users and their ratings."""
+    values = np.unique(numbers_or_nan(table.cells["item"]))
+    if ((values >= 0) & (values <= 5)).all():
+        raise InputError(
+            f"{table.source}: it has no label, and its items look like ratings. Expected three columns: user, item "
+            "and label. If each row is a click, put a header above them that names user and item."
         )
 
 

@@ -19,12 +19,12 @@ def read_item_lists(head: list[str], rest: Iterable[str], source: str) -> Table:
     cut = {each: sum(len(cells_of(line, each)) > 1 for line in lines) for each in SEPARATORS}
     passed_over = Counter[str]()
     pairs = _pairs(itertools.chain(head, rest), max(cut, key=cut.__getitem__), source, passed_over)
-    return Table(source, gathered(pairs, ROLES, source), "item lists, all positive", passed_over)
+    return Table(source, gathered(pairs, ROLES[:2], source), "item lists, all positive", passed_over)
 
 
 def _pairs(
     text: Iterable[str], separator: str, source: str, passed_over: Counter[str]
-) -> Iterator[tuple[int, tuple[str, str, str]]]:
+) -> Iterator[tuple[int, tuple[str, str]]]:
     seen: set[str] = set()
     for number, line in enumerate(text, 1):
         where = f"{source}, line {number}"
@@ -42,7 +42,7 @@ def _pairs(
                 raise InputError(f"{where}: the user {user} has a line already, so these are not item lists.")
             seen.add(user)
             passed_over["users without items"] += not items
-            yield from ((number, (user, item, "1")) for item in items)
+            yield from ((number, (user, item)) for item in items)
 
 
 def _items_in(cell: str) -> list[str]:

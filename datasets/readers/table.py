@@ -31,6 +31,10 @@ class Table:
     def __len__(self) -> int:
         return len(self.cells)
 
+    @property
+    def has_labels(self) -> bool:
+        return "label" in self.cells
+
     def place(self, row: int) -> str:
         return f"{self.source}, {self.unit} {self.cells.index[row]}"
 

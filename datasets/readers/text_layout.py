@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.cells import is_nothing, is_number, number_in
-from mnar.datasets.readers.columns import ROLES, Columns, Stated, by_position, find_columns, roles_named, with_positions
+from mnar.datasets.readers.columns import Columns, Stated, by_position, find_columns, roles_named, with_positions
 from mnar.datasets.readers.guesses import is_numbering, require_a_row_per_pair
 from mnar.datasets.readers.separators import COMMENT_MARK, SEPARATORS, cells_of, filled, is_comment, likely_separators
 
@@ -31,7 +31,8 @@ class TextLayout:
     def fits(self, cells: list[str]) -> bool:
         """Whether these cells could be one of the rows."""
         at = self.columns.positions
-        return max(at.values()) < len(filled(cells)) <= self.width and is_number(cells[at["label"]])
+        is_wide_enough = max(at.values()) < len(filled(cells)) <= self.width
+        return is_wide_enough and ("label" not in at or is_number(cells[at["label"]]))
 
 
 def find_layout(head: list[str], source: str, stated: Stated) -> TextLayout:
@@ -90,7 +91,7 @@ def _as_typed(line: str, separator: str, width: int, stated: Stated) -> list[lis
     return [
         cells
         for cells in readings
-        if (len(cells) == width and roles_named(cells, stated) >= (2 if opening else 3))
+        if (len(cells) == width and roles_named(cells, stated) >= (2 if opening or width == 2 else 3))
         or (opening and abs(len(cells) - width) == 1 and roles_named(cells[:width], stated) == 3)
     ]
 
@@ -104,7 +105,8 @@ def _beneath(
 ) -> TextLayout:
     where = f"{source}, line {number}"
     columns = find_columns(header, stated, where)
-    if _have_row_names([filled(cells) for _, cells in lines], len(header), columns.positions["label"]):
+    label = columns.positions.get("label")
+    if label is not None and _have_row_names([filled(cells) for _, cells in lines], len(header), label):
         columns = find_columns(["", *header], stated, where)
         columns = replace(columns, positions={ROW_NAME: 0} | columns.positions)
         return TextLayout(separator, number - 1, header, len(header) + 1, columns)
@@ -123,8 +125,9 @@ def _require_no_row_above(head: list[str], layout: TextLayout, source: str) -> N
     """A title may hold a number too, but its cells are not of the kinds and the size of those beneath."""
 
     def shape(cells: list[str]) -> tuple[bool, ...]:
-        user, item, label = (cells[layout.columns.positions[role]] for role in ROLES)
-        return is_number(user), is_number(item), abs(number_in(label)) > 100
+        at = layout.columns.positions
+        is_large = "label" in at and abs(number_in(cells[at["label"]])) > 100
+        return is_number(cells[at["user"]]), is_number(cells[at["item"]]), is_large
 
     rows = [(number, cells) for number, cells in _lines_with_values(head, layout.separator) if layout.fits(cells)]
     beneath = [shape(cells) for number, cells in rows if number > layout.titles]
@@ -138,10 +141,10 @@ def _require_no_row_above(head: list[str], layout: TextLayout, source: str) -> N
 
 def _without_usual_header(lines: list[Line], separator: str, source: str, stated: Stated) -> TextLayout:
     if not lines:
-        raise InputError(f"{source}, line 1: expected three columns: user, item and label.")
+        raise InputError(f"{source}, line 1: expected three columns: user, item and label; or two, for clicks.")
     (number, first), rows = lines[0], [cells for _, cells in lines[1:]]
     require_a_row_per_pair(rows, source)
-    if _is_header(first, rows, stated):
+    if _is_header(first, rows, stated) or _heads_two_columns(first, rows):
         return _beneath(first, number, lines[1:], separator, source, stated)
     where, has_row_names = f"{source}, line {number}", not first[0].strip() and is_numbering(first[1:])
     if has_row_names or (len(filled(first)) > 3 and is_numbering(first)):
@@ -149,6 +152,14 @@ def _without_usual_header(lines: list[Line], separator: str, source: str, stated
         return TextLayout(separator, number - 1, first, len(first), columns)
     width = max(len(first), 3) if any(len(row) >= 3 for row in rows) else len(first)
     return TextLayout(separator, number - 1, [], width, by_position(width, stated, where))
+
+
+def _heads_two_columns(first: list[str], rows: list[list[str]]) -> bool:
+    """With no label to tell by: a word above numbers, or above ids that all have digits, where it has none."""
+    if {len(filled(row)) for row in (first, *rows)} != {2} or not rows:
+        return False
+    has_digits = [[any(map(str.isdigit, cell)) for cell in row[:2]] for row in (first, *rows)]
+    return any(not own and all(beneath) for own, *beneath in zip(*has_digits, strict=True))
 
 
 def _is_header(first: list[str], rows: list[list[str]], stated: Stated) -> bool:

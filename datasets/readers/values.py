@@ -15,7 +15,11 @@ LONGEST_ID = 200
 
 
 def rows_of(table: Table) -> Rows:
-    return Rows(table.source, _ids(table, "user"), _ids(table, "item"), numbers(table, "label", "the label"))
+    """Without a label, each is a click."""
+    users, items = _ids(table, "user"), _ids(table, "item")
+    return Rows(
+        table.source, users, items, numbers(table, "label", "the label") if table.has_labels else np.ones(len(table))
+    )
 
 
 def numbers(table: Table, role: str, called: str) -> Floats:

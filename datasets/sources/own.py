@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mnar.datasets.dataset import Dataset
+from mnar.datasets.dataset import NO_ROWS, Dataset
 from mnar.datasets.description import OwnData
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.cells import WORDS_FOR_NOTHING
@@ -26,10 +26,17 @@ _MANY_FLIPS = 0.01  # as a share of the pairs that have a positive row
 def read_own(data: OwnData) -> Dataset:
     tables = _tables(data)
     rows = [rows_of(table) for table in tables]
-    rule = label_rule([Labelled(table, each.labels) for table, each in zip(tables, rows, strict=True)], data)
+    files = [Labelled(table, each.labels) for table, each in zip(tables, rows, strict=True)]
+    rule = label_rule([file for file in files if file.table.has_labels] or files, data)
+    for at in (at for at, table in enumerate(tables) if not table.has_labels):  # a click is the best of the labels
+        rows[at] = replace(rows[at], labels=rows[at].labels * rule.label_range[1])
     rows[0], about_propensities = _with_propensities(rows[0], tables[0], is_stated=PROPENSITY in data.columns)
     indexed = index(*rows, repeats=data.repeats or "mean")
-    log, test, *validation = indexed.parts
+    parts, sources = list(indexed.parts), [table.source for table in tables]
+    if data.is_log_alone:
+        parts.insert(1, NO_ROWS)
+        sources.insert(1, sources[0])
+    log, test, *validation = parts
     warnings = [*(each for table in tables for each in table.warnings), *_words_for_missing_ids(rows), *rule.warnings]
     return Dataset(
         name=data.name,
@@ -44,7 +51,7 @@ def read_own(data: OwnData) -> Dataset:
         binary_labels=rule.is_binary,
         fully_observed=data.fully_observed,
         citation=data.credit,
-        files=(tables[0].source, tables[1].source, tables[-1].source),
+        files=(sources[0], sources[1], sources[-1]),
         notes=(
             *(table.in_words() for table in tables),
             *about_propensities,
@@ -56,7 +63,7 @@ def read_own(data: OwnData) -> Dataset:
 
 
 def _tables(data: OwnData) -> list[Table]:
-    """The log, the test rows, and any validation rows."""
+    """The log, any test rows, and any validation rows."""
     identities = {given.resolve() if isinstance(given, Path) else id(given) for given in data.inputs.values()}
     if len(identities) < len(data.inputs):
         raise InputError(
@@ -71,11 +78,17 @@ def _tables(data: OwnData) -> list[Table]:
     if data.random_column is not None:
         tables[:1] = _logged_and_random(tables[0])
     if data.unrated is not None:
-        tables = [table.without(equal_to(table.cells["label"], data.unrated), "unrated rows") for table in tables]
+        if not any(table.has_labels for table in tables):
+            raise InputError(f"{tables[0].source} has no label, so no row can be 'unrated'.")
+        tables = [_without_unrated(table, data.unrated) if table.has_labels else table for table in tables]
     for table in tables:
         if not len(table):
             raise InputError(f"{table.source}: every row is unrated.")
     return tables
+
+
+def _without_unrated(table: Table, unrated: float | str) -> Table:
+    return table.without(equal_to(table.cells["label"], unrated), "unrated rows")
 
 
 def _table(data: OwnData, part: str) -> Table:

@@ -64,7 +64,9 @@ class Ials(Method):
         for alike in np.split(order, np.flatnonzero(np.diff(counts[order])) + 1):
             lines = alike.reshape(-1, counts[alike[0]])
             at_once = max(_NUMBERS_AT_ONCE // (lines.shape[1] * self.dim), 1)
-            columns = (torch.tensor(each, device=device).split(at_once) for each in (rows[lines[:, 0]], partners[lines]))
+            columns = (
+                torch.tensor(each, device=device).split(at_once) for each in (rows[lines[:, 0]], partners[lines])
+            )
             groups += zip(*columns, strict=True)
         return groups
 

@@ -209,7 +209,9 @@ class GradientMethod(Method):
             tensor.copy_(best)
 
     def _in_chunks(self, users: Indices, items: Indices) -> Iterator[Pairs]:
-        return map(Pairs, *(torch.tensor(column, device=self.device).split(_PAIRS_AT_ONCE) for column in (users, items)))
+        return map(
+            Pairs, *(torch.tensor(column, device=self.device).split(_PAIRS_AT_ONCE) for column in (users, items))
+        )
 
     @torch.no_grad()
     def _evaluate(self, function: Callable[[Pairs], Tensor], chunks: Iterable[Pairs]) -> NDArray[Any]:

@@ -12,6 +12,7 @@ import seaborn as sns
 from matplotlib.ticker import PercentFormatter
 
 from mnar.reports.figures import rows as by_row
+from mnar.reports.figures.agreement import log_against_random
 from mnar.reports.figures.gains import gains_over_mf
 from mnar.reports.figures.style import PALETTE, THEME, Chart, panels, plain
 from mnar.reports.figures.sweeps import sweep
@@ -20,7 +21,7 @@ from mnar.reports.schema import DatasetSummary, Results, ResultTable
 from mnar.reports.statistics.gains import Summary
 
 # How the files' names end.
-KINDS = ("gains", "labels", "intervals", "unseen", "time", "ablation", "settings", "sweep")
+KINDS = ("gains", "labels", "intervals", "unseen", "weighted", "time", "ablation", "settings", "sweep", "agreement")
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,8 @@ class Picture:
 
 
 def overview(results: Results) -> list[Picture]:
-    return _pictures("overview", [partial(_label_shift, results.datasets)] if results.datasets else [])
+    datasets = [dataset for dataset in results.datasets if not dataset.is_log_alone]
+    return _pictures("overview", [partial(_label_shift, datasets)] if datasets else [])
 
 
 def picture_of_summary(summary: Summary | None) -> list[Picture]:
@@ -41,10 +43,13 @@ def picture_of_summary(summary: Summary | None) -> list[Picture]:
 
 def pictures_of(table: ResultTable) -> list[Picture]:
     drawers: list[Callable[[ResultTable], Chart | None]]
-    if table.is_plain and table.ablation:
+    if table.judges_the_log:
+        drawers = [log_against_random]
+    elif table.is_plain and table.ablation:
         drawers = [by_row.ablation, by_row.intervals]
     elif table.is_plain:
-        drawers = [by_row.intervals, by_row.all_against_unseen, by_row.quality_against_time]
+        subsets = by_row.with_and_without_weights if table.dataset.is_log_alone else by_row.all_against_unseen
+        drawers = [by_row.intervals, subsets, by_row.quality_against_time]
     elif len(table.data_settings) == 2 and table.data_settings[0].startswith("validation="):
         drawers = [by_row.two_settings]
     else:

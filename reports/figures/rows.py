@@ -47,10 +47,20 @@ def intervals(table: ResultTable) -> Chart | None:
 
 
 def all_against_unseen(table: ResultTable) -> Chart | None:
-    metric = table.ranked_by
-    rows = [(cell, "all", cell, "unseen") for cell in contenders(table, metric) if len(cell.values("unseen", metric))]
+    """None where no test row can be in the log."""
     caption = "All test rows, and only those that are not in the log. Bars: ± sd."
-    return _paired(table, rows, ("all", "unseen"), "unseen", caption)
+    return None if table.in_catalogue else _two_subsets(table, "unseen", "all", caption)
+
+
+def with_and_without_weights(table: ResultTable) -> Chart | None:
+    caption = "Held-out rows of the log, as they are and weighted by inverse propensities. Bars: ± sd."
+    return _two_subsets(table, "weighted", "as they are", caption)
+
+
+def _two_subsets(table: ResultTable, subset: str, name_of_all: str, caption: str) -> Chart | None:
+    metric = table.ranked_by
+    rows = [(cell, "all", cell, subset) for cell in contenders(table, metric) if len(cell.values(subset, metric))]
+    return _paired(table, rows, (name_of_all, subset), subset, caption)
 
 
 def two_settings(table: ResultTable) -> Chart | None:

@@ -19,8 +19,14 @@ _BUILT_IN = (
     "damf", "dirl-wo-pl", "dirl-wo-p", "dirl", "dirl-wo-l", "dirl-rem", "invpref", "mrdr",
     "ips", "damf-w-l", "damf-w-p", "damf-w-pl", "dr-jl", "rdc", "snips-nb", "dr-nb",
     "sdr-nb", "counterclr-wo-contrast", "counterclr-wo-propensity", "mf-offset",
+    "bpr", "ubpr", "pda", "rel-mf", "macr", "dice", "ease", "ials",
 )  # fmt: skip
-_REFERENCES = {"random": ("#b0b0b0", "."), "constant": ("#949494", "H"), "bias": ("#6b6b6b", "d")}
+_REFERENCES = {
+    "random": ("#b0b0b0", "."),
+    "constant": ("#949494", "H"),
+    "bias": ("#6b6b6b", "d"),
+    "popularity": ("#6b6b6b", "P"),
+}
 
 THEME: dict[Any, Any] = {
     **sns.axes_style("ticks"),

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import textwrap
 from typing import Any
 
 import pandas as pd
@@ -11,7 +12,7 @@ from matplotlib.lines import Line2D
 
 from mnar.reports.figures.rows import contenders
 from mnar.reports.figures.style import Chart, look, panels, plain
-from mnar.reports.naming import SPARSITY_SUBSETS, STALE
+from mnar.reports.naming import STALE, subset_name
 from mnar.reports.schema import ResultCell, ResultTable
 
 _AXIS_NAMES = {"ratio": "Observed ratio", "log_share": "Share of the log"}
@@ -39,7 +40,7 @@ def sweep(table: ResultTable) -> Chart | None:
         row[0].set_ylabel(plain(table.metrics[metric].title))
     for axes, (parameter, subset) in zip(grid[0], across, strict=True):
         if len(table.subsets) > 1:
-            axes.set_title(SPARSITY_SUBSETS[subset].capitalize())
+            axes.set_title(textwrap.fill(subset_name(table, subset).capitalize(), 28))
         _scale(axes, [x for cell in cells for name, x in [_position(cell, table)] if name == parameter])
     handles = [Line2D([], [], **_line(table, name)) for name in names]
     figure.legend(handles, [_label(table, name) for name in names], loc="outside lower center", ncols=legend_columns)

@@ -13,7 +13,7 @@ from mnar.reports.formats.templating import environment
 from mnar.reports.schema import Results
 from mnar.reports.statistics.claims import verdicts
 from mnar.reports.statistics.gains import Summary, summary_of
-from mnar.reports.tables import findings, grids, searches
+from mnar.reports.tables import agreement, findings, grids, searches
 from mnar.reports.tables import summary as summarising
 
 
@@ -46,7 +46,7 @@ def write_files(results: Results, out: Path) -> None:
         "gains": gains,
         "overview": opening,
         "pictures": pictures,
-        "grids": {table: grids.grids_of(table) for table in results.tables},
+        "grids": {table: agreement.grids_for(table) for table in results.tables},
         "verdicts": verdicts(results),
         "citations": citations,
     }
@@ -62,8 +62,12 @@ def _write_latex(results: Results, summary: Summary | None, template: jinja2.Tem
         _save(folder / f"{stem}.tex", tex)
 
     for table in results.tables:
-        notes = [*_as_warnings(findings.data_warnings(table)), *findings.notes_beneath(table)]
-        write(naming.file_stem(table), naming.heading(table), grids.grids_of(table), notes, citations_of([table]))
+        notes = [
+            *_as_warnings(findings.data_warnings(table)),
+            *findings.notes_beneath(table),
+            *agreement.notes_on_agreement(table),
+        ]
+        write(naming.file_stem(table), naming.heading(table), agreement.grids_for(table), notes, citations_of([table]))
     if summary and (its_grids := summarising.grids_of_summary(summary)):
         notes = [*_as_warnings(summarising.warnings_on(summary)), *summarising.notes_on(summary)]
         write(summarising.STEM, summarising.title_of(summary), its_grids, notes, [])
@@ -87,7 +91,9 @@ def _remove_outdated(results: Results, drawn: list[Picture], report: Path) -> No
 
 def _templates() -> jinja2.Environment:
     templates = environment()
-    templates.globals.update(findings=findings, layout=grids, naming=naming, searches=searches, summarising=summarising)
+    templates.globals.update(
+        agreement=agreement, findings=findings, layout=grids, naming=naming, searches=searches, summarising=summarising
+    )
     return templates
 
 

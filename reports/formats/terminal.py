@@ -5,19 +5,28 @@ import textwrap
 from mnar.reports.naming import AGAINST_MF, heading
 from mnar.reports.schema import ResultTable
 from mnar.reports.statistics.gains import Summary
-from mnar.reports.tables.findings import borrowed_parameters, data_warnings, marks_in_words, problems, who_leads
-from mnar.reports.tables.grids import Entry, Grid, grids_of
+from mnar.reports.tables.agreement import grids_for, notes_on_agreement, opening_of
+from mnar.reports.tables.findings import borrowed_parameters, caveat, data_warnings, marks_in_words, problems
+from mnar.reports.tables.grids import Entry, Grid
 from mnar.reports.tables.summary import answer, grids_of_summary, notes_on, title_of, warnings_on
 
 
 def as_text(table: ResultTable) -> str:
-    legend = f"* best, + second best, † trains on unbiased rows; {marks_in_words(table)}"
+    dagger = ", † trains on unbiased rows" if any(cell.needs_sample for cell in table.cells) else ""
+    legend = f"* best, + second best{dagger}; {marks_in_words(table)}"
     paragraphs = _wrapped(
-        [*who_leads(table), legend, *borrowed_parameters(table.cells), table.wording, table.dataset.caveat]
+        [
+            *opening_of(table),
+            legend,
+            *borrowed_parameters(table.cells),
+            table.wording,
+            caveat(table),
+            *notes_on_agreement(table),
+        ]
     )
     warnings = [f"warning: {warning}" for warning in data_warnings(table)]
     # Problems stay unwrapped, so that a command in them can be copied.
-    return _section(heading(table), grids_of(table), [*warnings, *paragraphs, *problems(table)])
+    return _section(heading(table), grids_for(table), [*warnings, *paragraphs, *problems(table)])
 
 
 def summary_as_text(summary: Summary) -> str:

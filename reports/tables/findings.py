@@ -6,10 +6,23 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from mnar.reports.naming import bound_in_words, listed, listed_in_short, number, short_name, splits_in_words
+from mnar.reports.naming import (
+    bound_in_words,
+    listed,
+    listed_in_short,
+    number,
+    short_name,
+    splits_in_words,
+    subset_name,
+)
 from mnar.reports.schema import ResultCell, Results, ResultTable, Staleness
 from mnar.reports.statistics.ranking import Ranking, column
 
+TRUST_IN_A_LOG = (
+    "A log's own rows favour the methods that copy its bias, and weights need not cure that. The study log-only "
+    "measures what choosing by such a table costs: see docs/leaderboard/log-only in mnar-bench's manual, "
+    "or run 'bench run --suite log-only'."
+)
 ONE_FIT = "With one final fit, a lucky seed cannot be told from a better method: use more seeds."
 
 
@@ -20,10 +33,13 @@ def leading_tables(results: Results) -> list[ResultTable]:
 def who_leads(table: ResultTable) -> list[str]:
     """A short paragraph for each data setting, on the column that ranks."""
     paragraphs = []
-    for setting in table.data_settings:
-        ranking = column(table, setting, table.subsets[-1], table.ranked_by)
+    subsets = table.subsets if table.dataset.is_log_alone else [table.main_subset]
+    for setting, subset in itertools.product(table.data_settings, subsets):
+        ranking = column(table, setting, subset, table.ranked_by)
         if ranking.cells:
             lead = _lead(table, ranking)
+            if len(subsets) > 1:
+                lead = f"On {subset_name(table, subset)}: {lead}"
             paragraphs.append(f"At {setting}, {lead}" if setting else lead)
     return paragraphs
 
@@ -124,8 +140,12 @@ def notes_beneath(table: ResultTable) -> list[str]:
         legend += [f"Improvement: {table.improvement} over the best baseline on its backbone."]
         if any(cell.is_offset_mf for cell in table.cells):
             legend += ["mf-offset is in no paper, and takes no part in that or in the claims."]
-    notes = [" ".join(legend), f"{table.wording} {_left_out(table)}".strip(), table.dataset.caveat]
+    notes = [" ".join(legend), f"{table.wording} {_left_out(table)}".strip(), caveat(table)]
     return [note for note in notes if note]
+
+
+def caveat(table: ResultTable) -> str:
+    return f"{table.dataset.caveat} {TRUST_IN_A_LOG}".strip() if table.dataset.is_log_alone else table.dataset.caveat
 
 
 def borrowed_parameters(cells: Iterable[ResultCell]) -> list[str]:
@@ -197,7 +217,7 @@ def _left_out(table: ResultTable) -> str:
     cell = min(finished, key=lambda cell: bool(cell.stale))
     counted = {}
     for metric in table.metrics:
-        scores = [run.finals[0].score_of(table.subsets[-1], metric) for run in cell.splits]
+        scores = [run.finals[0].score_of(table.main_subset, metric) for run in cell.splits]
         if all(score.per_user for score in scores):
             counted[metric] = round(np.mean([np.count_nonzero(score.by_user()[1]) for score in scores]))
     users = max(counted.values(), default=0)
@@ -206,7 +226,7 @@ def _left_out(table: ResultTable) -> str:
         if counted.get(metric, users) < users:
             titles[users - counted[metric]].append(table.metrics[metric].title)
     if not titles:
-        return f"All {users:,} test users count."
+        return f"All {users:,} test users{' with a positive' if table.in_catalogue else ''} count."
     parts = listed([f"{count:,} have no {listed(names, 'or')}" for count, names in titles.items()])
     means = " (means over splits)" if table.splits > 1 else ""
     return f"Of {users:,} test users, {parts}, and are left out{means}."

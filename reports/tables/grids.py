@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from mnar.reports.naming import SPARSITY_SUBSETS, STALE, number
+from mnar.reports.naming import STALE, number, subset_name
 from mnar.reports.schema import MetricInfo, ResultCell, ResultTable
 from mnar.reports.statistics.ranking import Ranking, across_settings, column
 
@@ -59,7 +59,7 @@ def grids_of(table: ResultTable) -> list[Grid]:
         groups[""] = [metric for metric in metrics if not metric.is_probe]
         groups["Probes"] = [metric for metric in metrics if metric.is_probe]
     return [
-        _grid(table, caption if len(table.subsets) == 1 else SPARSITY_SUBSETS[subset], columns)
+        _grid(table, caption if len(table.subsets) == 1 else subset_name(table, subset).capitalize(), columns)
         for subset in table.subsets
         for caption, group in groups.items()
         for columns in _by_metric(table, subset, group)
@@ -73,9 +73,17 @@ def full_grids(table: ResultTable) -> list[Grid]:
     metrics = [metric for metric in table.metrics.values() if not metric.is_probe]
     return [
         _grid(table, f"Subset {subset}", columns, bare=True)
-        for subset in ("all", "unseen")
+        for subset in (table.subsets if table.dataset.is_log_alone else ("all", "unseen"))
         for columns in _by_metric(table, subset, metrics)
     ]
+
+
+def grid_of_subsets(table: ResultTable, caption: str, columns: list[tuple[str, str, str]]) -> Grid:
+    """The ranking column, for each of these data settings, subsets and headers."""
+    metric = table.metrics[table.ranked_by]
+    return _grid(
+        table, caption, [_Column(setting, subset, metric, text) for setting, subset, text in columns], bare=True
+    )
 
 
 def _by_metric(table: ResultTable, subset: str, metrics: Sequence[MetricInfo]) -> list[list[_Column]]:
@@ -83,7 +91,7 @@ def _by_metric(table: ResultTable, subset: str, metrics: Sequence[MetricInfo]) -
 
 
 def _by_setting(table: ResultTable, subset: str, metric: MetricInfo) -> list[Grid]:
-    caption = f"{metric.title}, {SPARSITY_SUBSETS[subset]}" if len(table.subsets) > 1 else metric.title
+    caption = f"{metric.title}, {subset_name(table, subset)}" if len(table.subsets) > 1 else metric.title
     columns = [_Column(setting, subset, metric, setting) for setting in table.data_settings]
     return [_grid(table, caption, page) for page in in_pages(columns)]
 
@@ -95,7 +103,7 @@ def in_pages(columns: list[Column]) -> list[list[Column]]:
 def _grid(table: ResultTable, caption: str, columns: list[_Column], *, bare: bool = False) -> Grid:
     """A bare one has our own figures and nothing else."""
     published, not_run = (False, {}) if bare else (bool(table.published), table.not_run)
-    contrasted = len({each.setting for each in columns}) == 2
+    contrasted = not bare and len({each.setting for each in columns}) == 2
     headers = [Header(label) for label in _labels(table, table.cells[0])]
     n_labels = len(headers)
     for each in columns:

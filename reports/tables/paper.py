@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from mnar.reports.naming import SPARSITY_SUBSETS, STALE, listed
+from mnar.reports.naming import STALE, listed, nature_of, subset_name
 from mnar.reports.schema import NO_BACKBONE, MetricInfo, ResultCell, ResultTable
 from mnar.reports.statistics.differences import LEVEL
 from mnar.reports.statistics.ranking import Ranking, column
-from mnar.reports.tables.findings import borrowed_parameters, data_warnings
+from mnar.reports.tables.findings import borrowed_parameters, caveat, data_warnings
 from mnar.reports.tables.grids import Entry, Header, entry_of, relative_gain
 
 Row = tuple[str, str, str]  # its method, backbone and swept parameter
@@ -19,12 +19,13 @@ class Panel:
 
     table: ResultTable
     setting: str
+    subset: str
     cells: dict[Row, ResultCell]  # of the rows shown
 
     @staticmethod
-    def of(table: ResultTable, setting: str, rows: list[Row]) -> "Panel":
+    def of(table: ResultTable, setting: str, subset: str | None, rows: list[Row]) -> "Panel":
         cells = {row_of(cell): cell for cell in table.cells if cell.data_setting == setting}
-        return Panel(table, setting, {row: cells[row] for row in rows if row in cells})
+        return Panel(table, setting, subset or table.main_subset, {row: cells[row] for row in rows if row in cells})
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def lay_out(
 
 class _Column:
     def __init__(self, panel: Panel, metric: MetricInfo, ours: Row | None) -> None:
-        self.table, self._cells, subset = panel.table, panel.cells, panel.table.subsets[-1]
+        self.table, self._cells, subset = panel.table, panel.cells, panel.subset
         self._shown = Ranking(list(panel.cells.values()), subset, metric)
         # The test is that of the whole table, so that leaving rows out does not move a p-value.
         self._whole = column(panel.table, panel.setting, subset, metric.name)
@@ -146,7 +147,7 @@ def _name_of_data(table: ResultTable, names: Mapping[str, str]) -> str:
 
 
 def _title(panel: Panel, names: Mapping[str, str]) -> str:
-    name = _name_of_data(panel.table, names) + (" (simulated data)" if panel.table.dataset.simulated else "")
+    name = _name_of_data(panel.table, names) + nature_of(panel.table.dataset)
     return f"{name}, {names.get(panel.setting, panel.setting)}" if panel.setting else name
 
 
@@ -172,7 +173,9 @@ def _what_is_shown(panels: list[Panel], names: Mapping[str, str]) -> str:
     if len(backbones) == 1 and "mf" not in backbones:  # several are named in their rows
         details.append(f"on the {backbones.popitem()[1]} backbone")
     if len(first.subsets) > 1:
-        details.append(f"on the {SPARSITY_SUBSETS[first.subsets[-1]]}")
+        details.append(f"on the {subset_name(first, panels[0].subset)}")
+    if whole := [name for name, table in tables.items() if table.in_catalogue]:
+        details.append("ranking the whole catalogue" + (f" of {listed(whole)}" if len(whole) < len(tables) else ""))
     protocol = f"the {first.protocol} protocol" + (f" ({'; '.join(details)})" if details else "")
     return f"{first.title.rstrip('.')}: test scores under {protocol}, from {effort}"
 
@@ -197,5 +200,5 @@ def _how_to_read(columns: list[_Column], ours: str) -> str:
 
 def _background(table: ResultTable) -> Iterator[str]:
     yield f"{table.dataset.shown_as}: {table.wording}"
-    if table.dataset.caveat:
-        yield table.dataset.caveat
+    if caveat(table):
+        yield caveat(table)

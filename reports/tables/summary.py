@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from mnar.reports.naming import data_of, listed, listed_in_short, number, short_name
 from mnar.reports.schema import ResultTable
 from mnar.reports.statistics.gains import Contest, Standing, Summary
-from mnar.reports.tables.findings import ONE_FIT, data_warnings
+from mnar.reports.tables.findings import ONE_FIT, TRUST_IN_A_LOG, data_warnings
 from mnar.reports.tables.grids import Entry, Grid, Header, in_pages
 
 STEM = "summary"
@@ -64,6 +64,8 @@ def warnings_on(summary: Summary) -> list[str]:
 def _caveats(tables: list[ResultTable]) -> Iterator[str]:
     if len({table.study for table in tables}) > 1 or any(table.has_namesake for table in tables):
         yield f"The columns come from the tables {listed([f'{table.study} {table.variant}' for table in tables])}."
+    if any(table.dataset.is_log_alone for table in tables):
+        yield TRUST_IN_A_LOG
     if any(table.splits * table.seeds == 1 for table in tables):
         yield ONE_FIT
     if any(table.splits == 1 for table in tables):

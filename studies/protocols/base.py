@@ -39,7 +39,9 @@ class Protocol:
 
     @property
     def split_spec(self) -> SplitSpec:
-        return SplitSpec(binarised=self.feedback.binary_labels, budget=self.budget, clicks_only=self.feedback.clicks_only)
+        return SplitSpec(
+            binarised=self.feedback.binary_labels, budget=self.budget, clicks_only=self.feedback.clicks_only
+        )
 
     def threshold_on(self, dataset: Dataset, *, stated: bool) -> float:
         """Labels above it are positive. A threshold that was `stated` for this run outranks the rule for stars."""

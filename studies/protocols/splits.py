@@ -41,6 +41,9 @@ class SplitSpec:
         """For rows drawn from `source`. Positives alone have nothing else to be ranked against."""
         return self.catalogue or (self.clicks_only and (source is dataset.log or dataset.has_only_positives(source)))
 
+    def tests_in_catalogue(self, dataset: Dataset) -> bool:
+        return self.ranks_catalogue(dataset, dataset.log if dataset.is_log_alone else dataset.unbiased)
+
     def validation_source(self, dataset: Dataset) -> Interactions:
         return dataset.log if self.validates_on_log else dataset.validation or dataset.unbiased
 

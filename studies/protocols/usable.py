@@ -60,7 +60,9 @@ def _problem_of_tests(dataset: Dataset, split: Split, rule: str) -> str:
             if not subset.rows:
                 return f"the test rows of {source} have no positive{rule} that the training rows lack."
         elif _has_one_value(subset.rows):
-            problem = f"the test rows of {source} have only one label value{rule}, so no ranking is better than another."
+            problem = (
+                f"the test rows of {source} have only one label value{rule}, so no ranking is better than another."
+            )
             return problem + _about_clicks(dataset, dataset.unbiased)
     return ""
 
