@@ -10,7 +10,7 @@ from mnar.datasets.description import described_in
 from mnar.studies.cells import PlannedTable
 from mnar.studies.components import Components
 from mnar.studies.metrics.predicted import Conventions
-from mnar.studies.protocols.base import IMPLICIT, PROTOCOLS
+from mnar.studies.protocols.base import PROTOCOLS
 from mnar.studies.rows import methods_of
 from mnar.studies.suite import Suite
 
@@ -23,7 +23,7 @@ def ignored_settings(
         *_in_studies(suite, tables, components, catalog),
         *_in_protocols(suite, options, tables),
         *_in_descriptions(tables, catalog),
-        *_left_out(suite, tables, components),
+        *_left_out(suite, options, tables, components),
         *_in_flags(options, tables),
         *_in_plugins(tables, components),
     ]
@@ -75,23 +75,23 @@ def _in_descriptions(tables: list[PlannedTable], catalog: Catalog) -> Iterator[s
                 )
 
 
-def _left_out(suite: Suite, tables: list[PlannedTable], components: Components) -> Iterator[str]:
+def _left_out(suite: Suite, options: Options, tables: list[PlannedTable], components: Components) -> Iterator[str]:
     """Methods that were asked for, and have no row."""
+    asked = {*options.methods, *components.methods.from_plugins}
     for table in tables:
         study, where = table.study, suite.place_of(table.study)
-        asked = {*study.methods, *study.extra_rows, *components.methods.from_plugins}
+        run_under = [each.protocol.base for each in _beside(table, tables)]
         for name, method in methods_of(study, components, where).items():
             if method.needs_sample and study.score_all:
                 yield f"{where}: {name} is left out, since 'score_all' leaves it no unbiased row."
             elif method.needs_sample and study.log_alone and name in asked:
                 yield f"{where}: {name} is left out, since a log alone has no randomly shown rows to train on."
-            elif name in asked and not any(each.protocol.base in method.protocols for each in _beside(table, tables)):
-                if table.protocol.feedback.clicks_only or IMPLICIT.name in method.protocols:
-                    yield f"{where}: {name} is left out, since its `protocols` lack {table.protocol.base}."
+            elif name in asked and set(method.protocols).isdisjoint(run_under):
+                yield f"{where}: {name} is left out on {table.dataset.name}, since it runs under {' and '.join(method.protocols)} only."
 
 
 def _beside(table: PlannedTable, tables: list[PlannedTable]) -> list[PlannedTable]:
-    return [each for each in tables if (each.study.name, each.dataset.name) == (table.study.name, table.dataset.name)]
+    return [each for each in tables if each.dataset.name == table.dataset.name]
 
 
 def _in_flags(options: Options, tables: list[PlannedTable]) -> Iterator[str]:

@@ -73,7 +73,8 @@ class Ials(Method):
     def predict(self, users: Indices, items: Indices) -> NDArray[np.float64]:
         chunks = 1 + len(users) * self.dim // _NUMBERS_AT_ONCE
         pairs = zip(np.array_split(users, chunks), np.array_split(items, chunks), strict=True)
-        return np.concatenate([np.vecdot(self.users[u], self.items[i]) for u, i in pairs])
+        scores: NDArray[np.float64] = np.concatenate([np.vecdot(self.users[u], self.items[i]) for u, i in pairs])
+        return scores
 
     def predict_catalogue(self, users: Indices, n_items: int) -> NDArray[np.float64]:
         return self.users[users] @ self.items.T

@@ -1,6 +1,7 @@
 """Training on the log as it is."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from mnar.methods import GradientMethod, tune_resting_score
 
@@ -10,7 +11,7 @@ class Naive(GradientMethod):
     """The backbone alone, on the mean error over the log; among clicks, with sampled negatives."""
 
     name = "naive"
-    protocols = ("binary", "rating", "implicit")
+    protocols: ClassVar[tuple[str, ...]] = ("binary", "rating", "implicit")
     citation = """@article{koren2009mf,
       author = {Koren, Y. and Bell, R. and Volinsky, C.},
       title = {Matrix Factorization Techniques for Recommender Systems},

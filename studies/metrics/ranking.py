@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from mnar.datasets.dataset import Floats, Mask
+from mnar.datasets.dataset import Floats, Indices, Mask
 from mnar.studies.metrics.base import MeanOverUsers
 from mnar.studies.metrics.predicted import Predicted
 

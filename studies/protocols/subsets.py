@@ -36,7 +36,8 @@ def weighted(subset: Subset, dataset: Dataset, *, clicks_only: bool) -> Subset:
     if dataset.propensities is not None:
         propensities = dataset.propensities[log.also_in(rows)]
     elif clicks_only:
-        propensities = np.bincount(log.items[log.labels > dataset.positive_above])[rows.items] ** _CLICK_POWER
+        clicks = np.bincount(log.items[log.labels > dataset.positive_above])
+        propensities = np.power(clicks[rows.items], _CLICK_POWER, dtype=np.float64)
     else:
         propensities = np.bincount(log.items)[rows.items].astype(np.float64)
     return Subset(rows, 1 / propensities, subset.unranked)
