@@ -22,7 +22,7 @@ SUITE_WITH_A_PROTOCOL = '[[protocol]]\nname = "stars"\nbase = "binary"\n[[study]
         ("run --time-limit 0", "--time-limit must be"),
         ("run --train a.csv", "go together"),
         ("run --train a.csv --test b.csv", "a.csv: cannot be read"),
-        ("run --label-range 0,5", "describe the files of --train"),
+        ("run --label-range 0,5", "--label-range and --train go together"),
         ("run --positive-above 5", "does not divide the labels of simulated, 1 to 5"),
         ("run --positive-above nan", "does not divide"),
         ("run --metrics ndgc@10", "Did you mean 'ndcg@10'?"),

@@ -53,7 +53,9 @@ def setups(**options):
 def test_only_the_leaderboard_and_mf_offset_search_what_is_off_by_default():
     on_request = {"resting_score", "count_penalty"}
     leaderboard = setups(suite="leaderboard")
-    assert all(on_request <= set(cell.setup.space) for cell in leaderboard.values() if cell.backbone == "mf")
+    on_mf = [cell for cell in leaderboard.values() if cell.backbone == "mf"]
+    lacking = {(cell.name, name) for cell in on_mf for name in on_request - set(cell.setup.space)}
+    assert lacking == {("dr-v2", "resting_score")}  # which declares its own
     assert leaderboard["rating", "ips", "mf"].setup.space["resting_score"] == Range(-1, 4)
 
     papers = setups(suite="paper-tables")

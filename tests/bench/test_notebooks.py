@@ -82,6 +82,7 @@ def test_bad_frames_are_refused_with_the_cause(frames):
     assert not Path("runs").exists()
 
 
+@pytest.mark.filterwarnings("ignore:.*have a user that the log lacks")
 def test_two_frames_in_one_folder_keep_their_own_rows(fits, frames):
     log, test = frames
     for rows in (log, log[:300]):

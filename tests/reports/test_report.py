@@ -60,7 +60,7 @@ def out(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patched:
         patched.chdir(folder := tmp_path_factory.mktemp("report"))
         patched.setattr("mnar.bench.runner._pool", lambda *_: RecordingPool([]))
-        patched.setattr("mnar.bench.results.reading.write_files", lambda *_: None)
+        patched.setattr("mnar.reports.formats.files.write_files", lambda *_: None)
         rng = np.random.default_rng(0)
         ratings = (rng.normal(3, 1, (60, 40)) + rng.normal(size=40)).round().clip(1, 5)
         for name, rows in {
@@ -105,7 +105,7 @@ def test_csv_files_hold_no_formula_and_their_intervals_match_the_results(out):
     results = pd.read_csv(out / "results.csv", dtype={"variant": str}).fillna("")
     assert set(results.method) >= {"'=1+1", *NAMES} - {"=1+1"} and "=1+1" not in set(results.method)
     means = results.groupby(["study", "subset", "metric", "method", "backbone", "setting"]).value.mean()
-    for row in pd.read_csv(out / "report" / "comparisons.csv").fillna("").itertuples():
+    for row in pd.read_csv(out / "report" / "comparisons.csv").astype(object).fillna("").itertuples():
         column = means[row.study, row.subset, row.metric]
         expected = (
             column[row.method, row.backbone, row.setting]

@@ -173,9 +173,14 @@ def test_an_ignored_setting_gets_a_warning(capsys, line, flags, warning):
     assert printed.startswith("warning: ") and warning in printed
 
 
-@pytest.mark.parametrize("suite", sorted(set(built_in_suites()) - {"sparsity"}))
+@pytest.mark.parametrize("suite", sorted(set(built_in_suites()) - {"sparsity", "logged-propensities"}))
 def test_a_built_in_suite_gets_no_warning(suite):
     assert make_plan(Options(suite, datasets=["simulated"])).warnings == []
+
+
+def test_the_suite_of_logged_propensities_refuses_a_dataset_without_any():
+    with pytest.raises(InputError, match="the dataset's own propensities, and this one has none"):
+        make_plan(Options("logged-propensities", datasets=["simulated"]))
 
 
 def validation_rows(table):
