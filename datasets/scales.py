@@ -52,6 +52,8 @@ class LabelRule:
 
 
 def label_rule(files: list[Labelled], data: OwnData) -> LabelRule:
+    for file in files:
+        _require_no_total(file)
     for narrow, wide in itertools.permutations(files, 2):
         _require_one_scale(narrow, wide, data)
     is_binary = all(np.isin(file.values, (0, 1)).all() for file in files)
@@ -69,6 +71,13 @@ def label_rule(files: list[Labelled], data: OwnData) -> LabelRule:
     is_usual = (low, high) == usual
     warnings = [] if is_usual or data.label_range else [*_stand_ins(files), *_unlike_ranges(files)]
     return LabelRule((float(low), float(high)), float(threshold), is_binary, warnings)
+
+
+def _require_no_total(file: Labelled) -> None:
+    """A spreadsheet's last row would stretch the scale, and the advice on scales would then let it in."""
+    above, last = file.labels[:-1], file.labels[-1]
+    if len(above) >= _ENOUGH_ROWS and last > 2 * above.max() > 0 and math.isclose(last, above.sum(), rel_tol=1e-4):
+        raise InputError(f"{file.table.place(len(above))}: {last:g} is the total of the labels above. Remove that row.")
 
 
 def _range(

@@ -9,6 +9,7 @@ from typing import Any
 
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.columns import Stated, find_columns, with_positions
+from mnar.datasets.readers.separators import COMMENT_MARK
 from mnar.datasets.readers.table import Table, gathered
 
 _OPENING = re.compile(r"""\s*(\[\s*)?\{\s*["']|\s*\[\s*\[""")
@@ -17,7 +18,7 @@ _ADVICE = "Write an object on each line, as pandas' to_json(orient='records', li
 
 
 def is_json(head: list[str]) -> bool:
-    return bool(_OPENING.match("".join(line[:100] for line in head)))
+    return bool(_OPENING.match("".join(line[:100] for line in head if not COMMENT_MARK.match(line))))
 
 
 def read_json_lines(head: list[str], rest: Iterable[str], source: str, stated: Stated) -> Table:
@@ -33,8 +34,8 @@ def read_json_lines(head: list[str], rest: Iterable[str], source: str, stated: S
 
 def _records(lines: Iterable[str], source: str, passed_over: Counter[str]) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, line in enumerate(lines, 1):
-        if not line.strip():
-            passed_over["empty lines"] += 1
+        if not line.strip() or COMMENT_MARK.match(line):
+            passed_over["comments" if line.strip() else "empty lines"] += 1
             continue
         try:
             record = _DECODER.decode(line)

@@ -125,6 +125,14 @@ def test_scales():
     assert "may be on different scales" in warned(counts, clicks, positive_above=0)
 
 
+@pytest.mark.parametrize("settings", [{}, {"positive_above": 3}])
+def test_a_last_row_of_totals_is_refused_whatever_the_threshold(settings):
+    log, test = frames()
+    with_total = pd.concat([log.astype(object), pd.DataFrame([log.sum()]).assign(user="Total")], ignore_index=True)
+    with pytest.raises(InputError, match=f"{log.rating.sum():g} is the total of the labels above"):
+        warned(with_total, test, **settings)
+
+
 def test_the_mean_of_equal_labels_is_that_label(capsys):
     log, test = (each.assign(rating=np.where(each.rating > 3, 0.9, 0.1)) for each in frames())
     warned(pd.concat([log] * 3), test, positive_above=0.1)

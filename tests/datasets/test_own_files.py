@@ -44,6 +44,7 @@ SAVED = {
     "double colons and a header": CLEAN.replace(",", "::"),
     "JSON lines": pd.read_csv(io.StringIO(CLEAN), dtype={"item": str}).to_json(orient="records", lines=True),
 }
+SAVED["JSON lines under a comment"] = "// May\n" + SAVED["JSON lines"]
 
 
 def load(train, test=TEST, **settings):
