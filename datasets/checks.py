@@ -140,6 +140,9 @@ def _check_overlap(dataset: Dataset, rows: Interactions, kind: str, found: Findi
     log, shared = dataset.log, rows.also_in(dataset.log)
     if not shared.any():
         return
+    if dataset.has_only_positives(rows) and not shared.all():  # the catalogue is ranked without the log's clicks
+        found.facts.append(f"{shared.sum():,} of {len(rows):,} {kind} rows are in the log too, and are left out")
+        return
     # Had each user's rows been drawn evenly from the items that occur among them all:
     is_shown = np.bincount(rows.items, minlength=dataset.n_items) > 0
     logged_by_user = np.bincount(log.users[is_shown[log.items]], minlength=dataset.n_users)

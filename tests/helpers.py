@@ -157,7 +157,7 @@ def interactions(matrix, observed=None):
 
 
 def task_of(log, shape, protocol="rating", sample=None):
-    label_range = (0.0, 1.0) if protocol == "binary" else (1.0, 5.0)
+    label_range = (1.0, 5.0) if protocol == "rating" else (0.0, 1.0)
     return Task(log, *shape, protocol, label_range, 1, "cpu", sample, lambda _: 0.0)
 
 

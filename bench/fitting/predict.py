@@ -17,7 +17,7 @@ from mnar.studies.protocols.splits import Split
 from mnar.studies.protocols.subsets import Subset
 
 MOST_LISTED_ROWS = 20_000_000
-_PAIRS_AT_ONCE = 2**21
+_PAIRS_AT_ONCE = 2**20
 
 
 class BadPredictions(ValueError):
@@ -123,18 +123,16 @@ def _catalogues(predict: Predictor, subset: Subset, n_items: int) -> Iterator[tu
     users, starts = np.unique(rows.users, return_index=True)
     own = map(slice, starts, np.append(starts[1:], len(rows)))
     known = map(slice, *(np.searchsorted(unranked.users, users, side) for side in ("left", "right")))
-    at_once = max(_PAIRS_AT_ONCE // n_items, 1)
-    for first in range(0, len(users), at_once):
-        for scores in _of_every_item(predict, users[first : first + at_once], n_items):
-            scores[unranked.items[next(known)]] = -np.inf
-            yield next(own), scores
+    for scores in of_every_item(predict, users, n_items):
+        scores[unranked.items[next(known)]] = -np.inf
+        yield next(own), scores
 
 
-def _of_every_item(predict: Predictor, users: Indices, n_items: int) -> Floats:
-    """A method's own `predict` may have a faster way."""
+def of_every_item(predict: Predictor, users: Indices, n_items: int) -> Iterator[Floats]:
+    """For one user after another, with only a few users' scores held at once."""
     method = getattr(predict, "__self__", None)
-    if isinstance(method, Method) and predict == method.predict:
-        scores = method.predict_catalogue(users, n_items)
-    else:
-        scores = in_rows(predict, users, n_items)
-    return _sound(np.array(scores, dtype=np.float64), (len(users), n_items))
+    is_its_own = isinstance(method, Method) and predict == method.predict  # which may have a faster way
+    at_once = max(_PAIRS_AT_ONCE // n_items, 1)
+    for some in (users[first : first + at_once] for first in range(0, len(users), at_once)):
+        scores = method.predict_catalogue(some, n_items) if method and is_its_own else in_rows(predict, some, n_items)
+        yield from _sound(np.array(scores, dtype=np.float64), (len(some), n_items))

@@ -87,7 +87,8 @@ def _left_out(suite: Suite, options: Options, tables: list[PlannedTable], compon
             elif method.needs_sample and study.log_alone and name in asked:
                 yield f"{where}: {name} is left out, since a log alone has no randomly shown rows to train on."
             elif name in asked and set(method.protocols).isdisjoint(run_under):
-                yield f"{where}: {name} is left out on {table.dataset.name}, since it runs under {' and '.join(method.protocols)} only."
+                own = " and ".join(method.protocols)
+                yield f"{where}: {name} is left out on {table.dataset.name}, since it runs under {own} only."
 
 
 def _beside(table: PlannedTable, tables: list[PlannedTable]) -> list[PlannedTable]:

@@ -11,14 +11,13 @@ import numpy as np
 import pandas as pd
 
 from mnar.bench.code.packing import PackedClass, pickled, running
-from mnar.bench.fitting.predict import checked
+from mnar.bench.fitting.predict import checked, of_every_item
 from mnar.datasets.dataset import Floats, Indices, Interactions
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.cells import as_text
 from mnar.datasets.spellings import near_match
 from mnar.methods import Method
 
-_PAIRS_AT_ONCE = 2**20
 _USERS_AVERAGED = 256  # for a new user
 
 
@@ -84,13 +83,7 @@ class Fitted:
             yield scores
 
     def _scores(self, users: Indices) -> Iterator[Floats]:
-        """Of all items, for one user after another. Only a few users' scores are held at once."""
-        items = np.arange(len(self._item_ids))
-        at_once = max(_PAIRS_AT_ONCE // len(items), 1)
-        for start in range(0, len(users), at_once):
-            some = users[start : start + at_once]
-            scores = checked(self.method.predict, some.repeat(len(items)), np.tile(items, len(some)))
-            yield from scores.reshape(len(some), len(items))
+        return of_every_item(self.method.predict, users, len(self._item_ids))
 
     @cached_property
     def _scores_for_a_new_user(self) -> Floats:

@@ -24,7 +24,7 @@ _RARER_NAMES = {  # which count only where no usual one does
     "label": ("overall", "book_rating"),
 }
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?\s*$")
-_NEVER_A_GUESS = re.compile(r"time|date|index|unnamed|^(ts|id|row|)$")
+_NEVER_A_GUESS = re.compile(r"(unix|event|click)?(timestamp|time|date|datetime|ts)|createdat|index|unnamed\d*|id|row|")
 _MOST_NAMES_SHOWN = 20
 
 Stated = Mapping[str, str | int]  # for a role, the name of its column or its position from 1
@@ -61,7 +61,7 @@ def with_positions(stated: Stated, first_row: Sequence[str]) -> Stated:
 
 
 def says_no_label(stated: Stated) -> bool:
-    return str(stated.get("label")).lower() == NO_LABEL
+    return str(stated.get("label", "")).lower() == NO_LABEL
 
 
 def find_columns(header: Sequence[str], stated: Stated, where: str) -> Columns:
@@ -100,7 +100,7 @@ def by_position(width: int, stated: Stated, where: str, first: int = 0) -> Colum
 def _spare(header: Sequence[str], found: dict[str, list[int]]) -> list[int]:
     """The columns that could hold a role that has none."""
     taken = {*(at for candidates in found.values() for at in candidates), *_named(header, PROPENSITY, None)}
-    return [at for at, name in enumerate(header) if at not in taken and not _NEVER_A_GUESS.search(_plain(name))]
+    return [at for at, name in enumerate(header) if at not in taken and not _NEVER_A_GUESS.fullmatch(_plain(name))]
 
 
 def _candidates(header: Sequence[str], role: str, given: str | int | None, where: str) -> list[int]:

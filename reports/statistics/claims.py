@@ -45,13 +45,14 @@ class _Comparison:
 
 
 def verdicts(results: Results) -> list[Verdict]:
+    """On the claims of the studies that were asked for."""
     found = []
     for claim in results.papers.claims:
         tables = [table for table in results.tables if table.study == claim.study]
         found += [Verdict(claim.paper, claim.text, _label(table), *_judge(claim, table)) for table in tables]
         missing = [each.dataset for each in results.missing if each.study == claim.study]
-        if missing or not tables:
-            found.append(Verdict(claim.paper, claim.text, ", ".join(missing) or "any", "not run"))
+        if missing:
+            found.append(Verdict(claim.paper, claim.text, ", ".join(missing), "not run"))
     return found
 
 

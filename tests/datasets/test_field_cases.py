@@ -193,6 +193,13 @@ def test_item_lists(capsys):
     assert 'layout = "item-lists"' in capsys.readouterr().err
 
 
+def test_positives_only(fits, capsys):
+    assert cli("run", *files("positives-only"), "--methods", "ease", "--trials", 1, "--seeds", 1) == 0
+    printed = capsys.readouterr()
+    assert "log: 80 pairs" in printed.out and "unbiased: 320 pairs, 29.1% positive" in printed.out
+    assert set(pd.read_csv("runs/results.csv").protocol) == {"implicit"} and not warnings_in(printed.err)
+
+
 def test_two_files_of_one_name_get_titles_that_tell_them_apart(fits, capsys):
     for folder, case in (("books", "own-propensities"), ("films", "false-id-warning")):
         for stem, name in (("log", "train"), ("random", "test")):
