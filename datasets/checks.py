@@ -11,6 +11,7 @@ from mnar.datasets.dataset import HELD_OUT_FOR_TESTS, Dataset, Indices, Interact
 from mnar.datasets.spellings import Names, near_match, written_twice
 
 _MANY_STRANGERS = 0.2  # the share of test rows whose user, or whose item, the log lacks
+_MANY_WITHOUT_A_CLICK = 0.5  # a log of clicks also lacks whatever nobody liked
 _BY_CHANCE = 1e-6
 _WARNING = "warning: "
 
@@ -72,6 +73,7 @@ def _check_ids(dataset: Dataset, rows: Interactions, kind: str, found: Findings)
             ("item", dataset.item_ids, dataset.log.items, rows.items),
         )
     )
+    many = _MANY_WITHOUT_A_CLICK if dataset.has_only_positives(dataset.log) else _MANY_STRANGERS
     for side, other in ((users, items), (items, users)):
         strange = side.strange_rows
         if not strange.any():
@@ -89,7 +91,7 @@ def _check_ids(dataset: Dataset, rows: Interactions, kind: str, found: Findings)
             fact = f"No {kind} {side.role} is in the log; {some} {other.role}s are"
         if strange.all() and side is items:
             found.faults.append(f"{fact}. So every ranking would be a guess. {cause or 'Are ids written alike?'}")
-        elif cause or strange.mean() >= _MANY_STRANGERS:
+        elif cause or strange.mean() >= many:
             found.warnings.append(f"{fact}. {cause or f'No method can learn about those {side.role}s.'}")
         else:
             found.facts.append(fact)

@@ -9,7 +9,7 @@ from mnar.datasets.errors import InputError
 
 ROLES = ("user", "item", "label")
 NO_LABEL = "none"  # stated in place of the label's column: every row is a click
-AS_CLICKS = f"If every row is a click, add label={NO_LABEL} to --columns."
+AS_CLICKS = f"If every row is a click, say label={NO_LABEL} in --columns."
 PROPENSITY, RANDOM = "propensity", "random"  # further roles, which a table may lack
 _USUAL_NAMES = {
     "user": ("user", "user_id", "uid", "customer", "customer_id"),
@@ -148,12 +148,12 @@ def _unsettled(header: Sequence[str], found: dict[str, list[int]], stated: State
         return f"the {role} column is ambiguous: {names} could each be it. Choose with {choices}"
     shown = ", ".join(header[:_MOST_NAMES_SHOWN]) + (", …" if len(header) > _MOST_NAMES_SHOWN else "")
     cause = f"no {role} column{f' named {stated[role]!r}' if role in stated else ''} among {shown}"
-    if role == "label" and role not in stated:
-        cause += f". {AS_CLICKS.rstrip('.')}"
     spare = _spare(header, found)
     if len(spare) == 1 and len(settled) == len(found) - 1:
-        return f"{cause}. If it is '{header[spare[0]]}', add {_flags(header, found, settled | {role: spare[0]})}"
-    return f"{cause}. Name the columns, here or in a dataset.toml: {_flags(header, found, settled)}"
+        advice = f"If it is '{header[spare[0]]}', add {_flags(header, found, settled | {role: spare[0]})}"
+    else:
+        advice = f"Name the columns, here or in a dataset.toml: {_flags(header, found, settled)}"
+    return f"{cause}. {advice}" + (f"\n{AS_CLICKS}" if role == "label" and role not in stated else "")
 
 
 def _flags(header: Sequence[str], roles: Mapping[str, object], positions: dict[str, int]) -> str:

@@ -61,12 +61,10 @@ class Predicted:
 
     @cached_property
     def relative_weights(self) -> Floats:
-        """Scaled so that a user's positives weigh 1 on average (Yang et al., RecSys 2018). Unweighted, all are 1."""
+        """Self-normalised for each user, whose rows then weigh 1 on average. Unweighted, all are 1."""
         if self.weights is None:
             return np.ones(len(self))
-        counted = self.positive | np.repeat(self.sum_by_user(self.positive) == 0, self.sizes)
-        means = self.sum_by_user(self.weights * counted) / self.sum_by_user(counted)
-        return self.weights / np.repeat(means, self.sizes)
+        return self.weights / np.repeat(self.sum_by_user(self.weights) / self.sizes, self.sizes)
 
     def top(self, k: int) -> "Predicted":
         """Each user's `k` highest predictions, the highest first. Ties fall in a fixed random order."""

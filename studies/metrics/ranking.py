@@ -2,8 +2,10 @@
 
 import math
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mnar.datasets.dataset import Floats, Indices, Mask
 from mnar.studies.metrics.base import MeanOverUsers
@@ -22,7 +24,7 @@ class Ndcg(_OfTop):
 
     def of_users(self, rows: Predicted) -> Floats:
         dcg, _ = _top_of_predictions(rows, self.k)
-        ideal_dcg, _ = _top_of_ranking(rows, _worth(rows)[0], self.k)
+        ideal_dcg = _ideal_dcg(rows, self.k)
         rule = {"skip": math.nan, "zero": 0.0, "one": 1.0}[rows.conventions.users_without_positive]
         return _ratio(dcg, ideal_dcg, defined=ideal_dcg > 0, otherwise=rule)
 
@@ -44,7 +46,7 @@ class Recall(_OfTop):
     title = "Recall@K"
 
     def of_users(self, rows: Predicted) -> Floats:
-        return _hits_over(rows, self.k, rows.sum_by_user(rows.positive))
+        return _hits_over(rows, self.k, _positives(rows))
 
 
 class F1(_OfTop):
@@ -54,7 +56,7 @@ class F1(_OfTop):
     title = "F1@K"
 
     def of_users(self, rows: Predicted) -> Floats:
-        positives = rows.sum_by_user(rows.positive)
+        positives = _positives(rows)
         if rows.conventions.f1 == "per-user":
             return _hits_over(rows, self.k, (self.k + positives) / 2)
         precision, recall = _hits_over(rows, self.k, self.k), _hits_over(rows, self.k, positives)
@@ -63,6 +65,10 @@ class F1(_OfTop):
         # Each user's part in 2PR/(P + R), to first order. Their mean is exactly that, and they vary as it does.
         p, r = float(np.nanmean(precision)), float(np.nanmean(recall))
         return 2 * (r**2 * precision + p**2 * recall) / (p + r) ** 2
+
+
+def _positives(rows: Predicted) -> Floats:
+    return rows.sum_by_user(rows.positive * rows.relative_weights)
 
 
 def _hits_over(rows: Predicted, k: int, divisor: Floats | int) -> Floats:
@@ -79,46 +85,52 @@ def _ratio(dividend: Floats, divisor: Floats | int, *, defined: Mask, otherwise:
 
 @lru_cache(maxsize=1)  # several metrics ask in turn
 def _top_of_predictions(rows: Predicted, k: int) -> tuple[Floats, Floats]:
-    return _top_of_ranking(rows, rows.predictions, k) if rows.places is None else _top_of_places(rows, rows.places, k)
+    if rows.places is not None:
+        return _top_of_places(rows, rows.places, k)
+    return _top_of_ranking(rows, rows.predictions, k, rows.gains, rows.relative_weights)
 
 
-def _worth(rows: Predicted) -> tuple[Floats, Floats | Mask]:
-    """What each row adds to a DCG, and to a count of hits."""
-    if rows.weights is None:
-        return rows.gains, rows.positive
-    return rows.gains * rows.relative_weights, rows.positive * rows.relative_weights
+def _ideal_dcg(rows: Predicted, k: int) -> Floats:
+    if rows.places is not None and rows.weights is not None:  # a heavier positive is worth more, in the same one place
+        gains = rows.gains * rows.relative_weights
+        return _top_of_ranking(rows, gains, k, gains, np.ones(len(rows)))[0]
+    return _top_of_ranking(rows, rows.gains, k, rows.gains, rows.relative_weights)[0]
 
 
-def _discount_sums(depth: int) -> Floats:
-    return np.append(0, np.cumsum(1 / np.log2(np.arange(2, depth + 2))))
+def _discount_sums(depths: NDArray[Any]) -> Floats:
+    """Over the first so many places. A part of a place has that part of its discount."""
+    deepest = math.ceil(depths.max())
+    return np.interp(depths, np.arange(deepest + 1), np.append(0, np.cumsum(1 / np.log2(np.arange(2, deepest + 2)))))
 
 
 def _top_of_places(rows: Predicted, places: Indices, k: int) -> tuple[Floats, Floats]:
     """Each user's DCG and hits at K. A positive takes each of the places of its tie with equal chance."""
-    (gains, hits), (above, tied, _) = _worth(rows), places.T
+    above, tied, _ = places.T
     before, through = np.minimum(above, k), np.minimum(above + tied, k)
-    discount_sums = _discount_sums(through.max())
-    dcg = rows.sum_by_user(gains * (discount_sums[through] - discount_sums[before]) / tied)
-    return dcg, rows.sum_by_user(hits * (through - before) / tied)
+    shares = rows.relative_weights / tied
+    dcg = rows.sum_by_user(rows.gains * shares * (_discount_sums(through) - _discount_sums(before)))
+    return dcg, rows.sum_by_user(shares * (through - before))
 
 
-def _top_of_ranking(rows: Predicted, scores: Floats, k: int) -> tuple[Floats, Floats]:
-    """Each user's DCG and hits at K, without sorting: each round takes the best group of tied scores."""
-    (gains, positive), n_users = _worth(rows), len(rows.starts)
-    places = np.minimum(rows.sizes, k)
-    discount_sums = _discount_sums(places.max())
-    left = scores.copy()
-    dcg, hits, filled = np.zeros(n_users), np.zeros(n_users), np.zeros(n_users, dtype=np.int64)
+def _top_of_ranking(rows: Predicted, scores: Floats, k: int, gains: Floats, lengths: Floats) -> tuple[Floats, Floats]:
+    """Each user's DCG and hits at K, without sorting: each round takes the best group of tied scores.
+
+    A row takes `lengths` places. So a weighted one stands for as many items as it would in a uniform sample.
+    """
+    n_users, places, left = len(rows.starts), np.minimum(rows.sizes, k), scores.copy()
+    dcg, hits, filled = np.zeros((3, n_users))
     while (filled < places).any():
         best = np.where(filled < places, np.maximum.reduceat(left, rows.starts), np.nan)
         tied = np.flatnonzero(left == np.repeat(best, rows.sizes))
         left[tied] = -np.inf
         user = np.searchsorted(rows.starts, tied, "right") - 1
-        count = np.bincount(user, minlength=n_users)
-        through = np.minimum(filled + count, places)
-        mean_gain = np.bincount(user, gains[tied], n_users) / count.clip(1)
-        positive_share = np.bincount(user, positive[tied], n_users) / count.clip(1)
-        dcg += mean_gain * (discount_sums[through] - discount_sums[filled])
+        length = np.bincount(user, lengths[tied], n_users)
+        mean_gain, positive_share = (
+            np.bincount(user, lengths[tied] * each[tied], n_users) / np.where(length > 0, length, 1)
+            for each in (gains, rows.positive)
+        )
+        through = np.minimum(filled + length, places)
+        dcg += mean_gain * (_discount_sums(through) - _discount_sums(filled))
         hits += positive_share * (through - filled)
         filled = through
     return dcg, hits

@@ -52,7 +52,7 @@ def test_a_log_of_positives_chooses_the_protocol_however_it_is_written(fits):
 
 def test_a_column_that_could_be_the_label_is_never_dropped_by_a_guess():
     for name in ("liking", "watch_time", "sentiment"):
-        with pytest.raises(InputError, match=f"label=none.*label={name}"):
+        with pytest.raises(InputError, match=f"label={name}\\n.*label=none"):
             run(train=LOG.rename(columns={"rating": name}), dry_run=True)
     with pytest.raises(InputError, match="its items look like ratings"):
         run(train=write("two.csv", LOG[["user", "rating"]].to_csv(header=False, index=False)), dry_run=True)
@@ -105,7 +105,7 @@ def test_rows_of_a_log_alone_are_scored_twice_and_never_called_unbiased(fits, ca
     terminal, html, markdown, tex, *for_a_paper = all_that_is_written(capsys)
     for text in (terminal, html, markdown, tex, *for_a_paper):
         assert "held-out log rows" in text and not re.search(r"(?i)unbiased(?! (Pairwise|Recommender) Learning)", text)
-    assert all("log-only" in text and "weighted by" in text for text in (terminal, html, markdown, tex))
+    assert all("log-only" in text.replace("{}", "") and "weighted by" in text for text in (terminal, html, markdown, tex))
     assert {"all", "weighted"} <= set(pd.read_csv("runs/results.csv").subset)
     assert "Overfull" not in compiled(tex)
 

@@ -115,14 +115,15 @@ def test_whatever_is_no_row_is_counted():
 def test_an_error_about_columns_shows_what_to_type(text):
     with pytest.raises(InputError) as error:
         load(text)
-    columns = columns_in(shlex.split(str(error.value).partition("--columns")[2])[0])
+    columns = columns_in(shlex.split(str(error.value).partition("--columns")[2].splitlines()[0])[0])
     dataset, clean = load(text, text, columns=columns), load(CLEAN)
     assert triples(dataset, dataset.log) == triples(clean, clean.log)
 
 
 def test_a_time_is_never_proposed_as_the_label():
     with pytest.raises(InputError, match="label=NAME"):
-        load("user,item,timestamp\n1,1,1300000000\n")
+        load("user,item,timestamp,a,b\n1,1,1300000000,1,2\n")
+    assert "no label, so every row is a click" in load("user,item,timestamp\nann,7,1300000000\n").notes[0]
 
 
 def test_label_rules():
@@ -153,7 +154,7 @@ def test_label_rules():
         ("user,item,rating,click\n1,1,1,1\n", {}, "line 1: the label column is ambiguous: 'rating' and 'click'"),
         ("user,item,stuff\n1,1,1\n", {}, "line 1: no label column"),
         ("who,what,grade\n1,1,1\n", {}, "line 1: .* --columns user=NAME,item=NAME,label=NAME"),
-        ("1,2\n3,4\n", {}, "line 1: expected three columns"),
+        ("1,2\n3,4\n", {}, "its items look like ratings. Expected three columns"),
         ("bo,c,2\nbo,d,4\n" + CLEAN, {}, "line 1: this looks like a row, but the header is on line 3"),
         ('user,item,rating,note\na,1,5,"wide\na,2,4,\nb,1,3,27"\n', {}, "line 2: a quotation mark .* 2 more lines"),
         ("user,item,rating\n1,7,4,5\n2,8,3,5\n3,9,2,5\n", {}, "line 2: 4 fields, but 3 columns"),
@@ -210,7 +211,7 @@ def test_size_limits(monkeypatch):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("log.csv", lambda frame: frame.assign(rating=4), "log.csv has only one label value"),
+        ("log.csv", lambda frame: frame.assign(rating=2), "log.csv has only one label value"),
         ("log.csv", lambda frame: frame[frame.rating <= 3], "only one label value (positive if above 3)"),
         ("random.csv", lambda frame: frame[:50], "random.csv leaves 10 validation rows, too few"),
         ("random.csv", lambda frame: frame[frame.rating <= 3], "validation rows from random.csv have only one"),
@@ -219,7 +220,7 @@ def test_size_limits(monkeypatch):
 def test_data_that_cannot_be_learned_from_or_selected_on_exits_2(capsys, name, change, message):
     two_files()
     change(pd.read_csv(name)).to_csv(name, index=False)
-    assert cli("run", "--train", "log.csv", "--test", "random.csv") == 2
+    assert cli("run", "--train", "log.csv", "--test", "random.csv", "--dry-run") == 2
     assert message in capsys.readouterr().err
 
 

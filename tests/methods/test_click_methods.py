@@ -20,7 +20,7 @@ from mnar.methods.builtin.naive import Naive
 from mnar.methods.training.clicks import Clicks
 
 pytestmark = pytest.mark.usefixtures("float64")
-CLICKS = OBSERVED & ~np.eye(N, M, 2, dtype=bool)  # so that every user has an unclicked item
+CLICKS = OBSERVED & ~np.eye(N, M, -3, dtype=bool)  # so that every user has an unclicked item
 CLICKED = torch.tensor(CLICKS, dtype=torch.float64)
 COUNTS = CLICKED.sum(0)
 

@@ -94,7 +94,6 @@ def verdict(claim, of):
         ({"better": ["new"], "worse": ["naive", "absent"]}, "cannot tell"),
         ({"pairs": [["new", "naive"], ["naive", "old"]]}, "contradicted"),
         ({"better": ["absent"], "worse": ["naive"]}, "not run"),
-        ({"better": ["new"], "worse": ["naive"], "study": "other"}, "not run"),
     ],
 )
 def test_verdicts(claim, expected):
@@ -103,6 +102,11 @@ def test_verdicts(claim, expected):
     assert found.verdict == expected
     if expected == "holds":
         assert "new 0.600 against naive 0.500" in found.ours and found.published == "0.700 against 0.400"
+
+
+def test_the_claims_of_a_study_that_nobody_asked_for_are_left_out():
+    claim = Claim(paper="P", text="t", study="other", metrics=["ndcg@5"], better=["new"], worse=["naive"])
+    assert verdicts(Results([table(cell("naive", 0.5), cell("new", 0.6))], [], Papers([claim], {}), [])) == []
 
 
 def test_a_stale_row_keeps_its_figures_and_takes_no_place():

@@ -131,6 +131,24 @@ def test_equal_propensities_give_the_plain_score_and_unequal_ones_do_not(metric)
     assert metric.value(replace(rows, weights=random.uniform(1, 9, len(rows)))) != pytest.approx(plain.value)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_weighted_row_is_ranked_as_so_many_copies_of_itself(seed):
+    random, halves = np.random.default_rng(seed), np.array([1, 1, 1, 1, 2, 2, 3, 5])  # of a place, for each row
+    labels, scores = random.integers(1, 6, (1, 8)), random.integers(5, size=8)
+    rows = replace(predicted(interactions(labels), scores, (1, 5), 2), weights=halves * 0.3)
+    ndcg, recall = BUILT_IN.metric("ndcg@3"), BUILT_IN.metric("recall@3")
+    discounts = np.append(np.repeat(1 / np.log2([2, 3, 4]), 2), np.zeros(10))
+
+    def in_order(values, by):
+        means = [np.average(values[by == own], weights=halves[by == own]) for own in by]  # over the orders of a tie
+        return np.repeat(means, halves)[np.argsort(-np.repeat(by, halves))]
+
+    gains, positive = labels[0], labels[0] > 2
+    assert ndcg.value(rows) == pytest.approx(in_order(gains, scores) @ discounts / (in_order(gains, gains) @ discounts))
+    assert recall.value(rows) == pytest.approx(in_order(positive, scores)[:6].sum() / (halves @ positive))
+    assert ndcg.value(replace(rows, predictions=rows.labels)) == pytest.approx(1)
+
+
 def test_true_propensities_undo_the_logs_bias():
     simulation = simulate(600, 300, 40_000, 30_000)
     dataset = simulation.dataset
