@@ -12,7 +12,7 @@ from helpers import ROOT, cli, compiled, lacking, two_files, write
 from mnar.studies import DerivedProtocol
 from mnar.studies.suite import Study, load_suite
 
-EXAMPLES = ("adding-a-method.md", "metrics-and-backbones.md", "own-data-and-suites.md")
+EXAMPLES = ("adding-a-method.md", "metrics-and-backbones.md", "own-data-and-suites.md", "clicks.md", "log-alone.md")
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
@@ -54,7 +54,7 @@ def test_the_examples_run_in_order_in_an_empty_folder(fits, coat, monkeypatch):
     two_files()
     follow(monkeypatch, *EXAMPLES)
     results = pd.read_csv("runs/results.csv")
-    assert {"my-loss", "my-loss-off", "boosted"} <= set(results.method)
+    assert {"my-loss", "my-loss-off", "boosted", "hinge"} <= set(results.method)
     assert {"hit@3", "popularity@5"} <= set(results.metric) and {"gmf", "featured"} <= set(results.backbone)
     assert "three-stars" in set(results.protocol)
     assert set(results.dataset) == {"coat", "log", "shop"} and "weight=0.01" in set(results.setting)
