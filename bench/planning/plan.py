@@ -98,6 +98,8 @@ def _why_no_table(datasets: list[Dataset]) -> str:
     cause = "None of these methods supports the protocol."
     if clicks := [each.name for each in datasets if each.has_only_positives(each.log)]:
         cause += f" The log of {clicks[0]} has only positives, which takes 'implicit': see 'bench list methods'."
+    else:
+        cause += " Those for clicks need --protocol implicit: see 'bench list methods'."
     if any(each.is_log_alone for each in datasets):
         cause += " A log alone has nothing for a method that trains on randomly shown rows."
     return cause

@@ -77,7 +77,8 @@ class Ials(Method):
         return scores
 
     def predict_catalogue(self, users: Indices, n_items: int) -> NDArray[np.float64]:
-        return self.users[users] @ self.items.T
+        scores: NDArray[np.float64] = self.users[users] @ self.items.T
+        return scores
 
 
 def _identity(size: int, like: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ from mnar.reports.statistics.ranking import Ranking, column
 
 TRUST_IN_A_LOG = (
     "A log's own rows favour the methods that copy its bias, and weights need not cure that. The study log-only "
-    "measures what choosing by such a table costs: see docs/leaderboard/log-only in mnar-bench's manual, "
+    "measures what choosing by such a table costs: see docs/log-alone.md in mnar-bench's manual, "
     "or run 'bench run --suite log-only'."
 )
 ONE_FIT = "With one final fit, a lucky seed cannot be told from a better method: use more seeds."

@@ -100,7 +100,8 @@ def _ideal_dcg(rows: Predicted, k: int) -> Floats:
 def _discount_sums(depths: NDArray[Any]) -> Floats:
     """Over the first so many places. A part of a place has that part of its discount."""
     deepest = math.ceil(depths.max())
-    return np.interp(depths, np.arange(deepest + 1), np.append(0, np.cumsum(1 / np.log2(np.arange(2, deepest + 2)))))
+    sums = np.append(0, np.cumsum(1 / np.log2(np.arange(2, deepest + 2))))
+    return np.asarray(np.interp(depths, np.arange(deepest + 1), sums))
 
 
 def _top_of_places(rows: Predicted, places: Indices, k: int) -> tuple[Floats, Floats]:

@@ -20,7 +20,7 @@ SUITE_WITH_A_PROTOCOL = '[[protocol]]\nname = "stars"\nbase = "binary"\n[[study]
         ("run --trials 0", "--trials must be a whole number"),
         ("run --jobs -1", "--jobs must be a whole number"),
         ("run --time-limit 0", "--time-limit must be"),
-        ("run --train a.csv", "go together"),
+        ("run --test a.csv", "go together"),
         ("run --train a.csv --test b.csv", "a.csv: cannot be read"),
         ("run --label-range 0,5", "--label-range and --train go together"),
         ("run --positive-above 5", "does not divide the labels of simulated, 1 to 5"),

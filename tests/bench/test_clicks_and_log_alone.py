@@ -90,14 +90,16 @@ def test_a_released_plugin_stays_out_until_it_names_the_protocol(fits):
 
 def test_ease_past_its_limit_is_refused_if_named_and_else_left_out(monkeypatch):
     monkeypatch.setattr("mnar.methods.builtin.ease.MOST_ITEMS", 50)
-    with pytest.raises(InputError, match="ease cannot train on dataframe: .* its limit is 50 items"):
+    with pytest.raises(InputError, match=r"ease cannot train on dataframe: .* its limit is 50 items"):
         run(train=clicks(LOG), methods="ease", dry_run=True)
-    with pytest.warns(RuntimeWarning, match="its limit is 50 items.*left out"):
+    with pytest.warns(RuntimeWarning, match=r"its limit is 50 items.*left out"):
         run(train=clicks(LOG), dry_run=True)
 
 
 @pytest.mark.parametrize(
-    ("log", "flags"), [(LOG, "--methods bias --protocol rating"), (clicks(LOG), "--methods ease")], ids=["stars", "clicks"]
+    ("log", "flags"),
+    [(LOG, "--methods bias --protocol rating"), (clicks(LOG), "--methods ease")],
+    ids=["stars", "clicks"],
 )
 def test_rows_of_a_log_alone_are_scored_twice_and_never_called_unbiased(fits, capsys, log, flags):
     log.to_csv("log.csv", index=False)
@@ -105,7 +107,9 @@ def test_rows_of_a_log_alone_are_scored_twice_and_never_called_unbiased(fits, ca
     terminal, html, markdown, tex, *for_a_paper = all_that_is_written(capsys)
     for text in (terminal, html, markdown, tex, *for_a_paper):
         assert "held-out log rows" in text and not re.search(r"(?i)unbiased(?! (Pairwise|Recommender) Learning)", text)
-    assert all("log-only" in text.replace("{}", "") and "weighted by" in text for text in (terminal, html, markdown, tex))
+    assert all(
+        "log-only" in text.replace("{}", "") and "weighted by" in text for text in (terminal, html, markdown, tex)
+    )
     assert {"all", "weighted"} <= set(pd.read_csv("runs/results.csv").subset)
     assert "Overfull" not in compiled(tex)
 

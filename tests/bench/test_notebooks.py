@@ -119,7 +119,9 @@ def test_every_built_in_method_and_a_class_of_the_callers_can_be_pickled(fits, f
     class Mine(GradientMethod):
         name = "mine"
 
-    write("all.toml", '[[study]]\nname = "all"\nprotocols = ["binary", "rating"]\nspace = { max_steps = 3 }')
+    write(
+        "all.toml", '[[study]]\nname = "all"\nprotocols = ["binary", "rating", "implicit"]\nspace = { max_steps = 3 }'
+    )
     results = run("all.toml", train=frames[0], test=frames[1], plugins=Mine, trials=1, seeds=1)
     assert set(results.method) == {*BUILT_IN.methods, "mine"}
     for method, protocol in results.groupby("method").protocol.first().items():
@@ -134,7 +136,7 @@ def test_recommendations_agree_with_brute_force(fits, frames, monkeypatch):
     log = log[log.user != 5]
     run(train=log, test=test, **QUICK | {"methods": "naive"})
     model = refit("naive")
-    monkeypatch.setattr("mnar.bench.results.fitted._PAIRS_AT_ONCE", 100)
+    monkeypatch.setattr("mnar.bench.fitting.predict._PAIRS_AT_ONCE", 100)
     pairs = pd.MultiIndex.from_product([log.user.unique(), range(30)], names=["user", "item"]).to_frame(index=False)
     pairs["score"] = model.predict(pairs.user, pairs["item"])
     average = pairs.groupby("item", as_index=False).score.mean()
@@ -160,7 +162,7 @@ def test_recommend_never_holds_users_by_items(fits, monkeypatch):
     dataset = simulate(n_users=2000, n_items=2000, log_rows=20_000, test_rows=20_000).dataset
     run(train=frame_of(dataset.log), test=frame_of(dataset.unbiased), **QUICK)
     model = refit("bias")
-    monkeypatch.setattr("mnar.bench.results.fitted._PAIRS_AT_ONCE", 2**15)
+    monkeypatch.setattr("mnar.bench.fitting.predict._PAIRS_AT_ONCE", 2**15)
     tracemalloc.start()
     assert len(model.recommend(range(2000))) == 20_000
     _, peak = tracemalloc.get_traced_memory()

@@ -1,7 +1,7 @@
 """Our `ials` and `bpr` beside those of the package `implicit`, on the same splits of Coat or of the dataset named.
 
-Needs `pip install implicit`. iALS has the same objective on both sides, so it gets the same parameters. BPR's optimisers
-differ, so each side takes the best of a small grid on the validation rows.
+Needs `pip install implicit`. iALS has the same objective on both sides, so it gets the same parameters. BPR's
+optimisers differ, so each side takes the best of a small grid on the validation rows.
 """
 
 import itertools
@@ -68,7 +68,9 @@ for number in range(5):
         "bpr, ours": max((ours(each, task) for each in our_bprs()), key=task.validate),
         "bpr, theirs": max((theirs(each, task) for each in their_bprs(task)), key=task.validate),
     }
-    tested = {name: rows_for(ndcg, each, split, split.subsets["all"], Conventions()) for name, each in predictors.items()}
+    tested = {
+        name: rows_for(ndcg, each, split, split.subsets["all"], Conventions()) for name, each in predictors.items()
+    }
     for name, rows in tested.items():
         scores.setdefault(f"NDCG@5 of {name}", []).append(ndcg.value(rows))
     both = (tested[f"ials, {side}"].predictions for side in ("ours", "theirs"))

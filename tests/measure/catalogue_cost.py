@@ -1,4 +1,4 @@
-"""Seconds and peak memory to rank the whole catalogue with MF, for every test user of kuairand-subset, on one thread."""
+"""Seconds and peak memory to rank the whole catalogue with MF for the test users of kuairand-subset, on one thread."""
 
 import resource
 import sys
@@ -18,7 +18,11 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from helpers import BUILT_IN, spec_of, task_on
 
 torch.set_num_threads(1)
-dataset, method, ndcg = Catalog.at(None).load("kuairand-subset"), Naive(dim=64, max_steps=25), BUILT_IN.metric("ndcg@20")
+dataset, method, ndcg = (
+    Catalog.at(None).load("kuairand-subset"),
+    Naive(dim=64, max_steps=25),
+    BUILT_IN.metric("ndcg@20"),
+)
 method.fit(task_on(dataset, method, "implicit"))
 split = make_split(dataset, spec_of("implicit", catalogue=True))
 started = time.perf_counter()

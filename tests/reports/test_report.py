@@ -52,6 +52,14 @@ keep_methods = true
 protocols = "rating"
 validation = ["unbiased", "log"]
 metrics = "mse"
+[[study]]
+name = "trust"
+methods = ["bias", "=1+1", "_a_&b|c"]
+keep_methods = true
+protocols = "rating"
+log_alone = true
+validation = "log"
+metrics = "mse"
 """
 
 
@@ -76,6 +84,7 @@ def out(tmp_path_factory):
             run(write("suite.toml", SUITE), datasets="a&b_<d>", plugins=plugins, trials=2, seeds=2, out="deep/runs")
         second = {"datasets": "simulated", "protocol": "rating", "methods": "naive", "plugins": plugins[:5]}
         run(**second, trials=1, seeds=2, out="deep/runs")
+        run(train="a&b_<d>/log.csv", protocol="rating", methods="bias", trials=1, seeds=2, out="deep/runs")
     for each in (*plugins, "a&b_<d>/log.csv"):
         (folder / each).unlink()
     script = "import sys, mnar.bench; mnar.bench.report('deep/runs'); assert 'torch' not in sys.modules"
@@ -104,9 +113,9 @@ def test_it_is_built_without_torch_plugins_or_data_and_stays_in_its_folder(out):
 def test_csv_files_hold_no_formula_and_their_intervals_match_the_results(out):
     results = pd.read_csv(out / "results.csv", dtype={"variant": str}).fillna("")
     assert set(results.method) >= {"'=1+1", *NAMES} - {"=1+1"} and "=1+1" not in set(results.method)
-    means = results.groupby(["study", "subset", "metric", "method", "backbone", "setting"]).value.mean()
+    means = results.groupby(["study", "variant", "subset", "metric", "method", "backbone", "setting"]).value.mean()
     for row in pd.read_csv(out / "report" / "comparisons.csv").astype(object).fillna("").itertuples():
-        column = means[row.study, row.subset, row.metric]
+        column = means[row.study, row.variant, row.subset, row.metric]
         expected = (
             column[row.method, row.backbone, row.setting]
             - column[row.other_method, row.other_backbone, row.other_setting]

@@ -152,7 +152,9 @@ def test_a_weighted_row_is_ranked_as_so_many_copies_of_itself(seed):
 def test_true_propensities_undo_the_logs_bias():
     simulation = simulate(600, 300, 40_000, 30_000)
     dataset = simulation.dataset
-    split = make_split(replace(dataset, unbiased=NO_ROWS, propensities=simulation.propensities), spec_of("rating", **FROM_LOG))
+    split = make_split(
+        replace(dataset, unbiased=NO_ROWS, propensities=simulation.propensities), spec_of("rating", **FROM_LOG)
+    )
     fives, truth = np.full((600, 300), 5.0), (5 - dataset.unbiased.labels).mean()
     assert value("mae", fives, split, "weighted") == pytest.approx(truth, abs=0.06)
     assert value("mae", fives, split) < truth - 0.3

@@ -14,10 +14,11 @@ from mnar.bench.planning.toolkits import Toolkits
 from mnar.bench.plugins.loading import Library
 from mnar.datasets.sources.simulator import simulate
 from mnar.studies.cells import tables_of
-from mnar.studies.components import REFERENCES
 from mnar.studies.papers import claims
 from mnar.studies.protocols.splits import make_split
 from mnar.studies.suite import Study, built_in_suites, load_suite
+
+REFERENCES = ("random", "constant", "bias", "popularity")
 
 
 def plan(suite, **options):
@@ -78,7 +79,8 @@ def test_flags_replace_lists_but_an_ablation_keeps_its_methods():
 
 def test_the_leaderboard_has_every_method_but_the_ablations():
     ablations = {name for name in BUILT_IN.methods if re.search("-wo?-", name)} | {"dirl-rem"}
-    assert set().union(*map(names, plan(None))) == set(BUILT_IN.methods) - ablations - {*REFERENCES, "mf-offset"}
+    tables = [*plan(None), *plan(None, protocol="implicit")]
+    assert set().union(*map(names, tables)) == set(BUILT_IN.methods) - ablations - {*REFERENCES, "mf-offset"}
 
 
 def test_both_arms_of_label_shift_share_their_rows():
