@@ -31,7 +31,7 @@ _MOST_STEPS = 60
 _USUAL_BACKBONES = ("mf", "ncf")
 _METHODS_FOR_A_BACKBONE = ("naive", "dirl", "counterclr")  # between them, they use all that a backbone offers
 _CHANGES_INPUT = "changes its input. Copy an array before writing to it"
-Case = Callable[[], bool]  # raises if something is wrong, and says whether the seed changed the outcome
+Case = Callable[[bool], bool]  # raises if something is wrong; if asked, says whether another seed changes the outcome
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def _examine(component: type, library: Library, backbones: Sequence[str]) -> Exa
     for label, case in cases.items():
         try:
             with running(packed):
-                varies = case() or varies
+                varies = case(not varies) or varies
         except _Problem as problem:
             cause = f": {explain(problem.__cause__, files_of(packed))}" if problem.__cause__ else ""
             found[f"{problem}{cause}"].append(label)
@@ -115,7 +115,7 @@ def _dataset() -> Dataset:
     )
 
 
-def _check_metric(metric: Metric, protocol: Protocol) -> bool:
+def _check_metric(metric: Metric, protocol: Protocol, _other_seed: bool) -> bool:
     dataset = _dataset()
     held_out = HeldOut.of(make_split(dataset, protocol.split_spec), dataset)
     guesses = np.random.default_rng(0).uniform(*held_out.label_range, size=len(held_out.rows["all"]))
@@ -128,7 +128,7 @@ def _check_metric(metric: Metric, protocol: Protocol) -> bool:
 
 
 def _check_training(
-    protocol: Protocol, selector: Metric, method_type: type[Method], backbone: type[Backbone] | None
+    protocol: Protocol, selector: Metric, method_type: type[Method], backbone: type[Backbone] | None, other_seed: bool
 ) -> bool:
     params: dict[str, Any] = {}
     if backbone and issubclass(method_type, GradientMethod):
@@ -144,7 +144,7 @@ def _check_training(
     first = predictions(spec)
     if not np.array_equal(first, predictions(spec)):
         raise _Problem("ignores its seed: the same seed gave other predictions. Draw from task.seed")
-    return not np.array_equal(first, predictions(replace(spec, seed=2)))
+    return other_seed and not np.array_equal(first, predictions(replace(spec, seed=2)))
 
 
 def _sound_predictions(method: Method, split: Split, untouched: Split, *, clicks_only: bool) -> Floats:

@@ -52,7 +52,7 @@ def test_the_path_to_a_paper_ends_in_tables_that_compile(fits, coat, data_dir, m
 
 def test_the_examples_run_in_order_in_an_empty_folder(fits, coat, monkeypatch):
     two_files()
-    follow(monkeypatch, *EXAMPLES)
+    follow(monkeypatch, *EXAMPLES, space={"max_steps": 10})
     results = pd.read_csv("runs/results.csv")
     assert {"my-loss", "my-loss-off", "boosted", "hinge"} <= set(results.method)
     assert {"hit@3", "popularity@5"} <= set(results.metric) and {"gmf", "featured"} <= set(results.backbone)
