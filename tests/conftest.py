@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 import torch
@@ -29,6 +30,7 @@ def own_folder(tmp_path, monkeypatch, data_dir):
     monkeypatch.setenv("BENCH_DATA_DIR", str(data_dir))
     monkeypatch.setenv("BENCH_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))  # loading a plugin extends it
 
 
 @pytest.fixture

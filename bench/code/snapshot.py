@@ -10,7 +10,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-from mnar.bench.code.sources import Source
+from mnar.bench.code.sources import Source, make_importable
 
 
 class Snapshot(importlib.abc.MetaPathFinder):
@@ -22,8 +22,8 @@ class Snapshot(importlib.abc.MetaPathFinder):
     @contextmanager
     def active(self) -> Iterator[None]:
         """In here its modules stand in for any of the same names, so two plugins may each have a utils.py."""
-        if self._folder and str(self._folder) not in sys.path:
-            sys.path.append(str(self._folder))  # for imports that no reading of the code could foresee
+        if self._folder:
+            make_importable(self._folder)  # for imports that no reading of the code could foresee
         hidden = self._take_modules()
         sys.modules.update(self._modules)
         sys.meta_path.insert(0, self)

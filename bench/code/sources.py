@@ -6,12 +6,13 @@ import importlib.machinery
 import importlib.util
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
 
 IMPORT_FUNCTIONS = ("import_module", "__import__")
+_plugin_folders: set[Path] = set()  # those that we put on sys.path
 
 
 @dataclass(frozen=True)
@@ -40,20 +41,16 @@ def scan(
     """
     given = given or {}
     found = Sources({}, {})
-    top_levels = cache(lambda name: _top_level(name, beside, package))
+    locate = _locator(beside, package)
     queue, seen = list(names), set[str]()
     while queue:
         name = queue.pop()
         if name in seen:
             continue
         seen.add(name)
-        if name in given:
-            source, is_carried = given[name], True
-        else:
-            top, is_carried = top_levels(_top_name(name))
-            if not top or not (within := _descend(top, name)):
-                continue
-            source = within
+        source, is_carried = (given[name], True) if name in given else locate(name)
+        if source is None:
+            continue
         if is_carried:
             found.carried[name] = source
             if "." in name:  # importing it runs its package too
@@ -64,10 +61,15 @@ def scan(
     return found
 
 
+def make_importable(plugin_folder: Path) -> None:
+    if str(plugin_folder) not in sys.path:
+        sys.path.append(str(plugin_folder))
+        _plugin_folders.add(plugin_folder)
+
+
 def installed_digest(name: str) -> str | None:
     """Of the module as it is on disk now, or None if there is none."""
-    top, _ = _top_level(_top_name(name), None, package=_top_name(name))
-    source = top and _descend(top, name)
+    source, _ = _locator(None, package=_top_name(name))(name)
     return source.digest if source else None
 
 
@@ -128,8 +130,24 @@ def _top_name(name: str) -> str:
     return ".".join(parts[:2]) if parts[0] == "mnar" else parts[0]
 
 
+def _locator(beside: Path | None, package: str) -> Callable[[str], tuple[Source | None, bool]]:
+    """Gives a module if it counts, and whether it is carried. It reads no file twice."""
+
+    @cache
+    def locate(name: str) -> tuple[Source | None, bool]:
+        if name == _top_name(name):
+            return _top_level(name, beside, package)
+        parent_name, _, part = name.rpartition(".")
+        parent, is_carried = locate(parent_name)
+        # One of our own packages may have been given further folders.
+        extended = getattr(sys.modules.get(parent_name), "__path__", None) if name.startswith("mnar.") else None
+        return parent and _in_folders(part, extended or parent.folders), is_carried
+
+    return locate
+
+
 def _top_level(name: str, beside: Path | None, package: str) -> tuple[Source | None, bool]:
-    """A top-level module if it counts, and whether it is carried. A file beside a plugin never hides a library."""
+    """A file beside a plugin never hides a library."""
     try:
         spec = None if name in ("", "__main__", "mnar") else importlib.util.find_spec(name)
     except (ImportError, ValueError):
@@ -141,21 +159,11 @@ def _top_level(name: str, beside: Path | None, package: str) -> tuple[Source | N
     if spec and _is_library_spec(file, folders):
         return (_read(file, folders) if name == package else None), False
     own = _in_folders(name, [str(beside)]) if beside and name.isidentifier() else None
-    if own is None or (file and not own.file):
+    # As in Python, a module on the path beats a folder without an __init__.py. Another plugin's helper does not.
+    is_a_plugins = Path(folders[0] if folders else file).parent in _plugin_folders
+    if own is None or (file and not own.file and not is_a_plugins):
         own = _read(file, folders)
     return own, own is not None and not _has_compiled_parts(own)
-
-
-def _descend(top: Source, name: str) -> Source | None:
-    source: Source | None = top
-    parent = _top_name(name)
-    for part in name.split(".")[parent.count(".") + 1 :]:
-        if source is None:
-            return None
-        # One of our own packages may have been given further folders.
-        extended = getattr(sys.modules.get(parent), "__path__", None) if parent.startswith("mnar.") else None
-        source, parent = _in_folders(part, extended or source.folders), f"{parent}.{part}"
-    return source
 
 
 def _in_folders(name: str, folders: Iterable[str]) -> Source | None:

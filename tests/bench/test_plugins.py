@@ -10,6 +10,7 @@ from helpers import GMF, HIT, ITEM_MEAN, ROOT, cli, plugin, write
 from mnar.bench import InputError, check
 from mnar.bench.code import sources
 from mnar.bench.plugins.loading import Library
+from mnar.bench.plugins.modules import load_file
 from mnar.methods import tune
 from mnar.methods.space import Range
 
@@ -113,8 +114,7 @@ def test_training_depends_on_no_reader_report_or_ranking_metric():
         ("far/helper.py", {"fit": "import helper", "top": "import sys; sys.path.append(__file__[:-9] + 'far')"}),
     ],
 )
-def test_a_fingerprint_covers_a_helper_however_it_is_imported(monkeypatch, helper, change):
-    monkeypatch.setattr(sys, "path", list(sys.path))
+def test_a_fingerprint_covers_a_helper_however_it_is_imported(helper, change):
     write("kit/other.py", "")
     found = []
     for text in ("SCALE = 1", "SCALE = 2", '"""Now with a docstring."""\nSCALE = 1  # and a comment'):
@@ -122,6 +122,14 @@ def test_a_fingerprint_covers_a_helper_however_it_is_imported(monkeypatch, helpe
         found.append(fingerprint(plugin(**change)))
     assert found[0] == found[2] != found[1]
     assert not {"helper", "kit"} & set(sys.modules)
+
+
+def test_an_earlier_plugins_package_does_not_hide_a_later_ones_bare_folder():
+    write("first/kit/__init__.py", ""), write("first/kit/helper.py", "OWNER = 'first'")
+    write("second/kit/helper.py", "OWNER = 'second'")
+    for owner in ("first", "second"):
+        file = plugin(file=f"{owner}/plugin.py", top="from kit.helper import OWNER")
+        assert load_file(Path(file))[0].OWNER == owner
 
 
 DOCUMENTED = [

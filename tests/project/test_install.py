@@ -22,8 +22,12 @@ def call(*command):
     return done.stdout
 
 
-@pytest.mark.parametrize(("source", "script"), [("wheel", "bench"), ("git", "mnar-bench")])
-def test_an_install_runs_the_demo_outside_the_checkout(source, script):
+@pytest.mark.parametrize(
+    ("source", "command"),
+    [("wheel", "bench run --trials 1 --seeds 1 --jobs 1"), ("git", "mnar-bench run --dry-run")],
+    ids=["wheel", "git"],
+)
+def test_an_install_runs_the_demo_outside_the_checkout(source, command):
     for folder in FOLDERS:
         shutil.copytree(ROOT / folder, Path("clone", folder), ignore=shutil.ignore_patterns("__pycache__", ".*"))
     for file in ("pyproject.toml", "README.md", "LICENSE"):
@@ -44,6 +48,8 @@ def test_an_install_runs_the_demo_outside_the_checkout(source, script):
     call("env/bin/python", "-m", "pip", "install", "--ignore-installed", *LOCAL_ONLY, target)
     shutil.rmtree("clone")
     assert str(site.resolve()) in call("env/bin/python", "-c", "import mnar.bench; print(mnar.bench.__file__)")
-    printed = call(f"env/bin/{script}", "run", "--trials", "1", "--seeds", "1", "--jobs", "1")
-    assert "simulated data" in printed and "counterclr" in printed
-    assert Path("runs/report/index.html").stat().st_size > 10_000
+    assert {str(path.relative_to(site)) for path in site.glob("mnar/**/*") if path.is_file()} >= tree
+    printed = call(*f"env/bin/{command}".split())
+    assert "simulated" in printed and "counterclr" in printed
+    if source == "wheel":  # the other install has the same files, so it need not train
+        assert "simulated data" in printed and Path("runs/report/index.html").stat().st_size > 10_000
