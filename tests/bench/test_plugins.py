@@ -129,7 +129,7 @@ def test_an_earlier_plugins_package_does_not_hide_a_later_ones_bare_folder():
     write("second/kit/helper.py", "OWNER = 'second'")
     for owner in ("first", "second"):
         file = plugin(file=f"{owner}/plugin.py", top="from kit.helper import OWNER")
-        assert load_file(Path(file))[0].OWNER == owner
+        assert owner == load_file(Path(file))[0].OWNER
 
 
 DOCUMENTED = [
