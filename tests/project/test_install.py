@@ -38,8 +38,8 @@ def test_an_install_runs_the_demo_outside_the_checkout(source, command):
         (target,) = Path().glob("*.whl")
         assert {name for name in zipfile.ZipFile(target).namelist() if name.startswith("mnar/")} == tree
     else:
-        for command in ("init", "add .", "-c user.name=t -c user.email=t@example.org commit -m t"):
-            call("git", "-C", "clone", *command.split())
+        for step in ("init", "add .", "-c user.name=t -c user.email=t@example.org commit -m t"):
+            call("git", "-C", "clone", *step.split())
         target = f"git+{Path('clone').resolve().as_uri()}"
 
     venv.create("env")
