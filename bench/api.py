@@ -54,7 +54,7 @@ def run(
     Plugins may be files or classes. Doubtful data, a failed cell or a stale row gives a warning, and bad input
     raises InputError.
     """
-    from mnar.bench.runner import execute
+    from mnar.bench.preflight import check_flags
 
     named = [each for given in (methods, backbones, metrics, protocol) for each in _listed(given)]
     options = Options(
@@ -65,6 +65,9 @@ def run(
         device=device, scheduler=scheduler, time_limit=time_limit, data_dir=data_dir, offline=offline, out=out,
         dry_run=dry_run, debug=debug, tuned=tuned, random_column=random_column, columns=_columns(columns),
     )  # fmt: skip
+    check_flags(options)
+    from mnar.bench.runner import execute
+
     outcome = execute(options, _warn)
     for failure in outcome.failures:
         _warn(f"Failed: {failure}")
@@ -73,7 +76,7 @@ def run(
 
 def report(out: str | Path = "runs") -> pd.DataFrame:
     """`bench report`. Returns the rows of results.csv."""
-    from mnar.bench.results.reading import write_report
+    from mnar.bench.results.reporting import write_report
 
     return _results_frame(write_report(Path(out).expanduser()).tables)
 

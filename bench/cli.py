@@ -97,6 +97,9 @@ def run(
 
     previous = signal.signal(signal.SIGTERM, stop)
     try:
+        from mnar.bench.preflight import check_flags
+
+        check_flags(options)
         from mnar.bench.runner import execute
 
         outcome = execute(options, _warn)
@@ -121,7 +124,7 @@ def run(
 @app.command()
 def report(out: Out = Path("runs")) -> None:
     """Rebuild the CSV files and the report from the store, without training."""
-    from mnar.bench.results.reading import write_report
+    from mnar.bench.results.reporting import write_report
 
     _warn_of_stale_rows(write_report(out).tables)
 

@@ -14,6 +14,7 @@ from mnar.bench.execution.local import LocalPool
 from mnar.bench.execution.orchestrator import Orchestrator
 from mnar.bench.execution.pool import Pool
 from mnar.bench.execution.progress import RunProgress
+from mnar.bench.execution.status_line import StatusLine
 from mnar.bench.fitting.result import FitOutput
 from mnar.bench.options import Options
 from mnar.bench.planning.borrowing import borrow
@@ -21,8 +22,8 @@ from mnar.bench.planning.jobs import Job, jobs_for
 from mnar.bench.planning.lender import Lender
 from mnar.bench.planning.plan import Plan, make_plan
 from mnar.bench.results.dataset_summary import in_words
-from mnar.bench.results.reading import write_report
 from mnar.bench.results.recorder import Recorder, describe
+from mnar.bench.results.reporting import write_report
 from mnar.bench.store.database import Store
 from mnar.bench.store.opening import reading, writing
 from mnar.bench.store.records import SearchRecord
@@ -30,6 +31,8 @@ from mnar.datasets.errors import InputError
 from mnar.reports.schema import ResultTable
 from mnar.studies.cells import PlannedCell
 from mnar.studies.wording import protocol_in_words
+
+_SECONDS_BETWEEN_LINES = 10
 
 
 @dataclass(frozen=True)
@@ -56,13 +59,15 @@ def execute(options: Options, warn: Callable[[str], None]) -> RunOutcome:
                 return RunOutcome([], [])
             recorder = Recorder(store, plan, options, warn)
             recorder.begin(pool.device_type)
-            progress = RunProgress(orchestrator.fits_left, with_bar=not options.debug)
+            progress, status = RunProgress(), StatusLine(_SECONDS_BETWEEN_LINES, with_bar=not options.debug)
 
             def on_fit(job: Job, output: FitOutput) -> None:
-                progress.count(output.result)
+                progress.count(job.workload, output.result.worker_seconds)
+                left = orchestrator.fits_left()
+                status.show(progress.in_words(left, pool.size()), progress.trained, progress.trained + left.total())
                 _log_failure(log, job, output)
 
-            with progress.bar:
+            with status:
                 orchestrator.run(pool, on_fit, recorder.finish)
             recorder.score_what_is_lacking(log)
         workers = pool.size()
@@ -128,5 +133,5 @@ def _print_work(plan: Plan, jobs: list[Job], orchestrator: Orchestrator, *, each
             done = sum(map(orchestrator.fits_done, searches))
             print(f"  searches of the backbones alone: {sum(job.size for job in searches)} fits, {done} stored")
     cells, fits = sum(len(table.cells) for table in plan.tables), sum(job.size for job in jobs)
-    left = orchestrator.fits_left()
+    left = orchestrator.fits_left().total()
     print(f"{cells:,} cells, {fits:,} fits: {fits - left:,} stored, {left:,} to run.", flush=True)

@@ -1,24 +1,57 @@
 """One metric of one fit on one subset of the test rows."""
 
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+# Stores hold these bytes. After the mark come three compressed rows: the gaps between users, values and weights.
+# Without it there are only the last two, with an entry for every user of the dataset.
+_LISTS_USERS = b"U"
+
+
+class ByUser(NamedTuple):
+    """The users who count, in order, with the value and the weight of each."""
+
+    users: NDArray[np.integer]
+    values: NDArray[np.floating]
+    weights: NDArray[np.floating]
+
+    def packed(self) -> bytes:
+        counted = self.weights > 0
+        gaps = np.diff(self.users[counted], prepend=0).astype("<u4")
+        figures = np.array([self.values[counted], self.weights[counted]], dtype="<f4")
+        return _LISTS_USERS + zlib.compress(gaps.tobytes() + figures.tobytes(), level=1)
+
+    @staticmethod
+    def unpacked(packed: bytes) -> "ByUser":
+        numbers = np.frombuffer(zlib.decompress(packed.removeprefix(_LISTS_USERS)), "<f4")
+        if packed.startswith(_LISTS_USERS):
+            gaps, values, weights = numbers.reshape(3, -1)
+            return ByUser(gaps.view("<u4").cumsum(dtype=np.uint32), values, weights)
+        values, weights = numbers.reshape(2, -1)
+        users = np.flatnonzero(weights)
+        return ByUser(users, values[users], weights[users])
 
 
 @dataclass(frozen=True)
 class Score:
     value: float | None  # None where the rows leave it undefined
-    per_user: bytes = b""  # empty unless the value is a weighted mean over users. Stores hold these bytes
+    per_user: bytes = b""  # a packed ByUser, if the value is a weighted mean over users
 
-    @staticmethod
-    def over_users(value: float | None, by_user: Floats, weights: Floats) -> "Score":
-        return Score(value, zlib.compress(np.array([by_user, weights], dtype="<f4").tobytes()))
+    def by_user(self) -> ByUser | None:
+        return ByUser.unpacked(self.per_user) if self.per_user else None
 
-    def by_user(self) -> tuple[Floats, Floats]:
-        """Each user's value and weight. A user who is left out has 0 for both."""
-        values, weights = np.frombuffer(zlib.decompress(self.per_user), "<f4").reshape(2, -1).astype(np.float64)
-        return values, weights
+
+@dataclass(frozen=True, kw_only=True)
+class StoredScore(Score):
+    """Its users stay in the store until they are needed: those of a whole report may not fit in memory."""
+
+    fetch: Callable[[], bytes]
+
+    def by_user(self) -> ByUser | None:
+        return ByUser.unpacked(self.fetch())

@@ -9,6 +9,7 @@ from mnar.datasets.errors import InputError, unknown
 from mnar.methods import Backbone, Method
 from mnar.methods.builtin.reference import Bias, Constant, Popularity, Random
 from mnar.studies.metrics.base import CUTOFF, Metric
+from mnar.studies.metrics.builtin import metric_named
 from mnar.studies.metrics.probes import Probe
 from mnar.studies.protocols.base import BINARY_RECENT, IMPLICIT, PROTOCOLS, Protocol
 from mnar.studies.protocols.derived import DerivedProtocol
@@ -23,7 +24,6 @@ LATER_METHODS = (
 )  # fmt: skip
 _LATER_PROTOCOLS = (BINARY_RECENT, IMPLICIT)
 NO_BACKBONE = "none"
-_LARGEST_CUTOFF = 1_000_000
 
 
 class Registry(Mapping[str, Entry]):
@@ -70,16 +70,7 @@ class Components:
     protocols: Registry[Protocol]
 
     def metric(self, name: str) -> Metric:
-        """By its full name, such as ndcg@10, in any letter case."""
-        stem, at, cutoff = name.lower().partition("@")
-        if name.lower() in self.metrics:
-            return self.metrics[name.lower()]()
-        if not at or stem + CUTOFF not in self.metrics:
-            examples = (each.replace(CUTOFF, f"@{cutoff or 5}") for each in self.metrics)
-            raise unknown("metric", name, examples)
-        if not re.fullmatch(r"[0-9]{1,9}", cutoff) or not 1 <= int(cutoff) <= _LARGEST_CUTOFF:
-            raise InputError(f"The K of '{name}' must be a whole number from 1 to {_LARGEST_CUTOFF:,}.")
-        return self.metrics[stem + CUTOFF](int(cutoff))
+        return metric_named(name, self.metrics)
 
     def knows_metric(self, name: str) -> bool:
         stem, at, _ = name.partition("@")

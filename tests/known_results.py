@@ -7,7 +7,7 @@ import numpy as np
 from mnar.bench.results.dataset_summary import summarise
 from mnar.datasets.sources.simulator import simulate
 from mnar.reports.schema import FitSummary, MetricInfo, PublishedFigure, ResultCell, ResultTable, SplitRun, Staleness
-from mnar.reports.score import Score
+from mnar.reports.score import ByUser, Score
 
 USERS = np.random.default_rng(0).normal(0, 0.1, 200)
 METRICS = {"ndcg@5": MetricInfo("ndcg@5", "NDCG@5", 1), "mse": MetricInfo("mse", "MSE", -1)}
@@ -19,7 +19,7 @@ def cell(method, mean, setting="", noise=None, stale=None):
     rng = np.random.default_rng(zlib.crc32((noise or method + setting).encode()))
     values = USERS + rng.normal(0, 0.05, (3, 200))
     values += mean - values.mean()
-    scores = [{"all": Score.over_users(each.mean(), each, np.ones(200))} for each in values]
+    scores = [{"all": Score(each.mean(), ByUser(np.arange(200), each, np.ones(200)).packed())} for each in values]
     fits = [FitSummary("ok", {}, seed, 0, [], 1, dict.fromkeys(METRICS, each)) for seed, each in enumerate(scores)]
     return ResultCell(
         method=method, backbone="none" if method == "bias" else "mf", backbone_title="MF", setting=setting,

@@ -52,11 +52,19 @@ def scores(rng, design, gains):
     return values, (rng.random((splits, USERS)) < 0.9).astype(float)
 
 
+def sample_of(values, weights):
+    """`values` is splits × seeds × users, and `weights` splits × users."""
+    counted = map(np.flatnonzero, weights)
+    return Sample.over(
+        [Sample.of_split(at, v[:, at], w[at]) for at, v, w in zip(counted, values, weights, strict=True)]
+    )
+
+
 def answers(rng, design, gains):
     """Which pairs differ; which rows differ from the first and from the last; and which are ruled out as the best."""
     values, weights = scores(rng, design, gains)
     everyone = np.ones(design.methods, bool)
-    samples = [Sample.of(each, weights) for each in values]
+    samples = [sample_of(each, weights) for each in values]
     found = compare(samples, everyone, splits_share_seeds=design.splits_share_seeds)
     marked = [against_one(found.p, baseline, everyone) < LEVEL for baseline in (0, design.methods - 1)]
     return found.p < LEVEL, *marked, (for_the_best(found.estimate, found.p, everyone) < LEVEL).any(0)

@@ -2,17 +2,19 @@
 
 import heapq
 import itertools
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from mnar.bench.execution.pool import Pool
 from mnar.bench.fitting.request import FitRequest
 from mnar.bench.fitting.result import FitOutput, FitResult
-from mnar.bench.planning.jobs import Job, Steps
+from mnar.bench.planning.jobs import Job, Steps, Workload
 from mnar.bench.store.database import Store
 from mnar.bench.store.records import SearchRecord
 
-_RETRY_RANK = -1  # ahead of every job
+_RETRY_RANK = -2
+_TIMING_RANK = -1  # one fit of each workload goes ahead of every job, so that the time left is soon known
 
 
 @dataclass
@@ -44,6 +46,7 @@ class Orchestrator:
         self._queue: list[_Queued] = []
         self._tickets = itertools.count()
         self._lost_once: set[str] = set()
+        self._timed: set[Workload] = set()
         self._held_back = {job: rank for rank, job in enumerate(jobs)}  # until its backbone's search has ended
         for job in jobs:
             if job.backbone_search is None:
@@ -55,8 +58,11 @@ class Orchestrator:
         state = self._open[job]
         return state.fits_before + sum(request.key not in state.awaited for request in state.batch)
 
-    def fits_left(self) -> int:
-        return sum(job.size - self.fits_done(job) for job in (*self._open, *self._held_back))
+    def fits_left(self) -> Counter[Workload]:
+        left = Counter[Workload]()
+        for job in (*self._open, *self._held_back):
+            left[job.workload] += job.size - self.fits_done(job)
+        return +left
 
     def run(self, pool: Pool, on_fit: Callable[[Job, FitOutput], None], on_job: Callable[[Job], None]) -> None:
         while self._open or self._finished:
@@ -120,7 +126,8 @@ class Orchestrator:
                 return
         for key, request in {request.key: request for request in missing}.items():
             if key not in self._waiting:
-                self._enqueue(request, state.rank)
+                self._enqueue(request, state.rank if job.workload in self._timed else _TIMING_RANK)
+                self._timed.add(job.workload)
             self._waiting.setdefault(key, []).append(job)
             state.awaited.add(key)
 

@@ -1,40 +1,36 @@
-"""Showing how far a run is, and how long it has left."""
+"""How far a run is, and how long it has left."""
 
-import time
-from collections.abc import Callable
+from collections import Counter, defaultdict
 from datetime import timedelta
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
-
-from mnar.bench.fitting.result import FitResult
-
-_SECONDS_BETWEEN_LINES = 30
+from mnar.bench.planning.jobs import Workload
 
 
 class RunProgress:
-    """A bar on a terminal; a line now and then in a log file."""
+    """Methods differ in cost a thousandfold, so the fits that are left are each priced by their own kind."""
 
-    def __init__(self, fits_left: Callable[[], int], *, with_bar: bool) -> None:
+    def __init__(self) -> None:
         self.trained, self.worker_seconds = 0, 0.0
-        self._fits_left = fits_left
-        self._console = Console(stderr=True, markup=False, highlight=False)
-        self.bar = Progress(
-            BarColumn(), TextColumn("{task.description}"), console=self._console, transient=True,
-            disable=not with_bar or not (self._console.is_terminal or self._console.is_jupyter),
-        )  # fmt: skip
-        self._task = self.bar.add_task("starting workers", total=fits_left())
-        self._first_fit = self._next_line = 0.0
+        self._seconds: dict[Workload, float] = defaultdict(float)
+        self._fits = Counter[Workload]()
 
-    def count(self, result: FitResult) -> None:
+    def count(self, workload: Workload, seconds: float) -> None:
         self.trained += 1
-        self.worker_seconds += result.worker_seconds
-        now, left = time.monotonic(), self._fits_left()
-        if self.trained == 1:  # starting the workers says nothing about the pace
-            self._first_fit, self._next_line = now, now + 5
-        time_left = timedelta(seconds=round((now - self._first_fit) / self.trained * left))
-        text = f"{self.trained:,} of {self.trained + left:,} fits, about {time_left} left"
-        self.bar.update(self._task, completed=self.trained, total=self.trained + left, description=text)
-        if self.bar.disable and (now > self._next_line or not left):
-            self._console.print(text)
-            self._next_line = now + _SECONDS_BETWEEN_LINES
+        self.worker_seconds += seconds
+        self._seconds[workload] += seconds
+        self._fits[workload] += 1
+
+    def in_words(self, left: Counter[Workload], workers: int) -> str:
+        seconds = sum(count * self._price(workload) for workload, count in left.items())
+        time_left = timedelta(seconds=round(seconds / max(min(workers, left.total()), 1)))
+        text = f"{self.trained:,} of {self.trained + left.total():,} fits"
+        if untimed := {workload.method for workload in left if workload not in self._fits}:
+            return f"{text}, at least {time_left} left: {len(untimed)} method(s) not yet timed"
+        return f"{text}, about {time_left} left"
+
+    def _price(self, workload: Workload) -> float:
+        """Until it is timed, a method is taken to cost what the cheapest does on the same backbone and data."""
+        if workload in self._fits:
+            return self._seconds[workload] / self._fits[workload]
+        alike = [each for each in self._fits if (each.backbone, each.data) == (workload.backbone, workload.data)]
+        return min(map(self._price, alike), default=0.0)

@@ -15,6 +15,7 @@ from typing import Any
 import psutil
 import torch
 
+from mnar.bench.execution.allocator import keep_freed_memory
 from mnar.bench.execution.processes import kill_children, kill_family, lead_own_group
 from mnar.bench.fitting.perform import differing_module, perform
 from mnar.bench.fitting.request import Toolkit
@@ -52,6 +53,7 @@ def serve(connection: Connection, device: str, driver: int) -> None:
     """A local worker's life."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the driver decides when to stop
     lead_own_group()
+    keep_freed_memory()
     threading.Thread(target=_exit_with, args=(driver,), daemon=True).start()
     gc.freeze()  # spares every later collection a walk over torch's modules
     received: dict[str, Any] = {}
@@ -69,6 +71,7 @@ def serve(connection: Connection, device: str, driver: int) -> None:
 
 def work_on_cluster(spec: FitSpec, toolkit: Toolkit, dataset: Dataset, device: str, limit: float | None) -> FitOutput:
     """Past the time limit the process ends itself, and the worker's nanny starts a new one."""
+    keep_freed_memory()
     with _one_fit_at_a_time:
         if not limit:
             return work(spec, toolkit, dataset, device)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mnar.bench.fitting.held_out import HeldOut
 from mnar.bench.fitting.predict import can_score, rows_for
 from mnar.methods.method import Predictor
-from mnar.reports.score import Score
+from mnar.reports.score import ByUser, Score
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.predicted import Conventions, Predicted
 from mnar.studies.metrics.probes import Inspected, Inspection
@@ -76,4 +76,4 @@ def _score(metric: Metric, rows: Predicted) -> Score:
     value = None if math.isnan(measured.value) else measured.value
     if measured.by_user is None or measured.weights is None:
         return Score(value)
-    return Score.over_users(value, measured.by_user, measured.weights)
+    return Score(value, ByUser(rows.users[rows.starts], measured.by_user, measured.weights).packed())

@@ -3,7 +3,8 @@
 import itertools
 from collections.abc import Generator
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from mnar.bench.code.keys import key_of
 from mnar.bench.fitting.request import FitRequest
@@ -19,6 +20,15 @@ from mnar.studies.protocols.splits import SplitSpec
 
 # Yields batches of fits, and is sent their results: None for a trial that never ran, since another was cut short.
 Steps = Generator[list[FitRequest], list[FitResult | None], None]
+
+
+class Workload(NamedTuple):
+    """Fits that agree in these cost about the same."""
+
+    method: type
+    backbone: type | None
+    protocol: str
+    data: tuple[str, SplitSpec]  # whatever the split's number
 
 
 @dataclass(eq=False)
@@ -44,6 +54,12 @@ class Job:
     @property
     def size(self) -> int:
         return self.trials + sum(table.study.seeds for table, _ in self.cells)
+
+    @cached_property
+    def workload(self) -> Workload:
+        spec = self.first.spec
+        data = self.first.data_key, replace(spec.split, split=0, sampled=False)
+        return Workload(self.setup.method, self.setup.backbone, spec.protocol, data)
 
     def take(self, params: dict[str, Any], source: str) -> None:
         """Go straight to the final fits, with parameters that `source` chose."""

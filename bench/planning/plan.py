@@ -19,7 +19,7 @@ from mnar.studies.cells import PlannedTable, tables_of
 from mnar.studies.components import Components
 from mnar.studies.protocols.base import BINARY
 from mnar.studies.rows import rows_of
-from mnar.studies.suite import Study, Suite, checked_count, load_suite
+from mnar.studies.suite import Study, Suite, load_suite
 
 
 @dataclass(frozen=True)
@@ -111,14 +111,10 @@ def _usual_suite(options: Options) -> str:
 
 def _studies(suite: Suite, options: Options, components: Components) -> list[Study]:
     """The suite's studies as the flags change them, with every name and value in them checked."""
-    if options.jobs is not None:
-        checked_count("--jobs", options.jobs)
     for name in options.methods:
         components.methods.named(name)
     counts = {name: getattr(options, name) for name in ("trials", "seeds", "splits")}
-    changes: dict[str, object] = {
-        name: checked_count(f"--{name}", count) for name, count in counts.items() if count is not None
-    }
+    changes: dict[str, object] = {name: count for name, count in counts.items() if count is not None}
     if options.datasets or options.has_own_data:
         changes["datasets"] = tuple(dict.fromkeys(options.datasets))
     if options.backbones:

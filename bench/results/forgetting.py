@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from mnar.bench.results.reading import write_report
+from mnar.bench.results.reporting import write_report
 from mnar.bench.store.opening import FILE_NAME, writing
 from mnar.bench.store.records import CellRecord, TableRecord
 from mnar.datasets.errors import InputError, unknown

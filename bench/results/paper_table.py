@@ -35,7 +35,11 @@ class TableRequest:
 
 def paper_table(out: Path, request: TableRequest, form: str, warn: Callable[[str], None]) -> str:
     """As `tex` or `md`."""
-    tables = _tables(results_in(out).tables, request)
+    with results_in(out) as results:
+        return _rendered(_tables(results.tables, request), request, form, warn)
+
+
+def _rendered(tables: list[ResultTable], request: TableRequest, form: str, warn: Callable[[str], None]) -> str:
     rows, metrics = _rows(tables, request), _metrics(tables, request.metrics)
     for table in tables:
         _require_known("subset", [request.subset] if request.subset else [], table.subsets)

@@ -1,8 +1,9 @@
-"""From the store to a report. Nothing here imports torch."""
+"""From the store to what a report is made from. Nothing here imports torch."""
 
 import shlex
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
@@ -14,7 +15,6 @@ from mnar.bench.store.database import Store
 from mnar.bench.store.opening import reading
 from mnar.bench.store.records import PAPERS_KEY, CellRecord, TableRecord
 from mnar.datasets.errors import InputError
-from mnar.reports.formats.terminal import as_text, summary_as_text
 from mnar.reports.schema import (
     CellFacts,
     FitSummary,
@@ -28,34 +28,17 @@ from mnar.reports.schema import (
     Staleness,
     TableFacts,
 )
-from mnar.reports.statistics.gains import summary_of
 from mnar.studies.papers import papers_on
 
 
-def write_report(out: Path, shown: Collection[tuple[str, str, str]] | None = None) -> Results:
-    """Prints the tables in `shown`, each given as study, dataset and variant; or all of them."""
-    from mnar.reports.formats.files import write_files  # brings matplotlib, which `bench table` does not need
-
-    results = results_in(out)
-    for table in results.tables:
-        if shown is None or (table.study, table.dataset.name, table.variant) in shown:
-            print(as_text(table))
-    if shown != () and (summary := summary_of(results)):  # last, where a terminal leaves it in sight
-        print(summary_as_text(summary))
-    try:
-        write_files(results, out)
-    except OSError as error:
-        raise InputError(f"Cannot write the report to {out}: {error.strerror}. The stored fits are kept.") from None
-    print(f"\nReport: {out / 'report' / 'index.html'}")
-    return results
-
-
-def results_in(out: Path) -> Results:
+@contextmanager
+def results_in(out: Path) -> Iterator[Results]:
+    """Their statistics can be worked out only inside the block, which keeps the store open."""
     with reading(out) as store:
         results = read_results(store, out)
-    if not results.tables and not results.emptied:
-        raise InputError(f"{out} holds no results. Run 'bench run' first, or give its folder with --out.")
-    return results
+        if not results.tables and not results.emptied:
+            raise InputError(f"{out} holds no results. Run 'bench run' first, or give its folder with --out.")
+        yield results
 
 
 def read_results(store: Store, out: Path) -> Results:

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from joblib.externals.loky import ProcessPoolExecutor
 
+from mnar.bench.execution.allocator import keep_freed_memory
 from mnar.bench.execution.devices import hardware, worker_devices
 from mnar.bench.execution.local import WORKER_ENVIRONMENT
 from mnar.bench.execution.worker import peak_mb
@@ -70,7 +71,7 @@ def measure_speed(device: str, data_dir: Path | None) -> None:
 
 
 def in_fresh_process(measure: Callable[..., Timing], *arguments: object) -> Timing:
-    with ProcessPoolExecutor(max_workers=1, env=WORKER_ENVIRONMENT) as executor:
+    with ProcessPoolExecutor(max_workers=1, initializer=keep_freed_memory, env=WORKER_ENVIRONMENT) as executor:
         timing: Timing = executor.submit(measure, *arguments).result()
     return timing
 

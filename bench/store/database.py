@@ -5,6 +5,7 @@ import json
 import sqlite3
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,7 +14,7 @@ from pydantic import ConfigDict, TypeAdapter
 
 from mnar.bench.fitting.result import FitOutput, FitResult, Scores
 from mnar.bench.store.records import KINDS, Record, key_for
-from mnar.reports.score import Score
+from mnar.reports.score import Score, StoredScore
 
 AnyRecord = TypeVar("AnyRecord", bound=Record)
 Parsed = TypeVar("Parsed")
@@ -40,10 +41,12 @@ class Store:
             self._insert_scores(key, output.scores)
 
     def scores(self, fit: str) -> Scores:
+        """They can give their users only while the store is open."""
         found: Scores = {}
-        rows = self._database.execute("SELECT scorer, subset, value, per_user FROM scores WHERE fit = ?", [fit])
-        for scorer, subset, value, per_user in rows:
-            found.setdefault(scorer, {})[subset] = Score(value, per_user)
+        query = "SELECT scorer, subset, value, length(per_user), rowid FROM scores WHERE fit = ?"
+        for scorer, subset, value, has_users, row in self._database.execute(query, [fit]):
+            score = StoredScore(value, fetch=partial(self._per_user, row)) if has_users else Score(value)
+            found.setdefault(scorer, {})[subset] = score
         return found
 
     def scorer_keys(self, fit: str) -> set[str]:
@@ -93,6 +96,9 @@ class Store:
                 "DELETE FROM notes WHERE kind = ? AND key = ?",
                 [(KINDS[type(record)], key_for(record)) for record in records],
             )
+
+    def _per_user(self, row: int) -> bytes:
+        return bytes(self._database.execute("SELECT per_user FROM scores WHERE rowid = ?", [row]).fetchone()[0])
 
     def _insert_scores(self, fit: str, scores: Scores) -> None:
         rows = [

@@ -2,14 +2,28 @@
 
 import itertools
 import json
+from pathlib import Path
 
 import pandas as pd
 
+from mnar.reports.formats.saving import save
 from mnar.reports.schema import ResultCell, ResultTable
 from mnar.reports.statistics.ranking import column
 
 _TABLE = ["study", "dataset", "protocol", "variant"]
 _CELL = [*_TABLE, "method", "backbone", "setting"]
+
+
+def write_measurements(tables: list[ResultTable], out: Path) -> None:
+    """The files that need no statistics and no figures."""
+    for name, frame_of in {
+        "results.csv": results_frame,
+        "trials.csv": trials_frame,
+        "stale.csv": stale_frame,
+        "borrowed.csv": borrowed_frame,
+        "curves.csv": curves_frame,
+    }.items():
+        save(out / name, as_csv(frame_of(tables)))
 
 
 def results_frame(tables: list[ResultTable]) -> pd.DataFrame:

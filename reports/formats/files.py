@@ -1,6 +1,6 @@
 """Writing a report's files."""
 
-import os
+from collections.abc import Callable
 from pathlib import Path
 
 import jinja2
@@ -9,6 +9,7 @@ from mnar.reports import naming
 from mnar.reports.figures.pictures import KINDS, Picture, overview, picture_of_summary, pictures_of
 from mnar.reports.formats import csv_files
 from mnar.reports.formats.citations import Citation, citations_of
+from mnar.reports.formats.saving import save
 from mnar.reports.formats.templating import environment
 from mnar.reports.schema import Results
 from mnar.reports.statistics.claims import verdicts
@@ -17,25 +18,24 @@ from mnar.reports.tables import agreement, findings, grids, searches
 from mnar.reports.tables import summary as summarising
 
 
-def write_files(results: Results, out: Path) -> None:
+def write_files(results: Results, out: Path, announce: Callable[[str], None]) -> None:
+    """`announce` hears of each part as it begins."""
     report = out / "report"
-    for path, frame_of in {
-        out / "results.csv": csv_files.results_frame,
-        out / "trials.csv": csv_files.trials_frame,
-        out / "stale.csv": csv_files.stale_frame,
-        out / "borrowed.csv": csv_files.borrowed_frame,
-        out / "curves.csv": csv_files.curves_frame,
-        report / "comparisons.csv": csv_files.comparisons_frame,
-    }.items():
-        _save(path, csv_files.as_csv(frame_of(results.tables)))
+    announce("comparisons")
+    save(report / "comparisons.csv", csv_files.as_csv(csv_files.comparisons_frame(results.tables)))
 
-    opening, pictures = overview(results), {table: pictures_of(table) for table in results.tables}
+    pictures = {}
+    for number, table in enumerate(results.tables, 1):
+        announce(f"figures of table {number} of {len(results.tables)}")
+        pictures[table] = pictures_of(table)
+    announce("the summary and the pages")
+    opening = overview(results)
     summary = summary_of(results)
     gains = picture_of_summary(summary)
     drawn = [*gains, *opening, *(picture for each in pictures.values() for picture in each)]
     for picture in drawn:
-        _save(report / "figures" / f"{picture.stem}.png", picture.png)
-        _save(report / "figures" / f"{picture.stem}.pdf", picture.pdf)
+        save(report / "figures" / f"{picture.stem}.png", picture.png)
+        save(report / "figures" / f"{picture.stem}.pdf", picture.pdf)
     _remove_outdated(results, drawn, report)
 
     templates = _templates()
@@ -51,15 +51,15 @@ def write_files(results: Results, out: Path) -> None:
         "citations": citations,
     }
     for name in ("index.html", "leaderboard.md"):
-        _save(report / name, templates.get_template(f"{name}.jinja").render(content))
+        save(report / name, templates.get_template(f"{name}.jinja").render(content))
     _write_latex(results, summary, templates.get_template("table.tex.jinja"), report / "tables")
-    _save(report / "tables" / "references.bib", "".join(f"{each.bibtex}\n\n" for each in citations))
+    save(report / "tables" / "references.bib", "".join(f"{each.bibtex}\n\n" for each in citations))
 
 
 def _write_latex(results: Results, summary: Summary | None, template: jinja2.Template, folder: Path) -> None:
     def write(stem: str, heading: str, its_grids: list[grids.Grid], notes: list[str], cited: list[Citation]) -> None:
         tex = template.render(stem=stem, heading=heading, grids=its_grids, notes=notes, citations=cited)
-        _save(folder / f"{stem}.tex", tex)
+        save(folder / f"{stem}.tex", tex)
 
     for table in results.tables:
         notes = [
@@ -95,14 +95,3 @@ def _templates() -> jinja2.Environment:
         agreement=agreement, findings=findings, layout=grids, naming=naming, searches=searches, summarising=summarising
     )
     return templates
-
-
-def _save(path: Path, content: str | bytes) -> None:
-    """Whole or not at all, even if the disk fills or another report is being written."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        draft.write_bytes(content.encode() if isinstance(content, str) else content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -13,6 +13,8 @@ LEVEL = 0.05
 # Both were set by simulation, on other designs than those whose error rates the manual gives.
 _MOST_BORROWED = 6  # degrees of freedom
 _CAUTION = 6
+_COLUMNS_AT_ONCE = 2**15
+Users = NDArray[np.integer]
 
 
 @dataclass(frozen=True)
@@ -20,16 +22,20 @@ class Sample:
     """One row's scores, reduced to what their uncertainty rests on."""
 
     fits: Floats  # splits × seeds
-    influence: Floats  # how far each user pulls the row's mean; 0 for one who is left out
-    n_users: int  # who count
+    users: Users  # who count, in order
+    influence: NDArray[np.float32]  # how far each of them pulls the row's mean
 
     @staticmethod
-    def of(values: Floats, weights: Floats) -> "Sample":
-        """`values` is splits × seeds × users, and `weights` splits × users."""
-        shares = weights / weights.sum(1, keepdims=True)
-        fits = np.einsum("sru,su->sr", values, shares)
-        influence = (shares * (values.mean(1) - fits.mean(1, keepdims=True))).mean(0)
-        return Sample(fits, influence, int(np.count_nonzero(weights.any(0))))
+    def of_split(users: Users, values: Floats, weights: Floats) -> "Sample":
+        """`values` is seeds × users."""
+        shares = weights / weights.sum()
+        fits = values @ shares
+        return Sample(fits[None], users, (shares * (values.mean(0) - fits.mean())).astype(np.float32))
+
+    @staticmethod
+    def over(splits: Sequence["Sample"]) -> "Sample":
+        users, influences = _aligned(splits)
+        return Sample(np.concatenate([each.fits for each in splits]), users, influences.mean(0))
 
     @property
     def runs(self) -> Floats:
@@ -52,8 +58,8 @@ def compare(samples: Sequence[Sample], alike: NDArray[np.bool_], *, splits_share
     means = np.array([sample.fits.mean() for sample in samples])
     estimate = np.subtract.outer(means, means)
 
-    n_users = max(samples[0].n_users, 2)
-    from_users = _squared_distances(np.array([sample.influence for sample in samples])) * n_users / (n_users - 1)
+    n_users = max(len(samples[0].users), 2)
+    from_users = _squared_distances(_aligned(samples)[1]) * n_users / (n_users - 1)
     from_runs, run_df = _moderated(np.array([sample.runs for sample in samples]), alike)
     if splits_share_seeds:  # a lucky seed then lifts every split, and their spread does not show it
         by_seed = np.array([sample.fits.mean(0) for sample in samples])
@@ -97,9 +103,23 @@ def _moderated(runs: Floats, alike: NDArray[np.bool_]) -> tuple[Floats, Floats]:
     return own + weight * (prior - own).clip(min=0), own_df + borrowed * fits_in
 
 
-def _squared_distances(rows: Floats) -> Floats:
-    centred = rows - rows[0]  # what the rows share would only cost precision
-    products = centred @ centred.T
+def _aligned(samples: Sequence[Sample]) -> tuple[Users, NDArray[np.float32]]:
+    """The users who count in any sample, and a row of their influences for each: 0 where a user is left out."""
+    users = samples[0].users
+    for sample in samples:
+        if not np.array_equal(sample.users, users):
+            users = np.union1d(users, sample.users)
+    influences = np.zeros((len(samples), len(users)), np.float32)
+    for row, sample in zip(influences, samples, strict=True):
+        row[np.searchsorted(users, sample.users)] = sample.influence
+    return users, influences
+
+
+def _squared_distances(rows: NDArray[np.floating]) -> Floats:
+    products = np.zeros((len(rows), len(rows)))
+    for part in np.array_split(rows, rows.shape[1] // _COLUMNS_AT_ONCE + 1, axis=1):
+        centred = part.astype(np.float64) - part[0]  # what the rows share would only cost precision
+        products += centred @ centred.T
     lengths = products.diagonal()
     distances: Floats = (np.add.outer(lengths, lengths) - 2 * products).clip(min=0)
     return distances

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mnar.reports.naming import CHANCE, number
-from mnar.reports.schema import MetricInfo, ResultCell, ResultTable
+from mnar.reports.schema import MetricInfo, ResultCell, ResultTable, SplitRun
 from mnar.reports.score import Floats
 from mnar.reports.statistics.corrections import against_one, for_the_best, over_all_pairs
 from mnar.reports.statistics.differences import LEVEL, Differences, Sample, compare
@@ -58,7 +58,7 @@ class Ranking:
 
     @property
     def tested(self) -> bool:
-        return len(self.cells) > 1 and bool(self.direction) and self._samples is not None
+        return len(self.cells) > 1 and bool(self.direction) and self._compared is not None
 
     def place(self, cell: ResultCell) -> int:
         """1 for the best and 2 for the second best. Equal scores share a place."""
@@ -127,26 +127,33 @@ class Ranking:
         adjusted = against_one(self._differences.p, self.cells.index(self.tuned_mf), self._family)
         return {cell: float(p) for cell, p in zip(self.cells, adjusted, strict=True) if not np.isnan(p)}
 
-    @cached_property
+    @property
     def _differences(self) -> Differences:
-        assert self._samples is not None, "only a tested column has differences"
+        assert self._compared, "only a tested column has differences"
+        return self._compared
+
+    @cached_property
+    def _compared(self) -> Differences | None:
+        """None unless the metric is a mean over users, with the same weights for every seed."""
+        samples = []
+        for cell in self.cells:
+            of_splits = [sample for run in cell.splits if (sample := self._sample(run))]
+            if len(of_splits) < len(cell.splits):
+                return None
+            samples.append(Sample.over(of_splits))
         runs = self.cells[0].splits
         share_seeds = len({run.finals[0].seed for run in runs}) < len(runs)  # as in stores of older releases
-        return compare(self._samples, self._family, splits_share_seeds=share_seeds)
+        return compare(samples, self._family, splits_share_seeds=share_seeds)
 
-    @cached_property
-    def _samples(self) -> list[Sample] | None:
-        samples = [sample for cell in self.cells if (sample := self._sample(cell))]
-        return samples if len(samples) == len(self.cells) else None
-
-    def _sample(self, cell: ResultCell) -> Sample | None:
-        """None unless the metric is a mean over users, with the same weights for every seed."""
-        scores = [[fit.score_of(self.subset, self.metric.name) for fit in run.finals] for run in cell.splits]
-        if not all(score.per_user for of_split in scores for score in of_split):
+    def _sample(self, run: SplitRun) -> Sample | None:
+        seeds = [each for fit in run.finals if (each := fit.score_of(self.subset, self.metric.name).by_user())]
+        if len(seeds) < len(run.finals):
             return None
-        by_user = np.array([[score.by_user() for score in of_split] for of_split in scores])
-        values, weights = by_user[:, :, 0], by_user[:, :, 1]
-        return Sample.of(values, weights[:, 0]) if (weights == weights[:, :1]).all() else None
+        users, _, weights = seeds[0]
+        if not all(np.array_equal(each.users, users) and np.array_equal(each.weights, weights) for each in seeds):
+            return None
+        values = np.array([each.values for each in seeds], np.float64)
+        return Sample.of_split(users, values, weights.astype(np.float64))
 
 
 @lru_cache(maxsize=256)

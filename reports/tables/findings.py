@@ -217,9 +217,10 @@ def _left_out(table: ResultTable) -> str:
     cell = min(finished, key=lambda cell: bool(cell.stale))
     counted = {}
     for metric in table.metrics:
-        scores = [run.finals[0].score_of(table.main_subset, metric) for run in cell.splits]
-        if all(score.per_user for score in scores):
-            counted[metric] = round(np.mean([np.count_nonzero(score.by_user()[1]) for score in scores]))
+        of_splits = (run.finals[0].score_of(table.main_subset, metric).by_user() for run in cell.splits)
+        counts = [len(each.users) for each in of_splits if each]
+        if len(counts) == len(cell.splits):
+            counted[metric] = round(np.mean(counts))
     users = max(counted.values(), default=0)
     titles: dict[int, list[str]] = defaultdict(list)
     for metric in table.columns:

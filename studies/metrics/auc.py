@@ -31,10 +31,8 @@ class Auc(Metric):
         placements = np.empty(len(rows))
         placements[positive] = _share_below(positives, negatives, counts[~positive])
         placements[~positive] = 1 - _share_below(negatives, positives, counts[positive])
-        influence = np.bincount(rows.users, shares * (placements - value), rows.n_users)
-        weights = np.bincount(rows.users, shares, rows.n_users) / 2
-        by_user = np.divide(value * weights + influence, weights, out=np.zeros(rows.n_users), where=weights > 0)
-        return Measurement(value, by_user, weights)
+        influence, weights = rows.sum_by_user(shares * (placements - value)), rows.sum_by_user(shares) / 2
+        return Measurement(value, value + influence / weights, weights)
 
 
 class UserAuc(UserMetric):

@@ -16,7 +16,7 @@ CUTOFF = "@K"
 @dataclass(frozen=True)
 class Measurement:
     value: float  # NaN where these rows leave it undefined
-    # For each user of the dataset, if the value is a weighted mean over users. Only then can differences be tested.
+    # For each user who has rows, if the value is a weighted mean over users. Only then can differences be tested.
     by_user: Floats | None = None
     weights: Floats | None = None  # 0 for a user who is left out
 
@@ -72,7 +72,7 @@ class MeanOverUsers(Metric):
         return self.measure(rows).value
 
     def measure(self, rows: Predicted) -> Measurement:
-        by_user = _for_every_user(rows, self.of_users(rows), absent=math.nan)
+        by_user = np.asarray(self.of_users(rows), dtype=np.float64)
         counted = ~np.isnan(by_user)
         value = float(np.nanmean(by_user)) if counted.any() else math.nan
         return Measurement(value, np.where(counted, by_user, 0), counted.astype(np.float64))
@@ -108,18 +108,11 @@ class RowMetric(Metric):
             raise ValueError(f"of_rows returned the shape {values.shape} instead of {rows.labels.shape}")
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights / rows.weights.mean()
         of_users = rows.sum_by_user(weights)
-        by_user = _for_every_user(rows, rows.sum_by_user(weights * values) / of_users, absent=0)
         value = float(np.average(values, weights=rows.weights))
-        return Measurement(value, by_user, _for_every_user(rows, of_users, absent=0))
+        return Measurement(value, rows.sum_by_user(weights * values) / of_users, of_users)
 
 
 def _number(value: Any) -> float:
     if value is not None and np.ndim(value):
         raise TypeError(f"it must give one number, not an array of shape {np.shape(value)}")
     return math.nan if value is None else float(value)
-
-
-def _for_every_user(rows: Predicted, values: Floats, absent: float) -> Floats:
-    spread = np.full(rows.n_users, absent, dtype=np.float64)
-    spread[rows.users[rows.starts]] = values
-    return spread

@@ -1,7 +1,11 @@
-"""The metrics that need no plugin."""
+"""The metrics that need no plugin, and finding one by its name."""
 
+import re
+from collections.abc import Mapping
+
+from mnar.datasets.errors import InputError, unknown
 from mnar.studies.metrics.auc import Auc, UserAuc
-from mnar.studies.metrics.base import Metric
+from mnar.studies.metrics.base import CUTOFF, Metric
 from mnar.studies.metrics.pointwise import Mae, Mse
 from mnar.studies.metrics.probes import Discriminability, LabelGap, Majority, PredictionGap, ZeroOne
 from mnar.studies.metrics.ranking import F1, Ndcg, Precision, Recall
@@ -10,3 +14,17 @@ PROBES: tuple[type[Metric], ...] = (Discriminability, Majority, PredictionGap, L
 METRICS: tuple[type[Metric], ...] = (Ndcg, Precision, Recall, F1, Auc, UserAuc, Mse, Mae, *PROBES)
 ALWAYS_SCORED = ("ndcg@5", "precision@5", "recall@5", "auc", "mse", "mae")  # results.csv has these in any case
 ALWAYS_SCORED_IN_CATALOGUE = ("ndcg@5", "precision@5", "recall@5", "gauc")  # where no row is known to be negative
+_LARGEST_CUTOFF = 1_000_000
+
+
+def metric_named(name: str, metrics: Mapping[str, type[Metric]]) -> Metric:
+    """By its full name, such as ndcg@10, in any letter case."""
+    stem, at, cutoff = name.lower().partition("@")
+    if name.lower() in metrics:
+        return metrics[name.lower()]()
+    if not at or stem + CUTOFF not in metrics:
+        examples = (each.replace(CUTOFF, f"@{cutoff or 5}") for each in metrics)
+        raise unknown("metric", name, examples)
+    if not re.fullmatch(r"[0-9]{1,9}", cutoff) or not 1 <= int(cutoff) <= _LARGEST_CUTOFF:
+        raise InputError(f"The K of '{name}' must be a whole number from 1 to {_LARGEST_CUTOFF:,}.")
+    return metrics[stem + CUTOFF](int(cutoff))

@@ -124,8 +124,8 @@ def test_the_log_only_study_judges_the_models_that_a_log_alone_gives(fits, capsy
     given = {"train": LOG, "protocol": "implicit", "methods": ["ease", "ials"], "trials": 3, "seeds": 2}
     judged = run("log-only", test=RANDOM, splits=2, **given)
     assert "Kendall's τ" in capsys.readouterr().out and "Kendall" in page()
-    (table,) = results_in(Path("runs")).tables
-    found = agreements(table, "ndcg@5")
+    with results_in(Path("runs")) as results:
+        found = agreements(results.tables[0], "ndcg@5")
     assert len(found) == 4
     ranked = judged.query("metric == 'ndcg@5' and method not in ('random', 'constant')")
     means = ranked.groupby(["setting", "subset", "split", "method"]).value.mean()

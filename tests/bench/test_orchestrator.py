@@ -63,10 +63,10 @@ def orchestrate(pool, out="runs", methods=("bias",)):
     jobs, closed, left = jobs_for(plan.tables, plan.toolkits, "cpu"), [], []
     with writing(Path(out)) as store:
         orchestrator = Orchestrator(jobs, store)
-        orchestrator.run(pool, lambda *_: left.append(orchestrator.fits_left()), closed.append)
+        orchestrator.run(pool, lambda *_: left.append(orchestrator.fits_left().total()), closed.append)
         statuses = dict(store._database.execute("SELECT key, json_extract(result, '$.status') FROM fits"))
     assert len(closed) == len(jobs) and set(closed) == set(jobs) and not pool.running
-    assert left == sorted(left, reverse=True) and orchestrator.fits_left() == 0
+    assert left == sorted(left, reverse=True) and orchestrator.fits_left().total() == 0
     return {(table.study.name, cell.name): job.outcomes[cell] for job in jobs for table, cell in job.cells}, statuses
 
 

@@ -17,10 +17,11 @@ LARGEST = {"dce-dr": ", experts = 20", "akbdr": ", kernels = 10"}
 
 def seconds_on_coat(out):
     run(datasets=["coat"], protocol="binary-recent", methods=NAMES, trials=10, seeds=1, out=out)
-    return {
-        cell.method: sum(fit.seconds for split in cell.splits for fit in (*split.trials, *split.finals))
-        for cell in results_in(out).tables[0].cells
-    }
+    with results_in(out) as results:
+        return {
+            cell.method: sum(fit.seconds for split in cell.splits for fit in (*split.trials, *split.finals))
+            for cell in results.tables[0].cells
+        }
 
 
 def peak_mb_on_kuairand(name, out):

@@ -1,6 +1,7 @@
 """`bench table`, on results whose truth is known."""
 
 import re
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pandas as pd
@@ -27,7 +28,7 @@ def printed(monkeypatch, capsys):
 
     def bench_table(tables, *flags):
         monkeypatch.setattr(
-            "mnar.bench.results.paper_table.results_in", lambda _: Results(tables, [], Papers([], {}), [])
+            "mnar.bench.results.paper_table.results_in", lambda _: nullcontext(Results(tables, [], Papers([], {}), []))
         )
         return cli("table", *flags), *capsys.readouterr()
 

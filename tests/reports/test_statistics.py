@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 from scipy import stats
-from simulated_scores import DESIGNS, Design, false_alarms, power, scores
+from simulated_scores import DESIGNS, Design, false_alarms, power, sample_of, scores
 
 from mnar.reports.statistics.corrections import against_one, for_the_best, holm
-from mnar.reports.statistics.differences import Sample, compare
+from mnar.reports.statistics.differences import compare
 
 
 def compared(values, weights, **options):
-    return compare([Sample.of(each, weights) for each in values], np.ones(len(values), bool), **options)
+    return compare([sample_of(each, weights) for each in values], np.ones(len(values), bool), **options)
 
 
 @pytest.mark.parametrize("design", DESIGNS)

@@ -85,15 +85,15 @@ def test_the_weighted_mean_over_users_is_the_value(metric, seed):
     rows, predictions, _ = random_rows(seed)
     measured = BUILT_IN.metric(metric).measure(predicted(rows, predictions, (0, 5), 3))
     assert np.average(measured.by_user, weights=measured.weights) == pytest.approx(measured.value)
-    assert measured.weights[3] == 0
+    assert len(measured.weights) == len(set(rows.users)) <= rows.users.max()  # one user has no rows
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_users_part_in_the_auc_is_the_effect_of_weighting_that_user(seed):
     rows, predictions, users = random_rows(seed)
     measured = BUILT_IN.metric("auc").measure(predicted(rows, predictions, (0, 5), 3))
-    for own in users:
-        weights, user = np.ones(len(rows)), rows.users[own][0]
+    for user, own in enumerate(users):
+        weights = np.ones(len(rows))
         weights[own] += 1e-6
         slope = (oracle.roc_auc_score(rows.labels > 3, predictions, sample_weight=weights) - measured.value) / 1e-6
         assert measured.weights[user] * (measured.by_user[user] - measured.value) == pytest.approx(slope, abs=1e-6)
