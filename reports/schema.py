@@ -125,6 +125,12 @@ class FitSummary:
     scores: dict[str, dict[str, Score]]  # of a final fit, by metric and then by subset
     terms: dict[str, list[tuple[int, float]]] = field(default_factory=dict)  # of a final fit: steps and values
 
+    @property
+    def ran_into_its_budget(self) -> bool:
+        """Early stopping had not ended it by `max_steps`."""
+        validations = self.terms.get("validation")
+        return bool(validations and validations[-1][0] == self.params.get("max_steps"))
+
     def score_of(self, subset: str, metric: str) -> Score:
         return self.scores.get(metric, {}).get(subset, Score(None))
 

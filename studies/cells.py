@@ -98,14 +98,14 @@ def tables_of(
             catalogue=study.ranking == "catalogue",
             log_alone=study.log_alone,
         )
+        threshold = protocol.threshold_on(dataset, stated=threshold_is_stated)
+        labelled = dataset if threshold == dataset.positive_above else dataset.with_threshold(threshold)
         cells = [
             cell
             for setting, spec in _data_settings(study, common)
             for row in rows
-            for cell in _cells(row, setting, spec, protocol, dataset)
+            for cell in _cells(row, setting, spec, protocol, labelled)
         ]
-        threshold = protocol.threshold_on(dataset, stated=threshold_is_stated)
-        labelled = dataset if threshold == dataset.positive_above else dataset.with_threshold(threshold)
         protocol = _as_ranked(protocol, labelled, [cell.split_spec for cell in cells])
         tested = [labelled.unbiased, labelled.log] if study.log_alone else [labelled.unbiased]
         ranks_catalogue = any(common.ranks_catalogue(labelled, source) for source in tested)
@@ -168,8 +168,12 @@ def _data_settings(study: Study, common: SplitSpec) -> Iterator[tuple[str, Split
 def _cells(row: Row, setting: str, spec: SplitSpec, protocol: Protocol, dataset: Dataset) -> list[PlannedCell]:
     spec = replace(spec, sampled=spec.sampled or bool(row.setup.method.needs_sample))
     sweeps = [{parameter: value} for parameter, value in row.sweeps]
-    setup = row.setup.on_labels(protocol.feedback, dataset.label_range)
-    alone = row.backbone_alone and row.backbone_alone.on_labels(protocol.feedback, dataset.label_range)
+    feedback, n_rows = protocol.feedback, spec.log_size(dataset)
+
+    def on_data(setup: MethodSetup) -> MethodSetup:
+        return setup.on_labels(feedback, dataset.label_range).on_log(n_rows, feedback)
+
+    setup, alone = on_data(row.setup), row.backbone_alone and on_data(row.backbone_alone)
     return [PlannedCell(row.name, setting, setup, spec, swept, alone) for swept in sweeps or [{}]]
 
 

@@ -12,6 +12,7 @@ from mnar.datasets.toml_file import TomlTable, unmet, validated
 from mnar.methods import Backbone, GradientMethod, Method
 from mnar.methods.feedback import Feedback
 from mnar.methods.space import ON_REQUEST, Choices, Range, RestingScores, Space, defaults_of, range_like, space_of
+from mnar.methods.training.budget import budget_for, usual_batch_size
 from mnar.studies.limits import fault_of
 from mnar.studies.suite import Overrides
 
@@ -30,6 +31,7 @@ class MethodSetup:
     backbone: type[Backbone] | None
     start: dict[str, Any]  # every parameter: its fixed value, or its value in the first trial
     space: Space
+    overridden: frozenset[str] = frozenset()  # by a suite
 
     @staticmethod
     def of(method: type[Method], backbone: type[Backbone] | None = None) -> "MethodSetup":
@@ -51,7 +53,7 @@ class MethodSetup:
         start, space = dict(self.start), dict(self.space)
         for name, given in overrides.items():
             if given == "tune" and name in ON_REQUEST and name in start:
-                if self.method.__dataclass_fields__[name] is GradientMethod.__dataclass_fields__[name]:
+                if self._inherits(name):
                     space[name] = ON_REQUEST[name]
                 continue
             if isinstance(given, list):
@@ -63,12 +65,23 @@ class MethodSetup:
                 space.pop(name, None)
                 continue
             start[name] = space[name].nearest(start[name])
-        return replace(self, start=start, space=space)
+        return replace(self, start=start, space=space, overridden=self.overridden | set(overrides))
 
     def on_labels(self, feedback: Feedback, label_range: tuple[float, float]) -> "MethodSetup":
         """With the ranges that depend on them."""
         resting = [name for name, searched in self.space.items() if isinstance(searched, RestingScores)]
         return replace(self, space=self.space | dict.fromkeys(resting, feedback.resting_scores(label_range)))
+
+    def on_log(self, n_rows: int, feedback: Feedback) -> "MethodSetup":
+        """With the step budget that so long a log needs, unless the method or a suite has set its own."""
+        if not self.backbone or not issubclass(self.method, GradientMethod):
+            return self
+        size = usual_batch_size(self.backbone.batch_size, feedback, GradientMethod.negatives_per_click)
+        start = dict(self.start)
+        for name, steps in budget_for(n_rows, size).items():
+            if name not in self.overridden and self._inherits(name) and start[name] == getattr(GradientMethod, name):
+                start[name] = steps
+        return replace(self, start=start)
 
     def checked(self, name: str, value: Any, where: str) -> Any:
         """`value` as the type of the parameter's default, if it can train."""
@@ -92,6 +105,9 @@ class MethodSetup:
         for name, searched in self.space.items():
             if isinstance(searched, Choices):
                 yield from (self.start | {name: value} for value in searched.values if value != self.start[name])
+
+    def _inherits(self, name: str) -> bool:
+        return self.method.__dataclass_fields__[name] is GradientMethod.__dataclass_fields__[name]
 
     def _default(self, name: str, where: str) -> Any:
         known = set(self.start) - {"backbone"}

@@ -9,6 +9,8 @@ from typing import Any
 
 from mnar.bench.planning.search import Search
 from mnar.bench.planning.trials_file import PastSearch, RowName, read_trials
+from mnar.methods.builtin.naive import Naive
+from mnar.methods.space import defaults_of
 from mnar.studies.cells import PlannedCell, PlannedTable
 from mnar.studies.papers import PUBLISHED_TRIALS
 from mnar.studies.parameters import MethodSetup
@@ -109,6 +111,9 @@ def _is_of_this_space(search: PastSearch, cell: PlannedCell, split: int) -> bool
 
 
 def _is_allowed(params: dict[str, Any], setup: MethodSetup) -> bool:
+    """An older file may lack a shared parameter, which then had what is now its default."""
+    shared = defaults_of(Naive) if setup.backbone else {}
+    params = {name: value for name, value in shared.items() if name not in setup.space} | params
     if params.keys() != setup.start.keys():
         return False
     changed = {name: value for name, value in params.items() if value != setup.start[name]}

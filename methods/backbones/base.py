@@ -22,7 +22,7 @@ class Offsets(nn.Module):
         self.base = nn.Parameter(torch.tensor(base))
 
     def forward(self, pairs: Pairs) -> Tensor:
-        return pairs.sums(self.users + self.base, self.items)
+        return pairs.sums(self.users, self.items) + self.base
 
 
 @dataclass(eq=False)
@@ -84,14 +84,14 @@ class Backbone(nn.Module):
 
     # What the training loop calls
 
-    def build(self, task: Task, dim: int, offsets: Offsets | None, resting_score: float = 0.0) -> None:
+    def build(self, task: Task, dim: int, offsets: Offsets | None, resting_score: float = 0.0, sd: float = 0.1) -> None:
         """With bias terms, a resting score takes the place of β_0, which would otherwise learn to cancel it."""
         if offsets is not None and resting_score:
             offsets.base.requires_grad_(False).fill_(resting_score)
         self._resting_score = resting_score
         self.dim = dim
-        self.users = nn.Parameter(0.1 * torch.randn(task.n_users, dim))
-        self.items = nn.Parameter(0.1 * torch.randn(task.n_items, dim))
+        self.users = nn.Parameter(sd * torch.randn(task.n_users, dim))
+        self.items = nn.Parameter(sd * torch.randn(task.n_items, dim))
         self.offsets = offsets
         self.head: Tensor
         self.register_buffer("head", torch.ones(dim))

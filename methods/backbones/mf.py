@@ -19,7 +19,7 @@ class MF(Backbone):
         return self.add_biases(pairs, pairs.dots(*self.embeddings()))
 
     def project(self, pairs: Pairs, *heads: Tensor) -> list[Tensor]:
-        users, items = self.embeddings()
+        pairs, users, items = pairs.narrowed(*self.embeddings())
         if len(users) < len(items):  # scale the smaller table
             return [pairs.dots(users * head, items) for head in heads]
         return [pairs.dots(users, items * head) for head in heads]

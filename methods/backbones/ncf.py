@@ -23,7 +23,7 @@ class NCF(Backbone):
         self.head = nn.Parameter((1 - 2 * (torch.arange(dim) % 2)) * dim**-0.5)
 
     def represent(self, pairs: Pairs) -> Tensor:
-        users, items = self.embeddings()
+        pairs, users, items = pairs.narrowed(*self.embeddings())
         # W is applied to the two tables, not to every pair.
         from_users = users @ self.user_weights
         from_items = torch.addmm(self.shift, items, self.item_weights)

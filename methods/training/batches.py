@@ -12,7 +12,7 @@ from mnar.methods.method import Task
 from mnar.methods.training.kernels import PairIndex
 from mnar.methods.training.pairs import Batch
 
-_Shard = tuple[Tensor, PairIndex]
+_Shard = tuple[Tensor, Tensor, Tensor, PairIndex]  # rows of the log, with their users and items
 # The cut depends on no seed, so all the fits that a worker runs on a log share it.
 _latest_cut: WeakKeyDictionary[Interactions, list[_Shard]] = WeakKeyDictionary()
 
@@ -27,13 +27,13 @@ def batches_of(task: Task, most_rows: int) -> list[Batch]:
     labels = torch.tensor(task.log.labels, dtype=torch.get_default_dtype())
     return [
         Batch(
-            index.users.to(device),
-            index.items.to(device),
+            users.to(device),
+            items.to(device),
             labels.index_select(0, rows).to(device),
             rows.to(device),
             index if device.type == "cpu" else None,
         )
-        for rows, index in _latest_cut[task.log]
+        for rows, users, items, index in _latest_cut[task.log]
     ]
 
 
@@ -49,10 +49,9 @@ def sample_batch(task: Task) -> Batch:
 def _cut(task: Task, count: int) -> list[_Shard]:
     log = task.log
     parts = map(np.sort, np.array_split(np.random.default_rng(0).permutation(len(log)), count))
-    return [
-        (
-            torch.from_numpy(rows.astype(np.int32)),
-            PairIndex(log.users[rows], log.items[rows], task.n_users, task.n_items),
-        )
-        for rows in parts
-    ]
+    shards = []
+    for part in parts:
+        pairs = log.users[part], log.items[part]
+        rows, users, items = (torch.from_numpy(each.astype(np.int32)) for each in (part, *pairs))
+        shards.append((rows, users, items, PairIndex(*pairs, task.n_users, task.n_items)))
+    return shards

@@ -9,12 +9,15 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from mnar.datasets.dataset import Indices
+from mnar.methods.training.large_tables import is_large, rows_of
 
 
 class PairIndex:
-    """Pairs in user order, indexed by user and by item."""
+    """Pairs in user order, indexed by user and by item. Of a large table, it numbers only the rows that occur."""
 
     def __init__(self, users: Indices, items: Indices, n_users: int, n_items: int) -> None:
+        self._occurring_users, users, n_users = _renumbered(users, n_users)
+        self._occurring_items, items, n_items = _renumbered(items, n_items)
         by_item = np.argsort(items.astype(np.min_scalar_type(n_items)), kind="stable")
         self.users, self.items = _int32(users), _int32(items)
         self.user_starts, self.item_starts = _starts(users, n_users), _starts(items, n_items)
@@ -23,6 +26,14 @@ class PairIndex:
             self.pattern = torch.sparse_csr_tensor(
                 self.user_starts, self.items, torch.zeros(len(items)), (n_users, n_items)
             )
+
+    def narrowed(self, left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
+        """The two tables, with their rows as this index numbers them."""
+        if self._occurring_users is not None:
+            left = rows_of(left, self._occurring_users, distinct=True)
+        if self._occurring_items is not None:
+            right = rows_of(right, self._occurring_items, distinct=True)
+        return left, right
 
 
 class Dots(torch.autograd.Function):
@@ -64,6 +75,13 @@ def bag_sums(table: Tensor, rows: Tensor, starts: Tensor, weights: Tensor | None
     """For each stretch of `rows` between two `starts`, the weighted sum of those rows of the table."""
     # Detached, the table takes embedding_bag's forward-only path.
     return embedding_bag(rows, table.detach(), starts, mode="sum", per_sample_weights=weights, include_last_offset=True)
+
+
+def _renumbered(indices: Indices, size: int) -> tuple[Tensor | None, Indices, int]:
+    if not is_large(size, len(indices)):
+        return None, indices, size
+    occurring, numbers = np.unique(indices, return_inverse=True)
+    return torch.from_numpy(occurring), numbers, len(occurring)
 
 
 def _starts(indices: Indices, size: int) -> Tensor:

@@ -19,8 +19,10 @@ from mnar.methods.method import Method, Task
 from mnar.methods.propensities import estimate
 from mnar.methods.space import tune, tune_decay, tune_lr
 from mnar.methods.training.batches import batches_of
+from mnar.methods.training.budget import FEWEST_STEPS, LEAST_PATIENCE, usual_batch_size, validation_interval
 from mnar.methods.training.clicks import Clicks
 from mnar.methods.training.decay import collapse_point
+from mnar.methods.training.large_tables import sparse_gradients
 from mnar.methods.training.optimiser import Adam
 from mnar.methods.training.pairs import Batch, Blocks, Pairs, uniform_pairs
 from mnar.methods.training.terms import VALIDATION, PendingTerms
@@ -43,11 +45,12 @@ class GradientMethod(Method):
     biases: bool = tune(False, choices=(False, True))
     lr: PositiveFloat = tune_lr(0.03)
     decay: NonNegativeFloat = tune_decay(0.07)  # as a share of the decay at which MF collapses to zero
-    max_steps: PositiveInt = 500
-    patience: NonNegativeInt = 100  # steps without a better validation score; 0 trains to the end, unvalidated
+    max_steps: PositiveInt = FEWEST_STEPS  # on a long log, a study raises this default and the next
+    patience: NonNegativeInt = LEAST_PATIENCE  # steps without a better validation score; 0 never validates
     batch_size: NonNegativeInt = 0  # 0 leaves it to the backbone
     resting_score: FiniteFloat = field(default=0.0, kw_only=True)  # c in s = a·b + c, to which decay pulls a score
     count_penalty: NonNegativeFloat = field(default=0.0, kw_only=True)  # λ in λ·mean_B (‖a_u‖² + ‖b_i‖²)
+    embedding_sd: PositiveFloat = field(default=0.1, kw_only=True)  # of the tables' random start
     negatives_per_click = 4  # under the implicit protocol. A method that declares it with `tune` has it searched
 
     # What a method overrides
@@ -97,7 +100,7 @@ class GradientMethod(Method):
         if self.biases if biases is None else biases:
             offsets = Offsets(task.n_users, task.n_items, task.feedback.score_for(self._mean_label()))
         model = self._blank_backbone(task)
-        model.build(task, self.dim, offsets, 0.0 if centred else self.resting_score)
+        model.build(task, self.dim, offsets, 0.0 if centred else self.resting_score, self.embedding_sd)
         self.add(model, weight_decay=(self.decay if decay is None else decay) * collapse_point(task))
         if self.count_penalty:
             self._penalise_by_count(model)
@@ -115,7 +118,8 @@ class GradientMethod(Method):
             raise ValueError("minimise takes modules that came from self.new_model or self.add")
         optimisers = [self._optimisers[module] for module in modules or self._optimisers]
         parameters = [parameter for adam in optimisers for parameter in adam.parameters]
-        gradients = iter(torch.autograd.grad(loss, parameters, allow_unused=True))
+        with sparse_gradients(parameters):
+            gradients = iter(torch.autograd.grad(loss, parameters, allow_unused=True))
         for adam in optimisers:
             adam.step([next(gradients) for _ in adam.parameters])
 
@@ -168,10 +172,9 @@ class GradientMethod(Method):
         self.task = task
         self.device = torch.device(task.device)
         self.density = len(task.log) / (task.n_users * task.n_items)
-        usual_size = self._blank_backbone(task).batch_size
         if task.feedback.clicks_only:
             self._clicks = Clicks(task)
-            usual_size //= 1 + self.negatives_per_click
+        usual_size = usual_batch_size(self._blank_backbone(task).batch_size, task.feedback, self.negatives_per_click)
         self.batches = batches_of(task, self.batch_size or usual_size)
         self._optimisers: dict[nn.Module, Adam] = {}
         self._pending_terms = PendingTerms()
@@ -184,13 +187,16 @@ class GradientMethod(Method):
             self.start_epoch(epoch)
             for position in order.permutation(len(self.batches)):
                 yield self._as_given(self.batches[position])
+            if epoch == 0:
+                for adam in self._optimisers.values():
+                    adam.clear_unmoved_rows()
 
     def _as_given(self, batch: Batch) -> Batch:
         """Among clicks, a loss that was written for labels gets sampled negatives to learn from."""
         return self._clicks.with_negatives(batch, self.negatives_per_click) if self.task.feedback.clicks_only else batch
 
     def _train(self) -> None:
-        interval = 5 if len(self.batches) == 1 else 25  # larger logs have costlier validation sets
+        interval = validation_interval(len(self.batches), self.patience)
         state = [tensor for module in self._optimisers for tensor in module.state_dict().values()]
         best_score, best_step, best_state = -math.inf, 0, state
         for step, batch in zip(range(1, self.max_steps + 1), self._schedule(), strict=False):

@@ -1,9 +1,12 @@
 """Adam as one fused call. On small data, torch.optim's bookkeeping costs more than the update."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+
+_BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
 
 
 class Adam:
@@ -12,32 +15,72 @@ class Adam:
     def __init__(self, module: nn.Module, lr: float, weight_decay: float) -> None:
         self.parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
         self.row_decays: dict[Tensor, Tensor] = {}  # for a table, a column of further decays: one for each row
-        self._lr = lr
-        self._decays = [weight_decay if parameter.ndim else 0.0 for parameter in self.parameters]
-        self._states = [
-            (torch.zeros_like(parameter), torch.zeros_like(parameter), parameter.new_zeros(()).float())
-            for parameter in self.parameters
-        ]
+        self._lr, self._decay = lr, weight_decay
+        self._moments: dict[Tensor, tuple[Tensor, Tensor, Tensor]] = {}  # means, squares and the count of steps
+        self._by_row: dict[Tensor, _RowwiseAdam] = {}  # for the tables whose gradients are sparse
 
     @torch.no_grad()
     def step(self, gradients: Sequence[Tensor | None]) -> None:
-        for decay in set(self._decays):
-            group = [
-                (parameter, self._with_row_decay(parameter, gradient).contiguous(), *state)
-                for parameter, gradient, state, its_decay in zip(
-                    self.parameters, gradients, self._states, self._decays, strict=True
-                )
-                if gradient is not None and its_decay == decay
-            ]
-            if not group:
+        groups = defaultdict(list)
+        for parameter, gradient in zip(self.parameters, gradients, strict=True):
+            if gradient is None:
                 continue
+            row_decay = self.row_decays.get(parameter)
+            if gradient.is_sparse:
+                if parameter not in self._by_row:
+                    self._by_row[parameter] = _RowwiseAdam(parameter, self._lr, self._decay, row_decay)
+                self._by_row[parameter].step(gradient.coalesce())
+                continue
+            if row_decay is not None:
+                gradient = gradient.addcmul(parameter, row_decay)
+            decay = self._decay if parameter.ndim else 0.0
+            groups[decay].append((parameter, gradient.contiguous(), *self._moments_of(parameter)))
+        for decay, group in groups.items():
             parameters, grads, means, squares, counts = map(list, zip(*group, strict=True))
             torch._foreach_add_(counts, 1)
             torch._fused_adam_(
                 parameters, grads, means, squares, [], counts,
-                lr=self._lr, beta1=0.9, beta2=0.999, weight_decay=decay, eps=1e-8,
+                lr=self._lr, beta1=_BETA1, beta2=_BETA2, weight_decay=decay, eps=_EPSILON,
                 amsgrad=False, maximize=False,
             )  # fmt: skip
 
-    def _with_row_decay(self, parameter: Tensor, gradient: Tensor) -> Tensor:
-        return gradient.addcmul(parameter, self.row_decays[parameter]) if parameter in self.row_decays else gradient
+    @torch.no_grad()
+    def clear_unmoved_rows(self) -> None:
+        """Decay would have brought them to zero, had every step updated every row."""
+        for table, by_row in self._by_row.items():
+            if self._decay and table not in self._moments:
+                table[by_row.moves == 0] = 0
+
+    def _moments_of(self, parameter: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        if parameter not in self._moments:
+            means, squares = torch.zeros_like(parameter), torch.zeros_like(parameter)
+            self._moments[parameter] = means, squares, parameter.new_zeros((), dtype=torch.float32)
+        return self._moments[parameter]
+
+
+class _RowwiseAdam:
+    """Moves only the rows that have a gradient, each with the decay of all the steps since it last moved.
+
+    Fetching rows is what costs. So a row has no momentum, and one mean square for all its entries.
+    """
+
+    def __init__(self, table: Tensor, lr: float, decay: float, row_decay: Tensor | None) -> None:
+        self._table, self._lr, self._steps = table.detach().view(len(table), -1), lr, 0
+        self._decays = table.new_full((len(table),), decay) + (0 if row_decay is None else row_decay[:, 0])
+        self.moves, self._last_step, self._squares = table.new_zeros(3, len(table))
+
+    def step(self, gradient: Tensor) -> None:
+        rows = gradient.indices()[0]
+        theta, decay, moves, last_step, v = (
+            each.index_select(0, rows)
+            for each in (self._table, self._decays, self.moves, self._last_step, self._squares)
+        )
+        self._steps += 1
+        moves += 1
+        g = gradient.values().reshape_as(theta).addcmul(theta, (decay * (self._steps - last_step))[:, None])
+        v.lerp_(g.norm(dim=1).square() / g.shape[1], 1 - _BETA2)
+        v_hat = v / (1 - _BETA2**moves)
+        theta.addcmul_(g, (-self._lr / (v_hat.sqrt() + _EPSILON))[:, None])
+        for stored, new in ((self._table, theta), (self.moves, moves), (self._squares, v)):
+            stored.index_copy_(0, rows, new)
+        self._last_step.index_fill_(0, rows, self._steps)

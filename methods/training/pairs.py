@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from mnar.methods.training.kernels import Dots, PairIndex, Sums
+from mnar.methods.training.large_tables import is_large, rows_of
 
 
 class Pairs:
@@ -27,7 +28,7 @@ class Pairs:
 
     def products(self, left: Tensor, right: Tensor) -> Tensor:
         """left[u] ⊙ right[i], a row per pair."""
-        return left.index_select(0, self._users) * right.index_select(0, self._items)
+        return rows_of(left, self._users) * rows_of(right, self._items)
 
     def dots(self, left: Tensor, right: Tensor) -> Tensor:
         """left[u] · right[i], a number per pair."""
@@ -35,7 +36,30 @@ class Pairs:
 
     def sums(self, left: Tensor, right: Tensor) -> Tensor:
         """left[u] + right[i], for tables of numbers or of rows."""
-        return left.index_select(0, self._users) + right.index_select(0, self._items)
+        return rows_of(left, self._users) + rows_of(right, self._items)
+
+    def narrowed(self, left: Tensor, right: Tensor) -> tuple["Pairs", Tensor, Tensor]:
+        """The same pairs in tables that are no longer than they need, for work that is done on whole tables."""
+        (users, left), (items, right) = _narrowed(self._users, left), _narrowed(self._items, right)
+        return (Blocks if isinstance(self, Blocks) else Pairs)(users, items), left, right
+
+
+class _Indexed(Pairs):
+    """The pairs of an index, for tables that it has narrowed."""
+
+    def __init__(self, index: PairIndex) -> None:
+        super().__init__(index.users, index.items)
+        self._index = index
+
+    def dots(self, left: Tensor, right: Tensor) -> Tensor:
+        dots: Tensor = Dots.apply(left, right, self._index)  # type: ignore[no-untyped-call]
+        return dots
+
+    def sums(self, left: Tensor, right: Tensor) -> Tensor:
+        if left.ndim == 1:
+            return super().sums(left, right)
+        sums: Tensor = Sums.apply(left, right, self._index)  # type: ignore[no-untyped-call]
+        return sums
 
 
 class Batch(Pairs):
@@ -70,14 +94,17 @@ class Batch(Pairs):
     def dots(self, left: Tensor, right: Tensor) -> Tensor:
         if self._index is None:
             return super().dots(left, right)
-        dots: Tensor = Dots.apply(left, right, self._index)  # type: ignore[no-untyped-call]
-        return dots
+        return _Indexed(self._index).dots(*self._index.narrowed(left, right))
 
     def sums(self, left: Tensor, right: Tensor) -> Tensor:
-        if self._index is None or left.ndim == 1:
+        if self._index is None:
             return super().sums(left, right)
-        sums: Tensor = Sums.apply(left, right, self._index)  # type: ignore[no-untyped-call]
-        return sums
+        return _Indexed(self._index).sums(*self._index.narrowed(left, right))
+
+    def narrowed(self, left: Tensor, right: Tensor) -> tuple[Pairs, Tensor, Tensor]:
+        if self._index is None:
+            return super().narrowed(left, right)
+        return _Indexed(self._index), *self._index.narrowed(left, right)
 
 
 class Blocks(Pairs):
@@ -108,9 +135,15 @@ class Blocks(Pairs):
 
     def _gather(self, left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
         return (
-            left.index_select(0, self._users.flatten()).unflatten(0, self._users.shape),
-            right.index_select(0, self._items.flatten()).unflatten(0, self._items.shape),
+            rows_of(left, self._users.flatten()).unflatten(0, self._users.shape),
+            rows_of(right, self._items.flatten()).unflatten(0, self._items.shape),
         )
+
+
+def _narrowed(indices: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
+    if not is_large(len(table), indices.numel()):
+        return indices, table
+    return torch.arange(indices.numel(), device=table.device).view(indices.shape), rows_of(table, indices.flatten())
 
 
 def uniform_pairs(n_users: int, n_items: int, size: int, device: torch.device) -> Pairs:

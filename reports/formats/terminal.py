@@ -6,7 +6,14 @@ from mnar.reports.naming import AGAINST_MF, heading
 from mnar.reports.schema import ResultTable
 from mnar.reports.statistics.gains import Summary
 from mnar.reports.tables.agreement import grids_for, notes_on_agreement, opening_of
-from mnar.reports.tables.findings import borrowed_parameters, caveat, data_warnings, marks_in_words, problems
+from mnar.reports.tables.findings import (
+    borrowed_parameters,
+    caveat,
+    data_warnings,
+    marks_in_words,
+    out_of_steps,
+    problems,
+)
 from mnar.reports.tables.grids import Entry, Grid
 from mnar.reports.tables.summary import answer, grids_of_summary, notes_on, title_of, warnings_on
 
@@ -20,6 +27,7 @@ def as_text(table: ResultTable) -> str:
             legend,
             *borrowed_parameters(table.cells),
             table.wording,
+            out_of_steps(table),
             caveat(table),
             *notes_on_agreement(table),
         ]

@@ -140,8 +140,19 @@ def notes_beneath(table: ResultTable) -> list[str]:
         legend += [f"Improvement: {table.improvement} over the best baseline on its backbone."]
         if any(cell.is_offset_mf for cell in table.cells):
             legend += ["mf-offset is in no paper, and takes no part in that or in the claims."]
-    notes = [" ".join(legend), f"{table.wording} {_left_out(table)}".strip(), caveat(table)]
+    notes = [" ".join(legend), f"{table.wording} {_left_out(table)}".strip(), out_of_steps(table), caveat(table)]
     return [note for note in notes if note]
+
+
+def out_of_steps(table: ResultTable) -> str:
+    """The rows whose final fits were ended by the step budget, and not by early stopping."""
+    ended: dict[str, list[bool]] = defaultdict(list)
+    for cell in table.cells:
+        ended[short_name(table, cell)] += [fit.ran_into_its_budget for fit in cell.finals]
+    rows = [f"{name} {sum(fits)} of {len(fits)}" for name, fits in ended.items() if any(fits)]
+    if not rows:
+        return ""
+    return f"Final fits that ran into the step budget, and might gain from a higher max_steps: {', '.join(rows)}."
 
 
 def caveat(table: ResultTable) -> str:

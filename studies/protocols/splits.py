@@ -47,6 +47,12 @@ class SplitSpec:
     def validation_source(self, dataset: Dataset) -> Interactions:
         return dataset.log if self.validates_on_log else dataset.validation or dataset.unbiased
 
+    def log_size(self, dataset: Dataset) -> int:
+        """Roughly: rows that are held out of it still count."""
+        rows = dataset.log if self.ratio is None else dataset.unbiased
+        count = np.count_nonzero(rows.labels > dataset.positive_above) if self.clicks_only else len(rows)
+        return round(count * self.log_share * (self.ratio or 1))
+
     def budget_on(self, dataset: Dataset) -> float:
         return dataset.binary_budget if self.budget is None else self.budget
 
