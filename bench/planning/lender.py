@@ -95,7 +95,8 @@ def _short_name(file: Path) -> str:
 
 def _is_of_this_space(search: PastSearch, cell: PlannedCell, split: int) -> bool:
     """The file names no space. But the sampler is seeded, so only the same space draws the same trials."""
-    setup, trials = cell.setup, search.trials
+    setup = cell.setup
+    trials = {trial: _completed(params, setup) for trial, params in search.trials.items()}
     if not all(_is_allowed(params, setup) for params in trials.values()):
         return False
     shared = cell.backbone_alone.space if cell.backbone_alone else {}
@@ -110,10 +111,13 @@ def _is_of_this_space(search: PastSearch, cell: PlannedCell, split: int) -> bool
     )
 
 
-def _is_allowed(params: dict[str, Any], setup: MethodSetup) -> bool:
+def _completed(params: dict[str, Any], setup: MethodSetup) -> dict[str, Any]:
     """An older file may lack a shared parameter, which then had what is now its default."""
     shared = defaults_of(Naive) if setup.backbone else {}
-    params = {name: value for name, value in shared.items() if name not in setup.space} | params
+    return {name: value for name, value in shared.items() if name not in setup.space} | params
+
+
+def _is_allowed(params: dict[str, Any], setup: MethodSetup) -> bool:
     if params.keys() != setup.start.keys():
         return False
     changed = {name: value for name, value in params.items() if value != setup.start[name]}

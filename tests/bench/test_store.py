@@ -1,13 +1,16 @@
 import sqlite3
+import zlib
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import SMALL, stored_fits, tables_of, write
 
 from mnar.bench import InputError, report, run
 from mnar.bench.store.database import Store
 from mnar.bench.store.opening import FORMAT, writing
+from mnar.reports.score import ByUser
 
 STORE = Path("runs/store.sqlite")
 
@@ -86,3 +89,16 @@ def test_a_disk_that_fills_during_the_report_keeps_the_earlier_one(fits, monkeyp
         report()
     assert tables_of("runs") == before
     assert not list(Path("runs").glob(".results*"))
+
+
+def test_a_score_costs_what_its_tested_users_do_and_the_released_layout_still_reads():
+    rng = np.random.default_rng(0)
+    users = np.sort(rng.choice(1_000_000, 200, replace=False))
+    values, weights = rng.random(200, np.float32), rng.integers(3, size=200).astype(np.float32)
+    packed = ByUser(users, values, weights).packed()
+    of_every_user = np.zeros((2, 1_000_000), "<f4")
+    of_every_user[:, users] = values, weights
+    assert len(packed) < 12 * 200
+    for stored in (packed, zlib.compress(of_every_user.tobytes())):
+        for found, expected in zip(ByUser.unpacked(stored), (users, values, weights), strict=True):
+            assert np.array_equal(found, expected[weights > 0])

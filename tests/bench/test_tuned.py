@@ -92,6 +92,15 @@ def test_a_cell_must_match_in_data_protocol_space_and_budget(theirs):
     assert theirs()[0] == {"ips", "bias"}
 
 
+def test_a_file_that_lacks_a_shared_parameter_had_its_default(theirs):
+    rows = pd.read_csv("theirs/trials.csv", keep_default_na=False)
+    older = rows.params.str.replace('"embedding_sd": 0.1, ', "")
+    assert (older != rows.params).any()
+    rows.assign(params=older).to_csv("older.csv")
+    assert theirs(tuned="older.csv")[0] == set()
+    assert "ips" in theirs(tuned="older.csv", suite=SUITE.replace("10 }", "10, embedding_sd = 0.01 }"))[0]
+
+
 def test_a_methods_own_range_counts_too(theirs):
     names, said = theirs(plugins=["plugin.py"])
     assert not names and "item-mean, but cannot tell if the code has changed" in said

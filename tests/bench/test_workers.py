@@ -79,6 +79,12 @@ def test_results_do_not_depend_on_the_workers(scheduler, monkeypatch):
     assert len(sent) == len(set(sent)) and len({worker for worker, _ in sent}) == 2
 
 
+def test_every_worker_keeps_its_freed_memory(workers):
+    allocator = "__import__('sys').modules['mnar.bench.execution.allocator']"
+    checking = plugin(fit=f"assert {allocator}.keep_freed_memory.cache_info().currsize")
+    assert len(run(**SMALL | {"methods": "item-mean"}, plugins=checking, **workers).query("method == 'item-mean'"))
+
+
 def test_every_kind_of_plugin_works_in_workers(monkeypatch):
     write("site/installed_method.py", ITEM_MEAN.replace("item-mean", "installed"))
     write("site/installed_method-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: installed-method\nVersion: 1\n")

@@ -1,0 +1,97 @@
+"""What a user waits for: the refusal of a bad flag, the time left, and the report."""
+
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from helpers import BUILT_IN, SMALL, page, plugin, two_files, write
+
+from mnar.bench import run
+from mnar.bench.execution.progress import RunProgress
+from mnar.bench.options import Options
+from mnar.bench.planning.jobs import Workload
+from mnar.bench.planning.plan import make_plan
+from mnar.bench.preflight import check_flags, names_stated_in
+from mnar.methods.backbones import MF
+from mnar.studies.protocols.base import PROTOCOLS
+from mnar.studies.protocols.derived import BASES
+
+WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from mnar.bench.cli import main; main()"
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--methods niave", "naive"),
+        ("--backbones nfc", "ncf"),
+        ("--protocol binray", "binary"),
+        ("--metrics ndgc@5", "ndcg"),
+        ("--suite leaderbord", "leaderboard"),
+        ("--datasets caot", "coat"),
+        ("--trials 0", "--trials"),
+        ("--train missing.csv", "missing.csv"),
+        ("--plugin missing.py", "missing.py"),
+    ],
+)
+def test_a_bad_flag_is_refused_without_torch(flags, message):
+    done = subprocess.run([sys.executable, "-c", WITHOUT_TORCH, "run", *flags.split()], capture_output=True, text=True)
+    assert done.returncode == 2 and message in done.stderr and "Traceback" not in done.stderr
+
+
+def test_the_names_known_without_torch_are_the_registries():
+    assert set(names_stated_in("builtin")) == set(BUILT_IN.methods)
+    assert set(names_stated_in("backbones")) == set(BUILT_IN.backbones)
+    assert set(BASES) == set(PROTOCOLS)
+    check_flags(Options(methods=["item-mean"], plugins=[plugin()]))
+
+
+def test_the_time_left_follows_the_methods_that_remain():
+    cheap, costly, untimed = (Workload(method, None, "binary", "data") for method in (int, float, str))
+    progress = RunProgress()
+    for workload, seconds in [(cheap, 0.1)] * 100 + [(costly, 4), (costly, 6)]:
+        progress.count(workload, seconds)
+    assert progress.in_words(Counter({costly: 10}), 2) == "102 of 112 fits, about 0:00:25 left"
+    assert progress.in_words(Counter({cheap: 20}), 2) == "102 of 122 fits, about 0:00:01 left"
+    assert progress.in_words(Counter({costly: 1}), 8) == "102 of 103 fits, about 0:00:05 left"
+    assert "at least 0:00:06 left: 1 method(s) not yet timed" in progress.in_words(Counter({costly: 1, untimed: 10}), 1)
+
+
+def test_each_method_is_timed_first_and_the_report_shows_its_progress(fits, capsys):
+    run(**SMALL | {"methods": ["bias", "item-mean"], "trials": 4}, plugins=plugin())
+    assert [name for name, _ in fits[:4]] == ["random", "constant", "bias", "item-mean"]
+    assert "Building the report: " in capsys.readouterr().err
+
+
+def test_the_csv_files_outlive_a_report_that_crashes(fits, monkeypatch):
+    def out_of_memory(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("mnar.bench.results.reporting.as_text", out_of_memory)
+    with pytest.raises(MemoryError):
+        run(**SMALL)
+    assert "bias" in set(pd.read_csv("runs/results.csv").method) & set(pd.read_csv("runs/trials.csv").method)
+
+
+def test_a_long_log_raises_the_budget_unless_a_suite_sets_it(monkeypatch):
+    def budget(space=""):
+        suite = write("s.toml", f'[[study]]\nname = "s"\nprotocols = "rating"\nmethods = "naive"\n{space}')
+        (table,) = make_plan(Options(suite, **two_files())).tables
+        start = next(cell.setup.start for cell in table.cells if cell.name == "naive")
+        return start["max_steps"], start["patience"]
+
+    assert budget() == (500, 100)
+    monkeypatch.setattr(MF, "batch_size", 1)
+    rows = len(pd.read_csv("log.csv"))
+    assert budget() == (30 * rows, 2 * rows)
+    assert budget("space = { max_steps = 500 }") == (500, 2 * rows)
+
+
+def test_the_report_names_the_rows_that_ran_out_of_steps(fits):
+    rows = "variants.cut = { method = 'naive', max_steps = 10 }\nvariants.whole = { method = 'naive', patience = 5 }"
+    suite = write("s.toml", f'[[study]]\nname = "s"\nprotocols = "rating"\nmethods = "bias"\n{rows}')
+    run(suite, **two_files(), trials=1, seeds=2)
+    for text in (page(), Path("runs/report/index.html").read_text()):
+        assert "higher max" in text and "cut 2 of 2." in text
