@@ -1,5 +1,6 @@
 """Matrix factorisation (Koren et al., 2009)."""
 
+import torch
 from torch import Tensor
 
 from mnar.methods.backbones.base import Backbone
@@ -19,6 +20,8 @@ class MF(Backbone):
         return self.add_biases(pairs, pairs.dots(*self.embeddings()))
 
     def project(self, pairs: Pairs, *heads: Tensor) -> list[Tensor]:
+        if len(heads) > 2 and not torch.is_grad_enabled():  # then one row of z for each pair is the cheaper way
+            return super().project(pairs, *heads)
         pairs, users, items = pairs.narrowed(*self.embeddings())
         if len(users) < len(items):  # scale the smaller table
             return [pairs.dots(users * head, items) for head in heads]

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import embedding_bag, pad
 
 from mnar.datasets.dataset import Indices
 from mnar.methods.training.large_tables import is_large, rows_of
+
+_VECTOR_WIDTH = 8  # torch multiplies narrower rows seven times more slowly
 
 
 class PairIndex:
@@ -43,8 +45,7 @@ class Dots(torch.autograd.Function):
     def forward(ctx: Any, left: Tensor, right: Tensor, index: PairIndex) -> Tensor:
         ctx.save_for_backward(left, right)
         ctx.index = index
-        dots: Tensor = torch.sparse.sampled_addmm(index.pattern.to(left.dtype), left, right.T, beta=0)
-        return dots.values().detach()
+        return sampled_dots(left, right, index)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
@@ -69,6 +70,14 @@ class Sums(torch.autograd.Function):
         in_order = torch.arange(len(grad), dtype=torch.int32)
         by_user = bag_sums(grad, in_order, index.user_starts)
         return by_user, bag_sums(grad, index.by_item, index.item_starts), None
+
+
+def sampled_dots(left: Tensor, right: Tensor, index: PairIndex) -> Tensor:
+    """`Dots`, without gradient."""
+    if left.shape[1] < _VECTOR_WIDTH:
+        left, right = (pad(table, (0, _VECTOR_WIDTH - table.shape[1])) for table in (left, right))
+    dots: Tensor = torch.sparse.sampled_addmm(index.pattern.to(left.dtype), left, right.T, beta=0)
+    return dots.values().detach()
 
 
 def bag_sums(table: Tensor, rows: Tensor, starts: Tensor, weights: Tensor | None = None) -> Tensor:

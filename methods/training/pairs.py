@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from mnar.methods.training.kernels import Dots, PairIndex, Sums
+from mnar.methods.training.kernels import Dots, PairIndex, Sums, sampled_dots
 from mnar.methods.training.large_tables import is_large, rows_of
 
 
@@ -52,6 +52,8 @@ class _Indexed(Pairs):
         self._index = index
 
     def dots(self, left: Tensor, right: Tensor) -> Tensor:
+        if not torch.is_grad_enabled():
+            return sampled_dots(left, right, self._index)
         dots: Tensor = Dots.apply(left, right, self._index)  # type: ignore[no-untyped-call]
         return dots
 
