@@ -60,6 +60,7 @@ class Method(ABC):
     """A dataclass whose fields are its parameters. Those declared with `tune` are searched."""
 
     name: ClassVar[str]
+    title: ClassVar[str] = ""  # a few words beside its name in reports; not inherited
     protocols: ClassVar[tuple[str, ...]] = ("binary", "rating")
     needs_sample: ClassVar[bool] = False
     citation: ClassVar[str] = ""  # a BibTeX entry, or plain text

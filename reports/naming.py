@@ -5,6 +5,7 @@ import math
 import re
 
 from mnar.reports.schema import NO_BACKBONE, DatasetSummary, ResultCell, ResultTable, TableFacts
+from mnar.reports.variants import label_of
 
 _SPARSITY_SUBSETS = {"all": "unexposed cells", "uniform": "fixed test set"}
 _LOG_SUBSETS = {
@@ -43,7 +44,7 @@ def heading(table: ResultTable) -> str:
     if table.in_catalogue:
         text += ", whole catalogue"
     if table.has_namesake:
-        text += f" (variant {table.variant}: trials {table.trials}, seeds {table.seeds}, splits {table.splits})"
+        text += f" ({label_of(table)})"
     return text
 
 
@@ -56,6 +57,10 @@ def short_name(table: ResultTable, cell: ResultCell, *, marked: bool = True) -> 
         details.append(cell.swept)
     name = f"{cell.method} ({', '.join(details)})" if details else cell.method
     return f"{name} {STALE}" if cell.stale and marked else name
+
+
+def with_title(name: str, cell: ResultCell) -> str:
+    return f"{name} (“{cell.title}”)" if cell.title else name
 
 
 def cell_in_words(study: str, dataset: str, protocol: str, method: str, backbone: str, setting: str) -> str:

@@ -1,5 +1,6 @@
 """What a report is made from. `bench` stores these records as they are, so a change here is a change of format."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +10,11 @@ from mnar.reports.score import Floats, Score
 
 NO_BACKBONE = "none"
 _WARNING = "warning: "
+
+
+def numbers_in(setting: str) -> list[float]:
+    """To sort by, so that ratio=2 comes before ratio=10."""
+    return [float(each) for each in re.findall(r"=(-?\d+\.?\d*(?:e[+-]?\d+)?)(?: |$)", setting)]
 
 
 @dataclass(frozen=True)
@@ -166,6 +172,7 @@ class CellFacts:
     needs_sample: bool
     reconstructed: bool
     space: dict[str, Searched]
+    title: str = ""  # the method in a few words
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -217,6 +224,20 @@ class TableFacts:
     published: list[PublishedFigure]
     changed_threshold: float | None = None  # where a named dataset is not labelled as usual
     in_catalogue: bool = False  # its test rows are ranked among all items
+    selector: MetricInfo | None = None  # it chose the trials. This and the next two are empty in older stores
+    settings: dict[str, str] = field(default_factory=dict)  # what else its variant digests, by a suite's keys
+    ran_at: str = ""  # its latest run, in ISO form
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One of the tables that share a study, a dataset and a protocol."""
+
+    name: str
+    basics: dict[str, str]  # the settings that every store has
+    settings: dict[str, str]
+    ran_at: str
+    commands: list[str]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -224,9 +245,13 @@ class ResultTable(TableFacts):
     metrics: dict[str, MetricInfo]  # all that are scored
     cells: list[ResultCell]
     not_run: dict[str, str]  # the study's datasets that could not be had, with how to get each
-    has_namesake: bool = False  # the report holds another variant of the same study, dataset and protocol
+    variants: list[Variant] = field(default_factory=list)  # its own and its namesakes', the newest last
     comparable_with: tuple[str, ...] = ()  # the papers that used these very data and labels
     use_of_rows: str = ""  # in words, unless it tunes on an unbiased budget and scores the rest
+
+    @property
+    def has_namesake(self) -> bool:
+        return len(self.variants) > 1
 
     @property
     def ranked_by(self) -> str:
@@ -235,7 +260,7 @@ class ResultTable(TableFacts):
 
     @property
     def data_settings(self) -> list[str]:
-        return list(dict.fromkeys(cell.data_setting for cell in self.cells))
+        return sorted(dict.fromkeys(cell.data_setting for cell in self.cells), key=numbers_in)
 
     @property
     def backbones(self) -> dict[str, str]:

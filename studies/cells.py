@@ -52,6 +52,7 @@ class PlannedTable:
     metrics: list[Metric]  # all that are scored
     selector: Metric
     ranks_catalogue: bool  # for some of its test rows
+    space: Overrides  # that all its gradient methods share
 
     @property
     def tests_in_catalogue(self) -> bool:
@@ -114,7 +115,7 @@ def tables_of(
         selector = components.metric(protocol.select_by)
         metrics = _scored([*(ALWAYS_SCORED_IN_CATALOGUE if ranks_catalogue else ALWAYS_SCORED), *columns], components)
         tables.append(
-            PlannedTable(study, labelled, protocol, variant, cells, columns, metrics, selector, ranks_catalogue)
+            PlannedTable(study, labelled, protocol, variant, cells, columns, metrics, selector, ranks_catalogue, space)
         )
     return tables
 
@@ -193,6 +194,7 @@ def _variant(
     """A digest of all that must be equal for a fair comparison.
 
     Stores hold these digests. So a setting that format 1 lacked counts only where it departs from what that did.
+    A new one also joins `settings_of`, which tells readers how two variants differ.
     """
     settings: list[object] = [
         dataset.digest,

@@ -1,8 +1,11 @@
-"""A table's protocol in words, to be printed beneath it."""
+"""A table's protocol, settings and rows in words, for its readers."""
+
+import json
 
 from mnar.datasets.dataset import HELD_OUT_FOR_TESTS
-from mnar.studies.cells import PlannedTable
+from mnar.studies.cells import PlannedCell, PlannedTable
 from mnar.studies.protocols.splits import MOST_BUDGET_ROWS
+from mnar.studies.suite import Study
 
 
 def protocol_in_words(table: PlannedTable) -> str:
@@ -16,6 +19,38 @@ def protocol_in_words(table: PlannedTable) -> str:
         f"Trials and checkpoints are selected by {table.selector.full_title} on {_validation(table)}. "
         f"{_ranking(table)}, ties at their expected value. {runs}; variant {table.variant}."
     )
+
+
+def settings_of(table: PlannedTable) -> dict[str, str]:
+    """What its variant digests, beside the data and the numbers of trials, seeds and splits."""
+    study, protocol = table.study, table.protocol
+    settings = {
+        **{f"space.{name}": given for name, given in table.space.items()},
+        **study.model_dump(include={"validation", "equal_rows", "exposure", "score_all", "log_alone", "ranking"}),
+        "from_backbone": study.starts_from_backbone,
+        "budget halved for all rows": all(cell.split_spec.sampled for cell in table.cells),
+        "protocol version": protocol.version,
+        "base": protocol.base,
+        "budget": protocol.budget or "the dataset's",
+        "select_by": protocol.select_by,
+        **vars(protocol.conventions),
+    }
+    return {key: _as_typed(value) for key, value in settings.items()}
+
+
+def title_of(cell: PlannedCell, study: Study) -> str:
+    """A suite's extra row is its method, with what the suite changes."""
+    title = vars(cell.setup.method).get("title")
+    title = title if isinstance(title, str) else ""
+    changes = study.extra_rows.get(cell.name)
+    if changes is None:
+        return title
+    changed = [f"{key} = {_as_typed(value)}" for key, value in changes.items() if key != "method"]
+    return ", ".join([title or cell.setup.method.name, *changed])
+
+
+def _as_typed(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, default=str)
 
 
 def _ranking(table: PlannedTable) -> str:

@@ -1,5 +1,6 @@
 import contextlib
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -184,7 +185,8 @@ def value_of(metric, *arguments, **settings):
 
 
 def page(out="runs"):
-    return Path(out, "report", "leaderboard.md").read_text()
+    """Without the titles beside the methods' names."""
+    return re.sub(" <sub>.*?</sub>", "", Path(out, "report", "leaderboard.md").read_text())
 
 
 def restore(fixture, out="runs"):

@@ -25,7 +25,8 @@ class RunProgress:
         time_left = timedelta(seconds=round(seconds / max(min(workers, left.total()), 1)))
         text = f"{self.trained:,} of {self.trained + left.total():,} fits"
         if untimed := {workload.method for workload in left if workload not in self._fits}:
-            return f"{text}, at least {time_left} left: {len(untimed)} method(s) not yet timed"
+            at_least = f", at least {time_left} left" if time_left else ""
+            return f"{text}{at_least}: {len(untimed)} method(s) not yet timed"
         return f"{text}, about {time_left} left"
 
     def _price(self, workload: Workload) -> float:

@@ -1,7 +1,6 @@
 """From the store to what a report is made from. Nothing here imports torch."""
 
 import shlex
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
@@ -27,6 +26,7 @@ from mnar.reports.schema import (
     SplitRun,
     Staleness,
     TableFacts,
+    Variant,
 )
 from mnar.studies.papers import papers_on
 
@@ -49,14 +49,14 @@ def read_results(store: Store, out: Path) -> Results:
     filled = with_titles([table for table in tables if table.key in used])
     present = {(table.study, table.dataset.name) for table in tables}
     missing = [each for each in store.all(MissingDataset) if (each.study, each.dataset) not in present]
-    namesakes = Counter(map(_name, filled))
+    by_age = sorted(filled, key=lambda table: table.ran_at)
     read = [
         ResultTable(
             **_fields_of(TableFacts, table),
             metrics={scorer.metric.name: scorer.metric for scorer in table.scorers},
             cells=[reader.read(cell, table) for cell in cells if cell.table == table.key],
             not_run={each.dataset: each.cause for each in missing if each.study == table.study},
-            has_namesake=namesakes[_name(table)] > 1,
+            variants=[_variant(each, cells) for each in by_age if _name(each) == _name(table)],
             comparable_with=papers_on(table.dataset.name) if _is_as_published(table) else (),
             use_of_rows=_use_of_rows(table, [cell for cell in cells if cell.table == table.key]),
         )
@@ -126,6 +126,14 @@ def _use_of_rows(table: TableRecord, cells: list[CellRecord]) -> str:
     if not all(cell.split_spec.validates_on_log for cell in cells):  # a mixture shows in the settings
         return ""
     return "tuned on the log" + (", with every unbiased row scored" if spec.budget == 0 else "")
+
+
+def _variant(table: TableRecord, cells: list[CellRecord]) -> Variant:
+    counts = {"trials": table.trials, "seeds": table.seeds, "splits": table.splits}
+    basics = {key: str(count) for key, count in counts.items()}
+    basics |= {"positive_above": f"{table.dataset.positive_above:g}", "data checksum": table.dataset.checksum[:7]}
+    commands = dict.fromkeys(cell.command for cell in cells if cell.table == table.key and cell.command)
+    return Variant(table.variant, basics, table.settings, table.ran_at, list(commands))
 
 
 def _name(table: TableRecord) -> tuple[str, str, str]:

@@ -41,7 +41,7 @@ from mnar.studies.metrics.probes import Probe
 from mnar.studies.papers import claims, published_figures
 from mnar.studies.protocols.splits import make_split
 from mnar.studies.rows import is_reference
-from mnar.studies.wording import protocol_in_words
+from mnar.studies.wording import protocol_in_words, settings_of, title_of
 
 
 class Recorder:
@@ -152,6 +152,9 @@ class Recorder:
             published=TypeAdapter(list[PublishedFigure]).validate_python(published),
             changed_threshold=self._plan.changed_threshold(table),
             in_catalogue=table.tests_in_catalogue,
+            selector=_info(table.selector, is_blind=False),
+            settings=settings_of(table),
+            ran_at=datetime.now(UTC).isoformat(),
             source=self._plan.sources[table],
             base_protocol=protocol.base,
             select_by=table.selector.full_name,
@@ -185,6 +188,7 @@ class Recorder:
             needs_sample=bool(method.needs_sample),
             reconstructed=bool(method.reconstructed),
             space={name: Searched(**asdict(searched)) for name, searched in cell.setup.space.items()},
+            title=title_of(cell, table.study),
             table=_key_of_table(table),
             implements=method.name,
             split_spec=cell.split_spec,

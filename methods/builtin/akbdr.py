@@ -17,6 +17,7 @@ class Akbdr(JointLearning):
     """DR-JL with learned weights v for ρ/p̂, from mean_B v·ln v + γ·Σ_j max(0, |mean_B v·K_j − mean_Q K_j| − C)."""
 
     name = "akbdr"
+    title = "Doubly robust with kernel balancing"
     reconstructed = True
     citation = """@inproceedings{li2024kernel,
       author = {Li, H. and Zheng, C. and Xiao, Y. and Wu, P. and Geng, Z. and Chen, X. and Cui, P.},

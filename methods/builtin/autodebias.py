@@ -43,6 +43,7 @@ class AutoDebias(GradientMethod):
     """[Σ_O w₁·ℓ(r̂, y) + κ·Σ_D w₂·ℓ(r̂, m)] / |O|, where w₁, w₂ and m learn from the sample's error one step ahead."""
 
     name = "autodebias"
+    title = "Meta-learned weights and labels"
     needs_sample = True
     citation = """@inproceedings{chen2021autodebias,
       author = {Chen, J. and Dong, H. and Qiu, Y. and He, X. and Xin, X. and Chen, L. and Lin, G. and Yang, K.},

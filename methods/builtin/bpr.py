@@ -15,6 +15,7 @@ class Bpr(PairwiseMethod):
     """The mean of softplus(s_uj − s_ui), where i is clicked and j is not."""
 
     name = "bpr"
+    title = "Bayesian personalised ranking"
     citation = """@inproceedings{rendle2009bpr,
       author = {Rendle, S. and Freudenthaler, C. and Gantner, Z. and Schmidt-Thieme, L.},
       title = {{BPR}: Bayesian Personalized Ranking from Implicit Feedback},
@@ -29,6 +30,7 @@ class Ubpr(PairwiseMethod):
     """BPR with the weights max(0, 1 − c_uj/p̂_j) / p̂_i, where j is any item and p̂ follows popularity."""
 
     name = "ubpr"
+    title = "BPR weighted by inverse exposure"
     citation = """@inproceedings{saito2020ubpr,
       author = {Saito, Y.},
       title = {Unbiased Pairwise Learning from Biased Implicit Feedback},
@@ -56,6 +58,7 @@ class Pda(PairwiseMethod):
     """BPR on (ELU(s) + 1)·m_i^γ, where m is popularity. It ranks by that, or by s alone, as validation prefers."""
 
     name = "pda"
+    title = "Popularity, deconfounded"
     citation = """@inproceedings{zhang2021pda,
       author = {Zhang, Y. and Feng, F. and He, X. and Wei, T. and Song, C. and Ling, G. and Zhang, Y.},
       title = {Causal Intervention for Leveraging Popularity Bias in Recommendation},

@@ -14,6 +14,7 @@ class Cause(GradientMethod):
     """The mean error over log and sample, plus ζ·mean_B ‖b_i − sg(b*_i)‖₁, where b* scores the sample's rows."""
 
     name = "cause"
+    title = "Causal embeddings"
     needs_sample = True
     citation = """@inproceedings{bonner2018cause,
       author = {Bonner, S. and Vasile, F.},

@@ -17,6 +17,7 @@ class Cdr(JointLearning):
     """Doubly robust with γ·ê for ê, where γ is 1 if ê's deviation under dropout is below η times its mean."""
 
     name = "cdr"
+    title = "Conservative doubly robust"
     citation = """@inproceedings{song2023cdr,
       author = {Song, Z. and Chen, J. and Zhou, S. and Shi, Q. and Feng, Y. and Chen, C. and Wang, C.},
       title = {{CDR}: Conservative Doubly Robust Learning for Debiased Recommendation},

@@ -52,6 +52,7 @@ class CounterClr(GradientMethod):
     """A weighted error, a propensity read from the same representation, and a contrast between users."""
 
     name = "counterclr"
+    title = "Counterfactual contrastive learning"
     protocols = ("rating",)
     reconstructed = True
     citation = """@misc{wang2023counterclr,
@@ -130,6 +131,7 @@ class CounterClrWithoutContrast(CounterClr):
     """CounterCLR without its contrastive term."""
 
     name = "counterclr-wo-contrast"
+    title = "CounterCLR without contrast"
     beta: float = 0.0
     momentum: float = 0.999
 
@@ -139,6 +141,7 @@ class CounterClrWithoutPropensity(CounterClr):
     """CounterCLR with an unweighted error and no propensity head."""
 
     name = "counterclr-wo-propensity"
+    title = "CounterCLR without propensities"
     alpha: float = 0.0
     head_decay: float = tune(10.0, low=0.001, high=100.0, log=True)  # it starts as the plain backbone
 

@@ -16,6 +16,7 @@ class Cvib(GradientMethod):
     """Pulls the mean predictions on logged and on uniform pairs together, and penalises confidence."""
 
     name = "cvib"
+    title = "Counterfactual information bottleneck"
     citation = """@inproceedings{wang2020cvib,
       author = {Wang, Z. and Chen, X. and Wen, R. and Huang, S.-L. and Kuruoglu, E. and Zheng, Y.},
       title = {Information Theoretic Counterfactual Learning from Missing-Not-At-Random Feedback},

@@ -19,6 +19,7 @@ class Damf(GradientMethod):
     """The error plus β·Δ, a divergence between logged and uniform pairs that an adversary maximises."""
 
     name = "damf"
+    title = "Domain-adversarial MF"
     citation = """@inproceedings{saito2022damf,
       author = {Saito, Y. and Nomura, M.},
       title = {Towards Resolving Propensity Contradiction in Offline Recommender Learning},
@@ -53,6 +54,7 @@ class DamfWithPL(Damf):
     """DAMF with DIRL's clustering and contrasting."""
 
     name = "damf-w-pl"
+    title = "DAMF with clustering and contrasting"
     protocols = ("binary",)
     alpha1: float = tune(0.01, low=0.001, high=1.0, log=True)
     alpha2: float = tune(1.0, low=0.001, high=1.0, log=True)
@@ -73,6 +75,7 @@ class DamfWithL(DamfWithPL):
     """DAMF with DIRL's clustering."""
 
     name = "damf-w-l"
+    title = "DAMF with clustering"
     alpha2: float = 0.0
 
 
@@ -81,4 +84,5 @@ class DamfWithP(DamfWithPL):
     """DAMF with DIRL's contrasting."""
 
     name = "damf-w-p"
+    title = "DAMF with contrasting"
     alpha1: float = 0.0

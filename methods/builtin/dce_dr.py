@@ -37,6 +37,7 @@ class DceDr(JointLearning):
     """DR-JL, with p̂ and m each passed through a mixture of calibration experts."""
 
     name = "dce-dr"
+    title = "Doubly robust, calibrated"
     protocols = ("binary",)
     reconstructed = True
     citation = """@inproceedings{kweon2024dce,

@@ -14,6 +14,7 @@ class Dirl(GradientMethod):
     """Cross-entropy + β·A + α₁·L + α₂·P: adversarial alignment, clustering and prior-guided contrasting."""
 
     name = "dirl"
+    title = "Discriminative-invariant representations"
     protocols = ("binary",)
     citation = """@inproceedings{pan2023dirl,
       author = {Pan, H. and Chen, J. and Feng, F. and Shi, W. and Wu, J. and He, X.},
@@ -67,6 +68,7 @@ class DirlWithoutP(Dirl):
     """DIRL without prior-guided contrasting."""
 
     name = "dirl-wo-p"
+    title = "DIRL without contrasting"
     alpha2: float = 0.0
 
 
@@ -75,6 +77,7 @@ class DirlWithoutL(Dirl):
     """DIRL without label-conditional clustering."""
 
     name = "dirl-wo-l"
+    title = "DIRL without clustering"
     alpha1: float = 0.0
 
 
@@ -83,6 +86,7 @@ class DirlWithoutPL(Dirl):
     """Adversarial alignment alone, which DIRL's paper also calls OM."""
 
     name = "dirl-wo-pl"
+    title = "DIRL's alignment alone"
     alpha1: float = 0.0
     alpha2: float = 0.0
 
@@ -92,6 +96,7 @@ class DirlResampled(DirlWithoutPL):
     """ReM: alignment alone, on a log whose positives are undersampled to the unbiased rate."""
 
     name = "dirl-rem"
+    title = "DIRL's alignment on a resampled log"
     needs_sample = True
 
     def setup(self) -> None:

@@ -13,6 +13,7 @@ class DrUi(DoublyRobust):
     """Doubly robust, imputing the log's reweighted mean label."""
 
     name = "dr-ui"
+    title = "Doubly robust, user-item weights"
     citation = """@inproceedings{saito2019dr,
       author = {Saito, Y. and Sakata, H. and Nakata, K.},
       title = {Doubly Robust Prediction and Evaluation Methods Improve Uplift Modeling
@@ -33,6 +34,7 @@ class DrNb(DrUi):
     """Doubly robust with naive-Bayes propensities, imputing the unbiased sample's mean label."""
 
     name = "dr-nb"
+    title = "Doubly robust, naive-Bayes weights"
     needs_sample = True
     propensity: str = "naive-bayes"
     power: float = 1.0
@@ -48,6 +50,7 @@ class DrJl(JointLearning):
     """Doubly robust, with an imputer that is learned jointly."""
 
     name = "dr-jl"
+    title = "Doubly robust, jointly learned"
     citation = """@inproceedings{wang2019drjl,
       author = {Wang, X. and Zhang, R. and Sun, Y. and Qi, J.},
       title = {Doubly Robust Joint Learning for Recommendation on Data Missing Not at Random},
@@ -59,6 +62,7 @@ class Mrdr(JointLearning):
     """Doubly robust, with an imputer that restarts from the predictor and minimises the variance."""
 
     name = "mrdr"
+    title = "Doubly robust, least variance"
     citation = """@inproceedings{guo2021mrdr,
       author = {Guo, S. and Zou, L. and Liu, Y. and Ye, W. and Cheng, S. and Wang, S. and Chen, H.
                 and Yin, D. and Chang, Y.},

@@ -16,6 +16,7 @@ class DrV2(GradientMethod):
     """mean_D [(p̂ − o)² + (p̂·r̂ − o·y)² + ι·o·(e − ê)²/p̂] + β·DR + γ·V, with squared errors of probabilities."""
 
     name = "dr-v2"
+    title = "Doubly robust, balanced propensities"
     protocols = ("binary",)
     citation = """@inproceedings{li2023propensity,
       author = {Li, H. and Xiao, Y. and Zheng, C. and Wu, P. and Cui, P.},

@@ -21,6 +21,7 @@ class Ease(Method):
     """s = X·W, where P = (XᵀX + λI)⁻¹, W_ij = −P_ij / P_jj and W_jj = 0."""
 
     name = "ease"
+    title = "Linear item-to-item model"
     protocols = ("implicit",)
     citation = """@inproceedings{steck2019ease,
       author = {Steck, H.},

@@ -17,6 +17,7 @@ class Escm2(GradientMethod):
     """mean_D CE(p̂, o) + λ_g·mean_D ℓ(p̂·r̂, o·y) + R, where R is an IPS or a doubly robust risk."""
 
     name = "escm2"
+    title = "Exposure and label, learned together"
     citation = """@inproceedings{wang2022escm2,
       author = {Wang, H. and Chang, T.-W. and Liu, T. and Huang, J. and Chen, Z. and Yu, C. and Li, R.
                 and Chu, W.},

@@ -12,6 +12,7 @@ class Hei(GradientMethod):
     """Every missing pair counts as a low label with a small weight."""
 
     name = "hei"
+    title = "Missing pairs count as low"
     citation = """@inproceedings{steck2010mnar,
       author = {Steck, H.},
       title = {Training and Testing of Recommender Systems on Data Missing Not at Random},

@@ -20,6 +20,7 @@ class Ials(Method):
     """Σ_D (1 + α·c)(a_u·b_i − c)² + λ‖θ‖², by exact solves for the users and the items in turn."""
 
     name = "ials"
+    title = "Alternating least squares"
     protocols = ("implicit",)
     citation = """@inproceedings{hu2008ials,
       author = {Hu, Y. and Koren, Y. and Volinsky, C.},

@@ -21,6 +21,7 @@ class InvPref(GradientMethod):
     """An invariant and a variant model, with a classifier that must not find the environment in the first."""
 
     name = "invpref"
+    title = "Invariant preference learning"
     citation = """@inproceedings{wang2022invpref,
       author = {Wang, Z. and He, Y. and Liu, J. and Zou, W. and Yu, P. S. and Cui, P.},
       title = {Invariant Preference Learning for General Debiasing in Recommendation},

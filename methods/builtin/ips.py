@@ -12,6 +12,7 @@ class Ips(Reweighted):
     """Errors weighted by inverse item popularity."""
 
     name = "ips"
+    title = "Inverse propensity scoring"
     citation = """@inproceedings{schnabel2016treatments,
       author = {Schnabel, T. and Swaminathan, A. and Singh, A. and Chandak, N. and Joachims, T.},
       title = {Recommendations as Treatments: Debiasing Learning and Evaluation},
@@ -26,6 +27,7 @@ class SnipsUi(Reweighted):
     """Self-normalised weighting by user and item counts."""
 
     name = "snips-ui"
+    title = "Self-normalised IPS, user-item weights"
     citation = """@inproceedings{swaminathan2015snips,
       author = {Swaminathan, A. and Joachims, T.},
       title = {The Self-Normalized Estimator for Counterfactual Learning},
@@ -41,6 +43,7 @@ class SnipsNb(SnipsUi):
     """Self-normalised weighting by naive-Bayes propensities."""
 
     name = "snips-nb"
+    title = "Self-normalised IPS, naive-Bayes weights"
     needs_sample = True
     propensity: str = "naive-bayes"
     power: float = 1.0

@@ -16,6 +16,7 @@ class Mr(GradientMethod):
     """Multiple robust: mean_Q xᵀη, where η is the ridge regression of e on x = (ρ/p̂₁ … ρ/p̂_J, ê₁ … ê_K) over B."""
 
     name = "mr"
+    title = "Multiple robust"
     reconstructed = True
     citation = """@inproceedings{li2023multiple,
       author = {Li, H. and Dai, Q. and Li, Y. and Lyu, Y. and Dong, Z. and Zhou, X.-H. and Wu, P.},

@@ -11,6 +11,7 @@ class Naive(GradientMethod):
     """The backbone alone, on the mean error over the log; among clicks, with sampled negatives."""
 
     name = "naive"
+    title = "Plain model, no debiasing"
     protocols: ClassVar[tuple[str, ...]] = ("binary", "rating", "implicit")
     citation = """@article{koren2009mf,
       author = {Koren, Y. and Bell, R. and Volinsky, C.},
@@ -28,5 +29,6 @@ class MfOffset(Naive):
     """Plain MF plus one searched constant: a·b + c."""
 
     name = "mf-offset"
+    title = "Plain MF plus a searched constant"
     only_backbone = "mf"
     resting_score: float = tune_resting_score()

@@ -22,6 +22,7 @@ class Rdc(GradientMethod):
     """Moves each biased user's predicted distribution towards those of similar unbiased users."""
 
     name = "rdc"
+    title = "Rating distribution calibration"
     needs_sample = True
     reconstructed = True
     citation = """@inproceedings{liu2022rdc,

@@ -17,6 +17,7 @@ class Random(Method):
     """Uniform over the label range."""
 
     name = "random"
+    title = "Random scores"
     protocols = ("binary", "rating", "implicit")
 
     def fit(self, task: Task) -> None:
@@ -31,6 +32,7 @@ class Constant(Method):
     """The log's mean label."""
 
     name = "constant"
+    title = "One value for every pair"
     protocols = ("binary", "rating", "implicit")
 
     def fit(self, task: Task) -> None:
@@ -45,6 +47,7 @@ class Bias(Method):
     """The log's mean plus damped user and item offsets."""
 
     name = "bias"
+    title = "User and item offsets only"
     user_damping: NonNegativeFloat = tune(5.0, low=0.1, high=1000.0, log=True)
     item_damping: NonNegativeFloat = tune(5.0, low=0.1, high=1000.0, log=True)
 
@@ -71,6 +74,7 @@ class Popularity(Method):
     """The share of users who clicked the item."""
 
     name = "popularity"
+    title = "Most clicked first"
     protocols = ("implicit",)
     citation = """@inproceedings{cremonesi2010topn,
       author = {Cremonesi, P. and Koren, Y. and Turrin, R.},

@@ -13,6 +13,7 @@ class RelMf(ClickMethod):
     """mean_D [(c/p̂)·(1 − r̂)² + (1 − c/p̂)·r̂²], where p̂ follows popularity."""
 
     name = "rel-mf"
+    title = "Clicks weighted by inverse exposure"
     citation = """@inproceedings{saito2020relmf,
       author = {Saito, Y. and Yaginuma, S. and Nishino, Y. and Sakata, H. and Nakata, K.},
       title = {Unbiased Recommender Learning from Missing-Not-At-Random Implicit Feedback},

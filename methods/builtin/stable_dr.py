@@ -105,6 +105,7 @@ class SdrNb(StableDr):
     """Self-normalised weighting, with naive-Bayes propensities smoothed to balance the imputed errors."""
 
     name = "sdr-nb"
+    title = "Stabilised doubly robust, naive-Bayes weights"
     needs_sample = True
     mu_lr: NonNegativeFloat = tune(0.01, low=0.01, high=150.0, log=True)
     imputer_decay: NonNegativeFloat = tune_decay(0.1)
@@ -126,6 +127,7 @@ class Sdr(StableDr):
     """Self-normalised weighting, with logistic propensities trained to balance the imputed errors."""
 
     name = "sdr"
+    title = "Stabilised doubly robust"
     reconstructed = True
     exposure_lr: NonNegativeFloat = tune(0.01, low=0.001, high=0.1, log=True)
     imputer_decay: NonNegativeFloat = tune_decay(0.1)

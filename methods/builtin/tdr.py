@@ -13,6 +13,7 @@ class Tdr(JointLearning):
     """Doubly robust, with the targeted label m̃ = sg(r̂) + g + ω·h, where h = 1/p̂ − 1."""
 
     name = "tdr"
+    title = "Targeted doubly robust"
     reconstructed = True
     citation = """@inproceedings{li2023tdr,
       author = {Li, H. and Lyu, Y. and Zheng, C. and Wu, P.},

@@ -14,6 +14,7 @@ class TriTraining(Reweighted):
     """Two reweighted labellers teach the predictor on the uniform pairs where they agree."""
 
     name = "at"
+    title = "Asymmetric tri-training"
     citation = """@inproceedings{saito2020tritraining,
       author = {Saito, Y.},
       title = {Asymmetric Tri-training for Debiasing Missing-Not-At-Random Explicit Feedback},

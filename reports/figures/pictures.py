@@ -16,7 +16,7 @@ from mnar.reports.figures.agreement import log_against_random
 from mnar.reports.figures.gains import gains_over_mf
 from mnar.reports.figures.style import PALETTE, THEME, Chart, panels, plain
 from mnar.reports.figures.sweeps import sweep
-from mnar.reports.naming import dataset_name, file_stem
+from mnar.reports.naming import dataset_name, file_stem, slug
 from mnar.reports.schema import DatasetSummary, Results, ResultTable
 from mnar.reports.statistics.gains import Summary
 
@@ -38,7 +38,9 @@ def overview(results: Results) -> list[Picture]:
 
 
 def picture_of_summary(summary: Summary | None) -> list[Picture]:
-    return _pictures("overview", [partial(gains_over_mf, summary)] if summary else [])
+    parts = summary.parts if summary else {}
+    prefixes = {protocol: f"overview-{slug(protocol)}" if protocol else "overview" for protocol in parts}
+    return [each for name, part in parts.items() for each in _pictures(prefixes[name], [partial(gains_over_mf, part)])]
 
 
 def pictures_of(table: ResultTable) -> list[Picture]:

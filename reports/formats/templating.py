@@ -1,6 +1,7 @@
 """The templates, with the filters that keep users' text as text."""
 
 import base64
+from functools import cache
 from pathlib import Path
 
 import jinja2
@@ -8,6 +9,7 @@ import jinja2
 from mnar.reports.formats.escape import latex, markdown
 
 
+@cache
 def environment() -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
@@ -17,5 +19,9 @@ def environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.filters |= {"tex": latex, "md": markdown, "base64": lambda data: base64.b64encode(data).decode()}
+    templates.filters |= {"tex": latex, "md": markdown, "base64": _base64}
     return templates
+
+
+def _base64(content: str | bytes) -> str:
+    return base64.b64encode(content.encode() if isinstance(content, str) else content).decode()

@@ -16,6 +16,7 @@ from mnar.reports.tables.findings import (
 )
 from mnar.reports.tables.grids import Entry, Grid
 from mnar.reports.tables.summary import answer, grids_of_summary, notes_on, title_of, warnings_on
+from mnar.reports.variants import variants_in_words
 
 
 def as_text(table: ResultTable) -> str:
@@ -34,7 +35,9 @@ def as_text(table: ResultTable) -> str:
     )
     warnings = [f"warning: {warning}" for warning in data_warnings(table)]
     # Problems stay unwrapped, so that a command in them can be copied.
-    return _section(heading(table), grids_for(table), [*warnings, *paragraphs, *problems(table)])
+    return _section(
+        heading(table), grids_for(table), [*warnings, *paragraphs, *variants_in_words(table), *problems(table)]
+    )
 
 
 def summary_as_text(summary: Summary) -> str:

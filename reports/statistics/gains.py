@@ -9,6 +9,8 @@ from mnar.reports.naming import CHANCE, STALE, data_of, listed
 from mnar.reports.schema import ResultCell, Results, ResultTable
 from mnar.reports.statistics.ranking import PairedDifference, Ranking, column
 
+MOST_CONTESTS = 4  # in one table or figure
+
 
 @dataclass(frozen=True, eq=False)
 class Contest:
@@ -60,13 +62,28 @@ class Summary:
         """What the gains are over: MF, unless a table has only other backbones."""
         return listed(list(dict.fromkeys(contest.mf.backbone_title for contest in self.contests)) or ["MF"], "or")
 
+    @property
+    def parts(self) -> dict[str, "Summary"]:
+        """Too many columns for a page are split by protocol, which then names each part."""
+        if len(self.contests) <= MOST_CONTESTS:
+            return {"": self}
+        by_protocol: dict[str, list[Contest]] = defaultdict(list)
+        for contest in self.contests:
+            by_protocol[contest.table.protocol].append(contest)
+        return {protocol: Summary(each, _standings(each), []) for protocol, each in by_protocol.items()}
+
 
 def summary_of(results: Results) -> Summary | None:
     """None unless the report ranks methods on several datasets."""
+    summary = against_mf(results)
+    tables = [*(contest.table for contest in summary.contests), *summary.left_out]
+    return summary if len({table.dataset.shown_as for table in tables}) > 1 else None
+
+
+def against_mf(results: Results) -> Summary:
+    """On any number of datasets."""
     plain = [table for table in results.tables if table.is_plain]
     tables = _one_of_each([table for table in plain if not table.ablation or _ranking(table).tuned_mf])
-    if len({table.dataset.shown_as for table in tables}) < 2:
-        return None
     contests = [Contest(table, _ranking(table), mf) for table in tables if (mf := _ranking(table).tuned_mf)]
     return Summary(contests, _standings(contests), [table for table in tables if not _ranking(table).tuned_mf])
 
@@ -88,7 +105,7 @@ def _one_of_each(tables: list[ResultTable]) -> list[ResultTable]:
     rivals: dict[tuple[str, str], list[ResultTable]] = defaultdict(list)
     for table in tables:
         rivals[data_of(table), table.protocol].insert(0, table)
-    chosen = [max(each, key=worth) for each in rivals.values()]
+    chosen = [max(each, key=lambda table: (*worth(table), table.ran_at)) for each in rivals.values()]
     protocols = [table.protocol for table in chosen]
     return sorted(chosen, key=lambda table: protocols.index(table.protocol))
 

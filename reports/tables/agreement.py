@@ -7,7 +7,7 @@ from mnar.reports.naming import listed, number, short_name
 from mnar.reports.schema import ResultCell, ResultTable
 from mnar.reports.score import Floats
 from mnar.reports.statistics.agreement import Agreement, agreements
-from mnar.reports.tables.findings import who_leads
+from mnar.reports.tables.findings import incompleteness, who_leads
 from mnar.reports.tables.grids import Entry, Grid, Header, grid_of_subsets, grids_of
 
 RANKED_BY = {"log": "plain", "weighted": "weighted"}
@@ -17,7 +17,9 @@ _TUNED_ON = {"validation=log": "plain", "validation=weighted-log": "weighted"}
 def opening_of(table: ResultTable) -> list[str]:
     """What any table has to say first."""
     found = like_with_like(table)
-    return [" ".join(_in_words(table, each) for each in found)] if found else who_leads(table)
+    if not found:
+        return who_leads(table)
+    return [" ".join([incompleteness(table.cells), *(_in_words(table, each) for each in found)]).strip()]
 
 
 def grids_for(table: ResultTable) -> list[Grid]:

@@ -1,7 +1,7 @@
 """The sentences around a table: who leads, how to read it, and what is missing."""
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -14,6 +14,7 @@ from mnar.reports.naming import (
     short_name,
     splits_in_words,
     subset_name,
+    with_title,
 )
 from mnar.reports.schema import ResultCell, Results, ResultTable, Staleness
 from mnar.reports.statistics.ranking import Ranking, column
@@ -40,8 +41,21 @@ def who_leads(table: ResultTable) -> list[str]:
             lead = _lead(table, ranking)
             if len(subsets) > 1:
                 lead = f"On {subset_name(table, subset)}: {lead}"
-            paragraphs.append(f"At {setting}, {lead}" if setting else lead)
+            lead = f"At {setting}, {lead}" if setting else lead
+            gaps = incompleteness([cell for cell in table.cells if cell.data_setting == setting])
+            paragraphs.append(f"{gaps} {lead}".strip())
     return paragraphs
+
+
+def incompleteness(cells: Sequence[ResultCell]) -> str:
+    """It goes before any sentence that names a leader."""
+    counts = Counter(cell.status for cell in cells)
+    if counts["done"] == len(cells):
+        return ""
+    unfinished, failed = counts["unfinished"], counts["failed"]
+    gaps = [f"{unfinished} {'is' if unfinished == 1 else 'are'} unfinished"] if unfinished else []
+    gaps += [f"{failed} failed"] if failed else []
+    return f"Incomplete: of {len(cells)} rows, {listed(gaps)}. What follows covers only the finished ones."
 
 
 def _lead(table: ResultTable, ranking: Ranking) -> str:
@@ -51,7 +65,7 @@ def _lead(table: ResultTable, ranking: Ranking) -> str:
     if not ranking.direction:
         return f"{ranking.metric.title} is neither good nor bad, so no row leads."
     name = short_name(table, best, marked=False)  # the sentence before says so
-    sentences = [f"{name} leads on {ranking.metric.title} with {number(ranking.means[best])}."]
+    sentences = [f"{with_title(name, best)} leads on {ranking.metric.title} with {number(ranking.means[best])}."]
     if best.stale:
         sentences.insert(0, "Every row is stale.")
     if ranking.tested:

@@ -5,10 +5,15 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from mnar.reports.naming import STALE, number, subset_name
-from mnar.reports.schema import MetricInfo, ResultCell, ResultTable
+from mnar.reports.schema import MetricInfo, ResultCell, ResultTable, numbers_in
 from mnar.reports.statistics.ranking import Ranking, across_settings, column
 
 _MOST_COLUMNS = 6
+_SUBSETS = {
+    "all": "All test rows",
+    "unseen": "Test rows that are not in the log",
+    "weighted": "All test rows, weighted",
+}
 Column = TypeVar("Column")
 
 
@@ -17,6 +22,7 @@ class Entry:
     text: str
     sd: str = ""
     interval: str = ""
+    title: str = ""  # of a method, beside its name
     value: float | None = None  # to sort by
     place: int = 0  # 1 for the best, 2 for the second best
     level: bool = False  # might be the best
@@ -72,7 +78,7 @@ def full_grids(table: ResultTable) -> list[Grid]:
         return []
     metrics = [metric for metric in table.metrics.values() if not metric.is_probe]
     return [
-        _grid(table, f"Subset {subset}", columns, bare=True)
+        _grid(table, _SUBSETS[subset], columns, bare=True)
         for subset in (table.subsets if table.dataset.is_log_alone else ("all", "unseen"))
         for columns in _by_metric(table, subset, metrics)
     ]
@@ -96,8 +102,8 @@ def _by_setting(table: ResultTable, subset: str, metric: MetricInfo) -> list[Gri
     return [_grid(table, caption, page) for page in in_pages(columns)]
 
 
-def in_pages(columns: list[Column]) -> list[list[Column]]:
-    return [columns[at : at + _MOST_COLUMNS] for at in range(0, len(columns), _MOST_COLUMNS)]
+def in_pages(columns: list[Column], most: int = _MOST_COLUMNS) -> list[list[Column]]:
+    return [columns[at : at + most] for at in range(0, len(columns), most)]
 
 
 def _grid(table: ResultTable, caption: str, columns: list[_Column], *, bare: bool = False) -> Grid:
@@ -115,7 +121,7 @@ def _grid(table: ResultTable, caption: str, columns: list[_Column], *, bare: boo
     headers += [Header(name) for name in not_run]
 
     rows: dict[tuple[str, str, str], dict[str, ResultCell]] = {}
-    for cell in table.cells:
+    for cell in _in_order(table, columns[0]):
         rows.setdefault((cell.method, cell.backbone, cell.swept), {})[cell.data_setting] = cell
     blocks: dict[str, list[list[Entry]]] = {}
     for by_setting in rows.values():
@@ -124,7 +130,7 @@ def _grid(table: ResultTable, caption: str, columns: list[_Column], *, bare: boo
         first = next(
             (cell for cell in cells if cell and cell.stale), next(filter(None, [*cells, *by_setting.values()]))
         )
-        entries = [Entry(text) for text in _labels(table, first).values()]
+        entries = _label_entries(table, first)
         for each, its_cell in zip(columns, cells, strict=True):
             entries.append(_entry(_ranking(table, each), its_cell))
             if published:
@@ -132,11 +138,42 @@ def _grid(table: ResultTable, caption: str, columns: list[_Column], *, bare: boo
         if contrasted:
             entries.append(_contrast(table, cells, columns[0]))
         entries += [Entry("not run", aside=True) for _ in not_run]
-        blocks.setdefault(_block(first), []).append(entries)
+        blocks.setdefault(_block(first) if _keeps_its_order(table) else "", []).append(entries)
 
     leaders = [] if bare or not table.is_plain else [cell for cell in table.cells if cell.method == table.improvement]
     footer = [_improvements(table, leader, columns) + [Entry("") for _ in not_run] for leader in leaders]
     return Grid(caption, headers, n_labels, list(blocks.values()), footer)
+
+
+def _keeps_its_order(table: ResultTable) -> bool:
+    """A paper's order is the point of its table, and of an ablation. A sweep goes by its values."""
+    return bool(table.published or table.improvement or table.ablation)
+
+
+def _in_order(table: ResultTable, first: _Column) -> list[ResultCell]:
+    """Unless it keeps its order: the best first, and those that are not ranked last."""
+    if _keeps_its_order(table):
+        rows = list(dict.fromkeys((cell.method, cell.backbone) for cell in table.cells))
+        sweeps = _sweeps(table)
+        return sorted(table.cells, key=lambda cell: (rows.index((cell.method, cell.backbone)), sweeps[cell.swept]))
+    ranked = column(table, first.setting, first.subset, table.ranked_by).cells
+    return list(dict.fromkeys([*ranked, *table.cells]))
+
+
+def _sweeps(table: ResultTable) -> dict[str, int]:
+    """The place of each swept setting: by its parameter, and then by its value."""
+    settings = list(dict.fromkeys(cell.swept for cell in table.cells))
+    parameters = [setting.partition("=")[0] for setting in settings]
+    settings.sort(key=lambda setting: (parameters.index(setting.partition("=")[0]), numbers_in(setting)))
+    return {setting: place for place, setting in enumerate(settings)}
+
+
+def _label_entries(table: ResultTable, cell: ResultCell) -> list[Entry]:
+    entries = {header: Entry(text) for header, text in _labels(table, cell).items()}
+    entries["Method"] = replace(entries["Method"], title=cell.title)
+    if "Setting" in entries:
+        entries["Setting"] = replace(entries["Setting"], value=_sweeps(table)[cell.swept])
+    return list(entries.values())
 
 
 def _block(cell: ResultCell) -> str:

@@ -1,15 +1,14 @@
 """How each cell was tuned: its choice, whether that sits on an edge, and small plots of the way there."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from mnar.reports.schema import ResultCell, Searched, SplitRun
+from mnar.reports.figures.small_plots import SmallPlot, small_plot
+from mnar.reports.naming import short_name
+from mnar.reports.schema import ResultCell, ResultTable, Searched, SplitRun
 
 _EDGE = 0.03  # of a range's length
-_WIDTH, _HEIGHT, _MARGIN = 150, 40, 4
-Point = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -17,15 +16,29 @@ class Tuning:
     split: int
     params: str
     edges: list[str]
-    score: float | None
+    score: float
     failed_trials: int
-    history: list[Point]
-    chosen: Point | None
-    curve: list[Point]
+    history: SmallPlot | None
+    curve: SmallPlot | None
 
 
-def tunings(cell: ResultCell) -> list[Tuning]:
-    return [_tuning(cell, run) for run in cell.splits if run.chosen is not None]
+def cells_with_parameters(table: ResultTable) -> list[ResultCell]:
+    """The rows of a sweep share one search, so one stands for them all."""
+    cells = [cell for cell in table.cells if cell.splits and (cell.space or fixed_in_words(cell))]
+    return list({name_of(table, cell): cell for cell in cells}.values())
+
+
+def name_of(table: ResultTable, cell: ResultCell) -> str:
+    return f"{short_name(table, replace(cell, setting=cell.data_setting))} {cell.data_setting}".strip()
+
+
+def tunings(table: ResultTable, cell: ResultCell) -> list[Tuning]:
+    return [_tuning(table, cell, run) for run in cell.splits if run.chosen is not None]
+
+
+def score_name(table: ResultTable) -> str:
+    """An older store does not say which way its metric points, so its scores stay negated where lower is better."""
+    return table.selector.title if table.selector else "score"
 
 
 def on_edge(value: Any, searched: Searched) -> bool:
@@ -42,41 +55,32 @@ def space_in_words(cell: ResultCell) -> str:
     return "; ".join(f"{name} {_searched_in_words(searched)}" for name, searched in cell.space.items())
 
 
+def fixed_in_words(cell: ResultCell) -> str:
+    """The parameters that no trial varied."""
+    params = next((fit.params for run in cell.splits for fit in (*run.trials, *run.finals)), {})
+    return ", ".join(f"{name} = {_short(value)}" for name, value in params.items() if name not in cell.space)
+
+
 def _searched_in_words(searched: Searched) -> str:
     if searched.values:
         return f"∈ {{{', '.join(map(_short, searched.values))}}}"
     return f"{searched.low:g} to {searched.high:g}{' (log)' if searched.log else ''}"
 
 
-def _tuning(cell: ResultCell, run: SplitRun) -> Tuning:
+def _tuning(table: ResultTable, cell: ResultCell, run: SplitRun) -> Tuning:
     assert run.chosen is not None
-    best = run.trials[run.chosen]
-    history = _scaled([fit.score for fit in run.trials])
+    best, sign = run.trials[run.chosen], table.selector.direction if table.selector else 1
+    history = {trial: sign * fit.score for trial, fit in enumerate(run.trials) if fit.score is not None}
+    curve = {check: sign * score for check, score in enumerate(best.curve, 1)}
     return Tuning(
         split=run.split,
         params=", ".join(f"{name} = {_short(best.params[name])}" for name in cell.space),
         edges=[name for name, searched in cell.space.items() if on_edge(best.params[name], searched)],
-        score=best.score,
+        score=history[run.chosen],
         failed_trials=sum(fit.status != "ok" for fit in run.trials),
-        history=list(filter(None, history)),
-        chosen=history[run.chosen],
-        curve=list(filter(None, _scaled(best.curve))),
+        history=small_plot(history, marked=run.chosen),
+        curve=small_plot(curve, marked=max(curve, key=lambda check: sign * curve[check])) if curve else None,
     )
-
-
-def _scaled(scores: Sequence[float | None]) -> list[Point | None]:
-    """Coordinates in a small plot. The worst fifth lies on its floor, so that the rest can be told apart."""
-    ranked = sorted(score for score in scores if score is not None)
-    if not ranked:
-        return []
-    floor, top = ranked[len(ranked) // 5], ranked[-1]
-    step, span = (_WIDTH - 2 * _MARGIN) / max(len(scores) - 1, 1), _HEIGHT - 2 * _MARGIN
-    return [
-        None
-        if score is None
-        else (round(_MARGIN + at * step, 1), round(_MARGIN + span * (top - max(score, floor)) / (top - floor or 1), 1))
-        for at, score in enumerate(scores)
-    ]
 
 
 def _short(value: Any) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from mnar.reports.naming import data_of, listed, listed_in_short, number, short_name
 from mnar.reports.schema import ResultTable
-from mnar.reports.statistics.gains import Contest, Standing, Summary
-from mnar.reports.tables.findings import ONE_FIT, TRUST_IN_A_LOG, data_warnings
+from mnar.reports.statistics.gains import MOST_CONTESTS, Contest, Standing, Summary
+from mnar.reports.tables.findings import ONE_FIT, TRUST_IN_A_LOG, data_warnings, incompleteness
 from mnar.reports.tables.grids import Entry, Grid, Header, in_pages
 
 STEM = "summary"
@@ -17,10 +17,28 @@ def title_of(summary: Summary) -> str:
 
 
 def grids_of_summary(summary: Summary) -> list[Grid]:
-    return [_grid(summary, contests) for contests in in_pages(summary.contests)] if summary.standings else []
+    return [
+        _grid(part, contests, f"Under the {protocol} protocol" if protocol else "")
+        for protocol, part in summary.parts.items()
+        if part.standings
+        for contests in in_pages(part.contests, MOST_CONTESTS)
+    ]
+
+
+def at_a_glance(summary: Summary) -> list[Grid]:
+    """A row for each leaderboard."""
+    headers = ["Dataset", "Protocol", "Metric", f"Tuned {summary.model}", "Best row", "Its score"]
+    counts = [Header("Beat it", beneath="tie, lose")]
+    rows = [_glance(contest) for contest in summary.contests]
+    return [Grid("", [*map(Header, headers), *counts], 2, [rows], [])] if rows else []
 
 
 def answer(summary: Summary) -> str:
+    gaps = incompleteness([cell for contest in summary.contests for cell in contest.table.cells])
+    return f"{gaps} {_who_beats_mf(summary)}".strip()
+
+
+def _who_beats_mf(summary: Summary) -> str:
     if not any(standing.verdicts for standing in summary.standings):
         return f"No method could be compared with tuned {summary.model}."
     wins = {
@@ -34,6 +52,16 @@ def answer(summary: Summary) -> str:
         return f"Tuned {summary.model} is beaten {beaten}.{rest}"
     datasets = list(dict.fromkeys(data_of(contest.table) for contest in summary.contests))
     return f"No method is shown to beat tuned {summary.model} on {listed(datasets, 'or')}."
+
+
+def notes_on_glance(summary: Summary) -> list[str]:
+    note = (
+        "↑ higher is better, ↓ lower is. "
+        f"The last column counts the rows that beat tuned {summary.model}, tie with it and lose to it. "
+        f"The best row has the best mean, which may be luck unless ▲ says that it beats tuned {summary.model}."
+    )
+    dagger = any(contest.ranking.cells[0].needs_sample for contest in summary.contests)
+    return [note + (" † trains on unbiased rows." if dagger else "")] if summary.contests else []
 
 
 def notes_on(summary: Summary) -> list[str]:
@@ -83,22 +111,38 @@ def _details(summary: Summary, contest: Contest) -> list[str]:
     return [values[0] for values in zip(*details, strict=True) if len(set(values)) > 1]
 
 
-def _grid(summary: Summary, contests: list[Contest]) -> Grid:
+def _glance(contest: Contest) -> list[Entry]:
+    table, ranking = contest.table, contest.ranking
+    best, counts = ranking.cells[0], Counter(ranking.against_mf.values())
+    name = short_name(table, best) + (" (incomplete)" if incompleteness(table.cells) else "")
+    return [
+        Entry(contest.dataset),
+        Entry(table.protocol),
+        Entry(f"{ranking.metric.title} {'↓' if ranking.direction < 0 else '↑'}"),
+        Entry(number(ranking.means[contest.mf])),
+        Entry(name + (" †" if best.needs_sample else ""), title=best.title),
+        Entry(number(ranking.means[best]), against_mf=ranking.against_mf.get(best, 0)),
+        Entry(f"{counts[1]}, {counts[0]}, {counts[-1]}", value=counts[1] - counts[-1]),
+    ]
+
+
+def _grid(summary: Summary, contests: list[Contest], caption: str) -> Grid:
     headers = [
         Header(each.dataset, beneath=", ".join([*_details(summary, each), each.ranking.metric.title]))
         for each in contests
     ]
     rows = [
-        [Entry(_name(standing)), *(_entry(standing, contest) for contest in contests), _record(standing)]
+        [_name(standing), *(_entry(standing, contest) for contest in contests), _record(standing)]
         for standing in summary.standings
     ]
     own_scores = [Entry(number(each.ranking.means[each.mf]), aside=True) for each in contests]
     footer = [[Entry(f"Tuned {summary.model}"), *own_scores, Entry("")]]
-    return Grid("", [Header("Method"), *headers, Header("Won", beneath="tied, lost")], 1, [rows], footer)
+    return Grid(caption, [Header("Method"), *headers, Header("Won", beneath="tied, lost")], 1, [rows], footer)
 
 
-def _name(standing: Standing) -> str:
-    return f"{standing.name} †" if any(cell.needs_sample for cell in standing.cells.values()) else standing.name
+def _name(standing: Standing) -> Entry:
+    cells = list(standing.cells.values())
+    return Entry(standing.name + (" †" if any(cell.needs_sample for cell in cells) else ""), title=cells[0].title)
 
 
 def _entry(standing: Standing, contest: Contest) -> Entry:

@@ -13,6 +13,7 @@ from mnar.bench.planning.plan import make_plan
 from mnar.datasets.sources.simulator import simulate
 from mnar.methods import GradientMethod
 from mnar.methods.space import Range
+from mnar.studies.wording import settings_of
 
 SHARED = ["dim", "biases", "lr", "decay", "resting_score", "count_penalty"]
 
@@ -124,3 +125,19 @@ def test_with_true_propensities_reweighting_beats_the_unweighted_loss(fits, monk
     assert pair.high < 0 and pair.p_mf < 0.05 and "Tuned MF (naive) is beaten by weighted" in page()
     weighted, naive = ((rows.prediction - rows.label).mean() for rows in map(predictions, ("weighted", "naive")))
     assert abs(weighted) < naive / 2
+
+
+def test_variants_that_differ_have_settings_that_say_how():
+    edits = [
+        "", "space = { dim = 5 }", "space = { dim = [5, 10] }", 'validation = "log"', "equal_rows = true",
+        "from_backbone = false", 'ranking = "catalogue"', 'validation = "log"\nscore_all = true',
+        'validation = "log"\nlog_alone = true',
+    ]  # fmt: skip
+    protocols = ["", "budget = 0.3", 'select_by = "mae"', 'gain = "positive"', 'f1 = "of-means"']
+    study = '[[study]]\nname = "s"\ndatasets = "simulated"\nprotocols = "p"\nmethods = "naive"\n'
+    protocol = '\n[[protocol]]\nname = "p"\nbase = "rating"\n'
+    suites = [study + edit + protocol for edit in edits] + [study + protocol + edit for edit in protocols[1:]]
+    tables = [make_plan(Options(write("s.toml", suite))).tables[0] for suite in suites]
+    assert (
+        len({table.variant for table in tables}) == len({repr(settings_of(table)) for table in tables}) == len(suites)
+    )

@@ -1,14 +1,17 @@
 """A whole report, with every kind of study and with names that try to be markup."""
 
+import base64
+import re
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import GMF, HIT, RecordingPool, frame_of, interactions, plugin, tool, write
+from helpers import GMF, HIT, RecordingPool, compiled, frame_of, interactions, plugin, tool, write
 from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 
@@ -43,7 +46,7 @@ metrics = "mse"
 name = "sweep"
 methods = ["_a_&b|c"]
 protocols = "rating"
-sweep.prior = [0.1, 10, 1000]
+sweep.prior = [10, 100, 2, 0.05, 0.2]
 metrics = "mse"
 [[study]]
 name = "tuning"
@@ -61,6 +64,8 @@ log_alone = true
 validation = "log"
 metrics = "mse"
 """
+EDITED = '[[study]]\nname = "edited"\nmethods = "naive"\nspace = {{ max_steps = {steps}, dim = 5 }}'
+DESKTOP, PHONE, A4 = 1280, 375, 703  # pixels; the last is within margins of 12 mm
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +88,10 @@ def out(tmp_path_factory):
         with pytest.warns(RuntimeWarning, match="broken"):
             run(write("suite.toml", SUITE), datasets="a&b_<d>", plugins=plugins, trials=2, seeds=2, out="deep/runs")
         second = {"datasets": "simulated", "protocol": "rating", "methods": "naive", "plugins": plugins[:5]}
-        run(**second, trials=1, seeds=2, out="deep/runs")
+        run(**second, trials=1, seeds=2, splits=2, out="deep/runs")
+        for steps in (3, 4):
+            edited = write("edited.toml", EDITED.format(steps=steps))
+            run(edited, datasets="a&b_<d>", protocol="rating", trials=1, seeds=2, out="deep/runs")
         run(train="a&b_<d>/log.csv", protocol="rating", methods="bias", trials=1, seeds=2, out="deep/runs")
     for each in (*plugins, "a&b_<d>/log.csv"):
         (folder / each).unlink()
@@ -127,10 +135,8 @@ def test_names_stay_text_in_markdown(out):
     tokens = MarkdownIt().enable("table").parse((out / "report" / "leaderboard.md").read_text())
     inline = [token.children for token in tokens if token.type == "inline"]
     assert {*NAMES, "G<M>F_1", "$Hit_@2 ↑"} <= {"".join(child.content for child in children) for children in inline}
-    assert {child.content for children in inline for child in children if child.type == "html_inline"} == {
-        "<ins>",
-        "</ins>",
-    }
+    tags = {child.content for children in inline for child in children if child.type == "html_inline"}
+    assert {re.sub(' id="[a-z0-9-]+"|/', "", tag) for tag in tags} == {"<ins>", "<sub>", "<a>"}
 
 
 def test_the_tables_compile_with_their_bibliography(out):
@@ -146,29 +152,120 @@ def test_the_tables_compile_with_their_bibliography(out):
     assert "Koren" in Path("paper.bbl").read_text()
 
 
-def test_the_page_sorts_offline_without_errors_and_fits_a_phone(out):
+@pytest.fixture(scope="module")
+def browser():
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=tool("chromium"), args=quiet).new_page(offline=True)
-        noise, requests = [], []
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda happened: noise.append(happened))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(url := (out / "report" / "index.html").as_uri())
+        yield playwright.chromium.launch(executable_path=tool("chromium"), args=quiet)
 
-        summary, table = (page.locator("table.scores").nth(at) for at in (0, 1))
-        for each in (summary, table):
-            assert set(NAMES) <= set(each.locator("td:first-child").all_inner_texts())
-        assert "simulated (simulated data)" in summary.inner_text()
-        for heading, at, descending in (("MSE", 3, False), ("MSE", 3, True), ("NDCG", 5, True)):
-            table.get_by_role("button", name=heading).click()
-            *scores, last = table.locator(f"tbody td:nth-child({at})").all_inner_texts()
-            values = [float(score.split()[0]) for score in scores]
-            assert values == sorted(values, reverse=descending) and last == "failed"
-        assert "ValueError: <u>why</u>" in page.inner_text("main")
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-        page.set_viewport_size({"width": 375, "height": 700})
-        page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375
+
+@pytest.fixture
+def page(browser, out):
+    """It must ask for nothing but itself, and raise no error or dialog."""
+    page, noise, requests = browser.new_page(offline=True, viewport={"width": DESKTOP, "height": 800}), [], []
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, lambda happened: noise.append(happened))
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(url := (out / "report" / "index.html").as_uri())
+    yield page
+    page.close()
     assert not noise
     assert [each for each in requests if not each.startswith("data:")] == [url]
+
+
+def section(page, start):
+    return page.locator(f"section[id^={start}]").first
+
+
+def open_everything(page, width):
+    page.set_viewport_size({"width": width, "height": 700})
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+
+
+def test_the_first_screen_has_the_task_and_the_answer(page):
+    assert "shown at random" in page.inner_text("#task")
+    answer = page.locator("#answer")
+    assert answer.bounding_box()["y"] < 400 and re.search("Incomplete: .* 1 failed.*[Tt]uned MF", answer.inner_text())
+    assert {"Tuned MF", "The rating protocol", "MSE", "Corrected"} <= set(page.locator("dt").all_text_contents())
+    assert (
+        "Plain model, no debiasing" in section(page, "leaderboard").locator("td", has_text="naive").first.inner_text()
+    )
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert page.evaluate("[...document.querySelectorAll('a[href^=\"#\"]')].every(a => document.querySelector(a.hash))")
+
+
+def test_names_stay_text_and_columns_sort(page):
+    summary, table = (
+        page.locator("#summary table"),
+        page.locator("section", has_text="G<M>F_1").last.locator("table").first,
+    )
+    for each in (summary, table):
+        assert set(NAMES) <= set(each.locator("td:first-child .name").all_inner_texts())
+    assert "simulated (simulated data)" in summary.inner_text()
+    assert "ValueError: <u>why</u>" in page.inner_text("main")
+    for heading, at, descending in (("MSE", 3, False), ("MSE", 3, True), ("NDCG", 5, True)):
+        table.get_by_role("button", name=heading).click()
+        *scores, last = table.locator(f"tbody td:nth-child({at})").all_inner_texts()
+        values = [float(score.split()[0]) for score in scores]
+        assert values == sorted(values, reverse=descending) and last == "failed"
+
+    sweep = section(page, "sweep").locator("table").first
+    ascending = [f"prior={value}" for value in (0.05, 0.2, 2, 10, 100)]
+    for expected in (ascending, ascending, ascending[::-1]):
+        assert [text for text in sweep.locator("tbody td:nth-child(2)").all_inner_texts() if text] == expected
+        sweep.get_by_role("button", name="Setting").click()
+
+
+def test_every_table_and_figure_can_be_taken_from_the_page(page, out):
+    links = page.evaluate("[...document.querySelectorAll('a[download]')].map(a => [a.download, a.href])")
+    files = {name: base64.b64decode(href.partition(",")[2]) for name, href in links}
+    by_kind = Counter(Path(name).suffix for name in files)
+    assert by_kind[".tex"] == by_kind[".csv"] == page.locator("table").count()
+    assert {name: data for name, data in files.items() if name.endswith(".pdf")} == {
+        path.name: path.read_bytes() for path in (out / "report" / "figures").glob("*.pdf")
+    }
+    tables = "\\clearpage".join(data.decode() for name, data in files.items() if name.endswith(".tex"))
+    compiled(tables)
+    assert "multiply defined" not in compiled(tables)  # labels, which only a second pass reads
+
+    with page.expect_download() as saved:
+        section(page, "leaderboard-simulated").get_by_role("link", name="CSV").first.click()
+    shown = pd.read_csv(saved.value.path()).set_index("Method")
+    results = pd.read_csv(out / "results.csv").query("dataset == 'simulated' and subset == 'all' and metric == 'mse'")
+    expected = results.groupby("method").value.agg(["mean", "std"]).loc[shown.index]
+    assert shown[["MSE", "MSE sd"]].to_numpy() == pytest.approx(expected.to_numpy(), abs=0.0006)
+    assert "'=1+1" in shown.index and "(simulated data)" in shown.Table.iloc[0]
+
+
+def test_two_variants_say_what_differs_which_is_newer_and_what_made_them(page):
+    older, newer = (each.inner_text() for each in page.locator("section[id^=edited]").all())
+    assert re.search(r"\(older variant v\w+: space.max_steps = 3\)", older)
+    assert re.search(r"\(newer variant v\w+: space.max_steps = 4\)", newer)
+    assert "Made by: bench run --suite edited.toml" in newer and "space.dim" not in newer
+
+
+def test_a_search_shows_its_axes_and_its_fixed_parameters(page):
+    open_everything(page, DESKTOP)
+    naive = section(page, "edited").locator(".cell", has_text="naive")
+    assert re.search("Fixed: .*dim = 5.*max_steps = 3", naive.inner_text())
+    history = naive.locator("svg").first
+    ticks = [float(text) for text in history.locator("text.y").all_text_contents()]
+    score = float(re.search(r"validation MSE is (\d+\.\d+)", naive.inner_text())[1])
+    assert min(ticks) <= score <= max(ticks) and {"trial", "MSE"} <= set(history.locator("text").all_text_contents())
+
+
+def test_on_a_phone_a_backbone_stays_with_its_method_and_verdicts_are_whole(page):
+    open_everything(page, PHONE)
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE
+    label = page.locator("td:first-child", has_text="· NCF").first
+    assert label.evaluate("cell => (box = cell.closest('.scroll'), box.scrollLeft = 1000, box.scrollLeft)") > 0
+    assert 0 <= label.locator(".moved").bounding_box()["x"] < PHONE / 2
+    boxes = [claim.bounding_box() for claim in page.locator(".claim").all()]
+    assert boxes and all(box["x"] + box["width"] <= PHONE for box in boxes)
+
+
+def test_printing_cuts_off_no_column(page):
+    open_everything(page, A4)
+    page.emulate_media(media="print")
+    edges = page.evaluate("[...document.querySelectorAll('th')].map(each => each.getBoundingClientRect())")
+    assert all(0 <= edge["left"] < edge["right"] <= A4 for edge in edges)

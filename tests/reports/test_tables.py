@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from known_results import EDITED, cell, table
 
+from mnar.reports.figures.small_plots import small_plot
+from mnar.reports.naming import file_stem
 from mnar.reports.schema import (
     Claim,
     Papers,
@@ -13,13 +15,14 @@ from mnar.reports.schema import (
     Searched,
 )
 from mnar.reports.score import Score
-from mnar.reports.statistics.claims import verdicts
 from mnar.reports.statistics.gains import summary_of
 from mnar.reports.statistics.ranking import column
 from mnar.reports.tables.findings import notes_beneath, who_leads
 from mnar.reports.tables.grids import grids_of
+from mnar.reports.tables.opening import headline
 from mnar.reports.tables.searches import on_edge
-from mnar.reports.tables.summary import answer, grids_of_summary, notes_on
+from mnar.reports.tables.summary import answer, at_a_glance, grids_of_summary, notes_on
+from mnar.reports.tables.verdicts import verdicts
 
 
 def test_marks_follow_each_metrics_direction():
@@ -86,20 +89,21 @@ def verdict(claim, of):
 
 
 @pytest.mark.parametrize(
-    ("claim", "expected"),
+    ("claim", "expected", "says"),
     [
-        ({"better": ["new"], "worse": ["naive"]}, "holds"),
-        ({"better": ["new"], "worse": ["naive"], "metrics": ["mse"]}, "contradicted"),
-        ({"better": ["new"], "worse": ["naive", "old"]}, "cannot tell"),
-        ({"better": ["new"], "worse": ["naive", "absent"]}, "cannot tell"),
-        ({"pairs": [["new", "naive"], ["naive", "old"]]}, "contradicted"),
-        ({"better": ["absent"], "worse": ["naive"]}, "not run"),
+        ({"better": ["new"], "worse": ["naive"]}, "holds", "new beats naive by more than chance"),
+        ({"better": ["new"], "worse": ["naive"], "metrics": ["mse"]}, "contradicted", "naive beats new on MSE"),
+        ({"better": ["new"], "worse": ["naive", "old"]}, "cannot tell", "new and old are too close to call"),
+        ({"better": ["new"], "worse": ["naive", "absent"]}, "cannot tell", "1 more could not be made"),
+        ({"pairs": [["new", "naive"], ["naive", "old"]]}, "contradicted", "1 for, 1 against"),
+        ({"better": ["absent"], "worse": ["naive"]}, "not run", "lacks the rows"),
     ],
 )
-def test_verdicts(claim, expected):
+def test_verdicts(claim, expected, says):
     of = table(cell("naive", 0.5), cell("old", 0.599), cell("new", 0.6), published=[("new", 0.7), ("naive", 0.4)])
     found = verdict(claim, of)
     assert found.verdict == expected
+    assert found.table == file_stem(of) and says in found.sentence
     if expected == "holds":
         assert "new 0.600 against naive 0.500" in found.ours and found.published == "0.700 against 0.400"
 
@@ -139,7 +143,8 @@ def test_a_claim_holds_without_correction_and_is_contradicted_only_with_it():
     assert p(barely) > 0.03 and verdict({"better": ["new"], "worse": ["close", *rivals]}, barely).verdict == "holds"
     assert verdict({"pairs": [["close", "new"]]}, barely).verdict == "contradicted"
     among_others = verdict({"pairs": [["close", "new"], rivals[:2], rivals[2:4]]}, barely)
-    assert among_others.verdict == "cannot tell" and "1 against (0 after Holm's correction)" in among_others.ours
+    assert among_others.verdict == "cannot tell" and "new looks better than close" in among_others.sentence
+    assert "among 3 comparisons, chance could give one like it" in among_others.sentence
 
 
 def test_a_claim_on_other_data_has_figures_but_no_verdict():
@@ -191,6 +196,59 @@ def test_the_summary_counts_a_lower_error_as_a_gain_and_sorts_by_result():
 def test_trends(means, expected):
     cells = (cell("new", mean, f"ratio={ratio}") for mean, ratio in zip(means, (0.1, 0.5, 0.9), strict=True))
     assert verdict({"trend": ["new"]}, table(*cells)).verdict == expected
+
+
+def test_a_leader_among_unfinished_or_failed_rows_comes_with_that_caveat():
+    gaps = [replace(cell(name, 0.9), status=status) for name, status in (("a", "unfinished"), ("b", "failed"))]
+    whole, partial = (
+        on_dataset(name, cell("naive", 0.5), cell("new", 0.6), *more)
+        for name, more in zip("xy", ([], gaps), strict=True)
+    )
+    assert who_leads(partial)[0].startswith("Incomplete: of 4 rows, 1 is unfinished and 1 failed.")
+    assert headline(Results([partial], [], Papers([], {}), [])).startswith("Incomplete: of 4 rows")
+    assert headline(Results([whole], [], Papers([], {}), [])) == "Tuned MF is beaten on x by new."
+    (glance,) = at_a_glance(summarised(whole, partial))
+    assert [[entry.text for entry in row[3:]] for row in glance.blocks[0]] == [
+        ["0.500", "new", "0.600", "1, 0, 0"], ["0.500", "new (incomplete)", "0.600", "1, 0, 0"],
+    ]  # fmt: skip
+
+
+def test_rows_are_sorted_by_result_unless_a_papers_order_is_the_point():
+    of = table(cell("old", 0.1, stale=EDITED), cell("naive", 0.5), cell("bias", 0.3), cell("new", 0.6))
+
+    def names(**changes):
+        return [row[0].text for block in grids_of(replace(of, **changes))[0].blocks for row in block]
+
+    assert names() == ["old (stale)", "naive", "new", "bias"]
+    assert names(improvement="") == ["new", "naive", "bias", "old (stale)"]
+    assert names(improvement="", columns=["mse"]) == ["bias", "naive", "new", "old (stale)"]
+
+
+def test_settings_go_by_their_values():
+    shares = ["log_share=1e-05", "log_share=0.001", "log_share=0.01", "log_share=1"]
+    assert table(*(cell("new", 0.5, shares[at]) for at in (3, 1, 0, 2))).data_settings == shares
+
+
+def test_a_long_summary_is_split_by_protocol():
+    tables = [
+        on_dataset(name, cell("naive", 0.5), cell(f"for-{protocol}", 0.6), protocol=protocol)
+        for name in "abc"
+        for protocol in ("binary", "implicit")
+    ]
+    shown = [
+        [[entry.text for entry in row] for row in grid.blocks[0]] for grid in grids_of_summary(summarised(*tables))
+    ]
+    assert shown == [[[name, *["+0.100"] * 3, "3, 0, 0"]] for name in ("for-binary", "for-implicit")]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_every_score_can_be_read_back_from_a_small_plots_axis(seed):
+    rng = np.random.default_rng(seed)
+    scores = rng.normal(rng.normal(), 10 ** rng.uniform(-3, 2), rng.choice([1, 2, 30]))
+    plot = small_plot(dict(enumerate(scores)), marked=0)
+    heights, labels = zip(*sorted((y, float(text.replace("−", "-"))) for y, text in plot.y_ticks), strict=True)
+    read = np.interp([y for _, y in plot.points], heights, labels)
+    assert read == pytest.approx(scores, abs=np.ptp(labels) / 50)
 
 
 def test_edges():

@@ -60,7 +60,7 @@ def test_only_the_table_that_scores_every_unbiased_row_has_the_published_figures
     chance = results.query("method == 'constant' and subset == 'all'").set_index(["study", "metric"]).value
     assert chance["recent-log"][["ndcg@5", "f1@5"]].tolist() == pytest.approx([0.460, 0.345], abs=0.001)
     assert chance["recent-unbiased", "ndcg@5"] == pytest.approx(0.503, abs=0.01)
-    _, on_budget, on_log, *_ = page().split("\n## ")
+    _, on_budget, on_log = (each.partition("\n## ")[0] for each in page().split("\n## Recent"))
     assert "*0.605*" in on_log and "| paper |" not in on_budget and "cause" not in on_log.replace("because", "")
 
     assert cli("table", "--study", "recent-log") == 0

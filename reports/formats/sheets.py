@@ -1,0 +1,85 @@
+"""A table with all that must travel with it, as LaTeX or CSV."""
+
+import csv
+import io
+import re
+from dataclasses import dataclass, field, replace
+
+from mnar.reports import naming
+from mnar.reports.formats.citations import Citation, citations_of
+from mnar.reports.formats.templating import environment
+from mnar.reports.schema import ResultTable
+from mnar.reports.statistics.gains import Summary
+from mnar.reports.tables import agreement, findings
+from mnar.reports.tables import summary as summarising
+from mnar.reports.tables.grids import Entry, Grid, full_grids
+
+_PLACES = {1: "best", 2: "second best"}
+_AGAINST_MF = {1: "beats the tuned baseline", -1: "loses to the tuned baseline"}
+_PARTS_OF_AN_ENTRY = ("", " title", " sd", " interval", " marks")
+_FORMULA = re.compile(r"\s*[=+\-@](?!\d+\.?\d*%?$)")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    stem: str
+    heading: str
+    grids: list[Grid]
+    warnings: list[str]
+    notes: list[str]
+    citations: list[Citation] = field(default_factory=list)
+
+    def grid_by_grid(self) -> list["Sheet"]:
+        if len(self.grids) == 1:
+            return [self]
+        return [replace(self, stem=f"{self.stem}-{at}", grids=[grid]) for at, grid in enumerate(self.grids, 1)]
+
+    def as_latex(self) -> str:
+        return environment().get_template("table.tex.jinja").render(vars(self))
+
+    def as_csv(self) -> str:
+        """Of a single grid, rounded as it is shown. An entry's sd, interval and marks get columns of their own."""
+        (grid,) = self.grids
+        names = [f"{each.text} ({each.beneath})" if each.beneath else each.text for each in grid.headers]
+        header = [name + part for name in names for part in _PARTS_OF_AN_ENTRY]
+        entries = [row for block in (*grid.blocks, grid.footer) for row in block]
+        rows = [[text for entry in row for text in _parts(entry)] for row in entries]
+        columns = [column for column in zip(header, *rows, strict=True) if any(column[1:])]
+        about = ". ".join(filter(None, [self.heading, grid.caption, *(f"Warning: {each}" for each in self.warnings)]))
+        columns.append(("Table", *[about] * len(rows)))
+        file = io.StringIO()
+        csv.writer(file, lineterminator="\n").writerows(
+            map(_for_a_spreadsheet, row) for row in zip(*columns, strict=True)
+        )
+        return file.getvalue()
+
+
+def sheet_of(table: ResultTable) -> Sheet:
+    notes = [*findings.notes_beneath(table), *agreement.notes_on_agreement(table)]
+    stem, heading, grids = naming.file_stem(table), naming.heading(table), agreement.grids_for(table)
+    return Sheet(stem, heading, grids, findings.data_warnings(table), notes, citations_of([table]))
+
+
+def with_all_metrics(sheet: Sheet, table: ResultTable) -> Sheet:
+    return replace(sheet, stem=f"{sheet.stem}-all-metrics", grids=full_grids(table))
+
+
+def sheet_of_gains(summary: Summary) -> Sheet:
+    title, grids = summarising.title_of(summary), summarising.grids_of_summary(summary)
+    return Sheet(summarising.STEM, title, grids, summarising.warnings_on(summary), summarising.notes_on(summary))
+
+
+def sheet_at_a_glance(summary: Summary) -> Sheet:
+    grids, notes = summarising.at_a_glance(summary), summarising.notes_on_glance(summary)
+    return Sheet("at-a-glance", "At a glance", grids, summarising.warnings_on(summary), notes)
+
+
+def _parts(entry: Entry) -> tuple[str, ...]:
+    marks = [_PLACES.get(entry.place), entry.level and "might be the best", _AGAINST_MF.get(entry.against_mf)]
+    return entry.text, entry.title, entry.sd, entry.interval, "; ".join(mark for mark in marks if mark)
+
+
+def _for_a_spreadsheet(text: str) -> str:
+    """Numbers stay numbers, and a name that would run as a formula gets a leading apostrophe."""
+    text = text.replace("−", "-")
+    return f"'{text}" if _FORMULA.match(text) else text
