@@ -1,6 +1,7 @@
-"""Seconds for our MF and Cornac's to reach the same validation MSE, on simulated ratings of Yahoo!R3's shape.
+"""Seconds for our MF and Cornac's to come within 1% of Cornac's best validation MSE.
 
-Needs `pip install cornac`. Each side tries a small grid at d = 64 on one thread, and its fastest setting counts.
+Needs `pip install cornac`. The ratings are simulated, in Yahoo!R3's shape.
+Each side tries twelve settings at d = 64 on one thread, and its fastest counts.
 Indexing the log is left out on both sides, and so is Cornac's validation.
 """
 
@@ -20,6 +21,7 @@ from mnar.methods.builtin.naive import Naive
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from helpers import task_on
 
+BATCH_SIZE = 2**16
 torch.set_num_threads(1)
 task = task_on(simulate(15_400, 1000, 311_704, 54_000).dataset, Naive, "rating")
 order = np.random.default_rng(0).permutation(len(task.log))  # Cornac's SGD takes the rows as they come
@@ -28,7 +30,7 @@ users, items = ({index: index for index in range(count)} for count in (task.n_us
 log = cornac.data.Dataset(task.n_users, task.n_items, users, items, pairs)
 
 
-def ours(lr, decay):
+def ours(lr, count_penalty, embedding_sd):
     curve, started = [], time.perf_counter()
 
     def validate(predict):
@@ -36,7 +38,8 @@ def ours(lr, decay):
         curve.append((time.perf_counter() - started, -score))
         return score
 
-    Naive(dim=64, lr=lr, decay=decay).fit(replace(task, validate=validate))
+    settings = {"lr": lr, "count_penalty": count_penalty, "embedding_sd": embedding_sd, "batch_size": BATCH_SIZE}
+    Naive(dim=64, decay=0, max_steps=3000, **settings).fit(replace(task, validate=validate))
     return curve
 
 
@@ -57,11 +60,11 @@ def theirs(lr, penalty):
 
 Naive(max_steps=1).fit(task)
 curves = {
-    "mnar-bench": [ours(*each) for each in itertools.product((0.01, 0.03, 0.1), (0.003, 0.01, 0.03, 0.07))],
+    "mnar-bench": [ours(*each) for each in itertools.product((0.005, 0.01, 0.02), (0.07, 0.1), (0.003, 0.01))],
     "Cornac": [theirs(*each) for each in itertools.product((0.003, 0.01, 0.03), (0.01, 0.02, 0.05, 0.1))],
 }
 bests = {name: min(error for curve in each for _, error in curve) for name, each in curves.items()}
-target = 1.01 * max(bests.values())
+target = 1.01 * bests["Cornac"]
 for name, each in curves.items():
-    seconds = np.min([seconds for curve in each for seconds, error in curve if error <= target])
+    seconds = min((seconds for curve in each for seconds, error in curve if error <= target), default=np.inf)
     print(f"{name}: best MSE {bests[name]:.4f}; reaches {target:.4f} in {seconds:.2f} s")

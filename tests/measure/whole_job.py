@@ -1,0 +1,56 @@
+"""Seconds for a user's whole job on kuairand-subset, here and in Cornac: `python tests/measure/whole_job.py OUT`.
+
+Needs `pip install cornac`. The job is MF with 30 trials, five seeds and NDCG@5, each side with its own tools and one
+core. Cornac selects by RMSE, which is its cheapest way, and ranks the whole catalogue, which is its only way.
+Ours also tunes the backbone and the reference rows, and writes its report.
+"""
+
+import sys
+import time
+
+import cornac
+from cornac.hyperopt import Continuous, Discrete, RandomSearch
+
+from mnar.bench import run
+from mnar.datasets.catalog import Catalog
+from mnar.studies.protocols.base import BINARY
+from mnar.studies.protocols.splits import make_split
+
+SPACE = [
+    Discrete("k", [5, 10, 20, 30, 40, 64]),
+    Discrete("use_bias", [False, True]),
+    Discrete("max_iter", [10, 20, 50, 100]),
+    Continuous("learning_rate", 0.001, 0.03),
+    Continuous("lambda_reg", 0.001, 0.3),
+]
+
+
+def theirs():
+    """Seconds in all, and of those for ranking."""
+    started = time.perf_counter()
+    split = make_split(Catalog.at(None, offline=True).load("kuairand-subset"), BINARY.split_spec)
+    log, validation, test = (
+        list(zip(rows.users.tolist(), rows.items.tolist(), rows.labels.tolist(), strict=True))
+        for rows in (split.log, split.validation, split.test)
+    )
+    data = cornac.eval_methods.BaseMethod.from_splits(log, test, validation, rating_threshold=0.5, seed=1)
+    search = RandomSearch(cornac.models.MF(seed=1), SPACE, cornac.metrics.RMSE(), data, n_trails=30)
+    search.fit(data.train_set, data.val_set)
+    ranking = 0.0
+    for seed in range(1, 6):
+        model = cornac.models.MF(**search.best_params, seed=seed)
+        result, _ = data.evaluate(model, [cornac.metrics.NDCG(k=5)], user_based=True, show_validation=False)
+        ranking += result.metric_avg_results["Test (s)"]
+    return time.perf_counter() - started, ranking
+
+
+def ours(out):
+    started = time.perf_counter()
+    run(datasets="kuairand-subset", methods="naive", jobs=1, out=out)
+    return time.perf_counter() - started
+
+
+if __name__ == "__main__":
+    in_cornac, of_ranking = theirs()
+    here = ours(sys.argv[1])
+    print(f"Cornac: {in_cornac:.0f} s, of which {of_ranking:.0f} s rank. mnar-bench: {here:.0f} s")
