@@ -62,7 +62,7 @@ def ship_trials(pages: Path, shipped: Path) -> None:
 def renew_front_page(pages: Path) -> None:
     """Between its two marks, it repeats the answer that opens the leaderboard's page."""
     page = (pages / "leaderboard" / "README.md").read_text(encoding="utf-8")
-    answer = page[page.index("\n**") : page.index("## Who leads")]
+    answer = page[page.index("\n**") : page.index("## Each table in brief")]
     front = pages / "README.md"
     before, _, after = re.split(r"(?<=<!-- answer -->\n)|(?=<!-- end -->)", front.read_text(encoding="utf-8"))
     front.write_text(before + answer + after, encoding="utf-8")

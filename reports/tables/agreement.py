@@ -22,6 +22,24 @@ def opening_of(table: ResultTable) -> list[str]:
     return [" ".join([incompleteness(table.cells), *(_in_words(table, each) for each in found)]).strip()]
 
 
+def answer_on_the_log(tables: list[ResultTable]) -> str:
+    """Over all the tables that judge the log. Empty if none does."""
+    found = [each for table in tables for each in like_with_like(table)]
+    sentences = []
+    for subset, name in RANKED_BY.items():
+        if alike := [each for each in found if each.subset == subset]:
+            tau = sum(each.taus.mean() for each in alike) / len(alike)
+            wins = sum(each.costs.mean() < each.blind_cost for each in alike)
+            sentences.append(
+                f"By {name} scores, the log's ranking of the methods agrees with the true one at τ = {_tau(tau)} on "
+                f"average, and its first choice does better than one drawn by lot in {wins} of {len(alike)} tables."
+            )
+    if not sentences:
+        return ""
+    gaps = incompleteness([cell for table in tables if table.judges_the_log for cell in table.cells])
+    return " ".join([gaps, *sentences, "A τ of 1 is full agreement, and 0 is chance."]).strip()
+
+
 def grids_for(table: ResultTable) -> list[Grid]:
     """Any table's grids. Where it judges the log, those on the ranking column come with the verdict."""
     if not (found := like_with_like(table)):

@@ -3,6 +3,7 @@
 from mnar.reports.naming import listed
 from mnar.reports.schema import Results
 from mnar.reports.statistics.gains import against_mf
+from mnar.reports.tables.agreement import answer_on_the_log
 from mnar.reports.tables.summary import answer
 
 BRACKETS = "Brackets hold the 95% interval of a difference."
@@ -22,6 +23,12 @@ _GENERAL = {
     "exclude 0 beside a tie.",
     "Reconstructed": "The method was rebuilt from a paper that leaves gaps, without its authors' code.",
     "Variant": "A short code for all the settings that must be equal for rows to be compared.",
+}
+_ON_THE_LOG = {
+    "Plain and weighted scores": "Scores on held-out rows of the log: as they are, or with each row weighted by the "
+    "inverse of its propensity.",
+    "Cost, by lot": "How far the method that the log ranks first falls short of the truly best one; and how far a "
+    "method drawn at random would.",
 }
 _PROTOCOLS = {
     "binary": "Each label counts as liked or not, and methods predict the chance of a like.",
@@ -52,6 +59,8 @@ def task_in_words(results: Results) -> str:
     else:
         judged = "They are then judged on items that were shown at random."
         judged += f" On {listed(alone)} there are none, so held-out rows of the log stand in." if alone else ""
+    if any(table.judges_the_log for table in results.tables):
+        judged += " They are also ranked by held-out rows of the log, to see how far a log alone can be trusted."
     plain = list(dict.fromkeys(contest.mf.method for contest in against_mf(results).contests))
     yardstick = (
         f" The yardstick is the same model with no debiasing, in the row {listed(plain, 'or')}." if plain else ""
@@ -64,9 +73,9 @@ def task_in_words(results: Results) -> str:
 
 
 def headline(results: Results) -> str:
-    """Empty where no table sets methods against tuned MF. The leaders are then the answer."""
+    """Empty where no table sets methods against tuned MF, or judges the log. The leaders are then the answer."""
     summary = against_mf(results)
-    return answer(summary) if summary.standings else ""
+    return answer(summary) if summary.standings else answer_on_the_log(results.tables)
 
 
 def glossary(results: Results) -> dict[str, str]:
@@ -75,6 +84,8 @@ def glossary(results: Results) -> dict[str, str]:
         del words["Unbiased rows"]
     if not any(cell.reconstructed for table in results.tables for cell in table.cells):
         del words["Reconstructed"]
+    if any(table.judges_the_log for table in results.tables):
+        words |= _ON_THE_LOG
     for table in results.tables:
         derived = "" if table.protocol == table.base_protocol else " Its own rules stand beneath its tables."
         words[f"The {table.protocol} protocol"] = _PROTOCOLS[table.base_protocol] + derived

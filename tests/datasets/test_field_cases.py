@@ -207,7 +207,7 @@ def test_two_files_of_one_name_get_titles_that_tell_them_apart(fits, capsys):
         flags = ["--methods", "bias,naive", *QUICK[2:]]
         assert cli("run", "--train", f"{folder}/train.csv", "--test", f"{folder}/test.csv", *flags) == 0
     assert re.findall(r"## Leaderboard: (.*),", page()) == ["books/train", "films/train"]
-    assert "Warning:** films/train: No test user" in page().partition("## Who leads")[0]
+    assert "Warning:** films/train: No test user" in page().partition("## Each table in brief")[0]
     assert set(pd.read_csv("runs/results.csv").dataset) == {"train"}
     capsys.readouterr()
     assert cli("table", "--format", "md", "--metrics", "auc", "--datasets", "films/train,books/train") == 0
