@@ -5,6 +5,7 @@ from mnar.reports.schema import Results
 from mnar.reports.statistics.gains import against_mf
 from mnar.reports.tables.agreement import answer_on_the_log
 from mnar.reports.tables.summary import answer
+from mnar.reports.tables.verdicts import tally_of_claims
 
 BRACKETS = "Brackets hold the 95% interval of a difference."
 _GENERAL = {
@@ -73,9 +74,10 @@ def task_in_words(results: Results) -> str:
 
 
 def headline(results: Results) -> str:
-    """Empty where no table sets methods against tuned MF, or judges the log. The leaders are then the answer."""
+    """Empty where no table has a tuned MF, a claim or a log to judge. The leaders are then the answer."""
     summary = against_mf(results)
-    return answer(summary) if summary.standings else answer_on_the_log(results.tables)
+    of_methods = answer(summary) if summary.standings else answer_on_the_log(results.tables)
+    return f"{of_methods} {tally_of_claims(results)}".strip()
 
 
 def glossary(results: Results) -> dict[str, str]:

@@ -37,6 +37,15 @@ def verdicts(results: Results) -> list[Verdict]:
     return found
 
 
+def tally_of_claims(results: Results) -> str:
+    """Empty where none could be judged."""
+    counts = Counter(each.verdict.removesuffix(f" {STALE}") for each in verdicts(results))
+    holds, contradicted, open_ = (counts[verdict] for verdict in ("holds", "contradicted", "cannot tell"))
+    if not holds + contradicted + open_:
+        return ""
+    return f"Of the papers' claims, {holds} held, {contradicted} failed, and {open_} could not be told either way."
+
+
 def _verdict(claim: Claim, table: ResultTable) -> Verdict:
     found = judge(claim, table)
     about = claim.paper, claim.text, _label(table)

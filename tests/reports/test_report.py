@@ -225,7 +225,7 @@ def test_every_table_and_figure_can_be_taken_from_the_page(page, out):
         path.name: path.read_bytes() for path in (out / "report" / "figures").glob("*.pdf")
     }
     tables = "\\clearpage".join(data.decode() for name, data in files.items() if name.endswith(".tex"))
-    compiled(tables)
+    assert "Overfull \\hbox" not in compiled(tables, r"\documentclass{article}\usepackage{graphicx}")
     assert "multiply defined" not in compiled(tables)  # labels, which only a second pass reads
 
     with page.expect_download() as saved:

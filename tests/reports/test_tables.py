@@ -108,6 +108,13 @@ def test_verdicts(claim, expected, says):
         assert "new 0.600 against naive 0.500" in found.ours and found.published == "0.700 against 0.400"
 
 
+def test_the_answer_counts_the_verdicts():
+    pairs = [("new", "naive"), ("naive", "new"), ("naive", "new"), ("absent", "new")]
+    claims = [Claim("P", "t", "s", ["ndcg@5"], pairs=[pair]) for pair in pairs]
+    results = Results([table(cell("naive", 0.5), cell("new", 0.6))], [], Papers(claims, {}), [])
+    assert headline(results).endswith("1 held, 2 failed, and 0 could not be told either way.")
+
+
 def test_the_claims_of_a_study_that_nobody_asked_for_are_left_out():
     claim = Claim(paper="P", text="t", study="other", metrics=["ndcg@5"], better=["new"], worse=["naive"])
     assert verdicts(Results([table(cell("naive", 0.5), cell("new", 0.6))], [], Papers([claim], {}), [])) == []
