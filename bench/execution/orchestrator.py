@@ -13,8 +13,9 @@ from mnar.bench.planning.jobs import Job, Steps, Workload
 from mnar.bench.store.database import Store
 from mnar.bench.store.records import SearchRecord
 
-_RETRY_RANK = -2
-_TIMING_RANK = -1  # one fit of each workload goes ahead of every job, so that the time left is soon known
+_RETRY_RANK = -3
+_TIMING_RANK = -2  # one fit of each workload goes ahead of every job, so that the time left is soon known
+_BACKBONE_RANK = -1  # and then the searches that other jobs wait for, which cannot be timed before
 
 
 @dataclass
@@ -82,7 +83,8 @@ class Orchestrator:
     def _start(self, job: Job) -> None:
         search = self._store.get(SearchRecord, job.key)
         steps = job.steps(search.trials if search else None)
-        self._open[job] = _JobState(self._held_back.pop(job), steps, next(steps))
+        rank = self._held_back.pop(job)
+        self._open[job] = _JobState(_BACKBONE_RANK if job.followers else rank, steps, next(steps))
         self._advance(job)
 
     def _close(self, job: Job, on_job: Callable[[Job], None]) -> None:

@@ -65,6 +65,13 @@ def test_each_method_is_timed_first_and_the_report_shows_its_progress(fits, caps
     assert "Building the report: " in capsys.readouterr().err
 
 
+def test_no_method_waits_for_a_whole_table_before_it_is_timed(fits):
+    suite = write("s.toml", '[[study]]\nname = "s"\ndatasets = "simulated"\nspace = { max_steps = 2 }')
+    run(suite, methods=["ips", "cvib"], trials=6, seeds=1)
+    first_final = next(at for at, (name, fit) in enumerate(fits) if name == "ips" and fit.final)
+    assert {(name, fit.protocol) for name, fit in fits[:first_final]} >= {("ips", "rating"), ("cvib", "rating")}
+
+
 def test_the_csv_files_outlive_a_report_that_crashes(fits, monkeypatch):
     def out_of_memory(*_):
         raise MemoryError
