@@ -21,7 +21,7 @@ from mnar.methods.builtin.naive import Naive
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from helpers import task_on
 
-BATCH_SIZE = 2**16
+BATCH_SIZE = 2**14
 torch.set_num_threads(1)
 task = task_on(simulate(15_400, 1000, 311_704, 54_000).dataset, Naive, "rating")
 order = np.random.default_rng(0).permutation(len(task.log))  # Cornac's SGD takes the rows as they come
@@ -60,7 +60,7 @@ def theirs(lr, penalty):
 
 Naive(max_steps=1).fit(task)
 curves = {
-    "mnar-bench": [ours(*each) for each in itertools.product((0.005, 0.01, 0.02), (0.07, 0.1), (0.003, 0.01))],
+    "mnar-bench": [ours(*each) for each in itertools.product((0.002, 0.003, 0.005), (0.07, 0.1), (0.003, 0.01))],
     "Cornac": [theirs(*each) for each in itertools.product((0.003, 0.01, 0.03), (0.01, 0.02, 0.05, 0.1))],
 }
 bests = {name: min(error for curve in each for _, error in curve) for name, each in curves.items()}
