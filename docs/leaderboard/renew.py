@@ -27,7 +27,7 @@ RUNS = {
     "paper-tables": ["--datasets coat --splits 5"],
     "recent-papers": ["--splits 3"],
     "log-only": ["--splits 3"],
-    "ablations": ["--splits 3"],
+    "ablations": ["--splits 5"],
     "analysis": ["--splits 2"],
     "sparsity": ["--datasets kuairec-likes"],
 }

@@ -8,6 +8,7 @@ from helpers import ROOT, write
 from PIL import Image
 
 from mnar.bench import run
+from mnar.studies.papers import PUBLISHED_TRIALS
 
 PAGES = ROOT / "docs" / "leaderboard"
 RENEW = runpy.run_path(PAGES / "renew.py")
@@ -30,3 +31,13 @@ def test_renewing_copies_a_run_whole_and_repeats_its_answer_on_the_front_page(fi
     front = (pages / "README.md").read_text()
     assert front.startswith("before\n") and front.endswith("after\n") and "\nold\n" not in front
     assert "uned MF" in front and "| coat | rating | MSE ↓ |" in front
+
+
+def test_the_package_ships_the_trials_of_every_published_suite():
+    published = [pd.read_csv(path, dtype=str) for path in sorted(PAGES.glob("*/trials.csv.gz"))]
+    assert pd.read_csv(PUBLISHED_TRIALS, dtype=str).equals(pd.concat(published, ignore_index=True))
+
+
+def test_the_published_files_stay_under_15_mb():
+    files = [PUBLISHED_TRIALS, *(path for path in PAGES.rglob("*") if path.is_file())]
+    assert sum(path.stat().st_size for path in files) < 15e6
