@@ -20,6 +20,7 @@ _BUILT_IN = (
     "ips", "damf-w-l", "damf-w-p", "damf-w-pl", "dr-jl", "rdc", "snips-nb", "dr-nb",
     "sdr-nb", "counterclr-wo-contrast", "counterclr-wo-propensity", "mf-offset",
     "bpr", "ubpr", "pda", "rel-mf", "macr", "dice", "ease", "ials",
+    "dr-bias", "dr-mse", "tdr", "cdr", "mr", "sdr", "dr-v2", "dce-dr", "akbdr", "cause", "autodebias",
 )  # fmt: skip
 _REFERENCES = {
     "random": ("#b0b0b0", "."),
