@@ -1,4 +1,5 @@
 import os
+import sqlite3
 import sys
 
 import pytest
@@ -31,6 +32,21 @@ def own_folder(tmp_path, monkeypatch, data_dir):
     monkeypatch.setenv("BENCH_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))  # loading a plugin extends it
+
+
+@pytest.fixture(scope="session", autouse=True)
+def stores_that_do_not_wait_for_the_disk():
+    """The wait guards against a power cut. Runs that a test kills are other processes, and keep it."""
+    connect = sqlite3.connect
+
+    def connect_unsynced(*arguments, **options):
+        database = connect(*arguments, **options)
+        database.execute("PRAGMA synchronous = OFF")
+        return database
+
+    with pytest.MonkeyPatch.context() as patched:
+        patched.setattr(sqlite3, "connect", connect_unsynced)
+        yield
 
 
 @pytest.fixture

@@ -26,9 +26,19 @@ CASES = [
 DATA = simulate(100, 60, 1800, 2400).dataset
 
 
-@pytest.mark.parametrize("name", METHODS)
-def test_conformance(name):
-    (examined,) = examine(Library([METHODS[name]]), backbones=list(BACKBONES))
+def methods_on_backbones():
+    """Each method on MF, and on NCF and LightGCN in turn. The other pairs are marked slow."""
+    for at, name in enumerate(METHODS):
+        yield name, "mf"
+        if name in GRADIENT:
+            usual, other = ("ncf", "lightgcn") if at % 2 else ("lightgcn", "ncf")
+            yield name, usual
+            yield pytest.param(name, other, marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize(("name", "backbone"), list(methods_on_backbones()))
+def test_conformance(name, backbone):
+    (examined,) = examine(Library([METHODS[name]]), backbones=[backbone])
     problems = examined.problems
     if name in ("random", "constant"):
         assert problems and all("does not learn" in problem for problem in problems)

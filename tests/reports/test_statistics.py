@@ -11,7 +11,9 @@ def compared(values, weights, **options):
     return compare([sample_of(each, weights) for each in values], np.ones(len(values), bool), **options)
 
 
-@pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.parametrize(
+    "design", [pytest.param(name, marks=[pytest.mark.slow] if "10 splits" in name else []) for name in DESIGNS]
+)
 def test_false_alarms_stay_near_the_level(design):
     rates = false_alarms(DESIGNS[design], 300)
     assert rates.pop("the most erratic pair") <= 0.125  # half of it in each direction, and a claim has one

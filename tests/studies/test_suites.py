@@ -212,9 +212,14 @@ def test_unequal_rows_are_never_ranked_together(fits):
 
 def test_with_the_search_of_format_1_tables_keep_their_variants(coat, monkeypatch):
     monkeypatch.setattr(Study, "starts_from_backbone", False)
-    published = pd.read_csv(ROOT / "docs" / "leaderboard" / "results.csv").query("dataset == 'coat'")
     tables = [
         each for suite in ("paper-tables", "ablations", "analysis") for each in plan(suite, datasets=["coat"], splits=5)
     ]
     planned = {(table.study.name, table.variant) for table in tables}
-    assert planned == set(zip(published.study, published.variant, strict=True))
+    assert planned == {  # as in the results that were published with that format
+        *((study, "v522d7d6") for study in ("dirl-table", "dirl-ablation", "damf-ablation", "log-size", "sensitivity")),
+        *((study, "v051d056") for study in ("counterclr-table", "counterclr-ablation")),
+        ("label-shift", "v248e69a"),
+        ("tuning-data", "v50c3e98"),
+        ("tuning-data", "vdc99f14"),
+    }
