@@ -15,6 +15,7 @@ from mnar.reports.schema import ResultCell, ResultTable
 from mnar.reports.statistics.ranking import column
 
 _MOST_PANELS = 4
+_INSTANT = ("bias", "popularity")  # they train in a millisecond, which would stretch an axis of time
 # A marker's fill tells the backbones of a table apart, in this order.
 _FILLS: dict[str, dict[str, Any]] = {
     "Full": {},
@@ -41,6 +42,7 @@ def intervals(table: ResultTable) -> Chart | None:
         axes.errorbar(difference.estimate, y, xerr=difference.half_width, **_filled(cell, cell in ranking.top_group))
     axes.axvline(0, color="#333333", linewidth=0.6)
     axes.set_xlabel(f"{plain(ranking.metric.title)} minus the leader's")
+    axes.locator_params(axis="x", nbins=5)
     _name_rows(axes, table, cells)
     caption = "Differences from the leader, with 95% intervals. Hollow: ruled out as the best."
     return Chart("intervals", caption, figure)
@@ -78,7 +80,7 @@ def two_settings(table: ResultTable) -> Chart | None:
 
 def quality_against_time(table: ResultTable) -> Chart | None:
     metric = table.ranked_by
-    cells = [cell for cell in contenders(table, metric) if cell.method != "bias"]
+    cells = [cell for cell in contenders(table, metric) if cell.method not in _INSTANT]
     if not cells:
         return None
     methods = list(dict.fromkeys(cell.method for cell in cells))
@@ -89,16 +91,18 @@ def quality_against_time(table: ResultTable) -> Chart | None:
         seconds, values = np.mean([fit.seconds for fit in cell.finals]), cell.values("all", metric)
         style = _filled(cell, True) | _FILLS[fills.get(cell.backbone, "Full")]
         axes.errorbar(seconds, values.mean(), yerr=_sd(values), **style)
+    caption = "Quality against training time. Bars: ± sd."
     for cell in contenders(table, metric):
-        if cell.method == "bias":  # it trains in a millisecond, which would stretch the axis
+        if cell.method in _INSTANT:
             axes.axhline(cell.values("all", metric).mean(), color="#6b6b6b", linestyle="--", linewidth=0.8)
+            caption += f" Dashed: {cell.method}{f' {STALE}' if cell.stale else ''}."
     axes.set(xscale="log", xlabel="Seconds to train the tuned model", ylabel=plain(table.metrics[metric].title))
-    axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_locator=NullLocator())
+    fastest, slowest = axes.get_xlim()
+    steps = (1, 2, 5) if slowest < 100 * fastest else (1,)  # over more decades, their labels would collide
+    axes.xaxis.set(major_locator=LogLocator(subs=steps), major_formatter="{x:g}", minor_locator=NullLocator())
     handles = [Line2D([], [], linestyle="", **look(method)) for method in methods]
     labels = [plain(f"{method} {STALE}" if method in stale else method) for method in methods]
     figure.legend(handles, labels, loc="outside lower center", ncols=2 if stale else 3)
-    is_stale = any(cell.method == "bias" and cell.stale for cell in contenders(table, metric))
-    caption = f"Quality against training time. Bars: ± sd. Dashed: bias{f' {STALE}' if is_stale else ''}."
     for backbone, fill in list(fills.items())[1:]:
         caption += f" {fill}: {table.backbones[backbone]}."
     return Chart("time", caption, figure)

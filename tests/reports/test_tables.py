@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from known_results import EDITED, cell, table
 
+from mnar.reports.figures.rows import quality_against_time
 from mnar.reports.figures.small_plots import small_plot
 from mnar.reports.naming import file_stem
 from mnar.reports.schema import (
@@ -158,6 +159,19 @@ def test_a_claim_on_other_data_has_figures_but_no_verdict():
     of = replace(table(cell("naive", 0.5), cell("new", 0.3)), comparable_with=("Q",))
     found = verdict({"better": ["new"], "worse": ["naive"]}, of)
     assert found.verdict == "not comparable" and "new 0.300 against naive 0.500" in found.ours
+
+
+@pytest.mark.parametrize("fastest", [0.002, 0.03, 0.5])
+def test_the_time_axis_stays_legible_and_names_its_dashed_line(fastest):
+    quick = cell("quick", 0.6)
+    quick.splits[0].finals[:] = [replace(fit, seconds=fastest) for fit in quick.finals]
+    chart = quality_against_time(table(cell("popularity", 0.4), cell("naive", 0.5), quick))
+    chart.figure.draw_without_rendering()
+    (axes,) = chart.figure.axes
+    low, high = axes.get_xlim()
+    boxes = [label.get_window_extent() for label in axes.get_xticklabels() if low <= label.get_position()[0] <= high]
+    assert len(boxes) >= 2 and all(box.count_overlaps(boxes) == 1 for box in boxes)
+    assert chart.caption.endswith("Dashed: popularity.")
 
 
 def on_dataset(name, *cells, **changes):
