@@ -5,7 +5,6 @@ Fits are kept under --runs, so the same command resumes a run that was cut short
 
 import argparse
 import gzip
-import re
 import shlex
 import shutil
 import subprocess
@@ -16,6 +15,7 @@ from PIL import Image
 
 HERE = Path(__file__).resolve().parent
 SHIPPED_TRIALS = HERE.parents[1] / "studies" / "papers" / "trials.csv.gz"
+OPENING, CLOSING = "<!-- answer -->\n", "<!-- end -->"
 # For each suite, the further flags of each of its runs.
 RUNS = {
     "leaderboard": [
@@ -64,8 +64,9 @@ def renew_front_page(pages: Path) -> None:
     page = (pages / "leaderboard" / "README.md").read_text(encoding="utf-8")
     answer = page[page.index("\n**") : page.index("## Each table in brief")]
     front = pages / "README.md"
-    before, _, after = re.split(r"(?<=<!-- answer -->\n)|(?=<!-- end -->)", front.read_text(encoding="utf-8"))
-    front.write_text(before + answer + after, encoding="utf-8")
+    before, rest = front.read_text(encoding="utf-8").split(OPENING)
+    _, after = rest.split(CLOSING)
+    front.write_text(before + OPENING + answer + CLOSING + after, encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from mnar.reports.tables.findings import ONE_FIT, TRUST_IN_A_LOG, data_warnings,
 from mnar.reports.tables.grids import Entry, Grid, Header, in_pages
 
 STEM = "summary"
+_LUCKY_WIN = "A win on one split may be the luck of the search."
 
 
 def title_of(summary: Summary) -> str:
@@ -41,17 +42,20 @@ def answer(summary: Summary) -> str:
 def _who_beats_mf(summary: Summary) -> str:
     if not any(standing.verdicts for standing in summary.standings):
         return f"No method could be compared with tuned {summary.model}."
-    wins = {
-        _place(summary, contest): winners
-        for contest in summary.contests
-        if (winners := [standing.name for standing in summary.standings if standing.verdicts.get(contest) == 1])
-    }
+    wins = {contest: winners for contest in summary.contests if (winners := _winners(summary, contest))}
     if wins:
-        beaten = "; ".join(f"on {where} by {listed_in_short(winners)}" for where, winners in wins.items())
+        beaten = "; ".join(f"on {_place(summary, each)} by {listed_in_short(names)}" for each, names in wins.items())
+        luck = f" {_LUCKY_WIN}" if any(each.table.splits == 1 for each in wins) else ""
         rest = " No method is shown to beat it elsewhere." if len(wins) < len(summary.contests) else ""
-        return f"Tuned {summary.model} is beaten {beaten}.{rest}"
+        return f"Tuned {summary.model} is beaten {beaten}.{rest}{luck}"
     datasets = list(dict.fromkeys(data_of(contest.table) for contest in summary.contests))
     return f"No method is shown to beat tuned {summary.model} on {listed(datasets, 'or')}."
+
+
+def _winners(summary: Summary, contest: Contest) -> list[str]:
+    """The best first."""
+    winners = [standing for standing in summary.standings if standing.verdicts.get(contest) == 1]
+    return [each.name for each in sorted(winners, key=lambda each: -contest.gain(each.cells[contest]).estimate)]
 
 
 def notes_on_glance(summary: Summary) -> list[str]:

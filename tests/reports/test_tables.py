@@ -196,7 +196,7 @@ def test_the_summary_counts_a_lower_error_as_a_gain_and_sorts_by_result():
         ["bad", "−0.100", "−0.200", "0, 0, 2"],
         ["old", "–", "stale", "0, 0, 0"],
     ]
-    assert answer(summary) == "Tuned MF is beaten on a by good; on b by good."
+    assert answer(summary).startswith("Tuned MF is beaten on a by good; on b by good.")
     assert "Left out: c (" in notes_on(summary)[-1]
     assert summarised(first, try_out) is None
     without_mf, same_again = on_dataset("a", cell("good", 0.5), cell("bad", 0.5), seeds=9), replace(first, study="t")
@@ -208,6 +208,15 @@ def test_the_summary_counts_a_lower_error_as_a_gain_and_sorts_by_result():
     assert answer(summary).startswith("Tuned NCF is beaten") and "a lucky seed" in " ".join(notes_on(summary))
     losers = (on_dataset(name, cell("naive", 0.5), cell("bad", 0.4)) for name in "ab")
     assert answer(summarised(*losers)) == "No method is shown to beat tuned MF on a or b."
+
+
+def test_the_answer_names_each_datasets_best_first_and_doubts_a_win_on_one_split():
+    first = on_dataset("a", cell("naive", 0.5), cell("x", 0.6), cell("y", 0.7), splits=3)
+    second = on_dataset("b", cell("naive", 0.5), cell("x", 0.8), cell("y", 0.6), splits=3)
+    wins = "Tuned MF is beaten on a by y and x; on b by x and y."
+    assert answer(summarised(first, second)) == wins
+    doubted = answer(summarised(first, replace(second, splits=1)))
+    assert doubted == f"{wins} A win on one split may be the luck of the search."
 
 
 @pytest.mark.parametrize(
@@ -227,7 +236,7 @@ def test_a_leader_among_unfinished_or_failed_rows_comes_with_that_caveat():
     )
     assert who_leads(partial)[0].startswith("Incomplete: of 4 rows, 1 is unfinished and 1 failed.")
     assert headline(Results([partial], [], Papers([], {}), [])).startswith("Incomplete: of 4 rows")
-    assert headline(Results([whole], [], Papers([], {}), [])) == "Tuned MF is beaten on x by new."
+    assert headline(Results([whole], [], Papers([], {}), [])).startswith("Tuned MF is beaten on x by new.")
     (glance,) = at_a_glance(summarised(whole, partial))
     assert [[entry.text for entry in row[3:]] for row in glance.blocks[0]] == [
         ["0.500", "new", "0.600", "1, 0, 0"], ["0.500", "new (incomplete)", "0.600", "1, 0, 0"],
