@@ -41,6 +41,8 @@ def who_leads(table: ResultTable) -> list[str]:
             lead = _lead(table, ranking)
             if len(subsets) > 1:
                 lead = f"On {subset_name(table, subset)}: {lead}"
+            elif len(table.subsets) > 1:
+                lead = f"on the {subset_name(table, subset)}, {lead}"
             lead = f"At {setting}, {lead}" if setting else lead
             gaps = incompleteness([cell for cell in table.cells if cell.data_setting == setting])
             paragraphs.append(f"{gaps} {lead}".strip())
