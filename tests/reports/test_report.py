@@ -139,10 +139,6 @@ def test_names_stay_text_in_markdown(out):
     assert {re.sub(' id="[a-z0-9-]+"|/', "", tag) for tag in tags} == {"<ins>", "<sub>", "<a>"}
 
 
-def test_a_lead_names_its_test_rows_where_a_table_has_two_kinds(out):
-    assert "At ratio=0.2, on the fixed test set, " in (out / "report" / "leaderboard.md").read_text()
-
-
 def test_the_tables_compile_with_their_bibliography(out):
     shutil.copytree(out / "report" / "tables", ".", dirs_exist_ok=True)
     tables = "".join(f"\\input{{{path.name}}}\\clearpage\n" for path in Path().glob("*.tex"))

@@ -228,6 +228,15 @@ def test_trends(means, expected):
     assert verdict({"trend": ["new"]}, table(*cells)).verdict == expected
 
 
+def test_a_lead_names_its_test_rows_where_a_table_has_two_kinds():
+    cells = cell("naive", 0.5, "ratio=0.2"), cell("new", 0.6, "ratio=0.2")
+    assert who_leads(table(*cells))[0].startswith("At ratio=0.2, new")
+    for fit in (fit for each in cells for fit in each.finals):
+        for scores in fit.scores.values():
+            scores["uniform"] = scores["all"]
+    assert who_leads(table(*cells))[0].startswith("At ratio=0.2, on the fixed test set, new")
+
+
 def test_a_leader_among_unfinished_or_failed_rows_comes_with_that_caveat():
     gaps = [replace(cell(name, 0.9), status=status) for name, status in (("a", "unfinished"), ("b", "failed"))]
     whole, partial = (
