@@ -25,7 +25,7 @@ def as_arrays(dataset: Dataset) -> dict[str, Any]:
 
 def from_arrays(saved: Mapping[str, Any]) -> Dataset:
     facts = json.loads(str(saved["facts"]))
-    facts |= {name: tuple(facts[name]) for name in ("label_range", "files", "notes")}
+    facts |= {name: tuple(value) for name, value in facts.items() if isinstance(value, list)}
     facts |= {name: saved[name] for name in _ARRAYS if name in saved}
     for part in _PARTS:
         if f"{part}_pairs" in saved:

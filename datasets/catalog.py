@@ -20,7 +20,7 @@ from mnar.datasets.sources.yahoo import YAHOO_R3
 
 OFFICIAL = {source.name: source for source in (COAT, YAHOO_R3, KUAIRAND_PURE, KUAIREC, CM100K)}
 SIMULATED = "simulated"
-_NEVER_A_USERS = (COAT.name, YAHOO_R3.name, KUAIRAND_PURE.name, KUAIREC.name, SIMULATED)  # later names give way
+BUILT_IN = (*OFFICIAL, SIMULATED)
 
 
 @dataclass(frozen=True)
@@ -35,16 +35,14 @@ class Catalog:
 
     def names(self) -> list[str]:
         own = sorted(path.parent.name for path in self.folder.glob("*/dataset.toml"))
-        return list(dict.fromkeys([*OFFICIAL, SIMULATED, *own]))
+        return list(dict.fromkeys([*BUILT_IN, *own]))
 
     def own_folder(self, name: str) -> Path | None:
-        """The folder of a user's dataset: inside the data folder, or given as a path."""
-        if name in _NEVER_A_USERS:
-            return None
+        """The folder of a user's dataset: inside the data folder, or given as a path. It may bear a built-in name."""
         folders = (self.folder / name, Path(name))
         if found := next((folder for folder in folders if (folder / "dataset.toml").is_file()), None):
             return found
-        if name in OFFICIAL:
+        if name in BUILT_IN:
             return None
         raise unknown("dataset", name, self.names())
 
@@ -57,8 +55,10 @@ class Catalog:
         return dataset if positive_above is None else dataset.with_threshold(positive_above)
 
     def status(self, name: str) -> str:
-        if name not in OFFICIAL or self.own_folder(name):
-            return "generated" if name == SIMULATED else "your own"
+        if self.own_folder(name):
+            return "your own"
+        if name == SIMULATED:
+            return "generated"
         source = OFFICIAL[name]
         try:
             if source.find(self.folder / name):

@@ -13,7 +13,6 @@ from mnar.datasets.spellings import Names, near_match, written_twice
 _MANY_STRANGERS = 0.2  # the share of test rows whose user, or whose item, the log lacks
 _MANY_WITHOUT_A_CLICK = 0.5  # a log of clicks also lacks whatever nobody liked
 _BY_CHANCE = 1e-6
-_WARNING = "warning: "
 
 
 @dataclass(frozen=True)
@@ -21,11 +20,6 @@ class Findings:
     facts: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)  # with one of these, no result could mean anything
-
-    @property
-    def notes(self) -> list[str]:
-        """As a store keeps them."""
-        return [*self.facts, *(_WARNING + each for each in (*self.faults, *self.warnings))]
 
 
 @dataclass(frozen=True)
@@ -52,10 +46,7 @@ _examined: WeakKeyDictionary[Dataset, Findings] = WeakKeyDictionary()
 def examine(dataset: Dataset) -> Findings:
     """What its reader noted, and what its rows show."""
     if dataset not in _examined:
-        found = Findings(
-            [note for note in dataset.notes if not note.startswith(_WARNING)],
-            [note.removeprefix(_WARNING) for note in dataset.notes if note.startswith(_WARNING)],
-        )
+        found = Findings(list(dataset.notes), list(dataset.warnings))
         for kind, rows in (("test", dataset.unbiased), ("validation", dataset.validation)):
             if rows:
                 _check_ids(dataset, rows, kind, found)

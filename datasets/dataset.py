@@ -80,6 +80,7 @@ class Dataset:
     caveat: str = ""  # printed under every table of this dataset
     files: tuple[str, ...] = ("the log", "the unbiased data", "the validation data")  # for messages
     notes: tuple[str, ...] = ()  # how the files were read: what was dropped or merged
+    warnings: tuple[str, ...] = ()  # what its reader doubted
 
     @property
     def n_users(self) -> int:

@@ -1,6 +1,6 @@
 """What methods and backbones are written against, the built-in ones too. Every other name is private."""
 
-from mnar.methods.backbones import Backbone, Offsets
+from mnar.methods.backbones.base import Backbone, Offsets
 from mnar.methods.method import Method, Task
 from mnar.methods.parts.click_method import ClickMethod, PairwiseMethod
 from mnar.methods.parts.discriminability import clustering, contrasting, sample_size

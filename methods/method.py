@@ -65,6 +65,7 @@ class Method(ABC):
     needs_sample: ClassVar[bool] = False
     citation: ClassVar[str] = ""  # a BibTeX entry, or plain text
     reconstructed: ClassVar[bool] = False  # no code was released, and the paper leaves gaps
+    ablation_of: ClassVar[str] = ""  # the method that it is a changed copy of, and so no baseline for; not inherited
     only_backbone: ClassVar[str] = ""  # of a gradient method that keeps to one, whichever a study names
 
     @abstractmethod

@@ -12,7 +12,7 @@ from mnar.datasets.toml_file import TomlTable, unmet, validated
 from mnar.methods import Backbone, GradientMethod, Method
 from mnar.methods.feedback import Feedback
 from mnar.methods.space import ON_REQUEST, Choices, Range, RestingScores, Space, defaults_of, range_like, space_of
-from mnar.methods.training.budget import budget_for, usual_batch_size
+from mnar.methods.training.duration import step_limits, usual_batch_size
 from mnar.studies.limits import fault_of
 from mnar.studies.suite import Overrides
 
@@ -78,7 +78,7 @@ class MethodSetup:
             return self
         size = usual_batch_size(self.backbone.batch_size, feedback, GradientMethod.negatives_per_click)
         start = dict(self.start)
-        for name, steps in budget_for(n_rows, size).items():
+        for name, steps in step_limits(n_rows, size).items():
             if name not in self.overridden and self._inherits(name) and start[name] == getattr(GradientMethod, name):
                 start[name] = steps
         return replace(self, start=start)

@@ -36,5 +36,5 @@ def refuse(file: OfficialFile, bad: Mask, cause: str) -> None:
         raise InputError(f"{file.name}, line {bad.argmax() + 2}: {cause}.")
 
 
-def rows_of(frame: pd.DataFrame, label: str, source: str) -> Rows:
+def rows_in_frame(frame: pd.DataFrame, label: str, source: str) -> Rows:
     return Rows(source, Ids.of(frame["user_id"]), Ids.of(frame["video_id"]), frame[label].to_numpy())

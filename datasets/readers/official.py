@@ -77,13 +77,13 @@ class Official:
         return None
 
 
-def differing_counts(**counts: tuple[int, int]) -> list[str]:
+def differing_counts(**counts: tuple[int, int]) -> tuple[str, ...]:
     """A warning for each (found, official) pair that differs."""
-    return [
-        f"warning: {found:,} {what.replace('_', ' ')}, but the official files have {official:,}"
+    return tuple(
+        f"{found:,} {what.replace('_', ' ')}, but the official files have {official:,}"
         for what, (found, official) in counts.items()
         if found != official
-    ]
+    )
 
 
 def _members(archive: Path) -> list[OfficialFile]:

@@ -14,7 +14,7 @@ from mnar.datasets.readers.table import Table
 LONGEST_ID = 200
 
 
-def rows_of(table: Table) -> Rows:
+def checked_rows(table: Table) -> Rows:
     """Without a label, each is a click."""
     users, items = _ids(table, "user"), _ids(table, "item")
     return Rows(

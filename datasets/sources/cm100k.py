@@ -40,8 +40,8 @@ def _read(files: list[OfficialFile]) -> Dataset:
             f"{_UNBIASED_PER_USER} rows of each user drawn as the unbiased ones; the other known rows are the log",
             f"{len(ratings) - len(log) - drawn.sum():,} other rows, of unknown tracks, not used",
             *dict.fromkeys(indexed.notes),
-            *differing_counts(rows=(len(table), 103_584)),
         ),
+        warnings=differing_counts(rows=(len(table), 103_584)),
     )
 
 

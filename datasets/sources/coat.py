@@ -18,13 +18,13 @@ def _read(files: list[OfficialFile]) -> Dataset:
     if train.shape != test.shape:
         raise InputError(f"Coat's train.ascii is {train.shape}, but test.ascii is {test.shape}: is one cut short?")
     log, unbiased = _interactions(train), _interactions(test)
-    notes = differing_counts(logged_rows=(len(log), 6960), unbiased_rows=(len(unbiased), 4640))
+    warnings = differing_counts(logged_rows=(len(log), 6960), unbiased_rows=(len(unbiased), 4640))
     side: dict[str, Floats] = {}
     for file in files[2:]:
         try:
             side[file.name] = _side_information(file, train)
         except InputError as error:  # most methods do without it
-            notes.append(f"warning: left out, since {error}")
+            warnings += (f"left out, since {error}",)
     return Dataset(
         name="coat",
         log=log,
@@ -37,7 +37,7 @@ def _read(files: list[OfficialFile]) -> Dataset:
         item_features=side.get(_ITEM_FEATURES),
         propensities=side.get(_PROPENSITIES),
         citation=_CITATION,
-        notes=tuple(notes),
+        warnings=warnings,
     )
 
 

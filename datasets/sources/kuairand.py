@@ -4,7 +4,7 @@ import pandas as pd
 
 from mnar.datasets.dataset import Dataset
 from mnar.datasets.errors import InputError
-from mnar.datasets.readers.kuai_csv import PAIR, read_columns, refuse, rows_of
+from mnar.datasets.readers.kuai_csv import PAIR, read_columns, refuse, rows_in_frame
 from mnar.datasets.readers.official import Download, Official, OfficialFile, differing_counts
 from mnar.datasets.readers.rows import index
 
@@ -21,7 +21,7 @@ def _read(files: list[OfficialFile]) -> Dataset:
     unbiased = latest[latest["user_id"].isin(log["user_id"]) & latest["video_id"].isin(log["video_id"])]
     if unbiased.empty:
         raise InputError(f"{files[2].name}: no row has both its user and its video in the log.")
-    indexed = index(rows_of(log, "is_click", "log"), rows_of(unbiased, "is_click", "random log"))
+    indexed = index(rows_in_frame(log, "is_click", "log"), rows_in_frame(unbiased, "is_click", "random log"))
     return Dataset(
         name="kuairand-pure",
         log=indexed.parts[0],
@@ -39,8 +39,8 @@ def _read(files: list[OfficialFile]) -> Dataset:
             f"{len(latest) - len(unbiased):,} unbiased rows dropped whose user or video is not in the log",
             f"{len(indexed.user_ids):,} users, {len(indexed.item_ids):,} items, {len(log):,} and "
             f"{len(unbiased):,} rows; DIRL reports 27,077, 7,551, 1,375,000 and 1,177,026",
-            *differing_counts(logged_rows=(len(logged), 1_436_609), unbiased_rows=(len(shown), 1_186_059)),
         ),
+        warnings=differing_counts(logged_rows=(len(logged), 1_436_609), unbiased_rows=(len(shown), 1_186_059)),
     )
 
 

@@ -1,7 +1,7 @@
 """KuaiRec: watch ratios from a biased log, and from a small block that was shown almost in full."""
 
 from mnar.datasets.dataset import Dataset, Interactions
-from mnar.datasets.readers.kuai_csv import read_columns, refuse, rows_of
+from mnar.datasets.readers.kuai_csv import read_columns, refuse, rows_in_frame
 from mnar.datasets.readers.official import Download, Official, OfficialFile, differing_counts
 from mnar.datasets.readers.rows import Rows, index
 
@@ -35,8 +35,8 @@ def _read(files: list[OfficialFile]) -> Dataset:
             f"{big_count - len(big.labels) + small_count - len(small.labels):,} exact duplicates dropped",
             *indexed.notes,
             f"{sum((each.labels > _CAP).sum() for each in indexed.parts):,} watch ratios capped at {_CAP:g}",
-            *differing_counts(logged_rows=(big_count, 12_530_806), unbiased_rows=(small_count, 4_676_570)),
         ),
+        warnings=differing_counts(logged_rows=(big_count, 12_530_806), unbiased_rows=(small_count, 4_676_570)),
     )
 
 
@@ -45,7 +45,7 @@ def _distinct_rows(file: OfficialFile) -> tuple[Rows, int]:
     # `time` and `date` only restate `timestamp`.
     frame = read_columns(file, ["watch_ratio"], nullable=["play_duration", "video_duration", "timestamp"])
     refuse(file, frame["watch_ratio"].to_numpy() < 0, "watch_ratio is negative")
-    return rows_of(frame.drop_duplicates(), "watch_ratio", file.name), len(frame)
+    return rows_in_frame(frame.drop_duplicates(), "watch_ratio", file.name), len(frame)
 
 
 KUAIREC = Official(

@@ -17,7 +17,7 @@ from mnar.datasets.readers.frames import read_frame
 from mnar.datasets.readers.guesses import require_likely_columns, without_first_lines_that_are_no_rows
 from mnar.datasets.readers.rows import Indexed, Rows, index
 from mnar.datasets.readers.table import Table
-from mnar.datasets.readers.values import equal_to, numbers, rows_of
+from mnar.datasets.readers.values import equal_to, numbers, checked_rows
 from mnar.datasets.scales import Labelled, label_rule
 
 _MANY_FLIPS = 0.01  # as a share of the pairs that have a positive row
@@ -25,7 +25,7 @@ _MANY_FLIPS = 0.01  # as a share of the pairs that have a positive row
 
 def read_own(data: OwnData) -> Dataset:
     tables = _tables(data)
-    rows = [rows_of(table) for table in tables]
+    rows = [checked_rows(table) for table in tables]
     files = [Labelled(table, each.labels) for table, each in zip(tables, rows, strict=True)]
     rule = label_rule([file for file in files if file.table.has_labels] or files, data)
     for at in (at for at, table in enumerate(tables) if not table.has_labels):  # a click is the best of the labels
@@ -38,6 +38,12 @@ def read_own(data: OwnData) -> Dataset:
         sources.insert(1, sources[0])
     log, test, *validation = parts
     warnings = [*(each for table in tables for each in table.warnings), *_words_for_missing_ids(rows), *rule.warnings]
+    notes = [*(table.in_words() for table in tables), *about_propensities, *indexed.notes]
+    for change, share in _lost_positives(tables, indexed, rule.positive_above):
+        if data.repeats is None and share >= _MANY_FLIPS:
+            warnings.append(f'{change}. Choose repeats = "max", "last" or "mean" in a dataset.toml.')
+        else:
+            notes.append(change)
     return Dataset(
         name=data.name,
         log=log,
@@ -52,13 +58,8 @@ def read_own(data: OwnData) -> Dataset:
         fully_observed=data.fully_observed,
         citation=data.credit,
         files=(sources[0], sources[1], sources[-1]),
-        notes=(
-            *(table.in_words() for table in tables),
-            *about_propensities,
-            *indexed.notes,
-            *_lost_positives(tables, indexed, rule.positive_above, data.repeats),
-            *(f"warning: {warning}" for warning in warnings),
-        ),
+        notes=tuple(notes),
+        warnings=tuple(warnings),
     )
 
 
@@ -167,14 +168,10 @@ def _words_for_missing_ids(files: list[Rows]) -> Iterator[str]:
                     )
 
 
-def _lost_positives(tables: list[Table], indexed: Indexed, above: float, repeats: str | None) -> Iterator[str]:
+def _lost_positives(tables: list[Table], indexed: Indexed, above: float) -> Iterator[tuple[str, float]]:
+    """What merging did to each table, with the share of its positives that were lost."""
     for table, part, highest in zip(tables, indexed.parts, indexed.highest, strict=True):
         had = np.count_nonzero(highest > above)
         if lost := had - np.count_nonzero(part.labels > above):
-            change = (
-                f"{table.source}: merging turns {lost:,} of the {had:,} pairs that have a positive row into negatives"
-            )
-            if repeats is None and lost >= _MANY_FLIPS * had:
-                yield f'warning: {change}. Choose repeats = "max", "last" or "mean" in a dataset.toml.'
-            else:
-                yield change
+            pairs = f"{lost:,} of the {had:,} pairs that have a positive row"
+            yield f"{table.source}: merging turns {pairs} into negatives", lost / had

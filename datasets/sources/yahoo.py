@@ -5,7 +5,7 @@ from mnar.datasets.readers.official import Official, OfficialFile, differing_cou
 from mnar.datasets.readers.opening import as_lines
 from mnar.datasets.readers.rows import Rows, index
 from mnar.datasets.readers.text import head_of, read_text
-from mnar.datasets.readers.values import require_within, rows_of
+from mnar.datasets.readers.values import require_within, checked_rows
 
 _CITATION = "Yahoo! Music ratings for User Selected and Randomly Selected songs (R3), Yahoo! Webscope"
 
@@ -13,7 +13,6 @@ _CITATION = "Yahoo! Music ratings for User Selected and Randomly Selected songs 
 def _read(files: list[OfficialFile]) -> Dataset:
     indexed = index(*map(_rows, files))
     log, unbiased = indexed.parts
-    warnings = differing_counts(logged_rows=(len(log), 311_704), unbiased_rows=(len(unbiased), 54_000))
     return Dataset(
         name="yahoo-r3",
         log=log,
@@ -24,7 +23,8 @@ def _read(files: list[OfficialFile]) -> Dataset:
         positive_above=3.0,
         binary_budget=0.05,
         citation=_CITATION,
-        notes=(*indexed.notes, *warnings),
+        notes=tuple(indexed.notes),
+        warnings=differing_counts(logged_rows=(len(log), 311_704), unbiased_rows=(len(unbiased), 54_000)),
     )
 
 
@@ -32,7 +32,7 @@ def _rows(file: OfficialFile) -> Rows:
     with file.open() as stream:
         text = as_lines(stream)
         table = read_text(head_of(text, file.name), text, file.name, {})
-    rows = rows_of(table)
+    rows = checked_rows(table)
     require_within(table, rows.labels, 1, 5)
     return rows
 

@@ -132,6 +132,7 @@ class CounterClrWithoutContrast(CounterClr):
 
     name = "counterclr-wo-contrast"
     title = "CounterCLR without contrast"
+    ablation_of = "counterclr"
     beta: float = 0.0
     momentum: float = 0.999
 
@@ -142,6 +143,7 @@ class CounterClrWithoutPropensity(CounterClr):
 
     name = "counterclr-wo-propensity"
     title = "CounterCLR without propensities"
+    ablation_of = "counterclr"
     alpha: float = 0.0
     head_decay: float = tune(10.0, low=0.001, high=100.0, log=True)  # it starts as the plain backbone
 

@@ -55,6 +55,7 @@ class DamfWithPL(Damf):
 
     name = "damf-w-pl"
     title = "DAMF with clustering and contrasting"
+    ablation_of = "damf"
     protocols = ("binary",)
     alpha1: float = tune(0.01, low=0.001, high=1.0, log=True)
     alpha2: float = tune(1.0, low=0.001, high=1.0, log=True)
@@ -76,6 +77,7 @@ class DamfWithL(DamfWithPL):
 
     name = "damf-w-l"
     title = "DAMF with clustering"
+    ablation_of = "damf"
     alpha2: float = 0.0
 
 
@@ -85,4 +87,5 @@ class DamfWithP(DamfWithPL):
 
     name = "damf-w-p"
     title = "DAMF with contrasting"
+    ablation_of = "damf"
     alpha1: float = 0.0

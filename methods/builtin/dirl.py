@@ -69,6 +69,7 @@ class DirlWithoutP(Dirl):
 
     name = "dirl-wo-p"
     title = "DIRL without contrasting"
+    ablation_of = "dirl"
     alpha2: float = 0.0
 
 
@@ -78,6 +79,7 @@ class DirlWithoutL(Dirl):
 
     name = "dirl-wo-l"
     title = "DIRL without clustering"
+    ablation_of = "dirl"
     alpha1: float = 0.0
 
 
@@ -87,6 +89,7 @@ class DirlWithoutPL(Dirl):
 
     name = "dirl-wo-pl"
     title = "DIRL's alignment alone"
+    ablation_of = "dirl"
     alpha1: float = 0.0
     alpha2: float = 0.0
 
@@ -97,6 +100,7 @@ class DirlResampled(DirlWithoutPL):
 
     name = "dirl-rem"
     title = "DIRL's alignment on a resampled log"
+    ablation_of = "dirl"
     needs_sample = True
 
     def setup(self) -> None:

@@ -18,11 +18,6 @@ class Naive(GradientMethod):
       title = {Matrix Factorization Techniques for Recommender Systems},
       journal = {Computer}, year = {2009}}"""
 
-    def __init_subclass__(cls) -> None:
-        """A method that builds on this one joins `implicit` only by naming it."""
-        if cls.protocols is Naive.protocols:
-            cls.protocols = GradientMethod.protocols
-
 
 @dataclass
 class MfOffset(Naive):
@@ -30,5 +25,6 @@ class MfOffset(Naive):
 
     name = "mf-offset"
     title = "Plain MF plus a searched constant"
+    protocols = ("binary", "rating")
     only_backbone = "mf"
     resting_score: float = tune_resting_score()

@@ -36,7 +36,7 @@ class Clicks:
         """Each row's user with a row of `items`. The pairs keep that row's place in the log."""
         users, rows = (column.repeat_interleave(items.shape[1]) for column in (batch.users, batch.rows))
         items, index = items.flatten(), None
-        if batch.is_indexed and len(items) <= self._n_users * self._n_items:  # a sparse matrix holds no more
+        if batch.is_indexed:
             index = PairIndex(users.numpy(), items.numpy(), self._n_users, self._n_items)
         return Batch(users, items, labels.flatten(), rows, index)
 

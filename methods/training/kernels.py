@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag, pad
 
 from mnar.datasets.dataset import Indices
-from mnar.methods.training.large_tables import is_large, rows_of
+from mnar.methods.training.large_tables import is_large, pick_rows
 
 _VECTOR_WIDTH = 8  # torch multiplies narrower rows seven times more slowly
 
@@ -18,23 +18,30 @@ class PairIndex:
     """Pairs in user order, indexed by user and by item. Of a large table, it numbers only the rows that occur."""
 
     def __init__(self, users: Indices, items: Indices, n_users: int, n_items: int) -> None:
-        self._occurring_users, users, n_users = _renumbered(users, n_users)
-        self._occurring_items, items, n_items = _renumbered(items, n_items)
+        self._occurring_users, users, n_users = _renumbered(users.astype(np.int64, copy=False), n_users)
+        self._occurring_items, items, n_items = _renumbered(items.astype(np.int64, copy=False), n_items)
         by_item = np.argsort(items.astype(np.min_scalar_type(n_items)), kind="stable")
         self.users, self.items = _int32(users), _int32(items)
         self.user_starts, self.item_starts = _starts(users, n_users), _starts(items, n_items)
         self.by_item, self.users_by_item = _int32(by_item), _int32(users[by_item])
-        with warnings.catch_warnings(action="ignore"):  # torch calls its CSR tensors beta
-            self.pattern = torch.sparse_csr_tensor(
-                self.user_starts, self.items, torch.zeros(len(items)), (n_users, n_items)
-            )
+        # A sparse matrix needs each row's columns sorted and distinct. Sampled items are neither, so their pattern
+        # has a row for each item, whose users are in order, and `places` says where each pair is in it.
+        self.places: Tensor | None = None
+        if (np.diff(users * n_items + items) > 0).all():
+            self.pattern = _pattern(users, items, n_users, n_items)
+        else:
+            is_new = np.diff((items * n_users + users)[by_item], prepend=-1) > 0
+            self.pattern = _pattern(items[by_item[is_new]], users[by_item[is_new]], n_items, n_users)
+            places = np.empty_like(by_item)
+            places[by_item] = is_new.cumsum() - 1
+            self.places = _int32(places)
 
     def narrowed(self, left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
         """The two tables, with their rows as this index numbers them."""
         if self._occurring_users is not None:
-            left = rows_of(left, self._occurring_users, distinct=True)
+            left = pick_rows(left, self._occurring_users, distinct=True)
         if self._occurring_items is not None:
-            right = rows_of(right, self._occurring_items, distinct=True)
+            right = pick_rows(right, self._occurring_items, distinct=True)
         return left, right
 
 
@@ -76,8 +83,9 @@ def sampled_dots(left: Tensor, right: Tensor, index: PairIndex) -> Tensor:
     """`Dots`, without gradient."""
     if left.shape[1] < _VECTOR_WIDTH:
         left, right = (pad(table, (0, _VECTOR_WIDTH - table.shape[1])) for table in (left, right))
-    dots: Tensor = torch.sparse.sampled_addmm(index.pattern.to(left.dtype), left, right.T, beta=0)
-    return dots.values().detach()
+    rows, columns = (left, right) if index.places is None else (right, left)
+    dots: Tensor = torch.sparse.sampled_addmm(index.pattern.to(left.dtype), rows, columns.T, beta=0).values().detach()
+    return dots if index.places is None else dots.index_select(0, index.places)
 
 
 def bag_sums(table: Tensor, rows: Tensor, starts: Tensor, weights: Tensor | None = None) -> Tensor:
@@ -91,6 +99,12 @@ def _renumbered(indices: Indices, size: int) -> tuple[Tensor | None, Indices, in
         return None, indices, size
     occurring, numbers = np.unique(indices, return_inverse=True)
     return torch.from_numpy(occurring), numbers, len(occurring)
+
+
+def _pattern(rows: Indices, columns: Indices, n_rows: int, n_columns: int) -> Tensor:
+    entries = _starts(rows, n_rows), _int32(columns), torch.zeros(len(columns))
+    with warnings.catch_warnings(action="ignore"):  # torch calls its CSR tensors beta
+        return torch.sparse_csr_tensor(*entries, (n_rows, n_columns))
 
 
 def _starts(indices: Indices, size: int) -> Tensor:

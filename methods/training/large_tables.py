@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.sparse import check_sparse_tensor_invariants
 
 _SMALL = 2**16  # rows
 _COST_OF_PICKING = 3  # a row out of a table, in rows of one fused update of it all
@@ -16,7 +17,7 @@ def is_large(n_rows: int, n_pairs: int) -> bool:
     return n_rows > _SMALL and n_rows > _COST_OF_PICKING * n_pairs
 
 
-def rows_of(table: Tensor, rows: Tensor, *, distinct: bool = False) -> Tensor:
+def pick_rows(table: Tensor, rows: Tensor, *, distinct: bool = False) -> Tensor:
     """table[rows]. `distinct` promises that they ascend. A GPU has no use for sparsity: it would have to wait."""
     if is_large(table.shape[0], rows.shape[0]) and isinstance(table, nn.Parameter) and table.is_cpu:
         picked: Tensor = _Rows.apply(table, rows, distinct)  # type: ignore[no-untyped-call]
@@ -45,5 +46,5 @@ class _Rows(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
         if id(ctx.table) not in _taking_sparse_gradients:
             return torch.zeros_like(ctx.table).index_add(0, ctx.rows, grad), None, None
-        options = {"is_coalesced": ctx.distinct, "check_invariants": False}
+        options = {"is_coalesced": ctx.distinct, "check_invariants": check_sparse_tensor_invariants.is_enabled()}
         return torch.sparse_coo_tensor(ctx.rows.long()[None], grad, ctx.table.shape, **options), None, None

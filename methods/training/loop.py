@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,7 +19,7 @@ from mnar.methods.method import Method, Task
 from mnar.methods.propensities import estimate
 from mnar.methods.space import tune, tune_decay, tune_lr
 from mnar.methods.training.batches import batches_of
-from mnar.methods.training.budget import FEWEST_STEPS, LEAST_PATIENCE, usual_batch_size, validation_interval
+from mnar.methods.training.duration import FEWEST_STEPS, LEAST_PATIENCE, usual_batch_size, validation_interval
 from mnar.methods.training.clicks import Clicks
 from mnar.methods.training.decay import collapse_point
 from mnar.methods.training.large_tables import sparse_gradients
@@ -48,9 +48,9 @@ class GradientMethod(Method):
     max_steps: PositiveInt = FEWEST_STEPS  # on a long log, a study raises this default and the next
     patience: NonNegativeInt = LEAST_PATIENCE  # steps without a better validation score; 0 never validates
     batch_size: NonNegativeInt = 0  # 0 leaves it to the backbone
-    resting_score: FiniteFloat = field(default=0.0, kw_only=True)  # c in s = a·b + c, to which decay pulls a score
-    count_penalty: NonNegativeFloat = field(default=0.0, kw_only=True)  # λ in λ·mean_B (‖a_u‖² + ‖b_i‖²)
-    embedding_sd: PositiveFloat = field(default=0.1, kw_only=True)  # of the tables' random start
+    resting_score: FiniteFloat = 0.0  # c in s = a·b + c, to which decay pulls a score
+    count_penalty: NonNegativeFloat = 0.0  # λ in λ·mean_B (‖a_u‖² + ‖b_i‖²)
+    embedding_sd: PositiveFloat = 0.1  # of the tables' random start
     negatives_per_click = 4  # under the implicit protocol. A method that declares it with `tune` has it searched
 
     # What a method overrides

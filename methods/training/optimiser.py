@@ -1,10 +1,11 @@
-"""Adam as one fused call. On small data, torch.optim's bookkeeping costs more than the update."""
+"""Adam through torch's functional form. On small data, an optimiser's bookkeeping costs more than the update."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 _BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
 
@@ -33,13 +34,15 @@ class Adam:
                 continue
             if row_decay is not None:
                 gradient = gradient.addcmul(parameter, row_decay)
+            means, squares, count = self._moments_of(parameter)
+            # The fused kernel pairs entries by their place in memory, whatever their strides say.
+            fused = parameter.is_contiguous() and means.is_contiguous() and parameter.is_floating_point()
             decay = self._decay if parameter.ndim else 0.0
-            groups[decay].append((parameter, gradient.contiguous(), *self._moments_of(parameter)))
-        for decay, group in groups.items():
-            parameters, grads, means, squares, counts = map(list, zip(*group, strict=True))
-            torch._foreach_add_(counts, 1)
-            torch._fused_adam_(
-                parameters, grads, means, squares, [], counts,
+            groups[decay, fused].append((parameter, gradient.contiguous(), means, squares, count))
+        for (decay, fused), group in groups.items():
+            parameters, grads, all_means, all_squares, counts = map(list, zip(*group, strict=True))
+            adam(
+                parameters, grads, all_means, all_squares, [], counts, foreach=False, fused=fused,
                 lr=self._lr, beta1=_BETA1, beta2=_BETA2, weight_decay=decay, eps=_EPSILON,
                 amsgrad=False, maximize=False,
             )  # fmt: skip
@@ -65,22 +68,24 @@ class _RowwiseAdam:
     """
 
     def __init__(self, table: Tensor, lr: float, decay: float, row_decay: Tensor | None) -> None:
-        self._table, self._lr, self._steps = table.detach().view(len(table), -1), lr, 0
-        self._decays = table.new_full((len(table),), decay) + (0 if row_decay is None else row_decay[:, 0])
-        self.moves, self._last_step, self._squares = table.new_zeros(3, len(table))
+        self._table, self._lr, self._steps = table.detach(), lr, 0
+        precise = torch.promote_types(table.dtype, torch.float32)  # half precision cannot count steps
+        self.moves, self._last_step, self._squares = table.new_zeros(3, len(table), dtype=precise)
+        self._decays = torch.full_like(self.moves, decay) + (0 if row_decay is None else row_decay[:, 0])
 
     def step(self, gradient: Tensor) -> None:
         rows = gradient.indices()[0]
-        theta, decay, moves, last_step, v = (
+        picked, decay, moves, last_step, v = (
             each.index_select(0, rows)
             for each in (self._table, self._decays, self.moves, self._last_step, self._squares)
         )
+        theta = picked.reshape(len(rows), -1).to(v.dtype)
         self._steps += 1
         moves += 1
         g = gradient.values().reshape_as(theta).addcmul(theta, (decay * (self._steps - last_step))[:, None])
         v.lerp_(g.norm(dim=1).square() / g.shape[1], 1 - _BETA2)
         v_hat = v / (1 - _BETA2**moves)
         theta.addcmul_(g, (-self._lr / (v_hat.sqrt() + _EPSILON))[:, None])
-        for stored, new in ((self._table, theta), (self.moves, moves), (self._squares, v)):
+        for stored, new in ((self._table, theta.view_as(picked).to(picked)), (self.moves, moves), (self._squares, v)):
             stored.index_copy_(0, rows, new)
         self._last_step.index_fill_(0, rows, self._steps)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from mnar.methods.training.kernels import Dots, PairIndex, Sums, sampled_dots
-from mnar.methods.training.large_tables import is_large, rows_of
+from mnar.methods.training.large_tables import is_large, pick_rows
 
 
 class Pairs:
@@ -28,7 +28,7 @@ class Pairs:
 
     def products(self, left: Tensor, right: Tensor) -> Tensor:
         """left[u] ⊙ right[i], a row per pair."""
-        return rows_of(left, self._users) * rows_of(right, self._items)
+        return pick_rows(left, self._users) * pick_rows(right, self._items)
 
     def dots(self, left: Tensor, right: Tensor) -> Tensor:
         """left[u] · right[i], a number per pair."""
@@ -36,7 +36,7 @@ class Pairs:
 
     def sums(self, left: Tensor, right: Tensor) -> Tensor:
         """left[u] + right[i], for tables of numbers or of rows."""
-        return rows_of(left, self._users) + rows_of(right, self._items)
+        return pick_rows(left, self._users) + pick_rows(right, self._items)
 
     def narrowed(self, left: Tensor, right: Tensor) -> tuple["Pairs", Tensor, Tensor]:
         """The same pairs in tables that are no longer than they need, for work that is done on whole tables."""
@@ -137,15 +137,15 @@ class Blocks(Pairs):
 
     def _gather(self, left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
         return (
-            rows_of(left, self._users.flatten()).unflatten(0, self._users.shape),
-            rows_of(right, self._items.flatten()).unflatten(0, self._items.shape),
+            pick_rows(left, self._users.flatten()).unflatten(0, self._users.shape),
+            pick_rows(right, self._items.flatten()).unflatten(0, self._items.shape),
         )
 
 
 def _narrowed(indices: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
     if not is_large(len(table), indices.numel()):
         return indices, table
-    return torch.arange(indices.numel(), device=table.device).view(indices.shape), rows_of(table, indices.flatten())
+    return torch.arange(indices.numel(), device=table.device).view(indices.shape), pick_rows(table, indices.flatten())
 
 
 def uniform_pairs(n_users: int, n_items: int, size: int, device: torch.device) -> Pairs:

@@ -12,7 +12,7 @@ import torch
 from mnar.datasets.dataset import Dataset, Interactions, numbered_ids
 from mnar.datasets.sources.simulator import World
 from mnar.methods.builtin.naive import Naive
-from mnar.methods.training.budget import budget_for
+from mnar.methods.training.duration import step_limits
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from helpers import task_on
@@ -56,7 +56,7 @@ def to_its_best(task, **params):
         curve.append((-score, time.perf_counter() - started))
         return score
 
-    Naive(batch_size=BATCH, **budget_for(len(task.log), BATCH), **params).fit(replace(task, validate=validate))
+    Naive(batch_size=BATCH, **step_limits(len(task.log), BATCH), **params).fit(replace(task, validate=validate))
     return min(curve)
 
 

@@ -10,7 +10,7 @@ from toy import METHODS
 from mnar.datasets.sources.simulator import simulate
 from mnar.methods import GradientMethod, Pairs
 from mnar.methods.builtin.naive import Naive
-from mnar.methods.training.budget import budget_for, validation_interval
+from mnar.methods.training.duration import step_limits, validation_interval
 from mnar.methods.training.large_tables import sparse_gradients
 from mnar.methods.training.optimiser import Adam
 
@@ -128,8 +128,8 @@ def test_narrowed_tables_give_the_same_pairs(large):
 
 def test_the_budget_leaves_small_logs_alone_and_gives_long_ones_thirty_passes():
     for rows in (1, 6960, 311_704, 2**20):
-        assert budget_for(rows, 2**16) == {"max_steps": 500, "patience": 100}
-    assert budget_for(1000 * 2**14, 2**14) == {"max_steps": 30_000, "patience": 2000}
+        assert step_limits(rows, 2**16) == {"max_steps": 500, "patience": 100}
+    assert step_limits(1000 * 2**14, 2**14) == {"max_steps": 30_000, "patience": 2000}
     assert [validation_interval(*each) for each in [(1, 100), (20, 100), (1000, 2000), (1000, 400)]] == [
         5,
         25,

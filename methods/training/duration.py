@@ -12,7 +12,7 @@ def usual_batch_size(of_backbone: int, feedback: Feedback, negatives_per_click: 
     return of_backbone // (1 + negatives_per_click) if feedback.clicks_only else of_backbone
 
 
-def budget_for(n_rows: int, batch_size: int) -> dict[str, int]:
+def step_limits(n_rows: int, batch_size: int) -> dict[str, int]:
     """The defaults of these parameters on a log of so many rows."""
     batches = math.ceil(n_rows / batch_size)
     return {
