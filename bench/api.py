@@ -7,13 +7,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mnar.bench.console import writing_utf8
 from mnar.bench.options import Options, columns_in
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from mnar.bench.plugins.loading import Plugin
-    from mnar.bench.results.fitted import Fitted
+    from mnar.bench.serving.model import Fitted
     from mnar.methods import Backbone, Method
     from mnar.reports.schema import ResultTable
     from mnar.studies import DerivedProtocol, Metric
@@ -49,43 +50,49 @@ def run(
     dry_run: bool = False,
     debug: bool = False,
 ) -> pd.DataFrame:
-    """`bench run`. Returns all of `out`'s results, as in results.csv; a dry run returns no rows.
+    """`bench run`. Returns the rows of results.csv that belong to this call's tables; a dry run returns none.
 
     Plugins may be files or classes. Doubtful data, a failed cell or a stale row gives a warning, and bad input
     raises InputError.
     """
+    given = dict(locals())  # each keyword is a field of Options
     from mnar.bench.preflight import check_flags
 
-    named = [each for given in (methods, backbones, metrics, protocol) for each in _listed(given)]
-    options = Options(
-        suite=suite, datasets=_listed(datasets), methods=_names(methods), backbones=_names(backbones),
-        metrics=_names(metrics), plugins=(*_listed(plugins), *(each for each in named if not isinstance(each, str))),
-        train=train, test=test, validation=validation, positive_above=positive_above, label_range=label_range,
-        protocol=next(iter(_names(protocol)), None), trials=trials, seeds=seeds, splits=splits, jobs=jobs,
-        device=device, scheduler=scheduler, time_limit=time_limit, data_dir=data_dir, offline=offline, out=out,
-        dry_run=dry_run, debug=debug, tuned=tuned, random_column=random_column, columns=_columns(columns),
-    )  # fmt: skip
+    named = [each for kind in (methods, backbones, metrics, protocol) for each in _listed(kind)]
+    given |= {name: _names(given[name]) for name in ("methods", "backbones", "metrics")}
+    given |= {
+        "datasets": _listed(datasets),
+        "plugins": (*_listed(plugins), *(each for each in named if not isinstance(each, str))),
+        "protocol": next(iter(_names(protocol)), None),
+        "columns": columns if columns is None or isinstance(columns, Mapping) else columns_in(str(columns)),
+    }
+    options = Options(**given)
     check_flags(options)
     from mnar.bench.runner import execute
 
-    outcome = execute(options, _warn)
+    with writing_utf8():
+        outcome = execute(options, _warn)
     for failure in outcome.failures:
         _warn(f"Failed: {failure}")
-    return _results_frame(outcome.tables)
+    _warn_of_stale_rows(outcome.tables)
+    return _results_frame(outcome.own_tables)
 
 
 def report(out: str | Path = "runs") -> pd.DataFrame:
     """`bench report`. Returns the rows of results.csv."""
-    from mnar.bench.results.reporting import write_report
+    from mnar.bench.reporting.writing import write_report
 
-    return _results_frame(write_report(Path(out).expanduser()).tables)
+    with writing_utf8():
+        tables = write_report(Path(out).expanduser()).tables
+    _warn_of_stale_rows(tables)
+    return _results_frame(tables)
 
 
 def predictions(
     method: str | type[Method], *, out: str | Path = "runs", split: int = 0, seed: int = 1, **where: str
 ) -> pd.DataFrame:
     """The test rows of one final fit: user, item, label and prediction. `where` picks the cell, as in `refit`."""
-    from mnar.bench.results.stored_predictions import read_predictions
+    from mnar.bench.store.stored_predictions import read_predictions
 
     return read_predictions(Path(out).expanduser(), _wanted(method, where), split, seed, _warn)
 
@@ -105,7 +112,7 @@ def refit(
 
     `where` picks the cell if there are several: study, dataset, protocol, variant, backbone or setting.
     """
-    from mnar.bench.results.refitting import refit_cell
+    from mnar.bench.serving.refitting import refit_cell
 
     given = _listed(plugins) if isinstance(method, str) else (*_listed(plugins), method)
     return refit_cell(
@@ -117,23 +124,22 @@ def refit(
 def check(plugin: Plugin) -> list[str]:
     """`bench check` on a class or a file. Returns what is wrong, in words: nothing if it conforms."""
     from mnar.bench.authoring.conformance import examine
-    from mnar.bench.plugins.loading import Library
+    from mnar.bench.plugins.loading import LoadedCode
 
-    library = Library([plugin], plugins_replace=True)  # an installed copy of it is no fault
-    return [problem for examination in examine(library) for problem in examination.problems]
+    return [problem for examination in examine(LoadedCode([plugin])) for problem in examination.problems]
 
 
 def _results_frame(tables: list[ResultTable]) -> pd.DataFrame:
     from mnar.reports.formats.csv_files import results_frame
-    from mnar.reports.tables.findings import stale_warning
 
-    if warning := stale_warning(tables):
-        _warn(warning)
     return results_frame(tables)
 
 
-def _columns(given: Mapping[str, str | int] | str | None) -> Mapping[str, str | int] | None:
-    return given if given is None or isinstance(given, Mapping) else columns_in(str(given))
+def _warn_of_stale_rows(tables: list[ResultTable]) -> None:
+    from mnar.reports.text.findings import stale_warning
+
+    if warning := stale_warning(tables):
+        _warn(warning)
 
 
 def _wanted(method: str | type[Method], where: dict[str, str]) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import io
 import signal
 import sys
 import traceback
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from typer import Argument, Option
 
+from mnar.bench.console import writing_utf8
 from mnar.bench.options import Options, columns_in, name_or_position
 from mnar.datasets.errors import InputError
 
@@ -31,7 +31,8 @@ app.add_typer(data, name="data")
 Out = Annotated[Path, Option(metavar="DIR", help="Folder of the store and the report.")]
 DataDir = Annotated[Path | None, Option(metavar="DIR", help="Folder of the datasets [env: BENCH_DATA_DIR].")]
 Plugins = Annotated[
-    list[Path] | None, Option(metavar="FILE", help="A file with your own method, backbone or metric; may repeat.")
+    list[Path] | None,
+    Option("--plugin", metavar="FILE", help="A file with your own method, backbone or metric; may repeat."),
 ]
 Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where to train.")]
 Names = Annotated[list[str] | None, Option(metavar="A,B", help="Replaces each study's list.")]
@@ -46,7 +47,7 @@ def run(
     methods: Names = None,
     backbones: Names = None,
     metrics: Annotated[list[str] | None, Option(metavar="A,B", help="The columns; the first ranks.")] = None,
-    plugin: Plugins = None,
+    plugins: Plugins = None,
     train: Annotated[Path | None, Option(metavar="FILE", help="Your own biased log.")] = None,
     test: Annotated[
         Path | None, Option(metavar="FILE", help="Randomly shown rows. Default: held out of --train.")
@@ -80,15 +81,15 @@ def run(
     debug: Annotated[bool, Option("--debug", help="One process: full tracebacks, and breakpoint() works.")] = False,
 ) -> None:
     """Tune, score and report. Run it again to resume."""
-    options = Options(
-        suite=suite, datasets=_names(datasets), methods=_names(methods), backbones=_names(backbones),
-        metrics=_names(metrics), plugins=tuple(plugin or ()), train=train, test=test, validation=validation,
-        random_column=None if random_column is None else name_or_position(random_column),
-        columns=columns_in(",".join(columns)) if columns else None,
-        positive_above=positive_above, label_range=_range(label_range), protocol=protocol,
-        trials=trials, seeds=seeds, splits=splits, tuned=tuned, jobs=jobs, device=device, scheduler=scheduler,
-        time_limit=time_limit, data_dir=data_dir, offline=offline, out=out, dry_run=dry_run, debug=debug,
-    )  # fmt: skip
+    given = dict(locals())  # each flag is a field of Options
+    given |= {name: _names(given[name]) for name in ("datasets", "methods", "backbones", "metrics")}
+    given |= {
+        "plugins": tuple(plugins or ()),
+        "random_column": None if random_column is None else name_or_position(random_column),
+        "columns": columns_in(",".join(columns)) if columns else None,
+        "label_range": _range(label_range),
+    }
+    options = Options(**given)
     stopped_by: list[int] = [signal.SIGINT]
 
     def stop(number: int, _: object) -> None:
@@ -124,7 +125,7 @@ def run(
 @app.command()
 def report(out: Out = Path("runs")) -> None:
     """Rebuild the CSV files and the report from the store, without training."""
-    from mnar.bench.results.reporting import write_report
+    from mnar.bench.reporting.writing import write_report
 
     _warn_of_stale_rows(write_report(out).tables)
 
@@ -147,7 +148,7 @@ def table(
     form: Annotated[Literal["tex", "md"], Option("--format", help="LaTeX or Markdown.")] = "tex",
 ) -> None:
     """Print one table for a paper, from the store alone."""
-    from mnar.bench.results.paper_table import TableRequest, paper_table
+    from mnar.bench.reporting.paper_table import TableRequest, paper_table
 
     request = TableRequest(
         study=study, protocol=protocol, datasets=_names(datasets), methods=_names(methods), metrics=_names(metrics),
@@ -160,7 +161,7 @@ def table(
 @app.command()
 def forget(methods: Annotated[list[str], Argument(metavar="METHOD...")], out: Out = Path("runs")) -> None:
     """Take a method's rows, or a variant's table, out of the report and CSV files. The fits stay."""
-    from mnar.bench.results.forgetting import forget_rows
+    from mnar.bench.reporting.forgetting import forget_rows
 
     forget_rows(methods, out)
 
@@ -168,14 +169,14 @@ def forget(methods: Annotated[list[str], Argument(metavar="METHOD...")], out: Ou
 @app.command("list")
 def list_(
     kind: Literal["methods", "backbones", "metrics", "protocols", "datasets", "suites"],
-    plugin: Plugins = None,
+    plugins: Plugins = None,
     suite: Annotated[str | None, Option(metavar="FILE", help="A suite with protocols of its own.")] = None,
     data_dir: DataDir = None,
 ) -> None:
     """List the methods, backbones, metrics, protocols, datasets or suites."""
     from mnar.bench.listing import listing
 
-    print(listing(kind, plugin or [], suite, data_dir))
+    print(listing(kind, plugins or [], suite, data_dir))
 
 
 @data.command()
@@ -190,7 +191,7 @@ def fetch(name: str, data_dir: DataDir = None) -> None:
 @data.command()
 def describe(name: str, data_dir: DataDir = None) -> None:
     """Show a dataset's shape, density, label shares and overlap, what was dropped or merged, and any warnings."""
-    from mnar.bench.results.dataset_summary import in_words, summarise
+    from mnar.bench.store.dataset_summary import in_words, summarise
     from mnar.datasets.catalog import Catalog
 
     dataset = Catalog.at(data_dir).load(name)
@@ -237,13 +238,12 @@ def main() -> None:
     # A short command would spend a fifth of its time collecting among the libraries' objects, which all stay alive.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a log file in a legacy encoding has no ≈ or −
-        sys.stdout.reconfigure(errors="replace")
-    try:
-        app(prog_name="bench")
-    except InputError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
+    with writing_utf8():
+        try:
+            app(prog_name="bench")
+        except InputError as error:
+            print(f"Error: {error}", file=sys.stderr)
+            sys.exit(2)
 
 
 def _warn(message: str) -> None:
@@ -251,7 +251,7 @@ def _warn(message: str) -> None:
 
 
 def _warn_of_stale_rows(tables: list["ResultTable"]) -> None:
-    from mnar.reports.tables.findings import stale_warning
+    from mnar.reports.text.findings import stale_warning
 
     if warning := stale_warning(tables):
         _warn(warning)

@@ -1,11 +1,11 @@
 """Where a table's dataset came from, so that it can be loaded again."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mnar.bench.store.database import Store
     from mnar.datasets.dataset import Dataset
     from mnar.datasets.description import Input, OwnData
 
@@ -40,7 +40,8 @@ class DataSource:
             label_range=data.label_range,
         )
 
-    def load(self, store: "Store", data_dir: str | Path | None = None) -> "Dataset":
+    def load(self, kept: Callable[[str], Mapping[str, Any]], data_dir: str | Path | None = None) -> "Dataset":
+        """`kept` gives a store's arrays by their key."""
         from mnar.datasets.arrays import from_arrays
         from mnar.datasets.catalog import Catalog, load_own  # the readers, which a report does without
         from mnar.datasets.description import OwnData, name_of
@@ -48,7 +49,7 @@ class DataSource:
         if self.dataset:
             return Catalog.at(data_dir or self.data_dir).load(self.dataset, self.positive_above)
         if self.kept_as:
-            dataset = from_arrays(store.arrays(self.kept_as))
+            dataset = from_arrays(kept(self.kept_as))
             return dataset if self.positive_above is None else dataset.with_threshold(self.positive_above)
         data = OwnData(
             name=name_of(Path(self.train)),

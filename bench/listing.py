@@ -19,9 +19,9 @@ def listing(kind: str, plugins: list[Path], suite: str | None, data_dir: Path | 
     if kind == "suites":
         return _aligned((name, load_suite(name).description) for name in built_in_suites())
 
-    from mnar.bench.plugins.loading import Library  # brings torch, which the two lists above do not need
+    from mnar.bench.plugins.loading import LoadedCode  # brings torch, which the two lists above do not need
 
-    components = Library(plugins).components
+    components = LoadedCode(plugins).components
     if suite:
         components.add_protocols_of(load_suite(suite))
     lists = {"methods": _methods, "backbones": _backbones, "metrics": _metrics, "protocols": _protocols}

@@ -1,13 +1,17 @@
 """A run from start to end: plan, fit what the store lacks, score, report."""
 
+import importlib.metadata
+import platform
 import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
-from mnar.bench.execution.devices import worker_devices
+from mnar.bench.code.records import OpenedFiles
+from mnar.bench.execution.devices import hardware, wants_gpu, worker_devices
 from mnar.bench.execution.error_log import ErrorLog
 from mnar.bench.execution.inline import InlinePool
 from mnar.bench.execution.local import LocalPool
@@ -19,16 +23,17 @@ from mnar.bench.fitting.result import FitOutput
 from mnar.bench.options import Options
 from mnar.bench.planning.borrowing import borrow
 from mnar.bench.planning.jobs import Job, jobs_for
-from mnar.bench.planning.lender import Lender
 from mnar.bench.planning.plan import Plan, make_plan
-from mnar.bench.results.dataset_summary import in_words
-from mnar.bench.results.recorder import Recorder, describe
-from mnar.bench.results.reporting import write_report
+from mnar.bench.planning.run_code import RunCode
+from mnar.bench.planning.trials_file import TrialsFile
+from mnar.bench.reporting.writing import write_report
 from mnar.bench.store.database import Store
+from mnar.bench.store.dataset_summary import in_words
 from mnar.bench.store.opening import reading, writing
+from mnar.bench.store.recording import Recorder, describe
 from mnar.bench.store.records import SearchRecord
 from mnar.datasets.errors import InputError
-from mnar.reports.schema import ResultTable
+from mnar.reports.schema import ResultTable, RunInfo
 from mnar.studies.cells import PlannedCell
 from mnar.studies.wording import protocol_in_words
 
@@ -38,6 +43,7 @@ _SECONDS_BETWEEN_LINES = 10
 @dataclass(frozen=True)
 class RunOutcome:
     tables: list[ResultTable]  # all those of the output folder
+    own_tables: list[ResultTable]  # those that this run asked for
     failures: list[str]  # this run's, with their causes
 
 
@@ -48,17 +54,19 @@ def execute(options: Options, warn: Callable[[str], None]) -> RunOutcome:
     for warning in plan.warnings:
         warn(warning)
     log = ErrorLog(out, echo=options.debug)
-    with closing(_pool(options, warn)) as pool:
-        jobs = jobs_for(plan.tables, plan.toolkits, pool.device_type)
+    for_gpu = {table for table in plan.tables if wants_gpu(table, options.device)}
+    with closing(_pool(options, options.device if for_gpu else "cpu", warn)) as pool:
         with (reading if options.dry_run else writing)(out) as store:
-            if plan.lender:
-                jobs = _with_borrowed_parameters(jobs, plan.lender, store, warn)
-            orchestrator = Orchestrator(jobs, store)
+            code = RunCode(plan.code, store.all(OpenedFiles))
+            jobs = jobs_for(plan.tables, code, lambda table: pool.device_type if table in for_gpu else "cpu")
+            if plan.tuned:
+                jobs = _with_borrowed_parameters(jobs, plan.tuned, store, warn)
+            orchestrator = Orchestrator(jobs, code, store)
             _print_work(plan, jobs, orchestrator, each_cell=options.dry_run)
             if options.dry_run:
-                return RunOutcome([], [])
-            recorder = Recorder(store, plan, options, warn)
-            recorder.begin(pool.device_type)
+                return RunOutcome([], [], [])
+            recorder = Recorder(store, plan, code, _run_info(options, pool.device_type), warn)
+            recorder.begin()
             progress, status = RunProgress(), StatusLine(_SECONDS_BETWEEN_LINES, with_bar=not options.debug)
 
             def on_fit(job: Job, output: FitOutput) -> None:
@@ -69,9 +77,11 @@ def execute(options: Options, warn: Callable[[str], None]) -> RunOutcome:
 
             with status:
                 orchestrator.run(pool, on_fit, recorder.finish)
-            recorder.score_what_is_lacking(log)
+            for fault in recorder.score_what_is_lacking():
+                log.add(fault.message, fault.traceback)
         workers = pool.size()
-    results = write_report(out, shown={(table.study.name, table.dataset.name, table.variant) for table in plan.tables})
+    own = {table.name for table in plan.tables}
+    results = write_report(out, shown=own)
     print(
         f"Trained {progress.trained:,} fits in {time.monotonic() - started:,.1f} s; "
         f"fitting and scoring took {progress.worker_seconds:,.1f} s over {workers} worker(s)."
@@ -79,27 +89,40 @@ def execute(options: Options, warn: Callable[[str], None]) -> RunOutcome:
     if log.entries:
         advice = "" if options.debug else " With --debug, fits run in this process, and breakpoint() works."
         print(f"{log.entries:,} error(s), with their tracebacks, are in {log.file}.{advice}")
-    return RunOutcome(results.tables, recorder.failures)
+    return RunOutcome(results.tables, [table for table in results.tables if table.name in own], recorder.failures)
 
 
-def _pool(options: Options, warn: Callable[[str], None]) -> Pool:
+def _pool(options: Options, device: str, warn: Callable[[str], None]) -> Pool:
     if options.debug:
-        return InlinePool(worker_devices(options.device, 1, warn)[0])
+        return InlinePool(worker_devices(device, 1, warn)[0])
     if options.scheduler is None:
-        return LocalPool(worker_devices(options.device, options.jobs, warn), options.time_limit)
+        return LocalPool(worker_devices(device, options.jobs, warn), options.time_limit)
     try:
         from mnar.bench.execution.cluster import ClusterPool
     except ImportError:
         raise InputError("--scheduler needs Dask: install mnar-bench with its extra 'cluster'.") from None
-    return ClusterPool(options.scheduler, options.device, options.time_limit)
+    return ClusterPool(options.scheduler, device, options.time_limit)
 
 
-def _with_borrowed_parameters(jobs: list[Job], lender: Lender, store: Store, warn: Callable[[str], None]) -> list[Job]:
-    borrowing = borrow(jobs, lender, is_stored=lambda job: store.get(SearchRecord, job.key) is not None)
+def _with_borrowed_parameters(
+    jobs: list[Job], file: TrialsFile, store: Store, warn: Callable[[str], None]
+) -> list[Job]:
+    borrowing = borrow(jobs, file, is_stored=lambda job: store.get(SearchRecord, job.key) is not None)
     print("\n".join(borrowing.lines))
     for warning in borrowing.warnings:
         warn(warning)
     return borrowing.jobs
+
+
+def _run_info(options: Options, device_type: str) -> RunInfo:
+    libraries = ("mnar-bench", "torch", "numpy", "optuna", "scikit-learn")
+    on_cluster = options.scheduler and not options.debug
+    return RunInfo(
+        command=options.command(),
+        date=datetime.now(UTC).date().isoformat(),
+        hardware=f"a Dask cluster ({device_type})" if on_cluster else hardware(device_type),
+        versions={"python": platform.python_version()} | {each: importlib.metadata.version(each) for each in libraries},
+    )
 
 
 def _log_failure(log: ErrorLog, job: Job, output: FitOutput) -> None:

@@ -4,7 +4,7 @@ import hashlib
 import math
 import re
 
-from mnar.reports.schema import NO_BACKBONE, DatasetSummary, ResultCell, ResultTable, TableFacts
+from mnar.reports.schema import NO_BACKBONE, DatasetSummary, ResultCell, ResultTable, TableFacts, TableName
 from mnar.reports.variants import label_of
 
 _SPARSITY_SUBSETS = {"all": "unexposed cells", "uniform": "fixed test set"}
@@ -13,7 +13,7 @@ _LOG_SUBSETS = {
     "weighted": "held-out log rows, weighted by inverse propensities",
 }
 STALE = "(stale)"
-CHANCE = ("random", "constant")  # rows that belong to no family of comparisons
+USERS_OWN = "(yours)"  # under the name of a built-in one
 AGAINST_MF = {1: "▲", 0: "", -1: "▼"}
 _MOST_NAMES = 6  # in one list of a sentence
 
@@ -48,6 +48,10 @@ def heading(table: ResultTable) -> str:
     return text
 
 
+def method_name(cell: ResultCell) -> str:
+    return f"{cell.method} {USERS_OWN}" if "method" in cell.users_own else cell.method
+
+
 def short_name(table: ResultTable, cell: ResultCell, *, marked: bool = True) -> str:
     """Enough to tell a row from the others of its table."""
     details = []
@@ -55,7 +59,7 @@ def short_name(table: ResultTable, cell: ResultCell, *, marked: bool = True) -> 
         details.append(cell.backbone_title)
     if cell.swept:
         details.append(cell.swept)
-    name = f"{cell.method} ({', '.join(details)})" if details else cell.method
+    name = f"{method_name(cell)} ({', '.join(details)})" if details else method_name(cell)
     return f"{name} {STALE}" if cell.stale and marked else name
 
 
@@ -63,11 +67,9 @@ def with_title(name: str, cell: ResultCell) -> str:
     return f"{name} (“{cell.title}”)" if cell.title else name
 
 
-def cell_in_words(study: str, dataset: str, protocol: str, method: str, backbone: str, setting: str) -> str:
+def cell_in_words(table: TableName, method: str, backbone: str, setting: str) -> str:
     """For messages that stand apart from any table."""
-    return " ".join(
-        filter(None, (study, dataset, protocol, method, "" if backbone == NO_BACKBONE else backbone, setting))
-    )
+    return " ".join(filter(None, (*table[:3], method, "" if backbone == NO_BACKBONE else backbone, setting)))
 
 
 def listed(names: list[str], word: str = "and") -> str:

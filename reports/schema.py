@@ -1,20 +1,29 @@
 """What a report is made from. `bench` stores these records as they are, so a change here is a change of format."""
 
-import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from mnar.reports.score import Floats, Score
 
 NO_BACKBONE = "none"
-_WARNING = "warning: "
+# Tuned MF is the strong baseline where a table has one, and else the baseline. Chance is compared with nothing.
+Role = Literal["method", "baseline", "strong-baseline", "reference", "chance"]
+TableName = tuple[str, str, str, str]  # study, dataset, protocol and variant
 
 
-def numbers_in(setting: str) -> list[float]:
-    """To sort by, so that ratio=2 comes before ratio=10."""
-    return [float(each) for each in re.findall(r"=(-?\d+\.?\d*(?:e[+-]?\d+)?)(?: |$)", setting)]
+def setting_in_words(values: Mapping[str, Any]) -> str:
+    """Such as ratio=0.3. It is part of a cell's name."""
+    return " ".join(
+        f"{name}={str(each).removesuffix('.0') if isinstance(each, float) else each}" for name, each in values.items()
+    )
+
+
+def numbers_of(values: Mapping[str, Any]) -> list[float]:
+    """To sort settings by."""
+    return [each for each in values.values() if type(each) in (int, float)]
 
 
 @dataclass(frozen=True)
@@ -38,7 +47,8 @@ class DatasetSummary:
     simulated: bool
     citation: str
     caveat: str
-    notes: list[str]  # how it was read and what its rows show. Some are warnings, and start with that word
+    notes: list[str]  # how it was read and what its rows show
+    warnings: list[str]
     title: str = ""  # where a report holds other data of the same name
 
     @property
@@ -48,10 +58,6 @@ class DatasetSummary:
     @property
     def is_log_alone(self) -> bool:
         return not self.unbiased_rows
-
-    @property
-    def warnings(self) -> list[str]:
-        return [note.removeprefix(_WARNING) for note in self.notes if note.startswith(_WARNING)]
 
 
 @dataclass(frozen=True)
@@ -132,7 +138,7 @@ class FitSummary:
     terms: dict[str, list[tuple[int, float]]] = field(default_factory=dict)  # of a final fit: steps and values
 
     @property
-    def ran_into_its_budget(self) -> bool:
+    def ran_out_of_steps(self) -> bool:
         """Early stopping had not ended it by `max_steps`."""
         validations = self.terms.get("validation")
         return bool(validations and validations[-1][0] == self.params.get("max_steps"))
@@ -148,6 +154,7 @@ class SplitRun:
     chosen: int | None
     finals: list[FitSummary]
     tuned_by: str = ""  # where its parameters came from, if not from `trials`
+    search: str = ""  # the key by which `--tuned` finds `trials`
 
 
 @dataclass(frozen=True)
@@ -163,16 +170,30 @@ class CellFacts:
     method: str  # the row's name
     backbone: str
     backbone_title: str
-    setting: str
-    data_setting: str  # the part that changes the data: cells are ranked only against those that share it
+    data_values: dict[str, Any]  # what its setting changes of the data: it is ranked against cells that share them
+    swept_values: dict[str, Any]  # and the parameter, if any, that was set after tuning
     status: str  # done, failed or unfinished
     summary: str
     citation: str
-    reference: bool  # ours, as a yardstick: it stands apart from the methods
+    role: Role
     needs_sample: bool
     reconstructed: bool
     space: dict[str, Searched]
     title: str = ""  # the method in a few words
+    ablation_of: str = ""
+    users_own: tuple[str, ...] = ()  # "method" or "backbone", if the user's stands under a built-in name
+
+    @property
+    def setting(self) -> str:
+        return setting_in_words(self.data_values | self.swept_values)
+
+    @property
+    def data_setting(self) -> str:
+        return setting_in_words(self.data_values)
+
+    @property
+    def swept(self) -> str:
+        return setting_in_words(self.swept_values)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -189,16 +210,6 @@ class ResultCell(CellFacts):
     def tuned_by(self) -> str:
         """Where it took parameters from in place of a search, on any split."""
         return next((run.tuned_by for run in self.splits if run.tuned_by), "")
-
-    @property
-    def is_offset_mf(self) -> bool:
-        """The built-in row, and not a user's of that name."""
-        return self.reference and self.method == "mf-offset"
-
-    @property
-    def swept(self) -> str:
-        """The rest of the setting: a parameter that was set after tuning."""
-        return self.setting.removeprefix(self.data_setting).strip()
 
     def values(self, subset: str, metric: str) -> Floats:
         """One for each final fit, or none unless every fit has one."""
@@ -225,8 +236,15 @@ class TableFacts:
     changed_threshold: float | None = None  # where a named dataset is not labelled as usual
     in_catalogue: bool = False  # its test rows are ranked among all items
     selector: MetricInfo | None = None  # it chose the trials. This and the next two are empty in older stores
-    settings: dict[str, str] = field(default_factory=dict)  # what else its variant digests, by a suite's keys
+    settings: dict[str, str] = field(default_factory=dict)  # what its variant digests
     ran_at: str = ""  # its latest run, in ISO form
+    comparable_with: tuple[str, ...] = ()  # the papers that used these very data and labels
+    use_of_rows: str = ""  # in words, unless it tunes on an unbiased budget and scores the rest
+    users_own: tuple[str, ...] = ()  # what takes the place of a built-in one, such as "the method ease"
+
+    @property
+    def name(self) -> TableName:
+        return self.study, self.dataset.name, self.protocol, self.variant
 
 
 @dataclass(frozen=True)
@@ -246,8 +264,6 @@ class ResultTable(TableFacts):
     cells: list[ResultCell]
     not_run: dict[str, str]  # the study's datasets that could not be had, with how to get each
     variants: list[Variant] = field(default_factory=list)  # its own and its namesakes', the newest last
-    comparable_with: tuple[str, ...] = ()  # the papers that used these very data and labels
-    use_of_rows: str = ""  # in words, unless it tunes on an unbiased budget and scores the rest
 
     @property
     def has_namesake(self) -> bool:
@@ -260,7 +276,8 @@ class ResultTable(TableFacts):
 
     @property
     def data_settings(self) -> list[str]:
-        return sorted(dict.fromkeys(cell.data_setting for cell in self.cells), key=numbers_in)
+        cells = sorted(self.cells, key=lambda cell: numbers_of(cell.data_values))
+        return list(dict.fromkeys(cell.data_setting for cell in cells))
 
     @property
     def backbones(self) -> dict[str, str]:
@@ -296,9 +313,8 @@ class ResultTable(TableFacts):
 
     def published_value(self, cell: ResultCell, metric: str) -> float | None:
         wanted = (cell.method, cell.backbone, metric)
-        return next(
-            (each.value for each in self.published if (each.method, each.backbone, each.metric) == wanted), None
-        )
+        found = (each.value for each in self.published if (each.method, each.backbone, each.metric) == wanted)
+        return None if cell.users_own else next(found, None)
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,9 @@ def _what_differs(table: ResultTable, variant: Variant) -> dict[str, str]:
 
 
 def _among(of_all: list[dict[str, str]], own: dict[str, str]) -> dict[str, str]:
+    """A shared space lists only what it changes. Any other key that a variant lacks was not recorded for it."""
     keys = dict.fromkeys(key for settings in of_all for key in settings)
+    keys = {key: None for key in keys if key.startswith("space.") or all(key in each for each in of_all)}
     return {key: own.get(key, "default") for key in keys if len({each.get(key) for each in of_all}) > 1}
 
 

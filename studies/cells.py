@@ -1,67 +1,89 @@
-"""Expanding a study into tables. A cell is one row of a table under one setting."""
+"""Expanding a study into tables. A cell is one entrant under one setting."""
 
-import hashlib
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
 from typing import Any
 
 from mnar.datasets.dataset import Dataset
 from mnar.datasets.errors import InputError
 from mnar.methods import Method
 from mnar.studies.components import NO_BACKBONE, Components
+from mnar.studies.entrants import Entrant, entrants_of, shared_space
+from mnar.studies.identity import Problem, TableIdentity
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.builtin import ALWAYS_SCORED, ALWAYS_SCORED_IN_CATALOGUE, PROBES
+from mnar.studies.metrics.predicted import Conventions
 from mnar.studies.metrics.probes import Probe
-from mnar.studies.parameters import MethodSetup
 from mnar.studies.protocols.base import IMPLICIT, Protocol
-from mnar.studies.protocols.splits import SplitSpec
-from mnar.studies.rows import Row, is_reference, rows_of, shared_space
-from mnar.studies.suite import Overrides, Study
+from mnar.studies.roles import IN_EVERY_TABLE
+from mnar.studies.splitters.full_matrix import FullMatrix
+from mnar.studies.splitters.log_alone import LogAlone, LogThenRandomRows
+from mnar.studies.splitters.random_rows import AllRandomRows
+from mnar.studies.splitters.split import SplitSpec
+from mnar.studies.suite import Study
 
 
 @dataclass(frozen=True, eq=False)
 class PlannedCell:
-    name: str  # the row's
-    data_setting: str
-    setup: MethodSetup
+    entrant: Entrant  # with the ranges and steps that its data needs
     split_spec: SplitSpec  # of split 0
-    swept: dict[str, Any]  # replaces tuned parameters in the final fits
-    backbone_alone: MethodSetup | None  # whose search this cell's starts from
+    data_values: dict[str, Any]  # its setting: what the study varies of the data,
+    swept_values: dict[str, Any]  # and what replaces a tuned parameter in the final fits
+
+    @property
+    def name(self) -> str:
+        return self.entrant.name
 
     @property
     def backbone(self) -> str:
-        return self.setup.backbone.name if self.setup.backbone else NO_BACKBONE
+        return self.entrant.setup.backbone.name if self.entrant.setup.backbone else NO_BACKBONE
 
-    @property
-    def setting(self) -> str:
-        return " ".join([self.data_setting, *(_setting(*each) for each in self.swept.items())]).strip()
+    def final_params(self, tuned: dict[str, Any]) -> dict[str, Any]:
+        return self.entrant.setup.with_steps(tuned | self.swept_values) | self.swept_values
 
 
 @dataclass(frozen=True, eq=False)
 class PlannedTable:
     """Cells that may be compared with each other."""
 
+    identity: TableIdentity
     study: Study
     dataset: Dataset
     protocol: Protocol
-    variant_with: Callable[[int, int], str]  # the variant that it would have with these numbers of seeds and splits
     cells: list[PlannedCell]
     columns: list[str]  # the metrics that it shows
     metrics: list[Metric]  # all that are scored
     selector: Metric
-    ranks_catalogue: bool  # for some of its test rows
-    space: Overrides  # that all its gradient methods share
+    has_replaced_rules: bool  # its data, its protocol or a metric is the user's, under a built-in name
+    has_undeclared_sample: bool  # its rows are equal because of a method that the suite does not give the study
+
+    @property
+    def name(self) -> tuple[str, str, str, str]:
+        """As the CSV files and the store have it."""
+        return self.study.name, self.dataset.name, self.protocol.name, self.identity.variant
+
+    @property
+    def ranks_catalogue(self) -> bool:
+        """For some of its test rows."""
+        return any(self.identity.split.tests_in_catalogue(self.dataset).values())
 
     @property
     def tests_in_catalogue(self) -> bool:
-        """Whether that holds for the subset `all`."""
-        return self.cells[0].split_spec.tests_in_catalogue(self.dataset)
+        return self.identity.split.tests_in_catalogue(self.dataset)["all"]
 
-    @cached_property
-    def variant(self) -> str:
-        return self.variant_with(self.study.seeds, self.study.splits)
+    def conventions_of(self, metric: Metric) -> Conventions:
+        return self.protocol.conventions if metric.follows_conventions else Conventions()
+
+    def problem(self, cell: PlannedCell, split: int) -> Problem:
+        return Problem(
+            rows=self.dataset.digest,
+            side_information=self.dataset.side_digest,
+            protocol=self.protocol.base,
+            split=replace(cell.split_spec, number=split),
+            select_by=self.selector.full_name,
+            conventions=self.conventions_of(self.selector),
+        )
 
 
 def tables_of(
@@ -72,52 +94,68 @@ def tables_of(
     declared: Sequence[type[Method]] = (),
     *,
     threshold_is_stated: bool = False,
-) -> list[PlannedTable]:
+    dataset_is_replaced: bool = False,
+) -> Iterator[PlannedTable]:
     """`declared` are the methods that the suite gives the study, whichever of them this run picks."""
-    if study.ratios and not dataset.fully_observed:
+    if study.ratios and (dataset.is_log_alone or not dataset.fully_observed):
         raise InputError(f"The study {study.name} needs a fully observed dataset, which {dataset.name} is not.")
     if dataset.is_log_alone:
         study = _from_log_alone(study, dataset)
-    all_rows = rows_of(study, components, where, dataset.name)
-    space = shared_space(study, components, dataset.name)
-    tables = []
+    everyone = entrants_of(study, components, where, dataset.name)
     for protocol in _protocols(study, dataset, components):
-        rows = [row for row in all_rows if protocol.base in row.setup.method.protocols]
-        if study.spends_no_budget:  # no unbiased row is left to train on
-            rows = [row for row in rows if not row.setup.method.needs_sample]
-        if not _has_what_was_asked(study, rows, all_rows):
+        entrants = [each for each in everyone if _can_run(each.setup.method, study, protocol)]
+        if not _has_what_was_asked(study, entrants, everyone):
             continue
-        expects_sample = any(method.needs_sample and protocol.base in method.protocols for method in declared)
-        has_sample_method = expects_sample or any(row.setup.method.needs_sample for row in rows)
-        common = replace(
-            protocol.split_spec,
-            budget=0.0 if study.spends_no_budget else protocol.budget,
-            validation=study.validation[0],
-            matched=study.equal_rows and len(study.validation) > 1 and "unbiased" in study.validation,
-            sampled=study.equal_rows and has_sample_method and not study.spends_no_budget,
-            exposure=study.exposure,
-            catalogue=study.ranking == "catalogue",
-            log_alone=study.log_alone,
-        )
         threshold = protocol.threshold_on(dataset, stated=threshold_is_stated)
         labelled = dataset if threshold == dataset.positive_above else dataset.with_threshold(threshold)
+        declares_sample = any(each.needs_sample and _can_run(each, study, protocol) for each in declared)
+        has_sample = study.equal_rows and (declares_sample or any(each.setup.method.needs_sample for each in entrants))
+        common = _split_spec(study, protocol, labelled, {}, with_sample=has_sample)
         cells = [
             cell
-            for setting, spec in _data_settings(study, common)
-            for row in rows
-            for cell in _cells(row, setting, spec, protocol, labelled)
+            for values in _data_values(study)
+            for entrant in entrants
+            for cell in _cells(entrant, study, protocol, labelled, values, has_sample=has_sample)
         ]
-        protocol = _as_ranked(protocol, labelled, [cell.split_spec for cell in cells])
-        tested = [labelled.unbiased, labelled.log] if study.log_alone else [labelled.unbiased]
-        ranks_catalogue = any(common.ranks_catalogue(labelled, source) for source in tested)
-        columns = list(dict.fromkeys(components.metric(name).full_name for name in study.metrics or protocol.columns))
-        variant = partial(_variant, study, labelled, protocol, space, common.sampled and not expects_sample)
-        selector = components.metric(protocol.select_by)
-        metrics = _scored([*(ALWAYS_SCORED_IN_CATALOGUE if ranks_catalogue else ALWAYS_SCORED), *columns], components)
-        tables.append(
-            PlannedTable(study, labelled, protocol, variant, cells, columns, metrics, selector, ranks_catalogue, space)
+        in_catalogue = common.tests_in_catalogue(labelled)
+        protocol = protocol.in_catalogue(
+            testing=in_catalogue["all"],
+            validating=any(spec.validates_in_catalogue(labelled) for spec in {cell.split_spec for cell in cells}),
         )
-    return tables
+        selector = components.selector(protocol.select_by)
+        columns = list(dict.fromkeys(components.metric(name).full_name for name in study.metrics or protocol.columns))
+        always = ALWAYS_SCORED_IN_CATALOGUE if any(in_catalogue.values()) else ALWAYS_SCORED
+        metrics = _scored([*always, *columns], components)
+
+        replaced_rules = {
+            ("metric", each.name) for each in (selector, *metrics) if components.metrics.is_replaced(each.name)
+        }
+        if components.protocols.is_replaced(protocol.name):
+            replaced_rules.add(("protocol", protocol.name))
+        if dataset_is_replaced:
+            replaced_rules.add(("dataset", dataset.name))
+        replaced = replaced_rules.union(*(each.users_own.items() for each in entrants))
+        identity = TableIdentity(
+            rows=labelled.digest,
+            protocol=protocol.name,
+            protocol_version=protocol.version,
+            base=protocol.base,
+            select_by=selector.full_name,
+            conventions=protocol.conventions,
+            split=common,
+            validation=study.validation,
+            equal_rows=study.equal_rows,
+            space=shared_space(study, components, dataset.name),
+            from_backbone=study.starts_from_backbone,
+            trials=study.trials,
+            seeds=study.seeds,
+            splits=study.splits,
+            users_own=tuple(f"the {kind} {name}" for kind, name in sorted(replaced)),
+        )
+        yield PlannedTable(
+            identity, study, labelled, protocol, cells, columns, metrics, selector,
+            has_replaced_rules=bool(replaced_rules), has_undeclared_sample=has_sample and not declares_sample,
+        )  # fmt: skip
 
 
 def _from_log_alone(study: Study, dataset: Dataset) -> Study:
@@ -131,24 +169,21 @@ def _protocols(study: Study, dataset: Dataset, components: Components) -> list[P
     protocols = [components.protocols.named(name) for name in study.protocols]
     if dataset.has_only_positives(dataset.log) and not study.ratios:
         if "protocols" not in study.model_fields_set:
-            return [IMPLICIT]
+            return [components.protocols[IMPLICIT.name]]
         protocols = [protocol for protocol in protocols if protocol.feedback.clicks_only] or protocols
     binary = [protocol for protocol in protocols if protocol.feedback.binary_labels]
     return binary if dataset.binary_labels and binary else protocols
 
 
-def _has_what_was_asked(study: Study, rows: list[Row], all_rows: list[Row]) -> bool:
+def _can_run(method: type[Method], study: Study, protocol: Protocol) -> bool:
+    return protocol.base in method.protocols and not (method.needs_sample and study.spends_no_budget)
+
+
+def _has_what_was_asked(study: Study, entrants: list[Entrant], everyone: list[Entrant]) -> bool:
     """Every table has the references, so they alone make one only where the study names nothing but them."""
-    asked = [row for row in all_rows if not is_reference(row.name, row.setup.method)]
-    asked = asked or [row for row in all_rows if row.name in study.methods]
-    return any(row in rows for row in asked)
-
-
-def _as_ranked(protocol: Protocol, dataset: Dataset, specs: list[SplitSpec]) -> Protocol:
-    return protocol.in_catalogue(
-        testing=specs[0].tests_in_catalogue(dataset),
-        validating=any(spec.ranks_catalogue(dataset, spec.validation_source(dataset)) for spec in specs),
-    )
+    asked = [each for each in everyone if each.role not in IN_EVERY_TABLE]
+    asked = asked or [each for each in everyone if each.name in study.methods]
+    return any(each in entrants for each in asked)
 
 
 def _scored(names: list[str], components: Components) -> list[Metric]:
@@ -157,68 +192,35 @@ def _scored(names: list[str], components: Components) -> list[Metric]:
     return [components.metric(name) for name in dict.fromkeys(names)]
 
 
-def _data_settings(study: Study, common: SplitSpec) -> Iterator[tuple[str, SplitSpec]]:
+def _data_values(study: Study) -> Iterator[dict[str, Any]]:
     validations = study.validation if len(study.validation) > 1 else ()
     axes: dict[str, tuple[Any, ...]] = {"ratio": study.ratios, "log_share": study.log_shares, "validation": validations}
     axes = {name: values for name, values in axes.items() if values}
-    for values in itertools.product(*axes.values()):
-        chosen = dict(zip(axes, values, strict=True))
-        yield " ".join(_setting(*each) for each in chosen.items()), replace(common, **chosen)
+    return (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
 
 
-def _cells(row: Row, setting: str, spec: SplitSpec, protocol: Protocol, dataset: Dataset) -> list[PlannedCell]:
-    spec = replace(spec, sampled=spec.sampled or bool(row.setup.method.needs_sample))
-    sweeps = [{parameter: value} for parameter, value in row.sweeps]
-    feedback, n_rows = protocol.feedback, spec.log_size(dataset)
-
-    def on_data(setup: MethodSetup) -> MethodSetup:
-        return setup.on_labels(feedback, dataset.label_range).on_log(n_rows, feedback)
-
-    setup, alone = on_data(row.setup), row.backbone_alone and on_data(row.backbone_alone)
-    return [PlannedCell(row.name, setting, setup, spec, swept, alone) for swept in sweeps or [{}]]
+def _cells(
+    entrant: Entrant, study: Study, protocol: Protocol, dataset: Dataset, values: dict[str, Any], *, has_sample: bool
+) -> list[PlannedCell]:
+    spec = _split_spec(study, protocol, dataset, values, with_sample=has_sample or entrant.setup.method.needs_sample)
+    data, alone = (protocol.feedback, dataset.label_range, spec.log_size(dataset)), entrant.backbone_alone
+    placed = replace(entrant, setup=entrant.setup.on_data(*data), backbone_alone=alone and alone.on_data(*data))
+    return [PlannedCell(placed, spec, values, swept) for swept in entrant.sweeps or [{}]]
 
 
-def _setting(name: str, value: object) -> str:
-    return f"{name}={str(value).removesuffix('.0') if isinstance(value, float) else value}"
-
-
-def _variant(
-    study: Study,
-    dataset: Dataset,
-    protocol: Protocol,
-    space: Overrides,
-    unexpected_sample: bool,
-    seeds: int,
-    splits: int,
-) -> str:
-    """A digest of all that must be equal for a fair comparison.
-
-    Stores hold these digests. So a setting that format 1 lacked counts only where it departs from what that did.
-    A new one also joins `settings_of`, which tells readers how two variants differ.
-    """
-    settings: list[object] = [
-        dataset.digest,
-        protocol.name,
-        protocol.version,
-        (study.validation, study.equal_rows, study.exposure if study.ratios else None),
-        sorted(space.items()),
-        (study.trials, seeds, splits),
-    ]
-    conventions = protocol.conventions
-    if protocol.is_derived:
-        ranking = (conventions.gain, conventions.users_without_positive)
-        settings.append((protocol.base, protocol.budget, protocol.select_by.lower(), ranking))
-    if conventions.f1 != "per-user":
-        settings.append(conventions.f1)
-    if study.score_all:
-        settings.append("score all")
+def _split_spec(
+    study: Study, protocol: Protocol, dataset: Dataset, values: dict[str, Any], *, with_sample: bool
+) -> SplitSpec:
+    usual = protocol.usual_split(with_sample=with_sample)
+    splitter = AllRandomRows() if study.score_all else usual.splitter
     if study.log_alone:
-        settings.append("log alone")
-    if study.ranking == "catalogue":
-        settings.append("catalogue")
-    if unexpected_sample:  # its rows are equal to each other, but not to those of the study as it is declared
-        settings.append("sampled")
-    if study.starts_from_backbone:
-        settings.append("from backbone")
-    # The letter keeps spreadsheets and pandas from reading a digest such as 12e45678 as a number.
-    return "v" + hashlib.sha256(repr(tuple(settings)).encode()).hexdigest()[:7]
+        splitter = LogAlone() if dataset.is_log_alone else LogThenRandomRows()
+    elif study.ratios:
+        splitter = FullMatrix(values.get("ratio", 1.0), study.exposure)
+    training = replace(
+        usual.training,
+        validation=values.get("validation", study.validation[0]),
+        matched=study.equal_rows and len(study.validation) > 1 and "unbiased" in study.validation,
+    )
+    catalogue, log_share = study.ranking == "catalogue", values.get("log_share", 1.0)
+    return replace(usual, splitter=splitter, training=training, catalogue=catalogue, log_share=log_share)

@@ -7,35 +7,38 @@ from typing import Any, TypeVar
 
 from mnar.datasets.errors import InputError, unknown
 from mnar.methods import Backbone, Method
-from mnar.methods.builtin.reference import Bias, Constant, Popularity, Random
 from mnar.studies.metrics.base import CUTOFF, Metric
 from mnar.studies.metrics.builtin import metric_named
 from mnar.studies.metrics.probes import Probe
-from mnar.studies.protocols.base import BINARY_RECENT, IMPLICIT, PROTOCOLS, Protocol
+from mnar.studies.protocols.base import PROTOCOLS, Protocol
 from mnar.studies.protocols.derived import DerivedProtocol
 from mnar.studies.suite import Suite
 
 Entry = TypeVar("Entry")
-REFERENCES = (Random, Constant, Bias, Popularity)  # every table has those that its protocol suits
-# Built in since the first release, so a user's own of such a name goes first.
-LATER_METHODS = (
-    "mf-offset", "tdr", "dr-bias", "dr-mse", "mr", "cdr", "dr-v2", "dce-dr", "akbdr", "autodebias", "cause", "sdr",
-    "popularity", "ease", "ials", "bpr", "rel-mf", "ubpr", "pda", "macr", "dice",
-)  # fmt: skip
-_LATER_PROTOCOLS = (BINARY_RECENT, IMPLICIT)
 NO_BACKBONE = "none"
 
 
 class Registry(Mapping[str, Entry]):
-    """One kind of component, by name."""
+    """One kind of component, by name. A user's own takes the place of a built-in one of its name."""
 
     def __init__(self, kind: str) -> None:
         self.kind = kind
         self.from_plugins: list[str] = []  # the names that this run's plugins brought
+        self._built_in: set[str] = set()
+        self._users_own: set[str] = set()
         self._entries: dict[str, Entry] = {}
 
-    def add(self, name: str, entry: Entry) -> None:
+    def add(self, name: str, entry: Entry, *, built_in: bool = False) -> None:
         self._entries[name] = entry
+        (self._built_in if built_in else self._users_own).add(name)
+
+    def is_users(self, name: str) -> bool:
+        return name in self._users_own
+
+    def is_replaced(self, name: str) -> bool:
+        """Whether the user's own stands where a built-in one would. That of ndcg@K stands at ndcg@5 too."""
+        any_cutoff = re.sub(r"@[0-9]+$", CUTOFF, name)
+        return self.is_users(name) and not self._built_in.isdisjoint((name, any_cutoff))
 
     def named(self, name: str) -> Entry:
         """By a name that a user typed."""
@@ -72,6 +75,12 @@ class Components:
     def metric(self, name: str) -> Metric:
         return metric_named(name, self.metrics)
 
+    def selector(self, name: str) -> Metric:
+        metric = self.metric(name)
+        if isinstance(metric, Probe) or not metric.direction:
+            raise InputError(f"'{name}' cannot select: it does not judge predictions.")
+        return metric
+
     def knows_metric(self, name: str) -> bool:
         stem, at, _ = name.partition("@")
         return name in self.metrics or (bool(at) and stem + CUTOFF in self.metrics)
@@ -83,14 +92,12 @@ class Components:
     def add_protocol(self, derived: DerivedProtocol, where: str) -> None:
         try:
             require_plain_name(derived.name)
-            if derived.name in self.protocols and self.protocols[derived.name] not in _LATER_PROTOCOLS:
+            if self.protocols.is_users(derived.name):
                 raise InputError(f"the name '{derived.name}' is already taken by another protocol.")
             if derived.base not in PROTOCOLS:
                 raise unknown("base", derived.base, PROTOCOLS)
             protocol = PROTOCOLS[derived.base].derive(derived)
-            selector = self.metric(protocol.select_by)
-            if isinstance(selector, Probe) or not selector.direction:
-                raise InputError(f"'{protocol.select_by}' cannot select: it does not judge predictions.")
+            self.selector(protocol.select_by)
         except InputError as error:
             raise InputError(f"{where}, protocol {derived.name}: {error}") from None
         self.protocols.add(protocol.name, protocol)

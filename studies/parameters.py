@@ -24,6 +24,13 @@ class _Bounds(TomlTable):
 
 
 @dataclass(frozen=True)
+class _Steps:
+    unset: tuple[str, ...]  # the parameters that follow the number of batches
+    log_size: int
+    feedback: Feedback
+
+
+@dataclass(frozen=True)
 class MethodSetup:
     """A backbone's own parameters stand among the method's, under names such as lightgcn.layers."""
 
@@ -32,6 +39,7 @@ class MethodSetup:
     start: dict[str, Any]  # every parameter: its fixed value, or its value in the first trial
     space: Space
     overridden: frozenset[str] = frozenset()  # by a suite
+    steps: _Steps | None = None
 
     @staticmethod
     def of(method: type[Method], backbone: type[Backbone] | None = None) -> "MethodSetup":
@@ -67,21 +75,30 @@ class MethodSetup:
             start[name] = space[name].nearest(start[name])
         return replace(self, start=start, space=space, overridden=self.overridden | set(overrides))
 
-    def on_labels(self, feedback: Feedback, label_range: tuple[float, float]) -> "MethodSetup":
-        """With the ranges that depend on them."""
+    def on_data(self, feedback: Feedback, label_range: tuple[float, float], log_size: int) -> "MethodSetup":
+        """With the ranges that the labels need, and the steps that so long a log needs."""
         resting = [name for name, searched in self.space.items() if isinstance(searched, RestingScores)]
-        return replace(self, space=self.space | dict.fromkeys(resting, feedback.resting_scores(label_range)))
+        placed = replace(self, space=self.space | dict.fromkeys(resting, feedback.resting_scores(label_range)))
+        if not self.backbone:
+            return placed
+        unset = [
+            name
+            for name in ("max_steps", "patience")
+            if name not in self.overridden
+            and self._inherits(name)
+            and self.start[name] == getattr(GradientMethod, name)
+        ]
+        placed = replace(placed, steps=_Steps(tuple(unset), log_size, feedback))
+        return replace(placed, start=placed.with_steps(self.start))
 
-    def on_log(self, n_rows: int, feedback: Feedback) -> "MethodSetup":
-        """With the step budget that so long a log needs, unless the method or a suite has set its own."""
-        if not self.backbone or not issubclass(self.method, GradientMethod):
-            return self
-        size = usual_batch_size(self.backbone.batch_size, feedback, GradientMethod.negatives_per_click)
-        start = dict(self.start)
-        for name, steps in step_limits(n_rows, size).items():
-            if name not in self.overridden and self._inherits(name) and start[name] == getattr(GradientMethod, name):
-                start[name] = steps
-        return replace(self, start=start)
+    def with_steps(self, params: dict[str, Any]) -> dict[str, Any]:
+        """With the step budget that their batches need, unless the method or a suite has set its own."""
+        if not (self.steps and self.backbone and issubclass(self.method, GradientMethod)):
+            return params
+        negatives = params.get("negatives_per_click", self.method.negatives_per_click)
+        size = params["batch_size"] or usual_batch_size(self.backbone.batch_size, self.steps.feedback, negatives)
+        limits = step_limits(self.steps.log_size, size)
+        return params | {name: limits[name] for name in self.steps.unset}
 
     def checked(self, name: str, value: Any, where: str) -> Any:
         """`value` as the type of the parameter's default, if it can train."""
@@ -98,6 +115,16 @@ class MethodSetup:
         if fault := fault_of(self.backbone if dot and self.backbone else self.method, own_name, value):
             raise InputError(f"{where}: {fault}")
         return value
+
+    def allows(self, params: dict[str, Any]) -> bool:
+        """Whether a trial of its search could have these parameters."""
+        try:
+            searched = {name: params[name] for name in self.space}
+            changed = {name: value for name, value in searched.items() if value != self.start[name]}
+            in_space = all(self.space[name].nearest(value) == value for name, value in changed.items())
+            return in_space and params == self.with_steps(self.start | searched)
+        except (KeyError, TypeError):  # one is missing, or is text where a range has numbers
+            return False
 
     def candidates(self) -> Iterator[dict[str, Any]]:
         """The first trial, and the same with each of the other choices in turn."""

@@ -2,18 +2,18 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, Field
 
 from mnar.datasets.errors import InputError, unknown
 from mnar.datasets.toml_file import Many, TomlTable, among, read_toml, validated
 from mnar.studies.protocols.derived import DerivedProtocol
-from mnar.studies.protocols.exposure import EXPOSURE_RULES
+from mnar.studies.splitters.base import Source
+from mnar.studies.splitters.full_matrix import EXPOSURE_RULES
 
 _BUILT_IN = Path(__file__).parent / "suites"
 _LARGEST_COUNT = 10_000
-_VALIDATIONS = ("unbiased", "log", "weighted-log")
 
 
 def checked_count(what: str, count: Any) -> int:
@@ -59,7 +59,7 @@ class Study(TomlTable):
     space_on: dict[str, Overrides] = Field(default_factory=dict)
     extra_rows: dict[str, Overrides] = Field(default_factory=dict, alias="variants")
     sweep: Overrides = Field(default_factory=dict)
-    validation: Annotated[Many[Annotated[str, among("value", _VALIDATIONS)]], Distinct] = ("unbiased",)
+    validation: Annotated[Many[Annotated[str, among("value", get_args(Source))]], Distinct] = ("unbiased",)
     equal_rows: bool = False
     score_all: bool = False
     log_alone: bool = False

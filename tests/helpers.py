@@ -18,16 +18,16 @@ import pytest
 from mnar.bench.cli import main
 from mnar.bench.execution.inline import InlinePool
 from mnar.bench.fitting.train import FitSpec, Validation, task_for
-from mnar.bench.plugins.loading import Library
+from mnar.bench.plugins.loading import LoadedCode
 from mnar.datasets.dataset import Interactions
 from mnar.datasets.sources.simulator import simulate
 from mnar.methods import Task
 from mnar.studies import Predicted
 from mnar.studies.metrics.predicted import Conventions
 from mnar.studies.protocols.base import PROTOCOLS
-from mnar.studies.protocols.splits import make_split
+from mnar.studies.splitters.split import make_split
 
-BUILT_IN = Library().components
+BUILT_IN = LoadedCode().components
 ROOT = Path(__file__).parent.parent
 # As at a terminal: tests started as a background job would otherwise hand down an ignored Ctrl-C.
 HEAR_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"

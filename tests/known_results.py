@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from mnar.bench.results.dataset_summary import summarise
+from mnar.bench.store.dataset_summary import summarise
 from mnar.datasets.sources.simulator import simulate
 from mnar.reports.schema import FitSummary, MetricInfo, PublishedFigure, ResultCell, ResultTable, SplitRun, Staleness
 from mnar.reports.score import ByUser, Score

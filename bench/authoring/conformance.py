@@ -1,5 +1,6 @@
 """The checks that every method, backbone and metric must pass, on a small simulated dataset."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,8 +15,8 @@ from mnar.bench.code.packing import files_of, running
 from mnar.bench.fitting.evaluate import Evaluation
 from mnar.bench.fitting.held_out import HeldOut
 from mnar.bench.fitting.predict import BadPredictions, checked
-from mnar.bench.fitting.train import FitSpec, Validation, build, task_for
-from mnar.bench.plugins.loading import Library
+from mnar.bench.fitting.train import Judge, Recipe, Validator, trained
+from mnar.bench.plugins.loading import LoadedCode
 from mnar.datasets.dataset import Dataset, Floats, Indices, numbered_ids
 from mnar.datasets.sources.simulator import simulate
 from mnar.methods import Backbone, GradientMethod, Method
@@ -23,7 +24,7 @@ from mnar.methods.method import in_rows
 from mnar.studies import Metric
 from mnar.studies.metrics.auc import auc
 from mnar.studies.protocols.base import PROTOCOLS, Protocol
-from mnar.studies.protocols.splits import Split, make_split
+from mnar.studies.splitters.split import Split, make_split
 
 _USERS, _ITEMS = 100, 60
 _LEAST_AUC = 0.56  # four standard errors above chance
@@ -48,7 +49,7 @@ class _Problem(Exception):
 
 def check_file(file: Path) -> bool:
     """Prints what it finds, and returns whether all that the file defines conforms."""
-    found = examine(Library([file]))
+    found = examine(LoadedCode([file]))
     for each in found:
         print("\n".join(each.problems) or f"{each.name} passes all checks ({'; '.join(each.cases)}).")
         if not each.problems and each.ignores_seed:
@@ -56,15 +57,15 @@ def check_file(file: Path) -> bool:
     return not any(each.problems for each in found)
 
 
-def examine(library: Library, backbones: Sequence[str] = _USUAL_BACKBONES) -> list[Examination]:
+def examine(loaded: LoadedCode, backbones: Sequence[str] = _USUAL_BACKBONES) -> list[Examination]:
     """Each component that the library's plugins brought."""
-    protocols = [Examination(name, ["its settings"], [], False) for name in library.components.protocols.from_plugins]
-    return [*(_examine(component, library, backbones) for component in library.plugin_classes()), *protocols]
+    protocols = [Examination(name, ["its settings"], [], False) for name in loaded.components.protocols.from_plugins]
+    return [*(_examine(component, loaded, backbones) for component in loaded.plugin_classes()), *protocols]
 
 
-def _examine(component: type, library: Library, backbones: Sequence[str]) -> Examination:
-    cases = dict(_cases(component, library, backbones))
-    packed: list[Any] = [library.packed(component)]
+def _examine(component: type, loaded: LoadedCode, backbones: Sequence[str]) -> Examination:
+    cases = dict(_cases(component, loaded, backbones))
+    packed: list[Any] = [loaded.packed(component)]
     found: dict[str, list[str]] = defaultdict(list)
     varies = False
     for label, case in cases.items():
@@ -84,9 +85,9 @@ def _examine(component: type, library: Library, backbones: Sequence[str]) -> Exa
     return Examination(name, list(cases), problems, ignores_seed=issubclass(component, Method) and not varies)
 
 
-def _cases(component: type, library: Library, backbones: Sequence[str]) -> Iterator[tuple[str, Case]]:
-    components = library.components
-    for name, protocol in ((name, each) for name, each in PROTOCOLS.items() if not each.is_derived):
+def _cases(component: type, loaded: LoadedCode, backbones: Sequence[str]) -> Iterator[tuple[str, Case]]:
+    components = loaded.components
+    for name, protocol in ((name, each) for name, each in PROTOCOLS.items() if name == each.base):
         train = partial(_check_training, protocol, components.metric(protocol.select_by))
         if issubclass(component, Metric):
             if not protocol.feedback.clicks_only:  # its test rows are those of `binary`
@@ -117,7 +118,7 @@ def _dataset() -> Dataset:
 
 def _check_metric(metric: Metric, protocol: Protocol, _other_seed: bool) -> bool:
     dataset = _dataset()
-    held_out = HeldOut.of(make_split(dataset, protocol.split_spec), dataset)
+    held_out = HeldOut.of(make_split(dataset, protocol.usual_split()), dataset)
     guesses = np.random.default_rng(0).uniform(*held_out.label_range, size=len(held_out.rows["all"]))
     first, second = (Evaluation(held_out, {"all": guesses}).score(metric, protocol.conventions) for _ in range(2))
     if first["all"].value is None:
@@ -133,18 +134,20 @@ def _check_training(
     params: dict[str, Any] = {}
     if backbone and issubclass(method_type, GradientMethod):
         params = {"backbone": backbone.name, "max_steps": min(method_type.max_steps, _MOST_STEPS)}
-    spec = FitSpec(protocol.base, replace(protocol.split_spec, sampled=method_type.needs_sample), params, seed=1)
+    spec = protocol.usual_split(with_sample=method_type.needs_sample)
+    global_seeds = itertools.count()  # a run would hide that a method draws from a global generator
 
-    def predictions(spec: FitSpec) -> Floats:
-        split, untouched = (make_split(_dataset(), spec.split) for _ in range(2))
-        method = build(method_type, spec.params)
-        method.fit(task_for(method, spec, Validation(split, selector, protocol.conventions), "cpu", [], backbone))
-        return _sound_predictions(method, split, untouched, clicks_only=protocol.feedback.clicks_only)
+    def predictions(seed: int) -> Floats:
+        split, untouched = (make_split(_dataset(), spec) for _ in range(2))
+        recipe = Recipe(method_type, backbone, params, seed, protocol.base)
+        validator = Validator(Judge(split, selector, protocol.conventions))
+        with trained(recipe, validator, "cpu", global_seed=next(global_seeds)) as (method, _):
+            return _sound_predictions(method, split, untouched, clicks_only=protocol.feedback.clicks_only)
 
-    first = predictions(spec)
-    if not np.array_equal(first, predictions(spec)):
+    first = predictions(1)
+    if not np.array_equal(first, predictions(1)):
         raise _Problem("ignores its seed: the same seed gave other predictions. Draw from task.seed")
-    return other_seed and not np.array_equal(first, predictions(replace(spec, seed=2)))
+    return other_seed and not np.array_equal(first, predictions(2))
 
 
 def _sound_predictions(method: Method, split: Split, untouched: Split, *, clicks_only: bool) -> Floats:

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from mnar.bench.plugins.loading import Library
+from mnar.bench.plugins.loading import LoadedCode
 from mnar.datasets.errors import InputError
 
 _TEMPLATE = '''from dataclasses import dataclass
@@ -32,7 +32,7 @@ def write_plugin(name: str) -> Path:
     name = name.removesuffix(".py")
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,59}", name):
         raise InputError(f"'{name}' cannot name a file: start with a letter, and use letters, digits, - and _.")
-    if name in Library().components.methods:
+    if name in LoadedCode().components.methods:
         raise InputError(f"A method called '{name}' exists already. Choose another name.")
     title = "".join(word.capitalize() for word in re.split("[-_]", name))
     if title in ("Batch", "Tensor", "GradientMethod", "None", "True", "False"):

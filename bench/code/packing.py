@@ -1,20 +1,22 @@
 """A class with the code that it rests on: fingerprinted for the store, and packed for a worker."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import cloudpickle
 
 from mnar.bench.code.faults import file_of, origin
-from mnar.bench.code.keys import key_of
+from mnar.bench.code.fingerprints import digest_of_source_file
 from mnar.bench.code.live import LiveCode
 from mnar.bench.code.snapshot import Snapshot
-from mnar.bench.code.sources import digest_of_file, is_users_own, scan
+from mnar.bench.code.sources import is_ours, is_users_own, scan
+from mnar.bench.code.watching import watching
 from mnar.datasets.errors import InputError
+from mnar.studies.identity import key_of
 
 Component = TypeVar("Component")
 PLUGIN_PREFIX = "mnar_plugin_"  # of the module of a plugin's file; the rest follows from its path
@@ -24,20 +26,26 @@ PLUGIN_PREFIX = "mnar_plugin_"  # of the module of a plugin's file; the rest fol
 class Code:
     snapshot: Snapshot  # of the user's own modules
     installed: dict[str, str]  # digests of the others, by name
+    libraries: dict[str, str]  # versions by distribution
+    opened: dict[str, str] = field(default_factory=dict)  # digests of the files that importing it has read, by path
 
     @staticmethod
     def of_modules(*names: str, package: str = "") -> "Code":
         sources = scan(names, package=package)
-        return Code(Snapshot(sources.carried), sources.installed)
+        return Code(Snapshot(sources.carried), sources.installed, sources.libraries)
 
     @cached_property
-    def digest(self) -> str:
-        """It does not depend on where the files lie."""
+    def own_digest(self) -> str:
+        """Of the user's part alone. It does not depend on where the files lie."""
         carried = [
             ("" if name.startswith(PLUGIN_PREFIX) else name, source.digest)
             for name, source in self.snapshot.sources.items()
         ]
-        return key_of(sorted(carried), self.installed)
+        return key_of(sorted(carried), {name: each for name, each in self.installed.items() if not is_ours(name)})
+
+    @cached_property
+    def digest(self) -> str:
+        return key_of(self.own_digest, self.installed, self.libraries)
 
     @property
     def own_files(self) -> dict[str, str]:
@@ -52,6 +60,8 @@ class PackedClass(Generic[Component]):
         self.code, self.file = code, file_of(component)
         self.watched_files = code.own_files  # an edit to one of them makes its results stale
         self.digest = key_of(repr(identity), code.digest)
+        self.own_digest = "" if is_ours(component.__module__) else key_of(repr(identity), code.own_digest)
+        self.opened = dict(code.opened)  # the files that it has read in this process
         self._component: type[Component] | None = component
         try:
             self._pickled = pickled(component, [component])
@@ -69,7 +79,7 @@ class PackedClass(Generic[Component]):
         live = LiveCode(component)
         code = Code.of_modules(*live.modules, package=component.__module__.partition(".")[0])
         packed = PackedClass(component, code, live.description)
-        packed.watched_files |= {file: digest for file in live.files if (digest := digest_of_file(file))}
+        packed.watched_files |= {file: digest for file in live.files if (digest := digest_of_source_file(file))}
         return packed
 
     def load(self) -> type[Component]:
@@ -90,6 +100,15 @@ def running(packed: Iterable[PackedClass[Any]]) -> Iterator[None]:
         for snapshot in dict.fromkeys(each.code.snapshot for each in packed):
             if snapshot.sources:
                 stack.enter_context(snapshot.active())
+        yield
+
+
+@contextmanager
+def watched(packed: Sequence[PackedClass[Any]]) -> Iterator[None]:
+    """As `running`. A file that is read in here counts for the user's classes among them, or else for the first."""
+    readers = [each for each in packed if each.own_digest] or packed[:1]
+    sources = [source for each in readers for source in each.code.snapshot.sources.values()]
+    with running(packed), watching(sources, *(each.opened for each in readers)):
         yield
 
 

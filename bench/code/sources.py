@@ -1,7 +1,6 @@
 """Finding the source files that a module rests on, without importing any of them."""
 
 import ast
-import hashlib
 import importlib.machinery
 import importlib.util
 import sys
@@ -11,7 +10,12 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
 
+from mnar.bench.code.fingerprints import digest_of_source, distributions_of, version_of
+
 IMPORT_FUNCTIONS = ("import_module", "__import__")
+# They only hand on names. Whoever imports one rests on the module that defines it, and on none of the others.
+_FACADES = ("mnar.methods", "mnar.studies")
+_NOT_LIBRARIES = {*sys.stdlib_module_names, "mnar", "__main__", "pydantic"}  # pydantic only checks parameters
 _plugin_folders: set[Path] = set()  # those that we put on sys.path
 
 
@@ -23,24 +27,25 @@ class Source:
 
     @property
     def digest(self) -> str:
-        return digest_of(self.text)
+        return digest_of_source(self.text)
 
 
 @dataclass(frozen=True)
 class Sources:
     carried: dict[str, Source]  # the user's own modules, which travel to the workers
     installed: dict[str, str]  # the digests of those that every worker must have: ours, and a method's own package
+    libraries: dict[str, str]  # the versions of the distributions that they import
 
 
 def scan(
     names: Iterable[str], *, beside: Path | None = None, given: dict[str, Source] | None = None, package: str = ""
 ) -> Sources:
-    """These modules and all that they import, at the top or inside a function. Libraries are left out.
+    """These modules and all that they import, at the top or inside a function. Of a library, only its version.
 
     `beside` is a plugin's folder, `given` holds modules that are read already, and `package` is a library that counts.
     """
     given = given or {}
-    found = Sources({}, {})
+    carried, installed = {}, {}
     locate = _locator(beside, package)
     queue, seen = list(names), set[str]()
     while queue:
@@ -50,15 +55,19 @@ def scan(
         seen.add(name)
         source, is_carried = (given[name], True) if name in given else locate(name)
         if source is None:
+            facade, _, handed_on = name.rpartition(".")
+            if facade in _FACADES and (whole := locate(facade)[0]):
+                origins = [each.rpartition(".") for each in _imports(whole.text, facade)]
+                queue += [facade] if handed_on == "*" else [module for module, _, each in origins if each == handed_on]
             continue
         if is_carried:
-            found.carried[name] = source
+            carried[name] = source
             if "." in name:  # importing it runs its package too
                 queue.append(name.rpartition(".")[0])
         else:
-            found.installed[name] = source.digest
+            installed[name] = _digest(name, source)
         queue += _imports(source.text, name if source.folders else name.rpartition(".")[0])
-    return found
+    return Sources(carried, installed, _libraries({name.partition(".")[0] for name in seen} - set(carried)))
 
 
 def make_importable(plugin_folder: Path) -> None:
@@ -70,38 +79,26 @@ def make_importable(plugin_folder: Path) -> None:
 def installed_digest(name: str) -> str | None:
     """Of the module as it is on disk now, or None if there is none."""
     source, _ = _locator(None, package=_top_name(name))(name)
-    return source.digest if source else None
+    return _digest(name, source) if source else None
+
+
+def is_ours(name: str) -> bool:
+    return name.startswith("mnar.")
 
 
 def is_users_own(name: str) -> bool:
     """Whether an imported module is neither ours, nor Python's, nor an installed library's."""
     file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
-    return isinstance(file, str) and not name.startswith("mnar.") and not _is_library(Path(file).parent)
+    return isinstance(file, str) and not is_ours(name) and not is_library(Path(file).parent)
 
 
-def digest_of_file(file: str) -> str | None:
-    try:
-        return digest_of(Path(file).read_bytes())
-    except OSError:
-        return None
+def _digest(name: str, source: Source) -> str:
+    return digest_of_source(source.text, ours=is_ours(name))
 
 
-@lru_cache(maxsize=1024)
-def digest_of(text: bytes) -> str:
-    """Comments, docstrings and layout do not count."""
-    try:
-        text = ast.unparse(_WithoutDocstrings().visit(ast.parse(text))).encode()
-    except (SyntaxError, ValueError):
-        return hashlib.sha256(b"unparsed" + text).hexdigest()[:32]  # importing it will say what is wrong
-    return hashlib.sha256(text).hexdigest()[:32]
-
-
-class _WithoutDocstrings(ast.NodeTransformer):
-    def visit_Expr(self, node: ast.Expr) -> ast.Expr | None:
-        return None if isinstance(node.value, ast.Constant) else node
-
-    def visit_Pass(self, node: ast.Pass) -> None:
-        """A docstring may take the place of `pass`."""
+def _libraries(modules: set[str]) -> dict[str, str]:
+    names = [name for module in modules - _NOT_LIBRARIES if module.isidentifier() for name in distributions_of(module)]
+    return {name: version for name in sorted(names) if (version := version_of(name))}
 
 
 @lru_cache(maxsize=1024)
@@ -118,7 +115,9 @@ def _imported_by(node: ast.AST, package: str) -> Iterator[str]:
             yield from (alias.name for alias in aliases)
         case ast.ImportFrom(module=module, names=aliases, level=level) if level <= len(package and package.split(".")):
             base = importlib.util.resolve_name("." * level + (module or ""), package)
-            yield from (base, *(f"{base}.{alias.name}" for alias in aliases))
+            yield from (f"{base}.{alias.name}" for alias in aliases)
+            if base not in _FACADES:
+                yield base
         case ast.Call(func=ast.Name(id=called) | ast.Attribute(attr=called), args=[ast.Constant(value=str(name)), *_]):
             if called in IMPORT_FUNCTIONS:
                 yield name
@@ -140,7 +139,7 @@ def _locator(beside: Path | None, package: str) -> Callable[[str], tuple[Source 
         parent_name, _, part = name.rpartition(".")
         parent, is_carried = locate(parent_name)
         # One of our own packages may have been given further folders.
-        extended = getattr(sys.modules.get(parent_name), "__path__", None) if name.startswith("mnar.") else None
+        extended = getattr(sys.modules.get(parent_name), "__path__", None) if is_ours(name) else None
         return parent and _in_folders(part, extended or parent.folders), is_carried
 
     return locate
@@ -154,7 +153,7 @@ def _top_level(name: str, beside: Path | None, package: str) -> tuple[Source | N
         spec = None
     folders = tuple(spec.submodule_search_locations or ()) if spec else ()
     file = spec.origin if spec and spec.has_location and spec.origin else ""
-    if name.startswith("mnar."):
+    if is_ours(name):
         return _read(file, folders), False
     if spec and _is_library_spec(file, folders):
         return (_read(file, folders) if name == package else None), False
@@ -167,11 +166,17 @@ def _top_level(name: str, beside: Path | None, package: str) -> tuple[Source | N
 
 
 def _in_folders(name: str, folders: Iterable[str]) -> Source | None:
-    paths = [Path(folder, name) for folder in folders]
-    for path in paths:
-        if source := _read(str(path / "__init__.py"), (str(path),)) or _read(f"{path}.py", ()):
-            return source
-    return _read("", tuple(str(path) for path in paths if path.is_dir()))
+    """By listing them, since a file system that ignores case would take the class Method for method.py."""
+    bare = []
+    for folder in (each for each in map(Path, folders) if each.is_dir()):
+        entries, path = {entry.name for entry in folder.iterdir()}, folder / name
+        if name in entries and path.is_dir():
+            if package := _read(str(path / "__init__.py"), (str(path),)):
+                return package
+            bare.append(str(path))
+        if f"{name}.py" in entries and (module := _read(f"{path}.py", ())):
+            return module
+    return _read("", tuple(bare))
 
 
 def _read(file: str, folders: tuple[str, ...]) -> Source | None:
@@ -182,16 +187,16 @@ def _read(file: str, folders: tuple[str, ...]) -> Source | None:
 
 def _is_library_spec(file: str, folders: tuple[str, ...]) -> bool:
     if file:
-        return _is_library(Path(file).parent)
-    return not folders or _is_library(Path(folders[0]).parent)  # built into Python, or a namespace package
+        return is_library(Path(file).parent)
+    return not folders or is_library(Path(folders[0]).parent)  # built into Python, or a namespace package
 
 
 @cache
-def _is_library(folder: Path) -> bool:
+def is_library(folder: Path) -> bool:
     if folder.is_relative_to(sysconfig.get_path("stdlib")) or {"site-packages", "dist-packages"} & set(folder.parts):
         return True
     if (folder / "__init__.py").exists() and folder != folder.parent:
-        return _is_library(folder.parent)
+        return is_library(folder.parent)
     return any(folder.glob("*.dist-info"))  # filled by pip's --target
 
 

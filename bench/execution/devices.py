@@ -11,8 +11,20 @@ import torch
 from joblib.externals.loky import ProcessPoolExecutor
 
 from mnar.datasets.errors import InputError
+from mnar.studies.cells import PlannedTable
 
 _WORKERS_PER_GPU = 4
+# A CPU's step on a shorter log takes a few milliseconds, much of it in calls that a GPU must make too.
+FEWEST_ROWS_FOR_A_GPU = 250_000
+
+
+def wants_gpu(table: PlannedTable, device: str) -> bool:
+    """It follows from the table alone, so that other datasets in a run never move its fits to another device."""
+    if device != "auto":
+        return device == "cuda"
+    return (
+        max(spec.log_size(table.dataset) for spec in {cell.split_spec for cell in table.cells}) >= FEWEST_ROWS_FOR_A_GPU
+    )
 
 
 def worker_devices(device: str, jobs: int | None, warn: Callable[[str], None]) -> list[str]:

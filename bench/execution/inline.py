@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from mnar.bench.execution.worker import work
 from mnar.bench.fitting.request import FitRequest
 from mnar.bench.fitting.result import FitOutput
+from mnar.datasets.errors import InputError
 
 
 @contextmanager
@@ -38,10 +39,13 @@ class InlinePool:
     def submit(self, request: FitRequest) -> None:
         self._requests.append(request)
 
-    def collect(self) -> list[tuple[FitRequest, FitOutput]]:
+    def collect(self) -> list[tuple[FitRequest, FitOutput | None]]:
         request = self._requests.pop()
         with on_one_thread():
-            return [(request, work(request.spec, request.toolkit, request.dataset, self._device))]
+            output = work(request.fit, request.code, request.dataset, self._device)
+        if output.gpu_fault == "unusable":
+            raise InputError(f"{output.traceback}This process can no longer use the GPU. Finished fits are kept.")
+        return [(request, output)]
 
     def close(self) -> None:
         self._requests.clear()

@@ -17,7 +17,7 @@ from joblib.externals.loky.backend import get_context
 
 from mnar.bench.execution.processes import kill_family
 from mnar.bench.execution.worker import Assignment, Started, serve
-from mnar.bench.fitting.request import FitRequest, Toolkit
+from mnar.bench.fitting.request import FitCode, FitRequest
 from mnar.bench.fitting.result import FitOutput
 from mnar.datasets.dataset import Dataset
 
@@ -49,12 +49,12 @@ class _Worker:
         self.started: float | None = None
 
     def send(self, request: FitRequest) -> None:
-        needs: dict[str, Toolkit | Dataset] = {request.toolkit.key: request.toolkit, request.data_key: request.dataset}
+        needs: dict[str, FitCode | Dataset] = {request.code.key: request.code, request.data_key: request.dataset}
         enclosed = {key: value for key, value in needs.items() if key not in self.received}
         self.received |= set(enclosed)
         self.request, self.started = request, None
         with contextlib.suppress(OSError):  # a dead worker shows when it is next read
-            self.connection.send(Assignment(request.spec, request.toolkit.key, request.data_key, enclosed))
+            self.connection.send(Assignment(request.fit, request.code.key, request.data_key, enclosed))
 
     def seconds(self) -> float:
         return 0.0 if self.started is None else time.monotonic() - self.started
@@ -84,11 +84,13 @@ class LocalPool:
             self._workers.append(_Worker(self._unstarted.pop()))
         next(worker for worker in self._workers if worker.request is None).send(request)
 
-    def collect(self) -> list[tuple[FitRequest, FitOutput]]:
+    def collect(self) -> list[tuple[FitRequest, FitOutput | None]]:
         busy = [(worker, worker.request) for worker in self._workers if worker.request]
         ready = wait([worker.connection for worker, _ in busy], timeout=0.2)
-        outputs = [(request, self._read(worker, request, worker.connection in ready)) for worker, request in busy]
-        return [(request, output) for request, output in outputs if output]
+        outputs = [
+            (worker, request, self._read(worker, request, worker.connection in ready)) for worker, request in busy
+        ]
+        return [(request, self._after(worker, output)) for worker, request, output in outputs if output]
 
     def close(self) -> None:
         while self._workers:
@@ -108,9 +110,22 @@ class LocalPool:
         worker.request = worker.started = None
         return message
 
+    def _after(self, worker: _Worker, output: FitOutput) -> FitOutput | None:
+        """A GPU that is full gets one worker fewer. A worker that can no longer use its GPU is replaced."""
+        if output.gpu_fault:
+            self._remove(worker)
+            others = [*self._unstarted, *(each.device for each in self._workers)]
+            if output.gpu_fault == "out of memory" and worker.device in others:
+                return None
+            self._unstarted.append(worker.device)
+        return output
+
     def _retire(self, worker: _Worker, request: FitRequest) -> FitOutput:
         output = request.cut_short(worker.seconds(), self._limit)
-        worker.kill()
-        self._workers.remove(worker)
+        self._remove(worker)
         self._unstarted.append(worker.device)
         return output
+
+    def _remove(self, worker: _Worker) -> None:
+        worker.kill()
+        self._workers.remove(worker)

@@ -10,6 +10,7 @@ from mnar.bench.execution.pool import Pool
 from mnar.bench.fitting.request import FitRequest
 from mnar.bench.fitting.result import FitOutput, FitResult
 from mnar.bench.planning.jobs import Job, Steps, Workload
+from mnar.bench.planning.run_code import RunCode
 from mnar.bench.store.database import Store
 from mnar.bench.store.records import SearchRecord
 
@@ -38,8 +39,8 @@ class _Queued:
 class Orchestrator:
     """Once built, it has replayed every job as far as the store allows, and has written nothing."""
 
-    def __init__(self, jobs: list[Job], store: Store) -> None:
-        self._store = store
+    def __init__(self, jobs: list[Job], code: RunCode, store: Store) -> None:
+        self._code, self._store = code, store
         self._open: dict[Job, _JobState] = {}
         self._finished: list[Job] = []
         self._results: dict[str, FitResult] = {}
@@ -72,11 +73,14 @@ class Orchestrator:
             while self._finished:
                 self._close(self._finished.pop(0), on_job)
             for request, output in pool.collect() if self._open else []:
-                if output.result.status == "lost" and request.key not in self._lost_once:
+                if output is None:
+                    self._enqueue(request, _RETRY_RANK)
+                elif output.result.status == "lost" and request.key not in self._lost_once:
                     self._lost_once.add(request.key)
                     self._enqueue(request, _RETRY_RANK)
                 else:
                     job = self._waiting[request.key][0]
+                    self._store.put(self._code.learn(output.opened))  # first, or the fit might outlive its files
                     self._accept(request, output)
                     on_fit(job, output)
 
@@ -97,7 +101,7 @@ class Orchestrator:
         self._results[request.key] = output.result
         for job in self._waiting.pop(request.key):
             self._open[job].awaited.remove(request.key)
-            if output.result.was_cut_short and not request.spec.final:
+            if output.result.was_cut_short and not request.fit.final:
                 self._abandon(job)
             if not self._open[job].awaited:
                 self._advance(job)
@@ -143,9 +147,9 @@ class Orchestrator:
             if stored is None or not stored.is_settled:
                 return True
             self._results[key] = stored
-        if not request.spec.final or self._results[key].status != "ok":
+        if not request.fit.final or self._results[key].status != "ok":
             return False
         # It is trained. Scores that it lacks come from its predictions, unless none were kept or a probe wants more.
         scored = self._store.scorer_keys(key)
-        lacking = [scorer for scorer in request.toolkit.scorers if scorer.key not in scored]
+        lacking = [scorer for scorer in request.code.scorers if scorer.key not in scored]
         return any(scorer.needs_model or not self._store.has_arrays(key) for scorer in lacking)

@@ -15,8 +15,8 @@ class Pool(Protocol):
 
     def submit(self, request: FitRequest) -> None: ...
 
-    def collect(self) -> list[tuple[FitRequest, FitOutput]]:
-        """The fits that have ended, after waiting briefly for one."""
+    def collect(self) -> list[tuple[FitRequest, FitOutput | None]]:
+        """The fits that have ended, after waiting briefly for one. None hands back one that had no fair chance."""
 
     def close(self) -> None:
         """Stop at once, whatever is running."""

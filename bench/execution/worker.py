@@ -18,10 +18,10 @@ import torch
 from mnar.bench.execution.allocator import keep_freed_memory
 from mnar.bench.execution.processes import kill_children, kill_family, lead_own_group
 from mnar.bench.fitting.perform import differing_module, perform
-from mnar.bench.fitting.request import Toolkit
+from mnar.bench.fitting.request import FitCode
 from mnar.bench.fitting.result import FitOutput
-from mnar.bench.fitting.train import FitSpec
 from mnar.datasets.dataset import Dataset
+from mnar.studies.identity import FitIdentity
 
 # A cluster's worker may have several threads and several drivers, but torch has one generator.
 _one_fit_at_a_time = threading.Lock()
@@ -29,22 +29,22 @@ _one_fit_at_a_time = threading.Lock()
 
 @dataclass(frozen=True)
 class Assignment:
-    """For a local worker. Toolkits and datasets arrive once, and are named by their keys afterwards."""
+    """For a local worker. Code and datasets arrive once, and are named by their keys afterwards."""
 
-    spec: FitSpec
-    toolkit_key: str
+    fit: FitIdentity
+    code_key: str
     data_key: str
-    enclosed: dict[str, Toolkit | Dataset]
+    enclosed: dict[str, FitCode | Dataset]
 
 
 class Started:
     """A local worker's word that a fit has begun, which starts the driver's clock."""
 
 
-def work(spec: FitSpec, toolkit: Toolkit, dataset: Dataset, device: str) -> FitOutput:
+def work(fit: FitIdentity, code: FitCode, dataset: Dataset, device: str) -> FitOutput:
     torch.set_num_threads(1)
     started = time.perf_counter()
-    output = perform(spec, toolkit, dataset, device)
+    output = perform(fit, code, dataset, device if fit.device_type == "cuda" else "cpu")
     result = replace(output.result, worker_seconds=time.perf_counter() - started, peak_mb=peak_mb())
     return replace(output, result=result)
 
@@ -61,26 +61,26 @@ def serve(connection: Connection, device: str, driver: int) -> None:
         while True:
             assigned: Assignment = connection.recv()
             received |= assigned.enclosed
-            toolkit, dataset = received[assigned.toolkit_key], received[assigned.data_key]
-            differing_module(toolkit)  # reads the code, which the fit's time limit should not pay for
+            code, dataset = received[assigned.code_key], received[assigned.data_key]
+            differing_module(code)  # reads the code, which the fit's time limit should not pay for
             connection.send(Started())
-            connection.send(work(assigned.spec, toolkit, dataset, device))
+            connection.send(work(assigned.fit, code, dataset, device))
     except (EOFError, OSError):
         kill_family(psutil.Process())
 
 
-def work_on_cluster(spec: FitSpec, toolkit: Toolkit, dataset: Dataset, device: str, limit: float | None) -> FitOutput:
+def work_on_cluster(fit: FitIdentity, code: FitCode, dataset: Dataset, device: str, limit: float | None) -> FitOutput:
     """Past the time limit the process ends itself, and the worker's nanny starts a new one."""
     keep_freed_memory()
     with _one_fit_at_a_time:
         if not limit:
-            return work(spec, toolkit, dataset, device)
-        differing_module(toolkit)  # as in `serve`
+            return work(fit, code, dataset, device)
+        differing_module(code)  # as in `serve`
         timer = threading.Timer(limit, _exit_with_children)
         timer.start()
         faulthandler.dump_traceback_later(limit + 2, exit=True, file=2)  # also ends a call that blocks all threads
         try:
-            return work(spec, toolkit, dataset, device)
+            return work(fit, code, dataset, device)
         finally:
             timer.cancel()
             faulthandler.cancel_dump_traceback_later()

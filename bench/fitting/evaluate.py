@@ -13,7 +13,7 @@ from mnar.reports.score import ByUser, Score
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.predicted import Conventions, Predicted
 from mnar.studies.metrics.probes import Inspected, Inspection
-from mnar.studies.protocols.splits import Split
+from mnar.studies.splitters.split import Split
 
 
 class Evaluation:

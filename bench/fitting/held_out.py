@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions, Mask
-from mnar.studies.protocols.splits import Split
+from mnar.studies.splitters.split import Split
 
 _COLUMNS = ("users", "items", "labels")
 

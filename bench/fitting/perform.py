@@ -13,94 +13,111 @@ import numpy as np
 import torch
 
 from mnar.bench.code.faults import explain
-from mnar.bench.code.packing import files_of, running
+from mnar.bench.code.fingerprints import version_of
+from mnar.bench.code.packing import files_of, watched
 from mnar.bench.code.sources import installed_digest
 from mnar.bench.fitting.evaluate import Evaluation, score_by_asking
 from mnar.bench.fitting.held_out import HeldOut
 from mnar.bench.fitting.predict import BadPredictions, checked, predict_test_rows
-from mnar.bench.fitting.request import Toolkit, failure
-from mnar.bench.fitting.result import MOST_STORED_PREDICTIONS, FitOutput, FitResult, Scores
-from mnar.bench.fitting.train import FitSpec, Validation, build, globally_seeded, task_for
+from mnar.bench.fitting.request import FitCode
+from mnar.bench.fitting.result import MOST_STORED_PREDICTIONS, FitOutput, FitResult, Scores, failure
+from mnar.bench.fitting.train import Judge, Recipe, Validator, globally_seeded, trained
 from mnar.datasets.dataset import Dataset
 from mnar.methods import Method
+from mnar.studies.identity import FitIdentity
 from mnar.studies.metrics.probes import Probe, inspect
-from mnar.studies.protocols.splits import Split, make_split
+from mnar.studies.splitters.split import Split, make_split
+
+# Torch has a type only for what its own allocator on a GPU cannot give.
+_CPU_IS_FULL = re.compile("DefaultCPUAllocator|bad_alloc")
+_GPU_IS_FULL = re.compile(
+    r"CUDA.* out of memory|cudaErrorMemoryAllocation|_STATUS_\w*ALLOC(ATION)?_FAILED|CUBLAS_STATUS_NOT_INITIALIZED"
+)
+_GPU_IS_UNUSABLE = re.compile(r"CUDA (driver )?error|device-side assert|CU(BLAS|DNN|SPARSE|SOLVER)_STATUS_")
 
 _split_of = lru_cache(maxsize=2)(make_split)
-_imported_digest = cache(installed_digest)  # a module that is already imported does not change when its file does
+# What is already imported does not change when its files do.
+_imported_digest, _imported_version = cache(installed_digest), cache(version_of.__wrapped__)
 
 
-def perform(spec: FitSpec, toolkit: Toolkit, dataset: Dataset, device: str) -> FitOutput:
+def perform(fit: FitIdentity, code: FitCode, dataset: Dataset, device: str) -> FitOutput:
     """Whatever the user's code raises becomes a result."""
-    if module := differing_module(toolkit):
+    if module := differing_module(code):
         cause = f"a worker has another version of {module}: it was edited since, or is installed differently there"
-        return failure(spec, "lost", cause)
+        return failure(fit, "lost", cause)
     try:
-        with running(toolkit.classes):
-            return _fit(spec, toolkit, dataset, device)
+        output = _fit(fit, code, dataset, device)
     except BdbQuit:  # the user left the debugger
         raise KeyboardInterrupt from None
     except (Exception, SystemExit) as error:
-        if _is_out_of_memory(error):
-            return failure(spec, "lost", "a fit ran out of memory twice", traceback.format_exc())
-        own_code = [each for each in toolkit.classes if each is toolkit.method or each.watched_files]
-        return failure(spec, "error", explain(error, files_of(own_code)), traceback.format_exc())
+        output = _failed(fit, code, error)
+    return replace(output, opened={each.digest: dict(each.opened) for each in code.classes if each.opened})
 
 
-def _is_out_of_memory(error: BaseException) -> bool:
-    """The machine's fault, so a search must not go on without the trial. On a CPU, torch has no type for it."""
-    on_cpu = isinstance(error, RuntimeError) and re.search("DefaultCPUAllocator|bad_alloc", str(error))
-    from_system = isinstance(error, OSError) and error.errno == errno.ENOMEM
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or bool(on_cpu) or from_system
-
-
-def differing_module(toolkit: Toolkit) -> str | None:
+def differing_module(code: FitCode) -> str | None:
     """One that would store a result under the key of code that did not make it. Only the first call is slow."""
-    for installed in (toolkit.shared.installed, *(each.code.installed for each in toolkit.classes)):
-        for name, digest in installed.items():
-            if _imported_digest(name) != digest:
-                return name
+    for record in (*code.rests_on, *(each for scorer in code.scorers for each in scorer.rests_on)):
+        for expected, found in ((record.installed, _imported_digest), (record.libraries, _imported_version)):
+            for name in expected:
+                if found(name) != expected[name]:
+                    return name
     return None
 
 
-def _fit(spec: FitSpec, toolkit: Toolkit, dataset: Dataset, device: str) -> FitOutput:
-    split = _split_of(dataset, spec.split)
-    method_type, backbone_type = toolkit.method.load(), toolkit.backbone.load() if toolkit.backbone else None
-    validation = Validation(split, toolkit.selector.metric(), toolkit.selector.conventions)
+def _failed(fit: FitIdentity, code: FitCode, error: BaseException) -> FitOutput:
+    """A lost fit may be the machine's fault, so its search must not go on without it."""
+    trace, message = traceback.format_exc(), str(error) if isinstance(error, RuntimeError) else ""
+    out_of_memory = failure(fit, "lost", "a fit ran out of memory twice", trace)
+    if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM or _CPU_IS_FULL.search(message):
+        return out_of_memory
+    if isinstance(error, torch.OutOfMemoryError) or _GPU_IS_FULL.search(message):
+        return replace(out_of_memory, gpu_fault="out of memory")
+    cause = explain(error, files_of(each for each in code.classes if each is code.method or each.watched_files))
+    if _GPU_IS_UNUSABLE.search(message):
+        return replace(failure(fit, "lost", cause, trace), gpu_fault="unusable")
+    return failure(fit, "error", cause, trace)
+
+
+def _fit(fit: FitIdentity, code: FitCode, dataset: Dataset, device: str) -> FitOutput:
+    split = _split_of(dataset, fit.problem.split)
     versions = {"python": platform.python_version(), "torch": str(torch.__version__), "numpy": np.__version__}
-    curve: list[float] = []
-    result = FitResult("ok", spec.params, spec.seed, curve=curve, versions=versions)
+    result = FitResult("ok", fit.params, fit.seed, versions=versions)
+    # A metric that asks the model runs beside it. The others run apart, so that their files are not the method's.
+    beside = [scorer.packed for scorer in code.scorers if scorer.needs_model and fit.final]
     try:
-        with globally_seeded(spec.seed):
-            started = time.perf_counter()
-            method = build(method_type, spec.params)
-            task = task_for(method, spec, validation, device, curve, backbone_type)
-            method.fit(task)
-            result = replace(result, seconds=time.perf_counter() - started, terms=task.curves if spec.final else {})
-            result = replace(result, score=validation(method.predict))
-            return _tested(result, method, toolkit, split, dataset) if spec.final else FitOutput(result)
+        with watched([*code.training_classes, *beside]):
+            backbone = code.backbone.load() if code.backbone else None
+            recipe = Recipe(code.method.load(), backbone, fit.params, fit.seed, fit.problem.protocol)
+            judge, started = Judge(split, code.selector.metric(), fit.problem.conventions), time.perf_counter()
+            with trained(recipe, Validator(judge, result.curve), device) as (method, task):
+                result = replace(result, seconds=time.perf_counter() - started, terms=task.curves if fit.final else {})
+                result = replace(result, score=judge.score(method.predict))
+                if not fit.final:
+                    return FitOutput(result)
+                predictions = predict_test_rows(method.predict, split)
+                evaluation = Evaluation(HeldOut.of(split, dataset), predictions)
+                scores = _scores_of_model(method, code, split, evaluation)
     except BadPredictions as error:
         return FitOutput(replace(result, status="diverged", score=None, cause=str(error)))
-
-
-def _tested(result: FitResult, method: Method, toolkit: Toolkit, split: Split, dataset: Dataset) -> FitOutput:
-    predictions = predict_test_rows(method.predict, split)
     is_kept = sum(len(predictions[name]) for name in split.subsets) <= MOST_STORED_PREDICTIONS
-    evaluation = Evaluation(HeldOut.of(split, dataset), predictions)
-    inspection = cache(lambda: inspect(partial(checked, method.predict), method.representations, split))
-    scores: Scores = {}
-    for scorer in toolkit.scorers:
-        if scorer.needs_model:
-            metric = scorer.metric()
-            if isinstance(metric, Probe):
-                scores[scorer.key] = evaluation.probe(metric, inspection())
-            else:
-                scores[scorer.key] = score_by_asking(metric, scorer.conventions, method.predict, split)
-            continue
+    for scorer in (each for each in code.scorers if not each.needs_model):
         try:
-            scores[scorer.key] = evaluation.score(scorer.metric(), scorer.conventions)
+            with watched([scorer.packed]), globally_seeded(fit.seed):
+                scores[scorer.key] = evaluation.score(scorer.metric(), scorer.conventions)
         except Exception as error:
             # A faulty metric need not cost the training: the driver meets the fault again in the stored predictions.
             if not is_kept or isinstance(error, BdbQuit):
                 raise
     return FitOutput(result, scores, predictions if is_kept else {})
+
+
+def _scores_of_model(method: Method, code: FitCode, split: Split, evaluation: Evaluation) -> Scores:
+    inspection = cache(lambda: inspect(partial(checked, method.predict), method.representations, split))
+    scores: Scores = {}
+    for scorer in (each for each in code.scorers if each.needs_model):
+        metric = scorer.metric()
+        if isinstance(metric, Probe):
+            scores[scorer.key] = evaluation.probe(metric, inspection())
+        else:
+            scores[scorer.key] = score_by_asking(metric, scorer.conventions, method.predict, split)
+    return scores

@@ -13,8 +13,8 @@ from mnar.methods import Method
 from mnar.methods.method import Predictor, in_rows
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.predicted import Conventions, Predicted
-from mnar.studies.protocols.splits import Split
-from mnar.studies.protocols.subsets import Subset
+from mnar.studies.splitters.split import Split
+from mnar.studies.splitters.subsets import Subset
 
 MOST_LISTED_ROWS = 20_000_000
 _PAIRS_AT_ONCE = 2**20

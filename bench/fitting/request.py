@@ -1,35 +1,17 @@
-"""A fit with all that a worker needs for it, and the keys under which it is stored."""
+"""A fit with all that a worker needs for it."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from mnar.bench.code.keys import key_of
-from mnar.bench.code.packing import Code, PackedClass
-from mnar.bench.fitting.result import FitOutput, FitResult, Status
-from mnar.bench.fitting.train import FitSpec
+from mnar.bench.code.packing import PackedClass
+from mnar.bench.code.records import CodeRecord
+from mnar.bench.fitting.result import FitOutput, failure
 from mnar.datasets.dataset import Dataset
 from mnar.methods import Backbone, Method
+from mnar.studies.identity import FitIdentity, ScoreIdentity, key_of
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.predicted import Conventions
-
-
-@dataclass(frozen=True)
-class SharedCode:
-    """Ours, by the step that it decides. So a change to scoring trains nothing again."""
-
-    training: Code
-    scoring: Code
-    search: Code
-
-    @staticmethod
-    def read() -> "SharedCode":
-        modules = ("mnar.bench.fitting.train", "mnar.bench.fitting.evaluate", "mnar.bench.planning.search")
-        return SharedCode(*map(Code.of_modules, modules))
-
-    @property
-    def installed(self) -> dict[str, str]:
-        return self.training.installed | self.scoring.installed | self.search.installed
 
 
 @dataclass(frozen=True)
@@ -41,66 +23,55 @@ class Scorer:
     cutoff: int | None
     conventions: Conventions
     needs_model: bool  # stored predictions cannot answer it: a probe, or one that needs a catalogue listed
-    scoring_digest: str
+    rests_on: tuple[CodeRecord, ...]
 
     def metric(self) -> Metric:
         return self.packed.load()(self.cutoff)
 
     @cached_property
-    def identity(self) -> str:
-        return key_of(self.name, self.packed.digest, asdict(self.conventions))
-
-    @cached_property
     def key(self) -> str:
-        return key_of(self.identity, self.scoring_digest)
+        return ScoreIdentity(self.name, self.conventions, tuple(each.digest for each in self.rests_on)).key
 
 
 @dataclass(frozen=True, eq=False)
-class Toolkit:
+class FitCode:
     """The code of a job's fits. A worker is sent it once."""
 
     method: PackedClass[Method]
     backbone: PackedClass[Backbone] | None
     selector: Scorer
     scorers: tuple[Scorer, ...]
-    shared: SharedCode
-
-    @cached_property
-    def training_key(self) -> str:
-        backbone = self.backbone.digest if self.backbone else None
-        return key_of(self.method.digest, backbone, self.selector.identity, self.shared.training.digest)
+    rests_on: tuple[CodeRecord, ...]  # in training. So a change to scoring trains nothing again
 
     @cached_property
     def key(self) -> str:
-        return key_of(self.training_key, [scorer.key for scorer in self.scorers])
+        return key_of([each.digest for each in self.rests_on], self.selector.key, [each.key for each in self.scorers])
+
+    @property
+    def training_classes(self) -> list[PackedClass[Any]]:
+        return [each for each in (self.method, self.backbone, self.selector.packed) if each]
 
     @property
     def classes(self) -> list[PackedClass[Any]]:
-        metrics = [scorer.packed for scorer in (self.selector, *self.scorers)]
-        return [self.method, self.backbone, *metrics] if self.backbone else [self.method, *metrics]
+        return [*self.training_classes, *(scorer.packed for scorer in self.scorers)]
 
 
 @dataclass(frozen=True, eq=False)
 class FitRequest:
-    spec: FitSpec
-    toolkit: Toolkit
+    fit: FitIdentity
+    code: FitCode
     dataset: Dataset
-    device_type: str
 
-    @cached_property
-    def data_key(self) -> str:
-        return key_of(self.dataset.digest, self.dataset.side_digest)
-
-    @cached_property
+    @property
     def key(self) -> str:
-        return key_of(asdict(self.spec), self.toolkit.training_key, self.data_key, self.device_type)
+        return self.fit.key
+
+    @property
+    def data_key(self) -> str:
+        return self.dataset.digest + self.dataset.side_digest
 
     def cut_short(self, seconds: float, limit: float | None) -> FitOutput:
         """The output of a fit whose worker ended after `seconds` without an answer."""
         if limit and seconds >= limit:
-            return failure(self.spec, "timeout", f"a fit outran the time limit of {limit:g} s")
-        return failure(self.spec, "lost", "its worker died twice: a crash, or too little memory")
-
-
-def failure(spec: FitSpec, status: Status, cause: str, traceback: str = "") -> FitOutput:
-    return FitOutput(FitResult(status, spec.params, spec.seed, cause), traceback=traceback)
+            return failure(self.fit, "timeout", f"a fit outran the time limit of {limit:g} s")
+        return failure(self.fit, "lost", "its worker died twice: a crash, or too little memory")

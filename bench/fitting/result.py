@@ -1,4 +1,4 @@
-"""What one fit leaves behind."""
+"""What one fit leaves behind, and what a cell's fits on one split do."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -6,8 +6,10 @@ from typing import Any, Literal
 from numpy.typing import NDArray
 
 from mnar.reports.score import Score
+from mnar.studies.identity import FitIdentity
 
 Status = Literal["ok", "diverged", "error", "lost", "timeout"]
+GpuFault = Literal["out of memory", "unusable"]  # after the second, its process can compute nothing more there
 Scores = dict[str, dict[str, Score]]  # by the key of a scorer, and then by subset
 MOST_STORED_PREDICTIONS = 1_000_000  # of one fit, at 8 bytes each
 
@@ -44,3 +46,23 @@ class FitOutput:
     scores: Scores = field(default_factory=dict)
     predictions: dict[str, NDArray[Any]] = field(default_factory=dict)  # by subset, for a final fit with few enough
     traceback: str = ""
+    gpu_fault: GpuFault | None = None
+    opened: dict[str, dict[str, str]] = field(default_factory=dict)  # the files that each class read, by its digest
+
+
+@dataclass(frozen=True)
+class SplitOutcome:
+    """The keys of a cell's fits on one split."""
+
+    split: int
+    trials: list[str]
+    chosen: int | None
+    finals: list[str]
+    cause: str  # of its failure
+    test_rows: str = ""  # the key of the rows that its stored predictions are for
+    tuned_by: str = ""  # where its parameters came from, if not from `trials`
+    search: str = ""  # the key of the search that `trials` are
+
+
+def failure(fit: FitIdentity, status: Status, cause: str, traceback: str = "") -> FitOutput:
+    return FitOutput(FitResult(status, fit.params, fit.seed, cause), traceback=traceback)

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -11,73 +11,91 @@ import numpy as np
 import torch
 
 from mnar.bench.fitting.predict import BadPredictions, rows_for
+from mnar.datasets.errors import InputError
 from mnar.methods import Backbone, Method, Task
 from mnar.methods.method import Predictor
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.predicted import Conventions
-from mnar.studies.protocols.splits import Split, SplitSpec
+from mnar.studies.splitters.split import Split
 
 
 @dataclass(frozen=True)
-class FitSpec:
-    protocol: str  # the built-in one that the method knows it as
-    split: SplitSpec
-    params: dict[str, Any]
-    seed: int
-    final: bool = False  # otherwise it is a trial of a search, and never meets a test row
-
-
-@dataclass(frozen=True)
-class Validation:
-    """Scores a predictor on a split's validation rows, higher being better."""
+class Judge:
+    """A split with the metric that selects on it."""
 
     split: Split
     metric: Metric
     conventions: Conventions
 
-    def __call__(self, predict: Predictor) -> float:
+    def score(self, predict: Predictor) -> float:
+        """On the validation rows, higher being better."""
         value = self.metric.value(rows_for(self.metric, predict, self.split, self.split.selection, self.conventions))
         if not np.isfinite(value):
             raise BadPredictions(f"{self.metric.full_name} is undefined on the validation rows")
         return self.metric.direction * float(value)
 
 
-def build(method_type: type[Method], params: dict[str, Any]) -> Method:
-    """Parameters with a dot in their names are the backbone's."""
-    return method_type(**{name: value for name, value in params.items() if "." not in name})
+@dataclass
+class Validator:
+    """A task's `validate`. It keeps the scores that it gives."""
+
+    judge: Judge | None
+    curve: list[float] = field(default_factory=list)
+
+    def __call__(self, predict: Predictor) -> float:
+        if self.judge is None:
+            raise InputError("A model that was saved has no validation rows.")
+        self.curve.append(self.judge.score(predict))
+        return self.curve[-1]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A method keeps its task, and a saved model must not hold the split's held-out rows."""
+        return Validator, (None,)
 
 
-def task_for(
-    method: Method,
-    spec: FitSpec,
-    validation: Validation,
-    device: str,
-    curve: list[float],
-    backbone: type[Backbone] | None = None,
-) -> Task:
-    """Each score that the method asks for is appended to `curve`."""
+@dataclass(frozen=True)
+class Recipe:
+    """A method as one fit has it. Parameters with a dot in their names are the backbone's."""
 
-    def validate(predict: Predictor) -> float:
-        curve.append(validation(predict))
-        return curve[-1]
+    method: type[Method]
+    backbone: type[Backbone] | None
+    params: dict[str, Any]
+    seed: int
+    protocol: str  # the built-in one that the method knows it as
 
-    split = validation.split
-    of_backbone = {name.partition(".")[2]: value for name, value in spec.params.items() if "." in name}
-    return Task(
-        log=split.log,
-        n_users=len(split.users),
-        n_items=len(split.items),
-        protocol=spec.protocol,
-        label_range=split.label_range,
-        seed=spec.seed,
-        device=device,
-        sample=split.sample if method.needs_sample else None,
-        validate=validate,
-        user_features=split.user_features,
-        item_features=split.item_features,
-        propensities=split.propensities,
-        backbones={backbone.name: partial(backbone, **of_backbone)} if backbone else {},
-    )
+    def build(self) -> Method:
+        return self.method(**{name: value for name, value in self.params.items() if "." not in name})
+
+    def task(self, validator: Validator, device: str) -> Task:
+        assert validator.judge
+        split = validator.judge.split
+        of_backbone = {name.partition(".")[2]: value for name, value in self.params.items() if "." in name}
+        return Task(
+            log=split.log,
+            n_users=len(split.users),
+            n_items=len(split.items),
+            protocol=self.protocol,
+            label_range=split.label_range,
+            seed=self.seed,
+            device=device,
+            sample=split.sample if self.method.needs_sample else None,
+            validate=validator,
+            user_features=split.user_features,
+            item_features=split.item_features,
+            propensities=split.propensities,
+            backbones={self.backbone.name: partial(self.backbone, **of_backbone)} if self.backbone else {},
+        )
+
+
+@contextmanager
+def trained(
+    recipe: Recipe, validator: Validator, device: str, global_seed: int | None = None
+) -> Iterator[tuple[Method, Task]]:
+    """For runs, checks and serving alike. Inside the block, global generators still follow the seed."""
+    with globally_seeded(recipe.seed if global_seed is None else global_seed):
+        method, task = recipe.build(), recipe.task(validator, device)
+        method.fit(task)
+        yield method, task
 
 
 @contextmanager

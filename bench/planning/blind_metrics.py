@@ -6,8 +6,8 @@ from mnar.bench.fitting.predict import predicted, rows_for
 from mnar.datasets.dataset import Floats, Indices, Interactions
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.predicted import Conventions
-from mnar.studies.protocols.splits import Split
-from mnar.studies.protocols.subsets import Subset
+from mnar.studies.splitters.split import Split
+from mnar.studies.splitters.subsets import Subset
 
 _FIRST_LOOK = 5_000  # rows, which are nearly always enough to show a difference
 _PAIRS_LOOKED_AT = 200_000  # of a catalogue

@@ -1,14 +1,16 @@
 """`--tuned`: jobs take the choice of an earlier run's search in place of making their own."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from mnar.bench.planning.jobs import Job
-from mnar.bench.planning.lender import Lender, Mismatch
-from mnar.bench.planning.trials_file import PastSearch
+from mnar.bench.planning.released_trials import namesakes, released_searches
+from mnar.bench.planning.trials_file import PastSearch, TrialsFile
 from mnar.reports.naming import listed, splits_in_words
+from mnar.reports.schema import setting_in_words
 from mnar.studies.cells import PlannedCell, PlannedTable
 
 
@@ -19,31 +21,74 @@ class Borrowing:
     warnings: list[str]
 
 
-def borrow(jobs: list[Job], lender: Lender, is_stored: Callable[[Job], bool]) -> Borrowing:
+def borrow(jobs: list[Job], file: TrialsFile, is_stored: Callable[[Job], bool]) -> Borrowing:
     """A search that `is_stored` costs nothing, so it stays the job's own."""
     wanting = [job for job in jobs if job.cells and job.trials and not is_stored(job)]
-    answers = {job: [lender.find(table, cell, job.split) for table, cell in job.cells] for job in wanting}
-    lent = {job: each for job in wanting for each in answers[job] if isinstance(each, PastSearch)}
-    refused = {job: [each for each in answers[job] if isinstance(each, Mismatch)] for job in wanting if job not in lent}
+    found = {job: _searches_of(job, file) for job in wanting}
+    lent = {job: search for job in wanting for search in reversed(found[job]) if not _fault_of(search, job)}
+    refused = {job: _fault_of(found[job][0], job) if found[job] else "" for job in wanting if job not in lent}
 
     for backbone in (job for job in jobs if job.followers and not is_stored(job)):
         if choice := _choice_of(backbone, lent):
             for follower in [each for each in backbone.followers if each not in lent]:
                 follower.start_from(choice)
     for job, search in lent.items():
-        job.take(_chosen(search), lender.name)
+        job.take(_chosen(search), file.name)
 
-    lines = [f"{len(lent):,} of the {len(wanting):,} searches that the store lacks are taken from {lender.name}."]
+    lines = [f"{len(lent):,} of the {len(wanting):,} searches that the store lacks are taken from {file.name}."]
     warnings = []
     if wanting and not lent:
-        warnings.append(f"--tuned has no effect: no search of {lender.name} matches this run's.")
-    if own := sorted({job.setup.method.name for job in lent if not job.setup.method.__module__.startswith("mnar.")}):
-        warnings.append(
-            f"{lender.name} has parameters for {listed(own)}, but cannot tell if the code has changed since."
-        )
-    if extra := sorted({cell.name for job in lent for table, cell in job.cells if cell.name in table.study.extra_rows}):
-        warnings.append(f"{lender.name} has parameters for {listed(extra)}, but does not say of which method there.")
-    return Borrowing([job for job in jobs if job.cells or job.followers], [*lines, *_reasons(refused)], warnings)
+        warnings.append(f"--tuned has no effect: no search of {file.name} matches this run's.")
+    unsure = {
+        cell.name
+        for job, search in lent.items()
+        for table, cell in job.cells
+        if not search.key and (job.identity.search.users_code or cell.name in table.study.extra_rows)
+    }
+    if unsure:
+        warnings.append(f"{file.name} has parameters for {listed(sorted(unsure))}, but does not say for which code.")
+    return Borrowing([job for job in jobs if job.cells or job.followers], [*lines, *_reasons(refused, file)], warnings)
+
+
+def _searches_of(job: Job, file: TrialsFile) -> list[PastSearch]:
+    if file.is_published and job.identity.search.users_code:
+        return []
+    return file.by_key.get(job.identity.search.key) or [
+        search for table, cell in job.cells for search in released_searches(file, table, cell, job.split)
+    ]
+
+
+def _fault_of(search: PastSearch, job: Job) -> str:
+    """Why the lines of the right search cannot be trusted, if they cannot."""
+    if sorted(search.trials) != list(range(job.trials)):
+        return f"it has {len(search.trials)} of its {job.trials} trials there"
+    if not all(map(job.setup.allows, search.trials.values())):
+        return "a trial there has parameters outside its space"
+    if search.chosen is None:
+        return "no trial was chosen there"
+    if len(search.scores) < len(search.trials):
+        return "a trial there has no score, so the choice cannot be checked"
+    if not -math.inf < search.scores[search.chosen] == max(search.scores.values()):
+        return "the trial chosen there is not the best one on the validation rows"
+    return ""
+
+
+def _why_absent(job: Job, table: PlannedTable, cell: PlannedCell, file: TrialsFile) -> str:
+    """A key only says that no search is the same. The nearest one's names may say how it differs."""
+    if file.is_published and job.identity.search.users_code:
+        return "it is not a built-in method"
+    alike = namesakes(file, cell)
+    if not alike:
+        return "no row there has its name, backbone and setting"
+    if not (alike := [each for each in alike if each.cell.dataset == table.dataset.name]):
+        return "it was tuned there on other data"
+    if all(each.cell.protocol != table.protocol.name for each in alike):
+        return f"it was tuned there under another protocol, {alike[0].cell.protocol}"
+    if not (alike := [each for each in alike if (each.cell.protocol, each.split) == (table.protocol.name, job.split)]):
+        return "that split was not run there"
+    if all(len(each.trials) != job.trials for each in alike):
+        return f"its search there had {len(alike[0].trials)} trials, not {job.trials}"
+    return "the data, the protocol's settings, the validation rows, the search space or a plugin's code differ"
 
 
 def _chosen(search: PastSearch) -> dict[str, Any]:
@@ -62,17 +107,17 @@ def _choice_of(backbone: Job, lent: dict[Job, PastSearch]) -> dict[str, Any]:
     return {name: known[0][name] for name in space} if known else {}
 
 
-def _reasons(refused: dict[Job, list[Mismatch]]) -> list[str]:
+def _reasons(refused: dict[Job, str], file: TrialsFile) -> list[str]:
     splits: dict[tuple[PlannedTable, str, PlannedCell], list[int]] = defaultdict(list)
-    for job, mismatches in refused.items():
-        for (table, cell), mismatch in zip(job.cells, mismatches, strict=True):
-            splits[table, mismatch.reason, cell].append(job.split)
+    for job, fault in refused.items():
+        for table, cell in job.cells:
+            splits[table, fault or _why_absent(job, table, cell, file), cell].append(job.split)
     rows: dict[tuple[PlannedTable, str, str], list[str]] = defaultdict(list)
     for (table, reason, cell), its_splits in splits.items():
-        details = [cell.backbone if len(table.study.backbones) > 1 and cell.setup.backbone else "", cell.data_setting]
-        name = f"{cell.name} ({', '.join(filter(None, details))})" if any(details) else cell.name
+        backbone = cell.backbone if len(table.study.backbones) > 1 and cell.entrant.setup.backbone else ""
+        details = ", ".join(filter(None, [backbone, setting_in_words(cell.data_values)]))
         some = f", {splits_in_words(its_splits)}" if len(its_splits) < table.study.splits else ""
-        rows[table, reason, some].append(name)
+        rows[table, reason, some].append(f"{cell.name} ({details})" if details else cell.name)
     return [
         f"  Searched in {table.study.name} on {table.dataset.name}, {table.protocol.name}{some}: "
         f"{', '.join(dict.fromkeys(names))}. Cause: {reason}."

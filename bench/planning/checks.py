@@ -9,25 +9,24 @@ from typing import Any
 import torch
 
 from mnar.bench.code.faults import explain
-from mnar.bench.code.packing import PackedClass, files_of, running
+from mnar.bench.code.packing import PackedClass, files_of, watched
 from mnar.bench.fitting.evaluate import score_by_asking
 from mnar.bench.fitting.predict import BadPredictions, require_listable
-from mnar.bench.fitting.train import FitSpec, Validation, build, globally_seeded, task_for
+from mnar.bench.fitting.train import Judge, Recipe, Validator, globally_seeded
 from mnar.bench.planning.blind_metrics import for_first_users, guess, is_blind
-from mnar.bench.planning.toolkits import Toolkits
+from mnar.bench.plugins.loading import LoadedCode
 from mnar.datasets.checks import examine
 from mnar.datasets.dataset import Dataset
 from mnar.datasets.errors import InputError
 from mnar.methods import Backbone, Pairs, Task
-from mnar.methods.backbones import BACKBONES
-from mnar.reports.tables.findings import nothing_to_rank
+from mnar.reports.text.findings import nothing_to_rank
 from mnar.studies.cells import PlannedCell, PlannedTable
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.builtin import ALWAYS_SCORED
 from mnar.studies.metrics.probes import Probe
-from mnar.studies.protocols.splits import Split, SplitSpec, make_split
-from mnar.studies.protocols.subsets import Subset
-from mnar.studies.protocols.usable import require_usable
+from mnar.studies.splitters.split import Split, SplitSpec, make_split
+from mnar.studies.splitters.subsets import Subset
+from mnar.studies.usable import require_usable
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class Checked:
     blind: dict[PlannedTable, list[str]]  # the metrics that no split lets tell methods apart
 
 
-def check_tables(tables: list[PlannedTable], toolkits: Toolkits) -> Checked:
+def check_tables(tables: list[PlannedTable], loaded: LoadedCode) -> Checked:
     """Raises for what cannot run, or could not mean anything."""
     warnings = [warning for table in tables for warning in _check_data(table.dataset)]
     blind = {
@@ -46,17 +45,17 @@ def check_tables(tables: list[PlannedTable], toolkits: Toolkits) -> Checked:
     for table in tables:
         for cell in table.cells:
             for number in range(table.study.splits):
-                users[table.dataset, replace(cell.split_spec, split=number)].setdefault(table, []).append(cell)
+                users[table.dataset, replace(cell.split_spec, number=number)].setdefault(table, []).append(cell)
     for (dataset, spec), cells_by_table in users.items():
         split = make_split(dataset, spec)
         for table, cells in cells_by_table.items():
             require_usable(dataset, table.protocol, spec, split)
-            validation = Validation(split, table.selector, table.protocol.conventions)
-            _check_selector(table, validation, toolkits)
-            if spec.split == 0:
-                warnings += _check_metrics(table, split, toolkits)
-                warnings += _check_methods(table, cells, validation, toolkits)
-            blind[table] = [each for each in blind[table] if _is_blind(each, table, split, toolkits)]
+            judge = Judge(split, table.selector, table.protocol.conventions)
+            _check_selector(table, judge, loaded)
+            if spec.number == 0:
+                warnings += _check_metrics(table, split, loaded)
+                warnings += _check_methods(table, cells, judge, loaded)
+            blind[table] = [each for each in blind[table] if _is_blind(each, table, split, loaded)]
     for table, metrics in blind.items():
         if titles := [each.full_title for each in metrics if each.full_name in table.columns]:
             warnings.append(f"{table.dataset.name}: {nothing_to_rank(titles)}")
@@ -70,26 +69,26 @@ def _check_data(dataset: Dataset) -> list[str]:
     return [f"{dataset.name}: {warning}" for warning in found.warnings]
 
 
-def _is_blind(metric: Metric, table: PlannedTable, split: Split, toolkits: Toolkits) -> bool:
+def _is_blind(metric: Metric, table: PlannedTable, split: Split, loaded: LoadedCode) -> bool:
     """One that fails on these predictions may yet score a method's."""
-    with contextlib.suppress(Exception), running([toolkits.library.packed(type(metric))]):
+    with contextlib.suppress(Exception), watched([loaded.packed(type(metric))]):
         return is_blind(metric, split, split.subsets["all"], table.protocol.conventions)
     return False
 
 
-def _check_selector(table: PlannedTable, validation: Validation, toolkits: Toolkits) -> None:
+def _check_selector(table: PlannedTable, judge: Judge, loaded: LoadedCode) -> None:
     what = f"{table.dataset.name}, {table.protocol.name} protocol: trials cannot be selected"
-    with _refusing(what, [toolkits.library.packed(type(table.selector))]):
-        split = _for_a_first_look(validation.split, table.selector, [validation.split.selection])
-        replace(validation, split=split)(lambda users, _: guess(split, users))
-        if is_blind(table.selector, split, split.selection, validation.conventions):
+    with _refusing(what, [loaded.packed(type(table.selector))]):
+        split = _for_a_first_look(judge.split, table.selector, [judge.split.selection])
+        replace(judge, split=split).score(lambda users, _: guess(split, users))
+        if is_blind(table.selector, split, split.selection, judge.conventions):
             raise InputError(f"any predictions get the same {table.selector.full_name} on the validation rows.")
 
 
-def _check_metrics(table: PlannedTable, split: Split, toolkits: Toolkits) -> list[str]:
+def _check_metrics(table: PlannedTable, split: Split, loaded: LoadedCode) -> list[str]:
     name, warnings = table.dataset.name, []
     for metric in table.metrics:
-        with _refusing(f"{metric.full_name} cannot score {name}", [toolkits.library.packed(type(metric))]):
+        with _refusing(f"{metric.full_name} cannot score {name}", [loaded.packed(type(metric))]):
             if isinstance(metric, Probe):
                 if table.ranks_catalogue or table.protocol.feedback.clicks_only:
                     raise InputError("a probe needs labels on both the log and the test rows.")
@@ -110,36 +109,50 @@ def _for_a_first_look(split: Split, metric: Metric, read: Iterable[Subset]) -> S
     return replace(split, subsets=subsets, selection=for_first_users(split.selection, split))
 
 
-def _check_methods(
-    table: PlannedTable, cells: list[PlannedCell], validation: Validation, toolkits: Toolkits
-) -> Iterator[str]:
+def _check_methods(table: PlannedTable, cells: list[PlannedCell], judge: Judge, loaded: LoadedCode) -> Iterator[str]:
     """A built-in method that cannot train here leaves the table, unless it was asked for by name."""
     study = table.study
+    metrics = loaded.all_packed(*map(type, (table.selector, *table.metrics)))
     for cell in cells:
+        _require_distinct_helpers(
+            [*loaded.all_packed(cell.entrant.setup.method, cell.entrant.setup.backbone), *metrics]
+        )
         try:
-            _check_method(table, cell, validation, toolkits)
+            _check_method(table, cell, judge, loaded)
         except InputError as error:
-            is_plugin = cell.name in toolkits.library.components.methods.from_plugins
-            if study.methods or study.extra_rows or is_plugin or cell.setup.backbone:
+            is_plugin = cell.name in loaded.components.methods.from_plugins
+            if study.methods or study.extra_rows or is_plugin or cell.entrant.setup.backbone:
                 raise
             table.cells.remove(cell)
             yield f"{error} It is left out."
 
 
-def _check_method(table: PlannedTable, cell: PlannedCell, validation: Validation, toolkits: Toolkits) -> None:
-    setup, toolkit = cell.setup, toolkits.for_fits(cell.setup, [table])
-    for params in (*setup.candidates(), setup.start | cell.swept):
-        with _refusing(f"{cell.name} cannot train on {table.dataset.name}", toolkit.classes):
+def _check_method(table: PlannedTable, cell: PlannedCell, judge: Judge, loaded: LoadedCode) -> None:
+    setup = cell.entrant.setup
+    packed = loaded.all_packed(setup.method, setup.backbone)
+    for params in (*setup.candidates(), cell.final_params(setup.start)):
+        recipe = Recipe(setup.method, setup.backbone, params, 1, table.protocol.base)
+        with _refusing(f"{cell.name} cannot train on {table.dataset.name}", packed):
             try:
-                method = build(setup.method, params)
+                method = recipe.build()
             except Exception:  # a choice that cannot be built is a failed trial, and the search goes on
                 continue
-            spec = FitSpec(table.protocol.base, cell.split_spec, params, seed=1)
-            task = task_for(method, spec, validation, "cpu", [], setup.backbone)
+            task = recipe.task(Validator(judge), "cpu")
             method.check_task(task)
-        if params is setup.start and toolkit.backbone and cell.backbone not in BACKBONES:
-            with _refusing(f"The backbone {cell.backbone} cannot be built", [toolkit.backbone]):
+        if params is setup.start and setup.backbone and loaded.components.backbones.is_users(cell.backbone):
+            with _refusing(f"The backbone {cell.backbone} cannot be built", [loaded.packed(setup.backbone)]):
                 _try_backbone(task.backbones[cell.backbone](), task, params["dim"])
+
+
+def _require_distinct_helpers(classes: list[PackedClass[Any]]) -> None:
+    """Python has one module of each name at a time."""
+    first = {name: source for each in reversed(classes) for name, source in each.code.snapshot.sources.items()}
+    for each in classes:
+        for name, source in each.code.snapshot.sources.items():
+            if source.digest != first[name].digest:
+                raise InputError(
+                    f"One fit would import both {first[name].file} and {source.file} as '{name}'. Rename one."
+                )
 
 
 def _try_backbone(backbone: Backbone, task: Task, dim: int) -> None:
@@ -154,7 +167,7 @@ def _try_backbone(backbone: Backbone, task: Task, dim: int) -> None:
 @contextlib.contextmanager
 def _refusing(what: str, classes: list[PackedClass[Any]]) -> Iterator[None]:
     try:
-        with running(classes):
+        with watched(classes):
             yield
     except (InputError, BadPredictions) as error:
         raise InputError(f"{what}: {error}") from error

@@ -9,9 +9,9 @@ from mnar.datasets.catalog import Catalog
 from mnar.datasets.description import described_in
 from mnar.studies.cells import PlannedTable
 from mnar.studies.components import Components
+from mnar.studies.entrants import methods_of
 from mnar.studies.metrics.predicted import Conventions
 from mnar.studies.protocols.base import PROTOCOLS
-from mnar.studies.rows import methods_of
 from mnar.studies.suite import Suite
 
 
@@ -47,11 +47,15 @@ def _in_studies(suite: Suite, tables: list[PlannedTable], components: Components
 
 
 def _in_protocols(suite: Suite, options: Options, tables: list[PlannedTable]) -> Iterator[str]:
-    named = {options.protocol, *(name for study in suite.studies for name in study.protocols)}
+    named = {
+        *(table.protocol.name for table in tables),
+        options.protocol,
+        *(name for study in suite.studies for name in study.protocols),
+    }
     for derived in suite.protocols:
         if derived.name not in named:
             yield f"{suite.file_name}: no study has the protocol {derived.name} among its 'protocols'."
-    for table in (table for table in tables if table.protocol.is_derived):
+    for table in (table for table in tables if table.protocol.derived_from):
         protocol = table.protocol
         if protocol.feedback.binary_labels and protocol.conventions.gain != Conventions.gain:
             yield f"Protocol {protocol.name}: 'gain' is ignored, since every gain is the same on labels of 0 and 1."

@@ -1,22 +1,21 @@
 """A job is one search on one split, followed by the final fits of every cell that rests on it."""
 
 import itertools
-from collections.abc import Generator
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from mnar.bench.code.keys import key_of
-from mnar.bench.fitting.request import FitRequest
-from mnar.bench.fitting.result import FitResult
-from mnar.bench.fitting.train import FitSpec
+from mnar.bench.fitting.request import FitCode, FitRequest
+from mnar.bench.fitting.result import FitResult, SplitOutcome
+from mnar.bench.planning.run_code import RunCode
 from mnar.bench.planning.search import Search
 from mnar.bench.planning.seeds import final_seed, tuning_seed
-from mnar.bench.planning.toolkits import Toolkits
-from mnar.bench.store.records import SplitOutcome
+from mnar.datasets.dataset import Dataset
 from mnar.studies.cells import PlannedCell, PlannedTable
+from mnar.studies.identity import FitIdentity, JobIdentity, Problem, SearchIdentity
 from mnar.studies.parameters import MethodSetup
-from mnar.studies.protocols.splits import SplitSpec
+from mnar.studies.splitters.split import SplitSpec
 
 # Yields batches of fits, and is sent their results: None for a trial that never ran, since another was cut short.
 Steps = Generator[list[FitRequest], list[FitResult | None], None]
@@ -33,23 +32,27 @@ class Workload(NamedTuple):
 
 @dataclass(eq=False)
 class Job:
-    key: str
-    first: FitRequest  # the first trial, from which all others differ in their parameters and seed
+    identity: JobIdentity
+    code: FitCode
+    dataset: Dataset
     setup: MethodSetup
     trials: int
     backbone_search: "Job | None"  # it must end first, and this search starts from its choice
     cells: list[tuple[PlannedTable, PlannedCell]] = field(default_factory=list)
     outcomes: dict[PlannedCell, SplitOutcome] = field(default_factory=dict)
     followers: list["Job"] = field(default_factory=list)  # the jobs whose backbone search this is
-    _from_backbone: dict[str, Any] = field(default_factory=dict)  # that search's choice, if another run made it
     _tuned_by: str = ""  # the run whose search stands in for this one
     _tried: list[tuple[FitRequest, FitResult]] = field(default_factory=list)
     # A crash or a time limit fails the cell: going on would make its result depend on the machine.
     _cut_short_by: str = ""
 
     @property
+    def key(self) -> str:
+        return self.identity.key
+
+    @property
     def split(self) -> int:
-        return self.first.spec.split.split
+        return self.identity.search.problem.split.number
 
     @property
     def size(self) -> int:
@@ -57,9 +60,9 @@ class Job:
 
     @cached_property
     def workload(self) -> Workload:
-        spec = self.first.spec
-        data = self.first.data_key, replace(spec.split, split=0, sampled=False)
-        return Workload(self.setup.method, self.setup.backbone, spec.protocol, data)
+        problem = self.identity.search.problem
+        split = replace(problem.split, number=0, training=replace(problem.split.training, with_sample=False))
+        return Workload(self.setup.method, self.setup.backbone, problem.protocol, (problem.rows, split))
 
     def take(self, params: dict[str, Any], source: str) -> None:
         """Go straight to the final fits, with parameters that `source` chose."""
@@ -69,20 +72,22 @@ class Job:
     def start_from(self, choice: dict[str, Any]) -> None:
         """Search from what another run chose for the backbone. This machine might choose otherwise: hence a new key."""
         self._leave_backbone_search()
-        self._from_backbone, self.key = choice, key_of(self.key, choice)
+        self.identity = replace(self.identity, starts_from=choice)
 
     def steps(self, known: list[dict[str, Any]] | None) -> Steps:
         """`known` is a finished search's trials."""
         yield []  # so that even a job that fails at once has a first batch
         yield from self._search() if known is None else self._try(known)
         tried = [request.key for request, _ in self._tried]
-        searched = SplitOutcome(self.split, tried, self._best_trial(), [], "", tuned_by=self._tuned_by)
+        searched = SplitOutcome(
+            self.split, tried, self._best_trial(), [], "", tuned_by=self._tuned_by, search=self.identity.search.key
+        )
         if self.trials and searched.chosen is None:
             cause = self._cut_short_by or f"every trial failed; the first: {self._tried[0][1].cause}"
             self.outcomes = {cell: replace(searched, cause=cause) for _, cell in self.cells}
             return
-        params = self.setup.start if searched.chosen is None else self._tried[searched.chosen][0].spec.params
-        finals = {cell: self._finals(params | cell.swept, table.study.seeds) for table, cell in self.cells}
+        params = self.setup.start if searched.chosen is None else self._tried[searched.chosen][0].fit.params
+        finals = {cell: self._finals(cell.final_params(params), table.study.seeds) for table, cell in self.cells}
         results = iter((yield [request for requests in finals.values() for request in requests]))
         for cell, requests in finals.items():
             failed = [each for each in itertools.islice(results, len(requests)) if each and each.status != "ok"]
@@ -95,7 +100,7 @@ class Job:
             return None
         if self.backbone_search and self.backbone_search.finished_search() is None:
             return None
-        return [request.spec.params for request, _ in self._tried]
+        return [request.fit.params for request, _ in self._tried]
 
     def _leave_backbone_search(self) -> None:
         if self.backbone_search:
@@ -105,7 +110,7 @@ class Job:
     def _search(self) -> Steps:
         if not self.trials:
             return
-        tuned = self._from_backbone
+        tuned = self.identity.starts_from if isinstance(self.identity.starts_from, dict) else {}
         if earlier := self.backbone_search:
             if earlier._cut_short_by:
                 self._cut_short_by = f"in the search of its backbone, {earlier._cut_short_by}"
@@ -120,7 +125,7 @@ class Job:
 
     def _try(self, batch: list[dict[str, Any]]) -> Steps:
         requests = [
-            replace(self.first, spec=replace(self.first.spec, params=params, seed=seed))
+            self._request(self.setup.with_steps(params), seed, final=False)
             for seed, params in enumerate(batch, tuning_seed(self.split, len(self._tried)))
         ]
         results = yield requests
@@ -138,36 +143,53 @@ class Job:
     def _tuned(self) -> dict[str, Any]:
         """The best values of the searched parameters; none if every trial failed."""
         best = self._best_trial()
-        return {} if best is None else {name: self._tried[best][0].spec.params[name] for name in self.setup.space}
+        return {} if best is None else {name: self._tried[best][0].fit.params[name] for name in self.setup.space}
 
     def _finals(self, params: dict[str, Any], seeds: int) -> list[FitRequest]:
-        final = replace(self.first.spec, params=params, final=True)
-        specs = (replace(final, seed=final_seed(self.split, number)) for number in range(1, seeds + 1))
-        return [replace(self.first, spec=spec) for spec in specs]
+        return [self._request(params, final_seed(self.split, number), final=True) for number in range(1, seeds + 1)]
+
+    def _request(self, params: dict[str, Any], seed: int, *, final: bool) -> FitRequest:
+        fit = replace(self.identity.first_fit, params=params, seed=seed, final=final)
+        return FitRequest(fit, self.code, self.dataset)
 
 
-def jobs_for(tables: list[PlannedTable], toolkits: Toolkits, device_type: str) -> list[Job]:
+def jobs_for(tables: list[PlannedTable], code: RunCode, device_type: Callable[[PlannedTable], str]) -> list[Job]:
     """Cells that need the same search, in whichever study, share a job. A backbone's search precedes its followers."""
     jobs: dict[str, Job] = {}
 
-    def job_for(table: PlannedTable, setup: MethodSetup, split: SplitSpec, earlier: Job | None = None) -> Job:
-        trials = table.study.trials if setup.space else 0
-        spec = FitSpec(table.protocol.base, split, setup.start, tuning_seed(split.split, 0))
-        first = FitRequest(spec, toolkits.for_fits(setup, [table]), table.dataset, device_type)
-        space = [(name, asdict(searched)) for name, searched in setup.space.items()]
-        key = key_of(first.key, space, trials, toolkits.shared.search.digest, earlier.key if earlier else None)
-        if key not in jobs:
-            jobs[key] = Job(key, first, setup, trials, earlier)
+    def job_for(table: PlannedTable, setup: MethodSetup, problem: Problem, earlier: Job | None = None) -> Job:
+        fit_code = code.for_fits(setup, [table])
+        search = SearchIdentity(
+            problem=problem,
+            method=setup.method.name,
+            start=setup.start,
+            space=tuple(setup.space.items()),
+            follows_batches=setup.steps.unset if setup.steps else (),
+            trials=table.study.trials if setup.space else 0,
+            backbone_search=earlier.identity.search if earlier else None,
+            users_code=tuple(each.own_digest for each in fit_code.training_classes if each.own_digest),
+        )
+        first_fit = FitIdentity(
+            problem=problem,
+            params=setup.start,
+            seed=tuning_seed(problem.split.number, 0),
+            final=False,
+            code=tuple(record.digest for record in fit_code.rests_on),
+            device_type=device_type(table),
+        )
+        identity = JobIdentity(search, first_fit, code.search.digest, earlier.identity if earlier else None)
+        if identity.key not in jobs:
+            jobs[identity.key] = Job(identity, fit_code, table.dataset, setup, search.trials, earlier)
             if earlier:
-                earlier.followers.append(jobs[key])
-        return jobs[key]
+                earlier.followers.append(jobs[identity.key])
+        return jobs[identity.key]
 
     for table in tables:
-        for number, cell in itertools.product(range(table.study.splits), table.cells):
-            split = replace(cell.split_spec, split=number)
-            earlier = job_for(table, cell.backbone_alone, split) if cell.backbone_alone else None
-            job_for(table, cell.setup, split, earlier).cells.append((table, cell))
+        for split, cell in itertools.product(range(table.study.splits), table.cells):
+            problem, alone = table.problem(cell, split), cell.entrant.backbone_alone
+            earlier = job_for(table, alone, problem) if alone else None
+            job_for(table, cell.entrant.setup, problem, earlier).cells.append((table, cell))
     for job in jobs.values():  # a final fit is scored for all the tables that it stands in
         if job.cells:
-            job.first = replace(job.first, toolkit=toolkits.for_fits(job.setup, [table for table, _ in job.cells]))
+            job.code = code.for_fits(job.setup, [table for table, _ in job.cells])
     return list(jobs.values())

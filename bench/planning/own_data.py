@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from mnar.bench.code.keys import key_of
 from mnar.bench.data_source import DataSource
 from mnar.bench.options import Options
 from mnar.datasets.catalog import load_own
 from mnar.datasets.dataset import Dataset
 from mnar.datasets.description import Input, OwnData, checked_column, checked_columns, name_of
 from mnar.datasets.errors import InputError
+from mnar.studies.identity import key_of
 
 
 def load_given(options: Options) -> tuple[Dataset, DataSource]:

@@ -6,19 +6,19 @@ from mnar.bench.data_source import DataSource
 from mnar.bench.options import Options
 from mnar.bench.planning.checks import check_tables
 from mnar.bench.planning.ignored import ignored_settings
-from mnar.bench.planning.lender import Lender
 from mnar.bench.planning.own_data import load_given
-from mnar.bench.planning.toolkits import Toolkits
-from mnar.bench.plugins.loading import Library
-from mnar.datasets.catalog import OFFICIAL, Catalog
+from mnar.bench.planning.trials_file import TrialsFile, read_trials
+from mnar.bench.plugins.loading import LoadedCode
+from mnar.datasets.catalog import BUILT_IN, OFFICIAL, Catalog
 from mnar.datasets.dataset import Dataset
 from mnar.datasets.errors import DatasetUnavailable, InputError
 from mnar.methods import Method
 from mnar.reports.schema import MissingDataset
+from mnar.reports.text.findings import users_own_in_words
 from mnar.studies.cells import PlannedTable, tables_of
 from mnar.studies.components import Components
+from mnar.studies.entrants import entrants_of
 from mnar.studies.protocols.base import BINARY
-from mnar.studies.rows import rows_of
 from mnar.studies.suite import Study, Suite, load_suite
 
 
@@ -27,10 +27,10 @@ class Plan:
     tables: list[PlannedTable]
     sources: dict[PlannedTable, DataSource]
     missing: list[MissingDataset]
-    toolkits: Toolkits
+    code: LoadedCode
     warnings: list[str]
     blind: dict[PlannedTable, list[str]]  # the metrics on which every method would score alike
-    lender: Lender | None  # of tuned parameters
+    tuned: TrialsFile | None
 
     def columns_of(self, table: PlannedTable) -> list[str]:
         """AUC compares rows across users, so it has something to say where no user has anything to rank."""
@@ -47,7 +47,7 @@ class Plan:
 
     def is_as_published(self, table: PlannedTable) -> bool:
         protocol = table.protocol
-        if self.sources[table].dataset not in OFFICIAL or protocol.derived_from:
+        if self.sources[table].dataset not in OFFICIAL or protocol.derived_from or table.has_replaced_rules:
             return False
         if table.study.score_all != protocol.papers_score_all or table.study.log_alone or table.ranks_catalogue:
             return False
@@ -57,12 +57,12 @@ class Plan:
 
 
 def make_plan(options: Options) -> Plan:
-    library = Library(options.plugins)
-    components = library.components
+    code = LoadedCode(options.plugins)
+    components = code.components
     suite = load_suite(options.suite or _usual_suite(options))
     components.add_protocols_of(suite)
     studies = _studies(suite, options, components)
-    lender = None if options.tuned is None else Lender(options.tuned)
+    tuned = None if options.tuned is None else read_trials(options.tuned)
     catalog = Catalog.at(options.data_dir, options.offline or options.dry_run)
     loaded, unavailable = _load(studies, options, catalog)
     own = [load_given(options)] if options.has_own_data else []
@@ -73,8 +73,10 @@ def make_plan(options: Options) -> Plan:
         methods = _declared_methods(declared[study.name], components)
         for dataset, source in [*(loaded[name] for name in study.datasets if name in loaded), *own]:
             stated = options.positive_above is not None and not (source.dataset and options.has_own_data)
-            where = suite.place_of(study)
-            for table in tables_of(study, dataset, components, where, methods, threshold_is_stated=stated):
+            where, replaced = suite.place_of(study), dataset.name in BUILT_IN and source.dataset != dataset.name
+            for table in tables_of(
+                study, dataset, components, where, methods, threshold_is_stated=stated, dataset_is_replaced=replaced
+            ):
                 relabelled = table.dataset.positive_above != dataset.positive_above
                 sources[table] = replace(source, positive_above=table.dataset.positive_above) if relabelled else source
     tables = list(sources)
@@ -82,16 +84,16 @@ def make_plan(options: Options) -> Plan:
         causes = unavailable.values() or [_why_no_table([dataset for dataset, _ in (*loaded.values(), *own)])]
         raise InputError("\n".join(["Nothing is left to run.", *causes]))
 
-    toolkits = Toolkits(library)
-    checked = check_tables(tables, toolkits)
+    checked = check_tables(tables, code)
     warnings = ignored_settings(suite, options, tables, components, catalog) + checked.warnings
+    warnings += [users_own_in_words(each) for table in tables for each in table.identity.users_own]
     missing = [
         MissingDataset(study.name, study.title or study.name, name, unavailable[name])
         for study in studies
         for name in study.datasets
         if name in unavailable
     ]
-    return Plan(tables, sources, missing, toolkits, list(dict.fromkeys(warnings)), checked.blind, lender)
+    return Plan(tables, sources, missing, code, list(dict.fromkeys(warnings)), checked.blind, tuned)
 
 
 def _why_no_table(datasets: list[Dataset]) -> str:
@@ -151,7 +153,7 @@ def _under_protocol(suite: Suite, name: str | None, components: Components) -> l
 
 def _check(study: Study, options: Options, components: Components, where: str) -> None:
     for dataset_name in ("", *study.space_on):
-        rows_of(study, components, where, dataset_name)
+        entrants_of(study, components, where, dataset_name)
     for name in study.metrics:
         try:
             components.metric(name)
@@ -180,9 +182,7 @@ def _load(
     """The named datasets; and for those that cannot be had, how to get them."""
     names = list(dict.fromkeys(name for study in studies for name in study.datasets))
     folders = {name: catalog.own_folder(name) for name in names}  # a mistyped name fails before any download starts
-    threshold = (
-        None if options.has_own_data else options.positive_above
-    )  # beside --train it describes those files alone
+    threshold = None if options.has_own_data else options.positive_above  # beside --train, it is those files' alone
     loaded, unavailable = {}, {}
     for name, folder in folders.items():
         try:

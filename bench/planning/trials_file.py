@@ -4,6 +4,7 @@ import contextlib
 import csv
 import gzip
 import json
+import math
 import re
 import zlib
 from collections import defaultdict
@@ -13,11 +14,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mnar.datasets.errors import InputError
+from mnar.studies.papers import PUBLISHED_TRIALS
 
+PUBLISHED = "published"
 _MOST_BYTES = 500 * 10**6
+_FAILED = ("diverged", "error", "lost", "timeout")
 
 
-class RowName(NamedTuple):
+class CellName(NamedTuple):
     study: str
     dataset: str
     protocol: str
@@ -27,23 +31,43 @@ class RowName(NamedTuple):
     setting: str
 
 
-_COLUMNS = (*RowName._fields, "split", "trial", "params", "chosen")
+_COLUMNS = (*CellName._fields, "split", "trial", "params", "chosen")
 
 
 @dataclass
 class PastSearch:
-    """One row's search on one split."""
+    """One cell's search on one split."""
 
+    cell: CellName
+    split: int
+    key: str  # of its SearchIdentity. Release 0.2.0 wrote none
     trials: dict[int, dict[str, Any]] = field(default_factory=dict)  # parameters, by the trial's number
     chosen: int | None = None
-    scores: dict[int, float] = field(default_factory=dict)  # on the validation rows, where the file has them
+    scores: dict[int, float] = field(default_factory=dict)  # on the validation rows; −∞ for a trial that failed
 
 
-PastRows = dict[RowName, dict[int, PastSearch]]  # and then by split
+@dataclass(frozen=True)
+class TrialsFile:
+    name: str  # as it ends up beneath a paper's table, where a whole path does not belong
+    is_published: bool
+    by_key: dict[str, list[PastSearch]]
+    by_method: dict[str, list[PastSearch]]
 
 
-def read_trials(path: Path) -> PastRows:
-    rows: PastRows = defaultdict(lambda: defaultdict(PastSearch))
+def read_trials(given: str | Path) -> TrialsFile:
+    path = PUBLISHED_TRIALS if given == PUBLISHED else Path(given).expanduser()
+    file = path / "trials.csv" if path.is_dir() else path
+    name = f"{file.resolve().parent.name}/{file.name}" if file.name == "trials.csv" else file.name
+    by_key, by_method = defaultdict(list), defaultdict(list)
+    for search in _searches(file):
+        by_key[search.key].append(search)
+        by_method[search.cell.method].append(search)
+    is_published = given == PUBLISHED
+    return TrialsFile("the published leaderboards" if is_published else name, is_published, by_key, by_method)
+
+
+def _searches(path: Path) -> list[PastSearch]:
+    searches: dict[tuple[CellName, int, str], PastSearch] = {}
     for line, cells in _records(path):
         try:
             split, trial, params = int(cells["split"]), int(cells["trial"]), json.loads(cells["params"])
@@ -54,15 +78,20 @@ def read_trials(path: Path) -> PastRows:
             raise InputError(
                 f"{path.name}, line {line}: split and trial must be whole numbers, params JSON, and chosen 0 or 1."
             ) from None
-        name = RowName(*(re.sub(r"^'(?=\s*[=+\-@])", "", cells[column]) for column in RowName._fields))
-        search = rows[name][split]
+        name = CellName(*(re.sub(r"^'(?=\s*[=+\-@])", "", cells[column]) for column in CellName._fields))
+        which = name, split, cells["search"].lower()
+        search = searches.setdefault(which, PastSearch(*which))
         if search.trials.setdefault(trial, params) != params or (is_chosen and search.chosen not in (None, trial)):
             raise InputError(f"{path.name}, line {line}: an earlier line has another search of {name.method} there.")
         if is_chosen:
             search.chosen = trial
-        with contextlib.suppress(ValueError):  # a failed trial has none
-            search.scores[trial] = float(cells["score"].replace(",", "."))
-    return {name: dict(by_split) for name, by_split in rows.items()}
+        if cells["status"].lower() in _FAILED:
+            search.scores[trial] = -math.inf
+        else:
+            with contextlib.suppress(ValueError):
+                if math.isfinite(score := float(cells["score"].replace(",", "."))):
+                    search.scores[trial] = score
+    return list(searches.values())
 
 
 def _records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:

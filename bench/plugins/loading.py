@@ -9,14 +9,16 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from mnar.bench.code.faults import explain, file_of, origin
+from mnar.bench.code.fingerprints import version_of
 from mnar.bench.code.packing import Code, PackedClass
+from mnar.bench.code.sources import is_ours
 from mnar.bench.plugins.modules import load_file, load_module
 from mnar.bench.plugins.wellformed import require_well_formed
 from mnar.datasets.errors import InputError
 from mnar.methods import Backbone, Method, builtin
 from mnar.methods.backbones import BACKBONES
 from mnar.studies import DerivedProtocol, Metric
-from mnar.studies.components import LATER_METHODS, Components, Registry
+from mnar.studies.components import Components, Registry
 from mnar.studies.metrics.builtin import METRICS
 from mnar.studies.protocols.base import PROTOCOLS
 
@@ -24,12 +26,11 @@ Plugin = str | Path | type[Method] | type[Backbone] | type[Metric] | DerivedProt
 Component = TypeVar("Component")
 
 
-class Library:
+class LoadedCode:
     """The components of one run, and the code of each as it was when the run began."""
 
-    def __init__(self, plugins: Iterable[Plugin] = (), *, plugins_replace: bool = False) -> None:
-        """With `plugins_replace`, a plugin takes the place of whatever else has its name."""
-        self._plugins_replace = plugins_replace
+    def __init__(self, plugins: Iterable[Plugin] = ()) -> None:
+        version_of.cache_clear()  # a library may have been upgraded since this process last ran
         self.components = Components(Registry("method"), Registry("backbone"), Registry("metric"), Registry("protocol"))
         self._code: dict[type, Code] = {}
         self._packed: dict[type, PackedClass[Any]] = {}
@@ -51,11 +52,14 @@ class Library:
         if component not in self._packed:
             if component in self._code:
                 self._packed[component] = PackedClass.from_files(component, self._code[component])
-            elif component.__module__.startswith("mnar."):
+            elif is_ours(component.__module__):
                 self._packed[component] = PackedClass.from_files(component, Code.of_modules(component.__module__))
             else:
                 self._packed[component] = PackedClass.from_memory(component)
         return self._packed[component]
+
+    def all_packed(self, *components: type | None) -> list[PackedClass[Any]]:
+        return [self.packed(each) for each in components if each]
 
     def plugin_classes(self) -> list[type]:
         registries: list[Registry[Any]] = [self.components.methods, self.components.backbones, self.components.metrics]
@@ -70,11 +74,11 @@ class Library:
         for found in pkgutil.iter_modules(builtin.__path__):
             if not found.name.startswith("_"):
                 for method in _classes_in(_built_in_module(found.name)):
-                    self._add(method, None)
+                    self._add(method, None, built_in=True)
         for component in (*BACKBONES.values(), *METRICS):
-            self._add(component, None)
+            self._add(component, None, built_in=True)
         for name, protocol in PROTOCOLS.items():
-            self.components.protocols.add(name, protocol)
+            self.components.protocols.add(name, protocol, built_in=True)
 
     def _add_installed(self) -> None:
         for entry in importlib.metadata.entry_points(group="mnar.methods"):
@@ -100,25 +104,31 @@ class Library:
                 self._add(component, code, is_plugin=True)
         return protocols
 
-    def _add(self, component: Any, code: Code | None, *, is_plugin: bool = False) -> bool:
-        """Returns whether it is new. The same class may come twice, as a file and from Python."""
+    def _add(self, component: Any, code: Code | None, *, built_in: bool = False, is_plugin: bool = False) -> bool:
+        """Returns whether it is new. The same class may come twice, as a file and from Python.
+
+        A plugin takes the place of an installed namesake, and either takes that of a built-in one.
+        """
         require_well_formed(component)
         registry, name = self.registry_of(component), component.name
+        if is_plugin:
+            rivals = registry.from_plugins
+        else:
+            rivals = [each for each in registry if registry.is_users(each) != built_in]
+        taken = registry.get(name)
+        is_new = not taken or (file_of(taken), taken.__qualname__) != (file_of(component), component.__qualname__)
+        if taken and is_new and name in rivals:
+            raise InputError(f"{origin(component)}: the name '{name}' is already taken by {origin(taken)}.")
+        stem, at, _ = name.partition("@")
+        if is_new and at and registry is self.components.metrics and f"{stem}@K" in rivals:
+            raise InputError(f"{origin(component)}: the name '{name}' is already taken by {stem}@K.")
         if is_plugin and name not in registry.from_plugins:
             registry.from_plugins.append(name)
-        gives_way = name in LATER_METHODS and name in registry and registry[name].__module__.startswith("mnar.")
-        if name in registry and not gives_way and not (is_plugin and self._plugins_replace):
-            taken = registry[name]
-            if (file_of(taken), taken.__qualname__) != (file_of(component), component.__qualname__):
-                raise InputError(f"{origin(component)}: the name '{name}' is already taken by {origin(taken)}.")
-            return False
-        stem, at, _ = name.partition("@")
-        if registry is self.components.metrics and at and f"{stem}@K" in registry:
-            raise InputError(f"{origin(component)}: the name '{name}' is already taken by {stem}@K.")
-        registry.add(name, component)
-        if code:
-            self._code[component] = code
-        return True
+        if is_new:
+            registry.add(name, component, built_in=built_in)
+            if code:
+                self._code[component] = code
+        return is_new
 
 
 def _classes_in(module: ModuleType) -> list[type]:

@@ -10,6 +10,7 @@ from mnar.bench.code.faults import explain
 from mnar.bench.code.packing import PLUGIN_PREFIX, Code
 from mnar.bench.code.snapshot import Snapshot
 from mnar.bench.code.sources import Source, Sources, is_users_own, scan
+from mnar.bench.code.watching import watching
 from mnar.datasets.errors import InputError
 
 
@@ -45,9 +46,9 @@ def _load(name: str, given: dict[str, Source], folder: Path | None) -> tuple[Mod
 
 
 def _execute(name: str, sources: Sources, folder: Path | None) -> tuple[ModuleType, Code]:
-    code = Code(Snapshot(sources.carried, folder), sources.installed)
+    code = Code(Snapshot(sources.carried, folder), sources.installed, sources.libraries)
     try:
-        with code.snapshot.active():
+        with code.snapshot.active(), watching(sources.carried.values(), code.opened):
             return importlib.import_module(name), code
     except (Exception, SystemExit) as error:
         own = sources.carried[name].file if name in sources.carried else name

@@ -21,7 +21,7 @@ def require_well_formed(component: Any) -> None:
     if not (isinstance(component, type) and issubclass(component, Method | Backbone | Metric)):
         raise InputError(f"{component!r} is not a subclass of mnar.methods.Method, Backbone or mnar.studies.Metric.")
     try:
-        if not issubclass(component, Method) and not isinstance(component.title, str):
+        if not isinstance(component.title, str):
             raise InputError(f"title must be text, not {component.title!r}.")
         if issubclass(component, Method):
             _check_method(component)
@@ -41,6 +41,8 @@ def _check_method(method: type[Method]) -> None:
         raise InputError(
             f"protocols must be a tuple of {' and '.join(map(repr, PROTOCOLS))}, not {method.protocols!r}."
         )
+    if not isinstance(method.ablation_of, str):
+        raise InputError(f"ablation_of must be a method's name, not {method.ablation_of!r}.")
     _check_parameters(method)
 
 

@@ -1,1 +1,1 @@
-"""Between the store and its users: recording a run, and reading it back."""
+"""The names under which release 0.2.0 pickled its models. Nothing imports these but `pickle`."""

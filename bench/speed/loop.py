@@ -15,7 +15,7 @@ from mnar.bench.execution.allocator import keep_freed_memory
 from mnar.bench.execution.devices import hardware, worker_devices
 from mnar.bench.execution.local import WORKER_ENVIRONMENT
 from mnar.bench.execution.worker import peak_mb
-from mnar.bench.fitting.train import FitSpec, Validation, task_for
+from mnar.bench.fitting.train import Judge, Recipe, Validator
 from mnar.bench.speed.plain_torch import PlainDirl, PlainMF
 from mnar.datasets.catalog import Catalog
 from mnar.datasets.dataset import Dataset
@@ -26,7 +26,7 @@ from mnar.methods.builtin.dirl import Dirl
 from mnar.methods.builtin.naive import Naive
 from mnar.studies.metrics.auc import Auc
 from mnar.studies.protocols.base import BINARY
-from mnar.studies.protocols.splits import make_split
+from mnar.studies.splitters.split import make_split
 
 
 @dataclass(frozen=True)
@@ -106,8 +106,8 @@ def _time_fits(method: Dirl, dataset: Dataset, device: str, plain: bool) -> Timi
 
 
 def _task(method: GradientMethod, dataset: Dataset, device: str, seed: int, curve: list[float]) -> Task:
-    validation = Validation(make_split(dataset, BINARY.split_spec), Auc(), BINARY.conventions)
-    return task_for(method, FitSpec(BINARY.base, BINARY.split_spec, {}, seed), validation, device, curve)
+    judge = Judge(make_split(dataset, BINARY.usual_split()), Auc(), BINARY.conventions)
+    return Recipe(type(method), None, {}, seed, BINARY.base).task(Validator(judge, curve), device)
 
 
 def _seconds(work: Callable[[], None], device: str) -> float:

@@ -22,7 +22,7 @@ _RUNS = (("yahoo-r3", "binary"), ("yahoo-r3", "rating"), ("kuairand-pure", "bina
 
 
 def measure_scale(device: str) -> bool:
-    """Returns whether every method finished, and beat a constant on the validation rows."""
+    """Returns whether every method finished, and beat chance on the validation rows."""
     print(f"{hardware()}. All data is simulated. Each method gets 2 trials and 1 seed.", flush=True)
     with tempfile.TemporaryDirectory() as scratch, patch.dict(os.environ, BENCH_CACHE_DIR=scratch):
         for name, write in MOCKUPS.items():
@@ -46,17 +46,14 @@ def _run(scratch: Path, name: str, protocol: str, device: str) -> bool:
     print(f"\n{name}'s size, {protocol}: {time.monotonic() - started:,.0f} s in all", *failures, sep="\n")
     with reading(out) as store:
         cells = [cell for cell in store.all(CellRecord) if cell.status == "done"]
-        finals = {(cell.method, cell.backbone): store.fit(cell.outcomes[0].finals[0]) for cell in cells}
-    scores = {row: fit.score or 0.0 for row, fit in finals.items() if fit}
+        fits = {cell: fit for cell in cells if (fit := store.fit(cell.outcomes[0].finals[0]))}
+    by_chance = max((fit.score or 0.0 for cell, fit in fits.items() if cell.role == "chance"), default=0.0)
     learned = not failures
     print(f"  {'method':16}{'validation':>11}{'fit, s':>8}{'scoring, s':>12}{'worker, MB':>12}")
-    for row, fit in finals.items():
-        if fit and row[0] != "random":
-            learns = row[0] == "constant" or scores[row] > scores["constant", "none"]
-            learned &= learns
-            figures = (
-                f"{scores[row]:11.4f}{fit.seconds:8.1f}{fit.worker_seconds - fit.seconds:12.1f}{fit.peak_mb:12,.0f}"
-            )
-            remark = "" if learns else "  does not learn"
-            print(f"  {' '.join(row).removesuffix(' none'):16}{figures}{remark}", flush=True)
+    for cell, fit in fits.items():
+        learns = cell.role == "chance" or (fit.score or 0.0) > by_chance
+        learned &= learns
+        figures = f"{fit.score:11.4f}{fit.seconds:8.1f}{fit.worker_seconds - fit.seconds:12.1f}{fit.peak_mb:12,.0f}"
+        name = f"{cell.method} {cell.backbone_title}"
+        print(f"  {name:16}{figures}{'' if learns else '  does not learn'}", flush=True)
     return learned

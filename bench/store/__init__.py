@@ -1,1 +1,1 @@
-"""The result store."""
+"""The result store: its format, recording a run in it, and reading that back."""

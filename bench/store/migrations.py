@@ -1,6 +1,8 @@
 """From each store format to the next. They work on plain JSON, out of reach of later changes to the records."""
 
+import contextlib
 import json
+import re
 import sqlite3
 import zlib
 from collections.abc import Callable, Iterator
@@ -106,4 +108,84 @@ def _cell(note: Json, command: str) -> Json:
     }
 
 
-MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {1: _from_format_1}
+# What format 2 read from names, or worked out when it was read.
+_ROLES = {"random": "chance", "constant": "chance", "mf-offset": "strong-baseline"}  # other references are just that
+_ABLATIONS = re.compile("(dirl|damf|counterclr)-(wo?-(pl|p|l|contrast|propensity)|rem)")
+_PAPERS_ON = {"coat": ["DIRL", "CounterCLR"], "yahoo-r3": ["DIRL", "CounterCLR"], "kuairand-pure": ["DIRL"]}
+_WARNING = "warning: "
+
+
+def _from_format_2(database: sqlite3.Connection) -> None:
+    """Roles, warnings, the values of a setting and the way of splitting are written down."""
+    query = "SELECT key, note FROM notes WHERE kind = ?"
+    tables, cells = (
+        {key: json.loads(note) for key, note in database.execute(query, [kind])} for kind in ("table", "cell")
+    )
+    for key, table in tables.items():
+        _declare_table(table, [cell["split_spec"] for cell in cells.values() if cell["table"] == key])
+    for cell in cells.values():
+        _declare_cell(cell, is_log_alone=not tables[cell["table"]]["dataset"]["unbiased_rows"])
+    for kind, notes in (("table", tables), ("cell", cells)):
+        rows = [(json.dumps(note), kind, key) for key, note in notes.items()]
+        database.executemany("UPDATE notes SET note = ? WHERE kind = ? AND key = ?", rows)
+
+
+def _declare_table(table: Json, splits: list[Json]) -> None:
+    dataset = table["dataset"]
+    dataset["warnings"] = [note.removeprefix(_WARNING) for note in dataset["notes"] if note.startswith(_WARNING)]
+    dataset["notes"] = [note for note in dataset["notes"] if not note.startswith(_WARNING)]
+
+    is_official = table["source"].get("dataset") == dataset["name"] and table.get("changed_threshold") is None
+    if is_official and table["protocol"] == table["base_protocol"] and not table.get("in_catalogue"):
+        table["comparable_with"] = _PAPERS_ON.get(dataset["name"], [])
+
+    on_log = bool(splits) and all(split["validation"] != "unbiased" for split in splits)
+    if not dataset["unbiased_rows"]:
+        table["use_of_rows"] = "tuned on the log" if on_log else "tuned on the validation file"
+    elif on_log:
+        table["use_of_rows"] = "tuned on the log" + ", with every unbiased row scored" * (splits[0]["budget"] == 0)
+
+
+def _declare_cell(cell: Json, *, is_log_alone: bool) -> None:
+    name, implements = cell["method"], cell["implements"]
+    if cell.pop("reference"):
+        cell["role"] = _ROLES.get(name, "reference")
+    else:
+        cell["role"] = "baseline" if name == "naive" else "method"
+    if ablation := _ABLATIONS.fullmatch(implements):
+        cell["ablation_of"] = ablation[1]
+    elif name != implements:
+        cell["ablation_of"] = implements
+
+    of_data = cell.pop("data_setting")
+    cell["data_values"] = _values(of_data.split())
+    cell["swept_values"] = _values([cell.pop("setting").removeprefix(of_data).strip()])
+
+    old = cell["split_spec"]
+    splitter: Json = {"kind": "score-all"} if old["budget"] == 0 else {"kind": "random-rows", "budget": old["budget"]}
+    if old.get("log_alone"):
+        splitter = {"kind": "log-alone" if is_log_alone else "log-then-random-rows"}
+    elif old["ratio"] is not None:
+        splitter = {"kind": "full-matrix", "ratio": old["ratio"], "exposure": old["exposure"]}
+    training = {"validation": old["validation"], "matched": old["matched"], "with_sample": old["sampled"]}
+    cell["split_spec"] = {
+        "splitter": splitter,
+        "training": training | {"clicks_only": old.get("clicks_only", False)},
+        "binarised": old["binarised"],
+        "catalogue": old.get("catalogue", False),
+        "log_share": old["log_share"],
+    }
+
+
+def _values(settings: list[str]) -> Json:
+    """From name=value. A value is a number if it would be written just so."""
+    values: Json = {}
+    for name, _, text in (each.partition("=") for each in settings if each):
+        values[name] = text
+        with contextlib.suppress(ValueError):
+            if str(float(text)).removesuffix(".0") == text:
+                values[name] = float(text)
+    return values
+
+
+MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {1: _from_format_1, 2: _from_format_2}

@@ -3,13 +3,23 @@
 from dataclasses import dataclass
 from typing import Any
 
-from mnar.bench.code.keys import key_of
+from mnar.bench.code.records import CodeRecord, OpenedFiles
 from mnar.bench.data_source import DataSource
+from mnar.bench.fitting.result import SplitOutcome
 from mnar.reports.schema import CellFacts, MetricInfo, MissingDataset, Papers, RunInfo, TableFacts
+from mnar.studies.identity import key_of
 from mnar.studies.metrics.predicted import Conventions
-from mnar.studies.protocols.splits import SplitSpec
+from mnar.studies.splitters.full_matrix import FullMatrix
+from mnar.studies.splitters.log_alone import LogAlone, LogThenRandomRows
+from mnar.studies.splitters.random_rows import AllRandomRows, RandomRows
+from mnar.studies.splitters.split import SplitSpec
 
-SHARED_CODE = "the shared code"  # among the names of code records
+
+@dataclass(frozen=True)
+class StoredSplitSpec(SplitSpec):
+    """Names the splitters that a store may hold, each of which is known by its `kind`."""
+
+    splitter: RandomRows | AllRandomRows | LogAlone | LogThenRandomRows | FullMatrix
 
 
 @dataclass(frozen=True)
@@ -18,16 +28,6 @@ class SearchRecord:
 
     key: str  # its job's
     trials: list[dict[str, Any]]
-
-
-@dataclass(frozen=True)
-class CodeRecord:
-    """A method, the shared code or anything else that results rest on, as the latest run that had it saw it."""
-
-    name: str  # such as "the method naive"
-    digest: str
-    own_files: dict[str, str]  # digests by path
-    installed: dict[str, str]  # digests by module
 
 
 @dataclass(frozen=True)
@@ -49,27 +49,14 @@ class TableRecord(TableFacts):
 
     @property
     def key(self) -> str:
-        return table_key(self.study, self.dataset.name, self.protocol, self.variant)
-
-
-@dataclass(frozen=True)
-class SplitOutcome:
-    """The keys of a cell's fits on one split."""
-
-    split: int
-    trials: list[str]
-    chosen: int | None
-    finals: list[str]
-    cause: str  # of its failure
-    test_rows: str = ""  # the key of the rows that its stored predictions are for
-    tuned_by: str = ""  # where its parameters came from, if not from `trials`
+        return key_of(*self.name)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CellRecord(CellFacts):
     table: str
     implements: str  # the method's own name, which a suite's extra row does not bear
-    split_spec: SplitSpec  # of split 0
+    split_spec: StoredSplitSpec  # of split 0
     outcomes: list[SplitOutcome]
     code: dict[str, str]  # digests of what made it, by the name of a code record
     command: str
@@ -83,10 +70,11 @@ class CellRecord(CellFacts):
         return next((outcome.cause for outcome in self.outcomes if outcome.cause), "")
 
 
-Record = SearchRecord | CodeRecord | TableRecord | CellRecord | MissingDataset | Papers | RunInfo
+Record = SearchRecord | CodeRecord | OpenedFiles | TableRecord | CellRecord | MissingDataset | Papers | RunInfo
 KINDS: dict[type, str] = {
     SearchRecord: "search",
     CodeRecord: "code",
+    OpenedFiles: "opened",
     TableRecord: "table",
     CellRecord: "cell",
     MissingDataset: "missing",
@@ -96,15 +84,9 @@ KINDS: dict[type, str] = {
 PAPERS_KEY = "papers"
 
 
-def table_key(study: str, dataset: str, protocol: str, variant: str) -> str:
-    return key_of(study, dataset, protocol, variant)
-
-
 def key_for(record: Record) -> str:
     """A record replaces the one of its kind that has the same key."""
     match record:
-        case CodeRecord():
-            return record.name
         case MissingDataset():
             return key_of(record.study, record.dataset)
         case Papers():

@@ -17,7 +17,7 @@ from mnar.datasets.readers.frames import read_frame
 from mnar.datasets.readers.guesses import require_likely_columns, without_first_lines_that_are_no_rows
 from mnar.datasets.readers.rows import Indexed, Rows, index
 from mnar.datasets.readers.table import Table
-from mnar.datasets.readers.values import equal_to, numbers, checked_rows
+from mnar.datasets.readers.values import checked_rows, equal_to, numbers
 from mnar.datasets.scales import Labelled, label_rule
 
 _MANY_FLIPS = 0.01  # as a share of the pairs that have a positive row

@@ -5,7 +5,7 @@ from mnar.datasets.readers.official import Official, OfficialFile, differing_cou
 from mnar.datasets.readers.opening import as_lines
 from mnar.datasets.readers.rows import Rows, index
 from mnar.datasets.readers.text import head_of, read_text
-from mnar.datasets.readers.values import require_within, checked_rows
+from mnar.datasets.readers.values import checked_rows, require_within
 
 _CITATION = "Yahoo! Music ratings for User Selected and Randomly Selected songs (R3), Yahoo! Webscope"
 

@@ -19,9 +19,9 @@ from mnar.methods.method import Method, Task
 from mnar.methods.propensities import estimate
 from mnar.methods.space import tune, tune_decay, tune_lr
 from mnar.methods.training.batches import batches_of
-from mnar.methods.training.duration import FEWEST_STEPS, LEAST_PATIENCE, usual_batch_size, validation_interval
 from mnar.methods.training.clicks import Clicks
 from mnar.methods.training.decay import collapse_point
+from mnar.methods.training.duration import FEWEST_STEPS, LEAST_PATIENCE, usual_batch_size, validation_interval
 from mnar.methods.training.large_tables import sparse_gradients
 from mnar.methods.training.optimiser import Adam
 from mnar.methods.training.pairs import Batch, Blocks, Pairs, uniform_pairs

@@ -11,57 +11,57 @@ from matplotlib.lines import Line2D
 from mnar.reports.figures.style import MARKERS, PALETTE, Chart, panels, plain
 from mnar.reports.naming import number
 from mnar.reports.schema import ResultCell
-from mnar.reports.statistics.gains import Contest, Standing, Summary
+from mnar.reports.statistics.gains import GainColumn, MethodGains, Summary
 
 
 def gains_over_mf(summary: Summary) -> Chart | None:
     """A panel for each protocol and metric, and a colour for each dataset."""
-    standings = [standing for standing in summary.standings if standing.verdicts]
-    if not standings:
+    methods = [method for method in summary.methods if method.verdicts]
+    if not methods:
         return None
-    groups: dict[tuple[str, str], list[Contest]] = defaultdict(list)
-    for contest in summary.contests:
-        groups[contest.table.protocol, contest.ranking.metric.title].append(contest)
+    groups: dict[tuple[str, str], list[GainColumn]] = defaultdict(list)
+    for shown in summary.columns:
+        groups[shown.table.protocol, shown.ranking.metric.title].append(shown)
     looks: dict[str, dict[str, Any]] = {
         name: {"color": PALETTE[at % len(PALETTE)], "marker": MARKERS[at % len(MARKERS)], "markersize": 3.2}
-        for at, name in enumerate(dict.fromkeys(contest.dataset for contest in summary.contests))
+        for at, name in enumerate(dict.fromkeys(shown.dataset for shown in summary.columns))
     }
     across = min(len(groups), 2)
     down, row_height = math.ceil(len(groups) / across), 0.06 + 0.06 * max(map(len, groups.values()))
-    height = down * (0.6 + row_height * len(standings)) + 0.15 * math.ceil(len(looks) / 2)
+    height = down * (0.6 + row_height * len(methods)) + 0.15 * math.ceil(len(looks) / 2)
     figure, grid = panels(down, across, height, sharey=True)
 
-    for axes, ((protocol, metric), contests) in zip(grid.flat, groups.items(), strict=False):
-        _draw(axes, contests, standings, looks)
-        axes.set(title=plain(protocol), xlabel=f"Gain in {plain(metric)}", ylim=(len(standings) - 0.5, -0.5))
-        axes.set_yticks(range(len(standings)), [plain(standing.name) for standing in standings])
+    for axes, ((protocol, metric), columns) in zip(grid.flat, groups.items(), strict=False):
+        _draw(axes, columns, methods, looks)
+        axes.set(title=plain(protocol), xlabel=f"Gain in {plain(metric)}", ylim=(len(methods) - 0.5, -0.5))
+        axes.set_yticks(range(len(methods)), [plain(method.name) for method in methods])
         axes.locator_params(axis="x", nbins=3 if across > 1 else 6)
     for axes in grid.flat[len(groups) :]:
         axes.set_visible(False)
     handles = [Line2D([], [], linestyle="", **look) for look in looks.values()]
-    columns = 3 if sum(map(len, looks)) < 40 else 2
-    figure.legend(handles, [plain(name) for name in looks], loc="outside lower center", ncols=columns)
+    legend_columns = 3 if sum(map(len, looks)) < 40 else 2
+    figure.legend(handles, [plain(name) for name in looks], loc="outside lower center", ncols=legend_columns)
     caption = f"Gain over tuned {summary.model}, with 95% intervals. Right is better. Hollow: a tie."
     return Chart("gains", caption, figure)
 
 
-def _draw(axes: Axes, contests: list[Contest], standings: list[Standing], looks: dict[str, dict[str, Any]]) -> None:
-    shifts = np.linspace(-0.5, 0.5, len(contests) + 2)[1:-1]
+def _draw(axes: Axes, columns: list[GainColumn], methods: list[MethodGains], looks: dict[str, dict[str, Any]]) -> None:
+    shifts = np.linspace(-0.5, 0.5, len(columns) + 2)[1:-1]
     points = [
-        (y + shift, contest, standing)
-        for y, standing in enumerate(standings)
-        for contest, shift in zip(contests, shifts, strict=True)
-        if contest in standing.verdicts
+        (y + shift, shown, method)
+        for y, method in enumerate(methods)
+        for shown, shift in zip(columns, shifts, strict=True)
+        if shown in method.verdicts
     ]
-    left = _left_edge([(contest, standing.cells[contest]) for _, contest, standing in points])
-    for y, contest, standing in points:
-        gain, look = contest.gain(standing.cells[contest]), looks[contest.dataset]
+    left = _left_edge([(shown, method.cells[shown]) for _, shown, method in points])
+    for y, shown, method in points:
+        gain, look = shown.gain(method.cells[shown]), looks[shown.dataset]
         if gain.estimate < left:
             axes.text(left, y, f" ◂ {number(gain.estimate)}", color=look["color"], fontsize=5, va="center")
         else:
-            fill: dict[str, Any] = {} if standing.verdicts[contest] else {"markerfacecolor": "white"}
+            fill: dict[str, Any] = {} if method.verdicts[shown] else {"markerfacecolor": "white"}
             axes.errorbar(gain.estimate, y, xerr=gain.half_width, markeredgewidth=0.7, elinewidth=0.8, **look | fill)
-    for y in range(1, len(standings), 2):
+    for y in range(1, len(methods), 2):
         axes.axhspan(y - 0.5, y + 0.5, color="#f4f4f4", linewidth=0, zorder=0)
     axes.axvline(0, color="#333333", linewidth=0.6)
     if axes.texts:
@@ -69,7 +69,7 @@ def _draw(axes: Axes, contests: list[Contest], standings: list[Standing], looks:
     axes.grid(axis="y", visible=False)
 
 
-def _left_edge(cells: list[tuple[Contest, ResultCell]]) -> float:
+def _left_edge(cells: list[tuple[GainColumn, ResultCell]]) -> float:
     """`bias` can lie so far behind that it would squeeze all other rows into one spot."""
-    bounds = [contest.gain(cell).bound for contest, cell in cells if not cell.reference]
+    bounds = [shown.gain(cell).bound for shown, cell in cells if cell.role != "reference"]
     return -2 * max(bounds, default=math.inf)

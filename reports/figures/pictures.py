@@ -52,7 +52,7 @@ def pictures_of(table: ResultTable) -> list[Picture]:
     elif table.is_plain:
         subsets = by_row.with_and_without_weights if table.dataset.is_log_alone else by_row.all_against_unseen
         drawers = [by_row.intervals, subsets, by_row.quality_against_time]
-    elif len(table.data_settings) == 2 and table.data_settings[0].startswith("validation="):
+    elif len(table.data_settings) == 2 and list(table.cells[0].data_values) == ["validation"]:
         drawers = [by_row.two_settings]
     else:
         drawers = [sweep]

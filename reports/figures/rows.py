@@ -10,12 +10,11 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullLocator
 
 from mnar.reports.figures.style import Chart, look, panels, plain
-from mnar.reports.naming import CHANCE, STALE, short_name
+from mnar.reports.naming import STALE, method_name, short_name
 from mnar.reports.schema import ResultCell, ResultTable
 from mnar.reports.statistics.ranking import column
 
 _MOST_PANELS = 4
-_INSTANT = ("bias", "popularity")  # they train in a millisecond, which would stretch an axis of time
 # A marker's fill tells the backbones of a table apart, in this order.
 _FILLS: dict[str, dict[str, Any]] = {
     "Full": {},
@@ -28,7 +27,7 @@ _FILLS: dict[str, dict[str, Any]] = {
 
 def contenders(table: ResultTable, metric: str) -> list[ResultCell]:
     """Without `random` and `constant`, which would squeeze all other rows into one spot."""
-    return [cell for cell in table.cells if cell.method not in CHANCE and len(cell.values("all", metric))]
+    return [cell for cell in table.cells if cell.role != "chance" and len(cell.values("all", metric))]
 
 
 def intervals(table: ResultTable) -> Chart | None:
@@ -80,11 +79,12 @@ def two_settings(table: ResultTable) -> Chart | None:
 
 def quality_against_time(table: ResultTable) -> Chart | None:
     metric = table.ranked_by
-    cells = [cell for cell in contenders(table, metric) if cell.method not in _INSTANT]
+    # The references train in a millisecond, which would stretch the axis.
+    cells = [cell for cell in contenders(table, metric) if cell.role != "reference"]
     if not cells:
         return None
-    methods = list(dict.fromkeys(cell.method for cell in cells))
     stale = {cell.method for cell in cells if cell.stale}
+    methods = {cell.method: method_name(cell) for cell in cells}
     fills = dict(zip(table.backbones, itertools.cycle(_FILLS)))
     figure, ((axes,),) = panels(1, 1, 2.3 + 0.14 * math.ceil(len(methods) / (2 if stale else 3)))
     for cell in cells:
@@ -93,7 +93,7 @@ def quality_against_time(table: ResultTable) -> Chart | None:
         axes.errorbar(seconds, values.mean(), yerr=_sd(values), **style)
     caption = "Quality against training time. Bars: ± sd."
     for cell in contenders(table, metric):
-        if cell.method in _INSTANT:
+        if cell.role == "reference":
             axes.axhline(cell.values("all", metric).mean(), color="#6b6b6b", linestyle="--", linewidth=0.8)
             caption += f" Dashed: {cell.method}{f' {STALE}' if cell.stale else ''}."
     axes.set(xscale="log", xlabel="Seconds to train the tuned model", ylabel=plain(table.metrics[metric].title))
@@ -101,7 +101,7 @@ def quality_against_time(table: ResultTable) -> Chart | None:
     steps = (1, 2, 5) if slowest < 100 * fastest else (1,)  # over more decades, their labels would collide
     axes.xaxis.set(major_locator=LogLocator(subs=steps), major_formatter="{x:g}", minor_locator=NullLocator())
     handles = [Line2D([], [], linestyle="", **look(method)) for method in methods]
-    labels = [plain(f"{method} {STALE}" if method in stale else method) for method in methods]
+    labels = [plain(f"{methods[method]} {STALE}" if method in stale else methods[method]) for method in methods]
     figure.legend(handles, labels, loc="outside lower center", ncols=2 if stale else 3)
     for backbone, fill in list(fills.items())[1:]:
         caption += f" {fill}: {table.backbones[backbone]}."
@@ -113,7 +113,7 @@ def ablation(table: ResultTable) -> Chart | None:
     if len(metrics) > _MOST_PANELS:  # the first column, and probes before the others
         metrics = [metrics[0], *sorted(metrics[1:], key=lambda name: not table.metrics[name].is_probe)][:_MOST_PANELS]
     yardsticks = {each.yardstick_for: name for name, each in table.metrics.items() if each.yardstick_for}
-    cells = [cell for cell in contenders(table, metrics[0]) if cell.method != "bias"] if metrics else []
+    cells = [cell for cell in contenders(table, metrics[0]) if cell.role != "reference"] if metrics else []
     if not cells:
         return None
     across = 2 if len(metrics) == _MOST_PANELS and max(len(short_name(table, cell)) for cell in cells) < 16 else 1

@@ -12,8 +12,8 @@ from matplotlib.lines import Line2D
 
 from mnar.reports.figures.rows import contenders
 from mnar.reports.figures.style import Chart, look, panels, plain
-from mnar.reports.naming import STALE, subset_name
-from mnar.reports.schema import ResultCell, ResultTable
+from mnar.reports.naming import STALE, method_name, subset_name
+from mnar.reports.schema import ResultCell, ResultTable, setting_in_words
 
 _AXIS_NAMES = {"ratio": "Observed ratio", "log_share": "Share of the log"}
 _LINE_STYLES = ("-", "-.", ":")  # for the backbones of a table, in their order
@@ -78,23 +78,22 @@ def _scale(axes: Axes, positions: list[float | str]) -> None:
 def _position(cell: ResultCell, table: ResultTable) -> tuple[str, float | str]:
     """What this cell varies, and to which value."""
     swept = any(each.swept for each in table.cells)
-    name, _, text = (cell.swept if swept else cell.data_setting.split(" ")[0]).partition("=")
-    try:
-        return name, float(text)
-    except ValueError:
-        return name, plain(text)
+    name, value = next(iter((cell.swept_values if swept else cell.data_values).items()), ("", ""))
+    return name, float(value) if type(value) in (int, float) else plain(str(value))
 
 
 def _series(cell: ResultCell, table: ResultTable) -> _Series:
-    swept = any(each.swept for each in table.cells)
-    return cell.method, cell.backbone, cell.data_setting if swept else cell.data_setting.partition(" ")[2]
+    varied, _ = _position(cell, table)
+    rest = {name: value for name, value in cell.data_values.items() if name != varied}
+    return cell.method, cell.backbone, setting_in_words(rest)
 
 
 def _label(table: ResultTable, series: _Series) -> str:
-    method, backbone, rest = series
+    _, backbone, rest = series
     shown = table.backbones.get(backbone, "") if len(table.backbones) > 1 else ""
-    is_stale = any(cell.stale for cell in table.cells if _series(cell, table) == series)
-    return plain(" ".join(filter(None, (method, shown, rest, STALE if is_stale else ""))))
+    cells = [cell for cell in table.cells if _series(cell, table) == series]
+    stale = STALE if any(cell.stale for cell in cells) else ""
+    return plain(" ".join(filter(None, (method_name(cells[0]), shown, rest, stale))))
 
 
 def _line(table: ResultTable, series: _Series) -> dict[str, Any]:

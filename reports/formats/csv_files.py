@@ -44,13 +44,15 @@ def results_frame(tables: list[ResultTable]) -> pd.DataFrame:
 def trials_frame(tables: list[ResultTable]) -> pd.DataFrame:
     rows = (
         (*_identity(table, cell), run.split, trial, json.dumps(fit.params, sort_keys=True), fit.score,
-         int(trial == run.chosen), fit.status)
+         int(trial == run.chosen), fit.status, run.search)
         for table in tables
         for cell in table.cells
         for run in cell.splits
         for trial, fit in enumerate(run.trials)
     )  # fmt: skip
-    return pd.DataFrame(sorted(rows), columns=[*_CELL, "split", "trial", "params", "score", "chosen", "status"])
+    return pd.DataFrame(
+        sorted(rows), columns=[*_CELL, "split", "trial", "params", "score", "chosen", "status", "search"]
+    )
 
 
 def curves_frame(tables: list[ResultTable]) -> pd.DataFrame:
@@ -112,4 +114,4 @@ def as_csv(frame: pd.DataFrame) -> str:
 
 
 def _identity(table: ResultTable, cell: ResultCell) -> tuple[str, ...]:
-    return table.study, table.dataset.name, table.protocol, table.variant, cell.method, cell.backbone, cell.setting
+    return *table.name, cell.method, cell.backbone, cell.setting

@@ -41,18 +41,20 @@ _LATEX = {
 _SETTABLE = re.compile(r"[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]")
 
 
-def as_set(text: str) -> str:
+def _as_set(text: str) -> str:
     """What LaTeX will show. A character that pdfLaTeX may lack is written as its code point."""
     flat = " ".join(text.split())
     return "".join(char if char in _LATEX or _SETTABLE.match(char) else f"(U+{ord(char):04X})" for char in flat)
 
 
-def unsettable(text: str) -> list[str]:
-    return [char for char in dict.fromkeys(text) if not char.isspace() and as_set(char) != char]
+def code_points_in(source: str) -> list[str]:
+    """The characters that LaTeX source has as code points, outside its comments."""
+    shown = re.sub(r"(?m)^%.*", "", source)
+    return [chr(int(each, 16)) for each in dict.fromkeys(re.findall(r"\(U\+([0-9A-F]{4,5})\)", shown))]
 
 
 def latex(text: str) -> str:
-    chars = (_LATEX.get(char, char) for char in as_set(text))
+    chars = (_LATEX.get(char, char) for char in _as_set(text))
     return "".join("-{}" if char == "-" and "--" in text else char for char in chars)
 
 

@@ -14,8 +14,8 @@ from mnar.reports.formats.saving import save
 from mnar.reports.formats.templating import environment
 from mnar.reports.schema import Results
 from mnar.reports.statistics.gains import summary_of
-from mnar.reports.tables import agreement, findings, opening, searches, verdicts
 from mnar.reports.tables.summary import STEM as SUMMARY
+from mnar.reports.text import agreement, findings, opening, searches, verdicts
 
 
 def write_files(results: Results, out: Path, announce: Callable[[str], None]) -> None:

@@ -1,8 +1,9 @@
-"""A table with all that must travel with it, as LaTeX or CSV."""
+"""A table with all that must travel with it, as LaTeX, Markdown or CSV."""
 
 import csv
 import io
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from mnar.reports import naming
@@ -10,9 +11,12 @@ from mnar.reports.formats.citations import Citation, citations_of
 from mnar.reports.formats.templating import environment
 from mnar.reports.schema import ResultTable
 from mnar.reports.statistics.gains import Summary
-from mnar.reports.tables import agreement, findings
-from mnar.reports.tables import summary as summarising
+from mnar.reports.statistics.panels import PaperColumn
+from mnar.reports.tables.agreement import grids_for
 from mnar.reports.tables.grids import Entry, Grid, full_grids
+from mnar.reports.tables.summary import STEM, at_a_glance, grids_of_summary
+from mnar.reports.text import agreement, findings, paper
+from mnar.reports.text import summary as summarising
 
 _PLACES = {1: "best", 2: "second best"}
 _AGAINST_MF = {1: "beats the tuned baseline", -1: "loses to the tuned baseline"}
@@ -28,6 +32,7 @@ class Sheet:
     warnings: list[str]
     notes: list[str]
     citations: list[Citation] = field(default_factory=list)
+    comments: list[str] = field(default_factory=list)  # in its source alone
 
     def grid_by_grid(self) -> list["Sheet"]:
         if len(self.grids) == 1:
@@ -36,6 +41,9 @@ class Sheet:
 
     def as_latex(self) -> str:
         return environment().get_template("table.tex.jinja").render(vars(self))
+
+    def as_markdown(self) -> str:
+        return environment().get_template("table.md.jinja").render(sheet=self, naming=naming)
 
     def as_csv(self) -> str:
         """Of a single grid, rounded as it is shown. An entry's sd, interval and marks get columns of their own."""
@@ -56,7 +64,7 @@ class Sheet:
 
 def sheet_of(table: ResultTable) -> Sheet:
     notes = [*findings.notes_beneath(table), *agreement.notes_on_agreement(table)]
-    stem, heading, grids = naming.file_stem(table), naming.heading(table), agreement.grids_for(table)
+    stem, heading, grids = naming.file_stem(table), naming.heading(table), grids_for(table)
     return Sheet(stem, heading, grids, findings.data_warnings(table), notes, citations_of([table]))
 
 
@@ -65,13 +73,25 @@ def with_all_metrics(sheet: Sheet, table: ResultTable) -> Sheet:
 
 
 def sheet_of_gains(summary: Summary) -> Sheet:
-    title, grids = summarising.title_of(summary), summarising.grids_of_summary(summary)
-    return Sheet(summarising.STEM, title, grids, summarising.warnings_on(summary), summarising.notes_on(summary))
+    title, grids = summarising.title_of(summary), grids_of_summary(summary)
+    return Sheet(STEM, title, grids, summarising.warnings_on(summary), summarising.notes_on(summary))
 
 
 def sheet_at_a_glance(summary: Summary) -> Sheet:
-    grids, notes = summarising.at_a_glance(summary), summarising.notes_on_glance(summary)
+    grids, notes = at_a_glance(summary), summarising.notes_on_glance(summary)
     return Sheet("at-a-glance", "At a glance", grids, summarising.warnings_on(summary), notes)
+
+
+def sheet_for_a_paper(columns: list[PaperColumn], grid: Grid, names: Mapping[str, str]) -> Sheet:
+    table, marks = columns[0].panel.table, " ".join(paper.marks_in_words(columns, names))
+    return Sheet(
+        stem=naming.slug(f"{table.study}-{table.protocol}"),
+        heading=paper.caption(columns, names),
+        grids=[grid],
+        warnings=list(paper.warnings_on(columns, names)),
+        notes=[marks] if marks else [],
+        comments=paper.background(columns),
+    )
 
 
 def _parts(entry: Entry) -> tuple[str, ...]:

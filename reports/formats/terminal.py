@@ -5,8 +5,11 @@ import textwrap
 from mnar.reports.naming import AGAINST_MF, heading
 from mnar.reports.schema import ResultTable
 from mnar.reports.statistics.gains import Summary
-from mnar.reports.tables.agreement import grids_for, notes_on_agreement, opening_of
-from mnar.reports.tables.findings import (
+from mnar.reports.tables.agreement import grids_for
+from mnar.reports.tables.grids import Entry, Grid
+from mnar.reports.tables.summary import grids_of_summary
+from mnar.reports.text.agreement import notes_on_agreement, opening_of
+from mnar.reports.text.findings import (
     borrowed_parameters,
     caveat,
     data_warnings,
@@ -14,8 +17,7 @@ from mnar.reports.tables.findings import (
     out_of_steps,
     problems,
 )
-from mnar.reports.tables.grids import Entry, Grid
-from mnar.reports.tables.summary import answer, grids_of_summary, notes_on, title_of, warnings_on
+from mnar.reports.text.summary import answer, notes_on, title_of, warnings_on
 from mnar.reports.variants import variants_in_words
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mnar.reports.naming import CHANCE
-from mnar.reports.schema import ResultCell, ResultTable
+from mnar.reports.schema import ResultCell, ResultTable, setting_in_words
 from mnar.reports.score import Floats
 from mnar.reports.statistics.ranking import column
 
-LOG_SUBSETS = ("log", "weighted")
+RANKED_BY = {"log": "plain", "weighted": "weighted"}  # the kind of score, by subset
+_TUNED_ON = {"log": "plain", "weighted-log": "weighted"}  # and by the source of the validation rows
 _FEWEST_METHODS = 3
 
 
@@ -24,6 +24,16 @@ class Agreement:
     cells: list[ResultCell]
     by_log: Floats
     by_random: Floats
+
+    @property
+    def tuned_on(self) -> str:
+        """The kind of score, if the study has a setting for each."""
+        return _TUNED_ON.get(self.cells[0].data_values.get("validation", ""), "")
+
+    @property
+    def rest_of_setting(self) -> str:
+        values = self.cells[0].data_values
+        return setting_in_words({name: values[name] for name in values if name != "validation" or not self.tuned_on})
 
     @property
     def taus(self) -> Floats:
@@ -60,9 +70,9 @@ class Agreement:
 
 def agreements(table: ResultTable, metric: str) -> list[Agreement]:
     found = []
-    for setting, subset in itertools.product(table.data_settings, LOG_SUBSETS):
+    for setting, subset in itertools.product(table.data_settings, RANKED_BY):
         ranking = column(table, setting, "all", metric)
-        cells = [cell for cell in table.cells if cell in ranking.cells and cell.method not in CHANCE]
+        cells = [cell for cell in table.cells if cell in ranking.cells and cell.role != "chance"]
         cells = [cell for cell in cells if len(cell.values(subset, metric))]
         if ranking.direction and len(cells) >= _FEWEST_METHODS:
             by_log, by_random = (
@@ -71,6 +81,12 @@ def agreements(table: ResultTable, metric: str) -> list[Agreement]:
             )
             found.append(Agreement(setting, subset, ranking.direction, cells, by_log, by_random))
     return found
+
+
+def like_with_like(table: ResultTable) -> list[Agreement]:
+    """On the ranking column, where models are ranked by the kind of score that they were tuned on."""
+    found = agreements(table, table.ranked_by) if table.judges_the_log else []
+    return [each for each in found if each.tuned_on in ("", RANKED_BY[each.subset])]
 
 
 def kendall_tau(first: Floats, second: Floats) -> float:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mnar.reports.schema import NO_BACKBONE, Claim, ResultCell, ResultTable, numbers_in
+from mnar.reports.schema import NO_BACKBONE, Claim, ResultCell, ResultTable, numbers_of
 from mnar.reports.statistics.corrections import holm
 from mnar.reports.statistics.ranking import PairedDifference, Ranking, across_settings, column
 
@@ -67,11 +67,11 @@ def judge(claim: Claim, table: ResultTable) -> Judgement:
 def _pairs(claim: Claim, table: ResultTable) -> Iterator[Comparison | None]:
     """None stands for a comparison that the table lacks a side of."""
     pairs = claim.pairs or list(itertools.product(claim.better, claim.worse))
-    backbones = dict.fromkeys(cell.backbone for cell in table.cells if not cell.is_offset_mf)
+    backbones = dict.fromkeys(cell.backbone for cell in table.cells if cell.role != "strong-baseline")
     backbones.pop(NO_BACKBONE, None)
     for setting, metric, backbone in itertools.product(table.data_settings, claim.metrics, backbones):
         ranking = column(table, setting, claim.subset, metric)
-        cells = {cell.method: cell for cell in ranking.cells if cell.backbone == backbone}
+        cells = {cell.method: cell for cell in ranking.cells if cell.backbone == backbone and not cell.users_own}
         for better, worse in pairs:
             yield Comparison(ranking, cells[better], cells[worse]) if {better, worse} <= set(cells) else None
 
@@ -79,12 +79,12 @@ def _pairs(claim: Claim, table: ResultTable) -> Iterator[Comparison | None]:
 def _trend(claim: Claim, table: ResultTable) -> Iterator[Comparison | None]:
     """The highest ratio must beat the lowest, and no step on the way may be a loss."""
     for method, metric in itertools.product(claim.trend, claim.metrics):
-        rows = {cell.backbone: cell for cell in table.cells if cell.method == method}
+        rows = {cell.backbone: cell for cell in table.cells if cell.method == method and not cell.users_own}
         if not rows:
             yield None
         for like in rows.values():
             ranking = across_settings(table, like, claim.subset, metric)
-            steps = sorted(ranking.cells, key=lambda cell: numbers_in(cell.data_setting))
+            steps = sorted(ranking.cells, key=lambda cell: numbers_of(cell.data_values))
             yield Comparison(ranking, steps[-1], steps[0]) if ranking.tested else None
             if ranking.tested and len(steps) > 2:
                 yield from (Comparison(ranking, high, low, needed=False) for low, high in itertools.pairwise(steps))

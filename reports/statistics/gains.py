@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mnar.reports.naming import CHANCE, STALE, data_of, listed
+from mnar.reports.naming import STALE, data_of, listed, method_name
 from mnar.reports.schema import ResultCell, Results, ResultTable
 from mnar.reports.statistics.ranking import PairedDifference, Ranking, column
 
-MOST_CONTESTS = 4  # in one table or figure
+MOST_COLUMNS = 4  # in one table or figure
 
 
 @dataclass(frozen=True, eq=False)
-class Contest:
-    """A column of the summary."""
+class GainColumn:
+    """One table's ranking column, with the row that its gains are over."""
 
     table: ResultTable
     ranking: Ranking
@@ -31,52 +31,52 @@ class Contest:
 
 
 @dataclass(frozen=True)
-class Standing:
-    """A row of the summary."""
+class MethodGains:
+    """One method's cell in each column of the summary."""
 
     name: str
-    cells: dict[Contest, ResultCell]
+    cells: dict[GainColumn, ResultCell]
 
     @property
-    def verdicts(self) -> dict[Contest, int]:
+    def verdicts(self) -> dict[GainColumn, int]:
         """Where it was compared: 1 for a win, 0 for a tie and −1 for a loss."""
-        marks = {contest: contest.ranking.against_mf.get(cell) for contest, cell in self.cells.items()}
-        return {contest: mark for contest, mark in marks.items() if mark is not None}
+        marks = {shown: shown.ranking.against_mf.get(cell) for shown, cell in self.cells.items()}
+        return {shown: mark for shown, mark in marks.items() if mark is not None}
 
     @property
     def result(self) -> tuple[bool, int, float]:
         """Wins less losses, and then the mean gain in units of its uncertainty, which all metrics share."""
-        gains = [contest.gain(self.cells[contest]) for contest in self.verdicts]
+        gains = [shown.gain(self.cells[shown]) for shown in self.verdicts]
         margin = float(np.mean([gain.estimate / gain.half_width for gain in gains])) if gains else 0.0
         return bool(gains), sum(self.verdicts.values()), margin
 
 
 @dataclass(frozen=True)
 class Summary:
-    contests: list[Contest]
-    standings: list[Standing]  # the best first
+    columns: list[GainColumn]
+    methods: list[MethodGains]  # the best first
     left_out: list[ResultTable]  # for want of a tuned MF, or of a test
 
     @property
     def model(self) -> str:
         """What the gains are over: MF, unless a table has only other backbones."""
-        return listed(list(dict.fromkeys(contest.mf.backbone_title for contest in self.contests)) or ["MF"], "or")
+        return listed(list(dict.fromkeys(shown.mf.backbone_title for shown in self.columns)) or ["MF"], "or")
 
     @property
     def parts(self) -> dict[str, "Summary"]:
         """Too many columns for a page are split by protocol, which then names each part."""
-        if len(self.contests) <= MOST_CONTESTS:
+        if len(self.columns) <= MOST_COLUMNS:
             return {"": self}
-        by_protocol: dict[str, list[Contest]] = defaultdict(list)
-        for contest in self.contests:
-            by_protocol[contest.table.protocol].append(contest)
-        return {protocol: Summary(each, _standings(each), []) for protocol, each in by_protocol.items()}
+        by_protocol: dict[str, list[GainColumn]] = defaultdict(list)
+        for shown in self.columns:
+            by_protocol[shown.table.protocol].append(shown)
+        return {protocol: Summary(each, _methods(each), []) for protocol, each in by_protocol.items()}
 
 
 def summary_of(results: Results) -> Summary | None:
     """None unless the report ranks methods on several datasets."""
     summary = against_mf(results)
-    tables = [*(contest.table for contest in summary.contests), *summary.left_out]
+    tables = [*(shown.table for shown in summary.columns), *summary.left_out]
     return summary if len({table.dataset.shown_as for table in tables}) > 1 else None
 
 
@@ -84,8 +84,8 @@ def against_mf(results: Results) -> Summary:
     """On any number of datasets."""
     plain = [table for table in results.tables if table.is_plain]
     tables = _one_of_each([table for table in plain if not table.ablation or _ranking(table).tuned_mf])
-    contests = [Contest(table, _ranking(table), mf) for table in tables if (mf := _ranking(table).tuned_mf)]
-    return Summary(contests, _standings(contests), [table for table in tables if not _ranking(table).tuned_mf])
+    columns = [GainColumn(table, _ranking(table), mf) for table in tables if (mf := _ranking(table).tuned_mf)]
+    return Summary(columns, _methods(columns), [table for table in tables if not _ranking(table).tuned_mf])
 
 
 def _ranking(table: ResultTable) -> Ranking:
@@ -110,16 +110,16 @@ def _one_of_each(tables: list[ResultTable]) -> list[ResultTable]:
     return sorted(chosen, key=lambda table: protocols.index(table.protocol))
 
 
-def _standings(contests: list[Contest]) -> list[Standing]:
-    rows: dict[tuple[str, str], dict[Contest, ResultCell]] = defaultdict(dict)
-    for contest in contests:
-        for cell in contest.table.cells:
-            if cell.method not in CHANCE:
-                rows[cell.method, cell.backbone_title][contest] = cell
-    backbones = {name for contest in contests for name in contest.table.backbones}
-    standings = [
-        Standing(f"{method} ({backbone})" if len(backbones) > 1 and backbone else method, cells)
+def _methods(columns: list[GainColumn]) -> list[MethodGains]:
+    rows: dict[tuple[str, str], dict[GainColumn, ResultCell]] = defaultdict(dict)
+    for shown in columns:
+        for cell in shown.table.cells:
+            if cell.role != "chance":
+                rows[method_name(cell), cell.backbone_title][shown] = cell
+    backbones = {name for shown in columns for name in shown.table.backbones}
+    methods = [
+        MethodGains(f"{method} ({backbone})" if len(backbones) > 1 and backbone else method, cells)
         for (method, backbone), cells in rows.items()
-        if any(cell is not contest.mf for contest, cell in cells.items())
+        if any(cell is not shown.mf for shown, cell in cells.items())
     ]
-    return sorted(standings, key=lambda standing: standing.result, reverse=True)
+    return sorted(methods, key=lambda method: method.result, reverse=True)

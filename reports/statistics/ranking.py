@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from mnar.reports.naming import CHANCE, number
+from mnar.reports.naming import number
 from mnar.reports.schema import MetricInfo, ResultCell, ResultTable, SplitRun
 from mnar.reports.score import Floats
 from mnar.reports.statistics.corrections import against_one, for_the_best, over_all_pairs
@@ -81,8 +81,8 @@ class Ranking:
     @cached_property
     def tuned_mf(self) -> ResultCell | None:
         """The strongest plain model that the column has: MF with a resting score, or else `naive`, on MF if it ran."""
-        plain = [cell for cell in self.cells if (cell.is_offset_mf or cell.method == "naive") and not cell.swept]
-        plain.sort(key=lambda cell: (not cell.is_offset_mf, cell.backbone != "mf", cell.backbone))
+        plain = [cell for cell in self.cells if cell.role in ("baseline", "strong-baseline") and not cell.swept]
+        plain.sort(key=lambda cell: (cell.role == "baseline", cell.backbone != "mf", cell.backbone))
         return plain[0] if plain and self.tested else None
 
     @cached_property
@@ -105,7 +105,7 @@ class Ranking:
 
     @cached_property
     def _family(self) -> NDArray[np.bool_]:
-        return np.array([cell.method not in CHANCE for cell in self.cells])
+        return np.array([cell.role != "chance" for cell in self.cells])
 
     @cached_property
     def _might_lead(self) -> NDArray[np.bool_]:

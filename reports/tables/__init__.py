@@ -1,1 +1,1 @@
-"""Tables, and the sentences around them, ready for any format."""
+"""Tables as grids of text with marks, ready for any format."""

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from mnar.reports.naming import STALE, number, subset_name
-from mnar.reports.schema import MetricInfo, ResultCell, ResultTable, numbers_in
+from mnar.reports.naming import STALE, method_name, number, subset_name
+from mnar.reports.schema import MetricInfo, ResultCell, ResultTable, numbers_of
 from mnar.reports.statistics.ranking import Ranking, across_settings, column
 
 _MOST_COLUMNS = 6
@@ -36,6 +36,7 @@ class Header:
     text: str
     direction: int = 0
     beneath: str = ""  # a second line
+    group: str = ""  # a title above it, which neighbours share
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,13 @@ class Grid:
     n_labels: int  # columns of text at the left
     blocks: list[list[list[Entry]]]  # rows, grouped by backbone
     footer: list[list[Entry]]
+
+    @property
+    def groups(self) -> list[tuple[str, int, int]]:
+        """Each title above the headers, with its first and its last column, counted from 1."""
+        titles = [header.group for header in self.headers]
+        firsts = {title: titles.index(title) + 1 for title in titles if title}
+        return [(title, first, first + titles.count(title) - 1) for title, first in firsts.items()]
 
 
 @dataclass(frozen=True)
@@ -162,10 +170,10 @@ def _in_order(table: ResultTable, first: _Column) -> list[ResultCell]:
 
 def _sweeps(table: ResultTable) -> dict[str, int]:
     """The place of each swept setting: by its parameter, and then by its value."""
-    settings = list(dict.fromkeys(cell.swept for cell in table.cells))
-    parameters = [setting.partition("=")[0] for setting in settings]
-    settings.sort(key=lambda setting: (parameters.index(setting.partition("=")[0]), numbers_in(setting)))
-    return {setting: place for place, setting in enumerate(settings)}
+    sweeps = list({cell.swept: cell.swept_values for cell in table.cells}.items())
+    parameters = [list(values) for _, values in sweeps]
+    sweeps.sort(key=lambda sweep: (parameters.index(list(sweep[1])), numbers_of(sweep[1])))
+    return {setting: place for place, (setting, _) in enumerate(sweeps)}
 
 
 def _label_entries(table: ResultTable, cell: ResultCell) -> list[Entry]:
@@ -177,15 +185,14 @@ def _label_entries(table: ResultTable, cell: ResultCell) -> list[Entry]:
 
 
 def _block(cell: ResultCell) -> str:
-    if cell.is_offset_mf:
-        return cell.method
-    return "" if cell.reference else cell.backbone
+    """The references stand together, and the row that the papers lack stands apart."""
+    return {"chance": "", "reference": "", "strong-baseline": cell.method}.get(cell.role, cell.backbone)
 
 
 def _labels(table: ResultTable, cell: ResultCell) -> dict[str, str]:
     """The columns of text that start a row, by their headers."""
     marks = {"†": cell.needs_sample, "‡": cell.tuned_by, "(reconstructed)": cell.reconstructed, STALE: cell.stale}
-    labels = {"Method": " ".join([cell.method, *(mark for mark, applies in marks.items() if applies)])}
+    labels = {"Method": " ".join([method_name(cell), *(mark for mark, applies in marks.items() if applies)])}
     if len(table.backbones) > 1:
         labels["Backbone"] = cell.backbone_title or "–"
     if any(each.swept for each in table.cells):
@@ -262,5 +269,5 @@ def relative_gain(own: float, other: float, direction: int) -> str:
 
 def _is_baseline(cell: ResultCell, leader: ResultCell) -> bool:
     """On the same backbone, and neither one of the leader's ablations nor a row that the papers lack."""
-    is_ablation = f"{cell.method}-".startswith(f"{leader.method}-")
-    return cell.backbone == leader.backbone and not is_ablation and not cell.is_offset_mf
+    is_own = cell.method == leader.method or cell.ablation_of == leader.method
+    return cell.backbone == leader.backbone and not is_own and cell.role != "strong-baseline"

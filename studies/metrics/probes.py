@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from mnar.datasets.dataset import Floats, Indices, Interactions, Mask
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.predicted import Predicted
-from mnar.studies.protocols.splits import Split
+from mnar.studies.splitters.split import Split
 
 _MOST_ROWS = 50_000
 Represent = Callable[[Indices, Indices], NDArray[Any] | None]

@@ -1,1 +1,1 @@
-"""How a dataset is labelled, split and selected on."""
+"""How a dataset is labelled and selected on."""

@@ -8,7 +8,9 @@ from mnar.datasets.dataset import Dataset
 from mnar.methods.feedback import FEEDBACK, Feedback
 from mnar.studies.metrics.predicted import Conventions
 from mnar.studies.protocols.derived import DerivedProtocol
-from mnar.studies.protocols.splits import SplitSpec
+from mnar.studies.splitters.base import TrainingRows
+from mnar.studies.splitters.random_rows import RandomRows
+from mnar.studies.splitters.split import SplitSpec
 
 CATALOGUE_COLUMNS = ("ndcg@20", "recall@20", "precision@20")
 
@@ -33,15 +35,10 @@ class Protocol:
         """The built-in protocol that methods know it as."""
         return self.feedback.name
 
-    @property
-    def is_derived(self) -> bool:
-        return self.name != self.base
-
-    @property
-    def split_spec(self) -> SplitSpec:
-        return SplitSpec(
-            binarised=self.feedback.binary_labels, budget=self.budget, clicks_only=self.feedback.clicks_only
-        )
+    def usual_split(self, *, with_sample: bool = False) -> SplitSpec:
+        """That of a study which changes nothing."""
+        training = TrainingRows(clicks_only=self.feedback.clicks_only, with_sample=bool(with_sample))
+        return SplitSpec(RandomRows(self.budget), training, binarised=self.feedback.binary_labels)
 
     def threshold_on(self, dataset: Dataset, *, stated: bool) -> float:
         """Labels above it are positive. A threshold that was `stated` for this run outranks the rule for stars."""

@@ -10,7 +10,7 @@ from helpers import HIT, cli, compiled, frame_of, page, plugin, two_files, write
 from scipy.stats import kendalltau
 
 from mnar.bench import InputError, predictions, refit, report, run
-from mnar.bench.results.reading import results_in
+from mnar.bench.store.reading import results_in
 from mnar.datasets.sources.simulator import simulate
 from mnar.reports.statistics.agreement import agreements, kendall_tau
 

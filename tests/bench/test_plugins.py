@@ -9,14 +9,14 @@ from helpers import GMF, HIT, ITEM_MEAN, ROOT, cli, plugin, write
 
 from mnar.bench import InputError, check
 from mnar.bench.code import sources
-from mnar.bench.plugins.loading import Library
+from mnar.bench.plugins.loading import LoadedCode
 from mnar.bench.plugins.modules import load_file
 from mnar.methods import tune
 from mnar.methods.space import Range
 
 
 def fingerprint(given, name="item-mean"):
-    library = Library([given] if given else [])
+    library = LoadedCode([given] if given else [])
     return library.packed(library.components.methods[name]).digest
 
 
@@ -53,19 +53,19 @@ def fingerprint(given, name="item-mean"):
 )
 def test_a_faulty_plugin_is_named_with_its_line(text, old, new, message):
     with pytest.raises(InputError, match=message):
-        Library([write("p.py", text.replace(old, new))])
+        LoadedCode([write("p.py", text.replace(old, new))])
 
 
 def test_two_plugins_cannot_share_a_name_but_one_may_be_given_twice():
-    assert Library([plugin(file="a.py"), "./a.py"]).components.methods.from_plugins == ["item-mean"]
+    assert LoadedCode([plugin(file="a.py"), "./a.py"]).components.methods.from_plugins == ["item-mean"]
     with pytest.raises(InputError, match=r"b.py, line 6: .* taken by a.py, line 6"):
-        Library(["a.py", plugin(file="b.py")])
+        LoadedCode(["a.py", plugin(file="b.py")])
 
 
 def test_a_copy_of_a_built_in_method_can_be_checked_and_once_renamed_is_a_plugin(capsys):
     for path in (ROOT / "methods" / "builtin").glob("[a-z]*.py"):
         copy = write(f"my_{path.name}", path.read_text().replace('    name = "', '    name = "my-'))
-        assert Library([copy]).components.methods.from_plugins
+        assert LoadedCode([copy]).components.methods.from_plugins
     assert check(plugin("bias")) == []
     assert cli("check", "plugin.py") == 2 and "already taken" in capsys.readouterr().err
 
@@ -98,7 +98,7 @@ def test_a_fingerprint_covers_the_code_that_the_method_runs_on(monkeypatch, edit
 
 def test_training_depends_on_no_reader_report_or_ranking_metric():
     modules = sources.scan(["mnar.bench.fitting.train"]).installed
-    assert {"mnar.studies.protocols.splits", "mnar.methods.training.loop"} <= set(modules)
+    assert {"mnar.studies.splitters.split", "mnar.methods.training.loop"} <= set(modules)
     assert not [name for name in modules if any(word in name for word in ("readers", "reports", "ranking", "builtin"))]
 
 
@@ -193,7 +193,7 @@ def test_a_helpers_values_in_memory_count_for_a_class_from_python(monkeypatch):
 @pytest.mark.parametrize("init", ["kit/__init__.py", "kit/other.py"])
 def test_a_helper_package_can_read_its_data_files(init):
     write(init, ""), write("kit/prior.txt", "5")
-    Library(
+    LoadedCode(
         [
             plugin(
                 top="import importlib.resources as r, kit; assert r.files(kit).joinpath('prior.txt').read_text() == '5'"

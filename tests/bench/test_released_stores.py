@@ -10,9 +10,9 @@ import pytest
 from helpers import ROOT, cli, page, restore, tables_of, write
 
 from mnar.bench import InputError, predictions, refit, report, run
-from mnar.bench.results.staleness import CurrentCode
 from mnar.bench.store import migrations
 from mnar.bench.store.opening import FORMAT, writing
+from mnar.bench.store.staleness import CurrentCode
 from mnar.reports.statistics.corrections import holm
 
 FIXTURES = ROOT / "tests" / "fixtures"

@@ -12,7 +12,7 @@ from helpers import ITEM_MEAN, SMALL, RecordingPool, cli, plugin, spec_of, table
 from mnar.bench import InputError, refit, report, run
 from mnar.datasets.dataset import Interactions
 from mnar.datasets.sources.simulator import simulate
-from mnar.studies.protocols.splits import make_split
+from mnar.studies.splitters.split import make_split
 
 CELL = "study,dataset,protocol,variant,method,backbone,setting"
 

@@ -108,7 +108,7 @@ def test_rows_of_older_shared_code_are_stale(fits, monkeypatch):
     # This process still runs the code that it imported, and must not store its results as the new code's.
     with pytest.warns(RuntimeWarning) as warned:
         run(**SMALL)
-    assert "another version of mnar.studies.protocols.splits" in str(warned[0].message)
+    assert "another version of mnar.studies.splitters.split" in str(warned[0].message)
     monkeypatch.setattr("mnar.bench.fitting.perform._imported_digest", sources.installed_digest)
     with pytest.warns(RuntimeWarning, match="stale rows of item-mean"):
         run(**SMALL)

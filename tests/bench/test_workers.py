@@ -30,7 +30,7 @@ from helpers import (
 )
 
 from mnar.bench import InputError, report, run
-from mnar.bench.results.recorder import Recorder
+from mnar.bench.store.recording import Recorder
 from mnar.methods import Method, builtin
 
 pytestmark = [pytest.mark.usefixtures("no_figures"), pytest.mark.xdist_group("workers")]

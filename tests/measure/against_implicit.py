@@ -21,7 +21,7 @@ from mnar.datasets.catalog import Catalog
 from mnar.methods.builtin.bpr import Bpr
 from mnar.methods.builtin.ials import Ials
 from mnar.studies.metrics.predicted import Conventions
-from mnar.studies.protocols.splits import make_split
+from mnar.studies.splitters.split import make_split
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from helpers import BUILT_IN, spec_of

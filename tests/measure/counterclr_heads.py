@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from mnar.bench import run
-from mnar.bench.results.reading import read_results
 from mnar.bench.store.opening import reading
+from mnar.bench.store.reading import read_results
 
 SUITE = """
 [[study]]

@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 from mnar.bench import run
-from mnar.bench.results.reading import results_in
 from mnar.bench.store.opening import reading
+from mnar.bench.store.reading import results_in
 from mnar.bench.store.records import CellRecord
 
 NAMES = ["dr-jl", "tdr", "dr-bias", "dr-mse", "mr", "cdr", "dr-v2", "dce-dr", "akbdr", "autodebias", "cause", "sdr"]

@@ -14,7 +14,7 @@ from cornac.hyperopt import Continuous, Discrete, RandomSearch
 from mnar.bench import run
 from mnar.datasets.catalog import Catalog
 from mnar.studies.protocols.base import BINARY
-from mnar.studies.protocols.splits import make_split
+from mnar.studies.splitters.split import make_split
 
 SPACE = [
     Discrete("k", [5, 10, 20, 30, 40, 64]),

@@ -9,7 +9,7 @@ from torch.utils._pytree import tree_leaves
 from toy import METHODS
 
 from mnar.bench.authoring.conformance import examine
-from mnar.bench.plugins.loading import Library
+from mnar.bench.plugins.loading import LoadedCode
 from mnar.datasets.sources.simulator import simulate
 from mnar.methods import GradientMethod
 from mnar.methods.backbones import BACKBONES
@@ -38,7 +38,7 @@ def methods_on_backbones():
 
 @pytest.mark.parametrize(("name", "backbone"), list(methods_on_backbones()))
 def test_conformance(name, backbone):
-    (examined,) = examine(Library([METHODS[name]]), backbones=[backbone])
+    (examined,) = examine(LoadedCode([METHODS[name]]), backbones=[backbone])
     problems = examined.problems
     if name in ("random", "constant"):
         assert problems and all("does not learn" in problem for problem in problems)

@@ -73,7 +73,7 @@ def out(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patched:
         patched.chdir(folder := tmp_path_factory.mktemp("report"))
         patched.setattr("mnar.bench.runner._pool", lambda *_: RecordingPool([]))
-        patched.setattr("mnar.bench.results.reporting.write_files", lambda *_: None)
+        patched.setattr("mnar.bench.reporting.writing.write_files", lambda *_: None)
         rng = np.random.default_rng(0)
         ratings = (rng.normal(3, 1, (60, 40)) + rng.normal(size=40)).round().clip(1, 5)
         for name, rows in {

@@ -18,12 +18,12 @@ from mnar.reports.schema import (
 from mnar.reports.score import Score
 from mnar.reports.statistics.gains import summary_of
 from mnar.reports.statistics.ranking import column
-from mnar.reports.tables.findings import notes_beneath, who_leads
 from mnar.reports.tables.grids import grids_of
-from mnar.reports.tables.opening import headline
-from mnar.reports.tables.searches import on_edge
 from mnar.reports.tables.summary import answer, at_a_glance, grids_of_summary, notes_on
-from mnar.reports.tables.verdicts import verdicts
+from mnar.reports.text.findings import notes_beneath, who_leads
+from mnar.reports.text.opening import headline
+from mnar.reports.text.searches import on_edge
+from mnar.reports.text.verdicts import verdicts
 
 
 def test_marks_follow_each_metrics_direction():
@@ -200,7 +200,7 @@ def test_the_summary_counts_a_lower_error_as_a_gain_and_sorts_by_result():
     assert "Left out: c (" in notes_on(summary)[-1]
     assert summarised(first, try_out) is None
     without_mf, same_again = on_dataset("a", cell("good", 0.5), cell("bad", 0.5), seeds=9), replace(first, study="t")
-    assert [each.table for each in summarised(first, second, without_mf, same_again).contests] == [first, second]
+    assert [each.table for each in summarised(first, second, without_mf, same_again).columns] == [first, second]
     on_ncf = [
         replace(cell(name, mean), backbone="ncf", backbone_title="NCF") for name, mean in (("naive", 0.5), ("x", 0.6))
     ]

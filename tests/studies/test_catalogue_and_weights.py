@@ -13,7 +13,7 @@ from mnar.datasets.dataset import NO_ROWS
 from mnar.datasets.sources.simulator import simulate
 from mnar.studies import UserMetric
 from mnar.studies.metrics.predicted import Conventions
-from mnar.studies.protocols.splits import make_split
+from mnar.studies.splitters.split import make_split
 
 SHAPE = (40, 30)
 DATA = simulate(*SHAPE, 500, 600).dataset

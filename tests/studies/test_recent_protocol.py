@@ -12,7 +12,7 @@ from mnar.bench.options import Options
 from mnar.bench.planning.plan import make_plan
 from mnar.datasets.sources.simulator import simulate
 from mnar.studies.protocols.base import BINARY_RECENT
-from mnar.studies.protocols.splits import make_split
+from mnar.studies.splitters.split import make_split
 
 RULES = vars(BINARY_RECENT.conventions)
 

@@ -7,8 +7,8 @@ from helpers import interactions, lacking, spec_of
 from mnar.datasets.catalog import Catalog
 from mnar.datasets.dataset import Dataset, numbered_ids
 from mnar.studies.protocols.base import RATING
-from mnar.studies.protocols.splits import make_split
-from mnar.studies.protocols.usable import require_usable
+from mnar.studies.splitters.split import make_split
+from mnar.studies.usable import require_usable
 
 
 def pairs(rows):
@@ -31,7 +31,7 @@ def test_every_method_gets_the_same_budget_and_test_rows(coat, protocol, budget)
 
 
 def test_the_budget_is_capped_and_a_validation_file_replaces_it(coat, monkeypatch):
-    monkeypatch.setattr("mnar.studies.protocols.splits.MOST_BUDGET_ROWS", 100)
+    monkeypatch.setattr("mnar.studies.splitters.split.MOST_BUDGET_ROWS", 100)
     assert len(make_split(coat, spec_of("binary")).validation) == 100
     split = make_split(replace(coat, validation=coat.log), spec_of("rating"))
     assert (split.validation, split.test) == (coat.log, coat.unbiased)

@@ -11,11 +11,11 @@ from mnar.bench.options import Options
 from mnar.bench.planning.jobs import jobs_for
 from mnar.bench.planning.plan import make_plan
 from mnar.bench.planning.toolkits import Toolkits
-from mnar.bench.plugins.loading import Library
+from mnar.bench.plugins.loading import LoadedCode
 from mnar.datasets.sources.simulator import simulate
 from mnar.studies.cells import tables_of
 from mnar.studies.papers import claims
-from mnar.studies.protocols.splits import make_split
+from mnar.studies.splitters.split import make_split
 from mnar.studies.suite import Study, built_in_suites, load_suite
 
 REFERENCES = ("random", "constant", "bias", "popularity")
@@ -55,7 +55,7 @@ def test_claims_name_methods_of_their_studies():
 
 
 def test_ablations_and_analyses_reuse_the_searches_of_paper_tables():
-    toolkits = Toolkits(Library())
+    toolkits = Toolkits(LoadedCode())
     searched = {job.key for job in jobs_for(plan("paper-tables"), toolkits, "cpu")}
     fresh = {
         (table.study.name, cell.name)

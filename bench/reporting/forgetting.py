@@ -1,0 +1,27 @@
+"""`bench forget`: taking rows out of the tables. Their fits stay in the store."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from mnar.bench.reporting.writing import write_report
+from mnar.bench.store.opening import FILE_NAME, writing
+from mnar.bench.store.records import CellRecord, TableRecord
+from mnar.datasets.errors import InputError, unknown
+
+
+def forget_rows(names: Sequence[str], out: Path) -> None:
+    """Each name is a method's, or a table's variant."""
+    if not (out / FILE_NAME).is_file():
+        raise InputError(f"{out} holds no results. Give the run's folder with --out.")
+    with writing(out) as store:
+        cells = store.all(CellRecord)
+        variants = {table.key: table.variant for table in store.all(TableRecord)}
+        known = {name for cell in cells for name in (cell.method, variants[cell.table])}
+        wanted = [each.strip() for name in names for each in ([name] if name in known else name.split(","))]
+        for name in wanted:
+            if name not in known:
+                raise unknown("method", name, {cell.method for cell in cells})
+        forgotten = [cell for cell in cells if cell.method in wanted or variants[cell.table] in wanted]
+        store.remove(forgotten)
+    print(f"Forgot {len(forgotten)} row(s) of {', '.join(dict.fromkeys(wanted))}. The fits are kept.")
+    write_report(out, shown=())

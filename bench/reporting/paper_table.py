@@ -1,0 +1,215 @@
+"""`bench table`: picking the stored tables, rows and columns that a paper's table is made of."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mnar.bench.store.reading import results_in
+from mnar.datasets.errors import InputError, unknown
+from mnar.reports.formats.escape import code_points_in
+from mnar.reports.formats.sheets import sheet_for_a_paper
+from mnar.reports.naming import listed
+from mnar.reports.schema import NO_BACKBONE, MetricInfo, ResultTable
+from mnar.reports.statistics.panels import Panel, PaperColumn, RowName
+from mnar.reports.tables.paper import paper_grid
+from mnar.reports.text.findings import ONE_FIT, data_warnings
+from mnar.reports.text.paper import runs_in_words
+
+_MOST_COLUMNS = 16  # of scores in LaTeX, which scales a wider table past reading
+
+
+@dataclass(frozen=True)
+class TableRequest:
+    study: str | None
+    protocol: str | None
+    datasets: Sequence[str]
+    methods: Sequence[str]
+    metrics: Sequence[str]
+    backbones: Sequence[str]
+    variants: Sequence[str]
+    subset: str | None
+    ours: str | None
+    renames: Sequence[str]  # each OLD=NEW
+
+    @property
+    def named_rows(self) -> list[str]:
+        return list(dict.fromkeys([*self.methods, *([] if self.ours is None else [self.ours])]))
+
+
+def paper_table(out: Path, request: TableRequest, form: str, warn: Callable[[str], None]) -> str:
+    """As `tex` or `md`."""
+    with results_in(out) as results:
+        return _rendered(_tables(results.tables, request), request, form, warn)
+
+
+def _rendered(tables: list[ResultTable], request: TableRequest, form: str, warn: Callable[[str], None]) -> str:
+    rows, metrics = _rows(tables, request), _metrics(tables, request.metrics)
+    for table in tables:
+        _require_known("subset", [request.subset] if request.subset else [], table.subsets)
+    panels = [Panel.of(table, setting, request.subset, rows) for table in tables for setting in table.data_settings]
+    if not any(cell.finals for panel in panels for cell in panel.cells.values()):
+        raise InputError("None of these rows has finished. 'bench report' says why.")
+    ours, names = _our_row(rows, request.ours), _renames(request, tables, rows, metrics)
+    columns = [PaperColumn(panel, metric.name, ours) for panel in panels for metric in metrics]
+    if form == "tex" and len(columns) > _MOST_COLUMNS:
+        raise InputError(
+            f"That table would have {len(columns)} columns of scores, and a page holds {_MOST_COLUMNS}. "
+            "Ask for fewer --metrics or --datasets."
+        )
+    for warning in dict.fromkeys(_gaps(panels, rows, metrics)):
+        warn(warning)
+    sheet = sheet_for_a_paper(columns, paper_grid(columns, rows, ours, names), names)
+    if form == "md":
+        return sheet.as_markdown()
+    if lacking := code_points_in(latex := sheet.as_latex()):
+        warn(f"pdfLaTeX may lack {listed(lacking)}, so the table has code points there. Use --rename.")
+    return latex
+
+
+def _tables(tables: list[ResultTable], request: TableRequest) -> list[ResultTable]:
+    """One for each dataset, all of one study and protocol."""
+    tables = _keep(tables, "study", [request.study] if request.study else [], lambda table: table.study)
+    tables = _keep(tables, "protocol", [request.protocol] if request.protocol else [], lambda table: table.protocol)
+    request = replace(request, datasets=_titles(request.datasets, tables))
+    tables = _keep(tables, "dataset", request.datasets, lambda table: table.dataset.shown_as)
+    _require_known("method", request.named_rows, {cell.method for table in tables for cell in table.cells})
+    if not tables:
+        raise InputError("Every row of this store has been forgotten.")
+
+    groups: dict[tuple[str, str], list[ResultTable]] = {}
+    for table in tables:
+        groups.setdefault((table.study, table.protocol), []).append(table)
+    complete = {key: group for key, group in groups.items() if _has_all(group, request)}
+    if len(complete) != 1:
+        choices = listed([f"--study {study} --protocol {protocol}" for study, protocol in complete or groups], "or")
+        cause = "Several tables match" if complete else "No one study and protocol has all those rows and datasets"
+        raise InputError(f"{cause}. Choose {choices}.")
+    (group,) = complete.values()
+    _require_known("variant", request.variants, {table.variant for table in group})
+    names = dict.fromkeys(request.datasets or [table.dataset.shown_as for table in group])
+    return [
+        _one_variant([table for table in group if table.dataset.shown_as == name], request.variants) for name in names
+    ]
+
+
+def _titles(names: Sequence[str], tables: list[ResultTable]) -> list[str]:
+    """A name that several datasets share stands for them all."""
+    titles = {name: [table.dataset.shown_as for table in tables if table.dataset.name == name] for name in names}
+    return list(dict.fromkeys(title for name in names for title in titles[name] or [name]))
+
+
+def _keep(
+    tables: list[ResultTable], kind: str, wanted: Sequence[str], name_of: Callable[[ResultTable], str]
+) -> list[ResultTable]:
+    _require_known(kind, wanted, set(map(name_of, tables)))
+    return [table for table in tables if name_of(table) in wanted or not wanted]
+
+
+def _require_known(kind: str, names: Sequence[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise InputError(f"Not among these results. {unknown(kind, name, known)}")
+
+
+def _has_all(tables: list[ResultTable], request: TableRequest) -> bool:
+    methods = {cell.method for table in tables for cell in table.cells}
+    variants, datasets = {table.variant for table in tables}, {table.dataset.shown_as for table in tables}
+    has_a_variant = not request.variants or not variants.isdisjoint(request.variants)
+    return set(request.named_rows) <= methods and set(request.datasets) <= datasets and has_a_variant
+
+
+def _one_variant(tables: list[ResultTable], variants: Sequence[str]) -> ResultTable:
+    """Unless one is asked for, a table that is stale throughout gives way to a current one."""
+    asked = [table for table in tables if table.variant in variants]
+    tables = asked or [table for table in tables if not all(cell.stale for cell in table.cells)] or tables
+    if len(tables) > 1:
+        choices = listed([f"{each.variant} ({_what_it_is(each)})" for each in tables], "or")
+        raise InputError(f"{tables[0].dataset.shown_as} has several tables. Choose with --variants: {choices}.")
+    return tables[0]
+
+
+def _what_it_is(table: ResultTable) -> str:
+    threshold = f"positive above {table.dataset.positive_above:g}"
+    users_own = [f"{each} is yours" for each in table.users_own]
+    return "; ".join(filter(None, [runs_in_words(table), threshold, table.use_of_rows, *users_own]))
+
+
+def _rows(tables: list[ResultTable], request: TableRequest) -> list[RowName]:
+    """As asked for; or else all but the chance rows, with ours last."""
+    roles = {RowName.of(cell): cell.role for table in tables for cell in table.cells}
+    found = list(roles)
+    _require_known("backbone", request.backbones, {row.backbone for row in found})
+    if request.backbones:
+        found = [row for row in found if row.backbone in (*request.backbones, NO_BACKBONE)]
+    _require_known("method", request.named_rows, {row.method for row in found})
+    others = [row.method for row in found if roles[row] != "chance" and row.method != request.ours]
+    if request.backbones:
+        found.sort(key=lambda row: (*request.backbones, NO_BACKBONE).index(row.backbone))
+    names = dict.fromkeys([*([] if request.methods else others), *request.named_rows])
+    return [row for name in names for row in found if row.method == name]
+
+
+def _our_row(rows: list[RowName], name: str | None) -> RowName | None:
+    if name is None:
+        return None
+    ours = [row for row in rows if row.method == name]
+    if len(ours) > 1:
+        advice = "Its rows are a sweep." if ours[0].swept else "Choose one with --backbones."
+        raise InputError(f"--ours must name one row, and {name} has {len(ours)}. {advice}")
+    if len(rows) == 1:
+        raise InputError("--ours needs another row to be compared with.")
+    return ours[0]
+
+
+def _metrics(tables: list[ResultTable], asked: Sequence[str]) -> list[MetricInfo]:
+    names = list(dict.fromkeys(name.lower() for name in asked or tables[0].columns))
+    for table in tables:
+        if lacking := [name for name in names if name not in table.metrics]:
+            raise InputError(
+                f"{table.dataset.shown_as} has scores of {', '.join(table.metrics)}, "
+                f"but none of {listed(lacking, 'or')}. "
+                "To add a metric without training, run the same 'bench run' again with --metrics."
+            )
+    return [tables[0].metrics[name] for name in names]
+
+
+def _renames(
+    request: TableRequest, tables: list[ResultTable], rows: list[RowName], metrics: list[MetricInfo]
+) -> dict[str, str]:
+    methods = list(dict.fromkeys(row.method for row in rows))
+    settings = [setting for table in tables for setting in table.data_settings if setting]
+    kinds = [
+        {name: name for name in kind} for kind in (methods, [table.dataset.shown_as for table in tables], settings)
+    ]
+    kinds.append({metric.name: metric.title for metric in metrics})
+    known, names = [name for kind in kinds for name in kind], {}
+    for given in request.renames:
+        # Either name may itself hold a '='.
+        old = max((name for name in known if given.startswith(f"{name}=")), key=len, default=given.partition("=")[0])
+        new = given[len(old) + 1 :].strip()
+        if not new:
+            raise InputError(f"--rename takes OLD=NEW, not '{given}'.")
+        if old.strip() not in known:
+            raise InputError(f"--rename: {unknown('row, dataset, setting or metric', old, known)}")
+        names[old.strip()] = new
+    for shown in ([names.get(name, usual) for name, usual in kind.items()] for kind in kinds):
+        if twice := [name for name in shown if shown.count(name) > 1]:
+            raise InputError(f"--rename would give two the name '{twice[0]}'.")
+    return names
+
+
+def _gaps(panels: list[Panel], rows: list[RowName], metrics: list[MetricInfo]) -> Iterator[str]:
+    if len({panel.table.use_of_rows for panel in panels}) > 1:
+        yield "These datasets were tuned on different kinds of rows, as the caption says."
+    for panel in panels:
+        table, name = panel.table, panel.table.dataset.shown_as
+        yield from (f"{name}: {warning}" for warning in data_warnings(table, [each.name for each in metrics]))
+        if absent := [row.method for row in rows if row not in panel.cells]:
+            yield f"Not run on {name}: {listed(absent)}. The stars and gains there are among the other rows."
+        for cell in panel.cells.values():
+            if cell.status != "done" or cell.stale:
+                yield f"{cell.method} on {name}: {'stale' if cell.stale else cell.status}. See 'bench report'."
+            elif lacking := [each.title for each in metrics if not len(cell.values(panel.subset, each.name))]:
+                yield f"{cell.method} on {name} has no {listed(lacking, 'or')}."
+        if table.seeds * table.splits == 1:
+            yield ONE_FIT

@@ -1,0 +1,1 @@
+"""A tuned method as a model that answers by the dataset's own ids."""

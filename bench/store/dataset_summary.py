@@ -1,0 +1,81 @@
+"""A dataset in figures and in words."""
+
+import numpy as np
+
+from mnar.datasets.checks import examine
+from mnar.datasets.dataset import Dataset, Interactions
+from mnar.reports.naming import dataset_name
+from mnar.reports.schema import DatasetSummary
+
+
+def summarise(dataset: Dataset) -> DatasetSummary:
+    log, unbiased = dataset.log, dataset.unbiased
+    values = np.union1d(log.labels, unbiased.labels)
+    if len(values) <= 10:
+        names, cuts = [f"{value:g}" for value in values], values[:-1]
+    else:
+        edges = np.linspace(*dataset.label_range, 6)
+        names, cuts = [f"≤ {edge:g}" for edge in edges[1:]], edges[1:-1]
+
+    def shares(rows: Interactions) -> list[float]:
+        counts = np.bincount(np.searchsorted(cuts, rows.labels), minlength=len(names))
+        return [float(count / len(rows)) for count in counts] if rows else []
+
+    def positive(rows: Interactions) -> float:
+        return float((rows.labels > dataset.positive_above).mean()) if rows else 0.0
+
+    return DatasetSummary(
+        name=dataset.name,
+        checksum=dataset.digest,
+        users=dataset.n_users,
+        items=dataset.n_items,
+        log_rows=len(log),
+        unbiased_rows=len(unbiased),
+        validation_rows=len(dataset.validation or ()),
+        density=len(log) / (dataset.n_users * dataset.n_items),
+        overlap=int(unbiased.also_in(log).sum()),
+        label_range=dataset.label_range,
+        positive_above=dataset.positive_above,
+        labels=names,
+        log_shares=shares(log),
+        unbiased_shares=shares(unbiased),
+        log_positive=positive(log),
+        unbiased_positive=positive(unbiased),
+        simulated=dataset.simulated,
+        citation=dataset.citation,
+        caveat=dataset.caveat,
+        notes=examine(dataset).facts,
+        warnings=[*examine(dataset).faults, *examine(dataset).warnings],
+    )
+
+
+def in_words(dataset: Dataset) -> str:
+    summary = summarise(dataset)
+
+    def part(rows: int, positive: float, shares: list[float]) -> str:
+        by_label = ", ".join(f"{label}: {share:.1%}" for label, share in zip(summary.labels, shares, strict=True))
+        return f"{rows:,} pairs, {positive:.1%} positive ({by_label})"
+
+    low, high = summary.label_range
+    lines = [
+        f"{dataset_name(summary)}: {summary.users:,} users × {summary.items:,} items, density {summary.density:.2%}",
+        f"labels: {low:g} to {high:g}, positive if above {summary.positive_above:g}",
+        f"log: {part(summary.log_rows, summary.log_positive, summary.log_shares)}",
+    ]
+    if summary.is_log_alone:
+        lines.append("no randomly shown rows: the test rows are held out of the log")
+    else:
+        lines.append(f"unbiased: {part(summary.unbiased_rows, summary.unbiased_positive, summary.unbiased_shares)}")
+    if summary.validation_rows:
+        lines.append(f"validation: {summary.validation_rows:,} pairs")
+    if not summary.is_log_alone:
+        lines.append(f"overlap: {summary.overlap:,} unbiased pairs are also in the log")
+    if side := _side_information(dataset):
+        lines.append(f"also for methods: {', '.join(side)}")
+    return "\n  ".join([*lines, *(examine(dataset).facts or ["nothing dropped or merged"])])
+
+
+def _side_information(dataset: Dataset) -> list[str]:
+    features = {"user": dataset.user_features, "item": dataset.item_features}
+    found = [f"{matrix.shape[1]} {kind} features" for kind, matrix in features.items() if matrix is not None]
+    return found if dataset.propensities is None else [*found, "propensities"]

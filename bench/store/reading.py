@@ -1,0 +1,124 @@
+"""From the store to what a report is made from. Nothing here imports torch."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from mnar.bench.store.database import Store
+from mnar.bench.store.opening import reading
+from mnar.bench.store.records import PAPERS_KEY, CellRecord, TableRecord
+from mnar.bench.store.staleness import CurrentCode
+from mnar.bench.store.titles import with_titles
+from mnar.datasets.errors import InputError
+from mnar.reports.schema import (
+    CellFacts,
+    FitSummary,
+    MissingDataset,
+    Papers,
+    ResultCell,
+    Results,
+    ResultTable,
+    RunInfo,
+    SplitRun,
+    Staleness,
+    TableFacts,
+    Variant,
+)
+
+
+@contextmanager
+def results_in(out: Path) -> Iterator[Results]:
+    """Their statistics can be worked out only inside the block, which keeps the store open."""
+    with reading(out) as store:
+        results = read_results(store, out)
+        if not results.tables and not results.emptied:
+            raise InputError(f"{out} holds no results. Run 'bench run' first, or give its folder with --out.")
+        yield results
+
+
+def read_results(store: Store, out: Path) -> Results:
+    # A run writes code, tables and cells in that order, so reading in reverse finds all that a cell refers to.
+    cells, tables = store.all(CellRecord), store.all(TableRecord)
+    reader = _CellReader(store, out)
+    used = {cell.table for cell in cells}
+    filled = with_titles([table for table in tables if table.key in used])
+    present = {(table.study, table.dataset.name) for table in tables}
+    missing = [each for each in store.all(MissingDataset) if (each.study, each.dataset) not in present]
+    by_age = sorted(filled, key=lambda table: table.ran_at)
+    read = [
+        ResultTable(
+            **_fields_of(TableFacts, table),
+            metrics={scorer.metric.name: scorer.metric for scorer in table.scorers},
+            cells=[reader.read(cell, table) for cell in cells if cell.table == table.key],
+            not_run={each.dataset: each.cause for each in missing if each.study == table.study},
+            variants=[_variant(each, cells) for each in by_age if _name(each) == _name(table)],
+        )
+        for table in filled
+    ]
+    papers = store.get(Papers, PAPERS_KEY) or Papers([], {})
+    return Results(read, missing, papers, store.all(RunInfo), [table for table in tables if table.key not in used])
+
+
+class _CellReader:
+    def __init__(self, store: Store, out: Path) -> None:
+        self._out = out
+        self._fit, self._scores = cache(store.fit), cache(store.scores)
+        self._code = CurrentCode(store)
+
+    def read(self, cell: CellRecord, table: TableRecord) -> ResultCell:
+        splits = [
+            SplitRun(
+                split=outcome.split,
+                trials=[self._summary(key, table) for key in outcome.trials],
+                chosen=outcome.chosen,
+                finals=[self._summary(key, table) for key in outcome.finals],
+                tuned_by=outcome.tuned_by,
+                search=outcome.search,
+            )
+            for outcome in cell.outcomes
+        ]
+        return ResultCell(
+            **_fields_of(CellFacts, cell), splits=splits, cause=cell.cause, stale=self._stale(cell, table)
+        )
+
+    def _summary(self, key: str, table: TableRecord) -> FitSummary:
+        fit, stored = self._fit(key), self._scores(key)
+        assert fit is not None, "a cell is recorded after its fits"
+        scores = {scorer.metric.name: stored[scorer.key] for scorer in table.scorers if scorer.key in stored}
+        return FitSummary(fit.status, fit.params, fit.seed, fit.score, fit.curve, fit.seconds, scores, fit.terms)
+
+    def _stale(self, cell: CellRecord, table: TableRecord) -> Staleness | None:
+        if cell.status == "unfinished":
+            return None
+        if change := self._code.change_since(cell.code):
+            return Staleness(change, self._into_this_folder(cell.command))
+        for key in (key for outcome in cell.outcomes for key in outcome.finals):
+            used = {scorer.metric.name: scorer for scorer in table.scorers if scorer.key in self._scores(key)}
+            for scorer in used.values():
+                if change := self._code.change_since(scorer.code):
+                    return Staleness(change, self._into_this_folder(scorer.command))
+        return None
+
+    def _into_this_folder(self, command: str) -> str:
+        return f"{command} --out {shlex.quote(str(self._out))}" if command else ""
+
+
+def _variant(table: TableRecord, cells: list[CellRecord]) -> Variant:
+    counts = {"trials": table.trials, "seeds": table.seeds, "splits": table.splits}
+    basics = {key: str(count) for key, count in counts.items()}
+    basics |= {"positive_above": f"{table.dataset.positive_above:g}", "data checksum": table.dataset.checksum[:7]}
+    commands = dict.fromkeys(cell.command for cell in cells if cell.table == table.key and cell.command)
+    return Variant(table.variant, basics, table.settings, table.ran_at, list(commands))
+
+
+def _name(table: TableRecord) -> tuple[str, str, str]:
+    return table.study, table.dataset.shown_as, table.protocol
+
+
+def _fields_of(base: type[Any], record: object) -> dict[str, Any]:
+    """The part of a record that its base class declares."""
+    return {each.name: getattr(record, each.name) for each in fields(base)}

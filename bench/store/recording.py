@@ -1,0 +1,208 @@
+"""Writing a run's tables and cells to the store, with all that a report must say of them."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+
+from pydantic import TypeAdapter
+
+from mnar.bench.code.records import CodeRecord, digests
+from mnar.bench.fitting.held_out import HeldOut
+from mnar.bench.fitting.request import Scorer
+from mnar.bench.fitting.result import SplitOutcome
+from mnar.bench.planning.jobs import Job
+from mnar.bench.planning.plan import Plan
+from mnar.bench.planning.run_code import RunCode, needs_model, side_information_record
+from mnar.bench.store.database import Store
+from mnar.bench.store.dataset_summary import summarise
+from mnar.bench.store.records import CellRecord, ScorerRecord, StoredSplitSpec, TableRecord
+from mnar.bench.store.rescoring import ScoringFault, score_stored_predictions
+from mnar.bench.store.staleness import CurrentCode
+from mnar.datasets.arrays import as_arrays
+from mnar.reports.naming import USERS_OWN, cell_in_words
+from mnar.reports.schema import MetricInfo, Papers, PublishedFigure, RunInfo, Searched, setting_in_words
+from mnar.studies.cells import PlannedCell, PlannedTable
+from mnar.studies.identity import key_of
+from mnar.studies.metrics.base import Metric
+from mnar.studies.metrics.probes import Probe
+from mnar.studies.papers import claims, papers_on, published_figures
+from mnar.studies.splitters.split import make_split
+from mnar.studies.wording import protocol_in_words, settings_of, title_of, tuning_in_words
+
+
+class Recorder:
+    """Records a plan's tables at once, and each cell when its last split ends."""
+
+    def __init__(self, store: Store, plan: Plan, code: RunCode, run: RunInfo, warn: Callable[[str], None]) -> None:
+        self.failures: list[str] = []
+        self._scorers: dict[str, list[Scorer]] = {}  # by the key of a table: all that its fits should have scores from
+        self._store, self._plan, self._code, self._run, self._warn = store, plan, code, run, warn
+        self._components = plan.code.components
+        self._outcomes: dict[PlannedCell, list[SplitOutcome]] = defaultdict(list)
+
+    def begin(self) -> None:
+        plan, store = self._plan, self._store
+        metrics = {table: self._metrics_of(table) for table in plan.tables}
+        self._scorers = {
+            key_of(*table.name): [self._code.scorer(each, table) for each in metrics[table]] for table in metrics
+        }
+        code = [self._code.of_class(each) for each in plan.code.plugin_classes()]
+        code += [record for scorers in self._scorers.values() for scorer in scorers for record in scorer.rests_on]
+        code += [record for table in plan.tables for cell in table.cells for record in self._code_of(table, cell)]
+        store.put([*{record.name: record for record in code}.values(), *self._code.learn()])
+        store.put([self._run, TypeAdapter(Papers).validate_python(claims()), *plan.missing])
+        for table, source in plan.sources.items():
+            if source.kept_as and not store.has_arrays(source.kept_as):
+                store.put_arrays(source.kept_as, as_arrays(table.dataset))
+        store.put([self._table(table, metrics[table]) for table in plan.tables])
+        store.put([self._cell(table, cell, []) for table in plan.tables for cell in table.cells], replace=False)
+
+    def finish(self, job: Job) -> None:
+        finished = []
+        for table, cell in job.cells:
+            outcomes = self._outcomes[cell]
+            outcomes.append(self._with_test_rows(job, cell, table))
+            if len(outcomes) == table.study.splits:
+                finished.append(self._cell(table, cell, sorted(outcomes, key=lambda outcome: outcome.split)))
+                if cause := finished[-1].cause:
+                    self.failures.append(f"{describe(table, cell)}: {cause}")
+        self._store.put(finished)
+
+    def score_what_is_lacking(self) -> list[ScoringFault]:
+        """Only a metric that this run asked for can fail it."""
+        asked = {(key_of(*table.name), metric.full_name) for table in self._plan.tables for metric in table.metrics}
+        faults = score_stored_predictions(self._store, self._scorers)
+        self._store.put(self._code.learn())
+        for table, metric, message in dict.fromkeys((each.table, each.metric, each.message) for each in faults):
+            (self.failures.append if (table, metric) in asked else self._warn)(message)
+        return faults
+
+    def _with_test_rows(self, job: Job, cell: PlannedCell, table: PlannedTable) -> SplitOutcome:
+        outcome, dataset, spec = job.outcomes[cell], table.dataset, job.identity.search.problem.split
+        if outcome.cause or not self._store.has_arrays(outcome.finals[0]):
+            return outcome
+        code = digests(*self._code.of_training(spec.splitter), self._code.scoring)
+        key = key_of(dataset.digest, dataset.side_digest, dataset.id_digest, spec, code)
+        if not self._store.has_arrays(key):
+            self._store.put_arrays(key, HeldOut.of(make_split(dataset, spec), dataset).as_arrays())
+        return replace(outcome, test_rows=key)
+
+    def _earlier_scorers(self, table: PlannedTable) -> list[ScorerRecord]:
+        earlier = self._store.get(TableRecord, key_of(*table.name))
+        return earlier.scorers if earlier else []
+
+    def _has_metric_of(self, earlier: ScorerRecord) -> bool:
+        """A built-in metric and the user's own of its name are two metrics."""
+        if not self._components.knows_metric(earlier.metric.name):
+            return False
+        return self._code.of_class(type(self._components.metric(earlier.metric.name))).name in earlier.code
+
+    def _metrics_of(self, table: PlannedTable) -> list[Metric]:
+        """Those of this run, and those that earlier runs asked for, as far as this one has them."""
+        metrics = {metric.full_name: metric for metric in table.metrics}
+        for earlier in filter(self._has_metric_of, self._earlier_scorers(table)):
+            if not needs_model(metric := self._components.metric(earlier.metric.name), table):
+                metrics.setdefault(metric.full_name, metric)
+        return list(metrics.values())
+
+    def _scorer_records(self, table: PlannedTable, metrics: list[Metric]) -> list[ScorerRecord]:
+        current = {
+            scorer.key: ScorerRecord(
+                key=scorer.key,
+                metric=_info(metric, is_blind=metric.full_name in self._plan.blind[table]),
+                code=digests(*scorer.rests_on),
+                command=self._run.command,
+            )
+            for scorer, metric in zip(self._scorers[key_of(*table.name)], metrics, strict=True)
+        }
+        kept, code = [], CurrentCode(self._store)
+        for earlier in (each for each in self._earlier_scorers(table) if each.key not in current):
+            if self._has_metric_of(earlier) or not code.change_since(earlier.code):
+                kept.append(earlier)
+            else:
+                name = earlier.metric.name
+                self._warn(f"The scores of {name} are stale, and are left out until a run has its plugin again.")
+        return [*kept, *current.values()]
+
+    def _table(self, table: PlannedTable, metrics: list[Metric]) -> TableRecord:
+        study, protocol, as_published = table.study, table.protocol, self._plan.is_as_published(table)
+        published = published_figures(table.dataset.name, protocol.name) if study.published and as_published else []
+        return TableRecord(
+            study=study.name,
+            title=study.title or study.name,
+            dataset=summarise(table.dataset),
+            protocol=protocol.name,
+            variant=table.identity.variant,
+            wording=protocol_in_words(table),
+            use_of_rows=tuning_in_words(table),
+            columns=self._plan.columns_of(table),
+            trials=study.trials,
+            seeds=study.seeds,
+            splits=study.splits,
+            ablation=study.has_fixed_rows,
+            improvement=study.improvement,
+            published=TypeAdapter(list[PublishedFigure]).validate_python(published),
+            comparable_with=papers_on(table.dataset.name) if as_published else (),
+            users_own=table.identity.users_own,
+            changed_threshold=self._plan.changed_threshold(table),
+            in_catalogue=table.tests_in_catalogue,
+            selector=_info(table.selector, is_blind=False),
+            settings=settings_of(table),
+            ran_at=datetime.now(UTC).isoformat(),
+            source=self._plan.sources[table],
+            base_protocol=protocol.base,
+            select_by=table.selector.full_name,
+            conventions=protocol.conventions,
+            scorers=self._scorer_records(table, metrics),
+        )
+
+    def _code_of(self, table: PlannedTable, cell: PlannedCell) -> list[CodeRecord]:
+        setup, alone = cell.entrant.setup, cell.entrant.backbone_alone
+        classes = (setup.method, setup.backbone, type(table.selector), alone.method if alone else None)
+        records = [*self._code.of_training(cell.split_spec.splitter, *classes), side_information_record(table.dataset)]
+        if setup.space:
+            records.append(self._code.search)
+        if definition := table.study.extra_rows.get(cell.name):
+            records.append(
+                CodeRecord(f"the definition of {cell.name} in the study {table.study.name}", key_of(definition))
+            )
+        return records
+
+    def _cell(self, table: PlannedTable, cell: PlannedCell, outcomes: list[SplitOutcome]) -> CellRecord:
+        entrant, method, backbone = cell.entrant, cell.entrant.setup.method, cell.entrant.setup.backbone
+        status = "failed" if any(outcome.cause for outcome in outcomes) else "done"
+        backbone_title = (vars(backbone).get("title") or backbone.name) if backbone else ""
+        return CellRecord(
+            method=cell.name,
+            backbone=cell.backbone,
+            backbone_title=f"{backbone_title} {USERS_OWN}" if "backbone" in entrant.users_own else backbone_title,
+            data_values=cell.data_values,
+            swept_values=cell.swept_values,
+            status=status if outcomes else "unfinished",
+            summary=self._components.methods.summary(method.name),
+            citation=str(method.citation),
+            role=entrant.role,
+            ablation_of=entrant.ablation_of,
+            users_own=tuple(entrant.users_own),
+            needs_sample=bool(method.needs_sample),
+            reconstructed=bool(method.reconstructed),
+            space={name: Searched(**asdict(searched)) for name, searched in entrant.setup.space.items()},
+            title=title_of(cell, table.study),
+            table=key_of(*table.name),
+            implements=method.name,
+            split_spec=StoredSplitSpec(**vars(cell.split_spec)),
+            outcomes=outcomes,
+            code=digests(*self._code_of(table, cell)),
+            command=self._run.command,
+        )
+
+
+def describe(table: PlannedTable, cell: PlannedCell) -> str:
+    return cell_in_words(table.name, cell.name, cell.backbone, setting_in_words(cell.data_values | cell.swept_values))
+
+
+def _info(metric: Metric, *, is_blind: bool) -> MetricInfo:
+    if isinstance(metric, Probe):
+        return MetricInfo(metric.name, metric.title, metric.direction, True, metric.yardstick_for)
+    return MetricInfo(metric.full_name, metric.full_title, 0 if is_blind else metric.direction, is_blind=is_blind)

@@ -1,0 +1,1 @@
+"""The sentences around the tables, ready for any format."""

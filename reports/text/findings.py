@@ -1,0 +1,265 @@
+"""The sentences around a table: who leads, how to read it, and what is missing."""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from mnar.reports.naming import (
+    bound_in_words,
+    listed,
+    listed_in_short,
+    number,
+    short_name,
+    splits_in_words,
+    subset_name,
+    with_title,
+)
+from mnar.reports.schema import ResultCell, Results, ResultTable, Staleness
+from mnar.reports.statistics.ranking import Ranking, column
+
+TRUST_IN_A_LOG = (
+    "A log's own rows favour the methods that copy its bias, and weights need not cure that. The study log-only "
+    "measures what choosing by such a table costs: see docs/log-alone.md in mnar-bench's manual, "
+    "or run 'bench run --suite log-only'."
+)
+ONE_FIT = "With one final fit, a lucky seed cannot be told from a better method: use more seeds."
+
+
+def leading_tables(results: Results) -> list[ResultTable]:
+    return [table for table in results.tables if table.is_leaderboard] or results.tables
+
+
+def who_leads(table: ResultTable) -> list[str]:
+    """A short paragraph for each data setting, on the column that ranks."""
+    paragraphs = []
+    subsets = table.subsets if table.dataset.is_log_alone else [table.main_subset]
+    for setting, subset in itertools.product(table.data_settings, subsets):
+        ranking = column(table, setting, subset, table.ranked_by)
+        if ranking.cells:
+            lead = _lead(table, ranking)
+            if len(subsets) > 1:
+                lead = f"On {subset_name(table, subset)}: {lead}"
+            elif len(table.subsets) > 1:
+                lead = f"on the {subset_name(table, subset)}, {lead}"
+            lead = f"At {setting}, {lead}" if setting else lead
+            gaps = incompleteness([cell for cell in table.cells if cell.data_setting == setting])
+            paragraphs.append(f"{gaps} {lead}".strip())
+    return paragraphs
+
+
+def incompleteness(cells: Sequence[ResultCell]) -> str:
+    """It goes before any sentence that names a leader."""
+    counts = Counter(cell.status for cell in cells)
+    if counts["done"] == len(cells):
+        return ""
+    unfinished, failed = counts["unfinished"], counts["failed"]
+    gaps = [f"{unfinished} {'is' if unfinished == 1 else 'are'} unfinished"] if unfinished else []
+    gaps += [f"{failed} failed"] if failed else []
+    return f"Incomplete: of {len(cells)} rows, {listed(gaps)}. What follows covers only the finished ones."
+
+
+def _lead(table: ResultTable, ranking: Ranking) -> str:
+    best = ranking.cells[0]
+    if ranking.metric.is_blind:
+        return nothing_to_rank([ranking.metric.title])
+    if not ranking.direction:
+        return f"{ranking.metric.title} is neither good nor bad, so no row leads."
+    name = short_name(table, best, marked=False)  # the sentence before says so
+    sentences = [f"{with_title(name, best)} leads on {ranking.metric.title} with {number(ranking.means[best])}."]
+    if best.stale:
+        sentences.insert(0, "Every row is stale.")
+    if ranking.tested:
+        sentences += [*_top_group(table, ranking), *_against_mf(table, ranking)]
+        if table.seeds * table.splits == 1:
+            sentences.append(ONE_FIT)
+    if unranked := len(ranking.means) - len(ranking.cells):
+        sentences.append("One stale row is not ranked." if unranked == 1 else f"{unranked} stale rows are not ranked.")
+    return " ".join(sentences)
+
+
+def _top_group(table: ResultTable, ranking: Ranking) -> Iterator[str]:
+    best, runner_up = ranking.cells[:2]
+    yield f"It is {ranking.difference(best, runner_up)} from the runner-up, {short_name(table, runner_up)}."
+    others = [short_name(table, cell) for cell in ranking.top_group[1:]]
+    if others:
+        yield f"The best might also be {listed_in_short(others, 'or')}."
+    else:
+        yield "All other rows are ruled out as the best."
+
+
+def _against_mf(table: ResultTable, ranking: Ranking) -> Iterator[str]:
+    mf = ranking.tuned_mf
+    if mf is None or not ranking.against_mf:
+        return
+    named: dict[int, list[str]] = defaultdict(list)
+    for cell, verdict in ranking.against_mf.items():
+        bound = "" if verdict else f" (within {bound_in_words(ranking.difference(cell, mf).bound)})"
+        named[verdict].append(short_name(table, cell) + bound)
+    if named[1]:
+        yield f"Tuned {_plain_model(mf)} is beaten by {listed_in_short(named[1])}."
+    else:
+        yield f"No row is shown to beat tuned {_plain_model(mf)}."
+    if named[0]:
+        yield f"{mf.backbone_title} ties with {listed_in_short(named[0])}."
+    if named[-1]:
+        yield f"{mf.backbone_title} beats {listed_in_short(named[-1])}."
+
+
+def _plain_model(cell: ResultCell) -> str:
+    return f"{cell.backbone_title} ({cell.method})"
+
+
+def data_warnings(table: ResultTable, columns: Sequence[str] = ()) -> list[str]:
+    """They go wherever the table goes. `columns` are those shown, if they are not the table's own."""
+    blind = [table.metrics[name].title for name in columns or table.columns if table.metrics[name].is_blind]
+    found = [*table.dataset.warnings, *(users_own_in_words(each) for each in table.users_own)]
+    return [*found, nothing_to_rank(blind)] if blind else found
+
+
+def users_own_in_words(what: str) -> str:
+    return f"Here {what} is your own, in place of the built-in one of that name."
+
+
+def nothing_to_rank(titles: list[str]) -> str:
+    return (
+        f"Every method scores alike on {listed(titles)}, so no row is the best there: no test user has anything to "
+        "rank, or more rows than the cutoff. Read AUC, which compares rows across users."
+    )
+
+
+def marks_in_words(table: ResultTable) -> str:
+    rankings = [
+        column(table, setting, subset, metric)
+        for setting, subset, metric in itertools.product(table.data_settings, table.subsets, table.columns)
+    ]
+    words = "≈ might be the best"
+    if mf := next((ranking.tuned_mf for ranking in rankings if ranking.against_mf), None):
+        words += f"; ▲ beats and ▼ loses to tuned {_plain_model(mf)}"
+    words += f" (paired over users{' and runs' if table.seeds * table.splits > 1 else ' alone'}, corrected, 5%)."
+    untested = [ranking.metric.title for ranking in rankings if len(ranking.cells) > 1 and not ranking.tested]
+    return f"{words} No test, and so no mark, for {listed(list(dict.fromkeys(untested)), 'or')}." if untested else words
+
+
+def notes_beneath(table: ResultTable) -> list[str]:
+    fits = table.seeds * table.splits
+    legend = [f"Mean ± sd over {fits} final fits." if fits > 1 else ONE_FIT]
+    legend += ["Best in bold, second best underlined;", marks_in_words(table)]
+    if table.splits == 1:
+        legend += ["One split does not show how much the choice of validation rows moves a score."]
+    if any(cell.needs_sample for cell in table.cells):
+        legend += ["† trains on half of the unbiased budget and validates on the other half."]
+    legend += borrowed_parameters(table.cells)
+    if any(cell.stale for cell in table.cells):
+        legend += [
+            "A stale row's code has changed, so it is not ranked against current ones. To renew it, see stale.csv."
+        ]
+    if table.published:
+        legend += [f"Paper: {table.published[0].source}, under its own protocol."]
+    if table.is_plain and any(cell.method == table.improvement for cell in table.cells):
+        legend += [f"Improvement: {table.improvement} over the best baseline on its backbone."]
+        if any(cell.role == "strong-baseline" for cell in table.cells):
+            legend += ["mf-offset is in no paper, and takes no part in that or in the claims."]
+    notes = [" ".join(legend), f"{table.wording} {_left_out(table)}".strip(), out_of_steps(table), caveat(table)]
+    return [note for note in notes if note]
+
+
+def out_of_steps(table: ResultTable) -> str:
+    """The rows whose final fits were ended by the step budget, and not by early stopping."""
+    ended: dict[str, list[bool]] = defaultdict(list)
+    for cell in table.cells:
+        ended[short_name(table, cell)] += [fit.ran_out_of_steps for fit in cell.finals]
+    rows = [f"{name} {sum(fits)} of {len(fits)}" for name, fits in ended.items() if any(fits)]
+    if not rows:
+        return ""
+    return f"Final fits that ran into the step budget, and might gain from a higher max_steps: {', '.join(rows)}."
+
+
+def caveat(table: ResultTable) -> str:
+    return f"{table.dataset.caveat} {TRUST_IN_A_LOG}".strip() if table.dataset.is_log_alone else table.dataset.caveat
+
+
+def borrowed_parameters(cells: Iterable[ResultCell]) -> list[str]:
+    """What ‡ means: a sentence for each source, which names its rows if there are several."""
+    rows: dict[str, list[str]] = defaultdict(list)
+    for cell in (cell for cell in cells if cell.tuned_by):
+        splits = [run.split for run in cell.splits if run.tuned_by]
+        some = f" on {splits_in_words(splits)}" if len(splits) < len(cell.splits) else ""
+        rows[cell.tuned_by + some].append(cell.method)
+    if len(rows) == 1:
+        return [f"‡ takes its parameters from {source}." for source in rows]
+    return [f"‡ {', '.join(dict.fromkeys(names))}: parameters from {source}." for source, names in rows.items()]
+
+
+def problems(table: ResultTable) -> list[str]:
+    found = [f"Failed: {_full_name(table, cell)}: {cell.cause}" for cell in table.cells if cell.status == "failed"]
+    if unfinished := sum(cell.status == "unfinished" for cell in table.cells):
+        found.append(f"Unfinished: {unfinished} cells. Run the same command again to finish them.")
+    found += [*_fewer_trials(table), *_stale(table), *_unscored(table)]
+    return [*found, *(f"Not run: {cause}" for cause in table.not_run.values())]
+
+
+def stale_warning(tables: list[ResultTable]) -> str:
+    """For those who take the figures from results.csv, which has no column for it."""
+    names = list(dict.fromkeys(cell.method for table in tables for cell in table.cells if cell.stale))
+    if not names:
+        return ""
+    return f"The results hold stale rows of {listed(names)}. stale.csv lists them, with the command that renews each."
+
+
+def _fewer_trials(table: ResultTable) -> Iterator[str]:
+    for cell in (cell for cell in table.cells if cell.status == "done"):
+        statuses = [fit.status for run in cell.splits for fit in run.trials]
+        if errors := statuses.count("error"):
+            yield f"Searched less: {_full_name(table, cell)}: {errors} of {len(statuses)} trials raised an error."
+
+
+def _stale(table: ResultTable) -> Iterator[str]:
+    rows: dict[Staleness, list[str]] = defaultdict(list)
+    for cell in table.cells:
+        if cell.stale:
+            rows[cell.stale].append(cell.method)
+    for stale, names in rows.items():
+        renewal = f"this again: {stale.command}" if stale.command else "the command that made it again."
+        yield (
+            f"Stale: {listed(list(dict.fromkeys(names)))}, since {stale.reason}. "
+            f"'bench forget METHOD' removes a row. To renew it, run {renewal}"
+        )
+    if table.has_namesake and all(cell.stale for cell in table.cells):
+        yield f"If a table of another variant has replaced this one, 'bench forget {table.variant}' removes it."
+
+
+def _unscored(table: ResultTable) -> Iterator[str]:
+    for metric in table.columns:
+        lacking = [cell for cell in table.cells if any(metric not in fit.scores for fit in cell.finals)]
+        if names := list(dict.fromkeys(cell.method for cell in lacking)):
+            yield f"Not scored by {table.metrics[metric].title}: {listed(names)}. A run that names them adds it."
+
+
+def _full_name(table: ResultTable, cell: ResultCell) -> str:
+    return f"{short_name(table, cell)} {cell.data_setting}".strip()
+
+
+def _left_out(table: ResultTable) -> str:
+    """How many test users each column has no value for."""
+    finished = [cell for cell in table.cells if cell.finals]
+    if not finished:
+        return ""
+    cell = min(finished, key=lambda cell: bool(cell.stale))
+    counted = {}
+    for metric in table.metrics:
+        of_splits = (run.finals[0].score_of(table.main_subset, metric).by_user() for run in cell.splits)
+        counts = [len(each.users) for each in of_splits if each]
+        if len(counts) == len(cell.splits):
+            counted[metric] = round(np.mean(counts))
+    users = max(counted.values(), default=0)
+    titles: dict[int, list[str]] = defaultdict(list)
+    for metric in table.columns:
+        if counted.get(metric, users) < users:
+            titles[users - counted[metric]].append(table.metrics[metric].title)
+    if not titles:
+        return f"All {users:,} test users{' with a positive' if table.in_catalogue else ''} count."
+    parts = listed([f"{count:,} have no {listed(names, 'or')}" for count, names in titles.items()])
+    means = " (means over splits)" if table.splits > 1 else ""
+    return f"Of {users:,} test users, {parts}, and are left out{means}."

@@ -1,0 +1,97 @@
+"""What a stranger must be told first: the task, the answer, and the words that the page leans on."""
+
+from mnar.reports.naming import listed
+from mnar.reports.schema import Results
+from mnar.reports.statistics.gains import against_mf
+from mnar.reports.text.agreement import answer_on_the_log
+from mnar.reports.text.summary import answer
+from mnar.reports.text.verdicts import tally_of_claims
+
+BRACKETS = "Brackets hold the 95% interval of a difference."
+_GENERAL = {
+    "Tuned MF": "Matrix factorisation with no debiasing, given the same search as every other method. It is the row "
+    "naive, or mf-offset where a table has that. Under another backbone it is that model.",
+    "Backbone": "The model that a method trains, such as MF or NCF (neural collaborative filtering).",
+    "Propensity": "The chance that a user-item pair is in the log. Many methods weight each row by its inverse.",
+    "Unbiased rows": "Feedback on items that were shown at random. A small share of them, the budget, tunes the "
+    "methods, and the rest tests them.",
+    "Trial, seed, split": "A trial tries one set of parameters. The best is trained again with several random seeds, "
+    "and these final fits are tested. Each split repeats all this with other validation rows.",
+    "Beats, ties": "A row beats another if the gap is larger than chance would explain, given how much users and runs "
+    "vary. Otherwise they tie, which is no proof that they are equal.",
+    "Corrected": "Among many comparisons, some look like wins by luck. So the bar is raised with their number (by "
+    "Holm's or Bonferroni's rule), to keep the chance of any false win at 5%. Intervals are not widened, so one can "
+    "exclude 0 beside a tie.",
+    "Reconstructed": "The method was rebuilt from a paper that leaves gaps, without its authors' code.",
+    "Variant": "A short code for all the settings that must be equal for rows to be compared.",
+}
+_ON_THE_LOG = {
+    "Plain and weighted scores": "Scores on held-out rows of the log: as they are, or with each row weighted by the "
+    "inverse of its propensity.",
+    "Cost, by lot": "How far the method that the log ranks first falls short of the truly best one; and how far a "
+    "method drawn at random would.",
+}
+_PROTOCOLS = {
+    "binary": "Each label counts as liked or not, and methods predict the chance of a like.",
+    "rating": "Methods predict the label itself, such as a number of stars.",
+    "implicit": "Methods see only the clicks or likes, and no dislikes.",
+}
+_METRICS = {
+    "ndcg": "How near the top of a user's list their best items are, from 0 to 1. The number is the list's length.",
+    "precision": "The share of a user's top items that they liked.",
+    "recall": "The share of a user's liked items that reach the top of their list.",
+    "f1": "The harmonic mean of precision and recall.",
+    "auc": "The chance that a liked row is scored above one that is not, across all users. Guessing gives 0.5.",
+    "gauc": "The chance that a liked item is scored above one that is not, within each user. Guessing gives 0.5.",
+    "mse": "The mean squared error of the predictions. Lower is better.",
+    "mae": "The mean absolute error of the predictions. Lower is better.",
+    "discriminability": "How often a simple classifier can read the label from a model's inner representation.",
+    "majority": "How often the commonest label is right: the score to beat in discriminability.",
+    "prediction-gap": "A model's mean prediction on the log, minus that on pairs drawn at random.",
+    "label-gap": "The log's share of likes, minus that of the test rows.",
+    "zero-one": "The share of labels that a model gets wrong.",
+}
+
+
+def task_in_words(results: Results) -> str:
+    alone = [dataset.shown_as for dataset in results.datasets if dataset.is_log_alone]
+    if alone and len(alone) == len(results.datasets):
+        judged = "No item was shown at random here, so they are judged on held-out rows that share the log's bias."
+    else:
+        judged = "They are then judged on items that were shown at random."
+        judged += f" On {listed(alone)} there are none, so held-out rows of the log stand in." if alone else ""
+    if any(table.judges_the_log for table in results.tables):
+        judged += " They are also ranked by held-out rows of the log, to see how far a log alone can be trusted."
+    plain = list(dict.fromkeys(shown.mf.method for shown in against_mf(results).columns))
+    yardstick = (
+        f" The yardstick is the same model with no debiasing, in the row {listed(plain, 'or')}." if plain else ""
+    )
+    return (
+        "Recommenders learn from a log in which users chose what to rate or click, so the log is biased. This page "
+        f"compares methods that try to undo that bias. Most train a matrix factorisation (MF), and all get the "
+        f"same search for their parameters. {judged}{yardstick}"
+    )
+
+
+def headline(results: Results) -> str:
+    """Empty where no table has a tuned MF, a claim or a log to judge. The leaders are then the answer."""
+    summary = against_mf(results)
+    of_methods = answer(summary) if summary.methods else answer_on_the_log(results.tables)
+    return f"{of_methods} {tally_of_claims(results)}".strip()
+
+
+def glossary(results: Results) -> dict[str, str]:
+    words = dict(_GENERAL)
+    if all(dataset.is_log_alone for dataset in results.datasets):
+        del words["Unbiased rows"]
+    if not any(cell.reconstructed for table in results.tables for cell in table.cells):
+        del words["Reconstructed"]
+    if any(table.judges_the_log for table in results.tables):
+        words |= _ON_THE_LOG
+    for table in results.tables:
+        derived = "" if table.protocol == table.base_protocol else " Its own rules stand beneath its tables."
+        words[f"The {table.protocol} protocol"] = _PROTOCOLS[table.base_protocol] + derived
+    for metric in (table.metrics[name] for table in results.tables for name in table.columns):
+        if meaning := _METRICS.get(metric.name.partition("@")[0]):
+            words[metric.title] = meaning
+    return words

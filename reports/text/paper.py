@@ -1,0 +1,89 @@
+"""The caption of a paper's table, and what stands beneath it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from mnar.reports.naming import listed, subset_name
+from mnar.reports.schema import NO_BACKBONE, ResultTable
+from mnar.reports.statistics.differences import LEVEL
+from mnar.reports.statistics.panels import Panel, PaperColumn
+from mnar.reports.text.findings import borrowed_parameters, caveat, data_warnings
+
+
+def caption(columns: list[PaperColumn], names: Mapping[str, str]) -> str:
+    """`names` renames methods and datasets."""
+    ours = next((names.get(each.ours.method, each.ours.method) for each in columns if each.ours), "")
+    return f"{_what_is_shown([each.panel for each in columns], names)}. {_how_to_read(columns, ours)}"
+
+
+def marks_in_words(columns: list[PaperColumn], names: Mapping[str, str]) -> Iterator[str]:
+    cells = list(dict.fromkeys(cell for each in columns for cell in each.panel.cells.values()))
+    if any(cell.needs_sample for cell in cells):
+        yield "† trains on unbiased rows."
+    yield from borrowed_parameters(replace(cell, method=names.get(cell.method, cell.method)) for cell in cells)
+    if any(cell.reconstructed for cell in cells):
+        yield "§ is a reconstruction."
+
+
+def warnings_on(columns: list[PaperColumn], names: Mapping[str, str]) -> Iterator[str]:
+    metrics = list(dict.fromkeys(each.metric.name for each in columns))
+    for table in dict.fromkeys(each.panel.table for each in columns):
+        yield from (f"{_name_of_data(table, names)}: {warning}" for warning in data_warnings(table, metrics))
+
+
+def background(columns: list[PaperColumn]) -> list[str]:
+    """The protocols and caveats in full, for the paper's text."""
+    tables = [each.panel.table for each in columns]
+    texts = (text for table in tables for text in (f"{table.dataset.shown_as}: {table.wording}", caveat(table)))
+    return list(dict.fromkeys(filter(None, texts)))
+
+
+def _name_of_data(table: ResultTable, names: Mapping[str, str]) -> str:
+    return names.get(table.dataset.shown_as, table.dataset.shown_as)
+
+
+def _what_is_shown(panels: list[Panel], names: Mapping[str, str]) -> str:
+    tables = {_name_of_data(panel.table, names): panel.table for panel in panels}
+    first = panels[0].table
+    runs = {name: runs_in_words(table) for name, table in tables.items()}
+    effort = runs_in_words(first)
+    if len(set(runs.values())) > 1:
+        effort = listed([f"{each} on {name}" for name, each in runs.items()])
+    details = [
+        f"positive above {table.changed_threshold:g} on {name}"
+        for name, table in tables.items()
+        if table.changed_threshold is not None
+    ]
+    uses = {name: table.use_of_rows for name, table in tables.items()}
+    if len(set(uses.values())) > 1:
+        details += [f"{name} {use or 'tuned on unbiased rows'}" for name, use in uses.items()]
+    elif first.use_of_rows:
+        details.append(first.use_of_rows)
+    backbones = {cell.backbone: cell.backbone_title for panel in panels for cell in panel.cells.values()}
+    backbones.pop(NO_BACKBONE, None)
+    if len(backbones) == 1 and "mf" not in backbones:  # several are named in their rows
+        details.append(f"on the {backbones.popitem()[1]} backbone")
+    if len(first.subsets) > 1:
+        details.append(f"on the {subset_name(first, panels[0].subset)}")
+    if whole := [name for name, table in tables.items() if table.in_catalogue]:
+        details.append("ranking the whole catalogue" + (f" of {listed(whole)}" if len(whole) < len(tables) else ""))
+    protocol = f"the {first.protocol} protocol" + (f" ({'; '.join(details)})" if details else "")
+    return f"{first.title.rstrip('.')}: test scores under {protocol}, from {effort}"
+
+
+def runs_in_words(table: ResultTable) -> str:
+    counts = {"trial": table.trials, "seed": table.seeds, "split": table.splits}
+    return listed([f"{count} {noun}" if count == 1 else f"{count} {noun}s" for noun, count in counts.items()])
+
+
+def _how_to_read(columns: list[PaperColumn], ours: str) -> str:
+    has_runs = all(each.panel.table.seeds * each.panel.table.splits > 1 for each in columns)
+    sentence = f"{'Mean ± sd, the best' if has_runs else 'The best is'} in bold and the second underlined"
+    if not ours:
+        return sentence
+    test = f"paired t test over users{' and runs' if has_runs else ' alone'}, p < {LEVEL}"
+    if untested := list(dict.fromkeys(each.metric.title for each in columns if each.is_untested)):
+        test += f"; none for {listed(untested, 'or')}"
+    return (
+        f"{sentence}; the gain is that of {ours} over the best other row, and a star marks a significant one ({test})"
+    )

@@ -1,0 +1,87 @@
+"""How each cell was tuned: its choice, whether that sits on an edge, and small plots of the way there."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mnar.reports.figures.small_plots import SmallPlot, small_plot
+from mnar.reports.naming import short_name
+from mnar.reports.schema import ResultCell, ResultTable, Searched, SplitRun
+
+_EDGE = 0.03  # of a range's length
+
+
+@dataclass(frozen=True)
+class Tuning:
+    split: int
+    params: str
+    edges: list[str]
+    score: float
+    failed_trials: int
+    history: SmallPlot | None
+    curve: SmallPlot | None
+
+
+def cells_with_parameters(table: ResultTable) -> list[ResultCell]:
+    """The rows of a sweep share one search, so one stands for them all."""
+    cells = [cell for cell in table.cells if cell.splits and (cell.space or fixed_in_words(cell))]
+    return list({name_of(table, cell): cell for cell in cells}.values())
+
+
+def name_of(table: ResultTable, cell: ResultCell) -> str:
+    return f"{short_name(table, replace(cell, swept_values={}))} {cell.data_setting}".strip()
+
+
+def tunings(table: ResultTable, cell: ResultCell) -> list[Tuning]:
+    return [_tuning(table, cell, run) for run in cell.splits if run.chosen is not None]
+
+
+def score_name(table: ResultTable) -> str:
+    """An older store does not say which way its metric points, so its scores stay negated where lower is better."""
+    return table.selector.title if table.selector else "score"
+
+
+def on_edge(value: Any, searched: Searched) -> bool:
+    if choices := searched.values:
+        ordered = len(choices) > 2 and all(type(choice) in (int, float) for choice in choices)
+        return ordered and value in (min(choices), max(choices))
+    if not searched.low <= value <= searched.high:  # a parameter that was left off
+        return True
+    low, at, high = (math.log(x) if searched.log else x for x in (searched.low, value, searched.high))
+    return not _EDGE < (at - low) / (high - low) < 1 - _EDGE
+
+
+def space_in_words(cell: ResultCell) -> str:
+    return "; ".join(f"{name} {_searched_in_words(searched)}" for name, searched in cell.space.items())
+
+
+def fixed_in_words(cell: ResultCell) -> str:
+    """The parameters that no trial varied."""
+    params = next((fit.params for run in cell.splits for fit in (*run.trials, *run.finals)), {})
+    return ", ".join(f"{name} = {_short(value)}" for name, value in params.items() if name not in cell.space)
+
+
+def _searched_in_words(searched: Searched) -> str:
+    if searched.values:
+        return f"∈ {{{', '.join(map(_short, searched.values))}}}"
+    return f"{searched.low:g} to {searched.high:g}{' (log)' if searched.log else ''}"
+
+
+def _tuning(table: ResultTable, cell: ResultCell, run: SplitRun) -> Tuning:
+    assert run.chosen is not None
+    best, sign = run.trials[run.chosen], table.selector.direction if table.selector else 1
+    history = {trial: sign * fit.score for trial, fit in enumerate(run.trials) if fit.score is not None}
+    curve = {check: sign * score for check, score in enumerate(best.curve, 1)}
+    return Tuning(
+        split=run.split,
+        params=", ".join(f"{name} = {_short(best.params[name])}" for name in cell.space),
+        edges=[name for name, searched in cell.space.items() if on_edge(best.params[name], searched)],
+        score=history[run.chosen],
+        failed_trials=sum(fit.status != "ok" for fit in run.trials),
+        history=small_plot(history, marked=run.chosen),
+        curve=small_plot(curve, marked=max(curve, key=lambda check: sign * curve[check])) if curve else None,
+    )
+
+
+def _short(value: Any) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)

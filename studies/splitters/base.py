@@ -1,0 +1,120 @@
+"""What every way of dividing a dataset has in common."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions, Mask
+
+MOST_BUDGET_ROWS = 100_000
+HELD_OUT_FOR_VALIDATION = 0.1  # of the log
+Source = Literal["unbiased", "log", "weighted-log"]  # of held-out rows
+
+
+class Purpose(IntEnum):
+    """Each draw has a random stream of its own, so that no option moves another's rows."""
+
+    BUDGET = 0
+    SAMPLE = 1
+    LOG_VALIDATION = 2
+    LOG_SHARE = 3
+    EXPOSURE = 4
+    TRIM = 5
+    UNIFORM_TEST = 6
+    LOG_TEST = 7
+    FEW_USERS = 8
+
+
+@dataclass(frozen=True)
+class Draws:
+    """The randomness of one split."""
+
+    split: int
+
+    def stream(self, purpose: Purpose) -> np.random.Generator:
+        return np.random.default_rng([self.split, purpose])
+
+    def divide(self, rows: Interactions, count: int, purpose: Purpose) -> tuple[Interactions, Interactions]:
+        """`count` rows drawn uniformly, and the rest. A smaller count draws a subset of a larger one's rows."""
+        drawn = smallest(self.stream(purpose).random(len(rows)), count)
+        return rows.where(drawn), rows.where(~drawn)
+
+
+@dataclass(frozen=True)
+class Parts:
+    """A dataset's rows by their use, with the labels that the dataset gives them."""
+
+    log: Interactions
+    validation: Interactions
+    tests: dict[str, Interactions]  # by subset
+    sample: Interactions | None = None
+    renumbered: tuple[Indices, Indices] | None = None  # the dataset's index of each user, and of each item
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    """What a method is given to train on, and to be selected by."""
+
+    clicks_only: bool = False  # the log is cut to its positives
+    validation: Source = "unbiased"
+    matched: bool = False  # the same training rows, and as many validation rows, whichever their source
+    with_sample: bool = False  # half of the budget is a sample to train on
+
+    def shown(self, log: Interactions, dataset: Dataset) -> Interactions:
+        return log.where(log.labels > dataset.positive_above) if self.clicks_only else log
+
+    def set_aside(self, parts: Parts, draws: Draws) -> Parts:
+        """`parts` has the whole budget as its validation rows."""
+        log, sample, validation = parts.log, None, parts.validation
+        if self.with_sample:
+            sample, validation = draws.divide(validation, len(validation) // 2, Purpose.SAMPLE)
+        if self.validation != "unbiased" or self.matched:
+            count = min(round(HELD_OUT_FOR_VALIDATION * len(log)), MOST_BUDGET_ROWS)
+            of_log, log = draws.divide(log, count, Purpose.LOG_VALIDATION)
+            fewer = min(len(of_log), len(validation))
+            validation = validation if self.validation == "unbiased" else of_log
+            if self.matched:
+                validation, _ = draws.divide(validation, fewer, Purpose.TRIM)
+        return replace(parts, log=log, sample=sample, validation=validation)
+
+
+@dataclass(frozen=True)
+class Splitter(ABC):
+    """A way to divide a dataset. Its fields are all that decides it, and no label of a test row takes part.
+
+    Stores hold those fields. A subclass has one called `kind`, by which they find it again.
+    """
+
+    test_sources: ClassVar[dict[str, Source]] = {"all": "unbiased"}  # by subset
+    draws_its_log: ClassVar[bool] = False  # in place of the dataset's own
+
+    @abstractmethod
+    def divide(self, dataset: Dataset, training: TrainingRows, draws: Draws) -> Parts: ...
+
+    @abstractmethod
+    def in_words(self, dataset: Dataset) -> str:
+        """Which rows are the test rows, for the note beneath a table."""
+
+    def log_size(self, dataset: Dataset, training: TrainingRows) -> float:
+        """Roughly: rows that are held out of it still count."""
+        return len(training.shown(dataset.log, dataset))
+
+    def budget_in_words(self) -> str:
+        return "that budget, which is itself a use of unbiased data"
+
+    def log_validation_in_words(self) -> str:
+        return f"a held-out {HELD_OUT_FOR_VALIDATION:.0%} of the log"
+
+    def tuning_in_words(self, *, on_log: bool) -> str:
+        """For a paper's caption, where tuning on an unbiased budget goes without saying."""
+        return "tuned on the log" if on_log else ""
+
+
+def smallest(keys: Floats, count: int) -> Mask:
+    chosen = np.zeros(len(keys), dtype=bool)
+    if count:
+        chosen[np.argpartition(keys, count - 1)[:count]] = True
+    return chosen

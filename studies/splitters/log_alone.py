@@ -1,0 +1,60 @@
+"""Testing on rows that are held out of the log."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal
+
+from mnar.datasets.dataset import HELD_OUT_FOR_TESTS, NO_ROWS, Dataset, Interactions
+from mnar.studies.splitters.base import HELD_OUT_FOR_VALIDATION, Draws, Parts, Purpose, Source, Splitter, TrainingRows
+
+
+@dataclass(frozen=True)
+class _TestsOnTheLog(Splitter):
+    def divide(self, dataset: Dataset, training: TrainingRows, draws: Draws) -> Parts:
+        whole = training.shown(dataset.log, dataset)
+        parts = training.set_aside(Parts(whole, dataset.validation or NO_ROWS, {}), draws)
+        held_out, log = draws.divide(parts.log, round(HELD_OUT_FOR_TESTS * len(whole)), Purpose.LOG_TEST)
+        rows: dict[Source, Interactions] = {"unbiased": dataset.unbiased, "log": held_out, "weighted-log": held_out}
+        return replace(parts, log=log, tests={subset: rows[source] for subset, source in self.test_sources.items()})
+
+    def log_validation_in_words(self) -> str:
+        return f"another {HELD_OUT_FOR_VALIDATION:.0%} of the log"
+
+    def held_out_in_words(self, dataset: Dataset) -> str:
+        weights = "from the items' popularity" if dataset.propensities is None else "the dataset's own"
+        return (
+            f"a held-out {HELD_OUT_FOR_TESTS:.0%} of the log, as they are and weighted by self-normalised inverse "
+            f"propensities ({weights})"
+        )
+
+
+@dataclass(frozen=True)
+class LogAlone(_TestsOnTheLog):
+    """For a dataset in which no row was shown at random."""
+
+    kind: Literal["log-alone"] = "log-alone"
+    test_sources: ClassVar[dict[str, Source]] = {"all": "log", "weighted": "weighted-log"}
+
+    def in_words(self, dataset: Dataset) -> str:
+        held_out = self.held_out_in_words(dataset)
+        return f"No row was shown at random. The test rows are {held_out}, and share the log's bias."
+
+    def budget_in_words(self) -> str:
+        return "the validation file"
+
+    def tuning_in_words(self, *, on_log: bool) -> str:
+        return "tuned on the log" if on_log else "tuned on the validation file"
+
+
+@dataclass(frozen=True)
+class LogThenRandomRows(_TestsOnTheLog):
+    """As if there were only the log. The unbiased rows then tell how far its scores can be trusted."""
+
+    kind: Literal["log-then-random-rows"] = "log-then-random-rows"
+    test_sources: ClassVar[dict[str, Source]] = {"all": "unbiased", "log": "log", "weighted": "weighted-log"}
+
+    def in_words(self, dataset: Dataset) -> str:
+        held_out = self.held_out_in_words(dataset)
+        return f"Each model is scored on rows that are {held_out}, and then on every unbiased test row."
+
+    def tuning_in_words(self, *, on_log: bool) -> str:
+        return "tuned on the log, with every unbiased row scored"

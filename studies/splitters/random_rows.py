@@ -1,0 +1,49 @@
+"""Training on the log, and testing on rows that were shown at random."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from mnar.datasets.dataset import NO_ROWS, Dataset
+from mnar.studies.splitters.base import MOST_BUDGET_ROWS, Draws, Parts, Purpose, Splitter, TrainingRows
+
+
+@dataclass(frozen=True)
+class RandomRows(Splitter):
+    """Some of the unbiased rows are the budget, which tuning may spend. The rest are the test rows."""
+
+    budget: float | None = None  # as a share; None leaves it to the dataset
+    kind: Literal["random-rows"] = "random-rows"
+
+    def divide(self, dataset: Dataset, training: TrainingRows, draws: Draws) -> Parts:
+        budget, test = dataset.validation, dataset.unbiased
+        if budget is None:
+            count = min(round(self._share(dataset) * len(test)), MOST_BUDGET_ROWS)
+            budget, test = draws.divide(test, count, Purpose.BUDGET)
+        return training.set_aside(Parts(training.shown(dataset.log, dataset), budget, {"all": test}), draws)
+
+    def in_words(self, dataset: Dataset) -> str:
+        if dataset.validation:
+            return "The validation file is the unbiased budget, and the test file is scored whole."
+        share = self._share(dataset)
+        capped = f", capped at {MOST_BUDGET_ROWS:,}" if share * len(dataset.unbiased) > MOST_BUDGET_ROWS else ""
+        return f"The unbiased budget is {100 * share:g}% of the unbiased rows{capped}; the rest is the test set."
+
+    def _share(self, dataset: Dataset) -> float:
+        return dataset.binary_budget if self.budget is None else self.budget
+
+
+@dataclass(frozen=True)
+class AllRandomRows(Splitter):
+    """Every unbiased row is a test row."""
+
+    kind: Literal["score-all"] = "score-all"
+
+    def divide(self, dataset: Dataset, training: TrainingRows, draws: Draws) -> Parts:
+        parts = Parts(training.shown(dataset.log, dataset), NO_ROWS, {"all": dataset.unbiased})
+        return training.set_aside(parts, draws)
+
+    def in_words(self, dataset: Dataset) -> str:
+        return "Every unbiased test row is scored, and none is trained or tuned on."
+
+    def tuning_in_words(self, *, on_log: bool) -> str:
+        return "tuned on the log, with every unbiased row scored"

@@ -1,0 +1,125 @@
+"""One split of a dataset, labelled and ranked as a protocol says."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions
+from mnar.studies.splitters.base import Draws, Purpose, Source, Splitter, TrainingRows
+from mnar.studies.splitters.subsets import Subset, for_few_users, in_catalogue, weighted
+
+
+@dataclass(frozen=True)
+class SplitSpec:
+    """Everything that decides a split, given the dataset."""
+
+    splitter: Splitter
+    training: TrainingRows
+    binarised: bool  # labels become 1 above the dataset's threshold, and 0 otherwise
+    catalogue: bool = False  # even rows with labels are ranked in the whole catalogue
+    log_share: float = 1.0
+    number: int = 0
+
+    def tests_in_catalogue(self, dataset: Dataset) -> dict[str, bool]:
+        """By subset: whether its rows are ranked among all items."""
+        sources = self.splitter.test_sources
+        return {subset: self._in_catalogue(dataset, source, dataset.unbiased) for subset, source in sources.items()}
+
+    def validates_in_catalogue(self, dataset: Dataset) -> bool:
+        return self._in_catalogue(dataset, self.training.validation, dataset.validation or dataset.unbiased)
+
+    def log_size(self, dataset: Dataset) -> int:
+        return round(self.log_share * self.splitter.log_size(dataset, self.training))
+
+    def _in_catalogue(self, dataset: Dataset, source: Source, unbiased: Interactions) -> bool:
+        """Positives alone have nothing else to be ranked against."""
+        if self.catalogue or not self.training.clicks_only:
+            return self.catalogue
+        return source != "unbiased" or dataset.has_only_positives(unbiased)
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    log: Interactions
+    sample: Interactions | None
+    selection: Subset  # the validation rows
+    subsets: dict[str, Subset]  # the test rows
+    users: Indices  # the dataset's index for each of this split's
+    items: Indices
+    label_range: tuple[float, float]
+    positive_above: float
+    user_features: Floats | None
+    item_features: Floats | None
+    propensities: Floats | None  # for each row of `log`
+
+    @property
+    def test(self) -> Interactions:
+        return self.subsets["all"].rows
+
+    @cached_property
+    def item_counts(self) -> Indices:
+        return np.bincount(self.log.items, minlength=len(self.items))
+
+
+def make_split(dataset: Dataset, spec: SplitSpec) -> Split:
+    draws, training = Draws(spec.number), spec.training
+    parts = spec.splitter.divide(dataset, training, draws)
+    log = parts.log
+    if spec.log_share < 1:
+        log, _ = draws.divide(log, round(spec.log_share * len(log)), Purpose.LOG_SHARE)
+    users, items = parts.renumbered or (np.arange(dataset.n_users), np.arange(dataset.n_items))
+    label_range, above = ((0.0, 1.0), 0.5) if spec.binarised else (dataset.label_range, dataset.positive_above)
+
+    def labelled(rows: Interactions) -> Interactions:
+        return rows.binarised(dataset.positive_above) if spec.binarised else rows
+
+    @cache  # subsets of the same rows then share their predictions
+    def ranked(rows: Interactions, among_all_items: bool, *also_known: Interactions | None) -> Subset:
+        if not among_all_items:
+            return Subset(labelled(rows))
+        known = log
+        for each in filter(None, also_known):
+            known = known.joined(each.where(each.labels > dataset.positive_above))
+        return in_catalogue(labelled(rows), known, above)
+
+    def with_weights(subset: Subset, source: Source) -> Subset:
+        return weighted(subset, dataset, clicks_only=training.clicks_only) if source == "weighted-log" else subset
+
+    selection = ranked(parts.validation, spec.validates_in_catalogue(dataset), parts.sample)
+    if selection.unranked is not None:
+        selection = for_few_users(selection, len(items), draws.stream(Purpose.FEW_USERS))
+    subsets = {
+        name: ranked(parts.tests[name], among_all_items, parts.sample, parts.validation)
+        for name, among_all_items in spec.tests_in_catalogue(dataset).items()
+    }
+    return Split(
+        log=labelled(log),
+        sample=parts.sample and labelled(parts.sample),
+        selection=with_weights(selection, training.validation),
+        subsets={name: with_weights(subset, spec.splitter.test_sources[name]) for name, subset in subsets.items()},
+        users=users,
+        items=items,
+        label_range=label_range,
+        positive_above=above,
+        user_features=_features_of(dataset.user_features, users),
+        item_features=_features_of(dataset.item_features, items),
+        propensities=None if spec.splitter.draws_its_log else _propensities_of(log, dataset),
+    )
+
+
+def _propensities_of(log: Interactions, dataset: Dataset) -> Floats | None:
+    if dataset.propensities is None or not log:
+        return None
+    kept = dataset.log.also_in(log)
+    propensities: Floats = dataset.propensities[kept] * kept.mean()  # a row must be logged, and then kept
+    propensities.flags.writeable = False
+    return propensities
+
+
+def _features_of(features: Floats | None, indices: Indices) -> Floats | None:
+    if features is None:
+        return None
+    rows = features[indices]
+    rows.flags.writeable = False
+    return rows
