@@ -10,6 +10,7 @@ from mnar.datasets.catalog import Catalog
 from mnar.datasets.errors import InputError
 
 torch.set_num_threads(1)
+torch.sparse.check_sparse_tensor_invariants.enable()
 
 
 @pytest.fixture(scope="session")

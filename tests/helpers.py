@@ -17,7 +17,9 @@ import pytest
 
 from mnar.bench.cli import main
 from mnar.bench.execution.inline import InlinePool
-from mnar.bench.fitting.train import FitSpec, Validation, task_for
+from mnar.bench.fitting.train import Judge, Recipe, Validator
+from mnar.bench.planning.jobs import jobs_for
+from mnar.bench.planning.run_code import RunCode
 from mnar.bench.plugins.loading import LoadedCode
 from mnar.datasets.dataset import Interactions
 from mnar.datasets.sources.simulator import simulate
@@ -25,6 +27,7 @@ from mnar.methods import Task
 from mnar.studies import Predicted
 from mnar.studies.metrics.predicted import Conventions
 from mnar.studies.protocols.base import PROTOCOLS
+from mnar.studies.splitters.base import TrainingRows
 from mnar.studies.splitters.split import make_split
 
 BUILT_IN = LoadedCode().components
@@ -163,14 +166,20 @@ def task_of(log, shape, protocol="rating", sample=None):
 
 
 def spec_of(protocol, **changes):
-    return replace(PROTOCOLS[protocol].split_spec, **changes)
+    """The changes may be to its training rows too."""
+    usual = PROTOCOLS[protocol].usual_split()
+    of_training = {name: changes.pop(name) for name in list(changes) if hasattr(TrainingRows, name)}
+    return replace(usual, training=replace(usual.training, **of_training), **changes)
 
 
 def task_on(dataset, method, protocol, seed=1, device="cpu", curve=None):
-    spec = FitSpec(protocol, spec_of(protocol, sampled=method.needs_sample), {}, seed)
-    selector = BUILT_IN.metric(PROTOCOLS[protocol].select_by)
-    validation = Validation(make_split(dataset, spec.split), selector, Conventions())
-    return task_for(method, spec, validation, device, [] if curve is None else curve)
+    split = make_split(dataset, spec_of(protocol, with_sample=method.needs_sample))
+    judge = Judge(split, BUILT_IN.metric(PROTOCOLS[protocol].select_by), Conventions())
+    return Recipe(method, None, {}, seed, protocol).task(Validator(judge, [] if curve is None else curve), device)
+
+
+def jobs_of(plan):
+    return jobs_for(plan.tables, RunCode(plan.code), lambda _: "cpu")
 
 
 def predicted(rows, predictions, label_range=(0, 1), above=0.5, **conventions):
@@ -197,12 +206,12 @@ def restore(fixture, out="runs"):
 
 
 class RecordingPool(InlinePool):
-    """Lists the (method, spec) of each fit that it trains."""
+    """Lists the (method, fit) of each fit that it trains."""
 
     def __init__(self, trained):
         super().__init__("cpu")
         self.trained = trained
 
     def submit(self, request):
-        self.trained.append((request.toolkit.method.load().name, request.spec))
+        self.trained.append((request.code.method.load().name, request.fit))
         super().submit(request)

@@ -8,9 +8,11 @@ from mnar.bench.store.dataset_summary import summarise
 from mnar.datasets.sources.simulator import simulate
 from mnar.reports.schema import FitSummary, MetricInfo, PublishedFigure, ResultCell, ResultTable, SplitRun, Staleness
 from mnar.reports.score import ByUser, Score
+from mnar.studies import roles
 
 USERS = np.random.default_rng(0).normal(0, 0.1, 200)
 METRICS = {"ndcg@5": MetricInfo("ndcg@5", "NDCG@5", 1), "mse": MetricInfo("mse", "MSE", -1)}
+ROLES = {method.name: role for method, role in roles.ROLES.items()}
 EDITED = Staleness("its code has changed", "bench run")
 
 
@@ -21,10 +23,11 @@ def cell(method, mean, setting="", noise=None, stale=None):
     values += mean - values.mean()
     scores = [{"all": Score(each.mean(), ByUser(np.arange(200), each, np.ones(200)).packed())} for each in values]
     fits = [FitSummary("ok", {}, seed, 0, [], 1, dict.fromkeys(METRICS, each)) for seed, each in enumerate(scores)]
+    data_values = {name: float(value) for name, value in (each.split("=") for each in setting.split())}
     return ResultCell(
-        method=method, backbone="none" if method == "bias" else "mf", backbone_title="MF", setting=setting,
-        data_setting=setting, status="done", summary="", citation="", needs_sample=False,
-        reference=method == "mf-offset", reconstructed=False, space={}, splits=[SplitRun(0, [], None, fits)],
+        method=method, backbone="none" if method == "bias" else "mf", backbone_title="MF", swept_values={},
+        data_values=data_values, status="done", summary="", citation="", needs_sample=False,
+        role=ROLES.get(method, "method"), reconstructed=False, space={}, splits=[SplitRun(0, [], None, fits)],
         stale=stale,
     )  # fmt: skip
 

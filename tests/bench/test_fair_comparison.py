@@ -55,17 +55,17 @@ def test_only_the_leaderboard_and_mf_offset_search_what_is_off_by_default():
     on_request = {"resting_score", "count_penalty"}
     leaderboard = setups(suite="leaderboard")
     on_mf = [cell for cell in leaderboard.values() if cell.backbone == "mf"]
-    lacking = {(cell.name, name) for cell in on_mf for name in on_request - set(cell.setup.space)}
+    lacking = {(cell.name, name) for cell in on_mf for name in on_request - set(cell.entrant.setup.space)}
     assert lacking == {("dr-v2", "resting_score")}  # which declares its own
-    assert leaderboard["rating", "ips", "mf"].setup.space["resting_score"] == Range(-1, 4)
+    assert leaderboard["rating", "ips", "mf"].entrant.setup.space["resting_score"] == Range(-1, 4)
 
     papers = setups(suite="paper-tables")
-    asking = {key: on_request & set(cell.setup.space) for key, cell in papers.items()}
+    asking = {key: on_request & set(cell.entrant.setup.space) for key, cell in papers.items()}
     assert {key: names for key, names in asking.items() if names} == {
         ("binary", "mf-offset", "mf"): {"resting_score"},
         ("rating", "mf-offset", "mf"): {"resting_score"},
     }
-    assert papers["rating", "rdc", "ncf"].backbone_alone == papers["rating", "naive", "ncf"].setup
+    assert papers["rating", "rdc", "ncf"].entrant.backbone_alone == papers["rating", "naive", "ncf"].entrant.setup
 
 
 def test_a_plugins_own_resting_score_stands():
@@ -74,7 +74,7 @@ def test_a_plugins_own_resting_score_stands():
         name = "own"
         resting_score: float = -2.0
 
-    own = setups(suite="leaderboard", methods=["bias"], plugins=[Own])["binary", "own", "mf"].setup
+    own = setups(suite="leaderboard", methods=["bias"], plugins=[Own])["binary", "own", "mf"].entrant.setup
     assert own.start["resting_score"] == -2 and set(own.space) == set(SHARED) - {"resting_score"}
 
 
@@ -139,5 +139,7 @@ def test_variants_that_differ_have_settings_that_say_how():
     suites = [study + edit + protocol for edit in edits] + [study + protocol + edit for edit in protocols[1:]]
     tables = [make_plan(Options(write("s.toml", suite))).tables[0] for suite in suites]
     assert (
-        len({table.variant for table in tables}) == len({repr(settings_of(table)) for table in tables}) == len(suites)
+        len({table.identity.variant for table in tables})
+        == len({repr(settings_of(table)) for table in tables})
+        == len(suites)
     )

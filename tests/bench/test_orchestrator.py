@@ -4,14 +4,13 @@ import random
 from pathlib import Path
 
 import pytest
-from helpers import plugin, write
+from helpers import jobs_of, plugin, write
 
 from mnar.bench.execution.orchestrator import Orchestrator
-from mnar.bench.fitting.request import failure
-from mnar.bench.fitting.result import FitOutput, FitResult
+from mnar.bench.fitting.result import FitOutput, FitResult, failure
 from mnar.bench.options import Options
-from mnar.bench.planning.jobs import jobs_for
 from mnar.bench.planning.plan import make_plan
+from mnar.bench.planning.run_code import RunCode
 from mnar.bench.planning.seeds import tuning_seed
 from mnar.bench.store.opening import writing
 from mnar.reports.score import Score
@@ -47,11 +46,11 @@ class ScriptedPool:
         return [self.answer(self.running.pop()) for _ in range(self.rng.randint(1, len(self.running)))]
 
     def answer(self, request):
-        spec = request.spec
-        status = self.fate(request.toolkit.method.load().name, spec, self.submitted.count(request.key))
+        spec = request.fit
+        status = self.fate(request.code.method.load().name, spec, self.submitted.count(request.key))
         if status != "ok":
             return request, failure(spec, status, f"it was {status}")
-        scores = {scorer.key: {"all": Score(0.5)} for scorer in request.toolkit.scorers} if spec.final else {}
+        scores = {scorer.key: {"all": Score(0.5)} for scorer in request.code.scorers} if spec.final else {}
         total = sum(value for value in spec.params.values() if isinstance(value, float))
         return request, FitOutput(FitResult("ok", spec.params, spec.seed, score=-abs(total - 20)), scores)
 
@@ -60,9 +59,9 @@ def orchestrate(pool, out="runs", methods=("bias",)):
     """Each cell's outcome, and the stored status of each fit that was submitted."""
     options = Options(write("s.toml", SUITE), ["simulated"], methods, plugins=[plugin()], protocol="binary", seeds=2)
     plan = make_plan(options)
-    jobs, closed, left = jobs_for(plan.tables, plan.toolkits, "cpu"), [], []
+    jobs, closed, left = jobs_of(plan), [], []
     with writing(Path(out)) as store:
-        orchestrator = Orchestrator(jobs, store)
+        orchestrator = Orchestrator(jobs, RunCode(plan.code), store)
         orchestrator.run(pool, lambda *_: left.append(orchestrator.fits_left().total()), closed.append)
         statuses = dict(store._database.execute("SELECT key, json_extract(result, '$.status') FROM fits"))
     assert len(closed) == len(jobs) and set(closed) == set(jobs) and not pool.running

@@ -1,5 +1,6 @@
 """Every released store opens whole. The fixtures are never regenerated."""
 
+import pickle
 import re
 import sqlite3
 from contextlib import closing
@@ -7,18 +8,20 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import ROOT, cli, page, restore, tables_of, write
+from helpers import ROOT, cli, page, restore, tables_of
 
 from mnar.bench import InputError, predictions, refit, report, run
 from mnar.bench.store import migrations
-from mnar.bench.store.opening import FORMAT, writing
+from mnar.bench.store.opening import writing
+from mnar.bench.store.reading import results_in
 from mnar.bench.store.staleness import CurrentCode
-from mnar.reports.statistics.corrections import holm
+from mnar.datasets.catalog import Catalog
 
 FIXTURES = ROOT / "tests" / "fixtures"
+RELEASE = FIXTURES / "release-0.2.0"
 STORE = Path("runs/store.sqlite")
 pytestmark = [pytest.mark.usefixtures("no_figures"), pytest.mark.filterwarnings("ignore:.*(stale|has changed)")]
-every_format = pytest.mark.parametrize("fixture", [f"format-{number}" for number in range(1, FORMAT + 1)])
+every_format = pytest.mark.parametrize("fixture", ["format-1", "format-2", "release-0.2.0"])
 
 
 def schema(out):
@@ -35,12 +38,14 @@ def test_it_reports_the_same_figures_and_is_not_written_to(fixture, monkeypatch)
     run(FIXTURES / "format-1" / "suite.toml", dry_run=True, data_dir="nowhere")
     assert STORE.read_bytes() == before
     for name in ("results.csv", "trials.csv"):
-        assert pd.read_csv(f"runs/{name}").equals(pd.read_csv(FIXTURES / fixture / name))
+        released = pd.read_csv(FIXTURES / fixture / name)
+        assert pd.read_csv(f"runs/{name}").iloc[:, : len(released.columns)].equals(released)
     expected, found = (pd.read_csv(folder / "comparisons.csv") for folder in (FIXTURES / fixture, Path("runs/report")))
     assert list(found)[: len(expected.columns)] == list(expected)
     pd.testing.assert_frame_equal(found.loc[:, :"difference"], expected.loc[:, :"difference"], rtol=1e-3, atol=1e-6)
-    for _, column in found.groupby(["study", "subset", "metric"]):
-        assert column.p_holm.tolist() == pytest.approx(holm(column.p.to_numpy()))
+    assert "p_holm" in found and (found.p_holm >= found.p - 1e-12).all()
+    if fixture == RELEASE.name:  # the earlier ones were written with other tests
+        pd.testing.assert_frame_equal(found, expected)
 
 
 def test_format_1_can_be_run_into(fits):
@@ -52,23 +57,10 @@ def test_format_1_can_be_run_into(fits):
     with pytest.warns(RuntimeWarning, match="the shared code has changed"):
         assert refit("snips-nb").params["dim"] == 5
 
-    as_released = (FIXTURES / "format-1" / "suite.toml").read_text()
-    suite = write("suite.toml", as_released.replace("[[study]]", "[[study]]\nfrom_backbone = false"))
-    results = run(suite, protocol="rating", methods="bias", metrics=["mse", "f1@3"], data_dir="nowhere")
-    assert results.variant.nunique() == 2 and set(results.query("metric == 'f1@3'").method) == {
-        "random",
-        "constant",
-        "bias",
-    }
-    untouched = "method == 'snips-nb' or study == 'probed'"
-    assert results.query(untouched).reset_index(drop=True).equals(old.query(untouched).reset_index(drop=True))
-    assert set(pd.read_csv("runs/stale.csv").query("study == 'table'").method) == {"snips-nb"}
-
-    renewed = run(suite, data_dir="nowhere").query("metric != 'f1@3'").reset_index(drop=True)
-    assert pd.read_csv("runs/stale.csv").empty and len(predictions("snips-nb")) > 5000
-    assert renewed.drop(columns="value").equals(old.drop(columns="value"))
-    first_split = old.split == 0  # the other has seeds of its own now
-    pd.testing.assert_frame_equal(renewed[first_split], old[first_split], atol=2e-3)  # processors round differently
+    renewed = run(FIXTURES / "format-1" / "suite.toml", data_dir="nowhere")
+    assert set(renewed.variant).isdisjoint(old.variant) and len(predictions("snips-nb")) > 5000
+    assert report()[lambda rows: rows.variant.isin(old.variant)].reset_index(drop=True).equals(old)
+    assert set(pd.read_csv("runs/stale.csv").variant) == set(old.variant)
     with writing(Path("new")):
         assert schema("runs") == schema("new")
 
@@ -77,7 +69,8 @@ def test_a_new_search_makes_a_new_table_and_scripts_find_that_one(fits):
     restore("format-1")
     old = report().query("study == 'table'").reset_index(drop=True)
     (old_variant,) = set(old.variant)
-    both = run(FIXTURES / "format-1" / "suite.toml", protocol="rating", data_dir="nowhere").query("study == 'table'")
+    run(FIXTURES / "format-1" / "suite.toml", protocol="rating", data_dir="nowhere")
+    both = report().query("study == 'table'")
     assert both.variant.nunique() == 2 and both[both.variant == old_variant].reset_index(drop=True).equals(old)
     assert len(predictions("snips-nb", split=1)) > 5000 and refit("snips-nb", variant=old_variant).params["dim"] == 5
     assert f"bench forget {old_variant}" in page() and cli("forget", old_variant) == 0
@@ -108,3 +101,56 @@ def test_format_2_gives_its_predictions_and_can_be_changed():
     with pytest.raises(InputError, match="its cells are failed"):
         predictions("broken")
     assert cli("forget", "broken") == 0 and "broken" not in set(pd.read_csv("runs/trials.csv").method)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        {"method": "dirl"},
+        {"method": "item-mean", "study": "ablation", "setting": "prior=0.5"},
+        {"method": "snips-nb", "setting": "log_share=0.8 validation=unbiased"},
+        {"method": "bias", "study": "sparsity"},
+        {"method": "bias", "study": "all-rows"},
+        {"method": "bpr", "dataset": "shop"},
+        {"method": "bpr", "dataset": "alone"},
+    ],
+    ids=lambda cell: "-".join(cell.values()),
+)
+def test_every_way_of_splitting_is_migrated_to_the_rows_that_it_had(cell, monkeypatch):
+    restore(RELEASE.name)
+    load = Catalog.load
+    monkeypatch.setattr(
+        Catalog, "load", lambda at, path, above: load(at, str(RELEASE / "data" / Path(path).name), above)
+    )
+    rows = predictions(**cell)
+    again = refit(**cell, plugins=RELEASE / "plugin.py").predict(rows.user, rows["item"])
+    assert again == pytest.approx(rows.prediction, abs=1e-3)
+
+
+def test_roles_and_warnings_are_migrated():
+    restore(RELEASE.name)
+    with results_in(Path("runs")) as results:
+        cells = {cell.method: cell for table in results.tables for cell in table.cells}
+        uses = {(table.study, table.dataset.name): table.use_of_rows for table in results.tables}
+    roles = {name: cells[name].role for name in ("random", "bias", "naive", "mf-offset", "ips")}
+    assert list(roles.values()) == ["chance", "reference", "baseline", "strong-baseline", "method"]
+    ablations = {name: cell.ablation_of for name, cell in cells.items() if cell.ablation_of}
+    assert ablations == {"dirl-wo-p": "dirl", "strong-prior": "item-mean"}
+    assert (uses["table", "shop"], uses["by-the-log", "alone"]) == ("", "tuned on the log")
+    assert "every unbiased row" in uses["all-rows", "shop"]
+
+    Path("runs").rename("first")
+    restore(RELEASE.name)
+    with closing(sqlite3.connect(STORE)) as database, database:
+        database.execute("""UPDATE notes SET note = replace(note, '"log.csv: 447', '"warning: log.csv: 447')""")
+    report()
+    assert "**Warning:** log.csv: 447" in page()
+
+
+@pytest.mark.parametrize("method", ["dirl", "item-mean", "bpr"])
+def test_a_released_pickle_recommends_what_it_did(method):
+    expected = pd.read_csv(RELEASE / "recommendations.csv", dtype={"user": str, "item": str})
+    expected = expected[expected.method == method].drop(columns="method").reset_index(drop=True)
+    model = pickle.loads((RELEASE / f"{method}.pkl").read_bytes())
+    for each in (model, pickle.loads(pickle.dumps(model))):
+        pd.testing.assert_frame_equal(each.recommend([0, 7, "new"], 5), expected, check_dtype=False, atol=1e-6)

@@ -100,7 +100,7 @@ def test_newer_code_of_the_same_name_makes_rows_in_other_tables_stale(fits):
 def test_rows_of_older_shared_code_are_stale(fits, monkeypatch):
     run(**SMALL, plugins=plugin())
     read = Path.read_bytes
-    monkeypatch.setattr(Path, "read_bytes", lambda file: read(file) + b"\nx = 1" * (file.name == "splits.py"))
+    monkeypatch.setattr(Path, "read_bytes", lambda file: read(file) + b"\nx = 1" * (file.name == "split.py"))
     with pytest.warns(RuntimeWarning, match="stale rows of random, constant, bias and item-mean"):
         report()
     assert "Every row is stale." in page() and set(stale().reason) == {"the shared code has changed"}

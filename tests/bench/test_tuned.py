@@ -5,12 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import cli, page, plugin, two_files, write
+from helpers import ROOT, cli, jobs_of, page, plugin, two_files, write
 
 from mnar.bench import InputError, refit, run
 from mnar.bench.options import Options
 from mnar.bench.planning.borrowing import borrow
-from mnar.bench.planning.jobs import jobs_for
 from mnar.bench.planning.plan import make_plan
 
 SUITE = '[[study]]\nname = "s"\nprotocols = "binary"\ntrials = 6\nseeds = 2\nspace = { max_steps = 10 }\n'
@@ -22,7 +21,7 @@ def runs(out="runs", suite=SUITE, **options):
 
 
 def searched(fits):
-    return {(name, fit.split.split) for name, fit in fits if not fit.final}
+    return {(name, fit.problem.split.number) for name, fit in fits if not fit.final}
 
 
 def test_only_final_fits_run_and_they_equal_a_full_runs(fits, capsys):
@@ -67,7 +66,7 @@ def plan_with(suite=SUITE, **changes):
     """The rows that would be searched, and what the run would say."""
     options = {"methods": ["ips"], "train": "log.csv", "test": "random.csv"} | changes
     plan = make_plan(Options(write("s.toml", suite), **options))
-    found = borrow(jobs_for(plan.tables, plan.toolkits, "cpu"), plan.lender, lambda job: False)
+    found = borrow(jobs_of(plan), plan.tuned, lambda job: False)
     names = {cell.name for job in found.jobs if job.trials for _, cell in job.cells}
     return names, "\n".join(found.lines + found.warnings)
 
@@ -79,8 +78,8 @@ def test_a_cell_must_match_in_data_protocol_space_and_budget(theirs):
         ({"protocol": "binary-recent"}, "another protocol, binary"),
         ({"positive_above": 2.0}, "the data, the protocol's settings"),
         ({"suite": SUITE + 'validation = "log"'}, "the validation rows"),
-        ({"suite": SUITE.replace("10 }", "10, dim = [5, 30] }")}, "search space there differs"),
-        ({"suite": SUITE + "from_backbone = false"}, "where its search starts"),
+        ({"suite": SUITE.replace("10 }", "10, dim = [5, 30] }")}, "the search space"),
+        ({"suite": SUITE + "from_backbone = false"}, "the search space"),
         ({"train": None, "test": None, "datasets": ["simulated"]}, "on other data"),
     ]:
         names, said = theirs(**changes)
@@ -92,23 +91,70 @@ def test_a_cell_must_match_in_data_protocol_space_and_budget(theirs):
     assert theirs()[0] == {"ips", "bias"}
 
 
-def test_a_file_that_lacks_a_shared_parameter_had_its_default(theirs):
-    rows = pd.read_csv("theirs/trials.csv", keep_default_na=False)
-    older = rows.params.str.replace('"embedding_sd": 0.1, ', "")
-    assert (older != rows.params).any()
-    rows.assign(params=older).to_csv("older.csv")
-    assert theirs(tuned="older.csv")[0] == set()
-    assert "ips" in theirs(tuned="older.csv", suite=SUITE.replace("10 }", "10, embedding_sd = 0.01 }"))[0]
-
-
-def test_a_methods_own_range_counts_too(theirs):
-    names, said = theirs(plugins=["plugin.py"])
-    assert not names and "item-mean, but cannot tell if the code has changed" in said
-    write("plugin.py", Path("plugin.py").read_text().replace("high=100.0", "high=101.0"))
-    assert theirs(plugins=["plugin.py"])[0] == {"item-mean"}
+def test_a_plugins_search_is_taken_only_for_the_same_code_and_range(theirs):
+    assert theirs(plugins=["plugin.py"]) == (
+        set(),
+        "3 of the 3 searches that the store lacks are taken from theirs/trials.csv.",
+    )
+    text = Path("plugin.py").read_text()
+    for old, new in (("high=100.0", "high=101.0"), ("return self", "return 1 - self")):
+        assert theirs(plugins=[write("plugin.py", text.replace(old, new))])[0] == {"item-mean"}
     extra = 'methods = "ips"\nvariants.same = { method = "ips" }\nvariants.fixed = { method = "ips", power = 1.0 }'
-    names, said = theirs(suite=SUITE + extra)
-    assert names == {"fixed"} and "for same, but does not say of which method" in said
+    assert theirs(suite=SUITE + extra)[0] == {"fixed"}
+
+
+@pytest.mark.parametrize("score", ["nan", "", "inf", "n/a", None])
+def test_a_choice_is_not_taken_without_the_scores_that_made_it(theirs, score):
+    rows = pd.read_csv("theirs/trials.csv")
+    worst = rows.assign(chosen=rows.index.isin(rows.groupby("method").score.idxmin()))
+    if score is None:
+        files = [worst.drop(columns="score")]
+    else:
+        files = [
+            worst.assign(score=worst.score.astype(str).where(kept, score)) for kept in (worst.chosen, ~worst.chosen)
+        ]
+        files.append(worst.assign(score=score))
+    for file in files:
+        file.to_csv("edited.csv")
+        names, said = theirs(tuned="edited.csv")
+        assert names == {"ips", "bias"} and "has no score" in said
+
+
+def test_a_trial_that_failed_needs_no_score_and_cannot_be_the_choice(theirs):
+    rows = pd.read_csv("theirs/trials.csv")
+    rows.assign(score=rows.score.where(rows.chosen == 1), status=rows.chosen.map({0: "diverged", 1: "ok"})).to_csv(
+        "a.csv"
+    )
+    rows.assign(score="", status="diverged").to_csv("b.csv")
+    assert (theirs(tuned="a.csv")[0], theirs(tuned="b.csv")[0]) == (set(), {"ips", "bias"})
+
+
+def test_a_released_file_lends_its_own_searches_and_no_others():
+    folder = ROOT / "tests" / "fixtures" / "release-0.2.0"
+    suite, code = (folder / "suite.toml").read_text(), (folder / "plugin.py").read_text()
+
+    def searched(suite=suite, code=code, tuned=folder / "trials.csv", **changes):
+        options = {"plugins": [write("plugin.py", code)], "data_dir": folder / "data", "tuned": tuned} | changes
+        plan = make_plan(Options(write("s.toml", suite), **options))
+        found = borrow(jobs_of(plan), plan.tuned, lambda job: False)
+        assert len(found.lines) > 1 or "item-mean, but does not say for which code" in found.warnings[0]
+        return {(table.study.name, cell.name) for job in found.jobs if job.trials for table, cell in job.cells}
+
+    assert searched() == searched(seeds=9) == set()
+    assert searched(code=code.replace("high=100.0", "high=101.0")) == {
+        ("table", "item-mean"),
+        ("ablation", "item-mean"),
+    }
+    assert searched(suite.replace('"popularity"', '"uniform"')) == {("sparsity", "bias")}
+    assert ("table", "ips") in searched(positive_above=2.0)
+    redefined = searched(suite + '[[protocol]]\nname = "implicit"\nbase = "implicit"\nbudget = 0.5')
+    assert redefined == {("by-the-log", "bpr")}
+
+    rows = pd.read_csv(folder / "trials.csv", keep_default_na=False)
+    without_a_shared_parameter = rows.params.str.replace('"embedding_sd": 0.1, ', "")
+    assert (without_a_shared_parameter != rows.params).any()
+    rows.assign(params=without_a_shared_parameter).to_csv("older.csv")
+    assert searched(tuned="older.csv") == set()
 
 
 def test_a_file_is_read_as_a_spreadsheet_saves_it_or_refused_with_the_cause(theirs):
@@ -141,6 +187,6 @@ def test_a_file_is_read_as_a_spreadsheet_saves_it_or_refused_with_the_cause(thei
 
 def test_the_shipped_searches_match_todays_spaces_and_never_stand_in_for_a_plugin(coat):
     plan = make_plan(Options("recent-papers", plugins=[plugin("tdr")], tuned="published"))
-    found = borrow(jobs_for(plan.tables, plan.toolkits, "cpu"), plan.lender, lambda job: False)
+    found = borrow(jobs_of(plan), plan.tuned, lambda job: False)
     assert [cell.name for job in found.jobs if job.trials for _, cell in job.cells] == ["tdr", "tdr"]
     assert all(job.cells for job in found.jobs) and "not a built-in method" in found.lines[1]

@@ -151,7 +151,7 @@ def test_repeated_impressions(capsys):
     rows = pd.read_csv(file_of("repeated-impressions", "log")).groupby(["user", "item"]).click
     for rule in ("mean", "max", "last"):
         dataset = loaded("repeated-impressions", f'repeats = "{rule}"')
-        assert dataset.log.labels.tolist() == rows.agg(rule).tolist() and "warning" not in " ".join(dataset.notes)
+        assert dataset.log.labels.tolist() == rows.agg(rule).tolist() and not dataset.warnings
     assert loaded("repeated-impressions", 'repeats = "max"').log.labels.sum() == 80
 
 

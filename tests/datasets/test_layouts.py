@@ -128,7 +128,7 @@ def test_0_1_2_is_a_header_or_a_rating_as_the_other_rows_tell():
     both = load(["0,1,2\n" + text for text in plain])
     assert holds(both, (log, test)) and "numbered headers: 1" in both.notes[0]
     one = load(["0,1,2\n" + plain[0], plain[1]])
-    assert len(one.log) == len(log) + 1 and "warning: log.txt, line 1 is read as a rating" in one.notes[-1]
+    assert len(one.log) == len(log) + 1 and "log.txt, line 1 is read as a rating" in one.warnings[-1]
     by_name = load(["0,1,2\n" + text for text in plain], 'columns = { user = "0", item = "1", label = "2" }')
     assert by_name.digest == both.digest
 

@@ -74,7 +74,7 @@ any_packing = pytest.mark.parametrize("kind", ["nested", "flat", "zip", "tar.gz"
 def test_real_coat(coat):
     assert np.bincount(coat.log.labels.astype(int))[1:].tolist() == [1901, 1437, 1717, 1275, 630]
     assert np.bincount(coat.unbiased.labels.astype(int))[1:].tolist() == [1879, 899, 1002, 641, 219]
-    assert not coat.notes
+    assert not coat.notes and not coat.warnings
 
 
 SIDE = {
@@ -99,7 +99,7 @@ def test_coat_does_without_side_files_that_are_absent_or_do_not_fit():
     bare = load("coat", COAT)
     assert bare.propensities is bare.user_features is bare.item_features is None
     partial = load("coat", SIDE | {"coat/propensities.ascii": "0.1 0.2"})
-    assert partial.propensities is None and "warning: left out, since propensities.ascii" in partial.notes[-1]
+    assert partial.propensities is None and "left out, since propensities.ascii" in partial.warnings[-1]
     assert partial.digest == bare.digest and partial.side_digest != bare.side_digest
 
 
@@ -109,7 +109,7 @@ def test_kuairec_drops_exact_duplicates_averages_rewatches_and_keeps_empty_times
     assert labels(dataset, dataset.log) == {"14 148": 2.5, "14 3": 5, "0 3": 0.5}
     assert labels(dataset, dataset.unbiased) == {"14 7": 3}
     for words in ("1 exact duplicates", "1 repeated rows merged", "1 watch ratios capped", "have 12,530,806"):
-        assert words in " ".join(dataset.notes)
+        assert words in " ".join(dataset.notes + dataset.warnings)
 
 
 @any_packing
@@ -235,7 +235,7 @@ def test_cm100k_is_split_by_its_rule_whatever_the_row_order(cm100k_text):
     dataset = load("cm100k", {"data.txt": cm100k_text})
     assert OFFICIAL["cm100k"].download.checksum == f"sha256:{hashlib.sha256(cm100k_text.encode()).hexdigest()}"
     assert (dataset.n_users, dataset.n_items, dataset.positive_above) == (1054, 1084, 2)
-    assert set(np.bincount(dataset.unbiased.users)) == {20} and "warning" not in str(dataset.notes)
+    assert set(np.bincount(dataset.unbiased.users)) == {20} and not dataset.warnings
 
     lines = [tuple(line.split()) for line in cm100k_text.splitlines()]
     log, unbiased = (

@@ -28,7 +28,8 @@ def printed(monkeypatch, capsys):
 
     def bench_table(tables, *flags):
         monkeypatch.setattr(
-            "mnar.bench.reporting.paper_table.results_in", lambda _: nullcontext(Results(tables, [], Papers([], {}), []))
+            "mnar.bench.reporting.paper_table.results_in",
+            lambda _: nullcontext(Results(tables, [], Papers([], {}), [])),
         )
         return cli("table", *flags), *capsys.readouterr()
 

@@ -19,10 +19,11 @@ from mnar.reports.score import Score
 from mnar.reports.statistics.gains import summary_of
 from mnar.reports.statistics.ranking import column
 from mnar.reports.tables.grids import grids_of
-from mnar.reports.tables.summary import answer, at_a_glance, grids_of_summary, notes_on
+from mnar.reports.tables.summary import at_a_glance, grids_of_summary
 from mnar.reports.text.findings import notes_beneath, who_leads
 from mnar.reports.text.opening import headline
 from mnar.reports.text.searches import on_edge
+from mnar.reports.text.summary import answer, notes_on
 from mnar.reports.text.verdicts import verdicts
 
 
@@ -56,7 +57,7 @@ def test_mf_offset_is_the_tuned_mf_but_no_baseline_of_a_paper():
 
 
 def test_a_users_row_named_mf_offset_is_not_the_tuned_mf():
-    of = table(replace(cell("mf-offset", 0.7), reference=False), cell("naive", 0.5))
+    of = table(replace(cell("mf-offset", 0.7), role="method"), cell("naive", 0.5))
     assert column(of, "", "all", "ndcg@5").tuned_mf.method == "naive"
 
 

@@ -13,12 +13,13 @@ from mnar.datasets.dataset import NO_ROWS
 from mnar.datasets.sources.simulator import simulate
 from mnar.studies import UserMetric
 from mnar.studies.metrics.predicted import Conventions
+from mnar.studies.splitters.log_alone import LogAlone, LogThenRandomRows
 from mnar.studies.splitters.split import make_split
 
 SHAPE = (40, 30)
 DATA = simulate(*SHAPE, 500, 600).dataset
 ALONE = replace(DATA, unbiased=NO_ROWS, propensities=None)
-FROM_LOG = {"log_alone": True, "validation": "log", "budget": 0.0}
+FROM_LOG = {"splitter": LogAlone(), "validation": "log"}
 
 
 class Hits(UserMetric):
@@ -48,7 +49,7 @@ def value(metric, scores, split, subset="all"):
 
 def candidates(split, scores):
     """For each user with a test positive: the labels, scores and numbers of the items that are not known clicks."""
-    for known, labels, row in zip(dense(split.log, split.validation), dense(split.test), scores, strict=True):
+    for known, labels, row in zip(dense(split.log, split.selection.rows), dense(split.test), scores, strict=True):
         if labels[known == 0].any():
             yield labels[known == 0], row[known == 0], np.flatnonzero(known == 0)
 
@@ -62,7 +63,7 @@ def test_methods_see_the_logs_positives_and_the_test_rows_are_those_of_binary():
 @pytest.mark.parametrize(("seed", "k", "levels"), list(itertools.product(range(2), (1, 5, 50), (1, 4, 10**9))))
 def test_the_catalogue_is_ranked_as_scikit_learn_ranks_it_ties_included(seed, k, levels, monkeypatch):
     monkeypatch.setattr("mnar.bench.fitting.predict._PAIRS_AT_ONCE", 100)
-    split = make_split(DATA, spec_of("implicit", catalogue=True, split=seed))
+    split = make_split(DATA, spec_of("implicit", catalogue=True, number=seed))
     scores = np.random.default_rng(seed).integers(levels, size=SHAPE) * 1.0
     users = [(labels, row) for labels, row, _ in candidates(split, scores)]
     assert value(f"ndcg@{k}", scores, split) == pytest.approx(np.mean([ndcg_score([y], [s], k=k) for y, s in users]))
@@ -74,7 +75,7 @@ def test_the_catalogue_is_ranked_as_scikit_learn_ranks_it_ties_included(seed, k,
 
 @pytest.mark.parametrize("seed", range(3))
 def test_any_other_metric_gets_the_catalogue_as_rows(seed):
-    split = make_split(DATA, spec_of("implicit", catalogue=True, split=seed))
+    split = make_split(DATA, spec_of("implicit", catalogue=True, number=seed))
     scores = np.random.default_rng(seed).random(SHAPE)
     labels, listed, _ = map(np.concatenate, zip(*candidates(split, scores), strict=True))
     assert value("auc", scores, split) == pytest.approx(roc_auc_score(labels, listed))
@@ -86,14 +87,15 @@ def test_any_other_metric_gets_the_catalogue_as_rows(seed):
 def test_a_log_alone_is_divided_without_loss_or_overlap(protocol):
     split = make_split(ALONE, spec_of(protocol, **FROM_LOG))
     whole = DATA.log.where(DATA.log.labels > 3) if protocol == "implicit" else DATA.log
-    parts = [pairs(rows) for rows in (split.log, split.validation, split.test)]
+    parts = [pairs(rows) for rows in (split.log, split.selection.rows, split.test)]
     assert set.union(*parts) == pairs(whole) and sum(map(len, parts)) == len(whole)
     assert [len(part) / len(whole) for part in parts] == pytest.approx([0.7, 0.1, 0.2], abs=0.01)
 
 
 def test_random_rows_have_no_part_in_a_study_of_the_log_alone():
-    alone, judged = (make_split(each, spec_of("binary", **FROM_LOG)) for each in (ALONE, DATA))
-    assert all(pairs(getattr(alone, part)) == pairs(getattr(judged, part)) for part in ("log", "validation"))
+    alone = make_split(ALONE, spec_of("binary", **FROM_LOG))
+    judged = make_split(DATA, spec_of("binary", **FROM_LOG | {"splitter": LogThenRandomRows()}))
+    assert pairs(alone.log) == pairs(judged.log) and pairs(alone.selection.rows) == pairs(judged.selection.rows)
     assert pairs(judged.subsets["log"].rows) == pairs(alone.test) and pairs(judged.test) == pairs(DATA.unbiased)
 
 

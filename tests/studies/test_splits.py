@@ -7,6 +7,7 @@ from helpers import interactions, lacking, spec_of
 from mnar.datasets.catalog import Catalog
 from mnar.datasets.dataset import Dataset, numbered_ids
 from mnar.studies.protocols.base import RATING
+from mnar.studies.splitters.full_matrix import FullMatrix
 from mnar.studies.splitters.split import make_split
 from mnar.studies.usable import require_usable
 
@@ -17,24 +18,24 @@ def pairs(rows):
 
 @pytest.mark.parametrize(("protocol", "budget"), [("binary", 928), ("rating", 464)])
 def test_every_method_gets_the_same_budget_and_test_rows(coat, protocol, budget):
-    plain, sampled = (make_split(coat, spec_of(protocol, sampled=each)) for each in (False, True))
-    assert (len(plain.log), len(plain.validation), len(sampled.sample), plain.sample) == (
+    plain, sampled = (make_split(coat, spec_of(protocol, with_sample=each)) for each in (False, True))
+    assert (len(plain.log), len(plain.selection.rows), len(sampled.sample), plain.sample) == (
         6960,
         budget,
         budget // 2,
         None,
     )
-    assert pairs(plain.test) == pairs(sampled.test) == pairs(coat.unbiased) - pairs(plain.validation)
-    assert pairs(sampled.validation) == pairs(plain.validation) - pairs(sampled.sample)
-    assert pairs(make_split(coat, spec_of(protocol, split=1)).test) != pairs(plain.test)
+    assert pairs(plain.test) == pairs(sampled.test) == pairs(coat.unbiased) - pairs(plain.selection.rows)
+    assert pairs(sampled.selection.rows) == pairs(plain.selection.rows) - pairs(sampled.sample)
+    assert pairs(make_split(coat, spec_of(protocol, number=1)).test) != pairs(plain.test)
     assert set(plain.log.labels) == ({0, 1} if protocol == "binary" else {1, 2, 3, 4, 5})
 
 
 def test_the_budget_is_capped_and_a_validation_file_replaces_it(coat, monkeypatch):
-    monkeypatch.setattr("mnar.studies.splitters.split.MOST_BUDGET_ROWS", 100)
-    assert len(make_split(coat, spec_of("binary")).validation) == 100
+    monkeypatch.setattr("mnar.studies.splitters.random_rows.MOST_BUDGET_ROWS", 100)
+    assert len(make_split(coat, spec_of("binary")).selection.rows) == 100
     split = make_split(replace(coat, validation=coat.log), spec_of("rating"))
-    assert (split.validation, split.test) == (coat.log, coat.unbiased)
+    assert (split.selection.rows, split.test) == (coat.log, coat.unbiased)
 
 
 @pytest.mark.parametrize(("protocol", "rows"), [("binary", 696), ("rating", 464)])
@@ -44,8 +45,8 @@ def test_both_arms_of_tuning_data_differ_only_in_their_validation_rows(coat, pro
     )
     assert pairs(unbiased.log) == pairs(biased.log) and len(biased.log) == 6264
     assert pairs(unbiased.test) == pairs(biased.test)
-    assert len(unbiased.validation) == len(biased.validation) == rows
-    assert pairs(biased.validation) <= pairs(coat.log) - pairs(biased.log)
+    assert len(unbiased.selection.rows) == len(biased.selection.rows) == rows
+    assert pairs(biased.selection.rows) <= pairs(coat.log) - pairs(biased.log)
 
 
 def test_shares_of_the_log_are_nested(coat):
@@ -63,13 +64,16 @@ def full_matrix():
 
 
 def test_sparsity_logs_are_nested_and_its_sets_disjoint():
-    splits = [make_split(full_matrix(), spec_of("rating", ratio=ratio)) for ratio in (0.1, 0.5, 0.9)]
+    splits = [
+        make_split(full_matrix(), spec_of("rating", splitter=FullMatrix(ratio, "positive")))
+        for ratio in (0.1, 0.5, 0.9)
+    ]
     assert pairs(splits[0].log) < pairs(splits[1].log) < pairs(splits[2].log)
     for split, logged in zip(splits, (5280, 26_400, 47_520), strict=True):
-        parts = [pairs(rows) for rows in (split.log, split.uniform, split.validation, split.test)]
+        parts = [pairs(rows) for rows in (split.log, split.subsets["uniform"].rows, split.selection.rows, split.test)]
         assert [len(part) for part in parts[:3]] == [logged, 6000, 1200]
         assert sum(map(len, parts)) == len(set().union(*parts)) == 60_000
-        assert parts[1:3] == [pairs(splits[0].uniform), pairs(splits[0].validation)]
+        assert parts[1:3] == [pairs(splits[0].subsets["uniform"].rows), pairs(splits[0].selection.rows)]
         assert (split.users[0], len(split.users), len(split.items)) == (1, 3000, 20)
         assert np.array_equal(split.log.labels, (split.users[split.log.users] + split.items[split.log.items]) % 2)
 
@@ -79,7 +83,7 @@ def test_sparsity_logs_are_nested_and_its_sets_disjoint():
     [("positive", np.arange(1, 21)), ("popularity", np.arange(1, 21) ** -0.5), ("uniform", np.ones(20))],
 )
 def test_exposure_rates_are_those_of_the_rule(rule, weights):
-    split = make_split(full_matrix(), spec_of("rating", ratio=0.3, exposure=rule))
+    split = make_split(full_matrix(), spec_of("rating", splitter=FullMatrix(0.3, rule)))
     exposed, unexposed = (np.bincount(rows.items) for rows in (split.log, split.test))
     candidates = 1 - np.exp(-np.outer(np.geomspace(1e-3, 10, 5000), weights))
     expected = candidates[np.abs(candidates.mean(1) - 0.3).argmin()]
@@ -90,7 +94,10 @@ def test_exposure_rates_are_those_of_the_rule(rule, weights):
 def test_like_rates_on_the_real_matrix(data_dir, ratio, rates):
     if not (data_dir / "kuairec-likes").is_dir():
         lacking("needs kuairec-likes in the data folder")
-    dataset, view = Catalog.at(data_dir).load("kuairec-likes"), spec_of("rating", ratio=ratio)
+    dataset, view = (
+        Catalog.at(data_dir).load("kuairec-likes"),
+        spec_of("rating", splitter=FullMatrix(ratio, "positive")),
+    )
     split = make_split(dataset, view)
     require_usable(dataset, RATING, view, split)
     assert (split.log.labels.mean(), split.test.labels.mean()) == pytest.approx(rates, abs=0.002)

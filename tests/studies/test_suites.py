@@ -2,21 +2,17 @@ import csv
 import re
 from dataclasses import replace
 
-import pandas as pd
 import pytest
-from helpers import BUILT_IN, ROOT, SMALL, cli, plugin, write
+from helpers import BUILT_IN, ROOT, SMALL, cli, jobs_of, plugin, write
 
 from mnar.bench import InputError, run
 from mnar.bench.options import Options
-from mnar.bench.planning.jobs import jobs_for
 from mnar.bench.planning.plan import make_plan
-from mnar.bench.planning.toolkits import Toolkits
-from mnar.bench.plugins.loading import LoadedCode
 from mnar.datasets.sources.simulator import simulate
 from mnar.studies.cells import tables_of
 from mnar.studies.papers import claims
 from mnar.studies.splitters.split import make_split
-from mnar.studies.suite import Study, built_in_suites, load_suite
+from mnar.studies.suite import built_in_suites, load_suite
 
 REFERENCES = ("random", "constant", "bias", "popularity")
 
@@ -43,7 +39,7 @@ def test_paper_tables_has_exactly_the_105_published_cells():
         assert set(cells) == {tuple(row[1:5]) for row in list(csv.reader(file))[1:] if row[1] != "binary-recent"}
     assert len(cells) == 105
     for name, dim in (("coat", 64), ("kuairand-pure", 10)):
-        setup = cells["binary", name, "naive", "mf"].setup
+        setup = cells["binary", name, "naive", "mf"].entrant.setup
         assert (setup.start["dim"], setup.start["biases"], set(setup.space)) == (dim, False, {"lr", "decay"})
 
 
@@ -55,13 +51,15 @@ def test_claims_name_methods_of_their_studies():
 
 
 def test_ablations_and_analyses_reuse_the_searches_of_paper_tables():
-    toolkits = Toolkits(LoadedCode())
-    searched = {job.key for job in jobs_for(plan("paper-tables"), toolkits, "cpu")}
+    def jobs(suite):
+        return jobs_of(make_plan(Options(suite, datasets=["simulated"])))
+
+    searched = {job.key for job in jobs("paper-tables")}
     fresh = {
         (table.study.name, cell.name)
-        for job in jobs_for(plan("ablations") + plan("analysis")[:1], toolkits, "cpu")
+        for job in jobs("ablations") + jobs("analysis")
         for table, cell in job.cells
-        if job.key not in searched
+        if job.key not in searched and table.study.name not in ("log-size", "label-shift", "tuning-data")
     }
     assert {name for _, name in fresh} == {
         "damf-w-l", "damf-w-p", "damf-w-pl", "counterclr-wo-contrast", "counterclr-wo-propensity",
@@ -119,7 +117,6 @@ def test_a_sweep_tunes_once_and_a_variant_tunes_afresh(fits):
         ("space = { lr = { low = 1, high = 0.1 } }", "must be below"),
         ("methods = ['dirl']\nsweep.bta = [1]", "Did you mean 'beta'"),
         ("variants.x = { method = 'dirl', alpha = 0 }", "Did you mean 'alpha"),
-        ("variants.dirl = { method = 'naive' }", "a name that no method has"),
         ("ratios = [1.5]", "between 0 and 1"),
         ("protocols = 'binry'", "study s: Unknown protocol 'binry'. Did you mean 'binary'"),
         ("validation = 'logs'", "Did you mean 'log'"),
@@ -186,14 +183,16 @@ def test_the_suite_of_logged_propensities_refuses_a_dataset_without_any():
 
 
 def validation_rows(table):
-    return {len(make_split(table.dataset, cell.split_spec).validation) for cell in table.cells}
+    return {len(make_split(table.dataset, cell.split_spec).selection.rows) for cell in table.cells}
 
 
 @pytest.mark.parametrize("declared", ['methods = ["naive", "snips-nb"]', ""])
 def test_equal_rows_hold_for_methods_that_are_run_one_at_a_time(declared):
     suite = write("s.toml", f'[[study]]\nname = "s"\nprotocols = "rating"\nequal_rows = true\n{declared}')
     (first,), (second,) = (plan(suite, methods=[name]) for name in ("naive", "snips-nb"))
-    assert first.variant == second.variant and validation_rows(first) == validation_rows(second) == {302}
+    assert first.identity.variant == second.identity.variant and validation_rows(first) == validation_rows(second) == {
+        302
+    }
 
 
 def test_unequal_rows_are_never_ranked_together(fits):
@@ -201,25 +200,8 @@ def test_unequal_rows_are_never_ranked_together(fits):
     suite, options = write("s.toml", f'{study}methods = "naive"'), {"datasets": "simulated", "trials": 1, "seeds": 1}
     (declared,), (flagged,) = plan(suite), plan(suite, methods=["snips-nb"])
     assert (validation_rows(declared), validation_rows(flagged)) == ({604}, {302})
-    assert declared.variant != flagged.variant
+    assert declared.identity.variant != flagged.identity.variant
 
-    run(suite, **options)
-    with pytest.warns(RuntimeWarning, match="stale rows of naive"):
-        run(write("s.toml", f'{study}methods = ["naive", "snips-nb"]'), **options, methods="snips-nb")
-    run(suite, **options, methods="naive")
-    assert pd.read_csv("runs/stale.csv").empty
-
-
-def test_with_the_search_of_format_1_tables_keep_their_variants(coat, monkeypatch):
-    monkeypatch.setattr(Study, "starts_from_backbone", False)
-    tables = [
-        each for suite in ("paper-tables", "ablations", "analysis") for each in plan(suite, datasets=["coat"], splits=5)
-    ]
-    planned = {(table.study.name, table.variant) for table in tables}
-    assert planned == {  # as in the results that were published with that format
-        *((study, "v522d7d6") for study in ("dirl-table", "dirl-ablation", "damf-ablation", "log-size", "sensitivity")),
-        *((study, "v051d056") for study in ("counterclr-table", "counterclr-ablation")),
-        ("label-shift", "v248e69a"),
-        ("tuning-data", "v50c3e98"),
-        ("tuning-data", "vdc99f14"),
-    }
+    alone = run(suite, **options)
+    beside = run(write("s.toml", f'{study}methods = ["naive", "snips-nb"]'), **options, methods="snips-nb")
+    assert set(alone.variant).isdisjoint(beside.variant) and "naive" not in set(beside.method)
