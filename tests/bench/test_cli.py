@@ -1,9 +1,17 @@
+import dataclasses
+import inspect
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import torch
-from helpers import cli, plugin, start, two_files, write
+from helpers import BENCH, SMALL, cli, plugin, two_files, write
+
+from mnar.bench import cli as commands
+from mnar.bench import run
+from mnar.bench.options import Options
 
 SUITE_WITH_A_PROTOCOL = '[[protocol]]\nname = "stars"\nbase = "binary"\n[[study]]\nname = "s"'
 
@@ -108,7 +116,14 @@ def test_check_says_what_is_wrong(capsys, change, words):
     assert words in capsys.readouterr().out
 
 
-def test_output_in_a_legacy_encoding_is_no_crash(monkeypatch):
-    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
-    printed, _ = start("data", "describe", "simulated").communicate()
-    assert "300 users ? 200 items" in printed
+@pytest.mark.parametrize("command", [[*BENCH, "report"], [sys.executable, "-c", "from mnar.bench import *; report()"]])
+def test_redirected_output_is_utf8_whatever_the_code_page(fits, monkeypatch, command):
+    run(**SMALL, plugins=plugin("日本"))
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    printed = subprocess.run(command, capture_output=True, check=True).stdout.decode()
+    assert "≈" in printed and "日本" in printed and "?" not in printed
+
+
+def test_the_flags_the_keywords_and_the_options_are_the_same():
+    options = {each.name for each in dataclasses.fields(Options)}
+    assert set(inspect.signature(run).parameters) == set(inspect.signature(commands.run).parameters) == options

@@ -5,10 +5,14 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import BENCH, cli, plugin, write
+from helpers import BENCH, SMALL, RecordingPool, cli, jobs_of, plugin, two_files, write
 
-from mnar.bench import InputError
+from mnar.bench import InputError, run
 from mnar.bench.execution.devices import worker_devices
+from mnar.bench.fitting.perform import perform
+from mnar.bench.options import Options
+from mnar.bench.planning.plan import make_plan
+from mnar.datasets.sources.simulator import simulate
 
 RUN = ["run", "--datasets=simulated", "--protocol=binary", "--methods=bias", "--trials=2", "--seeds=1"]
 
@@ -56,3 +60,48 @@ def test_a_gpu_that_torch_counts_but_cannot_use_leaves_the_cpu(monkeypatch):
     assert worker_devices("auto", 1, warned.append) == ["cpu"] and "runs on the CPU" in warned[0]
     with pytest.raises(InputError, match="the GPU cannot be used"):
         worker_devices("cuda", 1, warned.append)
+
+
+@pytest.mark.parametrize(
+    ("message", "status", "fault"),
+    [
+        ("CUDA error: out of memory", "lost", "out of memory"),
+        ("CUDA error: CUBLAS_STATUS_NOT_INITIALIZED when calling `cublasCreate(handle)`", "lost", "out of memory"),
+        ("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED", "lost", "out of memory"),
+        ("cusolver error: CUSOLVER_STATUS_ALLOC_FAILED", "lost", "out of memory"),
+        ("CUDA error: an illegal memory access was encountered", "lost", "unusable"),
+        ("DefaultCPUAllocator: not enough memory", "lost", None),
+        ("Expected all tensors to be on the same device, but found cuda:0 and cpu", "error", None),
+    ],
+)
+def test_a_gpus_faults_are_told_from_a_plugins(message, status, fault):
+    options = Options(
+        datasets=["simulated"], methods=["item-mean"], plugins=[plugin(fit=f"raise RuntimeError({message!r})")]
+    )
+    job = jobs_of(make_plan(options))[-1]
+    output = perform(job.identity.first_fit, job.code, job.dataset, "cpu")
+    assert (output.result.status, output.gpu_fault) == (status, fault)
+
+
+@pytest.mark.parametrize(
+    ("device", "fewest_rows", "on_gpu"),
+    [
+        ("auto", 250_000, set()),
+        ("auto", 1000, {"simulated"}),
+        ("cuda", 250_000, {"simulated", "log"}),
+        ("cpu", 1, set()),
+    ],
+)
+def test_only_a_long_log_goes_to_a_gpu_unasked(no_figures, monkeypatch, device, fewest_rows, on_gpu):
+    def pool(options, device, warn):
+        made = RecordingPool(fits)
+        made.device_type = "cpu" if device == "cpu" else "cuda"
+        return made
+
+    fits = []
+    monkeypatch.setattr("mnar.bench.runner._pool", pool)
+    monkeypatch.setattr("mnar.bench.runner.hardware", str)
+    monkeypatch.setattr("mnar.bench.execution.devices.FEWEST_ROWS_FOR_A_GPU", fewest_rows)
+    run(**SMALL, **two_files(), device=device)
+    rows = {fit.problem.rows for _, fit in fits if fit.device_type == "cuda"}
+    assert {"simulated" if each == simulate().dataset.digest else "log" for each in rows} == on_gpu

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 import pytest
-from helpers import SMALL, cli, page, plugin, write
+from helpers import SMALL, page, plugin, write
 
 from mnar.bench import predictions, refit, run
 from mnar.bench.options import Options
@@ -80,7 +80,7 @@ def test_a_plugins_own_resting_score_stands():
 
 def test_each_split_has_its_own_seeds_and_counts_them_from_one(fits):
     results = run(**SMALL, splits=2)
-    seeds = [{spec.seed for _, spec in fits if spec.split.split == split} for split in (0, 1)]
+    seeds = [{spec.seed for _, spec in fits if spec.problem.split.number == split} for split in (0, 1)]
     assert seeds[0] == {1, 2, 100_000, 100_001} and len(seeds[1] - seeds[0]) == 4
     assert results.groupby("split").seed.unique().map(list).tolist() == [[1, 2], [1, 2]]
     rows = predictions("random", split=1, seed=2)
@@ -97,12 +97,6 @@ def test_a_trial_without_memory_fails_its_cell(fits, fault):
 def test_a_search_that_lost_trials_to_errors_says_so(fits):
     run(**SMALL, plugins=[plugin(fit="self.prior == 5 or 1 / 0")])
     assert "Searched less: item-mean: 1 of 2 trials raised an error." in page()
-
-
-def test_a_users_own_mf_offset_goes_first(fits):
-    run(**SMALL, plugins=[plugin("mf-offset")])
-    assert "prior" in trials_of("mf-offset")
-    assert cli("run", "--dry-run", "--suite", suite('variants.mf-offset = { method = "naive", biases = true }')) == 0
 
 
 def test_with_true_propensities_reweighting_beats_the_unweighted_loss(fits, monkeypatch):

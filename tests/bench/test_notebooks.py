@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from helpers import BUILT_IN, GMF, cli, frame_of, plugin, two_files, write
 
-from mnar.bench import InputError, refit, run
+from mnar.bench import InputError, refit, report, run
 from mnar.datasets.sources.simulator import simulate
 from mnar.methods import GradientMethod
 
@@ -86,9 +86,9 @@ def test_bad_frames_are_refused_with_the_cause(frames):
 def test_two_frames_in_one_folder_keep_their_own_rows(fits, frames):
     log, test = frames
     for rows in (log, log[:300]):
-        results = run(train=rows, test=test, **QUICK | {"protocol": "binary-recent", "suite": "recent-papers"})
+        run(train=rows, test=test, **QUICK | {"protocol": "binary-recent", "suite": "recent-papers"})
     assert "dataframe (300 logged pairs)" in Path("runs/report/leaderboard.md").read_text()
-    variants = results.query("study == 'recent-unbiased'").variant.unique()
+    variants = report().query("study == 'recent-unbiased'").variant.unique()
     assert {len(refit("bias", variant=each).recommend(39, n=30)) for each in variants} == {30, 30 - sum(log.user == 39)}
     log.attrs["name"] = "shop"
     assert "shop" in set(run(train=log, test=test, **QUICK).dataset)

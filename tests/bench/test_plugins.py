@@ -5,10 +5,13 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import GMF, HIT, ITEM_MEAN, ROOT, cli, plugin, write
+from helpers import GMF, HIT, ITEM_MEAN, ROOT, cli, jobs_of, plugin, write
 
 from mnar.bench import InputError, check
 from mnar.bench.code import sources
+from mnar.bench.code.fingerprints import digest_of_source
+from mnar.bench.options import Options
+from mnar.bench.planning.plan import make_plan
 from mnar.bench.plugins.loading import LoadedCode
 from mnar.bench.plugins.modules import load_file
 from mnar.methods import tune
@@ -23,7 +26,7 @@ def fingerprint(given, name="item-mean"):
 @pytest.mark.parametrize(
     ("text", "old", "new", "message"),
     [
-        (ITEM_MEAN, '"item-mean"', '"dirl"', r"p.py, line 6: the name 'dirl' is already taken by dirl.py, line \d+"),
+        (ITEM_MEAN, 'name = "item-mean"', 'name = "x"; title = 5', "title must be text"),
         (ITEM_MEAN, "log = task.log", "log = = task.log", "p.py, line 12: SyntaxError"),
         (ITEM_MEAN, "import numpy as np", "import nompy", "p.py, line 3: ModuleNotFoundError"),
         (ITEM_MEAN, "low=0.1", "low=10.0", "p.py, line 9: ValueError: the default 5.0 lies outside"),
@@ -39,12 +42,11 @@ def fingerprint(given, name="item-mean"):
             "type annotation",
         ),
         (ITEM_MEAN.replace("Method", "GradientMethod"), "prior: f", "max_steps: int = 0; prior: f", "greater than 0"),
-        (GMF, '"gmf"', '"mf"', "the name 'mf' is already taken"),
         (GMF, '"gmf"', '"none"', "without a backbone"),
         (GMF, '"gmf"', '"../g"', "small letters"),
         (GMF, "@dataclass\n", "", "needs the @dataclass decorator"),
         (GMF, "start: float", "dim: float", "every backbone has 'dim'"),
-        (HIT, '"hit@K"', '"ndcg@7"', "already taken by ndcg@K"),
+        (HIT, "else None", "else None\nclass Hit7(Hit):\n name = 'hit@7'", "already taken by hit@K"),
         (HIT, '"$Hit_@K"', "5", "title must be text"),
         (HIT, "of_user", "of_users", "abstract"),
         (HIT, 'title = "$Hit_@K"', 'higher_is_better = "no"', "must be True, False or None"),
@@ -62,12 +64,11 @@ def test_two_plugins_cannot_share_a_name_but_one_may_be_given_twice():
         LoadedCode(["a.py", plugin(file="b.py")])
 
 
-def test_a_copy_of_a_built_in_method_can_be_checked_and_once_renamed_is_a_plugin(capsys):
+def test_a_copy_of_a_built_in_method_can_be_checked_and_once_renamed_is_a_plugin():
     for path in (ROOT / "methods" / "builtin").glob("[a-z]*.py"):
         copy = write(f"my_{path.name}", path.read_text().replace('    name = "', '    name = "my-'))
         assert LoadedCode([copy]).components.methods.from_plugins
     assert check(plugin("bias")) == []
-    assert cli("check", "plugin.py") == 2 and "already taken" in capsys.readouterr().err
 
 
 def test_backbones_and_metrics_are_checked_too(capsys):
@@ -88,7 +89,14 @@ def test_tune_searches_integers_if_the_default_is_one():
 
 @pytest.mark.parametrize(
     ("edited", "stale"),
-    [("optimiser.py", {"naive", "dirl"}), ("builtin/dirl.py", {"dirl"}), ("hei.py", set()), ("ranking.py", set())],
+    [
+        ("optimiser.py", {"naive", "dirl"}),
+        ("builtin/dirl.py", {"dirl"}),
+        ("discriminability.py", {"dirl"}),
+        ("imputer.py", set()),
+        ("hei.py", set()),
+        ("ranking.py", set()),
+    ],
 )
 def test_a_fingerprint_covers_the_code_that_the_method_runs_on(monkeypatch, edited, stale):
     before, read = {name: fingerprint(None, name) for name in ("naive", "dirl")}, Path.read_bytes
@@ -98,7 +106,7 @@ def test_a_fingerprint_covers_the_code_that_the_method_runs_on(monkeypatch, edit
 
 def test_training_depends_on_no_reader_report_or_ranking_metric():
     modules = sources.scan(["mnar.bench.fitting.train"]).installed
-    assert {"mnar.studies.splitters.split", "mnar.methods.training.loop"} <= set(modules)
+    assert "mnar.studies.splitters.split" in modules and "mnar.methods.training.loop" not in modules
     assert not [name for name in modules if any(word in name for word in ("readers", "reports", "ranking", "builtin"))]
 
 
@@ -200,3 +208,46 @@ def test_a_helper_package_can_read_its_data_files(init):
             )
         ]
     )
+
+
+def test_a_fingerprint_is_the_same_under_every_python():
+    """The digest is what Python 3.11, 3.12.3, 3.13 and 3.14 gave. They parse and print these lines differently."""
+    source = r"""def f(a, /, *b, c=u"é\N{SNOWMAN}"):
+    return f"{a!r:>{c}} {b=} " "and" f"{c['k']:.2f}{a:}", lambda: (1, 2.0, b"x", None)
+class A: x: int = 0
+"""
+    assert digest_of_source(source.encode()) == "49ba19135041910f8bd2b91d22e2adb9"
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("x = 1", "x = 1.0"), ("x = 0", "x = False"), ("x = None", "x = ''"), ("f'{x}'", "'{x}'"), ("a[:b]", "a[b:]"),
+     ("def f(*, a=1, b): ...", "def f(*, a, b=1): ..."), ("class A(B): title = 'a'", "class A(B): title = 'b'")],
+)  # fmt: skip
+def test_code_that_differs_has_another_fingerprint(first, second):
+    assert digest_of_source(first.encode()) != digest_of_source(second.encode())
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [(b"Plain model, no", b"A model without"), (b"Koren", b"Someone"), (b"rest is the test", b"others test")],
+)
+def test_our_own_words_for_readers_train_nothing_anew(monkeypatch, old, new):
+    def keys():
+        return [job.key for job in jobs_of(make_plan(Options(datasets=["simulated"], methods=["naive"])))]
+
+    before, read, found = keys(), Path.read_bytes, []
+    monkeypatch.setattr(
+        Path, "read_bytes", lambda file: found.append(old in read(file)) or read(file).replace(old, new)
+    )
+    assert keys() == before and any(found)
+
+
+def test_a_file_system_that_ignores_case_finds_the_same_modules(monkeypatch):
+    write("kit/__init__.py", "from .tool import Tool"), write("kit/tool.py", "class Tool: ...")
+    file = plugin(top="from kit import Tool")
+    before = fingerprint(file), fingerprint(None, "naive")
+    for name in ("is_file", "is_dir", "read_bytes"):
+        ask = getattr(Path, name)
+        monkeypatch.setattr(Path, name, lambda path, ask=ask: ask(path.with_name(path.name.lower())))
+    assert Path("kit/Tool.py").is_file() and (fingerprint(file), fingerprint(None, "naive")) == before

@@ -3,7 +3,7 @@ import pytest
 from helpers import SMALL, write
 from scipy.stats import norm
 
-from mnar.bench import run
+from mnar.bench import report, run
 from mnar.studies.metrics.probes import discriminability
 
 
@@ -30,7 +30,8 @@ def test_probes_change_no_score_and_repeat_no_search(fits, coat):
     options = SMALL | {"datasets": "coat", "methods": "naive", "seeds": 1}
     run(write("a.toml", study.format("plain", '["ndcg@5"]')), **options)
     fits.clear()
-    results = run(write("b.toml", study.format("probed", '["discriminability"]')), **options)
+    run(write("b.toml", study.format("probed", '["discriminability"]')), **options)
+    results = report()
 
     assert fits and all(fit.final for _, fit in fits)
     values = results[results.subset == "all"].set_index(["study", "method", "metric"]).value
@@ -40,4 +41,5 @@ def test_probes_change_no_score_and_repeat_no_search(fits, coat):
     assert values["probed", "constant", "zero-one"] == pytest.approx(0.185, abs=0.01)
     assert ("probed", "bias", "discriminability") not in values
     fits.clear()
-    assert run("a.toml", **options).equals(run("b.toml", **options)) and not fits
+    run("a.toml", **options), run("b.toml", **options)
+    assert report().equals(results) and not fits

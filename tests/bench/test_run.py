@@ -26,7 +26,7 @@ def test_files_follow_the_documented_layout(fits):
     results = run(**SMALL | {"trials": 7}, plugins=write("item_mean.py", ITEM_MEAN), splits=2)
     results_csv, trials_csv = tables_of("runs")
     assert results_csv.startswith(f"{CELL},split,seed,subset,metric,value\n")
-    assert trials_csv.startswith(f"{CELL},split,trial,params,score,chosen,status\n")
+    assert trials_csv.startswith(f"{CELL},split,trial,params,score,chosen,status,search\n")
     assert len(results) == 4 * 2 * 2 * 2 * 6
     assert list(map(float, pd.read_csv("runs/results.csv", dtype=str).value)) == results.value.tolist()
     assert results.equals(results.sort_values(list(results.columns), ignore_index=True))
@@ -52,7 +52,7 @@ def test_shuffled_test_labels_change_no_trial(fits, monkeypatch):
     for out, each in (("real", dataset), ("shuffled", shuffled)):
         monkeypatch.setattr("mnar.datasets.catalog.simulate", lambda each=each: replace(simulation, dataset=each))
         results[out] = run(suite, **SMALL | {"methods": "snips-nb", "trials": 12, "seeds": 1}, out=out)
-    real, other = (pd.read_csv(f"{out}/trials.csv").drop(columns="variant") for out in results)
+    real, other = (pd.read_csv(f"{out}/trials.csv").drop(columns=["variant", "search"]) for out in results)
     assert real.equals(other)
     assert not results["real"].value.equals(results["shuffled"].value)
 
@@ -128,7 +128,8 @@ def test_other_thresholds_and_budgets_get_tables_of_their_own(fits):
     run(**options, positive_above=2)
     results = run(**options | {"trials": 1})
     page = Path("runs/report/leaderboard.md").read_text()
-    assert results.variant.nunique() == page.count("## Leaderboard: log") == 3
+    assert results.variant.nunique() == 1
+    assert report().variant.nunique() == page.count("## Leaderboard: log") == 3
     assert (page.count("1 if above 3"), page.count("1 if above 2")) == (2, 1)
 
 
@@ -176,3 +177,10 @@ def test_refit_repeats_the_stored_fit_under_the_datasets_own_ids(fits):
     held_out[101:].to_csv("random.csv", index=False)
     with pytest.raises(InputError, match="has changed"):
         refit("naive", protocol="rating")
+
+
+def test_run_returns_the_whole_of_its_own_tables_and_no_others(fits):
+    binary = run(**SMALL, plugins=plugin())
+    rating = run(**SMALL | {"protocol": "rating"})
+    assert set(rating.protocol) == {"rating"} and len(report()) == len(binary) + len(rating)
+    assert run(**SMALL).equals(binary)

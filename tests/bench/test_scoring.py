@@ -192,7 +192,8 @@ def test_a_protocol_that_changes_only_conventions_trains_nothing(fits):
     run(**SMALL | {"protocol": "rating"})
     fits.clear()
     steep = DerivedProtocol(name="steep", base="rating", gain="exponential", users_without_positive="zero")
-    results = run(**SMALL | {"protocol": steep})
+    run(**SMALL | {"protocol": steep})
+    results = report()
     assert not fits and results.variant.nunique() == 2
     rows = predictions("bias", protocol="steep")
     assert value(results, "ndcg@5", protocol="steep") == pytest.approx(mean_ndcg(rows, 5, lambda labels: 2**labels - 1))

@@ -78,12 +78,13 @@ def test_a_cell_must_match_in_data_protocol_space_and_budget(theirs):
         ({"protocol": "binary-recent"}, "another protocol, binary"),
         ({"positive_above": 2.0}, "the data, the protocol's settings"),
         ({"suite": SUITE + 'validation = "log"'}, "the validation rows"),
-        ({"suite": SUITE.replace("10 }", "10, dim = [5, 30] }")}, "the search space"),
-        ({"suite": SUITE + "from_backbone = false"}, "the search space"),
         ({"train": None, "test": None, "datasets": ["simulated"]}, "on other data"),
     ]:
         names, said = theirs(**changes)
         assert names == {"ips", "bias"} and cause in said and "--tuned has no effect" in said
+    for suite in (SUITE.replace("10 }", "10, dim = [5, 30] }"), SUITE + "from_backbone = false"):
+        names, said = theirs(suite=suite)
+        assert names == {"ips"} and "the search space" in said
 
     rows = pd.read_csv("log.csv")
     rows.loc[0, "rating"] = rows.rating[0] % 5 + 1

@@ -15,6 +15,7 @@ from mnar.bench.options import Options
 from mnar.bench.planning.jobs import Workload
 from mnar.bench.planning.plan import make_plan
 from mnar.bench.preflight import check_flags, names_stated_in
+from mnar.methods import GradientMethod
 from mnar.methods.backbones import MF
 from mnar.studies.protocols.base import PROTOCOLS
 from mnar.studies.protocols.derived import BASES
@@ -69,7 +70,7 @@ def test_no_method_waits_for_a_whole_table_before_it_is_timed(fits):
     suite = write("s.toml", '[[study]]\nname = "s"\ndatasets = "simulated"\nspace = { max_steps = 2 }')
     run(suite, methods=["ips", "cvib"], trials=6, seeds=1)
     first_final = next(at for at, (name, fit) in enumerate(fits) if name == "ips" and fit.final)
-    assert {(name, fit.protocol) for name, fit in fits[:first_final]} >= {("ips", "rating"), ("cvib", "rating")}
+    assert {(name, fit.problem.protocol) for name, fit in fits[:first_final]} >= {("ips", "rating"), ("cvib", "rating")}
 
 
 def test_the_csv_files_outlive_a_report_that_crashes(fits, monkeypatch):
@@ -94,6 +95,17 @@ def test_a_long_log_raises_the_budget_unless_a_suite_sets_it(monkeypatch):
     rows = len(pd.read_csv("log.csv"))
     assert budget() == (30 * rows, 2 * rows)
     assert budget("space = { max_steps = 500 }") == (500, 2 * rows)
+
+
+@pytest.mark.parametrize(
+    "keys", ["space = { batch_size = 8 }", "space = { batch_size = [8, 16] }", "sweep.batch_size = [8, 16]"]
+)
+def test_the_steps_follow_a_batch_size_that_is_fixed_searched_or_swept(fits, monkeypatch, keys):
+    monkeypatch.setattr(GradientMethod, "_train", lambda method: batches.append(len(method.batches)))
+    batches, suite = [], write("s.toml", f'[[study]]\nname = "s"\nprotocols = "rating"\nmethods = "naive"\n{keys}')
+    run(suite, **two_files(), trials=5, seeds=1)
+    steps = [fit.params["max_steps"] for name, fit in fits if name == "naive"]
+    assert steps == [max(500, 30 * count) for count in batches] and max(steps) > 1400
 
 
 def test_the_report_names_the_rows_that_ran_out_of_steps(fits):

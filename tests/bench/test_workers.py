@@ -2,7 +2,10 @@
 
 import os
 import random
+import re
 import signal
+import socket
+import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +14,12 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Status
 from helpers import (
     GMF,
     HIT,
     ITEM_MEAN,
+    ROOT,
     SMALL,
     RecordingPool,
     cli,
@@ -30,6 +34,8 @@ from helpers import (
 )
 
 from mnar.bench import InputError, report, run
+from mnar.bench.execution.local import LocalPool
+from mnar.bench.execution.processes import kill_children
 from mnar.bench.store.recording import Recorder
 from mnar.methods import Method, builtin
 
@@ -135,20 +141,21 @@ def test_a_crash_is_retried_once_and_a_killer_or_a_sleeper_fails_only_its_cell(w
 
 
 def test_signals_lose_nothing_and_leave_no_worker(workers, monkeypatch):
-    slow = plugin(fit=f"time.sleep(float(pathlib.Path('{Path('pause').resolve()}').read_text() or 0))", top=IMPORTS)
+    # By the file's size, since what a fit reads would be part of its key.
+    slow = plugin(fit=f"time.sleep(os.path.getsize('{Path('pause').resolve()}') / 4)", top=IMPORTS)
     options = SMALL | {"trials": 40, "plugins": slow}
-    write("pause", "0")
+    write("pause", "")
     unbroken = run_inline(monkeypatch, **options)
     command = ["run", "--datasets=simulated", "--protocol=binary", "--methods=bias", "--trials=40", "--seeds=2"]
     command += [f"--plugin={slow}", *(f"--{key}={value}" for key, value in workers.items())]
     rng = random.Random(0)
     for number in (signal.SIGKILL, signal.SIGINT, signal.SIGTERM):
         target = max(stored_fits(), 20) + rng.randint(2, 14)
-        write("pause", "0.25")
+        write("pause", ".")
         driver = start(*command)
         wait_until(lambda target=target, driver=driver: stored_fits() >= target or driver.poll() is not None)
         children = psutil.Process(driver.pid).children(recursive=True)
-        write("pause", "2")  # so that the run outlasts the report on a slow machine
+        write("pause", "." * 8)  # so that the run outlasts the report on a slow machine
         assert not report().empty
         (os.killpg if number == signal.SIGINT else os.kill)(driver.pid, number)  # Ctrl-C reaches the whole group
         _, errors = driver.communicate(timeout=30)
@@ -157,7 +164,7 @@ def test_signals_lose_nothing_and_leave_no_worker(workers, monkeypatch):
         if number != signal.SIGKILL:
             assert driver.returncode == 128 + number
             assert "run the same command again" in errors and "Traceback" not in errors
-    write("pause", "0")
+    write("pause", "")
     with monkeypatch.context() as patched:
         patched.setattr("mnar.bench.runner._pool", lambda *_: RecordingPool([]))
         assert cli(*command) == 0
@@ -226,6 +233,89 @@ def test_a_first_trial_that_times_out_on_one_worker_still_leaves_a_report():
     assert cli("run", *flags, "--time-limit=1", "--plugin", plugin(fit="time.sleep(600)", top=IMPORTS)) == 1
     assert pd.read_csv("runs/trials.csv").query("method == 'item-mean'").status.tolist() == ["timeout"]
     assert "bias" in set(pd.read_csv("runs/results.csv").method)
+
+
+ASSERTS = """
+torch.poisoned = getattr(torch, "poisoned", False)
+def on_the_gpu(poisons):
+    torch.poisoned |= poisons
+    if torch.poisoned:
+        raise RuntimeError("CUDA error: device-side assert triggered")
+"""
+
+
+def test_a_worker_that_can_no_longer_use_its_gpu_is_replaced_and_one_cell_fails(workers):
+    """The fault is simulated: like a real one, it stays with the process."""
+    files = [
+        plugin(name, f"on_the_gpu({name == 'guilty'})", file=f"{name}.py", top=f"import torch{ASSERTS}")
+        for name in ("guilty", "innocent")
+    ]
+    with pytest.warns(RuntimeWarning) as warned:
+        results = run(**SMALL | {"trials": 1}, plugins=files, **workers)
+    (failure,) = (str(each.message) for each in warned if "Failed" in str(each.message))
+    assert "guilty: guilty.py" in failure and "device-side assert" in failure and "innocent" in set(results.method)
+
+
+def test_a_gpu_that_is_full_gets_fewer_workers(monkeypatch, capsys):
+    """A simulated GPU, with room for one process."""
+    crowded = "len([each for each in psutil.Process().parent().children() if 'Loky' in str(each.cmdline())]) > 1"
+    top = "import psutil\ndef full(): raise RuntimeError('CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling it')"
+    pool = LocalPool(["cpu"] * 3, None)
+    monkeypatch.setattr("mnar.bench.runner._pool", lambda *_: pool)
+    results = run(**SMALL | {"trials": 5}, plugins=plugin(fit=f"{crowded} and full()", top=top))
+    assert "item-mean" in set(results.method) and set(pd.read_csv("runs/trials.csv").status) == {"ok"}
+    assert "over 1 worker(s)" in capsys.readouterr().out
+
+
+@pytest.fixture
+def pause(scheduler):
+    def set_status(status, dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = False  # or its monitor would undo this
+        dask_worker.status = status
+
+    with Client(scheduler, set_as_default=False) as client:
+        client.wait_for_workers(2)
+        yield lambda *addresses: client.run(set_status, Status.paused, workers=list(addresses) or None)
+        client.run(set_status, Status.running)
+
+
+def test_a_fit_leaves_a_worker_that_has_paused_for_memory(scheduler, pause, monkeypatch):
+    expected, submit, paused = run_inline(monkeypatch, **SMALL), Client.submit, []
+
+    def pause_and_submit(client, *arguments, workers, **rest):
+        if not paused:
+            paused.append(pause(*workers))
+        return submit(client, *arguments, workers=workers, **rest)
+
+    monkeypatch.setattr(Client, "submit", pause_and_submit)
+    run(**SMALL, scheduler=scheduler)
+    assert paused and tables_of("runs") == expected
+
+
+def test_a_cluster_that_stays_paused_ends_the_run_with_the_cause(scheduler, pause, monkeypatch):
+    monkeypatch.setattr("mnar.bench.execution.cluster._SECONDS_ALL_PAUSED", 1)
+    pause()
+    with pytest.raises(InputError, match="higher --memory-limit"):
+        run(**SMALL, scheduler=scheduler)
+
+
+def test_the_manuals_cluster_listens_on_loopback_alone():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    lines = re.findall(r"(?m)^    (dask .*)", (ROOT / "docs" / "speed.md").read_text().replace("8786", port))
+    assert len(lines) == 2 and all(
+        "--host 127.0.0.1" in line and "--dashboard-address 127.0.0.1" in line for line in lines
+    )
+    started = [psutil.Popen([sys.executable, "-m", *line.split()], stderr=subprocess.DEVNULL) for line in lines]
+    try:
+        with Client(f"tcp://127.0.0.1:{port}", timeout=60, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=120)
+        family = [each for process in started for each in (process, *process.children(recursive=True))]
+        sockets = [each for process in family for each in process.net_connections()]
+        assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+    finally:
+        for process in started:
+            kill_children(process), process.kill(), process.wait()
 
 
 def test_a_scheduler_without_dask_names_the_extra(monkeypatch):

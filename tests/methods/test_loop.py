@@ -15,6 +15,7 @@ from mnar.methods.backbones import BACKBONES, Offsets
 from mnar.methods.builtin.naive import Naive
 from mnar.methods.training.batches import batches_of
 from mnar.methods.training.decay import collapse_point
+from mnar.methods.training.kernels import Dots, PairIndex
 from mnar.methods.training.optimiser import Adam
 from mnar.methods.training.pairs import Blocks, uniform_pairs
 
@@ -103,6 +104,74 @@ def test_adam_matches_torchs_and_spares_scalars():
         adam.step([parameter.grad.clone() for parameter in theirs.parameters()])
         reference.step()
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+LAYOUTS = {
+    "contiguous": lambda values: values.clone(),
+    "transposed": lambda values: values.mT.contiguous().mT,
+    "permuted": lambda values: values.permute(2, 0, 1, 3).contiguous().permute(1, 2, 0, 3),
+    "channels last": lambda values: values.contiguous(memory_format=torch.channels_last),
+    "with gaps": lambda values: values.repeat_interleave(2, -1)[..., ::2],
+    "part of a larger one": lambda values: torch.cat([values, values])[len(values) :],
+}
+DTYPES = [torch.float64, torch.float32, torch.bfloat16, torch.float16, torch.complex64]
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_adam_matches_torchs_whatever_the_layout_of_a_parameter_and_of_its_gradient(layout, dtype):
+    torch.manual_seed(0)
+    start = torch.randn(6, 5, 4, 3, dtype=dtype)
+    ours = torch.nn.ParameterList([LAYOUTS[layout](start), start.clone()])
+    theirs = torch.nn.Parameter(start.to(torch.promote_types(dtype, torch.float32), copy=True))
+    adam, reference = Adam(ours, 0.1, 0.3), torch.optim.Adam([theirs], 0.1, weight_decay=0.3, foreach=False)
+    for laid_out in LAYOUTS.values():
+        gradient = torch.randn_like(start) + (3 + 3j if dtype.is_complex else 3) * start.real.sign()
+        theirs.grad = gradient.to(theirs.dtype)
+        adam.step([laid_out(gradient)] * 2)
+        reference.step()
+    for each in ours:
+        torch.testing.assert_close(each.to(theirs.dtype), theirs, rtol=0, atol=max(8 * torch.finfo(dtype).eps, 1e-5))
+
+
+@pytest.mark.parametrize("dtype", DTYPES[:4], ids=str)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_updates_by_row_do_not_depend_on_the_layout(layout, dtype):
+    torch.manual_seed(0)
+    start = torch.randn(6, 5, 4, 3, dtype=dtype)
+    tables = torch.nn.ParameterList([LAYOUTS[layout](start), start.to(torch.float64, copy=True)])
+    adam = Adam(tables, 0.1, 0.3)
+    for _ in range(4):
+        gradient = (torch.randn_like(start) * (torch.arange(6) % 2)[:, None, None, None]).to_sparse(1)
+        adam.step([gradient, gradient.double()])
+    torch.testing.assert_close(tables[0].double(), tables[1], rtol=0, atol=max(8 * torch.finfo(dtype).eps, 1e-5))
+    assert not torch.equal(tables[0], start)
+
+
+def test_a_backbone_that_stores_its_table_transposed_learns_the_same():
+    class Transposed(BACKBONES["mf"]):
+        def setup(self, task):
+            self.items = torch.nn.Parameter(self.items.detach().T.contiguous().T)
+
+    def predictions(backbone):
+        method = Naive(max_steps=30, patience=0)
+        method.fit(replace(task_on(DATA, method, "rating"), backbones={"mf": backbone}))
+        return method.predict(DATA.unbiased.users, DATA.unbiased.items)
+
+    assert predictions(Transposed) == pytest.approx(predictions(BACKBONES["mf"]), abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_pairs_in_any_order_and_with_repeats_keep_the_rules_of_a_sparse_matrix(float64, seed):
+    rng = np.random.default_rng(seed)
+    users, items = np.sort(rng.integers(7, size=90)), rng.integers(5, size=90)
+    index = PairIndex(users, items, 8, 6)
+    parts = index.pattern.crow_indices(), index.pattern.col_indices(), index.pattern.values()
+    torch.sparse_csr_tensor(*parts, index.pattern.shape, check_invariants=True)
+    left, right, weights = torch.randn(8, 3, requires_grad=True), torch.randn(6, 3, requires_grad=True), torch.randn(90)
+    found, expected = Dots.apply(left, right, index), (left[users] * right[items]).sum(1)
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(each @ weights, (left, right)) for each in (found, expected)))
 
 
 def test_the_best_checkpoint_is_restored_after_patience_runs_out():

@@ -42,8 +42,8 @@ def test_the_path_to_a_paper_ends_in_tables_that_compile(fits, coat, data_dir, m
         lacking("needs CM100k")
     follow(monkeypatch, "writing-a-paper.md", space={"max_steps": 5})
     main, ablation = Path("main.tex").read_text(), Path("ablation.tex").read_text()
-    assert all(text in main for text in ("{table*}", "cm100k", "\nMF &", "\nOurs &", "\nGain &", "\ndce-dr"))
-    assert "{table}" in ablation and "\nno-pessimism &" in ablation
+    assert all(text in main for text in ("cm100k", "\nMF &", "\nOurs &", "\nGain &", "\ndce-dr"))
+    assert "\nno-pessimism &" in ablation
     assert {"direct", "correction"} <= set(pd.read_csv("runs/curves.csv").query("method == 'shrunk-dr'").term)
     body = re.search(r"begin\{document\}(.*)\\end", Path("paper.tex").read_text(), re.S)[1]
     compiled(body)

@@ -1,5 +1,7 @@
 import ast
+import graphlib
 import re
+from collections import defaultdict
 
 import pytest
 import torch
@@ -28,6 +30,30 @@ def test_data_flows_one_way(folder):
         for name in ([node.module] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names])
     }
     assert {name.split(".")[1] for name in modules if name.startswith("mnar.")} - {folder} == MAY_IMPORT[folder]
+
+
+def imports_by_module():
+    """Wherever they stand: at the top, inside a function or for type checkers."""
+    paths = [path.relative_to(ROOT) for folder in MAY_IMPORT for path in (ROOT / folder).rglob("*.py")]
+    files = {".".join(path.with_suffix("").parts).removesuffix(".__init__"): ROOT / path for path in paths}
+    found = {name: set() for name in files}
+    for name, file in files.items():
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.ImportFrom) and (base := node.module.removeprefix("mnar.")) != node.module:
+                found[name] |= {
+                    f"{base}.{each.name}" if f"{base}.{each.name}" in files else base for each in node.names
+                }
+    return found
+
+
+def test_no_import_goes_in_a_circle():
+    by_module, by_package = imports_by_module(), defaultdict(set)
+    for module, imported in by_module.items():
+        own, *others = (".".join(name.split(".")[:2]) for name in (module, *imported))
+        if not own.startswith("methods"):  # the loop and the backbones build on each other's modules
+            by_package[own] |= set(others) - {own}
+    for graph in (by_module, by_package):
+        assert len(list(graphlib.TopologicalSorter(graph).static_order())) > 20
 
 
 def test_the_public_names_are_few_and_documented():

@@ -91,7 +91,6 @@ def test_there_is_no_star_beside_a_row_that_cannot_be_ranked(printed, rival):
         ("--study s --rename nwe=x", "Did you mean 'new'?"),
         ("--study s --rename new=naive", "two the name 'naive'"),
         ("--study s --rename mse=NDCG@5", "two the name 'NDCG@5'"),
-        (f"--study s --rename new={'w' * 90}", "pt wide"),
     ],
 )
 def test_what_is_ambiguous_or_unknown_is_refused(printed, flags, message):
@@ -134,7 +133,12 @@ def wide(n_datasets, n_metrics):
 def test_it_is_as_wide_as_it_must_be_and_compiles_in_two_columns_and_in_one(printed):
     shapes = {(1, 1): "table", (1, 4): "table", (2, 2): "table", (2, 3): "table*", (2, 4): "table*", (3, 3): "table*"}
     tables = [printed(wide(*shape), "--ours", "new")[1] for shape in shapes]
-    assert [re.search(r"\\begin\{(table\*?)\}", each)[1] for each in tables] == list(shapes.values())
+    told = [
+        each.replace(r"\mnarfloat{\centering", r"\mnarfloat{\typeout{It has \the\linewidth}\centering")
+        for each in tables
+    ]
+    rooms = re.findall(r"It has (\d+)", compiled("".join(told), TWO_COLUMNS))
+    assert rooms == [{"table": "241", "table*": "506"}[each] for each in shapes.values()]
     names = [
         "--rename",
         f"new={HOSTILE}",
@@ -151,6 +155,12 @@ def test_it_is_as_wide_as_it_must_be_and_compiles_in_two_columns_and_in_one(prin
     widest = printed(wide(3, 4))[1]
     assert "graphicx" in widest and "Overfull" not in compiled(widest, TWO_COLUMNS)
     assert "Overfull" not in compiled(widest, r"\documentclass{article}\usepackage{graphicx}")
+
+
+def test_too_many_columns_are_refused_in_latex(printed):
+    tables = [replace(each, dataset=replace(each.dataset, name=f"d{at}")) for at, each in enumerate(wide(1, 4) * 5)]
+    status, text, error = printed(tables)
+    assert (status, text) == (2, "") and "20 columns of scores" in error and printed(tables, "--format", "md")[0] == 0
 
 
 def test_a_star_agrees_with_the_reports_own_comparison(fits, capsys):

@@ -297,3 +297,14 @@ def test_edges():
     assert [on_edge(value, Searched([5, 10, 20])) for value in (10, 20)] == [False, True]
     assert on_edge(0.0, wide)  # a parameter that is off
     assert not on_edge(True, Searched([False, True]))
+
+
+def test_an_improvement_is_over_every_row_but_the_declared_ablations():
+    cells = [
+        cell("new", 0.6),
+        cell("naive", 0.3),
+        cell("new-rival", 0.5),
+        replace(cell("plain", 0.9), ablation_of="new"),
+    ]
+    ((_, gain, _),) = grids_of(table(*cells))[0].footer
+    assert gain.text == "+20.0%"
