@@ -48,7 +48,10 @@ def distributions_of(module: str) -> list[str]:
     """Those that installed a top-level module."""
     if version_of(module):
         return [module]
-    spec = importlib.util.find_spec(module)
+    try:
+        spec = importlib.util.find_spec(module)
+    except ValueError:  # one that was made in memory
+        return []
     return _search_distributions(module, spec.origin) if spec else []
 
 

@@ -1,10 +1,11 @@
 """What results rest on, written down so that a later run or report can tell what has changed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from mnar.bench.code.fingerprints import digest_of_data, digest_of_source_file, version_of
-from mnar.bench.code.sources import installed_digest, is_ours
+from mnar.bench.code.sources import is_ours
 
 SHARED_CODE = "the shared code"  # that trains every method
 
@@ -24,7 +25,7 @@ class CodeRecord:
     def key(self) -> str:
         return self.name
 
-    def change_on_disk(self) -> str:
+    def change_on_disk(self, installed_digest: Callable[[str], str | None]) -> str:
         """In words, or nothing. What is the user's and not here says nothing: a store can be read elsewhere."""
         for module, digest in self.installed.items():
             found = installed_digest(module)

@@ -4,6 +4,7 @@ from functools import cache
 
 from mnar.bench.code.fingerprints import version_of
 from mnar.bench.code.records import SHARED_CODE, CodeRecord
+from mnar.bench.code.sources import installed_digest
 from mnar.bench.store.database import Store
 
 
@@ -13,7 +14,8 @@ class CurrentCode:
     def __init__(self, store: Store) -> None:
         version_of.cache_clear()
         self._latest = {record.name: record for record in store.all(CodeRecord)}
-        self._change_on_disk = cache(lambda name: self._latest[name].change_on_disk())
+        digest_of_module = cache(installed_digest)  # most records share most of their modules
+        self._change_on_disk = cache(lambda name: self._latest[name].change_on_disk(digest_of_module))
 
     def change_since(self, code: dict[str, str]) -> str:
         """What has changed since these digests were taken, or nothing."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import embedding_bag, pad
 
@@ -18,23 +19,27 @@ class PairIndex:
     """Pairs in user order, indexed by user and by item. Of a large table, it numbers only the rows that occur."""
 
     def __init__(self, users: Indices, items: Indices, n_users: int, n_items: int) -> None:
-        self._occurring_users, users, n_users = _renumbered(users.astype(np.int64, copy=False), n_users)
-        self._occurring_items, items, n_items = _renumbered(items.astype(np.int64, copy=False), n_items)
+        self._occurring_users, users, n_users = _renumbered(users, n_users)
+        self._occurring_items, items, n_items = _renumbered(items, n_items)
         by_item = np.argsort(items.astype(np.min_scalar_type(n_items)), kind="stable")
         self.users, self.items = _int32(users), _int32(items)
         self.user_starts, self.item_starts = _starts(users, n_users), _starts(items, n_items)
         self.by_item, self.users_by_item = _int32(by_item), _int32(users[by_item])
-        # A sparse matrix needs each row's columns sorted and distinct. Sampled items are neither, so their pattern
-        # has a row for each item, whose users are in order, and `places` says where each pair is in it.
-        self.places: Tensor | None = None
-        if (np.diff(users * n_items + items) > 0).all():
-            self.pattern = _pattern(users, items, n_users, n_items)
+        self.places: Tensor | None = None  # of the pairs in `pattern`, if that has a row for each item
+        if ((items[1:] > items[:-1]) | (users[1:] > users[:-1])).all():
+            self.pattern = _pattern(self.user_starts, self.items, n_items)
         else:
-            is_new = np.diff((items * n_users + users)[by_item], prepend=-1) > 0
-            self.pattern = _pattern(items[by_item[is_new]], users[by_item[is_new]], n_items, n_users)
-            places = np.empty_like(by_item)
-            places[by_item] = is_new.cumsum() - 1
-            self.places = _int32(places)
+            self.pattern, self.places = self._pattern_by_item(by_item, n_users)
+
+    def _pattern_by_item(self, by_item: Indices, n_users: int) -> tuple[Tensor, Tensor]:
+        """A sparse row's columns must be sorted and distinct. Sampled items are neither; an item's users are sorted."""
+        users, starts = self.users_by_item.numpy(), self.item_starts.numpy()
+        is_new = np.ones(len(users) + 1, dtype=bool)
+        is_new[1:-1] = users[1:] != users[:-1]
+        is_new[starts] = True
+        numbers, places = is_new.cumsum(dtype=np.int32) - 1, np.empty_like(users)
+        places[by_item] = numbers[:-1]
+        return _pattern(_int32(numbers[starts]), _int32(users[is_new[:-1]]), n_users), torch.from_numpy(places)
 
     def narrowed(self, left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
         """The two tables, with their rows as this index numbers them."""
@@ -101,15 +106,14 @@ def _renumbered(indices: Indices, size: int) -> tuple[Tensor | None, Indices, in
     return torch.from_numpy(occurring), numbers, len(occurring)
 
 
-def _pattern(rows: Indices, columns: Indices, n_rows: int, n_columns: int) -> Tensor:
-    entries = _starts(rows, n_rows), _int32(columns), torch.zeros(len(columns))
+def _pattern(starts: Tensor, columns: Tensor, n_columns: int) -> Tensor:
     with warnings.catch_warnings(action="ignore"):  # torch calls its CSR tensors beta
-        return torch.sparse_csr_tensor(*entries, (n_rows, n_columns))
+        return torch.sparse_csr_tensor(starts, columns, torch.zeros(len(columns)), (len(starts) - 1, n_columns))
 
 
 def _starts(indices: Indices, size: int) -> Tensor:
     return _int32(np.concatenate([[0], np.bincount(indices, minlength=size).cumsum()]))
 
 
-def _int32(values: Indices) -> Tensor:
+def _int32(values: NDArray[np.integer]) -> Tensor:
     return torch.from_numpy(values.astype(np.int32))

@@ -20,11 +20,11 @@ def gains_over_mf(summary: Summary) -> Chart | None:
     if not methods:
         return None
     groups: dict[tuple[str, str], list[GainColumn]] = defaultdict(list)
-    for shown in summary.columns:
-        groups[shown.table.protocol, shown.ranking.metric.title].append(shown)
+    for column in summary.columns:
+        groups[column.table.protocol, column.ranking.metric.title].append(column)
     looks: dict[str, dict[str, Any]] = {
         name: {"color": PALETTE[at % len(PALETTE)], "marker": MARKERS[at % len(MARKERS)], "markersize": 3.2}
-        for at, name in enumerate(dict.fromkeys(shown.dataset for shown in summary.columns))
+        for at, name in enumerate(dict.fromkeys(column.dataset for column in summary.columns))
     }
     across = min(len(groups), 2)
     down, row_height = math.ceil(len(groups) / across), 0.06 + 0.06 * max(map(len, groups.values()))
@@ -48,18 +48,18 @@ def gains_over_mf(summary: Summary) -> Chart | None:
 def _draw(axes: Axes, columns: list[GainColumn], methods: list[MethodGains], looks: dict[str, dict[str, Any]]) -> None:
     shifts = np.linspace(-0.5, 0.5, len(columns) + 2)[1:-1]
     points = [
-        (y + shift, shown, method)
+        (y + shift, column, method)
         for y, method in enumerate(methods)
-        for shown, shift in zip(columns, shifts, strict=True)
-        if shown in method.verdicts
+        for column, shift in zip(columns, shifts, strict=True)
+        if column in method.verdicts
     ]
-    left = _left_edge([(shown, method.cells[shown]) for _, shown, method in points])
-    for y, shown, method in points:
-        gain, look = shown.gain(method.cells[shown]), looks[shown.dataset]
+    left = _left_edge([(column, method.cells[column]) for _, column, method in points])
+    for y, column, method in points:
+        gain, look = column.gain(method.cells[column]), looks[column.dataset]
         if gain.estimate < left:
             axes.text(left, y, f" ◂ {number(gain.estimate)}", color=look["color"], fontsize=5, va="center")
         else:
-            fill: dict[str, Any] = {} if method.verdicts[shown] else {"markerfacecolor": "white"}
+            fill: dict[str, Any] = {} if method.verdicts[column] else {"markerfacecolor": "white"}
             axes.errorbar(gain.estimate, y, xerr=gain.half_width, markeredgewidth=0.7, elinewidth=0.8, **look | fill)
     for y in range(1, len(methods), 2):
         axes.axhspan(y - 0.5, y + 0.5, color="#f4f4f4", linewidth=0, zorder=0)
@@ -71,5 +71,5 @@ def _draw(axes: Axes, columns: list[GainColumn], methods: list[MethodGains], loo
 
 def _left_edge(cells: list[tuple[GainColumn, ResultCell]]) -> float:
     """`bias` can lie so far behind that it would squeeze all other rows into one spot."""
-    bounds = [shown.gain(cell).bound for shown, cell in cells if cell.role != "reference"]
+    bounds = [column.gain(cell).bound for column, cell in cells if cell.role != "reference"]
     return -2 * max(bounds, default=math.inf)

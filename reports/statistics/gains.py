@@ -7,7 +7,8 @@ import numpy as np
 
 from mnar.reports.naming import STALE, data_of, listed, method_name
 from mnar.reports.schema import ResultCell, Results, ResultTable
-from mnar.reports.statistics.ranking import PairedDifference, Ranking, column
+from mnar.reports.statistics.ranking import PairedDifference, Ranking
+from mnar.reports.statistics.ranking import column as ranking_of
 
 MOST_COLUMNS = 4  # in one table or figure
 
@@ -40,13 +41,13 @@ class MethodGains:
     @property
     def verdicts(self) -> dict[GainColumn, int]:
         """Where it was compared: 1 for a win, 0 for a tie and −1 for a loss."""
-        marks = {shown: shown.ranking.against_mf.get(cell) for shown, cell in self.cells.items()}
-        return {shown: mark for shown, mark in marks.items() if mark is not None}
+        marks = {column: column.ranking.against_mf.get(cell) for column, cell in self.cells.items()}
+        return {column: mark for column, mark in marks.items() if mark is not None}
 
     @property
     def result(self) -> tuple[bool, int, float]:
         """Wins less losses, and then the mean gain in units of its uncertainty, which all metrics share."""
-        gains = [shown.gain(self.cells[shown]) for shown in self.verdicts]
+        gains = [column.gain(self.cells[column]) for column in self.verdicts]
         margin = float(np.mean([gain.estimate / gain.half_width for gain in gains])) if gains else 0.0
         return bool(gains), sum(self.verdicts.values()), margin
 
@@ -60,7 +61,7 @@ class Summary:
     @property
     def model(self) -> str:
         """What the gains are over: MF, unless a table has only other backbones."""
-        return listed(list(dict.fromkeys(shown.mf.backbone_title for shown in self.columns)) or ["MF"], "or")
+        return listed(list(dict.fromkeys(column.mf.backbone_title for column in self.columns)) or ["MF"], "or")
 
     @property
     def parts(self) -> dict[str, "Summary"]:
@@ -68,15 +69,15 @@ class Summary:
         if len(self.columns) <= MOST_COLUMNS:
             return {"": self}
         by_protocol: dict[str, list[GainColumn]] = defaultdict(list)
-        for shown in self.columns:
-            by_protocol[shown.table.protocol].append(shown)
+        for column in self.columns:
+            by_protocol[column.table.protocol].append(column)
         return {protocol: Summary(each, _methods(each), []) for protocol, each in by_protocol.items()}
 
 
 def summary_of(results: Results) -> Summary | None:
     """None unless the report ranks methods on several datasets."""
     summary = against_mf(results)
-    tables = [*(shown.table for shown in summary.columns), *summary.left_out]
+    tables = [*(column.table for column in summary.columns), *summary.left_out]
     return summary if len({table.dataset.shown_as for table in tables}) > 1 else None
 
 
@@ -89,7 +90,7 @@ def against_mf(results: Results) -> Summary:
 
 
 def _ranking(table: ResultTable) -> Ranking:
-    return column(table, "", "all", table.ranked_by)
+    return ranking_of(table, "", "all", table.ranked_by)
 
 
 def _one_of_each(tables: list[ResultTable]) -> list[ResultTable]:
@@ -112,14 +113,14 @@ def _one_of_each(tables: list[ResultTable]) -> list[ResultTable]:
 
 def _methods(columns: list[GainColumn]) -> list[MethodGains]:
     rows: dict[tuple[str, str], dict[GainColumn, ResultCell]] = defaultdict(dict)
-    for shown in columns:
-        for cell in shown.table.cells:
+    for column in columns:
+        for cell in column.table.cells:
             if cell.role != "chance":
-                rows[method_name(cell), cell.backbone_title][shown] = cell
-    backbones = {name for shown in columns for name in shown.table.backbones}
+                rows[method_name(cell), cell.backbone_title][column] = cell
+    backbones = {name for column in columns for name in column.table.backbones}
     methods = [
         MethodGains(f"{method} ({backbone})" if len(backbones) > 1 and backbone else method, cells)
         for (method, backbone), cells in rows.items()
-        if any(cell is not shown.mf for shown, cell in cells.items())
+        if any(cell is not column.mf for column, cell in cells.items())
     ]
     return sorted(methods, key=lambda method: method.result, reverse=True)

@@ -24,19 +24,19 @@ def at_a_glance(summary: Summary) -> list[Grid]:
     """A row for each leaderboard."""
     headers = ["Dataset", "Protocol", "Metric", f"Tuned {summary.model}", "Best row", "Its score"]
     counts = [Header("Beat it", beneath="tie, lose")]
-    rows = [_glance(shown) for shown in summary.columns]
+    rows = [_glance(column) for column in summary.columns]
     return [Grid("", [*map(Header, headers), *counts], 2, [rows], [])] if rows else []
 
 
-def _glance(shown: GainColumn) -> list[Entry]:
-    table, ranking = shown.table, shown.ranking
+def _glance(column: GainColumn) -> list[Entry]:
+    table, ranking = column.table, column.ranking
     best, counts = ranking.cells[0], Counter(ranking.against_mf.values())
     name = short_name(table, best) + (" (incomplete)" if incompleteness(table.cells) else "")
     return [
-        Entry(shown.dataset),
+        Entry(column.dataset),
         Entry(table.protocol),
         Entry(f"{ranking.metric.title} {'↓' if ranking.direction < 0 else '↑'}"),
-        Entry(number(ranking.means[shown.mf])),
+        Entry(number(ranking.means[column.mf])),
         Entry(name + (" †" if best.needs_sample else ""), title=best.title),
         Entry(number(ranking.means[best]), against_mf=ranking.against_mf.get(best, 0)),
         Entry(f"{counts[1]}, {counts[0]}, {counts[-1]}", value=counts[1] - counts[-1]),
@@ -49,7 +49,7 @@ def _grid(summary: Summary, columns: list[GainColumn], caption: str) -> Grid:
         for each in columns
     ]
     rows = [
-        [_name(method), *(_entry(method, shown) for shown in columns), _record(method)] for method in summary.methods
+        [_name(method), *(_entry(method, column) for column in columns), _record(method)] for method in summary.methods
     ]
     own_scores = [Entry(number(each.ranking.means[each.mf]), aside=True) for each in columns]
     footer = [[Entry(f"Tuned {summary.model}"), *own_scores, Entry("")]]
@@ -61,18 +61,18 @@ def _name(method: MethodGains) -> Entry:
     return Entry(method.name + (" †" if any(cell.needs_sample for cell in cells) else ""), title=cells[0].title)
 
 
-def _entry(method: MethodGains, shown: GainColumn) -> Entry:
-    cell = method.cells.get(shown)
+def _entry(method: MethodGains, column: GainColumn) -> Entry:
+    cell = method.cells.get(column)
     if cell is None:
         return Entry("–", aside=True)
-    if cell is shown.mf:
+    if cell is column.mf:
         return Entry("baseline", aside=True)
-    if shown not in method.verdicts:
+    if column not in method.verdicts:
         return Entry("stale" if cell.stale else "–" if cell.status == "done" else cell.status, aside=True)
-    gain = shown.gain(cell)
-    like = shown.ranking.means[shown.mf]
+    gain = column.gain(cell)
+    like = column.ranking.means[column.mf]
     estimate, low, high = (number(each, signed=True, like=like) for each in (gain.estimate, *gain.interval))
-    return Entry(estimate, interval=f"[{low}, {high}]", value=gain.estimate, against_mf=method.verdicts[shown])
+    return Entry(estimate, interval=f"[{low}, {high}]", value=gain.estimate, against_mf=method.verdicts[column])
 
 
 def _record(method: MethodGains) -> Entry:

@@ -62,7 +62,7 @@ def task_in_words(results: Results) -> str:
         judged += f" On {listed(alone)} there are none, so held-out rows of the log stand in." if alone else ""
     if any(table.judges_the_log for table in results.tables):
         judged += " They are also ranked by held-out rows of the log, to see how far a log alone can be trusted."
-    plain = list(dict.fromkeys(shown.mf.method for shown in against_mf(results).columns))
+    plain = list(dict.fromkeys(column.mf.method for column in against_mf(results).columns))
     yardstick = (
         f" The yardstick is the same model with no debiasing, in the row {listed(plain, 'or')}." if plain else ""
     )

@@ -15,27 +15,27 @@ def title_of(summary: Summary) -> str:
 
 
 def answer(summary: Summary) -> str:
-    gaps = incompleteness([cell for shown in summary.columns for cell in shown.table.cells])
+    gaps = incompleteness([cell for column in summary.columns for cell in column.table.cells])
     return f"{gaps} {_who_beats_mf(summary)}".strip()
 
 
 def _who_beats_mf(summary: Summary) -> str:
     if not any(method.verdicts for method in summary.methods):
         return f"No method could be compared with tuned {summary.model}."
-    wins = {shown: winners for shown in summary.columns if (winners := _winners(summary, shown))}
+    wins = {column: winners for column in summary.columns if (winners := _winners(summary, column))}
     if wins:
         beaten = "; ".join(f"on {_place(summary, each)} by {listed_in_short(names)}" for each, names in wins.items())
         luck = f" {_LUCKY_WIN}" if any(each.table.splits == 1 for each in wins) else ""
         rest = " No method is shown to beat it elsewhere." if len(wins) < len(summary.columns) else ""
         return f"Tuned {summary.model} is beaten {beaten}.{rest}{luck}"
-    datasets = list(dict.fromkeys(data_of(shown.table) for shown in summary.columns))
+    datasets = list(dict.fromkeys(data_of(column.table) for column in summary.columns))
     return f"No method is shown to beat tuned {summary.model} on {listed(datasets, 'or')}."
 
 
-def _winners(summary: Summary, shown: GainColumn) -> list[str]:
+def _winners(summary: Summary, column: GainColumn) -> list[str]:
     """The best first."""
-    winners = [method for method in summary.methods if method.verdicts.get(shown) == 1]
-    return [each.name for each in sorted(winners, key=lambda each: -shown.gain(each.cells[shown]).estimate)]
+    winners = [method for method in summary.methods if method.verdicts.get(column) == 1]
+    return [each.name for each in sorted(winners, key=lambda each: -column.gain(each.cells[column]).estimate)]
 
 
 def notes_on_glance(summary: Summary) -> list[str]:
@@ -44,14 +44,14 @@ def notes_on_glance(summary: Summary) -> list[str]:
         f"The last column counts the rows that beat tuned {summary.model}, tie with it and lose to it. "
         f"The best row has the best mean, which may be luck unless ▲ says that it beats tuned {summary.model}."
     )
-    dagger = any(shown.ranking.cells[0].needs_sample for shown in summary.columns)
+    dagger = any(column.ranking.cells[0].needs_sample for column in summary.columns)
     return [note + (" † trains on unbiased rows." if dagger else "")] if summary.columns else []
 
 
 def notes_on(summary: Summary) -> list[str]:
     notes = []
     if summary.methods:
-        baselines = list(dict.fromkeys(short_name(shown.table, shown.mf) for shown in summary.columns))
+        baselines = list(dict.fromkeys(short_name(column.table, column.mf) for column in summary.columns))
         notes.append(
             f"Each row's gain over tuned {summary.model} ({listed(baselines, 'or')}), with its 95% interval; "
             "above 0 is better, for errors too. ▲ wins and ▼ loses at 5%, corrected within each column. "
@@ -60,7 +60,7 @@ def notes_on(summary: Summary) -> list[str]:
         )
         if any(cell.needs_sample for method in summary.methods for cell in method.cells.values()):
             notes[0] += " † trains on unbiased rows."
-        notes += _caveats([shown.table for shown in summary.columns])
+        notes += _caveats([column.table for column in summary.columns])
     if summary.left_out:
         names = [f"{data_of(table)} ({table.protocol})" for table in summary.left_out]
         notes.append(f"Left out: {listed(names)}. A table needs a finished row of naive, and a tested first column.")
@@ -68,7 +68,7 @@ def notes_on(summary: Summary) -> list[str]:
 
 
 def warnings_on(summary: Summary) -> list[str]:
-    tables = [shown.table for shown in summary.columns]
+    tables = [column.table for column in summary.columns]
     found = [f"{data_of(table)}: {each}" for table in tables for each in data_warnings(table, [table.ranked_by])]
     return list(dict.fromkeys(found))
 
@@ -84,12 +84,12 @@ def _caveats(tables: list[ResultTable]) -> Iterator[str]:
         yield "With one split, an interval leaves out the luck of the search, which can decide a win."
 
 
-def _place(summary: Summary, shown: GainColumn) -> str:
-    details = details_of(summary, shown)
-    return f"{shown.dataset} ({', '.join(details)})" if details else shown.dataset
+def _place(summary: Summary, column: GainColumn) -> str:
+    details = details_of(summary, column)
+    return f"{column.dataset} ({', '.join(details)})" if details else column.dataset
 
 
-def details_of(summary: Summary, shown: GainColumn) -> list[str]:
+def details_of(summary: Summary, column: GainColumn) -> list[str]:
     """Whatever is not the same in all columns."""
-    details = [(each.table.protocol, each.mf.backbone_title) for each in (shown, *summary.columns)]
+    details = [(each.table.protocol, each.mf.backbone_title) for each in (column, *summary.columns)]
     return [values[0] for values in zip(*details, strict=True) if len(set(values)) > 1]
