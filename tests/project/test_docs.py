@@ -13,7 +13,7 @@ from mnar.studies import DerivedProtocol
 from mnar.studies.suite import Study, load_suite
 
 EXAMPLES = ("adding-a-method.md", "metrics-and-backbones.md", "own-data-and-suites.md", "clicks.md", "log-alone.md")
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def follow(monkeypatch, *pages, **shortened):
