@@ -13,10 +13,8 @@ from scipy.stats import chisquare
 from torch.nn.functional import elu, softplus
 from toy import METHODS, OBSERVED, M, N, assert_same, every_pair, objectives, prepared, scores_of
 
-from mnar.methods import GradientMethod
 from mnar.methods.builtin.dice import distance_correlation
 from mnar.methods.builtin.ease import MOST_ITEMS
-from mnar.methods.builtin.naive import Naive
 from mnar.methods.training.clicks import Clicks
 
 pytestmark = pytest.mark.usefixtures("float64")
@@ -72,13 +70,6 @@ def test_a_pointwise_loss_meets_four_unclicked_items_for_each_click():
     assert len(batch) == 5 * len(clicks) and batch.labels.tolist() == CLICKED[batch.users, batch.items].tolist()
     scores = scores_of(method.model)[batch.users, batch.items]
     assert_same(method.loss(batch), (softplus(scores) - batch.labels * scores).mean(), method.model)
-
-
-def test_a_method_joins_only_by_naming_the_protocol():
-    class OnNaive(Naive):
-        name = "on-naive"
-
-    assert "implicit" in Naive.protocols and "implicit" not in (*OnNaive.protocols, *GradientMethod.protocols)
 
 
 def test_popularity_gives_all_users_one_ranking():

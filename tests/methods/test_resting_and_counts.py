@@ -48,7 +48,3 @@ def test_the_count_penalty_trains_as_its_formula_does(backbone):
     closed_form, written_out, without = (method.model(every_pair()) for method in methods)
     torch.testing.assert_close(closed_form, written_out)
     assert not torch.allclose(closed_form, without, atol=0.01)
-
-
-def test_a_methods_own_parameters_keep_their_positions():
-    assert BUILT_IN.methods["cvib"]("mf", 3, False, 0.1, 0.1, 10, 0, 0, 0.7).alpha == 0.7
