@@ -1,6 +1,6 @@
 """DR-V2: the propensities also learn to balance the predictions between logged and missing pairs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from pydantic import FiniteFloat, NonNegativeFloat
 from scipy.special import logit
@@ -29,7 +29,7 @@ class DrV2(GradientMethod):
     imputer_decay: NonNegativeFloat = tune_decay(0.1)
     exposure_decay: NonNegativeFloat = tune_decay(0.1)
     # Never searched: at a probability near 0, a squared error has no gradient to start from.
-    resting_score: FiniteFloat = field(default=0.0, kw_only=True)
+    resting_score: FiniteFloat = 0.0
 
     def setup(self) -> None:
         self.imputation = self.new_model(decay=self.imputer_decay)

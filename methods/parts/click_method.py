@@ -1,6 +1,6 @@
 """What the methods that are written for clicks have in common."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -54,4 +54,4 @@ class ClickMethod(GradientMethod):
 class PairwiseMethod(ClickMethod):
     """For a loss of differences between scores. A resting score cancels in those, so no suite searches it."""
 
-    resting_score: FiniteFloat = field(default=0.0, kw_only=True)
+    resting_score: FiniteFloat = 0.0
