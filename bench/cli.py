@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import logging
 import signal
 import sys
 import traceback
@@ -94,9 +95,11 @@ def run(
 
     def stop(number: int, _: object) -> None:
         stopped_by.append(number)
+        logging.disable()  # Dask logs a traceback when one of its calls is interrupted
         raise KeyboardInterrupt
 
-    previous = signal.signal(signal.SIGTERM, stop)
+    heeded = [number for number in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(number) != signal.SIG_IGN]
+    previous = {number: signal.signal(number, stop) for number in heeded}
     try:
         from mnar.bench.preflight import check_flags
 
@@ -115,7 +118,8 @@ def run(
         print(f"\nStopped. Finished fits are kept in {out}: run the same command again to resume.", file=sys.stderr)
         raise typer.Exit(128 + stopped_by[-1]) from None
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
     _warn_of_stale_rows(outcome.tables)
     for failure in outcome.failures:
         print(f"Failed: {failure}", file=sys.stderr)

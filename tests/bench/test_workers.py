@@ -171,6 +171,35 @@ def test_signals_lose_nothing_and_leave_no_worker(workers, monkeypatch):
     assert tables_of("runs") == unbroken
 
 
+SIGNALLED_INSIDE_DASK = """
+import os, signal, time
+from mnar.bench import cli
+from mnar.bench.execution.cluster import ClusterPool
+
+def signal_before_the_next_call_begins():
+    time.sleep(0.5)
+    os.kill(os.getpid(), {number})
+    time.sleep(0.5)
+
+def collect(pool):
+    pool._client.loop.add_callback(signal_before_the_next_call_begins)
+    pool._client.nthreads()
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+ClusterPool.collect = collect
+cli.main()
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_inside_a_call_to_dask_prints_no_traceback(scheduler, number):
+    command = [sys.executable, "-c", SIGNALLED_INSIDE_DASK.format(number=int(number)), "run", "--datasets=simulated"]
+    command += ["--protocol=binary", "--methods=bias", f"--scheduler={scheduler}"]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+    assert ended.returncode == 128 + number
+    assert "run the same command again" in ended.stderr and "Traceback" not in ended.stderr
+
+
 def is_alive(process):
     try:
         return process.status() != psutil.STATUS_ZOMBIE
