@@ -10,6 +10,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import dask
 import numpy as np
 import pandas as pd
 import psutil
@@ -45,7 +46,8 @@ IMPORTS = "import os, pathlib, time\n"
 
 @pytest.fixture(scope="module")
 def scheduler(tmp_path_factory):
-    with LocalCluster(
+    # By default the cluster gives up on a worker that is absent 15 s after it died, even if it died again since.
+    with dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}), LocalCluster(
         n_workers=2, threads_per_worker=2, processes=True, host="127.0.0.1", dashboard_address=None,
         worker_dashboard_address=None, scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         local_directory=str(tmp_path_factory.mktemp("dask")),
@@ -303,7 +305,7 @@ def pause(scheduler):
         dask_worker.status = status
 
     with Client(scheduler, set_as_default=False) as client:
-        client.wait_for_workers(2)
+        client.wait_for_workers(2, timeout=120)
         yield lambda *addresses: client.run(set_status, Status.paused, workers=list(addresses) or None)
         client.run(set_status, Status.running)
 
