@@ -36,6 +36,7 @@ Plugins = Annotated[
     Option("--plugin", metavar="FILE", help="A file with your own method, backbone or metric; may repeat."),
 ]
 Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where to train.")]
+Baseline = Annotated[str | None, Option(metavar="NAME", help="The row to measure others against. Default: tuned MF.")]
 Names = Annotated[list[str] | None, Option(metavar="A,B", help="Replaces each study's list.")]
 
 
@@ -65,9 +66,15 @@ def run(
     protocol: Annotated[
         str | None, Option(metavar="NAME", help="Keep only this protocol, such as binary or implicit.")
     ] = None,
-    trials: Annotated[int | None, Option(metavar="N", help="Search trials per cell; usually 30.")] = None,
-    seeds: Annotated[int | None, Option(metavar="N", help="Final fits per cell and split; usually 5.")] = None,
-    splits: Annotated[int | None, Option(metavar="N", help="Repeats of split, search and seeds.")] = None,
+    trials: Annotated[int | None, Option(metavar="N", help="Search trials per cell and split; usually 20.")] = None,
+    seeds: Annotated[int | None, Option(metavar="N", help="Final fits per split. Default: five in all.")] = None,
+    splits: Annotated[
+        int | None, Option(metavar="N", help="Independent runs; usually 5. One gives no verdict.")
+    ] = None,
+    rules: Annotated[
+        Literal["fair", "papers"] | None, Option(help="The papers' select by AUC, and test pairs of the log too.")
+    ] = None,
+    baseline: Baseline = None,
     tuned: Annotated[
         str | None, Option(metavar="published|FILE", help="Take matching cells' parameters from there, unsearched.")
     ] = None,

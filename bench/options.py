@@ -32,6 +32,8 @@ class Options:
     trials: int | None = None
     seeds: int | None = None
     splits: int | None = None
+    rules: str | None = None
+    baseline: str | None = None
     tuned: str | Path | None = None
     jobs: int | None = None
     device: str = "auto"

@@ -10,13 +10,14 @@ from mnar.bench.options import Options
 from mnar.datasets.errors import InputError, unknown
 from mnar.studies.metrics.builtin import METRICS, metric_named
 from mnar.studies.protocols.derived import BASES
-from mnar.studies.suite import checked_count, load_suite
+from mnar.studies.suite import RULES, checked_count, load_suite
 
 
 def check_flags(options: Options) -> None:
     for name in ("jobs", "trials", "seeds", "splits"):
         if (count := getattr(options, name)) is not None:
             checked_count(f"--{name}", count)
+    _require_known("rules", [] if options.rules is None else [options.rules], RULES)
     for given in (options.train, options.test, options.validation):
         _require_file(given, "cannot be read")
     for given in options.plugins:

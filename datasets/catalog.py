@@ -12,13 +12,14 @@ from mnar.datasets.readers.download import fetch
 from mnar.datasets.readers.official import Official, OfficialFile
 from mnar.datasets.sources.cm100k import CM100K
 from mnar.datasets.sources.coat import COAT
+from mnar.datasets.sources.jester import JESTER
 from mnar.datasets.sources.kuairand import KUAIRAND_PURE
 from mnar.datasets.sources.kuairec import KUAIREC
 from mnar.datasets.sources.own import read_own
 from mnar.datasets.sources.simulator import simulate
 from mnar.datasets.sources.yahoo import YAHOO_R3
 
-OFFICIAL = {source.name: source for source in (COAT, YAHOO_R3, KUAIRAND_PURE, KUAIREC, CM100K)}
+OFFICIAL = {source.name: source for source in (COAT, YAHOO_R3, KUAIRAND_PURE, KUAIREC, CM100K, JESTER)}
 SIMULATED = "simulated"
 BUILT_IN = (*OFFICIAL, SIMULATED)
 
@@ -65,7 +66,7 @@ class Catalog:
                 return "present"
         except InputError:
             return "damaged or incomplete"
-        return f"to download, {source.download.size}" if source.download else "needs your licensed copy"
+        return f"to download, {source.download.size}" if source.download else "needs your own copy"
 
     def _read(self, source: Official) -> Dataset:
         files = self._obtain(source)
@@ -76,10 +77,7 @@ class Catalog:
         if files := source.find(folder):
             return files
         if source.download is None:
-            raise DatasetUnavailable(
-                f"{source.name} is available only under {source.licence}, and is never downloaded. "
-                f"If you hold it, put its archive or its two text files in {source.name}/ in the data folder."
-            )
+            raise DatasetUnavailable(f"{source.name} {source.how_to_get} in {source.name}/ in the data folder.")
         if self.offline:
             raise DatasetUnavailable(
                 f"{source.name} has not been downloaded. Run 'bench data fetch {source.name}' while online, "

@@ -76,6 +76,7 @@ class Dataset:
     binary_budget: float = 0.2  # share of the unbiased rows that the binary protocol spends
     fully_observed: bool = False
     simulated: bool = False
+    log_is_drawn: bool = False  # its labels are real, and the choice of the logged ones is simulated
     citation: str = ""
     caveat: str = ""  # printed under every table of this dataset
     files: tuple[str, ...] = ("the log", "the unbiased data", "the validation data")  # for messages

@@ -14,9 +14,9 @@ from mnar.methods.feedback import FEEDBACK, Feedback
 Predictor = Callable[[Indices, Indices], NDArray[Any]]
 
 
-def in_rows(predict: Predictor, users: Indices, n_items: int) -> NDArray[Any]:
-    """Its predictions for every item, a row for each user."""
-    return np.reshape(predict(users.repeat(n_items), np.tile(np.arange(n_items), len(users))), (len(users), -1))
+def in_rows(predict: Predictor, users: Indices, items: Indices) -> NDArray[Any]:
+    """Its predictions for each of the items, a row for each user."""
+    return np.reshape(predict(users.repeat(len(items)), np.tile(items, len(users))), (len(users), -1))
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Method(ABC):
 
     def predict_catalogue(self, users: Indices, n_items: int) -> NDArray[Any]:
         """`predict` for every item, a row for each user. Override it only to be faster."""
-        return in_rows(self.predict, users, n_items)
+        return self._predict_grid(users, np.arange(n_items))
 
     def check_task(self, task: Task) -> None:  # noqa: B027
         """Raise a ValueError if this task cannot be learned with these parameters. Called before any training."""
@@ -86,3 +86,13 @@ class Method(ABC):
     def representations(self, users: Indices, items: Indices) -> NDArray[Any] | None:
         """One vector per pair for the discriminability probe, if the method has any."""
         return None
+
+    # For the harness and the built-in methods. A plugin's own names cannot meet these.
+
+    def _predict_grid(self, users: Indices, items: Indices) -> NDArray[Any]:
+        return in_rows(self.predict, users, items)
+
+    @classmethod
+    def _start_on(cls, protocol: str, log_size: int) -> dict[str, Any]:
+        """The parameters whose defaults differ on such data."""
+        return {}

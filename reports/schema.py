@@ -10,7 +10,7 @@ from mnar.reports.score import Floats, Score
 
 NO_BACKBONE = "none"
 # Tuned MF is the strong baseline where a table has one, and else the baseline. Chance is compared with nothing.
-Role = Literal["method", "baseline", "strong-baseline", "reference", "chance"]
+Role = Literal["method", "papers-baseline", "baseline", "strong-baseline", "reference", "chance"]
 TableName = tuple[str, str, str, str]  # study, dataset, protocol and variant
 
 

@@ -15,7 +15,8 @@ from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.builtin import ALWAYS_SCORED, ALWAYS_SCORED_IN_CATALOGUE, PROBES
 from mnar.studies.metrics.predicted import Conventions
 from mnar.studies.metrics.probes import Probe
-from mnar.studies.protocols.base import IMPLICIT, Protocol
+from mnar.studies.metrics.ranking import OfTop
+from mnar.studies.protocols.base import FOR_RANKING, IMPLICIT, Protocol
 from mnar.studies.roles import IN_EVERY_TABLE
 from mnar.studies.splitters.full_matrix import FullMatrix
 from mnar.studies.splitters.log_alone import LogAlone, LogThenRandomRows
@@ -72,8 +73,17 @@ class PlannedTable:
     def tests_in_catalogue(self) -> bool:
         return self.identity.split.tests_in_catalogue(self.dataset)["all"]
 
+    @property
+    def judged_on(self) -> str:
+        return self.identity.split.judged_on(self.dataset)
+
     def conventions_of(self, metric: Metric) -> Conventions:
         return self.protocol.conventions if metric.follows_conventions else Conventions()
+
+    def backbone_problem(self, cell: PlannedCell, split: int) -> Problem:
+        """Rows that train on half of the budget share the others' search of the backbone, which needs no sample."""
+        training = replace(cell.split_spec.training, with_sample=self.identity.split.training.with_sample)
+        return self.problem(replace(cell, split_spec=replace(cell.split_spec, training=training)), split)
 
     def problem(self, cell: PlannedCell, split: int) -> Problem:
         return Problem(
@@ -103,6 +113,9 @@ def tables_of(
         study = _from_log_alone(study, dataset)
     everyone = entrants_of(study, components, where, dataset.name)
     for protocol in _protocols(study, dataset, components):
+        protocol = protocol.as_in_papers() if study.follows_papers else protocol
+        if study.metrics and isinstance(components.metric(study.metrics[0]), OfTop) and not study.follows_papers:
+            protocol = protocol.selecting_by(FOR_RANKING)
         entrants = [each for each in everyone if _can_run(each.setup.method, study, protocol)]
         if not _has_what_was_asked(study, entrants, everyone):
             continue
@@ -123,7 +136,7 @@ def tables_of(
             validating=any(spec.validates_in_catalogue(labelled) for spec in {cell.split_spec for cell in cells}),
         )
         selector = components.selector(protocol.select_by)
-        columns = list(dict.fromkeys(components.metric(name).full_name for name in study.metrics or protocol.columns))
+        columns = list(dict.fromkeys(components.metric(name).full_name for name in study.columns or protocol.columns))
         always = ALWAYS_SCORED_IN_CATALOGUE if any(in_catalogue.values()) else ALWAYS_SCORED
         metrics = _scored([*always, *columns], components)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from mnar.datasets.errors import InputError, unknown
 from mnar.methods import GradientMethod, Method
 from mnar.methods.builtin.naive import Naive
+from mnar.methods.space import ON_REQUEST
 from mnar.studies.components import Components
 from mnar.studies.parameters import MethodSetup
 from mnar.studies.roles import IN_EVERY_TABLE, ROLES, Role
@@ -31,6 +32,8 @@ def methods_of(study: Study, components: Components, where: str) -> dict[str, ty
         names = [name for name, method in registry.items() if method not in excluded]
     if not study.has_fixed_rows:
         names += registry.from_plugins
+    if study.baseline and study.baseline not in study.extra_rows:
+        names.append(study.baseline)
     references = [each.name for each, role in ROLES.items() if role in IN_EVERY_TABLE and registry[each.name] is each]
     methods = {name: registry.named(name) for name in (*references, *names)}
     for name, overrides in study.extra_rows.items():
@@ -72,7 +75,7 @@ def entrants_of(study: Study, components: Components, where: str, dataset_name: 
                 setup=setup,
                 sweeps=_sweeps(setup, sweep, f"{where}, sweep"),
                 backbone_alone=first if has_use_for_it else None,
-                role="method" if is_extra else ROLES.get(method, "method"),
+                role="method" if is_extra else _role(setup, study),
                 ablation_of=vars(method).get("ablation_of") or (method.name if is_extra else ""),
                 users_own=_users_own(name, setup, components, is_extra=is_extra),
             )
@@ -85,7 +88,14 @@ def entrants_of(study: Study, components: Components, where: str, dataset_name: 
 
 
 def shared_space(study: Study, components: Components, dataset_name: str) -> Overrides:
-    return _flattened(study.space, components) | _flattened(study.space_on.get(dataset_name, {}), components)
+    usual: Overrides = {} if study.follows_papers else dict.fromkeys(ON_REQUEST, "tune")
+    return usual | _flattened(study.space, components) | _flattened(study.space_on.get(dataset_name, {}), components)
+
+
+def _role(setup: MethodSetup, study: Study) -> Role:
+    role = ROLES.get(setup.method, "method")
+    is_as_in_papers = study.follows_papers and "resting_score" not in setup.space
+    return "papers-baseline" if role == "baseline" and is_as_in_papers else role
 
 
 def _users_own(name: str, setup: MethodSetup, components: Components, *, is_extra: bool) -> dict[str, str]:

@@ -76,9 +76,11 @@ class MethodSetup:
         return replace(self, start=start, space=space, overridden=self.overridden | set(overrides))
 
     def on_data(self, feedback: Feedback, label_range: tuple[float, float], log_size: int) -> "MethodSetup":
-        """With the ranges that the labels need, and the steps that so long a log needs."""
+        """With the ranges and defaults that the labels need, and the steps that so long a log needs."""
         resting = [name for name, searched in self.space.items() if isinstance(searched, RestingScores)]
         placed = replace(self, space=self.space | dict.fromkeys(resting, feedback.resting_scores(label_range)))
+        own = self.method._start_on(feedback.name, log_size)
+        placed = replace(placed, start=self.start | {name: own[name] for name in own if name not in self.overridden})
         if not self.backbone:
             return placed
         unset = [
@@ -89,7 +91,7 @@ class MethodSetup:
             and self.start[name] == getattr(GradientMethod, name)
         ]
         placed = replace(placed, steps=_Steps(tuple(unset), log_size, feedback))
-        return replace(placed, start=placed.with_steps(self.start))
+        return replace(placed, start=placed.with_steps(placed.start))
 
     def with_steps(self, params: dict[str, Any]) -> dict[str, Any]:
         """With the step budget that their batches need, unless the method or a suite has set its own."""

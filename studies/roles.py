@@ -6,7 +6,7 @@ from mnar.methods import Method
 from mnar.methods.builtin.naive import MfOffset, Naive
 from mnar.methods.builtin.reference import Bias, Constant, Popularity, Random
 
-Role = Literal["method", "baseline", "strong-baseline", "reference", "chance"]
+Role = Literal["method", "papers-baseline", "baseline", "strong-baseline", "reference", "chance"]
 ROLES: dict[type[Method], Role] = {
     Random: "chance",
     Constant: "chance",

@@ -1,5 +1,6 @@
 """Reading a suite file into studies and protocols."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, get_args
@@ -14,6 +15,8 @@ from mnar.studies.splitters.full_matrix import EXPOSURE_RULES
 
 _BUILT_IN = Path(__file__).parent / "suites"
 _LARGEST_COUNT = 10_000
+_FINAL_FITS = 5  # of a row, over all splits
+RULES = ("fair", "papers")
 
 
 def checked_count(what: str, count: Any) -> int:
@@ -51,9 +54,11 @@ class Study(TomlTable):
     keep_methods: bool = False
     backbones: Annotated[Many[str], Distinct] = ("mf",)
     metrics: Many[str] = ()  # by default, the protocol's columns
-    trials: Count = 30
-    seeds: Count = 5
-    splits: Count = 1
+    trials: Count = 20
+    stated_seeds: Count | None = Field(default=None, alias="seeds")
+    splits: Count = 5
+    stated_rules: Annotated[str, among("value", RULES)] | None = Field(default=None, alias="rules")
+    baseline: str = ""  # the row that others are measured against; by default tuned MF
     from_backbone: bool = True
     space: Overrides = Field(default_factory=dict)
     space_on: dict[str, Overrides] = Field(default_factory=dict)
@@ -69,6 +74,26 @@ class Study(TomlTable):
     exposure: Annotated[str, among("value", EXPOSURE_RULES)] = "positive"
     improvement: str = ""
     published: bool = False
+    _asked_columns: tuple[str, ...] = ()
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self._asked_columns or self.metrics
+
+    def showing(self, columns: tuple[str, ...]) -> "Study":
+        """Other columns of the same fits: unlike its own `metrics`, they have no say in what selects."""
+        changed = self.model_copy()
+        changed._asked_columns = columns
+        return changed
+
+    @property
+    def seeds(self) -> int:
+        return self.stated_seeds or math.ceil(_FINAL_FITS / self.splits)
+
+    @property
+    def follows_papers(self) -> bool:
+        """Their figures can stand beside ours only if their rules made both."""
+        return self.stated_rules == "papers" if self.stated_rules else self.published
 
     @property
     def starts_from_backbone(self) -> bool:

@@ -44,8 +44,9 @@ def _problem_of_validation(dataset: Dataset, spec: SplitSpec, split: Split, rule
                 f"select on. At least {_FEWEST_VALIDATION_POSITIVES} are needed."
             )
     elif len(rows) < FEWEST_VALIDATION_ROWS:
+        unseen = " that are not in the log" if spec.training.unseen_only and not on_log else ""
         return (
-            f"{source} leaves {len(rows)} validation rows, too few to select on. "
+            f"{source} leaves {len(rows)} validation rows{unseen}, too few to select on. "
             f"At least {FEWEST_VALIDATION_ROWS} are needed, and twice that for a method that trains on half of them."
         )
     elif spec.binarised and _has_one_value(rows):
@@ -55,6 +56,9 @@ def _problem_of_validation(dataset: Dataset, spec: SplitSpec, split: Split, rule
 
 
 def _problem_of_tests(dataset: Dataset, spec: SplitSpec, split: Split, rule: str) -> str:
+    unseen = split.with_unseen["unseen"].rows
+    if spec.judged_on(dataset) == "unseen" and _has_one_value(unseen) and not _has_one_value(split.test):
+        return f"only {len(unseen)} test rows of {dataset.files[1]} are not in the log too, and no two differ in label."
     for name, subset in split.subsets.items():
         source = dataset.files[1 if spec.splitter.test_sources[name] == "unbiased" else 0]
         if subset.unranked is not None:

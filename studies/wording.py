@@ -31,6 +31,8 @@ def title_of(cell: PlannedCell, study: Study) -> str:
     """A suite's extra row is its method, with what the suite changes."""
     method = cell.entrant.setup.method
     title: str = vars(method).get("title", "")
+    if cell.entrant.role == "papers-baseline" and (backbone := cell.entrant.setup.backbone):
+        title = f"The paper's {vars(backbone).get('title') or backbone.name}"
     changes = study.extra_rows.get(cell.name)
     if changes is None:
         return title
@@ -46,6 +48,8 @@ def _as_typed(value: object) -> str:
 
 def _ranking(table: PlannedTable) -> str:
     own_items = "Each user's own test items are ranked"
+    if table.judged_on == "unseen":
+        own_items = "Pairs that are in the log too count neither in validation nor in the scores. " + own_items
     if not table.ranks_catalogue:
         return own_items
     catalogue = "positives are ranked in the whole catalogue, less their user's training rows and validation positives"

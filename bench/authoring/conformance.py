@@ -163,10 +163,12 @@ def _sound_predictions(method: Method, split: Split, untouched: Split, *, clicks
         raise _Problem(f"does not learn: its AUC on simulated data is {quality:.2f}, where chance gives 0.50")
     if not clicks_only and not split.label_range[0] <= predictions.mean() <= split.label_range[1]:
         raise _Problem("does not predict on the label's scale: return a probability, or a rating")
-    if type(method).predict_catalogue not in (Method.predict_catalogue, GradientMethod.predict_catalogue):
+    if type(method).predict_catalogue is not Method.predict_catalogue:
         users = np.arange(3)
         if not np.allclose(
-            method.predict_catalogue(users, _ITEMS + 1), in_rows(method.predict, users, _ITEMS + 1), atol=1e-5
+            method.predict_catalogue(users, _ITEMS + 1),
+            in_rows(method.predict, users, np.arange(_ITEMS + 1)),
+            atol=1e-5,
         ):
             raise _Problem("has a predict_catalogue that disagrees with its predict")
     return predictions

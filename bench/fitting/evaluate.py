@@ -62,11 +62,10 @@ class Evaluation:
 
 def score_by_asking(metric: Metric, conventions: Conventions, predict: Predictor, split: Split) -> dict[str, Score]:
     """By subset, for a metric that needs a catalogue listed as rows. Those are too many to store."""
-    return {
-        name: _score(metric, rows_for(metric, predict, split, subset, conventions))
-        for name, subset in split.subsets.items()
-        if can_score(metric, subset)
-    }
+    subsets = {name: each for name, each in split.with_unseen.items() if each.rows and can_score(metric, each)}
+    distinct = dict.fromkeys(subsets.values())
+    scores = {each: _score(metric, rows_for(metric, predict, split, each, conventions)) for each in distinct}
+    return {name: scores[each] for name, each in subsets.items()}
 
 
 def _score(metric: Metric, rows: Predicted) -> Score:

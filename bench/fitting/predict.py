@@ -1,7 +1,8 @@
 """Asking a trained method about held-out rows: for their predictions, or for their places in the whole catalogue."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from mnar.datasets.errors import InputError
 from mnar.methods import Method
 from mnar.methods.method import Predictor, in_rows
 from mnar.studies.metrics.base import Metric
+from mnar.studies.metrics.discount import AmongRivals
 from mnar.studies.metrics.predicted import Conventions, Predicted
 from mnar.studies.splitters.split import Split
 from mnar.studies.splitters.subsets import Subset
@@ -52,6 +54,8 @@ def rows_for(metric: Metric, predict: Predictor, split: Split, subset: Subset, c
     """A subset's rows, in a form that this metric can read."""
     if not can_score(metric, subset):
         raise InputError(f"{metric.full_name} cannot weight these rows by their propensities.")
+    if metric.reads_rivals:
+        return _among_rivals(predict, split, conventions)
     if subset.unranked is None or metric.reads_places:
         return replace(_answer(predict, split, subset, conventions), weights=subset.weights)
     require_listable(metric, split, subset)
@@ -100,6 +104,21 @@ def _answer(predict: Predictor, split: Split, subset: Subset, conventions: Conve
     return replace(predicted(split, rows, predictions, conventions), places=places)
 
 
+def _among_rivals(predict: Predictor, split: Split, conventions: Conventions) -> AmongRivals:
+    """The validation rows."""
+    rivals = split.rivals
+    rows = _answer(predict, split, Subset(rivals.subset.rows), conventions)
+    method = _owner(predict)
+    grid = (method._predict_grid if method else partial(in_rows, predict))(rivals.users, rivals.items)
+    scores = np.where(rivals.is_logged, np.inf, _sound(np.asarray(grid, dtype=np.float64), rivals.is_logged.shape))
+    by_rival = np.ascontiguousarray(scores.T).take(rivals.user_of_row, axis=1)  # long rows compare fastest
+    halves = sum(each(by_rival, rows.predictions).sum(0, dtype=np.uint8) for each in (np.less, np.less_equal))
+    outranked = np.divide(halves, 2 * rivals.counts, out=np.full(len(rows), 0.5), where=rivals.counts > 0)
+    given = {each.name: getattr(rows, each.name) for each in fields(rows)}
+    given["weights"] = rivals.subset.weights
+    return AmongRivals(**given, outranked=outranked, list_length=rivals.list_length)
+
+
 def _listed(predict: Predictor, split: Split, subset: Subset, depth: int) -> tuple[Interactions, Floats]:
     """Each user's top `depth` candidates and positives, as rows. All but the positives are worth nothing."""
     rows, tie_breaks, parts = subset.rows, np.random.default_rng(0), []
@@ -130,9 +149,13 @@ def _catalogues(predict: Predictor, subset: Subset, n_items: int) -> Iterator[tu
 
 def of_every_item(predict: Predictor, users: Indices, n_items: int) -> Iterator[Floats]:
     """For one user after another, with only a few users' scores held at once."""
-    method = getattr(predict, "__self__", None)
-    is_its_own = isinstance(method, Method) and predict == method.predict  # which may have a faster way
-    at_once = max(_PAIRS_AT_ONCE // n_items, 1)
+    method, at_once = _owner(predict), max(_PAIRS_AT_ONCE // n_items, 1)
     for some in (users[first : first + at_once] for first in range(0, len(users), at_once)):
-        scores = method.predict_catalogue(some, n_items) if method and is_its_own else in_rows(predict, some, n_items)
+        scores = method.predict_catalogue(some, n_items) if method else in_rows(predict, some, np.arange(n_items))
         yield from _sound(np.array(scores, dtype=np.float64), (len(some), n_items))
+
+
+def _owner(predict: Predictor) -> Method | None:
+    """The method whose own `predict` this is. It may have a faster way to score whole rows."""
+    method = getattr(predict, "__self__", None)
+    return method if isinstance(method, Method) and predict == method.predict else None

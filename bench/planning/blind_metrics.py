@@ -15,8 +15,8 @@ _PAIRS_LOOKED_AT = 200_000  # of a catalogue
 
 def is_blind(metric: Metric, split: Split, subset: Subset, conventions: Conventions) -> bool:
     """Whether it gives one value to the labels themselves, to their reverse and to a guess."""
-    if subset.unranked is not None:
-        return bool(np.ptp(_values_in_catalogue(metric, split, for_first_users(subset, split), conventions)) < 1e-12)
+    if subset.unranked is not None or metric.reads_rivals:
+        return bool(np.ptp(_values_by_asking(metric, split, for_first_users(subset, split), conventions)) < 1e-12)
     rows = subset.rows
     first_users = rows.where(rows.users <= rows.users[:_FIRST_LOOK][-1])
     if len(first_users) < len(rows) and np.ptp(_values(metric, split, first_users, conventions)) > 0:
@@ -29,7 +29,7 @@ def for_first_users(subset: Subset, split: Split) -> Subset:
     if subset.unranked is None:
         return subset
     kept = subset.rows.users <= np.unique(subset.rows.users)[: 1 + _PAIRS_LOOKED_AT // len(split.items)][-1]
-    return Subset(subset.rows.where(kept), None if subset.weights is None else subset.weights[kept], subset.unranked)
+    return subset.where(kept)
 
 
 def guess(split: Split, users: Indices) -> Floats:
@@ -41,9 +41,11 @@ def _values(metric: Metric, split: Split, rows: Interactions, conventions: Conve
     return [metric.measure(predicted(split, rows, each, conventions)).value for each in attempts]
 
 
-def _values_in_catalogue(metric: Metric, split: Split, subset: Subset, conventions: Conventions) -> list[float]:
+def _values_by_asking(metric: Metric, split: Split, subset: Subset, conventions: Conventions) -> list[float]:
+    positives = subset.rows.where(subset.rows.labels > split.positive_above)
+
     def right(users: Indices, items: Indices) -> Floats:
-        is_positive = Interactions(users, items, np.empty(len(users))).also_in(subset.rows)
+        is_positive = Interactions(users, items, np.empty(len(users))).also_in(positives)
         return np.where(is_positive, split.label_range[1], split.label_range[0])
 
     attempts = (right, lambda *pairs: sum(split.label_range) - right(*pairs), lambda users, _: guess(split, users))

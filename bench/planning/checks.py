@@ -72,7 +72,7 @@ def _check_data(dataset: Dataset) -> list[str]:
 def _is_blind(metric: Metric, table: PlannedTable, split: Split, loaded: LoadedCode) -> bool:
     """One that fails on these predictions may yet score a method's."""
     with contextlib.suppress(Exception), watched([loaded.packed(type(metric))]):
-        return is_blind(metric, split, split.subsets["all"], table.protocol.conventions)
+        return is_blind(metric, split, split.with_unseen[table.judged_on], table.protocol.conventions)
     return False
 
 
@@ -89,13 +89,15 @@ def _check_metrics(table: PlannedTable, split: Split, loaded: LoadedCode) -> lis
     name, warnings = table.dataset.name, []
     for metric in table.metrics:
         with _refusing(f"{metric.full_name} cannot score {name}", [loaded.packed(type(metric))]):
+            if metric.reads_rivals:
+                raise InputError("it only selects, as a protocol's select_by. Show ndcg@K.")
             if isinstance(metric, Probe):
                 if table.ranks_catalogue or table.protocol.feedback.clicks_only:
                     raise InputError("a probe needs labels on both the log and the test rows.")
             elif metric.full_name not in ALWAYS_SCORED or table.ranks_catalogue:
                 few = _for_a_first_look(split, metric, split.subsets.values())
                 scores = score_by_asking(metric, table.protocol.conventions, lambda users, _: guess(split, users), few)
-                if scores["all"].value is None:
+                if scores[table.judged_on].value is None:
                     warnings.append(f"{metric.full_name} is undefined on the test rows of {name}.")
     return warnings
 

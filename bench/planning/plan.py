@@ -49,6 +49,8 @@ class Plan:
         protocol = table.protocol
         if self.sources[table].dataset not in OFFICIAL or protocol.derived_from or table.has_replaced_rules:
             return False
+        if not table.study.follows_papers:
+            return False
         if table.study.score_all != protocol.papers_score_all or table.study.log_alone or table.ranks_catalogue:
             return False
         if protocol.positive_from_stars:
@@ -115,20 +117,19 @@ def _studies(suite: Suite, options: Options, components: Components) -> list[Stu
     """The suite's studies as the flags change them, with every name and value in them checked."""
     for name in options.methods:
         components.methods.named(name)
-    counts = {name: getattr(options, name) for name in ("trials", "seeds", "splits")}
-    changes: dict[str, object] = {name: count for name, count in counts.items() if count is not None}
+    given = {name: getattr(options, name) for name in ("trials", "splits", "baseline")}
+    given |= {"stated_seeds": options.seeds, "stated_rules": options.rules}
+    changes: dict[str, object] = {name: value for name, value in given.items() if value is not None}
     if options.datasets or options.has_own_data:
         changes["datasets"] = tuple(dict.fromkeys(options.datasets))
     if options.backbones:
         changes["backbones"] = tuple(dict.fromkeys(options.backbones))
-    if options.metrics:
-        changes["metrics"] = tuple(components.metric(name).full_name for name in options.metrics)
     if options.protocol:
         changes["protocols"] = (options.protocol,)
 
-    studies = []
+    studies, columns = [], tuple(components.metric(name).full_name for name in options.metrics)
     for declared in _under_protocol(suite, options.protocol, components):
-        study = declared.model_copy(update=changes)
+        study = declared.model_copy(update=changes).showing(columns)
         if options.methods and not study.has_fixed_rows:
             study = study.model_copy(update={"methods": tuple(options.methods)})
         _check(study, options, components, suite.place_of(study))

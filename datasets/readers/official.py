@@ -58,6 +58,7 @@ class Official:
     read: Callable[[list[OfficialFile]], Dataset]
     download: Download | None
     optional: Sequence[str] = ()  # further files, which follow the layout's where they are found
+    how_to_get: str = ""  # without a download: the words between its name and "in NAME/ in the data folder"
 
     def find(self, folder: Path) -> list[OfficialFile] | None:
         """The files, at any depth below `folder`; None if there is no sign of them."""

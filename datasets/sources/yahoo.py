@@ -47,4 +47,6 @@ YAHOO_R3 = Official(
     ],
     read=_read,
     download=None,
+    how_to_get="is available only under Yahoo! Webscope's signed agreement, and is never downloaded. "
+    "If you hold it, put its archive or its two text files",
 )

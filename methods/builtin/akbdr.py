@@ -18,7 +18,6 @@ class Akbdr(JointLearning):
 
     name = "akbdr"
     title = "Doubly robust with kernel balancing"
-    reconstructed = True
     citation = """@inproceedings{li2024kernel,
       author = {Li, H. and Zheng, C. and Xiao, Y. and Wu, P. and Geng, Z. and Chen, X. and Cui, P.},
       title = {Debiased Collaborative Filtering with Kernel-Based Causal Balancing},

@@ -56,7 +56,7 @@ class AutoDebias(GradientMethod):
 
     def setup(self) -> None:
         task, (classes, shares) = self.task, label_classes(self.task)
-        self.sample, self.classes = sample_batch(task), torch.tensor(classes, device=self.device)
+        self.sample, self.classes = sample_batch(task, indexed=True), torch.tensor(classes, device=self.device)
         self.missing, self.logged = torch.arange(2, device=self.device).split(1)  # the classes of w₂
         self.w1 = self.add(Weighting(task.n_users, task.n_items, len(shares)), lr=self.weight_lr)
         self.w2 = self.add(Weighting(task.n_users, task.n_items, 2), lr=self.weight_lr)

@@ -23,7 +23,7 @@ class Cause(GradientMethod):
     zeta: NonNegativeFloat = tune(0.01, choices=(1e-4, 1e-3, 0.01, 0.1, 1.0))
 
     def setup(self) -> None:
-        self.sample = sample_batch(self.task)
+        self.sample = sample_batch(self.task, indexed=True)
         self.unbiased_items = self.new_model().items  # b*, with the decay of b
 
     def loss(self, batch: Batch) -> Tensor:

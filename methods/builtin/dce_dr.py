@@ -39,7 +39,6 @@ class DceDr(JointLearning):
     name = "dce-dr"
     title = "Doubly robust, calibrated"
     protocols = ("binary",)
-    reconstructed = True
     citation = """@inproceedings{kweon2024dce,
       author = {Kweon, W. and Yu, H.},
       title = {Doubly Calibrated Estimator for Recommendation on Data Missing Not At Random},

@@ -10,6 +10,8 @@ from torch.nn.functional import cross_entropy, logsigmoid
 
 from mnar.methods import Batch, GradientMethod, sample_size, tune, tune_decay, tune_lr
 
+_SHORT_LOG = 16_384  # rows
+
 
 def reverse_gradient(z: Tensor, alpha: float) -> Tensor:
     """z going forward; −α times the gradient going back."""
@@ -35,6 +37,14 @@ class InvPref(GradientMethod):
     c_2: float = tune(8.0, low=0.3, high=20.0, log=True)
     c_1: float = tune(0.003, low=1e-4, high=1.0, log=True)
     alpha: float = tune(1.0, low=0.01, high=2.0)
+
+    @classmethod
+    def _start_on(cls, protocol: str, log_size: int) -> dict[str, Any]:
+        """On ratings, the authors' setting for Coat. Its small batches would be too slow on a long log."""
+        if protocol != "rating":
+            return {}
+        weights = {"c_var": 4.2, "c_env": 9.9, "c_2": 15.1, "c_1": 0.003, "alpha": 1.74}
+        return weights | {"reassign_every": 30, "batch_size": 1024 if log_size <= _SHORT_LOG else 0}
 
     def setup(self) -> None:
         self.variant = self.new_model(biases=False)
@@ -68,11 +78,12 @@ class InvPref(GradientMethod):
         self.shares = (counts + 1).clamp_max(len(self.k) - 1) / len(self.k)
 
     def loss(self, batch: Batch) -> Tensor:
-        s = self.model(batch)
-        v = self.variant_scores(batch).gather(0, batch.take(self.k)[None])[0]
+        s, k = self.model(batch), batch.take(self.k)
+        v = self.variant_scores(batch).gather(0, k[None])[0]
+        w = 1.0 if self.task.binary_labels else self.shares[k]  # as in the authors' settings for each
         return (
-            self.error(s, batch.labels).mean()
-            + self.c_var * self.variant_error(s, v, batch.labels).mean()
+            (w * self.error(s, batch.labels)).mean()
+            + self.c_var * (w * self.variant_error(s, v, batch.labels)).mean()
             + self.c_env * self.environment_loss(batch.sample(sample_size(batch)))
             + self.penalty(batch)
         )

@@ -3,13 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import NonNegativeFloat
 
+from mnar.datasets.dataset import Floats, Indices, Interactions
 from mnar.methods import Method, Task, tune
-
-Indices = NDArray[np.int64]
-Floats = NDArray[np.float64]
 
 
 @dataclass
@@ -52,17 +49,19 @@ class Bias(Method):
     item_damping: NonNegativeFloat = tune(5.0, low=0.1, high=1000.0, log=True)
 
     def fit(self, task: Task) -> None:
-        log = task.log
-        self.mean = log.labels.mean()
-        residuals = log.labels - self.mean
-        user_weights = np.bincount(log.users, minlength=task.n_users) + self.user_damping
-        item_weights = np.bincount(log.items, minlength=task.n_items) + self.item_damping
+        self.fit_offsets(task.log, task)
+
+    def fit_offsets(self, rows: Interactions, task: Task) -> None:
+        self.mean = rows.labels.mean()
+        residuals = rows.labels - self.mean
+        user_weights = np.bincount(rows.users, minlength=task.n_users) + self.user_damping
+        item_weights = np.bincount(rows.items, minlength=task.n_items) + self.item_damping
         self.by_user = np.zeros(task.n_users)
         for _ in range(3):
-            left_to_items = residuals - self.by_user[log.users]
-            self.by_item = np.bincount(log.items, left_to_items, task.n_items) / item_weights
-            left_to_users = residuals - self.by_item[log.items]
-            self.by_user = np.bincount(log.users, left_to_users, task.n_users) / user_weights
+            left_to_items = residuals - self.by_user[rows.users]
+            self.by_item = np.bincount(rows.items, left_to_items, task.n_items) / item_weights
+            left_to_users = residuals - self.by_item[rows.items]
+            self.by_user = np.bincount(rows.users, left_to_users, task.n_users) / user_weights
 
     def predict(self, users: Indices, items: Indices) -> Floats:
         predictions: Floats = self.mean + self.by_user[users] + self.by_item[items]
@@ -71,18 +70,18 @@ class Bias(Method):
 
 @dataclass
 class Popularity(Method):
-    """The share of users who clicked the item."""
+    """The share of users who liked or clicked the item in the log."""
 
     name = "popularity"
-    title = "Most clicked first"
-    protocols = ("implicit",)
+    title = "Most liked first"
+    protocols = ("binary", "implicit")
     citation = """@inproceedings{cremonesi2010topn,
       author = {Cremonesi, P. and Koren, Y. and Turrin, R.},
       title = {Performance of Recommender Algorithms on Top-N Recommendation Tasks},
       booktitle = {RecSys}, year = {2010}}"""
 
     def fit(self, task: Task) -> None:
-        self.shares = np.bincount(task.log.items, minlength=task.n_items) / task.n_users
+        self.shares = np.bincount(task.log.items, task.log.labels, task.n_items) / task.n_users
 
     def predict(self, users: Indices, items: Indices) -> Floats:
         return self.shares[items]

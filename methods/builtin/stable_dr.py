@@ -128,7 +128,6 @@ class Sdr(StableDr):
 
     name = "sdr"
     title = "Stabilised doubly robust"
-    reconstructed = True
     exposure_lr: NonNegativeFloat = tune(0.01, low=0.001, high=0.1, log=True)
     imputer_decay: NonNegativeFloat = tune_decay(0.1)
 

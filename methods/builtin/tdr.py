@@ -1,61 +1,36 @@
-"""TDR: the imputed label is moved along 1/p̂ − 1 until the doubly robust correction vanishes."""
+"""TDR, as its authors' code has it: DR-JL with a logistic propensity, whose imputed error is then targeted."""
 
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from pydantic import NonNegativeFloat
 
-from mnar.methods import Batch, JointLearning, Pairs, PropensityModel, Task
+from mnar.methods import JointLearning, Task, tune
 
 
 @dataclass
 class Tdr(JointLearning):
-    """Doubly robust, with the targeted label m̃ = sg(r̂) + g + ω·h, where h = 1/p̂ − 1."""
+    """DR-JL, and then ẽ = ê + η·h, where h = 1/p̂ − 1. That corrects the estimated risk, and moves no prediction."""
 
     name = "tdr"
     title = "Targeted doubly robust"
-    reconstructed = True
     citation = """@inproceedings{li2023tdr,
       author = {Li, H. and Lyu, Y. and Zheng, C. and Wu, P.},
       title = {{TDR-CL}: Targeted Doubly Robust Collaborative Learning for Debiased Recommendations},
       booktitle = {ICLR}, year = {2023}}"""
     propensity: str = "logistic"
+    floor: NonNegativeFloat = tune(1.25, choices=(0.01, 0.1, 0.5, 1.25))  # the last is the authors' 0.1 on Coat
 
-    def check_task(self, task: Task) -> None:
-        super().check_task(task)
-        PropensityModel(task, self.propensity)
-
-    def setup(self) -> None:
-        super().setup()
-        self.exposure = PropensityModel(self.task, self.propensity, self.power, self.floor)
-        self.omega = self.p.new_zeros(())
-
-    def imputes_residuals(self) -> bool:
-        return True
-
-    def h(self, pairs: Pairs) -> Tensor:
-        return 1 / self.exposure.forward(pairs) - 1
-
-    def targeted(self, pairs: Pairs, scores: Tensor) -> Tensor:
-        """m̃."""
-        return self.prediction(scores.detach()) + self.imputer.model.forward(pairs) + self.omega * self.h(pairs)
+    def fit(self, task: Task) -> None:
+        super().fit(task)
+        task.log_terms(0, eta=self.eta())
 
     @torch.no_grad()
-    def imputed(self, pairs: Pairs, scores: Tensor) -> Tensor:
-        return self.targeted(pairs, scores)
-
-    def misfit(self, batch: Batch, scores: Tensor) -> Tensor:
-        # Halved, it has cross-entropy's slope, which is the unit of `imputer_decay` on binary labels.
-        return (self.targeted(batch, scores) - batch.labels).square() / 2
-
-    @torch.no_grad()
-    def target(self, batch: Batch) -> None:
-        """ω ← ω + η*, with η* = Σ h·(y − m̃) / Σ h²."""
-        h, residuals = self.h(batch), batch.labels - self.targeted(batch, self.model(batch))
-        self.omega = self.omega + (h * residuals).sum() / h.square().sum().clamp_min(1e-12)
-        self.log_terms(omega=self.omega)
-
-    def step(self, batch: Batch) -> None:
-        self.step_imputer(batch)
-        self.target(batch)
-        self.minimise(self.loss(batch), self.model)
+    def eta(self) -> float:
+        """Σ_O h·(e − ê) / Σ_O h²."""
+        along, length = 0.0, 0.0
+        for batch in self.batches:
+            scores, h = self.model(batch), 1 / self.propensity_of(batch) - 1
+            along += float(h @ (self.error(scores, batch.labels) - self.imputed_error(batch, scores)))
+            length += float(h @ h)
+        return along / length if length else 0.0

@@ -37,13 +37,16 @@ def batches_of(task: Task, most_rows: int) -> list[Batch]:
     ]
 
 
-def sample_batch(task: Task) -> Batch:
-    """The unbiased sample, on the task's device."""
+def sample_batch(task: Task, *, indexed: bool = False) -> Batch:
+    """The unbiased sample, on the task's device. An `indexed` one is faster, but has no second derivatives."""
     if task.sample is None:
         raise ValueError("only a method with needs_sample = True is given the unbiased sample")
     users, items = (torch.tensor(column, device=task.device) for column in (task.sample.users, task.sample.items))
     labels = torch.tensor(task.sample.labels, dtype=torch.get_default_dtype(), device=task.device)
-    return Batch(users, items, labels, torch.arange(len(labels), device=task.device))
+    index = None
+    if indexed and labels.is_cpu:
+        index = PairIndex(task.sample.users, task.sample.items, task.n_users, task.n_items)
+    return Batch(users, items, labels, torch.arange(len(labels), device=task.device), index)
 
 
 def _cut(task: Task, count: int) -> list[_Shard]:

@@ -142,13 +142,13 @@ class GradientMethod(Method):
         scores = self._evaluate(self.score, self._in_chunks(users, items))
         return self.task.feedback.reported(scores.astype(np.float64))
 
-    def predict_catalogue(self, users: Indices, n_items: int) -> NDArray[Any]:
+    def _predict_grid(self, users: Indices, items: Indices) -> NDArray[Any]:
         if type(self).predict is not GradientMethod.predict:
-            return super().predict_catalogue(users, n_items)
-        items = torch.arange(n_items, device=self.device)
-        chunks = torch.tensor(users, device=self.device).split(max(_GRID_AT_ONCE // n_items, 1))
-        scores = self._evaluate(self.score, (self.grid(chunk, items) for chunk in chunks))
-        return self.task.feedback.reported(scores.astype(np.float64)).reshape(len(users), n_items)
+            return super()._predict_grid(users, items)
+        rows, columns = (torch.tensor(each, device=self.device) for each in (users, items))
+        chunks = (self.grid(chunk, columns) for chunk in rows.split(max(_GRID_AT_ONCE // len(items), 1)))
+        scores = self._evaluate(self.score, chunks)
+        return self.task.feedback.reported(scores.astype(np.float64)).reshape(len(users), len(items))
 
     def representations(self, users: Indices, items: Indices) -> NDArray[Any]:
         return self._evaluate(self.model.represent, self._in_chunks(users, items))

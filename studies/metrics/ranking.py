@@ -12,11 +12,11 @@ from mnar.studies.metrics.base import MeanOverUsers
 from mnar.studies.metrics.predicted import Predicted
 
 
-class _OfTop(MeanOverUsers):
+class OfTop(MeanOverUsers):
     weighs_rows = reads_places = True
 
 
-class Ndcg(_OfTop):
+class Ndcg(OfTop):
     """The discounted gain of a user's top K, as a share of the best possible."""
 
     name = "ndcg@K"
@@ -29,7 +29,7 @@ class Ndcg(_OfTop):
         return _ratio(dcg, ideal_dcg, defined=ideal_dcg > 0, otherwise=rule)
 
 
-class Precision(_OfTop):
+class Precision(OfTop):
     """The positives in a user's top K, divided by K."""
 
     name = "precision@K"
@@ -39,7 +39,7 @@ class Precision(_OfTop):
         return _hits_over(rows, self.k, self.k)
 
 
-class Recall(_OfTop):
+class Recall(OfTop):
     """The share of a user's positives that are in the top K."""
 
     name = "recall@K"
@@ -49,7 +49,7 @@ class Recall(_OfTop):
         return _hits_over(rows, self.k, _positives(rows))
 
 
-class F1(_OfTop):
+class F1(OfTop):
     """The harmonic mean of precision and recall at K: a user's own, or their means, as the protocol says."""
 
     name = "f1@K"

@@ -13,6 +13,7 @@ from mnar.studies.splitters.random_rows import RandomRows
 from mnar.studies.splitters.split import SplitSpec
 
 CATALOGUE_COLUMNS = ("ndcg@20", "recall@20", "precision@20")
+FOR_RANKING = "discount@5"  # what selects where a table ranks by the top of each user's test items
 
 
 @dataclass(frozen=True)
@@ -22,13 +23,15 @@ class Protocol:
     feedback: Feedback  # the labels, with their loss and link
     budget: float | None  # the share of the unbiased rows that tuning may spend; None leaves it to the dataset
     select_by: str  # the metric that chooses trials and checkpoints
+    papers_select_by: str  # and the one that does in version 1
     columns: tuple[str, ...]  # the metrics that its tables show, unless others are asked for
     positive_above: float | None = None  # None leaves it to the dataset
     conventions: Conventions = Conventions()
     positive_from_stars: int | None = None  # on ratings of up to five stars, in place of the dataset's threshold
     derived_from: str = ""
-    states_selector: bool = False  # a user chose `select_by`, so it holds in the whole catalogue too
+    states_selector: bool = False  # a user chose `select_by`, so nothing replaces it
     papers_score_all: bool = False  # its published figures are on all unbiased rows, none being spent on tuning
+    unseen_only: bool = True  # it validates and ranks on pairs that are not in the log
 
     @property
     def base(self) -> str:
@@ -37,7 +40,7 @@ class Protocol:
 
     def usual_split(self, *, with_sample: bool = False) -> SplitSpec:
         """That of a study which changes nothing."""
-        training = TrainingRows(clicks_only=self.feedback.clicks_only, with_sample=bool(with_sample))
+        training = TrainingRows(self.feedback.clicks_only, with_sample=bool(with_sample), unseen_only=self.unseen_only)
         return SplitSpec(RandomRows(self.budget), training, binarised=self.feedback.binary_labels)
 
     def threshold_on(self, dataset: Dataset, *, stated: bool) -> float:
@@ -69,15 +72,21 @@ class Protocol:
             derived_from=self.name,
         )
 
+    def as_in_papers(self) -> "Protocol":
+        """Version 1."""
+        return replace(self.selecting_by(self.papers_select_by), version=1, unseen_only=False)
+
+    def selecting_by(self, metric: str) -> "Protocol":
+        """Unless a user has chosen."""
+        return self if self.states_selector else replace(self, select_by=metric)
+
     def in_catalogue(self, *, testing: bool, validating: bool) -> "Protocol":
         """Where the test rows, the validation rows or both are ranked among all items. Only positives then count."""
         protocol = self
         if testing:
             conventions = replace(self.conventions, users_without_positive="skip")
             protocol = replace(protocol, columns=CATALOGUE_COLUMNS, conventions=conventions)
-        if validating and not self.states_selector:
-            protocol = replace(protocol, select_by=CATALOGUE_COLUMNS[0])
-        return protocol
+        return protocol.selecting_by(CATALOGUE_COLUMNS[0]) if validating else protocol
 
     def summary(self) -> str:
         """Whatever the dataset."""
@@ -104,28 +113,31 @@ class Protocol:
 
 BINARY = Protocol(
     name="binary",
-    version=1,
+    version=2,
     feedback=FEEDBACK["binary"],
     budget=None,
-    select_by="auc",
+    select_by=FOR_RANKING,
+    papers_select_by="auc",
     columns=("ndcg@5", "precision@5", "recall@5"),
 )
 RATING = Protocol(
     name="rating",
-    version=1,
+    version=2,
     feedback=FEEDBACK["rating"],
     budget=0.1,
     select_by="mse",
+    papers_select_by="mse",
     columns=("mse", "mae", "ndcg@5"),
 )
 BINARY_RECENT = replace(
     BINARY,
     name="binary-recent",
+    select_by="auc",
     columns=("auc", "ndcg@5", "recall@5", "f1@5"),
     conventions=Conventions(users_without_positive="one", f1="of-means"),
     positive_from_stars=3,
     papers_score_all=True,
 )
 # A pairwise method's scores mean nothing across users, so it cannot be selected by AUC, which pools them.
-IMPLICIT = replace(BINARY, name="implicit", feedback=FEEDBACK["implicit"], select_by="ndcg@5")
+IMPLICIT = replace(BINARY, name="implicit", feedback=FEEDBACK["implicit"], papers_select_by="ndcg@5")
 PROTOCOLS = {protocol.name: protocol for protocol in (BINARY, RATING, BINARY_RECENT, IMPLICIT)}

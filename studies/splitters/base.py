@@ -26,6 +26,7 @@ class Purpose(IntEnum):
     UNIFORM_TEST = 6
     LOG_TEST = 7
     FEW_USERS = 8
+    RIVALS = 9
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class TrainingRows:
     validation: Source = "unbiased"
     matched: bool = False  # the same training rows, and as many validation rows, whichever their source
     with_sample: bool = False  # half of the budget is a sample to train on
+    unseen_only: bool = False  # validation leaves out the pairs that are in the log too
 
     def shown(self, log: Interactions, dataset: Dataset) -> Interactions:
         return log.where(log.labels > dataset.positive_above) if self.clicks_only else log
@@ -71,6 +73,8 @@ class TrainingRows:
         log, sample, validation = parts.log, None, parts.validation
         if self.with_sample:
             sample, validation = draws.divide(validation, len(validation) // 2, Purpose.SAMPLE)
+        if self.unseen_only:
+            validation = validation.where(~validation.also_in(log))
         if self.validation != "unbiased" or self.matched:
             count = min(round(HELD_OUT_FOR_VALIDATION * len(log)), MOST_BUDGET_ROWS)
             of_log, log = draws.divide(log, count, Purpose.LOG_VALIDATION)

@@ -7,6 +7,7 @@ import numpy as np
 
 from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions
 from mnar.studies.splitters.base import Draws, Purpose, Source, Splitter, TrainingRows
+from mnar.studies.splitters.rivals import Rivals, rivals_for
 from mnar.studies.splitters.subsets import Subset, for_few_users, in_catalogue, weighted
 
 
@@ -28,6 +29,13 @@ class SplitSpec:
 
     def validates_in_catalogue(self, dataset: Dataset) -> bool:
         return self._in_catalogue(dataset, self.training.validation, dataset.validation or dataset.unbiased)
+
+    def judged_on(self, dataset: Dataset) -> str:
+        """The subset that ranks. Only randomly shown lists can hold a pair of the log."""
+        is_random_lists = (
+            self.splitter.test_sources["all"] == "unbiased" and not self.tests_in_catalogue(dataset)["all"]
+        )
+        return "unseen" if self.training.unseen_only and is_random_lists and not self.splitter.draws_its_log else "all"
 
     def log_size(self, dataset: Dataset) -> int:
         return round(self.log_share * self.splitter.log_size(dataset, self.training))
@@ -52,10 +60,22 @@ class Split:
     user_features: Floats | None
     item_features: Floats | None
     propensities: Floats | None  # for each row of `log`
+    draws: Draws
 
     @property
     def test(self) -> Interactions:
         return self.subsets["all"].rows
+
+    @cached_property
+    def with_unseen(self) -> dict[str, Subset]:
+        """`subsets`, and the test rows that are not in the log."""
+        is_seen = self.test.also_in(self.log)
+        return self.subsets | {"unseen": self.subsets["all"].where(~is_seen) if is_seen.any() else self.subsets["all"]}
+
+    @cached_property
+    def rivals(self) -> Rivals:
+        tested = self.with_unseen["unseen"].rows or self.test
+        return rivals_for(self.selection, tested, self.log, self.draws.stream(Purpose.RIVALS))
 
     @cached_property
     def item_counts(self) -> Indices:
@@ -105,6 +125,7 @@ def make_split(dataset: Dataset, spec: SplitSpec) -> Split:
         user_features=_features_of(dataset.user_features, users),
         item_features=_features_of(dataset.item_features, items),
         propensities=None if spec.splitter.draws_its_log else _propensities_of(log, dataset),
+        draws=draws,
     )
 
 

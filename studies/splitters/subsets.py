@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mnar.datasets.dataset import Dataset, Floats, Interactions
+from mnar.datasets.dataset import Dataset, Floats, Interactions, Mask
 
 _CLICK_POWER = 1.5  # (γ + 1) / 2 for γ = 2 (Yang et al., RecSys 2018)
 _VALIDATION_PAIRS = 20_000_000  # a model is validated many times, so a large catalogue is ranked for some users only
@@ -18,6 +18,9 @@ class Subset:
     # If given, the rows are positives, and each is ranked among all the items but those that these pair with its user.
     unranked: Interactions | None = None
 
+    def where(self, keep: Mask) -> "Subset":
+        return Subset(self.rows.where(keep), None if self.weights is None else self.weights[keep], self.unranked)
+
 
 def in_catalogue(rows: Interactions, known: Interactions, positive_above: float) -> Subset:
     """The positives among `rows`, to be found among the items that are not `known` to their user already."""
@@ -27,7 +30,7 @@ def in_catalogue(rows: Interactions, known: Interactions, positive_above: float)
 def for_few_users(subset: Subset, n_items: int, rng: np.random.Generator) -> Subset:
     most_users = max(_VALIDATION_PAIRS // n_items, _FEWEST_VALIDATION_USERS)
     users = rng.permutation(np.unique(subset.rows.users))[:most_users]
-    return Subset(subset.rows.where(np.isin(subset.rows.users, users)), unranked=subset.unranked)
+    return subset.where(np.isin(subset.rows.users, users))
 
 
 def weighted(subset: Subset, dataset: Dataset, *, clicks_only: bool) -> Subset:

@@ -1,0 +1,78 @@
+"""Jester: the users who rated all 100 jokes are a full matrix of graded ratings. Its biased log is drawn by us."""
+
+import io
+
+import numpy as np
+import pandas as pd
+
+from mnar.datasets.dataset import Dataset, Floats, Interactions, numbered_ids
+from mnar.datasets.errors import InputError
+from mnar.datasets.readers.official import Official, OfficialFile, differing_counts
+
+_JOKES, _UNRATED, _LOWEST, _HIGHEST = 100, 99, -10.0, 10.0
+_DENSITY = 0.1
+_BEST_OVER_WORST = 4.5  # times as likely to be logged, as in the simulator
+_CITATION = """@article{goldberg2001eigentaste,
+  author = {Goldberg, K. and Roeder, T. and Gupta, D. and Perkins, C.},
+  title = {Eigentaste: A Constant Time Collaborative Filtering Algorithm},
+  journal = {Information Retrieval}, year = {2001}}"""
+
+
+def _read(files: list[OfficialFile]) -> Dataset:
+    (file,) = files
+    everyone = _ratings(file)
+    is_complete = (everyone != _UNRATED).all(axis=1)
+    if is_complete.all() or not is_complete.any():
+        raise InputError(f"{file.name}: expected users who rated every joke, and others. Is the file cut short?")
+    matrix, popularity = everyone[is_complete], (everyone[~is_complete] != _UNRATED).sum(axis=0)
+    exposure = (1 + popularity) * _BEST_OVER_WORST ** (matrix / (_HIGHEST - _LOWEST))
+    propensities = np.minimum(_DENSITY * exposure / exposure.mean(), 1).ravel()
+    is_logged = np.random.default_rng(0).random(matrix.size) < propensities
+    cells = Interactions(*np.divmod(np.arange(matrix.size), _JOKES), matrix.ravel())
+    return Dataset(
+        name="jester",
+        log=cells.where(is_logged),
+        unbiased=cells,
+        user_ids=numbered_ids(len(everyone))[is_complete],
+        item_ids=numbered_ids(_JOKES),
+        label_range=(_LOWEST, _HIGHEST),
+        positive_above=0.0,
+        propensities=propensities[is_logged],
+        binary_budget=0.02,
+        fully_observed=True,
+        log_is_drawn=True,
+        citation=_CITATION,
+        caveat="Jester's ratings are real, but its log is drawn by us, and its users chose to rate every joke.",
+        notes=(
+            f"the log is {_DENSITY:.0%} of the matrix, drawn with a chance that rises with rating and popularity",
+            f"{np.count_nonzero(~is_complete):,} users who left jokes unrated give only that popularity",
+        ),
+        warnings=differing_counts(users=(len(everyone), 24_983)),
+    )
+
+
+def _ratings(file: OfficialFile) -> Floats:
+    """A row for each user, without the count that starts it."""
+    with file.open() as stream:
+        if file.name.endswith(".csv"):
+            table = pd.read_csv(stream, header=None)
+        else:
+            table = pd.read_excel(io.BytesIO(stream.read()), header=None, engine="calamine")
+    ratings: Floats = table.dropna(how="all").apply(pd.to_numeric, errors="coerce").to_numpy(float)[:, 1:]
+    if ratings.shape[1] != _JOKES or not ((np.abs(ratings) <= _HIGHEST) | (ratings == _UNRATED)).all():
+        raise InputError(
+            f"{file.name}: expected no header, and for each user a count and {_JOKES} ratings from −10 to 10, "
+            f"with {_UNRATED} for none. In a CSV file, commas separate them."
+        )
+    return ratings
+
+
+JESTER = Official(
+    name="jester",
+    licence="free for research, when acknowledged",
+    layouts=[("jester-data-1.xls",), ("jester-data-1.xlsx",), ("jester-data-1.csv",)],
+    read=_read,
+    download=None,
+    how_to_get="is not downloaded for you. Take the first file of Dataset 1 from "
+    "https://eigentaste.berkeley.edu/dataset/, and put it, as it is or saved as jester-data-1.csv,",
+)
