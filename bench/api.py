@@ -80,12 +80,12 @@ def run(
     return _results_frame(outcome.own_tables)
 
 
-def report(out: str | Path = "runs") -> pd.DataFrame:
+def report(out: str | Path = "runs", *, baseline: str | None = None) -> pd.DataFrame:
     """`bench report`. Returns the rows of results.csv."""
     from mnar.bench.reporting.writing import write_report
 
     with writing_utf8():
-        tables = write_report(Path(out).expanduser()).tables
+        tables = write_report(Path(out).expanduser(), baseline=baseline).tables
     _warn_of_stale_rows(tables)
     return _results_frame(tables)
 

@@ -134,11 +134,11 @@ def run(
 
 
 @app.command()
-def report(out: Out = Path("runs")) -> None:
+def report(out: Out = Path("runs"), baseline: Baseline = None) -> None:
     """Rebuild the CSV files and the report from the store, without training."""
     from mnar.bench.reporting.writing import write_report
 
-    _warn_of_stale_rows(write_report(out).tables)
+    _warn_of_stale_rows(write_report(out, baseline=baseline).tables)
 
 
 @app.command()
@@ -153,6 +153,7 @@ def table(
     variants: Annotated[list[str] | None, Option(metavar="A,B", help="Needed if a dataset has several.")] = None,
     subset: Annotated[str | None, Option(metavar="NAME", help="Of the test rows, such as weighted.")] = None,
     ours: Annotated[str | None, Option(metavar="NAME", help="Test this row against the best other one.")] = None,
+    baseline: Annotated[str | None, Option(metavar="NAME", help="Test --ours against this row instead.")] = None,
     rename: Annotated[
         list[str] | None, Option(metavar="OLD=NEW", help="Of a row, dataset, setting or metric; may repeat.")
     ] = None,
@@ -164,7 +165,7 @@ def table(
     request = TableRequest(
         study=study, protocol=protocol, datasets=_names(datasets), methods=_names(methods), metrics=_names(metrics),
         backbones=_names(backbones), variants=_names(variants), subset=subset, ours=ours,
-        renames=tuple(rename or ()),
+        baseline=baseline, renames=tuple(rename or ()),
     )  # fmt: skip
     print(paper_table(out, request, form, _warn), end="")
 

@@ -26,7 +26,7 @@ from mnar.bench.planning.jobs import Job, jobs_for
 from mnar.bench.planning.plan import Plan, make_plan
 from mnar.bench.planning.run_code import RunCode
 from mnar.bench.planning.trials_file import TrialsFile
-from mnar.bench.reporting.writing import write_report
+from mnar.bench.reporting.writing import write_report, write_report_so_far
 from mnar.bench.store.database import Store
 from mnar.bench.store.dataset_summary import in_words
 from mnar.bench.store.opening import reading, writing
@@ -38,6 +38,7 @@ from mnar.studies.cells import PlannedCell
 from mnar.studies.wording import protocol_in_words
 
 _SECONDS_BETWEEN_LINES = 10
+_SECONDS_BETWEEN_REPORTS = 30  # a report takes several, and the workers wait for it
 
 
 @dataclass(frozen=True)
@@ -67,16 +68,7 @@ def execute(options: Options, warn: Callable[[str], None]) -> RunOutcome:
                 return RunOutcome([], [], [])
             recorder = Recorder(store, plan, code, _run_info(options, pool.device_type), warn)
             recorder.begin()
-            progress, status = RunProgress(), StatusLine(_SECONDS_BETWEEN_LINES, with_bar=not options.debug)
-
-            def on_fit(job: Job, output: FitOutput) -> None:
-                progress.count(job.workload, output.result.worker_seconds)
-                left = orchestrator.fits_left()
-                status.show(progress.in_words(left, pool.size()), progress.trained, progress.trained + left.total())
-                _log_failure(log, job, output)
-
-            with status:
-                orchestrator.run(pool, on_fit, recorder.finish)
+            progress = _fit_all(orchestrator, pool, recorder, log, out, with_bar=not options.debug)
             for fault in recorder.score_what_is_lacking():
                 log.add(fault.message, fault.traceback)
         workers = pool.size()
@@ -90,6 +82,32 @@ def execute(options: Options, warn: Callable[[str], None]) -> RunOutcome:
         advice = "" if options.debug else " With --debug, fits run in this process, and breakpoint() works."
         print(f"{log.entries:,} error(s), with their tracebacks, are in {log.file}.{advice}")
     return RunOutcome(results.tables, [table for table in results.tables if table.name in own], recorder.failures)
+
+
+def _fit_all(
+    orchestrator: Orchestrator, pool: Pool, recorder: Recorder, log: ErrorLog, out: Path, *, with_bar: bool
+) -> RunProgress:
+    progress, status = RunProgress(), StatusLine(_SECONDS_BETWEEN_LINES, with_bar=with_bar)
+    reported_at = time.monotonic()
+
+    def on_fit(job: Job, output: FitOutput) -> None:
+        progress.count(job.workload, output.result.worker_seconds)
+        left = orchestrator.fits_left()
+        status.show(progress.in_words(left, pool.size()), progress.trained, progress.trained + left.total())
+        _log_failure(log, job, output)
+
+    def on_job(job: Job) -> None:
+        nonlocal reported_at
+        before = recorder.whole_splits
+        recorder.finish(job)
+        is_due = progress.trained and time.monotonic() - reported_at > _SECONDS_BETWEEN_REPORTS
+        if recorder.whole_splits > before and is_due and orchestrator.fits_left():
+            write_report_so_far(out, recorder.whole_splits)
+            reported_at = time.monotonic()
+
+    with status:
+        orchestrator.run(pool, on_fit, on_job)
+    return progress
 
 
 def _pool(options: Options, device: str, warn: Callable[[str], None]) -> Pool:

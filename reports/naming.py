@@ -7,6 +7,7 @@ import re
 from mnar.reports.schema import NO_BACKBONE, DatasetSummary, ResultCell, ResultTable, TableFacts, TableName
 from mnar.reports.variants import label_of
 
+_RANDOM_SUBSETS = {"all": "all test rows", "unseen": "test rows that are not in the log"}
 _SPARSITY_SUBSETS = {"all": "unexposed cells", "uniform": "fixed test set"}
 _LOG_SUBSETS = {
     "all": "held-out log rows, as they are",
@@ -14,7 +15,7 @@ _LOG_SUBSETS = {
 }
 STALE = "(stale)"
 USERS_OWN = "(yours)"  # under the name of a built-in one
-AGAINST_MF = {1: "▲", 0: "", -1: "▼"}
+AGAINST_YARDSTICK = {1: "▲", 0: "", -1: "▼"}
 _MOST_NAMES = 6  # in one list of a sentence
 
 
@@ -24,13 +25,16 @@ def dataset_name(dataset: DatasetSummary) -> str:
 
 def nature_of(dataset: DatasetSummary) -> str:
     """What must follow its name wherever it has scores."""
-    marks = {"simulated data": dataset.simulated, "held-out log rows": dataset.is_log_alone}
+    marks = {"simulated data": dataset.simulated, "drawn log": dataset.log_is_drawn}
+    marks["held-out log rows"] = dataset.is_log_alone
     return "".join(f" ({mark})" for mark, applies in marks.items() if applies)
 
 
 def subset_name(table: ResultTable, subset: str) -> str:
     """In a table that shows two."""
-    return (_LOG_SUBSETS if table.dataset.is_log_alone else _SPARSITY_SUBSETS)[subset]
+    if "uniform" in table.subsets:
+        return _SPARSITY_SUBSETS[subset]
+    return (_LOG_SUBSETS if table.dataset.is_log_alone else _RANDOM_SUBSETS)[subset]
 
 
 def data_of(table: ResultTable) -> str:
@@ -61,6 +65,18 @@ def short_name(table: ResultTable, cell: ResultCell, *, marked: bool = True) -> 
         details.append(cell.swept)
     name = f"{method_name(cell)} ({', '.join(details)})" if details else method_name(cell)
     return f"{name} {STALE}" if cell.stale and marked else name
+
+
+def yardstick_name(table: ResultTable, cell: ResultCell, *, with_row: bool = False) -> str:
+    """It starts with a word of ours, which may take a capital."""
+    if table.baseline:
+        return f"the baseline {short_name(table, cell, marked=False)}"
+    name = f"the paper's {cell.backbone_title}" if cell.role == "papers-baseline" else f"tuned {cell.backbone_title}"
+    return f"{name} ({cell.method})" if with_row else name
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def with_title(name: str, cell: ResultCell) -> str:

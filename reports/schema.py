@@ -1,7 +1,7 @@
 """What a report is made from. `bench` stores these records as they are, so a change here is a change of format."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from mnar.reports.score import Floats, Score
 
 NO_BACKBONE = "none"
-# Tuned MF is the strong baseline where a table has one, and else the baseline. Chance is compared with nothing.
+# The usual yardstick is the strongest of the three baselines that a table has. Chance is compared with nothing.
 Role = Literal["method", "papers-baseline", "baseline", "strong-baseline", "reference", "chance"]
 TableName = tuple[str, str, str, str]  # study, dataset, protocol and variant
 
@@ -50,6 +50,7 @@ class DatasetSummary:
     notes: list[str]  # how it was read and what its rows show
     warnings: list[str]
     title: str = ""  # where a report holds other data of the same name
+    log_is_drawn: bool = False
 
     @property
     def shown_as(self) -> str:
@@ -204,7 +205,7 @@ class ResultCell(CellFacts):
 
     @property
     def finals(self) -> list[FitSummary]:
-        return [fit for run in self.splits for fit in run.finals] if self.status == "done" else []
+        return [fit for run in self.splits for fit in run.finals] if self.status != "failed" else []
 
     @property
     def tuned_by(self) -> str:
@@ -241,6 +242,8 @@ class TableFacts:
     comparable_with: tuple[str, ...] = ()  # the papers that used these very data and labels
     use_of_rows: str = ""  # in words, unless it tunes on an unbiased budget and scores the rest
     users_own: tuple[str, ...] = ()  # what takes the place of a built-in one, such as "the method ease"
+    judged_on: str = "all"  # or "unseen", without the test pairs that are in the log too
+    baseline: str = ""  # the row that a user chose as its yardstick
 
     @property
     def name(self) -> TableName:
@@ -264,6 +267,7 @@ class ResultTable(TableFacts):
     cells: list[ResultCell]
     not_run: dict[str, str]  # the study's datasets that could not be had, with how to get each
     variants: list[Variant] = field(default_factory=list)  # its own and its namesakes', the newest last
+    planned_splits: int = 0  # where `splits` is only those that have finished
 
     @property
     def has_namesake(self) -> bool:
@@ -286,14 +290,40 @@ class ResultTable(TableFacts):
 
     @property
     def subsets(self) -> list[str]:
-        """Those that its tables show."""
+        """Those that it is ranked by."""
         if self.dataset.is_log_alone:
             return ["all", "weighted"]
-        return ["all", "uniform"] if self._has_scores_on("uniform") else ["all"]
+        return ["all", "uniform"] if self._has_scores_on("uniform") else [self.judged_on]
 
     @property
     def main_subset(self) -> str:
-        return "uniform" if "uniform" in self.subsets else "all"
+        return "uniform" if "uniform" in self.subsets else self.judged_on
+
+    @property
+    def has_unseen_beside(self) -> bool:
+        """It keeps the papers' test rows, some of which are in the log."""
+        has_overlap = self.subsets == ["all"] and self.dataset.overlap > 0 and not self.in_catalogue
+        return has_overlap and self._has_scores_on("unseen")
+
+    @property
+    def shown_subsets(self) -> list[str]:
+        return [*self.subsets, "unseen"] if self.has_unseen_beside else self.subsets
+
+    def subset_for(self, metric: str, subset: str = "") -> str:
+        """By default the main one. A probe looks at the model, and so has no score of its own for unseen pairs."""
+        subset = subset or self.main_subset
+        return "all" if subset == "unseen" and self.metrics[metric].is_probe else subset
+
+    def so_far(self) -> "ResultTable":
+        """While rows are under way: all rows on the splits that those have finished, and so alike."""
+        under_way = [len(cell.splits) for cell in self.cells if cell.status == "unfinished" and cell.splits]
+        if not under_way:
+            return self
+        cells = [
+            replace(cell, splits=cell.splits[: min(under_way)], status="done") if cell.finals else cell
+            for cell in self.cells
+        ]
+        return replace(self, cells=cells, splits=min(under_way), planned_splits=self.splits)
 
     @property
     def judges_the_log(self) -> bool:
@@ -324,6 +354,11 @@ class Results:
     papers: Papers
     runs: list[RunInfo]
     emptied: list[TableFacts] = field(default_factory=list)  # tables whose rows have all been forgotten
+
+    def so_far(self, baseline: str | None = None) -> "Results":
+        """As a report shows them. `baseline` replaces each table's own."""
+        tables = [table.so_far() for table in self.tables]
+        return replace(self, tables=[replace(table, baseline=baseline) for table in tables] if baseline else tables)
 
     @property
     def datasets(self) -> list[DatasetSummary]:

@@ -25,17 +25,15 @@ class Design:
 
 
 DESIGNS = {
-    "3 methods, 2 seeds, fourfold": Design(3, 1, 2, by_seed=0.01, spread=4),
-    "3 methods, 3 splits, fourfold": Design(3, 3, 5, by_split=0.015, spread=4),
-    "4 methods, 10 seeds, users dominate": Design(4, 1, 10, by_user=0.12, by_seed=0.002),
-    "6 methods, 2 splits": Design(6, 2, 5, by_split=0.015),
-    "6 methods, 5 seeds, seeds dominate, fourfold": Design(6, 1, 5, by_user=0.02, by_seed=0.02, spread=4),
-    "12 methods, 2 seeds, fourfold": Design(12, 1, 2, by_seed=0.01, spread=4),
-    "12 methods, 5 splits, like Coat": Design(12, 5, 5, by_user=0.1, by_split=0.01, spread=2),
-    "12 methods, 5 splits, seeds dominate": Design(12, 5, 5, by_user=0.02, by_seed=0.025),
-    "the same, splits sharing seeds": Design(12, 5, 5, by_user=0.02, by_seed=0.025, splits_share_seeds=True),
+    "3 methods, 5 splits, fourfold": Design(3, 5, 1, by_split=0.015, spread=4),
+    "4 methods, 5 splits, users dominate": Design(4, 5, 1, by_user=0.12, by_seed=0.002),
+    "12 methods, 5 splits, like Coat": Design(12, 5, 1, by_user=0.1, by_split=0.01, spread=2),
+    "12 methods, 5 splits, splits dominate": Design(12, 5, 1, by_user=0.02, by_split=0.02),
+    "30 methods, 5 splits, fourfold": Design(30, 5, 1, by_user=0.02, by_split=0.015, spread=4),
+    "6 methods, 2 splits": Design(6, 2, 3, by_split=0.015),
     "30 methods, 3 splits, fourfold": Design(30, 3, 2, by_split=0.015, spread=4),
     "30 methods, 10 splits, fourfold": Design(30, 10, 1, by_split=0.025, spread=4),
+    "12 methods, 5 splits that share 5 seeds": Design(12, 5, 5, by_user=0.02, by_seed=0.025, splits_share_seeds=True),
 }
 
 
@@ -52,20 +50,20 @@ def scores(rng, design, gains):
     return values, (rng.random((splits, USERS)) < 0.9).astype(float)
 
 
-def sample_of(values, weights):
-    """`values` is splits × seeds × users, and `weights` splits × users."""
-    counted = map(np.flatnonzero, weights)
-    return Sample.over(
-        [Sample.of_split(at, v[:, at], w[at]) for at, v, w in zip(counted, values, weights, strict=True)]
+def compared(values, weights, **options):
+    """`values` is methods × splits × seeds × users, and `weights` splits × users."""
+    splits = (
+        [Sample.of(at, each[split][:, at], weights[split, at]) for each in values]
+        for split, at in enumerate(map(np.flatnonzero, weights))
     )
+    return compare(splits, np.ones(len(values), bool), **options)
 
 
 def answers(rng, design, gains):
     """Which pairs differ; which rows differ from the first and from the last; and which are ruled out as the best."""
     values, weights = scores(rng, design, gains)
     everyone = np.ones(design.methods, bool)
-    samples = [sample_of(each, weights) for each in values]
-    found = compare(samples, everyone, splits_share_seeds=design.splits_share_seeds)
+    found = compared(values, weights, splits_share_seeds=design.splits_share_seeds)
     marked = [against_one(found.p, baseline, everyone) < LEVEL for baseline in (0, design.methods - 1)]
     return found.p < LEVEL, *marked, (for_the_best(found.estimate, found.p, everyone) < LEVEL).any(0)
 

@@ -14,9 +14,8 @@ from mnar.bench.planning.run_code import RunCode
 from mnar.bench.store.database import Store
 from mnar.bench.store.records import SearchRecord
 
-_RETRY_RANK = -3
-_TIMING_RANK = -2  # one fit of each workload goes ahead of every job, so that the time left is soon known
-_BACKBONE_RANK = -1  # and then the searches that other jobs wait for, which cannot be timed before
+_RETRY_RANK = -2
+_TIMING_RANK = -1  # one fit of each workload goes ahead of every job, so that the time left is soon known
 
 
 @dataclass
@@ -31,7 +30,7 @@ class _JobState:
 
 @dataclass(order=True)
 class _Queued:
-    rank: int  # earlier jobs first, so that workers stay on one split
+    rank: int  # earlier jobs first, so that tables are whole after each split
     ticket: int
     request: FitRequest = field(compare=False)
 
@@ -49,7 +48,8 @@ class Orchestrator:
         self._tickets = itertools.count()
         self._lost_once: set[str] = set()
         self._timed: set[Workload] = set()
-        self._held_back = {job: rank for rank, job in enumerate(jobs)}  # until its backbone's search has ended
+        in_order = sorted(jobs, key=lambda job: (job.split, not job.followers))  # first those that others wait for
+        self._held_back = {job: rank for rank, job in enumerate(in_order)}  # until its backbone's search has ended
         for job in jobs:
             if job.backbone_search is None:
                 self._start(job)
@@ -87,8 +87,7 @@ class Orchestrator:
     def _start(self, job: Job) -> None:
         search = self._store.get(SearchRecord, job.key)
         steps = job.steps(search.trials if search else None)
-        rank = self._held_back.pop(job)
-        self._open[job] = _JobState(_BACKBONE_RANK if job.followers else rank, steps, next(steps))
+        self._open[job] = _JobState(self._held_back.pop(job), steps, next(steps))
         self._advance(job)
 
     def _close(self, job: Job, on_job: Callable[[Job], None]) -> None:

@@ -154,7 +154,10 @@ class Job:
 
 
 def jobs_for(tables: list[PlannedTable], code: RunCode, device_type: Callable[[PlannedTable], str]) -> list[Job]:
-    """Cells that need the same search, in whichever study, share a job. A backbone's search precedes its followers."""
+    """Cells that need the same search, in whichever study, share a job.
+
+    They are ordered by split, and a backbone's search precedes its followers.
+    """
     jobs: dict[str, Job] = {}
 
     def job_for(table: PlannedTable, setup: MethodSetup, problem: Problem, earlier: Job | None = None) -> Job:
@@ -192,4 +195,4 @@ def jobs_for(tables: list[PlannedTable], code: RunCode, device_type: Callable[[P
     for job in jobs.values():  # a final fit is scored for all the tables that it stands in
         if job.cells:
             job.code = code.for_fits(job.setup, [table for table, _ in job.cells])
-    return list(jobs.values())
+    return sorted(jobs.values(), key=lambda job: job.split)

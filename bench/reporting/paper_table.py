@@ -12,7 +12,7 @@ from mnar.reports.naming import listed
 from mnar.reports.schema import NO_BACKBONE, MetricInfo, ResultTable
 from mnar.reports.statistics.panels import Panel, PaperColumn, RowName
 from mnar.reports.tables.paper import paper_grid
-from mnar.reports.text.findings import ONE_FIT, data_warnings
+from mnar.reports.text.findings import data_warnings, no_verdict
 from mnar.reports.text.paper import runs_in_words
 
 _MOST_COLUMNS = 16  # of scores in LaTeX, which scales a wider table past reading
@@ -29,28 +29,32 @@ class TableRequest:
     variants: Sequence[str]
     subset: str | None
     ours: str | None
+    baseline: str | None
     renames: Sequence[str]  # each OLD=NEW
 
     @property
     def named_rows(self) -> list[str]:
-        return list(dict.fromkeys([*self.methods, *([] if self.ours is None else [self.ours])]))
+        return list(dict.fromkeys([*self.methods, *(name for name in (self.baseline, self.ours) if name is not None)]))
 
 
 def paper_table(out: Path, request: TableRequest, form: str, warn: Callable[[str], None]) -> str:
     """As `tex` or `md`."""
     with results_in(out) as results:
-        return _rendered(_tables(results.tables, request), request, form, warn)
+        return _rendered(_tables(results.so_far().tables, request), request, form, warn)
 
 
 def _rendered(tables: list[ResultTable], request: TableRequest, form: str, warn: Callable[[str], None]) -> str:
     rows, metrics = _rows(tables, request), _metrics(tables, request.metrics)
     for table in tables:
-        _require_known("subset", [request.subset] if request.subset else [], table.subsets)
+        _require_known("subset", [request.subset] if request.subset else [], {*table.shown_subsets, "all"})
     panels = [Panel.of(table, setting, request.subset, rows) for table in tables for setting in table.data_settings]
     if not any(cell.finals for panel in panels for cell in panel.cells.values()):
         raise InputError("None of these rows has finished. 'bench report' says why.")
-    ours, names = _our_row(rows, request.ours), _renames(request, tables, rows, metrics)
-    columns = [PaperColumn(panel, metric.name, ours) for panel in panels for metric in metrics]
+    ours, baseline = _one_row(rows, request.ours, "--ours"), _one_row(rows, request.baseline, "--baseline")
+    if baseline and ours in (None, baseline):
+        raise InputError("--baseline is the row that --ours is tested against, so name another row there.")
+    names = _renames(request, tables, rows, metrics)
+    columns = [PaperColumn(panel, metric.name, ours, baseline) for panel in panels for metric in metrics]
     if form == "tex" and len(columns) > _MOST_COLUMNS:
         raise InputError(
             f"That table would have {len(columns)} columns of scores, and a page holds {_MOST_COLUMNS}. "
@@ -149,15 +153,15 @@ def _rows(tables: list[ResultTable], request: TableRequest) -> list[RowName]:
     return [row for name in names for row in found if row.method == name]
 
 
-def _our_row(rows: list[RowName], name: str | None) -> RowName | None:
+def _one_row(rows: list[RowName], name: str | None, flag: str) -> RowName | None:
     if name is None:
         return None
     ours = [row for row in rows if row.method == name]
     if len(ours) > 1:
         advice = "Its rows are a sweep." if ours[0].swept else "Choose one with --backbones."
-        raise InputError(f"--ours must name one row, and {name} has {len(ours)}. {advice}")
+        raise InputError(f"{flag} must name one row, and {name} has {len(ours)}. {advice}")
     if len(rows) == 1:
-        raise InputError("--ours needs another row to be compared with.")
+        raise InputError(f"{flag} needs another row to be compared with.")
     return ours[0]
 
 
@@ -209,7 +213,11 @@ def _gaps(panels: list[Panel], rows: list[RowName], metrics: list[MetricInfo]) -
         for cell in panel.cells.values():
             if cell.status != "done" or cell.stale:
                 yield f"{cell.method} on {name}: {'stale' if cell.stale else cell.status}. See 'bench report'."
-            elif lacking := [each.title for each in metrics if not len(cell.values(panel.subset, each.name))]:
+            elif lacking := [
+                each.title
+                for each in metrics
+                if not len(cell.values(table.subset_for(each.name, panel.subset), each.name))
+            ]:
                 yield f"{cell.method} on {name} has no {listed(lacking, 'or')}."
-        if table.seeds * table.splits == 1:
-            yield ONE_FIT
+        if why := no_verdict(table):
+            yield why

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mnar.bench.execution.status_line import StatusLine
 from mnar.bench.store.reading import results_in
-from mnar.datasets.errors import InputError
+from mnar.datasets.errors import InputError, unknown
 from mnar.reports.formats.csv_files import write_measurements
 from mnar.reports.formats.files import write_files
 from mnar.reports.formats.terminal import as_text, summary_as_text
@@ -14,11 +14,16 @@ from mnar.reports.schema import Results, TableName
 from mnar.reports.statistics.gains import summary_of
 
 
-def write_report(out: Path, shown: Collection[TableName] | None = None) -> Results:
+def write_report(out: Path, shown: Collection[TableName] | None = None, baseline: str | None = None) -> Results:
     """Prints the tables in `shown`, or all of them."""
-    with results_in(out) as results:
+    with results_in(out) as stored:
+        if baseline is not None and baseline not in (
+            rows := {cell.method for each in stored.tables for cell in each.cells}
+        ):
+            raise InputError(f"--baseline is not among these results. {unknown('method', baseline, rows)}")
         with _writing_to(out):  # first, so that they outlive whatever befalls the rest
-            write_measurements(results.tables, out)
+            write_measurements(stored.tables, out)
+        results = stored.so_far(baseline)
         for table in results.tables:
             if shown is None or table.name in shown:
                 print(as_text(table), flush=True)
@@ -27,7 +32,15 @@ def write_report(out: Path, shown: Collection[TableName] | None = None) -> Resul
         with _writing_to(out), StatusLine() as status:
             write_files(results, out, lambda part: status.show(f"Building the report: {part}"))
     print(f"\nReport: {out / 'report' / 'index.html'}")
-    return results
+    return stored
+
+
+def write_report_so_far(out: Path, splits: int) -> None:
+    """During a run, which has the terminal."""
+    with results_in(out) as stored, _writing_to(out):
+        write_measurements(stored.tables, out)
+        write_files(stored.so_far(), out, lambda _: None)
+    print(f"The report has {splits} split(s) so far: {out / 'report' / 'index.html'}", flush=True)
 
 
 @contextmanager

@@ -42,6 +42,7 @@ def summarise(dataset: Dataset) -> DatasetSummary:
         log_positive=positive(log),
         unbiased_positive=positive(unbiased),
         simulated=dataset.simulated,
+        log_is_drawn=dataset.log_is_drawn,
         citation=dataset.citation,
         caveat=dataset.caveat,
         notes=examine(dataset).facts,

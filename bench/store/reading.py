@@ -92,7 +92,7 @@ class _CellReader:
         return FitSummary(fit.status, fit.params, fit.seed, fit.score, fit.curve, fit.seconds, scores, fit.terms)
 
     def _stale(self, cell: CellRecord, table: TableRecord) -> Staleness | None:
-        if cell.status == "unfinished":
+        if not cell.outcomes:
             return None
         if change := self._code.change_since(cell.code):
             return Staleness(change, self._into_this_folder(cell.command))

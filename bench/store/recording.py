@@ -32,14 +32,15 @@ from mnar.studies.wording import protocol_in_words, settings_of, title_of, tunin
 
 
 class Recorder:
-    """Records a plan's tables at once, and each cell when its last split ends."""
+    """Records a plan's tables at once, and their cells after each split that a whole table has finished."""
 
     def __init__(self, store: Store, plan: Plan, code: RunCode, run: RunInfo, warn: Callable[[str], None]) -> None:
         self.failures: list[str] = []
         self._scorers: dict[str, list[Scorer]] = {}  # by the key of a table: all that its fits should have scores from
         self._store, self._plan, self._code, self._run, self._warn = store, plan, code, run, warn
         self._components = plan.code.components
-        self._outcomes: dict[PlannedCell, list[SplitOutcome]] = defaultdict(list)
+        self._outcomes: dict[PlannedCell, dict[int, SplitOutcome]] = defaultdict(dict)  # by split
+        self._whole_splits = dict.fromkeys(plan.tables, 0)
 
     def begin(self) -> None:
         plan, store = self._plan, self._store
@@ -56,18 +57,35 @@ class Recorder:
             if source.kept_as and not store.has_arrays(source.kept_as):
                 store.put_arrays(source.kept_as, as_arrays(table.dataset))
         store.put([self._table(table, metrics[table]) for table in plan.tables])
-        store.put([self._cell(table, cell, []) for table in plan.tables for cell in table.cells], replace=False)
+        store.put([self._cell(table, cell, 0) for table in plan.tables for cell in table.cells], replace=False)
 
     def finish(self, job: Job) -> None:
-        finished = []
         for table, cell in job.cells:
-            outcomes = self._outcomes[cell]
-            outcomes.append(self._with_test_rows(job, cell, table))
-            if len(outcomes) == table.study.splits:
-                finished.append(self._cell(table, cell, sorted(outcomes, key=lambda outcome: outcome.split)))
-                if cause := finished[-1].cause:
-                    self.failures.append(f"{describe(table, cell)}: {cause}")
-        self._store.put(finished)
+            self._outcomes[cell][job.split] = self._with_test_rows(job, cell, table)
+            if len(self._outcomes[cell]) == table.study.splits:
+                self._store.put([record := self._cell(table, cell, table.study.splits)])
+                if record.cause:
+                    self.failures.append(f"{describe(table, cell)}: {record.cause}")
+        for table in dict.fromkeys(table for table, _ in job.cells):
+            before = self._whole_splits[table]
+            while all(self._whole_splits[table] in self._outcomes[cell] for cell in table.cells):
+                self._whole_splits[table] += 1
+            if before < self._whole_splits[table] < table.study.splits:
+                self._record_so_far(table)
+
+    @property
+    def whole_splits(self) -> int:
+        """How many splits every table has finished, of those that it has."""
+        unfinished = [done for table, done in self._whole_splits.items() if done < table.study.splits]
+        return min(unfinished, default=max(self._whole_splits.values()))
+
+    def _record_so_far(self, table: PlannedTable) -> None:
+        """An earlier run's result stays until a whole one replaces it."""
+        for cell in table.cells:
+            record = self._cell(table, cell, self._whole_splits[table])
+            earlier = self._store.get(CellRecord, record.key)
+            if earlier is None or len(earlier.outcomes) < table.study.splits:
+                self._store.put([record])
 
     def score_what_is_lacking(self) -> list[ScoringFault]:
         """Only a metric that this run asked for can fail it."""
@@ -147,6 +165,8 @@ class Recorder:
             users_own=table.identity.users_own,
             changed_threshold=self._plan.changed_threshold(table),
             in_catalogue=table.tests_in_catalogue,
+            judged_on=table.judged_on,
+            baseline=study.baseline,
             selector=_info(table.selector, is_blind=False),
             settings=settings_of(table),
             ran_at=datetime.now(UTC).isoformat(),
@@ -169,9 +189,11 @@ class Recorder:
             )
         return records
 
-    def _cell(self, table: PlannedTable, cell: PlannedCell, outcomes: list[SplitOutcome]) -> CellRecord:
+    def _cell(self, table: PlannedTable, cell: PlannedCell, splits: int) -> CellRecord:
+        """With so many of its splits."""
+        outcomes = [self._outcomes[cell][split] for split in range(splits)]
         entrant, method, backbone = cell.entrant, cell.entrant.setup.method, cell.entrant.setup.backbone
-        status = "failed" if any(outcome.cause for outcome in outcomes) else "done"
+        status = "done" if splits == table.study.splits else "unfinished"
         backbone_title = (vars(backbone).get("title") or backbone.name) if backbone else ""
         return CellRecord(
             method=cell.name,
@@ -179,7 +201,7 @@ class Recorder:
             backbone_title=f"{backbone_title} {USERS_OWN}" if "backbone" in entrant.users_own else backbone_title,
             data_values=cell.data_values,
             swept_values=cell.swept_values,
-            status=status if outcomes else "unfinished",
+            status="failed" if any(outcome.cause for outcome in outcomes) else status,
             summary=self._components.methods.summary(method.name),
             citation=str(method.citation),
             role=entrant.role,

@@ -28,7 +28,7 @@ def score_stored_predictions(store: Store, scorers: dict[str, list[Scorer]]) -> 
     tables = {table.key: table for table in store.all(TableRecord)}
     held_out = lru_cache(maxsize=16)(lambda key: HeldOut.from_arrays(store.arrays(key)))
     faults = []
-    for cell in (cell for cell in store.all(CellRecord) if cell.table in scorers and cell.status == "done"):
+    for cell in (cell for cell in store.all(CellRecord) if cell.table in scorers and cell.status != "failed"):
         table, found = tables[cell.table], dict[str, Scores]()
         where = cell_in_words(table.name, cell.method, cell.backbone, cell.setting)
         for fit, test_rows in _fits_with_predictions(cell).items():

@@ -14,7 +14,7 @@ from mnar.reports.schema import ResultCell
 from mnar.reports.statistics.gains import GainColumn, MethodGains, Summary
 
 
-def gains_over_mf(summary: Summary) -> Chart | None:
+def gains_over_yardstick(summary: Summary) -> Chart | None:
     """A panel for each protocol and metric, and a colour for each dataset."""
     methods = [method for method in summary.methods if method.verdicts]
     if not methods:
@@ -41,7 +41,7 @@ def gains_over_mf(summary: Summary) -> Chart | None:
     handles = [Line2D([], [], linestyle="", **look) for look in looks.values()]
     legend_columns = 3 if sum(map(len, looks)) < 40 else 2
     figure.legend(handles, [plain(name) for name in looks], loc="outside lower center", ncols=legend_columns)
-    caption = f"Gain over tuned {summary.model}, with 95% intervals. Right is better. Hollow: a tie."
+    caption = f"Gain over {summary.yardstick}, with 95% intervals. Right is better. Hollow: a tie."
     return Chart("gains", caption, figure)
 
 

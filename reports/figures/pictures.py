@@ -13,7 +13,7 @@ from matplotlib.ticker import PercentFormatter
 
 from mnar.reports.figures import rows as by_row
 from mnar.reports.figures.agreement import log_against_random
-from mnar.reports.figures.gains import gains_over_mf
+from mnar.reports.figures.gains import gains_over_yardstick
 from mnar.reports.figures.style import PALETTE, THEME, Chart, panels, plain
 from mnar.reports.figures.sweeps import sweep
 from mnar.reports.naming import dataset_name, file_stem, slug
@@ -40,7 +40,11 @@ def overview(results: Results) -> list[Picture]:
 def picture_of_summary(summary: Summary | None) -> list[Picture]:
     parts = summary.parts if summary else {}
     prefixes = {protocol: f"overview-{slug(protocol)}" if protocol else "overview" for protocol in parts}
-    return [each for name, part in parts.items() for each in _pictures(prefixes[name], [partial(gains_over_mf, part)])]
+    return [
+        each
+        for name, part in parts.items()
+        for each in _pictures(prefixes[name], [partial(gains_over_yardstick, part)])
+    ]
 
 
 def pictures_of(table: ResultTable) -> list[Picture]:

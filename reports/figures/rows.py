@@ -12,6 +12,7 @@ from matplotlib.ticker import LogLocator, NullLocator
 from mnar.reports.figures.style import Chart, look, panels, plain
 from mnar.reports.naming import STALE, method_name, short_name
 from mnar.reports.schema import ResultCell, ResultTable
+from mnar.reports.score import Floats
 from mnar.reports.statistics.ranking import column
 
 _MOST_PANELS = 4
@@ -27,11 +28,11 @@ _FILLS: dict[str, dict[str, Any]] = {
 
 def contenders(table: ResultTable, metric: str) -> list[ResultCell]:
     """Without `random` and `constant`, which would squeeze all other rows into one spot."""
-    return [cell for cell in table.cells if cell.role != "chance" and len(cell.values("all", metric))]
+    return [cell for cell in table.cells if cell.role != "chance" and len(_values(table, cell, metric))]
 
 
 def intervals(table: ResultTable) -> Chart | None:
-    ranking = column(table, "", "all", table.ranked_by)
+    ranking = column(table, "", table.main_subset, table.ranked_by)
     cells = [cell for cell in ranking.cells if cell in contenders(table, ranking.metric.name)]
     if not ranking.tested or len(cells) < 2:
         return None
@@ -70,7 +71,7 @@ def two_settings(table: ResultTable) -> Chart | None:
         (cell.method, cell.backbone, cell.swept, cell.data_setting): cell for cell in contenders(table, table.ranked_by)
     }
     rows = [
-        (cell, "all", cells[*key[:3], second], "all")
+        (cell, table.main_subset, cells[*key[:3], second], table.main_subset)
         for key, cell in cells.items()
         if key[3] == first and (*key[:3], second) in cells
     ]
@@ -88,14 +89,14 @@ def quality_against_time(table: ResultTable) -> Chart | None:
     fills = dict(zip(table.backbones, itertools.cycle(_FILLS)))
     figure, ((axes,),) = panels(1, 1, 2.3 + 0.14 * math.ceil(len(methods) / (2 if stale else 3)))
     for cell in cells:
-        seconds, values = np.mean([fit.seconds for fit in cell.finals]), cell.values("all", metric)
+        seconds, values = np.mean([fit.seconds for fit in cell.finals]), _values(table, cell, metric)
         style = _filled(cell, True) | _FILLS[fills.get(cell.backbone, "Full")]
         axes.errorbar(seconds, values.mean(), yerr=_sd(values), **style)
     caption = "Quality against training time. Bars: ± sd."
-    for cell in contenders(table, metric):
-        if cell.role == "reference":
-            axes.axhline(cell.values("all", metric).mean(), color="#6b6b6b", linestyle="--", linewidth=0.8)
-            caption += f" Dashed: {cell.method}{f' {STALE}' if cell.stale else ''}."
+    references = [cell for cell in contenders(table, metric) if cell.role == "reference"]
+    for cell, line in zip(references, itertools.cycle(("dashed", "dotted"))):
+        axes.axhline(_values(table, cell, metric).mean(), color="#6b6b6b", linestyle=line, linewidth=0.8)
+        caption += f" {line.capitalize()}: {cell.method}{f' {STALE}' if cell.stale else ''}."
     axes.set(xscale="log", xlabel="Seconds to train the tuned model", ylabel=plain(table.metrics[metric].title))
     fastest, slowest = axes.get_xlim()
     steps = (1, 2, 5) if slowest < 100 * fastest else (1,)  # over more decades, their labels would collide
@@ -121,7 +122,7 @@ def ablation(table: ResultTable) -> Chart | None:
     figure, grid = panels(down, across, down * _height(cells), sharey=True)
     for axes, metric in zip(grid.flat, metrics, strict=True):
         for y, cell in enumerate(cells):
-            if len(values := cell.values("all", metric)):
+            if len(values := _values(table, cell, metric)):
                 axes.errorbar(values.mean(), y, xerr=_sd(values), **look(cell.method))
         if len(beside := cells[-1].values("all", yardsticks.get(metric, ""))):
             axes.axvline(beside.mean(), color="#6b6b6b", linestyle="--", linewidth=0.8)
@@ -153,6 +154,10 @@ def _paired(
     handles = [Line2D([], [], linestyle="", marker="o", color="#333333", mfc=fill) for fill in ("#333333", "white")]
     figure.legend(handles, names, loc="outside upper right", ncols=2)
     return Chart(name, caption, figure)
+
+
+def _values(table: ResultTable, cell: ResultCell, metric: str) -> Floats:
+    return cell.values(table.subset_for(metric), metric)
 
 
 def _name_rows(axes: Axes, table: ResultTable, cells: list[ResultCell]) -> None:

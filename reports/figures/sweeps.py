@@ -33,6 +33,7 @@ def sweep(table: ResultTable) -> Chart | None:
     figure, grid = panels(len(metrics), len(across), height, sharex="col", sharey="row" if len(varied) > 1 else False)
     for row, metric in zip(grid, metrics, strict=True):
         for axes, (parameter, subset) in zip(row, across, strict=True):
+            subset = table.subset_for(metric, subset)
             for name in names:
                 _draw(axes, table, [cell for cell in cells if _series(cell, table) == name], parameter, subset, metric)
             axes.set(xlabel=plain(_AXIS_NAMES.get(parameter, parameter)), ylabel="")

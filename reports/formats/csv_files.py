@@ -31,7 +31,7 @@ def results_frame(tables: list[ResultTable]) -> pd.DataFrame:
         (*_identity(table, cell), run.split, seed, subset, metric, score.value)
         for table in tables
         for cell in table.cells
-        if cell.status == "done"
+        if cell.finals
         for run in cell.splits
         for seed, fit in enumerate(run.finals, 1)
         for metric, by_subset in fit.scores.items()
@@ -83,13 +83,13 @@ def comparisons_frame(tables: list[ResultTable]) -> pd.DataFrame:
     """Every pair of every tested column, the better mean first."""
     rows = []
     for table in tables:
-        for setting, subset, metric in itertools.product(table.data_settings, table.subsets, table.columns):
+        for setting, subset, metric in itertools.product(table.data_settings, table.shown_subsets, table.columns):
             ranking = column(table, setting, subset, metric)
             for first, second in itertools.combinations(ranking.cells if ranking.tested else [], 2):
                 found = ranking.difference(first, second)
                 pair = (*_identity(table, first), *_identity(table, second)[len(_TABLE) :])
                 tests = (found.p, *ranking.corrected(first, second).values(), found.bound)
-                rows.append((*pair, subset, metric, found.estimate, *found.interval, *tests))
+                rows.append((*pair, ranking.subset, metric, found.estimate, *found.interval, *tests))
     other = ["other_method", "other_backbone", "other_setting"]
     figures = ["difference", "low", "high", "p", "p_holm", "p_best", "p_mf", "bound"]
     return pd.DataFrame(rows, columns=[*_CELL, *other, "subset", "metric", *figures])

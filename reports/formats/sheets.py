@@ -19,7 +19,7 @@ from mnar.reports.text import agreement, findings, paper
 from mnar.reports.text import summary as summarising
 
 _PLACES = {1: "best", 2: "second best"}
-_AGAINST_MF = {1: "beats the tuned baseline", -1: "loses to the tuned baseline"}
+_AGAINST_YARDSTICK = {1: "beats the baseline", -1: "loses to the baseline"}
 _PARTS_OF_AN_ENTRY = ("", " title", " sd", " interval", " marks")
 _FORMULA = re.compile(r"\s*[=+\-@](?!\d+\.?\d*%?$)")
 
@@ -95,7 +95,11 @@ def sheet_for_a_paper(columns: list[PaperColumn], grid: Grid, names: Mapping[str
 
 
 def _parts(entry: Entry) -> tuple[str, ...]:
-    marks = [_PLACES.get(entry.place), entry.level and "might be the best", _AGAINST_MF.get(entry.against_mf)]
+    marks = [
+        _PLACES.get(entry.place),
+        entry.level and "might be the best",
+        _AGAINST_YARDSTICK.get(entry.against_yardstick),
+    ]
     return entry.text, entry.title, entry.sd, entry.interval, "; ".join(mark for mark in marks if mark)
 
 

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from mnar.reports.naming import AGAINST_MF, heading
+from mnar.reports.naming import AGAINST_YARDSTICK, heading
 from mnar.reports.schema import ResultTable
 from mnar.reports.statistics.gains import Summary
 from mnar.reports.tables.agreement import grids_for
@@ -12,6 +12,7 @@ from mnar.reports.text.agreement import notes_on_agreement, opening_of
 from mnar.reports.text.findings import (
     borrowed_parameters,
     caveat,
+    changes_on_unseen,
     data_warnings,
     marks_in_words,
     out_of_steps,
@@ -23,11 +24,12 @@ from mnar.reports.variants import variants_in_words
 
 def as_text(table: ResultTable) -> str:
     dagger = ", † trains on unbiased rows" if any(cell.needs_sample for cell in table.cells) else ""
-    legend = f"* best, + second best{dagger}; {marks_in_words(table)}"
+    legend = f"* best, + second best{dagger}{';' if table.splits > 1 else '.'} {marks_in_words(table)}"
     paragraphs = _wrapped(
         [
             *opening_of(table),
             legend,
+            changes_on_unseen(table),
             *borrowed_parameters(table.cells),
             table.wording,
             out_of_steps(table),
@@ -44,7 +46,8 @@ def as_text(table: ResultTable) -> str:
 
 def summary_as_text(summary: Summary) -> str:
     warnings = [f"warning: {warning}" for warning in warnings_on(summary)]
-    paragraphs = _wrapped([answer(summary), *notes_on(summary)])
+    said = answer(summary)
+    paragraphs = _wrapped([said, *(note for note in notes_on(summary) if note not in said)])
     return _section(title_of(summary), grids_of_summary(summary), [*warnings, *paragraphs])
 
 
@@ -70,5 +73,9 @@ def _grid(grid: Grid) -> str:
 
 def _entry(entry: Entry) -> str:
     text = f"{entry.text} ± {entry.sd}" if entry.sd else entry.text
-    marks = {1: "*", 2: "+"}.get(entry.place, "") + ("≈" if entry.level else "") + AGAINST_MF[entry.against_mf]
+    marks = (
+        {1: "*", 2: "+"}.get(entry.place, "")
+        + ("≈" if entry.level else "")
+        + AGAINST_YARDSTICK[entry.against_yardstick]
+    )
     return " ".join(filter(None, [text, entry.interval, marks]))

@@ -71,13 +71,13 @@ class Agreement:
 def agreements(table: ResultTable, metric: str) -> list[Agreement]:
     found = []
     for setting, subset in itertools.product(table.data_settings, RANKED_BY):
-        ranking = column(table, setting, "all", metric)
+        ranking = column(table, setting, table.main_subset, metric)
         cells = [cell for cell in table.cells if cell in ranking.cells and cell.role != "chance"]
         cells = [cell for cell in cells if len(cell.values(subset, metric))]
         if ranking.direction and len(cells) >= _FEWEST_METHODS:
             by_log, by_random = (
                 np.array([cell.values(each, metric).reshape(table.splits, -1).mean(axis=1) for cell in cells])
-                for each in (subset, "all")
+                for each in (subset, table.main_subset)
             )
             found.append(Agreement(setting, subset, ranking.direction, cells, by_log, by_random))
     return found

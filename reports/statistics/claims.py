@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Judgement:
-    verdict: str  # holds, contradicted, cannot tell, not comparable or not run
+    verdict: str  # holds, contradicted, cannot tell, not comparable, no verdict or not run
     made: list[Comparison]
     against: list[Comparison]  # those that contradict the claim, after correction
     lacking: int  # comparisons that were not run, or have a stale side
@@ -44,12 +44,15 @@ class Judgement:
         return min(self.against or [each for each in self.made if each.needed], key=lambda each: each.strength)
 
 
-def judge(claim: Claim, table: ResultTable) -> Judgement:
+def judge(claim: Claim, table: ResultTable, subset: str = "") -> Judgement:
     """It holds only if every comparison does, which needs no correction (Berger, 1982).
 
-    Any one can contradict it, which does need one.
+    Any one can contradict it, which does need one. `subset` asks what other test rows than the claim's would say.
     """
-    wanted = list(_trend(claim, table) if claim.trend else _pairs(claim, table))
+    if table.splits == 1:
+        return Judgement("no verdict", [], [], 0)
+    asked = replace(claim, subset=subset or (table.judged_on if claim.subset == "all" else claim.subset))
+    wanted = list(_trend(asked, table) if claim.trend else _pairs(asked, table))
     made = [each for each in wanted if each]
     if not made:
         return Judgement("not run", [], [], len(wanted))

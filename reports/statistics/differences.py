@@ -1,7 +1,8 @@
 """Paired differences between rows, with the uncertainty of users and of runs together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,29 +20,18 @@ Users = NDArray[np.integer]
 
 @dataclass(frozen=True)
 class Sample:
-    """One row's scores, reduced to what their uncertainty rests on."""
+    """One row's scores on one split, reduced to what their uncertainty rests on."""
 
-    fits: Floats  # splits × seeds
+    fits: Floats  # one for each seed
     users: Users  # who count, in order
     influence: NDArray[np.float32]  # how far each of them pulls the row's mean
 
     @staticmethod
-    def of_split(users: Users, values: Floats, weights: Floats) -> "Sample":
+    def of(users: Users, values: Floats, weights: Floats) -> "Sample":
         """`values` is seeds × users."""
         shares = weights / weights.sum()
         fits = values @ shares
-        return Sample(fits[None], users, (shares * (values.mean(0) - fits.mean())).astype(np.float32))
-
-    @staticmethod
-    def over(splits: Sequence["Sample"]) -> "Sample":
-        users, influences = _aligned(splits)
-        return Sample(np.concatenate([each.fits for each in splits]), users, influences.mean(0))
-
-    @property
-    def runs(self) -> Floats:
-        """The independent repeats: splits if there are several, else seeds."""
-        runs: Floats = self.fits.mean(1) if len(self.fits) > 1 else self.fits[0]
-        return runs
+        return Sample(fits, users, (shares * (values.mean(0) - fits.mean())).astype(np.float32))
 
 
 @dataclass(frozen=True)
@@ -53,17 +43,32 @@ class Differences:
     p: Floats  # two-sided
 
 
-def compare(samples: Sequence[Sample], alike: NDArray[np.bool_], *, splits_share_seeds: bool = False) -> Differences:
-    """t tests with Satterthwaite's degrees of freedom. The rows that are `alike` inform each other's run variance."""
-    means = np.array([sample.fits.mean() for sample in samples])
+def compare(
+    splits: Iterable[Sequence[Sample]], alike: NDArray[np.bool_], *, splits_share_seeds: bool = False
+) -> Differences:
+    """t tests with Satterthwaite's degrees of freedom, from each row's sample on each of two or more splits.
+
+    The rows that are `alike` inform each other's variance between splits.
+    """
+    users: Users = np.empty(0, np.uint32)
+    of_splits, total, apart = [], np.empty((len(alike), 0), np.float32), np.zeros((len(alike), len(alike)))
+    for samples in splits:  # one at a time, since a million users' influences are large
+        of_splits.append([sample.fits for sample in samples])
+        known, users = users, reduce(_union, (sample.users for sample in samples), users)
+        influences = np.array([_placed(sample.influence, sample.users, users) for sample in samples])
+        total, apart = _placed(total, known, users) + influences, apart + _squared_distances(influences)
+    fits, n_splits, n_users = np.array(of_splits), len(of_splits), max(len(users), 2)  # splits × rows × seeds
+    means = fits.mean((0, 2))
     estimate = np.subtract.outer(means, means)
 
-    n_users = max(len(samples[0].users), 2)
-    from_users = _squared_distances(_aligned(samples)[1]) * n_users / (n_users - 1)
-    from_runs, run_df = _moderated(np.array([sample.runs for sample in samples]), alike)
+    # What a split does to single users shows both between users and between splits, and must count once.
+    together = _squared_distances(total) / n_splits**2
+    from_both = (apart / n_splits - together).clip(min=0) / (n_splits - 1) * n_users / (n_users - 1)
+    from_users = (together * n_users / (n_users - 1) - from_both).clip(min=0)
+    from_runs, run_df = _moderated(fits.mean(2).T, alike)
+    from_runs = np.maximum(from_runs, from_both)
     if splits_share_seeds:  # a lucky seed then lifts every split, and their spread does not show it
-        by_seed = np.array([sample.fits.mean(0) for sample in samples])
-        from_seeds, seed_df = _moderated(by_seed, alike)
+        from_seeds, seed_df = _moderated(fits.mean(0), alike)
         from_runs, run_df = from_runs + from_seeds, np.minimum(run_df, seed_df)
 
     variance = (from_users + from_runs).clip(min=1e-14)  # float32's rounding, so that two copies never differ
@@ -103,16 +108,17 @@ def _moderated(runs: Floats, alike: NDArray[np.bool_]) -> tuple[Floats, Floats]:
     return own + weight * (prior - own).clip(min=0), own_df + borrowed * fits_in
 
 
-def _aligned(samples: Sequence[Sample]) -> tuple[Users, NDArray[np.float32]]:
-    """The users who count in any sample, and a row of their influences for each: 0 where a user is left out."""
-    users = samples[0].users
-    for sample in samples:
-        if not np.array_equal(sample.users, users):
-            users = np.union1d(users, sample.users)
-    influences = np.zeros((len(samples), len(users)), np.float32)
-    for row, sample in zip(influences, samples, strict=True):
-        row[np.searchsorted(users, sample.users)] = sample.influence
-    return users, influences
+def _union(first: Users, second: Users) -> Users:
+    return first if np.array_equal(first, second) else np.union1d(first, second)
+
+
+def _placed(influences: NDArray[np.float32], users: Users, among: Users) -> NDArray[np.float32]:
+    """With a 0 for each user who is left out."""
+    if len(users) == len(among):
+        return influences
+    placed = np.zeros((*influences.shape[:-1], len(among)), np.float32)
+    placed[..., np.searchsorted(among, users)] = influences
+    return placed
 
 
 def _squared_distances(rows: NDArray[np.floating]) -> Floats:

@@ -1,6 +1,6 @@
 """The columns of a paper's table, in which one row is tested against the best of the others that are shown."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from mnar.reports.schema import MetricInfo, ResultCell, ResultTable
@@ -34,12 +34,12 @@ class Panel:
 
 
 class PaperColumn:
-    def __init__(self, panel: Panel, metric: str, ours: RowName | None) -> None:
-        self.panel = panel
+    def __init__(self, panel: Panel, metric: str, ours: RowName | None, baseline: RowName | None = None) -> None:
+        self.panel, self._ours, self.baseline = panel, ours, baseline
         self.metric: MetricInfo = panel.table.metrics[metric]
-        self.shown = Ranking(list(panel.cells.values()), panel.subset, self.metric)
+        self.shown = Ranking(list(panel.cells.values()), panel.table.subset_for(metric, panel.subset), self.metric)
         self.ours = panel.cells.get(ours) if ours else None
-        others = [cell for cell in self.shown.cells if cell is not self.ours]
+        others = [cell for cell in self.shown.cells if cell is not self.ours and baseline in (None, RowName.of(cell))]
         is_complete = len(self.shown.cells) == len(panel.cells)  # a row that failed or is stale might be the best
         self.rival = others[0] if self.ours and others and is_complete and self.metric.direction else None
 
@@ -53,6 +53,13 @@ class PaperColumn:
             return False
         difference = self._tested_in().difference(self.ours, self.rival)
         return difference.verdict(difference.p) > 0
+
+    @property
+    def star_changes_on_unseen(self) -> bool:
+        if self.panel.subset != "all" or not self.panel.table.has_unseen_beside:
+            return False
+        on_unseen = PaperColumn(replace(self.panel, subset="unseen"), self.metric.name, self._ours, self.baseline)
+        return on_unseen.ours_wins != self.ours_wins
 
     def _tested_in(self) -> Ranking:
         """The whole table's column, so that leaving rows out does not move a p-value."""

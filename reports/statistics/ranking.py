@@ -1,4 +1,4 @@
-"""One column of a table: who is best, who might be, and who differs from tuned MF."""
+"""One column of a table: who is best, who might be, and who differs from the yardstick."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,10 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mnar.reports.naming import number
-from mnar.reports.schema import MetricInfo, ResultCell, ResultTable, SplitRun
+from mnar.reports.schema import MetricInfo, ResultCell, ResultTable, Role, SplitRun
 from mnar.reports.score import Floats
 from mnar.reports.statistics.corrections import against_one, for_the_best, over_all_pairs
 from mnar.reports.statistics.differences import LEVEL, Differences, Sample, compare
+
+_BASELINES: tuple[Role, ...] = ("strong-baseline", "baseline", "papers-baseline")
+
+
+class _NoMeanOverUsers(Exception):
+    pass
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,8 @@ class PairedDifference:
 class Ranking:
     """Stale cells keep their means, but are ranked only where no cell is current."""
 
-    def __init__(self, cells: Sequence[ResultCell], subset: str, metric: MetricInfo) -> None:
+    def __init__(self, cells: Sequence[ResultCell], subset: str, metric: MetricInfo, baseline: str = "") -> None:
+        self._baseline = baseline
         self.subset, self.metric, self.direction = subset, metric, metric.direction
         self.means = {cell: float(values.mean()) for cell in cells if len(values := cell.values(subset, metric.name))}
         ranked = [cell for cell in self.means if not cell.stale] or list(self.means)
@@ -58,7 +65,8 @@ class Ranking:
 
     @property
     def tested(self) -> bool:
-        return len(self.cells) > 1 and bool(self.direction) and self._compared is not None
+        """Never on one split, whose seeds share one search: its luck would be in no interval."""
+        return self._ranks and len(self.cells[0].splits) > 1 and self._compared is not None
 
     def place(self, cell: ResultCell) -> int:
         """1 for the best and 2 for the second best. Equal scores share a place."""
@@ -79,26 +87,35 @@ class Ranking:
         return [cell for cell, stays in zip(self.cells, in_doubt, strict=True) if stays]
 
     @cached_property
-    def tuned_mf(self) -> ResultCell | None:
-        """The strongest plain model that the column has: MF with a resting score, or else `naive`, on MF if it ran."""
-        plain = [cell for cell in self.cells if cell.role in ("baseline", "strong-baseline") and not cell.swept]
-        plain.sort(key=lambda cell: (cell.role == "baseline", cell.backbone != "mf", cell.backbone))
-        return plain[0] if plain and self.tested else None
+    def yardstick(self) -> ResultCell | None:
+        """The row that a user chose, or else the strongest plain model. It is on MF if it ran there."""
+        if self._baseline:
+            found = [cell for cell in self.cells if cell.method == self._baseline and not cell.swept]
+        else:
+            found = [cell for cell in self.cells if cell.role in _BASELINES and not cell.swept]
+        found.sort(key=lambda cell: (cell.role != "strong-baseline", cell.backbone != "mf", cell.backbone))
+        return found[0] if found and self._ranks else None
 
     @cached_property
-    def against_mf(self) -> dict[ResultCell, int]:
-        """1 for a row that beats tuned MF, −1 for one that loses to it, and 0 for a tie."""
-        return {cell: self.difference(cell, mf).verdict(p) for cell, p in self._p_mf.items() if (mf := self.tuned_mf)}
+    def against_yardstick(self) -> dict[ResultCell, int]:
+        """1 for a row that beats it, −1 for one that loses to it, and 0 for a tie."""
+        if self.yardstick is None:
+            return {}
+        return {cell: self.difference(cell, self.yardstick).verdict(p) for cell, p in self._p_yardstick.items()}
 
     def corrected(self, first: ResultCell, second: ResultCell) -> dict[str, float]:
         """A pair's p-value within each family of comparisons; NaN where it is no member."""
         at = self._at(first, second)
-        rival = second if first is self.tuned_mf else first
+        rival = second if first is self.yardstick else first
         return {
             "p_holm": float(self._p_all_pairs[at]),
             "p_best": float(self._p_best[at]),
-            "p_mf": self._p_mf.get(rival, np.nan) if self.tuned_mf in (first, second) else np.nan,
+            "p_mf": self._p_yardstick.get(rival, np.nan) if self.yardstick in (first, second) else np.nan,
         }
+
+    @property
+    def _ranks(self) -> bool:
+        return len(self.cells) > 1 and bool(self.direction)
 
     def _at(self, first: ResultCell, second: ResultCell) -> tuple[int, int]:
         return self.cells.index(first), self.cells.index(second)
@@ -121,10 +138,10 @@ class Ranking:
         return for_the_best(self.direction * self._differences.estimate, self._differences.p, self._might_lead)
 
     @cached_property
-    def _p_mf(self) -> dict[ResultCell, float]:
-        if self.tuned_mf is None:
+    def _p_yardstick(self) -> dict[ResultCell, float]:
+        if self.yardstick is None or not self.tested:
             return {}
-        adjusted = against_one(self._differences.p, self.cells.index(self.tuned_mf), self._family)
+        adjusted = against_one(self._differences.p, self.cells.index(self.yardstick), self._family)
         return {cell: float(p) for cell, p in zip(self.cells, adjusted, strict=True) if not np.isnan(p)}
 
     @property
@@ -135,34 +152,32 @@ class Ranking:
     @cached_property
     def _compared(self) -> Differences | None:
         """None unless the metric is a mean over users, with the same weights for every seed."""
-        samples = []
-        for cell in self.cells:
-            of_splits = [sample for run in cell.splits if (sample := self._sample(run))]
-            if len(of_splits) < len(cell.splits):
-                return None
-            samples.append(Sample.over(of_splits))
         runs = self.cells[0].splits
         share_seeds = len({run.finals[0].seed for run in runs}) < len(runs)  # as in stores of older releases
-        return compare(samples, self._family, splits_share_seeds=share_seeds)
+        splits = ([self._sample(cell.splits[split]) for cell in self.cells] for split in range(len(runs)))
+        try:
+            return compare(splits, self._family, splits_share_seeds=share_seeds)
+        except _NoMeanOverUsers:
+            return None
 
-    def _sample(self, run: SplitRun) -> Sample | None:
+    def _sample(self, run: SplitRun) -> Sample:
         seeds = [each for fit in run.finals if (each := fit.score_of(self.subset, self.metric.name).by_user())]
         if len(seeds) < len(run.finals):
-            return None
+            raise _NoMeanOverUsers
         users, _, weights = seeds[0]
         if not all(np.array_equal(each.users, users) and np.array_equal(each.weights, weights) for each in seeds):
-            return None
-        values = np.array([each.values for each in seeds], np.float64)
-        return Sample.of_split(users, values, weights.astype(np.float64))
+            raise _NoMeanOverUsers
+        return Sample.of(users, np.array([each.values for each in seeds], np.float64), weights.astype(np.float64))
 
 
 @lru_cache(maxsize=256)
 def column(table: ResultTable, setting: str, subset: str, metric: str) -> Ranking:
-    return Ranking([cell for cell in table.cells if cell.data_setting == setting], subset, table.metrics[metric])
+    cells = [cell for cell in table.cells if cell.data_setting == setting]
+    return Ranking(cells, table.subset_for(metric, subset), table.metrics[metric], table.baseline)
 
 
 def across_settings(table: ResultTable, like: ResultCell, subset: str, metric: str) -> Ranking:
     """One method against itself, under each of the study's data settings."""
     row = (like.method, like.backbone, like.swept)
     cells = [cell for cell in table.cells if (cell.method, cell.backbone, cell.swept) == row]
-    return Ranking(cells, subset, table.metrics[metric])
+    return Ranking(cells, table.subset_for(metric, subset), table.metrics[metric])

@@ -26,7 +26,7 @@ class Entry:
     value: float | None = None  # to sort by
     place: int = 0  # 1 for the best, 2 for the second best
     level: bool = False  # might be the best
-    against_mf: int = 0  # 1 if it beats tuned MF, −1 if it loses to it
+    against_yardstick: int = 0  # 1 if it beats the yardstick, −1 if it loses to it
     aside: bool = False  # not our measurement, or not ranked
     starred: bool = False  # beats the best of the other rows
 
@@ -66,15 +66,22 @@ class _Column:
 def grids_of(table: ResultTable) -> list[Grid]:
     """The table's own columns, split into grids that fit a page."""
     metrics = [table.metrics[name] for name in table.columns]
+    grids = [grid for subset in table.subsets for grid in _on_subset(table, subset, metrics)]
+    if table.has_unseen_beside:
+        grids += _on_subset(table, "unseen", [metric for metric in metrics if not metric.is_probe])
+    return grids
+
+
+def _on_subset(table: ResultTable, subset: str, metrics: list[MetricInfo]) -> list[Grid]:
+    name = subset_name(table, subset) if table.subsets != [subset] else ""
     if len(table.data_settings) > 1:
-        return [grid for subset in table.subsets for metric in metrics for grid in _by_setting(table, subset, metric)]
+        return [grid for metric in metrics for grid in _by_setting(table, subset, metric, name)]
     groups = {"": metrics}
     if len(metrics) > _MOST_COLUMNS:
         groups[""] = [metric for metric in metrics if not metric.is_probe]
         groups["Probes"] = [metric for metric in metrics if metric.is_probe]
     return [
-        _grid(table, caption if len(table.subsets) == 1 else subset_name(table, subset).capitalize(), columns)
-        for subset in table.subsets
+        _grid(table, name.capitalize() or caption, columns, bare=subset not in table.subsets)
         for caption, group in groups.items()
         for columns in _by_metric(table, subset, group)
     ]
@@ -87,7 +94,9 @@ def full_grids(table: ResultTable) -> list[Grid]:
     metrics = [metric for metric in table.metrics.values() if not metric.is_probe]
     return [
         _grid(table, _SUBSETS[subset], columns, bare=True)
-        for subset in (table.subsets if table.dataset.is_log_alone else ("all", "unseen"))
+        for subset in (
+            table.subsets if table.dataset.is_log_alone else dict.fromkeys([table.judged_on, "all", "unseen"])
+        )
         for columns in _by_metric(table, subset, metrics)
     ]
 
@@ -104,8 +113,8 @@ def _by_metric(table: ResultTable, subset: str, metrics: Sequence[MetricInfo]) -
     return in_pages([_Column(table.data_settings[0], subset, metric, metric.title) for metric in metrics])
 
 
-def _by_setting(table: ResultTable, subset: str, metric: MetricInfo) -> list[Grid]:
-    caption = f"{metric.title}, {subset_name(table, subset)}" if len(table.subsets) > 1 else metric.title
+def _by_setting(table: ResultTable, subset: str, metric: MetricInfo, name: str) -> list[Grid]:
+    caption = f"{metric.title}, {name}" if name else metric.title
     columns = [_Column(setting, subset, metric, setting) for setting in table.data_settings]
     return [_grid(table, caption, page) for page in in_pages(columns)]
 
@@ -208,7 +217,7 @@ def _entry(ranking: Ranking, cell: ResultCell | None) -> Entry:
     if cell is None:
         return Entry("not run", aside=True)
     entry = entry_of(ranking, cell)
-    return replace(entry, level=cell in ranking.top_group[1:], against_mf=ranking.against_mf.get(cell, 0))
+    return replace(entry, level=cell in ranking.top_group[1:], against_yardstick=ranking.against_yardstick.get(cell, 0))
 
 
 def entry_of(ranking: Ranking, cell: ResultCell) -> Entry:

@@ -8,6 +8,7 @@ import numpy as np
 
 from mnar.reports.naming import (
     bound_in_words,
+    capitalised,
     listed,
     listed_in_short,
     number,
@@ -15,6 +16,7 @@ from mnar.reports.naming import (
     splits_in_words,
     subset_name,
     with_title,
+    yardstick_name,
 )
 from mnar.reports.schema import ResultCell, Results, ResultTable, Staleness
 from mnar.reports.statistics.ranking import Ranking, column
@@ -24,11 +26,19 @@ TRUST_IN_A_LOG = (
     "measures what choosing by such a table costs: see docs/log-alone.md in mnar-bench's manual, "
     "or run 'bench run --suite log-only'."
 )
-ONE_FIT = "With one final fit, a lucky seed cannot be told from a better method: use more seeds."
+_VERDICTS = {1: "a win", 0: "a tie", -1: "a loss"}
 
 
 def leading_tables(results: Results) -> list[ResultTable]:
     return [table for table in results.tables if table.is_leaderboard] or results.tables
+
+
+def no_verdict(table: ResultTable) -> str:
+    """Empty if it has the splits for one."""
+    if table.splits > 1:
+        return ""
+    how = "the next split brings them" if table.planned_splits else "run with --splits 5 to get them"
+    return f"One split gives scores and no verdicts, since a search can be lucky: {how}."
 
 
 def who_leads(table: ResultTable) -> list[str]:
@@ -71,9 +81,7 @@ def _lead(table: ResultTable, ranking: Ranking) -> str:
     if best.stale:
         sentences.insert(0, "Every row is stale.")
     if ranking.tested:
-        sentences += [*_top_group(table, ranking), *_against_mf(table, ranking)]
-        if table.seeds * table.splits == 1:
-            sentences.append(ONE_FIT)
+        sentences += [*_top_group(table, ranking), *_against_yardstick(table, ranking)]
     if unranked := len(ranking.means) - len(ranking.cells):
         sentences.append("One stale row is not ranked." if unranked == 1 else f"{unranked} stale rows are not ranked.")
     return " ".join(sentences)
@@ -89,32 +97,33 @@ def _top_group(table: ResultTable, ranking: Ranking) -> Iterator[str]:
         yield "All other rows are ruled out as the best."
 
 
-def _against_mf(table: ResultTable, ranking: Ranking) -> Iterator[str]:
-    mf = ranking.tuned_mf
-    if mf is None or not ranking.against_mf:
+def _against_yardstick(table: ResultTable, ranking: Ranking) -> Iterator[str]:
+    row = ranking.yardstick
+    if row is None or not ranking.against_yardstick:
         return
     named: dict[int, list[str]] = defaultdict(list)
-    for cell, verdict in ranking.against_mf.items():
-        bound = "" if verdict else f" (within {bound_in_words(ranking.difference(cell, mf).bound)})"
+    for cell, verdict in ranking.against_yardstick.items():
+        bound = "" if verdict else f" (within {bound_in_words(ranking.difference(cell, row).bound)})"
         named[verdict].append(short_name(table, cell) + bound)
+    in_full = yardstick_name(table, row, with_row=True)
+    in_short = "The baseline" if table.baseline else row.backbone_title
     if named[1]:
-        yield f"Tuned {_plain_model(mf)} is beaten by {listed_in_short(named[1])}."
+        yield f"{capitalised(in_full)} is beaten by {listed_in_short(named[1])}."
     else:
-        yield f"No row is shown to beat tuned {_plain_model(mf)}."
+        yield f"No row is shown to beat {in_full}."
     if named[0]:
-        yield f"{mf.backbone_title} ties with {listed_in_short(named[0])}."
+        yield f"{in_short} ties with {listed_in_short(named[0])}."
     if named[-1]:
-        yield f"{mf.backbone_title} beats {listed_in_short(named[-1])}."
-
-
-def _plain_model(cell: ResultCell) -> str:
-    return f"{cell.backbone_title} ({cell.method})"
+        yield f"{in_short} beats {listed_in_short(named[-1])}."
 
 
 def data_warnings(table: ResultTable, columns: Sequence[str] = ()) -> list[str]:
     """They go wherever the table goes. `columns` are those shown, if they are not the table's own."""
     blind = [table.metrics[name].title for name in columns or table.columns if table.metrics[name].is_blind]
     found = [*table.dataset.warnings, *(users_own_in_words(each) for each in table.users_own)]
+    if table.planned_splits:
+        done = f"{table.splits} of the {table.planned_splits} splits"
+        found.append(f"Incomplete: these are the scores of {done}. If the run has stopped, its command resumes it.")
     return [*found, nothing_to_rank(blind)] if blind else found
 
 
@@ -130,24 +139,26 @@ def nothing_to_rank(titles: list[str]) -> str:
 
 
 def marks_in_words(table: ResultTable) -> str:
+    if table.splits == 1:
+        return no_verdict(table)
     rankings = [
         column(table, setting, subset, metric)
         for setting, subset, metric in itertools.product(table.data_settings, table.subsets, table.columns)
     ]
     words = "≈ might be the best"
-    if mf := next((ranking.tuned_mf for ranking in rankings if ranking.against_mf), None):
-        words += f"; ▲ beats and ▼ loses to tuned {_plain_model(mf)}"
-    words += f" (paired over users{' and runs' if table.seeds * table.splits > 1 else ' alone'}, corrected, 5%)."
+    if row := next((ranking.yardstick for ranking in rankings if ranking.against_yardstick), None):
+        words += f"; ▲ beats and ▼ loses to {yardstick_name(table, row, with_row=True)}"
+    words += " (paired over users and splits, corrected, 5%)."
+    if table.baseline and not row:
+        words += f" The baseline {table.baseline} has no score here, so no row is marked against it."
     untested = [ranking.metric.title for ranking in rankings if len(ranking.cells) > 1 and not ranking.tested]
     return f"{words} No test, and so no mark, for {listed(list(dict.fromkeys(untested)), 'or')}." if untested else words
 
 
 def notes_beneath(table: ResultTable) -> list[str]:
     fits = table.seeds * table.splits
-    legend = [f"Mean ± sd over {fits} final fits." if fits > 1 else ONE_FIT]
-    legend += ["Best in bold, second best underlined;", marks_in_words(table)]
-    if table.splits == 1:
-        legend += ["One split does not show how much the choice of validation rows moves a score."]
+    legend = [f"Mean ± sd over {fits} final fits." if fits > 1 else "Scores of one final fit."]
+    legend += [f"Best in bold, second best underlined{';' if table.splits > 1 else '.'}", marks_in_words(table)]
     if any(cell.needs_sample for cell in table.cells):
         legend += ["† trains on half of the unbiased budget and validates on the other half."]
     legend += borrowed_parameters(table.cells)
@@ -161,8 +172,29 @@ def notes_beneath(table: ResultTable) -> list[str]:
         legend += [f"Improvement: {table.improvement} over the best baseline on its backbone."]
         if any(cell.role == "strong-baseline" for cell in table.cells):
             legend += ["mf-offset is in no paper, and takes no part in that or in the claims."]
-    notes = [" ".join(legend), f"{table.wording} {_left_out(table)}".strip(), out_of_steps(table), caveat(table)]
-    return [note for note in notes if note]
+    notes = [" ".join(legend), changes_on_unseen(table), f"{table.wording} {_left_out(table)}".strip()]
+    return [note for note in (*notes, out_of_steps(table), caveat(table)) if note]
+
+
+def changes_on_unseen(table: ResultTable) -> str:
+    """The marks that a table on the papers' test rows owes to those which are in the log."""
+    changes, row = [], None
+    for setting, metric in itertools.product(table.data_settings, table.columns if table.has_unseen_beside else ()):
+        on_all, on_unseen = (column(table, setting, subset, metric) for subset in ("all", "unseen"))
+        rows: dict[tuple[int, int], list[str]] = defaultdict(list)
+        for cell, verdict in on_all.against_yardstick.items():
+            if (other := on_unseen.against_yardstick.get(cell, verdict)) != verdict:
+                rows[verdict, other].append(short_name(table, cell))
+                row = on_all.yardstick
+        where = on_all.metric.title + (f" at {setting}" if setting else "")
+        changes += [
+            f"on {where}, {_VERDICTS[verdict]} becomes {_VERDICTS[other]} for {listed_in_short(names)}"
+            for (verdict, other), names in rows.items()
+        ]
+    if row is None:
+        return ""
+    against = yardstick_name(table, row)
+    return f"Without the test pairs that are in the log, verdicts against {against} change: {'; '.join(changes)}."
 
 
 def out_of_steps(table: ResultTable) -> str:
@@ -249,7 +281,7 @@ def _left_out(table: ResultTable) -> str:
     cell = min(finished, key=lambda cell: bool(cell.stale))
     counted = {}
     for metric in table.metrics:
-        of_splits = (run.finals[0].score_of(table.main_subset, metric).by_user() for run in cell.splits)
+        of_splits = (run.finals[0].score_of(table.subset_for(metric), metric).by_user() for run in cell.splits)
         counts = [len(each.users) for each in of_splits if each]
         if len(counts) == len(cell.splits):
             counted[metric] = round(np.mean(counts))

@@ -2,23 +2,23 @@
 
 from mnar.reports.naming import listed
 from mnar.reports.schema import Results
-from mnar.reports.statistics.gains import against_mf
+from mnar.reports.statistics.gains import against_yardstick
 from mnar.reports.text.agreement import answer_on_the_log
 from mnar.reports.text.summary import answer
 from mnar.reports.text.verdicts import tally_of_claims
 
-BRACKETS = "Brackets hold the 95% interval of a difference."
 _GENERAL = {
     "Tuned MF": "Matrix factorisation with no debiasing, given the same search as every other method. It is the row "
     "naive, or mf-offset where a table has that. Under another backbone it is that model.",
+    "The paper's MF": "Tuned MF without a searched resting score, as the papers have it. It is a weaker model.",
     "Backbone": "The model that a method trains, such as MF or NCF (neural collaborative filtering).",
     "Propensity": "The chance that a user-item pair is in the log. Many methods weight each row by its inverse.",
     "Unbiased rows": "Feedback on items that were shown at random. A small share of them, the budget, tunes the "
     "methods, and the rest tests them.",
-    "Trial, seed, split": "A trial tries one set of parameters. The best is trained again with several random seeds, "
-    "and these final fits are tested. Each split repeats all this with other validation rows.",
-    "Beats, ties": "A row beats another if the gap is larger than chance would explain, given how much users and runs "
-    "vary. Otherwise they tie, which is no proof that they are equal.",
+    "Trial, seed, split": "A trial tries one set of parameters. The best is trained again with a new random seed, "
+    "and that final fit is tested. Each split repeats all this with other validation rows, as an independent run.",
+    "Beats, ties": "A row beats another if the gap is larger than chance would explain, given how much users and "
+    "splits vary. Otherwise they tie, which is no proof that they are equal.",
     "Corrected": "Among many comparisons, some look like wins by luck. So the bar is raised with their number (by "
     "Holm's or Bonferroni's rule), to keep the chance of any false win at 5%. Intervals are not widened, so one can "
     "exclude 0 beside a tie.",
@@ -53,6 +53,11 @@ _METRICS = {
 }
 
 
+def brackets(results: Results) -> str:
+    has_any = any(table.splits > 1 for table in results.tables)
+    return "Brackets hold the 95% interval of a difference." if has_any else ""
+
+
 def task_in_words(results: Results) -> str:
     alone = [dataset.shown_as for dataset in results.datasets if dataset.is_log_alone]
     if alone and len(alone) == len(results.datasets):
@@ -62,10 +67,10 @@ def task_in_words(results: Results) -> str:
         judged += f" On {listed(alone)} there are none, so held-out rows of the log stand in." if alone else ""
     if any(table.judges_the_log for table in results.tables):
         judged += " They are also ranked by held-out rows of the log, to see how far a log alone can be trusted."
-    plain = list(dict.fromkeys(column.mf.method for column in against_mf(results).columns))
-    yardstick = (
-        f" The yardstick is the same model with no debiasing, in the row {listed(plain, 'or')}." if plain else ""
-    )
+    columns = against_yardstick(results).columns
+    rows = list(dict.fromkeys(column.yardstick.method for column in columns))
+    what = "" if any(column.table.baseline for column in columns) else "the same model with no debiasing, in "
+    yardstick = f" The yardstick is {what}the row {listed(rows, 'or')}." if rows else ""
     return (
         "Recommenders learn from a log in which users chose what to rate or click, so the log is biased. This page "
         f"compares methods that try to undo that bias. Most train a matrix factorisation (MF), and all get the "
@@ -74,8 +79,8 @@ def task_in_words(results: Results) -> str:
 
 
 def headline(results: Results) -> str:
-    """Empty where no table has a tuned MF, a claim or a log to judge. The leaders are then the answer."""
-    summary = against_mf(results)
+    """Empty where no table has a yardstick, a claim or a log to judge. The leaders are then the answer."""
+    summary = against_yardstick(results)
     of_methods = answer(summary) if summary.methods else answer_on_the_log(results.tables)
     return f"{of_methods} {tally_of_claims(results)}".strip()
 
@@ -84,6 +89,8 @@ def glossary(results: Results) -> dict[str, str]:
     words = dict(_GENERAL)
     if all(dataset.is_log_alone for dataset in results.datasets):
         del words["Unbiased rows"]
+    if not any(cell.role == "papers-baseline" for table in results.tables for cell in table.cells):
+        del words["The paper's MF"]
     if not any(cell.reconstructed for table in results.tables for cell in table.cells):
         del words["Reconstructed"]
     if any(table.judges_the_log for table in results.tables):

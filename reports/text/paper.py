@@ -13,7 +13,7 @@ from mnar.reports.text.findings import borrowed_parameters, caveat, data_warning
 def caption(columns: list[PaperColumn], names: Mapping[str, str]) -> str:
     """`names` renames methods and datasets."""
     ours = next((names.get(each.ours.method, each.ours.method) for each in columns if each.ours), "")
-    return f"{_what_is_shown([each.panel for each in columns], names)}. {_how_to_read(columns, ours)}"
+    return f"{_what_is_shown([each.panel for each in columns], names)}. {_how_to_read(columns, ours, names)}"
 
 
 def marks_in_words(columns: list[PaperColumn], names: Mapping[str, str]) -> Iterator[str]:
@@ -23,6 +23,13 @@ def marks_in_words(columns: list[PaperColumn], names: Mapping[str, str]) -> Iter
     yield from borrowed_parameters(replace(cell, method=names.get(cell.method, cell.method)) for cell in cells)
     if any(cell.reconstructed for cell in cells):
         yield "§ is a reconstruction."
+    changed = [
+        f"{each.metric.title} on {_name_of_data(each.panel.table, names)}"
+        for each in columns
+        if each.star_changes_on_unseen
+    ]
+    if changed:
+        yield f"Without the test pairs that are in the log, the verdict changes for {listed(changed)}."
 
 
 def warnings_on(columns: list[PaperColumn], names: Mapping[str, str]) -> Iterator[str]:
@@ -65,6 +72,11 @@ def _what_is_shown(panels: list[Panel], names: Mapping[str, str]) -> str:
         details.append(f"on the {backbones.popitem()[1]} backbone")
     if len(first.subsets) > 1:
         details.append(f"on the {subset_name(first, panels[0].subset)}")
+    unseen = list(dict.fromkeys(_name_of_data(each.table, names) for each in panels if each.subset == "unseen"))
+    if unseen:
+        details.append(
+            "on pairs that are not in the log" + (f" of {listed(unseen)}" if len(unseen) < len(tables) else "")
+        )
     if whole := [name for name, table in tables.items() if table.in_catalogue]:
         details.append("ranking the whole catalogue" + (f" of {listed(whole)}" if len(whole) < len(tables) else ""))
     protocol = f"the {first.protocol} protocol" + (f" ({'; '.join(details)})" if details else "")
@@ -76,14 +88,20 @@ def runs_in_words(table: ResultTable) -> str:
     return listed([f"{count} {noun}" if count == 1 else f"{count} {noun}s" for noun, count in counts.items()])
 
 
-def _how_to_read(columns: list[PaperColumn], ours: str) -> str:
+def _how_to_read(columns: list[PaperColumn], ours: str, names: Mapping[str, str]) -> str:
     has_runs = all(each.panel.table.seeds * each.panel.table.splits > 1 for each in columns)
     sentence = f"{'Mean ± sd, the best' if has_runs else 'The best is'} in bold and the second underlined"
     if not ours:
         return sentence
-    test = f"paired t test over users{' and runs' if has_runs else ' alone'}, p < {LEVEL}"
-    if untested := list(dict.fromkeys(each.metric.title for each in columns if each.is_untested)):
-        test += f"; none for {listed(untested, 'or')}"
-    return (
-        f"{sentence}; the gain is that of {ours} over the best other row, and a star marks a significant one ({test})"
-    )
+    baseline = columns[0].baseline
+    rival = names.get(baseline.method, baseline.method) if baseline else "the best other row"
+    sentence += f"; the gain is that of {ours} over {rival}"
+    testable = [each for each in columns if each.panel.table.splits > 1]
+    if not testable:
+        return f"{sentence}, and is not tested, since there is one split"
+    test = f"paired t test over users and splits, p < {LEVEL}"
+    untested = [each.metric.title for each in testable if each.is_untested]
+    untested += [_name_of_data(each.panel.table, names) for each in columns if each not in testable]
+    if untested:
+        test += f"; none for {listed(list(dict.fromkeys(untested)), 'or')}"
+    return f"{sentence}, and a star marks a significant one ({test})"

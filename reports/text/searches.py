@@ -77,7 +77,7 @@ def _tuning(table: ResultTable, cell: ResultCell, run: SplitRun) -> Tuning:
         params=", ".join(f"{name} = {_short(best.params[name])}" for name in cell.space),
         edges=[name for name, searched in cell.space.items() if on_edge(best.params[name], searched)],
         score=history[run.chosen],
-        failed_trials=sum(fit.status != "ok" for fit in run.trials),
+        failed_trials=sum(fit.score is None for fit in run.trials),
         history=small_plot(history, marked=run.chosen),
         curve=small_plot(curve, marked=max(curve, key=lambda check: sign * curve[check])) if curve else None,
     )

@@ -2,34 +2,38 @@
 
 from collections.abc import Iterator
 
-from mnar.reports.naming import data_of, listed, listed_in_short, short_name
+from mnar.reports.naming import capitalised, data_of, listed, listed_in_short, short_name
 from mnar.reports.schema import ResultTable
 from mnar.reports.statistics.gains import GainColumn, Summary
-from mnar.reports.text.findings import ONE_FIT, TRUST_IN_A_LOG, data_warnings, incompleteness
-
-_LUCKY_WIN = "A win on one split may be the luck of the search."
+from mnar.reports.text.findings import TRUST_IN_A_LOG, data_warnings, incompleteness, no_verdict
 
 
 def title_of(summary: Summary) -> str:
-    return f"Gain over tuned {summary.model}, across datasets"
+    return f"Gain over {summary.yardstick}, across datasets"
 
 
 def answer(summary: Summary) -> str:
     gaps = incompleteness([cell for column in summary.columns for cell in column.table.cells])
-    return f"{gaps} {_who_beats_mf(summary)}".strip()
+    if not gaps and any(column.table.planned_splits for column in summary.columns):
+        gaps = "Incomplete: not all splits have finished."
+    return f"{gaps} {_who_wins(summary)}".strip()
 
 
-def _who_beats_mf(summary: Summary) -> str:
+def _who_wins(summary: Summary) -> str:
+    tested = [column for column in summary.columns if column.ranking.tested]
+    on_one_split = [column for column in summary.columns if column.table.splits == 1]
+    why_not = no_verdict(on_one_split[0].table) if on_one_split else ""
     if not any(method.verdicts for method in summary.methods):
-        return f"No method could be compared with tuned {summary.model}."
-    wins = {column: winners for column in summary.columns if (winners := _winners(summary, column))}
+        return why_not or f"No method could be compared with {summary.yardstick}."
+    if why_not:
+        why_not = f" That leaves out {listed([_place(summary, each) for each in on_one_split])}. {why_not}"
+    wins = {column: winners for column in tested if (winners := _winners(summary, column))}
     if wins:
         beaten = "; ".join(f"on {_place(summary, each)} by {listed_in_short(names)}" for each, names in wins.items())
-        luck = f" {_LUCKY_WIN}" if any(each.table.splits == 1 for each in wins) else ""
-        rest = " No method is shown to beat it elsewhere." if len(wins) < len(summary.columns) else ""
-        return f"Tuned {summary.model} is beaten {beaten}.{rest}{luck}"
-    datasets = list(dict.fromkeys(data_of(column.table) for column in summary.columns))
-    return f"No method is shown to beat tuned {summary.model} on {listed(datasets, 'or')}."
+        rest = " No method is shown to beat it elsewhere." if len(wins) < len(tested) else ""
+        return f"{capitalised(summary.yardstick)} is beaten {beaten}.{rest}{why_not}"
+    datasets = list(dict.fromkeys(data_of(column.table) for column in tested))
+    return f"No method is shown to beat {summary.yardstick} on {listed(datasets, 'or')}.{why_not}"
 
 
 def _winners(summary: Summary, column: GainColumn) -> list[str]:
@@ -39,11 +43,11 @@ def _winners(summary: Summary, column: GainColumn) -> list[str]:
 
 
 def notes_on_glance(summary: Summary) -> list[str]:
-    note = (
-        "↑ higher is better, ↓ lower is. "
-        f"The last column counts the rows that beat tuned {summary.model}, tie with it and lose to it. "
-        f"The best row has the best mean, which may be luck unless ▲ says that it beats tuned {summary.model}."
-    )
+    note = "↑ higher is better, ↓ lower is. The best row has the best mean, which may be luck"
+    if any(column.ranking.tested for column in summary.columns):
+        note += f" unless ▲ says that it beats {summary.yardstick}. "
+        note += "The last column counts the rows that beat it, tie with it and lose to it"
+    note += "."
     dagger = any(column.ranking.cells[0].needs_sample for column in summary.columns)
     return [note + (" † trains on unbiased rows." if dagger else "")] if summary.columns else []
 
@@ -51,19 +55,23 @@ def notes_on_glance(summary: Summary) -> list[str]:
 def notes_on(summary: Summary) -> list[str]:
     notes = []
     if summary.methods:
-        baselines = list(dict.fromkeys(short_name(column.table, column.mf) for column in summary.columns))
-        notes.append(
-            f"Each row's gain over tuned {summary.model} ({listed(baselines, 'or')}), with its 95% interval; "
-            "above 0 is better, for errors too. ▲ wins and ▼ loses at 5%, corrected within each column. "
-            "A tie is no proof of equality: its interval says how large the gain could be. "
-            "Sorted by wins less losses. The last row is the baseline's own score."
+        baselines = list(dict.fromkeys(short_name(column.table, column.yardstick) for column in summary.columns))
+        gains = (
+            f"Each row's gain over {summary.yardstick} ({listed(baselines, 'or')}); above 0 is better, for errors too."
         )
+        tests = (
+            " Brackets hold 95% intervals. ▲ wins and ▼ loses at 5%, corrected within each column. "
+            "A tie is no proof of equality: its interval says how large the gain could be. Sorted by wins less losses."
+        )
+        is_tested = any(column.ranking.tested for column in summary.columns)
+        notes.append(f"{gains}{tests if is_tested else ''} The last row is the baseline's own score.")
+        notes += dict.fromkeys(filter(None, (no_verdict(column.table) for column in summary.columns)))
         if any(cell.needs_sample for method in summary.methods for cell in method.cells.values()):
             notes[0] += " † trains on unbiased rows."
         notes += _caveats([column.table for column in summary.columns])
     if summary.left_out:
         names = [f"{data_of(table)} ({table.protocol})" for table in summary.left_out]
-        notes.append(f"Left out: {listed(names)}. A table needs a finished row of naive, and a tested first column.")
+        notes.append(f"Left out: {listed(names)}. A table needs a finished row of its baseline, by default naive.")
     return notes
 
 
@@ -78,10 +86,6 @@ def _caveats(tables: list[ResultTable]) -> Iterator[str]:
         yield f"The columns come from the tables {listed([f'{table.study} {table.variant}' for table in tables])}."
     if any(table.dataset.is_log_alone for table in tables):
         yield TRUST_IN_A_LOG
-    if any(table.splits * table.seeds == 1 for table in tables):
-        yield ONE_FIT
-    if any(table.splits == 1 for table in tables):
-        yield "With one split, an interval leaves out the luck of the search, which can decide a win."
 
 
 def _place(summary: Summary, column: GainColumn) -> str:
@@ -91,5 +95,8 @@ def _place(summary: Summary, column: GainColumn) -> str:
 
 def details_of(summary: Summary, column: GainColumn) -> list[str]:
     """Whatever is not the same in all columns."""
-    details = [(each.table.protocol, each.mf.backbone_title) for each in (column, *summary.columns)]
+    details = [
+        (each.table.protocol, each.table.baseline or each.yardstick.backbone_title)
+        for each in (column, *summary.columns)
+    ]
     return [values[0] for values in zip(*details, strict=True) if len(set(values)) > 1]

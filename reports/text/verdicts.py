@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from mnar.reports.naming import STALE, bound_in_words, data_of, file_stem, number, short_name
 from mnar.reports.schema import Claim, ResultCell, Results, ResultTable
 from mnar.reports.statistics.claims import Comparison, Judgement, judge
+from mnar.reports.text.findings import no_verdict
 from mnar.reports.variants import label_of
 
 HOW_CLAIMS_ARE_JUDGED = (
@@ -50,11 +51,18 @@ def _verdict(claim: Claim, table: ResultTable) -> Verdict:
     found = judge(claim, table)
     about = claim.paper, claim.text, _label(table)
     if not found.made:
-        return Verdict(*about, found.verdict, "The table lacks the rows that it compares.", file_stem(table))
+        why = no_verdict(table) or "The table lacks the rows that it compares."
+        return Verdict(*about, found.verdict, why, file_stem(table))
     is_stale = any(each.better.stale or each.worse.stale for each in found.made)
     verdict = f"{found.verdict} {STALE}" if is_stale else found.verdict
-    sentence = " ".join(filter(None, [_reason(found, table), _tally(found)]))
+    sentence = " ".join(filter(None, [_reason(found, table), _tally(found), _on_unseen(claim, found, table)]))
     return Verdict(*about, verdict, sentence, file_stem(table), *_figures(found.weakest, table))
+
+
+def _on_unseen(claim: Claim, found: Judgement, table: ResultTable) -> str:
+    other = judge(claim, table, "unseen").verdict if table.has_unseen_beside else found.verdict
+    changed = f"Without the test pairs that are in the log, the verdict changes to “{other}”."
+    return "" if other == found.verdict else changed
 
 
 def _label(table: ResultTable) -> str:

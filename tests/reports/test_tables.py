@@ -39,16 +39,16 @@ def test_marks_follow_each_metrics_direction():
     (lead,) = who_leads(table(*cells))
     assert lead.startswith("new leads on NDCG@5 with 0.600") and "The best might also be old." in lead
     assert lead.endswith("Tuned MF (naive) is beaten by new, old and new-wo-x. MF beats bias.")
-    assert [[entry.against_mf for entry in rows[name]] for name in ("bias", "naive", "new")] == [
+    assert [[entry.against_yardstick for entry in rows[name]] for name in ("bias", "naive", "new")] == [
         [-1, 1], [0, 0], [1, -1],
     ]  # fmt: skip
 
 
-def test_mf_offset_is_the_tuned_mf_but_no_baseline_of_a_paper():
+def test_mf_offset_is_the_yardstick_but_no_baseline_of_a_paper():
     of = table(cell("mf-offset", 0.7), cell("naive", 0.5), cell("new", 0.6), cell("same", 0.699))
     (grid,) = grids_of(of)
     assert [[row[0].text for row in block] for block in grid.blocks] == [["mf-offset"], ["naive", "new", "same"]]
-    assert [row[1].against_mf for row in grid.blocks[1]] == [-1, -1, 0]
+    assert [row[1].against_yardstick for row in grid.blocks[1]] == [-1, -1, 0]
     assert grid.footer[0][1].text == f"{0.6 / 0.699 - 1:+.1%}".replace("-", "−")
     (lead,) = who_leads(of)
     bound = float(lead.partition("ties with same (within ")[2].partition(")")[0])
@@ -56,9 +56,9 @@ def test_mf_offset_is_the_tuned_mf_but_no_baseline_of_a_paper():
     assert "No row is shown to beat tuned MF (mf-offset)" in lead and 0 <= bound + tie.interval[0] < 0.001
 
 
-def test_a_users_row_named_mf_offset_is_not_the_tuned_mf():
+def test_a_users_row_named_mf_offset_is_not_the_yardstick():
     of = table(replace(cell("mf-offset", 0.7), role="method"), cell("naive", 0.5))
-    assert column(of, "", "all", "ndcg@5").tuned_mf.method == "naive"
+    assert column(of, "", "all", "ndcg@5").yardstick.method == "naive"
 
 
 def test_chance_is_in_no_family_unless_it_leads():
@@ -66,7 +66,7 @@ def test_chance_is_in_no_family_unless_it_leads():
     alone, beside = (column(table(*cells, *more), "", "all", "ndcg@5") for more in ((), [cell("random", 0.509)]))
     for family in ("p_best", "p_mf"):
         assert beside.corrected(*cells[::-1])[family] == pytest.approx(alone.corrected(*cells[::-1])[family])
-    assert beside.top_group == alone.top_group and list(beside.against_mf) == [cells[1]]
+    assert beside.top_group == alone.top_group and list(beside.against_yardstick) == [cells[1]]
     led = column(table(*cells, cell("constant", 0.6)), "", "all", "ndcg@5")
     assert [each.method for each in led.top_group] == ["constant"]
 
