@@ -22,6 +22,7 @@ from mnar.bench.execution.status_line import StatusLine
 from mnar.bench.fitting.result import FitOutput
 from mnar.bench.options import Options
 from mnar.bench.planning.borrowing import borrow
+from mnar.bench.planning.expected_time import expected_time_in_words
 from mnar.bench.planning.jobs import Job, jobs_for
 from mnar.bench.planning.plan import Plan, make_plan
 from mnar.bench.planning.run_code import RunCode
@@ -64,6 +65,9 @@ def execute(options: Options, warn: Callable[[str], None]) -> RunOutcome:
                 jobs = _with_borrowed_parameters(jobs, plan.tuned, store, warn)
             orchestrator = Orchestrator(jobs, code, store)
             _print_work(plan, jobs, orchestrator, each_cell=options.dry_run)
+            if orchestrator.fits_left():
+                left = {job: job.size - orchestrator.fits_done(job) for job in jobs}
+                print(expected_time_in_words(left, max(pool.size(), 1)), flush=True)
             if options.dry_run:
                 return RunOutcome([], [], [])
             recorder = Recorder(store, plan, code, _run_info(options, pool.device_type), warn)

@@ -12,6 +12,7 @@ from typing import Any
 
 from mnar.studies.metrics.predicted import Conventions
 from mnar.studies.splitters.split import SplitSpec
+from mnar.studies.stopping import Bar
 
 
 def key_of(*values: object) -> str:
@@ -45,6 +46,7 @@ class FitIdentity(_Keyed):
     final: bool  # otherwise it is a trial of a search, and never meets a test row
     code: tuple[str, ...]  # a digest of each piece that trains it, with that piece's libraries and data files
     device_type: str
+    bar: Bar | None = None  # a trial that falls short of it is stopped
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,7 @@ class Hit(UserMetric):
     def of_user(self, rows):
         return rows.top(self.k).positive.any() if rows.positive.any() else None
 """
-SMALL = {"datasets": "simulated", "protocol": "binary", "methods": "bias", "trials": 2, "seeds": 2}
+SMALL = {"datasets": "simulated", "protocol": "binary", "methods": "bias", "trials": 2, "seeds": 2, "splits": 1}
 
 
 def lacking(what):

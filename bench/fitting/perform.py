@@ -21,7 +21,7 @@ from mnar.bench.fitting.held_out import HeldOut
 from mnar.bench.fitting.predict import BadPredictions, checked, predict_test_rows
 from mnar.bench.fitting.request import FitCode
 from mnar.bench.fitting.result import MOST_STORED_PREDICTIONS, FitOutput, FitResult, Scores, failure
-from mnar.bench.fitting.train import Judge, Recipe, Validator, globally_seeded, trained
+from mnar.bench.fitting.train import Hopeless, Judge, Recipe, Validator, globally_seeded, trained
 from mnar.datasets.dataset import Dataset
 from mnar.methods import Method
 from mnar.studies.identity import FitIdentity
@@ -89,7 +89,7 @@ def _fit(fit: FitIdentity, code: FitCode, dataset: Dataset, device: str) -> FitO
             backbone = code.backbone.load() if code.backbone else None
             recipe = Recipe(code.method.load(), backbone, fit.params, fit.seed, fit.problem.protocol)
             judge, started = Judge(split, code.selector.metric(), fit.problem.conventions), time.perf_counter()
-            with trained(recipe, Validator(judge, result.curve), device) as (method, task):
+            with trained(recipe, Validator(judge, result.curve, fit.bar), device) as (method, task):
                 result = replace(result, seconds=time.perf_counter() - started, terms=task.curves if fit.final else {})
                 result = replace(result, score=judge.score(method.predict))
                 if not fit.final:
@@ -97,6 +97,9 @@ def _fit(fit: FitIdentity, code: FitCode, dataset: Dataset, device: str) -> FitO
                 predictions = predict_test_rows(method.predict, split)
                 evaluation = Evaluation(HeldOut.of(split, dataset), predictions)
                 scores = _scores_of_model(method, code, split, evaluation)
+    except Hopeless:
+        seconds = time.perf_counter() - started
+        return FitOutput(replace(result, status="stopped", score=max(result.curve), seconds=seconds))
     except BadPredictions as error:
         return FitOutput(replace(result, status="diverged", score=None, cause=str(error)))
     is_kept = sum(len(predictions[name]) for name in split.subsets) <= MOST_STORED_PREDICTIONS

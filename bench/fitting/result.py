@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from mnar.reports.score import Score
 from mnar.studies.identity import FitIdentity
 
-Status = Literal["ok", "diverged", "error", "lost", "timeout"]
+Status = Literal["ok", "stopped", "diverged", "error", "lost", "timeout"]
 GpuFault = Literal["out of memory", "unusable"]  # after the second, its process can compute nothing more there
 Scores = dict[str, dict[str, Score]]  # by the key of a scorer, and then by subset
 MOST_STORED_PREDICTIONS = 1_000_000  # of one fit, at 8 bytes each
@@ -30,8 +30,8 @@ class FitResult:
 
     @property
     def is_settled(self) -> bool:
-        """Divergence follows from the fit's key. The other failures may be the machine's, and are tried again."""
-        return self.status in ("ok", "diverged")
+        """Stopping and divergence follow from the fit's key. Other failures may be the machine's, and are tried again."""
+        return self.status in ("ok", "stopped", "diverged")
 
     @property
     def was_cut_short(self) -> bool:

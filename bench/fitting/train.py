@@ -17,6 +17,7 @@ from mnar.methods.method import Predictor
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.predicted import Conventions
 from mnar.studies.splitters.split import Split
+from mnar.studies.stopping import Bar
 
 
 @dataclass(frozen=True)
@@ -35,17 +36,24 @@ class Judge:
         return self.metric.direction * float(value)
 
 
+class Hopeless(BaseException):
+    """Ends a trial from inside its method, whose own `except Exception` must not hold it up."""
+
+
 @dataclass
 class Validator:
     """A task's `validate`. It keeps the scores that it gives."""
 
     judge: Judge | None
     curve: list[float] = field(default_factory=list)
+    bar: Bar | None = None
 
     def __call__(self, predict: Predictor) -> float:
         if self.judge is None:
             raise InputError("A model that was saved has no validation rows.")
         self.curve.append(self.judge.score(predict))
+        if self.bar and self.bar.rules_out(self.curve):
+            raise Hopeless
         return self.curve[-1]
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 from mnar.bench.fitting.request import FitCode, FitRequest
 from mnar.bench.fitting.result import FitResult, SplitOutcome
 from mnar.bench.planning.run_code import RunCode
-from mnar.bench.planning.search import Search
+from mnar.bench.planning.search import BATCH, Search
 from mnar.bench.planning.seeds import final_seed, tuning_seed
 from mnar.datasets.dataset import Dataset
 from mnar.studies.cells import PlannedCell, PlannedTable
 from mnar.studies.identity import FitIdentity, JobIdentity, Problem, SearchIdentity
 from mnar.studies.parameters import MethodSetup
 from mnar.studies.splitters.split import SplitSpec
+from mnar.studies.stopping import Bar
 
 # Yields batches of fits, and is sent their results: None for a trial that never ran, since another was cut short.
 Steps = Generator[list[FitRequest], list[FitResult | None], None]
@@ -77,7 +78,7 @@ class Job:
     def steps(self, known: list[dict[str, Any]] | None) -> Steps:
         """`known` is a finished search's trials."""
         yield []  # so that even a job that fails at once has a first batch
-        yield from self._search() if known is None else self._try(known)
+        yield from self._search() if known is None else self._replay(known)
         tried = [request.key for request, _ in self._tried]
         searched = SplitOutcome(
             self.split, tried, self._best_trial(), [], "", tuned_by=self._tuned_by, search=self.identity.search.key
@@ -123,9 +124,16 @@ class Job:
                 return
             search.tell([result.score for _, result in self._tried[-len(batch) :]])
 
+    def _replay(self, trials: list[dict[str, Any]]) -> Steps:
+        for first in range(0, len(trials), BATCH):
+            yield from self._try(trials[first : first + BATCH])
+            if self._cut_short_by:
+                return
+
     def _try(self, batch: list[dict[str, Any]]) -> Steps:
+        bar = Bar.of([result.curve for _, result in self._tried if result.score is not None])
         requests = [
-            self._request(self.setup.with_steps(params), seed, final=False)
+            self._request(self.setup.with_steps(params), seed, final=False, bar=bar)
             for seed, params in enumerate(batch, tuning_seed(self.split, len(self._tried)))
         ]
         results = yield requests
@@ -137,7 +145,8 @@ class Job:
 
     def _best_trial(self) -> int | None:
         """The earliest, among equals."""
-        scores = {trial: result.score for trial, (_, result) in enumerate(self._tried) if result.score is not None}
+        results = enumerate(result for _, result in self._tried)
+        scores = {trial: each.score for trial, each in results if each.status == "ok" and each.score is not None}
         return None if self._cut_short_by else max(scores, key=scores.__getitem__, default=None)
 
     def _tuned(self) -> dict[str, Any]:
@@ -148,8 +157,8 @@ class Job:
     def _finals(self, params: dict[str, Any], seeds: int) -> list[FitRequest]:
         return [self._request(params, final_seed(self.split, number), final=True) for number in range(1, seeds + 1)]
 
-    def _request(self, params: dict[str, Any], seed: int, *, final: bool) -> FitRequest:
-        fit = replace(self.identity.first_fit, params=params, seed=seed, final=final)
+    def _request(self, params: dict[str, Any], seed: int, *, final: bool, bar: Bar | None = None) -> FitRequest:
+        fit = replace(self.identity.first_fit, params=params, seed=seed, final=final, bar=bar)
         return FitRequest(fit, self.code, self.dataset)
 
 

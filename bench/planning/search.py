@@ -9,7 +9,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 
 from mnar.methods.space import Choices, Range, Space
 
-_BATCH = 5
+BATCH = 5
 _RANDOM_TRIALS = 10
 _TRIALS_FROM_BACKBONE = 4
 _SECOND_SAMPLER = 10_000  # added to the seed, or random trials would repeat those of the backbone's search
@@ -41,7 +41,7 @@ class Search:
 
     def ask(self) -> list[dict[str, Any]]:
         """The next batch of parameters, or none when the budget is spent."""
-        self._asked = [self._study.ask(self._distributions) for _ in range(min(_BATCH, self._left))]
+        self._asked = [self._study.ask(self._distributions) for _ in range(min(BATCH, self._left))]
         self._left -= len(self._asked)
         return [self._start | trial.params | (self._given.pop(0) if self._given else {}) for trial in self._asked]
 

@@ -18,7 +18,7 @@ from mnar.studies.papers import PUBLISHED_TRIALS
 
 PUBLISHED = "published"
 _MOST_BYTES = 500 * 10**6
-_FAILED = ("diverged", "error", "lost", "timeout")
+_NEVER_CHOSEN = ("stopped", "diverged", "error", "lost", "timeout")
 
 
 class CellName(NamedTuple):
@@ -43,7 +43,9 @@ class PastSearch:
     key: str  # of its SearchIdentity. Release 0.2.0 wrote none
     trials: dict[int, dict[str, Any]] = field(default_factory=dict)  # parameters, by the trial's number
     chosen: int | None = None
-    scores: dict[int, float] = field(default_factory=dict)  # on the validation rows; −∞ for a trial that failed
+    scores: dict[int, float] = field(
+        default_factory=dict
+    )  # on the validation rows; −∞ for a trial that did not end well
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ def _searches(path: Path) -> list[PastSearch]:
             raise InputError(f"{path.name}, line {line}: an earlier line has another search of {name.method} there.")
         if is_chosen:
             search.chosen = trial
-        if cells["status"].lower() in _FAILED:
+        if cells["status"].lower() in _NEVER_CHOSEN:
             search.scores[trial] = -math.inf
         else:
             with contextlib.suppress(ValueError):

@@ -39,7 +39,7 @@ def measure_scale(device: str) -> bool:
 def _run(scratch: Path, name: str, protocol: str, device: str) -> bool:
     started, out = time.monotonic(), scratch / f"{name}-{protocol}-out"
     options = Options(
-        "paper-tables", [name], protocol=protocol, trials=2, seeds=1, device=device, data_dir=scratch, out=out
+        "paper-tables", [name], protocol=protocol, trials=2, seeds=1, splits=1, device=device, data_dir=scratch, out=out
     )
     with contextlib.redirect_stdout(io.StringIO()):
         failures = execute(options, print).failures

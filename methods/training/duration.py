@@ -23,4 +23,4 @@ def step_limits(n_rows: int, batch_size: int) -> dict[str, int]:
 
 def validation_interval(batches: int, patience: int) -> int:
     """In steps. Longer logs have costlier validation rows, but patience must last for several validations."""
-    return 5 if batches == 1 else max(25, min(batches // 2, patience // 4))
+    return 10 if batches == 1 else max(25, min(batches // 2, patience // 4))

@@ -16,7 +16,7 @@ LARGEST = {"dce-dr": ", experts = 20", "akbdr": ", kernels = 10"}
 
 
 def seconds_on_coat(out):
-    run(datasets=["coat"], protocol="binary-recent", methods=NAMES, trials=10, seeds=1, out=out)
+    run(datasets=["coat"], protocol="binary-recent", methods=NAMES, trials=10, seeds=1, splits=1, out=out)
     with results_in(out) as results:
         return {
             cell.method: sum(fit.seconds for split in cell.splits for fit in (*split.trials, *split.finals))
@@ -30,7 +30,7 @@ def peak_mb_on_kuairand(name, out):
         '[[study]]\nname = "memory"\ndatasets = "kuairand-subset"\nspace = { dim = 64, biases = true }\n'
         f'variants.largest-{name} = {{ method = "{name}"{LARGEST.get(name, "")} }}\n'
     )
-    run(suite, trials=1, seeds=1, jobs=1, out=out / "memory")  # a fresh worker for each
+    run(suite, trials=1, seeds=1, splits=1, jobs=1, out=out / "memory")  # a fresh worker for each
     with reading(out / "memory") as store:
         (cell,) = (cell for cell in store.all(CellRecord) if cell.implements == name)
         return store.fit(cell.outcomes[0].finals[0]).peak_mb

@@ -46,7 +46,7 @@ def theirs():
 
 def ours(out):
     started = time.perf_counter()
-    run(datasets="kuairand-subset", methods="naive", jobs=1, out=out)
+    run(datasets="kuairand-subset", methods="naive", splits=1, trials=30, jobs=1, out=out)
     return time.perf_counter() - started
 
 

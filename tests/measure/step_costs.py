@@ -1,0 +1,54 @@
+"""Renews the costs behind a run's expected time: `python tests/measure/step_costs.py`, on an idle machine.
+
+It times a step of each gradient method on MF, and of `naive` on each backbone, on two sizes of simulated log.
+"""
+
+import time
+
+import pandas as pd
+import torch
+
+from mnar.bench.execution.allocator import keep_freed_memory
+from mnar.bench.fitting.train import Judge, Recipe, Validator
+from mnar.bench.planning.expected_time import STEP_COSTS
+from mnar.bench.plugins.loading import LoadedCode
+from mnar.datasets.sources.simulator import simulate
+from mnar.methods import GradientMethod
+from mnar.studies.protocols.base import PROTOCOLS
+from mnar.studies.splitters.split import make_split
+
+BUILT_IN, STEPS = LoadedCode().components, 12
+DATASETS = simulate(300, 300, 7_000, 5_000).dataset, simulate(12_000, 4_000, 60_000, 50_000).dataset
+
+
+def rows_and_seconds(method, backbone, dataset):
+    """Of the median step."""
+    protocol = PROTOCOLS[method.protocols[0]]
+    spec = protocol.usual_split(with_sample=method.needs_sample)
+    judge = Judge(make_split(dataset, spec), BUILT_IN.metric("mse"), protocol.conventions)
+    recipe = Recipe(method, backbone, {"backbone": backbone.name, "max_steps": STEPS, "patience": 0}, 1, protocol.base)
+    model, seconds = recipe.build(), []
+
+    def timed(batch, step=model.step):
+        started = time.perf_counter()
+        step(batch)
+        seconds.append(time.perf_counter() - started)
+
+    model.step = timed
+    model.fit(recipe.task(Validator(judge), "cpu"))
+    return min(len(judge.split.log), backbone.batch_size), pd.Series(seconds).median()
+
+
+def cost(method, backbone):
+    (few, short), (many, long) = (rows_and_seconds(method, backbone, each) for each in DATASETS)
+    by_row = max(long - short, 0) / (many - few)
+    return round(max(short - few * by_row, 0) * 1e3, 2), round(by_row * 1e9)
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    keep_freed_memory()
+    methods = {name: each for name, each in BUILT_IN.methods.items() if issubclass(each, GradientMethod)}
+    lines = [(name, *cost(method, BUILT_IN.backbones["mf"])) for name, method in sorted(methods.items())]
+    lines += [(name, *cost(methods["naive"], backbone)) for name, backbone in BUILT_IN.backbones.items()]
+    pd.DataFrame(lines, columns=["name", "ms", "ns_per_row"]).to_csv(STEP_COSTS, index=False)
