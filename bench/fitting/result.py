@@ -30,7 +30,7 @@ class FitResult:
 
     @property
     def is_settled(self) -> bool:
-        """Stopping and divergence follow from the fit's key. Other failures may be the machine's, and are tried again."""
+        """These follow from the fit's key. The other failures may be the machine's, and are tried again."""
         return self.status in ("ok", "stopped", "diverged")
 
     @property

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from mnar.bench.planning.jobs import Job
-from mnar.methods.backbones import MF
+from mnar.methods.backbones.mf import MF
 
 STEP_COSTS = Path(__file__).with_name("step_costs.csv")
 _SHARE_OF_BUDGET = 0.4  # a fit takes as long as this share of its steps, with validation and after early stopping

@@ -70,5 +70,6 @@ def _share_below(predictions: Floats, others: Floats, weights: Floats) -> Floats
     """For each prediction, the weighted share of `others` that it exceeds."""
     order = np.argsort(others)
     others, below = others[order], np.append(0, weights[order].cumsum())
-    twice: Floats = below[np.searchsorted(others, predictions)] + below[np.searchsorted(others, predictions, "right")]
-    return twice / (2 * float(below[-1]))
+    distinct, of_prediction = np.unique(predictions, return_inverse=True)  # in order, they are found far faster
+    twice: Floats = below[np.searchsorted(others, distinct)] + below[np.searchsorted(others, distinct, "right")]
+    return twice[of_prediction] / (2 * float(below[-1]))

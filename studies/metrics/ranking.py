@@ -83,7 +83,7 @@ def _ratio(dividend: Floats, divisor: Floats | int, *, defined: Mask, otherwise:
     return ratio
 
 
-@lru_cache(maxsize=1)  # several metrics ask in turn
+@lru_cache(maxsize=3)  # several metrics ask in turn, each about every subset
 def _top_of_predictions(rows: Predicted, k: int) -> tuple[Floats, Floats]:
     if rows.places is not None:
         return _top_of_places(rows, rows.places, k)
