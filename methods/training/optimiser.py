@@ -33,8 +33,6 @@ class Adam:
                 self._by_row[parameter].step(gradient.coalesce())
                 continue
             if row_decay is not None:
-                if row_decay.shape != parameter.shape:  # broadcasting along short rows takes twice as long
-                    row_decay = self.row_decays[parameter] = row_decay.expand_as(parameter).contiguous()
                 gradient = gradient.addcmul(parameter, row_decay)
             means, squares, count = self._moments_of(parameter)
             # The fused kernel pairs entries by their place in memory, whatever their strides say.
