@@ -27,15 +27,15 @@ def cell(method, mean, setting="", noise=None, stale=None):
     return ResultCell(
         method=method, backbone="none" if method == "bias" else "mf", backbone_title="MF", swept_values={},
         data_values=data_values, status="done", summary="", citation="", needs_sample=False,
-        role=ROLES.get(method, "method"), reconstructed=False, space={}, splits=[SplitRun(0, [], None, fits)],
-        stale=stale,
+        role=ROLES.get(method, "method"), reconstructed=False, space={}, stale=stale,
+        splits=[SplitRun(split, [], None, [fit]) for split, fit in enumerate(fits)],
     )  # fmt: skip
 
 
 def table(*cells, published=()):
     return ResultTable(
         study="s", title="S", dataset=summarise(simulate(9, 9, 30, 30).dataset), protocol="rating", variant="v",
-        base_protocol="rating", wording="", columns=list(METRICS), trials=1, seeds=3, splits=1, ablation=False,
+        base_protocol="rating", wording="", columns=list(METRICS), trials=1, seeds=1, splits=3, ablation=False,
         improvement="new", published=[PublishedFigure("", name, "mf", "ndcg@5", value) for name, value in published],
         metrics=METRICS, cells=list(cells), not_run={}, comparable_with=("P",),
     )  # fmt: skip

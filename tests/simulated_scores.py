@@ -22,6 +22,7 @@ class Design:
     by_seed: float = 0.005
     spread: float = 1  # the last method's runs vary this many times as much as the first's
     splits_share_seeds: bool = False
+    borrowing: bool = True
 
 
 DESIGNS = {
@@ -50,20 +51,20 @@ def scores(rng, design, gains):
     return values, (rng.random((splits, USERS)) < 0.9).astype(float)
 
 
-def compared(values, weights, **options):
+def compared(values, weights, borrowing=True, **options):
     """`values` is methods × splits × seeds × users, and `weights` splits × users."""
     splits = (
         [Sample.of(at, each[split][:, at], weights[split, at]) for each in values]
         for split, at in enumerate(map(np.flatnonzero, weights))
     )
-    return compare(splits, np.ones(len(values), bool), **options)
+    return compare(splits, np.full(len(values), borrowing), **options)
 
 
 def answers(rng, design, gains):
     """Which pairs differ; which rows differ from the first and from the last; and which are ruled out as the best."""
     values, weights = scores(rng, design, gains)
     everyone = np.ones(design.methods, bool)
-    found = compared(values, weights, splits_share_seeds=design.splits_share_seeds)
+    found = compared(values, weights, design.borrowing, splits_share_seeds=design.splits_share_seeds)
     marked = [against_one(found.p, baseline, everyone) < LEVEL for baseline in (0, design.methods - 1)]
     return found.p < LEVEL, *marked, (for_the_best(found.estimate, found.p, everyone) < LEVEL).any(0)
 

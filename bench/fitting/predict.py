@@ -112,6 +112,7 @@ def _among_rivals(predict: Predictor, split: Split, conventions: Conventions) ->
     grid = (method._predict_grid if method else partial(in_rows, predict))(rivals.users, rivals.items)
     scores = np.where(rivals.is_logged, np.inf, _sound(np.asarray(grid, dtype=np.float64), rivals.is_logged.shape))
     by_rival = np.ascontiguousarray(scores.T).take(rivals.user_of_row, axis=1)  # long rows compare fastest
+    # Twice the number of rivals fits in a byte.
     halves = sum(each(by_rival, rows.predictions).sum(0, dtype=np.uint8) for each in (np.less, np.less_equal))
     outranked = np.divide(halves, 2 * rivals.counts, out=np.full(len(rows), 0.5), where=rivals.counts > 0)
     given = {each.name: getattr(rows, each.name) for each in fields(rows)}

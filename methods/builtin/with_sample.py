@@ -7,6 +7,7 @@ from pydantic import PositiveFloat
 from torch import Tensor, nn
 
 from mnar.methods import Batch, GradientMethod, Task, sample_batch, tune
+from mnar.methods.builtin.naive import Naive
 from mnar.methods.builtin.reference import Bias
 
 
@@ -30,6 +31,7 @@ class Pooled(GradientMethod):
     name = "pooled"
     title = "Plain model on log and unbiased rows"
     needs_sample = True
+    citation = Naive.citation
     sample_weight: PositiveFloat = tune(3.0, low=0.1, high=100.0, log=True)  # w
 
     def setup(self) -> None:

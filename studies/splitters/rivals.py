@@ -9,7 +9,7 @@ from mnar.datasets.dataset import Indices, Interactions, Mask
 from mnar.studies.splitters.subsets import Subset
 
 # A model is validated many times. With these, that takes under a quarter of a fit of plain MF.
-RIVALS, _MOST_ROWS = 32, 50_000
+_FEWEST_ITEMS, _MOST_ITEMS, _MOST_COMPARISONS = 32, 127, 1_600_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,16 +33,17 @@ class Rivals:
 
 def rivals_for(validation: Subset, test: Interactions, log: Interactions, rng: np.random.Generator) -> Rivals:
     """Items are drawn as often as the validation rows show them, which need not be the whole catalogue evenly."""
-    rows = validation.rows
+    rows, list_length = validation.rows, max(round(len(test) / len(np.unique(test.users))), 2)
+    n_items = min(max(list_length, _FEWEST_ITEMS), _MOST_ITEMS)  # fewer than a list has could not tell its top apart
     users = rng.permutation(np.unique(rows.users))
-    users = np.sort(users[: max(len(users) * _MOST_ROWS // len(rows), 1)])
+    users = np.sort(users[: max(len(users) * (_MOST_COMPARISONS // n_items) // len(rows), 1)])
     shown, counts = np.unique(rows.items, return_counts=True)
-    items = np.sort(rng.choice(shown, min(RIVALS, len(shown)), replace=False, p=counts / len(rows)))
+    items = np.sort(rng.choice(shown, min(n_items, len(shown)), replace=False, p=counts / len(rows)))
     pairs = Interactions(users.repeat(len(items)), np.tile(items, len(users)), np.empty(len(users) * len(items)))
     return Rivals(
         subset=validation.where(np.isin(rows.users, users)),
         users=users,
         items=items,
         is_logged=pairs.also_in(log).reshape(len(users), len(items)),
-        list_length=max(round(len(test) / len(np.unique(test.users))), 2),
+        list_length=list_length,
     )

@@ -16,7 +16,7 @@ from mnar.reports.statistics.agreement import agreements, kendall_tau
 
 DATA = simulate(80, 60, 2000, 2400).dataset
 LOG, RANDOM = frame_of(DATA.log), frame_of(DATA.unbiased)
-QUICK = {"trials": 1, "seeds": 2}
+QUICK = {"trials": 1, "seeds": 2, "splits": 1}
 
 
 def clicks(rows):
@@ -103,7 +103,7 @@ def test_ease_past_its_limit_is_refused_if_named_and_else_left_out(monkeypatch):
 )
 def test_rows_of_a_log_alone_are_scored_twice_and_never_called_unbiased(fits, capsys, log, flags):
     log.to_csv("log.csv", index=False)
-    assert cli("run", "--train", "log.csv", "--trials", 1, "--seeds", 2, *flags.split()) == 0
+    assert cli("run", "--train", "log.csv", "--trials", 1, "--seeds", 2, "--splits", 1, *flags.split()) == 0
     terminal, html, markdown, tex, *for_a_paper = all_that_is_written(capsys)
     for text in (terminal, html, markdown, tex, *for_a_paper):
         assert "held-out log rows" in text and not re.search(r"(?i)unbiased(?! (Pairwise|Recommender) Learning)", text)
@@ -121,7 +121,7 @@ def test_kendalls_tau_is_scipys(seed):
 
 
 def test_the_log_only_study_judges_the_models_that_a_log_alone_gives(fits, capsys):
-    given = {"train": LOG, "protocol": "implicit", "methods": ["ease", "ials"], "trials": 3, "seeds": 2}
+    given = {"train": LOG, "protocol": "implicit", "methods": ["ease", "ials"], "trials": 3, "seeds": 2, "splits": 1}
     judged = run("log-only", test=RANDOM, splits=2, **given)
     assert "Kendall's τ" in capsys.readouterr().out and "Kendall" in page()
     overall, of_the_table = (re.findall(rf"{words} τ = (\S+) ", page()) for words in ("true one at", "methods has"))

@@ -14,7 +14,7 @@ from mnar.bench.options import Options
 from mnar.bench.planning.plan import make_plan
 from mnar.datasets.sources.simulator import simulate
 
-RUN = ["run", "--datasets=simulated", "--protocol=binary", "--methods=bias", "--trials=2", "--seeds=1"]
+RUN = ["run", "--datasets=simulated", "--protocol=binary", "--methods=bias", "--trials=2", "--seeds=1", "--splits=1"]
 
 
 def test_a_crash_is_one_line_on_the_screen_and_whole_in_the_log(fits, capsys):

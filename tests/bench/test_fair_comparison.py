@@ -28,7 +28,7 @@ def trials_of(method):
 
 
 def test_a_search_starts_from_the_tuned_backbone(fits):
-    keys = 'protocols = "binary"\ntrials = 7\nseeds = 1\n'
+    keys = 'protocols = "binary"\ntrials = 7\nseeds = 1\nsplits = 1\n'
     keys += 'space = { max_steps = 10, resting_score = "tune", count_penalty = "tune" }\n'
     (plain_variant,) = set(run(suite(f"{keys}from_backbone = false"), methods="naive").variant)
     alone = trials_of("naive")
@@ -79,7 +79,7 @@ def test_a_plugins_own_resting_score_stands():
 
 
 def test_each_split_has_its_own_seeds_and_counts_them_from_one(fits):
-    results = run(**SMALL, splits=2)
+    results = run(**SMALL | {"splits": 2})
     seeds = [{spec.seed for _, spec in fits if spec.problem.split.number == split} for split in (0, 1)]
     assert seeds[0] == {1, 2, 100_000, 100_001} and len(seeds[1] - seeds[0]) == 4
     assert results.groupby("split").seed.unique().map(list).tolist() == [[1, 2], [1, 2]]
@@ -109,7 +109,8 @@ def test_with_true_propensities_reweighting_beats_the_unweighted_loss(fits, monk
         variants.weighted = { method = "ips", propensity = "logged", power = 1, floor = 0 }
         space = { biases = true, dim = 5, max_steps = 100, patience = 0, lr = 0.05 }
         trials = 6
-        seeds = 3"""
+        splits = 3
+        seeds = 1"""
     run(suite(keys))
     (pair,) = (
         pd.read_csv("runs/report/comparisons.csv")

@@ -15,7 +15,7 @@ from mnar.bench import InputError, refit, report, run
 from mnar.datasets.sources.simulator import simulate
 from mnar.methods import GradientMethod
 
-QUICK = {"methods": "bias", "protocol": "binary", "trials": 1, "seeds": 1}
+QUICK = {"methods": "bias", "protocol": "binary", "trials": 1, "seeds": 1, "splits": 1}
 
 
 @pytest.fixture
@@ -122,7 +122,7 @@ def test_every_built_in_method_and_a_class_of_the_callers_can_be_pickled(fits, f
     write(
         "all.toml", '[[study]]\nname = "all"\nprotocols = ["binary", "rating", "implicit"]\nspace = { max_steps = 3 }'
     )
-    results = run("all.toml", train=frames[0], test=frames[1], plugins=Mine, trials=1, seeds=1)
+    results = run("all.toml", train=frames[0], test=frames[1], plugins=Mine, trials=1, seeds=1, splits=1)
     assert set(results.method) == {*BUILT_IN.methods, "mine"}
     for method, protocol in results.groupby("method").protocol.first().items():
         model = refit(method, protocol=protocol, plugins=Mine)

@@ -57,7 +57,9 @@ class ScriptedPool:
 
 def orchestrate(pool, out="runs", methods=("bias",)):
     """Each cell's outcome, and the stored status of each fit that was submitted."""
-    options = Options(write("s.toml", SUITE), ["simulated"], methods, plugins=[plugin()], protocol="binary", seeds=2)
+    options = Options(
+        write("s.toml", SUITE), ["simulated"], methods, plugins=[plugin()], protocol="binary", seeds=2, splits=1
+    )
     plan = make_plan(options)
     jobs, closed, left = jobs_of(plan), [], []
     with writing(Path(out)) as store:

@@ -111,7 +111,15 @@ def test_a_failed_trial_does_not_fail_its_cell(fits):
     ],
 )
 def test_a_failed_cell_is_named_and_the_others_finish(fits, capsys, change, cause, retried):
-    command = ["run", "--datasets=simulated", "--protocol=binary", "--methods=bias", "--trials=2", "--seeds=1"]
+    command = [
+        "run",
+        "--datasets=simulated",
+        "--protocol=binary",
+        "--methods=bias",
+        "--trials=2",
+        "--seeds=1",
+        "--splits=1",
+    ]
     assert cli(*command, "--plugin", plugin(**change)) == 1
     assert cause in capsys.readouterr().err
     assert cause in Path("runs/report/index.html").read_text()
@@ -164,7 +172,7 @@ def test_refit_repeats_the_stored_fit_under_the_datasets_own_ids(fits):
     held_out[:100].to_csv("validation.csv", index=False)
     held_out[100:].to_csv("random.csv", index=False)
     files = {"train": "log.csv", "test": "random.csv", "validation": "validation.csv"}
-    results = run(**files, methods="naive", trials=2, seeds=1)
+    results = run(**files, methods="naive", trials=2, seeds=1, splits=1)
 
     with pytest.raises(InputError, match="protocol= one of"):
         refit("naive")

@@ -53,7 +53,7 @@ def test_predictions_carry_the_datasets_own_ids_and_need_no_data(fits):
     for name in files.values():
         frame = pd.read_csv(name)
         frame.assign(user="u" + frame.user.astype(str), item=frame["item"] + 100).to_csv(name, index=False)
-    results = run(**files, methods="bias", trials=2, seeds=2)
+    results = run(**files, methods="bias", trials=2, seeds=2, splits=1)
     held_out, fitted = pd.read_csv("random.csv", dtype={"item": str}), refit("bias", protocol="binary")
     for name in files.values():
         Path(name).unlink()
@@ -225,7 +225,14 @@ def test_a_wrong_protocol_is_refused(capsys, lines, message):
 
 def test_a_backbones_own_parameters_are_searched_fixed_swept_and_refitted(fits):
     suite = QUICK.replace("dim = 5", "dim = 5, lightgcn.layers = 0") + "sweep.gmf.start = [0.1]\nmethods = 'naive'"
-    options = {"datasets": "simulated", "protocol": "binary", "trials": 3, "seeds": 1, "plugins": write("gmf.py", GMF)}
+    options = {
+        "datasets": "simulated",
+        "protocol": "binary",
+        "trials": 3,
+        "seeds": 1,
+        "splits": 1,
+        "plugins": write("gmf.py", GMF),
+    }
     results = run(write("s.toml", suite), **options, backbones=["mf", "lightgcn", "gmf"])
     assert value(results, "auc", "naive", backbone="mf") == value(results, "auc", "naive", backbone="lightgcn")
     starts = [fit.params["gmf.start"] for _, fit in fits if fit.params.get("backbone") == "gmf"]

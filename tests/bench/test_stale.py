@@ -16,7 +16,7 @@ from mnar.bench import InputError, predictions, refit, report, run
 from mnar.bench.code import sources
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
-FLAGS = ["--datasets=simulated", "--protocol=binary", "--methods=bias", "--trials=2", "--seeds=2"]
+FLAGS = ["--datasets=simulated", "--protocol=binary", "--methods=bias", "--trials=2", "--seeds=2", "--splits=1"]
 
 
 def stale():

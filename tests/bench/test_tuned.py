@@ -12,7 +12,7 @@ from mnar.bench.options import Options
 from mnar.bench.planning.borrowing import borrow
 from mnar.bench.planning.plan import make_plan
 
-SUITE = '[[study]]\nname = "s"\nprotocols = "binary"\ntrials = 6\nseeds = 2\nspace = { max_steps = 10 }\n'
+SUITE = '[[study]]\nname = "s"\nprotocols = "binary"\ntrials = 6\nseeds = 2\nsplits = 1\nspace = { max_steps = 10 }\n'
 
 
 def runs(out="runs", suite=SUITE, **options):

@@ -10,7 +10,7 @@ from helpers import GMF, HIT, SMALL, cli, page, plugin, two_files, write
 from mnar.bench import InputError, refit, report, run
 
 STUDY = '[[study]]\nname = "s"\ndatasets = "simulated"\nprotocols = "implicit"\nspace = { max_steps = 5, dim = 5 }\n'
-QUICK = {"trials": 1, "seeds": 2}
+QUICK = {"trials": 1, "seeds": 2, "splits": 1}
 FOR_CLICKS = "\nItemMean.protocols = ('implicit',)"
 
 

@@ -68,7 +68,7 @@ def test_each_method_is_timed_first_and_the_report_shows_its_progress(fits, caps
 
 def test_no_method_waits_for_a_whole_table_before_it_is_timed(fits):
     suite = write("s.toml", '[[study]]\nname = "s"\ndatasets = "simulated"\nspace = { max_steps = 2 }')
-    run(suite, methods=["ips", "cvib"], trials=6, seeds=1)
+    run(suite, methods=["ips", "cvib"], trials=6, seeds=1, splits=1)
     first_final = next(at for at, (name, fit) in enumerate(fits) if name == "ips" and fit.final)
     assert {(name, fit.problem.protocol) for name, fit in fits[:first_final]} >= {("ips", "rating"), ("cvib", "rating")}
 
@@ -103,7 +103,7 @@ def test_a_long_log_raises_the_budget_unless_a_suite_sets_it(monkeypatch):
 def test_the_steps_follow_a_batch_size_that_is_fixed_searched_or_swept(fits, monkeypatch, keys):
     monkeypatch.setattr(GradientMethod, "_train", lambda method: batches.append(len(method.batches)))
     batches, suite = [], write("s.toml", f'[[study]]\nname = "s"\nprotocols = "rating"\nmethods = "naive"\n{keys}')
-    run(suite, **two_files(), trials=5, seeds=1)
+    run(suite, **two_files(), trials=5, seeds=1, splits=1)
     steps = [fit.params["max_steps"] for name, fit in fits if name == "naive"]
     assert steps == [max(500, 30 * count) for count in batches] and max(steps) > 1400
 
@@ -111,6 +111,6 @@ def test_the_steps_follow_a_batch_size_that_is_fixed_searched_or_swept(fits, mon
 def test_the_report_names_the_rows_that_ran_out_of_steps(fits):
     rows = "variants.cut = { method = 'naive', max_steps = 10 }\nvariants.whole = { method = 'naive', patience = 5 }"
     suite = write("s.toml", f'[[study]]\nname = "s"\nprotocols = "rating"\nmethods = "bias"\n{rows}')
-    run(suite, **two_files(), trials=1, seeds=2)
+    run(suite, **two_files(), trials=1, seeds=2, splits=1)
     for text in (page(), Path("runs/report/index.html").read_text()):
         assert "higher max" in text and "cut 2 of 2." in text

@@ -148,7 +148,15 @@ def test_signals_lose_nothing_and_leave_no_worker(workers, monkeypatch):
     options = SMALL | {"trials": 40, "plugins": slow}
     write("pause", "")
     unbroken = run_inline(monkeypatch, **options)
-    command = ["run", "--datasets=simulated", "--protocol=binary", "--methods=bias", "--trials=40", "--seeds=2"]
+    command = [
+        "run",
+        "--datasets=simulated",
+        "--protocol=binary",
+        "--methods=bias",
+        "--trials=40",
+        "--seeds=2",
+        "--splits=1",
+    ]
     command += [f"--plugin={slow}", *(f"--{key}={value}" for key, value in workers.items())]
     rng = random.Random(0)
     for number in (signal.SIGKILL, signal.SIGINT, signal.SIGTERM):
@@ -260,7 +268,15 @@ def test_a_timeout_ends_the_fits_children_and_stores_only_trials_that_ran(worker
 
 
 def test_a_first_trial_that_times_out_on_one_worker_still_leaves_a_report():
-    flags = ["--datasets=simulated", "--protocol=binary", "--methods=bias", "--seeds=1", "--trials=2", "--jobs=1"]
+    flags = [
+        "--datasets=simulated",
+        "--protocol=binary",
+        "--methods=bias",
+        "--seeds=1",
+        "--splits=1",
+        "--trials=2",
+        "--jobs=1",
+    ]
     assert cli("run", *flags, "--time-limit=1", "--plugin", plugin(fit="time.sleep(600)", top=IMPORTS)) == 1
     assert pd.read_csv("runs/trials.csv").query("method == 'item-mean'").status.tolist() == ["timeout"]
     assert "bias" in set(pd.read_csv("runs/results.csv").method)

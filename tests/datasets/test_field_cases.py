@@ -14,7 +14,7 @@ from mnar.bench import predictions, refit, run
 from mnar.datasets.catalog import Catalog
 
 CASES = ROOT / "tests" / "fixtures" / "cases"
-QUICK = ["--methods", "bias", "--protocol", "binary", "--trials", 2, "--seeds", 2]
+QUICK = ["--methods", "bias", "--protocol", "binary", "--trials", 2, "--seeds", 2, "--splits", 1]
 USUAL_SET = ("40 users × 30 items", "log: 320 pairs, 25.0% positive", "unbiased: 320 pairs, 29.1% positive")
 
 
@@ -194,7 +194,7 @@ def test_item_lists(capsys):
 
 
 def test_positives_only(fits, capsys):
-    assert cli("run", *files("positives-only"), "--methods", "ease", "--trials", 1, "--seeds", 1) == 0
+    assert cli("run", *files("positives-only"), "--methods", "ease", "--trials", 1, "--seeds", 1, "--splits", 1) == 0
     printed = capsys.readouterr()
     assert "log: 80 pairs" in printed.out and "unbiased: 320 pairs, 29.1% positive" in printed.out
     assert set(pd.read_csv("runs/results.csv").protocol) == {"implicit"} and not warnings_in(printed.err)
@@ -224,18 +224,21 @@ def test_own_propensities_reach_methods(fits, settings):
         protocol="rating",
         trials=1,
         seeds=1,
+        splits=1,
     )
     assert refit("item-mean", plugins=file).method.weighted == pytest.approx(2.17613, abs=1e-5)
 
 
 def test_the_reweighting_methods_use_own_propensities(fits):
-    results = run("logged-propensities", datasets=described("own-propensities"), protocol="rating", trials=1, seeds=1)
+    results = run(
+        "logged-propensities", datasets=described("own-propensities"), protocol="rating", trials=1, seeds=1, splits=1
+    )
     errors = results.query("metric == 'mse' and subset == 'all'").set_index("method").value
     assert all(errors[f"{name}-logged"] != errors[name] for name in ("ips", "dr-jl", "mrdr"))
 
 
 def test_other_cutoffs_agree_with_scikit_learn_and_brute_force(fits):
-    small = {"datasets": "simulated", "protocol": "binary", "methods": "bias", "trials": 1, "seeds": 1}
+    small = {"datasets": "simulated", "protocol": "binary", "methods": "bias", "trials": 1, "seeds": 1, "splits": 1}
     results = run(**small, metrics=["ndcg@10", "recall@20"]).query("method == 'bias' and subset == 'all'")
     users = [rows for _, rows in predictions("bias").groupby("user") if rows.label.any()]
     ndcg = np.mean([ndcg_score([rows.label], [rows.prediction], k=10) for rows in users])

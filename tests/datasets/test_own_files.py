@@ -231,7 +231,7 @@ def test_a_folder_with_a_dataset_toml(fits):
         write(f"data/shop/{name}", frame.assign(liked=(frame.liked > 3) * 1, score=9).to_csv(index=False))
     toml = 'train = "log.csv"\ntest = "random.csv"\ncolumns = { label = "liked" }\n'
     write("data/shop/dataset.toml", toml)
-    results = run(datasets="shop", data_dir="data", methods="bias", trials=1, seeds=1)
+    results = run(datasets="shop", data_dir="data", methods="bias", trials=1, seeds=1, splits=1)
     assert set(zip(results.dataset, results.protocol, strict=True)) == {("shop", "binary")}
     write("data/shop/dataset.toml", toml + "positive_abov = 0")
     with pytest.raises(InputError, match="Did you mean 'positive_above'"):

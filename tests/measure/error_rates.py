@@ -1,6 +1,7 @@
 """How often the tests raise a false alarm, and find a real difference. All scores are simulated."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -8,4 +9,5 @@ from simulated_scores import DESIGNS, false_alarms, power
 
 for name, design in DESIGNS.items():
     rates = false_alarms(design, 2000) | power(design, 1000)
+    rates["marked, without borrowing"] = power(replace(design, borrowing=False), 1000)["marked"]
     print(name, ", ".join(f"{question} {rate:.1%}" for question, rate in rates.items()), sep=": ", flush=True)

@@ -17,10 +17,10 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglo
 
 
 def follow(monkeypatch, *pages, **shortened):
-    """Does what the pages say, with one trial and one seed."""
+    """Does what the pages say, with one trial, seed and split."""
 
     def short_suite(name):
-        suite, changes = load_suite(name), {"trials": 1, "seeds": 1} | shortened
+        suite, changes = load_suite(name), {"trials": 1, "stated_seeds": 1, "splits": 1} | shortened
         return replace(suite, studies=[study.model_copy(update=changes) for study in suite.studies])
 
     monkeypatch.setattr("mnar.bench.planning.plan.load_suite", short_suite)

@@ -24,7 +24,7 @@ def call(*command):
 
 @pytest.mark.parametrize(
     ("source", "command"),
-    [("wheel", "bench run --trials 1 --seeds 1 --jobs 1"), ("git", "mnar-bench run --dry-run")],
+    [("wheel", "bench run --trials 1 --seeds 1 --splits 1 --jobs 1"), ("git", "mnar-bench run --dry-run")],
     ids=["wheel", "git"],
 )
 def test_an_install_runs_the_demo_outside_the_checkout(source, command):

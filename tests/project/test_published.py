@@ -15,7 +15,7 @@ RENEW = runpy.run_path(PAGES / "renew.py")
 
 
 def test_renewing_copies_a_run_whole_and_repeats_its_answer_on_the_front_page(fits, coat):
-    run(datasets=["coat", "simulated"], protocol="rating", methods=["naive"], trials=1, seeds=2)
+    run(datasets=["coat", "simulated"], protocol="rating", methods=["naive"], trials=1, seeds=2, splits=1)
     pages = write("pages/README.md", "before\n<!-- answer -->\nold\n<!-- end -->\nafter\n").parent
     outdated = write("pages/leaderboard/figures/outdated.png", "")
     Path("runs/report/figures").mkdir(exist_ok=True)

@@ -86,13 +86,21 @@ def out(tmp_path_factory):
         plugins.append(plugin("broken", "raise ValueError('<u>why</u>')", file="broken.py"))
         plugins += [write("gmf.py", GMF), write("hit.py", HIT)]
         with pytest.warns(RuntimeWarning, match="broken"):
-            run(write("suite.toml", SUITE), datasets="a&b_<d>", plugins=plugins, trials=2, seeds=2, out="deep/runs")
+            run(
+                write("suite.toml", SUITE),
+                datasets="a&b_<d>",
+                plugins=plugins,
+                trials=2,
+                seeds=2,
+                splits=1,
+                out="deep/runs",
+            )
         second = {"datasets": "simulated", "protocol": "rating", "methods": "naive", "plugins": plugins[:5]}
         run(**second, trials=1, seeds=2, splits=2, out="deep/runs")
         for steps in (3, 4):
             edited = write("edited.toml", EDITED.format(steps=steps))
-            run(edited, datasets="a&b_<d>", protocol="rating", trials=1, seeds=2, out="deep/runs")
-        run(train="a&b_<d>/log.csv", protocol="rating", methods="bias", trials=1, seeds=2, out="deep/runs")
+            run(edited, datasets="a&b_<d>", protocol="rating", trials=1, seeds=2, splits=1, out="deep/runs")
+        run(train="a&b_<d>/log.csv", protocol="rating", methods="bias", trials=1, seeds=2, splits=1, out="deep/runs")
     for each in (*plugins, "a&b_<d>/log.csv"):
         (folder / each).unlink()
     script = "import sys, mnar.bench; mnar.bench.report('deep/runs'); assert 'torch' not in sys.modules"

@@ -1,14 +1,9 @@
 import numpy as np
 import pytest
-from scipy import stats
-from simulated_scores import DESIGNS, Design, false_alarms, power, sample_of, scores
+from scipy import optimize, stats
+from simulated_scores import DESIGNS, Design, compared, false_alarms, power, scores
 
 from mnar.reports.statistics.corrections import against_one, for_the_best, holm
-from mnar.reports.statistics.differences import compare
-
-
-def compared(values, weights, **options):
-    return compare([sample_of(each, weights) for each in values], np.ones(len(values), bool), **options)
 
 
 @pytest.mark.parametrize(
@@ -34,13 +29,14 @@ def test_seeds_that_splits_share_would_otherwise_raise_false_alarms():
     assert as_shared <= 0.08 < 0.2 < as_nested
 
 
-@pytest.mark.parametrize("shape", [(1, 1, 200), (1, 6, 1), (4, 1, 1)])
+@pytest.mark.parametrize("shape", [(1, 1, 200), (4, 1, 1)])
 def test_with_one_source_of_variation_it_is_the_paired_t_test(shape):
     first, second = values = np.random.default_rng(0).normal(size=(2, *shape))
-    found, expected = compared(values, np.ones((shape[0], shape[2]))), stats.ttest_rel(first.ravel(), second.ravel())
+    found = compared(np.broadcast_to(values, (2, 4, 1, shape[2])), np.ones((4, shape[2])))
+    expected = stats.ttest_rel(first.ravel(), second.ravel())
     low, high = expected.confidence_interval()
-    assert (found.estimate[0, 1], found.half_width[0, 1]) == pytest.approx(((low + high) / 2, (high - low) / 2))
-    assert found.p[0, 1] == pytest.approx(expected.pvalue)
+    assert (found.estimate[0, 1], found.half_width[0, 1]) == pytest.approx(((low + high) / 2, (high - low) / 2), 1e-5)
+    assert found.p[0, 1] == pytest.approx(expected.pvalue, 1e-5)
 
 
 def test_with_weights_it_agrees_with_a_bootstrap_of_users():
@@ -48,11 +44,24 @@ def test_with_weights_it_agrees_with_a_bootstrap_of_users():
     values, weights = rng.exponential(size=(2, 1, 1, 400)), rng.integers(0, 9, (1, 400)).astype(float)
     drawn = rng.integers(400, size=(4000, 400))
     replicates = np.average((values[0] - values[1])[0, 0][drawn], weights=weights[0][drawn], axis=1)
-    assert compared(values, weights).half_width[0, 1] == pytest.approx(1.96 * replicates.std(), rel=0.04)
+    found = compared(values.repeat(2, axis=1), weights.repeat(2, axis=0))
+    assert found.half_width[0, 1] == pytest.approx(1.96 * replicates.std(), rel=0.04)
 
 
-def test_two_seeds_borrow_from_the_column_but_not_from_an_erratic_row():
-    values, weights = scores(np.random.default_rng(0), Design(12, 1, 2, by_user=0.01, by_seed=0.01), 0)
+def test_the_variance_is_that_of_a_two_way_analysis():
+    """Users and splits are crossed random effects, so their interaction is in both mean squares, and counts once."""
+    rng, splits, users = np.random.default_rng(0), 6, 300
+    gaps = rng.normal(0, 0.3, (splits, 1)) + rng.normal(0, 1, users) + rng.normal(0, 3, (splits, users))
+    residuals = gaps - gaps.mean(0) - gaps.mean(1, keepdims=True) + gaps.mean()
+    interaction = (residuals**2).sum() / (splits - 1) / (users - 1)
+    expected = gaps.mean(0).var(ddof=1) / users + gaps.mean(1).var(ddof=1) / splits - interaction / splits / users
+    found = compared(np.array([gaps, 0 * gaps])[:, :, None], np.ones((splits, users)))
+    df = optimize.brentq(lambda df: stats.t.ppf(0.975, df) - found.half_width[0, 1] / expected**0.5, 1, 1000)
+    assert found.p[0, 1] == pytest.approx(2 * stats.t.sf(abs(gaps.mean()) / expected**0.5, df), 1e-4)
+
+
+def test_two_splits_borrow_from_the_column_but_not_from_an_erratic_row():
+    values, weights = scores(np.random.default_rng(0), Design(12, 2, 1, by_user=0.01, by_seed=0.01), 0)
     alone = np.median([compared(values[at : at + 2], weights).half_width[0, 1] for at in range(0, 12, 2)])
     together = np.median(compared(values, weights).half_width)
     values[0, 0, 0] += 1

@@ -56,7 +56,7 @@ def test_three_stars_are_positive_and_other_scales_keep_their_threshold(labels, 
 
 def test_only_the_table_that_scores_every_unbiased_row_has_the_published_figures(coat, fits, capsys):
     with pytest.warns(RuntimeWarning, match="recent-log: cause is left out"):
-        results = run("recent-papers", methods=["naive", "cause"], trials=1, seeds=1)
+        results = run("recent-papers", methods=["naive", "cause"], trials=1, seeds=1, splits=1)
     chance = results.query("method == 'constant' and subset == 'all'").set_index(["study", "metric"]).value
     assert chance["recent-log"][["ndcg@5", "f1@5"]].tolist() == pytest.approx([0.460, 0.345], abs=0.001)
     assert chance["recent-unbiased", "ndcg@5"] == pytest.approx(0.503, abs=0.01)

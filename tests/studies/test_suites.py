@@ -197,7 +197,10 @@ def test_equal_rows_hold_for_methods_that_are_run_one_at_a_time(declared):
 
 def test_unequal_rows_are_never_ranked_together(fits):
     study = '[[study]]\nname = "s"\nprotocols = "rating"\nequal_rows = true\nspace = { max_steps = 5 }\n'
-    suite, options = write("s.toml", f'{study}methods = "naive"'), {"datasets": "simulated", "trials": 1, "seeds": 1}
+    suite, options = (
+        write("s.toml", f'{study}methods = "naive"'),
+        {"datasets": "simulated", "trials": 1, "seeds": 1, "splits": 1},
+    )
     (declared,), (flagged,) = plan(suite), plan(suite, methods=["snips-nb"])
     assert (validation_rows(declared), validation_rows(flagged)) == ({604}, {302})
     assert declared.identity.variant != flagged.identity.variant

@@ -1,0 +1,136 @@
+"""Whole runs: when a table has verdicts, against which row, and on which test rows."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from copies import false_alarms, pairs_among, write_copies
+from helpers import SMALL, RecordingPool, cli, page, plugin, restore, write
+
+from mnar.bench import InputError, report, run
+from mnar.bench.options import Options
+from mnar.bench.planning.plan import make_plan
+
+THREE = SMALL | {"splits": 3, "seeds": 1}
+VERDICT = re.compile(
+    r"[▲▼≈]|triangle|approx\}|beaten by|[Nn]o (row|method) is shown|ties with|\[[−+]\d|\*\*(holds|contra)"
+)
+HOW = "run with --splits 5 to get them"
+# It is `item-mean`, but for the pairs of the log, whose labels it returns.
+LOOKS_UP = {
+    "fit": "self.known = np.full((task.n_users, task.n_items), np.nan); self.known[log.users, log.items] = log.labels",
+    "predict": "np.where(np.isnan(self.known[users, items]), self.mean[items], self.known[users, items])",
+}
+
+
+def all_that_is_written(out="runs"):
+    """Without the glossary, the page's style and what it holds in base64."""
+    files = [path for path in Path(out, "report").rglob("*") if path.suffix in (".md", ".tex", ".html")]
+    unread = r'(?s)<style>.*?</style>|base64,[^"]*|<details id="words">.*?</details>|## Words on this page.*'
+    return {path.name: re.sub(unread, "", path.read_text()) for path in files}
+
+
+@pytest.mark.parametrize(
+    ("flags", "counts"), [({}, (20, 1, 5)), ({"splits": 1}, (20, 5, 1)), ({"splits": 2}, (20, 3, 2))]
+)
+def test_by_default_there_are_five_final_fits(flags, counts):
+    study = make_plan(Options(datasets=["simulated"], methods=["bias"], protocol="binary", **flags)).tables[0].study
+    assert (study.trials, study.seeds, study.splits) == counts
+
+
+def test_one_split_has_no_verdict_in_any_format(fits, coat, capsys):
+    options = {"methods": ["naive", "dirl"], "datasets": ["coat", "simulated"], "protocol": "binary", "trials": 1}
+    run("paper-tables", **options, splits=1, seeds=2)
+    assert cli("table", "--ours", "dirl") == 0
+    printed = capsys.readouterr()
+    for name, text in (all_that_is_written() | {"terminal": printed.out + printed.err}).items():
+        assert not VERDICT.search(text) and "^{*}" not in text and HOW in " ".join(text.split()), name
+    assert pd.read_csv("runs/report/comparisons.csv").empty and "**no verdict**" in page()
+    assert re.search(r"\| dirl \| [+−]0\.\d{3} \| [+−]0\.\d{3} \| \*no verdict\* \|", page())
+
+
+def test_nor_has_an_old_store_of_one_split(no_figures):
+    restore("format-2")
+    on_one_split = report().groupby("variant").split.max().loc[lambda last: last == 0].index
+    assert len(on_one_split) and not pd.read_csv("runs/report/comparisons.csv").variant.isin(on_one_split).any()
+
+
+def test_copies_of_one_method_seldom_differ_and_a_planted_gain_is_found(fits):
+    copies = write_copies("copies.py", "Bias", range(1, 5))
+    study = f'[[study]]\ndatasets = "simulated"\nbaseline = "bias"\nmethods = {copies}\ntrials = 6\n'
+    run(write("s.toml", f'{study}name = "equal"\n{study}name = "nudged"\nsweep.nudge = 0.2'), plugins="copies.py")
+    pairs = pairs_among("runs", ["bias", *copies])
+    found = false_alarms(pairs[pairs.study == "equal"]).sum()
+    assert found.comparisons == 20 and found.differ <= 3 and not found.marked
+    planted = pairs[(pairs.study == "nudged") & (pairs.other_method == "bias")]
+    assert len(planted) == 8 and (planted.p_mf < 0.05).all()
+
+
+def test_looking_answers_up_in_the_log_gains_nothing(fits, capsys):
+    options = THREE | {"plugins": [plugin(), plugin("look-up", file="up.py", **LOOKS_UP)], "baseline": "item-mean"}
+    scores = run(**options).query("metric == 'ndcg@5'").pivot_table("value", "method", "subset")
+    gain = scores.loc["look-up"] - scores.loc["item-mean"]
+    assert gain["unseen"] == 0 and gain["all"] > 0.05 and "No row is shown to beat the baseline item-mean" in page()
+    trials = pd.read_csv("runs/trials.csv").groupby("method").score.agg(list)
+    assert trials["look-up"] == trials["item-mean"]
+    assert set(pd.read_csv("runs/report/comparisons.csv").subset) == {"unseen"}
+
+    run(**options, rules="papers", out="papers")
+    assert "is beaten by look-up" in page("papers") and "**Test rows that are not in the log**" in page("papers")
+    assert "against the baseline item-mean change: on NDCG@5, a win becomes a tie for look-up" in page("papers")
+    assert set(pd.read_csv("papers/report/comparisons.csv").subset) == {"all", "unseen"}
+    assert cli("table", "--out", "papers", "--ours", "look-up", "--metrics", "ndcg@5", "--format", "md") == 0
+    assert "the verdict changes for NDCG@5 on simulated" in capsys.readouterr().out
+
+
+def test_any_row_can_be_the_baseline(fits, capsys):
+    run(**THREE | {"methods": "random-rows-only", "datasets": "simulated"}, baseline="ips")
+    assert "the baseline ips" in page().split("## Each")[0] and "uned MF" not in page().split("## Words")[0]
+    pairs = pd.read_csv("runs/report/comparisons.csv").dropna(subset="p_mf")
+    assert len(pairs) == 9 and ((pairs.method == "ips") | (pairs.other_method == "ips")).all()
+
+    fits.clear()
+    report(baseline="constant")
+    assert "The baseline constant is beaten on simulated" in page() and not fits
+    with pytest.raises(InputError, match="Did you mean 'ips'"):
+        report(baseline="isp")
+    capsys.readouterr()
+    assert cli("table", "--ours", "bias", "--baseline", "constant", "--format", "md") == 0
+    assert re.search(r"(?s)gain is that of bias over constant.*\| bias \| \S+\\\*", capsys.readouterr().out)
+
+
+def test_work_goes_split_by_split_and_the_report_is_whole_after_each(no_figures, monkeypatch):
+    class StoppedInTheThirdSplit(RecordingPool):
+        def submit(self, request):
+            if request.fit.problem.split.number == 2 and request.fit.final:
+                raise KeyboardInterrupt
+            super().submit(request)
+
+    trained, options = [], SMALL | {"splits": 4, "seeds": 1, "protocol": None}
+    monkeypatch.setattr("mnar.bench.runner._SECONDS_BETWEEN_REPORTS", 0)
+    monkeypatch.setattr("mnar.bench.runner._pool", lambda *_: StoppedInTheThirdSplit(trained))
+    with pytest.raises(KeyboardInterrupt):
+        run(**options)
+    order = [fit.problem.split.number for _, fit in trained]
+    so_far, written = pd.read_csv("runs/results.csv"), page()
+    assert order == sorted(order) and "scores of 2 of the 4 splits" in written and "unfinished" not in written
+    assert report().value.tolist() == pytest.approx(so_far.value.tolist()) and page() == written
+
+    monkeypatch.setattr("mnar.bench.runner._pool", lambda *_: RecordingPool(trained))
+    run(**options | {"splits": 2}, out="two")
+    assert re.findall(r"(?m)^\| bias.*", page("two")) == re.findall(r"(?m)^\| bias.*", written)
+    assert run(**options).split.max() == 3 and "Incomplete" not in page()
+
+
+def test_the_expected_time_comes_first_and_follows_the_work(fits, capsys):
+    def seconds(**flags):
+        run(**{"datasets": "simulated", "protocol": "binary", "dry_run": True} | flags)
+        count, unit = re.search(r"Expect roughly (\d+) (\w+)", capsys.readouterr().out).groups()
+        return int(count) * {"s": 1, "min": 60}[unit]
+
+    assert seconds(methods="naive", splits=1) < seconds(methods="naive") < seconds(methods="akbdr") and not fits
+    run(**SMALL)
+    assert "Expect" in capsys.readouterr().out
+    run(**SMALL)
+    assert "Expect" not in capsys.readouterr().out
