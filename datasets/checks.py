@@ -147,8 +147,8 @@ def _check_overlap(dataset: Dataset, rows: Interactions, kind: str, found: Findi
         found.faults.append(f"Every {kind} row is a row of the log, so a score would only measure memory.")
     else:
         found.warnings.append(
-            f"{share:.1%} of the {kind} pairs are log rows, where chance gives {chance:.1%}. Scores on them reward "
-            f"memory: take the log's rows out of the {kind} rows, or read the subset 'unseen'."
+            f"{share:.1%} of the {kind} pairs are log rows, where chance gives {chance:.1%}. So they hardly look "
+            "randomly shown. Scores on them reward memory, and only the subset 'unseen' is free of that."
         )
 
 

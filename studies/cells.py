@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from mnar.datasets.dataset import Dataset
 from mnar.datasets.errors import InputError
 from mnar.methods import Method
@@ -121,6 +123,8 @@ def tables_of(
             continue
         threshold = protocol.threshold_on(dataset, stated=threshold_is_stated)
         labelled = dataset if threshold == dataset.positive_above else dataset.with_threshold(threshold)
+        if protocol.select_by == FOR_RANKING and not _has_lists_to_rank(labelled):
+            protocol = protocol.selecting_by("auc")  # by which its table will rank
         declares_sample = any(each.needs_sample and _can_run(each, study, protocol) for each in declared)
         has_sample = study.equal_rows and (declares_sample or any(each.setup.method.needs_sample for each in entrants))
         common = _split_spec(study, protocol, labelled, {}, with_sample=has_sample)
@@ -186,6 +190,11 @@ def _protocols(study: Study, dataset: Dataset, components: Components) -> list[P
         protocols = [protocol for protocol in protocols if protocol.feedback.clicks_only] or protocols
     binary = [protocol for protocol in protocols if protocol.feedback.binary_labels]
     return binary if dataset.binary_labels and binary else protocols
+
+
+def _has_lists_to_rank(dataset: Dataset) -> bool:
+    rows = dataset.unbiased or dataset.log
+    return bool(((np.diff(rows.users) == 0) & (np.diff(rows.labels) != 0)).any())
 
 
 def _can_run(method: type[Method], study: Study, protocol: Protocol) -> bool:

@@ -4,6 +4,7 @@ import io
 
 import numpy as np
 import pandas as pd
+from python_calamine import CalamineError
 
 from mnar.datasets.dataset import Dataset, Floats, Interactions, numbered_ids
 from mnar.datasets.errors import InputError
@@ -57,7 +58,10 @@ def _ratings(file: OfficialFile) -> Floats:
         if file.name.endswith(".csv"):
             table = pd.read_csv(stream, header=None)
         else:
-            table = pd.read_excel(io.BytesIO(stream.read()), header=None, engine="calamine")
+            try:
+                table = pd.read_excel(io.BytesIO(stream.read()), header=None, engine="calamine")
+            except CalamineError as error:
+                raise InputError(f"{file.name} is no workbook that can be read: {error}") from None
     ratings: Floats = table.dropna(how="all").apply(pd.to_numeric, errors="coerce").to_numpy(float)[:, 1:]
     if ratings.shape[1] != _JOKES or not ((np.abs(ratings) <= _HIGHEST) | (ratings == _UNRATED)).all():
         raise InputError(

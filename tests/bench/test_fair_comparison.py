@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 import pytest
-from helpers import SMALL, page, plugin, write
+from helpers import SMALL, jobs_of, page, plugin, write
 
 from mnar.bench import predictions, refit, run
 from mnar.bench.options import Options
@@ -51,9 +51,9 @@ def setups(**options):
     return {(table.protocol.name, cell.name, cell.backbone): cell for table in tables for cell in table.cells}
 
 
-def test_only_the_leaderboard_and_mf_offset_search_what_is_off_by_default():
+def test_resting_score_and_count_penalty_are_searched_but_under_the_papers_rules():
     on_request = {"resting_score", "count_penalty"}
-    leaderboard = setups(suite="leaderboard")
+    leaderboard = setups(suite=suite(""))
     on_mf = [cell for cell in leaderboard.values() if cell.backbone == "mf"]
     lacking = {(cell.name, name) for cell in on_mf for name in on_request - set(cell.entrant.setup.space)}
     assert lacking == {("dr-v2", "resting_score")}  # which declares its own
@@ -66,6 +66,23 @@ def test_only_the_leaderboard_and_mf_offset_search_what_is_off_by_default():
         ("rating", "mf-offset", "mf"): {"resting_score"},
     }
     assert papers["rating", "rdc", "ncf"].entrant.backbone_alone == papers["rating", "naive", "ncf"].entrant.setup
+
+
+def test_rows_with_a_sample_share_the_search_of_the_backbone():
+    jobs = jobs_of(make_plan(Options(datasets=["simulated"], methods=["naive", "pooled"], protocol="binary", splits=1)))
+    assert [[cell.name for each in job.followers for _, cell in each.cells] for job in jobs if job.followers] == [
+        ["naive", "pooled"]
+    ]
+
+
+def test_invpref_starts_from_its_authors_setting_on_ratings_unless_a_suite_says_otherwise():
+    cells = setups(suite=suite('methods = "invpref"\nvariants.own = { method = "invpref", c_var = 1.0 }'))
+    starts = [
+        cells[protocol, name, "mf"].entrant.setup.start
+        for protocol in ("binary", "rating")
+        for name in ("invpref", "own")
+    ]
+    assert [(each["c_var"], each["batch_size"]) for each in starts] == [(0.1, 0), (1, 0), (4.2, 1024), (1, 1024)]
 
 
 def test_a_plugins_own_resting_score_stands():
@@ -109,15 +126,15 @@ def test_with_true_propensities_reweighting_beats_the_unweighted_loss(fits, monk
         variants.weighted = { method = "ips", propensity = "logged", power = 1, floor = 0 }
         space = { biases = true, dim = 5, max_steps = 100, patience = 0, lr = 0.05 }
         trials = 6
-        splits = 3
-        seeds = 1"""
+        rules = "papers"
+        splits = 5"""
     run(suite(keys))
     (pair,) = (
         pd.read_csv("runs/report/comparisons.csv")
-        .query("metric == 'mse' and method == 'weighted' and other_method == 'naive'")
+        .query("subset == 'all' and metric == 'mse' and method == 'weighted' and other_method == 'naive'")
         .itertuples()
     )
-    assert pair.high < 0 and pair.p_mf < 0.05 and "Tuned MF (naive) is beaten by weighted" in page()
+    assert pair.high < 0 and pair.p_mf < 0.05 and "The paper's MF (naive) is beaten by weighted" in page()
     weighted, naive = ((rows.prediction - rows.label).mean() for rows in map(predictions, ("weighted", "naive")))
     assert abs(weighted) < naive / 2
 

@@ -135,7 +135,8 @@ def test_a_released_file_lends_its_own_searches_and_no_others():
     suite, code = (folder / "suite.toml").read_text(), (folder / "plugin.py").read_text()
 
     def searched(suite=suite, code=code, tuned=folder / "trials.csv", **changes):
-        options = {"plugins": [write("plugin.py", code)], "data_dir": folder / "data", "tuned": tuned} | changes
+        options = {"plugins": [write("plugin.py", code)], "data_dir": folder / "data", "tuned": tuned}
+        options |= {"rules": "papers", "splits": 1} | changes
         plan = make_plan(Options(write("s.toml", suite), **options))
         found = borrow(jobs_of(plan), plan.tuned, lambda job: False)
         assert len(found.lines) > 1 or "item-mean, but does not say for which code" in found.warnings[0]
@@ -187,7 +188,15 @@ def test_a_file_is_read_as_a_spreadsheet_saves_it_or_refused_with_the_cause(thei
 
 
 def test_the_shipped_searches_match_todays_spaces_and_never_stand_in_for_a_plugin(coat):
-    plan = make_plan(Options("recent-papers", plugins=[plugin("tdr")], tuned="published"))
+    plan = make_plan(Options("recent-papers", plugins=[plugin("cdr")], tuned="published", trials=30, splits=3))
     found = borrow(jobs_of(plan), plan.tuned, lambda job: False)
-    assert [cell.name for job in found.jobs if job.trials for _, cell in job.cells] == ["tdr", "tdr"]
-    assert all(job.cells for job in found.jobs) and "not a built-in method" in found.lines[1]
+    searched = {cell.name for job in found.jobs if job.trials for _, cell in job.cells}
+    assert searched == {
+        "cdr",
+        "tdr",
+        "random-rows-only",
+        "pooled",
+    }  # the last three have not been published as they are
+    assert all(job.cells for job in found.jobs) and any(
+        "cdr. Cause: it is not a built-in" in line for line in found.lines
+    )

@@ -16,7 +16,7 @@ THREE = SMALL | {"splits": 3, "seeds": 1}
 VERDICT = re.compile(
     r"[▲▼≈]|triangle|approx\}|beaten by|[Nn]o (row|method) is shown|ties with|\[[−+]\d|\*\*(holds|contra)"
 )
-HOW = "run with --splits 5 to get them"
+HOW = "splits 5 to get them"
 # It is `item-mean`, but for the pairs of the log, whose labels it returns.
 LOOKS_UP = {
     "fit": "self.known = np.full((task.n_users, task.n_items), np.nan); self.known[log.users, log.items] = log.labels",
@@ -51,9 +51,8 @@ def test_one_split_has_no_verdict_in_any_format(fits, coat, capsys):
 
 
 def test_nor_has_an_old_store_of_one_split(no_figures):
-    restore("format-2")
-    on_one_split = report().groupby("variant").split.max().loc[lambda last: last == 0].index
-    assert len(on_one_split) and not pd.read_csv("runs/report/comparisons.csv").variant.isin(on_one_split).any()
+    restore("release-0.2.0")
+    assert len(report()) and not any(map(VERDICT.search, all_that_is_written().values())) and HOW in page()
 
 
 def test_copies_of_one_method_seldom_differ_and_a_planted_gain_is_found(fits):
@@ -103,7 +102,7 @@ def test_any_row_can_be_the_baseline(fits, capsys):
 def test_work_goes_split_by_split_and_the_report_is_whole_after_each(no_figures, monkeypatch):
     class StoppedInTheThirdSplit(RecordingPool):
         def submit(self, request):
-            if request.fit.problem.split.number == 2 and request.fit.final:
+            if request.fit.problem.split.number == 2 and not request.fit.final:
                 raise KeyboardInterrupt
             super().submit(request)
 

@@ -79,7 +79,9 @@ def test_one_test_row_per_user_names_no_leader_on_the_ranking_columns(fits, caps
 
 
 def test_a_test_file_that_contains_the_log_is_warned_of_wherever_its_table_goes(fits, capsys):
-    assert cli("run", *files("test-contains-log", test="all"), *QUICK) == 0
+    assert cli("run", *files("test-contains-log", test="all"), *QUICK) == 2
+    assert "validation rows that are not in the log, too few" in capsys.readouterr().err
+    assert cli("run", *files("test-contains-log", test="all"), *QUICK, "--rules", "papers") == 0
     for text in every_format(capsys):
         assert re.search(
             r"(?i)warning.*88\.9\\?% of the test pairs are log rows, where chance gives 26\.7", text.replace("\\.", ".")

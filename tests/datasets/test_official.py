@@ -15,6 +15,7 @@ import pytest
 from helpers import lacking, write
 
 from mnar.bench import InputError
+from mnar.bench.store.dataset_summary import in_words
 from mnar.datasets.catalog import OFFICIAL, Catalog
 from mnar.datasets.errors import DatasetUnavailable
 from mnar.datasets.readers.official import Download
@@ -262,3 +263,39 @@ def test_a_users_own_folder_named_cm100k_goes_first():
     rows = "user,item,rating\n1,1,5\n1,2,1\n2,1,4\n"
     dataset = load("cm100k", {"dataset.toml": 'train = "a.csv"\ntest = "b.csv"', "a.csv": rows, "b.csv": rows})
     assert len(dataset.log) == 3 and Catalog.at("data").status("cm100k") == "your own"
+
+
+def test_jesters_matrix_is_its_complete_users_and_its_log_is_drawn_as_stated(data_dir):
+    if not (data_dir / "jester").is_dir():
+        lacking("needs Jester")
+    dataset = Catalog.at(data_dir).load("jester")
+    log, matrix, weights = dataset.log, dataset.unbiased, 1 / dataset.propensities
+    assert (dataset.n_users, len(matrix), dataset.warnings) == (7200, 720_000, ())
+    assert (matrix.labels.mean(), (matrix.labels > 0).mean()) == pytest.approx((1.10, 0.61), abs=0.005)
+    assert np.array_equal(log.labels, matrix.labels[matrix.also_in(log)]) and log.labels.mean() > 2.5
+    assert weights.sum() == pytest.approx(len(matrix), rel=0.02)
+    assert np.average(log.labels, weights=weights) == pytest.approx(matrix.labels.mean(), abs=0.15)
+    assert "jester (drawn log)" in in_words(dataset)
+
+
+def test_jester_is_the_same_as_a_workbook_and_as_text():
+    ratings = np.random.default_rng(0).uniform(-10, 10, (12, 100)).round(2) + 0.0  # no −0
+    ratings[::3, 40:] = 99
+    table = pd.DataFrame(np.column_stack([(ratings != 99).sum(1), ratings]))
+    Path("book/jester").mkdir(parents=True)
+    table.to_excel("book/jester/jester-data-1.xlsx", header=False, index=False)
+    from_text = load("jester", {"jester-data-1.csv": table.to_csv(header=False, index=False) + "," * 100})
+    assert Catalog.at("book").load("jester").digest == from_text.digest
+    assert from_text.user_ids.tolist() == ["1", "2", "4", "5", "7", "8", "10", "11"]
+
+
+@pytest.mark.parametrize("name", ["jester-data-1.csv", "jester-data-1.xls"])
+@pytest.mark.parametrize("text", ["", "1;2;3\n", "100" + ",11" * 100, "100" + ",1" * 100, "n" + ",joke" * 100])
+def test_a_damaged_jester_is_refused(name, text):
+    with pytest.raises(InputError, match=name):
+        load("jester", {name: text})
+
+
+def test_jester_is_never_downloaded_and_says_where_it_is():
+    with pytest.raises(DatasetUnavailable, match=r"eigentaste\.berkeley\.edu.* in jester/ in the data folder"):
+        Catalog.at("data").load("jester")

@@ -213,7 +213,7 @@ def test_size_limits(monkeypatch):
     [
         ("log.csv", lambda frame: frame.assign(rating=2), "log.csv has only one label value"),
         ("log.csv", lambda frame: frame[frame.rating <= 3], "only one label value (positive if above 3)"),
-        ("random.csv", lambda frame: frame[:50], "random.csv leaves 10 validation rows, too few"),
+        ("random.csv", lambda frame: frame[:50], "random.csv leaves 7 validation rows that are not in the log"),
         ("random.csv", lambda frame: frame[frame.rating <= 3], "validation rows from random.csv have only one"),
     ],
 )

@@ -84,14 +84,15 @@ def test_invprefs_loss_is_its_formula(protocol):
     ]
     z, v = rows[0] * rows[1], (rows[2] * rows[3] * method.c.weight[k]).sum(1)
     s = z.sum(1)
+    shares = (k.bincount(minlength=4)[k] + 1) / len(k)
     if protocol == "binary":
+        invariant = error(s, y, protocol).mean()
         variant = torch.nn.functional.binary_cross_entropy(s.sigmoid() * v.sigmoid(), y)
     else:
-        variant = ((s + v - y) ** 2).mean()
-    shares = (k.bincount(minlength=4)[k] + 1) / len(k)
+        invariant, variant = ((shares * (each - y) ** 2).mean() for each in (s, s + v))
     environment = -(shares * method.classifier(z).log_softmax(1)[range(len(k)), k]).mean()
     penalty = sum((2 * each**2 + 0.1 * each.abs()).sum(1).mean() for each in rows) / 6
-    expected = error(s, y, protocol).mean() + 0.7 * variant + 0.4 * environment + penalty
+    expected = invariant + 0.7 * variant + 0.4 * environment + penalty
     assert_same(method.loss(batch), expected, method.model, method.variant, method.c, method.classifier)
 
 

@@ -131,7 +131,7 @@ def test_the_budget_leaves_small_logs_alone_and_gives_long_ones_thirty_passes():
         assert step_limits(rows, 2**16) == {"max_steps": 500, "patience": 100}
     assert step_limits(1000 * 2**14, 2**14) == {"max_steps": 30_000, "patience": 2000}
     assert [validation_interval(*each) for each in [(1, 100), (20, 100), (1000, 2000), (1000, 400)]] == [
-        5,
+        10,
         25,
         500,
         100,

@@ -181,7 +181,7 @@ def test_the_best_checkpoint_is_restored_after_patience_runs_out():
         seen.append(predict(DATA.log.users, DATA.log.items))
         return next(scores)
 
-    method = Naive(patience=20, biases=True)
+    method = Naive(patience=40, biases=True)
     method.fit(replace(task_on(DATA, method, "rating"), validate=validate))
     assert len(seen) == 7
     assert np.array_equal(method.predict(DATA.log.users, DATA.log.items), seen[2])

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from helpers import interactions, task_of
+from helpers import BUILT_IN, interactions, task_of
 from torch.func import functional_call
 from toy import OBSERVED, M, N, assert_same, error, every_pair, gradients, labels_of, objectives, prepared, scores_of
 
@@ -43,28 +43,45 @@ def test_a_propensity_model_extends_the_logs_propensities_to_every_pair(estimato
     assert p.min() >= floor * observed.mean() - 1e-12 and p.max() <= 1
 
 
-@pytest.mark.parametrize("name", ["tdr", "dce-dr"])
-def test_propensities_that_exist_on_the_log_alone_are_refused(name):
-    method, _ = prepared(name, "binary")
+def test_propensities_that_exist_on_the_log_alone_are_refused():
+    method, _ = prepared("dce-dr", "binary")
     method.propensity = "naive-bayes"
     with pytest.raises(InputError, match="every pair"):
         method.check_task(method.task)
 
 
 @both_protocols
-def test_tdrs_targeting_removes_the_correction_and_a_second_one_changes_nothing(protocol):
+def test_tdr_trains_as_dr_jl_and_its_targeting_removes_the_correction(protocol):
     method, batch = prepared("tdr", protocol)
-    method.target(batch)
-    first, p = method.omega.clone(), method.exposure(every_pair()).view(N, M)
-    scores, y, h = scores_of(method.model), labels_of(protocol), 1 / p - 1
-    m = (link(scores, protocol) + scores_of(method.imputer.model) + first * h).detach()
-    assert first.abs() > 1e-3 and (h * (y - m))[LOGGED].sum().abs() < 1e-10
-    method.target(batch)
-    assert_same(method.omega, first)
-    expected = (
-        error(scores, m, protocol) + LOGGED * (error(scores, y, protocol) - error(scores, m, protocol)) / p
-    ).mean()
-    assert_same(method.loss(batch), expected, method.model)
+    plain, _ = prepared("dr-jl", protocol, propensity="logistic", floor=method.floor)
+    assert_same(method.loss(batch), plain.loss(batch))
+    scores, h = method.model(batch), 1 / batch.take(method.p) - 1
+    misfit = error(scores, batch.labels, protocol) - error(scores, method.imputed(batch, scores), protocol)
+    assert (h @ misfit).abs() > 1e-3 and (h @ (misfit - method.eta() * h)).abs() < 1e-10
+
+
+@both_protocols
+def test_pooled_is_one_weighted_mean_over_log_and_sample(protocol):
+    method, batch = prepared("pooled", protocol, sample_weight=2.5)
+    scores, sample = scores_of(method.model), method.task.sample
+    on_log = error(scores + method.delta[0], labels_of(protocol), protocol)[LOGGED]
+    on_sample = error(scores[sample.users.tolist(), sample.items.tolist()], torch.tensor(sample.labels), protocol)
+    expected = (on_log.sum() + 2.5 * on_sample.sum()) / (len(on_log) + 2.5 * len(on_sample))
+    assert_same(method.loss(batch), expected, method.model, method.delta)
+
+
+def test_random_rows_only_is_the_samples_item_means_whatever_the_log():
+    labels = np.random.default_rng(0).integers(1, 6, (30, 4))
+    method = BUILT_IN.methods["random-rows-only"](user_damping=1e12, item_damping=10.0)
+    method.fit(task_of(interactions(6 - labels), labels.shape, sample=interactions(labels)))
+    expected = (labels.sum(0) + 10 * labels.mean()) / (30 + 10)
+    assert method.predict(np.zeros(4, int), np.arange(4)) == pytest.approx(expected)
+
+
+def test_popularity_counts_likes_and_not_dislikes():
+    method = BUILT_IN.methods["popularity"]()
+    method.fit(task_of(interactions(np.array([[1, 0, 1], [1, 0, 0]])), (2, 3), "binary"))
+    assert method.predict(np.zeros(3, int), np.arange(3)).tolist() == [1, 0, 0.5]
 
 
 def test_dr_mse_weighs_between_dr_bias_and_mrdr():

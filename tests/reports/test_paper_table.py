@@ -81,7 +81,7 @@ def test_there_is_no_star_beside_a_row_that_cannot_be_ranked(printed, rival):
     ("flags", "message"),
     [
         ("", "Choose --study s --protocol rating or --study other --protocol rating"),
-        ("--study other", "--variants: v (1 trial, 3 seeds and 1 split; positive above 3) or w (9 trials"),
+        ("--study other", "--variants: v (1 trial, 1 seed and 3 splits; positive above 3) or w (9 trials"),
         ("--study s --methods nave", "Unknown method 'nave'. Did you mean 'naive'?"),
         ("--methods extra,old", "No one study and protocol has all those rows"),
         ("--study s --datasets c", "Unknown dataset 'c'"),
@@ -164,7 +164,11 @@ def test_too_many_columns_are_refused_in_latex(printed):
 
 
 def test_a_star_agrees_with_the_reports_own_comparison(fits, capsys):
-    run(**SMALL | {"methods": "random"}, plugins=plugin(), metrics=["auc", "ndcg@5", "recall@5"])
+    run(
+        **SMALL | {"methods": "random", "splits": 3, "seeds": 1},
+        plugins=plugin(),
+        metrics=["auc", "ndcg@5", "recall@5"],
+    )
     pairs = pd.read_csv("runs/report/comparisons.csv").query("method == 'item-mean'")
     for other in ("random", "bias"):
         capsys.readouterr()

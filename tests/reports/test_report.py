@@ -239,7 +239,9 @@ def test_every_table_and_figure_can_be_taken_from_the_page(page, out):
     with page.expect_download() as saved:
         section(page, "leaderboard-simulated").get_by_role("link", name="CSV").first.click()
     shown = pd.read_csv(saved.value.path()).set_index("Method")
-    results = pd.read_csv(out / "results.csv").query("dataset == 'simulated' and subset == 'all' and metric == 'mse'")
+    results = pd.read_csv(out / "results.csv").query(
+        "dataset == 'simulated' and subset == 'unseen' and metric == 'mse'"
+    )
     expected = results.groupby("method").value.agg(["mean", "std"]).loc[shown.index]
     assert shown[["MSE", "MSE sd"]].to_numpy() == pytest.approx(expected.to_numpy(), abs=0.0006)
     assert "'=1+1" in shown.index and "(simulated data)" in shown.Table.iloc[0]

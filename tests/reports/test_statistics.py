@@ -51,7 +51,7 @@ def test_with_weights_it_agrees_with_a_bootstrap_of_users():
 def test_the_variance_is_that_of_a_two_way_analysis():
     """Users and splits are crossed random effects, so their interaction is in both mean squares, and counts once."""
     rng, splits, users = np.random.default_rng(0), 6, 300
-    gaps = rng.normal(0, 0.3, (splits, 1)) + rng.normal(0, 1, users) + rng.normal(0, 3, (splits, users))
+    gaps = rng.normal(0, 0.6, (splits, 1)) + rng.normal(0, 1, users) + rng.normal(0, 3, (splits, users))
     residuals = gaps - gaps.mean(0) - gaps.mean(1, keepdims=True) + gaps.mean()
     interaction = (residuals**2).sum() / (splits - 1) / (users - 1)
     expected = gaps.mean(0).var(ddof=1) / users + gaps.mean(1).var(ddof=1) / splits - interaction / splits / users

@@ -165,7 +165,8 @@ def test_a_claim_on_other_data_has_figures_but_no_verdict():
 @pytest.mark.parametrize("fastest", [0.002, 0.03, 0.5])
 def test_the_time_axis_stays_legible_and_names_its_dashed_line(fastest):
     quick = cell("quick", 0.6)
-    quick.splits[0].finals[:] = [replace(fit, seconds=fastest) for fit in quick.finals]
+    for split in quick.splits:
+        split.finals[:] = [replace(fit, seconds=fastest) for fit in split.finals]
     chart = quality_against_time(table(cell("popularity", 0.4), cell("naive", 0.5), quick))
     chart.figure.draw_without_rendering()
     (axes,) = chart.figure.axes
@@ -188,14 +189,14 @@ def test_the_summary_counts_a_lower_error_as_a_gain_and_sorts_by_result():
     first = on_dataset("a", cell("random", 0.1), cell("naive", 0.5), cell("bad", 0.4), cell("good", 0.6))
     cells = cell("naive", 0.5), cell("bad", 0.7), cell("good", 0.4), cell("even", 0.5), cell("old", 0.1, stale=EDITED)
     second = on_dataset("b", *cells, columns=["mse"])
-    try_out = on_dataset("a", cell("naive", 0.5), cell("bad", 0.9), variant="w", seeds=1)
+    try_out = on_dataset("a", cell("naive", 0.5), cell("bad", 0.9), variant="w", trials=0)
     summary = summarised(first, second, try_out, on_dataset("c", cell("good", 0.5), cell("bad", 0.5)))
     (grid,) = grids_of_summary(summary)
     assert [[entry.text for entry in row] for row in grid.blocks[0]] == [
         ["good", "+0.100", "+0.100", "2, 0, 0"],
         ["even", "–", "+0.000", "0, 1, 0"],
         ["bad", "−0.100", "−0.200", "0, 0, 2"],
-        ["old", "–", "stale", "0, 0, 0"],
+        ["old", "–", "stale", "no verdict"],
     ]
     assert answer(summary).startswith("Tuned MF is beaten on a by good; on b by good.")
     assert "Left out: c (" in notes_on(summary)[-1]
@@ -205,19 +206,21 @@ def test_the_summary_counts_a_lower_error_as_a_gain_and_sorts_by_result():
     on_ncf = [
         replace(cell(name, mean), backbone="ncf", backbone_title="NCF") for name, mean in (("naive", 0.5), ("x", 0.6))
     ]
-    summary = summarised(*(on_dataset(name, *on_ncf, seeds=1, ablation=True) for name in "ab"))
-    assert answer(summary).startswith("Tuned NCF is beaten") and "a lucky seed" in " ".join(notes_on(summary))
+    summary = summarised(*(on_dataset(name, *on_ncf, ablation=True) for name in "ab"))
+    assert answer(summary).startswith("Tuned NCF is beaten")
     losers = (on_dataset(name, cell("naive", 0.5), cell("bad", 0.4)) for name in "ab")
     assert answer(summarised(*losers)) == "No method is shown to beat tuned MF on a or b."
 
 
-def test_the_answer_names_each_datasets_best_first_and_doubts_a_win_on_one_split():
+def test_the_answer_names_each_datasets_best_first_and_has_no_win_on_one_split():
     first = on_dataset("a", cell("naive", 0.5), cell("x", 0.6), cell("y", 0.7), splits=3)
     second = on_dataset("b", cell("naive", 0.5), cell("x", 0.8), cell("y", 0.6), splits=3)
     wins = "Tuned MF is beaten on a by y and x; on b by x and y."
     assert answer(summarised(first, second)) == wins
-    doubted = answer(summarised(first, replace(second, splits=1)))
-    assert doubted == f"{wins} A win on one split may be the luck of the search."
+    once = replace(second, splits=1, cells=[replace(each, splits=each.splits[:1]) for each in second.cells])
+    assert answer(summarised(first, once)).startswith(
+        "Tuned MF is beaten on a by y and x. That leaves out b. One split"
+    )
 
 
 @pytest.mark.parametrize(
@@ -239,7 +242,9 @@ def test_a_lead_names_its_test_rows_where_a_table_has_two_kinds():
 
 
 def test_a_leader_among_unfinished_or_failed_rows_comes_with_that_caveat():
-    gaps = [replace(cell(name, 0.9), status=status) for name, status in (("a", "unfinished"), ("b", "failed"))]
+    gaps = [
+        replace(cell(name, 0.9), status=status, splits=[]) for name, status in (("a", "unfinished"), ("b", "failed"))
+    ]
     whole, partial = (
         on_dataset(name, cell("naive", 0.5), cell("new", 0.6), *more)
         for name, more in zip("xy", ([], gaps), strict=True)

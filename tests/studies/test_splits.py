@@ -18,7 +18,9 @@ def pairs(rows):
 
 @pytest.mark.parametrize(("protocol", "budget"), [("binary", 928), ("rating", 464)])
 def test_every_method_gets_the_same_budget_and_test_rows(coat, protocol, budget):
-    plain, sampled = (make_split(coat, spec_of(protocol, with_sample=each)) for each in (False, True))
+    plain, sampled = (
+        make_split(coat, spec_of(protocol, with_sample=each, unseen_only=False)) for each in (False, True)
+    )
     assert (len(plain.log), len(plain.selection.rows), len(sampled.sample), plain.sample) == (
         6960,
         budget,
@@ -31,14 +33,22 @@ def test_every_method_gets_the_same_budget_and_test_rows(coat, protocol, budget)
     assert set(plain.log.labels) == ({0, 1} if protocol == "binary" else {1, 2, 3, 4, 5})
 
 
+@pytest.mark.parametrize("with_sample", [False, True])
+def test_validation_leaves_out_the_pairs_of_the_log_and_nothing_else_moves(coat, with_sample):
+    whole, unseen = (make_split(coat, spec_of("binary", with_sample=with_sample, unseen_only=each)) for each in (0, 1))
+    assert pairs(unseen.selection.rows) == pairs(whole.selection.rows) - pairs(coat.log) != pairs(whole.selection.rows)
+    assert pairs(unseen.with_unseen["unseen"].rows) == pairs(whole.test) - pairs(coat.log)
+    assert pairs(unseen.test) == pairs(whole.test) and (not with_sample or pairs(unseen.sample) == pairs(whole.sample))
+
+
 def test_the_budget_is_capped_and_a_validation_file_replaces_it(coat, monkeypatch):
     monkeypatch.setattr("mnar.studies.splitters.random_rows.MOST_BUDGET_ROWS", 100)
-    assert len(make_split(coat, spec_of("binary")).selection.rows) == 100
-    split = make_split(replace(coat, validation=coat.log), spec_of("rating"))
+    assert len(make_split(coat, spec_of("binary", unseen_only=False)).selection.rows) == 100
+    split = make_split(replace(coat, validation=coat.log), spec_of("rating", unseen_only=False))
     assert (split.selection.rows, split.test) == (coat.log, coat.unbiased)
 
 
-@pytest.mark.parametrize(("protocol", "rows"), [("binary", 696), ("rating", 464)])
+@pytest.mark.parametrize(("protocol", "rows"), [("binary", 696), ("rating", 426)])
 def test_both_arms_of_tuning_data_differ_only_in_their_validation_rows(coat, protocol, rows):
     unbiased, biased = (
         make_split(coat, spec_of(protocol, validation=each, matched=True)) for each in ("unbiased", "log")

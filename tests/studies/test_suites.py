@@ -191,7 +191,7 @@ def test_equal_rows_hold_for_methods_that_are_run_one_at_a_time(declared):
     suite = write("s.toml", f'[[study]]\nname = "s"\nprotocols = "rating"\nequal_rows = true\n{declared}')
     (first,), (second,) = (plan(suite, methods=[name]) for name in ("naive", "snips-nb"))
     assert first.identity.variant == second.identity.variant and validation_rows(first) == validation_rows(second) == {
-        302
+        251
     }
 
 
@@ -202,7 +202,7 @@ def test_unequal_rows_are_never_ranked_together(fits):
         {"datasets": "simulated", "trials": 1, "seeds": 1, "splits": 1},
     )
     (declared,), (flagged,) = plan(suite), plan(suite, methods=["snips-nb"])
-    assert (validation_rows(declared), validation_rows(flagged)) == ({604}, {302})
+    assert (validation_rows(declared), validation_rows(flagged)) == ({515}, {251})
     assert declared.identity.variant != flagged.identity.variant
 
     alone = run(suite, **options)
