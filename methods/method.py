@@ -87,12 +87,11 @@ class Method(ABC):
         """One vector per pair for the discriminability probe, if the method has any."""
         return None
 
-    # For the harness and the built-in methods. A plugin's own names cannot meet these.
+    @classmethod
+    def defaults_on(cls, protocol: str, log_size: int) -> dict[str, Any]:
+        """The parameters whose defaults differ on such data. A suite's own values outrank them."""
+        return {}
 
     def _predict_grid(self, users: Indices, items: Indices) -> NDArray[Any]:
+        """For the harness, which asks about some items only while it validates."""
         return in_rows(self.predict, users, items)
-
-    @classmethod
-    def _start_on(cls, protocol: str, log_size: int) -> dict[str, Any]:
-        """The parameters whose defaults differ on such data."""
-        return {}

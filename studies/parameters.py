@@ -79,7 +79,7 @@ class MethodSetup:
         """With the ranges and defaults that the labels need, and the steps that so long a log needs."""
         resting = [name for name, searched in self.space.items() if isinstance(searched, RestingScores)]
         placed = replace(self, space=self.space | dict.fromkeys(resting, feedback.resting_scores(label_range)))
-        own = self.method._start_on(feedback.name, log_size)
+        own = self.method.defaults_on(feedback.name, log_size)
         placed = replace(placed, start=self.start | {name: own[name] for name in own if name not in self.overridden})
         if not self.backbone:
             return placed

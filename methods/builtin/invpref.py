@@ -39,7 +39,7 @@ class InvPref(GradientMethod):
     alpha: float = tune(1.0, low=0.01, high=2.0)
 
     @classmethod
-    def _start_on(cls, protocol: str, log_size: int) -> dict[str, Any]:
+    def defaults_on(cls, protocol: str, log_size: int) -> dict[str, Any]:
         """On ratings, the authors' setting for Coat. Its small batches would be too slow on a long log."""
         if protocol != "rating":
             return {}

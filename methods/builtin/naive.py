@@ -1,9 +1,13 @@
-"""Training on the log as it is."""
+"""Training on the rows as they are."""
 
 from dataclasses import dataclass
 from typing import ClassVar
 
-from mnar.methods import GradientMethod, tune_resting_score
+import torch
+from pydantic import PositiveFloat
+from torch import Tensor, nn
+
+from mnar.methods import Batch, GradientMethod, sample_batch, tune, tune_resting_score
 
 
 @dataclass
@@ -28,3 +32,29 @@ class MfOffset(Naive):
     protocols = ("binary", "rating")
     only_backbone = "mf"
     resting_score: float = tune_resting_score()
+
+
+@dataclass
+class Pooled(Naive):
+    """[Σ_O ℓ(s + δ, y) + w·Σ_S ℓ(s, y)] / (|O| + w·|S|): the plain model on the log and the sample S together."""
+
+    name = "pooled"
+    title = "Plain model on log and unbiased rows"
+    needs_sample = True
+    protocols = ("binary", "rating")
+    sample_weight: PositiveFloat = tune(3.0, low=0.1, high=100.0, log=True)  # w
+
+    def setup(self) -> None:
+        self.sample = sample_batch(self.task, indexed=True)
+        assert self.task.sample is not None
+        of_log, of_sample = (
+            self.task.feedback.score_for(rows.labels.mean()) for rows in (self.task.log, self.task.sample)
+        )
+        self.delta = self.add(nn.ParameterList([torch.tensor(of_log - of_sample)]))  # it starts at the gap in means
+
+    def loss(self, batch: Batch) -> Tensor:
+        on_log = self.error(self.model(batch) + self.delta[0], batch.labels).mean()
+        on_sample = self.error(self.model(self.sample), self.sample.labels).mean()
+        share = self.sample_weight * len(self.sample) / (self.sample_weight * len(self.sample) + len(self.task.log))
+        self.log_terms(on_log=on_log, on_sample=on_sample)
+        return (1 - share) * on_log + share * on_sample

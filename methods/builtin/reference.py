@@ -1,12 +1,15 @@
-"""The reference rows of every table: what chance, and what no latent factors, would score."""
+"""Reference rows: what chance, and what no latent factors, would score."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import NonNegativeFloat
 
-from mnar.datasets.dataset import Floats, Indices, Interactions
 from mnar.methods import Method, Task, tune
+
+Indices = NDArray[np.int64]
+Floats = NDArray[np.float64]
 
 
 @dataclass
@@ -49,23 +52,34 @@ class Bias(Method):
     item_damping: NonNegativeFloat = tune(5.0, low=0.1, high=1000.0, log=True)
 
     def fit(self, task: Task) -> None:
-        self.fit_offsets(task.log, task)
-
-    def fit_offsets(self, rows: Interactions, task: Task) -> None:
-        self.mean = rows.labels.mean()
-        residuals = rows.labels - self.mean
-        user_weights = np.bincount(rows.users, minlength=task.n_users) + self.user_damping
-        item_weights = np.bincount(rows.items, minlength=task.n_items) + self.item_damping
+        log = task.log
+        self.mean = log.labels.mean()
+        residuals = log.labels - self.mean
+        user_weights = np.bincount(log.users, minlength=task.n_users) + self.user_damping
+        item_weights = np.bincount(log.items, minlength=task.n_items) + self.item_damping
         self.by_user = np.zeros(task.n_users)
         for _ in range(3):
-            left_to_items = residuals - self.by_user[rows.users]
-            self.by_item = np.bincount(rows.items, left_to_items, task.n_items) / item_weights
-            left_to_users = residuals - self.by_item[rows.items]
-            self.by_user = np.bincount(rows.users, left_to_users, task.n_users) / user_weights
+            left_to_items = residuals - self.by_user[log.users]
+            self.by_item = np.bincount(log.items, left_to_items, task.n_items) / item_weights
+            left_to_users = residuals - self.by_item[log.items]
+            self.by_user = np.bincount(log.users, left_to_users, task.n_users) / user_weights
 
     def predict(self, users: Indices, items: Indices) -> Floats:
         predictions: Floats = self.mean + self.by_user[users] + self.by_item[items]
         return predictions
+
+
+@dataclass
+class RandomRowsOnly(Bias):
+    """The unbiased sample's mean plus damped user and item offsets. It never reads the log."""
+
+    name = "random-rows-only"
+    title = "Offsets from the unbiased rows alone"
+    needs_sample = True
+
+    def fit(self, task: Task) -> None:
+        assert task.sample is not None
+        super().fit(replace(task, log=task.sample))
 
 
 @dataclass

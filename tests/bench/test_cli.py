@@ -121,7 +121,7 @@ def test_redirected_output_is_utf8_whatever_the_code_page(fits, monkeypatch, com
     run(**SMALL, plugins=plugin("日本"))
     monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
     printed = subprocess.run(command, capture_output=True, check=True).stdout.decode()
-    assert "≈" in printed and "日本" in printed and "?" not in printed
+    assert "±" in printed and "日本" in printed and "?" not in printed
 
 
 def test_the_flags_the_keywords_and_the_options_are_the_same():

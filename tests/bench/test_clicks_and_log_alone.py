@@ -122,7 +122,7 @@ def test_kendalls_tau_is_scipys(seed):
 
 def test_the_log_only_study_judges_the_models_that_a_log_alone_gives(fits, capsys):
     given = {"train": LOG, "protocol": "implicit", "methods": ["ease", "ials"], "trials": 3, "seeds": 2, "splits": 1}
-    judged = run("log-only", test=RANDOM, splits=2, **given)
+    judged = run("log-only", test=RANDOM, **given | {"splits": 2})
     assert "Kendall's τ" in capsys.readouterr().out and "Kendall" in page()
     overall, of_the_table = (re.findall(rf"{words} τ = (\S+) ", page()) for words in ("true one at", "methods has"))
     assert overall == of_the_table and len(overall) == 2  # with one table, the mean is its own figure

@@ -17,7 +17,7 @@ from mnar.methods import GradientMethod
 @dataclass
 class Counting(GradientMethod):
     name = "counting"
-    max_steps: int = 12
+    max_steps: int = 22
 
     def start_epoch(self, epoch):
         self.epoch = epoch
@@ -35,14 +35,14 @@ def test_final_fits_give_the_mean_of_each_term_since_the_point_before(fits):
     curves = pd.read_csv("runs/curves.csv")
     points = curves.query("seed == 2").groupby(["method", "term"])
     assert points.step.apply(list).to_dict() == {
-        ("counting", "'=loss"): [5, 10, 12],
-        ("counting", "epoch"): [5, 10, 12],
-        ("counting", "validation"): [5, 10, 12],
+        ("counting", "'=loss"): [10, 20, 22],
+        ("counting", "epoch"): [10, 20, 22],
+        ("counting", "validation"): [10, 20, 22],
         ("item-mean", "residual"): [7],
         ("item-mean", "validation"): [1],
     }
     values = points.value.apply(list)
-    assert values["counting", "epoch"] == [2, 7, 10.5] and values["item-mean", "residual"] == [0.25]
+    assert values["counting", "epoch"] == [4.5, 14.5, 20.5] and values["item-mean", "residual"] == [0.25]
     assert values["counting", "'=loss"] == sorted(values["counting", "'=loss"], reverse=True)
     assert set(curves.seed) == {1, 2} and cli("report") == 0
     pd.testing.assert_frame_equal(pd.read_csv("runs/curves.csv"), curves)

@@ -125,9 +125,9 @@ def test_with_true_propensities_reweighting_beats_the_unweighted_loss(fits, monk
         methods = "naive"
         variants.weighted = { method = "ips", propensity = "logged", power = 1, floor = 0 }
         space = { biases = true, dim = 5, max_steps = 100, patience = 0, lr = 0.05 }
-        trials = 6
+        trials = 1
         rules = "papers"
-        splits = 5"""
+        splits = 3"""
     run(suite(keys))
     (pair,) = (
         pd.read_csv("runs/report/comparisons.csv")

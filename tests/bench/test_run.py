@@ -23,11 +23,11 @@ def trials(method, out="runs"):
 
 
 def test_files_follow_the_documented_layout(fits):
-    results = run(**SMALL | {"trials": 7}, plugins=write("item_mean.py", ITEM_MEAN), splits=2)
+    results = run(**SMALL | {"trials": 7, "splits": 2}, plugins=write("item_mean.py", ITEM_MEAN))
     results_csv, trials_csv = tables_of("runs")
     assert results_csv.startswith(f"{CELL},split,seed,subset,metric,value\n")
     assert trials_csv.startswith(f"{CELL},split,trial,params,score,chosen,status,search\n")
-    assert len(results) == 4 * 2 * 2 * 2 * 6
+    assert len(results) == 5 * 2 * 2 * 2 * 6
     assert list(map(float, pd.read_csv("runs/results.csv", dtype=str).value)) == results.value.tolist()
     assert results.equals(results.sort_values(list(results.columns), ignore_index=True))
 
@@ -63,7 +63,11 @@ def test_only_a_new_or_edited_plugin_is_trained(fits):
         fits.clear()
         results = run(**SMALL, plugins=["first.py", plugin("second", fit=edit, file="second.py")])
         assert {name for name, _ in fits} == expected
-    assert set(run(**SMALL).method) == set(results.method) == {"random", "constant", "bias", "first", "second"}
+    assert (
+        set(run(**SMALL).method)
+        == set(results.method)
+        == {"random", "constant", "bias", "popularity", "first", "second"}
+    )
 
 
 def test_a_run_cut_off_inside_a_search_resumes_to_the_same_tables(fits, monkeypatch):
@@ -123,7 +127,7 @@ def test_a_failed_cell_is_named_and_the_others_finish(fits, capsys, change, caus
     assert cli(*command, "--plugin", plugin(**change)) == 1
     assert cause in capsys.readouterr().err
     assert cause in Path("runs/report/index.html").read_text()
-    assert set(pd.read_csv("runs/results.csv").method) == {"random", "constant", "bias"}
+    assert set(pd.read_csv("runs/results.csv").method) == {"random", "constant", "bias", "popularity"}
     fits.clear()
     with pytest.warns(RuntimeWarning, match=cause):
         run(**SMALL | {"seeds": 1}, plugins="plugin.py")
@@ -143,12 +147,12 @@ def test_other_thresholds_and_budgets_get_tables_of_their_own(fits):
 
 def test_a_dry_run_counts_and_writes_nothing(fits, capsys):
     run(**SMALL, dry_run=True)
-    assert "3 cells, 8 fits: 0 stored, 8 to run" in capsys.readouterr().out
+    assert "4 cells, 10 fits: 0 stored, 10 to run" in capsys.readouterr().out
     assert not fits and not Path("runs").exists()
     run(**SMALL)
     run(**SMALL, plugins=plugin(), dry_run=True)
     printed = capsys.readouterr().out
-    assert "4 cells, 12 fits: 8 stored, 4 to run" in printed
+    assert "5 cells, 14 fits: 10 stored, 4 to run" in printed
     assert "item-mean: 4 fits, 0 stored" in printed
 
 

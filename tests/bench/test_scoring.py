@@ -29,17 +29,17 @@ def mean_ndcg(rows, k, gains=lambda labels: labels):
 
 def test_another_metric_trains_nothing_and_scores_the_rows_that_are_not_named(fits):
     metrics, hit = ["NDCG@10", "f1@3", "gauc", "hit@2"], write("hit.py", HIT)
-    fresh = run(**SMALL, plugins=[plugin(), hit], metrics=metrics, splits=2, out="fresh")
-    assert set(run(**SMALL, plugins="plugin.py", splits=2).metric) == SIX
+    fresh = run(**SMALL | {"splits": 2}, plugins=[plugin(), hit], metrics=metrics, out="fresh")
+    assert set(run(**SMALL | {"splits": 2}, plugins="plugin.py").metric) == SIX
     fits.clear()
-    results = run(**SMALL, plugins=hit, metrics=metrics, splits=2)
+    results = run(**SMALL | {"splits": 2}, plugins=hit, metrics=metrics)
     assert not fits and results.equals(fresh)
     assert set(results.metric) == SIX | {"ndcg@10", "f1@3", "gauc", "hit@2"}
     assert "leads on NDCG@10" in page() and "| NDCG@10 ↑ | F1@3 ↑ | GAUC ↑ |" in page()
     assert Path("runs/report/comparisons.csv").read_text() == Path("fresh/report/comparisons.csv").read_text()
     assert set(pd.read_csv("runs/report/comparisons.csv").metric) == {"ndcg@10", "f1@3", "gauc", "hit@2"}
 
-    assert run(**SMALL, splits=2).equals(fresh) and "leads on NDCG@5" in page()
+    assert run(**SMALL | {"splits": 2}).equals(fresh) and "leads on NDCG@5" in page()
     rows = predictions("item-mean", split=1, seed=2)
     assert value(results, "ndcg@10", "item-mean", split=1, seed=2) == pytest.approx(mean_ndcg(rows, 10))
     hits = [
@@ -84,7 +84,7 @@ def test_past_the_limit_no_predictions_are_kept_and_only_final_fits_are_repeated
         predictions("bias")
     fits.clear()
     results = run(**SMALL, metrics="f1@2")
-    assert len(fits) == 6 and all(fit.final for _, fit in fits)
+    assert len(fits) == 8 and all(fit.final for _, fit in fits)
     assert results.query("method != 'item-mean'").reset_index(drop=True).equals(fresh)
     assert "Not scored by F1@2: item-mean" in page()
 
@@ -99,7 +99,9 @@ def test_a_metric_that_fails_for_one_method_costs_no_training(fits):
 
     with pytest.warns(RuntimeWarning, match="constant: spread cannot score it: test_scoring.py, line .* ZeroDivision"):
         results = run(**SMALL, metrics=[Spread])
-    assert set(results.query("metric == 'spread'").method) == {"random", "bias"} and "constant" in set(results.method)
+    assert set(results.query("metric == 'spread'").method) == set(results.method) - {"constant"} and "constant" in set(
+        results.method
+    )
     with pytest.warns(RuntimeWarning, match="^leaderboard .* spread cannot score it"):  # no longer a failure
         run(**SMALL, plugins=Spread, metrics="mse")
     assert "| MSE ↓ |" in page() and "ZeroDivisionError" in Path("runs/errors.log").read_text()
@@ -179,12 +181,14 @@ def test_a_suites_protocol_changes_threshold_budget_and_selection(fits):
     joined = unbiased.merge(rows, how="left", on=["user", "item"])
     tested, validation = joined.dropna(), joined[joined.label.isna()]
     assert len(validation) == round(len(unbiased) / 2) and (tested.label == (tested.rating > 2)).all()
+    log = pd.read_csv("log.csv", dtype=str)
+    validation = validation[~(validation.user + " " + validation["item"]).isin(log.user + " " + log["item"])]
     errors = refit("item-mean", plugins="plugin.py").predict(validation.user, validation["item"]) - (
         validation.rating > 2
     )
     trials = pd.read_csv("runs/trials.csv").query("method == 'item-mean'")
     assert trials.query("chosen == 1").score.item() == trials.score.max() == pytest.approx(-errors.abs().mean())
-    for words in ("Protocol stars (from binary v1): the label is 1 if above 2", "budget is 50%", "selected by MAE"):
+    for words in ("Protocol stars (from binary v2): the label is 1 if above 2", "budget is 50%", "selected by MAE"):
         assert words in page()
 
 

@@ -101,7 +101,7 @@ def test_rows_of_older_shared_code_are_stale(fits, monkeypatch):
     run(**SMALL, plugins=plugin())
     read = Path.read_bytes
     monkeypatch.setattr(Path, "read_bytes", lambda file: read(file) + b"\nx = 1" * (file.name == "split.py"))
-    with pytest.warns(RuntimeWarning, match="stale rows of random, constant, bias and item-mean"):
+    with pytest.warns(RuntimeWarning, match="stale rows of random, constant, bias, popularity and item-mean"):
         report()
     assert "Every row is stale." in page() and set(stale().reason) == {"the shared code has changed"}
 
@@ -168,7 +168,7 @@ def test_forget_removes_rows_and_their_files_and_keeps_their_fits(fits, capsys):
     shown = [*tables_of("runs"), page().split("## Reproducing")[0]]
     assert not any(name in text for name in ("item-mean", "broken") for text in shown)
 
-    assert cli("forget", "random,constant,bias") == 0
+    assert cli("forget", "random,constant,bias,popularity") == 0
     assert report().empty and not list(Path("runs/report").glob("*/*.tex"))
     fits.clear()
     assert cli("run", *FLAGS, *plugins[:2]) == 0

@@ -61,6 +61,7 @@ def test_it_is_used_announced_and_kept_apart_from_the_built_in_one(fits, capsys,
 def test_no_papers_figure_claim_or_role_attaches_to_it(fits, coat, monkeypatch):
     monkeypatch.setattr("mnar.methods.GradientMethod._train", lambda _: None)
     options = {"datasets": "coat", "protocol": "binary", "methods": ["naive", "ips", "dirl"], **QUICK}
+    options |= {"splits": 2, "seeds": 1}
     run("paper-tables", **options, out="built-in")
     with pytest.warns(RuntimeWarning, match="is your own"):
         run("paper-tables", **options, plugins=[plugin("dirl"), plugin("naive", file="naive.py")])
@@ -71,7 +72,7 @@ def test_no_papers_figure_claim_or_role_attaches_to_it(fits, coat, monkeypatch):
     claim = "| DIRL | DIRL beats every baseline | [coat]"
     assert "*0." in line("| dirl |", "built-in").replace("**", "") and "not run" not in line(claim, "built-in")
     assert "*0." not in line("| dirl (yours) |").replace("**", "") and "not run" in line(claim)
-    assert "*0." in line("| ips |").replace("**", "") and "tuned MF (naive)" not in page()
+    assert "*0." in line("| ips |").replace("**", "") and "MF (naive)" not in page()
 
 
 def test_a_refit_never_takes_the_built_in_one_for_the_users(fits):

@@ -39,8 +39,9 @@ def test_by_default_there_are_five_final_fits(flags, counts):
     assert (study.trials, study.seeds, study.splits) == counts
 
 
-def test_one_split_has_no_verdict_in_any_format(fits, coat, capsys):
+def test_one_split_has_no_verdict_in_any_format(fits, coat, capsys, monkeypatch):
     options = {"methods": ["naive", "dirl"], "datasets": ["coat", "simulated"], "protocol": "binary", "trials": 1}
+    monkeypatch.setattr("mnar.methods.GradientMethod._train", lambda _: None)
     run("paper-tables", **options, splits=1, seeds=2)
     assert cli("table", "--ours", "dirl") == 0
     printed = capsys.readouterr()
@@ -50,6 +51,7 @@ def test_one_split_has_no_verdict_in_any_format(fits, coat, capsys):
     assert re.search(r"\| dirl \| [+−]0\.\d{3} \| [+−]0\.\d{3} \| \*no verdict\* \|", page())
 
 
+@pytest.mark.filterwarnings("ignore:.*stale")
 def test_nor_has_an_old_store_of_one_split(no_figures):
     restore("release-0.2.0")
     assert len(report()) and not any(map(VERDICT.search, all_that_is_written().values())) and HOW in page()
@@ -84,7 +86,7 @@ def test_looking_answers_up_in_the_log_gains_nothing(fits, capsys):
 
 
 def test_any_row_can_be_the_baseline(fits, capsys):
-    run(**THREE | {"methods": "random-rows-only", "datasets": "simulated"}, baseline="ips")
+    run(**THREE | {"methods": "random-rows-only", "trials": 1}, baseline="ips")
     assert "the baseline ips" in page().split("## Each")[0] and "uned MF" not in page().split("## Words")[0]
     pairs = pd.read_csv("runs/report/comparisons.csv").dropna(subset="p_mf")
     assert len(pairs) == 9 and ((pairs.method == "ips") | (pairs.other_method == "ips")).all()

@@ -62,7 +62,7 @@ def test_the_time_left_follows_the_methods_that_remain():
 
 def test_each_method_is_timed_first_and_the_report_shows_its_progress(fits, capsys):
     run(**SMALL | {"methods": ["bias", "item-mean"], "trials": 4}, plugins=plugin())
-    assert [name for name, _ in fits[:4]] == ["random", "constant", "bias", "item-mean"]
+    assert [name for name, _ in fits[:5]] == ["random", "constant", "bias", "popularity", "item-mean"]
     assert "Building the report: " in capsys.readouterr().err
 
 

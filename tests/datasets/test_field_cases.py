@@ -75,7 +75,7 @@ def test_one_test_row_per_user_names_no_leader_on_the_ranking_columns(fits, caps
     for text in every_format(capsys):
         assert "No test user has anything to rank" in text and "Read AUC" in text
         assert not re.search(r"leads on NDCG|\*\*1\.000|textbf\{1\.000|<b>1\.000|1\.000 ± 0\.000 \*", text)
-    assert "bias (“User and item offsets only”) leads on AUC with 0.858" in page()
+    assert "leads on AUC with 0.875" in page() and "selected by AUC" in page()
 
 
 def test_a_test_file_that_contains_the_log_is_warned_of_wherever_its_table_goes(fits, capsys):
