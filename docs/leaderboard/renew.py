@@ -1,4 +1,4 @@
-"""Renews the published folders of some suites: `python docs/leaderboard/renew.py SUITE...`.
+"""Renews the published folders that are named: `python docs/leaderboard/renew.py FOLDER...`.
 
 Fits are kept under --runs, so the same command resumes a run that was cut short.
 """
@@ -11,33 +11,38 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 from PIL import Image
 
 HERE = Path(__file__).resolve().parent
 SHIPPED_TRIALS = HERE.parents[1] / "studies" / "papers" / "trials.csv.gz"
 OPENING, CLOSING = "<!-- answer -->\n", "<!-- end -->"
-# For each suite, the further flags of each of its runs.
+AS_PUBLISHED = "--rules papers --trials 30 --seeds 5"
+# For each folder, the flags of each of its runs.
 RUNS = {
-    "leaderboard": [
-        "--datasets coat --splits 3",
-        "--datasets coat --protocol implicit --splits 3",
-        "--datasets cm100k,kuairand-subset",
-        "--datasets cm100k,kuairand-subset --protocol implicit",
+    "baselines": [
+        "--datasets coat,cm100k,kuairand-subset --methods naive,ips,mrdr,dirl,autodebias,random-rows-only,pooled"
     ],
-    "paper-tables": ["--datasets coat --splits 5"],
-    "recent-papers": ["--splits 3"],
-    "log-only": ["--splits 3"],
-    "ablations": ["--splits 5"],
-    "analysis": ["--splits 2"],
-    "sparsity": ["--datasets kuairec-likes"],
+    "leaderboard": [
+        f"--datasets coat --splits 3 {AS_PUBLISHED}",
+        f"--datasets coat --protocol implicit --splits 3 {AS_PUBLISHED}",
+        f"--datasets cm100k,kuairand-subset --splits 1 {AS_PUBLISHED}",
+        f"--datasets cm100k,kuairand-subset --protocol implicit --splits 1 {AS_PUBLISHED}",
+    ],
+    "paper-tables": [f"--suite paper-tables --datasets coat {AS_PUBLISHED}"],
+    "recent-papers": [f"--suite recent-papers --splits 3 {AS_PUBLISHED}"],
+    "log-only": [f"--suite log-only --splits 3 {AS_PUBLISHED}"],
+    "ablations": [f"--suite ablations {AS_PUBLISHED}"],
+    "analysis": [f"--suite analysis --splits 2 {AS_PUBLISHED}"],
+    "sparsity": ["--suite sparsity --datasets kuairec-likes --splits 1"],
 }
 
 
-def run(suite: str, out: Path) -> None:
+def run(name: str, out: Path) -> None:
     bench = [sys.executable, "-c", "from mnar.bench.cli import main; main()"]
-    for flags in RUNS[suite]:
-        if subprocess.run([*bench, "run", "--suite", suite, *shlex.split(flags), "--out", out]).returncode:
-            sys.exit(f"{suite} did not finish, so nothing of it was published.")
+    for flags in RUNS[name]:
+        if subprocess.run([*bench, "run", *shlex.split(flags), "--out", out]).returncode:
+            sys.exit(f"{name} did not finish, so nothing of it was published.")
     if len((out / "stale.csv").read_text().splitlines()) > 1:
         sys.exit(f"{out} holds stale rows of an earlier run. Give an empty --runs.")
 
@@ -54,14 +59,13 @@ def publish(out: Path, folder: Path) -> None:
 
 def ship_trials(pages: Path, shipped: Path) -> None:
     """All suites' trials as one file, for `--tuned published`."""
-    files = [gzip.decompress(path.read_bytes()).splitlines(True) for path in sorted(pages.glob("*/trials.csv.gz"))]
-    lines = [files[0][0], *(line for file in files for line in file[1:])]
-    shipped.write_bytes(gzip.compress(b"".join(lines), mtime=0))
+    trials = pd.concat(pd.read_csv(path, dtype=str) for path in sorted(pages.glob("*/trials.csv.gz")))
+    shipped.write_bytes(gzip.compress(trials.to_csv(index=False).encode(), mtime=0))
 
 
 def renew_front_page(pages: Path) -> None:
-    """Between its two marks, it repeats the answer that opens the leaderboard's page."""
-    page = (pages / "leaderboard" / "README.md").read_text(encoding="utf-8")
+    """Between its two marks, it repeats the answer that opens the baselines' page."""
+    page = (pages / "baselines" / "README.md").read_text(encoding="utf-8")
     answer = page[page.index("\n**") : page.index("## Each table in brief")]
     front = pages / "README.md"
     before, rest = front.read_text(encoding="utf-8").split(OPENING)
@@ -78,5 +82,5 @@ if __name__ == "__main__":
         run(suite, given.runs / suite)
         publish(given.runs / suite, HERE / suite)
         ship_trials(HERE, SHIPPED_TRIALS)
-        if suite == "leaderboard":
+        if suite == "baselines":
             renew_front_page(HERE)

@@ -133,7 +133,7 @@ def test_the_log_only_study_judges_the_models_that_a_log_alone_gives(fits, capsy
     means = ranked.groupby(["setting", "subset", "split", "method"]).value.mean()
     for each in found:
         for split in range(2):
-            by_log, truth = (means[each.setting, subset, split] for subset in (each.subset, "all"))
+            by_log, truth = (means[each.setting, subset, split] for subset in (each.subset, "unseen"))
             assert each.taus[split] == pytest.approx(kendalltau(by_log, truth).statistic)
             assert each.costs[split] == pytest.approx(truth.max() - truth[by_log.idxmax()])
 

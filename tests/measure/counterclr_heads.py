@@ -27,7 +27,7 @@ if __name__ == "__main__":
     out = Path(sys.argv[1])
     out.mkdir(exist_ok=True)
     (out / "heads.toml").write_text(SUITE)
-    run(out / "heads.toml", out=out)
+    run(out / "heads.toml", rules="papers", trials=30, out=out)
     with reading(out) as store:
         table = next(table for table in read_results(store, out).tables if table.study == "heads")
     for cell in table.cells:

@@ -9,5 +9,6 @@ from simulated_scores import DESIGNS, false_alarms, power
 
 for name, design in DESIGNS.items():
     rates = false_alarms(design, 2000) | power(design, 1000)
+    rates["marked"] = rates.pop("marked")
     rates["marked, without borrowing"] = power(replace(design, borrowing=False), 1000)["marked"]
     print(name, ", ".join(f"{question} {rate:.1%}" for question, rate in rates.items()), sep=": ", flush=True)

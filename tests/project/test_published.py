@@ -17,15 +17,15 @@ RENEW = runpy.run_path(PAGES / "renew.py")
 def test_renewing_copies_a_run_whole_and_repeats_its_answer_on_the_front_page(fits, coat):
     run(datasets=["coat", "simulated"], protocol="rating", methods=["naive"], trials=1, seeds=2, splits=1)
     pages = write("pages/README.md", "before\n<!-- answer -->\nold\n<!-- end -->\nafter\n").parent
-    outdated = write("pages/leaderboard/figures/outdated.png", "")
+    outdated = write("pages/baselines/figures/outdated.png", "")
     Path("runs/report/figures").mkdir(exist_ok=True)
     Image.new("RGBA", (4, 4), "teal").save("runs/report/figures/new.png")
-    for suite in ("leaderboard", "other"):
+    for suite in ("baselines", "other"):
         RENEW["publish"](Path("runs"), pages / suite)
     RENEW["ship_trials"](pages, Path("shipped.csv.gz"))
     RENEW["renew_front_page"](pages)
 
-    assert pd.read_csv(pages / "leaderboard" / "results.csv.gz").equals(pd.read_csv("runs/results.csv"))
+    assert pd.read_csv(pages / "baselines" / "results.csv.gz").equals(pd.read_csv("runs/results.csv"))
     assert pd.read_csv("shipped.csv.gz").equals(pd.concat([pd.read_csv("runs/trials.csv")] * 2, ignore_index=True))
     assert not outdated.exists() and Image.open(outdated.parent / "new.png").size == (4, 4)
     front = (pages / "README.md").read_text()
