@@ -15,6 +15,7 @@ from mnar.studies.splitters.full_matrix import EXPOSURE_RULES
 
 _BUILT_IN = Path(__file__).parent / "suites"
 _LARGEST_COUNT = 10_000
+_USUAL_TRIALS = 20
 _FINAL_FITS = 5  # of a row, over all splits
 RULES = ("fair", "papers")
 
@@ -54,7 +55,7 @@ class Study(TomlTable):
     keep_methods: bool = False
     backbones: Annotated[Many[str], Distinct] = ("mf",)
     metrics: Many[str] = ()  # by default, the protocol's columns
-    trials: Count = 20
+    trials: Count = _USUAL_TRIALS
     stated_seeds: Count | None = Field(default=None, alias="seeds")
     splits: Count = 5
     stated_rules: Annotated[str, among("value", RULES)] | None = Field(default=None, alias="rules")
@@ -99,6 +100,11 @@ class Study(TomlTable):
     def starts_from_backbone(self) -> bool:
         """A single trial is the method's defaults, whatever the backbone's best."""
         return self.from_backbone and self.trials > 1
+
+    @property
+    def backbone_trials(self) -> int:
+        """A start needs no more than the usual search, which longer ones then share."""
+        return min(self.trials, _USUAL_TRIALS)
 
     @property
     def spends_no_budget(self) -> bool:

@@ -10,7 +10,7 @@ def protocol_in_words(table: PlannedTable) -> str:
     study = table.study
     runs = f"{_counted(study.trials, 'trial')}, {_counted(study.seeds, 'seed')}, {_counted(study.splits, 'split')}"
     if study.starts_from_backbone:
-        runs += "; gradient methods start from as many trials of their backbone alone"
+        runs += f"; gradient methods start from {study.backbone_trials} trials of their backbone alone"
     labels = table.protocol.in_words(f"{table.dataset.positive_above:g}")
     return (
         f"{labels} {table.identity.split.splitter.in_words(table.dataset)} "

@@ -169,7 +169,7 @@ def jobs_for(tables: list[PlannedTable], code: RunCode, device_type: Callable[[P
     """
     jobs: dict[str, Job] = {}
 
-    def job_for(table: PlannedTable, setup: MethodSetup, problem: Problem, earlier: Job | None = None) -> Job:
+    def job_for(table: PlannedTable, setup: MethodSetup, problem: Problem, trials: int, earlier: Job | None) -> Job:
         fit_code = code.for_fits(setup, [table])
         search = SearchIdentity(
             problem=problem,
@@ -177,7 +177,7 @@ def jobs_for(tables: list[PlannedTable], code: RunCode, device_type: Callable[[P
             start=setup.start,
             space=tuple(setup.space.items()),
             follows_batches=setup.steps.unset if setup.steps else (),
-            trials=table.study.trials if setup.space else 0,
+            trials=trials if setup.space else 0,
             backbone_search=earlier.identity.search if earlier else None,
             users_code=tuple(each.own_digest for each in fit_code.training_classes if each.own_digest),
         )
@@ -199,8 +199,10 @@ def jobs_for(tables: list[PlannedTable], code: RunCode, device_type: Callable[[P
     for table in tables:
         for split, cell in itertools.product(range(table.study.splits), table.cells):
             problem, alone = table.problem(cell, split), cell.entrant.backbone_alone
-            earlier = job_for(table, alone, table.backbone_problem(cell, split)) if alone else None
-            job_for(table, cell.entrant.setup, problem, earlier).cells.append((table, cell))
+            earlier = alone and job_for(
+                table, alone, table.backbone_problem(cell, split), table.study.backbone_trials, None
+            )
+            job_for(table, cell.entrant.setup, problem, table.study.trials, earlier).cells.append((table, cell))
     for job in jobs.values():  # a final fit is scored for all the tables that it stands in
         if job.cells:
             job.code = code.for_fits(job.setup, [table for table, _ in job.cells])

@@ -55,10 +55,9 @@ def notes_on_glance(summary: Summary) -> list[str]:
 def notes_on(summary: Summary) -> list[str]:
     notes = []
     if summary.methods:
-        baselines = list(dict.fromkeys(short_name(column.table, column.yardstick) for column in summary.columns))
-        gains = (
-            f"Each row's gain over {summary.yardstick} ({listed(baselines, 'or')}); above 0 is better, for errors too."
-        )
+        unnamed = [short_name(each.table, each.yardstick) for each in summary.columns if not each.table.baseline]
+        rows = f" ({listed(list(dict.fromkeys(unnamed)), 'or')})" if unnamed else ""
+        gains = f"Each row's gain over {summary.yardstick}{rows}; above 0 is better, for errors too."
         tests = (
             " Brackets hold 95% intervals. ▲ wins and ▼ loses at 5%, corrected within each column. "
             "A tie is no proof of equality: its interval says how large the gain could be. Sorted by wins less losses."

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mnar.datasets.dataset import Floats, Mask
+from mnar.datasets.dataset import Floats, Indices, Mask
 from mnar.studies.metrics.base import Measurement, Metric, UserMetric
 from mnar.studies.metrics.predicted import Predicted
 
@@ -25,12 +25,12 @@ class Auc(Metric):
         value, positive = self.value(rows), rows.positive
         if math.isnan(value):
             return Measurement(value)
-        positives, negatives = rows.predictions[positive], rows.predictions[~positive]
         counts = np.ones(len(rows)) if rows.weights is None else rows.weights
         shares = counts / np.where(positive, counts[positive].sum(), counts[~positive].sum())  # of its class
-        placements = np.empty(len(rows))
-        placements[positive] = _share_below(positives, negatives, counts[~positive])
-        placements[~positive] = 1 - _share_below(negatives, positives, counts[positive])
+        levels = _levels(rows.predictions)
+        placements = np.where(
+            positive, _share_below(levels, counts * ~positive), 1 - _share_below(levels, counts * positive)
+        )
         influence, weights = rows.sum_by_user(shares * (placements - value)), rows.sum_by_user(shares) / 2
         return Measurement(value, value + influence / weights, weights)
 
@@ -49,7 +49,7 @@ class UserAuc(UserMetric):
         above, tied, candidates = rows.places.T
         if not (negatives := candidates[0] - len(rows)):
             return math.nan
-        positives_below = len(rows) * _share_below(rows.predictions, rows.predictions, np.ones(len(rows)))
+        positives_below = len(rows) * _share_below(_levels(rows.predictions), np.ones(len(rows)))
         negatives_below = candidates - above - tied / 2 - positives_below
         return float(np.average(negatives_below / negatives, weights=rows.weights))
 
@@ -60,16 +60,19 @@ def auc(positive: Mask, predictions: Floats, weights: Floats | None = None) -> f
     if not len(positives) or not len(negatives):
         return math.nan
     if weights is not None:
-        shares = _share_below(predictions[positive], predictions[~positive], weights[~positive])
+        shares = _share_below(_levels(predictions), weights * ~positive)[positive]
         return float(np.average(shares, weights=weights[positive]))
     below, not_above = np.searchsorted(negatives, positives), np.searchsorted(negatives, positives, "right")
     return float((below.sum() + not_above.sum()) / (2 * len(positives) * len(negatives)))
 
 
-def _share_below(predictions: Floats, others: Floats, weights: Floats) -> Floats:
-    """For each prediction, the weighted share of `others` that it exceeds."""
-    order = np.argsort(others)
-    others, below = others[order], np.append(0, weights[order].cumsum())
-    distinct, of_prediction = np.unique(predictions, return_inverse=True)  # in order, they are found far faster
-    twice: Floats = below[np.searchsorted(others, distinct)] + below[np.searchsorted(others, distinct, "right")]
-    return twice[of_prediction] / (2 * float(below[-1]))
+def _levels(predictions: Floats) -> Indices:
+    """Their order, from 0. Equal ones share a level."""
+    return np.unique(predictions, return_inverse=True)[1]
+
+
+def _share_below(levels: Indices, weights: Floats) -> Floats:
+    """For each row, the weighted share of all rows that it exceeds."""
+    at_level = np.bincount(levels, weights)
+    shares: Floats = (at_level.cumsum() - at_level / 2) / at_level.sum()
+    return shares[levels]

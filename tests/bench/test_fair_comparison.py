@@ -75,6 +75,12 @@ def test_rows_with_a_sample_share_the_search_of_the_backbone():
     ]
 
 
+def test_a_longer_search_shares_the_usual_one_of_the_backbone():
+    plans = (make_plan(Options(datasets=["simulated"], methods=["ips"], trials=each, splits=1)) for each in (20, 50))
+    usual, longer = ({job.key for job in jobs_of(plan) if job.followers} for plan in plans)
+    assert usual == longer and len(usual) == 2
+
+
 def test_invpref_starts_from_its_authors_setting_on_ratings_unless_a_suite_says_otherwise():
     cells = setups(suite=suite('methods = "invpref"\nvariants.own = { method = "invpref", c_var = 1.0 }'))
     starts = [

@@ -15,7 +15,7 @@ from copies import false_alarms, pairs_among, write_copies
 from mnar.bench import run
 from mnar.reports.statistics.differences import LEVEL
 
-COPIES, SETS_OF_BIAS, NUDGES = 5, 3, (0.01, 0.03, 0.1)
+COPIES, SETS_OF_BIAS, NUDGES = 5, 3, (0.002, 0.01, 0.03, 0.1)
 
 
 def study(name, baseline, copies, more=""):
