@@ -88,7 +88,7 @@ class MethodSetup:
             for name in ("max_steps", "patience")
             if name not in self.overridden
             and self._inherits(name)
-            and self.start[name] == getattr(GradientMethod, name)
+            and placed.start[name] == getattr(GradientMethod, name)
         ]
         placed = replace(placed, steps=_Steps(tuple(unset), log_size, feedback))
         return replace(placed, start=placed.with_steps(placed.start))

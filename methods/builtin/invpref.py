@@ -43,8 +43,9 @@ class InvPref(GradientMethod):
         """On ratings, the authors' setting for Coat. Its small batches would be too slow on a long log."""
         if protocol != "rating":
             return {}
-        weights = {"c_var": 4.2, "c_env": 9.9, "c_2": 15.1, "c_1": 0.003, "alpha": 1.74}
-        return weights | {"reassign_every": 30, "batch_size": 1024 if log_size <= _SHORT_LOG else 0}
+        setting = {"c_var": 4.2, "c_env": 9.9, "c_2": 15.1, "c_1": 0.003, "alpha": 1.74, "reassign_every": 30}
+        small_batches = {"batch_size": 1024, "max_steps": 2100}  # on Coat, ten waits of 30 passes
+        return setting | {"embedding_sd": 0.01} | (small_batches if log_size <= _SHORT_LOG else {})
 
     def setup(self) -> None:
         self.variant = self.new_model(biases=False)

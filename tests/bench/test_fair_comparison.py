@@ -89,6 +89,7 @@ def test_invpref_starts_from_its_authors_setting_on_ratings_unless_a_suite_says_
         for name in ("invpref", "own")
     ]
     assert [(each["c_var"], each["batch_size"]) for each in starts] == [(0.1, 0), (1, 0), (4.2, 1024), (1, 1024)]
+    assert [each["max_steps"] for each in starts] == [500, 500, 2100, 2100]
 
 
 def test_a_plugins_own_resting_score_stands():
