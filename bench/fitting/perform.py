@@ -1,6 +1,7 @@
 """One fit from start to end, in whichever process: split, train, predict and score."""
 
 import errno
+import hashlib
 import platform
 import re
 import time
@@ -103,15 +104,24 @@ def _fit(fit: FitIdentity, code: FitCode, dataset: Dataset, device: str) -> FitO
     except BadPredictions as error:
         return FitOutput(replace(result, status="diverged", score=None, cause=str(error)))
     is_kept = sum(len(predictions[name]) for name in split.subsets) <= MOST_STORED_PREDICTIONS
-    for scorer in (each for each in code.scorers if not each.needs_model):
+    scored = _scores_so_far(
+        split, code.key, hashlib.sha256(b"".join(each.tobytes() for each in predictions.values())).digest()
+    )
+    for scorer in (each for each in code.scorers if not each.needs_model and each.key not in scored):
         try:
             with watched([scorer.packed]), globally_seeded(fit.seed):
-                scores[scorer.key] = evaluation.score(scorer.metric(), scorer.conventions)
+                scored[scorer.key] = evaluation.score(scorer.metric(), scorer.conventions)
         except Exception as error:
             # A faulty metric need not cost the training: the driver meets the fault again in the stored predictions.
             if not is_kept or isinstance(error, BdbQuit):
                 raise
-    return FitOutput(result, scores, predictions if is_kept else {})
+    return FitOutput(result, scores | scored, predictions if is_kept else {})
+
+
+@lru_cache(maxsize=1)
+def _scores_so_far(split: Split, code_key: str, digest_of_predictions: bytes) -> Scores:
+    """A method that ignores its seed predicts the same in each final fit, and is scored once."""
+    return {}
 
 
 def _scores_of_model(method: Method, code: FitCode, split: Split, evaluation: Evaluation) -> Scores:

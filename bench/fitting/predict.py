@@ -20,6 +20,7 @@ from mnar.studies.splitters.subsets import Subset
 
 MOST_LISTED_ROWS = 20_000_000
 _PAIRS_AT_ONCE = 2**20
+_COMPARED_AT_ONCE = 2**16  # they then stay in a CPU's cache
 
 
 class BadPredictions(ValueError):
@@ -111,9 +112,12 @@ def _among_rivals(predict: Predictor, split: Split, conventions: Conventions) ->
     method = _owner(predict)
     grid = (method._predict_grid if method else partial(in_rows, predict))(rivals.users, rivals.items)
     scores = np.where(rivals.is_logged, np.inf, _sound(np.asarray(grid, dtype=np.float64), rivals.is_logged.shape))
-    by_rival = np.ascontiguousarray(scores.T).take(rivals.user_of_row, axis=1)  # long rows compare fastest
-    # Twice the number of rivals fits in a byte.
-    halves = sum(each(by_rival, rows.predictions).sum(0, dtype=np.uint8) for each in (np.less, np.less_equal))
+    by_rival, halves = np.ascontiguousarray(scores.T), np.zeros(len(rows), np.uint8)  # twice the rivals fit a byte
+    at_once = max(_COMPARED_AT_ONCE // len(rows), 1)
+    for first in range(0, len(by_rival), at_once):
+        theirs = by_rival[first : first + at_once].take(rivals.user_of_row, axis=1, mode="clip")
+        for compare in (np.less, np.less_equal):
+            halves += compare(theirs, rows.predictions).view(np.uint8).sum(0, dtype=np.uint8)
     outranked = np.divide(halves, 2 * rivals.counts, out=np.full(len(rows), 0.5), where=rivals.counts > 0)
     given = {each.name: getattr(rows, each.name) for each in fields(rows)}
     given["weights"] = rivals.subset.weights
