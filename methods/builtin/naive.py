@@ -7,7 +7,7 @@ import torch
 from pydantic import PositiveFloat
 from torch import Tensor, nn
 
-from mnar.methods import Batch, GradientMethod, sample_batch, tune, tune_resting_score
+from mnar.methods import Batch, GradientMethod, Pairs, sample_batch, tune, tune_resting_score
 
 
 @dataclass
@@ -36,7 +36,7 @@ class MfOffset(Naive):
 
 @dataclass
 class Pooled(Naive):
-    """[Σ_O ℓ(s + δ, y) + w·Σ_S ℓ(s, y)] / (|O| + w·|S|): the plain model on the log and the sample S together."""
+    """[Σ_O ℓ(s, y) + w·Σ_S ℓ(s + δ, y)] / (|O| + w·|S|): the plain model on the log and the sample S together."""
 
     name = "pooled"
     title = "Plain model on log and unbiased rows"
@@ -50,11 +50,16 @@ class Pooled(Naive):
         of_log, of_sample = (
             self.task.feedback.score_for(rows.labels.mean()) for rows in (self.task.log, self.task.sample)
         )
-        self.delta = self.add(nn.ParameterList([torch.tensor(of_log - of_sample)]))  # it starts at the gap in means
+        self.delta = self.add(nn.ParameterList([torch.tensor(of_sample - of_log)]))  # it starts at the gap in means
+
+    def score(self, pairs: Pairs) -> Tensor:
+        """On the log's side, δ would learn to cancel the resting score."""
+        scores: Tensor = self.model(pairs) + self.delta[0]
+        return scores
 
     def loss(self, batch: Batch) -> Tensor:
-        on_log = self.error(self.model(batch) + self.delta[0], batch.labels).mean()
-        on_sample = self.error(self.model(self.sample), self.sample.labels).mean()
+        on_log = self.error(self.model(batch), batch.labels).mean()
+        on_sample = self.error(self.score(self.sample), self.sample.labels).mean()
         share = self.sample_weight * len(self.sample) / (self.sample_weight * len(self.sample) + len(self.task.log))
         self.log_terms(on_log=on_log, on_sample=on_sample)
         return (1 - share) * on_log + share * on_sample

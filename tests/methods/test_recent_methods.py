@@ -64,8 +64,10 @@ def test_tdr_trains_as_dr_jl_and_its_targeting_removes_the_correction(protocol):
 def test_pooled_is_one_weighted_mean_over_log_and_sample(protocol):
     method, batch = prepared("pooled", protocol, sample_weight=2.5)
     scores, sample = scores_of(method.model), method.task.sample
-    on_log = error(scores + method.delta[0], labels_of(protocol), protocol)[LOGGED]
-    on_sample = error(scores[sample.users.tolist(), sample.items.tolist()], torch.tensor(sample.labels), protocol)
+    on_log = error(scores, labels_of(protocol), protocol)[LOGGED]
+    on_sample = error(
+        method.delta[0] + scores[sample.users.tolist(), sample.items.tolist()], torch.tensor(sample.labels), protocol
+    )
     expected = (on_log.sum() + 2.5 * on_sample.sum()) / (len(on_log) + 2.5 * len(on_sample))
     assert_same(method.loss(batch), expected, method.model, method.delta)
 
