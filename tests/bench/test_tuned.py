@@ -187,6 +187,12 @@ def test_a_file_is_read_as_a_spreadsheet_saves_it_or_refused_with_the_cause(thei
             theirs(tuned=file)
 
 
+def test_the_shipped_searches_serve_the_defaults(coat):
+    methods = ["naive", "ips", "mrdr", "dirl", "autodebias", "random-rows-only", "pooled"]
+    plan = make_plan(Options(datasets=["coat"], methods=methods, tuned="published"))
+    assert not any(job.trials for job in borrow(jobs_of(plan), plan.tuned, lambda job: False).jobs)
+
+
 def test_the_shipped_searches_match_todays_spaces_and_never_stand_in_for_a_plugin(coat):
     plan = make_plan(Options("recent-papers", plugins=[plugin("cdr")], tuned="published", trials=30, splits=3))
     found = borrow(jobs_of(plan), plan.tuned, lambda job: False)
