@@ -12,7 +12,7 @@ from mnar.bench.planning.jobs import Job
 from mnar.methods.backbones.mf import MF
 
 STEP_COSTS = Path(__file__).with_name("step_costs.csv")
-_SHARE_OF_BUDGET = 0.4  # a fit takes as long as this share of its steps, with validation and after early stopping
+_SHARE_OF_BUDGET = 0.6  # a fit takes as long as this share of its steps, with validation and after early stopping
 _STEPS_OF_A_FORMULA = 5  # a method without gradients costs about so many of plain MF's
 
 
