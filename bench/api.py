@@ -31,6 +31,8 @@ def run(
     train: str | Path | pd.DataFrame | None = None,
     test: str | Path | pd.DataFrame | None = None,
     validation: str | Path | pd.DataFrame | None = None,
+    user_features: str | Path | pd.DataFrame | None = None,
+    item_features: str | Path | pd.DataFrame | None = None,
     random_column: str | int | None = None,
     columns: Mapping[str, str | int] | str | None = None,
     positive_above: float | None = None,

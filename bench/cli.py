@@ -43,7 +43,8 @@ Names = Annotated[list[str] | None, Option(metavar="A,B", help="Replaces each st
 @app.command()
 def run(
     suite: Annotated[
-        str | None, Option(metavar="NAME|FILE", help="Default: demo, or leaderboard if given data.")
+        str | None,
+        Option(metavar="NAME|FILE", help="Default: demo; shortlist with --train; leaderboard with --datasets."),
     ] = None,
     datasets: Names = None,
     methods: Names = None,
@@ -55,6 +56,8 @@ def run(
         Path | None, Option(metavar="FILE", help="Randomly shown rows. Default: held out of --train.")
     ] = None,
     validation: Annotated[Path | None, Option(metavar="FILE", help="Default: drawn from --test, or --train.")] = None,
+    user_features: Annotated[Path | None, Option(metavar="FILE", help="A row for each user of --train.")] = None,
+    item_features: Annotated[Path | None, Option(metavar="FILE", help="A row for each item of --train.")] = None,
     random_column: Annotated[
         str | None, Option(metavar="NAME", help="True in the randomly shown rows of --train. Replaces --test.")
     ] = None,

@@ -19,6 +19,7 @@ class DataSource:
     train: str = ""
     test: str = ""
     validation: str = ""
+    features: dict[str, str] = field(default_factory=dict)  # by role
     random_column: str | int | None = None
     columns: dict[str, str | int] = field(default_factory=dict)
     positive_above: float | None = None  # None for the dataset's own
@@ -34,6 +35,7 @@ class DataSource:
             train=full(data.train),
             test=full(data.test),
             validation=full(data.validation),
+            features={role: full(file) for role, file in data.features.items()},
             random_column=data.random_column,
             columns=dict(data.columns),
             positive_above=data.positive_above,
@@ -56,6 +58,7 @@ class DataSource:
             train=Path(self.train),
             test=Path(self.test) if self.test else None,
             validation=Path(self.validation) if self.validation else None,
+            features={role: Path(file) for role, file in self.features.items()},
             random_column=self.random_column,
             columns=self.columns,
             positive_above=self.positive_above,

@@ -10,7 +10,7 @@ from typing import Any
 from mnar.datasets.errors import InputError, unknown
 
 _WHERE_AND_HOW_FAST = ("jobs", "scheduler", "data_dir", "offline", "out", "debug")
-_ABOUT_OWN_DATA = ("test", "validation", "random_column", "columns", "label_range")
+_ABOUT_OWN_DATA = ("test", "validation", "user_features", "item_features", "random_column", "columns", "label_range")
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,11 @@ class Options:
     backbones: Sequence[str] = ()
     metrics: Sequence[str] = ()
     plugins: Sequence[Any] = ()  # files and classes
-    train: Any = None  # a path or a DataFrame, as are the next two
+    train: Any = None  # a path or a DataFrame, as are the next four
     test: Any = None
     validation: Any = None
+    user_features: Any = None
+    item_features: Any = None
     random_column: str | int | None = None
     columns: Mapping[str, str | int] | None = None
     positive_above: float | None = None

@@ -18,7 +18,7 @@ def check_flags(options: Options) -> None:
         if (count := getattr(options, name)) is not None:
             checked_count(f"--{name}", count)
     _require_known("rules", [] if options.rules is None else [options.rules], RULES)
-    for given in (options.train, options.test, options.validation):
+    for given in (options.train, options.test, options.validation, options.user_features, options.item_features):
         _require_file(given, "cannot be read")
     for given in options.plugins:
         _require_file(given, "the plugin cannot be read")

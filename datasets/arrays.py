@@ -10,7 +10,9 @@ import numpy as np
 from mnar.datasets.dataset import Dataset, Interactions
 
 _PARTS = ("log", "unbiased", "validation")
-_ARRAYS = ("user_ids", "item_ids", "user_features", "item_features", "propensities")
+_ARRAYS = (
+    "user_ids", "item_ids", "user_features", "item_features", "new_item_ids", "new_item_features", "propensities"
+)  # fmt: skip
 
 
 def as_arrays(dataset: Dataset) -> dict[str, Any]:

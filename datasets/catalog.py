@@ -88,7 +88,4 @@ class Catalog:
 
 
 def load_own(data: OwnData) -> Dataset:
-    paths = [given for given in data.inputs.values() if isinstance(given, Path)]
-    if len(paths) < len(data.inputs):  # nothing says whether a DataFrame has changed
-        return read_own(data)
-    return prepared(paths, repr(data), lambda: read_own(data))
+    return prepared(data.paths, repr(data), lambda: read_own(data)) if data.paths else read_own(data)

@@ -71,6 +71,10 @@ class Dataset:
     validation: Interactions | None = None
     user_features: Floats | None = None  # a row for each user
     item_features: Floats | None = None
+    user_feature_names: tuple[str, ...] = ()  # one for each column
+    item_feature_names: tuple[str, ...] = ()
+    new_item_ids: NDArray[np.str_] | None = None  # of items that only have features. They take no part in a run
+    new_item_features: Floats | None = None
     propensities: Floats | None = None  # for each row of the log, the chance that it had of being logged
     binary_labels: bool = False  # the files hold only 0 and 1
     binary_budget: float = 0.2  # share of the unbiased rows that the binary protocol spends
@@ -95,6 +99,10 @@ class Dataset:
     def is_log_alone(self) -> bool:
         return not len(self.unbiased)
 
+    @property
+    def has_features(self) -> bool:
+        return self.user_features is not None or self.item_features is not None
+
     def has_only_positives(self, rows: Interactions | None) -> bool:
         return bool(rows and rows.labels.min() > self.positive_above)
 
@@ -111,13 +119,23 @@ class Dataset:
         return checksum.hexdigest()
 
     @cached_property
-    def side_digest(self) -> str:
-        """A checksum of the features and propensities."""
-        return _checksum(self.user_features, self.item_features, self.propensities)
+    def propensity_digest(self) -> str:
+        return _checksum(self.propensities)
+
+    @cached_property
+    def feature_digest(self) -> str:
+        names = np.array([*self.user_feature_names, *self.item_feature_names])
+        return _checksum(self.user_features, self.item_features, names)
 
     @cached_property
     def id_digest(self) -> str:
         return _checksum(self.user_ids, self.item_ids)
+
+    @cached_property
+    def whole_digest(self) -> str:
+        """Of all that a method can be given."""
+        parts = np.array([self.digest, self.propensity_digest, self.feature_digest, self.id_digest])
+        return _checksum(parts, self.new_item_ids, self.new_item_features)
 
     def with_threshold(self, positive_above: float) -> "Dataset":
         low, high = self.label_range

@@ -32,6 +32,8 @@ class OwnData:
     repeats: str | None = None  # None for the mean, with a warning if that changes much
     fully_observed: bool = False
     credit: str = ""
+    features: Mapping[str, Input] = field(default_factory=dict)  # by role: user or item
+    found_by_name: tuple[str, ...] = ()  # the roles whose table nobody named
 
     @property
     def is_log_alone(self) -> bool:
@@ -41,6 +43,13 @@ class OwnData:
     def inputs(self) -> dict[str, Input]:
         given = {"train": self.train, "test": self.test, "validation": self.validation}
         return {part: each for part, each in given.items() if each is not None}
+
+    @property
+    def paths(self) -> list[Path] | None:
+        """Of all its files. None if a DataFrame is among them, since nothing says whether that has changed."""
+        given = [*self.inputs.values(), *self.features.values()]
+        paths = [each for each in given if isinstance(each, Path)]
+        return paths if len(paths) == len(given) else None
 
 
 def name_of(train: Input) -> str:
@@ -70,6 +79,8 @@ class _Description(TomlTable):
     train: str
     test: str = ""
     validation: str = ""
+    user_features: str | None = None
+    item_features: str | None = None
     random_column: Any = None
     columns: dict[str, Any] = {}  # noqa: RUF012
     layout: Annotated[str, among("layout", LAYOUTS)] = "rows"
@@ -87,6 +98,8 @@ def described_in(folder: Path) -> OwnData:
     if fault := _fault_in(toml):
         raise InputError(f"{file}: {fault}")
     random_column = toml.random_column
+    stated = {"user": toml.user_features, "item": toml.item_features}
+    found = {role: name for role in stated if stated[role] is None and (name := _features_in(folder, role))}
     return OwnData(
         name=folder.resolve().name,
         train=folder / toml.train,
@@ -101,7 +114,16 @@ def described_in(folder: Path) -> OwnData:
         repeats=toml.repeats,
         fully_observed=toml.fully_observed,
         credit=toml.credit,
+        features={role: folder / name for role, name in (stated | found).items() if name},
+        found_by_name=tuple(found),
     )
+
+
+def _features_in(folder: Path, role: str) -> str:
+    names = sorted(path.name for path in folder.iterdir() if path.name.lower().startswith(f"{role}_features."))
+    if len(names) > 1:
+        raise InputError(f"{folder}: it holds {' and '.join(names)}. Name one as {role}_features in dataset.toml.")
+    return names[0] if names else ""
 
 
 def _fault_in(toml: _Description) -> str:

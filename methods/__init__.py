@@ -7,8 +7,11 @@ from mnar.methods.parts.discriminability import clustering, contrasting, sample_
 from mnar.methods.parts.distribution import smooth_distribution, some_of, thresholds
 from mnar.methods.parts.doubly_robust import DoublyRobust, JointLearning
 from mnar.methods.parts.imputer import Imputer
+from mnar.methods.parts.log_summary import LogSummary
+from mnar.methods.parts.mixed_model import Effects, fit_mixed_model
 from mnar.methods.parts.propensity_model import PropensityModel
 from mnar.methods.parts.reweighting import Reweighted, self_normalised
+from mnar.methods.parts.views import View
 from mnar.methods.propensities import label_classes
 from mnar.methods.space import tune, tune_decay, tune_lr, tune_resting_score
 from mnar.methods.training.batches import sample_batch
@@ -20,9 +23,11 @@ __all__ = [
     "Batch",
     "ClickMethod",
     "DoublyRobust",
+    "Effects",
     "GradientMethod",
     "Imputer",
     "JointLearning",
+    "LogSummary",
     "Method",
     "Offsets",
     "Pairs",
@@ -30,8 +35,10 @@ __all__ = [
     "PropensityModel",
     "Reweighted",
     "Task",
+    "View",
     "clustering",
     "contrasting",
+    "fit_mixed_model",
     "label_classes",
     "sample_batch",
     "sample_size",

@@ -32,12 +32,17 @@ class Task:
     device: str
     sample: Interactions | None  # unbiased rows, for a method that sets `needs_sample`
     validate: Callable[[Predictor], float]  # a predictor's validation score; higher is better
-    user_features: Floats | None = None  # a row for each user
+    user_features: Floats | None = None  # a row for each user, for a method that asks for features
     item_features: Floats | None = None
     propensities: Floats | None = None  # the dataset's own, for each row of the log
     # For the shared loop: backbones that a name alone cannot give, being a plugin's or having parameters.
     backbones: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
     curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)  # what `log_terms` has been given
+    worth: dict[str, float] = field(default_factory=dict)  # and what `log_worth` has
+    user_ids: NDArray[np.str_] | None = None  # the dataset's own, by index
+    item_ids: NDArray[np.str_] | None = None
+    user_feature_names: tuple[str, ...] = ()
+    item_feature_names: tuple[str, ...] = ()
 
     def log_terms(self, step: int, /, **terms: float) -> None:
         """A point on the curve of each of these terms, for curves.csv."""
@@ -45,6 +50,10 @@ class Task:
             raise ValueError(f"log_terms: the step must be a whole number, not {step}")
         for name, value in terms.items():
             self.curves.setdefault(name, []).append((int(step), float(value)))
+
+    def log_worth(self, shares: Mapping[str, float]) -> None:
+        """The share of the scores' variance that each part of the model accounts for, for the report."""
+        self.worth.update({str(name): float(share) for name, share in shares.items()})
 
     @property
     def feedback(self) -> Feedback:
@@ -63,6 +72,9 @@ class Method(ABC):
     title: ClassVar[str] = ""  # a few words beside its name in reports; not inherited
     protocols: ClassVar[tuple[str, ...]] = ("binary", "rating")
     needs_sample: ClassVar[bool] = False
+    validates_itself: ClassVar[bool] = False  # its sample is the whole budget, so it has no search and no `validate`
+    needs_features: ClassVar[bool] = False
+    uses_features: ClassVar[bool] = False  # where there are any. It then has a second row, without them
     citation: ClassVar[str] = ""  # a BibTeX entry, or plain text
     reconstructed: ClassVar[bool] = False  # no code was released, and the paper leaves gaps
     ablation_of: ClassVar[str] = ""  # the method that it is a changed copy of, and so no baseline for; not inherited
@@ -79,6 +91,10 @@ class Method(ABC):
     def predict_catalogue(self, users: Indices, n_items: int) -> NDArray[Any]:
         """`predict` for every item, a row for each user. Override it only to be faster."""
         return self._predict_grid(users, np.arange(n_items))
+
+    def admit_items(self, features: Floats) -> None:
+        """After `fit`: further items, of which only these features are known. Their indices follow the task's."""
+        raise NotImplementedError
 
     def check_task(self, task: Task) -> None:  # noqa: B027
         """Raise a ValueError if this task cannot be learned with these parameters. Called before any training."""

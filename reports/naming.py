@@ -14,6 +14,7 @@ _LOG_SUBSETS = {
     "weighted": "held-out log rows, weighted by inverse propensities",
 }
 STALE = "(stale)"
+FEATURES = "(features)"
 USERS_OWN = "(yours)"  # under the name of a built-in one
 AGAINST_YARDSTICK = {1: "▲", 0: "", -1: "▼"}
 _MOST_NAMES = 6  # in one list of a sentence

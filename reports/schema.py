@@ -137,6 +137,7 @@ class FitSummary:
     seconds: float
     scores: dict[str, dict[str, Score]]  # of a final fit, by metric and then by subset
     terms: dict[str, list[tuple[int, float]]] = field(default_factory=dict)  # of a final fit: steps and values
+    worth: dict[str, float] = field(default_factory=dict)  # of a final fit: each part's share of its variance
 
     @property
     def ran_out_of_steps(self) -> bool:
@@ -183,6 +184,8 @@ class CellFacts:
     title: str = ""  # the method in a few words
     ablation_of: str = ""
     users_own: tuple[str, ...] = ()  # "method" or "backbone", if the user's stands under a built-in name
+    validates_itself: bool = False  # its sample is the whole budget
+    had_features: bool = False
 
     @property
     def setting(self) -> str:

@@ -11,15 +11,17 @@ from mnar.datasets.dataset import Dataset
 from mnar.datasets.errors import InputError
 from mnar.methods import Method
 from mnar.studies.components import NO_BACKBONE, Components
-from mnar.studies.entrants import Entrant, entrants_of, shared_space
+from mnar.studies.entrants import Entrant, entrants_of, shared_space, with_and_without_features
 from mnar.studies.identity import Problem, TableIdentity
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.builtin import ALWAYS_SCORED, ALWAYS_SCORED_IN_CATALOGUE, PROBES
 from mnar.studies.metrics.predicted import Conventions
 from mnar.studies.metrics.probes import Probe
 from mnar.studies.metrics.ranking import OfTop
+from mnar.studies.parameters import MethodSetup
 from mnar.studies.protocols.base import FOR_RANKING, IMPLICIT, Protocol
 from mnar.studies.roles import IN_EVERY_TABLE
+from mnar.studies.splitters.base import Draws, TrainingRows
 from mnar.studies.splitters.full_matrix import FullMatrix
 from mnar.studies.splitters.log_alone import LogAlone, LogThenRandomRows
 from mnar.studies.splitters.random_rows import AllRandomRows
@@ -82,17 +84,25 @@ class PlannedTable:
     def conventions_of(self, metric: Metric) -> Conventions:
         return self.protocol.conventions if metric.follows_conventions else Conventions()
 
-    def backbone_problem(self, cell: PlannedCell, split: int) -> Problem:
+    def has_features(self, cell: PlannedCell) -> bool:
+        return bool(self.problem(cell, 0).features)
+
+    def backbone_problem(self, cell: PlannedCell, alone: MethodSetup, split: int) -> Problem:
         """Rows that train on half of the budget share the others' search of the backbone, which needs no sample."""
         training = replace(cell.split_spec.training, with_sample=self.identity.split.training.with_sample)
-        return self.problem(replace(cell, split_spec=replace(cell.split_spec, training=training)), split)
+        return self._problem(alone, replace(cell.split_spec, training=training, number=split))
 
     def problem(self, cell: PlannedCell, split: int) -> Problem:
+        return self._problem(cell.entrant.setup, replace(cell.split_spec, number=split))
+
+    def _problem(self, setup: MethodSetup, spec: SplitSpec) -> Problem:
         return Problem(
             rows=self.dataset.digest,
-            side_information=self.dataset.side_digest,
+            propensities=self.dataset.propensity_digest,
+            features=self.dataset.feature_digest if setup.gets_features and self.dataset.has_features else "",
+            ids=self.dataset.id_digest if setup.gets_ids else "",
             protocol=self.protocol.base,
-            split=replace(cell.split_spec, number=split),
+            split=spec,
             select_by=self.selector.full_name,
             conventions=self.conventions_of(self.selector),
         )
@@ -113,7 +123,11 @@ def tables_of(
         raise InputError(f"The study {study.name} needs a fully observed dataset, which {dataset.name} is not.")
     if dataset.is_log_alone:
         study = _from_log_alone(study, dataset)
+    if study.budgets and dataset.is_log_alone:
+        raise InputError(f"The study {study.name} needs randomly shown rows, which {dataset.name} lacks.")
     everyone = entrants_of(study, components, where, dataset.name)
+    if dataset.has_features:
+        everyone = with_and_without_features(everyone, study)
     for protocol in _protocols(study, dataset, components):
         protocol = protocol.as_in_papers() if study.follows_papers else protocol
         if study.metrics and isinstance(components.metric(study.metrics[0]), OfTop) and not study.follows_papers:
@@ -128,11 +142,12 @@ def tables_of(
         declares_sample = any(each.needs_sample and _can_run(each, study, protocol) for each in declared)
         has_sample = study.equal_rows and (declares_sample or any(each.setup.method.needs_sample for each in entrants))
         common = _split_spec(study, protocol, labelled, {}, with_sample=has_sample)
+        whole_budget = _size_of_budget(common, labelled) if study.budgets else 0
         cells = [
             cell
-            for values in _data_values(study)
+            for values in _data_values(study, whole_budget)
             for entrant in entrants
-            for cell in _cells(entrant, study, protocol, labelled, values, has_sample=has_sample)
+            for cell in _cells(entrant, study, protocol, labelled, values, whole_budget, has_sample=has_sample)
         ]
         in_catalogue = common.tests_in_catalogue(labelled)
         protocol = protocol.in_catalogue(
@@ -214,17 +229,36 @@ def _scored(names: list[str], components: Components) -> list[Metric]:
     return [components.metric(name) for name in dict.fromkeys(names)]
 
 
-def _data_values(study: Study) -> Iterator[dict[str, Any]]:
+def _size_of_budget(spec: SplitSpec, dataset: Dataset) -> int:
+    return len(spec.splitter.divide(dataset, TrainingRows(), Draws(0)).validation)
+
+
+def _data_values(study: Study, whole_budget: int) -> Iterator[dict[str, Any]]:
     validations = study.validation if len(study.validation) > 1 else ()
     axes: dict[str, tuple[Any, ...]] = {"ratio": study.ratios, "log_share": study.log_shares, "validation": validations}
+    if study.budgets:
+        axes["random_rows"] = (*sorted(rows for rows in study.budgets if rows < whole_budget), whole_budget)
     axes = {name: values for name, values in axes.items() if values}
     return (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
 
 
 def _cells(
-    entrant: Entrant, study: Study, protocol: Protocol, dataset: Dataset, values: dict[str, Any], *, has_sample: bool
+    entrant: Entrant,
+    study: Study,
+    protocol: Protocol,
+    dataset: Dataset,
+    values: dict[str, Any],
+    whole_budget: int,
+    *,
+    has_sample: bool,
 ) -> list[PlannedCell]:
-    spec = _split_spec(study, protocol, dataset, values, with_sample=has_sample or entrant.setup.method.needs_sample)
+    method = entrant.setup.method
+    # Where the log validates, no other method gets more than half of the budget.
+    takes_it_all = method.validates_itself and study.validation == ("unbiased",)
+    with_sample = has_sample or (method.needs_sample and not takes_it_all)
+    spec = _split_spec(study, protocol, dataset, values, with_sample=with_sample)
+    if values.get("random_rows", whole_budget) < whole_budget:  # the whole one shares its fits with other studies
+        spec = replace(spec, training=replace(spec.training, budget_rows=values["random_rows"]))
     data, alone = (protocol.feedback, dataset.label_range, spec.log_size(dataset)), entrant.backbone_alone
     placed = replace(entrant, setup=entrant.setup.on_data(*data), backbone_alone=alone and alone.on_data(*data))
     return [PlannedCell(placed, spec, values, swept) for swept in entrant.sweeps or [{}]]

@@ -1,15 +1,17 @@
 """A study's entrants: its methods on its backbones, each with the parameters that the study leaves it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mnar.datasets.errors import InputError, unknown
-from mnar.methods import GradientMethod, Method
+from mnar.methods import Backbone, GradientMethod, Method
 from mnar.methods.builtin.naive import Naive
 from mnar.methods.space import ON_REQUEST
 from mnar.studies.components import Components
 from mnar.studies.parameters import MethodSetup
 from mnar.studies.roles import IN_EVERY_TABLE, ROLES, Role
 from mnar.studies.suite import Overrides, Study
+
+_WITHOUT_FEATURES = "-wo-features"
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ def methods_of(study: Study, components: Components, where: str) -> dict[str, ty
     if not study.has_fixed_rows:
         names += registry.from_plugins
     if study.baseline and study.baseline not in study.extra_rows:
-        names.append(study.baseline)
+        names.append(study.baseline if study.baseline in registry else study.baseline.removesuffix(_WITHOUT_FEATURES))
     references = [each.name for each, role in ROLES.items() if role in IN_EVERY_TABLE and registry[each.name] is each]
     methods = {name: registry.named(name) for name in (*references, *names)}
     for name, overrides in study.extra_rows.items():
@@ -54,7 +56,7 @@ def entrants_of(study: Study, components: Components, where: str, dataset_name: 
     where_space = f"{where}, space_on.{dataset_name}" if dataset_name in study.space_on else f"{where}, space"
     sweep = _flattened(study.sweep, components)
     alone = {  # for every backbone, so that a mistake shows even where no row would meet it
-        backbone: MethodSetup.of(Naive, backbone).narrowed(_for(space, backbone.name), where_space)
+        backbone: _setup(Naive, backbone, components).narrowed(_for(space, backbone.name), where_space)
         for backbone in components.backbones.values()
     }
     entrants = []
@@ -63,7 +65,7 @@ def entrants_of(study: Study, components: Components, where: str, dataset_name: 
         is_extra = own.pop("method", None) is not None
         its_own = [components.backbones.named(method.only_backbone)] if method.only_backbone else []
         for its_backbone in (its_own or backbones) if issubclass(method, GradientMethod) else [None]:
-            setup = MethodSetup.of(method, its_backbone)
+            setup = _setup(method, its_backbone, components)
             if its_backbone:
                 setup = setup.narrowed(_for(space, its_backbone.name), where_space)
             own_here = _for(own, its_backbone.name) if its_backbone else own
@@ -87,9 +89,29 @@ def entrants_of(study: Study, components: Components, where: str, dataset_name: 
     return entrants
 
 
+def with_and_without_features(entrants: list[Entrant], study: Study) -> list[Entrant]:
+    """On data with features: a method that can do without them gets a second row, which shows what they add."""
+    rows, taken = [], {each.name for each in entrants}
+    for each in entrants:
+        rows.append(each)
+        is_optional = each.setup.method.uses_features and not each.setup.needs_features
+        if is_optional and each.name not in study.extra_rows and (name := each.name + _WITHOUT_FEATURES) not in taken:
+            rows.append(replace(each, name=name, setup=replace(each.setup, gets_features=False), ablation_of=each.name))
+    return rows
+
+
 def shared_space(study: Study, components: Components, dataset_name: str) -> Overrides:
     usual: Overrides = {} if study.follows_papers else dict.fromkeys(ON_REQUEST, "tune")
     return usual | _flattened(study.space, components) | _flattened(study.space_on.get(dataset_name, {}), components)
+
+
+def _setup(method: type[Method], backbone: type[Backbone] | None, components: Components) -> MethodSetup:
+    setup = MethodSetup.of(method, backbone)
+    reads = any(components.reads_features(each) for each in (method, backbone) if each)
+    is_users = components.methods.is_users(method.name) or bool(
+        backbone and components.backbones.is_users(backbone.name)
+    )
+    return replace(setup, gets_features=setup.needs_features or method.uses_features or reads, gets_ids=is_users)
 
 
 def _role(setup: MethodSetup, study: Study) -> Role:

@@ -31,7 +31,9 @@ class Problem:
     """What a method is given to learn, and what judges it while it does."""
 
     rows: str  # the dataset's checksum
-    side_information: str  # that of its features and propensities
+    propensities: str  # that of its own propensities
+    features: str  # and that of its features; empty unless the method gets some
+    ids: str  # empty for a built-in method, none of which reads them
     protocol: str  # the built-in one that methods know it as
     split: SplitSpec
     select_by: str

@@ -40,6 +40,8 @@ class MethodSetup:
     space: Space
     overridden: frozenset[str] = frozenset()  # by a suite
     steps: _Steps | None = None
+    gets_features: bool = False  # if the dataset has any
+    gets_ids: bool = False  # so its results rest on them
 
     @staticmethod
     def of(method: type[Method], backbone: type[Backbone] | None = None) -> "MethodSetup":
@@ -51,6 +53,10 @@ class MethodSetup:
             start |= {f"{backbone.name}.{name}": value for name, value in defaults_of(backbone).items()}
             space |= {f"{backbone.name}.{name}": searched for name, searched in space_of(backbone).items()}
         return MethodSetup(method, backbone, start, space)
+
+    @property
+    def needs_features(self) -> bool:
+        return bool(self.method.needs_features or (self.backbone and self.backbone.needs_features))
 
     def narrowed(self, overrides: Overrides, where: str) -> "MethodSetup":
         """A value fixes a parameter, a list is searched as choices, and {low, high, log} as a range.
@@ -73,6 +79,8 @@ class MethodSetup:
                 space.pop(name, None)
                 continue
             start[name] = space[name].nearest(start[name])
+        if space and self.method.validates_itself:
+            raise InputError(f"{where}: {self.method.name} validates itself, so no rows are left for a search.")
         return replace(self, start=start, space=space, overridden=self.overridden | set(overrides))
 
     def on_data(self, feedback: Feedback, label_range: tuple[float, float], log_size: int) -> "MethodSetup":

@@ -17,6 +17,7 @@ _BUILT_IN = Path(__file__).parent / "suites"
 _LARGEST_COUNT = 10_000
 _USUAL_TRIALS = 20
 _FINAL_FITS = 5  # of a row, over all splits
+FEWEST_BUDGET_ROWS = 20
 RULES = ("fair", "papers")
 
 
@@ -53,6 +54,7 @@ class Study(TomlTable):
     methods: Many[str] = ()  # by default, every method that is not excluded
     exclude: Many[str] = ()
     keep_methods: bool = False
+    where_possible: bool = False  # one of `methods` that cannot train on a dataset is left out, and not refused
     backbones: Annotated[Many[str], Distinct] = ("mf",)
     metrics: Many[str] = ()  # by default, the protocol's columns
     trials: Count = _USUAL_TRIALS
@@ -71,6 +73,7 @@ class Study(TomlTable):
     log_alone: bool = False
     ranking: Annotated[str, among("value", ("test-items", "catalogue"))] = "test-items"
     log_shares: Annotated[Many[Share], Distinct] = ()
+    budgets: Annotated[Many[Annotated[int, Field(ge=FEWEST_BUDGET_ROWS)]], Distinct] = ()
     ratios: Annotated[Many[Annotated[Share, Field(lt=1)]], Distinct] = ()
     exposure: Annotated[str, among("value", EXPOSURE_RULES)] = "positive"
     improvement: str = ""
@@ -168,6 +171,8 @@ def _contradiction(study: Study) -> str:
     if study.spends_no_budget and ("unbiased" in study.validation or study.ratios):
         key = "score_all" if study.score_all else "log_alone"
         return f"'{key}' leaves no budget, so it needs validation = \"log\" and no 'ratios'."
+    if study.budgets and "unbiased" not in study.validation:
+        return "'budgets' varies the rows that tune, so it needs validation = \"unbiased\"."
     if study.ratios and "weighted-log" in study.validation:
         return "a log that is drawn by 'ratios' has no propensities to weight by."
     return ""

@@ -175,7 +175,7 @@ def spec_of(protocol, **changes):
 def task_on(dataset, method, protocol, seed=1, device="cpu", curve=None):
     split = make_split(dataset, spec_of(protocol, with_sample=method.needs_sample))
     judge = Judge(split, BUILT_IN.metric(PROTOCOLS[protocol].select_by), Conventions())
-    return Recipe(method, None, {}, seed, protocol).task(Validator(judge, [] if curve is None else curve), device)
+    return Recipe(method, None, {}, seed, protocol, True).task(Validator(judge, [] if curve is None else curve), device)
 
 
 def jobs_of(plan):

@@ -112,6 +112,8 @@ def _dataset() -> Dataset:
         item_ids=numbered_ids(_ITEMS + 1),
         user_features=np.pad(simulation.user_features, ((0, 1), (0, 0))),
         item_features=np.pad(simulation.item_features, ((0, 1), (0, 0))),
+        user_feature_names=(*(f"taste {number}" for number in range(1, 5)), "leniency"),
+        item_feature_names=(*(f"trait {number}" for number in range(1, 5)), "quality"),
         propensities=simulation.propensities,
     )
 
@@ -139,7 +141,7 @@ def _check_training(
 
     def predictions(seed: int) -> Floats:
         split, untouched = (make_split(_dataset(), spec) for _ in range(2))
-        recipe = Recipe(method_type, backbone, params, seed, protocol.base)
+        recipe = Recipe(method_type, backbone, params, seed, protocol.base, with_features=True)
         validator = Validator(Judge(split, selector, protocol.conventions))
         with trained(recipe, validator, "cpu", global_seed=next(global_seeds)) as (method, _):
             return _sound_predictions(method, split, untouched, clicks_only=protocol.feedback.clicks_only)
@@ -175,6 +177,6 @@ def _sound_predictions(method: Method, split: Split, untouched: Split, *, clicks
 
 
 def _arrays(split: Split) -> Iterator[Indices | Floats]:
-    for rows in (split.log, split.sample, split.test):
+    for rows in (split.log, split.sample, split.budget, split.test):
         if rows is not None:
             yield from (rows.users, rows.items, rows.labels)

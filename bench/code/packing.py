@@ -1,5 +1,6 @@
 """A class with the code that it rests on: fingerprinted for the store, and packed for a worker."""
 
+import ast
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -13,7 +14,7 @@ from mnar.bench.code.faults import file_of, origin
 from mnar.bench.code.fingerprints import digest_of_source_file
 from mnar.bench.code.live import LiveCode
 from mnar.bench.code.snapshot import Snapshot
-from mnar.bench.code.sources import is_ours, is_users_own, scan
+from mnar.bench.code.sources import installed_source, is_ours, is_users_own, scan
 from mnar.bench.code.watching import watching
 from mnar.datasets.errors import InputError
 from mnar.studies.identity import key_of
@@ -89,6 +90,16 @@ class PackedClass(Generic[Component]):
         assert self._component is not None
         return self._component
 
+    def texts(self) -> Iterator[bytes]:
+        """All of its author's code that it may run, as source or as a pickle."""
+        component = self.load()
+        installed = [name for name in self.code.installed if name == component.__module__ or not is_ours(name)]
+        sources = self.code.snapshot.sources | {name: installed_source(name) for name in installed}
+        yield self._pickled
+        for name, source in sources.items():
+            if source:
+                yield _without_bystanders(source.text, component) if name == component.__module__ else source.text
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_component": None}
 
@@ -115,6 +126,14 @@ def watched(packed: Sequence[PackedClass[Any]]) -> Iterator[None]:
 def files_of(packed: Iterable[PackedClass[Any]]) -> list[str]:
     """Those worth naming when something goes wrong."""
     return [file for each in packed for file in (each.file, *each.watched_files)]
+
+
+def _without_bystanders(text: bytes, component: type) -> bytes:
+    """Its own file, less the other classes that nothing there names."""
+    module = ast.parse(text)
+    named = {node.id for node in ast.walk(module) if isinstance(node, ast.Name)} | {component.__name__}
+    kept = [node for node in module.body if not isinstance(node, ast.ClassDef) or node.name in named]
+    return "\n".join(map(ast.unparse, kept)).encode()
 
 
 def pickled(value: object, classes: Iterable[type]) -> bytes:

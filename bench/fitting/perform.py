@@ -88,13 +88,16 @@ def _fit(fit: FitIdentity, code: FitCode, dataset: Dataset, device: str) -> FitO
     try:
         with watched([*code.training_classes, *beside]):
             backbone = code.backbone.load() if code.backbone else None
-            recipe = Recipe(code.method.load(), backbone, fit.params, fit.seed, fit.problem.protocol)
+            given = fit.params, fit.seed, fit.problem.protocol, bool(fit.problem.features)
+            recipe = Recipe(code.method.load(), backbone, *given)
             judge, started = Judge(split, code.selector.metric(), fit.problem.conventions), time.perf_counter()
             with trained(recipe, Validator(judge, result.curve, fit.bar), device) as (method, task):
-                result = replace(result, seconds=time.perf_counter() - started, terms=task.curves if fit.final else {})
-                result = replace(result, score=judge.score(method.predict))
+                result = replace(result, seconds=time.perf_counter() - started)
+                if not method.validates_itself:
+                    result = replace(result, score=judge.score(method.predict))
                 if not fit.final:
                     return FitOutput(result)
+                result = replace(result, terms=task.curves, worth=task.worth)
                 predictions = predict_test_rows(method.predict, split)
                 evaluation = Evaluation(HeldOut.of(split, dataset), predictions)
                 scores = _scores_of_model(method, code, split, evaluation)

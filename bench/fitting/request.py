@@ -68,7 +68,7 @@ class FitRequest:
 
     @property
     def data_key(self) -> str:
-        return self.dataset.digest + self.dataset.side_digest
+        return self.dataset.whole_digest
 
     def cut_short(self, seconds: float, limit: float | None) -> FitOutput:
         """The output of a fit whose worker ended after `seconds` without an answer."""

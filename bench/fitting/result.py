@@ -27,6 +27,7 @@ class FitResult:
     versions: dict[str, str] = field(default_factory=dict)
     peak_mb: float = 0.0  # of the worker, so far
     terms: dict[str, list[tuple[int, float]]] = field(default_factory=dict)  # a final fit's curves: steps and values
+    worth: dict[str, float] = field(default_factory=dict)  # a final fit's parts, with their shares of its variance
 
     @property
     def is_settled(self) -> bool:

@@ -16,7 +16,7 @@ from mnar.methods import Backbone, Method, Task
 from mnar.methods.method import Predictor
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.predicted import Conventions
-from mnar.studies.splitters.split import Split
+from mnar.studies.splitters.split import Side, Split
 from mnar.studies.stopping import Bar
 
 
@@ -50,7 +50,7 @@ class Validator:
 
     def __call__(self, predict: Predictor) -> float:
         if self.judge is None:
-            raise InputError("A model that was saved has no validation rows.")
+            raise InputError("A saved model, or a method that sets validates_itself, has no validation rows.")
         self.curve.append(self.judge.score(predict))
         if self.bar and self.bar.rules_out(self.curve):
             raise Hopeless
@@ -70,6 +70,7 @@ class Recipe:
     params: dict[str, Any]
     seed: int
     protocol: str  # the built-in one that the method knows it as
+    with_features: bool = False
 
     def build(self) -> Method:
         return self.method(**{name: value for name, value in self.params.items() if "." not in name})
@@ -78,6 +79,10 @@ class Recipe:
         assert validator.judge
         split = validator.judge.split
         of_backbone = {name.partition(".")[2]: value for name, value in self.params.items() if "." in name}
+        users, items = (
+            side if self.with_features else Side(side.ids, None, ()) for side in (split.user_side, split.item_side)
+        )
+        sample = split.budget if self.method.validates_itself else split.sample
         return Task(
             log=split.log,
             n_users=len(split.users),
@@ -86,10 +91,14 @@ class Recipe:
             label_range=split.label_range,
             seed=self.seed,
             device=device,
-            sample=split.sample if self.method.needs_sample else None,
-            validate=validator,
-            user_features=split.user_features,
-            item_features=split.item_features,
+            sample=sample if self.method.needs_sample else None,
+            validate=Validator(None) if self.method.validates_itself else validator,
+            user_ids=users.ids,
+            item_ids=items.ids,
+            user_features=users.features,
+            item_features=items.features,
+            user_feature_names=users.feature_names,
+            item_feature_names=items.feature_names,
             propensities=split.propensities,
             backbones={self.backbone.name: partial(self.backbone, **of_backbone)} if self.backbone else {},
         )

@@ -112,8 +112,6 @@ def _for_a_first_look(split: Split, metric: Metric, read: Iterable[Subset]) -> S
 
 
 def _check_methods(table: PlannedTable, cells: list[PlannedCell], judge: Judge, loaded: LoadedCode) -> Iterator[str]:
-    """A built-in method that cannot train here leaves the table, unless it was asked for by name."""
-    study = table.study
     metrics = loaded.all_packed(*map(type, (table.selector, *table.metrics)))
     for cell in cells:
         _require_distinct_helpers(
@@ -122,19 +120,32 @@ def _check_methods(table: PlannedTable, cells: list[PlannedCell], judge: Judge, 
         try:
             _check_method(table, cell, judge, loaded)
         except InputError as error:
-            is_plugin = cell.name in loaded.components.methods.from_plugins
-            if study.methods or study.extra_rows or is_plugin or cell.entrant.setup.backbone:
+            if not _may_be_left_out(cell, table, loaded):
                 raise
             table.cells.remove(cell)
             yield f"{error} It is left out."
 
 
+def _may_be_left_out(cell: PlannedCell, table: PlannedTable, loaded: LoadedCode) -> bool:
+    """Where it cannot train. Nothing that was asked for by name is, and no fault of a plugin or a backbone is."""
+    study, setup = table.study, cell.entrant.setup
+    name = setup.method.name
+    if cell.name in study.extra_rows or name == study.baseline or (name in study.methods and not study.where_possible):
+        return False
+    if name in loaded.components.methods.from_plugins:
+        return setup.method.needs_features and not table.dataset.has_features
+    return setup.method.needs_features or not setup.backbone
+
+
 def _check_method(table: PlannedTable, cell: PlannedCell, judge: Judge, loaded: LoadedCode) -> None:
-    setup = cell.entrant.setup
+    setup, what = cell.entrant.setup, f"{cell.name} cannot train on {table.dataset.name}"
+    if setup.needs_features and not table.dataset.has_features:
+        who = "it" if setup.method.needs_features else f"the backbone {cell.backbone}"
+        raise InputError(f"{what}: {who} needs features, which --user-features and --item-features give.")
     packed = loaded.all_packed(setup.method, setup.backbone)
     for params in (*setup.candidates(), cell.final_params(setup.start)):
-        recipe = Recipe(setup.method, setup.backbone, params, 1, table.protocol.base)
-        with _refusing(f"{cell.name} cannot train on {table.dataset.name}", packed):
+        recipe = Recipe(setup.method, setup.backbone, params, 1, table.protocol.base, setup.gets_features)
+        with _refusing(what, packed):
             try:
                 method = recipe.build()
             except Exception:  # a choice that cannot be built is a failed trial, and the search goes on

@@ -199,8 +199,10 @@ def jobs_for(tables: list[PlannedTable], code: RunCode, device_type: Callable[[P
     for table in tables:
         for split, cell in itertools.product(range(table.study.splits), table.cells):
             problem, alone = table.problem(cell, split), cell.entrant.backbone_alone
-            of_backbone = table.backbone_problem(cell, split)
-            earlier = job_for(table, alone, of_backbone, table.study.backbone_trials, None) if alone else None
+            earlier = None
+            if alone:
+                of_backbone = table.backbone_problem(cell, alone, split)
+                earlier = job_for(table, alone, of_backbone, table.study.backbone_trials, None)
             job_for(table, cell.entrant.setup, problem, table.study.trials, earlier).cells.append((table, cell))
     for job in jobs.values():  # a final fit is scored for all the tables that it stands in
         if job.cells:

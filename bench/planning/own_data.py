@@ -17,6 +17,7 @@ from mnar.studies.identity import key_of
 def load_given(options: Options) -> tuple[Dataset, DataSource]:
     train, random_column = _input(options.train, "train"), options.random_column
     has_validation = isinstance(options.validation, pd.DataFrame) or options.validation not in (None, "")
+    features = {"user": options.user_features, "item": options.item_features}
     data = OwnData(
         name=name_of(train),
         train=train,
@@ -26,11 +27,12 @@ def load_given(options: Options) -> tuple[Dataset, DataSource]:
         columns=checked_columns(options.columns or {}, "--columns"),
         positive_above=options.positive_above,
         label_range=options.label_range,
+        features={role: _input(given, f"{role}_features") for role, given in features.items() if given is not None},
     )
     dataset = load_own(data)
-    if all(isinstance(given, Path) for given in data.inputs.values()):
+    if data.paths:
         return dataset, DataSource.of_files(data)
-    key = key_of(dataset.name, dataset.digest, dataset.id_digest, dataset.side_digest)
+    key = key_of(dataset.name, dataset.whole_digest)
     return dataset, DataSource(kept_as=key, positive_above=dataset.positive_above)
 
 

@@ -110,7 +110,9 @@ def _why_no_table(datasets: list[Dataset]) -> str:
 
 
 def _usual_suite(options: Options) -> str:
-    return "leaderboard" if options.datasets or options.has_own_data else "demo"
+    if options.has_own_data:
+        return "leaderboard" if options.methods else "shortlist"
+    return "leaderboard" if options.datasets else "demo"
 
 
 def _studies(suite: Suite, options: Options, components: Components) -> list[Study]:
@@ -131,7 +133,7 @@ def _studies(suite: Suite, options: Options, components: Components) -> list[Stu
     for declared in _under_protocol(suite, options.protocol, components):
         study = declared.model_copy(update=changes).showing(columns)
         if options.methods and not study.has_fixed_rows:
-            study = study.model_copy(update={"methods": tuple(options.methods)})
+            study = study.model_copy(update={"methods": tuple(options.methods), "where_possible": False})
         _check(study, options, components, suite.place_of(study))
         studies.append(study)
     return studies

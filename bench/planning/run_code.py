@@ -118,8 +118,12 @@ class RunCode:
         return self._opened.get(packed.digest) or OpenedFiles(packed.digest, _place_of(packed), {})
 
 
-def side_information_record(dataset: Dataset) -> CodeRecord:
-    return CodeRecord(f"the side information of {dataset.name} ({dataset.digest[:7]})", dataset.side_digest)
+def side_information_records(dataset: Dataset, *, features: bool, ids: bool) -> list[CodeRecord]:
+    """Of what a method is given beside the rows."""
+    given = {"propensities": dataset.propensity_digest}
+    given |= {"features": dataset.feature_digest} if features else {}
+    given |= {"ids": dataset.id_digest} if ids else {}
+    return [CodeRecord(f"the table of {what} of {dataset.name} ({dataset.digest[:7]})", given[what]) for what in given]
 
 
 def _record_of_module(name: str, module: str) -> CodeRecord:

@@ -3,6 +3,7 @@
 import importlib
 import importlib.metadata
 import pkgutil
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
@@ -24,6 +25,7 @@ from mnar.studies.protocols.base import PROTOCOLS
 
 Plugin = str | Path | type[Method] | type[Backbone] | type[Metric] | DerivedProtocol
 Component = TypeVar("Component")
+_FEATURES = re.compile(rb"(user|item|%s|[\"'}])_features")  # also where the name is put together
 
 
 class LoadedCode:
@@ -31,7 +33,9 @@ class LoadedCode:
 
     def __init__(self, plugins: Iterable[Plugin] = ()) -> None:
         version_of.cache_clear()  # a library may have been upgraded since this process last ran
-        self.components = Components(Registry("method"), Registry("backbone"), Registry("metric"), Registry("protocol"))
+        self.components = Components(
+            Registry("method"), Registry("backbone"), Registry("metric"), Registry("protocol"), self._reads_features
+        )
         self._code: dict[type, Code] = {}
         self._packed: dict[type, PackedClass[Any]] = {}
         self._add_built_in()
@@ -69,6 +73,10 @@ class LoadedCode:
         if issubclass(component, Method):
             return self.components.methods
         return self.components.backbones if issubclass(component, Backbone) else self.components.metrics
+
+    def _reads_features(self, component: type) -> bool:
+        """As far as its code shows, so that it need not declare them."""
+        return any(map(_FEATURES.search, self.packed(component).texts()))
 
     def _add_built_in(self) -> None:
         for found in pkgutil.iter_modules(builtin.__path__):

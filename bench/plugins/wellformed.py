@@ -7,7 +7,7 @@ from typing import Any
 
 from mnar.bench.code.faults import origin
 from mnar.datasets.errors import InputError
-from mnar.methods import Backbone, Method
+from mnar.methods import Backbone, GradientMethod, Method
 from mnar.methods.space import Choices, defaults_of, space_of
 from mnar.studies import Metric
 from mnar.studies.components import NO_BACKBONE, require_plain_name
@@ -44,6 +44,11 @@ def _check_method(method: type[Method]) -> None:
     if not isinstance(method.ablation_of, str):
         raise InputError(f"ablation_of must be a method's name, not {method.ablation_of!r}.")
     _check_parameters(method)
+    if method.validates_itself and (space_of(method) or issubclass(method, GradientMethod) or not method.needs_sample):
+        raise InputError(
+            "validates_itself needs needs_sample = True, and leaves no rows to search or to stop on: "
+            "subclass Method, and use no tune."
+        )
 
 
 def _check_backbone(backbone: type[Backbone]) -> None:

@@ -4,18 +4,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from mnar.bench.code.packing import running
 from mnar.bench.code.records import OpenedFiles
 from mnar.bench.execution.inline import on_one_thread
 from mnar.bench.fitting.train import Judge, Recipe, Validator, trained
-from mnar.bench.planning.run_code import RunCode, side_information_record
+from mnar.bench.planning.run_code import RunCode, side_information_records
 from mnar.bench.plugins.loading import LoadedCode, Plugin
 from mnar.bench.serving.model import Fitted
 from mnar.bench.store.lookup import find_cell
 from mnar.bench.store.opening import reading
+from mnar.datasets.dataset import Floats
 from mnar.datasets.errors import InputError
+from mnar.methods import Method
 from mnar.studies.components import NO_BACKBONE
 from mnar.studies.splitters.split import make_split
 
@@ -53,7 +56,15 @@ def refit_cell(
             raise InputError(
                 f"That row was made with your own {kind} {name}, not the built-in one: give it in plugins."
             )
-    for record in (*today, side_information_record(dataset)):
+    if cell.had_features and not dataset.has_features:
+        raise InputError(
+            f"{cell.method} had features, but the latest run on {dataset.name} gave none. Give them again."
+        )
+    reads_them = any(loaded.components.reads_features(each) for each in (method, backbone) if each)
+    with_features = dataset.has_features and (
+        cell.had_features if method.uses_features else reads_them or cell.had_features
+    )
+    for record in (*today, *side_information_records(dataset, features=with_features, ids=False)):
         if cell.code.get(record.name) != record.digest:
             warn(
                 f"Since {cell.method} was tuned, {record.name} has changed. This trains today's code with the "
@@ -62,15 +73,32 @@ def refit_cell(
             break
 
     seed += final.seed - 1  # the caller counts from 1, in whichever split
-    recipe, rows = Recipe(method, backbone, final.params, seed, table.base_protocol), make_split(dataset, spec)
+    recipe = Recipe(method, backbone, final.params, seed, table.base_protocol, with_features)
+    rows = make_split(dataset, spec)
     packed, validator = (
         loaded.all_packed(method, backbone, type(selector)),
         Validator(Judge(rows, selector, table.conventions)),
     )
-    user_ids, item_ids = pd.Index(dataset.user_ids[rows.users]), pd.Index(dataset.item_ids[rows.items])
+    user_ids, item_ids = rows.user_side.ids, rows.item_side.ids
     log = rows.log if spec.splitter.draws_its_log else dataset.log  # with the rows that a study held out of it
     with running(packed), on_one_thread(), trained(recipe, validator, device) as (model, _):
-        fitted = Fitted(model, final.params, user_ids, item_ids, log, packed)
+        if with_features and dataset.new_item_ids is not None and dataset.new_item_features is not None:
+            if _admits(model, dataset.new_item_features, len(item_ids)):
+                item_ids = np.append(item_ids, dataset.new_item_ids)
+            else:
+                warn(
+                    f"{cell.method} cannot score the {len(dataset.new_item_features):,} items that only have features."
+                )
+        fitted = Fitted(model, final.params, pd.Index(user_ids), pd.Index(item_ids), log, packed)
     for each in packed:
         each.code.snapshot.publish()
     return fitted
+
+
+def _admits(model: Method, features: Floats, first_index: int) -> bool:
+    try:
+        model.admit_items(features)
+        model.predict(np.array([0]), np.array([first_index]))  # a table of its own may not have grown
+    except (NotImplementedError, IndexError):
+        return False
+    return True

@@ -89,7 +89,9 @@ class _CellReader:
         fit, stored = self._fit(key), self._scores(key)
         assert fit is not None, "a cell is recorded after its fits"
         scores = {scorer.metric.name: stored[scorer.key] for scorer in table.scorers if scorer.key in stored}
-        return FitSummary(fit.status, fit.params, fit.seed, fit.score, fit.curve, fit.seconds, scores, fit.terms)
+        return FitSummary(
+            fit.status, fit.params, fit.seed, fit.score, fit.curve, fit.seconds, scores, fit.terms, fit.worth
+        )
 
     def _stale(self, cell: CellRecord, table: TableRecord) -> Staleness | None:
         if not cell.outcomes:

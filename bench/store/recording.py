@@ -13,7 +13,7 @@ from mnar.bench.fitting.request import Scorer
 from mnar.bench.fitting.result import SplitOutcome
 from mnar.bench.planning.jobs import Job
 from mnar.bench.planning.plan import Plan
-from mnar.bench.planning.run_code import RunCode, needs_model, side_information_record
+from mnar.bench.planning.run_code import RunCode, needs_model, side_information_records
 from mnar.bench.store.database import Store
 from mnar.bench.store.dataset_summary import summarise
 from mnar.bench.store.records import CellRecord, ScorerRecord, StoredSplitSpec, TableRecord
@@ -101,7 +101,7 @@ class Recorder:
         if outcome.cause or not self._store.has_arrays(outcome.finals[0]):
             return outcome
         code = digests(*self._code.of_training(spec.splitter), self._code.scoring)
-        key = key_of(dataset.digest, dataset.side_digest, dataset.id_digest, spec, code)
+        key = key_of(dataset.digest, dataset.propensity_digest, dataset.id_digest, spec, code)
         if not self._store.has_arrays(key):
             self._store.put_arrays(key, HeldOut.of(make_split(dataset, spec), dataset).as_arrays())
         return replace(outcome, test_rows=key)
@@ -180,7 +180,8 @@ class Recorder:
     def _code_of(self, table: PlannedTable, cell: PlannedCell) -> list[CodeRecord]:
         setup, alone = cell.entrant.setup, cell.entrant.backbone_alone
         classes = (setup.method, setup.backbone, type(table.selector), alone.method if alone else None)
-        records = [*self._code.of_training(cell.split_spec.splitter, *classes), side_information_record(table.dataset)]
+        records = list(self._code.of_training(cell.split_spec.splitter, *classes))
+        records += side_information_records(table.dataset, features=table.has_features(cell), ids=setup.gets_ids)
         if setup.space:
             records.append(self._code.search)
         if definition := table.study.extra_rows.get(cell.name):
@@ -208,6 +209,8 @@ class Recorder:
             ablation_of=entrant.ablation_of,
             users_own=tuple(entrant.users_own),
             needs_sample=bool(method.needs_sample),
+            validates_itself=bool(method.validates_itself),
+            had_features=table.has_features(cell),
             reconstructed=bool(method.reconstructed),
             space={name: Searched(**asdict(searched)) for name, searched in entrant.setup.space.items()},
             title=title_of(cell, table.study),

@@ -39,17 +39,19 @@ class Columns:
     def __str__(self) -> str:
         if self.is_guess and [self.positions.get(role) for role in ROLES] == [0, 1, 2]:
             return "user, item, label by position"
+        if "user" not in self.positions:  # a table of features, which names only its ids
+            return "".join(self.names.values())
         found = [f"{role} = {self.names.get(role) or f'column {at + 1}'}" for role, at in self.positions.items()]
         return ", ".join(found if "label" in self.positions else [*found, "no label, so every row is a click"])
 
 
 def roles_named(cells: Sequence[str], stated: Stated) -> int:
     """How many of user, item and label this row has a name for."""
-    return sum(bool(_named(cells, role, stated.get(role))) for role in ROLES)
+    return sum(bool(named(cells, role, stated.get(role))) for role in ROLES)
 
 
 def names_a_user(cell: str) -> bool:
-    return bool(_named([cell], "user", None))
+    return bool(named([cell], "user", None))
 
 
 def with_positions(stated: Stated, first_row: Sequence[str]) -> Stated:
@@ -74,7 +76,7 @@ def find_columns(header: Sequence[str], stated: Stated, where: str) -> Columns:
     if any(len(candidates) != 1 for candidates in found.values()):
         raise InputError(f"{where}: {_unsettled(header, found, stated)}")
     positions = _distinct({role: at for role, (at,) in found.items()}, where)
-    unasked = [at for at in _named(header, PROPENSITY, None) if at not in positions.values()]
+    unasked = [at for at in named(header, PROPENSITY, None) if at not in positions.values()]
     if len(unasked) == 1:
         positions.setdefault(PROPENSITY, unasked[0])
     return Columns(positions, {role: header[at] for role, at in positions.items()})
@@ -99,12 +101,12 @@ def by_position(width: int, stated: Stated, where: str, first: int = 0) -> Colum
 
 def _spare(header: Sequence[str], found: dict[str, list[int]]) -> list[int]:
     """The columns that could hold a role that has none."""
-    taken = {*(at for candidates in found.values() for at in candidates), *_named(header, PROPENSITY, None)}
+    taken = {*(at for candidates in found.values() for at in candidates), *named(header, PROPENSITY, None)}
     return [at for at, name in enumerate(header) if at not in taken and not _NEVER_A_GUESS.fullmatch(_plain(name))]
 
 
 def _candidates(header: Sequence[str], role: str, given: str | int | None, where: str) -> list[int]:
-    return [_position(given, len(header), where)] if isinstance(given, int) else _named(header, role, given)
+    return [_position(given, len(header), where)] if isinstance(given, int) else named(header, role, given)
 
 
 def _position(given: int, width: int, where: str) -> int:
@@ -123,7 +125,7 @@ def _distinct(positions: dict[str, int], where: str) -> dict[str, int]:
     return positions
 
 
-def _named(cells: Sequence[str], role: str, given: str | int | None) -> list[int]:
+def named(cells: Sequence[str], role: str, given: str | int | None) -> list[int]:
     if isinstance(given, str) and (exact := [at for at, cell in enumerate(cells) if cell.strip() == given]):
         return exact
     tiers = [[given]] if isinstance(given, str) else [_USUAL_NAMES[role], _RARER_NAMES.get(role, ())]

@@ -6,13 +6,12 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from mnar.datasets.errors import InputError
-from mnar.datasets.readers.cells import as_text
-from mnar.datasets.readers.columns import Columns, Stated, by_position, find_columns, roles_named, with_positions
-from mnar.datasets.readers.guesses import is_numbering, looks_like_a_row_per_user
+from mnar.datasets.readers.columns import Columns
 from mnar.datasets.readers.table import LINES_INSPECTED, Table, require_few_enough
+from mnar.datasets.readers.wanted import Wanted
 
 
-def read_frame(frame: pd.DataFrame, source: str, stated: Stated) -> Table:
+def read_frame(frame: pd.DataFrame, source: str, wanted: Wanted) -> Table:
     """The named levels of its index count as further columns."""
     _require_rows(len(frame), source)
     levels = [at for at, name in enumerate(frame.index.names) if name is not None and name not in frame.columns]
@@ -21,35 +20,23 @@ def read_frame(frame: pd.DataFrame, source: str, stated: Stated) -> Table:
         *(column.array for _, column in frame.items()),
         *(frame.index.get_level_values(at).array for at in levels),
     ]
-    columns = _columns(header, frame.head(LINES_INSPECTED), source, stated)
+    columns = wanted.under(header, source, frame.head(LINES_INSPECTED))
     return _table(pd.DataFrame({role: values[at] for role, at in columns.positions.items()}), columns, source)
 
 
-def read_parquet(path: Path, source: str, stated: Stated) -> Table:
+def read_parquet(path: Path, source: str, wanted: Wanted) -> Table:
     with pq.ParquetFile(path) as file:
         _require_rows(file.metadata.num_rows, source)
         header = file.schema_arrow.names
-        columns = _columns(header, next(file.iter_batches(LINES_INSPECTED)).to_pandas(), source, stated)
-        wanted = file.read([header[at] for at in columns.positions.values()]).rename_columns(list(columns.positions))
-    return _table(wanted.to_pandas(ignore_metadata=True, integer_object_nulls=True), columns, source)
+        columns = wanted.under(header, source, next(file.iter_batches(LINES_INSPECTED)).to_pandas())
+        cells = file.read([header[at] for at in columns.positions.values()]).rename_columns(list(columns.positions))
+    return _table(cells.to_pandas(ignore_metadata=True, integer_object_nulls=True), columns, source)
 
 
 def _require_rows(count: int, source: str) -> None:
     if not count:
         raise InputError(f"{source}: it has no rows.")
     require_few_enough(count, source)
-
-
-def _columns(header: list[str], head: pd.DataFrame, source: str, stated: Stated) -> Columns:
-    stated = with_positions(stated, header)
-    if roles_named(header, stated) >= 2:
-        return find_columns(header, stated, source)
-    if looks_like_a_row_per_user([[as_text(cell) for cell in row] for row in head.itertuples(index=False)]):
-        raise InputError(
-            f"{source}: it looks like a user-by-item matrix. Give a row for each rated pair, in columns named user, "
-            "item and rating. pandas' melt makes them."
-        )
-    return by_position(len(header), stated, source) if is_numbering(header) else find_columns(header, stated, source)
 
 
 def _table(cells: pd.DataFrame, columns: Columns, source: str) -> Table:

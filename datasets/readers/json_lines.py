@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from mnar.datasets.errors import InputError
-from mnar.datasets.readers.columns import Stated, find_columns, with_positions
+from mnar.datasets.readers.feature_columns import FEATURE
 from mnar.datasets.readers.separators import COMMENT_MARK
 from mnar.datasets.readers.table import Table, gathered
+from mnar.datasets.readers.wanted import Wanted
 
 _OPENING = re.compile(r"""\s*(\[\s*)?\{\s*["']|\s*\[\s*\[""")
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)  # ids stay as they are written
@@ -21,12 +22,12 @@ def is_json(head: list[str]) -> bool:
     return bool(_OPENING.match("".join(line[:100] for line in head if not COMMENT_MARK.match(line))))
 
 
-def read_json_lines(head: list[str], rest: Iterable[str], source: str, stated: Stated) -> Table:
+def read_json_lines(head: list[str], rest: Iterable[str], source: str, wanted: Wanted) -> Table:
     keys = list(dict.fromkeys(key for _, record in _records(head, source, Counter()) for key in record))
-    columns = find_columns(keys, with_positions(stated, keys), source)
-    wanted, passed_over = [keys[at] for at in columns.positions.values()], Counter[str]()
+    columns = wanted.under(keys, source)
+    key_of, passed_over = {role: keys[at] for role, at in columns.positions.items()}, Counter[str]()
     rows = (
-        (line, [_text(record.get(key), key, source, line) for key in wanted])
+        (line, [_text(record.get(key), role, key, source, line) for role, key in key_of.items()])
         for line, record in _records(itertools.chain(head, rest), source, passed_over)
     )
     return Table(source, gathered(rows, list(columns.positions), source), str(columns), passed_over)
@@ -46,7 +47,9 @@ def _records(lines: Iterable[str], source: str, passed_over: Counter[str]) -> It
         yield number, record
 
 
-def _text(value: object, key: str, source: str, line: int) -> str:
+def _text(value: object, role: str, key: str, source: str, line: int) -> str:
+    if isinstance(value, list) and role.startswith(FEATURE):
+        return "|".join(map(str, value))
     if isinstance(value, list | dict):
         raise InputError(f"{source}, line {line}: '{key}' holds several values, but a line is one pair. {_ADVICE}")
     return "" if value is None else str(value)

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
 
 from mnar.datasets.errors import InputError
-from mnar.datasets.readers.columns import Stated
 from mnar.datasets.readers.separators import COMMENT_MARK, cells_of, filled, is_comment, reader
 from mnar.datasets.readers.table import LINES_INSPECTED, Table, gathered
-from mnar.datasets.readers.text_layout import ROW_NAME, TextLayout, find_layout
+from mnar.datasets.readers.text_layout import ROW_NAME, TextLayout
+from mnar.datasets.readers.wanted import Wanted
 
 
 def head_of(text: Iterator[str], source: str) -> list[str]:
@@ -26,8 +26,8 @@ def head_of(text: Iterator[str], source: str) -> list[str]:
     return head
 
 
-def read_text(head: list[str], rest: Iterable[str], source: str, stated: Stated) -> Table:
-    layout = find_layout(head, source, stated)
+def read_text(head: list[str], rest: Iterable[str], source: str, wanted: Wanted) -> Table:
+    layout = wanted.in_text(head, source)
     passed_over = Counter({"lines above the rows": layout.titles})
     rows = _rows(itertools.chain(head[layout.lines_before_rows :], rest), layout, source, passed_over)
     cells = gathered(rows, list(layout.columns.positions), source)

@@ -62,7 +62,7 @@ def _is_remark(cells: list[str], separator: str) -> bool:
 
 def _with_usual_header(head: list[str], separators: list[str], source: str, stated: Stated) -> TextLayout | None:
     """The header is the first line that names the most roles, if it names at least two."""
-    widths = {each: _usual_width(_lines_with_values(head, each)) for each in separators}
+    widths = {each: usual_width(_lines_with_values(head, each)) for each in separators}
     candidates = [
         (number, separator, header)
         for read in (_as_saved, _as_typed)
@@ -96,7 +96,7 @@ def _as_typed(line: str, separator: str, width: int, stated: Stated) -> list[lis
     ]
 
 
-def _usual_width(lines: list[Line]) -> int:
+def usual_width(lines: list[Line]) -> int:
     return Counter(len(cells) for _, cells in lines).most_common(1)[0][0] if lines else 0
 
 

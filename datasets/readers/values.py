@@ -16,7 +16,7 @@ LONGEST_ID = 200
 
 def checked_rows(table: Table) -> Rows:
     """Without a label, each is a click."""
-    users, items = _ids(table, "user"), _ids(table, "item")
+    users, items = ids_in(table, "user", "user"), ids_in(table, "item", "item")
     return Rows(
         table.source, users, items, numbers(table, "label", "the label") if table.has_labels else np.ones(len(table))
     )
@@ -59,9 +59,9 @@ def require_within(table: Table, labels: Floats, low: float, high: float, advice
         raise InputError(f"{table.place(row)}: the label {labels[row]:g} is outside {low:g} to {high:g}.{advice}")
 
 
-def _ids(table: Table, role: str) -> Ids:
+def ids_in(table: Table, column: str, role: str) -> Ids:
     try:
-        codes, distinct = _factorised(table.cells[role])
+        codes, distinct = _factorised(table.cells[column])
     except (TypeError, NotImplementedError):
         raise InputError(f"{table.source}: the {role} column holds lists. Give a row for each pair.") from None
     table.refuse(codes < 0, f"the {role} id is missing")

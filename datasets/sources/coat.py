@@ -11,6 +11,7 @@ _CITATION = """@inproceedings{schnabel2016treatments,
   title = {Recommendations as Treatments: Debiasing Learning and Evaluation},
   booktitle = {ICML}, year = {2016}}"""
 _USER_FEATURES, _ITEM_FEATURES, _PROPENSITIES = "user_features.ascii", "item_features.ascii", "propensities.ascii"
+_USER_NAMES, _ITEM_NAMES = "user_features_map.txt", "item_features_map.txt"
 
 
 def _read(files: list[OfficialFile]) -> Dataset:
@@ -20,7 +21,8 @@ def _read(files: list[OfficialFile]) -> Dataset:
     log, unbiased = _interactions(train), _interactions(test)
     warnings = differing_counts(logged_rows=(len(log), 6960), unbiased_rows=(len(unbiased), 4640))
     side: dict[str, Floats] = {}
-    for file in files[2:]:
+    maps = {file.name: file for file in files if file.name in (_USER_NAMES, _ITEM_NAMES)}
+    for file in (file for file in files[2:] if file.name not in maps):
         try:
             side[file.name] = _side_information(file, train)
         except InputError as error:  # most methods do without it
@@ -35,6 +37,8 @@ def _read(files: list[OfficialFile]) -> Dataset:
         positive_above=3.0,
         user_features=side.get(_USER_FEATURES),
         item_features=side.get(_ITEM_FEATURES),
+        user_feature_names=_names(side.get(_USER_FEATURES), maps.get(_USER_NAMES)),
+        item_feature_names=_names(side.get(_ITEM_FEATURES), maps.get(_ITEM_NAMES)),
         propensities=side.get(_PROPENSITIES),
         citation=_CITATION,
         warnings=warnings,
@@ -52,6 +56,14 @@ def _side_information(file: OfficialFile, train: Floats) -> Floats:
     if len(matrix) != expected or not np.isfinite(matrix).all():
         raise InputError(f"{file.name} does not hold {expected} rows of numbers")
     return matrix
+
+
+def _names(features: Floats | None, file: OfficialFile | None) -> tuple[str, ...]:
+    width, lines = 0 if features is None else features.shape[1], []
+    if file:
+        with file.open() as stream:
+            lines = stream.read().decode(errors="replace").replace(":", "=").splitlines()
+    return tuple(lines if len(lines) == width else (f"column {number}" for number in range(1, width + 1)))
 
 
 def _matrix(file: OfficialFile) -> Floats:
@@ -75,7 +87,7 @@ COAT = Official(
     name="coat",
     licence="CC BY-NC 4.0",
     layouts=[("train.ascii", "test.ascii")],
-    optional=(_USER_FEATURES, _ITEM_FEATURES, _PROPENSITIES),
+    optional=(_USER_FEATURES, _ITEM_FEATURES, _PROPENSITIES, _USER_NAMES, _ITEM_NAMES),
     read=_read,
     download=Download(
         "https://www.cs.cornell.edu/~schnabts/mnar/coat.zip",

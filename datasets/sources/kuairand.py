@@ -1,9 +1,12 @@
 """KuaiRand-Pure: clicks on recommended and on randomly inserted short videos."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from mnar.datasets.dataset import Dataset
 from mnar.datasets.errors import InputError
+from mnar.datasets.features import with_features
 from mnar.datasets.readers.kuai_csv import PAIR, read_columns, refuse, rows_in_frame
 from mnar.datasets.readers.official import Download, Official, OfficialFile, differing_counts
 from mnar.datasets.readers.rows import index
@@ -12,17 +15,19 @@ _CITATION = """@inproceedings{gao2022kuairand,
   author = {Gao, C. and others},
   title = {{KuaiRand}: An Unbiased Sequential Recommendation Dataset with Randomly Exposed Videos},
   booktitle = {CIKM}, year = {2022}}"""
+# The archive's table of play statistics is left out, since it counts the test labels too.
+_FEATURES = {"user_features_pure.csv": "user", "video_features_basic_pure.csv": "item"}
 
 
 def _read(files: list[OfficialFile]) -> Dataset:
-    early, late, shown = map(_clicks, files)
+    early, late, shown = map(_clicks, files[:3])
     logged = pd.concat([early, late], ignore_index=True)
     log, latest = _latest(logged), _latest(shown)
     unbiased = latest[latest["user_id"].isin(log["user_id"]) & latest["video_id"].isin(log["video_id"])]
     if unbiased.empty:
         raise InputError(f"{files[2].name}: no row has both its user and its video in the log.")
     indexed = index(rows_in_frame(log, "is_click", "log"), rows_in_frame(unbiased, "is_click", "random log"))
-    return Dataset(
+    dataset = Dataset(
         name="kuairand-pure",
         log=indexed.parts[0],
         unbiased=indexed.parts[1],
@@ -42,6 +47,14 @@ def _read(files: list[OfficialFile]) -> Dataset:
         ),
         warnings=differing_counts(logged_rows=(len(logged), 1_436_609), unbiased_rows=(len(shown), 1_186_059)),
     )
+    for file in files[3:]:
+        try:
+            with file.open() as stream:
+                table = pd.read_csv(stream, dtype=str)
+            dataset = with_features(dataset, _FEATURES[file.name], table, file.name)
+        except InputError as error:  # most methods do without it
+            dataset = replace(dataset, warnings=(*dataset.warnings, f"left out, since {error}"))
+    return dataset
 
 
 def _clicks(file: OfficialFile) -> pd.DataFrame:
@@ -65,6 +78,7 @@ KUAIRAND_PURE = Official(
             "log_random_4_22_to_5_08_pure.csv",
         )
     ],
+    optional=tuple(_FEATURES),
     read=_read,
     download=Download(
         "https://zenodo.org/records/10439422/files/KuaiRand-Pure.tar.gz",

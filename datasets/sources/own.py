@@ -10,6 +10,7 @@ import numpy as np
 from mnar.datasets.dataset import NO_ROWS, Dataset
 from mnar.datasets.description import OwnData
 from mnar.datasets.errors import InputError
+from mnar.datasets.features import with_features
 from mnar.datasets.readers.cells import WORDS_FOR_NOTHING
 from mnar.datasets.readers.columns import PROPENSITY, RANDOM
 from mnar.datasets.readers.files import read_file
@@ -18,6 +19,7 @@ from mnar.datasets.readers.guesses import require_likely_columns, without_first_
 from mnar.datasets.readers.rows import Indexed, Rows, index
 from mnar.datasets.readers.table import Table
 from mnar.datasets.readers.values import checked_rows, equal_to, numbers
+from mnar.datasets.readers.wanted import PairColumns
 from mnar.datasets.scales import Labelled, label_rule
 
 _MANY_FLIPS = 0.01  # as a share of the pairs that have a positive row
@@ -44,7 +46,7 @@ def read_own(data: OwnData) -> Dataset:
             warnings.append(f'{change}. Choose repeats = "max", "last" or "mean" in a dataset.toml.')
         else:
             notes.append(change)
-    return Dataset(
+    dataset = Dataset(
         name=data.name,
         log=log,
         unbiased=test,
@@ -61,6 +63,21 @@ def read_own(data: OwnData) -> Dataset:
         notes=tuple(notes),
         warnings=tuple(warnings),
     )
+    for role in data.features:
+        dataset = _with_features(dataset, data, role)
+    return dataset
+
+
+def _with_features(dataset: Dataset, data: OwnData, role: str) -> Dataset:
+    """A table that only its name suggests is no reason to refuse a dataset."""
+    given, stated = data.features[role], data.columns.get(role)
+    source = given.name if isinstance(given, Path) else f"the DataFrame {role}_features"
+    try:
+        return with_features(dataset, role, given, source, stated if isinstance(stated, str) else None)
+    except InputError as error:
+        if role not in data.found_by_name:
+            raise
+        return replace(dataset, warnings=(*dataset.warnings, f"the {role} features are left out: {error}"))
 
 
 def _tables(data: OwnData) -> list[Table]:
@@ -99,10 +116,10 @@ def _table(data: OwnData, part: str) -> Table:
     elif data.random_column is not None:
         stated[RANDOM] = data.random_column
     if not isinstance(given, Path):
-        return read_frame(given, f"the DataFrame {part}", stated)
+        return read_frame(given, f"the DataFrame {part}", PairColumns(stated))
     has_namesake = [each.name for each in data.inputs.values() if isinstance(each, Path)].count(given.name) > 1
     source = f"{given.resolve().parent.name}/{given.name}" if has_namesake else given.name
-    return read_file(given, source, stated, data.layout, data.unrated)
+    return read_file(given, source, PairColumns(stated), data.layout, data.unrated)
 
 
 def _require_like_matrices(tables: list[Table]) -> None:

@@ -35,6 +35,7 @@ class Backbone(nn.Module):
     name: ClassVar[str]
     title: ClassVar[str] = ""  # in tables; by default the name
     batch_size: ClassVar[int] = 2**14  # keeps a step's tensors in a CPU's cache
+    needs_features: ClassVar[bool] = False
 
     # What a backbone overrides
 
@@ -51,6 +52,10 @@ class Backbone(nn.Module):
 
     def check_task(self, task: Task) -> None:
         """Raise a ValueError if this backbone cannot be built on this task. Called before any training."""
+
+    def admit_items(self, features: Tensor) -> None:
+        """After training: take in the features of further items, for which `items` then gains rows of zeros."""
+        raise NotImplementedError
 
     # What a method calls
 
@@ -96,6 +101,13 @@ class Backbone(nn.Module):
         self.head: Tensor
         self.register_buffer("head", torch.ones(dim))
         self.setup(task)
+
+    def grow(self, features: Tensor) -> None:
+        """By items that have these features and no history."""
+        self.admit_items(features)
+        self.items = nn.Parameter(torch.cat([self.items, self.items.new_zeros(len(features), self.dim)]))
+        if self.offsets is not None:
+            self.offsets.items = nn.Parameter(torch.cat([self.offsets.items, self.items.new_zeros(len(features))]))
 
     @contextmanager
     def embedding_once(self) -> Iterator[None]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pydantic import FiniteFloat, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from mnar.datasets.dataset import Indices
+from mnar.datasets.dataset import Floats, Indices
 from mnar.methods.backbones import BACKBONES, Backbone, Offsets
 from mnar.methods.method import Method, Task
 from mnar.methods.propensities import estimate
@@ -149,6 +149,11 @@ class GradientMethod(Method):
         chunks = (self.grid(chunk, columns) for chunk in rows.split(max(_GRID_AT_ONCE // len(items), 1)))
         scores = self._evaluate(self.score, chunks)
         return self.task.feedback.reported(scores.astype(np.float64)).reshape(len(users), len(items))
+
+    def admit_items(self, features: Floats) -> None:
+        for module in self._optimisers:
+            if isinstance(module, Backbone):
+                module.grow(module.items.new_tensor(features))
 
     def representations(self, users: Indices, items: Indices) -> NDArray[Any]:
         return self._evaluate(self.model.represent, self._in_chunks(users, items))

@@ -21,7 +21,7 @@ _BUILT_IN = (
     "sdr-nb", "counterclr-wo-contrast", "counterclr-wo-propensity", "mf-offset",
     "bpr", "ubpr", "pda", "rel-mf", "macr", "dice", "ease", "ials",
     "dr-bias", "dr-mse", "tdr", "cdr", "mr", "sdr", "dr-v2", "dce-dr", "akbdr", "cause", "autodebias",
-    "pooled", "random-rows-only",
+    "pooled", "random-rows-only", "idcf", "blend-wo-features", "blend",
 )  # fmt: skip
 _REFERENCES = {
     "random": ("#b0b0b0", "."),

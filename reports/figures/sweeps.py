@@ -15,7 +15,7 @@ from mnar.reports.figures.style import Chart, look, panels, plain
 from mnar.reports.naming import STALE, method_name, subset_name
 from mnar.reports.schema import ResultCell, ResultTable, setting_in_words
 
-_AXIS_NAMES = {"ratio": "Observed ratio", "log_share": "Share of the log"}
+_AXIS_NAMES = {"ratio": "Observed ratio", "log_share": "Share of the log", "random_rows": "Randomly shown rows"}
 _LINE_STYLES = ("-", "-.", ":")  # for the backbones of a table, in their order
 _Series = tuple[str, str, str]  # method, backbone, and the rest of the setting
 
@@ -42,7 +42,7 @@ def sweep(table: ResultTable) -> Chart | None:
     for axes, (parameter, subset) in zip(grid[0], across, strict=True):
         if len(table.subsets) > 1:
             axes.set_title(textwrap.fill(subset_name(table, subset).capitalize(), 28))
-        _scale(axes, [x for cell in cells for name, x in [_position(cell, table)] if name == parameter])
+        _scale(axes, [x for cell in cells for name, x in [_position(cell, table)] if name == parameter], parameter)
     handles = [Line2D([], [], **_line(table, name)) for name in names]
     figure.legend(handles, [_label(table, name) for name in names], loc="outside lower center", ncols=legend_columns)
     return Chart("sweep", "Means, with bands of ± sd over the final fits.", figure)
@@ -66,9 +66,14 @@ def _draw(axes: Axes, table: ResultTable, cells: list[ResultCell], parameter: st
         axes.axhline(values.mean(), color=style["color"], linestyle=style["linestyle"])
 
 
-def _scale(axes: Axes, positions: list[float | str]) -> None:
+def _scale(axes: Axes, positions: list[float | str], parameter: str) -> None:
     numbers = sorted({x for x in positions if isinstance(x, float)})
-    if numbers and numbers[0] > 0 and numbers[-1] / numbers[0] >= 100:
+    if parameter == "random_rows":
+        axes.set_xscale("log")
+        axes.minorticks_off()
+        apart = [x for x in numbers if numbers[-1] / x >= 2 or x == numbers[-1]]
+        axes.set_xticks(apart, [f"{x:,.0f}" for x in apart])
+    elif numbers and numbers[0] > 0 and numbers[-1] / numbers[0] >= 100:
         axes.set_xscale("log")
         axes.minorticks_off()
         axes.set_xticks(numbers[:: math.ceil(len(numbers) / 3)])

@@ -12,6 +12,7 @@ from mnar.reports.formats.templating import environment
 from mnar.reports.schema import ResultTable
 from mnar.reports.statistics.gains import Summary
 from mnar.reports.statistics.panels import PaperColumn
+from mnar.reports.tables import worth
 from mnar.reports.tables.agreement import grids_for
 from mnar.reports.tables.grids import Entry, Grid, full_grids
 from mnar.reports.tables.summary import STEM, at_a_glance, grids_of_summary
@@ -70,6 +71,12 @@ def sheet_of(table: ResultTable) -> Sheet:
 
 def with_all_metrics(sheet: Sheet, table: ResultTable) -> Sheet:
     return replace(sheet, stem=f"{sheet.stem}-all-metrics", grids=full_grids(table))
+
+
+def sheet_of_worth(table: ResultTable) -> Sheet:
+    return Sheet(
+        f"{naming.file_stem(table)}-worth", naming.heading(table), worth.grids_of_worth(table), [], [worth.NOTE]
+    )
 
 
 def sheet_of_gains(summary: Summary) -> Sheet:

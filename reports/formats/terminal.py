@@ -14,6 +14,7 @@ from mnar.reports.text.findings import (
     caveat,
     changes_on_unseen,
     data_warnings,
+    features_in_words,
     marks_in_words,
     out_of_steps,
     problems,
@@ -29,6 +30,7 @@ def as_text(table: ResultTable) -> str:
         [
             *opening_of(table),
             legend,
+            *features_in_words(table.cells),
             changes_on_unseen(table),
             *borrowed_parameters(table.cells),
             table.wording,

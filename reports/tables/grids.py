@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from mnar.reports.naming import STALE, method_name, number, subset_name
+from mnar.reports.naming import FEATURES, STALE, method_name, number, subset_name
 from mnar.reports.schema import MetricInfo, ResultCell, ResultTable, numbers_of
 from mnar.reports.statistics.ranking import Ranking, across_settings, column
 
@@ -200,7 +200,8 @@ def _block(cell: ResultCell) -> str:
 
 def _labels(table: ResultTable, cell: ResultCell) -> dict[str, str]:
     """The columns of text that start a row, by their headers."""
-    marks = {"†": cell.needs_sample, "‡": cell.tuned_by, "(reconstructed)": cell.reconstructed, STALE: cell.stale}
+    marks = {"†": cell.needs_sample, "‡": cell.tuned_by, FEATURES: cell.had_features}
+    marks |= {"(reconstructed)": cell.reconstructed, STALE: bool(cell.stale)}
     labels = {"Method": " ".join([method_name(cell), *(mark for mark, applies in marks.items() if applies)])}
     if len(table.backbones) > 1:
         labels["Backbone"] = cell.backbone_title or "–"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from mnar.reports.naming import STALE, USERS_OWN, nature_of
+from mnar.reports.naming import FEATURES, STALE, USERS_OWN, nature_of
 from mnar.reports.schema import NO_BACKBONE, MetricInfo, ResultCell
 from mnar.reports.statistics.panels import Panel, PaperColumn, RowName
 from mnar.reports.tables.grids import Entry, Grid, Header, entry_of, relative_gain
@@ -42,6 +42,7 @@ def _label(cells: Sequence[ResultCell], names: Mapping[str, str], *, with_backbo
         names.get(cell.method, cell.method),
         USERS_OWN if "method" in cell.users_own and cell.method not in names else "",
         f"({details})" if details else "",
+        FEATURES if any(each.had_features for each in cells) else "",
         STALE if any(each.stale for each in cells) else "",
         "".join(mark for mark, applies in marks.items() if applies),
     ]

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from mnar.reports.naming import capitalised, number, short_name
+from mnar.reports.naming import FEATURES, capitalised, number, short_name
 from mnar.reports.statistics.gains import MOST_COLUMNS, GainColumn, MethodGains, Summary
 from mnar.reports.tables.grids import Entry, Grid, Header, in_pages
 from mnar.reports.text.findings import incompleteness
@@ -38,7 +38,7 @@ def _glance(column: GainColumn) -> list[Entry]:
         Entry(table.protocol),
         Entry(f"{ranking.metric.title} {'↓' if ranking.direction < 0 else '↑'}"),
         Entry(number(ranking.means[column.yardstick])),
-        Entry(name + (" †" if best.needs_sample else ""), title=best.title),
+        Entry(name + " †" * best.needs_sample + f" {FEATURES}" * best.had_features, title=best.title),
         Entry(number(ranking.means[best]), against_yardstick=ranking.against_yardstick.get(best, 0)),
         _record(ranking.against_yardstick.values()),
     ]

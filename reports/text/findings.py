@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from mnar.reports.naming import (
+    FEATURES,
     bound_in_words,
     capitalised,
     listed,
@@ -159,8 +160,7 @@ def notes_beneath(table: ResultTable) -> list[str]:
     fits = table.seeds * table.splits
     legend = [f"Mean ± sd over {fits} final fits." if fits > 1 else "Scores of one final fit."]
     legend += [f"Best in bold, second best underlined{';' if table.splits > 1 else '.'}", marks_in_words(table)]
-    if any(cell.needs_sample for cell in table.cells):
-        legend += ["† trains on half of the unbiased budget and validates on the other half."]
+    legend += [*_use_of_the_budget(table), *features_in_words(table.cells)]
     legend += borrowed_parameters(table.cells)
     if any(cell.stale for cell in table.cells):
         legend += [
@@ -174,6 +174,18 @@ def notes_beneath(table: ResultTable) -> list[str]:
             legend += ["mf-offset is in no paper, and takes no part in that or in the claims."]
     notes = [" ".join(legend), changes_on_unseen(table), f"{table.wording} {_left_out(table)}".strip()]
     return [note for note in (*notes, out_of_steps(table), caveat(table)) if note]
+
+
+def _use_of_the_budget(table: ResultTable) -> Iterator[str]:
+    if any(cell.needs_sample and not cell.validates_itself for cell in table.cells):
+        yield "† trains on half of the unbiased budget and validates on the other half."
+    if names := list(dict.fromkeys(cell.method for cell in table.cells if cell.validates_itself)):
+        yield f"With no search, the same budget goes to training alone for {listed([f'{name} †' for name in names])}."
+
+
+def features_in_words(cells: Iterable[ResultCell]) -> list[str]:
+    has_any = any(cell.had_features for cell in cells)
+    return [f"A row with {FEATURES} was given the users' and items' features, and the others were not."] * has_any
 
 
 def changes_on_unseen(table: ResultTable) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from mnar.reports.naming import listed, subset_name
+from mnar.reports.naming import FEATURES, listed, subset_name
 from mnar.reports.schema import NO_BACKBONE, ResultTable
 from mnar.reports.statistics.differences import LEVEL
 from mnar.reports.statistics.panels import Panel, PaperColumn
@@ -20,6 +20,9 @@ def marks_in_words(columns: list[PaperColumn], names: Mapping[str, str]) -> Iter
     cells = list(dict.fromkeys(cell for each in columns for cell in each.panel.cells.values()))
     if any(cell.needs_sample for cell in cells):
         yield "† trains on unbiased rows."
+    featured = [each.panel.table for each in columns if any(cell.had_features for cell in each.panel.cells.values())]
+    if datasets := list(dict.fromkeys(_name_of_data(table, names) for table in featured)):
+        yield f"Rows with {FEATURES} were given the users' and items' features on {listed(datasets)}."
     yield from borrowed_parameters(replace(cell, method=names.get(cell.method, cell.method)) for cell in cells)
     if any(cell.reconstructed for cell in cells):
         yield "§ is a reconstruction."

@@ -67,6 +67,7 @@ def notes_on(summary: Summary) -> list[str]:
         notes += dict.fromkeys(filter(None, (no_verdict(column.table) for column in summary.columns)))
         if any(cell.needs_sample for method in summary.methods for cell in method.cells.values()):
             notes[0] += " † trains on unbiased rows."
+        notes += _who_had_features(summary)
         notes += _caveats([column.table for column in summary.columns])
     if summary.left_out:
         names = [f"{data_of(table)} ({table.protocol})" for table in summary.left_out]
@@ -78,6 +79,15 @@ def warnings_on(summary: Summary) -> list[str]:
     tables = [column.table for column in summary.columns]
     found = [f"{data_of(table)}: {each}" for table in tables for each in data_warnings(table, [table.ranked_by])]
     return list(dict.fromkeys(found))
+
+
+def _who_had_features(summary: Summary) -> list[str]:
+    rows = [
+        f"{method.name} on {listed(list(dict.fromkeys(datasets)))}"
+        for method in summary.methods
+        if (datasets := [column.dataset for column, cell in method.cells.items() if cell.had_features])
+    ]
+    return [f"Given the users' and items' features: {'; '.join(rows)}."] if rows else []
 
 
 def _caveats(tables: list[ResultTable]) -> Iterator[str]:

@@ -27,6 +27,7 @@ class Purpose(IntEnum):
     LOG_TEST = 7
     FEW_USERS = 8
     RIVALS = 9
+    SMALLER_BUDGET = 10
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Parts:
     validation: Interactions
     tests: dict[str, Interactions]  # by subset
     sample: Interactions | None = None
+    budget: Interactions | None = None  # all the unbiased rows that any method is given, to train or to tune on
     renumbered: tuple[Indices, Indices] | None = None  # the dataset's index of each user, and of each item
 
 
@@ -64,6 +66,7 @@ class TrainingRows:
     matched: bool = False  # the same training rows, and as many validation rows, whichever their source
     with_sample: bool = False  # half of the budget is a sample to train on
     unseen_only: bool = False  # validation leaves out the pairs that are in the log too
+    budget_rows: int | None = None  # only so many rows of the budget are used
 
     def shown(self, log: Interactions, dataset: Dataset) -> Interactions:
         return log.where(log.labels > dataset.positive_above) if self.clicks_only else log
@@ -71,18 +74,21 @@ class TrainingRows:
     def set_aside(self, parts: Parts, draws: Draws) -> Parts:
         """`parts` has the whole budget as its validation rows."""
         log, sample, validation = parts.log, None, parts.validation
+        if self.budget_rows:
+            validation, _ = draws.divide(validation, self.budget_rows, Purpose.SMALLER_BUDGET)
+        whole = validation
         if self.with_sample:
             sample, validation = draws.divide(validation, len(validation) // 2, Purpose.SAMPLE)
         if self.unseen_only:
             validation = validation.where(~validation.also_in(log))
-        if self.validation != "unbiased" or self.matched:
+        if uses_the_log := self.validation != "unbiased" or self.matched:
             count = min(round(HELD_OUT_FOR_VALIDATION * len(log)), MOST_BUDGET_ROWS)
             of_log, log = draws.divide(log, count, Purpose.LOG_VALIDATION)
             fewer = min(len(of_log), len(validation))
             validation = validation if self.validation == "unbiased" else of_log
             if self.matched:
                 validation, _ = draws.divide(validation, fewer, Purpose.TRIM)
-        return replace(parts, log=log, sample=sample, validation=validation)
+        return replace(parts, log=log, sample=sample, validation=validation, budget=sample if uses_the_log else whole)
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions
 from mnar.studies.splitters.base import Draws, Purpose, Source, Splitter, TrainingRows
@@ -48,17 +50,27 @@ class SplitSpec:
 
 
 @dataclass(frozen=True, eq=False)
+class Side:
+    """The users or the items of a split, as a method may know them."""
+
+    ids: NDArray[np.str_]
+    features: Floats | None
+    feature_names: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class Split:
     log: Interactions
     sample: Interactions | None
+    budget: Interactions | None  # the sample of a method that validates itself
     selection: Subset  # the validation rows
     subsets: dict[str, Subset]  # the test rows
     users: Indices  # the dataset's index for each of this split's
     items: Indices
     label_range: tuple[float, float]
     positive_above: float
-    user_features: Floats | None
-    item_features: Floats | None
+    user_side: Side
+    item_side: Side
     propensities: Floats | None  # for each row of `log`
     draws: Draws
 
@@ -116,14 +128,15 @@ def make_split(dataset: Dataset, spec: SplitSpec) -> Split:
     return Split(
         log=labelled(log),
         sample=parts.sample and labelled(parts.sample),
+        budget=parts.budget and labelled(parts.budget),
         selection=with_weights(selection, training.validation),
         subsets={name: with_weights(subset, spec.splitter.test_sources[name]) for name, subset in subsets.items()},
         users=users,
         items=items,
         label_range=label_range,
         positive_above=above,
-        user_features=_features_of(dataset.user_features, users),
-        item_features=_features_of(dataset.item_features, items),
+        user_side=_side(dataset.user_ids, dataset.user_features, dataset.user_feature_names, users),
+        item_side=_side(dataset.item_ids, dataset.item_features, dataset.item_feature_names, items),
         propensities=None if spec.splitter.draws_its_log else _propensities_of(log, dataset),
         draws=draws,
     )
@@ -138,9 +151,10 @@ def _propensities_of(log: Interactions, dataset: Dataset) -> Floats | None:
     return propensities
 
 
-def _features_of(features: Floats | None, indices: Indices) -> Floats | None:
-    if features is None:
-        return None
-    rows = features[indices]
-    rows.flags.writeable = False
-    return rows
+def _side(ids: NDArray[np.str_], features: Floats | None, names: tuple[str, ...], kept: Indices) -> Side:
+    def read_only(array: NDArray[Any]) -> NDArray[Any]:
+        rows = array[kept] if len(kept) < len(array) else array.view()
+        rows.flags.writeable = False
+        return rows
+
+    return Side(read_only(ids), None if features is None else read_only(features), names)

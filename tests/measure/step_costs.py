@@ -4,7 +4,9 @@ It times a step of each gradient method on MF, and of `naive` on each backbone, 
 """
 
 import time
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import torch
 
@@ -18,7 +20,10 @@ from mnar.studies.protocols.base import PROTOCOLS
 from mnar.studies.splitters.split import make_split
 
 BUILT_IN, STEPS = LoadedCode().components, 12
-DATASETS = simulate(300, 300, 7_000, 5_000).dataset, simulate(12_000, 4_000, 60_000, 50_000).dataset
+DATASETS = [
+    replace(each.dataset, user_features=np.tile(each.user_features, 10), item_features=np.tile(each.item_features, 10))
+    for each in (simulate(300, 300, 7_000, 5_000), simulate(12_000, 4_000, 60_000, 50_000))
+]
 
 
 def rows_and_seconds(method, backbone, dataset):
@@ -26,7 +31,9 @@ def rows_and_seconds(method, backbone, dataset):
     protocol = PROTOCOLS[method.protocols[0]]
     spec = protocol.usual_split(with_sample=method.needs_sample)
     judge = Judge(make_split(dataset, spec), BUILT_IN.metric("mse"), protocol.conventions)
-    recipe = Recipe(method, backbone, {"backbone": backbone.name, "max_steps": STEPS, "patience": 0}, 1, protocol.base)
+    recipe = Recipe(
+        method, backbone, {"backbone": backbone.name, "max_steps": STEPS, "patience": 0}, 1, protocol.base, True
+    )
     model, seconds = recipe.build(), []
 
     def timed(batch, step=model.step):
