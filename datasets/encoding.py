@@ -20,6 +20,7 @@ _QUANTILES = 100
 _MOSTLY = 0.9
 # Shares of distinct values that make a column an id. Prices and durations are whole numbers too, and mostly distinct.
 _ID_AMONG_WORDS, _ID_AMONG_NUMBERS = 0.8, 0.95
+_MANY_NUMBERS = 100
 _NAMES_CODES = re.compile(r"(?i:(^|[\W_])(ids?|zip)|(tag|code|genre)s?|categor(y|ies))$|[a-z]I[dD]s?$")
 _BETWEEN_TAGS = re.compile(r"[|;,]")
 
@@ -57,7 +58,8 @@ def _of_numbers(name: str, numbers: Floats, learned_from: Mask, stray: str = "")
         return _of_words(name, pd.Series(numbers).map(_text), learned_from, stray)
     if len(distinct) < 2:
         return Encoded("constant")
-    if are_whole and len(distinct) >= _ID_AMONG_NUMBERS * len(given):
+    is_no_chance = len(distinct) >= _MANY_NUMBERS or np.ptp(distinct) < 2 * len(distinct)  # a few prices may all differ
+    if are_whole and is_no_chance and len(distinct) >= _ID_AMONG_NUMBERS * len(given):
         return Encoded("an id")
     ranks = QuantileTransformer(n_quantiles=min(_QUANTILES, len(given)), subsample=len(given)).fit(given[:, None])
     columns = {name: np.where(is_missing, 0.5, ranks.transform(numbers[:, None])[:, 0])}

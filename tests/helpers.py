@@ -155,6 +155,10 @@ def two_files(**size):
     return {"train": "log.csv", "test": "random.csv"}
 
 
+def with_true_features(simulation):
+    return replace(simulation.dataset, user_features=simulation.user_features, item_features=simulation.item_features)
+
+
 def interactions(matrix, observed=None):
     users, items = np.nonzero(np.ones_like(matrix) if observed is None else observed)
     return Interactions(users.copy(), items.copy(), np.asarray(matrix, float)[users, items])

@@ -27,6 +27,9 @@ def read_frame(frame: pd.DataFrame, source: str, wanted: Wanted) -> Table:
 def read_parquet(path: Path, source: str, wanted: Wanted) -> Table:
     with pq.ParquetFile(path) as file:
         _require_rows(file.metadata.num_rows, source)
+        levels = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+        if any(isinstance(level, dict) and level["name"] for level in levels):  # pandas saves 0, 1, 2, … in no column
+            return read_frame(pd.read_parquet(path), source, wanted)
         header = file.schema_arrow.names
         columns = wanted.under(header, source, next(file.iter_batches(LINES_INSPECTED)).to_pandas())
         cells = file.read([header[at] for at in columns.positions.values()]).rename_columns(list(columns.positions))

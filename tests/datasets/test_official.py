@@ -101,7 +101,7 @@ def test_coat_does_without_side_files_that_are_absent_or_do_not_fit():
     assert bare.propensities is bare.user_features is bare.item_features is None
     partial = load("coat", SIDE | {"coat/propensities.ascii": "0.1 0.2"})
     assert partial.propensities is None and "left out, since propensities.ascii" in partial.warnings[-1]
-    assert partial.digest == bare.digest and partial.side_digest != bare.side_digest
+    assert partial.digest == bare.digest and partial.feature_digest != bare.feature_digest
 
 
 @any_packing
@@ -119,6 +119,18 @@ def test_kuairand_keeps_the_latest_row_and_only_logged_users_and_videos(kind):
     assert labels(dataset, dataset.log) == {"1 5": 0, "2 6": 1}
     assert labels(dataset, dataset.unbiased) == {"1 6": 1}
     assert "2 unbiased rows dropped whose user or video" in " ".join(dataset.notes)
+
+
+@any_packing
+def test_kuairand_reads_its_tables_of_features_but_not_its_statistics(kind):
+    tables = {
+        "data/user_features_pure.csv": "user_id,is_live_streamer,weight\n1,-124,0.5\n2,-124,0.7\n3,1,0.9\n",
+        "data/video_features_basic_pure.csv": 'video_id,video_duration,tag\n5,8.5,"1,2"\n6,7.5,1\n77,9.5,2\n',
+        "data/video_features_statistic_pure.csv": "never opened",
+    }
+    dataset = load("kuairand-pure", KUAIRAND | tables, kind)
+    assert (dataset.user_feature_names, dataset.user_features.tolist()) == (("weight",), [[0], [1]])
+    assert (dataset.item_features.tolist(), dataset.new_item_ids.tolist()) == ([[1], [0]], ["77"])
 
 
 @pytest.mark.parametrize(("layout", "separator", "kind"), [(0, "\t", "tar.gz"), (1, "\t", "flat"), (2, ",", "flat")])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, task_on
+from helpers import ROOT, task_on, with_true_features
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from toy import METHODS
@@ -23,7 +23,7 @@ GRADIENT = {name: method for name, method in METHODS.items() if issubclass(metho
 CASES = [
     (name, protocol, backbone) for name in GRADIENT for protocol in GRADIENT[name].protocols for backbone in BACKBONES
 ]
-DATA = simulate(100, 60, 1800, 2400).dataset
+DATA = with_true_features(simulate(100, 60, 1800, 2400))
 
 
 def methods_on_backbones():
@@ -34,6 +34,7 @@ def methods_on_backbones():
             usual, other = ("ncf", "lightgcn") if at % 2 else ("lightgcn", "ncf")
             yield name, usual
             yield pytest.param(name, other, marks=pytest.mark.slow)
+    yield from ((name, "fm") for name in ("naive", "dirl", "counterclr", "autodebias", "bpr"))
 
 
 @pytest.mark.parametrize(("name", "backbone"), list(methods_on_backbones()))
@@ -73,7 +74,8 @@ def step_on_meta(method, protocol):
 
 @pytest.mark.parametrize(("name", "protocol", "backbone"), CASES)
 def test_a_step_stays_on_the_device_and_never_reads_from_it(name, protocol, backbone):
-    method = GRADIENT[name](backbone, biases=backbone == "mf", **{"pretraining": 0} if name == "at" else {})
+    no_first_stage = {"at": {"pretraining": 0}, "idcf": {"vae_steps": 0}}.get(name, {})
+    method = GRADIENT[name](backbone, biases=backbone == "mf", **no_first_stage)
     step_on_meta(method, protocol)
     assert method.model.users.is_meta
 

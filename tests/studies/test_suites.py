@@ -78,7 +78,7 @@ def test_flags_replace_lists_but_an_ablation_keeps_its_methods():
 def test_the_leaderboard_has_every_method_but_the_ablations():
     ablations = {name for name in BUILT_IN.methods if re.search("-wo?-", name)} | {"dirl-rem"}
     tables = [*plan(None), *plan(None, protocol="implicit")]
-    assert set().union(*map(names, tables)) == set(BUILT_IN.methods) - ablations - {*REFERENCES, "mf-offset"}
+    assert set().union(*map(names, tables)) == set(BUILT_IN.methods) - ablations - {*REFERENCES, "mf-offset", "idcf"}
 
 
 def test_both_arms_of_label_shift_share_their_rows():
