@@ -160,7 +160,7 @@ def _announce(plan: Plan) -> None:
         print(in_words(dataset))
     for name, cause in {each.dataset: each.cause for each in plan.missing}.items():
         print(f"Skipping {name}. {cause}")
-    for note in dict.fromkeys(note for notes in plan.left_out.values() for note in notes if note not in plan.warnings):
+    for note in plan.notes:
         print(note)
     for table in plan.tables:
         print(f"{table.study.name} on {table.dataset.name}. {protocol_in_words(table)}")

@@ -11,13 +11,14 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import QuantileTransformer
 
 from mnar.datasets.dataset import Floats, Mask
-from mnar.datasets.readers.cells import as_text, is_nothing, number_in
+from mnar.datasets.readers.cells import as_text, is_nothing
+from mnar.datasets.readers.quantities import days_in, numbers_in
 from mnar.datasets.readers.values import numbers_or_nan
 
 MOST_CATEGORIES = 100  # of a column: the most frequent
 _MOST_CODES = 10  # so few whole numbers may be codes, whose order means nothing
 _QUANTILES = 100
-_MOSTLY = 0.9
+_FEW_STRAYS = 0.1  # cells that are no numbers, in a column of numbers
 # Shares of distinct values that make a column an id. Prices and durations are whole numbers too, and mostly distinct.
 _ID_AMONG_WORDS, _ID_AMONG_NUMBERS = 0.8, 0.95
 _MANY_NUMBERS = 100
@@ -39,12 +40,13 @@ def encode(name: str, column: "pd.Series[Any]", learned_from: Mask) -> Encoded:
     if not _NAMES_CODES.search(name) and column.dtype.kind in "biuf":
         return _of_numbers(name, numbers_or_nan(column), learned_from)
     texts = pd.Series([_text(cell) for cell in column], dtype=object)
-    given = texts[learned_from & (texts != "")]
-    if len(given) and not _NAMES_CODES.search(name):
-        for read in (_numbers_in, _times_in):
-            if not np.isnan(read(given.head(100))).all() and np.mean(~np.isnan(read(given))) >= _MOSTLY:
-                strays = given[np.isnan(read(given))]
-                return _of_numbers(name, read(texts), learned_from, strays.iloc[0] if len(strays) else "")
+    is_given, (codes, distinct) = learned_from & (texts != "").to_numpy(), pd.factorize(texts)
+    if is_given.any() and not _NAMES_CODES.search(name):
+        for read in (numbers_in, _moments_in):
+            numbers = read(pd.Series(distinct, dtype=object))[codes]
+            strays = texts[is_given & np.isnan(numbers)]
+            if len(strays) <= _FEW_STRAYS * is_given.sum():
+                return _of_numbers(name, numbers, learned_from, strays.iloc[0] if len(strays) else "")
     return _of_words(name, texts, learned_from)
 
 
@@ -92,17 +94,10 @@ def _text(cell: Any) -> str:
 
 
 def _tags_in(text: str) -> list[str]:
-    tags = (tag.strip(" []{}'\"").casefold() for tag in _BETWEEN_TAGS.split(text))
+    tags = (" ".join(tag.split()).strip(" []{}'\"").casefold() for tag in _BETWEEN_TAGS.split(text))
     return sorted({re.sub(r"^(-?\d+)\.0$", r"\1", tag) for tag in tags if tag})
 
 
-def _numbers_in(texts: "pd.Series[Any]") -> Floats:
-    codes, cells = pd.factorize(texts)
-    return np.array([number_in(cell) for cell in cells], dtype=np.float64)[codes]
-
-
-def _times_in(texts: "pd.Series[Any]") -> Floats:
-    """In days, and never whole, since times may all differ without being ids."""
-    times = pd.to_datetime(texts.where(texts.str.match(r"\d{4}-\d\d")), format="ISO8601", errors="coerce", utc=True)
-    days = (times - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
-    return np.array(days + 0.5, dtype=np.float64)
+def _moments_in(cells: "pd.Series[Any]") -> Floats:
+    """Never whole numbers, since dates may all differ without being ids."""
+    return days_in(cells) + 0.5

@@ -36,8 +36,13 @@ def with_features(
     warnings = _check_ids(known[lacking], strangers, len(known), role, source)
     new_ids = strangers if role == "item" else strangers[:0]
     rows = np.append(known, new_ids)
-    cells, is_known = cells.reindex(rows), np.arange(len(rows)) < len(known)
-    encoded = {name: encode(name, column, is_known) for name, column in cells.items() if isinstance(name, str)}
+    cells, is_described = cells.reindex(rows), np.append(~lacking, np.zeros(len(new_ids), bool))
+    encoded = {}
+    for name in cells.columns:
+        try:
+            encoded[name] = encode(name, cells[name], is_described)
+        except InputError as error:
+            raise InputError(f"{source}, column '{name}': {error}.") from None
 
     by_kind = defaultdict(list)
     for name, each in encoded.items():
@@ -47,7 +52,7 @@ def with_features(
     kinds = "; ".join(f"{kind}: {_in_short(names)}" for kind, names in by_kind.items())
     names = tuple(name for each in encoded.values() for name in each.names)
     if not names:
-        raise InputError(f"{source}: no column can be a feature ({kinds}).")
+        raise InputError(" ".join([f"{source}: no column can be a feature ({kinds}).", *warnings]))
     if len(rows) * len(names) > MOST_VALUES:
         raise InputError(
             f"{source}: {len(rows):,} {role}s with {len(names):,} features are more than {MOST_VALUES:,} values, "
@@ -55,7 +60,7 @@ def with_features(
         )
     values = hstack([each.values for each in encoded.values() if each.values is not None]).toarray()
     counts = {
-        "missing values": sum(each.missing - int(lacking.sum()) for each in encoded.values() if each.missing),
+        "missing values": sum(each.missing for each in encoded.values()),
         f"{role}s without a row": int(lacking.sum()),
         f"{role}s that the data lacks": len(strangers),
     }

@@ -1,6 +1,5 @@
 """Expanding a study into tables. A cell is one entrant under one setting."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -21,10 +20,7 @@ from mnar.studies.metrics.ranking import OfTop
 from mnar.studies.parameters import MethodSetup
 from mnar.studies.protocols.base import FOR_RANKING, IMPLICIT, Protocol
 from mnar.studies.roles import IN_EVERY_TABLE
-from mnar.studies.splitters.base import Draws, TrainingRows
-from mnar.studies.splitters.full_matrix import FullMatrix
-from mnar.studies.splitters.log_alone import LogAlone, LogThenRandomRows
-from mnar.studies.splitters.random_rows import AllRandomRows
+from mnar.studies.settings import Settings
 from mnar.studies.splitters.split import SplitSpec
 from mnar.studies.suite import Study
 
@@ -141,13 +137,13 @@ def tables_of(
             protocol = protocol.selecting_by("auc")  # by which its table will rank
         declares_sample = any(each.needs_sample and _can_run(each, study, protocol) for each in declared)
         has_sample = study.equal_rows and (declares_sample or any(each.setup.method.needs_sample for each in entrants))
-        common = _split_spec(study, protocol, labelled, {}, with_sample=has_sample)
-        whole_budget = _size_of_budget(common, labelled) if study.budgets else 0
+        settings = Settings(study, protocol, labelled)
+        common = settings.split_spec({}, with_sample=has_sample)
         cells = [
             cell
-            for values in _data_values(study, whole_budget)
+            for values in settings
             for entrant in entrants
-            for cell in _cells(entrant, study, protocol, labelled, values, whole_budget, has_sample=has_sample)
+            for cell in _cells(entrant, settings, values, has_sample=has_sample)
         ]
         in_catalogue = common.tests_in_catalogue(labelled)
         protocol = protocol.in_catalogue(
@@ -229,54 +225,11 @@ def _scored(names: list[str], components: Components) -> list[Metric]:
     return [components.metric(name) for name in dict.fromkeys(names)]
 
 
-def _size_of_budget(spec: SplitSpec, dataset: Dataset) -> int:
-    return len(spec.splitter.divide(dataset, TrainingRows(), Draws(0)).validation)
-
-
-def _data_values(study: Study, whole_budget: int) -> Iterator[dict[str, Any]]:
-    validations = study.validation if len(study.validation) > 1 else ()
-    axes: dict[str, tuple[Any, ...]] = {"ratio": study.ratios, "log_share": study.log_shares, "validation": validations}
-    if study.budgets:
-        axes["random_rows"] = (*sorted(rows for rows in study.budgets if rows < whole_budget), whole_budget)
-    axes = {name: values for name, values in axes.items() if values}
-    return (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
-
-
-def _cells(
-    entrant: Entrant,
-    study: Study,
-    protocol: Protocol,
-    dataset: Dataset,
-    values: dict[str, Any],
-    whole_budget: int,
-    *,
-    has_sample: bool,
-) -> list[PlannedCell]:
-    method = entrant.setup.method
+def _cells(entrant: Entrant, settings: Settings, values: dict[str, Any], *, has_sample: bool) -> list[PlannedCell]:
+    method, dataset = entrant.setup.method, settings.dataset
     # Where the log validates, no other method gets more than half of the budget.
-    takes_it_all = method.validates_itself and study.validation == ("unbiased",)
-    with_sample = has_sample or (method.needs_sample and not takes_it_all)
-    spec = _split_spec(study, protocol, dataset, values, with_sample=with_sample)
-    if values.get("random_rows", whole_budget) < whole_budget:  # the whole one shares its fits with other studies
-        spec = replace(spec, training=replace(spec.training, budget_rows=values["random_rows"]))
-    data, alone = (protocol.feedback, dataset.label_range, spec.log_size(dataset)), entrant.backbone_alone
+    takes_it_all = method.validates_itself and settings.study.validation == ("unbiased",)
+    spec = settings.split_spec(values, with_sample=has_sample or (method.needs_sample and not takes_it_all))
+    data, alone = (settings.protocol.feedback, dataset.label_range, spec.log_size(dataset)), entrant.backbone_alone
     placed = replace(entrant, setup=entrant.setup.on_data(*data), backbone_alone=alone and alone.on_data(*data))
     return [PlannedCell(placed, spec, values, swept) for swept in entrant.sweeps or [{}]]
-
-
-def _split_spec(
-    study: Study, protocol: Protocol, dataset: Dataset, values: dict[str, Any], *, with_sample: bool
-) -> SplitSpec:
-    usual = protocol.usual_split(with_sample=with_sample)
-    splitter = AllRandomRows() if study.score_all else usual.splitter
-    if study.log_alone:
-        splitter = LogAlone() if dataset.is_log_alone else LogThenRandomRows()
-    elif study.ratios:
-        splitter = FullMatrix(values.get("ratio", 1.0), study.exposure)
-    training = replace(
-        usual.training,
-        validation=values.get("validation", study.validation[0]),
-        matched=study.equal_rows and len(study.validation) > 1 and "unbiased" in study.validation,
-    )
-    catalogue, log_share = study.ranking == "catalogue", values.get("log_share", 1.0)
-    return replace(usual, splitter=splitter, training=training, catalogue=catalogue, log_share=log_share)

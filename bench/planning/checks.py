@@ -14,12 +14,12 @@ from mnar.bench.fitting.evaluate import score_by_asking
 from mnar.bench.fitting.predict import BadPredictions, require_listable
 from mnar.bench.fitting.train import Judge, Recipe, Validator, globally_seeded
 from mnar.bench.planning.blind_metrics import for_first_users, guess, is_blind
+from mnar.bench.planning.leaving_out import LeftOut
 from mnar.bench.plugins.loading import LoadedCode
 from mnar.datasets.checks import examine
 from mnar.datasets.dataset import Dataset
 from mnar.datasets.errors import InputError
 from mnar.methods import Backbone, Pairs, Task
-from mnar.reports.schema import setting_in_words
 from mnar.reports.text.findings import nothing_to_rank
 from mnar.studies.cells import PlannedCell, PlannedTable
 from mnar.studies.metrics.base import Metric
@@ -34,7 +34,7 @@ from mnar.studies.usable import require_usable
 class Checked:
     warnings: list[str]
     blind: dict[PlannedTable, list[str]]  # the metrics that no split lets tell methods apart
-    left_out: dict[PlannedTable, list[str]]  # the rows that cannot train there, with the cause
+    notes: list[str]
 
 
 def check_tables(tables: list[PlannedTable], loaded: LoadedCode) -> Checked:
@@ -43,7 +43,7 @@ def check_tables(tables: list[PlannedTable], loaded: LoadedCode) -> Checked:
     blind = {
         table: [each for each in table.metrics if each.direction and not isinstance(each, Probe)] for table in tables
     }
-    left_out: dict[PlannedTable, list[str]] = {table: [] for table in tables}
+    left_out = LeftOut(loaded.components)
     users: dict[tuple[Dataset, SplitSpec], dict[PlannedTable, list[PlannedCell]]] = defaultdict(dict)
     for table in tables:
         for cell in table.cells:
@@ -57,21 +57,17 @@ def check_tables(tables: list[PlannedTable], loaded: LoadedCode) -> Checked:
                 require_usable(dataset, table.protocol, spec, split)
                 _check_selector(table, judge, loaded)
             except InputError as error:
-                if not _may_lack_rows(table, spec, cells):
-                    raise
-                warnings += _leave_out_for_lack_of_rows(table, cells, error)
+                left_out.short_of_rows(table, spec, cells, error)
                 continue
             if spec.number == 0:
                 warnings += _check_metrics(table, split, loaded)
-                for cell, cause in _leave_out_the_unfit(table, cells, judge, loaded):
-                    left_out[table].append(cause)
-                    warnings += [] if _is_no_surprise(cell, loaded) else [cause]
+                _check_methods(table, cells, judge, loaded, left_out)
             blind[table] = [each for each in blind[table] if _is_blind(each, table, split, loaded)]
     for table, metrics in blind.items():
         if titles := [each.full_title for each in metrics if each.full_name in table.columns]:
             warnings.append(f"{table.dataset.name}: {nothing_to_rank(titles)}")
     blind_names = {table: [each.full_name for each in metrics] for table, metrics in blind.items()}
-    return Checked(warnings, blind_names, {table: list(dict.fromkeys(each)) for table, each in left_out.items()})
+    return Checked([*left_out.warnings, *warnings], blind_names, list(dict.fromkeys(left_out.notes)))
 
 
 def _check_data(dataset: Dataset) -> list[str]:
@@ -123,24 +119,9 @@ def _for_a_first_look(split: Split, metric: Metric, read: Iterable[Subset]) -> S
     return replace(split, subsets=subsets, selection=for_first_users(split.selection, split))
 
 
-def _may_lack_rows(table: PlannedTable, spec: SplitSpec, cells: list[PlannedCell]) -> bool:
-    """A part of the budget may be too small where the whole is not."""
-    is_spared = table.study.where_possible and table.study.baseline not in (cell.name for cell in cells)
-    return bool(
-        spec.training.budget_rows or (spec.training.with_sample and is_spared and len(cells) < len(table.cells))
-    )
-
-
-def _leave_out_for_lack_of_rows(table: PlannedTable, cells: list[PlannedCell], error: InputError) -> list[str]:
-    gone = [cell for cell in cells if cell in table.cells]
-    table.cells[:] = [cell for cell in table.cells if cell not in gone]
-    where = f" at {setting_in_words(cells[0].data_values)}" if cells[0].data_values else ""
-    return [f"Left out{where}: {', '.join(cell.name for cell in gone)}. {error}"] if gone else []
-
-
-def _leave_out_the_unfit(
-    table: PlannedTable, cells: list[PlannedCell], judge: Judge, loaded: LoadedCode
-) -> Iterator[tuple[PlannedCell, str]]:
+def _check_methods(
+    table: PlannedTable, cells: list[PlannedCell], judge: Judge, loaded: LoadedCode, left_out: LeftOut
+) -> None:
     metrics = loaded.all_packed(*map(type, (table.selector, *table.metrics)))
     for cell in cells:
         _require_distinct_helpers(
@@ -149,27 +130,7 @@ def _leave_out_the_unfit(
         try:
             _check_method(table, cell, judge, loaded)
         except InputError as error:
-            if not _may_be_left_out(cell, table, loaded):
-                raise
-            table.cells.remove(cell)
-            yield cell, f"{str(error).rstrip('.')}. It is left out."
-
-
-def _may_be_left_out(cell: PlannedCell, table: PlannedTable, loaded: LoadedCode) -> bool:
-    """Where it cannot train. Nothing that was asked for by name is, and no fault of a plugin or a backbone is."""
-    study, setup = table.study, cell.entrant.setup
-    name = setup.method.name
-    if cell.name in study.extra_rows or name == study.baseline or (name in study.methods and not study.where_possible):
-        return False
-    if name in loaded.components.methods.from_plugins:
-        return setup.method.needs_features and not table.dataset.has_features
-    return setup.method.needs_features or not setup.backbone
-
-
-def _is_no_surprise(cell: PlannedCell, loaded: LoadedCode) -> bool:
-    """A built-in method that says what it needs is left out of much data, which deserves a note and no warning."""
-    method = cell.entrant.setup.method
-    return (method.needs_features or method.needs_sample) and method.name not in loaded.components.methods.from_plugins
+            left_out.unfit(table, cell, error)
 
 
 def _check_method(table: PlannedTable, cell: PlannedCell, judge: Judge, loaded: LoadedCode) -> None:

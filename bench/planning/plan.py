@@ -30,7 +30,7 @@ class Plan:
     code: LoadedCode
     warnings: list[str]
     blind: dict[PlannedTable, list[str]]  # the metrics on which every method would score alike
-    left_out: dict[PlannedTable, list[str]]  # why some methods have no row
+    notes: list[str]  # why some methods have no row
     tuned: TrialsFile | None
 
     def columns_of(self, table: PlannedTable) -> list[str]:
@@ -96,7 +96,7 @@ def make_plan(options: Options) -> Plan:
         for name in study.datasets
         if name in unavailable
     ]
-    return Plan(tables, sources, missing, code, list(dict.fromkeys(warnings)), checked.blind, checked.left_out, tuned)
+    return Plan(tables, sources, missing, code, list(dict.fromkeys(warnings)), checked.blind, checked.notes, tuned)
 
 
 def _why_no_table(datasets: list[Dataset]) -> str:

@@ -96,6 +96,26 @@ def test_dates_are_numbers_and_codes_are_not():
     assert features(pd.DataFrame({"item": range(12), "added": days.astype(str)}))["added"] == found["added"]
 
 
+@pytest.mark.parametrize(
+    "spell",
+    [
+        "{:,.2f}".format,
+        "${:,.0f}".format,
+        "{:.1f} kg".format,
+        lambda price: f"{price:_.2f}".replace(".", ",").replace("_", "."),
+        lambda price: f"{price:_.2f} €".replace(".", ",").replace("_", "\u00a0"),
+        *(
+            lambda days, form=form: f"{pd.Timestamp(2020, 1, 1) + pd.Timedelta(days=days // 7):{form}}"
+            for form in ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%B %d, %Y")
+        ),
+    ],
+)
+def test_numbers_and_dates_keep_their_order_however_they_are_written(spell):
+    ranks = np.random.default_rng(0).permutation(12)
+    found = features(pd.DataFrame({"item": range(12), "x": [spell(5.25 + 333 * int(each)) for each in ranks]}))
+    assert found == {"x": pytest.approx(ranks / 11)}
+
+
 def test_surplus_ids_change_nothing_and_missing_ones_are_counted():
     surplus = TABLE.assign(item_id=range(50, 62), price=-1.0, colour="green")
     data = read(pd.concat([TABLE, surplus]))
@@ -109,7 +129,7 @@ def test_surplus_ids_change_nothing_and_missing_ones_are_counted():
 
 def test_doubtful_tables_are_warned_of():
     padded = TABLE.assign(item_id=[f"{number:02}" for number in range(12)])
-    assert "10 would have one if leading zeros are ignored" in read(pd.concat([padded[:10], TABLE[10:]])).warnings[0]
+    assert "2 would have one if leading zeros are ignored" in read(pd.concat([padded[:2], TABLE[2:]])).warnings[0]
     stray = TABLE.assign(price=[*np.arange(11) / 3, "12 euros"])
     assert "such as '12 euros' count as missing" in read(stray).warnings[0]
 
@@ -123,6 +143,7 @@ def test_doubtful_tables_are_warned_of():
         ("item,size\n1,3\n,4\n", "line 3: the item id is missing"),
         ("item,size,size\n1,3,3\n", "two columns are named 'size'"),
         ("item,item_id,size\n1,3,3\n", "could each be the item id"),
+        ("item,added\n1,01/02/2024\n2,02/01/2024\n", "column 'added': .* the day or the month could be first"),
         ("item\n1\n2\n", "one or more of features"),
         ("item,size\n", "a header but no rows"),
         ("item,size\n1,3\n2,4,5\n", "line 3: 3 fields, but 2 columns"),
