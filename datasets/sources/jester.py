@@ -12,6 +12,7 @@ from mnar.datasets.readers.official import Official, OfficialFile, differing_cou
 
 _JOKES, _UNRATED, _LOWEST, _HIGHEST = 100, 99, -10.0, 10.0
 _DENSITY = 0.1
+_SEED = 20_010_000  # no split has this number. If one did, its budget would be drawn from the logged cells
 _BEST_OVER_WORST = 4.5  # times as likely to be logged, as in the simulator
 _CITATION = """@article{goldberg2001eigentaste,
   author = {Goldberg, K. and Roeder, T. and Gupta, D. and Perkins, C.},
@@ -28,7 +29,7 @@ def _read(files: list[OfficialFile]) -> Dataset:
     matrix, popularity = everyone[is_complete], (everyone[~is_complete] != _UNRATED).sum(axis=0)
     exposure = (1 + popularity) * _BEST_OVER_WORST ** (matrix / (_HIGHEST - _LOWEST))
     propensities = np.minimum(_DENSITY * exposure / exposure.mean(), 1).ravel()
-    is_logged = np.random.default_rng(0).random(matrix.size) < propensities
+    is_logged = np.random.default_rng(_SEED).random(matrix.size) < propensities
     cells = Interactions(*np.divmod(np.arange(matrix.size), _JOKES), matrix.ravel())
     return Dataset(
         name="jester",

@@ -21,7 +21,9 @@ AS_PUBLISHED = "--rules papers --trials 30 --seeds 5"
 # For each folder, the flags of each of its runs.
 RUNS = {
     "baselines": [
-        "--datasets coat,cm100k,kuairand-subset --methods naive,ips,mrdr,dirl,autodebias,random-rows-only,pooled"
+        "--datasets coat,cm100k,kuairand-subset --methods naive,ips,mrdr,dirl,autodebias,random-rows-only,pooled,blend",
+        "--datasets coat --methods idcf",
+        "--datasets coat --methods naive --backbones fm",
     ],
     "leaderboard": [
         f"--datasets coat --splits 3 {AS_PUBLISHED}",

@@ -84,7 +84,7 @@ class Idcf(GradientMethod):
     latent: PositiveInt = tune(16, choices=(16, 32))
     width: PositiveInt = tune(32, choices=(32, 64))
     layers: PositiveInt = tune(2, choices=(2, 3))
-    confounder_penalty: NonNegativeFloat = tune(10.0, low=0.1, high=1000.0, log=True)  # on ‖c‖², against Σ_O e
+    confounder_penalty: NonNegativeFloat = tune(300.0, low=3.0, high=1e5, log=True)  # on ‖c‖², against Σ_O e
     vae_lr: PositiveFloat = 0.005
     vae_steps: NonNegativeInt = 400
 

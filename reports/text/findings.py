@@ -180,12 +180,12 @@ def _use_of_the_budget(table: ResultTable) -> Iterator[str]:
     if any(cell.needs_sample and not cell.validates_itself for cell in table.cells):
         yield "† trains on half of the unbiased budget and validates on the other half."
     if names := list(dict.fromkeys(cell.method for cell in table.cells if cell.validates_itself)):
-        yield f"With no search, the same budget goes to training alone for {listed([f'{name} †' for name in names])}."
+        yield f"For {listed(names)}, † means training on the whole unbiased budget, with no search."
 
 
 def features_in_words(cells: Iterable[ResultCell]) -> list[str]:
     has_any = any(cell.had_features for cell in cells)
-    return [f"A row with {FEATURES} was given the users' and items' features, and the others were not."] * has_any
+    return [f"A row with {FEATURES} was given the dataset's features, and the others were not."] * has_any
 
 
 def changes_on_unseen(table: ResultTable) -> str:

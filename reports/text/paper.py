@@ -22,7 +22,7 @@ def marks_in_words(columns: list[PaperColumn], names: Mapping[str, str]) -> Iter
         yield "† trains on unbiased rows."
     featured = [each.panel.table for each in columns if any(cell.had_features for cell in each.panel.cells.values())]
     if datasets := list(dict.fromkeys(_name_of_data(table, names) for table in featured)):
-        yield f"Rows with {FEATURES} were given the users' and items' features on {listed(datasets)}."
+        yield f"Rows with {FEATURES} were given features on {listed(datasets)}."
     yield from borrowed_parameters(replace(cell, method=names.get(cell.method, cell.method)) for cell in cells)
     if any(cell.reconstructed for cell in cells):
         yield "§ is a reconstruction."

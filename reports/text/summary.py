@@ -87,7 +87,7 @@ def _who_had_features(summary: Summary) -> list[str]:
         for method in summary.methods
         if (datasets := [column.dataset for column, cell in method.cells.items() if cell.had_features])
     ]
-    return [f"Given the users' and items' features: {'; '.join(rows)}."] if rows else []
+    return [f"Given features: {'; '.join(rows)}."] if rows else []
 
 
 def _caveats(tables: list[ResultTable]) -> Iterator[str]:

@@ -12,13 +12,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import lacking, write
+from helpers import lacking, spec_of, write
 
 from mnar.bench import InputError
 from mnar.bench.store.dataset_summary import in_words
 from mnar.datasets.catalog import OFFICIAL, Catalog
 from mnar.datasets.errors import DatasetUnavailable
 from mnar.datasets.readers.official import Download
+from mnar.studies.splitters.split import make_split
 
 COAT = {"coat/train.ascii": "1 0 5\r\n0 4 0\r\n", "coat/test.ascii": "0 2 0\r\n3 0 0\r\n"}
 REC_HEADER = "user_id,video_id,play_duration,video_duration,time,date,timestamp,watch_ratio\n"
@@ -288,6 +289,8 @@ def test_jesters_matrix_is_its_complete_users_and_its_log_is_drawn_as_stated(dat
     assert weights.sum() == pytest.approx(len(matrix), rel=0.02)
     assert np.average(log.labels, weights=weights) == pytest.approx(matrix.labels.mean(), abs=0.15)
     assert "jester (drawn log)" in in_words(dataset)
+    split = make_split(dataset, spec_of("binary"))
+    assert split.budget.also_in(split.log).mean() == pytest.approx(0.1, abs=0.01)
 
 
 def test_jester_is_the_same_as_a_workbook_and_as_text():
