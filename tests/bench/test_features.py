@@ -182,9 +182,9 @@ def test_own_data_gets_the_shortlist_with_what_can_run_on_it():
     for name in ("log", "random"):
         pd.read_csv(f"{name}.csv").query("rating > 3")[["user", "item"]].to_csv(f"{name}-clicks.csv", index=False)
     studies, names = rows(**files)
-    assert studies == {"shortlist"} and names > {"blend", "naive", "pooled", "random-rows-only"}
+    assert studies == {"shortlist"} and names > {"blend", "naive", "random-rows-only"}
     assert rows(**files, methods=["ips"])[0] == {"leaderboard"}
-    assert make_plan(Options(**files)).warnings[0].startswith("Left out: pooled, random-rows-only. log, rating")
+    assert make_plan(Options(**files)).warnings[0].startswith("Left out: random-rows-only. log, rating")
     assert "blend" in rows(train="log-clicks.csv", test="random.csv")[1]
     for given in ({"train": "log.csv"}, {"train": "log-clicks.csv", "test": "random-clicks.csv"}):
         assert {"blend", "naive"} & rows(**given)[1] == {"naive"}
