@@ -93,7 +93,7 @@ def test_ease_past_its_limit_is_refused_if_named_and_else_left_out(monkeypatch):
     with pytest.raises(InputError, match=r"ease cannot train on dataframe: .* its limit is 50 items"):
         run(train=clicks(LOG), methods="ease", dry_run=True)
     with pytest.warns(RuntimeWarning, match=r"its limit is 50 items.*left out"):
-        run(train=clicks(LOG), dry_run=True)
+        run("leaderboard", train=clicks(LOG), dry_run=True)
 
 
 @pytest.mark.parametrize(

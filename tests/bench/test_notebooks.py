@@ -122,8 +122,10 @@ def test_every_built_in_method_and_a_class_of_the_callers_can_be_pickled(fits, f
     write(
         "all.toml", '[[study]]\nname = "all"\nprotocols = ["binary", "rating", "implicit"]\nspace = { max_steps = 3 }'
     )
-    results = run("all.toml", train=frames[0], test=frames[1], plugins=Mine, trials=1, seeds=1, splits=1)
-    assert set(results.method) == {*BUILT_IN.methods, "mine"}
+    users = frames[0].iloc[:, :1].drop_duplicates().assign(group=lambda rows: np.arange(len(rows)) % 3)
+    data = {"train": frames[0], "test": frames[1], "user_features": users}
+    results = run("all.toml", **data, plugins=Mine, trials=1, seeds=1, splits=1)
+    assert set(results.method) == {*BUILT_IN.methods, "blend-wo-features", "mine"}
     for method, protocol in results.groupby("method").protocol.first().items():
         model = refit(method, protocol=protocol, plugins=Mine)
         saved = pickle.dumps(model)

@@ -1,5 +1,7 @@
 """Many users and long logs: updates by row, and a step budget that follows the log."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -102,8 +104,9 @@ def test_updates_by_row_learn_about_what_dense_ones_do(large, params):
 @pytest.mark.parametrize("name", GRADIENT)
 def test_every_method_trains_a_large_table(large, name):
     large()
-    method = GRADIENT[name](dim=4, batch_size=20, max_steps=3, patience=0, **{"pretraining": 1} if name == "at" else {})
-    method.fit(fresh_task(method, method.protocols[0]))
+    first_stage = {"at": {"pretraining": 1}, "idcf": {"vae_steps": 1}}.get(name, {})
+    method = GRADIENT[name](dim=4, batch_size=20, max_steps=3, patience=0, **first_stage)
+    method.fit(replace(fresh_task(method, method.protocols[0]), user_features=np.ones((DATA.n_users, 1))))
     predictions = method.predict(DATA.unbiased.users, DATA.unbiased.items)
     assert np.isfinite(predictions).all() and predictions.std() > 0
 

@@ -35,7 +35,7 @@ def plain_representation(model, users, items, observed):
     if model.name == "lightgcn":
         by_user, by_item = smoothed(model, observed)
         return by_user[users] * by_item[items]
-    if model.name == "mf":
+    if model.name in ("mf", "fm"):  # this task has no features
         return model.users[users] * model.items[items]
     weights = torch.cat([model.user_weights, model.item_weights])
     return (torch.cat([model.users[users], model.items[items]], 1) @ weights + model.shift).relu()
