@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mnar.bench.console import writing_utf8
-from mnar.bench.options import Options, columns_in
+from mnar.bench.options import Options, columns_in, labels_in
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from mnar.bench.plugins.loading import Plugin
     from mnar.bench.serving.model import Fitted
     from mnar.methods import Backbone, Method
-    from mnar.reports.schema import ResultTable
+    from mnar.reports.results import ResultTable
     from mnar.studies import DerivedProtocol, Metric
 
 
@@ -34,8 +34,11 @@ def run(
     user_features: str | Path | pd.DataFrame | None = None,
     item_features: str | Path | pd.DataFrame | None = None,
     random_column: str | int | None = None,
+    biased_test: bool = False,
+    split: str | None = None,
     columns: Mapping[str, str | int] | str | None = None,
     positive_above: float | None = None,
+    positive_labels: str | Sequence[object] | None = None,
     label_range: tuple[float, float] | None = None,
     protocol: str | DerivedProtocol | None = None,
     trials: int | None = None,
@@ -70,6 +73,9 @@ def run(
         "protocol": next(iter(_names(protocol)), None),
         "columns": columns if columns is None or isinstance(columns, Mapping) else columns_in(str(columns)),
     }
+    if positive_labels is not None:
+        is_many = isinstance(positive_labels, Iterable) and not isinstance(positive_labels, str)
+        given["positive_labels"] = tuple(map(str, positive_labels)) if is_many else labels_in(str(positive_labels))
     options = Options(**given)
     check_flags(options)
     from mnar.bench.runner import execute
@@ -93,7 +99,7 @@ def report(out: str | Path = "runs", *, baseline: str | None = None) -> pd.DataF
 
 
 def predictions(
-    method: str | type[Method], *, out: str | Path = "runs", split: int = 0, seed: int = 1, **where: str
+    method: str | type[Method], *, out: str | Path = "runs", split: int | None = None, seed: int = 1, **where: str
 ) -> pd.DataFrame:
     """The test rows of one final fit: user, item, label and prediction. `where` picks the cell, as in `refit`."""
     from mnar.bench.store.stored_predictions import read_predictions
@@ -105,7 +111,7 @@ def refit(
     method: str | type[Method],
     *,
     out: str | Path = "runs",
-    split: int = 0,
+    split: int | None = None,
     seed: int = 1,
     plugins: Plugin | Sequence[Plugin] = (),
     data_dir: str | Path | None = None,
@@ -115,6 +121,7 @@ def refit(
     """Train a method again with the parameters that a run chose for it.
 
     `where` picks the cell if there are several: study, dataset, protocol, variant, backbone or setting.
+    `split` is 0 by default, or the latest of a split by time.
     """
     from mnar.bench.serving.refitting import refit_cell
 

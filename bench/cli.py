@@ -13,11 +13,11 @@ import typer
 from typer import Argument, Option
 
 from mnar.bench.console import writing_utf8
-from mnar.bench.options import Options, columns_in, name_or_position
+from mnar.bench.options import Options, columns_in, labels_in, name_or_position
 from mnar.datasets.errors import InputError
 
 if TYPE_CHECKING:
-    from mnar.reports.schema import ResultTable
+    from mnar.reports.results import ResultTable
 
 app = typer.Typer(
     help="Tune debiased recommenders alike, and judge them on randomly shown items.",
@@ -59,12 +59,18 @@ def run(
     user_features: Annotated[Path | None, Option(metavar="FILE", help="A row for each user of --train.")] = None,
     item_features: Annotated[Path | None, Option(metavar="FILE", help="A row for each item of --train.")] = None,
     random_column: Annotated[
-        str | None, Option(metavar="NAME", help="True in the randomly shown rows of --train. Replaces --test.")
+        str | None, Option(metavar="NAME[=VALUE]", help="Marks the randomly shown rows of --train. Replaces --test.")
+    ] = None,
+    biased_test: Annotated[bool, Option("--biased-test", help="The test rows are no random sample.")] = False,
+    split: Annotated[
+        Literal["random", "time"] | None, Option(help="Of a log alone. Default: time, if it has times.")
     ] = None,
     columns: Annotated[
-        list[str] | None, Option(metavar="user=A,item=B,label=C", help="By name, or by position from 1.")
+        list[str] | None,
+        Option(metavar="user=A,item=B,label=C", help="By name, or by position from 1. Also time and propensity."),
     ] = None,
     positive_above: Annotated[float | None, Option(metavar="X", help="Labels above X are positive.")] = None,
+    positive_labels: Annotated[list[str] | None, Option(metavar="A,B", help="Of labels that are words.")] = None,
     label_range: Annotated[str | None, Option(metavar="LOW,HIGH", help="The scale of your labels.")] = None,
     protocol: Annotated[
         str | None, Option(metavar="NAME", help="Keep only this protocol, such as binary or implicit.")
@@ -98,6 +104,7 @@ def run(
         "plugins": tuple(plugins or ()),
         "random_column": None if random_column is None else name_or_position(random_column),
         "columns": columns_in(",".join(columns)) if columns else None,
+        "positive_labels": labels_in(",".join(positive_labels)) if positive_labels else None,
         "label_range": _range(label_range),
     }
     options = Options(**given)

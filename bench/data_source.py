@@ -10,6 +10,10 @@ if TYPE_CHECKING:
     from mnar.datasets.description import Input, OwnData
 
 
+def split_of(dataset: "Dataset") -> str:
+    return "time" if dataset.history else "random"
+
+
 @dataclass(frozen=True, kw_only=True)
 class DataSource:
     """A named dataset, a user's files, or rows that the store keeps because they came from a DataFrame."""
@@ -22,7 +26,10 @@ class DataSource:
     features: dict[str, str] = field(default_factory=dict)  # by role
     random_column: str | int | None = None
     columns: dict[str, str | int] = field(default_factory=dict)
+    biased_test: bool = False
+    split: str = "random"  # as it was settled
     positive_above: float | None = None  # None for the dataset's own
+    positive_labels: tuple[str, ...] = ()
     label_range: tuple[float, float] | None = None
     kept_as: str = ""  # the key of its arrays
 
@@ -38,7 +45,10 @@ class DataSource:
             features={role: full(file) for role, file in data.features.items()},
             random_column=data.random_column,
             columns=dict(data.columns),
+            biased_test=data.biased_test,
+            split=data.split or "random",
             positive_above=data.positive_above,
+            positive_labels=data.positive_labels,
             label_range=data.label_range,
         )
 
@@ -49,7 +59,7 @@ class DataSource:
         from mnar.datasets.description import OwnData, name_of
 
         if self.dataset:
-            return Catalog.at(data_dir or self.data_dir).load(self.dataset, self.positive_above)
+            return Catalog.at(data_dir or self.data_dir).load(self.dataset, self.positive_above, self.split)
         if self.kept_as:
             dataset = from_arrays(kept(self.kept_as))
             return dataset if self.positive_above is None else dataset.with_threshold(self.positive_above)
@@ -61,7 +71,10 @@ class DataSource:
             features={role: Path(file) for role, file in self.features.items()},
             random_column=self.random_column,
             columns=self.columns,
+            biased_test=self.biased_test,
+            split=self.split,
             positive_above=self.positive_above,
+            positive_labels=self.positive_labels,
             label_range=self.label_range,
         )
         return load_own(data)

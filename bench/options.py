@@ -10,7 +10,10 @@ from typing import Any
 from mnar.datasets.errors import InputError, unknown
 
 _WHERE_AND_HOW_FAST = ("jobs", "scheduler", "data_dir", "offline", "out", "debug")
-_ABOUT_OWN_DATA = ("test", "validation", "user_features", "item_features", "random_column", "columns", "label_range")
+_ABOUT_OWN_DATA = (
+    "test", "validation", "user_features", "item_features", "random_column", "biased_test", "columns",
+    "positive_labels", "label_range",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -27,8 +30,11 @@ class Options:
     user_features: Any = None
     item_features: Any = None
     random_column: str | int | None = None
+    biased_test: bool = False
+    split: str | None = None
     columns: Mapping[str, str | int] | None = None
     positive_above: float | None = None
+    positive_labels: Sequence[str] | None = None
     label_range: tuple[float, float] | None = None
     protocol: str | None = None
     trials: int | None = None
@@ -56,8 +62,14 @@ class Options:
             raise InputError("--label-range takes two numbers, such as 0,10.")
         if self.test is not None and self.random_column is not None:
             raise InputError("--random-column takes the place of --test, so give only one of them.")
+        if self.split not in (None, "random", "time"):
+            raise unknown("split", str(self.split), ("random", "time"))
+        if self.positive_labels is not None and not self.positive_labels:
+            raise InputError("--positive-labels needs at least one label.")
+        if self.positive_labels and (self.positive_above is not None or self.label_range):
+            raise InputError("--positive-labels makes labels of 0 and 1: drop --positive-above and --label-range.")
         for name in _ABOUT_OWN_DATA:
-            if getattr(self, name) is not None and not self.has_own_data:
+            if getattr(self, name) is not getattr(Options, name) and not self.has_own_data:
                 raise InputError(f"{_flag(name)} and --train go together.")
 
     @property
@@ -75,7 +87,7 @@ class Options:
                 for plugin in value:
                     words += ["--plugin", _file_of(plugin)]
             else:
-                words += [_flag(each.name), _typed(value)]
+                words += [_flag(each.name)] if value is True else [_flag(each.name), _typed(value)]
         return shlex.join(words)
 
 
@@ -86,6 +98,11 @@ def columns_in(text: str) -> dict[str, str | int]:
     if not columns or len(columns) < len(entries):
         raise InputError(f"--columns takes each role once, as in user=A,item=B,label=C, not '{text}'.")
     return columns
+
+
+def labels_in(text: str) -> tuple[str, ...]:
+    """From the form A,B."""
+    return tuple(label.strip() for label in text.split(",") if label.strip())
 
 
 def name_or_position(text: str) -> str | int:

@@ -34,7 +34,8 @@ from mnar.bench.store.opening import reading, writing
 from mnar.bench.store.recording import Recorder, describe
 from mnar.bench.store.records import SearchRecord
 from mnar.datasets.errors import InputError
-from mnar.reports.schema import ResultTable, RunInfo
+from mnar.reports.results import ResultTable
+from mnar.reports.schema import RunInfo
 from mnar.studies.cells import PlannedCell
 from mnar.studies.wording import protocol_in_words
 

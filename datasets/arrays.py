@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from mnar.datasets.dataset import Dataset, Interactions
+from mnar.datasets.history import History
 
 _PARTS = ("log", "unbiased", "validation")
 _ARRAYS = (
-    "user_ids", "item_ids", "user_features", "item_features", "new_item_ids", "new_item_features", "propensities"
+    "user_ids", "item_ids", "user_features", "item_features", "new_item_ids", "new_item_features",
+    "propensities", "unbiased_propensities", "validation_propensities",
 )  # fmt: skip
 
 
@@ -22,6 +24,8 @@ def as_arrays(dataset: Dataset) -> dict[str, Any]:
         if (rows := facts.pop(part)) is not None:
             arrays[f"{part}_pairs"] = np.array([rows.users, rows.items], dtype=np.int32)
             arrays[f"{part}_labels"] = rows.labels
+    if history := facts.pop("history"):
+        arrays |= {f"history_{name}": np.asarray(each) for name, each in vars(history).items() if each is not None}
     return arrays | {"facts": np.array(json.dumps(facts))}
 
 
@@ -33,4 +37,7 @@ def from_arrays(saved: Mapping[str, Any]) -> Dataset:
         if f"{part}_pairs" in saved:
             users, items = saved[f"{part}_pairs"].astype(np.int64)
             facts[part] = Interactions(users, items, saved[f"{part}_labels"])
+    if "history_pairs" in saved:
+        pairs, labels, times, propensities, repeats = (saved.get(f"history_{each.name}") for each in fields(History))
+        facts["history"] = History(np.asarray(pairs), np.asarray(labels), times, propensities, str(repeats))
     return Dataset(**facts)

@@ -47,11 +47,14 @@ class Catalog:
             return None
         raise unknown("dataset", name, self.names())
 
-    def load(self, name: str, positive_above: float | None = None) -> Dataset:
-        """`positive_above` replaces the dataset's own threshold."""
+    def load(self, name: str, positive_above: float | None = None, split: str | None = None) -> Dataset:
+        """`positive_above` and `split` replace the dataset's own."""
         if folder := self.own_folder(name):
             files = described_in(folder)
-            return load_own(files if positive_above is None else replace(files, positive_above=positive_above))
+            threshold = files.positive_above if positive_above is None else positive_above
+            return load_own(replace(files, positive_above=threshold, split=split or files.split))
+        if split == "time":
+            raise InputError(f"{name}: only a log alone is split by time, and this one has test rows of its own.")
         dataset = simulate().dataset if name == SIMULATED else self._read(OFFICIAL[name])
         return dataset if positive_above is None else dataset.with_threshold(positive_above)
 

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.special import bdtrc
 
-from mnar.datasets.dataset import HELD_OUT_FOR_TESTS, Dataset, Indices, Interactions, Mask
+from mnar.datasets.dataset import HELD_OUT_FOR_TESTS, Dataset, Floats, Indices, Interactions, Mask
+from mnar.datasets.selection import signs_of_selection
 from mnar.datasets.spellings import Names, near_match, written_twice
 
 _MANY_STRANGERS = 0.2  # the share of test rows whose user, or whose item, the log lacks
 _MANY_WITHOUT_A_CLICK = 0.5  # a log of clicks also lacks whatever nobody liked
 _BY_CHANCE = 1e-6
+_NEARLY_ALL_PAIRS, _MANY_ZEROS, _FEWEST_FOR_A_MATRIX = 0.9, 0.3, 100
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,14 @@ class _Side:
 
     role: str
     ids: Names
-    is_logged: Mask  # for each id
+    of_log: Indices
+    log_labels: Floats
     of_rows: Indices
+    labels: Floats
+
+    @cached_property
+    def is_logged(self) -> Mask:
+        return np.bincount(self.of_log, minlength=len(self.ids)) > 0
 
     @property
     def strange_rows(self) -> Mask:
@@ -47,24 +56,30 @@ def examine(dataset: Dataset) -> Findings:
     """What its reader noted, and what its rows show."""
     if dataset not in _examined:
         found = Findings(list(dataset.notes), list(dataset.warnings))
-        for kind, rows in (("test", dataset.unbiased), ("validation", dataset.validation)):
+        for kind, rows, propensities in (
+            ("test", dataset.unbiased, dataset.unbiased_propensities),
+            ("validation", dataset.validation, dataset.validation_propensities),
+        ):
             if rows:
                 _check_ids(dataset, rows, kind, found)
                 _check_overlap(dataset, rows, kind, found)
+            if rows and propensities is None and dataset.has_random_rows:
+                found.warnings.extend(signs_of_selection(dataset, rows, kind))
+        found.warnings.extend(_zeros_for_unseen_pairs(dataset))
         found.warnings.extend([*_two_spellings(dataset), *_shared_with_validation(dataset), *_little_to_rank(dataset)])
         _examined[dataset] = found
     return _examined[dataset]
 
 
+def many_strangers(*, clicks_only: bool) -> float:
+    """The share of test rows with a new user or item from which that is a warning."""
+    return _MANY_WITHOUT_A_CLICK if clicks_only else _MANY_STRANGERS
+
+
 def _check_ids(dataset: Dataset, rows: Interactions, kind: str, found: Findings) -> None:
-    users, items = (
-        _Side(role, ids, np.bincount(logged, minlength=len(ids)) > 0, held_out)
-        for role, ids, logged, held_out in (
-            ("user", dataset.user_ids, dataset.log.users, rows.users),
-            ("item", dataset.item_ids, dataset.log.items, rows.items),
-        )
-    )
-    many = _MANY_WITHOUT_A_CLICK if dataset.has_only_positives(dataset.log) else _MANY_STRANGERS
+    users = _Side("user", dataset.user_ids, dataset.log.users, dataset.log.labels, rows.users, rows.labels)
+    items = _Side("item", dataset.item_ids, dataset.log.items, dataset.log.labels, rows.items, rows.labels)
+    many = many_strangers(clicks_only=dataset.has_only_positives(dataset.log))
     for side, other in ((users, items), (items, users)):
         strange = side.strange_rows
         if not strange.any():
@@ -98,7 +113,7 @@ def _why_strange(side: _Side, other: _Side) -> str:
         return f"A spreadsheet seems to have rounded their ids, as in '{strangers[rounded][0]}'."
     if _are_swapped(side, other):
         return "Are user and item swapped in one file?"
-    if _are_off_by_one(side.ids[side.is_held_out], known):
+    if _are_off_by_one(side):
         return "One file seems to count its ids from 0, and the other from 1."
     return ""
 
@@ -111,13 +126,33 @@ def _are_swapped(side: _Side, other: _Side) -> bool:
     return is_much_amiss and known(side, other) > 0.9 and known(other, side) > 0.9
 
 
-def _are_off_by_one(held_out: Names, logged: Names) -> bool:
-    """Ids are in numeric order, so their ends tell."""
-    ends = [str(ids[at]) for ids in (held_out, logged) for at in (0, -1)]
-    if not all(map(str.isdecimal, ends)):
+def _are_off_by_one(side: _Side) -> bool:
+    """One file starts at 0 and the other at 1, and a shift would match more ids, with labels that agree no worse."""
+    firsts = [str(side.ids[each.argmax()]) for each in (side.is_held_out, side.is_logged)]
+    if set(firsts) != {"0", "1"} or not np.strings.isdecimal(side.ids).all() or len(side.ids[-1]) > 18:
         return False
-    first, last, logged_first, logged_last = map(int, ends)
-    return {first, logged_first} == {0, 1} and last - first == logged_last - logged_first
+    numbers = side.ids.astype(np.int64)
+    shifted = numbers[side.of_rows] + int(firsts[1]) - int(firsts[0])
+    at = np.searchsorted(numbers, shifted).clip(max=len(numbers) - 1)
+    would_match = (numbers[at] == shifted) & side.is_logged[at]
+    if would_match.sum() <= (~side.strange_rows).sum():
+        return False
+    centred, labels = side.log_labels - side.log_labels.mean(), side.labels - side.labels.mean()
+    means = np.bincount(side.of_log, centred, len(numbers)) / np.bincount(side.of_log, minlength=len(numbers)).clip(1)
+    loss = labels * (means[side.of_rows] - np.where(would_match, means[at], 0))
+    return bool(loss.sum() <= 2 * np.sqrt((loss**2).sum()))
+
+
+def _zeros_for_unseen_pairs(dataset: Dataset) -> Iterator[str]:
+    log = dataset.log
+    pairs = np.count_nonzero(np.bincount(log.users)) * np.count_nonzero(np.bincount(log.items))
+    zeros = np.count_nonzero(log.labels == 0)
+    if len(log) >= max(_NEARLY_ALL_PAIRS * pairs, _FEWEST_FOR_A_MATRIX) and zeros >= _MANY_ZEROS * len(log):
+        yield (
+            f"{dataset.files[0]} has a row for {len(log) / pairs:.0%} of all pairs, as no log does, and {zeros:,} of "
+            "them are 0. If 0 stands for a pair that was never shown, say unrated = 0 in a dataset.toml, which leaves "
+            f"{len(log) - zeros:,} rows."
+        )
 
 
 def _two_spellings(dataset: Dataset) -> Iterator[str]:
@@ -147,8 +182,9 @@ def _check_overlap(dataset: Dataset, rows: Interactions, kind: str, found: Findi
         found.faults.append(f"Every {kind} row is a row of the log, so a score would only measure memory.")
     else:
         found.warnings.append(
-            f"{share:.1%} of the {kind} pairs are log rows, where chance gives {chance:.1%}. So they hardly look "
-            "randomly shown. Scores on them reward memory, and only the subset 'unseen' is free of that."
+            f"{share:.1%} of the {kind} pairs are log rows, where chance gives {chance:.1%}. "
+            + "So they hardly look randomly shown. " * dataset.has_random_rows
+            + "Scores on them reward memory, and only the subset 'unseen' is free of that."
         )
 
 

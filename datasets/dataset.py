@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mnar.datasets.errors import InputError
+from mnar.datasets.history import History
 
 Indices = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 HELD_OUT_FOR_TESTS = 0.2  # the share of a log alone that takes the place of randomly shown rows
+STARS = (1.0, 5.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,11 @@ class Interactions:
         _, first = np.unique(users << 32 | items, return_index=True)
         return Interactions(users[first], items[first], labels[first])
 
+    def among(self, users: Indices, items: Indices) -> "Interactions":
+        """The pairs of these sorted users and items, indexed by their places there."""
+        kept = self.where(np.isin(self.users, users) & np.isin(self.items, items))
+        return Interactions(np.searchsorted(users, kept.users), np.searchsorted(items, kept.items), kept.labels)
+
 
 NO_ROWS = Interactions(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
 
@@ -76,6 +83,13 @@ class Dataset:
     new_item_ids: NDArray[np.str_] | None = None  # of items that only have features. They take no part in a run
     new_item_features: Floats | None = None
     propensities: Floats | None = None  # for each row of the log, the chance that it had of being logged
+    unbiased_propensities: Floats | None = None  # likewise, where those rows were shown with unequal chances
+    validation_propensities: Floats | None = None
+    history: History | None = None  # of a log alone that is split by time
+    biased_test: bool = False  # its user says that the rows of `unbiased` are no random sample
+    standard_range: tuple[float, float] | None = None  # the scale that methods train on, if not that of its labels
+    range_is_inferred: bool = False  # from all files' labels, so a split takes its own from its training rows
+    may_be_stars: bool = True
     binary_labels: bool = False  # the files hold only 0 and 1
     binary_budget: float = 0.2  # share of the unbiased rows that the binary protocol spends
     fully_observed: bool = False
@@ -100,6 +114,10 @@ class Dataset:
         return not len(self.unbiased)
 
     @property
+    def has_random_rows(self) -> bool:
+        return not self.is_log_alone and not self.biased_test
+
+    @property
     def has_features(self) -> bool:
         return self.user_features is not None or self.item_features is not None
 
@@ -119,6 +137,16 @@ class Dataset:
         return checksum.hexdigest()
 
     @cached_property
+    def split_digest(self) -> str:
+        """`digest`, with whatever else decides its splits, if anything does."""
+        further = [self.unbiased_propensities, self.validation_propensities]
+        if self.history:
+            further += [np.asarray(each) for each in vars(self.history).values() if each is not None]
+        if self.range_is_inferred or self.standard_range not in (None, self.label_range):
+            further.append(np.array([*(self.standard_range or ()), self.range_is_inferred, self.may_be_stars]))
+        return self.digest if all(each is None for each in further) else _checksum(np.array(self.digest), *further)
+
+    @cached_property
     def propensity_digest(self) -> str:
         return _checksum(self.propensities)
 
@@ -134,8 +162,14 @@ class Dataset:
     @cached_property
     def whole_digest(self) -> str:
         """Of all that a method can be given."""
-        parts = np.array([self.digest, self.propensity_digest, self.feature_digest, self.id_digest])
+        parts = np.array([self.split_digest, self.propensity_digest, self.feature_digest, self.id_digest])
         return _checksum(parts, self.new_item_ids, self.new_item_features)
+
+    def before(self, time: float) -> "Dataset":
+        """With the log as it was then."""
+        assert self.history
+        log = self.history.before(time).merged()
+        return replace(self, log=Interactions(*log[:3]), propensities=log.propensities, history=None)
 
     def with_threshold(self, positive_above: float) -> "Dataset":
         low, high = self.label_range
@@ -151,6 +185,11 @@ def _checksum(*arrays: NDArray[Any] | None) -> str:
     for array in arrays:
         checksum.update(b"none" if array is None else f"{array.shape}".encode() + array.tobytes())
     return checksum.hexdigest()
+
+
+def are_stars(labels: Floats) -> bool:
+    """From 1 to 5, and mostly whole or half: only the mean of a repeated pair lies between."""
+    return bool(STARS[0] <= labels.min() and labels.max() <= STARS[1] and np.mean(labels % 0.5 == 0) > 0.5)
 
 
 def numbered_ids(count: int) -> NDArray[np.str_]:

@@ -8,13 +8,14 @@ from typing import Annotated, Any
 import pandas as pd
 
 from mnar.datasets.errors import InputError, unknown
-from mnar.datasets.readers.columns import PROPENSITY, ROLES, Stated
+from mnar.datasets.readers.columns import PROPENSITY, ROLES, TIME, Stated, says_none
 from mnar.datasets.readers.files import LAYOUTS
 from mnar.datasets.readers.opening import uncompressed_name
 from mnar.datasets.readers.rows import MERGED_LABEL
 from mnar.datasets.toml_file import Many, TomlTable, among, read_toml, validated
 
 Input = Path | pd.DataFrame
+SPLITS = ("random", "time")
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,11 @@ class OwnData:
     train: Input
     test: Input | None = None
     validation: Input | None = None
-    random_column: str | int | None = None  # true in the rows of `train` that take the place of `test`
+    random_column: str | int | None = None  # NAME or NAME=VALUE: marks the rows of `train` that replace `test`
+    biased_test: bool = False
+    split: str | None = None  # of a log alone. None for its times, if it has any
     positive_above: float | None = None
+    positive_labels: tuple[str, ...] = ()
     label_range: tuple[float, float] | None = None
     columns: Stated = field(default_factory=dict)
     layout: str = "rows"
@@ -34,6 +38,20 @@ class OwnData:
     credit: str = ""
     features: Mapping[str, Input] = field(default_factory=dict)  # by role: user or item
     found_by_name: tuple[str, ...] = ()  # the roles whose table nobody named
+
+    def __post_init__(self) -> None:
+        if self.split not in (None, *SPLITS):
+            raise unknown("split", str(self.split), SPLITS)
+        if self.split == "time" and not self.is_log_alone:
+            raise InputError(f"{self.name}: only a log alone is split by time, and this one has test rows of its own.")
+        if self.biased_test and self.is_log_alone:
+            raise InputError(f"{self.name}: --biased-test describes a test file, and there is none.")
+        if self.positive_labels and (self.layout != "rows" or says_none(self.columns, "label")):
+            raise InputError(f"{self.name}: positive labels need a column of labels.")
+
+    @property
+    def may_split_by_time(self) -> bool:
+        return self.is_log_alone and self.split != "random"
 
     @property
     def is_log_alone(self) -> bool:
@@ -60,8 +78,8 @@ def name_of(train: Input) -> str:
 
 def checked_columns(columns: Mapping[str, Any], where: str) -> dict[str, str | int]:
     for role, given in columns.items():
-        if role not in (*ROLES, PROPENSITY):
-            raise InputError(f"{where}: {unknown('key', str(role), (*ROLES, PROPENSITY))}")
+        if role not in (*ROLES, PROPENSITY, TIME):
+            raise InputError(f"{where}: {unknown('key', str(role), (*ROLES, PROPENSITY, TIME))}")
         checked_column(given, f"{where}, {role}")
     return dict(columns)
 
@@ -82,12 +100,15 @@ class _Description(TomlTable):
     user_features: str | None = None
     item_features: str | None = None
     random_column: Any = None
+    biased_test: bool = False
+    split: Annotated[str, among("split", SPLITS)] | None = None
     columns: dict[str, Any] = {}  # noqa: RUF012
     layout: Annotated[str, among("layout", LAYOUTS)] = "rows"
     unrated: Any = None
     repeats: Annotated[str, among("rule", MERGED_LABEL)] | None = None
     label_range: Many[float] = ()
     positive_above: float | None = None
+    positive_labels: Many[Any] = ()
     fully_observed: bool = False
     credit: str = ""
 
@@ -106,7 +127,10 @@ def described_in(folder: Path) -> OwnData:
         test=folder / toml.test if toml.test else None,
         validation=folder / toml.validation if toml.validation else None,
         random_column=None if random_column is None else checked_column(random_column, f"{file}, random_column"),
+        biased_test=toml.biased_test,
+        split=toml.split,
         positive_above=toml.positive_above,
+        positive_labels=tuple(map(str, toml.positive_labels)),
         label_range=(toml.label_range[0], toml.label_range[1]) if toml.label_range else None,
         columns=checked_columns(toml.columns, f"{file}, columns"),
         layout=toml.layout,
@@ -131,6 +155,8 @@ def _fault_in(toml: _Description) -> str:
         return "label_range must be [low, high]"
     if toml.test and toml.random_column is not None:
         return "give either the key 'test', or 'random_column' if train holds the random rows too"
+    if toml.positive_labels and (toml.positive_above is not None or toml.label_range):
+        return "'positive_labels' makes labels of 0 and 1, so it takes neither 'positive_above' nor 'label_range'"
     if toml.fully_observed and not toml.test and toml.random_column is None:
         return "'fully_observed' describes the test file, and the key 'test' is missing"
     if toml.unrated is not None and type(toml.unrated) not in (int, float, str):

@@ -12,7 +12,8 @@ from sklearn.preprocessing import QuantileTransformer
 
 from mnar.datasets.dataset import Floats, Mask
 from mnar.datasets.readers.cells import as_text, is_nothing
-from mnar.datasets.readers.quantities import days_in, numbers_in
+from mnar.datasets.readers.quantities import numbers_in
+from mnar.datasets.readers.times import seconds_in
 from mnar.datasets.readers.values import numbers_or_nan
 
 MOST_CATEGORIES = 100  # of a column: the most frequent
@@ -99,5 +100,5 @@ def _tags_in(text: str) -> list[str]:
 
 
 def _moments_in(cells: "pd.Series[Any]") -> Floats:
-    """Never whole numbers, since dates may all differ without being ids."""
-    return days_in(cells) + 0.5
+    """In days, and never whole ones, since dates may all differ without being ids."""
+    return seconds_in(cells) / 86_400 + 0.5

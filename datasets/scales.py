@@ -2,21 +2,23 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from mnar.datasets.dataset import Floats
+from mnar.datasets.dataset import STARS, Floats, are_stars
 from mnar.datasets.description import OwnData
 from mnar.datasets.errors import InputError
-from mnar.datasets.readers.columns import NO_LABEL
+from mnar.datasets.readers.columns import NONE
 from mnar.datasets.readers.guesses import doubt_about_columns
 from mnar.datasets.readers.table import Table
 from mnar.datasets.readers.values import require_within
 
-_STARS = (1.0, 5.0)
+_NAMES_STARS = re.compile(r"(?i)rating|^rate$|stars?(?!t)|score|grade|overall|label|^(vote|review|mark|note)$")
+_NAMES_COUNTS = re.compile(r"(?i)count|(^|[\W_])(n|num|number|total)[\W_]")
 _USUAL_TOPS = (5, 10, 20, 100)
 _NINES = (99, 999, 9999, -9, -99, -999, -9999)  # what surveys write for no answer
 _MANY_OUTSIDE = 0.1
@@ -49,6 +51,8 @@ class LabelRule:
     label_range: tuple[float, float]
     positive_above: float
     is_binary: bool
+    may_be_stars: bool
+    is_inferred: bool  # nothing but the lowest and the highest label says what the range is
     warnings: list[str]
 
 
@@ -58,10 +62,16 @@ def label_rule(files: list[Labelled], data: OwnData) -> LabelRule:
     for narrow, wide in itertools.permutations(files, 2):
         _require_one_scale(narrow, wide, data)
     is_binary = all(np.isin(file.values, (0, 1)).all() for file in files)
-    usual = (0.0, 1.0) if is_binary else _STARS
-    low, high = _range(files, data.label_range, usual)
+    no_stars = next((file for file in files if not _allows_stars(file.table.name_of("label"))), None)
+    usual = (0.0, 1.0) if is_binary else STARS
+    low, high = _range(files, data.label_range, usual if is_binary or not no_stars else None)
     threshold = data.positive_above
     if threshold is None:
+        if no_stars and not is_binary:
+            raise InputError(
+                f"{no_stars}, and '{no_stars.table.name_of('label')}' need not mean stars.{_advice(no_stars)} "
+                f"If every row is a positive, say label={NONE} in --columns."
+            )
         for file in files:
             require_within(file.table, file.labels, *usual, _advice(file))
         if (low, high) != usual:
@@ -69,12 +79,17 @@ def label_rule(files: list[Labelled], data: OwnData) -> LabelRule:
         threshold = 0.5 if is_binary else 3.0
     if not low <= threshold < high:
         advice = (
-            f" To count every row as a click, drop it and add label={NO_LABEL} to --columns." if threshold < low else ""
+            f" To count every row as a click, drop it and add label={NONE} to --columns." if threshold < low else ""
         )
         raise InputError(f"The threshold {threshold:g} does not divide the label range, {low:g} to {high:g}.{advice}")
     is_usual = (low, high) == usual
     warnings = [] if is_usual or data.label_range else [*_stand_ins(files), *_unlike_ranges(files)]
-    return LabelRule((float(low), float(high)), float(threshold), is_binary, warnings)
+    is_known = is_binary or data.label_range or (not no_stars and all(are_stars(file.labels) for file in files))
+    return LabelRule((float(low), float(high)), float(threshold), is_binary, not no_stars, not is_known, warnings)
+
+
+def _allows_stars(name: str) -> bool:
+    return not name or bool(_NAMES_STARS.search(name) and not _NAMES_COUNTS.search(name))
 
 
 def _require_no_total(file: Labelled) -> None:
@@ -85,11 +100,11 @@ def _require_no_total(file: Labelled) -> None:
 
 
 def _range(
-    files: list[Labelled], stated: tuple[float, float] | None, usual: tuple[float, float]
+    files: list[Labelled], stated: tuple[float, float] | None, usual: tuple[float, float] | None
 ) -> tuple[float, float]:
     if stated is None:
         low, high = min(file.low for file in files), max(file.high for file in files)
-        return usual if usual[0] <= low and high <= usual[1] else (low, high)
+        return usual if usual and usual[0] <= low and high <= usual[1] else (low, high)
     low, high = stated
     if not -math.inf < low < high < math.inf:
         raise InputError(f"The label range {low:g},{high:g} must run from a lower number to a higher one.")

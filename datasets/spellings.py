@@ -21,8 +21,13 @@ _OF_NUMBERS: dict[str, _Rewriting] = {
     "leading zeros are": _replacing(r"^0+(.)", r"\1"),
     "a final .0 is": _replacing(r"[.,]0+$"),
 }
+_CASE = "letter case is"
+_UNSEEN_IN_TEXT: dict[str, _Rewriting] = {
+    "the way that accents are encoded is": lambda ids: ids.str.normalize("NFC"),
+    "the kind of space is": lambda ids: _replacing("[ \u00a0\u202f]+", " ")(_replacing("[\u200b\ufeff]")(ids)),
+}
 _OF_TEXT: dict[str, _Rewriting] = {
-    "letter case is": lambda ids: ids.str.lower(),
+    _CASE: lambda ids: ids.str.lower(),
     "accents are": lambda ids: ids.str.normalize("NFKD").str.replace("[\u0300-\u036f]", "", regex=True),
     "quotes, spaces and punctuation are": _replacing("[ -/:-@\\[-`{-~\u00a0\u200b\ufeff]"),
     "a prefix is": _replacing(r"^[^0-9]+0*([0-9]+)$", r"\1"),
@@ -61,12 +66,27 @@ def near_match(strangers: Names, known: Names) -> NearMatch | None:
 
 
 def written_twice(ids: Names) -> NearMatch | None:
-    """Numbers that stand among `ids` in two spellings."""
+    """Those of `ids` that equal another in all but spelling."""
     names = pd.Series(ids, dtype="string[pyarrow]")
-    for ignoring, rewrite in _OF_NUMBERS.items():
+    for ignoring, rewrite in {**_OF_NUMBERS, **_UNSEEN_IN_TEXT, _CASE: _OF_TEXT[_CASE]}.items():
         plain = rewrite(names)
-        rewritten = (plain != names).to_numpy(bool)
-        matched = rewritten & plain.isin(names[~rewritten]).to_numpy() if rewritten.any() else rewritten
+        if not (rewritten := (plain != names).to_numpy(bool)).any():
+            continue
+        order = np.argsort(rewritten, kind="stable")  # the plain spelling is the other one
+        matched = plain.iloc[order].duplicated().sort_index().to_numpy()
+        if ignoring == _CASE:
+            matched = _beyond_chance(matched, plain)
         if matched.any():
-            return NearMatch(ignoring, matched, (str(ids[matched.argmax()]), str(plain.iloc[matched.argmax()])))
+            first = matched.argmax()
+            other = order[(plain == plain.iloc[first]).to_numpy(bool)[order].argmax()]
+            return NearMatch(ignoring, matched, (str(ids[first]), str(ids[other])))
     return None
+
+
+def _beyond_chance(matched: Mask, ids: "pd.Series[str]") -> Mask:
+    """Short random ids differ by letter case alone, and are still two."""
+    lengths = ids.str.len().to_numpy(np.int64)
+    counts = np.bincount(lengths).astype(np.float64)
+    by_chance = counts**2 / 2 / 26.0 ** np.arange(len(counts)).clip(max=100)
+    is_telling: Mask = (lengths > 2) & (np.bincount(lengths, matched) > 10 * by_chance)[lengths]
+    return matched & is_telling

@@ -3,8 +3,10 @@
 import hashlib
 import math
 import re
+from collections.abc import Iterable
 
-from mnar.reports.schema import NO_BACKBONE, DatasetSummary, ResultCell, ResultTable, TableFacts, TableName
+from mnar.reports.results import ResultCell, ResultTable
+from mnar.reports.schema import NO_BACKBONE, DatasetSummary, TableFacts, TableName
 from mnar.reports.variants import label_of
 
 _RANDOM_SUBSETS = {"all": "all test rows", "unseen": "test rows that are not in the log"}
@@ -27,8 +29,14 @@ def dataset_name(dataset: DatasetSummary) -> str:
 def nature_of(dataset: DatasetSummary) -> str:
     """What must follow its name wherever it has scores."""
     marks = {"simulated data": dataset.simulated, "drawn log": dataset.log_is_drawn}
-    marks["held-out log rows"] = dataset.is_log_alone
+    marks |= {"held-out log rows": dataset.is_log_alone, "biased test rows": dataset.has_biased_test}
+    marks["weighted test rows"] = dataset.test_rows_are == "weighted"
     return "".join(f" ({mark})" for mark, applies in marks.items() if applies)
+
+
+def random_rows_name(datasets: Iterable[DatasetSummary]) -> str:
+    """Rows that were shown with unequal chances are not unbiased as they stand."""
+    return "randomly shown" if any(dataset.test_rows_are == "weighted" for dataset in datasets) else "unbiased"
 
 
 def subset_name(table: ResultTable, subset: str) -> str:
@@ -105,18 +113,24 @@ def splits_in_words(splits: list[int]) -> str:
 
 
 def number(value: float, *, signed: bool = False, like: float | None = None) -> str:
-    """Three decimals; four where the figure, or the one it belongs to, is below 0.1, and five below 0.01."""
-    size = abs(value if like is None else like)
-    decimals = 4 if size < 0.1 else 3
-    if 1e-4 < size < 0.01:  # anything less is rounding
-        decimals = 5
-    return f"{value:{'+' if signed else ''}z.{decimals}f}".replace("-", "−")
+    """With as many digits as the figure, or the one it belongs to, needs in its unit: from three to five."""
+    size, sign = abs(value if like is None else like), "+" if signed else ""
+    exponent = math.floor(math.log10(size)) if size else 0
+    if -4 <= exponent <= 4:
+        decimals = min(max(3, 2 - exponent), 4 - exponent)
+        text = f"{value:{sign}z.{decimals}f}"
+    else:
+        text = f"{value / 10.0**exponent:{sign}z.3f}e{exponent}"
+    return text.replace("-", "−")
 
 
 def bound_in_words(bound: float) -> str:
     """Two significant digits, rounded up so that it stays a bound."""
-    decimals = min(max(1 - math.floor(math.log10(bound)), 0), 5)
-    return f"{math.ceil(bound * 10**decimals) / 10**decimals:.{decimals}f}"
+    exponent = math.floor(math.log10(bound))
+    digits = math.ceil(bound / 10.0 ** (exponent - 1))
+    if -4 <= exponent <= 4:
+        return f"{digits * 10.0 ** (exponent - 1):.{max(1 - exponent, 0)}f}"
+    return f"{digits / 10:.1f}e{exponent}".replace("-", "−")
 
 
 def file_stem(table: TableFacts) -> str:

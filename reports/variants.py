@@ -1,6 +1,6 @@
 """Telling apart the tables of one study, dataset and protocol."""
 
-from mnar.reports.schema import ResultTable, Variant
+from mnar.reports.results import ResultTable, Variant
 
 _MOST_IN_A_HEADING = 3  # settings
 

@@ -93,7 +93,7 @@ class PlannedTable:
 
     def _problem(self, setup: MethodSetup, spec: SplitSpec) -> Problem:
         return Problem(
-            rows=self.dataset.digest,
+            rows=self.dataset.split_digest,
             propensities=self.dataset.propensity_digest,
             features=self.dataset.feature_digest if setup.gets_features and self.dataset.has_features else "",
             ids=self.dataset.id_digest if setup.gets_ids else "",
@@ -119,7 +119,7 @@ def tables_of(
         raise InputError(f"The study {study.name} needs a fully observed dataset, which {dataset.name} is not.")
     if dataset.is_log_alone:
         study = _from_log_alone(study, dataset)
-    if study.budgets and dataset.is_log_alone:
+    if (study.budgets and not dataset.has_random_rows) or (study.log_alone and dataset.biased_test):
         raise InputError(f"The study {study.name} needs randomly shown rows, which {dataset.name} lacks.")
     everyone = entrants_of(study, components, where, dataset.name)
     if dataset.has_features:
@@ -128,14 +128,14 @@ def tables_of(
         protocol = protocol.as_in_papers() if study.follows_papers else protocol
         if study.metrics and isinstance(components.metric(study.metrics[0]), OfTop) and not study.follows_papers:
             protocol = protocol.selecting_by(FOR_RANKING)
-        entrants = [each for each in everyone if _can_run(each.setup.method, study, protocol)]
+        entrants = [each for each in everyone if _can_run(each.setup.method, study, protocol, dataset)]
         if not _has_what_was_asked(study, entrants, everyone):
             continue
         threshold = protocol.threshold_on(dataset, stated=threshold_is_stated)
         labelled = dataset if threshold == dataset.positive_above else dataset.with_threshold(threshold)
         if protocol.select_by == FOR_RANKING and not _has_lists_to_rank(labelled):
             protocol = protocol.selecting_by("auc")  # by which its table will rank
-        declares_sample = any(each.needs_sample and _can_run(each, study, protocol) for each in declared)
+        declares_sample = any(each.needs_sample and _can_run(each, study, protocol, dataset) for each in declared)
         has_sample = study.equal_rows and (declares_sample or any(each.setup.method.needs_sample for each in entrants))
         settings = Settings(study, protocol, labelled)
         common = settings.split_spec({}, with_sample=has_sample)
@@ -164,7 +164,7 @@ def tables_of(
             replaced_rules.add(("dataset", dataset.name))
         replaced = replaced_rules.union(*(each.users_own.items() for each in entrants))
         identity = TableIdentity(
-            rows=labelled.digest,
+            rows=labelled.split_digest,
             protocol=protocol.name,
             protocol_version=protocol.version,
             base=protocol.base,
@@ -208,8 +208,9 @@ def _has_lists_to_rank(dataset: Dataset) -> bool:
     return bool(((np.diff(rows.users) == 0) & (np.diff(rows.labels) != 0)).any())
 
 
-def _can_run(method: type[Method], study: Study, protocol: Protocol) -> bool:
-    return protocol.base in method.protocols and not (method.needs_sample and study.spends_no_budget)
+def _can_run(method: type[Method], study: Study, protocol: Protocol, dataset: Dataset) -> bool:
+    has_sample = dataset.has_random_rows and not study.spends_no_budget
+    return protocol.base in method.protocols and (has_sample or not method.needs_sample)
 
 
 def _has_what_was_asked(study: Study, entrants: list[Entrant], everyone: list[Entrant]) -> bool:
@@ -230,6 +231,7 @@ def _cells(entrant: Entrant, settings: Settings, values: dict[str, Any], *, has_
     # Where the log validates, no other method gets more than half of the budget.
     takes_it_all = method.validates_itself and settings.study.validation == ("unbiased",)
     spec = settings.split_spec(values, with_sample=has_sample or (method.needs_sample and not takes_it_all))
-    data, alone = (settings.protocol.feedback, dataset.label_range, spec.log_size(dataset)), entrant.backbone_alone
+    data = settings.protocol.feedback, dataset.standard_range or dataset.label_range, spec.log_size(dataset)
+    alone = entrant.backbone_alone
     placed = replace(entrant, setup=entrant.setup.on_data(*data), backbone_alone=alone and alone.on_data(*data))
     return [PlannedCell(placed, spec, values, swept) for swept in entrant.sweeps or [{}]]

@@ -9,6 +9,7 @@ from typing import Any
 from mnar.datasets.dataset import Dataset
 from mnar.studies.protocols.base import Protocol
 from mnar.studies.splitters.base import Draws, TrainingRows
+from mnar.studies.splitters.by_time import ByTime
 from mnar.studies.splitters.full_matrix import FullMatrix
 from mnar.studies.splitters.log_alone import LogAlone, LogThenRandomRows
 from mnar.studies.splitters.random_rows import AllRandomRows
@@ -36,7 +37,9 @@ class Settings:
     def split_spec(self, values: dict[str, Any], *, with_sample: bool) -> SplitSpec:
         study, usual = self.study, self.protocol.usual_split(with_sample=with_sample)
         splitter = AllRandomRows() if study.score_all else usual.splitter
-        if study.log_alone:
+        if self.dataset.history:
+            splitter = ByTime(study.splits)
+        elif study.log_alone:
             splitter = LogAlone() if self.dataset.is_log_alone else LogThenRandomRows()
         elif study.ratios:
             splitter = FullMatrix(values.get("ratio", 1.0), study.exposure)

@@ -9,7 +9,6 @@ from mnar.studies.splitters.split import Split, SplitSpec
 
 FEWEST_VALIDATION_ROWS = 20
 _FEWEST_VALIDATION_POSITIVES = 5  # each is ranked against a whole catalogue, so fewer will do
-_LARGEST_EXPONENT = 100
 
 
 def require_usable(dataset: Dataset, protocol: Protocol, spec: SplitSpec, split: Split) -> None:
@@ -19,10 +18,8 @@ def require_usable(dataset: Dataset, protocol: Protocol, spec: SplitSpec, split:
         or _problem_of_validation(dataset, spec, split, rule)
         or _problem_of_tests(dataset, spec, split, rule)
     )
-    if protocol.conventions.gain == "exponential" and np.abs(split.label_range).max() > _LARGEST_EXPONENT:
-        problem = problem or f"an exponential gain needs labels within ±{_LARGEST_EXPONENT}."
     if problem:
-        raise InputError(f"{dataset.name}, {protocol.name} protocol: {problem}")
+        raise InputError(f"{dataset.name}, {protocol.name} protocol: {problem}{spec.splitter.way_out_in_words()}")
 
 
 def _problem_of_log(dataset: Dataset, spec: SplitSpec, split: Split, rule: str) -> str:
@@ -40,7 +37,7 @@ def _problem_of_validation(dataset: Dataset, spec: SplitSpec, split: Split, rule
     if split.selection.unranked is not None:
         if len(rows) < _FEWEST_VALIDATION_POSITIVES:
             return (
-                f"{source} leaves {len(rows)} validation positives that are not in the training rows, too few to "
+                f"{source} leaves {len(rows)} validation positives that are new pairs of known items, too few to "
                 f"select on. At least {_FEWEST_VALIDATION_POSITIVES} are needed."
             )
     elif len(rows) < FEWEST_VALIDATION_ROWS:
@@ -56,6 +53,8 @@ def _problem_of_validation(dataset: Dataset, spec: SplitSpec, split: Split, rule
 
 
 def _problem_of_tests(dataset: Dataset, spec: SplitSpec, split: Split, rule: str) -> str:
+    if dataset.is_log_alone and split.held_out and not np.isin(split.held_out.items, split.log.items).any():
+        return f"no test item of {dataset.files[0]} has a training row, so every ranking would be a guess."
     unseen = split.with_unseen["unseen"].rows
     if spec.judged_on(dataset) == "unseen" and _has_one_value(unseen) and not _has_one_value(split.test):
         return f"only {len(unseen)} test rows of {dataset.files[1]} are not in the log too, and no two differ in label."
@@ -63,7 +62,7 @@ def _problem_of_tests(dataset: Dataset, spec: SplitSpec, split: Split, rule: str
         source = dataset.files[1 if spec.splitter.test_sources[name] == "unbiased" else 0]
         if subset.unranked is not None:
             if not subset.rows:
-                return f"the test rows of {source} have no positive{rule} that the training rows lack."
+                return f"the test rows of {source} have no positive{rule} that is a new pair of a known item."
         elif _has_one_value(subset.rows):
             problem = (
                 f"the test rows of {source} have only one label value{rule}, so no ranking is better than another."

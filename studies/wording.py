@@ -3,6 +3,7 @@
 import json
 
 from mnar.studies.cells import PlannedCell, PlannedTable
+from mnar.studies.splitters.base import rows_in_words
 from mnar.studies.suite import Study
 
 
@@ -11,7 +12,9 @@ def protocol_in_words(table: PlannedTable) -> str:
     runs = f"{_counted(study.trials, 'trial')}, {_counted(study.seeds, 'seed')}, {_counted(study.splits, 'split')}"
     if study.starts_from_backbone:
         runs += f"; gradient methods start from {study.backbone_trials} trials of their backbone alone"
-    labels = table.protocol.in_words(f"{table.dataset.positive_above:g}")
+    dataset = table.dataset
+    standard = dataset.standard_range if dataset.standard_range != dataset.label_range else None
+    labels = table.protocol.in_words(f"{dataset.positive_above:g}", standard)
     return (
         f"{labels} {table.identity.split.splitter.in_words(table.dataset)} "
         f"Trials and checkpoints are selected by {table.selector.full_title} on {_validation(table)}. "
@@ -20,7 +23,9 @@ def protocol_in_words(table: PlannedTable) -> str:
 
 
 def tuning_in_words(table: PlannedTable) -> str:
-    return table.identity.split.splitter.tuning_in_words(on_log="unbiased" not in table.study.validation)
+    return table.identity.split.splitter.tuning_in_words(
+        on_log="unbiased" not in table.study.validation, rows=rows_in_words(table.dataset)
+    )
 
 
 def settings_of(table: PlannedTable) -> dict[str, str]:
@@ -63,7 +68,7 @@ def _validation(table: PlannedTable) -> str:
     of_log = split.splitter.log_validation_in_words()
     weighted = "the same rows, weighted" if "log" in table.study.validation else f"{of_log}, weighted"
     sources = {
-        "unbiased": split.splitter.budget_in_words(),
+        "unbiased": split.splitter.budget_in_words(table.dataset),
         "log": of_log,
         "weighted-log": f"{weighted} by inverse propensities",
     }

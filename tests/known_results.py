@@ -6,7 +6,8 @@ import numpy as np
 
 from mnar.bench.store.dataset_summary import summarise
 from mnar.datasets.sources.simulator import simulate
-from mnar.reports.schema import FitSummary, MetricInfo, PublishedFigure, ResultCell, ResultTable, SplitRun, Staleness
+from mnar.reports.results import FitSummary, ResultCell, ResultTable, SplitRun, Staleness
+from mnar.reports.schema import MetricInfo, PublishedFigure
 from mnar.reports.score import ByUser, Score
 from mnar.studies import roles
 

@@ -49,6 +49,7 @@ class Evaluation:
                     conventions=conventions,
                     weights=held_out.weights.get(name),
                     places=self._predictions.get(f"{name}_places"),
+                    standard_range=held_out.standard_range,
                 )
                 for name, rows in held_out.rows.items()
             }

@@ -18,6 +18,7 @@ class HeldOut:
     weights: dict[str, Floats]  # of the subsets that have any
     unseen: Mask  # which of all the rows are not in the log
     label_range: tuple[float, float]
+    standard_range: tuple[float, float]
     positive_above: float
     item_counts: Indices
     user_ids: NDArray[np.str_]
@@ -30,6 +31,7 @@ class HeldOut:
             weights={name: subset.weights for name, subset in split.subsets.items() if subset.weights is not None},
             unseen=~split.subsets["all"].rows.also_in(split.log),
             label_range=split.label_range,
+            standard_range=split.scale.standard,
             positive_above=split.positive_above,
             item_counts=split.item_counts,
             user_ids=dataset.user_ids[split.users],
@@ -49,11 +51,13 @@ class HeldOut:
     def from_arrays(arrays: dict[str, NDArray[Any]]) -> "HeldOut":
         subsets = [name.removesuffix("_labels") for name in arrays if name.endswith("_labels")]
         low, high = arrays["label_range"].tolist()
+        lowest, highest = arrays.get("standard_range", arrays["label_range"]).tolist()  # format 2 has none
         return HeldOut(
             rows={each: Interactions(*(arrays[f"{each}_{column}"] for column in _COLUMNS)) for each in subsets},
             weights={each: arrays[f"{each}_weights"] for each in subsets if f"{each}_weights" in arrays},
             unseen=arrays["unseen"],
             label_range=(low, high),
+            standard_range=(lowest, highest),
             positive_above=float(arrays["positive_above"]),
             item_counts=arrays["item_counts"],
             user_ids=arrays["user_ids"],

@@ -19,7 +19,7 @@ from mnar.bench.code.packing import files_of, watched
 from mnar.bench.code.sources import installed_digest
 from mnar.bench.fitting.evaluate import Evaluation, score_by_asking
 from mnar.bench.fitting.held_out import HeldOut
-from mnar.bench.fitting.predict import BadPredictions, checked, predict_test_rows
+from mnar.bench.fitting.predict import BadPredictions, in_own_unit, predict_test_rows
 from mnar.bench.fitting.request import FitCode
 from mnar.bench.fitting.result import MOST_STORED_PREDICTIONS, FitOutput, FitResult, Scores, failure
 from mnar.bench.fitting.train import Hopeless, Judge, Recipe, Validator, globally_seeded, trained
@@ -128,7 +128,7 @@ def _scores_so_far(split: Split, code_key: str, digest_of_predictions: bytes) ->
 
 
 def _scores_of_model(method: Method, code: FitCode, split: Split, evaluation: Evaluation) -> Scores:
-    inspection = cache(lambda: inspect(partial(checked, method.predict), method.representations, split))
+    inspection = cache(lambda: inspect(partial(in_own_unit, method.predict, split), method.representations, split))
     scores: Scores = {}
     for scorer in (each for each in code.scorers if each.needs_model):
         metric = scorer.metric()

@@ -21,6 +21,7 @@ from mnar.studies.splitters.subsets import Subset
 MOST_LISTED_ROWS = 20_000_000
 _PAIRS_AT_ONCE = 2**20
 _COMPARED_AT_ONCE = 2**16  # they then stay in a CPU's cache
+_MOST_COUNTED = 12  # positives of a user. For more, one sort is quicker than a count for each
 
 
 class BadPredictions(ValueError):
@@ -29,6 +30,10 @@ class BadPredictions(ValueError):
 
 def checked(predict: Predictor, users: Indices, items: Indices) -> Floats:
     return _sound(np.array(predict(users, items), dtype=np.float64), users.shape)
+
+
+def in_own_unit(predict: Predictor, split: Split, users: Indices, items: Indices) -> Floats:
+    return split.scale.to_own(checked(predict, users, items))
 
 
 def _sound(predictions: Floats, shape: tuple[int, ...]) -> Floats:
@@ -88,21 +93,29 @@ def predicted(split: Split, rows: Interactions, predictions: Floats, conventions
         n_users=len(split.users),
         item_counts=split.item_counts,
         conventions=conventions,
+        standard_range=split.scale.standard,
     )
 
 
 def _answer(predict: Predictor, split: Split, subset: Subset, conventions: Conventions) -> Predicted:
     rows = subset.rows
     if subset.unranked is None:
-        return predicted(split, rows, checked(predict, rows.users, rows.items), conventions)
+        return predicted(split, rows, in_own_unit(predict, split, rows.users, rows.items), conventions)
     predictions, places = np.empty(len(rows)), np.empty((len(rows), 3), dtype=np.int64)
-    for own, scores in _catalogues(predict, subset, len(split.items)):
+    for own, scores in _catalogues(predict, split, subset):
         predictions[own] = scores[rows.items[own]]
-        scores.sort()
-        below, not_above = scores.searchsorted(predictions[own]), scores.searchsorted(predictions[own], "right")
-        places[own, 0], places[own, 1] = len(scores) - not_above, not_above - below
-        places[own, 2] = len(scores) - scores.searchsorted(-np.inf, "right")
+        places[own, 2] = np.count_nonzero(scores > -np.inf)
+        places[own, :2] = _above_and_tied(scores, predictions[own])
     return replace(predicted(split, rows, predictions, conventions), places=places)
+
+
+def _above_and_tied(scores: Floats, own: Floats) -> Indices:
+    """A line for each of `own`."""
+    if len(own) <= _MOST_COUNTED:
+        return np.array([(np.count_nonzero(scores > each), np.count_nonzero(scores == each)) for each in own])
+    scores = np.sort(scores)
+    not_above = scores.searchsorted(own, "right")
+    return np.column_stack([len(scores) - not_above, not_above - scores.searchsorted(own)])
 
 
 def _among_rivals(predict: Predictor, split: Split, conventions: Conventions) -> AmongRivals:
@@ -111,7 +124,8 @@ def _among_rivals(predict: Predictor, split: Split, conventions: Conventions) ->
     rows = _answer(predict, split, Subset(rivals.subset.rows), conventions)
     method = _owner(predict)
     grid = (method._predict_grid if method else partial(in_rows, predict))(rivals.users, rivals.items)
-    scores = np.where(rivals.is_logged, np.inf, _sound(np.asarray(grid, dtype=np.float64), rivals.is_logged.shape))
+    scores = split.scale.to_own(_sound(np.asarray(grid, dtype=np.float64), rivals.is_logged.shape))
+    scores = np.where(rivals.is_logged, np.inf, scores)
     by_rival, halves = np.ascontiguousarray(scores.T), np.zeros(len(rows), np.uint8)  # twice the rivals fit a byte
     at_once = max(_COMPARED_AT_ONCE // len(rows), 1)
     for first in range(0, len(by_rival), at_once):
@@ -127,28 +141,29 @@ def _among_rivals(predict: Predictor, split: Split, conventions: Conventions) ->
 def _listed(predict: Predictor, split: Split, subset: Subset, depth: int) -> tuple[Interactions, Floats]:
     """Each user's top `depth` candidates and positives, as rows. All but the positives are worth nothing."""
     rows, tie_breaks, parts = subset.rows, np.random.default_rng(0), []
-    for own, scores in _catalogues(predict, subset, len(split.items)):
+    for own, scores in _catalogues(predict, split, subset):
         lowest = np.partition(scores, -depth)[-depth] if depth < len(scores) else -np.inf
         tied = tie_breaks.permutation(np.flatnonzero((scores == lowest) & (scores > -np.inf)))
         top = np.append(np.flatnonzero(scores > lowest), tied)[:depth]
         scores[np.setdiff1d(tied, top)] = np.nextafter(lowest, -np.inf)  # a positive that lost the tie stays out
         items = np.union1d(top, rows.items[own])
-        labels = np.full(len(items), min(split.label_range[0], 0.0))
+        labels = np.full(len(items), split.scale.to_own(np.zeros(1)))
         labels[np.searchsorted(items, rows.items[own])] = rows.labels[own]
         parts.append((np.full(len(items), rows.users[own.start]), items, labels, scores[items]))
     users, items, labels, predictions = map(np.concatenate, zip(*parts, strict=True))
     return Interactions(users, items, labels), predictions
 
 
-def _catalogues(predict: Predictor, subset: Subset, n_items: int) -> Iterator[tuple[slice, Floats]]:
+def _catalogues(predict: Predictor, split: Split, subset: Subset) -> Iterator[tuple[slice, Floats]]:
     """For one user after another: where their rows are, and all items' scores, with −∞ for those not ranked."""
     rows, unranked = subset.rows, subset.unranked
-    assert unranked is not None
+    assert unranked is not None and subset.is_candidate is not None
+    no_candidates = np.flatnonzero(~subset.is_candidate)
     users, starts = np.unique(rows.users, return_index=True)
     own = map(slice, starts, np.append(starts[1:], len(rows)))
     known = map(slice, *(np.searchsorted(unranked.users, users, side) for side in ("left", "right")))
-    for scores in of_every_item(predict, users, n_items):
-        scores[unranked.items[next(known)]] = -np.inf
+    for scores in map(split.scale.to_own, of_every_item(predict, users, len(split.items))):
+        scores[no_candidates] = scores[unranked.items[next(known)]] = -np.inf
         yield next(own), scores
 
 

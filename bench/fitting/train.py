@@ -82,16 +82,18 @@ class Recipe:
         users, items = (
             side if self.with_features else Side(side.ids, None, ()) for side in (split.user_side, split.item_side)
         )
-        sample = split.budget if self.method.validates_itself else split.sample
+        sample = (split.budget if self.method.validates_itself else split.sample) if self.method.needs_sample else None
+        sample = sample and split.scale.standardised(sample)
+        labels = np.append(split.scale.standard, sample.labels if sample else ())  # a sample may reach beyond the log
         return Task(
-            log=split.log,
+            log=split.scale.standardised(split.log),
             n_users=len(split.users),
             n_items=len(split.items),
             protocol=self.protocol,
-            label_range=split.label_range,
+            label_range=(float(labels.min()), float(labels.max())),
             seed=self.seed,
             device=device,
-            sample=sample if self.method.needs_sample else None,
+            sample=sample,
             validate=Validator(None) if self.method.validates_itself else validator,
             user_ids=users.ids,
             item_ids=items.ids,

@@ -16,12 +16,16 @@ _PAIRS_LOOKED_AT = 200_000  # of a catalogue
 def is_blind(metric: Metric, split: Split, subset: Subset, conventions: Conventions) -> bool:
     """Whether it gives one value to the labels themselves, to their reverse and to a guess."""
     if subset.unranked is not None or metric.reads_rivals:
-        return bool(np.ptp(_values_by_asking(metric, split, for_first_users(subset, split), conventions)) < 1e-12)
+        return _are_equal(_values_by_asking(metric, split, for_first_users(subset, split), conventions))
     rows = subset.rows
     first_users = rows.where(rows.users <= rows.users[:_FIRST_LOOK][-1])
-    if len(first_users) < len(rows) and np.ptp(_values(metric, split, first_users, conventions)) > 0:
+    if len(first_users) < len(rows) and np.ptp(_values(metric, split, first_users, conventions)) > 1e-12:
         return False
-    return bool(np.ptp(_values(metric, split, rows, conventions)) < 1e-12)
+    return _are_equal(_values(metric, split, rows, conventions))
+
+
+def _are_equal(values: list[float]) -> bool:
+    return bool(np.ptp(values) <= 1e-12 * np.abs(values).max())
 
 
 def for_first_users(subset: Subset, split: Split) -> Subset:
@@ -33,20 +37,20 @@ def for_first_users(subset: Subset, split: Split) -> Subset:
 
 
 def guess(split: Split, users: Indices) -> Floats:
-    return np.random.default_rng(0).uniform(*split.label_range, size=len(users))
+    return np.random.default_rng(0).uniform(*split.scale.standard, size=len(users))
 
 
 def _values(metric: Metric, split: Split, rows: Interactions, conventions: Conventions) -> list[float]:
-    attempts = (rows.labels, sum(split.label_range) - rows.labels, guess(split, rows.users))
+    attempts = (rows.labels, sum(split.label_range) - rows.labels, split.scale.to_own(guess(split, rows.users)))
     return [metric.measure(predicted(split, rows, each, conventions)).value for each in attempts]
 
 
 def _values_by_asking(metric: Metric, split: Split, subset: Subset, conventions: Conventions) -> list[float]:
-    positives = subset.rows.where(subset.rows.labels > split.positive_above)
+    positives, (low, high) = subset.rows.where(subset.rows.labels > split.positive_above), split.scale.standard
 
     def right(users: Indices, items: Indices) -> Floats:
         is_positive = Interactions(users, items, np.empty(len(users))).also_in(positives)
-        return np.where(is_positive, split.label_range[1], split.label_range[0])
+        return np.where(is_positive, high, low)
 
-    attempts = (right, lambda *pairs: sum(split.label_range) - right(*pairs), lambda users, _: guess(split, users))
+    attempts = (right, lambda *pairs: low + high - right(*pairs), lambda users, _: guess(split, users))
     return [metric.measure(rows_for(metric, each, split, subset, conventions)).value for each in attempts]

@@ -22,6 +22,7 @@ from mnar.datasets.errors import InputError
 from mnar.methods import Backbone, Pairs, Task
 from mnar.reports.text.findings import nothing_to_rank
 from mnar.studies.cells import PlannedCell, PlannedTable
+from mnar.studies.held_out_rows import HeldOutRows, SplitCounts
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.builtin import ALWAYS_SCORED
 from mnar.studies.metrics.probes import Probe
@@ -35,6 +36,7 @@ class Checked:
     warnings: list[str]
     blind: dict[PlannedTable, list[str]]  # the metrics that no split lets tell methods apart
     notes: list[str]
+    held_out: dict[PlannedTable, HeldOutRows]
 
 
 def check_tables(tables: list[PlannedTable], loaded: LoadedCode) -> Checked:
@@ -43,7 +45,7 @@ def check_tables(tables: list[PlannedTable], loaded: LoadedCode) -> Checked:
     blind = {
         table: [each for each in table.metrics if each.direction and not isinstance(each, Probe)] for table in tables
     }
-    left_out = LeftOut(loaded.components)
+    left_out, counts = LeftOut(loaded.components), {table: dict[int, SplitCounts]() for table in tables}
     users: dict[tuple[Dataset, SplitSpec], dict[PlannedTable, list[PlannedCell]]] = defaultdict(dict)
     for table in tables:
         for cell in table.cells:
@@ -59,6 +61,8 @@ def check_tables(tables: list[PlannedTable], loaded: LoadedCode) -> Checked:
             except InputError as error:
                 left_out.short_of_rows(table, spec, cells, error)
                 continue
+            if spec.number not in counts[table]:
+                counts[table][spec.number] = SplitCounts.of(split)
             if spec.number == 0:
                 warnings += _check_metrics(table, split, loaded)
                 _check_methods(table, cells, judge, loaded, left_out)
@@ -67,7 +71,12 @@ def check_tables(tables: list[PlannedTable], loaded: LoadedCode) -> Checked:
         if titles := [each.full_title for each in metrics if each.full_name in table.columns]:
             warnings.append(f"{table.dataset.name}: {nothing_to_rank(titles)}")
     blind_names = {table: [each.full_name for each in metrics] for table, metrics in blind.items()}
-    return Checked([*left_out.warnings, *warnings], blind_names, list(dict.fromkeys(left_out.notes)))
+    held_out = {table: HeldOutRows(table, [each[at] for at in sorted(each)]) for table, each in counts.items()}
+    notes = left_out.notes
+    for table, rows in held_out.items():
+        warnings += [f"{table.dataset.name}: {each}" for each in rows.warnings]
+        notes += [f"{table.dataset.name}: {each}" for each in (*rows.facts, rows.unranked_in_words) if each]
+    return Checked([*left_out.warnings, *warnings], blind_names, list(dict.fromkeys(notes)), held_out)
 
 
 def _check_data(dataset: Dataset) -> list[str]:
@@ -105,7 +114,9 @@ def _check_metrics(table: PlannedTable, split: Split, loaded: LoadedCode) -> lis
             elif metric.full_name not in ALWAYS_SCORED or table.ranks_catalogue:
                 few = _for_a_first_look(split, metric, split.subsets.values())
                 scores = score_by_asking(metric, table.protocol.conventions, lambda users, _: guess(split, users), few)
-                if scores[table.judged_on].value is None:
+                if table.judged_on not in scores:
+                    warnings.append(f"{metric.full_name} cannot weight rows, so it has no score on {name}.")
+                elif scores[table.judged_on].value is None:
                     warnings.append(f"{metric.full_name} is undefined on the test rows of {name}.")
     return warnings
 

@@ -90,6 +90,8 @@ def _left_out(suite: Suite, options: Options, tables: list[PlannedTable], compon
                 yield f"{where}: {name} is left out, since 'score_all' leaves it no unbiased row."
             elif method.needs_sample and study.log_alone and name in asked:
                 yield f"{where}: {name} is left out, since a log alone has no randomly shown rows to train on."
+            elif method.needs_sample and table.dataset.biased_test and name in asked:
+                yield f"{where}: {name} is left out, since --biased-test leaves it no uniform sample to train on."
             elif name in asked and set(method.protocols).isdisjoint(run_under):
                 own = " and ".join(method.protocols)
                 yield f"{where}: {name} is left out on {table.dataset.name}, since it runs under {own} only."
@@ -104,6 +106,8 @@ def _in_flags(options: Options, tables: list[PlannedTable]) -> Iterator[str]:
         yield "--methods is ignored, since ablations and sweeps keep their own methods."
     if options.has_own_data and options.datasets and options.positive_above is not None:
         yield "Beside --train, --positive-above describes those files alone. The other datasets keep their thresholds."
+    if options.split and not any(table.dataset.is_log_alone for table in tables):
+        yield "--split is ignored, since it divides only a log alone."
     if options.debug:
         for flag, value in (
             ("--jobs", options.jobs),

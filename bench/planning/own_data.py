@@ -1,11 +1,12 @@
 """The dataset of --train and the flags around it."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from mnar.bench.data_source import DataSource
+from mnar.bench.data_source import DataSource, split_of
 from mnar.bench.options import Options
 from mnar.datasets.catalog import load_own
 from mnar.datasets.dataset import Dataset
@@ -25,13 +26,16 @@ def load_given(options: Options) -> tuple[Dataset, DataSource]:
         validation=_input(options.validation, "validation") if has_validation else None,
         random_column=None if random_column is None else checked_column(random_column, "--random-column"),
         columns=checked_columns(options.columns or {}, "--columns"),
+        biased_test=options.biased_test,
+        split=options.split,
         positive_above=options.positive_above,
+        positive_labels=tuple(options.positive_labels or ()),
         label_range=options.label_range,
         features={role: _input(given, f"{role}_features") for role, given in features.items() if given is not None},
     )
     dataset = load_own(data)
     if data.paths:
-        return dataset, DataSource.of_files(data)
+        return dataset, DataSource.of_files(replace(data, split=split_of(dataset)))
     key = key_of(dataset.name, dataset.whole_digest)
     return dataset, DataSource(kept_as=key, positive_above=dataset.positive_above)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from mnar.bench.data_source import DataSource
+from mnar.bench.data_source import DataSource, split_of
 from mnar.bench.options import Options
 from mnar.bench.planning.checks import check_tables
 from mnar.bench.planning.ignored import ignored_settings
@@ -18,6 +18,7 @@ from mnar.reports.text.findings import users_own_in_words
 from mnar.studies.cells import PlannedTable, tables_of
 from mnar.studies.components import Components
 from mnar.studies.entrants import entrants_of
+from mnar.studies.held_out_rows import HeldOutRows
 from mnar.studies.protocols.base import BINARY
 from mnar.studies.suite import Study, Suite, load_suite
 
@@ -31,6 +32,7 @@ class Plan:
     warnings: list[str]
     blind: dict[PlannedTable, list[str]]  # the metrics on which every method would score alike
     notes: list[str]  # why some methods have no row
+    held_out: dict[PlannedTable, HeldOutRows]
     tuned: TrialsFile | None
 
     def columns_of(self, table: PlannedTable) -> list[str]:
@@ -96,7 +98,8 @@ def make_plan(options: Options) -> Plan:
         for name in study.datasets
         if name in unavailable
     ]
-    return Plan(tables, sources, missing, code, list(dict.fromkeys(warnings)), checked.blind, checked.notes, tuned)
+    warnings = list(dict.fromkeys(warnings))
+    return Plan(tables, sources, missing, code, warnings, checked.blind, checked.notes, checked.held_out, tuned)
 
 
 def _why_no_table(datasets: list[Dataset]) -> str:
@@ -105,8 +108,8 @@ def _why_no_table(datasets: list[Dataset]) -> str:
         cause += f" The log of {clicks[0]} has only positives, which takes 'implicit': see 'bench list methods'."
     else:
         cause += " Those for clicks need --protocol implicit: see 'bench list methods'."
-    if any(each.is_log_alone for each in datasets):
-        cause += " A log alone has nothing for a method that trains on randomly shown rows."
+    if not all(each.has_random_rows for each in datasets):
+        cause += " A log alone, or --biased-test, has nothing for a method that trains on randomly shown rows."
     return cause
 
 
@@ -190,7 +193,7 @@ def _load(
     loaded, unavailable = {}, {}
     for name, folder in folders.items():
         try:
-            dataset = catalog.load(name, threshold)
+            dataset = catalog.load(name, threshold, options.split)
         except DatasetUnavailable as error:
             if name in options.datasets:
                 raise
@@ -203,6 +206,7 @@ def _load(
                 dataset=str(folder.resolve()) if folder else name,
                 data_dir=str(catalog.folder.resolve()),
                 positive_above=None if is_its_own else threshold,
+                split=split_of(dataset),
             ),
         )
     return loaded, unavailable

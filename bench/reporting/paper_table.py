@@ -9,7 +9,8 @@ from mnar.datasets.errors import InputError, unknown
 from mnar.reports.formats.escape import code_points_in
 from mnar.reports.formats.sheets import sheet_for_a_paper
 from mnar.reports.naming import listed
-from mnar.reports.schema import NO_BACKBONE, MetricInfo, ResultTable
+from mnar.reports.results import ResultTable
+from mnar.reports.schema import NO_BACKBONE, MetricInfo
 from mnar.reports.statistics.panels import Panel, PaperColumn, RowName
 from mnar.reports.tables.paper import paper_grid
 from mnar.reports.text.findings import data_warnings, no_verdict

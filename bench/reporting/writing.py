@@ -10,7 +10,8 @@ from mnar.datasets.errors import InputError, unknown
 from mnar.reports.formats.csv_files import write_measurements
 from mnar.reports.formats.files import write_files
 from mnar.reports.formats.terminal import as_text, summary_as_text
-from mnar.reports.schema import Results, TableName
+from mnar.reports.results import Results
+from mnar.reports.schema import TableName
 from mnar.reports.statistics.gains import summary_of
 
 

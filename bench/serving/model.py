@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +17,7 @@ from mnar.datasets.errors import InputError
 from mnar.datasets.readers.cells import as_text
 from mnar.datasets.spellings import near_match
 from mnar.methods import Method
+from mnar.studies.scale import Scale
 
 _USERS_AVERAGED = 256  # for a new user
 
@@ -29,6 +30,7 @@ class Fitted:
     _item_ids: "pd.Index[str]"
     _log: Interactions
     _classes: list[PackedClass[Any]]
+    _scale: Scale = field(default_factory=Scale)  # a pickle of 0.2.0 has none, and predicts in the labels' own unit
 
     def predict(self, users: Iterable[object], items: Iterable[object]) -> Floats:
         """One prediction per pair of ids. Ids are compared as text."""
@@ -36,7 +38,7 @@ class Fitted:
         if len(at_users) != len(at_items):
             raise InputError(f"predict takes pairs, but got {len(at_users)} users and {len(at_items)} items.")
         with running(self._classes):
-            return checked(self.method.predict, at_users, at_items)
+            return self._scale.to_own(checked(self.method.predict, at_users, at_items))
 
     def recommend(self, users: object, n: int = 10) -> pd.DataFrame:
         """Each user's `n` best items that are not in that user's log: user, item, rank (from 1) and score.
@@ -83,7 +85,7 @@ class Fitted:
             yield scores
 
     def _scores(self, users: Indices) -> Iterator[Floats]:
-        return of_every_item(self.method.predict, users, len(self._item_ids))
+        return map(self._scale.to_own, of_every_item(self.method.predict, users, len(self._item_ids)))
 
     @cached_property
     def _scores_for_a_new_user(self) -> Floats:
@@ -94,12 +96,13 @@ class Fitted:
         """The code of its plugins goes with it, so it loads where their files are not."""
         with running(self._classes):
             method = pickled(self.method, [each.load() for each in self._classes])
-        return unpickled, (method, self.params, self._user_ids, self._item_ids, self._log, self._classes)
+        return unpickled, (method, self.params, self._user_ids, self._item_ids, self._log, self._classes, self._scale)
 
 
-def unpickled(method: bytes, *rest: Any) -> Fitted:
-    with running(rest[-1]):
-        return Fitted(cloudpickle.loads(method), *rest)
+def unpickled(method: Any, *rest: Any) -> Fitted:
+    model = Fitted(method, *rest)
+    with running(model._classes):
+        return replace(model, method=cloudpickle.loads(method))
 
 
 def _best(scores: Floats, n: int) -> tuple[Indices, Floats]:

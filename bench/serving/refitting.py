@@ -27,7 +27,7 @@ def refit_cell(
     out: Path,
     wanted: dict[str, str],
     *,
-    split: int,
+    split: int | None,
     seed: int,
     plugins: Sequence[Plugin],
     data_dir: str | Path | None,
@@ -36,17 +36,19 @@ def refit_cell(
 ) -> Fitted:
     with reading(out) as store:
         found = find_cell(store, wanted, out)
-        final = store.fit(found.outcome(split).finals[0])
+        outcome = found.outcome(split)
+        final = store.fit(outcome.finals[0])
         assert final is not None
         table, cell = found.table, found.cell
-        dataset, opened = table.source.load(store.arrays, data_dir), store.all(OpenedFiles)
+        source = replace(table.source, positive_above=table.dataset.positive_above)  # even if the run only assumed it
+        dataset, opened = source.load(store.arrays, data_dir), store.all(OpenedFiles)
     if dataset.digest != table.dataset.checksum:
         raise InputError(f"{dataset.name} has changed since it was run, so its tuned parameters no longer apply.")
 
     loaded = LoadedCode(plugins)
     method = loaded.components.methods.named(cell.implements)
     backbone = None if cell.backbone == NO_BACKBONE else loaded.components.backbones.named(cell.backbone)
-    selector, spec = loaded.components.metric(table.select_by), replace(cell.split_spec, number=split)
+    selector, spec = loaded.components.metric(table.select_by), replace(cell.split_spec, number=outcome.split)
     today = RunCode(loaded, opened).of_training(spec.splitter, method, backbone, type(selector))
     for kind, registry, name in (
         ("method", loaded.components.methods, cell.implements),
@@ -80,7 +82,8 @@ def refit_cell(
         Validator(Judge(rows, selector, table.conventions)),
     )
     user_ids, item_ids = rows.user_side.ids, rows.item_side.ids
-    log = rows.log if spec.splitter.draws_its_log else dataset.log  # with the rows that a study held out of it
+    # With the rows that a study held out of it.
+    log = rows.log if spec.splitter.draws_its_log else dataset.log.among(rows.users, rows.items)
     with running(packed), on_one_thread(), trained(recipe, validator, device) as (model, _):
         if with_features and dataset.new_item_ids is not None and dataset.new_item_features is not None:
             if _admits(model, dataset.new_item_features, len(item_ids)):
@@ -89,7 +92,7 @@ def refit_cell(
                 warn(
                     f"{cell.method} cannot score the {len(dataset.new_item_features):,} items that only have features."
                 )
-        fitted = Fitted(model, final.params, pd.Index(user_ids), pd.Index(item_ids), log, packed)
+        fitted = Fitted(model, final.params, pd.Index(user_ids), pd.Index(item_ids), log, packed, rows.scale)
     for each in packed:
         each.code.snapshot.publish()
     return fitted

@@ -6,6 +6,7 @@ from mnar.datasets.checks import examine
 from mnar.datasets.dataset import Dataset, Interactions
 from mnar.reports.naming import dataset_name
 from mnar.reports.schema import DatasetSummary
+from mnar.studies.splitters.base import rows_in_words
 
 
 def summarise(dataset: Dataset) -> DatasetSummary:
@@ -43,6 +44,7 @@ def summarise(dataset: Dataset) -> DatasetSummary:
         unbiased_positive=positive(unbiased),
         simulated=dataset.simulated,
         log_is_drawn=dataset.log_is_drawn,
+        test_rows_are=rows_in_words(dataset),
         citation=dataset.citation,
         caveat=dataset.caveat,
         notes=examine(dataset).facts,
@@ -57,20 +59,23 @@ def in_words(dataset: Dataset) -> str:
         by_label = ", ".join(f"{label}: {share:.1%}" for label, share in zip(summary.labels, shares, strict=True))
         return f"{rows:,} pairs, {positive:.1%} positive ({by_label})"
 
-    low, high = summary.label_range
+    (low, high), user, item = summary.label_range, dataset.log.users[-1], dataset.log.items[-1]
     lines = [
         f"{dataset_name(summary)}: {summary.users:,} users × {summary.items:,} items, density {summary.density:.2%}",
+        f"for example: the user {str(dataset.user_ids[user])!r} and the item {str(dataset.item_ids[item])!r}",
         f"labels: {low:g} to {high:g}, positive if above {summary.positive_above:g}",
         f"log: {part(summary.log_rows, summary.log_positive, summary.log_shares)}",
     ]
     if summary.is_log_alone:
-        lines.append("no randomly shown rows: the test rows are held out of the log")
+        how = "by its times" if dataset.history else "by lot"
+        lines.append(f"no randomly shown rows: the test rows are held out of the log {how}")
     else:
-        lines.append(f"unbiased: {part(summary.unbiased_rows, summary.unbiased_positive, summary.unbiased_shares)}")
+        tested = part(summary.unbiased_rows, summary.unbiased_positive, summary.unbiased_shares)
+        lines.append(f"{summary.test_rows_are}: {tested}")
     if summary.validation_rows:
         lines.append(f"validation: {summary.validation_rows:,} pairs")
     if not summary.is_log_alone:
-        lines.append(f"overlap: {summary.overlap:,} unbiased pairs are also in the log")
+        lines.append(f"overlap: {summary.overlap:,} {summary.test_rows_are} pairs are also in the log")
     if side := _side_information(dataset):
         lines.append(f"also for methods: {', '.join(side)}")
     return "\n  ".join([*lines, *(examine(dataset).facts or ["nothing dropped or merged"])])

@@ -26,7 +26,10 @@ class FoundCell:
             "setting": self.cell.setting,
         }
 
-    def outcome(self, split: int) -> SplitOutcome:
+    def outcome(self, split: int | None) -> SplitOutcome:
+        """By default the first; but where later splits know more, the last."""
+        if split is None:
+            return self.cell.outcomes[0 if self.cell.split_spec.splitter.splits_are_alike else -1]
         if split not in range(len(self.cell.outcomes)):
             raise InputError(f"That cell has the splits 0 to {len(self.cell.outcomes) - 1}, not {split}.")
         return self.cell.outcomes[split]

@@ -14,20 +14,8 @@ from mnar.bench.store.records import PAPERS_KEY, CellRecord, TableRecord
 from mnar.bench.store.staleness import CurrentCode
 from mnar.bench.store.titles import with_titles
 from mnar.datasets.errors import InputError
-from mnar.reports.schema import (
-    CellFacts,
-    FitSummary,
-    MissingDataset,
-    Papers,
-    ResultCell,
-    Results,
-    ResultTable,
-    RunInfo,
-    SplitRun,
-    Staleness,
-    TableFacts,
-    Variant,
-)
+from mnar.reports.results import FitSummary, ResultCell, Results, ResultTable, SplitRun, Staleness, Variant
+from mnar.reports.schema import CellFacts, MissingDataset, Papers, RunInfo, TableFacts
 
 
 @contextmanager

@@ -21,8 +21,9 @@ from mnar.bench.store.rescoring import ScoringFault, score_stored_predictions
 from mnar.bench.store.staleness import CurrentCode
 from mnar.datasets.arrays import as_arrays
 from mnar.reports.naming import USERS_OWN, cell_in_words
-from mnar.reports.schema import MetricInfo, Papers, PublishedFigure, RunInfo, Searched, setting_in_words
+from mnar.reports.schema import EffectiveRows, MetricInfo, Papers, PublishedFigure, RunInfo, Searched, setting_in_words
 from mnar.studies.cells import PlannedCell, PlannedTable
+from mnar.studies.held_out_rows import SplitCounts
 from mnar.studies.identity import key_of
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.probes import Probe
@@ -101,7 +102,7 @@ class Recorder:
         if outcome.cause or not self._store.has_arrays(outcome.finals[0]):
             return outcome
         code = digests(*self._code.of_training(spec.splitter), self._code.scoring)
-        key = key_of(dataset.digest, dataset.propensity_digest, dataset.id_digest, spec, code)
+        key = key_of(dataset.split_digest, dataset.propensity_digest, dataset.id_digest, spec, code)
         if not self._store.has_arrays(key):
             self._store.put_arrays(key, HeldOut.of(make_split(dataset, spec), dataset).as_arrays())
         return replace(outcome, test_rows=key)
@@ -146,13 +147,17 @@ class Recorder:
     def _table(self, table: PlannedTable, metrics: list[Metric]) -> TableRecord:
         study, protocol, as_published = table.study, table.protocol, self._plan.is_as_published(table)
         published = published_figures(table.dataset.name, protocol.name) if study.published and as_published else []
+        summary, held_out = summarise(table.dataset), self._plan.held_out[table]
         return TableRecord(
             study=study.name,
             title=study.title or study.name,
-            dataset=summarise(table.dataset),
+            dataset=replace(
+                summary, notes=summary.notes + held_out.facts, warnings=summary.warnings + held_out.warnings
+            ),
             protocol=protocol.name,
             variant=table.identity.variant,
-            wording=protocol_in_words(table),
+            wording=f"{protocol_in_words(table)} {held_out.unranked_in_words}".strip(),
+            effective_rows=_effective_rows(held_out.splits),
             use_of_rows=tuning_in_words(table),
             columns=self._plan.columns_of(table),
             trials=study.trials,
@@ -225,6 +230,16 @@ class Recorder:
 
 def describe(table: PlannedTable, cell: PlannedCell) -> str:
     return cell_in_words(table.name, cell.name, cell.backbone, setting_in_words(cell.data_values | cell.swept_values))
+
+
+def _effective_rows(splits: list[SplitCounts]) -> dict[str, EffectiveRows]:
+    found = {}
+    for subset in splits[0].effective_rows:
+        rows, worths = zip(
+            *(each.effective_rows[subset] for each in splits if subset in each.effective_rows), strict=True
+        )
+        found[subset] = EffectiveRows(round(sum(rows) / len(rows)), min(worths), max(worths))
+    return found
 
 
 def _info(metric: Metric, *, is_blind: bool) -> MetricInfo:

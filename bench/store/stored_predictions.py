@@ -14,7 +14,7 @@ from mnar.datasets.errors import InputError
 
 
 def read_predictions(
-    out: Path, wanted: dict[str, str], split: int, seed: int, warn: Callable[[str], None]
+    out: Path, wanted: dict[str, str], split: int | None, seed: int, warn: Callable[[str], None]
 ) -> pd.DataFrame:
     with reading(out) as store:
         found = find_cell(store, wanted, out)

@@ -8,9 +8,11 @@ from dataclasses import dataclass, field
 from mnar.datasets.errors import InputError
 
 ROLES = ("user", "item", "label")
-NO_LABEL = "none"  # stated in place of the label's column: every row is a click
-AS_CLICKS = f"If every row is a click, say label={NO_LABEL} in --columns."
-PROPENSITY, RANDOM = "propensity", "random"  # further roles, which a table may lack
+PROPENSITY, TIME, RANDOM = "propensity", "time", "random"  # further roles, which a table may lack
+NONE = "none"  # stated in place of a column: the role has none. Without a label, every row is a click
+ANY_NAME = ""  # stated for a label that its values will prove: without a usual name, it is the only column left
+AS_CLICKS = f"If every row is a click, say label={NONE} in --columns."
+AS_WORDS = "If the labels are words, name the positive ones in --positive-labels A,B."
 _USUAL_NAMES = {
     "user": ("user", "user_id", "uid", "customer", "customer_id"),
     "item": ("item", "item_id", "iid", "video", "video_id", "movie", "movie_id", "song", "song_id",
@@ -24,7 +26,13 @@ _RARER_NAMES = {  # which count only where no usual one does
     "label": ("overall", "book_rating"),
 }
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?\s*$")
-_NEVER_A_GUESS = re.compile(r"(unix|event|click)?(timestamp|time|date|datetime|ts)|createdat|index|unnamed\d*|id|row|")
+_OF_A_ROW = "(unix)?(event|click|review|rating|order|purchase|transaction|interaction)?"
+_TIME_NAMES = (  # the surest first. A mere time may be a duration, or the time of day
+    rf"{_OF_A_ROW}(timestamp|datetime|ts)(ms|utc)?|unix\w*time|timems|(created|rated|clicked|occurred)at",
+    rf"{_OF_A_ROW}date",
+    rf"{_OF_A_ROW}time",
+)
+_NEVER_A_GUESS = re.compile("|".join([*_TIME_NAMES, r"index|unnamed\d*|id|row|"]))
 _MOST_NAMES_SHOWN = 20
 
 Stated = Mapping[str, str | int]  # for a role, the name of its column or its position from 1
@@ -62,29 +70,39 @@ def with_positions(stated: Stated, first_row: Sequence[str]) -> Stated:
     return {**stated, **{role: int(given) for role, given in numbers.items()}}
 
 
-def says_no_label(stated: Stated) -> bool:
-    return str(stated.get("label", "")).lower() == NO_LABEL
+def says_none(stated: Stated, role: str) -> bool:
+    return str(stated.get(role)).lower() == NONE
+
+
+def named_as_times(header: Sequence[str]) -> list[int]:
+    found = ([at for at, name in enumerate(header) if re.fullmatch(names, _plain(name))] for names in _TIME_NAMES)
+    return next(filter(None, found), [])
+
+
+def may_be_a_duration(name: str) -> bool:
+    return bool(re.fullmatch(_TIME_NAMES[-1], _plain(name)))
 
 
 def find_columns(header: Sequence[str], stated: Stated, where: str) -> Columns:
-    header = [cell.strip().encode(errors="replace").decode() for cell in header]
+    header, takes_any_name = list(map(as_name, header)), stated.get("label") == ANY_NAME
+    stated = {role: given for role, given in stated.items() if given != ANY_NAME}
     found = {role: _candidates(header, role, stated.get(role), where) for role in (*ROLES, *stated)}
     taken = {at for role in stated for at in found[role]}
     found |= {role: [at for at in found[role] if at not in taken] for role in ROLES if role not in stated}
-    if not found["label"] and (says_no_label(stated) or ("label" not in stated and not _spare(header, found))):
+    if not found["label"] and takes_any_name:
+        found["label"] = _spare(header, found)
+    if not found["label"] and (says_none(stated, "label") or ("label" not in stated and not _spare(header, found))):
         del found["label"]
     if any(len(candidates) != 1 for candidates in found.values()):
         raise InputError(f"{where}: {_unsettled(header, found, stated)}")
     positions = _distinct({role: at for role, (at,) in found.items()}, where)
-    unasked = [at for at in named(header, PROPENSITY, None) if at not in positions.values()]
-    if len(unasked) == 1:
-        positions.setdefault(PROPENSITY, unasked[0])
     return Columns(positions, {role: header[at] for role, at in positions.items()})
 
 
 def by_position(width: int, stated: Stated, where: str, first: int = 0) -> Columns:
     """For a table without names. Unless it is stated otherwise, user, item and label stand in turn from `first` on."""
-    has_label = not says_no_label(stated) and ("label" in stated or width - first > 2)
+    stated = {role: given for role, given in stated.items() if given != ANY_NAME}
+    has_label = not says_none(stated, "label") and ("label" in stated or width - first > 2)
     if not has_label:
         stated = {role: given for role, given in stated.items() if role != "label"}
     if names := [given for given in stated.values() if isinstance(given, str)]:
@@ -125,7 +143,12 @@ def _distinct(positions: dict[str, int], where: str) -> dict[str, int]:
     return positions
 
 
+def as_name(cell: str) -> str:
+    return cell.strip().encode(errors="replace").decode()
+
+
 def named(cells: Sequence[str], role: str, given: str | int | None) -> list[int]:
+    given = given or None
     if isinstance(given, str) and (exact := [at for at, cell in enumerate(cells) if cell.strip() == given]):
         return exact
     tiers = [[given]] if isinstance(given, str) else [_USUAL_NAMES[role], _RARER_NAMES.get(role, ())]
@@ -155,10 +178,10 @@ def _unsettled(header: Sequence[str], found: dict[str, list[int]], stated: State
         advice = f"If it is '{header[spare[0]]}', add {_flags(header, found, settled | {role: spare[0]})}"
     else:
         advice = f"Name the columns, here or in a dataset.toml: {_flags(header, found, settled)}"
-    return f"{cause}. {advice}" + (f"\n{AS_CLICKS}" if role == "label" and role not in stated else "")
+    return f"{cause}. {advice}" + (f"\n{AS_CLICKS} {AS_WORDS}" if role == "label" and role not in stated else "")
 
 
-def _flags(header: Sequence[str], roles: Mapping[str, object], positions: dict[str, int]) -> str:
+def _flags(header: Sequence[str], roles: dict[str, list[int]], positions: dict[str, int]) -> str:
     def typed(role: str) -> str:
         if role not in positions:
             return "NAME"
@@ -167,4 +190,6 @@ def _flags(header: Sequence[str], roles: Mapping[str, object], positions: dict[s
         return name if can_be_typed else str(positions[role] + 1)
 
     words = ["--columns", ",".join(f"{role}={typed(role)}" for role in roles if role != RANDOM)]
-    return shlex.join([*words, "--random-column", typed(RANDOM)] if RANDOM in roles else words)
+    if RANDOM in roles and len(roles[RANDOM]) != 1:  # otherwise it stays as it was typed, with any value
+        words += ["--random-column", typed(RANDOM)]
+    return shlex.join(words)

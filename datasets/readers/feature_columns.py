@@ -8,7 +8,7 @@ import pandas as pd
 
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.cells import is_number
-from mnar.datasets.readers.columns import Columns, named
+from mnar.datasets.readers.columns import Columns, as_name, named
 from mnar.datasets.readers.separators import COMMENT_MARK, SEPARATORS, cells_of, filled, is_comment
 from mnar.datasets.readers.text_layout import TextLayout, usual_width
 from mnar.datasets.spellings import Names
@@ -26,7 +26,7 @@ class FeatureColumns:
     known: Names  # the dataset's ids
 
     def under(self, header: Sequence[str], source: str, head: pd.DataFrame | None = None) -> Columns:
-        names = [cell.strip().encode(errors="replace").decode() for cell in header]
+        names = list(map(as_name, header))
         found = self._id_columns(names)
         if not found and named(names[:1], _OTHER[self.role], None):
             raise InputError(f"{source}: it should describe {self.role}s, but its ids are those of '{names[0]}'.")

@@ -44,5 +44,5 @@ def _require_rows(count: int, source: str) -> None:
 
 def _table(cells: pd.DataFrame, columns: Columns, source: str) -> Table:
     cells = cells.set_axis(pd.RangeIndex(1, len(cells) + 1))
-    table = Table(source, cells, str(columns), unit="row", guess=None if columns.names else columns)
+    table = Table(source, cells, str(columns), unit="row", columns=columns)
     return table.without(cells.isna().all(axis="columns").to_numpy(), "empty rows")

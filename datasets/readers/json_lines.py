@@ -30,7 +30,7 @@ def read_json_lines(head: list[str], rest: Iterable[str], source: str, wanted: W
         (line, [_text(record.get(key), role, key, source, line) for role, key in key_of.items()])
         for line, record in _records(itertools.chain(head, rest), source, passed_over)
     )
-    return Table(source, gathered(rows, list(columns.positions), source), str(columns), passed_over)
+    return Table(source, gathered(rows, list(columns.positions), source), str(columns), passed_over, columns=columns)
 
 
 def _records(lines: Iterable[str], source: str, passed_over: Counter[str]) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -12,13 +12,15 @@ from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
+from python_calamine import CalamineError
 
 from mnar.datasets.errors import InputError
 
 MOST_BYTES = 8 * 10**9
-_UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
+_UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException, CalamineError)
 _OTHER_FORMATS = {
-    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".ods", ".numbers"), "a workbook. Save its sheet as CSV in UTF-8"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".ods"), "a compressed workbook. Unpack it"),
+    ".numbers": "a document of Numbers. Export it as CSV or as an Excel workbook",
     **dict.fromkeys((".tar", ".tgz", ".7z", ".rar"), "an archive. Unpack it, and give the file inside"),
 }
 
@@ -66,4 +68,4 @@ def open_text(path: Path) -> IO[str]:
 
 def as_lines(stream: IO[bytes]) -> IO[str]:
     """A byte that is not UTF-8 is kept, and is a fault only in a cell that is used."""
-    return io.TextIOWrapper(stream, encoding="utf-8-sig", errors="surrogateescape", newline="")
+    return io.TextIOWrapper(stream, encoding="utf-8-sig", errors="surrogateescape")

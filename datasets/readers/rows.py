@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from mnar.datasets.dataset import Floats, Indices, Interactions
 from mnar.datasets.errors import InputError
+from mnar.datasets.history import History, Merged
 
 MOST_IDS = 5_000_000
 MERGED_LABEL = {
@@ -39,34 +40,35 @@ class Rows:
     items: Ids
     labels: Floats
     propensities: Floats | None = None
+    times: Floats | None = None
 
 
 @dataclass(frozen=True)
 class Indexed:
-    parts: list[Interactions]
-    highest: list[Floats]  # for each pair of each part, the highest label among its rows
-    propensities: Floats | None  # for each pair of the first part
+    merged: list[Merged]  # for each file
+    history: History  # of the first
     user_ids: NDArray[np.str_]
     item_ids: NDArray[np.str_]
     notes: list[str]
 
+    @property
+    def parts(self) -> list[Interactions]:
+        return [Interactions(each.users, each.items, each.labels) for each in self.merged]
+
 
 def index(*files: Rows, repeats: str = "mean") -> Indexed:
-    """Map ids once over all files, and merge each file's repeated pairs. Row order has no effect but on `last`."""
+    """Map ids once over all files, and merge each file's repeated pairs."""
     user_ids = _ordered((rows.users for rows in files), "users")
     item_ids = _ordered((rows.items for rows in files), "items")
-    parts, highest, propensities, notes = [], [], None, []
+    histories, merged, notes = [], [], []
     for rows in files:
-        cells = _positions(rows.users, user_ids) * len(item_ids) + _positions(rows.items, item_ids)
-        distinct, merged = _merged(cells, rows.labels)
-        parts.append(Interactions(distinct // len(item_ids), distinct % len(item_ids), merged[repeats]))
-        highest.append(merged["max"])
-        if rows is files[0] and rows.propensities is not None:
-            propensities = _merged(cells, rows.propensities)[1]["last" if repeats == "last" else "mean"]
-        if count := len(cells) - len(distinct):
-            notes.append(f"{rows.source}: {count:,} repeated rows merged; a pair gets {MERGED_LABEL[repeats]}")
-    ids = np.array(user_ids, dtype=np.str_), np.array(item_ids, dtype=np.str_)
-    return Indexed(parts, highest, propensities, *ids, notes)
+        pairs = _positions(rows.users, user_ids) << 32 | _positions(rows.items, item_ids)
+        histories.append(History(pairs, rows.labels, rows.times, rows.propensities, repeats).sorted())
+        merged.append(histories[-1].merged())
+        if count := len(pairs) - len(merged[-1].labels):
+            rule = MERGED_LABEL[repeats] + (" in time" if repeats == "last" and rows.times is not None else "")
+            notes.append(f"{rows.source}: {count:,} repeated rows merged; a pair gets {rule}")
+    return Indexed(merged, histories[0], np.array(user_ids, dtype=np.str_), np.array(item_ids, dtype=np.str_), notes)
 
 
 def _ordered(columns: Iterable[Ids], kind: str) -> list[str]:
@@ -78,16 +80,3 @@ def _ordered(columns: Iterable[Ids], kind: str) -> list[str]:
 
 def _positions(column: Ids, ordered: list[str]) -> Indices:
     return pd.Index(ordered).get_indexer(pd.Index(column.names)).astype(np.int64)[column.codes]
-
-
-def _merged(cells: Indices, values: Floats) -> tuple[Indices, dict[str, Floats]]:
-    """The distinct cells, and their values under each rule."""
-    order = np.lexsort((values, cells))  # by value too: a float sum depends on its order
-    cells, ordered = cells[order], values[order]
-    starts = np.flatnonzero(np.diff(cells, prepend=-1))
-    if len(starts) == len(cells):
-        return cells, dict.fromkeys(MERGED_LABEL, ordered)
-    sizes = np.diff(starts, append=len(cells))
-    lowest, highest = ordered[starts], ordered[starts + sizes - 1]
-    mean = (np.add.reduceat(ordered, starts) / sizes).clip(lowest, highest)  # rounding must not lift equal values
-    return cells[starts], {"mean": mean, "max": highest, "last": values[np.maximum.reduceat(order, starts)]}

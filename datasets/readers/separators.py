@@ -8,13 +8,13 @@ from typing import Any
 SEPARATORS = ("\t", ";", ",", "|", " ", "::")  # the likelier first
 COMMENT_MARK = re.compile(r"\s*(#+|%+|//)")
 _COMMENT = re.compile(r"\s*(#+|%+|//)(\s|$)")
-_UNIT_SEPARATOR = "\x1f"
+UNIT_SEPARATOR = "\x1f"
 
 
 def reader(lines: Iterable[str], separator: str, *, strict: bool = False) -> Any:
     if len(separator) > 1:  # csv takes one character
-        lines = (line.replace(separator, _UNIT_SEPARATOR) for line in lines)
-        return csv.reader(lines, delimiter=_UNIT_SEPARATOR, skipinitialspace=True, quoting=csv.QUOTE_NONE)
+        lines = (line.replace(separator, UNIT_SEPARATOR) for line in lines)
+        return csv.reader(lines, delimiter=UNIT_SEPARATOR, skipinitialspace=True, quoting=csv.QUOTE_NONE)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 

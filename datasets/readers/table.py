@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import pandas as pd
@@ -24,7 +24,7 @@ class Table:
     understood: str  # the columns or the layout, in words
     passed_over: Counter[str] = field(default_factory=Counter)  # what is not among the rows, by cause
     unit: str = "line"
-    guess: Columns | None = None  # the columns, if they were taken by position
+    columns: Columns | None = None  # where its layout has any
     numbered: dict[str, int] = field(default_factory=dict)  # how many users or items a matrix has no ids for
     warnings: tuple[str, ...] = ()
 
@@ -34,6 +34,15 @@ class Table:
     @property
     def has_labels(self) -> bool:
         return "label" in self.cells
+
+    @property
+    def guess(self) -> Columns | None:
+        """The columns, if they were taken by position."""
+        return None if self.columns is None or self.columns.names else self.columns
+
+    def name_of(self, role: str) -> str:
+        """Empty without a header."""
+        return self.columns.names.get(role, "") if self.columns else ""
 
     def place(self, row: int) -> str:
         return f"{self.source}, {self.unit} {self.cells.index[row]}"
@@ -56,19 +65,32 @@ def require_few_enough(rows: int, source: str) -> None:
         raise InputError(f"{source}: more than {MOST_ROWS:,} rows, which is the limit.")
 
 
-def gathered(rows: Iterable[tuple[int, Sequence[str]]], roles: Sequence[str], source: str) -> pd.DataFrame:
-    """Rows of text, each with its line, as a table's cells. Arrow holds them in a fraction of Python's memory."""
-    parts, count, rows = [], 0, iter(rows)
-    while chunk := list(itertools.islice(rows, _ROWS_AT_ONCE)):
-        require_few_enough(count := count + len(chunk), source)
-        lines, cells = zip(*chunk, strict=True)
-        try:
-            parts.append(pa.table([lines, *zip(*cells, strict=True)], names=["line", *roles]))
-        except UnicodeEncodeError as error:
-            line = next(line for line, its_cells in chunk if error.object in its_cells)
-            raise InputError(f"{source}, line {line}: not UTF-8 text. Save the file as CSV in UTF-8.") from None
-    if not parts:
+def not_utf8(source: str, line: int) -> InputError:
+    return InputError(f"{source}, line {line}: not UTF-8 text. Save the file as CSV in UTF-8.")
+
+
+def gathered(rows: Iterator[tuple[int, Sequence[str]]], roles: Sequence[str], source: str) -> pd.DataFrame:
+    """Rows of text, each with its line, as a table's cells."""
+
+    def parts() -> Iterator[pa.Table]:
+        while chunk := list(itertools.islice(rows, _ROWS_AT_ONCE)):
+            lines, cells = zip(*chunk, strict=True)
+            try:
+                yield pa.table([lines, *zip(*cells, strict=True)], names=["line", *roles])
+            except UnicodeEncodeError as error:
+                raise not_utf8(source, next(line for line, its_cells in chunk if error.object in its_cells)) from None
+
+    return as_cells(parts(), source)
+
+
+def as_cells(parts: Iterable[pa.Table], source: str) -> pd.DataFrame:
+    """From each row's `line` and its cells by role. Arrow holds them in a fraction of Python's memory."""
+    kept, count = [], 0
+    for part in parts:
+        require_few_enough(count := count + len(part), source)
+        kept.append(part)
+    if not count:
         raise InputError(f"{source}: the file has a header but no rows.")
-    whole = pa.concat_tables(parts)
-    frame: pd.DataFrame = whole.select(roles).to_pandas(types_mapper=pd.ArrowDtype)
+    whole = pa.concat_tables(kept)
+    frame: pd.DataFrame = whole.drop_columns("line").to_pandas(types_mapper=pd.ArrowDtype)
     return frame.set_axis(whole["line"].to_numpy())

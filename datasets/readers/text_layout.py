@@ -165,7 +165,7 @@ def _heads_two_columns(first: list[str], rows: list[list[str]]) -> bool:
 def _is_header(first: list[str], rows: list[list[str]], stated: Stated) -> bool:
     """One whose names are not the usual ones. A row with a bad label must not pass for it."""
     names = filled(first)
-    if set(names) & set(stated.values()):
+    if set(filter(None, names)) & set(stated.values()):
         return True
     is_all_words = len(names) > 2 and not any(map(is_number, names)) and not any(map(is_nothing, names[1:]))
     return is_all_words and not any(row[0] == first[0] for row in rows)

@@ -1,37 +1,46 @@
 """From a table's cells to ids and numbers. A cell that is neither is refused, with its place."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from mnar.datasets.dataset import Floats, Mask
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.cells import as_text, number_in, why_no_number
-from mnar.datasets.readers.rows import Ids, Rows
+from mnar.datasets.readers.rows import Ids
 from mnar.datasets.readers.table import Table
 
 LONGEST_ID = 200
+_MOST_SHOWN = 8
 
 
-def checked_rows(table: Table) -> Rows:
-    """Without a label, each is a click."""
-    users, items = ids_in(table, "user", "user"), ids_in(table, "item", "item")
-    return Rows(
-        table.source, users, items, numbers(table, "label", "the label") if table.has_labels else np.ones(len(table))
-    )
-
-
-def numbers(table: Table, role: str, called: str) -> Floats:
+def numbers(table: Table, role: str, called: str, advice: str = "") -> Floats:
     found = numbers_or_nan(table.cells[role])
     if (bad := np.isnan(found)).any():
-        cell = table.cells[role].iloc[int(bad.argmax())]
-        table.refuse(bad, f"{called} {why_no_number('' if pd.isna(cell) is True else as_text(cell))}")
+        table.refuse(bad, f"{called} {why_no_number(first_of(table.cells[role], bad))}{advice}")
     return found
+
+
+def first_of(column: "pd.Series[Any]", rows: Mask) -> str:
+    cell = column.iloc[int(rows.argmax())]
+    return "" if pd.isna(cell) is True else as_text(cell)
+
+
+def commonest_in(column: "pd.Series[Any]") -> str:
+    counts = column.value_counts()
+    return ", ".join(f"'{as_text(each)}'" for each in counts.index[:_MOST_SHOWN]) + ", …" * (len(counts) > _MOST_SHOWN)
 
 
 def numbers_or_nan(column: "pd.Series[Any]") -> Floats:
     """A float32 counts as the decimal that it prints as, so that 0.6 is not above 0.6."""
+    if isinstance(column.dtype, pd.ArrowDtype) and pa.types.is_string(column.dtype.pyarrow_dtype):
+        with contextlib.suppress(pa.ArrowInvalid):  # unless they are all plain numbers, each is looked at
+            plain = np.asarray(pc.cast(pc.ascii_trim_whitespace(pa.array(column.array)), pa.float64()))
+            return np.where(np.isfinite(plain), plain, np.nan)
     codes, distinct = _factorised(column)
     if distinct.dtype.kind not in "biuf":
         values = np.array([number_in(as_text(value)) for value in distinct], dtype=np.float64)

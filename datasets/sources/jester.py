@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from python_calamine import CalamineError
 
-from mnar.datasets.dataset import Dataset, Floats, Interactions, numbered_ids
+from mnar.datasets.dataset import STARS, Dataset, Floats, Interactions, numbered_ids
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.official import Official, OfficialFile, differing_counts
 
@@ -38,6 +38,7 @@ def _read(files: list[OfficialFile]) -> Dataset:
         user_ids=numbered_ids(len(everyone))[is_complete],
         item_ids=numbered_ids(_JOKES),
         label_range=(_LOWEST, _HIGHEST),
+        standard_range=STARS,  # for which the methods' search spaces are made
         positive_above=0.0,
         propensities=propensities[is_logged],
         binary_budget=0.02,

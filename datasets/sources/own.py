@@ -7,18 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from mnar.datasets.dataset import NO_ROWS, Dataset
+from mnar.datasets.dataset import NO_ROWS, STARS, Dataset, Floats
 from mnar.datasets.description import OwnData
 from mnar.datasets.errors import InputError
 from mnar.datasets.features import with_features
+from mnar.datasets.readers import meanings
 from mnar.datasets.readers.cells import WORDS_FOR_NOTHING
-from mnar.datasets.readers.columns import PROPENSITY, RANDOM
+from mnar.datasets.readers.columns import ANY_NAME, NONE, PROPENSITY, RANDOM, TIME, says_none
 from mnar.datasets.readers.files import read_file
 from mnar.datasets.readers.frames import read_frame
 from mnar.datasets.readers.guesses import require_likely_columns, without_first_lines_that_are_no_rows
 from mnar.datasets.readers.rows import Indexed, Rows, index
 from mnar.datasets.readers.table import Table
-from mnar.datasets.readers.values import checked_rows, equal_to, numbers
+from mnar.datasets.readers.values import equal_to, ids_in
 from mnar.datasets.readers.wanted import PairColumns
 from mnar.datasets.scales import Labelled, label_rule
 
@@ -26,26 +27,37 @@ _MANY_FLIPS = 0.01  # as a share of the pairs that have a positive row
 
 
 def read_own(data: OwnData) -> Dataset:
-    tables = _tables(data)
-    rows = [checked_rows(table) for table in tables]
+    tables, rows, notes = _tables(data), [], []
+    meanings.require_each_to_occur(data.positive_labels, tables)
+    for at, table in enumerate(tables):
+        users, items = ids_in(table, "user", "user"), ids_in(table, "item", "item")
+        labels = meanings.labels_in(table, data.positive_labels)
+        propensities, said = meanings.propensities_in(table, is_log=not at, is_stated=PROPENSITY in data.columns)
+        times, tables[at] = _times(table, data, is_log=not at)
+        rows.append(Rows(table.source, users, items, labels, propensities, times))
+        notes += said
     files = [Labelled(table, each.labels) for table, each in zip(tables, rows, strict=True)]
     rule = label_rule([file for file in files if file.table.has_labels] or files, data)
     for at in (at for at, table in enumerate(tables) if not table.has_labels):  # a click is the best of the labels
         rows[at] = replace(rows[at], labels=rows[at].labels * rule.label_range[1])
-    rows[0], about_propensities = _with_propensities(rows[0], tables[0], is_stated=PROPENSITY in data.columns)
-    indexed = index(*rows, repeats=data.repeats or "mean")
-    parts, sources = list(indexed.parts), [table.source for table in tables]
+    # Words are events, and a purchase is no less one for the views before it.
+    repeats = data.repeats or ("max" if data.positive_labels else "mean")
+    indexed = index(*rows, repeats=repeats)
+    parts, sources = indexed.parts, [table.source for table in tables]
+    chances = [each.propensities for each in indexed.merged]
     if data.is_log_alone:
         parts.insert(1, NO_ROWS)
+        chances.insert(1, None)
         sources.insert(1, sources[0])
     log, test, *validation = parts
     warnings = [*(each for table in tables for each in table.warnings), *_words_for_missing_ids(rows), *rule.warnings]
-    notes = [*(table.in_words() for table in tables), *about_propensities, *indexed.notes]
+    notes = [*(table.in_words() for table in tables), *notes, *indexed.notes]
     for change, share in _lost_positives(tables, indexed, rule.positive_above):
         if data.repeats is None and share >= _MANY_FLIPS:
             warnings.append(f'{change}. Choose repeats = "max", "last" or "mean" in a dataset.toml.')
         else:
             notes.append(change)
+    has_two_labels = rule.is_binary or (rule.is_inferred and len(files[0].values) == 2)
     dataset = Dataset(
         name=data.name,
         log=log,
@@ -55,7 +67,14 @@ def read_own(data: OwnData) -> Dataset:
         item_ids=indexed.item_ids,
         label_range=rule.label_range,
         positive_above=rule.positive_above,
-        propensities=indexed.propensities,
+        propensities=chances[0],
+        unbiased_propensities=chances[1],
+        validation_propensities=chances[2] if validation else None,
+        history=indexed.history if data.may_split_by_time and rows[0].times is not None else None,
+        biased_test=data.biased_test,
+        standard_range=(0.0, 1.0) if has_two_labels else STARS,
+        range_is_inferred=rule.is_inferred,
+        may_be_stars=rule.may_be_stars,
         binary_labels=rule.is_binary,
         fully_observed=data.fully_observed,
         citation=data.credit,
@@ -66,6 +85,23 @@ def read_own(data: OwnData) -> Dataset:
     for role in data.features:
         dataset = _with_features(dataset, data, role)
     return dataset
+
+
+def _needs_times(data: OwnData, *, is_log: bool) -> bool:
+    """Otherwise they are not read, and so cannot be at fault."""
+    return data.repeats == "last" or (is_log and data.may_split_by_time)
+
+
+def _times(table: Table, data: OwnData, *, is_log: bool) -> tuple[Floats | None, Table]:
+    must_split = is_log and data.split == "time"
+    if must_split and TIME not in table.cells:
+        raise InputError(f"{table.source}: a split by time needs a column of times. Name it as time=NAME in --columns.")
+    if not _needs_times(data, is_log=is_log):
+        return None, table
+    way_out = f"say time={NONE} in --columns" if data.repeats == "last" else "add --split random"
+    return meanings.times_in(
+        table, is_stated=must_split or TIME in data.columns, advice=f"To do without times, {way_out}"
+    )
 
 
 def _with_features(dataset: Dataset, data: OwnData, role: str) -> Dataset:
@@ -91,10 +127,13 @@ def _tables(data: OwnData) -> list[Table]:
     tables = without_first_lines_that_are_no_rows([_table(data, part) for part in data.inputs])
     for table in tables:
         require_likely_columns(table, is_log=table is tables[0])
+    for role in (role for role in (PROPENSITY, TIME) if role in data.columns and not says_none(data.columns, role)):
+        if not any(role in table.cells for table in tables):
+            raise InputError(f"{tables[0].source}: no {role} column named {data.columns[role]!r}, nor in another file.")
     if data.layout == "matrix":
         _require_like_matrices(tables)
     if data.random_column is not None:
-        tables[:1] = _logged_and_random(tables[0])
+        tables[:1] = _logged_and_random(tables[0], _name_and_value(data.random_column)[1])
     if data.unrated is not None:
         if not any(table.has_labels for table in tables):
             raise InputError(f"{tables[0].source} has no label, so no row can be 'unrated'.")
@@ -111,15 +150,16 @@ def _without_unrated(table: Table, unrated: float | str) -> Table:
 
 def _table(data: OwnData, part: str) -> Table:
     given, stated = data.inputs[part], dict(data.columns)
-    if part != "train":
-        stated.pop(PROPENSITY, None)
-    elif data.random_column is not None:
-        stated[RANDOM] = data.random_column
+    if data.positive_labels:
+        stated.setdefault("label", ANY_NAME)
+    if part == "train" and data.random_column is not None:
+        stated[RANDOM], _ = _name_and_value(data.random_column)
+    wanted = PairColumns(stated, part == "train", _needs_times(data, is_log=part == "train"))
     if not isinstance(given, Path):
-        return read_frame(given, f"the DataFrame {part}", PairColumns(stated))
+        return read_frame(given, f"the DataFrame {part}", wanted)
     has_namesake = [each.name for each in data.inputs.values() if isinstance(each, Path)].count(given.name) > 1
     source = f"{given.resolve().parent.name}/{given.name}" if has_namesake else given.name
-    return read_file(given, source, PairColumns(stated), data.layout, data.unrated)
+    return read_file(given, source, wanted, data.layout, data.unrated)
 
 
 def _require_like_matrices(tables: list[Table]) -> None:
@@ -138,39 +178,18 @@ def _require_like_matrices(tables: list[Table]) -> None:
                 )
 
 
-def _logged_and_random(table: Table) -> list[Table]:
-    marks = numbers(table, RANDOM, "the random column's value")
-    table.refuse(~np.isin(marks, (0, 1)), "the random column must hold true and false, or 1 and 0")
-    if marks.min() == marks.max():
-        kind = "logged rows to learn from" if marks[0] else "randomly shown rows to test on"
-        raise InputError(
-            f"{table.source}: the random column is always {str(bool(marks[0])).lower()}: it has no {kind}."
-        )
-    return [
-        replace(table, source=f"{table.source} (logged rows)", cells=table.cells[marks == 0]),
-        Table(
-            f"{table.source} (random rows)",
-            table.cells[marks == 1],
-            "the same columns",
-            Counter(),
-            table.unit,
-            table.guess,
-        ),
-    ]
+def _name_and_value(random_column: str | int) -> tuple[str | int, str | None]:
+    if isinstance(random_column, int) or "=" not in random_column[1:]:
+        return random_column, None
+    name, _, value = random_column.partition("=")
+    return name.strip(), value.strip()
 
 
-def _with_propensities(rows: Rows, table: Table, *, is_stated: bool) -> tuple[Rows, list[str]]:
-    """A column that only its name suggests is no reason to refuse a file."""
-    if PROPENSITY not in table.cells:
-        return rows, []
-    try:
-        propensities = numbers(table, PROPENSITY, "the propensity")
-        table.refuse((propensities <= 0) | (propensities > 1), "a propensity must be above 0, and at most 1")
-    except InputError as error:
-        if is_stated:
-            raise
-        return rows, [f"the propensities are left out: {error}"]
-    return replace(rows, propensities=propensities), ["to weight by the propensities, run --suite logged-propensities"]
+def _logged_and_random(table: Table, value: str | None) -> list[Table]:
+    is_random = meanings.random_rows_in(table, value)
+    logged = replace(table, source=f"{table.source} (logged rows)", cells=table.cells[~is_random])
+    source, cells = f"{table.source} (random rows)", table.cells[is_random]
+    return [logged, Table(source, cells, "the same columns", Counter(), table.unit, table.columns)]
 
 
 def _words_for_missing_ids(files: list[Rows]) -> Iterator[str]:
@@ -187,8 +206,8 @@ def _words_for_missing_ids(files: list[Rows]) -> Iterator[str]:
 
 def _lost_positives(tables: list[Table], indexed: Indexed, above: float) -> Iterator[tuple[str, float]]:
     """What merging did to each table, with the share of its positives that were lost."""
-    for table, part, highest in zip(tables, indexed.parts, indexed.highest, strict=True):
-        had = np.count_nonzero(highest > above)
+    for table, part in zip(tables, indexed.merged, strict=True):
+        had = np.count_nonzero(part.highest > above)
         if lost := had - np.count_nonzero(part.labels > above):
             pairs = f"{lost:,} of the {had:,} pairs that have a positive row"
             yield f"{table.source}: merging turns {pairs} into negatives", lost / had

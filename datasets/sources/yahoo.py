@@ -5,7 +5,7 @@ from mnar.datasets.readers.official import Official, OfficialFile, differing_cou
 from mnar.datasets.readers.opening import as_lines
 from mnar.datasets.readers.rows import Rows, index
 from mnar.datasets.readers.text import head_of, read_text
-from mnar.datasets.readers.values import checked_rows, require_within
+from mnar.datasets.readers.values import ids_in, numbers, require_within
 from mnar.datasets.readers.wanted import PairColumns
 
 _CITATION = "Yahoo! Music ratings for User Selected and Randomly Selected songs (R3), Yahoo! Webscope"
@@ -33,7 +33,8 @@ def _rows(file: OfficialFile) -> Rows:
     with file.open() as stream:
         text = as_lines(stream)
         table = read_text(head_of(text, file.name), text, file.name, PairColumns({}))
-    rows = checked_rows(table)
+    users, items = ids_in(table, "user", "user"), ids_in(table, "item", "item")
+    rows = Rows(table.source, users, items, numbers(table, "label", "the label"))
     require_within(table, rows.labels, 1, 5)
     return rows
 

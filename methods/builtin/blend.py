@@ -23,7 +23,7 @@ class Blend(Method):
     """r̂ = σ(c + Σ_k w_k·x_k(u, i) + γ·f_u + δ·f_i + a_u + b_i), over views x of the log, features f and offsets."""
 
     name = "blend"
-    title = "Views of the log, weighted by unbiased rows"
+    title = "Views of the log, weighted by random rows"
     protocols = ("binary", "rating", "implicit")
     needs_sample = validates_itself = uses_features = True
     citation = """@article{wolpert1992stacking,

@@ -39,7 +39,7 @@ class Pooled(Naive):
     """[Σ_O ℓ(s, y) + w·Σ_S ℓ(s + δ, y)] / (|O| + w·|S|): the plain model on the log and the sample S together."""
 
     name = "pooled"
-    title = "Plain model on log and unbiased rows"
+    title = "Plain model on log and random rows"
     needs_sample = True
     protocols = ("binary", "rating")
     sample_weight: PositiveFloat = tune(3.0, low=0.1, high=100.0, log=True)  # w

@@ -74,7 +74,7 @@ class RandomRowsOnly(Bias):
     """The unbiased sample's mean plus damped user and item offsets. It never reads the log."""
 
     name = "random-rows-only"
-    title = "Offsets from the unbiased rows alone"
+    title = "Offsets from the random rows alone"
     needs_sample = True
 
     def fit(self, task: Task) -> None:

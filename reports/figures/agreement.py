@@ -6,7 +6,7 @@ from matplotlib.lines import Line2D
 
 from mnar.reports.figures.style import Chart, look, panels, plain
 from mnar.reports.naming import short_name
-from mnar.reports.schema import ResultTable
+from mnar.reports.results import ResultTable
 from mnar.reports.statistics.agreement import RANKED_BY, like_with_like
 
 

@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 
 from mnar.reports.figures.style import MARKERS, PALETTE, Chart, panels, plain
 from mnar.reports.naming import number
-from mnar.reports.schema import ResultCell
+from mnar.reports.results import ResultCell
 from mnar.reports.statistics.gains import GainColumn, MethodGains, Summary
 
 

@@ -17,7 +17,8 @@ from mnar.reports.figures.gains import gains_over_yardstick
 from mnar.reports.figures.style import PALETTE, THEME, Chart, panels, plain
 from mnar.reports.figures.sweeps import sweep
 from mnar.reports.naming import dataset_name, file_stem, slug
-from mnar.reports.schema import DatasetSummary, Results, ResultTable
+from mnar.reports.results import Results, ResultTable
+from mnar.reports.schema import DatasetSummary
 from mnar.reports.statistics.gains import Summary
 
 # How the files' names end.
@@ -68,7 +69,7 @@ def _label_shift(datasets: list[DatasetSummary]) -> Chart:
     for axes, dataset in zip(grid.flat, datasets, strict=True):
         shares = [
             (label, source, share)
-            for source, its_shares in (("log", dataset.log_shares), ("unbiased", dataset.unbiased_shares))
+            for source, its_shares in (("log", dataset.log_shares), (dataset.test_rows_are, dataset.unbiased_shares))
             for label, share in zip(dataset.labels, its_shares, strict=True)
         ]
         frame = pd.DataFrame(shares, columns=["Label", "source", "Share of rows"])
@@ -76,7 +77,7 @@ def _label_shift(datasets: list[DatasetSummary]) -> Chart:
         axes.set_title(f"{plain(dataset_name(dataset))}: the log holds {dataset.density:.1%} of all pairs")
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
-    return Chart("labels", "Sparsity and label shift: label shares in the log and in the unbiased rows.", figure)
+    return Chart("labels", "Sparsity and label shift: label shares in the log and in the test file.", figure)
 
 
 def _pictures(prefix: str, drawers: list[Callable[[], Chart | None]]) -> list[Picture]:

@@ -11,7 +11,7 @@ from matplotlib.ticker import LogLocator, NullLocator
 
 from mnar.reports.figures.style import Chart, look, panels, plain
 from mnar.reports.naming import STALE, method_name, short_name
-from mnar.reports.schema import ResultCell, ResultTable
+from mnar.reports.results import ResultCell, ResultTable
 from mnar.reports.score import Floats
 from mnar.reports.statistics.ranking import column
 

@@ -13,7 +13,8 @@ from matplotlib.lines import Line2D
 from mnar.reports.figures.rows import contenders
 from mnar.reports.figures.style import Chart, look, panels, plain
 from mnar.reports.naming import STALE, method_name, subset_name
-from mnar.reports.schema import ResultCell, ResultTable, setting_in_words
+from mnar.reports.results import ResultCell, ResultTable
+from mnar.reports.schema import setting_in_words
 
 _AXIS_NAMES = {"ratio": "Observed ratio", "log_share": "Share of the log", "random_rows": "Randomly shown rows"}
 _LINE_STYLES = ("-", "-.", ":")  # for the backbones of a table, in their order

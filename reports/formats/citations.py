@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from mnar.reports.formats.escape import latex
-from mnar.reports.schema import ResultTable
+from mnar.reports.results import ResultTable
 
 
 @dataclass(frozen=True)

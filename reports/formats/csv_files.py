@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from mnar.reports.formats.saving import save
-from mnar.reports.schema import ResultCell, ResultTable
+from mnar.reports.results import ResultCell, ResultTable
 from mnar.reports.statistics.ranking import column
 
 _TABLE = ["study", "dataset", "protocol", "variant"]

@@ -12,7 +12,7 @@ from mnar.reports.formats import csv_files, sheets
 from mnar.reports.formats.citations import citations_of
 from mnar.reports.formats.saving import save
 from mnar.reports.formats.templating import environment
-from mnar.reports.schema import Results
+from mnar.reports.results import Results
 from mnar.reports.statistics.gains import summary_of
 from mnar.reports.tables.summary import STEM as SUMMARY
 from mnar.reports.text import agreement, findings, opening, searches, verdicts

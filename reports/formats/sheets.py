@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from mnar.reports import naming
 from mnar.reports.formats.citations import Citation, citations_of
 from mnar.reports.formats.templating import environment
-from mnar.reports.schema import ResultTable
+from mnar.reports.results import ResultTable
 from mnar.reports.statistics.gains import Summary
 from mnar.reports.statistics.panels import PaperColumn
 from mnar.reports.tables import worth
@@ -22,7 +22,7 @@ from mnar.reports.text import summary as summarising
 _PLACES = {1: "best", 2: "second best"}
 _AGAINST_YARDSTICK = {1: "beats the baseline", -1: "loses to the baseline"}
 _PARTS_OF_AN_ENTRY = ("", " title", " sd", " interval", " marks")
-_FORMULA = re.compile(r"\s*[=+\-@](?!\d+\.?\d*%?$)")
+_FORMULA = re.compile(r"\s*[=+\-@](?!\d+\.?\d*(e-?\d+|%)?$)")
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,11 @@ def with_all_metrics(sheet: Sheet, table: ResultTable) -> Sheet:
 
 def sheet_of_worth(table: ResultTable) -> Sheet:
     return Sheet(
-        f"{naming.file_stem(table)}-worth", naming.heading(table), worth.grids_of_worth(table), [], [worth.NOTE]
+        f"{naming.file_stem(table)}-worth",
+        naming.heading(table),
+        worth.grids_of_worth(table),
+        [],
+        [worth.note_on(table)],
     )
 
 

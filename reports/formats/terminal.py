@@ -2,8 +2,8 @@
 
 import textwrap
 
-from mnar.reports.naming import AGAINST_YARDSTICK, heading
-from mnar.reports.schema import ResultTable
+from mnar.reports.naming import AGAINST_YARDSTICK, heading, random_rows_name
+from mnar.reports.results import ResultTable
 from mnar.reports.statistics.gains import Summary
 from mnar.reports.tables.agreement import grids_for
 from mnar.reports.tables.grids import Entry, Grid
@@ -16,20 +16,23 @@ from mnar.reports.text.findings import (
     data_warnings,
     features_in_words,
     marks_in_words,
+    no_verdict,
     out_of_steps,
     problems,
 )
 from mnar.reports.text.summary import answer, notes_on, title_of, warnings_on
+from mnar.reports.text.weights import effective_rows_in_words
 from mnar.reports.variants import variants_in_words
 
 
 def as_text(table: ResultTable) -> str:
-    dagger = ", † trains on unbiased rows" if any(cell.needs_sample for cell in table.cells) else ""
-    legend = f"* best, + second best{dagger}{';' if table.splits > 1 else '.'} {marks_in_words(table)}"
+    dagger = f", † trains on {random_rows_name([table.dataset])} rows" * any(cell.needs_sample for cell in table.cells)
+    legend = f"* best, + second best{dagger}{'.' if no_verdict(table) else ';'} {marks_in_words(table)}"
     paragraphs = _wrapped(
         [
             *opening_of(table),
             legend,
+            *effective_rows_in_words(table),
             *features_in_words(table.cells),
             changes_on_unseen(table),
             *borrowed_parameters(table.cells),

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mnar.reports.schema import ResultCell, ResultTable, setting_in_words
+from mnar.reports.results import ResultCell, ResultTable
+from mnar.reports.schema import setting_in_words
 from mnar.reports.score import Floats
 from mnar.reports.statistics.ranking import column
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mnar.reports.schema import NO_BACKBONE, Claim, ResultCell, ResultTable, numbers_of
+from mnar.reports.results import ResultCell, ResultTable
+from mnar.reports.schema import NO_BACKBONE, Claim, numbers_of
 from mnar.reports.statistics.corrections import holm
 from mnar.reports.statistics.ranking import PairedDifference, Ranking, across_settings, column
 

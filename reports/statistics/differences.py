@@ -24,14 +24,18 @@ class Sample:
 
     fits: Floats  # one for each seed
     users: Users  # who count, in order
-    influence: NDArray[np.float32]  # how far each of them pulls the row's mean
+    shares: NDArray[np.float32]  # of each of them in the row's mean
+    influence: NDArray[np.float32]  # how far each pulls it
 
     @staticmethod
     def of(users: Users, values: Floats, weights: Floats) -> "Sample":
         """`values` is seeds × users."""
         shares = weights / weights.sum()
         fits = values @ shares
-        return Sample(fits, users, (shares * (values.mean(0) - fits.mean())).astype(np.float32))
+        # A heavy user draws the mean near, and so hides its own pull. As in a jackknife, the others' mean counts.
+        leverage = (1 - 1 / len(shares)) / (1 - shares).clip(min=1e-12)
+        influence = shares * leverage * (values.mean(0) - fits.mean())
+        return Sample(fits, users, shares.astype(np.float32), influence.astype(np.float32))
 
 
 @dataclass(frozen=True)
@@ -51,15 +55,17 @@ def compare(
     The rows that are `alike` inform each other's variance between splits.
     """
     users: Users = np.empty(0, np.uint32)
+    shares = np.empty(0, np.float32)
     of_splits, total, apart = [], np.empty((len(alike), 0), np.float32), np.zeros((len(alike), len(alike)))
     for samples in splits:  # one at a time, since a million users' influences are large
         of_splits.append([sample.fits for sample in samples])
         known, users = users, reduce(_union, (sample.users for sample in samples), users)
         influences = np.array([_placed(sample.influence, sample.users, users) for sample in samples])
         total, apart = _placed(total, known, users) + influences, apart + _squared_distances(influences)
+        shares = _placed(shares, known, users) + _placed(samples[0].shares, samples[0].users, users)
     fits, n_splits, n_users = np.array(of_splits), len(of_splits), max(len(users), 2)  # splits × rows × seeds
     means = fits.mean((0, 2))
-    estimate = np.subtract.outer(means, means)
+    estimate, rounding = np.subtract.outer(means, means), 1e-7 * (np.abs(means).max() or 1)  # that of float32
 
     # What a split does to single users shows both between users and between splits, and must count once.
     together = _squared_distances(total) / n_splits**2
@@ -71,15 +77,21 @@ def compare(
         from_seeds, seed_df = _moderated(fits.mean(0), alike)
         from_runs, run_df = from_runs + from_seeds, np.minimum(run_df, seed_df)
 
-    variance = (from_users + from_runs).clip(min=1e-14)  # float32's rounding, so that two copies never differ
+    variance = (from_users + from_runs).clip(min=rounding**2)  # so that two copies never differ
     # A variance from few runs is too small more often than not, and would then also claim too many degrees
     # of freedom. So its share is taken at a cautious value.
     cautious = from_runs * (1 + _CAUTION / run_df**2)
     share = cautious / (cautious + variance - from_runs)
-    df = 1 / (share**2 / run_df + (1 - share) ** 2 / (n_users - 1))
+    df = 1 / (share**2 / run_df + (1 - share) ** 2 / _user_df(shares))
     error = np.sqrt(variance)
     half_width = np.asarray(stdtrit(df, 1 - LEVEL / 2) * error, np.float64)
     return Differences(estimate, half_width, 2 * stdtr(df, -np.abs(estimate) / error))
+
+
+def _user_df(shares: NDArray[np.float32]) -> float:
+    """One less than their number if users weigh alike, and far fewer if a few of them decide the variance."""
+    squares = shares.astype(np.float64) ** 2
+    return max(float(squares.sum() ** 2 / (squares**2).sum()) - 1, 1)
 
 
 def _moderated(runs: Floats, alike: NDArray[np.bool_]) -> tuple[Floats, Floats]:
@@ -91,7 +103,8 @@ def _moderated(runs: Floats, alike: NDArray[np.bool_]) -> tuple[Floats, Floats]:
     n_runs = runs.shape[1]
     own_df = max(n_runs - 1, 1)
     own = _squared_distances(runs - runs.mean(1, keepdims=True)) / (own_df * n_runs)
-    varies = np.ptp(runs, axis=1) > 1e-9  # a row that ignores its seed says nothing of those that do not
+    # A row that ignores its seed says nothing of those that do not.
+    varies = np.ptp(runs, axis=1) > 1e-9 * np.abs(runs).max()
     pool = np.flatnonzero(alike & varies)
     if len(pool) < 3:
         return own, np.full_like(own, own_df)

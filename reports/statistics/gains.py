@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mnar.reports.naming import STALE, data_of, listed, method_name, yardstick_name
-from mnar.reports.schema import ResultCell, Results, ResultTable
+from mnar.reports.results import ResultCell, Results, ResultTable
 from mnar.reports.statistics.ranking import PairedDifference, Ranking
 from mnar.reports.statistics.ranking import column as ranking_of
 
@@ -32,7 +32,7 @@ class GainColumn:
     def gain(self, cell: ResultCell) -> PairedDifference:
         """Above 0 where the cell is the better, whichever way the metric points."""
         found = self.ranking.difference(cell, self.yardstick)
-        return PairedDifference(found.gain, found.half_width, found.p, direction=1)
+        return PairedDifference(found.gain, found.half_width, found.p, direction=1, size=found.size)
 
 
 @dataclass(frozen=True)

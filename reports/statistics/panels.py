@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from mnar.reports.schema import MetricInfo, ResultCell, ResultTable
+from mnar.reports.results import ResultCell, ResultTable
+from mnar.reports.schema import MetricInfo
 from mnar.reports.statistics.ranking import Ranking, column
 
 
@@ -37,7 +38,7 @@ class PaperColumn:
     def __init__(self, panel: Panel, metric: str, ours: RowName | None, baseline: RowName | None = None) -> None:
         self.panel, self._ours, self.baseline = panel, ours, baseline
         self.metric: MetricInfo = panel.table.metrics[metric]
-        self.shown = Ranking(list(panel.cells.values()), panel.table.subset_for(metric, panel.subset), self.metric)
+        self.shown = Ranking(panel.table, list(panel.cells.values()), panel.subset, metric)
         self.ours = panel.cells.get(ours) if ours else None
         others = [cell for cell in self.shown.cells if cell is not self.ours and baseline in (None, RowName.of(cell))]
         is_complete = len(self.shown.cells) == len(panel.cells)  # a row that failed or is stale might be the best

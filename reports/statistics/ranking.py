@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mnar.reports.naming import number
-from mnar.reports.schema import MetricInfo, ResultCell, ResultTable, Role, SplitRun
+from mnar.reports.results import ResultCell, ResultTable, SplitRun
+from mnar.reports.schema import Role
 from mnar.reports.score import Floats
 from mnar.reports.statistics.corrections import against_one, for_the_best, over_all_pairs
 from mnar.reports.statistics.differences import LEVEL, Differences, Sample, compare
@@ -28,6 +29,7 @@ class PairedDifference:
     half_width: float
     p: float  # before any correction
     direction: int
+    size: float = 0.0  # of the scores themselves
 
     @property
     def gain(self) -> float:
@@ -48,7 +50,7 @@ class PairedDifference:
         return int(np.sign(self.gain)) if p < LEVEL else 0
 
     def __str__(self) -> str:
-        like = 10 * self.bound
+        like = max(10 * self.bound, self.size / 100)
         estimate, low, high = (number(each, signed=True, like=like) for each in (self.estimate, *self.interval))
         return f"{estimate} [{low}, {high}]"
 
@@ -56,27 +58,29 @@ class PairedDifference:
 class Ranking:
     """Stale cells keep their means, but are ranked only where no cell is current."""
 
-    def __init__(self, cells: Sequence[ResultCell], subset: str, metric: MetricInfo, baseline: str = "") -> None:
-        self._baseline = baseline
-        self.subset, self.metric, self.direction = subset, metric, metric.direction
-        self.means = {cell: float(values.mean()) for cell in cells if len(values := cell.values(subset, metric.name))}
+    def __init__(self, table: ResultTable, cells: Sequence[ResultCell], subset: str, metric: str) -> None:
+        self.subset, self.metric = table.subset_for(metric, subset), table.metrics[metric]
+        self._baseline, self.direction = table.baseline, self.metric.direction
+        self.has_enough_rows = table.bears_verdicts(self.subset)
+        self.means = {cell: float(values.mean()) for cell in cells if len(values := cell.values(self.subset, metric))}
+        self._size = max(map(abs, self.means.values()), default=0) or 1.0  # what is rounding depends on the unit
         ranked = [cell for cell in self.means if not cell.stale] or list(self.means)
         self.cells = sorted(ranked, key=lambda cell: -self.direction * self.means[cell])
 
     @property
     def tested(self) -> bool:
         """Never on one split, whose seeds share one search: its luck would be in no interval."""
-        return self._ranks and len(self.cells[0].splits) > 1 and self._compared is not None
+        return self._ranks and len(self.cells[0].splits) > 1 and self.has_enough_rows and self._compared is not None
 
     def place(self, cell: ResultCell) -> int:
         """1 for the best and 2 for the second best. Equal scores share a place."""
-        levels = {round(self.direction * self.means[each], 10) for each in self.cells}
-        return sum(level >= round(self.direction * self.means[cell], 10) for level in levels)
+        levels = {each: round(self.direction * self.means[each] / self._size, 10) for each in (*self.cells, cell)}
+        return sum(level >= levels[cell] for level in {levels[each] for each in self.cells})
 
     def difference(self, first: ResultCell, second: ResultCell) -> PairedDifference:
         at, found = self._at(first, second), self._differences
         estimate, half_width, p = (float(matrix[at]) for matrix in (found.estimate, found.half_width, found.p))
-        return PairedDifference(estimate, half_width, p, self.direction)
+        return PairedDifference(estimate, half_width, p, self.direction, self._size)
 
     @cached_property
     def top_group(self) -> list[ResultCell]:
@@ -173,11 +177,11 @@ class Ranking:
 @lru_cache(maxsize=256)
 def column(table: ResultTable, setting: str, subset: str, metric: str) -> Ranking:
     cells = [cell for cell in table.cells if cell.data_setting == setting]
-    return Ranking(cells, table.subset_for(metric, subset), table.metrics[metric], table.baseline)
+    return Ranking(table, cells, subset, metric)
 
 
 def across_settings(table: ResultTable, like: ResultCell, subset: str, metric: str) -> Ranking:
     """One method against itself, under each of the study's data settings."""
     row = (like.method, like.backbone, like.swept)
     cells = [cell for cell in table.cells if (cell.method, cell.backbone, cell.swept) == row]
-    return Ranking(cells, table.subset_for(metric, subset), table.metrics[metric])
+    return Ranking(table, cells, subset, metric)

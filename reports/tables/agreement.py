@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from mnar.reports.naming import listed, number, short_name
-from mnar.reports.schema import ResultCell, ResultTable
+from mnar.reports.results import ResultCell, ResultTable
 from mnar.reports.score import Floats
 from mnar.reports.statistics.agreement import RANKED_BY, agreements, like_with_like
 from mnar.reports.tables.grids import Entry, Grid, Header, grid_of_subsets, grids_of

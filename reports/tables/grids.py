@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from mnar.reports.naming import FEATURES, STALE, method_name, number, subset_name
-from mnar.reports.schema import MetricInfo, ResultCell, ResultTable, numbers_of
+from mnar.reports.results import ResultCell, ResultTable
+from mnar.reports.schema import MetricInfo, numbers_of
 from mnar.reports.statistics.ranking import Ranking, across_settings, column
 
 _MOST_COLUMNS = 6

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from mnar.reports.naming import FEATURES, STALE, USERS_OWN, nature_of
-from mnar.reports.schema import NO_BACKBONE, MetricInfo, ResultCell
+from mnar.reports.results import ResultCell
+from mnar.reports.schema import NO_BACKBONE, MetricInfo
 from mnar.reports.statistics.panels import Panel, PaperColumn, RowName
 from mnar.reports.tables.grids import Entry, Grid, Header, entry_of, relative_gain
 

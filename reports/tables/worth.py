@@ -2,14 +2,17 @@
 
 import numpy as np
 
-from mnar.reports.naming import short_name
-from mnar.reports.schema import ResultCell, ResultTable
+from mnar.reports.naming import random_rows_name, short_name
+from mnar.reports.results import ResultCell, ResultTable
 from mnar.reports.tables.grids import Entry, Grid, Header, in_pages
 
-NOTE = (
-    "Each part's share of the variance of the model's scores, on the unbiased rows that it learned from: mean ± sd "
-    "over the final fits. A share is below 0 where a part offsets another. The user's parts change no ranking."
-)
+
+def note_on(table: ResultTable) -> str:
+    return (
+        f"Each part's share of the variance of the model's scores, on the {random_rows_name([table.dataset])} rows "
+        "that it learned from: mean ± sd over the final fits. A share is below 0 where a part offsets another. The "
+        "user's parts change no ranking."
+    )
 
 
 def grids_of_worth(table: ResultTable) -> list[Grid]:

@@ -1,7 +1,7 @@
 """The sentences of a study that ranks methods by the log, and then judges them on randomly shown rows."""
 
 from mnar.reports.naming import number
-from mnar.reports.schema import ResultTable
+from mnar.reports.results import ResultTable
 from mnar.reports.statistics.agreement import RANKED_BY, Agreement, like_with_like
 from mnar.reports.text.findings import incompleteness, who_leads
 

@@ -13,16 +13,18 @@ from mnar.reports.naming import (
     listed,
     listed_in_short,
     number,
+    random_rows_name,
     short_name,
     splits_in_words,
     subset_name,
     with_title,
     yardstick_name,
 )
-from mnar.reports.schema import ResultCell, Results, ResultTable, Staleness
+from mnar.reports.results import ResultCell, Results, ResultTable, Staleness
 from mnar.reports.statistics.ranking import Ranking, column
+from mnar.reports.text.weights import effective_rows_in_words, too_few_in_words
 
-TRUST_IN_A_LOG = (
+_TRUST_IN_A_LOG = (
     "A log's own rows favour the methods that copy its bias, and weights need not cure that. The study log-only "
     "measures what choosing by such a table costs: see docs/log-alone.md in mnar-bench's manual, "
     "or run 'bench run --suite log-only'."
@@ -35,9 +37,9 @@ def leading_tables(results: Results) -> list[ResultTable]:
 
 
 def no_verdict(table: ResultTable) -> str:
-    """Empty if it has the splits for one."""
+    """Empty if it has the splits and the rows for one."""
     if table.splits > 1:
-        return ""
+        return "" if table.bears_verdicts(table.main_subset) else "The weighted rows are worth too few for a verdict."
     how = "the next split brings them" if table.planned_splits else "run with --splits 5 to get them"
     return f"One split gives scores and no verdicts, since a search can be lucky: {how}."
 
@@ -77,6 +79,8 @@ def _lead(table: ResultTable, ranking: Ranking) -> str:
         return nothing_to_rank([ranking.metric.title])
     if not ranking.direction:
         return f"{ranking.metric.title} is neither good nor bad, so no row leads."
+    if not ranking.has_enough_rows:
+        return "The test rows are worth too few to name a leader."
     name = short_name(table, best, marked=False)  # the sentence before says so
     sentences = [f"{with_title(name, best)} leads on {ranking.metric.title} with {number(ranking.means[best])}."]
     if best.stale:
@@ -122,6 +126,7 @@ def data_warnings(table: ResultTable, columns: Sequence[str] = ()) -> list[str]:
     """They go wherever the table goes. `columns` are those shown, if they are not the table's own."""
     blind = [table.metrics[name].title for name in columns or table.columns if table.metrics[name].is_blind]
     found = [*table.dataset.warnings, *(users_own_in_words(each) for each in table.users_own)]
+    found += filter(None, [too_few_in_words(table)])
     if table.planned_splits:
         done = f"{table.splits} of the {table.planned_splits} splits"
         found.append(f"Incomplete: these are the scores of {done}. If the run has stopped, its command resumes it.")
@@ -140,11 +145,12 @@ def nothing_to_rank(titles: list[str]) -> str:
 
 
 def marks_in_words(table: ResultTable) -> str:
-    if table.splits == 1:
-        return no_verdict(table)
+    if why_not := no_verdict(table):
+        return why_not
     rankings = [
         column(table, setting, subset, metric)
         for setting, subset, metric in itertools.product(table.data_settings, table.subsets, table.columns)
+        if table.bears_verdicts(subset)
     ]
     words = "≈ might be the best"
     if row := next((ranking.yardstick for ranking in rankings if ranking.against_yardstick), None):
@@ -159,8 +165,8 @@ def marks_in_words(table: ResultTable) -> str:
 def notes_beneath(table: ResultTable) -> list[str]:
     fits = table.seeds * table.splits
     legend = [f"Mean ± sd over {fits} final fits." if fits > 1 else "Scores of one final fit."]
-    legend += [f"Best in bold, second best underlined{';' if table.splits > 1 else '.'}", marks_in_words(table)]
-    legend += [*_use_of_the_budget(table), *features_in_words(table.cells)]
+    legend += [f"Best in bold, second best underlined{'.' if no_verdict(table) else ';'}", marks_in_words(table)]
+    legend += [*effective_rows_in_words(table), *_use_of_the_budget(table), *features_in_words(table.cells)]
     legend += borrowed_parameters(table.cells)
     if any(cell.stale for cell in table.cells):
         legend += [
@@ -177,10 +183,11 @@ def notes_beneath(table: ResultTable) -> list[str]:
 
 
 def _use_of_the_budget(table: ResultTable) -> Iterator[str]:
+    budget = f"{random_rows_name([table.dataset])} budget"
     if any(cell.needs_sample and not cell.validates_itself for cell in table.cells):
-        yield "† trains on half of the unbiased budget and validates on the other half."
+        yield f"† trains on half of the {budget} and validates on the other half."
     if names := list(dict.fromkeys(cell.method for cell in table.cells if cell.validates_itself)):
-        yield f"For {listed(names)}, † means training on the whole unbiased budget, with no search."
+        yield f"For {listed(names)}, † means training on the whole {budget}, with no search."
 
 
 def features_in_words(cells: Iterable[ResultCell]) -> list[str]:
@@ -221,7 +228,13 @@ def out_of_steps(table: ResultTable) -> str:
 
 
 def caveat(table: ResultTable) -> str:
-    return f"{table.dataset.caveat} {TRUST_IN_A_LOG}".strip() if table.dataset.is_log_alone else table.dataset.caveat
+    return f"{table.dataset.caveat} {trust_in(table)}".strip()
+
+
+def trust_in(table: ResultTable) -> str:
+    if table.dataset.has_biased_test:
+        return "The test rows are no random sample, so they favour the methods that copy their bias."
+    return _TRUST_IN_A_LOG if table.dataset.is_log_alone else ""
 
 
 def borrowed_parameters(cells: Iterable[ResultCell]) -> list[str]:

@@ -1,7 +1,7 @@
 """What a stranger must be told first: the task, the answer, and the words that the page leans on."""
 
 from mnar.reports.naming import listed
-from mnar.reports.schema import Results
+from mnar.reports.results import Results
 from mnar.reports.statistics.gains import against_yardstick
 from mnar.reports.text.agreement import answer_on_the_log
 from mnar.reports.text.summary import answer
@@ -59,12 +59,12 @@ def brackets(results: Results) -> str:
 
 
 def task_in_words(results: Results) -> str:
-    alone = [dataset.shown_as for dataset in results.datasets if dataset.is_log_alone]
-    if alone and len(alone) == len(results.datasets):
-        judged = "No item was shown at random here, so they are judged on held-out rows that share the log's bias."
+    biased = [dataset.shown_as for dataset in results.datasets if not dataset.has_random_rows]
+    if biased and len(biased) == len(results.datasets):
+        judged = "There is no random sample here, so they are judged on held-out rows that may share the log's bias."
     else:
         judged = "They are then judged on items that were shown at random."
-        judged += f" On {listed(alone)} there are none, so held-out rows of the log stand in." if alone else ""
+        judged += f" On {listed(biased)} there are none, so held-out rows stand in." if biased else ""
     if any(table.judges_the_log for table in results.tables):
         judged += " They are also ranked by held-out rows of the log, to see how far a log alone can be trusted."
     columns = against_yardstick(results).columns
@@ -87,8 +87,10 @@ def headline(results: Results) -> str:
 
 def glossary(results: Results) -> dict[str, str]:
     words = dict(_GENERAL)
-    if all(dataset.is_log_alone for dataset in results.datasets):
+    if not any(dataset.has_random_rows and dataset.test_rows_are == "unbiased" for dataset in results.datasets):
         del words["Unbiased rows"]
+    if any(table.effective_rows for table in results.tables):
+        words["Effective number"] = "How many equally weighted rows would give as steady a mean as the weighted ones."
     if not any(cell.role == "papers-baseline" for table in results.tables for cell in table.cells):
         del words["The paper's MF"]
     if not any(cell.reconstructed for table in results.tables for cell in table.cells):

@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from mnar.reports.naming import FEATURES, listed, subset_name
-from mnar.reports.schema import NO_BACKBONE, ResultTable
+from mnar.reports.naming import FEATURES, listed, random_rows_name, subset_name
+from mnar.reports.results import ResultTable
+from mnar.reports.schema import NO_BACKBONE
 from mnar.reports.statistics.differences import LEVEL
 from mnar.reports.statistics.panels import Panel, PaperColumn
 from mnar.reports.text.findings import borrowed_parameters, caveat, data_warnings
+from mnar.reports.text.weights import effective_rows_in_words
 
 
 def caption(columns: list[PaperColumn], names: Mapping[str, str]) -> str:
@@ -19,7 +21,11 @@ def caption(columns: list[PaperColumn], names: Mapping[str, str]) -> str:
 def marks_in_words(columns: list[PaperColumn], names: Mapping[str, str]) -> Iterator[str]:
     cells = list(dict.fromkeys(cell for each in columns for cell in each.panel.cells.values()))
     if any(cell.needs_sample for cell in cells):
-        yield "† trains on unbiased rows."
+        yield f"† trains on {random_rows_name(each.panel.table.dataset for each in columns)} rows."
+    for table in dict.fromkeys(
+        each.panel.table for each in columns if each.panel.subset in each.panel.table.effective_rows
+    ):
+        yield from (f"{_name_of_data(table, names)}: {each}" for each in effective_rows_in_words(table))
     featured = [each.panel.table for each in columns if any(cell.had_features for cell in each.panel.cells.values())]
     if datasets := list(dict.fromkeys(_name_of_data(table, names) for table in featured)):
         yield f"Rows with {FEATURES} were given features on {listed(datasets)}."
@@ -73,6 +79,11 @@ def _what_is_shown(panels: list[Panel], names: Mapping[str, str]) -> str:
     backbones.pop(NO_BACKBONE, None)
     if len(backbones) == 1 and "mf" not in backbones:  # several are named in their rows
         details.append(f"on the {backbones.popitem()[1]} backbone")
+    details += [
+        f"the test rows of {name} are no random sample"
+        for name, table in tables.items()
+        if table.dataset.has_biased_test
+    ]
     if len(first.subsets) > 1:
         details.append(f"on the {subset_name(first, panels[0].subset)}")
     unseen = list(dict.fromkeys(_name_of_data(each.table, names) for each in panels if each.subset == "unseen"))

@@ -6,7 +6,8 @@ from typing import Any
 
 from mnar.reports.figures.small_plots import SmallPlot, small_plot
 from mnar.reports.naming import short_name
-from mnar.reports.schema import ResultCell, ResultTable, Searched, SplitRun
+from mnar.reports.results import ResultCell, ResultTable, SplitRun
+from mnar.reports.schema import Searched
 
 _EDGE = 0.03  # of a range's length
 

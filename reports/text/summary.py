@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from mnar.reports.naming import capitalised, data_of, listed, listed_in_short, short_name
-from mnar.reports.schema import ResultTable
+from mnar.reports.naming import capitalised, data_of, listed, listed_in_short, random_rows_name, short_name
+from mnar.reports.results import ResultTable
 from mnar.reports.statistics.gains import GainColumn, Summary
-from mnar.reports.text.findings import TRUST_IN_A_LOG, data_warnings, incompleteness, no_verdict
+from mnar.reports.text.findings import data_warnings, incompleteness, no_verdict, trust_in
+from mnar.reports.text.weights import effective_rows_in_words
 
 
 def title_of(summary: Summary) -> str:
@@ -21,12 +22,12 @@ def answer(summary: Summary) -> str:
 
 def _who_wins(summary: Summary) -> str:
     tested = [column for column in summary.columns if column.ranking.tested]
-    on_one_split = [column for column in summary.columns if column.table.splits == 1]
-    why_not = no_verdict(on_one_split[0].table) if on_one_split else ""
+    without_verdict = [column for column in summary.columns if no_verdict(column.table)]
+    why_not = " ".join(dict.fromkeys(no_verdict(column.table) for column in without_verdict))
     if not any(method.verdicts for method in summary.methods):
         return why_not or f"No method could be compared with {summary.yardstick}."
     if why_not:
-        why_not = f" That leaves out {listed([_place(summary, each) for each in on_one_split])}. {why_not}"
+        why_not = f" That leaves out {listed([_place(summary, each) for each in without_verdict])}. {why_not}"
     wins = {column: winners for column in tested if (winners := _winners(summary, column))}
     if wins:
         beaten = "; ".join(f"on {_place(summary, each)} by {listed_in_short(names)}" for each, names in wins.items())
@@ -49,7 +50,7 @@ def notes_on_glance(summary: Summary) -> list[str]:
         note += "The last column counts the rows that beat it, tie with it and lose to it"
     note += "."
     dagger = any(column.ranking.cells[0].needs_sample for column in summary.columns)
-    return [note + (" † trains on unbiased rows." if dagger else "")] if summary.columns else []
+    return [note + (_dagger(summary) if dagger else "")] if summary.columns else []
 
 
 def notes_on(summary: Summary) -> list[str]:
@@ -66,7 +67,7 @@ def notes_on(summary: Summary) -> list[str]:
         notes.append(f"{gains}{tests if is_tested else ''} The last row is the baseline's own score.")
         notes += dict.fromkeys(filter(None, (no_verdict(column.table) for column in summary.columns)))
         if any(cell.needs_sample for method in summary.methods for cell in method.cells.values()):
-            notes[0] += " † trains on unbiased rows."
+            notes[0] += _dagger(summary)
         notes += _who_had_features(summary)
         notes += _caveats([column.table for column in summary.columns])
     if summary.left_out:
@@ -81,6 +82,10 @@ def warnings_on(summary: Summary) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def _dagger(summary: Summary) -> str:
+    return f" † trains on {random_rows_name(column.table.dataset for column in summary.columns)} rows."
+
+
 def _who_had_features(summary: Summary) -> list[str]:
     rows = [
         f"{method.name} on {listed(list(dict.fromkeys(datasets)))}"
@@ -93,8 +98,9 @@ def _who_had_features(summary: Summary) -> list[str]:
 def _caveats(tables: list[ResultTable]) -> Iterator[str]:
     if len({table.study for table in tables}) > 1 or any(table.has_namesake for table in tables):
         yield f"The columns come from the tables {listed([f'{table.study} {table.variant}' for table in tables])}."
-    if any(table.dataset.is_log_alone for table in tables):
-        yield TRUST_IN_A_LOG
+    for table in (table for table in tables if table.main_subset in table.effective_rows):
+        yield from (f"{data_of(table)}, {table.protocol}: {each}" for each in effective_rows_in_words(table))
+    yield from dict.fromkeys(filter(None, map(trust_in, tables)))
 
 
 def _place(summary: Summary, column: GainColumn) -> str:

@@ -4,7 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 from mnar.reports.naming import STALE, bound_in_words, data_of, file_stem, number, short_name
-from mnar.reports.schema import Claim, ResultCell, Results, ResultTable
+from mnar.reports.results import ResultCell, Results, ResultTable
+from mnar.reports.schema import Claim
 from mnar.reports.statistics.claims import Comparison, Judgement, judge
 from mnar.reports.text.findings import no_verdict
 from mnar.reports.variants import label_of

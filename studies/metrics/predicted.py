@@ -7,10 +7,12 @@ from typing import Literal
 import numpy as np
 
 from mnar.datasets.dataset import Floats, Indices, Mask
+from mnar.studies.scale import Scale
 
 Gain = Literal["label", "positive", "exponential"]
 UsersWithoutPositive = Literal["skip", "zero", "one"]
 F1Rule = Literal["per-user", "of-means"]
+_LARGEST_EXPONENT = 100
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Predicted:
     # For one that `reads_places`, where the rows are positives among their user's candidates in the whole catalogue.
     # A line for each row: the candidates that are predicted higher, those that tie (itself too), and all of them.
     places: Indices | None = field(default=None, kw_only=True)
+    standard_range: tuple[float, float] | None = field(default=None, kw_only=True)  # of gains, if not `label_range`
 
     def __post_init__(self) -> None:
         for array in (self.users, self.items, self.labels, self.predictions, self.item_counts):
@@ -56,8 +59,8 @@ class Predicted:
         """What each row is worth to NDCG."""
         if self.conventions.gain == "positive":
             return self.positive.astype(np.float64)
-        shifted = self.labels - min(self.label_range[0], 0)  # a gain cannot be negative
-        return np.exp2(shifted) - 1 if self.conventions.gain == "exponential" else shifted
+        gains = Scale(self.label_range, self.standard_range or self.label_range).to_standard(self.labels).clip(min=0)
+        return np.exp2(gains.clip(max=_LARGEST_EXPONENT)) - 1 if self.conventions.gain == "exponential" else gains
 
     @cached_property
     def relative_weights(self) -> Floats:

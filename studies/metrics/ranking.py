@@ -101,7 +101,8 @@ def _discount_sums(depths: NDArray[Any]) -> Floats:
     """Over the first so many places. A part of a place has that part of its discount."""
     deepest = math.ceil(depths.max())
     sums = np.append(0, np.cumsum(1 / np.log2(np.arange(2, deepest + 2))))
-    return np.asarray(np.interp(depths, np.arange(deepest + 1), sums))
+    whole = depths.astype(np.intp)
+    return np.asarray(sums[whole] + (depths - whole) * np.diff(sums, append=0)[whole])
 
 
 def _top_of_places(rows: Predicted, places: Indices, k: int) -> tuple[Floats, Floats]:
@@ -114,24 +115,32 @@ def _top_of_places(rows: Predicted, places: Indices, k: int) -> tuple[Floats, Fl
 
 
 def _top_of_ranking(rows: Predicted, scores: Floats, k: int, gains: Floats, lengths: Floats) -> tuple[Floats, Floats]:
-    """Each user's DCG and hits at K, without sorting: each round takes the best group of tied scores.
+    """Each user's DCG and hits at K. A group of tied scores fills its places with its mean.
 
     A row takes `lengths` places. So a weighted one stands for as many items as it would in a uniform sample.
     """
-    n_users, places, left = len(rows.starts), np.minimum(rows.sizes, k), scores.copy()
-    dcg, hits, filled = np.zeros((3, n_users))
-    while (filled < places).any():
-        best = np.where(filled < places, np.maximum.reduceat(left, rows.starts), np.nan)
-        tied = np.flatnonzero(left == np.repeat(best, rows.sizes))
-        left[tied] = -np.inf
-        user = np.searchsorted(rows.starts, tied, "right") - 1
-        length = np.bincount(user, lengths[tied], n_users)
-        mean_gain, positive_share = (
-            np.bincount(user, lengths[tied] * each[tied], n_users) / np.where(length > 0, length, 1)
-            for each in (gains, rows.positive)
-        )
-        through = np.minimum(filled + length, places)
-        dcg += mean_gain * (_discount_sums(through) - _discount_sums(filled))
-        hits += positive_share * (through - filled)
-        filled = through
-    return dcg, hits
+    order, user = _best_first(rows, scores, k, lengths)
+    ordered, lengths = scores[order], lengths[order]
+    groups = np.flatnonzero(np.append(True, (ordered[1:] != ordered[:-1]) | (user[1:] != user[:-1])))
+    length, user = np.add.reduceat(lengths, groups), user[groups]
+    mean_gain, positive_share = (
+        np.add.reduceat(lengths * each[order], groups) / length for each in (gains, rows.positive)
+    )
+    before = length.cumsum() - length
+    before -= before[np.flatnonzero(np.diff(user, prepend=-1))].repeat(np.bincount(user))
+    places = np.minimum(rows.sizes, k)[user]
+    before, through = np.minimum(before, places), np.minimum(before + length, places)
+    dcg = np.bincount(user, mean_gain * (_discount_sums(through) - _discount_sums(before)))
+    return dcg.astype(np.float64), np.bincount(user, positive_share * (through - before)).astype(np.float64)
+
+
+def _best_first(rows: Predicted, scores: Floats, k: int, lengths: Floats) -> tuple[Indices, Indices]:
+    """The rows that reach the first K places or tie there, user by user; and the number of each one's user."""
+    order, reaches = np.empty(len(rows), np.int64), np.empty(len(rows), bool)
+    for size in np.unique(rows.sizes):  # lists of one length are sorted as a matrix, many times faster than by a key
+        starts = rows.starts[rows.sizes == size, None]
+        own = starts + np.arange(size)
+        order[own] = ranked = starts + np.argsort(-scores[own], axis=1)
+        last = np.minimum((lengths[ranked].cumsum(axis=1) < k).sum(axis=1, keepdims=True), size - 1)
+        reaches[own] = scores[ranked] >= scores[np.take_along_axis(ranked, last, axis=1)]
+    return order[reaches], np.arange(len(rows.starts)).repeat(rows.sizes)[reaches]

@@ -48,7 +48,9 @@ class Protocol:
         if self.positive_above is not None:
             return self.positive_above
         low, high = dataset.label_range
-        if self.positive_from_stars is None or stated or not 0 <= low < self.positive_from_stars <= high <= 5:
+        if self.positive_from_stars is None or stated or not dataset.may_be_stars:
+            return dataset.positive_above
+        if not 0 <= low < self.positive_from_stars <= high <= 5:
             return dataset.positive_above
         labels = np.concatenate([rows.labels for rows in (dataset.log, dataset.unbiased, dataset.validation) if rows])
         if np.mean(labels % 0.5 == 0) <= 0.5:  # not stars. Among stars, only the mean of a repeated pair lies between
@@ -96,9 +98,11 @@ class Protocol:
         budget = "the dataset's share" if self.budget is None else f"{100 * self.budget:g}%"
         return f"{self.in_words(threshold)} Selects by {self.select_by}, on {budget} of the unbiased rows."
 
-    def in_words(self, threshold: str) -> str:
+    def in_words(self, threshold: str, standard_range: tuple[float, float] | None = None) -> str:
         gains = {"label": "the label itself", "positive": "1 for a positive, else 0", "exponential": "2^label − 1"}
         gain = "the 0/1 label" if self.feedback.binary_labels else gains[self.conventions.gain]
+        if standard_range and not self.feedback.binary_labels:
+            gain += "; training and gains have the labels rescaled to run from {:g} to {:g}".format(*standard_range)
         rule = {
             "skip": "",
             "zero": "; a user without a positive scores 0",

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,7 @@ class Purpose(IntEnum):
     FEW_USERS = 8
     RIVALS = 9
     SMALLER_BUDGET = 10
+    TESTED_USERS = 11
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,14 @@ class Draws:
         return rows.where(drawn), rows.where(~drawn)
 
 
+class Known(NamedTuple):
+    """The dataset as far as each use of its rows may know it. Their propensities and counts come from there."""
+
+    in_training: Dataset
+    in_validation: Dataset
+    in_testing: Dataset
+
+
 @dataclass(frozen=True)
 class Parts:
     """A dataset's rows by their use, with the labels that the dataset gives them."""
@@ -55,6 +64,7 @@ class Parts:
     sample: Interactions | None = None
     budget: Interactions | None = None  # all the unbiased rows that any method is given, to train or to tune on
     renumbered: tuple[Indices, Indices] | None = None  # the dataset's index of each user, and of each item
+    known: Known | None = None  # None if each knows all of it
 
 
 @dataclass(frozen=True)
@@ -100,6 +110,7 @@ class Splitter(ABC):
 
     test_sources: ClassVar[dict[str, Source]] = {"all": "unbiased"}  # by subset
     draws_its_log: ClassVar[bool] = False  # in place of the dataset's own
+    splits_are_alike: ClassVar[bool] = True  # each is a draw from the same rows
 
     @abstractmethod
     def divide(self, dataset: Dataset, training: TrainingRows, draws: Draws) -> Parts: ...
@@ -112,15 +123,26 @@ class Splitter(ABC):
         """Roughly: rows that are held out of it still count."""
         return len(training.shown(dataset.log, dataset))
 
-    def budget_in_words(self) -> str:
-        return "that budget, which is itself a use of unbiased data"
+    def budget_in_words(self, dataset: Dataset) -> str:
+        return "that budget" + ", which is itself a use of unbiased data" * (rows_in_words(dataset) == "unbiased")
 
     def log_validation_in_words(self) -> str:
         return f"a held-out {HELD_OUT_FOR_VALIDATION:.0%} of the log"
 
-    def tuning_in_words(self, *, on_log: bool) -> str:
+    def tuning_in_words(self, *, on_log: bool, rows: str) -> str:
         """For a paper's caption, where tuning on an unbiased budget goes without saying."""
-        return "tuned on the log" if on_log else ""
+        return "tuned on the log" if on_log else "" if rows == "unbiased" else f"tuned on {rows} rows"
+
+    def way_out_in_words(self) -> str:
+        """What to try where a split cannot be used."""
+        return ""
+
+
+def rows_in_words(dataset: Dataset) -> Literal["unbiased", "weighted", "held-out"]:
+    """What the rows of its test file may be called."""
+    if dataset.biased_test:
+        return "held-out"
+    return "unbiased" if dataset.unbiased_propensities is None else "weighted"
 
 
 def smallest(keys: Floats, count: int) -> Mask:

@@ -4,7 +4,16 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 from mnar.datasets.dataset import HELD_OUT_FOR_TESTS, NO_ROWS, Dataset, Interactions
-from mnar.studies.splitters.base import HELD_OUT_FOR_VALIDATION, Draws, Parts, Purpose, Source, Splitter, TrainingRows
+from mnar.studies.splitters.base import (
+    HELD_OUT_FOR_VALIDATION,
+    Draws,
+    Parts,
+    Purpose,
+    Source,
+    Splitter,
+    TrainingRows,
+    rows_in_words,
+)
 
 
 @dataclass(frozen=True)
@@ -20,11 +29,7 @@ class _TestsOnTheLog(Splitter):
         return f"another {HELD_OUT_FOR_VALIDATION:.0%} of the log"
 
     def held_out_in_words(self, dataset: Dataset) -> str:
-        weights = "from the items' popularity" if dataset.propensities is None else "the dataset's own"
-        return (
-            f"a held-out {HELD_OUT_FOR_TESTS:.0%} of the log, as they are and weighted by self-normalised inverse "
-            f"propensities ({weights})"
-        )
+        return f"a held-out {HELD_OUT_FOR_TESTS:.0%} of the log, {weights_in_words(dataset)}"
 
 
 @dataclass(frozen=True)
@@ -38,10 +43,10 @@ class LogAlone(_TestsOnTheLog):
         held_out = self.held_out_in_words(dataset)
         return f"No row was shown at random. The test rows are {held_out}, and share the log's bias."
 
-    def budget_in_words(self) -> str:
+    def budget_in_words(self, dataset: Dataset) -> str:
         return "the validation file"
 
-    def tuning_in_words(self, *, on_log: bool) -> str:
+    def tuning_in_words(self, *, on_log: bool, rows: str) -> str:
         return "tuned on the log" if on_log else "tuned on the validation file"
 
 
@@ -54,7 +59,12 @@ class LogThenRandomRows(_TestsOnTheLog):
 
     def in_words(self, dataset: Dataset) -> str:
         held_out = self.held_out_in_words(dataset)
-        return f"Each model is scored on rows that are {held_out}, and then on every unbiased test row."
+        return f"Each model is scored on rows that are {held_out}, and then on every {rows_in_words(dataset)} test row."
 
-    def tuning_in_words(self, *, on_log: bool) -> str:
-        return "tuned on the log, with every unbiased row scored"
+    def tuning_in_words(self, *, on_log: bool, rows: str) -> str:
+        return f"tuned on the log, with every {rows} row scored"
+
+
+def weights_in_words(dataset: Dataset) -> str:
+    weights = "from the items' popularity" if dataset.propensities is None else "the dataset's own"
+    return f"as they are and weighted by self-normalised inverse propensities ({weights})"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from mnar.datasets.dataset import NO_ROWS, Dataset
-from mnar.studies.splitters.base import MOST_BUDGET_ROWS, Draws, Parts, Purpose, Splitter, TrainingRows
+from mnar.studies.splitters.base import MOST_BUDGET_ROWS, Draws, Parts, Purpose, Splitter, TrainingRows, rows_in_words
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,12 @@ class RandomRows(Splitter):
         return training.set_aside(Parts(training.shown(dataset.log, dataset), budget, {"all": test}), draws)
 
     def in_words(self, dataset: Dataset) -> str:
+        rows = rows_in_words(dataset)
         if dataset.validation:
-            return "The validation file is the unbiased budget, and the test file is scored whole."
+            return f"The validation file is the {rows} budget, and the test file is scored whole."
         share = self._share(dataset)
         capped = f", capped at {MOST_BUDGET_ROWS:,}" if share * len(dataset.unbiased) > MOST_BUDGET_ROWS else ""
-        return f"The unbiased budget is {100 * share:g}% of the unbiased rows{capped}; the rest is the test set."
+        return f"The {rows} budget is {100 * share:g}% of the {rows} rows{capped}; the rest is the test set."
 
     def _share(self, dataset: Dataset) -> float:
         return dataset.binary_budget if self.budget is None else self.budget
@@ -43,7 +44,7 @@ class AllRandomRows(Splitter):
         return training.set_aside(parts, draws)
 
     def in_words(self, dataset: Dataset) -> str:
-        return "Every unbiased test row is scored, and none is trained or tuned on."
+        return f"Every {rows_in_words(dataset)} test row is scored, and none is trained or tuned on."
 
-    def tuning_in_words(self, *, on_log: bool) -> str:
-        return "tuned on the log, with every unbiased row scored"
+    def tuning_in_words(self, *, on_log: bool, rows: str) -> str:
+        return f"tuned on the log, with every {rows} row scored"

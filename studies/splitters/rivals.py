@@ -37,8 +37,9 @@ def rivals_for(validation: Subset, test: Interactions, log: Interactions, rng: n
     n_items = min(max(list_length, _FEWEST_ITEMS), _MOST_ITEMS)  # fewer than a list has could not tell its top apart
     users = rng.permutation(np.unique(rows.users))
     users = np.sort(users[: max(len(users) * (_MOST_COMPARISONS // n_items) // len(rows), 1)])
-    shown, counts = np.unique(rows.items, return_counts=True)
-    items = np.sort(rng.choice(shown, min(n_items, len(shown)), replace=False, p=counts / len(rows)))
+    shown = np.unique(rows.items)
+    counts = np.bincount(rows.items, validation.weights)[shown]
+    items = np.sort(rng.choice(shown, min(n_items, len(shown)), replace=False, p=counts / counts.sum()))
     pairs = Interactions(users.repeat(len(items)), np.tile(items, len(users)), np.empty(len(users) * len(items)))
     return Rivals(
         subset=validation.where(np.isin(rows.users, users)),

@@ -8,9 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions
-from mnar.studies.splitters.base import Draws, Purpose, Source, Splitter, TrainingRows
+from mnar.studies.scale import Scale
+from mnar.studies.splitters.base import Draws, Known, Purpose, Source, Splitter, TrainingRows
 from mnar.studies.splitters.rivals import Rivals, rivals_for
-from mnar.studies.splitters.subsets import Subset, for_few_users, in_catalogue, weighted
+from mnar.studies.splitters.subsets import Subset, for_few_users, in_catalogue, weighted, weighted_as_logged
+
+# Past these, a catalogue is ranked for a sample of users. A model is validated many times.
+MOST_TESTED_PAIRS, _MOST_VALIDATED_PAIRS = 250_000_000, 20_000_000
 
 
 @dataclass(frozen=True)
@@ -60,19 +64,26 @@ class Side:
 
 @dataclass(frozen=True, eq=False)
 class Split:
+    """Its labels are in the dataset's own unit."""
+
     log: Interactions
     sample: Interactions | None
     budget: Interactions | None  # the sample of a method that validates itself
     selection: Subset  # the validation rows
     subsets: dict[str, Subset]  # the test rows
+    held_out: Interactions  # those of the subset `all`, with any that a catalogue leaves out
     users: Indices  # the dataset's index for each of this split's
     items: Indices
-    label_range: tuple[float, float]
+    scale: Scale
     positive_above: float
     user_side: Side
     item_side: Side
     propensities: Floats | None  # for each row of `log`
     draws: Draws
+
+    @property
+    def label_range(self) -> tuple[float, float]:
+        return self.scale.own
 
     @property
     def test(self) -> Interactions:
@@ -101,43 +112,61 @@ def make_split(dataset: Dataset, spec: SplitSpec) -> Split:
     if spec.log_share < 1:
         log, _ = draws.divide(log, round(spec.log_share * len(log)), Purpose.LOG_SHARE)
     users, items = parts.renumbered or (np.arange(dataset.n_users), np.arange(dataset.n_items))
-    label_range, above = ((0.0, 1.0), 0.5) if spec.binarised else (dataset.label_range, dataset.positive_above)
+    scale, above = (Scale(), 0.5) if spec.binarised else (Scale.of(dataset, log), dataset.positive_above)
+    known, is_drawn = parts.known or Known(dataset, dataset, dataset), spec.splitter.draws_its_log
 
     def labelled(rows: Interactions) -> Interactions:
         return rows.binarised(dataset.positive_above) if spec.binarised else rows
 
+    def ranked(rows: Interactions, source: Source, *also_known: Interactions | None) -> Subset:
+        """An item that only held-out rows bring is no candidate, or its being one would give it away."""
+        logged = dataset.log if source == "unbiased" and not dataset.is_log_alone else log
+        is_candidate = np.ones(len(items), bool) if is_drawn else np.bincount(logged.items, minlength=len(items)) > 0
+        unranked = log
+        for each in filter(None, also_known):
+            unranked = unranked.joined(each.where(each.labels > dataset.positive_above))
+        return in_catalogue(labelled(rows), unranked, is_candidate, above)
+
     @cache  # subsets of the same rows then share their predictions
-    def ranked(rows: Interactions, among_all_items: bool, *also_known: Interactions | None) -> Subset:
+    def tested(rows: Interactions, source: Source, among_all_items: bool) -> Subset:
         if not among_all_items:
             return Subset(labelled(rows))
-        known = log
-        for each in filter(None, also_known):
-            known = known.joined(each.where(each.labels > dataset.positive_above))
-        return in_catalogue(labelled(rows), known, above)
+        in_turn = Draws(0).stream(Purpose.TESTED_USERS).random(dataset.n_users)[users].argsort()  # in every split
+        return for_few_users(ranked(rows, source, parts.sample, parts.validation), in_turn, MOST_TESTED_PAIRS)
 
-    def with_weights(subset: Subset, source: Source) -> Subset:
-        return weighted(subset, dataset, clicks_only=training.clicks_only) if source == "weighted-log" else subset
+    def with_weights(subset: Subset, source: Source, data: Dataset, *, validates: bool = False) -> Subset:
+        if source == "weighted-log":
+            return weighted_as_logged(subset, data, clicks_only=training.clicks_only)
+        if source == "log" or is_drawn:
+            return subset
+        if validates and data.validation:
+            return weighted(subset, data.validation, data.validation_propensities)
+        return weighted(subset, data.unbiased, data.unbiased_propensities)
 
-    selection = ranked(parts.validation, spec.validates_in_catalogue(dataset), parts.sample)
-    if selection.unranked is not None:
-        selection = for_few_users(selection, len(items), draws.stream(Purpose.FEW_USERS))
-    subsets = {
-        name: ranked(parts.tests[name], among_all_items, parts.sample, parts.validation)
-        for name, among_all_items in spec.tests_in_catalogue(dataset).items()
-    }
+    selection = Subset(labelled(parts.validation))
+    if spec.validates_in_catalogue(dataset):
+        selection = ranked(parts.validation, training.validation, parts.sample)
+        in_turn = draws.stream(Purpose.FEW_USERS).permutation(np.unique(selection.rows.users))
+        selection = for_few_users(selection, in_turn, _MOST_VALIDATED_PAIRS)
+    subsets = {}
+    for name, among_all_items in spec.tests_in_catalogue(dataset).items():
+        source = spec.splitter.test_sources[name]
+        subset = tested(parts.tests[name], "log" if source == "weighted-log" else source, among_all_items)
+        subsets[name] = with_weights(subset, source, known.in_testing)
     return Split(
         log=labelled(log),
         sample=parts.sample and labelled(parts.sample),
         budget=parts.budget and labelled(parts.budget),
-        selection=with_weights(selection, training.validation),
-        subsets={name: with_weights(subset, spec.splitter.test_sources[name]) for name, subset in subsets.items()},
+        selection=with_weights(selection, training.validation, known.in_validation, validates=True),
+        subsets=subsets,
+        held_out=labelled(parts.tests["all"]) if subsets["all"].unranked is not None else subsets["all"].rows,
         users=users,
         items=items,
-        label_range=label_range,
+        scale=scale,
         positive_above=above,
         user_side=_side(dataset.user_ids, dataset.user_features, dataset.user_feature_names, users),
         item_side=_side(dataset.item_ids, dataset.item_features, dataset.item_feature_names, items),
-        propensities=None if spec.splitter.draws_its_log else _propensities_of(log, dataset),
+        propensities=None if is_drawn else _propensities_of(log, known.in_training),
         draws=draws,
     )
 

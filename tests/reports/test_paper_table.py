@@ -10,7 +10,8 @@ from helpers import SMALL, cli, compiled, plugin, restore
 from known_results import EDITED, cell, table
 
 from mnar.bench import run
-from mnar.reports.schema import MetricInfo, Papers, Results
+from mnar.reports.results import Results
+from mnar.reports.schema import MetricInfo, Papers
 
 # The columns of acmart's sigconf, in Computer Modern, which is wider than its own font.
 TWO_COLUMNS = r"\documentclass[twocolumn]{article}\setlength{\textwidth}{506pt}\setlength{\columnsep}{24pt}"

@@ -9,12 +9,8 @@ from known_results import EDITED, cell, table
 from mnar.reports.figures.rows import quality_against_time
 from mnar.reports.figures.small_plots import small_plot
 from mnar.reports.naming import file_stem
-from mnar.reports.schema import (
-    Claim,
-    Papers,
-    Results,
-    Searched,
-)
+from mnar.reports.results import Results
+from mnar.reports.schema import Claim, Papers, Searched
 from mnar.reports.score import Score
 from mnar.reports.statistics.gains import summary_of
 from mnar.reports.statistics.ranking import column

@@ -1,0 +1,124 @@
+"""What the cells of a user's table mean: labels, marks of random rows, propensities and times."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import numpy as np
+import pandas as pd
+
+from mnar.datasets.dataset import Floats, Mask
+from mnar.datasets.errors import InputError
+from mnar.datasets.readers.cells import as_text, is_nothing
+from mnar.datasets.readers.columns import AS_WORDS, NONE, PROPENSITY, RANDOM, TIME, may_be_a_duration
+from mnar.datasets.readers.table import Table
+from mnar.datasets.readers.times import epoch_seconds, seconds_in, seconds_of
+from mnar.datasets.readers.values import commonest_in, equal_to, first_of, numbers, numbers_or_nan
+
+
+def labels_in(table: Table, positive_labels: Sequence[str]) -> Floats:
+    """Without a label, each row is a click."""
+    if not table.has_labels:
+        return np.ones(len(table))
+    column = table.cells["label"]
+    if positive_labels:
+        table.refuse(equal_to(column, ""), "the label is missing")
+        return np.array(np.any([equal_to(column, word) for word in positive_labels], axis=0), dtype=np.float64)
+    are_words = np.isnan(numbers_or_nan(column.head(100))).mean() > 0.5 and not equal_to(column.head(1), "")[0]
+    return numbers(table, "label", "the label", f". {AS_WORDS} It has {commonest_in(column)}" if are_words else "")
+
+
+def require_each_to_occur(positive_labels: Sequence[str], tables: list[Table]) -> None:
+    """A mistyped one would silently make negatives."""
+    labelled = [table for table in tables if table.has_labels]
+    for word in positive_labels:
+        if not labelled:
+            raise InputError(f"{tables[0].source} has no label, so none can be '{word}'.")
+        if not any(equal_to(table.cells["label"], word).any() for table in labelled):
+            first = labelled[0]
+            raise InputError(
+                f"No row has the positive label '{word}'. {first.source} has {commonest_in(first.cells['label'])}. "
+                "If another column holds the labels, say label=NAME in --columns."
+            )
+
+
+def random_rows_in(table: Table, value: str | None) -> Mask:
+    """Those whose random column has this value, or else is true."""
+    column = table.cells[RANDOM]
+    if value is None:
+        marks = numbers_or_nan(column)
+        if (bad := ~np.isin(marks, (0, 1))).any():
+            found = f"has '{first_of(column, bad)}'" if first_of(column, bad) else "is missing"
+            table.refuse(
+                bad,
+                f"the random column must hold true and false, or 1 and 0, but {found}. Otherwise say which value "
+                f"marks the random rows, as in --random-column NAME=VALUE. It has {commonest_in(column)}",
+            )
+    is_random = equal_to(column, "1" if value is None else value)
+    if is_random.all() or not is_random.any():
+        kind = "logged rows to learn from" if is_random[0] else "randomly shown rows to test on"
+        found = f"is always {str(bool(is_random[0])).lower()}"
+        if value is not None:
+            found = f"is always '{value}'" if is_random[0] else f"is never '{value}', but {commonest_in(column)}"
+        raise InputError(f"{table.source}: the random column {found}: it has no {kind}.")
+    return is_random
+
+
+def propensities_in(table: Table, *, is_log: bool, is_stated: bool) -> tuple[Floats | None, list[str]]:
+    """With a note. A log's column that only its name suggests is no reason to refuse it, since few methods read it."""
+    if PROPENSITY not in table.cells:
+        return None, []
+    found = numbers_or_nan(table.cells[PROPENSITY])
+    is_chance, advice = (found > 0) & (found <= 1), f". To do without them, say propensity={NONE} in --columns"
+    if equal_to(table.cells[PROPENSITY], "").all() or (not is_log and (found == found[0]).all()):
+        return None, []
+    try:
+        numbers(table, PROPENSITY, "the propensity", advice)
+        table.refuse(~is_chance, f"a propensity must be above 0, and at most 1{advice}")
+    except InputError as error:
+        if is_stated if is_log else is_chance.any():
+            raise
+        return None, [f"the propensities are left out: {str(error).replace(advice, '')}"]
+    if is_log:
+        return found, ["to weight by the propensities, run --suite logged-propensities"]
+    return found, [f"{table.source}: its rows are weighted by their inverse propensities"]
+
+
+def times_in(table: Table, *, is_stated: bool, advice: str) -> tuple[Floats | None, Table]:
+    """Only their order counts. The table then tells their span, or why a column that its name suggests has none."""
+    if TIME not in table.cells:
+        return None, table
+    try:
+        times, are_dates = _times(table.cells[TIME])
+    except InputError as error:
+        raise InputError(f"{table.source}, the time column: {error}. {advice}.") from None
+    is_duration = not are_dates and may_be_a_duration(table.name_of(TIME))
+    if not is_stated and (np.isnan(times).all() or is_duration or (times == times[0]).all()):
+        warning = (
+            f"{table.source}: '{table.name_of(TIME) or 'the time'}' holds no dates or epoch numbers that differ, so it "
+            "is not read. If it does order the rows, name it as time=NAME in --columns."
+        )
+        return None, replace(table, warnings=(*table.warnings, warning))
+    if (bad := np.isnan(times)).any():
+        cell = first_of(table.cells[TIME], bad)
+        fault = "is missing" if is_nothing(cell) else f"'{cell}' is not like the others, or is no date or number"
+        table.refuse(bad, f"the time {fault}. {advice}")
+    if are_dates and times.min() >= 0:
+        first, last = (datetime.fromtimestamp(each, UTC).date() for each in (times.min(), times.max()))
+        table = replace(table, understood=f"{table.understood}; from {first} to {last}")
+    return times, table
+
+
+def _times(column: "pd.Series[str]") -> tuple[Floats, bool]:
+    """NaN where there is none; and whether they are seconds since 1970."""
+    if column.dtype.kind == "M":
+        return seconds_of(column), True
+    if np.isnan(numbers_or_nan(column.head(100))).mean() > 0.5:
+        codes, distinct = pd.factorize(column)
+        texts = pd.Series(distinct if column.dtype.kind == "U" else [as_text(each) for each in distinct])
+        return np.append(seconds_in(texts), np.nan)[codes], True
+    found = numbers_or_nan(column)
+    if ((found > 1e6) & (found < 3.2e7) & (found % 10_000 > 1969) & (found % 10_000 < 2100)).all():
+        raise InputError(f"numbers such as {found[0]:.0f} seem to end in their year. Write 2024-01-31")
+    seconds = epoch_seconds(found)
+    return (seconds, True) if np.isnan(seconds).mean() < 0.1 else (found, False)

@@ -1,0 +1,50 @@
+"""Whether rows that are said to be shown at random look as if users or a recommender had chosen them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import chdtrc, ndtr
+
+from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions
+
+_BY_CHANCE = 1e-3
+# How closely rows follow the log's popularity, where its own do so at 1. Good items get clicks, however shown.
+_CLOSELY, _CLOSELY_FOR_CLICKS = 0.3, 0.9
+_UNEVEN = 0.05
+
+
+def signs_of_selection(dataset: Dataset, rows: Interactions, kind: str) -> Iterator[str]:
+    """Only the items that occur among `rows` count, since they may be drawn from a part of the catalogue."""
+    logged, shown = (np.bincount(each.items, minlength=dataset.n_items) for each in (dataset.log, rows))
+    are_clicks = dataset.has_only_positives(rows)
+    if _follow_popularity(logged[shown > 0], shown[shown > 0], _CLOSELY_FOR_CLICKS if are_clicks else _CLOSELY):
+        yield (
+            f"The {kind} rows do not look randomly shown: their items follow the log's popularity, far beyond chance. "
+            "If they are only more of the log, add --biased-test, or give it all as one log with --split time."
+        )
+    elif not are_clicks and _are_less_even(logged[logged > 0], shown[shown > 0]):
+        yield (
+            f"The {kind} rows do not look randomly shown: they look more selected than the log, since they gather on "
+            "fewer items. Are the two swapped? If a column marks the random rows with 0, say --random-column NAME=0. "
+            "If they are selected, add --biased-test."
+        )
+
+
+def _follow_popularity(logged: Indices, shown: Indices, closely: float) -> bool:
+    popularity: Floats = np.log1p(logged)
+    if not np.ptp(popularity):
+        return False
+    lean = np.average(popularity, weights=shown) - popularity.mean()
+    own_lean = np.average(np.log(logged.clip(1)), weights=logged) - popularity.mean()  # a row does not count itself
+    return bool(lean > closely * own_lean and ndtr(-lean / popularity.std() * np.sqrt(shown.sum())) < _BY_CHANCE)
+
+
+def _are_less_even(logged: Indices, shown: Indices) -> bool:
+    chi_squared = ((shown - shown.mean()) ** 2).sum() / shown.mean()
+    is_no_chance = len(shown) > 1 and chdtrc(len(shown) - 1, chi_squared) < _BY_CHANCE
+    return bool(is_no_chance and _unevenness(shown) > max(2 * _unevenness(logged), _UNEVEN))
+
+
+def _unevenness(counts: Indices) -> float:
+    """How much likelier two rows are to share their item than among even counts, less 1."""
+    return float(len(counts) * (counts * (counts - 1.0)).sum() / max(counts.sum() * (counts.sum() - 1.0), 1) - 1)

@@ -1,0 +1,34 @@
+"""What the weighted rows of a table are worth."""
+
+from mnar.reports.results import FEWEST_EFFECTIVE_ROWS, ResultTable
+
+
+def effective_rows_in_words(table: ResultTable) -> list[str]:
+    """Empty for a table without weights."""
+    subset = _weighted_subset(table)
+    if not subset:
+        return []
+    found = table.effective_rows[subset]
+    least, most = (f"{each:,.{int(each < 100)}f}" for each in (found.least, found.most))
+    worth = least if least == most else f"{least} to {most}, by split"
+    if subset == "weighted":
+        return [f"The effective number of the {found.rows:,} weighted test rows is {worth}."]
+    said = f"The {found.rows:,} test rows are weighted by inverse propensities; their effective number is {worth}."
+    return [said + " † methods train without the weights." * any(cell.needs_sample for cell in table.cells)]
+
+
+def too_few_in_words(table: ResultTable) -> str:
+    """Empty if they can bear a verdict."""
+    subset = _weighted_subset(table)
+    if table.bears_verdicts(subset):
+        return ""
+    found = table.effective_rows[subset]
+    return (
+        f"A few rows hold most of the weight: the {found.rows:,} weighted test rows are worth as few as "
+        f"{found.least:.1f} equal ones. So weighted scores name no leader and get no verdict, which needs "
+        f"{FEWEST_EFFECTIVE_ROWS}."
+    )
+
+
+def _weighted_subset(table: ResultTable) -> str:
+    return next((subset for subset in (*table.subsets, "weighted") if subset in table.effective_rows), "")
