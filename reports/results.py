@@ -18,7 +18,7 @@ from mnar.reports.schema import (
 )
 from mnar.reports.score import Floats, Score
 
-FEWEST_EFFECTIVE_ROWS = 30  # for a verdict. With fewer, a 95% interval misses far too often
+FEWEST_EFFECTIVE_ROWS = 10  # for a verdict. Fewer may all agree by chance, and so look certain
 
 
 @dataclass(frozen=True)

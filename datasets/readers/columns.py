@@ -71,7 +71,7 @@ def with_positions(stated: Stated, first_row: Sequence[str]) -> Stated:
 
 
 def says_none(stated: Stated, role: str) -> bool:
-    return str(stated.get(role)).lower() == NONE
+    return str(stated.get(role, "")).lower() == NONE
 
 
 def named_as_times(header: Sequence[str]) -> list[int]:

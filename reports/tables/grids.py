@@ -229,11 +229,12 @@ def entry_of(ranking: Ranking, cell: ResultCell) -> Entry:
     values, mean = cell.values(ranking.subset, ranking.metric.name), ranking.means[cell]
     like = ranking.means[ranking.cells[0]] if ranking.direction else max(map(abs, ranking.means.values()))
     is_ranked = cell in ranking.cells
+    has_place = is_ranked and ranking.direction and len(ranking.cells) > 1 and ranking.has_enough_rows
     return Entry(
         number(mean, like=like),
         sd=number(float(values.std(ddof=1)), like=like) if len(values) > 1 else "",
         value=mean,
-        place=ranking.place(cell) if is_ranked and ranking.direction and len(ranking.cells) > 1 else 0,
+        place=ranking.place(cell) if has_place else 0,
         aside=not is_ranked,
     )
 

@@ -127,7 +127,7 @@ def _top_of_ranking(rows: Predicted, scores: Floats, k: int, gains: Floats, leng
         np.add.reduceat(lengths * each[order], groups) / length for each in (gains, rows.positive)
     )
     before = length.cumsum() - length
-    before -= before[np.flatnonzero(np.diff(user, prepend=-1))].repeat(np.bincount(user))
+    before -= np.maximum.accumulate(before * (np.diff(user, prepend=-1) != 0))  # each user's places start at 0
     places = np.minimum(rows.sizes, k)[user]
     before, through = np.minimum(before, places), np.minimum(before + length, places)
     dcg = np.bincount(user, mean_gain * (_discount_sums(through) - _discount_sums(before)))
@@ -136,11 +136,14 @@ def _top_of_ranking(rows: Predicted, scores: Floats, k: int, gains: Floats, leng
 
 def _best_first(rows: Predicted, scores: Floats, k: int, lengths: Floats) -> tuple[Indices, Indices]:
     """The rows that reach the first K places or tie there, user by user; and the number of each one's user."""
-    order, reaches = np.empty(len(rows), np.int64), np.empty(len(rows), bool)
+    orders, users = [], []
     for size in np.unique(rows.sizes):  # lists of one length are sorted as a matrix, many times faster than by a key
-        starts = rows.starts[rows.sizes == size, None]
-        own = starts + np.arange(size)
-        order[own] = ranked = starts + np.argsort(-scores[own], axis=1)
-        last = np.minimum((lengths[ranked].cumsum(axis=1) < k).sum(axis=1, keepdims=True), size - 1)
-        reaches[own] = scores[ranked] >= scores[np.take_along_axis(ranked, last, axis=1)]
-    return order[reaches], np.arange(len(rows.starts)).repeat(rows.sizes)[reaches]
+        alike = np.flatnonzero(rows.sizes == size)
+        own = rows.starts[alike, None] + np.arange(size)
+        ranked = own[:, :1] + np.argsort(-(matrix := scores[own]), axis=1)
+        last = k - 1 if rows.weights is None else (lengths[ranked].cumsum(axis=1) < k).sum(axis=1)
+        lowest = scores[ranked[np.arange(len(alike)), np.minimum(last, size - 1)]]
+        counts = np.count_nonzero(matrix >= lowest[:, None], axis=1)
+        orders.append(ranked[np.arange(size) < counts[:, None]])
+        users.append(alike.repeat(counts))
+    return np.concatenate(orders), np.concatenate(users)

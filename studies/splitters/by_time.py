@@ -58,10 +58,10 @@ class ByTime(Splitter):
 
     def in_words(self, dataset: Dataset) -> str:
         share = f"{100 * self._width:.3g}% of its rows"
-        rows = f"the last {share}" if self.windows == 1 else f"the next of {self.windows} windows, each {share},"
+        rows = f"the last {share}" if self.windows == 1 else f"the next of {self.windows} windows, each {share}"
         return (
-            f"No row was shown at random. The log is split by time: a split trains on earlier rows, and tests on the "
-            f"new pairs in {rows} {weights_in_words(dataset)}. They share the log's bias."
+            "No row was shown at random. The log is split by time: a split trains on earlier rows, and tests on the "
+            f"new pairs in {rows}, {weights_in_words(dataset)}. They share the log's bias."
         )
 
     def budget_in_words(self, dataset: Dataset) -> str:
