@@ -32,6 +32,7 @@ from mnar.studies.splitters.split import make_split
 
 BUILT_IN = LoadedCode().components
 ROOT = Path(__file__).parent.parent
+CASES = ROOT / "tests" / "fixtures" / "cases"
 # As at a terminal: tests started as a background job would otherwise hand down an ignored Ctrl-C.
 HEAR_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
 BENCH = [sys.executable, "-c", f"{HEAR_CTRL_C}; from mnar.bench.cli import main; main()"]
@@ -200,6 +201,20 @@ def value_of(metric, *arguments, **settings):
 def page(out="runs"):
     """Without the titles beside the methods' names."""
     return re.sub(" <sub>.*?</sub>", "", Path(out, "report", "leaderboard.md").read_text())
+
+
+def warnings_in(text):
+    return [line for line in text.splitlines() if line.startswith("warning")]
+
+
+def every_format(capsys):
+    """What a reader sees of the table: in the terminal, in the report, and in a paper."""
+    terminal = capsys.readouterr().out
+    tex = "".join(file.read_text() for file in Path("runs/report/tables").glob("*.tex"))
+    for form in ("tex", "md"):
+        assert cli("table", "--format", form) == 0
+        yield re.sub(r"(?m)^%.*|<!--.*", "", capsys.readouterr().out)
+    yield from (terminal, Path("runs/report/index.html").read_text(), page(), tex)
 
 
 def restore(fixture, out="runs"):

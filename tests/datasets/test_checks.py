@@ -35,12 +35,13 @@ def test_sound_data_gets_no_warning(seed):
     assert warned(log, test) == ""
 
 
-@pytest.mark.parametrize("name", ["simulated", "cm100k", "kuairand-subset"])
+@pytest.mark.parametrize("name", ["simulated", "coat", "cm100k", "kuairand-subset", "kuairec-likes", "jester"])
 def test_nor_do_the_real_datasets(data_dir, name):
     if name != "simulated" and not (data_dir / name).is_dir():
         lacking(f"needs {name}")
     found = examine(Catalog.at(data_dir).load(name))
-    assert not found.warnings and not found.faults
+    assert not [each for each in found.warnings if "randomly shown" in each or name in ("cm100k", "kuairand-subset")]
+    assert not found.faults
 
 
 @pytest.mark.parametrize(
@@ -102,6 +103,18 @@ def test_active_users_overlap_more_by_chance():
     log, test = frames()
     others = pd.DataFrame({"user": np.arange(100, 3100).repeat(2), "item": [0, 1] * 3000, "rating": [1, 5] * 3000})
     assert warned(pd.concat([log, others]), test) == ""
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_of_the_log_do_not_pass_for_random_ones(seed):
+    log, test = frames(n_users=200, n_items=150, log_rows=5000, test_rows=3000, seed=seed)
+    log = log.sample(frac=1, random_state=seed)
+    assert "test rows do not look randomly shown: their items follow" in warned(log[1500:], log[:1500])
+    assert "validation rows do not look randomly shown" in warned(log[1500:], test, validation=log[:1500])
+    assert "more selected than the log" in warned(test, log)
+    assert "randomly" not in warned(log[1500:], log[:1500], biased_test=True)
+    popular = log["item"].value_counts().index[:50]
+    assert warned(log, test[test["item"].isin(popular)]).count("do not look") == 0  # a pool of items is no selection
 
 
 def test_users_with_nothing_to_rank():

@@ -7,13 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ROOT, cli, compiled, page, plugin, write
+from helpers import CASES, cli, compiled, every_format, page, plugin, warnings_in, write
 from sklearn.metrics import ndcg_score
 
 from mnar.bench import predictions, refit, run
 from mnar.datasets.catalog import Catalog
 
-CASES = ROOT / "tests" / "fixtures" / "cases"
 QUICK = ["--methods", "bias", "--protocol", "binary", "--trials", 2, "--seeds", 2, "--splits", 1]
 USUAL_SET = ("40 users × 30 items", "log: 320 pairs, 25.0% positive", "unbiased: 320 pairs, 29.1% positive")
 
@@ -35,20 +34,6 @@ def described(case, settings=""):
 
 def loaded(case, settings=""):
     return Catalog.at(".").load(described(case, settings))
-
-
-def warnings_in(text):
-    return [line for line in text.splitlines() if line.startswith("warning")]
-
-
-def every_format(capsys):
-    """What a reader sees of the table: in the terminal, in the report, and in a paper."""
-    terminal = capsys.readouterr().out
-    tex = "".join(file.read_text() for file in Path("runs/report/tables").glob("*.tex"))
-    for form in ("tex", "md"):
-        assert cli("table", "--format", form) == 0
-        yield re.sub(r"(?m)^%.*|<!--.*", "", capsys.readouterr().out)
-    yield from (terminal, Path("runs/report/index.html").read_text(), page(), tex)
 
 
 @pytest.mark.parametrize(

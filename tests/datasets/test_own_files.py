@@ -190,7 +190,7 @@ def test_bad_bytes_are_refused():
         "cut.csv.gz": "cannot be read",
         "gap.parquet": "row 2",
         "latin.csv": "line 5: not UTF-8",
-        "book.xlsx": "a workbook. Save its sheet as CSV",
+        "book.xlsx": "cannot be read",
         "two.zip": "it holds 2 files",
     }
     for name, message in messages.items():

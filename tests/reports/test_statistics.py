@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 from simulated_scores import DESIGNS, Design, compared, false_alarms, power, scores
+from simulated_weights import WEIGHTS, misses
 
 from mnar.reports.statistics.corrections import against_one, for_the_best, holm
 
@@ -13,6 +14,13 @@ def test_false_alarms_stay_near_the_level(design):
     rates = false_alarms(DESIGNS[design], 300)
     assert rates.pop("the most erratic pair") <= 0.125  # half of it in each direction, and a claim has one
     assert max(rates.values()) <= 0.085  # 6%, and two standard errors of 300 repeats
+
+
+@pytest.mark.parametrize("weights", WEIGHTS)
+@pytest.mark.parametrize(("rows", "share"), [(750, 0.2), (1000, 0.8)])
+def test_intervals_hold_the_truth_under_heavy_weights(weights, rows, share):
+    missed, _ = misses(weights, rows, share, 0, 300)
+    assert missed.mean() <= 0.085
 
 
 def test_a_real_difference_is_found():

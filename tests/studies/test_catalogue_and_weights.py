@@ -48,10 +48,11 @@ def value(metric, scores, split, subset="all"):
 
 
 def candidates(split, scores):
-    """For each user with a test positive: the labels, scores and numbers of the items that are not known clicks."""
-    for known, labels, row in zip(dense(split.log, split.selection.rows), dense(split.test), scores, strict=True):
-        if labels[known == 0].any():
-            yield labels[known == 0], row[known == 0], np.flatnonzero(known == 0)
+    """For each user with a test positive: the labels, scores and numbers of the known items not yet clicked."""
+    is_known = np.isin(np.arange(SHAPE[1]), (split.log if "weighted" in split.subsets else DATA.log).items)
+    for known, labels, row in zip(dense(split.log, split.selection.rows), dense(split.held_out), scores, strict=True):
+        if labels[ranked := is_known & (known == 0)].any():
+            yield labels[ranked], row[ranked], np.flatnonzero(ranked)
 
 
 def test_methods_see_the_logs_positives_and_the_test_rows_are_those_of_binary():
@@ -63,6 +64,7 @@ def test_methods_see_the_logs_positives_and_the_test_rows_are_those_of_binary():
 @pytest.mark.parametrize(("seed", "k", "levels"), list(itertools.product(range(2), (1, 5, 50), (1, 4, 10**9))))
 def test_the_catalogue_is_ranked_as_scikit_learn_ranks_it_ties_included(seed, k, levels, monkeypatch):
     monkeypatch.setattr("mnar.bench.fitting.predict._PAIRS_AT_ONCE", 100)
+    monkeypatch.setattr("mnar.bench.fitting.predict._MOST_COUNTED", 2)
     split = make_split(DATA, spec_of("implicit", catalogue=True, number=seed))
     scores = np.random.default_rng(seed).integers(levels, size=SHAPE) * 1.0
     users = [(labels, row) for labels, row, _ in candidates(split, scores)]
@@ -87,8 +89,10 @@ def test_any_other_metric_gets_the_catalogue_as_rows(seed):
 def test_a_log_alone_is_divided_without_loss_or_overlap(protocol):
     split = make_split(ALONE, spec_of(protocol, **FROM_LOG))
     whole = DATA.log.where(DATA.log.labels > 3) if protocol == "implicit" else DATA.log
-    parts = [pairs(rows) for rows in (split.log, split.selection.rows, split.test)]
-    assert set.union(*parts) == pairs(whole) and sum(map(len, parts)) == len(whole)
+    parts = [pairs(rows) for rows in (split.log, split.selection.rows, split.held_out)]
+    lost = pairs(whole) - set.union(*parts)  # a catalogue cannot validate on an item that has no training row
+    assert all(protocol == "implicit" and item not in split.log.items for _, item in lost)
+    assert sum(map(len, parts)) + len(lost) == len(whole)
     assert [len(part) / len(whole) for part in parts] == pytest.approx([0.7, 0.1, 0.2], abs=0.01)
 
 

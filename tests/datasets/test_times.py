@@ -1,0 +1,129 @@
+"""Times as people write them, against Python's own calendar."""
+
+from datetime import UTC, datetime, timedelta, timezone
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import write
+
+from mnar.bench import InputError
+from mnar.datasets.catalog import load_own
+from mnar.datasets.description import OwnData
+
+START = datetime(2023, 11, 20, tzinfo=UTC)
+MOMENTS = [START + timedelta(minutes=int(each)) for each in np.random.default_rng(0).permutation(120_000)[:60]]
+MOMENTS[3] = START + timedelta(days=3)  # midnight
+
+
+def as_typed(pattern):
+    return lambda moment: pattern.format(moment, hour=(moment.hour - 1) % 12 + 1)
+
+
+SPELLINGS = {
+    "ISO": datetime.isoformat,
+    "ISO in many zones": lambda each: each.astimezone(timezone(timedelta(hours=each.minute % 9 - 4))).isoformat(),
+    "JavaScript": as_typed("{:%Y-%m-%dT%H:%M:%S}.000Z"),
+    "SQL, with midnight as a date": lambda each: f"{each:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00"),
+    "BigQuery": as_typed("{:%Y-%m-%d %H:%M:%S} UTC"),
+    "Japan": as_typed("{0.year}/{0.month}/{0.day} {0.hour}:{0:%M}"),
+    "Germany": as_typed("{:%d.%m.%Y %H:%M}"),
+    "Britain": as_typed("{:%d/%m/%Y %H:%M:%S}"),
+    "Britain, short": as_typed("{:%d/%m/%y %H:%M}"),
+    "Excel in America": as_typed("{0.month}/{0.day}/{0:%y} {0.hour}:{0:%M}"),
+    "America": as_typed("{0.month}/{0.day}/{0.year} {hour}:{0:%M:%S %p}"),
+    "Oracle": lambda each: f"{each:%d-%b-%y %H:%M}".upper(),
+    "In words": as_typed("{0:%B} {0.day}, {0.year} {hour}:{0:%M %p}"),
+    "Mail": as_typed("{:%a, %d %b %Y %H:%M:%S} GMT"),
+    "Goodreads": as_typed("{:%a %b %d %H:%M:%S %z %Y}"),
+    "Seconds": lambda each: int(each.timestamp()),
+    "Nanoseconds": lambda each: int(each.timestamp()) * 10**9,
+    "Seconds and milliseconds": lambda each: int(each.timestamp()) * 1000 ** (each.minute % 2),
+}
+
+
+def frame(times, name="timestamp"):
+    return pd.DataFrame({"user": range(len(times)), "item": 7, "rating": [1, 5] * (len(times) // 2), name: times})
+
+
+def read(rows, **settings):
+    path = write("log.csv", rows if isinstance(rows, str) else rows.to_csv(index=False))
+    return load_own(OwnData("log", path, **settings))
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_a_usual_spelling(spelling):
+    dataset = read(frame([SPELLINGS[spelling](each) for each in MOMENTS], "time"))
+    assert dataset.history.times.tolist() == [each.timestamp() for each in MOMENTS]
+    assert f"from {min(MOMENTS):%Y-%m-%d} to {max(MOMENTS):%Y-%m-%d}" in dataset.notes[0] and not dataset.warnings
+
+
+@pytest.mark.parametrize("ending", ["parquet", "xlsx", "jsonl"])
+def test_typed_times(tmp_path, ending):
+    rows, path = frame(pd.to_datetime(MOMENTS).tz_localize(None)), tmp_path / f"log.{ending}"
+    if ending == "jsonl":
+        rows.to_json(path, orient="records", lines=True, date_format="iso")
+    else:
+        (rows.to_excel if ending == "xlsx" else rows.to_parquet)(path, index=False)
+    for given in (path, frame(pd.to_datetime(MOMENTS).tz_convert("Asia/Tokyo"))):
+        assert load_own(OwnData("log", given)).history.times.tolist() == [each.timestamp() for each in MOMENTS]
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [as_typed("{:%Y%m%d}"), as_typed("{0:%m} {0.day}, {0.year}"), lambda each: each.toordinal() - 693_594],
+    ids=["compact", "Amazon", "Excel's serial number"],
+)
+def test_days_keep_their_order(spell):
+    times = read(frame([spell(each) for each in MOMENTS], "date")).history.times
+    assert pd.Series(times).rank().equals(pd.Series([each.toordinal() for each in MOMENTS]).rank())
+
+
+@pytest.mark.parametrize(
+    ("times", "cause"),
+    [
+        (["01/02/2024", "03/04/2024"], "'01/02/2024', the day or the month could be first"),
+        (["13/02/2024", "02/14/2024"], "the day is first in '13/02/2024', but the month in '02/14/2024'"),
+        (["24-01-03", "24-01-29"], "the year could be first or last"),
+        ([31012024, 1022024], "seem to end in their year"),
+        (["2024-01-31", "2024-02-01", "2024-02-31", "2024-03-01"], "line 4: the time '2024-02-31' is"),
+        (["2024-01-31", "2024-02-01", "", "2024-03-01"], "line 4: the time is missing"),
+        ([1_700_000_000] * 19 + [0], "line 21: the time '0' is not like the others"),
+    ],
+)
+def test_a_doubtful_time_is_refused_only_where_it_is_needed(times, cause):
+    with pytest.raises(InputError, match=f"{cause}.*--split random"):
+        read(frame(times))
+    assert read(frame(times), split="random").history is None
+    assert read(frame(times), columns={"time": "none"}).history is None
+    assert not read(frame(times), test=frame(times)[:1]).warnings
+
+
+def test_which_column_holds_the_times():
+    seconds = [int(each.timestamp()) for each in MOMENTS]
+    rows = frame(seconds, "time_ms").assign(date=20240101, time=3.5, watch_time=2)
+    assert read(rows).history.times.tolist() == seconds
+    assert read(frame(seconds).assign(user=[*range(30)] * 2).to_csv(index=False, header=False)).history is not None
+    assert read(frame(seconds, "when")).history is None
+    assert read(frame(seconds, "when"), columns={"time": "when"}).history.times.tolist() == seconds
+    with pytest.raises(InputError, match="time=timestamp or time=created_at"):
+        read(frame(seconds).assign(created_at=seconds))
+    with pytest.raises(InputError, match="needs a column of times"):
+        read(frame(seconds, "when"), split="time")
+    with pytest.raises(InputError, match="no time column named 'wen'"):
+        read(frame(seconds, "when"), columns={"time": "wen"})
+
+
+@pytest.mark.parametrize("times", [[12.5, 3, 40, 7], ["12:30", "14:00"], [1_700_000_000] * 2])
+def test_a_duration_or_a_time_of_day_splits_nothing(times):
+    dataset = read(frame(times, "time"))
+    assert dataset.history is None and "'time' holds no dates" in dataset.warnings[0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_last_goes_by_time_whatever_the_rows_order(seed):
+    random = np.random.default_rng(seed)
+    rows = pd.DataFrame(random.integers(1, 6, (200, 4)), columns=["user", "item", "rating", "timestamp"])
+    latest = rows.sort_values(["timestamp", "rating"]).groupby(["user", "item"]).rating.last()
+    for shuffled in (rows, rows[::-1]):
+        assert read(shuffled, repeats="last").log.labels.tolist() == latest.tolist()
