@@ -59,8 +59,15 @@ class Interactions:
 
     def among(self, users: Indices, items: Indices) -> "Interactions":
         """The pairs of these sorted users and items, indexed by their places there."""
-        kept = self.where(np.isin(self.users, users) & np.isin(self.items, items))
-        return Interactions(np.searchsorted(users, kept.users), np.searchsorted(items, kept.items), kept.labels)
+        at_users, at_items = _places(self.users, users), _places(self.items, items)
+        return Interactions(at_users, at_items, self.labels).where((at_users >= 0) & (at_items >= 0))
+
+
+def _places(indices: Indices, among: Indices) -> Indices:
+    """−1 for one that is not there."""
+    places = np.full(max(indices.max(initial=0), among.max()) + 1, -1)
+    places[among] = np.arange(len(among))
+    return places[indices]
 
 
 NO_ROWS = Interactions(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))

@@ -51,6 +51,7 @@ class LabelRule:
     label_range: tuple[float, float]
     positive_above: float
     is_binary: bool
+    standard_range: tuple[float, float]  # that methods train on
     may_be_stars: bool
     is_inferred: bool  # nothing but the lowest and the highest label says what the range is
     warnings: list[str]
@@ -85,7 +86,16 @@ def label_rule(files: list[Labelled], data: OwnData) -> LabelRule:
     is_usual = (low, high) == usual
     warnings = [] if is_usual or data.label_range else [*_stand_ins(files), *_unlike_ranges(files)]
     is_known = is_binary or data.label_range or (not no_stars and all(are_stars(file.labels) for file in files))
-    return LabelRule((float(low), float(high)), float(threshold), is_binary, not no_stars, not is_known, warnings)
+    is_yes_or_no = is_binary or (len(files[0].values) == 2 and (no_stars or not are_stars(files[0].labels)))
+    return LabelRule(
+        label_range=(float(low), float(high)),
+        positive_above=float(threshold),
+        is_binary=is_binary,
+        standard_range=(0.0, 1.0) if is_yes_or_no else STARS,
+        may_be_stars=not no_stars,
+        is_inferred=not is_known,
+        warnings=warnings,
+    )
 
 
 def _allows_stars(name: str) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 
 import numpy as np
 
@@ -42,3 +43,8 @@ def as_text(value: object) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return (value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value)).strip()
+
+
+def as_word(value: object) -> str:
+    """Without what typing may vary: case, the width of letters and spaces, and a final stop."""
+    return " ".join(unicodedata.normalize("NFKC", as_text(value)).casefold().split()).rstrip(".!") or as_text(value)

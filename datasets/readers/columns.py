@@ -10,7 +10,7 @@ from mnar.datasets.errors import InputError
 ROLES = ("user", "item", "label")
 PROPENSITY, TIME, RANDOM = "propensity", "time", "random"  # further roles, which a table may lack
 NONE = "none"  # stated in place of a column: the role has none. Without a label, every row is a click
-ANY_NAME = ""  # stated for a label that its values will prove: without a usual name, it is the only column left
+ANY_NAME = ""  # stated for a label that its values will prove: it may be any column that is left
 AS_CLICKS = f"If every row is a click, say label={NONE} in --columns."
 AS_WORDS = "If the labels are words, name the positive ones in --positive-labels A,B."
 _USUAL_NAMES = {
@@ -33,6 +33,7 @@ _TIME_NAMES = (  # the surest first. A mere time may be a duration, or the time 
     rf"{_OF_A_ROW}time",
 )
 _NEVER_A_GUESS = re.compile("|".join([*_TIME_NAMES, r"index|unnamed\d*|id|row|"]))
+_NAMES_EVENTS = re.compile(r"(event|action|behaviou?r|interaction|feedback|reaction)(type|name)?")
 _MOST_NAMES_SHOWN = 20
 
 Stated = Mapping[str, str | int]  # for a role, the name of its column or its position from 1
@@ -90,7 +91,8 @@ def find_columns(header: Sequence[str], stated: Stated, where: str) -> Columns:
     taken = {at for role in stated for at in found[role]}
     found |= {role: [at for at in found[role] if at not in taken] for role in ROLES if role not in stated}
     if not found["label"] and takes_any_name:
-        found["label"] = _spare(header, found)
+        spare = _spare(header, found)
+        found["label"] = [at for at in spare if _NAMES_EVENTS.fullmatch(_plain(header[at]))] or spare
     if not found["label"] and (says_none(stated, "label") or ("label" not in stated and not _spare(header, found))):
         del found["label"]
     if any(len(candidates) != 1 for candidates in found.values()):

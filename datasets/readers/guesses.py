@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -126,7 +125,7 @@ def _settled(table: Table, is_header: bool) -> Table:
     warning = f"{table.place(0)} is read as a rating. If 0,1,2 is a header, make it user,item,rating."
     if not table.has_labels:
         warning = f"{table.place(0)} is read as a click. If 0,1 is a header, make it user,item."
-    return replace(table, warnings=(*table.warnings, warning))
+    return table.warning_of(warning)
 
 
 def require_likely_columns(table: Table, *, is_log: bool) -> None:

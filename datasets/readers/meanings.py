@@ -1,7 +1,6 @@
 """What the cells of a user's table mean: labels, marks of random rows, propensities and times."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -16,16 +15,19 @@ from mnar.datasets.readers.times import epoch_seconds, seconds_in, seconds_of
 from mnar.datasets.readers.values import commonest_in, equal_to, first_of, numbers, numbers_or_nan
 
 
-def labels_in(table: Table, positive_labels: Sequence[str]) -> Floats:
-    """Without a label, each row is a click."""
+def labels_in(table: Table, positive_labels: Sequence[str]) -> tuple[Floats, Table]:
+    """Without a label, each row is a click. The table then tells which words became negatives."""
     if not table.has_labels:
-        return np.ones(len(table))
+        return np.ones(len(table)), table
     column = table.cells["label"]
     if positive_labels:
         table.refuse(equal_to(column, ""), "the label is missing")
-        return np.array(np.any([equal_to(column, word) for word in positive_labels], axis=0), dtype=np.float64)
+        is_positive: Mask = np.logical_or.reduce([equal_to(column, word) for word in positive_labels])
+        negatives = commonest_in(column[~is_positive]) or "none"
+        return is_positive.astype(np.float64), table.also_understood(f"negative labels: {negatives}")
     are_words = np.isnan(numbers_or_nan(column.head(100))).mean() > 0.5 and not equal_to(column.head(1), "")[0]
-    return numbers(table, "label", "the label", f". {AS_WORDS} It has {commonest_in(column)}" if are_words else "")
+    advice = f". {AS_WORDS} It has {commonest_in(column)}" if are_words else ""
+    return numbers(table, "label", "the label", advice), table
 
 
 def require_each_to_occur(positive_labels: Sequence[str], tables: list[Table]) -> None:
@@ -64,24 +66,23 @@ def random_rows_in(table: Table, value: str | None) -> Mask:
     return is_random
 
 
-def propensities_in(table: Table, *, is_log: bool, is_stated: bool) -> tuple[Floats | None, list[str]]:
-    """With a note. A log's column that only its name suggests is no reason to refuse it, since few methods read it."""
+def propensities_in(table: Table, *, is_log: bool, is_stated: bool) -> tuple[Floats | None, Table]:
+    """A log's column that only its name suggests is no reason to refuse it, since few methods read it."""
     if PROPENSITY not in table.cells:
-        return None, []
+        return None, table
     found = numbers_or_nan(table.cells[PROPENSITY])
+    is_empty = np.isnan(found).all() and equal_to(table.cells[PROPENSITY], "").all()
+    if is_empty or (not is_log and (found == found[0]).all()):
+        return None, table
     is_chance, advice = (found > 0) & (found <= 1), f". To do without them, say propensity={NONE} in --columns"
-    if equal_to(table.cells[PROPENSITY], "").all() or (not is_log and (found == found[0]).all()):
-        return None, []
     try:
-        numbers(table, PROPENSITY, "the propensity", advice)
         table.refuse(~is_chance, f"a propensity must be above 0, and at most 1{advice}")
     except InputError as error:
-        if is_stated if is_log else is_chance.any():
+        if is_stated or (not is_log and is_chance.any()):
             raise
-        return None, [f"the propensities are left out: {str(error).replace(advice, '')}"]
-    if is_log:
-        return found, ["to weight by the propensities, run --suite logged-propensities"]
-    return found, [f"{table.source}: its rows are weighted by their inverse propensities"]
+        return None, table.warning_of(f"the propensities are left out: {error}")
+    use = "to weight by them, run --suite logged-propensities" if is_log else "they weight its rows"
+    return found, table.also_understood(f"it has propensities, and {use}")
 
 
 def times_in(table: Table, *, is_stated: bool, advice: str) -> tuple[Floats | None, Table]:
@@ -98,14 +99,14 @@ def times_in(table: Table, *, is_stated: bool, advice: str) -> tuple[Floats | No
             f"{table.source}: '{table.name_of(TIME) or 'the time'}' holds no dates or epoch numbers that differ, so it "
             "is not read. If it does order the rows, name it as time=NAME in --columns."
         )
-        return None, replace(table, warnings=(*table.warnings, warning))
+        return None, table.warning_of(warning)
     if (bad := np.isnan(times)).any():
         cell = first_of(table.cells[TIME], bad)
         fault = "is missing" if is_nothing(cell) else f"'{cell}' is not like the others, or is no date or number"
         table.refuse(bad, f"the time {fault}. {advice}")
     if are_dates and times.min() >= 0:
         first, last = (datetime.fromtimestamp(each, UTC).date() for each in (times.min(), times.max()))
-        table = replace(table, understood=f"{table.understood}; from {first} to {last}")
+        table = table.also_understood(f"from {first} to {last}")
     return times, table
 
 

@@ -55,6 +55,12 @@ class Table:
         passed_over = self.passed_over + Counter({cause: int(rows.sum())})
         return replace(self, cells=self.cells[~rows], passed_over=passed_over) if rows.any() else self
 
+    def also_understood(self, fact: str) -> "Table":
+        return replace(self, understood=f"{self.understood}; {fact}")
+
+    def warning_of(self, doubt: str) -> "Table":
+        return replace(self, warnings=(*self.warnings, doubt))
+
     def in_words(self) -> str:
         counts = ", ".join(f"{cause}: {count:,}" for cause, count in self.passed_over.items() if count)
         return f"{self.source}: {len(self):,} rows; {self.understood}" + (f"; passed over {counts}" if counts else "")

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from mnar.datasets.dataset import Floats, Mask
 from mnar.datasets.errors import InputError
-from mnar.datasets.readers.cells import as_text, number_in, why_no_number
+from mnar.datasets.readers.cells import as_text, as_word, number_in, why_no_number
 from mnar.datasets.readers.rows import Ids
 from mnar.datasets.readers.table import Table
 
@@ -58,7 +58,7 @@ def equal_to(column: "pd.Series[Any]", value: float | str) -> Mask:
     if not np.isnan(number):
         return np.equal(numbers_or_nan(column), number)
     codes, distinct = _factorised(column)
-    same: Mask = np.array([as_text(each).lower() == as_text(value).lower() for each in (*distinct, "")])[codes]
+    same: Mask = np.array([as_word(each) == as_word(value) for each in (*distinct, "")])[codes]
     return same
 
 

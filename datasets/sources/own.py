@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mnar.datasets.dataset import NO_ROWS, STARS, Dataset, Floats
+from mnar.datasets.dataset import NO_ROWS, Dataset, Floats
 from mnar.datasets.description import OwnData
 from mnar.datasets.errors import InputError
 from mnar.datasets.features import with_features
@@ -27,15 +27,10 @@ _MANY_FLIPS = 0.01  # as a share of the pairs that have a positive row
 
 
 def read_own(data: OwnData) -> Dataset:
-    tables, rows, notes = _tables(data), [], []
+    tables = _tables(data)
     meanings.require_each_to_occur(data.positive_labels, tables)
-    for at, table in enumerate(tables):
-        users, items = ids_in(table, "user", "user"), ids_in(table, "item", "item")
-        labels = meanings.labels_in(table, data.positive_labels)
-        propensities, said = meanings.propensities_in(table, is_log=not at, is_stated=PROPENSITY in data.columns)
-        times, tables[at] = _times(table, data, is_log=not at)
-        rows.append(Rows(table.source, users, items, labels, propensities, times))
-        notes += said
+    read = [_rows(table, data, is_log=table is tables[0]) for table in tables]
+    rows, tables = [each for each, _ in read], [table for _, table in read]
     files = [Labelled(table, each.labels) for table, each in zip(tables, rows, strict=True)]
     rule = label_rule([file for file in files if file.table.has_labels] or files, data)
     for at in (at for at, table in enumerate(tables) if not table.has_labels):  # a click is the best of the labels
@@ -51,13 +46,12 @@ def read_own(data: OwnData) -> Dataset:
         sources.insert(1, sources[0])
     log, test, *validation = parts
     warnings = [*(each for table in tables for each in table.warnings), *_words_for_missing_ids(rows), *rule.warnings]
-    notes = [*(table.in_words() for table in tables), *notes, *indexed.notes]
+    notes = [*(table.in_words() for table in tables), *indexed.notes]
     for change, share in _lost_positives(tables, indexed, rule.positive_above):
         if data.repeats is None and share >= _MANY_FLIPS:
             warnings.append(f'{change}. Choose repeats = "max", "last" or "mean" in a dataset.toml.')
         else:
             notes.append(change)
-    has_two_labels = rule.is_binary or (rule.is_inferred and len(files[0].values) == 2)
     dataset = Dataset(
         name=data.name,
         log=log,
@@ -72,7 +66,7 @@ def read_own(data: OwnData) -> Dataset:
         validation_propensities=chances[2] if validation else None,
         history=indexed.history if data.may_split_by_time and rows[0].times is not None else None,
         biased_test=data.biased_test,
-        standard_range=(0.0, 1.0) if has_two_labels else STARS,
+        standard_range=rule.standard_range,
         range_is_inferred=rule.is_inferred,
         may_be_stars=rule.may_be_stars,
         binary_labels=rule.is_binary,
@@ -85,6 +79,15 @@ def read_own(data: OwnData) -> Dataset:
     for role in data.features:
         dataset = _with_features(dataset, data, role)
     return dataset
+
+
+def _rows(table: Table, data: OwnData, *, is_log: bool) -> tuple[Rows, Table]:
+    """With the table, which then tells how it was understood."""
+    users, items = ids_in(table, "user", "user"), ids_in(table, "item", "item")
+    labels, table = meanings.labels_in(table, data.positive_labels)
+    propensities, table = meanings.propensities_in(table, is_log=is_log, is_stated=PROPENSITY in data.columns)
+    times, table = _times(table, data, is_log=is_log)
+    return Rows(table.source, users, items, labels, propensities, times), table
 
 
 def _needs_times(data: OwnData, *, is_log: bool) -> bool:

@@ -27,7 +27,8 @@ class ByTime(Splitter):
         has_file = training.validation == "unbiased"
         states = [dataset.before(time) for time in (opens if has_file else validates, opens, closes)]
         file = dataset.validation or NO_ROWS
-        users, items = np.union1d(states[-1].log.users, file.users), np.union1d(states[-1].log.items, file.items)
+        users = np.flatnonzero(np.bincount(np.append(states[-1].log.users, file.users)))
+        items = np.flatnonzero(np.bincount(np.append(states[-1].log.items, file.items)))
         file = file.among(users, items)
         known = Known(*(replace(each, log=each.log.among(users, items), validation=file) for each in states))
         log, validated, tested = (training.shown(each.log, dataset) for each in known)

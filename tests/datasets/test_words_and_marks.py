@@ -126,8 +126,8 @@ def test_ids_that_start_at_0_and_at_1_by_chance_are_not_off_by_one(step):
 def test_labels_as_words(capsys):
     for flags in ([], ["--columns", "label=event"]):
         assert "--positive-labels" in dry_run(capsys, "labels-as-words", "log.csv", *flags, status=2).err
-        out, _ = dry_run(capsys, "labels-as-words", "log.csv", *flags, "--positive-labels", "Cart, purchase")
-        assert f"log: 720 pairs, {223 / 720:.1%} positive" in out
+        out, _ = dry_run(capsys, "labels-as-words", "log.csv", *flags, "--positive-labels", "Cart., \uff50urchase")
+        assert f"log: 720 pairs, {223 / 720:.1%} positive" in out and "negative labels: 'view'" in out
     _, err = dry_run(capsys, "labels-as-words", "log.csv", "--positive-labels", "cart,buy", status=2)
     assert "No row has the positive label 'buy'. log.csv has 'view', 'cart', 'purchase'" in err
 
