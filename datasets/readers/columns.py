@@ -27,12 +27,12 @@ _RARER_NAMES = {  # which count only where no usual one does
 }
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?\s*$")
 _OF_A_ROW = "(unix)?(event|click|review|rating|order|purchase|transaction|interaction)?"
-_TIME_NAMES = (  # the surest first. A mere time may be a duration, or the time of day
+TIME_NAMES = (  # the surest first. A mere time may be a duration, or the time of day
     rf"{_OF_A_ROW}(timestamp|datetime|ts)(ms|utc)?|unix\w*time|timems|(created|rated|clicked|occurred)at",
     rf"{_OF_A_ROW}date",
     rf"{_OF_A_ROW}time",
 )
-_NEVER_A_GUESS = re.compile("|".join([*_TIME_NAMES, r"index|unnamed\d*|id|row|"]))
+_NEVER_A_GUESS = re.compile("|".join([*TIME_NAMES, r"index|unnamed\d*|id|row|"]))
 _NAMES_EVENTS = re.compile(r"(event|action|behaviou?r|interaction|feedback|reaction)(type|name)?")
 _MOST_NAMES_SHOWN = 20
 
@@ -75,15 +75,6 @@ def says_none(stated: Stated, role: str) -> bool:
     return str(stated.get(role, "")).lower() == NONE
 
 
-def named_as_times(header: Sequence[str]) -> list[int]:
-    found = ([at for at, name in enumerate(header) if re.fullmatch(names, _plain(name))] for names in _TIME_NAMES)
-    return next(filter(None, found), [])
-
-
-def may_be_a_duration(name: str) -> bool:
-    return bool(re.fullmatch(_TIME_NAMES[-1], _plain(name)))
-
-
 def find_columns(header: Sequence[str], stated: Stated, where: str) -> Columns:
     header, takes_any_name = list(map(as_name, header)), stated.get("label") == ANY_NAME
     stated = {role: given for role, given in stated.items() if given != ANY_NAME}
@@ -92,7 +83,7 @@ def find_columns(header: Sequence[str], stated: Stated, where: str) -> Columns:
     found |= {role: [at for at in found[role] if at not in taken] for role in ROLES if role not in stated}
     if not found["label"] and takes_any_name:
         spare = _spare(header, found)
-        found["label"] = [at for at in spare if _NAMES_EVENTS.fullmatch(_plain(header[at]))] or spare
+        found["label"] = [at for at in spare if _NAMES_EVENTS.fullmatch(plain_name(header[at]))] or spare
     if not found["label"] and (says_none(stated, "label") or ("label" not in stated and not _spare(header, found))):
         del found["label"]
     if any(len(candidates) != 1 for candidates in found.values()):
@@ -122,7 +113,7 @@ def by_position(width: int, stated: Stated, where: str, first: int = 0) -> Colum
 def _spare(header: Sequence[str], found: dict[str, list[int]]) -> list[int]:
     """The columns that could hold a role that has none."""
     taken = {*(at for candidates in found.values() for at in candidates), *named(header, PROPENSITY, None)}
-    return [at for at, name in enumerate(header) if at not in taken and not _NEVER_A_GUESS.fullmatch(_plain(name))]
+    return [at for at, name in enumerate(header) if at not in taken and not _NEVER_A_GUESS.fullmatch(plain_name(name))]
 
 
 def _candidates(header: Sequence[str], role: str, given: str | int | None, where: str) -> list[int]:
@@ -155,13 +146,13 @@ def named(cells: Sequence[str], role: str, given: str | int | None) -> list[int]
         return exact
     tiers = [[given]] if isinstance(given, str) else [_USUAL_NAMES[role], _RARER_NAMES.get(role, ())]
     for names in tiers:
-        wanted = set(map(_plain, names))
-        if found := [at for at, cell in enumerate(cells) if _plain(cell) in wanted]:
+        wanted = set(map(plain_name, names))
+        if found := [at for at, cell in enumerate(cells) if plain_name(cell) in wanted]:
             return found
     return []
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
     return re.sub(r"[\W_]", "", _RECBOLE_TYPE.sub("", name)).casefold()
 
 

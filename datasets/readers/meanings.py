@@ -9,8 +9,9 @@ import pandas as pd
 from mnar.datasets.dataset import Floats, Mask
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.cells import as_text, is_nothing
-from mnar.datasets.readers.columns import AS_WORDS, NONE, PROPENSITY, RANDOM, TIME, may_be_a_duration
+from mnar.datasets.readers.columns import AS_WORDS, NONE, PROPENSITY, RANDOM, TIME
 from mnar.datasets.readers.table import Table
+from mnar.datasets.readers.time_column import may_be_a_duration
 from mnar.datasets.readers.times import epoch_seconds, seconds_in, seconds_of
 from mnar.datasets.readers.values import commonest_in, equal_to, first_of, numbers, numbers_or_nan
 

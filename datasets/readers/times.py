@@ -1,5 +1,6 @@
 """A column of times: dates as people write them, or numbers. Its other cells settle what one cell alone could not."""
 
+import re
 import warnings
 from typing import Any
 
@@ -13,6 +14,7 @@ from mnar.datasets.errors import InputError
 _NUMBERED_DATE = r"^(\d\d?)[-/. ] ?(\d\d?)[-/.,] ?(\d{4}|\d\d)(\D|$)"  # whose day or month is first
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*\.?"
 _DATE = rf"^\d{{4}}[-/.]\d\d?[-/.]\d|^\d{{8}}T|\d(?:st|nd|rd|th|\.)?[- ]{_MONTH},?[- ]\d\d|{_MONTH} \d\d?\D.*\d{{4}}"
+_LONGEST_DATE = 40  # a longer cell is a text that holds one
 _EPOCH_SECONDS = (3e8, 4e9)  # from 1979 to 2096
 
 
@@ -30,6 +32,10 @@ def seconds_in(cells: "pd.Series[Any]") -> Floats:
                 seconds[is_left] = seconds_of(pd.to_datetime(left, format=written, errors="coerce", utc=True))
                 is_left = is_left & np.isnan(seconds)
     return seconds
+
+
+def looks_like_a_date(cell: str) -> bool:
+    return bool(re.search(f"{_NUMBERED_DATE}|{_DATE}", cell.strip())) and len(cell) <= _LONGEST_DATE
 
 
 def seconds_of(moments: "pd.Series[Any]") -> Floats:

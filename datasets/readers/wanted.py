@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-import numpy as np
 import pandas as pd
 
 from mnar.datasets.errors import InputError
-from mnar.datasets.readers.cells import as_text, number_in
+from mnar.datasets.readers.cells import as_text
 from mnar.datasets.readers.columns import (
     PROPENSITY,
     TIME,
@@ -18,15 +17,14 @@ from mnar.datasets.readers.columns import (
     by_position,
     find_columns,
     named,
-    named_as_times,
     roles_named,
     says_none,
     with_positions,
 )
 from mnar.datasets.readers.guesses import is_numbering, looks_like_a_row_per_user
-from mnar.datasets.readers.separators import cells_of, likely_separators
+from mnar.datasets.readers.separators import cells_of, is_comment, likely_separators
 from mnar.datasets.readers.text_layout import TextLayout, find_layout
-from mnar.datasets.readers.times import epoch_seconds
+from mnar.datasets.readers.time_column import time_columns
 
 
 class Wanted(Protocol):
@@ -47,9 +45,9 @@ class PairColumns:
 
     def under(self, header: Sequence[str], source: str, head: pd.DataFrame | None = None) -> Columns:
         stated = with_positions(self._required(header), header)
+        rows = [] if head is None else [[as_text(cell) for cell in row] for row in head.itertuples(index=False)]
         if head is None or roles_named(header, stated) >= 2:
-            return self._with_further(find_columns(header, stated, source), header, [], source)
-        rows = [[as_text(cell) for cell in row] for row in head.itertuples(index=False)]
+            return self._with_further(find_columns(header, stated, source), header, rows, source)
         if looks_like_a_row_per_user(rows):
             raise InputError(
                 f"{source}: it looks like a user-by-item matrix. Give a row for each rated pair, in columns named "
@@ -64,7 +62,11 @@ class PairColumns:
         layout = find_layout(head, source, self._required(cells))
         header = [""] * (layout.width - len(layout.header)) + layout.header
         rows = [cells_of(line, layout.separator) for line in head[layout.lines_before_rows :]]
-        rows = [row for row in rows if len(row) == layout.width and layout.fits(row)]
+        rows = [
+            row
+            for row in rows
+            if len(row) == layout.width and row != layout.header and not is_comment(row[0]) and any(row)
+        ]
         return replace(layout, columns=self._with_further(layout.columns, header, rows, source))
 
     def _required(self, names: Sequence[str]) -> Stated:
@@ -75,10 +77,10 @@ class PairColumns:
         return {role: given for role, given in self.stated.items() if is_required(role, given)}
 
     def _with_further(self, columns: Columns, header: Sequence[str], rows: list[list[str]], source: str) -> Columns:
-        """`rows` are the first few, by which times are found where columns have no names."""
+        """`rows` are the first few, by which times are found where no name tells."""
         positions, found = dict(columns.positions), {PROPENSITY: named(header, PROPENSITY, None)}
         if self.needs_times:
-            found[TIME] = named_as_times(header) if columns.names else _holding_epochs(rows)
+            found[TIME] = time_columns(header if columns.names else [""] * len(header), rows)
         for role in (role for role in found if role not in positions and not says_none(self.stated, role)):
             given = self.stated.get(role)
             free = found[role] if given is None else [int(given) - 1] if str(given).isdecimal() else []
@@ -87,11 +89,8 @@ class PairColumns:
                 positions[role] = free[0]
             elif free and role == TIME:
                 choices = " or ".join(f"time={as_name(header[at]) or at + 1}" for at in free)
-                raise InputError(f"{source}: several columns could hold the times. Say {choices} in --columns.")
+                raise InputError(
+                    f"{source}: several columns could hold the times. Say {choices} in --columns, or time=none."
+                )
         names = {role: as_name(header[at]) for role, at in positions.items()} if columns.names else {}
         return replace(columns, positions=positions, names=names | columns.names)
-
-
-def _holding_epochs(rows: list[list[str]]) -> list[int]:
-    columns = (np.array([number_in(cell) for cell in column]) for column in zip(*rows, strict=True))
-    return [at for at, numbers in enumerate(columns) if not np.isnan(epoch_seconds(numbers)).any()]

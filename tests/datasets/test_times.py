@@ -104,7 +104,9 @@ def test_which_column_holds_the_times():
     rows = frame(seconds, "time_ms").assign(date=20240101, time=3.5, watch_time=2)
     assert read(rows).history.times.tolist() == seconds
     assert read(frame(seconds).assign(user=[*range(30)] * 2).to_csv(index=False, header=False)).history is not None
-    assert read(frame(seconds, "when")).history is None
+    assert read(frame(seconds, "when")).history is None and read(frame(MOMENTS, "release date")).history is None
+    for rows in (frame(MOMENTS, "Zeitpunkt"), frame(seconds, "rated_on")):
+        assert read(rows).history.times.tolist() == load_own(OwnData("log", rows)).history.times.tolist() == seconds
     assert read(frame(seconds, "when"), columns={"time": "when"}).history.times.tolist() == seconds
     with pytest.raises(InputError, match="time=timestamp or time=created_at"):
         read(frame(seconds).assign(created_at=seconds))
