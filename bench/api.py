@@ -147,7 +147,7 @@ def _results_frame(tables: list[ResultTable]) -> pd.DataFrame:
 
 
 def _warn_of_stale_rows(tables: list[ResultTable]) -> None:
-    from mnar.reports.text.findings import stale_warning
+    from mnar.reports.text.problems import stale_warning
 
     if warning := stale_warning(tables):
         _warn(warning)

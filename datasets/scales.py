@@ -99,7 +99,7 @@ def label_rule(files: list[Labelled], data: OwnData) -> LabelRule:
 
 
 def _allows_stars(name: str) -> bool:
-    return not name or bool(_NAMES_STARS.search(name) and not _NAMES_COUNTS.search(name))
+    return not name or name.isdecimal() or bool(_NAMES_STARS.search(name) and not _NAMES_COUNTS.search(name))
 
 
 def _require_no_total(file: Labelled) -> None:

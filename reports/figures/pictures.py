@@ -23,6 +23,7 @@ from mnar.reports.statistics.gains import Summary
 
 # How the files' names end.
 KINDS = ("gains", "labels", "intervals", "unseen", "weighted", "time", "ablation", "settings", "sweep", "agreement")
+_ROOM_FOR_LABELS = 36  # characters, side by side
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,8 @@ def _label_shift(datasets: list[DatasetSummary]) -> Chart:
         frame = pd.DataFrame(shares, columns=["Label", "source", "Share of rows"])
         sns.barplot(frame, x="Label", y="Share of rows", hue="source", palette=PALETTE[:2], errorbar=None, ax=axes)
         axes.set_title(f"{plain(dataset_name(dataset))}: the log holds {dataset.density:.1%} of all pairs")
+        if len("".join(dataset.labels)) > _ROOM_FOR_LABELS:
+            axes.tick_params(axis="x", labelrotation=25)
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     return Chart("labels", "Sparsity and label shift: label shares in the log and in the test file.", figure)

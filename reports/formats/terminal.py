@@ -18,8 +18,8 @@ from mnar.reports.text.findings import (
     marks_in_words,
     no_verdict,
     out_of_steps,
-    problems,
 )
+from mnar.reports.text.problems import problems_of
 from mnar.reports.text.summary import answer, notes_on, title_of, warnings_on
 from mnar.reports.text.weights import effective_rows_in_words
 from mnar.reports.variants import variants_in_words
@@ -45,7 +45,7 @@ def as_text(table: ResultTable) -> str:
     warnings = [f"warning: {warning}" for warning in data_warnings(table)]
     # Problems stay unwrapped, so that a command in them can be copied.
     return _section(
-        heading(table), grids_for(table), [*warnings, *paragraphs, *variants_in_words(table), *problems(table)]
+        heading(table), grids_for(table), [*warnings, *paragraphs, *variants_in_words(table), *problems_of(table)]
     )
 
 

@@ -29,7 +29,7 @@ class PairedDifference:
     half_width: float
     p: float  # before any correction
     direction: int
-    size: float = 0.0  # of the scores themselves
+    size: float = 1.0  # of the scores themselves
 
     @property
     def gain(self) -> float:
@@ -50,7 +50,7 @@ class PairedDifference:
         return int(np.sign(self.gain)) if p < LEVEL else 0
 
     def __str__(self) -> str:
-        like = max(10 * self.bound, self.size / 100)
+        like = float(np.clip(10 * self.bound, self.size / 100, self.size))
         estimate, low, high = (number(each, signed=True, like=like) for each in (self.estimate, *self.interval))
         return f"{estimate} [{low}, {high}]"
 
@@ -80,7 +80,8 @@ class Ranking:
     def difference(self, first: ResultCell, second: ResultCell) -> PairedDifference:
         at, found = self._at(first, second), self._differences
         estimate, half_width, p = (float(matrix[at]) for matrix in (found.estimate, found.half_width, found.p))
-        return PairedDifference(estimate, half_width, p, self.direction, self._size)
+        size = max(abs(self.means[first]), abs(self.means[second])) or self._size
+        return PairedDifference(estimate, half_width, p, self.direction, size)
 
     @cached_property
     def top_group(self) -> list[ResultCell]:

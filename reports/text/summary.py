@@ -50,7 +50,8 @@ def notes_on_glance(summary: Summary) -> list[str]:
         note += "The last column counts the rows that beat it, tie with it and lose to it"
     note += "."
     dagger = any(column.ranking.cells[0].needs_sample for column in summary.columns)
-    return [note + (_dagger(summary) if dagger else "")] if summary.columns else []
+    weights = _effective_rows([column.table for column in summary.columns])
+    return [note + (_dagger(summary) if dagger else ""), *weights] if summary.columns else []
 
 
 def notes_on(summary: Summary) -> list[str]:
@@ -98,9 +99,13 @@ def _who_had_features(summary: Summary) -> list[str]:
 def _caveats(tables: list[ResultTable]) -> Iterator[str]:
     if len({table.study for table in tables}) > 1 or any(table.has_namesake for table in tables):
         yield f"The columns come from the tables {listed([f'{table.study} {table.variant}' for table in tables])}."
+    yield from _effective_rows(tables)
+    yield from dict.fromkeys(filter(None, map(trust_in, tables)))
+
+
+def _effective_rows(tables: list[ResultTable]) -> Iterator[str]:
     for table in (table for table in tables if table.main_subset in table.effective_rows):
         yield from (f"{data_of(table)}, {table.protocol}: {each}" for each in effective_rows_in_words(table))
-    yield from dict.fromkeys(filter(None, map(trust_in, tables)))
 
 
 def _place(summary: Summary, column: GainColumn) -> str:

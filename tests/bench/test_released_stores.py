@@ -121,7 +121,7 @@ def test_every_way_of_splitting_is_migrated_to_the_rows_that_it_had(cell, monkey
     restore(RELEASE.name)
     load = Catalog.load
     monkeypatch.setattr(
-        Catalog, "load", lambda at, path, above: load(at, str(RELEASE / "data" / Path(path).name), above)
+        Catalog, "load", lambda at, path, *rest: load(at, str(RELEASE / "data" / Path(path).name), *rest)
     )
     rows = predictions(**cell)
     again = refit(**cell, plugins=RELEASE / "plugin.py").predict(rows.user, rows["item"])
