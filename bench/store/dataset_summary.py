@@ -3,7 +3,7 @@
 import numpy as np
 
 from mnar.datasets.checks import examine
-from mnar.datasets.dataset import Dataset, Interactions
+from mnar.datasets.dataset import Dataset, Floats, Interactions
 from mnar.reports.naming import dataset_name
 from mnar.reports.schema import DatasetSummary
 from mnar.studies.splitters.base import rows_in_words
@@ -18,13 +18,14 @@ def summarise(dataset: Dataset) -> DatasetSummary:
         edges = np.linspace(*dataset.label_range, 6)
         names, cuts = [f"≤ {edge:g}" for edge in edges[1:]], edges[1:-1]
 
-    def shares(rows: Interactions) -> list[float]:
-        counts = np.bincount(np.searchsorted(cuts, rows.labels), minlength=len(names))
-        return [float(count / len(rows)) for count in counts] if rows else []
+    def shares(rows: Interactions, weights: Floats | None = None) -> list[float]:
+        counts = np.bincount(np.searchsorted(cuts, rows.labels), weights, minlength=len(names))
+        return [float(count / counts.sum()) for count in counts] if rows else []
 
-    def positive(rows: Interactions) -> float:
-        return float((rows.labels > dataset.positive_above).mean()) if rows else 0.0
+    def positive(rows: Interactions, weights: Floats | None = None) -> float:
+        return float(np.average(rows.labels > dataset.positive_above, weights=weights)) if rows else 0.0
 
+    weights = None if dataset.unbiased_propensities is None else 1 / dataset.unbiased_propensities
     return DatasetSummary(
         name=dataset.name,
         checksum=dataset.digest,
@@ -39,9 +40,9 @@ def summarise(dataset: Dataset) -> DatasetSummary:
         positive_above=dataset.positive_above,
         labels=names,
         log_shares=shares(log),
-        unbiased_shares=shares(unbiased),
+        unbiased_shares=shares(unbiased, weights),
         log_positive=positive(log),
-        unbiased_positive=positive(unbiased),
+        unbiased_positive=positive(unbiased, weights),
         simulated=dataset.simulated,
         log_is_drawn=dataset.log_is_drawn,
         test_rows_are=rows_in_words(dataset),

@@ -9,6 +9,9 @@ from helpers import CASES, HIT, cli, every_format, frame_of, page, plugin, write
 from sklearn.metrics import roc_auc_score
 
 from mnar.bench import InputError, predictions, refit, run
+from mnar.bench.store.dataset_summary import in_words
+from mnar.datasets.catalog import load_own
+from mnar.datasets.description import OwnData
 from mnar.datasets.sources.simulator import simulate
 
 ONCE = {"trials": 1, "seeds": 1, "splits": 1}
@@ -31,8 +34,9 @@ def test_one_tiny_propensity_bears_no_verdict(fits, capsys):
 
 def test_a_test_files_propensities_weight_its_scores_and_its_selection(fits, capsys):
     log, test = (pd.read_csv(CASES / f"test-propensities-ignored/{name}.csv") for name in ("log", "explore"))
-    given = {"methods": "bias", "protocol": "rating", **ONCE, "trials": 2}
+    given, dataset = {"methods": "bias", "protocol": "rating", **ONCE, "trials": 2}, load_own(OwnData("x", log, test))
     found = scores(run(train=log, test=test, **given), "unseen")["rating", "bias"]
+    assert f"{np.average(test.rating > 3, weights=1 / test.propensity):.1%} positive" in in_words(dataset)
     rows = predictions("bias").astype({"user": int, "item": int}).merge(test, on=["user", "item"])
     weights = 1 / rows.propensity
     assert found["mse", 0] == pytest.approx(np.average((rows.prediction.clip(1, 5) - rows.label) ** 2, weights=weights))

@@ -12,7 +12,8 @@ import pytest
 from helpers import CASES, cli, compiled, every_format, frame_of, page, warnings_in, write
 
 from mnar.bench import InputError, predictions, refit, run
-from mnar.datasets.catalog import Catalog
+from mnar.datasets.catalog import Catalog, load_own
+from mnar.datasets.description import OwnData
 from mnar.datasets.sources.simulator import simulate
 
 ONCE = {"trials": 1, "seeds": 1, "splits": 1}
@@ -152,6 +153,15 @@ def test_a_purchase_after_views_is_positive_and_a_folder_says_it_all(fits):
 def test_a_workbook(capsys):
     out, err = dry_run(capsys, "workbook", "log.xlsx", "--test", "random.csv")
     assert "log: 720 pairs, 31.0% positive" in out and not warnings_in(err)
+
+
+def test_a_table_of_features_in_a_workbook():
+    items = pd.DataFrame({"item": range(50), "price": np.arange(50) * 1.25, "genre": ["a|b", "c"] * 25})
+    items["added"] = pd.date_range("2024-01-01", periods=50)
+    items.to_csv("items.csv", index=False)
+    items.to_excel("items.xlsx", index=False, startrow=2)
+    text, book = (load_own(OwnData("x", LOG, features={"item": Path(f"items.{each}")})) for each in ("csv", "xlsx"))
+    assert text.feature_digest == book.feature_digest and "added" in book.item_feature_names
 
 
 def test_a_workbook_as_people_keep_it(capsys):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import BUILT_IN, spec_of
+from helpers import BUILT_IN, cli, spec_of, write
 
 from mnar.bench import InputError, predictions, refit, run
 from mnar.bench.fitting.train import Judge, Recipe, Validator
@@ -118,6 +118,14 @@ def test_a_run_splits_by_time_unless_told_otherwise(fits, capsys):
         run(**given | {"train": rows[:900]}, test=rows[900:], split="time")
     with pytest.warns(RuntimeWarning, match="validation file selects in every window"):
         run(**given | {"train": rows[:1200]}, validation=rows[1200:], dry_run=True)
+
+
+def test_the_flag_outranks_a_folders_split(capsys):
+    write("shop/log.csv", made_up(6).to_csv(index=False))
+    write("shop/dataset.toml", 'train = "log.csv"\nsplit = "random"\npositive_above = 50\ncolumns.label = "seconds"')
+    for flags, how in (([], "by lot"), (["--split", "time"], "by its times")):
+        assert cli("run", "--datasets", "shop", "--methods", "bias", "--dry-run", *flags) == 0
+        assert f"held out of the log {how}" in capsys.readouterr().out
 
 
 def test_other_times_are_another_table():
