@@ -231,7 +231,7 @@ def _cells(entrant: Entrant, settings: Settings, values: dict[str, Any], *, has_
     # Where the log validates, no other method gets more than half of the budget.
     takes_it_all = method.validates_itself and settings.study.validation == ("unbiased",)
     spec = settings.split_spec(values, with_sample=has_sample or (method.needs_sample and not takes_it_all))
-    data = settings.protocol.feedback, dataset.standard_range or dataset.label_range, spec.log_size(dataset)
+    data = settings.protocol.feedback, dataset.standard_range or dataset.label_range, settings.log_size(spec)
     alone = entrant.backbone_alone
     placed = replace(entrant, setup=entrant.setup.on_data(*data), backbone_alone=alone and alone.on_data(*data))
     return [PlannedCell(placed, spec, values, swept) for swept in entrant.sweeps or [{}]]

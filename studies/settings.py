@@ -1,9 +1,9 @@
 """What a study varies of its data, and the split that each such setting asks for."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from mnar.datasets.dataset import Dataset
@@ -52,6 +52,11 @@ class Settings:
         )
         catalogue, log_share = study.ranking == "catalogue", values.get("log_share", 1.0)
         return replace(usual, splitter=splitter, training=training, catalogue=catalogue, log_share=log_share)
+
+    @cached_property
+    def log_size(self) -> Callable[[SplitSpec], int]:
+        """Counted once for all the cells of a split."""
+        return cache(lambda spec: spec.log_size(self.dataset))
 
     @cached_property
     def _budget(self) -> int:

@@ -35,6 +35,13 @@ class ByTime(Splitter):
         validation, test = file if has_file else _new(validated, log), _new(_new(tested, validated), log)
         return Parts(log, validation, dict.fromkeys(self.test_sources, test), renumbered=(users, items), known=known)
 
+    def log_size(self, dataset: Dataset, training: TrainingRows) -> float:
+        """Scaled up from the rows that every window trains on, since methods are told their step budget."""
+        assert dataset.history and dataset.history.times is not None
+        validates, _, _ = self._cuts(dataset, 0)
+        share = float(np.mean(dataset.history.times < validates))
+        return super().log_size(dataset.before(validates), training) / share
+
     @property
     def _width(self) -> float:
         return min(HELD_OUT_FOR_TESTS, _ALL_WINDOWS / self.windows)

@@ -9,6 +9,8 @@ from helpers import BUILT_IN, cli, spec_of, write
 
 from mnar.bench import InputError, predictions, refit, run
 from mnar.bench.fitting.train import Judge, Recipe, Validator
+from mnar.bench.options import Options
+from mnar.bench.planning.plan import make_plan
 from mnar.datasets.catalog import load_own
 from mnar.datasets.description import OwnData
 from mnar.studies.metrics.predicted import Conventions
@@ -77,6 +79,20 @@ def test_nothing_later_reaches_a_method(protocol, has_propensities):
     earlier.loc[:50, "seconds"] = 99
     for other, is_same in ((later, True), (tested, True), (earlier, False)):
         assert all(map(np.array_equal, given(rows), given(other))) == is_same
+
+
+def test_the_step_budget_follows_no_later_row():
+    def most_steps(rows):
+        suite = '[[study]]\nname = "s"\nmethods = ["naive"]\nprotocols = ["implicit"]\nspace.batch_size = 8'
+        (table,) = make_plan(Options(write("s.toml", suite), train=write("log.csv", rows.to_csv(index=False)))).tables
+        return next(cell.entrant.setup.start["max_steps"] for cell in table.cells if cell.name == "naive")
+
+    place = np.arange(2000)
+    rows = pd.DataFrame({"user": place % 50, "item": place % 81, "click": place % 3 % 2, "timestamp": place})
+    assert most_steps(rows) == most_steps(rows.assign(click=rows.click | (place >= 1000)))
+    one_long_day = rows.assign(timestamp=np.where(place < 1100, place.clip(max=300), place))
+    for each in (rows, one_long_day):
+        assert most_steps(each) == pytest.approx(30 * rows.click.sum() / 8, rel=0.02)
 
 
 @pytest.mark.parametrize("days", [7, 9, 30])
