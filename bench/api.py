@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mnar.bench.console import writing_utf8
-from mnar.bench.options import Options, columns_in, labels_in
+from mnar.bench.options import Options, columns_in, labels_in, name_and_file
+from mnar.datasets.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from mnar.reports.results import ResultTable
     from mnar.studies import DerivedProtocol, Metric
 
+    Data = str | Path | pd.DataFrame
+
 
 def run(
     suite: str | Path | None = None,
@@ -28,11 +31,11 @@ def run(
     backbones: str | Sequence[str | type[Backbone]] = (),
     metrics: str | Sequence[str | type[Metric]] = (),
     plugins: Plugin | Sequence[Plugin] = (),
-    train: str | Path | pd.DataFrame | None = None,
-    test: str | Path | pd.DataFrame | None = None,
-    validation: str | Path | pd.DataFrame | None = None,
-    user_features: str | Path | pd.DataFrame | None = None,
-    item_features: str | Path | pd.DataFrame | None = None,
+    train: Data | None = None,
+    test: Data | None = None,
+    validation: Data | None = None,
+    user_features: Data | None = None,
+    item_features: Data | None = None,
     random_column: str | int | None = None,
     biased_test: bool = False,
     split: str | None = None,
@@ -46,6 +49,9 @@ def run(
     splits: int | None = None,
     rules: str | None = None,
     baseline: str | None = None,
+    scores: Mapping[str, Data] | str | Sequence[str] = (),
+    write_pairs: str | Path | None = None,
+    slice_by: str | Sequence[str] = (),
     tuned: str | Path | None = None,
     jobs: int | None = None,
     device: str = "auto",
@@ -68,15 +74,12 @@ def run(
     named = [each for kind in (methods, backbones, metrics, protocol) for each in _listed(kind)]
     given |= {name: _names(given[name]) for name in ("methods", "backbones", "metrics")}
     given |= {
-        "datasets": _listed(datasets),
         "plugins": (*_listed(plugins), *(each for each in named if not isinstance(each, str))),
         "protocol": next(iter(_names(protocol)), None),
-        "columns": columns if columns is None or isinstance(columns, Mapping) else columns_in(str(columns)),
+        "scores": _named_files(scores),
+        "slice_by": labels_in(slice_by) if isinstance(slice_by, str) else tuple(map(str, slice_by or ())),
     }
-    if positive_labels is not None:
-        is_many = isinstance(positive_labels, Iterable) and not isinstance(positive_labels, str)
-        given["positive_labels"] = tuple(map(str, positive_labels)) if is_many else labels_in(str(positive_labels))
-    options = Options(**given)
+    options = _options(given)
     check_flags(options)
     from mnar.bench.runner import execute
 
@@ -96,6 +99,33 @@ def report(out: str | Path = "runs", *, baseline: str | None = None) -> pd.DataF
         tables = write_report(Path(out).expanduser(), baseline=baseline).tables
     _warn_of_stale_rows(tables)
     return _results_frame(tables)
+
+
+def audit(
+    *,
+    datasets: str | Sequence[str] = (),
+    train: Data | None = None,
+    test: Data | None = None,
+    validation: Data | None = None,
+    user_features: Data | None = None,
+    item_features: Data | None = None,
+    random_column: str | int | None = None,
+    biased_test: bool = False,
+    split: str | None = None,
+    columns: Mapping[str, str | int] | str | None = None,
+    positive_above: float | None = None,
+    positive_labels: str | Sequence[object] | None = None,
+    label_range: tuple[float, float] | None = None,
+    data_dir: str | Path | None = None,
+    offline: bool = False,
+    out: str | Path = "runs",
+) -> pd.DataFrame:
+    """`bench audit`. Returns the page's main figures, a row for each dataset."""
+    options = _options(dict(locals()))
+    from mnar.bench.auditing.writing import write_audit
+
+    with writing_utf8():
+        return write_audit(options, _warn)
 
 
 def predictions(
@@ -125,11 +155,50 @@ def refit(
     """
     from mnar.bench.serving.refitting import refit_cell
 
-    given = _listed(plugins) if isinstance(method, str) else (*_listed(plugins), method)
     return refit_cell(
         Path(out).expanduser(), _wanted(method, where),
-        split=split, seed=seed, plugins=given, data_dir=data_dir, device=device, warn=_warn,
+        split=split, seed=seed, plugins=_with_class(plugins, method), data_dir=data_dir, device=device, warn=_warn,
     )  # fmt: skip
+
+
+def fit(
+    method: str | type[Method],
+    *,
+    out: str | Path = "runs",
+    train: Data | None = None,
+    test: Data | None = None,
+    validation: Data | None = None,
+    user_features: Data | None = None,
+    item_features: Data | None = None,
+    random_column: str | int | None = None,
+    biased_test: bool = False,
+    columns: Mapping[str, str | int] | str | None = None,
+    positive_above: float | None = None,
+    positive_labels: str | Sequence[object] | None = None,
+    label_range: tuple[float, float] | None = None,
+    plugins: Plugin | Sequence[Plugin] = (),
+    data_dir: str | Path | None = None,
+    device: str = "cpu",
+    save: str | Path | None = None,
+    **where: str,
+) -> Fitted:
+    """`bench fit`: train on every row with the parameters that a run chose. A file takes the place of the run's.
+
+    `where` picks the cell, as in `refit`.
+    """
+    given = {name: value for name, value in locals().items() if name not in ("method", "save", "where")}
+    options = _options(given | {"plugins": _with_class(plugins, method)})
+    from mnar.bench.serving.shipping import fit_on_every_row
+
+    with writing_utf8():
+        return fit_on_every_row(options, _wanted(method, where), Path(save).expanduser() if save else None, _warn)
+
+
+def load(path: str | Path, *, allow_code: bool = True) -> Fitted:
+    """A saved model. Without `allow_code`, a file that could run code is refused."""
+    from mnar.bench.serving.loading import load_model
+
+    return load_model(Path(path).expanduser(), allow_code=allow_code, warn=_warn)
 
 
 def check(plugin: Plugin) -> list[str]:
@@ -138,6 +207,30 @@ def check(plugin: Plugin) -> list[str]:
     from mnar.bench.plugins.loading import LoadedCode
 
     return [problem for examination in examine(LoadedCode([plugin])) for problem in examination.problems]
+
+
+def _options(given: dict[str, Any]) -> Options:
+    """With the keywords that describe data as `Options` has them."""
+    columns, labels = given["columns"], given["positive_labels"]
+    if columns is not None and not isinstance(columns, Mapping):
+        columns = columns_in(str(columns))
+    if labels is not None:
+        is_many = isinstance(labels, Iterable) and not isinstance(labels, str)
+        labels = tuple(map(str, labels)) if is_many else labels_in(str(labels))
+    given |= {"datasets": _listed(given.get("datasets")), "columns": columns, "positive_labels": labels}
+    return Options(**given)
+
+
+def _named_files(scores: Any) -> tuple[tuple[str, Any], ...]:
+    if isinstance(scores, Mapping):
+        return tuple(scores.items())
+    if hasattr(scores, "columns"):
+        raise InputError("scores takes a name for each DataFrame, as in scores={'production': frame}.")
+    return tuple(name_and_file(str(each)) for each in _listed(scores))
+
+
+def _with_class(plugins: Plugin | Sequence[Plugin], method: str | type[Method]) -> tuple[Plugin, ...]:
+    return _listed(plugins) if isinstance(method, str) else (*_listed(plugins), method)
 
 
 def _results_frame(tables: list[ResultTable]) -> pd.DataFrame:

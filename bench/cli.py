@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from typer import Argument, Option
 
+from mnar.bench import flags
 from mnar.bench.console import writing_utf8
-from mnar.bench.options import Options, columns_in, labels_in, name_or_position
+from mnar.bench.flags import names_in
 from mnar.datasets.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,16 +30,6 @@ app = typer.Typer(
 data = typer.Typer(help="Download or describe a dataset.", no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(data, name="data")
 
-Out = Annotated[Path, Option(metavar="DIR", help="Folder of the store and the report.")]
-DataDir = Annotated[Path | None, Option(metavar="DIR", help="Folder of the datasets [env: BENCH_DATA_DIR].")]
-Plugins = Annotated[
-    list[Path] | None,
-    Option("--plugin", metavar="FILE", help="A file with your own method, backbone or metric; may repeat."),
-]
-Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where to train.")]
-Baseline = Annotated[str | None, Option(metavar="NAME", help="The row to measure others against. Default: tuned MF.")]
-Names = Annotated[list[str] | None, Option(metavar="A,B", help="Replaces each study's list.")]
-
 
 @app.command()
 def run(
@@ -46,32 +37,23 @@ def run(
         str | None,
         Option(metavar="NAME|FILE", help="Default: demo; shortlist with --train; leaderboard with --datasets."),
     ] = None,
-    datasets: Names = None,
-    methods: Names = None,
-    backbones: Names = None,
+    datasets: flags.Names = None,
+    methods: flags.Names = None,
+    backbones: flags.Names = None,
     metrics: Annotated[list[str] | None, Option(metavar="A,B", help="The columns; the first ranks.")] = None,
-    plugins: Plugins = None,
-    train: Annotated[Path | None, Option(metavar="FILE", help="Your own biased log.")] = None,
-    test: Annotated[
-        Path | None, Option(metavar="FILE", help="Randomly shown rows. Default: held out of --train.")
-    ] = None,
-    validation: Annotated[Path | None, Option(metavar="FILE", help="Default: drawn from --test, or --train.")] = None,
-    user_features: Annotated[Path | None, Option(metavar="FILE", help="A row for each user of --train.")] = None,
-    item_features: Annotated[Path | None, Option(metavar="FILE", help="A row for each item of --train.")] = None,
-    random_column: Annotated[
-        str | None, Option(metavar="NAME[=VALUE]", help="Marks the randomly shown rows of --train. Replaces --test.")
-    ] = None,
-    biased_test: Annotated[bool, Option("--biased-test", help="The test rows are no random sample.")] = False,
-    split: Annotated[
-        Literal["random", "time"] | None, Option(help="Of a log alone. Default: time, if it has times.")
-    ] = None,
-    columns: Annotated[
-        list[str] | None,
-        Option(metavar="user=A,item=B,label=C", help="By name, or by position from 1. Also time and propensity."),
-    ] = None,
-    positive_above: Annotated[float | None, Option(metavar="X", help="Labels above X are positive.")] = None,
-    positive_labels: Annotated[list[str] | None, Option(metavar="A,B", help="Of labels that are words.")] = None,
-    label_range: Annotated[str | None, Option(metavar="LOW,HIGH", help="The scale of your labels.")] = None,
+    plugins: flags.Plugins = None,
+    train: flags.Train = None,
+    test: flags.Test = None,
+    validation: flags.Validation = None,
+    user_features: flags.UserFeatures = None,
+    item_features: flags.ItemFeatures = None,
+    random_column: flags.RandomColumn = None,
+    biased_test: flags.BiasedTest = False,
+    split: flags.Split = None,
+    columns: flags.Columns = None,
+    positive_above: flags.PositiveAbove = None,
+    positive_labels: flags.PositiveLabels = None,
+    label_range: flags.LabelRange = None,
     protocol: Annotated[
         str | None, Option(metavar="NAME", help="Keep only this protocol, such as binary or implicit.")
     ] = None,
@@ -83,31 +65,31 @@ def run(
     rules: Annotated[
         Literal["fair", "papers"] | None, Option(help="The papers' select by AUC, and test pairs of the log too.")
     ] = None,
-    baseline: Baseline = None,
+    baseline: flags.Baseline = None,
+    scores: Annotated[
+        list[str] | None, Option(metavar="NAME=FILE", help="A row of any system's scores; may repeat.")
+    ] = None,
+    write_pairs: Annotated[
+        Path | None, Option(metavar="FILE", help="Instead of running, write the pairs that --scores must have.")
+    ] = None,
+    slice_by: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Who gains: by activity, popularity or a column of features.")
+    ] = None,
     tuned: Annotated[
         str | None, Option(metavar="published|FILE", help="Take matching cells' parameters from there, unsearched.")
     ] = None,
     jobs: Annotated[int | None, Option(metavar="N", help="Worker processes. Default: all cores.")] = None,
-    device: Device = "auto",
+    device: flags.Device = "auto",
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     time_limit: Annotated[float | None, Option(metavar="SECONDS", help="A longer fit fails its cell.")] = None,
-    data_dir: DataDir = None,
-    offline: Annotated[bool, Option("--offline", help="Never download [env: BENCH_OFFLINE=1].")] = False,
-    out: Out = Path("runs"),
+    data_dir: flags.DataDir = None,
+    offline: flags.Offline = False,
+    out: flags.Out = Path("runs"),
     dry_run: Annotated[bool, Option("--dry-run", help="Show cells, fits and what is stored.")] = False,
     debug: Annotated[bool, Option("--debug", help="One process: full tracebacks, and breakpoint() works.")] = False,
 ) -> None:
     """Tune, score and report. Run it again to resume."""
-    given = dict(locals())  # each flag is a field of Options
-    given |= {name: _names(given[name]) for name in ("datasets", "methods", "backbones", "metrics")}
-    given |= {
-        "plugins": tuple(plugins or ()),
-        "random_column": None if random_column is None else name_or_position(random_column),
-        "columns": columns_in(",".join(columns)) if columns else None,
-        "positive_labels": labels_in(",".join(positive_labels)) if positive_labels else None,
-        "label_range": _range(label_range),
-    }
-    options = Options(**given)
+    options = flags.as_options(locals())
     stopped_by: list[int] = [signal.SIGINT]
 
     def stop(number: int, _: object) -> None:
@@ -144,7 +126,86 @@ def run(
 
 
 @app.command()
-def report(out: Out = Path("runs"), baseline: Baseline = None) -> None:
+def audit(
+    datasets: Annotated[list[str] | None, Option(metavar="A,B", help="In place of --train.")] = None,
+    train: flags.Train = None,
+    test: flags.Test = None,
+    validation: flags.Validation = None,
+    user_features: flags.UserFeatures = None,
+    item_features: flags.ItemFeatures = None,
+    random_column: flags.RandomColumn = None,
+    biased_test: flags.BiasedTest = False,
+    split: flags.Split = None,
+    columns: flags.Columns = None,
+    positive_above: flags.PositiveAbove = None,
+    positive_labels: flags.PositiveLabels = None,
+    label_range: flags.LabelRange = None,
+    data_dir: flags.DataDir = None,
+    offline: flags.Offline = False,
+    out: flags.Out = Path("runs"),
+) -> None:
+    """Say how biased a log is, in seconds and without a search."""
+    options = flags.as_options(locals())
+    from mnar.bench.auditing.writing import write_audit
+
+    write_audit(options, _warn)
+
+
+@app.command()
+def fit(
+    method: Annotated[str, Argument(help="A row of the run.")],
+    save: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
+    out: flags.Out = Path("runs"),
+    train: flags.Train = None,
+    test: flags.Test = None,
+    validation: flags.Validation = None,
+    user_features: flags.UserFeatures = None,
+    item_features: flags.ItemFeatures = None,
+    random_column: flags.RandomColumn = None,
+    biased_test: flags.BiasedTest = False,
+    columns: flags.Columns = None,
+    positive_above: flags.PositiveAbove = None,
+    positive_labels: flags.PositiveLabels = None,
+    label_range: flags.LabelRange = None,
+    plugins: flags.Plugins = None,
+    study: flags.Which = None,
+    dataset: flags.Which = None,
+    protocol: flags.Which = None,
+    variant: flags.Which = None,
+    backbone: flags.Which = None,
+    setting: flags.Which = None,
+    device: flags.Device = "cpu",
+    data_dir: flags.DataDir = None,
+) -> None:
+    """Train on every row with what the run chose. A file that is named takes the place of the run's."""
+    given = dict(locals())
+    picks = {
+        key: given.pop(key) for key in ("method", "study", "dataset", "protocol", "variant", "backbone", "setting")
+    }
+    del given["save"]
+    options = flags.as_options(given)
+    from mnar.bench.serving.shipping import fit_on_every_row
+
+    fit_on_every_row(options, {key: name for key, name in picks.items() if name is not None}, save, _warn)
+
+
+@app.command()
+def recommend(
+    model: Annotated[Path, Argument(help="From 'bench fit'.")],
+    to: Annotated[Path, Option(metavar="FILE", help="User, item, rank and score, as .csv or .parquet.")],
+    users: Annotated[Path | None, Option(metavar="FILE", help="A column of ids. Default: all known users.")] = None,
+    items: Annotated[Path | None, Option(metavar="FILE", help="The candidates. Default: all known items.")] = None,
+    n: Annotated[int, Option("-n", metavar="N", help="Items for each user.")] = 10,
+    no_code: Annotated[bool, Option("--no-code", help="Refuse a file that could run code, as a pickle can.")] = False,
+) -> None:
+    """Write each user's best items that they have not rated."""
+    from mnar.bench.serving.recommending import recommend_to_file
+
+    recommend_to_file(model, to, users=users, items=items, n=n, allow_code=not no_code, warn=_warn)
+
+
+@app.command()
+def report(out: flags.Out = Path("runs"), baseline: flags.Baseline = None) -> None:
     """Rebuild the CSV files and the report from the store, without training."""
     from mnar.bench.reporting.writing import write_report
 
@@ -153,7 +214,7 @@ def report(out: Out = Path("runs"), baseline: Baseline = None) -> None:
 
 @app.command()
 def table(
-    out: Out = Path("runs"),
+    out: flags.Out = Path("runs"),
     study: Annotated[str | None, Option(metavar="NAME", help="Needed if the store has several.")] = None,
     protocol: Annotated[str | None, Option(metavar="NAME", help="Needed if the study has several.")] = None,
     datasets: Annotated[list[str] | None, Option(metavar="A,B", help="Side by side. Default: all.")] = None,
@@ -173,15 +234,15 @@ def table(
     from mnar.bench.reporting.paper_table import TableRequest, paper_table
 
     request = TableRequest(
-        study=study, protocol=protocol, datasets=_names(datasets), methods=_names(methods), metrics=_names(metrics),
-        backbones=_names(backbones), variants=_names(variants), subset=subset, ours=ours,
-        baseline=baseline, renames=tuple(rename or ()),
+        study=study, protocol=protocol, datasets=names_in(datasets), methods=names_in(methods),
+        metrics=names_in(metrics), backbones=names_in(backbones), variants=names_in(variants), subset=subset,
+        ours=ours, baseline=baseline, renames=tuple(rename or ()),
     )  # fmt: skip
     print(paper_table(out, request, form, _warn), end="")
 
 
 @app.command()
-def forget(methods: Annotated[list[str], Argument(metavar="METHOD...")], out: Out = Path("runs")) -> None:
+def forget(methods: Annotated[list[str], Argument(metavar="METHOD...")], out: flags.Out = Path("runs")) -> None:
     """Take a method's rows, or a variant's table, out of the report and CSV files. The fits stay."""
     from mnar.bench.reporting.forgetting import forget_rows
 
@@ -191,9 +252,9 @@ def forget(methods: Annotated[list[str], Argument(metavar="METHOD...")], out: Ou
 @app.command("list")
 def list_(
     kind: Literal["methods", "backbones", "metrics", "protocols", "datasets", "suites"],
-    plugins: Plugins = None,
+    plugins: flags.Plugins = None,
     suite: Annotated[str | None, Option(metavar="FILE", help="A suite with protocols of its own.")] = None,
-    data_dir: DataDir = None,
+    data_dir: flags.DataDir = None,
 ) -> None:
     """List the methods, backbones, metrics, protocols, datasets or suites."""
     from mnar.bench.listing import listing
@@ -202,7 +263,7 @@ def list_(
 
 
 @data.command()
-def fetch(name: str, data_dir: DataDir = None) -> None:
+def fetch(name: str, data_dir: flags.DataDir = None) -> None:
     """Download a dataset if need be, check it and prepare it."""
     from mnar.datasets.catalog import Catalog
 
@@ -211,7 +272,7 @@ def fetch(name: str, data_dir: DataDir = None) -> None:
 
 
 @data.command()
-def describe(name: str, data_dir: DataDir = None) -> None:
+def describe(name: str, data_dir: flags.DataDir = None) -> None:
     """Show a dataset's shape, density, label shares and overlap, what was dropped or merged, and any warnings."""
     from mnar.bench.store.dataset_summary import in_words, summarise
     from mnar.datasets.catalog import Catalog
@@ -244,8 +305,8 @@ def speed(
     scale: Annotated[
         bool, Option("--scale", help="Instead, run the paper tables at the large datasets' sizes.")
     ] = False,
-    device: Device = "auto",
-    data_dir: DataDir = None,
+    device: flags.Device = "auto",
+    data_dir: flags.DataDir = None,
 ) -> None:
     """Time the training loop against plain PyTorch."""
     from mnar.bench.speed.loop import measure_speed
@@ -277,20 +338,3 @@ def _warn_of_stale_rows(tables: list["ResultTable"]) -> None:
 
     if warning := stale_warning(tables):
         _warn(warning)
-
-
-def _names(given: list[str] | None) -> tuple[str, ...]:
-    names = tuple(name.strip() for text in given or () for name in text.split(",") if name.strip())
-    if given and not names:
-        raise InputError("--datasets, --methods, --backbones and --metrics each need at least one name.")
-    return names
-
-
-def _range(text: str | None) -> tuple[float, float] | None:
-    if text is None:
-        return None
-    try:
-        low, high = map(float, text.split(","))
-    except ValueError:
-        raise InputError(f"--label-range takes two numbers, such as 0,10, not '{text}'.") from None
-    return low, high

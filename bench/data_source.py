@@ -56,25 +56,29 @@ class DataSource:
         """`kept` gives a store's arrays by their key."""
         from mnar.datasets.arrays import from_arrays
         from mnar.datasets.catalog import Catalog, load_own  # the readers, which a report does without
-        from mnar.datasets.description import OwnData, name_of
 
         if self.dataset:
             return Catalog.at(data_dir or self.data_dir).load(self.dataset, self.positive_above, self.split)
         if self.kept_as:
             dataset = from_arrays(kept(self.kept_as))
             return dataset if self.positive_above is None else dataset.with_threshold(self.positive_above)
-        data = OwnData(
+        return load_own(self.as_own_data())
+
+    def as_own_data(self) -> "OwnData":
+        """Without what came from a DataFrame."""
+        from mnar.datasets.description import OwnData, name_of
+
+        return OwnData(
             name=name_of(Path(self.train)),
             train=Path(self.train),
             test=Path(self.test) if self.test else None,
             validation=Path(self.validation) if self.validation else None,
-            features={role: Path(file) for role, file in self.features.items()},
+            features={role: Path(file) for role, file in self.features.items() if file},
             random_column=self.random_column,
             columns=self.columns,
-            biased_test=self.biased_test,
+            biased_test=self.biased_test and (bool(self.test) or self.random_column is not None),
             split=self.split,
             positive_above=self.positive_above,
             positive_labels=self.positive_labels,
             label_range=self.label_range,
         )
-        return load_own(data)

@@ -10,6 +10,7 @@ from typing import Any
 from mnar.datasets.errors import InputError, unknown
 
 _WHERE_AND_HOW_FAST = ("jobs", "scheduler", "data_dir", "offline", "out", "debug")
+FILES = ("train", "test", "validation", "user_features", "item_features")
 _ABOUT_OWN_DATA = (
     "test", "validation", "user_features", "item_features", "random_column", "biased_test", "columns",
     "positive_labels", "label_range",
@@ -42,6 +43,9 @@ class Options:
     splits: int | None = None
     rules: str | None = None
     baseline: str | None = None
+    scores: Sequence[tuple[str, Any]] = ()  # each row's name, with a path or a DataFrame
+    write_pairs: str | Path | None = None
+    slice_by: Sequence[str] = ()
     tuned: str | Path | None = None
     jobs: int | None = None
     device: str = "auto"
@@ -68,6 +72,10 @@ class Options:
             raise InputError("--positive-labels needs at least one label.")
         if self.positive_labels and (self.positive_above is not None or self.label_range):
             raise InputError("--positive-labels makes labels of 0 and 1: drop --positive-above and --label-range.")
+        if len(dict(self.scores)) < len(self.scores):
+            raise InputError("Each --scores needs a name of its own.")
+
+    def require_train_for_its_flags(self) -> None:
         for name in _ABOUT_OWN_DATA:
             if getattr(self, name) is not getattr(Options, name) and not self.has_own_data:
                 raise InputError(f"{_flag(name)} and --train go together.")
@@ -75,6 +83,17 @@ class Options:
     @property
     def has_own_data(self) -> bool:
         return self.train is not None
+
+    @property
+    def files(self) -> list[Any]:
+        """All that it names as data: paths and DataFrames."""
+        given = [*(getattr(self, name) for name in FILES), *(file for _, file in self.scores)]
+        return [each for each in given if each is not None]
+
+    @property
+    def describes_data(self) -> bool:
+        names = ("train", "positive_above", *_ABOUT_OWN_DATA)
+        return any(getattr(self, name) is not getattr(Options, name) for name in names)
 
     def command(self) -> str:
         """The command that repeats this run, less what only says where and how fast it ran."""
@@ -86,6 +105,9 @@ class Options:
             if each.name == "plugins":
                 for plugin in value:
                     words += ["--plugin", _file_of(plugin)]
+            elif each.name == "scores":
+                for name, file in value:
+                    words += ["--scores", f"{name}={_typed(file)}"]
             else:
                 words += [_flag(each.name)] if value is True else [_flag(each.name), _typed(value)]
         return shlex.join(words)
@@ -103,6 +125,14 @@ def columns_in(text: str) -> dict[str, str | int]:
 def labels_in(text: str) -> tuple[str, ...]:
     """From the form A,B."""
     return tuple(label.strip() for label in text.split(",") if label.strip())
+
+
+def name_and_file(text: str) -> tuple[str, Path]:
+    """From the form NAME=FILE."""
+    name, _, file = (side.strip() for side in text.partition("="))
+    if not name or not file:
+        raise InputError(f"--scores takes a name and a file, as in production=scores.csv, not '{text}'.")
+    return name, Path(file).expanduser()
 
 
 def name_or_position(text: str) -> str | int:

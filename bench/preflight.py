@@ -14,17 +14,19 @@ from mnar.studies.suite import RULES, checked_count, load_suite
 
 
 def check_flags(options: Options) -> None:
+    options.require_train_for_its_flags()
     for name in ("jobs", "trials", "seeds", "splits"):
         if (count := getattr(options, name)) is not None:
             checked_count(f"--{name}", count)
     _require_known("rules", [] if options.rules is None else [options.rules], RULES)
-    for given in (options.train, options.test, options.validation, options.user_features, options.item_features):
+    for given in options.files:
         _require_file(given, "cannot be read")
     for given in options.plugins:
         _require_file(given, "the plugin cannot be read")
     derived = load_suite(options.suite).protocols if options.suite else []
     if not options.plugins and not importlib.metadata.entry_points(group="mnar.methods"):  # they bring more names
-        _require_known("method", options.methods, names_stated_in("builtin"))
+        built_in = (name for name in options.methods if name not in dict(options.scores))
+        _require_known("method", built_in, names_stated_in("builtin"))
         _require_known("backbone", options.backbones, names_stated_in("backbones"))
         _require_known("protocol", filter(None, [options.protocol]), [*BASES, *(each.name for each in derived)])
         for name in options.metrics:

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from mnar.bench.code.records import OpenedFiles
-from mnar.bench.execution.devices import hardware, wants_gpu, worker_devices
+from mnar.bench.execution.devices import hardware, one_device, wants_gpu, worker_devices
 from mnar.bench.execution.error_log import ErrorLog
 from mnar.bench.execution.inline import InlinePool
 from mnar.bench.execution.local import LocalPool
@@ -21,8 +21,10 @@ from mnar.bench.execution.progress import RunProgress
 from mnar.bench.execution.status_line import StatusLine
 from mnar.bench.fitting.result import FitOutput
 from mnar.bench.options import Options
+from mnar.bench.output_files import require_table_file
 from mnar.bench.planning.borrowing import borrow
 from mnar.bench.planning.expected_time import expected_time_in_words
+from mnar.bench.planning.given_scores import write_pairs_to_score
 from mnar.bench.planning.jobs import Job, jobs_for
 from mnar.bench.planning.plan import Plan, make_plan
 from mnar.bench.planning.run_code import RunCode
@@ -52,10 +54,16 @@ class RunOutcome:
 
 def execute(options: Options, warn: Callable[[str], None]) -> RunOutcome:
     started, out = time.monotonic(), Path(options.out).expanduser()
+    if pairs_file := options.write_pairs and Path(options.write_pairs).expanduser():
+        require_table_file(pairs_file, options.files)
     plan = make_plan(options)
     _announce(plan)
     for warning in plan.warnings:
         warn(warning)
+    if pairs_file:
+        count = write_pairs_to_score(plan.tables, pairs_file)
+        print(f"Wrote {count:,} pairs to {pairs_file}. Add a column named score, and run with --scores NAME=FILE.")
+        return RunOutcome([], [], [])
     log = ErrorLog(out, echo=options.debug)
     for_gpu = {table for table in plan.tables if wants_gpu(table, options.device)}
     with closing(_pool(options, options.device if for_gpu else "cpu", warn)) as pool:
@@ -117,7 +125,7 @@ def _fit_all(
 
 def _pool(options: Options, device: str, warn: Callable[[str], None]) -> Pool:
     if options.debug:
-        return InlinePool(worker_devices(device, 1, warn)[0])
+        return InlinePool(one_device(device, warn))
     if options.scheduler is None:
         return LocalPool(worker_devices(device, options.jobs, warn), options.time_limit)
     try:

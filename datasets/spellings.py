@@ -1,5 +1,6 @@
 """Ids that differ only in how they are written, as when one file has been through a spreadsheet."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from mnar.datasets.dataset import Mask
 
 Names = NDArray[np.str_]
+LIKE_A_FORMULA = re.compile(r"[=@]|[+-](?![0-9]+$)")  # our CSV files put an apostrophe before such an id
 _Rewriting = Callable[["pd.Series[str]"], "pd.Series[str]"]
 
 
@@ -90,3 +92,8 @@ def _beyond_chance(matched: Mask, ids: "pd.Series[str]") -> Mask:
     by_chance = counts**2 / 2 / 26.0 ** np.arange(len(counts)).clip(max=100)
     is_telling: Mask = (lengths > 2) & (np.bincount(lengths, matched) > 10 * by_chance)[lengths]
     return matched & is_telling
+
+
+def without_apostrophe(name: str) -> str:
+    """An id as it was before one of our CSV files held it."""
+    return name[1:] if name.startswith("'") and LIKE_A_FORMULA.match(name, 1) else name

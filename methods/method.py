@@ -43,6 +43,8 @@ class Task:
     item_ids: NDArray[np.str_] | None = None
     user_feature_names: tuple[str, ...] = ()
     item_feature_names: tuple[str, ...] = ()
+    last_step: int = 0  # for the shared loop: if set, it trains so long and never validates
+    own_label_range: tuple[float, float] | None = None  # `label_range` in the dataset's own unit
 
     def log_terms(self, step: int, /, **terms: float) -> None:
         """A point on the curve of each of these terms, for curves.csv."""
@@ -91,6 +93,10 @@ class Method(ABC):
     def predict_catalogue(self, users: Indices, n_items: int) -> NDArray[Any]:
         """`predict` for every item, a row for each user. Override it only to be faster."""
         return self._predict_grid(users, np.arange(n_items))
+
+    def formula(self, pairs: Any) -> Any:
+        """`predict` as arithmetic on a stand-in for any pairs. A model file then holds its arrays, and no code."""
+        raise NotImplementedError
 
     def admit_items(self, features: Floats) -> None:
         """After `fit`: further items, of which only these features are known. Their indices follow the task's."""

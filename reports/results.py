@@ -147,7 +147,9 @@ class ResultTable(TableFacts):
         return "all" if subset == "unseen" and self.metrics[metric].is_probe else subset
 
     def bears_verdicts(self, subset: str) -> bool:
-        return subset not in self.effective_rows or self.effective_rows[subset].least >= FEWEST_EFFECTIVE_ROWS
+        worths = {name: rows.least for name, rows in self.effective_rows.items()}
+        worths |= {each.name: each.least_worth for each in self.slices}
+        return worths.get(subset, np.inf) >= FEWEST_EFFECTIVE_ROWS
 
     def so_far(self) -> "ResultTable":
         """While rows are under way: all rows on the splits that those have finished, and so alike."""

@@ -77,6 +77,17 @@ class EffectiveRows:
 
 
 @dataclass(frozen=True)
+class SliceFacts:
+    """The test rows of some users or items."""
+
+    name: str  # as a subset, such as activity=low
+    meaning: str
+    users: int  # means over the splits
+    rows: int
+    least_worth: float  # in any split: its users, or the effective number of its rows if that is less
+
+
+@dataclass(frozen=True)
 class MetricInfo:
     name: str
     title: str
@@ -161,6 +172,8 @@ class CellFacts:
     users_own: tuple[str, ...] = ()  # "method" or "backbone", if the user's stands under a built-in name
     validates_itself: bool = False  # its sample is the whole budget
     had_features: bool = False
+    is_given: bool = False  # a file of another system's scores
+    withheld: tuple[str, ...] = ()  # the metrics that would mean nothing for it
 
     @property
     def setting(self) -> str:
@@ -202,6 +215,7 @@ class TableFacts:
     judged_on: str = "all"  # or "unseen", without the test pairs that are in the log too
     baseline: str = ""  # the row that a user chose as its yardstick
     effective_rows: dict[str, EffectiveRows] = field(default_factory=dict)  # by weighted subset
+    slices: list[SliceFacts] = field(default_factory=list)
 
     @property
     def name(self) -> TableName:

@@ -77,6 +77,10 @@ class PlannedTable:
     def judged_on(self) -> str:
         return self.identity.split.judged_on(self.dataset)
 
+    @property
+    def varies_its_data(self) -> bool:
+        return any(cell.data_values for cell in self.cells)
+
     def conventions_of(self, metric: Metric) -> Conventions:
         return self.protocol.conventions if metric.follows_conventions else Conventions()
 

@@ -17,6 +17,7 @@ FEWEST_EFFECTIVE_VALIDATION_ROWS = 10
 class SplitCounts:
     number: int
     rows: int  # that were held out for testing
+    predictions: int  # of a final fit, in all subsets
     strangers: dict[str, int]  # those whose user, or whose item, has no training row
     left_out: int  # positives of items that the catalogue does not rank
     users: int  # with another positive
@@ -38,6 +39,7 @@ class SplitCounts:
         return SplitCounts(
             number=split.draws.split,
             rows=len(rows),
+            predictions=sum(len(each.rows) for each in split.subsets.values()),
             strangers={role: int(are_new.sum()) for role, are_new in strangers.items()},
             left_out=left_out,
             users=users,

@@ -14,7 +14,7 @@ _FEWEST_VALIDATION_POSITIVES = 5  # each is ranked against a whole catalogue, so
 def require_usable(dataset: Dataset, protocol: Protocol, spec: SplitSpec, split: Split) -> None:
     rule = f" (positive if above {dataset.positive_above:g})" if spec.binarised else ""
     problem = (
-        _problem_of_log(dataset, spec, split, rule)
+        problem_of_log(dataset, spec, split, rule)
         or _problem_of_validation(dataset, spec, split, rule)
         or _problem_of_tests(dataset, spec, split, rule)
     )
@@ -22,7 +22,7 @@ def require_usable(dataset: Dataset, protocol: Protocol, spec: SplitSpec, split:
         raise InputError(f"{dataset.name}, {protocol.name} protocol: {problem}{spec.splitter.way_out_in_words()}")
 
 
-def _problem_of_log(dataset: Dataset, spec: SplitSpec, split: Split, rule: str) -> str:
+def problem_of_log(dataset: Dataset, spec: SplitSpec, split: Split, rule: str) -> str:
     if spec.training.clicks_only:
         return "" if split.log else f"{dataset.files[0]} has no positive row{rule}, so there is no click to learn from."
     if _has_one_value(split.log):

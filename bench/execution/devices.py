@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
 from pathlib import Path
@@ -10,7 +11,7 @@ import joblib
 import torch
 from joblib.externals.loky import ProcessPoolExecutor
 
-from mnar.datasets.errors import InputError
+from mnar.datasets.errors import InputError, unknown
 from mnar.studies.cells import PlannedTable
 
 _WORKERS_PER_GPU = 4
@@ -41,6 +42,15 @@ def worker_devices(device: str, jobs: int | None, warn: Callable[[str], None]) -
         return ["cpu"] * (jobs or joblib.cpu_count())
     count = jobs or max(len(gpus), min(joblib.cpu_count(), _WORKERS_PER_GPU * len(gpus)))
     return [gpus[worker % len(gpus)] for worker in range(count)]
+
+
+def one_device(device: str, warn: Callable[[str], None]) -> str:
+    """For a fit in this process. It may be named as torch does, as in cuda:1."""
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(device)):
+        raise unknown("device", str(device), ("auto", "cpu", "cuda"))
+    kind, _, number = str(device).partition(":")
+    working = worker_devices(kind, 1, warn)[0]
+    return str(device) if number else working
 
 
 def gpu_fault(index: int) -> str:

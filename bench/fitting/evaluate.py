@@ -1,6 +1,7 @@
 """Scoring a final fit's predictions: in its worker when they are new, or later from the store."""
 
 import math
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from mnar.bench.fitting.held_out import HeldOut
 from mnar.bench.fitting.predict import can_score, rows_for
+from mnar.datasets.dataset import Mask
 from mnar.methods.method import Predictor
 from mnar.reports.score import ByUser, Score
 from mnar.studies.metrics.base import Metric
@@ -15,11 +17,14 @@ from mnar.studies.metrics.predicted import Conventions, Predicted
 from mnar.studies.metrics.probes import Inspected, Inspection
 from mnar.studies.splitters.split import Split
 
+Parts = Mapping[str, Callable[[Predicted], Mask]]
+
 
 class Evaluation:
     def __init__(self, held_out: HeldOut, predictions: dict[str, NDArray[Any]]) -> None:
         self._held_out, self._predictions = held_out, predictions
         self._subsets: dict[Conventions, dict[str, Predicted]] = {}
+        self._parts: dict[tuple[Conventions, str], dict[str, Predicted]] = {}
 
     def score(self, metric: Metric, conventions: Conventions) -> dict[str, Score]:
         """By subset."""
@@ -27,6 +32,15 @@ class Evaluation:
         subsets = {name: rows for name, rows in subsets.items() if rows.weights is None or metric.weighs_rows}
         scores = {rows: _score(metric, rows) for rows in dict.fromkeys(subsets.values())}
         return {name: scores[rows] for name, rows in subsets.items()}
+
+    def score_parts(self, metric: Metric, conventions: Conventions, subset: str, parts: Parts) -> dict[str, Score]:
+        """By the name of each part of a subset."""
+        whole = self._subsets_under(conventions)[subset]
+        if (conventions, subset) not in self._parts:
+            self._parts[conventions, subset] = {name: whole.take(keep(whole)) for name, keep in parts.items()}
+        can_score = whole.weights is None or metric.weighs_rows
+        found = self._parts[conventions, subset].items()
+        return {name: _score(metric, rows) if len(rows) and can_score else Score(None) for name, rows in found}
 
     def probe(self, metric: Metric, inspection: Inspection) -> dict[str, Score]:
         rows = self._subsets_under(Conventions())["all"]

@@ -82,7 +82,7 @@ def _failed(fit: FitIdentity, code: FitCode, error: BaseException) -> FitOutput:
 def _fit(fit: FitIdentity, code: FitCode, dataset: Dataset, device: str) -> FitOutput:
     split = _split_of(dataset, fit.problem.split)
     versions = {"python": platform.python_version(), "torch": str(torch.__version__), "numpy": np.__version__}
-    result = FitResult("ok", fit.params, fit.seed, versions=versions)
+    result = FitResult("ok", fit.params, fit.seed, versions=versions, log_rows=len(split.log))
     # A metric that asks the model runs beside it. The others run apart, so that their files are not the method's.
     beside = [scorer.packed for scorer in code.scorers if scorer.needs_model and fit.final]
     try:

@@ -28,6 +28,7 @@ class FitResult:
     peak_mb: float = 0.0  # of the worker, so far
     terms: dict[str, list[tuple[int, float]]] = field(default_factory=dict)  # a final fit's curves: steps and values
     worth: dict[str, float] = field(default_factory=dict)  # a final fit's parts, with their shares of its variance
+    log_rows: int = 0  # that it trained on. Older stores do not say
 
     @property
     def is_settled(self) -> bool:

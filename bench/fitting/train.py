@@ -71,6 +71,7 @@ class Recipe:
     seed: int
     protocol: str  # the built-in one that the method knows it as
     with_features: bool = False
+    last_step: int = 0  # in place of early stopping
 
     def build(self) -> Method:
         return self.method(**{name: value for name, value in self.params.items() if "." not in name})
@@ -102,6 +103,8 @@ class Recipe:
             user_feature_names=users.feature_names,
             item_feature_names=items.feature_names,
             propensities=split.propensities,
+            last_step=self.last_step,
+            own_label_range=split.label_range,
             backbones={self.backbone.name: partial(self.backbone, **of_backbone)} if self.backbone else {},
         )
 

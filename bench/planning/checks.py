@@ -41,7 +41,7 @@ class Checked:
 
 def check_tables(tables: list[PlannedTable], loaded: LoadedCode) -> Checked:
     """Raises for what cannot run, or could not mean anything."""
-    warnings = [warning for table in tables for warning in _check_data(table.dataset)]
+    warnings = [warning for table in tables for warning in check_data(table.dataset)]
     blind = {
         table: [each for each in table.metrics if each.direction and not isinstance(each, Probe)] for table in tables
     }
@@ -79,7 +79,7 @@ def check_tables(tables: list[PlannedTable], loaded: LoadedCode) -> Checked:
     return Checked([*left_out.warnings, *warnings], blind_names, list(dict.fromkeys(notes)), held_out)
 
 
-def _check_data(dataset: Dataset) -> list[str]:
+def check_data(dataset: Dataset) -> list[str]:
     found = examine(dataset)
     if found.faults:
         raise InputError(f"{dataset.name}: {' '.join(found.faults)}")

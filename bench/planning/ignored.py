@@ -108,6 +108,10 @@ def _in_flags(options: Options, tables: list[PlannedTable]) -> Iterator[str]:
         yield "Beside --train, --positive-above describes those files alone. The other datasets keep their thresholds."
     if options.split and not any(table.dataset.is_log_alone for table in tables):
         yield "--split is ignored, since it divides only a log alone."
+    for table in (table for table in tables if options.slice_by and table.varies_its_data):
+        yield f"--slice-by is ignored in {table.study.name}, since that study varies its data."
+    if options.scores and all(table.study.has_fixed_rows for table in tables) and not options.baseline:
+        yield "--scores is ignored, since ablations and sweeps keep their own methods."
     if options.debug:
         for flag, value in (
             ("--jobs", options.jobs),

@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -16,33 +17,44 @@ from mnar.studies.identity import key_of
 
 
 def load_given(options: Options) -> tuple[Dataset, DataSource]:
-    train, random_column = _input(options.train, "train"), options.random_column
-    has_validation = isinstance(options.validation, pd.DataFrame) or options.validation not in (None, "")
-    features = {"user": options.user_features, "item": options.item_features}
-    data = OwnData(
-        name=name_of(train),
-        train=train,
-        test=None if options.test is None else _input(options.test, "test"),
-        validation=_input(options.validation, "validation") if has_validation else None,
-        random_column=None if random_column is None else checked_column(random_column, "--random-column"),
-        columns=checked_columns(options.columns or {}, "--columns"),
-        biased_test=options.biased_test,
-        split=options.split,
-        positive_above=options.positive_above,
-        positive_labels=tuple(options.positive_labels or ()),
-        label_range=options.label_range,
-        features={role: _input(given, f"{role}_features") for role, given in features.items() if given is not None},
-    )
+    data = as_described(options, OwnData("", Path()))
     dataset = load_own(data)
+    source = DataSource.of_files(replace(data, split=split_of(dataset)))
     if data.paths:
-        return dataset, DataSource.of_files(replace(data, split=split_of(dataset)))
+        return dataset, source
     key = key_of(dataset.name, dataset.whole_digest)
-    return dataset, DataSource(kept_as=key, positive_above=dataset.positive_above)
+    return dataset, replace(source, kept_as=key, positive_above=dataset.positive_above)
 
 
-def _input(given: object, argument: str) -> Input:
+def as_described(options: Options, earlier: OwnData) -> OwnData:
+    """What the options do not say stays as in `earlier`."""
+    changes: dict[str, Any] = {
+        part: as_input(given, part)
+        for part in ("train", "test", "validation")
+        if isinstance(given := getattr(options, part), pd.DataFrame) or given not in (None, "")
+    }
+    if "train" in changes:
+        changes["name"] = name_of(changes["train"])
+    if "test" in changes:
+        changes["random_column"] = None
+    if options.random_column is not None:
+        changes |= {"test": None, "random_column": checked_column(options.random_column, "--random-column")}
+    if "random_column" in changes or options.biased_test:
+        changes["biased_test"] = options.biased_test
+    if options.columns:
+        changes["columns"] = checked_columns(options.columns, "--columns")
+    if options.positive_labels:
+        changes |= {"positive_labels": tuple(options.positive_labels), "positive_above": None, "label_range": None}
+    stated = {name: getattr(options, name) for name in ("split", "positive_above", "label_range")}
+    changes |= {name: value for name, value in stated.items() if value is not None}
+    tables = {"user": options.user_features, "item": options.item_features}
+    features = {role: as_input(given, f"{role}_features") for role, given in tables.items() if given is not None}
+    return replace(earlier, **changes, features={**earlier.features, **features})
+
+
+def as_input(given: object, argument: str) -> Input:
     if isinstance(given, str | os.PathLike):
-        return Path(given)
+        return Path(given).expanduser()
     if isinstance(given, pd.DataFrame):
         return given
     kind = f"{type(given).__module__.partition('.')[0]}.{type(given).__name__}".removeprefix("builtins.")

@@ -3,8 +3,10 @@
 from dataclasses import dataclass, replace
 
 from mnar.bench.data_source import DataSource, split_of
+from mnar.bench.fitting.result import MOST_STORED_PREDICTIONS
 from mnar.bench.options import Options
 from mnar.bench.planning.checks import check_tables
+from mnar.bench.planning.given_scores import add_given_scores, check_given_scores
 from mnar.bench.planning.ignored import ignored_settings
 from mnar.bench.planning.own_data import load_given
 from mnar.bench.planning.trials_file import TrialsFile, read_trials
@@ -20,6 +22,7 @@ from mnar.studies.components import Components
 from mnar.studies.entrants import entrants_of
 from mnar.studies.held_out_rows import HeldOutRows
 from mnar.studies.protocols.base import BINARY
+from mnar.studies.slices import Slices, slices_of
 from mnar.studies.suite import Study, Suite, load_suite
 
 
@@ -34,6 +37,7 @@ class Plan:
     notes: list[str]  # why some methods have no row
     held_out: dict[PlannedTable, HeldOutRows]
     tuned: TrialsFile | None
+    slices: dict[PlannedTable, Slices]
 
     def columns_of(self, table: PlannedTable) -> list[str]:
         """AUC compares rows across users, so it has something to say where no user has anything to rank."""
@@ -63,6 +67,7 @@ class Plan:
 
 def make_plan(options: Options) -> Plan:
     code = LoadedCode(options.plugins)
+    add_given_scores(options, code)
     components = code.components
     suite = load_suite(options.suite or _usual_suite(options))
     components.add_protocols_of(suite)
@@ -98,8 +103,24 @@ def make_plan(options: Options) -> Plan:
         for name in study.datasets
         if name in unavailable
     ]
+    slices = _slices(tables, options, checked.held_out)
+    warnings += [warning for each in slices.values() for warning in each.warnings]
+    warnings += [] if options.write_pairs else check_given_scores(tables)
     warnings = list(dict.fromkeys(warnings))
-    return Plan(tables, sources, missing, code, warnings, checked.blind, checked.notes, checked.held_out, tuned)
+    return Plan(tables, sources, missing, code, warnings, checked.blind, checked.notes, checked.held_out, tuned, slices)
+
+
+def _slices(
+    tables: list[PlannedTable], options: Options, held_out: dict[PlannedTable, HeldOutRows]
+) -> dict[PlannedTable, Slices]:
+    sliced = [table for table in tables if options.slice_by and not table.varies_its_data]
+    for table in sliced:
+        if (rows := max(each.predictions for each in held_out[table].splits)) > MOST_STORED_PREDICTIONS:
+            raise InputError(
+                f"--slice-by reads stored predictions, which are kept for up to {MOST_STORED_PREDICTIONS:,} test "
+                f"rows. {table.dataset.name} has {rows:,}."
+            )
+    return {table: slices_of(table, options.slice_by) for table in sliced}
 
 
 def _why_no_table(datasets: list[Dataset]) -> str:

@@ -12,6 +12,7 @@ from mnar.bench.code.records import SHARED_CODE, CodeRecord, OpenedFiles
 from mnar.bench.fitting.request import FitCode, Scorer
 from mnar.bench.plugins.loading import LoadedCode
 from mnar.datasets.dataset import Dataset
+from mnar.methods.given_scores import GivenScores
 from mnar.studies.cells import PlannedTable
 from mnar.studies.identity import key_of
 from mnar.studies.metrics.base import Metric
@@ -58,8 +59,11 @@ class RunCode:
             files = {path: digest_of_data(path) for path in seen.first_seen}
             changes = {path: digest for path, digest in files.items() if digest != seen.first_seen[path]}
             moved_to = None if seen.place == _place_of(packed) else _place_of(packed)
+            called = f"{'your' if registry.is_replaced(name) else 'the'} {registry.kind} {name}"
+            if issubclass(component, GivenScores):  # another dataset's may bear the same name
+                called = f"the file of {name} ({packed.digest[:7]})"
             self._records[component] = CodeRecord(
-                name=f"{'your' if registry.is_replaced(name) else 'the'} {registry.kind} {name}",
+                name=called,
                 digest=key_of(packed.digest, changes, moved_to, seen.spoilt_runs),
                 own_files=packed.watched_files,
                 installed=packed.code.installed,

@@ -5,12 +5,13 @@ import importlib.metadata
 import pkgutil
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
 from mnar.bench.code.faults import explain, file_of, origin
-from mnar.bench.code.fingerprints import version_of
+from mnar.bench.code.fingerprints import digest_of_data, version_of
 from mnar.bench.code.packing import Code, PackedClass
 from mnar.bench.code.sources import is_ours
 from mnar.bench.plugins.modules import load_file, load_module
@@ -18,6 +19,7 @@ from mnar.bench.plugins.wellformed import require_well_formed
 from mnar.datasets.errors import InputError
 from mnar.methods import Backbone, Method, builtin
 from mnar.methods.backbones import BACKBONES
+from mnar.methods.given_scores import GivenScores
 from mnar.studies import DerivedProtocol, Metric
 from mnar.studies.components import Components, Registry
 from mnar.studies.metrics.builtin import METRICS
@@ -52,6 +54,14 @@ class LoadedCode:
             self.components.add_protocol(protocol, where)
             self.components.protocols.from_plugins.append(protocol.name)
 
+    def add_scores(self, method: type[Method], digest: str, file: Path | None) -> None:
+        """A subclass of `GivenScores`, which is known by their digest. Its row is stale once the file changes."""
+        opened = {str(file.resolve()): digest_of_data(str(file)) or ""} if file else {}
+        self._packed[method] = PackedClass(
+            method, replace(Code.of_modules(GivenScores.__module__), opened=opened), digest
+        )
+        self._add(method, None, is_plugin=True)
+
     def packed(self, component: type[Component]) -> PackedClass[Component]:
         if component not in self._packed:
             if component in self._code:
@@ -76,7 +86,7 @@ class LoadedCode:
 
     def _reads_features(self, component: type) -> bool:
         """As far as its code shows, so that it need not declare them."""
-        return any(map(_FEATURES.search, self.packed(component).texts()))
+        return not issubclass(component, GivenScores) and any(map(_FEATURES.search, self.packed(component).texts()))
 
     def _add_built_in(self) -> None:
         for found in pkgutil.iter_modules(builtin.__path__):

@@ -47,7 +47,11 @@ def paper_table(out: Path, request: TableRequest, form: str, warn: Callable[[str
 def _rendered(tables: list[ResultTable], request: TableRequest, form: str, warn: Callable[[str], None]) -> str:
     rows, metrics = _rows(tables, request), _metrics(tables, request.metrics)
     for table in tables:
-        _require_known("subset", [request.subset] if request.subset else [], {*table.shown_subsets, "all"})
+        _require_known(
+            "subset",
+            [request.subset] if request.subset else [],
+            {*table.shown_subsets, "all", *(each.name for each in table.slices)},
+        )
     panels = [Panel.of(table, setting, request.subset, rows) for table in tables for setting in table.data_settings]
     if not any(cell.finals for panel in panels for cell in panel.cells.values()):
         raise InputError("None of these rows has finished. 'bench report' says why.")

@@ -1,131 +1,145 @@
-"""A trained method that is asked by the dataset's own ids, and can be pickled."""
+"""A trained model, which is asked by the dataset's own ids."""
 
+import pickle
 import warnings
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import cloudpickle
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
-from mnar.bench.code.packing import PackedClass, pickled, running
-from mnar.bench.fitting.predict import checked, of_every_item
+from mnar.bench.serving.formula import Formula
+from mnar.bench.serving.ids import asked_users, candidates_among, is_many, positions_of
+from mnar.bench.serving.model_file import Facts, write_model
+from mnar.bench.serving.top import places_in, top_of_rows
 from mnar.datasets.dataset import Floats, Indices, Interactions
 from mnar.datasets.errors import InputError
-from mnar.datasets.readers.cells import as_text
-from mnar.datasets.spellings import near_match
-from mnar.methods import Method
-from mnar.studies.scale import Scale
+
+if TYPE_CHECKING:
+    from mnar.bench.serving.live import LiveMethod
+    from mnar.methods import Method
 
 _USERS_AVERAGED = 256  # for a new user
+_ROWS_AT_ONCE = 2**18
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Fitted:
-    method: Method
-    params: dict[str, Any]
-    _user_ids: "pd.Index[str]"
-    _item_ids: "pd.Index[str]"
-    _log: Interactions
-    _classes: list[PackedClass[Any]]
-    _scale: Scale = field(default_factory=Scale)  # a pickle of 0.2.0 has none, and predicts in the labels' own unit
+    _facts: Facts
+    _trained: "Formula | LiveMethod"
 
-    def predict(self, users: Iterable[object], items: Iterable[object]) -> Floats:
-        """One prediction per pair of ids. Ids are compared as text."""
-        at_users, at_items = _known(self._user_ids, users, "user"), _known(self._item_ids, items, "item")
-        if len(at_users) != len(at_items):
+    @property
+    def params(self) -> dict[str, Any]:
+        return self._facts.params
+
+    @property
+    def method(self) -> "Method | None":
+        """None once it has been through a file of arrays."""
+        return None if isinstance(self._trained, Formula) else self._trained.method
+
+    def predict(self, users: object, items: object) -> Floats:
+        """One prediction per pair of known ids. One id goes with many, and ids are compared as text."""
+        facts = self._facts
+        at_users, at_items = positions_of(facts.user_ids, users, "user"), positions_of(facts.item_ids, items, "item")
+        if is_many(users) and is_many(items) and len(at_users) != len(at_items):
             raise InputError(f"predict takes pairs, but got {len(at_users)} users and {len(at_items)} items.")
-        with running(self._classes):
-            return self._scale.to_own(checked(self.method.predict, at_users, at_items))
+        at_users, at_items = (each.copy() for each in np.broadcast_arrays(at_users, at_items))
+        return facts.scale.to_own(self._trained.predict(at_users, at_items)) if len(at_users) else np.empty(0)
 
-    def recommend(self, users: object, n: int = 10) -> pd.DataFrame:
-        """Each user's `n` best items that are not in that user's log: user, item, rank (from 1) and score.
+    def recommend(self, users: object = None, n: int = 10, items: object = None) -> pd.DataFrame:
+        """Each user's `n` best among the `items` that they have not rated: user, item, rank (from 1) and score.
 
-        A user without a logged row gets the items that the logged users would like best on average.
+        A user of whom the model has learned nothing gets the items that the others would like best on average.
         """
+        return pd.concat([part for part, _ in self._in_parts(users, n, items, _warn)], ignore_index=True)
+
+    def save(self, path: str | Path) -> None:
+        scorer = self._scorer
+        try:
+            saved = scorer if isinstance(scorer, Formula) else pickle.dumps(scorer)
+        except (pickle.PicklingError, TypeError, AttributeError) as error:
+            raise InputError(f"{self._facts.name} has no formula, and cannot be pickled either: {error}") from error
+        write_model(Path(path).expanduser(), self._facts, saved)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fitted, (self._facts, self._trained)
+
+    def __repr__(self) -> str:
+        facts = self._facts
+        return f"<{facts.name} for {len(facts.user_ids):,} users and {len(facts.item_ids):,} items>"
+
+    @cached_property
+    def _scorer(self) -> "Formula | LiveMethod":
+        return self._trained if isinstance(self._trained, Formula) else self._trained.formula() or self._trained
+
+    def _in_parts(
+        self, users: object, n: int, items: object, warn: Callable[[str], None]
+    ) -> Iterator[tuple[pd.DataFrame, tuple[int, int]]]:
+        """Each part of the recommendations, with the number of users so far and in all."""
         if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1:
             raise InputError(f"recommend takes a whole n of 1 or more, not {n!r}.")
-        names, positions = self._asked(users)
-        with running(self._classes):
-            best = [_best(scores, n) for scores in self._scores_of_unlogged_items(positions)]
-        sizes = np.array([len(items) for items, _ in best], dtype=np.int64)
-        return pd.DataFrame(
-            {
-                "user": names.repeat(sizes),
-                "item": self._item_ids[np.concatenate([sizes[:0], *(items for items, _ in best)])],
-                "rank": np.arange(1, sizes.sum() + 1) - np.repeat(sizes.cumsum() - sizes, sizes),
-                "score": np.concatenate([np.empty(0), *(scores for _, scores in best)]),
-            }
-        )
+        names, positions = asked_users(self._facts.user_ids, users, warn)
+        candidates = candidates_among(self._facts.item_ids, items, warn)
+        n, at_once = min(int(n), len(candidates)), self._scorer.users_at_once(len(candidates))
+        in_a_part = at_once * max(_ROWS_AT_ONCE // (n * at_once), 1)
+        for start in range(0, max(len(names), 1), in_a_part):
+            stop = min(start + in_a_part, len(names))
+            found = [(positions[:0], positions[:0], np.empty(0))]
+            for first in range(start, stop, at_once):
+                found += self._best(positions[first : first + at_once], candidates, n, first - start)
+            rows, chosen, scores = map(np.concatenate, zip(*found, strict=True))
+            order = np.argsort(rows, kind="stable")
+            part = {"user": names[start + rows[order]], "item": self._facts.item_ids[chosen[order]]}
+            yield pd.DataFrame(part | {"rank": places_in(rows[order]) + 1, "score": scores[order]}), (stop, len(names))
 
-    def _asked(self, users: object) -> tuple["pd.Index[str]", Indices]:
-        """The distinct ids as text, and their positions: −1 for one that the dataset lacks."""
-        if isinstance(users, pd.DataFrame):
-            raise InputError("recommend takes user ids, such as one column of a DataFrame.")
-        given = list(users) if isinstance(users, Iterable) and not isinstance(users, str | bytes) else [users]
-        if pd.Series(given, dtype=object).isna().any():
-            raise InputError("recommend was given a missing value among the user ids.")
-        names = _as_written(self._user_ids, given).unique()
-        positions = self._user_ids.get_indexer(names).astype(np.int64)
-        strangers = names[positions < 0].to_numpy(str)
-        if len(strangers) and (match := near_match(strangers, self._user_ids.to_numpy(str))):
-            message = f"{match.matched.sum():,} user(s) count as new, but would be known {match}."
-            warnings.warn(message, RuntimeWarning, stacklevel=3)
-        return names, positions
+    def _best(self, users: Indices, items: Indices, n: int, first: int) -> Iterator[tuple[Indices, Indices, Floats]]:
+        """Rows of `users` counted from `first`, with their items and scores. A new user is −1."""
+        is_own = (users >= 0) & self._facts.has_trained[users]
+        own = np.flatnonzero(is_own)
+        if len(own):
+            keys = self._scorer.keys(users[own], items)
+            alike = np.flatnonzero((keys[:, 0] == keys[:, -1]) & (len(items) > 1))
+            flat = alike[np.ptp(keys[alike], axis=1) == 0]  # as EASE scores one whose clicks nobody shares
+            is_own[own[flat]], keys[flat] = False, -np.inf
+            rows, columns = self._top_of_unrated(keys, users[own], items, n)
+            scores = self._facts.scale.to_own(self._scorer.finished(keys[rows, columns]))
+            yield first + own[rows], items[columns], scores
+        others = np.flatnonzero(~is_own)
+        if len(others):
+            average = self._scores_for_a_new_user[items]
+            rows, columns = self._top_of_unrated(np.tile(average, (len(others), 1)), users[others], items, n)
+            yield first + others[rows], items[columns], average[columns]
 
-    def _scores_of_unlogged_items(self, users: Indices) -> Iterator[Floats]:
-        """For one user after another, with −∞ for a logged item."""
-        starts, stops = (np.searchsorted(self._log.users, users, side) for side in ("left", "right"))
-        own_scores = self._scores(users[starts < stops])
-        for start, stop in zip(starts, stops, strict=True):
-            scores = next(own_scores) if start < stop else self._scores_for_a_new_user
-            scores[self._log.items[start:stop]] = -np.inf
-            yield scores
-
-    def _scores(self, users: Indices) -> Iterator[Floats]:
-        return map(self._scale.to_own, of_every_item(self.method.predict, users, len(self._item_ids)))
+    def _top_of_unrated(self, keys: NDArray[Any], users: Indices, items: Indices, n: int) -> tuple[Indices, Indices]:
+        known = np.flatnonzero(users >= 0)
+        rated = self._facts.rated[users[known]]
+        if len(items) < rated.shape[1]:
+            rated = rated[:, items]
+        keys[known.repeat(np.diff(rated.indptr)), rated.indices] = -np.inf
+        return top_of_rows(keys, n)
 
     @cached_property
     def _scores_for_a_new_user(self) -> Floats:
-        users = np.random.default_rng(0).permutation(np.unique(self._log.users))[:_USERS_AVERAGED]
-        return sum(self._scores(users), np.zeros(len(self._item_ids))) / len(users)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """The code of its plugins goes with it, so it loads where their files are not."""
-        with running(self._classes):
-            method = pickled(self.method, [each.load() for each in self._classes])
-        return unpickled, (method, self.params, self._user_ids, self._item_ids, self._log, self._classes, self._scale)
+        facts, scorer = self._facts, self._scorer
+        users = np.random.default_rng(0).permutation(np.flatnonzero(facts.has_trained))[:_USERS_AVERAGED]
+        items = np.arange(len(facts.item_ids))
+        blocks = np.array_split(users, -(-len(users) // scorer.users_at_once(len(items))))
+        total = sum((scorer.finished(scorer.keys(each, items)).sum(0) for each in blocks), np.zeros(len(items)))
+        return facts.scale.to_own(total / len(users))
 
 
-def unpickled(method: Any, *rest: Any) -> Fitted:
-    model = Fitted(method, *rest)
-    with running(model._classes):
-        return replace(model, method=cloudpickle.loads(method))
-
-
-def _best(scores: Floats, n: int) -> tuple[Indices, Floats]:
-    """The items and their scores. Of equal scores, the earlier item comes first."""
-    lowest = np.partition(scores, -n)[-n] if n < len(scores) else -np.inf
-    candidates = np.flatnonzero((scores >= lowest) & (scores > -np.inf))
-    items = candidates[np.argsort(-scores[candidates], kind="stable")[:n]]
-    return items, scores[items]
-
-
-def _as_written(known: "pd.Index[str]", ids: Iterable[object]) -> "pd.Index[str]":
-    """As text, the way that the dataset has them: 7.0 is 7, unless it was read as 7.0."""
-    return pd.Index(
-        [str(each) if isinstance(each, float) and str(each) in known else as_text(each) for each in ids],
-        dtype=known.dtype,
+def pattern_of(rows: list[Interactions], shape: tuple[int, int]) -> Any:
+    """Their pairs as a sparse matrix, without their labels."""
+    users, items = (
+        np.concatenate([getattr(each, side) for each in rows], dtype=np.int32) for side in ("users", "items")
     )
+    return csr_array((np.ones(len(users), bool), (users, items)), shape)
 
 
-def _known(known: "pd.Index[str]", ids: Iterable[object], kind: str) -> Indices:
-    if isinstance(ids, str):
-        raise InputError(f"predict takes a list of {kind} ids, not the single id '{ids}'.")
-    names = _as_written(known, ids)
-    positions: Indices = known.get_indexer(names).astype("int64")
-    if (positions < 0).any():
-        raise InputError(f"The {kind} '{names[int(positions.argmin())]}' is not in the dataset.")
-    return positions
+def _warn(message: str) -> None:
+    warnings.warn_explicit(message, RuntimeWarning, "mnar-bench", 0)

@@ -1,7 +1,8 @@
 """Finding the one finished cell that a Python caller means."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from mnar.bench.data_source import DataSource
 from mnar.bench.fitting.result import SplitOutcome
 from mnar.bench.store.database import Store
 from mnar.bench.store.records import CellRecord, TableRecord
@@ -26,6 +27,11 @@ class FoundCell:
             "setting": self.cell.setting,
         }
 
+    @property
+    def source(self) -> DataSource:
+        """With its threshold, even if the run only assumed that."""
+        return replace(self.table.source, positive_above=self.table.dataset.positive_above)
+
     def outcome(self, split: int | None) -> SplitOutcome:
         """By default the first; but where later splits know more, the last."""
         if split is None:
@@ -35,7 +41,8 @@ class FoundCell:
         return self.cell.outcomes[split]
 
 
-def find_cell(store: Store, wanted: dict[str, str], out: object) -> FoundCell:
+def find_cell(store: Store, wanted: dict[str, str], out: object, *, for_ranking: bool = False) -> FoundCell:
+    """`for_ranking` passes over the protocol that predicts ratings, where another one matches too."""
     cells = store.all(CellRecord)
     statuses = {cell.status for cell in cells if cell.method == wanted["method"]}
     if statuses and "done" not in statuses:
@@ -51,9 +58,11 @@ def find_cell(store: Store, wanted: dict[str, str], out: object) -> FoundCell:
             raise unknown(key, str(name), known)
         found = [each for each in found if each.identity[key] == name]
     found = _without_superseded(found, CurrentCode(store))
+    if for_ranking:
+        found = [each for each in found if each.table.base_protocol != "rating"] or found
     choices = {key: sorted({each.identity[key] for each in found}) for key in found[0].identity}
     if open_keys := [f"{key}= one of {names}" for key, names in choices.items() if len(names) > 1]:
-        raise InputError(f"Several cells match. Choose with {', or '.join(open_keys)}.")
+        raise InputError(f"Several cells match. Choose with {', or '.join(open_keys)}. In 'bench fit', each is a flag.")
     return found[0]
 
 

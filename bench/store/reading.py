@@ -10,7 +10,7 @@ from typing import Any
 
 from mnar.bench.store.database import Store
 from mnar.bench.store.opening import reading
-from mnar.bench.store.records import PAPERS_KEY, CellRecord, TableRecord
+from mnar.bench.store.records import PAPERS_KEY, CellRecord, TableRecord, sliced
 from mnar.bench.store.staleness import CurrentCode
 from mnar.bench.store.titles import with_titles
 from mnar.datasets.errors import InputError
@@ -61,9 +61,9 @@ class _CellReader:
         splits = [
             SplitRun(
                 split=outcome.split,
-                trials=[self._summary(key, table) for key in outcome.trials],
+                trials=[self._summary(key, cell, table) for key in outcome.trials],
                 chosen=outcome.chosen,
-                finals=[self._summary(key, table) for key in outcome.finals],
+                finals=[self._summary(key, cell, table) for key in outcome.finals],
                 tuned_by=outcome.tuned_by,
                 search=outcome.search,
             )
@@ -73,10 +73,14 @@ class _CellReader:
             **_fields_of(CellFacts, cell), splits=splits, cause=cell.cause, stale=self._stale(cell, table)
         )
 
-    def _summary(self, key: str, table: TableRecord) -> FitSummary:
+    def _summary(self, key: str, cell: CellRecord, table: TableRecord) -> FitSummary:
         fit, stored = self._fit(key), self._scores(key)
         assert fit is not None, "a cell is recorded after its fits"
-        scores = {scorer.metric.name: stored[scorer.key] for scorer in table.scorers if scorer.key in stored}
+        scores = {
+            scorer.metric.name: stored[scorer.key] | stored.get(sliced(scorer.key, table.slices_key), {})
+            for scorer in table.scorers
+            if scorer.key in stored and scorer.metric.name not in cell.withheld
+        }
         return FitSummary(
             fit.status, fit.params, fit.seed, fit.score, fit.curve, fit.seconds, scores, fit.terms, fit.worth
         )

@@ -11,6 +11,7 @@ from mnar.bench.code.records import CodeRecord, digests
 from mnar.bench.fitting.held_out import HeldOut
 from mnar.bench.fitting.request import Scorer
 from mnar.bench.fitting.result import SplitOutcome
+from mnar.bench.planning.given_scores import metrics_withheld_from
 from mnar.bench.planning.jobs import Job
 from mnar.bench.planning.plan import Plan
 from mnar.bench.planning.run_code import RunCode, needs_model, side_information_records
@@ -20,14 +21,25 @@ from mnar.bench.store.records import CellRecord, ScorerRecord, StoredSplitSpec, 
 from mnar.bench.store.rescoring import ScoringFault, score_stored_predictions
 from mnar.bench.store.staleness import CurrentCode
 from mnar.datasets.arrays import as_arrays
+from mnar.methods.given_scores import GivenScores
 from mnar.reports.naming import USERS_OWN, cell_in_words
-from mnar.reports.schema import EffectiveRows, MetricInfo, Papers, PublishedFigure, RunInfo, Searched, setting_in_words
+from mnar.reports.schema import (
+    EffectiveRows,
+    MetricInfo,
+    Papers,
+    PublishedFigure,
+    RunInfo,
+    Searched,
+    SliceFacts,
+    setting_in_words,
+)
 from mnar.studies.cells import PlannedCell, PlannedTable
 from mnar.studies.held_out_rows import SplitCounts
 from mnar.studies.identity import key_of
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.probes import Probe
 from mnar.studies.papers import claims, papers_on, published_figures
+from mnar.studies.slices import Slices
 from mnar.studies.splitters.split import make_split
 from mnar.studies.wording import protocol_in_words, settings_of, title_of, tuning_in_words
 
@@ -91,7 +103,8 @@ class Recorder:
     def score_what_is_lacking(self) -> list[ScoringFault]:
         """Only a metric that this run asked for can fail it."""
         asked = {(key_of(*table.name), metric.full_name) for table in self._plan.tables for metric in table.metrics}
-        faults = score_stored_predictions(self._store, self._scorers)
+        slices = {key_of(*table.name): each for table, each in self._plan.slices.items()}
+        faults = score_stored_predictions(self._store, self._scorers, slices)
         self._store.put(self._code.learn())
         for table, metric, message in dict.fromkeys((each.table, each.metric, each.message) for each in faults):
             (self.failures.append if (table, metric) in asked else self._warn)(message)
@@ -148,6 +161,7 @@ class Recorder:
         study, protocol, as_published = table.study, table.protocol, self._plan.is_as_published(table)
         published = published_figures(table.dataset.name, protocol.name) if study.published and as_published else []
         summary, held_out = summarise(table.dataset), self._plan.held_out[table]
+        slices = self._plan.slices.get(table, Slices(table.judged_on, {}, []))
         return TableRecord(
             study=study.name,
             title=study.title or study.name,
@@ -180,6 +194,8 @@ class Recorder:
             select_by=table.selector.full_name,
             conventions=protocol.conventions,
             scorers=self._scorer_records(table, metrics),
+            slices=[SliceFacts(each.name, each.meaning, **asdict(size)) for each, size in slices.sizes.items()],
+            slices_key=slices.key,
         )
 
     def _code_of(self, table: PlannedTable, cell: PlannedCell) -> list[CodeRecord]:
@@ -216,6 +232,8 @@ class Recorder:
             needs_sample=bool(method.needs_sample),
             validates_itself=bool(method.validates_itself),
             had_features=table.has_features(cell),
+            is_given=issubclass(method, GivenScores),
+            withheld=metrics_withheld_from(cell, table),
             reconstructed=bool(method.reconstructed),
             space={name: Searched(**asdict(searched)) for name, searched in entrant.setup.space.items()},
             title=title_of(cell, table.study),

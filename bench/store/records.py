@@ -47,6 +47,7 @@ class TableRecord(TableFacts):
     select_by: str
     conventions: Conventions
     scorers: list[ScorerRecord]  # of two with the same name, the later counts
+    slices_key: str = ""
 
     @property
     def key(self) -> str:
@@ -83,6 +84,11 @@ KINDS: dict[type, str] = {
     RunInfo: "run",
 }
 PAPERS_KEY = "papers"
+
+
+def sliced(scorer: str, slices_key: str) -> str:
+    """The key under which a fit has a scorer's scores on those slices."""
+    return f"{scorer} {slices_key}"
 
 
 def key_for(record: Record) -> str:

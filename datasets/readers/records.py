@@ -58,12 +58,14 @@ def _cut(text: str, separator: str, width: int, first_line: int) -> tuple[Block,
         uneven[row.number - 1] = row.text
         return "skip"
 
-    data, names = (_for_arrow(text, separator) + _END).encode(errors="backslashreplace"), list(map(str, range(width)))
+    delimiter = separator if len(separator) == 1 else UNIT_SEPARATOR
+    end = _END + delimiter * width  # too wide for a row
+    data, names = (_for_arrow(text, separator) + end).encode(errors="backslashreplace"), list(map(str, range(width)))
     cells = pyarrow.csv.read_csv(
         pa.py_buffer(data),
         pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
         pyarrow.csv.ParseOptions(
-            delimiter=separator if len(separator) == 1 else UNIT_SEPARATOR,
+            delimiter=delimiter,
             quote_char='"' if len(separator) == 1 else False,
             newlines_in_values=True,
             ignore_empty_lines=False,
@@ -78,7 +80,7 @@ def _cut(text: str, separator: str, width: int, first_line: int) -> tuple[Block,
         heights[list(uneven)] += np.array([each.count("\n") for each in uneven.values()], np.int64)
     bounds = first_line + heights.cumsum() - heights
     block = Block(text, first_line, bounds, is_cut[:-1], cells.slice(0, is_cut[:-1].sum()))
-    return block, uneven.get(len(heights) - 1) != _END
+    return block, uneven.get(len(heights) - 1) != end
 
 
 def _for_arrow(text: str, separator: str) -> str:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -121,6 +122,10 @@ class Blend(Method):
     def predict_catalogue(self, users: Indices, n_items: int) -> Floats:
         scores = self.scores.users[users] @ self.scores.items.T + self.on_logged[users]
         return self.label_for(scores[:, :n_items].astype(np.float64))
+
+    def formula(self, pairs: Any) -> Any:
+        scores = pairs.dots(self.scores.users[:], self.scores.items) + pairs.entries(self.on_logged)
+        return self.low + (self.high - self.low) * scores.sigmoid()
 
     def admit_items(self, features: Floats) -> None:
         known = np.column_stack([np.ones(len(features)), self.f_i.of(features)])

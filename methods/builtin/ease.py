@@ -1,6 +1,7 @@
 """EASE: each item's clicks are regressed on those of all other items, in closed form."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -56,3 +57,6 @@ class Ease(Method):
     def predict_catalogue(self, users: Indices, n_items: int) -> Scores:
         scores: Scores = self.x[users] @ self.w
         return scores
+
+    def formula(self, pairs: Any) -> Any:
+        return pairs.dots(self.x, self.w.T)

@@ -1,23 +1,27 @@
 """iALS, or weighted matrix factorisation: every pair counts, and a click counts more."""
 
+import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from pydantic import PositiveFloat, PositiveInt
+from scipy.sparse import csr_array
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
-from mnar.methods import Method, Task, tune
+from mnar.methods import Method, Task, View, tune
 
 Indices = NDArray[np.int64]
-Group = tuple[Tensor, Tensor]  # rows with equally many clicks, and a line of the partners of each
-_NUMBERS_AT_ONCE = 2**22
+STEPS = 4  # of conjugate gradients, in each solve
+_TINY = 1e-4
 
 
 @dataclass
 class Ials(Method):
-    """Σ_D (1 + α·c)(a_u·b_i − c)² + λ‖θ‖², by exact solves for the users and the items in turn."""
+    """Σ_D (1 + α·c)(a_u·b_i − c)² + λ‖θ‖², solved for the users and the items in turn."""
 
     name = "ials"
     title = "Alternating least squares"
@@ -33,54 +37,75 @@ class Ials(Method):
 
     def fit(self, task: Task) -> None:
         log = task.log
-        of_users = self.groups(log.users, log.items, task.device)
-        of_items = self.groups(log.items, log.users, task.device)
+        c = csr_array((np.ones(len(log), np.float32), (log.users, log.items)), (task.n_users, task.n_items))
+        of_users, of_items = _on_device(c, task.device), _on_device(c.T.tocsr(), task.device)
         start = np.random.default_rng(task.seed).normal(scale=0.1, size=(task.n_items, self.dim))
-        items = torch.tensor(start, device=task.device)
+        items = torch.tensor(start, dtype=torch.float32, device=task.device)
+        users = items.new_zeros(task.n_users, self.dim)
         for _ in range(self.rounds):
-            users = self.solve(task.n_users, of_users, items)
-            items = self.solve(task.n_items, of_items, users)
+            users = self.solve(of_users, _kept_from_underflow(items), users)
+            items = self.solve(of_items, _kept_from_underflow(users), items)
         self.users, self.items = users.cpu().numpy(), items.cpu().numpy()
 
-    def solve(self, count: int, groups: list[Group], fixed: Tensor) -> Tensor:
-        """x = (G + α·YᵀY)⁻¹·(1 + α)·Yᵀ1 for each row, where G = FᵀF + λI and Y holds its partners' rows of F."""
-        g = fixed.T @ fixed + self.penalty * _identity(self.dim, fixed)
-        fixed_over_g = torch.linalg.solve(g, fixed.T).T.contiguous()
-        solved = fixed.new_zeros(count, self.dim)
-        for rows, partners in groups:
-            y, clicks = fixed[partners], partners.shape[1]
-            if clicks < self.dim:  # the same x from a smaller system: G⁻¹Yᵀ·(I + α·Y·G⁻¹Yᵀ)⁻¹·1
-                y_over_g = fixed_over_g[partners]
-                system = _identity(clicks, y) + self.alpha * y_over_g @ y.mT
-                x = y_over_g.mT @ torch.linalg.solve(system, torch.ones_like(y[:, :, :1]))
-            else:
-                x = torch.linalg.solve(g + self.alpha * y.mT @ y, y.sum(1)[:, :, None])
-            solved[rows] = (1 + self.alpha) * x[:, :, 0]
+    def solve(self, clicks: Tensor, fixed: Tensor, start: Tensor) -> Tensor:
+        """(G + α·YᵀY)·x = (1 + α)·Yᵀ1 for each row, where G = FᵀF + λI and Y holds its partners' rows of F.
+
+        By conjugate gradients (Takács et al., 2011), in the basis where G is I. Few steps are then nearly exact.
+        """
+        identity = torch.eye(self.dim, dtype=torch.float64, device=fixed.device)
+        root = torch.linalg.cholesky((fixed.T @ fixed).double() + self.penalty * identity)
+        inverse = torch.linalg.solve_triangular(root, identity, upper=False).float()
+        y, x = fixed @ inverse.T, start @ root.float()
+        residual = _sums(clicks, y, 1 + self.alpha - self.alpha * _dots(clicks, x, y)).sub_(x)
+        direction, size = residual.clone(), _by_row(residual, residual)
+        for _ in range(STEPS):
+            image = _sums(clicks, y, self.alpha * _dots(clicks, direction, y)).add_(direction)
+            step = _ratio(size, _by_row(direction, image))
+            x.addcmul_(step, direction)
+            residual.addcmul_(step, image, value=-1)
+            before, size = size, _by_row(residual, residual)
+            torch.addcmul(residual, _ratio(size, before), direction, out=direction)
+        solved: Tensor = x @ inverse
         return solved
 
-    def groups(self, rows: Indices, partners: Indices, device: str) -> list[Group]:
-        counts = np.bincount(rows)[rows]
-        order = np.lexsort((rows, counts))
-        groups: list[Group] = []
-        for alike in np.split(order, np.flatnonzero(np.diff(counts[order])) + 1):
-            lines = alike.reshape(-1, counts[alike[0]])
-            at_once = max(_NUMBERS_AT_ONCE // (lines.shape[1] * self.dim), 1)
-            columns = (
-                torch.tensor(each, device=device).split(at_once) for each in (rows[lines[:, 0]], partners[lines])
-            )
-            groups += zip(*columns, strict=True)
-        return groups
-
     def predict(self, users: Indices, items: Indices) -> NDArray[np.float64]:
-        chunks = 1 + len(users) * self.dim // _NUMBERS_AT_ONCE
-        pairs = zip(np.array_split(users, chunks), np.array_split(items, chunks), strict=True)
-        scores: NDArray[np.float64] = np.concatenate([np.vecdot(self.users[u], self.items[i]) for u, i in pairs])
+        return View(self.name, self.users, self.items).at(users, items)
+
+    def predict_catalogue(self, users: Indices, n_items: int) -> NDArray[np.float32]:
+        scores: NDArray[np.float32] = self.users[users] @ self.items.T
         return scores
 
-    def predict_catalogue(self, users: Indices, n_items: int) -> NDArray[np.float64]:
-        scores: NDArray[np.float64] = self.users[users] @ self.items.T
-        return scores
+    def formula(self, pairs: Any) -> Any:
+        return pairs.dots(self.users, self.items)
 
 
-def _identity(size: int, like: Tensor) -> Tensor:
-    return torch.eye(size, dtype=like.dtype, device=like.device)
+def _kept_from_underflow(table: Tensor) -> Tensor:
+    """A large λ shrinks the tables at every round. Once they are tiny, their size changes no ranking."""
+    size = float(table.max() - table.min())
+    return table * (_TINY / size) if 0 < size < _TINY else table
+
+
+def _dots(clicks: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """x_r·y_p for each click of a row r and a partner p."""
+    dots: Tensor = torch.sparse.sampled_addmm(clicks, x, y.T, beta=0).values()
+    return dots
+
+
+def _sums(clicks: Tensor, y: Tensor, weights: Tensor) -> Tensor:
+    """Σ w·y_p over each row's clicks."""
+    partners, starts = clicks.col_indices(), clicks.crow_indices()
+    return embedding_bag(partners, y, starts, mode="sum", per_sample_weights=weights, include_last_offset=True)
+
+
+def _by_row(left: Tensor, right: Tensor) -> Tensor:
+    return torch.einsum("rd,rd->r", left, right)
+
+
+def _ratio(dividends: Tensor, divisors: Tensor) -> Tensor:
+    """A column, with 0 for a row that is solved."""
+    return torch.where(divisors > 1e-30, dividends / divisors, 0)[:, None]
+
+
+def _on_device(matrix: Any, device: str) -> Tensor:
+    with warnings.catch_warnings(action="ignore"):  # torch calls its CSR tensors beta
+        return torch.sparse_csr_tensor(matrix.indptr, matrix.indices, matrix.data, matrix.shape, device=device)

@@ -1,6 +1,7 @@
 """Reference rows: what chance, and what no latent factors, would score."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +27,9 @@ class Random(Method):
     def predict(self, users: Indices, items: Indices) -> Floats:
         return np.random.default_rng(self.seed).uniform(*self.label_range, size=len(users))
 
+    def formula(self, pairs: Any) -> Any:
+        return pairs.uniform(self.seed, *self.label_range)
+
 
 @dataclass
 class Constant(Method):
@@ -40,6 +44,9 @@ class Constant(Method):
 
     def predict(self, users: Indices, items: Indices) -> Floats:
         return np.full(len(users), self.mean)
+
+    def formula(self, pairs: Any) -> Any:
+        return self.mean
 
 
 @dataclass
@@ -67,6 +74,9 @@ class Bias(Method):
     def predict(self, users: Indices, items: Indices) -> Floats:
         predictions: Floats = self.mean + self.by_user[users] + self.by_item[items]
         return predictions
+
+    def formula(self, pairs: Any) -> Any:
+        return self.mean + pairs.sums(self.by_user, self.by_item)
 
 
 @dataclass
@@ -99,3 +109,6 @@ class Popularity(Method):
 
     def predict(self, users: Indices, items: Indices) -> Floats:
         return self.shares[items]
+
+    def formula(self, pairs: Any) -> Any:
+        return pairs.of_items(self.shares)

@@ -23,7 +23,7 @@ class _SideBySide:
     def __len__(self) -> int:
         return len(self._tables[0])
 
-    def __getitem__(self, rows: Indices) -> Table:
+    def __getitem__(self, rows: Indices | slice) -> Table:
         return np.hstack([table[rows] for table in self._tables], dtype=np.float32)
 
 

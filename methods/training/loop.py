@@ -150,6 +150,10 @@ class GradientMethod(Method):
         scores = self._evaluate(self.score, chunks)
         return self.task.feedback.reported(scores.astype(np.float64)).reshape(len(users), len(items))
 
+    def formula(self, pairs: Any) -> Any:
+        with self._evaluating():
+            return self.prediction(self.score(pairs))
+
     def admit_items(self, features: Floats) -> None:
         for module in self._optimisers:
             if isinstance(module, Backbone):
@@ -204,12 +208,13 @@ class GradientMethod(Method):
         interval = validation_interval(len(self.batches), self.patience)
         state = [tensor for module in self._optimisers for tensor in module.state_dict().values()]
         best_score, best_step, best_state = -math.inf, 0, state
-        for step, batch in zip(range(1, self.max_steps + 1), self._schedule(), strict=False):
+        last_step = self.task.last_step or self.max_steps
+        for step, batch in zip(range(1, last_step + 1), self._schedule(), strict=False):
             self.step(batch)
-            if step % interval and step < self.max_steps:
+            if step % interval and step < last_step:
                 continue
             self.task.log_terms(step, **self._pending_terms.means())
-            if self.patience:
+            if self.patience and not self.task.last_step:
                 score = self.task.validate(self.predict)
                 self.task.log_terms(step, **{VALIDATION: score})
                 if score > best_score:
@@ -224,16 +229,19 @@ class GradientMethod(Method):
             Pairs, *(torch.tensor(column, device=self.device).split(_PAIRS_AT_ONCE) for column in (users, items))
         )
 
-    @torch.no_grad()
     def _evaluate(self, function: Callable[[Pairs], Tensor], chunks: Iterable[Pairs]) -> NDArray[Any]:
-        with ExitStack() as stack:
+        with self._evaluating():
+            return torch.cat([function(chunk) for chunk in chunks]).cpu().numpy()
+
+    @contextmanager
+    def _evaluating(self) -> Iterator[None]:
+        with torch.no_grad(), ExitStack() as stack:
             for module in self._optimisers:
                 module.eval()
                 stack.callback(module.train)
                 if isinstance(module, Backbone):
                     stack.enter_context(module.embedding_once())
-            values = torch.cat([function(chunk) for chunk in chunks])
-        return values.cpu().numpy()
+            yield
 
 
 @contextmanager

@@ -36,7 +36,7 @@ class Picture:
 
 def overview(results: Results) -> list[Picture]:
     datasets = [dataset for dataset in results.datasets if not dataset.is_log_alone]
-    return _pictures("overview", [partial(_label_shift, datasets)] if datasets else [])
+    return pictures_from("overview", [partial(label_shift, datasets)] if datasets else [])
 
 
 def picture_of_summary(summary: Summary | None) -> list[Picture]:
@@ -45,7 +45,7 @@ def picture_of_summary(summary: Summary | None) -> list[Picture]:
     return [
         each
         for name, part in parts.items()
-        for each in _pictures(prefixes[name], [partial(gains_over_yardstick, part)])
+        for each in pictures_from(prefixes[name], [partial(gains_over_yardstick, part)])
     ]
 
 
@@ -62,10 +62,10 @@ def pictures_of(table: ResultTable) -> list[Picture]:
         drawers = [by_row.two_settings]
     else:
         drawers = [sweep]
-    return _pictures(file_stem(table), [partial(draw, table) for draw in drawers])
+    return pictures_from(file_stem(table), [partial(draw, table) for draw in drawers])
 
 
-def _label_shift(datasets: list[DatasetSummary]) -> Chart:
+def label_shift(datasets: list[DatasetSummary]) -> Chart:
     figure, grid = panels(len(datasets), 1, 0.2 + 1.3 * len(datasets))
     for axes, dataset in zip(grid.flat, datasets, strict=True):
         shares = [
@@ -83,7 +83,7 @@ def _label_shift(datasets: list[DatasetSummary]) -> Chart:
     return Chart("labels", "Sparsity and label shift: label shares in the log and in the test file.", figure)
 
 
-def _pictures(prefix: str, drawers: list[Callable[[], Chart | None]]) -> list[Picture]:
+def pictures_from(prefix: str, drawers: list[Callable[[], Chart | None]]) -> list[Picture]:
     pictures = []
     with matplotlib.rc_context(THEME), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script that the font lacks

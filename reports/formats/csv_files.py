@@ -107,7 +107,7 @@ def stale_frame(tables: list[ResultTable]) -> pd.DataFrame:
 
 def as_csv(frame: pd.DataFrame) -> str:
     """A name that a spreadsheet would run as a formula gets a leading apostrophe."""
-    users_text = ("study", "dataset", "method", "other_method", "term", "source")
+    users_text = ("study", "dataset", "method", "other_method", "term", "source", "subset")
     names = [name for name in users_text if name in frame and len(frame)]
     guarded = {name: frame[name].str.replace(r"^(\s*[=+\-@])", r"'\1", regex=True) for name in names}
     return frame.assign(**guarded).to_csv(index=False, lineterminator="\n")

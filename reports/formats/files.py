@@ -15,7 +15,7 @@ from mnar.reports.formats.templating import environment
 from mnar.reports.results import Results
 from mnar.reports.statistics.gains import summary_of
 from mnar.reports.tables.summary import STEM as SUMMARY
-from mnar.reports.text import agreement, findings, opening, problems, searches, verdicts
+from mnar.reports.text import agreement, findings, opening, problems, searches, slices, verdicts
 
 
 def write_files(results: Results, out: Path, announce: Callable[[str], None]) -> None:
@@ -77,6 +77,18 @@ def _remove_outdated(results: Results, drawn: list[Picture], report: Path) -> No
 
 def _templates() -> jinja2.Environment:
     templates = environment()
-    modules = (agreement, findings, naming, opening, problems, searches, sheets, small_plots, variants, verdicts)
+    modules = (
+        agreement,
+        findings,
+        naming,
+        opening,
+        problems,
+        searches,
+        sheets,
+        slices,
+        small_plots,
+        variants,
+        verdicts,
+    )
     templates.globals.update({module.__name__.rpartition(".")[2]: module for module in modules})
     return templates

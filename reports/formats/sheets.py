@@ -15,9 +15,11 @@ from mnar.reports.statistics.panels import PaperColumn
 from mnar.reports.tables import worth
 from mnar.reports.tables.agreement import grids_for
 from mnar.reports.tables.grids import Entry, Grid, full_grids
+from mnar.reports.tables.slices import grids_of_slices
 from mnar.reports.tables.summary import STEM, at_a_glance, grids_of_summary
 from mnar.reports.text import agreement, findings, paper
 from mnar.reports.text import summary as summarising
+from mnar.reports.text.slices import notes_on_slices
 
 _PLACES = {1: "best", 2: "second best"}
 _AGAINST_YARDSTICK = {1: "beats the baseline", -1: "loses to the baseline"}
@@ -81,6 +83,11 @@ def sheet_of_worth(table: ResultTable) -> Sheet:
         [],
         [worth.note_on(table)],
     )
+
+
+def sheet_of_slices(table: ResultTable) -> Sheet:
+    stem, warnings = f"{naming.file_stem(table)}-slices", findings.data_warnings(table)
+    return Sheet(stem, naming.heading(table), grids_of_slices(table), warnings, notes_on_slices(table))
 
 
 def sheet_of_gains(summary: Summary) -> Sheet:

@@ -7,6 +7,7 @@ from mnar.reports.results import ResultTable
 from mnar.reports.statistics.gains import Summary
 from mnar.reports.tables.agreement import grids_for
 from mnar.reports.tables.grids import Entry, Grid
+from mnar.reports.tables.slices import grids_of_slices
 from mnar.reports.tables.summary import grids_of_summary
 from mnar.reports.text.agreement import notes_on_agreement, opening_of
 from mnar.reports.text.findings import (
@@ -20,6 +21,7 @@ from mnar.reports.text.findings import (
     out_of_steps,
 )
 from mnar.reports.text.problems import problems_of
+from mnar.reports.text.slices import notes_on_slices
 from mnar.reports.text.summary import answer, notes_on, title_of, warnings_on
 from mnar.reports.text.weights import effective_rows_in_words
 from mnar.reports.variants import variants_in_words
@@ -44,9 +46,9 @@ def as_text(table: ResultTable) -> str:
     )
     warnings = [f"warning: {warning}" for warning in data_warnings(table)]
     # Problems stay unwrapped, so that a command in them can be copied.
-    return _section(
-        heading(table), grids_for(table), [*warnings, *paragraphs, *variants_in_words(table), *problems_of(table)]
-    )
+    beneath = [*warnings, *paragraphs, *variants_in_words(table), *problems_of(table)]
+    slices = [*map(_grid, grids_of_slices(table)), "\n".join(_wrapped(notes_on_slices(table)))]
+    return "\n\n".join(filter(None, [_section(heading(table), grids_for(table), beneath), *slices]))
 
 
 def summary_as_text(summary: Summary) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,8 +43,21 @@ class Differences:
     """Entry [a, b] of each matrix is about row a minus row b."""
 
     estimate: Floats
-    half_width: Floats  # of the 95% interval, before any correction
-    p: Floats  # two-sided
+    error: Floats  # the standard one
+    df: Floats
+
+    @cached_property
+    def p(self) -> Floats:
+        """Two-sided."""
+        return 2 * stdtr(self.df, -np.abs(self.estimate) / self.error)
+
+    @cached_property
+    def half_width(self) -> Floats:
+        """Of the 95% interval, before any correction."""
+        return self.half_width_at(LEVEL)
+
+    def half_width_at(self, level: float) -> Floats:
+        return np.asarray(stdtrit(self.df, 1 - level / 2) * self.error, np.float64)
 
 
 def compare(
@@ -83,9 +96,7 @@ def compare(
     cautious = from_runs * (1 + _CAUTION / run_df**2)
     share = cautious / (cautious + variance - from_runs)
     df = 1 / (share**2 / run_df + (1 - share) ** 2 / _user_df(shares))
-    error = np.sqrt(variance)
-    half_width = np.asarray(stdtrit(df, 1 - LEVEL / 2) * error, np.float64)
-    return Differences(estimate, half_width, 2 * stdtr(df, -np.abs(estimate) / error))
+    return Differences(estimate, np.sqrt(variance), df)
 
 
 def _user_df(shares: NDArray[np.float32]) -> float:

@@ -77,9 +77,10 @@ class Ranking:
         levels = {each: round(self.direction * self.means[each] / self._size, 10) for each in (*self.cells, cell)}
         return sum(level >= levels[cell] for level in {levels[each] for each in self.cells})
 
-    def difference(self, first: ResultCell, second: ResultCell) -> PairedDifference:
+    def difference(self, first: ResultCell, second: ResultCell, level: float | None = None) -> PairedDifference:
         at, found = self._at(first, second), self._differences
-        estimate, half_width, p = (float(matrix[at]) for matrix in (found.estimate, found.half_width, found.p))
+        half_widths = found.half_width_at(level) if level else found.half_width
+        estimate, half_width, p = (float(matrix[at]) for matrix in (found.estimate, half_widths, found.p))
         size = max(abs(self.means[first]), abs(self.means[second])) or self._size
         return PairedDifference(estimate, half_width, p, self.direction, size)
 

@@ -127,10 +127,22 @@ def data_warnings(table: ResultTable, columns: Sequence[str] = ()) -> list[str]:
     blind = [table.metrics[name].title for name in columns or table.columns if table.metrics[name].is_blind]
     found = [*table.dataset.warnings, *(users_own_in_words(each) for each in table.users_own)]
     found += filter(None, [too_few_in_words(table)])
+    found += [
+        _given_in_words(table, cell) for cell in {each.method: each for each in table.cells if each.is_given}.values()
+    ]
     if table.planned_splits:
         done = f"{table.splits} of the {table.planned_splits} splits"
         found.append(f"Incomplete: these are the scores of {done}. If the run has stopped, its command resumes it.")
     return [*found, nothing_to_rank(blind)] if blind else found
+
+
+def _given_in_words(table: ResultTable, cell: ResultCell) -> str:
+    words = (
+        f"The scores of {cell.method} were given, and we cannot know what it was trained on. "
+        "If it has seen the test rows, it looks better than it is."
+    )
+    errors = [table.metrics[name].title for name in cell.withheld if name in table.columns]
+    return f"{words} They are no predicted labels, so it has no {listed(errors, 'or')}." if errors else words
 
 
 def users_own_in_words(what: str) -> str:

@@ -45,6 +45,8 @@ _METRICS = {
     "gauc": "The chance that a liked item is scored above one that is not, within each user. Guessing gives 0.5.",
     "mse": "The mean squared error of the predictions. Lower is better.",
     "mae": "The mean absolute error of the predictions. Lower is better.",
+    "coverage": "The share of all items that reach the top of some test user's list.",
+    "mean-popularity": "How many training rows the items at the top of a user's list have, on average.",
     "discriminability": "How often a simple classifier can read the label from a model's inner representation.",
     "majority": "How often the commonest label is right: the score to beat in discriminability.",
     "prediction-gap": "A model's mean prediction on the log, minus that on pairs drawn at random.",

@@ -84,7 +84,9 @@ def _what_is_shown(panels: list[Panel], names: Mapping[str, str]) -> str:
         for name, table in tables.items()
         if table.dataset.has_biased_test
     ]
-    if len(first.subsets) > 1:
+    if panels[0].subset in (each.name for each in first.slices):
+        details.append(f"on the slice {panels[0].subset}")
+    elif len(first.subsets) > 1:
         details.append(f"on the {subset_name(first, panels[0].subset)}")
     unseen = list(dict.fromkeys(_name_of_data(each.table, names) for each in panels if each.subset == "unseen"))
     if unseen:

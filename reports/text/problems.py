@@ -48,7 +48,7 @@ def _stale(table: ResultTable) -> Iterator[str]:
 def _unscored(table: ResultTable) -> Iterator[str]:
     for metric in table.columns:
         lacking = [cell for cell in table.cells if any(metric not in fit.scores for fit in cell.finals)]
-        if names := list(dict.fromkeys(cell.method for cell in lacking)):
+        if names := list(dict.fromkeys(cell.method for cell in lacking if metric not in cell.withheld)):
             yield f"Not scored by {table.metrics[metric].title}: {listed(names)}. A run that names them adds it."
 
 

@@ -1,0 +1,1 @@
+"""`bench audit`: measuring how biased a log is."""

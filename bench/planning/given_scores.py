@@ -1,0 +1,147 @@
+"""`--scores` and `--write-pairs`: rows that another system has scored, and the pairs that it must."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mnar.bench.options import Options
+from mnar.bench.output_files import write_pairs
+from mnar.bench.planning.own_data import as_input
+from mnar.bench.plugins.loading import LoadedCode
+from mnar.datasets.dataset import NO_ROWS, Dataset, Indices, Interactions
+from mnar.datasets.errors import InputError
+from mnar.datasets.readers.scores import PairScores, read_scores
+from mnar.datasets.spellings import near_match
+from mnar.methods.given_scores import GivenScores
+from mnar.studies.cells import PlannedCell, PlannedTable
+from mnar.studies.metrics.pointwise import Mae, Mse
+from mnar.studies.metrics.probes import Probe
+from mnar.studies.splitters.split import make_split
+from mnar.studies.splitters.subsets import Subset
+
+MOST_PAIRS = 50_000_000
+_ROWS_AT_ONCE = 2**20
+_NEARLY_ALL = 0.95
+
+
+def add_given_scores(options: Options, code: LoadedCode) -> None:
+    for name, given in options.scores:
+        file = as_input(given, "scores")
+        source = file.name if isinstance(file, Path) else f"the DataFrame {name}"
+        scores = read_scores(file, source, options.columns or {})
+        about = {"title": "Given scores, of unknown training", "__doc__": f"The scores of {source}, as they are."}
+        method = type(f"the scores {name}", (GivenScores,), {"name": name, "scores": scores} | about)
+        code.add_scores(method, _digest_of(scores), file if isinstance(file, Path) else None)
+
+
+def check_given_scores(tables: list[PlannedTable]) -> list[str]:
+    """Raises if a pair is missing. Returns warnings."""
+    warnings = []
+    for method in dict.fromkeys(each for table in tables for cell in table.cells if (each := _given(cell))):
+        with_it = [table for table in tables if any(_given(cell) is method for cell in table.cells)]
+        dataset, scores = _only_dataset(with_it), method.scores
+        rows, needed = scores.among(dataset.user_ids, dataset.item_ids), pairs_to_score(with_it)
+        if missing := needed.where(~needed.also_in(rows)):
+            user, item = dataset.user_ids[missing.users[0]], dataset.item_ids[missing.items[0]]
+            raise InputError(
+                f"{scores.source} lacks {len(missing):,} of the {len(needed):,} pairs that {method.name} must score, "
+                f"such as the user '{user}' and the item '{item}'.{_about_spelling(scores, dataset, missing)} "
+                "This command with --write-pairs FILE lists them all."
+            )
+        tested = dataset.unbiased or dataset.log
+        labels, given = tested.labels[tested.also_in(rows)], rows.labels[rows.also_in(tested)]
+        if len(given) and np.ptp(given) and np.array_equal(labels, given):
+            warnings.append(f"The scores of {method.name} are the test labels themselves, so no row can beat it.")
+    return warnings
+
+
+def metrics_withheld_from(cell: PlannedCell, table: PlannedTable) -> tuple[str, ...]:
+    """Given scores have no model to probe, and an error only if they look like predicted labels."""
+    if not (method := _given(cell)):
+        return ()
+    low, high = (0, 1) if table.protocol.feedback.binary_labels else table.dataset.label_range
+    values = method.scores.rows.labels
+    are_near = np.abs(values - (low + high) / 2) <= 0.75 * (high - low)
+    kinds = Probe if low <= values.mean() <= high and are_near.mean() >= _NEARLY_ALL else (Probe, Mse, Mae)
+    return tuple(metric.full_name for metric in table.metrics if isinstance(metric, kinds))
+
+
+def write_pairs_to_score(tables: list[PlannedTable], path: Path) -> int:
+    """With all those of a test file, so that the same scores serve any splits of it. Returns their number."""
+    dataset, pairs = _only_dataset(tables), pairs_to_score(tables)
+    if not all(table.tests_in_catalogue for table in tables):
+        pairs = pairs.joined(dataset.unbiased)
+    user_ids, item_ids = pd.Index(dataset.user_ids), pd.Index(dataset.item_ids)
+    parts = (slice(first, first + _ROWS_AT_ONCE) for first in range(0, len(pairs), _ROWS_AT_ONCE))
+    write_pairs(
+        path, (pd.DataFrame({"user": user_ids[pairs.users[at]], "item": item_ids[pairs.items[at]]}) for at in parts)
+    )
+    return len(pairs)
+
+
+def pairs_to_score(tables: list[PlannedTable]) -> Interactions:
+    """In any split, by the dataset's indices, and without labels."""
+    specs = {
+        (table.dataset, replace(cell.split_spec, number=number))
+        for table in tables
+        for cell in table.cells
+        for number in range(table.study.splits)
+        if not cell.entrant.setup.method.needs_sample
+    }
+    pairs = NO_ROWS
+    for dataset, spec in specs:
+        split = make_split(dataset, spec)
+        for users, items in (each for subset in split.subsets.values() for each in _pairs_of(subset)):
+            pairs = pairs.joined(Interactions(split.users[users], split.items[items], np.zeros(len(users))))
+            _require_few_enough(len(pairs))
+    return pairs
+
+
+def _pairs_of(subset: Subset) -> Iterator[tuple[Indices, Indices]]:
+    if subset.unranked is None or subset.is_candidate is None:
+        yield subset.rows.users, subset.rows.items
+        return
+    users, items = np.unique(subset.rows.users), np.flatnonzero(subset.is_candidate)
+    _require_few_enough(len(users) * len(items))
+    grid = Interactions(users.repeat(len(items)), np.tile(items, len(users)), np.empty(len(users) * len(items)))
+    ranked = grid.where(~grid.also_in(subset.unranked))
+    yield ranked.users, ranked.items
+
+
+def _require_few_enough(count: int) -> None:
+    if count > MOST_PAIRS:
+        raise InputError(
+            f"Given scores would need {count:,} pairs or more, and the limit is {MOST_PAIRS:,}. "
+            "Where a whole catalogue is ranked, a plugin that asks your system needs no file."
+        )
+
+
+def _given(cell: PlannedCell) -> type[GivenScores] | None:
+    method = cell.entrant.setup.method
+    return method if issubclass(method, GivenScores) else None
+
+
+def _only_dataset(tables: list[PlannedTable]) -> Dataset:
+    """Two datasets may use the same ids for other users and items."""
+    if len(names := list(dict.fromkeys(table.dataset.name for table in tables))) > 1:
+        raise InputError(f"--scores and --write-pairs take one dataset, and this run has {' and '.join(names)}.")
+    return tables[0].dataset
+
+
+def _about_spelling(scores: PairScores, dataset: Dataset, missing: Interactions) -> str:
+    for role, wanted, given in (
+        ("user", dataset.user_ids[np.unique(missing.users)], scores.user_ids),
+        ("item", dataset.item_ids[np.unique(missing.items)], scores.item_ids),
+    ):
+        if len(absent := np.setdiff1d(wanted, given)) and (match := near_match(absent, given)):
+            return f" {match.matched.sum():,} {role}(s) would be there {match}."
+    return ""
+
+
+def _digest_of(scores: PairScores) -> str:
+    arrays = (scores.user_ids, scores.item_ids, *vars(scores.rows).values())
+    return hashlib.sha256(b"".join(hashlib.sha256(each.tobytes()).digest() for each in arrays)).hexdigest()

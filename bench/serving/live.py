@@ -1,0 +1,55 @@
+"""A trained method itself, with the code of its plugins. It is asked as a `Formula` is."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from numpy.typing import NDArray
+
+from mnar.bench.code.packing import PackedClass, pickled, running
+from mnar.bench.fitting.predict import checked, of_every_item
+from mnar.bench.serving.formula import Formula
+from mnar.bench.serving.tracing import formula_of
+from mnar.datasets.dataset import Floats, Indices
+from mnar.methods import Method
+
+_PAIRS_AT_ONCE = 2**20
+
+
+@dataclass(frozen=True)
+class LiveMethod:
+    method: Method
+    classes: list[PackedClass[Any]]
+    n_users: int
+    n_items: int
+
+    def formula(self) -> Formula | None:
+        with running(self.classes):
+            return formula_of(self.method, self.n_users, self.n_items)
+
+    def predict(self, users: Indices, items: Indices) -> Floats:
+        with running(self.classes):
+            return checked(self.method.predict, users, items)
+
+    def users_at_once(self, n_items: int) -> int:
+        return max(_PAIRS_AT_ONCE // self.n_items, 1)
+
+    def keys(self, users: Indices, items: Indices) -> NDArray[Any]:
+        with running(self.classes):
+            rows = [row[items] for row in of_every_item(self.method.predict, users, self.n_items)]
+        return np.reshape(rows, (len(users), len(items)))
+
+    def finished(self, keys: NDArray[Any]) -> Floats:
+        return keys
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The code of its plugins goes with it, so it loads where their files are not."""
+        with running(self.classes):
+            method = pickled(self.method, [each.load() for each in self.classes])
+        return unpickled, (method, self.classes, self.n_users, self.n_items)
+
+
+def unpickled(method: bytes, classes: list[PackedClass[Any]], n_users: int, n_items: int) -> LiveMethod:
+    with running(classes):
+        return LiveMethod(cloudpickle.loads(method), classes, n_users, n_items)

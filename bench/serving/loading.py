@@ -1,0 +1,39 @@
+"""Opening a saved model: a model file, or a pickle."""
+
+import pickle
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from mnar.bench.serving.model import Fitted
+from mnar.bench.serving.model_file import damaged, read_model
+from mnar.datasets.errors import InputError
+
+# A pickled model names one of these first. Any other pickle is refused unread.
+_PICKLED_AS = (b"mnar.bench.results.fitted", b"mnar.bench.serving.model")
+
+
+def load_model(path: Path, *, allow_code: bool, warn: Callable[[str], None]) -> Fitted:
+    def unpickled(content: bytes, what: str) -> Any:
+        if not allow_code:
+            raise InputError(f"{path} {what}, which could run any code. It was not loaded.")
+        warn(f"{path} {what}. Loading it runs its code with your rights, so load only those whose source you trust.")
+        try:
+            return pickle.loads(content)
+        except ImportError as error:
+            raise InputError(f"{path} needs a library that is missing here: {error}.") from error
+        except Exception as error:
+            raise InputError(f"{damaged(path)} Unpickling said: {error}") from error
+
+    try:
+        with path.open("rb") as file:
+            start = file.read(64)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
+    if any(name in start for name in _PICKLED_AS):
+        model = unpickled(path.read_bytes(), "is a pickle")
+        if not isinstance(model, Fitted):
+            raise InputError(f"{path} is a pickle of a {type(model).__name__}, and not of one model.")
+        return model
+    facts, scorer = read_model(path)
+    return Fitted(facts, unpickled(scorer, "holds a plugin as a pickle") if isinstance(scorer, bytes) else scorer)

@@ -1,0 +1,142 @@
+"""A model file: a zip archive of JSON and NumPy arrays. Every released format must stay readable."""
+
+import json
+import os
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from mnar.bench.output_files import writing_whole
+from mnar.bench.serving.formula import OPERATIONS, Formula
+from mnar.datasets.dataset import Mask
+from mnar.datasets.errors import InputError
+from mnar.studies.scale import Scale
+
+FORMAT = 1
+_SETTINGS, _CODE = "model.json", "plugin.pickle"
+_SPARSE_PARTS = ("data", "indices", "indptr")
+
+
+@dataclass(frozen=True, eq=False)
+class Facts:
+    """All of a model but the way that it scores."""
+
+    name: str  # of its row
+    params: dict[str, Any]
+    user_ids: "pd.Index[str]"
+    item_ids: "pd.Index[str]"
+    rated: Any  # a sparse matrix of the pairs that any file has, without their labels
+    has_trained: Mask  # for each user: whether a row of theirs was trained on
+    scale: Scale
+
+
+def write_model(path: Path, facts: Facts, scorer: Formula | bytes) -> None:
+    """`scorer` is a pickle if there is no formula."""
+    with writing_whole(path) as draft, draft.open("wb") as file:
+        with zipfile.ZipFile(file, "w") as archive:
+            settings = {
+                "format": FORMAT,
+                "method": facts.name,
+                "params": facts.params,
+                "scale": {"own": facts.scale.own, "standard": facts.scale.standard},
+                "rated": _write_array(archive, facts.rated),
+                "has_trained": _write_array(archive, facts.has_trained),
+                "formula": _write_formula(archive, scorer) if isinstance(scorer, Formula) else None,
+            }
+            _write(archive, _SETTINGS, json.dumps(settings, indent=1, default=str).encode())
+            _write(archive, "ids.json", json.dumps([facts.user_ids.tolist(), facts.item_ids.tolist()]).encode())
+            if isinstance(scorer, bytes):
+                _write(archive, _CODE, scorer)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def read_model(path: Path) -> tuple[Facts, Formula | bytes]:
+    """Nothing of the file is run."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            settings = json.loads(archive.read(_SETTINGS))
+            if settings["format"] > FORMAT:
+                raise InputError(
+                    f"{path} has the newer model format {settings['format']}: upgrade mnar-bench to open it."
+                )
+            facts = _read_facts(archive, settings)
+            if settings["formula"] is None:
+                return facts, archive.read(_CODE)
+            formula = _read_formula(archive, settings["formula"])
+            n_users, n_items = facts.rated.shape
+            formula.predict(np.array([n_users - 1]), np.array([n_items - 1]))  # its tables must fit the ids
+            return facts, formula
+    except InputError:
+        raise
+    except Exception as error:  # each library has errors of its own for bytes that it cannot read
+        raise damaged(path) from error
+
+
+def damaged(path: Path) -> InputError:
+    return InputError(f"{path} is damaged, or is no model of mnar-bench. 'bench fit' writes one.")
+
+
+def _read_facts(archive: zipfile.ZipFile, settings: dict[str, Any]) -> Facts:
+    users, items = (pd.Index(each) for each in json.loads(archive.read("ids.json")))
+    rated, has_trained = (_read_array(archive, settings[name]) for name in ("rated", "has_trained"))
+    if rated.shape != (len(users), len(items)) or has_trained.shape != (len(users),):
+        raise ValueError("its arrays do not fit its ids")
+    scale = Scale(*(tuple(settings["scale"][name]) for name in ("own", "standard")))
+    return Facts(settings["method"], settings["params"], users, items, rated, has_trained, scale)
+
+
+def _write_formula(archive: zipfile.ZipFile, formula: Formula) -> list[list[Any]]:
+    def written(operand: Any) -> Any:
+        if isinstance(operand, Formula):
+            return {"step": formula.steps.index(operand)}
+        return operand if isinstance(operand, float) else _write_array(archive, operand)
+
+    return [[step.operation, *map(written, step.operands)] for step in formula.steps]
+
+
+def _read_formula(archive: zipfile.ZipFile, written: list[list[Any]]) -> Formula:
+    def read(operand: Any) -> Any:
+        if not isinstance(operand, dict):
+            return float(operand)
+        return steps[operand["step"]] if "step" in operand else _read_array(archive, operand)
+
+    steps: list[Formula] = []
+    for operation, *operands in written:
+        if operation not in OPERATIONS:
+            raise ValueError(f"no operation is named {operation}")
+        steps.append(Formula(operation, tuple(map(read, operands))))
+    return steps[-1]
+
+
+def _write_array(archive: zipfile.ZipFile, array: Any) -> dict[str, Any]:
+    """Returns how the settings refer to it."""
+    if not isinstance(array, np.ndarray):
+        return {"shape": array.shape} | {part: _write_array(archive, getattr(array, part)) for part in _SPARSE_PARTS}
+    name = f"{len(archive.filelist)}.npy"
+    with archive.open(name, "w", force_zip64=True) as file:
+        np.lib.format.write_array(file, array, allow_pickle=False)
+    return {"array": name}
+
+
+def _read_array(archive: zipfile.ZipFile, written: dict[str, Any]) -> Any:
+    if "array" in written:
+        with archive.open(written["array"]) as file:
+            array = np.lib.format.read_array(file, allow_pickle=False)
+            if file.read(1):  # reading to the end also compares the checksum
+                raise ValueError("an array is shorter than its bytes")
+            return array
+    data, indices, starts = (_read_array(archive, written[part]) for part in _SPARSE_PARTS)
+    matrix: Any = csr_array((data, indices, starts), shape=tuple(written["shape"]))
+    matrix.check_format()
+    return matrix
+
+
+def _write(archive: zipfile.ZipFile, name: str, content: bytes) -> None:
+    """Without a date, so that one model is always the same bytes."""
+    archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=1)

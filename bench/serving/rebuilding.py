@@ -1,0 +1,127 @@
+"""From a stored cell back to a trained model: its classes as they are today, and the model that they make."""
+
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mnar.bench.code.packing import running
+from mnar.bench.code.records import CodeRecord, OpenedFiles
+from mnar.bench.execution.inline import on_one_thread
+from mnar.bench.fitting.predict import BadPredictions
+from mnar.bench.fitting.train import Judge, Recipe, Validator, trained
+from mnar.bench.planning.run_code import RunCode
+from mnar.bench.plugins.loading import LoadedCode, Plugin
+from mnar.bench.serving.live import LiveMethod
+from mnar.bench.serving.model import Fitted, pattern_of
+from mnar.bench.serving.model_file import Facts
+from mnar.bench.store.lookup import FoundCell
+from mnar.datasets.dataset import NO_ROWS, Dataset, Floats
+from mnar.datasets.errors import InputError
+from mnar.methods import Method
+from mnar.studies.components import NO_BACKBONE, Registry
+from mnar.studies.splitters.split import Split
+
+Warn = Callable[[str], None]
+
+
+class TodaysCode:
+    """The classes of a cell."""
+
+    def __init__(self, found: FoundCell, plugins: Sequence[Plugin]) -> None:
+        self._cell, self._table, self._loaded = found.cell, found.table, LoadedCode(plugins)
+        cell, components = found.cell, self._loaded.components
+        if cell.is_given:
+            raise InputError(f"{cell.method} is a file of scores, so there is nothing to train.")
+        self.method: type[Method] = self._named(components.methods, cell.implements)
+        self.backbone = None if cell.backbone == NO_BACKBONE else self._named(components.backbones, cell.backbone)
+        if not components.knows_metric(found.table.select_by):
+            raise self._lacking("metric", found.table.select_by)
+        self.selector = components.metric(found.table.select_by)
+
+    def takes_features(self, dataset: Dataset) -> bool:
+        cell = self._cell
+        if cell.had_features and not dataset.has_features:
+            raise InputError(f"{cell.method} had features, but {dataset.name} now has none. Give them again.")
+        reads_them = any(self._loaded.components.reads_features(each) for each in (self.method, self.backbone) if each)
+        return dataset.has_features and (cell.had_features or (reads_them and not self.method.uses_features))
+
+    def warn_of_changes(self, opened: list[OpenedFiles], beside: Sequence[CodeRecord], warn: Warn) -> None:
+        cell, classes = self._cell, (self.method, self.backbone, type(self.selector))
+        today = RunCode(self._loaded, opened).of_training(cell.split_spec.splitter, *classes)
+        if changed := [record.name for record in (*today, *beside) if cell.code.get(record.name) != record.digest]:
+            warn(
+                f"Since {cell.method} was tuned, {changed[0]} has changed. This trains today's code with the "
+                "old parameters, so it may not repeat the stored result. Run the method again to tune it afresh."
+            )
+
+    def judge(self, split: Split) -> Judge:
+        return Judge(split, self.selector, self._table.conventions)
+
+    def train(self, training: "Training", dataset: Dataset, device: str, warn: Warn) -> Fitted:
+        recipe, name = training.recipe, self._cell.method
+        split, packed = training.split, self._loaded.all_packed(self.method, self.backbone, type(self.selector))
+        user_ids, item_ids = split.user_side.ids, split.item_side.ids
+        with running(packed), on_one_thread():
+            try:
+                recipe.build().check_task(recipe.task(training.validator, "cpu"))
+            except ValueError as error:
+                raise InputError(f"{name} cannot train on {dataset.name}: {error}") from error
+            with trained(recipe, training.validator, device) as (method, task):
+                new_ids, new_features = dataset.new_item_ids, dataset.new_item_features
+                if recipe.with_features and new_ids is not None and new_features is not None:
+                    if _admits(method, new_features, len(item_ids)):
+                        item_ids = np.append(item_ids, new_ids)
+                    else:
+                        warn(f"{name} cannot score the {len(new_ids):,} items that only have features.")
+        for each in packed:
+            each.code.snapshot.publish()
+        live = LiveMethod(method, packed, len(user_ids), len(item_ids))
+        try:
+            live.predict(task.log.users[:1000], task.log.items[:1000])
+        except BadPredictions as error:
+            raise InputError(f"{name} diverged on {dataset.name}: {error}. Run it again to tune it there.") from None
+        files = [
+            rows.among(split.users, split.items) for rows in (dataset.log, dataset.unbiased, dataset.validation) if rows
+        ]
+        rated = pattern_of([split.log] if training.draws_its_log else files, (len(user_ids), len(item_ids)))
+        has_trained = (
+            np.bincount(np.append(task.log.users, (task.sample or NO_ROWS).users), minlength=len(user_ids)) > 0
+        )
+        ids = pd.Index(user_ids), pd.Index(item_ids)
+        return Fitted(Facts(name, training.params, *ids, rated, has_trained, split.scale), live)
+
+    def _named(self, registry: Registry[Any], name: str) -> Any:
+        cell = self._cell
+        was_replaced = registry.kind in cell.users_own and name in (cell.method, cell.backbone)
+        if name not in registry or (was_replaced and not registry.is_users(name)):
+            raise self._lacking(registry.kind, name)
+        return registry[name]
+
+    def _lacking(self, kind: str, name: str) -> InputError:
+        """A store may come from anyone, so no file is run on its word."""
+        words = shlex.split(self._cell.command)
+        files = [words[at + 1] for at, word in enumerate(words[:-1]) if word == "--plugin"]
+        hint = f" The run had {shlex.join(word for file in files for word in ('--plugin', file))}." if files else ""
+        return InputError(f"That row was made with your own {kind} {name}: give it in plugins, or with --plugin.{hint}")
+
+
+@dataclass(frozen=True)
+class Training:
+    recipe: Recipe
+    split: Split
+    validator: Validator
+    params: dict[str, Any]  # as the run chose them
+    draws_its_log: bool = False  # from a full matrix, in which every pair is rated
+
+
+def _admits(model: Method, features: Floats, first_index: int) -> bool:
+    try:
+        model.admit_items(features)
+        model.predict(np.array([0]), np.array([first_index]))  # a table of its own may not have grown
+    except (NotImplementedError, IndexError):
+        return False
+    return True

@@ -1,0 +1,45 @@
+"""`bench recommend`: from a model file to a file of recommendations, a part at a time."""
+
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from mnar.bench.execution.status_line import StatusLine
+from mnar.bench.output_files import require_table_file, write_pairs
+from mnar.bench.serving.loading import load_model
+from mnar.datasets.readers.id_lists import read_ids
+
+
+def recommend_to_file(
+    file: Path,
+    to: Path,
+    *,
+    users: Path | None,
+    items: Path | None,
+    n: int,
+    allow_code: bool,
+    warn: Callable[[str], None],
+) -> None:
+    started = time.monotonic()
+    require_table_file(to, [file, users, items])
+    model = load_model(file, allow_code=allow_code, warn=warn)
+    known_users, known_items = model._facts.user_ids, model._facts.item_ids
+    asked = None if users is None else read_ids(users, "user", known_users, warn)
+    candidates = None if items is None else read_ids(items, "item", known_items, warn)
+    if asked is not None and len(new := asked[~asked.isin(known_users)]):
+        warn(f"{len(new):,} of the {len(asked):,} users are new, such as '{new[0]}'. They get the list for a new user.")
+    rows, served = 0, set[str]()
+
+    def parts(status: StatusLine) -> Iterator[pd.DataFrame]:
+        nonlocal rows
+        for part, (done, in_all) in model._in_parts(asked, n, candidates, warn):
+            yield part
+            rows += len(part)
+            served.update(part["item"].unique())
+            status.show(f"{done:,} of {in_all:,} users", done, in_all)
+
+    with StatusLine() as status:
+        write_pairs(to, parts(status))
+    print(f"{rows:,} recommendations of {len(served):,} different items, in {time.monotonic() - started:,.1f} s: {to}")

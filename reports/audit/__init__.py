@@ -1,0 +1,1 @@
+"""The page of `bench audit`: its facts, their sentences and their figures."""

@@ -1,0 +1,81 @@
+"""An audit's figures. Each is None where there is nothing to draw."""
+
+import numpy as np
+from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
+
+from mnar.reports.audit.facts import Audit
+from mnar.reports.audit.sentences import percent
+from mnar.reports.figures.pictures import label_shift
+from mnar.reports.figures.style import PALETTE, Chart, panels
+
+_COLOURS = {"log": PALETTE[0], "random": PALETTE[1], "even": "#949494"}
+_CALLED = {"log": "log", "random": "random rows", "even": "by lot"}
+
+
+def labels(audit: Audit) -> Chart | None:
+    return label_shift([audit.dataset]) if audit.labels.gap else None
+
+
+def labels_by_group(audit: Audit) -> Chart | None:
+    if not (ways := audit.labels.groups):
+        return None
+    figure, (row,) = panels(1, len(ways), 1.7, sharey=True)
+    for axes, (way, groups) in zip(row, ways.items(), strict=True):
+        for source, shift in (("log", -0.08), ("random", 0.08)):
+            points = [(at + shift, share) for at, each in enumerate(groups) if (share := getattr(each, source))]
+            if points:
+                x, y, widths = zip(*((at, share.value, share.half_width) for at, share in points), strict=True)
+                axes.errorbar(x, y, widths, fmt="o-", color=_COLOURS[source], label=_CALLED[source])
+        axes.set_xticks(range(len(groups)), [each.name for each in groups])
+        axes.set(xlabel=f"{'Item' if way == 'popularity' else 'User'} {way}", xlim=(-0.5, len(groups) - 0.5))
+    row[0].set(ylabel="Positive rows", ylim=(0, min(1.1 * row[0].get_ylim()[1], 1)))
+    row[0].yaxis.set_major_formatter(FuncFormatter(lambda value, _: percent(value)))
+    figure.legend(*row[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
+    return Chart(
+        "groups", "The share of positives in thirds of the items and of the users, with 95% intervals.", figure
+    )
+
+
+def exposure(audit: Audit) -> Chart:
+    figure, ((axes,),) = panels(1, 1, 1.9)
+    for source in ("log", "random", "even"):
+        if found := getattr(audit.exposure, source):
+            style = "--" if source == "even" else "-"
+            axes.plot(np.linspace(0, 1, 101), found.curve, style, color=_COLOURS[source], label=_CALLED[source])
+    axes.set(xlabel="Items, those with most rows first", ylabel="Their share of the rows", xlim=(0, 1), ylim=(0, 1.02))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    axes.legend(loc="lower right")
+    return Chart("exposure", "The higher a curve bulges, the more its rows gather on a few items.", figure)
+
+
+def items(audit: Audit) -> Chart | None:
+    if not (found := audit.items):
+        return None
+    figure, ((axes,),) = panels(1, 1, 2.2)
+    alpha = float(np.clip(300 / len(found.in_log), 0.15, 0.7))
+    axes.scatter(found.in_log, found.on_random, s=5, alpha=alpha, linewidths=0, color=PALETTE[0], rasterized=True)
+    caption = "Each dot is an item."
+    if found.called == ("mean label", "mean label"):
+        axes.axline((found.in_log.mean(), found.in_log.mean()), slope=1, color=_COLOURS["even"], linestyle="--")
+        caption += " Without bias, the dots would scatter around the dashed line."
+    axes.set(xlabel=f"In the log: {found.called[0]}", ylabel=f"On random rows: {found.called[1]}")
+    return Chart("items", caption, figure)
+
+
+def propensities(audit: Audit) -> Chart | None:
+    main = audit.weightings[0]
+    low, high = main.propensities.min(), main.propensities.max()
+    if high < 1.001 * low:
+        return None
+    figure, ((axes,),) = panels(1, 1, 1.6)
+    weights = np.full(len(main.propensities), 1 / len(main.propensities))
+    axes.hist(main.propensities, np.geomspace(low, high, 31), weights=weights, color=PALETTE[0], linewidth=0.3)
+    axes.set(xscale="log", xlabel="Propensity", ylabel="Logged rows")
+    in_percent = FuncFormatter(lambda value, _: percent(value))
+    axes.xaxis.set_major_formatter(in_percent)
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    if high < 30 * low:  # too short a span for powers of ten
+        axes.set_xticks(np.geomspace(low, high, 5))
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    return Chart("propensities", f"The propensities that are {main.source}.", figure)

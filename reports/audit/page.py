@@ -1,0 +1,98 @@
+"""An audit's page: a section for each question, with its sentences, figures and table."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+
+from mnar.reports import naming
+from mnar.reports.audit import charts, sentences
+from mnar.reports.audit.facts import Audit, Share
+from mnar.reports.figures import pictures
+from mnar.reports.figures.style import Chart
+from mnar.reports.formats.sheets import Sheet
+from mnar.reports.formats.templating import environment
+from mnar.reports.tables.grids import Entry, Grid, Header
+
+
+@dataclass(frozen=True)
+class Section:
+    question: str
+    paragraphs: list[str]
+    pictures: list[pictures.Picture]
+    sheet: Sheet | None
+
+
+def page_of(audits: list[Audit], next_command: str) -> str:
+    content = {"audits": [(audit, _sections(audit)) for audit in audits], "next_command": next_command}
+    return environment().get_template("audit.html.jinja").render(content, naming=naming, sentences=sentences)
+
+
+def _sections(audit: Audit) -> list[Section]:
+    stem = f"audit-{naming.slug(audit.dataset.name)}"
+
+    def section(
+        question: str, paragraphs: Iterable[str], *drawers: Callable[[Audit], Chart | None], grid: Grid | None = None
+    ) -> Section:
+        drawn = pictures.pictures_from(stem, [partial(draw, audit) for draw in drawers])
+        heading = f"{naming.dataset_name(audit.dataset)}: {question}"
+        sheet = Sheet(f"{stem}-{naming.slug(grid.headers[0].text.lower())}", heading, [grid], [], []) if grid else None
+        return Section(question, list(paragraphs), drawn, sheet)
+
+    has_random_rows = audit.dataset.has_random_rows
+    about_labels = "Are the log's labels typical?" if has_random_rows else "What labels has the log?"
+    sections = [
+        section(about_labels, sentences.on_labels(audit), charts.labels, charts.labels_by_group, grid=_groups(audit)),
+        section("How concentrated is exposure?", sentences.on_exposure(audit), charts.exposure),
+    ]
+    if has_random_rows:
+        sections.append(section("Does the log know which items are good?", sentences.on_items(audit), charts.items))
+    weighting = sentences.on_weighting(audit)
+    sections.append(section("What is left after weighting?", weighting, charts.propensities, grid=_weightings(audit)))
+    if has_random_rows:
+        sections.append(section("How small a gain can be detected?", sentences.on_power(audit)))
+    return sections
+
+
+def _groups(audit: Audit) -> Grid | None:
+    sources = [name for name in ("log", "random") if getattr(audit.labels, name)]
+    headers = [Header("Group"), *(Header("Positive", beneath=name) for name in sources)]
+    headers += [Header("Rows", beneath=name) for name in sources]
+    blocks = [
+        [
+            [
+                Entry(f"{way}: {group.name}", title=group.meaning),
+                *(_share(getattr(group, name)) for name in sources),
+                *(_count(share.rows if (share := getattr(group, name)) else 0) for name in sources),
+            ]
+            for group in groups
+        ]
+        for way, groups in audit.labels.groups.items()
+    ]
+    return Grid("", headers, 1, blocks, []) if blocks else None
+
+
+def _weightings(audit: Audit) -> Grid:
+    has_labels = bool(audit.labels.log)
+    headers = [Header("Propensities"), Header("Rows", beneath="in effect")]
+    headers += [Header("Positive", beneath="weighted")] * has_labels + [Header("Nine in ten", beneath="lie within")]
+    rows = [
+        [
+            Entry(naming.capitalised(each.source)),
+            _count(each.effective_rows),
+            *[Entry(f"{each.positive:.1%}", value=each.positive)] * has_labels,
+            Entry(" to ".join(map(sentences.percent, each.spread))),
+        ]
+        for each in audit.weightings
+    ]
+    footer = []
+    if has_labels and (truth := audit.labels.random):
+        footer = [[Entry("The random rows", aside=True), Entry(""), _share(truth), Entry("")]]
+    return Grid("", headers, 1, [rows], footer)
+
+
+def _share(share: Share | None) -> Entry:
+    return Entry(f"{share.value:.1%}", value=share.value) if share else Entry("–", aside=True)
+
+
+def _count(count: float) -> Entry:
+    return Entry(f"{count:,.0f}", value=count)

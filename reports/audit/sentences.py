@@ -1,0 +1,181 @@
+"""An audit in plain words."""
+
+from collections.abc import Iterator
+
+from mnar.reports.audit.facts import WANTED_GAIN, Audit, Group, Share
+from mnar.reports.naming import bound_in_words, number
+
+_SLIGHT = 0.05  # a gap in the share of positives
+
+
+def in_brief(audit: Audit) -> str:
+    sentences = [
+        _verdict_on_labels(audit),
+        f"A tenth of the items hold {audit.exposure.log.top_tenth:.0%} of its rows.",
+    ]
+    if power := audit.power:
+        sentences.append(f"The random rows can detect a gain of about {_gain(audit)} in {power.metric}.")
+    return " ".join(sentences)
+
+
+def sizes(audit: Audit) -> str:
+    data = audit.dataset
+    words = (
+        f"The log has {data.log_rows:,} pairs of {data.users:,} users and {data.items:,} items, "
+        f"which is {percent(data.density)} of all pairs."
+    )
+    if data.has_random_rows:
+        weighted = ", with unequal chances, so they are weighted here" * (data.test_rows_are == "weighted")
+        words += f" {data.unbiased_rows:,} pairs of {audit.random_users:,} users were shown at random{weighted}."
+    elif data.has_biased_test:
+        words += f" The {data.unbiased_rows:,} test rows are no random sample, and take no part here."
+    return f"{words} A label above {data.positive_above:g} is positive." if audit.labels.log else words
+
+
+def _verdict_on_labels(audit: Audit) -> str:
+    labels = audit.labels
+    if not audit.dataset.has_random_rows:
+        return "Without randomly shown rows, how biased this log is cannot be known."
+    if not (labels.log and labels.random and labels.gap):
+        return "Clicks are all positive, so the log's labels cannot be compared with those of the random rows."
+    shares = f"{labels.log.value:.1%} of its rows are positive, against {labels.random.value:.1%} of the random rows"
+    if abs(labels.gap.value) <= labels.gap.half_width:
+        return f"The log's labels are not shown to be biased: {shares}."
+    how = "slightly " * (abs(labels.gap.value) < _SLIGHT) + ("too favourable" if labels.gap.value > 0 else "too harsh")
+    return f"The log's labels are {how}: {shares}."
+
+
+def on_labels(audit: Audit) -> Iterator[str]:
+    labels = audit.labels
+    if labels.log and labels.random and (gap := labels.gap):
+        low, high = (_points(gap.value + side * gap.half_width) for side in (-1, 1))
+        words = (
+            f"The share of positives is {labels.log.value:.1%} in the log and {labels.random.value:.1%} on random "
+            f"rows: a gap of {_points(gap.value)} points (95% interval: {low} to {high})."
+        )
+        means = [number(each) for each in labels.means or ()]
+        yield f"{words} The mean label is {means[0]} against {means[1]}." if means else words
+    else:
+        yield " ".join(
+            f"Of {rows}, {share.value:.1%} are positive." if share else f"All {rows} are positive, as clicks are."
+            for rows, share in (("the logged rows", labels.log), ("the random rows", labels.random))
+            if share or audit.dataset.has_random_rows or rows == "the logged rows"
+        )
+    for way, who in (("popularity", "items"), ("activity", "users")):
+        if way not in labels.groups and (labels.log or labels.random):
+            yield f"The {who} do not differ in {way}."
+        elif words := _across(way, labels.groups.get(way, [])):
+            yield words
+
+
+def _across(way: str, groups: list[Group]) -> str:
+    compared = [(each.meaning, each.log, each.random) for each in groups if each.log and each.random]
+    if len(compared) < 2:
+        return ""
+    ends = (f"{_gap(log, random)} for {meaning}" for meaning, log, random in (compared[0], compared[-1]))
+    return f"By {way}, the gap is {', and '.join(ends)}."
+
+
+def _gap(log: Share, random: Share) -> str:
+    return f"{_points(log.value - random.value)} points"
+
+
+def on_exposure(audit: Audit) -> Iterator[str]:
+    log, even, random = audit.exposure.log, audit.exposure.even, audit.exposure.random
+    words = (
+        f"The tenth of the items that is logged most holds {log.top_tenth:.0%} of the log's rows. "
+        f"Were as many rows dealt by lot, it would hold {even.top_tenth:.0%}."
+    )
+    yield f"{words} Of the random rows, the top tenth holds {random.top_tenth:.0%}." if random else words
+    unseen = f" {percent(log.unseen)} of the items have no logged row." if log.unseen else ""
+    yield f"The Gini coefficient is {log.gini:.2f}, where 0 is even and 1 is a single item.{unseen}"
+
+
+def on_items(audit: Audit) -> Iterator[str]:
+    if not (items := audit.items):
+        yield "Too few items have five rows in both files, with means that differ, to tell."
+        return
+    low, high = (f"{each:z.2f}" for each in items.interval)
+    yield (
+        f"Over the {len(items.in_log):,} items with enough rows, the {items.called[0]} in the log and the "
+        f"{items.called[1]} on random rows correlate at {items.correlation:z.2f} (95% interval: {low} to {high})."
+    ).replace("-", "−")
+    noise = f"Without bias, the noise of each item's rows would still hold that to about {items.ceiling:.2f}."
+    if items.interval[0] <= 0:
+        yield f"So the log is not shown to know which items are good. {noise}"
+    elif items.interval[1] < items.ceiling:
+        yield f"{noise} So the log tells something of which items are good, but its bias changes their order."
+    else:
+        yield f"{noise} So this log orders the items about as well as its size allows."
+
+
+def on_weighting(audit: Audit) -> Iterator[str]:
+    main, rows = audit.weightings[0], audit.dataset.log_rows
+    yield (
+        "A propensity is the chance that a pair had of being logged. Many methods weight each row by its inverse, "
+        "so a few rare rows can outweigh the rest."
+    )
+    low, high = map(percent, main.spread)
+    yield (
+        f"Nine in ten propensities ({main.source}) lie between {low} and {high}. Weighted by them, the {rows:,} rows "
+        f"are worth {main.effective_rows:,.0f} equal ones, or {percent(main.effective_rows / rows)}."
+    )
+    if len(audit.weightings) > 1 and audit.labels.gap:
+        yield (
+            "Good propensities bring the weighted share of positives near that of the random rows. "
+            "Those that are estimated from the label do so by their making."
+        )
+
+
+def on_power(audit: Audit) -> Iterator[str]:
+    if not (power := audit.power):
+        yield "Too few users have random rows that two methods could rank differently, so no gain can be detected."
+        return
+    yield (
+        f"With {power.users:,} test users, the smallest gain in {power.metric} that is detected four times in five "
+        f"is about {_gain(audit)}."
+    )
+    if power.more_rows:
+        users = _rough(audit.random_users * (power.growth - 1))
+        words = (
+            f"A gain of {WANTED_GAIN} needs about {_rough(power.more_rows)} more random rows, "
+            f"from {users} more users with as many rows each."
+        )
+        yield words + " This data has too few users for that." * (
+            audit.random_users * power.growth > audit.dataset.users
+        )
+    else:
+        yield f"A gain of {WANTED_GAIN} needs no more rows."
+    yield (
+        "This comes from how much two cheap rankers differ between users, and can be out by a factor of two or three. "
+        "Methods that are alike differ less, while the luck of their searches adds noise that more rows do not remove."
+    )
+
+
+def what_cannot_be_known(audit: Audit) -> list[str]:
+    if audit.dataset.has_random_rows:
+        return []
+    return [
+        "How much more users like what they chose than what they were never shown.",
+        "Whether the items that look best in the log are the best.",
+        "Whether weighting removes the bias, since the propensities cannot be checked.",
+        "How large a gain is real. A run can only test on held-out rows, which share the log's bias.",
+    ]
+
+
+def _gain(audit: Audit) -> str:
+    assert audit.power
+    return bound_in_words(audit.power.smallest_gain)
+
+
+def _points(share: float) -> str:
+    return f"{100 * share:+z.1f}".replace("-", "−")
+
+
+def percent(share: float) -> str:
+    """With two significant digits, however small."""
+    return f"{share:.0%}" if share >= 0.1 else f"{float(f'{100 * share:.2g}'):.12f}".rstrip("0").rstrip(".") + "%"
+
+
+def _rough(count: float) -> str:
+    return f"{float(f'{max(count, 1):.2g}'):,.0f}"
