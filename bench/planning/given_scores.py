@@ -12,7 +12,7 @@ from mnar.bench.options import Options
 from mnar.bench.output_files import write_pairs
 from mnar.bench.planning.own_data import as_input
 from mnar.bench.plugins.loading import LoadedCode
-from mnar.datasets.dataset import NO_ROWS, Dataset, Indices, Interactions
+from mnar.datasets.dataset import NO_ROWS, Dataset, Floats, Indices, Interactions
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.scores import PairScores, read_scores
 from mnar.datasets.spellings import near_match
@@ -63,10 +63,8 @@ def metrics_withheld_from(cell: PlannedCell, table: PlannedTable) -> tuple[str, 
     """Given scores have no model to probe, and an error only if they look like predicted labels."""
     if not (method := _given(cell)):
         return ()
-    low, high = (0, 1) if table.protocol.feedback.binary_labels else table.dataset.label_range
-    values = method.scores.rows.labels
-    are_near = np.abs(values - (low + high) / 2) <= 0.75 * (high - low)
-    kinds = Probe if low <= values.mean() <= high and are_near.mean() >= _NEARLY_ALL else (Probe, Mse, Mae)
+    label_range = (0, 1) if table.protocol.feedback.binary_labels else table.dataset.label_range
+    kinds = Probe if _look_like_labels(method.scores.rows.labels, *label_range) else (Probe, Mse, Mae)
     return tuple(metric.full_name for metric in table.metrics if isinstance(metric, kinds))
 
 
@@ -118,6 +116,13 @@ def _require_few_enough(count: int) -> None:
             f"Given scores would need {count:,} pairs or more, and the limit is {MOST_PAIRS:,}. "
             "Where a whole catalogue is ranked, a plugin that asks your system needs no file."
         )
+
+
+def _look_like_labels(scores: Floats, low: float, high: float) -> bool:
+    """A model's predictions may stray a little beyond the range. Chances are no ratings, even within it."""
+    are_chances = scores.min() >= 0 and scores.max() <= 1 and high - low > 2
+    are_near = np.abs(scores - (low + high) / 2) <= 0.75 * (high - low)
+    return bool(low <= scores.mean() <= high and are_near.mean() >= _NEARLY_ALL and not are_chances)
 
 
 def _given(cell: PlannedCell) -> type[GivenScores] | None:

@@ -122,8 +122,8 @@ class Formula:
             return keys
         grid = _Grid(users, items)
         values = self._on(grid)
-        return np.require(
-            values if values.shape == grid.shape else np.broadcast_to(values, grid.shape), None, ["C", "W"]
+        return np.ascontiguousarray(
+            values if values.shape == grid.shape else np.broadcast_to(values, grid.shape).copy()
         )
 
     def finished(self, keys: NDArray[Any]) -> Floats:

@@ -39,7 +39,7 @@ class _Term:
         self.formula = Formula(operation, tuple(map(_operand, operands)))
 
     def __add__(self, other: Any) -> "_Term":
-        return _Term("add", self, other)
+        return (isinstance(other, _Term) and _one_product(self.formula, other.formula)) or _Term("add", self, other)
 
     def __sub__(self, other: Any) -> "_Term":
         return _Term("add", self, other * -1)
@@ -132,6 +132,30 @@ _TORCH: dict[str, Callable[..., _Term]] = {
     "linear": lambda x, weights, shift: x @ weights.T + (0 if shift is None else shift),
     "stack": lambda columns, _: _Term("stack", *columns),
 }
+
+
+def _one_product(first: Formula, second: Formula) -> _Term | None:
+    """A product plus offsets, or plus another, as one product of wider tables. That ranks a catalogue faster."""
+    if first.operation != "dots" or not isinstance(first.operands[0], np.ndarray):
+        return None
+    of_users, of_items = first.operands
+
+    def columns(part: Any) -> list[tuple[Any, Any] | None]:
+        match (part.operation, *part.operands) if isinstance(part, Formula) else (part,):
+            case "add", left, right:
+                return columns(left) + columns(right)
+            case "dots", np.ndarray() as users, items:
+                return [(users, items)]
+            case "of_users", users:
+                return [(users, np.ones_like(of_items[:, 0]))]
+            case "of_items", items:
+                return [(np.ones_like(of_users[:, 0]), items)]
+            case (float(constant),):
+                return [(np.ones_like(of_users[:, 0]), np.full_like(of_items[:, 0], constant))]
+        return [None]
+
+    parts = columns(first) + columns(second)
+    return _Term("dots", *map(np.column_stack, zip(*filter(None, parts), strict=True))) if all(parts) else None
 
 
 def _operand(value: Any) -> Any:

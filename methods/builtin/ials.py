@@ -15,7 +15,7 @@ from torch.nn.functional import embedding_bag
 from mnar.methods import Method, Task, View, tune
 
 Indices = NDArray[np.int64]
-STEPS = 4  # of conjugate gradients, in each solve
+STEPS = 3  # of conjugate gradients, in each solve
 _TINY = 1e-4
 
 

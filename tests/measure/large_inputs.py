@@ -58,8 +58,9 @@ def catalogue():
     )
 
 
-with tempfile.TemporaryDirectory() as own_folder:
-    os.chdir(own_folder)
-    for measure in (text, cutoff, catalogue):
-        if measure.__name__ in sys.argv or len(sys.argv) == 1:
-            measure()
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as own_folder:
+        os.chdir(own_folder)
+        for measure in (text, cutoff, catalogue):
+            if measure.__name__ in sys.argv or len(sys.argv) == 1:
+                measure()
