@@ -13,7 +13,7 @@ from mnar.datasets.history import History
 _PARTS = ("log", "unbiased", "validation")
 _ARRAYS = (
     "user_ids", "item_ids", "user_features", "item_features", "new_item_ids", "new_item_features",
-    "propensities", "unbiased_propensities", "validation_propensities",
+    "featureless_users", "featureless_items", "propensities", "unbiased_propensities", "validation_propensities",
 )  # fmt: skip
 
 

@@ -87,6 +87,8 @@ class Dataset:
     item_features: Floats | None = None
     user_feature_names: tuple[str, ...] = ()  # one for each column
     item_feature_names: tuple[str, ...] = ()
+    featureless_users: Indices | None = None  # whom the table lacks, so that their features are filled in
+    featureless_items: Indices | None = None
     new_item_ids: NDArray[np.str_] | None = None  # of items that only have features. They take no part in a run
     new_item_features: Floats | None = None
     propensities: Floats | None = None  # for each row of the log, the chance that it had of being logged

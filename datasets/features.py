@@ -67,9 +67,10 @@ def with_features(
     counted = "".join(f"; {what}: {count:,}" for what, count in counts.items() if count)
     note = f"{source}: {len(names):,} {role} features, by the id in {table.understood}; {kinds}{counted}"
     dataset = replace(dataset, notes=(*dataset.notes, note), warnings=(*dataset.warnings, *warnings))
+    without = np.flatnonzero(lacking)
     if role == "user":
-        return replace(dataset, user_features=values, user_feature_names=names)
-    dataset = replace(dataset, item_features=values[: len(known)], item_feature_names=names)
+        return replace(dataset, user_features=values, user_feature_names=names, featureless_users=without)
+    dataset = replace(dataset, item_features=values[: len(known)], item_feature_names=names, featureless_items=without)
     return replace(dataset, new_item_ids=new_ids, new_item_features=values[len(known) :]) if len(new_ids) else dataset
 
 

@@ -60,9 +60,12 @@ def slices_of(table: PlannedTable, ways: Sequence[str]) -> Slices:
     sizes, warnings = dict[Slice, SliceSize](), []
     for way, role, column in dict.fromkeys(_meant_by(way, dataset) for way in ways):
         tested = [_tested(split, table.judged_on, role) for split in splits]
-        cut = (
-            _by_counts(way, role, splits, tested) if column is None else _by_feature(way, role, column, splits, tested)
-        )
+        if column is None:
+            cut = _by_counts(way, role, splits, tested)
+        elif column in (dataset.user_feature_names if role == "user" else dataset.item_feature_names):
+            cut = _by_numbers(way, role, [_numbers(dataset, each, role, column) for each in splits], tested)
+        else:
+            cut = _by_categories(way, role, column, splits, tested)
         found = {each: size for each in cut if (size := _size(each, splits, table.judged_on))}
         if len(found) > 1:
             sizes |= found
@@ -108,17 +111,26 @@ def _by_counts(way: str, role: str, splits: list[Split], tested: list[Indices]) 
         yield Slice(f"{way}={band.name}", role, members, f"{role}s with {band.in_words('training row')}")
 
 
-def _by_feature(way: str, role: str, column: str, splits: list[Split], tested: list[Indices]) -> Iterator[Slice]:
+def _by_numbers(way: str, role: str, values: list[Floats], tested: list[Indices]) -> Iterator[Slice]:
+    pooled = np.concatenate([each[at] for each, at in zip(values, tested, strict=True)])
+    for band in thirds_of(pooled[~np.isnan(pooled)]):
+        yield Slice(f"{way}={band.name}", role, [band.holds(each) for each in values], f"{role}s")
+    yield Slice(f"{way}=missing", role, [np.isnan(each) for each in values], f"{role}s")
+
+
+def _numbers(dataset: Dataset, split: Split, role: str, column: str) -> Floats:
+    """NaN where the encoding has filled one in."""
+    side, kept, featureless = {
+        "user": (split.user_side, split.users, dataset.featureless_users),
+        "item": (split.item_side, split.items, dataset.featureless_items),
+    }[role]
+    is_filled_in = (_values(side, column + _MISSING) > 0) | np.isin(kept, [] if featureless is None else featureless)
+    return np.where(is_filled_in, np.nan, _values(side, column))
+
+
+def _by_categories(way: str, role: str, column: str, splits: list[Split], tested: list[Indices]) -> Iterator[Slice]:
     sides = [each.user_side if role == "user" else each.item_side for each in splits]
     names = [name for name in sides[0].feature_names if _column_of(name) == column]
-    if column in names:
-        lacking = [_values(side, column + _MISSING) > 0 for side in sides]
-        values = [np.where(lacks, np.nan, _values(side, column)) for side, lacks in zip(sides, lacking, strict=True)]
-        pooled = np.concatenate([each[at] for each, at in zip(values, tested, strict=True)])
-        for band in thirds_of(pooled[~np.isnan(pooled)]):
-            yield Slice(f"{way}={band.name}", role, [band.holds(each) for each in values], f"{role}s")
-        yield Slice(f"{way}=missing", role, lacking, f"{role}s")
-        return
     commonest = sorted(names, key=lambda name: -_values(sides[0], name)[tested[0]].sum())[:MOST_CATEGORIES]
     members = {name: [_values(side, name) > 0 for side in sides] for name in names if name in commonest}
     for name, its_members in members.items():

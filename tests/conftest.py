@@ -4,7 +4,8 @@ import sys
 
 import pytest
 import torch
-from helpers import RecordingPool, lacking
+from helpers import RecordingPool, lacking, tool
+from playwright.sync_api import sync_playwright
 
 from mnar.datasets.catalog import Catalog
 from mnar.datasets.errors import InputError
@@ -61,6 +62,13 @@ def fits(monkeypatch, no_figures):
     trained = []
     monkeypatch.setattr("mnar.bench.runner._pool", lambda *_: RecordingPool(trained))
     return trained
+
+
+@pytest.fixture(scope="module")
+def browser():
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=tool("chromium"), args=quiet)
 
 
 def pytest_runtest_setup(item):

@@ -28,11 +28,9 @@ def load_given(options: Options) -> tuple[Dataset, DataSource]:
 
 def as_described(options: Options, earlier: OwnData) -> OwnData:
     """What the options do not say stays as in `earlier`."""
-    changes: dict[str, Any] = {
-        part: as_input(given, part)
-        for part in ("train", "test", "validation")
-        if isinstance(given := getattr(options, part), pd.DataFrame) or given not in (None, "")
-    }
+    has_validation = not isinstance(options.validation, str) or options.validation
+    parts = {"train": options.train, "test": options.test, "validation": options.validation if has_validation else None}
+    changes: dict[str, Any] = {part: as_input(given, part) for part, given in parts.items() if given is not None}
     if "train" in changes:
         changes["name"] = name_of(changes["train"])
     if "test" in changes:

@@ -101,9 +101,10 @@ class Formula:
         parts = [step for each in self.operands if isinstance(each, Formula) for step in each.steps]
         return list(dict.fromkeys([*parts, self]))
 
-    @cached_property
-    def arrays(self) -> list[Any]:
-        return [each for step in self.steps for each in step.operands if hasattr(each, "shape")]
+    @property
+    def is_finite(self) -> bool:
+        numbers = (each for step in self.steps for each in step.operands if not isinstance(each, Formula))
+        return all(np.isfinite(each.sum() if hasattr(each, "sum") else each) for each in numbers)
 
     def predict(self, users: Indices, items: Indices) -> Floats:
         at_once = max(_NUMBERS_AT_ONCE // self._widest("dots", "of_users", "of_items"), 1)

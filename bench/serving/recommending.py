@@ -30,16 +30,18 @@ def recommend_to_file(
     candidates = None if items is None else read_ids(items, "item", known_items, warn)
     if asked is not None and len(new := asked[~asked.isin(known_users)]):
         warn(f"{len(new):,} of the {len(asked):,} users are new, such as '{new[0]}'. They get the list for a new user.")
-    rows, served = 0, set[str]()
+    rows, reached, served = 0, 0, set[str]()
 
     def parts(status: StatusLine) -> Iterator[pd.DataFrame]:
-        nonlocal rows
+        nonlocal rows, reached
         for part, (done, in_all) in model._in_parts(asked, n, candidates, warn):
             yield part
-            rows += len(part)
+            rows, reached = rows + len(part), reached + int((part["rank"] == 1).sum())
             served.update(part["item"].unique())
             status.show(f"{done:,} of {in_all:,} users", done, in_all)
 
     with StatusLine() as status:
         write_pairs(to, parts(status))
+    if left_out := len(known_users if asked is None else asked) - reached:
+        warn(f"{left_out:,} user(s) have rated every candidate, and so have no line.")
     print(f"{rows:,} recommendations of {len(served):,} different items, in {time.monotonic() - started:,.1f} s: {to}")

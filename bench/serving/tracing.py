@@ -27,7 +27,7 @@ def formula_of(method: Method, n_users: int, n_items: int) -> Formula | None:
         agrees = np.allclose(formula.predict(users, items), expected, rtol=1e-3, atol=1e-4 * np.abs(expected).max())
     except Exception:
         return None
-    return formula if agrees else None
+    return formula if agrees and formula.is_finite else None
 
 
 class _Term:

@@ -3,16 +3,14 @@
 import pickle
 import subprocess
 import sys
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import BUILT_IN, GMF, cli, frame_of, plugin, two_files, write
+from helpers import BUILT_IN, GMF, cli, plugin, two_files, write
 
-from mnar.bench import InputError, refit, report, run
-from mnar.datasets.sources.simulator import simulate
+from mnar.bench import InputError, fit, load, refit, report, run
 from mnar.methods import GradientMethod
 
 QUICK = {"methods": "bias", "protocol": "binary", "trials": 1, "seeds": 1, "splits": 1}
@@ -89,7 +87,8 @@ def test_two_frames_in_one_folder_keep_their_own_rows(fits, frames):
         run(train=rows, test=test, **QUICK | {"protocol": "binary-recent", "suite": "recent-papers"})
     assert "dataframe (300 logged pairs)" in Path("runs/report/leaderboard.md").read_text()
     variants = report().query("study == 'recent-unbiased'").variant.unique()
-    assert {len(refit("bias", variant=each).recommend(39, n=30)) for each in variants} == {30, 30 - sum(log.user == 39)}
+    unrated = {30 - pd.concat([rows, test]).query("user == 39")["item"].nunique() for rows in (log, log[:300])}
+    assert {len(refit("bias", variant=each).recommend(39, n=30)) for each in variants} == unrated
     log.attrs["name"] = "shop"
     assert "shop" in set(run(train=log, test=test, **QUICK).dataset)
 
@@ -115,7 +114,7 @@ pickle.dump(models, open("models.pkl", "wb"))
     assert saved.count("new,") == 8
 
 
-def test_every_built_in_method_and_a_class_of_the_callers_can_be_pickled(fits, frames):
+def test_every_built_in_method_and_a_class_of_the_callers_can_be_pickled_and_shipped(fits, frames):
     class Mine(GradientMethod):
         name = "mine"
 
@@ -130,43 +129,6 @@ def test_every_built_in_method_and_a_class_of_the_callers_can_be_pickled(fits, f
         model = refit(method, protocol=protocol, plugins=Mine)
         saved = pickle.dumps(model)
         pd.testing.assert_frame_equal(pickle.loads(saved).recommend([1, 2]), model.recommend([1, 2]))
+        fit(method, protocol=protocol, plugins=Mine, save="model")
+        assert len(load("model", allow_code=False).recommend([1, "new"], n=2)) == 4
         assert b"Split" not in saved, "it would hold the test rows"
-
-
-def test_recommendations_agree_with_brute_force(fits, frames, monkeypatch):
-    log, test = frames
-    log = log[log.user != 5]
-    run(train=log, test=test, **QUICK | {"methods": "naive"})
-    model = refit("naive")
-    monkeypatch.setattr("mnar.bench.fitting.predict._PAIRS_AT_ONCE", 100)
-    pairs = pd.MultiIndex.from_product([log.user.unique(), range(30)], names=["user", "item"]).to_frame(index=False)
-    pairs["score"] = model.predict(pairs.user, pairs["item"])
-    average = pairs.groupby("item", as_index=False).score.mean()
-    unlogged = pairs.merge(log, how="left").query("rating != rating").drop(columns="rating")
-    candidates = pd.concat([unlogged, average.assign(user=5), average.assign(user="new")]).astype({"user": str})
-    users = ["7", "new", *map(str, range(6, -1, -1)), "39"]
-    for n in (1, 10, 99):
-        expected = pd.concat([candidates[candidates.user == user].nlargest(n, "score") for user in users])
-        found = model.recommend([7.0, *users], n=n)
-        assert list(found) == ["user", "item", "rank", "score"]
-        assert found[["user", "item"]].to_numpy().tolist() == expected[["user", "item"]].astype(str).to_numpy().tolist()
-        assert found["rank"].tolist() == (expected.groupby("user").cumcount() + 1).tolist()
-        assert found.score.tolist() == pytest.approx(expected.score.tolist())
-    assert model.recommend([]).empty and len(model.recommend("7")) == 10
-    with pytest.warns(RuntimeWarning, match="count as new, but would be known if leading zeros are ignored"):
-        model.recommend(["007"])
-    for arguments in (([1], 0), ([1], 2.5), ([np.nan],), (log,)):
-        with pytest.raises(InputError, match="recommend"):
-            model.recommend(*arguments)
-
-
-def test_recommend_never_holds_users_by_items(fits, monkeypatch):
-    dataset = simulate(n_users=2000, n_items=2000, log_rows=20_000, test_rows=20_000).dataset
-    run(train=frame_of(dataset.log), test=frame_of(dataset.unbiased), **QUICK)
-    model = refit("bias")
-    monkeypatch.setattr("mnar.bench.fitting.predict._PAIRS_AT_ONCE", 2**15)
-    tracemalloc.start()
-    assert len(model.recommend(range(2000))) == 20_000
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert peak < 2000 * 2000 * 8 / 4

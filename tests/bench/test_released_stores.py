@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 from helpers import ROOT, cli, page, restore, tables_of
 
-from mnar.bench import InputError, predictions, refit, report, run
+from mnar.bench import InputError, load, predictions, refit, report, run
+from mnar.bench.serving.formula import OPERATIONS
 from mnar.bench.store import migrations
 from mnar.bench.store.opening import writing
 from mnar.bench.store.reading import results_in
@@ -153,5 +154,23 @@ def test_a_released_pickle_recommends_what_it_did(method):
     expected = pd.read_csv(RELEASE / "recommendations.csv", dtype={"user": str, "item": str})
     expected = expected[expected.method == method].drop(columns="method").reset_index(drop=True)
     model = pickle.loads((RELEASE / f"{method}.pkl").read_bytes())
-    for each in (model, pickle.loads(pickle.dumps(model))):
+    with pytest.warns(RuntimeWarning, match="runs its code with your rights"):
+        loaded = load(RELEASE / f"{method}.pkl")
+        loaded.save("model")
+        saved = load("model")
+    assert (saved.method is None) == (method != "item-mean"), "saved anew, a built-in method is arrays alone"
+    with pytest.raises(InputError, match="is a pickle, which could run any code"):
+        load(RELEASE / f"{method}.pkl", allow_code=False)
+    for each in (model, pickle.loads(pickle.dumps(model)), loaded, saved):
         pd.testing.assert_frame_equal(each.recommend([0, 7, "new"], 5), expected, check_dtype=False, atol=1e-6)
+
+
+def test_model_files_of_format_1_recommend_what_they_did():
+    folder, operations = FIXTURES / "model-format-1", set()
+    expected = pd.read_csv(folder / "recommendations.csv", dtype={"user": str, "item": str})
+    for name, rows in expected.groupby("model"):
+        model = load(folder / f"{name}.mnar", allow_code=False)
+        rows = rows.drop(columns="model").reset_index(drop=True)
+        pd.testing.assert_frame_equal(model.recommend([0, 7, "new"], 5), rows, check_dtype=False, atol=1e-6)
+        operations |= {step.operation for step in model._trained.steps}
+    assert operations == set(OPERATIONS), "a new operation needs a new format, which older releases refuse as newer"

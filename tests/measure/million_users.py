@@ -35,6 +35,5 @@ if __name__ == "__main__":
         for method, file in (("naive", "top.csv"), ("blend", "top.parquet")):
             bench(f"fit {method} --save model")
             seconds, peak = bench(f"recommend model --to {file}")
-            print(
-                f"{method}, to {file}: {seconds:.0f} s and {peak:.2f} GB, from {Path('model').stat().st_size / 2**30:.2f} GB"
-            )
+            size = Path("model").stat().st_size / 2**30
+            print(f"{method}, to {file}: {seconds:.0f} s and {peak:.2f} GB, from a model of {size:.2f} GB")

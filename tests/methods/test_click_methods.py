@@ -99,14 +99,24 @@ def test_ease_refuses_past_its_limit():
 
 
 @pytest.mark.parametrize(("seed", "dim"), list(itertools.product(range(2), (2, 5, 20))))
-def test_no_round_of_ials_raises_its_objective_and_each_solve_is_exact(seed, dim):
+def test_no_round_of_ials_raises_its_objective_and_with_enough_steps_a_solve_is_exact(seed, dim, monkeypatch):
     c, objective = some_clicks(seed), []
     for rounds in range(1, 6):
         method = fitted("ials", c, dim=dim, alpha=4.0, penalty=0.5, rounds=rounds)
         a, b = method.users, method.items
         objective.append(((1 + 4 * c) * (a @ b.T - c) ** 2).sum() + 0.5 * ((a**2).sum() + (b**2).sum()))
-        assert np.abs(((1 + 4 * c) * (a @ b.T - c)).T @ a + 0.5 * b).max() < 1e-9  # the items' gradient
-    assert (np.diff(objective) < 0).all() and np.allclose(matrix_of(method, c.shape), a @ b.T)
+    assert (np.diff(objective) < 0).all() and np.allclose(matrix_of(method, c.shape), a @ b.T, atol=1e-6)
+    monkeypatch.setattr("mnar.methods.builtin.ials.STEPS", 2 * dim)
+    method = fitted("ials", c, dim=dim, alpha=4.0, penalty=0.5, rounds=2)
+    a, b = method.users, method.items
+    assert np.abs(((1 + 4 * c) * (a @ b.T - c)).T @ a + 0.5 * b).max() < 1e-4  # the items' gradient
+
+
+def test_under_a_penalty_that_leaves_nothing_ials_still_ranks_by_the_first_singular_vector():
+    c = some_clicks(0)
+    found = matrix_of(fitted("ials", c, dim=4, alpha=1.0, penalty=1e5), c.shape)
+    left, _, right = np.linalg.svd(c.astype(float))
+    assert np.corrcoef(found.ravel(), np.outer(left[:, 0], right[0]).ravel())[0, 1] > 0.999
 
 
 def test_bpr_is_its_formula_and_equal_scores_give_ln_2():

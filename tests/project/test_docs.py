@@ -64,9 +64,18 @@ def test_from_a_dataframe_to_a_saved_models_top_ten(fits, monkeypatch, capsys):
     with warnings.catch_warnings():
         warnings.simplefilter("error", RuntimeWarning)
         follow(monkeypatch, "notebooks.md")
-    assert "Leaderboard: dataframe" in Path("runs/report/leaderboard.md").read_text() and Path("model.pkl").exists()
+    assert "Leaderboard: dataframe" in Path("runs/report/leaderboard.md").read_text() and Path("model.mnar").exists()
     ranks = re.findall(r"(?m)^\d+ +(7|a new customer) +\d+ +(\d+) ", capsys.readouterr().out)
     assert ranks == [(user, str(rank)) for user in ("7", "a new customer") for rank in range(1, 11)]
+
+
+def test_from_two_files_through_audit_run_and_fit_to_recommendations(fits, monkeypatch):
+    two_files()
+    follow(monkeypatch, "shipping.md", splits=2, space={"max_steps": 20})
+    assert "bench run --train log.csv --test random.csv" in Path("runs/audit.html").read_text(encoding="utf-8")
+    assert {"production", "blend"} <= set(pd.read_csv("runs/results.csv").query("subset == 'activity=low'").method)
+    top, rated = pd.read_csv("top.csv"), pd.concat(map(pd.read_csv, ("log.csv", "random.csv")))
+    assert top.user.nunique() == 40 and top["rank"].max() == 10 and top.merge(rated).empty
 
 
 def test_every_key_of_a_suite_is_documented():

@@ -13,7 +13,6 @@ import pandas as pd
 import pytest
 from helpers import GMF, HIT, RecordingPool, compiled, frame_of, interactions, plugin, tool, write
 from markdown_it import MarkdownIt
-from playwright.sync_api import sync_playwright
 
 from mnar.bench import run
 from mnar.reports.figures.pictures import KINDS
@@ -158,13 +157,6 @@ def test_the_tables_compile_with_their_bibliography(out):
         assert done.returncode == 0, done.stdout
     assert "undefined" not in done.stdout
     assert "Koren" in Path("paper.bbl").read_text()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=tool("chromium"), args=quiet)
 
 
 @pytest.fixture

@@ -1,0 +1,138 @@
+"""Who gains and who loses, and what is served."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import cli, page, two_files, write
+from scipy import stats
+
+from mnar.bench import InputError, predictions, run
+from mnar.bench.store.reading import results_in
+from mnar.reports.statistics.slices import by_slice
+from mnar.studies.bands import bands_of
+
+QUICK = {"methods": "bias", "protocol": "rating", "trials": 1, "seeds": 1, "splits": 2}
+USERS = pd.DataFrame({"user": range(60), "Plan": ["free", "<b>paid", "free"] * 20, "age": np.arange(60) * 0.7 + 18})
+ITEMS = pd.DataFrame({"item": range(30), "tags": ["a|b", "b", "c"] * 10, "age": [0.5, 1.5, 2.7] * 10})
+
+
+@pytest.fixture
+def data():
+    return two_files(n_users=60, log_rows=500, test_rows=900) | {"user_features": USERS[3:], "item_features": ITEMS}
+
+
+def unseen_rows(method, split):
+    rows = predictions(method, split=split).astype({"user": int, "item": int})
+    return rows.merge(pd.read_csv("log.csv"), how="left").query("rating != rating")
+
+
+def test_each_slice_is_a_subset_scored_from_stored_predictions(fits, data):
+    run(**data, **QUICK)
+    fits.clear()
+    results = run(**data, **QUICK, slice_by="Activity,popularity,plan,user.age,tags")
+    assert not fits
+    log, rows = pd.read_csv("log.csv"), unseen_rows("bias", 1)
+    found = results.query("method == 'bias' and split == 1 and metric == 'mse'").set_index("subset").value
+    activity, popularity = (rows[side].map(log[side].value_counts()).fillna(0) for side in ("user", "item"))
+    lowest, highest = (re.search(pattern, Path("runs/report/leaderboard.md").read_text())[1] for pattern in (
+        r"activity=low <sub>users with 1 to (\d+)", r"popularity=high <sub>items with (\d+) or more",
+    ))  # fmt: skip
+    errors = (rows.prediction.clip(1, 5) - rows.label) ** 2
+    for name, keep in {
+        "activity=low": activity.between(1, int(lowest)),
+        "popularity=high": popularity >= int(highest),
+        "Plan=<b>paid": (rows.user % 3 == 1) & (rows.user > 3),
+        "user.age=high": rows.user >= 41,
+        "user.age=missing": rows.user < 3,
+        "tags=b": rows["item"] % 3 < 2,
+    }.items():
+        assert 0 < keep.mean() < 0.7 and found[name] == pytest.approx(errors[keep].mean()), name
+    sizes = np.mean([unseen_rows("bias", split).user.isin(range(4, 60, 3)).sum() for split in range(2)])
+    assert re.search(rf"Plan=&lt;b&gt;paid .*\| 19 \| {round(sizes)} \|", page())
+    assert "<b>paid" not in Path("runs/report/index.html").read_text()
+    assert not run(**data, **QUICK).subset.str.contains("=").any(), "the latest run sets the slices"
+
+
+def test_the_report_says_where_the_leader_loses_by_intervals_that_are_corrected(fits, data, capsys):
+    test, rng = pd.read_csv("random.csv"), np.random.default_rng(0)
+    is_paid, noise = test.user % 3 == 1, rng.normal(size=(2, len(test)))
+    leader = test.assign(score=test.rating + np.where(is_paid, 0.7, 0.1) * noise[0])
+    scores = {"new": leader, "old": test.assign(score=test.rating + np.where(is_paid, 0.2, 0.9) * noise[1])}
+    run(
+        **data | {"user_features": USERS},
+        **QUICK | {"splits": 3},
+        scores=scores,
+        baseline="old",
+        slice_by=["plan", "tags"],
+    )
+    for text in (page(), Path("runs/report/index.html").read_text(), " ".join(capsys.readouterr().out.split())):
+        assert re.search(r"By slice, new loses to the baseline old on Plan=\S+paid \(\+0\.\d+ ", text)
+    with results_in(Path("runs")) as results:
+        found = by_slice(results.tables[0])
+        for each in found.slices:
+            alone = each.ranking.difference(found.leader, found.baseline)
+            ratios = [stats.t.ppf(1 - 0.025 / 5, df) / stats.t.ppf(0.975, df) for df in (1000, 3)]
+            assert ratios[0] < each.difference.half_width / alone.half_width < ratios[1]
+            assert bool(each.verdict) == (np.prod(each.difference.interval) > 0)
+    assert cli("table", "--subset", "tags=c", "--methods", "new,old", "--format", "md") == 0
+    assert "on the slice tags=c" in capsys.readouterr().out
+
+
+def test_one_split_and_a_tiny_slice_give_no_verdict(fits, data):
+    users = USERS.assign(Plan=["rare"] * 3 + ["usual"] * 57)
+    run(**data | {"user_features": users}, **QUICK, baseline="constant", slice_by="plan")
+    rare, usual = (re.search(rf"\| Plan={name} .*", page())[0] for name in ("rare", "usual"))
+    assert "[" in usual and "[" not in rare and "under 10 users" in page()
+    run(**data, **QUICK | {"splits": 1}, baseline="constant", slice_by="plan", out="one")
+    assert "No slice is tested. One split gives scores and no verdicts" in page("one")
+
+
+def test_a_log_alone_is_sliced_by_its_training_rows_in_the_catalogue(fits):
+    log = pd.read_csv(two_files(log_rows=300)["train"])[["user", "item"]]
+    results = run(train=log, **QUICK | {"protocol": "implicit", "methods": "ease"}, slice_by="activity,popularity")
+    recall = results.query("method == 'popularity' and metric == 'recall@20'").groupby("subset").value.mean()
+    assert recall["popularity=high"] == 1 > recall["all"] > recall["popularity=low"]
+    assert {"activity=low", "activity=high"} <= set(recall.index)
+
+
+def test_a_slice_that_cannot_be_made_is_refused_or_named(fits, data, monkeypatch):
+    for way, cause in {"age": "could be user.age or item.age", "plna": "Did you mean 'Plan'"}.items():
+        with pytest.raises(InputError, match=cause):
+            run(**data, **QUICK, slice_by=way)
+    log = pd.read_csv("log.csv").groupby("user").head(1)
+    log = log.assign(rating=log.index % 5 + 1)
+    with pytest.warns(RuntimeWarning, match="activity gives no slices"):
+        run(train=log, test=pd.read_csv("random.csv").merge(log.user), **QUICK, slice_by="activity")
+    write("suite.toml", '[[study]]\nname = "shares"\nlog_shares = [0.5, 1.0]')
+    with pytest.warns(RuntimeWarning, match="--slice-by is ignored in shares"):
+        run("suite.toml", **data, **QUICK, slice_by="activity")
+    monkeypatch.setattr("mnar.bench.planning.plan.MOST_STORED_PREDICTIONS", 100)
+    with pytest.raises(InputError, match="kept for up to 100 test rows"):
+        run(**data, **QUICK, slice_by="activity")
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_bands_share_out_every_count_and_keep_equal_ones_together(seed):
+    counts = np.random.default_rng(seed).geometric(0.9 / (1 + seed) ** 2, 300) - seed % 2
+    held = np.array([band.holds(counts) for band in bands_of(counts)])
+    assert (held.sum(0) == 1).all() and held[1:].any(1).all() and np.array_equal(held[0], counts == 0)
+    assert seed < 5 or held[1:].sum(1) == pytest.approx([np.count_nonzero(counts) / 3] * 3, rel=0.15)
+
+
+def test_coverage_and_mean_popularity_describe_the_top_of_the_lists(fits):
+    files, metrics = two_files(), ["ndcg@3", "coverage@3", "mean-popularity@3"]
+    write("whole.toml", '[[study]]\nname = "whole"\nranking = "catalogue"\nscore_all = true\nvalidation = "log"')
+    options = QUICK | {"methods": "naive", "protocol": "binary", "splits": 1, "metrics": metrics}
+    results = run(**files, **options).query("method == 'naive' and subset == 'unseen'").set_index("metric").value
+    top = unseen_rows("naive", 0).sort_values("prediction").groupby("user").tail(3)
+    counts = top["item"].map(pd.read_csv("log.csv")["item"].value_counts()).fillna(0)
+    assert results["coverage@3"] == top["item"].nunique() / 30
+    assert results["mean-popularity@3"] == pytest.approx(counts.groupby(top.user).mean().mean())
+
+    results = run("whole.toml", **files, **options, out="whole").query("subset == 'all'")
+    served = results.pivot(index="method", columns="metric", values="value")
+    assert served["coverage@3"].popularity < 0.5 < served["coverage@3"].random
+    assert served["mean-popularity@3"].idxmax() in ("popularity", "naive")
