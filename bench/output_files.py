@@ -19,9 +19,9 @@ _ENDINGS = (".csv", ".parquet", ".pq")
 _IDS = ("user", "item")
 
 
-def require_free(path: Path, inputs: Iterable[object]) -> None:
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file.")
+def require_free(path: Path, inputs: Iterable[object] = ()) -> None:
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is a folder or a device. Name a file.")
     if any(isinstance(each, str | Path) and Path(each).resolve() == path.resolve() for each in inputs):
         raise InputError(f"{path} is an input of this command, and would be lost. Name another file.")
 
@@ -34,6 +34,7 @@ def require_table_file(path: Path, inputs: Iterable[object]) -> None:
 
 @contextmanager
 def writing_whole(path: Path) -> Iterator[Path]:
+    require_free(path)
     try:
         with drafted(path) as draft:
             yield draft

@@ -12,6 +12,7 @@ from mnar.bench.options import Options
 from mnar.bench.output_files import write_pairs
 from mnar.bench.planning.own_data import as_input
 from mnar.bench.plugins.loading import LoadedCode
+from mnar.bench.plugins.wellformed import is_a_name
 from mnar.datasets.dataset import NO_ROWS, Dataset, Floats, Indices, Interactions
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.scores import PairScores, read_scores
@@ -30,11 +31,15 @@ _NEARLY_ALL = 0.95
 
 def add_given_scores(options: Options, code: LoadedCode) -> None:
     for name, given in options.scores:
+        if not is_a_name(name):
+            raise InputError(f"--scores needs a name that is one line of at most 100 characters, not {name!r}.")
         file = as_input(given, "scores")
         source = file.name if isinstance(file, Path) else f"the DataFrame {name}"
         scores = read_scores(file, source, options.columns or {})
         about = {"title": "Given scores, of unknown training", "__doc__": f"The scores of {source}, as they are."}
-        method = type(f"the scores {name}", (GivenScores,), {"name": name, "scores": scores} | about)
+        method = type(
+            f"the scores {name}", (GivenScores,), {"name": name, "scores": scores, "__module__": __name__} | about
+        )
         code.add_scores(method, _digest_of(scores), file if isinstance(file, Path) else None)
 
 

@@ -33,9 +33,13 @@ def require_well_formed(component: Any) -> None:
         raise InputError(f"{origin(component)}: {error}") from error.__cause__
 
 
+def is_a_name(name: object) -> bool:
+    """Of a row."""
+    return isinstance(name, str) and bool(name.strip()) and name.isprintable() and len(name) <= 100
+
+
 def _check_method(method: type[Method]) -> None:
-    name = vars(method).get("name")
-    if not isinstance(name, str) or not name.strip() or not name.isprintable() or len(name) > 100:
+    if not is_a_name(vars(method).get("name")):
         raise InputError('set the class\'s name to a line of at most 100 characters, such as name = "my-method".')
     if not method.protocols or not set(method.protocols) <= set(PROTOCOLS):
         raise InputError(

@@ -19,13 +19,14 @@ from mnar.bench.serving.live import LiveMethod
 from mnar.bench.serving.model import Fitted, pattern_of
 from mnar.bench.serving.model_file import Facts
 from mnar.bench.store.lookup import FoundCell
-from mnar.datasets.dataset import NO_ROWS, Dataset, Floats
+from mnar.datasets.dataset import NO_ROWS, Dataset, Floats, Interactions
 from mnar.datasets.errors import InputError
 from mnar.methods import Method
 from mnar.studies.components import NO_BACKBONE, Registry
 from mnar.studies.splitters.split import Split
 
 Warn = Callable[[str], None]
+_PAIRS_TRIED = 1000
 
 
 class TodaysCode:
@@ -63,8 +64,8 @@ class TodaysCode:
 
     def train(self, training: "Training", dataset: Dataset, device: str, warn: Warn) -> Fitted:
         recipe, name = training.recipe, self._cell.method
-        split, packed = training.split, self._loaded.all_packed(self.method, self.backbone, type(self.selector))
-        user_ids, item_ids = split.user_side.ids, split.item_side.ids
+        packed = self._loaded.all_packed(self.method, self.backbone, type(self.selector))
+        user_ids, item_ids = training.split.user_side.ids, training.split.item_side.ids
         with running(packed), on_one_thread():
             try:
                 recipe.build().check_task(recipe.task(training.validator, "cpu"))
@@ -79,20 +80,16 @@ class TodaysCode:
                         warn(f"{name} cannot score the {len(new_ids):,} items that only have features.")
         for each in packed:
             each.code.snapshot.publish()
-        live = LiveMethod(method, packed, len(user_ids), len(item_ids))
+
+        shape = len(user_ids), len(item_ids)
+        live = LiveMethod(method, packed, *shape)
         try:
-            live.predict(task.log.users[:1000], task.log.items[:1000])
+            live.predict(task.log.users[:_PAIRS_TRIED], task.log.items[:_PAIRS_TRIED])
         except BadPredictions as error:
             raise InputError(f"{name} diverged on {dataset.name}: {error}. Run it again to tune it there.") from None
-        files = [
-            rows.among(split.users, split.items) for rows in (dataset.log, dataset.unbiased, dataset.validation) if rows
-        ]
-        rated = pattern_of([split.log] if training.draws_its_log else files, (len(user_ids), len(item_ids)))
-        has_trained = (
-            np.bincount(np.append(task.log.users, (task.sample or NO_ROWS).users), minlength=len(user_ids)) > 0
-        )
-        ids = pd.Index(user_ids), pd.Index(item_ids)
-        return Fitted(Facts(name, training.params, *ids, rated, has_trained, split.scale), live)
+        rated, ids = pattern_of(training.rated(dataset), shape), (pd.Index(user_ids), pd.Index(item_ids))
+        trained_rows = np.bincount(np.append(task.log.users, (task.sample or NO_ROWS).users), minlength=task.n_users)
+        return Fitted(Facts(name, training.params, *ids, rated, trained_rows > 0, training.split.scale), live)
 
     def _named(self, registry: Registry[Any], name: str) -> Any:
         cell = self._cell
@@ -116,6 +113,13 @@ class Training:
     validator: Validator
     params: dict[str, Any]  # as the run chose them
     draws_its_log: bool = False  # from a full matrix, in which every pair is rated
+
+    def rated(self, dataset: Dataset) -> list[Interactions]:
+        """The rows that were held out of the split too, by its indices."""
+        if self.draws_its_log:
+            return [self.split.log]
+        files = filter(None, (dataset.log, dataset.unbiased, dataset.validation))
+        return [rows.among(self.split.users, self.split.items) for rows in files]
 
 
 def _admits(model: Method, features: Floats, first_index: int) -> bool:

@@ -80,8 +80,8 @@ def two_settings(table: ResultTable) -> Chart | None:
 
 def quality_against_time(table: ResultTable) -> Chart | None:
     metric = table.ranked_by
-    # The references train in a millisecond, which would stretch the axis.
-    cells = [cell for cell in contenders(table, metric) if cell.role != "reference"]
+    # The references train in a millisecond, which would stretch the axis. Given scores were trained elsewhere.
+    cells = [cell for cell in contenders(table, metric) if cell.role != "reference" and not cell.is_given]
     if not cells:
         return None
     stale = {cell.method for cell in cells if cell.stale}

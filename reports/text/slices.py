@@ -10,18 +10,18 @@ def where_it_loses(table: ResultTable) -> str:
     if not (found := by_slice(table)):
         return ""
     if found.baseline is None:
-        return "No baseline has a score in the first column, so the slices are not compared."
+        return "The table has no baseline, so the slices are not compared."
     leader, baseline = short_name(table, found.leader), yardstick_name(table, found.baseline, with_row=True)
     tested = {each.facts.name: each for each in found.slices if each.difference}
     if not tested:
         return f"No slice is tested. {no_verdict(table)}".strip()
-    sentences = []
+    sentences, metric = [], found.overall.metric.title
     if found.overall.cells[0] is found.baseline:
         sentences.append(f"{capitalised(baseline)} leads, so the slices compare the runner-up with it.")
     if losses := [f"{name} ({each.difference})" for name, each in tested.items() if each.verdict < 0]:
-        sentences.append(f"By slice, {leader} loses to {baseline} on {listed(losses)}.")
+        sentences.append(f"In {metric}, {leader} loses to {baseline} on {listed(losses)}.")
     else:
-        sentences.append(f"In no slice is {leader} shown to lose to {baseline}.")
+        sentences.append(f"In no slice is {leader} shown to lose to {baseline} in {metric}.")
     if wins := [name for name, each in tested.items() if each.verdict > 0]:
         sentences.append(f"It wins on {listed_in_short(wins) if len(wins) < len(found.slices) else 'every one'}.")
     behind = [
@@ -40,5 +40,7 @@ def notes_on_slices(table: ResultTable) -> list[str]:
     if tested:
         note += f" The intervals are widened to hold for all {tested} at once, at 95%; ▲ and ▼ mark those without 0."
     if 0 < tested < len(found.slices):
-        note += f" A slice with under {FEWEST_EFFECTIVE_ROWS} users, or effective rows, in any split has none."
+        note += (
+            f" A slice with under {FEWEST_EFFECTIVE_ROWS} users who count, or effective rows, in any split has none."
+        )
     return [where_it_loses(table), note]

@@ -147,6 +147,7 @@ def test_what_cannot_be_trained_is_refused_with_the_cause(fits, capsys):
         ("naive", {"train": log, "test": test.assign(item=test["item"] + 100)}, "No test item is in the log"),
         ("naive", {"train": "log.csv", "test": "random.csv", "save": "log.csv"}, "is an input"),
         ("naive", {"save": "runs/store.sqlite"}, "is an input"),
+        ("naive", {"save": "runs"}, "is a folder"),
         ("naive", {"out": "nowhere"}, "holds no finished cell"),
         ("niave", {}, "Did you mean 'naive'"),
         ("item-mean", {}, "your own method item-mean: give it in plugins.* The run had --plugin plugin.py"),

@@ -84,7 +84,9 @@ def test_a_new_content_is_a_new_result_in_workers_too(no_figures):
 def test_scores_that_are_no_predicted_labels_get_no_error(fits):
     options = two_files() | QUICK | {"protocol": "rating"}
     chances = scored_pairs(**options)
-    results = run(**options, scores={"chances": chances, "stars": chances.assign(score=1 + 4 * chances.score)})
+    scores = {"chances": chances, "stars": chances.assign(score=1 + 4 * chances.score)}
+    results = run(**options, scores=scores, baseline="chances", slice_by="activity")
+    assert "Who gains: NDCG@5 by slice" in page()
     metrics = results.groupby("method").metric.agg(set)
     assert metrics["stars"] - metrics["chances"] == {"mse", "mae"}
     assert "so it has no MSE or MAE" in page() and "Not scored" not in page()

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from helpers import ROOT, cli, page, restore, tables_of
 
-from mnar.bench import InputError, load, predictions, refit, report, run
+from mnar.bench import InputError, fit, load, predictions, refit, report, run
 from mnar.bench.serving.formula import OPERATIONS
 from mnar.bench.store import migrations
 from mnar.bench.store.opening import writing
@@ -57,7 +57,7 @@ def test_format_1_can_be_run_into(fits):
     with pytest.raises(InputError, match="format 1 has none"):
         predictions("snips-nb")
     with pytest.warns(RuntimeWarning, match="the shared code has changed"):
-        assert refit("snips-nb").params["dim"] == 5
+        assert refit("snips-nb").params["dim"] == fit("snips-nb").params["dim"] == 5
 
     renewed = run(FIXTURES / "format-1" / "suite.toml", data_dir="nowhere")
     assert set(renewed.variant).isdisjoint(old.variant) and len(predictions("snips-nb")) > 5000

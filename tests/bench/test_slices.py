@@ -69,7 +69,7 @@ def test_the_report_says_where_the_leader_loses_by_intervals_that_are_corrected(
         slice_by=["plan", "tags"],
     )
     for text in (page(), Path("runs/report/index.html").read_text(), " ".join(capsys.readouterr().out.split())):
-        assert re.search(r"By slice, new loses to the baseline old on Plan=\S+paid \(\+0\.\d+ ", text)
+        assert re.search(r"In MSE, new loses to the baseline old on Plan=\S+paid \(\+0\.\d+ ", text)
     with results_in(Path("runs")) as results:
         found = by_slice(results.tables[0])
         for each in found.slices:
