@@ -9,8 +9,8 @@ from mnar.reports.audit import charts, sentences
 from mnar.reports.audit.facts import Audit, Share
 from mnar.reports.figures import pictures
 from mnar.reports.figures.style import Chart
+from mnar.reports.formats.files import page_templates
 from mnar.reports.formats.sheets import Sheet
-from mnar.reports.formats.templating import environment
 from mnar.reports.tables.grids import Entry, Grid, Header
 
 
@@ -24,7 +24,7 @@ class Section:
 
 def page_of(audits: list[Audit], next_command: str) -> str:
     content = {"audits": [(audit, _sections(audit)) for audit in audits], "next_command": next_command}
-    return environment().get_template("audit.html.jinja").render(content, naming=naming, sentences=sentences)
+    return page_templates().get_template("audit.html.jinja").render(content, sentences=sentences)
 
 
 def _sections(audit: Audit) -> list[Section]:

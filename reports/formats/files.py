@@ -54,7 +54,7 @@ def write_files(results: Results, out: Path, announce: Callable[[str], None]) ->
         "bibliography": bibliography,
     }
     for name in ("index.html", "leaderboard.md"):
-        save(report / name, _templates().get_template(f"{name}.jinja").render(content))
+        save(report / name, page_templates().get_template(f"{name}.jinja").render(content))
     for sheet in (*by_table.values(), gains):
         if sheet and sheet.grids:
             save(report / "tables" / f"{sheet.stem}.tex", sheet.as_latex())
@@ -75,7 +75,8 @@ def _remove_outdated(results: Results, drawn: list[Picture], report: Path) -> No
         (report / "tables" / f"{naming.file_stem(table)}.tex").unlink(missing_ok=True)
 
 
-def _templates() -> jinja2.Environment:
+def page_templates() -> jinja2.Environment:
+    """For every page, since Jinja keeps the shared macros with the names that they first saw."""
     templates = environment()
     modules = (
         agreement,

@@ -28,7 +28,7 @@ def _propensities_of(joined: Interactions, dataset: Dataset) -> Floats | None:
     """Weighted by their inverses, each file stands for all pairs. Together they do so once, each by its size."""
     if dataset.propensities is None:
         return None
-    weights, mean = np.empty(len(joined)), np.mean(1 / dataset.propensities)
+    weights = np.empty(len(joined))
     for rows, own in (
         (dataset.validation, dataset.validation_propensities),
         (dataset.unbiased, dataset.unbiased_propensities),
@@ -36,5 +36,5 @@ def _propensities_of(joined: Interactions, dataset: Dataset) -> Floats | None:
     ):
         if rows:
             weights[joined.also_in(rows)] = 1 if own is None else 1 / own / np.mean(1 / own)
-    propensities: Floats = len(joined) / len(dataset.log) / (mean * weights)
+    propensities: Floats = weights.sum() / np.sum(1 / dataset.propensities) / weights
     return propensities.clip(max=1)

@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from helpers import ROOT, cli, page, restore, tables_of
@@ -120,13 +121,14 @@ def test_format_2_gives_its_predictions_and_can_be_changed():
 )
 def test_every_way_of_splitting_is_migrated_to_the_rows_that_it_had(cell, monkeypatch):
     restore(RELEASE.name)
-    load = Catalog.load
+    as_usual = Catalog.load
     monkeypatch.setattr(
-        Catalog, "load", lambda at, path, *rest: load(at, str(RELEASE / "data" / Path(path).name), *rest)
+        Catalog, "load", lambda at, path, *rest: as_usual(at, str(RELEASE / "data" / Path(path).name), *rest)
     )
     rows = predictions(**cell)
     again = refit(**cell, plugins=RELEASE / "plugin.py").predict(rows.user, rows["item"])
     assert again == pytest.approx(rows.prediction, abs=1e-3)
+    assert np.isfinite(fit(**cell, plugins=RELEASE / "plugin.py").predict(rows.user, rows["item"])).all()
 
 
 def test_roles_and_warnings_are_migrated():

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from helpers import ROOT, cli, compiled, lacking, two_files, write
 
+from mnar.reports.formats.templating import environment
 from mnar.studies import DerivedProtocol
 from mnar.studies.suite import Study, load_suite
 
@@ -71,6 +72,7 @@ def test_from_a_dataframe_to_a_saved_models_top_ten(fits, monkeypatch, capsys):
 
 def test_from_two_files_through_audit_run_and_fit_to_recommendations(fits, monkeypatch):
     two_files()
+    environment.cache_clear()  # as in a notebook, the audit's page is the first of its process
     follow(monkeypatch, "shipping.md", splits=2, space={"max_steps": 20})
     assert "bench run --train log.csv --test random.csv" in Path("runs/audit.html").read_text(encoding="utf-8")
     assert {"production", "blend"} <= set(pd.read_csv("runs/results.csv").query("subset == 'activity=low'").method)
