@@ -23,7 +23,6 @@ def write_audit(options: Options, warn: Callable[[str], None]) -> pd.DataFrame:
     from mnar.datasets.catalog import Catalog
     from mnar.reports.audit.page import page_of
     from mnar.reports.audit.sentences import in_brief
-    from mnar.reports.naming import dataset_name
 
     catalog, threshold = Catalog.at(options.data_dir, options.offline), options.positive_above
     datasets = [
@@ -36,7 +35,7 @@ def write_audit(options: Options, warn: Callable[[str], None]) -> pd.DataFrame:
     with writing_whole(file) as draft:
         draft.write_bytes(page_of(audits, _next_command(options)).encode())
     for audit in audits:
-        print(dataset_name(audit.dataset), textwrap.fill(in_brief(audit), 110), sep="\n", end="\n\n")
+        print(audit.title, textwrap.fill(in_brief(audit), 110), sep="\n", end="\n\n")
     print(f"Audit: {file}\nNext: {_next_command(options)}")
     return pd.DataFrame([audit.figures() for audit in audits])
 

@@ -101,6 +101,12 @@ class Audit:
     weightings: list[Weighting]  # the main one first
     power: Power | None
 
+    @property
+    def title(self) -> str:
+        """Without the marks of a run's tables, since nothing is held out here."""
+        data = self.dataset
+        return data.name + " (simulated data)" * data.simulated + " (drawn log)" * data.log_is_drawn
+
     def figures(self) -> dict[str, object]:
         """The main ones, for Python callers."""
         labels, main, power = self.labels, self.weightings[0], self.power

@@ -34,12 +34,12 @@ def _sections(audit: Audit) -> list[Section]:
         question: str, paragraphs: Iterable[str], *drawers: Callable[[Audit], Chart | None], grid: Grid | None = None
     ) -> Section:
         drawn = pictures.pictures_from(stem, [partial(draw, audit) for draw in drawers])
-        heading = f"{naming.dataset_name(audit.dataset)}: {question}"
+        heading = f"{audit.title}: {question}"
         sheet = Sheet(f"{stem}-{naming.slug(grid.headers[0].text.lower())}", heading, [grid], [], []) if grid else None
         return Section(question, list(paragraphs), drawn, sheet)
 
     has_random_rows = audit.dataset.has_random_rows
-    about_labels = "Are the log's labels typical?" if has_random_rows else "What labels has the log?"
+    about_labels = "Are the log's labels typical?" if has_random_rows else "Which labels does the log have?"
     sections = [
         section(about_labels, sentences.on_labels(audit), charts.labels, charts.labels_by_group, grid=_groups(audit)),
         section("How concentrated is exposure?", sentences.on_exposure(audit), charts.exposure),

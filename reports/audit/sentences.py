@@ -56,16 +56,18 @@ def on_labels(audit: Audit) -> Iterator[str]:
         means = [number(each) for each in labels.means or ()]
         yield f"{words} The mean label is {means[0]} against {means[1]}." if means else words
     else:
-        yield " ".join(
-            f"Of {rows}, {share.value:.1%} are positive." if share else f"All {rows} are positive, as clicks are."
-            for rows, share in (("the logged rows", labels.log), ("the random rows", labels.random))
-            if share or audit.dataset.has_random_rows or rows == "the logged rows"
-        )
+        yield _positives_of("the logged rows", labels.log)
+        if audit.dataset.has_random_rows:
+            yield _positives_of("the random rows", labels.random)
     for way, who in (("popularity", "items"), ("activity", "users")):
         if way not in labels.groups and (labels.log or labels.random):
             yield f"The {who} do not differ in {way}."
         elif words := _across(way, labels.groups.get(way, [])):
             yield words
+
+
+def _positives_of(rows: str, share: Share | None) -> str:
+    return f"Of {rows}, {share.value:.1%} are positive." if share else f"All {rows} are positive, as clicks are."
 
 
 def _across(way: str, groups: list[Group]) -> str:

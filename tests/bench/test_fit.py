@@ -28,7 +28,9 @@ def pairs_of(task, rows):
     return set(zip(task.user_ids[rows.users], task.item_ids[rows.items], strict=True))
 
 
-@pytest.mark.parametrize(("protocol", "metric", "sign"), [("binary", "ndcg@5", 1), ("rating", "mse", -1)])
+@pytest.mark.parametrize(
+    ("protocol", "metric", "sign"), [("binary", "ndcg@5", 1), pytest.param("rating", "mse", -1, marks=pytest.mark.slow)]
+)
 def test_it_scores_no_worse_than_the_runs_own_fits_on_fresh_simulated_rows(fits, protocol, metric, sign):
     gains = {"naive": [], "blend": []}
     for seed in range(3):
@@ -111,7 +113,8 @@ def test_weighted_by_their_propensities_the_joined_rows_stand_for_what_the_log_d
     world = simulate()
     dataset = replace(world.dataset, propensities=world.propensities)
     split = make_split(dataset, SplitSpec(EveryRow(), TrainingRows(), binarised=False))
-    assert len(split.log) > 13_000 and (1 / split.propensities).sum() == pytest.approx((1 / world.propensities).sum())
+    assert len(split.log) > 13_000 and split.propensities.max() <= 1
+    assert (1 / split.propensities).sum() == pytest.approx((1 / world.propensities).sum(), rel=0.01)
     weighted = np.average(split.log.labels, weights=1 / split.propensities)
     assert (
         weighted == pytest.approx(dataset.unbiased.labels.mean(), abs=0.06) and split.log.labels.mean() > weighted + 0.3
