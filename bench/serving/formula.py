@@ -61,7 +61,7 @@ class _Grid:
         return table[None, self._columns]
 
     def dots(self, of_users: Any, of_items: Any) -> Any:
-        if not isinstance(of_users, np.ndarray):  # sparse, so it reads only a few columns of the other table
+        if hasattr(of_users, "nnz"):  # sparse, so it reads only a few columns of the other table
             return (of_users[self.users] @ of_items.T)[:, self._columns]
         return of_users[self.users] @ of_items[self._columns].T
 

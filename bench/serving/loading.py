@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from mnar.bench.serving.model import Fitted
 from mnar.bench.serving.model_file import damaged, read_model
@@ -14,6 +14,18 @@ _PICKLED_AS = (b"mnar.bench.results.fitted", b"mnar.bench.serving.model")
 
 
 def load_model(path: Path, *, allow_code: bool, warn: Callable[[str], None]) -> Fitted:
+    with opened(path) as file:
+        return model_in(path, file, allow_code=allow_code, lazily=False, warn=warn)
+
+
+def opened(path: Path) -> BinaryIO:
+    try:
+        return path.open("rb")
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
+
+
+def model_in(path: Path, file: BinaryIO, *, allow_code: bool, lazily: bool, warn: Callable[[str], None]) -> Fitted:
     def unpickled(content: bytes, what: str) -> Any:
         if not allow_code:
             raise InputError(f"{path} {what}, which could run any code. It was not loaded.")
@@ -25,15 +37,11 @@ def load_model(path: Path, *, allow_code: bool, warn: Callable[[str], None]) -> 
         except Exception as error:
             raise InputError(f"{damaged(path)} Unpickling said: {error}") from error
 
-    try:
-        with path.open("rb") as file:
-            start = file.read(64)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
+    start = file.read(64)
     if any(name in start for name in _PICKLED_AS):
-        model = unpickled(path.read_bytes(), "is a pickle")
+        model = unpickled(start + file.read(), "is a pickle")
         if not isinstance(model, Fitted):
             raise InputError(f"{path} is a pickle of a {type(model).__name__}, and not of one model.")
         return model
-    facts, scorer = read_model(path)
+    facts, scorer = read_model(path, file, lazily=lazily)
     return Fitted(facts, unpickled(scorer, "holds a plugin as a pickle") if isinstance(scorer, bytes) else scorer)

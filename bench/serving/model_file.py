@@ -1,11 +1,13 @@
 """A model file: a zip archive of JSON and NumPy arrays. Every released format must stay readable."""
 
 import json
+import math
 import os
 import zipfile
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -19,6 +21,7 @@ from mnar.studies.scale import Scale
 
 FORMAT = 1
 _SETTINGS, _CODE = "model.json", "plugin.pickle"
+_BYTES_AT_ONCE = 2**24
 _SPARSE_PARTS = ("data", "indices", "indptr")
 
 
@@ -56,10 +59,10 @@ def write_model(path: Path, facts: Facts, scorer: Formula | bytes) -> None:
         os.fsync(file.fileno())
 
 
-def read_model(path: Path) -> tuple[Facts, Formula | bytes]:
-    """Nothing of the file is run."""
+def read_model(path: Path, file: BinaryIO, *, lazily: bool) -> tuple[Facts, Formula | bytes]:
+    """Nothing of the file is run. `lazily`, the users' tables stay in it, and it must stay open."""
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(file) as archive:
             settings = json.loads(archive.read(_SETTINGS))
             if settings["format"] > FORMAT:
                 raise InputError(
@@ -68,7 +71,7 @@ def read_model(path: Path) -> tuple[Facts, Formula | bytes]:
             facts = _read_facts(archive, settings)
             if settings["formula"] is None:
                 return facts, archive.read(_CODE)
-            formula = _read_formula(archive, settings["formula"])
+            formula = _read_formula(archive, settings["formula"], file if lazily else None)
             n_users, n_items = facts.rated.shape
             formula.predict(np.array([n_users - 1]), np.array([n_items - 1]))  # its tables must fit the ids
             return facts, formula
@@ -100,7 +103,7 @@ def _write_formula(archive: zipfile.ZipFile, formula: Formula) -> list[list[Any]
     return [[step.operation, *map(written, step.operands)] for step in formula.steps]
 
 
-def _read_formula(archive: zipfile.ZipFile, written: list[list[Any]]) -> Formula:
+def _read_formula(archive: zipfile.ZipFile, written: list[list[Any]], open_file: BinaryIO | None) -> Formula:
     def read(operand: Any) -> Any:
         if not isinstance(operand, dict):
             return float(operand)
@@ -110,8 +113,31 @@ def _read_formula(archive: zipfile.ZipFile, written: list[list[Any]]) -> Formula
     for operation, *operands in written:
         if operation not in OPERATIONS:
             raise ValueError(f"no operation is named {operation}")
-        steps.append(Formula(operation, tuple(map(read, operands))))
+        tables = []
+        if open_file and operation in ("dots", "of_users") and "array" in operands[0]:
+            tables.append(_TableOnDisk(archive, operands.pop(0)["array"], open_file))
+        steps.append(Formula(operation, (*tables, *map(read, operands))))
     return steps[-1]
+
+
+class _TableOnDisk:
+    """An array of an archive, of which only the rows that are asked for come into memory."""
+
+    def __init__(self, archive: zipfile.ZipFile, name: str, file: BinaryIO) -> None:
+        if archive.getinfo(name).compress_type != zipfile.ZIP_STORED:
+            raise ValueError("an array is compressed")
+        with archive.open(name) as member:
+            np.lib.format.read_magic(member)
+            self.shape, is_by_column, dtype = np.lib.format.read_array_header_1_0(member)
+            size = sum(map(len, iter(partial(member.read, _BYTES_AT_ONCE), b"")))  # which compares the checksum
+        if dtype.kind != "f" or size != dtype.itemsize * math.prod(self.shape):
+            raise ValueError("an array does not fit its bytes")
+        self.ndim, start = len(self.shape), file.tell() - size
+        self._mapped = partial(np.memmap, file, dtype, "r", start, self.shape, "F" if is_by_column else "C")
+
+    def __getitem__(self, rows: Any) -> Any:
+        """Mapped anew each time, or the pages that it has read would stay."""
+        return np.array(self._mapped()[rows])
 
 
 def _write_array(archive: zipfile.ZipFile, array: Any) -> dict[str, Any]:

@@ -8,7 +8,8 @@ import pandas as pd
 
 from mnar.bench.execution.status_line import StatusLine
 from mnar.bench.output_files import require_table_file, write_pairs
-from mnar.bench.serving.loading import load_model
+from mnar.bench.serving.loading import model_in, opened
+from mnar.bench.serving.model import Fitted
 from mnar.datasets.readers.id_lists import read_ids
 
 
@@ -24,7 +25,14 @@ def recommend_to_file(
 ) -> None:
     started = time.monotonic()
     require_table_file(to, [file, users, items])
-    model = load_model(file, allow_code=allow_code, warn=warn)
+    with opened(file) as content:
+        model = model_in(file, content, allow_code=allow_code, lazily=True, warn=warn)
+        written = _write(model, to, users, items, n, warn)
+    print(f"{written}, in {time.monotonic() - started:,.1f} s: {to}")
+
+
+def _write(model: Fitted, to: Path, users: Path | None, items: Path | None, n: int, warn: Callable[[str], None]) -> str:
+    """Returns what was written, in words."""
     known_users, known_items = model._facts.user_ids, model._facts.item_ids
     asked = None if users is None else read_ids(users, "user", known_users, warn)
     candidates = None if items is None else read_ids(items, "item", known_items, warn)
@@ -44,4 +52,4 @@ def recommend_to_file(
         write_pairs(to, parts(status))
     if left_out := len(known_users if asked is None else asked) - reached:
         warn(f"{left_out:,} user(s) have rated every candidate, and so have no line.")
-    print(f"{rows:,} recommendations of {len(served):,} different items, in {time.monotonic() - started:,.1f} s: {to}")
+    return f"{rows:,} recommendations of {len(served):,} different items"

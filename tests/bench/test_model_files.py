@@ -103,6 +103,7 @@ def test_damage_anywhere_is_refused_or_changes_nothing(saved):
             pd.testing.assert_frame_equal(load(saved).recommend(), expected, check_exact=True)
         except InputError as error:
             refused += "is damaged" in str(error)
+            assert cli("recommend", saved, "--to", "top.csv") == 2
     assert refused > 120
     for content in (b"", whole[:-30], whole[: len(whole) // 2], b"user,item\n1,2\n", pickle.dumps(Path("x"))):
         saved.write_bytes(content)

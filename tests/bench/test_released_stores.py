@@ -174,5 +174,7 @@ def test_model_files_of_format_1_recommend_what_they_did():
         model = load(folder / f"{name}.mnar", allow_code=False)
         rows = rows.drop(columns="model").reset_index(drop=True)
         pd.testing.assert_frame_equal(model.recommend([0, 7, "new"], 5), rows, check_dtype=False, atol=1e-6)
+        assert cli("recommend", folder / f"{name}.mnar", "--to", "top.parquet") == 0  # which reads it in parts
+        pd.testing.assert_frame_equal(pd.read_parquet("top.parquet"), model.recommend(), atol=1e-6)
         operations |= {step.operation for step in model._trained.steps}
     assert operations == set(OPERATIONS), "a new operation needs a new format, which older releases refuse as newer"

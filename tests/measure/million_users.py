@@ -8,7 +8,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from large_inputs import ONE_FIT, rows
+import numpy as np
+import pandas as pd
+from large_inputs import ONE_FIT, RANDOM, rows
 
 SUITE = '[[study]]\nname = "wide"\nprotocols = ["binary"]\nspace = { dim = 64, biases = true, max_steps = 50 }'
 
@@ -30,8 +32,13 @@ if __name__ == "__main__":
         log.assign(user=log.index % 1_000_000).to_parquet("log.parquet")
         rows(2_000, 10_000, 40_000, skew=1).to_parquet("random.parquet")
         del log
+        for role, count in (("user", 1_000_000), ("item", 10_000)):  # over 128 features each, the most that blend keeps
+            table = pd.DataFrame({f"tag{number}": RANDOM.integers(44, size=count) for number in range(3)})
+            table = table.add_suffix("_id").assign(**{role: np.arange(count)})
+            table.to_parquet(f"{role}s.parquet")
         Path("wide.toml").write_text(SUITE)
-        bench(f"run --suite wide.toml --train log.parquet --test random.parquet --methods naive,blend {ONE_FIT}")
+        files = "--train log.parquet --test random.parquet --user-features users.parquet --item-features items.parquet"
+        bench(f"run --suite wide.toml {files} --methods naive,blend {ONE_FIT}")
         for method, file in (("naive", "top.csv"), ("blend", "top.parquet")):
             bench(f"fit {method} --save model")
             seconds, peak = bench(f"recommend model --to {file}")
