@@ -10,7 +10,7 @@ import numpy as np
 from mnar.datasets.dataset import Dataset, Interactions
 from mnar.datasets.history import History
 
-_PARTS = ("log", "unbiased", "validation")
+_PARTS = ("log", "unbiased", "validation", "every_cell")
 _ARRAYS = (
     "user_ids", "item_ids", "user_features", "item_features", "new_item_ids", "new_item_features",
     "featureless_users", "featureless_items", "propensities", "unbiased_propensities", "validation_propensities",

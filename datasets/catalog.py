@@ -22,6 +22,8 @@ from mnar.datasets.sources.yahoo import YAHOO_R3
 OFFICIAL = {source.name: source for source in (COAT, YAHOO_R3, KUAIRAND_PURE, KUAIREC, CM100K, JESTER)}
 SIMULATED = "simulated"
 BUILT_IN = (*OFFICIAL, SIMULATED)
+# A built-in suite names these folders, which a user must make.
+_TO_BE_MADE = {"kuairec-likes": "KuaiRec, reduced to like = watch_ratio > 2"}
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Catalog:
         folders = (self.folder / name, Path(name))
         if found := next((folder for folder in folders if (folder / "dataset.toml").is_file()), None):
             return found
-        if name in BUILT_IN:
+        if name in BUILT_IN or name in _TO_BE_MADE:
             return None
         raise unknown("dataset", name, self.names())
 
@@ -53,6 +55,11 @@ class Catalog:
             files = described_in(folder)
             threshold = files.positive_above if positive_above is None else positive_above
             return load_own(replace(files, positive_above=threshold, split=split or files.split))
+        if name in _TO_BE_MADE:
+            raise DatasetUnavailable(
+                f"{name} is not downloaded for you. It is {_TO_BE_MADE[name]}, in {name}/ in the data folder: "
+                "see docs/data.md in mnar-bench's manual."
+            )
         if split == "time":
             raise InputError(f"{name}: only a log alone is split by time, and this one has test rows of its own.")
         dataset = simulate().dataset if name == SIMULATED else self._read(OFFICIAL[name])

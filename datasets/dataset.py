@@ -101,7 +101,8 @@ class Dataset:
     may_be_stars: bool = True
     binary_labels: bool = False  # the files hold only 0 and 1
     binary_budget: float = 0.2  # share of the unbiased rows that the binary protocol spends
-    fully_observed: bool = False
+    fully_observed: bool = False  # `unbiased` is a full matrix
+    every_cell: Interactions | None = None  # of a small simulation, whose other rows are drawn from these
     simulated: bool = False
     log_is_drawn: bool = False  # its labels are real, and the choice of the logged ones is simulated
     citation: str = ""
@@ -125,6 +126,11 @@ class Dataset:
     @property
     def has_random_rows(self) -> bool:
         return not self.is_log_alone and not self.biased_test
+
+    @property
+    def full_matrix(self) -> Interactions:
+        """No rows if it has none."""
+        return self.unbiased if self.fully_observed else self.every_cell or NO_ROWS
 
     @property
     def has_features(self) -> bool:

@@ -10,6 +10,7 @@ from mnar.datasets.errors import InputError, unknown
 from mnar.methods.method import Task
 
 _MOST_LABEL_VALUES = 10
+_NOISE = 1.0  # the sd of the logarithm of a noisy propensity's error
 
 
 def estimate(task: Task, estimator: str, power: float = 1.0, floor: float = 0.1) -> Floats:
@@ -33,7 +34,7 @@ def require_estimable(task: Task, estimator: str) -> None:
         raise unknown("propensity estimator", estimator, ESTIMATORS)
     if estimator == "naive-bayes":
         _sample_of(task)
-    if estimator == "logged":
+    if estimator in ("logged", "noisy"):
         _logged(task)
 
 
@@ -57,8 +58,15 @@ def _sample_of(task: Task) -> Interactions:
 
 def _logged(task: Task) -> Floats:
     if task.propensities is None:
-        raise InputError("the estimator 'logged' reads the dataset's own propensities, and this one has none")
+        raise InputError(
+            "the estimators 'logged' and 'noisy' read the dataset's own propensities, and this one has none"
+        )
     return task.propensities
+
+
+def _noisy(task: Task) -> Floats:
+    """The errors are the same in every fit on one log, as those of an estimate would be."""
+    return _logged(task) * np.random.default_rng(len(task.log)).lognormal(sigma=_NOISE, size=len(task.log))
 
 
 def _uniform(task: Task) -> Floats:
@@ -118,4 +126,5 @@ ESTIMATORS: dict[str, Callable[[Task], Floats]] = {
     "naive-bayes": _naive_bayes,
     "logistic": _logistic,
     "logged": _logged,
+    "noisy": _noisy,
 }

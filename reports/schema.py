@@ -7,6 +7,7 @@ from typing import Any, Literal
 NO_BACKBONE = "none"
 # The usual yardstick is the strongest of the three baselines that a table has. Chance is compared with nothing.
 Role = Literal["method", "papers-baseline", "baseline", "strong-baseline", "reference", "chance"]
+PropensityKind = Literal["", "true", "noisy", "from the log", "from random rows"]
 TableName = tuple[str, str, str, str]  # study, dataset, protocol and variant
 
 
@@ -88,6 +89,16 @@ class SliceFacts:
 
 
 @dataclass(frozen=True)
+class EstimateFacts:
+    """An estimator's values of a metric, one for each fresh log. The subset `all` has the truth."""
+
+    metric: str
+    subset: str
+    estimator: str
+    propensities: PropensityKind
+
+
+@dataclass(frozen=True)
 class MetricInfo:
     name: str
     title: str
@@ -129,6 +140,7 @@ class Claim:
     worse: list[str] = field(default_factory=list)
     pairs: list[tuple[str, str]] = field(default_factory=list)
     trend: list[str] = field(default_factory=list)
+    stand_ins: list[str] = field(default_factory=list)  # datasets that judge it, though they are not the paper's
 
 
 @dataclass(frozen=True)
@@ -174,6 +186,8 @@ class CellFacts:
     had_features: bool = False
     is_given: bool = False  # a file of another system's scores
     withheld: tuple[str, ...] = ()  # the metrics that would mean nothing for it
+    propensities: PropensityKind = ""  # those that it weights by, if it can be given others
+    informed_row: str = ""  # the row that trains with the same loss and the true propensities
 
     @property
     def setting(self) -> str:
@@ -216,6 +230,9 @@ class TableFacts:
     baseline: str = ""  # the row that a user chose as its yardstick
     effective_rows: dict[str, EffectiveRows] = field(default_factory=dict)  # by weighted subset
     slices: list[SliceFacts] = field(default_factory=list)
+    as_in_papers: bool = False  # an official dataset, under the papers' rules
+    draws_its_log: bool = False  # from a full matrix, in place of the dataset's own
+    estimates: list[EstimateFacts] = field(default_factory=list)
 
     @property
     def name(self) -> TableName:

@@ -15,7 +15,6 @@ from mnar.studies.identity import Problem, TableIdentity
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.builtin import ALWAYS_SCORED, ALWAYS_SCORED_IN_CATALOGUE, PROBES
 from mnar.studies.metrics.predicted import Conventions
-from mnar.studies.metrics.probes import Probe
 from mnar.studies.metrics.ranking import OfTop
 from mnar.studies.parameters import MethodSetup
 from mnar.studies.protocols.base import FOR_RANKING, IMPLICIT, Protocol
@@ -119,7 +118,7 @@ def tables_of(
     dataset_is_replaced: bool = False,
 ) -> Iterator[PlannedTable]:
     """`declared` are the methods that the suite gives the study, whichever of them this run picks."""
-    if study.ratios and (dataset.is_log_alone or not dataset.fully_observed):
+    if study.draws_its_log and not dataset.full_matrix:
         raise InputError(f"The study {study.name} needs a fully observed dataset, which {dataset.name} is not.")
     if dataset.is_log_alone:
         study = _from_log_alone(study, dataset)
@@ -199,7 +198,7 @@ def _from_log_alone(study: Study, dataset: Dataset) -> Study:
 def _protocols(study: Study, dataset: Dataset, components: Components) -> list[Protocol]:
     """A study leaves out those that the labels do not suit, if that leaves it any."""
     protocols = [components.protocols.named(name) for name in study.protocols]
-    if dataset.has_only_positives(dataset.log) and not study.ratios:
+    if dataset.has_only_positives(dataset.log) and not study.draws_its_log:
         if "protocols" not in study.model_fields_set:
             return [components.protocols[IMPLICIT.name]]
         protocols = [protocol for protocol in protocols if protocol.feedback.clicks_only] or protocols
@@ -225,7 +224,7 @@ def _has_what_was_asked(study: Study, entrants: list[Entrant], everyone: list[En
 
 
 def _scored(names: list[str], components: Components) -> list[Metric]:
-    if any(isinstance(components.metric(name), Probe) for name in names):
+    if any(isinstance(components.metric(name), PROBES) for name in names):
         names += [probe.name for probe in PROBES]
     return [components.metric(name) for name in dict.fromkeys(names)]
 

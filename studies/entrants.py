@@ -1,14 +1,15 @@
 """A study's entrants: its methods on its backbones, each with the parameters that the study leaves it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from mnar.datasets.errors import InputError, unknown
-from mnar.methods import Backbone, GradientMethod, Method
+from mnar.methods import Backbone, GradientMethod, Method, Reweighted
 from mnar.methods.builtin.naive import Naive
 from mnar.methods.space import ON_REQUEST
 from mnar.studies.components import Components
 from mnar.studies.parameters import MethodSetup
-from mnar.studies.roles import IN_EVERY_TABLE, ROLES, Role
+from mnar.studies.roles import IN_EVERY_TABLE, PROPENSITY_KINDS, ROLES, PropensityKind, Role
 from mnar.studies.suite import Overrides, Study
 
 _WITHOUT_FEATURES = "-wo-features"
@@ -23,6 +24,18 @@ class Entrant:
     role: Role
     ablation_of: str
     users_own: dict[str, str]  # by kind: the names under which the user's code stands in for a built-in one
+
+    @property
+    def propensities(self) -> PropensityKind:
+        if not issubclass(self.setup.method, Reweighted) or "propensity" in self.setup.space:
+            return ""
+        return PROPENSITY_KINDS.get(self.setup.start["propensity"], "from the log")
+
+    def informed_among(self, others: Iterable["Entrant"]) -> str:
+        """The row that has the true propensities, and this method or the one that it derives from."""
+        informed = {each.setup.method: each.name for each in others if each.propensities == "true"}
+        found = (informed[base] for base in self.setup.method.__mro__ if base in informed)
+        return self.name if self.propensities == "true" else next(found, "") if self.propensities else ""
 
 
 def methods_of(study: Study, components: Components, where: str) -> dict[str, type[Method]]:

@@ -11,6 +11,7 @@ from mnar.studies.protocols.base import Protocol
 from mnar.studies.splitters.base import Draws, TrainingRows
 from mnar.studies.splitters.by_time import ByTime
 from mnar.studies.splitters.full_matrix import FullMatrix
+from mnar.studies.splitters.known_exposure import KnownExposure
 from mnar.studies.splitters.log_alone import LogAlone, LogThenRandomRows
 from mnar.studies.splitters.random_rows import AllRandomRows
 from mnar.studies.splitters.split import SplitSpec
@@ -27,6 +28,8 @@ class Settings:
         """The values of each. A study that varies nothing has one, which is empty."""
         study = self.study
         axes: dict[str, tuple[Any, ...]] = {"ratio": study.ratios, "log_share": study.log_shares}
+        if study.strengths:
+            axes |= {"rises_with": study.rises_with, "strength": tuple(sorted(study.strengths))}
         if len(study.validation) > 1:
             axes["validation"] = study.validation
         if study.budgets:
@@ -41,6 +44,9 @@ class Settings:
             splitter = ByTime(study.splits)
         elif study.log_alone:
             splitter = LogAlone() if self.dataset.is_log_alone else LogThenRandomRows()
+        elif study.strengths:
+            strength = values.get("strength", 0.0)  # at 0 all causes draw the same log, and so share their fits
+            splitter = KnownExposure(values["rises_with"] if strength else "both", strength, values.get("ratio"))
         elif study.ratios:
             splitter = FullMatrix(values.get("ratio", 1.0), study.exposure)
         rows = values.get("random_rows")

@@ -12,11 +12,13 @@ from mnar.datasets.toml_file import Many, TomlTable, among, read_toml, validated
 from mnar.studies.protocols.derived import DerivedProtocol
 from mnar.studies.splitters.base import Source
 from mnar.studies.splitters.full_matrix import EXPOSURE_RULES
+from mnar.studies.splitters.known_exposure import Cause
 
 _BUILT_IN = Path(__file__).parent / "suites"
 _LARGEST_COUNT = 10_000
 _USUAL_TRIALS = 20
 _FINAL_FITS = 5  # of a row, over all splits
+_GREATEST_STRENGTH = 4
 FEWEST_BUDGET_ROWS = 20
 RULES = ("fair", "papers")
 
@@ -50,6 +52,7 @@ class Study(TomlTable):
     name: str
     title: str = ""
     datasets: Annotated[Many[str], Distinct] = ("coat",)
+    only_on: Many[str] = ()  # whichever datasets a run names, the study passes over any other
     protocols: Annotated[Many[str], Distinct] = ("binary", "rating")
     methods: Many[str] = ()  # by default, every method that is not excluded
     exclude: Many[str] = ()
@@ -76,6 +79,8 @@ class Study(TomlTable):
     budgets: Annotated[Many[Annotated[int, Field(ge=FEWEST_BUDGET_ROWS)]], Distinct] = ()
     ratios: Annotated[Many[Annotated[Share, Field(lt=1)]], Distinct] = ()
     exposure: Annotated[str, among("value", EXPOSURE_RULES)] = "positive"
+    strengths: Annotated[Many[Annotated[float, Field(ge=0, le=_GREATEST_STRENGTH)]], Distinct] = ()
+    rises_with: Annotated[Many[Annotated[str, among("value", get_args(Cause))]], Distinct] = ("both",)
     improvement: str = ""
     published: bool = False
     _asked_columns: tuple[str, ...] = ()
@@ -89,6 +94,9 @@ class Study(TomlTable):
         changed = self.model_copy()
         changed._asked_columns = columns
         return changed
+
+    def runs_on(self, dataset_name: str) -> bool:
+        return not self.only_on or dataset_name in self.only_on
 
     @property
     def seeds(self) -> int:
@@ -108,6 +116,11 @@ class Study(TomlTable):
     def backbone_trials(self) -> int:
         """A start needs no more than the usual search, which longer ones then share."""
         return min(self.trials, _USUAL_TRIALS)
+
+    @property
+    def draws_its_log(self) -> bool:
+        """From a full matrix."""
+        return bool(self.ratios or self.strengths)
 
     @property
     def spends_no_budget(self) -> bool:
@@ -168,12 +181,14 @@ def load_suite(name: str | Path) -> Suite:
 
 
 def _contradiction(study: Study) -> str:
-    if study.spends_no_budget and ("unbiased" in study.validation or study.ratios):
+    if study.spends_no_budget and ("unbiased" in study.validation or study.draws_its_log):
         key = "score_all" if study.score_all else "log_alone"
-        return f"'{key}' leaves no budget, so it needs validation = \"log\" and no 'ratios'."
+        return f"'{key}' leaves no budget, so it needs validation = \"log\" and no 'ratios' or 'strengths'."
     if study.budgets and "unbiased" not in study.validation:
         return "'budgets' varies the rows that tune, so it needs validation = \"unbiased\"."
-    if study.ratios and "weighted-log" in study.validation:
+    if study.strengths and "exposure" in study.model_fields_set:
+        return "'exposure' and 'strengths' are two ways to draw a log. Beside 'strengths', use 'rises_with'."
+    if study.ratios and not study.strengths and "weighted-log" in study.validation:
         return "a log that is drawn by 'ratios' has no propensities to weight by."
     return ""
 
@@ -184,4 +199,6 @@ def _ignored_keys(study: Study) -> list[str]:
         causes.append(f"'exclude' is ignored beside '{'methods' if study.methods else 'variants'}'.")
     if "exposure" in study.model_fields_set and not study.ratios:
         causes.append("'exposure' is ignored without 'ratios'.")
+    if "rises_with" in study.model_fields_set and not study.strengths:
+        causes.append("'rises_with' is ignored without 'strengths'.")
     return causes

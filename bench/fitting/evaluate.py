@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from mnar.bench.fitting.held_out import HeldOut
@@ -81,6 +82,15 @@ def score_by_asking(metric: Metric, conventions: Conventions, predict: Predictor
     distinct = dict.fromkeys(subsets.values())
     scores = {each: _score(metric, rows_for(metric, predict, split, each, conventions)) for each in distinct}
     return {name: scores[each] for name, each in subsets.items()}
+
+
+def scores_of_estimates(truth: float, estimates: Mapping[str, list[float]]) -> dict[str, Score]:
+    """By subset. The logs that gave the estimates stand in the place of users."""
+    scores = {"all": Score(truth)}
+    for subset, values in estimates.items():
+        by_log = ByUser(np.arange(len(values)), np.array(values), np.ones(len(values)))
+        scores[subset] = Score(float(np.mean(values)), by_log.packed())
+    return scores
 
 
 def _score(metric: Metric, rows: Predicted) -> Score:

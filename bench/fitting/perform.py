@@ -17,16 +17,17 @@ from mnar.bench.code.faults import explain
 from mnar.bench.code.fingerprints import version_of
 from mnar.bench.code.packing import files_of, watched
 from mnar.bench.code.sources import installed_digest
-from mnar.bench.fitting.evaluate import Evaluation, score_by_asking
+from mnar.bench.fitting.evaluate import Evaluation, score_by_asking, scores_of_estimates
 from mnar.bench.fitting.held_out import HeldOut
 from mnar.bench.fitting.predict import BadPredictions, in_own_unit, predict_test_rows
 from mnar.bench.fitting.request import FitCode
 from mnar.bench.fitting.result import MOST_STORED_PREDICTIONS, FitOutput, FitResult, Scores, failure
 from mnar.bench.fitting.train import Hopeless, Judge, Recipe, Validator, globally_seeded, trained
 from mnar.datasets.dataset import Dataset
-from mnar.methods import Method
+from mnar.methods import Method, Task
 from mnar.studies.identity import FitIdentity
-from mnar.studies.metrics.probes import Probe, inspect
+from mnar.studies.metrics.probes import Inspector, inspect
+from mnar.studies.metrics.true_loss import TrueMse
 from mnar.studies.splitters.split import Split, make_split
 
 # Torch has a type only for what its own allocator on a GPU cannot give.
@@ -100,7 +101,7 @@ def _fit(fit: FitIdentity, code: FitCode, dataset: Dataset, device: str) -> FitO
                 result = replace(result, terms=task.curves, worth=task.worth)
                 predictions = predict_test_rows(method.predict, split)
                 evaluation = Evaluation(HeldOut.of(split, dataset), predictions)
-                scores = _scores_of_model(method, code, split, evaluation)
+                scores = _scores_of_model(method, task, code, split, evaluation)
     except Hopeless:
         seconds = time.perf_counter() - started
         return FitOutput(replace(result, status="stopped", score=max(result.curve), seconds=seconds))
@@ -127,13 +128,16 @@ def _scores_so_far(split: Split, code_key: str, digest_of_predictions: bytes) ->
     return {}
 
 
-def _scores_of_model(method: Method, code: FitCode, split: Split, evaluation: Evaluation) -> Scores:
-    inspection = cache(lambda: inspect(partial(in_own_unit, method.predict, split), method.representations, split))
+def _scores_of_model(method: Method, task: Task, code: FitCode, split: Split, evaluation: Evaluation) -> Scores:
+    predict = partial(in_own_unit, method.predict, split)
+    inspection = cache(lambda: inspect(predict, method.representations, split))
     scores: Scores = {}
     for scorer in (each for each in code.scorers if each.needs_model):
         metric = scorer.metric()
-        if isinstance(metric, Probe):
+        if isinstance(metric, Inspector):
             scores[scorer.key] = evaluation.probe(metric, inspection())
+        elif isinstance(metric, TrueMse):
+            scores[scorer.key] = scores_of_estimates(*metric.of_matrix(predict, split, task))
         else:
             scores[scorer.key] = score_by_asking(metric, scorer.conventions, method.predict, split)
     return scores

@@ -26,6 +26,7 @@ from mnar.studies.held_out_rows import HeldOutRows, SplitCounts
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.builtin import ALWAYS_SCORED
 from mnar.studies.metrics.probes import Probe
+from mnar.studies.metrics.true_loss import TrueMse
 from mnar.studies.splitters.split import Split, SplitSpec, make_split
 from mnar.studies.splitters.subsets import Subset
 from mnar.studies.usable import require_usable
@@ -108,6 +109,8 @@ def _check_metrics(table: PlannedTable, split: Split, loaded: LoadedCode) -> lis
         with _refusing(f"{metric.full_name} cannot score {name}", [loaded.packed(type(metric))]):
             if metric.reads_rivals:
                 raise InputError("it only selects, as a protocol's select_by. Show ndcg@K.")
+            if isinstance(metric, TrueMse) and split.truth is None:
+                raise InputError("it needs a study with 'strengths', whose logs have known propensities.")
             if isinstance(metric, Probe):
                 if table.ranks_catalogue or table.protocol.feedback.clicks_only:
                     raise InputError("a probe needs labels on both the log and the test rows.")

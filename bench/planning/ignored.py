@@ -63,8 +63,8 @@ def _in_protocols(suite: Suite, options: Options, tables: list[PlannedTable]) ->
         if own_budget and table.study.spends_no_budget:
             key = "score_all" if table.study.score_all else "log_alone"
             yield f"Protocol {protocol.name}: 'budget' is ignored in {table.study.name}, which has '{key}'."
-        elif own_budget and (table.study.ratios or table.dataset.validation):
-            source = "a study with 'ratios' has its own" if table.study.ratios else "the validation file is the budget"
+        elif own_budget and ((is_drawn := table.study.draws_its_log) or table.dataset.validation):
+            source = "a study that draws its log has its own" if is_drawn else "the validation file is the budget"
             yield f"Protocol {protocol.name}: 'budget' is ignored on {table.dataset.name}, since {source}."
 
 

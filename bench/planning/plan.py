@@ -1,6 +1,7 @@
 """From a run's options to its tables. Whatever is wrong with the input is found here, before any training."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from mnar.bench.data_source import DataSource, split_of
 from mnar.bench.fitting.result import MOST_STORED_PREDICTIONS
@@ -82,6 +83,8 @@ def make_plan(options: Options) -> Plan:
     for study in studies:
         methods = _declared_methods(declared[study.name], components)
         for dataset, source in [*(loaded[name] for name in study.datasets if name in loaded), *own]:
+            if not study.runs_on(dataset.name):
+                continue
             stated = options.positive_above is not None and not (source.dataset and options.has_own_data)
             where, replaced = suite.place_of(study), dataset.name in BUILT_IN and source.dataset != dataset.name
             for table in tables_of(
@@ -91,7 +94,9 @@ def make_plan(options: Options) -> Plan:
                 sources[table] = replace(source, positive_above=table.dataset.positive_above) if relabelled else source
     tables = list(sources)
     if not tables:
-        causes = unavailable.values() or [_why_no_table([dataset for dataset, _ in (*loaded.values(), *own)])]
+        causes = list(unavailable.values()) or [_why_no_table([dataset for dataset, _ in (*loaded.values(), *own)])]
+        if all(study.only_on for study in suite.studies) and not unavailable:
+            causes = [f"{suite.place_of(each)} runs only on {', '.join(each.only_on)}." for each in suite.studies]
         raise InputError("\n".join(["Nothing is left to run.", *causes]))
 
     checked = check_tables(tables, code)
@@ -160,7 +165,9 @@ def _studies(suite: Suite, options: Options, components: Components) -> list[Stu
         if options.methods and not study.has_fixed_rows:
             study = study.model_copy(update={"methods": tuple(options.methods), "where_possible": False})
         _check(study, options, components, suite.place_of(study))
-        studies.append(study)
+        datasets = tuple(name for name in study.datasets if study.runs_on(Path(name).name))
+        if datasets or options.has_own_data:
+            studies.append(study.model_copy(update={"datasets": datasets}))
     return studies
 
 

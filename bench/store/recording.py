@@ -25,6 +25,7 @@ from mnar.methods.given_scores import GivenScores
 from mnar.reports.naming import USERS_OWN, cell_in_words
 from mnar.reports.schema import (
     EffectiveRows,
+    EstimateFacts,
     MetricInfo,
     Papers,
     PublishedFigure,
@@ -38,6 +39,7 @@ from mnar.studies.held_out_rows import SplitCounts
 from mnar.studies.identity import key_of
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.probes import Probe
+from mnar.studies.metrics.true_loss import ESTIMATES, TrueMse
 from mnar.studies.papers import claims, papers_on, published_figures
 from mnar.studies.slices import Slices
 from mnar.studies.splitters.split import make_split
@@ -196,6 +198,11 @@ class Recorder:
             scorers=self._scorer_records(table, metrics),
             slices=[SliceFacts(each.name, each.meaning, **asdict(size)) for each, size in slices.sizes.items()],
             slices_key=slices.key,
+            as_in_papers=as_published,
+            draws_its_log=study.draws_its_log,
+            estimates=[EstimateFacts(TrueMse.name, each.subset, *each) for each in ESTIMATES]
+            if study.strengths
+            else [],
         )
 
     def _code_of(self, table: PlannedTable, cell: PlannedCell) -> list[CodeRecord]:
@@ -234,6 +241,8 @@ class Recorder:
             had_features=table.has_features(cell),
             is_given=issubclass(method, GivenScores),
             withheld=metrics_withheld_from(cell, table),
+            propensities=entrant.propensities,
+            informed_row=entrant.informed_among(each.entrant for each in table.cells),
             reconstructed=bool(method.reconstructed),
             space={name: Searched(**asdict(searched)) for name, searched in entrant.setup.space.items()},
             title=title_of(cell, table.study),

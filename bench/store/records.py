@@ -11,6 +11,7 @@ from mnar.studies.identity import key_of
 from mnar.studies.metrics.predicted import Conventions
 from mnar.studies.splitters.by_time import ByTime
 from mnar.studies.splitters.full_matrix import FullMatrix
+from mnar.studies.splitters.known_exposure import KnownExposure
 from mnar.studies.splitters.log_alone import LogAlone, LogThenRandomRows
 from mnar.studies.splitters.random_rows import AllRandomRows, RandomRows
 from mnar.studies.splitters.split import SplitSpec
@@ -20,7 +21,7 @@ from mnar.studies.splitters.split import SplitSpec
 class StoredSplitSpec(SplitSpec):
     """Names the splitters that a store may hold, each of which is known by its `kind`."""
 
-    splitter: RandomRows | AllRandomRows | LogAlone | LogThenRandomRows | ByTime | FullMatrix
+    splitter: RandomRows | AllRandomRows | LogAlone | LogThenRandomRows | ByTime | FullMatrix | KnownExposure
 
 
 @dataclass(frozen=True)

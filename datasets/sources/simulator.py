@@ -41,6 +41,9 @@ def simulate(
         rows, items = np.nonzero(rng.random(ratings.shape) < test_rows / (n_users * n_items))
         test.append((users[rows], items, ratings[rows, items].astype(np.float64)))
     *log_columns, propensities = map(np.concatenate, zip(*log, strict=True))
+    every_cell = None
+    if len(blocks) == 1:
+        every_cell = Interactions(*np.divmod(np.arange(ratings.size), n_items), ratings.ravel().astype(np.float64))
     dataset = Dataset(
         name="simulated",
         log=Interactions(*log_columns),
@@ -49,6 +52,7 @@ def simulate(
         item_ids=numbered_ids(n_items),
         label_range=(1.0, 5.0),
         positive_above=3.0,
+        every_cell=every_cell,
         simulated=True,
     )
     user_features = np.column_stack([world.tastes, world.leniency])

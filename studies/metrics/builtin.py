@@ -11,10 +11,11 @@ from mnar.studies.metrics.pointwise import Mae, Mse
 from mnar.studies.metrics.probes import Discriminability, LabelGap, Majority, PredictionGap, ZeroOne
 from mnar.studies.metrics.ranking import F1, Ndcg, Precision, Recall
 from mnar.studies.metrics.served import Coverage, MeanPopularity
+from mnar.studies.metrics.true_loss import TrueMse
 
 PROBES: tuple[type[Metric], ...] = (Discriminability, Majority, PredictionGap, LabelGap, ZeroOne)
 METRICS: tuple[type[Metric], ...] = (
-    Ndcg, Precision, Recall, F1, Auc, UserAuc, Mse, Mae, Coverage, MeanPopularity, ExpectedDiscount, *PROBES,
+    Ndcg, Precision, Recall, F1, Auc, UserAuc, Mse, Mae, Coverage, MeanPopularity, ExpectedDiscount, *PROBES, TrueMse,
 )  # fmt: skip
 ALWAYS_SCORED = ("ndcg@5", "precision@5", "recall@5", "auc", "mse", "mae")  # results.csv has these in any case
 ALWAYS_SCORED_IN_CATALOGUE = ("ndcg@5", "precision@5", "recall@5", "gauc")  # where no row is known to be negative

@@ -36,18 +36,24 @@ class Inspected(Predicted):
 
 
 class Probe(Metric):
+    """A metric that needs the trained model, and not only its predictions for the test rows."""
+
     follows_conventions = False
     yardstick_for: ClassVar[str] = ""  # the probe that this one is drawn beside
 
+    def value(self, rows: Predicted) -> float:
+        raise TypeError("a probe needs more than predictions")
+
+
+class Inspector(Probe):
     @abstractmethod
     def of_model(self, rows: Inspected) -> float: ...
 
     def value(self, rows: Predicted) -> float:
-        assert isinstance(rows, Inspected), "a probe needs more than predictions"
-        return self.of_model(rows)
+        return self.of_model(rows) if isinstance(rows, Inspected) else super().value(rows)
 
 
-class Discriminability(Probe):
+class Discriminability(Inspector):
     """A probe: how well one classifier tells labels from representations, on the log and on the test rows."""
 
     name = "discriminability"
@@ -57,7 +63,7 @@ class Discriminability(Probe):
         return rows.inspection.accuracy
 
 
-class Majority(Probe):
+class Majority(Inspector):
     """A probe: the discriminability of always answering the majority class."""
 
     name = "majority"
@@ -69,7 +75,7 @@ class Majority(Probe):
         return rows.inspection.majority_accuracy
 
 
-class PredictionGap(Probe):
+class PredictionGap(Inspector):
     """A probe: the mean prediction on the log, minus that on uniform pairs."""
 
     name = "prediction-gap"
@@ -80,7 +86,7 @@ class PredictionGap(Probe):
         return rows.inspection.prediction_gap
 
 
-class LabelGap(Probe):
+class LabelGap(Inspector):
     """A probe: the log's mean label, minus the test rows'."""
 
     name = "label-gap"
@@ -92,7 +98,7 @@ class LabelGap(Probe):
         return rows.inspection.label_gap
 
 
-class ZeroOne(Probe):
+class ZeroOne(Inspector):
     """A probe: the share of test rows predicted on the wrong side of the threshold."""
 
     name = "zero-one"

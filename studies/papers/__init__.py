@@ -21,4 +21,7 @@ def papers_on(dataset: str) -> tuple[str, ...]:
 
 
 def claims() -> dict[str, Any]:
-    return tomllib.loads((_HERE / "claims.toml").read_text(encoding="utf-8"))
+    """A claim that names several studies becomes one for each."""
+    found = tomllib.loads((_HERE / "claims.toml").read_text(encoding="utf-8"))
+    listed = ((claim, claim.pop("studies", None) or [claim["study"]]) for claim in found["claims"])
+    return found | {"claims": [claim | {"study": study} for claim, studies in listed for study in studies]}

@@ -29,6 +29,7 @@ class Purpose(IntEnum):
     RIVALS = 9
     SMALLER_BUDGET = 10
     TESTED_USERS = 11
+    FRESH_LOGS = 12
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,13 @@ class Known(NamedTuple):
     in_testing: Dataset
 
 
+class Truth(NamedTuple):
+    """A full matrix, with each cell's chance of being logged."""
+
+    cells: Interactions
+    chances: Floats
+
+
 @dataclass(frozen=True)
 class Parts:
     """A dataset's rows by their use, with the labels that the dataset gives them."""
@@ -65,6 +73,7 @@ class Parts:
     budget: Interactions | None = None  # all the unbiased rows that any method is given, to train or to tune on
     renumbered: tuple[Indices, Indices] | None = None  # the dataset's index of each user, and of each item
     known: Known | None = None  # None if each knows all of it
+    truth: Truth | None = None
 
 
 @dataclass(frozen=True)

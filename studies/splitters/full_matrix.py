@@ -1,7 +1,7 @@
 """Drawing a log from a fully observed matrix, by KuaiRec's rules of exposure (Gao et al., CIKM 2022)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -10,6 +10,7 @@ from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions
 from mnar.studies.splitters.base import (
     MOST_BUDGET_ROWS,
     Draws,
+    Known,
     Parts,
     Purpose,
     Source,
@@ -19,6 +20,31 @@ from mnar.studies.splitters.base import (
 )
 
 _UNIFORM_TEST, _BUDGET = 0.1, 0.02  # as shares of the matrix
+SET_ASIDE_IN_WORDS = (
+    f"after setting aside {_UNIFORM_TEST:.0%} of the cells as a fixed test set and {_BUDGET:.0%} "
+    f"(at most {MOST_BUDGET_ROWS:,}) as the unbiased budget"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """A dataset's full matrix, among its own users and items, and its cells by their use."""
+
+    users: Indices  # the dataset's index of each
+    items: Indices
+    cells: Interactions
+    uniform: Interactions  # the fixed test set
+    budget: Interactions
+    rest: Interactions  # those that a log may hold
+
+    @staticmethod
+    def of(dataset: Dataset, draws: Draws) -> "Matrix":
+        users, user_of = _occurring(dataset.full_matrix.users)
+        items, item_of = _occurring(dataset.full_matrix.items)
+        cells = Interactions(user_of, item_of, dataset.full_matrix.labels)
+        uniform, rest = draws.divide(cells, round(_UNIFORM_TEST * len(cells)), Purpose.UNIFORM_TEST)
+        budget, rest = draws.divide(rest, min(round(_BUDGET * len(cells)), MOST_BUDGET_ROWS), Purpose.BUDGET)
+        return Matrix(users, items, cells, uniform, budget, rest)
 
 
 @dataclass(frozen=True)
@@ -32,27 +58,22 @@ class FullMatrix(Splitter):
     draws_its_log = True
 
     def divide(self, dataset: Dataset, training: TrainingRows, draws: Draws) -> Parts:
-        users, user_of = _occurring(dataset.unbiased.users)
-        items, item_of = _occurring(dataset.unbiased.items)
-        cells = Interactions(user_of, item_of, dataset.unbiased.labels)
-        uniform, rest = draws.divide(cells, round(_UNIFORM_TEST * len(cells)), Purpose.UNIFORM_TEST)
-        budget, rest = draws.divide(rest, min(round(_BUDGET * len(cells)), MOST_BUDGET_ROWS), Purpose.BUDGET)
+        matrix = Matrix.of(dataset, draws)
         # The smallest of these keys are a weighted draw.
-        weights = EXPOSURE_RULES[self.exposure](dataset, items)[rest.items]
-        keys = draws.stream(Purpose.EXPOSURE).standard_exponential(len(rest)) / weights
+        rest, weights = matrix.rest, EXPOSURE_RULES[self.exposure](dataset, matrix.items)
+        keys = draws.stream(Purpose.EXPOSURE).standard_exponential(len(rest)) / weights[rest.items]
         exposed = smallest(keys, int(self.ratio * len(rest)))
-        log, tests = training.shown(rest.where(exposed), dataset), {"all": rest.where(~exposed), "uniform": uniform}
-        return training.set_aside(Parts(log, budget, tests, renumbered=(users, items)), draws)
+        log = training.shown(rest.where(exposed), dataset)
+        tests = {"all": rest.where(~exposed), "uniform": matrix.uniform}
+        known = Known(*[replace(dataset, propensities=None)] * 3)  # its own are those of another log
+        parts = Parts(log, matrix.budget, tests, renumbered=(matrix.users, matrix.items), known=known)
+        return training.set_aside(parts, draws)
 
     def in_words(self, dataset: Dataset) -> str:
-        return (
-            f"The log is drawn from the full matrix by the {self.exposure} exposure rule, after setting aside "
-            f"{_UNIFORM_TEST:.0%} of the cells as a fixed test set and {_BUDGET:.0%} (at most {MOST_BUDGET_ROWS:,}) "
-            "as the unbiased budget."
-        )
+        return f"The log is drawn from the full matrix by the {self.exposure} exposure rule, {SET_ASIDE_IN_WORDS}."
 
     def log_size(self, dataset: Dataset, training: TrainingRows) -> float:
-        return self.ratio * len(training.shown(dataset.unbiased, dataset))
+        return self.ratio * len(training.shown(dataset.full_matrix, dataset))
 
 
 def _occurring(indices: Indices) -> tuple[Indices, Indices]:

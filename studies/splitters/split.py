@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions
 from mnar.studies.scale import Scale
-from mnar.studies.splitters.base import Draws, Known, Purpose, Source, Splitter, TrainingRows
+from mnar.studies.splitters.base import Draws, Known, Purpose, Source, Splitter, TrainingRows, Truth
 from mnar.studies.splitters.rivals import Rivals, rivals_for
 from mnar.studies.splitters.subsets import Subset, for_few_users, in_catalogue, weighted, weighted_as_logged
 
@@ -80,6 +80,7 @@ class Split:
     item_side: Side
     propensities: Floats | None  # for each row of `log`
     draws: Draws
+    truth: Truth | None = None  # no method is given it
 
     @property
     def label_range(self) -> tuple[float, float]:
@@ -166,8 +167,9 @@ def make_split(dataset: Dataset, spec: SplitSpec) -> Split:
         positive_above=above,
         user_side=_side(dataset.user_ids, dataset.user_features, dataset.user_feature_names, users),
         item_side=_side(dataset.item_ids, dataset.item_features, dataset.item_feature_names, items),
-        propensities=None if is_drawn else _propensities_of(log, known.in_training),
+        propensities=_propensities_of(log, known.in_training),
         draws=draws,
+        truth=parts.truth and parts.truth._replace(cells=labelled(parts.truth.cells)),
     )
 
 
