@@ -34,6 +34,13 @@ def nature_of(dataset: DatasetSummary) -> str:
     return "".join(f" ({mark})" for mark, applies in marks.items() if applies)
 
 
+def nature_in(table: ResultTable) -> str:
+    """That of its dataset, unless it draws its log anew."""
+    if not table.draws_its_log:
+        return nature_of(table.dataset)
+    return " (simulated labels and exposure)" if table.dataset.simulated else " (real labels, simulated exposure)"
+
+
 def random_rows_name(datasets: Iterable[DatasetSummary]) -> str:
     """Rows that were shown with unequal chances are not unbiased as they stand."""
     return "randomly shown" if any(dataset.test_rows_are == "weighted" for dataset in datasets) else "unbiased"
@@ -48,7 +55,7 @@ def subset_name(table: ResultTable, subset: str) -> str:
 
 def data_of(table: ResultTable) -> str:
     """The dataset, with its threshold if that is not the usual one."""
-    name = dataset_name(table.dataset)
+    name = table.dataset.shown_as + nature_in(table)
     return name if table.changed_threshold is None else f"{name}, positive above {table.changed_threshold:g}"
 
 
@@ -122,6 +129,12 @@ def number(value: float, *, signed: bool = False, like: float | None = None) -> 
     else:
         text = f"{value / 10.0**exponent:{sign}z.3f}e{exponent}"
     return text.replace("-", "−")
+
+
+def percent(share: float, *, signed: bool = False, decimals: int | None = None) -> str:
+    """By default, a small one has more decimals."""
+    decimals = (2 if abs(share) < 0.1 else 1 if abs(share) < 1 else 0) if decimals is None else decimals
+    return f"{share:{'+' if signed else ''}z.{decimals}%}".replace("-", "−")
 
 
 def bound_in_words(bound: float) -> str:

@@ -135,7 +135,7 @@ class ResultTable(TableFacts):
     def has_unseen_beside(self) -> bool:
         """It keeps the papers' test rows, some of which are in the log."""
         has_overlap = self.subsets == ["all"] and self.dataset.overlap > 0 and not self.in_catalogue
-        return has_overlap and self._has_scores_on("unseen")
+        return has_overlap and not self.draws_its_log and self._has_scores_on("unseen")
 
     @property
     def shown_subsets(self) -> list[str]:

@@ -139,6 +139,7 @@ def _declare_table(table: Json, splits: list[Json]) -> None:
     if is_official and table["protocol"] == table["base_protocol"] and not table.get("in_catalogue"):
         table["comparable_with"] = _PAPERS_ON.get(dataset["name"], [])
 
+    table["draws_its_log"] = any(split["ratio"] is not None for split in splits)
     on_log = bool(splits) and all(split["validation"] != "unbiased" for split in splits)
     if not dataset["unbiased_rows"]:
         table["use_of_rows"] = "tuned on the log" if on_log else "tuned on the validation file"

@@ -3,7 +3,7 @@
 import io
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import matplotlib
@@ -14,15 +14,20 @@ from matplotlib.ticker import PercentFormatter
 from mnar.reports.figures import rows as by_row
 from mnar.reports.figures.agreement import log_against_random
 from mnar.reports.figures.gains import gains_over_yardstick
+from mnar.reports.figures.known_truth import gains_by_strength
 from mnar.reports.figures.style import PALETTE, THEME, Chart, panels, plain
 from mnar.reports.figures.sweeps import sweep
 from mnar.reports.naming import dataset_name, file_stem, slug
 from mnar.reports.results import Results, ResultTable
 from mnar.reports.schema import DatasetSummary
 from mnar.reports.statistics.gains import Summary
+from mnar.reports.statistics.reweighting import settings_by_strength
 
 # How the files' names end.
-KINDS = ("gains", "labels", "intervals", "unseen", "weighted", "time", "ablation", "settings", "sweep", "agreement")
+KINDS = (
+    "gains", "labels", "intervals", "unseen", "weighted", "time", "ablation", "settings", "sweep",
+    "agreement", "strength",
+)  # fmt: skip
 _ROOM_FOR_LABELS = 36  # characters, side by side
 
 
@@ -35,7 +40,8 @@ class Picture:
 
 
 def overview(results: Results) -> list[Picture]:
-    datasets = [dataset for dataset in results.datasets if not dataset.is_log_alone]
+    on_own_log = replace(results, tables=[table for table in results.tables if not table.draws_its_log])
+    datasets = [dataset for dataset in on_own_log.datasets if not dataset.is_log_alone]
     return pictures_from("overview", [partial(label_shift, datasets)] if datasets else [])
 
 
@@ -53,6 +59,8 @@ def pictures_of(table: ResultTable) -> list[Picture]:
     drawers: list[Callable[[ResultTable], Chart | None]]
     if table.judges_the_log:
         drawers = [log_against_random]
+    elif settings_by_strength(table):
+        drawers = [gains_by_strength]
     elif table.is_plain and table.ablation:
         drawers = [by_row.ablation, by_row.intervals]
     elif table.is_plain:

@@ -8,14 +8,14 @@ import jinja2
 from mnar.reports import naming, variants
 from mnar.reports.figures import small_plots
 from mnar.reports.figures.pictures import KINDS, Picture, overview, picture_of_summary, pictures_of
-from mnar.reports.formats import csv_files, sheets
+from mnar.reports.formats import csv_files, sheets, views
 from mnar.reports.formats.citations import citations_of
 from mnar.reports.formats.saving import save
 from mnar.reports.formats.templating import environment
 from mnar.reports.results import Results
 from mnar.reports.statistics.gains import summary_of
 from mnar.reports.tables.summary import STEM as SUMMARY
-from mnar.reports.text import agreement, findings, opening, problems, searches, slices, verdicts
+from mnar.reports.text import findings, opening, problems, searches, slices, verdicts
 
 
 def write_files(results: Results, out: Path, announce: Callable[[str], None]) -> None:
@@ -79,7 +79,6 @@ def page_templates() -> jinja2.Environment:
     """For every page, since Jinja keeps the shared macros with the names that they first saw."""
     templates = environment()
     modules = (
-        agreement,
         findings,
         naming,
         opening,
@@ -90,6 +89,7 @@ def page_templates() -> jinja2.Environment:
         small_plots,
         variants,
         verdicts,
+        views,
     )
     templates.globals.update({module.__name__.rpartition(".")[2]: module for module in modules})
     return templates

@@ -7,17 +7,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from mnar.reports import naming
+from mnar.reports.formats import views
 from mnar.reports.formats.citations import Citation, citations_of
 from mnar.reports.formats.templating import environment
 from mnar.reports.results import ResultTable
 from mnar.reports.statistics.gains import Summary
 from mnar.reports.statistics.panels import PaperColumn
 from mnar.reports.tables import worth
-from mnar.reports.tables.agreement import grids_for
 from mnar.reports.tables.grids import Entry, Grid, full_grids
 from mnar.reports.tables.slices import grids_of_slices
 from mnar.reports.tables.summary import STEM, at_a_glance, grids_of_summary
-from mnar.reports.text import agreement, findings, paper
+from mnar.reports.text import findings, paper
 from mnar.reports.text import summary as summarising
 from mnar.reports.text.slices import notes_on_slices
 
@@ -66,8 +66,8 @@ class Sheet:
 
 
 def sheet_of(table: ResultTable) -> Sheet:
-    notes = [*findings.notes_beneath(table), *agreement.notes_on_agreement(table)]
-    stem, heading, grids = naming.file_stem(table), naming.heading(table), grids_for(table)
+    notes = [*findings.notes_beneath(table), *views.notes_on(table)]
+    stem, heading, grids = naming.file_stem(table), naming.heading(table), views.grids_for(table)
     return Sheet(stem, heading, grids, findings.data_warnings(table), notes, citations_of([table]))
 
 

@@ -2,14 +2,13 @@
 
 import textwrap
 
+from mnar.reports.formats import views
 from mnar.reports.naming import AGAINST_YARDSTICK, heading, random_rows_name
 from mnar.reports.results import ResultTable
 from mnar.reports.statistics.gains import Summary
-from mnar.reports.tables.agreement import grids_for
 from mnar.reports.tables.grids import Entry, Grid
 from mnar.reports.tables.slices import grids_of_slices
 from mnar.reports.tables.summary import grids_of_summary
-from mnar.reports.text.agreement import notes_on_agreement, opening_of
 from mnar.reports.text.findings import (
     borrowed_parameters,
     caveat,
@@ -32,7 +31,7 @@ def as_text(table: ResultTable) -> str:
     legend = f"* best, + second best{dagger}{'.' if no_verdict(table) else ';'} {marks_in_words(table)}"
     paragraphs = _wrapped(
         [
-            *opening_of(table),
+            *views.opening_of(table),
             legend,
             *effective_rows_in_words(table),
             *features_in_words(table.cells),
@@ -41,14 +40,14 @@ def as_text(table: ResultTable) -> str:
             table.wording,
             out_of_steps(table),
             caveat(table),
-            *notes_on_agreement(table),
+            *views.notes_on(table),
         ]
     )
     warnings = [f"warning: {warning}" for warning in data_warnings(table)]
     # Problems stay unwrapped, so that a command in them can be copied.
     beneath = [*warnings, *paragraphs, *variants_in_words(table), *problems_of(table)]
     slices = [*map(_grid, grids_of_slices(table)), "\n".join(_wrapped(notes_on_slices(table)))]
-    return "\n\n".join(filter(None, [_section(heading(table), grids_for(table), beneath), *slices]))
+    return "\n\n".join(filter(None, [_section(heading(table), views.grids_for(table), beneath), *slices]))
 
 
 def summary_as_text(summary: Summary) -> str:

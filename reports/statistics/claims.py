@@ -59,13 +59,18 @@ def judge(claim: Claim, table: ResultTable, subset: str = "") -> Judgement:
         return Judgement("not run", [], [], len(wanted))
     corrected = holm(np.array([each.difference.p for each in made]))
     against = [each for each, p in zip(made, corrected, strict=True) if each.difference.verdict(p) < 0]
-    if claim.paper not in table.comparable_with or claim.subset != "all":
+    if not stands_in(claim, table) and (claim.paper not in table.comparable_with or claim.subset != "all"):
         verdict = "not comparable"
     elif against:
         verdict = "contradicted"
     else:
         verdict = "holds" if all(wanted) and all(each.verdict > 0 for each in made if each.needed) else "cannot tell"
     return Judgement(verdict, made, against, wanted.count(None))
+
+
+def stands_in(claim: Claim, table: ResultTable) -> bool:
+    """Its dataset judges the claim, although the paper used another."""
+    return table.as_in_papers and table.dataset.name in claim.stand_ins
 
 
 def _pairs(claim: Claim, table: ResultTable) -> Iterator[Comparison | None]:

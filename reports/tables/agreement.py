@@ -14,9 +14,9 @@ from mnar.reports.text.agreement import tau_in_words
 
 
 def grids_for(table: ResultTable) -> list[Grid]:
-    """Any table's grids. Where it judges the log, those on the ranking column come with the verdict."""
+    """None unless it judges the log. Those on the ranking column come with the verdict."""
     if not (found := like_with_like(table)):
-        return grids_of(table)
+        return []
     title = table.metrics[table.ranked_by].title
     by_log = [(each.setting, each.subset, f"{RANKED_BY[each.subset]} scores") for each in found]
     return [

@@ -102,9 +102,9 @@ def full_grids(table: ResultTable) -> list[Grid]:
     ]
 
 
-def grid_of_subsets(table: ResultTable, caption: str, columns: list[tuple[str, str, str]]) -> Grid:
-    """The ranking column, for each of these data settings, subsets and headers."""
-    metric = table.metrics[table.ranked_by]
+def grid_of_subsets(table: ResultTable, caption: str, columns: list[tuple[str, str, str]], name: str = "") -> Grid:
+    """One metric, by default the ranking one, for each of these data settings, subsets and headers."""
+    metric = table.metrics[name or table.ranked_by]
     return _grid(
         table, caption, [_Column(setting, subset, metric, text) for setting, subset, text in columns], bare=True
     )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from mnar.reports.naming import FEATURES, STALE, USERS_OWN, nature_of
+from mnar.reports.naming import FEATURES, STALE, USERS_OWN, nature_in
 from mnar.reports.results import ResultCell
 from mnar.reports.schema import NO_BACKBONE, MetricInfo
 from mnar.reports.statistics.panels import Panel, PaperColumn, RowName
@@ -29,7 +29,7 @@ def paper_grid(columns: list[PaperColumn], rows: list[RowName], ours: RowName | 
 def _header(panel: Panel, metric: MetricInfo, names: Mapping[str, str]) -> Header:
     dataset = panel.table.dataset
     title = [
-        names.get(dataset.shown_as, dataset.shown_as) + nature_of(dataset),
+        names.get(dataset.shown_as, dataset.shown_as) + nature_in(panel.table),
         names.get(panel.setting, panel.setting),
     ]
     return Header(names.get(metric.name, metric.title), metric.direction, group=", ".join(filter(None, title)))

@@ -3,14 +3,12 @@
 from mnar.reports.naming import number
 from mnar.reports.results import ResultTable
 from mnar.reports.statistics.agreement import RANKED_BY, Agreement, like_with_like
-from mnar.reports.text.findings import incompleteness, who_leads
+from mnar.reports.text.findings import incompleteness
 
 
 def opening_of(table: ResultTable) -> list[str]:
-    """What any table has to say first."""
-    found = like_with_like(table)
-    if not found:
-        return who_leads(table)
+    if not (found := like_with_like(table)):
+        return []
     return [" ".join([incompleteness(table.cells), *(_in_words(table, each) for each in found)]).strip()]
 
 

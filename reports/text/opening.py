@@ -3,6 +3,8 @@
 from mnar.reports.naming import listed
 from mnar.reports.results import Results
 from mnar.reports.statistics.gains import against_yardstick
+from mnar.reports.statistics.reweighting import settings_by_strength
+from mnar.reports.text import known_truth
 from mnar.reports.text.agreement import answer_on_the_log
 from mnar.reports.text.summary import answer
 from mnar.reports.text.verdicts import tally_of_claims
@@ -51,6 +53,7 @@ _METRICS = {
     "majority": "How often the commonest label is right: the score to beat in discriminability.",
     "prediction-gap": "A model's mean prediction on the log, minus that on pairs drawn at random.",
     "label-gap": "The log's share of likes, minus that of the test rows.",
+    "true-mse": "The mean squared error over every cell of a full matrix, those that were trained on too.",
     "zero-one": "The share of labels that a model gets wrong.",
 }
 
@@ -67,6 +70,8 @@ def task_in_words(results: Results) -> str:
     else:
         judged = "They are then judged on items that were shown at random."
         judged += f" On {listed(biased)} there are none, so held-out rows stand in." if biased else ""
+    if results.tables and all(table.draws_its_log for table in results.tables):
+        judged = "Here the logs are drawn from matrices in which every pair is rated, and other cells judge them."
     if any(table.judges_the_log for table in results.tables):
         judged += " They are also ranked by held-out rows of the log, to see how far a log alone can be trusted."
     columns = against_yardstick(results).columns
@@ -84,7 +89,8 @@ def headline(results: Results) -> str:
     """Empty where no table has a yardstick, a claim or a log to judge. The leaders are then the answer."""
     summary = against_yardstick(results)
     of_methods = answer(summary) if summary.methods else answer_on_the_log(results.tables)
-    return f"{of_methods} {tally_of_claims(results)}".strip()
+    of_reweighting = known_truth.answer_on_reweighting(results.tables)
+    return " ".join(filter(None, [of_methods, of_reweighting, tally_of_claims(results)]))
 
 
 def glossary(results: Results) -> dict[str, str]:
@@ -99,6 +105,8 @@ def glossary(results: Results) -> dict[str, str]:
         del words["Reconstructed"]
     if any(table.judges_the_log for table in results.tables):
         words |= _ON_THE_LOG
+    if any(map(settings_by_strength, results.tables)):
+        words |= known_truth.WORDS
     for table in results.tables:
         derived = "" if table.protocol == table.base_protocol else " Its own rules stand beneath its tables."
         words[f"The {table.protocol} protocol"] = _PROTOCOLS[table.base_protocol] + derived

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from mnar.reports.naming import STALE, bound_in_words, data_of, file_stem, number, short_name
 from mnar.reports.results import ResultCell, Results, ResultTable
 from mnar.reports.schema import Claim
-from mnar.reports.statistics.claims import Comparison, Judgement, judge
+from mnar.reports.statistics.claims import Comparison, Judgement, judge, stands_in
 from mnar.reports.text.findings import no_verdict
 from mnar.reports.variants import label_of
 
@@ -33,7 +33,12 @@ def verdicts(results: Results) -> list[Verdict]:
     """On the claims of the studies that were asked for."""
     found = []
     for claim in results.papers.claims:
-        found += [_verdict(claim, table) for table in results.tables if table.study == claim.study]
+        has_twins = sum(each.text == claim.text for each in results.papers.claims) > 1  # in other studies
+        tables = [table for table in results.tables if table.study == claim.study]
+        found += [
+            _verdict(claim, table, f"{_label(table)}: {table.title}" if has_twins else _label(table))
+            for table in tables
+        ]
         if missing := [each.dataset for each in results.missing if each.study == claim.study]:
             found.append(Verdict(claim.paper, claim.text, ", ".join(missing), "not run", "The data were not at hand."))
     return found
@@ -48,15 +53,16 @@ def tally_of_claims(results: Results) -> str:
     return f"Of the papers' claims, {holds} held, {contradicted} failed, and {open_} could not be told either way."
 
 
-def _verdict(claim: Claim, table: ResultTable) -> Verdict:
+def _verdict(claim: Claim, table: ResultTable, label: str) -> Verdict:
     found = judge(claim, table)
-    about = claim.paper, claim.text, _label(table)
+    about = claim.paper, claim.text, label
     if not found.made:
         why = no_verdict(table) or "The table lacks the rows that it compares."
         return Verdict(*about, found.verdict, why, file_stem(table))
     is_stale = any(each.better.stale or each.worse.stale for each in found.made)
     verdict = f"{found.verdict} {STALE}" if is_stale else found.verdict
-    sentence = " ".join(filter(None, [_reason(found, table), _tally(found), _on_unseen(claim, found, table)]))
+    aside = "This dataset is not the paper's." * stands_in(claim, table)
+    sentence = " ".join(filter(None, [aside, _reason(found, table), _tally(found), _on_unseen(claim, found, table)]))
     return Verdict(*about, verdict, sentence, file_stem(table), *_figures(found.weakest, table))
 
 

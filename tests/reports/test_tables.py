@@ -158,6 +158,15 @@ def test_a_claim_on_other_data_has_figures_but_no_verdict():
     assert found.verdict == "not comparable" and "new 0.300 against naive 0.500" in found.ours
 
 
+def test_a_stand_in_dataset_gives_a_verdict_that_says_so_under_the_papers_rules_alone():
+    of = replace(table(cell("naive", 0.5), cell("new", 0.3)), comparable_with=(), as_in_papers=True)
+    claim = {"better": ["new"], "worse": ["naive"], "stand_ins": ["simulated"]}
+    found = verdict(claim, of)
+    assert found.verdict == "contradicted" and found.sentence.startswith("This dataset is not the paper's.")
+    assert verdict(claim, replace(of, as_in_papers=False)).verdict == "not comparable"
+    assert verdict(claim | {"stand_ins": ["jester"]}, of).verdict == "not comparable"
+
+
 @pytest.mark.parametrize("fastest", [0.002, 0.03, 0.5])
 def test_the_time_axis_stays_legible_and_names_its_dashed_line(fastest):
     quick = cell("quick", 0.6)

@@ -1,0 +1,89 @@
+"""The tables of studies whose logs have known propensities."""
+
+from collections import defaultdict
+
+from mnar.reports.naming import nature_in, percent, short_name, yardstick_name
+from mnar.reports.results import ResultTable
+from mnar.reports.statistics.estimators import Accuracy, accuracies
+from mnar.reports.statistics.reweighting import Curve, compared_by, curves, settings_by_strength, share_kept
+from mnar.reports.tables.grids import Entry, Grid, Header, grid_of_subsets, in_pages
+from mnar.reports.text.known_truth import strengths_in_words
+
+
+def grids_of(table: ResultTable) -> list[Grid]:
+    """The conclusions, and then the scores that they rest on."""
+    by_cause = settings_by_strength(table)
+    grids = [grid for metric in compared_by(table) if (grid := _of_gains(table, metric))]
+    for cause, settings in by_cause.items():
+        for strength, setting in settings.items():
+            caption = f"Estimates of the loss at strength {strength:g}, by {cause}{nature_in(table)}"
+            grids += _of_estimators(table, caption, accuracies(table, setting))
+    for metric in table.columns:
+        for cause, settings in by_cause.items():
+            caption = f"{table.metrics[metric].title}, as exposure rises with {cause}{nature_in(table)}"
+            columns = [(setting, table.main_subset, f"strength {at:g}") for at, setting in settings.items()]
+            grids += [grid_of_subsets(table, caption, page, metric) for page in in_pages(columns)]
+    return grids
+
+
+def _of_gains(table: ResultTable, metric: str) -> Grid | None:
+    found = curves(table, metric)
+    if not (weighted := [curve for curve in found if curve.cell.propensities]):
+        return None
+    strongest = max(strength for curve in weighted for strength in curve.gains)
+    blocks: dict[str, list[list[Entry]]] = defaultdict(list)
+    for curve in sorted(weighted, key=lambda each: (each.cell.informed_row, each.cell.propensities != "true")):
+        is_tested = any(gain.half_width is not None for gain in curve.gains.values())
+        name = short_name(table, curve.cell) + " †" * curve.cell.needs_sample
+        blocks[curve.cause].append(
+            [
+                *map(Entry, (name, curve.cell.propensities, curve.cause)),
+                Entry(strengths_in_words(curve.wins)) if is_tested else Entry("no verdict", aside=True),
+                _gain(curve, strongest),
+                _share(share_kept(curve, found), decimals=0),
+            ]
+        )
+    headers = [
+        *map(Header, ("Method", "Propensities", "Exposure by", "Wins at strength")),
+        Header("Gain", beneath=f"at strength {strongest:g}"),
+        Header("Share kept"),
+    ]
+    against = yardstick_name(table, weighted[0].yardstick)
+    caption = f"{table.metrics[metric].title} against {against}{nature_in(table)}"
+    return Grid(caption, headers, 3, list(blocks.values()), [])
+
+
+def _gain(curve: Curve, strength: float) -> Entry:
+    if (gain := curve.gains.get(strength)) is None:
+        return Entry("–", aside=True)
+    interval = ""
+    if gain.half_width is not None:
+        low, high = (percent(gain.estimate + side * gain.half_width, signed=True, decimals=1) for side in (-1, 1))
+        interval = f"[{low}, {high}]"
+    text = percent(gain.estimate, signed=True, decimals=1)
+    return Entry(text, interval=interval, value=gain.estimate, against_yardstick=gain.verdict)
+
+
+def _of_estimators(table: ResultTable, caption: str, found: list[Accuracy]) -> list[Grid]:
+    grids = []
+    for page in in_pages(list(enumerate(found[0].predictors)), 4) if found else []:
+        blocks: dict[str, list[list[Entry]]] = defaultdict(list)
+        for each in found:
+            errors = [
+                Entry(percent(each.bias[at], signed=True), sd=percent(each.spread[at]), value=each.bias[at])
+                for at, _ in page
+            ]
+            labels = Entry(each.of.estimator), Entry(each.of.propensities or "–")
+            blocks[each.of.propensities].append([*labels, *errors, _share(each.rmse), _share(each.picks, decimals=0)])
+        headers = [
+            *map(Header, ("Estimator", "Propensities")),
+            *(Header(short_name(table, cell), beneath="bias ± spread") for _, cell in page),
+            Header("RMSE", -1),
+            Header("Picks", 1, beneath="the better"),
+        ]
+        grids.append(Grid(caption, headers, 2, list(blocks.values()), []))
+    return grids
+
+
+def _share(share: float | None, decimals: int | None = None) -> Entry:
+    return Entry("–", aside=True) if share is None else Entry(percent(share, decimals=decimals), value=share)
