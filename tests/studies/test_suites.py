@@ -3,7 +3,7 @@ import re
 from dataclasses import replace
 
 import pytest
-from helpers import BUILT_IN, ROOT, SMALL, cli, jobs_of, plugin, write
+from helpers import BUILT_IN, ROOT, SMALL, cli, jobs_of, lacking, plugin, write
 
 from mnar.bench import InputError, run
 from mnar.bench.options import Options
@@ -172,7 +172,7 @@ def test_an_ignored_setting_gets_a_warning(capsys, line, flags, warning):
     assert printed.startswith("warning: ") and warning in printed
 
 
-@pytest.mark.parametrize("suite", sorted(set(built_in_suites()) - {"sparsity", "logged-propensities"}))
+@pytest.mark.parametrize("suite", sorted(set(built_in_suites()) - {"logged-propensities"}))
 def test_a_built_in_suite_gets_no_warning(suite):
     assert make_plan(Options(suite, datasets=["simulated"])).warnings == []
 
@@ -180,6 +180,19 @@ def test_a_built_in_suite_gets_no_warning(suite):
 def test_the_suite_of_logged_propensities_refuses_a_dataset_without_any():
     with pytest.raises(InputError, match="the dataset's own propensities, and this one has none"):
         make_plan(Options("logged-propensities", datasets=["simulated"]))
+
+
+@pytest.mark.parametrize(
+    ("dataset", "rules"), [("jester", ["positive", "popularity", "uniform"]), ("simulated", ["positive"])]
+)
+def test_the_sparsity_suite_has_all_three_rules_and_their_claims_on_jester_alone(data_dir, dataset, rules):
+    if not (data_dir / "jester").is_dir():
+        lacking("needs jester in the data folder")
+    plan = make_plan(Options("sparsity", datasets=[dataset], methods=["bias"], splits=1))
+    assert [table.identity.split.splitter.exposure for table in plan.tables] == rules
+    for table in plan.tables:
+        assert sum(claim["study"] == table.study.name for claim in claims()["claims"]) == 3
+        assert plan.is_as_published(table) == (dataset == "jester")
 
 
 def validation_rows(table):
