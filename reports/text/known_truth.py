@@ -60,7 +60,7 @@ def notes_on(table: ResultTable) -> list[str]:
             "fresh logs are drawn in each split. Under its name stand an estimator's bias ± spread (its sd over those "
             "logs), as shares of the true MSE over all cells. The RMSE is over all the predictors. The last column is "
             "how often one log puts two of them in their true order. The imputed loss is user and item offsets, "
-            f"learned without weights from one more log. {capitalised(nature_in(table).strip(' ()'))}."
+            f"learned from one more log with the row's own propensities. {capitalised(nature_in(table).strip(' ()'))}."
         )
     return notes
 

@@ -1,5 +1,6 @@
 """A model's true loss over a full matrix, and what each estimator makes of it from fresh logs."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -9,7 +10,6 @@ import numpy as np
 
 from mnar.datasets.dataset import Floats, Indices, Interactions
 from mnar.methods import Task
-from mnar.methods.builtin.reference import Bias
 from mnar.methods.propensities import estimate
 from mnar.studies.estimators import ESTIMATORS, Observed
 from mnar.studies.metrics.probes import Probe
@@ -18,6 +18,7 @@ from mnar.studies.splitters.base import Purpose, Truth
 from mnar.studies.splitters.split import Split
 
 FRESH_LOGS = 50  # in each split
+_DAMPING = 5  # in rows, as the method bias has it
 _PROPENSITIES = ("logged", "noisy", "user-item", "naive-bayes")
 
 
@@ -57,23 +58,29 @@ class TrueMse(Probe):
         cells = split.truth.cells
         losses = (predict(cells.users, cells.items).clip(*split.label_range) - cells.labels) ** 2
         logs = _fresh_logs(split, split.truth, task)
-        imputed = _imputed(losses, cells, *next(logs))
-        mean_imputed, mean_inverse = float(imputed.mean()), float(np.mean(1 / split.truth.chances))
+        at, log = next(logs)  # no estimate reads this one
+        imputed = {kind: _imputed(cells, at, losses[at], 1 / p) for kind, p in _propensities(log, len(cells)).items()}
+        mean_imputed = {kind: float(each.mean()) for kind, each in imputed.items()}
+        true_inverse = float(np.mean(1 / split.truth.chances))
 
         estimates = defaultdict(list)
-        for _, (at, log) in zip(range(FRESH_LOGS), logs, strict=False):
-            as_it_is = Observed(
-                losses[at], split.truth.chances[at], imputed[at], len(cells), mean_imputed, mean_inverse
-            )
-            given: dict[PropensityKind, Observed] = {"": as_it_is, "true": as_it_is}
-            for name in _PROPENSITIES[1:]:
-                # The methods' estimates stand for users × items, which a matrix with holes falls short of.
-                p = estimate(log, name, floor=0) * (log.n_users * log.n_items / len(cells))
-                # They are known on the log alone, so mean_D 1/p is itself an estimate.
-                given[PROPENSITY_KINDS[name]] = replace(as_it_is, p=p, mean_inverse=float(np.sum(p**-2) / len(cells)))
+        for at, log in itertools.islice(logs, FRESH_LOGS):
+            given = {}
+            for kind, p in _propensities(log, len(cells)).items():
+                # Only the true ones are known beyond the log. For the others, mean_D 1/p is itself an estimate.
+                mean_inverse = true_inverse if kind == "true" else float(np.sum(p**-2) / len(cells))
+                given[kind] = Observed(losses[at], p, imputed[kind][at], len(cells), mean_imputed[kind], mean_inverse)
             for each in ESTIMATES:
                 estimates[each.subset].append(ESTIMATORS[each.estimator].of(given[each.propensities]))
         return float(losses.mean()), estimates
+
+
+def _propensities(task: Task, n_cells: int) -> dict[PropensityKind, Floats]:
+    """Of each kind, as methods get them, but with no power and no floor."""
+    assert task.propensities is not None
+    holes = task.n_users * task.n_items / n_cells  # estimates stand for users × items, of which a matrix may lack some
+    estimated = {PROPENSITY_KINDS[name]: holes * estimate(task, name, floor=0) for name in _PROPENSITIES[1:]}
+    return {"": np.ones(len(task.log)), "true": task.propensities, **estimated}
 
 
 def _fresh_logs(split: Split, truth: Truth, task: Task) -> Iterator[tuple[Indices, Task]]:
@@ -86,8 +93,12 @@ def _fresh_logs(split: Split, truth: Truth, task: Task) -> Iterator[tuple[Indice
         yield at, replace(task, log=log, sample=sample, propensities=truth.chances[at])
 
 
-def _imputed(losses: Floats, cells: Interactions, at: Indices, task: Task) -> Floats:
-    """User and item offsets of the loss, learned without weights from a log that no estimate reads."""
-    offsets = Bias()
-    offsets.fit(replace(task, log=replace(task.log, labels=losses[at])))
-    return offsets.predict(cells.users, cells.items).clip(min=0)
+def _imputed(cells: Interactions, at: Indices, losses: Floats, weights: Floats) -> Floats:
+    """For every cell: the weighted mean of the losses at some, plus its item's and its user's damped offset."""
+    imputed = np.full(len(cells), np.average(losses, weights=weights))
+    for groups in (cells.items, cells.users):
+        terms = weights * (losses - imputed[at]), weights, weights**2
+        residual, total, squares = (np.bincount(groups[at], each, groups.max() + 1) for each in terms)
+        # The mean residual times n / (n + damping), where n = total² / squares is the effective number of rows.
+        imputed += (residual * total / (total**2 + _DAMPING * squares).clip(min=1e-300))[groups]
+    return imputed.clip(min=0)

@@ -93,6 +93,15 @@ def test_a_models_estimates_are_those_of_the_public_function_on_fresh_logs(monke
         assert found[each.subset][0] == pytest.approx(expected)
 
 
+def test_the_imputed_loss_follows_its_item_and_heeds_the_weights():
+    cells, rng = interactions(LABELS), np.random.default_rng(2)
+    losses, chances = cells.items + cells.labels, cells.labels / 10
+    at = np.flatnonzero(rng.random(len(cells)) < chances)
+    for weights, mean_label in ((1 / chances[at], 3), (np.ones(len(at)), 55 / 15)):
+        imputed = true_loss._imputed(cells, at, losses[at], weights).reshape(SHAPE)
+        assert imputed.mean(0) == pytest.approx(np.arange(21) + mean_label, abs=0.3)
+
+
 @pytest.mark.parametrize(
     ("cause", "sees_it", "misses_it"),
     [("label", "from random rows", "from the log"), ("popularity", "from the log", "from random rows")],
