@@ -34,20 +34,21 @@ def gains_by_strength(table: ResultTable) -> Chart | None:
             line, marker = _STYLES[at % len(_STYLES)]
             looks[name] = {"color": _COLOURS.get(kind, "#6b6b6b"), "linestyle": line, "marker": marker}
 
+    shifts = dict(zip(looks, np.linspace(-0.06, 0.06, len(looks) + 2)[1:-1], strict=True))  # keeps intervals apart
     height = 0.6 + 1.3 * len(metrics) + 0.14 * math.ceil(len(looks) / 2)
     figure, grid = panels(len(metrics), len(causes), height, sharex=True)
     for row, metric in zip(grid, metrics, strict=True):
         for axes, cause in zip(row, causes, strict=True):
             axes.axhline(0, color="black", linewidth=0.6)
             for curve in (curve for curve in curves(table, metric) if curve.cause == cause):
-                _draw(axes, curve, looks[short_name(table, curve.cell)])
+                name = short_name(table, curve.cell)
+                _draw(axes, curve, looks[name], shifts[name] * np.ptp(list(causes[cause])))
             axes.set_xticks(list(causes[cause]), [f"{each:g}" for each in causes[cause]])
             axes.locator_params(axis="y", nbins=5)
             axes.yaxis.set_major_formatter(PercentFormatter(1))
         row[0].set_ylabel(f"Gain in {plain(table.metrics[metric].title)}")
-    for top, bottom, cause in zip(grid[0], grid[-1], causes, strict=True):
-        top.set_title(textwrap.fill(f"By {cause}", 56 // len(causes)))
-        bottom.set_xlabel("Strength")
+    for axes, cause in zip(grid[-1], causes, strict=True):
+        axes.set_xlabel(textwrap.fill(f"Strength of the bias by {cause}", 56 // len(causes)))
     figure.suptitle(textwrap.fill(data_of(table), 56).replace("$", r"\$"), fontsize=7)
     labels = [plain(f"{name} ({kind})" if (kind := cells[name].propensities) else name) for name in looks]
     figure.legend([Line2D([], [], **look) for look in looks.values()], labels, loc="outside lower center", ncols=2)
@@ -62,10 +63,10 @@ def _turn(cells: dict[str, ResultCell], name: str) -> tuple[int, str]:
     return -sum(cell.informed_row == loss for cell in cells.values()), loss
 
 
-def _draw(axes: Axes, curve: Curve, look: dict[str, Any]) -> None:
-    x, gains = np.array(list(curve.gains)), curve.gains.values()
+def _draw(axes: Axes, curve: Curve, look: dict[str, Any], shift: float) -> None:
+    x, gains = np.array(list(curve.gains)) + shift, curve.gains.values()
     y, reach = np.array([[each.estimate, each.half_width or 0] for each in gains]).T
     is_clear = np.array([bool(each.verdict) for each in gains])
-    axes.fill_between(x, y - reach, y + reach, color=look["color"], alpha=0.1, linewidth=0)
+    axes.vlines(x, y - reach, y + reach, color=look["color"], alpha=0.6, linewidth=0.6)
     axes.plot(x, y, markerfacecolor="white", markeredgewidth=0.6, **look)
     axes.plot(x[is_clear], y[is_clear], linestyle="", color=look["color"], marker=look["marker"])

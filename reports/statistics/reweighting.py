@@ -15,7 +15,7 @@ class Gain:
 
     estimate: float
     half_width: float | None  # of its 95% interval, if the column is tested
-    verdict: int
+    verdict: int  # only against the yardstick
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +24,11 @@ class Curve:
     cell: ResultCell  # at one of the strengths
     yardstick: ResultCell
     gains: dict[float, Gain]  # by strength, the weakest first
+    losses: dict[float, Gain]  # the gains over it of the row that has the true propensities
+
+    @property
+    def is_tested(self) -> bool:
+        return all(gain.half_width is not None for gain in self.gains.values())
 
     @property
     def wins(self) -> list[float]:
@@ -57,27 +62,31 @@ def curves(table: ResultTable, metric: str) -> list[Curve]:
             for cell in (cell for cell in table.cells if cell in ranking.cells):
                 if cell is not yardstick and cell.role not in ("chance", "reference"):
                     row = cause, cell.method, cell.backbone, cell.swept
-                    curve = found.setdefault(row, Curve(cause, cell, yardstick, {}))
+                    curve = found.setdefault(row, Curve(cause, cell, yardstick, {}, {}))
                     curve.gains[strength] = _gain(ranking, cell, yardstick)
+                    for other in (each for each in ranking.cells if each is not cell and _informs(each, cell)):
+                        curve.losses[strength] = _gain(ranking, other, cell)
     return list(found.values())
 
 
 def share_kept(curve: Curve, among: list[Curve]) -> float | None:
     """Of the gain with true propensities, summed over the strengths at which those pay. None if they never do."""
-    wanted = curve.cause, curve.cell.informed_row, curve.cell.backbone, curve.cell.swept
-    for informed in among:
-        if (informed.cause, informed.cell.method, informed.cell.backbone, informed.cell.swept) == wanted and (
-            strengths := [each for each in informed.wins if each in curve.gains]
-        ):
+    for informed in (each for each in among if each.cause == curve.cause and _informs(each.cell, curve.cell)):
+        if strengths := [each for each in informed.wins if each in curve.gains]:
             own, whole = (sum(each.gains[at].estimate for at in strengths) for each in (curve, informed))
             return own / whole
     return None
 
 
-def _gain(ranking: Ranking, cell: ResultCell, yardstick: ResultCell) -> Gain:
-    size = abs(ranking.means[yardstick])
+def _informs(row: ResultCell, other: ResultCell) -> bool:
+    return (row.method, row.backbone, row.swept) == (other.informed_row, other.backbone, other.swept)
+
+
+def _gain(ranking: Ranking, cell: ResultCell, over: ResultCell) -> Gain:
+    assert ranking.yardstick
+    size = abs(ranking.means[ranking.yardstick])
     return Gain(
-        estimate=ranking.direction * (ranking.means[cell] - ranking.means[yardstick]) / size,
-        half_width=ranking.difference(cell, yardstick).half_width / size if ranking.tested else None,
-        verdict=ranking.against_yardstick.get(cell, 0),
+        estimate=ranking.direction * (ranking.means[cell] - ranking.means[over]) / size,
+        half_width=ranking.difference(cell, over).half_width / size if ranking.tested else None,
+        verdict=ranking.against_yardstick.get(cell, 0) if over is ranking.yardstick else 0,
     )

@@ -1,11 +1,13 @@
 """The tables of studies whose logs have known propensities."""
 
 from collections import defaultdict
+from typing import get_args
 
 from mnar.reports.naming import nature_in, percent, short_name, yardstick_name
 from mnar.reports.results import ResultTable
+from mnar.reports.schema import PropensityKind
 from mnar.reports.statistics.estimators import Accuracy, accuracies
-from mnar.reports.statistics.reweighting import Curve, compared_by, curves, settings_by_strength, share_kept
+from mnar.reports.statistics.reweighting import Gain, compared_by, curves, settings_by_strength, share_kept
 from mnar.reports.tables.grids import Entry, Grid, Header, grid_of_subsets, in_pages
 from mnar.reports.text.known_truth import strengths_in_words
 
@@ -13,10 +15,10 @@ from mnar.reports.text.known_truth import strengths_in_words
 def grids_of(table: ResultTable) -> list[Grid]:
     """The conclusions, and then the scores that they rest on."""
     by_cause = settings_by_strength(table)
-    grids = [grid for metric in compared_by(table) if (grid := _of_gains(table, metric))]
+    grids = [grid for metric in compared_by(table) for cause in by_cause if (grid := _of_gains(table, metric, cause))]
     for cause, settings in by_cause.items():
         for strength, setting in settings.items():
-            caption = f"Estimates of the loss at strength {strength:g}, by {cause}{nature_in(table)}"
+            caption = f"Each predictor's estimated loss, as bias ± spread, at strength {strength:g} by {cause}{nature_in(table)}"
             grids += _of_estimators(table, caption, accuracies(table, setting))
     for metric in table.columns:
         for cause, settings in by_cause.items():
@@ -26,35 +28,35 @@ def grids_of(table: ResultTable) -> list[Grid]:
     return grids
 
 
-def _of_gains(table: ResultTable, metric: str) -> Grid | None:
+def _of_gains(table: ResultTable, metric: str, cause: str) -> Grid | None:
     found = curves(table, metric)
-    if not (weighted := [curve for curve in found if curve.cell.propensities]):
+    if not (weighted := [curve for curve in found if curve.cell.propensities and curve.cause == cause]):
         return None
     strongest = max(strength for curve in weighted for strength in curve.gains)
-    blocks: dict[str, list[list[Entry]]] = defaultdict(list)
-    for curve in sorted(weighted, key=lambda each: (each.cell.informed_row, each.cell.propensities != "true")):
-        is_tested = any(gain.half_width is not None for gain in curve.gains.values())
-        name = short_name(table, curve.cell) + " †" * curve.cell.needs_sample
-        blocks[curve.cause].append(
+    blocks: dict[str, list[list[Entry]]] = defaultdict(list)  # by loss
+    for curve in sorted(weighted, key=lambda each: get_args(PropensityKind).index(each.cell.propensities)):
+        blocks[curve.cell.informed_row].append(
             [
-                *map(Entry, (name, curve.cell.propensities, curve.cause)),
-                Entry(strengths_in_words(curve.wins)) if is_tested else Entry("no verdict", aside=True),
-                _gain(curve, strongest),
+                Entry(short_name(table, curve.cell) + " †" * curve.cell.needs_sample),
+                Entry(curve.cell.propensities),
+                Entry(strengths_in_words(curve.wins)) if curve.is_tested else Entry("no verdict", aside=True),
+                _gain(curve.gains.get(strongest)),
+                _gain(curve.losses.get(strongest)),
                 _share(share_kept(curve, found), decimals=0),
             ]
         )
     headers = [
-        *map(Header, ("Method", "Propensities", "Exposure by", "Wins at strength")),
-        Header("Gain", beneath=f"at strength {strongest:g}"),
+        *map(Header, ("Method", "Propensities", "Wins at strength")),
+        *(Header(text, beneath=f"at strength {strongest:g}") for text in ("Gain", "Lost")),
         Header("Share kept"),
     ]
     against = yardstick_name(table, weighted[0].yardstick)
-    caption = f"{table.metrics[metric].title} against {against}{nature_in(table)}"
-    return Grid(caption, headers, 3, list(blocks.values()), [])
+    caption = f"{table.metrics[metric].title} against {against}, as exposure rises with {cause}{nature_in(table)}"
+    return Grid(caption, headers, 2, list(blocks.values()), [])
 
 
-def _gain(curve: Curve, strength: float) -> Entry:
-    if (gain := curve.gains.get(strength)) is None:
+def _gain(gain: Gain | None) -> Entry:
+    if gain is None:
         return Entry("–", aside=True)
     interval = ""
     if gain.half_width is not None:
@@ -77,7 +79,7 @@ def _of_estimators(table: ResultTable, caption: str, found: list[Accuracy]) -> l
             blocks[each.of.propensities].append([*labels, *errors, _share(each.rmse), _share(each.picks, decimals=0)])
         headers = [
             *map(Header, ("Estimator", "Propensities")),
-            *(Header(short_name(table, cell), beneath="bias ± spread") for _, cell in page),
+            *(Header(short_name(table, cell)) for _, cell in page),
             Header("RMSE", -1),
             Header("Picks", 1, beneath="the better"),
         ]

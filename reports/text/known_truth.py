@@ -1,7 +1,6 @@
 """The sentences of studies whose logs have known propensities."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 
 from mnar.reports.naming import capitalised, listed, nature_in, percent, yardstick_name
 from mnar.reports.results import ResultTable
@@ -26,13 +25,12 @@ WORDS = {
 
 
 def opening_of(table: ResultTable) -> list[str]:
-    paragraphs = [_on_reweighting([table], metric) for metric in compared_by(table)]
+    sentences = [_on_reweighting([table], metric) for metric in compared_by(table)]
     for cause, settings in settings_by_strength(table).items():
         for strength, setting in settings.items():
             if found := accuracies(table, setting):
-                paragraphs.append(f"At strength {strength:g} by {cause}, {_on_estimators(found)}")
-    gaps = incompleteness(table.cells)
-    return [f"{gaps} {each}".strip() for each in paragraphs if each]
+                sentences.append(f"At strength {strength:g} by {cause}, {_on_estimators(found)}")
+    return [" ".join(filter(None, [incompleteness(table.cells), *sentences]))] if any(sentences) else []
 
 
 def answer_on_reweighting(tables: list[ResultTable]) -> str:
@@ -50,9 +48,10 @@ def notes_on(table: ResultTable) -> list[str]:
     notes = []
     if any(curve.cell.propensities for metric in compared_by(table) for curve in curves(table, metric)):
         notes.append(
-            "A gain is a share of the baseline's score, with its 95% interval. The share kept is a row's gain over "
-            "that of the same loss with true propensities, each summed over the strengths at which those win. It is "
-            "a ratio of two uncertain figures, and below 0 where the row does worse than the baseline."
+            "A row's gain over the baseline, and what it loses against the same loss with true propensities, are "
+            "shares of the baseline's score, with 95% intervals. The share kept is its gain divided by the gain with "
+            "true propensities, each summed over the strengths at which those win. That ratio is rough, and is below "
+            "0 where the row does worse than the baseline."
         )
     if found := [each for setting in table.data_settings for each in accuracies(table, setting)]:
         notes.append(
@@ -71,56 +70,49 @@ def strengths_in_words(strengths: list[float]) -> str:
 
 def _on_reweighting(tables: list[ResultTable], metric: str) -> str:
     """Empty without a row that has the true propensities, or without verdicts."""
-    places: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))  # datasets, by cause and onset
+    datasets: dict[str, list[str]] = defaultdict(list)  # by where they pay, which is empty for nowhere
     kept: dict[PropensityKind, list[float]] = defaultdict(list)
     for table in (table for table in tables if not no_verdict(table)):
         found = curves(table, metric)
         for cause in settings_by_strength(table):
             if informed := [each for each in found if each.cause == cause and _is_informed(each)]:
-                places[cause][_onset(informed)].append(table.dataset.shown_as)
+                datasets[_where_it_pays(informed)].append(table.dataset.shown_as)
         for curve in (each for each in found if not _is_informed(each)):
             if (share := share_kept(curve, found)) is not None:
                 kept[curve.cell.propensities].append(share)
-    if not places:
+    if not datasets:
         return ""
-    clauses = [f"where exposure rises with {cause}, {_onsets(each, len(tables))}" for cause, each in places.items()]
+    opening = f"On {tables[0].metrics[metric].title}, weighting by the true propensities"
     yardstick = yardstick_name(tables[0], curves(tables[0], metric)[0].yardstick)
-    sentence = f"On {tables[0].metrics[metric].title}, true propensities beat {yardstick}: {'; '.join(clauses)}."
-    shares = [f"{_KINDS[kind]} keep {_span(kept[kind], decimals=0)}" for kind in _KINDS if kept[kind]]
+    wins = [f"{where} on {listed(names)}" if len(tables) > 1 else where for where, names in datasets.items() if where]
+    if not wins:
+        return f"{opening} is not shown to beat {yardstick} at any strength."
+    sentence = f"{opening} beats {yardstick} {'; '.join(wins)}{', and is not shown to elsewhere' * ('' in datasets)}."
+    shares = [f"{_KINDS[kind]} keep {_span(kept[kind])}" for kind in _KINDS if kept[kind]]
     return f"{sentence} Of that gain, {listed(shares)}." if shares else sentence
 
 
 def _is_informed(curve: Curve) -> bool:
-    return curve.cell.propensities == "true" and all(gain.half_width is not None for gain in curve.gains.values())
+    return curve.cell.propensities == "true" and curve.is_tested
 
 
-def _onset(informed: list[Curve]) -> str:
-    tried, wins = (sorted({at for each in informed for at in getattr(each, name)}) for name in ("gains", "wins"))
-    if not wins:
-        return "at no strength"
-    return (
-        f"from strength {wins[0]:g}" if wins == tried[-len(wins) :] else f"at strength {strengths_in_words(wins)} only"
+def _where_it_pays(informed: list[Curve]) -> str:
+    tried = sorted({strength for each in informed for strength in each.gains})
+    if not (wins := sorted({strength for each in informed for strength in each.wins})):
+        return ""
+    strengths = (
+        f"from strength {wins[0]:g}" if wins == tried[-len(wins) :] else f"only at strength {strengths_in_words(wins)}"
     )
-
-
-def _onsets(datasets: dict[str, list[str]], n_tables: int) -> str:
-    if n_tables == 1:
-        return next(iter(datasets))
-    return ", ".join(f"{onset} on {listed(names)}" for onset, names in datasets.items())
+    return f"{strengths} by {informed[0].cause}"
 
 
 def _on_estimators(found: list[Accuracy]) -> str:
-    def parts() -> Iterator[str]:
-        for kind, name in {"": "no weights", **_KINDS}.items():
-            if alike := [each for each in found if each.of.propensities == kind]:
-                picks = [each.picks for each in alike if each.picks is not None]
-                right = f" ({_span(picks, decimals=0)})" if picks else ""
-                yield f"{_span([each.rmse for each in alike])}{right} with {name}"
-
-    brackets = " In brackets is how often they pick the better of two predictors." * (found[0].picks is not None)
-    return f"the estimators' RMSE is {listed(list(parts()))}.{brackets}"
+    names: dict[PropensityKind, str] = {"": "no weights", **_KINDS}
+    errors = {name: [each.rmse for each in found if each.of.propensities == kind] for kind, name in names.items()}
+    parts = [f"{percent(min(each))} with {name}" for name, each in errors.items() if each]
+    return f"the best estimator's RMSE is {listed(parts)}."
 
 
-def _span(shares: list[float], decimals: int | None = None) -> str:
-    low, high = (percent(each, decimals=decimals) for each in (min(shares), max(shares)))
+def _span(shares: list[float]) -> str:
+    low, high = (percent(each, decimals=0) for each in (min(shares), max(shares)))
     return low if low == high else f"{low} to {high}"

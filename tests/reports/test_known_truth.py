@@ -55,15 +55,17 @@ def with_errors(**errors):
 def test_the_answer_says_where_true_propensities_pay_and_what_estimates_keep():
     of = with_errors(naive=(1, 1, 2), oracle=(1, 0.8, 1.2), guess=(0.5, 1, 1.7))
     answer = answer_on_reweighting([of])
-    assert "with label, from strength 1." in answer and "from the log alone keep 25%" in answer  # of 20% + 40%
+    assert "from strength 1 by label." in answer and "from the log alone keep 25%" in answer  # of 20% + 40%
     rows = [[entry.text for entry in row] for row in views.grids_for(of)[0].blocks[0]]
     assert rows == [
-        ["oracle", "true", "label", "1 and 2", "+40.0%", "100%"],
-        ["guess", "from the log", "label", "0 and 2", "+15.0%", "25%"],
+        ["oracle", "true", "1 and 2", "+40.0%", "–", "100%"],
+        ["guess", "from the log", "0 and 2", "+15.0%", "+25.0%", "25%"],
     ]
 
 
-@pytest.mark.parametrize(("oracle", "onset"), [((1, 1, 1.5), "at no strength."), ((1, 0.5, 1), "at strength 1 only.")])
+@pytest.mark.parametrize(
+    ("oracle", "onset"), [((1, 1, 1.5), "not shown to beat"), ((1, 0.5, 1), "only at strength 1 by")]
+)
 def test_a_gain_that_does_not_last_has_no_onset(oracle, onset):
     answer = answer_on_reweighting([with_errors(naive=(1, 1, 1), oracle=oracle, guess=(1, 1, 1))])
     assert onset in answer and ("keep" in answer) == ("only" in onset)
@@ -73,7 +75,7 @@ def test_one_split_names_no_strength_that_pays():
     of = with_errors(naive=(1, 1, 2), oracle=(1, 0.8, 1.2))
     of = replace(of, splits=1, cells=[replace(each, splits=each.splits[:1]) for each in of.cells])
     assert answer_on_reweighting([of]) == ""
-    assert [entry.text for entry in views.grids_for(of)[0].blocks[0][0]][3::2] == ["no verdict", "–"]
+    assert [entry.text for entry in views.grids_for(of)[0].blocks[0][0]][2::3] == ["no verdict", "–"]
 
 
 def test_an_estimators_accuracy_worked_on_paper():
@@ -98,9 +100,9 @@ def test_a_suite_of_known_propensities_from_start_to_end(capsys):
     scores = pd.read_csv("runs/results.csv").query("metric == 'true-mse' and method == 'bias'")
     means = scores[scores.setting == "rises_with=label strength=2"].groupby("subset").value.mean()
     assert means["snips, true"] == pytest.approx(means["all"], rel=0.03) and means["naive"] < 0.5 * means["all"]
-    shown = re.search(r"strength 2, by label.*?\| naive \| – \| (\S+)%", page(), re.DOTALL)[1]
+    shown = re.search(r"strength 2 by label \(.*?\| naive \| – \| (\S+)%", page(), re.DOTALL)[1]
     assert float(shown.replace("−", "-")) == pytest.approx(100 * (means["naive"] / means["all"] - 1), abs=1)
-    assert "not in the log" not in page() and re.search(r"snips-nb † \| from random rows \| label \|.*\d%", page())
+    assert "not in the log" not in page() and re.search(r"snips-nb † \| from random rows \|.*\d%", page())
     assert "<b>$true_" not in Path("runs/report/index.html").read_text()
     assert len(list(Path("runs/report/figures").glob("*-strength.png"))) == 1
     assert "Overfull" not in compiled(next(Path("runs/report/tables").glob("drawn*.tex")).read_text())
