@@ -18,7 +18,7 @@ def grids_of(table: ResultTable) -> list[Grid]:
     grids = [grid for metric in compared_by(table) for cause in by_cause if (grid := _of_gains(table, metric, cause))]
     for cause, settings in by_cause.items():
         for strength, setting in settings.items():
-            caption = f"Each predictor's estimated loss, as bias ± spread, at strength {strength:g} by {cause}{nature_in(table)}"
+            caption = f"Bias ± spread of each predictor's loss, at strength {strength:g} by {cause}{nature_in(table)}"
             grids += _of_estimators(table, caption, accuracies(table, setting))
     for metric in table.columns:
         for cause, settings in by_cause.items():

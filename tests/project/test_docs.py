@@ -80,6 +80,11 @@ def test_from_two_files_through_audit_run_and_fit_to_recommendations(fits, monke
     assert top.user.nunique() == 40 and top["rank"].max() == 10 and top.merge(rated).empty
 
 
+def test_the_examples_of_known_truth_run(fits, monkeypatch):
+    follow(monkeypatch, "known-truth.md", space={"max_steps": 5})
+    assert "rises_with=both strength=1" in set(pd.read_csv("runs/results.csv").query("method == 'ips-true'").setting)
+
+
 def test_every_key_of_a_suite_is_documented():
     page = (ROOT / "docs" / "own-data-and-suites.md").read_text()
     keys = [*Study.known_keys(), *DerivedProtocol.known_keys()]
