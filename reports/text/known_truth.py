@@ -15,6 +15,7 @@ _KINDS: dict[PropensityKind, str] = {
     "from the log": "estimates from the log alone",
     "from random rows": "estimates from random rows",
 }
+_SIMULATED = "The exposure is simulated: at strength 1 a bias makes some pairs 10 times as likely to be logged."
 WORDS = {
     "Strength": "How biased a drawn log is. At 0 it is uniform. At 1 the highest label is 10 times as likely to be "
     "logged as the lowest, or the most popular item as the least, and at 2 it is 100 times.",
@@ -41,7 +42,7 @@ def answer_on_reweighting(tables: list[ResultTable]) -> str:
     if not any(said):
         return ""
     gaps = incompleteness([cell for table in tables for cell in table.cells])
-    return " ".join(filter(None, [gaps, "The exposure here is simulated.", *said]))
+    return " ".join(filter(None, [gaps, _SIMULATED, *said]))
 
 
 def notes_on(table: ResultTable) -> list[str]:
@@ -50,8 +51,8 @@ def notes_on(table: ResultTable) -> list[str]:
         notes.append(
             "A row's gain over the baseline, and what it loses against the same loss with true propensities, are "
             "shares of the baseline's score, with 95% intervals. The share kept is its gain divided by the gain with "
-            "true propensities, each summed over the strengths at which those win. That ratio is rough, and is below "
-            "0 where the row does worse than the baseline."
+            "true propensities, each summed over the strengths at which those win. That ratio is rough, and too low "
+            "where such a win was partly luck. Below 0, the row does worse than the baseline."
         )
     if found := [each for setting in table.data_settings for each in accuracies(table, setting)]:
         notes.append(
@@ -87,9 +88,10 @@ def _on_reweighting(tables: list[ResultTable], metric: str) -> str:
     wins = [f"{where} on {listed(names)}" if len(tables) > 1 else where for where, names in datasets.items() if where]
     if not wins:
         return f"{opening} is not shown to beat {yardstick} at any strength."
-    sentence = f"{opening} beats {yardstick} {'; '.join(wins)}{', and is not shown to elsewhere' * ('' in datasets)}."
-    shares = [f"{_KINDS[kind]} keep {_span(kept[kind])}" for kind in _KINDS if kept[kind]]
-    return f"{sentence} Of that gain, {listed(shares)}." if shares else sentence
+    sentences = [f"{opening} beats {yardstick} {listed(wins)}."]
+    if shares := [f"{_KINDS[kind]} keep {_span(kept[kind])}" for kind in _KINDS if kept[kind]]:
+        sentences.append(f"Of that gain, {listed(shares)}.")
+    return " ".join(sentences + ["No other win is shown."] * ("" in datasets))
 
 
 def _is_informed(curve: Curve) -> bool:
@@ -101,7 +103,7 @@ def _where_it_pays(informed: list[Curve]) -> str:
     if not (wins := sorted({strength for each in informed for strength in each.wins})):
         return ""
     strengths = (
-        f"from strength {wins[0]:g}" if wins == tried[-len(wins) :] else f"only at strength {strengths_in_words(wins)}"
+        f"from strength {wins[0]:g}" if wins == tried[-len(wins) :] else f"at strength {strengths_in_words(wins)}"
     )
     return f"{strengths} by {informed[0].cause}"
 

@@ -63,12 +63,10 @@ def test_the_answer_says_where_true_propensities_pay_and_what_estimates_keep():
     ]
 
 
-@pytest.mark.parametrize(
-    ("oracle", "onset"), [((1, 1, 1.5), "not shown to beat"), ((1, 0.5, 1), "only at strength 1 by")]
-)
+@pytest.mark.parametrize(("oracle", "onset"), [((1, 1, 1.5), "not shown to beat"), ((1, 0.5, 1), "at strength 1 by")])
 def test_a_gain_that_does_not_last_has_no_onset(oracle, onset):
     answer = answer_on_reweighting([with_errors(naive=(1, 1, 1), oracle=oracle, guess=(1, 1, 1))])
-    assert onset in answer and ("keep" in answer) == ("only" in onset)
+    assert onset in answer and ("keep" in answer) == ("strength" in onset)
 
 
 def test_one_split_names_no_strength_that_pays():
