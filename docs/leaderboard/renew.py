@@ -37,7 +37,7 @@ RUNS = {
     "ablations": [f"--suite ablations {AS_PUBLISHED}"],
     "analysis": [f"--suite analysis --splits 2 {AS_PUBLISHED}"],
     "sparsity": ["--suite sparsity --datasets kuairec-likes --splits 1"],
-    "sparsity-jester": ["--suite sparsity --datasets jester --splits 3 --seeds 1"],
+    "sparsity-jester": ["--suite sparsity --datasets jester --splits 2 --seeds 1"],
     "known-truth": ["--suite known-truth"],
 }
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import interactions, task_of, task_on
@@ -12,7 +14,7 @@ TASK = task_of(interactions(RATINGS, OBSERVED), (N, M), sample=interactions(RATI
 
 @pytest.mark.parametrize("estimator", sorted(set(ESTIMATORS) - {"logged"}))
 def test_inverse_propensities_sum_to_the_number_of_pairs(coat, estimator):
-    task = task_of(coat.log, (290, 300), sample=coat.unbiased)
+    task = replace(task_of(coat.log, (290, 300), sample=coat.unbiased), propensities=np.full(len(coat.log), 0.5))
     assert (1 / estimate(task, estimator, floor=0)).sum() == pytest.approx(290 * 300, rel=0.01)
     assert estimate(task, estimator, floor=0.9).min() >= 0.0719
 

@@ -8,7 +8,7 @@ import pytest
 from helpers import cli, compiled, every_format, page, write
 from known_results import cell, table
 
-from mnar.bench import run
+from mnar.bench import predictions, refit, run
 from mnar.datasets.errors import InputError
 from mnar.reports.formats import views
 from mnar.reports.schema import EstimateFacts
@@ -103,6 +103,9 @@ def test_a_suite_of_known_propensities_from_start_to_end(capsys):
     assert "not in the log" not in page() and re.search(r"snips-nb † \| from random rows \|.*\d%", page())
     assert "<b>$true_" not in Path("runs/report/index.html").read_text()
     assert len(list(Path("runs/report/figures").glob("*-strength.png"))) == 1
+    cell_of = {"setting": "rises_with=label strength=2", "seed": 1, "split": 0}
+    stored, model = predictions("snips-nb", **cell_of), refit("snips-nb", **cell_of)
+    assert model.predict(stored.user, stored.item) == pytest.approx(stored.prediction.to_numpy(), abs=1e-5)
     assert "Overfull" not in compiled(next(Path("runs/report/tables").glob("drawn*.tex")).read_text())
 
 
