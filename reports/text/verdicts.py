@@ -50,7 +50,14 @@ def tally_of_claims(results: Results) -> str:
     holds, contradicted, open_ = (counts[verdict] for verdict in ("holds", "contradicted", "cannot tell"))
     if not holds + contradicted + open_:
         return ""
-    return f"Of the papers' claims, {holds} held, {contradicted} failed, and {open_} could not be told either way."
+    tally = f"Of the papers' claims, {holds} held, {contradicted} failed, and {open_} could not be told either way."
+    pairs = ((claim, table) for claim in results.papers.claims for table in results.tables)
+    others = {
+        table.dataset.shown_as for claim, table in pairs if claim.study == table.study and stands_in(claim, table)
+    }
+    return tally + f" That counts each table on {', '.join(sorted(others))}, which the paper did not use." * bool(
+        others
+    )
 
 
 def _verdict(claim: Claim, table: ResultTable, label: str) -> Verdict:
