@@ -122,7 +122,7 @@ def test_it_is_built_without_torch_plugins_or_data_and_stays_in_its_folder(out):
     }  # fmt: skip
     for suffix in ("png", "pdf"):
         kinds = {path.stem.rsplit("-", 1)[1] for path in (out / "report" / "figures").glob(f"*.{suffix}")}
-        assert kinds == set(KINDS)
+        assert kinds == set(KINDS) - {"strength"}  # which test_known_truth.py draws
 
 
 def test_csv_files_hold_no_formula_and_their_intervals_match_the_results(out):
