@@ -41,7 +41,7 @@ SUITE_WITH_A_PROTOCOL = '[[protocol]]\nname = "stars"\nbase = "binary"\n[[study]
         ("run --train a --test b --label-range 5", "two numbers"),
         ("run --plugin absent.py", "absent.py: the plugin cannot be read"),
         ("run --methods dirl --protocol rating", "Nothing is left to run"),
-        ("run --suite sparsity --datasets simulated", "needs a fully observed dataset"),
+        ("run --suite sparsity --datasets coat", "needs a fully observed dataset"),
         ("report", "holds no results"),
         ("data describe caot", "Did you mean 'coat'?"),
         ("new ../x", "cannot name a file"),
