@@ -8,8 +8,9 @@ from mnar.methods import Backbone, GradientMethod, Method, Reweighted
 from mnar.methods.builtin.naive import Naive
 from mnar.methods.space import ON_REQUEST
 from mnar.studies.components import Components
+from mnar.studies.estimators import PROPENSITY_KINDS, PropensityKind
 from mnar.studies.parameters import MethodSetup
-from mnar.studies.roles import IN_EVERY_TABLE, PROPENSITY_KINDS, ROLES, PropensityKind, Role
+from mnar.studies.roles import IN_EVERY_TABLE, ROLES, Role
 from mnar.studies.suite import Overrides, Study
 
 _WITHOUT_FEATURES = "-wo-features"

@@ -5,12 +5,23 @@ p is a pair's chance of being observed, and ê its imputed loss.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mnar.datasets.dataset import Floats, Mask
 from mnar.datasets.errors import InputError, unknown
+
+PropensityKind = Literal["", "true", "noisy", "from the log", "from random rows"]
+# By the value of a row's `propensity`. Any other is estimated from the log.
+PROPENSITY_KINDS: dict[str, PropensityKind] = {
+    "logged": "true",
+    "noisy": "noisy",
+    "user-item": "from the log",
+    "naive-bayes": "from random rows",
+    "uniform": "",
+}
 
 
 @dataclass(frozen=True, eq=False)

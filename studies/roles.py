@@ -16,13 +16,3 @@ ROLES: dict[type[Method], Role] = {
     MfOffset: "strong-baseline",
 }
 IN_EVERY_TABLE: tuple[Role, ...] = ("chance", "reference")  # as far as its protocol suits them
-
-PropensityKind = Literal["", "true", "noisy", "from the log", "from random rows"]
-# By the value of a row's `propensity`. Any other is estimated from the log.
-PROPENSITY_KINDS: dict[str, PropensityKind] = {
-    "logged": "true",
-    "noisy": "noisy",
-    "user-item": "from the log",
-    "naive-bayes": "from random rows",
-    "uniform": "",
-}

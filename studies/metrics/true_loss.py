@@ -4,18 +4,18 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from mnar.datasets.dataset import Floats, Indices, Interactions
-from mnar.methods import Task
-from mnar.methods.propensities import estimate
-from mnar.studies.estimators import ESTIMATORS, Observed
+from mnar.studies.estimators import ESTIMATORS, PROPENSITY_KINDS, Observed, PropensityKind
 from mnar.studies.metrics.probes import Probe
-from mnar.studies.roles import PROPENSITY_KINDS, PropensityKind
 from mnar.studies.splitters.base import Purpose, Truth
 from mnar.studies.splitters.split import Split
+
+if TYPE_CHECKING:
+    from mnar.methods import Task
 
 FRESH_LOGS = 50  # in each split
 _DAMPING = 5  # in rows, as the method bias has it
@@ -51,7 +51,7 @@ class TrueMse(Probe):
     higher_is_better = False
 
     def of_matrix(
-        self, predict: Callable[[Indices, Indices], Floats], split: Split, task: Task
+        self, predict: Callable[[Indices, Indices], Floats], split: Split, task: "Task"
     ) -> tuple[float, dict[str, list[float]]]:
         """The truth, and by subset an estimate from each fresh log. All models of a split meet the same logs."""
         assert split.truth
@@ -75,15 +75,17 @@ class TrueMse(Probe):
         return float(losses.mean()), estimates
 
 
-def _propensities(task: Task, n_cells: int) -> dict[PropensityKind, Floats]:
+def _propensities(task: "Task", n_cells: int) -> dict[PropensityKind, Floats]:
     """Of each kind, as methods get them, but with no power and no floor."""
+    from mnar.methods.propensities import estimate  # brings torch, which a check of the metrics' names must not
+
     assert task.propensities is not None
     holes = task.n_users * task.n_items / n_cells  # estimates stand for users × items, of which a matrix may lack some
     estimated = {PROPENSITY_KINDS[name]: holes * estimate(task, name, floor=0) for name in _PROPENSITIES[1:]}
     return {"": np.ones(len(task.log)), "true": task.propensities, **estimated}
 
 
-def _fresh_logs(split: Split, truth: Truth, task: Task) -> Iterator[tuple[Indices, Task]]:
+def _fresh_logs(split: Split, truth: Truth, task: "Task") -> Iterator[tuple[Indices, "Task"]]:
     """Each one's places among the cells, and a task that holds it with fresh random rows, as many as the budget."""
     rng, cells = split.draws.stream(Purpose.FRESH_LOGS), truth.cells
     while True:

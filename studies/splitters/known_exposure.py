@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from scipy.stats import rankdata
 
 from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions
 from mnar.studies.splitters.base import Draws, Known, Parts, Purpose, Splitter, TrainingRows, Truth
@@ -63,7 +62,8 @@ class KnownExposure(Splitter):
             x += _from_0_to_1(cells.labels)
         if self.rises_with != "label":
             counts = np.bincount(dataset.log.items, minlength=dataset.n_items)[items]
-            x += _from_0_to_1(rankdata(counts))[cells.items]
+            _, level, ties = np.unique(counts, return_inverse=True, return_counts=True)
+            x += _from_0_to_1(ties.cumsum() - ties / 2)[level][cells.items]  # equals share their mean rank
         return _with_total(10 ** (self.strength * x), self._ratio(cells) * len(cells))
 
 
