@@ -62,6 +62,14 @@ protocols = "rating"
 log_alone = true
 validation = "log"
 metrics = "mse"
+[[study]]
+name = "drawn"
+methods = ["naive", "=1+1"]
+keep_methods = true
+space = { max_steps = 10 }
+protocols = "rating"
+strengths = [0, 1]
+metrics = "mse"
 """
 EDITED = '[[study]]\nname = "edited"\nmethods = "naive"\nspace = {{ max_steps = {steps}, dim = 5 }}'
 DESKTOP, PHONE, A4 = 1280, 375, 703  # pixels; the last is within margins of 12 mm
@@ -122,7 +130,7 @@ def test_it_is_built_without_torch_plugins_or_data_and_stays_in_its_folder(out):
     }  # fmt: skip
     for suffix in ("png", "pdf"):
         kinds = {path.stem.rsplit("-", 1)[1] for path in (out / "report" / "figures").glob(f"*.{suffix}")}
-        assert kinds == set(KINDS) - {"strength"}  # which test_known_truth.py draws
+        assert kinds == set(KINDS)
 
 
 def test_csv_files_hold_no_formula_and_their_intervals_match_the_results(out):
