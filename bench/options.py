@@ -1,5 +1,6 @@
 """The options of a run, as the command line and Python callers both give them."""
 
+import json
 import math
 import shlex
 from collections.abc import Mapping, Sequence
@@ -10,10 +11,16 @@ from typing import Any
 from mnar.datasets.errors import InputError, unknown
 
 _WHERE_AND_HOW_FAST = ("jobs", "scheduler", "data_dir", "offline", "out", "debug")
+A_DATAFRAME = "<a DataFrame>"
 FILES = ("train", "test", "validation", "user_features", "item_features")
 _ABOUT_OWN_DATA = (
     "test", "validation", "user_features", "item_features", "random_column", "biased_test", "columns",
     "positive_labels", "label_range",
+)  # fmt: skip
+# The flags that decide a run's rows and figures. Its suite and plugins are recorded by their content.
+RECORDED = (
+    "datasets", "methods", "backbones", "metrics", "train", *_ABOUT_OWN_DATA, "split", "positive_above", "protocol",
+    "trials", "seeds", "splits", "rules", "baseline", "scores", "slice_by",
 )  # fmt: skip
 
 
@@ -95,6 +102,12 @@ class Options:
         names = ("train", "positive_above", *_ABOUT_OWN_DATA)
         return any(getattr(self, name) is not getattr(Options, name) for name in names)
 
+    def flags(self) -> dict[str, Any]:
+        """Those of `RECORDED` that were given, as JSON holds them."""
+        values = {name: getattr(self, name) for name in RECORDED}
+        given = {name: value for name, value in values.items() if _typed(value) != _typed(getattr(Options, name))}
+        return dict(json.loads(json.dumps(given, default=_typed)))
+
     def command(self) -> str:
         """The command that repeats this run, less what only says where and how fast it ran."""
         words = ["bench", "run"]
@@ -148,7 +161,7 @@ def _typed(value: Any) -> str:
         return ",".join(f"{key}={each}" for key, each in value.items())
     if isinstance(value, tuple | list):
         return ",".join(map(str, value))
-    return "<a DataFrame>" if hasattr(value, "columns") else str(value)
+    return A_DATAFRAME if hasattr(value, "columns") else str(value)
 
 
 def _file_of(plugin: Any) -> str:

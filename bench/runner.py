@@ -1,17 +1,14 @@
 """A run from start to end: plan, fit what the store lacks, score, report."""
 
-import importlib.metadata
-import platform
 import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 
 from mnar.bench.code.records import OpenedFiles
-from mnar.bench.execution.devices import hardware, one_device, wants_gpu, worker_devices
+from mnar.bench.execution.devices import one_device, wants_gpu, worker_devices
 from mnar.bench.execution.error_log import ErrorLog
 from mnar.bench.execution.inline import InlinePool
 from mnar.bench.execution.local import LocalPool
@@ -27,6 +24,7 @@ from mnar.bench.planning.expected_time import expected_time_in_words
 from mnar.bench.planning.given_scores import write_pairs_to_score
 from mnar.bench.planning.jobs import Job, jobs_for
 from mnar.bench.planning.plan import Plan, make_plan
+from mnar.bench.planning.provenance import run_info
 from mnar.bench.planning.run_code import RunCode
 from mnar.bench.planning.trials_file import TrialsFile
 from mnar.bench.reporting.writing import write_report, write_report_so_far
@@ -37,9 +35,7 @@ from mnar.bench.store.recording import Recorder, describe
 from mnar.bench.store.records import SearchRecord
 from mnar.datasets.errors import InputError
 from mnar.reports.results import ResultTable
-from mnar.reports.schema import RunInfo
 from mnar.studies.cells import PlannedCell
-from mnar.studies.wording import protocol_in_words
 
 _SECONDS_BETWEEN_LINES = 10
 _SECONDS_BETWEEN_REPORTS = 30  # a report takes several, and the workers wait for it
@@ -79,7 +75,7 @@ def execute(options: Options, warn: Callable[[str], None]) -> RunOutcome:
                 print(expected_time_in_words(left, max(pool.size(), 1)), flush=True)
             if options.dry_run:
                 return RunOutcome([], [], [])
-            recorder = Recorder(store, plan, code, _run_info(options, pool.device_type), warn)
+            recorder = Recorder(store, plan, code, run_info(options, plan, jobs, pool.device_type), warn)
             recorder.begin()
             progress = _fit_all(orchestrator, pool, recorder, log, out, with_bar=not options.debug)
             for fault in recorder.score_what_is_lacking():
@@ -145,17 +141,6 @@ def _with_borrowed_parameters(
     return borrowing.jobs
 
 
-def _run_info(options: Options, device_type: str) -> RunInfo:
-    libraries = ("mnar-bench", "torch", "numpy", "optuna", "scikit-learn")
-    on_cluster = options.scheduler and not options.debug
-    return RunInfo(
-        command=options.command(),
-        date=datetime.now(UTC).date().isoformat(),
-        hardware=f"a Dask cluster ({device_type})" if on_cluster else hardware(device_type),
-        versions={"python": platform.python_version()} | {each: importlib.metadata.version(each) for each in libraries},
-    )
-
-
 def _log_failure(log: ErrorLog, job: Job, output: FitOutput) -> None:
     result = output.result
     if not result.is_settled:
@@ -171,8 +156,6 @@ def _announce(plan: Plan) -> None:
         print(f"Skipping {name}. {cause}")
     for note in plan.notes:
         print(note)
-    for table in plan.tables:
-        print(f"{table.study.name} on {table.dataset.name}. {protocol_in_words(table)}")
 
 
 def _print_work(plan: Plan, jobs: list[Job], orchestrator: Orchestrator, *, each_cell: bool) -> None:

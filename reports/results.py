@@ -189,7 +189,7 @@ class Results:
     tables: list[ResultTable]
     missing: list[MissingDataset]
     papers: Papers
-    runs: list[RunInfo]
+    runs: list[RunInfo]  # those whose rows still stand
     emptied: list[TableFacts] = field(default_factory=list)  # tables whose rows have all been forgotten
 
     def so_far(self, baseline: str | None = None) -> "Results":

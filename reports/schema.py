@@ -1,5 +1,7 @@
 """The facts that a report is made from. `bench` stores them as they are, so a change here is a change of format."""
 
+import hashlib
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -163,6 +165,19 @@ class RunInfo:
     date: str
     hardware: str
     versions: dict[str, str]
+    # What `bench verify` needs. Older stores have none of it.
+    flags: dict[str, Any] = field(default_factory=dict)
+    suite: str = ""  # its text
+    suite_file: str = ""  # its name, if it is the user's own
+    data: dict[str, str] = field(default_factory=dict)  # digests, as are the next two
+    plugins: dict[str, str] = field(default_factory=dict)
+    code: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def key(self) -> str:
+        """The same command is another run once anything that it reads has changed."""
+        inputs = json.dumps([self.command, self.suite, self.data, self.plugins, self.code], sort_keys=True)
+        return hashlib.sha256(inputs.encode()).hexdigest()[:32] if self.suite else self.command
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -188,6 +203,7 @@ class CellFacts:
     withheld: tuple[str, ...] = ()  # the metrics that would mean nothing for it
     propensities: PropensityKind = ""  # those that it weights by, if it can be given others
     informed_row: str = ""  # the row that trains with the same loss and the true propensities
+    run: str = ""  # the key of the one that wrote it last
 
     @property
     def setting(self) -> str:

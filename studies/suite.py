@@ -139,6 +139,8 @@ class Suite:
     studies: list[Study]
     protocols: list[DerivedProtocol]
     warnings: list[str]  # of settings that have no effect, whatever the run
+    text: str
+    is_built_in: bool
 
     def place_of(self, study: Study) -> str:
         return f"{self.file_name}, study {study.name}"
@@ -177,7 +179,8 @@ def load_suite(name: str | Path) -> Suite:
         validated(DerivedProtocol, entries, f"{path.name}, protocol {entries.get('name', number)}")
         for number, entries in enumerate(file.protocol, 1)
     ]
-    return Suite(path.name, file.description, studies, protocols, warnings)
+    text = path.read_text(encoding="utf-8-sig")
+    return Suite(path.name, file.description, studies, protocols, warnings, text, name in built_in_suites())
 
 
 def _contradiction(study: Study) -> str:

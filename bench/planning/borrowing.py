@@ -25,8 +25,8 @@ def borrow(jobs: list[Job], file: TrialsFile, is_stored: Callable[[Job], bool]) 
     """A search that `is_stored` costs nothing, so it stays the job's own."""
     wanting = [job for job in jobs if job.cells and job.trials and not is_stored(job)]
     found = {job: _searches_of(job, file) for job in wanting}
-    lent = {job: search for job in wanting for search in reversed(found[job]) if not _fault_of(search, job)}
-    refused = {job: _fault_of(found[job][0], job) if found[job] else "" for job in wanting if job not in lent}
+    lent = {job: search for job in wanting for search in reversed(found[job]) if not fault_of(search, job)}
+    refused = {job: fault_of(found[job][0], job) if found[job] else "" for job in wanting if job not in lent}
 
     for backbone in (job for job in jobs if job.followers and not is_stored(job)):
         if choice := _choice_of(backbone, lent):
@@ -58,7 +58,7 @@ def _searches_of(job: Job, file: TrialsFile) -> list[PastSearch]:
     ]
 
 
-def _fault_of(search: PastSearch, job: Job) -> str:
+def fault_of(search: PastSearch, job: Job) -> str:
     """Why the lines of the right search cannot be trusted, if they cannot."""
     if sorted(search.trials) != list(range(job.trials)):
         return f"it has {len(search.trials)} of its {job.trials} trials there"

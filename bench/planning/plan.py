@@ -29,6 +29,7 @@ from mnar.studies.suite import Study, Suite, load_suite
 
 @dataclass(frozen=True)
 class Plan:
+    suite: Suite
     tables: list[PlannedTable]
     sources: dict[PlannedTable, DataSource]
     missing: list[MissingDataset]
@@ -112,7 +113,9 @@ def make_plan(options: Options) -> Plan:
     warnings += [warning for each in slices.values() for warning in each.warnings]
     warnings += [] if options.write_pairs else check_given_scores(tables)
     warnings = list(dict.fromkeys(warnings))
-    return Plan(tables, sources, missing, code, warnings, checked.blind, checked.notes, checked.held_out, tuned, slices)
+    return Plan(
+        suite, tables, sources, missing, code, warnings, checked.blind, checked.notes, checked.held_out, tuned, slices
+    )
 
 
 def _slices(

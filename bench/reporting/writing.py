@@ -23,7 +23,7 @@ def write_report(out: Path, shown: Collection[TableName] | None = None, baseline
         ):
             raise InputError(f"--baseline is not among these results. {unknown('method', baseline, rows)}")
         with _writing_to(out):  # first, so that they outlive whatever befalls the rest
-            write_measurements(stored.tables, out)
+            write_measurements(stored, out)
         results = stored.so_far(baseline)
         for table in results.tables:
             if shown is None or table.name in shown:
@@ -39,7 +39,7 @@ def write_report(out: Path, shown: Collection[TableName] | None = None, baseline
 def write_report_so_far(out: Path, splits: int) -> None:
     """During a run, which has the terminal."""
     with results_in(out) as stored, _writing_to(out):
-        write_measurements(stored.tables, out)
+        write_measurements(stored, out)
         write_files(stored.so_far(), out, lambda _: None)
     print(f"The report has {splits} split(s) so far: {out / 'report' / 'index.html'}", flush=True)
 

@@ -48,7 +48,9 @@ def read_results(store: Store, out: Path) -> Results:
         for table in filled
     ]
     papers = store.get(Papers, PAPERS_KEY) or Papers([], {})
-    return Results(read, missing, papers, store.all(RunInfo), [table for table in tables if table.key not in used])
+    writers = {cell.run for cell in cells}
+    runs = [run for run in store.all(RunInfo) if run.key in writers or (not run.suite and "" in writers)]
+    return Results(read, missing, papers, runs, [table for table in tables if table.key not in used])
 
 
 class _CellReader:

@@ -252,6 +252,7 @@ class Recorder:
             outcomes=outcomes,
             code=digests(*self._code_of(table, cell)),
             command=self._run.command,
+            run=self._run.key,
         )
 
 

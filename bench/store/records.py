@@ -99,7 +99,5 @@ def key_for(record: Record) -> str:
             return key_of(record.study, record.dataset)
         case Papers():
             return PAPERS_KEY
-        case RunInfo():
-            return record.command
         case _:
             return record.key

@@ -44,7 +44,7 @@ def score_stored_predictions(
             for key, (scorer, its_slices) in lacking.items():
                 try:
                     with watched([scorer.packed]):
-                        found.setdefault(fit, {})[key] = _scores(evaluation, scorer, its_slices, outcome.split)
+                        found.setdefault(fit, {})[key] = scores_of(evaluation, scorer, its_slices, outcome.split)
                 except (Exception, SystemExit) as error:
                     message = f"{where}: {scorer.name} cannot score it: {explain(error, files_of([scorer.packed]))}"
                     faults.append(ScoringFault(cell.table, scorer.name, message, traceback.format_exc()))
@@ -63,7 +63,7 @@ def _wanted(
     return wanted
 
 
-def _scores(evaluation: Evaluation, scorer: Scorer, slices: Slices | None, split: int) -> dict[str, Score]:
+def scores_of(evaluation: Evaluation, scorer: Scorer, slices: Slices | None, split: int) -> dict[str, Score]:
     if slices is None:
         return evaluation.score(scorer.metric(), scorer.conventions)
     parts = {each.name: partial(each.of_rows, split) for each in slices.sizes}

@@ -1,20 +1,22 @@
-"""Results, trials, curves, comparisons, and borrowed and stale rows as flat tables."""
+"""Results, trials, curves, comparisons, and borrowed and stale rows as flat tables; and the runs that made them."""
 
 import itertools
 import json
+from dataclasses import asdict
 from pathlib import Path
 
 import pandas as pd
 
 from mnar.reports.formats.saving import save
-from mnar.reports.results import ResultCell, ResultTable
+from mnar.reports.results import ResultCell, Results, ResultTable
 from mnar.reports.statistics.ranking import column
 
+RUNS_FILE = "runs.json"
 _TABLE = ["study", "dataset", "protocol", "variant"]
 _CELL = [*_TABLE, "method", "backbone", "setting"]
 
 
-def write_measurements(tables: list[ResultTable], out: Path) -> None:
+def write_measurements(results: Results, out: Path) -> None:
     """The files that need no statistics and no figures."""
     for name, frame_of in {
         "results.csv": results_frame,
@@ -23,7 +25,15 @@ def write_measurements(tables: list[ResultTable], out: Path) -> None:
         "borrowed.csv": borrowed_frame,
         "curves.csv": curves_frame,
     }.items():
-        save(out / name, as_csv(frame_of(tables)))
+        save(out / name, as_csv(frame_of(results.tables)))
+    save(out / RUNS_FILE, runs_as_json(results))
+
+
+def runs_as_json(results: Results) -> str:
+    """Each run with its rows."""
+    rows = {_identity(table, cell): cell.run for table in results.tables for cell in table.cells}
+    runs = [asdict(run) | {"rows": sorted(row for row in rows if rows[row] == run.key)} for run in results.runs]
+    return json.dumps(runs, indent=1, ensure_ascii=False) + "\n"
 
 
 def results_frame(tables: list[ResultTable]) -> pd.DataFrame:

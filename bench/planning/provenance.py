@@ -1,0 +1,52 @@
+"""What a run says of itself, so that `bench verify` can repeat it elsewhere."""
+
+import importlib.metadata
+import platform
+from datetime import UTC, datetime
+
+from mnar.bench.execution.devices import hardware
+from mnar.bench.fitting.request import FitCode
+from mnar.bench.options import Options
+from mnar.bench.planning.jobs import Job
+from mnar.bench.planning.plan import Plan
+from mnar.reports.schema import RunInfo
+from mnar.studies.cells import PlannedTable
+from mnar.studies.identity import key_of
+
+_LIBRARIES = ("mnar-bench", "torch", "numpy", "scipy", "optuna", "scikit-learn")
+
+
+def run_info(options: Options, plan: Plan, jobs: list[Job], device_type: str) -> RunInfo:
+    on_cluster, codes = options.scheduler and not options.debug, dict.fromkeys(job.code for job in jobs)
+    return RunInfo(
+        command=options.command(),
+        date=datetime.now(UTC).date().isoformat(),
+        hardware=f"a Dask cluster ({device_type})" if on_cluster else hardware(device_type),
+        versions=versions(),
+        flags=options.flags(),
+        suite=plan.suite.text,
+        suite_file="" if plan.suite.is_built_in else plan.suite.file_name,
+        data={data_name(table): table.dataset.whole_digest for table in plan.tables},
+        plugins={name: digest for code in codes for name, digest in plugin_digests(code).items()},
+        code={name: digest for code in codes for name, digest in code_digests(code).items()},
+    )
+
+
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {each: importlib.metadata.version(each) for each in _LIBRARIES}
+
+
+def data_name(table: PlannedTable) -> str:
+    """A protocol may label a dataset in its own way."""
+    return f"{table.dataset.name}, {table.protocol.name}"
+
+
+def plugin_digests(code: FitCode) -> dict[str, str]:
+    """Of the user's own classes, by their names."""
+    return {each.load().name: each.own_digest for each in code.classes if each.own_digest}
+
+
+def code_digests(code: FitCode) -> dict[str, str]:
+    """Of our own source, piece by piece. Unlike a store's digests, they do not change with a library's version."""
+    records = (*code.rests_on, *code.selector.rests_on)
+    return {record.name: key_of(record.installed) for record in records}

@@ -1,0 +1,85 @@
+"""Training and scoring final fits in a store that is thrown away."""
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mnar.bench.code.packing import watched
+from mnar.bench.execution.devices import wants_gpu, worker_devices
+from mnar.bench.execution.local import LocalPool
+from mnar.bench.execution.orchestrator import Orchestrator
+from mnar.bench.execution.progress import RunProgress
+from mnar.bench.execution.status_line import StatusLine
+from mnar.bench.fitting.evaluate import Evaluation
+from mnar.bench.fitting.held_out import HeldOut
+from mnar.bench.fitting.result import FitOutput
+from mnar.bench.options import Options
+from mnar.bench.planning.jobs import Job
+from mnar.bench.store.database import Store
+from mnar.bench.store.opening import writing
+from mnar.bench.store.rescoring import scores_of
+from mnar.bench.verifying.folder import Figure, Folder
+from mnar.bench.verifying.matching import Refit
+from mnar.studies.splitters.split import make_split
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+@dataclass(frozen=True)
+class Retrained:
+    refit: Refit
+    device_type: str
+    figures: dict[Figure, float | None]  # None where a metric has no value
+    failure: str
+
+
+def retrain(
+    refits: list[Refit], folder: Folder, given: Options, scratch: Path, warn: Callable[[str], None]
+) -> Iterator[Retrained]:
+    for_gpu = {table for table in {refit.table for refit in refits} if wants_gpu(table, given.device)}
+    devices = worker_devices(given.device if for_gpu else "cpu", given.jobs, warn)
+    with closing(LocalPool(devices, None)) as pool, writing(scratch) as store:
+        for job in (refit.job for refit in refits if refit.table in for_gpu):
+            job.identity = replace(
+                job.identity, first_fit=replace(job.identity.first_fit, device_type=pool.device_type)
+            )
+        _train(Orchestrator([refit.job for refit in refits], refits[0].code, store), pool)
+        for refit in refits:
+            outcome, metrics = refit.job.outcomes[refit.cell], {each.metric for each in folder.figures[refit.where]}
+            figures = {} if outcome.cause else dict(_figures(refit, outcome.finals, metrics, store))
+            yield Retrained(refit, refit.job.identity.first_fit.device_type, figures, outcome.cause)
+
+
+def _train(orchestrator: Orchestrator, pool: LocalPool) -> None:
+    progress, status = RunProgress(), StatusLine(_SECONDS_BETWEEN_LINES)
+
+    def on_fit(job: Job, output: FitOutput) -> None:
+        progress.count(job.workload, output.result.worker_seconds)
+        left = orchestrator.fits_left()
+        status.show(progress.in_words(left, pool.size()), progress.trained, progress.trained + left.total())
+
+    with status:
+        orchestrator.run(pool, on_fit, lambda _: None)
+
+
+def _figures(
+    refit: Refit, fits: list[str], wanted: Collection[str], store: Store
+) -> Iterator[tuple[Figure, float | None]]:
+    """Slices, and metrics that another run added to the table, are scored from the predictions."""
+    table, known, split = refit.table, refit.plan.code.components, refit.where.split
+    metrics = [*table.metrics, *(known.metric(name) for name in wanted if known.knows_metric(name))]
+    scorers = {each.full_name: refit.code.scorer(each, table) for each in metrics}
+    slices = refit.plan.slices.get(table)
+    for seed, fit in enumerate(fits, 1):
+        stored = store.scores(fit)
+        scores = {name: stored[scorer.key] for name, scorer in scorers.items() if scorer.key in stored}
+        if (slices or len(scores) < len(scorers)) and store.has_arrays(fit):
+            held_out = HeldOut.of(make_split(table.dataset, table.problem(refit.cell, split).split), table.dataset)
+            evaluation = Evaluation(held_out, store.arrays(fit))
+            for name, scorer in ((name, each) for name, each in scorers.items() if not each.needs_model):
+                with watched([scorer.packed]):
+                    scores[name] = scores.get(name) or scores_of(evaluation, scorer, None, split)
+                    scores[name] |= scores_of(evaluation, scorer, slices, split) if slices and slices.sizes else {}
+        for name, by_subset in scores.items():
+            yield from ((Figure(seed, subset, name), score.value) for subset, score in by_subset.items())
