@@ -1,6 +1,6 @@
 """mnar-bench for Python callers. Every name that is not listed here is private."""
 
-from mnar.bench.api import audit, check, fit, load, predictions, refit, report, run
+from mnar.bench.api import audit, check, fit, load, predictions, refit, report, run, verify
 from mnar.datasets.errors import InputError
 
-__all__ = ["InputError", "audit", "check", "fit", "load", "predictions", "refit", "report", "run"]
+__all__ = ["InputError", "audit", "check", "fit", "load", "predictions", "refit", "report", "run", "verify"]

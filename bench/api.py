@@ -101,6 +101,36 @@ def report(out: str | Path = "runs", *, baseline: str | None = None) -> pd.DataF
     return _results_frame(tables)
 
 
+def verify(
+    folder: str | Path,
+    *,
+    sample: int | None = None,
+    seed: int | None = None,
+    datasets: str | Sequence[str] = (),
+    methods: str | Sequence[str] = (),
+    plugins: Plugin | Sequence[Plugin] = (),
+    train: Data | None = None,
+    test: Data | None = None,
+    validation: Data | None = None,
+    user_features: Data | None = None,
+    item_features: Data | None = None,
+    scores: Mapping[str, Data] | str | Sequence[str] = (),
+    jobs: int | None = None,
+    device: str = "auto",
+    data_dir: str | Path | None = None,
+    offline: bool = False,
+) -> pd.DataFrame:
+    """`bench verify`. Returns each figure with its `verdict`: same, rounding, differs or not checked."""
+    given = {name: value for name, value in locals().items() if name not in ("folder", "sample", "seed")}
+    options = _options(
+        given | {"methods": _listed(methods), "plugins": _listed(plugins), "scores": _named_files(scores)}
+    )
+    from mnar.bench.verifying.verify import verify_folder
+
+    with writing_utf8():
+        return verify_folder(Path(folder).expanduser(), options, sample, seed, _warn)
+
+
 def audit(
     *,
     datasets: str | Sequence[str] = (),
@@ -211,7 +241,7 @@ def check(plugin: Plugin) -> list[str]:
 
 def _options(given: dict[str, Any]) -> Options:
     """With the keywords that describe data as `Options` has them."""
-    columns, labels = given["columns"], given["positive_labels"]
+    columns, labels = given.get("columns"), given.get("positive_labels")
     if columns is not None and not isinstance(columns, Mapping):
         columns = columns_in(str(columns))
     if labels is not None:

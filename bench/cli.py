@@ -66,9 +66,7 @@ def run(
         Literal["fair", "papers"] | None, Option(help="The papers' select by AUC, and test pairs of the log too.")
     ] = None,
     baseline: flags.Baseline = None,
-    scores: Annotated[
-        list[str] | None, Option(metavar="NAME=FILE", help="A row of any system's scores; may repeat.")
-    ] = None,
+    scores: flags.Scores = None,
     write_pairs: Annotated[
         Path | None, Option(metavar="FILE", help="Instead of running, write the pairs that --scores must have.")
     ] = None,
@@ -78,7 +76,7 @@ def run(
     tuned: Annotated[
         str | None, Option(metavar="published|FILE", help="Take matching cells' parameters from there, unsearched.")
     ] = None,
-    jobs: Annotated[int | None, Option(metavar="N", help="Worker processes. Default: all cores.")] = None,
+    jobs: flags.Jobs = None,
     device: flags.Device = "auto",
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     time_limit: Annotated[float | None, Option(metavar="SECONDS", help="A longer fit fails its cell.")] = None,
@@ -210,6 +208,33 @@ def report(out: flags.Out = Path("runs"), baseline: flags.Baseline = None) -> No
     from mnar.bench.reporting.writing import write_report
 
     _warn_of_stale_rows(write_report(out, baseline=baseline).tables)
+
+
+@app.command()
+def verify(
+    folder: Annotated[Path, Argument(metavar="DIR", help="The folder of a run, or a published one.")],
+    sample: Annotated[int | None, Option(metavar="N", help="Check so many rows and splits, drawn by lot.")] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="Draw an earlier sample again.")] = None,
+    datasets: flags.Only = None,
+    methods: flags.Only = None,
+    plugins: flags.Plugins = None,
+    train: flags.Train = None,
+    test: flags.Test = None,
+    validation: flags.Validation = None,
+    user_features: flags.UserFeatures = None,
+    item_features: flags.ItemFeatures = None,
+    scores: flags.Scores = None,
+    jobs: flags.Jobs = None,
+    device: flags.Device = "auto",
+    data_dir: flags.DataDir = None,
+    offline: flags.Offline = False,
+) -> None:
+    """Train a folder's final fits again. Exits with 1 if a figure differs, and 3 if one could not be checked."""
+    options = flags.as_options({key: each for key, each in locals().items() if key not in ("folder", "sample", "seed")})
+    from mnar.bench.verifying.verify import verify_folder
+
+    verdicts = set(verify_folder(folder.expanduser(), options, sample, seed, _warn)["verdict"])
+    raise typer.Exit(1 if "differs" in verdicts else 3 if "not checked" in verdicts else 0)
 
 
 @app.command()

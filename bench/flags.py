@@ -19,6 +19,9 @@ Plugins = Annotated[
 Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where to train.")]
 Baseline = Annotated[str | None, Option(metavar="NAME", help="The row to measure others against. Default: tuned MF.")]
 Names = Annotated[list[str] | None, Option(metavar="A,B", help="Replaces each study's list.")]
+Only = Annotated[list[str] | None, Option(metavar="A,B", help="Keep only their rows.")]
+Scores = Annotated[list[str] | None, Option(metavar="NAME=FILE", help="A row of any system's scores; may repeat.")]
+Jobs = Annotated[int | None, Option(metavar="N", help="Worker processes. Default: all cores.")]
 Which = Annotated[str | None, Option(metavar="NAME", help="Needed if the method has a row in several.")]
 
 Train = Annotated[Path | None, Option(metavar="FILE", help="Your own biased log.")]

@@ -79,4 +79,5 @@ def hardware(device_type: str = "cpu") -> str:
         models = [line for line in info.read_text(encoding="utf-8").splitlines() if line.startswith("model name")]
         processor = models[0].partition(":")[2].strip() if models else processor
     gpus = [torch.cuda.get_device_name(at) for at in range(torch.cuda.device_count())] if device_type == "cuda" else []
-    return ", ".join([processor, f"{os.cpu_count()} cores", platform.system(), *gpus])
+    instructions = torch.backends.cpu.get_cpu_capability()  # they decide how it rounds, and a cloud's names do not
+    return ", ".join([f"{processor} ({instructions})", f"{os.cpu_count()} cores", platform.system(), *gpus])

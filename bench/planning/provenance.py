@@ -22,7 +22,8 @@ def run_info(options: Options, plan: Plan, jobs: list[Job], device_type: str) ->
         command=options.command(),
         date=datetime.now(UTC).date().isoformat(),
         hardware=f"a Dask cluster ({device_type})" if on_cluster else hardware(device_type),
-        versions=versions(),
+        versions={"python": platform.python_version()}
+        | {each: importlib.metadata.version(each) for each in _LIBRARIES},
         flags=options.flags(),
         suite=plan.suite.text,
         suite_file="" if plan.suite.is_built_in else plan.suite.file_name,
@@ -30,10 +31,6 @@ def run_info(options: Options, plan: Plan, jobs: list[Job], device_type: str) ->
         plugins={name: digest for code in codes for name, digest in plugin_digests(code).items()},
         code={name: digest for code in codes for name, digest in code_digests(code).items()},
     )
-
-
-def versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {each: importlib.metadata.version(each) for each in _LIBRARIES}
 
 
 def data_name(table: PlannedTable) -> str:

@@ -41,6 +41,7 @@ class Folder:
     figures: dict[RowSplit, dict[Figure, float]]
     searches: dict[RowSplit, PastSearch]
     borrowed: dict[RowSplit, dict[str, Any]]  # parameters that --tuned took from elsewhere
+    is_whole: bool = True  # or narrowed to some of its rows
 
 
 def read_folder(path: Path) -> Folder:

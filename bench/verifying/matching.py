@@ -43,14 +43,14 @@ class Refit:
 
 
 def matched(folder: Folder, run: ListedRun, replanning: Replanning) -> Iterator[Refit | Finding]:
-    """For each split of each of the run's rows that has figures."""
-    rows = {where.row for where in folder.figures}.intersection(run.rows)
+    """For each split of each of the run's rows."""
+    rows = set(run.rows)
     unplanned = {where for where in folder.figures if where.row in rows}
     for plan in replanning.plans:
         code = RunCode(plan.code)
         for job in jobs_for(plan.tables, code, lambda _: "cpu"):
             for table, cell in job.cells:
-                if (where := RowSplit(name_of(table, cell), job.split)).row in rows:
+                if (where := RowSplit(_name_of(table, cell), job.split)).row in rows:
                     unplanned.discard(where)
                     alone = replace(job, cells=[(table, cell)], outcomes={}, followers=[], backbone_search=None)
                     yield _ready(folder, Refit(where, run, plan, code, alone, _doubt(run, alone)))
@@ -58,7 +58,14 @@ def matched(folder: Folder, run: ListedRun, replanning: Replanning) -> Iterator[
         yield _why_unplanned(where, run, replanning)
 
 
-def name_of(table: PlannedTable, cell: PlannedCell) -> CellName:
+def nudged(refit: Refit, share: float) -> Refit:
+    """With each parameter that is a real number changed by that share."""
+    setup = refit.job.setup
+    start = {name: value * (1 + share) if isinstance(value, float) else value for name, value in setup.start.items()}
+    return replace(refit, job=replace(refit.job, setup=replace(setup, start=start), outcomes={}))
+
+
+def _name_of(table: PlannedTable, cell: PlannedCell) -> CellName:
     return CellName(*table.name, cell.name, cell.backbone, setting_in_words(cell.data_values | cell.swept_values))
 
 
@@ -95,18 +102,20 @@ def _doubt(run: ListedRun, job: Job) -> str:
 def _why_unplanned(where: RowSplit, run: ListedRun, replanning: Replanning) -> Finding:
     row = where.row
     tables = [(plan, table) for plan in replanning.plans for table in plan.tables if table.dataset.name == row.dataset]
-    if any(name_of(table, cell) == row for _, table in tables for cell in table.cells):
+    if any(_name_of(table, cell) == row for _, table in tables for cell in table.cells):
         return Finding(where, "its run has no such split", is_fault=True)
     if not tables:
         cause = replanning.causes.get(row.dataset) or "; ".join(dict.fromkeys(replanning.causes.values()))
+        if cause and run.plugins:
+            cause += f" Its run had the plugin of {listed(list(run.plugins))}"
         return Finding(where, cause or f"no data that are named {row.dataset} are here", is_fault=False)
     known = tables[0][0].code.components
-    if absent := [name for name in run.plugins if name not in (*known.methods, *known.backbones, *known.metrics)]:
+    if all(table.dataset.whole_digest not in run.data.values() for _, table in tables):
+        cause = f"the data of {row.dataset} here are not those that the run had"
+    elif absent := [name for name in run.plugins if name not in (*known.methods, *known.backbones, *known.metrics)]:
         cause = f"it may need the plugin of {listed(absent, 'or')}, which runs only if you pass it with --plugin"
     elif row.method in dict(run.flags.get("scores", ())) and row.method not in known.methods:
         cause = f"its file of scores is not here: give it with --scores {row.method}=FILE"
-    elif all(table.dataset.whole_digest not in run.data.values() for _, table in tables):
-        cause = f"the data of {row.dataset} here are not those that the run had"
     else:
-        cause = "its run's suite and flags do not give that row here"
+        cause = "its run's suite and flags do not give that row with these plugins"
     return Finding(where, cause, is_fault=False)

@@ -1,6 +1,6 @@
 """Planning a recorded run again, with the reviewer's own data and plugins."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from mnar.bench.options import A_DATAFRAME, FILES, RECORDED, Options
 from mnar.bench.planning.plan import Plan, make_plan
 from mnar.bench.plugins.loading import LoadedCode
 from mnar.bench.verifying.folder import ListedRun
-from mnar.datasets.catalog import Catalog
+from mnar.datasets.catalog import BUILT_IN, Catalog
 from mnar.datasets.errors import InputError
 
 
@@ -21,14 +21,16 @@ class Replanning:
     causes: dict[str, str]  # why a dataset has no plan, by its name; under "" if no name is known
 
 
-def replan(run: ListedRun, given: Options, folder: Path, scratch: Path) -> Replanning:
+def replan(run: ListedRun, datasets: Collection[str], given: Options, folder: Path, scratch: Path) -> Replanning:
     """Each dataset apart, so that one which is missing costs only its own rows."""
-    plans, causes = [], {}
+    plans, causes = [], dict[str, str]()
     try:
         options = _options_of(run, given, folder, scratch)
     except InputError as error:
         return Replanning([], {"": str(error)})
     for name, part in _by_dataset(options):
+        if name in BUILT_IN and name not in datasets:  # it might be downloaded for nothing
+            continue
         try:
             plans.append(make_plan(part))
             causes |= {each.dataset: each.cause for each in plans[-1].missing}

@@ -29,26 +29,36 @@ _SECONDS_BETWEEN_LINES = 10
 @dataclass(frozen=True)
 class Retrained:
     refit: Refit
-    device_type: str
     figures: dict[Figure, float | None]  # None where a metric has no value
     failure: str
 
 
-def retrain(
-    refits: list[Refit], folder: Folder, given: Options, scratch: Path, warn: Callable[[str], None]
-) -> Iterator[Retrained]:
-    for_gpu = {table for table in {refit.table for refit in refits} if wants_gpu(table, given.device)}
-    devices = worker_devices(given.device if for_gpu else "cpu", given.jobs, warn)
-    with closing(LocalPool(devices, None)) as pool, writing(scratch) as store:
-        for job in (refit.job for refit in refits if refit.table in for_gpu):
-            job.identity = replace(
-                job.identity, first_fit=replace(job.identity.first_fit, device_type=pool.device_type)
-            )
-        _train(Orchestrator([refit.job for refit in refits], refits[0].code, store), pool)
-        for refit in refits:
-            outcome, metrics = refit.job.outcomes[refit.cell], {each.metric for each in folder.figures[refit.where]}
-            figures = {} if outcome.cause else dict(_figures(refit, outcome.finals, metrics, store))
-            yield Retrained(refit, refit.job.identity.first_fit.device_type, figures, outcome.cause)
+@dataclass(frozen=True)
+class Retrainer:
+    folder: Folder
+    given: Options
+    scratch: Path
+    warn: Callable[[str], None]
+
+    def retrain(self, refits: list[Refit]) -> list[Retrained]:
+        if not refits:
+            return []
+        for_gpu = any(wants_gpu(table, self.given.device) for table in {refit.table for refit in refits})
+        devices = worker_devices(self.given.device if for_gpu else "cpu", self.given.jobs, self.warn)
+        with closing(LocalPool(devices, None)) as pool, writing(self.scratch) as store:
+            for job in (refit.job for refit in refits if for_gpu and wants_gpu(refit.table, self.given.device)):
+                job.identity = replace(
+                    job.identity, first_fit=replace(job.identity.first_fit, device_type=pool.device_type)
+                )
+            _train(Orchestrator([refit.job for refit in refits], refits[0].code, store), pool)
+            return [self._scored(refit, store) for refit in refits]
+
+    def _scored(self, refit: Refit, store: Store) -> Retrained:
+        outcome = refit.job.outcomes[refit.cell]
+        metrics = {figure.metric for figure in self.folder.figures[refit.where]}
+        return Retrained(
+            refit, {} if outcome.cause else dict(_figures(refit, outcome.finals, metrics, store)), outcome.cause
+        )
 
 
 def _train(orchestrator: Orchestrator, pool: LocalPool) -> None:
@@ -80,6 +90,7 @@ def _figures(
             for name, scorer in ((name, each) for name, each in scorers.items() if not each.needs_model):
                 with watched([scorer.packed]):
                     scores[name] = scores.get(name) or scores_of(evaluation, scorer, None, split)
-                    scores[name] |= scores_of(evaluation, scorer, slices, split) if slices and slices.sizes else {}
+                    if slices and slices.sizes and name in wanted:
+                        scores[name] |= scores_of(evaluation, scorer, slices, split)
         for name, by_subset in scores.items():
             yield from ((Figure(seed, subset, name), score.value) for subset, score in by_subset.items())
