@@ -33,9 +33,11 @@ from mnar.bench.store.dataset_summary import in_words
 from mnar.bench.store.opening import reading, writing
 from mnar.bench.store.recording import Recorder, describe
 from mnar.bench.store.records import SearchRecord
+from mnar.datasets.catalog import BUILT_IN
 from mnar.datasets.errors import InputError
 from mnar.reports.results import ResultTable
 from mnar.studies.cells import PlannedCell
+from mnar.studies.wording import protocol_in_words
 
 _SECONDS_BETWEEN_LINES = 10
 _SECONDS_BETWEEN_REPORTS = 30  # a report takes several, and the workers wait for it
@@ -82,11 +84,11 @@ def execute(options: Options, warn: Callable[[str], None]) -> RunOutcome:
                 log.add(fault.message, fault.traceback)
         workers = pool.size()
     own = {table.name for table in plan.tables}
-    results = write_report(out, shown=own)
     print(
         f"Trained {progress.trained:,} fits in {time.monotonic() - started:,.1f} s; "
         f"fitting and scoring took {progress.worker_seconds:,.1f} s over {workers} worker(s)."
     )
+    results = write_report(out, shown=own)
     if log.entries:
         advice = "" if options.debug else " With --debug, fits run in this process, and breakpoint() works."
         print(f"{log.entries:,} error(s), with their tracebacks, are in {log.file}.{advice}")
@@ -150,8 +152,10 @@ def _log_failure(log: ErrorLog, job: Job, output: FitOutput) -> None:
 
 
 def _announce(plan: Plan) -> None:
-    for dataset in {(table.dataset.name, table.dataset.digest): table.dataset for table in plan.tables}.values():
-        print(in_words(dataset))
+    """A user's own data in full, to show how their files were read."""
+    for table in {(table.dataset.name, table.dataset.digest): table for table in plan.tables}.values():
+        described = in_words(table.dataset)
+        print(described.partition("\n")[0] if plan.sources[table].dataset in BUILT_IN else described)
     for name, cause in {each.dataset: each.cause for each in plan.missing}.items():
         print(f"Skipping {name}. {cause}")
     for note in plan.notes:
@@ -166,6 +170,7 @@ def _print_work(plan: Plan, jobs: list[Job], orchestrator: Orchestrator, *, each
                 needed[cell] += job.trials + table.study.seeds
                 stored[cell] += min(orchestrator.fits_done(job), job.trials + table.study.seeds)
         for table in plan.tables:
+            print(f"{table.study.name} on {table.dataset.name}. {protocol_in_words(table)}")
             for cell in table.cells:
                 print(f"  {describe(table, cell)}: {needed[cell]} fits, {stored[cell]} stored")
         if searches := [job for job in jobs if not job.cells]:

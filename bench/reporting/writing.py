@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from mnar.bench.execution.status_line import StatusLine
@@ -9,7 +10,7 @@ from mnar.bench.store.reading import results_in
 from mnar.datasets.errors import InputError, unknown
 from mnar.reports.formats.csv_files import write_measurements
 from mnar.reports.formats.files import write_files
-from mnar.reports.formats.terminal import as_text, summary_as_text
+from mnar.reports.formats.terminal import answer_as_text, as_text, summary_as_text
 from mnar.reports.results import Results
 from mnar.reports.schema import TableName
 from mnar.reports.statistics.gains import summary_of
@@ -25,15 +26,22 @@ def write_report(out: Path, shown: Collection[TableName] | None = None, baseline
         with _writing_to(out):  # first, so that they outlive whatever befalls the rest
             write_measurements(stored, out)
         results = stored.so_far(baseline)
-        for table in results.tables:
-            if shown is None or table.name in shown:
-                print(as_text(table), flush=True)
-        if shown != () and (summary := summary_of(results)):  # last, where a terminal leaves it in sight
-            print(summary_as_text(summary), flush=True)
+        _print_tables(results, shown)
         with _writing_to(out), StatusLine() as status:
             write_files(results, out, lambda part: status.show(f"Building the report: {part}"))
     print(f"\nReport: {out / 'report' / 'index.html'}")
     return stored
+
+
+def _print_tables(results: Results, shown: Collection[TableName] | None) -> None:
+    """The answer comes last, where a terminal leaves it in sight."""
+    if not (tables := [table for table in results.tables if shown is None or table.name in shown]):
+        return
+    for table in tables:
+        print(as_text(table), flush=True)
+    if summary := summary_of(results):
+        print(summary_as_text(summary))
+    print(answer_as_text(results if summary else replace(results, tables=tables)), flush=True)
 
 
 def write_report_so_far(out: Path, splits: int) -> None:

@@ -14,6 +14,7 @@ from mnar.reports.formats.saving import save
 from mnar.reports.formats.templating import environment
 from mnar.reports.results import Results
 from mnar.reports.statistics.gains import summary_of
+from mnar.reports.tables import pairs
 from mnar.reports.tables.summary import STEM as SUMMARY
 from mnar.reports.text import findings, opening, problems, searches, slices, verdicts
 
@@ -82,6 +83,7 @@ def page_templates() -> jinja2.Environment:
         findings,
         naming,
         opening,
+        pairs,
         problems,
         searches,
         sheets,

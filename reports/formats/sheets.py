@@ -51,7 +51,9 @@ class Sheet:
     def as_csv(self) -> str:
         """Of a single grid, rounded as it is shown. An entry's sd, interval and marks get columns of their own."""
         (grid,) = self.grids
-        names = [f"{each.text} ({each.beneath})" if each.beneath else each.text for each in grid.headers]
+        names = [
+            f"{each.text} ({each.beneath})" if each.beneath else each.full_text or each.text for each in grid.headers
+        ]
         header = [name + part for name in names for part in _PARTS_OF_AN_ENTRY]
         entries = [row for block in (*grid.blocks, grid.footer) for row in block]
         rows = [[text for entry in row for text in _parts(entry)] for row in entries]

@@ -3,8 +3,10 @@
 import base64
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import jinja2
+from jinja2.utils import htmlsafe_json_dumps
 
 from mnar.reports.formats.escape import latex, markdown
 
@@ -19,8 +21,13 @@ def environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.filters |= {"tex": latex, "md": markdown, "base64": _base64}
+    templates.filters |= {"tex": latex, "md": markdown, "base64": _base64, "json": _json}
     return templates
+
+
+def _json(record: Any) -> str:
+    """Safe inside a script element."""
+    return htmlsafe_json_dumps(record, default=vars, ensure_ascii=False, separators=(",", ":"))
 
 
 def _base64(content: str | bytes) -> str:

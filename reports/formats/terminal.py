@@ -4,7 +4,7 @@ import textwrap
 
 from mnar.reports.formats import views
 from mnar.reports.naming import AGAINST_YARDSTICK, heading, random_rows_name
-from mnar.reports.results import ResultTable
+from mnar.reports.results import Results, ResultTable
 from mnar.reports.statistics.gains import Summary
 from mnar.reports.tables.grids import Entry, Grid
 from mnar.reports.tables.slices import grids_of_slices
@@ -12,13 +12,13 @@ from mnar.reports.tables.summary import grids_of_summary
 from mnar.reports.text.findings import (
     borrowed_parameters,
     caveat,
-    changes_on_unseen,
     data_warnings,
-    features_in_words,
+    leader_in_words,
+    leading_tables,
     marks_in_words,
     no_verdict,
-    out_of_steps,
 )
+from mnar.reports.text.opening import headline
 from mnar.reports.text.problems import problems_of
 from mnar.reports.text.slices import notes_on_slices
 from mnar.reports.text.summary import answer, notes_on, title_of, warnings_on
@@ -27,34 +27,26 @@ from mnar.reports.variants import variants_in_words
 
 
 def as_text(table: ResultTable) -> str:
+    """With its marks and its warnings. The rest is on the page."""
     dagger = f", † trains on {random_rows_name([table.dataset])} rows" * any(cell.needs_sample for cell in table.cells)
     legend = f"* best, + second best{dagger}{'.' if no_verdict(table) else ';'} {marks_in_words(table)}"
-    paragraphs = _wrapped(
-        [
-            *views.opening_of(table),
-            legend,
-            *effective_rows_in_words(table),
-            *features_in_words(table.cells),
-            changes_on_unseen(table),
-            *borrowed_parameters(table.cells),
-            table.wording,
-            out_of_steps(table),
-            caveat(table),
-            *views.notes_on(table),
-        ]
-    )
+    notes = _wrapped([legend, *effective_rows_in_words(table), *borrowed_parameters(table.cells), caveat(table)])
     warnings = [f"warning: {warning}" for warning in data_warnings(table)]
     # Problems stay unwrapped, so that a command in them can be copied.
-    beneath = [*warnings, *paragraphs, *variants_in_words(table), *problems_of(table)]
+    beneath = [*warnings, *notes, *variants_in_words(table), *problems_of(table)]
     slices = [*map(_grid, grids_of_slices(table)), "\n".join(_wrapped(notes_on_slices(table)))]
     return "\n\n".join(filter(None, [_section(heading(table), views.grids_for(table), beneath), *slices]))
 
 
 def summary_as_text(summary: Summary) -> str:
     warnings = [f"warning: {warning}" for warning in warnings_on(summary)]
-    said = answer(summary)
-    paragraphs = _wrapped([said, *(note for note in notes_on(summary) if note not in said)])
-    return _section(title_of(summary), grids_of_summary(summary), [*warnings, *paragraphs])
+    notes = _wrapped([note for note in notes_on(summary) if note not in answer(summary)])
+    return _section(title_of(summary), grids_of_summary(summary), [*warnings, *notes])
+
+
+def answer_as_text(results: Results) -> str:
+    leaders = [f"{heading(table)}. {leader_in_words(table)}" for table in leading_tables(results)]
+    return "\n".join(["", *_wrapped([f"The answer: {headline(results) or ' '.join(leaders)}"])])
 
 
 def _section(title: str, grids: list[Grid], beneath: list[str]) -> str:

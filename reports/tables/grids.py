@@ -38,6 +38,7 @@ class Header:
     direction: int = 0
     beneath: str = ""  # a second line
     group: str = ""  # a title above it, which neighbours share
+    full_text: str = ""  # where its neighbours cannot say what it is about
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,7 @@ def _grid(table: ResultTable, caption: str, columns: list[_Column], *, bare: boo
     for each in columns:
         headers.append(Header(each.header, each.metric.direction))
         if published:
-            headers.append(Header("paper"))
+            headers.append(Header("paper", full_text=f"{each.header} in the paper"))
     if contrasted:
         headers.append(Header("first − second"))
     headers += [Header(name) for name in not_run]

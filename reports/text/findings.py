@@ -44,14 +44,19 @@ def no_verdict(table: ResultTable) -> str:
     return f"One split gives scores and no verdicts, since a search can be lucky: {how}."
 
 
-def who_leads(table: ResultTable) -> list[str]:
+def leader_in_words(table: ResultTable) -> str:
+    """In its first data setting, and with nothing of the other rows."""
+    return next(iter(who_leads(table, in_brief=True)), "No row has a score.")
+
+
+def who_leads(table: ResultTable, *, in_brief: bool = False) -> list[str]:
     """A short paragraph for each data setting, on the column that ranks."""
     paragraphs = []
     subsets = table.subsets if table.dataset.is_log_alone else [table.main_subset]
     for setting, subset in itertools.product(table.data_settings, subsets):
         ranking = column(table, setting, subset, table.ranked_by)
         if ranking.cells:
-            lead = _lead(table, ranking)
+            lead = _lead(table, ranking, in_brief=in_brief)
             if len(subsets) > 1:
                 lead = f"On {subset_name(table, subset)}: {lead}"
             elif len(table.subsets) > 1:
@@ -73,7 +78,7 @@ def incompleteness(cells: Sequence[ResultCell]) -> str:
     return f"Incomplete: of {len(cells)} rows, {listed(gaps)}. What follows covers only the finished ones."
 
 
-def _lead(table: ResultTable, ranking: Ranking) -> str:
+def _lead(table: ResultTable, ranking: Ranking, *, in_brief: bool) -> str:
     best = ranking.cells[0]
     if ranking.metric.is_blind:
         return nothing_to_rank([ranking.metric.title])
@@ -82,10 +87,11 @@ def _lead(table: ResultTable, ranking: Ranking) -> str:
     if not ranking.has_enough_rows:
         return "The test rows are worth too few to name a leader."
     name = short_name(table, best, marked=False)  # the sentence before says so
-    sentences = [f"{with_title(name, best)} leads on {ranking.metric.title} with {number(ranking.means[best])}."]
+    name = name if in_brief else with_title(name, best)
+    sentences = [f"{name} leads on {ranking.metric.title} with {number(ranking.means[best])}."]
     if best.stale:
         sentences.insert(0, "Every row is stale.")
-    if ranking.tested:
+    if ranking.tested and not in_brief:
         sentences += [*_top_group(table, ranking), *_against_yardstick(table, ranking)]
     if unranked := len(ranking.means) - len(ranking.cells):
         sentences.append("One stale row is not ranked." if unranked == 1 else f"{unranked} stale rows are not ranked.")

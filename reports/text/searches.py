@@ -1,11 +1,12 @@
 """How each cell was tuned: its choice, whether that sits on an edge, and small plots of the way there."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
 from mnar.reports.figures.small_plots import SmallPlot, small_plot
-from mnar.reports.naming import short_name
+from mnar.reports.naming import listed, short_name
 from mnar.reports.results import ResultCell, ResultTable, SplitRun
 from mnar.reports.schema import Searched
 
@@ -15,6 +16,7 @@ _EDGE = 0.03  # of a range's length
 @dataclass(frozen=True)
 class Tuning:
     split: int
+    trial: int
     params: str
     edges: list[str]
     score: float
@@ -25,7 +27,7 @@ class Tuning:
 
 def cells_with_parameters(table: ResultTable) -> list[ResultCell]:
     """The rows of a sweep share one search, so one stands for them all."""
-    cells = [cell for cell in table.cells if cell.splits and (cell.space or fixed_in_words(cell))]
+    cells = [cell for cell in table.cells if cell.splits and (cell.space or fixed_in_words(table, cell))]
     return list({name_of(table, cell): cell for cell in cells}.values())
 
 
@@ -56,10 +58,32 @@ def space_in_words(cell: ResultCell) -> str:
     return "; ".join(f"{name} {_searched_in_words(searched)}" for name, searched in cell.space.items())
 
 
-def fixed_in_words(cell: ResultCell) -> str:
+def sweeps_in_words(table: ResultTable, cell: ResultCell) -> str:
+    swept = [f"{name} = {listed([_short(value) for value in values])}" for name, values in _swept(table, cell).items()]
+    return (
+        f"{'; '.join(swept)}. Each row sets one of these values, and takes the rest from the search." if swept else ""
+    )
+
+
+def _swept(table: ResultTable, cell: ResultCell) -> dict[str, list[Any]]:
+    """The values of each parameter, over the rows that share the cell's search."""
+    swept = defaultdict(list)
+    for each in table.cells:
+        for name, value in each.swept_values.items() if name_of(table, each) == name_of(table, cell) else ():
+            swept[name].append(value)
+    return swept
+
+
+def _in_no_row(table: ResultTable, cell: ResultCell) -> list[str]:
+    """Where one parameter alone is swept, no row has the search's value of it."""
+    return names if len(names := list(_swept(table, cell))) == 1 else []
+
+
+def fixed_in_words(table: ResultTable, cell: ResultCell) -> str:
     """The parameters that no trial varied."""
     params = next((fit.params for run in cell.splits for fit in (*run.trials, *run.finals)), {})
-    return ", ".join(f"{name} = {_short(value)}" for name, value in params.items() if name not in cell.space)
+    varied = {*cell.space, *_in_no_row(table, cell)}
+    return ", ".join(f"{name} = {_short(value)}" for name, value in params.items() if name not in varied)
 
 
 def _searched_in_words(searched: Searched) -> str:
@@ -73,10 +97,12 @@ def _tuning(table: ResultTable, cell: ResultCell, run: SplitRun) -> Tuning:
     best, sign = run.trials[run.chosen], table.selector.direction if table.selector else 1
     history = {trial: sign * fit.score for trial, fit in enumerate(run.trials) if fit.score is not None}
     curve = {check: sign * score for check, score in enumerate(best.curve, 1)}
+    kept = [name for name in cell.space if name not in _in_no_row(table, cell)]
     return Tuning(
         split=run.split,
-        params=", ".join(f"{name} = {_short(best.params[name])}" for name in cell.space),
-        edges=[name for name, searched in cell.space.items() if on_edge(best.params[name], searched)],
+        trial=run.chosen,
+        params=", ".join(f"{name} = {_short(best.params[name])}" for name in kept),
+        edges=[name for name in kept if on_edge(best.params[name], cell.space[name])],
         score=history[run.chosen],
         failed_trials=sum(fit.score is None for fit in run.trials),
         history=small_plot(history, marked=run.chosen),

@@ -228,7 +228,7 @@ def test_every_table_and_figure_can_be_taken_from_the_page(page, out):
     links = page.evaluate("[...document.querySelectorAll('a[download]')].map(a => [a.download, a.href])")
     files = {name: base64.b64decode(href.partition(",")[2]) for name, href in links}
     by_kind = Counter(Path(name).suffix for name in files)
-    assert by_kind[".tex"] == by_kind[".csv"] == page.locator("table").count()
+    assert by_kind[".tex"] == by_kind[".csv"] == page.locator("table.scores").count()
     assert {name: data for name, data in files.items() if name.endswith(".pdf")} == {
         path.name: path.read_bytes() for path in (out / "report" / "figures").glob("*.pdf")
     }
@@ -264,6 +264,48 @@ def test_a_search_shows_its_axes_and_its_fixed_parameters(page):
     assert min(ticks) <= score <= max(ticks) and {"trial", "MSE"} <= set(history.locator("text").all_text_contents())
 
 
+def test_a_sweep_is_listed_with_the_values_that_were_set(page):
+    open_everything(page, DESKTOP)
+    said = section(page, "sweep").locator(".cell", has_text="_a_&b|c").inner_text()
+    assert "Set after the search: prior = 10, 100, 2, 0.05 and 0.2." in said and "chose prior" not in said
+
+
+def test_any_two_rows_give_their_difference_as_comparisons_csv_has_it(page, out):
+    box = section(page, "leaderboard-simulated").locator(".compare")
+    assert set(NAMES) <= set(box.locator("select").first.locator("option").all_text_contents())
+    pairs = pd.read_csv(out / "report" / "comparisons.csv").query("dataset == 'simulated' and metric == 'mse'")
+    pair = pairs.query("method == 'bias' and other_method == 'random'").iloc[0]
+    for names, sign, verdict in ((("bias", "random"), 1, "better"), (("random", "bias"), -1, "worse")):
+        for pick, name in zip(box.locator("select").all(), names, strict=True):
+            pick.select_option(label=name)
+        _, gap, said, *scores = box.locator("tbody tr", has_text="MSE").locator("td").all_inner_texts()
+        estimate, *interval = map(float, re.findall(r"[+-][\d.]+", gap.replace("−", "-")))
+        assert [estimate, *interval] == pytest.approx(
+            [sign * pair.difference, *sorted([sign * pair.low, sign * pair.high])], abs=0.0006
+        )
+        assert float(scores[0]) - float(scores[1]) == pytest.approx(estimate, abs=0.002)
+        assert said == (verdict if pair.p_holm < 0.05 else "a tie")
+    one_split = section(page, "sweep").locator(".compare tbody").inner_text()
+    assert "no test" in one_split and "[" not in one_split
+
+
+def test_each_run_offers_its_own_suite_file_as_it_was(page):
+    saved = []
+    for link in page.locator(".suite").get_by_role("link", name="edited.toml").all():
+        with page.expect_download() as download:
+            link.click()
+        saved.append(Path(download.value.path()).read_text())
+    assert saved == [EDITED.format(steps=steps) for steps in (3, 4)]
+    assert page.locator(".suite").count() == 3  # a built-in suite needs no file
+
+
+def test_on_a_phone_the_leader_is_on_the_first_screen(page):
+    page.set_viewport_size({"width": PHONE, "height": 600})
+    leader = page.locator("#leaders li").first
+    assert " leads on " in leader.inner_text()
+    assert leader.bounding_box()["y"] + leader.bounding_box()["height"] < 600
+
+
 def test_on_a_phone_a_backbone_stays_with_its_method_and_verdicts_are_whole(page):
     open_everything(page, PHONE)
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE
@@ -277,5 +319,5 @@ def test_on_a_phone_a_backbone_stays_with_its_method_and_verdicts_are_whole(page
 def test_printing_cuts_off_no_column(page):
     open_everything(page, A4)
     page.emulate_media(media="print")
-    edges = page.evaluate("[...document.querySelectorAll('th')].map(each => each.getBoundingClientRect())")
+    edges = page.evaluate("[...document.querySelectorAll('.scores th')].map(each => each.getBoundingClientRect())")
     assert all(0 <= edge["left"] < edge["right"] <= A4 for edge in edges)
