@@ -58,7 +58,7 @@ class Catalog:
         if name in _TO_BE_MADE:
             raise DatasetUnavailable(
                 f"{name} is not downloaded for you. It is {_TO_BE_MADE[name]}, in {name}/ in the data folder: "
-                "see docs/data.md in mnar-bench's manual."
+                "see docs/reference/datasets.md in mnar-bench's manual."
             )
         if split == "time":
             raise InputError(f"{name}: only a log alone is split by time, and this one has test rows of its own.")

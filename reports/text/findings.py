@@ -26,7 +26,7 @@ from mnar.reports.text.weights import effective_rows_in_words, too_few_in_words
 
 _TRUST_IN_A_LOG = (
     "A log's own rows favour the methods that copy its bias, and weights need not cure that. The study log-only "
-    "measures what choosing by such a table costs: see docs/log-alone.md in mnar-bench's manual, "
+    "measures what choosing by such a table costs: see docs/leaderboard/README.md in mnar-bench's manual, "
     "or run 'bench run --suite log-only'."
 )
 _VERDICTS = {1: "a win", 0: "a tie", -1: "a loss"}

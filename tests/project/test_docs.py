@@ -7,17 +7,17 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import ROOT, cli, compiled, lacking, two_files, write
+from helpers import BUILT_IN, ROOT, cli, compiled, lacking, two_files, write
 
+from mnar import bench, methods, studies
 from mnar.reports.formats.templating import environment
 from mnar.studies import DerivedProtocol
-from mnar.studies.suite import Study, load_suite
+from mnar.studies.suite import Study, built_in_suites, load_suite
 
-EXAMPLES = ("adding-a-method.md", "metrics-and-backbones.md", "own-data-and-suites.md", "clicks.md", "log-alone.md")
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-def follow(monkeypatch, *pages, **shortened):
+def follow(monkeypatch, *pages, since="", until=None, **shortened):
     """Does what the pages say, with one trial, seed and split."""
 
     def short_suite(name):
@@ -26,6 +26,7 @@ def follow(monkeypatch, *pages, **shortened):
 
     monkeypatch.setattr("mnar.bench.planning.plan.load_suite", short_suite)
     text = "".join((ROOT / "docs" / page).read_text() for page in pages)
+    text = text[text.index(since) : until and text.index(until)]
     for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.S):
         if named := re.match(r"[#%] (\S+\.\w+)\n(.*)", code, re.S):
             assert not Path(named[1]).exists() or Path(named[1]).read_text() == named[2]
@@ -41,52 +42,59 @@ def follow(monkeypatch, *pages, **shortened):
 def test_the_path_to_a_paper_ends_in_tables_that_compile(fits, coat, data_dir, monkeypatch):
     if not (data_dir / "cm100k").is_dir():
         lacking("needs CM100k")
-    follow(monkeypatch, "writing-a-paper.md", space={"max_steps": 5})
+    follow(monkeypatch, "write-a-paper.md", space={"max_steps": 5})
     main, ablation = Path("main.tex").read_text(), Path("ablation.tex").read_text()
     assert all(text in main for text in ("cm100k", "\nMF &", "\nOurs &", "\nGain &", "\ndce-dr"))
-    assert "\nno-pessimism &" in ablation
-    assert {"direct", "correction"} <= set(pd.read_csv("runs/curves.csv").query("method == 'shrunk-dr'").term)
+    assert "\nno-pull &" in ablation and "weight=0.01" in set(pd.read_csv("runs/results.csv").setting)
     body = re.search(r"begin\{document\}(.*)\\end", Path("paper.tex").read_text(), re.S)[1]
     compiled(body)
     assert not re.search("Overfull|undefined", compiled(body))
 
 
-def test_the_examples_run_in_order_in_an_empty_folder(fits, coat, monkeypatch):
+def test_the_examples_of_the_reference_run_in_an_empty_folder(fits, coat, monkeypatch):
     two_files()
-    follow(monkeypatch, *EXAMPLES, space={"max_steps": 10})
+    follow(
+        monkeypatch, *(f"reference/{page}.md" for page in ("plugins", "suites", "your-data")), space={"max_steps": 10}
+    )
     results = pd.read_csv("runs/results.csv")
-    assert {"my-loss", "my-loss-off", "boosted", "hinge"} <= set(results.method)
-    assert {"hit@3", "popularity@5"} <= set(results.metric) and {"gmf", "featured"} <= set(results.backbone)
-    assert "three-stars" in set(results.protocol)
-    assert set(results.dataset) == {"coat", "log", "shop"} and "weight=0.01" in set(results.setting)
-
-
-def test_from_a_dataframe_to_a_saved_models_top_ten(fits, monkeypatch, capsys):
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", RuntimeWarning)
-        follow(monkeypatch, "notebooks.md")
-    assert "Leaderboard: dataframe" in Path("runs/report/leaderboard.md").read_text() and Path("model.mnar").exists()
-    ranks = re.findall(r"(?m)^\d+ +(7|a new customer) +\d+ +(\d+) ", capsys.readouterr().out)
-    assert ranks == [(user, str(rank)) for user in ("7", "a new customer") for rank in range(1, 11)]
+    assert {"item-mean", "shrunk-dr"} <= set(results.method) and "hit@3" in set(results.metric)
+    assert "gmf" in set(results.backbone) and "three-stars" in set(results.protocol)
+    assert "direct" in set(pd.read_csv("runs/curves.csv").query("method == 'shrunk-dr'").term)
+    assert cli("data", "describe", "shop") == 0
 
 
 def test_from_two_files_through_audit_run_and_fit_to_recommendations(fits, monkeypatch):
     two_files()
     environment.cache_clear()  # as in a notebook, the audit's page is the first of its process
-    follow(monkeypatch, "shipping.md", splits=2, space={"max_steps": 20})
+    follow(monkeypatch, "choose-and-ship.md", until="## In a notebook", splits=2, space={"max_steps": 20})
     assert "bench run --train log.csv --test random.csv" in Path("runs/audit.html").read_text(encoding="utf-8")
     assert {"production", "blend"} <= set(pd.read_csv("runs/results.csv").query("subset == 'activity=low'").method)
     top, rated = pd.read_csv("top.csv"), pd.concat(map(pd.read_csv, ("log.csv", "random.csv")))
     assert top.user.nunique() == 40 and top["rank"].max() == 10 and top.merge(rated).empty
 
 
-def test_the_examples_of_known_truth_run(fits, monkeypatch):
-    follow(monkeypatch, "known-truth.md", space={"max_steps": 5})
-    assert "rises_with=both strength=1" in set(pd.read_csv("runs/results.csv").query("method == 'ips-true'").setting)
+def test_from_a_dataframe_to_a_saved_models_top_ten(fits, monkeypatch, capsys):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", RuntimeWarning)
+        follow(monkeypatch, "choose-and-ship.md", since="## In a notebook")
+    assert "Leaderboard: dataframe" in Path("runs/report/leaderboard.md").read_text() and Path("model.mnar").exists()
+    ranks = re.findall(r"(?m)^\d+ +(7|a new customer) +\d+ +(\d+) ", capsys.readouterr().out)
+    assert ranks == [(user, str(rank)) for user in ("7", "a new customer") for rank in range(1, 11)]
+
+
+def test_the_manual_stays_under_20_000_words():
+    written = [page for page in PAGES if page.parent.parent.name != "leaderboard"]
+    assert sum(len(page.read_text().split()) for page in written) < 20_000
+
+
+def test_every_public_name_and_built_in_method_is_in_the_manual():
+    manual = "".join(page.read_text() for page in (ROOT / "docs" / "reference").glob("*.md"))
+    names = [*bench.__all__, *methods.__all__, *studies.__all__, *BUILT_IN.methods, *built_in_suites()]
+    assert [name for name in names if not re.search(rf"[`. ]{name}[`(\n]", manual)] == []
 
 
 def test_every_key_of_a_suite_is_documented():
-    page = (ROOT / "docs" / "own-data-and-suites.md").read_text()
+    page = (ROOT / "docs" / "reference" / "suites.md").read_text()
     keys = [*Study.known_keys(), *DerivedProtocol.known_keys()]
     assert [key for key in keys if not re.search(rf"`{key}[`.]", page)] == []
 
