@@ -14,35 +14,44 @@ from pathlib import Path
 import pandas as pd
 from PIL import Image
 
+from mnar.bench.store.opening import FILE_NAME, writing
+from mnar.bench.store.records import CellRecord, TableRecord
+from mnar.reports.schema import MissingDataset
+
 HERE = Path(__file__).resolve().parent
 SHIPPED_TRIALS = HERE.parents[1] / "studies" / "papers" / "trials.csv.gz"
 OPENING, CLOSING = "<!-- answer -->\n", "<!-- end -->"
-AS_PUBLISHED = "--rules papers --trials 30 --seeds 5"
-# For each folder, the flags of each of its runs.
+# For each folder, the flags of each of its runs. A table has three splits where five would take too long.
 RUNS = {
-    "baselines": [
-        "--datasets coat,cm100k,kuairand-subset --methods naive,ips,mrdr,dirl,autodebias,random-rows-only,pooled,blend",
-        "--datasets coat --methods idcf",
-        "--datasets coat --methods naive --backbones fm",
+    "leaderboard": ["--datasets coat,cm100k", "--datasets kuairand-subset --splits 3"],
+    "clicks": [
+        "--datasets coat,cm100k --protocol implicit",
+        "--datasets kuairand-subset --protocol implicit --splits 3",
     ],
-    "leaderboard": [
-        f"--datasets coat --splits 3 {AS_PUBLISHED}",
-        f"--datasets coat --protocol implicit --splits 3 {AS_PUBLISHED}",
-        f"--datasets cm100k,kuairand-subset --splits 1 {AS_PUBLISHED}",
-        f"--datasets cm100k,kuairand-subset --protocol implicit --splits 1 {AS_PUBLISHED}",
+    "random-rows": [
+        "--suite random-rows --splits 3",
+        "--suite random-rows --datasets kuairand-subset --methods naive,blend,random-rows-only --splits 3",
     ],
-    "paper-tables": [f"--suite paper-tables --datasets coat {AS_PUBLISHED}"],
-    "recent-papers": [f"--suite recent-papers --splits 3 {AS_PUBLISHED}"],
-    "log-only": [f"--suite log-only --splits 3 {AS_PUBLISHED}"],
-    "ablations": [f"--suite ablations {AS_PUBLISHED}"],
-    "analysis": [f"--suite analysis --splits 2 {AS_PUBLISHED}"],
-    "sparsity": ["--suite sparsity --datasets kuairec-likes --splits 1"],
-    "sparsity-jester": ["--suite sparsity --datasets jester --splits 2 --seeds 1"],
+    "logged-propensities": ["--suite logged-propensities"],
+    "log-only": ["--suite log-only --splits 3"],
+    "paper-tables": ["--suite paper-tables --datasets coat"],
+    "ablations": ["--suite ablations"],
+    "analysis": ["--suite analysis --splits 3"],
+    "recent-papers": ["--suite recent-papers"],
+    "sparsity-jester": ["--suite sparsity --datasets jester --splits 3 --seeds 1"],
     "known-truth": ["--suite known-truth"],
+}
+SHARES_FITS_WITH = {
+    "random-rows": "leaderboard",
+    "logged-propensities": "leaderboard",
+    "ablations": "paper-tables",
+    "analysis": "ablations",
 }
 
 
 def run(name: str, out: Path) -> None:
+    if name in SHARES_FITS_WITH:
+        take_fits(out.with_name(SHARES_FITS_WITH[name]), out)
     bench = [sys.executable, "-c", "from mnar.bench.cli import main; main()"]
     for flags in RUNS[name]:
         if subprocess.run([*bench, "run", *shlex.split(flags), "--out", out]).returncode:
@@ -51,10 +60,20 @@ def run(name: str, out: Path) -> None:
         sys.exit(f"{out} holds stale rows of an earlier run. Give an empty --runs.")
 
 
+def take_fits(earlier: Path, out: Path) -> None:
+    """A new store starts with another's fits, and none of its tables."""
+    if (earlier / FILE_NAME).is_file() and not (out / FILE_NAME).exists():
+        out.mkdir(exist_ok=True)
+        shutil.copy(earlier / FILE_NAME, out)
+        with writing(out) as store:
+            store.remove([*store.all(CellRecord), *store.all(TableRecord), *store.all(MissingDataset)])
+
+
 def publish(out: Path, folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     (folder / "figures").mkdir(parents=True)
     shutil.copy(out / "report" / "leaderboard.md", folder / "README.md")
+    shutil.copy(out / "runs.json", folder)
     for figure in (out / "report" / "figures").glob("*.png"):
         Image.open(figure).convert("RGB").quantize().save(folder / "figures" / figure.name)  # a third of the size
     for name in ("results.csv", "trials.csv"):
@@ -68,8 +87,8 @@ def ship_trials(pages: Path, shipped: Path) -> None:
 
 
 def renew_front_page(pages: Path) -> None:
-    """Between its two marks, it repeats the answer that opens the baselines' page."""
-    page = (pages / "baselines" / "README.md").read_text(encoding="utf-8")
+    """Between its two marks, it repeats the answer that opens the leaderboard."""
+    page = (pages / "leaderboard" / "README.md").read_text(encoding="utf-8")
     answer = page[page.index("\n**") : page.index("## Each table in brief")]
     front = pages / "README.md"
     before, rest = front.read_text(encoding="utf-8").split(OPENING)
@@ -86,5 +105,5 @@ if __name__ == "__main__":
         run(suite, given.runs / suite)
         publish(given.runs / suite, HERE / suite)
         ship_trials(HERE, SHIPPED_TRIALS)
-        if suite == "baselines":
+        if suite == "leaderboard":
             renew_front_page(HERE)

@@ -10,7 +10,7 @@ from mnar.reports.statistics.ranking import Ranking, column
 from mnar.reports.tables.grids import entry_of
 
 Row = tuple[str, str, str]  # method, backbone and swept setting
-_VERDICTS = {1: "better", 0: "a tie", -1: "worse"}
+_VERDICTS = {1: "better", 0: "tied", -1: "worse"}
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 import dataclasses
 import inspect
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -81,9 +82,20 @@ def test_own_files_are_first_described_and_name_the_dataset(fits, capsys):
     two_files()
     assert cli("run", "--train", "log.csv", "--test", "random.csv", "--methods", "bias", "--trials", 1) == 0
     understood = capsys.readouterr().out.split("to run.")[0]
-    for words in ("label = rating", "40 users × 30 items", "positive if above 3", "Protocol binary", "Protocol rating"):
+    for words in ("label = rating", "40 users × 30 items", "positive if above 3"):
         assert words in understood
     assert set(pd.read_csv("runs/results.csv").dataset) == {"log"}
+
+
+def test_the_terminal_has_the_table_the_answer_and_the_path_and_leaves_the_rules_to_the_page(fits, capsys):
+    flags = ["--datasets", "simulated", "--protocol", "rating", "--methods", "naive", "--trials", 1, "--splits", 2]
+    assert cli("run", *flags, "--dry-run") == 0 and capsys.readouterr().out.count("Protocol rating") == 1
+    assert cli("run", *flags, "--seeds", 1) == 0
+    printed = capsys.readouterr().out
+    assert re.search(r"\nnaive +\d", printed) and "Protocol rating" not in printed and "runner-up" not in printed
+    *_, answer, path = printed.split("\n\n")
+    assert answer.startswith("The answer: ") and path == f"Report: {Path('runs/report/index.html')}\n"
+    assert "Protocol rating" in Path("runs/report/index.html").read_text()
 
 
 def test_a_new_plugin_is_short_passes_its_check_and_is_never_overwritten(capsys):

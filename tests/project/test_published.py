@@ -1,10 +1,11 @@
 """The published leaderboards, and the script that renews them."""
 
+import json
 import runpy
 from pathlib import Path
 
 import pandas as pd
-from helpers import ROOT, write
+from helpers import ROOT, SMALL, write
 from PIL import Image
 
 from mnar.bench import run
@@ -17,15 +18,15 @@ RENEW = runpy.run_path(PAGES / "renew.py")
 def test_renewing_copies_a_run_whole_and_repeats_its_answer_on_the_front_page(fits, coat):
     run(datasets=["coat", "simulated"], protocol="rating", methods=["naive"], trials=1, seeds=2, splits=1)
     pages = write("pages/README.md", "before\n<!-- answer -->\nold\n<!-- end -->\nafter\n").parent
-    outdated = write("pages/baselines/figures/outdated.png", "")
+    outdated = write("pages/leaderboard/figures/outdated.png", "")
     Path("runs/report/figures").mkdir(exist_ok=True)
     Image.new("RGBA", (4, 4), "teal").save("runs/report/figures/new.png")
-    for suite in ("baselines", "other"):
+    for suite in ("leaderboard", "other"):
         RENEW["publish"](Path("runs"), pages / suite)
     RENEW["ship_trials"](pages, Path("shipped.csv.gz"))
     RENEW["renew_front_page"](pages)
 
-    assert pd.read_csv(pages / "baselines" / "results.csv.gz").equals(pd.read_csv("runs/results.csv"))
+    assert pd.read_csv(pages / "leaderboard" / "results.csv.gz").equals(pd.read_csv("runs/results.csv"))
     assert pd.read_csv("shipped.csv.gz").equals(pd.concat([pd.read_csv("runs/trials.csv")] * 2, ignore_index=True))
     assert not outdated.exists() and Image.open(outdated.parent / "new.png").size == (4, 4)
     front = (pages / "README.md").read_text()
@@ -33,11 +34,19 @@ def test_renewing_copies_a_run_whole_and_repeats_its_answer_on_the_front_page(fi
     assert "uned MF" in front and "| coat | rating | MSE ↓ |" in front
 
 
+def test_a_folder_that_shares_fits_trains_none_again_and_shows_only_its_own_rows(fits):
+    run(**SMALL, out="first")
+    RENEW["take_fits"](Path("first"), Path("second"))
+    fits.clear()
+    run(**SMALL | {"methods": "random"}, out="second")
+    assert not fits and len(json.loads(Path("second/runs.json").read_text())) == 1
+
+
 def test_the_package_ships_the_trials_of_every_published_suite():
     published = [pd.read_csv(path, dtype=str) for path in sorted(PAGES.glob("*/trials.csv.gz"))]
     assert pd.read_csv(PUBLISHED_TRIALS, dtype=str).equals(pd.concat(published, ignore_index=True))
 
 
-def test_the_published_files_stay_under_15_mb():
+def test_the_published_files_stay_under_20_mb():
     files = [PUBLISHED_TRIALS, *(path for path in PAGES.rglob("*") if path.is_file())]
-    assert sum(path.stat().st_size for path in files) < 15e6
+    assert sum(path.stat().st_size for path in files) < 20e6

@@ -284,7 +284,7 @@ def test_any_two_rows_give_their_difference_as_comparisons_csv_has_it(page, out)
             [sign * pair.difference, *sorted([sign * pair.low, sign * pair.high])], abs=0.0006
         )
         assert float(scores[0]) - float(scores[1]) == pytest.approx(estimate, abs=0.002)
-        assert said == (verdict if pair.p_holm < 0.05 else "a tie")
+        assert said == (verdict if pair.p_holm < 0.05 else "tied")
     one_split = section(page, "sweep").locator(".compare tbody").inner_text()
     assert "no test" in one_split and "[" not in one_split
 

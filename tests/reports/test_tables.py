@@ -8,6 +8,7 @@ from known_results import EDITED, cell, table
 
 from mnar.reports.figures.rows import quality_against_time
 from mnar.reports.figures.small_plots import small_plot
+from mnar.reports.formats.sheets import sheet_of
 from mnar.reports.naming import file_stem
 from mnar.reports.results import Results
 from mnar.reports.schema import Claim, Papers, Searched
@@ -318,3 +319,10 @@ def test_an_improvement_is_over_every_row_but_the_declared_ablations():
     ]
     ((_, gain, _),) = grids_of(table(*cells))[0].footer
     assert gain.text == "+20.0%"
+
+
+def test_each_column_of_a_saved_csv_has_a_name_of_its_own():
+    results = table(cell("naive", 0.5), cell("new", 0.6), published=[("naive", 0.4)])
+    results = replace(results, published=[*results.published, replace(results.published[0], metric="mse")])
+    header = sheet_of(results).as_csv().splitlines()[0].split(",")
+    assert len(set(header)) == len(header) and {"NDCG@5 in the paper", "MSE in the paper"} <= set(header)

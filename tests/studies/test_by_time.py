@@ -122,7 +122,7 @@ def test_a_run_splits_by_time_unless_told_otherwise(fits, capsys):
         return tested.merge(rows, on=["user", "item"]).timestamp
 
     run(**given)
-    assert "split by time" in capsys.readouterr().out
+    assert "held out of the log by its times" in capsys.readouterr().out
     assert rows.timestamp.median() < times_tested(split=0).min() < times_tested(split=0).max() < times_tested().min()
     for split in (0, None):
         stored, model = predictions("bias", split=split), refit("bias", split=split)
