@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from mnar.bench.code.records import OpenedFiles
@@ -15,7 +16,6 @@ from mnar.bench.execution.local import LocalPool
 from mnar.bench.execution.orchestrator import Orchestrator
 from mnar.bench.execution.pool import Pool
 from mnar.bench.execution.progress import RunProgress
-from mnar.bench.execution.status_line import StatusLine
 from mnar.bench.fitting.result import FitOutput
 from mnar.bench.options import Options
 from mnar.bench.output_files import require_table_file
@@ -39,7 +39,6 @@ from mnar.reports.results import ResultTable
 from mnar.studies.cells import PlannedCell
 from mnar.studies.wording import protocol_in_words
 
-_SECONDS_BETWEEN_LINES = 10
 _SECONDS_BETWEEN_REPORTS = 30  # a report takes several, and the workers wait for it
 
 
@@ -98,14 +97,7 @@ def execute(options: Options, warn: Callable[[str], None]) -> RunOutcome:
 def _fit_all(
     orchestrator: Orchestrator, pool: Pool, recorder: Recorder, log: ErrorLog, out: Path, *, with_bar: bool
 ) -> RunProgress:
-    progress, status = RunProgress(), StatusLine(_SECONDS_BETWEEN_LINES, with_bar=with_bar)
-    reported_at = time.monotonic()
-
-    def on_fit(job: Job, output: FitOutput) -> None:
-        progress.count(job.workload, output.result.worker_seconds)
-        left = orchestrator.fits_left()
-        status.show(progress.in_words(left, pool.size()), progress.trained, progress.trained + left.total())
-        _log_failure(log, job, output)
+    progress, reported_at = RunProgress(), time.monotonic()
 
     def on_job(job: Job) -> None:
         nonlocal reported_at
@@ -116,8 +108,7 @@ def _fit_all(
             write_report_so_far(out, recorder.whole_splits)
             reported_at = time.monotonic()
 
-    with status:
-        orchestrator.run(pool, on_fit, on_job)
+    progress.follow(orchestrator, pool, partial(_log_failure, log), on_job, with_bar=with_bar)
     return progress
 
 

@@ -1,9 +1,16 @@
 """How far a run is, and how long it has left."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from datetime import timedelta
 
-from mnar.bench.planning.jobs import Workload
+from mnar.bench.execution.orchestrator import Orchestrator
+from mnar.bench.execution.pool import Pool
+from mnar.bench.execution.status_line import StatusLine
+from mnar.bench.fitting.result import FitOutput
+from mnar.bench.planning.jobs import Job, Workload
+
+_SECONDS_BETWEEN_LINES = 10
 
 
 class RunProgress:
@@ -13,6 +20,26 @@ class RunProgress:
         self.trained, self.worker_seconds = 0, 0.0
         self._seconds: dict[Workload, float] = defaultdict(float)
         self._fits = Counter[Workload]()
+
+    def follow(
+        self,
+        orchestrator: Orchestrator,
+        pool: Pool,
+        on_fit: Callable[[Job, FitOutput], None] = lambda *_: None,
+        on_job: Callable[[Job], None] = lambda _: None,
+        *,
+        with_bar: bool = True,
+    ) -> None:
+        """Run every fit that is left, and show how far that is."""
+
+        def show(job: Job, output: FitOutput) -> None:
+            self.count(job.workload, output.result.worker_seconds)
+            left = orchestrator.fits_left()
+            status.show(self.in_words(left, pool.size()), self.trained, self.trained + left.total())
+            on_fit(job, output)
+
+        with StatusLine(_SECONDS_BETWEEN_LINES, with_bar=with_bar) as status:
+            orchestrator.run(pool, show, on_job)
 
     def count(self, workload: Workload, seconds: float) -> None:
         self.trained += 1

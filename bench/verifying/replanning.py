@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from mnar.bench.options import A_DATAFRAME, FILES, RECORDED, Options
 from mnar.bench.planning.plan import Plan, make_plan
 from mnar.bench.plugins.loading import LoadedCode
+from mnar.bench.preflight import check_flags
 from mnar.bench.verifying.folder import ListedRun
 from mnar.datasets.catalog import BUILT_IN, Catalog
 from mnar.datasets.errors import InputError
@@ -32,6 +33,7 @@ def replan(run: ListedRun, datasets: Collection[str], given: Options, folder: Pa
         if name in BUILT_IN and name not in datasets:  # it might be downloaded for nothing
             continue
         try:
+            check_flags(part)
             plans.append(make_plan(part))
             causes |= {each.dataset: each.cause for each in plans[-1].missing}
         except InputError as error:

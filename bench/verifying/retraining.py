@@ -10,20 +10,15 @@ from mnar.bench.execution.devices import wants_gpu, worker_devices
 from mnar.bench.execution.local import LocalPool
 from mnar.bench.execution.orchestrator import Orchestrator
 from mnar.bench.execution.progress import RunProgress
-from mnar.bench.execution.status_line import StatusLine
 from mnar.bench.fitting.evaluate import Evaluation
 from mnar.bench.fitting.held_out import HeldOut
-from mnar.bench.fitting.result import FitOutput
 from mnar.bench.options import Options
-from mnar.bench.planning.jobs import Job
 from mnar.bench.store.database import Store
 from mnar.bench.store.opening import writing
 from mnar.bench.store.rescoring import scores_of
 from mnar.bench.verifying.folder import Figure, Folder
 from mnar.bench.verifying.matching import Refit
 from mnar.studies.splitters.split import make_split
-
-_SECONDS_BETWEEN_LINES = 10
 
 
 @dataclass(frozen=True)
@@ -50,7 +45,7 @@ class Retrainer:
                 job.identity = replace(
                     job.identity, first_fit=replace(job.identity.first_fit, device_type=pool.device_type)
                 )
-            _train(Orchestrator([refit.job for refit in refits], refits[0].code, store), pool)
+            RunProgress().follow(Orchestrator([refit.job for refit in refits], refits[0].code, store), pool)
             return [self._scored(refit, store) for refit in refits]
 
     def _scored(self, refit: Refit, store: Store) -> Retrained:
@@ -59,18 +54,6 @@ class Retrainer:
         return Retrained(
             refit, {} if outcome.cause else dict(_figures(refit, outcome.finals, metrics, store)), outcome.cause
         )
-
-
-def _train(orchestrator: Orchestrator, pool: LocalPool) -> None:
-    progress, status = RunProgress(), StatusLine(_SECONDS_BETWEEN_LINES)
-
-    def on_fit(job: Job, output: FitOutput) -> None:
-        progress.count(job.workload, output.result.worker_seconds)
-        left = orchestrator.fits_left()
-        status.show(progress.in_words(left, pool.size()), progress.trained, progress.trained + left.total())
-
-    with status:
-        orchestrator.run(pool, on_fit, lambda _: None)
 
 
 def _figures(
