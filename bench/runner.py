@@ -24,9 +24,9 @@ from mnar.bench.planning.expected_time import expected_time_in_words
 from mnar.bench.planning.given_scores import write_pairs_to_score
 from mnar.bench.planning.jobs import Job, jobs_for
 from mnar.bench.planning.plan import Plan, make_plan
-from mnar.bench.planning.provenance import run_info
 from mnar.bench.planning.run_code import RunCode
 from mnar.bench.planning.trials_file import TrialsFile
+from mnar.bench.provenance import run_info
 from mnar.bench.reporting.writing import write_report, write_report_so_far
 from mnar.bench.store.database import Store
 from mnar.bench.store.dataset_summary import in_words

@@ -7,9 +7,9 @@ from typing import Any
 from mnar.bench.planning.borrowing import fault_of
 from mnar.bench.planning.jobs import Job, jobs_for
 from mnar.bench.planning.plan import Plan
-from mnar.bench.planning.provenance import code_digests, data_name, plugin_digests
 from mnar.bench.planning.run_code import RunCode
 from mnar.bench.planning.saved_csv import CellName
+from mnar.bench.provenance import code_digests, data_name, plugin_digests
 from mnar.bench.verifying.folder import Folder, ListedRun, RowSplit
 from mnar.bench.verifying.replanning import Replanning
 from mnar.reports.naming import listed

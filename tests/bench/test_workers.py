@@ -349,7 +349,9 @@ def test_a_cluster_that_stays_paused_ends_the_run_with_the_cause(scheduler, paus
 def test_the_manuals_cluster_listens_on_loopback_alone():
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
-    lines = re.findall(r"(?m)^    (dask .*)", (ROOT / "docs" / "speed.md").read_text().replace("8786", port))
+    lines = re.findall(
+        r"(?m)^    (dask .*)", (ROOT / "docs" / "reference" / "running.md").read_text().replace("8786", port)
+    )
     assert len(lines) == 2 and all(
         "--host 127.0.0.1" in line and "--dashboard-address 127.0.0.1" in line for line in lines
     )

@@ -50,7 +50,7 @@ def test_conformance(name, backbone):
 @pytest.mark.parametrize("name", GRADIENT)
 def test_it_is_cited_documented_and_searched_like_naive(name):
     assert not parsed(GRADIENT[name].citation).key.startswith("note")
-    assert any(f"`{name}`" in (ROOT / "docs" / page).read_text() for page in ("methods.md", "clicks.md"))
+    assert f"`{name}`" in (ROOT / "docs" / "reference" / "methods.md").read_text()
     assert space_of(Naive).items() <= space_of(GRADIENT[name]).items()
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import BUILT_IN, ROOT, cli, compiled, lacking, two_files, write
+from helpers import ROOT, cli, compiled, lacking, two_files, write
 
 from mnar import bench, methods, studies
 from mnar.reports.formats.templating import environment
@@ -87,9 +87,9 @@ def test_the_manual_stays_under_20_000_words():
     assert sum(len(page.read_text().split()) for page in written) < 20_000
 
 
-def test_every_public_name_and_built_in_method_is_in_the_manual():
+def test_every_public_name_and_built_in_suite_is_in_the_manual():
     manual = "".join(page.read_text() for page in (ROOT / "docs" / "reference").glob("*.md"))
-    names = [*bench.__all__, *methods.__all__, *studies.__all__, *BUILT_IN.methods, *built_in_suites()]
+    names = [*bench.__all__, *methods.__all__, *studies.__all__, *built_in_suites()]
     assert [name for name in names if not re.search(rf"[`. ]{name}[`(\n]", manual)] == []
 
 

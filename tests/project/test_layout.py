@@ -56,16 +56,13 @@ def test_no_import_goes_in_a_circle():
         assert len(list(graphlib.TopologicalSorter(graph).static_order())) > 20
 
 
-def test_the_public_names_are_few_and_documented():
-    documented = (ROOT / "docs" / "interface.md").read_text()
-    public = (*mnar.bench.__all__, *mnar.methods.__all__, *mnar.studies.__all__)
-    assert [name for name in public if not re.search(rf"`{name}[`(]", documented)] == []
+def test_datasets_is_no_package_of_its_own():
     assert not (ROOT / "datasets" / "__init__.py").exists()  # it would shadow Hugging Face's package
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "methods" / "builtin").glob("[a-z]*.py")), ids=lambda path: path.name)
 def test_a_built_in_method_uses_only_what_a_plugin_may(path):
-    manual = "".join((ROOT / "docs" / page).read_text() for page in ("adding-a-method.md", "building-blocks.md"))
+    manual = (ROOT / "docs" / "reference" / "plugins.md").read_text()
     for node in ast.walk(ast.parse(path.read_bytes())):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("mnar"):
             assert node.module == "mnar.methods" and {each.name for each in node.names} <= set(mnar.methods.__all__)
