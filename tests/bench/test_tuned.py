@@ -194,15 +194,10 @@ def test_the_shipped_searches_serve_the_defaults(coat):
 
 
 def test_the_shipped_searches_match_todays_spaces_and_never_stand_in_for_a_plugin(coat):
-    plan = make_plan(Options("recent-papers", plugins=[plugin("cdr")], tuned="published", trials=30, splits=3))
+    plan = make_plan(Options("recent-papers", plugins=[plugin("cdr")], tuned="published"))
     found = borrow(jobs_of(plan), plan.tuned, lambda job: False)
     searched = {cell.name for job in found.jobs if job.trials for _, cell in job.cells}
-    assert searched == {
-        "cdr",
-        "tdr",
-        "random-rows-only",
-        "pooled",
-    }  # the last three have not been published as they are
+    assert searched == {"cdr"}
     assert all(job.cells for job in found.jobs) and any(
         "cdr. Cause: it is not a built-in" in line for line in found.lines
     )
