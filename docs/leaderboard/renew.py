@@ -23,11 +23,8 @@ SHIPPED_TRIALS = HERE.parents[1] / "studies" / "papers" / "trials.csv.gz"
 OPENING, CLOSING = "<!-- answer -->\n", "<!-- end -->"
 # For each folder, the flags of each of its runs. A table has three splits where five would take too long.
 RUNS = {
-    "leaderboard": ["--datasets coat,cm100k", "--datasets kuairand-subset --splits 3"],
-    "clicks": [
-        "--datasets coat,cm100k --protocol implicit",
-        "--datasets kuairand-subset --protocol implicit --splits 3",
-    ],
+    "leaderboard": ["--datasets coat,cm100k,kuairand-subset"],
+    "clicks": ["--datasets coat,cm100k,kuairand-subset --protocol implicit"],
     "random-rows": [
         "--suite random-rows",
         "--suite random-rows --datasets kuairand-subset --methods naive,blend,random-rows-only",

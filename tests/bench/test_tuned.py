@@ -187,9 +187,8 @@ def test_a_file_is_read_as_a_spreadsheet_saves_it_or_refused_with_the_cause(thei
             theirs(tuned=file)
 
 
-def test_the_shipped_searches_serve_the_defaults(coat):
-    methods = ["naive", "ips", "mrdr", "dirl", "autodebias", "random-rows-only", "pooled"]
-    plan = make_plan(Options(datasets=["coat"], methods=methods, tuned="published"))
+def test_the_shipped_searches_serve_the_whole_leaderboard_of_coat(coat):
+    plan = make_plan(Options(datasets=["coat"], tuned="published"))
     assert not any(job.trials for job in borrow(jobs_of(plan), plan.tuned, lambda job: False).jobs)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from helpers import ROOT, SMALL, write
 from PIL import Image
 
-from mnar.bench import run
+from mnar.bench import run, verify
 from mnar.studies.papers import PUBLISHED_TRIALS
 
 PAGES = ROOT / "docs" / "leaderboard"
@@ -45,6 +45,11 @@ def test_a_folder_that_shares_fits_trains_none_again_and_shows_only_its_own_rows
 def test_the_package_ships_the_trials_of_every_published_suite():
     published = [pd.read_csv(path, dtype=str) for path in sorted(PAGES.glob("*/trials.csv.gz"))]
     assert pd.read_csv(PUBLISHED_TRIALS, dtype=str).equals(pd.concat(published, ignore_index=True))
+
+
+def test_todays_code_gives_the_published_figures(coat):
+    checked = verify(PAGES / "leaderboard", datasets="coat", methods=["naive", "blend"], sample=4, seed=0, jobs=1)
+    assert set(checked.verdict) <= {"same", "rounding"} and checked.retrained.notna().sum() > 20
 
 
 def test_the_published_files_stay_under_20_mb():
