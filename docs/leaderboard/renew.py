@@ -25,6 +25,7 @@ OPENING, CLOSING = "<!-- answer -->\n", "<!-- end -->"
 RUNS = {
     "leaderboard": ["--datasets coat,cm100k,kuairand-subset"],
     "clicks": ["--datasets coat,cm100k,kuairand-subset --protocol implicit"],
+    "shortlist": ["--suite shortlist --datasets coat,cm100k,kuairand-subset"],
     "random-rows": [
         "--suite random-rows",
         "--suite random-rows --datasets kuairand-subset --methods naive,blend,random-rows-only",
