@@ -5,6 +5,7 @@ import runpy
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from helpers import ROOT, SMALL, write
 from PIL import Image
 
@@ -45,6 +46,14 @@ def test_a_folder_that_shares_fits_trains_none_again_and_shows_only_its_own_rows
 def test_the_package_ships_the_trials_of_every_published_suite():
     published = [pd.read_csv(path, dtype=str) for path in sorted(PAGES.glob("*/trials.csv.gz"))]
     assert pd.read_csv(PUBLISHED_TRIALS, dtype=str).equals(pd.concat(published, ignore_index=True))
+
+
+@pytest.mark.parametrize("folder", RENEW["RUNS"])
+def test_every_folder_is_published_with_its_record_and_three_splits_in_every_table(folder):
+    assert json.loads((PAGES / folder / "runs.json").read_text())
+    results = pd.read_csv(PAGES / folder / "results.csv.gz", dtype=str)
+    assert results.groupby(["study", "dataset", "variant"]).split.nunique().min() >= 3
+    assert f"({folder}/README.md)" in (PAGES / "README.md").read_text(encoding="utf-8")
 
 
 def test_todays_code_gives_the_published_figures(coat):
