@@ -37,7 +37,7 @@ def run(
     user_features: Data | None = None,
     item_features: Data | None = None,
     random_column: str | int | None = None,
-    biased_test: bool = False,
+    biased_test: bool | None = None,
     split: str | None = None,
     columns: Mapping[str, str | int] | str | None = None,
     positive_above: float | None = None,
@@ -69,7 +69,7 @@ def run(
     raises InputError.
     """
     given = dict(locals())  # each keyword is a field of Options
-    from mnar.bench.preflight import check_flags
+    from mnar.bench.preflight import checked_data
 
     named = [each for kind in (methods, backbones, metrics, protocol) for each in _listed(kind)]
     given |= {name: _names(given[name]) for name in ("methods", "backbones", "metrics")}
@@ -80,11 +80,11 @@ def run(
         "slice_by": labels_in(slice_by) if isinstance(slice_by, str) else tuple(map(str, slice_by or ())),
     }
     options = _options(given)
-    check_flags(options)
+    data = checked_data(options)
     from mnar.bench.runner import execute
 
     with writing_utf8():
-        outcome = execute(options, _warn)
+        outcome = execute(options, data, _warn)
     for failure in outcome.failures:
         _warn(f"Failed: {failure}")
     _warn_of_stale_rows(outcome.tables)
@@ -125,10 +125,13 @@ def verify(
     options = _options(
         given | {"methods": _listed(methods), "plugins": _listed(plugins), "scores": _named_files(scores)}
     )
+    from mnar.bench.verifying.folder import read_folder
+
+    claimed = read_folder(Path(folder).expanduser())  # before torch is imported
     from mnar.bench.verifying.verify import verify_folder
 
     with writing_utf8():
-        return verify_folder(Path(folder).expanduser(), options, sample, seed, _warn)
+        return verify_folder(claimed, options, sample, seed, _warn)
 
 
 def audit(
@@ -140,7 +143,7 @@ def audit(
     user_features: Data | None = None,
     item_features: Data | None = None,
     random_column: str | int | None = None,
-    biased_test: bool = False,
+    biased_test: bool | None = None,
     split: str | None = None,
     columns: Mapping[str, str | int] | str | None = None,
     positive_above: float | None = None,
@@ -201,7 +204,7 @@ def fit(
     user_features: Data | None = None,
     item_features: Data | None = None,
     random_column: str | int | None = None,
-    biased_test: bool = False,
+    biased_test: bool | None = None,
     columns: Mapping[str, str | int] | str | None = None,
     positive_above: float | None = None,
     positive_labels: str | Sequence[object] | None = None,
@@ -224,8 +227,8 @@ def fit(
         return fit_on_every_row(options, _wanted(method, where), Path(save).expanduser() if save else None, _warn)
 
 
-def load(path: str | Path, *, allow_code: bool = True) -> Fitted:
-    """A saved model. Without `allow_code`, a file that could run code is refused."""
+def load(path: str | Path, *, allow_code: bool = False) -> Fitted:
+    """Open a saved model. A file that could run code, as a pickle can, is refused unless `allow_code` is true."""
     from mnar.bench.serving.loading import load_model
 
     return load_model(Path(path).expanduser(), allow_code=allow_code, warn=_warn)

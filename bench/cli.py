@@ -2,8 +2,6 @@
 
 import atexit
 import gc
-import logging
-import signal
 import sys
 import traceback
 from pathlib import Path
@@ -15,6 +13,7 @@ from typer import Argument, Option
 from mnar.bench import flags
 from mnar.bench.console import writing_utf8
 from mnar.bench.flags import names_in
+from mnar.bench.signals import stopping_on_signals
 from mnar.datasets.errors import InputError
 
 if TYPE_CHECKING:
@@ -48,7 +47,7 @@ def run(
     user_features: flags.UserFeatures = None,
     item_features: flags.ItemFeatures = None,
     random_column: flags.RandomColumn = None,
-    biased_test: flags.BiasedTest = False,
+    biased_test: flags.BiasedTest = None,
     split: flags.Split = None,
     columns: flags.Columns = None,
     positive_above: flags.PositiveAbove = None,
@@ -88,22 +87,13 @@ def run(
 ) -> None:
     """Tune, score and report. Run it again to resume."""
     options = flags.as_options(locals())
-    stopped_by: list[int] = [signal.SIGINT]
-
-    def stop(number: int, _: object) -> None:
-        stopped_by.append(number)
-        logging.disable()  # Dask logs a traceback when one of its calls is interrupted
-        raise KeyboardInterrupt
-
-    heeded = [number for number in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(number) != signal.SIG_IGN]
-    previous = {number: signal.signal(number, stop) for number in heeded}
     try:
-        from mnar.bench.preflight import check_flags
+        from mnar.bench.preflight import checked_data
 
-        check_flags(options)
+        files = checked_data(options)
         from mnar.bench.runner import execute
 
-        outcome = execute(options, _warn)
+        outcome = execute(options, files, _warn)
     except InputError as error:
         if error.__cause__ is None or isinstance(error.__cause__, InputError):
             raise
@@ -113,10 +103,7 @@ def run(
         raise
     except KeyboardInterrupt:
         print(f"\nStopped. Finished fits are kept in {out}: run the same command again to resume.", file=sys.stderr)
-        raise typer.Exit(128 + stopped_by[-1]) from None
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+        raise typer.Exit(130) from None
     _warn_of_stale_rows(outcome.tables)
     for failure in outcome.failures:
         print(f"Failed: {failure}", file=sys.stderr)
@@ -132,7 +119,7 @@ def audit(
     user_features: flags.UserFeatures = None,
     item_features: flags.ItemFeatures = None,
     random_column: flags.RandomColumn = None,
-    biased_test: flags.BiasedTest = False,
+    biased_test: flags.BiasedTest = None,
     split: flags.Split = None,
     columns: flags.Columns = None,
     positive_above: flags.PositiveAbove = None,
@@ -160,7 +147,7 @@ def fit(
     user_features: flags.UserFeatures = None,
     item_features: flags.ItemFeatures = None,
     random_column: flags.RandomColumn = None,
-    biased_test: flags.BiasedTest = False,
+    biased_test: flags.BiasedTest = None,
     columns: flags.Columns = None,
     positive_above: flags.PositiveAbove = None,
     positive_labels: flags.PositiveLabels = None,
@@ -184,7 +171,7 @@ def fit(
     options = flags.as_options(given)
     from mnar.bench.serving.shipping import fit_on_every_row
 
-    fit_on_every_row(options, {key: name for key, name in picks.items() if name is not None}, save, _warn)
+    fit_on_every_row(options, {key: name for key, name in picks.items() if name is not None}, save.expanduser(), _warn)
 
 
 @app.command()
@@ -194,12 +181,17 @@ def recommend(
     users: Annotated[Path | None, Option(metavar="FILE", help="A column of ids. Default: all known users.")] = None,
     items: Annotated[Path | None, Option(metavar="FILE", help="The candidates. Default: all known items.")] = None,
     n: Annotated[int, Option("-n", metavar="N", help="Items for each user.")] = 10,
-    no_code: Annotated[bool, Option("--no-code", help="Refuse a file that could run code, as a pickle can.")] = False,
+    allow_code: Annotated[
+        bool, Option("--allow-code/--no-code", help="Open a pickled model, which runs its code with your rights.")
+    ] = False,
 ) -> None:
     """Write each user's best items that they have not rated."""
     from mnar.bench.serving.recommending import recommend_to_file
 
-    recommend_to_file(model, to, users=users, items=items, n=n, allow_code=not no_code, warn=_warn)
+    users, items = users and users.expanduser(), items and items.expanduser()
+    recommend_to_file(
+        model.expanduser(), to.expanduser(), users=users, items=items, n=n, allow_code=allow_code, warn=_warn
+    )
 
 
 @app.command()
@@ -207,7 +199,7 @@ def report(out: flags.Out = Path("runs"), baseline: flags.Baseline = None) -> No
     """Rebuild the CSV files and the report from the store, without training."""
     from mnar.bench.reporting.writing import write_report
 
-    _warn_of_stale_rows(write_report(out, baseline=baseline).tables)
+    _warn_of_stale_rows(write_report(out.expanduser(), baseline=baseline).tables)
 
 
 @app.command()
@@ -231,9 +223,12 @@ def verify(
 ) -> None:
     """Train a folder's final fits again. Exits with 1 if a figure differs, and 3 if one could not be checked."""
     options = flags.as_options({key: each for key, each in locals().items() if key not in ("folder", "sample", "seed")})
+    from mnar.bench.verifying.folder import read_folder
+
+    claimed = read_folder(folder.expanduser())  # before torch is imported
     from mnar.bench.verifying.verify import verify_folder
 
-    verdicts = set(verify_folder(folder.expanduser(), options, sample, seed, _warn)["verdict"])
+    verdicts = set(verify_folder(claimed, options, sample, seed, _warn)["verdict"])
     raise typer.Exit(1 if "differs" in verdicts else 3 if "not checked" in verdicts else 0)
 
 
@@ -263,7 +258,7 @@ def table(
         metrics=names_in(metrics), backbones=names_in(backbones), variants=names_in(variants), subset=subset,
         ours=ours, baseline=baseline, renames=tuple(rename or ()),
     )  # fmt: skip
-    print(paper_table(out, request, form, _warn), end="")
+    print(paper_table(out.expanduser(), request, form, _warn), end="")
 
 
 @app.command()
@@ -271,7 +266,7 @@ def forget(methods: Annotated[list[str], Argument(metavar="METHOD...")], out: fl
     """Take a method's rows, or a variant's table, out of the report and CSV files. The fits stay."""
     from mnar.bench.reporting.forgetting import forget_rows
 
-    forget_rows(methods, out)
+    forget_rows(methods, out.expanduser())
 
 
 @app.command("list")
@@ -346,7 +341,7 @@ def main() -> None:
     # A short command would spend a fifth of its time collecting among the libraries' objects, which all stay alive.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    with writing_utf8():
+    with writing_utf8(), stopping_on_signals():
         try:
             app(prog_name="bench")
         except InputError as error:

@@ -26,7 +26,7 @@ class DataSource:
     features: dict[str, str] = field(default_factory=dict)  # by role
     random_column: str | int | None = None
     columns: dict[str, str | int] = field(default_factory=dict)
-    biased_test: bool = False
+    biased_test: bool | None = False  # None where its user did not say
     split: str = "random"  # as it was settled
     positive_above: float | None = None  # None for the dataset's own
     positive_labels: tuple[str, ...] = ()
@@ -64,6 +64,20 @@ class DataSource:
             return dataset if self.positive_above is None else dataset.with_threshold(self.positive_above)
         return load_own(self.as_own_data())
 
+    def files(self, data_dir: str | Path | None = None) -> list[Path]:
+        """The files that its data comes from."""
+        from mnar.datasets.catalog import Catalog
+
+        if self.dataset:
+            return Catalog.at(data_dir or self.data_dir).files_of(self.dataset)
+        return [Path(each) for each in (self.train, self.test, self.validation, *self.features.values()) if each]
+
+    def in_words(self) -> str:
+        """Its files, or the name or folder of its dataset."""
+        if self.dataset:
+            return self.dataset
+        return ", ".join([*map(str, self.files()), *(["a DataFrame"] if self.kept_as else [])])
+
     def as_own_data(self) -> "OwnData":
         """Without what came from a DataFrame."""
         from mnar.datasets.description import OwnData, name_of
@@ -76,7 +90,7 @@ class DataSource:
             features={role: Path(file) for role, file in self.features.items() if file},
             random_column=self.random_column,
             columns=self.columns,
-            biased_test=self.biased_test and (bool(self.test) or self.random_column is not None),
+            biased_test=self.biased_test if self.test or self.random_column is not None else None,
             split=self.split,
             positive_above=self.positive_above,
             positive_labels=self.positive_labels,

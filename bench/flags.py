@@ -32,7 +32,10 @@ ItemFeatures = Annotated[Path | None, Option(metavar="FILE", help="A row for eac
 RandomColumn = Annotated[
     str | None, Option(metavar="NAME[=VALUE]", help="Marks the randomly shown rows of --train. Replaces --test.")
 ]
-BiasedTest = Annotated[bool, Option("--biased-test", help="The test rows are no random sample.")]
+BiasedTest = Annotated[
+    bool | None,
+    Option("--biased-test/--random-test", help="Whether the test rows are a random sample. Default: as they look."),
+]
 Split = Annotated[Literal["random", "time"] | None, Option(help="Of a log alone. Default: time, if it has times.")]
 Columns = Annotated[
     list[str] | None,

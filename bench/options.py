@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -38,7 +39,7 @@ class Options:
     user_features: Any = None
     item_features: Any = None
     random_column: str | int | None = None
-    biased_test: bool = False
+    biased_test: bool | None = None
     split: str | None = None
     columns: Mapping[str, str | int] | None = None
     positive_above: float | None = None
@@ -98,6 +99,12 @@ class Options:
         return [each for each in given if each is not None]
 
     @property
+    def paths(self) -> list[Path]:
+        """Every file that it names to be read: data, plugins and a suite."""
+        named = (*self.files, *self.plugins, self.suite)
+        return [Path(each).expanduser() for each in named if isinstance(each, str | os.PathLike)]
+
+    @property
     def describes_data(self) -> bool:
         names = ("train", "positive_above", *_ABOUT_OWN_DATA)
         return any(getattr(self, name) is not getattr(Options, name) for name in names)
@@ -121,6 +128,8 @@ class Options:
             elif each.name == "scores":
                 for name, file in value:
                     words += ["--scores", f"{name}={_typed(file)}"]
+            elif each.name == "biased_test" and not value:
+                words.append("--random-test")
             else:
                 words += [_flag(each.name)] if value is True else [_flag(each.name), _typed(value)]
         return shlex.join(words)

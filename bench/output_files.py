@@ -1,5 +1,6 @@
-"""Files that a user names for our output: whole or not at all, and never in the place of an input."""
+"""Writing the files that a user names for our output, whole or not at all."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -19,27 +20,19 @@ _ENDINGS = (".csv", ".parquet", ".pq")
 _IDS = ("user", "item")
 
 
-def require_free(path: Path, inputs: Iterable[object] = ()) -> None:
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path} is a folder or a device. Name a file.")
-    if any(isinstance(each, str | Path) and Path(each).resolve() == path.resolve() for each in inputs):
-        raise InputError(f"{path} is an input of this command, and would be lost. Name another file.")
-
-
-def require_table_file(path: Path, inputs: Iterable[object]) -> None:
+def require_table_file(path: Path) -> None:
     if path.suffix.lower() not in _ENDINGS:
         raise InputError(f"{path}: its ending says how it is written, so it must be .csv or .parquet.")
-    require_free(path, inputs)
 
 
 @contextmanager
 def writing_whole(path: Path) -> Iterator[Path]:
-    require_free(path)
+    """Yield a draft of the file. If `path` is a symbolic link, the link stays and its target is replaced."""
     try:
-        with drafted(path) as draft:
+        with drafted(Path(os.path.realpath(path))) as draft:
             yield draft
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def write_pairs(path: Path, parts: Iterable[pd.DataFrame]) -> None:

@@ -1,16 +1,28 @@
-"""Refusing a bad flag at once. Torch takes seconds to import, so this checks what can be known without it."""
+"""Refusing bad input at once. Torch takes seconds to import, so this checks what can be known without it."""
 
 import ast
 import importlib.metadata
 import importlib.util
 from collections.abc import Collection, Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mnar.bench.options import Options
 from mnar.datasets.errors import InputError, unknown
 from mnar.studies.metrics.builtin import METRICS, metric_named
 from mnar.studies.protocols.derived import BASES
 from mnar.studies.suite import RULES, checked_count, load_suite
+
+if TYPE_CHECKING:
+    from mnar.bench.planning.run_data import RunData
+
+
+def checked_data(options: Options) -> "RunData":
+    """Check the flags, and then read the user's own files, so that one past a limit is refused at once too."""
+    check_flags(options)
+    from mnar.bench.planning.run_data import RunData  # brings pandas, which a bad flag need not wait for
+
+    return RunData.with_users_files_read(options)
 
 
 def check_flags(options: Options) -> None:

@@ -4,7 +4,7 @@ import importlib.metadata
 import platform
 from datetime import UTC, datetime
 
-from mnar.bench.execution.devices import hardware
+from mnar.bench.execution.devices import gpus_in, hardware, wants_gpu
 from mnar.bench.fitting.request import FitCode
 from mnar.bench.options import Options
 from mnar.bench.planning.jobs import Job
@@ -31,6 +31,13 @@ def run_info(options: Options, plan: Plan, jobs: list[Job], device_type: str) ->
         plugins={name: digest for code in codes for name, digest in plugin_digests(code).items()},
         code={name: digest for code in codes for name, digest in code_digests(code).items()},
     )
+
+
+def device_type_of(run: RunInfo, table: PlannedTable) -> str:
+    """The kind of device on which a recorded run trained a table, from the hardware and the command that it names."""
+    had_gpus = bool(gpus_in(run.hardware)) or run.hardware.endswith("(cuda)")
+    asked = "cuda" if "--device cuda" in run.command else "auto"
+    return "cuda" if had_gpus and wants_gpu(table, asked) else "cpu"
 
 
 def data_name(table: PlannedTable) -> str:

@@ -19,12 +19,14 @@ from mnar.bench.execution.progress import RunProgress
 from mnar.bench.fitting.result import FitOutput
 from mnar.bench.options import Options
 from mnar.bench.output_files import require_table_file
+from mnar.bench.overwriting import require_safe_to_run_into, require_safe_to_write
 from mnar.bench.planning.borrowing import borrow
 from mnar.bench.planning.expected_time import expected_time_in_words
 from mnar.bench.planning.given_scores import write_pairs_to_score
 from mnar.bench.planning.jobs import Job, jobs_for
 from mnar.bench.planning.plan import Plan, make_plan
 from mnar.bench.planning.run_code import RunCode
+from mnar.bench.planning.run_data import RunData
 from mnar.bench.planning.trials_file import TrialsFile
 from mnar.bench.provenance import run_info
 from mnar.bench.reporting.writing import write_report, write_report_so_far
@@ -49,11 +51,15 @@ class RunOutcome:
     failures: list[str]  # this run's, with their causes
 
 
-def execute(options: Options, warn: Callable[[str], None]) -> RunOutcome:
+def execute(options: Options, data: RunData, warn: Callable[[str], None]) -> RunOutcome:
     started, out = time.monotonic(), Path(options.out).expanduser()
     if pairs_file := options.write_pairs and Path(options.write_pairs).expanduser():
-        require_table_file(pairs_file, options.files)
-    plan = make_plan(options)
+        require_table_file(pairs_file)
+    plan = make_plan(options, data)
+    if pairs_file:
+        require_safe_to_write([pairs_file], [*options.paths, *plan.files()])
+    else:
+        require_safe_to_run_into(out, [*options.paths, *plan.files()])
     _announce(plan)
     for warning in plan.warnings:
         warn(warning)
@@ -78,7 +84,7 @@ def execute(options: Options, warn: Callable[[str], None]) -> RunOutcome:
                 return RunOutcome([], [], [])
             recorder = Recorder(store, plan, code, run_info(options, plan, jobs, pool.device_type), warn)
             recorder.begin()
-            progress = _fit_all(orchestrator, pool, recorder, log, out, with_bar=not options.debug)
+            progress = _fit_all(orchestrator, pool, recorder, log, out, warn, with_bar=not options.debug)
             for fault in recorder.score_what_is_lacking():
                 log.add(fault.message, fault.traceback)
         workers = pool.size()
@@ -95,7 +101,14 @@ def execute(options: Options, warn: Callable[[str], None]) -> RunOutcome:
 
 
 def _fit_all(
-    orchestrator: Orchestrator, pool: Pool, recorder: Recorder, log: ErrorLog, out: Path, *, with_bar: bool
+    orchestrator: Orchestrator,
+    pool: Pool,
+    recorder: Recorder,
+    log: ErrorLog,
+    out: Path,
+    warn: Callable[[str], None],
+    *,
+    with_bar: bool,
 ) -> RunProgress:
     progress, reported_at = RunProgress(), time.monotonic()
 
@@ -105,7 +118,7 @@ def _fit_all(
         recorder.finish(job)
         is_due = progress.trained and time.monotonic() - reported_at > _SECONDS_BETWEEN_REPORTS
         if recorder.whole_splits > before and is_due and orchestrator.fits_left():
-            write_report_so_far(out, recorder.whole_splits)
+            write_report_so_far(out, recorder.whole_splits, warn)
             reported_at = time.monotonic()
 
     progress.follow(orchestrator, pool, partial(_log_failure, log), on_job, with_bar=with_bar)

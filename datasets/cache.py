@@ -2,23 +2,18 @@
 
 import contextlib
 import hashlib
-import os
 import tempfile
 import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
-import pooch
 
 from mnar.datasets.arrays import as_arrays, from_arrays
 from mnar.datasets.dataset import Dataset
+from mnar.datasets.folders import cache_folder
 
 WORTH_CACHING_BYTES = 2_000_000
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("BENCH_CACHE_DIR") or pooch.os_cache("mnar-bench"))
 
 
 def prepared(paths: Sequence[Path], settings: str, read: Callable[[], Dataset]) -> Dataset:

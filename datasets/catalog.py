@@ -4,10 +4,11 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mnar.datasets.cache import cache_folder, prepared
+from mnar.datasets.cache import prepared
 from mnar.datasets.dataset import Dataset
 from mnar.datasets.description import OwnData, described_in
 from mnar.datasets.errors import DatasetUnavailable, InputError, unknown
+from mnar.datasets.folders import data_folder
 from mnar.datasets.readers.download import fetch
 from mnar.datasets.readers.official import Official, OfficialFile
 from mnar.datasets.sources.cm100k import CM100K
@@ -33,8 +34,8 @@ class Catalog:
 
     @staticmethod
     def at(data_dir: str | Path | None, offline: bool = False) -> "Catalog":
-        folder = data_dir or os.environ.get("BENCH_DATA_DIR") or cache_folder() / "data"
-        return Catalog(Path(folder).expanduser(), offline or os.environ.get("BENCH_OFFLINE") == "1")
+        folder = Path(data_dir).expanduser() if data_dir else data_folder()
+        return Catalog(folder, offline or os.environ.get("BENCH_OFFLINE") == "1")
 
     def names(self) -> list[str]:
         own = sorted(path.parent.name for path in self.folder.glob("*/dataset.toml"))
@@ -42,7 +43,7 @@ class Catalog:
 
     def own_folder(self, name: str) -> Path | None:
         """The folder of a user's dataset: inside the data folder, or given as a path. It may bear a built-in name."""
-        folders = (self.folder / name, Path(name))
+        folders = (self.folder / name, Path(name).expanduser())
         if found := next((folder for folder in folders if (folder / "dataset.toml").is_file()), None):
             return found
         if name in BUILT_IN or name in _TO_BE_MADE:
@@ -64,6 +65,12 @@ class Catalog:
             raise InputError(f"{name}: only a log alone is split by time, and this one has test rows of its own.")
         dataset = simulate().dataset if name == SIMULATED else self._read(OFFICIAL[name])
         return dataset if positive_above is None else dataset.with_threshold(positive_above)
+
+    def files_of(self, name: str) -> list[Path]:
+        """The files that loading a dataset may read."""
+        if folder := self.own_folder(name):
+            return [folder / "dataset.toml", *(described_in(folder).paths or [])]
+        return list((self.folder / name).rglob("*")) if name in OFFICIAL else []
 
     def status(self, name: str) -> str:
         if self.own_folder(name):

@@ -6,15 +6,14 @@ from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy.special import bdtrc
 
 from mnar.datasets.dataset import HELD_OUT_FOR_TESTS, Dataset, Floats, Indices, Interactions, Mask
+from mnar.datasets.leaks import Overlap
 from mnar.datasets.selection import signs_of_selection
-from mnar.datasets.spellings import Names, near_match, written_twice
+from mnar.datasets.spellings import MANY_MISSPELT, Names, near_match, written_twice
 
 _MANY_STRANGERS = 0.2  # the share of test rows whose user, or whose item, the log lacks
 _MANY_WITHOUT_A_CLICK = 0.5  # a log of clicks also lacks whatever nobody liked
-_BY_CHANCE = 1e-6
 _NEARLY_ALL_PAIRS, _MANY_ZEROS, _FEWEST_FOR_A_MATRIX = 0.9, 0.3, 100
 
 
@@ -65,8 +64,9 @@ def examine(dataset: Dataset) -> Findings:
                 _check_overlap(dataset, rows, kind, found)
             if rows and propensities is None and dataset.has_random_rows:
                 found.warnings.extend(signs_of_selection(dataset, rows, kind))
-        found.warnings.extend(_zeros_for_unseen_pairs(dataset))
-        found.warnings.extend([*_two_spellings(dataset), *_shared_with_validation(dataset), *_little_to_rank(dataset)])
+        # Only in a file of 0 and 1, or on a scale that its user has stated, may so many zeros be real labels.
+        (found.faults if dataset.range_is_inferred else found.warnings).extend(_zeros_for_unseen_pairs(dataset))
+        found.warnings.extend([*_two_spellings(dataset), *_little_to_rank(dataset)])
         _examined[dataset] = found
     return _examined[dataset]
 
@@ -86,7 +86,7 @@ def _check_ids(dataset: Dataset, rows: Interactions, kind: str, found: Findings)
             continue
         share = f"{strange.sum():,} of {len(rows):,} {kind} rows ({strange.mean():.1%})"
         fact = f"{share} have {'a user' if side is users else 'an item'} that the log lacks"
-        cause = _why_strange(side, other)
+        cause, is_widespread = _why_strange(side, other)
         if strange.all():
             known = (other.is_held_out & other.is_logged).sum()
             some = (
@@ -97,25 +97,31 @@ def _check_ids(dataset: Dataset, rows: Interactions, kind: str, found: Findings)
             fact = f"No {kind} {side.role} is in the log; {some} {other.role}s are"
         if strange.all() and side is items:
             found.faults.append(f"{fact}. So every ranking would be a guess. {cause or 'Are ids written alike?'}")
+        elif is_widespread:
+            found.faults.append(f"{fact}. {cause} Write the ids alike in both files.")
         elif cause or strange.mean() >= many:
             found.warnings.append(f"{fact}. {cause or f'No method can learn about those {side.role}s.'}")
         else:
             found.facts.append(fact)
 
 
-def _why_strange(side: _Side, other: _Side) -> str:
+def _why_strange(side: _Side, other: _Side) -> tuple[str, bool]:
+    """The likely reason why the log lacks some held-out ids, and whether it spoils too many rows to go on."""
     is_stranger = side.is_held_out & ~side.is_logged
     strangers, known = side.ids[is_stranger], side.ids[side.is_logged]
+    counts = np.bincount(side.of_rows, minlength=len(side.ids))[is_stranger]
+    too_many = MANY_MISSPELT * len(side.of_rows)
     if match := near_match(strangers, known):
-        rows = np.bincount(side.of_rows, minlength=len(side.ids))[is_stranger][match.matched].sum()
-        return f"{'They all' if match.matched.all() else f'{rows:,} of them'} match {match}."
+        rows = counts[match.matched].sum()
+        return f"{'They all' if match.matched.all() else f'{rows:,} of them'} match {match}.", bool(rows >= too_many)
     if (rounded := np.strings.find(np.strings.upper(strangers), "E+") > 0).any():
-        return f"A spreadsheet seems to have rounded their ids, as in '{strangers[rounded][0]}'."
+        cause = f"A spreadsheet seems to have rounded their ids, as in '{strangers[rounded][0]}'."
+        return cause, bool(counts[rounded].sum() >= too_many)
     if _are_swapped(side, other):
-        return "Are user and item swapped in one file?"
+        return "Are user and item swapped in one file?", True
     if _are_off_by_one(side):
-        return "One file seems to count its ids from 0, and the other from 1."
-    return ""
+        return "One file seems to count its ids from 0, and the other from 1.", True
+    return "", False
 
 
 def _are_swapped(side: _Side, other: _Side) -> bool:
@@ -152,6 +158,7 @@ def _zeros_for_unseen_pairs(dataset: Dataset) -> Iterator[str]:
             f"{dataset.files[0]} has a row for {len(log) / pairs:.0%} of all pairs, as no log does, and {zeros:,} of "
             "them are 0. If 0 stands for a pair that was never shown, say unrated = 0 in a dataset.toml, which leaves "
             f"{len(log) - zeros:,} rows."
+            + (" If 0 is a real label, state the scale with --label-range." if dataset.range_is_inferred else "")
         )
 
 
@@ -165,32 +172,15 @@ def _two_spellings(dataset: Dataset) -> Iterator[str]:
 
 
 def _check_overlap(dataset: Dataset, rows: Interactions, kind: str, found: Findings) -> None:
-    log, shared = dataset.log, rows.also_in(dataset.log)
-    if not shared.any():
-        return
-    if dataset.has_only_positives(rows) and not shared.all():  # the catalogue is ranked without the log's clicks
-        found.facts.append(f"{shared.sum():,} of {len(rows):,} {kind} rows are in the log too, and are left out")
-        return
-    # Had each user's rows been drawn evenly from the items that occur among them all:
-    is_shown = np.bincount(rows.items, minlength=dataset.n_items) > 0
-    logged_by_user = np.bincount(log.users[is_shown[log.items]], minlength=dataset.n_users)
-    chance, share = float(logged_by_user[rows.users].mean() / is_shown.sum()), float(shared.mean())
-    is_far_above = share - chance >= 0.01 and (share >= 1.5 * chance or 1 - share <= 0.75 * (1 - chance))
-    if not is_far_above or bdtrc(shared.sum() - 1, len(rows), chance) > _BY_CHANCE:
-        return
-    if shared.all() and np.array_equal(rows.labels, log.labels[log.also_in(rows)]):
-        found.faults.append(f"Every {kind} row is a row of the log, so a score would only measure memory.")
-    else:
+    """Tell of the overlap that `leaks.py` has left, which is too small for a file to hold another."""
+    overlap = Overlap.of(rows, dataset)
+    if overlap.is_shared.any() and dataset.has_only_positives(rows):  # the catalogue is ranked without them
+        shared = overlap.is_shared.sum()
+        found.facts.append(f"{shared:,} of {len(rows):,} {kind} rows are in the log too, and are left out")
+    elif overlap.is_far_above_chance:
         found.warnings.append(
-            f"{share:.1%} of the {kind} pairs are log rows, where chance gives {chance:.1%}. "
-            + "So they hardly look randomly shown. " * dataset.has_random_rows
-            + "Scores on them reward memory, and only the subset 'unseen' is free of that."
+            f"{overlap.in_words(kind)}. Scores on them reward memory, and only the subset 'unseen' is free of that."
         )
-
-
-def _shared_with_validation(dataset: Dataset) -> Iterator[str]:
-    if dataset.validation and (shared := dataset.validation.also_in(dataset.unbiased).sum()):
-        yield f"{shared:,} validation pairs are also test pairs, so tuning sees those."
 
 
 def _little_to_rank(dataset: Dataset) -> Iterator[str]:

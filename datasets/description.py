@@ -25,7 +25,7 @@ class OwnData:
     test: Input | None = None
     validation: Input | None = None
     random_column: str | int | None = None  # NAME or NAME=VALUE: marks the rows of `train` that replace `test`
-    biased_test: bool = False
+    biased_test: bool | None = None  # None leaves it to what the test rows look like
     split: str | None = None  # of a log alone. None for its times, if it has any
     positive_above: float | None = None
     positive_labels: tuple[str, ...] = ()
@@ -33,7 +33,7 @@ class OwnData:
     columns: Stated = field(default_factory=dict)
     layout: str = "rows"
     unrated: float | str | None = None
-    repeats: str | None = None  # None for the mean, with a warning if that changes much
+    repeats: str | None = None  # None for the highest of two labels, and else the mean
     fully_observed: bool = False
     credit: str = ""
     features: Mapping[str, Input] = field(default_factory=dict)  # by role: user or item
@@ -100,7 +100,7 @@ class _Description(TomlTable):
     user_features: str | None = None
     item_features: str | None = None
     random_column: Any = None
-    biased_test: bool = False
+    biased_test: bool | None = None
     split: Annotated[str, among("split", SPLITS)] | None = None
     columns: dict[str, Any] = {}  # noqa: RUF012
     layout: Annotated[str, among("layout", LAYOUTS)] = "rows"

@@ -23,7 +23,7 @@ _FEW_STRAYS = 0.1  # cells that are no numbers, in a column of numbers
 # Shares of distinct values that make a column an id. Prices and durations are whole numbers too, and mostly distinct.
 _ID_AMONG_WORDS, _ID_AMONG_NUMBERS = 0.8, 0.95
 _MANY_NUMBERS = 100
-_NAMES_CODES = re.compile(r"(?i:(^|[\W_])(ids?|zip)|(tag|code|genre)s?|categor(y|ies))$|[a-z]I[dD]s?$")
+_NAMES_CODES = re.compile(r"(?i:(^|[\W_])(ids?|zip)|(tag|code|genre)s?|categor(y|ies))$|[a-z]I[dD]s?$|^(?i:one_?hot)")
 _BETWEEN_TAGS = re.compile(r"[|;,]")
 
 

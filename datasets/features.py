@@ -15,7 +15,7 @@ from mnar.datasets.readers.files import read_file
 from mnar.datasets.readers.frames import read_frame
 from mnar.datasets.readers.table import Table
 from mnar.datasets.readers.values import ids_in
-from mnar.datasets.spellings import Names, near_match
+from mnar.datasets.spellings import MANY_MISSPELT, Names, near_match
 
 MOST_VALUES = 200_000_000  # of one encoded table, at 8 bytes each
 _MANY_WITHOUT_A_ROW = 0.5
@@ -92,6 +92,10 @@ def _check_ids(lacking: Names, strangers: Names, n_known: int, role: str, source
     hint = f" {match.matched.sum():,} would have one {match}." if match else ""
     if len(lacking) == n_known:
         raise InputError(f"{source}: none of the data's {role}s has a row.{hint or f' Name the ids {role}_id.'}")
+    if match and match.matched.sum() >= MANY_MISSPELT * n_known:
+        raise InputError(
+            f"{source}: {len(lacking):,} of the data's {n_known:,} {role}s have no row.{hint} Write the ids alike."
+        )
     if match or len(lacking) >= _MANY_WITHOUT_A_ROW * n_known:
         return [f"{source}: {len(lacking):,} of the data's {n_known:,} {role}s have no row.{hint}"]
     return []

@@ -12,6 +12,7 @@ import numpy as np
 from mnar.datasets.dataset import STARS, Floats, are_stars
 from mnar.datasets.description import OwnData
 from mnar.datasets.errors import InputError
+from mnar.datasets.outliers import capped, fences_of
 from mnar.datasets.readers.columns import NONE
 from mnar.datasets.readers.guesses import doubt_about_columns
 from mnar.datasets.readers.table import Table
@@ -21,6 +22,7 @@ _NAMES_STARS = re.compile(r"(?i)rating|^rate$|stars?(?!t)|score|grade|overall|la
 _NAMES_COUNTS = re.compile(r"(?i)count|(^|[\W_])(n|num|number|total)[\W_]")
 _USUAL_TOPS = (5, 10, 20, 100)
 _NINES = (99, 999, 9999, -9, -99, -999, -9999)  # what surveys write for no answer
+_IF_RIGHT = "If the labels are right as they are, state their scale with --label-range."
 _MANY_OUTSIDE = 0.1
 _ENOUGH_ROWS = 30  # for a file to have shown its scale
 
@@ -51,15 +53,12 @@ class LabelRule:
     label_range: tuple[float, float]
     positive_above: float
     is_binary: bool
-    standard_range: tuple[float, float]  # that methods train on
+    is_yes_or_no: bool  # the log has two labels, which need not be 0 and 1
     may_be_stars: bool
     is_inferred: bool  # nothing but the lowest and the highest label says what the range is
-    warnings: list[str]
 
 
 def label_rule(files: list[Labelled], data: OwnData) -> LabelRule:
-    for file in files:
-        _require_no_total(file)
     for narrow, wide in itertools.permutations(files, 2):
         _require_one_scale(narrow, wide, data)
     is_binary = all(np.isin(file.values, (0, 1)).all() for file in files)
@@ -83,19 +82,57 @@ def label_rule(files: list[Labelled], data: OwnData) -> LabelRule:
             f" To count every row as a click, drop it and add label={NONE} to --columns." if threshold < low else ""
         )
         raise InputError(f"The threshold {threshold:g} does not divide the label range, {low:g} to {high:g}.{advice}")
-    is_usual = (low, high) == usual
-    warnings = [] if is_usual or data.label_range else [*_stand_ins(files), *_unlike_ranges(files)]
+    if (low, high) != usual and not data.label_range:
+        for doubt in _unlike_ranges(files):
+            raise InputError(f"{doubt} {_IF_RIGHT}")
     is_known = is_binary or data.label_range or (not no_stars and all(are_stars(file.labels) for file in files))
     is_yes_or_no = is_binary or (len(files[0].values) == 2 and (no_stars or not are_stars(files[0].labels)))
     return LabelRule(
         label_range=(float(low), float(high)),
         positive_above=float(threshold),
         is_binary=is_binary,
-        standard_range=(0.0, 1.0) if is_yes_or_no else STARS,
+        is_yes_or_no=bool(is_yes_or_no),
         may_be_stars=not no_stars,
         is_inferred=not is_known,
-        warnings=warnings,
     )
+
+
+def without_far_labels(files: list[Labelled], data: OwnData) -> list[Labelled]:
+    """Cap the far labels of each file, unless a scale is stated. A table then warns of those that it had.
+
+    The log's fences count for the other files too, since a short file may not show how far labels usually go.
+    """
+    if data.label_range or data.positive_above is None:  # without a threshold, only stars and 0 and 1 are taken
+        return files
+    of_log, found = fences_of(files[0].labels), []
+    for file in files:
+        labels, table = capped(file.labels, fences_of(file.labels).widened(of_log), data.positive_above), file.table
+        if (is_far := labels != file.labels).any():
+            row = int(np.abs(labels - file.labels).argmax())
+            table = table.warning_of(
+                f"{table.place(row)}: the label {file.labels[row]:g} is far from the others, and counts as "
+                f"{labels[row]:g}. That is done to {is_far.sum():,} label(s), so that they do not set the scale. "
+                "To keep them, state the scale with --label-range."
+            )
+        found.append(Labelled(table, labels))
+    return found
+
+
+def require_plain_labels(files: list[Labelled], data: OwnData) -> None:
+    """Refuse what capping would hide: a row of totals, or a label that stands for no rating."""
+    for file in files:
+        _require_no_total(file)
+    if data.positive_above is not None and not data.label_range:
+        for doubt in _stand_ins(files):
+            raise InputError(f"{doubt} {_IF_RIGHT}")
+
+
+def is_another_scale(labels: Floats, label_range: tuple[float, float], earlier: tuple[float, float]) -> bool:
+    """Whether labels are on another scale than an earlier file's. A range that has only grown a little is the same."""
+    (low, high), (earlier_low, earlier_high) = label_range, earlier
+    has_another_top = high != earlier_high and {high, earlier_high} <= {1, *_USUAL_TOPS}
+    are_beyond = np.mean((labels < earlier_low) | (labels > earlier_high)) >= _MANY_OUTSIDE
+    return bool(has_another_top or are_beyond or 5 * (high - low) < earlier_high - earlier_low)
 
 
 def _allows_stars(name: str) -> bool:
@@ -178,6 +215,7 @@ def _unlike_ranges(files: list[Labelled]) -> Iterator[str]:
     for other in others:
         for narrow, wide in ((log, other), (other, log)):
             outside = np.mean((wide.labels < narrow.low) | (wide.labels > narrow.high))
-            if outside >= _MANY_OUTSIDE and len(narrow.labels) >= _ENOUGH_ROWS:
+            # Few rows seldom reach the ends of their scale: n of them leave 2 / (n + 1) of it outside.
+            if outside >= max(_MANY_OUTSIDE, 10 / len(narrow.labels)) and len(narrow.labels) >= _ENOUGH_ROWS:
                 yield f"The files may be on different scales: {narrow}, but {wide}, {outside:.0%} of them beyond that."
                 break

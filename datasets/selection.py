@@ -1,6 +1,7 @@
 """Whether rows that are said to be shown at random look as if users or a recommender had chosen them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import chdtrc, ndtr
@@ -13,9 +14,27 @@ _CLOSELY, _CLOSELY_FOR_CLICKS = 0.3, 0.9
 _UNEVEN = 0.05
 
 
+def with_selected_test_rows_marked(dataset: Dataset) -> Dataset:
+    """Mark a test file as biased if its rows do not look randomly shown, so that no score is called unbiased.
+
+    Clicks alone cannot show that, since good items get more of them however they are shown.
+    """
+    rows = dataset.unbiased
+    if not rows or dataset.unbiased_propensities is not None or dataset.has_only_positives(rows):
+        return dataset
+    for sign in signs_of_selection(dataset, rows, "test"):
+        outcome = (
+            "They count as held-out rows of the log, as under --biased-test, so no method trains on them. "
+            "If they were shown at random, add --random-test."
+        )
+        return replace(dataset, biased_test=True, warnings=(*dataset.warnings, f"{sign} {outcome}"))
+    return dataset
+
+
 def signs_of_selection(dataset: Dataset, rows: Interactions, kind: str) -> Iterator[str]:
     """Only the items that occur among `rows` count, since they may be drawn from a part of the catalogue."""
-    logged, shown = (np.bincount(each.items, minlength=dataset.n_items) for each in (dataset.log, rows))
+    log = dataset.log.where(~dataset.log.also_in(rows)) or dataset.log  # rows would always follow their own copies
+    logged, shown = (np.bincount(each.items, minlength=dataset.n_items) for each in (log, rows))
     are_clicks = dataset.has_only_positives(rows)
     if _follow_popularity(logged[shown > 0], shown[shown > 0], _CLOSELY_FOR_CLICKS if are_clicks else _CLOSELY):
         yield (
@@ -25,8 +44,7 @@ def signs_of_selection(dataset: Dataset, rows: Interactions, kind: str) -> Itera
     elif not are_clicks and _are_less_even(logged[logged > 0], shown[shown > 0]):
         yield (
             f"The {kind} rows do not look randomly shown: they look more selected than the log, since they gather on "
-            "fewer items. Are the two swapped? If a column marks the random rows with 0, say --random-column NAME=0. "
-            "If they are selected, add --biased-test."
+            "fewer items. Are the two swapped? If a column marks the random rows with 0, say --random-column NAME=0."
         )
 
 

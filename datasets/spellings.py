@@ -12,6 +12,7 @@ from mnar.datasets.dataset import Mask
 
 Names = NDArray[np.str_]
 LIKE_A_FORMULA = re.compile(r"[=@]|[+-](?![0-9]+$)")  # our CSV files put an apostrophe before such an id
+MANY_MISSPELT = 0.2  # from this share on, ids that would match but for their spelling are refused
 _Rewriting = Callable[["pd.Series[str]"], "pd.Series[str]"]
 
 

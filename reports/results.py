@@ -19,6 +19,7 @@ from mnar.reports.schema import (
 from mnar.reports.score import Floats, Score
 
 FEWEST_EFFECTIVE_ROWS = 10  # for a verdict. Fewer may all agree by chance, and so look certain
+HEAVIEST_TAIL = 0.55  # the tail index of weights up to which intervals held in simulations. Theory says 0.5
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,7 @@ class ResultTable(TableFacts):
     cells: list[ResultCell]
     not_run: dict[str, str]  # the study's datasets that could not be had, with how to get each
     variants: list[Variant] = field(default_factory=list)  # its own and its namesakes', the newest last
+    files: str = ""  # that a user's own data came from, for messages. No page shows a path
     planned_splits: int = 0  # where `splits` is only those that have finished
 
     @property
@@ -146,10 +148,16 @@ class ResultTable(TableFacts):
         subset = subset or self.main_subset
         return "all" if subset == "unseen" and self.metrics[metric].is_probe else subset
 
+    def has_heavy_tail(self, subset: str) -> bool:
+        """Whether the weights of a subset, or of the one that a slice is cut from, are too heavy-tailed to test."""
+        is_slice = any(each.name == subset for each in self.slices)
+        weighted = self.effective_rows.get(self.judged_on if is_slice else subset)
+        return weighted is not None and weighted.tail_index > HEAVIEST_TAIL
+
     def bears_verdicts(self, subset: str) -> bool:
         worths = {name: rows.least for name, rows in self.effective_rows.items()}
         worths |= {each.name: each.least_worth for each in self.slices}
-        return worths.get(subset, np.inf) >= FEWEST_EFFECTIVE_ROWS
+        return worths.get(subset, np.inf) >= FEWEST_EFFECTIVE_ROWS and not self.has_heavy_tail(subset)
 
     def so_far(self) -> "ResultTable":
         """While rows are under way: all rows on the splits that those have finished, and so alike."""
@@ -199,4 +207,6 @@ class Results:
 
     @property
     def datasets(self) -> list[DatasetSummary]:
-        return list({(table.dataset.name, table.dataset.checksum): table.dataset for table in self.tables}.values())
+        """In the order of the tables, each as its latest run described it."""
+        tables = [*self.tables, *sorted(self.tables, key=lambda table: table.ran_at)]
+        return list({(table.dataset.name, table.dataset.checksum): table.dataset for table in tables}.values())

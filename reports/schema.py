@@ -77,6 +77,7 @@ class EffectiveRows:
     rows: int
     least: float
     most: float
+    tail_index: float = 0.0  # of their weights, as a mean over the splits. Stores before format 4 have none
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from mnar.datasets.errors import InputError
 from mnar.methods import Method
 from mnar.studies.components import NO_BACKBONE, Components
 from mnar.studies.entrants import Entrant, entrants_of, shared_space, with_and_without_features
-from mnar.studies.identity import Problem, TableIdentity
+from mnar.studies.identity import Problem, TableIdentity, key_of
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.builtin import ALWAYS_SCORED, ALWAYS_SCORED_IN_CATALOGUE, PROBES
 from mnar.studies.metrics.predicted import Conventions
@@ -167,7 +167,7 @@ def tables_of(
             replaced_rules.add(("dataset", dataset.name))
         replaced = replaced_rules.union(*(each.users_own.items() for each in entrants))
         identity = TableIdentity(
-            rows=labelled.split_digest,
+            rows=key_of(labelled.split_digest, "biased test") if labelled.biased_test else labelled.split_digest,
             protocol=protocol.name,
             protocol_version=protocol.version,
             base=protocol.base,

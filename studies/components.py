@@ -1,7 +1,7 @@
 """All that a study can name: methods, backbones, metrics and protocols, each found through a registry."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -71,7 +71,6 @@ class Components:
     backbones: Registry[type[Backbone]]
     metrics: Registry[type[Metric]]
     protocols: Registry[Protocol]
-    reads_features: Callable[[type], bool]  # of a method or a backbone, whether or not it declares so
 
     def metric(self, name: str) -> Metric:
         return metric_named(name, self.metrics)

@@ -121,11 +121,10 @@ def shared_space(study: Study, components: Components, dataset_name: str) -> Ove
 
 def _setup(method: type[Method], backbone: type[Backbone] | None, components: Components) -> MethodSetup:
     setup = MethodSetup.of(method, backbone)
-    reads = any(components.reads_features(each) for each in (method, backbone) if each)
     is_users = components.methods.is_users(method.name) or bool(
         backbone and components.backbones.is_users(backbone.name)
     )
-    return replace(setup, gets_features=setup.needs_features or method.uses_features or reads, gets_ids=is_users)
+    return replace(setup, gets_features=setup.needs_features or method.uses_features, gets_ids=is_users)
 
 
 def _role(setup: MethodSetup, study: Study) -> Role:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mnar.datasets.checks import many_strangers
-from mnar.datasets.dataset import Floats
 from mnar.studies.cells import PlannedTable
 from mnar.studies.splitters.split import MOST_TESTED_PAIRS, Split
+from mnar.studies.weights import effective, tail_index
 
 FEWEST_EFFECTIVE_VALIDATION_ROWS = 10
 
@@ -17,12 +17,12 @@ FEWEST_EFFECTIVE_VALIDATION_ROWS = 10
 class SplitCounts:
     number: int
     rows: int  # that were held out for testing
-    predictions: int  # of a final fit, in all subsets
+    predictions: int  # of a final fit, in its largest subset
     strangers: dict[str, int]  # those whose user, or whose item, has no training row
     left_out: int  # positives of items that the catalogue does not rank
     users: int  # with another positive
     ranked_users: int
-    effective_rows: dict[str, tuple[int, float]]  # by weighted subset: its rows, and how many equal ones they are worth
+    effective_rows: dict[str, tuple[int, float, float]]  # by weighted subset: rows, effective number, tail index
     effective_validation_rows: float | None
 
     @staticmethod
@@ -39,19 +39,18 @@ class SplitCounts:
         return SplitCounts(
             number=split.draws.split,
             rows=len(rows),
-            predictions=sum(len(each.rows) for each in split.subsets.values()),
+            predictions=max(len(each.rows) for each in split.subsets.values()),
             strangers={role: int(are_new.sum()) for role, are_new in strangers.items()},
             left_out=left_out,
             users=users,
             ranked_users=ranked_users,
-            effective_rows={name: (len(each), effective(each)) for name, each in weights.items() if each is not None},
+            effective_rows={
+                name: (len(each), effective(each), tail_index(each))
+                for name, each in weights.items()
+                if each is not None
+            },
             effective_validation_rows=None if split.selection.weights is None else effective(split.selection.weights),
         )
-
-
-def effective(weights: Floats) -> float:
-    """How many equally weighted rows would give as steady a mean (Kish, 1965)."""
-    return float(1 / ((weights / weights.sum()) ** 2).sum())
 
 
 @dataclass(frozen=True)

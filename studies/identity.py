@@ -92,7 +92,7 @@ class JobIdentity(_Keyed):
 class TableIdentity:
     """All that must be equal for rows to be compared."""
 
-    rows: str
+    rows: str  # a digest of the data, and of whether its test rows are a random sample
     protocol: str
     protocol_version: int
     base: str

@@ -11,10 +11,10 @@ from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions, Mask
 from mnar.datasets.errors import InputError, unknown
 from mnar.studies.bands import bands_of, thirds_of
 from mnar.studies.cells import PlannedTable
-from mnar.studies.held_out_rows import effective
 from mnar.studies.identity import key_of
 from mnar.studies.metrics.predicted import Predicted
 from mnar.studies.splitters.split import Side, Split, make_split
+from mnar.studies.weights import effective
 
 BY_COUNTS = {"activity": "user", "popularity": "item"}
 MOST_CATEGORIES = 8  # of a column. The others are one slice

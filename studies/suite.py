@@ -158,7 +158,7 @@ def built_in_suites() -> list[str]:
 
 def load_suite(name: str | Path) -> Suite:
     """A built-in suite by its name, or a file by its path."""
-    path = Path(name)
+    path = Path(name).expanduser()
     if name in built_in_suites():
         path = _BUILT_IN / f"{name}.toml"
     elif not path.is_file() and path.suffix.lower() != ".toml":

@@ -1,4 +1,8 @@
-import os
+# ruff: noqa: E402
+from isolation import isolate
+
+isolate()
+
 import sqlite3
 import sys
 
@@ -22,15 +26,14 @@ def data_dir():
 @pytest.fixture(scope="session")
 def coat(data_dir):
     try:
-        return Catalog.at(data_dir, offline=os.environ.get("BENCH_OFFLINE") == "1").load("coat")
+        return Catalog.at(data_dir).load("coat")
     except InputError as error:
         lacking(str(error))
 
 
 @pytest.fixture(autouse=True)
-def own_folder(tmp_path, monkeypatch, data_dir):
+def own_folder(tmp_path, monkeypatch):
     """Every test works in a folder of its own, with a cache of its own."""
-    monkeypatch.setenv("BENCH_DATA_DIR", str(data_dir))
     monkeypatch.setenv("BENCH_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))  # loading a plugin extends it

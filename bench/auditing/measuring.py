@@ -10,7 +10,7 @@ from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions, Mask
 from mnar.methods.propensities import estimate
 from mnar.reports.audit.facts import Audit, Concentration, Exposure, Group, ItemAgreement, Labels, Share, Weighting
 from mnar.studies.bands import bands_of
-from mnar.studies.held_out_rows import effective
+from mnar.studies.weights import effective
 
 _Z = 1.96
 _FEWEST_ROWS_OF_AN_ITEM, _FEWEST_ITEMS = 5, 10

@@ -1,4 +1,4 @@
-"""The smallest gain that a dataset's random rows can detect."""
+"""A floor for the gain that a dataset's random rows can detect. The luck of searches is not in it."""
 
 import numpy as np
 from scipy.special import ndtri

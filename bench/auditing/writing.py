@@ -8,32 +8,32 @@ from pathlib import Path
 import pandas as pd
 
 from mnar.bench.options import Options
-from mnar.bench.preflight import check_flags
+from mnar.bench.preflight import checked_data
 from mnar.datasets.errors import InputError
 
 
 def write_audit(options: Options, warn: Callable[[str], None]) -> pd.DataFrame:
-    check_flags(options)
+    data = checked_data(options)
     if not (options.datasets or options.has_own_data):
         raise InputError("Name the data to audit: --train FILE, with --test FILE if you have one, or --datasets A,B.")
-    from mnar.bench.auditing.measuring import audit_of  # these bring torch, which a bad flag need not wait for
-    from mnar.bench.output_files import writing_whole
+    from mnar.bench.auditing.measuring import audit_of  # these bring torch, which bad input need not wait for
+    from mnar.bench.overwriting import require_safe_to_write
     from mnar.bench.planning.checks import check_data
-    from mnar.bench.planning.own_data import load_given
-    from mnar.datasets.catalog import Catalog
     from mnar.reports.audit.page import page_of
     from mnar.reports.audit.sentences import in_brief
+    from mnar.reports.formats.saving import save
 
-    catalog, threshold = Catalog.at(options.data_dir, options.offline), options.positive_above
-    datasets = [
-        catalog.load(name, None if options.has_own_data else threshold, options.split) for name in options.datasets
-    ]
-    datasets += [load_given(options)[0]] if options.has_own_data else []
+    datasets = [*map(data.named, options.datasets), *(dataset for dataset, _ in data.given)]
     for warning in (warning for dataset in datasets for warning in check_data(dataset)):
         warn(warning)
-    audits, file = list(map(audit_of, datasets)), Path(options.out).expanduser() / "audit.html"
-    with writing_whole(file) as draft:
-        draft.write_bytes(page_of(audits, _next_command(options)).encode())
+    file = Path(options.out).expanduser() / "audit.html"
+    of_datasets = [each for name in options.datasets for each in data.catalog.files_of(name)]
+    require_safe_to_write([file], [*options.paths, *of_datasets], "Choose another --out.")
+    audits = list(map(audit_of, datasets))
+    try:
+        save(file, page_of(audits, _next_command(options)))
+    except OSError as error:
+        raise InputError(f"Cannot write {file}: {error.strerror}.") from None
     for audit in audits:
         print(audit.title, textwrap.fill(in_brief(audit), 110), sep="\n", end="\n\n")
     print(f"Audit: {file}\nNext: {_next_command(options)}")

@@ -1,6 +1,6 @@
 """A class with the code that it rests on: fingerprinted for the store, and packed for a worker."""
 
-import ast
+import io
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -14,7 +14,7 @@ from mnar.bench.code.faults import file_of, origin
 from mnar.bench.code.fingerprints import digest_of_source_file
 from mnar.bench.code.live import LiveCode
 from mnar.bench.code.snapshot import Snapshot
-from mnar.bench.code.sources import installed_source, is_ours, is_users_own, scan
+from mnar.bench.code.sources import is_ours, is_users_own, scan
 from mnar.bench.code.watching import watching
 from mnar.datasets.errors import InputError
 from mnar.studies.identity import key_of
@@ -90,16 +90,6 @@ class PackedClass(Generic[Component]):
         assert self._component is not None
         return self._component
 
-    def texts(self) -> Iterator[bytes]:
-        """All of its author's code that it may run, as source or as a pickle."""
-        component = self.load()
-        installed = [name for name in self.code.installed if name == component.__module__ or not is_ours(name)]
-        sources = self.code.snapshot.sources | {name: installed_source(name) for name in installed}
-        yield self._pickled
-        for name, source in sources.items():
-            if source:
-                yield _without_bystanders(source.text, component) if name == component.__module__ else source.text
-
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_component": None}
 
@@ -128,22 +118,15 @@ def files_of(packed: Iterable[PackedClass[Any]]) -> list[str]:
     return [file for each in packed for file in (each.file, *each.watched_files)]
 
 
-def _without_bystanders(text: bytes, component: type) -> bytes:
-    """Its own file, less the other classes that nothing there names."""
-    module = ast.parse(text)
-    named = {node.id for node in ast.walk(module) if isinstance(node, ast.Name)} | {component.__name__}
-    kept = [node for node in module.body if not isinstance(node, ast.ClassDef) or node.name in named]
-    return "\n".join(map(ast.unparse, kept)).encode()
-
-
-def pickled(value: object, classes: Iterable[type]) -> bytes:
+def pickled(value: object, classes: Iterable[type], pickler: type[cloudpickle.Pickler] = cloudpickle.Pickler) -> bytes:
     """Those classes go by name, unless one comes from a module of the caller's, whose state must travel with it."""
     names = {each.__module__ for each in classes} - {"__main__"}
     modules = [sys.modules[name] for name in names if not name.startswith(PLUGIN_PREFIX) and is_users_own(name)]
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return bytes(cloudpickle.dumps(value))
+        pickler(content := io.BytesIO(), cloudpickle.DEFAULT_PROTOCOL).dump(value)
+        return content.getvalue()
     finally:
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)

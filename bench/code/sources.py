@@ -78,11 +78,11 @@ def make_importable(plugin_folder: Path) -> None:
 
 def installed_digest(name: str) -> str | None:
     """Of the module as it is on disk now, or None if there is none."""
-    source = installed_source(name)
+    source = _installed_source(name)
     return _digest(name, source) if source else None
 
 
-def installed_source(name: str) -> Source | None:
+def _installed_source(name: str) -> Source | None:
     return _locator(None, package=_top_name(name))(name)[0]
 
 

@@ -11,6 +11,7 @@ import joblib
 import torch
 from joblib.externals.loky import ProcessPoolExecutor
 
+from mnar.bench.execution.processes import safe_import_path
 from mnar.datasets.errors import InputError, unknown
 from mnar.studies.cells import PlannedTable
 
@@ -67,7 +68,7 @@ def _gpu_faults_elsewhere() -> list[str]:
     """Tried in another process, so that the driver holds no GPU memory."""
     indices = range(torch.cuda.device_count())
     try:
-        with ProcessPoolExecutor(max_workers=1) as executor:
+        with safe_import_path(), ProcessPoolExecutor(max_workers=1) as executor:
             return list(executor.map(gpu_fault, indices))
     except BrokenExecutor:
         return ["trying it crashed the process" for _ in indices]
@@ -81,3 +82,9 @@ def hardware(device_type: str = "cpu") -> str:
     gpus = [torch.cuda.get_device_name(at) for at in range(torch.cuda.device_count())] if device_type == "cuda" else []
     instructions = torch.backends.cpu.get_cpu_capability()  # they decide how it rounds, and a cloud's names do not
     return ", ".join([f"{processor} ({instructions})", f"{os.cpu_count()} cores", platform.system(), *gpus])
+
+
+def gpus_in(hardware: str) -> set[str]:
+    """The names of the GPUs in a line that `hardware` wrote."""
+    _, _, after_cores = hardware.partition(" cores, ")
+    return set(after_cores.split(", ")[1:])

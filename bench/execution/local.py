@@ -15,7 +15,7 @@ import psutil
 import torch
 from joblib.externals.loky.backend import get_context
 
-from mnar.bench.execution.processes import kill_family
+from mnar.bench.execution.processes import kill_family, safe_import_path
 from mnar.bench.execution.worker import Assignment, Started, serve
 from mnar.bench.fitting.request import FitCode, FitRequest
 from mnar.bench.fitting.result import FitOutput
@@ -40,7 +40,7 @@ class _Worker:
         self.process = get_context("loky").Process(
             target=serve, args=(theirs, device, os.getpid()), env=WORKER_ENVIRONMENT
         )
-        with _deaf_to_ctrl_c():
+        with _deaf_to_ctrl_c(), safe_import_path():
             self.process.start()
         theirs.close()
         self._identity = psutil.Process(self.process.pid)
@@ -111,11 +111,11 @@ class LocalPool:
         return message
 
     def _after(self, worker: _Worker, output: FitOutput) -> FitOutput | None:
-        """A GPU that is full gets one worker fewer. A worker that can no longer use its GPU is replaced."""
+        """A GPU that has no room for a worker gets one fewer. A worker that can no longer use its GPU is replaced."""
         if output.gpu_fault:
             self._remove(worker)
             others = [*self._unstarted, *(each.device for each in self._workers)]
-            if output.gpu_fault == "out of memory" and worker.device in others:
+            if output.gpu_fault == "no room" and worker.device in others:
                 return None
             self._unstarted.append(worker.device)
         return output

@@ -1,11 +1,27 @@
-"""Ending a process together with those that it started."""
+"""Starting a process safely, and ending one together with those that it started."""
 
 import contextlib
 import os
 import signal
 import sys
+from collections.abc import Iterator
 
 import psutil
+
+SAFE_PATH = "PYTHONSAFEPATH"
+
+
+@contextlib.contextmanager
+def safe_import_path() -> Iterator[None]:
+    """A Python process that is started in this block does not look for modules in the working folder.
+
+    That folder may be a stranger's, as under `bench verify .`, and a joblib.py in it would otherwise run.
+    """
+    with contextlib.ExitStack() as stack:
+        if not os.environ.get(SAFE_PATH):
+            os.environ[SAFE_PATH] = "1"
+            stack.callback(os.environ.pop, SAFE_PATH)
+        yield
 
 
 def lead_own_group() -> None:

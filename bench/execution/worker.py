@@ -16,7 +16,7 @@ import psutil
 import torch
 
 from mnar.bench.execution.allocator import keep_freed_memory
-from mnar.bench.execution.processes import kill_children, kill_family, lead_own_group
+from mnar.bench.execution.processes import SAFE_PATH, kill_children, kill_family, lead_own_group
 from mnar.bench.fitting.perform import differing_module, perform
 from mnar.bench.fitting.request import FitCode
 from mnar.bench.fitting.result import FitOutput
@@ -52,6 +52,7 @@ def work(fit: FitIdentity, code: FitCode, dataset: Dataset, device: str) -> FitO
 def serve(connection: Connection, device: str, driver: int) -> None:
     """A local worker's life."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the driver decides when to stop
+    os.environ.pop(SAFE_PATH, None)  # a script that a plugin starts may import the files beside it
     lead_own_group()
     keep_freed_memory()
     threading.Thread(target=_exit_with, args=(driver,), daemon=True).start()

@@ -84,6 +84,11 @@ def score_by_asking(metric: Metric, conventions: Conventions, predict: Predictor
     return {name: scores[each] for name, each in subsets.items()}
 
 
+def score_top_lists(metric: Metric, lists: Predicted, split: Split) -> dict[str, Score]:
+    """By subset. The lists do not depend on the test rows, so every unweighted column of a table shows one score."""
+    return dict.fromkeys((name for name in split.with_unseen if name != "weighted"), _score(metric, lists))
+
+
 def scores_of_estimates(truth: float, estimates: Mapping[str, list[float]]) -> dict[str, Score]:
     """By subset. The logs that gave the estimates stand in the place of users."""
     scores = {"all": Score(truth)}

@@ -17,11 +17,12 @@ from mnar.bench.code.faults import explain
 from mnar.bench.code.fingerprints import version_of
 from mnar.bench.code.packing import files_of, watched
 from mnar.bench.code.sources import installed_digest
-from mnar.bench.fitting.evaluate import Evaluation, score_by_asking, scores_of_estimates
+from mnar.bench.fitting.evaluate import Evaluation, score_by_asking, score_top_lists, scores_of_estimates
 from mnar.bench.fitting.held_out import HeldOut
 from mnar.bench.fitting.predict import BadPredictions, in_own_unit, predict_test_rows
 from mnar.bench.fitting.request import FitCode
 from mnar.bench.fitting.result import MOST_STORED_PREDICTIONS, FitOutput, FitResult, Scores, failure
+from mnar.bench.fitting.top_lists import top_lists
 from mnar.bench.fitting.train import Hopeless, Judge, Recipe, Validator, globally_seeded, trained
 from mnar.datasets.dataset import Dataset
 from mnar.methods import Method, Task
@@ -35,6 +36,7 @@ _CPU_IS_FULL = re.compile("DefaultCPUAllocator|bad_alloc")
 _GPU_IS_FULL = re.compile(
     r"CUDA.* out of memory|cudaErrorMemoryAllocation|_STATUS_\w*ALLOC(ATION)?_FAILED|CUBLAS_STATUS_NOT_INITIALIZED"
 )
+_GPU_IS_TAKEN = re.compile("busy or unavailable|cudaErrorDevicesUnavailable")  # by another process, in exclusive mode
 _GPU_IS_UNUSABLE = re.compile(r"CUDA (driver )?error|device-side assert|CU(BLAS|DNN|SPARSE|SOLVER)_STATUS_")
 
 _split_of = lru_cache(maxsize=2)(make_split)
@@ -73,7 +75,10 @@ def _failed(fit: FitIdentity, code: FitCode, error: BaseException) -> FitOutput:
     if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM or _CPU_IS_FULL.search(message):
         return out_of_memory
     if isinstance(error, torch.OutOfMemoryError) or _GPU_IS_FULL.search(message):
-        return replace(out_of_memory, gpu_fault="out of memory")
+        return replace(out_of_memory, gpu_fault="no room")
+    if _GPU_IS_TAKEN.search(message):
+        cause = "another process holds the GPU, which admits one at a time"
+        return replace(failure(fit, "lost", cause, trace), gpu_fault="no room")
     cause = explain(error, files_of(each for each in code.classes if each is code.method or each.watched_files))
     if _GPU_IS_UNUSABLE.search(message):
         return replace(failure(fit, "lost", cause, trace), gpu_fault="unusable")
@@ -107,7 +112,7 @@ def _fit(fit: FitIdentity, code: FitCode, dataset: Dataset, device: str) -> FitO
         return FitOutput(replace(result, status="stopped", score=max(result.curve), seconds=seconds))
     except BadPredictions as error:
         return FitOutput(replace(result, status="diverged", score=None, cause=str(error)))
-    is_kept = sum(len(predictions[name]) for name in split.subsets) <= MOST_STORED_PREDICTIONS
+    is_kept = max(len(predictions[name]) for name in split.subsets) <= MOST_STORED_PREDICTIONS
     scored = _scores_so_far(
         split, code.key, hashlib.sha256(b"".join(each.tobytes() for each in predictions.values())).digest()
     )
@@ -131,6 +136,7 @@ def _scores_so_far(split: Split, code_key: str, digest_of_predictions: bytes) ->
 def _scores_of_model(method: Method, task: Task, code: FitCode, split: Split, evaluation: Evaluation) -> Scores:
     predict = partial(in_own_unit, method.predict, split)
     inspection = cache(lambda: inspect(predict, method.representations, split))
+    lists = cache(lambda k: top_lists(method.predict, split, k))
     scores: Scores = {}
     for scorer in (each for each in code.scorers if each.needs_model):
         metric = scorer.metric()
@@ -138,6 +144,8 @@ def _scores_of_model(method: Method, task: Task, code: FitCode, split: Split, ev
             scores[scorer.key] = evaluation.probe(metric, inspection())
         elif isinstance(metric, TrueMse):
             scores[scorer.key] = scores_of_estimates(*metric.of_matrix(predict, split, task))
+        elif metric.reads_top_lists:
+            scores[scorer.key] = score_top_lists(metric, lists(metric.k), split)
         else:
             scores[scorer.key] = score_by_asking(metric, scorer.conventions, method.predict, split)
     return scores

@@ -24,7 +24,7 @@ _COMPARED_AT_ONCE = 2**16  # they then stay in a CPU's cache
 _MOST_COUNTED = 12  # positives of a user. For more, one sort is quicker than a count for each
 
 
-class BadPredictions(ValueError):
+class BadPredictions(InputError):
     """Predictions that cannot be scored."""
 
 
@@ -169,10 +169,17 @@ def _catalogues(predict: Predictor, split: Split, subset: Subset) -> Iterator[tu
 
 def of_every_item(predict: Predictor, users: Indices, n_items: int) -> Iterator[Floats]:
     """For one user after another, with only a few users' scores held at once."""
+    for _, scores in in_blocks_of_users(predict, users, n_items):
+        yield from scores
+
+
+def in_blocks_of_users(predict: Predictor, users: Indices, n_items: int) -> Iterator[tuple[Indices, Floats]]:
+    """Yield a few users at a time, with a row of every item's scores for each."""
     method, at_once = _owner(predict), max(_PAIRS_AT_ONCE // n_items, 1)
-    for some in (users[first : first + at_once] for first in range(0, len(users), at_once)):
+    for first in range(0, len(users), at_once):
+        some = users[first : first + at_once]
         scores = method.predict_catalogue(some, n_items) if method else in_rows(predict, some, np.arange(n_items))
-        yield from _sound(np.array(scores, dtype=np.float64), (len(some), n_items))
+        yield some, _sound(np.array(scores, dtype=np.float64), (len(some), n_items))
 
 
 def _owner(predict: Predictor) -> Method | None:

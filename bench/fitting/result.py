@@ -9,9 +9,9 @@ from mnar.reports.score import Score
 from mnar.studies.identity import FitIdentity
 
 Status = Literal["ok", "stopped", "diverged", "error", "lost", "timeout"]
-GpuFault = Literal["out of memory", "unusable"]  # after the second, its process can compute nothing more there
+GpuFault = Literal["no room", "unusable"]  # full, or held by another process; or broken for this one
 Scores = dict[str, dict[str, Score]]  # by the key of a scorer, and then by subset
-MOST_STORED_PREDICTIONS = 1_000_000  # of one fit, at 8 bytes each
+MOST_STORED_PREDICTIONS = 1_000_000  # of one fit in any one subset, at 8 bytes each
 
 
 @dataclass(frozen=True)

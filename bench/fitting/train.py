@@ -14,6 +14,7 @@ from mnar.bench.fitting.predict import BadPredictions, rows_for
 from mnar.datasets.errors import InputError
 from mnar.methods import Backbone, Method, Task
 from mnar.methods.method import Predictor
+from mnar.methods.undeclared import UndeclaredFeatures
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.predicted import Conventions
 from mnar.studies.splitters.split import Side, Split
@@ -80,9 +81,7 @@ class Recipe:
         assert validator.judge
         split = validator.judge.split
         of_backbone = {name.partition(".")[2]: value for name, value in self.params.items() if "." in name}
-        users, items = (
-            side if self.with_features else Side(side.ids, None, ()) for side in (split.user_side, split.item_side)
-        )
+        users, items = self._as_given(split.user_side), self._as_given(split.item_side)
         sample = (split.budget if self.method.validates_itself else split.sample) if self.method.needs_sample else None
         sample = sample and split.scale.standardised(sample)
         labels = np.append(split.scale.standard, sample.labels if sample else ())  # a sample may reach beyond the log
@@ -107,6 +106,15 @@ class Recipe:
             own_label_range=split.label_range,
             backbones={self.backbone.name: partial(self.backbone, **of_backbone)} if self.backbone else {},
         )
+
+    def _as_given(self, side: Side) -> Side:
+        """The users or the items as this fit may know them: with their features only if it has asked for those."""
+        if self.with_features or side.features is None:
+            return side
+        if self.method.uses_features:  # this is its row without them
+            return Side(side.ids, None, ())
+        undeclared: Any = UndeclaredFeatures()
+        return Side(side.ids, undeclared, undeclared)
 
 
 @contextmanager

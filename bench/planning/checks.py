@@ -12,6 +12,7 @@ from mnar.bench.code.faults import explain
 from mnar.bench.code.packing import PackedClass, files_of, watched
 from mnar.bench.fitting.evaluate import score_by_asking
 from mnar.bench.fitting.predict import BadPredictions, require_listable
+from mnar.bench.fitting.top_lists import listed_users
 from mnar.bench.fitting.train import Judge, Recipe, Validator, globally_seeded
 from mnar.bench.planning.blind_metrics import for_first_users, guess, is_blind
 from mnar.bench.planning.leaving_out import LeftOut
@@ -114,6 +115,8 @@ def _check_metrics(table: PlannedTable, split: Split, loaded: LoadedCode) -> lis
             if isinstance(metric, Probe):
                 if table.ranks_catalogue or table.protocol.feedback.clicks_only:
                     raise InputError("a probe needs labels on both the log and the test rows.")
+            elif metric.reads_top_lists:
+                listed_users(split, metric.k)  # which refuses too many
             elif metric.full_name not in ALWAYS_SCORED or table.ranks_catalogue:
                 few = _for_a_first_look(split, metric, split.subsets.values())
                 scores = score_by_asking(metric, table.protocol.conventions, lambda users, _: guess(split, users), few)

@@ -8,14 +8,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mnar.bench.options import Options
 from mnar.bench.output_files import write_pairs
-from mnar.bench.planning.own_data import as_input
+from mnar.bench.planning.run_data import RunData
 from mnar.bench.plugins.loading import LoadedCode
 from mnar.bench.plugins.wellformed import is_a_name
 from mnar.datasets.dataset import NO_ROWS, Dataset, Floats, Indices, Interactions
 from mnar.datasets.errors import InputError
-from mnar.datasets.readers.scores import PairScores, read_scores
+from mnar.datasets.readers.scores import PairScores
 from mnar.datasets.spellings import near_match
 from mnar.methods.given_scores import GivenScores
 from mnar.studies.cells import PlannedCell, PlannedTable
@@ -29,23 +28,22 @@ _ROWS_AT_ONCE = 2**20
 _NEARLY_ALL = 0.95
 
 
-def add_given_scores(options: Options, code: LoadedCode) -> None:
-    for name, given in options.scores:
+def add_given_scores(data: RunData, code: LoadedCode) -> None:
+    for name, (scores, file) in data.scores.items():
         if not is_a_name(name):
             raise InputError(f"--scores needs a name that is one line of at most 100 characters, not {name!r}.")
-        file = as_input(given, "scores")
-        source = file.name if isinstance(file, Path) else f"the DataFrame {name}"
-        scores = read_scores(file, source, options.columns or {})
-        about = {"title": "Given scores, of unknown training", "__doc__": f"The scores of {source}, as they are."}
+        about = {
+            "title": "Given scores, of unknown training",
+            "__doc__": f"The scores of {scores.source}, as they are.",
+        }
         method = type(
             f"the scores {name}", (GivenScores,), {"name": name, "scores": scores, "__module__": __name__} | about
         )
-        code.add_scores(method, _digest_of(scores), file if isinstance(file, Path) else None)
+        code.add_scores(method, _digest_of(scores), file)
 
 
-def check_given_scores(tables: list[PlannedTable]) -> list[str]:
-    """Raises if a pair is missing. Returns warnings."""
-    warnings = []
+def check_given_scores(tables: list[PlannedTable]) -> None:
+    """Refuse a file of scores that lacks a pair, or that holds the test labels."""
     for method in dict.fromkeys(each for table in tables for cell in table.cells if (each := _given(cell))):
         with_it = [table for table in tables if any(_given(cell) is method for cell in table.cells)]
         dataset, scores = _only_dataset(with_it), method.scores
@@ -60,17 +58,18 @@ def check_given_scores(tables: list[PlannedTable]) -> list[str]:
         tested = dataset.unbiased or dataset.log
         labels, given = tested.labels[tested.also_in(rows)], rows.labels[rows.also_in(tested)]
         if len(given) and np.ptp(given) and np.array_equal(labels, given):
-            warnings.append(f"The scores of {method.name} are the test labels themselves, so no row can beat it.")
-    return warnings
+            raise InputError(
+                f"The scores in {scores.source} are the test labels themselves. Give what {method.name} predicts."
+            )
 
 
 def metrics_withheld_from(cell: PlannedCell, table: PlannedTable) -> tuple[str, ...]:
-    """Given scores have no model to probe, and an error only if they look like predicted labels."""
+    """Given scores have no model to probe or to list items, and an error only if they look like predicted labels."""
     if not (method := _given(cell)):
         return ()
     label_range = (0, 1) if table.protocol.feedback.binary_labels else table.dataset.label_range
     kinds = Probe if _look_like_labels(method.scores.rows.labels, *label_range) else (Probe, Mse, Mae)
-    return tuple(metric.full_name for metric in table.metrics if isinstance(metric, kinds))
+    return tuple(metric.full_name for metric in table.metrics if isinstance(metric, kinds) or metric.reads_top_lists)
 
 
 def write_pairs_to_score(tables: list[PlannedTable], path: Path) -> int:

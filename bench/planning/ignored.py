@@ -91,7 +91,7 @@ def _left_out(suite: Suite, options: Options, tables: list[PlannedTable], compon
             elif method.needs_sample and study.log_alone and name in asked:
                 yield f"{where}: {name} is left out, since a log alone has no randomly shown rows to train on."
             elif method.needs_sample and table.dataset.biased_test and name in asked:
-                yield f"{where}: {name} is left out, since --biased-test leaves it no uniform sample to train on."
+                yield f"{where}: {name} is left out, since biased test rows leave it no uniform sample to train on."
             elif name in asked and set(method.protocols).isdisjoint(run_under):
                 own = " and ".join(method.protocols)
                 yield f"{where}: {name} is left out on {table.dataset.name}, since it runs under {own} only."

@@ -37,7 +37,7 @@ def as_described(options: Options, earlier: OwnData) -> OwnData:
         changes["random_column"] = None
     if options.random_column is not None:
         changes |= {"test": None, "random_column": checked_column(options.random_column, "--random-column")}
-    if "random_column" in changes or options.biased_test:
+    if "random_column" in changes or options.biased_test is not None:
         changes["biased_test"] = options.biased_test
     if options.columns:
         changes["columns"] = checked_columns(options.columns, "--columns")

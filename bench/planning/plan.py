@@ -9,10 +9,10 @@ from mnar.bench.options import Options
 from mnar.bench.planning.checks import check_tables
 from mnar.bench.planning.given_scores import add_given_scores, check_given_scores
 from mnar.bench.planning.ignored import ignored_settings
-from mnar.bench.planning.own_data import load_given
+from mnar.bench.planning.run_data import RunData
 from mnar.bench.planning.trials_file import TrialsFile, read_trials
 from mnar.bench.plugins.loading import LoadedCode
-from mnar.datasets.catalog import BUILT_IN, OFFICIAL, Catalog
+from mnar.datasets.catalog import BUILT_IN, OFFICIAL
 from mnar.datasets.dataset import Dataset
 from mnar.datasets.errors import DatasetUnavailable, InputError
 from mnar.methods import Method
@@ -41,6 +41,11 @@ class Plan:
     tuned: TrialsFile | None
     slices: dict[PlannedTable, Slices]
 
+    def files(self) -> list[Path]:
+        """The files that were read for it: datasets, plugins and earlier searches."""
+        of_data = [file for source in self.sources.values() for file in source.files()]
+        return [*dict.fromkeys(of_data), *self.code.files(), *([self.tuned.path] if self.tuned else [])]
+
     def columns_of(self, table: PlannedTable) -> list[str]:
         """AUC compares rows across users, so it has something to say where no user has anything to rank."""
         return (
@@ -67,17 +72,16 @@ class Plan:
         return self.changed_threshold(table) is None
 
 
-def make_plan(options: Options) -> Plan:
-    code = LoadedCode(options.plugins)
-    add_given_scores(options, code)
+def make_plan(options: Options, data: RunData | None = None) -> Plan:
+    code, data = LoadedCode(options.plugins), data or RunData(options)
+    add_given_scores(data, code)
     components = code.components
     suite = load_suite(options.suite or _usual_suite(options))
     components.add_protocols_of(suite)
     studies = _studies(suite, options, components)
     tuned = None if options.tuned is None else read_trials(options.tuned)
-    catalog = Catalog.at(options.data_dir, options.offline or options.dry_run)
-    loaded, unavailable = _load(studies, options, catalog)
-    own = [load_given(options)] if options.has_own_data else []
+    loaded, unavailable = _load(studies, options, data)
+    own = data.given
 
     sources: dict[PlannedTable, DataSource] = {}
     declared = {study.name: study for study in suite.studies}
@@ -101,7 +105,7 @@ def make_plan(options: Options) -> Plan:
         raise InputError("\n".join(["Nothing is left to run.", *causes]))
 
     checked = check_tables(tables, code)
-    warnings = ignored_settings(suite, options, tables, components, catalog) + checked.warnings
+    warnings = ignored_settings(suite, options, tables, components, data.catalog) + checked.warnings
     warnings += [users_own_in_words(each) for table in tables for each in table.identity.users_own]
     missing = [
         MissingDataset(study.name, study.title or study.name, name, unavailable[name])
@@ -111,7 +115,8 @@ def make_plan(options: Options) -> Plan:
     ]
     slices = _slices(tables, options, checked.held_out)
     warnings += [warning for each in slices.values() for warning in each.warnings]
-    warnings += [] if options.write_pairs else check_given_scores(tables)
+    if not options.write_pairs:
+        check_given_scores(tables)
     warnings = list(dict.fromkeys(warnings))
     return Plan(
         suite, tables, sources, missing, code, warnings, checked.blind, checked.notes, checked.held_out, tuned, slices
@@ -215,16 +220,16 @@ def _declared_methods(study: Study, components: Components) -> list[type[Method]
 
 
 def _load(
-    studies: list[Study], options: Options, catalog: Catalog
+    studies: list[Study], options: Options, data: RunData
 ) -> tuple[dict[str, tuple[Dataset, DataSource]], dict[str, str]]:
     """The named datasets; and for those that cannot be had, how to get them."""
     names = list(dict.fromkeys(name for study in studies for name in study.datasets))
+    catalog, threshold = data.catalog, data.threshold
     folders = {name: catalog.own_folder(name) for name in names}  # a mistyped name fails before any download starts
-    threshold = None if options.has_own_data else options.positive_above  # beside --train, it is those files' alone
     loaded, unavailable = {}, {}
     for name, folder in folders.items():
         try:
-            dataset = catalog.load(name, threshold, options.split)
+            dataset = data.named(name)
         except DatasetUnavailable as error:
             if name in options.datasets:
                 raise

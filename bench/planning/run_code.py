@@ -18,12 +18,12 @@ from mnar.studies.identity import key_of
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.probes import Probe
 from mnar.studies.parameters import MethodSetup
-from mnar.studies.splitters.base import Splitter
+from mnar.studies.splitters.base import Splitter, rows_in_words
 
 
 def needs_model(metric: Metric, table: PlannedTable) -> bool:
     """Otherwise stored predictions can answer it."""
-    return isinstance(metric, Probe) or (table.ranks_catalogue and not metric.reads_places)
+    return isinstance(metric, Probe) or metric.reads_top_lists or (table.ranks_catalogue and not metric.reads_places)
 
 
 class RunCode:
@@ -41,7 +41,7 @@ class RunCode:
 
     @property
     def scoring(self) -> CodeRecord:
-        return self._of_module("the scoring", "mnar.bench.fitting.evaluate")
+        return self._of_module("the scoring", "mnar.bench.fitting.evaluate", "mnar.bench.fitting.top_lists")
 
     def of_training(self, splitter: Splitter, *classes: type | None) -> tuple[CodeRecord, ...]:
         shared = self._of_module(SHARED_CODE, "mnar.bench.fitting.train")
@@ -123,15 +123,15 @@ class RunCode:
 
 
 def side_information_records(dataset: Dataset, *, features: bool, ids: bool) -> list[CodeRecord]:
-    """Of what a method is given beside the rows."""
-    given = {"propensities": dataset.propensity_digest}
-    given |= {"features": dataset.feature_digest} if features else {}
-    given |= {"ids": dataset.id_digest} if ids else {}
-    return [CodeRecord(f"the table of {what} of {dataset.name} ({dataset.digest[:7]})", given[what]) for what in given]
+    """Records of what is said of a dataset beside its rows. A result is stale once a later run says otherwise."""
+    given = {"the table of propensities": dataset.propensity_digest, "the kind of test rows": rows_in_words(dataset)}
+    given |= {"the table of features": dataset.feature_digest} if features else {}
+    given |= {"the table of ids": dataset.id_digest} if ids else {}
+    return [CodeRecord(f"{what} of {dataset.name} ({dataset.digest[:7]})", given[what]) for what in given]
 
 
-def _record_of_module(name: str, module: str) -> CodeRecord:
-    code = Code.of_modules(module)
+def _record_of_module(name: str, *modules: str) -> CodeRecord:
+    code = Code.of_modules(*modules)
     return CodeRecord(name, code.digest, installed=code.installed, libraries=code.libraries)
 
 

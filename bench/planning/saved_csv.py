@@ -2,14 +2,17 @@
 
 import csv
 import gzip
+import io
 import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mnar.datasets.errors import InputError
+from mnar.datasets.readers.limits import require_text_within_limits
 
 _MOST_BYTES = 500 * 10**6
 
@@ -62,13 +65,12 @@ def records(path: Path, kind: str, columns: Sequence[str]) -> Iterator[tuple[int
 
 
 def _lines(path: Path, kind: str) -> list[str]:
-    opened = gzip.open if path.suffix.lower() == ".gz" else open
+    unpack: Any = gzip.open if path.suffix.lower() == ".gz" else nullcontext
     try:
-        with opened(path, "rt", encoding="utf-8-sig", newline="") as file:
-            lines: list[str] = file.readlines(_MOST_BYTES)
-            if file.read(1):
-                raise InputError(f"{path.name}: larger than {_MOST_BYTES // 10**6} MB, which is the limit.")
-            return lines
+        with path.open("rb") as file, unpack(file) as text:
+            require_text_within_limits(text, file.tell, path.stat().st_size, path.name, _MOST_BYTES)
+            text.seek(0)
+            return io.TextIOWrapper(text, encoding="utf-8-sig", newline="").readlines()
     except UnicodeDecodeError:
         raise InputError(f"{path.name}: not UTF-8 text. Save it as CSV in UTF-8.") from None
     except (OSError, EOFError, zlib.error) as error:

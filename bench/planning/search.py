@@ -46,8 +46,12 @@ class Search:
         return [self._start | trial.params | (self._given.pop(0) if self._given else {}) for trial in self._asked]
 
     def tell(self, scores: Sequence[float | None]) -> None:
+        """A trial without a score is told as pruned, which Optuna ranks last and counts as a start-up trial.
+
+        It would leave out a failed one, and draw a further batch at random.
+        """
         for trial, score in zip(self._asked, scores, strict=True):
-            self._study.tell(trial, score, optuna.trial.TrialState.FAIL if score is None else None)
+            self._study.tell(trial, score, optuna.trial.TrialState.PRUNED if score is None else None)
 
 
 def _allowed(value: Any, searched: Range | Choices, default: Any) -> Any:

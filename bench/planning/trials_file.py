@@ -32,6 +32,7 @@ class PastSearch:
 
 @dataclass(frozen=True)
 class TrialsFile:
+    path: Path
     name: str  # as it ends up beneath a paper's table, where a whole path does not belong
     is_published: bool
     by_key: dict[str, list[PastSearch]]
@@ -49,7 +50,7 @@ def read_trials(given: str | Path) -> TrialsFile:
         by_key[search.key].append(search)
         by_method[search.cell.method].append(search)
     is_published = given == PUBLISHED
-    return TrialsFile("the published leaderboards" if is_published else name, is_published, by_key, by_method)
+    return TrialsFile(file, "the published leaderboards" if is_published else name, is_published, by_key, by_method)
 
 
 def searches_in(path: Path) -> list[PastSearch]:

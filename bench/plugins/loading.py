@@ -3,7 +3,6 @@
 import importlib
 import importlib.metadata
 import pkgutil
-import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -27,7 +26,6 @@ from mnar.studies.protocols.base import PROTOCOLS
 
 Plugin = str | Path | type[Method] | type[Backbone] | type[Metric] | DerivedProtocol
 Component = TypeVar("Component")
-_FEATURES = re.compile(rb"(user|item|%s|[\"'}])_features")  # also where the name is put together
 
 
 class LoadedCode:
@@ -35,15 +33,14 @@ class LoadedCode:
 
     def __init__(self, plugins: Iterable[Plugin] = ()) -> None:
         version_of.cache_clear()  # a library may have been upgraded since this process last ran
-        self.components = Components(
-            Registry("method"), Registry("backbone"), Registry("metric"), Registry("protocol"), self._reads_features
-        )
+        self.components = Components(Registry("method"), Registry("backbone"), Registry("metric"), Registry("protocol"))
         self._code: dict[type, Code] = {}
         self._packed: dict[type, PackedClass[Any]] = {}
         self._add_built_in()
         self._add_installed()
         protocols = []
-        for plugin in dict.fromkeys(Path(each).resolve() if isinstance(each, str | Path) else each for each in plugins):
+        resolved = (Path(each).expanduser().resolve() if isinstance(each, str | Path) else each for each in plugins)
+        for plugin in dict.fromkeys(resolved):
             if isinstance(plugin, Path):
                 protocols += [(each, plugin.name) for each in self._add_file(plugin)]
             elif isinstance(plugin, DerivedProtocol):
@@ -79,14 +76,15 @@ class LoadedCode:
         registries: list[Registry[Any]] = [self.components.methods, self.components.backbones, self.components.metrics]
         return [registry[name] for registry in registries for name in registry.from_plugins]
 
+    def files(self) -> list[Path]:
+        """The plugins' own files, their helpers, and the data that they have read so far."""
+        packed = self.all_packed(*self.plugin_classes())
+        return [Path(file) for each in packed for file in (*each.watched_files, *each.opened)]
+
     def registry_of(self, component: type) -> Registry[Any]:
         if issubclass(component, Method):
             return self.components.methods
         return self.components.backbones if issubclass(component, Backbone) else self.components.metrics
-
-    def _reads_features(self, component: type) -> bool:
-        """As far as its code shows, so that it need not declare them."""
-        return not issubclass(component, GivenScores) and any(map(_FEATURES.search, self.packed(component).texts()))
 
     def _add_built_in(self) -> None:
         for found in pkgutil.iter_modules(builtin.__path__):

@@ -1,5 +1,6 @@
 """`bench table`: picking the stored tables, rows and columns that a paper's table is made of."""
 
+import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -41,7 +42,11 @@ class TableRequest:
 def paper_table(out: Path, request: TableRequest, form: str, warn: Callable[[str], None]) -> str:
     """As `tex` or `md`."""
     with results_in(out) as results:
-        return _rendered(_tables(results.so_far().tables, request), request, form, warn)
+        tables = _tables(results.so_far().tables, request)
+        rendered = _rendered(tables, request, form, warn)
+    for table in (table for table in tables if table.files):
+        print(f"{table.dataset.shown_as} is the run on {table.files}.", file=sys.stderr)
+    return rendered
 
 
 def _rendered(tables: list[ResultTable], request: TableRequest, form: str, warn: Callable[[str], None]) -> str:
@@ -76,7 +81,7 @@ def _rendered(tables: list[ResultTable], request: TableRequest, form: str, warn:
 
 
 def _tables(tables: list[ResultTable], request: TableRequest) -> list[ResultTable]:
-    """One for each dataset, all of one study and protocol."""
+    """One for each dataset, all of one study and protocol. What the request leaves open, the latest run decides."""
     tables = _keep(tables, "study", [request.study] if request.study else [], lambda table: table.study)
     tables = _keep(tables, "protocol", [request.protocol] if request.protocol else [], lambda table: table.protocol)
     request = replace(request, datasets=_titles(request.datasets, tables))
@@ -89,16 +94,31 @@ def _tables(tables: list[ResultTable], request: TableRequest) -> list[ResultTabl
     for table in tables:
         groups.setdefault((table.study, table.protocol), []).append(table)
     complete = {key: group for key, group in groups.items() if _has_all(group, request)}
+    latest = _of_latest_run([table for group in complete.values() for table in group])
+    complete = {key: group for key, group in complete.items() if any(table in latest for table in group)}
     if len(complete) != 1:
         choices = listed([f"--study {study} --protocol {protocol}" for study, protocol in complete or groups], "or")
         cause = "Several tables match" if complete else "No one study and protocol has all those rows and datasets"
         raise InputError(f"{cause}. Choose {choices}.")
     (group,) = complete.values()
     _require_known("variant", request.variants, {table.variant for table in group})
-    names = dict.fromkeys(request.datasets or [table.dataset.shown_as for table in group])
+    names = dict.fromkeys(request.datasets or _latest_of_each_name(group, request.variants))
     return [
         _one_variant([table for table in group if table.dataset.shown_as == name], request.variants) for name in names
     ]
+
+
+def _of_latest_run(tables: list[ResultTable]) -> list[ResultTable]:
+    latest = max((table.ran_at for table in tables), default="")
+    return [table for table in tables if table.ran_at == latest]
+
+
+def _latest_of_each_name(tables: list[ResultTable], variants: Sequence[str]) -> Iterator[str]:
+    """The titles of the datasets to show. Of coats/log.csv and shoes/log.csv, it is the one that ran last."""
+    for name in dict.fromkeys(table.dataset.name for table in tables):
+        namesakes = [table for table in tables if table.dataset.name == name]
+        asked = [table for table in namesakes if table.variant in variants]
+        yield from (table.dataset.shown_as for table in asked or _of_latest_run(namesakes))
 
 
 def _titles(names: Sequence[str], tables: list[ResultTable]) -> list[str]:
@@ -128,9 +148,7 @@ def _has_all(tables: list[ResultTable], request: TableRequest) -> bool:
 
 
 def _one_variant(tables: list[ResultTable], variants: Sequence[str]) -> ResultTable:
-    """Unless one is asked for, a table that is stale throughout gives way to a current one."""
-    asked = [table for table in tables if table.variant in variants]
-    tables = asked or [table for table in tables if not all(cell.stale for cell in table.cells)] or tables
+    tables = [table for table in tables if table.variant in variants] or _of_latest_run(tables)
     if len(tables) > 1:
         choices = listed([f"{each.variant} ({_what_it_is(each)})" for each in tables], "or")
         raise InputError(f"{tables[0].dataset.shown_as} has several tables. Choose with --variants: {choices}.")

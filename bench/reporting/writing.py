@@ -1,6 +1,6 @@
 """Writing the CSV files, printing the tables and building the report. Nothing here imports torch."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -44,12 +44,16 @@ def _print_tables(results: Results, shown: Collection[TableName] | None) -> None
     print(answer_as_text(results if summary else replace(results, tables=tables)), flush=True)
 
 
-def write_report_so_far(out: Path, splits: int) -> None:
-    """During a run, which has the terminal."""
-    with results_in(out) as stored, _writing_to(out):
-        write_measurements(stored, out)
-        write_files(stored.so_far(), out, lambda _: None)
-    print(f"The report has {splits} split(s) so far: {out / 'report' / 'index.html'}", flush=True)
+def write_report_so_far(out: Path, splits: int, warn: Callable[[str], None]) -> None:
+    """Write an interim report during a run. It prints no tables, and a file that cannot be replaced only warns."""
+    try:
+        with results_in(out) as stored:
+            write_measurements(stored, out)
+            write_files(stored.so_far(), out, lambda _: None)
+    except OSError as error:
+        warn(f"{_cannot_write(error, out)} The run goes on, and writes its report again later.")
+    else:
+        print(f"The report has {splits} split(s) so far: {out / 'report' / 'index.html'}", flush=True)
 
 
 @contextmanager
@@ -57,4 +61,11 @@ def _writing_to(out: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"Cannot write the report to {out}: {error.strerror}. The stored fits are kept.") from None
+        raise InputError(
+            f"{_cannot_write(error, out)} The stored fits are kept, and 'bench report' writes the report from them."
+        ) from None
+
+
+def _cannot_write(error: OSError, out: Path) -> str:
+    advice = " If another program has it open, close it there." if isinstance(error, PermissionError) else ""
+    return f"Cannot write the report's file {error.filename or out}: {error.strerror}.{advice}"

@@ -9,7 +9,9 @@ import pandas as pd
 from mnar.datasets.dataset import Indices
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.cells import as_text
-from mnar.datasets.spellings import NearMatch, near_match
+from mnar.datasets.spellings import MANY_MISSPELT, NearMatch, near_match
+
+_FEWEST_FOR_A_PATTERN = 5
 
 
 def is_many(ids: object) -> bool:
@@ -43,7 +45,7 @@ def asked_users(known: "pd.Index[str]", users: object, warn: Callable[[str], Non
         return known, np.arange(len(known))
     names = _as_ids(known, users, "recommend", "user").unique()
     positions = known.get_indexer(names).astype(np.int64)
-    if match := _near_misses(names[positions < 0], known):
+    if match := _near_misses(names, positions, known, "user"):
         warn(f"{match.matched.sum():,} user(s) count as new, but would be known {match}.")
     return names, positions
 
@@ -54,7 +56,7 @@ def candidates_among(known: "pd.Index[str]", items: object, warn: Callable[[str]
     names = _as_ids(known, items, "recommend", "item").unique()
     positions = known.get_indexer(names).astype(np.int64)
     strangers = names[positions < 0]
-    match = _near_misses(strangers, known)
+    match = _near_misses(names, positions, known, "item")
     hint = f" {match.matched.sum():,} would be known {match}." if match else ""
     if len(strangers) == len(names):
         raise InputError(f"recommend was given {len(names):,} item(s), and the model knows none of them.{hint}")
@@ -63,5 +65,16 @@ def candidates_among(known: "pd.Index[str]", items: object, warn: Callable[[str]
     return np.sort(positions[positions >= 0])
 
 
-def _near_misses(strangers: "pd.Index[str]", known: "pd.Index[str]") -> NearMatch | None:
-    return near_match(strangers.to_numpy(str), known.to_numpy(str)) if len(strangers) else None
+def _near_misses(names: "pd.Index[str]", positions: Indices, known: "pd.Index[str]", kind: str) -> NearMatch | None:
+    """Find the unknown ids that would be known but for their spelling, and refuse a list with many of them.
+
+    A few ids may really be new: a customer "new-7" is not the user 7.
+    """
+    unknown = names[positions < 0]
+    match = near_match(unknown.to_numpy(str), known.to_numpy(str)) if len(unknown) else None
+    if match and match.matched.sum() >= max(MANY_MISSPELT * len(names), _FEWEST_FOR_A_PATTERN):
+        raise InputError(
+            f"{match.matched.sum():,} of the {len(names):,} {kind}s would be known {match}. "
+            "Write their ids as the model's training files have them."
+        )
+    return match

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-import cloudpickle
 import numpy as np
 from numpy.typing import NDArray
 
 from mnar.bench.code.packing import PackedClass, pickled, running
 from mnar.bench.fitting.predict import checked, of_every_item
+from mnar.bench.serving.devices import CpuPickler, from_cpu_pickle
 from mnar.bench.serving.formula import Formula
 from mnar.bench.serving.tracing import formula_of
 from mnar.datasets.dataset import Floats, Indices
@@ -44,12 +44,12 @@ class LiveMethod:
         return keys
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """The code of its plugins goes with it, so it loads where their files are not."""
+        """The code of its plugins goes with it, and its tensors move to the CPU, so it loads on any machine."""
         with running(self.classes):
-            method = pickled(self.method, [each.load() for each in self.classes])
+            method = pickled(self.method, [each.load() for each in self.classes], CpuPickler)
         return unpickled, (method, self.classes, self.n_users, self.n_items)
 
 
 def unpickled(method: bytes, classes: list[PackedClass[Any]], n_users: int, n_items: int) -> LiveMethod:
     with running(classes):
-        return LiveMethod(cloudpickle.loads(method), classes, n_users, n_items)
+        return LiveMethod(from_cpu_pickle(method), classes, n_users, n_items)

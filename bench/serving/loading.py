@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from mnar.bench.serving.model import Fitted
-from mnar.bench.serving.model_file import damaged, read_model
+from mnar.bench.serving.model_file import read_model
 from mnar.datasets.errors import InputError
 
 # A pickled model names one of these first. Any other pickle is refused unread.
@@ -28,14 +28,17 @@ def opened(path: Path) -> BinaryIO:
 def model_in(path: Path, file: BinaryIO, *, allow_code: bool, lazily: bool, warn: Callable[[str], None]) -> Fitted:
     def unpickled(content: bytes, what: str) -> Any:
         if not allow_code:
-            raise InputError(f"{path} {what}, which could run any code. It was not loaded.")
+            raise InputError(
+                f"{path} {what}, which could run any code. It was not loaded. "
+                "If you trust its source, add --allow-code, or allow_code=True in Python."
+            )
         warn(f"{path} {what}. Loading it runs its code with your rights, so load only those whose source you trust.")
         try:
             return pickle.loads(content)
         except ImportError as error:
             raise InputError(f"{path} needs a library that is missing here: {error}.") from error
         except Exception as error:
-            raise InputError(f"{damaged(path)} Unpickling said: {error}") from error
+            raise InputError(f"{path} {what}, which is damaged or cannot be opened on this machine: {error}") from error
 
     start = file.read(64)
     if any(name in start for name in _PICKLED_AS):

@@ -2,7 +2,7 @@
 
 import pickle
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,10 +13,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from mnar.bench.fitting.top import places_in, top_of_rows
+from mnar.bench.overwriting import require_safe_to_write
 from mnar.bench.serving.formula import Formula
 from mnar.bench.serving.ids import asked_users, candidates_among, is_many, positions_of
 from mnar.bench.serving.model_file import Facts, write_model
-from mnar.bench.serving.top import places_in, top_of_rows
 from mnar.datasets.dataset import Floats, Indices, Interactions
 from mnar.datasets.errors import InputError
 
@@ -32,6 +33,7 @@ _ROWS_AT_ONCE = 2**18
 class Fitted:
     _facts: Facts
     _trained: "Formula | LiveMethod"
+    _inputs: Sequence[Path] = ()  # the files that were read to train it
 
     @property
     def params(self) -> dict[str, Any]:
@@ -49,7 +51,9 @@ class Fitted:
         if is_many(users) and is_many(items) and len(at_users) != len(at_items):
             raise InputError(f"predict takes pairs, but got {len(at_users)} users and {len(at_items)} items.")
         at_users, at_items = (each.copy() for each in np.broadcast_arrays(at_users, at_items))
-        return facts.scale.to_own(self._trained.predict(at_users, at_items)) if len(at_users) else np.empty(0)
+        if not len(at_users):
+            return np.empty(0)
+        return self._finite(facts.scale.to_own(self._trained.predict(at_users, at_items)))
 
     def recommend(self, users: object = None, n: int = 10, items: object = None) -> pd.DataFrame:
         """Each user's `n` best among the `items` that they have not rated: user, item, rank (from 1) and score.
@@ -59,12 +63,13 @@ class Fitted:
         return pd.concat([part for part, _ in self._in_parts(users, n, items, _warn)], ignore_index=True)
 
     def save(self, path: str | Path) -> None:
-        scorer = self._scorer
+        path, scorer = Path(path).expanduser(), self._scorer
+        require_safe_to_write([path], self._inputs)
         try:
             saved = scorer if isinstance(scorer, Formula) else pickle.dumps(scorer)
         except (pickle.PicklingError, TypeError, AttributeError) as error:
             raise InputError(f"{self._facts.name} has no formula, and cannot be pickled either: {error}") from error
-        write_model(Path(path).expanduser(), self._facts, saved)
+        write_model(path, self._facts, saved)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Fitted, (self._facts, self._trained)
@@ -72,6 +77,11 @@ class Fitted:
     def __repr__(self) -> str:
         facts = self._facts
         return f"<{facts.name} for {len(facts.user_ids):,} users and {len(facts.item_ids):,} items>"
+
+    @property
+    def _holds_code(self) -> bool:
+        """Whether its file is a pickle of a plugin, and not arrays alone."""
+        return not isinstance(self._scorer, Formula)
 
     @cached_property
     def _scorer(self) -> "Formula | LiveMethod":
@@ -102,12 +112,12 @@ class Fitted:
         is_own = (users >= 0) & self._facts.has_trained[users]
         own = np.flatnonzero(is_own)
         if len(own):
-            keys = self._scorer.keys(users[own], items)
+            keys = self._finite(self._scorer.keys(users[own], items))
             alike = np.flatnonzero((keys[:, 0] == keys[:, -1]) & (len(items) > 1))
             flat = alike[np.ptp(keys[alike], axis=1) == 0]  # as EASE scores one whose clicks nobody shares
             is_own[own[flat]], keys[flat] = False, -np.inf
             rows, columns = self._top_of_unrated(keys, users[own], items, n)
-            scores = self._facts.scale.to_own(self._scorer.finished(keys[rows, columns]))
+            scores = self._finite(self._facts.scale.to_own(self._scorer.finished(keys[rows, columns])))
             yield first + own[rows], items[columns], scores
         others = np.flatnonzero(~is_own)
         if len(others):
@@ -130,7 +140,13 @@ class Fitted:
         items = np.arange(len(facts.item_ids))
         blocks = np.array_split(users, -(-len(users) // scorer.users_at_once(len(items))))
         total = sum((scorer.finished(scorer.keys(each, items)).sum(0) for each in blocks), np.zeros(len(items)))
-        return facts.scale.to_own(total / len(users))
+        return self._finite(facts.scale.to_own(total / len(users)))
+
+    def _finite(self, scores: NDArray[Any]) -> NDArray[Any]:
+        """Return the scores, or refuse them if one is NaN or infinite, which would spoil a user's list."""
+        if not np.isfinite(scores.sum()):
+            raise InputError(f"The model {self._facts.name} scores some pairs as NaN or infinity. Fit it again.")
+        return scores
 
 
 def pattern_of(rows: list[Interactions], shape: tuple[int, int]) -> Any:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from mnar.bench.data_source import DataSource
 from mnar.bench.options import Options
 from mnar.bench.planning.own_data import as_described
 from mnar.bench.serving.rebuilding import Warn
@@ -12,19 +13,38 @@ from mnar.datasets.checks import examine
 from mnar.datasets.dataset import Dataset
 from mnar.datasets.description import OwnData, described_in
 from mnar.datasets.errors import InputError
+from mnar.datasets.scales import is_another_scale
+from mnar.reports.schema import DatasetSummary
 
 _MUCH_GROWTH = 3
 
 
-def data_for(found: FoundCell, options: Options, store: Store, warn: Warn) -> Dataset:
-    tuned_on = found.table.dataset
+def data_for(found: FoundCell, options: Options, store: Store, warn: Warn) -> tuple[Dataset, str]:
+    """Return the dataset to train on, and the names of its files."""
     if options.describes_data:
-        dataset = load_own(as_described(options, _files_of_the_run(found, options)))
+        described = as_described(options, _files_of_the_run(found, options))
+        dataset = load_own(described)
+        files = DataSource.of_files(described).in_words() if described.paths else dataset.name
     else:
-        dataset = found.source.load(store.arrays, options.data_dir)
-    if dataset.digest == tuned_on.checksum:
-        return dataset
+        dataset, files = found.source.load(store.arrays, options.data_dir), found.source.in_words()
+    if dataset.digest != found.table.dataset.checksum:
+        if options.positive_above is None and not options.positive_labels:
+            _require_the_same_scale(dataset, found.table.dataset)
+        _check_changed_data(dataset, found.table.dataset, warn)
+    return dataset, files
 
+
+def _require_the_same_scale(dataset: Dataset, tuned_on: DatasetSummary) -> None:
+    if is_another_scale(dataset.log.labels, dataset.label_range, tuned_on.label_range):
+        (low, high), (old_low, old_high) = dataset.label_range, tuned_on.label_range
+        raise InputError(
+            f"{dataset.name} has labels from {low:g} to {high:g}, but the run had {old_low:g} to {old_high:g}, "
+            f"positive above {tuned_on.positive_above:g}. Give the threshold of these labels with --positive-above, "
+            "or run on these files first."
+        )
+
+
+def _check_changed_data(dataset: Dataset, tuned_on: DatasetSummary, warn: Warn) -> None:
     checked = examine(dataset)
     if checked.faults:
         raise InputError(f"{dataset.name}: {' '.join(checked.faults)}")
@@ -37,7 +57,6 @@ def data_for(found: FoundCell, options: Options, store: Store, warn: Warn) -> Da
             f"The parameters were chosen for a log of {tuned_on.log_rows:,} pairs, and this one has "
             f"{len(dataset.log):,}. A run on these files may choose better ones."
         )
-    return dataset
 
 
 def _files_of_the_run(found: FoundCell, options: Options) -> OwnData:

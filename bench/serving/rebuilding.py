@@ -1,8 +1,10 @@
 """From a stored cell back to a trained model: its classes as they are today, and the model that they make."""
 
+import pickle
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from mnar.bench.serving.live import LiveMethod
 from mnar.bench.serving.model import Fitted, pattern_of
 from mnar.bench.serving.model_file import Facts
 from mnar.bench.store.lookup import FoundCell
+from mnar.bench.store.opening import FILE_NAME
 from mnar.datasets.dataset import NO_ROWS, Dataset, Floats, Interactions
 from mnar.datasets.errors import InputError
 from mnar.methods import Method
@@ -43,12 +46,17 @@ class TodaysCode:
             raise self._lacking("metric", found.table.select_by)
         self.selector = components.metric(found.table.select_by)
 
+    def inputs(self, out: Path, data_dir: str | Path | None) -> list[Path]:
+        """The files that training the cell again reads: its store, its data and the plugins."""
+        files = [out / FILE_NAME, *self._table.source.files(data_dir), *self._loaded.files()]
+        return [file.absolute() for file in files]
+
     def takes_features(self, dataset: Dataset) -> bool:
         cell = self._cell
         if cell.had_features and not dataset.has_features:
             raise InputError(f"{cell.method} had features, but {dataset.name} now has none. Give them again.")
-        reads_them = any(self._loaded.components.reads_features(each) for each in (self.method, self.backbone) if each)
-        return dataset.has_features and (cell.had_features or (reads_them and not self.method.uses_features))
+        needs_them = any(each.needs_features for each in (self.method, self.backbone) if each)
+        return dataset.has_features and (cell.had_features or needs_them)
 
     def warn_of_changes(self, opened: list[OpenedFiles], beside: Sequence[CodeRecord], warn: Warn) -> None:
         cell, classes = self._cell, (self.method, self.backbone, type(self.selector))
@@ -62,7 +70,8 @@ class TodaysCode:
     def judge(self, split: Split) -> Judge:
         return Judge(split, self.selector, self._table.conventions)
 
-    def train(self, training: "Training", dataset: Dataset, device: str, warn: Warn) -> Fitted:
+    def train(self, training: "Training", dataset: Dataset, device: str, inputs: list[Path], warn: Warn) -> Fitted:
+        """`inputs` are the files that were read for the model, over which it will refuse to be saved."""
         recipe, name = training.recipe, self._cell.method
         packed = self._loaded.all_packed(self.method, self.backbone, type(self.selector))
         user_ids, item_ids = training.split.user_side.ids, training.split.item_side.ids
@@ -74,7 +83,7 @@ class TodaysCode:
             with trained(recipe, training.validator, device) as (method, task):
                 new_ids, new_features = dataset.new_item_ids, dataset.new_item_features
                 if recipe.with_features and new_ids is not None and new_features is not None:
-                    if _admits(method, new_features, len(item_ids)):
+                    if _admits(LiveMethod(method, packed, len(user_ids), len(item_ids)), new_features, device):
                         item_ids = np.append(item_ids, new_ids)
                     else:
                         warn(f"{name} cannot score the {len(new_ids):,} items that only have features.")
@@ -89,7 +98,7 @@ class TodaysCode:
             raise InputError(f"{name} diverged on {dataset.name}: {error}. Run it again to tune it there.") from None
         rated, ids = pattern_of(training.rated(dataset), shape), (pd.Index(user_ids), pd.Index(item_ids))
         trained_rows = np.bincount(np.append(task.log.users, (task.sample or NO_ROWS).users), minlength=task.n_users)
-        return Fitted(Facts(name, training.params, *ids, rated, trained_rows > 0, training.split.scale), live)
+        return Fitted(Facts(name, training.params, *ids, rated, trained_rows > 0, training.split.scale), live, inputs)
 
     def _named(self, registry: Registry[Any], name: str) -> Any:
         cell = self._cell
@@ -122,10 +131,15 @@ class Training:
         return [rows.among(self.split.users, self.split.items) for rows in files]
 
 
-def _admits(model: Method, features: Floats, first_index: int) -> bool:
+def _admits(live: LiveMethod, features: Floats, device: str) -> bool:
+    """Give a trained method further items, and return whether it can score them.
+
+    A table of its own may not have grown. That is tried on the CPU, since an index out of range ruins a GPU's context.
+    """
     try:
-        model.admit_items(features)
-        model.predict(np.array([0]), np.array([first_index]))  # a table of its own may not have grown
+        live.method.admit_items(features)
+        on_cpu = live if device == "cpu" else pickle.loads(pickle.dumps(live))
+        on_cpu.method.predict(np.array([0]), np.array([live.n_items]))
     except (NotImplementedError, IndexError):
         return False
     return True

@@ -8,6 +8,7 @@ import pandas as pd
 
 from mnar.bench.execution.status_line import StatusLine
 from mnar.bench.output_files import require_table_file, write_pairs
+from mnar.bench.overwriting import require_safe_to_write
 from mnar.bench.serving.loading import model_in, opened
 from mnar.bench.serving.model import Fitted
 from mnar.datasets.readers.id_lists import read_ids
@@ -24,7 +25,8 @@ def recommend_to_file(
     warn: Callable[[str], None],
 ) -> None:
     started = time.monotonic()
-    require_table_file(to, [file, users, items])
+    require_table_file(to)
+    require_safe_to_write([to], filter(None, [file, users, items]))
     with opened(file) as content:
         model = model_in(file, content, allow_code=allow_code, lazily=True, warn=warn)
         written = _write(model, to, users, items, n, warn)

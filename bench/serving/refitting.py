@@ -48,4 +48,4 @@ def refit_cell(
     seed += final.seed - 1  # the caller counts from 1, in whichever split
     recipe = Recipe(code.method, code.backbone, final.params, seed, table.base_protocol, with_features)
     training = Training(recipe, rows, Validator(code.judge(rows)), final.params, spec.splitter.draws_its_log)
-    return code.train(training, dataset, one_device(device, warn), warn)
+    return code.train(training, dataset, one_device(device, warn), code.inputs(out, data_dir), warn)

@@ -9,14 +9,14 @@ from mnar.bench.execution.devices import one_device
 from mnar.bench.fitting.result import FitResult
 from mnar.bench.fitting.train import Recipe
 from mnar.bench.options import Options
-from mnar.bench.output_files import require_free
+from mnar.bench.overwriting import require_safe_to_write
 from mnar.bench.serving.choosing import Replay, batching, most_typical, stopping_step
 from mnar.bench.serving.model import Fitted
 from mnar.bench.serving.newer_data import data_for
 from mnar.bench.serving.rebuilding import TodaysCode, Training, Warn
 from mnar.bench.store.database import Store
 from mnar.bench.store.lookup import FoundCell, find_cell
-from mnar.bench.store.opening import FILE_NAME, reading
+from mnar.bench.store.opening import reading
 from mnar.datasets.dataset import Dataset
 from mnar.datasets.errors import InputError
 from mnar.methods import GradientMethod
@@ -33,26 +33,28 @@ from mnar.studies.usable import problem_of_log
 def fit_on_every_row(options: Options, wanted: dict[str, str], save: Path | None, warn: Warn) -> Fitted:
     started, out = time.monotonic(), Path(options.out).expanduser()
     with reading(out) as store:
-        found = find_cell(store, wanted, out, for_ranking=True)
-        cell, source, code = found.cell, found.source, TodaysCode(found, options.plugins)
-        if save:
-            of_the_run = [source.train, source.test, source.validation, *source.features.values(), out / FILE_NAME]
-            require_free(save, [*options.files, *options.plugins, *of_the_run])
+        found = find_cell(store, wanted, out, to_ship=True)
+        cell, code = found.cell, TodaysCode(found, options.plugins)
+        inputs = [*code.inputs(out, options.data_dir), *(path.absolute() for path in options.paths)]
+        require_safe_to_write([save] if save else [], inputs)
         code.warn_of_changes(store.all(OpenedFiles), [], warn)
         number, finals = _typical_split(found, store)
-        dataset = data_for(found, options, store, warn)
+        dataset, files = data_for(found, options, store, warn)
     split = _every_row(dataset, found, code)
     training = _training(found, code, finals, split, dataset)
-    model = code.train(training, dataset, one_device(options.device, warn), warn)
+    model = code.train(training, dataset, one_device(options.device, warn), inputs, warn)
 
-    rows = f"{len(split.log) + len(split.sample or ()):,} rows of {dataset.name}"
+    rows = f"{len(split.log) + len(split.sample or ()):,} rows of {files}"
     steps = f" for {training.recipe.last_step:,} steps" if training.recipe.last_step else ""
     chosen = f", with the parameters of split {number}" if cell.space else ""
-    print(f"The run's row: {cell_in_words(found.table.name, cell.method, cell.backbone, cell.setting)}.")
+    row = cell_in_words(found.table.name, cell.method, cell.backbone, cell.setting)
+    print(f"The run's row: {row}, tuned on {found.source.in_words()}.")
     print(f"Trained on {rows}{steps}{chosen}, in {time.monotonic() - started:,.1f} s.")
     if save:
         model.save(save)
         print(f"Model: {save}")
+        if model._holds_code:
+            print("It holds your plugin's code, so it opens only with --allow-code, or allow_code=True in Python.")
     return model
 
 

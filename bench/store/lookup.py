@@ -1,13 +1,16 @@
-"""Finding the one finished cell that a Python caller means."""
+"""Finding the one finished cell that a caller means."""
 
+import shlex
 from dataclasses import dataclass, replace
 
 from mnar.bench.data_source import DataSource
 from mnar.bench.fitting.result import SplitOutcome
 from mnar.bench.store.database import Store
 from mnar.bench.store.records import CellRecord, TableRecord
-from mnar.bench.store.staleness import CurrentCode
+from mnar.bench.store.titles import with_titles
 from mnar.datasets.errors import InputError, unknown
+
+_MOST_CHOICES = 20
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,14 @@ class FoundCell:
         """With its threshold, even if the run only assumed that."""
         return replace(self.table.source, positive_above=self.table.dataset.positive_above)
 
+    def run_in_words(self) -> str:
+        table = self.table
+        when = f", run on {table.ran_at[:10]} at {table.ran_at[11:16]} UTC" if table.ran_at else ""
+        return (
+            f"the study {table.study} on {table.dataset.shown_as}, under {table.protocol}, "
+            f"with {table.splits} split(s) of {table.trials} trial(s){when}"
+        )
+
     def outcome(self, split: int | None) -> SplitOutcome:
         """By default the first; but where later splits know more, the last."""
         if split is None:
@@ -41,14 +52,28 @@ class FoundCell:
         return self.cell.outcomes[split]
 
 
-def find_cell(store: Store, wanted: dict[str, str], out: object, *, for_ranking: bool = False) -> FoundCell:
-    """`for_ranking` passes over the protocol that predicts ratings, where another one matches too."""
-    cells = store.all(CellRecord)
-    statuses = {cell.status for cell in cells if cell.method == wanted["method"]}
+def find_cell(store: Store, wanted: dict[str, str], out: object, *, to_ship: bool = False) -> FoundCell:
+    """Return the finished cell that matches `wanted`. Of several runs that have one, the latest counts.
+
+    A model `to_ship` must be of the latest run's data, and is one that was tuned to rank where there is a choice.
+    """
+    tables = {table.key: table for table in with_titles(store.all(TableRecord))}
+    every_cell = [FoundCell(tables[cell.table], cell) for cell in store.all(CellRecord)]
+    matching = _matching(every_cell, wanted, out)
+    found = _of_latest_data(matching, every_cell, wanted) if to_ship else matching
+    found = _of_latest_run(found)
+    if to_ship:
+        found = [each for each in found if each.table.base_protocol != "rating"] or found
+    if len(found) > 1:
+        raise InputError(f"Several rows match. {_choices_in_words(found, _telling_apart(found))}")
+    return found[0]
+
+
+def _matching(cells: list[FoundCell], wanted: dict[str, str], out: object) -> list[FoundCell]:
+    statuses = {each.cell.status for each in cells if each.cell.method == wanted["method"]}
     if statuses and "done" not in statuses:
         raise InputError(f"{wanted['method']} has no result in {out}: its cells are {' or '.join(sorted(statuses))}.")
-    tables = {table.key: table for table in store.all(TableRecord)}
-    found = [FoundCell(tables[cell.table], cell) for cell in cells if cell.status == "done"]
+    found = [each for each in cells if each.cell.status == "done"]
     if not found:
         raise InputError(f"{out} holds no finished cell.")
     for key, name in wanted.items():
@@ -57,17 +82,43 @@ def find_cell(store: Store, wanted: dict[str, str], out: object, *, for_ranking:
         if name not in (known := {each.identity[key] for each in found}):
             raise unknown(key, str(name), known)
         found = [each for each in found if each.identity[key] == name]
-    found = _without_superseded(found, CurrentCode(store))
-    if for_ranking:
-        found = [each for each in found if each.table.base_protocol != "rating"] or found
-    choices = {key: sorted({each.identity[key] for each in found}) for key in found[0].identity}
-    if open_keys := [f"{key}= one of {names}" for key, names in choices.items() if len(names) > 1]:
-        raise InputError(f"Several cells match. Choose with {', or '.join(open_keys)}. In 'bench fit', each is a flag.")
-    return found[0]
+    return found
 
 
-def _without_superseded(found: list[FoundCell], code: CurrentCode) -> list[FoundCell]:
-    """After an upgrade, the same command may have made a new variant. Its stale namesake is then not meant."""
-    current = [each for each in found if not code.change_since(each.cell.code)]
-    renewed = [each.identity | {"variant": ""} for each in current]
-    return [each for each in found if each in current or each.identity | {"variant": ""} not in renewed]
+def _of_latest_run(cells: list[FoundCell]) -> list[FoundCell]:
+    latest = max(each.table.ran_at for each in cells)
+    return [each for each in cells if each.table.ran_at == latest]
+
+
+def _of_latest_data(matching: list[FoundCell], every_cell: list[FoundCell], wanted: dict[str, str]) -> list[FoundCell]:
+    """Keep the cells that were tuned on the data of the latest run, among the runs that the caller's choice allows."""
+    chosen = {key: wanted[key] for key in ("study", "dataset", "variant") if key in wanted}
+    latest = _of_latest_run([each for each in every_cell if chosen.items() <= each.identity.items()])
+    data = dict.fromkeys(each.source.in_words() for each in latest)
+    logs = {(each.source.dataset, each.source.train, each.source.kept_as) for each in latest}
+    if found := [each for each in matching if (each.source.dataset, each.source.train, each.source.kept_as) in logs]:
+        return found
+    raise InputError(
+        f"The latest run, on {' and '.join(data)}, has no such finished row of {wanted['method']}. Run it there, "
+        f"or take an earlier run's. {_choices_in_words(matching, ['variant', *_telling_apart(matching)])}"
+    )
+
+
+def _telling_apart(cells: list[FoundCell]) -> list[str]:
+    """The fewest keys, in their usual order, that tell the cells apart. A variant's code comes last."""
+    keys: list[str] = []
+    for key in ("dataset", "study", "protocol", "backbone", "setting", "variant"):
+        before, after = ({tuple(map(each.identity.get, some)) for each in cells} for some in (keys, [*keys, key]))
+        if len(after) > len(before):
+            keys.append(key)
+    return keys
+
+
+def _choices_in_words(cells: list[FoundCell], keys: list[str]) -> str:
+    lines = ["Choose one by its flags, which are keywords in Python:"]
+    for each in cells[:_MOST_CHOICES]:
+        flags = shlex.join(word for key in dict.fromkeys(keys) for word in (f"--{key}", each.identity[key]))
+        lines.append(f"  {flags}  for {each.run_in_words()}")
+    if len(cells) > _MOST_CHOICES:
+        lines.append(f"  and {len(cells) - _MOST_CHOICES} more, which results.csv lists")
+    return "\n".join(lines)

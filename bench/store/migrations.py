@@ -189,4 +189,22 @@ def _values(settings: list[str]) -> Json:
     return values
 
 
-MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {1: _from_format_1, 2: _from_format_2}
+def _from_format_3(database: sqlite3.Connection) -> None:
+    """The tables of one run get the same time. Format 3 gave each table the moment at which it was written."""
+    query = "SELECT key, note FROM notes WHERE kind = ?"
+    tables = {key: json.loads(note) for key, note in database.execute(query, ["table"])}
+    cells = [json.loads(note) for _, note in database.execute(query, ["cell"])]
+
+    def latest_runs(key: str) -> set[str]:
+        """The keys of the runs that have cells in a table, and have the command that last wrote its scorers."""
+        command = tables[key]["scorers"][-1]["command"]
+        return {cell.get("run", "") for cell in cells if cell["table"] == key and cell["command"] == command}
+
+    runs = {key: latest_runs(key) for key, table in tables.items() if table.get("ran_at")}
+    for key in runs:
+        ran_at = max(tables[other]["ran_at"] for other in runs if other == key or runs[other] & runs[key])
+        note = json.dumps(tables[key] | {"ran_at": ran_at})
+        database.execute("UPDATE notes SET note = ? WHERE kind = 'table' AND key = ?", [note, key])
+
+
+MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {1: _from_format_1, 2: _from_format_2, 3: _from_format_3}

@@ -13,7 +13,7 @@ from mnar.bench.store.database import Store
 from mnar.bench.store.migrations import MIGRATIONS
 from mnar.datasets.errors import InputError
 
-FORMAT = 3
+FORMAT = 4
 FILE_NAME = "store.sqlite"
 _APPLICATION = 0x4D4E4152  # "MNAR"
 _SCHEMA = f"""

@@ -14,6 +14,7 @@ from mnar.bench.store.records import PAPERS_KEY, CellRecord, TableRecord, sliced
 from mnar.bench.store.staleness import CurrentCode
 from mnar.bench.store.titles import with_titles
 from mnar.datasets.errors import InputError
+from mnar.datasets.folders import data_folder
 from mnar.reports.results import FitSummary, ResultCell, Results, ResultTable, SplitRun, Staleness, Variant
 from mnar.reports.schema import CellFacts, MissingDataset, Papers, RunInfo, TableFacts
 
@@ -31,7 +32,7 @@ def results_in(out: Path) -> Iterator[Results]:
 def read_results(store: Store, out: Path) -> Results:
     # A run writes code, tables and cells in that order, so reading in reverse finds all that a cell refers to.
     cells, tables = store.all(CellRecord), store.all(TableRecord)
-    reader = _CellReader(store, out)
+    reader = _CellReader(store, out, _data_dirs(cells, tables))
     used = {cell.table for cell in cells}
     filled = with_titles([table for table in tables if table.key in used])
     present = {(table.study, table.dataset.name) for table in tables}
@@ -43,6 +44,7 @@ def read_results(store: Store, out: Path) -> Results:
             metrics={scorer.metric.name: scorer.metric for scorer in table.scorers},
             cells=[reader.read(cell, table) for cell in cells if cell.table == table.key],
             not_run={each.dataset: each.cause for each in missing if each.study == table.study},
+            files="" if table.source.dataset == table.dataset.name else table.source.in_words(),
             variants=[_variant(each, cells) for each in by_age if _name(each) == _name(table)],
         )
         for table in filled
@@ -54,8 +56,8 @@ def read_results(store: Store, out: Path) -> Results:
 
 
 class _CellReader:
-    def __init__(self, store: Store, out: Path) -> None:
-        self._out = out
+    def __init__(self, store: Store, out: Path, data_dirs: dict[str, str]) -> None:
+        self._out, self._data_dirs = out, data_dirs
         self._fit, self._scores = cache(store.fit), cache(store.scores)
         self._code = CurrentCode(store)
 
@@ -100,13 +102,26 @@ class _CellReader:
         return None
 
     def _into_this_folder(self, command: str) -> str:
-        return f"{command} --out {shlex.quote(str(self._out))}" if command else ""
+        """A stored command names no folder, since pages show it. This adds the folders that it needs to run."""
+        folders = ["--out", str(self._out)]
+        if (data_dir := self._data_dirs.get(command)) and Path(data_dir) != data_folder().resolve():
+            folders = ["--data-dir", data_dir, *folders]
+        return f"{command} {shlex.join(folders)}" if command else ""
+
+
+def _data_dirs(cells: list[CellRecord], tables: list[TableRecord]) -> dict[str, str]:
+    """The data folder that each stored command was run with, if it read one."""
+    of_table = {table.key: table.source.data_dir for table in tables}
+    commands = [(cell.command, cell.table) for cell in cells]
+    commands += [(scorer.command, table.key) for table in tables for scorer in table.scorers]
+    return {command: of_table[table] for command, table in commands if of_table[table]}
 
 
 def _variant(table: TableRecord, cells: list[CellRecord]) -> Variant:
     counts = {"trials": table.trials, "seeds": table.seeds, "splits": table.splits}
     basics = {key: str(count) for key, count in counts.items()}
     basics |= {"positive_above": f"{table.dataset.positive_above:g}", "data checksum": table.dataset.checksum[:7]}
+    basics["test rows"] = table.dataset.test_rows_are
     commands = dict.fromkeys(cell.command for cell in cells if cell.table == table.key and cell.command)
     return Variant(table.variant, basics, table.settings, table.ran_at, list(commands))
 

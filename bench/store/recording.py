@@ -54,6 +54,7 @@ class Recorder:
         self._scorers: dict[str, list[Scorer]] = {}  # by the key of a table: all that its fits should have scores from
         self._store, self._plan, self._code, self._run, self._warn = store, plan, code, run, warn
         self._components = plan.code.components
+        self._began_at = datetime.now(UTC).isoformat()  # tables that share it are known as one run's
         self._outcomes: dict[PlannedCell, dict[int, SplitOutcome]] = defaultdict(dict)  # by split
         self._whole_splits = dict.fromkeys(plan.tables, 0)
 
@@ -190,7 +191,7 @@ class Recorder:
             baseline=study.baseline,
             selector=_info(table.selector, is_blind=False),
             settings=settings_of(table),
-            ran_at=datetime.now(UTC).isoformat(),
+            ran_at=self._began_at,
             source=self._plan.sources[table],
             base_protocol=protocol.base,
             select_by=table.selector.full_name,
@@ -263,10 +264,10 @@ def describe(table: PlannedTable, cell: PlannedCell) -> str:
 def _effective_rows(splits: list[SplitCounts]) -> dict[str, EffectiveRows]:
     found = {}
     for subset in splits[0].effective_rows:
-        rows, worths = zip(
+        rows, worths, tails = zip(
             *(each.effective_rows[subset] for each in splits if subset in each.effective_rows), strict=True
         )
-        found[subset] = EffectiveRows(round(sum(rows) / len(rows)), min(worths), max(worths))
+        found[subset] = EffectiveRows(round(sum(rows) / len(rows)), min(worths), max(worths), sum(tails) / len(tails))
     return found
 
 

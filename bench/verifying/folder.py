@@ -3,6 +3,7 @@
 import json
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -41,7 +42,12 @@ class Folder:
     figures: dict[RowSplit, dict[Figure, float]]
     searches: dict[RowSplit, PastSearch]
     borrowed: dict[RowSplit, dict[str, Any]]  # parameters that --tuned took from elsewhere
-    is_whole: bool = True  # or narrowed to some of its rows
+    datasets: Sequence[str] = ()  # if given, only their rows are checked
+    methods: Sequence[str] = ()  # likewise
+
+    def covers(self, row: CellName) -> bool:
+        """Whether a row is among those that are checked."""
+        return (not self.datasets or row.dataset in self.datasets) and (not self.methods or row.method in self.methods)
 
 
 def read_folder(path: Path) -> Folder:

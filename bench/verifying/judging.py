@@ -36,15 +36,15 @@ def needs_nudges(given: rounding.Figures, again: Retrained) -> bool:
 
 
 def judged(
-    given: rounding.Figures, again: Retrained, nudged: Sequence[Retrained], of_the_row: Collection[tuple[str, str]]
+    given: rounding.Figures, again: Retrained, nudged: Sequence[Retrained], expected: Collection[tuple[str, str]]
 ) -> Iterator[Judged]:
-    """`of_the_row` are the subsets and metrics that any of the row's fits has in results.csv."""
+    """`expected` are the subsets and metrics that results.csv must have, wherever training gives them a value."""
     refit, where = again.refit, again.refit.where
     if again.failure:
         yield Judged(where, "not checked", f"its fit failed here: {again.failure}")
         return
     for figure, value in again.figures.items():
-        if value is not None and figure not in given and (figure.subset, figure.metric) in of_the_row:
+        if value is not None and figure not in given and (figure.subset, figure.metric) in expected:
             yield Judged(where, "differs", "results.csv lacks it", figure, retrained=value)
     for seed, figures in _by_seed(given).items():
         retrained, others = _of_seed(again.figures, seed), [_of_seed(each.figures, seed) for each in nudged]
@@ -79,7 +79,8 @@ def with_suspect_rows(verdicts: list[Judged]) -> list[Judged]:
 def _of_a_gap(refit: Refit, *, is_steady: bool, is_explained: bool) -> tuple[Verdict, str]:
     """A figure that moved alone was edited. Where its whole fit moved, that depends on the processor."""
     library = _other_library(refit.run.versions)
-    rounds_alike = refit.run.hardware == _this_hardware() and not library and not refit.doubt
+    # A GPU does not repeat its own sums to the last bit.
+    rounds_alike = refit.run.hardware == _this_hardware() and not (refit.is_on_gpu or library or refit.doubt)
     if is_explained:
         return ("not checked", _NOT_FROM_HERE) if rounds_alike and not is_steady else ("rounding", "")
     if doubt := refit.doubt or ("" if is_steady else library):

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+from mnar.bench.execution.devices import gpus_in, hardware
 from mnar.bench.planning.borrowing import fault_of
 from mnar.bench.planning.jobs import Job, jobs_for
 from mnar.bench.planning.plan import Plan
 from mnar.bench.planning.run_code import RunCode
 from mnar.bench.planning.saved_csv import CellName
-from mnar.bench.provenance import code_digests, data_name, plugin_digests
+from mnar.bench.provenance import code_digests, data_name, device_type_of, plugin_digests
 from mnar.bench.verifying.folder import Folder, ListedRun, RowSplit
 from mnar.bench.verifying.replanning import Replanning
 from mnar.reports.naming import listed
@@ -41,21 +43,44 @@ class Refit:
     def cell(self) -> PlannedCell:
         return self.job.cells[0][1]
 
+    @property
+    def is_on_gpu(self) -> bool:
+        return self.job.identity.first_fit.device_type == "cuda"
+
 
 def matched(folder: Folder, run: ListedRun, replanning: Replanning) -> Iterator[Refit | Finding]:
-    """For each split of each of the run's rows."""
-    rows = set(run.rows)
+    """Yield a refit or a finding for each split of the run's rows, and for each row that it gives and no run lists."""
+    rows, of_any_run = set(run.rows), {row for each in folder.runs for row in each.rows}
     unplanned = {where for where in folder.figures if where.row in rows}
+    unlisted = []
     for plan in replanning.plans:
         code = RunCode(plan.code)
-        for job in jobs_for(plan.tables, code, lambda _: "cpu"):
+        for job in jobs_for(plan.tables, code, partial(device_type_of, run)):
             for table, cell in job.cells:
                 if (where := RowSplit(_name_of(table, cell), job.split)).row in rows:
                     unplanned.discard(where)
                     alone = replace(job, cells=[(table, cell)], outcomes={}, followers=[], backbone_search=None)
                     yield _ready(folder, Refit(where, run, plan, code, alone, _doubt(run, alone)))
+                elif where.row not in of_any_run and where not in folder.figures and _was_part_of(run, job, table):
+                    unlisted.append(where)
     for where in sorted(unplanned):
         yield _why_unplanned(where, run, replanning)
+    if not unplanned:  # otherwise these plans are not quite the run's, and may have rows that it never had
+        yield from (lacking(folder, where) for where in unlisted if folder.covers(where.row))
+
+
+def lacking(folder: Folder, where: RowSplit) -> Finding:
+    """The finding on a row and split that a run gives, and of which results.csv has no scores."""
+    if any(search.chosen is None for at, search in folder.searches.items() if at.row == where.row):
+        return Finding(where, "its search failed in the run, so it has no scores", is_fault=False)
+    cause = "its run gives this row, but results.csv lacks it. It was cut out, forgotten or never finished"
+    return Finding(where, cause, is_fault=True)
+
+
+def _was_part_of(run: ListedRun, job: Job, table: PlannedTable) -> bool:
+    """Whether the run had this job's data and classes. A later release, or another plugin, may add rows to its plan."""
+    had_data = run.data.get(data_name(table)) == table.dataset.whole_digest
+    return had_data and code_digests(job.code).keys() <= run.code.keys()
 
 
 def nudged(refit: Refit, share: float) -> Refit:
@@ -73,8 +98,9 @@ def _ready(folder: Folder, refit: Refit) -> Refit | Finding:
     """With the parameters that the folder says were chosen."""
     where, job, search = refit.where, refit.job, folder.searches.get(refit.where)
     if where not in folder.figures:
-        cause = "trials.csv has its search, but results.csv lacks its figures" if search else "it was never finished"
-        return Finding(where, cause, is_fault=bool(search))
+        return lacking(folder, where)
+    if (subset := refit.table.judged_on) not in {figure.subset for figure in folder.figures[where]}:
+        return Finding(where, f"results.csv lacks its subset {subset}, by which its table ranks", is_fault=True)
     params: dict[str, Any] = {}
     if search and (fault := fault_of(search, job)):
         return Finding(where, refit.doubt or f"in trials.csv, {fault.replace(' there', '')}", is_fault=not refit.doubt)
@@ -94,6 +120,8 @@ def _doubt(run: ListedRun, job: Job) -> str:
         return f"the features, propensities or ids of {table.dataset.name} are not the run's"
     if names := [name for name, digest in plugin_digests(job.code).items() if run.plugins.get(name) != digest]:
         return f"the plugin of {listed(names)} is not the one that the run had"
+    if job.identity.first_fit.device_type == "cuda" and gpus_in(run.hardware) != gpus_in(hardware("cuda")):
+        return "the run had another kind of GPU, which may draw other random numbers"
     if names := [name for name, digest in code_digests(job.code).items() if run.code.get(name) != digest]:
         return f"{names[0]} is not that of the run, which had mnar-bench {run.versions.get('mnar-bench')}"
     return ""

@@ -1,18 +1,16 @@
 """Training and scoring final fits in a store that is thrown away."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from mnar.bench.code.packing import watched
-from mnar.bench.execution.devices import wants_gpu, worker_devices
 from mnar.bench.execution.local import LocalPool
 from mnar.bench.execution.orchestrator import Orchestrator
 from mnar.bench.execution.progress import RunProgress
 from mnar.bench.fitting.evaluate import Evaluation
 from mnar.bench.fitting.held_out import HeldOut
-from mnar.bench.options import Options
 from mnar.bench.store.database import Store
 from mnar.bench.store.opening import writing
 from mnar.bench.store.rescoring import scores_of
@@ -31,20 +29,13 @@ class Retrained:
 @dataclass(frozen=True)
 class Retrainer:
     folder: Folder
-    given: Options
+    devices: list[str]  # one for each worker. A fit that was trained on a CPU keeps to it on any of them
     scratch: Path
-    warn: Callable[[str], None]
 
     def retrain(self, refits: list[Refit]) -> list[Retrained]:
         if not refits:
             return []
-        for_gpu = any(wants_gpu(table, self.given.device) for table in {refit.table for refit in refits})
-        devices = worker_devices(self.given.device if for_gpu else "cpu", self.given.jobs, self.warn)
-        with closing(LocalPool(devices, None)) as pool, writing(self.scratch) as store:
-            for job in (refit.job for refit in refits if for_gpu and wants_gpu(refit.table, self.given.device)):
-                job.identity = replace(
-                    job.identity, first_fit=replace(job.identity.first_fit, device_type=pool.device_type)
-                )
+        with closing(LocalPool(self.devices, None)) as pool, writing(self.scratch) as store:
             RunProgress().follow(Orchestrator([refit.job for refit in refits], refits[0].code, store), pool)
             return [self._scored(refit, store) for refit in refits]
 
@@ -73,7 +64,7 @@ def _figures(
             for name, scorer in ((name, each) for name, each in scorers.items() if not each.needs_model):
                 with watched([scorer.packed]):
                     scores[name] = scores.get(name) or scores_of(evaluation, scorer, None, split)
-                    if slices and slices.sizes and name in wanted:
+                    if slices and slices.sizes and name in (*wanted, *table.columns):
                         scores[name] |= scores_of(evaluation, scorer, slices, split)
         for name, by_subset in scores.items():
             yield from ((Figure(seed, subset, name), score.value) for subset, score in by_subset.items())

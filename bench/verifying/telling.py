@@ -25,12 +25,10 @@ def outcome_in_words(verdicts: list[Judged], notes: Iterable[str], *, is_sample:
 
 
 def what_is_not_shown(folder: Folder, refits: list[Refit]) -> Iterator[str]:
-    """Neither is a fault, but each could hide one."""
+    """Yield a note on each thing that the check takes on trust."""
     if borrowed := {refit.where.row.method for refit in refits if refit.where in folder.borrowed}:
         yield f"Note: the parameters of {listed_in_short(sorted(borrowed))} come from searches that are not here."
-    present = {where.row for where in folder.figures}
-    if folder.is_whole and (absent := [row for run in folder.runs for row in run.rows if row not in present]):
-        yield f"Note: results.csv has no figures of {_rows(absent)}. A row has none if it failed, or was cut out."
+    yield "Note: only results.csv is checked. The report's pages, tables and figures are not read."
 
 
 def _differences(verdicts: list[Judged]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """The check from start to end: read, plan, draw a sample, train, judge and tell."""
 
+import itertools
 import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -9,12 +10,14 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
+from mnar.bench.execution.devices import worker_devices
 from mnar.bench.options import Options
+from mnar.bench.planning.given_scores import metrics_withheld_from
 from mnar.bench.planning.saved_csv import CellName
 from mnar.bench.plugins.loading import LoadedCode
-from mnar.bench.verifying.folder import Figure, Folder, read_folder
+from mnar.bench.verifying.folder import Figure, Folder, RowSplit
 from mnar.bench.verifying.judging import Judged, judged, needs_nudges, with_suspect_rows
-from mnar.bench.verifying.matching import Finding, Refit, matched, nudged
+from mnar.bench.verifying.matching import Finding, Refit, lacking, matched, nudged
 from mnar.bench.verifying.replanning import replan
 from mnar.bench.verifying.retraining import Retrainer
 from mnar.bench.verifying.rounding import NUDGES
@@ -24,20 +27,20 @@ from mnar.studies.suite import checked_count
 
 
 def verify_folder(
-    path: Path, given: Options, sample: int | None, seed: int | None, warn: Callable[[str], None]
+    whole: Folder, given: Options, sample: int | None, seed: int | None, warn: Callable[[str], None]
 ) -> pd.DataFrame:
     """A line for each figure that was checked, and for each row and split that could not be."""
     for flag, count in (("--sample", sample), ("--jobs", given.jobs)):
         if count is not None:
             checked_count(flag, count)
     LoadedCode(given.plugins)  # a faulty plugin is the caller's error, and no finding about the folder
-    folder = _narrowed(read_folder(path), given)
+    folder = _narrowed(whole, given)
     with TemporaryDirectory() as scratch:
         found = list(_matched(folder, given, Path(scratch)))
-        refits = [each for each in found if isinstance(each, Refit)]
+        devices, refits, unchecked = _on_their_devices([each for each in found if isinstance(each, Refit)], given, warn)
         drawn = _drawn(refits, sample, seed)
-        verdicts = with_suspect_rows(list(_checked(drawn, folder, Retrainer(folder, given, Path(scratch), warn))))
-    findings = [each for each in found if isinstance(each, Finding)]
+        verdicts = with_suspect_rows(list(_checked(drawn, folder, Retrainer(folder, devices, Path(scratch)))))
+    findings = [each for each in found if isinstance(each, Finding)] + unchecked
     verdicts += [Judged(each.where, "differs" if each.is_fault else "not checked", each.cause) for each in findings]
     print(outcome_in_words(verdicts, what_is_not_shown(folder, drawn), is_sample=len(drawn) < len(refits)))
     return _as_frame(verdicts)
@@ -45,24 +48,44 @@ def verify_folder(
 
 def _narrowed(folder: Folder, given: Options) -> Folder:
     """To --datasets and --methods."""
-    figures = folder.figures
+    rows = {where.row for where in folder.figures}.union(*(run.rows for run in folder.runs))
     for column, wanted in (("dataset", given.datasets), ("method", given.methods)):
-        present = {getattr(where.row, column) for where in figures}
+        present = {getattr(row, column) for row in rows}
         for name in set(wanted) - present:
             raise InputError(f"results.csv has no such rows. {unknown(column, name, present)}")
-        figures = {where: each for where, each in figures.items() if getattr(where.row, column) in (wanted or present)}
-    return replace(folder, figures=figures, is_whole=not given.datasets and not given.methods)
+        rows = {row for row in rows if getattr(row, column) in (wanted or present)}
+    figures = {where: each for where, each in folder.figures.items() if where.row in rows}
+    return replace(folder, figures=figures, datasets=given.datasets, methods=given.methods)
 
 
 def _matched(folder: Folder, given: Options, scratch: Path) -> Iterator[Refit | Finding]:
-    unlisted = {where.row for where in folder.figures}
+    present, seen = {where.row for where in folder.figures}, set[CellName]()
     for run in folder.runs:
-        if rows := unlisted.intersection(run.rows):
-            unlisted -= rows
-            replanning = replan(run, {row.dataset for row in rows}, given, folder.path, scratch)
-            yield from matched(folder, replace(run, rows=tuple(rows)), replanning)
+        rows = set(filter(folder.covers, run.rows)) - seen
+        seen |= rows
+        yield from (lacking(folder, RowSplit(row, 0)) for row in sorted(rows - present))
+        if rows & present:
+            datasets = {row.dataset for row in rows} | {name.rpartition(", ")[0] for name in run.data}
+            replanning = replan(run, datasets & set(folder.datasets or datasets), given, folder.path, scratch)
+            yield from matched(folder, replace(run, rows=tuple(rows & present)), replanning)
     cause = "runs.json lists no run that made it. A release before 0.3.0 may have"
-    yield from (Finding(where, cause, is_fault=False) for where in folder.figures if where.row in unlisted)
+    yield from (Finding(where, cause, is_fault=False) for where in folder.figures if where.row not in seen)
+
+
+def _on_their_devices(
+    refits: list[Refit], given: Options, warn: Callable[[str], None]
+) -> tuple[list[str], list[Refit], list[Finding]]:
+    """Return a device for each worker, the refits that those can train, and a finding for each other refit.
+
+    A GPU draws other random numbers than a CPU, so a fit can be repeated only on the kind of device that made it.
+    """
+    needs_gpu = any(refit.is_on_gpu for refit in refits)
+    devices = worker_devices(given.device if needs_gpu else "cpu", given.jobs, warn)
+    if devices[0] != "cpu":
+        return devices, refits, []
+    cause = "it was trained on a GPU, whose random numbers a CPU cannot repeat. Check it on one"
+    unchecked = [Finding(refit.where, cause, is_fault=False) for refit in refits if refit.is_on_gpu]
+    return devices, [refit for refit in refits if not refit.is_on_gpu], unchecked
 
 
 def _drawn(refits: list[Refit], sample: int | None, seed: int | None) -> list[Refit]:
@@ -84,7 +107,21 @@ def _checked(refits: list[Refit], folder: Folder, retrainer: Retrainer) -> Itera
     for again in retrained:
         where = again.refit.where
         its_moves = [each for each in moved if each.refit.where == where]
-        yield from judged(folder.figures[where], again, its_moves, of_rows[where.row])
+        yield from judged(folder.figures[where], again, its_moves, of_rows[where.row] | _promised(again.refit, folder))
+
+
+def _promised(refit: Refit, folder: Folder) -> set[tuple[str, str]]:
+    """The subsets and metrics that a run scores for a row, wherever they are defined.
+
+    Slices count only in a folder of one run, since a later run of the same table replaces them.
+    """
+    table = refit.table
+    metrics = {metric.full_name for metric in table.metrics} - set(metrics_withheld_from(refit.cell, table))
+    promised = set(itertools.product([*refit.cell.split_spec.splitter.test_sources, "unseen"], metrics))
+    if table in refit.plan.slices and len(folder.runs) == 1:
+        slices = [each.name for each in refit.plan.slices[table].sizes]
+        promised |= set(itertools.product(slices, metrics.intersection(table.columns)))
+    return promised
 
 
 def _as_frame(verdicts: list[Judged]) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """Downloading a dataset's archive."""
 
+import contextlib
 from importlib.metadata import version
 from pathlib import Path
 
@@ -12,7 +13,18 @@ from mnar.datasets.readers.official import Official
 
 
 def fetch(source: Official, folder: Path) -> None:
-    """The archive appears in `folder` only once it is whole and its checksum is right."""
+    """Download the archive into `folder`. A download that fails or is stopped leaves no file and no new folder."""
+    new_folders = [each for each in (folder, *folder.parents) if not each.exists()]
+    try:
+        _download(source, folder)
+    finally:
+        for each in new_folders:
+            with contextlib.suppress(OSError):  # one that holds the archive stays
+                each.rmdir()
+
+
+def _download(source: Official, folder: Path) -> None:
+    """Pooch gives the file its name only once it is whole and its checksum is right."""
     assert source.download is not None
     url = source.download.url
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)

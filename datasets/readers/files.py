@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import IO
 
 from mnar.datasets.errors import InputError
-from mnar.datasets.readers.frames import read_parquet
 from mnar.datasets.readers.item_lists import read_item_lists
 from mnar.datasets.readers.json_lines import is_json, read_json_lines
 from mnar.datasets.readers.matrix import read_matrix
 from mnar.datasets.readers.opening import naming_faults, open_text
+from mnar.datasets.readers.parquet import read_parquet
 from mnar.datasets.readers.table import Table
 from mnar.datasets.readers.text import head_of, read_text
 from mnar.datasets.readers.wanted import Wanted

@@ -13,8 +13,9 @@ from mnar.datasets.dataset import Floats, Indices, Mask
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.cells import is_nothing, is_number, number_in, why_no_number
 from mnar.datasets.readers.columns import names_a_user, roles_named
+from mnar.datasets.readers.limits import require_few_enough
 from mnar.datasets.readers.separators import filled, is_comment, likely_separators, reader
-from mnar.datasets.readers.table import Table, require_few_enough
+from mnar.datasets.readers.table import Table
 
 _USER_IDS = "users' ids"
 _LONGEST_CHANCE_RUN = 7  # more numbers than this do not rise in turn by chance

@@ -15,8 +15,8 @@ import pyarrow as pa
 from python_calamine import CalamineError
 
 from mnar.datasets.errors import InputError
+from mnar.datasets.readers.limits import require_small_enough, require_text_within_limits
 
-MOST_BYTES = 8 * 10**9
 _UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException, CalamineError)
 _OTHER_FORMATS = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".ods"), "a compressed workbook. Unpack it"),
@@ -25,22 +25,22 @@ _OTHER_FORMATS = {
 }
 
 
-def _only_file_in(path: Path) -> IO[bytes]:
-    with zipfile.ZipFile(path) as archive:  # an open member keeps its file open
-        names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
-        names = [name for name in names if not Path(name).name.startswith(".")]
-        if len(names) != 1:
-            raise InputError(f"{path.name}: it holds {len(names)} files. Unpack it, and give the one with the rows.")
-        if archive.getinfo(names[0]).flag_bits & 1:
-            raise InputError(f"{path.name}: it has a password. Unpack it, and give the file inside.")
-        return archive.open(names[0])
+def _only_file_in(file: IO[bytes]) -> IO[bytes]:
+    archive, file_name = zipfile.ZipFile(file), Path(file.name).name
+    names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+    names = [name for name in names if not Path(name).name.startswith(".")]
+    if len(names) != 1:
+        raise InputError(f"{file_name}: it holds {len(names)} files. Unpack it, and give the one with the rows.")
+    if archive.getinfo(names[0]).flag_bits & 1:
+        raise InputError(f"{file_name}: it has a password. Unpack it, and give the file inside.")
+    return archive.open(names[0])
 
 
-_DECOMPRESSING: dict[str, Callable[[Path], Any]] = {
+_DECOMPRESSING: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
-    ".zst": lambda path: pa.input_stream(path, compression="zstd"),
+    ".zst": lambda file: pa.input_stream(file, compression="zstd"),
     ".zip": _only_file_in,
 }
 
@@ -52,18 +52,23 @@ def uncompressed_name(path: Path) -> Path:
 @contextmanager
 def naming_faults(path: Path) -> Iterator[None]:
     try:
-        if path.stat().st_size > MOST_BYTES:
-            raise InputError(f"{path.name}: larger than {MOST_BYTES // 10**9} GB, which is the limit.")
+        require_small_enough(path.stat().st_size, path.name)
         yield
     except _UNREADABLE as error:
         raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}.") from None
 
 
-def open_text(path: Path) -> IO[str]:
+@contextmanager
+def open_text(path: Path) -> Iterator[IO[str]]:
+    """Open a file of text, which may be compressed, once it has been found to be within the limits."""
     if other := _OTHER_FORMATS.get(uncompressed_name(path).suffix.lower()):
         raise InputError(f"{path.name}: it is {other}.")
-    decompress = _DECOMPRESSING.get(path.suffix.lower())
-    return as_lines(decompress(path) if decompress else path.open("rb"))
+    unpack: Callable[[IO[bytes]], Any] = _DECOMPRESSING.get(path.suffix.lower(), lambda file: file)
+    if path.is_file():  # a pipe can be read only once
+        with path.open("rb") as file:
+            require_text_within_limits(unpack(file), file.tell, path.stat().st_size, path.name)
+    with path.open("rb") as file:
+        yield as_lines(unpack(file))
 
 
 def as_lines(stream: IO[bytes]) -> IO[str]:

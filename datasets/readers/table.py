@@ -7,12 +7,13 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from mnar.datasets.dataset import Mask
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.columns import Columns
+from mnar.datasets.readers.limits import require_few_enough, require_no_huge_id
 
-MOST_ROWS = 100_000_000
 LINES_INSPECTED = 100
 _ROWS_AT_ONCE = 100_000
 
@@ -66,11 +67,6 @@ class Table:
         return f"{self.source}: {len(self):,} rows; {self.understood}" + (f"; passed over {counts}" if counts else "")
 
 
-def require_few_enough(rows: int, source: str) -> None:
-    if rows > MOST_ROWS:
-        raise InputError(f"{source}: more than {MOST_ROWS:,} rows, which is the limit.")
-
-
 def not_utf8(source: str, line: int) -> InputError:
     return InputError(f"{source}, line {line}: not UTF-8 text. Save the file as CSV in UTF-8.")
 
@@ -94,6 +90,9 @@ def as_cells(parts: Iterable[pa.Table], source: str) -> pd.DataFrame:
     kept, count = [], 0
     for part in parts:
         require_few_enough(count := count + len(part), source)
+        for role in part.column_names[1:] if len(part) else ():
+            lengths = pc.binary_length(part[role]).to_numpy()
+            require_no_huge_id(lengths.max(), role, f"{source}, line {part['line'][lengths.argmax()]}")
         kept.append(part)
     if not count:
         raise InputError(f"{source}: the file has a header but no rows.")

@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from mnar.datasets.dataset import Floats, Mask
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.cells import as_text, as_word, number_in, why_no_number
+from mnar.datasets.readers.limits import LONGEST_ID
 from mnar.datasets.readers.rows import Ids
 from mnar.datasets.readers.table import Table
 
-LONGEST_ID = 200
 _MOST_SHOWN = 8
 
 
@@ -86,5 +86,5 @@ def ids_in(table: Table, column: str, role: str) -> Ids:
 
 def _factorised(column: "pd.Series[Any]") -> tuple[Any, Any]:
     """For each row, its place among the distinct values, or −1 if it is missing; and those values."""
-    codes, distinct = pd.factorize(column.array)
+    codes, distinct = pd.factorize(column)
     return codes, np.asarray(distinct)

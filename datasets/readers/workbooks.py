@@ -11,6 +11,7 @@ import pandas as pd
 
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.table import Table
+from mnar.datasets.readers.workbook_size import require_workbook_within_limits
 
 _ENDINGS = (".xlsx", ".xlsm", ".xlsb", ".ods")
 
@@ -24,6 +25,7 @@ def is_workbook(path: Path) -> bool:
 
 def read_workbook(path: Path, source: str, read: Callable[[IO[str], str], Table]) -> Table:
     """Sheets that `read` refuses are notes or charts, as long as it takes just one."""
+    require_workbook_within_limits(path, source)
     sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine")
     texts = {name: _as_text(sheet) for name, sheet in sheets.items() if not sheet.empty}
     if len(texts) <= 1:

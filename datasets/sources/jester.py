@@ -9,6 +9,7 @@ from python_calamine import CalamineError
 from mnar.datasets.dataset import STARS, Dataset, Floats, Interactions, numbered_ids
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.official import Official, OfficialFile, differing_counts
+from mnar.datasets.readers.workbook_size import require_workbook_within_limits
 
 _JOKES, _UNRATED, _LOWEST, _HIGHEST = 100, 99, -10.0, 10.0
 _DENSITY = 0.1
@@ -60,6 +61,8 @@ def _ratings(file: OfficialFile) -> Floats:
         if file.name.endswith(".csv"):
             table = pd.read_csv(stream, header=None)
         else:
+            if file.member is None:
+                require_workbook_within_limits(file.path, file.name)
             try:
                 table = pd.read_excel(io.BytesIO(stream.read()), header=None, engine="calamine")
             except CalamineError as error:

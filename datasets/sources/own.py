@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mnar.datasets.dataset import NO_ROWS, Dataset, Floats
+from mnar.datasets import leaks
+from mnar.datasets.dataset import NO_ROWS, STARS, Dataset, Floats
 from mnar.datasets.description import OwnData
 from mnar.datasets.errors import InputError
 from mnar.datasets.features import with_features
@@ -21,7 +22,8 @@ from mnar.datasets.readers.rows import Indexed, Rows, index
 from mnar.datasets.readers.table import Table
 from mnar.datasets.readers.values import equal_to, ids_in
 from mnar.datasets.readers.wanted import PairColumns
-from mnar.datasets.scales import Labelled, label_rule
+from mnar.datasets.scales import Labelled, label_rule, require_plain_labels, without_far_labels
+from mnar.datasets.selection import with_selected_test_rows_marked
 
 _MANY_FLIPS = 0.01  # as a share of the pairs that have a positive row
 
@@ -30,13 +32,18 @@ def read_own(data: OwnData) -> Dataset:
     tables = _tables(data)
     meanings.require_each_to_occur(data.positive_labels, tables)
     read = [_rows(table, data, is_log=table is tables[0]) for table in tables]
-    rows, tables = [each for each, _ in read], [table for _, table in read]
-    files = [Labelled(table, each.labels) for table, each in zip(tables, rows, strict=True)]
-    rule = label_rule([file for file in files if file.table.has_labels] or files, data)
-    for at in (at for at, table in enumerate(tables) if not table.has_labels):  # a click is the best of the labels
-        rows[at] = replace(rows[at], labels=rows[at].labels * rule.label_range[1])
-    # Words are events, and a purchase is no less one for the views before it.
-    repeats = data.repeats or ("max" if data.positive_labels else "mean")
+    files = [Labelled(table, rows.labels) for rows, table in read]
+    require_plain_labels(files, data)
+    files = without_far_labels(files, data)
+    rule, tables = (
+        label_rule([file for file in files if file.table.has_labels] or files, data),
+        [file.table for file in files],
+    )
+    # A file without labels holds clicks, and a click is the best of the labels.
+    labels = [file.labels if file.table.has_labels else file.labels * rule.label_range[1] for file in files]
+    rows = [replace(each, labels=its_labels) for (each, _), its_labels in zip(read, labels, strict=True)]
+    # Labels of yes and no are events, and a click is no less one for the impressions before it.
+    repeats = data.repeats or ("max" if rule.is_yes_or_no else "mean")
     indexed = index(*rows, repeats=repeats)
     parts, sources = indexed.parts, [table.source for table in tables]
     chances = [each.propensities for each in indexed.merged]
@@ -45,7 +52,7 @@ def read_own(data: OwnData) -> Dataset:
         chances.insert(1, None)
         sources.insert(1, sources[0])
     log, test, *validation = parts
-    warnings = [*(each for table in tables for each in table.warnings), *_words_for_missing_ids(rows), *rule.warnings]
+    warnings = [*(each for table in tables for each in table.warnings), *_words_for_missing_ids(rows)]
     notes = [*(table.in_words() for table in tables), *indexed.notes]
     for change, share in _lost_positives(tables, indexed, rule.positive_above):
         if data.repeats is None and share >= _MANY_FLIPS:
@@ -65,8 +72,8 @@ def read_own(data: OwnData) -> Dataset:
         unbiased_propensities=chances[1],
         validation_propensities=chances[2] if validation else None,
         history=indexed.history if data.may_split_by_time and rows[0].times is not None else None,
-        biased_test=data.biased_test,
-        standard_range=rule.standard_range,
+        biased_test=bool(data.biased_test),
+        standard_range=(0.0, 1.0) if rule.is_yes_or_no else STARS,
         range_is_inferred=rule.is_inferred,
         may_be_stars=rule.may_be_stars,
         binary_labels=rule.is_binary,
@@ -76,6 +83,10 @@ def read_own(data: OwnData) -> Dataset:
         notes=tuple(notes),
         warnings=tuple(warnings),
     )
+    dataset = leaks.without_copies_of_the_log(dataset)
+    if data.biased_test is None:
+        dataset = with_selected_test_rows_marked(dataset)
+    dataset = leaks.without_test_pairs_in_validation(leaks.without_held_out_pairs_in_the_log(dataset))
     for role in data.features:
         dataset = _with_features(dataset, data, role)
     return dataset

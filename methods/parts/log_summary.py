@@ -56,8 +56,12 @@ class LogSummary:
 
     def __init__(self, task: Task, y: Floats, damping: float) -> None:
         log, self.y, self._seed = task.log, y, task.seed
-        users = self.users = Side(log.users, task.n_users, task.user_features, damping)
-        items = self.items = Side(log.items, task.n_items, task.item_features, damping)
+        of_users, of_items = (  # a method that has not asked for features gets the views that need none
+            features if isinstance(features, np.ndarray) else None
+            for features in (task.user_features, task.item_features)
+        )
+        users = self.users = Side(log.users, task.n_users, of_users, damping)
+        items = self.items = Side(log.items, task.n_items, of_items, damping)
         centred = y - y.mean()
         for _ in range(3):
             items.offsets = items.mean(centred - users.offsets[log.users])

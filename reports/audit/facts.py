@@ -120,5 +120,5 @@ class Audit:
             "item_correlation": self.items.correlation if self.items else math.nan,
             "effective_rows": main.effective_rows,
             "smallest_gain": power.smallest_gain if power else math.nan,
-            "more_rows": power.more_rows if power else math.nan,
+            "more_rows": power.more_rows if power and power.more_rows else math.nan,
         }

@@ -14,7 +14,10 @@ def in_brief(audit: Audit) -> str:
         f"A tenth of the items hold {audit.exposure.log.top_tenth:.0%} of its rows.",
     ]
     if power := audit.power:
-        sentences.append(f"The random rows can detect a gain of about {_gain(audit)} in {power.metric}.")
+        sentences.append(
+            f"The random rows cannot detect a gain of less than about {_gain(audit)} in {power.metric}. "
+            "That is a floor, since the luck of a run's searches comes on top."
+        )
     return " ".join(sentences)
 
 
@@ -134,23 +137,23 @@ def on_power(audit: Audit) -> Iterator[str]:
         yield "Too few users have random rows that two methods could rank differently, so no gain can be detected."
         return
     yield (
-        f"With {power.users:,} test users, the smallest gain in {power.metric} that is detected four times in five "
-        f"is about {_gain(audit)}."
+        f"With {power.users:,} test users, a gain in {power.metric} must be at least about {_gain(audit)} to be "
+        "detected four times in five."
     )
     if power.more_rows:
         users = _rough(audit.random_users * (power.growth - 1))
         words = (
-            f"A gain of {WANTED_GAIN} needs about {_rough(power.more_rows)} more random rows, "
+            f"A gain of {WANTED_GAIN} needs at least {_rough(power.more_rows)} more random rows, "
             f"from {users} more users with as many rows each."
         )
         yield words + " This data has too few users for that." * (
             audit.random_users * power.growth > audit.dataset.users
         )
     else:
-        yield f"A gain of {WANTED_GAIN} needs no more rows."
+        yield f"Only a run can show whether these rows are enough for a gain of {WANTED_GAIN}."
     yield (
-        "This comes from how much two cheap rankers differ between users, and can be out by a factor of two or three. "
-        "Methods that are alike differ less, while the luck of their searches adds noise that more rows do not remove."
+        "This is a floor. It counts only the luck of the test users, as measured between two cheap rankers. "
+        "The luck of a run's searches comes on top, and can make the detectable gain several times as large."
     )
 
 

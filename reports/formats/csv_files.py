@@ -18,13 +18,7 @@ _CELL = [*_TABLE, "method", "backbone", "setting"]
 
 def write_measurements(results: Results, out: Path) -> None:
     """The files that need no statistics and no figures."""
-    for name, frame_of in {
-        "results.csv": results_frame,
-        "trials.csv": trials_frame,
-        "stale.csv": stale_frame,
-        "borrowed.csv": borrowed_frame,
-        "curves.csv": curves_frame,
-    }.items():
+    for name, frame_of in MEASUREMENTS.items():
         save(out / name, as_csv(frame_of(results.tables)))
     save(out / RUNS_FILE, runs_as_json(results))
 
@@ -113,6 +107,15 @@ def stale_frame(tables: list[ResultTable]) -> pd.DataFrame:
         if cell.stale
     )
     return pd.DataFrame(sorted(rows), columns=[*_CELL, "reason", "command"])
+
+
+MEASUREMENTS = {
+    "results.csv": results_frame,
+    "trials.csv": trials_frame,
+    "stale.csv": stale_frame,
+    "borrowed.csv": borrowed_frame,
+    "curves.csv": curves_frame,
+}
 
 
 def as_csv(frame: pd.DataFrame) -> str:

@@ -1,6 +1,7 @@
-"""Writing one file."""
+"""Writing one file, whole or not at all."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,11 +14,21 @@ def save(path: Path, content: str | bytes) -> None:
 
 @contextmanager
 def drafted(path: Path) -> Iterator[Path]:
-    """Where to write, so that `path` is whole or as it was, even if the disk fills or another process writes it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    """Yield a draft to write to, which takes the place and the permissions of `path` when the block ends.
+
+    So `path` is whole or as it was, even if the disk fills. An OSError names `path`, and not the draft.
+    """
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        yield draft
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            if replaces_a_file := path.is_file():
+                draft.touch(mode=0o600)  # a private file's content is never open to others
+            yield draft
+            if replaces_a_file:
+                shutil.copymode(path, draft)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error

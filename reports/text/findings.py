@@ -85,7 +85,7 @@ def _lead(table: ResultTable, ranking: Ranking, *, in_brief: bool) -> str:
     if not ranking.direction:
         return f"{ranking.metric.title} is neither good nor bad, so no row leads."
     if not ranking.has_enough_rows:
-        return "The test rows are worth too few to name a leader."
+        return "The weights of the test rows are too uneven to name a leader."
     name = short_name(table, best, marked=False)  # the sentence before says so
     name = name if in_brief else with_title(name, best)
     sentences = [f"{name} leads on {ranking.metric.title} with {number(ranking.means[best])}."]

@@ -1,6 +1,6 @@
 """What the weighted rows of a table are worth."""
 
-from mnar.reports.results import FEWEST_EFFECTIVE_ROWS, ResultTable
+from mnar.reports.results import FEWEST_EFFECTIVE_ROWS, HEAVIEST_TAIL, ResultTable
 
 
 def effective_rows_in_words(table: ResultTable) -> list[str]:
@@ -23,6 +23,12 @@ def too_few_in_words(table: ResultTable) -> str:
     if table.bears_verdicts(subset):
         return ""
     found = table.effective_rows[subset]
+    if found.least >= FEWEST_EFFECTIVE_ROWS:
+        return (
+            f"The weights of the test rows have a heavy tail: its index is {found.tail_index:.2f}, and an interval "
+            f"needs {HEAVIEST_TAIL} or less. Rows that were too rare to be drawn could change the result, so weighted "
+            "scores name no leader and get no verdict."
+        )
     return (
         f"A few rows hold most of the weight: the {found.rows:,} weighted test rows are worth as few as "
         f"{found.least:.1f} equal ones. So weighted scores name no leader and get no verdict, which needs "

@@ -1,4 +1,7 @@
-"""What the top of the lists is made of, whatever its labels. More is neither better nor worse."""
+"""What a model would recommend: each user's top K of the whole catalogue, without the user's training rows.
+
+These metrics read no label, and more is neither better nor worse.
+"""
 
 import numpy as np
 
@@ -8,25 +11,26 @@ from mnar.studies.metrics.predicted import Predicted
 
 
 class Coverage(Metric):
-    """The share of all items that are in some user's top K."""
+    """The share of all items that are in some user's top K of the whole catalogue."""
 
     name = "coverage@K"
     title = "Coverage@K"
     higher_is_better = None
     follows_conventions = False
+    reads_top_lists = True
 
     def value(self, rows: Predicted) -> float:
-        return len(np.unique(rows.top(self.k).items)) / len(rows.item_counts)
+        return len(np.unique(rows.items)) / len(rows.item_counts)
 
 
 class MeanPopularity(MeanOverUsers):
-    """How many training rows an item of a user's top K has, on average."""
+    """The mean number of training rows of the items in a user's top K of the whole catalogue."""
 
     name = "mean-popularity@K"
     title = "Mean popularity@K"
     higher_is_better = None
     follows_conventions = False
+    reads_top_lists = True
 
     def of_users(self, rows: Predicted) -> Floats:
-        top = rows.top(self.k)
-        return top.sum_by_user(top.item_counts[top.items].astype(np.float64)) / top.sizes
+        return rows.sum_by_user(rows.item_counts[rows.items].astype(np.float64)) / rows.sizes

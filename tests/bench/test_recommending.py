@@ -9,7 +9,7 @@ import pytest
 from helpers import CASES, cli, frame_of, two_files, write
 
 from mnar.bench import InputError, fit, load, refit, run
-from mnar.bench.serving.top import top_of_rows
+from mnar.bench.fitting.top import top_of_rows
 from mnar.datasets.sources.simulator import simulate
 
 QUICK = {"methods": "bias", "protocol": "binary", "trials": 1, "seeds": 1, "splits": 1}

@@ -203,7 +203,7 @@ def test_size_limits(monkeypatch):
         file.truncate(9 * 10**9)  # sparse: it takes no room
     with pytest.raises(InputError, match="larger than 8 GB"):
         load(Path("huge.csv"))
-    monkeypatch.setattr("mnar.datasets.readers.table.MOST_ROWS", 3)
+    monkeypatch.setattr("mnar.datasets.readers.limits.MOST_ROWS", 3)
     with pytest.raises(InputError, match="more than 3 rows"):
         load(CLEAN)
 

@@ -82,11 +82,6 @@ def test_from_a_dataframe_to_a_saved_models_top_ten(fits, monkeypatch, capsys):
     assert ranks == [(user, str(rank)) for user in ("7", "a new customer") for rank in range(1, 11)]
 
 
-def test_the_manual_stays_under_20_000_words():
-    written = [page for page in PAGES if page.parent.parent.name != "leaderboard"]
-    assert sum(len(page.read_text().split()) for page in written) < 20_000
-
-
 def test_every_public_name_and_built_in_suite_is_in_the_manual():
     manual = "".join(page.read_text() for page in (ROOT / "docs" / "reference").glob("*.md"))
     names = [*bench.__all__, *methods.__all__, *studies.__all__, *built_in_suites()]

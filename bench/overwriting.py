@@ -1,0 +1,44 @@
+"""The check that a command overwrites none of the user's data. Every command makes it before it writes."""
+
+import contextlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from mnar.bench.execution import error_log
+from mnar.bench.store import opening
+from mnar.datasets.errors import InputError
+from mnar.reports.formats.csv_files import MEASUREMENTS, RUNS_FILE
+
+_REPORT = ("index.html", "leaderboard.md", "comparisons.csv", "tables/references.bib")
+
+
+def require_safe_to_write(outputs: Iterable[Path], inputs: Iterable[Path], way_out: str = "Name another file.") -> None:
+    """Refuse an output that is one of the inputs, under any name: a link, or another letter case on macOS."""
+    inputs = list(inputs)
+    for output in outputs:
+        if output.exists() and not output.is_file():
+            raise InputError(f"{output} is a folder or a device, where a file would be written. {way_out}")
+        if any(_are_one_file(output, each) for each in inputs):
+            raise InputError(f"{output} is an input of this command, and would be lost. {way_out}")
+
+
+def require_safe_to_run_into(out: Path, inputs: Iterable[Path]) -> None:
+    """Refuse a folder in which a run would replace one of its inputs, or a file that no run has written."""
+    reports = [*(out / name for name in (*MEASUREMENTS, RUNS_FILE)), *(out / "report" / name for name in _REPORT)]
+    way_out = "Choose another --out, or move that file."
+    require_safe_to_write([*reports, out / opening.FILE_NAME, out / error_log.FILE_NAME], inputs, way_out)
+    if not _holds_a_run(out):
+        for file in filter(Path.exists, reports):
+            raise InputError(f"{file} is not from a run, and this run would replace it. {way_out}")
+
+
+def _are_one_file(first: Path, second: Path) -> bool:
+    with contextlib.suppress(OSError):
+        return first.samefile(second)
+    return False
+
+
+def _holds_a_run(out: Path) -> bool:
+    with contextlib.suppress(OSError):
+        return (out / opening.FILE_NAME).is_file() or b'"mnar-bench"' in (out / RUNS_FILE).read_bytes()
+    return False

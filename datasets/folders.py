@@ -1,0 +1,16 @@
+"""Where datasets and their cache are kept, unless a flag says otherwise."""
+
+import os
+from pathlib import Path
+
+
+def cache_folder() -> Path:
+    if stated := os.environ.get("BENCH_CACHE_DIR"):
+        return Path(stated).expanduser()
+    import pooch  # it is slow to import, and a report seldom needs it
+
+    return Path(pooch.os_cache("mnar-bench"))
+
+
+def data_folder() -> Path:
+    return Path(os.environ.get("BENCH_DATA_DIR") or cache_folder() / "data").expanduser()

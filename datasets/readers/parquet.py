@@ -1,0 +1,90 @@
+"""Reading a Parquet file, once its metadata and its dictionaries show that it is within the limits."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from mnar.datasets.readers.frames import read_frame, require_rows, table_of
+from mnar.datasets.readers.limits import require_no_huge_id, require_small_enough, require_usual_growth
+from mnar.datasets.readers.table import LINES_INSPECTED, Table
+from mnar.datasets.readers.wanted import Wanted
+
+_BYTES_OF_A_VALUE = 4  # at least, in memory. A run of equal values takes next to none in the file
+_ROWS_AT_ONCE, _ROWS_WITHOUT_A_DICTIONARY = 2**16, 64
+
+
+def read_parquet(path: Path, source: str, wanted: Wanted) -> Table:
+    with pq.ParquetFile(path) as file:
+        require_rows(file.metadata.num_rows, source)
+        require_usual_growth(sum(chunk.total_uncompressed_size for chunk in _chunks(file)), path.stat().st_size, source)
+        header = file.schema_arrow.names
+        levels = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+        if any(isinstance(level, dict) and level["name"] for level in levels):  # pandas saves 0, 1, 2, … in no column
+            _require_within_limits(path, file, dict.fromkeys(header, ""), source)
+            return read_frame(pd.read_parquet(path), source, wanted)
+        columns = wanted.under(header, source, _first_rows(path, file))
+        _require_within_limits(path, file, {header[at]: role for role, at in columns.positions.items()}, source)
+        cells = file.read([header[at] for at in columns.positions.values()]).rename_columns(list(columns.positions))
+    return table_of(cells.to_pandas(ignore_metadata=True, integer_object_nulls=True), columns, source)
+
+
+def _chunks(file: pq.ParquetFile) -> Iterator[pq.ColumnChunkMetaData]:
+    for group in map(file.metadata.row_group, range(file.num_row_groups)):
+        yield from map(group.column, range(group.num_columns))
+
+
+def _with_dictionaries(path: Path, file: pq.ParquetFile) -> pq.ParquetFile:
+    """Open the file again, so that a text which many rows share is read once. Arrow cannot do that to deltas."""
+    texts = {chunk.path_in_schema for chunk in _chunks(file) if chunk.physical_type == "BYTE_ARRAY"}
+    return pq.ParquetFile(path, read_dictionary=sorted(texts - _with_deltas(file)))
+
+
+def _with_deltas(file: pq.ParquetFile) -> set[str]:
+    return {
+        chunk.path_in_schema for chunk in _chunks(file) if any(each.endswith("BYTE_ARRAY") for each in chunk.encodings)
+    }
+
+
+def _first_rows(path: Path, file: pq.ParquetFile) -> pd.DataFrame:
+    with _with_dictionaries(path, file) as compact:
+        rows: pd.DataFrame = next(compact.iter_batches(LINES_INSPECTED)).to_pandas()
+    return rows.astype({name: object for name, kind in rows.dtypes.items() if kind == "category"})
+
+
+def _require_within_limits(path: Path, file: pq.ParquetFile, roles: dict[str, str], source: str) -> None:
+    """Add up the memory that these columns would take, with each row's text counted. `roles` is by column name."""
+    size = path.stat().st_size
+
+    def checked(unpacked: int) -> int:
+        require_usual_growth(unpacked, size, source)
+        require_small_enough(unpacked, source)
+        return unpacked
+
+    for_names = {
+        name: [chunk for chunk in _chunks(file) if f"{chunk.path_in_schema}.".startswith(f"{name}.")] for name in roles
+    }
+    unpacked = checked(sum(_BYTES_OF_A_VALUE * chunk.num_values for chunks in for_names.values() for chunk in chunks))
+    at_once = _ROWS_WITHOUT_A_DICTIONARY if _with_deltas(file) else _ROWS_AT_ONCE
+    with _with_dictionaries(path, file) as compact:
+        for name, chunks in for_names.items():
+            if any(chunk.physical_type == "BYTE_ARRAY" for chunk in chunks):
+                for batch in compact.iter_batches(at_once, columns=[name]):
+                    lengths = _lengths_of_texts(batch[0])
+                    require_no_huge_id(pc.max(lengths).as_py() or 0, roles[name], f"{source}, column '{name}'")
+                    unpacked = checked(unpacked + (pc.sum(lengths).as_py() or 0))
+
+
+def _lengths_of_texts(column: pa.Array) -> pa.Array:
+    """The bytes of each text in a column, which may hold lists of them. It is empty for any other column."""
+    if pa.types.is_dictionary(column.type):
+        return pc.binary_length(column.dictionary).take(column.indices)
+    if hasattr(column.type, "value_type"):
+        return _lengths_of_texts(column.flatten())
+    try:
+        return pc.binary_length(column)
+    except pa.ArrowNotImplementedError:
+        return pa.array([], pa.int32())

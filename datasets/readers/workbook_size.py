@@ -1,0 +1,62 @@
+"""Refusing a workbook whose sheets span far more cells than it holds, as when one stray cell lies a million rows down.
+
+The library that reads workbooks sets aside memory for every cell of that span, before it can be asked for the span.
+So another process opens the workbook first, and is stopped if it grows too large.
+"""
+
+import contextlib
+import subprocess
+import sys
+import time
+import zipfile
+from pathlib import Path
+
+import psutil
+
+from mnar.datasets.errors import InputError
+from mnar.datasets.readers.limits import MOST_ROWS, require_small_enough, require_usual_growth
+
+_EMPTY_CELLS_ALLOWED = 5_000_000  # and two more cells for each byte that the workbook unpacks to
+_MEMORY_AT_START, _MEMORY_FOR_A_CELL = 100 * 10**6, 40
+_PRINT_THE_SPAN = """
+import sys
+sys.path[:] = sys.argv[2:]
+from python_calamine import CalamineError, CalamineWorkbook
+try:
+    workbook = CalamineWorkbook.from_filelike(open(sys.argv[1], "rb"))
+    ends = [workbook.get_sheet_by_name(name).end for name in workbook.sheet_names]
+except CalamineError:  # the reader will say what is wrong
+    ends = []
+print(sum((row + 1) * (column + 1) for row, column in filter(None, ends)))
+"""
+
+
+def require_workbook_within_limits(path: Path, source: str) -> None:
+    unpacked = size = path.stat().st_size
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            unpacked = sum(member.file_size for member in archive.infolist())
+    require_usual_growth(unpacked, size, source)
+    require_small_enough(unpacked, source)
+    most_cells = min(_EMPTY_CELLS_ALLOWED + 2 * unpacked, MOST_ROWS)
+    cells = _span_of_sheets(path, _MEMORY_AT_START + _MEMORY_FOR_A_CELL * most_cells)
+    if cells is None or cells > most_cells:
+        raise InputError(
+            f"{source}: its sheets span more than {most_cells:,} cells, which is the limit for a workbook of its size. "
+            "Ctrl+End shows a sheet's last cell. Delete any stray one far from the rows, or save the rows as CSV."
+        )
+
+
+def _span_of_sheets(path: Path, most_memory: int) -> int | None:
+    """The cells from A1 to the last filled one, over all sheets. None if opening them takes more than `most_memory`."""
+    command = [sys.executable, "-I", "-c", _PRINT_THE_SPAN, str(path), *filter(None, sys.path)]
+    with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
+        try:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                while child.poll() is None and child.memory_info().rss <= most_memory:
+                    time.sleep(0.005)
+        finally:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                child.kill()
+        printed = child.stdout.read()
+    return int(printed) if printed else None
