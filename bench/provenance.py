@@ -36,8 +36,7 @@ def run_info(options: Options, plan: Plan, jobs: list[Job], device_type: str) ->
 def device_type_of(run: RunInfo, table: PlannedTable) -> str:
     """The kind of device on which a recorded run trained a table, from the hardware and the command that it names."""
     had_gpus = bool(gpus_in(run.hardware)) or run.hardware.endswith("(cuda)")
-    asked = "cuda" if "--device cuda" in run.command else "auto"
-    return "cuda" if had_gpus and wants_gpu(table, asked) else "cpu"
+    return "cuda" if "--device cuda" in run.command or (had_gpus and wants_gpu(table, "auto")) else "cpu"
 
 
 def data_name(table: PlannedTable) -> str:

@@ -43,8 +43,7 @@ class Catalog:
 
     def own_folder(self, name: str) -> Path | None:
         """The folder of a user's dataset: inside the data folder, or given as a path. It may bear a built-in name."""
-        folders = (self.folder / name, Path(name).expanduser())
-        if found := next((folder for folder in folders if (folder / "dataset.toml").is_file()), None):
+        if found := self._described_folder(name):
             return found
         if name in BUILT_IN or name in _TO_BE_MADE:
             return None
@@ -68,7 +67,7 @@ class Catalog:
 
     def files_of(self, name: str) -> list[Path]:
         """The files that loading a dataset may read."""
-        if folder := self.own_folder(name):
+        if folder := self._described_folder(name):
             return [folder / "dataset.toml", *(described_in(folder).paths or [])]
         return list((self.folder / name).rglob("*")) if name in OFFICIAL else []
 
@@ -84,6 +83,10 @@ class Catalog:
         except InputError:
             return "damaged or incomplete"
         return f"to download, {source.download.size}" if source.download else "needs your own copy"
+
+    def _described_folder(self, name: str) -> Path | None:
+        folders = (self.folder / name, Path(name).expanduser())
+        return next((folder for folder in folders if (folder / "dataset.toml").is_file()), None)
 
     def _read(self, source: Official) -> Dataset:
         files = self._obtain(source)

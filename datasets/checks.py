@@ -119,8 +119,8 @@ def _why_strange(side: _Side, other: _Side) -> tuple[str, bool]:
         return cause, bool(counts[rounded].sum() >= too_many)
     if _are_swapped(side, other):
         return "Are user and item swapped in one file?", True
-    if _are_off_by_one(side):
-        return "One file seems to count its ids from 0, and the other from 1.", True
+    if (gain := _gain_of_a_shift(side)) >= -2:
+        return "One file seems to count its ids from 0, and the other from 1.", gain > 3
     return "", False
 
 
@@ -132,21 +132,24 @@ def _are_swapped(side: _Side, other: _Side) -> bool:
     return is_much_amiss and known(side, other) > 0.9 and known(other, side) > 0.9
 
 
-def _are_off_by_one(side: _Side) -> bool:
-    """One file starts at 0 and the other at 1, and a shift would match more ids, with labels that agree no worse."""
+def _gain_of_a_shift(side: _Side) -> float:
+    """How much better the two files' labels would agree with the held-out ids shifted by one, in standard errors.
+
+    It is −∞ unless one file starts at 0 and the other at 1, and the shift would match more ids.
+    """
     firsts = [str(side.ids[each.argmax()]) for each in (side.is_held_out, side.is_logged)]
     if set(firsts) != {"0", "1"} or not np.strings.isdecimal(side.ids).all() or len(side.ids[-1]) > 18:
-        return False
+        return -np.inf
     numbers = side.ids.astype(np.int64)
     shifted = numbers[side.of_rows] + int(firsts[1]) - int(firsts[0])
     at = np.searchsorted(numbers, shifted).clip(max=len(numbers) - 1)
     would_match = (numbers[at] == shifted) & side.is_logged[at]
     if would_match.sum() <= (~side.strange_rows).sum():
-        return False
+        return -np.inf
     centred, labels = side.log_labels - side.log_labels.mean(), side.labels - side.labels.mean()
     means = np.bincount(side.of_log, centred, len(numbers)) / np.bincount(side.of_log, minlength=len(numbers)).clip(1)
     loss = labels * (means[side.of_rows] - np.where(would_match, means[at], 0))
-    return bool(loss.sum() <= 2 * np.sqrt((loss**2).sum()))
+    return float(-loss.sum() / (np.sqrt((loss**2).sum()) or 1))
 
 
 def _zeros_for_unseen_pairs(dataset: Dataset) -> Iterator[str]:

@@ -25,15 +25,18 @@ class Fences(NamedTuple):
 
 
 def fences_of(labels: Floats) -> Fences:
-    """Find the fences of a file's labels. The commonest label counts once, or a file of mostly 0 would be all fence."""
-    values, counts = np.unique(labels, return_counts=True)
-    commonest = values[counts.argmax()]
-    others, (lowest, highest) = np.sort(labels[labels != commonest]), Fences()
+    """Find the fences of a file's labels.
+
+    A label that most rows share is set aside first. Among prices that are mostly 0, every other one would be far.
+    """
+    middle = np.quantile(labels, 0.5, method="lower")
+    others = np.sort(labels[labels != middle] if np.mean(labels == middle) > 0.5 else labels)
     if len(others) < _FEWEST_LABELS:
         return Fences()
+    lowest, highest = Fences()
     for share, spreads in _SPREADS_BY_SHARE.items():
         cut = max(round(share * len(others)), 1)
-        low, high = min(others[cut], commonest), max(others[-1 - cut], commonest)
+        low, high = min(others[cut], middle), max(others[-1 - cut], middle)
         lowest, highest = max(lowest, low - spreads * (high - low)), min(highest, high + spreads * (high - low))
     return Fences(float(lowest), float(highest))
 

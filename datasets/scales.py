@@ -81,7 +81,10 @@ def label_rule(files: list[Labelled], data: OwnData) -> LabelRule:
         advice = (
             f" To count every row as a click, drop it and add label={NONE} to --columns." if threshold < low else ""
         )
-        raise InputError(f"The threshold {threshold:g} does not divide the label range, {low:g} to {high:g}.{advice}")
+        raise InputError(
+            f"The threshold {threshold:g} does not divide the label range, {low:g} to {high:g}. "
+            f"Give one that does, with --positive-above.{advice}"
+        )
     if (low, high) != usual and not data.label_range:
         for doubt in _unlike_ranges(files):
             raise InputError(f"{doubt} {_IF_RIGHT}")

@@ -144,7 +144,7 @@ def _why_no_table(datasets: list[Dataset]) -> str:
         cause += " Those for clicks need --protocol implicit: see 'bench list methods'."
     if not all(each.has_random_rows for each in datasets):
         cause += " A log alone, or --biased-test, has nothing for a method that trains on randomly shown rows."
-    return cause
+    return "\n".join([cause, *(warning for each in datasets if each.biased_test for warning in each.warnings)])
 
 
 def _usual_suite(options: Options) -> str:

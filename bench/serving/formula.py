@@ -123,9 +123,9 @@ class Formula:
             return keys
         grid = _Grid(users, items)
         values = self._on(grid)
-        return np.ascontiguousarray(
-            values if values.shape == grid.shape else np.broadcast_to(values, grid.shape).copy()
-        )
+        # The caller writes to them, so they must not be a view of one of the model's own tables.
+        is_new = values.shape == grid.shape and values.flags.owndata
+        return np.ascontiguousarray(values) if is_new else np.broadcast_to(values, grid.shape).copy()
 
     def finished(self, keys: NDArray[Any]) -> Floats:
         if not self._keeps_order:

@@ -38,7 +38,8 @@ def refit_cell(
         dataset, opened = found.source.load(store.arrays, data_dir), store.all(OpenedFiles)
     if dataset.digest != table.dataset.checksum:
         raise InputError(
-            f"{dataset.name} has changed since it was run, so its fits cannot be repeated. 'fit' takes newer data."
+            f"{dataset.name} has changed since it was run, or this release reads it differently, so its fits cannot "
+            "be repeated. 'fit' takes the data as it is now."
         )
     with_features = code.takes_features(dataset)
     code.warn_of_changes(opened, side_information_records(dataset, features=with_features, ids=False), warn)

@@ -10,6 +10,7 @@ from unittest.mock import patch
 
 from mnar.bench.execution.devices import hardware
 from mnar.bench.options import Options
+from mnar.bench.planning.run_data import RunData
 from mnar.bench.runner import execute
 from mnar.bench.speed.loop import in_fresh_process, time_pass
 from mnar.bench.speed.mockups import MOCKUPS
@@ -42,7 +43,7 @@ def _run(scratch: Path, name: str, protocol: str, device: str) -> bool:
         "paper-tables", [name], protocol=protocol, trials=2, seeds=1, splits=1, device=device, data_dir=scratch, out=out
     )
     with contextlib.redirect_stdout(io.StringIO()):
-        failures = execute(options, print).failures
+        failures = execute(options, RunData(options), print).failures
     print(f"\n{name}'s size, {protocol}: {time.monotonic() - started:,.0f} s in all", *failures, sep="\n")
     with reading(out) as store:
         cells = [cell for cell in store.all(CellRecord) if cell.status == "done"]

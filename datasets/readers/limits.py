@@ -32,7 +32,7 @@ def require_no_huge_id(longest: int, role: str, where: str) -> None:
 def require_small_enough(size: float, source: str, most_bytes: int = MOST_BYTES) -> None:
     if size > most_bytes:
         limit = f"{most_bytes // 10**9} GB" if most_bytes >= 10**9 else f"{most_bytes // 10**6} MB"
-        raise InputError(f"{source}: it holds more than {limit} once unpacked, which is the limit.")
+        raise InputError(f"{source}: larger than {limit} once unpacked, which is the limit.")
 
 
 def require_usual_growth(unpacked: float, packed: int, source: str, allowance: int = _ALLOWANCE) -> None:

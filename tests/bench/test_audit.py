@@ -95,7 +95,10 @@ def test_it_says_what_cannot_be_known(kind):
         "clicks alone": ({"train": clicks}, "What cannot be known without random rows"),
         "clicks": ({"train": clicks, "test": test}, "the square root of clicks in the log and the mean label"),
         "only clicks": ({"train": clicks, "test": liked}, "in NDCG@20"),
-        "a row each": ({"train": log, "test": test.groupby("user").tail(1)}, "no gain can be detected"),
+        "a row each": (
+            {"train": log, "test": test.groupby("user").tail(1), "biased_test": False},
+            "no gain can be detected",
+        ),
         "tiny": ({"train": log[:3], "test": test[test["item"] == log["item"][0]][:2]}, "Too few items"),
     }[kind]
     found, text = audit(**given).iloc[0], text_of_page()
@@ -131,3 +134,10 @@ def test_the_page_fits_a_desktop_and_a_phone_and_keeps_names_as_text(browser):
         assert page.locator(".answer").first.bounding_box()["y"] < 300
     assert page.evaluate("[...document.images].filter(each => each.naturalWidth).length") == 10 and not noise
     page.close()
+
+
+def test_the_detectable_gain_is_a_floor_and_never_says_that_the_rows_are_enough(no_figures, monkeypatch, capsys):
+    monkeypatch.setattr("mnar.reports.audit.facts.WANTED_GAIN", 0.5)
+    found = audit(**two_files()).iloc[0]
+    assert found.smallest_gain < 0.5 and np.isnan(found.more_rows)
+    assert "floor" in capsys.readouterr().out and "floor" in text_of_page() and "no more rows" not in text_of_page()

@@ -65,10 +65,11 @@ def test_a_gpu_that_torch_counts_but_cannot_use_leaves_the_cpu(monkeypatch):
 @pytest.mark.parametrize(
     ("message", "status", "fault"),
     [
-        ("CUDA error: out of memory", "lost", "out of memory"),
-        ("CUDA error: CUBLAS_STATUS_NOT_INITIALIZED when calling `cublasCreate(handle)`", "lost", "out of memory"),
-        ("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED", "lost", "out of memory"),
-        ("cusolver error: CUSOLVER_STATUS_ALLOC_FAILED", "lost", "out of memory"),
+        ("CUDA error: out of memory", "lost", "no room"),
+        ("CUDA error: CUBLAS_STATUS_NOT_INITIALIZED when calling `cublasCreate(handle)`", "lost", "no room"),
+        ("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED", "lost", "no room"),
+        ("cusolver error: CUSOLVER_STATUS_ALLOC_FAILED", "lost", "no room"),
+        ("CUDA error: CUDA-capable device(s) is/are busy or unavailable", "lost", "no room"),
         ("CUDA error: an illegal memory access was encountered", "lost", "unusable"),
         ("DefaultCPUAllocator: not enough memory", "lost", None),
         ("Expected all tensors to be on the same device, but found cuda:0 and cpu", "error", None),

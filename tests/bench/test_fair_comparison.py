@@ -10,6 +10,7 @@ from helpers import SMALL, jobs_of, page, plugin, write
 from mnar.bench import predictions, refit, run
 from mnar.bench.options import Options
 from mnar.bench.planning.plan import make_plan
+from mnar.bench.planning.search import Search
 from mnar.datasets.sources.simulator import simulate
 from mnar.methods import GradientMethod
 from mnar.methods.space import Range
@@ -162,3 +163,17 @@ def test_variants_that_differ_have_settings_that_say_how():
         == len({repr(settings_of(table)) for table in tables})
         == len(suites)
     )
+
+
+@pytest.mark.parametrize("failures", [0, 1, 10])
+def test_the_trials_after_the_tenth_are_guided_whatever_befell_the_first_ten(failures):
+    def third_batch(sign):
+        search, told = Search({"x": Range(0.0, 1.0)}, {"x": 0.5}, 20, 0, {}), 0
+        for _ in range(2):
+            scores = [None if told + at < failures else sign * trial["x"] for at, trial in enumerate(search.ask())]
+            search.tell(scores)
+            told += len(scores)
+        return [trial["x"] for trial in search.ask()]
+
+    follows_the_scores = third_batch(1) != third_batch(-1)
+    assert follows_the_scores == (failures < 10)

@@ -15,6 +15,7 @@ from mnar.datasets.sources.simulator import simulate
 from mnar.studies.splitters.split import make_split
 
 QUICK = {"protocol": "binary", "trials": 1, "seeds": 1, "splits": 1}
+NEEDS, USES = (f"ItemMean.{declaration} = True" for declaration in ("needs_features", "uses_features"))
 WORLD = simulate(40, 30, 400, 600)
 WHOLE_BUDGET = """
 import numpy as np
@@ -47,7 +48,7 @@ def trained(fits):
 
 
 def test_a_table_trains_only_the_rows_that_get_it_and_the_report_says_which(fits):
-    reader = plugin("reader", fit="self.mean += getattr(task, 'item_features') is not None", file="reader.py")
+    reader = plugin("reader", fit="self.mean += task.item_features is not None", file="reader.py", top=USES)
     given = two_files() | QUICK | {"methods": ["naive", "blend"], "plugins": [plugin(), reader]}
     before = run(**given)
     assert "(features)" not in page() and trained(fits) > {"naive", "blend", "item-mean", "reader"}
@@ -68,15 +69,31 @@ def test_a_table_trains_only_the_rows_that_get_it_and_the_report_says_which(fits
     assert trained(fits) == {"blend"}
 
 
-def test_a_class_beside_one_that_reads_features_gets_none():
-    other = (
-        "\nclass Other(ItemMean):\n    name = 'other'\n    def fit(self, task): self.mean = task.item_features[:, 0]"
+def test_only_a_declaration_gets_a_plugin_features(fits):
+    mentions = plugin(
+        fit='"""It ignores item_features."""; from mnar.methods import LogSummary as S; S(task, log.labels, 1)'
     )
-    plan = make_plan(
-        Options(**two_files(), **QUICK, methods=["bias"], plugins=[plugin(top=other)], item_features=items())
-    )
-    (table,) = plan.tables
-    assert {cell.name for cell in table.cells if table.has_features(cell)} == {"other"}
+    results = run(**two_files(), **QUICK, methods="bias", plugins=mentions, item_features=items())
+    assert "item-mean" in set(results.method) and "(features)" not in page()
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "task.item_features[:, 0]",
+        "task.item_features.shape",
+        "self.mean @ task.item_features",
+        "__import__('torch').tensor(task.item_features)",
+        "task.item_features is not None and task.item_features * 2",
+        "list(task.item_feature_names)",
+    ],
+)
+def test_a_plugin_that_reads_features_without_asking_is_told_how_to_ask(fits, use, capsys):
+    items().to_csv("items.csv", index=False)
+    flags = ["--train", two_files()["train"], "--item-features", "items.csv", "--trials", 1, "--splits", 1]
+    assert cli("run", *flags, "--methods", "constant", "--protocol", "binary", "--plugin", plugin(fit=use)) == 1
+    assert "needs_features = True" in capsys.readouterr().err
+    assert "needs_features = True" in check("plugin.py")[0] and check(plugin(fit=use, top=NEEDS)) == []
 
 
 @pytest.mark.parametrize(("method", "backbone"), [("blend", "none"), ("naive", "fm")])
@@ -89,7 +106,8 @@ def test_an_item_that_only_has_features_is_scored_by_the_model_that_was_tested(f
 
 
 def test_a_plugin_gets_ids_and_names_and_is_trained_anew_if_the_ids_change(fits):
-    spy = plugin(fit="np.savez('seen', task.user_ids, task.item_ids, task.item_feature_names, task.item_features)")
+    saving = "np.savez('seen', task.user_ids, task.item_ids, task.item_feature_names, task.item_features)"
+    spy = plugin(fit=saving, top=NEEDS)
     given = two_files() | QUICK | {"methods": "bias", "plugins": spy, "item_features": items()}
     run(**given)
     users, its, names, values = np.load("seen.npz").values()

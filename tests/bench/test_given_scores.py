@@ -131,10 +131,9 @@ def test_bad_scores_are_refused_before_any_training(fits):
         ({"scores": ["a=pairs.csv", "a=log.csv"]}, "a name of its own"),
         ({"scores": "a=absent.csv"}, "cannot be read"),
         ({"scores": {"a": pairs}, "datasets": "simulated"}, "take one dataset"),
+        ({"scores": "oracle=random.csv"}, "test labels"),
         ({"write_pairs": "log.csv"}, "is an input"),
     ]:
         with pytest.raises(InputError, match=cause):
             run(**options | given)
     assert not fits
-    with pytest.warns(RuntimeWarning, match="are the test labels themselves"):
-        run(**options, scores="oracle=random.csv")

@@ -29,9 +29,34 @@ def test_one_tiny_propensity_bears_no_verdict(fits, capsys):
         "144 weighted test rows are worth as few as 1.0" in text.replace("\\", "") for text in every_format(capsys)
     )
     assert set(pd.read_csv("runs/report/comparisons.csv").subset) == {"all"}
-    assert "worth too few to name a leader" in page()
+    assert "to name a leader" in page()
 
 
+@pytest.mark.parametrize(("alpha", "has_verdicts"), [(1.2, False), (3, True)])
+def test_weights_with_a_heavy_tail_bear_no_verdict(fits, alpha, has_verdicts):
+    world = simulate(200, 100, 3000, 5000).dataset
+    test = frame_of(world.unbiased)
+    quantiles = np.random.default_rng(0).permutation(np.linspace(0, 1, len(test) + 2)[1:-1])
+    test["propensity"] = quantiles ** (1 / alpha)  # so the weights follow Pareto's law
+    run(
+        train=frame_of(world.log),
+        test=test,
+        methods="bias",
+        baseline="constant",
+        protocol="rating",
+        trials=1,
+        splits=2,
+        seeds=1,
+        slice_by="activity",
+    )
+    weights = 1 / test.propensity
+    assert weights.sum() ** 2 / (weights**2).sum() > 50, "their effective number is not what withholds it"
+    assert pd.read_csv("runs/report/comparisons.csv").empty != has_verdicts
+    assert ("heavy tail" in page()) != has_verdicts and ("activity=low" in page())
+    assert bool(re.search(r"activity=low.*\[.*, .*\]", page())) == has_verdicts
+
+
+@pytest.mark.filterwarnings("ignore:The results hold stale rows")
 def test_a_test_files_propensities_weight_its_scores_and_its_selection(fits, capsys):
     log, test = (pd.read_csv(CASES / f"test-propensities-ignored/{name}.csv") for name in ("log", "explore"))
     given, dataset = {"methods": "bias", "protocol": "rating", **ONCE, "trials": 2}, load_own(OwnData("x", log, test))
@@ -106,8 +131,8 @@ def test_no_test_label_shapes_training(fits, is_log_alone):
         run(**files, **given, out=out)
         seen.append(refit("item-mean", plugins=spy, out=out).method.given)
         tested, rows = predictions("item-mean", out=out).iloc[0], files["train" if is_log_alone else "test"]
-        rows.loc[(rows.user == int(tested.user)) & (rows["item"] == int(tested["item"])), "rating"] = 700
-    assert seen[0] == seen[1] and seen[0][0] == (1, 5) and tested.label == 700
+        rows.loc[(rows.user == int(tested.user)) & (rows["item"] == int(tested["item"])), "rating"] = 70
+    assert seen[0] == seen[1] and seen[0][0] == (1, 5) and tested.label == 70
 
 
 def test_one_click_users_are_warned_of(fits, capsys):

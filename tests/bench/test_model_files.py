@@ -1,5 +1,6 @@
 """What a saved model holds, and what becomes of a bad file."""
 
+import contextlib
 import io
 import json
 import pickle
@@ -11,9 +12,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from helpers import BUILT_IN, SMALL, cli, plugin, task_on, two_files, with_true_features, write
 
 from mnar.bench import InputError, fit, load, refit, run
+from mnar.bench.code.packing import pickled
+from mnar.bench.serving.devices import CpuPickler, from_cpu_pickle
 from mnar.bench.serving.tracing import formula_of
 from mnar.datasets.sources.simulator import simulate
 from mnar.methods import GradientMethod
@@ -91,8 +95,8 @@ def test_a_refitted_model_of_a_log_alone_holds_no_held_out_label(fits):
     log["rating"] = np.random.default_rng(0).uniform(1, 5, len(log))
     run(train=log, label_range=(1, 5), **QUICK, methods="naive")
     model = refit("naive")
-    pickled = pickle.dumps(model)
-    assert sum(label.tobytes() in pickled for label in log.rating.to_numpy()) == len(model.method.task.log) < len(log)
+    content = pickle.dumps(model)
+    assert sum(label.tobytes() in content for label in log.rating.to_numpy()) == len(model.method.task.log) < len(log)
 
 
 def test_damage_anywhere_is_refused_or_changes_nothing(saved):
@@ -175,5 +179,55 @@ def test_a_plugin_is_saved_as_arrays_where_they_say_all_and_else_as_code(fits):
     assert best.score.tolist() == pytest.approx(models.pop("shifted").predict(5, best["item"]), abs=1e-6)
     for name, model in models.items():
         with pytest.warns(RuntimeWarning, match="holds a plugin as a pickle"):
-            pd.testing.assert_frame_equal(load(name).recommend([1, "new"]), model.recommend([1, "new"]))
-        assert cli("recommend", name, "--to", "top.csv", "--no-code") == 2
+            pd.testing.assert_frame_equal(
+                load(name, allow_code=True).recommend([1, "new"]), model.recommend([1, "new"])
+            )
+        statuses = [cli("recommend", name, "--to", "top.csv", *flag) for flag in ([], ["--no-code"], ["--allow-code"])]
+        assert statuses == [2, 2, 0]
+
+
+class Trap:
+    def __reduce__(self):
+        return Path.touch, (Path("ran"),)
+
+
+@pytest.mark.parametrize("is_bare_pickle", [False, True])
+def test_by_default_no_code_of_a_file_runs(saved, is_bare_pickle):
+    with zipfile.ZipFile(saved) as old, zipfile.ZipFile("strangers", "w") as new:
+        for name in set(old.namelist()) - {"model.json"}:
+            new.writestr(name, old.read(name))
+        new.writestr("model.json", json.dumps(json.loads(old.read("model.json")) | {"formula": None}))
+        new.writestr("plugin.pickle", pickle.dumps(Trap()))
+    if is_bare_pickle:
+        Path("strangers").write_bytes(pickle.dumps(["mnar.bench.serving.model", Trap()]))
+    with pytest.raises(InputError, match="allow_code=True"):
+        load("strangers")
+    assert cli("recommend", "strangers", "--to", "top.csv") == 2 and not Path("ran").exists()
+    with contextlib.suppress(InputError), pytest.warns(RuntimeWarning):
+        load("strangers", allow_code=True)
+    assert Path("ran").exists(), "the trap itself works"
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_model_that_holds_nan_is_refused_and_gives_no_short_lists(saved, value):
+    settings = json.loads(zipfile.ZipFile(saved).read("model.json"))
+    _, of_users, of_items = next(step for step in settings["formula"] if step[0] == "dots")
+    for table in (of_users["array"], of_items["array"]):
+        with zipfile.ZipFile(saved) as old, zipfile.ZipFile("spoilt", "w") as new:
+            for name in set(old.namelist()) - {table}:
+                new.writestr(name, old.read(name))
+            array = np.load(old.open(table))
+            array[3] = value
+            with new.open(table, "w") as member:
+                np.save(member, array)
+        assert cli("recommend", "spoilt", "--to", "top.csv") == 2 and not Path("top.csv").exists()
+        for ask in (lambda model: model.recommend("new"), lambda model: model.predict(3, 3)):
+            with pytest.raises(InputError, match="NaN"):
+                ask(load("spoilt"))
+
+
+def test_a_pickled_method_names_no_gpu():
+    """Real tensors on a GPU are tried in test_gpu.py."""
+    method = {"device": torch.device("cuda:1"), "as_text": "cuda:1", "word": "cuda"}
+    moved = from_cpu_pickle(pickled(method, [], CpuPickler))
+    assert moved == {"device": torch.device("cpu"), "as_text": "cpu", "word": "cuda"}

@@ -191,3 +191,18 @@ def test_ids_stay_text_on_their_way_through_every_file(fits):
     assert set(ODD_IDS) <= set(exact.user) and exact.user.nunique() == 40
     written = pd.read_csv("top.csv", dtype=str, keep_default_na=False)
     assert not written.user.str.match(r"[=@]|-x").any() and written.user.str.lstrip("'").tolist() == exact.user.tolist()
+
+
+def test_a_list_of_ids_in_another_spelling_is_refused(fits):
+    run(**two_files(), methods="bias", protocol="rating", trials=1, seeds=1, splits=1)
+    model, padded = refit("bias"), [f"{number:06d}" for number in range(20)]
+    for asked in ({"users": padded}, {"items": [*padded, "25"]}):
+        with pytest.raises(InputError, match="leading zeros"):
+            model.recommend(**asked)
+
+
+def test_one_users_list_does_not_change_the_next_users(fits):
+    run(**two_files(), methods="popularity", protocol="binary", trials=1, seeds=1, splits=1)
+    model = refit("popularity")
+    one_by_one = pd.concat([model.recommend(user, 5) for user in range(40)], ignore_index=True)
+    pd.testing.assert_frame_equal(one_by_one, refit("popularity").recommend(n=5))

@@ -23,7 +23,7 @@ FIXTURES = ROOT / "tests" / "fixtures"
 RELEASE = FIXTURES / "release-0.2.0"
 STORE = Path("runs/store.sqlite")
 pytestmark = [pytest.mark.usefixtures("no_figures"), pytest.mark.filterwarnings("ignore:.*(stale|has changed)")]
-every_format = pytest.mark.parametrize("fixture", ["format-1", "format-2", "release-0.2.0"])
+every_format = pytest.mark.parametrize("fixture", ["format-1", "format-2", "release-0.2.0", "release-0.3.0"])
 
 
 def schema(out):
@@ -46,9 +46,17 @@ def test_it_reports_the_same_figures_and_is_not_written_to(fixture, monkeypatch)
     assert list(found)[: len(expected.columns)] == list(expected)
     with_verdicts = pd.read_csv("runs/results.csv").query("split > 0").variant
     expected = expected[expected.variant.isin(with_verdicts)].loc[:, :"difference"].reset_index(drop=True)
-    on_the_same_rows = found[found.subset != "unseen"].loc[:, :"difference"].reset_index(drop=True)
+    on_the_same_rows = (
+        found[found.subset.isin(expected.subset) | (found.subset != "unseen")]
+        .loc[:, :"difference"]
+        .reset_index(drop=True)
+    )
     pd.testing.assert_frame_equal(on_the_same_rows, expected, rtol=1e-3, atol=1e-6, check_dtype=False)
-    assert (found.p_holm >= found.p - 1e-12).all() and len(expected) == {"format-1": 18, "format-2": 20}.get(fixture, 0)
+    assert (found.p_holm >= found.p - 1e-12).all() and len(expected) == {
+        "format-1": 18,
+        "format-2": 20,
+        "release-0.3.0": 99,
+    }.get(fixture, 0)
 
 
 def test_format_1_can_be_run_into(fits):
@@ -157,12 +165,12 @@ def test_a_released_pickle_recommends_what_it_did(method):
     expected = expected[expected.method == method].drop(columns="method").reset_index(drop=True)
     model = pickle.loads((RELEASE / f"{method}.pkl").read_bytes())
     with pytest.warns(RuntimeWarning, match="runs its code with your rights"):
-        loaded = load(RELEASE / f"{method}.pkl")
+        loaded = load(RELEASE / f"{method}.pkl", allow_code=True)
         loaded.save("model")
-        saved = load("model")
+        saved = load("model", allow_code=True)
     assert (saved.method is None) == (method != "item-mean"), "saved anew, a built-in method is arrays alone"
     with pytest.raises(InputError, match="is a pickle, which could run any code"):
-        load(RELEASE / f"{method}.pkl", allow_code=False)
+        load(RELEASE / f"{method}.pkl")
     for each in (model, pickle.loads(pickle.dumps(model)), loaded, saved):
         pd.testing.assert_frame_equal(each.recommend([0, 7, "new"], 5), expected, check_dtype=False, atol=1e-6)
 
@@ -178,3 +186,32 @@ def test_model_files_of_format_1_recommend_what_they_did():
         pd.testing.assert_frame_equal(pd.read_parquet("top.parquet"), model.recommend(), atol=1e-6)
         operations |= {step.operation for step in model._trained.steps}
     assert operations == set(OPERATIONS), "a new operation needs a new format, which older releases refuse as newer"
+
+
+@pytest.mark.parametrize("name", ["item-mean", "bent", "first-feature"])
+def test_plugins_models_of_release_0_3_0_recommend_what_they_did(name):
+    folder = FIXTURES / "release-0.3.0"
+    expected = pd.read_csv(folder / "recommendations.csv", dtype={"user": str, "item": str})
+    expected = expected[expected.model == name].drop(columns="model").reset_index(drop=True)
+    with pytest.raises(InputError, match="allow_code"):
+        load(folder / f"{name}.mnar")
+    with pytest.warns(RuntimeWarning, match="pickle"):
+        load(folder / f"{name}.mnar", allow_code=True).save("again")
+        models = [load(file, allow_code=True) for file in (folder / f"{name}.mnar", "again")]
+    for model in models:
+        pd.testing.assert_frame_equal(model.recommend([0, 7, "new"], 5), expected, check_dtype=False, atol=1e-6)
+
+
+def test_the_tables_of_one_run_of_release_0_3_0_are_known_as_one_run(monkeypatch):
+    """Each had a time of its own, so the last of them would pass for the latest run."""
+    folder = FIXTURES / "release-0.3.0"
+    restore(folder.name)
+    as_usual = Catalog.load
+    monkeypatch.setattr(
+        Catalog, "load", lambda at, path, *rest: as_usual(at, str(folder / "data" / Path(path).name), *rest)
+    )
+    with pytest.raises(InputError, match="--dataset alone"):
+        predictions("bias")
+    rows = predictions("first-feature", protocol="binary")  # it had features without asking, and keeps them
+    again = refit("first-feature", protocol="binary", plugins=folder / "plugin.py").predict(rows.user, rows["item"])
+    assert again == pytest.approx(rows.prediction)

@@ -178,7 +178,7 @@ def test_refit_repeats_the_stored_fit_under_the_datasets_own_ids(fits):
     files = {"train": "log.csv", "test": "random.csv", "validation": "validation.csv"}
     results = run(**files, methods="naive", trials=2, seeds=1, splits=1)
 
-    with pytest.raises(InputError, match="protocol= one of"):
+    with pytest.raises(InputError, match="--protocol rating"):
         refit("naive")
     fitted = refit("naive", protocol="rating")
     errors = fitted.predict(held_out.user[100:], held_out["item"][100:]).clip(1, 5) - held_out.rating[100:]

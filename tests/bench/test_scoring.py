@@ -249,7 +249,7 @@ def test_a_backbones_own_parameters_are_searched_fixed_swept_and_refitted(fits):
 def test_coats_features_and_propensities_reach_the_task(fits, coat, data_dir):
     spy = "np.savez(f'seen{len(log)}', log.users, log.items, task.user_features, task.item_features, task.propensities)"
     suite = write("s.toml", '[[study]]\nname = "s"\nlog_shares = [0.5, 1]')
-    run(suite, **SMALL | {"datasets": "coat"}, plugins=plugin(fit=spy))
+    run(suite, **SMALL | {"datasets": "coat"}, plugins=plugin(fit=spy, top="ItemMean.needs_features = True"))
     names = ("user_features", "item_features", "propensities")
     user_features, item_features, matrix = (np.loadtxt(next(data_dir.glob(f"coat/**/{name}.ascii"))) for name in names)
     for share in (0.5, 1):

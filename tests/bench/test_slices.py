@@ -9,7 +9,7 @@ import pytest
 from helpers import cli, page, two_files, write
 from scipy import stats
 
-from mnar.bench import InputError, predictions, run
+from mnar.bench import InputError, predictions, refit, run
 from mnar.bench.store.reading import results_in
 from mnar.reports.statistics.slices import by_slice
 from mnar.studies.bands import bands_of
@@ -122,17 +122,27 @@ def test_bands_share_out_every_count_and_keep_equal_ones_together(seed):
     assert seed < 5 or held[1:].sum(1) == pytest.approx([np.count_nonzero(counts) / 3] * 3, rel=0.15)
 
 
-def test_coverage_and_mean_popularity_describe_the_top_of_the_lists(fits):
+@pytest.mark.parametrize("ranking", ["test-items", "catalogue"])
+def test_coverage_and_mean_popularity_describe_each_users_top_of_the_whole_catalogue(fits, ranking):
     files, metrics = two_files(), ["ndcg@3", "coverage@3", "mean-popularity@3"]
-    write("whole.toml", '[[study]]\nname = "whole"\nranking = "catalogue"\nscore_all = true\nvalidation = "log"')
+    suite = write("s.toml", f'[[study]]\nname = "s"\nranking = "{ranking}"')
     options = QUICK | {"methods": "naive", "protocol": "binary", "splits": 1, "metrics": metrics}
-    results = run(**files, **options).query("method == 'naive' and subset == 'unseen'").set_index("metric").value
-    top = unseen_rows("naive", 0).sort_values("prediction").groupby("user").tail(3)
-    counts = top["item"].map(pd.read_csv("log.csv")["item"].value_counts()).fillna(0)
-    assert results["coverage@3"] == top["item"].nunique() / 30
-    assert results["mean-popularity@3"] == pytest.approx(counts.groupby(top.user).mean().mean())
-
-    results = run("whole.toml", **files, **options, out="whole").query("subset == 'all'")
-    served = results.pivot(index="method", columns="metric", values="value")
+    results = run(suite, **files, **options).query("subset == 'unseen'")
+    served, log = results.pivot(index="method", columns="metric", values="value"), pd.read_csv("log.csv")
+    pairs = pd.MultiIndex.from_product([log.user.unique(), range(30)], names=["user", "item"]).to_frame(index=False)
+    pairs = pairs.merge(log, how="left").query("rating != rating")
+    for method in ("naive", "popularity"):
+        scored = pairs.assign(score=refit(method).predict(pairs.user, pairs["item"]))
+        top = scored.sort_values("score", ascending=False, kind="stable").groupby("user").head(3)
+        counts = top["item"].map(log["item"].value_counts()).fillna(0)
+        assert served["coverage@3"][method] == top["item"].nunique() / 30
+        assert served["mean-popularity@3"][method] == pytest.approx(counts.groupby(top.user).mean().mean())
     assert served["coverage@3"].popularity < 0.5 < served["coverage@3"].random
-    assert served["mean-popularity@3"].idxmax() in ("popularity", "naive")
+
+
+def test_the_limit_on_sliced_rows_counts_each_test_row_once(fits, monkeypatch):
+    """A log alone scores its rows twice, with weights and without."""
+    log = pd.read_csv(two_files()["train"])
+    for module in ("planning.plan", "fitting.perform"):
+        monkeypatch.setattr(f"mnar.bench.{module}.MOST_STORED_PREDICTIONS", round(0.2 * len(log)))
+    assert "activity=low" in set(run(train=log, **QUICK, slice_by="activity").subset)

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -125,7 +126,7 @@ def test_only_a_fit_that_nudges_move_as_far_may_have_amplified_its_rounding():
 @pytest.mark.parametrize(
     ("file", "change", "cause"),
     [
-        ("results.csv", lambda frame: frame.query("method != 'naive' or split == 0"), "lacks its figures"),
+        ("results.csv", lambda frame: frame.query("method != 'naive' or split == 0"), "lacks it"),
         ("results.csv", lambda frame: frame.query("method != 'naive' or split == 0 or metric != 'mse'"), "lacks it"),
         ("results.csv", lambda frame: pd.concat([frame, frame.tail(1).assign(seed=2)]), "no such figure"),
         ("results.csv", lambda frame: pd.concat([frame, frame.tail(1).assign(split=2)]), "no such split"),
@@ -138,11 +139,64 @@ def test_picking_splits_or_trials_is_a_fault(folder, file, change, cause, capsys
     assert cli("verify", folder) == 1 and cause in capsys.readouterr().out
 
 
-def test_a_row_that_was_cut_out_or_made_up_is_named(folder, capsys):
-    edit("results.csv", lambda frame: frame.assign(method=frame.method.replace("naive", "mine")))
-    assert cli("verify", folder) == 3
-    said = capsys.readouterr().out
-    assert "Not checked: mine on simulated" in said and "no figures of naive on simulated" in said
+def test_a_row_that_was_made_up_is_named(folder, capsys):
+    edit("results.csv", lambda frame: pd.concat([frame, frame.query("method == 'naive'").assign(method="mine")]))
+    assert cli("verify", folder) == 3 and "Not checked: mine on simulated" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("method", ["naive", "constant"])
+@pytest.mark.parametrize("cut_from", [["results.csv"], ["results.csv", "trials.csv", "runs.json"]])
+def test_a_row_that_was_cut_out_is_a_fault(folder, method, cut_from):
+    for name in set(cut_from) - {"runs.json"}:
+        edit(name, lambda frame: frame[frame.method != method])
+    if "runs.json" in cut_from:
+        edit_run(rows=[row for row in edit_run()["rows"] if method not in row])
+    assert set(with_verdict(verify(folder), "differs").method) == {method}
+    assert cli("verify", folder, "--sample", 1) == 1 and cli("verify", folder, "--methods", "bias") == 0
+
+
+@pytest.mark.parametrize(
+    "kept",
+    ["method != 'naive' or subset != 'unseen'", "subset != 'all'", "metric != 'mae'", "subset != 'activity=low'"],
+)
+def test_a_subset_or_a_metric_that_was_cut_out_is_a_fault(kept):
+    run(write("suite.toml", SUITE), slice_by="activity")
+    assert cli("verify", "runs") == 0
+    edit("results.csv", lambda frame: frame.query(kept))
+    assert cli("verify", "runs") == 1
+
+
+def test_a_whole_dataset_that_was_cut_out_is_a_fault():
+    run(**two_files(), datasets="simulated", **OWN)
+    for name in ("results.csv", "trials.csv"):
+        edit(name, lambda frame: frame.query("dataset == 'log'"))
+    edit_run(rows=[row for row in edit_run()["rows"] if "simulated" not in row])
+    assert set(with_verdict(verify("runs"), "differs").dataset) == {"simulated"}
+
+
+@pytest.mark.filterwarnings("ignore:Failed")
+def test_a_row_that_failed_or_that_the_run_never_had_is_no_fault(capsys):
+    run(write("suite.toml", SUITE))
+    assert cli("verify", "runs", "--plugin", plugin("reviewers", file="other.py")) == 0
+    assert "report's pages" in capsys.readouterr().out
+    run("suite.toml", plugins=plugin(fit="raise ValueError"))
+    assert set(verify("runs", plugins="plugin.py").query("verdict != 'same'").verdict) == {"not checked"}
+
+
+def test_a_gpus_run_is_not_checked_on_a_cpu(folder, retrained, capsys):
+    """A GPU draws other random numbers, so every score of an honest run would differ."""
+    recorded = edit_run()
+    edit_run(command=recorded["command"] + " --device cuda", hardware=recorded["hardware"] + ", NVIDIA H100")
+    scale("method == 'naive'", 0.9)
+    assert cli("verify", folder, "--device", "cpu") == 3 and "GPU" in capsys.readouterr().out and not retrained
+
+
+def test_no_module_in_a_strangers_folder_runs(folder):
+    for name in ("joblib", "multiprocessing", "numpy", "pickle"):
+        write(f"runs/{name}.py", "open('ran', 'w').close()")
+    command = [sys.executable, "-P", *BENCH[1:], "verify", ".", "--sample", "1", "--jobs", "1"]  # as the script starts
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert not (folder / "ran").exists() and done.returncode == 0, done.stderr
 
 
 def test_a_sample_is_drawn_anew_unless_its_seed_is_given(folder, retrained, capsys):

@@ -303,10 +303,15 @@ def test_a_worker_that_can_no_longer_use_its_gpu_is_replaced_and_one_cell_fails(
     assert "guilty: guilty.py" in failure and "device-side assert" in failure and "innocent" in set(results.method)
 
 
-def test_a_gpu_that_is_full_gets_fewer_workers(monkeypatch, capsys):
+@pytest.mark.parametrize(
+    "fault",
+    ["CUBLAS_STATUS_ALLOC_FAILED when calling it", "CUDA-capable device(s) is/are busy or unavailable"],
+    ids=["full", "exclusive"],
+)
+def test_a_gpu_without_room_gets_fewer_workers(monkeypatch, capsys, fault):
     """A simulated GPU, with room for one process."""
     crowded = "len([each for each in psutil.Process().parent().children() if 'Loky' in str(each.cmdline())]) > 1"
-    top = "import psutil\ndef full(): raise RuntimeError('CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling it')"
+    top = f"import psutil\ndef full(): raise RuntimeError('CUDA error: {fault}')"
     pool = LocalPool(["cpu"] * 3, None)
     monkeypatch.setattr("mnar.bench.runner._pool", lambda *_: pool)
     results = run(**SMALL | {"trials": 5}, plugins=plugin(fit=f"{crowded} and full()", top=top))

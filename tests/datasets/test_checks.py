@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -66,6 +67,17 @@ def test_ids_that_nearly_match(in_log, in_test, cause):
         warned(log, test.assign(item=mangled))
 
 
+@pytest.mark.parametrize("matching", [0, 5, 40])
+def test_user_ids_that_hardly_match_but_for_their_spelling_are_refused(matching):
+    log, test = frames()
+    padded = log.user.map("{:06d}".format).where(log.user >= matching, log.user.astype(str))
+    with pytest.raises(InputError, match="leading zeros"):
+        warned(log.assign(user=padded), test)
+    ages = pd.DataFrame({"user": padded.unique()}).assign(age=lambda table: np.arange(len(table)) % 3)
+    with pytest.raises(InputError, match="leading zeros"):
+        warned(log, test, user_features=ages)
+
+
 def test_short_random_ids_that_differ_by_case_alone_are_no_near_match():
     log, test = frames()
     names = [first + second for first in "abcdeABCDE" for second in "xyzXYZ"]
@@ -83,8 +95,10 @@ def test_the_share_of_strangers_is_reported_and_warned_of_when_large(capsys):
 
 def test_other_ways_for_ids_to_go_wrong():
     log, test = frames(n_users=90)
-    assert "from 0, and the other from 1" in warned(log, test.assign(item=test["item"] + 1))
-    assert "swapped" in warned(log, test.rename(columns={"user": "item", "item": "user"}))
+    with pytest.raises(InputError, match="from 0, and the other from 1"):
+        warned(log, test.assign(item=test["item"] + 1))
+    with pytest.raises(InputError, match="swapped"):
+        warned(log, test.rename(columns={"user": "item", "item": "user"}))
     halves = log["item"].astype(str).where(log.user < 45, log["item"].astype(float).astype(str))
     assert "of the log equal another if a final .0 is ignored" in warned(log.assign(item=halves), test)
 
@@ -95,8 +109,7 @@ def test_a_leak_far_above_chance():
     share = len(leaked.merge(log, on=["user", "item"])) / len(leaked)
     assert f"{share:.1%} of the test pairs are log rows" in warned(log, leaked)
     assert "of the validation pairs are log rows" in warned(log, test[:1500], validation=leaked[1500:])
-    with pytest.raises(InputError, match="Every test row is a row of the log"):
-        warned(log, log[::2])
+    assert f"{len(log[::2]):,} pairs are taken out of the DataFrame train" in warned(log, log[::2])
 
 
 def test_active_users_overlap_more_by_chance():
@@ -117,6 +130,16 @@ def test_rows_of_the_log_do_not_pass_for_random_ones(seed):
     assert warned(log, test[test["item"].isin(popular)]).count("do not look") == 0  # a pool of items is no selection
 
 
+def test_rows_that_do_not_look_random_count_as_biased_unless_their_user_says_otherwise(fits):
+    log, _ = frames(n_users=200, n_items=150, log_rows=5000, test_rows=3000)
+    log = log.sample(frac=1, random_state=0)
+    given = {"train": log[1500:], "test": log[:1500], "protocol": "rating", "trials": 1, "seeds": 1, "splits": 1}
+    with warnings.catch_warnings(action="ignore"):
+        found = {said: run(**given, methods=["naive", "blend"], biased_test=said) for said in (None, True, False)}
+    assert found[None].equals(found[True]) and "blend" in set(found[False].method) - set(found[None].method)
+    assert "--random-test" in Path("runs/runs.json").read_text()
+
+
 def test_users_with_nothing_to_rank():
     log, test = frames()
     many = test[(test.user >= 30) | (test.rating > 3)]
@@ -131,11 +154,23 @@ def test_scales():
     log, test = frames()
     with pytest.raises(InputError, match=r"different scales: .*train has labels from 1 to 5, but .* 2 to 10"):
         warned(log, test.assign(rating=2 * test.rating), positive_above=3)
-    assert "may be on different scales" in warned(log, test.assign(rating=test.rating - 1), positive_above=2)
-    assert "the label 99, far from all others" in warned(log.replace({"rating": {2: 99}}), test, positive_above=3)
+    for files, threshold, scale, cause in [
+        ((log, test.assign(rating=test.rating - 1)), 2, (0, 5), "different scales"),
+        ((log.replace({"rating": {2: 99}}), test), 3, (1, 99), "unrated = 99"),
+        ((log.assign(rating=log.rating.mask(log.index == 0, 99)), test), 3, (1, 99), "unrated = 99"),
+        ((log.assign(rating=log.rating - 1), test.assign(rating=(test.rating > 3) * 1)), 0, (0, 4), "different scales"),
+    ]:
+        with pytest.raises(InputError, match=f"{cause}.*--label-range"):
+            warned(*files, positive_above=threshold)
+        assert warned(*files, positive_above=threshold, label_range=scale) == ""
     assert warned(log[log.rating > 2], test) == ""
-    counts, clicks = log.assign(rating=log.rating - 1), test.assign(rating=(test.rating > 3) * 1)
-    assert "may be on different scales" in warned(counts, clicks, positive_above=0)
+
+
+def test_a_log_of_ratings_with_a_zero_for_each_unrated_pair_is_refused():
+    log, _ = frames()
+    every_pair = log.pivot(index="user", columns="item", values="rating").fillna(0).stack().reset_index(name="rating")
+    with pytest.raises(InputError, match="unrated = 0"):
+        warned(every_pair, None, positive_above=3)
 
 
 @pytest.mark.parametrize("settings", [{}, {"positive_above": 3}])

@@ -8,6 +8,7 @@ import pytest
 from helpers import lacking, write
 
 from mnar.datasets.catalog import Catalog
+from mnar.datasets.encoding import encode
 from mnar.datasets.errors import InputError
 from mnar.datasets.features import with_features
 from mnar.datasets.sources.simulator import simulate
@@ -189,3 +190,8 @@ def test_kuairands_real_tables(data_dir):
     assert "an id: author_id, music_id" in data.notes[-1] and "constant: visible_status" in data.notes[-1]
     assert found["tag=39"].sum() == table.tag.str.contains(r"\b39\b").sum()
     assert found["video_duration is missing"].sum() == 239
+
+
+def test_kuairands_onehot_columns_are_categories():
+    codes = pd.Series(np.arange(300) % 30)
+    assert encode("onehot_feat3", codes, np.ones(300, bool)).values.shape == (300, 30)

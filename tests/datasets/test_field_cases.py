@@ -64,9 +64,9 @@ def test_one_test_row_per_user_names_no_leader_on_the_ranking_columns(fits, caps
 
 
 def test_a_test_file_that_contains_the_log_is_warned_of_wherever_its_table_goes(fits, capsys):
-    assert cli("run", *files("test-contains-log", test="all"), *QUICK) == 2
-    assert "validation rows that are not in the log, too few" in capsys.readouterr().err
-    assert cli("run", *files("test-contains-log", test="all"), *QUICK, "--rules", "papers") == 0
+    suite = write("s.toml", '[[study]]\nname = "s"\nscore_all = true\nvalidation = "log"')
+    assert cli("run", *files("test-contains-log", test="all"), *QUICK, "--suite", suite) == 0
+    assert len(predictions("bias")) == 40
     for text in every_format(capsys):
         assert re.search(
             r"(?i)warning.*88\.9\\?% of the test pairs are log rows, where chance gives 26\.7", text.replace("\\.", ".")
@@ -81,10 +81,8 @@ def test_coats_overlap_is_what_chance_gives(coat, capsys):
 
 
 def test_ids_that_lost_their_leading_zeros(capsys):
-    assert cli("run", *files("ids-partly-mangled"), *QUICK, "--dry-run") == 0
-    (warning,) = warnings_in(capsys.readouterr().err)
-    assert "286 of 320 test rows (89.4%) have an item that the log lacks" in warning
-    assert "They all match if leading zeros are ignored" in warning
+    assert cli("run", *files("ids-partly-mangled"), *QUICK, "--dry-run") == 2
+    assert re.search("286 of 320 test rows.*leading zeros", capsys.readouterr().err)
     assert cli("run", *files("ids-partly-mangled", test="random-intact"), *QUICK, "--dry-run") == 0
     assert not warnings_in(capsys.readouterr().err)
 
@@ -133,13 +131,12 @@ def test_a_matrix_is_read_once_it_is_described(coat, data_dir):
 
 def test_repeated_impressions(capsys):
     assert cli("run", *files("repeated-impressions"), *QUICK, "--dry-run") == 0
-    (warning,) = warnings_in(capsys.readouterr().err)
-    assert "turns 61 of the 80 pairs that have a positive row into negatives" in warning
+    assert not warnings_in(capsys.readouterr().err)
     rows = pd.read_csv(file_of("repeated-impressions", "log")).groupby(["user", "item"]).click
     for rule in ("mean", "max", "last"):
         dataset = loaded("repeated-impressions", f'repeats = "{rule}"')
         assert dataset.log.labels.tolist() == rows.agg(rule).tolist() and not dataset.warnings
-    assert loaded("repeated-impressions", 'repeats = "max"').log.labels.sum() == 80
+    assert loaded("repeated-impressions").log.labels.sum() == 80
 
 
 def test_zero_means_unrated():

@@ -213,7 +213,6 @@ def server(monkeypatch):
         url = f"http://127.0.0.1:{running.server_port}/coat.zip"
         download = Download(url, f"sha256:{hashlib.sha256(whole).hexdigest()}", "1 kB")
         monkeypatch.setitem(OFFICIAL, "coat", replace(OFFICIAL["coat"], download=download))
-        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         monkeypatch.delenv("BENCH_OFFLINE", raising=False)
         yield Handler
         running.shutdown()
@@ -236,7 +235,7 @@ def test_a_bad_download_leaves_nothing(server, change, message):
     server.body = change(server.body)
     with pytest.raises(DatasetUnavailable, match=message):
         Catalog.at("data").load("coat")
-    assert not [path for path in Path("data").rglob("*") if path.is_file()]
+    assert not Path("data").exists()
 
 
 @pytest.fixture

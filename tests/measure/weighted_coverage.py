@@ -6,10 +6,10 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from simulated_weights import WEIGHTS, misses
 
-from mnar.reports.results import FEWEST_EFFECTIVE_ROWS
-
-print("Each entry is the coverage, and the share of tables with too few effective rows for any interval.")
+print("Each entry is the share of tables that show an interval, and the share of those that hold the truth.")
 for weights in WEIGHTS:
     found = [misses(weights, rows, share, lean, 2000) for rows, share in ((750, 0.2), (5000, 0.8)) for lean in (0, 1)]
-    entries = [f"{1 - missed.mean():.0%}, {(worth < FEWEST_EFFECTIVE_ROWS).mean():.0%}" for missed, worth in found]
+    entries = [
+        f"{shown.mean():.1%}, {1 - missed[shown].mean():.0%}" if shown.any() else "none" for missed, shown in found
+    ]
     print(weights, *entries, sep=" | ", flush=True)

@@ -96,12 +96,31 @@ def test_the_meta_check_catches_host_reads_and_stray_tensors(stray):
 @pytest.mark.gpu
 @pytest.mark.parametrize(("name", "protocol", "backbone"), CASES)
 def test_a_gpu_learns_what_the_cpu_does(name, protocol, backbone):
-    def quality(device):
+    """The two draw other random numbers, and some methods on NCF vary much by seed. So up to five seeds are tried."""
+
+    def quality(device, seed):
         method = GRADIENT[name](backbone, max_steps=100)
-        method.fit(task_on(DATA, method, protocol, device=device))
+        method.fit(task_on(DATA, method, protocol, seed, device))
         return auc(DATA.unbiased.labels > 3, method.predict(DATA.unbiased.users, DATA.unbiased.items))
 
-    assert quality("cuda") == pytest.approx(quality("cpu"), abs=0.05)
+    gaps = [quality("cuda", 1) - quality("cpu", 1)]
+    if abs(gaps[0]) > 0.05:
+        gaps += [quality("cuda", seed) - quality("cpu", seed) for seed in range(2, 6)]
+    assert abs(np.median(gaps)) <= 0.05
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", sorted(METHODS.keys() - GRADIENT.keys()))
+def test_every_other_method_predicts_on_a_gpu_what_it_does_on_the_cpu(name):
+    """Among them are ease and ials, which alone use Cholesky's method and sparse products there."""
+    predictions, allocated = [], []
+    for device in ("cpu", "cuda"):
+        method = METHODS[name]()
+        method.fit(task_on(DATA, method, method.protocols[-1], device=device))
+        predictions.append(method.predict(DATA.unbiased.users, DATA.unbiased.items))
+        allocated.append(torch.cuda.memory_stats().get("allocation.all.allocated", 0))
+    assert np.allclose(*predictions, atol=0.01)
+    assert allocated[1] > allocated[0] or name not in ("ease", "ials")
 
 
 @pytest.mark.gpu

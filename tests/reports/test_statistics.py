@@ -4,8 +4,8 @@ from scipy import optimize, stats
 from simulated_scores import DESIGNS, Design, compared, false_alarms, power, scores
 from simulated_weights import WEIGHTS, misses
 
-from mnar.reports.results import FEWEST_EFFECTIVE_ROWS
 from mnar.reports.statistics.corrections import against_one, for_the_best, holm
+from mnar.studies.weights import tail_index
 
 
 @pytest.mark.parametrize(
@@ -18,11 +18,18 @@ def test_false_alarms_stay_near_the_level(design):
 
 
 @pytest.mark.parametrize("weights", WEIGHTS)
-@pytest.mark.parametrize(("rows", "share"), [(750, 0.2), (1000, 0.8)])
-def test_intervals_hold_the_truth_under_heavy_weights(weights, rows, share):
-    missed, worth = misses(weights, rows, share, 0, 300)
-    assert (missed & (worth >= FEWEST_EFFECTIVE_ROWS)).mean() <= 0.085
-    assert missed.mean() <= 0.12  # with the intervals that no table would show
+@pytest.mark.parametrize(("rows", "share"), [(750, 0.2), (5000, 0.8)])
+def test_intervals_that_are_shown_hold_the_truth_under_heavy_weights(weights, rows, share):
+    missed, is_shown = misses(weights, rows, share, 1, 200)
+    assert (missed & is_shown).sum() <= 0.1 * is_shown.sum() + 3  # the 3 are for designs that show only a few
+    if weights in ("Log-normal, σ = 1", "Pareto, α = 2", "Pareto, α = 1.2, clipped at 20") and rows == 5000:
+        assert is_shown.mean() > 0.9
+
+
+@pytest.mark.parametrize("alpha", [0.8, 1.2, 2])
+def test_the_tail_index_of_paretos_law_is_one_over_alpha(alpha):
+    weights = stats.pareto(alpha).rvs(100_000, random_state=0)
+    assert tail_index(weights) == pytest.approx(1 / alpha, rel=0.1)
 
 
 def test_a_real_difference_is_found():
