@@ -92,8 +92,13 @@ def summary_of(results: Results) -> Summary | None:
 
 
 def against_yardstick(results: Results) -> Summary:
-    """On any number of datasets."""
-    plain = [table for table in results.tables if table.is_plain]
+    """On any number of datasets. A table is left out if a later run has said that its test rows are of another kind."""
+    kinds = {(each.name, each.checksum, each.test_rows_are) for each in results.datasets}
+    plain = [
+        table
+        for table in results.tables
+        if table.is_plain and (table.dataset.name, table.dataset.checksum, table.dataset.test_rows_are) in kinds
+    ]
     tables = _one_of_each([table for table in plain if not table.ablation or _ranking(table).yardstick])
     columns = [GainColumn(table, _ranking(table), row) for table in tables if (row := _ranking(table).yardstick)]
     return Summary(columns, _methods(columns), [table for table in tables if not _ranking(table).yardstick])

@@ -44,7 +44,8 @@ resource.setrlimit(resource.RLIMIT_CPU, (round(time.process_time()) + {MOST_SECO
 try:
     main()
 finally:
-    assert "torch" not in sys.modules, "a refusal does not wait for it""""
+    assert "torch" not in sys.modules, "a refusal does not wait for it"
+"""
 
 
 def refusal(*arguments):
