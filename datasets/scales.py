@@ -20,6 +20,7 @@ from mnar.datasets.readers.values import require_within
 
 _NAMES_STARS = re.compile(r"(?i)rating|^rate$|stars?(?!t)|score|grade|overall|label|^(vote|review|mark|note)$")
 _NAMES_COUNTS = re.compile(r"(?i)count|(^|[\W_])(n|num|number|total)[\W_]")
+_RATINGS = np.arange(0, 10.5, 0.5)  # on such a scale no label is far, however rare
 _USUAL_TOPS = (5, 10, 20, 100)
 _NINES = (99, 999, 9999, -9, -99, -999, -9999)  # what surveys write for no answer
 _IF_RIGHT = "If the labels are right as they are, state their scale with --label-range."
@@ -101,11 +102,14 @@ def label_rule(files: list[Labelled], data: OwnData) -> LabelRule:
 
 
 def without_far_labels(files: list[Labelled], data: OwnData) -> list[Labelled]:
-    """Cap the far labels of each file, unless a scale is stated. A table then warns of those that it had.
+    """Cap each file's far labels, unless they are ratings or a scale is stated. Its table then warns of them.
 
     The log's fences count for the other files too, since a short file may not show how far labels usually go.
     """
-    if data.label_range or data.positive_above is None:  # without a threshold, only stars and 0 and 1 are taken
+    are_ratings = all(np.isin(file.values, _RATINGS).all() for file in files) or all(
+        are_stars(file.labels) for file in files
+    )
+    if data.label_range or are_ratings or data.positive_above is None:  # other labels are refused without a threshold
         return files
     of_log, found = fences_of(files[0].labels), []
     for file in files:

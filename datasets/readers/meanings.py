@@ -79,7 +79,7 @@ def propensities_in(table: Table, *, is_log: bool, is_stated: bool) -> tuple[Flo
     try:
         table.refuse(~is_chance, f"a propensity must be above 0, and at most 1{advice}")
     except InputError as error:
-        if is_stated or (not is_log and is_chance.any()):
+        if is_stated or not is_log:
             raise
         return None, table.warning_of(f"the propensities are left out: {error}")
     use = "to weight by them, run --suite logged-propensities" if is_log else "they weight its rows"

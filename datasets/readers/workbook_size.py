@@ -19,15 +19,15 @@ from mnar.datasets.readers.limits import MOST_ROWS, require_small_enough, requir
 _EMPTY_CELLS_ALLOWED = 5_000_000  # and two more cells for each byte that the workbook unpacks to
 _MEMORY_AT_START, _MEMORY_FOR_A_CELL = 100 * 10**6, 40
 _PRINT_THE_SPAN = """
-import sys
+import contextlib, sys
 sys.path[:] = sys.argv[2:]
 from python_calamine import CalamineError, CalamineWorkbook
-try:
-    workbook = CalamineWorkbook.from_filelike(open(sys.argv[1], "rb"))
-    ends = [workbook.get_sheet_by_name(name).end for name in workbook.sheet_names]
-except CalamineError:  # the reader will say what is wrong
-    ends = []
-print(sum((row + 1) * (column + 1) for row, column in filter(None, ends)))
+workbook, cells = CalamineWorkbook.from_filelike(open(sys.argv[1], "rb")), 0
+for name in workbook.sheet_names:
+    with contextlib.suppress(CalamineError):
+        if end := workbook.get_sheet_by_name(name).end:
+            cells += (end[0] + 1) * (end[1] + 1)
+print(cells)
 """
 
 
@@ -59,4 +59,6 @@ def _span_of_sheets(path: Path, most_memory: int) -> int | None:
             with contextlib.suppress(psutil.NoSuchProcess):
                 child.kill()
         printed = child.stdout.read()
+    if child.returncode == 1:  # Python raised an error, which the reader will meet too, and name
+        return 0
     return int(printed) if printed else None

@@ -23,6 +23,12 @@ def scores(results, subset="all"):
     return results[results.subset == subset].set_index(["protocol", "method", "metric", "split"]).value.sort_index()
 
 
+def test_a_test_files_propensities_in_percent_are_refused_and_not_passed_over():
+    in_percent = RANDOM.assign(propensity=np.resize([5, 20], len(RANDOM)))
+    with pytest.raises(InputError, match="propensity=none"):
+        run(train=LOG, test=in_percent, dry_run=True)
+
+
 def test_one_tiny_propensity_bears_no_verdict(fits, capsys):
     run(train=CASES / "tiny-propensities/log.csv", methods="bias", protocol="rating", trials=1)
     assert all(

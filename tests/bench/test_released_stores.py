@@ -159,6 +159,9 @@ def test_roles_and_warnings_are_migrated():
     assert "**Warning:** log.csv: 447" in page()
 
 
+@pytest.mark.skipif(
+    pd.__version__.startswith("2."), reason="pandas 3 wrote these pickles, and pandas 2 cannot read them"
+)
 @pytest.mark.parametrize("method", ["dirl", "item-mean", "bpr"])
 def test_a_released_pickle_recommends_what_it_did(method):
     expected = pd.read_csv(RELEASE / "recommendations.csv", dtype={"user": str, "item": str})

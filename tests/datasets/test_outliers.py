@@ -41,6 +41,14 @@ def test_a_few_far_labels_hardly_move_a_score(fits, file, far):
     assert spoilt["ndcg@5"] == pytest.approx(clean["ndcg@5"], abs=0.005)
 
 
+@pytest.mark.parametrize("top", [5, 10])
+def test_a_rare_rating_is_not_far(top):
+    log, _ = watch_ratios()
+    ratings = np.r_[1, top - 2, np.resize([top, top, top - 1], len(log) - 2)]
+    rated = log[["user", "item"]].assign(rating=ratings)
+    assert load_own(OwnData("films", rated, positive_above=top - 1)).log.labels.min() == 1
+
+
 def test_a_stated_scale_keeps_them():
     log, test = watch_ratios()
     log.loc[0, "watch_ratio"] = 573

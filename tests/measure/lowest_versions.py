@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[2]
 project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 extras = project["optional-dependencies"]
 lowest = [each.replace(">=", "==") for each in (*project["dependencies"], *extras["cluster"])]
-tools = ["markdown-it-py", "playwright", "pytest", "pytest-xdist", "setuptools>=77"]
+tools = ["markdown-it-py", "openpyxl", "playwright", "pytest", "pytest-xdist", "setuptools>=77"]
 
 with tempfile.TemporaryDirectory() as folder:
     venv.create(folder, with_pip=True)
