@@ -35,10 +35,8 @@ def read_own(data: OwnData) -> Dataset:
     files = [Labelled(table, rows.labels) for rows, table in read]
     require_plain_labels(files, data)
     files = without_far_labels(files, data)
-    rule, tables = (
-        label_rule([file for file in files if file.table.has_labels] or files, data),
-        [file.table for file in files],
-    )
+    rule = label_rule([file for file in files if file.table.has_labels] or files, data)
+    tables = [file.table for file in files]
     # A file without labels holds clicks, and a click is the best of the labels.
     labels = [file.labels if file.table.has_labels else file.labels * rule.label_range[1] for file in files]
     rows = [replace(each, labels=its_labels) for (each, _), its_labels in zip(read, labels, strict=True)]

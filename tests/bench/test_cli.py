@@ -42,7 +42,6 @@ SUITE_WITH_A_PROTOCOL = '[[protocol]]\nname = "stars"\nbase = "binary"\n[[study]
         ("run --train a --test b --label-range 5", "two numbers"),
         ("run --plugin absent.py", "absent.py: the plugin cannot be read"),
         ("run --methods dirl --protocol rating", "Nothing is left to run"),
-        ("run --suite sparsity --datasets coat", "needs a fully observed dataset"),
         ("report", "holds no results"),
         ("data describe caot", "Did you mean 'coat'?"),
         ("new ../x", "cannot name a file"),
@@ -53,6 +52,12 @@ def test_bad_usage_exits_2_before_anything_is_written(capsys, arguments, message
     assert cli(*arguments.split()) == 2
     assert message in capsys.readouterr().err
     assert not Path("runs").exists()
+
+
+def test_a_study_that_draws_its_log_refuses_data_that_is_no_full_matrix(capsys):
+    files = two_files()
+    assert cli("run", "--suite", "sparsity", "--train", files["train"], "--test", files["test"]) == 2
+    assert "fully observed" in capsys.readouterr().err and not Path("runs").exists()
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
