@@ -65,7 +65,7 @@ class DataSource:
         return load_own(self.as_own_data())
 
     def files(self, data_dir: str | Path | None = None) -> list[Path]:
-        """The files that its data comes from."""
+        """The files that the dataset is read from."""
         from mnar.datasets.catalog import Catalog
 
         if self.dataset:
@@ -73,7 +73,7 @@ class DataSource:
         return [Path(each) for each in (self.train, self.test, self.validation, *self.features.values()) if each]
 
     def in_words(self) -> str:
-        """Its files, or the name or folder of its dataset."""
+        """Name the data for a message: by its files, or by the dataset's name or folder."""
         if self.dataset:
             return self.dataset
         return ", ".join([*map(str, self.files()), *(["a DataFrame"] if self.kept_as else [])])

@@ -100,7 +100,7 @@ class Options:
 
     @property
     def paths(self) -> list[Path]:
-        """Every file that it names to be read: data, plugins and a suite."""
+        """The files that these options name as input: data, plugins and a suite."""
         named = (*self.files, *self.plugins, self.suite)
         return [Path(each).expanduser() for each in named if isinstance(each, str | os.PathLike)]
 

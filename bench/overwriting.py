@@ -27,9 +27,9 @@ def require_safe_to_run_into(out: Path, inputs: Iterable[Path]) -> None:
     reports = [*(out / name for name in (*MEASUREMENTS, RUNS_FILE)), *(out / "report" / name for name in _REPORT)]
     way_out = "Choose another --out, or move that file."
     require_safe_to_write([*reports, out / opening.FILE_NAME, out / error_log.FILE_NAME], inputs, way_out)
-    if not _holds_a_run(out):
-        for file in filter(Path.exists, reports):
-            raise InputError(f"{file} is not from a run, and this run would replace it. {way_out}")
+    existing = [file for file in reports if file.exists()]
+    if existing and not _holds_a_run(out):
+        raise InputError(f"{existing[0]} is not from a run, and this run would replace it. {way_out}")
 
 
 def _are_one_file(first: Path, second: Path) -> bool:

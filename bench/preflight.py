@@ -22,7 +22,7 @@ def checked_data(options: Options) -> "RunData":
     check_flags(options)
     from mnar.bench.planning.run_data import RunData  # brings pandas, which a bad flag need not wait for
 
-    return RunData.with_users_files_read(options)
+    return RunData(options)
 
 
 def check_flags(options: Options) -> None:

@@ -64,8 +64,10 @@ def examine(dataset: Dataset) -> Findings:
                 _check_overlap(dataset, rows, kind, found)
             if rows and propensities is None and dataset.has_random_rows:
                 found.warnings.extend(signs_of_selection(dataset, rows, kind))
-        # Only in a file of 0 and 1, or on a scale that its user has stated, may so many zeros be real labels.
-        (found.faults if dataset.range_is_inferred else found.warnings).extend(_zeros_for_unseen_pairs(dataset))
+        if dataset.range_is_inferred:
+            found.faults.extend(_zeros_for_unseen_pairs(dataset))
+        else:  # in a file of 0 and 1, or on a stated scale, so many zeros may be real labels
+            found.warnings.extend(_zeros_for_unseen_pairs(dataset))
         found.warnings.extend([*_two_spellings(dataset), *_little_to_rank(dataset)])
         _examined[dataset] = found
     return _examined[dataset]
@@ -175,7 +177,7 @@ def _two_spellings(dataset: Dataset) -> Iterator[str]:
 
 
 def _check_overlap(dataset: Dataset, rows: Interactions, kind: str, found: Findings) -> None:
-    """Tell of the overlap that `leaks.py` has left, which is too small for a file to hold another."""
+    """Report the held-out pairs that are still in the log after `leaks.py` has taken out the copies."""
     overlap = Overlap.of(rows, dataset)
     if overlap.is_shared.any() and dataset.has_only_positives(rows):  # the catalogue is ranked without them
         shared = overlap.is_shared.sum()

@@ -95,7 +95,7 @@ class Dataset:
     unbiased_propensities: Floats | None = None  # likewise, where those rows were shown with unequal chances
     validation_propensities: Floats | None = None
     history: History | None = None  # of a log alone that is split by time
-    biased_test: bool = False  # the rows of `unbiased` are no random sample, as its user says or they show
+    biased_test: bool = False  # the rows of `unbiased` are no random sample, by its user's word or by a check
     standard_range: tuple[float, float] | None = None  # the scale that methods train on, if not that of its labels
     range_is_inferred: bool = False  # from all files' labels, so a split takes its own from its training rows
     may_be_stars: bool = True

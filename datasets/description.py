@@ -25,7 +25,7 @@ class OwnData:
     test: Input | None = None
     validation: Input | None = None
     random_column: str | int | None = None  # NAME or NAME=VALUE: marks the rows of `train` that replace `test`
-    biased_test: bool | None = None  # None leaves it to what the test rows look like
+    biased_test: bool | None = None  # if None, a check of the test rows decides
     split: str | None = None  # of a log alone. None for its times, if it has any
     positive_above: float | None = None
     positive_labels: tuple[str, ...] = ()
@@ -33,7 +33,7 @@ class OwnData:
     columns: Stated = field(default_factory=dict)
     layout: str = "rows"
     unrated: float | str | None = None
-    repeats: str | None = None  # None for the highest of two labels, and else the mean
+    repeats: str | None = None  # if None, it is max for a log with two labels, and otherwise mean
     fully_observed: bool = False
     credit: str = ""
     features: Mapping[str, Input] = field(default_factory=dict)  # by role: user or item

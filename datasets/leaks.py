@@ -1,4 +1,4 @@
-"""Pairs that stand in two of a user's files, and so would show a method the labels that it is judged on.
+"""Removing leaks: pairs that are in two of a user's files, and so would show a method the labels it is judged on.
 
 Each function takes such pairs out of one file, and adds a warning that says how many.
 """
@@ -28,7 +28,7 @@ class Overlap:
     """The held-out rows whose pairs are in the log too."""
 
     is_shared: Mask  # for each held-out row
-    chance: float  # their share, had each user's rows been drawn evenly from the items that occur among them all
+    chance: float  # the share to expect if each user's items were drawn uniformly from the held-out items
 
     @staticmethod
     def of(rows: Interactions, dataset: Dataset) -> "Overlap":
@@ -63,7 +63,7 @@ def without_copies_of_the_log(dataset: Dataset) -> Dataset:
 def without_held_out_pairs_in_the_log(dataset: Dataset) -> Dataset:
     """Take the held-out pairs out of a log that has far more of them than chance gives, as a full export does.
 
-    Chosen rows and clicks meet the log more often than even draws would, so of those nearly all must be in it.
+    Biased rows and clicks overlap the log more than uniform draws do, so they leak only if nearly all are in it.
     """
     for part, rows in _held_out(dataset).items():
         overlap, are_even_draws = (

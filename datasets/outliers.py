@@ -1,4 +1,4 @@
-"""Capping the few labels that lie far from all others, such as a watch ratio of 573 among ratios near 1.
+"""Capping outliers: the few labels that lie far from all others, such as a watch ratio of 573 among ratios near 1.
 
 Methods train on labels that are rescaled by their range, so one such label would squeeze all the others together.
 """
@@ -7,15 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mnar.datasets.dataset import Floats
+from mnar.datasets.dataset import Floats, are_stars
+from mnar.datasets.description import OwnData
+from mnar.datasets.scales import Labelled
 
-# A label is far if it lies this many spreads beyond the labels that remain once this share is cut from each end.
-_SPREADS_BY_SHARE = {0.01: 2, 0.05: 10}
+# Cut a share of the labels from each end. An outlier lies beyond the rest by so many times their range.
+_RANGES_BY_SHARE = {0.01: 2, 0.05: 10}
 _FEWEST_LABELS = 20
+_RATINGS = np.arange(0, 10.5, 0.5)  # on such a scale no label is an outlier, however rare
 
 
 class Fences(NamedTuple):
-    """The values beyond which a label is far."""
+    """The values beyond which a label is an outlier."""
 
     low: float = -np.inf
     high: float = np.inf
@@ -24,25 +27,50 @@ class Fences(NamedTuple):
         return Fences(min(self.low, other.low), max(self.high, other.high))
 
 
+def with_outliers_capped(files: list[Labelled], data: OwnData) -> list[Labelled]:
+    """Cap each file's outliers, and add a warning to its table. Ratings and labels on a stated scale are kept.
+
+    The log's fences count for the other files too, since a short file may not show how far labels usually go.
+    """
+    are_ratings = all(are_stars(file.labels) or np.isin(file.values, _RATINGS).all() for file in files)
+    if data.label_range or are_ratings or data.positive_above is None:  # other labels are refused without a threshold
+        return files
+    fences_of_log, found = fences_of(files[0].labels), []
+    for file in files:
+        labels, table = (
+            capped(file.labels, fences_of(file.labels).widened(fences_of_log), data.positive_above),
+            file.table,
+        )
+        if count := np.count_nonzero(labels != file.labels):
+            row = int(np.abs(labels - file.labels).argmax())
+            table = table.warning_of(
+                f"{table.source}: {count:,} label(s) lie far from the others, and are capped so that they do not set "
+                f"the scale. On {table.unit} {table.cells.index[row]}, {file.labels[row]:g} counts as {labels[row]:g}. "
+                "To keep them, state the scale with --label-range."
+            )
+        found.append(Labelled(table, labels))
+    return found
+
+
 def fences_of(labels: Floats) -> Fences:
     """Find the fences of a file's labels.
 
-    A label that most rows share is set aside first. Among prices that are mostly 0, every other one would be far.
+    A label that most rows share is set aside first. Otherwise, among prices that are mostly 0, all others would be far.
     """
     middle = np.quantile(labels, 0.5, method="lower")
     others = np.sort(labels[labels != middle] if np.mean(labels == middle) > 0.5 else labels)
     if len(others) < _FEWEST_LABELS:
         return Fences()
     lowest, highest = Fences()
-    for share, spreads in _SPREADS_BY_SHARE.items():
+    for share, ranges in _RANGES_BY_SHARE.items():
         cut = max(round(share * len(others)), 1)
         low, high = min(others[cut], middle), max(others[-1 - cut], middle)
-        lowest, highest = max(lowest, low - spreads * (high - low)), min(highest, high + spreads * (high - low))
+        lowest, highest = max(lowest, low - ranges * (high - low)), min(highest, high + ranges * (high - low))
     return Fences(float(lowest), float(highest))
 
 
 def capped(labels: Floats, fences: Fences, positive_above: float) -> Floats:
-    """Give each far label the value of the nearest one that is not far, unless it would then cross the threshold."""
+    """Give each outlier the value of the nearest label within the fences, unless that would cross the threshold."""
     usual = labels[(labels >= fences.low) & (labels <= fences.high)]
     if not len(usual):
         return labels

@@ -12,7 +12,6 @@ import numpy as np
 from mnar.datasets.dataset import STARS, Floats, are_stars
 from mnar.datasets.description import OwnData
 from mnar.datasets.errors import InputError
-from mnar.datasets.outliers import capped, fences_of
 from mnar.datasets.readers.columns import NONE
 from mnar.datasets.readers.guesses import doubt_about_columns
 from mnar.datasets.readers.table import Table
@@ -20,7 +19,6 @@ from mnar.datasets.readers.values import require_within
 
 _NAMES_STARS = re.compile(r"(?i)rating|^rate$|stars?(?!t)|score|grade|overall|label|^(vote|review|mark|note)$")
 _NAMES_COUNTS = re.compile(r"(?i)count|(^|[\W_])(n|num|number|total)[\W_]")
-_RATINGS = np.arange(0, 10.5, 0.5)  # on such a scale no label is far, however rare
 _USUAL_TOPS = (5, 10, 20, 100)
 _NINES = (99, 999, 9999, -9, -99, -999, -9999)  # what surveys write for no answer
 _IF_RIGHT = "If the labels are right as they are, state their scale with --label-range."
@@ -86,9 +84,8 @@ def label_rule(files: list[Labelled], data: OwnData) -> LabelRule:
             f"The threshold {threshold:g} does not divide the label range, {low:g} to {high:g}. "
             f"Give one that does, with --positive-above.{advice}"
         )
-    if (low, high) != usual and not data.label_range:
-        for doubt in _unlike_ranges(files):
-            raise InputError(f"{doubt} {_IF_RIGHT}")
+    if (low, high) != usual and not data.label_range and (doubts := list(_unlike_ranges(files))):
+        raise InputError(f"{doubts[0]} {_IF_RIGHT}")
     is_known = is_binary or data.label_range or (not no_stars and all(are_stars(file.labels) for file in files))
     is_yes_or_no = is_binary or (len(files[0].values) == 2 and (no_stars or not are_stars(files[0].labels)))
     return LabelRule(
@@ -101,37 +98,12 @@ def label_rule(files: list[Labelled], data: OwnData) -> LabelRule:
     )
 
 
-def without_far_labels(files: list[Labelled], data: OwnData) -> list[Labelled]:
-    """Cap each file's far labels, unless they are ratings or a scale is stated. Its table then warns of them.
-
-    The log's fences count for the other files too, since a short file may not show how far labels usually go.
-    """
-    are_ratings = all(np.isin(file.values, _RATINGS).all() for file in files) or all(
-        are_stars(file.labels) for file in files
-    )
-    if data.label_range or are_ratings or data.positive_above is None:  # other labels are refused without a threshold
-        return files
-    of_log, found = fences_of(files[0].labels), []
-    for file in files:
-        labels, table = capped(file.labels, fences_of(file.labels).widened(of_log), data.positive_above), file.table
-        if (is_far := labels != file.labels).any():
-            row = int(np.abs(labels - file.labels).argmax())
-            table = table.warning_of(
-                f"{table.place(row)}: the label {file.labels[row]:g} is far from the others, and counts as "
-                f"{labels[row]:g}. That is done to {is_far.sum():,} label(s), so that they do not set the scale. "
-                "To keep them, state the scale with --label-range."
-            )
-        found.append(Labelled(table, labels))
-    return found
-
-
-def require_plain_labels(files: list[Labelled], data: OwnData) -> None:
-    """Refuse what capping would hide: a row of totals, or a label that stands for no rating."""
+def require_no_totals_or_stand_ins(files: list[Labelled], data: OwnData) -> None:
+    """Refuse a row of totals, and a label such as 99 that stands for no rating. Capping outliers would hide both."""
     for file in files:
         _require_no_total(file)
-    if data.positive_above is not None and not data.label_range:
-        for doubt in _stand_ins(files):
-            raise InputError(f"{doubt} {_IF_RIGHT}")
+    if data.positive_above is not None and not data.label_range and (doubts := list(_stand_ins(files))):
+        raise InputError(f"{doubts[0]} {_IF_RIGHT}")
 
 
 def is_another_scale(labels: Floats, label_range: tuple[float, float], earlier: tuple[float, float]) -> bool:
@@ -222,7 +194,7 @@ def _unlike_ranges(files: list[Labelled]) -> Iterator[str]:
     for other in others:
         for narrow, wide in ((log, other), (other, log)):
             outside = np.mean((wide.labels < narrow.low) | (wide.labels > narrow.high))
-            # Few rows seldom reach the ends of their scale: n of them leave 2 / (n + 1) of it outside.
+            # A short file seldom reaches the ends of its scale, so more labels may then lie beyond it.
             if outside >= max(_MANY_OUTSIDE, 10 / len(narrow.labels)) and len(narrow.labels) >= _ENOUGH_ROWS:
                 yield f"The files may be on different scales: {narrow}, but {wide}, {outside:.0%} of them beyond that."
                 break

@@ -22,18 +22,18 @@ def with_selected_test_rows_marked(dataset: Dataset) -> Dataset:
     rows = dataset.unbiased
     if not rows or dataset.unbiased_propensities is not None or dataset.has_only_positives(rows):
         return dataset
-    for sign in signs_of_selection(dataset, rows, "test"):
-        outcome = (
-            "They count as held-out rows of the log, as under --biased-test, so no method trains on them. "
-            "If they were shown at random, add --random-test."
-        )
-        return replace(dataset, biased_test=True, warnings=(*dataset.warnings, f"{sign} {outcome}"))
-    return dataset
+    if not (signs := list(signs_of_selection(dataset, rows, "test"))):
+        return dataset
+    warning = (
+        f"{signs[0]} This run treats them as --biased-test does, so no method trains on them. "
+        "If they were shown at random, add --random-test."
+    )
+    return replace(dataset, biased_test=True, warnings=(*dataset.warnings, warning))
 
 
 def signs_of_selection(dataset: Dataset, rows: Interactions, kind: str) -> Iterator[str]:
     """Only the items that occur among `rows` count, since they may be drawn from a part of the catalogue."""
-    log = dataset.log.where(~dataset.log.also_in(rows)) or dataset.log  # rows would always follow their own copies
+    log = dataset.log.where(~dataset.log.also_in(rows)) or dataset.log  # shared pairs would fake a likeness
     logged, shown = (np.bincount(each.items, minlength=dataset.n_items) for each in (log, rows))
     are_clicks = dataset.has_only_positives(rows)
     if _follow_popularity(logged[shown > 0], shown[shown > 0], _CLOSELY_FOR_CLICKS if are_clicks else _CLOSELY):

@@ -6,7 +6,10 @@ from mnar.datasets.errors import InputError
 
 
 class UndeclaredFeatures:
-    """Any use of it raises an error that names the remedy. None would let a method train without them in silence."""
+    """A stand-in for features, any use of which raises an error that says how to ask for them.
+
+    With None in its place, a method could train without its features and nobody would notice.
+    """
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise InputError(

@@ -19,7 +19,7 @@ from mnar.reports.schema import (
 from mnar.reports.score import Floats, Score
 
 FEWEST_EFFECTIVE_ROWS = 10  # for a verdict. Fewer may all agree by chance, and so look certain
-HEAVIEST_TAIL = 0.55  # the tail index of weights up to which intervals held in simulations. Theory says 0.5
+HEAVIEST_TAIL = 0.55  # the largest tail index of weights that gets an interval. It was set by simulation
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class ResultTable(TableFacts):
     cells: list[ResultCell]
     not_run: dict[str, str]  # the study's datasets that could not be had, with how to get each
     variants: list[Variant] = field(default_factory=list)  # its own and its namesakes', the newest last
-    files: str = ""  # that a user's own data came from, for messages. No page shows a path
+    files: str = ""  # the paths of a user's own data, for messages. No page shows them
     planned_splits: int = 0  # where `splits` is only those that have finished
 
     @property
@@ -207,6 +207,6 @@ class Results:
 
     @property
     def datasets(self) -> list[DatasetSummary]:
-        """In the order of the tables, each as its latest run described it."""
+        """The tables' datasets, each once, as its latest run described it."""
         tables = [*self.tables, *sorted(self.tables, key=lambda table: table.ran_at)]
         return list({(table.dataset.name, table.dataset.checksum): table.dataset for table in tables}.values())

@@ -124,7 +124,7 @@ def _setup(method: type[Method], backbone: type[Backbone] | None, components: Co
     is_users = components.methods.is_users(method.name) or bool(
         backbone and components.backbones.is_users(backbone.name)
     )
-    return replace(setup, gets_features=setup.needs_features or method.uses_features, gets_ids=is_users)
+    return replace(setup, gets_ids=is_users)
 
 
 def _role(setup: MethodSetup, study: Study) -> Role:

@@ -52,7 +52,8 @@ class MethodSetup:
             start["backbone"] = backbone.name
             start |= {f"{backbone.name}.{name}": value for name, value in defaults_of(backbone).items()}
             space |= {f"{backbone.name}.{name}": searched for name, searched in space_of(backbone).items()}
-        return MethodSetup(method, backbone, start, space)
+        setup = MethodSetup(method, backbone, start, space)
+        return replace(setup, gets_features=setup.needs_features or method.uses_features)
 
     @property
     def needs_features(self) -> bool:

@@ -23,6 +23,7 @@ from mnar.methods import Backbone, GradientMethod, Method
 from mnar.methods.method import in_rows
 from mnar.studies import Metric
 from mnar.studies.metrics.auc import auc
+from mnar.studies.parameters import MethodSetup
 from mnar.studies.protocols.base import PROTOCOLS, Protocol
 from mnar.studies.splitters.split import Split, make_split
 
@@ -137,12 +138,12 @@ def _check_training(
     if backbone and issubclass(method_type, GradientMethod):
         params = {"backbone": backbone.name, "max_steps": min(method_type.max_steps, _MOST_STEPS)}
     spec = protocol.usual_split(with_sample=method_type.needs_sample)
-    asks = method_type.needs_features or method_type.uses_features or bool(backbone and backbone.needs_features)
+    with_features = MethodSetup.of(method_type, backbone).gets_features
     global_seeds = itertools.count()  # a run would hide that a method draws from a global generator
 
     def predictions(seed: int) -> Floats:
         split, untouched = (make_split(_dataset(), spec) for _ in range(2))
-        recipe = Recipe(method_type, backbone, params, seed, protocol.base, with_features=asks)
+        recipe = Recipe(method_type, backbone, params, seed, protocol.base, with_features)
         validator = Validator(Judge(split, selector, protocol.conventions))
         with trained(recipe, validator, "cpu", global_seed=next(global_seeds)) as (method, _):
             return _sound_predictions(method, split, untouched, clicks_only=protocol.feedback.clicks_only)

@@ -85,7 +85,7 @@ def score_by_asking(metric: Metric, conventions: Conventions, predict: Predictor
 
 
 def score_top_lists(metric: Metric, lists: Predicted, split: Split) -> dict[str, Score]:
-    """By subset. The lists do not depend on the test rows, so every unweighted column of a table shows one score."""
+    """Score the users' top lists. They do not depend on the test rows, so each subset gets the same score."""
     return dict.fromkeys((name for name in split.with_unseen if name != "weighted"), _score(metric, lists))
 
 

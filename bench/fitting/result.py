@@ -9,7 +9,8 @@ from mnar.reports.score import Score
 from mnar.studies.identity import FitIdentity
 
 Status = Literal["ok", "stopped", "diverged", "error", "lost", "timeout"]
-GpuFault = Literal["no room", "unusable"]  # full, or held by another process; or broken for this one
+# "no room": the GPU is full, or another process holds it. "unusable": this process can compute nothing more on it.
+GpuFault = Literal["no room", "unusable"]
 Scores = dict[str, dict[str, Score]]  # by the key of a scorer, and then by subset
 MOST_STORED_PREDICTIONS = 1_000_000  # of one fit in any one subset, at 8 bytes each
 

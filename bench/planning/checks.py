@@ -116,7 +116,7 @@ def _check_metrics(table: PlannedTable, split: Split, loaded: LoadedCode) -> lis
                 if table.ranks_catalogue or table.protocol.feedback.clicks_only:
                     raise InputError("a probe needs labels on both the log and the test rows.")
             elif metric.reads_top_lists:
-                listed_users(split, metric.k)  # which refuses too many
+                listed_users(split, metric.k)  # this raises if the lists would be too long
             elif metric.full_name not in ALWAYS_SCORED or table.ranks_catalogue:
                 few = _for_a_first_look(split, metric, split.subsets.values())
                 scores = score_by_asking(metric, table.protocol.conventions, lambda users, _: guess(split, users), few)

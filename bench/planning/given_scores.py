@@ -64,7 +64,7 @@ def check_given_scores(tables: list[PlannedTable]) -> None:
 
 
 def metrics_withheld_from(cell: PlannedCell, table: PlannedTable) -> tuple[str, ...]:
-    """Given scores have no model to probe or to list items, and an error only if they look like predicted labels."""
+    """The metrics that a row of given scores lacks: those that need a model, and errors unless it predicts labels."""
     if not (method := _given(cell)):
         return ()
     label_range = (0, 1) if table.protocol.feedback.binary_labels else table.dataset.label_range

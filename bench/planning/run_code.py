@@ -123,7 +123,7 @@ class RunCode:
 
 
 def side_information_records(dataset: Dataset, *, features: bool, ids: bool) -> list[CodeRecord]:
-    """Records of what is said of a dataset beside its rows. A result is stale once a later run says otherwise."""
+    """Digests of a dataset's side information. A stored result is stale once a later run has other ones."""
     given = {"the table of propensities": dataset.propensity_digest, "the kind of test rows": rows_in_words(dataset)}
     given |= {"the table of features": dataset.feature_digest} if features else {}
     given |= {"the table of ids": dataset.id_digest} if ids else {}

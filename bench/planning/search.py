@@ -46,9 +46,9 @@ class Search:
         return [self._start | trial.params | (self._given.pop(0) if self._given else {}) for trial in self._asked]
 
     def tell(self, scores: Sequence[float | None]) -> None:
-        """A trial without a score is told as pruned, which Optuna ranks last and counts as a start-up trial.
+        """Report a batch's scores to Optuna. A trial without a score is reported as pruned, and so ranks last.
 
-        It would leave out a failed one, and draw a further batch at random.
+        Reported as failed, it would not count as a start-up trial, and a further batch would be drawn at random.
         """
         for trial, score in zip(self._asked, scores, strict=True):
             self._study.tell(trial, score, optuna.trial.TrialState.PRUNED if score is None else None)

@@ -81,7 +81,7 @@ def _rendered(tables: list[ResultTable], request: TableRequest, form: str, warn:
 
 
 def _tables(tables: list[ResultTable], request: TableRequest) -> list[ResultTable]:
-    """One for each dataset, all of one study and protocol. What the request leaves open, the latest run decides."""
+    """Pick a table for each dataset, all of one study and protocol. Where several match, the latest run's is taken."""
     tables = _keep(tables, "study", [request.study] if request.study else [], lambda table: table.study)
     tables = _keep(tables, "protocol", [request.protocol] if request.protocol else [], lambda table: table.protocol)
     request = replace(request, datasets=_titles(request.datasets, tables))
@@ -114,7 +114,7 @@ def _of_latest_run(tables: list[ResultTable]) -> list[ResultTable]:
 
 
 def _latest_of_each_name(tables: list[ResultTable], variants: Sequence[str]) -> Iterator[str]:
-    """The titles of the datasets to show. Of coats/log.csv and shoes/log.csv, it is the one that ran last."""
+    """Yield the titles of the datasets to show. Of two with one name, such as two files log.csv, the later is shown."""
     for name in dict.fromkeys(table.dataset.name for table in tables):
         namesakes = [table for table in tables if table.dataset.name == name]
         asked = [table for table in namesakes if table.variant in variants]

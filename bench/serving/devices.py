@@ -12,7 +12,7 @@ _NAME_OF_A_GPU = re.compile(r"cuda:\d+")  # as `task.device` has it
 
 
 class CpuPickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Writes each tensor, generator and device as the CPU's. The pickled method itself stays on its device."""
+    """A pickler that moves tensors, generators and devices to the CPU. The original object is not changed."""
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, torch.device):
@@ -27,7 +27,7 @@ class CpuPickler(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(value)
 
     def persistent_id(self, value: Any) -> str | None:
-        """Pickle offers no other way to replace a string."""
+        """Replace the name of a GPU with "cpu". This hook is the only one that pickle calls for a string."""
         return "cpu" if type(value) is str and _NAME_OF_A_GPU.fullmatch(value) else None
 
 

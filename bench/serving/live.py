@@ -44,7 +44,7 @@ class LiveMethod:
         return keys
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """The code of its plugins goes with it, and its tensors move to the CPU, so it loads on any machine."""
+        """Pickle the method with its plugins' code and with its tensors on the CPU, so that it loads anywhere."""
         with running(self.classes):
             method = pickled(self.method, [each.load() for each in self.classes], CpuPickler)
         return unpickled, (method, self.classes, self.n_users, self.n_items)

@@ -17,13 +17,13 @@ from mnar.bench.output_files import writing_whole
 from mnar.bench.serving.formula import OPERATIONS, Formula
 from mnar.datasets.dataset import Mask
 from mnar.datasets.errors import InputError
-from mnar.datasets.readers.limits import require_small_enough, require_usual_growth
+from mnar.datasets.readers.limits import require_small_enough, require_zip_within_limits
 from mnar.studies.scale import Scale
 
 FORMAT = 1
 _SETTINGS, _CODE = "model.json", "plugin.pickle"
 _BYTES_AT_ONCE = 2**24
-_MOST_SETTINGS = 10**7  # bytes. A model's own take a few thousand
+_MOST_SETTINGS_BYTES = 10**7  # a real model.json has a few thousand
 _SPARSE_PARTS = ("data", "indices", "indptr")
 
 
@@ -65,9 +65,8 @@ def read_model(path: Path, file: BinaryIO, *, lazily: bool) -> tuple[Facts, Form
     """Nothing of the file is run. `lazily`, the users' tables stay in it, and it must stay open."""
     try:
         with zipfile.ZipFile(file) as archive:
-            unpacked = sum(member.file_size for member in archive.infolist())
-            require_usual_growth(unpacked, os.fstat(file.fileno()).st_size, str(path))
-            require_small_enough(archive.getinfo(_SETTINGS).file_size, f"{path}, {_SETTINGS}", _MOST_SETTINGS)
+            require_zip_within_limits(archive, str(path))
+            require_small_enough(archive.getinfo(_SETTINGS).file_size, f"{path}, {_SETTINGS}", _MOST_SETTINGS_BYTES)
             settings = json.loads(archive.read(_SETTINGS))
             if settings["format"] > FORMAT:
                 raise InputError(

@@ -26,6 +26,7 @@ from mnar.datasets.dataset import NO_ROWS, Dataset, Floats, Interactions
 from mnar.datasets.errors import InputError
 from mnar.methods import Method
 from mnar.studies.components import NO_BACKBONE, Registry
+from mnar.studies.parameters import MethodSetup
 from mnar.studies.splitters.split import Split
 
 Warn = Callable[[str], None]
@@ -55,7 +56,7 @@ class TodaysCode:
         cell = self._cell
         if cell.had_features and not dataset.has_features:
             raise InputError(f"{cell.method} had features, but {dataset.name} now has none. Give them again.")
-        needs_them = any(each.needs_features for each in (self.method, self.backbone) if each)
+        needs_them = MethodSetup.of(self.method, self.backbone).needs_features
         return dataset.has_features and (cell.had_features or needs_them)
 
     def warn_of_changes(self, opened: list[OpenedFiles], beside: Sequence[CodeRecord], warn: Warn) -> None:
@@ -71,7 +72,7 @@ class TodaysCode:
         return Judge(split, self.selector, self._table.conventions)
 
     def train(self, training: "Training", dataset: Dataset, device: str, inputs: list[Path], warn: Warn) -> Fitted:
-        """`inputs` are the files that were read for the model, over which it will refuse to be saved."""
+        """Train the cell's method, and return it as a model that refuses to be saved over any of its `inputs`."""
         recipe, name = training.recipe, self._cell.method
         packed = self._loaded.all_packed(self.method, self.backbone, type(self.selector))
         user_ids, item_ids = training.split.user_side.ids, training.split.item_side.ids

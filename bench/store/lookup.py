@@ -65,7 +65,7 @@ def find_cell(store: Store, wanted: dict[str, str], out: object, *, to_ship: boo
     if to_ship:
         found = [each for each in found if each.table.base_protocol != "rating"] or found
     if len(found) > 1:
-        raise InputError(f"Several rows match. {_choices_in_words(found, _telling_apart(found))}")
+        raise InputError(f"Several rows match. {_choices_in_words(found, _keys_that_differ(found))}")
     return found[0]
 
 
@@ -91,7 +91,7 @@ def _of_latest_run(cells: list[FoundCell]) -> list[FoundCell]:
 
 
 def _of_latest_data(matching: list[FoundCell], every_cell: list[FoundCell], wanted: dict[str, str]) -> list[FoundCell]:
-    """Keep the cells that were tuned on the data of the latest run, among the runs that the caller's choice allows."""
+    """Keep the cells that were tuned on the latest run's data. A named study, dataset or variant narrows the runs."""
     chosen = {key: wanted[key] for key in ("study", "dataset", "variant") if key in wanted}
     latest = _of_latest_run([each for each in every_cell if chosen.items() <= each.identity.items()])
     data = dict.fromkeys(each.source.in_words() for each in latest)
@@ -100,12 +100,12 @@ def _of_latest_data(matching: list[FoundCell], every_cell: list[FoundCell], want
         return found
     raise InputError(
         f"The latest run, on {' and '.join(data)}, has no such finished row of {wanted['method']}. Run it there, "
-        f"or take an earlier run's. {_choices_in_words(matching, ['variant', *_telling_apart(matching)])}"
+        f"or take an earlier run's. {_choices_in_words(matching, ['variant', *_keys_that_differ(matching)])}"
     )
 
 
-def _telling_apart(cells: list[FoundCell]) -> list[str]:
-    """The fewest keys, in their usual order, that tell the cells apart. A variant's code comes last."""
+def _keys_that_differ(cells: list[FoundCell]) -> list[str]:
+    """The keys that are needed to tell the cells apart. The variant is tried last, since its code says least."""
     keys: list[str] = []
     for key in ("dataset", "study", "protocol", "backbone", "setting", "variant"):
         before, after = ({tuple(map(each.identity.get, some)) for each in cells} for some in (keys, [*keys, key]))

@@ -190,7 +190,7 @@ def _values(settings: list[str]) -> Json:
 
 
 def _from_format_3(database: sqlite3.Connection) -> None:
-    """The tables of one run get the same time. Format 3 gave each table the moment at which it was written."""
+    """Give the tables of one run the same time. Format 3 gave each table the moment at which it was written."""
     query = "SELECT key, note FROM notes WHERE kind = ?"
     tables = {key: json.loads(note) for key, note in database.execute(query, ["table"])}
     cells = [json.loads(note) for _, note in database.execute(query, ["cell"])]

@@ -102,7 +102,7 @@ class _CellReader:
         return None
 
     def _into_this_folder(self, command: str) -> str:
-        """A stored command names no folder, since pages show it. This adds the folders that it needs to run."""
+        """Add --out and --data-dir to a stored command. It is stored without them, since pages show it."""
         folders = ["--out", str(self._out)]
         if (data_dir := self._data_dirs.get(command)) and Path(data_dir) != data_folder().resolve():
             folders = ["--data-dir", data_dir, *folders]

@@ -66,11 +66,11 @@ def matched(folder: Folder, run: ListedRun, replanning: Replanning) -> Iterator[
     for where in sorted(unplanned):
         yield _why_unplanned(where, run, replanning)
     if not unplanned:  # otherwise these plans are not quite the run's, and may have rows that it never had
-        yield from (lacking(folder, where) for where in unlisted if folder.covers(where.row))
+        yield from (missing_row(folder, where) for where in unlisted if folder.covers(where.row))
 
 
-def lacking(folder: Folder, where: RowSplit) -> Finding:
-    """The finding on a row and split that a run gives, and of which results.csv has no scores."""
+def missing_row(folder: Folder, where: RowSplit) -> Finding:
+    """Judge a row and split that the run should have produced, and that results.csv lacks."""
     if any(search.chosen is None for at, search in folder.searches.items() if at.row == where.row):
         return Finding(where, "its search failed in the run, so it has no scores", is_fault=False)
     cause = "its run gives this row, but results.csv lacks it. It was cut out, forgotten or never finished"
@@ -98,7 +98,7 @@ def _ready(folder: Folder, refit: Refit) -> Refit | Finding:
     """With the parameters that the folder says were chosen."""
     where, job, search = refit.where, refit.job, folder.searches.get(refit.where)
     if where not in folder.figures:
-        return lacking(folder, where)
+        return missing_row(folder, where)
     if (subset := refit.table.judged_on) not in {figure.subset for figure in folder.figures[where]}:
         return Finding(where, f"results.csv lacks its subset {subset}, by which its table ranks", is_fault=True)
     params: dict[str, Any] = {}

@@ -29,7 +29,7 @@ class Retrained:
 @dataclass(frozen=True)
 class Retrainer:
     folder: Folder
-    devices: list[str]  # one for each worker. A fit that was trained on a CPU keeps to it on any of them
+    devices: list[str]  # one for each worker. A GPU's worker still trains a CPU's fit on the CPU
     scratch: Path
 
     def retrain(self, refits: list[Refit]) -> list[Retrained]:

@@ -17,7 +17,7 @@ from mnar.bench.planning.saved_csv import CellName
 from mnar.bench.plugins.loading import LoadedCode
 from mnar.bench.verifying.folder import Figure, Folder, RowSplit
 from mnar.bench.verifying.judging import Judged, judged, needs_nudges, with_suspect_rows
-from mnar.bench.verifying.matching import Finding, Refit, lacking, matched, nudged
+from mnar.bench.verifying.matching import Finding, Refit, matched, missing_row, nudged
 from mnar.bench.verifying.replanning import replan
 from mnar.bench.verifying.retraining import Retrainer
 from mnar.bench.verifying.rounding import NUDGES
@@ -63,7 +63,7 @@ def _matched(folder: Folder, given: Options, scratch: Path) -> Iterator[Refit | 
     for run in folder.runs:
         rows = set(filter(folder.covers, run.rows)) - seen
         seen |= rows
-        yield from (lacking(folder, RowSplit(row, 0)) for row in sorted(rows - present))
+        yield from (missing_row(folder, RowSplit(row, 0)) for row in sorted(rows - present))
         if rows & present:
             datasets = {row.dataset for row in rows} | {name.rpartition(", ")[0] for name in run.data}
             replanning = replan(run, datasets & set(folder.datasets or datasets), given, folder.path, scratch)
@@ -107,10 +107,12 @@ def _checked(refits: list[Refit], folder: Folder, retrainer: Retrainer) -> Itera
     for again in retrained:
         where = again.refit.where
         its_moves = [each for each in moved if each.refit.where == where]
-        yield from judged(folder.figures[where], again, its_moves, of_rows[where.row] | _promised(again.refit, folder))
+        yield from judged(
+            folder.figures[where], again, its_moves, of_rows[where.row] | _expected_scores(again.refit, folder)
+        )
 
 
-def _promised(refit: Refit, folder: Folder) -> set[tuple[str, str]]:
+def _expected_scores(refit: Refit, folder: Folder) -> set[tuple[str, str]]:
     """The subsets and metrics that a run scores for a row, wherever they are defined.
 
     Slices count only in a folder of one run, since a later run of the same table replaces them.

@@ -1,5 +1,6 @@
-"""How much a file may hold once it is unpacked. Each check comes before the parsing, so that a refusal is quick."""
+"""The limits on what a file may hold once it is unpacked. They are checked before parsing, so a refusal is quick."""
 
+import zipfile
 from collections.abc import Callable
 from functools import partial
 from typing import IO
@@ -12,7 +13,7 @@ MOST_BYTES = 8 * 10**9
 MOST_ROWS = 100_000_000
 LONGEST_ID = 200  # characters
 LONGEST_LINE = 2**24  # bytes, which is enough for a matrix's line of five million items
-# Real logs shrink 3 to 30 times. The allowance is for a matrix of mostly zeros, which shrinks far more.
+# A file may unpack to so many times its size. Up to the allowance any ratio passes, as a matrix of mostly zeros needs.
 _MOST_GROWTH, _ALLOWANCE = 100, 100 * 10**6
 _BYTES_AT_ONCE = 2**20
 _ENOUGH_TO_EXTRAPOLATE = 50 * 10**6
@@ -24,7 +25,7 @@ def require_few_enough(rows: int, source: str) -> None:
 
 
 def require_no_huge_id(longest: int, role: str, where: str) -> None:
-    """Refuse an id column before all of it is in memory. Its exact limit is checked later, without any padding."""
+    """Refuse an id that is far too long, before its whole column is in memory. `ids_in` checks the exact limit."""
     if role in ("user", "item", "id") and longest > 10 * LONGEST_ID:
         raise InputError(f"{where}: an id is longer than {LONGEST_ID} characters, which is the limit.")
 
@@ -35,13 +36,23 @@ def require_small_enough(size: float, source: str, most_bytes: int = MOST_BYTES)
         raise InputError(f"{source}: larger than {limit} once unpacked, which is the limit.")
 
 
-def require_usual_growth(unpacked: float, packed: int, source: str, allowance: int = _ALLOWANCE) -> None:
+def require_usual_growth(unpacked: float, packed: int, source: str) -> None:
     """Refuse a file that unpacks to far more than real data does."""
-    if unpacked > max(allowance, _MOST_GROWTH * packed):
+    if unpacked > max(_ALLOWANCE, _MOST_GROWTH * packed):
         raise InputError(
-            f"{source}: it unpacks to more than {allowance // 10**6} MB and {_MOST_GROWTH} times its size, which is "
+            f"{source}: it unpacks to more than {_ALLOWANCE // 10**6} MB and {_MOST_GROWTH} times its size, which is "
             "the limit. If it really holds so much, save it without compression."
         )
+
+
+def require_zip_within_limits(archive: zipfile.ZipFile, source: str) -> None:
+    """Refuse a zip archive by its directory. Each member is judged alone too, so a large one cannot excuse another."""
+    members = archive.infolist()
+    for member in members:
+        require_usual_growth(member.file_size, member.compress_size, source)
+    unpacked = sum(member.file_size for member in members)
+    require_usual_growth(unpacked, sum(member.compress_size for member in members), source)
+    require_small_enough(unpacked, source)
 
 
 def require_text_within_limits(
@@ -64,7 +75,7 @@ def require_text_within_limits(
         open_line = open_line + len(block) if last_end < 0 else len(block) - last_end - 1
         lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(line_end)))
         require_usual_growth(unpacked, position(), source)
-        # A file that is heading for twice a limit need not be read up to it.
+        # Refuse early if, at this rate, the whole file would come to twice a limit.
         factor = max(size / position() / 2, 1) if unpacked > _ENOUGH_TO_EXTRAPOLATE else 1
         require_small_enough(factor * unpacked, source, most_bytes)
         require_few_enough(round(factor * lines) - 1, source)

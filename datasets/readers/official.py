@@ -3,7 +3,7 @@
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -11,7 +11,7 @@ from typing import IO
 
 from mnar.datasets.dataset import Dataset
 from mnar.datasets.errors import InputError
-from mnar.datasets.readers.limits import require_usual_growth
+from mnar.datasets.readers.limits import require_usual_growth, require_zip_within_limits
 
 _ARCHIVE_ENDINGS = (".zip", ".tgz", ".tar.gz", ".tar")
 _UNREADABLE = (OSError, EOFError, ValueError, zlib.error, zipfile.BadZipFile, tarfile.TarError)
@@ -92,21 +92,15 @@ def _members(archive: Path) -> list[OfficialFile]:
     with _naming(str(archive)):
         if archive.suffix.lower() == ".zip":
             with zipfile.ZipFile(archive) as zipped:
-                return _within_limits(
-                    archive, ((each.filename, each.file_size) for each in zipped.infolist() if not each.is_dir())
-                )
+                require_zip_within_limits(zipped, str(archive))
+                return [OfficialFile(archive, each.filename) for each in zipped.infolist() if not each.is_dir()]
+        files, unpacked = [], 0
         with tarfile.open(archive) as tar:
-            return _within_limits(archive, ((each.name, each.size) for each in tar if each.isfile()))
-
-
-def _within_limits(archive: Path, members: Iterable[tuple[str, int]]) -> list[OfficialFile]:
-    """List an archive's files from their names and sizes. Each is checked before a tar file is read past it."""
-    files, unpacked = [], 0
-    for name, size in members:
-        unpacked += size
-        require_usual_growth(unpacked, archive.stat().st_size, str(archive))
-        files.append(OfficialFile(archive, name))
-    return files
+            for member in filter(tarfile.TarInfo.isfile, tar):
+                unpacked += member.size  # checked now, since finding the next member would unpack this one
+                require_usual_growth(unpacked, archive.stat().st_size, str(archive))
+                files.append(OfficialFile(archive, member.name))
+        return files
 
 
 @contextmanager

@@ -38,12 +38,13 @@ def _chunks(file: pq.ParquetFile) -> Iterator[pq.ColumnChunkMetaData]:
 
 
 def _with_dictionaries(path: Path, file: pq.ParquetFile) -> pq.ParquetFile:
-    """Open the file again, so that a text which many rows share is read once. Arrow cannot do that to deltas."""
+    """Open the file with its text columns as dictionaries, so that a text which many rows share is read once."""
     texts = {chunk.path_in_schema for chunk in _chunks(file) if chunk.physical_type == "BYTE_ARRAY"}
-    return pq.ParquetFile(path, read_dictionary=sorted(texts - _with_deltas(file)))
+    return pq.ParquetFile(path, read_dictionary=sorted(texts - _delta_encoded(file)))
 
 
-def _with_deltas(file: pq.ParquetFile) -> set[str]:
+def _delta_encoded(file: pq.ParquetFile) -> set[str]:
+    """The text columns that are stored as differences, which Arrow cannot read as dictionaries."""
     return {
         chunk.path_in_schema for chunk in _chunks(file) if any(each.endswith("BYTE_ARRAY") for each in chunk.encodings)
     }
@@ -56,7 +57,7 @@ def _first_rows(path: Path, file: pq.ParquetFile) -> pd.DataFrame:
 
 
 def _require_within_limits(path: Path, file: pq.ParquetFile, roles: dict[str, str], source: str) -> None:
-    """Add up the memory that these columns would take, with each row's text counted. `roles` is by column name."""
+    """Refuse the file if the wanted columns would take too much memory. `roles` has each one's role by its name."""
     size = path.stat().st_size
 
     def checked(unpacked: int) -> int:
@@ -68,7 +69,7 @@ def _require_within_limits(path: Path, file: pq.ParquetFile, roles: dict[str, st
         name: [chunk for chunk in _chunks(file) if f"{chunk.path_in_schema}.".startswith(f"{name}.")] for name in roles
     }
     unpacked = checked(sum(_BYTES_OF_A_VALUE * chunk.num_values for chunks in for_names.values() for chunk in chunks))
-    at_once = _ROWS_WITHOUT_A_DICTIONARY if _with_deltas(file) else _ROWS_AT_ONCE
+    at_once = _ROWS_WITHOUT_A_DICTIONARY if _delta_encoded(file) else _ROWS_AT_ONCE
     with _with_dictionaries(path, file) as compact:
         for name, chunks in for_names.items():
             if any(chunk.physical_type == "BYTE_ARRAY" for chunk in chunks):

@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from mnar.datasets.errors import InputError
-from mnar.datasets.readers.limits import MOST_ROWS, require_small_enough, require_usual_growth
+from mnar.datasets.readers.limits import MOST_ROWS, require_zip_within_limits
 
 _EMPTY_CELLS_ALLOWED = 5_000_000  # and two more cells for each byte that the workbook unpacks to
 _MEMORY_AT_START, _MEMORY_FOR_A_CELL = 100 * 10**6, 40
@@ -32,12 +32,11 @@ print(cells)
 
 
 def require_workbook_within_limits(path: Path, source: str) -> None:
-    unpacked = size = path.stat().st_size
+    unpacked = path.stat().st_size
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
+            require_zip_within_limits(archive, source)
             unpacked = sum(member.file_size for member in archive.infolist())
-    require_usual_growth(unpacked, size, source)
-    require_small_enough(unpacked, source)
     most_cells = min(_EMPTY_CELLS_ALLOWED + 2 * unpacked, MOST_ROWS)
     cells = _span_of_sheets(path, _MEMORY_AT_START + _MEMORY_FOR_A_CELL * most_cells)
     if cells is None or cells > most_cells:
@@ -48,7 +47,7 @@ def require_workbook_within_limits(path: Path, source: str) -> None:
 
 
 def _span_of_sheets(path: Path, most_memory: int) -> int | None:
-    """The cells from A1 to the last filled one, over all sheets. None if opening them takes more than `most_memory`."""
+    """Count the cells from A1 to each sheet's last filled one. Return None if that takes more than `most_memory`."""
     command = [sys.executable, "-I", "-c", _PRINT_THE_SPAN, str(path), *filter(None, sys.path)]
     with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
         try:
@@ -59,6 +58,6 @@ def _span_of_sheets(path: Path, most_memory: int) -> int | None:
             with contextlib.suppress(psutil.NoSuchProcess):
                 child.kill()
         printed = child.stdout.read()
-    if child.returncode == 1:  # Python raised an error, which the reader will meet too, and name
+    if child.returncode == 1:  # the workbook is damaged, and the reader will say how
         return 0
     return int(printed) if printed else None

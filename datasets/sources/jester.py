@@ -1,6 +1,8 @@
 """Jester: the users who rated all 100 jokes are a full matrix of graded ratings. Its biased log is drawn by us."""
 
-import io
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
 
 import numpy as np
 import pandas as pd
@@ -55,18 +57,21 @@ def _read(files: list[OfficialFile]) -> Dataset:
     )
 
 
+def _first_sheet(stream: IO[bytes], name: str) -> pd.DataFrame:
+    with TemporaryDirectory() as folder:
+        workbook = Path(folder, name)  # it may come from an archive, and the check of its size needs a file
+        workbook.write_bytes(stream.read())
+        require_workbook_within_limits(workbook, name)
+        try:
+            return pd.read_excel(workbook, header=None, engine="calamine")
+        except CalamineError as error:
+            raise InputError(f"{name} is no workbook that can be read: {error}") from None
+
+
 def _ratings(file: OfficialFile) -> Floats:
     """A row for each user, without the count that starts it."""
     with file.open() as stream:
-        if file.name.endswith(".csv"):
-            table = pd.read_csv(stream, header=None)
-        else:
-            if file.member is None:
-                require_workbook_within_limits(file.path, file.name)
-            try:
-                table = pd.read_excel(io.BytesIO(stream.read()), header=None, engine="calamine")
-            except CalamineError as error:
-                raise InputError(f"{file.name} is no workbook that can be read: {error}") from None
+        table = pd.read_csv(stream, header=None) if file.name.endswith(".csv") else _first_sheet(stream, file.name)
     ratings: Floats = table.dropna(how="all").apply(pd.to_numeric, errors="coerce").to_numpy(float)[:, 1:]
     if ratings.shape[1] != _JOKES or not ((np.abs(ratings) <= _HIGHEST) | (ratings == _UNRATED)).all():
         raise InputError(

@@ -12,6 +12,7 @@ from mnar.datasets.dataset import NO_ROWS, STARS, Dataset, Floats
 from mnar.datasets.description import OwnData
 from mnar.datasets.errors import InputError
 from mnar.datasets.features import with_features
+from mnar.datasets.outliers import with_outliers_capped
 from mnar.datasets.readers import meanings
 from mnar.datasets.readers.cells import WORDS_FOR_NOTHING
 from mnar.datasets.readers.columns import ANY_NAME, NONE, PROPENSITY, RANDOM, TIME, says_none
@@ -22,7 +23,7 @@ from mnar.datasets.readers.rows import Indexed, Rows, index
 from mnar.datasets.readers.table import Table
 from mnar.datasets.readers.values import equal_to, ids_in
 from mnar.datasets.readers.wanted import PairColumns
-from mnar.datasets.scales import Labelled, label_rule, require_plain_labels, without_far_labels
+from mnar.datasets.scales import Labelled, label_rule, require_no_totals_or_stand_ins
 from mnar.datasets.selection import with_selected_test_rows_marked
 
 _MANY_FLIPS = 0.01  # as a share of the pairs that have a positive row
@@ -33,14 +34,14 @@ def read_own(data: OwnData) -> Dataset:
     meanings.require_each_to_occur(data.positive_labels, tables)
     read = [_rows(table, data, is_log=table is tables[0]) for table in tables]
     files = [Labelled(table, rows.labels) for rows, table in read]
-    require_plain_labels(files, data)
-    files = without_far_labels(files, data)
+    require_no_totals_or_stand_ins(files, data)
+    files = with_outliers_capped(files, data)
     rule = label_rule([file for file in files if file.table.has_labels] or files, data)
     tables = [file.table for file in files]
     # A file without labels holds clicks, and a click is the best of the labels.
     labels = [file.labels if file.table.has_labels else file.labels * rule.label_range[1] for file in files]
     rows = [replace(each, labels=its_labels) for (each, _), its_labels in zip(read, labels, strict=True)]
-    # Labels of yes and no are events, and a click is no less one for the impressions before it.
+    # With two labels, a pair that was clicked once stays a click, however often it was shown without one.
     repeats = data.repeats or ("max" if rule.is_yes_or_no else "mean")
     indexed = index(*rows, repeats=repeats)
     parts, sources = indexed.parts, [table.source for table in tables]

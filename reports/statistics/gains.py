@@ -92,7 +92,10 @@ def summary_of(results: Results) -> Summary | None:
 
 
 def against_yardstick(results: Results) -> Summary:
-    """On any number of datasets. A table is left out if a later run has said that its test rows are of another kind."""
+    """Each method's gains over the baseline, on any number of datasets.
+
+    A table is left out if a later run has described its test rows otherwise, as --biased-test does.
+    """
     kinds = {(each.name, each.checksum, each.test_rows_are) for each in results.datasets}
     plain = [
         table

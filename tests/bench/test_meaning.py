@@ -126,8 +126,9 @@ def test_verdicts_do_not_depend_on_the_unit(fits, unit):
 
 
 @pytest.mark.parametrize("is_log_alone", [False, True])
+@pytest.mark.parametrize(("label", "scored_as"), [(70, 70), (700, 50)], ids=["high", "an outlier"])
 @pytest.mark.filterwarnings("ignore")
-def test_no_test_label_shapes_training(fits, is_log_alone):
+def test_no_test_label_shapes_training(fits, is_log_alone, label, scored_as):
     spy = plugin(fit="self.given = (task.label_range, log.labels.tolist(), task.validate(self.predict))")
     files = {"train": LOG.assign(rating=LOG.rating * 10)} | (
         {} if is_log_alone else {"test": RANDOM.assign(rating=RANDOM.rating * 10)}
@@ -137,8 +138,8 @@ def test_no_test_label_shapes_training(fits, is_log_alone):
         run(**files, **given, out=out)
         seen.append(refit("item-mean", plugins=spy, out=out).method.given)
         tested, rows = predictions("item-mean", out=out).iloc[0], files["train" if is_log_alone else "test"]
-        rows.loc[(rows.user == int(tested.user)) & (rows["item"] == int(tested["item"])), "rating"] = 70
-    assert seen[0] == seen[1] and seen[0][0] == (1, 5) and tested.label == 70
+        rows.loc[(rows.user == int(tested.user)) & (rows["item"] == int(tested["item"])), "rating"] = label
+    assert seen[0] == seen[1] and seen[0][0] == (1, 5) and tested.label == scored_as
 
 
 def test_one_click_users_are_warned_of(fits, capsys):

@@ -127,6 +127,7 @@ def test_a_model_with_1_gb_of_json(member):
     with zipfile.ZipFile(model) as old, zipfile.ZipFile("model", "w") as new:
         for name in set(old.namelist()) - {member}:
             new.writestr(name, old.read(name))
+        new.writestr("large.npy", bytes(20 * 10**6))  # so the file as a whole grows under 100 times
     refusal("recommend", zipped("model", member, b"[], " * 2_500_000, 100), "--to", "top.csv")
 
 
@@ -146,6 +147,13 @@ def test_a_datasets_archive_is_not_read_past_a_member_that_is_too_large():
     write("data/coat/coat.tar.gz", "").write_bytes(gzip.compress(member.tobuf() + bytes(10**6)))
     with pytest.raises(InputError, match="limit"):
         Catalog.at("data").load("coat")
+
+
+def test_a_workbook_in_a_datasets_archive_has_the_same_limits():
+    with zipfile.ZipFile(write("data/jester/jester.zip", ""), "w") as archive:
+        archive.write(workbook("H1048576"), "jester-data-1.xlsx")
+    with pytest.raises(InputError, match="limit"):
+        Catalog.at("data").load("jester")
 
 
 def test_a_long_id_is_refused_by_its_line():
