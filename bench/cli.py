@@ -46,6 +46,7 @@ def run(
     validation: flags.Validation = None,
     user_features: flags.UserFeatures = None,
     item_features: flags.ItemFeatures = None,
+    feature_types: flags.FeatureTypes = None,
     random_column: flags.RandomColumn = None,
     biased_test: flags.BiasedTest = None,
     split: flags.Split = None,
@@ -118,6 +119,7 @@ def audit(
     validation: flags.Validation = None,
     user_features: flags.UserFeatures = None,
     item_features: flags.ItemFeatures = None,
+    feature_types: flags.FeatureTypes = None,
     random_column: flags.RandomColumn = None,
     biased_test: flags.BiasedTest = None,
     split: flags.Split = None,
@@ -146,6 +148,7 @@ def fit(
     validation: flags.Validation = None,
     user_features: flags.UserFeatures = None,
     item_features: flags.ItemFeatures = None,
+    feature_types: flags.FeatureTypes = None,
     random_column: flags.RandomColumn = None,
     biased_test: flags.BiasedTest = None,
     columns: flags.Columns = None,
@@ -179,7 +182,9 @@ def recommend(
     model: Annotated[Path, Argument(help="From 'bench fit'.")],
     to: Annotated[Path, Option(metavar="FILE", help="User, item, rank and score, as .csv or .parquet.")],
     users: Annotated[Path | None, Option(metavar="FILE", help="A column of ids. Default: all known users.")] = None,
-    items: Annotated[Path | None, Option(metavar="FILE", help="The candidates. Default: all known items.")] = None,
+    items: Annotated[
+        Path | None, Option(metavar="FILE", help="The candidates: a column of ids, or user,item rows. Default: all.")
+    ] = None,
     n: Annotated[int, Option("-n", metavar="N", help="Items for each user.")] = 10,
     allow_code: Annotated[
         bool, Option("--allow-code/--no-code", help="Open a pickled model, which runs its code with your rights.")

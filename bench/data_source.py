@@ -24,6 +24,7 @@ class DataSource:
     test: str = ""
     validation: str = ""
     features: dict[str, str] = field(default_factory=dict)  # by role
+    feature_types: dict[str, str] = field(default_factory=dict)
     random_column: str | int | None = None
     columns: dict[str, str | int] = field(default_factory=dict)
     biased_test: bool | None = False  # None where its user did not say
@@ -43,6 +44,7 @@ class DataSource:
             test=full(data.test),
             validation=full(data.validation),
             features={role: full(file) for role, file in data.features.items()},
+            feature_types=dict(data.feature_types),
             random_column=data.random_column,
             columns=dict(data.columns),
             biased_test=data.biased_test,
@@ -88,6 +90,7 @@ class DataSource:
             test=Path(self.test) if self.test else None,
             validation=Path(self.validation) if self.validation else None,
             features={role: Path(file) for role, file in self.features.items() if file},
+            feature_types=self.feature_types,
             random_column=self.random_column,
             columns=self.columns,
             biased_test=self.biased_test if self.test or self.random_column is not None else None,

@@ -29,6 +29,10 @@ Test = Annotated[Path | None, Option(metavar="FILE", help="Randomly shown rows, 
 Validation = Annotated[Path | None, Option(metavar="FILE", help="Rows to tune on, in place of a share of the others.")]
 UserFeatures = Annotated[Path | None, Option(metavar="FILE", help="A row for each user of --train.")]
 ItemFeatures = Annotated[Path | None, Option(metavar="FILE", help="A row for each item of --train.")]
+FeatureTypes = Annotated[
+    list[str] | None,
+    Option(metavar="user.A=TYPE,item.B=TYPE", help="Each TYPE is number, category, tags, vector, date or ignore."),
+]
 RandomColumn = Annotated[
     str | None, Option(metavar="NAME[=VALUE]", help="Marks the randomly shown rows of --train. Replaces --test.")
 ]
@@ -39,7 +43,7 @@ BiasedTest = Annotated[
 Split = Annotated[Literal["random", "time"] | None, Option(help="Of a log alone. Default: time, if it has times.")]
 Columns = Annotated[
     list[str] | None,
-    Option(metavar="user=A,item=B,label=C", help="By name, or by position from 1. Also time and propensity."),
+    Option(metavar="user=A,item=B,label=C", help="By name, or by position from 1. Also time, propensity and score."),
 ]
 PositiveAbove = Annotated[float | None, Option(metavar="X", help="Labels above X are positive.")]
 PositiveLabels = Annotated[list[str] | None, Option(metavar="A,B", help="Of labels that are words.")]
@@ -73,6 +77,7 @@ _READ: dict[str, Any] = {
     "scores": lambda texts: tuple(map(name_and_file, texts)),
     "random_column": name_or_position,
     "columns": lambda texts: columns_in(",".join(texts)),
+    "feature_types": ",".join,
     "positive_labels": lambda texts: labels_in(",".join(texts)),
     "label_range": _range_in,
 }

@@ -15,7 +15,7 @@ _WHERE_AND_HOW_FAST = ("jobs", "scheduler", "data_dir", "offline", "out", "debug
 A_DATAFRAME = "<a DataFrame>"
 FILES = ("train", "test", "validation", "user_features", "item_features")
 _ABOUT_OWN_DATA = (
-    "test", "validation", "user_features", "item_features", "random_column", "biased_test", "columns",
+    "test", "validation", "user_features", "item_features", "feature_types", "random_column", "biased_test", "columns",
     "positive_labels", "label_range",
 )  # fmt: skip
 # The flags that decide a run's rows and figures. Its suite and plugins are recorded by their content.
@@ -38,6 +38,7 @@ class Options:
     validation: Any = None
     user_features: Any = None
     item_features: Any = None
+    feature_types: Mapping[str, Any] | str | None = None
     random_column: str | int | None = None
     biased_test: bool | None = None
     split: str | None = None
@@ -85,7 +86,8 @@ class Options:
 
     def require_train_for_its_flags(self) -> None:
         for name in _ABOUT_OWN_DATA:
-            if getattr(self, name) is not getattr(Options, name) and not self.has_own_data:
+            is_about_scores = name == "columns" and list(self.columns or ()) == ["score"]
+            if getattr(self, name) is not getattr(Options, name) and not self.has_own_data and not is_about_scores:
                 raise InputError(f"{_flag(name)} and --train go together.")
 
     @property

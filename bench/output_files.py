@@ -1,8 +1,9 @@
 """Writing the files that a user names for our output, whole or not at all."""
 
+import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -35,30 +36,37 @@ def writing_whole(path: Path) -> Iterator[Path]:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def write_pairs(path: Path, parts: Iterable[pd.DataFrame]) -> None:
-    """A part at a time. There is at least one, and their columns `user` and `item` are text."""
+def write_pairs(path: Path, parts: Iterable[pd.DataFrame], warn: Callable[[str], None]) -> None:
+    """Write a table a part at a time. There is at least one part, and its columns `user` and `item` are text."""
+    guarded = set[str]()
     with writing_whole(path) as draft, draft.open("wb") as file:
         tables = (pa.Table.from_pandas(part, preserve_index=False).replace_schema_metadata() for part in parts)
         first = next(tables)
-        if path.suffix.lower() != ".csv":
+        if path.suffix.lower() == ".csv":
+            file.write(f"{','.join(first.column_names)}\n".encode())
+            for table in itertools.chain([first], tables):
+                guarded |= _write_csv(table, file)
+        else:
             with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
-                writer.write_table(first)
-                for table in tables:
+                for table in itertools.chain([first], tables):
                     writer.write_table(table)
-            return
-        file.write(f"{','.join(first.column_names)}\n".encode())
-        _write_csv(first, file)
-        for table in tables:
-            _write_csv(table, file)
+    if guarded:
+        warn(
+            f"{path}: {len(guarded):,} id(s), such as {min(guarded)!r}, have an apostrophe put before them, since a "
+            "spreadsheet would run them as formulas. To keep every id as it is, write a Parquet file (.parquet)."
+        )
 
 
-def _write_csv(table: pa.Table, file: object) -> None:
-    """An id that a spreadsheet would run as a formula gets a leading apostrophe."""
-    needs_quotes = False
+def _write_csv(table: pa.Table, file: object) -> set[str]:
+    """Write rows, and return the ids that got a leading apostrophe because a spreadsheet would run them."""
+    needs_quotes, guarded = False, set[str]()
     for at, name in enumerate(_IDS):
         ids = pc.dictionary_encode(table[name].combine_chunks())
-        distinct = [f"'{each}" if LIKE_A_FORMULA.match(each) else each for each in ids.dictionary.to_pylist()]
-        needs_quotes |= bool(re.search('[,"\r\n]', "".join(distinct)))
-        table = table.set_column(at, name, pa.array(distinct, pa.string()).take(ids.indices))
+        distinct = ids.dictionary.to_pylist()
+        guarded.update(filter(LIKE_A_FORMULA.match, distinct))
+        written = [f"'{each}" if each in guarded else each for each in distinct]
+        needs_quotes |= bool(re.search('[,"\r\n]', "".join(written)))
+        table = table.set_column(at, name, pa.array(written, pa.string()).take(ids.indices))
     options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="needed" if needs_quotes else "none")
     pyarrow.csv.write_csv(table, file, options)
+    return guarded

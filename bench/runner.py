@@ -64,7 +64,7 @@ def execute(options: Options, data: RunData, warn: Callable[[str], None]) -> Run
     for warning in plan.warnings:
         warn(warning)
     if pairs_file:
-        count = write_pairs_to_score(plan.tables, pairs_file)
+        count = write_pairs_to_score(plan.tables, pairs_file, warn)
         print(f"Wrote {count:,} pairs to {pairs_file}. Add a column named score, and run with --scores NAME=FILE.")
         return RunOutcome([], [], [])
     log = ErrorLog(out, echo=options.debug)

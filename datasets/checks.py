@@ -65,9 +65,9 @@ def examine(dataset: Dataset) -> Findings:
             if rows and propensities is None and dataset.has_random_rows:
                 found.warnings.extend(signs_of_selection(dataset, rows, kind))
         if dataset.range_is_inferred:
-            found.faults.extend(_zeros_for_unseen_pairs(dataset))
+            found.faults.extend(zeros_for_unseen_pairs(dataset))
         else:  # in a file of 0 and 1, or on a stated scale, so many zeros may be real labels
-            found.warnings.extend(_zeros_for_unseen_pairs(dataset))
+            found.warnings.extend(zeros_for_unseen_pairs(dataset))
         found.warnings.extend([*_two_spellings(dataset), *_little_to_rank(dataset)])
         _examined[dataset] = found
     return _examined[dataset]
@@ -97,14 +97,22 @@ def _check_ids(dataset: Dataset, rows: Interactions, kind: str, found: Findings)
                 else f"{known:,} of its {other.is_held_out.sum():,}"
             )
             fact = f"No {kind} {side.role} is in the log; {some} {other.role}s are"
-        if strange.all() and side is items:
+        has_features = _have_features(dataset, side.role, side.of_rows[strange])
+        if strange.all() and side is items and not has_features:
             found.faults.append(f"{fact}. So every ranking would be a guess. {cause or 'Are ids written alike?'}")
         elif is_widespread:
             found.faults.append(f"{fact}. {cause} Write the ids alike in both files.")
         elif cause or strange.mean() >= many:
-            found.warnings.append(f"{fact}. {cause or f'No method can learn about those {side.role}s.'}")
+            who = "Only a method that reads features" if has_features else "No method"
+            found.warnings.append(f"{fact}. {cause or f'{who} can learn about those {side.role}s.'}")
         else:
             found.facts.append(fact)
+
+
+def _have_features(dataset: Dataset, role: str, indices: Indices) -> bool:
+    """Whether most of these users or items have a row in a table of features."""
+    featureless = dataset.featureless_users if role == "user" else dataset.featureless_items
+    return featureless is not None and bool(np.isin(indices, featureless).mean() < 0.5)
 
 
 def _why_strange(side: _Side, other: _Side) -> tuple[str, bool]:
@@ -154,7 +162,8 @@ def _gain_of_a_shift(side: _Side) -> float:
     return float(-loss.sum() / (np.sqrt((loss**2).sum()) or 1))
 
 
-def _zeros_for_unseen_pairs(dataset: Dataset) -> Iterator[str]:
+def zeros_for_unseen_pairs(dataset: Dataset) -> Iterator[str]:
+    """Yield advice if the log seems to have a 0 for each pair that was never shown."""
     log = dataset.log
     pairs = np.count_nonzero(np.bincount(log.users)) * np.count_nonzero(np.bincount(log.items))
     zeros = np.count_nonzero(log.labels == 0)

@@ -87,6 +87,7 @@ class Dataset:
     item_features: Floats | None = None
     user_feature_names: tuple[str, ...] = ()  # one for each column
     item_feature_names: tuple[str, ...] = ()
+    feature_columns: tuple[str, ...] = ()  # a line on each column of a table of features: its type, and an example
     featureless_users: Indices | None = None  # whom the table lacks, so that their features are filled in
     featureless_items: Indices | None = None
     new_item_ids: NDArray[np.str_] | None = None  # of items that only have features. They take no part in a run

@@ -1,6 +1,7 @@
 """What a user says of their own data: with flags, with arguments, or in a dataset.toml."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,6 +9,7 @@ from typing import Annotated, Any
 import pandas as pd
 
 from mnar.datasets.errors import InputError, unknown
+from mnar.datasets.features import FEATURE_TYPES
 from mnar.datasets.readers.columns import PROPENSITY, ROLES, TIME, Stated, says_none
 from mnar.datasets.readers.files import LAYOUTS
 from mnar.datasets.readers.opening import uncompressed_name
@@ -37,7 +39,7 @@ class OwnData:
     fully_observed: bool = False
     credit: str = ""
     features: Mapping[str, Input] = field(default_factory=dict)  # by role: user or item
-    found_by_name: tuple[str, ...] = ()  # the roles whose table nobody named
+    feature_types: Mapping[str, str] = field(default_factory=dict)  # by keys such as user.income
 
     def __post_init__(self) -> None:
         if self.split not in (None, *SPLITS):
@@ -76,12 +78,36 @@ def name_of(train: Input) -> str:
     return uncompressed_name(train).stem
 
 
-def checked_columns(columns: Mapping[str, Any], where: str) -> dict[str, str | int]:
+def checked_columns(columns: Mapping[str, Any], where: str, also: Sequence[str] = ()) -> dict[str, str | int]:
+    roles = (*ROLES, PROPENSITY, TIME, *also)
     for role, given in columns.items():
-        if role not in (*ROLES, PROPENSITY, TIME):
-            raise InputError(f"{where}: {unknown('key', str(role), (*ROLES, PROPENSITY, TIME))}")
+        if role not in roles:
+            raise InputError(f"{where}: {unknown('key', str(role), roles)}")
         checked_column(given, f"{where}, {role}")
     return dict(columns)
+
+
+def checked_feature_types(given: Mapping[str, Any] | str, where: str) -> dict[str, str]:
+    """Return the declared types by keys such as user.income, from the flag's text or a mapping, which may be nested."""
+    if isinstance(given, Mapping):
+        entries = [(str(key), kind) for key, kind in given.items() if not isinstance(kind, Mapping)]
+        for role, columns in given.items():
+            if isinstance(columns, Mapping):
+                entries += [(f"{role}.{name}", kind) for name, kind in columns.items()]
+    else:
+        # A column's name may hold a comma, so an entry ends only after its type.
+        entries = [entry.rpartition("=")[::2] for entry in re.findall(r"[^\s,][^=]*(?:=[^,]*)?", str(given))]
+    types: dict[str, str] = {}
+    for key, given_type in entries:
+        role, _, name = key.partition(".")
+        role, name, kind = role.strip().lower(), name.strip(), str(given_type).strip().lower()
+        if role not in ("user", "item") or not name:
+            raise InputError(f"{where}: write user.COLUMN=TYPE or item.COLUMN=TYPE, not '{key}={given_type}'.")
+        if kind not in FEATURE_TYPES:
+            raise InputError(f"{where}, {key}: the type '{kind}' is not one of {', '.join(FEATURE_TYPES)}.")
+        if types.setdefault(f"{role}.{name}", kind) != kind:
+            raise InputError(f"{where}: {key} is given two types.")
+    return types
 
 
 def checked_column(given: Any, where: str) -> str | int:
@@ -99,6 +125,7 @@ class _Description(TomlTable):
     validation: str = ""
     user_features: str | None = None
     item_features: str | None = None
+    feature_types: dict[str, Any] | str = ""
     random_column: Any = None
     biased_test: bool | None = None
     split: Annotated[str, among("split", SPLITS)] | None = None
@@ -139,7 +166,7 @@ def described_in(folder: Path) -> OwnData:
         fully_observed=toml.fully_observed,
         credit=toml.credit,
         features={role: folder / name for role, name in (stated | found).items() if name},
-        found_by_name=tuple(found),
+        feature_types=checked_feature_types(toml.feature_types, f"{file}, feature_types"),
     )
 
 

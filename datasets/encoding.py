@@ -1,104 +1,111 @@
-"""A column of a table of features as numbers from 0 to 1. It may hold numbers, dates, categories or lists of tags."""
+"""A column of features as numbers from 0 to 1, by its type."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.sparse import csr_array
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.preprocessing import QuantileTransformer
+from sklearn.preprocessing import MinMaxScaler, QuantileTransformer
 
+from mnar.datasets.column_types import MOST_CATEGORIES
 from mnar.datasets.dataset import Floats, Mask
-from mnar.datasets.readers.cells import as_text, is_nothing
-from mnar.datasets.readers.quantities import numbers_in
-from mnar.datasets.readers.times import seconds_in
-from mnar.datasets.readers.values import numbers_or_nan
+from mnar.datasets.errors import InputError
+from mnar.datasets.readers.cells import as_word, is_nothing
+from mnar.datasets.readers.feature_cells import FeatureCells
+from mnar.datasets.readers.times import times_of
 
-MOST_CATEGORIES = 100  # of a column: the most frequent
-_MOST_CODES = 10  # so few whole numbers may be codes, whose order means nothing
 _QUANTILES = 100
-_FEW_STRAYS = 0.1  # cells that are no numbers, in a column of numbers
-# Shares of distinct values that make a column an id. Prices and durations are whole numbers too, and mostly distinct.
-_ID_AMONG_WORDS, _ID_AMONG_NUMBERS = 0.8, 0.95
-_MANY_NUMBERS = 100
-_NAMES_CODES = re.compile(r"(?i:(^|[\W_])(ids?|zip)|(tag|code|genre)s?|categor(y|ies))$|[a-z]I[dD]s?$|^(?i:one_?hot)")
-_BETWEEN_TAGS = re.compile(r"[|;,]")
 
 
 @dataclass(frozen=True)
 class Encoded:
-    kind: str  # numbers or categories; or else why it is no feature
-    values: csr_array | None = None
+    remark: str  # what became of the column, in words
     names: list[str] = field(default_factory=list)
-    missing: int = 0
-    stray: str = ""  # an example of the cells that are no numbers, in a column that has mostly numbers
+    values: csr_array | None = None
+    is_unread: Mask | np.bool_ = np.False_  # the cells that are not of the column's type, and so count as missing
 
 
-def encode(name: str, column: "pd.Series[Any]", learned_from: Mask) -> Encoded:
-    """The other rows have no say in it, so that they change no result."""
-    if not _NAMES_CODES.search(name) and column.dtype.kind in "biuf":
-        return _of_numbers(name, numbers_or_nan(column), learned_from)
-    texts = pd.Series([_text(cell) for cell in column], dtype=object)
-    is_given, (codes, distinct) = learned_from & (texts != "").to_numpy(), pd.factorize(texts)
-    if is_given.any() and not _NAMES_CODES.search(name):
-        for read in (numbers_in, _moments_in):
-            numbers = read(pd.Series(distinct, dtype=object))[codes]
-            strays = texts[is_given & np.isnan(numbers)]
-            if len(strays) <= _FEW_STRAYS * is_given.sum():
-                return _of_numbers(name, numbers, learned_from, strays.iloc[0] if len(strays) else "")
-    return _of_words(name, texts, learned_from)
+def _ranks(cells: FeatureCells, numbers: Floats) -> Encoded:
+    """Numbers become their ranks, so that neither their unit nor an outlier matters."""
+    is_unread = cells.is_given & np.isnan(numbers)
+    if is_unread.any() and np.isnan(numbers[cells.is_given]).all():
+        raise InputError(f"cells such as {cells.example(is_unread)} are not of that type")
+    given = numbers[cells.codes[cells.learned_from]]
+    given = given[~np.isnan(given), None]
+    if len(np.unique(given)) < 2:
+        return Encoded("left out, since it is constant")
+    ranks = QuantileTransformer(n_quantiles=min(_QUANTILES, len(given)), subsample=len(given)).fit(given)
+    return replace(_with_gaps_filled(cells, ranks.transform(numbers[:, None]), 0.5, [cells.name]), is_unread=is_unread)
 
 
-def _of_numbers(name: str, numbers: Floats, learned_from: Mask, stray: str = "") -> Encoded:
-    """By their rank, so that neither the unit nor an outlier matters. A missing one is the median, and is flagged."""
-    is_missing = np.isnan(numbers)
-    given = numbers[learned_from & ~is_missing]
-    distinct = np.unique(given)
-    are_whole = bool((distinct % 1 == 0).all())
-    if are_whole and len(distinct) <= _MOST_CODES and len(distinct) <= len(given) / 2:
-        return _of_words(name, pd.Series(numbers).map(_text), learned_from, stray)
-    if len(distinct) < 2:
-        return Encoded("constant")
-    is_no_chance = len(distinct) >= _MANY_NUMBERS or np.ptp(distinct) < 2 * len(distinct)  # a few prices may all differ
-    if are_whole and is_no_chance and len(distinct) >= _ID_AMONG_NUMBERS * len(given):
-        return Encoded("an id")
-    ranks = QuantileTransformer(n_quantiles=min(_QUANTILES, len(given)), subsample=len(given)).fit(given[:, None])
-    columns = {name: np.where(is_missing, 0.5, ranks.transform(numbers[:, None])[:, 0])}
-    if missing := int(is_missing[learned_from].sum()):
-        columns[f"{name} is missing"] = is_missing
-    return Encoded("numbers", csr_array(np.column_stack(list(columns.values()))), list(columns), missing, stray)
+def _vectors(cells: FeatureCells) -> Encoded:
+    """Each place of a vector keeps its numbers, scaled to run from 0 to 1."""
+    lengths = np.array(list(map(len, cells.lists)))
+    if not (width := lengths[cells.is_given].max(initial=0)):
+        return Encoded("left out, since it is empty")
+    if (is_uneven := (lengths > 0) & (lengths != width)).any():
+        raise InputError(f"a vector has {width} numbers, but {cells.example(is_uneven)} has {lengths[is_uneven][0]}")
+    vectors = np.full((len(lengths), width), np.nan)
+    try:
+        vectors[lengths > 0] = [_as_floats(parts) for parts in cells.lists if len(parts)]
+        scaled = MinMaxScaler(clip=True).fit(vectors[cells.is_given]).transform(vectors)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"a vector must hold finite numbers alone ({error})") from None
+    means = np.nan_to_num(np.nanmean(scaled[cells.is_given], axis=0))
+    return _with_gaps_filled(cells, scaled, means, [f"{cells.name}[{at}]" for at in range(width)])
 
 
-def _of_words(name: str, texts: "pd.Series[Any]", learned_from: Mask, stray: str = "") -> Encoded:
-    """A column of 0 and 1 for each category or tag that occurs twice or more, but not in every row."""
-    codes, cells = pd.factorize(texts)
-    tags = pd.Series([_tags_in(cell) for cell in cells], dtype=object).iloc[codes]
-    counts = tags[learned_from].explode().value_counts().sort_index().sort_values(ascending=False, kind="stable")
-    if len(counts) > 1 and len(counts) >= _ID_AMONG_WORDS * counts.sum():
-        return Encoded("an id")
-    kept = sorted(counts.index[(counts > 1) & (counts < learned_from.sum())][:MOST_CATEGORIES])
-    if not kept:
-        return Encoded("constant")
-    values = CountVectorizer(analyzer=list, vocabulary=kept, dtype=np.float64).transform(tags)
-    missing = int((texts[learned_from] == "").sum())
-    return Encoded("categories", csr_array(values), [f"{name}={tag}" for tag in kept], missing, stray)
+def _as_floats(parts: Sequence[Any]) -> Floats:
+    if isinstance(parts[0], str):
+        parts = [np.nan if is_nothing(part) else part.replace(",", ".") for part in parts]
+    return np.asarray(parts, np.float64)
 
 
-def _text(cell: Any) -> str:
-    """Empty if it is missing."""
-    if isinstance(cell, list | tuple | set | np.ndarray):
-        return "|".join(map(_text, cell))
-    text = "" if pd.isna(cell) is True else as_text(cell)
-    return "" if is_nothing(text) else text
+def _with_gaps_filled(cells: FeatureCells, numbers: Floats, filling: Any, names: list[str]) -> Encoded:
+    """Fill in each missing number, and add a feature that says where one was."""
+    values, is_missing = np.where(np.isnan(numbers), filling, numbers), np.isnan(numbers).sum(axis=1) > 0
+    remarks = [f"{len(names):,} numbers"] if len(names) > 1 else []
+    if missing := np.count_nonzero(is_missing[cells.codes[cells.learned_from]]):
+        values, names = np.column_stack([values, is_missing]), [*names, f"{cells.name} is missing"]
+        remarks.append(f"{missing:,} missing")
+    return Encoded(", ".join(remarks), names, csr_array(values[cells.codes]))
 
 
-def _tags_in(text: str) -> list[str]:
-    tags = (" ".join(tag.split()).strip(" []{}'\"").casefold() for tag in _BETWEEN_TAGS.split(text))
-    return sorted({re.sub(r"^(-?\d+)\.0$", r"\1", tag) for tag in tags if tag})
+def _indicators(cells: FeatureCells, lists: Iterable[Iterable[Any]]) -> Encoded:
+    """Each of the commonest values becomes a feature of 0 and 1, if it occurs twice or more but not in every row."""
+    labels = [{_label(part) for part in parts} - {""} for parts in lists]
+    if not any(labels):
+        return Encoded("left out, since it is empty")
+    counter = CountVectorizer(analyzer=list, dtype=np.float64)
+    has_label = csr_array(counter.fit_transform(labels))
+    counts, names = cells.counts @ has_label, counter.get_feature_names_out()
+    usable = np.flatnonzero((counts > 1) & (counts < cells.learned_from.sum()))
+    kept, found = (
+        np.sort(usable[np.argsort(-counts[usable], kind="stable")[:MOST_CATEGORIES]]),
+        np.count_nonzero(counts),
+    )
+    if not len(kept):
+        return Encoded(f"left out, since {'it is constant' if counts.max() > 1 else 'no value occurs twice'}")
+    remark = f"{found:,} values" if len(kept) == found else f"{len(kept):,} of its {found:,} values"
+    remark += f", such as {names[counts.argmax()][:30]!r}" if max(map(len, labels)) > 1 else ""
+    if missing := cells.learned_from.sum() - cells.counts.sum():
+        remark += f", {missing:,} missing"
+    return Encoded(remark, [f"{cells.name}={name}" for name in names[kept]], has_label[:, kept][cells.codes])
 
 
-def _moments_in(cells: "pd.Series[Any]") -> Floats:
-    """In days, and never whole ones, since dates may all differ without being ids."""
-    return seconds_in(cells) / 86_400 + 0.5
+def _label(value: Any) -> str:
+    """Write a category or a tag without what typing may vary, such as its case or a final .0."""
+    text = as_word(value).strip(",;")
+    return "" if is_nothing(text) else re.sub(r"^(-?\d+)[.,]0$", r"\1", text)
+
+
+ENCODERS: dict[str, Callable[[FeatureCells], Encoded]] = {
+    "number": lambda cells: _ranks(cells, cells.numbers_and_unit[0]),
+    "category": lambda cells: _indicators(cells, ([text] for text in cells.texts)),
+    "tags": lambda cells: _indicators(cells, cells.lists),
+    "vector": _vectors,
+    "date": lambda cells: _ranks(cells, times_of(cells.texts)[0]),
+}

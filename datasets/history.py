@@ -28,10 +28,13 @@ class History:
     repeats: str  # a pair gets the mean of its labels, their max, or the last
 
     def sorted(self) -> "History":
-        """By pair. Within one, the file's order counts only for `last` without times: even a float sum has one."""
+        """Sort the rows by pair. Under `last`, a pair's rows go by their times, and then by the file's order.
+
+        Otherwise they go by their values, so that not even the rounding of a sum depends on the file's order.
+        """
         keys = [self.labels, self.times, self.propensities]
         if self.repeats == "last":
-            keys.insert(0, np.arange(len(self.pairs), dtype=np.float64) if self.times is None else self.times)
+            keys = [self.times, np.arange(len(self.pairs), dtype=np.float64)]
         order = np.argsort(self.pairs)
         is_repeat = np.diff(self.pairs[order], prepend=-1) == 0
         repeated = is_repeat | np.roll(is_repeat, -1)

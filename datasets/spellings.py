@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,9 @@ from numpy.typing import NDArray
 from mnar.datasets.dataset import Mask
 
 Names = NDArray[np.str_]
-LIKE_A_FORMULA = re.compile(r"[=@]|[+-](?![0-9]+$)")  # our CSV files put an apostrophe before such an id
+# A spreadsheet could run such an id, so our CSV files put an apostrophe before it. A mere word can call nothing.
+LIKE_A_FORMULA = re.compile(r"=|\+(?![0-9]+\Z)|[-@](?![\w-]+\Z)")
+_WITH_APOSTROPHE = re.compile(r"'[-+=@]")
 MANY_MISSPELT = 0.2  # from this share on, ids that would match but for their spelling are refused
 _Rewriting = Callable[["pd.Series[str]"], "pd.Series[str]"]
 
@@ -54,18 +57,36 @@ class NearMatch:
         return f"if {self.ignoring} ignored, as in '{self.example[0]}' and '{self.example[1]}'"
 
 
+class KnownIds:
+    """Ids against which others are checked for their spelling. They are rewritten once, however often that is."""
+
+    def __init__(self, ids: "pd.Index[str]") -> None:
+        self.ids = ids
+
+    @cached_property
+    def _rewritten(self) -> dict[str, tuple[_Rewriting, "pd.Series[str]", float]]:
+        """For each way of spelling: its rewriting, the ids by their rewritten form, and the share that collide."""
+        ids, ways = pd.Series(self.ids, dtype="string[pyarrow]"), {}
+        for ignoring, rewrite in {**_OF_NUMBERS, **_OF_TEXT, "case, zeros and punctuation are": _in_every_way}.items():
+            plain = pd.Index(rewrite(ids), dtype=object)
+            ways[ignoring] = rewrite, ids.set_axis(plain)[~plain.duplicated()], plain.duplicated(keep=False).mean()
+        return ways
+
+    def near_match(self, strangers: Names) -> NearMatch | None:
+        """Return the one difference in spelling that explains the most `strangers`, which are unknown ids."""
+        found, given = [], pd.Series(strangers, dtype="string[pyarrow]")
+        for ignoring, (rewrite, by_form, colliding) in self._rewritten.items():
+            places = by_form.index.get_indexer(pd.Index(rewrite(given), dtype=object))
+            matched = places >= 0
+            # Short random ids meet by chance, and then the known ones do so among themselves.
+            if matched.any() and matched.mean() > 3 * colliding:
+                first = matched.argmax()
+                found.append(NearMatch(ignoring, matched, (str(strangers[first]), by_form.iloc[places[first]])))
+        return max(found, key=lambda each: each.matched.sum(), default=None)
+
+
 def near_match(strangers: Names, known: Names) -> NearMatch | None:
-    """The one difference in spelling that explains the most `strangers`, which are ids that are not `known`."""
-    found = []
-    for ignoring, rewrite in {**_OF_NUMBERS, **_OF_TEXT, "case, zeros and punctuation are": _in_every_way}.items():
-        theirs, ours = (rewrite(pd.Series(ids, dtype="string[pyarrow]")) for ids in (strangers, known))
-        matched = theirs.isin(ours.unique()).to_numpy()
-        # Short random ids meet by chance, and then the known ones do so among themselves.
-        if matched.any() and matched.mean() > 3 * ours.duplicated(keep=False).mean():
-            first = matched.argmax()
-            example = str(strangers[first]), str(known[(ours == theirs.iloc[first]).to_numpy(bool).argmax()])
-            found.append(NearMatch(ignoring, matched, example))
-    return max(found, key=lambda each: each.matched.sum(), default=None)
+    return KnownIds(pd.Index(known)).near_match(strangers)
 
 
 def written_twice(ids: Names) -> NearMatch | None:
@@ -97,4 +118,4 @@ def _beyond_chance(matched: Mask, ids: "pd.Series[str]") -> Mask:
 
 def without_apostrophe(name: str) -> str:
     """An id as it was before one of our CSV files held it."""
-    return name[1:] if name.startswith("'") and LIKE_A_FORMULA.match(name, 1) else name
+    return name[1:] if _WITH_APOSTROPHE.match(name) else name

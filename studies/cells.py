@@ -10,7 +10,7 @@ from mnar.datasets.dataset import Dataset
 from mnar.datasets.errors import InputError
 from mnar.methods import Method
 from mnar.studies.components import NO_BACKBONE, Components
-from mnar.studies.entrants import Entrant, entrants_of, shared_space, with_and_without_features
+from mnar.studies.entrants import Entrant, entrants_of, on_feature_backbone, shared_space, with_and_without_features
 from mnar.studies.identity import Problem, TableIdentity, key_of
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.builtin import ALWAYS_SCORED, ALWAYS_SCORED_IN_CATALOGUE, PROBES
@@ -126,6 +126,7 @@ def tables_of(
         raise InputError(f"The study {study.name} needs randomly shown rows, which {dataset.name} lacks.")
     everyone = entrants_of(study, components, where, dataset.name)
     if dataset.has_features:
+        everyone += on_feature_backbone(study, components, where, dataset.name)
         everyone = with_and_without_features(everyone, study)
     for protocol in _protocols(study, dataset, components):
         protocol = protocol.as_in_papers() if study.follows_papers else protocol

@@ -103,6 +103,15 @@ def entrants_of(study: Study, components: Components, where: str, dataset_name: 
     return entrants
 
 
+def on_feature_backbone(study: Study, components: Components, where: str, dataset_name: str) -> list[Entrant]:
+    """The further row of `naive` on the study's backbone for features, so that even a log alone has a use for them."""
+    if study.feature_backbone in ("", *study.backbones):
+        return []
+    on_it = study.model_copy(update={"backbones": (study.feature_backbone,)})
+    entrants = entrants_of(on_it, components, where, dataset_name)
+    return [replace(entrant, role="method") for entrant in entrants if entrant.name == Naive.name]
+
+
 def with_and_without_features(entrants: list[Entrant], study: Study) -> list[Entrant]:
     """On data with features: a method that can do without them gets a second row, which shows what they add."""
     rows, taken = [], {each.name for each in entrants}

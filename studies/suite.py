@@ -59,6 +59,7 @@ class Study(TomlTable):
     keep_methods: bool = False
     where_possible: bool = False  # one of `methods` that cannot train on a dataset is left out, and not refused
     backbones: Annotated[Many[str], Distinct] = ("mf",)
+    feature_backbone: str = ""  # on data with features, `naive` has a further row on this backbone
     metrics: Many[str] = ()  # by default, the protocol's columns
     trials: Count = _USUAL_TRIALS
     stated_seeds: Count | None = Field(default=None, alias="seeds")

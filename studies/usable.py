@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mnar.datasets.checks import zeros_for_unseen_pairs
 from mnar.datasets.dataset import Dataset, Interactions
 from mnar.datasets.errors import InputError
 from mnar.studies.protocols.base import Protocol
@@ -19,7 +20,8 @@ def require_usable(dataset: Dataset, protocol: Protocol, spec: SplitSpec, split:
         or _problem_of_tests(dataset, spec, split, rule)
     )
     if problem:
-        raise InputError(f"{dataset.name}, {protocol.name} protocol: {problem}{spec.splitter.way_out_in_words()}")
+        problem = " ".join([problem + spec.splitter.way_out_in_words(), *zeros_for_unseen_pairs(dataset)])
+        raise InputError(f"{dataset.name}, {protocol.name} protocol: {problem}")
 
 
 def problem_of_log(dataset: Dataset, spec: SplitSpec, split: Split, rule: str) -> str:
@@ -53,7 +55,8 @@ def _problem_of_validation(dataset: Dataset, spec: SplitSpec, split: Split, rule
 
 
 def _problem_of_tests(dataset: Dataset, spec: SplitSpec, split: Split, rule: str) -> str:
-    if dataset.is_log_alone and split.held_out and not np.isin(split.held_out.items, split.log.items).any():
+    are_all_new = split.held_out and not np.isin(split.held_out.items, split.log.items).any()
+    if dataset.is_log_alone and are_all_new and dataset.item_features is None:
         return f"no test item of {dataset.files[0]} has a training row, so every ranking would be a guess."
     unseen = split.with_unseen["unseen"].rows
     if spec.judged_on(dataset) == "unseen" and _has_one_value(unseen) and not _has_one_value(split.test):

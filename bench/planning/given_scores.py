@@ -1,7 +1,7 @@
 """`--scores` and `--write-pairs`: rows that another system has scored, and the pairs that it must."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -52,8 +52,8 @@ def check_given_scores(tables: list[PlannedTable]) -> None:
             user, item = dataset.user_ids[missing.users[0]], dataset.item_ids[missing.items[0]]
             raise InputError(
                 f"{scores.source} lacks {len(missing):,} of the {len(needed):,} pairs that {method.name} must score, "
-                f"such as the user '{user}' and the item '{item}'.{_about_spelling(scores, dataset, missing)} "
-                "This command with --write-pairs FILE lists them all."
+                f"such as the user '{user}' and the item '{item}'.{_about_spelling(scores, dataset, missing)}"
+                f"{scores.gaps} This command with --write-pairs FILE lists them all."
             )
         tested = dataset.unbiased or dataset.log
         labels, given = tested.labels[tested.also_in(rows)], rows.labels[rows.also_in(tested)]
@@ -68,20 +68,21 @@ def metrics_withheld_from(cell: PlannedCell, table: PlannedTable) -> tuple[str, 
     if not (method := _given(cell)):
         return ()
     label_range = (0, 1) if table.protocol.feedback.binary_labels else table.dataset.label_range
-    kinds = Probe if _look_like_labels(method.scores.rows.labels, *label_range) else (Probe, Mse, Mae)
+    rows = method.scores.among(table.dataset.user_ids, table.dataset.item_ids)
+    on_test_rows = rows.labels[rows.also_in(table.dataset.unbiased or table.dataset.log)]
+    kinds = Probe if len(on_test_rows) and _look_like_labels(on_test_rows, *label_range) else (Probe, Mse, Mae)
     return tuple(metric.full_name for metric in table.metrics if isinstance(metric, kinds) or metric.reads_top_lists)
 
 
-def write_pairs_to_score(tables: list[PlannedTable], path: Path) -> int:
+def write_pairs_to_score(tables: list[PlannedTable], path: Path, warn: Callable[[str], None]) -> int:
     """With all those of a test file, so that the same scores serve any splits of it. Returns their number."""
     dataset, pairs = _only_dataset(tables), pairs_to_score(tables)
     if not all(table.tests_in_catalogue for table in tables):
         pairs = pairs.joined(dataset.unbiased)
     user_ids, item_ids = pd.Index(dataset.user_ids), pd.Index(dataset.item_ids)
     parts = (slice(first, first + _ROWS_AT_ONCE) for first in range(0, len(pairs), _ROWS_AT_ONCE))
-    write_pairs(
-        path, (pd.DataFrame({"user": user_ids[pairs.users[at]], "item": item_ids[pairs.items[at]]}) for at in parts)
-    )
+    frames = (pd.DataFrame({"user": user_ids[pairs.users[at]], "item": item_ids[pairs.items[at]]}) for at in parts)
+    write_pairs(path, frames, warn)
     return len(pairs)
 
 

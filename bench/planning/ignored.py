@@ -106,6 +106,11 @@ def _in_flags(options: Options, tables: list[PlannedTable]) -> Iterator[str]:
         yield "--methods is ignored, since ablations and sweeps keep their own methods."
     if options.has_own_data and options.datasets and options.positive_above is not None:
         yield "Beside --train, --positive-above describes those files alone. The other datasets keep their thresholds."
+    has_features = options.user_features is not None or options.item_features is not None
+    if has_features and not any(table.has_features(cell) for table in tables for cell in table.cells):
+        yield "No row of this run reads the features. Add --backbones mf,fm, or a method such as blend."
+    if "score" in (options.columns or {}) and not (options.scores or options.write_pairs):
+        yield "score in --columns is ignored, since there are no --scores."
     if options.split and not any(table.dataset.is_log_alone for table in tables):
         yield "--split is ignored, since it divides only a log alone."
     for table in (table for table in tables if options.slice_by and table.varies_its_data):

@@ -11,8 +11,9 @@ from mnar.bench.data_source import DataSource, split_of
 from mnar.bench.options import Options
 from mnar.datasets.catalog import load_own
 from mnar.datasets.dataset import Dataset
-from mnar.datasets.description import Input, OwnData, checked_column, checked_columns, name_of
+from mnar.datasets.description import Input, OwnData, checked_column, checked_columns, checked_feature_types, name_of
 from mnar.datasets.errors import InputError
+from mnar.datasets.readers.columns import SCORE
 from mnar.studies.identity import key_of
 
 
@@ -39,8 +40,14 @@ def as_described(options: Options, earlier: OwnData) -> OwnData:
         changes |= {"test": None, "random_column": checked_column(options.random_column, "--random-column")}
     if "random_column" in changes or options.biased_test is not None:
         changes["biased_test"] = options.biased_test
-    if options.columns:
-        changes["columns"] = checked_columns(options.columns, "--columns")
+    columns = checked_columns(options.columns or {}, "--columns", also=(SCORE,))
+    if of_the_log := {role: given for role, given in columns.items() if role != SCORE}:
+        changes["columns"] = of_the_log
+    if options.feature_types:
+        changes["feature_types"] = {
+            **earlier.feature_types,
+            **checked_feature_types(options.feature_types, "--feature-types"),
+        }
     if options.positive_labels:
         changes |= {"positive_labels": tuple(options.positive_labels), "positive_above": None, "label_range": None}
     stated = {name: getattr(options, name) for name in ("split", "positive_above", "label_range")}

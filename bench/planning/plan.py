@@ -36,7 +36,7 @@ class Plan:
     code: LoadedCode
     warnings: list[str]
     blind: dict[PlannedTable, list[str]]  # the metrics on which every method would score alike
-    notes: list[str]  # why some methods have no row
+    notes: list[str]  # how given scores were read, and why some methods have no row
     held_out: dict[PlannedTable, HeldOutRows]
     tuned: TrialsFile | None
     slices: dict[PlannedTable, Slices]
@@ -118,9 +118,8 @@ def make_plan(options: Options, data: RunData | None = None) -> Plan:
     if not options.write_pairs:
         check_given_scores(tables)
     warnings = list(dict.fromkeys(warnings))
-    return Plan(
-        suite, tables, sources, missing, code, warnings, checked.blind, checked.notes, checked.held_out, tuned, slices
-    )
+    notes = [*(scores.understood for scores, _ in data.scores.values()), *checked.notes]
+    return Plan(suite, tables, sources, missing, code, warnings, checked.blind, notes, checked.held_out, tuned, slices)
 
 
 def _slices(
@@ -163,7 +162,7 @@ def _studies(suite: Suite, options: Options, components: Components) -> list[Stu
     if options.datasets or options.has_own_data:
         changes["datasets"] = tuple(dict.fromkeys(options.datasets))
     if options.backbones:
-        changes["backbones"] = tuple(dict.fromkeys(options.backbones))
+        changes |= {"backbones": tuple(dict.fromkeys(options.backbones)), "feature_backbone": ""}
     if options.protocol:
         changes["protocols"] = (options.protocol,)
 

@@ -1,15 +1,17 @@
 """The ids that a caller gives a model, which are compared as text."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from mnar.datasets.dataset import Indices
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.cells import as_text
-from mnar.datasets.spellings import MANY_MISSPELT, NearMatch, near_match
+from mnar.datasets.spellings import MANY_MISSPELT, KnownIds, NearMatch
 
 _FEWEST_FOR_A_PATTERN = 5
 
@@ -21,7 +23,7 @@ def is_many(ids: object) -> bool:
 def _as_ids(known: "pd.Index[str]", ids: Any, caller: str, kind: str) -> "pd.Index[str]":
     """One or many, the way that the dataset has them: 7.0 is 7, unless it was read as 7.0."""
     given = (ids.tolist() if hasattr(ids, "tolist") else list(ids)) if is_many(ids) else [ids]
-    if isinstance(ids, pd.DataFrame) or any(isinstance(each, list | tuple | set | dict) for each in given):
+    if isinstance(ids, pd.DataFrame | dict) or any(isinstance(each, list | tuple | set | dict) for each in given):
         raise InputError(f"{caller} takes {kind} ids, such as one column of a DataFrame.")
     if pd.Series(given, dtype=object).isna().any():
         raise InputError(f"{caller} was given a missing value among the {kind} ids.")
@@ -39,22 +41,65 @@ def positions_of(known: "pd.Index[str]", ids: object, kind: str) -> Indices:
     return positions
 
 
-def asked_users(known: "pd.Index[str]", users: object, warn: Callable[[str], None]) -> tuple["pd.Index[str]", Indices]:
-    """The distinct ids, and their positions: −1 for one that the model lacks."""
+@dataclass(frozen=True, eq=False)
+class Request:
+    """Whom to recommend to, and what. Its sparse matrices are of these users by all of the model's items."""
+
+    names: "pd.Index[str]"  # of the users, each once
+    users: Indices  # their positions in the model: −1 for one that it lacks
+    items: Indices  # the candidates of any of them, sorted
+    own_items: Any = None  # each user's own candidates, if they differ
+    newly_rated: Any = None  # the pairs that came with the users
+
+    def items_of(self, rows: slice) -> Indices:
+        return self.items if self.own_items is None else np.unique(self.own_items[rows].indices).astype(np.int64)
+
+
+def request_of(
+    known_users: KnownIds, known_items: KnownIds, users: object, items: object, warn: Callable[[str], None]
+) -> Request:
+    """Match the users and items of `recommend` to a model's. Each is None, ids, or a DataFrame from `read_ids`."""
+    users, rated = _ids_and_pairs(users, "user")
+    items, own = _ids_and_pairs(items, "item")
+    names, positions = _asked_users(known_users, own["user"] if users is None and own is not None else users, warn)
+
+    def as_matrix(pairs: pd.DataFrame) -> Any:
+        rows, columns = names.get_indexer(pd.Index(pairs["user"])), known_items.ids.get_indexer(pd.Index(pairs["item"]))
+        found = (rows >= 0) & (columns >= 0)
+        return csr_array((found[found], (rows[found], columns[found])), (len(names), len(known_items.ids)))
+
+    if rated is not None and own is not None and rated.equals(own):  # one table gives the users and their candidates
+        rated = None
+    if rated is not None:
+        warn(
+            "The items that stand beside the users count as rated, and are left out of their lists. The model has not "
+            "learned from those rows: add them to the log and 'fit' it again, and it will."
+        )
+    matrices = (None if pairs is None else as_matrix(pairs) for pairs in (own, rated))
+    return Request(names, positions, _candidates(known_items, items, warn), *matrices)
+
+
+def _ids_and_pairs(given: object, role: str) -> tuple[object, pd.DataFrame | None]:
+    if not isinstance(given, pd.DataFrame):
+        return given, None
+    return given[role].unique(), given[["user", "item"]] if given.shape[1] > 1 else None
+
+
+def _asked_users(known: KnownIds, users: object, warn: Callable[[str], None]) -> tuple["pd.Index[str]", Indices]:
     if users is None:
-        return known, np.arange(len(known))
-    names = _as_ids(known, users, "recommend", "user").unique()
-    positions = known.get_indexer(names).astype(np.int64)
+        return known.ids, np.arange(len(known.ids))
+    names = _as_ids(known.ids, users, "recommend", "user").unique()
+    positions = known.ids.get_indexer(names).astype(np.int64)
     if match := _near_misses(names, positions, known, "user"):
         warn(f"{match.matched.sum():,} user(s) count as new, but would be known {match}.")
     return names, positions
 
 
-def candidates_among(known: "pd.Index[str]", items: object, warn: Callable[[str], None]) -> Indices:
+def _candidates(known: KnownIds, items: object, warn: Callable[[str], None]) -> Indices:
     if items is None:
-        return np.arange(len(known))
-    names = _as_ids(known, items, "recommend", "item").unique()
-    positions = known.get_indexer(names).astype(np.int64)
+        return np.arange(len(known.ids))
+    names = _as_ids(known.ids, items, "recommend", "item").unique()
+    positions = known.ids.get_indexer(names).astype(np.int64)
     strangers = names[positions < 0]
     match = _near_misses(names, positions, known, "item")
     hint = f" {match.matched.sum():,} would be known {match}." if match else ""
@@ -65,13 +110,13 @@ def candidates_among(known: "pd.Index[str]", items: object, warn: Callable[[str]
     return np.sort(positions[positions >= 0])
 
 
-def _near_misses(names: "pd.Index[str]", positions: Indices, known: "pd.Index[str]", kind: str) -> NearMatch | None:
+def _near_misses(names: "pd.Index[str]", positions: Indices, known: KnownIds, kind: str) -> NearMatch | None:
     """Find the unknown ids that would be known but for their spelling, and refuse a list with many of them.
 
     A few ids may really be new: a customer "new-7" is not the user 7.
     """
     unknown = names[positions < 0]
-    match = near_match(unknown.to_numpy(str), known.to_numpy(str)) if len(unknown) else None
+    match = known.near_match(unknown.to_numpy(str)) if len(unknown) else None
     if match and match.matched.sum() >= max(MANY_MISSPELT * len(names), _FEWEST_FOR_A_PATTERN):
         raise InputError(
             f"{match.matched.sum():,} of the {len(names):,} {kind}s would be known {match}. "

@@ -16,10 +16,12 @@ from scipy.sparse import csr_array
 from mnar.bench.fitting.top import places_in, top_of_rows
 from mnar.bench.overwriting import require_safe_to_write
 from mnar.bench.serving.formula import Formula
-from mnar.bench.serving.ids import asked_users, candidates_among, is_many, positions_of
+from mnar.bench.serving.ids import Request, is_many, positions_of, request_of
 from mnar.bench.serving.model_file import Facts, write_model
 from mnar.datasets.dataset import Floats, Indices, Interactions
 from mnar.datasets.errors import InputError
+from mnar.datasets.readers.id_lists import read_ids
+from mnar.datasets.spellings import KnownIds
 
 if TYPE_CHECKING:
     from mnar.bench.serving.live import LiveMethod
@@ -59,8 +61,11 @@ class Fitted:
         """Each user's `n` best among the `items` that they have not rated: user, item, rank (from 1) and score.
 
         A user of whom the model has learned nothing gets the items that the others would like best on average.
+        A DataFrame with the columns user and item gives each user's own candidates as `items`, or newer ratings,
+        whose items are left out, as `users`.
         """
-        return pd.concat([part for part, _ in self._in_parts(users, n, items, _warn)], ignore_index=True)
+        request = self._request(users, items, _warn)
+        return pd.concat([part for part, _ in self._in_parts(request, n)], ignore_index=True)
 
     def save(self, path: str | Path) -> None:
         path, scorer = Path(path).expanduser(), self._scorer
@@ -87,28 +92,39 @@ class Fitted:
     def _scorer(self) -> "Formula | LiveMethod":
         return self._trained if isinstance(self._trained, Formula) else self._trained.formula() or self._trained
 
-    def _in_parts(
-        self, users: object, n: int, items: object, warn: Callable[[str], None]
-    ) -> Iterator[tuple[pd.DataFrame, tuple[int, int]]]:
-        """Each part of the recommendations, with the number of users so far and in all."""
+    @cached_property
+    def _known(self) -> tuple[KnownIds, KnownIds]:
+        return KnownIds(self._facts.user_ids), KnownIds(self._facts.item_ids)
+
+    def _request(self, users: object, items: object, warn: Callable[[str], None]) -> Request:
+        """Read the users and items that are asked for, each of which may be a file or a DataFrame."""
+        if isinstance(users, Path | pd.DataFrame):
+            users = read_ids(users, "user", self._facts.user_ids, self._facts.item_ids, warn)
+        if isinstance(items, Path | pd.DataFrame):
+            items = read_ids(items, "item", self._facts.item_ids, self._facts.user_ids, warn)
+        return request_of(*self._known, users, items, warn)
+
+    def _in_parts(self, request: Request, n: int) -> Iterator[tuple[pd.DataFrame, int]]:
+        """Yield the recommendations a part at a time, each with the number of users that are done."""
         if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1:
             raise InputError(f"recommend takes a whole n of 1 or more, not {n!r}.")
-        names, positions = asked_users(self._facts.user_ids, users, warn)
-        candidates = candidates_among(self._facts.item_ids, items, warn)
-        n, at_once = min(int(n), len(candidates)), self._scorer.users_at_once(len(candidates))
+        n, at_once = min(int(n), len(request.items)), self._scorer.users_at_once(len(request.items))
         in_a_part = at_once * max(_ROWS_AT_ONCE // (n * at_once), 1)
-        for start in range(0, max(len(names), 1), in_a_part):
-            stop = min(start + in_a_part, len(names))
-            found = [(positions[:0], positions[:0], np.empty(0))]
+        for start in range(0, max(len(request.names), 1), in_a_part):
+            stop = min(start + in_a_part, len(request.names))
+            found = [(request.users[:0], request.users[:0], np.empty(0))]
             for first in range(start, stop, at_once):
-                found += self._best(positions[first : first + at_once], candidates, n, first - start)
+                found += self._best(request, slice(first, first + at_once), n)
             rows, chosen, scores = map(np.concatenate, zip(*found, strict=True))
             order = np.argsort(rows, kind="stable")
-            part = {"user": names[start + rows[order]], "item": self._facts.item_ids[chosen[order]]}
-            yield pd.DataFrame(part | {"rank": places_in(rows[order]) + 1, "score": scores[order]}), (stop, len(names))
+            part = {"user": request.names[rows[order]], "item": self._facts.item_ids[chosen[order]]}
+            yield pd.DataFrame(part | {"rank": places_in(rows[order] - start) + 1, "score": scores[order]}), stop
 
-    def _best(self, users: Indices, items: Indices, n: int, first: int) -> Iterator[tuple[Indices, Indices, Floats]]:
-        """Rows of `users` counted from `first`, with their items and scores. A new user is −1."""
+    def _best(self, request: Request, block: slice, n: int) -> Iterator[tuple[Indices, Indices, Floats]]:
+        """Yield the lists of a block of the request's users: their rows in it, their items and their scores."""
+        users, items = request.users[block], request.items_of(block)
+        if not len(items):
+            return
         is_own = (users >= 0) & self._facts.has_trained[users]
         own = np.flatnonzero(is_own)
         if len(own):
@@ -116,21 +132,29 @@ class Fitted:
             alike = np.flatnonzero((keys[:, 0] == keys[:, -1]) & (len(items) > 1))
             flat = alike[np.ptp(keys[alike], axis=1) == 0]  # as EASE scores one whose clicks nobody shares
             is_own[own[flat]], keys[flat] = False, -np.inf
-            rows, columns = self._top_of_unrated(keys, users[own], items, n)
+            rows, columns = self._top_of_allowed(keys, request, block.start + own, items, n)
             scores = self._finite(self._facts.scale.to_own(self._scorer.finished(keys[rows, columns])))
-            yield first + own[rows], items[columns], scores
-        others = np.flatnonzero(~is_own)
+            yield block.start + own[rows], items[columns], scores
+        others = block.start + np.flatnonzero(~is_own)
         if len(others):
             average = self._scores_for_a_new_user[items]
-            rows, columns = self._top_of_unrated(np.tile(average, (len(others), 1)), users[others], items, n)
-            yield first + others[rows], items[columns], average[columns]
+            rows, columns = self._top_of_allowed(np.tile(average, (len(others), 1)), request, others, items, n)
+            yield others[rows], items[columns], average[columns]
 
-    def _top_of_unrated(self, keys: NDArray[Any], users: Indices, items: Indices, n: int) -> tuple[Indices, Indices]:
+    def _top_of_allowed(
+        self, keys: NDArray[Any], request: Request, rows: Indices, items: Indices, n: int
+    ) -> tuple[Indices, Indices]:
+        """Return the places of each row's `n` highest keys, among the user's candidates that they have not rated."""
+        users = request.users[rows]
         known = np.flatnonzero(users >= 0)
         rated = self._facts.rated[users[known]]
         if len(items) < rated.shape[1]:
             rated = rated[:, items]
         keys[known.repeat(np.diff(rated.indptr)), rated.indices] = -np.inf
+        if request.newly_rated is not None:
+            keys[request.newly_rated[rows][:, items].nonzero()] = -np.inf
+        if request.own_items is not None:
+            keys[~request.own_items[rows][:, items].toarray()] = -np.inf
         return top_of_rows(keys, n)
 
     @cached_property

@@ -11,7 +11,6 @@ from mnar.bench.output_files import require_table_file, write_pairs
 from mnar.bench.overwriting import require_safe_to_write
 from mnar.bench.serving.loading import model_in, opened
 from mnar.bench.serving.model import Fitted
-from mnar.datasets.readers.id_lists import read_ids
 
 
 def recommend_to_file(
@@ -35,23 +34,22 @@ def recommend_to_file(
 
 def _write(model: Fitted, to: Path, users: Path | None, items: Path | None, n: int, warn: Callable[[str], None]) -> str:
     """Returns what was written, in words."""
-    known_users, known_items = model._facts.user_ids, model._facts.item_ids
-    asked = None if users is None else read_ids(users, "user", known_users, warn)
-    candidates = None if items is None else read_ids(items, "item", known_items, warn)
-    if asked is not None and len(new := asked[~asked.isin(known_users)]):
+    request = model._request(users, items, warn)
+    asked = request.names
+    if len(new := asked[request.users < 0]):
         warn(f"{len(new):,} of the {len(asked):,} users are new, such as '{new[0]}'. They get the list for a new user.")
     rows, reached, served = 0, 0, set[str]()
 
     def parts(status: StatusLine) -> Iterator[pd.DataFrame]:
         nonlocal rows, reached
-        for part, (done, in_all) in model._in_parts(asked, n, candidates, warn):
+        for part, done in model._in_parts(request, n):
             yield part
             rows, reached = rows + len(part), reached + int((part["rank"] == 1).sum())
             served.update(part["item"].unique())
-            status.show(f"{done:,} of {in_all:,} users", done, in_all)
+            status.show(f"{done:,} of {len(asked):,} users", done, len(asked))
 
     with StatusLine() as status:
-        write_pairs(to, parts(status))
-    if left_out := len(known_users if asked is None else asked) - reached:
-        warn(f"{left_out:,} user(s) have rated every candidate, and so have no line.")
+        write_pairs(to, parts(status), warn)
+    if left_out := len(asked) - reached:
+        warn(f"{left_out:,} user(s) have rated every candidate, or have none, and so have no line.")
     return f"{rows:,} recommendations of {len(served):,} different items"

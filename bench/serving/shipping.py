@@ -10,13 +10,16 @@ from mnar.bench.fitting.result import FitResult
 from mnar.bench.fitting.train import Recipe
 from mnar.bench.options import Options
 from mnar.bench.overwriting import require_safe_to_write
+from mnar.bench.plugins.loading import LoadedCode
 from mnar.bench.serving.choosing import Replay, batching, most_typical, stopping_step
 from mnar.bench.serving.model import Fitted
 from mnar.bench.serving.newer_data import data_for
 from mnar.bench.serving.rebuilding import TodaysCode, Training, Warn
 from mnar.bench.store.database import Store
+from mnar.bench.store.dataset_summary import feature_columns_in_words
 from mnar.bench.store.lookup import FoundCell, find_cell
 from mnar.bench.store.opening import reading
+from mnar.bench.store.records import CellRecord, TableRecord
 from mnar.datasets.dataset import Dataset
 from mnar.datasets.errors import InputError
 from mnar.methods import GradientMethod
@@ -33,6 +36,7 @@ from mnar.studies.usable import problem_of_log
 def fit_on_every_row(options: Options, wanted: dict[str, str], save: Path | None, warn: Warn) -> Fitted:
     started, out = time.monotonic(), Path(options.out).expanduser()
     with reading(out) as store:
+        _require_a_row(store, wanted["method"], options)
         found = find_cell(store, wanted, out, to_ship=True)
         cell, code = found.cell, TodaysCode(found, options.plugins)
         inputs = [*code.inputs(out, options.data_dir), *(path.absolute() for path in options.paths)]
@@ -42,6 +46,8 @@ def fit_on_every_row(options: Options, wanted: dict[str, str], save: Path | None
         dataset, files = data_for(found, options, store, warn)
     split = _every_row(dataset, found, code)
     training = _training(found, code, finals, split, dataset)
+    if training.recipe.with_features and dataset.feature_columns:
+        print(f"{dataset.name}:", "\n".join(feature_columns_in_words(dataset)))
     model = code.train(training, dataset, one_device(options.device, warn), inputs, warn)
 
     rows = f"{len(split.log) + len(split.sample or ()):,} rows of {files}"
@@ -56,6 +62,20 @@ def fit_on_every_row(options: Options, wanted: dict[str, str], save: Path | None
         if model._holds_code:
             print("It holds your plugin's code, so it opens only with --allow-code, or allow_code=True in Python.")
     return model
+
+
+def _require_a_row(store: Store, name: str, options: Options) -> None:
+    """Say why a method that exists has no row in any run. It would otherwise be called an unknown one."""
+    tables = store.all(TableRecord)
+    if not tables or any(cell.method == name for cell in store.all(CellRecord)):
+        return
+    if method := LoadedCode(options.plugins).components.methods.get(name):
+        latest = max(tables, key=lambda table: table.ran_at)
+        cause = f"Run it first, with --methods {name}."
+        if method.needs_sample and not latest.dataset.has_random_rows:
+            lack = "is a log alone" if latest.dataset.is_log_alone else "has test rows that count as biased"
+            cause = f"It trains on randomly shown rows, and that dataset {lack}. Fit another row, such as naive."
+        raise InputError(f"{name} did not run on {latest.dataset.name}. {cause}")
 
 
 def _typical_split(found: FoundCell, store: Store) -> tuple[int, list[FitResult]]:

@@ -79,7 +79,16 @@ def in_words(dataset: Dataset) -> str:
         lines.append(f"overlap: {summary.overlap:,} {summary.test_rows_are} pairs are also in the log")
     if side := _side_information(dataset):
         lines.append(f"also for methods: {', '.join(side)}")
-    return "\n  ".join([*lines, *(examine(dataset).facts or ["nothing dropped or merged"])])
+    lines += examine(dataset).facts or ["nothing dropped or merged"]
+    return "\n  ".join([*lines, *feature_columns_in_words(dataset)])
+
+
+def feature_columns_in_words(dataset: Dataset) -> list[str]:
+    """A line on each column of features. These are no notes, since a shared report must not quote their cells."""
+    if not dataset.feature_columns:
+        return []
+    heading = "each column of features, with its type and an example (--feature-types changes a type):"
+    return [heading, *(f"  {line}" for line in dataset.feature_columns)]
 
 
 def _side_information(dataset: Dataset) -> list[str]:

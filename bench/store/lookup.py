@@ -64,6 +64,8 @@ def find_cell(store: Store, wanted: dict[str, str], out: object, *, to_ship: boo
     found = _of_latest_run(found)
     if to_ship:
         found = [each for each in found if each.table.base_protocol != "rating"] or found
+    if _keys_that_differ(found) == ["backbone"]:  # a backbone that needs features is taken only by its name
+        found = [each for each in found if not each.cell.had_features] or found
     if len(found) > 1:
         raise InputError(f"Several rows match. {_choices_in_words(found, _keys_that_differ(found))}")
     return found[0]

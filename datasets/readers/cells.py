@@ -8,9 +8,7 @@ import numpy as np
 
 _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _THOUSANDS = re.compile(r"\s*-?[1-9]\d{0,2},\d{3}\s*")
-WORDS_FOR_NOTHING = frozenset(
-    ("null", "(null)", "none", "nil", "nan", "na", "n/a", "#n/a", "<na>", "\\n", "undefined", "unknown", "?", "-", ".")
-)
+WORDS_FOR_NOTHING = frozenset(r"null (null) none nil nan na n/a #n/a #div/0! <na> \n undefined unknown ? - .".split())  # noqa: SIM905
 
 
 def number_in(cell: str) -> float:

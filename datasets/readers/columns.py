@@ -9,6 +9,9 @@ from mnar.datasets.errors import InputError
 
 ROLES = ("user", "item", "label")
 PROPENSITY, TIME, RANDOM = "propensity", "time", "random"  # further roles, which a table may lack
+ID = "id"  # the role of the ids in a table of features
+SCORE = "score"  # stated for a file of given scores, and not for the log
+MAYBE_TIME = "may be the time "  # how the roles of the columns start among which the time is chosen
 NONE = "none"  # stated in place of a column: the role has none. Without a label, every row is a click
 ANY_NAME = ""  # stated for a label that its values will prove: it may be any column that is left
 AS_CLICKS = f"If every row is a click, say label={NONE} in --columns."
@@ -25,7 +28,7 @@ _RARER_NAMES = {  # which count only where no usual one does
     "item": ("asin", "isbn", "book_id", "business_id", "track_id"),
     "label": ("overall", "book_rating"),
 }
-_RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?\s*$")
+RECBOLE_TYPE = re.compile(r":((?:token|float)(?:_seq)?)\s*$")
 _OF_A_ROW = "(unix)?(event|click|review|rating|order|purchase|transaction|interaction)?"
 TIME_NAMES = (  # the surest first. A mere time may be a duration, or the time of day
     rf"{_OF_A_ROW}(timestamp|datetime|ts)(ms|utc)?|unix\w*time|timems|(created|rated|clicked|occurred)at",
@@ -48,10 +51,11 @@ class Columns:
     def __str__(self) -> str:
         if self.is_guess and [self.positions.get(role) for role in ROLES] == [0, 1, 2]:
             return "user, item, label by position"
-        if "user" not in self.positions:  # a table of features, which names only its ids
-            return "".join(self.names.values())
-        found = [f"{role} = {self.names.get(role) or f'column {at + 1}'}" for role, at in self.positions.items()]
+        found = [f"{role} = {self.name_of(role)}" for role in self.positions if not role.startswith(MAYBE_TIME)]
         return ", ".join(found if "label" in self.positions else [*found, "no label, so every row is a click"])
+
+    def name_of(self, role: str) -> str:
+        return self.names.get(role) or f"column {self.positions[role] + 1}"
 
 
 def roles_named(cells: Sequence[str], stated: Stated) -> int:
@@ -153,7 +157,7 @@ def named(cells: Sequence[str], role: str, given: str | int | None) -> list[int]
 
 
 def plain_name(name: str) -> str:
-    return re.sub(r"[\W_]", "", _RECBOLE_TYPE.sub("", name)).casefold()
+    return re.sub(r"[\W_]", "", RECBOLE_TYPE.sub("", name)).casefold()
 
 
 def _unsettled(header: Sequence[str], found: dict[str, list[int]], stated: Stated) -> str:

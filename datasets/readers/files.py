@@ -1,9 +1,12 @@
-"""Reading a user's file, in whichever format and layout."""
+"""Reading a user's file or DataFrame, in whichever format and layout."""
 
 from pathlib import Path
 from typing import IO
 
+import pandas as pd
+
 from mnar.datasets.errors import InputError
+from mnar.datasets.readers.frames import read_frame
 from mnar.datasets.readers.item_lists import read_item_lists
 from mnar.datasets.readers.json_lines import is_json, read_json_lines
 from mnar.datasets.readers.matrix import read_matrix
@@ -17,8 +20,8 @@ from mnar.datasets.readers.workbooks import is_workbook, read_workbook
 LAYOUTS = ("rows", "matrix", "item-lists")
 
 
-def read_file(
-    path: Path, source: str, wanted: Wanted, layout: str = "rows", unrated: float | str | None = None
+def read_table(
+    given: Path | pd.DataFrame, source: str, wanted: Wanted, layout: str = "rows", unrated: float | str | None = None
 ) -> Table:
     def read(text: IO[str], source: str) -> Table:
         head = head_of(text, source)
@@ -31,13 +34,15 @@ def read_file(
             return read_item_lists(head, text, source)
         return read_text(head, text, source, wanted)
 
-    with naming_faults(path):
-        if path.suffix.lower() in (".parquet", ".pq"):
+    if isinstance(given, pd.DataFrame):
+        return read_frame(given, source, wanted)
+    with naming_faults(given):
+        if given.suffix.lower() in (".parquet", ".pq"):
             _require_rows(layout, source)
-            return read_parquet(path, source, wanted)
-        if is_workbook(path):
-            return read_workbook(path, source, read)
-        with open_text(path) as text:
+            return read_parquet(given, source, wanted)
+        if is_workbook(given):
+            return read_workbook(given, source, read)
+        with open_text(given) as text:
             return read(text, source)
 
 

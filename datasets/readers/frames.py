@@ -1,12 +1,15 @@
 """Reading the typed columns of a DataFrame."""
 
+from collections.abc import Iterable
+
 import pandas as pd
 
 from mnar.datasets.errors import InputError
+from mnar.datasets.readers.cells import as_text
 from mnar.datasets.readers.columns import Columns
 from mnar.datasets.readers.limits import require_few_enough
 from mnar.datasets.readers.table import LINES_INSPECTED, Table
-from mnar.datasets.readers.wanted import Wanted
+from mnar.datasets.readers.wanted import FirstRows, Wanted
 
 
 def read_frame(frame: pd.DataFrame, source: str, wanted: Wanted) -> Table:
@@ -18,8 +21,12 @@ def read_frame(frame: pd.DataFrame, source: str, wanted: Wanted) -> Table:
         *(column.array for _, column in frame.items()),
         *(frame.index.get_level_values(at).array for at in levels),
     ]
-    columns = wanted.under(header, source, frame.head(LINES_INSPECTED))
+    columns = wanted.under(header, first_rows([column[:LINES_INSPECTED] for column in values]), source)
     return table_of(pd.DataFrame({role: values[at] for role, at in columns.positions.items()}), columns, source)
+
+
+def first_rows(columns: Iterable[Iterable[object]]) -> FirstRows:
+    return [list(map(as_text, row)) for row in zip(*columns, strict=True)]
 
 
 def require_rows(count: int, source: str) -> None:

@@ -28,7 +28,7 @@ def is_numbering(cells: Sequence[str]) -> bool:
 
 def require_a_row_per_pair(rows: Sequence[Sequence[str]], source: str) -> None:
     otherwise = "If each line does hold one pair, put a header above them that names user, item and rating."
-    rows = [[piece for cell in row for piece in cell.split("\t")] for row in rows]  # a tab may set the user apart
+    rows = [[row[0], *row[1].split()] if len(row) == 2 else row for row in rows]  # a tab may set the user apart
     if _look_like_lists(rows):
         raise InputError(
             f"{source}: it looks like item lists, with a user and then all of that user's items on each line. "

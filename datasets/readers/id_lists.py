@@ -1,76 +1,66 @@
-"""Reading a list of users or of items: one column, or a table that has such a column."""
+"""Reading a list of users or of items. A second column may pair each user with items."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from mnar.datasets.errors import InputError
-from mnar.datasets.readers.columns import Columns, as_name, named
-from mnar.datasets.readers.files import read_file
-from mnar.datasets.readers.separators import SEPARATORS, cells_of, filled, is_comment
-from mnar.datasets.readers.text_layout import TextLayout
+from mnar.datasets.readers.columns import Columns, as_name
+from mnar.datasets.readers.files import read_table
+from mnar.datasets.readers.id_columns import OTHER, IdColumns
+from mnar.datasets.readers.separators import Line, filled
 from mnar.datasets.readers.values import ids_in
+from mnar.datasets.readers.wanted import FirstRows
 from mnar.datasets.spellings import without_apostrophe
 
-_OTHER = {"user": "item", "item": "user"}
 
+def read_ids(
+    given: Path | pd.DataFrame, role: str, known: "pd.Index[str]", others: "pd.Index[str]", warn: Callable[[str], None]
+) -> pd.DataFrame:
+    """Return the ids of `role` in a column of that name, and beside them those of the other role if it has any.
 
-def read_ids(path: Path, role: str, known: "pd.Index[str]", warn: Callable[[str], None]) -> "pd.Index[str]":
-    """Each once, in the file's order."""
-    table = read_file(path, path.name, _IdColumn(role, known))
+    `known` and `others` are the model's ids of the two roles.
+    """
+    source = given.name if isinstance(given, Path) else f"the DataFrame {role}s"
+    wanted = _ListColumns(role, known, others=others)
+    table = read_table(given, source, wanted)
     if not table.name_of(role) and (titles := table.passed_over["lines above the rows"]):
-        warn(f"{path.name}: its first {titles} line(s) are taken for a heading. To list them, put '{role}' above.")
-    return pd.Index(list(map(without_apostrophe, ids_in(table, role, role).names))).unique()
+        warn(f"{source}: its first {titles} line(s) are taken for a heading. To list them, put '{role}' above.")
+    columns = {name: ids_in(table, name, name) for name in table.cells.columns}
+    return pd.DataFrame(
+        {name: np.array([*map(without_apostrophe, ids.names)])[ids.codes] for name, ids in columns.items()}
+    )
 
 
-@dataclass(frozen=True, eq=False)
-class _IdColumn:
-    role: str
-    known: "pd.Index[str]"
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _ListColumns(IdColumns):
+    others: "pd.Index[str]"
+    width = 1
 
-    def under(self, header: Sequence[str], source: str, head: pd.DataFrame | None = None) -> Columns:
-        found = self._named_among(header)
-        if not found and named(header, _OTHER[self.role], None):
-            raise InputError(f"{source}: it should list {self.role}s, but its ids are those of {_OTHER[self.role]}s.")
-        if len(found) > 1 or (not found and len(filled(list(header))) > 1):
-            raise InputError(f"{source}: it has several columns. Name that of the ids {self.role}, and no other so.")
-        at = found[0] if found else 0
-        return Columns({self.role: at}, {self.role: as_name(header[at])})
+    def under(self, header: Sequence[str], rows: FirstRows, source: str) -> Columns:
+        other = OTHER[self.role]
+        if any(len(filled(row)) > 1 for row in rows) and not self.is_header(header):
+            raise InputError(f"{source}: it has several columns. Put a header above them that names one {self.role}.")
+        own = self.id_column(header, rows, source)
+        positions, cells = {self.role: own}, [[row[at].strip() for row in rows] for at in range(len(header))]
+        known_shares = [np.mean([cell in self.others for cell in column] or 0) for column in cells]
+        # A list of users may have a column such as 'product' that holds no items. New users may have candidates.
+        if found := [at for at in self.named_among(header, other) if known_shares[at] or other == "user"]:
+            positions[other] = found[0]
+        for at, share in enumerate(known_shares):
+            could_be_pairs = any(len(set(cells[each])) < len(rows) for each in (own, min(at, own)))
+            if not found and at != own and share > 0.9 and could_be_pairs:
+                raise InputError(f"{source}: if '{header[at]}' holds {other}s, name it {other}. If not, remove it.")
+        return Columns(positions, {role: as_name(header[at]) for role, at in positions.items()})
 
-    def in_text(self, head: list[str], source: str) -> TextLayout:
-        separator = max(SEPARATORS, key=lambda each: self._fit_of(each, head))
-        lines = [(number, cells_of(line, separator)) for number, line in enumerate(head) if not is_comment(line)]
-        lines = [(number, cells) for number, cells in lines if filled(cells)]
-        if not lines:
-            raise InputError(f"{source}: it lists no {self.role}.")
-        for number, cells in lines:
-            if any(cell.strip() in self.known for cell in cells):
-                break
-            if self._named_among(cells) or named(cells, _OTHER[self.role], None):
-                return TextLayout(separator, number, cells, len(cells), self.under(cells, source))
-        rows = [(number, cells) for number, cells in lines if self._could_be_an_id(cells[0].strip())] or lines
-        number, first = rows[0]
-        return TextLayout(
-            separator,
-            number,
-            [],
-            len(lines[-1][1]),
-            self.under(["" if len(filled(first)) == 1 else "?"] * len(first), source),
-        )
-
-    def _named_among(self, cells: Sequence[str]) -> list[int]:
-        names = (None, f"{self.role}s", f"{self.role}_ids", "id")
-        return next(filter(None, (named(cells, self.role, name) for name in names)), [])
-
-    def _could_be_an_id(self, cell: str) -> bool:
-        """Above ids that all have digits, a line without any is a title or a header."""
-        return any(map(str.isdigit, cell)) or not self.known[:1000].str.contains("[0-9]").all()
-
-    def _fit_of(self, separator: str, head: list[str]) -> tuple[int, bool, int]:
-        """An id may hold a separator, but only the right one cuts known ids out."""
-        lines = [cells_of(line, separator) for line in head]
-        known = sum(any(cell.strip() in self.known for cell in cells) for cells in lines)
-        is_named = separator != " " and any(map(self._named_among, lines))
-        return known, is_named, -sum(map(len, lines))
+    def start(self, lines: list[Line], width: int) -> Line:
+        """A list starts on its first line that looks like an id. Ids may all have digits, or never have spaces."""
+        ids = self.known[:1000].str
+        have_digits, have_spaces = ids.contains("[0-9]").all(), ids.contains(" ").any()
+        for number, (first, *_) in lines:
+            if (any(map(str.isdigit, first)) or not have_digits) and (have_spaces or " " not in first.strip()):
+                return number, []
+        return lines[0][0], []

@@ -1,6 +1,5 @@
 """Reading a line for each user: the user's id, and then the items that the user clicked."""
 
-import csv
 import itertools
 import re
 from collections import Counter
@@ -8,17 +7,15 @@ from collections.abc import Iterable, Iterator
 
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.columns import ROLES, names_a_user
-from mnar.datasets.readers.separators import SEPARATORS, cells_of, is_comment, reader
+from mnar.datasets.readers.separators import cells_of, choose_separator, is_comment
 from mnar.datasets.readers.table import Table, gathered
 
 _LIST_OF_NUMBERS = re.compile(r"\[?[\d\s,]*\]?")
 
 
 def read_item_lists(head: list[str], rest: Iterable[str], source: str) -> Table:
-    lines = [line for line in head if line.strip() and not is_comment(line)]
-    cut = {each: sum(len(cells_of(line, each)) > 1 for line in lines) for each in SEPARATORS}
     passed_over = Counter[str]()
-    pairs = _pairs(itertools.chain(head, rest), max(cut, key=cut.__getitem__), source, passed_over)
+    pairs = _pairs(itertools.chain(head, rest), choose_separator(head, width=2), source, passed_over)
     return Table(source, gathered(pairs, ROLES[:2], source), "item lists, all positive", passed_over)
 
 
@@ -28,10 +25,7 @@ def _pairs(
     seen: set[str] = set()
     for number, line in enumerate(text, 1):
         where = f"{source}, line {number}"
-        try:
-            cells = [cell.strip() for cell in next(reader([line], separator, strict=True), [])]
-        except csv.Error as error:
-            raise InputError(f"{where}: badly quoted or not text ({error}).") from None
+        cells = [cell.strip() for cell in cells_of(line, separator, where)]
         if not any(cells) or is_comment(line):
             passed_over["empty lines and comments"] += 1
         elif not seen and names_a_user(cells[0]):

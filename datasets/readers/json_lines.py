@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from mnar.datasets.errors import InputError
-from mnar.datasets.readers.feature_columns import FEATURE
+from mnar.datasets.readers.columns import ID, ROLES
 from mnar.datasets.readers.separators import COMMENT_MARK
-from mnar.datasets.readers.table import Table, gathered
+from mnar.datasets.readers.table import LINES_INSPECTED, Table, gathered
 from mnar.datasets.readers.wanted import Wanted
 
-_OPENING = re.compile(r"""\s*(\[\s*)?\{\s*["']|\s*\[\s*\[""")
+_OPENING = re.compile(r"""\s*(\[\s*)?\{\s*["']|\s*\[\s*(["[]|\d+,)""")
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)  # ids stay as they are written
 _ADVICE = "Write an object on each line, as pandas' to_json(orient='records', lines=True) does."
 
@@ -23,8 +23,12 @@ def is_json(head: list[str]) -> bool:
 
 
 def read_json_lines(head: list[str], rest: Iterable[str], source: str, wanted: Wanted) -> Table:
-    keys = list(dict.fromkeys(key for _, record in _records(head, source, Counter()) for key in record))
-    columns = wanted.under(keys, source)
+    if wanted.reads_every_column:  # a key may first appear on any line
+        head = [*head, *rest]
+    records = [record for _, record in _records(head, source, Counter())]
+    keys = list(dict.fromkeys(key for record in records for key in record))
+    first_rows = [[str(record.get(key, "")) for key in keys] for record in records[:LINES_INSPECTED]]
+    columns = wanted.under(keys, first_rows, source)
     key_of, passed_over = {role: keys[at] for role, at in columns.positions.items()}, Counter[str]()
     rows = (
         (line, [_text(record.get(key), role, key, source, line) for role, key in key_of.items()])
@@ -48,8 +52,8 @@ def _records(lines: Iterable[str], source: str, passed_over: Counter[str]) -> It
 
 
 def _text(value: object, role: str, key: str, source: str, line: int) -> str:
-    if isinstance(value, list) and role.startswith(FEATURE):
-        return "|".join(map(str, value))
-    if isinstance(value, list | dict):
+    if not isinstance(value, list | dict):
+        return "" if value is None else str(value)
+    if role in (*ROLES, ID):
         raise InputError(f"{source}, line {line}: '{key}' holds several values, but a line is one pair. {_ADVICE}")
-    return "" if value is None else str(value)
+    return json.dumps(value, ensure_ascii=False)

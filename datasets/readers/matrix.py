@@ -1,6 +1,5 @@
 """Reading a matrix with a row for each user and a column for each item."""
 
-import csv
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,7 +13,7 @@ from mnar.datasets.errors import InputError
 from mnar.datasets.readers.cells import is_nothing, is_number, number_in, why_no_number
 from mnar.datasets.readers.columns import names_a_user, roles_named
 from mnar.datasets.readers.limits import require_few_enough
-from mnar.datasets.readers.separators import filled, is_comment, likely_separators, reader
+from mnar.datasets.readers.separators import cells_of, choose_separator, filled, is_comment
 from mnar.datasets.readers.table import Table
 
 _USER_IDS = "users' ids"
@@ -34,7 +33,7 @@ class _Grid:
 
 def read_matrix(head: list[str], rest: Iterable[str], source: str, unrated: float | str | None) -> Table:
     passed_over = Counter[str]()
-    records = _records(itertools.chain(head, rest), likely_separators(head)[0], source, passed_over)
+    records = _records(itertools.chain(head, rest), choose_separator(head), source, passed_over)
     top = list(itertools.islice(records, len(head)))
     if len(top) < 2:
         raise InputError(f"{source}: a matrix needs a line for each user, with a cell for each item.")
@@ -76,10 +75,7 @@ def _records(
 ) -> Iterator[tuple[int, list[str]]]:
     has_started = False
     for number, line in enumerate(text, 1):
-        try:
-            cells: list[str] = next(reader([line.strip("\r\n ")], separator, strict=True), [])
-        except csv.Error as error:
-            raise InputError(f"{source}, line {number}: badly quoted or not text ({error}).") from None
+        cells = cells_of(line.strip("\r\n "), separator, f"{source}, line {number}")
         is_title = not has_started and len(filled(cells)) <= 1 and not any(map(is_number, cells))
         if not cells or is_comment(line) or is_title:
             passed_over["titles, comments and empty lines"] += 1

@@ -1,18 +1,13 @@
-"""What the cells of a user's table mean: labels, marks of random rows, propensities and times."""
+"""What the cells of a user's table mean: labels, marks of random rows and propensities."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 
 import numpy as np
-import pandas as pd
 
 from mnar.datasets.dataset import Floats, Mask
 from mnar.datasets.errors import InputError
-from mnar.datasets.readers.cells import as_text, is_nothing
-from mnar.datasets.readers.columns import AS_WORDS, NONE, PROPENSITY, RANDOM, TIME
+from mnar.datasets.readers.columns import AS_WORDS, NONE, PROPENSITY, RANDOM
 from mnar.datasets.readers.table import Table
-from mnar.datasets.readers.time_column import may_be_a_duration
-from mnar.datasets.readers.times import epoch_seconds, seconds_in, seconds_of
 from mnar.datasets.readers.values import commonest_in, equal_to, first_of, numbers, numbers_or_nan
 
 
@@ -84,43 +79,3 @@ def propensities_in(table: Table, *, is_log: bool, is_stated: bool) -> tuple[Flo
         return None, table.warning_of(f"the propensities are left out: {error}")
     use = "to weight by them, run --suite logged-propensities" if is_log else "they weight its rows"
     return found, table.also_understood(f"it has propensities, and {use}")
-
-
-def times_in(table: Table, *, is_stated: bool, advice: str) -> tuple[Floats | None, Table]:
-    """Only their order counts. The table then tells their span, or why a column that its name suggests has none."""
-    if TIME not in table.cells:
-        return None, table
-    try:
-        times, are_dates = _times(table.cells[TIME])
-    except InputError as error:
-        raise InputError(f"{table.source}, the time column: {error}. {advice}.") from None
-    is_duration = not are_dates and may_be_a_duration(table.name_of(TIME))
-    if not is_stated and (np.isnan(times).all() or is_duration or (times == times[0]).all()):
-        warning = (
-            f"{table.source}: '{table.name_of(TIME) or 'the time'}' holds no dates or epoch numbers that differ, so it "
-            "is not read. If it does order the rows, name it as time=NAME in --columns."
-        )
-        return None, table.warning_of(warning)
-    if (bad := np.isnan(times)).any():
-        cell = first_of(table.cells[TIME], bad)
-        fault = "is missing" if is_nothing(cell) else f"'{cell}' is not like the others, or is no date or number"
-        table.refuse(bad, f"the time {fault}. {advice}")
-    if are_dates and times.min() >= 0:
-        first, last = (datetime.fromtimestamp(each, UTC).date() for each in (times.min(), times.max()))
-        table = table.also_understood(f"from {first} to {last}")
-    return times, table
-
-
-def _times(column: "pd.Series[str]") -> tuple[Floats, bool]:
-    """NaN where there is none; and whether they are seconds since 1970."""
-    if column.dtype.kind == "M":
-        return seconds_of(column), True
-    if np.isnan(numbers_or_nan(column.head(100))).mean() > 0.5:
-        codes, distinct = pd.factorize(column)
-        texts = pd.Series(distinct if column.dtype.kind == "U" else [as_text(each) for each in distinct])
-        return np.append(seconds_in(texts), np.nan)[codes], True
-    found = numbers_or_nan(column)
-    if ((found > 1e6) & (found < 3.2e7) & (found % 10_000 > 1969) & (found % 10_000 < 2100)).all():
-        raise InputError(f"numbers such as {found[0]:.0f} seem to end in their year. Write 2024-01-31")
-    seconds = epoch_seconds(found)
-    return (seconds, True) if np.isnan(seconds).mean() < 0.1 else (found, False)

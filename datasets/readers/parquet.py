@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from mnar.datasets.readers.frames import read_frame, require_rows, table_of
+from mnar.datasets.readers.frames import first_rows, read_frame, require_rows, table_of
 from mnar.datasets.readers.limits import require_no_huge_id, require_small_enough, require_usual_growth
 from mnar.datasets.readers.table import LINES_INSPECTED, Table
 from mnar.datasets.readers.wanted import Wanted
@@ -26,7 +26,9 @@ def read_parquet(path: Path, source: str, wanted: Wanted) -> Table:
         if any(isinstance(level, dict) and level["name"] for level in levels):  # pandas saves 0, 1, 2, … in no column
             _require_within_limits(path, file, dict.fromkeys(header, ""), source)
             return read_frame(pd.read_parquet(path), source, wanted)
-        columns = wanted.under(header, source, _first_rows(path, file))
+        with _with_dictionaries(path, file) as compact:
+            head = next(compact.iter_batches(LINES_INSPECTED))
+        columns = wanted.under(header, first_rows(column.to_pandas() for column in head.columns), source)
         _require_within_limits(path, file, {header[at]: role for role, at in columns.positions.items()}, source)
         cells = file.read([header[at] for at in columns.positions.values()]).rename_columns(list(columns.positions))
     return table_of(cells.to_pandas(ignore_metadata=True, integer_object_nulls=True), columns, source)
@@ -48,12 +50,6 @@ def _delta_encoded(file: pq.ParquetFile) -> set[str]:
     return {
         chunk.path_in_schema for chunk in _chunks(file) if any(each.endswith("BYTE_ARRAY") for each in chunk.encodings)
     }
-
-
-def _first_rows(path: Path, file: pq.ParquetFile) -> pd.DataFrame:
-    with _with_dictionaries(path, file) as compact:
-        rows: pd.DataFrame = next(compact.iter_batches(LINES_INSPECTED)).to_pandas()
-    return rows.astype({name: object for name, kind in rows.dtypes.items() if kind == "category"})
 
 
 def _require_within_limits(path: Path, file: pq.ParquetFile, roles: dict[str, str], source: str) -> None:

@@ -1,5 +1,7 @@
 """Reading what another system has scored: a user, an item and a score in each row."""
 
+import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,17 +12,16 @@ from numpy.typing import NDArray
 
 from mnar.datasets.dataset import Interactions
 from mnar.datasets.errors import InputError
-from mnar.datasets.readers.columns import ANY_NAME, NONE, PROPENSITY, Columns, Stated, named, plain_name
-from mnar.datasets.readers.files import read_file
-from mnar.datasets.readers.frames import read_frame
+from mnar.datasets.readers.cells import why_no_number
+from mnar.datasets.readers.columns import SCORE, Columns, Stated, named, plain_name
+from mnar.datasets.readers.files import read_table
 from mnar.datasets.readers.rows import Ids, Rows, index
-from mnar.datasets.readers.separators import cells_of, filled, likely_separators
-from mnar.datasets.readers.text_layout import TextLayout
-from mnar.datasets.readers.values import ids_in, numbers
-from mnar.datasets.readers.wanted import PairColumns
+from mnar.datasets.readers.values import first_of, ids_in, numbers_or_nan
+from mnar.datasets.readers.wanted import FirstRows, PairColumns
 from mnar.datasets.spellings import without_apostrophe
 
-_NAMES = ("score", "scores", "prediction", "predictions", "pred", "predicted")
+_NAMES = re.compile(r"scores?|y?pred(ictions?|icted)?(rating|score)?|est(imate)?")
+_FEWEST_RANKS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,8 @@ class PairScores:
     user_ids: NDArray[np.str_]
     item_ids: NDArray[np.str_]
     rows: Interactions  # whose labels are the scores
+    understood: str  # which columns were read, in words
+    gaps: str  # why some of the file's pairs are not among them. That is a fault only if a run needs one
 
     def among(self, user_ids: NDArray[np.str_], item_ids: NDArray[np.str_]) -> Interactions:
         """Those of these users and items, indexed by their places there."""
@@ -39,49 +42,67 @@ class PairScores:
         return Interactions(users[order], items[order], self.rows.labels[order])
 
 
-def read_scores(given: Path | pd.DataFrame, source: str, of_the_log: Stated) -> PairScores:
-    """`of_the_log` are the columns that were stated for the log, whose names this table may share."""
-    wanted = _ScoreColumns(of_the_log)
-    table = read_file(given, source, wanted) if isinstance(given, Path) else read_frame(given, source, wanted)
+def read_scores(given: Path | pd.DataFrame, source: str, stated: Stated) -> PairScores:
+    """Read a file of scores. `stated` may name its score, and the log's user and item, whose names it may share."""
+    score = stated.get(SCORE, "")
+    is_reversed = str(score).startswith("-")
+    wanted = _ScoreColumns({**stated, SCORE: str(score)[1:] if is_reversed else score})
+    table = read_table(given, source, wanted)
     users, items = (ids_in(table, role, role) for role in ("user", "item"))
     users, items = (Ids(list(map(without_apostrophe, each.names)), each.codes) for each in (users, items))
-    indexed = index(Rows(source, users, items, numbers(table, "label", "the score")))
+    scores = numbers_or_nan(table.cells["label"])
+    indexed = index(Rows(source, users, items, -scores if is_reversed else scores))
     (rows,), (merged,) = indexed.parts, indexed.merged
-    if (differ := merged.labels != merged.highest).any():
-        user, item = indexed.user_ids[rows.users[differ][0]], indexed.item_ids[rows.items[differ][0]]
+    if not score and _are_ranks(rows):
         raise InputError(
-            f"{source}: {differ.sum():,} pair(s) have more than one score, such as the user '{user}' and the item "
-            f"'{item}'. Give one for each."
+            f"{source}: '{table.name_of('label')}' holds each user's ranks. {_ask(table.name_of('label'))}"
         )
-    return PairScores(source, indexed.user_ids, indexed.item_ids, rows)
+    understood = table.in_words().replace(" label = ", " a lower value is better in " if is_reversed else " score = ")
+    is_usable, gaps = merged.labels == merged.highest, ""
+    if (bad := np.isnan(scores)).any():
+        gaps = f" {table.place(int(bad.argmax()))}: the score {why_no_number(first_of(table.cells['label'], bad))}."
+    if twice := np.count_nonzero(~is_usable & ~np.isnan(rows.labels)):
+        gaps += f" {twice:,} pair(s) have more than one score."
+    return PairScores(source, indexed.user_ids, indexed.item_ids, rows.where(is_usable), understood, gaps)
 
 
-@dataclass(frozen=True)
-class _ScoreColumns:
-    """A label may stand beside the score, and must never be taken for it."""
+class _ScoreColumns(PairColumns):
+    """A user, an item, and a score that its name or the user points out. A rank or a label must never pass for it."""
 
-    of_the_log: Stated
+    def is_header(self, cells: Sequence[str]) -> bool:
+        return all(named(cells, role, self.stated.get(role)) or named(cells, role, None) for role in ("user", "item"))
 
-    def under(self, header: Sequence[str], source: str, head: pd.DataFrame | None = None) -> Columns:
-        columns = self._wanted(header, source).under(header, source, head)
-        return _checked(columns, header, source)
+    def _required(self, names: Sequence[str], source: str) -> Stated:
+        if not self.is_header(names):
+            raise InputError(
+                f"{source}: expected a header with user, item and score, where a higher score ranks first."
+            )
+        ids = {role: given for role in ("user", "item") if isinstance(given := self.stated.get(role), str)}
+        ids = {role: given for role, given in ids.items() if named(names, role, given)}
+        score = self.stated[SCORE]
+        if str(score).isdecimal() or (score and named(names, "label", score)):
+            return ids | {"label": score}
+        if len(found := [name.strip() for name in names if _NAMES.fullmatch(plain_name(name))]) == 1:
+            return ids | {"label": found[0]}
+        taken = [at for role in ("user", "item") for at in named(names, role, ids.get(role))]
+        choices = found or [name.strip() for at, name in enumerate(names) if at not in taken and name.strip()]
+        raise InputError(f"{source}: no single column is named as the score. {_ask(*choices)}")
 
-    def in_text(self, head: list[str], source: str) -> TextLayout:
-        cells = [cell for separator in likely_separators(head) for line in head for cell in cells_of(line, separator)]
-        layout = self._wanted(cells, source).in_text(head, source)
-        _checked(layout.columns, layout.header or ["?"] * layout.width, source)
-        return layout
-
-    def _wanted(self, names: Sequence[str], source: str) -> PairColumns:
-        stated = {role: given for role in ("user", "item") if isinstance(given := self.of_the_log.get(role), str)}
-        stated = {role: given for role, given in stated.items() if named(names, role, given)}
-        score = next((name for name in _NAMES if named(names, "label", name)), ANY_NAME)
-        return PairColumns(stated | {"label": score, PROPENSITY: NONE})
+    def _with_further(self, found: Columns, header: Sequence[str], rows: FirstRows) -> Columns:
+        return found
 
 
-def _checked(columns: Columns, header: Sequence[str], source: str) -> Columns:
-    name = plain_name(columns.names.get("label", ""))
-    is_the_only_one = sum(map(bool, filled(header))) <= 3 and name != "rank"
-    if "label" not in columns.positions or not (name in _NAMES or is_the_only_one):
-        raise InputError(f"{source}: expected the columns user, item and score, where a higher score ranks first.")
-    return columns
+def _ask(*names: str) -> str:
+    if not names:
+        return "Add a column named score, in which a higher value ranks first."
+    name, which = (names[0], "") if len(names) == 1 else ("NAME", f" NAME is one of {', '.join(names)}.")
+    higher, lower = (shlex.quote(f"score={sign}{name}") for sign in ("", "-"))
+    return f"Add --columns {higher} if a higher value is better, or --columns {lower} if a lower one is.{which}"
+
+
+def _are_ranks(rows: Interactions) -> bool:
+    """Whether each user's scores count up in steps of one, from 0 or 1. Either end could then be the best."""
+    if (rows.labels % 1).any() or not _FEWEST_RANKS <= rows.labels.max() <= len(rows):
+        return False
+    ranks = pd.Series(rows.labels).groupby(rows.users).rank(method="first")
+    return np.array_equal(ranks, rows.labels) or np.array_equal(ranks, rows.labels + 1)

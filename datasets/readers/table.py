@@ -42,7 +42,7 @@ class Table:
         return None if self.columns is None or self.columns.names else self.columns
 
     def name_of(self, role: str) -> str:
-        """Empty without a header."""
+        """The name of the role's column, which is empty without a header."""
         return self.columns.names.get(role, "") if self.columns else ""
 
     def place(self, row: int) -> str:

@@ -1,7 +1,5 @@
 """Reading a row for each pair from delimited text, as people save it."""
 
-import csv
-import io
 import itertools
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +11,7 @@ import pyarrow.compute as pc
 
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.records import NOT_UTF8, Block, blocks_of
-from mnar.datasets.readers.separators import COMMENT_MARK, cells_of, filled, is_comment, reader
+from mnar.datasets.readers.separators import COMMENT_MARK, cells_of, choose_separator, filled, is_comment
 from mnar.datasets.readers.table import LINES_INSPECTED, Table, as_cells, not_utf8
 from mnar.datasets.readers.text_layout import ROW_NAME, TextLayout
 from mnar.datasets.readers.wanted import Wanted
@@ -32,7 +30,7 @@ def head_of(text: Iterator[str], source: str) -> list[str]:
 
 
 def read_text(head: list[str], rest: IO[str], source: str, wanted: Wanted) -> Table:
-    layout = wanted.in_text(head, source)
+    layout = wanted.in_text(head, choose_separator(head, wanted.width, wanted.is_header, wanted.known), source)
     passed_over, above = Counter({"lines above the rows": layout.titles}), layout.lines_before_rows
     blocks = blocks_of("".join(head[above:]), rest, layout.separator, layout.width, above + 1, source)
     cells = as_cells((_rows(block, layout, source, passed_over) for block in blocks), source)
@@ -73,11 +71,7 @@ def _rows(block: Block, layout: TextLayout, source: str, passed_over: Counter[st
 
 
 def _cells_of_record(text: str, layout: TextLayout, where: str) -> list[str]:
-    lines = io.StringIO(text.encode(errors="backslashreplace").decode())
-    try:
-        cells: list[str] = next(reader(lines, layout.separator, strict=True), [])
-    except csv.Error as error:
-        raise InputError(f"{where}: badly quoted or not text ({error}).") from None
+    cells = cells_of(text.encode(errors="backslashreplace").decode(), layout.separator, where)
     if "\n" in text:
         _require_one_row(cells, layout, where)
     return cells
@@ -90,8 +84,8 @@ def _why_no_row(cells: list[str], header: list[str], layout: TextLayout) -> str:
     if header and values[1:] == header[1:] and values[0].lstrip("\ufeff") == header[0]:
         return "repeats of the header"
     starts_with_free_text = 0 not in layout.columns.positions.values() and layout.fits(cells)
-    is_marked = is_comment(values[0]) or (len(values) == 1 and COMMENT_MARK.match(values[0]))
-    return "comments" if is_marked and not starts_with_free_text else ""
+    is_marked = is_comment(values[0]) or (len(values) == 1 < layout.width and COMMENT_MARK.match(values[0]))
+    return "comments" if is_marked and not starts_with_free_text and values[0] not in layout.known else ""
 
 
 def _require_one_row(cells: list[str], layout: TextLayout, where: str) -> None:

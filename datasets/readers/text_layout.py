@@ -1,19 +1,25 @@
 """Where a text file's rows start, what separates their cells, and which columns they have."""
 
 import re
-from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass, replace
 
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.cells import is_nothing, is_number, number_in
-from mnar.datasets.readers.columns import Columns, Stated, by_position, find_columns, roles_named, with_positions
+from mnar.datasets.readers.columns import ID, Columns, Stated, by_position, find_columns, roles_named, with_positions
 from mnar.datasets.readers.guesses import is_numbering, require_a_row_per_pair
-from mnar.datasets.readers.separators import COMMENT_MARK, SEPARATORS, cells_of, filled, is_comment, likely_separators
+from mnar.datasets.readers.separators import (
+    COMMENT_MARK,
+    SEPARATORS,
+    Line,
+    cells_of,
+    filled,
+    lines_with_values,
+    usual_width,
+)
 
 ROW_NAME = "row name"
 _COMMENT_OPENING = re.compile(COMMENT_MARK.pattern + r"\s*(\w+:\s+)?")  # as in "# columns: user item rating"
-
-Line = tuple[int, list[str]]  # its number and its cells
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,7 @@ class TextLayout:
     header: list[str]  # as a repeat of it among the rows would be cut
     width: int
     columns: Columns
+    known: Container[str] = ()  # the ids that the rows are expected to have
 
     @property
     def lines_before_rows(self) -> int:
@@ -32,48 +39,31 @@ class TextLayout:
         """Whether these cells could be one of the rows."""
         at = self.columns.positions
         is_wide_enough = max(at.values()) < len(filled(cells)) <= self.width
+        if is_wide_enough and ID in at:
+            return cells[at[ID]].strip() in self.known
         return is_wide_enough and ("label" not in at or is_number(cells[at["label"]]))
 
 
-def find_layout(head: list[str], source: str, stated: Stated) -> TextLayout:
-    separators = likely_separators(head)
-    lines = _lines_with_values(head, separators[0])
-    stated = with_positions(stated, lines[0][1] if lines else [])
-    layout = _with_usual_header(head, separators, source, stated)
-    if layout is None:
-        return _without_usual_header(lines, separators[0], source, stated)
-    _require_no_row_above(head, layout, source)
-    return layout
-
-
-def _lines_with_values(head: list[str], separator: str, after: int = 0) -> list[Line]:
-    """A line with a single value is a title."""
-    lines = [(number, cells_of(line, separator)) for number, line in enumerate(head, 1) if not is_comment(line)]
-    return [
-        (number, cells)
-        for number, cells in lines
-        if number > after and sum(bool(cell.strip()) for cell in cells) > 1 and not _is_remark(cells, separator)
+def find_layout(head: list[str], separator: str, source: str, stated: Stated) -> TextLayout:
+    """Find the layout of a file with a row for each pair. Its header is the first line that names the most roles."""
+    lines = [line for line in lines_with_values(head, separator) if not _is_remark(line[1], separator)]
+    stated, width = with_positions(stated, lines[0][1] if lines else []), usual_width(lines)
+    candidates = [
+        (number, header)
+        for read in (_as_saved, _as_typed)
+        for number, line in enumerate(head, 1)
+        for header in read(line, separator, width, stated)
     ]
+    number, header = max(candidates, key=lambda candidate: roles_named(candidate[1], stated), default=(0, []))
+    if roles_named(header, stated) < 2:
+        return _without_usual_header(lines, separator, source, stated)
+    layout = _beneath(header, number, [line for line in lines if line[0] > number], separator, source, stated)
+    _require_no_row_above(lines, layout, source)
+    return layout
 
 
 def _is_remark(cells: list[str], separator: str) -> bool:
     return separator == " " and bool(COMMENT_MARK.match(cells[0])) and not any(map(is_number, cells[2:3]))
-
-
-def _with_usual_header(head: list[str], separators: list[str], source: str, stated: Stated) -> TextLayout | None:
-    """The header is the first line that names the most roles, if it names at least two."""
-    widths = {each: usual_width(_lines_with_values(head, each)) for each in separators}
-    candidates = [
-        (number, separator, header)
-        for read in (_as_saved, _as_typed)
-        for number, line in enumerate(head, 1)
-        for separator in separators
-        for header in read(line, separator, widths[separator], stated)
-    ]
-    number, separator, header = max(candidates, key=lambda each: roles_named(each[2], stated), default=(0, "", []))
-    if roles_named(header, stated) < 2:
-        return None
-    return _beneath(header, number, _lines_with_values(head, separator, number), separator, source, stated)
 
 
 def _as_saved(line: str, separator: str, width: int, _: Stated) -> list[list[str]]:
@@ -94,10 +84,6 @@ def _as_typed(line: str, separator: str, width: int, stated: Stated) -> list[lis
         if (len(cells) == width and roles_named(cells, stated) >= (2 if opening or width == 2 else 3))
         or (opening and abs(len(cells) - width) == 1 and roles_named(cells[:width], stated) == 3)
     ]
-
-
-def usual_width(lines: list[Line]) -> int:
-    return Counter(len(cells) for _, cells in lines).most_common(1)[0][0] if lines else 0
 
 
 def _beneath(
@@ -121,7 +107,7 @@ def _have_row_names(rows: list[list[str]], width: int, label: int) -> bool:
     return all(size <= 100 for size in shifted) and not all(size <= max(5, *shifted) for size in as_named)
 
 
-def _require_no_row_above(head: list[str], layout: TextLayout, source: str) -> None:
+def _require_no_row_above(lines: list[Line], layout: TextLayout, source: str) -> None:
     """A title may hold a number too, but its cells are not of the kinds and the size of those beneath."""
 
     def shape(cells: list[str]) -> tuple[bool, ...]:
@@ -129,7 +115,7 @@ def _require_no_row_above(head: list[str], layout: TextLayout, source: str) -> N
         is_large = "label" in at and abs(number_in(cells[at["label"]])) > 100
         return is_number(cells[at["user"]]), is_number(cells[at["item"]]), is_large
 
-    rows = [(number, cells) for number, cells in _lines_with_values(head, layout.separator) if layout.fits(cells)]
+    rows = [(number, cells) for number, cells in lines if layout.fits(cells)]
     beneath = [shape(cells) for number, cells in rows if number > layout.titles]
     for number, cells in rows:
         if number <= layout.titles and (shape(cells) in beneath or not beneath):

@@ -1,32 +1,114 @@
-"""Telling which column of a log holds its rows' times."""
+"""Finding the time of each row of a log. A column is taken if its name or the user says so, and its values agree."""
 
 import re
+import shlex
 from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
 
 import numpy as np
+import pandas as pd
 
-from mnar.datasets.readers.cells import number_in
-from mnar.datasets.readers.columns import TIME_NAMES, plain_name
-from mnar.datasets.readers.times import epoch_seconds, looks_like_a_date
+from mnar.datasets.dataset import Floats
+from mnar.datasets.errors import InputError
+from mnar.datasets.readers.cells import as_text, is_nothing, number_in
+from mnar.datasets.readers.columns import MAYBE_TIME, TIME, TIME_NAMES, plain_name
+from mnar.datasets.readers.table import Table
+from mnar.datasets.readers.times import epoch_seconds, looks_like_a_date, seconds_in, times_of
+from mnar.datasets.readers.values import first_of, numbers_or_nan
 
-_HINTS_AT_A_TIME = re.compile(r"(?i)time|date|stamp|epoch|_(ts|at|on)$")
+_HINTS_AT_A_TIME = re.compile(r"(?i:time|date|stamp|epoch|[_ ](ts|at|on)$)|[a-z](At|On)$")
 _OF_A_USER_OR_ITEM = re.compile(r"(?i)releas|birth|dob|sign.?up|regist|join|publish|launch|upload|expir|since|version")
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:[\d.]+)?\s?([AaPp][Mm]|Z|[+-][\d:]+)?")
+_NO_DATES = "holds no dates or epoch numbers that differ"
+_MANY_REPEATS = 0.1  # the share of rows that must repeat a user or an item, to show that a column is constant there
 
 
-def time_columns(names: Sequence[str], rows: list[list[str]]) -> list[int]:
-    """Those with the surest of the usual names; or else those whose first `rows` show times. A name may be empty."""
-    for usual in TIME_NAMES:
-        if found := [at for at, name in enumerate(names) if re.fullmatch(usual, plain_name(name))]:
-            return found
-    return [at for at, cells in enumerate(zip(*rows, strict=True)) if _holds_times(names[at], cells)]
-
-
-def may_be_a_duration(name: str) -> bool:
-    return bool(re.fullmatch(TIME_NAMES[-1], plain_name(name)))
-
-
-def _holds_times(name: str, cells: Sequence[str]) -> bool:
-    """Ids can look like epoch numbers, so under a header those need a hint."""
+def may_hold_times(name: str, cells: Sequence[str]) -> bool:
+    """Whether a column's name or its first cells suggest times. Epoch numbers need a hint, as ids look alike."""
+    cells, sureness = [cell.strip() for cell in cells if not is_nothing(cell)], _sureness(name)
     are_epochs = not np.isnan(epoch_seconds(np.array([number_in(cell) for cell in cells]))).any()
-    is_hinted = not name or bool(_HINTS_AT_A_TIME.search(name))
-    return not _OF_A_USER_OR_ITEM.search(name) and ((are_epochs and is_hinted) or all(map(looks_like_a_date, cells)))
+    fit_the_hint = sureness > 0 and (are_epochs or all(map(_TIME_OF_DAY.fullmatch, cells)))
+    are_times = bool(cells) and (fit_the_hint or all(map(looks_like_a_date, cells)))
+    return sureness > 1 or (are_times and not _OF_A_USER_OR_ITEM.search(name))
+
+
+def _sureness(name: str) -> int:
+    """How surely a name is that of a row's time: from 2 up for a usual name, 1 for a hint or no header, or else 0."""
+    usual = [at for at, pattern in enumerate(reversed(TIME_NAMES), 2) if re.fullmatch(pattern, plain_name(name))]
+    return max(usual, default=int(not name or bool(_HINTS_AT_A_TIME.search(name))))
+
+
+def times_in(table: Table, *, advice: str) -> tuple[Floats | None, Table]:
+    """Return the rows' times if it has any, and the table, which then tells what was read and what was not."""
+    candidates = [role for role in table.cells.columns if role.startswith(MAYBE_TIME)]
+    clocks = [role for role in candidates if _TIME_OF_DAY.fullmatch(as_text(table.cells[role].iloc[0]))]
+    role, table = (TIME, table) if TIME in table.cells else _chosen(candidates, clocks, table)
+    if not role:
+        return None, table
+    try:
+        times, are_dates = times_of(table.cells[role])
+    except InputError as error:
+        raise InputError(f"{table.source}, the time column: {error}. {advice}.") from None
+    names, day = _name(table, role), 86_400 if are_dates else 1
+    clock_names = ("time", "timeofday", plain_name(names).replace("date", "time"))
+    clock = next((each for each in clocks if each != role and plain_name(table.name_of(each)) in clock_names), "")
+    if clock and not np.nansum(times % day):
+        seconds = seconds_in("1970-01-01 " + table.cells[clock].astype(str).str.strip())
+        _require_all(seconds, table, clock, advice)
+        times, names = times + seconds * (day / 86_400), f"{names} and {_name(table, clock)}"
+    if role != TIME and (np.isnan(times).all() or (times == times[0]).all()):
+        return None, table.warning_of(_not_read(table, role, _NO_DATES))
+    _require_all(times, table, role, advice)
+    if are_dates and times.min() >= 0:
+        first, last = (datetime.fromtimestamp(each, UTC).date() for each in (times.min(), times.max()))
+        names += f", from {first} to {last}"
+    return times, table.also_understood(f"times in {names}")
+
+
+def _chosen(candidates: list[str], clocks: list[str], table: Table) -> tuple[str, Table]:
+    """Return the candidate with the surest name, of those whose values can be the times of the rows."""
+    doubts = {role: _NO_DATES if role in clocks else _doubt_about(table, role) for role in candidates}
+    sureness = {role: _sureness(table.name_of(role)) for role in candidates if not doubts[role]}
+    best = [role for role in sureness if sureness[role] == max(sureness.values())]
+    if len(best) > 1 or (best and not sureness[best[0]]):
+        choices = " or ".join(shlex.quote(f"time={_name(table, role).removeprefix('column ')}") for role in best)
+        raise InputError(
+            f"{table.source}: the names do not say which column is the time of a row. "
+            f"Say {choices} in --columns, or time=none."
+        )
+    if best:
+        return best[0], table
+    return "", replace(table, warnings=(*table.warnings, *(_not_read(table, *doubt) for doubt in doubts.items())))
+
+
+def _doubt_about(table: Table, role: str) -> str:
+    """Say why a column is no row's time: it is a duration, or like the day on which an account was made."""
+    if re.fullmatch(TIME_NAMES[-1], plain_name(table.name_of(role))):
+        numbers = numbers_or_nan(table.cells[role].head(100))
+        if np.mean(~np.isnan(numbers) & np.isnan(epoch_seconds(numbers))) > 0.5 and table.cells[role].dtype.kind != "M":
+            return _NO_DATES
+    values = pd.factorize(table.cells[role])[0]
+    for owner in ("user", "item") if values.any() else ():
+        owners, ids = pd.factorize(table.cells[owner])
+        of_owners = np.zeros(len(ids), np.int64)
+        of_owners[owners] = values
+        if len(ids) <= (1 - _MANY_REPEATS) * len(table) and (of_owners[owners] == values).all():
+            return f"is the same in all rows of each {owner}"
+    return ""
+
+
+def _require_all(times: Floats, table: Table, role: str, advice: str) -> None:
+    if (bad := np.isnan(times)).any():
+        cell = first_of(table.cells[role], bad)
+        fault = "is missing" if is_nothing(cell) else f"'{cell}' is not like the others, or is no date or number"
+        table.refuse(bad, f"the time {fault}. {advice}")
+
+
+def _name(table: Table, role: str) -> str:
+    return table.columns.name_of(role) if table.columns else role
+
+
+def _not_read(table: Table, role: str, cause: str) -> str:
+    advice = "If it does order the rows, name it as time=NAME in --columns."
+    return f"{table.source}: '{_name(table, role)}' {cause}, so it is not read as their time. {advice}"

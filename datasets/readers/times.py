@@ -10,12 +10,30 @@ from pandas.tseries.api import guess_datetime_format
 
 from mnar.datasets.dataset import Floats
 from mnar.datasets.errors import InputError
+from mnar.datasets.readers.cells import as_text
+from mnar.datasets.readers.values import numbers_or_nan
 
 _NUMBERED_DATE = r"^(\d\d?)[-/. ] ?(\d\d?)[-/.,] ?(\d{4}|\d\d)(\D|$)"  # whose day or month is first
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*\.?"
 _DATE = rf"^\d{{4}}[-/.]\d\d?[-/.]\d|^\d{{8}}T|\d(?:st|nd|rd|th|\.)?[- ]{_MONTH},?[- ]\d\d|{_MONTH} \d\d?\D.*\d{{4}}"
+_DATE += rf"|^\d{{4}}-(?:0\d|1[0-2])$|^{_MONTH} \d{{4}}$"  # a month
 _LONGEST_DATE = 40  # a longer cell is a text that holds one
 _EPOCH_SECONDS = (3e8, 4e9)  # from 1979 to 2096
+
+
+def times_of(column: "pd.Series[Any]") -> tuple[Floats, bool]:
+    """Return a column's times, with NaN where there is none, and whether they are seconds since 1970."""
+    if column.dtype.kind == "M":
+        return seconds_of(column), True
+    if np.isnan(numbers_or_nan(column.head(100))).mean() > 0.5:
+        codes, distinct = pd.factorize(column)
+        texts = pd.Series(distinct if column.dtype.kind == "U" else [as_text(each) for each in distinct])
+        return np.append(seconds_in(texts), np.nan)[codes], True
+    found = numbers_or_nan(column)
+    if ((found > 1e6) & (found < 3.2e7) & (found % 10_000 > 1969) & (found % 10_000 < 2100)).all():
+        raise InputError(f"numbers such as {found[0]:.0f} seem to end in their year. Write 2024-01-31")
+    seconds = epoch_seconds(found)
+    return (seconds, True) if np.isnan(seconds).mean() < 0.1 else (found, False)
 
 
 def seconds_in(cells: "pd.Series[Any]") -> Floats:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from mnar.datasets.dataset import Floats, Mask
 from mnar.datasets.errors import InputError
-from mnar.datasets.readers.cells import as_text, as_word, number_in, why_no_number
+from mnar.datasets.readers.cells import as_text, as_word, is_number, number_in, why_no_number
 from mnar.datasets.readers.limits import LONGEST_ID
 from mnar.datasets.readers.rows import Ids
 from mnar.datasets.readers.table import Table
@@ -43,7 +43,10 @@ def numbers_or_nan(column: "pd.Series[Any]") -> Floats:
             return np.where(np.isfinite(plain), plain, np.nan)
     codes, distinct = _factorised(column)
     if distinct.dtype.kind not in "biuf":
-        values = np.array([number_in(as_text(value)) for value in distinct], dtype=np.float64)
+        texts = list(map(as_text, distinct))
+        if any("," in text and is_number(text) for text in texts):  # beside 2,5 the comma of 1,234 is a decimal one
+            texts = [text.replace(",", ".") for text in texts]
+        values = np.array(list(map(number_in, texts)), dtype=np.float64)
     elif distinct.dtype in (np.float16, np.float32):
         values = distinct.astype(str).astype(np.float64)
     else:

@@ -17,6 +17,23 @@ _CITATION = """@inproceedings{gao2022kuairand,
   booktitle = {CIKM}, year = {2022}}"""
 # The archive's table of play statistics is left out, since it counts the test labels too.
 _FEATURES = {"user_features_pure.csv": "user", "video_features_basic_pure.csv": "item"}
+_TYPES = {
+    "user": {
+        "category": (
+            "user_active_degree", "is_lowactive_period", "is_live_streamer", "is_video_author", "follow_user_num_range",
+            "fans_user_num_range", "friend_user_num_range", "register_days_range",
+            *(f"onehot_feat{number}" for number in range(18)),
+        ),
+        "number": ("follow_user_num", "fans_user_num", "friend_user_num", "register_days"),
+    },
+    "item": {
+        "category": ("video_type", "upload_type", "visible_status", "music_type"),
+        "number": ("video_duration", "server_width", "server_height"),
+        "date": ("upload_dt",),
+        "tags": ("tag",),
+        "ignore": ("author_id", "music_id"),  # nearly every video has its own
+    },
+}  # fmt: skip
 
 
 def _read(files: list[OfficialFile]) -> Dataset:
@@ -51,7 +68,9 @@ def _read(files: list[OfficialFile]) -> Dataset:
         try:
             with file.open() as stream:
                 table = pd.read_csv(stream, dtype=str)
-            dataset = with_features(dataset, _FEATURES[file.name], table, file.name)
+            role = _FEATURES[file.name]
+            types = {name: kind for kind, names in _TYPES[role].items() for name in names if name in table}
+            dataset = with_features(dataset, role, table, file.name, types=types)
         except InputError as error:  # most methods do without it
             dataset = replace(dataset, warnings=(*dataset.warnings, f"left out, since {error}"))
     return dataset

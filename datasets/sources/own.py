@@ -16,11 +16,11 @@ from mnar.datasets.outliers import with_outliers_capped
 from mnar.datasets.readers import meanings
 from mnar.datasets.readers.cells import WORDS_FOR_NOTHING
 from mnar.datasets.readers.columns import ANY_NAME, NONE, PROPENSITY, RANDOM, TIME, says_none
-from mnar.datasets.readers.files import read_file
-from mnar.datasets.readers.frames import read_frame
+from mnar.datasets.readers.files import read_table
 from mnar.datasets.readers.guesses import require_likely_columns, without_first_lines_that_are_no_rows
 from mnar.datasets.readers.rows import Indexed, Rows, index
 from mnar.datasets.readers.table import Table
+from mnar.datasets.readers.time_column import times_in
 from mnar.datasets.readers.values import equal_to, ids_in
 from mnar.datasets.readers.wanted import PairColumns
 from mnar.datasets.scales import Labelled, label_rule, require_no_totals_or_stand_ins
@@ -30,6 +30,9 @@ _MANY_FLIPS = 0.01  # as a share of the pairs that have a positive row
 
 
 def read_own(data: OwnData) -> Dataset:
+    for key in data.feature_types:
+        if (role := key.partition(".")[0]) not in data.features:
+            raise InputError(f"{data.name}: {key} is given a type, but there are no --{role}-features.")
     tables = _tables(data)
     meanings.require_each_to_occur(data.positive_labels, tables)
     read = [_rows(table, data, is_log=table is tables[0]) for table in tables]
@@ -106,27 +109,20 @@ def _needs_times(data: OwnData, *, is_log: bool) -> bool:
 
 
 def _times(table: Table, data: OwnData, *, is_log: bool) -> tuple[Floats | None, Table]:
-    must_split = is_log and data.split == "time"
-    if must_split and TIME not in table.cells:
-        raise InputError(f"{table.source}: a split by time needs a column of times. Name it as time=NAME in --columns.")
     if not _needs_times(data, is_log=is_log):
         return None, table
     way_out = f"say time={NONE} in --columns" if data.repeats == "last" else "add --split random"
-    return meanings.times_in(
-        table, is_stated=must_split or TIME in data.columns, advice=f"To do without times, {way_out}"
-    )
+    times, table = times_in(table, advice=f"To do without times, {way_out}")
+    if is_log and data.split == "time" and times is None:
+        raise InputError(f"{table.source}: a split by time needs a column of times. Name it as time=NAME in --columns.")
+    return times, table
 
 
 def _with_features(dataset: Dataset, data: OwnData, role: str) -> Dataset:
-    """A table that only its name suggests is no reason to refuse a dataset."""
     given, stated = data.features[role], data.columns.get(role)
     source = given.name if isinstance(given, Path) else f"the DataFrame {role}_features"
-    try:
-        return with_features(dataset, role, given, source, stated if isinstance(stated, str) else None)
-    except InputError as error:
-        if role not in data.found_by_name:
-            raise
-        return replace(dataset, warnings=(*dataset.warnings, f"the {role} features are left out: {error}"))
+    types = {key.partition(".")[2]: kind for key, kind in data.feature_types.items() if key.startswith(role)}
+    return with_features(dataset, role, given, source, stated if isinstance(stated, str) else None, types)
 
 
 def _tables(data: OwnData) -> list[Table]:
@@ -169,10 +165,10 @@ def _table(data: OwnData, part: str) -> Table:
         stated[RANDOM], _ = _name_and_value(data.random_column)
     wanted = PairColumns(stated, part == "train", _needs_times(data, is_log=part == "train"))
     if not isinstance(given, Path):
-        return read_frame(given, f"the DataFrame {part}", wanted)
+        return read_table(given, f"the DataFrame {part}", wanted)
     has_namesake = [each.name for each in data.inputs.values() if isinstance(each, Path)].count(given.name) > 1
     source = f"{given.resolve().parent.name}/{given.name}" if has_namesake else given.name
-    return read_file(given, source, wanted, data.layout, data.unrated)
+    return read_table(given, source, wanted, data.layout, data.unrated)
 
 
 def _require_like_matrices(tables: list[Table]) -> None:

@@ -97,7 +97,7 @@ class Blend(Method):
         weights = {affinities: w_affinities + shared / length, levels: w_levels, context: w_context}
         c -= sum(w / columns.sds @ columns.means for columns, w in weights.items())
         parts = [
-            # These two stand first: their columns, the ones and the features, are all that a new item has.
+            # These two stand first: `admit_items` counts on their columns, the ones and the features.
             (1.0, log.of_user("User: own unbiased rows", c + a)),
             (1.0, View("Item: features", np.broadcast_to(delta, (task.n_users, len(delta))), self.f_i.table)),
             (1.0, log.of_item("Item: own unbiased rows", b)),
@@ -128,8 +128,9 @@ class Blend(Method):
         return self.low + (self.high - self.low) * scores.sigmoid()
 
     def admit_items(self, features: Floats) -> None:
-        known = np.column_stack([np.ones(len(features)), self.f_i.of(features)])
-        rows = np.pad(known, ((0, 0), (0, self.scores.items.shape[1] - known.shape[1])))
+        """An item without rows has its own features, and the known items' mean in every other view."""
+        rows, own = np.tile(self.scores.items.mean(0), (len(features), 1)), self.f_i.of(features)
+        rows[:, 1 : 1 + own.shape[1]] = own
         self.scores = View("sum", self.scores.users, np.vstack([self.scores.items, rows], dtype=np.float32))
         self.on_logged.resize(len(self.scores.users), len(self.scores.items))
 

@@ -101,8 +101,8 @@ def test_the_score_is_found_beside_a_label_and_under_the_logs_own_names(fits):
             rows.to_csv(),
             "Export of 3 May\n\n"
             + rows.rename(columns={"prediction": "SCORE"}).to_csv(sep=";", decimal=",", index=False),
-            bare.to_csv(sep="\t", header=False, index=False),
-            pd.concat([bare, bare]).set_axis(["User ID", "product_id", "p(click)"], axis=1).to_csv(index=False),
+            bare.to_csv(sep="\t", header=["uid", "iid", "y_pred"], index=False),
+            pd.concat([bare, bare]).set_axis(["User ID", "product_id", "Predicted rating"], axis=1).to_csv(index=False),
         ]
     ):
         results = run(**options, scores={"ours": write(f"{number}.csv", text)})
@@ -118,10 +118,12 @@ def test_bad_scores_are_refused_before_any_training(fits):
         (pairs.assign(user="0" + pairs.user.astype(str)), "40 user.* would be there if leading zeros are ignored"),
         (pairs.assign(score=pairs.score.mask(pairs.index == 4)), "row 5: the score is missing"),
         (pairs.assign(score=np.inf), "the score 'inf' is not a number"),
-        (pd.concat([pairs, pairs[:1].assign(score=9)]), f"1 pair.* more than one score, {first}"),
-        (pairs.drop(columns="score"), "expected the columns user, item and score"),
-        (pairs.rename(columns={"score": "rank"}), "a higher score ranks first"),
-        (pairs.rename(columns={"score": "mine"}).assign(rating=1), "expected the columns user, item and score"),
+        (pd.concat([pairs, pairs[:1].assign(score=9)]), f"{first}.* 1 pair.* more than one score"),
+        (pairs.drop(columns="score"), "Add a column named score"),
+        (pairs.rename(columns={"score": "rank"}), "--columns score=-rank"),
+        (pairs.assign(prediction=1), "NAME is one of score, prediction"),
+        (write("bare.csv", pairs.to_csv(header=False, index=False)), "a header with user, item and score"),
+        (pairs.rename(columns={"score": "mine"}).assign(rating=1), "NAME is one of mine, rating"),
     ]:
         with pytest.raises(InputError, match=cause):
             run(**options, scores={"ours": scores})
@@ -131,7 +133,7 @@ def test_bad_scores_are_refused_before_any_training(fits):
         ({"scores": ["a=pairs.csv", "a=log.csv"]}, "a name of its own"),
         ({"scores": "a=absent.csv"}, "cannot be read"),
         ({"scores": {"a": pairs}, "datasets": "simulated"}, "take one dataset"),
-        ({"scores": "oracle=random.csv"}, "test labels"),
+        ({"scores": "oracle=random.csv", "columns": "score=rating"}, "test labels"),
         ({"write_pairs": "log.csv"}, "is an input"),
     ]:
         with pytest.raises(InputError, match=cause):

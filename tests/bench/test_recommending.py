@@ -13,7 +13,7 @@ from mnar.bench.fitting.top import top_of_rows
 from mnar.datasets.sources.simulator import simulate
 
 QUICK = {"methods": "bias", "protocol": "binary", "trials": 1, "seeds": 1, "splits": 1}
-ODD_IDS = ["=1+1", "@home", "-5", "-x", "007", 'a,"b"', "<b>é 中", "two words", "NA"]
+ODD_IDS = ["=1+1", "@f(1)", "-5", "-x+y", "007", 'a,"b"', "<b>é 中", "two words", "NA"]
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -62,7 +62,7 @@ def test_one_id_goes_with_many_and_bad_arguments_say_why(fits):
         model.recommend(["007"])
     with pytest.warns(RuntimeWarning, match="1 item.* that the model lacks are left out, such as 'gone'"):
         assert set(model.recommend(items=[3, "gone"])["item"]) == {"3"}
-    for arguments in (([1], 0), ([1], 2.5), ([np.nan],), (pd.read_csv("log.csv"),), ([[1]],), (1, 1, []), (1, 1, "x")):
+    for arguments in (([1], 0), ([1], 2.5), ([np.nan],), ({1: [2]},), ([[1]],), (1, 1, []), (1, 1, "x")):
         with pytest.raises(InputError, match="recommend"):
             model.recommend(*arguments)
     for arguments in (([1, 2], [1, 2, 3]), (None, [1]), (1, "x")):
@@ -161,7 +161,7 @@ def test_a_request_that_cannot_be_meant_is_refused_and_loses_no_file(model, caps
         (["--to", "top.xlsx"], "must be .csv or .parquet"),
         (["--to", "log.csv", "--users", "log.csv"], "is an input of this command"),
         (["--to", "log.csv", "-n", 0], "whole n of 1 or more"),
-        (["--to", "log.csv", "--users", write("a.csv", "item\n1\n")], "its ids are those of items"),
+        (["--to", "log.csv", "--users", write("a.csv", "item\n1\n")], "its ids are those of 'item'"),
         (["--to", "log.csv", "--users", write("b.csv", "1,2\n3,4\n")], "several columns"),
         (["--to", "log.csv", "--users", write("c.csv", "user\n")], "no rows"),
         (["--to", "log.csv", "--items", write("d.csv", "item\nx1\n")], "knows none of them"),
@@ -172,20 +172,22 @@ def test_a_request_that_cannot_be_meant_is_refused_and_loses_no_file(model, caps
 
 
 @pytest.mark.filterwarnings("ignore:.*id 'NA'")
-def test_ids_stay_text_on_their_way_through_every_file(fits):
+def test_ids_stay_text_on_their_way_through_every_file(fits, capsys):
     names = dict(enumerate([*ODD_IDS, *(f"id{number}" for number in range(40))]))
     frames = {part: pd.read_csv(file) for part, file in two_files().items()}
     frames = {
         part: rows.assign(user=rows.user.map(names), item=rows["item"].map(names)) for part, rows in frames.items()
     }
-    run(**frames, **QUICK, write_pairs="pairs.csv")
+    with pytest.warns(RuntimeWarning, match="3 id.*apostrophe.*Parquet"):
+        run(**frames, **QUICK, write_pairs="pairs.csv")
     pairs = pd.read_csv("pairs.csv", dtype=str, keep_default_na=False)
-    assert {"'=1+1", "'@home", "-5", "'-x", *ODD_IDS[4:]} <= set(pairs.user) & set(pairs["item"])
+    assert {"'=1+1", "'@f(1)", "-5", "'-x+y", *ODD_IDS[4:]} <= set(pairs.user) & set(pairs["item"])
     pairs.assign(score=range(len(pairs))).to_csv("scores.csv", index=False)
     run(**frames, **QUICK, scores="ours=scores.csv")
     fit("bias", save="model")
     for file in ("top.csv", "top.parquet"):
         assert cli("recommend", "model", "--to", file, "--users", "pairs.csv") == 0
+        assert ("Parquet" in capsys.readouterr().err) == (file == "top.csv")
     exact = pd.read_parquet("top.parquet")
     pd.testing.assert_frame_equal(exact, load("model").recommend(exact.user))
     assert set(ODD_IDS) <= set(exact.user) and exact.user.nunique() == 40

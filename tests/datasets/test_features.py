@@ -1,4 +1,5 @@
 import gzip
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +9,6 @@ import pytest
 from helpers import lacking, write
 
 from mnar.datasets.catalog import Catalog
-from mnar.datasets.encoding import encode
 from mnar.datasets.errors import InputError
 from mnar.datasets.features import with_features
 from mnar.datasets.sources.simulator import simulate
@@ -23,7 +23,7 @@ TABLE = pd.DataFrame(
         "flag": [-124] * 9 + [1] * 3,
         "shop": 7,
         "title": [f"Part {number} (the sequel)" for number in range(12)],
-        "serial": range(100, 112),
+        "serial_id": range(100, 112),
     }
 )
 
@@ -50,7 +50,12 @@ def test_each_kind_of_column_gets_its_encoding_and_keeps_its_name():
         "flag=-124": [1] * 9 + [0] * 3,
         "flag=1": [0] * 9 + [1] * 3,
     }
-    assert all(words in read(TABLE).notes[-1] for words in ("constant: shop", "an id: title, serial", "values: 4"))
+    shown = {line.split()[0]: line for line in read(TABLE).feature_columns}
+    assert [line.split()[1] for line in shown.values()] == [
+        "number", "category", "tags", "category", "category", "ignore", "ignore",
+    ]  # fmt: skip
+    assert "'1.5'" in shown["item.price"] and "'a|b'" in shown["item.genres"] and "3 missing" in shown["item.genres"]
+    assert all("left out" in shown[f"item.{name}"] for name in ("shop", "title", "serial_id"))
 
 
 def text(table=TABLE, **options):
@@ -67,6 +72,8 @@ SAVED = {
     "shuffled.csv": text(TABLE.sample(frac=1, random_state=0).iloc[:, ::-1]),
     "typed.csv": text(TABLE.rename(columns={"item_id": "Item ID"})).replace(",red,", ", RED ,", 2).replace("|", "; "),
     "just-id.csv": text(TABLE.rename(columns={"item_id": "id"}).iloc[:, ::-1]),
+    "commented.csv": "# " + text(),
+    "title-in-movie.csv": text(TABLE.rename(columns={"item_id": "id", "title": "movie"})),
     "first.csv": text(TABLE.rename(columns={"item_id": "article"})),
     "lists.jsonl": TABLE.assign(genres=TABLE.genres.str.split("|")).to_json(orient="records", lines=True),
     "python.csv": text(TABLE.assign(genres=TABLE.genres.str.split("|"))),
@@ -86,7 +93,7 @@ def test_typed_compressed_and_headerless_tables_read_the_same():
     for given in (Path("t.parquet"), Path("t.csv.gz"), as_categories):
         assert features(given) == features(TABLE)
     movielens = write("movies.dat", text(sep="\t", header=False).replace("\t", "::"))
-    assert list(features(movielens).values()) == list(features(TABLE).values())
+    assert list(features(movielens, types={"column 8": "ignore"}).values()) == list(features(TABLE).values())
     assert features(TABLE.rename(columns={"item_id": "sku"}).iloc[:, ::-1], id_column="sku") == features(TABLE)
 
 
@@ -103,6 +110,9 @@ def test_dates_are_numbers_and_codes_are_not():
         "{:,.2f}".format,
         "${:,.0f}".format,
         "{:.1f} kg".format,
+        "EUR {:.2f}".format,
+        "{:.0f} minutes".format,
+        lambda plays: f"{plays:_.0f}".replace("_", "."),
         lambda price: f"{price:_.2f}".replace(".", ",").replace("_", "."),
         lambda price: f"{price:_.2f} €".replace(".", ",").replace("_", "\u00a0"),
         *(
@@ -131,24 +141,29 @@ def test_surplus_ids_change_nothing_and_missing_ones_are_counted():
 def test_doubtful_tables_are_warned_of():
     padded = TABLE.assign(item_id=[f"{number:02}" for number in range(12)])
     assert "2 would have one if leading zeros are ignored" in read(pd.concat([padded[:2], TABLE[2:]])).warnings[0]
-    stray = TABLE.assign(price=[*np.arange(11) / 3, "12 euros"])
-    assert "such as '12 euros' count as missing" in read(stray).warnings[0]
+    stray = TABLE.assign(price=[*np.arange(11) / 3, "On request"])
+    assert "such as 'On request' count as missing" in read(stray).warnings[0]
 
 
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("user_id,age\n1,3\n2,4\n", "should describe items, but its ids are those of 'user_id'"),
+        ("user_id,age\n1,3\n2,4\n", "should hold items, but its ids are those of 'user_id'"),
         ("item,size\nx,3\ny,4\n", "none of the data's items has a row"),
         ("item,tag\n1,a\n2,a\n1,b\n", "line 4: the item '1' has an earlier row with other values"),
         ("item,size\n1,3\n,4\n", "line 3: the item id is missing"),
         ("item,size,size\n1,3,3\n", "two columns are named 'size'"),
         ("item,item_id,size\n1,3,3\n", "could each be the item id"),
+        (",article,size\n0,3,a\n1,4,a\n", "column 1 and 'article' could each be the item id"),
+        ('"item" "size"\n"1" 3 "a"\n"2" 4 "b"\n', "3 fields, but 2 columns"),
         ("item,added\n1,01/02/2024\n2,02/01/2024\n", "column 'added': .* the day or the month could be first"),
         ("item\n1\n2\n", "one or more of features"),
         ("item,size\n", "a header but no rows"),
         ("item,size\n1,3\n2,4,5\n", "line 3: 3 fields, but 2 columns"),
-        ("item,shop\n" + "".join(f"{number},a\n" for number in range(12)), r"no column can be a feature \(constant"),
+        (
+            "item,shop\n" + "".join(f"{number},a\n" for number in range(12)),
+            r"no column can be a feature.\s+item.shop .* constant",
+        ),
     ],
 )
 def test_a_table_that_cannot_serve_is_refused_with_its_cause(content, cause):
@@ -176,9 +191,10 @@ def test_a_folders_tables_are_found_by_name_and_an_edit_outdates_the_cache(monke
     write("shop/Item_Features.csv", text(TABLE.drop(columns="flag")))
     assert load().feature_digest != first.feature_digest and not load('item_features = ""').has_features
     write("shop/user_features.txt", "not a table")
-    assert "the user features are left out" in load().warnings[-1]
     with pytest.raises(InputError, match=r"user_features\.txt"):
-        load('user_features = "user_features.txt"')
+        load()
+    for declared in ('{ item.shop = "ignore", "item.Price" = "ignore" }', '"item.shop=ignore, item.price=IGNORE"'):
+        assert "price" not in load(f'user_features = ""\nfeature_types = {declared}').item_feature_names
 
 
 def test_kuairands_real_tables(data_dir):
@@ -187,11 +203,25 @@ def test_kuairands_real_tables(data_dir):
     table = pd.read_parquet(data_dir / "kuairand-subset" / "item_features.parquet")
     data = read(table, replace(DATA, item_ids=table.video_id.to_numpy(str)))
     found = dict(zip(data.item_feature_names, data.item_features.T, strict=True))
-    assert "an id: author_id, music_id" in data.notes[-1] and "constant: visible_status" in data.notes[-1]
+    assert not any(name.startswith(("author_id", "music_id", "visible_status")) for name in found)
     assert found["tag=39"].sum() == table.tag.str.contains(r"\b39\b").sum()
     assert found["video_duration is missing"].sum() == 239
+    table = pd.read_parquet(data_dir / "kuairand-subset" / "user_features.parquet")
+    data = read(table, replace(DATA, user_ids=table.user_id.to_numpy(str)), "user")
+    found = dict(zip(data.user_feature_names, data.user_features.T, strict=True))
+    for column in ("follow_user_num_range", "fans_user_num_range", "friend_user_num_range", "onehot_feat1"):
+        counts = {f"{column}={value}": count for value, count in table[column].value_counts().items() if count > 1}
+        assert {name: values.sum() for name, values in found.items() if name.startswith(f"{column}=")} == counts
 
 
-def test_kuairands_onehot_columns_are_categories():
-    codes = pd.Series(np.arange(300) % 30)
-    assert encode("onehot_feat3", codes, np.ones(300, bool)).values.shape == (300, 30)
+def test_a_key_that_first_appears_late_in_json_lines_is_read():
+    records = [{"item": number, "a": number % 2} for number in range(200, 0, -1)]
+    records[-1]["late"] = records[-2]["late"] = "x"
+    assert features(write("items.jsonl", "\n".join(map(json.dumps, records))))["late=x"] == [0, 1, 1] + [0] * 9
+
+
+def test_a_row_whose_id_starts_like_a_comment_is_kept():
+    data = replace(DATA, item_ids=np.array([f"#{number}" for number in range(12)]))
+    rows = "".join(f"#{number},{'ab'[number % 2] if number else ''}\n" for number in range(12))
+    found = read(write("items.csv", f"item,kind\n{rows}#exported\n"), data)
+    assert not len(found.featureless_items) and found.new_item_ids is None

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from mnar.bench import InputError
-from mnar.datasets.readers.files import read_file
+from mnar.datasets.readers.files import read_table
 from mnar.datasets.readers.wanted import PairColumns
 
 NOTES = ["", "plain", 'a "quoted" word', "one, two; three", "two\nlines", "three\n\nlines", "café", '27"', ', "x"']
@@ -32,7 +32,7 @@ def made_up(random, separator, line_end, count=400):
 
 def read(text):
     Path("log.txt").write_bytes(text.encode(errors="surrogateescape"))
-    return read_file(Path("log.txt"), "log.txt", PairColumns({}))
+    return read_table(Path("log.txt"), "log.txt", PairColumns({}))
 
 
 @pytest.fixture(params=[150, 10**6], autouse=True)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta, timezone
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import write
+from helpers import CASES, write
 
 from mnar.bench import InputError
 from mnar.datasets.catalog import load_own
@@ -105,7 +105,10 @@ def test_which_column_holds_the_times():
     assert read(rows).history.times.tolist() == seconds
     assert read(frame(seconds).assign(user=[*range(30)] * 2).to_csv(index=False, header=False)).history is not None
     assert read(frame(seconds, "when")).history is None and read(frame(MOMENTS, "release date")).history is None
-    for rows in (frame(MOMENTS, "Zeitpunkt"), frame(seconds, "rated_on")):
+    with pytest.raises(InputError, match="time=Zeitpunkt"):
+        read(frame(MOMENTS, "Zeitpunkt"))
+    assert read(frame(MOMENTS, "Zeitpunkt"), columns={"time": "Zeitpunkt"}).history.times.tolist() == seconds
+    for rows in (frame(MOMENTS, "playedAt").assign(time=3.5), frame(seconds, "rated_on")):
         assert read(rows).history.times.tolist() == load_own(OwnData("log", rows)).history.times.tolist() == seconds
     assert read(frame(seconds, "when"), columns={"time": "when"}).history.times.tolist() == seconds
     with pytest.raises(InputError, match="time=timestamp or time=created_at"):
@@ -123,9 +126,46 @@ def test_a_duration_or_a_time_of_day_splits_nothing(times):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_last_goes_by_time_whatever_the_rows_order(seed):
+def test_last_goes_by_time_and_then_by_the_files_order(seed):
     random = np.random.default_rng(seed)
     rows = pd.DataFrame(random.integers(1, 6, (200, 4)), columns=["user", "item", "rating", "timestamp"])
-    latest = rows.sort_values(["timestamp", "rating"]).groupby(["user", "item"]).rating.last()
-    for shuffled in (rows, rows[::-1]):
-        assert read(shuffled, repeats="last").log.labels.tolist() == latest.tolist()
+    for ordered in (rows, rows[::-1]):
+        latest = ordered.sort_values("timestamp", kind="stable").groupby(["user", "item"]).rating.last()
+        assert read(ordered, repeats="last").log.labels.tolist() == latest.tolist()
+
+
+@pytest.mark.parametrize(
+    ("date", "time", "names", "ending"),
+    [
+        ("%Y-%m-%d", "%H:%M:%S", ["date", "time"], "csv"),
+        ("%d.%m.%Y", "%H:%M", ["Date", "Time"], "csv"),
+        ("%m/%d/%Y", "%I:%M %p", ["play_date", "play_time"], "csv"),
+        (None, None, ["date", "time"], "parquet"),
+        (None, None, ["date", "time"], "xlsx"),
+    ],
+)
+def test_a_date_and_a_time_of_day_are_read_together(tmp_path, date, time, names, ending):
+    parts = [(f"{each:{date}}", f"{each:{time}}") if date else (each.date(), each.time()) for each in MOMENTS]
+    rows, path = frame(MOMENTS).drop(columns="timestamp").join(pd.DataFrame(parts, columns=names)), f"log.{ending}"
+    {"csv": rows.to_csv, "parquet": rows.to_parquet, "xlsx": rows.to_excel}[ending](path, index=False)
+    for columns in ({}, {"time": names[0]}):
+        dataset = load_own(OwnData("log", tmp_path / path, columns=columns))
+        assert dataset.history.times.tolist() == [each.timestamp() for each in MOMENTS]
+
+
+@pytest.mark.parametrize("date", ["2024-01-31", "20240131"])
+def test_the_last_label_of_a_day_is_that_of_its_latest_time(date):
+    text = f"user,item,rating,date,time\n1,1,2,{date},18:00\n1,1,5,{date},9:30\n2,1,4,{date},9:00\n2,1,1,{date},9:00\n"
+    assert read(text, repeats="last", split="random").log.labels.tolist() == [2, 1]
+
+
+def test_the_day_of_an_account_or_of_an_item_is_no_rows_time():
+    rows = pd.read_csv(CASES / "split-by-account-date" / "log.csv")
+    played = pd.to_datetime(rows.sort_values(["user", "item"]).played_on, utc=True).map(pd.Timestamp.timestamp)
+    of_items = rows.assign(created_at=rows.groupby("item").created_at.transform("first"))
+    for given in (rows, of_items, of_items.rename(columns={"created_at": "timestamp"})):
+        dataset = read(given)
+        assert dataset.history.times.tolist() == played.tolist() and "played_on" in dataset.notes[0]
+    alone = rows.drop(columns="played_on")
+    assert read(alone).history is None and "'created_at'" in read(alone).warnings[0]
+    assert read(alone, columns={"time": "created_at"}).history is not None

@@ -1,0 +1,115 @@
+"""The cells of one column of features, as texts, numbers or lists. The whole column settles what one cell could not."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mnar.datasets.dataset import Floats, Mask
+from mnar.datasets.readers.cells import as_text, is_nothing, number_in
+from mnar.datasets.readers.columns import RECBOLE_TYPE
+from mnar.datasets.readers.values import numbers_or_nan
+
+_LISTS = (list, tuple, set, np.ndarray)
+_WITH_UNIT = r"^([A-Z]{3} |[A-Z]{0,2}[^\w\s.,+#({\[-] ?|)([-+]?[\d.,]*\d) ?([^\d|;,]{0,12})$"
+_GROUPED = {
+    ",": re.compile(r"-?(\d{1,3}(,\d{3})+|\d+)(\.\d+)?"),
+    ".": re.compile(r"-?([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d+)?"),
+}
+# A list as JSON, Python, NumPy, torch or PostgreSQL writes it. A band such as (0,10] is none.
+_BRACKETED = re.compile(r"(?s)(?:\w+\()?\[(.*)\](?:(?:,\s*\w+=.*)?\))?|\((.*)\)|\{(.*)\}")
+_QUOTED = r""""[^"]*"|'[^']*'"""
+
+
+class FeatureCells:
+    """Each different cell is read once. `codes` says which one each row has."""
+
+    def __init__(self, heading: str, column: "pd.Series[Any]", learned_from: Mask) -> None:
+        """Only the rows in `learned_from` decide the column's type and encoding."""
+        suffix = RECBOLE_TYPE.search(heading)
+        self.name, self.suffix = RECBOLE_TYPE.sub("", heading), suffix[1] if suffix else ""
+        self.dtype, self.learned_from = column.dtype, learned_from
+        self.has_typed_lists = column.dtype.kind == "O" and any(isinstance(cell, _LISTS) for cell in column)
+        if self.has_typed_lists:
+            self.codes, self._cells = np.arange(len(column)), column.reset_index(drop=True)
+        else:
+            column = column.dt.total_seconds() if column.dtype.kind == "m" else column
+            self.codes, cells = pd.factorize(column, use_na_sentinel=False)
+            self._cells = pd.Series(cells)
+        is_missing = self._cells.isna() if self._is_numeric else self.texts == ""
+        self.is_missing: Mask = is_missing.to_numpy(bool)
+        self.counts = np.bincount(self.codes[learned_from], minlength=len(self._cells)) * ~self.is_missing
+        self.is_given: Mask = self.counts > 0
+
+    @property
+    def _is_numeric(self) -> bool:
+        return self._cells.dtype.kind in "iuf"
+
+    @cached_property
+    def texts(self) -> "pd.Series[Any]":
+        """Each cell as text, which is empty if it is missing. Of a typed list, it has only the start."""
+        return pd.Series(list(map(_text, self._cells)), dtype=object)
+
+    def example(self, among: Mask | np.bool_) -> str:
+        """Quote the first of these cells, or its start."""
+        text = _text(self._cells.iloc[int(np.argmax(among))])
+        return repr(text if len(text) <= 20 else f"{text[:19]}…")
+
+    @cached_property
+    def numbers_and_unit(self) -> tuple[Floats, str]:
+        """Read numbers such as $1,200.50 or 1.200,50 kg. A cell is NaN if it has none, or not in the commonest unit."""
+        if self._is_numeric:
+            return numbers_or_nan(self._cells), ""
+        texts = self.texts.str.replace(r"(?<=\d)[\s'](?=\d{3})|[²³]", "", regex=True).str.normalize("NFKC")
+        before, figures, after = (part for _, part in texts.str.extract(_WITH_UNIT).items())
+        units = (before.str.strip() + after.str.rstrip("s.")).str.casefold()
+        unit = next(iter(units[self.is_given].mode()), "")
+        if unit:
+            texts = figures.where(units == unit, "")
+        written = [text for text in texts[self.is_given] if re.fullmatch(r"-?[\d.,]+", text)]
+        marks = [mark for mark, grouped in _GROUPED.items() if all(map(grouped.fullmatch, written))]
+        if any("," in text for text in written):
+            texts = texts.str.replace(marks[0] if marks else "", "")
+        elif "." in marks and any(len(text) == 3 or text.count(".") > 1 for text in written):  # as in 950 and 1.200
+            texts = texts.str.replace(".", "")
+        return np.array([number_in(text) for text in texts], dtype=np.float64), unit
+
+    @cached_property
+    def are_lists(self) -> bool:
+        """Whether the cells are typed lists, or all stand in brackets."""
+        return self.has_typed_lists or all(map(_BRACKETED.fullmatch, self.texts[self.is_given]))
+
+    @cached_property
+    def separator(self) -> str:
+        """The mark between the parts of a cell: the first of the usual ones that occurs outside quotation marks."""
+        text = "".join(self.texts[self.is_given])
+        text = re.sub(_QUOTED, "", text) if self.are_lists else text
+        return next((mark for mark in ("| ;," if self.suffix else "|;,/ ") if mark in text), "|")
+
+    @cached_property
+    def lists(self) -> list[Sequence[Any]]:
+        """Each cell cut into its parts."""
+        if self.has_typed_lists:
+            return [_as_list(cell) for cell in self._cells]
+        unquoted = r"\S+" if self.separator == " " else rf"[^\s{self.separator}][^{self.separator}]*"
+        if not self.are_lists:
+            return [re.findall(unquoted, text) for text in self.texts]
+        texts = self.texts.str.replace(r"np\.\w+\(([^()]*)\)", r"\1", regex=True)
+        texts = texts.str.replace(rf"{_BRACKETED.pattern}$", r"\1\2\3", n=1, regex=True)
+        return [[part.strip("'\"") for part in re.findall(f"{_QUOTED}|{unquoted}", text)] for text in texts]
+
+
+def _as_list(cell: Any) -> Any:
+    if isinstance(cell, _LISTS):
+        return sorted(cell, key=str) if isinstance(cell, set) else cell
+    return [cell] if _text(cell) else []
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, _LISTS):
+        cell = f"[{', '.join(map(str, _as_list(cell)[:8]))}]"
+    text = "" if pd.isna(cell) is True else as_text(cell)
+    return "" if is_nothing(text) or text in ("[]", "()", "{}") else text

@@ -1,0 +1,91 @@
+"""The columns of a table with a row for each user or item: a table of features, or a list."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from mnar.datasets.errors import InputError
+from mnar.datasets.readers.cells import is_number
+from mnar.datasets.readers.columns import ID, Columns, as_name, named
+from mnar.datasets.readers.separators import Line, cells_of, filled, is_comment, lines_with_values, usual_width
+from mnar.datasets.readers.text_layout import TextLayout
+from mnar.datasets.readers.wanted import FirstRows, Wanted
+
+FEATURE = "feature "  # how the role of a feature starts. Its name follows
+OTHER = {"user": "item", "item": "user"}
+
+
+@dataclass(frozen=True, eq=False)
+class IdColumns(Wanted):
+    """The ids stand under the name that they have in a log, or under "id", or else first."""
+
+    role: str  # user or item
+    known: "pd.Index[str]" = field()
+    stated: str | None = None  # the name of the log's column
+
+    def is_header(self, cells: Sequence[str]) -> bool:
+        return bool(self.named_among(cells, self.role))
+
+    def named_among(self, names: Sequence[str], role: str) -> list[int]:
+        """Return the columns whose names say that they hold the ids of `role`."""
+        spellings = [None, f"{role}s", f"{role}_ids", *([self.stated or ID, ID] if role == self.role else [])]
+        return list(dict.fromkeys(at for name in spellings for at in named(names, role, name)))
+
+    def id_column(self, names: Sequence[str], rows: FirstRows, source: str) -> int:
+        """Return the column of the ids. Where the names leave a choice, it is the one with the most known ids."""
+        candidates = self.named_among(names, self.role)
+        if not candidates and self.named_among(names[:1], OTHER[self.role]):
+            raise InputError(f"{source}: it should hold {self.role}s, but its ids are those of '{names[0]}'.")
+        counts = {at: sum(cell in self.known for cell in {row[at].strip() for row in rows}) for at in range(len(names))}
+        if len(candidates) > 1:
+            best = [at for at in candidates if counts[at] == max(map(counts.__getitem__, candidates))]
+            candidates = [at for at in best if at not in named(names, self.role, ID)] or best
+        elif not candidates:
+            is_rival = [count >= max(counts[0], len(rows) / 2) for count in counts.values()]
+            candidates = [at for at in counts if at == 0 or (is_rival[at] and any(names))]
+        if len(candidates) > 1:
+            choices = " and ".join(f"'{names[at]}'" if names[at] else f"column {at + 1}" for at in candidates[:2])
+            raise InputError(f"{source}: {choices} could each be the {self.role} id. Name only one {self.role}_id.")
+        return candidates[0]
+
+    def in_text(self, head: list[str], separator: str, source: str) -> TextLayout:
+        lines = lines_with_values(head, separator, self.width)
+        if not lines:
+            raise InputError(f"{source}: expected {self.role} ids, and in a table of features one or more of features.")
+        width = usual_width(lines[len(lines) // 2 :])  # titles stand above
+        first_id = next((number for number, cells in lines if cells[0].strip() in self.known), len(head) + 1)
+        above = [(number, cells) for number, cells in lines if number < first_id]
+        for number, line in enumerate(head[: first_id - 1], 1):  # a header may be typed as a comment
+            if is_comment(line) and len(cells := cells_of(line.lstrip("#%/ "), separator)) == width > 1:
+                above.append((number, cells))
+        headers = [line for line in above if self.is_header(line[1]) or self.named_among(line[1], OTHER[self.role])]
+        # Of several, the others are titles: they are narrower, or they stand higher.
+        widest = max(headers, key=lambda line: (len(filled(line[1])), line[0]), default=None)
+        number, header = widest or self.start(lines, width)
+        width = len(header) or width
+        rows = [cells for at, cells in lines if len(cells) == width and at >= number + bool(header)]
+        columns = self.under(header or [""] * width, rows, source)
+        return TextLayout(separator, number - 1, header, width, columns, self.known)
+
+    def start(self, lines: list[Line], width: int) -> Line:
+        """Return the line on which a table without the usual names starts, and its cells if it is a header."""
+        number, cells = next(line for line in lines if len(line[1]) == width)
+        return number, [] if is_number(cells[0]) or cells[0].strip() in self.known else cells
+
+
+class FeatureColumns(IdColumns):
+    """A column of ids, and a feature in every other."""
+
+    width, reads_every_column = 2, True
+
+    def under(self, header: Sequence[str], rows: FirstRows, source: str) -> Columns:
+        names = list(map(as_name, header))
+        at_id, unnamed = self.id_column(names, rows, source), "unnamed" if any(names) else "column"
+        features = [(FEATURE + (name or f"{unnamed} {at + 1}"), at) for at, name in enumerate(names) if at != at_id]
+        if not features:
+            raise InputError(f"{source}: expected a column of {self.role} ids, and one or more of features.")
+        if len(dict(features)) < len(features):
+            twice = next(name for name in names if name and names.count(name) > 1)
+            raise InputError(f"{source}: two columns are named '{twice}'.")
+        return Columns({ID: at_id, **dict(features)}, {ID: names[at_id] or f"column {at_id + 1}"})
