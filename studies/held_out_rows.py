@@ -94,7 +94,9 @@ class HeldOutRows:
         if not self.table.dataset.is_log_alone:
             return
         many = many_strangers(clicks_only=self.table.protocol.feedback.clicks_only)
-        for role, plural in (("a user", "users"), ("an item", "items")):
+        dataset = self.table.dataset
+        sides = ("a user", "users", dataset.user_features), ("an item", "items", dataset.item_features)
+        for role, plural, features in sides:
             counts = self._telling([each.strangers[role] / each.rows for each in self.splits])
             if new := counts.strangers[role]:
                 is_many = new / counts.rows >= many
@@ -102,7 +104,8 @@ class HeldOutRows:
                     f"In split {counts.number}, {new:,} of {counts.rows:,} test rows ({new / counts.rows:.1%}) have "
                     f"{role} that the training log lacks."
                 )
-                yield f"{fact} No method can learn about those {plural}." if is_many else fact, is_many
+                who = "No method" if features is None else "Only a method that reads features"
+                yield f"{fact} {who} can learn about those {plural}." if is_many else fact, is_many
 
     def _telling(self, sizes: list[float]) -> SplitCounts:
         """The first split, if they are alike. Otherwise the worst."""

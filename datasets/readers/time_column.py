@@ -68,7 +68,9 @@ def times_in(table: Table, *, advice: str) -> tuple[Floats | None, Table]:
 
 def _chosen(candidates: list[str], clocks: list[str], table: Table) -> tuple[str, Table]:
     """Return the candidate with the surest name, of those whose values can be the times of the rows."""
-    doubts = {role: _NO_DATES if role in clocks else _doubt_about(table, role) for role in candidates}
+    doubts = {
+        role: _NO_DATES if role in clocks else _doubt_about(table, role, has_clock=bool(clocks)) for role in candidates
+    }
     sureness = {role: _sureness(table.name_of(role)) for role in candidates if not doubts[role]}
     best = [role for role in sureness if sureness[role] == max(sureness.values())]
     if len(best) > 1 or (best and not sureness[best[0]]):
@@ -82,14 +84,16 @@ def _chosen(candidates: list[str], clocks: list[str], table: Table) -> tuple[str
     return "", replace(table, warnings=(*table.warnings, *(_not_read(table, *doubt) for doubt in doubts.items())))
 
 
-def _doubt_about(table: Table, role: str) -> str:
+def _doubt_about(table: Table, role: str, *, has_clock: bool) -> str:
     """Say why a column is no row's time: it is a duration, or like the day on which an account was made."""
     if re.fullmatch(TIME_NAMES[-1], plain_name(table.name_of(role))):
         numbers = numbers_or_nan(table.cells[role].head(100))
         if np.mean(~np.isnan(numbers) & np.isnan(epoch_seconds(numbers))) > 0.5 and table.cells[role].dtype.kind != "M":
             return _NO_DATES
     values = pd.factorize(table.cells[role])[0]
-    for owner in ("user", "item") if values.any() else ():
+    if not values.any():  # a log of one day is ordered by its time of day
+        return "" if has_clock else _NO_DATES
+    for owner in ("user", "item"):
         owners, ids = pd.factorize(table.cells[owner])
         of_owners = np.zeros(len(ids), np.int64)
         of_owners[owners] = values

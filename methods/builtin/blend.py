@@ -97,7 +97,7 @@ class Blend(Method):
         weights = {affinities: w_affinities + shared / length, levels: w_levels, context: w_context}
         c -= sum(w / columns.sds @ columns.means for columns, w in weights.items())
         parts = [
-            # These two stand first: `admit_items` counts on their columns, the ones and the features.
+            # These two stand first: their columns, the ones and the features, are an item's own even without rows.
             (1.0, log.of_user("User: own unbiased rows", c + a)),
             (1.0, View("Item: features", np.broadcast_to(delta, (task.n_users, len(delta))), self.f_i.table)),
             (1.0, log.of_item("Item: own unbiased rows", b)),
@@ -105,6 +105,10 @@ class Blend(Method):
             *(each for columns, w in weights.items() for each in zip(w / columns.sds, columns.views, strict=True)),
         ]
         self.scores = View.of_sum(parts)
+        has_rows = log.items.counts + np.bincount(items, minlength=task.n_items) > 0
+        self.mean_views = self.scores.items[has_rows, 1 + len(delta) :].mean(0)
+        if len(delta):  # zeros would say that nobody wanted an item, where its features may say more
+            self.scores.items[~has_rows, 1 + len(delta) :] = self.mean_views
         self.on_logged = own[0] * log.logged + 3 * own[1] * log.residual  # a pair that is in the log too
         task.log_worth(shares_of_variance(parts, users, items))
 
@@ -129,8 +133,8 @@ class Blend(Method):
 
     def admit_items(self, features: Floats) -> None:
         """An item without rows has its own features, and the known items' mean in every other view."""
-        rows, own = np.tile(self.scores.items.mean(0), (len(features), 1)), self.f_i.of(features)
-        rows[:, 1 : 1 + own.shape[1]] = own
+        ones = np.ones((len(features), 1))
+        rows = np.column_stack([ones, self.f_i.of(features), ones * self.mean_views])
         self.scores = View("sum", self.scores.users, np.vstack([self.scores.items, rows], dtype=np.float32))
         self.on_logged.resize(len(self.scores.users), len(self.scores.items))
 

@@ -163,7 +163,7 @@ def test_the_day_of_an_account_or_of_an_item_is_no_rows_time():
     rows = pd.read_csv(CASES / "split-by-account-date" / "log.csv")
     played = pd.to_datetime(rows.sort_values(["user", "item"]).played_on, utc=True).map(pd.Timestamp.timestamp)
     of_items = rows.assign(created_at=rows.groupby("item").created_at.transform("first"))
-    for given in (rows, of_items, of_items.rename(columns={"created_at": "timestamp"})):
+    for given in (rows, of_items, of_items.rename(columns={"created_at": "timestamp"}), rows.assign(date="2025-01-31")):
         dataset = read(given)
         assert dataset.history.times.tolist() == played.tolist() and "played_on" in dataset.notes[0]
     alone = rows.drop(columns="played_on")
