@@ -253,6 +253,10 @@ def _options(given: dict[str, Any]) -> Options:
     if labels is not None:
         is_many = isinstance(labels, Iterable) and not isinstance(labels, str)
         labels = tuple(map(str, labels)) if is_many else labels_in(str(labels))
+    if types := given.get("feature_types"):
+        from mnar.datasets.description import checked_feature_types
+
+        given["feature_types"] = checked_feature_types(types, "feature_types")
     given |= {"datasets": _listed(given.get("datasets")), "columns": columns, "positive_labels": labels}
     return Options(**given)
 

@@ -15,10 +15,10 @@ _NAMES_CODES = re.compile(
     r"(?i:(^|[\W_])(ids?|zip)|(tag|code|genre)s?|categor(y|ies)|^(index|unnamed\W*\d*))$|[a-z]I[dD]s?$|^(?i:one_?hot)"
 )
 _NESTED = re.compile(r"""\[\s*[\[{]|\{\s*(["'])[^"']*\1\s*:""")
+_QUANTITY, _DIGIT = re.compile(r"[-+]?\W?\d[\d.,]* ?[^\d\s]*"), re.compile(r"\d")
 _FEW_VALUES = 10  # so few whole numbers may be codes, whose order means nothing
 _MOST_WORDS_FOR_A_GAP = 3
 _NEARLY_ALL = 0.8
-_CELLS_INSPECTED = 1000
 
 
 def type_of(cells: FeatureCells) -> str:
@@ -27,60 +27,78 @@ def type_of(cells: FeatureCells) -> str:
         return _OF_RECBOLE[cells.suffix]
     if cells.dtype == "category" or not cells.is_given.any():
         return "category"
-    are_codes = bool(_NAMES_CODES.search(cells.name))
-    kind = "" if are_codes or cells.has_typed_lists else _number_or_date(cells)
-    kind = kind or _vector_or_tags(cells, are_codes=are_codes)
-    if kind:
+    are_codes = bool(_NAMES_CODES.search(cells.name)) or cells.have_leading_zeros
+    may_be_numbers = not are_codes and not cells.are_lists
+    if may_be_numbers and (kind := _number_or_date(cells)):
         return kind
-    is_number = ~np.isnan(cells.numbers_and_unit[0])
-    if not are_codes and not _has_few_values(cells) and is_number[cells.is_given].mean() > 0.5:
-        examples = cells.example(cells.is_given & is_number), cells.example(cells.is_given & ~is_number)
-        raise InputError(f"it has numbers such as {examples[0]}, but also {examples[1]}")
+    if _NESTED.match(cells.sample[0]):
+        raise InputError(f"its cells hold records or lists of lists, such as {cells.example(cells.is_given)}")
+    lists = [list(map(as_text, parts)) for parts in cells.cut(cells.inspected)]
+    if not are_codes and _are_vectors(cells, lists):
+        return "vector"
+    if _are_tags(cells, lists, are_codes=are_codes):
+        return "tags"
+    if may_be_numbers and not _has_few_values(cells):
+        _refuse_mixed_quantities(cells)
     return "ignore" if cells.is_given.sum() >= max(_NEARLY_ALL * cells.counts.sum(), 2) else "category"
 
 
 def _number_or_date(cells: FeatureCells) -> str:
-    """Words such as "Not available" may stand for a missing one."""
+    """Return the type of a column of numbers or of dates, or "" for any other. A few words may stand for gaps."""
     numbers, unit = cells.numbers_and_unit
     is_other = cells.is_given & np.isnan(numbers)
     others = list(cells.texts[is_other]) if is_other.any() else []
-    words = {as_word(text) for text in others if not re.search(r"\d", text)}
-    figures = [text for text in others if re.search(r"\d", text)]
+    words = {as_word(text) for text in others if not _DIGIT.search(text)}
     if len(words) > _MOST_WORDS_FOR_A_GAP or len(words) >= cells.is_given.sum() / 2:
         return ""
-    if figures:
-        return "date" if all(map(looks_like_a_date, figures)) and len(others) == cells.is_given.sum() else ""
-    return (
-        "category" if _has_few_values(cells) and not unit and not np.nansum(numbers[cells.is_given] % 1) else "number"
-    )
+    if with_digits := list(filter(_DIGIT.search, others)):
+        return "date" if len(others) == cells.is_given.sum() and all(map(looks_like_a_date, with_digits)) else ""
+    are_whole = not np.nansum(numbers[cells.is_given] % 1)
+    return "category" if are_whole and not unit and _has_few_values(cells) else "number"
 
 
 def _has_few_values(cells: FeatureCells) -> bool:
     return bool(cells.is_given.sum() <= min(_FEW_VALUES, cells.counts.sum() / 2))
 
 
-def _vector_or_tags(cells: FeatureCells, *, are_codes: bool) -> str:
-    lists = [list(map(as_text, cells.lists[at])) for at in np.flatnonzero(cells.is_given)[:_CELLS_INSPECTED]]
-    several, lengths = [parts for parts in lists if len(parts) > 1], {len(parts) for parts in lists if parts}
-    if _NESTED.match(cells.texts[cells.is_given].iloc[0]):
-        raise InputError(f"its cells hold records or lists of lists, such as {cells.example(cells.is_given)}")
-    numbers = np.array([number_in(part) for parts in several[:100] for part in parts])
-    if several and not are_codes and np.isfinite(numbers).mean() > _NEARLY_ALL:
-        if np.nansum(numbers % 1) or (len(lengths) == 1 and any(len(set(parts)) < len(parts) for parts in several)):
-            return "vector"
-        if len(lengths) == 1 and cells.are_lists:
-            raise InputError(f"lists such as {cells.example(cells.is_given)} could be vectors, tags or bands")
+def _refuse_mixed_quantities(cells: FeatureCells) -> None:
+    """Refuse a column that mostly has numbers or dates, but not all in one form. As categories they would be lost."""
+    if np.mean([bool(_QUANTITY.fullmatch(text)) or looks_like_a_date(text) for text in cells.sample]) > 0.5:
+        is_usual = cells.texts.map(looks_like_a_date).to_numpy(bool)
+        is_usual = is_usual if is_usual.mean() > 0.5 else ~np.isnan(cells.numbers_and_unit[0])
+        usual, odd = cells.example(cells.is_given & is_usual), cells.example(cells.is_given & ~is_usual)
+        raise InputError(f"it has values such as {usual}, but also {odd}")
+
+
+def _are_vectors(cells: FeatureCells, lists: list[list[str]]) -> bool:
+    """Whether the cells are lists of numbers that cannot be tags, since they have fractions or repeats."""
+    several = [parts for parts in lists if len(parts) > 1][:100]
+    numbers = np.array([number_in(part) for parts in several for part in parts])
+    if not several or np.isfinite(numbers).mean() <= _NEARLY_ALL:
+        return False
+    are_equally_long = len(set(map(len, lists))) == 1
+    if np.nansum(numbers % 1) or (are_equally_long and any(len(set(parts)) < len(parts) for parts in several)):
+        return True
+    if are_equally_long and cells.are_lists:
+        raise InputError(f"lists such as {cells.example(cells.is_given)} could be vectors, tags or bands")
+    return False
+
+
+def _are_tags(cells: FeatureCells, lists: list[list[str]], *, are_codes: bool) -> bool:
+    """Whether the cells are lists, or have parts that recombine as tags do and as those of a band do not.
+
+    A part recombines if it stands alone in some cell, or first in one cell and later in another.
+    """
+    several = [parts for parts in lists if len(parts) > 1]
     if cells.are_lists or (several and cells.separator == "|"):
-        return "tags"
-    # Tags recombine: one stands alone in some cell, or first in one and later in another. No part of a band does.
+        return True
     firsts, laters = {parts[0] for parts in lists if parts}, {part for parts in several for part in parts[1:]}
-    moving = (firsts & laters) | {parts[0] for parts in lists if len(parts) == 1}
-    if sum(not moving.isdisjoint(parts) for parts in several) <= len(several) / 2:
-        return ""
+    recombining = (firsts & laters) | {parts[0] for parts in lists if len(parts) == 1}
+    if sum(not recombining.isdisjoint(parts) for parts in several) <= len(several) / 2:
+        return False
     if cells.separator in ";,":
-        return "tags"
-    if len(firsts | laters) > min(len(lists) / 2, MOST_CATEGORIES):  # names and titles have spaces too
-        return ""
-    if cells.separator == " " and not are_codes:
+        return True
+    are_few = len(firsts | laters) <= min(len(lists) / 2, MOST_CATEGORIES)  # the words of titles are many
+    if are_few and cells.separator == " " and not are_codes:
         raise InputError(f"{' '.join(several[0])!r} could be one category, or several tags")
-    return "tags"
+    return are_few

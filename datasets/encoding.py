@@ -43,14 +43,15 @@ def _ranks(cells: FeatureCells, numbers: Floats) -> Encoded:
 
 def _vectors(cells: FeatureCells) -> Encoded:
     """Each place of a vector keeps its numbers, scaled to run from 0 to 1."""
-    lengths = np.array(list(map(len, cells.lists)))
+    lists = cells.cut()
+    lengths = np.array(list(map(len, lists)))
     if not (width := lengths[cells.is_given].max(initial=0)):
         return Encoded("left out, since it is empty")
     if (is_uneven := (lengths > 0) & (lengths != width)).any():
         raise InputError(f"a vector has {width} numbers, but {cells.example(is_uneven)} has {lengths[is_uneven][0]}")
     vectors = np.full((len(lengths), width), np.nan)
     try:
-        vectors[lengths > 0] = [_as_floats(parts) for parts in cells.lists if len(parts)]
+        vectors[lengths > 0] = [_as_floats(parts) for parts in lists if len(parts)]
         scaled = MinMaxScaler(clip=True).fit(vectors[cells.is_given]).transform(vectors)
     except (ValueError, TypeError) as error:
         raise InputError(f"a vector must hold finite numbers alone ({error})") from None
@@ -105,7 +106,7 @@ def _label(value: Any) -> str:
 ENCODERS: dict[str, Callable[[FeatureCells], Encoded]] = {
     "number": lambda cells: _ranks(cells, cells.numbers_and_unit[0]),
     "category": lambda cells: _indicators(cells, ([text] for text in cells.texts)),
-    "tags": lambda cells: _indicators(cells, cells.lists),
+    "tags": lambda cells: _indicators(cells, cells.cut()),
     "vector": _vectors,
     "date": lambda cells: _ranks(cells, times_of(cells.texts)[0]),
 }

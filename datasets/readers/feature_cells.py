@@ -1,5 +1,6 @@
 """The cells of one column of features, as texts, numbers or lists. The whole column settles what one cell could not."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 from functools import cached_property
@@ -8,11 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mnar.datasets.dataset import Floats, Mask
+from mnar.datasets.dataset import Floats, Indices, Mask
 from mnar.datasets.readers.cells import as_text, is_nothing, number_in
 from mnar.datasets.readers.columns import RECBOLE_TYPE
 from mnar.datasets.readers.values import numbers_or_nan
 
+_CELLS_INSPECTED = 1000
 _LISTS = (list, tuple, set, np.ndarray)
 _WITH_UNIT = r"^([A-Z]{3} |[A-Z]{0,2}[^\w\s.,+#({\[-] ?|)([-+]?[\d.,]*\d) ?([^\d|;,]{0,12})$"
 _GROUPED = {
@@ -20,7 +22,7 @@ _GROUPED = {
     ".": re.compile(r"-?([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d+)?"),
 }
 # A list as JSON, Python, NumPy, torch or PostgreSQL writes it. A band such as (0,10] is none.
-_BRACKETED = re.compile(r"(?s)(?:\w+\()?\[(.*)\](?:(?:,\s*\w+=.*)?\))?|\((.*)\)|\{(.*)\}")
+_BRACKETED = re.compile(r"(?:\w+\()?\[(.*)\](?:(?:,\s*\w+=.*)?\))?|\((.*)\)|\{(.*)\}", re.DOTALL)
 _QUOTED = r""""[^"]*"|'[^']*'"""
 
 
@@ -43,6 +45,7 @@ class FeatureCells:
         self.is_missing: Mask = is_missing.to_numpy(bool)
         self.counts = np.bincount(self.codes[learned_from], minlength=len(self._cells)) * ~self.is_missing
         self.is_given: Mask = self.counts > 0
+        self.inspected = np.flatnonzero(self.is_given)[:: 1 + self.is_given.sum() // _CELLS_INSPECTED]
 
     @property
     def _is_numeric(self) -> bool:
@@ -51,7 +54,7 @@ class FeatureCells:
     @cached_property
     def texts(self) -> "pd.Series[Any]":
         """Each cell as text, which is empty if it is missing. Of a typed list, it has only the start."""
-        return pd.Series(list(map(_text, self._cells)), dtype=object)
+        return pd.Series(list(map(_text, self._cells.tolist())), dtype=object)
 
     def example(self, among: Mask | np.bool_) -> str:
         """Quote the first of these cells, or its start."""
@@ -63,6 +66,10 @@ class FeatureCells:
         """Read numbers such as $1,200.50 or 1.200,50 kg. A cell is NaN if it has none, or not in the commonest unit."""
         if self._is_numeric:
             return numbers_or_nan(self._cells), ""
+        with contextlib.suppress(ValueError):  # plain numbers need none of the slow steps below
+            plain = self.texts.mask(self.is_missing).to_numpy(np.float64)
+            if not all(map(_GROUPED["."].fullmatch, self.texts[self.is_given])) and "_" not in "".join(self.texts):
+                return np.where(np.isfinite(plain), plain, np.nan), ""
         texts = self.texts.str.replace(r"(?<=\d)[\s'](?=\d{3})|[²³]", "", regex=True).str.normalize("NFKC")
         before, figures, after = (part for _, part in texts.str.extract(_WITH_UNIT).items())
         units = (before.str.strip() + after.str.rstrip("s.")).str.casefold()
@@ -78,27 +85,37 @@ class FeatureCells:
         return np.array([number_in(text) for text in texts], dtype=np.float64), unit
 
     @cached_property
+    def sample(self) -> list[str]:
+        """The text of the cells that are inspected, which are spread evenly over a large column."""
+        return list(map(_text, self._cells.iloc[self.inspected]))
+
+    @property
+    def have_leading_zeros(self) -> bool:
+        return any(re.fullmatch(r"0\d+", text) for text in self.sample)
+
+    @cached_property
     def are_lists(self) -> bool:
         """Whether the cells are typed lists, or all stand in brackets."""
-        return self.has_typed_lists or all(map(_BRACKETED.fullmatch, self.texts[self.is_given]))
+        return self.has_typed_lists or all(map(_BRACKETED.fullmatch, self.sample))
 
     @cached_property
     def separator(self) -> str:
-        """The mark between the parts of a cell: the first of the usual ones that occurs outside quotation marks."""
-        text = "".join(self.texts[self.is_given])
-        text = re.sub(_QUOTED, "", text) if self.are_lists else text
-        return next((mark for mark in ("| ;," if self.suffix else "|;,/ ") if mark in text), "|")
+        """The mark between the parts of a cell: the first of the usual ones that is in more than a stray few cells."""
+        texts = [re.sub(_QUOTED, "", text) for text in self.sample] if self.are_lists else self.sample
+        counts = {mark: sum(mark in text for text in texts) for mark in ("| ;," if self.suffix else "|;,/ ")}
+        few = max(counts[mark] for mark in "|;,") / 10
+        return next((mark for mark, count in counts.items() if count > few), "|")
 
-    @cached_property
-    def lists(self) -> list[Sequence[Any]]:
-        """Each cell cut into its parts."""
+    def cut(self, places: Indices | slice = slice(None)) -> list[Sequence[Any]]:
+        """Cut the cells at these places, or all of them, into their parts."""
         if self.has_typed_lists:
-            return [_as_list(cell) for cell in self._cells]
+            return [_as_list(cell) for cell in self._cells.iloc[places]]
+        texts = self.texts.iloc[places]
         unquoted = r"\S+" if self.separator == " " else rf"[^\s{self.separator}][^{self.separator}]*"
         if not self.are_lists:
-            return [re.findall(unquoted, text) for text in self.texts]
-        texts = self.texts.str.replace(r"np\.\w+\(([^()]*)\)", r"\1", regex=True)
-        texts = texts.str.replace(rf"{_BRACKETED.pattern}$", r"\1\2\3", n=1, regex=True)
+            return [re.findall(unquoted, text) for text in texts]
+        texts = texts.str.replace(r"np\.\w+\(([^()]*)\)", r"\1", regex=True)
+        texts = texts.str.replace(rf"^(?s:{_BRACKETED.pattern})$", r"\1\2\3", regex=True)
         return [[part.strip("'\"") for part in re.findall(f"{_QUOTED}|{unquoted}", text)] for text in texts]
 
 

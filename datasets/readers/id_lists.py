@@ -41,20 +41,27 @@ class _ListColumns(IdColumns):
     width = 1
 
     def under(self, header: Sequence[str], rows: FirstRows, source: str) -> Columns:
-        other = OTHER[self.role]
         if any(len(filled(row)) > 1 for row in rows) and not self.is_header(header):
             raise InputError(f"{source}: it has several columns. Put a header above them that names one {self.role}.")
-        own = self.id_column(header, rows, source)
-        positions, cells = {self.role: own}, [[row[at].strip() for row in rows] for at in range(len(header))]
-        known_shares = [np.mean([cell in self.others for cell in column] or 0) for column in cells]
-        # A list of users may have a column such as 'product' that holds no items. New users may have candidates.
-        if found := [at for at in self.named_among(header, other) if known_shares[at] or other == "user"]:
+        own, other = self.id_column(header, rows, source), OTHER[self.role]
+        positions = {self.role: own}
+        # Candidates may be those of new users alone. But a list of users may have a 'product' that is no item.
+        if found := [at for at in self.named_among(header, other) if other == "user" or self._known_share(rows, at)]:
             positions[other] = found[0]
-        for at, share in enumerate(known_shares):
-            could_be_pairs = any(len(set(cells[each])) < len(rows) for each in (own, min(at, own)))
-            if not found and at != own and share > 0.9 and could_be_pairs:
-                raise InputError(f"{source}: if '{header[at]}' holds {other}s, name it {other}. If not, remove it.")
+        else:
+            self._refuse_unnamed_pairs(header, rows, own, source)
         return Columns(positions, {role: as_name(header[at]) for role, at in positions.items()})
+
+    def _known_share(self, rows: FirstRows, column: int) -> float:
+        return sum(row[column].strip() in self.others for row in rows) / max(len(rows), 1)
+
+    def _refuse_unnamed_pairs(self, header: Sequence[str], rows: FirstRows, own: int, source: str) -> None:
+        """Refuse rows such as buyer,item, which would be pooled. They show by their known ids, and by repeats."""
+        other = OTHER[self.role]
+        repeats = [len({row[at] for row in rows}) < len(rows) for at in range(len(header))]
+        for at, name in enumerate(header):
+            if at != own and (repeats[own] or (at < own and repeats[at])) and self._known_share(rows, at) > 0.9:
+                raise InputError(f"{source}: if '{name}' holds {other}s, name it {other}. If not, remove it.")
 
     def start(self, lines: list[Line], width: int) -> Line:
         """A list starts on its first line that looks like an id. Ids may all have digits, or never have spaces."""

@@ -7,7 +7,6 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
-import pandas as pd
 
 from mnar.datasets.dataset import Floats
 from mnar.datasets.errors import InputError
@@ -90,14 +89,13 @@ def _doubt_about(table: Table, role: str, *, has_clock: bool) -> str:
         numbers = numbers_or_nan(table.cells[role].head(100))
         if np.mean(~np.isnan(numbers) & np.isnan(epoch_seconds(numbers))) > 0.5 and table.cells[role].dtype.kind != "M":
             return _NO_DATES
-    values = pd.factorize(table.cells[role])[0]
-    if not values.any():  # a log of one day is ordered by its time of day
+    column = table.cells[role]
+    if column.head(1000).nunique() <= 1 and column.nunique() <= 1:  # a log of one day is ordered by its time of day
         return "" if has_clock else _NO_DATES
     for owner in ("user", "item"):
-        owners, ids = pd.factorize(table.cells[owner])
-        of_owners = np.zeros(len(ids), np.int64)
-        of_owners[owners] = values
-        if len(ids) <= (1 - _MANY_REPEATS) * len(table) and (of_owners[owners] == values).all():
+        rows = table.cells[[owner, role]]
+        is_constant = all(part.drop_duplicates()[owner].is_unique for part in (rows.head(10_000), rows))  # quick first
+        if is_constant and rows[owner].duplicated().mean() >= _MANY_REPEATS:
             return f"is the same in all rows of each {owner}"
     return ""
 

@@ -77,6 +77,7 @@ def test_typed_lists_and_objects_read_alike_in_every_format(ending):
 def test_only_one_mark_separates_tags():
     lists = [[tag.replace("jazz", "jazz, soul") for tag in tags] for tags in TAGS]
     assert_indicators(features(map("|".join, lists)), lists)
+    assert len(features(["a|b", *map(",".join, TAGS[1:])])) == len(STYLES)
 
 
 @pytest.mark.parametrize(("name", "declared"), [("x:token_seq", None), ("genres", None), ("x", "tags")])
@@ -100,6 +101,8 @@ def test_spaces_separate_tags_where_a_suffix_a_name_or_the_user_says_so(name, de
         ["0", "1", "2", "3+"],
         ["S", "M", "38", "40"],
         ["yes", "no"],
+        [f"{start}-{start + 4}" for start in range(0, 75, 5)],
+        [f"{code:05}" for code in range(1000, 16_000, 1000)],
     ],
 )
 def test_bands_and_other_categories_stay_whole(values):
@@ -149,6 +152,8 @@ def test_a_list_of_noughts_and_ones_is_a_vector():
     ("cells", "declared"),
     [
         ([f"{number} {'min' if number % 3 else 'h'}" for number in NUMBERS], "number"),
+        ([f"{number / 10}{'kMB'[number % 3]}" for number in NUMBERS], "ignore"),
+        ([f"{date(2010, 1, 1) + timedelta(int(days))}" if days % 9 else "1995" for days in NUMBERS], "date"),
         ([" ".join(tags) for tags in TAGS], "tags"),
         (in_turn("[0, 10]", "[11, 20]"), "category"),
         ([str(RANDOM.permutation(20)[:3].tolist()) for _ in range(ROWS)], "vector"),
