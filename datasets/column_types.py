@@ -12,9 +12,8 @@ from mnar.datasets.readers.times import looks_like_a_date
 MOST_CATEGORIES = 100  # of a column: the commonest
 _OF_RECBOLE = {"token": "category", "token_seq": "tags", "float": "number", "float_seq": "vector"}
 _NAMES_CODES = re.compile(
-    r"(?i:(^|[\W_])(ids?|zip)|(tag|code|genre)s?|categor(y|ies)|^(index|unnamed\W*\d*))$|[a-z]I[dD]s?$|^(?i:one_?hot)"
+    r"(?i:(^|[\W_])(ids?|zip|tag)|tags|(code|genre)s?|categor(y|ies)|^(index|unnamed\W*\d*))$|[a-z]I[dD]s?$|^(?i:one_?hot)"
 )
-_NESTED = re.compile(r"""\[\s*[\[{]|\{\s*(["'])[^"']*\1\s*:""")
 _QUANTITY, _DIGIT = re.compile(r"[-+]?\W?\d[\d.,]* ?[^\d\s]*"), re.compile(r"\d")
 _FEW_VALUES = 10  # so few whole numbers may be codes, whose order means nothing
 _MOST_WORDS_FOR_A_GAP = 3
@@ -27,12 +26,10 @@ def type_of(cells: FeatureCells) -> str:
         return _OF_RECBOLE[cells.suffix]
     if cells.dtype == "category" or not cells.is_given.any():
         return "category"
-    are_codes = bool(_NAMES_CODES.search(cells.name)) or cells.have_leading_zeros
+    are_codes = _are_codes(cells)
     may_be_numbers = not are_codes and not cells.are_lists
     if may_be_numbers and (kind := _number_or_date(cells)):
         return kind
-    if _NESTED.match(cells.sample[0]):
-        raise InputError(f"its cells hold records or lists of lists, such as {cells.example(cells.is_given)}")
     lists = [list(map(as_text, parts)) for parts in cells.cut(cells.inspected)]
     if not are_codes and _are_vectors(cells, lists):
         return "vector"
@@ -41,6 +38,13 @@ def type_of(cells: FeatureCells) -> str:
     if may_be_numbers and not _has_few_values(cells):
         _refuse_mixed_quantities(cells)
     return "ignore" if cells.is_given.sum() >= max(_NEARLY_ALL * cells.counts.sum(), 2) else "category"
+
+
+def _are_codes(cells: FeatureCells) -> bool:
+    """Whether any numbers in the column only name things: its name or leading zeros say so, and none has a fraction."""
+    if any(re.fullmatch(r"-?\d+\.\d*[1-9]\d*", text) for text in cells.sample):
+        return False
+    return bool(_NAMES_CODES.search(cells.name)) or any(re.fullmatch(r"0\d+", text) for text in cells.sample)
 
 
 def _number_or_date(cells: FeatureCells) -> str:
@@ -67,7 +71,9 @@ def _refuse_mixed_quantities(cells: FeatureCells) -> None:
         is_usual = cells.texts.map(looks_like_a_date).to_numpy(bool)
         is_usual = is_usual if is_usual.mean() > 0.5 else ~np.isnan(cells.numbers_and_unit[0])
         usual, odd = cells.example(cells.is_given & is_usual), cells.example(cells.is_given & ~is_usual)
-        raise InputError(f"it has values such as {usual}, but also {odd}")
+        raise InputError(
+            f"its numbers or dates are not all in one usual form: {', '.join(dict.fromkeys([usual, odd]))}"
+        )
 
 
 def _are_vectors(cells: FeatureCells, lists: list[list[str]]) -> bool:

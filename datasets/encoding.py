@@ -18,6 +18,7 @@ from mnar.datasets.readers.feature_cells import FeatureCells
 from mnar.datasets.readers.times import times_of
 
 _QUANTILES = 100
+_FEW_STRAYS = 0.05  # the share of numbers or dates in another form that may count as missing
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,10 @@ class Encoded:
 def _ranks(cells: FeatureCells, numbers: Floats) -> Encoded:
     """Numbers become their ranks, so that neither their unit nor an outlier matters."""
     is_unread = cells.is_given & np.isnan(numbers)
-    if is_unread.any() and np.isnan(numbers[cells.is_given]).all():
-        raise InputError(f"cells such as {cells.example(is_unread)} are not of that type")
+    if is_unread.any():
+        is_lost = is_unread & (cells.texts.str.contains(r"\d").to_numpy(bool) | np.isnan(numbers[cells.is_given]).all())
+        if cells.counts[is_lost].sum() > _FEW_STRAYS * cells.counts.sum():
+            raise InputError(f"{cells.example(is_lost)} cannot be read. Write all in one form, as 1200.5 or 2024-01-31")
     given = numbers[cells.codes[cells.learned_from]]
     given = given[~np.isnan(given), None]
     if len(np.unique(given)) < 2:
@@ -54,7 +57,7 @@ def _vectors(cells: FeatureCells) -> Encoded:
         vectors[lengths > 0] = [_as_floats(parts) for parts in lists if len(parts)]
         scaled = MinMaxScaler(clip=True).fit(vectors[cells.is_given]).transform(vectors)
     except (ValueError, TypeError) as error:
-        raise InputError(f"a vector must hold finite numbers alone ({error})") from None
+        raise InputError(f"a vector must hold all of its numbers, and nothing else ({error})") from None
     means = np.nan_to_num(np.nanmean(scaled[cells.is_given], axis=0))
     return _with_gaps_filled(cells, scaled, means, [f"{cells.name}[{at}]" for at in range(width)])
 
@@ -108,5 +111,5 @@ ENCODERS: dict[str, Callable[[FeatureCells], Encoded]] = {
     "category": lambda cells: _indicators(cells, ([text] for text in cells.texts)),
     "tags": lambda cells: _indicators(cells, cells.cut()),
     "vector": _vectors,
-    "date": lambda cells: _ranks(cells, times_of(cells.texts)[0]),
+    "date": lambda cells: _ranks(cells, times_of(cells.texts.str.replace(r"^(\d{4})$", r"\1-01-01", regex=True))[0]),
 }

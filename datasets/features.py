@@ -97,8 +97,9 @@ def _encode(cells: FeatureCells, declared: str | None, role: str, source: str) -
             return kind, Encoded("left out" if declared else "left out, since nearly every row has another value")
         return kind, ENCODERS[kind](cells)
     except InputError as error:
+        advice = "Or give it another type" if declared else "Say what it is"
         raise InputError(
-            f"{source}, column '{cells.name}': {error}.\nSay what it is with --feature-types "
+            f"{source}, column '{cells.name}': {error}.\n{advice} with --feature-types "
             f"{shlex.quote(f'{role}.{cells.name}=TYPE')}, or with feature_types in a dataset.toml. "
             f"TYPE is one of {', '.join(FEATURE_TYPES)}."
         ) from None

@@ -42,8 +42,9 @@ def add_given_scores(data: RunData, code: LoadedCode) -> None:
         code.add_scores(method, _digest_of(scores), file)
 
 
-def check_given_scores(tables: list[PlannedTable]) -> None:
-    """Refuse a file of scores that lacks a pair, or that holds the test labels."""
+def check_given_scores(tables: list[PlannedTable]) -> list[str]:
+    """Refuse a file of scores that lacks a pair, or that holds the test labels. Return a warning for a reversed one."""
+    warnings = []
     for method in dict.fromkeys(each for table in tables for cell in table.cells if (each := _given(cell))):
         with_it = [table for table in tables if any(_given(cell) is method for cell in table.cells)]
         dataset, scores = _only_dataset(with_it), method.scores
@@ -61,6 +62,18 @@ def check_given_scores(tables: list[PlannedTable]) -> None:
             raise InputError(
                 f"The scores in {scores.source} are the test labels themselves. Give what {method.name} predicts."
             )
+        if _are_reversed(labels, given):
+            warnings.append(
+                f"The scores in {scores.source} fall as the labels rise. If a lower score is better, "
+                "say score=-NAME in --columns."
+            )
+    return warnings
+
+
+def _are_reversed(labels: Floats, scores: Floats) -> bool:
+    """Whether the scores' correlation with the labels is negative by more than four standard errors."""
+    vary = len(labels) > 1 and np.ptp(labels) > 0 and np.ptp(scores) > 0
+    return bool(vary and np.corrcoef(labels, scores)[0, 1] * np.sqrt(len(labels)) < -4)
 
 
 def metrics_withheld_from(cell: PlannedCell, table: PlannedTable) -> tuple[str, ...]:

@@ -116,7 +116,7 @@ def make_plan(options: Options, data: RunData | None = None) -> Plan:
     slices = _slices(tables, options, checked.held_out)
     warnings += [warning for each in slices.values() for warning in each.warnings]
     if not options.write_pairs:
-        check_given_scores(tables)
+        warnings += check_given_scores(tables)
     warnings = list(dict.fromkeys(warnings))
     notes = [*(scores.understood for scores, _ in data.scores.values()), *checked.notes]
     return Plan(suite, tables, sources, missing, code, warnings, checked.blind, notes, checked.held_out, tuned, slices)

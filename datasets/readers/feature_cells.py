@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mnar.datasets.dataset import Floats, Indices, Mask
+from mnar.datasets.errors import InputError
 from mnar.datasets.readers.cells import as_text, is_nothing, number_in
 from mnar.datasets.readers.columns import RECBOLE_TYPE
 from mnar.datasets.readers.values import numbers_or_nan
@@ -21,8 +22,9 @@ _GROUPED = {
     ",": re.compile(r"-?(\d{1,3}(,\d{3})+|\d+)(\.\d+)?"),
     ".": re.compile(r"-?([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d+)?"),
 }
-# A list as JSON, Python, NumPy, torch or PostgreSQL writes it. A band such as (0,10] is none.
-_BRACKETED = re.compile(r"(?:\w+\()?\[(.*)\](?:(?:,\s*\w+=.*)?\))?|\((.*)\)|\{(.*)\}", re.DOTALL)
+# A list as JSON, Python, NumPy, torch, R, Spark or PostgreSQL writes it. A band such as (0,10] is none.
+_BRACKETED = re.compile(r"(?:\w+\()?\[(.*)\](?:(?:,\s*\w+=.*)?\))?|(?:c|WrappedArray)?\((.*)\)|\{(.*)\}", re.DOTALL)
+_NESTED = re.compile(r"""\[\s*[\[{]|\{\s*(["'])[^"']*\1\s*:""")
 _QUOTED = r""""[^"]*"|'[^']*'"""
 
 
@@ -71,6 +73,7 @@ class FeatureCells:
             if not all(map(_GROUPED["."].fullmatch, self.texts[self.is_given])) and "_" not in "".join(self.texts):
                 return np.where(np.isfinite(plain), plain, np.nan), ""
         texts = self.texts.str.replace(r"(?<=\d)[\s'](?=\d{3})|[²³]", "", regex=True).str.normalize("NFKC")
+        texts = texts.str.replace(r"^[-\u2212](\D{0,3}?)(?=\d)", r"\1-", regex=True)  # -$5 is $-5
         before, figures, after = (part for _, part in texts.str.extract(_WITH_UNIT).items())
         units = (before.str.strip() + after.str.rstrip("s.")).str.casefold()
         unit = next(iter(units[self.is_given].mode()), "")
@@ -79,7 +82,7 @@ class FeatureCells:
         written = [text for text in texts[self.is_given] if re.fullmatch(r"-?[\d.,]+", text)]
         marks = [mark for mark, grouped in _GROUPED.items() if all(map(grouped.fullmatch, written))]
         if any("," in text for text in written):
-            texts = texts.str.replace(marks[0] if marks else "", "")
+            texts = texts.str.replace(marks[0], "").str.replace(",", ".") if marks else texts
         elif "." in marks and any(len(text) == 3 or text.count(".") > 1 for text in written):  # as in 950 and 1.200
             texts = texts.str.replace(".", "")
         return np.array([number_in(text) for text in texts], dtype=np.float64), unit
@@ -89,14 +92,11 @@ class FeatureCells:
         """The text of the cells that are inspected, which are spread evenly over a large column."""
         return list(map(_text, self._cells.iloc[self.inspected]))
 
-    @property
-    def have_leading_zeros(self) -> bool:
-        return any(re.fullmatch(r"0\d+", text) for text in self.sample)
-
     @cached_property
     def are_lists(self) -> bool:
-        """Whether the cells are typed lists, or all stand in brackets."""
-        return self.has_typed_lists or all(map(_BRACKETED.fullmatch, self.sample))
+        """Whether the cells are typed lists, or all stand in brackets. R has none around a list of one."""
+        is_of_r = any(text.startswith('c("') for text in self.sample)
+        return self.has_typed_lists or is_of_r or all(map(_BRACKETED.fullmatch, self.sample))
 
     @cached_property
     def separator(self) -> str:
@@ -108,6 +108,8 @@ class FeatureCells:
 
     def cut(self, places: Indices | slice = slice(None)) -> list[Sequence[Any]]:
         """Cut the cells at these places, or all of them, into their parts."""
+        if any(map(_NESTED.match, self.sample)):
+            raise InputError(f"its cells hold records or lists of lists, such as {self.example(self.is_given)}")
         if self.has_typed_lists:
             return [_as_list(cell) for cell in self._cells.iloc[places]]
         texts = self.texts.iloc[places]

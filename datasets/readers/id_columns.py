@@ -46,7 +46,8 @@ class IdColumns(Wanted):
             candidates = [at for at in counts if at == 0 or (is_rival[at] and any(names))]
         if len(candidates) > 1:
             choices = " and ".join(f"'{names[at]}'" if names[at] else f"column {at + 1}" for at in candidates[:2])
-            raise InputError(f"{source}: {choices} could each be the {self.role} id. Name only one {self.role}_id.")
+            advice = f"Call the right column {self.role}_id, and the other something else."
+            raise InputError(f"{source}: {choices} could each be the {self.role} id. {advice}")
         return candidates[0]
 
     def in_text(self, head: list[str], separator: str, source: str) -> TextLayout:
@@ -63,9 +64,12 @@ class IdColumns(Wanted):
         # Of several, the others are titles: they are narrower, or they stand higher.
         widest = max(headers, key=lambda line: (len(filled(line[1])), line[0]), default=None)
         number, header = widest or self.start(lines, width)
-        width = len(header) or width
+        first_row = next((filled(cells) for at, cells in lines if at > number), [])
+        has_row_names = header and len(first_row) == len(header) + 1 and first_row[0] == "1"  # as R writes them
+        names = ["", *header] if has_row_names else header or [""] * width
+        width = len(names)
         rows = [cells for at, cells in lines if len(cells) == width and at >= number + bool(header)]
-        columns = self.under(header or [""] * width, rows, source)
+        columns = self.under(names, rows, source)
         return TextLayout(separator, number - 1, header, width, columns, self.known)
 
     def start(self, lines: list[Line], width: int) -> Line:

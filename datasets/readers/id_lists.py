@@ -42,7 +42,8 @@ class _ListColumns(IdColumns):
 
     def under(self, header: Sequence[str], rows: FirstRows, source: str) -> Columns:
         if any(len(filled(row)) > 1 for row in rows) and not self.is_header(header):
-            raise InputError(f"{source}: it has several columns. Put a header above them that names one {self.role}.")
+            advice = f"Give one id on each line, or a header that calls the column of ids '{self.role}'."
+            raise InputError(f"{source}: it has several columns. {advice}")
         own, other = self.id_column(header, rows, source), OTHER[self.role]
         positions = {self.role: own}
         # Candidates may be those of new users alone. But a list of users may have a 'product' that is no item.

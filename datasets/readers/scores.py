@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ from mnar.datasets.readers.wanted import FirstRows, PairColumns
 from mnar.datasets.spellings import without_apostrophe
 
 _NAMES = re.compile(r"scores?|y?pred(ictions?|icted)?(rating|score)?|est(imate)?")
-_FEWEST_RANKS = 3
+_FEWEST_RANKS, _MOST_STARS = 3, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,8 +102,9 @@ def _ask(*names: str) -> str:
 
 
 def _are_ranks(rows: Interactions) -> bool:
-    """Whether each user's scores count up in steps of one, from 0 or 1. Either end could then be the best."""
-    if (rows.labels % 1).any() or not _FEWEST_RANKS <= rows.labels.max() <= len(rows):
+    """Whether each user's scores are ranks from 0 or 1, with or without ties. Either end could then be the best."""
+    if (rows.labels % 0.5).any() or not _FEWEST_RANKS <= rows.labels.max() <= len(rows):
         return False
-    ranks = pd.Series(rows.labels).groupby(rows.users).rank(method="first")
-    return np.array_equal(ranks, rows.labels) or np.array_equal(ranks, rows.labels + 1)
+    of_users = pd.Series(rows.labels).groupby(rows.users)
+    ways: list[Any] = ["min", "average", "dense"] if rows.labels.max() > _MOST_STARS else ["min", "average"]
+    return any(set(np.unique(of_users.rank(way) - rows.labels)) in ({0}, {1}) for way in ways)

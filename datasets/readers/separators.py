@@ -13,7 +13,7 @@ from mnar.datasets.errors import InputError
 SEPARATORS = ("\t", ";", ",", "|", " ", "::")  # the likelier first
 UNIT_SEPARATOR = "\x1f"
 COMMENT_MARK = re.compile(r"\s*(#+|%+|//)")
-_COMMENT = re.compile(r"\s*(#+|%+|//)(\s|$)")
+_COMMENT = re.compile(r"\s*((#+|%+|//)(\s|$)|---[-+|\s]*$|\(\d+ rows?( affected)?\)\s*$)")
 _QUOTED_CELL = re.compile(r'(?<=[\t;,|])"[^"]*(""[^"]*)*"?')
 _MOST_LINES = 0.8
 
@@ -72,7 +72,10 @@ def filled(cells: Sequence[str]) -> list[str]:
 
 
 def is_comment(line: str) -> bool:
-    """Whether a line starts with #, % or // and a space. Without the space, the mark may be part of an id."""
+    """Whether a line starts with #, % or // and a space, or is the rule or the count that a database prints.
+
+    Without the space, the mark may be part of an id.
+    """
     return bool(_COMMENT.match(line))
 
 

@@ -45,7 +45,7 @@ def _rows(block: Block, layout: TextLayout, source: str, passed_over: Counter[st
     """Each row's line, and the cells that have a role. Whatever is no row is counted."""
     at, header, first = layout.columns.positions, filled(layout.header), block.cells[0]
     is_usual = block.is_cut & (np.diff(block.bounds) == 1)
-    is_usual[block.is_cut] &= ~pc.match_substring_regex(first, "^\\s*([#%\ufeff]|//|$)").to_numpy()
+    is_usual[block.is_cut] &= ~pc.match_substring_regex(first, "^\\s*([#%\ufeff]|//|---|\\(\\d+ row|$)").to_numpy()
     if header:
         is_usual[block.is_cut] &= pc.not_equal(pc.ascii_trim_whitespace(first), header[0]).to_numpy()
     rows = pa.table({"line": block.bounds[:-1][block.is_cut]} | {role: block.cells[at[role]] for role in at})

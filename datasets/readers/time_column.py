@@ -19,6 +19,7 @@ from mnar.datasets.readers.values import first_of, numbers_or_nan
 _HINTS_AT_A_TIME = re.compile(r"(?i:time|date|stamp|epoch|[_ ](ts|at|on)$)|[a-z](At|On)$")
 _OF_A_USER_OR_ITEM = re.compile(r"(?i)releas|birth|dob|sign.?up|regist|join|publish|launch|upload|expir|since|version")
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:[\d.]+)?\s?([AaPp][Mm]|Z|[+-][\d:]+)?")
+_A_DATE = 3  # the sureness of a name such as date
 _NO_DATES = "holds no dates or epoch numbers that differ"
 _MANY_REPEATS = 0.1  # the share of rows that must repeat a user or an item, to show that a column is constant there
 
@@ -49,6 +50,11 @@ def times_in(table: Table, *, advice: str) -> tuple[Floats | None, Table]:
         times, are_dates = times_of(table.cells[role])
     except InputError as error:
         raise InputError(f"{table.source}, the time column: {error}. {advice}.") from None
+    if role != TIME and not are_dates and _sureness(table.name_of(role)) == _A_DATE and not _count_days(times):
+        raise InputError(
+            f"{table.source}: numbers such as '{as_text(table.cells[role].iloc[0])}' may not be in the order of their "
+            f"dates. Write 2024-01-31; or if they are, say time={_name(table, role)} in --columns."
+        )
     names, day = _name(table, role), 86_400 if are_dates else 1
     clock_names = ("time", "timeofday", plain_name(names).replace("date", "time"))
     clock = next((each for each in clocks if each != role and plain_name(table.name_of(each)) in clock_names), "")
@@ -56,7 +62,8 @@ def times_in(table: Table, *, advice: str) -> tuple[Floats | None, Table]:
         seconds = seconds_in("1970-01-01 " + table.cells[clock].astype(str).str.strip())
         _require_all(seconds, table, clock, advice)
         times, names = times + seconds * (day / 86_400), f"{names} and {_name(table, clock)}"
-    if role != TIME and (np.isnan(times).all() or (times == times[0]).all()):
+    is_unread = np.isnan(times).all() and _sureness(table.name_of(role)) < _A_DATE  # a mere time may be a word
+    if role != TIME and (is_unread or (times == times[0]).all()):
         return None, table.warning_of(_not_read(table, role, _NO_DATES))
     _require_all(times, table, role, advice)
     if are_dates and times.min() >= 0:
@@ -100,10 +107,21 @@ def _doubt_about(table: Table, role: str, *, has_clock: bool) -> str:
     return ""
 
 
+def _count_days(numbers: Floats) -> bool:
+    """Whether numbers rise with their dates: they start with the year, or count days as a spreadsheet does."""
+    numbers = numbers[~np.isnan(numbers)]
+    are_counts = ((numbers < 8e4) & ((numbers % 1 == 0) | (numbers > 2e4))).all()
+    return bool(are_counts or all(f"{number:.0f}"[:2] in ("19", "20") for number in np.unique(numbers)))
+
+
 def _require_all(times: Floats, table: Table, role: str, advice: str) -> None:
     if (bad := np.isnan(times)).any():
         cell = first_of(table.cells[role], bad)
-        fault = "is missing" if is_nothing(cell) else f"'{cell}' is not like the others, or is no date or number"
+        fault = (
+            "is missing"
+            if is_nothing(cell)
+            else f"'{cell}' is not like the others, or is no date such as 2024-01-31 07:30"
+        )
         table.refuse(bad, f"the time {fault}. {advice}")
 
 

@@ -1,6 +1,7 @@
 """A column of times: dates as people write them, or numbers. Its other cells settle what one cell alone could not."""
 
 import re
+import time
 import warnings
 from typing import Any
 
@@ -17,6 +18,7 @@ _NUMBERED_DATE = r"^(\d\d?)[-/. ] ?(\d\d?)[-/.,] ?(\d{4}|\d\d)(\D|$)"  # whose d
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*\.?"
 _DATE = rf"^\d{{4}}[-/.]\d\d?[-/.]\d|^\d{{8}}T|\d(?:st|nd|rd|th|\.)?[- ]{_MONTH},?[- ]\d\d|{_MONTH} \d\d?\D.*\d{{4}}"
 _DATE += rf"|^\d{{4}}-(?:0\d|1[0-2])$|^{_MONTH} \d{{4}}$"  # a month
+_YEAR = 366 * 86_400
 _LONGEST_DATE = 40  # a longer cell is a text that holds one
 _EPOCH_SECONDS = (3e8, 4e9)  # from 1979 to 2096
 
@@ -49,6 +51,8 @@ def seconds_in(cells: "pd.Series[Any]") -> Floats:
                 written = guess_datetime_format(left.iloc[0]) if spelling == "as the first" else spelling
                 seconds[is_left] = seconds_of(pd.to_datetime(left, format=written, errors="coerce", utc=True))
                 is_left = is_left & np.isnan(seconds)
+    if doubtful := [cell for cell in cells[seconds > time.time() + _YEAR] if not re.search(r"\d{4}", cell)]:
+        raise InputError(f"in dates such as '{doubtful[0]}', the century is in doubt. Write 1955-01-31")
     return seconds
 
 

@@ -135,6 +135,7 @@ def test_the_command_writes_what_python_returns_a_part_at_a_time(model, monkeypa
         "Spring campaign 2026\n\nusers\n3\n12\n7\n",
         'Kunde\n"3"\n"12"\n"7"\n',
         "name;customer_id\nAnn, B.;3\nBo;12\nCy;7\n",
+        " user_id \n---------\n       3\n      12\n       7\n(3 rows)\n",
         ",user\n0,3\n1,12\n2,7\n",
         "# whom to write to\n3,\n12,\n7,\n",
     ],

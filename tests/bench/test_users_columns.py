@@ -110,7 +110,10 @@ def test_a_position_is_no_score_until_the_user_says_which_end_is_best(fits, caps
     rows = predictions("live").astype({"user": int, "item": int}).merge(pd.read_csv(live))
     assert (rows.prediction == -rows.position).all() and roc_auc_score(rows.label, rows.prediction) > 0.6
     as_scores = pd.read_csv(live).rename(columns={"position": "score"})
-    for scores in (as_scores, as_scores.rename(columns={"score": "distance"}).assign(distance=0.5)):
+    with pytest.warns(RuntimeWarning, match="score=-NAME"):
+        run(**files(), **QUICK, scores={"live": as_scores.assign(score=as_scores.score / 3)})
+    tied = as_scores.assign(score=(as_scores.score // 2).groupby(as_scores.user).rank(method="min"))
+    for scores in (as_scores, tied, as_scores.rename(columns={"score": "distance"}).assign(distance=0.5)):
         with pytest.raises(InputError, match="--columns score=-"):
             run(**files(), **QUICK, scores={"live": scores})
 

@@ -51,6 +51,8 @@ def in_turn(*values):
         *(separator.join for separator in ("|", ",", ", ", "; ", "/")),
         str,
         json.dumps,
+        lambda tags: f"c({json.dumps(tags)[1:-1]})" if tags[1:] else tags[0],
+        lambda tags: f"WrappedArray({', '.join(tags)})",
         lambda tags: ",".join(sorted(tags)),
         lambda tags: str(tuple(tags)),
         lambda tags: str(set(tags)),
@@ -151,7 +153,9 @@ def test_a_list_of_noughts_and_ones_is_a_vector():
 @pytest.mark.parametrize(
     ("cells", "declared"),
     [
-        ([f"{number} {'min' if number % 3 else 'h'}" for number in NUMBERS], "number"),
+        ([f"{number} {'min' if number % 3 else 'h'}" for number in NUMBERS], "ignore"),
+        ([*NUMBERS[1:], "12 euros"], "number"),
+        ([f"{at % 12 + 1}/15/{30 + at}" for at in range(ROWS)], "ignore"),
         ([f"{number / 10}{'kMB'[number % 3]}" for number in NUMBERS], "ignore"),
         ([f"{date(2010, 1, 1) + timedelta(int(days))}" if days % 9 else "1995" for days in NUMBERS], "date"),
         ([" ".join(tags) for tags in TAGS], "tags"),
@@ -180,6 +184,10 @@ def test_a_declaration_overrules_the_file_which_overrules_the_rules():
     for declared in ("number", "date", "vector"):
         with pytest.raises(InputError, match="column 'x'"):
             features(in_turn("red", "blue"), declared=declared)
+    for cells, declared in ((in_turn("1.9K", "810", "2.5K"), "number"), ([[tags] for tags in TAGS], "tags")):
+        with pytest.raises(InputError, match="column 'x'"):
+            features(cells, declared=declared)
+    assert list(features(NUMBERS / 7, "price_tag")) == ["price_tag"]
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from mnar.bench.store.dataset_summary import in_words
 from mnar.datasets.catalog import OFFICIAL, Catalog
 from mnar.datasets.errors import DatasetUnavailable
 from mnar.datasets.readers.official import Download
+from mnar.datasets.sources.kuairand import _TYPES
 from mnar.studies.splitters.split import make_split
 
 COAT = {"coat/train.ascii": "1 0 5\r\n0 4 0\r\n", "coat/test.ascii": "0 2 0\r\n3 0 0\r\n"}
@@ -146,6 +147,16 @@ def samples(data_dir):
     if not (data_dir / "samples").is_dir():
         lacking("needs samples of the Kuai datasets in the data folder")
     return data_dir / "samples"
+
+
+def test_kuairands_reader_declares_a_type_for_each_of_its_real_columns(data_dir):
+    if not (data_dir / "kuairand-subset" / "user_features.parquet").exists():
+        lacking("needs kuairand-subset with its tables")
+    tables = [pd.read_parquet(data_dir / "kuairand-subset" / f"{role}_features.parquet") for role in ("user", "item")]
+    texts = dict(zip(OFFICIAL["kuairand-pure"].optional, (table.to_csv(index=False) for table in tables), strict=True))
+    shown = dict(line.split()[:2] for line in load("kuairand-pure", KUAIRAND | texts).feature_columns)
+    declared = {f"{role}.{name}": kind for role in _TYPES for kind, names in _TYPES[role].items() for name in names}
+    assert shown == declared and shown["user.fans_user_num_range"] == "category"
 
 
 def test_real_rows_of_kuairand(samples):

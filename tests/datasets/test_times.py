@@ -99,6 +99,12 @@ def test_a_doubtful_time_is_refused_only_where_it_is_needed(times, cause):
     assert not read(frame(times), test=frame(times)[:1]).warnings
 
 
+@pytest.mark.parametrize("dates", [["10.2023", "05.2024"], ["051023", "080524"], ["15Mar2024:07", "16Mar2024:07"]])
+def test_dates_that_cannot_be_put_in_order_stop_the_run(dates):
+    with pytest.raises(InputError, match="2024-01-31"):
+        read(frame(dates, "date"))
+
+
 def test_which_column_holds_the_times():
     seconds = [int(each.timestamp()) for each in MOMENTS]
     rows = frame(seconds, "time_ms").assign(date=20240101, time=3.5, watch_time=2)
