@@ -87,10 +87,8 @@ def _indicators(cells: FeatureCells, lists: Iterable[Iterable[Any]]) -> Encoded:
     has_label = csr_array(counter.fit_transform(labels))
     counts, names = cells.counts @ has_label, counter.get_feature_names_out()
     usable = np.flatnonzero((counts > 1) & (counts < cells.learned_from.sum()))
-    kept, found = (
-        np.sort(usable[np.argsort(-counts[usable], kind="stable")[:MOST_CATEGORIES]]),
-        np.count_nonzero(counts),
-    )
+    kept = np.sort(usable[np.argsort(-counts[usable], kind="stable")[:MOST_CATEGORIES]])
+    found = np.count_nonzero(counts)
     if not len(kept):
         return Encoded(f"left out, since {'it is constant' if counts.max() > 1 else 'no value occurs twice'}")
     remark = f"{found:,} values" if len(kept) == found else f"{len(kept):,} of its {found:,} values"

@@ -7,7 +7,7 @@ import pandas as pd
 
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.cells import is_number
-from mnar.datasets.readers.columns import ID, Columns, as_name, named
+from mnar.datasets.readers.columns import ID, Columns, as_name, named, plain_name
 from mnar.datasets.readers.separators import Line, cells_of, filled, is_comment, lines_with_values, usual_width
 from mnar.datasets.readers.text_layout import TextLayout
 from mnar.datasets.readers.wanted import FirstRows, Wanted
@@ -21,7 +21,7 @@ class IdColumns(Wanted):
     """The ids stand under the name that they have in a log, or under "id", or else first."""
 
     role: str  # user or item
-    known: "pd.Index[str]" = field()
+    known: "pd.Index[str]" = field()  # without the default that `Wanted` has
     stated: str | None = None  # the name of the log's column
 
     def is_header(self, cells: Sequence[str]) -> bool:
@@ -33,17 +33,18 @@ class IdColumns(Wanted):
         return list(dict.fromkeys(at for name in spellings for at in named(names, role, name)))
 
     def id_column(self, names: Sequence[str], rows: FirstRows, source: str) -> int:
-        """Return the column of the ids. Where the names leave a choice, it is the one with the most known ids."""
-        candidates = self.named_among(names, self.role)
+        """Return the column of the ids. Where the names leave a choice, the known ids in the first `rows` settle it."""
+        candidates = named(names, self.role, self.stated) if self.stated else []
+        candidates = candidates or self.named_among(names, self.role)
         if not candidates and self.named_among(names[:1], OTHER[self.role]):
             raise InputError(f"{source}: it should hold {self.role}s, but its ids are those of '{names[0]}'.")
-        counts = {at: sum(cell in self.known for cell in {row[at].strip() for row in rows}) for at in range(len(names))}
-        if len(candidates) > 1:
-            best = [at for at in candidates if counts[at] == max(map(counts.__getitem__, candidates))]
-            candidates = [at for at in best if at not in named(names, self.role, ID)] or best
-        elif not candidates:
-            is_rival = [count >= max(counts[0], len(rows) / 2) for count in counts.values()]
-            candidates = [at for at in counts if at == 0 or (is_rival[at] and any(names))]
+        counts = [sum(cell in self.known for cell in {row[at].strip() for row in rows}) for at in range(len(names))]
+        if candidates:  # a column 'movie' may hold titles, and a mere 'id' may number the rows
+            likely = [at for at in candidates if counts[at] or plain_name(names[at]).endswith((ID, self.role))]
+            candidates = [at for at in likely if plain_name(names[at]) != ID] or likely or candidates
+        else:  # the first column may number the rows, if another one has as many known ids
+            enough = max(counts[0], len(rows) / 2)
+            candidates = [at for at, count in enumerate(counts) if at == 0 or (count >= enough and any(names))]
         if len(candidates) > 1:
             choices = " and ".join(f"'{names[at]}'" if names[at] else f"column {at + 1}" for at in candidates[:2])
             advice = f"Call the right column {self.role}_id, and the other something else."
@@ -53,17 +54,10 @@ class IdColumns(Wanted):
     def in_text(self, head: list[str], separator: str, source: str) -> TextLayout:
         lines = lines_with_values(head, separator, self.width)
         if not lines:
-            raise InputError(f"{source}: expected {self.role} ids, and in a table of features one or more of features.")
+            wanted = f"a column of {self.role} ids" + (", and one or more of features" if self.width > 1 else "")
+            raise InputError(f"{source}: expected {wanted}.")
         width = usual_width(lines[len(lines) // 2 :])  # titles stand above
-        first_id = next((number for number, cells in lines if cells[0].strip() in self.known), len(head) + 1)
-        above = [(number, cells) for number, cells in lines if number < first_id]
-        for number, line in enumerate(head[: first_id - 1], 1):  # a header may be typed as a comment
-            if is_comment(line) and len(cells := cells_of(line.lstrip("#%/ "), separator)) == width > 1:
-                above.append((number, cells))
-        headers = [line for line in above if self.is_header(line[1]) or self.named_among(line[1], OTHER[self.role])]
-        # Of several, the others are titles: they are narrower, or they stand higher.
-        widest = max(headers, key=lambda line: (len(filled(line[1])), line[0]), default=None)
-        number, header = widest or self.start(lines, width)
+        number, header = self._named_header(head, lines, separator, width) or self.start(lines, width)
         first_row = next((filled(cells) for at, cells in lines if at > number), [])
         has_row_names = header and len(first_row) == len(header) + 1 and first_row[0] == "1"  # as R writes them
         names = ["", *header] if has_row_names else header or [""] * width
@@ -71,6 +65,17 @@ class IdColumns(Wanted):
         rows = [cells for at, cells in lines if len(cells) == width and at >= number + bool(header)]
         columns = self.under(names, rows, source)
         return TextLayout(separator, number - 1, header, width, columns, self.known)
+
+    def _named_header(self, head: list[str], lines: list[Line], separator: str, width: int) -> Line | None:
+        """Return the line above the first known id that names a column of ids. It may be typed as a comment."""
+        first_id = next((number for number, cells in lines if cells[0].strip() in self.known), len(head) + 1)
+        above = [(number, cells) for number, cells in lines if number < first_id]
+        for number, line in enumerate(head[: first_id - 1], 1):
+            if is_comment(line) and len(cells := cells_of(line.lstrip("#%/ "), separator)) == width > 1:
+                above.append((number, cells))
+        headers = [line for line in above if self.is_header(line[1]) or self.named_among(line[1], OTHER[self.role])]
+        # Of several, the others are titles: they are narrower, or they stand higher.
+        return max(headers, key=lambda line: (len(filled(line[1])), line[0]), default=None)
 
     def start(self, lines: list[Line], width: int) -> Line:
         """Return the line on which a table without the usual names starts, and its cells if it is a header."""

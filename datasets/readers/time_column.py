@@ -55,13 +55,9 @@ def times_in(table: Table, *, advice: str) -> tuple[Floats | None, Table]:
             f"{table.source}: numbers such as '{as_text(table.cells[role].iloc[0])}' may not be in the order of their "
             f"dates. Write 2024-01-31; or if they are, say time={_name(table, role)} in --columns."
         )
-    names, day = _name(table, role), 86_400 if are_dates else 1
-    clock_names = ("time", "timeofday", plain_name(names).replace("date", "time"))
-    clock = next((each for each in clocks if each != role and plain_name(table.name_of(each)) in clock_names), "")
-    if clock and not np.nansum(times % day):
-        seconds = seconds_in("1970-01-01 " + table.cells[clock].astype(str).str.strip())
-        _require_all(seconds, table, clock, advice)
-        times, names = times + seconds * (day / 86_400), f"{names} and {_name(table, clock)}"
+    names = _name(table, role)
+    if added := _with_time_of_day(table, role, clocks, times, 86_400 if are_dates else 1, advice):
+        times, names = added
     is_unread = np.isnan(times).all() and _sureness(table.name_of(role)) < _A_DATE  # a mere time may be a word
     if role != TIME and (is_unread or (times == times[0]).all()):
         return None, table.warning_of(_not_read(table, role, _NO_DATES))
@@ -70,6 +66,19 @@ def times_in(table: Table, *, advice: str) -> tuple[Floats | None, Table]:
         first, last = (datetime.fromtimestamp(each, UTC).date() for each in (times.min(), times.max()))
         names += f", from {first} to {last}"
     return times, table.also_understood(f"times in {names}")
+
+
+def _with_time_of_day(
+    table: Table, role: str, clocks: list[str], days: Floats, day: int, advice: str
+) -> tuple[Floats, str] | None:
+    """Add a column of times of day to dates that have none, and name both columns. A `day` is so long in `days`."""
+    fitting_names = ("time", "timeofday", plain_name(_name(table, role)).replace("date", "time"))
+    fitting = [clock for clock in clocks if clock != role and plain_name(table.name_of(clock)) in fitting_names]
+    if not fitting or np.nansum(days % day):
+        return None
+    seconds = seconds_in("1970-01-01 " + table.cells[fitting[0]].astype(str).str.strip())
+    _require_all(seconds, table, fitting[0], advice)
+    return days + seconds * (day / 86_400), f"{_name(table, role)} and {_name(table, fitting[0])}"
 
 
 def _chosen(candidates: list[str], clocks: list[str], table: Table) -> tuple[str, Table]:
@@ -117,12 +126,8 @@ def _count_days(numbers: Floats) -> bool:
 def _require_all(times: Floats, table: Table, role: str, advice: str) -> None:
     if (bad := np.isnan(times)).any():
         cell = first_of(table.cells[role], bad)
-        fault = (
-            "is missing"
-            if is_nothing(cell)
-            else f"'{cell}' is not like the others, or is no date such as 2024-01-31 07:30"
-        )
-        table.refuse(bad, f"the time {fault}. {advice}")
+        fault = "is missing" if is_nothing(cell) else f"'{cell}' is not like the others, or is no date or number"
+        table.refuse(bad, f"the time {fault}. Write each as in 2024-01-31 07:30. {advice}")
 
 
 def _name(table: Table, role: str) -> str:

@@ -216,6 +216,11 @@ def test_kuairands_real_tables(data_dir):
         assert {name: values.sum() for name, values in found.items() if name.startswith(f"{column}=")} == counts
 
 
+def test_a_mere_id_that_numbers_the_rows_never_displaces_the_items_ids():
+    with_strangers = pd.concat([TABLE[:0:-1], TABLE[:1].assign(item_id=77)])
+    assert features(with_strangers.assign(id=range(12)), types={"id": "ignore"}) == features(with_strangers)
+
+
 def test_a_key_that_first_appears_late_in_json_lines_is_read():
     records = [{"item": number, "a": number % 2} for number in range(200, 0, -1)]
     records[-1]["late"] = records[-2]["late"] = "x"
