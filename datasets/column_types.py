@@ -57,8 +57,19 @@ def _number_or_date(cells: FeatureCells) -> str:
         return ""
     if with_digits := list(filter(_DIGIT.search, others)):
         return "date" if len(others) == cells.is_given.sum() and all(map(looks_like_a_date, with_digits)) else ""
+    _refuse_pairs_of_tags(cells)
     are_whole = not np.nansum(numbers[cells.is_given] % 1)
     return "category" if are_whole and not unit and _has_few_values(cells) else "number"
+
+
+def _refuse_pairs_of_tags(cells: FeatureCells) -> None:
+    """Refuse numbers such as 20,8 if their two sides change places as tags do, and never are as in 7,7 or 7,05."""
+    pairs = [text.split(",") for text in cells.sample if re.fullmatch(r"\d+,\d+", text)]
+    if len(pairs) <= _FEW_VALUES or any(first == second or re.match(r"0\d", second) for first, second in pairs):
+        return
+    on_both_sides = {first for first, _ in pairs} & {second for _, second in pairs}
+    if sum(on_both_sides.issuperset(pair) for pair in pairs) > len(pairs) / 2:
+        raise InputError(f"'{','.join(pairs[0])}' could be a number, or two tags")
 
 
 def _has_few_values(cells: FeatureCells) -> bool:

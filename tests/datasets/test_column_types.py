@@ -123,6 +123,14 @@ def test_words_among_numbers_or_dates_are_missing_values(spell, gap):
     assert found["x"][~is_gap] == pytest.approx((rankdata(NUMBERS[~is_gap]) - 1) / 39)
 
 
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize(("highest", "decimals"), [(5, 1), (10, 1), (100, 1), (100, 2)])
+def test_numbers_with_a_decimal_comma_are_no_tags(seed, highest, decimals):
+    numbers = np.random.default_rng(seed).uniform(0, highest, ROWS).round(decimals)
+    found = features([f"{number:g}".replace(".", ",") for number in numbers])
+    assert rankdata(found["x"]).tolist() == rankdata(numbers).tolist()
+
+
 def test_numbers_are_kept_if_they_all_differ_or_are_few_and_have_a_unit():
     assert list(features(RANDOM.permutation(ROWS))) == list(features(in_turn("1 minute", "45 minutes"))) == ["x"]
 
@@ -155,6 +163,7 @@ def test_a_list_of_noughts_and_ones_is_a_vector():
     [
         ([f"{number} {'min' if number % 3 else 'h'}" for number in NUMBERS], "ignore"),
         ([*NUMBERS[1:], "12 euros"], "number"),
+        ([",".join(str(STYLES.index(tag) + 7) for tag in tags[:2]) for tags in TAGS], "tags"),
         ([f"{at % 12 + 1}/15/{30 + at}" for at in range(ROWS)], "ignore"),
         ([f"{number / 10}{'kMB'[number % 3]}" for number in NUMBERS], "ignore"),
         ([f"{date(2010, 1, 1) + timedelta(int(days))}" if days % 9 else "1995" for days in NUMBERS], "date"),
