@@ -31,7 +31,7 @@ UserFeatures = Annotated[Path | None, Option(metavar="FILE", help="A row for eac
 ItemFeatures = Annotated[Path | None, Option(metavar="FILE", help="A row for each item of --train.")]
 FeatureTypes = Annotated[
     list[str] | None,
-    Option(metavar="user.A=TYPE,item.B=TYPE", help="Each TYPE is number, category, tags, vector, date or ignore."),
+    Option(metavar="user.A=TYPE,item.B=TYPE", help="Columns' types: number, category, tags, vector, date or ignore."),
 ]
 RandomColumn = Annotated[
     str | None, Option(metavar="NAME[=VALUE]", help="Marks the randomly shown rows of --train. Replaces --test.")

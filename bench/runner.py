@@ -31,7 +31,7 @@ from mnar.bench.planning.trials_file import TrialsFile
 from mnar.bench.provenance import run_info
 from mnar.bench.reporting.writing import write_report, write_report_so_far
 from mnar.bench.store.database import Store
-from mnar.bench.store.dataset_summary import in_words
+from mnar.bench.store.dataset_summary import feature_columns_in_words, in_words
 from mnar.bench.store.opening import reading, writing
 from mnar.bench.store.recording import Recorder, describe
 from mnar.bench.store.records import SearchRecord
@@ -156,10 +156,12 @@ def _log_failure(log: ErrorLog, job: Job, output: FitOutput) -> None:
 
 
 def _announce(plan: Plan) -> None:
-    """A user's own data in full, to show how their files were read."""
+    """Print how each dataset was read. A built-in one gets only its size and its columns of features."""
     for table in {(table.dataset.name, table.dataset.digest): table for table in plan.tables}.values():
         described = in_words(table.dataset)
-        print(described.partition("\n")[0] if plan.sources[table].dataset in BUILT_IN else described)
+        if plan.sources[table].dataset in BUILT_IN:
+            described = "\n  ".join([described.partition("\n")[0], *feature_columns_in_words(table.dataset)])
+        print(described)
     for name, cause in {each.dataset: each.cause for each in plan.missing}.items():
         print(f"Skipping {name}. {cause}")
     for note in plan.notes:

@@ -9,6 +9,7 @@ from mnar.datasets.readers.cells import as_text, as_word, number_in
 from mnar.datasets.readers.feature_cells import FeatureCells
 from mnar.datasets.readers.times import looks_like_a_date
 
+FEATURE_TYPES = ("number", "category", "tags", "vector", "date", "ignore")
 MOST_CATEGORIES = 100  # of a column: the commonest
 _OF_RECBOLE = {"token": "category", "token_seq": "tags", "float": "number", "float_seq": "vector"}
 _NAMES_CODES = re.compile(
@@ -41,7 +42,7 @@ def type_of(cells: FeatureCells) -> str:
 
 
 def _are_codes(cells: FeatureCells) -> bool:
-    """Whether any numbers in the column only name things: its name or leading zeros say so, and none has a fraction."""
+    """Whether a column's numbers are codes. Its name or leading zeros show that, unless it has fractions."""
     if any(re.fullmatch(r"-?\d+\.\d*[1-9]\d*", text) for text in cells.sample):
         return False
     return bool(_NAMES_CODES.search(cells.name)) or any(re.fullmatch(r"0\d+", text) for text in cells.sample)
@@ -63,7 +64,10 @@ def _number_or_date(cells: FeatureCells) -> str:
 
 
 def _refuse_pairs_of_tags(cells: FeatureCells) -> None:
-    """Refuse numbers such as 20,8 if their two sides change places as tags do, and never are as in 7,7 or 7,05."""
+    """Refuse a column of cells such as 20,8 that could be two tags as well as a number with a decimal comma.
+
+    Tags stand on either side of the comma. Only a number can be written as 7,7 or 7,05.
+    """
     pairs = [text.split(",") for text in cells.sample if re.fullmatch(r"\d+,\d+", text)]
     if len(pairs) <= _FEW_VALUES or any(first == second or re.match(r"0\d", second) for first, second in pairs):
         return
@@ -77,7 +81,7 @@ def _has_few_values(cells: FeatureCells) -> bool:
 
 
 def _refuse_mixed_quantities(cells: FeatureCells) -> None:
-    """Refuse a column that mostly has numbers or dates, but not all in one form. As categories they would be lost."""
+    """Refuse a column of numbers or dates in mixed forms. Read as categories, they would lose their order."""
     if np.mean([bool(_QUANTITY.fullmatch(text)) or looks_like_a_date(text) for text in cells.sample]) > 0.5:
         is_usual = cells.texts.map(looks_like_a_date).to_numpy(bool)
         is_usual = is_usual if is_usual.mean() > 0.5 else ~np.isnan(cells.numbers_and_unit[0])
@@ -102,9 +106,10 @@ def _are_vectors(cells: FeatureCells, lists: list[list[str]]) -> bool:
 
 
 def _are_tags(cells: FeatureCells, lists: list[list[str]], *, are_codes: bool) -> bool:
-    """Whether the cells are lists, or have parts that recombine as tags do and as those of a band do not.
+    """Whether the cells are lists, or have parts that recombine.
 
-    A part recombines if it stands alone in some cell, or first in one cell and later in another.
+    A part recombines if it stands alone in some cell, or first in one cell and later in another. Tags do that, and the
+    parts of a band such as $15,000-$29,999 do not.
     """
     several = [parts for parts in lists if len(parts) > 1]
     if cells.are_lists or (several and cells.separator == "|"):

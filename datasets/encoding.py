@@ -30,12 +30,12 @@ class Encoded:
 
 
 def _ranks(cells: FeatureCells, numbers: Floats) -> Encoded:
-    """Numbers become their ranks, so that neither their unit nor an outlier matters."""
+    """Encode numbers by their ranks, so that neither their unit nor an outlier matters."""
     is_unread = cells.is_given & np.isnan(numbers)
     if is_unread.any():
         is_lost = is_unread & (cells.texts.str.contains(r"\d").to_numpy(bool) | np.isnan(numbers[cells.is_given]).all())
         if cells.counts[is_lost].sum() > _FEW_STRAYS * cells.counts.sum():
-            raise InputError(f"{cells.example(is_lost)} cannot be read. Write all in one form, as 1200.5 or 2024-01-31")
+            raise InputError(f"{cells.example(is_lost)} cannot be read. Write every cell like 1200.5 or 2024-01-31")
     given = numbers[cells.codes[cells.learned_from]]
     given = given[~np.isnan(given), None]
     if len(np.unique(given)) < 2:
@@ -45,7 +45,7 @@ def _ranks(cells: FeatureCells, numbers: Floats) -> Encoded:
 
 
 def _vectors(cells: FeatureCells) -> Encoded:
-    """Each place of a vector keeps its numbers, scaled to run from 0 to 1."""
+    """Encode vectors with a feature for each dimension, scaled to run from 0 to 1."""
     lists = cells.cut()
     lengths = np.array(list(map(len, lists)))
     if not (width := lengths[cells.is_given].max(initial=0)):
@@ -79,7 +79,7 @@ def _with_gaps_filled(cells: FeatureCells, numbers: Floats, filling: Any, names:
 
 
 def _indicators(cells: FeatureCells, lists: Iterable[Iterable[Any]]) -> Encoded:
-    """Each of the commonest values becomes a feature of 0 and 1, if it occurs twice or more but not in every row."""
+    """Encode categories or tags one-hot. A value is kept if it is common, occurs twice, and is not in every row."""
     labels = [{_label(part) for part in parts} - {""} for parts in lists]
     if not any(labels):
         return Encoded("left out, since it is empty")

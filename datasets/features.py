@@ -1,32 +1,22 @@
 """Joining a table of features to a dataset's users or items."""
 
-import contextlib
-import json
-import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import hstack
 
-from mnar.datasets.column_types import type_of
 from mnar.datasets.dataset import Dataset
-from mnar.datasets.errors import InputError, unknown
-from mnar.datasets.readers.columns import ID, plain_name
-from mnar.datasets.readers.feature_cells import FeatureCells
+from mnar.datasets.errors import InputError
+from mnar.datasets.readers.columns import ID
 from mnar.datasets.readers.files import read_table
 from mnar.datasets.readers.id_columns import FEATURE, FeatureColumns
 from mnar.datasets.readers.table import Table
 from mnar.datasets.readers.values import ids_in
 from mnar.datasets.spellings import MANY_MISSPELT, Names, near_match
 
-if TYPE_CHECKING:
-    from mnar.datasets.encoding import Encoded
-
-FEATURE_TYPES = ("number", "category", "tags", "vector", "date", "ignore")
 MOST_VALUES = 200_000_000  # of one encoded table, at 8 bytes each
 _MANY_WITHOUT_A_ROW = 0.5
 
@@ -43,87 +33,40 @@ def with_features(
 
     The dataset's rows and ids stay as they are, so that a table changes no result of a method that ignores it.
     """
+    from mnar.datasets.feature_table import encode_table  # scikit-learn takes a second to import
+
     known = dataset.user_ids if role == "user" else dataset.item_ids
     wanted = FeatureColumns(role, pd.Index(known), id_column)
     table = read_table(given, source, wanted)
     frame = _one_row_for_each_id(table, role)
     strangers, lacking = np.setdiff1d(frame.index.to_numpy(str), known), ~pd.Index(known).isin(frame.index)
     warnings = _check_ids(known[lacking], strangers, len(known), role, source)
+    # A new item can be recommended, so a stray line such as "-" must not become one.
     new_ids = strangers[[role == "item" and any(map(str.isalnum, name)) for name in strangers.tolist()]]
     rows, is_described = np.append(known, new_ids), np.append(~lacking, np.zeros(len(new_ids), bool))
-    fields = [field for name in frame.columns for field in _flattened(name, frame[name].reindex(rows)).items()]
-    columns = [FeatureCells(name, column, is_described) for name, column in fields]
-    declared = _declared_types(types or {}, [cells.name for cells in columns], source)
-    encoded, lines, width = [], [], max(len(cells.name) for cells in columns)
-    for cells in columns:
-        kind, result = _encode(cells, declared.get(cells.name), role, source)
-        encoded.append(result)
-        example = cells.example(cells.is_given & ~result.is_unread)
-        lines.append(f"{role}.{cells.name:{width}}  {kind:8}  {example:22}  {result.remark}".rstrip())
-        if result.is_unread.any():
-            unread = cells.example(result.is_unread)
-            warnings.append(f"{source}: '{cells.name}' is a {kind}, so cells such as {unread} count as missing.")
-    names = tuple(name for result in encoded for name in result.names)
+    encoded = encode_table(frame.reindex(rows), is_described, types or {}, role, source)
+    names = tuple(encoded.names)
     if not names:
-        raise InputError("\n  ".join([f"{source}: no column can be a feature.", *lines]))
+        raise InputError("\n  ".join([f"{source}: no column can be a feature.", *encoded.lines]))
     if len(rows) * len(names) > MOST_VALUES:
         raise InputError(
             f"{source}: {len(rows):,} {role}s with {len(names):,} features are more than {MOST_VALUES:,} values, "
             "which is the limit. Give fewer columns."
         )
-    values = hstack([result.values for result in encoded if result.values is not None]).toarray()
+    values = hstack(encoded.blocks).toarray()
     counts = {f"{role}s without a row": lacking.sum(), f"{role}s that the data lacks": len(strangers)}
     counted = "".join(f"; {what}: {count:,}" for what, count in (counts | table.passed_over).items() if count)
     dataset = replace(
         dataset,
         notes=(*dataset.notes, f"{source}: {len(names):,} {role} features, by the id in {table.name_of(ID)}{counted}"),
-        warnings=(*dataset.warnings, *warnings),
-        feature_columns=(*dataset.feature_columns, *lines),
+        warnings=(*dataset.warnings, *warnings, *encoded.warnings),
+        feature_columns=(*dataset.feature_columns, *encoded.lines),
     )
     without = np.flatnonzero(lacking)
     if role == "user":
         return replace(dataset, user_features=values, user_feature_names=names, featureless_users=without)
     dataset = replace(dataset, item_features=values[: len(known)], item_feature_names=names, featureless_items=without)
     return replace(dataset, new_item_ids=new_ids, new_item_features=values[len(known) :]) if len(new_ids) else dataset
-
-
-def _encode(cells: FeatureCells, declared: str | None, role: str, source: str) -> tuple[str, "Encoded"]:
-    """Return a column's type and its features. A refusal names the column, and the flag that settles it."""
-    from mnar.datasets.encoding import ENCODERS, Encoded  # scikit-learn takes a second to import
-
-    try:
-        kind = declared or type_of(cells)
-        if kind == "ignore":
-            return kind, Encoded("left out" if declared else "left out, since nearly every row has another value")
-        return kind, ENCODERS[kind](cells)
-    except InputError as error:
-        advice = "Or give it another type" if declared else "Say what it is"
-        raise InputError(
-            f"{source}, column '{cells.name}': {error}.\n{advice} with --feature-types "
-            f"{shlex.quote(f'{role}.{cells.name}=TYPE')}, or with feature_types in a dataset.toml. "
-            f"TYPE is one of {', '.join(FEATURE_TYPES)}."
-        ) from None
-
-
-def _declared_types(types: Mapping[str, str], names: list[str], source: str) -> dict[str, str]:
-    """Return the declared types by the columns' own names. A field such as a.b has the type that is declared for a."""
-    found: dict[str, str] = {}
-    for given, kind in sorted(types.items()):
-        meant = [name for name in names if plain_name(given) in (plain_name(name), plain_name(name.split(".")[0]))]
-        if not meant:
-            raise InputError(f"{source}, in the feature types: {unknown('column', given, names)}")
-        found |= dict.fromkeys([given] if given in meant else meant, kind)
-    return found
-
-
-def _flattened(name: str, column: "pd.Series[Any]") -> "dict[str, pd.Series[Any]]":
-    """Return a column by its name. One of nested objects, typed or as JSON, gives a column for each of its fields."""
-    if str(next((cell for cell in column.dropna() if str(cell)), "")).startswith("{"):
-        with contextlib.suppress(ValueError, TypeError):  # other text in braces is a list, or is refused later
-            cells = [json.loads(cell or "{}") if isinstance(cell, str) else cell for cell in column]
-            fields = pd.json_normalize([{} if pd.isna(cell) is True else {**cell} for cell in cells])
-            return {f"{name}.{field}": fields[field] for field in fields.columns} or {name: column}
-    return {name: column}
 
 
 def _one_row_for_each_id(table: Table, role: str) -> pd.DataFrame:

@@ -104,7 +104,7 @@ def entrants_of(study: Study, components: Components, where: str, dataset_name: 
 
 
 def on_feature_backbone(study: Study, components: Components, where: str, dataset_name: str) -> list[Entrant]:
-    """The further row of `naive` on the study's backbone for features, so that even a log alone has a use for them."""
+    """Return the extra row of `naive` on the study's `feature_backbone`. It uses features even with a log alone."""
     if study.feature_backbone in ("", *study.backbones):
         return []
     on_it = study.model_copy(update={"backbones": (study.feature_backbone,)})

@@ -43,7 +43,7 @@ def add_given_scores(data: RunData, code: LoadedCode) -> None:
 
 
 def check_given_scores(tables: list[PlannedTable]) -> list[str]:
-    """Refuse a file of scores that lacks a pair, or that holds the test labels. Return a warning for a reversed one."""
+    """Refuse scores that lack a pair or are the test labels, and return a warning for any that seem reversed."""
     warnings = []
     for method in dict.fromkeys(each for table in tables for cell in table.cells if (each := _given(cell))):
         with_it = [table for table in tables if any(_given(cell) is method for cell in table.cells)]
@@ -64,8 +64,8 @@ def check_given_scores(tables: list[PlannedTable]) -> list[str]:
             )
         if _are_reversed(labels, given):
             warnings.append(
-                f"The scores in {scores.source} fall as the labels rise. If a lower score is better, "
-                "say score=-NAME in --columns."
+                f"The scores in {scores.source} rank disliked items first, so they may be reversed. "
+                "In --columns, score=NAME says that higher is better, and score=-NAME that lower is."
             )
     return warnings
 

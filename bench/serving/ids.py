@@ -43,15 +43,16 @@ def positions_of(known: "pd.Index[str]", ids: object, kind: str) -> Indices:
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """Whom to recommend to, and what. Its sparse matrices are of these users by all of the model's items."""
+    """The users and the candidates of one call to `recommend`. Its matrices have a row for each of these users."""
 
     names: "pd.Index[str]"  # of the users, each once
     users: Indices  # their positions in the model: −1 for one that it lacks
     items: Indices  # the candidates of any of them, sorted
-    own_items: Any = None  # each user's own candidates, if they differ
-    newly_rated: Any = None  # the pairs that came with the users
+    own_items: Any = None  # a sparse matrix of each user's own candidates, or None if all share `items`
+    newly_rated: Any = None  # a sparse matrix of the ratings that were given with the users, or None
 
     def items_of(self, rows: slice) -> Indices:
+        """Return the items that are candidates for any of these users."""
         return self.items if self.own_items is None else np.unique(self.own_items[rows].indices).astype(np.int64)
 
 
@@ -72,14 +73,15 @@ def request_of(
         rated = None
     if rated is not None:
         warn(
-            "The items that stand beside the users count as rated, and are left out of their lists. The model has not "
-            "learned from those rows: add them to the log and 'fit' it again, and it will."
+            "The list of users also names items. Each counts as rated by its user, and is not recommended to them. "
+            "The model would learn from these rows if you added them to the log and ran 'fit' again."
         )
     matrices = (None if pairs is None else as_matrix(pairs) for pairs in (own, rated))
     return Request(names, positions, _candidates(known_items, items, warn), *matrices)
 
 
 def _ids_and_pairs(given: object, role: str) -> tuple[object, pd.DataFrame | None]:
+    """Split what was given into the ids of `role`, and its pairs of a user and an item if it has any."""
     if not isinstance(given, pd.DataFrame):
         return given, None
     return given[role].unique(), given[["user", "item"]] if given.shape[1] > 1 else None

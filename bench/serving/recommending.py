@@ -51,5 +51,5 @@ def _write(model: Fitted, to: Path, users: Path | None, items: Path | None, n: i
     with StatusLine() as status:
         write_pairs(to, parts(status), warn)
     if left_out := len(asked) - reached:
-        warn(f"{left_out:,} user(s) have rated every candidate, or have none, and so have no line.")
+        warn(f"{left_out:,} user(s) have rated every candidate, or were given none, so they get no list.")
     return f"{rows:,} recommendations of {len(served):,} different items"

@@ -84,7 +84,7 @@ def in_words(dataset: Dataset) -> str:
 
 
 def feature_columns_in_words(dataset: Dataset) -> list[str]:
-    """A line on each column of features. These are no notes, since a shared report must not quote their cells."""
+    """Describe each column of features for the terminal. Reports leave this out, since it quotes the user's cells."""
     if not dataset.feature_columns:
         return []
     heading = "each column of features, with its type and an example (--feature-types changes a type):"

@@ -1,4 +1,4 @@
-"""The cells of one column of features, as texts, numbers or lists. The whole column settles what one cell could not."""
+"""Reading the cells of one column of features as texts, as numbers or as lists."""
 
 import contextlib
 import re
@@ -29,7 +29,7 @@ _QUOTED = r""""[^"]*"|'[^']*'"""
 
 
 class FeatureCells:
-    """Each different cell is read once. `codes` says which one each row has."""
+    """The distinct cells of one column. Every array here has an entry for each, and `codes` maps the rows to them."""
 
     def __init__(self, heading: str, column: "pd.Series[Any]", learned_from: Mask) -> None:
         """Only the rows in `learned_from` decide the column's type and encoding."""
@@ -45,6 +45,7 @@ class FeatureCells:
             self._cells = pd.Series(cells)
         is_missing = self._cells.isna() if self._is_numeric else self.texts == ""
         self.is_missing: Mask = is_missing.to_numpy(bool)
+        # How many rows of `learned_from` have each cell. A cell is given if any of them does, and it is not missing.
         self.counts = np.bincount(self.codes[learned_from], minlength=len(self._cells)) * ~self.is_missing
         self.is_given: Mask = self.counts > 0
         self.inspected = np.flatnonzero(self.is_given)[:: 1 + self.is_given.sum() // _CELLS_INSPECTED]
@@ -55,7 +56,7 @@ class FeatureCells:
 
     @cached_property
     def texts(self) -> "pd.Series[Any]":
-        """Each cell as text, which is empty if it is missing. Of a typed list, it has only the start."""
+        """Each cell as text, which is empty if it is missing. A typed list is cut to its first few entries."""
         return pd.Series(list(map(_text, self._cells.tolist())), dtype=object)
 
     def example(self, among: Mask | np.bool_) -> str:
@@ -68,7 +69,7 @@ class FeatureCells:
         """Read numbers such as $1,200.50 or 1.200,50 kg. A cell is NaN if it has none, or not in the commonest unit."""
         if self._is_numeric:
             return numbers_or_nan(self._cells), ""
-        with contextlib.suppress(ValueError):  # plain numbers need none of the slow steps below
+        with contextlib.suppress(ValueError):  # plain numbers skip the slow steps, unless 1.200 could mean 1200
             plain = self.texts.mask(self.is_missing).to_numpy(np.float64)
             if not all(map(_GROUPED["."].fullmatch, self.texts[self.is_given])) and "_" not in "".join(self.texts):
                 return np.where(np.isfinite(plain), plain, np.nan), ""
@@ -79,28 +80,23 @@ class FeatureCells:
         unit = next(iter(units[self.is_given].mode()), "")
         if unit:
             texts = figures.where(units == unit, "")
-        written = [text for text in texts[self.is_given] if re.fullmatch(r"-?[\d.,]+", text)]
-        marks = [mark for mark, grouped in _GROUPED.items() if all(map(grouped.fullmatch, written))]
-        if any("," in text for text in written):
-            texts = texts.str.replace(marks[0], "").str.replace(",", ".") if marks else texts
-        elif "." in marks and any(len(text) == 3 or text.count(".") > 1 for text in written):  # as in 950 and 1.200
-            texts = texts.str.replace(".", "")
+        texts = _without_thousands_marks(texts, self.is_given)
         return np.array([number_in(text) for text in texts], dtype=np.float64), unit
 
     @cached_property
     def sample(self) -> list[str]:
-        """The text of the cells that are inspected, which are spread evenly over a large column."""
+        """The texts of up to a thousand given cells, spread evenly over the column. The rules look at these."""
         return list(map(_text, self._cells.iloc[self.inspected]))
 
     @cached_property
     def are_lists(self) -> bool:
-        """Whether the cells are typed lists, or all stand in brackets. R has none around a list of one."""
+        """Whether the cells are typed lists, or all stand in brackets. R writes a list of one without brackets."""
         is_of_r = any(text.startswith('c("') for text in self.sample)
         return self.has_typed_lists or is_of_r or all(map(_BRACKETED.fullmatch, self.sample))
 
     @cached_property
     def separator(self) -> str:
-        """The mark between the parts of a cell: the first of the usual ones that is in more than a stray few cells."""
+        """The mark between the parts of a cell. It is the first of the usual marks that more than a few cells have."""
         texts = [re.sub(_QUOTED, "", text) for text in self.sample] if self.are_lists else self.sample
         counts = {mark: sum(mark in text for text in texts) for mark in ("| ;," if self.suffix else "|;,/ ")}
         few = max(counts[mark] for mark in "|;,") / 10
@@ -119,6 +115,17 @@ class FeatureCells:
         texts = texts.str.replace(r"np\.\w+\(([^()]*)\)", r"\1", regex=True)
         texts = texts.str.replace(rf"^(?s:{_BRACKETED.pattern})$", r"\1\2\3", regex=True)
         return [[part.strip("'\"") for part in re.findall(f"{_QUOTED}|{unquoted}", text)] for text in texts]
+
+
+def _without_thousands_marks(texts: "pd.Series[Any]", is_given: Mask) -> "pd.Series[Any]":
+    """Rewrite 1,200.5 or 1.200,5 as 1200.5. The mark for thousands is the one that fits every given number."""
+    written = [text for text in texts[is_given] if re.fullmatch(r"-?[\d.,]+", text)]
+    marks = [mark for mark, grouped in _GROUPED.items() if all(map(grouped.fullmatch, written))]
+    if marks and any("," in text for text in written):
+        return texts.str.replace(marks[0], "").str.replace(",", ".")
+    if "." in marks and any(len(text) == 3 or text.count(".") > 1 for text in written):  # as in 950 beside 1.200
+        return texts.str.replace(".", "")
+    return texts
 
 
 def _as_list(cell: Any) -> Any:

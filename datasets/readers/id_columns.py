@@ -18,7 +18,7 @@ OTHER = {"user": "item", "item": "user"}
 
 @dataclass(frozen=True, eq=False)
 class IdColumns(Wanted):
-    """The ids stand under the name that they have in a log, or under "id", or else first."""
+    """Finds the column of ids. It has a name such as item_id or id, or else it is the first column."""
 
     role: str  # user or item
     known: "pd.Index[str]" = field()  # without the default that `Wanted` has

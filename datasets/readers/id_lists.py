@@ -37,7 +37,9 @@ def read_ids(
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _ListColumns(IdColumns):
-    others: "pd.Index[str]"
+    """A column of ids, and perhaps one with the ids of the other role. Further columns are not read."""
+
+    others: "pd.Index[str]"  # the known ids of the other role
     width = 1
 
     def under(self, header: Sequence[str], rows: FirstRows, source: str) -> Columns:
@@ -57,7 +59,7 @@ class _ListColumns(IdColumns):
         return sum(row[column].strip() in self.others for row in rows) / max(len(rows), 1)
 
     def _refuse_unnamed_pairs(self, header: Sequence[str], rows: FirstRows, own: int, source: str) -> None:
-        """Refuse rows such as buyer,item, which would be pooled. They show by their known ids, and by repeats."""
+        """Refuse pairs under a header such as buyer,item, which would otherwise be read as one list for everyone."""
         other = OTHER[self.role]
         repeats = [len({row[at] for row in rows}) < len(rows) for at in range(len(header))]
         for at, name in enumerate(header):
@@ -65,7 +67,7 @@ class _ListColumns(IdColumns):
                 raise InputError(f"{source}: if '{name}' holds {other}s, name it {other}. If not, remove it.")
 
     def start(self, lines: list[Line], width: int) -> Line:
-        """A list starts on its first line that looks like an id. Ids may all have digits, or never have spaces."""
+        """Return the first line that looks like the known ids in its digits and spaces. Those above are a heading."""
         ids = self.known[:1000].str
         have_digits, have_spaces = ids.contains("[0-9]").all(), ids.contains(" ").any()
         for number, (first, *_) in lines:

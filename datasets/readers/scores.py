@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +32,7 @@ class PairScores:
     item_ids: NDArray[np.str_]
     rows: Interactions  # whose labels are the scores
     understood: str  # which columns were read, in words
-    gaps: str  # why some of the file's pairs are not among them. That is a fault only if a run needs one
+    gaps: str  # why some of the file's pairs have no score, for the error if a run needs one of them
 
     def among(self, user_ids: NDArray[np.str_], item_ids: NDArray[np.str_]) -> Interactions:
         """Those of these users and items, indexed by their places there."""
@@ -56,9 +56,10 @@ def read_scores(given: Path | pd.DataFrame, source: str, stated: Stated) -> Pair
     (rows,), (merged,) = indexed.parts, indexed.merged
     if not score and _are_ranks(rows):
         raise InputError(
-            f"{source}: '{table.name_of('label')}' holds each user's ranks. {_ask(table.name_of('label'))}"
+            f"{source}: '{table.name_of('label')}' holds each user's ranks. {_advice_on(table.name_of('label'))}"
         )
-    understood = table.in_words().replace(" label = ", " a lower value is better in " if is_reversed else " score = ")
+    column = table.name_of("label") + (", in which a lower value is better" if is_reversed else "")
+    understood = replace(table, understood=f"score = {column}").in_words()
     is_usable, gaps = merged.labels == merged.highest, ""
     if (bad := np.isnan(scores)).any():
         gaps = f" {table.place(int(bad.argmax()))}: the score {why_no_number(first_of(table.cells['label'], bad))}."
@@ -87,13 +88,14 @@ class _ScoreColumns(PairColumns):
             return ids | {"label": found[0]}
         taken = [at for role in ("user", "item") for at in named(names, role, ids.get(role))]
         choices = found or [name.strip() for at, name in enumerate(names) if at not in taken and name.strip()]
-        raise InputError(f"{source}: no single column is named as the score. {_ask(*choices)}")
+        raise InputError(f"{source}: the header does not say which column is the score. {_advice_on(*choices)}")
 
     def _with_further(self, found: Columns, header: Sequence[str], rows: FirstRows) -> Columns:
         return found
 
 
-def _ask(*names: str) -> str:
+def _advice_on(*names: str) -> str:
+    """Say how to state the column of the score, which may be any of these."""
     if not names:
         return "Add a column named score, in which a higher value ranks first."
     name, which = (names[0], "") if len(names) == 1 else ("NAME", f" NAME is one of {', '.join(names)}.")

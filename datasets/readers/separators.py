@@ -15,7 +15,7 @@ UNIT_SEPARATOR = "\x1f"
 COMMENT_MARK = re.compile(r"\s*(#+|%+|//)")
 _COMMENT = re.compile(r"\s*((#+|%+|//)(\s|$)|---[-+|\s]*$|\(\d+ rows?( affected)?\)\s*$)")
 _QUOTED_CELL = re.compile(r'(?<=[\t;,|])"[^"]*(""[^"]*)*"?')
-_MOST_LINES = 0.8
+_MOST_LINES = 0.8  # the share of lines that must have the same number of cells, for a cut to be even
 
 Line = tuple[int, list[str]]  # its number from 1, and its cells
 
@@ -36,7 +36,8 @@ def choose_separator(
     cut = {each: [cells for cells in rows if len(cells) >= min(width, 2)] for each, rows in cut.items()}
     ids = {each: sum(cells[0].strip() in known for cells in rows) for each, rows in cut.items()}
 
-    def fit(separator: str) -> tuple[int, ...]:
+    def evidence_for(separator: str) -> tuple[int, ...]:
+        """Return the signs that this is the right separator, with the strongest first."""
         rows = cut[separator]
         usual, count = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
         cuts_most_lines = 2 * len(rows) >= max(map(len, cut.values()))
@@ -45,11 +46,11 @@ def choose_separator(
         is_even, is_usual = count >= _MOST_LINES * len(rows), usual > 1 and separator in "\t;,"
         return cuts_most_lines, finds_header + finds_most_ids, is_even, min(usual, width), is_usual
 
-    return max(SEPARATORS, key=fit)
+    return max(SEPARATORS, key=evidence_for)
 
 
 def cells_of(text: str, separator: str, place: str = "") -> list[str]:
-    """Cut one row into its cells. If its `place` is given, bad quoting is refused; otherwise this is a first look."""
+    """Cut one row into its cells. Bad quoting is refused if `place` is given, which names the line in the error."""
     text = text if place else text[:100_000]
     quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if len(separator) == 1 else csv.QUOTE_NONE
     if len(separator) > 1:  # csv takes one character
@@ -80,7 +81,7 @@ def is_comment(line: str) -> bool:
 
 
 def records_of(head: Sequence[str]) -> list[tuple[int, str]]:
-    """Return the first lines of a file with their numbers. One that a quoted cell continues is joined to the next."""
+    """Return the first lines of a file with their numbers. A quoted cell over several lines makes them one."""
     records = _QUOTED_CELL.sub(lambda cell: cell[0].replace("\n", "\v"), "".join(head)).split("\n")
     numbers = itertools.accumulate((1 + text.count("\v") for text in records), initial=1)
     return list(zip(numbers, records, strict=False))

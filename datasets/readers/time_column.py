@@ -25,7 +25,7 @@ _MANY_REPEATS = 0.1  # the share of rows that must repeat a user or an item, to 
 
 
 def may_hold_times(name: str, cells: Sequence[str]) -> bool:
-    """Whether a column's name or its first cells suggest times. Epoch numbers need a hint, as ids look alike."""
+    """Whether a column's name or its first cells suggest times. Epoch numbers count only if the name does too."""
     cells, sureness = [cell.strip() for cell in cells if not is_nothing(cell)], _sureness(name)
     are_epochs = not np.isnan(epoch_seconds(np.array([number_in(cell) for cell in cells]))).any()
     fit_the_hint = sureness > 0 and (are_epochs or all(map(_TIME_OF_DAY.fullmatch, cells)))
@@ -34,7 +34,7 @@ def may_hold_times(name: str, cells: Sequence[str]) -> bool:
 
 
 def _sureness(name: str) -> int:
-    """How surely a name is that of a row's time: from 2 up for a usual name, 1 for a hint or no header, or else 0."""
+    """Rank a column's name: 4 for timestamp, 3 for date, 2 for time, 1 for a hint or no name, and 0 for any other."""
     usual = [at for at, pattern in enumerate(reversed(TIME_NAMES), 2) if re.fullmatch(pattern, plain_name(name))]
     return max(usual, default=int(not name or bool(_HINTS_AT_A_TIME.search(name))))
 
@@ -58,7 +58,7 @@ def times_in(table: Table, *, advice: str) -> tuple[Floats | None, Table]:
     names = _name(table, role)
     if added := _with_time_of_day(table, role, clocks, times, 86_400 if are_dates else 1, advice):
         times, names = added
-    is_unread = np.isnan(times).all() and _sureness(table.name_of(role)) < _A_DATE  # a mere time may be a word
+    is_unread = np.isnan(times).all() and _sureness(table.name_of(role)) < _A_DATE  # 'time' may hold "evening"
     if role != TIME and (is_unread or (times == times[0]).all()):
         return None, table.warning_of(_not_read(table, role, _NO_DATES))
     _require_all(times, table, role, advice)
@@ -71,7 +71,7 @@ def times_in(table: Table, *, advice: str) -> tuple[Floats | None, Table]:
 def _with_time_of_day(
     table: Table, role: str, clocks: list[str], days: Floats, day: int, advice: str
 ) -> tuple[Floats, str] | None:
-    """Add a column of times of day to dates that have none, and name both columns. A `day` is so long in `days`."""
+    """Return the dates plus their times of day, and both columns' names. `day` is one day in the dates' unit."""
     fitting_names = ("time", "timeofday", plain_name(_name(table, role)).replace("date", "time"))
     fitting = [clock for clock in clocks if clock != role and plain_name(table.name_of(clock)) in fitting_names]
     if not fitting or np.nansum(days % day):
@@ -100,7 +100,7 @@ def _chosen(candidates: list[str], clocks: list[str], table: Table) -> tuple[str
 
 
 def _doubt_about(table: Table, role: str, *, has_clock: bool) -> str:
-    """Say why a column is no row's time: it is a duration, or like the day on which an account was made."""
+    """Say why a column cannot be the time of a row, or return "" if it can. An account's date is one that cannot."""
     if re.fullmatch(TIME_NAMES[-1], plain_name(table.name_of(role))):
         numbers = numbers_or_nan(table.cells[role].head(100))
         if np.mean(~np.isnan(numbers) & np.isnan(epoch_seconds(numbers))) > 0.5 and table.cells[role].dtype.kind != "M":
@@ -110,7 +110,7 @@ def _doubt_about(table: Table, role: str, *, has_clock: bool) -> str:
         return "" if has_clock else _NO_DATES
     for owner in ("user", "item"):
         rows = table.cells[[owner, role]]
-        is_constant = all(part.drop_duplicates()[owner].is_unique for part in (rows.head(10_000), rows))  # quick first
+        is_constant = all(part.drop_duplicates()[owner].is_unique for part in (rows.head(10_000), rows))
         if is_constant and rows[owner].duplicated().mean() >= _MANY_REPEATS:
             return f"is the same in all rows of each {owner}"
     return ""

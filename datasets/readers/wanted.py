@@ -16,6 +16,8 @@ FirstRows = list[list[str]]  # a file's first rows, as text
 
 
 class Wanted(ABC):
+    """The columns that a reader must find in one kind of file, such as a log or a table of features."""
+
     width = 3  # the cells that a row usually has, or more
     reads_every_column = False
     known: Container[str] = ()  # the ids that the rows are expected to have
@@ -74,7 +76,7 @@ class PairColumns(Wanted):
         return {role: given for role, given in self.stated.items() if is_required(role, given)}
 
     def _with_further(self, found: Columns, header: Sequence[str], rows: FirstRows) -> Columns:
-        """Add the propensity, and every column that may be the time. All of their values must decide that."""
+        """Add the propensity, and every column that may be the time. `times_in` chooses one, once all rows are read."""
         positions, names = dict(found.positions), header if found.names else [""] * len(header)
         free = [at for at in range(len(header)) if at not in positions.values()]
         if PROPENSITY not in self.stated and len(chances := set(named(header, PROPENSITY, None)) & set(free)) == 1:

@@ -64,8 +64,9 @@ def test_prices_vectors_and_nested_fields_keep_their_values():
     found = features_of("item", "numbers-with-words/items.csv")
     assert found["price is missing"].eq(prices.isna()).all()
     assert found.price[prices.notna()].rank().tolist() == prices.dropna().rank().tolist()
-    vectors = np.stack(pd.read_parquet(CASES / "vector-in-a-cell/albums.parquet").audio)
-    found = features_of("item", "vector-in-a-cell/albums.parquet").filter(like="audio")
+    vectors = np.random.default_rng(0).normal(size=(60, 8)).astype(np.float32)
+    pd.DataFrame({"item": range(101, 161), "audio": list(vectors)}).to_parquet("albums.parquet")
+    found = features_of("item", Path("albums.parquet").resolve())
     assert found.corrwith(pd.DataFrame(vectors, found.index, found.columns)).tolist() == pytest.approx([1] * 8)
     nested = pd.read_json(CASES / "nested-json-features/meta.jsonl", lines=True).amenities
     found = features_of("item", "nested-json-features/meta.jsonl")

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import lacking, spec_of, write
+from helpers import cli, lacking, spec_of, two_files, write
 
 from mnar.bench import InputError
 from mnar.bench.store.dataset_summary import in_words
@@ -157,6 +157,20 @@ def test_kuairands_reader_declares_a_type_for_each_of_its_real_columns(data_dir)
     shown = dict(line.split()[:2] for line in load("kuairand-pure", KUAIRAND | texts).feature_columns)
     declared = {f"{role}.{name}": kind for role in _TYPES for kind, names in _TYPES[role].items() for name in names}
     assert shown == declared and shown["user.fans_user_num_range"] == "category"
+
+
+def test_a_run_on_kuairand_shows_its_columns_of_features(capsys):
+    log, shown = (pd.read_csv(file) for file in two_files(n_users=100, log_rows=900, test_rows=2500).values())
+    log, shown = (
+        rows.rename(columns={"user": "user_id", "item": "video_id"}).assign(is_click=1 * (rows.rating > 3), time_ms=1)
+        for rows in (log, shown)
+    )
+    videos = pd.DataFrame({"video_id": range(30), "music_type": [*range(15)] * 2})
+    tables = {EARLY: log[::2], LATE: log[1::2], RANDOM: shown, "video_features_basic_pure.csv": videos}
+    load("kuairand-pure", {name: table.to_csv(index=False) for name, table in tables.items()})
+    flags = "--datasets kuairand-pure --data-dir data --methods bias --protocol binary --splits 1 --dry-run"
+    assert cli("run", *flags.split()) == 0
+    assert ["item.music_type", "category"] in [line.split()[:2] for line in capsys.readouterr().out.splitlines()]
 
 
 def test_real_rows_of_kuairand(samples):
