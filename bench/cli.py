@@ -13,6 +13,7 @@ from typer import Argument, Option
 from mnar.bench import flags
 from mnar.bench.console import writing_utf8
 from mnar.bench.flags import names_in
+from mnar.bench.help_text import GroupedCommand
 from mnar.bench.signals import stopping_on_signals
 from mnar.datasets.errors import InputError
 
@@ -26,11 +27,28 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-data = typer.Typer(help="Download or describe a dataset.", no_args_is_help=True, rich_markup_mode=None)
+data = typer.Typer(help="Download, describe or export a dataset.", no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(data, name="data")
 
 
-@app.command()
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        import importlib.metadata
+
+        print(f"mnar-bench {importlib.metadata.version('mnar-bench')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common_flags(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command(cls=GroupedCommand)
 def run(
     suite: Annotated[
         str | None,
@@ -86,7 +104,16 @@ def run(
     dry_run: Annotated[bool, Option("--dry-run", help="Show cells, fits and what is stored.")] = False,
     debug: Annotated[bool, Option("--debug", help="One process: full tracebacks, and breakpoint() works.")] = False,
 ) -> None:
-    """Tune, score and report. Run it again to resume."""
+    """Tune, score and report. Run it again to resume.
+
+    \b
+    A demo on simulated data, which takes about a minute:
+      bench run
+    Your own log, judged on items that were shown at random:
+      bench run --train log.csv --test random.csv
+    Your own method, beside the published leaderboard:
+      bench run --datasets coat --plugin my-loss.py --tuned published
+    """
     options = flags.as_options(locals())
     try:
         from mnar.bench.preflight import checked_data
@@ -210,7 +237,7 @@ def report(out: flags.Out = Path("runs"), baseline: flags.Baseline = None) -> No
 @app.command()
 def verify(
     folder: Annotated[Path, Argument(metavar="DIR", help="The folder of a run, or a published one.")],
-    sample: Annotated[int | None, Option(metavar="N", help="Check so many rows and splits, drawn by lot.")] = None,
+    sample: Annotated[int | None, Option(metavar="N", help="Check so many rows and splits, drawn at random.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="Draw an earlier sample again.")] = None,
     datasets: flags.Only = None,
     methods: flags.Only = None,
@@ -251,19 +278,23 @@ def table(
     ours: Annotated[str | None, Option(metavar="NAME", help="Test this row against the best other one.")] = None,
     baseline: Annotated[str | None, Option(metavar="NAME", help="Test --ours against this row instead.")] = None,
     rename: Annotated[
-        list[str] | None, Option(metavar="OLD=NEW", help="Of a row, dataset, setting or metric; may repeat.")
+        list[str] | None,
+        Option(metavar="OLD=NEW", help="Of a row, dataset, setting or metric. NEW may hold $maths$. May repeat."),
     ] = None,
     form: Annotated[Literal["tex", "md"], Option("--format", help="LaTeX or Markdown.")] = "tex",
+    plain: Annotated[bool, Option("--plain", help="One tabular with no macros, to edit by hand.")] = False,
+    caption: Annotated[str | None, Option(metavar="TEXT", help="Your own caption. It may hold $maths$.")] = None,
+    label: Annotated[str | None, Option(metavar="KEY", help="The LaTeX label, such as tab:main.")] = None,
 ) -> None:
     """Print one table for a paper, from the store alone."""
-    from mnar.bench.reporting.paper_table import TableRequest, paper_table
+    from mnar.bench.reporting.paper_table import TableRequest, TableStyle, paper_table
 
     request = TableRequest(
         study=study, protocol=protocol, datasets=names_in(datasets), methods=names_in(methods),
         metrics=names_in(metrics), backbones=names_in(backbones), variants=names_in(variants), subset=subset,
         ours=ours, baseline=baseline, renames=tuple(rename or ()),
     )  # fmt: skip
-    print(paper_table(out.expanduser(), request, form, _warn), end="")
+    print(paper_table(out.expanduser(), request, TableStyle(form, plain, caption, label), _warn), end="")
 
 
 @app.command()
@@ -306,6 +337,22 @@ def describe(name: str, data_dir: flags.DataDir = None) -> None:
     print(in_words(dataset))
     for warning in summarise(dataset).warnings:
         print(f"warning: {warning}")
+
+
+@data.command()
+def export(
+    name: str,
+    to: Annotated[Path, Option(metavar="DIR", help="The folder to write the CSV files into.")],
+    protocol: Annotated[str, Option(metavar="NAME", help="Each protocol has its own validation rows.")] = "binary",
+    splits: Annotated[int | None, Option(metavar="N", help="As in the run that will follow; usually 5.")] = None,
+    data_dir: flags.DataDir = None,
+    offline: flags.Offline = False,
+) -> None:
+    """Write a dataset's log and each split's validation rows, to tune another library on."""
+    given = {"datasets": [name], "protocol": protocol, "splits": splits, "data_dir": data_dir, "offline": offline}
+    from mnar.bench.exporting import export_dataset
+
+    export_dataset(flags.as_options(given), to.expanduser(), _warn)
 
 
 @app.command()

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 
 @contextmanager
 def writing_utf8() -> Iterator[None]:
-    """Redirected under Windows, Python would write a code page that lacks ▲, ▼ and the minus sign."""
+    """Redirected under Windows, Python would write a code page that lacks the arrows and the minus sign."""
     with ExitStack() as stack:
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):

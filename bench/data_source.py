@@ -34,6 +34,11 @@ class DataSource:
     label_range: tuple[float, float] | None = None
     kept_as: str = ""  # the key of its arrays
 
+    @property
+    def is_users_own(self) -> bool:
+        """Whether it came from --train, as files or as DataFrames."""
+        return not self.dataset
+
     @staticmethod
     def of_files(data: "OwnData") -> "DataSource":
         def full(file: "Input | None") -> str:

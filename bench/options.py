@@ -117,9 +117,9 @@ class Options:
         given = {name: value for name, value in values.items() if _typed(value) != _typed(getattr(Options, name))}
         return dict(json.loads(json.dumps(given, default=_typed)))
 
-    def command(self) -> str:
+    def command(self, name: str = "run") -> str:
         """The command that repeats this run, less what only says where and how fast it ran."""
-        words = ["bench", "run"]
+        words = ["bench", name]
         for each in fields(self):
             value = getattr(self, each.name)
             if value is None or _typed(value) == _typed(each.default) or each.name in _WHERE_AND_HOW_FAST:
@@ -128,8 +128,8 @@ class Options:
                 for plugin in value:
                     words += ["--plugin", _file_of(plugin)]
             elif each.name == "scores":
-                for name, file in value:
-                    words += ["--scores", f"{name}={_typed(file)}"]
+                for row, file in value:
+                    words += ["--scores", f"{row}={_typed(file)}"]
             elif each.name == "biased_test" and not value:
                 words.append("--random-test")
             else:

@@ -21,13 +21,13 @@ from mnar.bench.options import Options
 from mnar.bench.output_files import require_table_file
 from mnar.bench.overwriting import require_safe_to_run_into, require_safe_to_write
 from mnar.bench.planning.borrowing import borrow
-from mnar.bench.planning.expected_time import expected_time_in_words
+from mnar.bench.planning.expected_time import duration_in_words, expected_seconds
 from mnar.bench.planning.given_scores import write_pairs_to_score
 from mnar.bench.planning.jobs import Job, jobs_for
 from mnar.bench.planning.plan import Plan, make_plan
 from mnar.bench.planning.run_code import RunCode
 from mnar.bench.planning.run_data import RunData
-from mnar.bench.planning.trials_file import TrialsFile
+from mnar.bench.planning.trials_file import TrialsFile, published_search_keys
 from mnar.bench.provenance import run_info
 from mnar.bench.reporting.writing import write_report, write_report_so_far
 from mnar.bench.store.database import Store
@@ -37,10 +37,12 @@ from mnar.bench.store.recording import Recorder, describe
 from mnar.bench.store.records import SearchRecord
 from mnar.datasets.catalog import BUILT_IN
 from mnar.datasets.errors import InputError
+from mnar.reports.naming import runs_in_words
 from mnar.reports.results import ResultTable
 from mnar.studies.cells import PlannedCell
 from mnar.studies.wording import protocol_in_words
 
+_SECONDS_OF_A_LONG_RUN = 45
 _SECONDS_BETWEEN_REPORTS = 30  # a report takes several, and the workers wait for it
 
 
@@ -78,8 +80,7 @@ def execute(options: Options, data: RunData, warn: Callable[[str], None]) -> Run
             orchestrator = Orchestrator(jobs, code, store)
             _print_work(plan, jobs, orchestrator, each_cell=options.dry_run)
             if orchestrator.fits_left():
-                left = {job: job.size - orchestrator.fits_done(job) for job in jobs}
-                print(expected_time_in_words(left, max(pool.size(), 1)), flush=True)
+                _print_expected_time(jobs, orchestrator, max(pool.size(), 1), may_reuse=not plan.tuned)
             if options.dry_run:
                 return RunOutcome([], [], [])
             recorder = Recorder(store, plan, code, run_info(options, plan, jobs, pool.device_type), warn)
@@ -176,7 +177,8 @@ def _print_work(plan: Plan, jobs: list[Job], orchestrator: Orchestrator, *, each
                 needed[cell] += job.trials + table.study.seeds
                 stored[cell] += min(orchestrator.fits_done(job), job.trials + table.study.seeds)
         for table in plan.tables:
-            print(f"{table.study.name} on {table.dataset.name}. {protocol_in_words(table)}")
+            runs = runs_in_words(table.study.trials, table.study.seeds, table.study.splits)
+            print(f"{table.study.name} on {table.dataset.name}: {runs}. {protocol_in_words(table)}")
             for cell in table.cells:
                 print(f"  {describe(table, cell)}: {needed[cell]} fits, {stored[cell]} stored")
         if searches := [job for job in jobs if not job.cells]:
@@ -185,3 +187,17 @@ def _print_work(plan: Plan, jobs: list[Job], orchestrator: Orchestrator, *, each
     cells, fits = sum(len(table.cells) for table in plan.tables), sum(job.size for job in jobs)
     left = orchestrator.fits_left().total()
     print(f"{cells:,} cells, {fits:,} fits: {fits - left:,} stored, {left:,} to run.", flush=True)
+
+
+def _print_expected_time(jobs: list[Job], orchestrator: Orchestrator, workers: int, *, may_reuse: bool) -> None:
+    """Print the time that the fits will take, and before a long run, whether published searches could shorten it."""
+    left = {job: job.size - orchestrator.fits_done(job) for job in jobs}
+    seconds = expected_seconds(left, workers)
+    print(f"Expect roughly {duration_in_words(seconds)} of fitting on {workers} CPU core(s).", flush=True)
+    if may_reuse and seconds > _SECONDS_OF_A_LONG_RUN:
+        searching = [job for job in jobs if job.cells and orchestrator.fits_done(job) < job.trials]
+        published = published_search_keys()
+        if count := sum(job.identity.search.key in published for job in searching):
+            print(
+                f"Add --tuned published to skip {count:,} of the {len(searching):,} searches that are left.", flush=True
+            )

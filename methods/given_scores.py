@@ -14,10 +14,11 @@ from mnar.methods.method import Method, Task
 class GivenScores(Method):
     protocols = ("binary", "rating", "implicit")
     scores: ClassVar[PairScores]
+    seeds_per_split: ClassVar[int]  # a fit knows its split only by its seed
 
     def fit(self, task: Task) -> None:
         assert task.user_ids is not None and task.item_ids is not None and task.own_label_range
-        rows = self.scores.among(task.user_ids, task.item_ids)
+        rows = self.scores.for_split(task.seed // self.seeds_per_split).among(task.user_ids, task.item_ids)
         (low, high), (lowest, highest) = task.own_label_range, task.label_range
         values = rows.labels
         if task.own_label_range != task.label_range:

@@ -1,10 +1,10 @@
 """How rows, tables and figures are called, in every format."""
 
 import hashlib
-import math
 import re
-from collections.abc import Iterable
 
+from mnar.reports import paper_names
+from mnar.reports.numbers import counted
 from mnar.reports.results import ResultCell, ResultTable
 from mnar.reports.schema import NO_BACKBONE, DatasetSummary, TableFacts, TableName
 from mnar.reports.variants import label_of
@@ -16,14 +16,14 @@ _LOG_SUBSETS = {
     "weighted": "held-out log rows, weighted by inverse propensities",
 }
 STALE = "(stale)"
-FEATURES = "(features)"
 USERS_OWN = "(yours)"  # under the name of a built-in one
-AGAINST_YARDSTICK = {1: "▲", 0: "", -1: "▼"}
+YOUR_DATA = "your data"
+_FEEDBACK = {"binary": "likes", "rating": "ratings", "implicit": "clicks"}
 _MOST_NAMES = 6  # in one list of a sentence
 
 
 def dataset_name(dataset: DatasetSummary) -> str:
-    return dataset.shown_as + nature_of(dataset)
+    return dataset.called + nature_of(dataset)
 
 
 def nature_of(dataset: DatasetSummary) -> str:
@@ -41,11 +41,6 @@ def nature_in(table: ResultTable) -> str:
     return " (simulated labels and exposure)" if table.dataset.simulated else " (real labels, simulated exposure)"
 
 
-def random_rows_name(datasets: Iterable[DatasetSummary]) -> str:
-    """Rows that were shown with unequal chances are not unbiased as they stand."""
-    return "randomly shown" if any(dataset.test_rows_are == "weighted" for dataset in datasets) else "unbiased"
-
-
 def subset_name(table: ResultTable, subset: str) -> str:
     """In a table that shows two."""
     if "uniform" in table.subsets:
@@ -55,48 +50,63 @@ def subset_name(table: ResultTable, subset: str) -> str:
 
 def data_of(table: ResultTable) -> str:
     """The dataset, with its threshold if that is not the usual one."""
-    name = table.dataset.shown_as + nature_in(table)
+    name = table.dataset.called + nature_in(table)
     return name if table.changed_threshold is None else f"{name}, positive above {table.changed_threshold:g}"
 
 
-def heading(table: ResultTable) -> str:
-    text = f"{table.title}: {data_of(table)}, {table.protocol} protocol"
+def feedback_of(table: ResultTable) -> str:
+    """Say what the table's labels are, such as "likes". A derived protocol is named too."""
+    feedback = _FEEDBACK[table.base_protocol]
+    return feedback if table.protocol == table.base_protocol else f"{feedback} under {table.protocol}"
+
+
+def table_name(table: ResultTable) -> str:
+    """Return what tells a table from the others of its study, such as "Coat, likes"."""
+    name = f"{data_of(table)}, {feedback_of(table)}"
     if table.in_catalogue:
-        text += ", whole catalogue"
-    if table.has_namesake:
-        text += f" ({label_of(table)})"
-    return text
+        name += ", whole catalogue"
+    return f"{name} ({label_of(table)})" if table.has_namesake else name
+
+
+def heading(table: ResultTable) -> str:
+    return f"{table.title}: {table_name(table)}"
 
 
 def method_name(cell: ResultCell) -> str:
-    return f"{cell.method} {USERS_OWN}" if "method" in cell.users_own else cell.method
+    """Return the name that papers print. A user's method keeps the name that it was given."""
+    if "method" in cell.users_own or cell.method in paper_names.TAKEN:
+        return f"{cell.method} {USERS_OWN}"
+    if cell.method == paper_names.PLAIN_MODEL:
+        return cell.backbone_title
+    return paper_names.METHODS.get(cell.method, cell.method)
+
+
+def row_name(cell: ResultCell, *, with_backbone: bool, name: str = "") -> str:
+    """Return the method's name, or else `name`, with the backbone if asked for and any swept value."""
+    name = name or method_name(cell)
+    is_implied = name == cell.backbone_title or cell.role == "strong-baseline"
+    details = [cell.backbone_title] if with_backbone and cell.backbone != NO_BACKBONE and not is_implied else []
+    if cell.swept:
+        details.append(cell.swept)
+    return f"{name} ({', '.join(details)})" if details else name
 
 
 def short_name(table: ResultTable, cell: ResultCell, *, marked: bool = True) -> str:
-    """Enough to tell a row from the others of its table."""
-    details = []
-    if len(table.backbones) > 1 and cell.backbone != NO_BACKBONE:
-        details.append(cell.backbone_title)
-    if cell.swept:
-        details.append(cell.swept)
-    name = f"{method_name(cell)} ({', '.join(details)})" if details else method_name(cell)
+    """Return enough to tell a row from the others of its table. Unless `marked` is false, a stale row says so."""
+    name = row_name(cell, with_backbone=len(table.backbones) > 1)
     return f"{name} {STALE}" if cell.stale and marked else name
 
 
-def yardstick_name(table: ResultTable, cell: ResultCell, *, with_row: bool = False) -> str:
-    """It starts with a word of ours, which may take a capital."""
-    if table.baseline:
-        return f"the baseline {short_name(table, cell, marked=False)}"
-    name = f"the paper's {cell.backbone_title}" if cell.role == "papers-baseline" else f"tuned {cell.backbone_title}"
-    return f"{name} ({cell.method})" if with_row else name
+def runs_in_words(trials: int, seeds: int, splits: int) -> str:
+    """Describe how often a table's methods were tuned and trained."""
+    searches = f"({counted(trials, 'trial')} in a search)"
+    if splits == 1:
+        return f"one run, with one split, one search and {'one seed' if seeds == 1 else f'{seeds} seeds'} {searches}"
+    return f"{splits} runs, each with its own split, search and {'seed' if seeds == 1 else f'{seeds} seeds'} {searches}"
 
 
 def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
-
-
-def with_title(name: str, cell: ResultCell) -> str:
-    return f"{name} (“{cell.title}”)" if cell.title else name
 
 
 def cell_in_words(table: TableName, method: str, backbone: str, setting: str) -> str:
@@ -117,33 +127,6 @@ def listed_in_short(names: list[str], word: str = "and") -> str:
 
 def splits_in_words(splits: list[int]) -> str:
     return f"{'splits' if len(splits) > 1 else 'split'} {listed([str(split) for split in sorted(splits)])}"
-
-
-def number(value: float, *, signed: bool = False, like: float | None = None) -> str:
-    """With as many digits as the figure, or the one it belongs to, needs in its unit: from three to five."""
-    size, sign = abs(value if like is None else like), "+" if signed else ""
-    exponent = math.floor(math.log10(size)) if size else 0
-    if -4 <= exponent <= 4:
-        decimals = min(max(3, 2 - exponent), 4 - exponent)
-        text = f"{value:{sign}z.{decimals}f}"
-    else:
-        text = f"{value / 10.0**exponent:{sign}z.3f}e{exponent}"
-    return text.replace("-", "−")
-
-
-def percent(share: float, *, signed: bool = False, decimals: int | None = None) -> str:
-    """By default, a small one has more decimals."""
-    decimals = (2 if abs(share) < 0.1 else 1 if abs(share) < 1 else 0) if decimals is None else decimals
-    return f"{share:{'+' if signed else ''}z.{decimals}%}".replace("-", "−")
-
-
-def bound_in_words(bound: float) -> str:
-    """Two significant digits, rounded up so that it stays a bound."""
-    exponent = math.floor(math.log10(bound))
-    digits = math.ceil(bound / 10.0 ** (exponent - 1))
-    if -4 <= exponent <= 4:
-        return f"{digits * 10.0 ** (exponent - 1):.{max(1 - exponent, 0)}f}"
-    return f"{digits / 10:.1f}e{exponent}".replace("-", "−")
 
 
 def file_stem(table: TableFacts) -> str:

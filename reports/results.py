@@ -67,6 +67,8 @@ class ResultCell(CellFacts):
     splits: list[SplitRun]
     cause: str = ""  # of its failure
     stale: Staleness | None = None
+    later_splits: list[SplitRun] = field(default_factory=list)  # those that other rows have yet to finish
+    fit_command: str = ""  # that trains it on all rows, if the data are the user's own
 
     @property
     def finals(self) -> list[FitSummary]:
@@ -81,6 +83,9 @@ class ResultCell(CellFacts):
         """One for each final fit, or none unless every fit has one."""
         found = [fit.score_of(subset, metric).value for fit in self.finals]
         return np.array([] if None in found else found, dtype=np.float64)
+
+    def with_all_splits(self) -> "ResultCell":
+        return replace(self, splits=self.splits + self.later_splits, later_splits=[])
 
 
 @dataclass(frozen=True)
@@ -101,7 +106,11 @@ class ResultTable(TableFacts):
     not_run: dict[str, str]  # the study's datasets that could not be had, with how to get each
     variants: list[Variant] = field(default_factory=list)  # its own and its namesakes', the newest last
     files: str = ""  # the paths of a user's own data, for messages. No page shows them
-    planned_splits: int = 0  # where `splits` is only those that have finished
+    planned_splits: int = 0  # where `splits` is only those that its ranked rows have finished
+
+    @property
+    def is_finished(self) -> bool:
+        return not self.planned_splits and all(cell.status != "unfinished" for cell in self.cells)
 
     @property
     def has_namesake(self) -> bool:
@@ -148,10 +157,12 @@ class ResultTable(TableFacts):
         subset = subset or self.main_subset
         return "all" if subset == "unseen" and self.metrics[metric].is_probe else subset
 
+    def is_slice(self, subset: str) -> bool:
+        return any(facts.name == subset for facts in self.slices)
+
     def has_heavy_tail(self, subset: str) -> bool:
         """Whether the weights of a subset, or of the one that a slice is cut from, are too heavy-tailed to test."""
-        is_slice = any(each.name == subset for each in self.slices)
-        weighted = self.effective_rows.get(self.judged_on if is_slice else subset)
+        weighted = self.effective_rows.get(self.judged_on if self.is_slice(subset) else subset)
         return weighted is not None and weighted.tail_index > HEAVIEST_TAIL
 
     def bears_verdicts(self, subset: str) -> bool:
@@ -160,15 +171,22 @@ class ResultTable(TableFacts):
         return worths.get(subset, np.inf) >= FEWEST_EFFECTIVE_ROWS and not self.has_heavy_tail(subset)
 
     def so_far(self) -> "ResultTable":
-        """While rows are under way: all rows on the splits that those have finished, and so alike."""
-        under_way = [len(cell.splits) for cell in self.cells if cell.status == "unfinished" and cell.splits]
-        if not under_way:
+        """Return the table as it can be ranked while rows are unfinished.
+
+        Rows are compared on the same splits, and we take the number of splits that uses most of the finished fits.
+        A row that has fewer stays unfinished.
+        """
+        counts = [len(cell.splits) for cell in self.cells if cell.finals]
+        shared = max(sorted(counts), key=lambda least: least * sum(count >= least for count in counts), default=0)
+        if shared in (0, self.splits):
             return self
         cells = [
-            replace(cell, splits=cell.splits[: min(under_way)], status="done") if cell.finals else cell
+            replace(cell, splits=cell.splits[:shared], later_splits=cell.splits[shared:], status="done")
+            if cell.finals and len(cell.splits) >= shared
+            else cell
             for cell in self.cells
         ]
-        return replace(self, cells=cells, splits=min(under_way), planned_splits=self.splits)
+        return replace(self, cells=cells, splits=shared, planned_splits=self.splits)
 
     @property
     def judges_the_log(self) -> bool:

@@ -4,10 +4,10 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 NO_BACKBONE = "none"
-# The usual yardstick is the strongest of the three baselines that a table has. Chance is compared with nothing.
+# The usual baseline is the strongest of the three plain models that a table has.
 Role = Literal["method", "papers-baseline", "baseline", "strong-baseline", "reference", "chance"]
 PropensityKind = Literal["", "true", "noisy", "from the log", "from random rows"]
 TableName = tuple[str, str, str, str]  # study, dataset, protocol and variant
@@ -23,6 +23,15 @@ def setting_in_words(values: Mapping[str, Any]) -> str:
 def numbers_of(values: Mapping[str, Any]) -> list[float]:
     """To sort settings by."""
     return [each for each in values.values() if type(each) in (int, float)]
+
+
+class RowName(NamedTuple):
+    """What the cells of one row share, whatever their data setting."""
+
+    method: str
+    backbone: str
+    swept: str
+    users_own: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -49,13 +58,19 @@ class DatasetSummary:
     notes: list[str]  # how it was read and what its rows show
     warnings: list[str]
     title: str = ""  # where a report holds other data of the same name
+    reader_name: str = ""  # what a page calls it, such as "Coat" or "your data". It is set when the store is read
     log_is_drawn: bool = False
     # Its test file's rows: a uniform sample, shown at random with unequal chances, or not shown at random.
     test_rows_are: Literal["unbiased", "weighted", "held-out"] = "unbiased"
 
     @property
     def shown_as(self) -> str:
+        """The name that tells it from other data of a store, which commands take."""
         return self.title or self.name
+
+    @property
+    def called(self) -> str:
+        return self.reader_name or self.shown_as
 
     @property
     def is_log_alone(self) -> bool:
@@ -218,6 +233,10 @@ class CellFacts:
     def swept(self) -> str:
         return setting_in_words(self.swept_values)
 
+    @property
+    def row(self) -> RowName:
+        return RowName(self.method, self.backbone, self.swept, self.users_own)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TableFacts:
@@ -244,9 +263,10 @@ class TableFacts:
     use_of_rows: str = ""  # in words, unless it tunes on an unbiased budget and scores the rest
     users_own: tuple[str, ...] = ()  # what takes the place of a built-in one, such as "the method ease"
     judged_on: str = "all"  # or "unseen", without the test pairs that are in the log too
-    baseline: str = ""  # the row that a user chose as its yardstick
+    baseline: str = ""  # the row that a user chose to compare the others with
     effective_rows: dict[str, EffectiveRows] = field(default_factory=dict)  # by weighted subset
     slices: list[SliceFacts] = field(default_factory=list)
+    unsliced: list[str] = field(default_factory=list)  # why something that was asked for gave no slices
     as_in_papers: bool = False  # an official dataset, under the papers' rules
     draws_its_log: bool = False  # from a full matrix, in place of the dataset's own
     estimates: list[EstimateFacts] = field(default_factory=list)

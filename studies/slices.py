@@ -43,7 +43,7 @@ class SliceSize:
 class Slices:
     subset: str  # that they are cut from
     sizes: dict[Slice, SliceSize]
-    warnings: list[str]
+    unsliced: list[str]  # why something that was asked for gave no slices
 
     @cached_property
     def key(self) -> str:
@@ -57,7 +57,7 @@ def slices_of(table: PlannedTable, ways: Sequence[str]) -> Slices:
     """Counts are those of each split's training rows, so that no test row decides where it falls."""
     dataset, spec = table.dataset, table.identity.split
     splits = [make_split(dataset, replace(spec, number=number)) for number in range(table.study.splits)]
-    sizes, warnings = dict[Slice, SliceSize](), []
+    sizes, unsliced = dict[Slice, SliceSize](), []
     for way, role, column in dict.fromkeys(_meant_by(way, dataset) for way in ways):
         tested = [_tested(split, table.judged_on, role) for split in splits]
         if column is None:
@@ -70,8 +70,8 @@ def slices_of(table: PlannedTable, ways: Sequence[str]) -> Slices:
         if len(found) > 1:
             sizes |= found
         else:
-            warnings.append(f"{dataset.name}: {way} gives no slices, since the test {role}s do not differ in it.")
-    return Slices(table.judged_on, sizes, warnings)
+            unsliced.append(f"There are no slices by {way}, since the test {role}s do not differ in it.")
+    return Slices(table.judged_on, sizes, unsliced)
 
 
 def _meant_by(way: str, dataset: Dataset) -> tuple[str, str, str | None]:

@@ -9,16 +9,16 @@ from mnar.studies.suite import Study
 
 def protocol_in_words(table: PlannedTable) -> str:
     study = table.study
-    runs = f"{_counted(study.trials, 'trial')}, {_counted(study.seeds, 'seed')}, {_counted(study.splits, 'split')}"
+    start = ""
     if study.starts_from_backbone:
-        runs += f"; gradient methods start from {study.backbone_trials} trials of their backbone alone"
+        start = f" Searches start from the best of {study.backbone_trials} trials of the backbone alone."
     dataset = table.dataset
     standard = dataset.standard_range if dataset.standard_range != dataset.label_range else None
     labels = table.protocol.in_words(f"{dataset.positive_above:g}", standard)
     return (
         f"{labels} {table.identity.split.splitter.in_words(table.dataset)} "
         f"Trials and checkpoints are selected by {table.selector.full_title} on {_validation(table)}. "
-        f"{_ranking(table)}, ties at their expected value. {runs}; variant {table.identity.variant}."
+        f"{_ranking(table)}, and ties count at their expected value.{start} The variant is {table.identity.variant}."
     )
 
 
@@ -77,7 +77,3 @@ def _validation(table: PlannedTable) -> str:
         return text
     halved = ", with half of the budget set aside as a training sample" if split.training.with_sample else ""
     return f"{text} (all rows train on the same data and validate on equally many rows{halved})"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count} {noun}s"

@@ -1,8 +1,11 @@
 """From the options of `bench audit` to its page."""
 
+import importlib.metadata
 import shlex
 import textwrap
 from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pandas as pd
@@ -10,6 +13,8 @@ import pandas as pd
 from mnar.bench.options import Options
 from mnar.bench.preflight import checked_data
 from mnar.datasets.errors import InputError
+from mnar.reports.naming import YOUR_DATA, capitalised
+from mnar.reports.paper_names import DATASETS
 
 
 def write_audit(options: Options, warn: Callable[[str], None]) -> pd.DataFrame:
@@ -19,6 +24,7 @@ def write_audit(options: Options, warn: Callable[[str], None]) -> pd.DataFrame:
     from mnar.bench.auditing.measuring import audit_of  # these bring torch, which bad input need not wait for
     from mnar.bench.overwriting import require_safe_to_write
     from mnar.bench.planning.checks import check_data
+    from mnar.reports.audit.facts import Origin
     from mnar.reports.audit.page import page_of
     from mnar.reports.audit.sentences import in_brief
     from mnar.reports.formats.saving import save
@@ -29,13 +35,21 @@ def write_audit(options: Options, warn: Callable[[str], None]) -> pd.DataFrame:
     file = Path(options.out).expanduser() / "audit.html"
     of_datasets = [each for name in options.datasets for each in data.catalog.files_of(name)]
     require_safe_to_write([file], [*options.paths, *of_datasets], "Choose another --out.")
-    audits = list(map(audit_of, datasets))
+    names = ["" if data.catalog.own_folder(name) else DATASETS.get(name, "") for name in options.datasets]
+    names += [YOUR_DATA for _ in data.given]
+    audits = [
+        replace(audit, dataset=replace(audit.dataset, reader_name=name))
+        for audit, name in zip(map(audit_of, datasets), names, strict=True)
+    ]
+    origin = Origin(
+        options.command("audit"), datetime.now(UTC).date().isoformat(), importlib.metadata.version("mnar-bench")
+    )
     try:
-        save(file, page_of(audits, _next_command(options)))
+        save(file, page_of(audits, origin, _next_command(options)))
     except OSError as error:
         raise InputError(f"Cannot write {file}: {error.strerror}.") from None
     for audit in audits:
-        print(audit.title, textwrap.fill(in_brief(audit), 110), sep="\n", end="\n\n")
+        print(capitalised(audit.title), textwrap.fill(in_brief(audit), 110), sep="\n", end="\n\n")
     print(f"Audit: {file}\nNext: {_next_command(options)}")
     return pd.DataFrame([audit.figures() for audit in audits])
 

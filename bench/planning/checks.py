@@ -21,7 +21,7 @@ from mnar.datasets.checks import examine
 from mnar.datasets.dataset import Dataset
 from mnar.datasets.errors import InputError
 from mnar.methods import Backbone, Pairs, Task
-from mnar.reports.text.findings import nothing_to_rank
+from mnar.reports.text.notes import nothing_to_rank
 from mnar.studies.cells import PlannedCell, PlannedTable
 from mnar.studies.held_out_rows import HeldOutRows, SplitCounts
 from mnar.studies.metrics.base import Metric

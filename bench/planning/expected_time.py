@@ -16,10 +16,13 @@ _SHARE_OF_BUDGET = 0.6  # a fit takes as long as this share of its steps, with v
 _STEPS_OF_A_FORMULA = 5  # a method without gradients costs about so many of plain MF's
 
 
-def expected_time_in_words(fits_left: Mapping[Job, int], workers: int) -> str:
-    seconds = sum(count * _seconds_of_a_fit(job) for job, count in fits_left.items()) / workers
+def expected_seconds(fits_left: Mapping[Job, int], workers: int) -> float:
+    return sum(count * _seconds_of_a_fit(job) for job, count in fits_left.items()) / workers
+
+
+def duration_in_words(seconds: float) -> str:
     size, unit = (3600, "h") if seconds > 2 * 3600 else (60, "min") if seconds > 120 else (1, "s")
-    return f"Expect roughly {math.ceil(seconds / size):,} {unit} of fitting on {workers} CPU core(s)."
+    return f"{math.ceil(seconds / size):,} {unit}"
 
 
 def _seconds_of_a_fit(job: Job) -> float:

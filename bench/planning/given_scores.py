@@ -1,7 +1,7 @@
 """`--scores` and `--write-pairs`: rows that another system has scored, and the pairs that it must."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import pandas as pd
 
 from mnar.bench.output_files import write_pairs
 from mnar.bench.planning.run_data import RunData
+from mnar.bench.planning.seeds import SEEDS_PER_SPLIT
 from mnar.bench.plugins.loading import LoadedCode
 from mnar.bench.plugins.wellformed import is_a_name
 from mnar.datasets.dataset import NO_ROWS, Dataset, Floats, Indices, Interactions
@@ -35,6 +36,7 @@ def add_given_scores(data: RunData, code: LoadedCode) -> None:
         about = {
             "title": "Given scores, of unknown training",
             "__doc__": f"The scores of {scores.source}, as they are.",
+            "seeds_per_split": SEEDS_PER_SPLIT,
         }
         method = type(
             f"the scores {name}", (GivenScores,), {"name": name, "scores": scores, "__module__": __name__} | about
@@ -47,27 +49,33 @@ def check_given_scores(tables: list[PlannedTable]) -> list[str]:
     warnings = []
     for method in dict.fromkeys(each for table in tables for cell in table.cells if (each := _given(cell))):
         with_it = [table for table in tables if any(_given(cell) is method for cell in table.cells)]
-        dataset, scores = _only_dataset(with_it), method.scores
-        rows, needed = scores.among(dataset.user_ids, dataset.item_ids), pairs_to_score(with_it)
-        if missing := needed.where(~needed.also_in(rows)):
-            user, item = dataset.user_ids[missing.users[0]], dataset.item_ids[missing.items[0]]
-            raise InputError(
-                f"{scores.source} lacks {len(missing):,} of the {len(needed):,} pairs that {method.name} must score, "
-                f"such as the user '{user}' and the item '{item}'.{_about_spelling(scores, dataset, missing)}"
-                f"{scores.gaps} This command with --write-pairs FILE lists them all."
-            )
-        tested = dataset.unbiased or dataset.log
-        labels, given = tested.labels[tested.also_in(rows)], rows.labels[rows.also_in(tested)]
-        if len(given) and np.ptp(given) and np.array_equal(labels, given):
-            raise InputError(
-                f"The scores in {scores.source} are the test labels themselves. Give what {method.name} predicts."
-            )
-        if _are_reversed(labels, given):
-            warnings.append(
-                f"The scores in {scores.source} rank disliked items first, so they may be reversed. "
-                "In --columns, score=NAME says that higher is better, and score=-NAME that lower is."
-            )
+        numbers = range(max(table.study.splits for table in with_it))
+        for splits in [[number] for number in numbers] if method.scores.of_splits else [list(numbers)]:
+            warnings += _check(method.scores.for_split(splits[0]), method.name, with_it, splits)
     return warnings
+
+
+def _check(scores: PairScores, name: str, tables: list[PlannedTable], splits: list[int]) -> list[str]:
+    dataset = _only_dataset(tables)
+    rows, needed = scores.among(dataset.user_ids, dataset.item_ids), pairs_to_score(tables, splits)
+    if missing := needed.where(~needed.also_in(rows)):
+        user, item = dataset.user_ids[missing.users[0]], dataset.item_ids[missing.items[0]]
+        where = f" in split {splits[0]}" if len(splits) == 1 else ""
+        raise InputError(
+            f"{scores.source} lacks {len(missing):,} of the {len(needed):,} pairs that {name} must score{where}, "
+            f"such as the user '{user}' and the item '{item}'.{_about_spelling(scores, dataset, missing)}"
+            f"{scores.gaps} This command with --write-pairs FILE lists them all."
+        )
+    tested = dataset.unbiased or dataset.log
+    labels, given = tested.labels[tested.also_in(rows)], rows.labels[rows.also_in(tested)]
+    if len(given) and np.ptp(given) and np.array_equal(labels, given):
+        raise InputError(f"The scores in {scores.source} are the test labels themselves. Give what {name} predicts.")
+    if not _are_reversed(labels, given):
+        return []
+    return [
+        f"The scores in {scores.source} rank disliked items first, so they may be reversed. "
+        "In --columns, score=NAME says that higher is better, and score=-NAME that lower is."
+    ]
 
 
 def _are_reversed(labels: Floats, scores: Floats) -> bool:
@@ -99,14 +107,14 @@ def write_pairs_to_score(tables: list[PlannedTable], path: Path, warn: Callable[
     return len(pairs)
 
 
-def pairs_to_score(tables: list[PlannedTable]) -> Interactions:
-    """In any split, by the dataset's indices, and without labels."""
+def pairs_to_score(tables: list[PlannedTable], splits: Collection[int] = ()) -> Interactions:
+    """Return the pairs that these splits test, or by default any split, by the dataset's indices and without labels."""
     specs = {
         (table.dataset, replace(cell.split_spec, number=number))
         for table in tables
         for cell in table.cells
         for number in range(table.study.splits)
-        if not cell.entrant.setup.method.needs_sample
+        if not cell.entrant.setup.method.needs_sample and (number in splits or not splits)
     }
     pairs = NO_ROWS
     for dataset, spec in specs:
@@ -167,4 +175,6 @@ def _about_spelling(scores: PairScores, dataset: Dataset, missing: Interactions)
 
 def _digest_of(scores: PairScores) -> str:
     arrays = (scores.user_ids, scores.item_ids, *vars(scores.rows).values())
-    return hashlib.sha256(b"".join(hashlib.sha256(each.tobytes()).digest() for each in arrays)).hexdigest()
+    parts = [hashlib.sha256(array.tobytes()).digest() for array in arrays]
+    parts += [f"{number} {_digest_of(of_split)}".encode() for number, of_split in scores.of_splits.items()]
+    return hashlib.sha256(b"".join(parts)).hexdigest()

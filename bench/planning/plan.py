@@ -17,7 +17,7 @@ from mnar.datasets.dataset import Dataset
 from mnar.datasets.errors import DatasetUnavailable, InputError
 from mnar.methods import Method
 from mnar.reports.schema import MissingDataset
-from mnar.reports.text.findings import users_own_in_words
+from mnar.reports.text.notes import users_own_in_words
 from mnar.studies.cells import PlannedTable, tables_of
 from mnar.studies.components import Components
 from mnar.studies.entrants import entrants_of
@@ -114,7 +114,7 @@ def make_plan(options: Options, data: RunData | None = None) -> Plan:
         if name in unavailable
     ]
     slices = _slices(tables, options, checked.held_out)
-    warnings += [warning for each in slices.values() for warning in each.warnings]
+    warnings += [f"{table.dataset.name}: {cause}" for table, sliced in slices.items() for cause in sliced.unsliced]
     if not options.write_pairs:
         warnings += check_given_scores(tables)
     warnings = list(dict.fromkeys(warnings))

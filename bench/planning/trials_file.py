@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from mnar.bench.planning.saved_csv import CellName, as_number, file_in, records
 from mnar.datasets.errors import InputError
 from mnar.studies.papers import PUBLISHED_TRIALS
@@ -51,6 +53,11 @@ def read_trials(given: str | Path) -> TrialsFile:
         by_method[search.cell.method].append(search)
     is_published = given == PUBLISHED
     return TrialsFile(file, "the published leaderboards" if is_published else name, is_published, by_key, by_method)
+
+
+def published_search_keys() -> set[str]:
+    """Return the keys of the searches that `--tuned published` has, without reading their trials."""
+    return set(pd.read_csv(PUBLISHED_TRIALS, usecols=["search"])["search"])
 
 
 def searches_in(path: Path) -> list[PastSearch]:

@@ -1,5 +1,6 @@
 """`bench table`: picking the stored tables, rows and columns that a paper's table is made of."""
 
+import re
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,16 +8,17 @@ from pathlib import Path
 
 from mnar.bench.store.reading import results_in
 from mnar.datasets.errors import InputError, unknown
-from mnar.reports.formats.escape import code_points_in
-from mnar.reports.formats.sheets import sheet_for_a_paper
-from mnar.reports.naming import listed
+from mnar.reports.formats.escape import code_points_in, latex, markdown, with_maths_of
+from mnar.reports.formats.sheets import Sheet, sheet_for_a_paper
+from mnar.reports.naming import listed, method_name, runs_in_words
 from mnar.reports.results import ResultTable
-from mnar.reports.schema import NO_BACKBONE, MetricInfo
-from mnar.reports.statistics.panels import Panel, PaperColumn, RowName
+from mnar.reports.schema import NO_BACKBONE, MetricInfo, RowName
+from mnar.reports.statistics.panels import Panel, PaperColumn
 from mnar.reports.tables.paper import paper_grid
-from mnar.reports.text.findings import data_warnings, no_verdict
-from mnar.reports.text.paper import runs_in_words
+from mnar.reports.text.notes import data_warnings, no_verdict
 
+# `bench report --baseline` leaves its name there. A verdict depends on the baseline, and must be the report's.
+BASELINE_FILE = Path("report", "baseline.txt")
 _MOST_COLUMNS = 16  # of scores in LaTeX, which scales a wider table past reading
 
 
@@ -39,17 +41,42 @@ class TableRequest:
         return list(dict.fromkeys([*self.methods, *(name for name in (self.baseline, self.ours) if name is not None)]))
 
 
-def paper_table(out: Path, request: TableRequest, form: str, warn: Callable[[str], None]) -> str:
-    """As `tex` or `md`."""
+@dataclass(frozen=True)
+class TableStyle:
+    form: str  # tex or md
+    plain: bool
+    caption: str | None
+    label: str | None
+
+    def __post_init__(self) -> None:
+        if self.form == "md" and (self.plain or self.label is not None):
+            raise InputError("--plain and --label are for LaTeX, so drop them or --format md.")
+        if self.label is not None and not re.fullmatch(r"[\w:./+-]+", self.label, re.ASCII):
+            raise InputError(f"--label takes letters, digits and the signs : . / + - _, not '{self.label}'.")
+
+    def written(self, sheet: Sheet, renames: Sequence[str]) -> str:
+        """Write the sheet. Formulas in a new name or in the caption stay formulas."""
+        if self.caption is not None:
+            sheet = replace(sheet, caption=self.caption, comments=[sheet.caption, *sheet.comments])
+        typed = [*renames, self.caption or ""]
+        if self.form == "md":
+            return with_maths_of(typed, sheet.as_markdown(), markdown)
+        if self.plain:
+            return with_maths_of(typed, sheet.as_plain_latex(self.label or "", with_caption=bool(self.caption)), latex)
+        return with_maths_of(typed, sheet.as_latex(self.label or ""), latex)
+
+
+def paper_table(out: Path, request: TableRequest, style: TableStyle, warn: Callable[[str], None]) -> str:
+    noted = out / BASELINE_FILE
     with results_in(out) as results:
-        tables = _tables(results.so_far().tables, request)
-        rendered = _rendered(tables, request, form, warn)
+        tables = _tables(results.so_far(noted.read_text("utf-8") if noted.is_file() else None).tables, request)
+        rendered = _rendered(tables, request, style, warn)
     for table in (table for table in tables if table.files):
         print(f"{table.dataset.shown_as} is the run on {table.files}.", file=sys.stderr)
     return rendered
 
 
-def _rendered(tables: list[ResultTable], request: TableRequest, form: str, warn: Callable[[str], None]) -> str:
+def _rendered(tables: list[ResultTable], request: TableRequest, style: TableStyle, warn: Callable[[str], None]) -> str:
     rows, metrics = _rows(tables, request), _metrics(tables, request.metrics)
     for table in tables:
         _require_known(
@@ -63,21 +90,20 @@ def _rendered(tables: list[ResultTable], request: TableRequest, form: str, warn:
     ours, baseline = _one_row(rows, request.ours, "--ours"), _one_row(rows, request.baseline, "--baseline")
     if baseline and ours in (None, baseline):
         raise InputError("--baseline is the row that --ours is tested against, so name another row there.")
-    names = _renames(request, tables, rows, metrics)
+    names = _renames(request, panels, metrics)
     columns = [PaperColumn(panel, metric.name, ours, baseline) for panel in panels for metric in metrics]
-    if form == "tex" and len(columns) > _MOST_COLUMNS:
+    if style.form == "tex" and len(columns) > _MOST_COLUMNS:
         raise InputError(
             f"That table would have {len(columns)} columns of scores, and a page holds {_MOST_COLUMNS}. "
             "Ask for fewer --metrics or --datasets."
         )
     for warning in dict.fromkeys(_gaps(panels, rows, metrics)):
         warn(warning)
-    sheet = sheet_for_a_paper(columns, paper_grid(columns, rows, ours, names), names)
-    if form == "md":
-        return sheet.as_markdown()
-    if lacking := code_points_in(latex := sheet.as_latex()):
+    grid = paper_grid(columns, rows, ours, names, in_words=style.form == "md")
+    written = style.written(sheet_for_a_paper(columns, grid, names), list(names.values()))
+    if style.form == "tex" and (lacking := code_points_in(written)):
         warn(f"pdfLaTeX may lack {listed(lacking)}, so the table has code points there. Use --rename.")
-    return latex
+    return written
 
 
 def _tables(tables: list[ResultTable], request: TableRequest) -> list[ResultTable]:
@@ -158,12 +184,14 @@ def _one_variant(tables: list[ResultTable], variants: Sequence[str]) -> ResultTa
 def _what_it_is(table: ResultTable) -> str:
     threshold = f"positive above {table.dataset.positive_above:g}"
     users_own = [f"{each} is yours" for each in table.users_own]
-    return "; ".join(filter(None, [runs_in_words(table), threshold, table.use_of_rows, *users_own]))
+    return "; ".join(
+        filter(None, [runs_in_words(table.trials, table.seeds, table.splits), threshold, table.use_of_rows, *users_own])
+    )
 
 
 def _rows(tables: list[ResultTable], request: TableRequest) -> list[RowName]:
     """As asked for; or else all but the chance rows, with ours last."""
-    roles = {RowName.of(cell): cell.role for table in tables for cell in table.cells}
+    roles = {cell.row: cell.role for table in tables for cell in table.cells}
     found = list(roles)
     _require_known("backbone", request.backbones, {row.backbone for row in found})
     if request.backbones:
@@ -200,15 +228,14 @@ def _metrics(tables: list[ResultTable], asked: Sequence[str]) -> list[MetricInfo
     return [tables[0].metrics[name] for name in names]
 
 
-def _renames(
-    request: TableRequest, tables: list[ResultTable], rows: list[RowName], metrics: list[MetricInfo]
-) -> dict[str, str]:
-    methods = list(dict.fromkeys(row.method for row in rows))
-    settings = [setting for table in tables for setting in table.data_settings if setting]
+def _renames(request: TableRequest, panels: list[Panel], metrics: list[MetricInfo]) -> dict[str, str]:
+    """Return the new names of --rename, by the names that commands take."""
     kinds = [
-        {name: name for name in kind} for kind in (methods, [table.dataset.shown_as for table in tables], settings)
+        {cell.method: method_name(cell) for panel in panels for cell in panel.cells.values()},
+        {panel.table.dataset.shown_as: panel.table.dataset.called for panel in panels},
+        {panel.setting: panel.setting for panel in panels if panel.setting},
+        {metric.name: metric.title for metric in metrics},
     ]
-    kinds.append({metric.name: metric.title for metric in metrics})
     known, names = [name for kind in kinds for name in kind], {}
     for given in request.renames:
         # Either name may itself hold a '='.

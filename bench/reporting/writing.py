@@ -6,18 +6,19 @@ from dataclasses import replace
 from pathlib import Path
 
 from mnar.bench.execution.status_line import StatusLine
+from mnar.bench.reporting.paper_table import BASELINE_FILE
 from mnar.bench.store.reading import results_in
 from mnar.datasets.errors import InputError, unknown
 from mnar.reports.formats.csv_files import write_measurements
 from mnar.reports.formats.files import write_files
-from mnar.reports.formats.terminal import answer_as_text, as_text, summary_as_text
+from mnar.reports.formats.saving import save
+from mnar.reports.formats.terminal import answer_as_text, as_text
 from mnar.reports.results import Results
 from mnar.reports.schema import TableName
-from mnar.reports.statistics.gains import summary_of
 
 
 def write_report(out: Path, shown: Collection[TableName] | None = None, baseline: str | None = None) -> Results:
-    """Prints the tables in `shown`, or all of them."""
+    """Write every file, and print the tables in `shown`, or all of them."""
     with results_in(out) as stored:
         if baseline is not None and baseline not in (
             rows := {cell.method for each in stored.tables for cell in each.cells}
@@ -26,22 +27,21 @@ def write_report(out: Path, shown: Collection[TableName] | None = None, baseline
         with _writing_to(out):  # first, so that they outlive whatever befalls the rest
             write_measurements(stored, out)
         results = stored.so_far(baseline)
-        _print_tables(results, shown)
+        answer = _print_tables(results, shown)
         with _writing_to(out), StatusLine() as status:
             write_files(results, out, lambda part: status.show(f"Building the report: {part}"))
-    print(f"\nReport: {out / 'report' / 'index.html'}")
+            _note_baseline(out, baseline)
+    print(f"{answer}\nReport: {out / 'report' / 'index.html'}")
     return stored
 
 
-def _print_tables(results: Results, shown: Collection[TableName] | None) -> None:
-    """The answer comes last, where a terminal leaves it in sight."""
+def _print_tables(results: Results, shown: Collection[TableName] | None) -> str:
+    """Print the tables, and return their answer. That is printed last, where a terminal leaves it in sight."""
     if not (tables := [table for table in results.tables if shown is None or table.name in shown]):
-        return
+        return ""
     for table in tables:
         print(as_text(table), flush=True)
-    if summary := summary_of(results):
-        print(summary_as_text(summary))
-    print(answer_as_text(results if summary else replace(results, tables=tables)), flush=True)
+    return answer_as_text(replace(results, tables=tables))
 
 
 def write_report_so_far(out: Path, splits: int, warn: Callable[[str], None]) -> None:
@@ -50,10 +50,18 @@ def write_report_so_far(out: Path, splits: int, warn: Callable[[str], None]) -> 
         with results_in(out) as stored:
             write_measurements(stored, out)
             write_files(stored.so_far(), out, lambda _: None)
+            _note_baseline(out, None)
     except OSError as error:
         warn(f"{_cannot_write(error, out)} The run goes on, and writes its report again later.")
     else:
         print(f"The report has {splits} split(s) so far: {out / 'report' / 'index.html'}", flush=True)
+
+
+def _note_baseline(out: Path, baseline: str | None) -> None:
+    if baseline:
+        save(out / BASELINE_FILE, baseline)
+    else:
+        (out / BASELINE_FILE).unlink(missing_ok=True)
 
 
 @contextmanager

@@ -68,7 +68,7 @@ def in_words(dataset: Dataset) -> str:
         f"log: {part(summary.log_rows, summary.log_positive, summary.log_shares)}",
     ]
     if summary.is_log_alone:
-        how = "by its times" if dataset.history else "by lot"
+        how = "by its times" if dataset.history else "at random"
         lines.append(f"no randomly shown rows: the test rows are held out of the log {how}")
     else:
         tested = part(summary.unbiased_rows, summary.unbiased_positive, summary.unbiased_shares)

@@ -1,7 +1,9 @@
 """Finding the one finished cell that a caller means."""
 
+import contextlib
 import shlex
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from mnar.bench.data_source import DataSource
 from mnar.bench.fitting.result import SplitOutcome
@@ -18,7 +20,7 @@ class FoundCell:
     table: TableRecord
     cell: CellRecord
 
-    @property
+    @cached_property
     def identity(self) -> dict[str, str]:
         return {
             "method": self.cell.method,
@@ -30,7 +32,7 @@ class FoundCell:
             "setting": self.cell.setting,
         }
 
-    @property
+    @cached_property
     def source(self) -> DataSource:
         """With its threshold, even if the run only assumed that."""
         return replace(self.table.source, positive_above=self.table.dataset.positive_above)
@@ -58,7 +60,26 @@ def find_cell(store: Store, wanted: dict[str, str], out: object, *, to_ship: boo
     A model `to_ship` must be of the latest run's data, and is one that was tuned to rank where there is a choice.
     """
     tables = {table.key: table for table in with_titles(store.all(TableRecord))}
-    every_cell = [FoundCell(tables[cell.table], cell) for cell in store.all(CellRecord)]
+    return _pick([FoundCell(tables[cell.table], cell) for cell in store.all(CellRecord)], wanted, out, to_ship=to_ship)
+
+
+def flags_to_ship(target: FoundCell, every_cell: list[FoundCell]) -> list[str]:
+    """Return the fewest flags with which `bench fit` takes this finished cell."""
+
+    def finds_it(keys: list[str]) -> bool:
+        with contextlib.suppress(InputError):
+            wanted = {key: target.identity[key] for key in ("method", *keys)}
+            return _pick(every_cell, wanted, "", to_ship=True).cell is target.cell
+        return False
+
+    keys = [] if finds_it([]) else ["variant", "setting", "study", "dataset", "protocol", "backbone"]
+    for key in list(keys):
+        if finds_it(fewer := [other for other in keys if other != key]):
+            keys = fewer
+    return [word for key in keys for word in (f"--{key}", target.identity[key])]
+
+
+def _pick(every_cell: list[FoundCell], wanted: dict[str, str], out: object, *, to_ship: bool) -> FoundCell:
     matching = _matching(every_cell, wanted, out)
     found = _of_latest_data(matching, every_cell, wanted) if to_ship else matching
     found = _of_latest_run(found)

@@ -190,7 +190,13 @@ def _values(settings: list[str]) -> Json:
 
 
 def _from_format_3(database: sqlite3.Connection) -> None:
-    """Give the tables of one run the same time. Format 3 gave each table the moment at which it was written."""
+    """Give the tables of one run the same time. Format 3 gave each table the moment at which it was written.
+
+    The text on the claims loses a number of trials that was not that of every table.
+    """
+    database.execute(
+        "UPDATE notes SET note = replace(note, 'same 30-trial search', 'same search') WHERE kind = 'claims'"
+    )
     query = "SELECT key, note FROM notes WHERE kind = ?"
     tables = {key: json.loads(note) for key, note in database.execute(query, ["table"])}
     cells = [json.loads(note) for _, note in database.execute(query, ["cell"])]

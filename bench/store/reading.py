@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mnar.bench.store.database import Store
+from mnar.bench.store.fit_commands import fit_commands
 from mnar.bench.store.opening import reading
 from mnar.bench.store.records import PAPERS_KEY, CellRecord, TableRecord, sliced
 from mnar.bench.store.staleness import CurrentCode
@@ -32,9 +33,9 @@ def results_in(out: Path) -> Iterator[Results]:
 def read_results(store: Store, out: Path) -> Results:
     # A run writes code, tables and cells in that order, so reading in reverse finds all that a cell refers to.
     cells, tables = store.all(CellRecord), store.all(TableRecord)
-    reader = _CellReader(store, out, _data_dirs(cells, tables))
     used = {cell.table for cell in cells}
     filled = with_titles([table for table in tables if table.key in used])
+    reader = _CellReader(store, out, _data_dirs(cells, tables), fit_commands(cells, filled, store.all(RunInfo), out))
     present = {(table.study, table.dataset.name) for table in tables}
     missing = [each for each in store.all(MissingDataset) if (each.study, each.dataset) not in present]
     by_age = sorted(filled, key=lambda table: table.ran_at)
@@ -56,8 +57,8 @@ def read_results(store: Store, out: Path) -> Results:
 
 
 class _CellReader:
-    def __init__(self, store: Store, out: Path, data_dirs: dict[str, str]) -> None:
-        self._out, self._data_dirs = out, data_dirs
+    def __init__(self, store: Store, out: Path, data_dirs: dict[str, str], to_fit: dict[CellRecord, str]) -> None:
+        self._out, self._data_dirs, self._to_fit = out, data_dirs, to_fit
         self._fit, self._scores = cache(store.fit), cache(store.scores)
         self._code = CurrentCode(store)
 
@@ -74,7 +75,11 @@ class _CellReader:
             for outcome in cell.outcomes
         ]
         return ResultCell(
-            **_fields_of(CellFacts, cell), splits=splits, cause=cell.cause, stale=self._stale(cell, table)
+            **_fields_of(CellFacts, cell),
+            splits=splits,
+            cause=cell.cause,
+            stale=self._stale(cell, table),
+            fit_command=self._to_fit.get(cell, ""),
         )
 
     def _summary(self, key: str, cell: CellRecord, table: TableRecord) -> FitSummary:

@@ -1,5 +1,6 @@
 """Writing a run's tables and cells to the store, with all that a report must say of them."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import asdict, replace
@@ -47,7 +48,7 @@ from mnar.studies.wording import protocol_in_words, settings_of, title_of, tunin
 
 
 class Recorder:
-    """Records a plan's tables at once, and their cells after each split that a whole table has finished."""
+    """Records a plan's tables at once, and each cell whenever it has finished another split."""
 
     def __init__(self, store: Store, plan: Plan, code: RunCode, run: RunInfo, warn: Callable[[str], None]) -> None:
         self.failures: list[str] = []
@@ -78,16 +79,10 @@ class Recorder:
     def finish(self, job: Job) -> None:
         for table, cell in job.cells:
             self._outcomes[cell][job.split] = self._with_test_rows(job, cell, table)
-            if len(self._outcomes[cell]) == table.study.splits:
-                self._store.put([record := self._cell(table, cell, table.study.splits)])
-                if record.cause:
-                    self.failures.append(f"{describe(table, cell)}: {record.cause}")
+            self._record(table, cell)
         for table in dict.fromkeys(table for table, _ in job.cells):
-            before = self._whole_splits[table]
             while all(self._whole_splits[table] in self._outcomes[cell] for cell in table.cells):
                 self._whole_splits[table] += 1
-            if before < self._whole_splits[table] < table.study.splits:
-                self._record_so_far(table)
 
     @property
     def whole_splits(self) -> int:
@@ -95,10 +90,15 @@ class Recorder:
         unfinished = [done for table, done in self._whole_splits.items() if done < table.study.splits]
         return min(unfinished, default=max(self._whole_splits.values()))
 
-    def _record_so_far(self, table: PlannedTable) -> None:
-        """An earlier run's result stays until a whole one replaces it."""
-        for cell in table.cells:
-            record = self._cell(table, cell, self._whole_splits[table])
+    def _record(self, table: PlannedTable, cell: PlannedCell) -> None:
+        """Store the cell's splits up to the first that is missing. An earlier result stays until all are there."""
+        finished = next(split for split in itertools.count() if split not in self._outcomes[cell])
+        record = self._cell(table, cell, finished)
+        if finished == table.study.splits:
+            self._store.put([record])
+            if record.cause:
+                self.failures.append(f"{describe(table, cell)}: {record.cause}")
+        elif finished:
             earlier = self._store.get(CellRecord, record.key)
             if earlier is None or len(earlier.outcomes) < table.study.splits:
                 self._store.put([record])
@@ -199,6 +199,7 @@ class Recorder:
             scorers=self._scorer_records(table, metrics),
             slices=[SliceFacts(each.name, each.meaning, **asdict(size)) for each, size in slices.sizes.items()],
             slices_key=slices.key,
+            unsliced=slices.unsliced,
             as_in_papers=as_published,
             draws_its_log=study.draws_its_log,
             estimates=[EstimateFacts(TrueMse.name, each.subset, *each) for each in ESTIMATES]
@@ -220,7 +221,7 @@ class Recorder:
         return records
 
     def _cell(self, table: PlannedTable, cell: PlannedCell, splits: int) -> CellRecord:
-        """With so many of its splits."""
+        """Return the record of a cell with its first `splits` splits."""
         outcomes = [self._outcomes[cell][split] for split in range(splits)]
         entrant, method, backbone = cell.entrant, cell.entrant.setup.method, cell.entrant.setup.backbone
         status = "done" if splits == table.study.splits else "unfinished"

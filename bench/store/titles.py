@@ -1,14 +1,26 @@
-"""Titles for different datasets of one name, such as a/train.csv and b/train.csv."""
+"""What a store's datasets are called. Two of one name, such as a/train.csv and b/train.csv, get different titles."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import PurePath
 
 from mnar.bench.store.records import TableRecord
+from mnar.reports.naming import YOUR_DATA
+from mnar.reports.paper_names import DATASETS
 
 
 def with_titles(tables: list[TableRecord]) -> list[TableRecord]:
-    return [replace(table, dataset=replace(table.dataset, title=_title(table, tables))) for table in tables]
+    titled = [replace(table, dataset=replace(table.dataset, title=_title(table, tables))) for table in tables]
+    own = {table.dataset.shown_as for table in titled if table.source.is_users_own}
+    return [replace(table, dataset=replace(table.dataset, reader_name=_reader_name(table, own))) for table in titled]
+
+
+def _reader_name(table: TableRecord, own: set[str]) -> str:
+    """Return what a page calls the dataset. `own` has the titles of all that came from --train."""
+    name = table.dataset.shown_as
+    if table.source.is_users_own:
+        return YOUR_DATA if len(own) == 1 else f"{YOUR_DATA} ({name})"
+    return DATASETS.get(name, name) if table.source.dataset == name else name
 
 
 def _title(table: TableRecord, tables: list[TableRecord]) -> str:

@@ -8,7 +8,8 @@ from mnar.bench.verifying.folder import Folder
 from mnar.bench.verifying.judging import Judged
 from mnar.bench.verifying.matching import Refit
 from mnar.bench.verifying.rounding import TOO_SMALL_TO_PRINT, gap
-from mnar.reports.naming import cell_in_words, listed_in_short, percent
+from mnar.reports.naming import cell_in_words, listed_in_short
+from mnar.reports.numbers import percent
 
 _MOST_LINES = 20
 

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +11,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mnar.datasets.dataset import Interactions
+from mnar.datasets.dataset import Interactions, Mask
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.cells import why_no_number
 from mnar.datasets.readers.columns import SCORE, Columns, Stated, named, plain_name
 from mnar.datasets.readers.files import read_table
 from mnar.datasets.readers.rows import Ids, Rows, index
+from mnar.datasets.readers.table import Table
 from mnar.datasets.readers.values import first_of, ids_in, numbers_or_nan
 from mnar.datasets.readers.wanted import FirstRows, PairColumns
 from mnar.datasets.spellings import without_apostrophe
 
 _NAMES = re.compile(r"scores?|y?pred(ictions?|icted)?(rating|score)?|est(imate)?")
 _FEWEST_RANKS, _MOST_STARS = 3, 10
+_SPLIT, _MOST_SPLITS = "split", 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,12 @@ class PairScores:
     rows: Interactions  # whose labels are the scores
     understood: str  # which columns were read, in words
     gaps: str  # why some of the file's pairs have no score, for the error if a run needs one of them
+    of_splits: dict[int, "PairScores"] = field(default_factory=dict)  # if the file scores each split apart
+
+    def for_split(self, number: int) -> "PairScores":
+        if self.of_splits and number not in self.of_splits:
+            raise InputError(f"{self.source} has a column 'split', but no row of split {number}. Splits count from 0.")
+        return self.of_splits.get(number, self)
 
     def among(self, user_ids: NDArray[np.str_], item_ids: NDArray[np.str_]) -> Interactions:
         """Those of these users and items, indexed by their places there."""
@@ -51,21 +59,38 @@ def read_scores(given: Path | pd.DataFrame, source: str, stated: Stated) -> Pair
     table = read_table(given, source, wanted)
     users, items = (ids_in(table, role, role) for role in ("user", "item"))
     users, items = (Ids(list(map(without_apostrophe, each.names)), each.codes) for each in (users, items))
-    scores = numbers_or_nan(table.cells["label"])
-    indexed = index(Rows(source, users, items, -scores if is_reversed else scores))
-    (rows,), (merged,) = indexed.parts, indexed.merged
-    if not score and _are_ranks(rows):
-        raise InputError(
-            f"{source}: '{table.name_of('label')}' holds each user's ranks. {_advice_on(table.name_of('label'))}"
-        )
-    column = table.name_of("label") + (", in which a lower value is better" if is_reversed else "")
-    understood = replace(table, understood=f"score = {column}").in_words()
-    is_usable, gaps = merged.labels == merged.highest, ""
+    scores, name = numbers_or_nan(table.cells["label"]) * (-1 if is_reversed else 1), table.name_of("label")
+    splits = _splits_in(table, users, items)
+    column = name + (", in which a lower value is better" if is_reversed else "")
+    understood = replace(table, understood=f"score = {column}" + (", for each split" if splits else "")).in_words()
+    no_number = ""
     if (bad := np.isnan(scores)).any():
-        gaps = f" {table.place(int(bad.argmax()))}: the score {why_no_number(first_of(table.cells['label'], bad))}."
-    if twice := np.count_nonzero(~is_usable & ~np.isnan(rows.labels)):
-        gaps += f" {twice:,} pair(s) have more than one score."
-    return PairScores(source, indexed.user_ids, indexed.item_ids, rows.where(is_usable), understood, gaps)
+        no_number = (
+            f" {table.place(int(bad.argmax()))}: the score {why_no_number(first_of(table.cells['label'], bad))}."
+        )
+
+    def scores_at(at: Mask | slice) -> PairScores:
+        indexed = index(Rows(source, Ids(users.names, users.codes[at]), Ids(items.names, items.codes[at]), scores[at]))
+        (rows,), (merged,) = indexed.parts, indexed.merged
+        if not score and _are_ranks(rows):
+            raise InputError(f"{source}: '{name}' holds each user's ranks. {_advice_on(name)}")
+        is_usable, gaps = merged.labels == merged.highest, no_number
+        if twice := np.count_nonzero(~is_usable & ~np.isnan(rows.labels)):
+            gaps += f" {twice:,} pair(s) have more than one score."
+        return PairScores(source, indexed.user_ids, indexed.item_ids, rows.where(is_usable), understood, gaps)
+
+    of_splits = {number: scores_at(is_in_split) for number, is_in_split in splits.items()}
+    return replace(of_splits[min(of_splits)], of_splits=of_splits) if of_splits else scores_at(slice(None))
+
+
+def _splits_in(table: Table, users: Ids, items: Ids) -> dict[int, Mask]:
+    """Return the rows of each split, if a column `split` has whole numbers and some pair is scored more than once."""
+    if _SPLIT not in table.cells or not pd.Index(users.codes.astype(np.int64) << 32 | items.codes).has_duplicates:
+        return {}
+    numbers = numbers_or_nan(table.cells[_SPLIT])
+    if (numbers % 1 != 0).any() or len(distinct := np.unique(numbers)) > _MOST_SPLITS:
+        return {}
+    return {int(number): numbers == number for number in distinct}
 
 
 class _ScoreColumns(PairColumns):
@@ -91,7 +116,8 @@ class _ScoreColumns(PairColumns):
         raise InputError(f"{source}: the header does not say which column is the score. {_advice_on(*choices)}")
 
     def _with_further(self, found: Columns, header: Sequence[str], rows: FirstRows) -> Columns:
-        return found
+        at = [at for at, name in enumerate(header) if plain_name(name) == _SPLIT and at not in found.positions.values()]
+        return replace(found, positions=found.positions | {_SPLIT: at[0]}) if at else found
 
 
 def _advice_on(*names: str) -> str:

@@ -9,7 +9,7 @@ from mnar.reports.figures.pictures import label_shift
 from mnar.reports.figures.style import PALETTE, Chart, panels
 
 _COLOURS = {"log": PALETTE[0], "random": PALETTE[1], "even": "#949494"}
-_CALLED = {"log": "log", "random": "random rows", "even": "by lot"}
+_CALLED = {"log": "log", "random": "random rows", "even": "if every item were equally likely"}
 
 
 def labels(audit: Audit) -> Chart | None:
@@ -28,12 +28,10 @@ def labels_by_group(audit: Audit) -> Chart | None:
                 axes.errorbar(x, y, widths, fmt="o-", color=_COLOURS[source], label=_CALLED[source])
         axes.set_xticks(range(len(groups)), [each.name for each in groups])
         axes.set(xlabel=f"{'Item' if way == 'popularity' else 'User'} {way}", xlim=(-0.5, len(groups) - 0.5))
-    row[0].set(ylabel="Positive rows", ylim=(0, min(1.1 * row[0].get_ylim()[1], 1)))
+    row[0].set(ylabel="Share of likes", ylim=(0, min(1.1 * row[0].get_ylim()[1], 1)))
     row[0].yaxis.set_major_formatter(FuncFormatter(lambda value, _: percent(value)))
     figure.legend(*row[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
-    return Chart(
-        "groups", "The share of positives in thirds of the items and of the users, with 95% intervals.", figure
-    )
+    return Chart("groups", "The share of likes in thirds of the items and of the users, with 95% intervals.", figure)
 
 
 def exposure(audit: Audit) -> Chart:

@@ -51,7 +51,7 @@ class Concentration:
 @dataclass(frozen=True)
 class Exposure:
     log: Concentration
-    even: Concentration  # of as many rows, dealt to the items by lot
+    even: Concentration  # of as many rows, each given to an item at random
     random: Concentration | None
 
 
@@ -92,6 +92,15 @@ class Power:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """What made the page."""
+
+    command: str
+    date: str
+    version: str
+
+
+@dataclass(frozen=True)
 class Audit:
     dataset: DatasetSummary
     random_users: int
@@ -103,9 +112,9 @@ class Audit:
 
     @property
     def title(self) -> str:
-        """Without the marks of a run's tables, since nothing is held out here."""
-        data = self.dataset
-        return data.name + " (simulated data)" * data.simulated + " (drawn log)" * data.log_is_drawn
+        """The dataset's name. It lacks the marks of a run's tables, since nothing is held out here."""
+        marks = {"simulated data": self.dataset.simulated, "drawn log": self.dataset.log_is_drawn}
+        return self.dataset.called + "".join(f" ({mark})" for mark, applies in marks.items() if applies)
 
     def figures(self) -> dict[str, object]:
         """The main ones, for Python callers."""

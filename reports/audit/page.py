@@ -6,12 +6,19 @@ from functools import partial
 
 from mnar.reports import naming
 from mnar.reports.audit import charts, sentences
-from mnar.reports.audit.facts import Audit, Share
+from mnar.reports.audit.facts import Audit, Origin, Share
 from mnar.reports.figures import pictures
 from mnar.reports.figures.style import Chart
 from mnar.reports.formats.files import page_templates
 from mnar.reports.formats.sheets import Sheet
-from mnar.reports.tables.grids import Entry, Grid, Header
+from mnar.reports.tables.layout import Entry, Grid, Header
+
+# For the tables that are saved from the page, by their first header.
+_CAPTIONS = {
+    "Group": "the share of likes, by the users' activity and the items' popularity",
+    "Propensities": "the log under each way of weighting it",
+}
+_SOURCES = {"log": "in the log", "random": "in the random rows"}
 
 
 @dataclass(frozen=True)
@@ -22,9 +29,9 @@ class Section:
     sheet: Sheet | None
 
 
-def page_of(audits: list[Audit], next_command: str) -> str:
+def page_of(audits: list[Audit], origin: Origin, next_command: str) -> str:
     content = {"audits": [(audit, _sections(audit)) for audit in audits], "next_command": next_command}
-    return page_templates().get_template("audit.html.jinja").render(content, sentences=sentences)
+    return page_templates().get_template("audit.html.jinja").render(content, origin=origin, sentences=sentences)
 
 
 def _sections(audit: Audit) -> list[Section]:
@@ -34,47 +41,51 @@ def _sections(audit: Audit) -> list[Section]:
         question: str, paragraphs: Iterable[str], *drawers: Callable[[Audit], Chart | None], grid: Grid | None = None
     ) -> Section:
         drawn = pictures.pictures_from(stem, [partial(draw, audit) for draw in drawers])
-        heading = f"{audit.title}: {question}"
-        sheet = Sheet(f"{stem}-{naming.slug(grid.headers[0].text.lower())}", heading, [grid], [], []) if grid else None
+        sheet = None
+        if grid:
+            caption = f"{naming.capitalised(audit.title)}: {_CAPTIONS[grid.headers[0].text]}"
+            sheet = Sheet(f"{stem}-{naming.slug(grid.headers[0].text.lower())}", caption, [grid])
         return Section(question, list(paragraphs), drawn, sheet)
 
     has_random_rows = audit.dataset.has_random_rows
     about_labels = "Are the log's labels typical?" if has_random_rows else "Which labels does the log have?"
     sections = [
         section(about_labels, sentences.on_labels(audit), charts.labels, charts.labels_by_group, grid=_groups(audit)),
-        section("How concentrated is exposure?", sentences.on_exposure(audit), charts.exposure),
+        section("Do a few items fill the log?", sentences.on_exposure(audit), charts.exposure),
     ]
     if has_random_rows:
         sections.append(section("Does the log know which items are good?", sentences.on_items(audit), charts.items))
     weighting = sentences.on_weighting(audit)
     sections.append(section("What is left after weighting?", weighting, charts.propensities, grid=_weightings(audit)))
     if has_random_rows:
-        sections.append(section("How small a gain can be detected?", sentences.on_power(audit)))
+        sections.append(section("Are there enough random rows?", sentences.on_power(audit)))
     return sections
 
 
 def _groups(audit: Audit) -> Grid | None:
     sources = [name for name in ("log", "random") if getattr(audit.labels, name)]
-    headers = [Header("Group"), *(Header("Positive", beneath=name) for name in sources)]
-    headers += [Header("Rows", beneath=name) for name in sources]
+    headers = [Header("Group"), *(Header("Likes", beneath=_SOURCES[name]) for name in sources)]
+    headers += [Header("Rows", beneath=_SOURCES[name]) for name in sources]
     blocks = [
         [
             [
-                Entry(f"{way}: {group.name}", title=group.meaning),
+                Entry(f"{way}: {group.name}", title=group.meaning, value=10 * block + place),
                 *(_share(getattr(group, name)) for name in sources),
                 *(_count(share.rows if (share := getattr(group, name)) else 0) for name in sources),
             ]
-            for group in groups
+            for place, group in enumerate(groups)
         ]
-        for way, groups in audit.labels.groups.items()
+        for block, (way, groups) in enumerate(audit.labels.groups.items())
     ]
     return Grid("", headers, 1, blocks, []) if blocks else None
 
 
 def _weightings(audit: Audit) -> Grid:
     has_labels = bool(audit.labels.log)
-    headers = [Header("Propensities"), Header("Rows", beneath="in effect")]
-    headers += [Header("Positive", beneath="weighted")] * has_labels + [Header("Nine in ten", beneath="lie within")]
+    headers = [Header("Propensities"), Header("Effective number", beneath="of rows")]
+    headers += [Header("Likes", beneath="after weighting")] * has_labels + [
+        Header("90% of propensities", beneath="lie within")
+    ]
     rows = [
         [
             Entry(naming.capitalised(each.source)),

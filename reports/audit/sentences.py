@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mnar.reports.audit.facts import WANTED_GAIN, Audit, Group, Share
-from mnar.reports.naming import bound_in_words, number
+from mnar.reports.numbers import number, rounded_up
 
 _SLIGHT = 0.05  # a gap in the share of positives
 
@@ -13,12 +13,22 @@ def in_brief(audit: Audit) -> str:
         _verdict_on_labels(audit),
         f"A tenth of the items hold {audit.exposure.log.top_tenth:.0%} of its rows.",
     ]
-    if power := audit.power:
-        sentences.append(
-            f"The random rows cannot detect a gain of less than about {_gain(audit)} in {power.metric}. "
-            "That is a floor, since the luck of a run's searches comes on top."
-        )
+    if audit.dataset.has_random_rows:
+        sentences.append(_whether_enough(audit))
     return " ".join(sentences)
+
+
+def _whether_enough(audit: Audit) -> str:
+    if not (power := audit.power):
+        return "The random rows are too few to compare methods."
+    if power.more_rows:
+        return (
+            f"The random rows are too few to detect a gain of {WANTED_GAIN} in {power.metric}: "
+            f"they can show only gains of about {_gain(audit)} or more."
+        )
+    return (
+        f"The random rows may be enough to detect a gain of {WANTED_GAIN} in {power.metric}, but only a run can tell."
+    )
 
 
 def sizes(audit: Audit) -> str:
@@ -30,18 +40,19 @@ def sizes(audit: Audit) -> str:
     if data.has_random_rows:
         weighted = ", with unequal chances, so they are weighted here" * (data.test_rows_are == "weighted")
         words += f" {data.unbiased_rows:,} pairs of {audit.random_users:,} users were shown at random{weighted}."
+        words += " This page calls them the random rows."
     elif data.has_biased_test:
         words += f" The {data.unbiased_rows:,} test rows are no random sample, and take no part here."
-    return f"{words} A label above {data.positive_above:g} is positive." if audit.labels.log else words
+    return f"{words} A label above {data.positive_above:g} is a like." if audit.labels.log else words
 
 
 def _verdict_on_labels(audit: Audit) -> str:
     labels = audit.labels
     if not audit.dataset.has_random_rows:
-        return "Without randomly shown rows, how biased this log is cannot be known."
+        return "How biased this log is cannot be known without random rows, whose items were shown at random."
     if not (labels.log and labels.random and labels.gap):
-        return "Clicks are all positive, so the log's labels cannot be compared with those of the random rows."
-    shares = f"{labels.log.value:.1%} of its rows are positive, against {labels.random.value:.1%} of the random rows"
+        return "Clicks are all likes, so the log's labels cannot be compared with those of the random rows."
+    shares = f"{labels.log.value:.1%} of its rows are likes, against {labels.random.value:.1%} of the random rows"
     if abs(labels.gap.value) <= labels.gap.half_width:
         return f"The log's labels are not shown to be biased: {shares}."
     how = "slightly " * (abs(labels.gap.value) < _SLIGHT) + ("too favourable" if labels.gap.value > 0 else "too harsh")
@@ -53,7 +64,7 @@ def on_labels(audit: Audit) -> Iterator[str]:
     if labels.log and labels.random and (gap := labels.gap):
         low, high = (_points(gap.value + side * gap.half_width) for side in (-1, 1))
         words = (
-            f"The share of positives is {labels.log.value:.1%} in the log and {labels.random.value:.1%} on random "
+            f"The share of likes is {labels.log.value:.1%} in the log and {labels.random.value:.1%} in the random "
             f"rows: a gap of {_points(gap.value)} points (95% interval: {low} to {high})."
         )
         means = [number(each) for each in labels.means or ()]
@@ -70,7 +81,7 @@ def on_labels(audit: Audit) -> Iterator[str]:
 
 
 def _positives_of(rows: str, share: Share | None) -> str:
-    return f"Of {rows}, {share.value:.1%} are positive." if share else f"All {rows} are positive, as clicks are."
+    return f"Of {rows}, {share.value:.1%} are likes." if share else f"All {rows} are likes, as clicks are."
 
 
 def _across(way: str, groups: list[Group]) -> str:
@@ -89,7 +100,7 @@ def on_exposure(audit: Audit) -> Iterator[str]:
     log, even, random = audit.exposure.log, audit.exposure.even, audit.exposure.random
     words = (
         f"The tenth of the items that is logged most holds {log.top_tenth:.0%} of the log's rows. "
-        f"Were as many rows dealt by lot, it would hold {even.top_tenth:.0%}."
+        f"If every item were equally likely, it would hold {even.top_tenth:.0%}."
     )
     yield f"{words} Of the random rows, the top tenth holds {random.top_tenth:.0%}." if random else words
     unseen = f" {percent(log.unseen)} of the items have no logged row." if log.unseen else ""
@@ -105,7 +116,7 @@ def on_items(audit: Audit) -> Iterator[str]:
         f"Over the {len(items.in_log):,} items with enough rows, the {items.called[0]} in the log and the "
         f"{items.called[1]} on random rows correlate at {items.correlation:z.2f} (95% interval: {low} to {high})."
     ).replace("-", "−")
-    noise = f"Without bias, the noise of each item's rows would still hold that to about {items.ceiling:.2f}."
+    noise = f"Even without bias it would be only about {items.ceiling:.2f}, since each item has few rows."
     if items.interval[0] <= 0:
         yield f"So the log is not shown to know which items are good. {noise}"
     elif items.interval[1] < items.ceiling:
@@ -123,12 +134,12 @@ def on_weighting(audit: Audit) -> Iterator[str]:
     low, high = map(percent, main.spread)
     yield (
         f"Nine in ten propensities ({main.source}) lie between {low} and {high}. Weighted by them, the {rows:,} rows "
-        f"are worth {main.effective_rows:,.0f} equal ones, or {percent(main.effective_rows / rows)}."
+        f"give as steady a mean as {main.effective_rows:,.0f} unweighted ones: their effective number."
     )
     if len(audit.weightings) > 1 and audit.labels.gap:
         yield (
-            "Good propensities bring the weighted share of positives near that of the random rows. "
-            "Those that are estimated from the label do so by their making."
+            "Good propensities bring the weighted share of likes near that of the random rows. "
+            "Those that are estimated from the label do so by construction."
         )
 
 
@@ -137,8 +148,8 @@ def on_power(audit: Audit) -> Iterator[str]:
         yield "Too few users have random rows that two methods could rank differently, so no gain can be detected."
         return
     yield (
-        f"With {power.users:,} test users, a gain in {power.metric} must be at least about {_gain(audit)} to be "
-        "detected four times in five."
+        f"With {power.users:,} users who have a score, a gain in {power.metric} must be at least about "
+        f"{_gain(audit)} to be detected four times in five."
     )
     if power.more_rows:
         users = _rough(audit.random_users * (power.growth - 1))
@@ -152,8 +163,8 @@ def on_power(audit: Audit) -> Iterator[str]:
     else:
         yield f"Only a run can show whether these rows are enough for a gain of {WANTED_GAIN}."
     yield (
-        "This is a floor. It counts only the luck of the test users, as measured between two cheap rankers. "
-        "The luck of a run's searches comes on top, and can make the detectable gain several times as large."
+        "This is the best case. It counts only how much the test users differ, measured between two simple methods. "
+        "A real run also varies with its searches, which can make the detectable gain several times as large."
     )
 
 
@@ -170,7 +181,7 @@ def what_cannot_be_known(audit: Audit) -> list[str]:
 
 def _gain(audit: Audit) -> str:
     assert audit.power
-    return bound_in_words(audit.power.smallest_gain)
+    return rounded_up(audit.power.smallest_gain)
 
 
 def _points(share: float) -> str:

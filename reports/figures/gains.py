@@ -1,5 +1,6 @@
-"""The figure that opens a report on several datasets."""
+"""The figure of gains: each method's gain over the baseline, with its 95% interval."""
 
+import itertools
 import math
 from collections import defaultdict
 from typing import Any
@@ -9,67 +10,144 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from mnar.reports.figures.style import MARKERS, PALETTE, Chart, panels, plain
-from mnar.reports.naming import number
+from mnar.reports.naming import capitalised, data_of, feedback_of, short_name
+from mnar.reports.numbers import signed
 from mnar.reports.results import ResultCell
-from mnar.reports.statistics.gains import GainColumn, MethodGains, Summary
+from mnar.reports.statistics.gains import MethodGains, methods_in
+from mnar.reports.statistics.ranking import Ranking
+from mnar.reports.variants import age_of
+
+# In inches. The figure that opens a page must fit a phone's screen beneath the answer.
+_OPENING_HEIGHT, _AROUND_A_PANEL = 3.3, 0.52
+_FEWEST_ROWS = 3
+_MOST_LETTERS = 46  # in a line of a title
+_Panel = tuple[list[Ranking], list[MethodGains]]
 
 
-def gains_over_yardstick(summary: Summary) -> Chart | None:
-    """A panel for each protocol and metric, and a colour for each dataset."""
-    methods = [method for method in summary.methods if method.verdicts]
-    if not methods:
+def has_gains(column: Ranking) -> bool:
+    return column.has_order and column.has_enough_rows and bool(methods_in([column]))
+
+
+def gains_chart(columns: list[Ranking], *, only_the_best: bool = False) -> Chart | None:
+    """Draw a panel for each study and protocol, with a colour for each dataset or setting."""
+    whole = _panels(columns)
+    if not (shown := _best_of(whole) if only_the_best else whole):
         return None
-    groups: dict[tuple[str, str], list[GainColumn]] = defaultdict(list)
-    for column in summary.columns:
-        groups[column.table.protocol, column.ranking.metric.title].append(column)
-    looks: dict[str, dict[str, Any]] = {
-        name: {"color": PALETTE[at % len(PALETTE)], "marker": MARKERS[at % len(MARKERS)], "markersize": 3.2}
-        for at, name in enumerate(dict.fromkeys(column.dataset for column in summary.columns))
-    }
-    across = min(len(groups), 2)
-    down, row_height = math.ceil(len(groups) / across), 0.06 + 0.06 * max(map(len, groups.values()))
-    height = down * (0.6 + row_height * len(methods)) + 0.15 * math.ceil(len(looks) / 2)
-    figure, grid = panels(down, across, height, sharey=True)
-
-    for axes, ((protocol, metric), columns) in zip(grid.flat, groups.items(), strict=False):
-        _draw(axes, columns, methods, looks)
-        axes.set(title=plain(protocol), xlabel=f"Gain in {plain(metric)}", ylim=(len(methods) - 0.5, -0.5))
-        axes.set_yticks(range(len(methods)), [plain(method.name) for method in methods])
-        axes.locator_params(axis="x", nbins=3 if across > 1 else 6)
-    for axes in grid.flat[len(groups) :]:
-        axes.set_visible(False)
-    handles = [Line2D([], [], linestyle="", **look) for look in looks.values()]
-    legend_columns = 3 if sum(map(len, looks)) < 40 else 2
-    figure.legend(handles, [plain(name) for name in looks], loc="outside lower center", ncols=legend_columns)
-    caption = f"Gain over {summary.yardstick}, with 95% intervals. Right is better. Hollow: a tie."
+    series = list(dict.fromkeys(_series(column) for of_panel, _ in shown for column in of_panel))
+    has_legend = any(len(of_panel) > 1 for of_panel, _ in shown)
+    looks = {name: _look(at if has_legend else 0) for at, name in enumerate(series)}
+    heights = [_row_height(of_panel) * len(methods) for of_panel, methods in shown]
+    across = max(min(60 // (max(map(len, series)) + 4), len(series)), 1)
+    legend_height = 0.14 * math.ceil(len(series) / across) if has_legend else 0
+    figure, grid = panels(
+        len(shown), 1, sum(heights) + _AROUND_A_PANEL * len(shown) + legend_height, height_ratios=heights
+    )
+    has_studies = len({column.table.study for column in columns}) > 1
+    for axes, (of_panel, methods) in zip(grid.flat, shown, strict=True):
+        _draw(axes, of_panel, methods, looks)
+        axes.set_title(_title(of_panel, with_study=has_studies))
+    if has_legend:
+        handles = [Line2D([], [], linestyle="", **look) for look in looks.values()]
+        figure.legend(handles, [plain(name) for name in series], loc="outside lower center", ncols=across)
+    caption = "Right is better."
+    if any(column.tested for column in columns):
+        caption += " Lines are 95% intervals, and one that crosses 0 is no clear difference."
+    if shown != whole:
+        caption += " This shows only the best methods" + (" of the first tables." if len(shown) < len(whole) else ".")
     return Chart("gains", caption, figure)
 
 
-def _draw(axes: Axes, columns: list[GainColumn], methods: list[MethodGains], looks: dict[str, dict[str, Any]]) -> None:
+def fits_the_opening(columns: list[Ranking]) -> bool:
+    """Whether the figure that opens a page has room for every method of these columns."""
+    whole = _panels(columns)
+    return _best_of(whole) == whole
+
+
+def _panels(columns: list[Ranking]) -> list[_Panel]:
+    groups: dict[tuple[str, ...], list[Ranking]] = defaultdict(list)
+    for column in filter(has_gains, columns):
+        groups[column.table.study, column.table.protocol, _axis_name(column)].append(column)
+    return [
+        (group, [method for method in methods_in(group) if method.mean_place < np.inf]) for group in groups.values()
+    ]
+
+
+def _best_of(whole: list[_Panel]) -> list[_Panel]:
+    """Keep as many panels as the opening has room for, and the best methods of each."""
+    least = itertools.accumulate(_AROUND_A_PANEL + _FEWEST_ROWS * _row_height(columns) for columns, _ in whole)
+    kept = whole[: max(sum(height <= _OPENING_HEIGHT for height in least), 1)]
+    room = _OPENING_HEIGHT / max(len(kept), 1) - _AROUND_A_PANEL
+    return [(columns, methods[: max(int(room / _row_height(columns)), _FEWEST_ROWS)]) for columns, methods in kept]
+
+
+def _row_height(columns: list[Ranking]) -> float:
+    return 0.085 + 0.05 * len(columns)
+
+
+def _look(at: int) -> dict[str, Any]:
+    return {"color": PALETTE[at % len(PALETTE)], "marker": MARKERS[at % len(MARKERS)], "markersize": 3.2}
+
+
+def _series(column: Ranking) -> str:
+    table = column.table
+    name = column.reference.data_setting if len(table.data_settings) > 1 else data_of(table)
+    return f"{age_of(table)} {table.variant}: {name}" if table.has_namesake else name
+
+
+def _axis_name(column: Ranking) -> str:
+    return f"Gain in {plain(column.metric.title)} over {plain(short_name(column.table, column.reference))}"
+
+
+def _title(columns: list[Ranking], *, with_study: bool) -> str:
+    table = columns[0].table
+    datasets = {data_of(column.table) for column in columns}
+    data = [datasets.pop()] if len(datasets) == 1 else []
+    words = [table.title, *data] if with_study else [*data, feedback_of(table)]
+    if len(title := capitalised(", ".join(words))) <= _MOST_LETTERS:
+        return plain(title, _MOST_LETTERS)
+    return "\n".join(plain(capitalised(line), _MOST_LETTERS) for line in words)
+
+
+def _draw(axes: Axes, columns: list[Ranking], methods: list[MethodGains], looks: dict[str, dict[str, Any]]) -> None:
     shifts = np.linspace(-0.5, 0.5, len(columns) + 2)[1:-1]
     points = [
-        (y + shift, column, method)
+        (y + shift, column, cell)
         for y, method in enumerate(methods)
         for column, shift in zip(columns, shifts, strict=True)
-        if column in method.verdicts
+        if (cell := method.cells.get(column)) and cell in column.cells
     ]
-    left = _left_edge([(column, method.cells[column]) for _, column, method in points])
-    for y, column, method in points:
-        gain, look = column.gain(method.cells[column]), looks[column.dataset]
-        if gain.estimate < left:
-            axes.text(left, y, f" ◂ {number(gain.estimate)}", color=look["color"], fontsize=5, va="center")
+    left = _left_edge([(column, cell) for _, column, cell in points])
+    for y, column, cell in points:
+        gain, look = column.gain(cell, column.reference), looks[_series(column)]
+        if gain < left:
+            axes.text(left, y, f" ◂ {signed(gain, column.size)}", color=look["color"], fontsize=5.5, va="center")
         else:
-            fill: dict[str, Any] = {} if method.verdicts[column] else {"markerfacecolor": "white"}
-            axes.errorbar(gain.estimate, y, xerr=gain.half_width, markeredgewidth=0.7, elinewidth=0.8, **look | fill)
+            axes.errorbar(gain, y, xerr=_half_width(column, cell) or None, elinewidth=0.8, **look)
     for y in range(1, len(methods), 2):
         axes.axhspan(y - 0.5, y + 0.5, color="#f4f4f4", linewidth=0, zorder=0)
     axes.axvline(0, color="#333333", linewidth=0.6)
     if axes.texts:
         axes.set_xlim(left=left)
+    axes.set(xlabel=_axis_name(columns[0]), ylim=(len(methods) - 0.5, -0.5))
+    axes.set_yticks(range(len(methods)), [plain(_marked(method)) for method in methods])
+    axes.locator_params(axis="x", nbins=5)
     axes.grid(axis="y", visible=False)
 
 
-def _left_edge(cells: list[tuple[GainColumn, ResultCell]]) -> float:
-    """`bias` can lie so far behind that it would squeeze all other rows into one spot."""
-    bounds = [column.gain(cell).bound for column, cell in cells if cell.role != "reference"]
-    return -2 * max(bounds, default=math.inf)
+def _marked(method: MethodGains) -> str:
+    return f"{method.name} (stale)" if any(cell.stale for cell in method.cells.values()) else method.name
+
+
+def _half_width(column: Ranking, cell: ResultCell) -> float:
+    comparison = column.compare(cell, column.reference)
+    return comparison.half_width if comparison else 0.0
+
+
+def _left_edge(cells: list[tuple[Ranking, ResultCell]]) -> float:
+    """Return where the axis is cut. A reference can lie so far behind that it would squeeze the rest into one spot."""
+    reaches = [
+        abs(column.gain(cell, column.reference)) + _half_width(column, cell)
+        for column, cell in cells
+        if cell.role != "reference" and column.tested
+    ]
+    return -2 * (max(reaches, default=0) or math.inf)

@@ -1,4 +1,4 @@
-"""Each row's gain over the yardstick, as the exposure's bias grows."""
+"""Each row's gain over the baseline, as the exposure's bias grows."""
 
 import math
 import textwrap
@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
 from mnar.reports.figures.style import PALETTE, Chart, panels, plain
-from mnar.reports.naming import capitalised, data_of, short_name, yardstick_name
+from mnar.reports.naming import data_of, short_name
 from mnar.reports.results import ResultCell, ResultTable
 from mnar.reports.statistics.reweighting import Curve, compared_by, curves, settings_by_strength
 
@@ -52,9 +52,8 @@ def gains_by_strength(table: ResultTable) -> Chart | None:
     figure.suptitle(textwrap.fill(data_of(table), 56).replace("$", r"\$"), fontsize=7)
     labels = [plain(f"{name} ({kind})" if (kind := cells[name].propensities) else name) for name in looks]
     figure.legend([Line2D([], [], **look) for look in looks.values()], labels, loc="outside lower center", ncols=2)
-    against = yardstick_name(table, everything[0].yardstick)
-    bands = ", with 95% intervals. Filled: a win or a loss" * (table.splits > 1)
-    return Chart("strength", capitalised(f"gain over {against} as the bias grows{bands}. Up is better."), figure)
+    caption = f"The gain over {short_name(table, everything[0].baseline)} as the bias grows. Up is better."
+    return Chart("strength", f"{caption} Upright lines are 95% intervals." if table.splits > 1 else caption, figure)
 
 
 def _turn(cells: dict[str, ResultCell], name: str) -> tuple[int, str]:
@@ -66,7 +65,5 @@ def _turn(cells: dict[str, ResultCell], name: str) -> tuple[int, str]:
 def _draw(axes: Axes, curve: Curve, look: dict[str, Any], shift: float) -> None:
     x, gains = np.array(list(curve.gains)) + shift, curve.gains.values()
     y, reach = np.array([[each.estimate, each.half_width or 0] for each in gains]).T
-    is_clear = np.array([bool(each.verdict) for each in gains])
     axes.vlines(x, y - reach, y + reach, color=look["color"], alpha=0.6, linewidth=0.6)
-    axes.plot(x, y, markerfacecolor="white", markeredgewidth=0.6, **look)
-    axes.plot(x[is_clear], y[is_clear], linestyle="", color=look["color"], marker=look["marker"])
+    axes.plot(x, y, markeredgewidth=0, **look)

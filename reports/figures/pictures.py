@@ -13,21 +13,20 @@ from matplotlib.ticker import PercentFormatter
 
 from mnar.reports.figures import rows as by_row
 from mnar.reports.figures.agreement import log_against_random
-from mnar.reports.figures.gains import gains_over_yardstick
+from mnar.reports.figures.gains import fits_the_opening, gains_chart
 from mnar.reports.figures.known_truth import gains_by_strength
 from mnar.reports.figures.style import PALETTE, THEME, Chart, panels, plain
 from mnar.reports.figures.sweeps import sweep
-from mnar.reports.naming import dataset_name, file_stem, slug
+from mnar.reports.naming import capitalised, dataset_name, file_stem, slug
 from mnar.reports.results import Results, ResultTable
 from mnar.reports.schema import DatasetSummary
 from mnar.reports.statistics.gains import Summary
+from mnar.reports.statistics.ranking import Ranking, gain_column
 from mnar.reports.statistics.reweighting import settings_by_strength
+from mnar.reports.text.answer import leading_tables
 
 # How the files' names end.
-KINDS = (
-    "gains", "labels", "intervals", "unseen", "weighted", "time", "ablation", "settings", "sweep",
-    "agreement", "strength",
-)  # fmt: skip
+KINDS = ("gains", "labels", "unseen", "weighted", "time", "ablation", "settings", "sweep", "agreement", "strength")
 _ROOM_FOR_LABELS = 36  # characters, side by side
 
 
@@ -39,56 +38,81 @@ class Picture:
     pdf: bytes
 
 
-def overview(results: Results) -> list[Picture]:
+@dataclass(frozen=True)
+class ReportPictures:
+    opening: list[Picture]
+    of_summary: list[Picture]
+    of_tables: dict[ResultTable, list[Picture]]
+    of_labels: list[Picture]
+
+    @property
+    def all(self) -> list[Picture]:
+        of_tables = [picture for pictures in self.of_tables.values() for picture in pictures]
+        return [*self.opening, *self.of_summary, *of_tables, *self.of_labels]
+
+
+def pictures_of_report(results: Results, summary: Summary | None, announce: Callable[[str], None]) -> ReportPictures:
+    """Draw a report's figures. A table's gains are drawn in full once: in the opening, the summary or its section."""
+    leading = [column for table in leading_tables(results) for column in _gain_columns(table)]
+    opening = pictures_from("overview", [partial(gains_chart, leading, only_the_best=True)])
+    drawn, of_summary = set(leading if fits_the_opening(leading) else ()), []
+    for protocol, columns in summary.by_protocol.items() if summary else ():
+        if not drawn.issuperset(columns):
+            of_summary += pictures_from(f"overview-{slug(protocol)}", [partial(gains_chart, columns)])
+            drawn.update(columns)
+    of_tables = {}
+    for number, table in enumerate(results.tables, 1):
+        announce(f"figures of table {number} of {len(results.tables)}")
+        gains = partial(gains_chart, [column for column in _gain_columns(table) if column not in drawn])
+        of_tables[table] = pictures_from(file_stem(table), [gains, *_other_charts(table, results)])
+    if not opening and (first := next(filter(None, of_tables.values()), None)):
+        opening = [first.pop(0)]
     on_own_log = replace(results, tables=[table for table in results.tables if not table.draws_its_log])
     datasets = [dataset for dataset in on_own_log.datasets if not dataset.is_log_alone]
-    return pictures_from("overview", [partial(label_shift, datasets)] if datasets else [])
+    of_labels = pictures_from("overview", [partial(label_shift, datasets)] if datasets else [])
+    return ReportPictures(opening, of_summary, of_tables, of_labels)
 
 
-def picture_of_summary(summary: Summary | None) -> list[Picture]:
-    parts = summary.parts if summary else {}
-    prefixes = {protocol: f"overview-{slug(protocol)}" if protocol else "overview" for protocol in parts}
-    return [
-        each
-        for name, part in parts.items()
-        for each in pictures_from(prefixes[name], [partial(gains_over_yardstick, part)])
-    ]
+def _gain_columns(table: ResultTable) -> list[Ranking]:
+    """Return the columns whose gains are drawn. A study that asks another question has a figure of its own."""
+    if table.judges_the_log or settings_by_strength(table):
+        return []
+    columns = [gain_column(table, setting) for setting in table.data_settings]
+    return columns if table.is_plain else [column for column in columns if column.baseline]
 
 
-def pictures_of(table: ResultTable) -> list[Picture]:
-    drawers: list[Callable[[ResultTable], Chart | None]]
+def _other_charts(table: ResultTable, results: Results) -> list[Callable[[], Chart | None]]:
     if table.judges_the_log:
-        drawers = [log_against_random]
-    elif settings_by_strength(table):
-        drawers = [gains_by_strength]
-    elif table.is_plain and table.ablation:
-        drawers = [by_row.ablation, by_row.intervals]
-    elif table.is_plain:
+        return [partial(log_against_random, table)]
+    if settings_by_strength(table):
+        return [partial(gains_by_strength, table)]
+    if table.is_plain and table.ablation:
+        return [partial(by_row.ablation, table)]
+    if table.is_plain:
         subsets = by_row.with_and_without_weights if table.dataset.is_log_alone else by_row.all_against_unseen
-        drawers = [by_row.intervals, subsets, by_row.quality_against_time]
-    elif len(table.data_settings) == 2 and list(table.cells[0].data_values) == ["validation"]:
-        drawers = [by_row.two_settings]
-    else:
-        drawers = [sweep]
-    return pictures_from(file_stem(table), [partial(draw, table) for draw in drawers])
+        return [partial(subsets, table), partial(by_row.quality_against_time, table)]
+    if len(table.data_settings) == 2 and list(table.cells[0].data_values) == ["validation"]:
+        return [partial(by_row.two_settings, table)]
+    return [partial(sweep, table, results.tables)]
 
 
 def label_shift(datasets: list[DatasetSummary]) -> Chart:
     figure, grid = panels(len(datasets), 1, 0.2 + 1.3 * len(datasets))
     for axes, dataset in zip(grid.flat, datasets, strict=True):
+        test_rows = "test rows" if dataset.has_biased_test else "random rows"
         shares = [
             (label, source, share)
-            for source, its_shares in (("log", dataset.log_shares), (dataset.test_rows_are, dataset.unbiased_shares))
+            for source, its_shares in (("log", dataset.log_shares), (test_rows, dataset.unbiased_shares))
             for label, share in zip(dataset.labels, its_shares, strict=True)
         ]
         frame = pd.DataFrame(shares, columns=["Label", "source", "Share of rows"])
         sns.barplot(frame, x="Label", y="Share of rows", hue="source", palette=PALETTE[:2], errorbar=None, ax=axes)
-        axes.set_title(f"{plain(dataset_name(dataset))}: the log holds {dataset.density:.1%} of all pairs")
+        axes.set_title(plain(capitalised(dataset_name(dataset)), most=48))
         if len("".join(dataset.labels)) > _ROOM_FOR_LABELS:
             axes.tick_params(axis="x", labelrotation=25)
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
-    return Chart("labels", "Sparsity and label shift: label shares in the log and in the test file.", figure)
+    return Chart("labels", "How common each label is in the log, and in the rows that test the methods.", figure)
 
 
 def pictures_from(prefix: str, drawers: list[Callable[[], Chart | None]]) -> list[Picture]:

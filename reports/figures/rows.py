@@ -13,7 +13,6 @@ from mnar.reports.figures.style import Chart, look, panels, plain
 from mnar.reports.naming import STALE, method_name, short_name
 from mnar.reports.results import ResultCell, ResultTable
 from mnar.reports.score import Floats
-from mnar.reports.statistics.ranking import column
 
 _MOST_PANELS = 4
 # A marker's fill tells the backbones of a table apart, in this order.
@@ -31,27 +30,11 @@ def contenders(table: ResultTable, metric: str) -> list[ResultCell]:
     return [cell for cell in table.cells if cell.role != "chance" and len(_values(table, cell, metric))]
 
 
-def intervals(table: ResultTable) -> Chart | None:
-    ranking = column(table, "", table.main_subset, table.ranked_by)
-    cells = [cell for cell in ranking.cells if cell in contenders(table, ranking.metric.name)]
-    if not ranking.tested or len(cells) < 2:
-        return None
-    figure, ((axes,),) = panels(1, 1, _height(cells))
-    for y, cell in enumerate(cells):
-        difference = ranking.difference(cell, ranking.cells[0])
-        axes.errorbar(difference.estimate, y, xerr=difference.half_width, **_filled(cell, cell in ranking.top_group))
-    axes.axvline(0, color="#333333", linewidth=0.6)
-    axes.set_xlabel(f"{plain(ranking.metric.title)} minus the leader's")
-    axes.locator_params(axis="x", nbins=5)
-    _name_rows(axes, table, cells)
-    caption = "Differences from the leader, with 95% intervals. Hollow: ruled out as the best."
-    return Chart("intervals", caption, figure)
-
-
 def all_against_unseen(table: ResultTable) -> Chart | None:
-    """None where no test row can be in the log."""
+    """Return None where no test row is in the log."""
     caption = "All test rows, and only those that are not in the log. Bars: ± sd."
-    return None if table.in_catalogue else _two_subsets(table, "unseen", "all", caption)
+    has_overlap = table.dataset.overlap and not table.in_catalogue
+    return _two_subsets(table, "unseen", "all", caption) if has_overlap else None
 
 
 def with_and_without_weights(table: ResultTable) -> Chart | None:
@@ -62,7 +45,7 @@ def with_and_without_weights(table: ResultTable) -> Chart | None:
 def _two_subsets(table: ResultTable, subset: str, name_of_all: str, caption: str) -> Chart | None:
     metric = table.ranked_by
     rows = [(cell, "all", cell, subset) for cell in contenders(table, metric) if len(cell.values(subset, metric))]
-    return _paired(table, rows, (name_of_all, subset), subset, caption)
+    return _paired(table, rows, (name_of_all, "not in the log" if subset == "unseen" else subset), subset, caption)
 
 
 def two_settings(table: ResultTable) -> Chart | None:
@@ -85,7 +68,9 @@ def quality_against_time(table: ResultTable) -> Chart | None:
     if not cells:
         return None
     stale = {cell.method for cell in cells if cell.stale}
-    methods = {cell.method: method_name(cell) for cell in cells}
+    methods: dict[str, str] = {}
+    for cell in cells:
+        methods.setdefault(cell.method, method_name(cell))
     fills = dict(zip(table.backbones, itertools.cycle(_FILLS)))
     figure, ((axes,),) = panels(1, 1, 2.3 + 0.14 * math.ceil(len(methods) / (2 if stale else 3)))
     for cell in cells:
@@ -96,7 +81,7 @@ def quality_against_time(table: ResultTable) -> Chart | None:
     references = [cell for cell in contenders(table, metric) if cell.role == "reference"]
     for cell, line in zip(references, itertools.cycle(("dashed", "dotted"))):
         axes.axhline(_values(table, cell, metric).mean(), color="#6b6b6b", linestyle=line, linewidth=0.8)
-        caption += f" {line.capitalize()}: {cell.method}{f' {STALE}' if cell.stale else ''}."
+        caption += f" {line.capitalize()}: {short_name(table, cell)}."
     axes.set(xscale="log", xlabel="Seconds to train the tuned model", ylabel=plain(table.metrics[metric].title))
     fastest, slowest = axes.get_xlim()
     steps = (1, 2, 5) if slowest < 100 * fastest else (1,)  # over more decades, their labels would collide

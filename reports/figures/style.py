@@ -27,7 +27,7 @@ _REFERENCES = {
     "random": ("#b0b0b0", "."),
     "constant": ("#949494", "H"),
     "bias": ("#6b6b6b", "d"),
-    "popularity": ("#6b6b6b", "P"),
+    "popularity": ("#9a9a9a", "P"),
 }
 
 THEME: dict[Any, Any] = {
@@ -69,13 +69,13 @@ def look(method: str) -> dict[str, Any]:
     return {"color": colour, "marker": marker}
 
 
-def panels(rows: int, columns: int, height: float, **sharing: Any) -> tuple[Figure, Any]:
+def panels(rows: int, columns: int, height: float, **options: Any) -> tuple[Figure, Any]:
     figure = Figure(figsize=(COLUMN_INCHES, height), layout="constrained")
-    return figure, figure.subplots(rows, columns, squeeze=False, **sharing)
+    return figure, figure.subplots(rows, columns, squeeze=False, **options)
 
 
-def plain(name: str) -> str:
+def plain(name: str, most: int = 30) -> str:
     """A name that matplotlib will not read as mathematics, cut to what a figure has room for."""
     unmarked = name.removesuffix(f" {STALE}")
-    cut = unmarked if len(unmarked) <= 30 else f"{unmarked[:29]}…"
+    cut = unmarked if len(unmarked) <= most else f"{unmarked[: most - 1]}…"
     return (cut + name.removeprefix(unmarked)).replace("$", r"\$")

@@ -3,6 +3,7 @@
 import itertools
 import math
 import textwrap
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -12,16 +13,20 @@ from matplotlib.lines import Line2D
 
 from mnar.reports.figures.rows import contenders
 from mnar.reports.figures.style import Chart, look, panels, plain
-from mnar.reports.naming import STALE, method_name, subset_name
+from mnar.reports.naming import STALE, row_name, subset_name
 from mnar.reports.results import ResultCell, ResultTable
 from mnar.reports.schema import setting_in_words
+from mnar.reports.statistics.ranking import ranking_column
 
 _AXIS_NAMES = {"ratio": "Observed ratio", "log_share": "Share of the log", "random_rows": "Randomly shown rows"}
 _LINE_STYLES = ("-", "-.", ":")  # for the backbones of a table, in their order
+_DASHES = ("--", ":")
 _Series = tuple[str, str, str]  # method, backbone, and the rest of the setting
 
 
-def sweep(table: ResultTable) -> Chart | None:
+def sweep(table: ResultTable, others: list[ResultTable]) -> Chart | None:
+    """Draw each metric against what the study varies. A sweep that lacks the baseline takes it from `others`."""
+    table = _with_baseline(table, others)
     metrics = [name for name in table.columns if not table.metrics[name].yardstick_for]
     cells = contenders(table, table.ranked_by)
     varied = list(dict.fromkeys(_position(cell, table)[0] for cell in cells if _position(cell, table)[0]))
@@ -49,6 +54,16 @@ def sweep(table: ResultTable) -> Chart | None:
     return Chart("sweep", "Means, with bands of ± sd over the final fits.", figure)
 
 
+def _with_baseline(table: ResultTable, others: list[ResultTable]) -> ResultTable:
+    """Add the baseline of a comparable table, which has the same data, protocol and variant."""
+    if table.data_settings != [""] or ranking_column(table).baseline:
+        return table
+    comparable = (other for other in others if other.is_plain and other.name[1:] == table.name[1:])
+    baseline = next(filter(None, (ranking_column(other).baseline for other in comparable)), None)
+    is_lacking = baseline and all(cell.method != baseline.method for cell in table.cells)
+    return replace(table, cells=[*table.cells, baseline]) if baseline and is_lacking else table
+
+
 def _draw(axes: Axes, table: ResultTable, cells: list[ResultCell], parameter: str, subset: str, metric: str) -> None:
     style = _line(table, _series(cells[0], table))
     points = [
@@ -64,7 +79,7 @@ def _draw(axes: Axes, table: ResultTable, cells: list[ResultCell], parameter: st
         sns.lineplot(frame, x="x", y="y", errorbar="sd", err_kws=bands, markeredgewidth=0, ax=axes, **style)
     elif not _position(cells[0], table)[0] and len(values := cells[0].values(subset, metric)):
         # A row that the sweep does not touch.
-        axes.axhline(values.mean(), color=style["color"], linestyle=style["linestyle"])
+        axes.axhline(values.mean(), **style)
 
 
 def _scale(axes: Axes, positions: list[float | str], parameter: str) -> None:
@@ -95,15 +110,24 @@ def _series(cell: ResultCell, table: ResultTable) -> _Series:
     return cell.method, cell.backbone, setting_in_words(rest)
 
 
+def _cells_of(table: ResultTable, series: _Series) -> list[ResultCell]:
+    return [cell for cell in table.cells if _series(cell, table) == series]
+
+
 def _label(table: ResultTable, series: _Series) -> str:
-    _, backbone, rest = series
-    shown = table.backbones.get(backbone, "") if len(table.backbones) > 1 else ""
-    cells = [cell for cell in table.cells if _series(cell, table) == series]
-    stale = STALE if any(cell.stale for cell in cells) else ""
-    return plain(" ".join(filter(None, (method_name(cells[0]), shown, rest, stale))))
+    cells, (_, _, rest) = _cells_of(table, series), series
+    name = row_name(replace(cells[0], swept_values={}), with_backbone=len(table.backbones) > 1)
+    return plain(" ".join(filter(None, (name, rest, STALE if any(cell.stale for cell in cells) else ""))))
 
 
 def _line(table: ResultTable, series: _Series) -> dict[str, Any]:
-    method, backbone, _ = series
+    """Return a line's style. The plain model is thick and black, and each reference has dashes of its own."""
+    cell = _cells_of(table, series)[0]
     styles = dict(zip(table.backbones, itertools.cycle(_LINE_STYLES)))
-    return look(method) | {"linestyle": styles.get(backbone, "--")}
+    style = look(cell.method) | {"linestyle": styles.get(cell.backbone, "-")}
+    if cell.role == "reference":
+        references = list(dict.fromkeys(other.method for other in table.cells if other.role == "reference"))
+        style["linestyle"] = _DASHES[references.index(cell.method) % len(_DASHES)]
+    elif cell.role in ("baseline", "papers-baseline"):
+        style |= {"color": "black", "linewidth": 1.6, "zorder": 3}
+    return style if _position(cell, table)[0] else style | {"marker": ""}

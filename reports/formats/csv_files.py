@@ -89,14 +89,15 @@ def comparisons_frame(tables: list[ResultTable]) -> pd.DataFrame:
     for table in tables:
         for setting, subset, metric in itertools.product(table.data_settings, table.shown_subsets, table.columns):
             ranking = column(table, setting, subset, metric)
-            for first, second in itertools.combinations(ranking.cells if ranking.tested else [], 2):
-                found = ranking.difference(first, second)
-                pair = (*_identity(table, first), *_identity(table, second)[len(_TABLE) :])
-                tests = (found.p, *ranking.corrected(first, second).values(), found.bound)
-                rows.append((*pair, ranking.subset, metric, found.estimate, *found.interval, *tests))
+            for first, second in itertools.combinations(ranking.cells if ranking.subset == subset else [], 2):
+                if found := ranking.compare(first, second):
+                    pair = (*_identity(table, first), *_identity(table, second)[len(_TABLE) :], subset, metric)
+                    interval = (found.difference - found.half_width, found.difference + found.half_width)
+                    tests = (found.p, found.p_among_pairs, found.p_against_baseline, found.bound)
+                    rows.append((*pair, found.difference, *interval, *tests, str(found.verdict)))
     other = ["other_method", "other_backbone", "other_setting"]
-    figures = ["difference", "low", "high", "p", "p_holm", "p_best", "p_mf", "bound"]
-    return pd.DataFrame(rows, columns=[*_CELL, *other, "subset", "metric", *figures])
+    results = ["difference", "low", "high", "p", "p_holm", "p_mf", "bound", "verdict"]
+    return pd.DataFrame(rows, columns=[*_CELL, *other, "subset", "metric", *results])
 
 
 def stale_frame(tables: list[ResultTable]) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable, Iterable
 
 _LATEX = {
     **{char: rf"\{char}" for char in "&%$#_"},
@@ -18,9 +19,6 @@ _LATEX = {
     "[": "{[}",  # after a line break, a bracket or a star would be read as its argument
     "*": "{*}",
     "±": r"$\pm$",
-    "≈": r"$\approx$",
-    "▲": r"$\bigtriangleup$",
-    "▼": r"$\bigtriangledown$",
     "−": "$-$",
     "–": "--",
     "↑": r"$\uparrow$",
@@ -28,8 +26,7 @@ _LATEX = {
     "“": "``",
     "”": "''",
     "†": r"$^\dagger$",
-    "‡": r"$^\ddagger$",
-    "§": r"$^\S$",
+    "§": r"\S{}",
     "×": r"$\times$",
     "µ": r"$\mu$",
     **{
@@ -39,6 +36,9 @@ _LATEX = {
 }
 # What pdfLaTeX sets without a further package.
 _SETTABLE = re.compile(r"[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]")
+# As in Pandoc, so that two prices are no maths: no space inside either dollar sign, and no digit after the second.
+_MATHS = re.compile(r"\$(?! )(?:\\[%#&]|[^$%#&\x00-\x1f\x7f-\U0010ffff])+(?<![ \\])\$(?!\d)")
+_NO_MATHS = re.compile(r"\^\^|\\(\\|input|include|write|open|read|[egx]?def|let|catcode|csname|begin|end)")
 
 
 def _as_set(text: str) -> str:
@@ -54,10 +54,26 @@ def code_points_in(source: str) -> list[str]:
 
 
 def latex(text: str) -> str:
-    chars = (_LATEX.get(char, char) for char in _as_set(text))
-    return "".join("-{}" if char == "-" and "--" in text else char for char in chars)
+    parts = re.split("(?<=-)(?=-)", _as_set(text))  # LaTeX would join two hyphens into a dash
+    return "{}".join("".join(_LATEX.get(char, char) for char in part) for part in parts)
 
 
 def markdown(text: str) -> str:
     flat = re.sub(r"([\\`*_\[\]|~$#])", r"\\\1", " ".join(text.split()))
     return flat.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def with_maths_of(typed: Iterable[str], source: str, escape: Callable[[str], str]) -> str:
+    """Undo the escaping of the formulas, such as $\\lambda = 0$, in what a user typed on the command line."""
+    formulas = [formula for text in typed for formula in _MATHS.findall(text) if _is_safe(formula)]
+    for formula in sorted(formulas, key=len, reverse=True):
+        source = source.replace(escape(formula), formula)
+    return source
+
+
+def _is_safe(formula: str) -> bool:
+    """Whether its braces match, and it has no command that reaches beyond the formula."""
+    braces = re.sub(r"\\[{}]|[^{}]", "", formula)
+    while "{}" in braces:
+        braces = braces.replace("{}", "")
+    return not braces and not _NO_MATHS.search(formula)

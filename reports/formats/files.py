@@ -7,8 +7,8 @@ import jinja2
 
 from mnar.reports import naming, variants
 from mnar.reports.figures import small_plots
-from mnar.reports.figures.pictures import KINDS, Picture, overview, picture_of_summary, pictures_of
-from mnar.reports.formats import csv_files, sheets, views
+from mnar.reports.figures.pictures import KINDS, Picture, pictures_of_report
+from mnar.reports.formats import csv_files, sheets
 from mnar.reports.formats.citations import citations_of
 from mnar.reports.formats.saving import save
 from mnar.reports.formats.templating import environment
@@ -16,41 +16,39 @@ from mnar.reports.results import Results
 from mnar.reports.statistics.gains import summary_of
 from mnar.reports.tables import pairs
 from mnar.reports.tables.summary import STEM as SUMMARY
-from mnar.reports.text import findings, opening, problems, searches, slices, verdicts
+from mnar.reports.text import glossary, problems, searches
+from mnar.reports.text.answer import answer_of, sentences_on, task_in_words
+from mnar.reports.text.claims import HOW_CLAIMS_ARE_JUDGED, judged_claims
 
 
 def write_files(results: Results, out: Path, announce: Callable[[str], None]) -> None:
-    """`announce` hears of each part as it begins."""
+    """Write the folder `report`. `announce` hears of each part as it begins."""
     report = out / "report"
     announce("comparisons")
     save(report / "comparisons.csv", csv_files.as_csv(csv_files.comparisons_frame(results.tables)))
 
-    pictures = {}
-    for number, table in enumerate(results.tables, 1):
-        announce(f"figures of table {number} of {len(results.tables)}")
-        pictures[table] = pictures_of(table)
-    announce("the summary and the pages")
     summary = summary_of(results)
-    of_labels, of_gains = overview(results), picture_of_summary(summary)
-    drawn = [*of_gains, *of_labels, *(picture for each in pictures.values() for picture in each)]
-    for picture in drawn:
+    pictures = pictures_of_report(results, summary, announce)
+    for picture in pictures.all:
         save(report / "figures" / f"{picture.stem}.png", picture.png)
         save(report / "figures" / f"{picture.stem}.pdf", picture.pdf)
-    _remove_outdated(results, drawn, report)
+    _remove_outdated(results, pictures.all, report)
 
+    announce("the pages")
     by_table = {table: sheets.sheet_of(table) for table in results.tables}
     gains = sheets.sheet_of_gains(summary) if summary else None
     citations = citations_of(results.tables)
     bibliography = "".join(f"{each.bibtex}\n\n" for each in citations)
     content = {
         "results": results,
-        "glance": sheets.sheet_at_a_glance(summary) if summary else None,
+        "task": task_in_words(results),
+        "answer": answer_of(results),
+        "sentences_on": sentences_on,
         "gains": gains,
         "by_table": by_table,
-        "pictures_of_gains": of_gains,
-        "pictures_of_labels": of_labels,
         "pictures": pictures,
-        "claims": verdicts.verdicts(results),
+        "claims": judged_claims(results),
+        "how_claims_are_judged": HOW_CLAIMS_ARE_JUDGED,
         "citations": citations,
         "bibliography": bibliography,
     }
@@ -69,7 +67,8 @@ def _remove_outdated(results: Results, drawn: list[Picture], report: Path) -> No
     tables = [*results.tables, *results.emptied]
     prefixes = ["overview", *(f"overview-{naming.slug(table.protocol)}" for table in tables)]
     prefixes += map(naming.file_stem, tables)
-    for stem in {f"{prefix}-{kind}" for prefix in prefixes for kind in KINDS} - {picture.stem for picture in drawn}:
+    kinds = (*KINDS, "intervals")  # earlier releases drew that one
+    for stem in {f"{prefix}-{kind}" for prefix in prefixes for kind in kinds} - {picture.stem for picture in drawn}:
         for suffix in ("png", "pdf"):
             (report / "figures" / f"{stem}.{suffix}").unlink(missing_ok=True)
     for table in results.emptied:
@@ -79,19 +78,6 @@ def _remove_outdated(results: Results, drawn: list[Picture], report: Path) -> No
 def page_templates() -> jinja2.Environment:
     """For every page, since Jinja keeps the shared macros with the names that they first saw."""
     templates = environment()
-    modules = (
-        findings,
-        naming,
-        opening,
-        pairs,
-        problems,
-        searches,
-        sheets,
-        slices,
-        small_plots,
-        variants,
-        verdicts,
-        views,
-    )
+    modules = (glossary, naming, pairs, problems, searches, sheets, small_plots, variants)
     templates.globals.update({module.__name__.rpartition(".")[2]: module for module in modules})
     return templates

@@ -55,7 +55,7 @@ class Agreement:
 
     @property
     def blind_cost(self) -> float:
-        """That of a method drawn by lot."""
+        """The cost of picking a method at random."""
         return float(self._losses.mean())
 
     @property

@@ -1,80 +1,71 @@
-"""Verdicts on the papers' claims, from the same differences as the tables' marks."""
+"""Whether the papers' claims hold, judged by the verdicts that the tables show."""
 
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from mnar.reports.results import ResultCell, ResultTable
 from mnar.reports.schema import NO_BACKBONE, Claim, numbers_of
-from mnar.reports.statistics.corrections import holm
-from mnar.reports.statistics.ranking import PairedDifference, Ranking, across_settings, column
+from mnar.reports.statistics.ranking import Ranking, across_settings, column
+from mnar.reports.statistics.verdicts import Comparison, Verdict
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ClaimedPair:
+    """Two rows of which a claim says that the first is better."""
+
     ranking: Ranking
-    better: ResultCell
-    worse: ResultCell
-    needed: bool = True  # otherwise it can contradict the claim, but need not support it
-
-    @property
-    def difference(self) -> PairedDifference:
-        return self.ranking.difference(self.better, self.worse)
-
-    @property
-    def verdict(self) -> int:
-        """Had this been the only comparison: what its interval shows."""
-        return self.difference.verdict(self.difference.p)
-
-    @property
-    def strength(self) -> float:
-        return self.difference.gain / self.difference.half_width
+    first: ResultCell
+    second: ResultCell
+    comparison: Comparison
+    needed: bool  # otherwise it can contradict the claim, but need not support it
 
 
 @dataclass(frozen=True)
 class Judgement:
-    verdict: str  # holds, contradicted, cannot tell, not comparable, no verdict or not run
-    made: list[Comparison]
-    against: list[Comparison]  # those that contradict the claim, after correction
-    lacking: int  # comparisons that were not run, or have a stale side
+    outcome: str  # holds, contradicted, in doubt, cannot tell, not comparable, no verdict or not run
+    pairs: list[ClaimedPair]
+    lacking: int  # pairs that were not run, or have a stale side
 
     @property
-    def weakest(self) -> Comparison:
-        return min(self.against or [each for each in self.made if each.needed], key=lambda each: each.strength)
+    def weakest(self) -> ClaimedPair:
+        """The pair that is least favourable to the claim."""
+        deciding = [pair for pair in self.pairs if pair.needed or pair.comparison.verdict is Verdict.WORSE]
+        return min(
+            deciding,
+            key=lambda pair: (pair.comparison.verdict.level, pair.comparison.gain / pair.comparison.half_width),
+        )
 
 
 def judge(claim: Claim, table: ResultTable, subset: str = "") -> Judgement:
-    """It holds only if every comparison does, which needs no correction (Berger, 1982).
+    """Judge a claim by its weakest pair. `subset` asks what other test rows than the claim's would say.
 
-    Any one can contradict it, which does need one. `subset` asks what other test rows than the claim's would say.
+    "Likely better" in every pair is enough, since needing all of them calls for no correction (Berger, 1982).
+    A single pair can contradict a claim, so that takes the corrected verdict "worse".
     """
     if table.splits == 1:
-        return Judgement("no verdict", [], [], 0)
+        return Judgement("no verdict", [], 0)
     asked = replace(claim, subset=subset or (table.judged_on if claim.subset == "all" else claim.subset))
     wanted = list(_trend(asked, table) if claim.trend else _pairs(asked, table))
-    made = [each for each in wanted if each]
-    if not made:
-        return Judgement("not run", [], [], len(wanted))
-    corrected = holm(np.array([each.difference.p for each in made]))
-    against = [each for each, p in zip(made, corrected, strict=True) if each.difference.verdict(p) < 0]
+    found = Judgement("not run", [pair for pair in wanted if pair], wanted.count(None))
+    if not found.pairs:
+        return found
     if not stands_in(claim, table) and (claim.paper not in table.comparable_with or claim.subset != "all"):
-        verdict = "not comparable"
-    elif against:
-        verdict = "contradicted"
-    else:
-        verdict = "holds" if all(wanted) and all(each.verdict > 0 for each in made if each.needed) else "cannot tell"
-    return Judgement(verdict, made, against, wanted.count(None))
+        return replace(found, outcome="not comparable")
+    weakest = found.weakest.comparison.verdict
+    if weakest.level > 0 and not found.lacking:
+        return replace(found, outcome="holds")
+    outcomes = {Verdict.WORSE: "contradicted", Verdict.LIKELY_WORSE: "in doubt"}
+    return replace(found, outcome=outcomes.get(weakest, "cannot tell"))
 
 
 def stands_in(claim: Claim, table: ResultTable) -> bool:
-    """Its dataset judges the claim, although the paper used another."""
+    """Whether the table's dataset judges the claim, although the paper used another."""
     return table.as_in_papers and table.dataset.name in claim.stand_ins
 
 
-def _pairs(claim: Claim, table: ResultTable) -> Iterator[Comparison | None]:
-    """None stands for a comparison that the table lacks a side of."""
+def _pairs(claim: Claim, table: ResultTable) -> Iterator[ClaimedPair | None]:
+    """Yield the claim's pairs, with None for each that the table cannot compare."""
     pairs = claim.pairs or list(itertools.product(claim.better, claim.worse))
     backbones = dict.fromkeys(cell.backbone for cell in table.cells if cell.role != "strong-baseline")
     backbones.pop(NO_BACKBONE, None)
@@ -82,11 +73,11 @@ def _pairs(claim: Claim, table: ResultTable) -> Iterator[Comparison | None]:
         ranking = column(table, setting, claim.subset, metric)
         cells = {cell.method: cell for cell in ranking.cells if cell.backbone == backbone and not cell.users_own}
         for better, worse in pairs:
-            yield Comparison(ranking, cells[better], cells[worse]) if {better, worse} <= set(cells) else None
+            yield _pair(ranking, cells[better], cells[worse]) if {better, worse} <= set(cells) else None
 
 
-def _trend(claim: Claim, table: ResultTable) -> Iterator[Comparison | None]:
-    """The highest ratio must beat the lowest, and no step on the way may be a loss."""
+def _trend(claim: Claim, table: ResultTable) -> Iterator[ClaimedPair | None]:
+    """Yield the pairs of a trend: the highest ratio must beat the lowest, and no step on the way may be worse."""
     for method, metric in itertools.product(claim.trend, claim.metrics):
         rows = {cell.backbone: cell for cell in table.cells if cell.method == method and not cell.users_own}
         if not rows:
@@ -94,6 +85,11 @@ def _trend(claim: Claim, table: ResultTable) -> Iterator[Comparison | None]:
         for like in rows.values():
             ranking = across_settings(table, like, claim.subset, metric)
             steps = sorted(ranking.cells, key=lambda cell: numbers_of(cell.data_values))
-            yield Comparison(ranking, steps[-1], steps[0]) if ranking.tested else None
+            yield _pair(ranking, steps[-1], steps[0]) if ranking.tested else None
             if ranking.tested and len(steps) > 2:
-                yield from (Comparison(ranking, high, low, needed=False) for low, high in itertools.pairwise(steps))
+                yield from (_pair(ranking, high, low, needed=False) for low, high in itertools.pairwise(steps))
+
+
+def _pair(ranking: Ranking, first: ResultCell, second: ResultCell, *, needed: bool = True) -> ClaimedPair | None:
+    comparison = ranking.compare(first, second)
+    return ClaimedPair(ranking, first, second, comparison, needed) if comparison else None

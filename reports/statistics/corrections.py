@@ -1,7 +1,6 @@
-"""Each question has its own family of comparisons, and is corrected for that family alone."""
+"""Holm's correction, which keeps the chance of any false verdict among several comparisons at the level of one."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mnar.reports.score import Floats
 
@@ -14,25 +13,16 @@ def holm(p: Floats) -> Floats:
 
 
 def over_all_pairs(p: Floats) -> Floats:
+    """Correct a symmetric matrix of p-values for the number of its pairs."""
     pairs = np.triu_indices(len(p), 1)
     adjusted = np.ones_like(p)
     adjusted[pairs] = adjusted.T[pairs] = holm(p[pairs])
     return adjusted
 
 
-def against_one(p: Floats, baseline: int, family: NDArray[np.bool_]) -> Floats:
-    """For each row of the family but the baseline itself: does it differ from the baseline? NaN for the others."""
-    others = family & (np.arange(len(p)) != baseline)
-    adjusted = np.full(len(p), np.nan)
+def against_one(p: Floats, baseline: int) -> Floats:
+    """Return each row's p-value against the baseline, corrected for the number of rows. The baseline's own is 1."""
+    others = np.arange(len(p)) != baseline
+    adjusted = np.ones(len(p))
     adjusted[others] = holm(p[others, baseline])
     return adjusted
-
-
-def for_the_best(gain: Floats, p: Floats, family: NDArray[np.bool_]) -> Floats:
-    """Entry [a, b]: does a rule out that b is the best? One-sided, for b's m − 1 comparisons (Hsu, 1984).
-
-    `gain` is positive where a did better. NaN unless both are of the family.
-    """
-    one_sided = np.where(gain > 0, p / 2, 1 - p / 2)
-    adjusted = (one_sided * max(family.sum() - 1, 1)).clip(max=1)
-    return np.where(np.outer(family, family), adjusted, np.nan)

@@ -54,10 +54,7 @@ class Differences:
     @cached_property
     def half_width(self) -> Floats:
         """Of the 95% interval, before any correction."""
-        return self.half_width_at(LEVEL)
-
-    def half_width_at(self, level: float) -> Floats:
-        return np.asarray(stdtrit(self.df, 1 - level / 2) * self.error, np.float64)
+        return np.asarray(stdtrit(self.df, 1 - LEVEL / 2) * self.error, np.float64)
 
 
 def compare(

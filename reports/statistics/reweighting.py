@@ -1,4 +1,4 @@
-"""Each row's gain over the yardstick as the exposure's bias grows, and how much of it rests on true propensities."""
+"""Each row's gain over the baseline as the exposure's bias grows, and how much of it rests on true propensities."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -7,22 +7,23 @@ from functools import lru_cache
 from mnar.reports.results import ResultCell, ResultTable
 from mnar.reports.schema import setting_in_words
 from mnar.reports.statistics.ranking import Ranking, column
+from mnar.reports.statistics.verdicts import Verdict
 
 
 @dataclass(frozen=True)
 class Gain:
-    """As a share of the yardstick's score, and above 0 where the row is the better."""
+    """As a share of the baseline's score, and above 0 where the row is the better."""
 
     estimate: float
     half_width: float | None  # of its 95% interval, if the column is tested
-    verdict: int  # only against the yardstick
+    verdict: Verdict | None
 
 
 @dataclass(frozen=True, eq=False)
 class Curve:
     cause: str  # the rest of its setting, in words
     cell: ResultCell  # at one of the strengths
-    yardstick: ResultCell
+    baseline: ResultCell
     gains: dict[float, Gain]  # by strength, the weakest first
     losses: dict[float, Gain]  # the gains over it of the row that has the true propensities
 
@@ -32,7 +33,8 @@ class Curve:
 
     @property
     def wins(self) -> list[float]:
-        return [strength for strength, gain in self.gains.items() if gain.verdict > 0]
+        """The strengths at which it is better than the baseline."""
+        return [strength for strength, gain in self.gains.items() if gain.verdict is Verdict.BETTER]
 
 
 def settings_by_strength(table: ResultTable) -> dict[str, dict[float, str]]:
@@ -57,13 +59,13 @@ def curves(table: ResultTable, metric: str) -> list[Curve]:
     for cause, settings in settings_by_strength(table).items():
         for strength, setting in settings.items():
             ranking = column(table, setting, table.main_subset, metric)
-            if not (yardstick := ranking.yardstick) or not ranking.means[yardstick]:
+            if not (baseline := ranking.baseline) or not ranking.means[baseline]:
                 continue
             for cell in (cell for cell in table.cells if cell in ranking.cells):
-                if cell is not yardstick and cell.role not in ("chance", "reference"):
+                if cell is not baseline and cell.role not in ("chance", "reference"):
                     row = cause, cell.method, cell.backbone, cell.swept
-                    curve = found.setdefault(row, Curve(cause, cell, yardstick, {}, {}))
-                    curve.gains[strength] = _gain(ranking, cell, yardstick)
+                    curve = found.setdefault(row, Curve(cause, cell, baseline, {}, {}))
+                    curve.gains[strength] = _gain(ranking, cell, baseline)
                     for other in (each for each in ranking.cells if each is not cell and _informs(each, cell)):
                         curve.losses[strength] = _gain(ranking, other, cell)
     return list(found.values())
@@ -83,10 +85,9 @@ def _informs(row: ResultCell, other: ResultCell) -> bool:
 
 
 def _gain(ranking: Ranking, cell: ResultCell, over: ResultCell) -> Gain:
-    assert ranking.yardstick
-    size = abs(ranking.means[ranking.yardstick])
+    size, comparison = abs(ranking.means[ranking.reference]), ranking.compare(cell, over)
     return Gain(
-        estimate=ranking.direction * (ranking.means[cell] - ranking.means[over]) / size,
-        half_width=ranking.difference(cell, over).half_width / size if ranking.tested else None,
-        verdict=ranking.against_yardstick.get(cell, 0) if over is ranking.yardstick else 0,
+        estimate=ranking.gain(cell, over) / size,
+        half_width=comparison.half_width / size if comparison else None,
+        verdict=comparison.verdict if comparison else None,
     )

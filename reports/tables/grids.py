@@ -1,286 +1,229 @@
-"""A table laid out as rows of text with marks, ready for any format."""
+"""The grids of an ordinary table: a row for each method, with its gain and verdict beside the ranking metric."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from functools import partial
 
-from mnar.reports.naming import FEATURES, STALE, method_name, number, subset_name
+from mnar.reports.naming import capitalised, method_name, short_name, subset_name
+from mnar.reports.numbers import number, signed_percent
 from mnar.reports.results import ResultCell, ResultTable
-from mnar.reports.schema import MetricInfo, numbers_of
-from mnar.reports.statistics.ranking import Ranking, across_settings, column
+from mnar.reports.schema import MetricInfo, RowName, numbers_of
+from mnar.reports.statistics.ranking import Ranking, across_settings, column, gain_column
+from mnar.reports.tables.entries import NOTHING, gain_entry, in_two_columns, name_entry, relative_gain, score_entry
+from mnar.reports.tables.layout import MOST_COLUMNS, Entry, Grid, Header, in_pages
 
-_MOST_COLUMNS = 6
 _SUBSETS = {
     "all": "All test rows",
     "unseen": "Test rows that are not in the log",
     "weighted": "All test rows, weighted",
 }
-Column = TypeVar("Column")
-
-
-@dataclass(frozen=True)
-class Entry:
-    text: str
-    sd: str = ""
-    interval: str = ""
-    title: str = ""  # of a method, beside its name
-    value: float | None = None  # to sort by
-    place: int = 0  # 1 for the best, 2 for the second best
-    level: bool = False  # might be the best
-    against_yardstick: int = 0  # 1 if it beats the yardstick, −1 if it loses to it
-    aside: bool = False  # not our measurement, or not ranked
-    starred: bool = False  # beats the best of the other rows
-
-
-@dataclass(frozen=True)
-class Header:
-    text: str
-    direction: int = 0
-    beneath: str = ""  # a second line
-    group: str = ""  # a title above it, which neighbours share
-    full_text: str = ""  # where its neighbours cannot say what it is about
-
-
-@dataclass(frozen=True)
-class Grid:
-    caption: str
-    headers: list[Header]
-    n_labels: int  # columns of text at the left
-    blocks: list[list[list[Entry]]]  # rows, grouped by backbone
-    footer: list[list[Entry]]
-
-    @property
-    def groups(self) -> list[tuple[str, int, int]]:
-        """Each title above the headers, with its first and its last column, counted from 1."""
-        titles = [header.group for header in self.headers]
-        firsts = {title: titles.index(title) + 1 for title in titles if title}
-        return [(title, first, first + titles.count(title) - 1) for title, first in firsts.items()]
+_Row = Mapping[str, ResultCell]  # its cells, by their data setting
 
 
 @dataclass(frozen=True)
 class _Column:
-    setting: str
-    subset: str
-    metric: MetricInfo
-    header: str
+    header: Header
+    entry_of: Callable[[ResultCell], Entry]
+    setting: str  # of the cells that it shows
+    metric: MetricInfo | None = None  # if it has scores that the footer compares
+    score_of: Callable[[ResultCell], float | None] = lambda _: None
 
 
 def grids_of(table: ResultTable) -> list[Grid]:
-    """The table's own columns, split into grids that fit a page."""
-    metrics = [table.metrics[name] for name in table.columns]
-    grids = [grid for subset in table.subsets for grid in _on_subset(table, subset, metrics)]
-    if table.has_unseen_beside:
-        grids += _on_subset(table, "unseen", [metric for metric in metrics if not metric.is_probe])
+    """Return the table's own columns, split into grids that fit a page."""
+    grids = []
+    for subset in table.shown_subsets:
+        metrics = [table.metrics[name] for name in table.columns]
+        if subset not in table.subsets:  # a probe has no score of its own there
+            metrics = [metric for metric in metrics if not metric.is_probe]
+        caption = subset_name(table, subset) if table.subsets != [subset] else ""
+        lay_out = _by_setting if len(table.data_settings) > 1 else _by_metric
+        grids += lay_out(table, subset, metrics, caption)
     return grids
 
 
-def _on_subset(table: ResultTable, subset: str, metrics: list[MetricInfo]) -> list[Grid]:
-    name = subset_name(table, subset) if table.subsets != [subset] else ""
-    if len(table.data_settings) > 1:
-        return [grid for metric in metrics for grid in _by_setting(table, subset, metric, name)]
-    groups = {"": metrics}
-    if len(metrics) > _MOST_COLUMNS:
-        groups[""] = [metric for metric in metrics if not metric.is_probe]
-        groups["Probes"] = [metric for metric in metrics if metric.is_probe]
-    return [
-        _grid(table, name.capitalize() or caption, columns, bare=subset not in table.subsets)
-        for caption, group in groups.items()
-        for columns in _by_metric(table, subset, group)
-    ]
-
-
 def full_grids(table: ResultTable) -> list[Grid]:
-    """Every metric but the probes on both subsets, for a table without data settings."""
+    """Return the scores of every metric but the probes on both subsets, for a table without data settings."""
     if table.data_settings != [""]:
         return []
     metrics = [metric for metric in table.metrics.values() if not metric.is_probe]
+    subsets = table.subsets if table.dataset.is_log_alone else dict.fromkeys([table.judged_on, "all", "unseen"])
     return [
-        _grid(table, _SUBSETS[subset], columns, bare=True)
-        for subset in (
-            table.subsets if table.dataset.is_log_alone else dict.fromkeys([table.judged_on, "all", "unseen"])
-        )
-        for columns in _by_metric(table, subset, metrics)
+        _grid(table, _SUBSETS[subset], subset, [_scores(table, "", subset, metric, metric.title) for metric in page])
+        for subset in subsets
+        for page in in_pages(metrics)
     ]
 
 
 def grid_of_subsets(table: ResultTable, caption: str, columns: list[tuple[str, str, str]], name: str = "") -> Grid:
-    """One metric, by default the ranking one, for each of these data settings, subsets and headers."""
+    """Return one metric, by default the ranking one, with a column for each data setting, subset and header."""
     metric = table.metrics[name or table.ranked_by]
-    return _grid(
-        table, caption, [_Column(setting, subset, metric, text) for setting, subset, text in columns], bare=True
-    )
+    scores = [_scores(table, setting, subset, metric, header) for setting, subset, header in columns]
+    return _grid(table, caption, columns[0][1], scores)
 
 
-def _by_metric(table: ResultTable, subset: str, metrics: Sequence[MetricInfo]) -> list[list[_Column]]:
-    return in_pages([_Column(table.data_settings[0], subset, metric, metric.title) for metric in metrics])
+def _by_metric(table: ResultTable, subset: str, metrics: list[MetricInfo], caption: str) -> list[Grid]:
+    (setting,), is_main = table.data_settings, subset in table.subsets
+    groups = {capitalised(caption): metrics}
+    if len(metrics) > MOST_COLUMNS:
+        groups = {capitalised(caption): [metric for metric in metrics if not metric.is_probe]}
+        groups["Probes"] = [metric for metric in metrics if metric.is_probe]
+    gains, grids = gain_column(table, setting, subset), []
+    for title, page in ((title, page) for title, group in groups.items() for page in in_pages(group)):
+        columns = []
+        for metric in page:
+            columns.append(_scores(table, setting, subset, metric, metric.title))
+            if metric == gains.metric and gains.has_order and gains.has_enough_rows:
+                columns += _gain_and_verdict(gains, setting)
+        if is_main and table.published:
+            columns += [_published(table, setting, metric) for metric in page]
+        grids.append(_grid(table, title, subset, columns, with_improvement=is_main and table.is_plain))
+    return grids
 
 
-def _by_setting(table: ResultTable, subset: str, metric: MetricInfo, name: str) -> list[Grid]:
-    caption = f"{metric.title}, {name}" if name else metric.title
-    columns = [_Column(setting, subset, metric, setting) for setting in table.data_settings]
-    return [_grid(table, caption, page) for page in in_pages(columns)]
+def _by_setting(table: ResultTable, subset: str, metrics: list[MetricInfo], caption: str) -> list[Grid]:
+    grids = []
+    for metric in metrics:
+        title = f"{metric.title}, {caption}" if caption else metric.title
+        columns = [_scores(table, setting, subset, metric, setting) for setting in table.data_settings]
+        if len(columns) == 2 and metric.name == table.ranked_by:
+            columns.append(_between_two_settings(table, subset, metric))
+        grids += [_grid(table, title, subset, page) for page in in_pages(columns)]
+        if metric.name == table.ranked_by and subset == table.main_subset:
+            grids += _gains_by_setting(table, metric)
+    return grids
 
 
-def in_pages(columns: list[Column], most: int = _MOST_COLUMNS) -> list[list[Column]]:
-    return [columns[at : at + most] for at in range(0, len(columns), most)]
+def _gains_by_setting(table: ResultTable, metric: MetricInfo) -> list[Grid]:
+    columns, baselines = [], []
+    for setting in table.data_settings:
+        ranking = column(table, setting, table.main_subset, metric.name)
+        if ranking.baseline and ranking.has_enough_rows:
+            baselines.append(short_name(table, ranking.baseline, marked=False))
+            columns.append(_Column(Header(setting), partial(gain_entry, ranking, over=ranking.baseline), setting))
+    caption = f"Gain in {metric.title} over {' or '.join(dict.fromkeys(baselines))}"
+    return [_grid(table, caption, table.main_subset, page) for page in in_pages(columns)]
 
 
-def _grid(table: ResultTable, caption: str, columns: list[_Column], *, bare: bool = False) -> Grid:
-    """A bare one has our own figures and nothing else."""
-    published, not_run = (False, {}) if bare else (bool(table.published), table.not_run)
-    contrasted = not bare and len({each.setting for each in columns}) == 2
-    headers = [Header(label) for label in _labels(table, table.cells[0])]
-    n_labels = len(headers)
-    for each in columns:
-        headers.append(Header(each.header, each.metric.direction))
-        if published:
-            headers.append(Header("paper", full_text=f"{each.header} in the paper"))
-    if contrasted:
-        headers.append(Header("first − second"))
-    headers += [Header(name) for name in not_run]
+def _scores(table: ResultTable, setting: str, subset: str, metric: MetricInfo, header: str) -> _Column:
+    ranking = column(table, setting, subset, metric.name)
+    means = {cell: ranking.means[cell] for cell in ranking.cells}
+    return _Column(Header(header, metric.direction), partial(score_entry, ranking), setting, metric, means.get)
 
-    rows: dict[tuple[str, str, str], dict[str, ResultCell]] = {}
-    for cell in _in_order(table, columns[0]):
-        rows.setdefault((cell.method, cell.backbone, cell.swept), {})[cell.data_setting] = cell
+
+def _gain_and_verdict(ranking: Ranking, setting: str) -> list[_Column]:
+    def gain(cell: ResultCell) -> Entry:
+        return gain_entry(ranking, cell, ranking.reference)
+
+    header = f"Gain over {short_name(ranking.table, ranking.reference, marked=False)}"
+    if not ranking.tested:
+        return [_Column(Header(header), gain, setting)]
+    return [
+        _Column(Header(header, beneath="[95% interval]"), lambda cell: in_two_columns(gain(cell))[0], setting),
+        _Column(Header("Verdict"), lambda cell: in_two_columns(gain(cell))[1], setting),
+    ]
+
+
+def _published(table: ResultTable, setting: str, metric: MetricInfo) -> _Column:
+    def entry(cell: ResultCell) -> Entry:
+        value = table.published_value(cell, metric.name)
+        return Entry("" if value is None else number(value), value=value, aside=True)
+
+    header = Header(metric.title, beneath="in the paper")
+    return _Column(header, entry, setting, metric, partial(table.published_value, metric=metric.name))
+
+
+def _between_two_settings(table: ResultTable, subset: str, metric: MetricInfo) -> _Column:
+    first, second = table.data_settings
+
+    def entry(cell: ResultCell) -> Entry:
+        ranking = across_settings(table, cell, subset, metric.name)
+        other = next((ranked for ranked in ranking.cells if ranked.data_setting == second), None)
+        return gain_entry(ranking, cell, other) if other else NOTHING
+
+    return _Column(Header("Gain of the first", beneath="over the second"), entry, first)
+
+
+def _grid(
+    table: ResultTable, caption: str, subset: str, columns: list[_Column], *, with_improvement: bool = False
+) -> Grid:
+    rows: dict[RowName, dict[str, ResultCell]] = {}
+    for cell in _in_order(table, columns[0].setting, subset):
+        rows.setdefault(cell.row, {})[cell.data_setting] = cell
     blocks: dict[str, list[list[Entry]]] = {}
-    for by_setting in rows.values():
-        cells = [by_setting.get(each.setting) for each in columns]
-        # If any of the row's cells is stale, that one names it.
-        first = next(
-            (cell for cell in cells if cell and cell.stale), next(filter(None, [*cells, *by_setting.values()]))
-        )
-        entries = _label_entries(table, first)
-        for each, its_cell in zip(columns, cells, strict=True):
-            entries.append(_entry(_ranking(table, each), its_cell))
-            if published:
-                entries.append(_published(table.published_value(first, each.metric.name)))
-        if contrasted:
-            entries.append(_contrast(table, cells, columns[0]))
-        entries += [Entry("not run", aside=True) for _ in not_run]
-        blocks.setdefault(_block(first) if _keeps_its_order(table) else "", []).append(entries)
+    for row in rows.values():
+        cells = [row[shown.setting] for shown in columns if shown.setting in row] or list(row.values())
+        entries = [*_labels(table, cells).values(), *(_entry(shown, row) for shown in columns)]
+        blocks.setdefault(_block(cells[0]) if _keeps_its_order(table) else "", []).append(entries)
+    labels = list(_labels(table, table.cells[:1]))
+    improved = [cell for cell in table.cells if cell.method == table.improvement and with_improvement]
+    footer = [line for cell in improved for line in _improvement(table, cell, columns)]
+    headers = [*map(Header, labels), *(shown.header for shown in columns)]
+    return Grid(caption, headers, len(labels), list(blocks.values()), footer)
 
-    leaders = [] if bare or not table.is_plain else [cell for cell in table.cells if cell.method == table.improvement]
-    footer = [_improvements(table, leader, columns) + [Entry("") for _ in not_run] for leader in leaders]
-    return Grid(caption, headers, n_labels, list(blocks.values()), footer)
+
+def _entry(shown: _Column, row: _Row) -> Entry:
+    return shown.entry_of(row[shown.setting]) if shown.setting in row else Entry("not run", aside=True)
+
+
+def _labels(table: ResultTable, cells: Sequence[ResultCell]) -> dict[str, Entry]:
+    """Return the entries that start a row, by their headers."""
+    first = cells[0]
+    labels = {"Method": name_entry(method_name(first), cells, table.planned_splits or table.splits)}
+    if len(table.backbones) > 1:
+        labels["Backbone"] = Entry(first.backbone_title or "–")
+    if any(cell.swept for cell in table.cells):
+        labels["Setting"] = Entry(first.swept, value=_sweeps(table)[first.swept])
+    return labels
 
 
 def _keeps_its_order(table: ResultTable) -> bool:
-    """A paper's order is the point of its table, and of an ablation. A sweep goes by its values."""
+    """Whether the order of its rows is the point, as in a paper's table or an ablation."""
     return bool(table.published or table.improvement or table.ablation)
 
 
-def _in_order(table: ResultTable, first: _Column) -> list[ResultCell]:
-    """Unless it keeps its order: the best first, and those that are not ranked last."""
+def _in_order(table: ResultTable, setting: str, subset: str) -> list[ResultCell]:
+    """Return its cells with the best first and the unranked last, unless it keeps its order."""
     if _keeps_its_order(table):
         rows = list(dict.fromkeys((cell.method, cell.backbone) for cell in table.cells))
         sweeps = _sweeps(table)
         return sorted(table.cells, key=lambda cell: (rows.index((cell.method, cell.backbone)), sweeps[cell.swept]))
-    ranked = column(table, first.setting, first.subset, table.ranked_by).cells
-    return list(dict.fromkeys([*ranked, *table.cells]))
+    return list(dict.fromkeys([*column(table, setting, subset, table.ranked_by).cells, *table.cells]))
 
 
 def _sweeps(table: ResultTable) -> dict[str, int]:
-    """The place of each swept setting: by its parameter, and then by its value."""
+    """Return the place of each swept setting: by its parameter, and then by its value."""
     sweeps = list({cell.swept: cell.swept_values for cell in table.cells}.items())
     parameters = [list(values) for _, values in sweeps]
     sweeps.sort(key=lambda sweep: (parameters.index(list(sweep[1])), numbers_of(sweep[1])))
     return {setting: place for place, (setting, _) in enumerate(sweeps)}
 
 
-def _label_entries(table: ResultTable, cell: ResultCell) -> list[Entry]:
-    entries = {header: Entry(text) for header, text in _labels(table, cell).items()}
-    entries["Method"] = replace(entries["Method"], title=cell.title)
-    if "Setting" in entries:
-        entries["Setting"] = replace(entries["Setting"], value=_sweeps(table)[cell.swept])
-    return list(entries.values())
-
-
 def _block(cell: ResultCell) -> str:
-    """The references stand together, and the row that the papers lack stands apart."""
+    """Name a row's block. The references stand together, and the row that the papers lack stands apart."""
     return {"chance": "", "reference": "", "strong-baseline": cell.method}.get(cell.role, cell.backbone)
 
 
-def _labels(table: ResultTable, cell: ResultCell) -> dict[str, str]:
-    """The columns of text that start a row, by their headers."""
-    marks = {"†": cell.needs_sample, "‡": cell.tuned_by, FEATURES: cell.had_features}
-    marks |= {"(reconstructed)": cell.reconstructed, STALE: bool(cell.stale)}
-    labels = {"Method": " ".join([method_name(cell), *(mark for mark, applies in marks.items() if applies)])}
-    if len(table.backbones) > 1:
-        labels["Backbone"] = cell.backbone_title or "–"
-    if any(each.swept for each in table.cells):
-        labels["Setting"] = cell.swept
-    return labels
+def _improvement(table: ResultTable, ours: ResultCell, columns: list[_Column]) -> list[list[Entry]]:
+    """Return two lines: the best rival of a paper's method in each column, and the method's improvement over it."""
+    _, *more_labels = _labels(table, [ours]).values()
+    rivals = [Entry("Best rival"), *more_labels]
+    gains = [Entry(f"Improvement of {method_name(ours)} over it", tags=("stale",) if ours.stale else ()), *more_labels]
+    for shown in columns:
+        scores = {cell: score for cell in table.cells if _is_rival(cell, ours) and (score := shown.score_of(cell))}
+        own, direction = shown.score_of(ours), shown.metric.direction if shown.metric else 0
+        if own is None or not scores or not direction:
+            rivals.append(Entry(""))
+            gains.append(Entry(""))
+            continue
+        best = (max if direction > 0 else min)(scores, key=scores.__getitem__)
+        is_published = shown.entry_of(ours).aside
+        rivals.append(Entry(method_name(best), aside=is_published))
+        gains.append(Entry(signed_percent(relative_gain(own, scores[best], direction), 1), aside=is_published))
+    return [rivals, [replace(entry, value=None) for entry in gains]]
 
 
-def _ranking(table: ResultTable, each: _Column) -> Ranking:
-    return column(table, each.setting, each.subset, each.metric.name)
-
-
-def _entry(ranking: Ranking, cell: ResultCell | None) -> Entry:
-    if cell is None:
-        return Entry("not run", aside=True)
-    entry = entry_of(ranking, cell)
-    return replace(entry, level=cell in ranking.top_group[1:], against_yardstick=ranking.against_yardstick.get(cell, 0))
-
-
-def entry_of(ranking: Ranking, cell: ResultCell) -> Entry:
-    """Its mean, sd and place, without the marks of any test."""
-    if cell not in ranking.means:
-        return Entry("–" if cell.status == "done" else cell.status, aside=True)
-    values, mean = cell.values(ranking.subset, ranking.metric.name), ranking.means[cell]
-    like = ranking.means[ranking.cells[0]] if ranking.direction else max(map(abs, ranking.means.values()))
-    is_ranked = cell in ranking.cells
-    has_place = is_ranked and ranking.direction and len(ranking.cells) > 1 and ranking.has_enough_rows
-    return Entry(
-        number(mean, like=like),
-        sd=number(float(values.std(ddof=1)), like=like) if len(values) > 1 else "",
-        value=mean,
-        place=ranking.place(cell) if has_place else 0,
-        aside=not is_ranked,
-    )
-
-
-def _published(value: float | None) -> Entry:
-    return Entry("" if value is None else number(value), value=value, aside=True)
-
-
-def _contrast(table: ResultTable, cells: list[ResultCell | None], like: _Column) -> Entry:
-    first, second = cells
-    if first and second:
-        ranking = across_settings(table, first, like.subset, like.metric.name)
-        if ranking.tested and {first, second} <= set(ranking.cells):
-            difference = ranking.difference(first, second)
-            return Entry(str(difference), value=difference.estimate)
-    return Entry("–", aside=True)
-
-
-def _improvements(table: ResultTable, leader: ResultCell, columns: list[_Column]) -> list[Entry]:
-    labels = _labels(table, leader) | {"Method": f"Improvement {STALE}" if leader.stale else "Improvement"}
-    entries = [Entry(text) for text in labels.values()]
-    for each in columns:
-        ranking = _ranking(table, each)
-        entries.append(_improvement(leader, {cell: ranking.means[cell] for cell in ranking.cells}, each.metric))
-        if table.published:
-            theirs = {cell: table.published_value(cell, each.metric.name) for cell in table.cells}
-            entries.append(replace(_improvement(leader, theirs, each.metric), aside=True))
-    return entries
-
-
-def _improvement(leader: ResultCell, scores: Mapping[ResultCell, float | None], metric: MetricInfo) -> Entry:
-    """Over the best baseline."""
-    direction, own = metric.direction, scores.get(leader)
-    baselines = [score for cell, score in scores.items() if score and _is_baseline(cell, leader)]
-    if own is None or not baselines or not direction:
-        return Entry("")
-    best = max(baselines, key=lambda score: direction * score)
-    return Entry(relative_gain(own, best, direction))
-
-
-def relative_gain(own: float, other: float, direction: int) -> str:
-    return f"{direction * (own - other) / abs(other):+.1%}".replace("-", "−")
-
-
-def _is_baseline(cell: ResultCell, leader: ResultCell) -> bool:
-    """On the same backbone, and neither one of the leader's ablations nor a row that the papers lack."""
-    is_own = cell.method == leader.method or cell.ablation_of == leader.method
-    return cell.backbone == leader.backbone and not is_own and cell.role != "strong-baseline"
+def _is_rival(cell: ResultCell, ours: ResultCell) -> bool:
+    """Whether a row is on the same backbone, and is neither one of our ablations nor a row that the papers lack."""
+    is_own = ours.method in (cell.method, cell.ablation_of)
+    return cell.backbone == ours.backbone and not is_own and cell.role != "strong-baseline"

@@ -1,14 +1,18 @@
 """The tables of studies whose logs have known propensities."""
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import get_args
 
-from mnar.reports.naming import nature_in, percent, short_name, yardstick_name
+from mnar.reports.naming import nature_in, short_name
+from mnar.reports.numbers import percent, signed_percent
 from mnar.reports.results import ResultTable
 from mnar.reports.schema import PropensityKind
 from mnar.reports.statistics.estimators import Accuracy, accuracies
 from mnar.reports.statistics.reweighting import Gain, compared_by, curves, settings_by_strength, share_kept
-from mnar.reports.tables.grids import Entry, Grid, Header, grid_of_subsets, in_pages
+from mnar.reports.tables.entries import NOTHING, name_entry
+from mnar.reports.tables.grids import grid_of_subsets
+from mnar.reports.tables.layout import Entry, Grid, Header, in_pages
 from mnar.reports.text.known_truth import strengths_in_words
 
 
@@ -37,7 +41,7 @@ def _of_gains(table: ResultTable, metric: str, cause: str) -> Grid | None:
     for curve in sorted(weighted, key=lambda each: get_args(PropensityKind).index(each.cell.propensities)):
         blocks[curve.cell.informed_row].append(
             [
-                Entry(short_name(table, curve.cell) + " †" * curve.cell.needs_sample),
+                replace(name_entry(short_name(table, curve.cell, marked=False), [curve.cell]), title=""),
                 Entry(curve.cell.propensities),
                 Entry(strengths_in_words(curve.wins)) if curve.is_tested else Entry("no verdict", aside=True),
                 _gain(curve.gains.get(strongest)),
@@ -45,25 +49,27 @@ def _of_gains(table: ResultTable, metric: str, cause: str) -> Grid | None:
                 _share(share_kept(curve, found), decimals=0),
             ]
         )
+    against, at_strongest = short_name(table, weighted[0].baseline, marked=False), f"at strength {strongest:g}"
     headers = [
-        *map(Header, ("Method", "Propensities", "Wins at strength")),
-        *(Header(text, beneath=f"at strength {strongest:g}") for text in ("Gain", "Lost")),
+        Header("Method"),
+        Header("Propensities"),
+        Header(f"Better than {against}", beneath="at strength"),
+        Header(f"Gain over {against}", beneath=at_strongest),
+        Header("True propensities' lead", beneath=at_strongest),
         Header("Share kept"),
     ]
-    against = yardstick_name(table, weighted[0].yardstick)
     caption = f"{table.metrics[metric].title} against {against}, as exposure rises with {cause}{nature_in(table)}"
     return Grid(caption, headers, 2, list(blocks.values()), [])
 
 
 def _gain(gain: Gain | None) -> Entry:
     if gain is None:
-        return Entry("–", aside=True)
+        return NOTHING
     interval = ""
     if gain.half_width is not None:
-        low, high = (percent(gain.estimate + side * gain.half_width, signed=True, decimals=1) for side in (-1, 1))
+        low, high = (signed_percent(gain.estimate + side * gain.half_width, 1) for side in (-1, 1))
         interval = f"[{low}, {high}]"
-    text = percent(gain.estimate, signed=True, decimals=1)
-    return Entry(text, interval=interval, value=gain.estimate, against_yardstick=gain.verdict)
+    return Entry(signed_percent(gain.estimate, 1), interval=interval, value=gain.estimate, verdict=gain.verdict)
 
 
 def _of_estimators(table: ResultTable, caption: str, found: list[Accuracy]) -> list[Grid]:
@@ -72,8 +78,7 @@ def _of_estimators(table: ResultTable, caption: str, found: list[Accuracy]) -> l
         blocks: dict[str, list[list[Entry]]] = defaultdict(list)
         for each in found:
             errors = [
-                Entry(percent(each.bias[at], signed=True), sd=percent(each.spread[at]), value=each.bias[at])
-                for at, _ in page
+                Entry(signed_percent(each.bias[at]), sd=percent(each.spread[at]), value=each.bias[at]) for at, _ in page
             ]
             labels = Entry(each.of.estimator), Entry(each.of.propensities or "–")
             blocks[each.of.propensities].append([*labels, *errors, _share(each.rmse), _share(each.picks, decimals=0)])
@@ -88,4 +93,4 @@ def _of_estimators(table: ResultTable, caption: str, found: list[Accuracy]) -> l
 
 
 def _share(share: float | None, decimals: int | None = None) -> Entry:
-    return Entry("–", aside=True) if share is None else Entry(percent(share, decimals=decimals), value=share)
+    return NOTHING if share is None else Entry(percent(share, decimals=decimals), value=share)

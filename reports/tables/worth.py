@@ -2,17 +2,14 @@
 
 import numpy as np
 
-from mnar.reports.naming import random_rows_name, short_name
+from mnar.reports.naming import short_name
 from mnar.reports.results import ResultCell, ResultTable
-from mnar.reports.tables.grids import Entry, Grid, Header, in_pages
+from mnar.reports.tables.layout import Entry, Grid, Header, in_pages
 
-
-def note_on(table: ResultTable) -> str:
-    return (
-        f"Each part's share of the variance of the model's scores, on the {random_rows_name([table.dataset])} rows "
-        "that it learned from: mean ± sd over the final fits. A share is below 0 where a part offsets another. The "
-        "user's parts change no ranking."
-    )
+NOTE = (
+    "Each part's share of the variance of the model's scores, on the randomly shown rows that it learned from. "
+    "A share is below 0 where a part offsets another. The parts that depend only on the user change no ranking."
+)
 
 
 def grids_of_worth(table: ResultTable) -> list[Grid]:

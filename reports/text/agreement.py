@@ -1,56 +1,43 @@
 """The sentences of a study that ranks methods by the log, and then judges them on randomly shown rows."""
 
-from mnar.reports.naming import number
 from mnar.reports.results import ResultTable
 from mnar.reports.statistics.agreement import RANKED_BY, Agreement, like_with_like
-from mnar.reports.text.findings import incompleteness
 
 
-def opening_of(table: ResultTable) -> list[str]:
+def sentences_on(table: ResultTable) -> list[str]:
+    """Say how well the log ranks the methods. It is empty unless the table judges the log."""
     if not (found := like_with_like(table)):
         return []
-    return [" ".join([incompleteness(table.cells), *(_in_words(table, each) for each in found)]).strip()]
+    return [f"The log's ranking of the methods agrees with the true one at {_mean_taus(found)}.", _SCALE]
 
 
-def answer_on_the_log(tables: list[ResultTable]) -> str:
-    """Over all the tables that judge the log. Empty if none does."""
-    found = [each for table in tables for each in like_with_like(table)]
-    sentences = []
-    for subset, name in RANKED_BY.items():
-        if alike := [each for each in found if each.subset == subset]:
-            tau = sum(each.taus.mean() for each in alike) / len(alike)
-            wins = sum(each.costs.mean() < each.blind_cost for each in alike)
-            sentences.append(
-                f"By {name} scores, the log's ranking of the methods agrees with the true one at "
-                f"τ = {tau_in_words(tau)} on average, and its first choice does better than one drawn by lot in "
-                f"{wins} of {len(alike)} tables."
-            )
-    if not sentences:
-        return ""
-    gaps = incompleteness([cell for table in tables if table.judges_the_log for cell in table.cells])
-    return " ".join([gaps, *sentences, "A τ of 1 is full agreement, and 0 is chance."]).strip()
+def over_all_tables(tables: list[ResultTable]) -> list[str]:
+    """Return a sentence with the mean agreement, if several tables judge the log."""
+    of_tables = [found for table in tables if (found := like_with_like(table))]
+    if len(of_tables) < 2:
+        return []
+    return [f"On average, it is {_mean_taus([agreement for found in of_tables for agreement in found])}. {_SCALE}"]
 
 
-def notes_on_agreement(table: ResultTable) -> list[str]:
+def key_to(table: ResultTable) -> list[str]:
     if not like_with_like(table):
         return []
     return [
-        "Kendall's τ compares two rankings of the methods, without random and constant: 1 if the log's is that of the "
-        "random rows, 0 if they are unrelated, and −1 if it is the reverse. The cost is how far the log's first choice "
-        "falls short of the best on the random rows; by lot is that of any method. Both are a little overstated, since "
-        "the best is partly lucky. Each is a mean over splits, with their lowest and highest in brackets."
+        "The cost of a choice is how far it falls short of the best method on the randomly shown rows. It is a little "
+        "overstated, since the best is partly lucky. Brackets beside τ and the cost hold the lowest and highest split."
     ]
-
-
-def _in_words(table: ResultTable, found: Agreement) -> str:
-    like, at = float(found.by_random.mean()), f" {found.rest_of_setting}".rstrip()
-    return (
-        f"By {RANKED_BY[found.subset]} scores{at}, the log's ranking of {len(found.cells)} methods has τ = "
-        f"{tau_in_words(found.taus.mean())} with the true one, and its first choice costs "
-        f"{number(found.costs.mean(), like=like)} in {table.metrics[table.ranked_by].title}, against "
-        f"{number(found.blind_cost, like=like)} by lot."
-    )
 
 
 def tau_in_words(value: float) -> str:
     return f"{value:z.2f}".replace("-", "−")
+
+
+_SCALE = "Kendall's τ is 1 for full agreement, and 0 for chance."
+
+
+def _mean_taus(found: list[Agreement]) -> str:
+    parts = []
+    for subset, name in RANKED_BY.items():
+        if taus := [agreement.taus.mean() for agreement in found if agreement.subset == subset]:
+            parts.append(f"τ = {tau_in_words(sum(taus) / len(taus))} by {name} scores")
+    return ", and ".join(parts)

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 
-from mnar.reports.naming import capitalised, listed, nature_in, percent, yardstick_name
+from mnar.reports.naming import capitalised, listed, nature_in, short_name
+from mnar.reports.numbers import percent
 from mnar.reports.results import ResultTable
 from mnar.reports.schema import PropensityKind
 from mnar.reports.statistics.estimators import Accuracy, accuracies
 from mnar.reports.statistics.reweighting import Curve, compared_by, curves, settings_by_strength, share_kept
-from mnar.reports.text.findings import incompleteness, no_verdict
+from mnar.reports.text.notes import no_verdict
 
 _KINDS: dict[PropensityKind, str] = {
     "true": "true propensities",
@@ -15,44 +16,26 @@ _KINDS: dict[PropensityKind, str] = {
     "from the log": "estimates from the log alone",
     "from random rows": "estimates from random rows",
 }
-_SIMULATED = "The exposure is simulated: at strength 1 a bias makes some pairs 10 times as likely to be logged."
-WORDS = {
-    "Strength": "How biased a drawn log is. At 0 it is uniform. At 1 the highest label is 10 times as likely to be "
-    "logged as the lowest, or the most popular item as the least, and at 2 it is 100 times.",
-    "Kinds of propensity": "The true ones drew the log. Noisy ones are each multiplied by a random factor, whose "
-    "logarithm has an sd of 1. Estimates from the log use its counts of users or items. Those from random rows "
-    "compare the labels' shares there and in the log (naive Bayes).",
-}
 
 
-def opening_of(table: ResultTable) -> list[str]:
-    sentences = [_on_reweighting([table], metric) for metric in compared_by(table)]
+def sentences_on(table: ResultTable) -> list[str]:
+    """Say where reweighting pays, and how good the estimators are. It is empty unless propensities are known."""
+    sentences = [sentence for metric in compared_by(table) for sentence in _on_reweighting(table, metric)]
     for cause, settings in settings_by_strength(table).items():
-        for strength, setting in settings.items():
-            if found := accuracies(table, setting):
-                sentences.append(f"At strength {strength:g} by {cause}, {_on_estimators(found)}")
-    return [" ".join(filter(None, [incompleteness(table.cells), *sentences]))] if any(sentences) else []
+        strength, setting = max(settings.items())
+        if found := accuracies(table, setting):
+            sentences += _on_estimators(found, f"Under a bias by {cause} of strength {strength:g}")
+    return sentences
 
 
-def answer_on_reweighting(tables: list[ResultTable]) -> str:
-    """Over all the tables that can give one."""
-    tables = [table for table in tables if compared_by(table) and not no_verdict(table)]
-    metrics = dict.fromkeys(metric for table in tables for metric in compared_by(table))
-    said = [_on_reweighting([each for each in tables if metric in compared_by(each)], metric) for metric in metrics]
-    if not any(said):
-        return ""
-    gaps = incompleteness([cell for table in tables for cell in table.cells])
-    return " ".join(filter(None, [gaps, _SIMULATED, *said]))
-
-
-def notes_on(table: ResultTable) -> list[str]:
+def key_to(table: ResultTable) -> list[str]:
     notes = []
     if any(curve.cell.propensities for metric in compared_by(table) for curve in curves(table, metric)):
         notes.append(
-            "A row's gain over the baseline, and what it loses against the same loss with true propensities, are "
-            "shares of the baseline's score, with 95% intervals. The share kept is its gain divided by the gain with "
-            "true propensities, each summed over the strengths at which those win. That ratio is rough, and too low "
-            "where such a win was partly luck. Below 0, the row does worse than the baseline."
+            "Gains are shares of the baseline's score, with 95% intervals. Noisy propensities are the true ones times "
+            "a random factor. Those from the log use its counts, and those from random rows compare the labels' "
+            "shares. The share kept is a row's gain divided by the gain with true propensities, over the strengths "
+            "at which those are better. It is rough, and too low where that result was partly luck."
         )
     if found := [each for setting in table.data_settings for each in accuracies(table, setting)]:
         notes.append(
@@ -69,29 +52,24 @@ def strengths_in_words(strengths: list[float]) -> str:
     return listed([f"{each:g}" for each in strengths]) if strengths else "none"
 
 
-def _on_reweighting(tables: list[ResultTable], metric: str) -> str:
-    """Empty without a row that has the true propensities, or without verdicts."""
-    datasets: dict[str, list[str]] = defaultdict(list)  # by where they pay, which is empty for nowhere
+def _on_reweighting(table: ResultTable, metric: str) -> list[str]:
+    """Return no sentence without verdicts, or without a row that has the true propensities."""
+    found = curves(table, metric)
+    if no_verdict(table) or not (informed := [curve for curve in found if _is_informed(curve)]):
+        return []
+    subject = f"In {table.metrics[metric].title}, weighting by true propensities"
+    baseline = short_name(table, informed[0].baseline, marked=False)
+    by_cause = ([curve for curve in informed if curve.cause == cause] for cause in settings_by_strength(table))
+    if not (wins := [where for of_cause in by_cause if (where := _where_it_pays(of_cause))]):
+        return [f"{subject} is not shown to be better than {baseline}."]
     kept: dict[PropensityKind, list[float]] = defaultdict(list)
-    for table in (table for table in tables if not no_verdict(table)):
-        found = curves(table, metric)
-        for cause in settings_by_strength(table):
-            if informed := [each for each in found if each.cause == cause and _is_informed(each)]:
-                datasets[_where_it_pays(informed)].append(table.dataset.shown_as)
-        for curve in (each for each in found if not _is_informed(each)):
-            if (share := share_kept(curve, found)) is not None:
-                kept[curve.cell.propensities].append(share)
-    if not datasets:
-        return ""
-    opening = f"On {tables[0].metrics[metric].title}, weighting by the true propensities"
-    yardstick = yardstick_name(tables[0], curves(tables[0], metric)[0].yardstick)
-    wins = [f"{where} on {listed(names)}" if len(tables) > 1 else where for where, names in datasets.items() if where]
-    if not wins:
-        return f"{opening} is not shown to beat {yardstick} at any strength."
-    sentences = [f"{opening} beats {yardstick} {listed(wins)}."]
+    for curve in found:
+        if not _is_informed(curve) and (share := share_kept(curve, found)) is not None:
+            kept[curve.cell.propensities].append(share)
+    sentences = [f"{subject} is better than {baseline} {listed(wins)}."]
     if shares := [f"{_KINDS[kind]} keep {_span(kept[kind])}" for kind in _KINDS if kept[kind]]:
         sentences.append(f"Of that gain, {listed(shares)}.")
-    return " ".join(sentences + ["No other win is shown."] * ("" in datasets))
+    return sentences
 
 
 def _is_informed(curve: Curve) -> bool:
@@ -105,14 +83,16 @@ def _where_it_pays(informed: list[Curve]) -> str:
     strengths = (
         f"from strength {wins[0]:g}" if wins == tried[-len(wins) :] else f"at strength {strengths_in_words(wins)}"
     )
-    return f"{strengths} by {informed[0].cause}"
+    return f"{strengths} of a bias by {informed[0].cause}"
 
 
-def _on_estimators(found: list[Accuracy]) -> str:
+def _on_estimators(found: list[Accuracy], where: str) -> list[str]:
+    """Give the RMSE of the best estimator with each kind of propensity."""
     names: dict[PropensityKind, str] = {"": "no weights", **_KINDS}
     errors = {name: [each.rmse for each in found if each.of.propensities == kind] for kind, name in names.items()}
-    parts = [f"{percent(min(each))} with {name}" for name, each in errors.items() if each]
-    return f"the best estimator's RMSE is {listed(parts)}."
+    parts = [f"{percent(min(of_kind))} with {name}" for name, of_kind in errors.items() if of_kind]
+    sentences = [f"{where}, the best estimate of a loss is off by {listed(parts[:2])}."]
+    return [*sentences, f"It is off by {listed(parts[2:])}."] if parts[2:] else sentences
 
 
 def _span(shares: list[float]) -> str:

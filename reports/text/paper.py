@@ -1,123 +1,116 @@
-"""The caption of a paper's table, and what stands beneath it."""
+"""The caption of a paper's table, and what stands beneath it. `names` renames methods and datasets."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from mnar.reports.naming import FEATURES, listed, random_rows_name, subset_name
+from mnar.reports.naming import feedback_of, listed, method_name, runs_in_words, subset_name
 from mnar.reports.results import ResultTable
 from mnar.reports.schema import NO_BACKBONE
-from mnar.reports.statistics.differences import LEVEL
 from mnar.reports.statistics.panels import Panel, PaperColumn
-from mnar.reports.text.findings import borrowed_parameters, caveat, data_warnings
+from mnar.reports.text.notes import DAGGER, caveat, data_warnings, reused_parameters
 from mnar.reports.text.weights import effective_rows_in_words
 
 
 def caption(columns: list[PaperColumn], names: Mapping[str, str]) -> str:
-    """`names` renames methods and datasets."""
-    ours = next((names.get(each.ours.method, each.ours.method) for each in columns if each.ours), "")
-    return f"{_what_is_shown([each.panel for each in columns], names)}. {_how_to_read(columns, ours, names)}"
+    panels = [column.panel for column in columns]
+    first, details = panels[0].table, "; ".join(_details(panels, names))
+    runs = {name: runs_in_words(table.trials, table.seeds, table.splits) for name, table in _by_name(panels, names)}
+    effort = "; ".join(f"{words} on {name}" for name, words in runs.items())
+    if len(distinct := set(runs.values())) == 1:
+        effort = distinct.pop()
+    what = f"test scores on {feedback_of(first)}" + (f" ({details})" if details else "")
+    return f"{first.title.rstrip('.')}: {what}, from {effort}"
 
 
-def marks_in_words(columns: list[PaperColumn], names: Mapping[str, str]) -> Iterator[str]:
-    cells = list(dict.fromkeys(cell for each in columns for cell in each.panel.cells.values()))
+def key_to(columns: list[PaperColumn], names: Mapping[str, str]) -> Iterator[str]:
+    """Yield the sentences that explain the table's marks."""
+    tables = list(dict.fromkeys(column.panel.table for column in columns))
+    cells = list(dict.fromkeys(cell for column in columns for cell in column.panel.cells.values()))
+    if all(table.seeds * table.splits > 1 for table in tables):
+        yield "Scores are the mean ± sd."
+    yield "The best is in bold, and the second best is underlined."
+    yield from _key_to_stars(columns, names)
     if any(cell.needs_sample for cell in cells):
-        yield f"† trains on {random_rows_name(each.panel.table.dataset for each in columns)} rows."
+        yield DAGGER
     for table in dict.fromkeys(
-        each.panel.table for each in columns if each.panel.subset in each.panel.table.effective_rows
+        column.panel.table for column in columns if column.panel.subset in column.panel.table.effective_rows
     ):
-        yield from (f"{_name_of_data(table, names)}: {each}" for each in effective_rows_in_words(table))
-    featured = [each.panel.table for each in columns if any(cell.had_features for cell in each.panel.cells.values())]
-    if datasets := list(dict.fromkeys(_name_of_data(table, names) for table in featured)):
-        yield f"Rows with {FEATURES} were given features on {listed(datasets)}."
-    yield from borrowed_parameters(replace(cell, method=names.get(cell.method, cell.method)) for cell in cells)
-    if any(cell.reconstructed for cell in cells):
-        yield "§ is a reconstruction."
-    changed = [
-        f"{each.metric.title} on {_name_of_data(each.panel.table, names)}"
-        for each in columns
-        if each.star_changes_on_unseen
+        yield from (f"{_name_of_data(table, names)}: {sentence}" for sentence in effective_rows_in_words(table))
+    featured = [table for table in tables if any(cell.had_features for cell in table.cells if cell in cells)]
+    if 0 < len(featured) < len(tables):
+        yield f"Features were given only on {listed([_name_of_data(table, names) for table in featured])}."
+    renamed = [
+        replace(cell, method=names[cell.method], users_own=()) if cell.method in names else cell for cell in cells
     ]
-    if changed:
-        yield f"Without the test pairs that are in the log, the verdict changes for {listed(changed)}."
+    yield from reused_parameters(renamed)
 
 
 def warnings_on(columns: list[PaperColumn], names: Mapping[str, str]) -> Iterator[str]:
-    metrics = list(dict.fromkeys(each.metric.name for each in columns))
-    for table in dict.fromkeys(each.panel.table for each in columns):
+    metrics = list(dict.fromkeys(column.metric.name for column in columns))
+    for table in dict.fromkeys(column.panel.table for column in columns):
         yield from (f"{_name_of_data(table, names)}: {warning}" for warning in data_warnings(table, metrics))
 
 
 def background(columns: list[PaperColumn]) -> list[str]:
-    """The protocols and caveats in full, for the paper's text."""
-    tables = [each.panel.table for each in columns]
-    texts = (text for table in tables for text in (f"{table.dataset.shown_as}: {table.wording}", caveat(table)))
+    """Return the protocols and caveats in full, for the paper's text."""
+    tables = [column.panel.table for column in columns]
+    texts = (text for table in tables for text in (f"{table.dataset.called}: {table.wording}", caveat(table)))
     return list(dict.fromkeys(filter(None, texts)))
 
 
+def _key_to_stars(columns: list[PaperColumn], names: Mapping[str, str]) -> Iterator[str]:
+    if not (compared := [column for column in columns if column.ours and column.rival]):
+        return
+    cell = compared[0].ours
+    assert cell
+    ours = names.get(cell.method) or method_name(cell)
+    if not any(column.verdict for column in compared):
+        yield f"The gain is that of {ours}, and is not tested."
+        return
+    yield (
+        f"The gain is that of {ours}. One star is “likely better”: the 95% interval of the paired difference "
+        "excludes 0. Two are “better”: p < 0.05 after Holm's correction."
+    )
+    if untested := [_name_of_column(column, names) for column in compared if not column.verdict]:
+        yield f"There is no test of {listed(untested, 'or')}."
+    if changed := [_name_of_column(column, names) for column in compared if column.verdict_changes_on_unseen]:
+        yield f"Without the test pairs that are in the log, the verdict changes for {listed(changed)}."
+
+
 def _name_of_data(table: ResultTable, names: Mapping[str, str]) -> str:
-    return names.get(table.dataset.shown_as, table.dataset.shown_as)
+    return names.get(table.dataset.shown_as, table.dataset.called)
 
 
-def _what_is_shown(panels: list[Panel], names: Mapping[str, str]) -> str:
-    tables = {_name_of_data(panel.table, names): panel.table for panel in panels}
-    first = panels[0].table
-    runs = {name: runs_in_words(table) for name, table in tables.items()}
-    effort = runs_in_words(first)
-    if len(set(runs.values())) > 1:
-        effort = listed([f"{each} on {name}" for name, each in runs.items()])
-    details = [
-        f"positive above {table.changed_threshold:g} on {name}"
-        for name, table in tables.items()
-        if table.changed_threshold is not None
-    ]
-    uses = {name: table.use_of_rows for name, table in tables.items()}
-    if len(set(uses.values())) > 1:
-        details += [f"{name} {use or 'tuned on unbiased rows'}" for name, use in uses.items()]
+def _name_of_column(column: PaperColumn, names: Mapping[str, str]) -> str:
+    return f"{names.get(column.metric.name, column.metric.title)} on {_name_of_data(column.panel.table, names)}"
+
+
+def _by_name(panels: list[Panel], names: Mapping[str, str]) -> list[tuple[str, ResultTable]]:
+    return list({_name_of_data(panel.table, names): panel.table for panel in panels}.items())
+
+
+def _details(panels: list[Panel], names: Mapping[str, str]) -> Iterator[str]:
+    """Yield whatever departs from the usual way of tuning and testing."""
+    tables, first = _by_name(panels, names), panels[0].table
+    for name, table in tables:
+        if table.changed_threshold is not None:
+            yield f"positive above {table.changed_threshold:g} on {name}"
+    if len({table.use_of_rows for _, table in tables}) > 1:
+        yield from (f"{name} {table.use_of_rows or 'tuned on randomly shown rows'}" for name, table in tables)
     elif first.use_of_rows:
-        details.append(first.use_of_rows)
+        yield first.use_of_rows
     backbones = {cell.backbone: cell.backbone_title for panel in panels for cell in panel.cells.values()}
     backbones.pop(NO_BACKBONE, None)
     if len(backbones) == 1 and "mf" not in backbones:  # several are named in their rows
-        details.append(f"on the {backbones.popitem()[1]} backbone")
-    details += [
-        f"the test rows of {name} are no random sample"
-        for name, table in tables.items()
-        if table.dataset.has_biased_test
-    ]
-    if panels[0].subset in (each.name for each in first.slices):
-        details.append(f"on the slice {panels[0].subset}")
+        yield f"on the {backbones.popitem()[1]} backbone"
+    yield from (
+        f"the test rows of {name} are no random sample" for name, table in tables if table.dataset.has_biased_test
+    )
+    if first.is_slice(panels[0].subset):
+        yield f"on the slice {panels[0].subset}"
     elif len(first.subsets) > 1:
-        details.append(f"on the {subset_name(first, panels[0].subset)}")
-    unseen = list(dict.fromkeys(_name_of_data(each.table, names) for each in panels if each.subset == "unseen"))
-    if unseen:
-        details.append(
-            "on pairs that are not in the log" + (f" of {listed(unseen)}" if len(unseen) < len(tables) else "")
-        )
-    if whole := [name for name, table in tables.items() if table.in_catalogue]:
-        details.append("ranking the whole catalogue" + (f" of {listed(whole)}" if len(whole) < len(tables) else ""))
-    protocol = f"the {first.protocol} protocol" + (f" ({'; '.join(details)})" if details else "")
-    return f"{first.title.rstrip('.')}: test scores under {protocol}, from {effort}"
-
-
-def runs_in_words(table: ResultTable) -> str:
-    counts = {"trial": table.trials, "seed": table.seeds, "split": table.splits}
-    return listed([f"{count} {noun}" if count == 1 else f"{count} {noun}s" for noun, count in counts.items()])
-
-
-def _how_to_read(columns: list[PaperColumn], ours: str, names: Mapping[str, str]) -> str:
-    has_runs = all(each.panel.table.seeds * each.panel.table.splits > 1 for each in columns)
-    sentence = f"{'Mean ± sd, the best' if has_runs else 'The best is'} in bold and the second underlined"
-    if not ours:
-        return sentence
-    baseline = columns[0].baseline
-    rival = names.get(baseline.method, baseline.method) if baseline else "the best other row"
-    sentence += f"; the gain is that of {ours} over {rival}"
-    testable = [each for each in columns if each.panel.table.splits > 1]
-    if not testable:
-        return f"{sentence}, and is not tested, since there is one split"
-    test = f"paired t test over users and splits, p < {LEVEL}"
-    untested = [each.metric.title for each in testable if each.is_untested]
-    untested += [_name_of_data(each.panel.table, names) for each in columns if each not in testable]
-    if untested:
-        test += f"; none for {listed(list(dict.fromkeys(untested)), 'or')}"
-    return f"{sentence}, and a star marks a significant one ({test})"
+        yield f"on the {subset_name(first, panels[0].subset)}"
+    if unseen := [name for name, _ in _by_name([panel for panel in panels if panel.subset == "unseen"], names)]:
+        yield "on pairs that are not in the log" + (f" of {listed(unseen)}" if len(unseen) < len(tables) else "")
+    if whole := [name for name, table in tables if table.in_catalogue]:
+        yield "ranking the whole catalogue" + (f" of {listed(whole)}" if len(whole) < len(tables) else "")

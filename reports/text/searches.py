@@ -39,6 +39,11 @@ def tunings(table: ResultTable, cell: ResultCell) -> list[Tuning]:
     return [_tuning(table, cell, run) for run in cell.splits if run.chosen is not None]
 
 
+def reused_choices(table: ResultTable, cell: ResultCell) -> dict[int, str]:
+    """Return the parameters of each split that took them from an earlier search."""
+    return {run.split: _chosen_in_words(table, cell, run.finals[0].params) for run in cell.splits if run.tuned_by}
+
+
 def score_name(table: ResultTable) -> str:
     """An older store does not say which way its metric points, so its scores stay negated where lower is better."""
     return table.selector.title if table.selector else "score"
@@ -48,8 +53,8 @@ def on_edge(value: Any, searched: Searched) -> bool:
     if choices := searched.values:
         ordered = len(choices) > 2 and all(type(choice) in (int, float) for choice in choices)
         return ordered and value in (min(choices), max(choices))
-    if not searched.low <= value <= searched.high:  # a parameter that was left off
-        return True
+    if not searched.low <= value <= searched.high:  # a default that switches the parameter off
+        return False
     low, at, high = (math.log(x) if searched.log else x for x in (searched.low, value, searched.high))
     return not _EDGE < (at - low) / (high - low) < 1 - _EDGE
 
@@ -97,17 +102,24 @@ def _tuning(table: ResultTable, cell: ResultCell, run: SplitRun) -> Tuning:
     best, sign = run.trials[run.chosen], table.selector.direction if table.selector else 1
     history = {trial: sign * fit.score for trial, fit in enumerate(run.trials) if fit.score is not None}
     curve = {check: sign * score for check, score in enumerate(best.curve, 1)}
-    kept = [name for name in cell.space if name not in _in_no_row(table, cell)]
     return Tuning(
         split=run.split,
         trial=run.chosen,
-        params=", ".join(f"{name} = {_short(best.params[name])}" for name in kept),
-        edges=[name for name in kept if on_edge(best.params[name], cell.space[name])],
+        params=_chosen_in_words(table, cell, best.params),
+        edges=[name for name in _chosen_by_search(table, cell) if on_edge(best.params[name], cell.space[name])],
         score=history[run.chosen],
         failed_trials=sum(fit.score is None for fit in run.trials),
         history=small_plot(history, marked=run.chosen),
         curve=small_plot(curve, marked=max(curve, key=lambda check: sign * curve[check])) if curve else None,
     )
+
+
+def _chosen_by_search(table: ResultTable, cell: ResultCell) -> list[str]:
+    return [name for name in cell.space if name not in _in_no_row(table, cell)]
+
+
+def _chosen_in_words(table: ResultTable, cell: ResultCell, params: dict[str, Any]) -> str:
+    return ", ".join(f"{name} = {_short(params[name])}" for name in _chosen_by_search(table, cell))
 
 
 def _short(value: Any) -> str:

@@ -14,7 +14,9 @@ def effective_rows_in_words(table: ResultTable) -> list[str]:
     if subset == "weighted":
         return [f"The effective number of the {found.rows:,} weighted test rows is {worth}."]
     said = f"The {found.rows:,} test rows are weighted by inverse propensities; their effective number is {worth}."
-    return [said + " † methods train without the weights." * any(cell.needs_sample for cell in table.cells)]
+    if any(cell.needs_sample for cell in table.cells):
+        return [f"{said} Methods with † train without the weights."]
+    return [said]
 
 
 def too_few_in_words(table: ResultTable) -> str:

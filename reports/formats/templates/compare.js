@@ -13,5 +13,7 @@ for (const box of document.querySelectorAll(".compare")) {
     }));
   };
   picks.forEach((pick) => pick.addEventListener("change", show));
+  // After Back, a browser restores the picks once the page has loaded, and sends no change.
+  addEventListener("pageshow", () => setTimeout(show));
   show();
 }

@@ -1,0 +1,74 @@
+"""`bench data export`: what another library needs in order to be tuned like our methods, and to enter by --scores."""
+
+import shlex
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from mnar.bench.options import Options
+from mnar.bench.output_files import write_pairs
+from mnar.bench.overwriting import require_safe_to_write
+from mnar.bench.planning.given_scores import pairs_to_score
+from mnar.bench.planning.plan import make_plan
+from mnar.bench.preflight import checked_data
+from mnar.datasets.dataset import Dataset, Interactions
+from mnar.datasets.errors import InputError
+from mnar.studies.cells import PlannedTable
+from mnar.studies.splitters.split import make_split
+
+
+def export_dataset(options: Options, to: Path, warn: Callable[[str], None]) -> None:
+    """Write the log, each split's validation rows, and the pairs to score. No file has a split's test labels."""
+    plan = make_plan(replace(options, methods=["naive"]), checked_data(options))
+    (table,) = plan.tables
+    dataset, numbers = table.dataset, range(table.study.splits)
+    if dataset.is_log_alone:
+        raise InputError(f"{dataset.name} has no randomly shown rows, so its whole log would give away its test rows.")
+    splits = [make_split(dataset, replace(table.identity.split, number=number, binarised=False)) for number in numbers]
+    frames = {"log.csv": _labelled(dataset, splits[0].log)}
+    frames |= {f"validation-{number}.csv": _labelled(dataset, splits[number].selection.rows) for number in numbers}
+    frames["pairs.csv"] = pd.concat(_ids(dataset, pairs_to_score([table], [n])).assign(split=n) for n in numbers)
+    if to.exists() and not to.is_dir():
+        raise InputError(f"--to takes a folder, and {to} is a file.")
+    require_safe_to_write([to / name for name in frames], plan.files(), "Choose another --to.")
+    if taken := [to / name for name, frame in frames.items() if _holds_other_rows(to / name, frame)]:
+        raise InputError(f"{taken[0]} is already there, and would be lost. Choose another --to, or remove it.")
+    for name, frame in frames.items():
+        write_pairs(to / name, [frame], warn)
+        print(f"{to / name}: {len(frame):,} rows")
+    print(_next_steps(table, options, to / "pairs.csv"))
+
+
+def _ids(dataset: Dataset, rows: Interactions) -> pd.DataFrame:
+    return pd.DataFrame({"user": dataset.user_ids[rows.users], "item": dataset.item_ids[rows.items]})
+
+
+def _labelled(dataset: Dataset, rows: Interactions) -> pd.DataFrame:
+    return _ids(dataset, rows).assign(label=rows.labels)
+
+
+def _holds_other_rows(file: Path, frame: pd.DataFrame) -> bool:
+    """Whether a file exists that is not this very export, which may be written again."""
+    if not file.exists():
+        return False
+    try:
+        pd.testing.assert_frame_equal(
+            pd.read_csv(file, dtype=dict(frame.dtypes)), frame.reset_index(drop=True), check_dtype=False
+        )
+    except (ValueError, AssertionError):
+        return True
+    return False
+
+
+def _next_steps(table: PlannedTable, options: Options, pairs: Path) -> str:
+    command = [replace(options, scores=[("mine", pairs)]).command()]
+    if options.data_dir:
+        command.append(shlex.join(["--data-dir", str(options.data_dir)]))
+    return (
+        f"A label above {table.dataset.positive_above:g} is a like. For each split, train on the log and tune on that "
+        f"split's validation file alone, since the others hold its test rows.\n"
+        f"Add a column named score to {pairs.name}, with each split's rows scored by that split's model. Then run:\n"
+        f"  {' '.join(command)}"
+    )

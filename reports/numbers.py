@@ -1,0 +1,62 @@
+"""How numbers are written, in every format."""
+
+import math
+
+_ROUNDING = 2e-6  # as a share of a score. Scores are stored as float32, so a smaller difference is none
+
+
+def number(value: float, *, like: float | None = None) -> str:
+    """Write a score with three to five digits. `like` is another score whose digits it should share."""
+    return _written(value, value if like is None else like, "")
+
+
+def signed(difference: float, like: float) -> str:
+    """Write a difference between scores that are about as large as `like`. It never rounds to a false zero."""
+    if abs(difference) <= _ROUNDING * abs(like):
+        return number(0, like=like)
+    text = _written(difference, like, "+")
+    return text if float(text.replace("−", "-")) else _first_digit(difference)
+
+
+def percent(share: float, decimals: int | None = None) -> str:
+    """Write a share in percent. By default, a small one has more decimals."""
+    if decimals is None:
+        decimals = 2 if abs(share) < 0.1 else 1 if abs(share) < 1 else 0
+    return f"{share:z.{decimals}%}".replace("-", "−")
+
+
+def signed_percent(share: float, decimals: int | None = None) -> str:
+    """Write a relative difference in percent. It never rounds to a false zero."""
+    text = percent(abs(share), decimals)
+    if abs(share) <= _ROUNDING:
+        return text
+    if not float(text.removesuffix("%")):
+        return f"{_first_digit(100 * share)}%"
+    return f"+{text}" if share > 0 else f"−{text}"
+
+
+def rounded_up(bound: float) -> str:
+    """Write a positive bound with two significant digits, rounded up so that it stays a bound."""
+    exponent = math.floor(math.log10(bound))
+    digits = math.ceil(bound / 10.0 ** (exponent - 1))
+    return f"{digits * 10.0 ** (exponent - 1):.{max(1 - exponent, 0)}f}"
+
+
+def counted(count: int, noun: str) -> str:
+    """Write a count with its noun, as in "1 run" or "5 runs"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def _written(value: float, like: float, sign: str) -> str:
+    exponent = math.floor(math.log10(abs(like))) if like else 0
+    if -4 <= exponent <= 4:
+        decimals = min(max(3, 2 - exponent), 4 - exponent)
+        text = f"{value:{sign}z.{decimals}f}"
+    else:
+        text = f"{value / 10.0**exponent:{sign}z.3f}e{exponent}"
+    return text.replace("-", "−")
+
+
+def _first_digit(value: float) -> str:
+    decimals = max(-math.floor(math.log10(abs(value))), 0)
+    return f"{value:+.{decimals}f}".replace("-", "−")

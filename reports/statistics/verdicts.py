@@ -1,0 +1,66 @@
+"""The one interval and the one verdict that a pair of rows has, wherever a report shows it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from mnar.reports.numbers import signed
+from mnar.reports.statistics.differences import LEVEL
+
+
+class Verdict(StrEnum):
+    """What one row is, compared with another."""
+
+    BETTER = "better"
+    LIKELY_BETTER = "likely better"
+    NO_CLEAR_DIFFERENCE = "no clear difference"
+    LIKELY_WORSE = "likely worse"
+    WORSE = "worse"
+
+    @property
+    def level(self) -> int:
+        """Its place on a scale from 2 for better to −2 for worse."""
+        return 2 - list(Verdict).index(self)
+
+    def against(self, other: str) -> str:
+        """Return the predicate of a sentence, such as "is likely better than MF"."""
+        return f"is {self} than {other}" if self.level else f"shows {self} from {other}"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One row's score minus another's, with its 95% interval and its p-values."""
+
+    difference: float
+    half_width: float
+    p: float  # before any correction
+    p_among_pairs: float  # after Holm's correction over all pairs of the column
+    p_against_baseline: float | None  # after that over the rows against the baseline, if it is one of the two
+    direction: int  # of the metric
+    size: float  # of the column's scores, which decides how many digits are shown
+
+    @property
+    def gain(self) -> float:
+        """The difference, signed so that it is positive if the first row did better."""
+        return self.direction * self.difference
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.p >= LEVEL:
+            return Verdict.NO_CLEAR_DIFFERENCE
+        corrected = self.p_among_pairs if self.p_against_baseline is None else self.p_against_baseline
+        if corrected < LEVEL:
+            return Verdict.BETTER if self.gain > 0 else Verdict.WORSE
+        return Verdict.LIKELY_BETTER if self.gain > 0 else Verdict.LIKELY_WORSE
+
+    @property
+    def bound(self) -> float:
+        """The largest difference, either way, that the interval allows."""
+        return abs(self.difference) + self.half_width
+
+    def interval_around(self, centre: float) -> str:
+        """Write the interval around the difference or around the gain, as in "[−0.005, +0.058]"."""
+        low, high = (signed(centre + side * self.half_width, self.size) for side in (-1, 1))
+        return f"[{low}, {high}]"
+
+    def difference_in_words(self) -> str:
+        return f"{signed(self.difference, self.size)} {self.interval_around(self.difference)}"

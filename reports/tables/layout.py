@@ -1,0 +1,62 @@
+"""A table laid out as rows of text, ready for any format."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+from mnar.reports.statistics.verdicts import Verdict
+
+MOST_COLUMNS = 6  # of scores, side by side on a page
+Column = TypeVar("Column")
+
+
+@dataclass(frozen=True)
+class Entry:
+    text: str
+    sd: str = ""
+    interval: str = ""
+    verdict: Verdict | None = None  # it follows the text, or stands alone
+    title: str = ""  # a few words that describe a method
+    slug: str = ""  # a method's name in commands
+    tags: tuple[str, ...] = ()  # such as "stale", in parentheses after the text
+    value: float | None = None  # to sort by
+    place: int = 0  # 1 for the best, 2 for the second best
+    stars: int = 0  # in a paper's table: 1 for likely better, 2 for better
+    aside: bool = False  # not our measurement, or not ranked
+
+    def remarks(self, *, with_slug: bool = True) -> str:
+        """Return the parentheses after the text. The slug is there only if it is not the name in lower case."""
+        is_obvious = self.text.removesuffix(" †").removesuffix(" (yours)").lower() == self.slug.lower()
+        words = [self.slug, *self.tags] if with_slug and self.slug and not is_obvious else self.tags
+        return f" ({', '.join(words)})" if words else ""
+
+
+@dataclass(frozen=True)
+class Header:
+    text: str
+    direction: int = 0
+    beneath: str = ""  # a second line
+    group: str = ""  # a title above it, which neighbours share
+
+
+@dataclass(frozen=True)
+class Grid:
+    caption: str
+    headers: list[Header]
+    n_labels: int  # columns of text at the left
+    blocks: list[list[list[Entry]]]  # rows, grouped by backbone
+    footer: list[list[Entry]]
+
+    @property
+    def rows(self) -> list[list[Entry]]:
+        return [row for block in (*self.blocks, self.footer) for row in block]
+
+    @property
+    def groups(self) -> list[tuple[str, int, int]]:
+        """Each title above the headers, with its first and its last column, counted from 1."""
+        titles = [header.group for header in self.headers]
+        firsts = {title: titles.index(title) + 1 for title in titles if title}
+        return [(title, first, first + titles.count(title) - 1) for title, first in firsts.items()]
+
+
+def in_pages(columns: list[Column], most: int = MOST_COLUMNS) -> list[list[Column]]:
+    return [columns[at : at + most] for at in range(0, len(columns), most)]

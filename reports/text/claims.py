@@ -1,0 +1,113 @@
+"""What became of the papers' claims, in plain sentences."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from mnar.reports.naming import STALE, data_of, file_stem, listed, short_name
+from mnar.reports.numbers import number
+from mnar.reports.results import ResultCell, Results, ResultTable
+from mnar.reports.schema import Claim
+from mnar.reports.statistics.claims import ClaimedPair, Judgement, judge, stands_in
+from mnar.reports.text.leader import tally_of
+from mnar.reports.text.notes import no_verdict
+from mnar.reports.variants import label_of
+
+HOW_CLAIMS_ARE_JUDGED = (
+    "A claim compares one or more pairs of rows, and its least favourable pair decides. It holds if that pair's "
+    "verdict is “better” or “likely better”. It is in doubt at “likely worse”, and contradicted at “worse”."
+)
+_TALLIED = {
+    "holds": ("holds", "hold"),
+    "contradicted": ("is contradicted", "are contradicted"),
+    "in doubt": ("is in doubt", "are in doubt"),
+    "cannot tell": ("cannot be decided", "cannot be decided"),
+}
+
+
+@dataclass(frozen=True)
+class JudgedClaim:
+    paper: str
+    claim: str
+    dataset: str
+    outcome: str
+    reason: str
+    table: str = ""  # its anchor in the page
+    is_stale: bool = False
+    is_stand_in: bool = False  # its dataset is not the paper's
+
+    @property
+    def marked_outcome(self) -> str:
+        return f"{self.outcome} {STALE}" if self.is_stale else self.outcome
+
+
+def judged_claims(results: Results) -> list[JudgedClaim]:
+    """Judge the claims of the studies that were asked for, on each of their tables."""
+    found = []
+    for claim in results.papers.claims:
+        has_twins = sum(other.text == claim.text for other in results.papers.claims) > 1  # in other studies
+        for table in (table for table in results.tables if table.study == claim.study):
+            found.append(_judged(claim, table, f"{_label(table)}: {table.title}" if has_twins else _label(table)))
+    return found
+
+
+def tally_of_claims(results: Results) -> list[str]:
+    """Return a sentence that counts the outcomes, or none if no claim could be judged."""
+    judged = [claim for claim in judged_claims(results) if claim.outcome in _TALLIED]
+    if not judged:
+        return []
+    counts = Counter(claim.outcome for claim in judged)
+    parts = [f"{counts[name]} {verbs[counts[name] > 1]}" for name, verbs in _TALLIED.items() if counts[name]]
+    where = ", judged on other data than the paper's" if any(claim.is_stand_in for claim in judged) else ""
+    return [f"Of the papers' claims{where}, {listed(parts)}."]
+
+
+def _judged(claim: Claim, table: ResultTable, label: str) -> JudgedClaim:
+    found = judge(claim, table)
+    about = claim.paper, claim.text, label, found.outcome
+    if not found.pairs:
+        return JudgedClaim(*about, no_verdict(table) or "The table lacks the rows that it compares.", file_stem(table))
+    sentences = []
+    if found.outcome == "not comparable":
+        sentences.append("These are not the paper's own data, labels or test rows, so they cannot settle it.")
+    elif stands_in(claim, table):
+        sentences.append("This dataset is not the paper's.")
+    sentences += [_pair_in_words(found.weakest, table), *_other_pairs(found)]
+    if table.has_unseen_beside and (on_unseen := judge(claim, table, "unseen").outcome) != found.outcome:
+        sentences.append(f"Without the test pairs that are in the log, the outcome is “{on_unseen}”.")
+    is_stale = any(pair.first.stale or pair.second.stale for pair in found.pairs)
+    return JudgedClaim(*about, " ".join(sentences), file_stem(table), is_stale, stands_in(claim, table))
+
+
+def _label(table: ResultTable) -> str:
+    parts = [data_of(table)]
+    if table.protocol != table.base_protocol:
+        parts.append(f"{table.protocol} protocol")
+    if table.has_namesake:
+        parts.append(label_of(table))
+    return ", ".join(parts)
+
+
+def _pair_in_words(pair: ClaimedPair, table: ResultTable) -> str:
+    ranking, cells = pair.ranking, (pair.first, pair.second)
+    first, second = (_name(table, cell) for cell in cells)
+    ours = " against ".join(number(ranking.means[cell], like=ranking.size) for cell in cells)
+    words = (
+        f"{first} {pair.comparison.verdict.against(second)} in {ranking.metric.title}: {ours}, "
+        f"a difference of {pair.comparison.difference_in_words()}."
+    )
+    theirs = [value for cell in cells if (value := table.published_value(cell, ranking.metric.name))]
+    return f"{words} The paper has {' against '.join(map(number, theirs))}." if len(theirs) == 2 else words
+
+
+def _other_pairs(found: Judgement) -> list[str]:
+    sentences = []
+    if len(found.pairs) > 1:
+        tally = tally_of(pair.comparison.verdict for pair in found.pairs)
+        sentences.append(f"Over all {len(found.pairs)} pairs, the verdict is {tally}.")
+    if found.lacking:
+        sentences.append(f"{found.lacking} more could not be compared, since a row is missing or stale.")
+    return sentences
+
+
+def _name(table: ResultTable, cell: ResultCell) -> str:
+    return short_name(table, cell) + (f" at {cell.data_setting}" if cell.data_setting else "")

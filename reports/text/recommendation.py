@@ -1,0 +1,65 @@
+"""The one method that someone should train on their own data."""
+
+from dataclasses import dataclass
+
+from mnar.reports.naming import short_name
+from mnar.reports.results import ResultCell, ResultTable
+from mnar.reports.statistics.ranking import BASELINE_ROLES, Ranking, ranking_column
+from mnar.reports.statistics.verdicts import Verdict
+from mnar.reports.text.leader import best_in_words
+from mnar.reports.text.notes import no_verdict
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    table: ResultTable
+    sentences: list[str]
+    command: str
+
+
+def recommendation_for(tables: list[ResultTable]) -> Recommendation | None:
+    """Recommend a row of the latest run on a user's own data, from a table that was tuned to rank if there is one."""
+    own = [table for table in tables if table.is_leaderboard and table.is_finished and _trainable(table)]
+    if not own:
+        return None
+    table = max(own, key=lambda table: (table.ran_at, table.base_protocol != "rating"))
+    ranking = ranking_column(table)
+    if not ranking.direction:
+        return None
+    cell, reasons = _choice(ranking, _trainable(table))
+    advice = f"Use {short_name(table, cell, marked=False)} for {table.dataset.called}."
+    return Recommendation(table, [advice, *filter(None, reasons)][:3], cell.fit_command)
+
+
+def _trainable(table: ResultTable) -> list[ResultCell]:
+    return [cell for cell in ranking_column(table).cells if cell.fit_command and cell.role != "chance"]
+
+
+def _choice(ranking: Ranking, trainable: list[ResultCell]) -> tuple[ResultCell, list[str]]:
+    """Choose among the trainable rows, which are in order, and give the reasons."""
+    table, best = ranking.table, trainable[0]
+    plain_model = next((cell for cell in trainable if cell.role in BASELINE_ROLES), None)
+    if not ranking.has_enough_rows:
+        return plain_model or best, [
+            "The weights of the test rows are too uneven to say that another method is better."
+        ]
+    if not table.dataset.has_random_rows and plain_model:
+        return _choice_by_a_log(ranking, trainable, plain_model)
+    if best is ranking.cells[0]:
+        return best, [*best_in_words(ranking, "It"), no_verdict(table)]
+    leader = short_name(table, ranking.cells[0], marked=False)
+    verdict = ranking.verdict(best, ranking.cells[0])
+    behind = f"But it {verdict.against(leader)}." if verdict else f"But {leader} has a better score."
+    return best, [f"It has the best {ranking.metric.title} of the methods that can be trained here.", behind]
+
+
+def _choice_by_a_log(
+    ranking: Ranking, trainable: list[ResultCell], plain_model: ResultCell
+) -> tuple[ResultCell, list[str]]:
+    """Keep to the plain model unless a method is firmly better, since a log favours whatever copies its bias."""
+    caveat = "Without randomly shown rows, these scores can favour a method that copies the log's bias."
+    name = short_name(ranking.table, plain_model, marked=False)
+    for cell in trainable:
+        if cell.role == "method" and ranking.verdict(cell, plain_model) is Verdict.BETTER:
+            return cell, [f"It {Verdict.BETTER.against(name)} in {ranking.metric.title}.", caveat]
+    return plain_model, ["It is the plain model, and the safe choice.", caveat]
