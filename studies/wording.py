@@ -36,8 +36,8 @@ def title_of(cell: PlannedCell, study: Study) -> str:
     """A suite's extra row is its method, with what the suite changes."""
     method = cell.entrant.setup.method
     title: str = vars(method).get("title", "")
-    if cell.entrant.role == "papers-baseline" and (backbone := cell.entrant.setup.backbone):
-        title = f"The paper's {vars(backbone).get('title') or backbone.name}"
+    if cell.entrant.role == "papers-baseline":
+        title = "Plain model, as in the papers"
     changes = study.extra_rows.get(cell.name)
     if changes is None:
         return title
@@ -75,5 +75,5 @@ def _validation(table: PlannedTable) -> str:
     text = ", or on ".join(words for source, words in sources.items() if source in table.study.validation)
     if not table.study.equal_rows:
         return text
-    halved = ", with half of the budget set aside as a training sample" if split.training.with_sample else ""
+    halved = ", with half of the validation rows set aside for training" if split.training.with_sample else ""
     return f"{text} (all rows train on the same data and validate on equally many rows{halved})"

@@ -55,7 +55,7 @@ def pairs_among(out, rows):
 
 
 def false_alarms(pairs):
-    """For each table: its comparisons, those that differ before correction, and whether any row has ▲ or ▼."""
+    """For each table: its comparisons, those that differ before correction, and whether any row is better or worse."""
     flagged = pairs.assign(differ=pairs.p < LEVEL, marked=pairs.p_mf < LEVEL)
     tables = flagged.groupby(["study", "dataset", "protocol"])
     return tables.agg(comparisons=("p", "size"), differ=("differ", "sum"), marked=("marked", "any"))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mnar.reports.statistics.corrections import against_one, for_the_best
+from mnar.reports.statistics.corrections import against_one, over_all_pairs
 from mnar.reports.statistics.differences import LEVEL, Sample, compare
 
 USERS, GAIN = 230, 0.05
@@ -61,12 +61,14 @@ def compared(values, weights, borrowing=True, **options):
 
 
 def answers(rng, design, gains):
-    """Which pairs differ; which rows differ from the first and from the last; and which are ruled out as the best."""
+    """Which pairs have an interval without 0, and which survive the correction over all pairs.
+
+    Then which rows are better or worse than the baseline, if that is the first row and if it is the last.
+    """
     values, weights = scores(rng, design, gains)
-    everyone = np.ones(design.methods, bool)
     found = compared(values, weights, design.borrowing, splits_share_seeds=design.splits_share_seeds)
-    marked = [against_one(found.p, baseline, everyone) < LEVEL for baseline in (0, design.methods - 1)]
-    return found.p < LEVEL, *marked, (for_the_best(found.estimate, found.p, everyone) < LEVEL).any(0)
+    against_baseline = [against_one(found.p, baseline) < LEVEL for baseline in (0, design.methods - 1)]
+    return found.p < LEVEL, over_all_pairs(found.p) < LEVEL, *against_baseline
 
 
 def repeated(design, gains, repeats):
@@ -75,22 +77,19 @@ def repeated(design, gains, repeats):
 
 
 def false_alarms(design, repeats):
-    """All methods are equal. Baseline and true best are the steadiest or the most erratic: the worse counts."""
-    differ, from_first, from_last, ruled_out = repeated(design, 0, repeats)
+    """All methods are equal. The baseline is the steadiest or the most erratic, and the worse rate counts."""
+    differ, firmly, from_first, from_last = repeated(design, 0, repeats)
     return {
-        "a pair": differ[:, *np.triu_indices(design.methods, 1)].mean(),
+        "pairs that are at least likely": differ[:, *np.triu_indices(design.methods, 1)].mean(),
         "the most erratic pair": differ[:, -1, -2].mean(),
-        "any mark": max(from_first.any(1).mean(), from_last.any(1).mean()),
-        "best ruled out": ruled_out.mean(0)[[0, -1]].max(),
+        "tables with a likely against the baseline": max(differ[:, row].any(1).mean() for row in (0, -1)),
+        "tables with a better or worse against the baseline": max(from_first.any(1).mean(), from_last.any(1).mean()),
+        "tables with a better or worse among other pairs": firmly[:, 1:, 1:].any((1, 2)).mean(),
     }
 
 
 def power(design, repeats):
-    """The middle method is better than all others."""
+    """The middle method is better than all others. How often it is found to be better than the first."""
     best = design.methods // 2
-    differ, from_first, _, ruled_out = repeated(design, GAIN * (np.arange(design.methods) == best), repeats)
-    return {
-        "pair found": np.delete(differ[:, best], best, 1).mean(),
-        "marked": from_first[:, best].mean(),
-        "others ruled out": np.delete(ruled_out, best, 1).mean(),
-    }
+    differ, _, from_first, _ = repeated(design, GAIN * (np.arange(design.methods) == best), repeats)
+    return {"found at least likely better": differ[:, best, 0].mean(), "found better": from_first[:, best].mean()}

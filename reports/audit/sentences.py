@@ -39,7 +39,7 @@ def sizes(audit: Audit) -> str:
     )
     if data.has_random_rows:
         weighted = ", with unequal chances, so they are weighted here" * (data.test_rows_are == "weighted")
-        words += f" {data.unbiased_rows:,} pairs of {audit.random_users:,} users were shown at random{weighted}."
+        words += f" For {audit.random_users:,} users, {data.unbiased_rows:,} pairs were shown at random{weighted}."
         words += " This page calls them the random rows."
     elif data.has_biased_test:
         words += f" The {data.unbiased_rows:,} test rows are no random sample, and take no part here."
@@ -163,7 +163,7 @@ def on_power(audit: Audit) -> Iterator[str]:
     else:
         yield f"Only a run can show whether these rows are enough for a gain of {WANTED_GAIN}."
     yield (
-        "This is the best case. It counts only how much the test users differ, measured between two simple methods. "
+        "This is the best case. It counts only how much users differ, measured between two simple methods. "
         "A real run also varies with its searches, which can make the detectable gain several times as large."
     )
 

@@ -112,7 +112,7 @@ def label_shift(datasets: list[DatasetSummary]) -> Chart:
             axes.tick_params(axis="x", labelrotation=25)
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
-    return Chart("labels", "How common each label is in the log, and in the rows that test the methods.", figure)
+    return Chart("labels", "How common each label is, in the log and outside it.", figure)
 
 
 def pictures_from(prefix: str, drawers: list[Callable[[], Chart | None]]) -> list[Picture]:

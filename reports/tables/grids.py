@@ -32,7 +32,7 @@ class _Column:
 def grids_of(table: ResultTable) -> list[Grid]:
     """Return the table's own columns, split into grids that fit a page."""
     grids = []
-    for subset in table.shown_subsets:
+    for subset in sorted(table.shown_subsets, key=lambda name: name != table.main_subset):
         metrics = [table.metrics[name] for name in table.columns]
         if subset not in table.subsets:  # a probe has no score of its own there
             metrics = [metric for metric in metrics if not metric.is_probe]
@@ -88,20 +88,20 @@ def _by_setting(table: ResultTable, subset: str, metrics: list[MetricInfo], capt
         columns = [_scores(table, setting, subset, metric, setting) for setting in table.data_settings]
         if len(columns) == 2 and metric.name == table.ranked_by:
             columns.append(_between_two_settings(table, subset, metric))
-        grids += [_grid(table, title, subset, page) for page in in_pages(columns)]
         if metric.name == table.ranked_by and subset == table.main_subset:
-            grids += _gains_by_setting(table, metric)
+            grids += _gains_by_setting(table, metric, caption)
+        grids += [_grid(table, title, subset, page) for page in in_pages(columns)]
     return grids
 
 
-def _gains_by_setting(table: ResultTable, metric: MetricInfo) -> list[Grid]:
+def _gains_by_setting(table: ResultTable, metric: MetricInfo, rows: str) -> list[Grid]:
     columns, baselines = [], []
     for setting in table.data_settings:
         ranking = column(table, setting, table.main_subset, metric.name)
         if ranking.baseline and ranking.has_enough_rows:
             baselines.append(short_name(table, ranking.baseline, marked=False))
             columns.append(_Column(Header(setting), partial(gain_entry, ranking, over=ranking.baseline), setting))
-    caption = f"Gain in {metric.title} over {' or '.join(dict.fromkeys(baselines))}"
+    caption = f"Gain in {metric.title} over {' or '.join(dict.fromkeys(baselines))}" + (f", {rows}" if rows else "")
     return [_grid(table, caption, table.main_subset, page) for page in in_pages(columns)]
 
 

@@ -51,6 +51,11 @@ class Grid:
         return [row for block in (*self.blocks, self.footer) for row in block]
 
     @property
+    def is_wide(self) -> bool:
+        """Whether a page must put each sd and interval on a line of its own to fit it."""
+        return len(self.headers) > 8 or any(entry.text and entry.verdict for row in self.rows for entry in row)
+
+    @property
     def groups(self) -> list[tuple[str, int, int]]:
         """Each title above the headers, with its first and its last column, counted from 1."""
         titles = [header.group for header in self.headers]

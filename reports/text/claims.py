@@ -8,7 +8,7 @@ from mnar.reports.numbers import number
 from mnar.reports.results import ResultCell, Results, ResultTable
 from mnar.reports.schema import Claim
 from mnar.reports.statistics.claims import ClaimedPair, Judgement, judge, stands_in
-from mnar.reports.text.leader import tally_of
+from mnar.reports.statistics.verdicts import Verdict
 from mnar.reports.text.notes import no_verdict
 from mnar.reports.variants import label_of
 
@@ -101,9 +101,12 @@ def _pair_in_words(pair: ClaimedPair, table: ResultTable) -> str:
 
 def _other_pairs(found: Judgement) -> list[str]:
     sentences = []
-    if len(found.pairs) > 1:
-        tally = tally_of(pair.comparison.verdict for pair in found.pairs)
-        sentences.append(f"Over all {len(found.pairs)} pairs, the verdict is {tally}.")
+    counts = Counter(pair.comparison.verdict for pair in found.pairs)
+    if len(counts) > 1:
+        tally = listed([f"“{verdict}” for {counts[verdict]}" for verdict in Verdict if verdict in counts])
+        sentences.append(f"Of its {len(found.pairs)} pairs, the verdict is {tally}.")
+    elif len(found.pairs) > 1:
+        sentences.append(f"Each of its {len(found.pairs)} pairs has that verdict.")
     if found.lacking:
         sentences.append(f"{found.lacking} more could not be compared, since a row is missing or stale.")
     return sentences

@@ -1,9 +1,8 @@
 """The sentences on a table's best row: what it is against the baseline, and against the runner-up."""
 
 from collections import Counter
-from collections.abc import Iterable
 
-from mnar.reports.naming import listed, short_name
+from mnar.reports.naming import listed, short_name, subset_name
 from mnar.reports.results import ResultCell, ResultTable
 from mnar.reports.statistics.ranking import Ranking, column, gain_column, ranking_column
 from mnar.reports.statistics.verdicts import Verdict
@@ -49,12 +48,6 @@ def best_in_words(ranking: Ranking, subject: str = "") -> list[str]:
     return sentences
 
 
-def tally_of(verdicts: Iterable[Verdict]) -> str:
-    """Count verdicts, as in "better in 2 and no clear difference in 1"."""
-    counts = Counter(verdicts)
-    return listed([f"{verdict} in {counts[verdict]}" for verdict in Verdict if counts[verdict]])
-
-
 def _on_one_setting(ranking: Ranking) -> list[str]:
     table, best = ranking.table, ranking.cells[0]
     if len(ranking.cells) == 1:
@@ -81,7 +74,9 @@ def _on_several_settings(rankings: list[Ranking]) -> list[str]:
     leaders = Counter(_name(ranking, ranking.cells[0]) for ranking in rankings)
     ((leader, count),) = leaders.most_common(1)
     most_often = f"{leader} has the best {rankings[0].metric.title} in {count} of the {len(rankings)} settings."
-    return [_most_often_ahead(rankings), most_often]
+    table = rankings[0].table
+    which_rows = f"These results are on the {subset_name(table, table.main_subset)}." if len(table.subsets) > 1 else ""
+    return [_most_often_ahead(rankings), most_often, which_rows]
 
 
 def _most_often_ahead(rankings: list[Ranking]) -> str:
@@ -99,7 +94,8 @@ def _most_often_ahead(rankings: list[Ranking]) -> str:
         )
         if ahead:
             most = max(ahead.values())
-            return f"{_are([name for name in ahead if ahead[name] == most])} {verdict} than {baseline} in {most} {settings}."
+            names = [name for name in ahead if ahead[name] == most]
+            return f"{_are(names)} {verdict} than {baseline} in {most} {settings}."
     return f"No method is shown to be better than {baseline} in any {settings}."
 
 

@@ -19,7 +19,7 @@ def caption(columns: list[PaperColumn], names: Mapping[str, str]) -> str:
     if len(distinct := set(runs.values())) == 1:
         effort = distinct.pop()
     what = f"test scores on {feedback_of(first)}" + (f" ({details})" if details else "")
-    return f"{first.title.rstrip('.')}: {what}, from {effort}"
+    return f"{first.title.rstrip('.')}: {what}, from {effort}."
 
 
 def key_to(columns: list[PaperColumn], names: Mapping[str, str]) -> Iterator[str]:

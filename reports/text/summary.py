@@ -24,6 +24,9 @@ def notes_on(summary: Summary) -> list[str]:
         )
     for table in (table for table in tables if table.main_subset in table.effective_rows):
         notes += [f"{table_name(table)}: {sentence}" for sentence in effective_rows_in_words(table)]
+    featured = dict.fromkeys(data_of(table) for table in tables if any(cell.had_features for cell in table.cells))
+    if featured:
+        notes.append(f"Rows with features were given them on {listed(list(featured))}.")
     if summary.left_out:
         names = "; ".join(map(table_name, summary.left_out))
         notes.append(f"These tables are left out, since they have no finished baseline: {names}.")

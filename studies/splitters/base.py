@@ -133,7 +133,8 @@ class Splitter(ABC):
         return len(training.shown(dataset.log, dataset))
 
     def budget_in_words(self, dataset: Dataset) -> str:
-        return "that budget" + ", which is itself a use of unbiased data" * (rows_in_words(dataset) == "unbiased")
+        is_unbiased = rows_in_words(dataset) == "unbiased"
+        return "those validation rows" + (", which is itself a use of unbiased data" if is_unbiased else "")
 
     def log_validation_in_words(self) -> str:
         return f"a held-out {HELD_OUT_FOR_VALIDATION:.0%} of the log"

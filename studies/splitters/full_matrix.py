@@ -22,7 +22,7 @@ from mnar.studies.splitters.base import (
 _UNIFORM_TEST, _BUDGET = 0.1, 0.02  # as shares of the matrix
 SET_ASIDE_IN_WORDS = (
     f"after setting aside {_UNIFORM_TEST:.0%} of the cells as a fixed test set and {_BUDGET:.0%} "
-    f"(at most {MOST_BUDGET_ROWS:,}) as the unbiased budget"
+    f"(at most {MOST_BUDGET_ROWS:,}) as the validation rows"
 )
 
 

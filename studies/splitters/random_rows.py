@@ -22,12 +22,12 @@ class RandomRows(Splitter):
         return training.set_aside(Parts(training.shown(dataset.log, dataset), budget, {"all": test}), draws)
 
     def in_words(self, dataset: Dataset) -> str:
-        rows = rows_in_words(dataset)
+        rows = rows_in_words(dataset).replace("unbiased", "randomly shown")
         if dataset.validation:
-            return f"The validation file is the {rows} budget, and the test file is scored whole."
+            return "The validation rows are those of the validation file, and the test file is scored whole."
         share = self._share(dataset)
         capped = f", capped at {MOST_BUDGET_ROWS:,}" if share * len(dataset.unbiased) > MOST_BUDGET_ROWS else ""
-        return f"The {rows} budget is {100 * share:g}% of the {rows} rows{capped}; the rest is the test set."
+        return f"The validation rows are {100 * share:g}% of the {rows} rows{capped}, and the rest are the test rows."
 
     def _share(self, dataset: Dataset) -> float:
         return dataset.binary_budget if self.budget is None else self.budget

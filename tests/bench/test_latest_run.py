@@ -11,7 +11,7 @@ from helpers import cli, two_files, write
 
 from mnar.bench import InputError, fit, load, predictions, run
 from mnar.bench.store.reading import results_in
-from mnar.reports.statistics.gains import against_yardstick
+from mnar.reports.statistics.gains import summary_of
 
 QUICK = {"methods": ["bias", "blend"], "trials": 1, "seeds": 1, "splits": 1}
 pytestmark = pytest.mark.usefixtures("fits")
@@ -95,7 +95,7 @@ def test_a_rerun_with_biased_test_gets_a_table_of_its_own():
     assert "blend" in set(first.method) - set(again.method) and set(first.variant).isdisjoint(again.variant)
     assert set(pd.read_csv("runs/stale.csv").variant) == set(first.variant), "what it was told no longer holds"
     with results_in(Path("runs")) as results:
-        (summarised,) = against_yardstick(results).columns
+        (summarised,) = summary_of(results).columns
     assert summarised.table.variant == again.variant[0]
     shutil.rmtree("runs")
     assert run(**given, biased_test=True).equals(again)

@@ -1,4 +1,4 @@
-"""How often the tests raise a false alarm, and find a real difference. All scores are simulated."""
+"""How often a verdict is luck, and how often a real gain is found. All scores are simulated."""
 
 import sys
 from dataclasses import replace
@@ -9,6 +9,5 @@ from simulated_scores import DESIGNS, false_alarms, power
 
 for name, design in DESIGNS.items():
     rates = false_alarms(design, 2000) | power(design, 1000)
-    rates["marked"] = rates.pop("marked")
-    rates["marked, without borrowing"] = power(replace(design, borrowing=False), 1000)["marked"]
-    print(name, ", ".join(f"{question} {rate:.1%}" for question, rate in rates.items()), sep=": ", flush=True)
+    rates["found better, without borrowing"] = power(replace(design, borrowing=False), 1000)["found better"]
+    print(name, *(f"  {question}: {rate:.1%}" for question, rate in rates.items()), sep="\n", flush=True)
