@@ -224,6 +224,11 @@ class Results:
         return replace(self, tables=[replace(table, baseline=baseline) for table in tables] if baseline else tables)
 
     @property
+    def leading_tables(self) -> list[ResultTable]:
+        """The tables that the answer is about. Ablations and sweeps count only if there is no leaderboard."""
+        return [table for table in self.tables if table.is_leaderboard] or self.tables
+
+    @property
     def datasets(self) -> list[DatasetSummary]:
         """The tables' datasets, each once, as its latest run described it."""
         tables = [*self.tables, *sorted(self.tables, key=lambda table: table.ran_at)]

@@ -5,6 +5,7 @@ Fits are kept under --runs, so the same command resumes a run that was cut short
 
 import argparse
 import gzip
+import re
 import shlex
 import shutil
 import subprocess
@@ -87,7 +88,7 @@ def ship_trials(pages: Path, shipped: Path) -> None:
 def renew_front_page(pages: Path) -> None:
     """Between its two marks, it repeats the answer that opens the leaderboard."""
     page = (pages / "leaderboard" / "README.md").read_text(encoding="utf-8")
-    answer = page[page.index("\n**") : page.index("## Each table in brief")]
+    answer = "\n" + "".join(re.findall(r"(?m)^- \*\*\[.*\n", page)).replace("](#", "](leaderboard/README.md#") + "\n"
     front = pages / "README.md"
     before, rest = front.read_text(encoding="utf-8").split(OPENING)
     _, after = rest.split(CLOSING)

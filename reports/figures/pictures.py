@@ -23,7 +23,6 @@ from mnar.reports.schema import DatasetSummary
 from mnar.reports.statistics.gains import Summary
 from mnar.reports.statistics.ranking import Ranking, gain_column
 from mnar.reports.statistics.reweighting import settings_by_strength
-from mnar.reports.text.answer import leading_tables
 
 # How the files' names end.
 KINDS = ("gains", "labels", "unseen", "weighted", "time", "ablation", "settings", "sweep", "agreement", "strength")
@@ -53,7 +52,7 @@ class ReportPictures:
 
 def pictures_of_report(results: Results, summary: Summary | None, announce: Callable[[str], None]) -> ReportPictures:
     """Draw a report's figures. A table's gains are drawn in full once: in the opening, the summary or its section."""
-    leading = [column for table in leading_tables(results) for column in _gain_columns(table)]
+    leading = [column for table in results.leading_tables for column in _gain_columns(table)]
     opening = pictures_from("overview", [partial(gains_chart, leading, only_the_best=True)])
     drawn, of_summary = set(leading if fits_the_opening(leading) else ()), []
     for protocol, columns in summary.by_protocol.items() if summary else ():

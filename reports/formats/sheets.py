@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from mnar.reports import naming
@@ -13,6 +13,7 @@ from mnar.reports.formats.templating import environment
 from mnar.reports.results import ResultTable
 from mnar.reports.statistics.gains import Summary
 from mnar.reports.statistics.panels import PaperColumn
+from mnar.reports.statistics.verdicts import Verdict
 from mnar.reports.tables import worth
 from mnar.reports.tables.grids import full_grids
 from mnar.reports.tables.layout import Entry, Grid
@@ -75,7 +76,7 @@ def sheet_of(table: ResultTable) -> Sheet:
         caption=naming.heading(table),
         grids=grids,
         warnings=notes.data_warnings(table),
-        key=[*notes.key_to(table, grids), *views.key_to(table)],
+        key=[*notes.key_to(table), *_key_to_marks(grids), *views.key_to(table)],
         notes=notes.how_it_was_made(table),
         citations=citations_of([table]),
     )
@@ -97,7 +98,7 @@ def sheet_of_slices(table: ResultTable) -> Sheet:
 
 def sheet_of_gains(gains: Summary) -> Sheet:
     grids = grids_of_summary(gains)
-    key = [*summary.key_to(gains), *notes.key_to_verdicts(grids)]
+    key = [*summary.key_to(gains), *_key_to_marks(grids)]
     return Sheet(STEM, summary.TITLE, grids, summary.warnings_on(gains), key, summary.notes_on(gains))
 
 
@@ -111,6 +112,15 @@ def sheet_for_a_paper(columns: list[PaperColumn], grid: Grid, names: Mapping[str
         key=list(paper.key_to(columns, names)),
         comments=paper.background(columns),
     )
+
+
+def _key_to_marks(grids: list[Grid]) -> Iterator[str]:
+    """Explain the word "likely" and the mark †, if the grids have them."""
+    entries = [entry for grid in grids for row in grid.rows for entry in row]
+    if any(entry.verdict in (Verdict.LIKELY_BETTER, Verdict.LIKELY_WORSE) for entry in entries):
+        yield notes.LIKELY
+    if any(entry.text.endswith("†") for entry in entries):
+        yield notes.DAGGER
 
 
 def _parts(entry: Entry) -> dict[str, str]:

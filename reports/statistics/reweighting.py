@@ -25,7 +25,7 @@ class Curve:
     cell: ResultCell  # at one of the strengths
     baseline: ResultCell
     gains: dict[float, Gain]  # by strength, the weakest first
-    losses: dict[float, Gain]  # the gains over it of the row that has the true propensities
+    over_informed: dict[float, Gain]  # its gains over the row that has the true propensities
 
     @property
     def is_tested(self) -> bool:
@@ -67,7 +67,7 @@ def curves(table: ResultTable, metric: str) -> list[Curve]:
                     curve = found.setdefault(row, Curve(cause, cell, baseline, {}, {}))
                     curve.gains[strength] = _gain(ranking, cell, baseline)
                     for other in (each for each in ranking.cells if each is not cell and _informs(each, cell)):
-                        curve.losses[strength] = _gain(ranking, other, cell)
+                        curve.over_informed[strength] = _gain(ranking, cell, other)
     return list(found.values())
 
 

@@ -45,7 +45,7 @@ def _of_gains(table: ResultTable, metric: str, cause: str) -> Grid | None:
                 Entry(curve.cell.propensities),
                 Entry(strengths_in_words(curve.wins)) if curve.is_tested else Entry("no verdict", aside=True),
                 _gain(curve.gains.get(strongest)),
-                _gain(curve.losses.get(strongest)),
+                _gain(curve.over_informed.get(strongest)),
                 _share(share_kept(curve, found), decimals=0),
             ]
         )
@@ -55,7 +55,7 @@ def _of_gains(table: ResultTable, metric: str, cause: str) -> Grid | None:
         Header("Propensities"),
         Header(f"Better than {against}", beneath="at strength"),
         Header(f"Gain over {against}", beneath=at_strongest),
-        Header("True propensities' lead", beneath=at_strongest),
+        Header("Gain over true", beneath=f"propensities, at {strongest:g}"),
         Header("Share kept"),
     ]
     caption = f"{table.metrics[metric].title} against {against}, as exposure rises with {cause}{nature_in(table)}"

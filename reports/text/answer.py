@@ -10,7 +10,7 @@ from mnar.reports.statistics.ranking import gain_column
 from mnar.reports.text import agreement, known_truth
 from mnar.reports.text.claims import tally_of_claims
 from mnar.reports.text.leader import sentences_on_leader
-from mnar.reports.text.notes import data_warnings
+from mnar.reports.text.notes import data_warnings, no_verdict
 from mnar.reports.text.recommendation import recommendation_for
 
 
@@ -28,13 +28,8 @@ class Answer:
     command: str  # that trains the recommended method, for a user's own data
 
 
-def leading_tables(results: Results) -> list[ResultTable]:
-    """Return the tables that the answer is about. Ablations and sweeps count only if there is no leaderboard."""
-    return [table for table in results.tables if table.is_leaderboard] or results.tables
-
-
 def answer_of(results: Results) -> Answer:
-    tables, lines, command = leading_tables(results), [], ""
+    tables, lines, command = results.leading_tables, [], ""
     unanswered = tables
     if recommendation := recommendation_for(tables):
         lines, command = [Line(" ".join(recommendation.sentences))], recommendation.command
@@ -54,7 +49,7 @@ def sentences_on(table: ResultTable) -> list[str]:
 
 def task_in_words(results: Results) -> str:
     """Say what the methods were asked to do, and what the baseline is."""
-    tables = leading_tables(results)
+    tables = results.leading_tables
     if all(table.draws_its_log for table in tables):
         task = "Each method learns from a simulated biased log, and is scored on other pairs of a fully rated matrix."
     elif all(table.dataset.has_random_rows for table in tables):
@@ -100,7 +95,9 @@ def _cautions(tables: list[ResultTable]) -> list[str]:
         gaps.append(f"{counted(counts['failed'], 'row')} failed")
     cautions = [f"Incomplete: {listed(gaps)}."] if gaps else []
     if any(cell.stale for cell in cells):
-        cautions.append("Some rows are stale: the code has changed since they were run.")
+        which = "Every row is" if all(cell.stale for cell in cells if cell.splits) else "Some rows are"
+        cautions.append(f"{which} stale: the code has changed since the run.")
+    cautions += dict.fromkeys(no_verdict(table) for table in tables if table.splits == 1)
     if any(map(data_warnings, tables)):
         cautions.append("There are warnings: read them beside the tables.")
     return cautions

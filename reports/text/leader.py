@@ -6,7 +6,6 @@ from mnar.reports.naming import listed, short_name, subset_name
 from mnar.reports.results import ResultCell, ResultTable
 from mnar.reports.statistics.ranking import Ranking, column, gain_column, ranking_column
 from mnar.reports.statistics.verdicts import Verdict
-from mnar.reports.text.notes import no_verdict
 
 _MOST_NAMES = 3
 
@@ -24,7 +23,7 @@ def sentences_on_leader(table: ResultTable) -> list[str]:
     if not first.has_enough_rows:
         return ["The weights of the test rows are too uneven to say which method is the best."]
     sentences = _on_one_setting(first) if len(rankings) == 1 else _on_several_settings(rankings)
-    return [sentence for sentence in (*sentences, no_verdict(table)) if sentence][:3]
+    return [sentence for sentence in sentences if sentence][:3]
 
 
 def best_in_words(ranking: Ranking, subject: str = "") -> list[str]:

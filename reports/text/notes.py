@@ -1,18 +1,17 @@
 """What stands beside a table: its warnings, how to read it, and how its scores were made."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from mnar.reports.naming import listed, listed_in_short, method_name, runs_in_words, short_name, splits_in_words
 from mnar.reports.results import ResultCell, ResultTable
 from mnar.reports.statistics.ranking import gain_column
-from mnar.reports.statistics.verdicts import Verdict
-from mnar.reports.tables.layout import Grid
 from mnar.reports.text.weights import effective_rows_in_words, too_few_in_words
 
 DAGGER = "† also trains on randomly shown rows."
+LIKELY = "“Likely” means that the interval excludes 0, but that among so many comparisons this could be luck."
 _TRUST_IN_A_LOG = (
     "A log's own rows favour the methods that copy its bias, and weights need not cure that. "
     "To see what choosing by such a table costs, run 'bench run --suite log-only'."
@@ -51,11 +50,11 @@ def nothing_to_rank(titles: list[str]) -> str:
     )
 
 
-def key_to(table: ResultTable, grids: list[Grid]) -> list[str]:
-    """Return the sentences that a reader needs in order to read these grids of the table."""
+def key_to(table: ResultTable) -> list[str]:
+    """Return the sentences that a reader needs in order to read the table."""
     runs = runs_in_words(table.trials, table.seeds, table.splits)
     found = [f"Scores are the mean ± sd of {runs}." if table.seeds * table.splits > 1 else f"Scores are from {runs}."]
-    found += [no_verdict(table), *key_to_verdicts(grids), *effective_rows_in_words(table), caveat(table)]
+    found += [no_verdict(table), *effective_rows_in_words(table), caveat(table)]
     ranking = gain_column(table, table.data_settings[0])
     if ranking.direction < 0 and ranking.has_order:
         found.insert(1, f"A lower {ranking.metric.title} is better, and counts as a gain.")
@@ -69,15 +68,6 @@ def key_to(table: ResultTable, grids: list[Grid]) -> list[str]:
     if table.baseline and ranking.has_order and not ranking.baseline:
         found.append(f"The baseline {table.baseline} has no score here.")
     return [sentence for sentence in found if sentence]
-
-
-def key_to_verdicts(grids: list[Grid]) -> Iterator[str]:
-    """Explain the word "likely" and the mark †, if the grids have them."""
-    entries = [entry for grid in grids for row in grid.rows for entry in row]
-    if any(entry.verdict in (Verdict.LIKELY_BETTER, Verdict.LIKELY_WORSE) for entry in entries):
-        yield "“Likely” means that the interval excludes 0, but that among so many comparisons this could be luck."
-    if any(entry.text.endswith("†") for entry in entries):
-        yield DAGGER
 
 
 def how_it_was_made(table: ResultTable) -> list[str]:

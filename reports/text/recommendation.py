@@ -7,7 +7,6 @@ from mnar.reports.results import ResultCell, ResultTable
 from mnar.reports.statistics.ranking import BASELINE_ROLES, Ranking, ranking_column
 from mnar.reports.statistics.verdicts import Verdict
 from mnar.reports.text.leader import best_in_words
-from mnar.reports.text.notes import no_verdict
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ def recommendation_for(tables: list[ResultTable]) -> Recommendation | None:
         return None
     cell, reasons = _choice(ranking, _trainable(table))
     advice = f"Use {short_name(table, cell, marked=False)} for {table.dataset.called}."
-    return Recommendation(table, [advice, *filter(None, reasons)][:3], cell.fit_command)
+    return Recommendation(table, [advice, *reasons], cell.fit_command)
 
 
 def _trainable(table: ResultTable) -> list[ResultCell]:
@@ -46,7 +45,7 @@ def _choice(ranking: Ranking, trainable: list[ResultCell]) -> tuple[ResultCell, 
     if not table.dataset.has_random_rows and plain_model:
         return _choice_by_a_log(ranking, trainable, plain_model)
     if best is ranking.cells[0]:
-        return best, [*best_in_words(ranking, "It"), no_verdict(table)]
+        return best, best_in_words(ranking, "It")
     leader = short_name(table, ranking.cells[0], marked=False)
     verdict = ranking.verdict(best, ranking.cells[0])
     behind = f"But it {verdict.against(leader)}." if verdict else f"But {leader} has a better score."
@@ -57,9 +56,12 @@ def _choice_by_a_log(
     ranking: Ranking, trainable: list[ResultCell], plain_model: ResultCell
 ) -> tuple[ResultCell, list[str]]:
     """Keep to the plain model unless a method is firmly better, since a log favours whatever copies its bias."""
-    caveat = "Without randomly shown rows, these scores can favour a method that copies the log's bias."
-    name = short_name(ranking.table, plain_model, marked=False)
+    caveat = "The test rows are no random sample, so they can favour a method that copies the log's bias."
+    name, title = short_name(ranking.table, plain_model, marked=False), ranking.metric.title
     for cell in trainable:
         if cell.role == "method" and ranking.verdict(cell, plain_model) is Verdict.BETTER:
-            return cell, [f"It {Verdict.BETTER.against(name)} in {ranking.metric.title}.", caveat]
-    return plain_model, ["It is the plain model, and the safe choice.", caveat]
+            return cell, [f"It {Verdict.BETTER.against(name)} in {title}.", caveat]
+    if ranking.cells[0] is plain_model:
+        return plain_model, [f"It has the best {title}.", caveat]
+    leader = short_name(ranking.table, ranking.cells[0], marked=False)
+    return plain_model, [f"It is the safe choice, although {leader} has the best {title}.", caveat]

@@ -1,9 +1,11 @@
 """How biased a log is, before any search."""
 
+import base64
 import html
 import re
 import shlex
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -90,7 +92,7 @@ def test_it_says_what_cannot_be_known(kind):
     log, test = (pd.read_csv(file) for file in two_files().values())
     clicks, liked = (rows.query("rating > 3")[["user", "item"]] for rows in (log, test))
     given, words = {
-        "alone": ({"train": log}, "how biased this log is cannot be known"),
+        "alone": ({"train": log}, "biased this log is cannot be known"),
         "biased test": ({"train": log, "test": test, "biased_test": True}, "are no random sample, and take no part"),
         "clicks alone": ({"train": clicks}, "What cannot be known without random rows"),
         "clicks": ({"train": clicks, "test": test}, "the square root of clicks in the log and the mean label"),
@@ -127,7 +129,8 @@ def test_the_page_fits_a_desktop_and_a_phone_and_keeps_names_as_text(browser):
     for event in ("console", "pageerror", "dialog"):
         page.on(event, lambda happened: noise.append(happened))
     page.goto(Path("runs/audit.html").resolve().as_uri())
-    assert page.locator("h2").all_inner_texts() == ["simulated (simulated data)", name, "What to run next"]
+    assert page.locator("h2").all_inner_texts()[:2] == ["Toy dataset (simulated data)", "Your data"]
+    assert name in page.inner_text("main")
     for width in (1280, 360):
         page.set_viewport_size({"width": width, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
@@ -140,4 +143,17 @@ def test_the_detectable_gain_is_a_floor_and_never_says_that_the_rows_are_enough(
     monkeypatch.setattr("mnar.reports.audit.facts.WANTED_GAIN", 0.5)
     found = audit(**two_files()).iloc[0]
     assert found.smallest_gain < 0.5 and np.isnan(found.more_rows)
-    assert "floor" in capsys.readouterr().out and "floor" in text_of_page() and "no more rows" not in text_of_page()
+    assert "may be enough" in " ".join(capsys.readouterr().out.split()) and "best case" in text_of_page()
+    monkeypatch.setattr("mnar.reports.audit.facts.WANTED_GAIN", 0.001)
+    assert audit(**two_files()).more_rows.item() > 0 and "too few to detect" in text_of_page()
+
+
+def test_the_page_says_what_made_it_and_its_tables_have_captions(no_figures):
+    audit(**two_files(), positive_above=2)
+    html = Path("runs/audit.html").read_text()
+    next_command, own_command = re.findall("<pre>(.*?)</pre>", html)
+    assert own_command == next_command.replace("bench run", "bench audit") and "--positive-above 2" in own_command
+    assert re.search(rf"\d{{4}}-\d\d-\d\d; mnar-bench {version('mnar-bench')}", html)
+    tables = [base64.b64decode(tex).decode() for tex in re.findall(r'x-tex;base64,([^"]*)', html)]
+    assert len(tables) == 2 and not any("?" in table for table in tables)
+    assert cli(*shlex.split(own_command)[1:]) == 0

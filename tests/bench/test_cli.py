@@ -3,15 +3,18 @@ import inspect
 import re
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import torch
 from helpers import BENCH, SMALL, cli, plugin, two_files, write
+from typer.main import get_command
 
 from mnar.bench import cli as commands
 from mnar.bench import run
+from mnar.bench.cli import app
 from mnar.bench.options import Options
 
 SUITE_WITH_A_PROTOCOL = '[[protocol]]\nname = "stars"\nbase = "binary"\n[[study]]\nname = "s"'
@@ -97,9 +100,9 @@ def test_the_terminal_has_the_table_the_answer_and_the_path_and_leaves_the_rules
     assert cli("run", *flags, "--dry-run") == 0 and capsys.readouterr().out.count("Protocol rating") == 1
     assert cli("run", *flags, "--seeds", 1) == 0
     printed = capsys.readouterr().out
-    assert re.search(r"\nnaive +\d", printed) and "Protocol rating" not in printed and "runner-up" not in printed
-    *_, answer, path = printed.split("\n\n")
-    assert answer.startswith("The answer: ") and path == f"Report: {Path('runs/report/index.html')}\n"
+    assert re.search(r"\nMF \(naive\) +\d", printed) and "Protocol rating" not in printed
+    *answer, path = printed.split("\n\n")[-1].splitlines()
+    assert "the best MSE" in answer[0] and path == f"Report: {Path('runs/report/index.html')}"
     assert "Protocol rating" in Path("runs/report/index.html").read_text()
 
 
@@ -144,3 +147,15 @@ def test_redirected_output_is_utf8_whatever_the_code_page(fits, monkeypatch, com
 def test_the_flags_the_keywords_and_the_options_are_the_same():
     options = {each.name for each in dataclasses.fields(Options)}
     assert set(inspect.signature(run).parameters) == set(inspect.signature(commands.run).parameters) == options
+
+
+def test_it_says_its_version(capsys):
+    assert cli("--version") == 0 and capsys.readouterr().out.split() == ["mnar-bench", version("mnar-bench")]
+
+
+def test_the_help_of_run_starts_with_examples_and_has_every_flag_once_in_a_group(capsys):
+    assert cli("run", "--help") == 0
+    examples, _, groups = capsys.readouterr().out.partition("What to run:")
+    assert len(re.findall(r"(?m)^ +bench run", examples)) == 3
+    declared = [param.opts[0] for param in get_command(app).commands["run"].params]
+    assert sorted(re.findall(r"(?m)^  (--[\w-]+)", groups)) == sorted([*declared, "--help"])

@@ -124,11 +124,11 @@ def test_the_log_only_study_judges_the_models_that_a_log_alone_gives(fits, capsy
     given = {"train": LOG, "protocol": "implicit", "methods": ["ease", "ials"], "trials": 3, "seeds": 2, "splits": 1}
     judged = run("log-only", test=RANDOM, **given | {"splits": 2})
     assert "Kendall's τ" in capsys.readouterr().out and "Kendall" in page()
-    overall, of_the_table = (re.findall(rf"{words} τ = (\S+) ", page()) for words in ("true one at", "methods has"))
-    assert overall == of_the_table and len(overall) == 2  # with one table, the mean is its own figure
     with results_in(Path("runs")) as results:
         found = agreements(results.tables[0], "ndcg@5")
     assert len(found) == 4
+    said = [float(tau.replace("−", "-")) for tau in re.findall(r"τ = (\S+) ", page())]
+    assert said == pytest.approx([found[0].taus.mean(), found[-1].taus.mean()], abs=0.006)
     ranked = judged.query("metric == 'ndcg@5' and method not in ('random', 'constant')")
     means = ranked.groupby(["setting", "subset", "split", "method"]).value.mean()
     for each in found:

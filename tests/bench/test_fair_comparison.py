@@ -142,7 +142,7 @@ def test_with_true_propensities_reweighting_beats_the_unweighted_loss(fits, monk
         .query("subset == 'all' and metric == 'mse' and method == 'weighted' and other_method == 'naive'")
         .itertuples()
     )
-    assert pair.high < 0 and pair.p_mf < 0.05 and "The paper's MF (naive) is beaten by weighted" in page()
+    assert pair.high < 0 and pair.p_mf < 0.05 and pair.verdict == "better"
     weighted, naive = ((rows.prediction - rows.label).mean() for rows in map(predictions, ("weighted", "naive")))
     assert abs(weighted) < naive / 2
 

@@ -58,7 +58,12 @@ def test_a_table_trains_only_the_rows_that_get_it_and_the_report_says_which(fits
     same = before.query("method == 'blend'").value.tolist()
     assert after.query("method == 'blend-wo-features'").value.tolist() == same
     assert after.query("method == 'blend'").value.tolist() != same
-    for row in ("| blend † (features) |", "| blend-wo-features † |", "| reader (features) |", "| item-mean |"):
+    for row in (
+        "| Blend † (with features) |",
+        "| Blend w/o features † (blend-wo-features) |",
+        "| reader (with features) |",
+        "| item-mean |",
+    ):
         assert row in page()
     assert "What each part was worth" in page() and "| Item: features |" in page()
     assert "Item: features" in Path("runs/report/index.html").read_text()

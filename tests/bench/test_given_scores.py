@@ -1,5 +1,6 @@
 """A row of another system's scores, and the pairs that it must have."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -62,7 +63,7 @@ def test_it_is_a_baseline_that_says_what_is_unknown_in_every_format(fits, capsys
     assert cli("run", *flags.split(), "--scores", f"{name}=scores.csv", "--baseline", name) == 0
     for text in every_format(capsys):
         assert "we cannot know what it was trained on" in " ".join(text.split())
-    assert "loses to the baseline &lt;i&gt;live&lt;/i&gt; &amp; co\\_1" in page()
+    assert "Gain over &lt;i&gt;live&lt;/i&gt; &amp; co\\_1" in page()
     assert "<i>live" not in Path("runs/report/index.html").read_text()
     assert f"--scores '{name}=scores.csv'" in page()
     with pytest.raises(InputError, match="is a file of scores"):
@@ -86,7 +87,7 @@ def test_scores_that_are_no_predicted_labels_get_no_error(fits):
     chances = scored_pairs(**options)
     scores = {"chances": chances, "stars": chances.assign(score=1 + 4 * chances.score)}
     results = run(**options, scores=scores, baseline="chances", slice_by="activity")
-    assert "Who gains: NDCG@5 by slice" in page()
+    assert re.search("Who gains: .* against chances, in NDCG@5", page())
     metrics = results.groupby("method").metric.agg(set)
     assert metrics["stars"] - metrics["chances"] == {"mse", "mae"}
     assert "so it has no MSE or MAE" in page() and "Not scored" not in page()

@@ -94,8 +94,9 @@ def test_a_rerun_with_biased_test_gets_a_table_of_its_own():
     first, again = run(**given), run(**given, biased_test=True)
     assert "blend" in set(first.method) - set(again.method) and set(first.variant).isdisjoint(again.variant)
     assert set(pd.read_csv("runs/stale.csv").variant) == set(first.variant), "what it was told no longer holds"
+    run(datasets="simulated", **QUICK | {"methods": "naive", "protocol": "rating"})
     with results_in(Path("runs")) as results:
-        (summarised,) = summary_of(results).columns
+        summarised, _ = summary_of(results).columns
     assert summarised.table.variant == again.variant[0]
     shutil.rmtree("runs")
     assert run(**given, biased_test=True).equals(again)

@@ -35,7 +35,7 @@ def test_one_tiny_propensity_bears_no_verdict(fits, capsys):
         "144 weighted test rows are worth as few as 1.0" in text.replace("\\", "") for text in every_format(capsys)
     )
     assert set(pd.read_csv("runs/report/comparisons.csv").subset) == {"all"}
-    assert "to name a leader" in page()
+    assert "Gain over" not in page().partition("weighted by inverse propensities**")[2].partition("Protocol")[0]
 
 
 @pytest.mark.parametrize(("alpha", "has_verdicts"), [(1.2, False), (3, True)])

@@ -230,7 +230,7 @@ def test_code_that_differs_has_another_fingerprint(first, second):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [(b"Plain model, no", b"A model without"), (b"Koren", b"Someone"), (b"rest is the test", b"others test")],
+    [(b"Plain model, no", b"A model without"), (b"Koren", b"Someone"), (b"rest are the test", b"others test")],
 )
 def test_our_own_words_for_readers_train_nothing_anew(monkeypatch, old, new):
     def keys():

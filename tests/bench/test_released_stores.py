@@ -43,7 +43,9 @@ def test_it_reports_the_same_figures_and_is_not_written_to(fixture, monkeypatch)
         released = pd.read_csv(FIXTURES / fixture / name)
         assert pd.read_csv(f"runs/{name}").iloc[:, : len(released.columns)].equals(released)
     expected, found = (pd.read_csv(folder / "comparisons.csv") for folder in (FIXTURES / fixture, Path("runs/report")))
-    assert list(found)[: len(expected.columns)] == list(expected)
+    expected = expected.drop(columns="p_best", errors="ignore")
+    assert list(found)[: len(expected.columns)] == list(expected) and list(found)[-1] == "verdict"
+    assert "30-trial" not in page() and ("Gain over" in page() or fixture == "release-0.2.0")
     with_verdicts = pd.read_csv("runs/results.csv").query("split > 0").variant
     expected = expected[expected.variant.isin(with_verdicts)].loc[:, :"difference"].reset_index(drop=True)
     on_the_same_rows = (
@@ -62,7 +64,7 @@ def test_it_reports_the_same_figures_and_is_not_written_to(fixture, monkeypatch)
 def test_format_1_can_be_run_into(fits):
     restore("format-1")
     old = report()
-    assert "Every row is stale. bias leads on MSE with 1.214" in page()
+    assert "Every row is stale" in page() and "| Bias (stale) | **1.214**" in page()
     with pytest.raises(InputError, match="format 1 has none"):
         predictions("snips-nb")
     with pytest.warns(RuntimeWarning, match="the shared code has changed"):

@@ -141,7 +141,7 @@ def test_other_thresholds_and_budgets_get_tables_of_their_own(fits):
     results = run(**options | {"trials": 1})
     page = Path("runs/report/leaderboard.md").read_text()
     assert results.variant.nunique() == 1
-    assert report().variant.nunique() == page.count("## Leaderboard: log") == 3
+    assert report().variant.nunique() == page.count("## Leaderboard: your data") == 3
     assert (page.count("1 if above 3"), page.count("1 if above 2")) == (2, 1)
 
 
@@ -160,7 +160,7 @@ def test_a_missing_dataset_is_skipped_unless_named(fits, capsys):
     suite = write("s.toml", '[[study]]\nname = "s"\ndatasets = ["yahoo-r3", "simulated"]')
     run(suite, **SMALL | {"datasets": ()}, data_dir="nowhere")
     assert "Skipping yahoo-r3" in capsys.readouterr().out
-    assert "| *not run* |" in Path("runs/report/leaderboard.md").read_text()
+    assert "- Not run: yahoo-r3" in Path("runs/report/leaderboard.md").read_text()
     with pytest.raises(InputError, match="never downloaded"):
         run(datasets=["yahoo-r3", "simulated"], data_dir="nowhere")
     with pytest.raises(InputError, match="Nothing is left to run"):

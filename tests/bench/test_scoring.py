@@ -35,11 +35,11 @@ def test_another_metric_trains_nothing_and_scores_the_rows_that_are_not_named(fi
     results = run(**SMALL | {"splits": 2}, plugins=hit, metrics=metrics)
     assert not fits and results.equals(fresh)
     assert set(results.metric) == SIX | {"ndcg@10", "f1@3", "gauc", "hit@2"}
-    assert "leads on NDCG@10" in page() and "| NDCG@10 ↑ | F1@3 ↑ | GAUC ↑ |" in page()
+    assert "the best NDCG@10" in page() and "| Method | NDCG@10 ↑ |" in page() and "| F1@3 ↑ | GAUC ↑ |" in page()
     assert Path("runs/report/comparisons.csv").read_text() == Path("fresh/report/comparisons.csv").read_text()
     assert set(pd.read_csv("runs/report/comparisons.csv").metric) == {"ndcg@10", "f1@3", "gauc", "hit@2"}
 
-    assert run(**SMALL | {"splits": 2}).equals(fresh) and "leads on NDCG@5" in page()
+    assert run(**SMALL | {"splits": 2}).equals(fresh) and "the best NDCG@5" in page()
     rows = predictions("item-mean", split=1, seed=2)
     assert value(results, "ndcg@10", "item-mean", split=1, seed=2) == pytest.approx(mean_ndcg(rows, 10))
     hits = [
@@ -162,12 +162,12 @@ def test_a_methods_copy_of_itself_has_the_same_backbone(fits):
 def test_a_threshold_for_a_named_dataset_relabels_it_and_hides_the_papers_figures(fits, coat):
     options = SMALL | {"suite": "paper-tables", "datasets": "coat"}
     run(**options, positive_above=3, out="usual")
-    assert "| paper |" in page("usual")
+    assert " in the paper |" in page("usual")
     run(**options, positive_above=2)
     rows = predictions("bias")
     ratings = dict(zip(zip(coat.unbiased.users, coat.unbiased.items, strict=True), coat.unbiased.labels, strict=True))
     assert rows.label.tolist() == [ratings[int(row.user), int(row.item)] >= 3 for row in rows.itertuples()]
-    assert "coat, positive above 2" in page() and "| paper |" not in page()
+    assert "Coat, positive above 2" in page() and " in the paper |" not in page()
     assert np.array_equal(refit("bias").predict(rows.user, rows["item"]), rows.prediction)
 
 
@@ -188,7 +188,7 @@ def test_a_suites_protocol_changes_threshold_budget_and_selection(fits):
     )
     trials = pd.read_csv("runs/trials.csv").query("method == 'item-mean'")
     assert trials.query("chosen == 1").score.item() == trials.score.max() == pytest.approx(-errors.abs().mean())
-    for words in ("Protocol stars (from binary v2): the label is 1 if above 2", "budget is 50%", "selected by MAE"):
+    for words in ("Protocol stars (from binary v2): the label is 1 if above 2", "rows are 50%", "selected by MAE"):
         assert words in page()
 
 

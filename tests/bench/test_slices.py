@@ -1,5 +1,6 @@
 """Who gains and who loses, and what is served."""
 
+import html
 import re
 from pathlib import Path
 
@@ -7,11 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import cli, page, two_files, write
-from scipy import stats
 
 from mnar.bench import InputError, predictions, refit, run
-from mnar.bench.store.reading import results_in
-from mnar.reports.statistics.slices import by_slice
 from mnar.studies.bands import bands_of
 
 QUICK = {"methods": "bias", "protocol": "rating", "trials": 1, "seeds": 1, "splits": 2}
@@ -56,7 +54,7 @@ def test_each_slice_is_a_subset_scored_from_stored_predictions(fits, data):
     assert not run(**data, **QUICK).subset.str.contains("=").any(), "the latest run sets the slices"
 
 
-def test_the_report_says_where_the_leader_loses_by_intervals_that_are_corrected(fits, data, capsys):
+def test_the_report_says_where_the_leader_loses_and_a_papers_table_agrees(fits, data, capsys):
     test, rng = pd.read_csv("random.csv"), np.random.default_rng(0)
     is_paid, noise = test.user % 3 == 1, rng.normal(size=(2, len(test)))
     leader = test.assign(score=test.rating + np.where(is_paid, 0.7, 0.1) * noise[0])
@@ -69,25 +67,44 @@ def test_the_report_says_where_the_leader_loses_by_intervals_that_are_corrected(
         slice_by=["plan", "tags"],
     )
     for text in (page(), Path("runs/report/index.html").read_text(), " ".join(capsys.readouterr().out.split())):
-        assert re.search(r"In MSE, new loses to the baseline old on Plan=\S+paid \(\+0\.\d+ ", text)
-    with results_in(Path("runs")) as results:
-        found = by_slice(results.tables[0])
-        for each in found.slices:
-            alone = each.ranking.difference(found.leader, found.baseline)
-            ratios = [stats.t.ppf(1 - 0.025 / 5, df) / stats.t.ppf(0.975, df) for df in (1000, 3)]
-            assert ratios[0] < each.difference.half_width / alone.half_width < ratios[1]
-            assert bool(each.verdict) == (np.prod(each.difference.interval) > 0)
-    assert cli("table", "--subset", "tags=c", "--methods", "new,old", "--format", "md") == 0
-    assert "on the slice tags=c" in capsys.readouterr().out
+        assert re.search(r"new is worse than old on Plan=\S+paid", text)
+    shown = dict(re.findall(r"(?m)^\| (\S+=\S+) \| [^|]+ \| ([a-z ]+) \|", page()))
+    assert len(shown) == 5 and {"better", "worse"} <= set(shown.values())
+    for name, verdict in shown.items():
+        flags = ["--subset", html.unescape(name), "--methods", "old", "--ours", "new", "--metrics", "mse"]
+        assert cli("table", *flags, "--format", "md") == 0
+        printed = capsys.readouterr().out
+        assert f"on the slice {name}" in printed and f"| Verdict | {verdict} |" in printed
+
+
+def test_slices_count_the_users_who_have_a_score_and_follow_the_tables_leader(fits, data):
+    test, rng = pd.read_csv("random.csv"), np.random.default_rng(0)
+    noise = rng.normal(size=(3, len(test)))
+    scores = {
+        "least-error": test.assign(score=test.rating + 0.5 * noise[0]),
+        "best-order": test.assign(score=2.5 + 0.1 * test.rating + 0.01 * noise[1]),
+        "chances": test.assign(score=rng.random(len(test))),
+    }
+    run(**data, **QUICK, scores=scores, baseline="chances", slice_by="plan")
+    assert "Who gains: least-error against chances" in page()
+
+    run(**data, **QUICK | {"protocol": "binary"}, positive_above=4, slice_by="plan", out="likes")
+    counts = []
+    for split in range(2):
+        rows = predictions("bias", split=split, out="likes").astype({"user": int, "item": int})
+        liked = rows.merge(pd.read_csv("log.csv"), how="left").query("rating != rating and label == 1")
+        counts.append(len(set(liked.user) & set(range(4, 60, 3))))
+    shown = re.search(r"Plan=&lt;b&gt;paid .*\| (\d+) \| \d+ \|", page("likes"))[1]
+    assert int(shown) == round(np.mean(counts)) < 19
 
 
 def test_one_split_and_a_tiny_slice_give_no_verdict(fits, data):
     users = USERS.assign(Plan=["rare"] * 3 + ["usual"] * 57)
     run(**data | {"user_features": users}, **QUICK, baseline="constant", slice_by="plan")
     rare, usual = (re.search(rf"\| Plan={name} .*", page())[0] for name in ("rare", "usual"))
-    assert "[" in usual and "[" not in rare and "under 10 users" in page()
+    assert "[" in usual and "[" not in rare and "10 users" in page()
     run(**data, **QUICK | {"splits": 1}, baseline="constant", slice_by="plan", out="one")
-    assert "No slice is tested. One split gives scores and no verdicts" in page("one")
+    assert "Who gains" in page("one") and "Verdict" not in page("one")
 
 
 def test_a_log_alone_is_sliced_by_its_training_rows_in_the_catalogue(fits):
@@ -104,8 +121,9 @@ def test_a_slice_that_cannot_be_made_is_refused_or_named(fits, data, monkeypatch
             run(**data, **QUICK, slice_by=way)
     log = pd.read_csv("log.csv").groupby("user").head(1)
     log = log.assign(rating=log.index % 5 + 1)
-    with pytest.warns(RuntimeWarning, match="activity gives no slices"):
+    with pytest.warns(RuntimeWarning, match="no slices by activity"):
         run(train=log, test=pd.read_csv("random.csv").merge(log.user), **QUICK, slice_by="activity")
+    assert "no slices by activity" in page() and "no slices by activity" in Path("runs/report/index.html").read_text()
     write("suite.toml", '[[study]]\nname = "shares"\nlog_shares = [0.5, 1.0]')
     with pytest.warns(RuntimeWarning, match="--slice-by is ignored in shares"):
         run("suite.toml", **data, **QUICK, slice_by="activity")

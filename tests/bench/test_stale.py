@@ -103,7 +103,7 @@ def test_rows_of_older_shared_code_are_stale(fits, monkeypatch):
     monkeypatch.setattr(Path, "read_bytes", lambda file: read(file) + b"\nx = 1" * (file.name == "split.py"))
     with pytest.warns(RuntimeWarning, match="stale rows of random, constant, bias, popularity and item-mean"):
         report()
-    assert "Every row is stale." in page() and set(stale().reason) == {"the shared code has changed"}
+    assert "Every row is stale" in page() and set(stale().reason) == {"the shared code has changed"}
 
     # This process still runs the code that it imported, and must not store its results as the new code's.
     with pytest.warns(RuntimeWarning) as warned:

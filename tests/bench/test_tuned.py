@@ -36,24 +36,23 @@ def test_only_final_fits_run_and_they_equal_a_full_runs(fits, capsys):
     assert "split 1: bias, ips. Cause: that split was not run there." in printed
     assert "binary: cvib. Cause: no row there has its name" in printed
 
-    assert "| ips ‡ |" in page() and "| cvib |" in page()
     for text in (
         printed,
         page(),
         Path("runs/report/index.html").read_text(),
         next(Path("runs").rglob("s-*.tex")).read_text(),
     ):
-        assert "takes its parameters from ada.csv on split 0." in text
-    assert cli("table") == 0 and "takes its parameters from ada.csv" in capsys.readouterr().out
+        assert "of Bias and IPS come from ada.csv on split 0." in text
+    assert cli("table") == 0 and "come from ada.csv" in capsys.readouterr().out
     chosen = pd.read_csv("ada.csv").query("chosen == 1")
     assert pd.read_csv("runs/borrowed.csv").params.tolist() == chosen.params.tolist()
     assert refit("ips").params == refit("ips", out="full").params
 
     runs(methods=["ips", "cvib"], splits=2)
-    assert Path("runs/trials.csv").read_text() == Path("full/trials.csv").read_text() and "‡" not in page()
+    assert Path("runs/trials.csv").read_text() == Path("full/trials.csv").read_text() and "come from" not in page()
     fits.clear()
     runs(methods=["ips", "cvib"], splits=2, tuned="ada.csv")  # its own searches are stored, and so are kept
-    assert not fits and "‡" not in page()
+    assert not fits and "come from" not in page()
 
 
 @pytest.fixture

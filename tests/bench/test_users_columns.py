@@ -228,7 +228,7 @@ def test_a_log_alone_has_a_row_that_reads_the_features_and_fit_says_why_blend_ha
     given = {"train": CASES / "features-unused" / "log.csv", "item_features": CASES / "features-unused" / "items.csv"}
     assert cli("run", *flags(**given, **ONCE)) == 0
     rows = pd.read_csv("runs/results.csv").query("method == 'naive'")
-    assert set(rows.backbone) == {"mf", "fm"} and "(features)" in page()
+    assert set(rows.backbone) == {"mf", "fm"} and "| FM (naive, with features) |" in page()
     assert [fit("naive", **named).params["backbone"] for named in ({}, {"backbone": "fm"})] == ["mf", "fm"]
     with pytest.raises(InputError, match=r"randomly shown rows.* a log alone"):
         fit("blend")

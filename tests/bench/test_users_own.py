@@ -69,10 +69,10 @@ def test_no_papers_figure_claim_or_role_attaches_to_it(fits, coat, monkeypatch):
     def line(start, out="runs"):
         return next(each for each in page(out).splitlines() if each.startswith(start))
 
-    claim = "| DIRL | DIRL beats every baseline | [coat]"
-    assert "*0." in line("| dirl |", "built-in").replace("**", "") and "not run" not in line(claim, "built-in")
+    claim = "| DIRL | DIRL beats every baseline | [Coat]"
+    assert "*0." in line("| DIRL |", "built-in").replace("**", "") and "not run" not in line(claim, "built-in")
     assert "*0." not in line("| dirl (yours) |").replace("**", "") and "not run" in line(claim)
-    assert "*0." in line("| ips |").replace("**", "") and "MF (naive)" not in page()
+    assert "*0." in line("| IPS |").replace("**", "") and "MF (naive)" not in page()
 
 
 def test_a_refit_never_takes_the_built_in_one_for_the_users(fits):

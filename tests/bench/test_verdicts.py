@@ -13,9 +13,7 @@ from mnar.bench.options import Options
 from mnar.bench.planning.plan import make_plan
 
 THREE = SMALL | {"splits": 3, "seeds": 1}
-VERDICT = re.compile(
-    r"[▲▼≈]|triangle|approx\}|beaten by|[Nn]o (row|method) is shown|ties with|\[[−+]\d|\*\*(holds|contra)"
-)
+VERDICT = re.compile(r"\b(is|likely) (better|worse) than|no clear|>(better|worse)<|\[[−+]\d|\*\*(holds|contra)")
 HOW = "splits 5 to get them"
 # It is `item-mean`, but for the pairs of the log, whose labels it returns.
 LOOKS_UP = {
@@ -27,8 +25,13 @@ LOOKS_UP = {
 def all_that_is_written(out="runs"):
     """Without the glossary, the page's style and what it holds in base64."""
     files = [path for path in Path(out, "report").rglob("*") if path.suffix in (".md", ".tex", ".html")]
-    unread = r'(?s)<style>.*?</style>|base64,[^"]*|<details id="words">.*?</details>|## Words on this page.*'
+    unread = r'(?s)<style>.*?</style>|base64,[^"]*|<section id="words">.*?</section>|## Words on this page.*'
     return {path.name: re.sub(unread, "", path.read_text()) for path in files}
+
+
+def verdicts_of(row, out="runs"):
+    """The row's verdict in each table of the Markdown page."""
+    return re.findall(rf"(?m)^\| {row} \| [^|]+ \| [^|]+ \| ([a-z ]+) \|", page(out))
 
 
 @pytest.mark.parametrize(
@@ -48,7 +51,7 @@ def test_one_split_has_no_verdict_in_any_format(fits, coat, capsys, monkeypatch)
     for name, text in (all_that_is_written() | {"terminal": printed.out + printed.err}).items():
         assert not VERDICT.search(text) and "^{*}" not in text and HOW in " ".join(text.split()), name
     assert pd.read_csv("runs/report/comparisons.csv").empty and "**no verdict**" in page()
-    assert re.search(r"\| dirl \| [+−]0\.\d{3} \| [+−]0\.\d{3} \| \*no verdict\* \|", page())
+    assert re.search(r"\| DIRL \| [+−]?0\.\d+ \| [+−]?0\.\d+ \|\n", page())
 
 
 @pytest.mark.filterwarnings("ignore:.*stale")
@@ -72,33 +75,33 @@ def test_looking_answers_up_in_the_log_gains_nothing(fits, capsys):
     options = THREE | {"plugins": [plugin(), plugin("look-up", file="up.py", **LOOKS_UP)], "baseline": "item-mean"}
     scores = run(**options).query("metric == 'ndcg@5'").pivot_table("value", "method", "subset")
     gain = scores.loc["look-up"] - scores.loc["item-mean"]
-    assert gain["unseen"] == 0 and gain["all"] > 0.05 and "No row is shown to beat the baseline item-mean" in page()
+    assert gain["unseen"] == 0 and gain["all"] > 0.05 and verdicts_of("look-up") == ["no clear difference"]
     trials = pd.read_csv("runs/trials.csv").groupby("method").score.agg(list)
     assert trials["look-up"] == trials["item-mean"]
     assert set(pd.read_csv("runs/report/comparisons.csv").subset) == {"unseen"}
 
     run(**options, rules="papers", out="papers")
-    assert "is beaten by look-up" in page("papers") and "**Test rows that are not in the log**" in page("papers")
-    assert "against the baseline item-mean change: on NDCG@5, a win becomes a tie for look-up" in page("papers")
+    assert "**Test rows that are not in the log**" in page("papers")
+    assert verdicts_of("look-up", "papers") == ["better", "no clear difference"]
     assert set(pd.read_csv("papers/report/comparisons.csv").subset) == {"all", "unseen"}
     assert cli("table", "--out", "papers", "--ours", "look-up", "--metrics", "ndcg@5", "--format", "md") == 0
-    assert "the verdict changes for NDCG@5 on simulated" in capsys.readouterr().out
+    assert "the verdict changes for NDCG@5 on Toy dataset" in capsys.readouterr().out
 
 
 def test_any_row_can_be_the_baseline(fits, capsys):
     run(**THREE | {"methods": "random-rows-only", "trials": 1}, baseline="ips")
-    assert "the baseline ips" in page().split("## Each")[0] and "uned MF" not in page().split("## Words")[0]
+    assert "Gain over IPS" in page() and "MF" not in page().split("## Words")[0]
     pairs = pd.read_csv("runs/report/comparisons.csv").dropna(subset="p_mf")
-    assert len(pairs) == 9 and ((pairs.method == "ips") | (pairs.other_method == "ips")).all()
+    assert len(pairs) == 15 and ((pairs.method == "ips") | (pairs.other_method == "ips")).all()
 
     fits.clear()
     report(baseline="constant")
-    assert "The baseline constant is beaten on simulated" in page() and not fits
+    assert "is better than Constant" in page() and not fits
     with pytest.raises(InputError, match="Did you mean 'ips'"):
         report(baseline="isp")
     capsys.readouterr()
     assert cli("table", "--ours", "bias", "--baseline", "constant", "--format", "md") == 0
-    assert re.search(r"(?s)gain is that of bias over constant.*\| bias \| \S+\\\*", capsys.readouterr().out)
+    assert re.search(r"(?s)\| Bias \| \S+\\\*\\\*.*Gain over Constant", capsys.readouterr().out)
 
 
 def test_work_goes_split_by_split_and_the_report_is_whole_after_each(no_figures, monkeypatch):
@@ -115,13 +118,49 @@ def test_work_goes_split_by_split_and_the_report_is_whole_after_each(no_figures,
         run(**options)
     order = [fit.problem.split.number for _, fit in trained]
     so_far, written = pd.read_csv("runs/results.csv"), page()
-    assert order == sorted(order) and "scores of 2 of the 4 splits" in written and "unfinished" not in written
-    assert report().value.tolist() == pytest.approx(so_far.value.tolist()) and page() == written
+    assert order == sorted(order) and "| Bias (2 of 4 runs) |" in written and "unfinished" not in written
+    assert report().query("split < 2").value.tolist() == pytest.approx(so_far.query("split < 2").value.tolist())
+    assert re.findall(r"(?m)^\| Bias .*", page()) == re.findall(r"(?m)^\| Bias .*", written)
 
     monkeypatch.setattr("mnar.bench.runner._pool", lambda *_: RecordingPool(trained))
     run(**options | {"splits": 2}, out="two")
-    assert re.findall(r"(?m)^\| bias.*", page("two")) == re.findall(r"(?m)^\| bias.*", written)
+    assert re.findall(r"(?m)^\| Bias .*", page("two")) == re.findall(
+        r"(?m)^\| Bias .*", written.replace(" (2 of 4 runs)", "")
+    )
     assert run(**options).split.max() == 3 and "Incomplete" not in page()
+
+
+def test_after_ctrl_c_in_the_first_split_each_row_shows_what_it_has(no_figures, monkeypatch, capsys):
+    class StoppedAtTheSlowMethod(RecordingPool):
+        def submit(self, request):
+            if request.code.method.load().name == "item-mean" and request.fit.final:
+                raise KeyboardInterrupt
+            super().submit(request)
+
+    monkeypatch.setattr("mnar.bench.runner._pool", lambda *_: StoppedAtTheSlowMethod([]))
+    with pytest.raises(KeyboardInterrupt):
+        run(**THREE, plugins=plugin())
+    capsys.readouterr()
+    (score,) = report().query("method == 'bias' and metric == 'ndcg@5' and subset == 'unseen'").value
+    assert re.search(rf"Bias \(1 of 3 runs\) +{score:.3f} ", capsys.readouterr().out)
+    assert "| item-mean | *unfinished* |" in page() and "Incomplete" in page().partition("## ")[0]
+
+
+def test_before_a_long_run_it_says_if_published_searches_would_shorten_it(fits, coat, capsys):
+    def advises(**flags):
+        run(**{"datasets": "coat", "protocol": "binary", "methods": ["naive", "tdr"], "dry_run": True} | flags)
+        return "Add --tuned published" in capsys.readouterr().out
+
+    assert advises() and not advises(tuned="published") and not advises(trials=21) and not advises(methods="bias")
+
+
+def test_the_total_of_fits_stays_the_same_while_they_run(fits, capsys, monkeypatch):
+    monkeypatch.setattr("mnar.bench.execution.progress._SECONDS_BETWEEN_LINES", 0)
+    run(**SMALL | {"methods": "naive", "trials": 3, "seeds": 1})
+    printed = capsys.readouterr()
+    planned = re.search(r"(\d+) to run", printed.out)[1]
+    counts = re.findall(r"(\d+) of (\d+) fits", printed.err)
+    assert len(fits) < int(planned) and {total for _, total in counts} == {planned} and counts[-1][0] == planned
 
 
 def test_the_expected_time_comes_first_and_follows_the_work(fits, capsys):

@@ -54,10 +54,10 @@ def test_the_time_left_follows_the_methods_that_remain():
     progress = RunProgress()
     for workload, seconds in [(cheap, 0.1)] * 100 + [(costly, 4), (costly, 6)]:
         progress.count(workload, seconds)
-    assert progress.in_words(Counter({costly: 10}), 2) == "102 of 112 fits, about 0:00:25 left"
-    assert progress.in_words(Counter({cheap: 20}), 2) == "102 of 122 fits, about 0:00:01 left"
-    assert progress.in_words(Counter({costly: 1}), 8) == "102 of 103 fits, about 0:00:05 left"
-    assert "at least 0:00:06 left: 1 method(s) not yet timed" in progress.in_words(Counter({costly: 1, untimed: 10}), 1)
+    assert progress.in_words(Counter({costly: 10}), 122, 2) == "112 of 122 fits, about 25 s left"
+    assert progress.in_words(Counter({cheap: 25}), 127, 2) == "102 of 127 fits, about 2 s left"
+    assert progress.in_words(Counter({costly: 1}), 122, 8) == "121 of 122 fits, about 5 s left"
+    assert progress.in_words(Counter({costly: 1, untimed: 10}), 122, 1) == "111 of 122 fits"
 
 
 def test_each_method_is_timed_first_and_the_report_shows_its_progress(fits, capsys):
@@ -113,4 +113,4 @@ def test_the_report_names_the_rows_that_ran_out_of_steps(fits):
     suite = write("s.toml", f'[[study]]\nname = "s"\nprotocols = "rating"\nmethods = "bias"\n{rows}')
     run(suite, **two_files(), trials=1, seeds=2, splits=1)
     for text in (page(), Path("runs/report/index.html").read_text()):
-        assert "higher max" in text and "cut 2 of 2." in text
+        assert "ended by max" in text and "cut 2 of 2." in text

@@ -59,8 +59,8 @@ def test_one_test_row_per_user_names_no_leader_on_the_ranking_columns(fits, caps
     assert cli("run", *files("one-test-row-per-user", test="held-out"), *QUICK) == 0
     for text in every_format(capsys):
         assert "No test user has anything to rank" in text and "Read AUC" in text
-        assert not re.search(r"leads on NDCG|\*\*1\.000|textbf\{1\.000|<b>1\.000|1\.000 ± 0\.000 \*", text)
-    assert "leads on AUC with 0.875" in page() and "selected by AUC" in page()
+        assert not re.search(r"the best NDCG|\*\*1\.000|textbf\{1\.000|<b>1\.000", text)
+    assert "the best AUC" in page() and "**0.875**" in page() and "selected by AUC" in page()
 
 
 def test_a_test_file_that_contains_the_log_is_warned_of_wherever_its_table_goes(fits, capsys):
@@ -190,12 +190,12 @@ def test_two_files_of_one_name_get_titles_that_tell_them_apart(fits, capsys):
             shutil.copy(file_of(case, stem), write(f"{folder}/{name}.csv", ""))
         flags = ["--methods", "bias,naive", *QUICK[2:]]
         assert cli("run", "--train", f"{folder}/train.csv", "--test", f"{folder}/test.csv", *flags) == 0
-    assert re.findall(r"## Leaderboard: (.*),", page()) == ["books/train", "films/train"]
-    assert "Warning:** films/train: No test user" in page().partition("## Each table in brief")[0]
+    assert re.findall(r"## Leaderboard: (.*),", page()) == ["your data (books/train)", "your data (films/train)"]
+    assert "Warning:** your data (films/train): No test user" in page().partition("## Leaderboard")[0]
     assert set(pd.read_csv("runs/results.csv").dataset) == {"train"}
     capsys.readouterr()
     assert cli("table", "--format", "md", "--metrics", "auc", "--datasets", "films/train,books/train") == 0
-    assert "| films/train AUC ↑ | books/train AUC ↑ |" in capsys.readouterr().out
+    assert "| your data (films/train) AUC ↑ | your data (books/train) AUC ↑ |" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("settings", ["", 'columns = { propensity = "propensity_score" }', "columns.propensity = 4"])

@@ -15,6 +15,7 @@ from mnar.methods import GradientMethod
 from mnar.methods.backbones import BACKBONES
 from mnar.methods.builtin.naive import Naive
 from mnar.methods.space import space_of
+from mnar.reports import paper_names
 from mnar.reports.figures.style import look
 from mnar.reports.formats.citations import parsed
 from mnar.studies.metrics.auc import auc
@@ -132,6 +133,11 @@ def test_without_sampling_a_gpu_takes_the_cpus_steps(backbone):
         method.fit(task_on(DATA, method, "rating", device=device))
         predictions.append(method.predict(DATA.log.users, DATA.log.items))
     assert np.allclose(*predictions, atol=0.01)
+
+
+def test_every_built_in_method_has_a_name_of_its_own_in_tables():
+    assert set(METHODS) - set(paper_names.METHODS) == {"naive"}
+    assert len(set(paper_names.METHODS.values())) == len(paper_names.METHODS)
 
 
 def test_no_two_built_in_methods_look_alike_in_a_figure():

@@ -44,7 +44,7 @@ def test_the_path_to_a_paper_ends_in_tables_that_compile(fits, coat, data_dir, m
         lacking("needs CM100k")
     follow(monkeypatch, "write-a-paper.md", space={"max_steps": 5})
     main, ablation = Path("main.tex").read_text(), Path("ablation.tex").read_text()
-    assert all(text in main for text in ("cm100k", "\nMF &", "\nOurs &", "\nGain &", "\ndce-dr"))
+    assert all(text in main for text in ("CM100k", "\nMF &", "\nOurs &", "\nGain over ", "\nDCE-DR"))
     assert "\nno-pull &" in ablation and "weight=0.01" in set(pd.read_csv("runs/results.csv").setting)
     body = re.search(r"begin\{document\}(.*)\\end", Path("paper.tex").read_text(), re.S)[1]
     compiled(body)
@@ -77,7 +77,7 @@ def test_from_a_dataframe_to_a_saved_models_top_ten(fits, monkeypatch, capsys):
     with warnings.catch_warnings():
         warnings.simplefilter("error", RuntimeWarning)
         follow(monkeypatch, "choose-and-ship.md", since="## In a notebook")
-    assert "Leaderboard: dataframe" in Path("runs/report/leaderboard.md").read_text() and Path("model.mnar").exists()
+    assert "Leaderboard: your data" in Path("runs/report/leaderboard.md").read_text() and Path("model.mnar").exists()
     ranks = re.findall(r"(?m)^\d+ +(7|a new customer) +\d+ +(\d+) ", capsys.readouterr().out)
     assert ranks == [(user, str(rank)) for user in ("7", "a new customer") for rank in range(1, 11)]
 

@@ -50,6 +50,6 @@ def test_an_install_runs_the_demo_outside_the_checkout(source, command):
     assert str(site.resolve()) in call("env/bin/python", "-c", "import mnar.bench; print(mnar.bench.__file__)")
     assert {str(path.relative_to(site)) for path in site.glob("mnar/**/*") if path.is_file()} >= tree
     printed = call(*f"env/bin/{command}".split())
-    assert "simulated" in printed and "counterclr" in printed
+    assert "simulated" in printed and "counterclr" in printed.lower()
     if source == "wheel":  # the other install has the same files, so it need not train
         assert "simulated data" in printed and Path("runs/report/index.html").stat().st_size > 10_000

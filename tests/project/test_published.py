@@ -32,7 +32,7 @@ def test_renewing_copies_a_run_whole_and_repeats_its_answer_on_the_front_page(fi
     assert not outdated.exists() and Image.open(outdated.parent / "new.png").size == (4, 4)
     front = (pages / "README.md").read_text()
     assert front.startswith("before\n") and front.endswith("after\n") and "\nold\n" not in front
-    assert "uned MF" in front and "| coat | rating | MSE ↓ |" in front
+    assert front.count("the best MSE") == 2 and "[Coat, ratings](leaderboard/README.md#leaderboard-coat-" in front
 
 
 def test_a_folder_that_shares_fits_trains_none_again_and_shows_only_its_own_rows(fits):

@@ -13,7 +13,7 @@ from mnar.datasets.errors import InputError
 from mnar.reports.formats import views
 from mnar.reports.schema import EstimateFacts
 from mnar.reports.statistics.estimators import Accuracy
-from mnar.reports.text.known_truth import answer_on_reweighting
+from mnar.reports.text.known_truth import sentences_on
 
 STUDY = """
 [[study]]
@@ -54,25 +54,27 @@ def with_errors(**errors):
 
 def test_the_answer_says_where_true_propensities_pay_and_what_estimates_keep():
     of = with_errors(naive=(1, 1, 2), oracle=(1, 0.8, 1.2), guess=(0.5, 1, 1.7))
-    answer = answer_on_reweighting([of])
-    assert "from strength 1 by label." in answer and "from the log alone keep 25%" in answer  # of 20% + 40%
+    answer = " ".join(sentences_on(of))
+    assert "from strength 1 of a bias by label." in answer and "from the log alone keep 25%" in answer  # of 20% + 40%
     rows = [[entry.text for entry in row] for row in views.grids_for(of)[0].blocks[0]]
     assert rows == [
         ["oracle", "true", "1 and 2", "+40.0%", "–", "100%"],
-        ["guess", "from the log", "0 and 2", "+15.0%", "+25.0%", "25%"],
+        ["guess", "from the log", "0 and 2", "+15.0%", "−25.0%", "25%"],
     ]
 
 
-@pytest.mark.parametrize(("oracle", "onset"), [((1, 1, 1.5), "not shown to beat"), ((1, 0.5, 1), "at strength 1 by")])
+@pytest.mark.parametrize(
+    ("oracle", "onset"), [((1, 1, 1.5), "not shown to be better"), ((1, 0.5, 1), "at strength 1 of")]
+)
 def test_a_gain_that_does_not_last_has_no_onset(oracle, onset):
-    answer = answer_on_reweighting([with_errors(naive=(1, 1, 1), oracle=oracle, guess=(1, 1, 1))])
+    answer = " ".join(sentences_on(with_errors(naive=(1, 1, 1), oracle=oracle, guess=(1, 1, 1))))
     assert onset in answer and ("keep" in answer) == ("strength" in onset)
 
 
 def test_one_split_names_no_strength_that_pays():
     of = with_errors(naive=(1, 1, 2), oracle=(1, 0.8, 1.2))
     of = replace(of, splits=1, cells=[replace(each, splits=each.splits[:1]) for each in of.cells])
-    assert answer_on_reweighting([of]) == ""
+    assert not sentences_on(of)
     assert [entry.text for entry in views.grids_for(of)[0].blocks[0][0]][2::3] == ["no verdict", "–"]
 
 
@@ -100,7 +102,7 @@ def test_a_suite_of_known_propensities_from_start_to_end(capsys):
     assert means["snips, true"] == pytest.approx(means["all"], rel=0.03) and means["naive"] < 0.5 * means["all"]
     shown = re.search(r"strength 2 by label \(.*?\| naive \| – \| (\S+)%", page(), re.DOTALL)[1]
     assert float(shown.replace("−", "-")) == pytest.approx(100 * (means["naive"] / means["all"] - 1), abs=1)
-    assert "not in the log" not in page() and re.search(r"snips-nb † \| from random rows \|.*\d%", page())
+    assert "not in the log" not in page() and re.search(r"SNIPS-NB † \| from random rows \|.*\d%", page())
     assert "<b>$true_" not in Path("runs/report/index.html").read_text()
     assert len(list(Path("runs/report/figures").glob("*-strength.png"))) == 1
     cell_of = {"setting": "rises_with=label strength=2", "seed": 1, "split": 0}

@@ -4,12 +4,10 @@ import re
 from contextlib import nullcontext
 from dataclasses import replace
 
-import pandas as pd
 import pytest
-from helpers import SMALL, cli, compiled, plugin, restore
+from helpers import cli, compiled, restore
 from known_results import EDITED, cell, table
 
-from mnar.bench import run
 from mnar.reports.results import Results
 from mnar.reports.schema import MetricInfo, Papers
 
@@ -53,27 +51,29 @@ def test_the_star_and_the_gain_are_against_the_best_of_the_rows_shown(printed):
     status, text, _ = printed(two_datasets(), "--ours", "new", "--format", "md")
     assert status == 0 and rows_of(text) == {
         "Method": ["a NDCG@5 ↑", "a MSE ↓", "b NDCG@5 ↑", "b MSE ↓"],
-        "naive": ["0.500", "**0.500**", "**0.800**", "0.800"],
+        "MF": ["0.500", "**0.500**", "**0.800**", "0.800"],
         "old": ["<ins>0.599</ins>", "<ins>0.599</ins>", "0.400", "**0.400**"],
         "new": ["**0.600**", "0.600", "<ins>0.700</ins>", "<ins>0.700</ins>"],
-        "Gain": ["+0.2%", "−20.0%", "−12.5%", "−75.0%"],
+        "Best other row": ["old", "MF", "MF", "old"],
+        "Gain over it": ["+0.2%", "−20.0%", "−12.5%", "−75.0%"],
+        "Verdict": ["no clear difference", "worse", "worse", "worse"],
     }
     flags = ["--datasets", "b,a", "--methods", "new,naive", "--rename", "new=Ours", "--rename", "b=B=2"]
     _, text, _ = printed(two_datasets(), "--ours", "new", "--format", "md", "--metrics", "MSE,ndcg@5", *flags)
     assert list(rows_of(text).items()) == [
         ("Method", ["B=2 MSE ↓", "B=2 NDCG@5 ↑", "a MSE ↓", "a NDCG@5 ↑"]),
-        ("Ours", [r"**0.700**\*", "<ins>0.700</ins>", "<ins>0.600</ins>", r"**0.600**\*"]),
-        ("naive", ["<ins>0.800</ins>", "**0.800**", "**0.500**", "<ins>0.500</ins>"]),
-        ("Gain", ["+12.5%", "−12.5%", "−20.0%", "+20.0%"]),
+        ("Ours", [r"**0.700**\*\*", "<ins>0.700</ins>", "<ins>0.600</ins>", r"**0.600**\*\*"]),
+        ("MF", ["<ins>0.800</ins>", "**0.800**", "**0.500**", "<ins>0.500</ins>"]),
+        ("Gain over MF", ["+12.5%", "−12.5%", "−20.0%", "+20.0%"]),
+        ("Verdict", ["better", "worse", "worse", "better"]),
     ]
-    assert len(re.findall(r"\.(?: |$)", text.splitlines()[0])) == 2
 
 
 @pytest.mark.parametrize("rival", [cell("old", 0.9, stale=EDITED), replace(cell("old", 0.9), status="failed")])
 def test_there_is_no_star_beside_a_row_that_cannot_be_ranked(printed, rival):
     tables = [on("a", cell("new", 0.7), cell("naive", 0.5), rival), on("b", cell("new", 0.7), cell("naive", 0.5))]
     _, text, warnings = printed(tables, "--ours", "new", "--format", "md", "--metrics", "ndcg@5")
-    assert rows_of(text)["new"] == ["**0.700**", r"**0.700**\*"] and rows_of(text)["Gain"] == ["–", "+40.0%"]
+    assert rows_of(text)["new"] == ["**0.700**", r"**0.700**\*\*"] and rows_of(text)["Gain over MF"] == ["–", "+40.0%"]
     assert re.search(r"old \(stale\) \| 0.900|old \| failed", text)
     assert "warning: old on a: " in warnings and "warning: Not run on b: old" in warnings
 
@@ -82,7 +82,7 @@ def test_there_is_no_star_beside_a_row_that_cannot_be_ranked(printed, rival):
     ("flags", "message"),
     [
         ("", "Choose --study s --protocol rating or --study other --protocol rating"),
-        ("--study other", "--variants: v (1 trial, 1 seed and 3 splits; positive above 3) or w (9 trials"),
+        ("--study other", "(1 trial in a search); positive above 3) or w (3 runs"),
         ("--study s --methods nave", "Unknown method 'nave'. Did you mean 'naive'?"),
         ("--methods extra,old", "No one study and protocol has all those rows"),
         ("--study s --datasets c", "Unknown dataset 'c'"),
@@ -90,7 +90,9 @@ def test_there_is_no_star_beside_a_row_that_cannot_be_ranked(printed, rival):
         ("--study s --methods new --ours new", "needs another row"),
         ("--study s --rename new", "OLD=NEW"),
         ("--study s --rename nwe=x", "Did you mean 'new'?"),
-        ("--study s --rename new=naive", "two the name 'naive'"),
+        ("--study s --rename new=MF", "two the name 'MF'"),
+        ("--study s --plain --format md", "--plain"),
+        ("--study s --label a}b", "--label"),
         ("--study s --rename mse=NDCG@5", "two the name 'NDCG@5'"),
     ],
 )
@@ -103,17 +105,20 @@ def test_what_is_ambiguous_or_unknown_is_refused(printed, flags, message):
 def test_backbones_are_named_and_ours_must_be_one_row(printed):
     on_ncf = [replace(cell(name, 0.4, noise="ncf"), backbone="ncf", backbone_title="NCF") for name in ("naive", "new")]
     tables = [on("a", cell("naive", 0.5), cell("new", 0.6), *on_ncf)]
-    assert list(rows_of(printed(tables, "--format", "md")[1]))[1:3] == ["naive (MF)", "naive (NCF)"]
+    assert list(rows_of(printed(tables, "--format", "md")[1]))[1:3] == ["MF", "NCF"]
     assert "--backbones" in printed(tables, "--ours", "new")[2]
-    assert rows_of(printed(tables, "--format", "md", "--ours", "new", "--backbones", "mf")[1])["Gain"][0] == "+20.0%"
-    assert list(rows_of(printed(tables, "--format", "md", "--backbones", "ncf,mf")[1]))[1] == "naive (NCF)"
+    assert (
+        rows_of(printed(tables, "--format", "md", "--ours", "new", "--backbones", "mf")[1])["Gain over MF"][0]
+        == "+20.0%"
+    )
+    assert list(rows_of(printed(tables, "--format", "md", "--backbones", "ncf,mf")[1]))[1] == "NCF"
     assert "(on the NCF backbone)" in printed(tables, "--backbones", "ncf")[1]
 
 
 def test_the_caption_tells_apart_datasets_that_were_tuned_differently(printed):
     first, second = two_datasets()
     _, text, warnings = printed([first, replace(second, use_of_rows="tuned on the log")])
-    assert "(a tuned on unbiased rows; b tuned on the log)" in text and "different kinds of rows" in warnings
+    assert "(a tuned on randomly shown rows; b tuned on the log)" in text and "different kinds of rows" in warnings
 
 
 def test_a_data_setting_can_be_renamed(printed):
@@ -133,7 +138,7 @@ def wide(n_datasets, n_metrics):
 
 def test_it_is_as_wide_as_it_must_be_and_compiles_in_two_columns_and_in_one(printed):
     shapes = {(1, 1): "table", (1, 4): "table", (2, 2): "table", (2, 3): "table*", (2, 4): "table*", (3, 3): "table*"}
-    tables = [printed(wide(*shape), "--ours", "new")[1] for shape in shapes]
+    tables = [printed(wide(*shape), "--ours", "new", "--baseline", "naive")[1] for shape in shapes]
     told = [
         each.replace(r"\mnarfloat{\centering", r"\mnarfloat{\typeout{It has \the\linewidth}\centering")
         for each in tables
@@ -149,7 +154,7 @@ def test_it_is_as_wide_as_it_must_be_and_compiles_in_two_columns_and_in_one(prin
         "autodebias=αβγδεζηθικλμνξπρστυφχψω",
     ]
     _, text, warnings = printed(wide(1, 2), "--ours", "new", *names)
-    assert r"\input{" not in text and r"$\lambda$" in text and "may lack 日 and 本," in warnings
+    assert r"\input{" not in text and r"$\lambda$" in text and " $x^2$ " in text and "may lack 日 and 本," in warnings
     tables.append(text)
     for preamble in (TWO_COLUMNS, r"\documentclass{article}"):
         assert "Overfull" not in compiled("".join(tables), preamble)
@@ -164,21 +169,34 @@ def test_too_many_columns_are_refused_in_latex(printed):
     assert (status, text) == (2, "") and "20 columns of scores" in error and printed(tables, "--format", "md")[0] == 0
 
 
-def test_a_star_agrees_with_the_reports_own_comparison(fits, capsys):
-    run(
-        **SMALL | {"methods": "random", "splits": 3, "seeds": 1},
-        plugins=plugin(),
-        metrics=["auc", "ndcg@5", "recall@5"],
-    )
-    pairs = pd.read_csv("runs/report/comparisons.csv").query("method == 'item-mean'")
-    for other in ("random", "bias"):
-        capsys.readouterr()
-        assert cli("table", "--methods", other, "--ours", "item-mean", "--format", "md") == 0
-        text = capsys.readouterr().out
-        won = set(pairs.query("other_method == @other and p < 0.05").metric)
-        stars = [entry.endswith(r"\*") for entry in rows_of(text)["item-mean"]]
-        assert stars == [metric in won for metric in ("auc", "ndcg@5", "recall@5")] and "(simulated data)" in text
-        assert any(stars) == (other == "random")
+def test_a_plain_table_is_one_tabular_without_macros_and_takes_a_caption_a_label_and_maths(printed):
+    _, bare, _ = printed(two_datasets(), "--ours", "new", "--methods", "naive", "--plain")
+    source = re.sub(r"(?m)^%.*\n", "", bare)
+    assert source.startswith(r"\begin{tabular}") and source.endswith("\\end{tabular}\n")
+    assert source.count(r"\begin") == 1 and not re.search(r"\\(def|let|newcommand|mnar)", source)
+    assert r"\textbf{0.600}$^{**}$" in source
+
+    flags = [
+        "--caption",
+        "Gains at $k=5$ & 50%.",
+        "--label",
+        "tab:main",
+        "--rename",
+        r"new=Ours ($\alpha_{1}$), $5 or $6",
+    ]
+    for style in ([], ["--plain"]):
+        _, text, _ = printed(two_datasets(), "--ours", "new", *flags, *style)
+        assert r"\caption{Gains at $k=5$ \& 50\%.}" in text and r"\label{tab:main}" in text
+        assert "\n" + r"Ours ($\alpha_{1}$), \$5 or \$6 &" in text
+        compiled(text + bare + r"\ref{tab:main}")
+        assert "undefined" not in compiled(text + r"\ref{tab:main}")
+    assert r"| Ours ($\alpha_{1}$), \$5" in printed(two_datasets(), *flags[-2:], "--format", "md")[1]
+
+
+@pytest.mark.parametrize("name", [r"$\input{x}$", "$a{$", "$}a{$", "$50%$", "$a & b$", r"$a\\b$", "$é$"])
+def test_what_is_no_formula_stays_text(printed, name):
+    _, text, _ = printed(two_datasets(), "--plain", "--rename", f"new={name}")
+    assert name not in text and compiled(text)
 
 
 def test_a_released_store_gives_a_table_and_an_empty_folder_a_message(capsys):

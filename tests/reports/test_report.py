@@ -193,10 +193,12 @@ def open_everything(page, width):
 def test_the_first_screen_has_the_task_and_the_answer(page):
     assert "shown at random" in page.inner_text("#task")
     answer = page.locator("#answer")
-    assert answer.bounding_box()["y"] < 400 and re.search("Incomplete: .* 1 failed.*[Tt]uned MF", answer.inner_text())
-    assert {"Tuned MF", "The rating protocol", "MSE", "Corrected"} <= set(page.locator("dt").all_text_contents())
+    assert answer.bounding_box()["y"] < 400 and re.search(
+        "(?s)Incomplete: 1 row failed.* the best MSE", answer.inner_text()
+    )
+    assert {"MSE", "Better", "NCF"} <= set(page.locator("dt").all_text_contents())
     assert (
-        "Plain model, no debiasing" in section(page, "leaderboard").locator("td", has_text="naive").first.inner_text()
+        "Plain model, no debiasing" in section(page, "leaderboard").locator("td", has_text="(naive)").first.inner_text()
     )
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert page.evaluate("[...document.querySelectorAll('a[href^=\"#\"]')].every(a => document.querySelector(a.hash))")
@@ -204,14 +206,14 @@ def test_the_first_screen_has_the_task_and_the_answer(page):
 
 def test_names_stay_text_and_columns_sort(page):
     summary, table = (
-        page.locator("#summary table"),
+        page.locator("#summary table").first,
         page.locator("section", has_text="G<M>F_1").last.locator("table").first,
     )
     for each in (summary, table):
         assert set(NAMES) <= set(each.locator("td:first-child .name").all_inner_texts())
-    assert "simulated (simulated data)" in summary.inner_text()
+    assert "(simulated data)" in summary.inner_text()
     assert "ValueError: <u>why</u>" in page.inner_text("main")
-    for heading, at, descending in (("MSE", 3, False), ("MSE", 3, True), ("NDCG", 5, True)):
+    for heading, at, descending in (("MSE", 3, False), ("MSE", 3, True), ("NDCG", 6, True)):
         table.get_by_role("button", name=heading).click()
         *scores, last = table.locator(f"tbody td:nth-child({at})").all_inner_texts()
         values = [float(score.split()[0]) for score in scores]
@@ -238,7 +240,7 @@ def test_every_table_and_figure_can_be_taken_from_the_page(page, out):
 
     with page.expect_download() as saved:
         section(page, "leaderboard-simulated").get_by_role("link", name="CSV").first.click()
-    shown = pd.read_csv(saved.value.path()).set_index("Method")
+    shown = pd.read_csv(saved.value.path()).set_index("Method slug")
     results = pd.read_csv(out / "results.csv").query(
         "dataset == 'simulated' and subset == 'unseen' and metric == 'mse'"
     )
@@ -261,6 +263,9 @@ def test_a_search_shows_its_axes_and_its_fixed_parameters(page):
     history = naive.locator("svg").first
     ticks = [float(text) for text in history.locator("text.y").all_text_contents()]
     score = float(re.search(r"validation MSE is (\d+\.\d+)", naive.inner_text())[1])
+    frame = history.bounding_box()
+    for label in (text.bounding_box() for text in history.locator("text").all()):
+        assert frame["y"] - 1 <= label["y"] and label["x"] + label["width"] <= frame["x"] + frame["width"] + 1
     assert min(ticks) <= score <= max(ticks) and {"trial", "MSE"} <= set(history.locator("text").all_text_contents())
 
 
@@ -275,7 +280,7 @@ def test_any_two_rows_give_their_difference_as_comparisons_csv_has_it(page, out)
     assert set(NAMES) <= set(box.locator("select").first.locator("option").all_text_contents())
     pairs = pd.read_csv(out / "report" / "comparisons.csv").query("dataset == 'simulated' and metric == 'mse'")
     pair = pairs.query("method == 'bias' and other_method == 'random'").iloc[0]
-    for names, sign, verdict in ((("bias", "random"), 1, "better"), (("random", "bias"), -1, "worse")):
+    for names, sign, verdict in ((("Bias", "Random"), 1, "better"), (("Random", "Bias"), -1, "worse")):
         for pick, name in zip(box.locator("select").all(), names, strict=True):
             pick.select_option(label=name)
         _, gap, said, *scores = box.locator("tbody tr", has_text="MSE").locator("td").all_inner_texts()
@@ -284,9 +289,9 @@ def test_any_two_rows_give_their_difference_as_comparisons_csv_has_it(page, out)
             [sign * pair.difference, *sorted([sign * pair.low, sign * pair.high])], abs=0.0006
         )
         assert float(scores[0]) - float(scores[1]) == pytest.approx(estimate, abs=0.002)
-        assert said == (verdict if pair.p_holm < 0.05 else "tied")
+        assert said == pair.verdict.replace("better", verdict)
     one_split = section(page, "sweep").locator(".compare tbody").inner_text()
-    assert "no test" in one_split and "[" not in one_split
+    assert "not tested" in one_split and "[" not in one_split
 
 
 def test_each_run_offers_its_own_suite_file_as_it_was(page):
@@ -301,8 +306,8 @@ def test_each_run_offers_its_own_suite_file_as_it_was(page):
 
 def test_on_a_phone_the_leader_is_on_the_first_screen(page):
     page.set_viewport_size({"width": PHONE, "height": 600})
-    leader = page.locator("#leaders li").first
-    assert " leads on " in leader.inner_text()
+    leader = page.locator("#answer .line").first
+    assert " has the best " in leader.inner_text()
     assert leader.bounding_box()["y"] + leader.bounding_box()["height"] < 600
 
 

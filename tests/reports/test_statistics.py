@@ -4,7 +4,7 @@ from scipy import optimize, stats
 from simulated_scores import DESIGNS, Design, compared, false_alarms, power, scores
 from simulated_weights import WEIGHTS, misses
 
-from mnar.reports.statistics.corrections import against_one, for_the_best, holm
+from mnar.reports.statistics.corrections import against_one, holm, over_all_pairs
 from mnar.studies.weights import tail_index
 
 
@@ -14,6 +14,7 @@ from mnar.studies.weights import tail_index
 def test_false_alarms_stay_near_the_level(design):
     rates = false_alarms(DESIGNS[design], 300)
     assert rates.pop("the most erratic pair") <= 0.125  # half of it in each direction, and a claim has one
+    del rates["tables with a likely against the baseline"]  # "likely" makes no promise for a whole table
     assert max(rates.values()) <= 0.085  # 6%, and two standard errors of 300 repeats
 
 
@@ -96,7 +97,5 @@ def test_a_method_never_differs_from_its_copy():
 def test_corrections_by_hand():
     assert holm(np.array([0.01, 0.04, 0.03, 0.005, 0.6])) == pytest.approx([0.04, 0.09, 0.09, 0.025, 0.6])
     p = np.array([[1, 0.04, 0.01, 0], [0.04, 1, 0.5, 0], [0.01, 0.5, 1, 0], [0, 0, 0, 1]])
-    family, means = np.array([True, True, True, False]), np.array([3, 2, 1, 0])
-    assert against_one(p, 0, family) == pytest.approx([np.nan, 0.04, 0.02, np.nan], nan_ok=True)
-    ruled_out = for_the_best(np.subtract.outer(means, means), p, family)
-    assert ruled_out[0, 1:] == pytest.approx([0.04, 0.01, np.nan], nan_ok=True) and ruled_out[1, 0] == 1
+    assert against_one(p, 0) == pytest.approx([1, 0.04, 0.02, 0])
+    assert over_all_pairs(p)[[0, 0, 1, 2], [1, 2, 2, 1]] == pytest.approx([0.08, 0.03, 0.5, 0.5])

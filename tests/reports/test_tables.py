@@ -8,164 +8,205 @@ from known_results import EDITED, cell, table
 
 from mnar.reports.figures.rows import quality_against_time
 from mnar.reports.figures.small_plots import small_plot
+from mnar.reports.figures.sweeps import sweep
 from mnar.reports.formats.sheets import sheet_of
 from mnar.reports.naming import file_stem
+from mnar.reports.numbers import signed, signed_percent
 from mnar.reports.results import Results
 from mnar.reports.schema import Claim, Papers, Searched
 from mnar.reports.score import Score
 from mnar.reports.statistics.gains import summary_of
 from mnar.reports.statistics.ranking import column
 from mnar.reports.tables.grids import grids_of
-from mnar.reports.tables.summary import at_a_glance, grids_of_summary
-from mnar.reports.text.findings import notes_beneath, who_leads
-from mnar.reports.text.opening import headline
+from mnar.reports.tables.summary import grids_of_summary
+from mnar.reports.text.answer import answer_of, sentences_on
+from mnar.reports.text.claims import judged_claims
 from mnar.reports.text.searches import on_edge
-from mnar.reports.text.summary import answer, notes_on
-from mnar.reports.text.verdicts import verdicts
+from mnar.reports.text.summary import notes_on
 
 
-def test_marks_follow_each_metrics_direction():
-    cells = cell("bias", 0.3), cell("naive", 0.5), cell("old", 0.599), cell("new", 0.6), cell("new-wo-x", 0.55)
-    (grid,) = grids_of(table(*cells))
-    rows = {row[0].text: row[1:] for block in grid.blocks for row in block}
-    assert [(rows[each.method][0].place, rows[each.method][0].level) for each in cells] == [
-        (5, False), (4, False), (2, True), (1, False), (3, False),
-    ]  # fmt: skip
-    assert (rows["bias"][1].place, rows["naive"][1].place, rows["naive"][1].level) == (1, 2, False)
-    assert [entry.text for entry in grid.footer[0]] == ["Improvement", "+0.2%", "−20.0%"]
-    (lead,) = who_leads(table(*cells))
-    assert lead.startswith("new leads on NDCG@5 with 0.600") and "The best might also be old." in lead
-    assert lead.endswith("Tuned MF (naive) is beaten by new, old and new-wo-x. MF beats bias.")
-    assert [[entry.against_yardstick for entry in rows[name]] for name in ("bias", "naive", "new")] == [
-        [-1, 1], [0, 0], [1, -1],
-    ]  # fmt: skip
+def rows_of(grid):
+    return {row[0].text + row[0].remarks(with_slug=False): row[1:] for row in grid.rows}
 
 
-def test_mf_offset_is_the_yardstick_but_no_baseline_of_a_paper():
+def results_of(*tables, claims=()):
+    return Results(list(tables), [], Papers(list(claims), {}), [])
+
+
+def test_places_gains_and_verdicts_follow_each_metrics_direction():
+    of = table(cell("bias", 0.3), cell("naive", 0.5), cell("old", 0.599), cell("new", 0.6), cell("same", 0.5))
+    for columns, places, sign, verdicts in (
+        (["ndcg@5", "mse"], [4, 3, 2, 1, 3], 1, ["worse", None, "better", "better", "no clear difference"]),
+        (["mse", "ndcg@5"], [1, 2, 3, 4, 2], -1, ["better", None, "worse", "worse", "no clear difference"]),
+    ):
+        (grid,) = grids_of(replace(of, columns=columns))
+        scores, gains, said, others = zip(*map(rows_of(grid).get, ("Bias", "MF", "old", "new", "same")), strict=True)
+        assert [entry.place for entry in scores] == places and [entry.verdict for entry in said] == verdicts
+        assert [sign * entry.value for entry in gains] == pytest.approx([-0.2, 0, 0.099, 0.1, 0])
+        assert not any(entry.verdict or entry.interval for entry in others)
+
+
+def test_the_last_lines_name_the_rival_in_each_column():
+    (grid,) = grids_of(table(cell("bias", 0.3), cell("naive", 0.5), cell("old", 0.599), cell("new", 0.6)))
+    rivals, gains = ([entry.text for entry in row[1:]] for row in grid.footer)
+    assert rivals == ["old", "", "", "MF"] and gains == ["+0.2%", "", "", "−20.0%"]
+
+
+def test_the_sentences_compare_the_best_row_with_the_baseline_and_the_runner_up():
+    first, second, third = sentences_on(table(cell("naive", 0.5), cell("old", 0.599), cell("new", 0.6)))
+    assert first.startswith("new ") and "is better than MF" in first
+    assert "old" in second and "luck" in second and third.startswith("old is better than MF")
+    (only,) = sentences_on(table(cell("naive", 0.6), cell("new", 0.599)))
+    assert only.startswith("MF") and "no clear difference from new" in only
+
+
+def test_mf_offset_is_the_baseline_but_no_rival_in_a_paper():
     of = table(cell("mf-offset", 0.7), cell("naive", 0.5), cell("new", 0.6), cell("same", 0.699))
     (grid,) = grids_of(of)
-    assert [[row[0].text for row in block] for block in grid.blocks] == [["mf-offset"], ["naive", "new", "same"]]
-    assert [row[1].against_yardstick for row in grid.blocks[1]] == [-1, -1, 0]
-    assert grid.footer[0][1].text == f"{0.6 / 0.699 - 1:+.1%}".replace("-", "−")
-    (lead,) = who_leads(of)
-    bound = float(lead.partition("ties with same (within ")[2].partition(")")[0])
-    tie = column(of, "", "all", "ndcg@5").difference(of.cells[3], of.cells[0])
-    assert "No row is shown to beat tuned MF (mf-offset)" in lead and 0 <= bound + tie.interval[0] < 0.001
+    assert [[row[0].text for row in block] for block in grid.blocks] == [["MF-offset"], ["MF", "new", "same"]]
+    assert [row[3].verdict for row in grid.blocks[1]] == ["worse", "worse", "no clear difference"]
+    assert grid.headers[2].text == "Gain over MF-offset"
+    assert [row[1].text for row in grid.footer] == ["same", f"{0.6 / 0.699 - 1:+.1%}".replace("-", "−")]
 
 
-def test_a_users_row_named_mf_offset_is_not_the_yardstick():
+@pytest.mark.parametrize("seed", range(5))
+def test_a_difference_is_never_written_with_the_wrong_sign_or_as_zero(seed):
+    rng = np.random.default_rng(seed)
+    for size in 10 ** rng.uniform(-7, 7, 200):
+        share = rng.choice([-1, 1]) * 10 ** rng.uniform(-5, 0)
+        for text, value in ((signed(share * size, size), share * size), (signed_percent(share, 1)[:-1], 100 * share)):
+            assert 0.5 <= float(text.replace("−", "-")) / value <= 2 and text[0] in "+−"
+    assert signed(-0.00027, 0.5) == "−0.0003" and signed(1e-9, 0.5) == "0.000"
+
+
+def test_a_users_name_that_a_built_in_row_is_printed_under_is_marked():
+    (grid,) = grids_of(table(cell("naive", 0.5), cell("MF", 0.6), cell("ips", 0.4), cell("IPS", 0.3)))
+    assert set(rows_of(grid)) == {"MF", "MF (yours)", "IPS", "IPS (yours)"}
+
+
+def test_unfinished_rows_show_all_their_splits_and_are_compared_on_those_that_they_share():
+    ahead, first, second, behind = (cell(name, 0.5) for name in ("ahead", "naive", "second", "behind"))
+    cut = [
+        replace(row, splits=row.splits[:n], status="unfinished") for row, n in ((first, 2), (second, 2), (behind, 1))
+    ]
+    of = table(ahead, *cut).so_far()
+    rows = rows_of(grids_of(of)[0])
+    assert list(rows) == ["ahead", "MF (2 of 3 runs)", "second (2 of 3 runs)", "behind (1 of 3 runs)"]
+    assert rows["ahead"][0].value == pytest.approx(0.5)
+    assert rows["behind (1 of 3 runs)"][0].value == behind.finals[0].scores["mse"]["all"].value
+    on_two = np.mean(ahead.values("all", "mse")[:2] - first.values("all", "mse")[:2])
+    assert rows["ahead"][1].value == pytest.approx(on_two) and rows["behind (1 of 3 runs)"][2].verdict is None
+    assert table(ahead, first, second, cut[2]).so_far().splits == 3
+
+
+def test_a_users_row_named_mf_offset_is_not_the_baseline():
     of = table(replace(cell("mf-offset", 0.7), role="method"), cell("naive", 0.5))
-    assert column(of, "", "all", "ndcg@5").yardstick.method == "naive"
-
-
-def test_chance_is_in_no_family_unless_it_leads():
-    cells = cell("naive", 0.5), cell("new", 0.51)
-    alone, beside = (column(table(*cells, *more), "", "all", "ndcg@5") for more in ((), [cell("random", 0.509)]))
-    for family in ("p_best", "p_mf"):
-        assert beside.corrected(*cells[::-1])[family] == pytest.approx(alone.corrected(*cells[::-1])[family])
-    assert beside.top_group == alone.top_group and list(beside.against_yardstick) == [cells[1]]
-    led = column(table(*cells, cell("constant", 0.6)), "", "all", "ndcg@5")
-    assert [each.method for each in led.top_group] == ["constant"]
+    assert column(of, "", "all", "ndcg@5").baseline.method == "naive"
 
 
 def test_a_column_without_a_test_says_so():
     of = table(cell("naive", 0.5), cell("new", 0.6))
     for fit in (fit for each in of.cells for fit in each.finals):
         fit.scores["mse"] = {"all": Score(0.5)}
-    assert "No test, and so no mark, for MSE." in notes_beneath(of)[0]
+    sheet = sheet_of(replace(of, columns=["mse"]))
+    assert "no verdicts" in " ".join(sheet.key) and "Verdict" not in [header.text for header in sheet.grids[0].headers]
 
 
 def test_a_copy_shares_the_first_place():
     (grid,) = grids_of(table(cell("a", 0.5), cell("copy", 0.5, noise="a")))
-    assert [[entry.place for entry in row[1:]] for row in grid.blocks[0]] == [[1, 1], [1, 1]]
+    assert [[entry.place for entry in row[1:]] for row in grid.blocks[0]] == [[1, 0, 0, 1], [1, 0, 0, 1]]
+    assert grid.blocks[0][1][3].verdict == "no clear difference"
     assert "nan" not in repr(grid)
 
 
 def verdict(claim, of):
     claim = {"paper": "P", "text": "t", "study": "s", "metrics": ["ndcg@5"]} | claim
-    (found,) = verdicts(Results([of], [], Papers([Claim(**claim)], {}), []))
+    (found,) = judged_claims(results_of(of, claims=[Claim(**claim)]))
     return found
 
 
 @pytest.mark.parametrize(
     ("claim", "expected", "says"),
     [
-        ({"better": ["new"], "worse": ["naive"]}, "holds", "new beats naive by more than chance"),
-        ({"better": ["new"], "worse": ["naive"], "metrics": ["mse"]}, "contradicted", "naive beats new on MSE"),
-        ({"better": ["new"], "worse": ["naive", "old"]}, "cannot tell", "new and old are too close to call"),
-        ({"better": ["new"], "worse": ["naive", "absent"]}, "cannot tell", "1 more could not be made"),
-        ({"pairs": [["new", "naive"], ["naive", "old"]]}, "contradicted", "1 for, 1 against"),
+        ({"better": ["new"], "worse": ["naive"]}, "holds", "new is better than MF"),
+        ({"better": ["new"], "worse": ["naive"], "metrics": ["mse"]}, "contradicted", "new is worse than MF in MSE"),
+        ({"better": ["new"], "worse": ["naive", "old"]}, "cannot tell", "no clear difference from old"),
+        ({"better": ["new"], "worse": ["naive", "absent"]}, "cannot tell", "1 more could not"),
+        ({"pairs": [["new", "naive"], ["naive", "old"]]}, "contradicted", "“better” for 1 and “worse” for 1"),
         ({"better": ["absent"], "worse": ["naive"]}, "not run", "lacks the rows"),
     ],
 )
 def test_verdicts(claim, expected, says):
     of = table(cell("naive", 0.5), cell("old", 0.599), cell("new", 0.6), published=[("new", 0.7), ("naive", 0.4)])
     found = verdict(claim, of)
-    assert found.verdict == expected
-    assert found.table == file_stem(of) and says in found.sentence
+    assert found.outcome == expected
+    assert found.table == file_stem(of) and says in found.reason
     if expected == "holds":
-        assert "new 0.600 against naive 0.500" in found.ours and found.published == "0.700 against 0.400"
+        assert "0.600 against 0.500" in found.reason and "0.700 against 0.400" in found.reason
 
 
 def test_the_answer_counts_the_verdicts():
     pairs = [("new", "naive"), ("naive", "new"), ("naive", "new"), ("absent", "new")]
     claims = [Claim("P", "t", "s", ["ndcg@5"], pairs=[pair]) for pair in pairs]
     results = Results([table(cell("naive", 0.5), cell("new", 0.6))], [], Papers(claims, {}), [])
-    assert headline(results).endswith("1 held, 2 failed, and 0 could not be told either way.")
+    assert answer_of(results).lines[-1].text.endswith("1 holds and 2 are contradicted.")
 
 
 def test_the_claims_of_a_study_that_nobody_asked_for_are_left_out():
     claim = Claim(paper="P", text="t", study="other", metrics=["ndcg@5"], better=["new"], worse=["naive"])
-    assert verdicts(Results([table(cell("naive", 0.5), cell("new", 0.6))], [], Papers([claim], {}), [])) == []
+    assert judged_claims(Results([table(cell("naive", 0.5), cell("new", 0.6))], [], Papers([claim], {}), [])) == []
 
 
-def test_a_stale_row_keeps_its_figures_and_takes_no_place():
+def test_a_stale_row_keeps_its_score_and_takes_no_place():
     of = table(cell("naive", 0.5), cell("old", 0.9, stale=EDITED), cell("new", 0.6))
-    (grid,) = grids_of(of)
-    rows = {row[0].text: (row[1].text, row[1].place, row[1].level) for row in grid.blocks[0]}
-    assert rows == {"naive": ("0.500", 2, False), "old (stale)": ("0.900", 0, False), "new": ("0.600", 1, False)}
-    assert grid.footer[0][1].text == "+20.0%"
-    (lead,) = who_leads(of)
-    assert lead.startswith("new leads") and "runner-up, naive" in lead and "One stale row is not ranked" in lead
-    assert verdict({"better": ["new"], "worse": ["naive", "old"]}, of).verdict == "cannot tell"
+    rows = {name: (row[0].text, row[0].place, row[2].verdict) for name, row in rows_of(grids_of(of)[0]).items()}
+    assert list(rows.items())[:3] == [
+        ("MF", ("0.500", 2, None)), ("old (stale)", ("0.900", 0, None)), ("new", ("0.600", 1, "better")),
+    ]  # fmt: skip
+    assert grids_of(of)[0].footer[1][1].text == "+20.0%"
+    answer = answer_of(results_of(of))
+    assert answer.lines[0].text.startswith("new ") and "Some rows are stale" in answer.cautions[0]
+    assert verdict({"better": ["new"], "worse": ["naive", "old"]}, of).outcome == "cannot tell"
 
 
 def test_rows_that_are_all_stale_are_ranked_and_say_so():
     of = table(cell("naive", 0.5, stale=EDITED), cell("new", 0.6, stale=EDITED))
-    assert who_leads(of)[0].startswith("Every row is stale. new leads")
-    assert verdict({"better": ["new"], "worse": ["naive"]}, of).verdict == "holds (stale)"
+    answer = answer_of(results_of(of))
+    assert answer.lines[0].text.startswith("new ") and "Every row is stale" in answer.cautions[0]
+    assert verdict({"better": ["new"], "worse": ["naive"]}, of).marked_outcome == "holds (stale)"
 
 
-def test_a_claim_holds_without_correction_and_is_contradicted_only_with_it():
+def test_likely_better_is_enough_for_a_claim_and_likely_worse_only_puts_it_in_doubt():
     rivals = [f"rival{number}" for number in range(8)]
 
     def with_new_at(mean):
         return table(cell("new", mean), cell("close", 0.5), *(cell(name, 0.3) for name in rivals))
 
-    def p(of):
-        return column(of, "", "all", "ndcg@5").difference(*of.cells[:2]).p
+    def of_the_pair(of):
+        return column(of, "", "all", "ndcg@5").verdict(*of.cells[:2])
 
-    barely = next(of for of in map(with_new_at, np.arange(0.5, 0.55, 0.0005)) if p(of) < 0.05)
-    assert p(barely) > 0.03 and verdict({"better": ["new"], "worse": ["close", *rivals]}, barely).verdict == "holds"
-    assert verdict({"pairs": [["close", "new"]]}, barely).verdict == "contradicted"
-    among_others = verdict({"pairs": [["close", "new"], rivals[:2], rivals[2:4]]}, barely)
-    assert among_others.verdict == "cannot tell" and "new looks better than close" in among_others.sentence
-    assert "among 3 comparisons, chance could give one like it" in among_others.sentence
+    tables = {of_the_pair(of): of for of in map(with_new_at, np.arange(0.5, 0.55, 0.002))}
+    claim, reverse = {"better": ["new"], "worse": ["close", *rivals]}, {"pairs": [["close", "new"]]}
+    assert {said: [verdict(one, of).outcome for one in (claim, reverse)] for said, of in tables.items()} == {
+        "no clear difference": ["cannot tell", "cannot tell"],
+        "likely better": ["holds", "in doubt"],
+        "better": ["holds", "contradicted"],
+    }
 
 
 def test_a_claim_on_other_data_has_figures_but_no_verdict():
     of = replace(table(cell("naive", 0.5), cell("new", 0.3)), comparable_with=("Q",))
     found = verdict({"better": ["new"], "worse": ["naive"]}, of)
-    assert found.verdict == "not comparable" and "new 0.300 against naive 0.500" in found.ours
+    assert found.outcome == "not comparable" and "0.300 against 0.500" in found.reason
 
 
 def test_a_stand_in_dataset_gives_a_verdict_that_says_so_under_the_papers_rules_alone():
     of = replace(table(cell("naive", 0.5), cell("new", 0.3)), comparable_with=(), as_in_papers=True)
     claim = {"better": ["new"], "worse": ["naive"], "stand_ins": ["simulated"]}
     found = verdict(claim, of)
-    assert found.verdict == "contradicted" and found.sentence.startswith("This dataset is not the paper's.")
-    assert verdict(claim, replace(of, as_in_papers=False)).verdict == "not comparable"
-    assert verdict(claim | {"stand_ins": ["jester"]}, of).verdict == "not comparable"
+    assert found.outcome == "contradicted" and found.reason.startswith("This dataset is not the paper's.")
+    assert verdict(claim, replace(of, as_in_papers=False)).outcome == "not comparable"
+    assert verdict(claim | {"stand_ins": ["jester"]}, of).outcome == "not comparable"
 
 
 @pytest.mark.parametrize("fastest", [0.002, 0.03, 0.5])
@@ -179,7 +220,7 @@ def test_the_time_axis_stays_legible_and_names_its_dashed_line(fastest):
     low, high = axes.get_xlim()
     boxes = [label.get_window_extent() for label in axes.get_xticklabels() if low <= label.get_position()[0] <= high]
     assert len(boxes) >= 2 and all(box.count_overlaps(boxes) == 1 for box in boxes)
-    assert chart.caption.endswith("Dashed: popularity.")
+    assert chart.caption.endswith("Dashed: Popularity.")
 
 
 def on_dataset(name, *cells, **changes):
@@ -198,14 +239,15 @@ def test_the_summary_counts_a_lower_error_as_a_gain_and_sorts_by_result():
     try_out = on_dataset("a", cell("naive", 0.5), cell("bad", 0.9), variant="w", trials=0)
     summary = summarised(first, second, try_out, on_dataset("c", cell("good", 0.5), cell("bad", 0.5)))
     (grid,) = grids_of_summary(summary)
-    assert [[entry.text for entry in row] for row in grid.blocks[0]] == [
-        ["good", "+0.100", "+0.100", "2, 0, 0"],
-        ["even", "–", "+0.000", "0, 1, 0"],
-        ["bad", "−0.100", "−0.200", "0, 0, 2"],
-        ["old", "–", "stale", "no verdict"],
-    ]
-    assert answer(summary).startswith("Tuned MF is beaten on a by good; on b by good.")
-    assert "Left out: c (" in notes_on(summary)[-1]
+    assert {name: [(entry.text, entry.verdict) for entry in row] for name, row in rows_of(grid).items()} == {
+        "good": [("+0.100", "better"), ("+0.100", "better")],
+        "even": [("–", None), ("0.000", "no clear difference")],
+        "bad": [("−0.100", "worse"), ("−0.200", "worse")],
+        "old (stale)": [("–", None), ("–", None)],
+        "The baseline's own score": [("0.500", None), ("0.500", None)],
+    }
+    assert [row[0].text for row in grid.blocks[0]] == ["good", "even", "bad", "old"]
+    assert "c, ratings" in notes_on(summary)[-1]
     assert summarised(first, try_out) is None
     without_mf, same_again = on_dataset("a", cell("good", 0.5), cell("bad", 0.5), seeds=9), replace(first, study="t")
     assert [each.table for each in summarised(first, second, without_mf, same_again).columns] == [first, second]
@@ -213,20 +255,18 @@ def test_the_summary_counts_a_lower_error_as_a_gain_and_sorts_by_result():
         replace(cell(name, mean), backbone="ncf", backbone_title="NCF") for name, mean in (("naive", 0.5), ("x", 0.6))
     ]
     summary = summarised(*(on_dataset(name, *on_ncf, ablation=True) for name in "ab"))
-    assert answer(summary).startswith("Tuned NCF is beaten")
-    losers = (on_dataset(name, cell("naive", 0.5), cell("bad", 0.4)) for name in "ab")
-    assert answer(summarised(*losers)) == "No method is shown to beat tuned MF on a or b."
+    assert grids_of_summary(summary)[0].headers[1].beneath == "NDCG@5 over NCF"
 
 
-def test_the_answer_names_each_datasets_best_first_and_has_no_win_on_one_split():
-    first = on_dataset("a", cell("naive", 0.5), cell("x", 0.6), cell("y", 0.7), splits=3)
-    second = on_dataset("b", cell("naive", 0.5), cell("x", 0.8), cell("y", 0.6), splits=3)
-    wins = "Tuned MF is beaten on a by y and x; on b by x and y."
-    assert answer(summarised(first, second)) == wins
+def test_several_tables_get_a_line_each_and_one_split_has_no_verdict():
+    first = on_dataset("a", cell("naive", 0.5), cell("x", 0.6), cell("y", 0.7))
+    second = on_dataset("b", cell("naive", 0.5), cell("x", 0.8), cell("y", 0.6))
     once = replace(second, splits=1, cells=[replace(each, splits=each.splits[:1]) for each in second.cells])
-    assert answer(summarised(first, once)).startswith(
-        "Tuned MF is beaten on a by y and x. That leaves out b. One split"
-    )
+    answer = answer_of(results_of(first, once))
+    assert [(line.anchor, line.text.split()[0], "better" in line.text) for line in answer.lines] == [
+        (file_stem(first), "y", True), (file_stem(once), "x", False),
+    ]  # fmt: skip
+    assert "One split" in answer.cautions[0]
 
 
 @pytest.mark.parametrize(
@@ -235,33 +275,38 @@ def test_the_answer_names_each_datasets_best_first_and_has_no_win_on_one_split()
 )
 def test_trends(means, expected):
     cells = (cell("new", mean, f"ratio={ratio}") for mean, ratio in zip(means, (0.1, 0.5, 0.9), strict=True))
-    assert verdict({"trend": ["new"]}, table(*cells)).verdict == expected
+    assert verdict({"trend": ["new"]}, table(*cells)).outcome == expected
 
 
-def test_a_lead_names_its_test_rows_where_a_table_has_two_kinds():
-    cells = cell("naive", 0.5, "ratio=0.2"), cell("new", 0.6, "ratio=0.2")
-    assert who_leads(table(*cells))[0].startswith("At ratio=0.2, new")
+def test_a_sweep_counts_the_settings_and_names_its_test_rows_where_it_has_two_kinds():
+    means = {"naive": (0.5, 0.5, 0.5), "new": (0.6, 0.6, 0.4)}
+    cells = [cell(name, mean, f"ratio={at}") for name in means for at, mean in enumerate(means[name])]
+    assert sentences_on(table(*cells))[0] == "new is better than MF in 2 of the 3 settings."
+    assert [entry.verdict for entry in rows_of(grids_of(table(*cells))[0])["new"]] == ["better", "better", "worse"]
     for fit in (fit for each in cells for fit in each.finals):
         for scores in fit.scores.values():
             scores["uniform"] = scores["all"]
-    assert who_leads(table(*cells))[0].startswith("At ratio=0.2, on the fixed test set, new")
+    assert "fixed test set" in sentences_on(table(*cells))[-1]
 
 
-def test_a_leader_among_unfinished_or_failed_rows_comes_with_that_caveat():
+def test_a_sweeps_figure_tells_the_references_apart_and_takes_mf_from_a_comparable_table():
+    swept = [replace(cell("new", 0.6), swept_values={"weight": weight}) for weight in (0.1, 1.0)]
+    of, main = table(cell("bias", 0.3), cell("popularity", 0.4), *swept), table(cell("naive", 0.5), cell("new", 0.6))
+
+    def levels(*others):
+        lines = sweep(of, list(others)).figure.axes[0].lines
+        return {round(line.get_ydata()[0], 3): line.get_linestyle() for line in lines if line.get_marker() == ""}
+
+    assert levels(main) == {0.3: "--", 0.4: ":", 0.5: "-"} and 0.5 not in levels(replace(main, variant="w"))
+
+
+def test_a_leader_among_unfinished_or_failed_rows_comes_with_that_caution():
     gaps = [
         replace(cell(name, 0.9), status=status, splits=[]) for name, status in (("a", "unfinished"), ("b", "failed"))
     ]
-    whole, partial = (
-        on_dataset(name, cell("naive", 0.5), cell("new", 0.6), *more)
-        for name, more in zip("xy", ([], gaps), strict=True)
-    )
-    assert who_leads(partial)[0].startswith("Incomplete: of 4 rows, 1 is unfinished and 1 failed.")
-    assert headline(Results([partial], [], Papers([], {}), [])).startswith("Incomplete: of 4 rows")
-    assert headline(Results([whole], [], Papers([], {}), [])).startswith("Tuned MF is beaten on x by new.")
-    (glance,) = at_a_glance(summarised(whole, partial))
-    assert [[entry.text for entry in row[3:]] for row in glance.blocks[0]] == [
-        ["0.500", "new", "0.600", "1, 0, 0"], ["0.500", "new (incomplete)", "0.600", "1, 0, 0"],
-    ]  # fmt: skip
+    whole, partial = (results_of(table(cell("naive", 0.5), cell("new", 0.6), *more)) for more in ([], gaps))
+    (caution,) = answer_of(partial).cautions
+    assert "not finished" in caution and "1 row failed" in caution and not answer_of(whole).cautions
 
 
 def test_rows_are_sorted_by_result_unless_a_papers_order_is_the_point():
@@ -270,9 +315,9 @@ def test_rows_are_sorted_by_result_unless_a_papers_order_is_the_point():
     def names(**changes):
         return [row[0].text for block in grids_of(replace(of, **changes))[0].blocks for row in block]
 
-    assert names() == ["old (stale)", "naive", "new", "bias"]
-    assert names(improvement="") == ["new", "naive", "bias", "old (stale)"]
-    assert names(improvement="", columns=["mse"]) == ["bias", "naive", "new", "old (stale)"]
+    assert names() == ["old", "MF", "new", "Bias"]
+    assert names(improvement="") == ["new", "MF", "Bias", "old"]
+    assert names(improvement="", columns=["mse"]) == ["Bias", "MF", "new", "old"]
 
 
 def test_settings_go_by_their_values():
@@ -280,7 +325,7 @@ def test_settings_go_by_their_values():
     assert table(*(cell("new", 0.5, shares[at]) for at in (3, 1, 0, 2))).data_settings == shares
 
 
-def test_a_long_summary_is_split_by_protocol():
+def test_the_summary_is_split_by_protocol():
     tables = [
         on_dataset(name, cell("naive", 0.5), cell(f"for-{protocol}", 0.6), protocol=protocol)
         for name in "abc"
@@ -289,7 +334,7 @@ def test_a_long_summary_is_split_by_protocol():
     shown = [
         [[entry.text for entry in row] for row in grid.blocks[0]] for grid in grids_of_summary(summarised(*tables))
     ]
-    assert shown == [[[name, *["+0.100"] * 3, "3, 0, 0"]] for name in ("for-binary", "for-implicit")]
+    assert shown == [[[name, *["+0.100"] * 3]] for name in ("for-binary", "for-implicit")]
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -306,7 +351,7 @@ def test_edges():
     wide = Searched(low=0.001, high=1.0, log=True)
     assert [on_edge(value, wide) for value in (0.0011, 0.005, 0.95)] == [True, False, True]
     assert [on_edge(value, Searched([5, 10, 20])) for value in (10, 20)] == [False, True]
-    assert on_edge(0.0, wide)  # a parameter that is off
+    assert not on_edge(0.0, wide)  # a parameter that is off lies outside its range
     assert not on_edge(True, Searched([False, True]))
 
 
@@ -317,8 +362,7 @@ def test_an_improvement_is_over_every_row_but_the_declared_ablations():
         cell("new-rival", 0.5),
         replace(cell("plain", 0.9), ablation_of="new"),
     ]
-    ((_, gain, _),) = grids_of(table(*cells))[0].footer
-    assert gain.text == "+20.0%"
+    assert [row[1].text for row in grids_of(table(*cells))[0].footer] == ["new-rival", "+20.0%"]
 
 
 def test_each_column_of_a_saved_csv_has_a_name_of_its_own():

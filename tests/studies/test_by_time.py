@@ -139,7 +139,7 @@ def test_a_run_splits_by_time_unless_told_otherwise(fits, capsys):
 def test_the_flag_outranks_a_folders_split(capsys):
     write("shop/log.csv", made_up(6).to_csv(index=False))
     write("shop/dataset.toml", 'train = "log.csv"\nsplit = "random"\npositive_above = 50\ncolumns.label = "seconds"')
-    for flags, how in (([], "by lot"), (["--split", "time"], "by its times")):
+    for flags, how in (([], "at random"), (["--split", "time"], "by its times")):
         assert cli("run", "--datasets", "shop", "--methods", "bias", "--dry-run", *flags) == 0
         assert f"held out of the log {how}" in capsys.readouterr().out
 
