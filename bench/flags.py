@@ -17,7 +17,7 @@ Plugins = Annotated[
     Option("--plugin", metavar="FILE", help="A file with your own method, backbone or metric; may repeat."),
 ]
 Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where to train.")]
-Baseline = Annotated[str | None, Option(metavar="NAME", help="The row to measure others against. Default: MF.")]
+Baseline = Annotated[str | None, Option(metavar="NAME", help="The row to measure others against. Default: naive (MF).")]
 Names = Annotated[list[str] | None, Option(metavar="A,B", help="Replaces each study's list.")]
 Only = Annotated[list[str] | None, Option(metavar="A,B", help="Keep only their rows.")]
 Scores = Annotated[list[str] | None, Option(metavar="NAME=FILE", help="A row of any system's scores; may repeat.")]

@@ -217,11 +217,14 @@ class Results:
     papers: Papers
     runs: list[RunInfo]  # those whose rows still stand
     emptied: list[TableFacts] = field(default_factory=list)  # tables whose rows have all been forgotten
+    baseline: str = ""  # the row that `bench report --baseline` named for every table
 
     def so_far(self, baseline: str | None = None) -> "Results":
-        """As a report shows them. `baseline` replaces each table's own."""
+        """Return the results as a report shows them. `baseline` replaces each table's own."""
         tables = [table.so_far() for table in self.tables]
-        return replace(self, tables=[replace(table, baseline=baseline) for table in tables] if baseline else tables)
+        if baseline:
+            tables = [replace(table, baseline=baseline) for table in tables]
+        return replace(self, tables=tables, baseline=baseline or "")
 
     @property
     def leading_tables(self) -> list[ResultTable]:

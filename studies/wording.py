@@ -54,7 +54,7 @@ def _as_typed(value: object) -> str:
 def _ranking(table: PlannedTable) -> str:
     own_items = "Each user's own test items are ranked"
     if table.judged_on == "unseen":
-        own_items = "Pairs that are in the log too count neither in validation nor in the scores. " + own_items
+        own_items = "Pairs that are also in the log are left out of validation and of the test. " + own_items
     if not table.ranks_catalogue:
         return own_items
     catalogue = "positives are ranked in the whole catalogue, less their user's training rows and validation positives"

@@ -34,7 +34,7 @@ def add_given_scores(data: RunData, code: LoadedCode) -> None:
         if not is_a_name(name):
             raise InputError(f"--scores needs a name that is one line of at most 100 characters, not {name!r}.")
         about = {
-            "title": "Given scores, of unknown training",
+            "title": "Scores from a file",
             "__doc__": f"The scores of {scores.source}, as they are.",
             "seeds_per_split": SEEDS_PER_SPLIT,
         }

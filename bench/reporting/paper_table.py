@@ -209,7 +209,7 @@ def _one_row(rows: list[RowName], name: str | None, flag: str) -> RowName | None
         return None
     ours = [row for row in rows if row.method == name]
     if len(ours) > 1:
-        advice = "Its rows are a sweep." if ours[0].swept else "Choose one with --backbones."
+        advice = "Its rows are a sweep, so leave out that flag." if ours[0].swept else "Choose one with --backbones."
         raise InputError(f"{flag} must name one row, and {name} has {len(ours)}. {advice}")
     if len(rows) == 1:
         raise InputError(f"{flag} needs another row to be compared with.")
@@ -234,6 +234,7 @@ def _renames(request: TableRequest, panels: list[Panel], metrics: list[MetricInf
         {cell.method: method_name(cell) for panel in panels for cell in panel.cells.values()},
         {panel.table.dataset.shown_as: panel.table.dataset.called for panel in panels},
         {panel.setting: panel.setting for panel in panels if panel.setting},
+        {name: name for panel in panels for cell in panel.cells.values() for name in cell.swept_values},
         {metric.name: metric.title for metric in metrics},
     ]
     known, names = [name for kind in kinds for name in kind], {}

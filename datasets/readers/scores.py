@@ -112,7 +112,8 @@ class _ScoreColumns(PairColumns):
         if len(found := [name.strip() for name in names if _NAMES.fullmatch(plain_name(name))]) == 1:
             return ids | {"label": found[0]}
         taken = [at for role in ("user", "item") for at in named(names, role, ids.get(role))]
-        choices = found or [name.strip() for at, name in enumerate(names) if at not in taken and name.strip()]
+        others = [name.strip() for at, name in enumerate(names) if at not in taken and plain_name(name) != _SPLIT]
+        choices = found or list(filter(None, others))
         raise InputError(f"{source}: the header does not say which column is the score. {_advice_on(*choices)}")
 
     def _with_further(self, found: Columns, header: Sequence[str], rows: FirstRows) -> Columns:

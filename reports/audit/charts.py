@@ -9,7 +9,7 @@ from mnar.reports.figures.pictures import label_shift
 from mnar.reports.figures.style import PALETTE, Chart, panels
 
 _COLOURS = {"log": PALETTE[0], "random": PALETTE[1], "even": "#949494"}
-_CALLED = {"log": "log", "random": "random rows", "even": "if every item were equally likely"}
+_CALLED = {"log": "log", "random": "random rows", "even": "by chance alone"}
 
 
 def labels(audit: Audit) -> Chart | None:

@@ -24,7 +24,7 @@ def _whether_enough(audit: Audit) -> str:
     if power.more_rows:
         return (
             f"The random rows are too few to detect a gain of {WANTED_GAIN} in {power.metric}: "
-            f"they can show only gains of about {_gain(audit)} or more."
+            f"at best, they can show a gain of about {_gain(audit)}."
         )
     return (
         f"The random rows may be enough to detect a gain of {WANTED_GAIN} in {power.metric}, but only a run can tell."
@@ -100,7 +100,7 @@ def on_exposure(audit: Audit) -> Iterator[str]:
     log, even, random = audit.exposure.log, audit.exposure.even, audit.exposure.random
     words = (
         f"The tenth of the items that is logged most holds {log.top_tenth:.0%} of the log's rows. "
-        f"If every item were equally likely, it would hold {even.top_tenth:.0%}."
+        f"By chance alone, it would hold {even.top_tenth:.0%}."
     )
     yield f"{words} Of the random rows, the top tenth holds {random.top_tenth:.0%}." if random else words
     unseen = f" {percent(log.unseen)} of the items have no logged row." if log.unseen else ""
@@ -148,7 +148,7 @@ def on_power(audit: Audit) -> Iterator[str]:
         yield "Too few users have random rows that two methods could rank differently, so no gain can be detected."
         return
     yield (
-        f"With {power.users:,} users who have a score, a gain in {power.metric} must be at least about "
+        f"With {power.users:,} users whose random rows can be ranked, a gain in {power.metric} must be at least about "
         f"{_gain(audit)} to be detected four times in five."
     )
     if power.more_rows:
@@ -157,9 +157,7 @@ def on_power(audit: Audit) -> Iterator[str]:
             f"A gain of {WANTED_GAIN} needs at least {_rough(power.more_rows)} more random rows, "
             f"from {users} more users with as many rows each."
         )
-        yield words + " This data has too few users for that." * (
-            audit.random_users * power.growth > audit.dataset.users
-        )
+        yield words + " That is more users than you have." * (audit.random_users * power.growth > audit.dataset.users)
     else:
         yield f"Only a run can show whether these rows are enough for a gain of {WANTED_GAIN}."
     yield (

@@ -33,12 +33,11 @@ def gains_chart(columns: list[Ranking], *, only_the_best: bool = False) -> Chart
     whole = _panels(columns)
     if not (shown := _best_of(whole) if only_the_best else whole):
         return None
-    series = list(dict.fromkeys(_series(column) for of_panel, _ in shown for column in of_panel))
-    has_legend = any(len(of_panel) > 1 for of_panel, _ in shown)
-    looks = {name: _look(at if has_legend else 0) for at, name in enumerate(series)}
+    series = list(dict.fromkeys(_series(column) for of_panel, _ in shown if len(of_panel) > 1 for column in of_panel))
+    looks = {name: _look(at) for at, name in enumerate(series)}
     heights = [_row_height(of_panel) * len(methods) for of_panel, methods in shown]
-    across = max(min(60 // (max(map(len, series)) + 4), len(series)), 1)
-    legend_height = 0.14 * math.ceil(len(series) / across) if has_legend else 0
+    across = max(60 // (max(map(len, series), default=0) + 4), 1)
+    legend_height = 0.14 * math.ceil(len(series) / across)
     figure, grid = panels(
         len(shown), 1, sum(heights) + _AROUND_A_PANEL * len(shown) + legend_height, height_ratios=heights
     )
@@ -46,14 +45,14 @@ def gains_chart(columns: list[Ranking], *, only_the_best: bool = False) -> Chart
     for axes, (of_panel, methods) in zip(grid.flat, shown, strict=True):
         _draw(axes, of_panel, methods, looks)
         axes.set_title(_title(of_panel, with_study=has_studies))
-    if has_legend:
+    if series:
         handles = [Line2D([], [], linestyle="", **look) for look in looks.values()]
         figure.legend(handles, [plain(name) for name in series], loc="outside lower center", ncols=across)
     caption = "Right is better."
     if any(column.tested for column in columns):
         caption += " Lines are 95% intervals, and one that crosses 0 is no clear difference."
     if shown != whole:
-        caption += " This shows only the best methods" + (" of the first tables." if len(shown) < len(whole) else ".")
+        caption += " The sections below have the other methods" + (" and tables." if len(shown) < len(whole) else ".")
     return Chart("gains", caption, figure)
 
 
@@ -116,9 +115,10 @@ def _draw(axes: Axes, columns: list[Ranking], methods: list[MethodGains], looks:
         for column, shift in zip(columns, shifts, strict=True)
         if (cell := method.cells.get(column)) and cell in column.cells
     ]
+    alone = _look(0) | ({"color": "#333333"} if looks else {})  # for a panel of one column, which its title names
     left = _left_edge([(column, cell) for _, column, cell in points])
     for y, column, cell in points:
-        gain, look = column.gain(cell, column.reference), looks[_series(column)]
+        gain, look = column.gain(cell, column.reference), looks.get(_series(column), alone)
         if gain < left:
             axes.text(left, y, f" ◂ {signed(gain, column.size)}", color=look["color"], fontsize=5.5, va="center")
         else:

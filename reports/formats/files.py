@@ -1,5 +1,6 @@
 """Writing a report's files."""
 
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 
@@ -49,6 +50,7 @@ def write_files(results: Results, out: Path, announce: Callable[[str], None]) ->
         "pictures": pictures,
         "claims": judged_claims(results),
         "how_claims_are_judged": HOW_CLAIMS_ARE_JUDGED,
+        "report_command": shlex.join(["bench", "report", "--baseline", results.baseline]) if results.baseline else "",
         "citations": citations,
         "bibliography": bibliography,
     }

@@ -43,7 +43,9 @@ class Sheet:
 
     def as_latex(self, label: str = "") -> str:
         """Write a float for each grid, whose width LaTeX chooses."""
-        return environment().get_template("table.tex.jinja").render(vars(self), label=label or f"tab:{self.stem}")
+        grids = [part for grid in self.grids for part in grid.for_latex()]
+        template = environment().get_template("table.tex.jinja")
+        return template.render(vars(self), grids=grids, label=label or f"tab:{self.stem}")
 
     def as_plain_latex(self, label: str = "", *, with_caption: bool = False) -> str:
         """Write its one grid as a bare tabular. A caption or a label puts a float around it."""

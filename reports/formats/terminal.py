@@ -7,7 +7,6 @@ from mnar.reports.formats.sheets import Sheet, sheet_of, sheet_of_slices
 from mnar.reports.results import Results, ResultTable
 from mnar.reports.tables.layout import Entry, Grid
 from mnar.reports.text.answer import answer_of
-from mnar.reports.text.notes import reused_parameters
 from mnar.reports.text.problems import problems_of
 from mnar.reports.variants import variants_in_words
 
@@ -21,7 +20,6 @@ def as_text(table: ResultTable) -> str:
     # Problems stay unwrapped, so that a command in them can be copied.
     beneath = [
         *warnings,
-        *map(_wrapped, reused_parameters(table.cells)),
         *variants_in_words(table),
         *problems_of(table),
     ]

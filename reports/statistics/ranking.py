@@ -25,7 +25,10 @@ class Ranking:
     Every row with a score has a mean. One that is unfinished is not ranked, nor is a stale one beside current ones.
     """
 
-    def __init__(self, table: ResultTable, cells: Sequence[ResultCell], subset: str, metric: str) -> None:
+    def __init__(
+        self, table: ResultTable, cells: Sequence[ResultCell], subset: str, metric: str, among: int = 1
+    ) -> None:
+        self._among = among  # how many such rankings the table has, which the correction allows for
         self.table, self.subset, self.metric = table, table.subset_for(metric, subset), table.metrics[metric]
         self.direction = self.metric.direction
         self.has_enough_rows = table.bears_verdicts(self.subset)
@@ -100,7 +103,7 @@ class Ranking:
     @cached_property
     def _p_among_pairs(self) -> Floats:
         assert self._differences
-        return over_all_pairs(self._differences.p)
+        return (self._among * over_all_pairs(self._differences.p)).clip(max=1)
 
     @cached_property
     def _p_against_baseline(self) -> Floats:
@@ -153,5 +156,6 @@ def gain_column(table: ResultTable, setting: str = "", subset: str = "") -> Rank
 
 
 def across_settings(table: ResultTable, like: ResultCell, subset: str, metric: str) -> Ranking:
-    """Rank one method against itself, under each of the study's data settings."""
-    return Ranking(table, [cell for cell in table.cells if cell.row == like.row], subset, metric)
+    """Rank one method against itself, under each of the study's data settings. Every row of the table can be."""
+    cells = [cell for cell in table.cells if cell.row == like.row]
+    return Ranking(table, cells, subset, metric, among=len({cell.row for cell in table.cells}))

@@ -10,7 +10,7 @@ from mnar.reports.results import ResultCell, ResultTable
 from mnar.reports.schema import MetricInfo, RowName, numbers_of
 from mnar.reports.statistics.ranking import Ranking, across_settings, column, gain_column
 from mnar.reports.tables.entries import NOTHING, gain_entry, in_two_columns, name_entry, relative_gain, score_entry
-from mnar.reports.tables.layout import MOST_COLUMNS, Entry, Grid, Header, in_pages
+from mnar.reports.tables.layout import MOST_COLUMNS, VERDICT, Entry, Grid, Header, in_pages
 
 _SUBSETS = {
     "all": "All test rows",
@@ -120,7 +120,7 @@ def _gain_and_verdict(ranking: Ranking, setting: str) -> list[_Column]:
         return [_Column(Header(header), gain, setting)]
     return [
         _Column(Header(header, beneath="[95% interval]"), lambda cell: in_two_columns(gain(cell))[0], setting),
-        _Column(Header("Verdict"), lambda cell: in_two_columns(gain(cell))[1], setting),
+        _Column(Header(VERDICT), lambda cell: in_two_columns(gain(cell))[1], setting),
     ]
 
 
@@ -141,7 +141,7 @@ def _between_two_settings(table: ResultTable, subset: str, metric: MetricInfo) -
         other = next((ranked for ranked in ranking.cells if ranked.data_setting == second), None)
         return gain_entry(ranking, cell, other) if other else NOTHING
 
-    return _Column(Header("Gain of the first", beneath="over the second"), entry, first)
+    return _Column(Header(f"Gain of {first}", beneath=f"over {second}"), entry, first)
 
 
 def _grid(
@@ -208,7 +208,7 @@ def _improvement(table: ResultTable, ours: ResultCell, columns: list[_Column]) -
     """Return two lines: the best rival of a paper's method in each column, and the method's improvement over it."""
     _, *more_labels = _labels(table, [ours]).values()
     rivals = [Entry("Best rival"), *more_labels]
-    gains = [Entry(f"Improvement of {method_name(ours)} over it", tags=("stale",) if ours.stale else ()), *more_labels]
+    gains = [Entry(f"{method_name(ours)}'s gain over it", tags=("stale",) if ours.stale else ()), *more_labels]
     for shown in columns:
         scores = {cell: score for cell in table.cells if _is_rival(cell, ours) and (score := shown.score_of(cell))}
         own, direction = shown.score_of(ours), shown.metric.direction if shown.metric else 0

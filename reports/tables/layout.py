@@ -1,11 +1,15 @@
 """A table laid out as rows of text, ready for any format."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from mnar.reports.statistics.verdicts import Verdict
 
 MOST_COLUMNS = 6  # of scores, side by side on a page
+_MOST_PRINTED = 8  # columns of any kind, on one line each
+_MOST_STACKED_ROWS = 20  # on a printed page, where a narrow page makes each row two lines high
+VERDICT = "Verdict"
 Column = TypeVar("Column")
 
 
@@ -53,7 +57,29 @@ class Grid:
     @property
     def is_wide(self) -> bool:
         """Whether a page must put each sd and interval on a line of its own to fit it."""
-        return len(self.headers) > 8 or any(entry.text and entry.verdict for row in self.rows for entry in row)
+        return len(self.headers) > _MOST_PRINTED or any(
+            entry.text and entry.verdict for row in self.rows for entry in row
+        )
+
+    def for_latex(self) -> list["Grid"]:
+        """Split a large grid after its verdicts, so that each part fits a printed page. Both keep the rows' names."""
+        names = [header.text for header in self.headers]
+        fits = len(names) <= _MOST_PRINTED and len(self.rows) <= _MOST_STACKED_ROWS
+        if fits or VERDICT not in names[:-1]:
+            return [self]
+        cut = names.index(VERDICT) + 1
+        rest = self._with_columns([*range(self.n_labels), *range(cut, len(names))])
+        return [
+            self._with_columns(range(cut)),
+            replace(rest, caption=f"{self.caption}, continued" if self.caption else "Continued"),
+        ]
+
+    def _with_columns(self, kept: Sequence[int]) -> "Grid":
+        def narrowed(rows: list[list[Entry]]) -> list[list[Entry]]:
+            return [[row[at] for at in kept] for row in rows]
+
+        headers = [self.headers[at] for at in kept]
+        return replace(self, headers=headers, blocks=list(map(narrowed, self.blocks)), footer=narrowed(self.footer))
 
     @property
     def groups(self) -> list[tuple[str, int, int]]:

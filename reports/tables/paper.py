@@ -15,14 +15,15 @@ from mnar.reports.tables.layout import Entry, Grid, Header
 def paper_grid(
     columns: list[PaperColumn], rows: list[RowName], ours: RowName | None, names: Mapping[str, str], *, in_words: bool
 ) -> Grid:
-    """Lay the table out. `names` renames methods, datasets, data settings and metrics.
+    """Lay the table out. `names` renames methods, datasets, data settings, swept parameters and metrics.
 
     The verdicts are stars, and with `in_words` they get a line of their own too.
     """
     has_backbones = len({row.backbone for row in rows} - {NO_BACKBONE}) > 1
 
     def name_of(cell: ResultCell) -> str:
-        return row_name(cell, with_backbone=has_backbones, name=names.get(cell.method, ""))
+        swept = {names.get(parameter, parameter): value for parameter, value in cell.swept_values.items()}
+        return row_name(replace(cell, swept_values=swept), with_backbone=has_backbones, name=names.get(cell.method, ""))
 
     body = []
     for row in rows:

@@ -6,7 +6,7 @@ from mnar.reports.results import ResultCell, ResultTable
 from mnar.reports.statistics.ranking import Ranking
 from mnar.reports.statistics.slices import by_slice
 from mnar.reports.tables.entries import NOTHING, gain_entry, in_two_columns
-from mnar.reports.tables.layout import Entry, Grid, Header
+from mnar.reports.tables.layout import VERDICT, Entry, Grid, Header
 
 
 def grids_of_slices(table: ResultTable) -> list[Grid]:
@@ -17,7 +17,7 @@ def grids_of_slices(table: ResultTable) -> list[Grid]:
     is_tested = any(ranking.compare(*cells) for ranking in found.slices.values())
     headers = [Header("Slice"), Header("Gain", beneath="[95% interval]" if is_tested else "")]
     if is_tested:
-        headers.append(Header("Verdict"))
+        headers.append(Header(VERDICT))
     headers += [Header(name, metric.direction) for name in (leader, other)]
     headers += [Header("Users", beneath="with a score"), Header("Test rows")]
     blocks: dict[str, list[list[Entry]]] = {}

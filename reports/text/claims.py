@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from mnar.reports.naming import STALE, data_of, file_stem, listed, short_name
-from mnar.reports.numbers import number
+from mnar.reports.numbers import counted, number
 from mnar.reports.results import ResultCell, Results, ResultTable
 from mnar.reports.schema import Claim
 from mnar.reports.statistics.claims import ClaimedPair, Judgement, judge, stands_in
@@ -14,7 +14,8 @@ from mnar.reports.variants import label_of
 
 HOW_CLAIMS_ARE_JUDGED = (
     "A claim compares one or more pairs of rows, and its least favourable pair decides. It holds if that pair's "
-    "verdict is “better” or “likely better”. It is in doubt at “likely worse”, and contradicted at “worse”."
+    "verdict is “better”, or “likely better”, which is enough for a claim made in advance. "
+    "It is in doubt at “likely worse”, and contradicted at “worse”."
 )
 _TALLIED = {
     "holds": ("holds", "hold"),
@@ -106,7 +107,7 @@ def _other_pairs(found: Judgement) -> list[str]:
         tally = listed([f"“{verdict}” for {counts[verdict]}" for verdict in Verdict if verdict in counts])
         sentences.append(f"Of its {len(found.pairs)} pairs, the verdict is {tally}.")
     elif len(found.pairs) > 1:
-        sentences.append(f"Each of its {len(found.pairs)} pairs has that verdict.")
+        sentences.append(f"The verdict is the same for the claim's other {counted(len(found.pairs) - 1, 'pair')}.")
     if found.lacking:
         sentences.append(f"{found.lacking} more could not be compared, since a row is missing or stale.")
     return sentences

@@ -40,9 +40,9 @@ def best_in_words(ranking: Ranking, subject: str = "") -> list[str]:
     word = "and" if verdict.level > 0 else "but"
     sentences = [f"{has_best}, {word} {verdict.against(_name(gains, first_rival))}{metric}."]
     if runner_up and runner_up is not first_rival and (lead := ranking.verdict(best, runner_up)):
-        name = _name(ranking, runner_up)
+        name, in_own = _name(ranking, runner_up), f" in {ranking.metric.title}" if metric else ""
         sentences.append(
-            f"It {lead.against(name)}, the runner-up." if lead.level else f"Its lead over {name} may be luck."
+            f"It {lead.against(name)}{in_own}." if lead.level else f"Its lead{in_own} over {name} may be luck."
         )
     return sentences
 
@@ -95,7 +95,7 @@ def _most_often_ahead(rankings: list[Ranking]) -> str:
             most = max(ahead.values())
             names = [name for name in ahead if ahead[name] == most]
             return f"{_are(names)} {verdict} than {baseline} in {most} {settings}."
-    return f"No method is shown to be better than {baseline} in any {settings}."
+    return f"No method is shown to be better than {baseline} in any setting."
 
 
 def _are(names: list[str]) -> str:

@@ -60,10 +60,13 @@ def key_to(table: ResultTable) -> list[str]:
         found.insert(1, f"A lower {ranking.metric.title} is better, and counts as a gain.")
     if ranking.has_order and not ranking.tested and not no_verdict(table):
         found.append(f"{ranking.metric.title} is no mean over users, so it has no intervals and no verdicts.")
+    if table.is_plain and any(cell.method == table.improvement for cell in table.cells):
+        found.append(_who_is_a_rival(table))
+    found += reused_parameters(table.cells)
     if table.has_unseen_beside:
         found.append(
-            "As in the papers, some test pairs are in the log too. A second table is scored without them, "
-            "and that other test can give other verdicts."
+            "As in the papers, some test pairs are in the log too. Another table leaves them out, "
+            "so its scores and verdicts differ."
         )
     if table.baseline and ranking.has_order and not ranking.baseline:
         found.append(f"The baseline {table.baseline} has no score here.")
@@ -73,11 +76,8 @@ def key_to(table: ResultTable) -> list[str]:
 def how_it_was_made(table: ResultTable) -> list[str]:
     """Return the paragraphs for a reader who wants to know exactly what was measured."""
     found = [f"{table.wording} {_left_out(table)}".strip(), _use_of_random_rows(table)]
-    found += reused_parameters(table.cells)
     if table.published:
         found.append(f"The paper's scores are from {table.published[0].source}, under its own protocol.")
-    if table.is_plain and any(cell.method == table.improvement for cell in table.cells):
-        found.append(_who_is_a_rival(table))
     return [paragraph for paragraph in (*found, out_of_steps(table)) if paragraph]
 
 
@@ -119,16 +119,17 @@ def _given_in_words(table: ResultTable, cell: ResultCell) -> str:
         "If it has seen the test rows, it looks better than it is."
     )
     errors = [table.metrics[name].title for name in cell.withheld if name in table.columns]
-    return f"{words} They do not predict the labels, so it has no {listed(errors, 'or')}." if errors else words
+    return f"{words} Its scores are not on the labels' scale, so it has no {listed(errors, 'or')}." if errors else words
 
 
 def _use_of_random_rows(table: ResultTable) -> str:
-    sentences = []
-    if any(cell.needs_sample and not cell.validates_itself for cell in table.cells):
-        sentences.append("A method with † trains on half of the validation rows, and is tuned on the other half.")
-    if names := list(dict.fromkeys(method_name(cell) for cell in table.cells if cell.validates_itself)):
-        sentences.append(f"For {listed(names)}, † means training on all validation rows, with no search.")
-    return " ".join(sentences)
+    uses = defaultdict(list)
+    for cell in (cell for cell in table.cells if cell.needs_sample):
+        use = "all validation rows, with no search" if cell.validates_itself else "half of the validation rows"
+        uses[use].append(method_name(cell))
+    return " ".join(
+        f"For {listed(list(dict.fromkeys(names)))}, † means training on {use}." for use, names in uses.items()
+    )
 
 
 def _who_is_a_rival(table: ResultTable) -> str:

@@ -7,6 +7,7 @@ from mnar.reports.naming import feedback_of, listed, method_name, runs_in_words,
 from mnar.reports.results import ResultTable
 from mnar.reports.schema import NO_BACKBONE
 from mnar.reports.statistics.panels import Panel, PaperColumn
+from mnar.reports.statistics.verdicts import Verdict
 from mnar.reports.text.notes import DAGGER, caveat, data_warnings, reused_parameters
 from mnar.reports.text.weights import effective_rows_in_words
 
@@ -71,6 +72,9 @@ def _key_to_stars(columns: list[PaperColumn], names: Mapping[str, str]) -> Itera
         f"The gain is that of {ours}. One star is “likely better”: the 95% interval of the paired difference "
         "excludes 0. Two are “better”: p < 0.05 after Holm's correction."
     )
+    for verdict in (Verdict.LIKELY_WORSE, Verdict.WORSE):
+        if behind := [_name_of_column(column, names) for column in compared if column.verdict is verdict]:
+            yield f"The verdict is “{verdict}” for {listed(behind)}."
     if untested := [_name_of_column(column, names) for column in compared if not column.verdict]:
         yield f"There is no test of {listed(untested, 'or')}."
     if changed := [_name_of_column(column, names) for column in compared if column.verdict_changes_on_unseen]:
@@ -82,7 +86,9 @@ def _name_of_data(table: ResultTable, names: Mapping[str, str]) -> str:
 
 
 def _name_of_column(column: PaperColumn, names: Mapping[str, str]) -> str:
-    return f"{names.get(column.metric.name, column.metric.title)} on {_name_of_data(column.panel.table, names)}"
+    name = f"{names.get(column.metric.name, column.metric.title)} on {_name_of_data(column.panel.table, names)}"
+    setting = column.panel.setting
+    return f"{name} at {names.get(setting, setting)}" if setting else name
 
 
 def _by_name(panels: list[Panel], names: Mapping[str, str]) -> list[tuple[str, ResultTable]]:

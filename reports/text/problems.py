@@ -11,7 +11,7 @@ from mnar.reports.results import ResultCell, ResultTable, Staleness
 def problems_of(table: ResultTable) -> list[str]:
     found = [f"Failed: {_full_name(table, cell)}: {cell.cause}" for cell in table.cells if cell.status == "failed"]
     if unfinished := sum(cell.status == "unfinished" for cell in table.cells):
-        found.append(f"Unfinished: {counted(unfinished, 'row')}. Run the same command again to finish.")
+        found.append(f"Unfinished: {counted(unfinished, 'row')}. Repeat the 'bench run' command to finish.")
     found += [*_fewer_trials(table), *_stale(table), *_unscored(table)]
     return [*found, *(f"Not run: {cause}" for cause in table.not_run.values())]
 

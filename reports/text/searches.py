@@ -41,7 +41,12 @@ def tunings(table: ResultTable, cell: ResultCell) -> list[Tuning]:
 
 def reused_choices(table: ResultTable, cell: ResultCell) -> dict[int, str]:
     """Return the parameters of each split that took them from an earlier search."""
-    return {run.split: _chosen_in_words(table, cell, run.finals[0].params) for run in cell.splits if run.tuned_by}
+    chosen: dict[int, dict[str, Any]] = defaultdict(dict)
+    for row in (row for row in table.cells if name_of(table, row) == name_of(table, cell)):
+        for run in (run for run in row.splits if run.tuned_by):  # a row of a sweep has replaced one of them
+            params = run.finals[0].params
+            chosen[run.split] |= {name: params[name] for name in params if name not in row.swept_values}
+    return {split: _chosen_in_words(table, cell, params) for split, params in chosen.items()}
 
 
 def score_name(table: ResultTable) -> str:
@@ -53,7 +58,7 @@ def on_edge(value: Any, searched: Searched) -> bool:
     if choices := searched.values:
         ordered = len(choices) > 2 and all(type(choice) in (int, float) for choice in choices)
         return ordered and value in (min(choices), max(choices))
-    if not searched.low <= value <= searched.high:  # a default that switches the parameter off
+    if not _is_in_range(value, searched):
         return False
     low, at, high = (math.log(x) if searched.log else x for x in (searched.low, value, searched.high))
     return not _EDGE < (at - low) / (high - low) < 1 - _EDGE
@@ -119,7 +124,15 @@ def _chosen_by_search(table: ResultTable, cell: ResultCell) -> list[str]:
 
 
 def _chosen_in_words(table: ResultTable, cell: ResultCell, params: dict[str, Any]) -> str:
-    return ", ".join(f"{name} = {_short(params[name])}" for name in _chosen_by_search(table, cell))
+    words = []
+    for name in (name for name in _chosen_by_search(table, cell) if name in params):
+        is_outside = not _is_in_range(params[name], cell.space[name])
+        words.append(f"{name} = {_short(params[name])}" + (" (its default, outside the range)" if is_outside else ""))
+    return ", ".join(words)
+
+
+def _is_in_range(value: Any, searched: Searched) -> bool:
+    return bool(searched.values) or searched.low <= value <= searched.high
 
 
 def _short(value: Any) -> str:

@@ -21,7 +21,10 @@ def notes_on_slices(table: ResultTable) -> list[str]:
         for verdict in (Verdict.WORSE, Verdict.LIKELY_WORSE)
         if verdict in slices
     ]
-    sentences.append("Each slice is scored on its own test rows, so compare only within a line.")
+    sentences.append(
+        "Each slice is scored on its own test rows. "
+        "A slice of the items shortens users' lists, which raises ranking scores and shrinks gains."
+    )
     if any(slices):
         sentences.append("The verdicts are not corrected for the number of slices.")
     if None in slices and found.overall.tested:

@@ -46,6 +46,7 @@ def test_each_split_gets_the_validation_rows_of_a_run_and_none_of_its_test_label
 def test_the_printed_command_judges_each_split_by_its_own_scores(fits, capsys):
     pairs = exported()["pairs"]
     command = shlex.split(capsys.readouterr().out.splitlines()[-1])
+    assert cli(*command[1:]) == 2 and "Add a column named score" in capsys.readouterr().err
     scores = pairs.assign(score=np.random.default_rng(0).random(len(pairs)))
     scores.to_csv("out/pairs.csv", index=False)
     assert cli(*command[1:], "--methods", "bias", "--trials", 1) == 0

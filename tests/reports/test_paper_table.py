@@ -126,6 +126,12 @@ def test_a_data_setting_can_be_renamed(printed):
     assert "a, 10% MSE ↓" in rows_of(printed(tables, "--format", "md", "--rename", "ratio=0.1=10%")[1])["Method"]
 
 
+def test_a_swept_parameter_can_be_renamed_and_latex_names_a_loss(printed):
+    swept = [replace(cell("new", 0.6), swept_values={"alpha": value}) for value in (0.1, 1)]
+    assert r"new ($\alpha$=0.1) &" in printed([on("a", *swept)], "--rename", r"alpha=$\alpha$")[1]
+    assert "``worse'' for MSE on a" in printed(two_datasets()[:1], "--ours", "new")[1]
+
+
 def wide(n_datasets, n_metrics):
     metrics = {title.lower(): MetricInfo(title.lower(), title, 1) for title in ("AUC", "NDCG@5", "Recall@5", "F1@5")}
     marked = replace(cell("autodebias", 0.55), needs_sample=True)

@@ -66,6 +66,7 @@ def test_no_two_places_give_a_pair_different_verdicts(fits, tab, capsys):
         capsys.readouterr()
         report(baseline=None if baseline == "naive" else baseline)
         terminal, expected = capsys.readouterr().out, verdicts_in_csv()
+        assert ("bench report --baseline bias" in markdown()) == (baseline == "bias")
         assert set(expected.values()) == set(PHRASES.split("|"))
 
         for _, pairs in pd.read_csv("runs/report/comparisons.csv").groupby("metric"):

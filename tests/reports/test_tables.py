@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from helpers import compiled
 from known_results import EDITED, cell, table
 
 from mnar.reports.figures.rows import quality_against_time
@@ -13,7 +14,7 @@ from mnar.reports.formats.sheets import sheet_of
 from mnar.reports.naming import file_stem
 from mnar.reports.numbers import signed, signed_percent
 from mnar.reports.results import Results
-from mnar.reports.schema import Claim, Papers, Searched
+from mnar.reports.schema import Claim, MetricInfo, Papers, Searched
 from mnar.reports.score import Score
 from mnar.reports.statistics.gains import summary_of
 from mnar.reports.statistics.ranking import column
@@ -21,7 +22,7 @@ from mnar.reports.tables.grids import grids_of
 from mnar.reports.tables.summary import grids_of_summary
 from mnar.reports.text.answer import answer_of, sentences_on
 from mnar.reports.text.claims import judged_claims
-from mnar.reports.text.searches import on_edge
+from mnar.reports.text.searches import on_edge, reused_choices
 from mnar.reports.text.summary import notes_on
 
 
@@ -370,3 +371,36 @@ def test_each_column_of_a_saved_csv_has_a_name_of_its_own():
     results = replace(results, published=[*results.published, replace(results.published[0], metric="mse")])
     header = sheet_of(results).as_csv().splitlines()[0].split(",")
     assert len(set(header)) == len(header) and {"NDCG@5 in the paper", "MSE in the paper"} <= set(header)
+
+
+def test_a_tuned_sweep_shows_the_values_that_the_search_chose():
+    def row(**swept):
+        made = cell("new", 0.6)
+        fit = replace(made.finals[0], params={"a": 1.5, "b": 2.5} | swept)
+        splits = [replace(run, finals=[fit], tuned_by="a file") for run in made.splits]
+        return replace(made, swept_values=swept, splits=splits, space=dict.fromkeys("ab", Searched(low=1, high=9)))
+
+    of = table(row(a=8), row(b=9))
+    assert reused_choices(of, of.cells[-1])[0] == "a = 1.5, b = 2.5"
+
+
+def test_a_gain_between_two_settings_is_corrected_for_the_number_of_rows():
+    def verdicts(others):
+        rest = [cell(f"other{at}", 0.5, f"ratio={ratio}") for at in range(others) for ratio in (1, 2)]
+        tables = (table(cell("new", 0.5 + lead, "ratio=1"), cell("new", 0.5, "ratio=2"), *rest) for lead in leads)
+        return [rows_of(grids_of(of)[0])["new"][2].verdict for of in tables]
+
+    leads = np.arange(0, 0.08, 0.005)
+    assert "likely better" not in verdicts(0) and {"likely better", "better"} <= set(verdicts(9))
+
+
+def test_latex_splits_a_table_that_is_too_wide_and_loses_no_entry():
+    metrics = {name: MetricInfo(name, name.upper(), 1) for name in ("ndcg@5", "precision@5", "recall@5")}
+    cells = [cell(name, 0.5) for name in ("naive", "new", "counterclr")]
+    for fit in (fit for row in cells for fit in row.finals):
+        fit.scores.update(dict.fromkeys(metrics, fit.scores["mse"]))
+    of = replace(table(*cells, published=[("new", 0.7)]), metrics=metrics, columns=list(metrics))
+    (whole,) = grids_of(of)
+    first, second = whole.for_latex()
+    assert [left + right[1:] for left, right in zip(first.rows, second.rows, strict=True)] == whole.rows
+    assert "Overfull" not in compiled(sheet_of(of).as_latex())
