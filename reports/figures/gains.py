@@ -18,13 +18,13 @@ from mnar.reports.statistics.ranking import Ranking
 from mnar.reports.variants import age_of
 
 # In inches. The figure that opens a page must fit a phone's screen beneath the answer.
-_OPENING_HEIGHT, _AROUND_A_PANEL = 3.3, 0.52
+_OPENING_HEIGHT, _AROUND_A_PANEL, _LINE = 3.3, 0.52, 0.14
 _FEWEST_ROWS = 3
-_MOST_LETTERS = 46  # in a line of a title
+_MOST_LETTERS = 42  # in a line of a title
 _Panel = tuple[list[Ranking], list[MethodGains]]
 
 
-def has_gains(column: Ranking) -> bool:
+def _has_gains(column: Ranking) -> bool:
     return column.has_order and column.has_enough_rows and bool(methods_in([column]))
 
 
@@ -35,16 +35,16 @@ def gains_chart(columns: list[Ranking], *, only_the_best: bool = False) -> Chart
         return None
     series = list(dict.fromkeys(_series(column) for of_panel, _ in shown if len(of_panel) > 1 for column in of_panel))
     looks = {name: _look(at) for at, name in enumerate(series)}
-    heights = [_row_height(of_panel) * len(methods) for of_panel, methods in shown]
-    across = max(60 // (max(map(len, series), default=0) + 4), 1)
-    legend_height = 0.14 * math.ceil(len(series) / across)
-    figure, grid = panels(
-        len(shown), 1, sum(heights) + _AROUND_A_PANEL * len(shown) + legend_height, height_ratios=heights
-    )
     has_studies = len({column.table.study for column in columns}) > 1
-    for axes, (of_panel, methods) in zip(grid.flat, shown, strict=True):
+    words = [(_title(of_panel, with_study=has_studies), _axis_name(of_panel[0])) for of_panel, _ in shown]
+    heights = [_row_height(of_panel) * max(len(methods), 2) for of_panel, methods in shown]
+    across = max(60 // (max(map(len, series), default=0) + 4), 1)
+    more_lines = math.ceil(len(series) / across) + sum((title + label).count("\n") for title, label in words)
+    height = sum(heights) + _AROUND_A_PANEL * len(shown) + _LINE * more_lines
+    figure, grid = panels(len(shown), 1, height, height_ratios=heights)
+    for axes, (of_panel, methods), (title, label) in zip(grid.flat, shown, words, strict=True):
         _draw(axes, of_panel, methods, looks)
-        axes.set_title(_title(of_panel, with_study=has_studies))
+        axes.set(title=title, xlabel=label)
     if series:
         handles = [Line2D([], [], linestyle="", **look) for look in looks.values()]
         figure.legend(handles, [plain(name) for name in series], loc="outside lower center", ncols=across)
@@ -64,7 +64,7 @@ def fits_the_opening(columns: list[Ranking]) -> bool:
 
 def _panels(columns: list[Ranking]) -> list[_Panel]:
     groups: dict[tuple[str, ...], list[Ranking]] = defaultdict(list)
-    for column in filter(has_gains, columns):
+    for column in filter(_has_gains, columns):
         groups[column.table.study, column.table.protocol, _axis_name(column)].append(column)
     return [
         (group, [method for method in methods_in(group) if method.mean_place < np.inf]) for group in groups.values()
@@ -94,7 +94,8 @@ def _series(column: Ranking) -> str:
 
 
 def _axis_name(column: Ranking) -> str:
-    return f"Gain in {plain(column.metric.title)} over {plain(short_name(column.table, column.reference))}"
+    gain, other = f"Gain in {plain(column.metric.title)}", plain(short_name(column.table, column.reference))
+    return f"{gain} over {other}" if len(gain + other) < 30 else f"{gain}\nover {other}"
 
 
 def _title(columns: list[Ranking], *, with_study: bool) -> str:
@@ -128,7 +129,7 @@ def _draw(axes: Axes, columns: list[Ranking], methods: list[MethodGains], looks:
     axes.axvline(0, color="#333333", linewidth=0.6)
     if axes.texts:
         axes.set_xlim(left=left)
-    axes.set(xlabel=_axis_name(columns[0]), ylim=(len(methods) - 0.5, -0.5))
+    axes.set_ylim(len(methods) - 0.5, -0.5)
     axes.set_yticks(range(len(methods)), [plain(_marked(method)) for method in methods])
     axes.locator_params(axis="x", nbins=5)
     axes.grid(axis="y", visible=False)

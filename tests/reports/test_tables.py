@@ -7,6 +7,7 @@ import pytest
 from helpers import compiled
 from known_results import EDITED, cell, table
 
+from mnar.reports.figures.gains import gains_chart
 from mnar.reports.figures.rows import quality_against_time
 from mnar.reports.figures.small_plots import small_plot
 from mnar.reports.figures.sweeps import sweep
@@ -404,3 +405,12 @@ def test_latex_splits_a_table_that_is_too_wide_and_loses_no_entry():
     first, second = whole.for_latex()
     assert [left + right[1:] for left, right in zip(first.rows, second.rows, strict=True)] == whole.rows
     assert "Overfull" not in compiled(sheet_of(of).as_latex())
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_the_figure_of_gains_has_room_for_one_row_with_long_names():
+    of = replace(table(cell("counterclr-wo-contrast", 0.9), cell("counterclr-wo-propensity", 0.6)), draws_its_log=True)
+    figure = gains_chart([column(of, "", "all", "ndcg@5")]).figure
+    figure.draw_without_rendering()
+    drawn = figure.get_tightbbox()
+    assert drawn.x0 >= 0 and drawn.x1 <= figure.get_figwidth() and drawn.y1 <= figure.get_figheight()
