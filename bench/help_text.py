@@ -14,7 +14,7 @@ GROUPS = {
     "What to compare": ("metrics", "baseline", "scores", "write_pairs", "slice_by"),
     "Folders": ("out", "data_dir", "offline"),
     "Workers": ("jobs", "device", "scheduler", "time_limit"),
-    "Checks": ("dry_run", "debug", "help"),
+    "Checks": ("dry_run", "debug"),
 }  # fmt: skip
 
 
@@ -23,4 +23,6 @@ class GroupedCommand(TyperCommand):
         records = {param.name: param.get_help_record(ctx) for param in self.get_params(ctx)}
         for title, names in GROUPS.items():
             with formatter.section(title):
-                formatter.write_dl([records[name] for name in names])
+                formatter.write_dl([records.pop(name) for name in names])
+        with formatter.section("Help"):
+            formatter.write_dl(list(records.values()))

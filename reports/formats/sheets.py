@@ -3,14 +3,14 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from mnar.reports import naming
 from mnar.reports.formats import views
 from mnar.reports.formats.citations import Citation, citations_of
 from mnar.reports.formats.templating import environment
-from mnar.reports.results import ResultTable
+from mnar.reports.results import ResultCell, ResultTable
 from mnar.reports.statistics.gains import Summary
 from mnar.reports.statistics.panels import PaperColumn
 from mnar.reports.statistics.verdicts import Verdict
@@ -72,7 +72,7 @@ class Sheet:
 
 
 def sheet_of(table: ResultTable) -> Sheet:
-    grids = views.grids_for(table)
+    grids = _described_once(views.grids_for(table))
     return Sheet(
         stem=naming.file_stem(table),
         caption=naming.heading(table),
@@ -85,7 +85,9 @@ def sheet_of(table: ResultTable) -> Sheet:
 
 
 def with_all_metrics(sheet: Sheet, table: ResultTable) -> Sheet:
-    return replace(sheet, stem=f"{sheet.stem}-all-metrics", grids=full_grids(table))
+    return replace(
+        sheet, stem=f"{sheet.stem}-all-metrics", grids=_described_once(full_grids(table), already=table.cells)
+    )
 
 
 def sheet_of_worth(table: ResultTable) -> Sheet:
@@ -99,7 +101,7 @@ def sheet_of_slices(table: ResultTable) -> Sheet:
 
 
 def sheet_of_gains(gains: Summary) -> Sheet:
-    grids = grids_of_summary(gains)
+    grids = _described_once(grids_of_summary(gains))
     key = [*summary.key_to(gains), *_key_to_marks(grids)]
     return Sheet(STEM, summary.TITLE, grids, summary.warnings_on(gains), key, summary.notes_on(gains))
 
@@ -114,6 +116,19 @@ def sheet_for_a_paper(columns: list[PaperColumn], grid: Grid, names: Mapping[str
         key=list(paper.key_to(columns, names)),
         comments=paper.background(columns),
     )
+
+
+def _described_once(grids: list[Grid], already: Iterable[ResultCell] = ()) -> list[Grid]:
+    """Keep a method's description only in the first grid that has it, unless it was `already` described."""
+    described, shortened = {cell.title for cell in already}, []
+    for grid in grids:
+        blocks = [
+            [[replace(name, title="") if name.title in described else name, *rest] for name, *rest in block]
+            for block in grid.blocks
+        ]
+        shortened.append(replace(grid, blocks=blocks))
+        described.update(row[0].title for row in grid.rows)
+    return shortened
 
 
 def _key_to_marks(grids: list[Grid]) -> Iterator[str]:

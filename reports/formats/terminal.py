@@ -18,11 +18,7 @@ def as_text(table: ResultTable) -> str:
     sheet = sheet_of(table)
     warnings = [f"warning: {warning}" for warning in sheet.warnings]
     # Problems stay unwrapped, so that a command in them can be copied.
-    beneath = [
-        *warnings,
-        *variants_in_words(table),
-        *problems_of(table),
-    ]
+    beneath = [*warnings, *variants_in_words(table), *problems_of(table)]
     parts = [f"\n{sheet.caption}", _body(sheet), "\n".join(beneath), _body(sheet_of_slices(table))]
     return "\n\n".join(filter(None, parts))
 

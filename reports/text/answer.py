@@ -50,7 +50,7 @@ def sentences_on(table: ResultTable) -> list[str]:
 def task_in_words(results: Results) -> str:
     """Say what the methods were asked to do, and what the baseline is."""
     tables = results.leading_tables
-    if all(table.draws_its_log for table in tables):
+    if tables and all(table.draws_its_log for table in tables):
         task = "Each method learns from a simulated biased log, and is scored on other pairs of a fully rated matrix."
     elif all(table.dataset.has_random_rows for table in tables):
         task = "Each method learns from a biased log, and is scored on items that were shown at random."

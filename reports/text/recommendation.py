@@ -25,9 +25,8 @@ def recommendation_for(tables: list[ResultTable]) -> Recommendation | None:
     ranking = ranking_column(table)
     if not ranking.direction:
         return None
-    cell, reasons = _choice(ranking, _trainable(table))
-    advice = f"Use {short_name(table, cell, marked=False)} for {table.dataset.called}."
-    return Recommendation(table, [advice, *reasons], cell.fit_command)
+    cell, sentences = _choice(ranking, _trainable(table))
+    return Recommendation(table, sentences, cell.fit_command)
 
 
 def _trainable(table: ResultTable) -> list[ResultCell]:
@@ -35,21 +34,23 @@ def _trainable(table: ResultTable) -> list[ResultCell]:
 
 
 def _choice(ranking: Ranking, trainable: list[ResultCell]) -> tuple[ResultCell, list[str]]:
-    """Choose among the trainable rows, which are in order, and give the reasons."""
+    """Choose among the trainable rows, which are in order, and say why."""
     table, best = ranking.table, trainable[0]
     plain_model = next((cell for cell in trainable if cell.role in BASELINE_ROLES), None)
     if not ranking.has_enough_rows:
-        return plain_model or best, [
-            "The weights of the test rows are too uneven to say that another method is better."
-        ]
+        reason = "The weights of the test rows are too uneven to say that another method is better."
+        return _use(table, plain_model or best, reason)
     if not table.dataset.has_random_rows and plain_model:
         return _choice_by_a_log(ranking, trainable, plain_model)
     if best is ranking.cells[0]:
-        return best, best_in_words(ranking, "It")
-    leader = short_name(table, ranking.cells[0], marked=False)
+        return _use(table, best, *best_in_words(ranking, "It"))
+    leader, name = (short_name(table, cell, marked=False) for cell in (ranking.cells[0], best))
+    sentences = [
+        f"On {table.dataset.called}, {leader} has the best {ranking.metric.title}.",
+        f"Of the methods that can be trained here, the best is {name}.",
+    ]
     verdict = ranking.verdict(best, ranking.cells[0])
-    behind = f"But it {verdict.against(leader)}." if verdict else f"But {leader} has a better score."
-    return best, [f"It has the best {ranking.metric.title} of the methods that can be trained here.", behind]
+    return best, [*sentences, f"It {verdict.against(leader)}."] if verdict else sentences
 
 
 def _choice_by_a_log(
@@ -57,11 +58,15 @@ def _choice_by_a_log(
 ) -> tuple[ResultCell, list[str]]:
     """Keep to the plain model unless a method is firmly better, since a log favours whatever copies its bias."""
     caveat = "The test rows are no random sample, so they can favour a method that copies the log's bias."
-    name, title = short_name(ranking.table, plain_model, marked=False), ranking.metric.title
+    table, title = ranking.table, ranking.metric.title
+    leader, plain_name = (short_name(table, cell, marked=False) for cell in (ranking.cells[0], plain_model))
     for cell in trainable:
         if cell.role == "method" and ranking.verdict(cell, plain_model) is Verdict.BETTER:
-            return cell, [f"It {Verdict.BETTER.against(name)} in {title}.", caveat]
+            return _use(table, cell, f"It is better than {plain_name} in {title}.", caveat)
     if ranking.cells[0] is plain_model:
-        return plain_model, [f"It has the best {title}.", caveat]
-    leader = short_name(ranking.table, ranking.cells[0], marked=False)
-    return plain_model, [f"It is the safe choice, although {leader} has the best {title}.", caveat]
+        return _use(table, plain_model, f"It has the best {title}.", caveat)
+    return _use(table, plain_model, f"It is the safe choice, although {leader} has the best {title}.", caveat)
+
+
+def _use(table: ResultTable, cell: ResultCell, *reasons: str) -> tuple[ResultCell, list[str]]:
+    return cell, [f"Use {short_name(table, cell, marked=False)} for {table.dataset.called}.", *reasons]

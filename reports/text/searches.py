@@ -42,7 +42,7 @@ def tunings(table: ResultTable, cell: ResultCell) -> list[Tuning]:
 def reused_choices(table: ResultTable, cell: ResultCell) -> dict[int, str]:
     """Return the parameters of each split that took them from an earlier search."""
     chosen: dict[int, dict[str, Any]] = defaultdict(dict)
-    for row in (row for row in table.cells if name_of(table, row) == name_of(table, cell)):
+    for row in _sharing_its_search(table, cell):
         for run in (run for run in row.splits if run.tuned_by):  # a row of a sweep has replaced one of them
             params = run.finals[0].params
             chosen[run.split] |= {name: params[name] for name in params if name not in row.swept_values}
@@ -75,11 +75,16 @@ def sweeps_in_words(table: ResultTable, cell: ResultCell) -> str:
     )
 
 
+def _sharing_its_search(table: ResultTable, cell: ResultCell) -> list[ResultCell]:
+    search = cell.method, cell.backbone, cell.data_values
+    return [row for row in table.cells if (row.method, row.backbone, row.data_values) == search]
+
+
 def _swept(table: ResultTable, cell: ResultCell) -> dict[str, list[Any]]:
     """The values of each parameter, over the rows that share the cell's search."""
     swept = defaultdict(list)
-    for each in table.cells:
-        for name, value in each.swept_values.items() if name_of(table, each) == name_of(table, cell) else ():
+    for row in _sharing_its_search(table, cell):
+        for name, value in row.swept_values.items():
             swept[name].append(value)
     return swept
 

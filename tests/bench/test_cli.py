@@ -158,4 +158,4 @@ def test_the_help_of_run_starts_with_examples_and_has_every_flag_once_in_a_group
     examples, _, groups = capsys.readouterr().out.partition("What to run:")
     assert len(re.findall(r"(?m)^ +bench run", examples)) == 3
     declared = [param.opts[0] for param in get_command(app).commands["run"].params]
-    assert sorted(re.findall(r"(?m)^  (--[\w-]+)", groups)) == sorted([*declared, "--help"])
+    assert sorted(re.findall(r"(?m)^  (--[\w-]+)", groups.partition("Help:")[0])) == sorted(declared)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import matplotlib
 import numpy as np
 import pytest
 from helpers import compiled
@@ -10,6 +11,7 @@ from known_results import EDITED, cell, table
 from mnar.reports.figures.gains import gains_chart
 from mnar.reports.figures.rows import quality_against_time
 from mnar.reports.figures.small_plots import small_plot
+from mnar.reports.figures.style import THEME
 from mnar.reports.figures.sweeps import sweep
 from mnar.reports.formats.sheets import sheet_of
 from mnar.reports.naming import file_stem
@@ -410,7 +412,8 @@ def test_latex_splits_a_table_that_is_too_wide_and_loses_no_entry():
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_the_figure_of_gains_has_room_for_one_row_with_long_names():
     of = replace(table(cell("counterclr-wo-contrast", 0.9), cell("counterclr-wo-propensity", 0.6)), draws_its_log=True)
-    figure = gains_chart([column(of, "", "all", "ndcg@5")]).figure
-    figure.draw_without_rendering()
-    drawn = figure.get_tightbbox()
+    with matplotlib.rc_context(THEME):
+        figure = gains_chart([column(of, "", "all", "ndcg@5")]).figure
+        figure.draw_without_rendering()
+        drawn = figure.get_tightbbox()
     assert drawn.x0 >= 0 and drawn.x1 <= figure.get_figwidth() and drawn.y1 <= figure.get_figheight()
