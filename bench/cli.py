@@ -11,7 +11,8 @@ import typer
 from typer import Argument, Option
 
 from mnar.bench import flags
-from mnar.bench.console import writing_utf8
+from mnar.bench.console import print_warning, writing_utf8
+from mnar.bench.data_commands import data
 from mnar.bench.flags import names_in
 from mnar.bench.help_text import GroupedCommand
 from mnar.bench.signals import stopping_on_signals
@@ -27,7 +28,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-data = typer.Typer(help="Download, describe or export a dataset.", no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(data, name="data")
 
 
@@ -45,7 +45,7 @@ def _common_flags(
         bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    pass
+    pass  # it only declares the flags that stand before a command
 
 
 @app.command(cls=GroupedCommand)
@@ -121,7 +121,7 @@ def run(
         files = checked_data(options)
         from mnar.bench.runner import execute
 
-        outcome = execute(options, files, _warn)
+        outcome = execute(options, files, print_warning)
     except InputError as error:
         if error.__cause__ is None or isinstance(error.__cause__, InputError):
             raise
@@ -162,7 +162,7 @@ def audit(
     options = flags.as_options(locals())
     from mnar.bench.auditing.writing import write_audit
 
-    write_audit(options, _warn)
+    write_audit(options, print_warning)
 
 
 @app.command()
@@ -201,7 +201,9 @@ def fit(
     options = flags.as_options(given)
     from mnar.bench.serving.shipping import fit_on_every_row
 
-    fit_on_every_row(options, {key: name for key, name in picks.items() if name is not None}, save.expanduser(), _warn)
+    fit_on_every_row(
+        options, {key: name for key, name in picks.items() if name is not None}, save.expanduser(), print_warning
+    )
 
 
 @app.command()
@@ -222,7 +224,7 @@ def recommend(
 
     users, items = users and users.expanduser(), items and items.expanduser()
     recommend_to_file(
-        model.expanduser(), to.expanduser(), users=users, items=items, n=n, allow_code=allow_code, warn=_warn
+        model.expanduser(), to.expanduser(), users=users, items=items, n=n, allow_code=allow_code, warn=print_warning
     )
 
 
@@ -260,7 +262,7 @@ def verify(
     claimed = read_folder(folder.expanduser())  # before torch is imported
     from mnar.bench.verifying.verify import verify_folder
 
-    verdicts = set(verify_folder(claimed, options, sample, seed, _warn)["verdict"])
+    verdicts = set(verify_folder(claimed, options, sample, seed, print_warning)["verdict"])
     raise typer.Exit(1 if "differs" in verdicts else 3 if "not checked" in verdicts else 0)
 
 
@@ -294,7 +296,7 @@ def table(
         metrics=names_in(metrics), backbones=names_in(backbones), variants=names_in(variants), subset=subset,
         ours=ours, baseline=baseline, renames=tuple(rename or ()),
     )  # fmt: skip
-    print(paper_table(out.expanduser(), request, TableStyle(form, plain, caption, label), _warn), end="")
+    print(paper_table(out.expanduser(), request, TableStyle(form, plain, caption, label), print_warning), end="")
 
 
 @app.command()
@@ -316,43 +318,6 @@ def list_(
     from mnar.bench.listing import listing
 
     print(listing(kind, plugins or [], suite, data_dir))
-
-
-@data.command()
-def fetch(name: str, data_dir: flags.DataDir = None) -> None:
-    """Download a dataset if need be, check it and prepare it."""
-    from mnar.datasets.catalog import Catalog
-
-    dataset = Catalog.at(data_dir).load(name)
-    print(f"{dataset.name} is ready: {len(dataset.log):,} logged and {len(dataset.unbiased):,} unbiased pairs.")
-
-
-@data.command()
-def describe(name: str, data_dir: flags.DataDir = None) -> None:
-    """Show a dataset's shape, density, label shares and overlap, what was dropped or merged, and any warnings."""
-    from mnar.bench.store.dataset_summary import in_words, summarise
-    from mnar.datasets.catalog import Catalog
-
-    dataset = Catalog.at(data_dir).load(name)
-    print(in_words(dataset))
-    for warning in summarise(dataset).warnings:
-        print(f"warning: {warning}")
-
-
-@data.command()
-def export(
-    name: str,
-    to: Annotated[Path, Option(metavar="DIR", help="The folder to write the CSV files into.")],
-    protocol: Annotated[str, Option(metavar="NAME", help="Each protocol has its own validation rows.")] = "binary",
-    splits: Annotated[int | None, Option(metavar="N", help="As in the run that will follow; usually 5.")] = None,
-    data_dir: flags.DataDir = None,
-    offline: flags.Offline = False,
-) -> None:
-    """Write a dataset's log and each split's validation rows, to tune another library on."""
-    given = {"datasets": [name], "protocol": protocol, "splits": splits, "data_dir": data_dir, "offline": offline}
-    from mnar.bench.exporting import export_dataset
-
-    export_dataset(flags.as_options(given), to.expanduser(), _warn)
 
 
 @app.command()
@@ -401,12 +366,8 @@ def main() -> None:
             sys.exit(2)
 
 
-def _warn(message: str) -> None:
-    print(f"warning: {message}", file=sys.stderr)
-
-
 def _warn_of_stale_rows(tables: list["ResultTable"]) -> None:
     from mnar.reports.text.problems import stale_warning
 
     if warning := stale_warning(tables):
-        _warn(warning)
+        print_warning(warning)

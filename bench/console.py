@@ -15,3 +15,7 @@ def writing_utf8() -> Iterator[None]:
                 stack.callback(stream.reconfigure, encoding=stream.encoding, errors=stream.errors)
                 stream.reconfigure(encoding="utf-8", errors="backslashreplace")
         yield
+
+
+def print_warning(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr)

@@ -50,16 +50,13 @@ def _labelled(dataset: Dataset, rows: Interactions) -> pd.DataFrame:
 
 
 def _holds_other_rows(file: Path, frame: pd.DataFrame) -> bool:
-    """Whether a file exists that is not this very export, which may be written again."""
+    """Whether the file exists and holds anything else than these rows. The same export may be written again."""
     if not file.exists():
         return False
     try:
-        pd.testing.assert_frame_equal(
-            pd.read_csv(file, dtype=dict(frame.dtypes)), frame.reset_index(drop=True), check_dtype=False
-        )
-    except (ValueError, AssertionError):
+        return not pd.read_csv(file, dtype=dict(frame.dtypes)).equals(frame.reset_index(drop=True))
+    except ValueError:
         return True
-    return False
 
 
 def _next_steps(table: PlannedTable, options: Options, pairs: Path) -> str:

@@ -76,7 +76,7 @@ def execute(options: Options, data: RunData, warn: Callable[[str], None]) -> Run
             code = RunCode(plan.code, store.all(OpenedFiles))
             jobs = jobs_for(plan.tables, code, lambda table: pool.device_type if table in for_gpu else "cpu")
             if plan.tuned:
-                jobs = _with_borrowed_parameters(jobs, plan.tuned, store, warn)
+                jobs = _with_borrowed_parameters(jobs, plan, plan.tuned, store, warn)
             orchestrator = Orchestrator(jobs, code, store)
             _print_work(plan, jobs, orchestrator, each_cell=options.dry_run)
             if orchestrator.fits_left():
@@ -139,9 +139,9 @@ def _pool(options: Options, device: str, warn: Callable[[str], None]) -> Pool:
 
 
 def _with_borrowed_parameters(
-    jobs: list[Job], file: TrialsFile, store: Store, warn: Callable[[str], None]
+    jobs: list[Job], plan: Plan, file: TrialsFile, store: Store, warn: Callable[[str], None]
 ) -> list[Job]:
-    borrowing = borrow(jobs, file, is_stored=lambda job: store.get(SearchRecord, job.key) is not None)
+    borrowing = borrow(jobs, file, lambda job: store.get(SearchRecord, job.key) is not None, plan.data_of)
     print("\n".join(borrowing.lines))
     for warning in borrowing.warnings:
         warn(warning)
@@ -178,7 +178,7 @@ def _print_work(plan: Plan, jobs: list[Job], orchestrator: Orchestrator, *, each
                 stored[cell] += min(orchestrator.fits_done(job), job.trials + table.study.seeds)
         for table in plan.tables:
             runs = runs_in_words(table.study.trials, table.study.seeds, table.study.splits)
-            print(f"{table.study.name} on {table.dataset.name}: {runs}. {protocol_in_words(table)}")
+            print(f"{table.study.name} on {plan.data_of(table)}: {runs}. {protocol_in_words(table)}")
             for cell in table.cells:
                 print(f"  {describe(table, cell)}: {needed[cell]} fits, {stored[cell]} stored")
         if searches := [job for job in jobs if not job.cells]:

@@ -21,8 +21,13 @@ class Borrowing:
     warnings: list[str]
 
 
-def borrow(jobs: list[Job], file: TrialsFile, is_stored: Callable[[Job], bool]) -> Borrowing:
-    """A search that `is_stored` costs nothing, so it stays the job's own."""
+def borrow(
+    jobs: list[Job],
+    file: TrialsFile,
+    is_stored: Callable[[Job], bool],
+    data_of: Callable[[PlannedTable], str] = lambda table: table.dataset.name,
+) -> Borrowing:
+    """Give each job the file's choice, unless its own search `is_stored`. `data_of` names a dataset in the messages."""
     wanting = [job for job in jobs if job.cells and job.trials and not is_stored(job)]
     found = {job: _searches_of(job, file) for job in wanting}
     lent = {job: search for job in wanting for search in reversed(found[job]) if not fault_of(search, job)}
@@ -47,7 +52,9 @@ def borrow(jobs: list[Job], file: TrialsFile, is_stored: Callable[[Job], bool]) 
     }
     if unsure:
         warnings.append(f"{file.name} has parameters for {listed(sorted(unsure))}, but does not say for which code.")
-    return Borrowing([job for job in jobs if job.cells or job.followers], [*lines, *_reasons(refused, file)], warnings)
+    return Borrowing(
+        [job for job in jobs if job.cells or job.followers], [*lines, *_reasons(refused, file, data_of)], warnings
+    )
 
 
 def _searches_of(job: Job, file: TrialsFile) -> list[PastSearch]:
@@ -107,7 +114,7 @@ def _choice_of(backbone: Job, lent: dict[Job, PastSearch]) -> dict[str, Any]:
     return {name: known[0][name] for name in space} if known else {}
 
 
-def _reasons(refused: dict[Job, str], file: TrialsFile) -> list[str]:
+def _reasons(refused: dict[Job, str], file: TrialsFile, data_of: Callable[[PlannedTable], str]) -> list[str]:
     splits: dict[tuple[PlannedTable, str, PlannedCell], list[int]] = defaultdict(list)
     for job, fault in refused.items():
         for table, cell in job.cells:
@@ -119,7 +126,7 @@ def _reasons(refused: dict[Job, str], file: TrialsFile) -> list[str]:
         some = f", {splits_in_words(its_splits)}" if len(its_splits) < table.study.splits else ""
         rows[table, reason, some].append(f"{cell.name} ({details})" if details else cell.name)
     return [
-        f"  Searched in {table.study.name} on {table.dataset.name}, {table.protocol.name}{some}: "
+        f"  Searched in {table.study.name} on {data_of(table)}, {table.protocol.name}{some}: "
         f"{', '.join(dict.fromkeys(names))}. Cause: {reason}."
         for (table, reason, some), names in rows.items()
     ]

@@ -16,6 +16,7 @@ from mnar.datasets.catalog import BUILT_IN, OFFICIAL
 from mnar.datasets.dataset import Dataset
 from mnar.datasets.errors import DatasetUnavailable, InputError
 from mnar.methods import Method
+from mnar.reports.naming import YOUR_DATA
 from mnar.reports.schema import MissingDataset
 from mnar.reports.text.notes import users_own_in_words
 from mnar.studies.cells import PlannedTable, tables_of
@@ -45,6 +46,10 @@ class Plan:
         """The files that were read for it: datasets, plugins and earlier searches."""
         of_data = [file for source in self.sources.values() for file in source.files()]
         return [*dict.fromkeys(of_data), *self.code.files(), *([self.tuned.path] if self.tuned else [])]
+
+    def data_of(self, table: PlannedTable) -> str:
+        """Return what a sentence calls the table's dataset."""
+        return YOUR_DATA if self.sources[table].is_users_own else table.dataset.name
 
     def columns_of(self, table: PlannedTable) -> list[str]:
         """AUC compares rows across users, so it has something to say where no user has anything to rank."""

@@ -43,6 +43,8 @@ class TableRequest:
 
 @dataclass(frozen=True)
 class TableStyle:
+    """How `bench table` writes its table."""
+
     form: str  # tex or md
     plain: bool
     caption: str | None
@@ -254,10 +256,11 @@ def _renames(request: TableRequest, panels: list[Panel], metrics: list[MetricInf
 
 
 def _gaps(panels: list[Panel], rows: list[RowName], metrics: list[MetricInfo]) -> Iterator[str]:
+    """Yield a warning for whatever the table lacks, or shows with less than a verdict."""
     if len({panel.table.use_of_rows for panel in panels}) > 1:
         yield "These datasets were tuned on different kinds of rows, as the caption says."
     for panel in panels:
-        table, name = panel.table, panel.table.dataset.shown_as
+        table, name = panel.table, panel.table.dataset.called
         yield from (f"{name}: {warning}" for warning in data_warnings(table, [each.name for each in metrics]))
         if absent := [row.method for row in rows if row not in panel.cells]:
             yield f"Not run on {name}: {listed(absent)}. The stars and gains there are among the other rows."

@@ -26,7 +26,7 @@ from mnar.methods import GradientMethod
 from mnar.methods.feedback import FEEDBACK
 from mnar.methods.training.duration import usual_batch_size
 from mnar.methods.training.terms import VALIDATION
-from mnar.reports.naming import cell_in_words
+from mnar.reports.naming import YOUR_DATA, cell_in_words
 from mnar.studies.splitters.base import TrainingRows
 from mnar.studies.splitters.every_row import EveryRow
 from mnar.studies.splitters.split import Split, SplitSpec, make_split
@@ -75,7 +75,8 @@ def _require_a_row(store: Store, name: str, options: Options) -> None:
         if method.needs_sample and not latest.dataset.has_random_rows:
             lack = "is a log alone" if latest.dataset.is_log_alone else "has test rows that count as biased"
             cause = f"It trains on randomly shown rows, and that dataset {lack}. Fit another row, such as naive."
-        raise InputError(f"{name} did not run on {latest.dataset.name}. {cause}")
+        data = YOUR_DATA if latest.source.is_users_own else latest.dataset.name
+        raise InputError(f"{name} did not run on {data}. {cause}")
 
 
 def _typical_split(found: FoundCell, store: Store) -> tuple[int, list[FitResult]]:

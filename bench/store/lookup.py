@@ -41,7 +41,7 @@ class FoundCell:
         table = self.table
         when = f", run on {table.ran_at[:10]} at {table.ran_at[11:16]} UTC" if table.ran_at else ""
         return (
-            f"the study {table.study} on {table.dataset.shown_as}, under {table.protocol}, "
+            f"the study {table.study} on {table.dataset.called}, under {table.protocol}, "
             f"with {table.splits} split(s) of {table.trials} trial(s){when}"
         )
 

@@ -1,5 +1,6 @@
 """An audit's page: a section for each question, with its sentences, figures and table."""
 
+import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -13,11 +14,6 @@ from mnar.reports.formats.files import page_templates
 from mnar.reports.formats.sheets import Sheet
 from mnar.reports.tables.layout import Entry, Grid, Header
 
-# For the tables that are saved from the page, by their first header.
-_CAPTIONS = {
-    "Group": "the share of likes, by the users' activity and the items' popularity",
-    "Propensities": "the log under each way of weighting it",
-}
 _SOURCES = {"log": "in the log", "random": "in the random rows"}
 
 
@@ -43,8 +39,9 @@ def _sections(audit: Audit) -> list[Section]:
         drawn = pictures.pictures_from(stem, [partial(draw, audit) for draw in drawers])
         sheet = None
         if grid:
-            caption = f"{naming.capitalised(audit.title)}: {_CAPTIONS[grid.headers[0].text]}"
-            sheet = Sheet(f"{stem}-{naming.slug(grid.headers[0].text.lower())}", caption, [grid])
+            sheet = Sheet(
+                f"{stem}-{naming.slug(grid.headers[0].text.lower())}", naming.capitalised(audit.title), [grid]
+            )
         return Section(question, list(paragraphs), drawn, sheet)
 
     has_random_rows = audit.dataset.has_random_rows
@@ -66,26 +63,27 @@ def _groups(audit: Audit) -> Grid | None:
     sources = [name for name in ("log", "random") if getattr(audit.labels, name)]
     headers = [Header("Group"), *(Header("Likes", beneath=_SOURCES[name]) for name in sources)]
     headers += [Header("Rows", beneath=_SOURCES[name]) for name in sources]
+    places = itertools.count()  # so that the page sorts the groups from low to high, and not by their names
     blocks = [
         [
             [
-                Entry(f"{way}: {group.name}", title=group.meaning, value=10 * block + place),
+                Entry(f"{way}: {group.name}", title=group.meaning, value=next(places)),
                 *(_share(getattr(group, name)) for name in sources),
                 *(_count(share.rows if (share := getattr(group, name)) else 0) for name in sources),
             ]
-            for place, group in enumerate(groups)
+            for group in groups
         ]
-        for block, (way, groups) in enumerate(audit.labels.groups.items())
+        for way, groups in audit.labels.groups.items()
     ]
-    return Grid("", headers, 1, blocks, []) if blocks else None
+    return Grid("Likes by the items' popularity and the users' activity", headers, 1, blocks, []) if blocks else None
 
 
 def _weightings(audit: Audit) -> Grid:
     has_labels = bool(audit.labels.log)
     headers = [Header("Propensities"), Header("Effective number", beneath="of rows")]
-    headers += [Header("Likes", beneath="after weighting")] * has_labels + [
-        Header("90% of propensities", beneath="lie within")
-    ]
+    if has_labels:
+        headers.append(Header("Likes", beneath="after weighting"))
+    headers.append(Header("90% of propensities", beneath="lie within"))
     rows = [
         [
             Entry(naming.capitalised(each.source)),
@@ -98,7 +96,7 @@ def _weightings(audit: Audit) -> Grid:
     footer = []
     if has_labels and (truth := audit.labels.random):
         footer = [[Entry("The random rows", aside=True), Entry(""), _share(truth), Entry("")]]
-    return Grid("", headers, 1, [rows], footer)
+    return Grid("The log under each way of weighting it", headers, 1, [rows], footer)
 
 
 def _share(share: Share | None) -> Entry:

@@ -36,7 +36,8 @@ _LATEX = {
 }
 # What pdfLaTeX sets without a further package.
 _SETTABLE = re.compile(r"[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]")
-# As in Pandoc, so that two prices are no maths: no space inside either dollar sign, and no digit after the second.
+# A formula stands between two dollar signs. As in Pandoc, there is no space just inside them and no digit just after,
+# so "$5 or $6" stays text.
 _MATHS = re.compile(r"\$(?! )(?:\\[%#&]|[^$%#&\x00-\x1f\x7f-\U0010ffff])+(?<![ \\])\$(?!\d)")
 _NO_MATHS = re.compile(r"\^\^|\\(\\|input|include|write|open|read|[egx]?def|let|catcode|csname|begin|end)")
 

@@ -45,6 +45,7 @@ class Ranking:
 
     @property
     def has_order(self) -> bool:
+        """Whether there are rows to compare, by a metric in which higher or lower is better."""
         return len(self.cells) > 1 and bool(self.direction)
 
     @property
@@ -85,13 +86,16 @@ class Ranking:
             return None
         assert self._differences
         at = self.cells.index(first), self.cells.index(second)
-        other = {first: at[1], second: at[0]}.get(self.baseline) if self.baseline else None
+        p_against_baseline = None
+        if self.baseline in (first, second):
+            other = second if first is self.baseline else first
+            p_against_baseline = float(self._p_against_baseline[self.cells.index(other)])
         return Comparison(
             difference=float(self._differences.estimate[at]),
             half_width=float(self._differences.half_width[at]),
             p=float(self._differences.p[at]),
             p_among_pairs=float(self._p_among_pairs[at]),
-            p_against_baseline=None if other is None else float(self._p_against_baseline[other]),
+            p_against_baseline=p_against_baseline,
             direction=self.direction,
             size=self.size,
         )
@@ -156,6 +160,9 @@ def gain_column(table: ResultTable, setting: str = "", subset: str = "") -> Rank
 
 
 def across_settings(table: ResultTable, like: ResultCell, subset: str, metric: str) -> Ranking:
-    """Rank one method against itself, under each of the study's data settings. Every row of the table can be."""
+    """Rank one method against itself, under each of the study's data settings.
+
+    Each of the table's rows has such a ranking, so the correction allows for their number too.
+    """
     cells = [cell for cell in table.cells if cell.row == like.row]
     return Ranking(table, cells, subset, metric, among=len({cell.row for cell in table.cells}))

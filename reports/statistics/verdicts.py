@@ -34,9 +34,9 @@ class Comparison:
     half_width: float
     p: float  # before any correction
     p_among_pairs: float  # after Holm's correction over all pairs of the column
-    p_against_baseline: float | None  # after that over the rows against the baseline, if it is one of the two
+    p_against_baseline: float | None  # corrected over the rows against the baseline; None if neither is it
     direction: int  # of the metric
-    size: float  # of the column's scores, which decides how many digits are shown
+    size: float  # how large the column's scores are, which decides how many digits are shown
 
     @property
     def gain(self) -> float:

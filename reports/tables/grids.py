@@ -1,7 +1,7 @@
 """The grids of an ordinary table: a row for each method, with its gain and verdict beside the ranking metric."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from mnar.reports.naming import capitalised, method_name, short_name, subset_name
@@ -22,11 +22,14 @@ _Row = Mapping[str, ResultCell]  # its cells, by their data setting
 
 @dataclass(frozen=True)
 class _Column:
+    """A column of a grid, which turns each of its cells into an entry."""
+
     header: Header
     entry_of: Callable[[ResultCell], Entry]
     setting: str  # of the cells that it shows
     metric: MetricInfo | None = None  # if it has scores that the footer compares
     score_of: Callable[[ResultCell], float | None] = lambda _: None
+    is_published: bool = False  # its scores are a paper's
 
 
 def grids_of(table: ResultTable) -> list[Grid]:
@@ -63,13 +66,15 @@ def grid_of_subsets(table: ResultTable, caption: str, columns: list[tuple[str, s
 
 
 def _by_metric(table: ResultTable, subset: str, metrics: list[MetricInfo], caption: str) -> list[Grid]:
+    """Lay out a table that has one data setting, with a column for each metric."""
     (setting,), is_main = table.data_settings, subset in table.subsets
     groups = {capitalised(caption): metrics}
     if len(metrics) > MOST_COLUMNS:
         groups = {capitalised(caption): [metric for metric in metrics if not metric.is_probe]}
         groups["Probes"] = [metric for metric in metrics if metric.is_probe]
     gains, grids = gain_column(table, setting, subset), []
-    for title, page in ((title, page) for title, group in groups.items() for page in in_pages(group)):
+    pages = [(title, page) for title, group in groups.items() for page in in_pages(group)]
+    for title, page in pages:
         columns = []
         for metric in page:
             columns.append(_scores(table, setting, subset, metric, metric.title))
@@ -82,6 +87,7 @@ def _by_metric(table: ResultTable, subset: str, metrics: list[MetricInfo], capti
 
 
 def _by_setting(table: ResultTable, subset: str, metrics: list[MetricInfo], caption: str) -> list[Grid]:
+    """Lay out a table that has several data settings, with a grid for each metric and a column for each setting."""
     grids = []
     for metric in metrics:
         title = f"{metric.title}, {caption}" if caption else metric.title
@@ -94,14 +100,16 @@ def _by_setting(table: ResultTable, subset: str, metrics: list[MetricInfo], capt
     return grids
 
 
-def _gains_by_setting(table: ResultTable, metric: MetricInfo, rows: str) -> list[Grid]:
+def _gains_by_setting(table: ResultTable, metric: MetricInfo, test_rows: str) -> list[Grid]:
     columns, baselines = [], []
     for setting in table.data_settings:
         ranking = column(table, setting, table.main_subset, metric.name)
         if ranking.baseline and ranking.has_enough_rows:
             baselines.append(short_name(table, ranking.baseline, marked=False))
             columns.append(_Column(Header(setting), partial(gain_entry, ranking, over=ranking.baseline), setting))
-    caption = f"Gain in {metric.title} over {' or '.join(dict.fromkeys(baselines))}" + (f", {rows}" if rows else "")
+    caption = f"Gain in {metric.title} over {' or '.join(dict.fromkeys(baselines))}"
+    if test_rows:
+        caption += f", {test_rows}"
     return [_grid(table, caption, table.main_subset, page) for page in in_pages(columns)]
 
 
@@ -130,7 +138,9 @@ def _published(table: ResultTable, setting: str, metric: MetricInfo) -> _Column:
         return Entry("" if value is None else number(value), value=value, aside=True)
 
     header = Header(metric.title, beneath="in the paper")
-    return _Column(header, entry, setting, metric, partial(table.published_value, metric=metric.name))
+    return _Column(
+        header, entry, setting, metric, partial(table.published_value, metric=metric.name), is_published=True
+    )
 
 
 def _between_two_settings(table: ResultTable, subset: str, metric: MetricInfo) -> _Column:
@@ -205,25 +215,26 @@ def _block(cell: ResultCell) -> str:
 
 
 def _improvement(table: ResultTable, ours: ResultCell, columns: list[_Column]) -> list[list[Entry]]:
-    """Return two lines: the best rival of a paper's method in each column, and the method's improvement over it."""
+    """Return the table's last two lines: the best other method in each column, and our method's gain over it."""
     _, *more_labels = _labels(table, [ours]).values()
-    rivals = [Entry("Best rival"), *more_labels]
+    best_others = [Entry("Best other method"), *more_labels]
     gains = [Entry(f"{method_name(ours)}'s gain over it", tags=("stale",) if ours.stale else ()), *more_labels]
+    others = [cell for cell in table.cells if _is_other_method(cell, ours)]
     for shown in columns:
-        scores = {cell: score for cell in table.cells if _is_rival(cell, ours) and (score := shown.score_of(cell))}
+        scores = {cell: score for cell in others if (score := shown.score_of(cell))}
         own, direction = shown.score_of(ours), shown.metric.direction if shown.metric else 0
         if own is None or not scores or not direction:
-            rivals.append(Entry(""))
+            best_others.append(Entry(""))
             gains.append(Entry(""))
             continue
         best = (max if direction > 0 else min)(scores, key=scores.__getitem__)
-        is_published = shown.entry_of(ours).aside
-        rivals.append(Entry(method_name(best), aside=is_published))
-        gains.append(Entry(signed_percent(relative_gain(own, scores[best], direction), 1), aside=is_published))
-    return [rivals, [replace(entry, value=None) for entry in gains]]
+        gain = relative_gain(own, scores[best], direction)
+        best_others.append(Entry(method_name(best), aside=shown.is_published))
+        gains.append(Entry(signed_percent(gain, 1), aside=shown.is_published))
+    return [best_others, gains]
 
 
-def _is_rival(cell: ResultCell, ours: ResultCell) -> bool:
+def _is_other_method(cell: ResultCell, ours: ResultCell) -> bool:
     """Whether a row is on the same backbone, and is neither one of our ablations nor a row that the papers lack."""
     is_own = ours.method in (cell.method, cell.ablation_of)
     return cell.backbone == ours.backbone and not is_own and cell.role != "strong-baseline"

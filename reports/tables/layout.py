@@ -6,19 +6,21 @@ from typing import TypeVar
 
 from mnar.reports.statistics.verdicts import Verdict
 
-MOST_COLUMNS = 6  # of scores, side by side on a page
-_MOST_PRINTED = 8  # columns of any kind, on one line each
-_MOST_STACKED_ROWS = 20  # on a printed page, where a narrow page makes each row two lines high
+MOST_COLUMNS = 6  # the most columns of scores in one grid
+_MOST_PRINTED = 8  # the most columns of any kind that fit a page with each entry on one line
+_MOST_STACKED_ROWS = 20  # the most rows that fit a printed page if each is two lines high
 VERDICT = "Verdict"
 Column = TypeVar("Column")
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One cell of a grid."""
+
     text: str
     sd: str = ""
     interval: str = ""
-    verdict: Verdict | None = None  # it follows the text, or stands alone
+    verdict: Verdict | None = None  # shown after the text, or alone if there is none
     title: str = ""  # a few words that describe a method
     slug: str = ""  # a method's name in commands
     tags: tuple[str, ...] = ()  # such as "stale", in parentheses after the text

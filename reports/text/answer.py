@@ -69,7 +69,7 @@ def task_in_words(results: Results) -> str:
 
 
 def _label(table: ResultTable, tables: list[ResultTable]) -> str:
-    """Name a table among others, without its labels' kind if its study and dataset are enough."""
+    """Name a table in its line of the answer. Words such as "likes" are left out if the study and dataset suffice."""
     if len({other.study for other in tables}) == 1:
         return capitalised(table_name(table))
     if sum((other.study, other.dataset.name) == (table.study, table.dataset.name) for other in tables) > 1:

@@ -11,7 +11,7 @@ _WORDS = {
     "for the number of comparisons. “Worse” is the reverse.",
     "Likely": "The interval excludes 0, but the result does not survive that correction. Among equal methods, about "
     "one pair in twenty-five gets this word by luck.",
-    "No clear difference": "The interval holds 0. That is no proof of equality: it shows how large a gain could be.",
+    "No clear difference": "The interval holds 0. That does not prove that the rows are equal.",
     "Effective number": "How many equally weighted rows would give as steady a mean as the weighted ones.",
     "FM": "A factorisation machine, which is MF with the features of users and items.",
     "NCF": "Neural collaborative filtering, which scores a pair with a small network.",

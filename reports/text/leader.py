@@ -33,13 +33,13 @@ def best_in_words(ranking: Ranking, subject: str = "") -> list[str]:
     subject = subject or _name(ranking, best) + (", the baseline," if best is gains.baseline else "")
     has_best = f"{subject} has the best {ranking.metric.title}"
     runner_up = others[0] if others else None
-    first_rival = gains.baseline if gains.baseline not in (None, best) else runner_up
-    if not first_rival or not (verdict := gains.verdict(best, first_rival)):
+    compared_with = gains.baseline if gains.baseline not in (None, best) else runner_up
+    if not compared_with or not (verdict := gains.verdict(best, compared_with)):
         return [f"{has_best}."]
     metric = "" if gains.metric == ranking.metric else f" in {gains.metric.title}"
     word = "and" if verdict.level > 0 else "but"
-    sentences = [f"{has_best}, {word} {verdict.against(_name(gains, first_rival))}{metric}."]
-    if runner_up and runner_up is not first_rival and (lead := ranking.verdict(best, runner_up)):
+    sentences = [f"{has_best}, {word} {verdict.against(_name(gains, compared_with))}{metric}."]
+    if runner_up and runner_up is not compared_with and (lead := ranking.verdict(best, runner_up)):
         name, in_own = _name(ranking, runner_up), f" in {ranking.metric.title}" if metric else ""
         sentences.append(
             f"It {lead.against(name)}{in_own}." if lead.level else f"Its lead{in_own} over {name} may be luck."

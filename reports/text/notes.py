@@ -61,7 +61,7 @@ def key_to(table: ResultTable) -> list[str]:
     if ranking.has_order and not ranking.tested and not no_verdict(table):
         found.append(f"{ranking.metric.title} is no mean over users, so it has no intervals and no verdicts.")
     if table.is_plain and any(cell.method == table.improvement for cell in table.cells):
-        found.append(_who_is_a_rival(table))
+        found.append(_who_counts_in_the_last_lines(table))
     found += reused_parameters(table.cells)
     if table.has_unseen_beside:
         found.append(
@@ -132,8 +132,8 @@ def _use_of_random_rows(table: ResultTable) -> str:
     )
 
 
-def _who_is_a_rival(table: ResultTable) -> str:
-    words = "In the last lines, a rival is any other method on the same backbone, apart from ablations"
+def _who_counts_in_the_last_lines(table: ResultTable) -> str:
+    words = "The last lines compare with the other methods on the same backbone, leaving out ablations"
     extra = [method_name(cell) for cell in table.cells if cell.role == "strong-baseline"]
     return f"{words} and {extra[0]}, which the paper does not have." if extra else f"{words}."
 

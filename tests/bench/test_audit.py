@@ -115,7 +115,7 @@ def test_it_ends_with_a_command_that_runs_and_refuses_what_a_run_would(fits, cap
     assert cli("audit", "--train", "my log.csv", "--random-column", "how=test", "--out", "a b") == 0
     command = capsys.readouterr().out.splitlines()[-1].removeprefix("Next: ")
     assert html.escape(command).replace("&#x27;", "&#39;") in Path("a b/audit.html").read_text(encoding="utf-8")
-    assert cli(*shlex.split(command)[1:], "--dry-run") == 0 and "shortlist on my log" in capsys.readouterr().out
+    assert cli(*shlex.split(command)[1:], "--dry-run") == 0 and "shortlist my log binary" in capsys.readouterr().out
     assert cli("audit") == cli("audit", "--train", "absent.csv") == cli("audit", "--test", "random.csv") == 2
     with pytest.raises(InputError, match="No test item is in the log"):
         audit(train="log.csv", test=pd.read_csv("random.csv").eval("item = item + 100"))

@@ -50,7 +50,9 @@ def test_each_slice_is_a_subset_scored_from_stored_predictions(fits, data):
         assert 0 < keep.mean() < 0.7 and found[name] == pytest.approx(errors[keep].mean()), name
     sizes = np.mean([unseen_rows("bias", split).user.isin(range(4, 60, 3)).sum() for split in range(2)])
     assert re.search(rf"Plan=&lt;b&gt;paid .*\| 19 \| {round(sizes)} \|", page())
-    assert "<b>paid" not in Path("runs/report/index.html").read_text()
+    source = Path("runs/report/index.html").read_text()
+    sorted_by = re.findall(r'data-value="(\d+)"[^>]*><span class="name">activity=(\w+)', source)
+    assert [name for _, name in sorted(sorted_by)][-3:] == ["low", "middle", "high"] and "<b>paid" not in source
     assert not run(**data, **QUICK).subset.str.contains("=").any(), "the latest run sets the slices"
 
 

@@ -199,3 +199,10 @@ def test_the_shipped_searches_match_todays_spaces_and_never_stand_in_for_a_plugi
     assert all(job.cells for job in found.jobs) and any(
         "cdr. Cause: it is not a built-in" in line for line in found.lines
     )
+
+
+@pytest.mark.filterwarnings("ignore:--tuned has no effect")
+def test_a_users_log_is_called_your_data_in_the_terminal(fits, capsys):
+    run(**two_files(), methods="bias", tuned="published", dry_run=True)
+    printed = capsys.readouterr().out
+    assert "on your data" in printed and " on log" not in printed
