@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from mnar.reports.results import ResultTable
 
 app = typer.Typer(
-    help="Tune debiased recommenders alike, and judge them on randomly shown items.",
+    help="Compare debiased recommenders: tune them all alike, and score them on randomly shown items.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -52,12 +52,25 @@ def _common_flags(
 def run(
     suite: Annotated[
         str | None,
-        Option(metavar="NAME|FILE", help="Default: demo; shortlist with --train; leaderboard with --datasets."),
+        Option(
+            metavar="NAME|FILE",
+            help="The set of studies to run; see 'bench list suites'. "
+            "Default: shortlist with --train, leaderboard with --datasets, and otherwise demo.",
+        ),
     ] = None,
-    datasets: flags.Names = None,
-    methods: flags.Names = None,
-    backbones: flags.Names = None,
-    metrics: Annotated[list[str] | None, Option(metavar="A,B", help="The columns; the first ranks.")] = None,
+    datasets: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Run on these datasets, in place of the suite's.")
+    ] = None,
+    methods: Annotated[
+        list[str] | None,
+        Option(metavar="A,B", help="Run these methods, in place of the suite's; see 'bench list methods'."),
+    ] = None,
+    backbones: Annotated[
+        list[str] | None, Option(metavar="A,B", help="The models that the methods train, such as mf or ncf.")
+    ] = None,
+    metrics: Annotated[
+        list[str] | None, Option(metavar="A,B", help="The metrics to show. The first one ranks the methods.")
+    ] = None,
     plugins: flags.Plugins = None,
     train: flags.Train = None,
     test: flags.Test = None,
@@ -73,38 +86,78 @@ def run(
     positive_labels: flags.PositiveLabels = None,
     label_range: flags.LabelRange = None,
     protocol: Annotated[
-        str | None, Option(metavar="NAME", help="Keep only this protocol, such as binary or implicit.")
+        str | None,
+        Option(
+            metavar="NAME",
+            help="Run only this protocol: binary for likes, rating for ratings, or implicit for clicks.",
+        ),
     ] = None,
-    trials: Annotated[int | None, Option(metavar="N", help="Search trials per cell and split; usually 20.")] = None,
-    seeds: Annotated[int | None, Option(metavar="N", help="Final fits per split. Default: five in all.")] = None,
+    trials: Annotated[
+        int | None, Option(metavar="N", help="How many sets of parameters each method tries in each split. Usually 20.")
+    ] = None,
+    seeds: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            help="How many seeds the best parameters are trained with in each split. Default: five in all.",
+        ),
+    ] = None,
     splits: Annotated[
-        int | None, Option(metavar="N", help="Independent runs; usually 5. One gives no verdict.")
+        int | None,
+        Option(
+            metavar="N",
+            help="How many times to repeat the tuning and testing, with new validation rows. "
+            "Usually 5. A single split gives no verdicts.",
+        ),
     ] = None,
     rules: Annotated[
-        Literal["fair", "papers"] | None, Option(help="The papers' select by AUC, and test pairs of the log too.")
+        Literal["fair", "papers"] | None,
+        Option(
+            help="Choose papers to tune and score as the papers did: "
+            "tuning on likes uses AUC, and test pairs that are also in the log count."
+        ),
     ] = None,
     baseline: flags.Baseline = None,
     scores: flags.Scores = None,
     write_pairs: Annotated[
-        Path | None, Option(metavar="FILE", help="Instead of running, write the pairs that --scores must have.")
+        Path | None,
+        Option(metavar="FILE", help="Do not run, but write the user-item pairs that a file for --scores must score."),
     ] = None,
     slice_by: Annotated[
-        list[str] | None, Option(metavar="A,B", help="Who gains: by activity, popularity or a column of features.")
+        list[str] | None,
+        Option(
+            metavar="A,B",
+            help="Also score groups of users or items: by activity, popularity or a feature such as user.age.",
+        ),
     ] = None,
     tuned: Annotated[
-        str | None, Option(metavar="published|FILE", help="Take matching cells' parameters from there, unsearched.")
+        str | None,
+        Option(
+            metavar="published|FILE",
+            help="Reuse tuned parameters from the published runs or from a trials.csv, and search only for the rest.",
+        ),
     ] = None,
     jobs: flags.Jobs = None,
     device: flags.Device = "auto",
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
-    time_limit: Annotated[float | None, Option(metavar="SECONDS", help="A longer fit fails its cell.")] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Train on the Dask cluster whose scheduler has this address.")
+    ] = None,
+    time_limit: Annotated[
+        float | None, Option(metavar="SECONDS", help="Stop any fit that takes longer, and mark its method as failed.")
+    ] = None,
     data_dir: flags.DataDir = None,
     offline: flags.Offline = False,
     out: flags.Out = Path("runs"),
-    dry_run: Annotated[bool, Option("--dry-run", help="Show cells, fits and what is stored.")] = False,
-    debug: Annotated[bool, Option("--debug", help="One process: full tracebacks, and breakpoint() works.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show what would be trained and how long it would take, and write nothing.")
+    ] = False,
+    debug: Annotated[
+        bool, Option("--debug", help="Train in this process, so that you get full tracebacks and breakpoint() works.")
+    ] = False,
 ) -> None:
-    """Tune, score and report. Run it again to resume.
+    """Tune and score the methods, and write a report.
+
+    If the run is stopped, the same command resumes it.
 
     \b
     A demo on simulated data, which takes about a minute:
@@ -140,7 +193,9 @@ def run(
 
 @app.command()
 def audit(
-    datasets: Annotated[list[str] | None, Option(metavar="A,B", help="In place of --train.")] = None,
+    datasets: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Audit these datasets, in place of --train.")
+    ] = None,
     train: flags.Train = None,
     test: flags.Test = None,
     validation: flags.Validation = None,
@@ -158,7 +213,10 @@ def audit(
     offline: flags.Offline = False,
     out: flags.Out = Path("runs"),
 ) -> None:
-    """Say how biased a log is, in seconds and without a search."""
+    """Show how biased a log is.
+
+    It also says whether the random rows are enough to compare methods. It tunes nothing, and takes seconds.
+    """
     options = flags.as_options(locals())
     from mnar.bench.auditing.writing import write_audit
 
@@ -167,7 +225,7 @@ def audit(
 
 @app.command()
 def fit(
-    method: Annotated[str, Argument(help="A row of the run.")],
+    method: Annotated[str, Argument(metavar="METHOD", help="A method that the run has tuned, such as blend.")],
     save: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
     out: flags.Out = Path("runs"),
     train: flags.Train = None,
@@ -192,7 +250,10 @@ def fit(
     device: flags.Device = "cpu",
     data_dir: flags.DataDir = None,
 ) -> None:
-    """Train on every row with what the run chose. A file that is named takes the place of the run's."""
+    """Train a tuned method on all your data, and save it.
+
+    It uses the parameters and the files of the latest run in --out. To train on newer data, name the newer files.
+    """
     given = dict(locals())
     picks = {
         key: given.pop(key) for key in ("method", "study", "dataset", "protocol", "variant", "backbone", "setting")
@@ -208,18 +269,33 @@ def fit(
 
 @app.command()
 def recommend(
-    model: Annotated[Path, Argument(help="From 'bench fit'.")],
-    to: Annotated[Path, Option(metavar="FILE", help="User, item, rank and score, as .csv or .parquet.")],
-    users: Annotated[Path | None, Option(metavar="FILE", help="A column of ids. Default: all known users.")] = None,
-    items: Annotated[
-        Path | None, Option(metavar="FILE", help="The candidates: a column of ids, or user,item rows. Default: all.")
+    model: Annotated[Path, Argument(metavar="MODEL", help="A model file that 'bench fit' wrote.")],
+    to: Annotated[
+        Path, Option(metavar="FILE", help="The .csv or .parquet file to write, with user, item, rank and score.")
+    ],
+    users: Annotated[
+        Path | None, Option(metavar="FILE", help="A file with the ids of the users to serve. Default: all known users.")
     ] = None,
-    n: Annotated[int, Option("-n", metavar="N", help="Items for each user.")] = 10,
+    items: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="A file with the ids of the candidate items, or with user,item rows. Default: all items.",
+        ),
+    ] = None,
+    n: Annotated[int, Option("-n", metavar="N", help="The number of items to recommend to each user.")] = 10,
     allow_code: Annotated[
-        bool, Option("--allow-code/--no-code", help="Open a pickled model, which runs its code with your rights.")
+        bool,
+        Option(
+            "--allow-code/--no-code",
+            help="Allow a model file that holds a pickle. Loading one can run any code, so allow only those you trust.",
+        ),
     ] = False,
 ) -> None:
-    """Write each user's best items that they have not rated."""
+    """Write each user's top items from a saved model.
+
+    Items that a user has already rated are left out.
+    """
     from mnar.bench.serving.recommending import recommend_to_file
 
     users, items = users and users.expanduser(), items and items.expanduser()
@@ -230,7 +306,10 @@ def recommend(
 
 @app.command()
 def report(out: flags.Out = Path("runs"), baseline: flags.Baseline = None) -> None:
-    """Rebuild the CSV files and the report from the store, without training."""
+    """Write a run's report and CSV files again.
+
+    It reads the stored results, and trains nothing.
+    """
     from mnar.bench.reporting.writing import write_report
 
     _warn_of_stale_rows(write_report(out.expanduser(), baseline=baseline).tables)
@@ -238,11 +317,17 @@ def report(out: flags.Out = Path("runs"), baseline: flags.Baseline = None) -> No
 
 @app.command()
 def verify(
-    folder: Annotated[Path, Argument(metavar="DIR", help="The folder of a run, or a published one.")],
-    sample: Annotated[int | None, Option(metavar="N", help="Check so many rows and splits, drawn at random.")] = None,
-    seed: Annotated[int | None, Option(metavar="N", help="Draw an earlier sample again.")] = None,
-    datasets: flags.Only = None,
-    methods: flags.Only = None,
+    folder: Annotated[
+        Path, Argument(metavar="DIR", help="A folder with a run's results.csv, trials.csv and runs.json.")
+    ],
+    sample: Annotated[
+        int | None, Option(metavar="N", help="Check only N results, each of one method in one split, drawn at random.")
+    ] = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", help="The seed of an earlier --sample, to draw the same one.")
+    ] = None,
+    datasets: Annotated[list[str] | None, Option(metavar="A,B", help="Check only these datasets.")] = None,
+    methods: Annotated[list[str] | None, Option(metavar="A,B", help="Check only these methods.")] = None,
     plugins: flags.Plugins = None,
     train: flags.Train = None,
     test: flags.Test = None,
@@ -255,7 +340,10 @@ def verify(
     data_dir: flags.DataDir = None,
     offline: flags.Offline = False,
 ) -> None:
-    """Train a folder's final fits again. Exits with 1 if a figure differs, and 3 if one could not be checked."""
+    """Check someone's scores by training their models again.
+
+    The exit status is 1 if a score differs, and 3 if a score could not be checked.
+    """
     options = flags.as_options({key: each for key, each in locals().items() if key not in ("folder", "sample", "seed")})
     from mnar.bench.verifying.folder import read_folder
 
@@ -269,26 +357,42 @@ def verify(
 @app.command()
 def table(
     out: flags.Out = Path("runs"),
-    study: Annotated[str | None, Option(metavar="NAME", help="Needed if the store has several.")] = None,
-    protocol: Annotated[str | None, Option(metavar="NAME", help="Needed if the study has several.")] = None,
-    datasets: Annotated[list[str] | None, Option(metavar="A,B", help="Side by side. Default: all.")] = None,
-    methods: Annotated[list[str] | None, Option(metavar="A,B", help="The rows, in order.")] = None,
-    metrics: Annotated[list[str] | None, Option(metavar="A,B", help="The columns of each dataset.")] = None,
-    backbones: Annotated[list[str] | None, Option(metavar="A,B", help="Keep only the rows on these.")] = None,
-    variants: Annotated[list[str] | None, Option(metavar="A,B", help="Needed if a dataset has several.")] = None,
-    subset: Annotated[str | None, Option(metavar="NAME", help="Of the test rows, such as weighted.")] = None,
-    ours: Annotated[str | None, Option(metavar="NAME", help="Test this row against the best other one.")] = None,
-    baseline: Annotated[str | None, Option(metavar="NAME", help="Test --ours against this row instead.")] = None,
+    study: Annotated[str | None, Option(metavar="NAME", help="The study to show, if the run has several.")] = None,
+    protocol: Annotated[
+        str | None, Option(metavar="NAME", help="The protocol to show, if the study has several.")
+    ] = None,
+    datasets: Annotated[
+        list[str] | None, Option(metavar="A,B", help="The datasets to show side by side. Default: all.")
+    ] = None,
+    methods: Annotated[list[str] | None, Option(metavar="A,B", help="The methods to show, in this order.")] = None,
+    metrics: Annotated[list[str] | None, Option(metavar="A,B", help="The metrics to show for each dataset.")] = None,
+    backbones: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Show only the methods on these backbones.")
+    ] = None,
+    variants: Annotated[
+        list[str] | None,
+        Option(metavar="A,B", help="The codes of the tables to show, if a dataset was run with different settings."),
+    ] = None,
+    subset: Annotated[
+        str | None, Option(metavar="NAME", help="The subset of the test rows to show, such as all or weighted.")
+    ] = None,
+    ours: Annotated[
+        str | None, Option(metavar="NAME", help="Your method. The table tests it against the best other method.")
+    ] = None,
+    baseline: Annotated[str | None, Option(metavar="NAME", help="Test --ours against this method instead.")] = None,
     rename: Annotated[
         list[str] | None,
-        Option(metavar="OLD=NEW", help="Of a row, dataset, setting or metric. NEW may hold $maths$. May repeat."),
+        Option(
+            metavar="OLD=NEW",
+            help="Rename a method, dataset, setting or metric. NEW may hold $maths$. May be repeated.",
+        ),
     ] = None,
-    form: Annotated[Literal["tex", "md"], Option("--format", help="LaTeX or Markdown.")] = "tex",
-    plain: Annotated[bool, Option("--plain", help="One tabular with no macros, to edit by hand.")] = False,
+    form: Annotated[Literal["tex", "md"], Option("--format", help="Print LaTeX or Markdown.")] = "tex",
+    plain: Annotated[bool, Option("--plain", help="Print one tabular with no macros, for you to edit.")] = False,
     caption: Annotated[str | None, Option(metavar="TEXT", help="Your own caption. It may hold $maths$.")] = None,
     label: Annotated[str | None, Option(metavar="KEY", help="The LaTeX label, such as tab:main.")] = None,
 ) -> None:
-    """Print one table for a paper, from the store alone."""
+    """Print one of a run's tables for a paper."""
     from mnar.bench.reporting.paper_table import TableRequest, TableStyle, paper_table
 
     request = TableRequest(
@@ -300,8 +404,16 @@ def table(
 
 
 @app.command()
-def forget(methods: Annotated[list[str], Argument(metavar="METHOD...")], out: flags.Out = Path("runs")) -> None:
-    """Take a method's rows, or a variant's table, out of the report and CSV files. The fits stay."""
+def forget(
+    methods: Annotated[
+        list[str], Argument(metavar="METHOD", help="The methods to remove, or the code of a table, such as v6cbbf6b.")
+    ],
+    out: flags.Out = Path("runs"),
+) -> None:
+    """Remove a method or a table from a run's report.
+
+    It is removed from the CSV files too. Its fits stay stored, so running it again trains nothing.
+    """
     from mnar.bench.reporting.forgetting import forget_rows
 
     forget_rows(methods, out.expanduser())
@@ -311,18 +423,20 @@ def forget(methods: Annotated[list[str], Argument(metavar="METHOD...")], out: fl
 def list_(
     kind: Literal["methods", "backbones", "metrics", "protocols", "datasets", "suites"],
     plugins: flags.Plugins = None,
-    suite: Annotated[str | None, Option(metavar="FILE", help="A suite with protocols of its own.")] = None,
+    suite: Annotated[
+        str | None, Option(metavar="FILE", help="Also list the protocols that this suite file defines.")
+    ] = None,
     data_dir: flags.DataDir = None,
 ) -> None:
-    """List the methods, backbones, metrics, protocols, datasets or suites."""
+    """List the methods, datasets or other parts that you can run."""
     from mnar.bench.listing import listing
 
     print(listing(kind, plugins or [], suite, data_dir))
 
 
 @app.command()
-def new(name: str) -> None:
-    """Write a short, working plugin to NAME.py."""
+def new(name: Annotated[str, Argument(metavar="NAME", help="Your method's name, such as my-loss.")]) -> None:
+    """Start your own method: write a working plugin to NAME.py."""
     from mnar.bench.authoring.scaffold import write_plugin
 
     file = write_plugin(name)
@@ -330,8 +444,11 @@ def new(name: str) -> None:
 
 
 @app.command()
-def check(file: Annotated[Path, Argument(help="A plugin.")]) -> None:
-    """Run the conformance checks on a plugin."""
+def check(file: Annotated[Path, Argument(metavar="FILE", help="The plugin's Python file.")]) -> None:
+    """Test a plugin on simulated data.
+
+    The exit status is 1 if it does not learn, ignores its seed or returns bad predictions.
+    """
     from mnar.bench.authoring.conformance import check_file
 
     raise typer.Exit(0 if check_file(file) else 1)
@@ -340,7 +457,8 @@ def check(file: Annotated[Path, Argument(help="A plugin.")]) -> None:
 @app.command()
 def speed(
     scale: Annotated[
-        bool, Option("--scale", help="Instead, run the paper tables at the large datasets' sizes.")
+        bool,
+        Option("--scale", help="Instead, time the papers' tables on simulated data as large as the real datasets."),
     ] = False,
     device: flags.Device = "auto",
     data_dir: flags.DataDir = None,

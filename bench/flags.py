@@ -9,45 +9,80 @@ from typer import Option
 from mnar.bench.options import Options, columns_in, labels_in, name_and_file, name_or_position
 from mnar.datasets.errors import InputError
 
-Out = Annotated[Path, Option(metavar="DIR", help="Folder of the store and the report.")]
-DataDir = Annotated[Path | None, Option(metavar="DIR", help="Folder of the datasets [env: BENCH_DATA_DIR].")]
-Offline = Annotated[bool, Option("--offline", help="Never download [env: BENCH_OFFLINE=1].")]
+Out = Annotated[Path, Option(metavar="DIR", help="The run's folder, which holds its results and its report.")]
+DataDir = Annotated[
+    Path | None, Option(metavar="DIR", help="The folder that holds the datasets. Or set BENCH_DATA_DIR.")
+]
+Offline = Annotated[bool, Option("--offline", help="Never download a dataset. Or set BENCH_OFFLINE=1.")]
 Plugins = Annotated[
     list[Path] | None,
-    Option("--plugin", metavar="FILE", help="A file with your own method, backbone or metric; may repeat."),
+    Option("--plugin", metavar="FILE", help="A Python file with your own method, backbone or metric. May be repeated."),
 ]
-Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where to train.")]
-Baseline = Annotated[str | None, Option(metavar="NAME", help="The row to measure others against. Default: naive (MF).")]
-Names = Annotated[list[str] | None, Option(metavar="A,B", help="Replaces each study's list.")]
-Only = Annotated[list[str] | None, Option(metavar="A,B", help="Keep only their rows.")]
-Scores = Annotated[list[str] | None, Option(metavar="NAME=FILE", help="A row of any system's scores; may repeat.")]
-Jobs = Annotated[int | None, Option(metavar="N", help="Worker processes. Default: all cores.")]
-Which = Annotated[str | None, Option(metavar="NAME", help="Needed if the method has a row in several.")]
+Device = Annotated[
+    Literal["auto", "cpu", "cuda"],
+    Option(help="Where to train. Under auto, a run uses a GPU only for a large log."),
+]
+Baseline = Annotated[
+    str | None,
+    Option(metavar="NAME", help="The method that gains are measured from. Default: matrix factorisation (naive)."),
+]
+Scores = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=FILE", help="Another system's scores, which become a row of the table. May be repeated."),
+]
+Jobs = Annotated[int | None, Option(metavar="N", help="The number of worker processes. Default: one for each core.")]
+Which = Annotated[str | None, Option(metavar="NAME", help="Picks the result, if the method was run in several ways.")]
 
-Train = Annotated[Path | None, Option(metavar="FILE", help="Your own biased log.")]
-Test = Annotated[Path | None, Option(metavar="FILE", help="Randomly shown rows, if you have any.")]
-Validation = Annotated[Path | None, Option(metavar="FILE", help="Rows to tune on, in place of a share of the others.")]
-UserFeatures = Annotated[Path | None, Option(metavar="FILE", help="A row for each user of --train.")]
-ItemFeatures = Annotated[Path | None, Option(metavar="FILE", help="A row for each item of --train.")]
+Train = Annotated[
+    Path | None, Option(metavar="FILE", help="Your log: what users chose to rate or click, as user, item and label.")
+]
+Test = Annotated[Path | None, Option(metavar="FILE", help="Your labels of items that were shown at random, if any.")]
+Validation = Annotated[
+    Path | None, Option(metavar="FILE", help="The rows to tune on. Default: a share of --test, or else of --train.")
+]
+UserFeatures = Annotated[Path | None, Option(metavar="FILE", help="A table with each user's id and features.")]
+ItemFeatures = Annotated[Path | None, Option(metavar="FILE", help="A table with each item's id and features.")]
 FeatureTypes = Annotated[
     list[str] | None,
-    Option(metavar="user.A=TYPE,item.B=TYPE", help="Columns' types: number, category, tags, vector, date or ignore."),
+    Option(
+        metavar="user.A=TYPE,item.B=TYPE",
+        help="How to read a column of features: as number, category, tags, vector or date, or ignore it.",
+    ),
 ]
 RandomColumn = Annotated[
-    str | None, Option(metavar="NAME[=VALUE]", help="Marks the randomly shown rows of --train. Replaces --test.")
+    str | None,
+    Option(
+        metavar="NAME[=VALUE]", help="The column of --train that marks randomly shown rows. Use it in place of --test."
+    ),
 ]
 BiasedTest = Annotated[
     bool | None,
-    Option("--biased-test/--random-test", help="Whether the test rows are a random sample. Default: as they look."),
+    Option(
+        "--biased-test/--random-test",
+        help="Say whether the test items were shown at random. Default: a check of the data decides.",
+    ),
 ]
-Split = Annotated[Literal["random", "time"] | None, Option(help="Of a log alone. Default: time, if it has times.")]
+Split = Annotated[
+    Literal["random", "time"] | None,
+    Option(help="How to hold out test rows when there is no --test. Default: by time, if the log has times."),
+]
 Columns = Annotated[
     list[str] | None,
-    Option(metavar="user=A,item=B,label=C", help="By name, or by position from 1. Also time, propensity and score."),
+    Option(
+        metavar="user=A,item=B,label=C",
+        help="Which column is which, by name or by position from 1. You can also name time, propensity and score.",
+    ),
 ]
-PositiveAbove = Annotated[float | None, Option(metavar="X", help="Labels above X are positive.")]
-PositiveLabels = Annotated[list[str] | None, Option(metavar="A,B", help="Of labels that are words.")]
-LabelRange = Annotated[str | None, Option(metavar="LOW,HIGH", help="The scale of your labels.")]
+PositiveAbove = Annotated[
+    float | None,
+    Option(metavar="X", help="A label above X is a like. Default: 3 for stars, and 0 for labels of 0 and 1."),
+]
+PositiveLabels = Annotated[
+    list[str] | None, Option(metavar="A,B", help="The labels that count as likes, if your labels are words.")
+]
+LabelRange = Annotated[
+    str | None, Option(metavar="LOW,HIGH", help="The lowest and highest possible label. Default: those in the log.")
+]
 
 
 def as_options(typed: Mapping[str, Any]) -> Options:
