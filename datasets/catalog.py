@@ -57,11 +57,13 @@ class Catalog:
             return load_own(replace(files, positive_above=threshold, split=split or files.split))
         if name in _TO_BE_MADE:
             raise DatasetUnavailable(
-                f"{name} is not downloaded for you. It is {_TO_BE_MADE[name]}, in {name}/ in the data folder: "
-                "see docs/reference/datasets.md in mnar-bench's manual."
+                f"{name} is not downloaded for you, so you must make it. It is {_TO_BE_MADE[name]}, and belongs in "
+                f"{name}/ in the data folder. See docs/reference/datasets.md in mnar-bench's manual."
             )
         if split == "time":
-            raise InputError(f"{name}: only a log alone is split by time, and this one has test rows of its own.")
+            raise InputError(
+                f"{name} has test rows of its own, so it cannot be split by time. Only a log without test rows can be."
+            )
         dataset = simulate().dataset if name == SIMULATED else self._read(OFFICIAL[name])
         return dataset if positive_above is None else dataset.with_threshold(positive_above)
 

@@ -87,21 +87,23 @@ def _check_ids(dataset: Dataset, rows: Interactions, kind: str, found: Findings)
         if not strange.any():
             continue
         share = f"{strange.sum():,} of {len(rows):,} {kind} rows ({strange.mean():.1%})"
-        fact = f"{share} have {'a user' if side is users else 'an item'} that the log lacks"
+        fact = f"{share} have {'a user' if side is users else 'an item'} that is not in the log"
         cause, is_widespread = _why_strange(side, other)
         if strange.all():
             known = (other.is_held_out & other.is_logged).sum()
             some = (
                 f"all {known:,}"
                 if known == other.is_held_out.sum()
-                else f"{known:,} of its {other.is_held_out.sum():,}"
+                else f"{known:,} of the {other.is_held_out.sum():,}"
             )
-            fact = f"No {kind} {side.role} is in the log; {some} {other.role}s are"
+            fact = f"No {kind} {side.role} is in the log, although {some} {kind} {other.role}s are"
         has_features = _have_features(dataset, side.role, side.of_rows[strange])
         if strange.all() and side is items and not has_features:
-            found.faults.append(f"{fact}. So every ranking would be a guess. {cause or 'Are ids written alike?'}")
+            found.faults.append(
+                f"{fact}. So every ranking would be a guess. {cause or 'Do both files write the ids in the same way?'}"
+            )
         elif is_widespread:
-            found.faults.append(f"{fact}. {cause} Write the ids alike in both files.")
+            found.faults.append(f"{fact}. {cause} Write the ids in the same way in both files.")
         elif cause or strange.mean() >= many:
             who = "Only a method that reads features" if has_features else "No method"
             found.warnings.append(f"{fact}. {cause or f'{who} can learn about those {side.role}s.'}")
@@ -169,9 +171,9 @@ def zeros_for_unseen_pairs(dataset: Dataset) -> Iterator[str]:
     zeros = np.count_nonzero(log.labels == 0)
     if len(log) >= max(_NEARLY_ALL_PAIRS * pairs, _FEWEST_FOR_A_MATRIX) and zeros >= _MANY_ZEROS * len(log):
         yield (
-            f"{dataset.files[0]} has a row for {len(log) / pairs:.0%} of all pairs, as no log does, and {zeros:,} of "
-            "them are 0. If 0 stands for a pair that was never shown, say unrated = 0 in a dataset.toml, which leaves "
-            f"{len(log) - zeros:,} rows."
+            f"{dataset.files[0]} has a row for {len(log) / pairs:.0%} of all user-item pairs, which is too many for a "
+            f"log, and {zeros:,} of its labels are 0. If 0 stands for a pair that was never shown, set unrated = 0 in "
+            f"a dataset.toml, which leaves {len(log) - zeros:,} rows."
             + (" If 0 is a real label, state the scale with --label-range." if dataset.range_is_inferred else "")
         )
 
@@ -182,7 +184,10 @@ def _two_spellings(dataset: Dataset) -> Iterator[str]:
         ("item", dataset.item_ids, dataset.log.items),
     ):
         if match := written_twice(ids[np.bincount(logged, minlength=len(ids)) > 0]):
-            yield f"{match.matched.sum():,} {role} id(s) of the log equal another {match}. Each counts as two {role}s."
+            yield (
+                f"{match.matched.sum():,} {role} id(s) in the log would equal another id {match}. "
+                f"The two spellings count as two {role}s."
+            )
 
 
 def _check_overlap(dataset: Dataset, rows: Interactions, kind: str, found: Findings) -> None:
@@ -190,10 +195,11 @@ def _check_overlap(dataset: Dataset, rows: Interactions, kind: str, found: Findi
     overlap = Overlap.of(rows, dataset)
     if overlap.is_shared.any() and dataset.has_only_positives(rows):  # the catalogue is ranked without them
         shared = overlap.is_shared.sum()
-        found.facts.append(f"{shared:,} of {len(rows):,} {kind} rows are in the log too, and are left out")
+        found.facts.append(f"{shared:,} of {len(rows):,} {kind} rows are also in the log, so they are left out")
     elif overlap.is_far_above_chance:
         found.warnings.append(
-            f"{overlap.in_words(kind)}. Scores on them reward memory, and only the subset 'unseen' is free of that."
+            f"{overlap.in_words(kind)}. A method can score well on those pairs by memorising the log. "
+            "Only the subset 'unseen' leaves them out."
         )
 
 
@@ -217,6 +223,6 @@ def _little_to_rank(dataset: Dataset) -> Iterator[str]:
             else f"{trivial:,} of the {counted:,}"
         )
         yield (
-            f"{many} test users who have a positive row have no negative one, and so "
-            "nothing to rank. They score alike under every method, which lifts NDCG and hides differences."
+            f"{many} test users who have a positive row have no negative row, so they have nothing to rank. Every "
+            "method gets the same score on those users, which raises NDCG and hides the differences between methods."
         )

@@ -73,7 +73,7 @@ def _refuse_pairs_of_tags(cells: FeatureCells) -> None:
         return
     on_both_sides = {first for first, _ in pairs} & {second for _, second in pairs}
     if sum(on_both_sides.issuperset(pair) for pair in pairs) > len(pairs) / 2:
-        raise InputError(f"'{','.join(pairs[0])}' could be a number, or two tags")
+        raise InputError(f"'{','.join(pairs[0])}' could be a number with a decimal comma, or two tags")
 
 
 def _has_few_values(cells: FeatureCells) -> bool:
@@ -87,7 +87,8 @@ def _refuse_mixed_quantities(cells: FeatureCells) -> None:
         is_usual = is_usual if is_usual.mean() > 0.5 else ~np.isnan(cells.numbers_and_unit[0])
         usual, odd = cells.example(cells.is_given & is_usual), cells.example(cells.is_given & ~is_usual)
         raise InputError(
-            f"its numbers or dates are not all in one usual form: {', '.join(dict.fromkeys([usual, odd]))}"
+            "the numbers or dates are not all written in one recognised form, as in "
+            f"{', '.join(dict.fromkeys([usual, odd]))}"
         )
 
 
@@ -101,7 +102,7 @@ def _are_vectors(cells: FeatureCells, lists: list[list[str]]) -> bool:
     if np.nansum(numbers % 1) or (are_equally_long and any(len(set(parts)) < len(parts) for parts in several)):
         return True
     if are_equally_long and cells.are_lists:
-        raise InputError(f"lists such as {cells.example(cells.is_given)} could be vectors, tags or bands")
+        raise InputError(f"lists such as {cells.example(cells.is_given)} could be vectors, tags or ranges")
     return False
 
 

@@ -108,7 +108,7 @@ class Dataset:
     log_is_drawn: bool = False  # its labels are real, and the choice of the logged ones is simulated
     citation: str = ""
     caveat: str = ""  # printed under every table of this dataset
-    files: tuple[str, ...] = ("the log", "the unbiased data", "the validation data")  # for messages
+    files: tuple[str, ...] = ("the log", "the test data", "the validation data")  # for messages
     notes: tuple[str, ...] = ()  # how the files were read: what was dropped or merged
     warnings: tuple[str, ...] = ()  # what its reader doubted
 
@@ -191,7 +191,8 @@ class Dataset:
         low, high = self.label_range
         if not low <= positive_above < high:
             raise InputError(
-                f"The threshold {positive_above:g} does not divide the labels of {self.name}, {low:g} to {high:g}."
+                f"The threshold {positive_above:g} does not divide the labels of {self.name} into positives and "
+                f"negatives, since they run from {low:g} to {high:g}."
             )
         return replace(self, positive_above=float(positive_above))
 

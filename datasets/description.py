@@ -45,11 +45,16 @@ class OwnData:
         if self.split not in (None, *SPLITS):
             raise unknown("split", str(self.split), SPLITS)
         if self.split == "time" and not self.is_log_alone:
-            raise InputError(f"{self.name}: only a log alone is split by time, and this one has test rows of its own.")
+            raise InputError(
+                f"{self.name} has test rows of its own, so it cannot be split by time. "
+                "Only a log without test rows can be."
+            )
         if self.biased_test and self.is_log_alone:
-            raise InputError(f"{self.name}: --biased-test describes a test file, and there is none.")
+            raise InputError(f"{self.name}: --biased-test describes a test file, but no test file was given.")
         if self.positive_labels and (self.layout != "rows" or says_none(self.columns, "label")):
-            raise InputError(f"{self.name}: positive labels need a column of labels.")
+            raise InputError(
+                f"{self.name}: positive labels were named, but the data is read without a column of labels."
+            )
 
     @property
     def may_split_by_time(self) -> bool:
@@ -112,7 +117,7 @@ def checked_feature_types(given: Mapping[str, Any] | str, where: str) -> dict[st
 
 def checked_column(given: Any, where: str) -> str | int:
     if type(given) not in (str, int) or given == "":
-        raise InputError(f"{where}: give a column's name or its position from 1, not {given!r}.")
+        raise InputError(f"{where}: give a column's name or its position (counted from 1), not {given!r}.")
     column: str | int = given
     return column
 
@@ -173,7 +178,9 @@ def described_in(folder: Path) -> OwnData:
 def _features_in(folder: Path, role: str) -> str:
     names = sorted(path.name for path in folder.iterdir() if path.name.lower().startswith(f"{role}_features."))
     if len(names) > 1:
-        raise InputError(f"{folder}: it holds {' and '.join(names)}. Name one as {role}_features in dataset.toml.")
+        raise InputError(
+            f"{folder}: this folder holds {' and '.join(names)}. Choose one by setting {role}_features in dataset.toml."
+        )
     return names[0] if names else ""
 
 
@@ -181,15 +188,20 @@ def _fault_in(toml: _Description) -> str:
     if len(toml.label_range) not in (0, 2):
         return "label_range must be [low, high]"
     if toml.test and toml.random_column is not None:
-        return "give either the key 'test', or 'random_column' if train holds the random rows too"
+        return (
+            "'test' and 'random_column' cannot both be set. Use 'test' for a separate test file, or 'random_column' "
+            "if the training file also holds the random rows."
+        )
     if toml.positive_labels and (toml.positive_above is not None or toml.label_range):
-        return "'positive_labels' makes labels of 0 and 1, so it takes neither 'positive_above' nor 'label_range'"
+        return (
+            "'positive_labels' makes labels of 0 and 1, so it cannot be combined with 'positive_above' or 'label_range'"
+        )
     if toml.fully_observed and not toml.test and toml.random_column is None:
-        return "'fully_observed' describes the test file, and the key 'test' is missing"
+        return "'fully_observed' describes the test file, but the key 'test' is missing"
     if toml.unrated is not None and type(toml.unrated) not in (int, float, str):
         return f"'unrated' must be a number or text, not {toml.unrated!r}"
     if toml.layout != "rows" and (toml.columns or toml.random_column is not None):
-        return f'layout = "{toml.layout}" has no columns to name'
+        return f"layout = \"{toml.layout}\" has no columns to name, so 'columns' and 'random_column' cannot be set"
     if toml.layout == "item-lists" and toml.unrated is not None:
-        return "item lists have no labels, so none can be 'unrated'"
+        return "item lists have no labels, so 'unrated' cannot be set"
     return ""

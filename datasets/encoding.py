@@ -51,13 +51,15 @@ def _vectors(cells: FeatureCells) -> Encoded:
     if not (width := lengths[cells.is_given].max(initial=0)):
         return Encoded("left out, since it is empty")
     if (is_uneven := (lengths > 0) & (lengths != width)).any():
-        raise InputError(f"a vector has {width} numbers, but {cells.example(is_uneven)} has {lengths[is_uneven][0]}")
+        raise InputError(
+            f"the longest vector has {width} numbers, but {cells.example(is_uneven)} has {lengths[is_uneven][0]}"
+        )
     vectors = np.full((len(lengths), width), np.nan)
     try:
         vectors[lengths > 0] = [_as_floats(parts) for parts in lists if len(parts)]
         scaled = MinMaxScaler(clip=True).fit(vectors[cells.is_given]).transform(vectors)
     except (ValueError, TypeError) as error:
-        raise InputError(f"a vector must hold all of its numbers, and nothing else ({error})") from None
+        raise InputError(f"a vector must hold only numbers, with none missing ({error})") from None
     means = np.nan_to_num(np.nanmean(scaled[cells.is_given], axis=0))
     return _with_gaps_filled(cells, scaled, means, [f"{cells.name}[{at}]" for at in range(width)])
 

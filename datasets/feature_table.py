@@ -44,7 +44,7 @@ def encode_table(
         if encoded.is_unread.any():
             unread = cells.example(encoded.is_unread)
             table.warnings.append(
-                f"{source}: '{cells.name}' holds {kind}s, so cells such as {unread} count as missing."
+                f"{source}: the column '{cells.name}' holds {kind}s, so cells such as {unread} count as missing."
             )
     return table
 
@@ -57,7 +57,7 @@ def _encode(cells: FeatureCells, declared: str | None, role: str, source: str) -
             return kind, Encoded("left out" if declared else "left out, since nearly all its values differ")
         return kind, ENCODERS[kind](cells)
     except InputError as error:
-        advice = "Or give it another type" if declared else "Say what it is"
+        advice = "Or give the column another type" if declared else "Set the column's type"
         raise InputError(
             f"{source}, column '{cells.name}': {error}.\n{advice} with --feature-types "
             f"{shlex.quote(f'{role}.{cells.name}=TYPE')}, or with feature_types in a dataset.toml. "

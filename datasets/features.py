@@ -47,18 +47,21 @@ def with_features(
     encoded = encode_table(frame.reindex(rows), is_described, types or {}, role, source)
     names = tuple(encoded.names)
     if not names:
-        raise InputError("\n  ".join([f"{source}: no column can be a feature.", *encoded.lines]))
+        raise InputError("\n  ".join([f"{source}: none of the columns can be used as a feature.", *encoded.lines]))
     if len(rows) * len(names) > MOST_VALUES:
         raise InputError(
-            f"{source}: {len(rows):,} {role}s with {len(names):,} features are more than {MOST_VALUES:,} values, "
-            "which is the limit. Give fewer columns."
+            f"{source}: {len(rows):,} {role}s with {len(names):,} features exceed the limit of {MOST_VALUES:,} "
+            "values. Give fewer columns."
         )
     values = hstack(encoded.blocks).toarray()
-    counts = {f"{role}s without a row": lacking.sum(), f"{role}s that the data lacks": len(strangers)}
+    counts = {f"{role}s without a row": lacking.sum(), f"{role}s that are not in the data": len(strangers)}
     counted = "".join(f"; {what}: {count:,}" for what, count in (counts | table.passed_over).items() if count)
     dataset = replace(
         dataset,
-        notes=(*dataset.notes, f"{source}: {len(names):,} {role} features, by the id in {table.name_of(ID)}{counted}"),
+        notes=(
+            *dataset.notes,
+            f"{source}: {len(names):,} {role} features, matched by the id in {table.name_of(ID)}{counted}",
+        ),
         warnings=(*dataset.warnings, *warnings, *encoded.warnings),
         feature_columns=(*dataset.feature_columns, *encoded.lines),
     )
@@ -76,21 +79,24 @@ def _one_row_for_each_id(table: Table, role: str) -> pd.DataFrame:
     if (is_repeat := pd.Index(ids.codes).duplicated()).any():
         is_copy = table.cells.astype(str).duplicated().to_numpy()
         name = ids.names[ids.codes[(is_repeat & ~is_copy).argmax()]]
-        advice = "Give one row for each, with its tags in one cell, as in a|b"
-        table.refuse(is_repeat & ~is_copy, f"the {role} '{name}' has an earlier row with other values. {advice}")
+        advice = f"Give each {role} one row, with its tags in one cell, as in a|b"
+        table.refuse(is_repeat & ~is_copy, f"the {role} '{name}' already has a row with different values. {advice}")
     cells = cells.set_axis(pd.Index(np.array(ids.names)[ids.codes]))
     return cells[~cells.index.duplicated()]
 
 
 def _check_ids(lacking: Names, strangers: Names, n_known: int, role: str, source: str) -> list[str]:
     match = near_match(lacking, strangers) if len(lacking) and len(strangers) else None
-    hint = f" {match.matched.sum():,} would have one {match}." if match else ""
+    hint = f" {match.matched.sum():,} of them would have a row {match}." if match else ""
     if len(lacking) == n_known:
-        raise InputError(f"{source}: none of the data's {role}s has a row.{hint or f' Name the ids {role}_id.'}")
+        raise InputError(
+            f"{source}: none of the data's {role}s has a row in this table.{hint or f' Name the id column {role}_id.'}"
+        )
     if match and match.matched.sum() >= MANY_MISSPELT * n_known:
         raise InputError(
-            f"{source}: {len(lacking):,} of the data's {n_known:,} {role}s have no row.{hint} Write the ids alike."
+            f"{source}: {len(lacking):,} of the data's {n_known:,} {role}s have no row in this table.{hint} Write the "
+            "ids in the same way in both files."
         )
     if match or len(lacking) >= _MANY_WITHOUT_A_ROW * n_known:
-        return [f"{source}: {len(lacking):,} of the data's {n_known:,} {role}s have no row.{hint}"]
+        return [f"{source}: {len(lacking):,} of the data's {n_known:,} {role}s have no row in this table.{hint}"]
     return []

@@ -47,7 +47,10 @@ class Overlap:
         return is_large and bool(bdtrc(self.is_shared.sum() - 1, len(self.is_shared), chance) <= _BY_CHANCE)
 
     def in_words(self, part: str) -> str:
-        return f"{self.share:.1%} of the {part} pairs are log rows, where chance gives {self.chance:.1%}"
+        return (
+            f"{self.share:.1%} of the {part} pairs are also in the log, "
+            f"where {self.chance:.1%} would be expected by chance"
+        )
 
 
 def without_copies_of_the_log(dataset: Dataset) -> Dataset:
@@ -56,7 +59,12 @@ def without_copies_of_the_log(dataset: Dataset) -> Dataset:
         if dataset.log.also_in(rows).mean() >= _NEARLY_ALL and not dataset.fully_observed:
             overlap = Overlap.of(rows, dataset)
             if overlap.is_far_above_chance:
-                dataset = _without(dataset, part, overlap.is_shared, f"{overlap.in_words(part)}: it holds the log")
+                dataset = _without(
+                    dataset,
+                    part,
+                    overlap.is_shared,
+                    f"{overlap.in_words(part)}, so the {part} file seems to contain the log",
+                )
     return dataset
 
 
@@ -80,7 +88,7 @@ def without_test_pairs_in_validation(dataset: Dataset) -> Dataset:
     if not dataset.validation:
         return dataset
     is_tested = dataset.validation.also_in(dataset.unbiased or dataset.log)
-    cause = f"Some validation pairs are {'in the log' if dataset.is_log_alone else 'test pairs'} too"
+    cause = f"Some validation pairs are also {'in the log' if dataset.is_log_alone else 'test pairs'}"
     return _without(dataset, "validation", is_tested, cause) if is_tested.any() else dataset
 
 
@@ -93,11 +101,14 @@ def _without(dataset: Dataset, part: Part, leaving: Mask, cause: str) -> Dataset
     of_rows, of_propensities = _FIELDS[part]
     file = dataset.files[list(_FIELDS).index(part)]
     if leaving.all():
-        raise InputError(f"{dataset.name}: {cause}. Without those, {file} has no row left. Give separate rows.")
+        raise InputError(
+            f"{dataset.name}: {cause}. Without those pairs, {file} has no row left. "
+            "Give files that hold different rows."
+        )
     propensities = getattr(dataset, of_propensities)
     changes: dict[str, Any] = {
         of_rows: getattr(dataset, of_rows).where(~leaving),
         of_propensities: None if propensities is None else propensities[~leaving],
     }
-    warning = f"{cause}. So those {leaving.sum():,} pairs are taken out of {file}."
+    warning = f"{cause}. Those {leaving.sum():,} pairs are removed from {file}."
     return replace(dataset, **changes, warnings=(*dataset.warnings, warning))

@@ -45,8 +45,8 @@ def with_outliers_capped(files: list[Labelled], data: OwnData) -> list[Labelled]
             row = int(np.abs(labels - file.labels).argmax())
             table = table.warning_of(
                 f"{table.source}: {count:,} label(s) lie far from the others, and are capped so that they do not set "
-                f"the scale. On {table.unit} {table.cells.index[row]}, {file.labels[row]:g} counts as {labels[row]:g}. "
-                "To keep them, state the scale with --label-range."
+                f"the scale. For example, on {table.unit} {table.cells.index[row]}, {file.labels[row]:g} counts as "
+                f"{labels[row]:g}. To keep them as they are, state the scale with --label-range."
             )
         found.append(Labelled(table, labels))
     return found

@@ -68,8 +68,8 @@ def label_rule(files: list[Labelled], data: OwnData) -> LabelRule:
     if threshold is None:
         if no_stars and not is_binary:
             raise InputError(
-                f"{no_stars}, and '{no_stars.table.name_of('label')}' need not mean stars.{_advice(no_stars)} "
-                f"If every row is a positive, say label={NONE} in --columns."
+                f"{no_stars}, and the column name '{no_stars.table.name_of('label')}' does not show that they are "
+                f"star ratings.{_advice(no_stars)} If every row is a positive, set label={NONE} in --columns."
             )
         for file in files:
             require_within(file.table, file.labels, *usual, _advice(file))
@@ -78,11 +78,13 @@ def label_rule(files: list[Labelled], data: OwnData) -> LabelRule:
         threshold = 0.5 if is_binary else 3.0
     if not low <= threshold < high:
         advice = (
-            f" To count every row as a click, drop it and add label={NONE} to --columns." if threshold < low else ""
+            f" To count every row as a click, drop the threshold and add label={NONE} to --columns."
+            if threshold < low
+            else ""
         )
         raise InputError(
-            f"The threshold {threshold:g} does not divide the label range, {low:g} to {high:g}. "
-            f"Give one that does, with --positive-above.{advice}"
+            f"The threshold {threshold:g} does not divide the labels into positives and negatives, since they run "
+            f"from {low:g} to {high:g}. Give a threshold within that range, with --positive-above.{advice}"
         )
     if (low, high) != usual and not data.label_range and (doubts := list(_unlike_ranges(files))):
         raise InputError(f"{doubts[0]} {_IF_RIGHT}")
@@ -144,13 +146,18 @@ def _advice(file: Labelled) -> str:
     threshold = "--positive-above, or positive_above in a dataset.toml"
     stand_in = _stand_in(file)
     if stand_in is not None:
-        return f" If {stand_in:g} stands for no rating, say unrated = {stand_in:g} in a dataset.toml." + (
-            "" if file.table.guess else " Other scales must state a threshold there too, as positive_above."
+        return f" If {stand_in:g} stands for no rating, set unrated = {stand_in:g} in a dataset.toml." + (
+            ""
+            if file.table.guess
+            else (
+                " For labels other than 0/1 or 1 to 5 stars, also set positive_above there, "
+                "to the threshold for a positive."
+            )
         )
     if doubt := doubt_about_columns(file.table):
-        return f"{doubt} If it is the label, its scale must state a threshold: {threshold}."
-    zero = " If 0 stands for no rating, say unrated = 0 there." if file.low == 0 and file.high > 1 else ""
-    return f" Other scales must state a threshold: {threshold}.{zero}"
+        return f"{doubt} If the column is right, set the threshold for a positive with {threshold}."
+    zero = " If 0 stands for no rating, set unrated = 0 in a dataset.toml." if file.low == 0 and file.high > 1 else ""
+    return f" For labels other than 0/1 or 1 to 5 stars, set the threshold for a positive with {threshold}.{zero}"
 
 
 def _stand_in(file: Labelled) -> float | None:
@@ -168,8 +175,9 @@ def _stand_ins(files: list[Labelled]) -> Iterator[str]:
     for file in files:
         if (value := _stand_in(file)) is not None:
             yield (
-                f"{file.table.source}: {np.count_nonzero(file.labels == value):,} row(s) have the label {value:g}, far "
-                f"from all others. If it stands for no rating, say unrated = {value:g} in a dataset.toml."
+                f"{file.table.source}: {np.count_nonzero(file.labels == value):,} row(s) have the label {value:g}, "
+                "which is far from all other labels. If it stands for no rating, "
+                f"set unrated = {value:g} in a dataset.toml."
             )
 
 
@@ -196,5 +204,8 @@ def _unlike_ranges(files: list[Labelled]) -> Iterator[str]:
             outside = np.mean((wide.labels < narrow.low) | (wide.labels > narrow.high))
             # A short file seldom reaches the ends of its scale, so more labels may then lie beyond it.
             if outside >= max(_MANY_OUTSIDE, 10 / len(narrow.labels)) and len(narrow.labels) >= _ENOUGH_ROWS:
-                yield f"The files may be on different scales: {narrow}, but {wide}, {outside:.0%} of them beyond that."
+                yield (
+                    f"The files may be on different scales: {narrow}, but {wide}, and {outside:.0%} of those lie "
+                    "outside the first file's range."
+                )
                 break

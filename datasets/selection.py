@@ -25,8 +25,8 @@ def with_selected_test_rows_marked(dataset: Dataset) -> Dataset:
     if not (signs := list(signs_of_selection(dataset, rows, "test"))):
         return dataset
     warning = (
-        f"{signs[0]} This run treats them as --biased-test does, so no method trains on them. "
-        "If they were shown at random, add --random-test."
+        f"{signs[0]} This run treats the test rows as biased, as --biased-test does, so no method trains on them. If "
+        "they really were shown at random, add --random-test."
     )
     return replace(dataset, biased_test=True, warnings=(*dataset.warnings, warning))
 
@@ -38,13 +38,15 @@ def signs_of_selection(dataset: Dataset, rows: Interactions, kind: str) -> Itera
     are_clicks = dataset.has_only_positives(rows)
     if _follow_popularity(logged[shown > 0], shown[shown > 0], _CLOSELY_FOR_CLICKS if are_clicks else _CLOSELY):
         yield (
-            f"The {kind} rows do not look randomly shown: their items follow the log's popularity, far beyond chance. "
-            "If they are only more of the log, add --biased-test, or give it all as one log with --split time."
+            f"The {kind} rows do not look randomly shown: their items follow the log's popularity far more closely "
+            "than chance would explain. If they are just more of the log, add --biased-test, "
+            "or give all the rows as one log with --split time."
         )
     elif not are_clicks and _are_less_even(logged[logged > 0], shown[shown > 0]):
         yield (
-            f"The {kind} rows do not look randomly shown: they look more selected than the log, since they gather on "
-            "fewer items. Are the two swapped? If a column marks the random rows with 0, say --random-column NAME=0."
+            f"The {kind} rows do not look randomly shown: they are concentrated on fewer items than the log is. Are "
+            f"the log and the {kind} rows swapped? If a column marks the random rows with 0, "
+            "use --random-column NAME=0."
         )
 
 

@@ -46,7 +46,7 @@ class Feedback(ABC):
 class BinaryFeedback(Feedback):
     name = "binary"
     binary_labels = True
-    wording = "the label is 1 if above {threshold}, else 0; cross-entropy loss"
+    wording = "the label is 1 if above {threshold}, else 0; the loss is cross-entropy"
 
     def error(self, scores: Tensor, labels: Tensor) -> Tensor:
         return binary_cross_entropy_with_logits(scores, labels, reduction="none")
@@ -77,7 +77,7 @@ class ImplicitFeedback(BinaryFeedback):
 class RatingFeedback(Feedback):
     name = "rating"
     binary_labels = False
-    wording = "raw labels, positive if above {threshold}; squared error"
+    wording = "labels keep their values, and are positive if above {threshold}; the loss is the squared error"
 
     def error(self, scores: Tensor, labels: Tensor) -> Tensor:
         return mse_loss(scores, labels, reduction="none")

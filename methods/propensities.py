@@ -52,14 +52,16 @@ def label_classes(task: Task) -> tuple[Indices, Floats]:
 
 def _sample_of(task: Task) -> Interactions:
     if task.sample is None:
-        raise InputError("naive-Bayes propensities read unbiased rows, so they need a method with needs_sample = True")
+        raise InputError(
+            "naive-Bayes propensities are estimated from random rows, so they need a method with needs_sample = True"
+        )
     return task.sample
 
 
 def _logged(task: Task) -> Floats:
     if task.propensities is None:
         raise InputError(
-            "the estimators 'logged' and 'noisy' read the dataset's own propensities, and this one has none"
+            "the estimators 'logged' and 'noisy' read the dataset's own propensities, but this dataset has none"
         )
     return task.propensities
 

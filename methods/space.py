@@ -22,7 +22,7 @@ class Range:
         if not self.low < self.high:
             raise ValueError(f"low ({self.low}) must be below high ({self.high})")
         if self.log and self.low <= 0:
-            raise ValueError("a log range must start above 0")
+            raise ValueError("a range with a logarithmic scale must start above 0")
 
     def nearest(self, value: float) -> float:
         return min(max(value, self.low), self.high)
@@ -72,9 +72,9 @@ def tune(
     elif choices is None and low is not None and high is not None and isinstance(default, int | float):
         searched = range_like(default, low, high, log)
     else:
-        raise ValueError("tune takes a number with low= and high=, or a value with choices=")
+        raise ValueError("tune needs either a number with low= and high=, or a value with choices=")
     if searched.nearest(default) != default:  # type: ignore[arg-type]
-        raise ValueError(f"the default {default!r} lies outside what is searched")
+        raise ValueError(f"the default {default!r} lies outside the range or the choices to search")
     return field(default=default, metadata={"searched": searched})
 
 

@@ -119,7 +119,7 @@ def tables_of(
 ) -> Iterator[PlannedTable]:
     """`declared` are the methods that the suite gives the study, whichever of them this run picks."""
     if study.draws_its_log and not dataset.full_matrix:
-        raise InputError(f"The study {study.name} needs a fully observed dataset, which {dataset.name} is not.")
+        raise InputError(f"The study {study.name} needs a fully observed dataset, and {dataset.name} is not one.")
     if dataset.is_log_alone:
         study = _from_log_alone(study, dataset)
     if (study.budgets and not dataset.has_random_rows) or (study.log_alone and dataset.biased_test):

@@ -78,7 +78,9 @@ class Components:
     def selector(self, name: str) -> Metric:
         metric = self.metric(name)
         if isinstance(metric, Probe) or not metric.direction:
-            raise InputError(f"'{name}' cannot select: it does not judge predictions.")
+            raise InputError(
+                f"'{name}' cannot be the tuning metric, because it does not measure how good predictions are."
+            )
         return metric
 
     def knows_metric(self, name: str) -> bool:
@@ -106,4 +108,7 @@ class Components:
 def require_plain_name(name: object) -> None:
     """Backbones, metrics and protocols are named in flags, parameters and paths."""
     if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}(@K|@[0-9]+)?", name):
-        raise InputError(f"the name {name!r} must be up to 40 small letters, digits, - and _, from a letter on.")
+        raise InputError(
+            f"the name {name!r} must start with a letter, and have at most 40 characters: lower-case letters, "
+            "digits, - and _."
+        )

@@ -54,7 +54,10 @@ def methods_of(study: Study, components: Components, where: str) -> dict[str, ty
     methods = {name: registry.named(name) for name in (*references, *names)}
     for name, overrides in study.extra_rows.items():
         if registry.is_users(name):
-            raise InputError(f"{where}, variants, {name}: a variant needs a name that none of your methods has")
+            raise InputError(
+                f"{where}, variants, {name}: one of your methods already has this name, "
+                "so the variant needs another name"
+            )
         if not isinstance(overrides.get("method"), str):
             raise InputError(f"{where}, variants, {name}: the key 'method' is missing, or is not text")
         methods[name] = registry.named(overrides["method"])

@@ -144,6 +144,6 @@ def _for_each_pair(name: str, given: ArrayLike | None, seen: Mask, estimator: st
     values = np.asarray(given, dtype=np.float64)
     if values.ndim and values.shape != seen.shape:
         raise InputError(
-            f"{name} has the shape {values.shape}, and observed {seen.shape}. Give an entry for each pair."
+            f"{name} has the shape {values.shape}, but observed has {seen.shape}. Give an entry for each pair."
         )
     return np.broadcast_to(values, seen.shape)

@@ -62,10 +62,16 @@ class HeldOutRows:
     def warnings(self) -> list[str]:
         found = [sentence for sentence, is_many in self._strangers() if is_many]
         if self.table.dataset.history and self.table.dataset.validation and "unbiased" in self.table.study.validation:
-            found.append("The validation file selects in every window, even if its rows are later than that.")
+            found.append(
+                "The validation file is used to choose the best trial in every time window, "
+                "even if its rows are later than that window."
+            )
         worths = [each.effective_validation_rows for each in self.splits if each.effective_validation_rows]
         if min(worths, default=np.inf) < FEWEST_EFFECTIVE_VALIDATION_ROWS:
-            found.append(f"The weighted validation rows are worth as few as {min(worths):.1f}, so they select by luck.")
+            found.append(
+                f"The weighted validation rows have an effective sample size as low as {min(worths):.1f}, so the "
+                "choice of the best trial is mostly luck."
+            )
         return found
 
     @property
@@ -102,7 +108,7 @@ class HeldOutRows:
                 is_many = new / counts.rows >= many
                 fact = (
                     f"In split {counts.number}, {new:,} of {counts.rows:,} test rows ({new / counts.rows:.1%}) have "
-                    f"{role} that the training log lacks."
+                    f"{role} that is not in the training log."
                 )
                 who = "No method" if features is None else "Only a method that reads features"
                 yield f"{fact} {who} can learn about those {plural}." if is_many else fact, is_many

@@ -48,7 +48,9 @@ class MethodSetup:
         start, space = defaults_of(method), space_of(method)
         if backbone:
             if "backbone" in space and space["backbone"].nearest(backbone.name) != backbone.name:  # type: ignore[arg-type]
-                raise InputError(f"{method.name} searches over backbones of its own choice, without {backbone.name}.")
+                raise InputError(
+                    f"{method.name} searches over its own list of backbones, which does not include {backbone.name}."
+                )
             start["backbone"] = backbone.name
             start |= {f"{backbone.name}.{name}": value for name, value in defaults_of(backbone).items()}
             space |= {f"{backbone.name}.{name}": searched for name, searched in space_of(backbone).items()}
@@ -81,7 +83,10 @@ class MethodSetup:
                 continue
             start[name] = space[name].nearest(start[name])
         if space and self.method.validates_itself:
-            raise InputError(f"{where}: {self.method.name} validates itself, so no rows are left for a search.")
+            raise InputError(
+                f"{where}: {self.method.name} validates itself and trains on all validation rows, so none are left "
+                "for a search of its parameters."
+            )
         return replace(self, start=start, space=space, overridden=self.overridden | set(overrides))
 
     def on_data(self, feedback: Feedback, label_range: tuple[float, float], log_size: int) -> "MethodSetup":
@@ -155,14 +160,14 @@ class MethodSetup:
 
     def _choices(self, name: str, given: list[Any], where: str) -> Choices:
         if not given:
-            raise InputError(f"{where}: '{name}' has no choices")
+            raise InputError(f"{where}: '{name}' is an empty list, so it has no choices to search")
         return Choices(tuple(self.checked(name, value, where) for value in given))
 
     def _range(self, name: str, given: dict[str, Any], where: str) -> Range:
         default = self._default(name, where)
         bounds = validated(_Bounds, given, f"{where}, {name}")
         if type(default) not in (int, float):
-            raise InputError(f"{where}: '{name}' is not a number, so it has no range")
+            raise InputError(f"{where}: '{name}' is not a number, so it cannot be searched over a range")
         try:
             searched = range_like(default, bounds.low, bounds.high, bounds.log)
         except ValueError as error:

@@ -82,7 +82,9 @@ def _meant_by(way: str, dataset: Dataset) -> tuple[str, str, str | None]:
     columns = dict.fromkeys((role, _column_of(name)) for role, names in features.items() for name in names)
     found = [(role, column) for role, column in columns if way.lower() in (column.lower(), f"{role}.{column}".lower())]
     if len(found) > 1:
-        raise InputError(f"--slice-by {way} could be {' or '.join(f'{role}.{column}' for role, column in found)}.")
+        raise InputError(
+            f"--slice-by {way} is ambiguous: it could be {' or '.join(f'{role}.{column}' for role, column in found)}."
+        )
     if not found:
         known = [*BY_COUNTS, *(column for _, column in columns)]
         advice = "" if columns else " Other slices need --user-features or --item-features."
@@ -136,7 +138,7 @@ def _by_categories(way: str, role: str, column: str, splits: list[Split], tested
     for name, its_members in members.items():
         yield Slice(f"{way}={name.partition('=')[2]}", role, its_members, f"{role}s")
     rest = [~np.any(of_split, axis=0) for of_split in zip(*members.values(), strict=True)]
-    yield Slice(f"{way}=(other)", role, rest, f"{role}s with none of those")
+    yield Slice(f"{way}=(other)", role, rest, f"{role}s with none of the listed values")
 
 
 def _values(side: Side, name: str) -> Floats:

@@ -31,7 +31,7 @@ def checked_count(what: str, count: Any) -> int:
 
 def _share(share: float) -> float:
     if not 0 < share <= 1:
-        raise ValueError(f"{share:g} does not lie between 0 and 1")
+        raise ValueError(f"a share must be above 0 and at most 1, not {share:g}")
     return share
 
 
@@ -40,7 +40,7 @@ def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 Distinct = AfterValidator(_distinct)
-Count = Annotated[int, AfterValidator(lambda count: checked_count("it", count))]
+Count = Annotated[int, AfterValidator(lambda count: checked_count("the value", count))]
 Share = Annotated[float, AfterValidator(_share)]
 # Each parameter's value, list or range. Only its method knows its type, so `MethodSetup` checks these.
 Overrides = dict[str, Any]
@@ -187,20 +187,29 @@ def load_suite(name: str | Path) -> Suite:
 def _contradiction(study: Study) -> str:
     if study.spends_no_budget and ("unbiased" in study.validation or study.draws_its_log):
         key = "score_all" if study.score_all else "log_alone"
-        return f"'{key}' leaves no budget, so it needs validation = \"log\" and no 'ratios' or 'strengths'."
+        return (
+            f"'{key}' leaves no random rows for validation, "
+            "so it needs validation = \"log\" and no 'ratios' or 'strengths'."
+        )
     if study.budgets and "unbiased" not in study.validation:
-        return "'budgets' varies the rows that tune, so it needs validation = \"unbiased\"."
+        return "'budgets' varies the number of random rows used for validation, so it needs validation = \"unbiased\"."
     if study.strengths and "exposure" in study.model_fields_set:
-        return "'exposure' and 'strengths' are two ways to draw a log. Beside 'strengths', use 'rises_with'."
+        return (
+            "'exposure' and 'strengths' cannot be combined, since they are two ways to draw a log. "
+            "With 'strengths', use 'rises_with' instead."
+        )
     if study.ratios and not study.strengths and "weighted-log" in study.validation:
-        return "a log that is drawn by 'ratios' has no propensities to weight by."
+        return (
+            "a log that is drawn by 'ratios' has no propensities to weight by, "
+            'so validation cannot be "weighted-log".'
+        )
     return ""
 
 
 def _ignored_keys(study: Study) -> list[str]:
     causes = [f"sweep.{name} is an empty list, so it is not swept." for name in study.sweep if study.sweep[name] == []]
     if study.exclude and (study.methods or study.extra_rows):
-        causes.append(f"'exclude' is ignored beside '{'methods' if study.methods else 'variants'}'.")
+        causes.append(f"'exclude' is ignored when '{'methods' if study.methods else 'variants'}' is set.")
     if "exposure" in study.model_fields_set and not study.ratios:
         causes.append("'exposure' is ignored without 'ratios'.")
     if "rises_with" in study.model_fields_set and not study.strengths:

@@ -39,17 +39,21 @@ def _problem_of_validation(dataset: Dataset, spec: SplitSpec, split: Split, rule
     if split.selection.unranked is not None:
         if len(rows) < _FEWEST_VALIDATION_POSITIVES:
             return (
-                f"{source} leaves {len(rows)} validation positives that are new pairs of known items, too few to "
-                f"select on. At least {_FEWEST_VALIDATION_POSITIVES} are needed."
+                f"{source} leaves {len(rows)} validation positives whose item is in the training log but whose "
+                "user-item pair is not. That is too few to choose the best trial. At least "
+                f"{_FEWEST_VALIDATION_POSITIVES} are needed."
             )
     elif len(rows) < FEWEST_VALIDATION_ROWS:
         unseen = " that are not in the log" if spec.training.unseen_only and not on_log else ""
         return (
-            f"{source} leaves {len(rows)} validation rows{unseen}, too few to select on. "
-            f"At least {FEWEST_VALIDATION_ROWS} are needed, and twice that for a method that trains on half of them."
+            f"{source} leaves {len(rows)} validation rows{unseen}, which is too few to choose the best trial. At "
+            f"least {FEWEST_VALIDATION_ROWS} are needed, and twice that for a method that trains on half of them."
         )
     elif spec.binarised and _has_one_value(rows):
-        problem = f"the validation rows from {source} have only one label value{rule}, so no metric can select on them."
+        problem = (
+            f"the validation rows from {source} have only one label value{rule}, "
+            "so no metric can choose the best trial on them."
+        )
         return problem + _about_clicks(dataset, dataset.log if on_log else dataset.validation or dataset.unbiased)
     return ""
 
@@ -60,12 +64,18 @@ def _problem_of_tests(dataset: Dataset, spec: SplitSpec, split: Split, rule: str
         return f"no test item of {dataset.files[0]} has a training row, so every ranking would be a guess."
     unseen = split.with_unseen["unseen"].rows
     if spec.judged_on(dataset) == "unseen" and _has_one_value(unseen) and not _has_one_value(split.test):
-        return f"only {len(unseen)} test rows of {dataset.files[1]} are not in the log too, and no two differ in label."
+        return (
+            f"only {len(unseen)} test rows of {dataset.files[1]} are not also in the log, "
+            "and those all have the same label."
+        )
     for name, subset in split.subsets.items():
         source = dataset.files[1 if spec.splitter.test_sources[name] == "unbiased" else 0]
         if subset.unranked is not None:
             if not subset.rows:
-                return f"the test rows of {source} have no positive{rule} that is a new pair of a known item."
+                return (
+                    f"the test rows of {source} have no positive{rule} whose item is in the training log but whose "
+                    "user-item pair is not."
+                )
         elif _has_one_value(subset.rows):
             problem = (
                 f"the test rows of {source} have only one label value{rule}, so no ranking is better than another."
@@ -75,7 +85,7 @@ def _problem_of_tests(dataset: Dataset, spec: SplitSpec, split: Split, rule: str
 
 
 def _about_clicks(dataset: Dataset, rows: Interactions) -> str:
-    return " For positives alone, use --protocol implicit." if dataset.has_only_positives(rows) else ""
+    return " For data that holds only positives, use --protocol implicit." if dataset.has_only_positives(rows) else ""
 
 
 def _has_one_value(rows: Interactions) -> bool:

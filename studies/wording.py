@@ -11,14 +11,18 @@ def protocol_in_words(table: PlannedTable) -> str:
     study = table.study
     start = ""
     if study.starts_from_backbone:
-        start = f" Searches start from the best of {study.backbone_trials} trials of the backbone alone."
+        start = (
+            f" Searches start from the best parameters that {study.backbone_trials} trials found for the backbone "
+            "alone."
+        )
     dataset = table.dataset
     standard = dataset.standard_range if dataset.standard_range != dataset.label_range else None
     labels = table.protocol.in_words(f"{dataset.positive_above:g}", standard)
     return (
-        f"{labels} {table.identity.split.splitter.in_words(table.dataset)} "
-        f"Trials and checkpoints are selected by {table.selector.full_title} on {_validation(table)}. "
-        f"{_ranking(table)}, and ties count at their expected value.{start} The variant is {table.identity.variant}."
+        f"{labels} {table.identity.split.splitter.in_words(table.dataset)} The best trial and checkpoint are chosen "
+        f"by {table.selector.full_title} on {_validation(table)}. {_ranking(table)}. Where items tie, the score is "
+        f"the mean over their possible orders.{start} The variant, a code for these settings, "
+        f"is {table.identity.variant}."
     )
 
 
@@ -57,7 +61,9 @@ def _ranking(table: PlannedTable) -> str:
         own_items = "Pairs that are also in the log are left out of validation and of the test. " + own_items
     if not table.ranks_catalogue:
         return own_items
-    catalogue = "positives are ranked in the whole catalogue, less their user's training rows and validation positives"
+    catalogue = (
+        "positives are ranked in the whole catalogue, leaving out their user's training rows and validation positives"
+    )
     if table.tests_in_catalogue:
         return f"Test {catalogue}"
     return f"{own_items}. The log's held-out {catalogue}"
@@ -76,4 +82,4 @@ def _validation(table: PlannedTable) -> str:
     if not table.study.equal_rows:
         return text
     halved = ", with half of the validation rows set aside for training" if split.training.with_sample else ""
-    return f"{text} (all rows train on the same data and validate on equally many rows{halved})"
+    return f"{text}. All methods train on the same data and validate on equally many rows{halved}"

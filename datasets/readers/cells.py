@@ -32,7 +32,10 @@ def is_nothing(cell: str) -> bool:
 
 def why_no_number(cell: str) -> str:
     if _THOUSANDS.fullmatch(cell):
-        return f"'{cell}' could have a decimal comma or a thousands separator: use a decimal point"
+        return (
+            f"'{cell}' could have a decimal comma or a thousands separator. "
+            "Write it with a decimal point and no separator"
+        )
     return f"'{cell}' is not a number" if cell.strip() else "is missing"
 
 

@@ -14,7 +14,7 @@ SCORE = "score"  # stated for a file of given scores, and not for the log
 MAYBE_TIME = "may be the time "  # how the roles of the columns start among which the time is chosen
 NONE = "none"  # stated in place of a column: the role has none. Without a label, every row is a click
 ANY_NAME = ""  # stated for a label that its values will prove: it may be any column that is left
-AS_CLICKS = f"If every row is a click, say label={NONE} in --columns."
+AS_CLICKS = f"If every row is a click, set label={NONE} in --columns."
 AS_WORDS = "If the labels are words, name the positive ones in --positive-labels A,B."
 _USUAL_NAMES = {
     "user": ("user", "user_id", "uid", "customer", "customer_id"),
@@ -104,13 +104,13 @@ def by_position(width: int, stated: Stated, where: str, first: int = 0) -> Colum
         stated = {role: given for role, given in stated.items() if role != "label"}
     if names := [given for given in stated.values() if isinstance(given, str)]:
         raise InputError(
-            f"{where}: no header with the columns {', '.join(names)}. "
-            "Without a header, give positions from 1, as in --columns user=N,item=N,label=N."
+            f"{where}: there is no header with the columns {', '.join(names)}. Without a header, give each column's "
+            "position (counted from 1), as in --columns user=N,item=N,label=N."
         )
     positions = {role: first + at for at, role in enumerate(ROLES if has_label else ROLES[:2])}
     positions |= {role: _position(int(given), width, where) for role, given in stated.items()}
     if max(positions.values()) >= width:
-        raise InputError(f"{where}: expected three columns: user, item and label; or two, for clicks.")
+        raise InputError(f"{where}: expected three columns (user, item and label), or two for clicks (user and item).")
     return Columns(_distinct(positions, where), is_guess=has_label and "label" not in stated)
 
 
@@ -134,8 +134,8 @@ def _distinct(positions: dict[str, int], where: str) -> dict[str, int]:
     for at in positions.values():
         if len(roles := [role for role in positions if positions[role] == at]) > 1:
             raise InputError(
-                f"{where}: one column cannot serve as both {' and '.join(roles)}. "
-                "State each, as in --columns user=N,item=N,label=N."
+                f"{where}: one column cannot serve as both {' and '.join(roles)}. Give each its own column, as in "
+                "--columns user=N,item=N,label=N."
             )
     return positions
 
@@ -169,12 +169,12 @@ def _unsettled(header: Sequence[str], found: dict[str, list[int]], stated: State
         choices = " or ".join(_flags(header, found, settled | {role: at}) for at in found[role])
         return f"the {role} column is ambiguous: {names} could each be it. Choose with {choices}"
     shown = ", ".join(header[:_MOST_NAMES_SHOWN]) + (", …" if len(header) > _MOST_NAMES_SHOWN else "")
-    cause = f"no {role} column{f' named {stated[role]!r}' if role in stated else ''} among {shown}"
+    cause = f"there is no {role} column{f' named {stated[role]!r}' if role in stated else ''} among {shown}"
     spare = _spare(header, found)
     if len(spare) == 1 and len(settled) == len(found) - 1:
         advice = f"If it is '{header[spare[0]]}', add {_flags(header, found, settled | {role: spare[0]})}"
     else:
-        advice = f"Name the columns, here or in a dataset.toml: {_flags(header, found, settled)}"
+        advice = f"Name the columns in a dataset.toml, or with {_flags(header, found, settled)}"
     return f"{cause}. {advice}" + (f"\n{AS_CLICKS} {AS_WORDS}" if role == "label" and role not in stated else "")
 
 

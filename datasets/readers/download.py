@@ -33,7 +33,11 @@ def _download(source: Official, folder: Path) -> None:
         downloader = pooch.HTTPDownloader(progressbar=True, chunk_size=2**16, timeout=30, headers=headers)
         pooch.retrieve(url, source.download.checksum, url.rsplit("/", 1)[1], folder, downloader=downloader)
     except (OSError, ValueError) as error:
-        cause = error if isinstance(error, OSError) else "its checksum is not the official one, so it was refused"
+        cause = (
+            error
+            if isinstance(error, OSError)
+            else "the file was refused, because its checksum is not the official one"
+        )
         raise DatasetUnavailable(
-            f"The download of {source.name} failed ({cause}). Put the file from {url} in {folder}."
+            f"The download of {source.name} failed ({cause}). Download {url} yourself, and put the file in {folder}."
         ) from None

@@ -105,7 +105,7 @@ class FeatureCells:
     def cut(self, places: Indices | slice = slice(None)) -> list[Sequence[Any]]:
         """Cut the cells at these places, or all of them, into their parts."""
         if any(map(_NESTED.match, self.sample)):
-            raise InputError(f"its cells hold records or lists of lists, such as {self.example(self.is_given)}")
+            raise InputError(f"the cells hold records or lists of lists, such as {self.example(self.is_given)}")
         if self.has_typed_lists:
             return [_as_list(cell) for cell in self._cells.iloc[places]]
         texts = self.texts.iloc[places]

@@ -48,4 +48,7 @@ def read_table(
 
 def _require_rows(layout: str, source: str) -> None:
     if layout != "rows":
-        raise InputError(f'{source}: layout = "{layout}" is for delimited text. Parquet and JSON need a row per pair.')
+        raise InputError(
+            f'{source}: layout = "{layout}" works only for delimited text, such as CSV. Parquet and JSON files need '
+            "one row for each user-item pair."
+        )

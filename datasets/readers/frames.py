@@ -31,7 +31,7 @@ def first_rows(columns: Iterable[Iterable[object]]) -> FirstRows:
 
 def require_rows(count: int, source: str) -> None:
     if not count:
-        raise InputError(f"{source}: it has no rows.")
+        raise InputError(f"{source}: the table has no rows.")
     require_few_enough(count, source)
 
 

@@ -27,18 +27,18 @@ def is_numbering(cells: Sequence[str]) -> bool:
 
 
 def require_a_row_per_pair(rows: Sequence[Sequence[str]], source: str) -> None:
-    otherwise = "If each line does hold one pair, put a header above them that names user, item and rating."
+    otherwise = "If each line does hold one user-item pair, add a header that names user, item and rating."
     rows = [[row[0], *row[1].split()] if len(row) == 2 else row for row in rows]  # a tab may set the user apart
     if _look_like_lists(rows):
         raise InputError(
-            f"{source}: it looks like item lists, with a user and then all of that user's items on each line. "
+            f"{source}: the file looks like item lists, with a user and then all of that user's items on each line. "
             f"Describe it in a dataset.toml with {_LISTS}. {otherwise}"
         )
     if looks_like_a_row_per_user(rows):
         raise InputError(
-            f'{source}: it looks like a user-by-item matrix. Describe it in a dataset.toml with layout = "matrix", and '
-            f"with unrated = the value that stands for no rating. If its cells are items' ids, it takes {_LISTS}. "
-            + otherwise
+            f"{source}: the file looks like a user-by-item matrix. Describe it in a dataset.toml with "
+            'layout = "matrix", and set unrated to the value that stands for no rating. '
+            f"If the cells are item ids, use {_LISTS} instead. {otherwise}"
         )
 
 
@@ -122,9 +122,9 @@ def _is_foreign(row: "pd.Series[str]", others: pd.DataFrame) -> bool:
 def _settled(table: Table, is_header: bool) -> Table:
     if is_header:
         return table.without(_first_row(table), "numbered headers")
-    warning = f"{table.place(0)} is read as a rating. If 0,1,2 is a header, make it user,item,rating."
+    warning = f"{table.place(0)} is read as a rating. If 0,1,2 is a header, change it to user,item,rating."
     if not table.has_labels:
-        warning = f"{table.place(0)} is read as a click. If 0,1 is a header, make it user,item."
+        warning = f"{table.place(0)} is read as a click. If 0,1 is a header, change it to user,item."
     return table.warning_of(warning)
 
 
@@ -136,14 +136,14 @@ def require_likely_columns(table: Table, *, is_log: bool) -> None:
     at, first = table.guess.positions, table.cells.head(1000)
     if (numbers_or_nan(first["label"]) >= _EARLIEST_TIME).all():
         raise InputError(
-            f"{table.source}: column {at['label'] + 1} holds times or ids, so it is no label. "
-            f"{AS_CLICKS} Otherwise give the positions from 1: --columns user=N,item=N,label=N"
+            f"{table.source}: column {at['label'] + 1} holds times or ids, so it cannot be the label. {AS_CLICKS} "
+            "Otherwise give each column's position (counted from 1): --columns user=N,item=N,label=N"
         )
     if is_log and len(table) >= _FEWEST_FOR_A_PATTERN and table.cells["user"].is_unique:
         raise InputError(
-            f"{table.source}: column {at['user'] + 1} differs in every row. If each line is a user's list, describe it "
-            f"in a dataset.toml with {_LISTS}. If that column holds row names, give the positions of the others, "
-            "such as --columns user=2,item=3,label=4"
+            f"{table.source}: column {at['user'] + 1} differs in every row, so it does not look like the users of a "
+            f"log. If each line is one user's list of items, describe the file in a dataset.toml with {_LISTS}. If "
+            "that column holds row names, give the positions of the others, such as --columns user=2,item=3,label=4"
         )
 
 
@@ -152,8 +152,8 @@ def _require_items(table: Table) -> None:
     values = np.unique(numbers_or_nan(table.cells["item"]))
     if ((values >= 0) & (values <= 5)).all():
         raise InputError(
-            f"{table.source}: it has no label, and its items look like ratings. Expected three columns: user, item "
-            "and label. If each row is a click, put a header above them that names user and item."
+            f"{table.source}: the file has no label column, and its items look like ratings. Expected three columns: "
+            "user, item and label. If each row is a click, add a header that names user and item."
         )
 
 
@@ -162,6 +162,7 @@ def doubt_about_columns(table: Table) -> str:
     if not table.guess or not table.guess.is_guess:
         return ""
     return (
-        f" No header names the label, so column {table.guess.positions['label'] + 1} was taken for it. "
-        "If another holds it, give the positions from 1: --columns user=N,item=N,label=N."
+        f" No header names the label, so column {table.guess.positions['label'] + 1} was read as the label. If "
+        "another column holds the label, give each column's position (counted from 1): "
+        "--columns user=N,item=N,label=N."
     )

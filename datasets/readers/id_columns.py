@@ -37,7 +37,9 @@ class IdColumns(Wanted):
         candidates = named(names, self.role, self.stated) if self.stated else []
         candidates = candidates or self.named_among(names, self.role)
         if not candidates and self.named_among(names[:1], OTHER[self.role]):
-            raise InputError(f"{source}: it should hold {self.role}s, but its ids are those of '{names[0]}'.")
+            raise InputError(
+                f"{source}: the table should hold {self.role}s, but its column of ids is named '{names[0]}'."
+            )
         counts = [sum(cell in self.known for cell in {row[at].strip() for row in rows}) for at in range(len(names))]
         if candidates:  # a column 'movie' may hold titles, and a mere 'id' may number the rows
             likely = [at for at in candidates if counts[at] or plain_name(names[at]).endswith((ID, self.role))]
@@ -47,14 +49,16 @@ class IdColumns(Wanted):
             candidates = [at for at, count in enumerate(counts) if at == 0 or (count >= enough and any(names))]
         if len(candidates) > 1:
             choices = " and ".join(f"'{names[at]}'" if names[at] else f"column {at + 1}" for at in candidates[:2])
-            advice = f"Call the right column {self.role}_id, and the other something else."
+            advice = f"Name the right column {self.role}_id, and give the other a different name."
             raise InputError(f"{source}: {choices} could each be the {self.role} id. {advice}")
         return candidates[0]
 
     def in_text(self, head: list[str], separator: str, source: str) -> TextLayout:
         lines = lines_with_values(head, separator, self.width)
         if not lines:
-            wanted = f"a column of {self.role} ids" + (", and one or more of features" if self.width > 1 else "")
+            wanted = f"a column of {self.role} ids" + (
+                ", and one or more columns of features" if self.width > 1 else ""
+            )
             raise InputError(f"{source}: expected {wanted}.")
         width = usual_width(lines[len(lines) // 2 :])  # titles stand above
         number, header = self._named_header(head, lines, separator, width) or self.start(lines, width)
@@ -93,7 +97,7 @@ class FeatureColumns(IdColumns):
         at_id, unnamed = self.id_column(names, rows, source), "unnamed" if any(names) else "column"
         features = [(FEATURE + (name or f"{unnamed} {at + 1}"), at) for at, name in enumerate(names) if at != at_id]
         if not features:
-            raise InputError(f"{source}: expected a column of {self.role} ids, and one or more of features.")
+            raise InputError(f"{source}: expected a column of {self.role} ids, and one or more columns of features.")
         if len(dict(features)) < len(features):
             twice = next(name for name in names if name and names.count(name) > 1)
             raise InputError(f"{source}: two columns are named '{twice}'.")

@@ -28,7 +28,10 @@ def read_ids(
     wanted = _ListColumns(role, known, others=others)
     table = read_table(given, source, wanted)
     if not table.name_of(role) and (titles := table.passed_over["lines above the rows"]):
-        warn(f"{source}: its first {titles} line(s) are taken for a heading. To list them, put '{role}' above.")
+        warn(
+            f"{source}: the first {titles} line(s) are skipped as a heading. If they are ids, "
+            f"add a first line that says '{role}'."
+        )
     columns = {name: ids_in(table, name, name) for name in table.cells.columns}
     return pd.DataFrame(
         {name: np.array([*map(without_apostrophe, ids.names)])[ids.codes] for name, ids in columns.items()}
@@ -44,8 +47,8 @@ class _ListColumns(IdColumns):
 
     def under(self, header: Sequence[str], rows: FirstRows, source: str) -> Columns:
         if any(len(filled(row)) > 1 for row in rows) and not self.is_header(header):
-            advice = f"Give one id on each line, or a header that calls the column of ids '{self.role}'."
-            raise InputError(f"{source}: it has several columns. {advice}")
+            advice = f"Give one id on each line, or add a header that names the column of ids '{self.role}'."
+            raise InputError(f"{source}: the list has several columns. {advice}")
         own, other = self.id_column(header, rows, source), OTHER[self.role]
         positions = {self.role: own}
         # Candidates may be those of new users alone. But a list of users may have a 'product' that is no item.
@@ -64,7 +67,9 @@ class _ListColumns(IdColumns):
         repeats = [len({row[at] for row in rows}) < len(rows) for at in range(len(header))]
         for at, name in enumerate(header):
             if at != own and (repeats[own] or (at < own and repeats[at])) and self._known_share(rows, at) > 0.9:
-                raise InputError(f"{source}: if '{name}' holds {other}s, name it {other}. If not, remove it.")
+                raise InputError(
+                    f"{source}: if the column '{name}' holds {other}s, name it {other}. If not, remove it."
+                )
 
     def start(self, lines: list[Line], width: int) -> Line:
         """Return the first line that looks like the known ids in its digits and spaces. Those above are a heading."""

@@ -33,7 +33,9 @@ def _pairs(
         else:
             user, items = cells[0].removesuffix(":"), [item for cell in cells[1:] for item in _items_in(cell)]
             if user in seen:
-                raise InputError(f"{where}: the user {user} has a line already, so these are not item lists.")
+                raise InputError(
+                    f"{where}: the user {user} already has a line, but item lists need exactly one line for each user."
+                )
             seen.add(user)
             passed_over["users without items"] += not items
             yield from ((number, (user, item)) for item in items)

@@ -55,5 +55,8 @@ def _text(value: object, role: str, key: str, source: str, line: int) -> str:
     if not isinstance(value, list | dict):
         return "" if value is None else str(value)
     if role in (*ROLES, ID):
-        raise InputError(f"{source}, line {line}: '{key}' holds several values, but a line is one pair. {_ADVICE}")
+        raise InputError(
+            f"{source}, line {line}: '{key}' holds several values, "
+            f"but each line must describe one user-item pair. {_ADVICE}"
+        )
     return json.dumps(value, ensure_ascii=False)

@@ -23,7 +23,7 @@ def read_columns(file: OfficialFile, required: Sequence[str], nullable: Sequence
         try:
             frame: pd.DataFrame = pyarrow.csv.read_csv(stream, convert_options=options).to_pandas()
         except pa.ArrowKeyError:
-            raise InputError(f"{file.name}: a column is missing. It needs {', '.join(types)}.") from None
+            raise InputError(f"{file.name}: a column is missing. The file needs {', '.join(types)}.") from None
     if frame.empty:
         raise InputError(f"{file.name}: the file has a header but no rows.")
     for column in (*PAIR, *required):

@@ -21,7 +21,7 @@ _ENOUGH_TO_EXTRAPOLATE = 50 * 10**6
 
 def require_few_enough(rows: int, source: str) -> None:
     if rows > MOST_ROWS:
-        raise InputError(f"{source}: more than {MOST_ROWS:,} rows, which is the limit.")
+        raise InputError(f"{source}: there are more than {MOST_ROWS:,} rows, which is the limit.")
 
 
 def require_no_huge_id(longest: int, role: str, where: str) -> None:
@@ -33,15 +33,15 @@ def require_no_huge_id(longest: int, role: str, where: str) -> None:
 def require_small_enough(size: float, source: str, most_bytes: int = MOST_BYTES) -> None:
     if size > most_bytes:
         limit = f"{most_bytes // 10**9} GB" if most_bytes >= 10**9 else f"{most_bytes // 10**6} MB"
-        raise InputError(f"{source}: larger than {limit} once unpacked, which is the limit.")
+        raise InputError(f"{source}: the file is larger than {limit} once unpacked, which is the limit.")
 
 
 def require_usual_growth(unpacked: float, packed: int, source: str) -> None:
     """Refuse a file that unpacks to far more than real data does."""
     if unpacked > max(_ALLOWANCE, _MOST_GROWTH * packed):
         raise InputError(
-            f"{source}: it unpacks to more than {_ALLOWANCE // 10**6} MB and {_MOST_GROWTH} times its size, which is "
-            "the limit. If it really holds so much, save it without compression."
+            f"{source}: the file unpacks to more than {_ALLOWANCE // 10**6} MB and {_MOST_GROWTH} times its size, "
+            "which is the limit. If it really holds so much, save it without compression."
         )
 
 
@@ -69,8 +69,8 @@ def require_text_within_limits(
         first_end, last_end = block.find(line_end), block.rfind(line_end)
         if open_line + (len(block) if first_end < 0 else first_end) > LONGEST_LINE:
             raise InputError(
-                f"{source}, line {lines + 1}: longer than {LONGEST_LINE // 2**20} MB, which is the limit. "
-                "Give a line for each row."
+                f"{source}, line {lines + 1}: the line is longer than {LONGEST_LINE // 2**20} MB, which is the limit. "
+                "Put each row on a line of its own."
             )
         open_line = open_line + len(block) if last_end < 0 else len(block) - last_end - 1
         lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(line_end)))

@@ -39,7 +39,7 @@ def read_matrix(head: list[str], rest: Iterable[str], source: str, unrated: floa
         raise InputError(f"{source}: a matrix needs a line for each user, with a cell for each item.")
     header = top.pop(0)[1] if _is_header(top[0][1], [cells for _, cells in top[1:]], unrated) else []
     if roles_named(header, {}) == 3:
-        raise InputError(f"{source}: its header names user, item and label, so it is no matrix.")
+        raise InputError(f"{source}: the header names user, item and label, so the file is not a matrix.")
     width = max(len(cells) for _, cells in top)
     grid = _grid(itertools.chain(top, records), width, source, unrated)
     first_column = _first_column(grid, header, source, unrated)
@@ -98,7 +98,9 @@ def _grid(records: Iterable[tuple[int, list[str]]], width: int, source: str, unr
         if not any(cells):
             continue
         if len(cells) != width:
-            raise InputError(f"{source}, line {line}: {len(cells)} cells, but the matrix has {width} columns.")
+            raise InputError(
+                f"{source}, line {line}: this line has {len(cells)} cells, but the matrix has {width} columns."
+            )
         require_few_enough((len(rows) + 1) * width, f"{source}, counting a row for each cell")
         ratings = {cell: _rating(cell, unrated) for cell in set(cells)}
         if unreadable := [cell for cell in cells[1:] if ratings[cell] == np.inf]:
@@ -142,17 +144,19 @@ def _first_column(grid: _Grid, header: list[str], source: str, unrated: float | 
     is_announced = bool(header) and (len(header) < grid.values.shape[1] or not header[0] or names_a_user(header[0]))
     if is_announced or _are_ids(grid.first_cells, ratings):
         if (repeated := pd.Index(grid.first_cells).duplicated()).any():
-            raise InputError(f"{source}, line {grid.lines[repeated.argmax()]}: this user has a row already.")
+            raise InputError(f"{source}, line {grid.lines[repeated.argmax()]}: this user already has a row.")
         return _USER_IDS
     rated = ~np.isnan(first)
     if np.isinf(first).any() or (rated.any() and _off_the_scale(first[rated], ratings).mean() > 0.1):
-        hint = "" if unrated is not None else ", or say in unrated which value stands for no rating"
-        raise InputError(f"{source}: its first column holds neither ratings nor an id for each user. Remove it{hint}.")
+        hint = "" if unrated is not None else ", or set unrated to the value that stands for no rating"
+        raise InputError(
+            f"{source}: the first column holds neither ratings nor an id for each user. Remove that column{hint}."
+        )
     return ""
 
 
 def _item_ids(header: list[str], n_items: int, width: int, source: str) -> list[str]:
     ids = header[-n_items:]
     if len(header) not in (n_items, width) or len(set(ids)) < n_items:
-        raise InputError(f"{source}: its header needs a different id for each of the {n_items:,} items.")
+        raise InputError(f"{source}: the header needs a different id for each of the {n_items:,} items.")
     return ids

@@ -22,7 +22,7 @@ def labels_in(table: Table, positive_labels: Sequence[str]) -> tuple[Floats, Tab
         negatives = commonest_in(column[~is_positive]) or "none"
         return is_positive.astype(np.float64), table.also_understood(f"negative labels: {negatives}")
     are_words = np.isnan(numbers_or_nan(column.head(100))).mean() > 0.5 and not equal_to(column.head(1), "")[0]
-    advice = f". {AS_WORDS} It has {commonest_in(column)}" if are_words else ""
+    advice = f". {AS_WORDS} The column holds {commonest_in(column)}" if are_words else ""
     return numbers(table, "label", "the label", advice), table
 
 
@@ -31,12 +31,13 @@ def require_each_to_occur(positive_labels: Sequence[str], tables: list[Table]) -
     labelled = [table for table in tables if table.has_labels]
     for word in positive_labels:
         if not labelled:
-            raise InputError(f"{tables[0].source} has no label, so none can be '{word}'.")
+            raise InputError(f"{tables[0].source} has no label column, so no row can have the positive label '{word}'.")
         if not any(equal_to(table.cells["label"], word).any() for table in labelled):
             first = labelled[0]
             raise InputError(
-                f"No row has the positive label '{word}'. {first.source} has {commonest_in(first.cells['label'])}. "
-                "If another column holds the labels, say label=NAME in --columns."
+                f"No row has the positive label '{word}'. {first.source} has the labels "
+                f"{commonest_in(first.cells['label'])}. If another column holds the labels, "
+                "set label=NAME in --columns."
             )
 
 
@@ -49,16 +50,16 @@ def random_rows_in(table: Table, value: str | None) -> Mask:
             found = f"has '{first_of(column, bad)}'" if first_of(column, bad) else "is missing"
             table.refuse(
                 bad,
-                f"the random column must hold true and false, or 1 and 0, but {found}. Otherwise say which value "
-                f"marks the random rows, as in --random-column NAME=VALUE. It has {commonest_in(column)}",
+                f"the random column must hold true and false, or 1 and 0, but {found}. If another value marks the "
+                f"random rows, give it as in --random-column NAME=VALUE. The column holds {commonest_in(column)}",
             )
     is_random = equal_to(column, "1" if value is None else value)
     if is_random.all() or not is_random.any():
         kind = "logged rows to learn from" if is_random[0] else "randomly shown rows to test on"
         found = f"is always {str(bool(is_random[0])).lower()}"
         if value is not None:
-            found = f"is always '{value}'" if is_random[0] else f"is never '{value}', but {commonest_in(column)}"
-        raise InputError(f"{table.source}: the random column {found}: it has no {kind}.")
+            found = f"is always '{value}'" if is_random[0] else f"is never '{value}' (it holds {commonest_in(column)})"
+        raise InputError(f"{table.source}: the random column {found}, so there are no {kind}.")
     return is_random
 
 
@@ -70,12 +71,12 @@ def propensities_in(table: Table, *, is_log: bool, is_stated: bool) -> tuple[Flo
     is_empty = np.isnan(found).all() and equal_to(table.cells[PROPENSITY], "").all()
     if is_empty or (not is_log and (found == found[0]).all()):
         return None, table
-    is_chance, advice = (found > 0) & (found <= 1), f". To do without them, say propensity={NONE} in --columns"
+    is_chance, advice = (found > 0) & (found <= 1), f". To ignore the propensities, set propensity={NONE} in --columns"
     try:
-        table.refuse(~is_chance, f"a propensity must be above 0, and at most 1{advice}")
+        table.refuse(~is_chance, f"a propensity must be above 0 and at most 1{advice}")
     except InputError as error:
         if is_stated or not is_log:
             raise
         return None, table.warning_of(f"the propensities are left out: {error}")
-    use = "to weight by them, run --suite logged-propensities" if is_log else "they weight its rows"
+    use = "--suite logged-propensities weights by them" if is_log else "its rows are weighted by them"
     return found, table.also_understood(f"it has propensities, and {use}")

@@ -82,7 +82,7 @@ class Official:
 def differing_counts(**counts: tuple[int, int]) -> tuple[str, ...]:
     """A warning for each (found, official) pair that differs."""
     return tuple(
-        f"{found:,} {what.replace('_', ' ')}, but the official files have {official:,}"
+        f"found {found:,} {what.replace('_', ' ')}, but the official files have {official:,}"
         for what, (found, official) in counts.items()
         if found != official
     )

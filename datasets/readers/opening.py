@@ -20,7 +20,7 @@ from mnar.datasets.readers.limits import require_small_enough, require_text_with
 _UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException, CalamineError)
 _OTHER_FORMATS = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".ods"), "a compressed workbook. Unpack it"),
-    ".numbers": "a document of Numbers. Export it as CSV or as an Excel workbook",
+    ".numbers": "an Apple Numbers document. Export it as CSV or as an Excel workbook",
     **dict.fromkeys((".tar", ".tgz", ".7z", ".rar"), "an archive. Unpack it, and give the file inside"),
 }
 
@@ -30,9 +30,11 @@ def _only_file_in(file: IO[bytes]) -> IO[bytes]:
     names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
     names = [name for name in names if not Path(name).name.startswith(".")]
     if len(names) != 1:
-        raise InputError(f"{file_name}: it holds {len(names)} files. Unpack it, and give the one with the rows.")
+        raise InputError(
+            f"{file_name}: the archive holds {len(names)} files. Unpack it, and give the one with the rows."
+        )
     if archive.getinfo(names[0]).flag_bits & 1:
-        raise InputError(f"{file_name}: it has a password. Unpack it, and give the file inside.")
+        raise InputError(f"{file_name}: the archive has a password. Unpack it, and give the file inside.")
     return archive.open(names[0])
 
 
@@ -62,7 +64,7 @@ def naming_faults(path: Path) -> Iterator[None]:
 def open_text(path: Path) -> Iterator[IO[str]]:
     """Open a file of text, which may be compressed, once it has been found to be within the limits."""
     if other := _OTHER_FORMATS.get(uncompressed_name(path).suffix.lower()):
-        raise InputError(f"{path.name}: it is {other}.")
+        raise InputError(f"{path.name}: this file is {other}.")
     unpack: Callable[[IO[bytes]], Any] = _DECOMPRESSING.get(path.suffix.lower(), lambda file: file)
     if path.is_file():  # a pipe can be read only once
         with path.open("rb") as file:

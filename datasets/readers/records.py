@@ -47,7 +47,9 @@ def blocks_of(text: str, rest: IO[str], separator: str, width: int, line: int, s
         line = int(block.bounds[-1])
         text = "\n".join(block.lines[line - block.first_line :]) if is_open else ""
         if is_open and (not more or len(text) > _CHARACTERS_AT_ONCE):
-            raise InputError(f"{source}, line {line}: badly quoted. A quotation mark opens here, and never closes.")
+            raise InputError(
+                f"{source}, line {line}: the line is badly quoted. A quotation mark opens here and never closes."
+            )
 
 
 def _cut(text: str, separator: str, width: int, first_line: int) -> tuple[Block, bool]:

@@ -67,7 +67,7 @@ def index(*files: Rows, repeats: str = "mean") -> Indexed:
         merged.append(histories[-1].merged())
         if count := len(pairs) - len(merged[-1].labels):
             rule = MERGED_LABEL[repeats] + (" in time" if repeats == "last" and rows.times is not None else "")
-            notes.append(f"{rows.source}: {count:,} repeated rows merged; a pair gets {rule}")
+            notes.append(f"{rows.source}: {count:,} repeated rows merged, so that each user-item pair gets {rule}")
     return Indexed(merged, histories[0], np.array(user_ids, dtype=np.str_), np.array(item_ids, dtype=np.str_), notes)
 
 

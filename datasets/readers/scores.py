@@ -39,7 +39,9 @@ class PairScores:
 
     def for_split(self, number: int) -> "PairScores":
         if self.of_splits and number not in self.of_splits:
-            raise InputError(f"{self.source} has a column 'split', but no row of split {number}. Splits count from 0.")
+            raise InputError(
+                f"{self.source} has a column 'split', but no row for split {number}. Splits are numbered from 0."
+            )
         return self.of_splits.get(number, self)
 
     def among(self, user_ids: NDArray[np.str_], item_ids: NDArray[np.str_]) -> Interactions:
@@ -73,7 +75,10 @@ def read_scores(given: Path | pd.DataFrame, source: str, stated: Stated) -> Pair
         indexed = index(Rows(source, Ids(users.names, users.codes[at]), Ids(items.names, items.codes[at]), scores[at]))
         (rows,), (merged,) = indexed.parts, indexed.merged
         if not score and _are_ranks(rows):
-            raise InputError(f"{source}: '{name}' holds each user's ranks. {_advice_on(name)}")
+            raise InputError(
+                f"{source}: '{name}' holds each user's ranks, so it is unclear whether high or low is better. "
+                f"{_advice_on(name)}"
+            )
         is_usable, gaps = merged.labels == merged.highest, no_number
         if twice := np.count_nonzero(~is_usable & ~np.isnan(rows.labels)):
             gaps += f" {twice:,} pair(s) have more than one score."

@@ -61,7 +61,7 @@ def cells_of(text: str, separator: str, place: str = "") -> list[str]:
     try:
         return next(rows, [])
     except csv.Error as error:
-        raise InputError(f"{place}: badly quoted or not text ({error}).") from None
+        raise InputError(f"{place}: the line is badly quoted, or is not text ({error}).") from None
 
 
 def filled(cells: Sequence[str]) -> list[str]:

@@ -64,11 +64,11 @@ class Table:
 
     def in_words(self) -> str:
         counts = ", ".join(f"{cause}: {count:,}" for cause, count in self.passed_over.items() if count)
-        return f"{self.source}: {len(self):,} rows; {self.understood}" + (f"; passed over {counts}" if counts else "")
+        return f"{self.source}: {len(self):,} rows; {self.understood}" + (f"; skipped {counts}" if counts else "")
 
 
 def not_utf8(source: str, line: int) -> InputError:
-    return InputError(f"{source}, line {line}: not UTF-8 text. Save the file as CSV in UTF-8.")
+    return InputError(f"{source}, line {line}: the line is not UTF-8 text. Save the file as CSV in UTF-8.")
 
 
 def gathered(rows: Iterator[tuple[int, Sequence[str]]], roles: Sequence[str], source: str) -> pd.DataFrame:

@@ -22,7 +22,8 @@ def head_of(text: Iterator[str], source: str) -> list[str]:
     head = list(itertools.islice(text, LINES_INSPECTED))
     if "\0" in "".join(head[:2]):
         raise InputError(
-            f"{source}: not UTF-8 text, but UTF-16 or a binary format. Save it as CSV in UTF-8, or as .parquet."
+            f"{source}: the file is not UTF-8 text, but UTF-16 or a binary format. Save it as CSV in UTF-8, "
+            "or as .parquet."
         )
     if not "".join(head).strip("\t;,| \r\n"):
         raise InputError(f"{source}: the file is empty.")
@@ -36,7 +37,10 @@ def read_text(head: list[str], rest: IO[str], source: str, wanted: Wanted) -> Ta
     cells = as_cells((_rows(block, layout, source, passed_over) for block in blocks), source)
     table = Table(source, cells, str(layout.columns), passed_over, columns=layout.columns)
     if ROW_NAME in cells:
-        cause = "the rows have one field more than the header, and the first is no row name. Name every column"
+        cause = (
+            "the rows have one field more than the header, and the first field is not a unique row name. "
+            "Give every column a name in the header"
+        )
         table.refuse(cells[ROW_NAME].duplicated().to_numpy(), cause)
     return table
 
@@ -57,7 +61,10 @@ def _rows(block: Block, layout: TextLayout, source: str, passed_over: Counter[st
             if cause := _why_no_row(cells, header, layout):
                 passed_over[cause] += 1
             elif len(filled(cells)) > layout.width:
-                raise InputError(f"{source}, line {line}: {len(cells)} fields, but {layout.width} columns.")
+                raise InputError(
+                    f"{source}, line {line}: this line has {len(cells)} fields, "
+                    f"but the file has {layout.width} columns."
+                )
             else:
                 others.append({"line": line} | {role: cells[at[role]] if at[role] < len(cells) else "" for role in at})
         rows = rows.filter(is_usual[block.is_cut])
@@ -93,4 +100,7 @@ def _require_one_row(cells: list[str], layout: TextLayout, where: str) -> None:
     plain = [cell if "\n" in cell else cell.replace(layout.separator, "") for cell in cells]
     lines = layout.separator.join(plain).splitlines()
     if sum(layout.fits(cells_of(line, layout.separator)) for line in lines) > 1:
-        raise InputError(f"{where}: a quotation mark opens here, and takes in the rows of {len(lines) - 1} more lines.")
+        raise InputError(
+            f"{where}: a quotation mark opens here, and turns the next {len(lines) - 1} lines into one cell. "
+            "Close or remove it."
+        )

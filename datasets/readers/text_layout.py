@@ -127,7 +127,9 @@ def _require_no_row_above(lines: list[Line], layout: TextLayout, source: str) ->
 
 def _without_usual_header(lines: list[Line], separator: str, source: str, stated: Stated) -> TextLayout:
     if not lines:
-        raise InputError(f"{source}, line 1: expected three columns: user, item and label; or two, for clicks.")
+        raise InputError(
+            f"{source}, line 1: expected three columns (user, item and label), or two for clicks (user and item)."
+        )
     (number, first), rows = lines[0], [cells for _, cells in lines[1:]]
     require_a_row_per_pair(rows, source)
     if _is_header(first, rows, stated) or _heads_two_columns(first, rows):

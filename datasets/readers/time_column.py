@@ -20,7 +20,7 @@ _HINTS_AT_A_TIME = re.compile(r"(?i:time|date|stamp|epoch|[_ ](ts|at|on)$)|[a-z]
 _OF_A_USER_OR_ITEM = re.compile(r"(?i)releas|birth|dob|sign.?up|regist|join|publish|launch|upload|expir|since|version")
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:[\d.]+)?\s?([AaPp][Mm]|Z|[+-][\d:]+)?")
 _A_DATE = 3  # the sureness of a name such as date
-_NO_DATES = "holds no dates or epoch numbers that differ"
+_NO_DATES = "holds no dates or Unix times that differ between rows"
 _MANY_REPEATS = 0.1  # the share of rows that must repeat a user or an item, to show that a column is constant there
 
 
@@ -53,7 +53,8 @@ def times_in(table: Table, *, advice: str) -> tuple[Floats | None, Table]:
     if role != TIME and not are_dates and _sureness(table.name_of(role)) == _A_DATE and not _count_days(times):
         raise InputError(
             f"{table.source}: numbers such as '{as_text(table.cells[role].iloc[0])}' may not be in the order of their "
-            f"dates. Write 2024-01-31; or if they are, say time={_name(table, role)} in --columns."
+            "dates. Write dates like 2024-01-31. If the numbers are in order, "
+            f"set time={_name(table, role)} in --columns."
         )
     names = _name(table, role)
     if added := _with_time_of_day(table, role, clocks, times, 86_400 if are_dates else 1, advice):
@@ -91,8 +92,8 @@ def _chosen(candidates: list[str], clocks: list[str], table: Table) -> tuple[str
     if len(best) > 1 or (best and not sureness[best[0]]):
         choices = " or ".join(shlex.quote(f"time={_name(table, role).removeprefix('column ')}") for role in best)
         raise InputError(
-            f"{table.source}: the names do not say which column is the time of a row. "
-            f"Say {choices} in --columns, or time=none."
+            f"{table.source}: the column names do not show which column holds the time of each row. Set {choices} in "
+            "--columns, or set time=none to use no times."
         )
     if best:
         return best[0], table
@@ -126,8 +127,12 @@ def _count_days(numbers: Floats) -> bool:
 def _require_all(times: Floats, table: Table, role: str, advice: str) -> None:
     if (bad := np.isnan(times)).any():
         cell = first_of(table.cells[role], bad)
-        fault = "is missing" if is_nothing(cell) else f"'{cell}' is not like the others, or is no date or number"
-        table.refuse(bad, f"the time {fault}. Write each as in 2024-01-31 07:30. {advice}")
+        fault = (
+            "is missing"
+            if is_nothing(cell)
+            else f"'{cell}' is not written like the others, or is not a date or a number"
+        )
+        table.refuse(bad, f"the time {fault}. Write each time like 2024-01-31 07:30. {advice}")
 
 
 def _name(table: Table, role: str) -> str:
@@ -135,5 +140,5 @@ def _name(table: Table, role: str) -> str:
 
 
 def _not_read(table: Table, role: str, cause: str) -> str:
-    advice = "If it does order the rows, name it as time=NAME in --columns."
-    return f"{table.source}: '{_name(table, role)}' {cause}, so it is not read as their time. {advice}"
+    advice = "If that column does give the order of the rows, set time=NAME in --columns."
+    return f"{table.source}: '{_name(table, role)}' {cause}, so it is not read as the time of each row. {advice}"

@@ -33,7 +33,7 @@ def times_of(column: "pd.Series[Any]") -> tuple[Floats, bool]:
         return np.append(seconds_in(texts), np.nan)[codes], True
     found = numbers_or_nan(column)
     if ((found > 1e6) & (found < 3.2e7) & (found % 10_000 > 1969) & (found % 10_000 < 2100)).all():
-        raise InputError(f"numbers such as {found[0]:.0f} seem to end in their year. Write 2024-01-31")
+        raise InputError(f"numbers such as {found[0]:.0f} seem to end in their year. Write dates like 2024-01-31")
     seconds = epoch_seconds(found)
     return (seconds, True) if np.isnan(seconds).mean() < 0.1 else (found, False)
 
@@ -52,7 +52,7 @@ def seconds_in(cells: "pd.Series[Any]") -> Floats:
                 seconds[is_left] = seconds_of(pd.to_datetime(left, format=written, errors="coerce", utc=True))
                 is_left = is_left & np.isnan(seconds)
     if doubtful := [cell for cell in cells[seconds > time.time() + _YEAR] if not re.search(r"\d{4}", cell)]:
-        raise InputError(f"in dates such as '{doubtful[0]}', the century is in doubt. Write 1955-01-31")
+        raise InputError(f"in dates such as '{doubtful[0]}', the century is unclear. Write dates like 1955-01-31")
     return seconds
 
 
@@ -83,11 +83,15 @@ def _with_year_first(dates: "pd.Series[Any]") -> "pd.Series[Any]":
     example = numbered.iloc[0]
     if first.max() > 12 and second.max() > 12:
         one, other = (numbered[days.index[part.argmax()]] for part in (first, second))
-        raise InputError(f"the day is first in '{one}', but the month in '{other}'. Write 2024-01-31")
+        raise InputError(
+            f"the day is first in '{one}', but the month is first in '{other}'. Write dates like 2024-01-31"
+        )
     if max(first.max(), second.max()) <= 12 and (first != second).any():
-        raise InputError(f"in dates such as '{example}', the day or the month could be first. Write 2024-01-31")
+        raise InputError(
+            f"in dates such as '{example}', the day or the month could be first. Write dates like 2024-01-31"
+        )
     if year.max() <= 31 and second.max() <= 12 and np.ptp(year) > np.ptp(first):
-        raise InputError(f"in dates such as '{example}', the year could be first or last. Write 2024-01-31")
+        raise InputError(f"in dates such as '{example}', the year could be first or last. Write dates like 2024-01-31")
     dates = dates.str.replace(_NUMBERED_DATE, r"\3-\2-\1\4" if first.max() > 12 else r"\3-\1-\2\4", regex=True)
     if year.min() < 100:
         dates = dates.str.replace(r"^([7-9]\d-\d)", r"19\1", regex=True).str.replace(r"^(\d\d-\d)", r"20\1", regex=True)

@@ -68,14 +68,18 @@ def equal_to(column: "pd.Series[Any]", value: float | str) -> Mask:
 def require_within(table: Table, labels: Floats, low: float, high: float, advice: str = "") -> None:
     if (outside := (labels < low) | (labels > high)).any():
         row = int(outside.argmax())
-        raise InputError(f"{table.place(row)}: the label {labels[row]:g} is outside {low:g} to {high:g}.{advice}")
+        raise InputError(
+            f"{table.place(row)}: the label {labels[row]:g} is outside the range {low:g} to {high:g}.{advice}"
+        )
 
 
 def ids_in(table: Table, column: str, role: str) -> Ids:
     try:
         codes, distinct = _factorised(table.cells[column])
     except (TypeError, NotImplementedError):
-        raise InputError(f"{table.source}: the {role} column holds lists. Give a row for each pair.") from None
+        raise InputError(
+            f"{table.source}: the {role} column holds lists. Give one row for each user-item pair."
+        ) from None
     table.refuse(codes < 0, f"the {role} id is missing")
     if distinct.dtype.kind == "f":
         rounded = np.abs(distinct) > 2.0 ** (np.finfo(distinct.dtype).nmant + 1)

@@ -50,8 +50,8 @@ class PairColumns(Wanted):
         stated = columns.with_positions(self._required(header, source), header)
         if not self.is_header(header) and looks_like_a_row_per_user(rows):
             raise InputError(
-                f"{source}: it looks like a user-by-item matrix. Give a row for each rated pair, in columns named "
-                "user, item and rating. pandas' melt makes them."
+                f"{source}: the table looks like a user-by-item matrix. Give one row for each rated pair, in columns "
+                "named user, item and rating. The pandas function melt turns a matrix into such rows."
             )
         if not self.is_header(header) and is_numbering(header):
             return self._with_further(columns.by_position(len(header), stated, source), header, rows)

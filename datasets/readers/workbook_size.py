@@ -41,8 +41,9 @@ def require_workbook_within_limits(path: Path, source: str) -> None:
     cells = _span_of_sheets(path, _MEMORY_AT_START + _MEMORY_FOR_A_CELL * most_cells)
     if cells is None or cells > most_cells:
         raise InputError(
-            f"{source}: its sheets span more than {most_cells:,} cells, which is the limit for a workbook of its size. "
-            "Ctrl+End shows a sheet's last cell. Delete any stray one far from the rows, or save the rows as CSV."
+            f"{source}: the sheets span more than {most_cells:,} cells, which is the limit for a workbook of its "
+            "size. Ctrl+End shows a sheet's last cell. Delete any stray cell that lies far from the rows, "
+            "or save the rows as CSV."
         )
 
 

@@ -25,7 +25,9 @@ def _read(files: list[OfficialFile]) -> Dataset:
     drawn = _draw(ratings.users)
     log = ratings.where(~drawn & (known.labels > 0))
     if not len(log):
-        raise InputError(f"{file.name}: no known track is left for the log. Is the file cut short?")
+        raise InputError(
+            f"{file.name}: no rating of a track that its user already knew is left for the log. Is the file cut short?"
+        )
     return Dataset(
         name="cm100k",
         log=log,
@@ -35,10 +37,14 @@ def _read(files: list[OfficialFile]) -> Dataset:
         label_range=(1.0, 4.0),
         positive_above=2.0,
         citation=_CITATION,
-        caveat="CM100k's bias is familiarity, not a recommender's exposure, and its split into log and test is ours.",
+        caveat=(
+            "CM100k's bias comes from which tracks users already knew, not from what a recommender showed. The split "
+            "into log and test rows is ours."
+        ),
         notes=(
-            f"{_UNBIASED_PER_USER} rows of each user drawn as the unbiased ones; the other known rows are the log",
-            f"{len(ratings) - len(log) - drawn.sum():,} other rows, of unknown tracks, not used",
+            f"{_UNBIASED_PER_USER} rows of each user are drawn as the random rows; the other ratings of tracks that "
+            "the user knew are the log",
+            f"{len(ratings) - len(log) - drawn.sum():,} other rows are not used, since the user did not know the track",
             *dict.fromkeys(indexed.notes),
         ),
         warnings=differing_counts(rows=(len(table), 103_584)),
@@ -49,7 +55,10 @@ def _table(file: OfficialFile) -> pd.DataFrame:
     with file.open() as stream:
         table = pd.read_csv(stream, sep=r"\s+", header=None, dtype="int64")
     if table.shape[1] != 4 or not (table[2].between(1, 4) & table[3].between(0, 1)).all():
-        raise InputError(f"{file.name}: expected rows of a user, a track, a rating from 1 to 4, and 0 or 1 for known.")
+        raise InputError(
+            f"{file.name}: expected each row to hold a user, a track, a rating from 1 to 4, "
+            "and 0 or 1 for whether the user knew the track."
+        )
     return table.set_axis(["user", "track", "rating", "known"], axis="columns")
 
 

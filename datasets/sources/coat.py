@@ -17,16 +17,19 @@ _USER_NAMES, _ITEM_NAMES = "user_features_map.txt", "item_features_map.txt"
 def _read(files: list[OfficialFile]) -> Dataset:
     train, test = map(_ratings, files[:2])
     if train.shape != test.shape:
-        raise InputError(f"Coat's train.ascii is {train.shape}, but test.ascii is {test.shape}: is one cut short?")
+        raise InputError(
+            f"Coat's train.ascii has the shape {train.shape}, but test.ascii has {test.shape}. "
+            "Is one of them cut short?"
+        )
     log, unbiased = _interactions(train), _interactions(test)
-    warnings = differing_counts(logged_rows=(len(log), 6960), unbiased_rows=(len(unbiased), 4640))
+    warnings = differing_counts(logged_rows=(len(log), 6960), random_rows=(len(unbiased), 4640))
     side: dict[str, Floats] = {}
     maps = {file.name: file for file in files if file.name in (_USER_NAMES, _ITEM_NAMES)}
     for file in (file for file in files[2:] if file.name not in maps):
         try:
             side[file.name] = _side_information(file, train)
         except InputError as error:  # most methods do without it
-            warnings += (f"left out, since {error}",)
+            warnings += (f"an optional file is left out, since {error}",)
     return Dataset(
         name="coat",
         log=log,

@@ -28,7 +28,9 @@ def _read(files: list[OfficialFile]) -> Dataset:
     everyone = _ratings(file)
     is_complete = (everyone != _UNRATED).all(axis=1)
     if is_complete.all() or not is_complete.any():
-        raise InputError(f"{file.name}: expected users who rated every joke, and others. Is the file cut short?")
+        raise InputError(
+            f"{file.name}: expected users who rated every joke, and users who did not. Is the file cut short?"
+        )
     matrix, popularity = everyone[is_complete], (everyone[~is_complete] != _UNRATED).sum(axis=0)
     exposure = (1 + popularity) * _BEST_OVER_WORST ** (matrix / (_HIGHEST - _LOWEST))
     propensities = np.minimum(_DENSITY * exposure / exposure.mean(), 1).ravel()
@@ -48,10 +50,13 @@ def _read(files: list[OfficialFile]) -> Dataset:
         fully_observed=True,
         log_is_drawn=True,
         citation=_CITATION,
-        caveat="Jester's ratings are real, but its log is drawn by us, and its users chose to rate every joke.",
+        caveat=(
+            "Jester's ratings are real, but we simulate which of them are in the log, "
+            "and its users are those who chose to rate every joke."
+        ),
         notes=(
             f"the log is {_DENSITY:.0%} of the matrix, drawn with a chance that rises with rating and popularity",
-            f"{np.count_nonzero(~is_complete):,} users who left jokes unrated give only that popularity",
+            f"{np.count_nonzero(~is_complete):,} users who left jokes unrated are used only to measure that popularity",
         ),
         warnings=differing_counts(users=(len(everyone), 24_983)),
     )
@@ -65,7 +70,7 @@ def _first_sheet(stream: IO[bytes], name: str) -> pd.DataFrame:
         try:
             return pd.read_excel(workbook, header=None, engine="calamine")
         except CalamineError as error:
-            raise InputError(f"{name} is no workbook that can be read: {error}") from None
+            raise InputError(f"{name} cannot be read as a workbook: {error}") from None
 
 
 def _ratings(file: OfficialFile) -> Floats:
@@ -75,8 +80,8 @@ def _ratings(file: OfficialFile) -> Floats:
     ratings: Floats = table.dropna(how="all").apply(pd.to_numeric, errors="coerce").to_numpy(float)[:, 1:]
     if ratings.shape[1] != _JOKES or not ((np.abs(ratings) <= _HIGHEST) | (ratings == _UNRATED)).all():
         raise InputError(
-            f"{file.name}: expected no header, and for each user a count and {_JOKES} ratings from −10 to 10, "
-            f"with {_UNRATED} for none. In a CSV file, commas separate them."
+            f"{file.name}: expected no header, and for each user a count and {_JOKES} ratings from −10 to 10, with "
+            f"{_UNRATED} for no rating. In a CSV file, the values must be separated by commas."
         )
     return ratings
 
@@ -87,6 +92,8 @@ JESTER = Official(
     layouts=[("jester-data-1.xls",), ("jester-data-1.xlsx",), ("jester-data-1.csv",)],
     read=_read,
     download=None,
-    how_to_get="is not downloaded for you. Take the first file of Dataset 1 from "
-    "https://eigentaste.berkeley.edu/dataset/, and put it, as it is or saved as jester-data-1.csv,",
+    how_to_get=(
+        "is not downloaded for you. Download the first file of Dataset 1 from "
+        "https://eigentaste.berkeley.edu/dataset/, and put it (unchanged, or saved as jester-data-1.csv)"
+    ),
 )

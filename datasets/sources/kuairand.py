@@ -57,12 +57,12 @@ def _read(files: list[OfficialFile]) -> Dataset:
         citation=_CITATION,
         notes=(
             f"a repeated pair keeps its latest row: {len(logged) - len(log):,} logged and "
-            f"{len(shown) - len(latest):,} unbiased rows dropped",
-            f"{len(latest) - len(unbiased):,} unbiased rows dropped whose user or video is not in the log",
-            f"{len(indexed.user_ids):,} users, {len(indexed.item_ids):,} items, {len(log):,} and "
-            f"{len(unbiased):,} rows; DIRL reports 27,077, 7,551, 1,375,000 and 1,177,026",
+            f"{len(shown) - len(latest):,} random rows dropped",
+            f"{len(latest) - len(unbiased):,} random rows dropped whose user or video is not in the log",
+            f"{len(indexed.user_ids):,} users, {len(indexed.item_ids):,} items, {len(log):,} logged and "
+            f"{len(unbiased):,} random rows; the DIRL paper reports 27,077, 7,551, 1,375,000 and 1,177,026",
         ),
-        warnings=differing_counts(logged_rows=(len(logged), 1_436_609), unbiased_rows=(len(shown), 1_186_059)),
+        warnings=differing_counts(logged_rows=(len(logged), 1_436_609), random_rows=(len(shown), 1_186_059)),
     )
     for file in files[3:]:
         try:
@@ -72,7 +72,7 @@ def _read(files: list[OfficialFile]) -> Dataset:
             types = {name: kind for kind, names in _TYPES[role].items() for name in names if name in table}
             dataset = with_features(dataset, role, table, file.name, types=types)
         except InputError as error:  # most methods do without it
-            dataset = replace(dataset, warnings=(*dataset.warnings, f"left out, since {error}"))
+            dataset = replace(dataset, warnings=(*dataset.warnings, f"an optional file is left out, since {error}"))
     return dataset
 
 

@@ -28,15 +28,15 @@ def _read(files: list[OfficialFile]) -> Dataset:
         fully_observed=True,
         citation=_CITATION,
         caveat=(
-            "KuaiRec's small matrix is a chosen block of users and items, not a uniform sample of the big one. "
-            "CounterCLR does not say which label or subset it used, so its figures are not comparable."
+            "KuaiRec's small matrix is a chosen block of users and items, not a uniform sample of the big one. The "
+            "CounterCLR paper does not say which label or subset it used, so its scores cannot be compared with these."
         ),
         notes=(
             f"{big_count - len(big.labels) + small_count - len(small.labels):,} exact duplicates dropped",
             *indexed.notes,
             f"{sum((each.labels > _CAP).sum() for each in indexed.parts):,} watch ratios capped at {_CAP:g}",
         ),
-        warnings=differing_counts(logged_rows=(big_count, 12_530_806), unbiased_rows=(small_count, 4_676_570)),
+        warnings=differing_counts(logged_rows=(big_count, 12_530_806), test_rows=(small_count, 4_676_570)),
     )
 
 

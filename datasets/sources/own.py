@@ -32,7 +32,9 @@ _MANY_FLIPS = 0.01  # as a share of the pairs that have a positive row
 def read_own(data: OwnData) -> Dataset:
     for key in data.feature_types:
         if (role := key.partition(".")[0]) not in data.features:
-            raise InputError(f"{data.name}: {key} is given a type, but there are no --{role}-features.")
+            raise InputError(
+                f"{data.name}: {key} is given a type, but no table of features was given with --{role}-features."
+            )
     tables = _tables(data)
     meanings.require_each_to_occur(data.positive_labels, tables)
     read = [_rows(table, data, is_log=table is tables[0]) for table in tables]
@@ -58,7 +60,10 @@ def read_own(data: OwnData) -> Dataset:
     notes = [*(table.in_words() for table in tables), *indexed.notes]
     for change, share in _lost_positives(tables, indexed, rule.positive_above):
         if data.repeats is None and share >= _MANY_FLIPS:
-            warnings.append(f'{change}. Choose repeats = "max", "last" or "mean" in a dataset.toml.')
+            warnings.append(
+                f"{change}. To choose how repeated pairs are merged, "
+                'set repeats = "max", "last" or "mean" in a dataset.toml.'
+            )
         else:
             notes.append(change)
     dataset = Dataset(
@@ -111,8 +116,8 @@ def _needs_times(data: OwnData, *, is_log: bool) -> bool:
 def _times(table: Table, data: OwnData, *, is_log: bool) -> tuple[Floats | None, Table]:
     if not _needs_times(data, is_log=is_log):
         return None, table
-    way_out = f"say time={NONE} in --columns" if data.repeats == "last" else "add --split random"
-    times, table = times_in(table, advice=f"To do without times, {way_out}")
+    way_out = f"set time={NONE} in --columns" if data.repeats == "last" else "add --split random"
+    times, table = times_in(table, advice=f"To ignore the times, {way_out}")
     if is_log and data.split == "time" and times is None:
         raise InputError(f"{table.source}: a split by time needs a column of times. Name it as time=NAME in --columns.")
     return times, table
@@ -130,22 +135,25 @@ def _tables(data: OwnData) -> list[Table]:
     identities = {given.resolve() if isinstance(given, Path) else id(given) for given in data.inputs.values()}
     if len(identities) < len(data.inputs):
         raise InputError(
-            "The training, test and validation files must be different files. "
-            "If a column of one marks its randomly shown rows, name it in --random-column."
+            "The training, test and validation files must be different files. If one file holds both the log and the "
+            "random rows, name the column that marks them with --random-column."
         )
     tables = without_first_lines_that_are_no_rows([_table(data, part) for part in data.inputs])
     for table in tables:
         require_likely_columns(table, is_log=table is tables[0])
     for role in (role for role in (PROPENSITY, TIME) if role in data.columns and not says_none(data.columns, role)):
         if not any(role in table.cells for table in tables):
-            raise InputError(f"{tables[0].source}: no {role} column named {data.columns[role]!r}, nor in another file.")
+            raise InputError(
+                f"{tables[0].source}: there is no {role} column named {data.columns[role]!r} "
+                "in this file or in any other."
+            )
     if data.layout == "matrix":
         _require_like_matrices(tables)
     if data.random_column is not None:
         tables[:1] = _logged_and_random(tables[0], _name_and_value(data.random_column)[1])
     if data.unrated is not None:
         if not any(table.has_labels for table in tables):
-            raise InputError(f"{tables[0].source} has no label, so no row can be 'unrated'.")
+            raise InputError(f"{tables[0].source} has no label column, so no row can be 'unrated'.")
         tables = [_without_unrated(table, data.unrated) if table.has_labels else table for table in tables]
     for table in tables:
         if not len(table):
@@ -175,7 +183,8 @@ def _require_like_matrices(tables: list[Table]) -> None:
     log = tables[0]
     if not log.passed_over["unrated cells"]:
         raise InputError(
-            f"{log.source}: every cell is rated, as in no log. Say which value means no rating, as in unrated = 0."
+            f"{log.source}: every cell is rated, but a log always has unrated pairs. "
+            "Set the value that means no rating, as in unrated = 0."
         )
     for table in tables[1:]:
         for role in ("user", "item"):
@@ -209,7 +218,7 @@ def _words_for_missing_ids(files: list[Rows]) -> Iterator[str]:
                 if name.lower() in WORDS_FOR_NOTHING or (name == "-1" and is_only_negative):
                     yield (
                         f"{rows.source}: {np.count_nonzero(ids.codes == code):,} row(s) have the {role} id '{name}', "
-                        f"and count as one {role}. If it stands for a missing id, remove them."
+                        f"and count as one {role}. If '{name}' stands for a missing id, remove those rows."
                     )
 
 
@@ -219,4 +228,4 @@ def _lost_positives(tables: list[Table], indexed: Indexed, above: float) -> Iter
         had = np.count_nonzero(part.highest > above)
         if lost := had - np.count_nonzero(part.labels > above):
             pairs = f"{lost:,} of the {had:,} pairs that have a positive row"
-            yield f"{table.source}: merging turns {pairs} into negatives", lost / had
+            yield f"{table.source}: merging repeated rows turns {pairs} into negatives", lost / had

@@ -25,7 +25,7 @@ def _read(files: list[OfficialFile]) -> Dataset:
         binary_budget=0.05,
         citation=_CITATION,
         notes=tuple(indexed.notes),
-        warnings=differing_counts(logged_rows=(len(log), 311_704), unbiased_rows=(len(unbiased), 54_000)),
+        warnings=differing_counts(logged_rows=(len(log), 311_704), random_rows=(len(unbiased), 54_000)),
     )
 
 
@@ -49,6 +49,8 @@ YAHOO_R3 = Official(
     ],
     read=_read,
     download=None,
-    how_to_get="is available only under Yahoo! Webscope's signed agreement, and is never downloaded. "
-    "If you hold it, put its archive or its two text files",
+    how_to_get=(
+        "is available only under Yahoo! Webscope's signed agreement, and is never downloaded. If you have a copy, put "
+        "its archive or its two text files"
+    ),
 )

@@ -24,7 +24,7 @@ class Blend(Method):
     """r̂ = σ(c + Σ_k w_k·x_k(u, i) + γ·f_u + δ·f_i + a_u + b_i), over views x of the log, features f and offsets."""
 
     name = "blend"
-    title = "Views of the log, weighted by random rows"
+    title = "Simple scores from the log, mixed to fit the random rows"
     protocols = ("binary", "rating", "implicit")
     needs_sample = validates_itself = uses_features = True
     citation = """@article{wolpert1992stacking,
@@ -38,34 +38,36 @@ class Blend(Method):
 
     def affinities(self, log: LogSummary) -> Iterator[View]:
         """How well this item suits this user."""
-        matrices = {"what is logged": log.logged}
+        matrices = {"logged pairs": log.logged}
         if np.ptp(log.y):  # clicks have no more to say
-            matrices |= {"likes": log.liked, "likes and dislikes": log.centred, "residuals": log.residual}
-            yield log.factors("Pair: factors of the residuals", log.residual, self.factors, self.factor_penalty)
+            matrices |= {"likes": log.liked, "likes and dislikes": log.centred, "label residuals": log.residual}
+            yield log.factors(
+                "Pair: matrix factorisation of label residuals", log.residual, self.factors, self.factor_penalty
+            )
         for name, matrix in matrices.items():
-            whole = log.spectrum(f"Pair: neighbours by {name}", matrix, self.components)
+            whole = log.spectrum(f"Pair: similar users and items, by {name}", matrix, self.components)
             for band in (slice(_BROAD), slice(_BROAD, None)):
                 yield View(whole.name, whole.users[:, band], whole.items[:, band])
-            yield log.taste("Pair: features of the user's items", matrix)
-            yield log.audience("Pair: features of the item's users", matrix)
+            yield log.taste("Pair: item's features match the user's logged items", matrix)
+            yield log.audience("Pair: user's features match the item's logged users", matrix)
 
     def levels(self, log: LogSummary) -> Iterator[View]:
         """How much this user likes anything, and anyone this item."""
         yield log.of_user("User: mean label", log.users.offsets)
         yield log.of_item("Item: mean label", log.items.offsets)
-        yield log.of_item("Item: counts", np.log1p(log.items.sum(log.y)))
+        yield log.of_item("Item: numbers of rows, likes and dislikes", np.log1p(log.items.sum(log.y)))
 
     def context(self, log: LogSummary) -> Iterator[View]:
         """Only the unbiased rows can say which way these point."""
-        yield log.of_user("User: counts", np.log1p(log.users.sum(log.y)))
-        for who, view, side, other in (
-            ("User", log.of_user, log.users, log.items),
-            ("Item", log.of_item, log.items, log.users),
+        yield log.of_user("User: numbers of rows, likes and dislikes", np.log1p(log.users.sum(log.y)))
+        for who, view, side, other, partners in (
+            ("User", log.of_user, log.users, log.items, "popularity and mean label of their logged items"),
+            ("Item", log.of_item, log.items, log.users, "activity and mean label of its logged users"),
         ):
-            yield view(f"{who}: counts", np.log1p(side.counts))
-            yield view(f"{who}: counts", np.log1p(side.sum(1 - log.y)))
+            yield view(f"{who}: numbers of rows, likes and dislikes", np.log1p(side.counts))
+            yield view(f"{who}: numbers of rows, likes and dislikes", np.log1p(side.sum(1 - log.y)))
             for of_partner in (np.log1p(other.counts)[other.of_rows], other.offsets[other.of_rows]):
-                yield view(f"{who}: its partners' counts and labels", side.mean(of_partner - of_partner.mean()))
+                yield view(f"{who}: {partners}", side.mean(of_partner - of_partner.mean()))
 
     def fit(self, task: Task) -> None:
         self.check_task(task)
@@ -98,9 +100,9 @@ class Blend(Method):
         c -= sum(w / columns.sds @ columns.means for columns, w in weights.items())
         parts = [
             # These two stand first: their columns, the ones and the features, are an item's own even without rows.
-            (1.0, log.of_user("User: own unbiased rows", c + a)),
+            (1.0, log.of_user("User: offset from the random rows", c + a)),
             (1.0, View("Item: features", np.broadcast_to(delta, (task.n_users, len(delta))), self.f_i.table)),
-            (1.0, log.of_item("Item: own unbiased rows", b)),
+            (1.0, log.of_item("Item: offset from the random rows", b)),
             (1.0, log.of_user("User: features", f_u.table @ gamma)),
             *(each for columns, w in weights.items() for each in zip(w / columns.sds, columns.views, strict=True)),
         ]
@@ -115,9 +117,14 @@ class Blend(Method):
     def check_task(self, task: Task) -> None:
         assert task.sample is not None
         if len(task.sample) < _FEWEST_ROWS:
-            raise ValueError(f"it needs {_FEWEST_ROWS} unbiased rows to learn from, and has {len(task.sample)}")
+            raise ValueError(
+                f"this method needs at least {_FEWEST_ROWS} random rows to train on, but has {len(task.sample)}"
+            )
         if np.ptp(task.sample.labels) == 0:
-            raise ValueError("it learns from unbiased rows with high and low labels, and these all have the same")
+            raise ValueError(
+                "this method needs random rows with both high and low labels, "
+                "but the random rows that it trains on all have the same label"
+            )
 
     def predict(self, users: Indices, items: Indices) -> Floats:
         on_logged = self.on_logged[users.copy(), items.copy()] if len(users) else 0  # scipy fails on read-only ones

@@ -58,7 +58,7 @@ class Pda(PairwiseMethod):
     """BPR on (ELU(s) + 1)·m_i^γ, where m is popularity. It ranks by that, or by s alone, as validation prefers."""
 
     name = "pda"
-    title = "Popularity, deconfounded"
+    title = "BPR adjusted for item popularity"
     citation = """@inproceedings{zhang2021pda,
       author = {Zhang, Y. and Feng, F. and He, X. and Wei, T. and Song, C. and Ling, G. and Zhang, Y.},
       title = {Causal Intervention for Leveraging Popularity Bias in Recommendation},

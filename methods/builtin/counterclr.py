@@ -131,7 +131,7 @@ class CounterClrWithoutContrast(CounterClr):
     """CounterCLR without its contrastive term."""
 
     name = "counterclr-wo-contrast"
-    title = "CounterCLR without contrast"
+    title = "CounterCLR without its contrastive loss"
     ablation_of = "counterclr"
     beta: float = 0.0
     momentum: float = 0.999

@@ -54,7 +54,7 @@ class DamfWithPL(Damf):
     """DAMF with DIRL's clustering and contrasting."""
 
     name = "damf-w-pl"
-    title = "DAMF with clustering and contrasting"
+    title = "DAMF with clustering and contrastive losses"
     ablation_of = "damf"
     protocols = ("binary",)
     alpha1: float = tune(0.01, low=0.001, high=1.0, log=True)
@@ -76,7 +76,7 @@ class DamfWithL(DamfWithPL):
     """DAMF with DIRL's clustering."""
 
     name = "damf-w-l"
-    title = "DAMF with clustering"
+    title = "DAMF with a clustering loss"
     ablation_of = "damf"
     alpha2: float = 0.0
 
@@ -86,6 +86,6 @@ class DamfWithP(DamfWithPL):
     """DAMF with DIRL's contrasting."""
 
     name = "damf-w-p"
-    title = "DAMF with contrasting"
+    title = "DAMF with a contrastive loss"
     ablation_of = "damf"
     alpha1: float = 0.0

@@ -18,7 +18,7 @@ class Dice(PairwiseMethod):
     """BPR on interest plus conformity, and on each alone where the items' popularity tells them apart."""
 
     name = "dice"
-    title = "Interest and conformity, separated"
+    title = "Separates interest from following the crowd"
     citation = """@inproceedings{zheng2021dice,
       author = {Zheng, Y. and Gao, C. and Li, X. and He, X. and Li, Y. and Jin, D.},
       title = {Disentangling User Interest and Conformity for Recommendation with Causal Embedding},

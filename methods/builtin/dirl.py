@@ -68,7 +68,7 @@ class DirlWithoutP(Dirl):
     """DIRL without prior-guided contrasting."""
 
     name = "dirl-wo-p"
-    title = "DIRL without contrasting"
+    title = "DIRL without its contrastive loss"
     ablation_of = "dirl"
     alpha2: float = 0.0
 
@@ -78,7 +78,7 @@ class DirlWithoutL(Dirl):
     """DIRL without label-conditional clustering."""
 
     name = "dirl-wo-l"
-    title = "DIRL without clustering"
+    title = "DIRL without its clustering loss"
     ablation_of = "dirl"
     alpha1: float = 0.0
 
@@ -88,7 +88,7 @@ class DirlWithoutPL(Dirl):
     """Adversarial alignment alone, which DIRL's paper also calls OM."""
 
     name = "dirl-wo-pl"
-    title = "DIRL's alignment alone"
+    title = "DIRL with only its alignment loss"
     ablation_of = "dirl"
     alpha1: float = 0.0
     alpha2: float = 0.0
@@ -99,7 +99,7 @@ class DirlResampled(DirlWithoutPL):
     """ReM: alignment alone, on a log whose positives are undersampled to the unbiased rate."""
 
     name = "dirl-rem"
-    title = "DIRL's alignment on a resampled log"
+    title = "DIRL's alignment loss on a resampled log"
     ablation_of = "dirl"
     needs_sample = True
 

@@ -50,7 +50,7 @@ class DrJl(JointLearning):
     """Doubly robust, with an imputer that is learned jointly."""
 
     name = "dr-jl"
-    title = "Doubly robust, jointly learned"
+    title = "Doubly robust, jointly learned imputation"
     citation = """@inproceedings{wang2019drjl,
       author = {Wang, X. and Zhang, R. and Sun, Y. and Qi, J.},
       title = {Doubly Robust Joint Learning for Recommendation on Data Missing Not at Random},
@@ -62,7 +62,7 @@ class Mrdr(JointLearning):
     """Doubly robust, with an imputer that restarts from the predictor and minimises the variance."""
 
     name = "mrdr"
-    title = "Doubly robust, least variance"
+    title = "Doubly robust, minimising variance"
     citation = """@inproceedings{guo2021mrdr,
       author = {Guo, S. and Zou, L. and Liu, Y. and Ye, W. and Cheng, S. and Wang, S. and Chen, H.
                 and Yin, D. and Chang, Y.},

@@ -14,7 +14,7 @@ class DrBias(JointLearning):
     """Doubly robust, with an imputer that minimises the bias."""
 
     name = "dr-bias"
-    title = "Doubly robust, least bias"
+    title = "Doubly robust, minimising bias"
     citation = """@inproceedings{dai2022generalized,
       author = {Dai, Q. and Li, H. and Wu, P. and Dong, Z. and Zhou, X.-H. and Zhang, R. and Zhang, R. and Sun, J.},
       title = {A Generalized Doubly Robust Learning Framework for Debiasing Post-click Conversion Rate Prediction},
@@ -32,7 +32,7 @@ class DrMse(DrBias):
     """Doubly robust, with an imputer that minimises ξ·bias + (1 − ξ)·variance."""
 
     name = "dr-mse"
-    title = "Doubly robust, least bias and variance"
+    title = "Doubly robust, minimising bias and variance"
     xi: Annotated[float, Field(ge=0, le=1)] = tune(0.5, choices=(0.1, 0.25, 0.5, 0.75, 0.9))
 
     def imputer_weight(self, p: Tensor) -> Tensor:

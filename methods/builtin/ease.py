@@ -33,8 +33,8 @@ class Ease(Method):
     def check_task(self, task: Task) -> None:
         if task.n_items > MOST_ITEMS:
             raise ValueError(
-                f"it inverts a matrix of items × items, so its limit is {MOST_ITEMS:,} items, "
-                f"and this dataset has {task.n_items:,}"
+                f"this method inverts a matrix of items × items, so its limit is {MOST_ITEMS:,} items, "
+                f"but this dataset has {task.n_items:,}"
             )
 
     def fit(self, task: Task) -> None:

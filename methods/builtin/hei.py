@@ -12,7 +12,7 @@ class Hei(GradientMethod):
     """Every missing pair counts as a low label with a small weight."""
 
     name = "hei"
-    title = "Missing pairs count as low"
+    title = "Missing pairs count as low labels"
     citation = """@inproceedings{steck2010mnar,
       author = {Steck, H.},
       title = {Training and Testing of Recommender Systems on Data Missing Not at Random},

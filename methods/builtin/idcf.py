@@ -75,7 +75,7 @@ class Idcf(GradientMethod):
     """s = the backbone's score + z_u·c_i, where z is inferred beforehand from the user's logged pairs and features."""
 
     name = "idcf"
-    title = "Identifiable hidden confounders"
+    title = "Infers hidden confounders from user features"
     needs_features = True
     citation = """@inproceedings{zhang2023idcf,
       author = {Zhang, Q. and Zhang, X. and Liu, Y. and Wang, H. and Gao, M. and Zhang, J. and Guo, R.},
@@ -91,7 +91,7 @@ class Idcf(GradientMethod):
     def check_task(self, task: Task) -> None:
         super().check_task(task)
         if task.user_features is None:
-            raise ValueError("it needs users' features, which --user-features gives")
+            raise ValueError("this method needs user features. Give them with --user-features")
 
     def setup(self) -> None:
         task = self.task

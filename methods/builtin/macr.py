@@ -17,7 +17,7 @@ class Macr(GradientMethod):
     """CE(s·g_i·g_u) + α·CE(g_i) + β·CE(g_u), with g_i = σ(w·b_i) and g_u = σ(v·a_u). It ranks by (s − c₀)·g_i·g_u."""
 
     name = "macr"
-    title = "Popularity's effect, subtracted"
+    title = "Subtracts the effect of popularity"
     protocols = ("implicit",)
     citation = """@inproceedings{wei2021macr,
       author = {Wei, T. and Feng, F. and Chen, J. and Wu, Z. and Yi, J. and He, X.},

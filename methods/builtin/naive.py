@@ -28,7 +28,7 @@ class MfOffset(Naive):
     """Plain MF plus one searched constant: a·b + c."""
 
     name = "mf-offset"
-    title = "Plain MF plus a searched constant"
+    title = "Plain MF plus a tuned constant"
     protocols = ("binary", "rating")
     only_backbone = "mf"
     resting_score: float = tune_resting_score()
@@ -39,7 +39,7 @@ class Pooled(Naive):
     """[Σ_O ℓ(s, y) + w·Σ_S ℓ(s + δ, y)] / (|O| + w·|S|): the plain model on the log and the sample S together."""
 
     name = "pooled"
-    title = "Plain model on log and random rows"
+    title = "Plain model on the log plus random rows"
     needs_sample = True
     protocols = ("binary", "rating")
     sample_weight: PositiveFloat = tune(3.0, low=0.1, high=100.0, log=True)  # w

@@ -36,7 +36,7 @@ class Constant(Method):
     """The log's mean label."""
 
     name = "constant"
-    title = "One value for every pair"
+    title = "The same score for every pair"
     protocols = ("binary", "rating", "implicit")
 
     def fit(self, task: Task) -> None:
@@ -84,7 +84,7 @@ class RandomRowsOnly(Bias):
     """The unbiased sample's mean plus damped user and item offsets. It never reads the log."""
 
     name = "random-rows-only"
-    title = "Offsets from the random rows alone"
+    title = "User and item offsets from random rows only"
     needs_sample = True
 
     def fit(self, task: Task) -> None:
@@ -97,7 +97,7 @@ class Popularity(Method):
     """The share of users who liked or clicked the item in the log."""
 
     name = "popularity"
-    title = "Most liked first"
+    title = "Most liked items first"
     protocols = ("binary", "implicit")
     citation = """@inproceedings{cremonesi2010topn,
       author = {Cremonesi, P. and Koren, Y. and Turrin, R.},

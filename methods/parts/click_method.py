@@ -23,7 +23,7 @@ class ClickMethod(GradientMethod):
         self.minimise(loss)
 
     def loss(self, batch: Batch) -> Tensor:
-        raise NotImplementedError("a ClickMethod states its own loss")
+        raise NotImplementedError("a ClickMethod must define its own loss")
 
     def unclicked(self, batch: Batch) -> Batch:
         """For each click, its user with an item that the user has not clicked, drawn uniformly."""

@@ -27,7 +27,8 @@ class PropensityModel(nn.Module):
         super().__init__()
         if estimator not in _ESTIMATORS:
             raise InputError(
-                f"it needs a propensity for every pair, so one of {', '.join(_ESTIMATORS)}: not {estimator}"
+                "this method needs a propensity for every pair, so the estimator must be one of "
+                f"{', '.join(_ESTIMATORS)}, not {estimator}"
             )
         log, n_pairs = task.log if rows is None else task.log.where(rows), task.n_users * task.n_items
         by_user, by_item = _offsets(estimator, log, task.n_users, task.n_items)

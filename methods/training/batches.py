@@ -40,7 +40,7 @@ def batches_of(task: Task, most_rows: int) -> list[Batch]:
 def sample_batch(task: Task, *, indexed: bool = False) -> Batch:
     """The unbiased sample, on the task's device. An `indexed` one is faster, but has no second derivatives."""
     if task.sample is None:
-        raise ValueError("only a method with needs_sample = True is given the unbiased sample")
+        raise ValueError("only a method with needs_sample = True is given random rows to train on")
     users, items = (torch.tensor(column, device=task.device) for column in (task.sample.users, task.sample.items))
     labels = torch.tensor(task.sample.labels, dtype=torch.get_default_dtype(), device=task.device)
     index = None

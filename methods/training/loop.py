@@ -115,7 +115,7 @@ class GradientMethod(Method):
     def minimise(self, loss: Tensor, *modules: nn.Module) -> None:
         """One Adam step of the modules named, while the others stay frozen; or of all, if none is named."""
         if any(module not in self._optimisers for module in modules):
-            raise ValueError("minimise takes modules that came from self.new_model or self.add")
+            raise ValueError("minimise accepts only modules that came from self.new_model or self.add")
         optimisers = [self._optimisers[module] for module in modules or self._optimisers]
         parameters = [parameter for adam in optimisers for parameter in adam.parameters]
         with sparse_gradients(parameters):

@@ -15,7 +15,9 @@ class PendingTerms:
 
     def add(self, name: str, value: Tensor | float) -> None:
         if name == VALIDATION:
-            raise ValueError(f"log_terms: '{VALIDATION}' is the name of the validation score's own curve")
+            raise ValueError(
+                f"log_terms: '{VALIDATION}' is reserved for the curve of the validation score. Choose another name"
+            )
         if isinstance(value, Tensor) and value.numel() != 1:
             raise ValueError(f"log_terms: '{name}' must be one number, not a tensor of shape {tuple(value.shape)}")
         self._values[name].append(value.detach().reshape(()) if isinstance(value, Tensor) else float(value))

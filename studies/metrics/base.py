@@ -116,5 +116,5 @@ class RowMetric(Metric):
 
 def _number(value: Any) -> float:
     if value is not None and np.ndim(value):
-        raise TypeError(f"it must give one number, not an array of shape {np.shape(value)}")
+        raise TypeError(f"the metric must return one number, not an array of shape {np.shape(value)}")
     return math.nan if value is None else float(value)

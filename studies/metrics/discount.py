@@ -25,13 +25,13 @@ class ExpectedDiscount(Metric):
     """For selection only: how much higher liked validation rows would stand in a test list than the others."""
 
     name = "discount@K"
-    title = "expected discount@K"
+    title = "NDCG@K proxy"
     follows_conventions = False
     weighs_rows = reads_rivals = True
 
     def value(self, rows: Predicted) -> float:
         """The mean of w·(y − b)·(f(q) − mean f). b is what the user's other rows say of y, and w stands for 1/IDCG."""
-        assert isinstance(rows, AmongRivals), "it needs more than the rows' own predictions"
+        assert isinstance(rows, AmongRivals), "this metric needs predictions for sampled items, as well as for the rows"
         low, high = rows.label_range
         y = (rows.labels - low) / (high - low)
         if not (prior := _PRIOR_ROWS * y.mean()):

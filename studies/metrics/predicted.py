@@ -72,7 +72,7 @@ class Predicted:
     def top(self, k: int) -> "Predicted":
         """Each user's `k` highest predictions, the highest first. Ties fall in a fixed random order."""
         if k < 1:
-            raise ValueError(f"top takes a k of 1 or more, not {k}")
+            raise ValueError(f"top needs a k of 1 or more, not {k}")
         tie_break = np.random.default_rng(self.users[0]).random(len(self))
         order = np.lexsort((tie_break, -self.predictions, self.users))
         ranks = np.arange(len(self)) - np.repeat(self.starts, self.sizes)

@@ -42,7 +42,7 @@ class Probe(Metric):
     yardstick_for: ClassVar[str] = ""  # the probe that this one is drawn beside
 
     def value(self, rows: Predicted) -> float:
-        raise TypeError("a probe needs more than predictions")
+        raise TypeError("a probe needs the trained model, and not only its predictions")
 
 
 class Inspector(Probe):

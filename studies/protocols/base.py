@@ -95,14 +95,19 @@ class Protocol:
         threshold = "the dataset's threshold" if self.positive_above is None else f"{self.positive_above:g}"
         if self.positive_above is None and self.positive_from_stars:
             threshold = f"{self.positive_from_stars - 0.5:g} stars, or above {threshold} on other scales"
-        budget = "the dataset's share" if self.budget is None else f"{100 * self.budget:g}%"
-        return f"{self.in_words(threshold)} Selects by {self.select_by}, on {budget} of the unbiased rows."
+        budget = "a share (set by the dataset)" if self.budget is None else f"{100 * self.budget:g}%"
+        return (
+            f"{self.in_words(threshold)} The tuning metric is {self.select_by}, "
+            f"measured on {budget} of the random rows."
+        )
 
     def in_words(self, threshold: str, standard_range: tuple[float, float] | None = None) -> str:
         gains = {"label": "the label itself", "positive": "1 for a positive, else 0", "exponential": "2^label − 1"}
         gain = "the 0/1 label" if self.feedback.binary_labels else gains[self.conventions.gain]
         if standard_range and not self.feedback.binary_labels:
-            gain += "; training and gains have the labels rescaled to run from {:g} to {:g}".format(*standard_range)
+            gain += "; for training and for NDCG gains, the labels are rescaled to run from {:g} to {:g}".format(
+                *standard_range
+            )
         rule = {
             "skip": "",
             "zero": "; a user without a positive scores 0",

@@ -134,7 +134,7 @@ class Splitter(ABC):
 
     def budget_in_words(self, dataset: Dataset) -> str:
         is_unbiased = rows_in_words(dataset) == "unbiased"
-        return "those validation rows" + (", which is itself a use of unbiased data" if is_unbiased else "")
+        return "those validation rows" + (" (so tuning itself uses random rows)" if is_unbiased else "")
 
     def log_validation_in_words(self) -> str:
         return f"a held-out {HELD_OUT_FOR_VALIDATION:.0%} of the log"

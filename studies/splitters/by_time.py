@@ -52,8 +52,8 @@ class ByTime(Splitter):
         times, counts = np.unique(dataset.history.times, return_counts=True)
         if len(times) < self.windows + 2:
             raise InputError(
-                f"{dataset.files[0]} has {len(times)} different times, and {self.windows} split(s) by time need "
-                f"{self.windows + 2}.{self.way_out_in_words()}"
+                f"{dataset.files[0]} has only {len(times)} different times, but {self.windows} split(s) by time need "
+                f"at least {self.windows + 2}.{self.way_out_in_words()}"
             )
         middles = (counts.cumsum() - counts / 2) / counts.sum()
         shares, turns = 1 - self._width * np.arange(self.windows, 0, -1), np.arange(self.windows)
@@ -66,10 +66,15 @@ class ByTime(Splitter):
 
     def in_words(self, dataset: Dataset) -> str:
         share = f"{100 * self._width:.3g}% of its rows"
-        rows = f"the last {share}" if self.windows == 1 else f"the next of {self.windows} windows, each {share}"
+        rows = (
+            f"the last {share}"
+            if self.windows == 1
+            else f"the next of {self.windows} time windows (each holds {share})"
+        )
         return (
-            "No row was shown at random. The log is split by time: a split trains on earlier rows, and tests on the "
-            f"new pairs in {rows}, {weights_in_words(dataset)}. They share the log's bias."
+            "No row was shown at random. The log is split by time: each split trains on earlier rows, and tests on "
+            f"the new pairs in {rows}. The test rows share the log's bias. "
+            f"They are scored {weights_in_words(dataset)}."
         )
 
     def budget_in_words(self, dataset: Dataset) -> str:

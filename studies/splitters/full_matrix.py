@@ -21,8 +21,8 @@ from mnar.studies.splitters.base import (
 
 _UNIFORM_TEST, _BUDGET = 0.1, 0.02  # as shares of the matrix
 SET_ASIDE_IN_WORDS = (
-    f"after setting aside {_UNIFORM_TEST:.0%} of the cells as a fixed test set and {_BUDGET:.0%} "
-    f"(at most {MOST_BUDGET_ROWS:,}) as the validation rows"
+    f"after setting aside {_UNIFORM_TEST:.0%} of its cells as a fixed test set and {_BUDGET:.0%} (at most "
+    f"{MOST_BUDGET_ROWS:,}) as the validation rows"
 )
 
 
@@ -70,7 +70,7 @@ class FullMatrix(Splitter):
         return training.set_aside(parts, draws)
 
     def in_words(self, dataset: Dataset) -> str:
-        return f"The log is drawn from the full matrix by the {self.exposure} exposure rule, {SET_ASIDE_IN_WORDS}."
+        return f"The log is drawn from the full matrix by the exposure rule '{self.exposure}', {SET_ASIDE_IN_WORDS}."
 
     def log_size(self, dataset: Dataset, training: TrainingRows) -> float:
         return self.ratio * len(training.shown(dataset.full_matrix, dataset))

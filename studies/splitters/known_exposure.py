@@ -45,9 +45,9 @@ class KnownExposure(Splitter):
 
     def in_words(self, dataset: Dataset) -> str:
         return (
-            f"The log is drawn from the full matrix with known propensities, {SET_ASIDE_IN_WORDS}. At strength s, "
-            "the highest label is 10^s times as likely to be logged as the lowest, or the most popular item as the "
-            "least, or both."
+            f"The log is drawn from the full matrix with known propensities, {SET_ASIDE_IN_WORDS}. At strength s, the "
+            "highest label is 10^s times as likely to be logged as the lowest, or the most popular item is 10^s times "
+            "as likely as the least popular, or both."
         )
 
     def log_size(self, dataset: Dataset, training: TrainingRows) -> float:

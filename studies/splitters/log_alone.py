@@ -29,7 +29,7 @@ class _TestsOnTheLog(Splitter):
         return f"another {HELD_OUT_FOR_VALIDATION:.0%} of the log"
 
     def held_out_in_words(self, dataset: Dataset) -> str:
-        return f"a held-out {HELD_OUT_FOR_TESTS:.0%} of the log, {weights_in_words(dataset)}"
+        return f"a held-out {HELD_OUT_FOR_TESTS:.0%} of the log, scored {weights_in_words(dataset)}"
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class LogAlone(_TestsOnTheLog):
 
     def in_words(self, dataset: Dataset) -> str:
         held_out = self.held_out_in_words(dataset)
-        return f"No row was shown at random. The test rows are {held_out}, and share the log's bias."
+        return f"No row was shown at random. The test rows are {held_out}. They share the log's bias."
 
     def budget_in_words(self, dataset: Dataset) -> str:
         return "the validation file"
@@ -59,12 +59,13 @@ class LogThenRandomRows(_TestsOnTheLog):
 
     def in_words(self, dataset: Dataset) -> str:
         held_out = self.held_out_in_words(dataset)
-        return f"Each model is scored on rows that are {held_out}, and then on every {rows_in_words(dataset)} test row."
+        rows = rows_in_words(dataset).replace("unbiased", "randomly shown")
+        return f"Each model is first tested on {held_out}. It is then tested on every {rows} test row."
 
     def tuning_in_words(self, *, on_log: bool, rows: str) -> str:
         return f"tuned on the log, with every {rows} row scored"
 
 
 def weights_in_words(dataset: Dataset) -> str:
-    weights = "from the items' popularity" if dataset.propensities is None else "the dataset's own"
-    return f"as they are and weighted by self-normalised inverse propensities ({weights})"
+    weights = "estimated from the items' popularity" if dataset.propensities is None else "the dataset's own"
+    return f"both unweighted and weighted by self-normalised inverse propensities ({weights})"

@@ -24,7 +24,7 @@ class RandomRows(Splitter):
     def in_words(self, dataset: Dataset) -> str:
         rows = rows_in_words(dataset).replace("unbiased", "randomly shown")
         if dataset.validation:
-            return "The validation rows are those of the validation file, and the test file is scored whole."
+            return "The validation rows are those of the validation file, and every row of the test file is scored."
         share = self._share(dataset)
         capped = f", capped at {MOST_BUDGET_ROWS:,}" if share * len(dataset.unbiased) > MOST_BUDGET_ROWS else ""
         return f"The validation rows are {100 * share:g}% of the {rows} rows{capped}, and the rest are the test rows."
@@ -44,7 +44,8 @@ class AllRandomRows(Splitter):
         return training.set_aside(parts, draws)
 
     def in_words(self, dataset: Dataset) -> str:
-        return f"Every {rows_in_words(dataset)} test row is scored, and none is trained or tuned on."
+        rows = rows_in_words(dataset).replace("unbiased", "randomly shown")
+        return f"Every {rows} test row is scored, and none is used for training or tuning."
 
     def tuning_in_words(self, *, on_log: bool, rows: str) -> str:
         return f"tuned on the log, with every {rows} row scored"

@@ -63,7 +63,7 @@ def test_ids_that_nearly_match(in_log, in_test, cause):
     log["item"], mangled = log["item"].map(in_log.format), test["item"].map(in_test.format)
     few = mangled.where(test["item"] == 7, test["item"].map(in_log.format))
     assert re.search(f"{(test['item'] == 7).sum()} of {len(test)}.*{cause}", warned(log, test.assign(item=few)))
-    with pytest.raises(InputError, match=f"No test item is in the log; all 60 users are.*{cause}"):
+    with pytest.raises(InputError, match=f"No test item is in the log, although all 60 test users are.*{cause}"):
         warned(log, test.assign(item=mangled))
 
 
@@ -90,7 +90,7 @@ def test_the_share_of_strangers_is_reported_and_warned_of_when_large(capsys):
     assert warned(log[log.user > 2], test) == ""
     new = test.user <= 2
     assert f"{new.sum()} of {len(test)} test rows ({new.mean():.1%}) have a user that" in capsys.readouterr().out
-    assert f"({(test.user < 30).mean():.1%}) have a user that the log lacks" in warned(log[log.user >= 30], test)
+    assert f"({(test.user < 30).mean():.1%}) have a user that is not in the log" in warned(log[log.user >= 30], test)
 
 
 def test_other_ways_for_ids_to_go_wrong():
@@ -100,16 +100,16 @@ def test_other_ways_for_ids_to_go_wrong():
     with pytest.raises(InputError, match="swapped"):
         warned(log, test.rename(columns={"user": "item", "item": "user"}))
     halves = log["item"].astype(str).where(log.user < 45, log["item"].astype(float).astype(str))
-    assert "of the log equal another if a final .0 is ignored" in warned(log.assign(item=halves), test)
+    assert "in the log would equal another id if a final .0 is ignored" in warned(log.assign(item=halves), test)
 
 
 def test_a_leak_far_above_chance():
     log, test = frames(n_users=300, n_items=900, log_rows=3000, test_rows=3000)
     leaked = pd.concat([test, log.sample(300, random_state=0)]).drop_duplicates(["user", "item"])
     share = len(leaked.merge(log, on=["user", "item"])) / len(leaked)
-    assert f"{share:.1%} of the test pairs are log rows" in warned(log, leaked)
-    assert "of the validation pairs are log rows" in warned(log, test[:1500], validation=leaked[1500:])
-    assert f"{len(log[::2]):,} pairs are taken out of the DataFrame train" in warned(log, log[::2])
+    assert f"{share:.1%} of the test pairs are also in the log" in warned(log, leaked)
+    assert "of the validation pairs are also in the log" in warned(log, test[:1500], validation=leaked[1500:])
+    assert f"{len(log[::2]):,} pairs are removed from the DataFrame train" in warned(log, log[::2])
 
 
 def test_active_users_overlap_more_by_chance():
@@ -124,7 +124,7 @@ def test_rows_of_the_log_do_not_pass_for_random_ones(seed):
     log = log.sample(frac=1, random_state=seed)
     assert "test rows do not look randomly shown: their items follow" in warned(log[1500:], log[:1500])
     assert "validation rows do not look randomly shown" in warned(log[1500:], test, validation=log[:1500])
-    assert "more selected than the log" in warned(test, log)
+    assert "concentrated on fewer items than the log" in warned(test, log)
     assert "randomly" not in warned(log[1500:], log[:1500], biased_test=True)
     popular = log["item"].value_counts().index[:50]
     assert warned(log, test[test["item"].isin(popular)]).count("do not look") == 0  # a pool of items is no selection
@@ -143,10 +143,10 @@ def test_rows_that_do_not_look_random_count_as_biased_unless_their_user_says_oth
 def test_users_with_nothing_to_rank():
     log, test = frames()
     many = test[(test.user >= 30) | (test.rating > 3)]
-    assert "and so nothing to rank" in warned(log, many)
+    assert "so they have nothing to rank" in warned(log, many)
     three = test.groupby("user").head(3)
     assert "Every method scores alike on Precision@5 and Recall@5," in warned(log, three)
-    with pytest.raises(InputError, match="any predictions get the same recall@5 on the validation rows"):
+    with pytest.raises(InputError, match="all predictions get the same recall@5 on the validation rows"):
         warned(log, three, protocol=DerivedProtocol(name="top", base="binary", select_by="recall@5"))
 
 

@@ -135,7 +135,7 @@ def test_surplus_ids_change_nothing_and_missing_ones_are_counted():
     data = read(pd.concat([TABLE, surplus]))
     assert (data.feature_digest, data.digest) == (read(TABLE).feature_digest, DATA.digest)
     assert data.new_item_ids.tolist() == list(map(str, range(50, 62))) and not data.new_item_features[:, :5].any()
-    assert "items that the data lacks: 12" in data.notes[-1]
+    assert "items that are not in the data: 12" in data.notes[-1]
     partial = read(TABLE[2:])
     assert "items without a row: 2" in partial.notes[-1] and not partial.warnings
     assert partial.item_features[0].tolist() == [0.5, 1] + [0] * 8
@@ -143,7 +143,10 @@ def test_surplus_ids_change_nothing_and_missing_ones_are_counted():
 
 def test_doubtful_tables_are_warned_of():
     padded = TABLE.assign(item_id=[f"{number:02}" for number in range(12)])
-    assert "2 would have one if leading zeros are ignored" in read(pd.concat([padded[:2], TABLE[2:]])).warnings[0]
+    assert (
+        "2 of them would have a row if leading zeros are ignored"
+        in read(pd.concat([padded[:2], TABLE[2:]])).warnings[0]
+    )
     stray = TABLE.assign(price=[*np.arange(11) / 3, "On request"])
     assert "such as 'On request' count as missing" in read(stray).warnings[0]
 
@@ -151,20 +154,20 @@ def test_doubtful_tables_are_warned_of():
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("user_id,age\n1,3\n2,4\n", "should hold items, but its ids are those of 'user_id'"),
+        ("user_id,age\n1,3\n2,4\n", "should hold items, but its column of ids is named 'user_id'"),
         ("item,size\nx,3\ny,4\n", "none of the data's items has a row"),
-        ("item,tag\n1,a\n2,a\n1,b\n", "line 4: the item '1' has an earlier row with other values"),
+        ("item,tag\n1,a\n2,a\n1,b\n", "line 4: the item '1' already has a row with different values"),
         ("item,size\n1,3\n,4\n", "line 3: the item id is missing"),
         ("item,size,size\n1,3,3\n", "two columns are named 'size'"),
         ("item,item_id,size\n1,3,3\n", "could each be the item id"),
         (",article,size\n0,3,a\n1,4,a\n", "column 1 and 'article' could each be the item id"),
         ("item,added\n1,01/02/2024\n2,02/01/2024\n", "column 'added': .* the day or the month could be first"),
-        ("item\n1\n2\n", "one or more of features"),
+        ("item\n1\n2\n", "one or more columns of features"),
         ("item,size\n", "a header but no rows"),
-        ("item,size\n1,3\n2,4,5\n", "line 3: 3 fields, but 2 columns"),
+        ("item,size\n1,3\n2,4,5\n", "line 3: this line has 3 fields, but the file has 2 columns"),
         (
             "item,shop\n" + "".join(f"{number},a\n" for number in range(12)),
-            r"no column can be a feature.\s+item.shop .* constant",
+            r"none of the columns can be used as a feature.\s+item.shop .* constant",
         ),
     ],
 )
@@ -175,7 +178,7 @@ def test_a_table_that_cannot_serve_is_refused_with_its_cause(content, cause):
 
 def test_a_table_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr("mnar.datasets.features.MOST_VALUES", 100)
-    with pytest.raises(InputError, match="more than 100 values"):
+    with pytest.raises(InputError, match="limit of 100 values"):
         read(TABLE)
 
 

@@ -14,7 +14,7 @@ from mnar.bench import predictions, refit, run
 from mnar.datasets.catalog import Catalog
 
 QUICK = ["--methods", "bias", "--protocol", "binary", "--trials", 2, "--seeds", 2, "--splits", 1]
-USUAL_SET = ("40 users × 30 items", "log: 320 pairs, 25.0% positive", "unbiased: 320 pairs, 29.1% positive")
+USUAL_SET = ("40 users × 30 items", "log: 320 pairs, 25.0% positive", "random rows: 320 pairs, 29.1% positive")
 
 
 def files(case, train="log", test="random"):
@@ -60,7 +60,7 @@ def test_one_test_row_per_user_names_no_leader_on_the_ranking_columns(fits, caps
     for text in every_format(capsys):
         assert "No test user has anything to rank" in text and "Read AUC" in text
         assert not re.search(r"the best NDCG|\*\*1\.000|textbf\{1\.000|<b>1\.000", text)
-    assert "the best AUC" in page() and "**0.875**" in page() and "selected by AUC" in page()
+    assert "the best AUC" in page() and "**0.875**" in page() and "chosen by AUC" in page()
 
 
 def test_a_test_file_that_contains_the_log_is_warned_of_wherever_its_table_goes(fits, capsys):
@@ -69,7 +69,7 @@ def test_a_test_file_that_contains_the_log_is_warned_of_wherever_its_table_goes(
     assert len(predictions("bias")) == 40
     for text in every_format(capsys):
         assert re.search(
-            r"(?i)warning.*88\.9\\?% of the test pairs are log rows, where chance gives 26\.7", text.replace("\\.", ".")
+            r"(?i)warning.*88\.9\\?% of the test pairs are also in the log, where 26\.7", text.replace("\\.", ".")
         )
     compiled(next(Path("runs/report/tables").glob("*.tex")).read_text())
 
@@ -90,7 +90,7 @@ def test_ids_that_lost_their_leading_zeros(capsys):
 def test_new_users_with_known_items(capsys):
     assert cli("run", *files("false-id-warning"), *QUICK, "--dry-run") == 0
     (warning,) = warnings_in(capsys.readouterr().err)
-    assert "No test user is in the log; all 30 items are" in warning
+    assert "No test user is in the log, although all 30 test items are" in warning
 
 
 @pytest.mark.parametrize("flags", [[], ["--positive-above", 0.5], ["--positive-above", 3, "--label-range", "0,5"]])
@@ -180,7 +180,7 @@ def test_item_lists(capsys):
 def test_positives_only(fits, capsys):
     assert cli("run", *files("positives-only"), "--methods", "ease", "--trials", 1, "--seeds", 1, "--splits", 1) == 0
     printed = capsys.readouterr()
-    assert "log: 80 pairs" in printed.out and "unbiased: 320 pairs, 29.1% positive" in printed.out
+    assert "log: 80 pairs" in printed.out and "random rows: 320 pairs, 29.1% positive" in printed.out
     assert set(pd.read_csv("runs/results.csv").protocol) == {"implicit"} and not warnings_in(printed.err)
 
 

@@ -72,7 +72,7 @@ def test_matrices_that_cannot_be_matched_or_have_no_gaps_are_refused():
         load(map(written, (log, test)), 'layout = "matrix"\npositive_above = 3')
     with pytest.raises(InputError, match="users without ids, so they cannot be matched"):
         load(map(written, (log, test[1:])), 'layout = "matrix"\nunrated = 0')
-    with pytest.raises(InputError, match="it is no matrix"):
+    with pytest.raises(InputError, match="is not a matrix"):
         load([rows(each).to_csv(index=False) for each in (log, test)], 'layout = "matrix"')
 
 
@@ -96,7 +96,7 @@ def test_item_lists_are_refused_until_they_are_described(line, length):
 
 
 def test_rows_are_not_item_lists():
-    with pytest.raises(InputError, match="has a line already"):
+    with pytest.raises(InputError, match="already has a line"):
         load([rows(each).to_csv(index=False) for each in ratings(0)], 'layout = "item-lists"')
 
 

@@ -43,7 +43,7 @@ def test_blend_gains_nothing_from_test_rows_in_the_validation_file(fits):
     log, random = frames()
     random = random.sample(frac=1, random_state=0)
     clean = run(train=log, test=random[:1000], validation=random[1000:], **QUICK, out="clean")
-    with pytest.warns(RuntimeWarning, match="validation pairs are test pairs"):
+    with pytest.warns(RuntimeWarning, match="validation pairs are also test pairs"):
         assert run(train=log, test=random[:1000], validation=random, **QUICK).equals(clean)
 
 
@@ -67,7 +67,7 @@ def test_random_rows_leave_a_full_export(share, seed):
 def test_blend_cannot_look_labels_up_in_a_full_export(fits):
     log, random = frames()
     clean = run(train=without(log, random), test=random, **QUICK, out="clean")
-    with pytest.warns(RuntimeWarning, match="of the test pairs are log rows"):
+    with pytest.warns(RuntimeWarning, match="of the test pairs are also in the log"):
         assert run(train=pd.concat([log, random.sample(frac=0.99, random_state=0)]), test=random, **QUICK).equals(clean)
 
 

@@ -120,7 +120,7 @@ def test_kuairand_keeps_the_latest_row_and_only_logged_users_and_videos(kind):
     dataset = load("kuairand-pure", KUAIRAND, kind)
     assert labels(dataset, dataset.log) == {"1 5": 0, "2 6": 1}
     assert labels(dataset, dataset.unbiased) == {"1 6": 1}
-    assert "2 unbiased rows dropped whose user or video" in " ".join(dataset.notes)
+    assert "2 random rows dropped whose user or video" in " ".join(dataset.notes)
 
 
 @any_packing

@@ -99,7 +99,7 @@ def test_true_and_false_are_1_and_0():
 def test_whatever_is_no_row_is_counted():
     text = "My log\n" + CLEAN + "\n# checked\nuser,item,rating\nbo,x,?\n"
     assert load(text, unrated="?").notes[0] == (
-        "log.csv: 4 rows; user = user, item = item, label = rating; passed over lines above the rows: 1, "
+        "log.csv: 4 rows; user = user, item = item, label = rating; skipped lines above the rows: 1, "
         "empty lines: 1, comments: 1, repeats of the header: 1, unrated rows: 1"
     )
 
@@ -142,23 +142,23 @@ def test_label_rules():
         (CLEAN + "bo,b,good\n", {}, "line 6: the label 'good' is not a number"),
         (CLEAN + "bo,b,nan\n", {}, "line 6: the label 'nan' is not a number"),
         (CLEAN + ",b,1\n", {}, "line 6: the user id is missing"),
-        (CLEAN + "bo,b,3,5\n", {}, "line 6: 4 fields, but 3 columns"),
-        (CLEAN + 'bo,"b,3\nbo,c,1\n', {}, "line 6: badly quoted"),
+        (CLEAN + "bo,b,3,5\n", {}, "line 6: .* 4 fields, but .* 3 columns"),
+        (CLEAN + 'bo,"b,3\nbo,c,1\n', {}, "line 6: the line is badly quoted"),
         (CLEAN + 'bo,b,"1,234"\n', {}, "line 6: .* thousands separator"),
-        (CLEAN + "bo,b,7\n", {}, "line 6: the label 7 is outside 1 to 5. Other scales must state a threshold"),
-        (CLEAN, {"label_range": (2, 9), "positive_above": 3}, "line 3: the label 1 is outside 2 to 9"),
+        (CLEAN + "bo,b,7\n", {}, "line 6: the label 7 is outside the range 1 to 5. .* with --positive-above"),
+        (CLEAN, {"label_range": (2, 9), "positive_above": 3}, "line 3: the label 1 is outside the range 2 to 9"),
         (CLEAN, {"positive_above": 5}, "threshold 5 does not divide"),
-        (CLEAN, {"label_range": (0, 10)}, "must state a threshold"),
+        (CLEAN, {"label_range": (0, 10)}, "set the threshold for a positive"),
         ("", {}, "log.csv: the file is empty"),
         ("user,item,rating\n", {}, "no rows"),
         ("user,item,rating,click\n1,1,1,1\n", {}, "line 1: the label column is ambiguous: 'rating' and 'click'"),
-        ("user,item,stuff\n1,1,1\n", {}, "line 1: no label column"),
+        ("user,item,stuff\n1,1,1\n", {}, "line 1: there is no label column"),
         ("who,what,grade\n1,1,1\n", {}, "line 1: .* --columns user=NAME,item=NAME,label=NAME"),
         ("1,2\n3,4\n", {}, "its items look like ratings. Expected three columns"),
         ("bo,c,2\nbo,d,4\n" + CLEAN, {}, "line 1: this looks like a row, but the header is on line 3"),
-        ('user,item,rating,note\na,1,5,"wide\na,2,4,\nb,1,3,27"\n', {}, "line 2: a quotation mark .* 2 more lines"),
-        ("user,item,rating\n1,7,4,5\n2,8,3,5\n3,9,2,5\n", {}, "line 2: 4 fields, but 3 columns"),
-        (CLEAN + "bo,b,99\n", {}, "If 99 stands for no rating, say unrated = 99"),
+        ('user,item,rating,note\na,1,5,"wide\na,2,4,\nb,1,3,27"\n', {}, "line 2: a quotation mark .* next 2 lines"),
+        ("user,item,rating\n1,7,4,5\n2,8,3,5\n3,9,2,5\n", {}, "line 2: .* 4 fields, but .* 3 columns"),
+        (CLEAN + "bo,b,99\n", {}, "If 99 stands for no rating, set unrated = 99"),
         (CLEAN, {"columns": {"label": 4}}, "no column 4. Positions run from 1 to 3"),
         (CLEAN, {"columns": {"label": "grade"}}, "no label column named 'grade' among user, item, rating"),
         ("1,2,3\n1,3,4\n", {"columns": {"label": "grade"}}, "no header with the columns grade"),
@@ -189,9 +189,9 @@ def test_bad_bytes_are_refused():
         "wide.csv": "UTF-16.*Save it as CSV in UTF-8",
         "cut.csv.gz": "cannot be read",
         "gap.parquet": "row 2",
-        "latin.csv": "line 5: not UTF-8",
+        "latin.csv": "line 5: the line is not UTF-8",
         "book.xlsx": "cannot be read",
-        "two.zip": "it holds 2 files",
+        "two.zip": "archive holds 2 files",
     }
     for name, message in messages.items():
         with pytest.raises(InputError, match=f"{name}.*{message}"):

@@ -51,7 +51,7 @@ def test_every_row_keeps_its_cells_and_its_line(separator, line_end):
 
 @pytest.mark.parametrize(
     ("line", "cause"),
-    [("u,,i,4,5", "5 fields, but 4 columns"), ("u\udce9,,i,4", "not UTF-8"), ('u,,i,"4', "quotation mark")],
+    [("u,,i,4,5", "5 fields, but .* 4 columns"), ("u\udce9,,i,4", "not UTF-8"), ('u,,i,"4', "quotation mark")],
 )
 def test_a_fault_far_down_names_its_line(line, cause):
     text, _ = made_up(np.random.default_rng(0), ",", "\n")

@@ -83,12 +83,12 @@ def test_days_keep_their_order(spell):
     ("times", "cause"),
     [
         (["01/02/2024", "03/04/2024"], "'01/02/2024', the day or the month could be first"),
-        (["13/02/2024", "02/14/2024"], "the day is first in '13/02/2024', but the month in '02/14/2024'"),
+        (["13/02/2024", "02/14/2024"], "the day is first in '13/02/2024', but the month is first in '02/14/2024'"),
         (["24-01-03", "24-01-29"], "the year could be first or last"),
         ([31012024, 1022024], "seem to end in their year"),
         (["2024-01-31", "2024-02-01", "2024-02-31", "2024-03-01"], "line 4: the time '2024-02-31' is"),
         (["2024-01-31", "2024-02-01", "", "2024-03-01"], "line 4: the time is missing"),
-        ([1_700_000_000] * 19 + [0], "line 21: the time '0' is not like the others"),
+        ([1_700_000_000] * 19 + [0], "line 21: the time '0' is not written like the others"),
     ],
 )
 def test_a_doubtful_time_is_refused_only_where_it_is_needed(times, cause):

@@ -31,14 +31,14 @@ def dry_run(capsys, case, *flags, status=0):
 @pytest.mark.parametrize("case", ["random-flag-reversed", "random-flag-by-value"])
 def test_a_value_marks_the_random_rows(capsys, case):
     out, err = dry_run(capsys, case, "log.csv", "--random-column", "personalized=0")
-    assert "log: 720 pairs" in out and "unbiased: 480 pairs" in out and not err
+    assert "log: 720 pairs" in out and "random rows: 480 pairs" in out and not err
     _, err = dry_run(capsys, case, "log.csv", "--random-column", "personalized=7", status=2)
-    assert "is never '7', but '" in err
+    assert "is never '7' (it holds '" in err
 
 
 def test_a_flag_that_is_not_true_in_the_random_rows(capsys):
     _, err = dry_run(capsys, "random-flag-reversed", "log.csv", "--random-column", "personalized")
-    assert "more selected than the log" in err and "--random-column NAME=0" in err
+    assert "concentrated on fewer items than the log" in err and "--random-column NAME=0" in err
     _, err = dry_run(capsys, "random-flag-by-value", "log.csv", "--random-column", "personalized", status=2)
     assert "line 2" in err and "--random-column NAME=VALUE" in err
 
@@ -88,12 +88,16 @@ def test_zeros_for_unseen_pairs(capsys):
 
 def test_counts_are_no_stars(capsys):
     _, err = dry_run(capsys, "counts-as-stars", "log.csv", "--columns", "label=quantity", status=2)
-    assert "'quantity' need not mean stars" in err and "--positive-above" in err and "label=none" in err
+    assert (
+        "'quantity' does not show that they are star ratings" in err
+        and "--positive-above" in err
+        and "label=none" in err
+    )
     assert "720 pairs, 100.0% positive" in dry_run(capsys, "counts-as-stars", "log.csv", "--columns", "label=none").out
     for name in ("Star Rating", "my grade", "review_score"):
         run(train=LOG.rename(columns={"rating": name}), columns={"label": name}, dry_run=True)
     for name in ("click", "rating_count", "restarts"):
-        with pytest.raises(InputError, match="need not mean stars"):
+        with pytest.raises(InputError, match="does not show that they are star ratings"):
             run(train=LOG.rename(columns={"rating": name}), columns={"label": name}, dry_run=True)
 
 
@@ -105,7 +109,7 @@ def test_one_id_in_two_spellings(capsys):
         (names.map(lambda name: unicodedata.normalize("NFD", name)), "accents"),
         (names.str.replace(" ", "\xa0"), "space"),
     ):
-        with pytest.warns(RuntimeWarning, match=f"item id.* equal another if .*{cause}"):
+        with pytest.warns(RuntimeWarning, match=f"item id.* equal another id if .*{cause}"):
             run(train=LOG.assign(item=names.where(LOG.user < 30, other)), dry_run=True)
 
 
@@ -130,7 +134,7 @@ def test_labels_as_words(capsys):
         out, _ = dry_run(capsys, "labels-as-words", "log.csv", *flags, "--positive-labels", "Cart., \uff50urchase")
         assert f"log: 720 pairs, {223 / 720:.1%} positive" in out and "negative labels: 'view'" in out
     _, err = dry_run(capsys, "labels-as-words", "log.csv", "--positive-labels", "cart,buy", status=2)
-    assert "No row has the positive label 'buy'. log.csv has 'view', 'cart', 'purchase'" in err
+    assert "No row has the positive label 'buy'. log.csv has the labels 'view', 'cart', 'purchase'" in err
 
 
 def test_a_purchase_after_views_is_positive_and_a_folder_says_it_all(fits):

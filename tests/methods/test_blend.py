@@ -87,7 +87,9 @@ def test_it_recovers_the_weights_planted_on_views_of_the_log(counts, mean_label)
     assert sum(task.worth.values()) == pytest.approx(1, abs=1e-3)
     assert sum(share for name, share in task.worth.items() if name.startswith("Item")) > 0.85
     if not counts * mean_label:
-        assert max(task.worth, key=task.worth.get) == ("Item: counts" if counts else "Item: mean label")
+        assert max(task.worth, key=task.worth.get) == (
+            "Item: numbers of rows, likes and dislikes" if counts else "Item: mean label"
+        )
 
 
 @pytest.mark.parametrize("protocol", Blend.protocols)
@@ -102,7 +104,10 @@ def test_two_dozen_random_rows_give_a_sound_model(protocol, seed):
 
 def test_too_few_rows_and_rows_of_one_class_are_refused():
     task = task_on(DATA, Blend, "binary")
-    for kept, cause in ((np.arange(len(task.sample)) < 19, "needs 20"), (task.sample.labels > 0, "all have the same")):
+    for kept, cause in (
+        (np.arange(len(task.sample)) < 19, "needs at least 20"),
+        (task.sample.labels > 0, "all have the same"),
+    ):
         with pytest.raises(ValueError, match=cause):
             fitted(replace(task, sample=task.sample.where(kept)))
 

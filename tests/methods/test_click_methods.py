@@ -94,7 +94,7 @@ def test_ease_is_a_ridge_regression_of_each_item_on_the_others(seed):
 def test_ease_refuses_past_its_limit():
     task = task_with(CLICKS)
     METHODS["ease"]().check_task(replace(task, n_items=MOST_ITEMS))
-    with pytest.raises(ValueError, match="its limit is 15,000 items, and this dataset has 15,001"):
+    with pytest.raises(ValueError, match="its limit is 15,000 items, but this dataset has 15,001"):
         METHODS["ease"]().check_task(replace(task, n_items=MOST_ITEMS + 1))
 
 

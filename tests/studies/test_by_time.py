@@ -109,7 +109,7 @@ def test_rows_of_one_time_stay_together(days):
         )
         seen.append(tested.max())
     assert seen[-1] == days - 1
-    with pytest.raises(InputError, match=r"has 6 different times.* need 7.*--split random"):
+    with pytest.raises(InputError, match=r"has only 6 different times.* need at least 7.*--split random"):
         split_of(made_up(3, times=6), 0)
 
 
@@ -122,7 +122,7 @@ def test_a_run_splits_by_time_unless_told_otherwise(fits, capsys):
         return tested.merge(rows, on=["user", "item"]).timestamp
 
     run(**given)
-    assert "held out of the log by its times" in capsys.readouterr().out
+    assert "held out of the log by time" in capsys.readouterr().out
     assert rows.timestamp.median() < times_tested(split=0).min() < times_tested(split=0).max() < times_tested().min()
     for split in (0, None):
         stored, model = predictions("bias", split=split), refit("bias", split=split)
@@ -130,16 +130,16 @@ def test_a_run_splits_by_time_unless_told_otherwise(fits, capsys):
         assert model.recommend(stored.user).astype({"user": int, "item": int}).merge(rows).empty
     run(**given, split="random", out="random")
     assert times_tested(out="random").min() < rows.timestamp.quantile(0.1)
-    with pytest.raises(InputError, match="only a log alone is split by time"):
+    with pytest.raises(InputError, match="test rows of its own, so it cannot be split by time"):
         run(**given | {"train": rows[:900]}, test=rows[900:], split="time")
-    with pytest.warns(RuntimeWarning, match="validation file selects in every window"):
+    with pytest.warns(RuntimeWarning, match="validation file is used .* in every time window"):
         run(**given | {"train": rows[:1200]}, validation=rows[1200:], dry_run=True)
 
 
 def test_the_flag_outranks_a_folders_split(capsys):
     write("shop/log.csv", made_up(6).to_csv(index=False))
     write("shop/dataset.toml", 'train = "log.csv"\nsplit = "random"\npositive_above = 50\ncolumns.label = "seconds"')
-    for flags, how in (([], "at random"), (["--split", "time"], "by its times")):
+    for flags, how in (([], "at random"), (["--split", "time"], "by time")):
         assert cli("run", "--datasets", "shop", "--methods", "bias", "--dry-run", *flags) == 0
         assert f"held out of the log {how}" in capsys.readouterr().out
 

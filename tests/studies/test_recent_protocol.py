@@ -79,11 +79,11 @@ def test_a_threshold_in_a_dataset_toml_gives_way_with_a_warning():
     two_files()
     write("mine/dataset.toml", 'train = "../log.csv"\ntest = "../random.csv"\npositive_above = 4')
     (warning,) = make_plan(Options("recent-papers", datasets=["mine"], methods=["naive"])).warnings
-    assert "positive above 2, and not above the 4 of its dataset.toml" in warning
+    assert "positive above 2, although the dataset.toml sets 4" in warning
 
 
 def test_scoring_all_rows_needs_validation_on_the_log():
-    with pytest.raises(InputError, match="'score_all' leaves no budget"):
+    with pytest.raises(InputError, match="'score_all' leaves no random rows for validation"):
         run(write("s.toml", '[[study]]\nname = "s"\nscore_all = true'), **SMALL)
 
 

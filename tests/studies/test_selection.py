@@ -90,7 +90,7 @@ def test_a_table_is_selected_by_what_it_ranks(keys, flags, selectors):
 
 
 def test_it_cannot_be_a_column():
-    with pytest.raises(InputError, match="discount@5 cannot score simulated: it only selects"):
+    with pytest.raises(InputError, match="discount@5 cannot score simulated: it is only a tuning metric"):
         run(**SMALL, metrics="discount@5")
 
 

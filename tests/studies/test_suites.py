@@ -109,7 +109,7 @@ def test_a_sweep_tunes_once_and_a_variant_tunes_afresh(fits):
     [
         ("trails = 3", "s.toml, study s: Unknown key 'trails'. Did you mean 'trials'"),
         ("trials = 'many'", "'trials' must be a whole number"),
-        ("seeds = 0", "seeds: it must be a whole number from 1"),
+        ("seeds = 0", "seeds: the value must be a whole number from 1"),
         ("methods = ['niave']", "Did you mean 'naive'"),
         ("metrics = ['ndcg']", "Did you mean 'ndcg@5'"),
         ("space = { dims = 3 }", "Did you mean 'dim'"),
@@ -117,7 +117,7 @@ def test_a_sweep_tunes_once_and_a_variant_tunes_afresh(fits):
         ("space = { lr = { low = 1, high = 0.1 } }", "must be below"),
         ("methods = ['dirl']\nsweep.bta = [1]", "Did you mean 'beta'"),
         ("variants.x = { method = 'dirl', alpha = 0 }", "Did you mean 'alpha"),
-        ("ratios = [1.5]", "between 0 and 1"),
+        ("ratios = [1.5]", "above 0 and at most 1"),
         ("protocols = 'binry'", "study s: Unknown protocol 'binry'. Did you mean 'binary'"),
         ("validation = 'logs'", "Did you mean 'log'"),
         ("space = { max_steps = 0 }", "'max_steps' must be greater than 0, not 0"),
@@ -133,7 +133,7 @@ def test_a_sweep_tunes_once_and_a_variant_tunes_afresh(fits):
         ("methods = ['dirl']\nsweep.beta = [nan]", "not nan"),
         ("variants.x = { method = 'escm2', form = 'drr' }", "'form' must be 'ips' or 'dr', not 'drr'"),
         ("variants.x = { method = 'ips', propensity = 'itme' }", "x cannot train on simulated: .*Did you mean 'item'"),
-        ("variants.x = { method = 'at', propensity = ['item', 'logged'] }", "this one has none"),
+        ("variants.x = { method = 'at', propensity = ['item', 'logged'] }", "this dataset has none"),
         ("methods = ['ips']\nsweep.propensity = ['naive-bayes']", "needs_sample"),
         ("space = { lightgcn.layers = -1 }", "'layers' must be greater than or equal to 0"),
         ("space = { lightgcn.layer = 1 }", "Did you mean 'lightgcn.layers'"),
@@ -156,10 +156,10 @@ def test_a_wrong_suite_is_refused(line, message):
         ("methods = []", "", "'methods' is an empty list"),
         ("backbones = []", "", "'backbones' is an empty list"),
         ("sweep.lr = []", "", "sweep.lr is an empty list"),
-        ("methods = ['ips']\nexclude = ['ips']", "", "'exclude' is ignored beside 'methods'"),
+        ("methods = ['ips']\nexclude = ['ips']", "", "'exclude' is ignored when 'methods' is set"),
         ("exposure = 'uniform'", "", "'exposure' is ignored without 'ratios'"),
         ("space = { lightgcn.layers = 1 }", "", "no row has that backbone"),
-        ("[[protocol]]\nname = 'p'\nbase = 'binary'", "", "no study has the protocol p"),
+        ("[[protocol]]\nname = 'p'\nbase = 'binary'", "", "the protocol p is not used"),
         ("[[protocol]]\nname = 'p'\nbase = 'binary'\ngain = 'exponential'", "--protocol=p", "'gain' is ignored"),
         ("keep_methods = true", "--methods=ips", "--methods is ignored"),
         ("", "--debug --time-limit=1", "--time-limit is ignored"),
@@ -178,7 +178,7 @@ def test_a_built_in_suite_gets_no_warning(suite):
 
 
 def test_the_suite_of_logged_propensities_refuses_a_dataset_without_any():
-    with pytest.raises(InputError, match="the dataset's own propensities, and this one has none"):
+    with pytest.raises(InputError, match="the dataset's own propensities, but this dataset has none"):
         make_plan(Options("logged-propensities", datasets=["simulated"]))
 
 
