@@ -265,7 +265,7 @@ def _named_files(scores: Any) -> tuple[tuple[str, Any], ...]:
     if isinstance(scores, Mapping):
         return tuple(scores.items())
     if hasattr(scores, "columns"):
-        raise InputError("scores takes a name for each DataFrame, as in scores={'production': frame}.")
+        raise InputError("scores needs a name for each DataFrame, as in scores={'production': frame}.")
     return tuple(name_and_file(str(each)) for each in _listed(scores))
 
 

@@ -25,16 +25,21 @@ def export_dataset(options: Options, to: Path, warn: Callable[[str], None]) -> N
     (table,) = plan.tables
     dataset, numbers = table.dataset, range(table.study.splits)
     if dataset.is_log_alone:
-        raise InputError(f"{dataset.name} has no randomly shown rows, so its whole log would give away its test rows.")
+        raise InputError(
+            f"{dataset.name} cannot be exported, since it has no randomly shown rows. "
+            "Its test rows are held out of the log, so exporting the log would reveal them."
+        )
     splits = [make_split(dataset, replace(table.identity.split, number=number, binarised=False)) for number in numbers]
     frames = {"log.csv": _labelled(dataset, splits[0].log)}
     frames |= {f"validation-{number}.csv": _labelled(dataset, splits[number].selection.rows) for number in numbers}
     frames["pairs.csv"] = pd.concat(_ids(dataset, pairs_to_score([table], [n])).assign(split=n) for n in numbers)
     if to.exists() and not to.is_dir():
-        raise InputError(f"--to takes a folder, and {to} is a file.")
+        raise InputError(f"--to needs a folder, but {to} is a file.")
     require_safe_to_write([to / name for name in frames], plan.files(), "Choose another --to.")
     if taken := [to / name for name, frame in frames.items() if _holds_other_rows(to / name, frame)]:
-        raise InputError(f"{taken[0]} is already there, and would be lost. Choose another --to, or remove it.")
+        raise InputError(
+            f"{taken[0]} already exists, and would be overwritten. Choose another --to, or remove that file."
+        )
     for name, frame in frames.items():
         write_pairs(to / name, [frame], warn)
         print(f"{to / name}: {len(frame):,} rows")
@@ -65,7 +70,7 @@ def _next_steps(table: PlannedTable, options: Options, pairs: Path) -> str:
         command.append(shlex.join(["--data-dir", str(options.data_dir)]))
     return (
         f"A label above {table.dataset.positive_above:g} is a like. For each split, train on the log and tune on that "
-        f"split's validation file alone, since the others hold its test rows.\n"
+        f"split's validation file only, since the other validation files hold some of its test rows.\n"
         f"Add a column named score to {pairs.name}, with each split's rows scored by that split's model. Then run:\n"
         f"  {' '.join(command)}"
     )

@@ -45,7 +45,7 @@ def _methods(components: "Components") -> Lines:
     for name, method in sorted(components.methods.items()):
         sentences = [components.methods.summary(name)]
         if method.needs_sample:
-            sentences.append("Trains on unbiased rows.")
+            sentences.append("Trains on random rows.")
         if method.reconstructed:
             sentences.append("Reconstructed.")
         yield name, ", ".join(method.protocols), " ".join(sentences)

@@ -72,23 +72,26 @@ class Options:
         if self.time_limit is not None and not 0 < self.time_limit < math.inf:
             raise InputError("--time-limit must be a positive number of seconds.")
         if self.label_range is not None and len(self.label_range) != 2:
-            raise InputError("--label-range takes two numbers, such as 0,10.")
+            raise InputError("--label-range needs two numbers, such as 0,10.")
         if self.test is not None and self.random_column is not None:
-            raise InputError("--random-column takes the place of --test, so give only one of them.")
+            raise InputError("--random-column replaces --test, so give only one of them.")
         if self.split not in (None, "random", "time"):
             raise unknown("split", str(self.split), ("random", "time"))
         if self.positive_labels is not None and not self.positive_labels:
             raise InputError("--positive-labels needs at least one label.")
         if self.positive_labels and (self.positive_above is not None or self.label_range):
-            raise InputError("--positive-labels makes labels of 0 and 1: drop --positive-above and --label-range.")
+            raise InputError(
+                "--positive-labels turns the labels into 0 and 1, so it cannot be used with --positive-above or "
+                "--label-range."
+            )
         if len(dict(self.scores)) < len(self.scores):
-            raise InputError("Each --scores needs a name of its own.")
+            raise InputError("Two --scores have the same name. Give each its own name.")
 
     def require_train_for_its_flags(self) -> None:
         for name in _ABOUT_OWN_DATA:
             is_about_scores = name == "columns" and list(self.columns or ()) == ["score"]
             if getattr(self, name) is not getattr(Options, name) and not self.has_own_data and not is_about_scores:
-                raise InputError(f"{_flag(name)} and --train go together.")
+                raise InputError(f"{_flag(name)} describes your own data, so it needs --train too.")
 
     @property
     def has_own_data(self) -> bool:
@@ -142,7 +145,7 @@ def columns_in(text: str) -> dict[str, str | int]:
     entries = [[side.strip() for side in entry.split("=", 1)] for entry in text.split(",") if entry.strip()]
     columns = {entry[0].lower(): name_or_position(entry[-1]) for entry in entries if len(entry) == 2}
     if not columns or len(columns) < len(entries):
-        raise InputError(f"--columns takes each role once, as in user=A,item=B,label=C, not '{text}'.")
+        raise InputError(f"--columns must name each role once, as in user=A,item=B,label=C, not '{text}'.")
     return columns
 
 
@@ -155,7 +158,7 @@ def name_and_file(text: str) -> tuple[str, Path]:
     """From the form NAME=FILE."""
     name, _, file = (side.strip() for side in text.partition("="))
     if not name or not file:
-        raise InputError(f"--scores takes a name and a file, as in production=scores.csv, not '{text}'.")
+        raise InputError(f"--scores needs a name and a file, as in production=scores.csv, not '{text}'.")
     return name, Path(file).expanduser()
 
 

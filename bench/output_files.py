@@ -16,6 +16,7 @@ import pyarrow.parquet
 from mnar.datasets.errors import InputError
 from mnar.datasets.spellings import LIKE_A_FORMULA
 from mnar.reports.formats.saving import drafted
+from mnar.reports.numbers import counted
 
 _ENDINGS = (".csv", ".parquet", ".pq")
 _IDS = ("user", "item")
@@ -23,7 +24,7 @@ _IDS = ("user", "item")
 
 def require_table_file(path: Path) -> None:
     if path.suffix.lower() not in _ENDINGS:
-        raise InputError(f"{path}: its ending says how it is written, so it must be .csv or .parquet.")
+        raise InputError(f"{path}: the file name must end in .csv or .parquet, which sets the format.")
 
 
 @contextmanager
@@ -52,8 +53,8 @@ def write_pairs(path: Path, parts: Iterable[pd.DataFrame], warn: Callable[[str],
                     writer.write_table(table)
     if guarded:
         warn(
-            f"{path}: {len(guarded):,} id(s), such as {min(guarded)!r}, have an apostrophe put before them, since a "
-            "spreadsheet would run them as formulas. To keep every id as it is, write a Parquet file (.parquet)."
+            f"{path}: an apostrophe was put before {counted(len(guarded), 'id')}, such as {min(guarded)!r}, that a "
+            "spreadsheet would run as a formula. To keep every id as it is, write a Parquet file (.parquet)."
         )
 
 

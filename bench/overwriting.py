@@ -17,9 +17,9 @@ def require_safe_to_write(outputs: Iterable[Path], inputs: Iterable[Path], way_o
     inputs = list(inputs)
     for output in outputs:
         if output.exists() and not output.is_file():
-            raise InputError(f"{output} is a folder or a device, where a file would be written. {way_out}")
+            raise InputError(f"{output} is a folder or a device, so a file cannot be written there. {way_out}")
         if any(_are_one_file(output, each) for each in inputs):
-            raise InputError(f"{output} is an input of this command, and would be lost. {way_out}")
+            raise InputError(f"{output} is an input of this command, and would be overwritten. {way_out}")
 
 
 def require_safe_to_run_into(out: Path, inputs: Iterable[Path]) -> None:
@@ -29,7 +29,7 @@ def require_safe_to_run_into(out: Path, inputs: Iterable[Path]) -> None:
     require_safe_to_write([*reports, out / opening.FILE_NAME, out / error_log.FILE_NAME], inputs, way_out)
     existing = [file for file in reports if file.exists()]
     if existing and not _holds_a_run(out):
-        raise InputError(f"{existing[0]} is not from a run, and this run would replace it. {way_out}")
+        raise InputError(f"{existing[0]} was not written by a run, and this run would overwrite it. {way_out}")
 
 
 def _are_one_file(first: Path, second: Path) -> bool:

@@ -38,7 +38,9 @@ from mnar.bench.store.records import SearchRecord
 from mnar.datasets.catalog import BUILT_IN
 from mnar.datasets.errors import InputError
 from mnar.reports.naming import runs_in_words
+from mnar.reports.numbers import counted
 from mnar.reports.results import ResultTable
+from mnar.reports.schema import NO_BACKBONE, setting_in_words
 from mnar.studies.cells import PlannedCell
 from mnar.studies.wording import protocol_in_words
 
@@ -67,7 +69,9 @@ def execute(options: Options, data: RunData, warn: Callable[[str], None]) -> Run
         warn(warning)
     if pairs_file:
         count = write_pairs_to_score(plan.tables, pairs_file, warn)
-        print(f"Wrote {count:,} pairs to {pairs_file}. Add a column named score, and run with --scores NAME=FILE.")
+        print(
+            f"Wrote {count:,} pairs to {pairs_file}. Add a column named score, then run again with --scores NAME=FILE."
+        )
         return RunOutcome([], [], [])
     log = ErrorLog(out, echo=options.debug)
     for_gpu = {table for table in plan.tables if wants_gpu(table, options.device)}
@@ -91,13 +95,13 @@ def execute(options: Options, data: RunData, warn: Callable[[str], None]) -> Run
         workers = pool.size()
     own = {table.name for table in plan.tables}
     print(
-        f"Trained {progress.trained:,} fits in {time.monotonic() - started:,.1f} s; "
-        f"fitting and scoring took {progress.worker_seconds:,.1f} s over {workers} worker(s)."
+        f"Ran {counted(progress.trained, 'fit')} in {time.monotonic() - started:,.1f} s. "
+        f"Training and scoring took a total of {progress.worker_seconds:,.1f} s on {counted(workers, 'worker')}."
     )
     results = write_report(out, shown=own)
     if log.entries:
-        advice = "" if options.debug else " With --debug, fits run in this process, and breakpoint() works."
-        print(f"{log.entries:,} error(s), with their tracebacks, are in {log.file}.{advice}")
+        advice = "" if options.debug else " Add --debug to run the fits in this process, where breakpoint() works."
+        print(f"The run had {counted(log.entries, 'error')}. The tracebacks are in {log.file}.{advice}")
     return RunOutcome(results.tables, [table for table in results.tables if table.name in own], recorder.failures)
 
 
@@ -134,7 +138,7 @@ def _pool(options: Options, device: str, warn: Callable[[str], None]) -> Pool:
     try:
         from mnar.bench.execution.cluster import ClusterPool
     except ImportError:
-        raise InputError("--scheduler needs Dask: install mnar-bench with its extra 'cluster'.") from None
+        raise InputError("--scheduler needs Dask. Install mnar-bench with its 'cluster' extra.") from None
     return ClusterPool(options.scheduler, device, options.time_limit)
 
 
@@ -178,26 +182,42 @@ def _print_work(plan: Plan, jobs: list[Job], orchestrator: Orchestrator, *, each
                 stored[cell] += min(orchestrator.fits_done(job), job.trials + table.study.seeds)
         for table in plan.tables:
             runs = runs_in_words(table.study.trials, table.study.seeds, table.study.splits)
-            print(f"{table.study.name} on {plan.data_of(table)}: {runs}. {protocol_in_words(table)}")
+            print(f"Study {table.study.name} on {plan.data_of(table)}: {runs}. {protocol_in_words(table)}")
             for cell in table.cells:
-                print(f"  {describe(table, cell)}: {needed[cell]} fits, {stored[cell]} stored")
+                print(f"  {_row_in_words(cell)}: {counted(needed[cell], 'fit')}, {stored[cell]:,} already stored")
         if searches := [job for job in jobs if not job.cells]:
             done = sum(map(orchestrator.fits_done, searches))
-            print(f"  searches of the backbones alone: {sum(job.size for job in searches)} fits, {done} stored")
+            print(
+                "Each backbone is first tuned without debiasing, to give the methods' searches a starting point: "
+                f"{counted(sum(job.size for job in searches), 'fit')}, {done:,} already stored."
+            )
     cells, fits = sum(len(table.cells) for table in plan.tables), sum(job.size for job in jobs)
     left = orchestrator.fits_left().total()
-    print(f"{cells:,} cells, {fits:,} fits: {fits - left:,} stored, {left:,} to run.", flush=True)
+    print(
+        f"This run needs {counted(fits, 'model fit')} for {counted(cells, 'row')} of results: "
+        f"{fits - left:,} already stored, {left:,} to run.",
+        flush=True,
+    )
+
+
+def _row_in_words(cell: PlannedCell) -> str:
+    """Name a row under its table's heading, as in "ips on mf"."""
+    name = cell.name if cell.backbone == NO_BACKBONE else f"{cell.name} on {cell.backbone}"
+    setting = setting_in_words(cell.data_values | cell.swept_values)
+    return f"{name} ({setting})" if setting else name
 
 
 def _print_expected_time(jobs: list[Job], orchestrator: Orchestrator, workers: int, *, may_reuse: bool) -> None:
     """Print the time that the fits will take, and before a long run, whether published searches could shorten it."""
     left = {job: job.size - orchestrator.fits_done(job) for job in jobs}
     seconds = expected_seconds(left, workers)
-    print(f"Expect roughly {duration_in_words(seconds)} of fitting on {workers} CPU core(s).", flush=True)
+    print(f"Expect roughly {duration_in_words(seconds)} of training on {counted(workers, 'CPU core')}.", flush=True)
     if may_reuse and seconds > _SECONDS_OF_A_LONG_RUN:
         searching = [job for job in jobs if job.cells and orchestrator.fits_done(job) < job.trials]
         published = published_search_keys()
         if count := sum(job.identity.search.key in published for job in searching):
             print(
-                f"Add --tuned published to skip {count:,} of the {len(searching):,} searches that are left.", flush=True
+                f"Add --tuned published to skip {count:,} of the {len(searching):,} searches that are left. "
+                "It reuses the parameters of the published leaderboards.",
+                flush=True,
             )

@@ -54,7 +54,10 @@ def check_file(file: Path) -> bool:
     for each in found:
         print("\n".join(each.problems) or f"{each.name} passes all checks ({'; '.join(each.cases)}).")
         if not each.problems and each.ignores_seed:
-            print("Note: every seed gives the same predictions. If it draws random numbers, seed them with task.seed.")
+            print(
+                "Note: every seed gives the same predictions. "
+                "If the method draws random numbers, seed them with task.seed."
+            )
     return not any(each.problems for each in found)
 
 
@@ -127,7 +130,7 @@ def _check_metric(metric: Metric, protocol: Protocol, _other_seed: bool) -> bool
     if first["all"].value is None:
         raise _Problem("is undefined for random predictions on simulated data")
     if first != second:
-        raise _Problem("gives the same predictions another score each time")
+        raise _Problem("is not repeatable: it gave the same predictions two different scores")
     return False
 
 
@@ -150,7 +153,9 @@ def _check_training(
 
     first = predictions(1)
     if not np.array_equal(first, predictions(1)):
-        raise _Problem("ignores its seed: the same seed gave other predictions. Draw from task.seed")
+        raise _Problem(
+            "ignores its seed: the same seed gave different predictions. Seed all random numbers with task.seed"
+        )
     return other_seed and not np.array_equal(first, predictions(2))
 
 

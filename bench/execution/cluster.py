@@ -150,7 +150,7 @@ class ClusterPool:
             waited = time.monotonic() - started
             if self._paused and waited > _SECONDS_ALL_PAUSED:
                 raise InputError(
-                    f"Every worker has been paused for {_SECONDS_ALL_PAUSED} s, for want of memory. "
+                    f"Every worker has been paused for {_SECONDS_ALL_PAUSED} s, because memory is short. "
                     "Restart them with a higher --memory-limit. Finished fits are kept."
                 )
             if waited > _SECONDS_WITHOUT_WORKERS:
@@ -163,5 +163,5 @@ class ClusterPool:
         if not any(self._client.run(gpu_fault, 0).values()):
             return "cuda"
         if device == "cuda":
-            raise InputError("--device cuda was asked for, but a worker of the cluster has no CUDA device that works.")
+            raise InputError("--device cuda was asked for, but a worker of the cluster has no working CUDA device.")
         return "cpu"

@@ -71,7 +71,7 @@ def _gpu_faults_elsewhere() -> list[str]:
         with safe_import_path(), ProcessPoolExecutor(max_workers=1) as executor:
             return list(executor.map(gpu_fault, indices))
     except BrokenExecutor:
-        return ["trying it crashed the process" for _ in indices]
+        return ["a test computation on it crashed" for _ in indices]
 
 
 def hardware(device_type: str = "cpu") -> str:

@@ -47,7 +47,10 @@ _imported_digest, _imported_version = cache(installed_digest), cache(version_of.
 def perform(fit: FitIdentity, code: FitCode, dataset: Dataset, device: str) -> FitOutput:
     """Whatever the user's code raises becomes a result."""
     if module := differing_module(code):
-        cause = f"a worker has another version of {module}: it was edited since, or is installed differently there"
+        cause = (
+            f"a worker has another version of {module}. "
+            "That module was edited during the run, or is installed differently on the worker"
+        )
         return failure(fit, "lost", cause)
     try:
         output = _fit(fit, code, dataset, device)
@@ -77,7 +80,7 @@ def _failed(fit: FitIdentity, code: FitCode, error: BaseException) -> FitOutput:
     if isinstance(error, torch.OutOfMemoryError) or _GPU_IS_FULL.search(message):
         return replace(out_of_memory, gpu_fault="no room")
     if _GPU_IS_TAKEN.search(message):
-        cause = "another process holds the GPU, which admits one at a time"
+        cause = "another process holds the GPU, which allows only one process at a time"
         return replace(failure(fit, "lost", cause, trace), gpu_fault="no room")
     cause = explain(error, files_of(each for each in code.classes if each is code.method or each.watched_files))
     if _GPU_IS_UNUSABLE.search(message):

@@ -73,5 +73,5 @@ class FitRequest:
     def cut_short(self, seconds: float, limit: float | None) -> FitOutput:
         """The output of a fit whose worker ended after `seconds` without an answer."""
         if limit and seconds >= limit:
-            return failure(self.fit, "timeout", f"a fit outran the time limit of {limit:g} s")
-        return failure(self.fit, "lost", "its worker died twice: a crash, or too little memory")
+            return failure(self.fit, "timeout", f"a fit exceeded the time limit of {limit:g} s")
+        return failure(self.fit, "lost", "a fit's worker died twice, from a crash or from too little memory")

@@ -10,6 +10,7 @@ from mnar.bench.planning.jobs import Job
 from mnar.bench.planning.released_trials import namesakes, released_searches
 from mnar.bench.planning.trials_file import PastSearch, TrialsFile
 from mnar.reports.naming import listed, splits_in_words
+from mnar.reports.numbers import counted
 from mnar.reports.schema import setting_in_words
 from mnar.studies.cells import PlannedCell, PlannedTable
 
@@ -40,10 +41,10 @@ def borrow(
     for job, search in lent.items():
         job.take(_chosen(search), file.name)
 
-    lines = [f"{len(lent):,} of the {len(wanting):,} searches that the store lacks are taken from {file.name}."]
+    lines = [f"Reusing parameters from {file.name} for {len(lent):,} of the {len(wanting):,} searches that are left."]
     warnings = []
     if wanting and not lent:
-        warnings.append(f"--tuned has no effect: no search of {file.name} matches this run's.")
+        warnings.append(f"--tuned has no effect, since no search in {file.name} matches one that this run needs.")
     unsure = {
         cell.name
         for job, search in lent.items()
@@ -51,7 +52,10 @@ def borrow(
         if not search.key and (job.identity.search.users_code or cell.name in table.study.extra_rows)
     }
     if unsure:
-        warnings.append(f"{file.name} has parameters for {listed(sorted(unsure))}, but does not say for which code.")
+        warnings.append(
+            f"{file.name} has parameters for {listed(sorted(unsure))}, "
+            "but does not say which code they were tuned with. They are reused anyway."
+        )
     return Borrowing(
         [job for job in jobs if job.cells or job.followers], [*lines, *_reasons(refused, file, data_of)], warnings
     )
@@ -68,34 +72,37 @@ def _searches_of(job: Job, file: TrialsFile) -> list[PastSearch]:
 def fault_of(search: PastSearch, job: Job) -> str:
     """Why the lines of the right search cannot be trusted, if they cannot."""
     if sorted(search.trials) != list(range(job.trials)):
-        return f"it has {len(search.trials)} of its {job.trials} trials there"
+        return f"the recorded search has {len(search.trials)} of its {job.trials} trials"
     if not all(map(job.setup.allows, search.trials.values())):
-        return "a trial there has parameters outside its space"
+        return "a recorded trial has parameters outside the search space"
     if search.chosen is None:
-        return "no trial was chosen there"
+        return "no trial is marked as chosen"
     if len(search.scores) < len(search.trials):
-        return "a trial there has no score, so the choice cannot be checked"
+        return "a recorded trial has no score, so the choice of the best trial cannot be checked"
     if not -math.inf < search.scores[search.chosen] == max(search.scores.values()):
-        return "the trial chosen there is not the best one on the validation rows"
+        return "the trial marked as chosen is not the best one on the validation rows"
     return ""
 
 
 def _why_absent(job: Job, table: PlannedTable, cell: PlannedCell, file: TrialsFile) -> str:
     """A key only says that no search is the same. The nearest one's names may say how it differs."""
     if file.is_published and job.identity.search.users_code:
-        return "it is not a built-in method"
+        return "the published searches cover only built-in code, and this search uses your own"
     alike = namesakes(file, cell)
     if not alike:
-        return "no row there has its name, backbone and setting"
+        return f"no search in {file.name} has the same method, backbone and setting"
     if not (alike := [each for each in alike if each.cell.dataset == table.dataset.name]):
-        return "it was tuned there on other data"
+        return f"the search in {file.name} used other data"
     if all(each.cell.protocol != table.protocol.name for each in alike):
-        return f"it was tuned there under another protocol, {alike[0].cell.protocol}"
+        return f"the search in {file.name} used another protocol, {alike[0].cell.protocol}"
     if not (alike := [each for each in alike if (each.cell.protocol, each.split) == (table.protocol.name, job.split)]):
-        return "that split was not run there"
+        return f"no search in {file.name} used the same split"
     if all(len(each.trials) != job.trials for each in alike):
-        return f"its search there had {len(alike[0].trials)} trials, not {job.trials}"
-    return "the data, the protocol's settings, the validation rows, the search space or a plugin's code differ"
+        return f"the search in {file.name} had {counted(len(alike[0].trials), 'trial')}, not {job.trials}"
+    return (
+        f"the search in {file.name} differs in its data, protocol settings, validation rows, "
+        "search space or plugin code"
+    )
 
 
 def _chosen(search: PastSearch) -> dict[str, Any]:
@@ -126,7 +133,8 @@ def _reasons(refused: dict[Job, str], file: TrialsFile, data_of: Callable[[Plann
         some = f", {splits_in_words(its_splits)}" if len(its_splits) < table.study.splits else ""
         rows[table, reason, some].append(f"{cell.name} ({details})" if details else cell.name)
     return [
-        f"  Searched in {table.study.name} on {data_of(table)}, {table.protocol.name}{some}: "
+        f"  Still to be tuned in the study {table.study.name} on {data_of(table)}, "
+        f"protocol {table.protocol.name}{some}: "
         f"{', '.join(dict.fromkeys(names))}. Cause: {reason}."
         for (table, reason, some), names in rows.items()
     ]

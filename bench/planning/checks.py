@@ -96,12 +96,12 @@ def _is_blind(metric: Metric, table: PlannedTable, split: Split, loaded: LoadedC
 
 
 def _check_selector(table: PlannedTable, judge: Judge, loaded: LoadedCode) -> None:
-    what = f"{table.dataset.name}, {table.protocol.name} protocol: trials cannot be selected"
+    what = f"{table.dataset.name}, {table.protocol.name} protocol: the best trial cannot be chosen"
     with _refusing(what, [loaded.packed(type(table.selector))]):
         split = _for_a_first_look(judge.split, table.selector, [judge.split.selection])
         replace(judge, split=split).score(lambda users, _: guess(split, users))
         if is_blind(table.selector, split, split.selection, judge.conventions):
-            raise InputError(f"any predictions get the same {table.selector.full_name} on the validation rows.")
+            raise InputError(f"all predictions get the same {table.selector.full_name} on the validation rows.")
 
 
 def _check_metrics(table: PlannedTable, split: Split, loaded: LoadedCode) -> list[str]:
@@ -109,12 +109,12 @@ def _check_metrics(table: PlannedTable, split: Split, loaded: LoadedCode) -> lis
     for metric in table.metrics:
         with _refusing(f"{metric.full_name} cannot score {name}", [loaded.packed(type(metric))]):
             if metric.reads_rivals:
-                raise InputError("it only selects, as a protocol's select_by. Show ndcg@K.")
+                raise InputError("it is only a tuning metric, for a protocol's select_by. Show ndcg@K instead.")
             if isinstance(metric, TrueMse) and split.truth is None:
                 raise InputError("it needs a study with 'strengths', whose logs have known propensities.")
             if isinstance(metric, Probe):
                 if table.ranks_catalogue or table.protocol.feedback.clicks_only:
-                    raise InputError("a probe needs labels on both the log and the test rows.")
+                    raise InputError("this metric is a probe, which needs labels on both the log and the test rows.")
             elif metric.reads_top_lists:
                 listed_users(split, metric.k)  # this raises if the lists would be too long
             elif metric.full_name not in ALWAYS_SCORED or table.ranks_catalogue:
@@ -153,8 +153,8 @@ def _check_methods(
 def _check_method(table: PlannedTable, cell: PlannedCell, judge: Judge, loaded: LoadedCode) -> None:
     setup, what = cell.entrant.setup, f"{cell.name} cannot train on {table.dataset.name}"
     if setup.needs_features and not table.dataset.has_features:
-        who = "it" if setup.method.needs_features else f"the backbone {cell.backbone}"
-        raise InputError(f"{what}: {who} needs features, which --user-features and --item-features give.")
+        who = "the method" if setup.method.needs_features else f"the backbone {cell.backbone}"
+        raise InputError(f"{what}: {who} needs features. Give them with --user-features and --item-features.")
     packed = loaded.all_packed(setup.method, setup.backbone)
     for params in (*setup.candidates(), cell.final_params(setup.start)):
         recipe = Recipe(setup.method, setup.backbone, params, 1, table.protocol.base, setup.gets_features)
@@ -177,7 +177,7 @@ def _require_distinct_helpers(classes: list[PackedClass[Any]]) -> None:
         for name, source in each.code.snapshot.sources.items():
             if source.digest != first[name].digest:
                 raise InputError(
-                    f"One fit would import both {first[name].file} and {source.file} as '{name}'. Rename one."
+                    f"One fit would import both {first[name].file} and {source.file} as '{name}'. Rename one of them."
                 )
 
 
@@ -187,7 +187,9 @@ def _try_backbone(backbone: Backbone, task: Task, dim: int) -> None:
         backbone.build(task, dim, None)
         pairs = Pairs(torch.zeros(3, dtype=torch.int64), torch.zeros(3, dtype=torch.int64))
         if (shape := tuple(backbone.represent(pairs).shape)) != (3, dim):
-            raise InputError(f"represent must give the shape (n, dim), which is {(3, dim)} here, not {shape}.")
+            raise InputError(
+                f"represent must return the shape (n, dim), which is {(3, dim)} here, but it returned {shape}."
+            )
 
 
 @contextlib.contextmanager

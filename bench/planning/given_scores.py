@@ -18,6 +18,7 @@ from mnar.datasets.errors import InputError
 from mnar.datasets.readers.scores import PairScores
 from mnar.datasets.spellings import near_match
 from mnar.methods.given_scores import GivenScores
+from mnar.reports.numbers import counted
 from mnar.studies.cells import PlannedCell, PlannedTable
 from mnar.studies.metrics.pointwise import Mae, Mse
 from mnar.studies.metrics.probes import Probe
@@ -64,17 +65,19 @@ def _check(scores: PairScores, name: str, tables: list[PlannedTable], splits: li
         raise InputError(
             f"{scores.source} lacks {len(missing):,} of the {len(needed):,} pairs that {name} must score{where}, "
             f"such as the user '{user}' and the item '{item}'.{_about_spelling(scores, dataset, missing)}"
-            f"{scores.gaps} This command with --write-pairs FILE lists them all."
+            f"{scores.gaps} To list all the pairs, add --write-pairs FILE to this command."
         )
     tested = dataset.unbiased or dataset.log
     labels, given = tested.labels[tested.also_in(rows)], rows.labels[rows.also_in(tested)]
     if len(given) and np.ptp(given) and np.array_equal(labels, given):
-        raise InputError(f"The scores in {scores.source} are the test labels themselves. Give what {name} predicts.")
+        raise InputError(
+            f"The scores in {scores.source} are the test labels themselves. Give the predictions of {name} instead."
+        )
     if not _are_reversed(labels, given):
         return []
     return [
         f"The scores in {scores.source} rank disliked items first, so they may be reversed. "
-        "In --columns, score=NAME says that higher is better, and score=-NAME that lower is."
+        "In --columns, set score=NAME if higher scores are better, or score=-NAME if lower ones are."
     ]
 
 
@@ -139,8 +142,8 @@ def _pairs_of(subset: Subset) -> Iterator[tuple[Indices, Indices]]:
 def _require_few_enough(count: int) -> None:
     if count > MOST_PAIRS:
         raise InputError(
-            f"Given scores would need {count:,} pairs or more, and the limit is {MOST_PAIRS:,}. "
-            "Where a whole catalogue is ranked, a plugin that asks your system needs no file."
+            f"A file of scores would need at least {count:,} pairs, and the limit is {MOST_PAIRS:,}. "
+            "To rank a whole catalogue, write a plugin that calls your system instead, which needs no file."
         )
 
 
@@ -159,7 +162,9 @@ def _given(cell: PlannedCell) -> type[GivenScores] | None:
 def _only_dataset(tables: list[PlannedTable]) -> Dataset:
     """Two datasets may use the same ids for other users and items."""
     if len(names := list(dict.fromkeys(table.dataset.name for table in tables))) > 1:
-        raise InputError(f"--scores and --write-pairs take one dataset, and this run has {' and '.join(names)}.")
+        raise InputError(
+            f"--scores and --write-pairs work on one dataset at a time, but this run has {' and '.join(names)}."
+        )
     return tables[0].dataset
 
 
@@ -169,7 +174,7 @@ def _about_spelling(scores: PairScores, dataset: Dataset, missing: Interactions)
         ("item", dataset.item_ids[np.unique(missing.items)], scores.item_ids),
     ):
         if len(absent := np.setdiff1d(wanted, given)) and (match := near_match(absent, given)):
-            return f" {match.matched.sum():,} {role}(s) would be there {match}."
+            return f" {counted(match.matched.sum(), role)} would be found {match}."
     return ""
 
 

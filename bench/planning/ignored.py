@@ -54,7 +54,7 @@ def _in_protocols(suite: Suite, options: Options, tables: list[PlannedTable]) ->
     }
     for derived in suite.protocols:
         if derived.name not in named:
-            yield f"{suite.file_name}: no study has the protocol {derived.name} among its 'protocols'."
+            yield f"{suite.file_name}: the protocol {derived.name} is not used, since no study lists it in 'protocols'."
     for table in (table for table in tables if table.protocol.derived_from):
         protocol = table.protocol
         if protocol.feedback.binary_labels and protocol.conventions.gain != Conventions.gain:
@@ -62,9 +62,13 @@ def _in_protocols(suite: Suite, options: Options, tables: list[PlannedTable]) ->
         own_budget = protocol.budget != PROTOCOLS[protocol.base].budget
         if own_budget and table.study.spends_no_budget:
             key = "score_all" if table.study.score_all else "log_alone"
-            yield f"Protocol {protocol.name}: 'budget' is ignored in {table.study.name}, which has '{key}'."
+            yield f"Protocol {protocol.name}: 'budget' is ignored in {table.study.name}, which sets '{key}'."
         elif own_budget and ((is_drawn := table.study.draws_its_log) or table.dataset.validation):
-            source = "a study that draws its log has its own" if is_drawn else "the validation file is the budget"
+            source = (
+                "a study that simulates its log sets aside its own validation rows"
+                if is_drawn
+                else "the validation file gives the validation rows"
+            )
             yield f"Protocol {protocol.name}: 'budget' is ignored on {table.dataset.name}, since {source}."
 
 
@@ -75,7 +79,7 @@ def _in_descriptions(tables: list[PlannedTable], catalog: Catalog) -> Iterator[s
             if files.positive_above not in (None, table.dataset.positive_above):
                 yield (
                     f"{files.name}: under {table.protocol.name}, labels are positive above "
-                    f"{table.dataset.positive_above:g}, and not above the {files.positive_above:g} of its dataset.toml."
+                    f"{table.dataset.positive_above:g}, although the dataset.toml sets {files.positive_above:g}."
                 )
 
 
@@ -87,11 +91,11 @@ def _left_out(suite: Suite, options: Options, tables: list[PlannedTable], compon
         run_under = [each.protocol.base for each in _beside(table, tables)]
         for name, method in methods_of(study, components, where).items():
             if method.needs_sample and study.score_all:
-                yield f"{where}: {name} is left out, since 'score_all' leaves it no unbiased row."
+                yield f"{where}: {name} is left out, since 'score_all' leaves no random rows to train on."
             elif method.needs_sample and study.log_alone and name in asked:
-                yield f"{where}: {name} is left out, since a log alone has no randomly shown rows to train on."
+                yield f"{where}: {name} is left out, since it trains on random rows, and this study uses only the log."
             elif method.needs_sample and table.dataset.biased_test and name in asked:
-                yield f"{where}: {name} is left out, since biased test rows leave it no uniform sample to train on."
+                yield f"{where}: {name} is left out, since it trains on random rows, and the test rows are biased."
             elif name in asked and set(method.protocols).isdisjoint(run_under):
                 own = " and ".join(method.protocols)
                 yield f"{where}: {name} is left out on {table.dataset.name}, since it runs under {own} only."
@@ -105,14 +109,14 @@ def _in_flags(options: Options, tables: list[PlannedTable]) -> Iterator[str]:
     if options.methods and all(table.study.has_fixed_rows for table in tables):
         yield "--methods is ignored, since ablations and sweeps keep their own methods."
     if options.has_own_data and options.datasets and options.positive_above is not None:
-        yield "Beside --train, --positive-above describes those files alone. The other datasets keep their thresholds."
+        yield "With --train, --positive-above applies only to your files. Other datasets keep their thresholds."
     has_features = options.user_features is not None or options.item_features is not None
     if has_features and not any(table.has_features(cell) for table in tables for cell in table.cells):
-        yield "No row of this run reads the features. Add --backbones mf,fm, or a method such as blend."
+        yield "No method in this run uses the features. Add --backbones mf,fm, or a method such as blend."
     if "score" in (options.columns or {}) and not (options.scores or options.write_pairs):
         yield "score in --columns is ignored, since there are no --scores."
     if options.split and not any(table.dataset.is_log_alone for table in tables):
-        yield "--split is ignored, since it divides only a log alone."
+        yield "--split is ignored, since it applies only to a log without random rows."
     for table in (table for table in tables if options.slice_by and table.varies_its_data):
         yield f"--slice-by is ignored in {table.study.name}, since that study varies its data."
     if options.scores and all(table.study.has_fixed_rows for table in tables) and not options.baseline:

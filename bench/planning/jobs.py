@@ -84,7 +84,7 @@ class Job:
             self.split, tried, self._best_trial(), [], "", tuned_by=self._tuned_by, search=self.identity.search.key
         )
         if self.trials and searched.chosen is None:
-            cause = self._cut_short_by or f"every trial failed; the first: {self._tried[0][1].cause}"
+            cause = self._cut_short_by or f"every trial failed. The first failure: {self._tried[0][1].cause}"
             self.outcomes = {cell: replace(searched, cause=cause) for _, cell in self.cells}
             return
         params = self.setup.start if searched.chosen is None else self._tried[searched.chosen][0].fit.params

@@ -30,7 +30,7 @@ class LeftOut:
             raise error
         table.cells.remove(cell)
         is_expected = (method.needs_features or method.needs_sample) and not is_plugin
-        (self.notes if is_expected else self.warnings).append(f"{str(error).rstrip('.')}. It is left out.")
+        (self.notes if is_expected else self.warnings).append(f"{str(error).rstrip('.')}. This method is left out.")
 
     def short_of_rows(self, table: PlannedTable, spec: SplitSpec, cells: list[PlannedCell], error: InputError) -> None:
         """A part of the budget may be too small to select on where the whole is not."""

@@ -63,4 +63,4 @@ def as_input(given: object, argument: str) -> Input:
     if isinstance(given, pd.DataFrame):
         return given
     kind = f"{type(given).__module__.partition('.')[0]}.{type(given).__name__}".removeprefix("builtins.")
-    raise InputError(f"{argument} takes a path or a pandas DataFrame, not a {kind}.")
+    raise InputError(f"{argument} must be a path or a pandas DataFrame, not a {kind}.")

@@ -134,7 +134,7 @@ def _slices(
     for table in sliced:
         if (rows := max(each.predictions for each in held_out[table].splits)) > MOST_STORED_PREDICTIONS:
             raise InputError(
-                f"--slice-by reads stored predictions, which are kept for up to {MOST_STORED_PREDICTIONS:,} test "
+                f"--slice-by needs stored predictions, which are kept only for up to {MOST_STORED_PREDICTIONS:,} test "
                 f"rows. {table.dataset.name} has {rows:,}."
             )
     return {table: slices_of(table, options.slice_by) for table in sliced}
@@ -143,11 +143,12 @@ def _slices(
 def _why_no_table(datasets: list[Dataset]) -> str:
     cause = "None of these methods supports the protocol."
     if clicks := [each.name for each in datasets if each.has_only_positives(each.log)]:
-        cause += f" The log of {clicks[0]} has only positives, which takes 'implicit': see 'bench list methods'."
+        cause += f" The log of {clicks[0]} has only positives, so it needs the protocol 'implicit'."
+        cause += " See 'bench list methods'."
     else:
-        cause += " Those for clicks need --protocol implicit: see 'bench list methods'."
+        cause += " Methods for clicks need --protocol implicit. See 'bench list methods'."
     if not all(each.has_random_rows for each in datasets):
-        cause += " A log alone, or --biased-test, has nothing for a method that trains on randomly shown rows."
+        cause += " Methods that train on random rows cannot run on a log without them, or with --biased-test."
     return "\n".join([cause, *(warning for each in datasets if each.biased_test for warning in each.warnings)])
 
 

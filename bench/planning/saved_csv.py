@@ -61,7 +61,7 @@ def records(path: Path, kind: str, columns: Sequence[str]) -> Iterator[tuple[int
                 except csv.Error as error:
                     raise InputError(f"{path.name}, line {at + 1 + reader.line_num}: {error}.") from None
                 return
-    raise InputError(f"{path} is not a run's {kind}: no line names the columns {', '.join(columns)}.")
+    raise InputError(f"{path} is not a run's {kind}: it has no header with the columns {', '.join(columns)}.")
 
 
 def _lines(path: Path, kind: str) -> list[str]:
@@ -72,6 +72,6 @@ def _lines(path: Path, kind: str) -> list[str]:
             text.seek(0)
             return io.TextIOWrapper(text, encoding="utf-8-sig", newline="").readlines()
     except UnicodeDecodeError:
-        raise InputError(f"{path.name}: not UTF-8 text. Save it as CSV in UTF-8.") from None
+        raise InputError(f"{path.name} is not UTF-8 text. Save it as CSV in UTF-8.") from None
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path} cannot be read as a {kind}: {getattr(error, 'strerror', None) or error}.") from None

@@ -45,7 +45,7 @@ def read_trials(given: str | Path) -> TrialsFile:
     path = PUBLISHED_TRIALS if given == PUBLISHED else Path(given).expanduser()
     file = file_in(path, "trials.csv") if path.is_dir() else path
     if not file.exists():
-        raise InputError(f"--tuned takes 'published' or a trials.csv, and {file} cannot be read: No such file.")
+        raise InputError(f"--tuned needs 'published' or a trials.csv, but {file} does not exist.")
     name = f"{file.resolve().parent.name}/{file.name}" if file.name.startswith("trials.csv") else file.name
     by_key, by_method = defaultdict(list), defaultdict(list)
     for search in searches_in(file):
@@ -70,13 +70,16 @@ def searches_in(path: Path) -> list[PastSearch]:
                 raise TypeError
         except (ValueError, KeyError, TypeError):
             raise InputError(
-                f"{path.name}, line {line}: split and trial must be whole numbers, params JSON, and chosen 0 or 1."
+                f"{path.name}, line {line}: split and trial must be whole numbers, params must be JSON, "
+                "and chosen must be 0 or 1."
             ) from None
         name = CellName.of(cells)
         which = name, split, cells["search"].lower()
         search = searches.setdefault(which, PastSearch(*which))
         if search.trials.setdefault(trial, params) != params or (is_chosen and search.chosen not in (None, trial)):
-            raise InputError(f"{path.name}, line {line}: an earlier line has another search of {name.method} there.")
+            raise InputError(
+                f"{path.name}, line {line}: this line contradicts an earlier line of the same search of {name.method}."
+            )
         if is_chosen:
             search.chosen = trial
         if cells["status"].lower() in _NEVER_CHOSEN:

@@ -112,7 +112,7 @@ class LoadedCode:
         protocols = list(dict.fromkeys(each for each in vars(module).values() if isinstance(each, DerivedProtocol)))
         if not classes and not protocols:
             raise InputError(
-                f"{path.name}: it defines no method, backbone, metric or protocol. "
+                f"{path.name} defines no method, backbone, metric or protocol. "
                 "Subclass Method, Backbone or Metric, and give the class a name."
             )
         with code.snapshot.active():

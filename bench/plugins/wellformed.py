@@ -50,20 +50,20 @@ def _check_method(method: type[Method]) -> None:
     _check_parameters(method)
     if method.validates_itself and (space_of(method) or issubclass(method, GradientMethod) or not method.needs_sample):
         raise InputError(
-            "validates_itself needs needs_sample = True, and leaves no rows to search or to stop on: "
-            "subclass Method, and use no tune."
+            "a method that sets validates_itself must also set needs_sample = True. It leaves no validation rows for "
+            "tuning or early stopping, so subclass Method directly, and do not use tune."
         )
 
 
 def _check_backbone(backbone: type[Backbone]) -> None:
     require_plain_name(vars(backbone).get("name"))
     if backbone.name == NO_BACKBONE:
-        raise InputError(f"the name '{NO_BACKBONE}' stands for a method without a backbone.")
+        raise InputError(f"the name '{NO_BACKBONE}' is reserved for methods without a backbone. Choose another name.")
     if "__init__" in vars(backbone) and "__dataclass_fields__" not in vars(backbone):
-        raise InputError("a backbone builds its layers in setup(self, task), not in __init__.")
+        raise InputError("a backbone must build its layers in setup(self, task), not in __init__.")
     for field in fields(backbone):
         if field.name in _BACKBONE_ATTRIBUTES:
-            raise InputError(f"every backbone has '{field.name}' already: give the parameter another name.")
+            raise InputError(f"every backbone already has '{field.name}'. Give your parameter another name.")
     _check_parameters(backbone)
 
 
@@ -95,4 +95,4 @@ def _check_buildable(component: type, *arguments: object) -> None:
     try:
         component(*arguments)
     except Exception as error:
-        raise InputError(f"it cannot be built from its defaults: {error}") from error
+        raise InputError(f"the class cannot be built from its defaults: {error}") from error

@@ -7,6 +7,7 @@ from mnar.bench.reporting.writing import write_report
 from mnar.bench.store.opening import FILE_NAME, writing
 from mnar.bench.store.records import CellRecord, TableRecord
 from mnar.datasets.errors import InputError, unknown
+from mnar.reports.numbers import counted
 
 
 def forget_rows(names: Sequence[str], out: Path) -> None:
@@ -23,5 +24,5 @@ def forget_rows(names: Sequence[str], out: Path) -> None:
                 raise unknown("method", name, {cell.method for cell in cells})
         forgotten = [cell for cell in cells if cell.method in wanted or variants[cell.table] in wanted]
         store.remove(forgotten)
-    print(f"Forgot {len(forgotten)} row(s) of {', '.join(dict.fromkeys(wanted))}. The fits are kept.")
+    print(f"Forgot {counted(len(forgotten), 'row')} of {', '.join(dict.fromkeys(wanted))}. The fits stay in the store.")
     write_report(out, shown=())

@@ -52,9 +52,11 @@ class TableStyle:
 
     def __post_init__(self) -> None:
         if self.form == "md" and (self.plain or self.label is not None):
-            raise InputError("--plain and --label are for LaTeX, so drop them or --format md.")
+            raise InputError("--plain and --label are for LaTeX only. Remove them, or remove --format md.")
         if self.label is not None and not re.fullmatch(r"[\w:./+-]+", self.label, re.ASCII):
-            raise InputError(f"--label takes letters, digits and the signs : . / + - _, not '{self.label}'.")
+            raise InputError(
+                f"--label may have only letters, digits and the signs : . / + - _, so it cannot be '{self.label}'."
+            )
 
     def written(self, sheet: Sheet, renames: Sequence[str]) -> str:
         """Write the sheet. Formulas in a new name or in the caption stay formulas."""
@@ -74,7 +76,7 @@ def paper_table(out: Path, request: TableRequest, style: TableStyle, warn: Calla
         tables = _tables(results.so_far(noted.read_text("utf-8") if noted.is_file() else None).tables, request)
         rendered = _rendered(tables, request, style, warn)
     for table in (table for table in tables if table.files):
-        print(f"{table.dataset.shown_as} is the run on {table.files}.", file=sys.stderr)
+        print(f"The results for {table.dataset.shown_as} are from the run on {table.files}.", file=sys.stderr)
     return rendered
 
 
@@ -88,15 +90,17 @@ def _rendered(tables: list[ResultTable], request: TableRequest, style: TableStyl
         )
     panels = [Panel.of(table, setting, request.subset, rows) for table in tables for setting in table.data_settings]
     if not any(cell.finals for panel in panels for cell in panel.cells.values()):
-        raise InputError("None of these rows has finished. 'bench report' says why.")
+        raise InputError("None of these rows has finished. Run 'bench report' to see why.")
     ours, baseline = _one_row(rows, request.ours, "--ours"), _one_row(rows, request.baseline, "--baseline")
     if baseline and ours in (None, baseline):
-        raise InputError("--baseline is the row that --ours is tested against, so name another row there.")
+        raise InputError(
+            "--baseline is the row that --ours is tested against, so give both flags, with different rows."
+        )
     names = _renames(request, panels, metrics)
     columns = [PaperColumn(panel, metric.name, ours, baseline) for panel in panels for metric in metrics]
     if style.form == "tex" and len(columns) > _MOST_COLUMNS:
         raise InputError(
-            f"That table would have {len(columns)} columns of scores, and a page holds {_MOST_COLUMNS}. "
+            f"That table would have {len(columns)} columns of scores, but only {_MOST_COLUMNS} fit on a page. "
             "Ask for fewer --metrics or --datasets."
         )
     for warning in dict.fromkeys(_gaps(panels, rows, metrics)):
@@ -104,7 +108,10 @@ def _rendered(tables: list[ResultTable], request: TableRequest, style: TableStyl
     grid = paper_grid(columns, rows, ours, names, in_words=style.form == "md")
     written = style.written(sheet_for_a_paper(columns, grid, names), list(names.values()))
     if style.form == "tex" and (lacking := code_points_in(written)):
-        warn(f"pdfLaTeX may lack {listed(lacking)}, so the table has code points there. Use --rename.")
+        warn(
+            f"pdfLaTeX may not be able to print {listed(lacking)}, so the table shows Unicode code points instead. "
+            "Use --rename to change those names."
+        )
     return written
 
 
@@ -116,7 +123,7 @@ def _tables(tables: list[ResultTable], request: TableRequest) -> list[ResultTabl
     tables = _keep(tables, "dataset", request.datasets, lambda table: table.dataset.shown_as)
     _require_known("method", request.named_rows, {cell.method for table in tables for cell in table.cells})
     if not tables:
-        raise InputError("Every row of this store has been forgotten.")
+        raise InputError("This store has no rows left, since 'bench forget' has removed them all.")
 
     groups: dict[tuple[str, str], list[ResultTable]] = {}
     for table in tables:
@@ -126,7 +133,7 @@ def _tables(tables: list[ResultTable], request: TableRequest) -> list[ResultTabl
     complete = {key: group for key, group in complete.items() if any(table in latest for table in group)}
     if len(complete) != 1:
         choices = listed([f"--study {study} --protocol {protocol}" for study, protocol in complete or groups], "or")
-        cause = "Several tables match" if complete else "No one study and protocol has all those rows and datasets"
+        cause = "Several tables match" if complete else "No single study and protocol has all those rows and datasets"
         raise InputError(f"{cause}. Choose {choices}.")
     (group,) = complete.values()
     _require_known("variant", request.variants, {table.variant for table in group})
@@ -165,7 +172,7 @@ def _keep(
 def _require_known(kind: str, names: Sequence[str], known: Collection[str]) -> None:
     for name in names:
         if name not in known:
-            raise InputError(f"Not among these results. {unknown(kind, name, known)}")
+            raise InputError(f"That name is not among these results. {unknown(kind, name, known)}")
 
 
 def _has_all(tables: list[ResultTable], request: TableRequest) -> bool:
@@ -211,8 +218,12 @@ def _one_row(rows: list[RowName], name: str | None, flag: str) -> RowName | None
         return None
     ours = [row for row in rows if row.method == name]
     if len(ours) > 1:
-        advice = "Its rows are a sweep, so leave out that flag." if ours[0].swept else "Choose one with --backbones."
-        raise InputError(f"{flag} must name one row, and {name} has {len(ours)}. {advice}")
+        advice = (
+            "They are the values of a sweep, so leave out that flag."
+            if ours[0].swept
+            else "Choose one with --backbones."
+        )
+        raise InputError(f"{flag} must name one row, but {name} has {len(ours)}. {advice}")
     if len(rows) == 1:
         raise InputError(f"{flag} needs another row to be compared with.")
     return ours[0]
@@ -245,13 +256,13 @@ def _renames(request: TableRequest, panels: list[Panel], metrics: list[MetricInf
         old = max((name for name in known if given.startswith(f"{name}=")), key=len, default=given.partition("=")[0])
         new = given[len(old) + 1 :].strip()
         if not new:
-            raise InputError(f"--rename takes OLD=NEW, not '{given}'.")
+            raise InputError(f"--rename needs OLD=NEW, not '{given}'.")
         if old.strip() not in known:
             raise InputError(f"--rename: {unknown('row, dataset, setting or metric', old, known)}")
         names[old.strip()] = new
     for shown in ([names.get(name, usual) for name, usual in kind.items()] for kind in kinds):
         if twice := [name for name in shown if shown.count(name) > 1]:
-            raise InputError(f"--rename would give two the name '{twice[0]}'.")
+            raise InputError(f"--rename would use the name '{twice[0]}' twice in the table.")
     return names
 
 
@@ -263,10 +274,16 @@ def _gaps(panels: list[Panel], rows: list[RowName], metrics: list[MetricInfo]) -
         table, name = panel.table, panel.table.dataset.called
         yield from (f"{name}: {warning}" for warning in data_warnings(table, [each.name for each in metrics]))
         if absent := [row.method for row in rows if row not in panel.cells]:
-            yield f"Not run on {name}: {listed(absent)}. The stars and gains there are among the other rows."
+            yield (
+                f"Not run on {name}: {listed(absent)}. "
+                "On that dataset, the stars and gains compare only the other rows."
+            )
         for cell in panel.cells.values():
             if cell.status != "done" or cell.stale:
-                yield f"{cell.method} on {name}: {'stale' if cell.stale else cell.status}. See 'bench report'."
+                yield (
+                    f"{cell.method} on {name} is marked as {'stale' if cell.stale else cell.status}. "
+                    "See 'bench report'."
+                )
             elif lacking := [
                 each.title
                 for each in metrics

@@ -13,6 +13,7 @@ from mnar.reports.formats.csv_files import write_measurements
 from mnar.reports.formats.files import write_files
 from mnar.reports.formats.saving import save
 from mnar.reports.formats.terminal import answer_as_text, as_text
+from mnar.reports.numbers import counted
 from mnar.reports.results import Results
 from mnar.reports.schema import TableName
 
@@ -52,9 +53,9 @@ def write_report_so_far(out: Path, splits: int, warn: Callable[[str], None]) -> 
             write_files(stored.so_far(), out, lambda _: None)
             _note_baseline(out, None)
     except OSError as error:
-        warn(f"{_cannot_write(error, out)} The run goes on, and writes its report again later.")
+        warn(f"{_cannot_write(error, out)} The run continues, and will write the report again later.")
     else:
-        print(f"The report has {splits} split(s) so far: {out / 'report' / 'index.html'}", flush=True)
+        print(f"The report has {counted(splits, 'split')} so far: {out / 'report' / 'index.html'}", flush=True)
 
 
 def _note_baseline(out: Path, baseline: str | None) -> None:

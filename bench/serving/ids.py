@@ -12,6 +12,7 @@ from mnar.datasets.dataset import Indices
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.cells import as_text
 from mnar.datasets.spellings import MANY_MISSPELT, KnownIds, NearMatch
+from mnar.reports.numbers import counted
 
 _FEWEST_FOR_A_PATTERN = 5
 
@@ -24,7 +25,7 @@ def _as_ids(known: "pd.Index[str]", ids: Any, caller: str, kind: str) -> "pd.Ind
     """One or many, the way that the dataset has them: 7.0 is 7, unless it was read as 7.0."""
     given = (ids.tolist() if hasattr(ids, "tolist") else list(ids)) if is_many(ids) else [ids]
     if isinstance(ids, pd.DataFrame | dict) or any(isinstance(each, list | tuple | set | dict) for each in given):
-        raise InputError(f"{caller} takes {kind} ids, such as one column of a DataFrame.")
+        raise InputError(f"{caller} needs {kind} ids, such as one column of a DataFrame.")
     if pd.Series(given, dtype=object).isna().any():
         raise InputError(f"{caller} was given a missing value among the {kind} ids.")
     return pd.Index(
@@ -73,8 +74,8 @@ def request_of(
         rated = None
     if rated is not None:
         warn(
-            "The list of users also names items. Each counts as rated by its user, and is not recommended to them. "
-            "The model would learn from these rows if you added them to the log and ran 'fit' again."
+            "The list of users also names items. Each item counts as rated by its user, and is not recommended to "
+            "that user. For the model to learn from these rows, add them to the log and run 'fit' again."
         )
     matrices = (None if pairs is None else as_matrix(pairs) for pairs in (own, rated))
     return Request(names, positions, _candidates(known_items, items, warn), *matrices)
@@ -93,7 +94,7 @@ def _asked_users(known: KnownIds, users: object, warn: Callable[[str], None]) ->
     names = _as_ids(known.ids, users, "recommend", "user").unique()
     positions = known.ids.get_indexer(names).astype(np.int64)
     if match := _near_misses(names, positions, known, "user"):
-        warn(f"{match.matched.sum():,} user(s) count as new, but would be known {match}.")
+        warn(f"The model treats {counted(match.matched.sum(), 'user')} as new, but would know them {match}.")
     return names, positions
 
 
@@ -104,11 +105,14 @@ def _candidates(known: KnownIds, items: object, warn: Callable[[str], None]) -> 
     positions = known.ids.get_indexer(names).astype(np.int64)
     strangers = names[positions < 0]
     match = _near_misses(names, positions, known, "item")
-    hint = f" {match.matched.sum():,} would be known {match}." if match else ""
+    hint = f" The model would know {match.matched.sum():,} of them {match}." if match else ""
     if len(strangers) == len(names):
-        raise InputError(f"recommend was given {len(names):,} item(s), and the model knows none of them.{hint}")
+        raise InputError(f"recommend was given {counted(len(names), 'item')}, and the model knows none of them.{hint}")
     if len(strangers):
-        warn(f"{len(strangers):,} item(s) that the model lacks are left out, such as '{strangers[0]}'.{hint}")
+        warn(
+            f"Leaving out {counted(len(strangers), 'item')} that the model does not know, "
+            f"such as '{strangers[0]}'.{hint}"
+        )
     return np.sort(positions[positions >= 0])
 
 
@@ -122,6 +126,6 @@ def _near_misses(names: "pd.Index[str]", positions: Indices, known: KnownIds, ki
     if match and match.matched.sum() >= max(MANY_MISSPELT * len(names), _FEWEST_FOR_A_PATTERN):
         raise InputError(
             f"{match.matched.sum():,} of the {len(names):,} {kind}s would be known {match}. "
-            "Write their ids as the model's training files have them."
+            "Spell their ids as in the files that the model was trained on."
         )
     return match

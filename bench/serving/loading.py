@@ -32,11 +32,11 @@ def model_in(path: Path, file: BinaryIO, *, allow_code: bool, lazily: bool, warn
                 f"{path} {what}, which could run any code. It was not loaded. "
                 "If you trust its source, add --allow-code, or allow_code=True in Python."
             )
-        warn(f"{path} {what}. Loading it runs its code with your rights, so load only those whose source you trust.")
+        warn(f"{path} {what}. Loading it runs its code with your rights, so load only files that you trust.")
         try:
             return pickle.loads(content)
         except ImportError as error:
-            raise InputError(f"{path} needs a library that is missing here: {error}.") from error
+            raise InputError(f"{path} needs a library that is not installed: {error}.") from error
         except Exception as error:
             raise InputError(f"{path} {what}, which is damaged or cannot be opened on this machine: {error}") from error
 
@@ -44,7 +44,7 @@ def model_in(path: Path, file: BinaryIO, *, allow_code: bool, lazily: bool, warn
     if any(name in start for name in _PICKLED_AS):
         model = unpickled(start + file.read(), "is a pickle")
         if not isinstance(model, Fitted):
-            raise InputError(f"{path} is a pickle of a {type(model).__name__}, and not of one model.")
+            raise InputError(f"{path} is a pickle of a {type(model).__name__}, not of a single model.")
         return model
     facts, scorer = read_model(path, file, lazily=lazily)
     return Fitted(facts, unpickled(scorer, "holds a plugin as a pickle") if isinstance(scorer, bytes) else scorer)

@@ -51,7 +51,9 @@ class Fitted:
         facts = self._facts
         at_users, at_items = positions_of(facts.user_ids, users, "user"), positions_of(facts.item_ids, items, "item")
         if is_many(users) and is_many(items) and len(at_users) != len(at_items):
-            raise InputError(f"predict takes pairs, but got {len(at_users)} users and {len(at_items)} items.")
+            raise InputError(
+                f"predict needs as many users as items, but got {len(at_users)} users and {len(at_items)} items."
+            )
         at_users, at_items = (each.copy() for each in np.broadcast_arrays(at_users, at_items))
         if not len(at_users):
             return np.empty(0)
@@ -73,7 +75,10 @@ class Fitted:
         try:
             saved = scorer if isinstance(scorer, Formula) else pickle.dumps(scorer)
         except (pickle.PicklingError, TypeError, AttributeError) as error:
-            raise InputError(f"{self._facts.name} has no formula, and cannot be pickled either: {error}") from error
+            raise InputError(
+                f"{self._facts.name} cannot be saved, since it has no formula to store as arrays, "
+                f"and cannot be pickled either: {error}"
+            ) from error
         write_model(path, self._facts, saved)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -107,7 +112,7 @@ class Fitted:
     def _in_parts(self, request: Request, n: int) -> Iterator[tuple[pd.DataFrame, int]]:
         """Yield the recommendations a part at a time, each with the number of users that are done."""
         if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1:
-            raise InputError(f"recommend takes a whole n of 1 or more, not {n!r}.")
+            raise InputError(f"recommend needs n to be a whole number of 1 or more, not {n!r}.")
         n, at_once = min(int(n), len(request.items)), self._scorer.users_at_once(len(request.items))
         in_a_part = at_once * max(_ROWS_AT_ONCE // (n * at_once), 1)
         for start in range(0, max(len(request.names), 1), in_a_part):

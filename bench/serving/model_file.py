@@ -82,7 +82,9 @@ def read_model(path: Path, file: BinaryIO, *, lazily: bool) -> tuple[Facts, Form
     except InputError:
         raise
     except Exception as error:  # each library has errors of its own for bytes that it cannot read
-        raise InputError(f"{path} is damaged, or is no model of mnar-bench. 'bench fit' writes one.") from error
+        raise InputError(
+            f"{path} is damaged, or is not a model file of mnar-bench. 'bench fit' writes those."
+        ) from error
 
 
 def _read_facts(archive: zipfile.ZipFile, settings: dict[str, Any]) -> Facts:

@@ -40,7 +40,7 @@ def _require_the_same_scale(dataset: Dataset, tuned_on: DatasetSummary) -> None:
         raise InputError(
             f"{dataset.name} has labels from {low:g} to {high:g}, but the run had {old_low:g} to {old_high:g}, "
             f"positive above {tuned_on.positive_above:g}. Give the threshold of these labels with --positive-above, "
-            "or run on these files first."
+            "or use 'bench run' on these files first."
         )
 
 
@@ -51,11 +51,14 @@ def _check_changed_data(dataset: Dataset, tuned_on: DatasetSummary, warn: Warn) 
     for warning in checked.warnings:
         warn(f"{dataset.name}: {warning}")
     if dataset.is_log_alone and not tuned_on.is_log_alone:
-        warn("The run's test rows are in no file of yours, so this model lacks them. Give them as its test rows.")
+        warn(
+            "The run's test rows did not come from a file of yours, so this model is trained without them. "
+            "To include them, give them with --test."
+        )
     if not 1 / _MUCH_GROWTH <= len(dataset.log) / tuned_on.log_rows <= _MUCH_GROWTH:
         warn(
             f"The parameters were chosen for a log of {tuned_on.log_rows:,} pairs, and this one has "
-            f"{len(dataset.log):,}. A run on these files may choose better ones."
+            f"{len(dataset.log):,}. A new run on these files may find better parameters."
         )
 
 
@@ -64,7 +67,9 @@ def _files_of_the_run(found: FoundCell, options: Options) -> OwnData:
     source = replace(found.source, split="random")
     folder = Catalog.at(options.data_dir or source.data_dir).own_folder(source.dataset) if source.dataset else None
     if not (folder or source.train or options.has_own_data):
-        raise InputError("The run's log is in no file of yours, so other files or settings need --train too.")
+        raise InputError(
+            "The run's log did not come from a file of yours. To change its files or settings, give --train too."
+        )
     if folder:
         return replace(described_in(folder), split="random", positive_above=source.positive_above)
     return source.as_own_data()

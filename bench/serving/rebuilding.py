@@ -55,7 +55,9 @@ class TodaysCode:
     def takes_features(self, dataset: Dataset) -> bool:
         cell = self._cell
         if cell.had_features and not dataset.has_features:
-            raise InputError(f"{cell.method} had features, but {dataset.name} now has none. Give them again.")
+            raise InputError(
+                f"{cell.method} was tuned with features, but {dataset.name} now has none. Give them again."
+            )
         needs_them = MethodSetup.of(self.method, self.backbone).needs_features
         return dataset.has_features and (cell.had_features or needs_them)
 
@@ -64,8 +66,8 @@ class TodaysCode:
         today = RunCode(self._loaded, opened).of_training(cell.split_spec.splitter, *classes)
         if changed := [record.name for record in (*today, *beside) if cell.code.get(record.name) != record.digest]:
             warn(
-                f"Since {cell.method} was tuned, {changed[0]} has changed. This trains today's code with the "
-                "old parameters, so it may not repeat the stored result. Run the method again to tune it afresh."
+                f"Since {cell.method} was tuned, {changed[0]} has changed. The current code is trained with the "
+                "old parameters, so the result may differ from the stored one. Run the method again to retune it."
             )
 
     def judge(self, split: Split) -> Judge:
@@ -87,7 +89,7 @@ class TodaysCode:
                     if _admits(LiveMethod(method, packed, len(user_ids), len(item_ids)), new_features, device):
                         item_ids = np.append(item_ids, new_ids)
                     else:
-                        warn(f"{name} cannot score the {len(new_ids):,} items that only have features.")
+                        warn(f"{name} cannot score the {len(new_ids):,} items that appear only in the features.")
         for each in packed:
             each.code.snapshot.publish()
 
@@ -96,7 +98,9 @@ class TodaysCode:
         try:
             live.predict(task.log.users[:_PAIRS_TRIED], task.log.items[:_PAIRS_TRIED])
         except BadPredictions as error:
-            raise InputError(f"{name} diverged on {dataset.name}: {error}. Run it again to tune it there.") from None
+            raise InputError(
+                f"{name} diverged on {dataset.name}: {error}. Use 'bench run' to tune it on this data."
+            ) from None
         rated, ids = pattern_of(training.rated(dataset), shape), (pd.Index(user_ids), pd.Index(item_ids))
         trained_rows = np.bincount(np.append(task.log.users, (task.sample or NO_ROWS).users), minlength=task.n_users)
         return Fitted(Facts(name, training.params, *ids, rated, trained_rows > 0, training.split.scale), live, inputs)
@@ -113,7 +117,9 @@ class TodaysCode:
         words = shlex.split(self._cell.command)
         files = [words[at + 1] for at, word in enumerate(words[:-1]) if word == "--plugin"]
         hint = f" The run had {shlex.join(word for file in files for word in ('--plugin', file))}." if files else ""
-        return InputError(f"That row was made with your own {kind} {name}: give it in plugins, or with --plugin.{hint}")
+        return InputError(
+            f"That row was made with your own {kind} {name}. Give it with --plugin, or with plugins= in Python.{hint}"
+        )
 
 
 @dataclass(frozen=True)

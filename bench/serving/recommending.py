@@ -11,6 +11,7 @@ from mnar.bench.output_files import require_table_file, write_pairs
 from mnar.bench.overwriting import require_safe_to_write
 from mnar.bench.serving.loading import model_in, opened
 from mnar.bench.serving.model import Fitted
+from mnar.reports.numbers import counted
 
 
 def recommend_to_file(
@@ -29,7 +30,7 @@ def recommend_to_file(
     with opened(file) as content:
         model = model_in(file, content, allow_code=allow_code, lazily=True, warn=warn)
         written = _write(model, to, users, items, n, warn)
-    print(f"{written}, in {time.monotonic() - started:,.1f} s: {to}")
+    print(f"Wrote {written} in {time.monotonic() - started:,.1f} s: {to}")
 
 
 def _write(model: Fitted, to: Path, users: Path | None, items: Path | None, n: int, warn: Callable[[str], None]) -> str:
@@ -37,7 +38,10 @@ def _write(model: Fitted, to: Path, users: Path | None, items: Path | None, n: i
     request = model._request(users, items, warn)
     asked = request.names
     if len(new := asked[request.users < 0]):
-        warn(f"{len(new):,} of the {len(asked):,} users are new, such as '{new[0]}'. They get the list for a new user.")
+        warn(
+            f"{len(new):,} of the {len(asked):,} users are new, such as '{new[0]}'. "
+            "They get the items that known users would like best on average."
+        )
     rows, reached, served = 0, 0, set[str]()
 
     def parts(status: StatusLine) -> Iterator[pd.DataFrame]:
@@ -51,5 +55,5 @@ def _write(model: Fitted, to: Path, users: Path | None, items: Path | None, n: i
     with StatusLine() as status:
         write_pairs(to, parts(status), warn)
     if left_out := len(asked) - reached:
-        warn(f"{left_out:,} user(s) have rated every candidate, or were given none, so they get no list.")
+        warn(f"There is no list for {counted(left_out, 'user')}, who rated every candidate item or had no candidates.")
     return f"{rows:,} recommendations of {len(served):,} different items"

@@ -39,7 +39,7 @@ def refit_cell(
     if dataset.digest != table.dataset.checksum:
         raise InputError(
             f"{dataset.name} has changed since it was run, or this release reads it differently, so its fits cannot "
-            "be repeated. 'fit' takes the data as it is now."
+            "be repeated. Use 'fit' to train on the data as it is now."
         )
     with_features = code.takes_features(dataset)
     code.warn_of_changes(opened, side_information_records(dataset, features=with_features, ids=False), warn)

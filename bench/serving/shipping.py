@@ -1,5 +1,6 @@
 """`bench fit`: training on every row, of a run's data or of newer data, with what the run chose."""
 
+import shlex
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -52,15 +53,18 @@ def fit_on_every_row(options: Options, wanted: dict[str, str], save: Path | None
 
     rows = f"{len(split.log) + len(split.sample or ()):,} rows of {files}"
     steps = f" for {training.recipe.last_step:,} steps" if training.recipe.last_step else ""
-    chosen = f", with the parameters of split {number}" if cell.space else ""
+    chosen = f", with the parameters chosen in split {number}" if cell.space else ""
     row = cell_in_words(found.table.name, cell.method, cell.backbone, cell.setting)
-    print(f"The run's row: {row}, tuned on {found.source.in_words()}.")
+    print(f"Using the run's row '{row}', which was tuned on {found.source.in_words()}.")
     print(f"Trained on {rows}{steps}{chosen}, in {time.monotonic() - started:,.1f} s.")
     if save:
         model.save(save)
-        print(f"Model: {save}")
+        print(f"Saved the model: {save}")
+        command = ["bench", "recommend", str(save), "--to", "top.csv"]
         if model._holds_code:
             print("It holds your plugin's code, so it opens only with --allow-code, or allow_code=True in Python.")
+            command.append("--allow-code")
+        print(f"Next, to write each user's top items, run: {shlex.join(command)}")
     return model
 
 
@@ -73,8 +77,8 @@ def _require_a_row(store: Store, name: str, options: Options) -> None:
         latest = max(tables, key=lambda table: table.ran_at)
         cause = f"Run it first, with --methods {name}."
         if method.needs_sample and not latest.dataset.has_random_rows:
-            lack = "is a log alone" if latest.dataset.is_log_alone else "has test rows that count as biased"
-            cause = f"It trains on randomly shown rows, and that dataset {lack}. Fit another row, such as naive."
+            lack = "has none" if latest.dataset.is_log_alone else "has test rows that count as biased"
+            cause = f"It trains on randomly shown rows, and that dataset {lack}. Fit another method, such as naive."
         data = YOUR_DATA if latest.source.is_users_own else latest.dataset.name
         raise InputError(f"{name} did not run on {data}. {cause}")
 

@@ -8,6 +8,8 @@ from mnar.reports.naming import dataset_name
 from mnar.reports.schema import DatasetSummary
 from mnar.studies.splitters.base import rows_in_words
 
+_TEST_ROWS = {"unbiased": "random rows", "weighted": "weighted random rows", "held-out": "held-out rows"}
+
 
 def summarise(dataset: Dataset) -> DatasetSummary:
     log, unbiased = dataset.log, dataset.unbiased
@@ -68,18 +70,18 @@ def in_words(dataset: Dataset) -> str:
         f"log: {part(summary.log_rows, summary.log_positive, summary.log_shares)}",
     ]
     if summary.is_log_alone:
-        how = "by its times" if dataset.history else "at random"
+        how = "by time" if dataset.history else "at random"
         lines.append(f"no randomly shown rows: the test rows are held out of the log {how}")
     else:
         tested = part(summary.unbiased_rows, summary.unbiased_positive, summary.unbiased_shares)
-        lines.append(f"{summary.test_rows_are}: {tested}")
+        lines.append(f"{_TEST_ROWS[summary.test_rows_are]}: {tested}")
     if summary.validation_rows:
         lines.append(f"validation: {summary.validation_rows:,} pairs")
     if not summary.is_log_alone:
-        lines.append(f"overlap: {summary.overlap:,} {summary.test_rows_are} pairs are also in the log")
+        lines.append(f"overlap: {summary.overlap:,} of the {_TEST_ROWS[summary.test_rows_are]} are also in the log")
     if side := _side_information(dataset):
-        lines.append(f"also for methods: {', '.join(side)}")
-    lines += examine(dataset).facts or ["nothing dropped or merged"]
+        lines.append(f"also available to methods: {', '.join(side)}")
+    lines += examine(dataset).facts or ["no rows were dropped or merged"]
     return "\n  ".join([*lines, *feature_columns_in_words(dataset)])
 
 

@@ -11,6 +11,7 @@ from mnar.bench.store.database import Store
 from mnar.bench.store.records import CellRecord, TableRecord
 from mnar.bench.store.titles import with_titles
 from mnar.datasets.errors import InputError, unknown
+from mnar.reports.numbers import counted
 
 _MOST_CHOICES = 20
 
@@ -42,7 +43,7 @@ class FoundCell:
         when = f", run on {table.ran_at[:10]} at {table.ran_at[11:16]} UTC" if table.ran_at else ""
         return (
             f"the study {table.study} on {table.dataset.called}, under {table.protocol}, "
-            f"with {table.splits} split(s) of {table.trials} trial(s){when}"
+            f"with {counted(table.splits, 'split')} of {counted(table.trials, 'trial')}{when}"
         )
 
     def outcome(self, split: int | None) -> SplitOutcome:
@@ -50,7 +51,7 @@ class FoundCell:
         if split is None:
             return self.cell.outcomes[0 if self.cell.split_spec.splitter.splits_are_alike else -1]
         if split not in range(len(self.cell.outcomes)):
-            raise InputError(f"That cell has the splits 0 to {len(self.cell.outcomes) - 1}, not {split}.")
+            raise InputError(f"{self.cell.method} has the splits 0 to {len(self.cell.outcomes) - 1}, not {split}.")
         return self.cell.outcomes[split]
 
 
@@ -95,10 +96,12 @@ def _pick(every_cell: list[FoundCell], wanted: dict[str, str], out: object, *, t
 def _matching(cells: list[FoundCell], wanted: dict[str, str], out: object) -> list[FoundCell]:
     statuses = {each.cell.status for each in cells if each.cell.method == wanted["method"]}
     if statuses and "done" not in statuses:
-        raise InputError(f"{wanted['method']} has no result in {out}: its cells are {' or '.join(sorted(statuses))}.")
+        raise InputError(
+            f"{wanted['method']} has no result in {out}: its rows are marked as {' or '.join(sorted(statuses))}."
+        )
     found = [each for each in cells if each.cell.status == "done"]
     if not found:
-        raise InputError(f"{out} holds no finished cell.")
+        raise InputError(f"{out} holds no finished result.")
     for key, name in wanted.items():
         if key not in found[0].identity:
             raise unknown("argument", key, found[0].identity)
@@ -122,8 +125,9 @@ def _of_latest_data(matching: list[FoundCell], every_cell: list[FoundCell], want
     if found := [each for each in matching if (each.source.dataset, each.source.train, each.source.kept_as) in logs]:
         return found
     raise InputError(
-        f"The latest run, on {' and '.join(data)}, has no such finished row of {wanted['method']}. Run it there, "
-        f"or take an earlier run's. {_choices_in_words(matching, ['variant', *_keys_that_differ(matching)])}"
+        f"The latest run, on {' and '.join(data)}, has no matching finished row of {wanted['method']}. "
+        "Run the method on that data, or use a row of an earlier run. "
+        f"{_choices_in_words(matching, ['variant', *_keys_that_differ(matching)])}"
     )
 
 
@@ -138,7 +142,7 @@ def _keys_that_differ(cells: list[FoundCell]) -> list[str]:
 
 
 def _choices_in_words(cells: list[FoundCell], keys: list[str]) -> str:
-    lines = ["Choose one by its flags, which are keywords in Python:"]
+    lines = ["Choose one by adding its flags (in Python, keyword arguments):"]
     for each in cells[:_MOST_CHOICES]:
         flags = shlex.join(word for key in dict.fromkeys(keys) for word in (f"--{key}", each.identity[key]))
         lines.append(f"  {flags}  for {each.run_in_words()}")

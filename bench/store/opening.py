@@ -87,7 +87,7 @@ def _connected(path: Path) -> Iterator[sqlite3.Connection]:
         if getattr(error, "sqlite_errorname", "").startswith(_NOT_DAMAGE):
             raise InputError(
                 f"Cannot write to {path}: {error}. Finished fits are kept: "
-                "free some space or mend the permissions, and run the same command again."
+                "free some space or fix the permissions, and run the same command again."
             ) from None
         raise InputError(damaged) from error
 

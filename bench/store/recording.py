@@ -157,7 +157,10 @@ class Recorder:
                 kept.append(earlier)
             else:
                 name = earlier.metric.name
-                self._warn(f"The scores of {name} are stale, and are left out until a run has its plugin again.")
+                self._warn(
+                    f"The scores of {name} are stale, so they are left out until you run again with that metric's "
+                    "plugin."
+                )
         return [*kept, *current.values()]
 
     def _table(self, table: PlannedTable, metrics: list[Metric]) -> TableRecord:

@@ -20,14 +20,15 @@ def read_predictions(
         found = find_cell(store, wanted, out)
         outcome, name = found.outcome(split), found.cell.method
         if seed not in range(1, len(outcome.finals) + 1):
-            raise InputError(f"That cell has the seeds 1 to {len(outcome.finals)}, not {seed}.")
+            raise InputError(f"{name} has the seeds 1 to {len(outcome.finals)}, not {seed}.")
         if not outcome.test_rows:
             raise InputError(
-                f"No predictions of {name} are stored. A store of format 1 has none: run the method again. "
-                f"Nor are they kept for more than {MOST_STORED_PREDICTIONS:,} test rows: use refit(...).predict."
+                f"No predictions of {name} are stored. If the store was written in format 1, run the method again. "
+                f"If there are more than {MOST_STORED_PREDICTIONS:,} test rows, predictions are not kept, "
+                "so use refit(...).predict."
             )
         if change := CurrentCode(store).change_since(found.cell.code):
-            warn(f"These predictions of {name} are stale: {change}. Run it again to renew them.")
+            warn(f"These predictions of {name} are stale: {change}. Run the method again to renew them.")
         held_out = HeldOut.from_arrays(store.arrays(outcome.test_rows))
         predictions = store.arrays(outcome.finals[seed - 1])["all"]
     rows = held_out.rows["all"]

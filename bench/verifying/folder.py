@@ -64,10 +64,10 @@ def _runs(file: Path) -> list[ListedRun]:
     except FileNotFoundError:
         raise InputError(
             f"{file.parent} has no {RUNS_FILE}, which says how its results were made. "
-            "Every run writes one from release 0.3.0 on."
+            "Runs have written that file since release 0.3.0."
         ) from None
     except (OSError, UnicodeDecodeError, ValidationError):
-        raise InputError(f"{file} is not as a run writes it.") from None
+        raise InputError(f"{file} cannot be read, or is not in the format that a run writes.") from None
 
 
 def _figures(file: Path) -> dict[RowSplit, dict[Figure, float]]:
@@ -81,9 +81,9 @@ def _figures(file: Path) -> dict[RowSplit, dict[Figure, float]]:
             raise InputError(f"{file.name}, line {line}: split, seed and value must be numbers.") from None
         figure = Figure(seed, as_named(cells["subset"]), cells["metric"])
         if figures[RowSplit(CellName.of(cells), split)].setdefault(figure, value) != value:
-            raise InputError(f"{file.name}, line {line}: an earlier line gives that figure another value.")
+            raise InputError(f"{file.name}, line {line}: an earlier line gives another value for the same score.")
     if not figures:
-        raise InputError(f"{file} has no figures to check.")
+        raise InputError(f"{file} has no scores to check.")
     return dict(figures)
 
 
@@ -93,5 +93,7 @@ def _borrowed(folder: Path) -> dict[RowSplit, dict[str, Any]]:
         try:
             borrowed[RowSplit(CellName.of(cells), int(cells["split"]))] = dict(json.loads(cells["params"]))
         except (ValueError, TypeError):
-            raise InputError(f"{file.name}, line {line}: split must be a whole number, and params JSON.") from None
+            raise InputError(
+                f"{file.name}, line {line}: split must be a whole number, and params must be JSON."
+            ) from None
     return borrowed

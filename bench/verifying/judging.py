@@ -14,9 +14,13 @@ from mnar.bench.verifying.retraining import Retrained
 
 Verdict = Literal["same", "rounding", "differs", "not checked"]
 _DRAWING_LOTS = ("torch", "numpy")  # another version may draw other random numbers
-_UNEXPLAINED = "a whole fit moved further than rounding is seen to move it. The run's kind of processor could settle it"
+_UNEXPLAINED = (
+    "a fit's scores differ by more than rounding was seen to explain. "
+    "To settle this, verify on the same kind of processor as the run used"
+)
 _NOT_FROM_HERE = (
-    "a whole fit moved as if by rounding, but its run names this kind of processor, which would not move it"
+    "a fit's scores differ as if by rounding, but the run recorded the same kind of processor as this one, "
+    "which should round the same way"
 )
 _this_hardware = cache(hardware)
 
@@ -41,11 +45,11 @@ def judged(
     """`expected` are the subsets and metrics that results.csv must have, wherever training gives them a value."""
     refit, where = again.refit, again.refit.where
     if again.failure:
-        yield Judged(where, "not checked", f"its fit failed here: {again.failure}")
+        yield Judged(where, "not checked", f"training failed on this machine: {again.failure}")
         return
     for figure, value in again.figures.items():
         if value is not None and figure not in given and (figure.subset, figure.metric) in expected:
-            yield Judged(where, "differs", "results.csv lacks it", figure, retrained=value)
+            yield Judged(where, "differs", "results.csv lacks this score", figure, retrained=value)
     for seed, figures in _by_seed(given).items():
         retrained, others = _of_seed(again.figures, seed), [_of_seed(each.figures, seed) for each in nudged]
         if rounding.predicts_the_same(figures, retrained):
@@ -84,23 +88,26 @@ def _of_a_gap(refit: Refit, *, is_steady: bool, is_explained: bool) -> tuple[Ver
     if is_explained:
         return ("not checked", _NOT_FROM_HERE) if rounds_alike and not is_steady else ("rounding", "")
     if doubt := refit.doubt or ("" if is_steady else library):
-        return "not checked", f"figures differ, but {doubt}"
+        return "not checked", f"the scores differ, but {doubt}"
     return ("differs", "") if is_steady or rounds_alike else ("not checked", _UNEXPLAINED)
 
 
 def _why_absent(figure: Figure, again: Retrained) -> tuple[Verdict, str]:
     if figure in again.figures or not 1 <= figure.seed <= again.refit.table.study.seeds:
-        return "differs", "its run gives no such figure"
+        return "differs", "results.csv has this score, but the recorded run does not produce it"
     if not again.refit.plan.code.components.knows_metric(figure.metric):
         return "not checked", f"the metric {figure.metric} needs its plugin, which you can pass with --plugin"
-    return "not checked", f"its run did not score {figure.metric} on those rows, though another run may have"
+    return (
+        "not checked",
+        f"the recorded run did not score {figure.metric} on those test rows, though another run may have",
+    )
 
 
 def _other_library(recorded: Mapping[str, str]) -> str:
     for name in _DRAWING_LOTS:
         then, now = recorded.get(name, "").partition("+")[0], version_of(name)
         if then and then != now:
-            return f"the run had {name} {then}, and this is {now}"
+            return f"the run used {name} {then}, and this machine has {now}"
     return ""
 
 

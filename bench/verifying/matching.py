@@ -72,8 +72,11 @@ def matched(folder: Folder, run: ListedRun, replanning: Replanning) -> Iterator[
 def missing_row(folder: Folder, where: RowSplit) -> Finding:
     """Judge a row and split that the run should have produced, and that results.csv lacks."""
     if any(search.chosen is None for at, search in folder.searches.items() if at.row == where.row):
-        return Finding(where, "its search failed in the run, so it has no scores", is_fault=False)
-    cause = "its run gives this row, but results.csv lacks it. It was cut out, forgotten or never finished"
+        return Finding(where, "the search failed in the recorded run, so there are no scores", is_fault=False)
+    cause = (
+        "the recorded run should produce this row, but results.csv lacks it. "
+        "The row was deleted, removed by 'bench forget', or never finished"
+    )
     return Finding(where, cause, is_fault=True)
 
 
@@ -100,16 +103,20 @@ def _ready(folder: Folder, refit: Refit) -> Refit | Finding:
     if where not in folder.figures:
         return missing_row(folder, where)
     if (subset := refit.table.judged_on) not in {figure.subset for figure in folder.figures[where]}:
-        return Finding(where, f"results.csv lacks its subset {subset}, by which its table ranks", is_fault=True)
+        return Finding(
+            where,
+            f"results.csv lacks this row's scores on the subset {subset}, by which the table is ranked",
+            is_fault=True,
+        )
     params: dict[str, Any] = {}
     if search and (fault := fault_of(search, job)):
-        return Finding(where, refit.doubt or f"in trials.csv, {fault.replace(' there', '')}", is_fault=not refit.doubt)
+        return Finding(where, refit.doubt or f"in trials.csv, {fault}", is_fault=not refit.doubt)
     if search and search.chosen is not None:
         params = search.trials[search.chosen]
     elif job.trials and where in folder.borrowed:
         params = folder.borrowed[where]
     elif job.trials:
-        return Finding(where, "neither trials.csv nor borrowed.csv has its parameters", is_fault=False)
+        return Finding(where, "neither trials.csv nor borrowed.csv has the chosen parameters", is_fault=False)
     job.take(params, "the folder")
     return refit
 
@@ -117,13 +124,13 @@ def _ready(folder: Folder, refit: Refit) -> Refit | Finding:
 def _doubt(run: ListedRun, job: Job) -> str:
     table = job.cells[0][0]
     if run.data.get(data_name(table)) != table.dataset.whole_digest:
-        return f"the features, propensities or ids of {table.dataset.name} are not the run's"
+        return f"the features, propensities or ids of {table.dataset.name} differ from those that the run used"
     if names := [name for name, digest in plugin_digests(job.code).items() if run.plugins.get(name) != digest]:
-        return f"the plugin of {listed(names)} is not the one that the run had"
+        return f"the plugin of {listed(names)} is not the one that the run used"
     if job.identity.first_fit.device_type == "cuda" and gpus_in(run.hardware) != gpus_in(hardware("cuda")):
-        return "the run had another kind of GPU, which may draw other random numbers"
+        return "the run used another kind of GPU, which may draw other random numbers"
     if names := [name for name, digest in code_digests(job.code).items() if run.code.get(name) != digest]:
-        return f"{names[0]} is not that of the run, which had mnar-bench {run.versions.get('mnar-bench')}"
+        return f"{names[0]} has changed since the run, which used mnar-bench {run.versions.get('mnar-bench')}"
     return ""
 
 
@@ -131,19 +138,21 @@ def _why_unplanned(where: RowSplit, run: ListedRun, replanning: Replanning) -> F
     row = where.row
     tables = [(plan, table) for plan in replanning.plans for table in plan.tables if table.dataset.name == row.dataset]
     if any(_name_of(table, cell) == row for _, table in tables for cell in table.cells):
-        return Finding(where, "its run has no such split", is_fault=True)
+        return Finding(where, "the recorded run has no such split", is_fault=True)
     if not tables:
         cause = replanning.causes.get(row.dataset) or "; ".join(dict.fromkeys(replanning.causes.values()))
         if cause and run.plugins:
-            cause += f" Its run had the plugin of {listed(list(run.plugins))}"
-        return Finding(where, cause or f"no data that are named {row.dataset} are here", is_fault=False)
+            cause += f" The run used the plugin of {listed(list(run.plugins))}"
+        return Finding(where, cause or f"no dataset named {row.dataset} was found", is_fault=False)
     known = tables[0][0].code.components
     if all(table.dataset.whole_digest not in run.data.values() for _, table in tables):
-        cause = f"the data of {row.dataset} here are not those that the run had"
+        cause = f"your copy of {row.dataset} differs from the data that the run used"
     elif absent := [name for name in run.plugins if name not in (*known.methods, *known.backbones, *known.metrics)]:
-        cause = f"it may need the plugin of {listed(absent, 'or')}, which runs only if you pass it with --plugin"
+        cause = (
+            f"these rows may need the plugin of {listed(absent, 'or')}, which runs only if you pass it with --plugin"
+        )
     elif row.method in dict(run.flags.get("scores", ())) and row.method not in known.methods:
-        cause = f"its file of scores is not here: give it with --scores {row.method}=FILE"
+        cause = f"the file of scores was not found. Give it with --scores {row.method}=FILE"
     else:
-        cause = "its run's suite and flags do not give that row with these plugins"
+        cause = "the run's recorded suite and flags do not produce these rows with the plugins that you gave"
     return Finding(where, cause, is_fault=False)

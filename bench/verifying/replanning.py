@@ -46,7 +46,7 @@ def _options_of(run: ListedRun, given: Options, folder: Path, scratch: Path) -> 
     try:
         recorded = TypeAdapter(Options).validate_python({key: run.flags[key] for key in RECORDED if key in run.flags})
     except ValidationError:
-        raise InputError("its flags are not as a run writes them") from None
+        raise InputError("the flags in runs.json are not in the format that a run writes") from None
     suite = scratch / "suite.toml"
     suite.write_text(run.suite, encoding="utf-8")
     places = folder, Catalog.at(given.data_dir).folder
@@ -83,7 +83,7 @@ def _data_file(name: str, recorded: Options, given: Options, places: tuple[Path,
         return None if typed is None else stated
     if file := _found(typed, places):
         return file
-    raise InputError(f"the run read {typed}, which is not here: give it with --{name.replace('_', '-')}")
+    raise InputError(f"the run read {typed}, which was not found. Give it with --{name.replace('_', '-')}")
 
 
 def _found(typed: object, places: tuple[Path, ...]) -> Path | None:

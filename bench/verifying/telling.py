@@ -9,7 +9,7 @@ from mnar.bench.verifying.judging import Judged
 from mnar.bench.verifying.matching import Refit
 from mnar.bench.verifying.rounding import TOO_SMALL_TO_PRINT, gap
 from mnar.reports.naming import cell_in_words, listed_in_short
-from mnar.reports.numbers import percent
+from mnar.reports.numbers import counted, percent
 
 _MOST_LINES = 20
 
@@ -17,18 +17,23 @@ _MOST_LINES = 20
 def outcome_in_words(verdicts: list[Judged], notes: Iterable[str], *, is_sample: bool) -> str:
     counts = Counter(each.verdict for each in verdicts)
     if counts["differs"]:
-        answer = "The folder does not hold: see what differs, above."
+        answer = "Failed: some results differ. See the lines above that start with 'Differs'."
     elif counts["not checked"]:
-        answer = "Not confirmed: see what was not checked, above."
+        answer = "Not confirmed: some results could not be checked. See the lines above that start with 'Not checked'."
     else:
-        answer = "The sample holds." if is_sample else "The figures hold."
+        answer = (
+            "Confirmed: the sampled scores were reproduced." if is_sample else "Confirmed: the scores were reproduced."
+        )
     return "\n".join([*_differences(verdicts), *_not_checked(verdicts), *notes, *_tally(verdicts), answer])
 
 
 def what_is_not_shown(folder: Folder, refits: list[Refit]) -> Iterator[str]:
     """Yield a note on each thing that the check takes on trust."""
     if borrowed := {refit.where.row.method for refit in refits if refit.where in folder.borrowed}:
-        yield f"Note: the parameters of {listed_in_short(sorted(borrowed))} come from searches that are not here."
+        yield (
+            f"Note: the parameters of {listed_in_short(sorted(borrowed))} were reused from another run, "
+            "whose searches are not in this folder."
+        )
     yield "Note: only results.csv is checked. The report's pages, tables and figures are not read."
 
 
@@ -38,7 +43,7 @@ def _differences(verdicts: list[Judged]) -> Iterator[str]:
         place, what = f"{_row(each.where.row)}, split {each.where.split}", each.cause
         if figure := each.figure:
             place += f", seed {figure.seed}, {figure.metric} on {figure.subset}"
-            what = what or f"results.csv has {each.given:.6g}, and training gives {each.retrained:.6g}"
+            what = what or f"results.csv has {each.given:.6g}, but training again gives {each.retrained:.6g}"
         yield f"Differs: {place}: {what}."
     if rest := differing[_MOST_LINES:]:
         yield f"{len(rest):,} more differ, in {_rows(each.where.row for each in rest)}."
@@ -56,14 +61,15 @@ def _tally(verdicts: list[Judged]) -> Iterator[str]:
     counts = Counter(each.verdict for each in compared)
     beyond = len(compared) - counts["same"] - counts["rounding"]
     yield (
-        f"Of {len(compared):,} figures from {_fits(compared):,} final fit(s), {counts['same']:,} are the same, "
-        f"{counts['rounding']:,} differ by rounding, and {beyond:,} by more."
+        f"Of {counted(len(compared), 'score')} from {counted(_fits(compared), 'final fit')}, "
+        f"{counts['same']:,} are the same, {counts['rounding']:,} differ by rounding, and {beyond:,} differ by more."
     )
     if amplified := [each for each in compared if each.verdict == "rounding" and _gap(each) > TOO_SMALL_TO_PRINT]:
         yield (
-            f"{_fits(amplified):,} fit(s) amplify rounding, of {_rows(each.where.row for each in amplified)}. "
-            f"Their figures are up to {percent(max(map(_gap, amplified)))} off. A tiny change to their parameters "
-            "moves them about as far, so an edit of that size would not show."
+            f"Training amplifies rounding errors in {counted(_fits(amplified), 'fit')} of "
+            f"{_rows(each.where.row for each in amplified)}. Those scores differ by up to "
+            f"{percent(max(map(_gap, amplified)))}. A tiny change to the parameters moves them about as far, "
+            "so this check would not detect an edit of that size."
         )
 
 

@@ -68,7 +68,7 @@ def _matched(folder: Folder, given: Options, scratch: Path) -> Iterator[Refit | 
             datasets = {row.dataset for row in rows} | {name.rpartition(", ")[0] for name in run.data}
             replanning = replan(run, datasets & set(folder.datasets or datasets), given, folder.path, scratch)
             yield from matched(folder, replace(run, rows=tuple(rows & present)), replanning)
-    cause = "runs.json lists no run that made it. A release before 0.3.0 may have"
+    cause = "runs.json lists no run that made these rows. They may come from a release before 0.3.0"
     yield from (Finding(where, cause, is_fault=False) for where in folder.figures if where.row not in seen)
 
 
@@ -83,7 +83,7 @@ def _on_their_devices(
     devices = worker_devices(given.device if needs_gpu else "cpu", given.jobs, warn)
     if devices[0] != "cpu":
         return devices, refits, []
-    cause = "it was trained on a GPU, whose random numbers a CPU cannot repeat. Check it on one"
+    cause = "the run trained on a GPU, whose random numbers a CPU cannot repeat. Verify on a machine with a GPU"
     unchecked = [Finding(refit.where, cause, is_fault=False) for refit in refits if refit.is_on_gpu]
     return devices, [refit for refit in refits if not refit.is_on_gpu], unchecked
 
@@ -93,7 +93,11 @@ def _drawn(refits: list[Refit], sample: int | None, seed: int | None) -> list[Re
     if sample is None or sample >= len(refits):
         return refits
     seed = random.randrange(10**6) if seed is None else seed
-    print(f"Drawing {sample:,} of {len(refits):,} rows and splits, with --seed {seed}.", flush=True)
+    print(
+        f"Checking {sample:,} of the {len(refits):,} pairs of a table row and a split, "
+        f"drawn at random with --seed {seed}.",
+        flush=True,
+    )
     return random.Random(seed).sample(sorted(refits, key=lambda refit: refit.where), sample)
 
 

@@ -80,7 +80,7 @@ def _groups(audit: Audit) -> Grid | None:
 
 def _weightings(audit: Audit) -> Grid:
     has_labels = bool(audit.labels.log)
-    headers = [Header("Propensities"), Header("Effective number", beneath="of rows")]
+    headers = [Header("Propensities"), Header("Effective sample size", beneath="in rows")]
     if has_labels:
         headers.append(Header("Likes", beneath="after weighting"))
     headers.append(Header("90% of propensities", beneath="lie within"))

@@ -42,7 +42,7 @@ def sizes(audit: Audit) -> str:
         words += f" For {audit.random_users:,} users, {data.unbiased_rows:,} pairs were shown at random{weighted}."
         words += " This page calls them the random rows."
     elif data.has_biased_test:
-        words += f" The {data.unbiased_rows:,} test rows are no random sample, and take no part here."
+        words += f" The {data.unbiased_rows:,} test rows are not a random sample, so this page does not use them."
     return f"{words} A label above {data.positive_above:g} is a like." if audit.labels.log else words
 
 
@@ -134,7 +134,7 @@ def on_weighting(audit: Audit) -> Iterator[str]:
     low, high = map(percent, main.spread)
     yield (
         f"Nine in ten propensities ({main.source}) lie between {low} and {high}. Weighted by them, the {rows:,} rows "
-        f"give as steady a mean as {main.effective_rows:,.0f} unweighted ones: their effective number."
+        f"give as steady a mean as {main.effective_rows:,.0f} unweighted ones. That is their effective sample size."
     )
     if len(audit.weightings) > 1 and audit.labels.gap:
         yield (

@@ -18,7 +18,7 @@ def grids_of_worth(table: ResultTable) -> list[Grid]:
     parts.sort(key=lambda part: -sum(np.mean(_shares(cell, part)) for cell in cells))
     return [
         Grid(
-            "What each part was worth",
+            "Each part's share of variance",
             [Header("Part"), *(Header(short_name(table, cell), beneath=cell.data_setting) for cell in page)],
             1,
             [[[Entry(part), *(_entry(_shares(cell, part)) for cell in page)] for part in parts]],

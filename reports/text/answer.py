@@ -82,7 +82,7 @@ def _meaning_of(table: ResultTable, role: str, backbone: str) -> str:
     if table.baseline:
         return ""
     if role == "strong-baseline":
-        return "plain matrix factorisation (MF) plus a searched constant"
+        return "plain matrix factorisation (MF) plus a tuned constant"
     return "matrix factorisation with no debiasing" if backbone == "mf" else "that model with no debiasing"
 
 

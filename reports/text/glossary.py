@@ -11,8 +11,8 @@ _WORDS = {
     "for the number of comparisons. “Worse” is the reverse.",
     "Likely": "The interval excludes 0, but the result does not survive that correction. Among equal methods, about "
     "one pair in twenty-five gets this word by luck.",
-    "No clear difference": "The interval holds 0. That does not prove that the rows are equal.",
-    "Effective number": "How many equally weighted rows would give as steady a mean as the weighted ones.",
+    "No clear difference": "The interval includes 0. That does not prove that the rows are equal.",
+    "Effective sample size": "How many equally weighted rows would give as steady a mean as the weighted ones.",
     "FM": "A factorisation machine, which is MF with the features of users and items.",
     "NCF": "Neural collaborative filtering, which scores a pair with a small network.",
     "Propensity": "The chance that a user-item pair is in the log. Many methods weight a row by its inverse.",
@@ -42,7 +42,7 @@ _METRICS = {
     "label-gap": "The log's share of likes, minus that of the test rows.",
     "true-mse": "The mean squared error over every cell of a full matrix, those that were trained on too.",
     "zero-one": "The share of labels that a model gets wrong.",
-    "discount": "How much higher liked validation rows would stand in a test list than the others. It stands in for "
+    "discount": "How much higher liked validation rows would rank in a test list than the others. It replaces "
     "NDCG during tuning, since most users have too few validation rows to rank.",
 }
 

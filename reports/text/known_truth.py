@@ -40,7 +40,7 @@ def key_to(table: ResultTable) -> list[str]:
     if found := [each for setting in table.data_settings for each in accuracies(table, setting)]:
         notes.append(
             f"Each predictor is trained on a log of its own, and then held fixed while {found[0].estimates.shape[2]} "
-            "fresh logs are drawn in each split. Under its name stand an estimator's bias ± spread (its sd over those "
+            "fresh logs are drawn in each split. Its column has each estimator's bias ± spread (the sd over those "
             "logs), as shares of the true MSE over all cells. The RMSE is over all the predictors. The last column is "
             "how often one log puts two of them in their true order. The imputed loss is user and item offsets, "
             f"learned from one more log with the row's own propensities. {capitalised(nature_in(table).strip(' ()'))}."

@@ -33,7 +33,7 @@ def data_warnings(table: ResultTable, columns: Sequence[str] = ()) -> list[str]:
     found += [_given_in_words(table, cell) for cell in table.cells if cell.is_given]
     if table.planned_splits:
         done = f"{table.splits} of the {table.planned_splits} runs"
-        found.append(f"Incomplete: rows are compared on {done}. If the run has stopped, its command resumes it.")
+        found.append(f"Incomplete: rows are compared on {done}. If the run has stopped, repeat its command to resume.")
     if blind:
         found.append(nothing_to_rank(blind))
     return list(dict.fromkeys(filter(None, found)))
@@ -46,7 +46,7 @@ def users_own_in_words(what: str) -> str:
 def nothing_to_rank(titles: list[str]) -> str:
     return (
         f"Every method scores alike on {listed(titles)}, so no row is the best there: no test user has anything to "
-        "rank, or more rows than the cutoff. Read AUC, which compares rows across users."
+        "rank, or none has more rows than the cutoff. Read AUC instead, which compares rows across users."
     )
 
 
@@ -59,7 +59,7 @@ def key_to(table: ResultTable) -> list[str]:
     if ranking.direction < 0 and ranking.has_order:
         found.insert(1, f"A lower {ranking.metric.title} is better, and counts as a gain.")
     if ranking.has_order and not ranking.tested and not no_verdict(table):
-        found.append(f"{ranking.metric.title} is no mean over users, so it has no intervals and no verdicts.")
+        found.append(f"{ranking.metric.title} is not a mean over users, so it has no intervals and no verdicts.")
     if table.is_plain and any(cell.method == table.improvement for cell in table.cells):
         found.append(_who_counts_in_the_last_lines(table))
     found += reused_parameters(table.cells)
@@ -96,7 +96,7 @@ def caveat(table: ResultTable) -> str:
 
 def trust_in(table: ResultTable) -> str:
     if table.dataset.has_biased_test:
-        return "The test rows are no random sample, so they favour the methods that copy their bias."
+        return "The test rows are not a random sample, so they favour the methods that copy their bias."
     return _TRUST_IN_A_LOG if table.dataset.is_log_alone else ""
 
 

@@ -110,7 +110,7 @@ def _details(panels: list[Panel], names: Mapping[str, str]) -> Iterator[str]:
     if len(backbones) == 1 and "mf" not in backbones:  # several are named in their rows
         yield f"on the {backbones.popitem()[1]} backbone"
     yield from (
-        f"the test rows of {name} are no random sample" for name, table in tables if table.dataset.has_biased_test
+        f"the test rows of {name} are not a random sample" for name, table in tables if table.dataset.has_biased_test
     )
     if first.is_slice(panels[0].subset):
         yield f"on the slice {panels[0].subset}"

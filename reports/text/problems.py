@@ -28,7 +28,10 @@ def _fewer_trials(table: ResultTable) -> Iterator[str]:
     for cell in (cell for cell in table.cells if cell.status == "done"):
         statuses = [fit.status for run in cell.splits for fit in run.trials]
         if errors := statuses.count("error"):
-            yield f"Searched less: {_full_name(table, cell)}: {errors} of {len(statuses)} trials raised an error."
+            yield (
+                f"Tuned with fewer trials: {_full_name(table, cell)}: "
+                f"{errors} of {len(statuses)} trials raised an error."
+            )
 
 
 def _stale(table: ResultTable) -> Iterator[str]:
@@ -50,7 +53,7 @@ def _unscored(table: ResultTable) -> Iterator[str]:
     for metric in table.columns:
         lacking = [cell for cell in table.cells if any(metric not in fit.scores for fit in cell.finals)]
         if names := list(dict.fromkeys(cell.method for cell in lacking if metric not in cell.withheld)):
-            yield f"Not scored by {table.metrics[metric].title}: {listed(names)}. A run that names them adds it."
+            yield f"Not scored by {table.metrics[metric].title}: {listed(names)}. Run them again to add this metric."
 
 
 def _full_name(table: ResultTable, cell: ResultCell) -> str:

@@ -57,7 +57,7 @@ def _choice_by_a_log(
     ranking: Ranking, trainable: list[ResultCell], plain_model: ResultCell
 ) -> tuple[ResultCell, list[str]]:
     """Keep to the plain model unless a method is firmly better, since a log favours whatever copies its bias."""
-    caveat = "The test rows are no random sample, so they can favour a method that copies the log's bias."
+    caveat = "The test rows are not a random sample, so they can favour a method that copies the log's bias."
     table, title = ranking.table, ranking.metric.title
     leader, plain_name = (short_name(table, cell, marked=False) for cell in (ranking.cells[0], plain_model))
     for cell in trainable:

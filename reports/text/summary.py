@@ -11,7 +11,7 @@ TITLE = "Gains across datasets"
 def key_to(summary: Summary) -> list[str]:
     has_intervals = any(column.tested for column in summary.columns)
     intervals = ", with its 95% interval" if has_intervals else ""
-    found = [f"Each cell is a method's gain over the baseline{intervals}. A gain above 0 is better, for errors too."]
+    found = [f"Each value is a method's gain over the baseline{intervals}. A gain above 0 is better, for errors too."]
     tables = [column.table for column in summary.columns]
     return found + list(dict.fromkeys(filter(None, [*map(no_verdict, tables), *map(trust_in, tables)])))
 

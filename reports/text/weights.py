@@ -12,8 +12,8 @@ def effective_rows_in_words(table: ResultTable) -> list[str]:
     least, most = (f"{each:,.{int(each < 100)}f}" for each in (found.least, found.most))
     worth = least if least == most else f"{least} to {most}, by split"
     if subset == "weighted":
-        return [f"The effective number of the {found.rows:,} weighted test rows is {worth}."]
-    said = f"The {found.rows:,} test rows are weighted by inverse propensities; their effective number is {worth}."
+        return [f"The effective sample size of the {found.rows:,} weighted test rows is {worth}."]
+    said = f"The {found.rows:,} test rows are weighted by inverse propensities. Their effective sample size is {worth}."
     if any(cell.needs_sample for cell in table.cells):
         return [f"{said} Methods with † train without the weights."]
     return [said]
@@ -32,9 +32,9 @@ def too_few_in_words(table: ResultTable) -> str:
             "scores name no leader and get no verdict."
         )
     return (
-        f"A few rows hold most of the weight: the {found.rows:,} weighted test rows are worth as few as "
-        f"{found.least:.1f} equal ones. So weighted scores name no leader and get no verdict, which needs "
-        f"{FEWEST_EFFECTIVE_ROWS}."
+        f"A few rows hold most of the weight: the {found.rows:,} weighted test rows have an effective sample size as "
+        f"low as {found.least:.1f}, and a verdict needs {FEWEST_EFFECTIVE_ROWS}. "
+        "So weighted scores name no leader and get no verdict."
     )
 
 

@@ -93,7 +93,10 @@ def test_it_says_what_cannot_be_known(kind):
     clicks, liked = (rows.query("rating > 3")[["user", "item"]] for rows in (log, test))
     given, words = {
         "alone": ({"train": log}, "biased this log is cannot be known"),
-        "biased test": ({"train": log, "test": test, "biased_test": True}, "are no random sample, and take no part"),
+        "biased test": (
+            {"train": log, "test": test, "biased_test": True},
+            "not a random sample, so this page does not",
+        ),
         "clicks alone": ({"train": clicks}, "What cannot be known without random rows"),
         "clicks": ({"train": clicks, "test": test}, "the square root of clicks in the log and the mean label"),
         "only clicks": ({"train": clicks, "test": liked}, "in NDCG@20"),
@@ -115,7 +118,9 @@ def test_it_ends_with_a_command_that_runs_and_refuses_what_a_run_would(fits, cap
     assert cli("audit", "--train", "my log.csv", "--random-column", "how=test", "--out", "a b") == 0
     command = capsys.readouterr().out.splitlines()[-1].removeprefix("Next: ")
     assert html.escape(command).replace("&#x27;", "&#39;") in Path("a b/audit.html").read_text(encoding="utf-8")
-    assert cli(*shlex.split(command)[1:], "--dry-run") == 0 and "shortlist my log binary" in capsys.readouterr().out
+    assert cli(*shlex.split(command)[1:], "--dry-run") == 0
+    planned = capsys.readouterr().out
+    assert planned.startswith("my log:") and "Study shortlist on your data" in planned and "Protocol binary" in planned
     assert cli("audit") == cli("audit", "--train", "absent.csv") == cli("audit", "--test", "random.csv") == 2
     with pytest.raises(InputError, match="No test item is in the log"):
         audit(train="log.csv", test=pd.read_csv("random.csv").eval("item = item + 100"))

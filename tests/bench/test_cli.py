@@ -32,10 +32,10 @@ SUITE_WITH_A_PROTOCOL = '[[protocol]]\nname = "stars"\nbase = "binary"\n[[study]
         ("run --trials 0", "--trials must be a whole number"),
         ("run --jobs -1", "--jobs must be a whole number"),
         ("run --time-limit 0", "--time-limit must be"),
-        ("run --test a.csv", "go together"),
+        ("run --test a.csv", "--test describes your own data, so it needs --train"),
         ("run --train a.csv --test b.csv", "a.csv: cannot be read"),
-        ("run --label-range 0,5", "--label-range and --train go together"),
-        ("run --positive-above 5", "does not divide the labels of simulated, 1 to 5"),
+        ("run --label-range 0,5", "--label-range describes your own data, so it needs --train"),
+        ("run --positive-above 5", "of simulated into positives and negatives, since they run from 1 to 5"),
         ("run --positive-above nan", "does not divide"),
         ("run --metrics ndgc@10", "Did you mean 'ndcg@10'?"),
         ("run --metrics ndcg@0", "must be a whole number from 1"),
@@ -82,7 +82,13 @@ def test_lists(capsys):
 def test_describe_shows_coats_known_figures(coat, capsys):
     assert cli("data", "describe", "coat") == 0
     printed = capsys.readouterr().out
-    for figure in ("290 users × 300 items", "density 8.00%", "27.4% positive", "18.5% positive", "366 unbiased pairs"):
+    for figure in (
+        "290 users × 300 items",
+        "density 8.00%",
+        "27.4% positive",
+        "18.5% positive",
+        "366 of the random rows",
+    ):
         assert figure in printed
 
 

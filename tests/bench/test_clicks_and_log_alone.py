@@ -107,6 +107,7 @@ def test_rows_of_a_log_alone_are_scored_twice_and_never_called_unbiased(fits, ca
     terminal, html, markdown, tex, *for_a_paper = all_that_is_written(capsys)
     for text in (terminal, html, markdown, tex, *for_a_paper):
         assert "held-out log rows" in text and not re.search(r"(?i)unbiased(?! (Pairwise|Recommender) Learning)", text)
+    assert "random rows:" not in terminal
     assert all(
         "log-only" in text.replace("{}", "") and "weighted by" in text for text in (terminal, html, markdown, tex)
     )

@@ -54,7 +54,7 @@ def test_the_printed_command_judges_each_split_by_its_own_scores(fits, capsys):
         both = predictions("mine", split=split).merge(scores.query(f"split == {split}"))
         assert len(both) > 1000 and both.prediction.to_numpy() == pytest.approx(both.score.to_numpy())
 
-    with pytest.raises(InputError, match="no row of split 2"):
+    with pytest.raises(InputError, match="no row for split 2"):
         run(**QUICK | {"splits": 3}, protocol="binary", scores={"mine": scores})
     with pytest.raises(InputError, match=r"lacks 1 of .* in split 1"):
         run(**QUICK, protocol="binary", scores={"mine": scores[:-1]})

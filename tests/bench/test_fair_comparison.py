@@ -121,7 +121,7 @@ def test_a_trial_without_memory_fails_its_cell(fits, fault):
 
 def test_a_search_that_lost_trials_to_errors_says_so(fits):
     run(**SMALL, plugins=[plugin(fit="self.prior == 5 or 1 / 0")])
-    assert "Searched less: item-mean: 1 of 2 trials raised an error." in page()
+    assert "Tuned with fewer trials: item-mean: 1 of 2 trials raised an error." in page()
 
 
 def test_with_true_propensities_reweighting_beats_the_unweighted_loss(fits, monkeypatch):

@@ -65,7 +65,7 @@ def test_a_table_trains_only_the_rows_that_get_it_and_the_report_says_which(fits
         "| item-mean |",
     ):
         assert row in page()
-    assert "What each part was worth" in page() and "| Item: features |" in page()
+    assert "share of variance" in page() and "| Item: features |" in page()
     assert "Item: features" in Path("runs/report/index.html").read_text()
 
     items(a=0.5).to_csv("items.csv", index=False)
@@ -118,7 +118,7 @@ def test_a_plugin_gets_ids_and_names_and_is_trained_anew_if_the_ids_change(fits)
     users, its, names, values = np.load("seen.npz").values()
     assert (users.tolist(), its.tolist()) == (list(map(str, range(40))), list(map(str, range(30))))
     assert np.array_equal(values[:, names.tolist().index("quality")].argsort(), WORLD.item_features[:, -1].argsort())
-    with pytest.warns(RuntimeWarning, match="cannot score the 2 items that only have features"):
+    with pytest.warns(RuntimeWarning, match="cannot score the 2 items that appear only in the features"):
         refit("item-mean", plugins=spy)
     for name in ("log.csv", "random.csv"):
         pd.read_csv(name).eval("user = user + 100").to_csv(name, index=False)
@@ -131,12 +131,13 @@ def test_without_features_a_method_that_needs_them_is_left_out_unless_it_was_nam
     needy, simulated = plugin(top="ItemMean.needs_features = True"), ["run", "--datasets", "simulated", "--dry-run"]
     assert cli(*simulated, "--plugin", needy) == 0
     printed = capsys.readouterr()
-    assert "idcf cannot train on simulated: it needs features" in printed.out and "idcf mf" not in printed.out
+    assert "idcf cannot train on simulated: the method needs features" in printed.out
+    assert "idcf on mf" not in printed.out and "naive on mf" in printed.out
     assert "item-mean cannot train" in printed.err and "idcf" not in printed.err
     for flags in (["--methods", "idcf"], ["--backbones", "fm"], ["--plugin", needy, "--methods", "item-mean"]):
         assert cli(*simulated, *flags) == 2 and "needs features" in capsys.readouterr().err
-    assert cli(*simulated, "--item-features", needy) == 2 and "go together" in capsys.readouterr().err
-    with pytest.raises(InputError, match="it needs users' features"):
+    assert cli(*simulated, "--item-features", needy) == 2 and "needs --train" in capsys.readouterr().err
+    with pytest.raises(InputError, match=r"needs user features.*--user-features"):
         run(**two_files(), methods="idcf", item_features=items())
 
 
@@ -189,10 +190,10 @@ def test_where_the_log_validates_no_method_gets_more_than_half_of_the_budget():
 def test_a_method_that_validates_itself_has_no_validate_and_no_search():
     asking = write("asking.py", WHOLE_BUDGET.replace("np.savez", "task.validate(self.predict); np.savez"))
     assert "has no validation rows" in check(asking)[0]
-    with pytest.raises(InputError, match="leaves no rows to search"):
+    with pytest.raises(InputError, match="leaves no validation rows"):
         check(plugin(top="ItemMean.needs_sample = ItemMean.validates_itself = True"))
     suite = write("s.toml", '[[study]]\nname = "s"\nvariants.b = { method = "blend", damping = [1.0, 2.0] }')
-    with pytest.raises(InputError, match="no rows are left for a search"):
+    with pytest.raises(InputError, match="none are left for a search"):
         run(suite, datasets="simulated")
 
 
@@ -211,5 +212,5 @@ def test_own_data_gets_the_shortlist_with_what_can_run_on_it():
     assert "blend" in rows(train="log-clicks.csv", test="random.csv")[1]
     for given in ({"train": "log.csv"}, {"train": "log-clicks.csv", "test": "random-clicks.csv"}):
         assert {"blend", "naive"} & rows(**given)[1] == {"naive"}
-    with pytest.raises(InputError, match="these all have the same"):
+    with pytest.raises(InputError, match="all have the same label"):
         rows(train="log-clicks.csv", test="random-clicks.csv", methods=["blend"])

@@ -1,6 +1,7 @@
 """Training on every row, with what a run chose."""
 
 import json
+import shlex
 from dataclasses import replace
 from pathlib import Path
 
@@ -62,7 +63,7 @@ def test_every_file_is_trained_on_as_more_log_or_as_the_sample(fits):
     assert pairs_of(pooled, pooled.sample) == pairs_in("random.csv", "validation.csv")
 
 
-@pytest.mark.filterwarnings("ignore:.*that the training log lacks")
+@pytest.mark.filterwarnings("ignore:.*is not in the training log")
 def test_a_log_alone_is_trained_on_whole_with_what_its_last_window_chose(fits):
     log = pd.read_csv(two_files(log_rows=900)["train"])
     log.assign(timestamp=1.7e9 + np.random.default_rng(0).permutation(len(log))).to_csv("log.csv", index=False)
@@ -79,7 +80,9 @@ def test_the_steps_and_parameters_are_those_of_one_split_and_no_row_validates(fi
     curves = pd.read_csv("runs/curves.csv").query(f"method == 'naive' and split == {splits.iloc[0]}")
     best = curves.loc[curves.groupby("seed").value.idxmax()].step.median()
     assert task.last_step == best and "validation" not in task.curves
-    assert f"for {task.last_step} steps, with the parameters of split {splits.iloc[0]}" in capsys.readouterr().out
+    assert (
+        f"for {task.last_step} steps, with the parameters chosen in split {splits.iloc[0]}" in capsys.readouterr().out
+    )
     capped = replace(model.method, max_steps=task.last_step, patience=0)
     capped.fit(replace(task, last_step=0))
     assert np.array_equal(*(each.predict(task.log.users, task.log.items) for each in (capped, model.method)))
@@ -137,23 +140,33 @@ def test_newer_files_take_the_place_of_the_runs_and_are_read_alike(fits):
     assert sum(top.user == "fresh") == 28 and "novel" in set(top["item"]) and top.score.max() > 3
 
 
+@pytest.mark.filterwarnings("ignore:.*holds a plugin as a pickle")
+@pytest.mark.parametrize("method", ["bias", "item-mean"])
+def test_it_ends_with_a_command_that_recommends(fits, capsys, method):
+    run(**two_files(), **QUICK, methods="bias", plugins=plugin())
+    assert cli("fit", method, "--plugin", "plugin.py", "--save", "my model") == 0
+    words = shlex.split(capsys.readouterr().out.splitlines()[-1].partition("run: bench ")[2])
+    assert ("--allow-code" in words) == (method == "item-mean")
+    assert cli(*words) == 0 and Path("top.csv").is_file()
+
+
 def test_what_cannot_be_trained_is_refused_with_the_cause(fits, capsys):
     log, test = (pd.read_csv(file) for file in two_files().values())
     run(train=log, test=test, **QUICK | {"protocol": "binary"}, methods=["naive", "blend"], plugins=plugin())
-    with pytest.warns(RuntimeWarning, match="test rows are in no file of yours, so this model lacks them"):
+    with pytest.warns(RuntimeWarning, match="test rows did not come from a file of yours.*--test"):
         assert len(fit("naive", train=log).method.task.log) == len(log)
         with pytest.raises(InputError, match="blend trains on randomly shown rows"):
             fit("blend", train=log)
     for method, given, cause in [
-        ("naive", {"test": test}, "need --train too"),
+        ("naive", {"test": test}, "give --train too"),
         ("naive", {"train": log.assign(rating=5), "test": test.assign(rating=4)}, "only one label value"),
         ("naive", {"train": log, "test": test.assign(item=test["item"] + 100)}, "No test item is in the log"),
         ("naive", {"train": "log.csv", "test": "random.csv", "save": "log.csv"}, "is an input"),
         ("naive", {"save": "runs/store.sqlite"}, "is an input"),
         ("naive", {"save": "runs"}, "is a folder"),
-        ("naive", {"out": "nowhere"}, "holds no finished cell"),
+        ("naive", {"out": "nowhere"}, "holds no finished result"),
         ("niave", {}, "Did you mean 'naive'"),
-        ("item-mean", {}, "your own method item-mean: give it in plugins.* The run had --plugin plugin.py"),
+        ("item-mean", {}, "your own method item-mean. Give it with --plugin.* The run had --plugin plugin.py"),
     ]:
         with pytest.raises(InputError, match=cause):
             fit(method, **given)

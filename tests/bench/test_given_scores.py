@@ -23,7 +23,7 @@ def scored_pairs(**options):
     return pairs.assign(score=np.random.default_rng(0).random(len(pairs)))
 
 
-@pytest.mark.filterwarnings("ignore:.*that the training log lacks")
+@pytest.mark.filterwarnings("ignore:.*is not in the training log")
 @pytest.mark.parametrize("way", ["binary", "rating", "milliseconds", "log alone", "by time", "catalogue"])
 def test_a_models_own_scores_of_the_written_pairs_repeat_its_row(fits, way):
     log, test = (pd.read_csv(file) for file in two_files(log_rows=700).values())
@@ -116,7 +116,7 @@ def test_bad_scores_are_refused_before_any_training(fits):
     first = f"such as the user '{pairs.user[0]}' and the item '{pairs['item'][0]}'"
     for scores, cause in [
         (pairs[3:], f"lacks 3 of the {len(pairs)} pairs that ours must score, {first}.* --write-pairs"),
-        (pairs.assign(user="0" + pairs.user.astype(str)), "40 user.* would be there if leading zeros are ignored"),
+        (pairs.assign(user="0" + pairs.user.astype(str)), "40 user.* would be found if leading zeros are ignored"),
         (pairs.assign(score=pairs.score.mask(pairs.index == 4)), "row 5: the score is missing"),
         (pairs.assign(score=np.inf), "the score 'inf' is not a number"),
         (pd.concat([pairs, pairs[:1].assign(score=9)]), f"{first}.* 1 pair.* more than one score"),
@@ -129,11 +129,11 @@ def test_bad_scores_are_refused_before_any_training(fits):
         with pytest.raises(InputError, match=cause):
             run(**options, scores={"ours": scores})
     for given, cause in [
-        ({"scores": "pairs.csv"}, "takes a name and a file"),
+        ({"scores": "pairs.csv"}, "needs a name and a file"),
         ({"scores": pairs}, "a name for each DataFrame"),
-        ({"scores": ["a=pairs.csv", "a=log.csv"]}, "a name of its own"),
+        ({"scores": ["a=pairs.csv", "a=log.csv"]}, "have the same name"),
         ({"scores": "a=absent.csv"}, "cannot be read"),
-        ({"scores": {"a": pairs}, "datasets": "simulated"}, "take one dataset"),
+        ({"scores": {"a": pairs}, "datasets": "simulated"}, "one dataset at a time"),
         ({"scores": "oracle=random.csv", "columns": "score=rating"}, "test labels"),
         ({"write_pairs": "log.csv"}, "is an input"),
     ]:

@@ -69,7 +69,7 @@ def test_a_plugins_model_opens_on_a_machine_without_a_gpu():
 def test_a_table_that_does_not_grow_by_new_items_leaves_the_gpu_usable():
     plugins, items = write("plugins.py", PLUGINS), pd.DataFrame({"item": range(32), "colour": list("rg") * 16})
     run(**two_files(), item_features=items, methods="naive", backbones="fm", plugins=plugins, **QUICK)
-    with pytest.warns(RuntimeWarning, match="2 items that only have features"):
+    with pytest.warns(RuntimeWarning, match="2 items that appear only in the features"):
         fit("own-table", plugins=plugins, device="cuda")
     assert torch.ones(2, device="cuda").sum().item() == 2
     for name in ("naive", "bent"):

@@ -32,7 +32,8 @@ def test_a_test_files_propensities_in_percent_are_refused_and_not_passed_over():
 def test_one_tiny_propensity_bears_no_verdict(fits, capsys):
     run(train=CASES / "tiny-propensities/log.csv", methods="bias", protocol="rating", trials=1)
     assert all(
-        "144 weighted test rows are worth as few as 1.0" in text.replace("\\", "") for text in every_format(capsys)
+        "144 weighted test rows have an effective sample size as low as 1.0" in text.replace("\\", "")
+        for text in every_format(capsys)
     )
     assert set(pd.read_csv("runs/report/comparisons.csv").subset) == {"all"}
     assert "Gain over" not in page().partition("weighted by inverse propensities**")[2].partition("Protocol")[0]
@@ -56,7 +57,7 @@ def test_weights_with_a_heavy_tail_bear_no_verdict(fits, alpha, has_verdicts):
         slice_by="activity",
     )
     weights = 1 / test.propensity
-    assert weights.sum() ** 2 / (weights**2).sum() > 50, "their effective number is not what withholds it"
+    assert weights.sum() ** 2 / (weights**2).sum() > 50, "their effective sample size is not what withholds it"
     assert pd.read_csv("runs/report/comparisons.csv").empty != has_verdicts
     assert ("heavy tail" in page()) != has_verdicts and ("activity=low" in page())
     assert bool(re.search(r"activity=low.*\[.*, .*\]", page())) == has_verdicts
@@ -73,8 +74,9 @@ def test_a_test_files_propensities_weight_its_scores_and_its_selection(fits, cap
     assert found["mse", 0] == pytest.approx(np.average((rows.prediction.clip(1, 5) - rows.label) ** 2, weights=weights))
     assert found["auc", 0] == pytest.approx(roc_auc_score(rows.label > 3, rows.prediction, sample_weight=weights))
     assert round(found["mse", 0], 3) == 0.716
-    effective = f"effective number is {weights.sum() ** 2 / (weights**2).sum():.0f}"
-    assert all(effective in text and "unbiased" not in text.lower() for text in every_format(capsys))
+    effective = f"effective sample size is {weights.sum() ** 2 / (weights**2).sum():.0f}"
+    for text in every_format(capsys):
+        assert effective in text and "unbiased" not in text.lower() and "  random rows:" not in text
 
     budget = test.merge(rows[["user", "item"]], how="left", indicator=True).query("_merge == 'left_only'")
     errors = (refit("bias").predict(budget.user, budget["item"]).clip(1, 5) - budget.rating) ** 2

@@ -111,7 +111,7 @@ def test_damage_anywhere_is_refused_or_changes_nothing(saved):
     assert refused > 120
     for content in (b"", whole[:-30], whole[: len(whole) // 2], b"user,item\n1,2\n", pickle.dumps(Path("x"))):
         saved.write_bytes(content)
-        with pytest.raises(InputError, match="model is damaged, or is no model"):
+        with pytest.raises(InputError, match="model is damaged, or is not a model"):
             load(saved)
     assert cli("recommend", "model", "--to", "top.csv") == cli("recommend", "absent", "--to", "top.csv") == 2
     assert not Path("top.csv").exists()

@@ -60,8 +60,8 @@ def test_bad_frames_are_refused_with_the_cause(frames):
     log, test = frames
     marked = log.assign(shown=log.index % 3)
     for given, message in [
-        ({"train": log.to_numpy()}, "train takes a path or a pandas DataFrame, not a numpy.ndarray"),
-        ({"train": log[:0]}, "the DataFrame train: it has no rows"),
+        ({"train": log.to_numpy()}, "train must be a path or a pandas DataFrame, not a numpy.ndarray"),
+        ({"train": log[:0]}, "the DataFrame train: the table has no rows"),
         ({"train": log.assign(user=log.user.mask(log.index == 4))}, "train, row 5: the user id is missing"),
         ({"train": log.assign(user=log.user + 2.0**60)}, "a float too large to be exact"),
         ({"train": log.groupby("user").agg(list).assign(rating=1)}, "the item column holds lists"),
@@ -69,7 +69,7 @@ def test_bad_frames_are_refused_with_the_cause(frames):
         ({"train": pd.concat([log, log.rating], axis="columns")}, "ambiguous.*label=3 or .*label=4"),
         ({"train": log, "columns": {"rating": 3}}, "Unknown key 'rating'"),
         ({"train": test}, "must be different"),
-        ({"train": marked, "random_column": "shown"}, "takes the place of --test"),
+        ({"train": marked, "random_column": "shown"}, "replaces --test"),
         ({"train": marked, "test": None, "random_column": "shown"}, "row 3: the random column must hold true and"),
         ({"train": log.assign(shown=False), "test": None, "random_column": "shown"}, "is always false"),
         ({"train": marked, "test": None, "random_column": "random"}, "If it is 'shown', add .* --random-column shown"),
@@ -80,7 +80,7 @@ def test_bad_frames_are_refused_with_the_cause(frames):
     assert not Path("runs").exists()
 
 
-@pytest.mark.filterwarnings("ignore:.*have a user that the log lacks")
+@pytest.mark.filterwarnings("ignore:.*have a user that is not in the log")
 def test_two_frames_in_one_folder_keep_their_own_rows(fits, frames):
     log, test = frames
     for rows in (log, log[:300]):

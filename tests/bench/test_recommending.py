@@ -58,9 +58,9 @@ def test_one_id_goes_with_many_and_bad_arguments_say_why(fits):
     assert model.predict(1, [10, 11]).tolist() == model.predict([1, 1], ["10", "11"]).tolist()
     assert model.predict(np.array([1, 2]), "10").tolist() == model.predict([1, 2], [10, 10]).tolist()
     assert model.predict(np.int64(1), 10).shape == (1,) and model.predict([], []).shape == (0,)
-    with pytest.warns(RuntimeWarning, match="count as new, but would be known if leading zeros are ignored"):
+    with pytest.warns(RuntimeWarning, match="as new, but would know them if leading zeros are ignored"):
         model.recommend(["007"])
-    with pytest.warns(RuntimeWarning, match="1 item.* that the model lacks are left out, such as 'gone'"):
+    with pytest.warns(RuntimeWarning, match="Leaving out 1 item that the model does not know, such as 'gone'"):
         assert set(model.recommend(items=[3, "gone"])["item"]) == {"3"}
     for arguments in (([1], 0), ([1], 2.5), ([np.nan],), ({1: [2]},), ([[1]],), (1, 1, []), (1, 1, "x")):
         with pytest.raises(InputError, match="recommend"):
@@ -81,7 +81,7 @@ def test_nothing_that_was_rated_at_random_is_recommended(fits):
         assert len(top) >= 300 and top.merge(pd.read_csv(file, dtype=str), on=["user", "item"]).empty
 
 
-@pytest.mark.filterwarnings("ignore:.*that the training log lacks")
+@pytest.mark.filterwarnings("ignore:.*is not in the training log")
 def test_a_user_of_whom_nothing_was_learned_gets_the_new_users_list_less_their_own(fits):
     log = pd.read_csv(CASES / "one-click-users" / "log.csv", dtype=str).iloc[:, :2].set_axis(["user", "item"], axis=1)
     log.loc[len(log)] = "loner", "unshared"
@@ -151,7 +151,7 @@ def test_a_list_of_users_may_be_saved_in_any_usual_way(model, text):
 def test_users_who_get_nothing_or_a_new_users_list_are_counted(model, capsys):
     rated = pd.concat(map(pd.read_csv, ("log.csv", "random.csv"))).query("item == 4").user.nunique()
     assert cli("recommend", "model", "--to", "top.csv", "--items", write("items.csv", "4")) == 0
-    assert f"warning: {rated} user(s) have rated every candidate" in capsys.readouterr().err
+    assert f"warning: There is no list for {rated} user" in capsys.readouterr().err
     assert cli("recommend", "model", "--to", "top.csv", "--users", write("users.csv", "user\nnew\n3")) == 0
     assert "1 of the 2 users are new, such as 'new'" in capsys.readouterr().err
 
@@ -159,10 +159,10 @@ def test_users_who_get_nothing_or_a_new_users_list_are_counted(model, capsys):
 def test_a_request_that_cannot_be_meant_is_refused_and_loses_no_file(model, capsys):
     before = Path("log.csv").read_text()
     for flags, cause in [
-        (["--to", "top.xlsx"], "must be .csv or .parquet"),
+        (["--to", "top.xlsx"], "must end in .csv or .parquet"),
         (["--to", "log.csv", "--users", "log.csv"], "is an input of this command"),
-        (["--to", "log.csv", "-n", 0], "whole n of 1 or more"),
-        (["--to", "log.csv", "--users", write("a.csv", "item\n1\n")], "its ids are those of 'item'"),
+        (["--to", "log.csv", "-n", 0], "n to be a whole number of 1 or more"),
+        (["--to", "log.csv", "--users", write("a.csv", "item\n1\n")], "column of ids is named 'item'"),
         (["--to", "log.csv", "--users", write("b.csv", "1,2\n3,4\n")], "several columns"),
         (["--to", "log.csv", "--users", write("c.csv", "user\n")], "no rows"),
         (["--to", "log.csv", "--items", write("d.csv", "item\nx1\n")], "knows none of them"),
@@ -179,7 +179,7 @@ def test_ids_stay_text_on_their_way_through_every_file(fits, capsys):
     frames = {
         part: rows.assign(user=rows.user.map(names), item=rows["item"].map(names)) for part, rows in frames.items()
     }
-    with pytest.warns(RuntimeWarning, match="3 id.*apostrophe.*Parquet"):
+    with pytest.warns(RuntimeWarning, match="apostrophe.*3 ids.*Parquet"):
         run(**frames, **QUICK, write_pairs="pairs.csv")
     pairs = pd.read_csv("pairs.csv", dtype=str, keep_default_na=False)
     assert {"'=1+1", "'@f(1)", "-5", "'-x+y", *ODD_IDS[4:]} <= set(pairs.user) & set(pairs["item"])

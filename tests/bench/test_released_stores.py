@@ -65,7 +65,7 @@ def test_format_1_can_be_run_into(fits):
     restore("format-1")
     old = report()
     assert "Every row is stale" in page() and "| Bias (stale) | **1.214**" in page()
-    with pytest.raises(InputError, match="format 1 has none"):
+    with pytest.raises(InputError, match="written in format 1"):
         predictions("snips-nb")
     with pytest.warns(RuntimeWarning, match="the shared code has changed"):
         assert refit("snips-nb").params["dim"] == fit("snips-nb").params["dim"] == 5
@@ -111,7 +111,7 @@ def test_format_2_gives_its_predictions_and_can_be_changed():
     rows = predictions("naive", protocol="stars", backbone="lightgcn")
     expected = pd.read_csv(FIXTURES / "format-2" / "predictions.csv", dtype={"user": str, "item": str})
     pd.testing.assert_frame_equal(rows, expected)
-    with pytest.raises(InputError, match="its cells are failed"):
+    with pytest.raises(InputError, match="marked as failed"):
         predictions("broken")
     assert cli("forget", "broken") == 0 and "broken" not in set(pd.read_csv("runs/trials.csv").method)
 

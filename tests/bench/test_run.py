@@ -147,13 +147,13 @@ def test_other_thresholds_and_budgets_get_tables_of_their_own(fits):
 
 def test_a_dry_run_counts_and_writes_nothing(fits, capsys):
     run(**SMALL, dry_run=True)
-    assert "4 cells, 10 fits: 0 stored, 10 to run" in capsys.readouterr().out
+    assert "10 model fits for 4 rows of results: 0 already stored, 10 to run" in capsys.readouterr().out
     assert not fits and not Path("runs").exists()
     run(**SMALL)
     run(**SMALL, plugins=plugin(), dry_run=True)
     printed = capsys.readouterr().out
-    assert "5 cells, 14 fits: 10 stored, 4 to run" in printed
-    assert "item-mean: 4 fits, 0 stored" in printed
+    assert "14 model fits for 5 rows of results: 10 already stored, 4 to run" in printed
+    assert "item-mean: 4 fits, 0 already stored" in printed
 
 
 def test_a_missing_dataset_is_skipped_unless_named(fits, capsys):

@@ -188,7 +188,7 @@ def test_a_suites_protocol_changes_threshold_budget_and_selection(fits):
     )
     trials = pd.read_csv("runs/trials.csv").query("method == 'item-mean'")
     assert trials.query("chosen == 1").score.item() == trials.score.max() == pytest.approx(-errors.abs().mean())
-    for words in ("Protocol stars (from binary v2): the label is 1 if above 2", "rows are 50%", "selected by MAE"):
+    for words in ("Protocol stars (from binary v2): the label is 1 if above 2", "rows are 50%", "by MAE on"):
         assert words in page()
 
 
@@ -213,10 +213,10 @@ def test_a_protocol_that_changes_only_conventions_trains_nothing(fits):
         ('base = "binry"', "protocol p: Unknown base 'binry'. Did you mean 'binary'"),
         ("", "the key 'base' is missing"),
         ('base = "binary"\nbudget = 20', "'budget' must be less than 1"),
-        ('base = "binary"\nbudget = 0.0001', "too few to select on"),
+        ('base = "binary"\nbudget = 0.0001', "too few to choose the best trial"),
         ('base = "binary"\nbudjet = 0.1', "Did you mean 'budget'"),
         ('base = "binary"\nselect_by = "acu"', "Did you mean 'auc'"),
-        ('base = "binary"\nselect_by = "zero-one"', "cannot select"),
+        ('base = "binary"\nselect_by = "zero-one"', "'zero-one' cannot be the tuning metric"),
         ('base = "binary"\npositive_above = 7', "does not divide"),
         ('base = "rating"\ngain = "exp"', "'gain' must be 'label', 'positive' or 'exponential'"),
     ],

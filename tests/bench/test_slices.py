@@ -130,7 +130,7 @@ def test_a_slice_that_cannot_be_made_is_refused_or_named(fits, data, monkeypatch
     with pytest.warns(RuntimeWarning, match="--slice-by is ignored in shares"):
         run("suite.toml", **data, **QUICK, slice_by="activity")
     monkeypatch.setattr("mnar.bench.planning.plan.MOST_STORED_PREDICTIONS", 100)
-    with pytest.raises(InputError, match="kept for up to 100 test rows"):
+    with pytest.raises(InputError, match="kept only for up to 100 test rows"):
         run(**data, **QUICK, slice_by="activity")
 
 

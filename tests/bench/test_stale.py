@@ -135,7 +135,7 @@ def test_an_edited_backbone_or_metric_marks_the_rows_that_rest_on_it(fits):
     assert (results.query("metric == 'hit@2'").value < first.query("metric == 'hit@2'").value).all()
 
     write("hit.py", HIT)
-    with pytest.warns(RuntimeWarning, match="scores of hit@2 are stale, and are left out"):
+    with pytest.warns(RuntimeWarning, match="scores of hit@2 are stale, so they are left out"):
         results = run(suite, **options | {"metrics": (), "plugins": "gmf.py"})
     assert "hit@2" not in set(results.metric) and stale().empty
 

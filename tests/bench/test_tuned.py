@@ -33,8 +33,8 @@ def test_only_final_fits_run_and_they_equal_a_full_runs(fits, capsys):
     pd.testing.assert_frame_equal(borrowed, full)
     assert searched(fits) == {("cvib", 0), ("cvib", 1), ("ips", 1), ("bias", 1), ("naive", 1)}
     printed = capsys.readouterr().out
-    assert "split 1: bias, ips. Cause: that split was not run there." in printed
-    assert "binary: cvib. Cause: no row there has its name" in printed
+    assert "split 1: bias, ips. Cause: no search in ada.csv used the same split." in printed
+    assert "binary: cvib. Cause: no search in ada.csv has the same method" in printed
 
     for text in (
         printed,
@@ -75,15 +75,15 @@ def test_a_cell_must_match_in_data_protocol_space_and_budget(theirs):
     for changes, cause in [
         ({"trials": 7}, "6 trials, not 7"),
         ({"protocol": "binary-recent"}, "another protocol, binary"),
-        ({"positive_above": 2.0}, "the data, the protocol's settings"),
-        ({"suite": SUITE + 'validation = "log"'}, "the validation rows"),
-        ({"train": None, "test": None, "datasets": ["simulated"]}, "on other data"),
+        ({"positive_above": 2.0}, "differs in its data, protocol settings"),
+        ({"suite": SUITE + 'validation = "log"'}, "validation rows"),
+        ({"train": None, "test": None, "datasets": ["simulated"]}, "used other data"),
     ]:
         names, said = theirs(**changes)
         assert names == {"ips", "bias"} and cause in said and "--tuned has no effect" in said
     for suite in (SUITE.replace("10 }", "10, dim = [5, 30] }"), SUITE + "from_backbone = false"):
         names, said = theirs(suite=suite)
-        assert names == {"ips"} and "the search space" in said
+        assert names == {"ips"} and "search space" in said
 
     rows = pd.read_csv("log.csv")
     rows.loc[0, "rating"] = rows.rating[0] % 5 + 1
@@ -94,7 +94,7 @@ def test_a_cell_must_match_in_data_protocol_space_and_budget(theirs):
 def test_a_plugins_search_is_taken_only_for_the_same_code_and_range(theirs):
     assert theirs(plugins=["plugin.py"]) == (
         set(),
-        "3 of the 3 searches that the store lacks are taken from theirs/trials.csv.",
+        "Reusing parameters from theirs/trials.csv for 3 of the 3 searches that are left.",
     )
     text = Path("plugin.py").read_text()
     for old, new in (("high=100.0", "high=101.0"), ("return self", "return 1 - self")):
@@ -138,7 +138,7 @@ def test_a_released_file_lends_its_own_searches_and_no_others():
         options |= {"rules": "papers", "splits": 1} | changes
         plan = make_plan(Options(write("s.toml", suite), **options))
         found = borrow(jobs_of(plan), plan.tuned, lambda job: False)
-        assert len(found.lines) > 1 or "item-mean, but does not say for which code" in found.warnings[0]
+        assert len(found.lines) > 1 or "item-mean, but does not say which code" in found.warnings[0]
         return {(table.study.name, cell.name) for job in found.jobs if job.trials for table, cell in job.cells}
 
     assert searched() == searched(seeds=9) == set()
@@ -168,19 +168,19 @@ def test_a_file_is_read_as_a_spreadsheet_saves_it_or_refused_with_the_cause(thei
     outside.where(rows.chosen == 1, rows).to_csv("edited.csv")
     assert theirs(tuned="edited.csv")[0] == {"ips"}
     rows.assign(chosen=0).to_csv("unchosen.csv")
-    assert "no trial was chosen" in theirs(tuned="unchosen.csv")[1]
+    assert "no trial is marked as chosen" in theirs(tuned="unchosen.csv")[1]
     worst = pd.to_numeric(rows.score).groupby(rows.method).idxmin()
     rows.assign(chosen=rows.index.isin(worst)).to_csv("worst.csv")
-    assert "bias, ips. Cause: the trial chosen there is not the best" in theirs(tuned="worst.csv")[1]
-    assert "are taken from theirs/trials.csv." in theirs(tuned=Path("theirs").resolve())[1]
+    assert "bias, ips. Cause: the trial marked as chosen is not the best" in theirs(tuned="worst.csv")[1]
+    assert "from theirs/trials.csv for" in theirs(tuned=Path("theirs").resolve())[1]
     rows.assign(params="{").to_csv("broken.csv")
     rows.assign(chosen=1).to_csv("twice.csv")
     for file, message in [
-        ("Published", "takes 'published' or a trials.csv"),
+        ("Published", "needs 'published' or a trials.csv"),
         ("theirs/results.csv", "is not a run's trials.csv"),
         ("theirs/store.sqlite", "not UTF-8"),
-        ("broken.csv", "line 2: .* params JSON"),
-        ("twice.csv", "line 3: an earlier line has another search"),
+        ("broken.csv", "line 2: .* params must be JSON"),
+        ("twice.csv", "line 3: this line contradicts an earlier line"),
     ]:
         with pytest.raises(InputError, match=message):
             theirs(tuned=file)
@@ -197,7 +197,7 @@ def test_the_shipped_searches_match_todays_spaces_and_never_stand_in_for_a_plugi
     searched = {cell.name for job in found.jobs if job.trials for _, cell in job.cells}
     assert searched == {"cdr"}
     assert all(job.cells for job in found.jobs) and any(
-        "cdr. Cause: it is not a built-in" in line for line in found.lines
+        "cdr. Cause: the published searches cover only built-in" in line for line in found.lines
     )
 
 

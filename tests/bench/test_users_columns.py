@@ -230,10 +230,10 @@ def test_a_log_alone_has_a_row_that_reads_the_features_and_fit_says_why_blend_ha
     rows = pd.read_csv("runs/results.csv").query("method == 'naive'")
     assert set(rows.backbone) == {"mf", "fm"} and "| FM (naive, with features) |" in page()
     assert [fit("naive", **named).params["backbone"] for named in ({}, {"backbone": "fm"})] == ["mf", "fm"]
-    with pytest.raises(InputError, match=r"randomly shown rows.* a log alone"):
+    with pytest.raises(InputError, match=r"randomly shown rows.* has none"):
         fit("blend")
     capsys.readouterr()
-    assert cli("run", *flags(**given, **QUICK)) == 0 and "reads the features" in capsys.readouterr().err
+    assert cli("run", *flags(**given, **QUICK)) == 0 and "uses the features" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("scale", ["stars", "stated stars", "clicks"])
@@ -251,7 +251,7 @@ def test_a_zero_for_every_unrated_pair_is_met_with_the_key_that_mends_it(capsys,
     assert "unrated = 0" in capsys.readouterr().err and status == (0 if alone and scale != "stars" else 2)
 
 
-@pytest.mark.filterwarnings("ignore:.*(is in the log|log lacks|fewer items)")
+@pytest.mark.filterwarnings("ignore:.*(in the (training )?log|fewer items)")
 @pytest.mark.parametrize("new_in", [["validation"], ["validation", "test"]])
 def test_held_out_items_that_are_all_new_run_if_they_have_features(fits, new_in):
     log, shown = map(pd.read_csv, files().values())

@@ -76,7 +76,7 @@ def test_an_honest_folder_holds_by_its_final_fits_alone_and_is_left_as_it_was(fo
     assert len(found) == len(pd.read_csv("runs/results.csv")) and set(found.verdict) == {"same"}
     assert retrained and all(fit.final for _, fit in retrained)
     assert before == {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-    assert cli("verify", folder) == 0 and capsys.readouterr().out.endswith("The figures hold.\n")
+    assert cli("verify", folder) == 0 and capsys.readouterr().out.endswith("Confirmed: the scores were reproduced.\n")
 
 
 @pytest.mark.parametrize("hardware", [None, "another processor"])
@@ -127,8 +127,8 @@ def test_only_a_fit_that_nudges_move_as_far_may_have_amplified_its_rounding():
     ("file", "change", "cause"),
     [
         ("results.csv", lambda frame: frame.query("method != 'naive' or split == 0"), "lacks it"),
-        ("results.csv", lambda frame: frame.query("method != 'naive' or split == 0 or metric != 'mse'"), "lacks it"),
-        ("results.csv", lambda frame: pd.concat([frame, frame.tail(1).assign(seed=2)]), "no such figure"),
+        ("results.csv", lambda frame: frame.query("method != 'naive' or split == 0 or metric != 'mse'"), "lacks this"),
+        ("results.csv", lambda frame: pd.concat([frame, frame.tail(1).assign(seed=2)]), "does not produce it"),
         ("results.csv", lambda frame: pd.concat([frame, frame.tail(1).assign(split=2)]), "no such split"),
         ("trials.csv", lambda frame: frame.assign(chosen=1 - frame.chosen), "not the best one on the validation"),
         ("trials.csv", lambda frame: frame.query("chosen == 1"), "has 1 of its 2 trials"),
@@ -205,7 +205,7 @@ def test_a_sample_is_drawn_anew_unless_its_seed_is_given(folder, retrained, caps
 
     first = drawn()
     said = capsys.readouterr().out
-    assert len(first) == len(retrained) == 3 and "The sample holds." in said
+    assert len(first) == len(retrained) == 3 and "the sampled scores were reproduced" in said
     assert drawn(seed=int(said.partition("--seed ")[2].partition(".")[0])) == first
     assert drawn(seed=1) != drawn(seed=2)
     assert set(verify(folder, methods="naive").method) == {"naive"}
@@ -232,18 +232,18 @@ def test_a_plugin_runs_only_if_it_is_passed(capsys):
     assert cli("verify", "runs") == 3 and "pass it with --plugin" in capsys.readouterr().out
     assert cli("verify", "runs", "--plugin", mine) == 0
     assert cli("verify", "runs", "--plugin", plugin(predict="self.mean[items] + 1")) == 3
-    assert "the plugin of item-mean is not the one that the run had" in capsys.readouterr().out
+    assert "the plugin of item-mean is not the one that the run used" in capsys.readouterr().out
 
 
 def test_own_files_are_found_beside_the_results_or_given_and_other_data_are_named(capsys):
     run(**two_files(), **OWN)
     shutil.move("log.csv", "runs")
     shutil.move("random.csv", "elsewhere.csv")
-    assert cli("verify", "runs") == 3 and "give it with --test" in capsys.readouterr().out
+    assert cli("verify", "runs") == 3 and "Give it with --test" in capsys.readouterr().out
     assert cli("verify", "runs", "--test", "elsewhere.csv") == 0
     pd.read_csv("elsewhere.csv").iloc[1:].to_csv("elsewhere.csv", index=False)
     assert cli("verify", "runs", "--test", "elsewhere.csv") == 3
-    assert "are not those that the run had" in capsys.readouterr().out
+    assert "differs from the data that the run used" in capsys.readouterr().out
 
 
 def test_dataframes_given_scores_slices_and_a_later_metric_are_checked_too():
@@ -265,7 +265,7 @@ def test_sweeps_borrowed_searches_and_several_runs_in_one_folder(capsys):
     run(write("suite.toml", SUITE.replace('"mine"', '"swept"') + "sweep.dim = [2, 3]"))
     found = verify("runs")
     assert set(found.verdict) == {"same"} and set(found.setting) == {"", "dim=2", "dim=3"}
-    assert "come from searches that are not here" in capsys.readouterr().out
+    assert "whose searches are not in this folder" in capsys.readouterr().out
 
 
 def test_a_missing_dataset_costs_only_its_own_rows(coat):
@@ -281,16 +281,16 @@ def test_a_missing_dataset_costs_only_its_own_rows(coat):
 def test_an_older_releases_rows_are_not_confirmed(capsys):
     restore("format-2")
     report()
-    assert cli("verify", "runs") == 3 and "lists no run that made it" in capsys.readouterr().out
+    assert cli("verify", "runs") == 3 and "lists no run that made these rows" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
     ("spoil", "flags", "message"),
     [
         (lambda: Path("runs/runs.json").unlink(), [], "has no runs.json"),
-        (lambda: write("runs/runs.json", "{}"), [], "not as a run writes it"),
+        (lambda: write("runs/runs.json", "{}"), [], "not in the format that a run writes"),
         (lambda: Path("runs/results.csv").unlink(), [], "has no results.csv"),
-        (lambda: edit("results.csv", lambda frame: frame.head(0)), [], "no figures"),
+        (lambda: edit("results.csv", lambda frame: frame.head(0)), [], "no scores"),
         (lambda: edit("results.csv", lambda frame: frame.assign(value="high")), [], "line 2"),
         (lambda: edit("results.csv", lambda frame: pd.concat([frame, frame.assign(value=9)])), [], "another value"),
         (lambda: None, ["--sample", "0"], "--sample must be"),

@@ -135,8 +135,8 @@ def test_a_crash_is_retried_once_and_a_killer_or_a_sleeper_fails_only_its_cell(w
         run(**options, plugins=[once, sleeper], time_limit=2, **workers)
         run(**options, plugins=[killer], **workers)
     assert [str(each.message).split("binary ")[1][:32] for each in warned if "Failed" in str(each.message)] == [
-        "sleeper: a fit outran the time l",
-        "killer: its worker died twice: a",
+        "sleeper: a fit exceeded the time",
+        "killer: a fit's worker died twic",
     ]
     assert mark.exists()
     assert tables_of("runs")[0] == unbroken[0]
@@ -258,13 +258,13 @@ def test_a_timeout_ends_the_fits_children_and_stores_only_trials_that_ran(worker
     child = "subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(600)'])"
     fit = f"print({child}.pid, file=open('{pids}', 'a'), flush=True); time.sleep(600)"
     sleeper = plugin(fit=fit, top=IMPORTS + "import subprocess, sys")
-    with pytest.warns(RuntimeWarning, match="outran the time limit"):
+    with pytest.warns(RuntimeWarning, match="exceeded the time limit"):
         run(**SMALL | {"trials": 5}, plugins=sleeper, time_limit=2, **workers)
     children = list(map(int, pids.read_text().split()))
     wait_until(lambda: not any(psutil.pid_exists(pid) and is_alive(psutil.Process(pid)) for pid in children), 20)
     statuses = pd.read_csv("runs/trials.csv").query("method == 'item-mean'").status
     assert statuses.tolist() == ["timeout"] * len(children) and len(children) <= 2
-    assert "outran the time limit" in page()
+    assert "exceeded the time limit" in page()
 
 
 def test_a_first_trial_that_times_out_on_one_worker_still_leaves_a_report():
@@ -316,7 +316,7 @@ def test_a_gpu_without_room_gets_fewer_workers(monkeypatch, capsys, fault):
     monkeypatch.setattr("mnar.bench.runner._pool", lambda *_: pool)
     results = run(**SMALL | {"trials": 5}, plugins=plugin(fit=f"{crowded} and full()", top=top))
     assert "item-mean" in set(results.method) and set(pd.read_csv("runs/trials.csv").status) == {"ok"}
-    assert "over 1 worker(s)" in capsys.readouterr().out
+    assert "on 1 worker." in capsys.readouterr().out
 
 
 @pytest.fixture
@@ -374,7 +374,7 @@ def test_the_manuals_cluster_listens_on_loopback_alone():
 
 def test_a_scheduler_without_dask_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "mnar.bench.execution.cluster", None)
-    with pytest.raises(InputError, match="extra 'cluster'"):
+    with pytest.raises(InputError, match="'cluster' extra"):
         run(**SMALL, scheduler="tcp://127.0.0.1:1")
 
 

@@ -75,7 +75,7 @@ def test_there_is_no_star_beside_a_row_that_cannot_be_ranked(printed, rival):
     _, text, warnings = printed(tables, "--ours", "new", "--format", "md", "--metrics", "ndcg@5")
     assert rows_of(text)["new"] == ["**0.700**", r"**0.700**\*\*"] and rows_of(text)["Gain over MF"] == ["–", "+40.0%"]
     assert re.search(r"old \(stale\) \| 0.900|old \| failed", text)
-    assert "warning: old on a: " in warnings and "warning: Not run on b: old" in warnings
+    assert "warning: old on a is marked as " in warnings and "warning: Not run on b: old" in warnings
 
 
 @pytest.mark.parametrize(
@@ -84,16 +84,16 @@ def test_there_is_no_star_beside_a_row_that_cannot_be_ranked(printed, rival):
         ("", "Choose --study s --protocol rating or --study other --protocol rating"),
         ("--study other", "(1 trial in a search); positive above 3) or w (3 runs"),
         ("--study s --methods nave", "Unknown method 'nave'. Did you mean 'naive'?"),
-        ("--methods extra,old", "No one study and protocol has all those rows"),
+        ("--methods extra,old", "No single study and protocol has all those rows"),
         ("--study s --datasets c", "Unknown dataset 'c'"),
         ("--study s --metrics f1@5", "none of f1@5"),
         ("--study s --methods new --ours new", "needs another row"),
         ("--study s --rename new", "OLD=NEW"),
         ("--study s --rename nwe=x", "Did you mean 'new'?"),
-        ("--study s --rename new=MF", "two the name 'MF'"),
+        ("--study s --rename new=MF", "the name 'MF' twice"),
         ("--study s --plain --format md", "--plain"),
         ("--study s --label a}b", "--label"),
-        ("--study s --rename mse=NDCG@5", "two the name 'NDCG@5'"),
+        ("--study s --rename mse=NDCG@5", "the name 'NDCG@5' twice"),
     ],
 )
 def test_what_is_ambiguous_or_unknown_is_refused(printed, flags, message):
@@ -160,7 +160,8 @@ def test_it_is_as_wide_as_it_must_be_and_compiles_in_two_columns_and_in_one(prin
         "autodebias=αβγδεζηθικλμνξπρστυφχψω",
     ]
     _, text, warnings = printed(wide(1, 2), "--ours", "new", *names)
-    assert r"\input{" not in text and r"$\lambda$" in text and " $x^2$ " in text and "may lack 日 and 本," in warnings
+    assert r"\input{" not in text and r"$\lambda$" in text and " $x^2$ " in text
+    assert "may not be able to print 日 and 本," in warnings
     tables.append(text)
     for preamble in (TWO_COLUMNS, r"\documentclass{article}"):
         assert "Overfull" not in compiled("".join(tables), preamble)
