@@ -63,7 +63,11 @@ def run(
     ] = None,
     methods: Annotated[
         list[str] | None,
-        Option(metavar="A,B", help="Run these methods, in place of the suite's; see 'bench list methods'."),
+        Option(
+            metavar="A,B",
+            help="Run these methods, in place of the suite's; see 'bench list methods'. "
+            "A few simple references, such as popularity, are always added.",
+        ),
     ] = None,
     backbones: Annotated[
         list[str] | None, Option(metavar="A,B", help="The models that the methods train, such as mf or ncf.")
@@ -99,7 +103,7 @@ def run(
         int | None,
         Option(
             metavar="N",
-            help="How many seeds the best parameters are trained with in each split. Default: five in all.",
+            help="The number of final fits in each split. Default: enough for five in total.",
         ),
     ] = None,
     splits: Annotated[
@@ -113,8 +117,8 @@ def run(
     rules: Annotated[
         Literal["fair", "papers"] | None,
         Option(
-            help="Choose papers to tune and score as the papers did: "
-            "tuning on likes uses AUC, and test pairs that are also in the log count."
+            help="With 'papers', likes are tuned by AUC, and the test keeps pairs that are also in the log. "
+            "Most suites use 'fair', which does neither."
         ),
     ] = None,
     baseline: flags.Baseline = None,
@@ -241,12 +245,22 @@ def fit(
     positive_labels: flags.PositiveLabels = None,
     label_range: flags.LabelRange = None,
     plugins: flags.Plugins = None,
-    study: flags.Which = None,
-    dataset: flags.Which = None,
-    protocol: flags.Which = None,
-    variant: flags.Which = None,
-    backbone: flags.Which = None,
-    setting: flags.Which = None,
+    study: Annotated[str | None, Option(metavar="NAME", help="The study to use, if the method ran in several.")] = None,
+    dataset: Annotated[
+        str | None, Option(metavar="NAME", help="The dataset to use, if the method ran on several.")
+    ] = None,
+    protocol: Annotated[
+        str | None, Option(metavar="NAME", help="The protocol to use, if the method ran under several.")
+    ] = None,
+    variant: Annotated[
+        str | None, Option(metavar="NAME", help="The code of the table to use, if there are several.")
+    ] = None,
+    backbone: Annotated[
+        str | None, Option(metavar="NAME", help="The backbone to use, if the method ran on several.")
+    ] = None,
+    setting: Annotated[
+        str | None, Option(metavar="NAME", help="The setting to use, such as ratio=0.3, if there are several.")
+    ] = None,
     device: flags.Device = "cpu",
     data_dir: flags.DataDir = None,
 ) -> None:

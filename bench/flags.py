@@ -24,14 +24,13 @@ Device = Annotated[
 ]
 Baseline = Annotated[
     str | None,
-    Option(metavar="NAME", help="The method that gains are measured from. Default: matrix factorisation (naive)."),
+    Option(metavar="NAME", help="The method that gains are measured from. Default: the suite's, usually naive (MF)."),
 ]
 Scores = Annotated[
     list[str] | None,
     Option(metavar="NAME=FILE", help="Another system's scores, which become a row of the table. May be repeated."),
 ]
 Jobs = Annotated[int | None, Option(metavar="N", help="The number of worker processes. Default: one for each core.")]
-Which = Annotated[str | None, Option(metavar="NAME", help="Picks the result, if the method was run in several ways.")]
 
 Train = Annotated[
     Path | None, Option(metavar="FILE", help="Your log: what users chose to rate or click, as user, item and label.")
@@ -81,7 +80,8 @@ PositiveLabels = Annotated[
     list[str] | None, Option(metavar="A,B", help="The labels that count as likes, if your labels are words.")
 ]
 LabelRange = Annotated[
-    str | None, Option(metavar="LOW,HIGH", help="The lowest and highest possible label. Default: those in the log.")
+    str | None,
+    Option(metavar="LOW,HIGH", help="The lowest and highest possible label. Default: 1,5 for stars, or the log's."),
 ]
 
 

@@ -43,7 +43,8 @@ def _datasets(data_dir: Path | None) -> Lines:
 
 def _methods(components: "Components") -> Lines:
     for name, method in sorted(components.methods.items()):
-        sentences = [components.methods.summary(name)]
+        title = vars(method).get("title")  # a title is not inherited
+        sentences = [f"{title}." if title else components.methods.summary(name)]
         if method.needs_sample:
             sentences.append("Trains on random rows.")
         if method.reconstructed:

@@ -95,7 +95,7 @@ def execute(options: Options, data: RunData, warn: Callable[[str], None]) -> Run
         workers = pool.size()
     own = {table.name for table in plan.tables}
     print(
-        f"Ran {counted(progress.trained, 'fit')} in {time.monotonic() - started:,.1f} s. "
+        f"Ran {counted(progress.trained, 'distinct fit')} in {time.monotonic() - started:,.1f} s. "
         f"Training and scoring took a total of {progress.worker_seconds:,.1f} s on {counted(workers, 'worker')}."
     )
     results = write_report(out, shown=own)

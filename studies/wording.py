@@ -21,8 +21,8 @@ def protocol_in_words(table: PlannedTable) -> str:
     return (
         f"{labels} {table.identity.split.splitter.in_words(table.dataset)} The best trial and checkpoint are chosen "
         f"by {table.selector.full_title} on {_validation(table)}. {_ranking(table)}. Where items tie, the score is "
-        f"the mean over their possible orders.{start} The variant, a code for these settings, "
-        f"is {table.identity.variant}."
+        f"the mean over their possible orders.{start} "
+        f"File names and the column 'variant' identify this table by the code {table.identity.variant}."
     )
 
 

@@ -32,7 +32,6 @@ def borrow(
     wanting = [job for job in jobs if job.cells and job.trials and not is_stored(job)]
     found = {job: _searches_of(job, file) for job in wanting}
     lent = {job: search for job in wanting for search in reversed(found[job]) if not fault_of(search, job)}
-    refused = {job: fault_of(found[job][0], job) if found[job] else "" for job in wanting if job not in lent}
 
     for backbone in (job for job in jobs if job.followers and not is_stored(job)):
         if choice := _choice_of(backbone, lent):
@@ -40,10 +39,13 @@ def borrow(
                 follower.start_from(choice)
     for job, search in lent.items():
         job.take(_chosen(search), file.name)
+    # A search that now starts from a reused backbone has a new key, under which the store may hold it.
+    to_search = [job for job in wanting if job not in lent and not is_stored(job)]
+    refused = {job: fault_of(found[job][0], job) if found[job] else "" for job in to_search}
 
-    lines = [f"Reusing parameters from {file.name} for {len(lent):,} of the {len(wanting):,} searches that are left."]
+    lines = [f"Reusing tuned parameters from {file.name} for {len(lent):,} of this run's searches."]
     warnings = []
-    if wanting and not lent:
+    if to_search and not lent:
         warnings.append(f"--tuned has no effect, since no search in {file.name} matches one that this run needs.")
     unsure = {
         cell.name
@@ -87,7 +89,7 @@ def fault_of(search: PastSearch, job: Job) -> str:
 def _why_absent(job: Job, table: PlannedTable, cell: PlannedCell, file: TrialsFile) -> str:
     """A key only says that no search is the same. The nearest one's names may say how it differs."""
     if file.is_published and job.identity.search.users_code:
-        return "the published searches cover only built-in code, and this search uses your own"
+        return "there are no published parameters for your own code"
     alike = namesakes(file, cell)
     if not alike:
         return f"no search in {file.name} has the same method, backbone and setting"
@@ -133,8 +135,7 @@ def _reasons(refused: dict[Job, str], file: TrialsFile, data_of: Callable[[Plann
         some = f", {splits_in_words(its_splits)}" if len(its_splits) < table.study.splits else ""
         rows[table, reason, some].append(f"{cell.name} ({details})" if details else cell.name)
     return [
-        f"  Still to be tuned in the study {table.study.name} on {data_of(table)}, "
-        f"protocol {table.protocol.name}{some}: "
-        f"{', '.join(dict.fromkeys(names))}. Cause: {reason}."
+        f"  Will tune {', '.join(dict.fromkeys(names))} "
+        f"({table.study.name}, {data_of(table)}, {table.protocol.name}{some}), because {reason}."
         for (table, reason, some), names in rows.items()
     ]

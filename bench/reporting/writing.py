@@ -55,7 +55,7 @@ def write_report_so_far(out: Path, splits: int, warn: Callable[[str], None]) -> 
     except OSError as error:
         warn(f"{_cannot_write(error, out)} The run continues, and will write the report again later.")
     else:
-        print(f"The report has {counted(splits, 'split')} so far: {out / 'report' / 'index.html'}", flush=True)
+        print(f"A partial report, of {counted(splits, 'repeat')} so far: {out / 'report' / 'index.html'}", flush=True)
 
 
 def _note_baseline(out: Path, baseline: str | None) -> None:

@@ -94,8 +94,8 @@ def _drawn(refits: list[Refit], sample: int | None, seed: int | None) -> list[Re
         return refits
     seed = random.randrange(10**6) if seed is None else seed
     print(
-        f"Checking {sample:,} of the {len(refits):,} pairs of a table row and a split, "
-        f"drawn at random with --seed {seed}.",
+        f"Checking {sample:,} of the {len(refits):,} results, drawn at random with --seed {seed}. "
+        "Each result is one method in one split.",
         flush=True,
     )
     return random.Random(seed).sample(sorted(refits, key=lambda refit: refit.where), sample)

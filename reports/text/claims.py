@@ -59,7 +59,7 @@ def tally_of_claims(results: Results) -> list[str]:
     counts = Counter(claim.outcome for claim in judged)
     parts = [f"{counts[name]} {verbs[counts[name] > 1]}" for name, verbs in _TALLIED.items() if counts[name]]
     where = ", judged on other data than the paper's" if any(claim.is_stand_in for claim in judged) else ""
-    return [f"Of the papers' claims{where}, {listed(parts)}."]
+    return [f"Of the papers' claims about these tables{where}, {listed(parts)}."]
 
 
 def _judged(claim: Claim, table: ResultTable, label: str) -> JudgedClaim:

@@ -65,8 +65,8 @@ def key_to(table: ResultTable) -> list[str]:
     found += reused_parameters(table.cells)
     if table.has_unseen_beside:
         found.append(
-            "As in the papers, some test pairs are in the log too. Another table leaves them out, "
-            "so its scores and verdicts differ."
+            "As in the papers, some test pairs are in the log too. The table “Test rows that are not in the log” "
+            "leaves them out, so its scores and verdicts differ."
         )
     if table.baseline and ranking.has_order and not ranking.baseline:
         found.append(f"The baseline {table.baseline} has no score here.")
@@ -133,7 +133,7 @@ def _use_of_random_rows(table: ResultTable) -> str:
 
 
 def _who_counts_in_the_last_lines(table: ResultTable) -> str:
-    words = "The last lines compare with the other methods on the same backbone, leaving out ablations"
+    words = "The “best other method” has the same backbone, and is chosen without the ablations"
     extra = [method_name(cell) for cell in table.cells if cell.role == "strong-baseline"]
     return f"{words} and {extra[0]}, which the paper does not have." if extra else f"{words}."
 

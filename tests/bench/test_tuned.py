@@ -1,5 +1,6 @@
 """`--tuned`: parameters from another run's trials.csv, or from the published one."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -33,8 +34,8 @@ def test_only_final_fits_run_and_they_equal_a_full_runs(fits, capsys):
     pd.testing.assert_frame_equal(borrowed, full)
     assert searched(fits) == {("cvib", 0), ("cvib", 1), ("ips", 1), ("bias", 1), ("naive", 1)}
     printed = capsys.readouterr().out
-    assert "split 1: bias, ips. Cause: no search in ada.csv used the same split." in printed
-    assert "binary: cvib. Cause: no search in ada.csv has the same method" in printed
+    assert re.search(r"bias, ips \(.*split 1\).* ada.csv .*same split", printed)
+    assert re.search(r"cvib \(.*binary\).* ada.csv .*same method", printed)
 
     for text in (
         printed,
@@ -53,6 +54,16 @@ def test_only_final_fits_run_and_they_equal_a_full_runs(fits, capsys):
     fits.clear()
     runs(methods=["ips", "cvib"], splits=2, tuned="ada.csv")  # its own searches are stored, and so are kept
     assert not fits and "come from" not in page()
+
+
+def test_a_search_that_the_store_holds_is_not_announced_again(fits, capsys):
+    runs("theirs")
+    announced = []
+    for _ in range(2):
+        capsys.readouterr()
+        runs(methods=["ips", "cvib"], tuned="theirs/trials.csv")
+        announced.append("no search in" in capsys.readouterr().out)
+    assert announced == [True, False]
 
 
 @pytest.fixture
@@ -92,10 +103,8 @@ def test_a_cell_must_match_in_data_protocol_space_and_budget(theirs):
 
 
 def test_a_plugins_search_is_taken_only_for_the_same_code_and_range(theirs):
-    assert theirs(plugins=["plugin.py"]) == (
-        set(),
-        "Reusing parameters from theirs/trials.csv for 3 of the 3 searches that are left.",
-    )
+    names, said = theirs(plugins=["plugin.py"])
+    assert not names and "theirs/trials.csv for 3 of" in said
     text = Path("plugin.py").read_text()
     for old, new in (("high=100.0", "high=101.0"), ("return self", "return 1 - self")):
         assert theirs(plugins=[write("plugin.py", text.replace(old, new))])[0] == {"item-mean"}
@@ -171,7 +180,7 @@ def test_a_file_is_read_as_a_spreadsheet_saves_it_or_refused_with_the_cause(thei
     assert "no trial is marked as chosen" in theirs(tuned="unchosen.csv")[1]
     worst = pd.to_numeric(rows.score).groupby(rows.method).idxmin()
     rows.assign(chosen=rows.index.isin(worst)).to_csv("worst.csv")
-    assert "bias, ips. Cause: the trial marked as chosen is not the best" in theirs(tuned="worst.csv")[1]
+    assert re.search("bias, ips .* not the best", theirs(tuned="worst.csv")[1])
     assert "from theirs/trials.csv for" in theirs(tuned=Path("theirs").resolve())[1]
     rows.assign(params="{").to_csv("broken.csv")
     rows.assign(chosen=1).to_csv("twice.csv")
@@ -196,9 +205,7 @@ def test_the_shipped_searches_match_todays_spaces_and_never_stand_in_for_a_plugi
     found = borrow(jobs_of(plan), plan.tuned, lambda job: False)
     searched = {cell.name for job in found.jobs if job.trials for _, cell in job.cells}
     assert searched == {"cdr"}
-    assert all(job.cells for job in found.jobs) and any(
-        "cdr. Cause: the published searches cover only built-in" in line for line in found.lines
-    )
+    assert all(job.cells for job in found.jobs) and any(re.search("cdr .* your own code", line) for line in found.lines)
 
 
 @pytest.mark.filterwarnings("ignore:--tuned has no effect")
