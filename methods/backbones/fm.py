@@ -15,7 +15,7 @@ from mnar.methods.space import tune
 
 @dataclass
 class FM(MF):
-    """MF in which each embedding is the id's own row plus the sum of its features' rows."""
+    """MF with features: each user's or item's embedding is added to those of its features."""
 
     name = "fm"
     title = "FM"

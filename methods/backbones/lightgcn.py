@@ -16,7 +16,10 @@ from mnar.methods.training.kernels import bag_sums
 
 @dataclass
 class LightGCN(MF):
-    """MF on embeddings that are smoothed over the graph of the log: the mean of ÂˡE over l = 0 … L."""
+    """MF on embeddings that are smoothed over the graph of the log.
+
+    The smoothed table is the mean of ÂˡE over l = 0 … L.
+    """
 
     name = "lightgcn"
     title = "LightGCN"

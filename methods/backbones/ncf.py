@@ -9,7 +9,10 @@ from mnar.methods.training.pairs import Pairs
 
 
 class NCF(Backbone):
-    """One hidden layer on both embeddings: z = ReLU(W·[a_u ; b_i] + c), and s = v · z."""
+    """Neural collaborative filtering, with one hidden layer on both embeddings.
+
+    z = ReLU(W·[a_u ; b_i] + c), and s = v · z.
+    """
 
     name = "ncf"
     title = "NCF"

@@ -22,10 +22,10 @@ class AmongRivals(Predicted):
 
 
 class ExpectedDiscount(Metric):
-    """For selection only: how much higher liked validation rows would stand in a test list than the others."""
+    """Only for tuning: how much higher liked validation rows would stand in a test list than the others."""
 
     name = "discount@K"
-    title = "NDCG@K proxy"
+    title = "an NDCG@K-like ranking score"
     follows_conventions = False
     weighs_rows = reads_rivals = True
 

@@ -184,7 +184,8 @@ def test_each_printed_command_runs_and_fit_trains_the_method_that_is_named(fits,
     scores = results.query("protocol == 'binary' and metric == 'ndcg@5' and subset == 'unseen'")
     best = scores.query("method not in ('live', 'random', 'constant')").groupby(["method", "backbone"]).value.mean()
     method, backbone = ("naive", "mf") if kind == "log alone" else best.idxmax()
-    assert f" binary {method} {backbone}".removesuffix(" none") + "'," in capsys.readouterr().out
+    trained = f"{method} on {backbone}".removesuffix(" on none")
+    assert re.search(rf" {trained} \(.*binary\)", capsys.readouterr().out)
     name = backbone.upper() if method == "naive" else NAMES.get(method, method)
     assert (f"the best is {name}." if "given" in kind else f"Use {name} for") in tab.inner_text("#answer")
     assert (method == "my model") == (kind == "plugin") and ("live" in tab.inner_text("#answer")) == ("given" in kind)
