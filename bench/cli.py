@@ -50,31 +50,11 @@ def _common_flags(
 
 @app.command(cls=GroupedCommand)
 def run(
-    suite: Annotated[
-        str | None,
-        Option(
-            metavar="NAME|FILE",
-            help="The set of studies to run; see 'bench list suites'. "
-            "Default: shortlist with --train, leaderboard with --datasets, and otherwise demo.",
-        ),
-    ] = None,
-    datasets: Annotated[
-        list[str] | None, Option(metavar="A,B", help="Run on these datasets, in place of the suite's.")
-    ] = None,
-    methods: Annotated[
-        list[str] | None,
-        Option(
-            metavar="A,B",
-            help="Run these methods, in place of the suite's; see 'bench list methods'. "
-            "A few simple references, such as popularity, are always added.",
-        ),
-    ] = None,
-    backbones: Annotated[
-        list[str] | None, Option(metavar="A,B", help="The models that the methods train, such as mf or ncf.")
-    ] = None,
-    metrics: Annotated[
-        list[str] | None, Option(metavar="A,B", help="The metrics to show. The first one ranks the methods.")
-    ] = None,
+    suite: flags.Suite = None,
+    datasets: flags.Datasets = None,
+    methods: flags.Methods = None,
+    backbones: flags.Backbones = None,
+    metrics: flags.Metrics = None,
     plugins: flags.Plugins = None,
     train: flags.Train = None,
     test: flags.Test = None,
@@ -89,75 +69,25 @@ def run(
     positive_above: flags.PositiveAbove = None,
     positive_labels: flags.PositiveLabels = None,
     label_range: flags.LabelRange = None,
-    protocol: Annotated[
-        str | None,
-        Option(
-            metavar="NAME",
-            help="Run only this protocol: binary for likes, rating for ratings, or implicit for clicks.",
-        ),
-    ] = None,
-    trials: Annotated[
-        int | None, Option(metavar="N", help="How many sets of parameters each method tries in each split. Usually 20.")
-    ] = None,
-    seeds: Annotated[
-        int | None,
-        Option(
-            metavar="N",
-            help="The number of final fits in each split. Default: enough for five in total.",
-        ),
-    ] = None,
-    splits: Annotated[
-        int | None,
-        Option(
-            metavar="N",
-            help="How many times to repeat the tuning and testing, with new validation rows. "
-            "Usually 5. A single split gives no verdicts.",
-        ),
-    ] = None,
-    rules: Annotated[
-        Literal["fair", "papers"] | None,
-        Option(
-            help="With 'papers', likes are tuned by AUC, and the test keeps pairs that are also in the log. "
-            "Most suites use 'fair', which does neither."
-        ),
-    ] = None,
+    protocol: flags.Protocol = None,
+    trials: flags.Trials = None,
+    seeds: flags.Seeds = None,
+    splits: flags.Splits = None,
+    rules: flags.Rules = None,
     baseline: flags.Baseline = None,
     scores: flags.Scores = None,
-    write_pairs: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="Do not run, but write the user-item pairs that a file for --scores must score."),
-    ] = None,
-    slice_by: Annotated[
-        list[str] | None,
-        Option(
-            metavar="A,B",
-            help="Also score groups of users or items: by activity, popularity or a feature such as user.age.",
-        ),
-    ] = None,
-    tuned: Annotated[
-        str | None,
-        Option(
-            metavar="published|FILE",
-            help="Reuse tuned parameters from the published runs or from a trials.csv, and search only for the rest.",
-        ),
-    ] = None,
+    write_pairs: flags.WritePairs = None,
+    slice_by: flags.SliceBy = None,
+    tuned: flags.Tuned = None,
     jobs: flags.Jobs = None,
     device: flags.Device = "auto",
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Train on the Dask cluster whose scheduler has this address.")
-    ] = None,
-    time_limit: Annotated[
-        float | None, Option(metavar="SECONDS", help="Stop any fit that takes longer, and mark its method as failed.")
-    ] = None,
+    scheduler: flags.Scheduler = None,
+    time_limit: flags.TimeLimit = None,
     data_dir: flags.DataDir = None,
     offline: flags.Offline = False,
     out: flags.Out = Path("runs"),
-    dry_run: Annotated[
-        bool, Option("--dry-run", help="Show what would be trained and how long it would take, and write nothing.")
-    ] = False,
-    debug: Annotated[
-        bool, Option("--debug", help="Train in this process, so that you get full tracebacks and breakpoint() works.")
-    ] = False,
+    dry_run: flags.DryRun = False,
+    debug: flags.Debug = False,
 ) -> None:
     """Tune and score the methods, and write a report.
 

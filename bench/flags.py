@@ -1,4 +1,4 @@
-"""The flags that several commands share, and their values as `Options` has them."""
+"""The flags that become fields of `Options`: their help, and how their text is parsed."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -32,6 +32,7 @@ Scores = Annotated[
 ]
 Jobs = Annotated[int | None, Option(metavar="N", help="The number of worker processes. Default: one for each core.")]
 
+# The flags that describe the user's own data
 Train = Annotated[
     Path | None, Option(metavar="FILE", help="Your log: what users chose to rate or click, as user, item and label.")
 ]
@@ -82,6 +83,93 @@ PositiveLabels = Annotated[
 LabelRange = Annotated[
     str | None,
     Option(metavar="LOW,HIGH", help="The lowest and highest possible label. Default: 1,5 for stars, or the log's."),
+]
+
+# The flags that only `bench run` has
+Suite = Annotated[
+    str | None,
+    Option(
+        metavar="NAME|FILE",
+        help="The set of studies to run; see 'bench list suites'. "
+        "Default: shortlist with --train, leaderboard with --datasets, and otherwise demo.",
+    ),
+]
+Datasets = Annotated[list[str] | None, Option(metavar="A,B", help="Run on these datasets, in place of the suite's.")]
+Methods = Annotated[
+    list[str] | None,
+    Option(
+        metavar="A,B",
+        help="Run these methods, in place of the suite's; see 'bench list methods'. "
+        "A few simple references, such as popularity, are always added.",
+    ),
+]
+Backbones = Annotated[
+    list[str] | None, Option(metavar="A,B", help="The models that the methods train, such as mf or ncf.")
+]
+Metrics = Annotated[
+    list[str] | None, Option(metavar="A,B", help="The metrics to show. The first one ranks the methods.")
+]
+Protocol = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="Run only this protocol: binary for likes, rating for ratings, or implicit for clicks.",
+    ),
+]
+Trials = Annotated[
+    int | None, Option(metavar="N", help="How many sets of parameters each method tries in each split. Usually 20.")
+]
+Seeds = Annotated[
+    int | None,
+    Option(
+        metavar="N",
+        help="The number of final fits in each split. Default: enough for five in total.",
+    ),
+]
+Splits = Annotated[
+    int | None,
+    Option(
+        metavar="N",
+        help="How many times to repeat the tuning and testing, with new validation rows. "
+        "Usually 5. A single split gives no verdicts.",
+    ),
+]
+Rules = Annotated[
+    Literal["fair", "papers"] | None,
+    Option(
+        help="With 'papers', likes are tuned by AUC, and the test keeps pairs that are also in the log. "
+        "Most suites use 'fair', which does neither."
+    ),
+]
+WritePairs = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Do not run, but write the user-item pairs that a file for --scores must score."),
+]
+SliceBy = Annotated[
+    list[str] | None,
+    Option(
+        metavar="A,B",
+        help="Also score groups of users or items: by activity, popularity or a feature such as user.age.",
+    ),
+]
+Tuned = Annotated[
+    str | None,
+    Option(
+        metavar="published|FILE",
+        help="Reuse tuned parameters from the published runs or from a trials.csv, and search only for the rest.",
+    ),
+]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Train on the Dask cluster whose scheduler has this address.")
+]
+TimeLimit = Annotated[
+    float | None, Option(metavar="SECONDS", help="Stop any fit that takes longer, and mark its method as failed.")
+]
+DryRun = Annotated[
+    bool, Option("--dry-run", help="Show what would be trained and how long it would take, and write nothing.")
+]
+Debug = Annotated[
+    bool, Option("--debug", help="Train in this process, so that you get full tracebacks and breakpoint() works.")
 ]
 
 

@@ -37,10 +37,10 @@ from mnar.bench.store.recording import Recorder, describe
 from mnar.bench.store.records import SearchRecord
 from mnar.datasets.catalog import BUILT_IN
 from mnar.datasets.errors import InputError
-from mnar.reports.naming import runs_in_words
+from mnar.reports.naming import row_in_words, runs_in_words
 from mnar.reports.numbers import counted
 from mnar.reports.results import ResultTable
-from mnar.reports.schema import NO_BACKBONE, setting_in_words
+from mnar.reports.schema import setting_in_words
 from mnar.studies.cells import PlannedCell
 from mnar.studies.wording import protocol_in_words
 
@@ -184,7 +184,8 @@ def _print_work(plan: Plan, jobs: list[Job], orchestrator: Orchestrator, *, each
             runs = runs_in_words(table.study.trials, table.study.seeds, table.study.splits)
             print(f"Study {table.study.name} on {plan.data_of(table)}: {runs}. {protocol_in_words(table)}")
             for cell in table.cells:
-                print(f"  {_row_in_words(cell)}: {counted(needed[cell], 'fit')}, {stored[cell]:,} already stored")
+                row = row_in_words(cell.name, cell.backbone, setting_in_words(cell.data_values | cell.swept_values))
+                print(f"  {row}: {counted(needed[cell], 'fit')}, {stored[cell]:,} already stored")
         if searches := [job for job in jobs if not job.cells]:
             done = sum(map(orchestrator.fits_done, searches))
             print(
@@ -198,13 +199,6 @@ def _print_work(plan: Plan, jobs: list[Job], orchestrator: Orchestrator, *, each
         f"{fits - left:,} already stored, {left:,} to run.",
         flush=True,
     )
-
-
-def _row_in_words(cell: PlannedCell) -> str:
-    """Name a row under its table's heading, as in "ips on mf"."""
-    name = cell.name if cell.backbone == NO_BACKBONE else f"{cell.name} on {cell.backbone}"
-    setting = setting_in_words(cell.data_values | cell.swept_values)
-    return f"{name} ({setting})" if setting else name
 
 
 def _print_expected_time(jobs: list[Job], orchestrator: Orchestrator, workers: int, *, may_reuse: bool) -> None:

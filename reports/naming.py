@@ -109,9 +109,15 @@ def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def row_in_words(method: str, backbone: str, setting: str) -> str:
+    """Name a row of a table, as in "ips on mf" or "ips on mf with ratio=0.3"."""
+    name = method if backbone == NO_BACKBONE else f"{method} on {backbone}"
+    return f"{name} with {setting}" if setting else name
+
+
 def cell_in_words(table: TableName, method: str, backbone: str, setting: str) -> str:
-    """For messages that stand apart from any table."""
-    return " ".join(filter(None, (*table[:3], method, "" if backbone == NO_BACKBONE else backbone, setting)))
+    """Name a row and its study, dataset and protocol, as in "ips on mf (leaderboard, coat, binary)"."""
+    return f"{row_in_words(method, backbone, setting)} ({', '.join(table[:3])})"
 
 
 def listed(names: list[str], word: str = "and") -> str:

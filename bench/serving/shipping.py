@@ -27,8 +27,7 @@ from mnar.methods import GradientMethod
 from mnar.methods.feedback import FEEDBACK
 from mnar.methods.training.duration import usual_batch_size
 from mnar.methods.training.terms import VALIDATION
-from mnar.reports.naming import YOUR_DATA
-from mnar.reports.schema import NO_BACKBONE
+from mnar.reports.naming import YOUR_DATA, cell_in_words
 from mnar.studies.splitters.base import TrainingRows
 from mnar.studies.splitters.every_row import EveryRow
 from mnar.studies.splitters.split import Split, SplitSpec, make_split
@@ -55,9 +54,8 @@ def fit_on_every_row(options: Options, wanted: dict[str, str], save: Path | None
     rows = f"{len(split.log) + len(split.sample or ()):,} rows of {files}"
     steps = f" for {training.recipe.last_step:,} steps" if training.recipe.last_step else ""
     chosen = f", with the parameters chosen in split {number}" if cell.space else ""
-    tuned = " on ".join(name for name in (cell.method, cell.backbone) if name != NO_BACKBONE)
-    where = ", ".join(filter(None, [f"study {found.table.study}", f"protocol {found.table.protocol}", cell.setting]))
-    print(f"Using {tuned} ({where}), which was tuned on {found.source.in_words()}.")
+    row = cell_in_words(found.table.name, cell.method, cell.backbone, cell.setting)
+    print(f"Using {row}, which was tuned on {found.source.in_words()}.")
     print(f"Trained on {rows}{steps}{chosen}, in {time.monotonic() - started:,.1f} s.")
     if save:
         model.save(save)

@@ -185,7 +185,7 @@ def test_each_printed_command_runs_and_fit_trains_the_method_that_is_named(fits,
     best = scores.query("method not in ('live', 'random', 'constant')").groupby(["method", "backbone"]).value.mean()
     method, backbone = ("naive", "mf") if kind == "log alone" else best.idxmax()
     trained = f"{method} on {backbone}".removesuffix(" on none")
-    assert re.search(rf" {trained} \(.*binary\)", capsys.readouterr().out)
+    assert re.search(rf" {trained} \(.*, binary\)", capsys.readouterr().out)
     name = backbone.upper() if method == "naive" else NAMES.get(method, method)
     assert (f"the best is {name}." if "given" in kind else f"Use {name} for") in tab.inner_text("#answer")
     assert (method == "my model") == (kind == "plugin") and ("live" in tab.inner_text("#answer")) == ("given" in kind)
