@@ -24,7 +24,7 @@ def test_a_crash_is_one_line_on_the_screen_and_whole_in_the_log(fits, capsys):
     assert "crashing.py, line 2: ZeroDivisionError" in printed.err and "Traceback" not in printed.err
     assert "runs/errors.log" in printed.out
     assert log.count("Traceback") == 2
-    for words in ("item-mean, split 0, seed 100000, {'prior': 5.0}", "line 16, in fit", "return x / 0"):
+    for words in ("item-mean (", "split 0, seed 100000, {'prior': 5.0}", "line 16, in fit", "return x / 0"):
         assert words in log
 
 

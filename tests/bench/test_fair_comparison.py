@@ -114,7 +114,7 @@ def test_each_split_has_its_own_seeds_and_counts_them_from_one(fits):
 
 @pytest.mark.parametrize("fault", ["np.empty(2**50)", "__import__('torch').empty(2**50)"])
 def test_a_trial_without_memory_fails_its_cell(fits, fault):
-    with pytest.warns(RuntimeWarning, match="item-mean: a fit ran out of memory"):
+    with pytest.warns(RuntimeWarning, match=r"item-mean \(.*\): a fit ran out of memory"):
         results = run(**SMALL, plugins=[plugin(fit=f"self.prior == 5 or {fault}")])
     assert "item-mean" not in set(results.method)
 

@@ -97,7 +97,9 @@ def test_a_metric_that_fails_for_one_method_costs_no_training(fits):
         def value(self, rows):
             return 1 / float(np.ptp(rows.predictions))
 
-    with pytest.warns(RuntimeWarning, match="constant: spread cannot score it: test_scoring.py, line .* ZeroDivision"):
+    with pytest.warns(
+        RuntimeWarning, match=r"constant \(.*\): spread cannot score it: test_scoring.py, line .* ZeroDivision"
+    ):
         results = run(**SMALL, metrics=[Spread])
     assert set(results.query("metric == 'spread'").method) == set(results.method) - {"constant"} and "constant" in set(
         results.method

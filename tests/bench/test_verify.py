@@ -86,7 +86,7 @@ def test_one_edited_figure_is_named_whichever_processor_the_run_claims(folder, h
         edit_run(hardware=hardware)
     assert cli("verify", folder) == 1
     (line,) = [line for line in capsys.readouterr().out.splitlines() if line.startswith("Differs")]
-    assert "naive mf, split 1, seed 1, ndcg@5 on unseen" in line
+    assert "naive on mf" in line and "split 1, seed 1, ndcg@5 on unseen" in line
 
 
 def test_a_wholly_edited_fit_differs_on_the_runs_processor_and_a_whole_row_on_any(folder):

@@ -134,10 +134,9 @@ def test_a_crash_is_retried_once_and_a_killer_or_a_sleeper_fails_only_its_cell(w
     with pytest.warns(RuntimeWarning) as warned:
         run(**options, plugins=[once, sleeper], time_limit=2, **workers)
         run(**options, plugins=[killer], **workers)
-    assert [str(each.message).split("binary ")[1][:32] for each in warned if "Failed" in str(each.message)] == [
-        "sleeper: a fit exceeded the time",
-        "killer: a fit's worker died twic",
-    ]
+    slept, killed = (str(each.message) for each in warned if "Failed" in str(each.message))
+    assert "sleeper (" in slept and "exceeded the time" in slept
+    assert "killer (" in killed and "worker died twice" in killed
     assert mark.exists()
     assert tables_of("runs")[0] == unbroken[0]
 
@@ -300,7 +299,8 @@ def test_a_worker_that_can_no_longer_use_its_gpu_is_replaced_and_one_cell_fails(
     with pytest.warns(RuntimeWarning) as warned:
         results = run(**SMALL | {"trials": 1}, plugins=files, **workers)
     (failure,) = (str(each.message) for each in warned if "Failed" in str(each.message))
-    assert "guilty: guilty.py" in failure and "device-side assert" in failure and "innocent" in set(results.method)
+    assert "guilty (" in failure and "guilty.py" in failure and "device-side assert" in failure
+    assert "innocent" in set(results.method)
 
 
 @pytest.mark.parametrize(
