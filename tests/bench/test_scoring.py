@@ -104,7 +104,7 @@ def test_a_metric_that_fails_for_one_method_costs_no_training(fits):
     assert set(results.query("metric == 'spread'").method) == set(results.method) - {"constant"} and "constant" in set(
         results.method
     )
-    with pytest.warns(RuntimeWarning, match="^leaderboard .* spread cannot score it"):  # no longer a failure
+    with pytest.warns(RuntimeWarning, match="^constant .* spread cannot score it"):  # no longer a failure
         run(**SMALL, plugins=Spread, metrics="mse")
     assert "| MSE ↓ |" in page() and "ZeroDivisionError" in Path("runs/errors.log").read_text()
 
