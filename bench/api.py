@@ -167,7 +167,7 @@ def predictions(
     method: str | type[Method], *, out: str | Path = "runs", split: int | None = None, seed: int = 1, **where: str
 ) -> pd.DataFrame:
     """The test rows of one final fit: user, item, label and prediction. `where` picks the cell, as in `refit`."""
-    from mnar.bench.store.stored_predictions import read_predictions
+    from mnar.bench.store.reading import read_predictions
 
     return read_predictions(Path(out).expanduser(), _wanted(method, where), split, seed, _warn)
 
@@ -232,7 +232,7 @@ def fit(
 
 def load(path: str | Path, *, allow_code: bool = False) -> Fitted:
     """Open a saved model. A file that could run code, as a pickle can, is refused unless `allow_code` is true."""
-    from mnar.bench.serving.loading import load_model
+    from mnar.bench.serving.model import load_model
 
     return load_model(Path(path).expanduser(), allow_code=allow_code, warn=_warn)
 
@@ -280,7 +280,7 @@ def _results_frame(tables: list[ResultTable]) -> pd.DataFrame:
 
 
 def _warn_of_stale_rows(tables: list[ResultTable]) -> None:
-    from mnar.reports.text.problems import stale_warning
+    from mnar.reports.findings.problems import stale_warning
 
     if warning := stale_warning(tables):
         _warn(warning)

@@ -11,11 +11,9 @@ import typer
 from typer import Argument, Option
 
 from mnar.bench import flags
-from mnar.bench.console import print_warning, writing_utf8
+from mnar.bench.console import print_warning, stopping_on_signals, writing_utf8
 from mnar.bench.data_commands import data
-from mnar.bench.flags import names_in
-from mnar.bench.help_text import GroupedCommand
-from mnar.bench.signals import stopping_on_signals
+from mnar.bench.flags import GroupedCommand, names_in
 from mnar.datasets.errors import InputError
 
 if TYPE_CHECKING:
@@ -429,7 +427,7 @@ def main() -> None:
 
 
 def _warn_of_stale_rows(tables: list["ResultTable"]) -> None:
-    from mnar.reports.text.problems import stale_warning
+    from mnar.reports.findings.problems import stale_warning
 
     if warning := stale_warning(tables):
         print_warning(warning)

@@ -28,7 +28,7 @@ def describe(name: Name, data_dir: flags.DataDir = None) -> None:
 
     It also shows which rows were dropped or merged, and any warnings.
     """
-    from mnar.bench.store.dataset_summary import in_words, summarise
+    from mnar.bench.recording.dataset_summary import in_words, summarise
     from mnar.datasets.catalog import Catalog
 
     dataset = Catalog.at(data_dir).load(name)

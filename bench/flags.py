@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Option
+from typer.core import TyperCommand
 
 from mnar.bench.options import Options, columns_in, labels_in, name_and_file, name_or_position
 from mnar.datasets.errors import InputError
@@ -31,7 +32,6 @@ Scores = Annotated[
     Option(metavar="NAME=FILE", help="Another system's scores, which become a row of the table. May be repeated."),
 ]
 Jobs = Annotated[int | None, Option(metavar="N", help="The number of worker processes. Default: one for each core.")]
-
 # The flags that describe the user's own data
 Train = Annotated[
     Path | None, Option(metavar="FILE", help="Your log: what users chose to rate or click, as user, item and label.")
@@ -84,7 +84,6 @@ LabelRange = Annotated[
     str | None,
     Option(metavar="LOW,HIGH", help="The lowest and highest possible label. Default: 1,5 for stars, or the log's."),
 ]
-
 # The flags that only `bench run` has
 Suite = Annotated[
     str | None,
@@ -171,6 +170,18 @@ DryRun = Annotated[
 Debug = Annotated[
     bool, Option("--debug", help="Train in this process, so that you get full tracebacks and breakpoint() works.")
 ]
+GROUPS = {
+    "What to run": ("suite", "datasets", "methods", "backbones", "plugins", "protocol"),
+    "Your own data": (
+        "train", "test", "validation", "random_column", "biased_test", "split", "columns", "positive_above",
+        "positive_labels", "label_range", "user_features", "item_features", "feature_types",
+    ),
+    "Tuning": ("trials", "splits", "seeds", "rules", "tuned"),
+    "What to compare": ("metrics", "baseline", "scores", "write_pairs", "slice_by"),
+    "Folders": ("out", "data_dir", "offline"),
+    "Workers": ("jobs", "device", "scheduler", "time_limit"),
+    "Checks": ("dry_run", "debug"),
+}  # fmt: skip
 
 
 def as_options(typed: Mapping[str, Any]) -> Options:
@@ -204,3 +215,13 @@ _READ: dict[str, Any] = {
     "positive_labels": lambda texts: labels_in(",".join(texts)),
     "label_range": _range_in,
 }
+
+
+class GroupedCommand(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        records = {param.name: param.get_help_record(ctx) for param in self.get_params(ctx)}
+        for title, names in GROUPS.items():
+            with formatter.section(title):
+                formatter.write_dl([records.pop(name) for name in names])
+        with formatter.section("Help"):
+            formatter.write_dl(list(records.values()))

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from mnar.bench.execution import error_log
+from mnar.bench.recording import error_log
 from mnar.bench.store import opening
 from mnar.datasets.errors import InputError
 from mnar.reports.formats.csv_files import MEASUREMENTS, RUNS_FILE

@@ -10,30 +10,28 @@ from pathlib import Path
 
 from mnar.bench.code.records import OpenedFiles
 from mnar.bench.execution.devices import one_device, wants_gpu, worker_devices
-from mnar.bench.execution.error_log import ErrorLog
-from mnar.bench.execution.inline import InlinePool
 from mnar.bench.execution.local import LocalPool
 from mnar.bench.execution.orchestrator import Orchestrator
-from mnar.bench.execution.pool import Pool
-from mnar.bench.execution.progress import RunProgress
+from mnar.bench.execution.pool import InlinePool, Pool
+from mnar.bench.execution.progress import RunProgress, duration_in_words, expected_seconds
 from mnar.bench.fitting.result import FitOutput
 from mnar.bench.options import Options
 from mnar.bench.output_files import require_table_file
 from mnar.bench.overwriting import require_safe_to_run_into, require_safe_to_write
-from mnar.bench.planning.borrowing import borrow
-from mnar.bench.planning.expected_time import duration_in_words, expected_seconds
 from mnar.bench.planning.given_scores import write_pairs_to_score
 from mnar.bench.planning.jobs import Job, jobs_for
 from mnar.bench.planning.plan import Plan, make_plan
+from mnar.bench.planning.reusing import borrow
 from mnar.bench.planning.run_code import RunCode
 from mnar.bench.planning.run_data import RunData
-from mnar.bench.planning.trials_file import TrialsFile, published_search_keys
-from mnar.bench.provenance import run_info
+from mnar.bench.planning.saved_csv import TrialsFile, published_search_keys
+from mnar.bench.recording.dataset_summary import feature_columns_in_words, in_words
+from mnar.bench.recording.error_log import ErrorLog
+from mnar.bench.recording.provenance import run_info
+from mnar.bench.recording.recorder import Recorder, describe
 from mnar.bench.reporting.writing import write_report, write_report_so_far
 from mnar.bench.store.database import Store
-from mnar.bench.store.dataset_summary import feature_columns_in_words, in_words
 from mnar.bench.store.opening import reading, writing
-from mnar.bench.store.recording import Recorder, describe
 from mnar.bench.store.records import SearchRecord
 from mnar.datasets.catalog import BUILT_IN
 from mnar.datasets.errors import InputError

@@ -9,13 +9,12 @@ from mnar.datasets.dataset import Dataset
 from mnar.datasets.description import OwnData, described_in
 from mnar.datasets.errors import DatasetUnavailable, InputError, unknown
 from mnar.datasets.folders import data_folder
-from mnar.datasets.readers.download import fetch
-from mnar.datasets.readers.official import Official, OfficialFile
 from mnar.datasets.sources.cm100k import CM100K
 from mnar.datasets.sources.coat import COAT
 from mnar.datasets.sources.jester import JESTER
 from mnar.datasets.sources.kuairand import KUAIRAND_PURE
 from mnar.datasets.sources.kuairec import KUAIREC
+from mnar.datasets.sources.official import Official, OfficialFile, fetch
 from mnar.datasets.sources.own import read_own
 from mnar.datasets.sources.simulator import simulate
 from mnar.datasets.sources.yahoo import YAHOO_R3

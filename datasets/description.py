@@ -8,11 +8,10 @@ from typing import Annotated, Any
 
 import pandas as pd
 
-from mnar.datasets.column_types import FEATURE_TYPES
 from mnar.datasets.errors import InputError, unknown
+from mnar.datasets.features.column_types import FEATURE_TYPES
 from mnar.datasets.readers.columns import PROPENSITY, ROLES, TIME, Stated, says_none
-from mnar.datasets.readers.files import LAYOUTS
-from mnar.datasets.readers.opening import uncompressed_name
+from mnar.datasets.readers.files import LAYOUTS, uncompressed_name
 from mnar.datasets.readers.rows import MERGED_LABEL
 from mnar.datasets.toml_file import Many, TomlTable, among, read_toml, validated
 

@@ -10,15 +10,21 @@ from mnar.datasets.dataset import Dataset
 from mnar.datasets.errors import InputError
 from mnar.methods import Method
 from mnar.studies.components import NO_BACKBONE, Components
-from mnar.studies.entrants import Entrant, entrants_of, on_feature_backbone, shared_space, with_and_without_features
 from mnar.studies.identity import Problem, TableIdentity, key_of
+from mnar.studies.method_specs import (
+    IN_EVERY_TABLE,
+    Entrant,
+    entrants_of,
+    on_feature_backbone,
+    shared_space,
+    with_and_without_features,
+)
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.builtin import ALWAYS_SCORED, ALWAYS_SCORED_IN_CATALOGUE, PROBES
 from mnar.studies.metrics.predicted import Conventions
 from mnar.studies.metrics.ranking import OfTop
 from mnar.studies.parameters import MethodSetup
 from mnar.studies.protocols.base import FOR_RANKING, IMPLICIT, Protocol
-from mnar.studies.roles import IN_EVERY_TABLE
 from mnar.studies.settings import Settings
 from mnar.studies.splitters.split import SplitSpec
 from mnar.studies.suite import Study

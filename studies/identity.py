@@ -11,8 +11,8 @@ from functools import cached_property
 from typing import Any
 
 from mnar.studies.metrics.predicted import Conventions
+from mnar.studies.pruning import Bar
 from mnar.studies.splitters.split import SplitSpec
-from mnar.studies.stopping import Bar
 
 
 def key_of(*values: object) -> str:

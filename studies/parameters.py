@@ -1,11 +1,14 @@
 """What a study fixes and searches of one method on one backbone."""
 
+import contextlib
+import inspect
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import lru_cache
+from typing import Annotated, Any, Literal, get_origin
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from mnar.datasets.errors import InputError, unknown
 from mnar.datasets.toml_file import TomlTable, unmet, validated
@@ -13,7 +16,6 @@ from mnar.methods import Backbone, GradientMethod, Method
 from mnar.methods.feedback import Feedback
 from mnar.methods.space import ON_REQUEST, Choices, Range, RestingScores, Space, defaults_of, range_like, space_of
 from mnar.methods.training.duration import step_limits, usual_batch_size
-from mnar.studies.limits import fault_of
 from mnar.studies.suite import Overrides
 
 
@@ -176,3 +178,26 @@ class MethodSetup:
             if end != 0 or isinstance(end, int):  # a continuous range from 0 never draws 0 itself
                 self.checked(name, end, where)
         return searched
+
+
+def fault_of(owner: type, parameter: str, value: object) -> str | None:
+    """Why a method or a backbone cannot train with this value, if it cannot."""
+    limits = _limits(owner, parameter)
+    if limits is None or value is None:
+        return None
+    try:
+        limits.validate_python(value)
+    except ValidationError as error:
+        return unmet(parameter, error.errors()[0])
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _limits(owner: type, parameter: str) -> TypeAdapter[Any] | None:
+    """A subclass that declares the parameter again with a plain type keeps its base's limits."""
+    for each in owner.__mro__:
+        with contextlib.suppress(Exception):  # a plugin's annotations need not be ones that can be evaluated
+            annotation: Any = inspect.get_annotations(each, eval_str=True).get(parameter)
+            if get_origin(annotation) in (Annotated, Literal):
+                return TypeAdapter(annotation, config=ConfigDict(allow_inf_nan=False))
+    return None

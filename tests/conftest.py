@@ -56,7 +56,7 @@ def stores_that_do_not_wait_for_the_disk():
 
 @pytest.fixture
 def no_figures(monkeypatch):
-    monkeypatch.setattr("mnar.reports.figures.pictures.pictures_from", lambda *_: [])
+    monkeypatch.setattr("mnar.reports.formats.pictures.pictures_from", lambda *_: [])
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 
 from mnar.bench.cli import main
-from mnar.bench.execution.inline import InlinePool
+from mnar.bench.execution.pool import InlinePool
 from mnar.bench.fitting.train import Judge, Recipe, Validator
 from mnar.bench.planning.jobs import jobs_for
 from mnar.bench.planning.run_code import RunCode

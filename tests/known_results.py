@@ -4,16 +4,16 @@ import zlib
 
 import numpy as np
 
-from mnar.bench.store.dataset_summary import summarise
+from mnar.bench.recording.dataset_summary import summarise
 from mnar.datasets.sources.simulator import simulate
 from mnar.reports.results import FitSummary, ResultCell, ResultTable, SplitRun, Staleness
 from mnar.reports.schema import MetricInfo, PublishedFigure
 from mnar.reports.score import ByUser, Score
-from mnar.studies import roles
+from mnar.studies import method_specs
 
 USERS = np.random.default_rng(0).normal(0, 0.1, 200)
 METRICS = {"ndcg@5": MetricInfo("ndcg@5", "NDCG@5", 1), "mse": MetricInfo("mse", "MSE", -1)}
-ROLES = {method.name: role for method, role in roles.ROLES.items()}
+ROLES = {method.name: role for method, role in method_specs.ROLES.items()}
 EDITED = Staleness("its code has changed", "bench run")
 
 

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mnar.reports.statistics.corrections import against_one, over_all_pairs
-from mnar.reports.statistics.differences import LEVEL, Sample, compare
+from mnar.reports.statistics.differences import LEVEL, Sample, against_one, compare, over_all_pairs
 
 USERS, GAIN = 230, 0.05
 

@@ -15,8 +15,7 @@ import psutil
 import torch
 from joblib.externals.loky.backend import get_context
 
-from mnar.bench.execution.processes import kill_family, safe_import_path
-from mnar.bench.execution.worker import Assignment, Started, serve
+from mnar.bench.execution.worker import Assignment, Started, kill_family, safe_import_path, serve
 from mnar.bench.fitting.request import FitCode, FitRequest
 from mnar.bench.fitting.result import FitOutput
 from mnar.datasets.dataset import Dataset

@@ -1,13 +1,18 @@
-"""What runs inside a worker process, on this machine or on a cluster's."""
+"""A worker process, on this machine or on a cluster: what it runs, and how it starts and ends."""
 
+import contextlib
+import ctypes
 import faulthandler
 import gc
 import os
+import platform
 import signal
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -15,8 +20,6 @@ from typing import Any
 import psutil
 import torch
 
-from mnar.bench.execution.allocator import keep_freed_memory
-from mnar.bench.execution.processes import SAFE_PATH, kill_children, kill_family, lead_own_group
 from mnar.bench.fitting.perform import differing_module, perform
 from mnar.bench.fitting.request import FitCode
 from mnar.bench.fitting.result import FitOutput
@@ -25,6 +28,8 @@ from mnar.studies.identity import FitIdentity
 
 # A cluster's worker may have several threads and several drivers, but torch has one generator.
 _one_fit_at_a_time = threading.Lock()
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+SAFE_PATH = "PYTHONSAFEPATH"
 
 
 @dataclass(frozen=True)
@@ -105,3 +110,50 @@ def _exit_with(driver: int) -> None:
 def _exit_with_children() -> None:
     kill_children(psutil.Process())
     os._exit(1)
+
+
+@cache
+def keep_freed_memory() -> None:
+    """glibc would hand each step's large tensors back to the system, and fault them in again on the next."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**28)
+
+
+@contextlib.contextmanager
+def safe_import_path() -> Iterator[None]:
+    """A Python process that is started in this block does not look for modules in the working folder.
+
+    That folder may be a stranger's, as under `bench verify .`, and a joblib.py in it would otherwise run.
+    """
+    with contextlib.ExitStack() as stack:
+        if not os.environ.get(SAFE_PATH):
+            os.environ[SAFE_PATH] = "1"
+            stack.callback(os.environ.pop, SAFE_PATH)
+        yield
+
+
+def lead_own_group() -> None:
+    """So that `kill_family` also reaches the children that this process has lost track of."""
+    if sys.platform != "win32":
+        os.setsid()
+
+
+def kill_children(process: psutil.Process) -> None:
+    with contextlib.suppress(psutil.Error):
+        for child in process.children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                child.kill()
+
+
+def kill_family(process: psutil.Process) -> None:
+    """A worker, dead or alive, and all that it started."""
+    if psutil.pid_exists(process.pid) and not process.is_running():
+        return  # its number belongs to another process by now
+    kill_children(process)
+    if sys.platform != "win32":
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+    with contextlib.suppress(psutil.Error):  # it may not have had the time to lead a group
+        process.kill()

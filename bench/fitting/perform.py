@@ -17,12 +17,11 @@ from mnar.bench.code.faults import explain
 from mnar.bench.code.fingerprints import version_of
 from mnar.bench.code.packing import files_of, watched
 from mnar.bench.code.sources import installed_digest
-from mnar.bench.fitting.evaluate import Evaluation, score_by_asking, score_top_lists, scores_of_estimates
+from mnar.bench.fitting.evaluate import Evaluation, score_by_asking, score_top_lists, scores_of_estimates, top_lists
 from mnar.bench.fitting.held_out import HeldOut
 from mnar.bench.fitting.predict import BadPredictions, in_own_unit, predict_test_rows
 from mnar.bench.fitting.request import FitCode
 from mnar.bench.fitting.result import MOST_STORED_PREDICTIONS, FitOutput, FitResult, Scores, failure
-from mnar.bench.fitting.top_lists import top_lists
 from mnar.bench.fitting.train import Hopeless, Judge, Recipe, Validator, globally_seeded, trained
 from mnar.datasets.dataset import Dataset
 from mnar.methods import Method, Task

@@ -17,8 +17,8 @@ from mnar.methods.method import Predictor
 from mnar.methods.undeclared import UndeclaredFeatures
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.predicted import Conventions
+from mnar.studies.pruning import Bar
 from mnar.studies.splitters.split import Side, Split
-from mnar.studies.stopping import Bar
 
 
 @dataclass(frozen=True)

@@ -3,34 +3,38 @@
 import contextlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import torch
 
 from mnar.bench.code.faults import explain
 from mnar.bench.code.packing import PackedClass, files_of, watched
-from mnar.bench.fitting.evaluate import score_by_asking
-from mnar.bench.fitting.predict import BadPredictions, require_listable
-from mnar.bench.fitting.top_lists import listed_users
+from mnar.bench.fitting.evaluate import listed_users, score_by_asking
+from mnar.bench.fitting.predict import BadPredictions, predicted, require_listable, rows_for
 from mnar.bench.fitting.train import Judge, Recipe, Validator, globally_seeded
-from mnar.bench.planning.blind_metrics import for_first_users, guess, is_blind
-from mnar.bench.planning.leaving_out import LeftOut
 from mnar.bench.plugins.loading import LoadedCode
 from mnar.datasets.checks import examine
-from mnar.datasets.dataset import Dataset
+from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions
 from mnar.datasets.errors import InputError
 from mnar.methods import Backbone, Pairs, Task
-from mnar.reports.text.notes import nothing_to_rank
+from mnar.reports.findings.notes import nothing_to_rank
+from mnar.reports.schema import setting_in_words
 from mnar.studies.cells import PlannedCell, PlannedTable
+from mnar.studies.components import Components
 from mnar.studies.held_out_rows import HeldOutRows, SplitCounts
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.builtin import ALWAYS_SCORED
+from mnar.studies.metrics.predicted import Conventions
 from mnar.studies.metrics.probes import Probe
 from mnar.studies.metrics.true_loss import TrueMse
 from mnar.studies.splitters.split import Split, SplitSpec, make_split
 from mnar.studies.splitters.subsets import Subset
 from mnar.studies.usable import require_usable
+
+_FIRST_LOOK = 5_000  # rows, which are nearly always enough to show a difference
+_PAIRS_LOOKED_AT = 200_000  # of a catalogue
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,41 @@ class Checked:
     blind: dict[PlannedTable, list[str]]  # the metrics that no split lets tell methods apart
     notes: list[str]
     held_out: dict[PlannedTable, HeldOutRows]
+
+
+@dataclass
+class LeftOut:
+    """Each method takes rows out of the table, or else raises the error that it is given."""
+
+    components: Components
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # of built-in methods on data that plainly lacks what they need
+
+    def unfit(self, table: PlannedTable, cell: PlannedCell, error: InputError) -> None:
+        """Nothing that was asked for by name is left out, and no fault of a plugin or a backbone is passed over."""
+        study, method = table.study, cell.entrant.setup.method
+        is_named = cell.name in study.extra_rows or (method.name in study.methods and not study.where_possible)
+        is_plugin = method.name in self.components.methods.from_plugins
+        if is_plugin:
+            may_go = method.needs_features and not table.dataset.has_features
+        else:
+            may_go = method.needs_features or not cell.entrant.setup.backbone
+        if is_named or method.name == study.baseline or not may_go:
+            raise error
+        table.cells.remove(cell)
+        is_expected = (method.needs_features or method.needs_sample) and not is_plugin
+        (self.notes if is_expected else self.warnings).append(f"{str(error).rstrip('.')}. This method is left out.")
+
+    def short_of_rows(self, table: PlannedTable, spec: SplitSpec, cells: list[PlannedCell], error: InputError) -> None:
+        """A part of the budget may be too small to select on where the whole is not."""
+        study, names = table.study, [cell.name for cell in cells]
+        may_go = study.where_possible and study.baseline not in names and not table.identity.split.training.with_sample
+        if not (spec.training.budget_rows or (spec.training.with_sample and may_go)):
+            raise error
+        if any(cell in table.cells for cell in cells):
+            table.cells[:] = [cell for cell in table.cells if cell not in cells]
+            where = f" at {setting_in_words(cells[0].data_values)}" if cells[0].data_values else ""
+            self.warnings.append(f"Left out{where}: {', '.join(names)}. {error}")
 
 
 def check_tables(tables: list[PlannedTable], loaded: LoadedCode) -> Checked:
@@ -201,3 +240,46 @@ def _refusing(what: str, classes: list[PackedClass[Any]]) -> Iterator[None]:
         raise InputError(f"{what}: {error}") from error
     except (Exception, SystemExit) as error:
         raise InputError(f"{what}: {explain(error, files_of(classes))}") from error
+
+
+def is_blind(metric: Metric, split: Split, subset: Subset, conventions: Conventions) -> bool:
+    """Whether it gives one value to the labels themselves, to their reverse and to a guess."""
+    if subset.unranked is not None or metric.reads_rivals:
+        return _are_equal(_values_by_asking(metric, split, for_first_users(subset, split), conventions))
+    rows = subset.rows
+    first_users = rows.where(rows.users <= rows.users[:_FIRST_LOOK][-1])
+    if len(first_users) < len(rows) and np.ptp(_values(metric, split, first_users, conventions)) > 1e-12:
+        return False
+    return _are_equal(_values(metric, split, rows, conventions))
+
+
+def _are_equal(values: list[float]) -> bool:
+    return bool(np.ptp(values) <= 1e-12 * np.abs(values).max())
+
+
+def for_first_users(subset: Subset, split: Split) -> Subset:
+    """A catalogue is costly to rank, and much the same for every user."""
+    if subset.unranked is None:
+        return subset
+    kept = subset.rows.users <= np.unique(subset.rows.users)[: 1 + _PAIRS_LOOKED_AT // len(split.items)][-1]
+    return subset.where(kept)
+
+
+def guess(split: Split, users: Indices) -> Floats:
+    return np.random.default_rng(0).uniform(*split.scale.standard, size=len(users))
+
+
+def _values(metric: Metric, split: Split, rows: Interactions, conventions: Conventions) -> list[float]:
+    attempts = (rows.labels, sum(split.label_range) - rows.labels, split.scale.to_own(guess(split, rows.users)))
+    return [metric.measure(predicted(split, rows, each, conventions)).value for each in attempts]
+
+
+def _values_by_asking(metric: Metric, split: Split, subset: Subset, conventions: Conventions) -> list[float]:
+    positives, (low, high) = subset.rows.where(subset.rows.labels > split.positive_above), split.scale.standard
+
+    def right(users: Indices, items: Indices) -> Floats:
+        is_positive = Interactions(users, items, np.empty(len(users))).also_in(positives)
+        return np.where(is_positive, high, low)
+
+    attempts = (right, lambda *pairs: low + high - right(*pairs), lambda users, _: guess(split, users))
+    return [metric.measure(rows_for(metric, each, split, subset, conventions)).value for each in attempts]

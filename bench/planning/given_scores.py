@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from mnar.bench.output_files import write_pairs
+from mnar.bench.planning.jobs import SEEDS_PER_SPLIT
 from mnar.bench.planning.run_data import RunData
-from mnar.bench.planning.seeds import SEEDS_PER_SPLIT
 from mnar.bench.plugins.loading import LoadedCode
 from mnar.bench.plugins.wellformed import is_a_name
 from mnar.datasets.dataset import NO_ROWS, Dataset, Floats, Indices, Interactions

@@ -9,7 +9,7 @@ from mnar.datasets.catalog import Catalog
 from mnar.datasets.description import described_in
 from mnar.studies.cells import PlannedTable
 from mnar.studies.components import Components
-from mnar.studies.entrants import methods_of
+from mnar.studies.method_specs import methods_of
 from mnar.studies.metrics.predicted import Conventions
 from mnar.studies.protocols.base import PROTOCOLS
 from mnar.studies.suite import Suite

@@ -10,16 +10,19 @@ from mnar.bench.fitting.request import FitCode, FitRequest
 from mnar.bench.fitting.result import FitResult, SplitOutcome
 from mnar.bench.planning.run_code import RunCode
 from mnar.bench.planning.search import BATCH, Search
-from mnar.bench.planning.seeds import final_seed, tuning_seed
 from mnar.datasets.dataset import Dataset
 from mnar.studies.cells import PlannedCell, PlannedTable
 from mnar.studies.identity import FitIdentity, JobIdentity, Problem, SearchIdentity
 from mnar.studies.parameters import MethodSetup
+from mnar.studies.pruning import Bar
 from mnar.studies.splitters.split import SplitSpec
-from mnar.studies.stopping import Bar
 
 # Yields batches of fits, and is sent their results: None for a trial that never ran, since another was cut short.
 Steps = Generator[list[FitRequest], list[FitResult | None], None]
+# Each trial has a seed of its own. Given one seed, a search converges on whatever that initialisation
+# happens to suit, and the final seeds then score far below it.
+_FIRST_TUNING_SEED = 100_000
+SEEDS_PER_SPLIT = 200_000
 
 
 class Workload(NamedTuple):
@@ -208,3 +211,12 @@ def jobs_for(tables: list[PlannedTable], code: RunCode, device_type: Callable[[P
         if job.cells:
             job.code = code.for_fits(job.setup, [table for table, _ in job.cells])
     return sorted(jobs.values(), key=lambda job: job.split)
+
+
+def final_seed(split: int, number: int) -> int:
+    """`number` counts from 1 in every split, as the files' `seed` column does."""
+    return split * SEEDS_PER_SPLIT + number
+
+
+def tuning_seed(split: int, trial: int) -> int:
+    return split * SEEDS_PER_SPLIT + _FIRST_TUNING_SEED + trial

@@ -10,19 +10,19 @@ from mnar.bench.planning.checks import check_tables
 from mnar.bench.planning.given_scores import add_given_scores, check_given_scores
 from mnar.bench.planning.ignored import ignored_settings
 from mnar.bench.planning.run_data import RunData
-from mnar.bench.planning.trials_file import TrialsFile, read_trials
+from mnar.bench.planning.saved_csv import TrialsFile, read_trials
 from mnar.bench.plugins.loading import LoadedCode
 from mnar.datasets.catalog import BUILT_IN, OFFICIAL
 from mnar.datasets.dataset import Dataset
 from mnar.datasets.errors import DatasetUnavailable, InputError
 from mnar.methods import Method
+from mnar.reports.findings.notes import users_own_in_words
 from mnar.reports.naming import YOUR_DATA
 from mnar.reports.schema import MissingDataset
-from mnar.reports.text.notes import users_own_in_words
 from mnar.studies.cells import PlannedTable, tables_of
 from mnar.studies.components import Components
-from mnar.studies.entrants import entrants_of
 from mnar.studies.held_out_rows import HeldOutRows
+from mnar.studies.method_specs import entrants_of
 from mnar.studies.protocols.base import BINARY
 from mnar.studies.slices import Slices, slices_of
 from mnar.studies.suite import Study, Suite, load_suite

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
+from mnar.bench.planning.saved_csv import PastSearch, TrialsFile
 from mnar.bench.planning.search import Search
-from mnar.bench.planning.trials_file import PastSearch, TrialsFile
 from mnar.methods.builtin.naive import Naive
 from mnar.methods.space import defaults_of
 from mnar.reports.schema import setting_in_words

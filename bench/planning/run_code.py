@@ -41,7 +41,7 @@ class RunCode:
 
     @property
     def scoring(self) -> CodeRecord:
-        return self._of_module("the scoring", "mnar.bench.fitting.evaluate", "mnar.bench.fitting.top_lists")
+        return self._of_module("the scoring", "mnar.bench.fitting.evaluate")
 
     def of_training(self, splitter: Splitter, *classes: type | None) -> tuple[CodeRecord, ...]:
         shared = self._of_module(SHARED_CODE, "mnar.bench.fitting.train")
@@ -130,8 +130,8 @@ def side_information_records(dataset: Dataset, *, features: bool, ids: bool) -> 
     return [CodeRecord(f"{what} of {dataset.name} ({dataset.digest[:7]})", given[what]) for what in given]
 
 
-def _record_of_module(name: str, *modules: str) -> CodeRecord:
-    code = Code.of_modules(*modules)
+def _record_of_module(name: str, module: str) -> CodeRecord:
+    code = Code.of_modules(module)
     return CodeRecord(name, code.digest, installed=code.installed, libraries=code.libraries)
 
 

@@ -1,13 +1,21 @@
 """The data that a run's options name. Nothing here imports torch, so a bad file is refused without that wait."""
 
+import os
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from mnar.bench.data_source import DataSource
+import pandas as pd
+
+from mnar.bench.data_source import DataSource, split_of
 from mnar.bench.options import Options
-from mnar.bench.planning.own_data import as_input, load_given
-from mnar.datasets.catalog import Catalog
+from mnar.datasets.catalog import Catalog, load_own
 from mnar.datasets.dataset import Dataset
+from mnar.datasets.description import Input, OwnData, checked_column, checked_columns, checked_feature_types, name_of
+from mnar.datasets.errors import InputError
+from mnar.datasets.readers.columns import SCORE
 from mnar.datasets.readers.scores import PairScores, read_scores
+from mnar.studies.identity import key_of
 
 
 class RunData:
@@ -37,3 +45,52 @@ def _read_scores(name: str, given: object, options: Options) -> tuple[PairScores
     table = as_input(given, "scores")
     file = table if isinstance(table, Path) else None
     return read_scores(table, file.name if file else f"the DataFrame {name}", options.columns or {}), file
+
+
+def load_given(options: Options) -> tuple[Dataset, DataSource]:
+    data = as_described(options, OwnData("", Path()))
+    dataset = load_own(data)
+    source = DataSource.of_files(replace(data, split=split_of(dataset)))
+    if data.paths:
+        return dataset, source
+    key = key_of(dataset.name, dataset.whole_digest)
+    return dataset, replace(source, kept_as=key, positive_above=dataset.positive_above)
+
+
+def as_described(options: Options, earlier: OwnData) -> OwnData:
+    """What the options do not say stays as in `earlier`."""
+    has_validation = not isinstance(options.validation, str) or options.validation
+    parts = {"train": options.train, "test": options.test, "validation": options.validation if has_validation else None}
+    changes: dict[str, Any] = {part: as_input(given, part) for part, given in parts.items() if given is not None}
+    if "train" in changes:
+        changes["name"] = name_of(changes["train"])
+    if "test" in changes:
+        changes["random_column"] = None
+    if options.random_column is not None:
+        changes |= {"test": None, "random_column": checked_column(options.random_column, "--random-column")}
+    if "random_column" in changes or options.biased_test is not None:
+        changes["biased_test"] = options.biased_test
+    columns = checked_columns(options.columns or {}, "--columns", also=(SCORE,))
+    if of_the_log := {role: given for role, given in columns.items() if role != SCORE}:
+        changes["columns"] = of_the_log
+    if options.feature_types:
+        changes["feature_types"] = {
+            **earlier.feature_types,
+            **checked_feature_types(options.feature_types, "--feature-types"),
+        }
+    if options.positive_labels:
+        changes |= {"positive_labels": tuple(options.positive_labels), "positive_above": None, "label_range": None}
+    stated = {name: getattr(options, name) for name in ("split", "positive_above", "label_range")}
+    changes |= {name: value for name, value in stated.items() if value is not None}
+    tables = {"user": options.user_features, "item": options.item_features}
+    features = {role: as_input(given, f"{role}_features") for role, given in tables.items() if given is not None}
+    return replace(earlier, **changes, features={**earlier.features, **features})
+
+
+def as_input(given: object, argument: str) -> Input:
+    if isinstance(given, str | os.PathLike):
+        return Path(given).expanduser()
+    if isinstance(given, pd.DataFrame):
+        return given
+    kind = f"{type(given).__module__.partition('.')[0]}.{type(given).__name__}".removeprefix("builtins.")
+    raise InputError(f"{argument} must be a path or a pandas DataFrame, not a {kind}.")

@@ -1,8 +1,10 @@
 """Filling the registries: with what is built in, what is installed, and a run's plugins."""
 
+import hashlib
 import importlib
 import importlib.metadata
 import pkgutil
+import sys
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -11,9 +13,10 @@ from typing import Any, TypeVar
 
 from mnar.bench.code.faults import explain, file_of, origin
 from mnar.bench.code.fingerprints import digest_of_data, version_of
-from mnar.bench.code.packing import Code, PackedClass
-from mnar.bench.code.sources import is_ours
-from mnar.bench.plugins.modules import load_file, load_module
+from mnar.bench.code.packing import PLUGIN_PREFIX, Code, PackedClass
+from mnar.bench.code.snapshot import Snapshot
+from mnar.bench.code.sources import Source, Sources, is_ours, is_users_own, scan
+from mnar.bench.code.watching import watching
 from mnar.bench.plugins.wellformed import require_well_formed
 from mnar.datasets.errors import InputError
 from mnar.methods import Backbone, Method, builtin
@@ -163,3 +166,44 @@ def _built_in_module(name: str) -> ModuleType:
     except Exception as error:  # a file that a user dropped there
         files = [str(Path(folder, f"{name}.py")) for folder in builtin.__path__]
         raise InputError(explain(error, files)) from error
+
+
+def load_file(path: Path) -> tuple[ModuleType, Code]:
+    try:
+        source = Source(str(path.resolve()), path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{path}: the plugin cannot be read: {error.strerror}.") from None
+    # A name of its own, so that a plugin called random.py shadows nothing.
+    name = PLUGIN_PREFIX + hashlib.sha256(source.file.encode()).hexdigest()[:12]
+    module, code = _load(name, {name: source}, Path(source.file).parent)
+    sys.modules[name] = module  # where pickle and inspect look for its classes
+    return module, code
+
+
+def load_module(name: str) -> tuple[ModuleType, Code]:
+    return _load(name, {}, None)
+
+
+def _load(name: str, given: dict[str, Source], folder: Path | None) -> tuple[ModuleType, Code]:
+    importlib.invalidate_caches()
+    package, before = name.partition(".")[0], set(sys.modules)
+    sources = scan([name], beside=folder, given=given, package=package)
+    module, code = _execute(name, sources, folder)
+    # Running it may have shown more helpers: it can extend sys.path, or import by a computed name.
+    unforeseen = [each for each in set(sys.modules) - before if is_users_own(each)]
+    fuller = scan([name, *unforeseen], beside=folder, given=given, package=package)
+    if fuller.carried.keys() == sources.carried.keys():
+        return module, code
+    for each in fuller.carried.keys() & unforeseen:
+        del sys.modules[each]
+    return _execute(name, fuller, folder)
+
+
+def _execute(name: str, sources: Sources, folder: Path | None) -> tuple[ModuleType, Code]:
+    code = Code(Snapshot(sources.carried, folder), sources.installed, sources.libraries)
+    try:
+        with code.snapshot.active(), watching(sources.carried.values(), code.opened):
+            return importlib.import_module(name), code
+    except (Exception, SystemExit) as error:
+        own = sources.carried[name].file if name in sources.carried else name
+        raise InputError(explain(error, [own, *code.own_files])) from error

@@ -11,7 +11,7 @@ from mnar.methods import Backbone, GradientMethod, Method
 from mnar.methods.space import Choices, defaults_of, space_of
 from mnar.studies import Metric
 from mnar.studies.components import NO_BACKBONE, require_plain_name
-from mnar.studies.limits import fault_of
+from mnar.studies.parameters import fault_of
 from mnar.studies.protocols.base import PROTOCOLS
 
 _BACKBONE_ATTRIBUTES = ("dim", "users", "items", "head", "offsets")

@@ -8,14 +8,13 @@ from pathlib import Path
 
 from mnar.bench.store.reading import results_in
 from mnar.datasets.errors import InputError, unknown
-from mnar.reports.formats.escape import code_points_in, latex, markdown, with_maths_of
+from mnar.reports.findings.notes import data_warnings, no_verdict
 from mnar.reports.formats.sheets import Sheet, sheet_for_a_paper
+from mnar.reports.formats.templating import code_points_in, latex, markdown, with_maths_of
 from mnar.reports.naming import listed, method_name, runs_in_words
 from mnar.reports.results import ResultTable
 from mnar.reports.schema import NO_BACKBONE, MetricInfo, RowName
-from mnar.reports.statistics.panels import Panel, PaperColumn
-from mnar.reports.tables.paper import paper_grid
-from mnar.reports.text.notes import data_warnings, no_verdict
+from mnar.reports.topics.paper_table import Panel, PaperColumn, paper_grid
 
 # `bench report --baseline` leaves its name there. A verdict depends on the baseline, and must be the report's.
 BASELINE_FILE = Path("report", "baseline.txt")

@@ -1,20 +1,25 @@
 """A trained method itself, with the code of its plugins. It is asked as a `Formula` is."""
 
+import io
+import pickle
+import re
 from dataclasses import dataclass
 from typing import Any
 
+import cloudpickle
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from mnar.bench.code.packing import PackedClass, pickled, running
 from mnar.bench.fitting.predict import checked, of_every_item
-from mnar.bench.serving.devices import CpuPickler, from_cpu_pickle
 from mnar.bench.serving.formula import Formula
 from mnar.bench.serving.tracing import formula_of
 from mnar.datasets.dataset import Floats, Indices
 from mnar.methods import Method
 
 _PAIRS_AT_ONCE = 2**20
+_NAME_OF_A_GPU = re.compile(r"cuda:\d+")  # as `task.device` has it
 
 
 @dataclass(frozen=True)
@@ -53,3 +58,32 @@ class LiveMethod:
 def unpickled(method: bytes, classes: list[PackedClass[Any]], n_users: int, n_items: int) -> LiveMethod:
     with running(classes):
         return LiveMethod(from_cpu_pickle(method), classes, n_users, n_items)
+
+
+class CpuPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """A pickler that moves tensors, generators and devices to the CPU. The original object is not changed."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, torch.device):
+            return torch.device, ("cpu",)
+        if isinstance(value, torch.Generator) and value.device.type != "cpu":
+            return torch.Generator().manual_seed(value.initial_seed()).__reduce__()
+        if isinstance(value, torch.Tensor) and value.device.type != "cpu":
+            moved = value.detach().cpu()
+            if isinstance(value, torch.nn.Parameter):
+                moved = torch.nn.Parameter(moved, value.requires_grad)
+            return moved.__reduce_ex__(self.proto)
+        return super().reducer_override(value)
+
+    def persistent_id(self, value: Any) -> str | None:
+        """Replace the name of a GPU with "cpu". This hook is the only one that pickle calls for a string."""
+        return "cpu" if type(value) is str and _NAME_OF_A_GPU.fullmatch(value) else None
+
+
+class _CpuUnpickler(pickle.Unpickler):
+    def persistent_load(self, device: str) -> str:
+        return device
+
+
+def from_cpu_pickle(content: bytes) -> Any:
+    return _CpuUnpickler(io.BytesIO(content)).load()

@@ -9,8 +9,7 @@ import pandas as pd
 from mnar.bench.execution.status_line import StatusLine
 from mnar.bench.output_files import require_table_file, write_pairs
 from mnar.bench.overwriting import require_safe_to_write
-from mnar.bench.serving.loading import model_in, opened
-from mnar.bench.serving.model import Fitted
+from mnar.bench.serving.model import Fitted, model_in, opened
 from mnar.reports.numbers import counted
 
 

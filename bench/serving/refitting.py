@@ -1,21 +1,38 @@
-"""Repeating one final fit of a run, in this process."""
+"""Training a stored cell's method again, with today's code, and returning it as a model."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import pickle
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from mnar.bench.code.records import OpenedFiles
+import numpy as np
+import pandas as pd
+
+from mnar.bench.code.packing import running
+from mnar.bench.code.records import CodeRecord, OpenedFiles
 from mnar.bench.execution.devices import one_device
-from mnar.bench.fitting.train import Recipe, Validator
-from mnar.bench.planning.run_code import side_information_records
-from mnar.bench.plugins.loading import Plugin
-from mnar.bench.serving.model import Fitted
-from mnar.bench.serving.rebuilding import TodaysCode, Training, Warn
-from mnar.bench.store.lookup import find_cell
-from mnar.bench.store.opening import reading
+from mnar.bench.execution.pool import on_one_thread
+from mnar.bench.fitting.predict import BadPredictions
+from mnar.bench.fitting.train import Judge, Recipe, Validator, trained
+from mnar.bench.planning.run_code import RunCode, side_information_records
+from mnar.bench.plugins.loading import LoadedCode, Plugin
+from mnar.bench.serving.live import LiveMethod
+from mnar.bench.serving.model import Fitted, pattern_of
+from mnar.bench.serving.model_file import Facts
+from mnar.bench.store.lookup import FoundCell, find_cell
+from mnar.bench.store.opening import FILE_NAME, reading
+from mnar.datasets.dataset import NO_ROWS, Dataset, Floats, Interactions
 from mnar.datasets.errors import InputError
-from mnar.studies.splitters.split import make_split
+from mnar.methods import Method
+from mnar.studies.components import NO_BACKBONE, Registry
+from mnar.studies.parameters import MethodSetup
+from mnar.studies.splitters.split import Split, make_split
 from mnar.studies.suite import checked_count
+
+Warn = Callable[[str], None]
+_PAIRS_TRIED = 1000
 
 
 def refit_cell(
@@ -50,3 +67,122 @@ def refit_cell(
     recipe = Recipe(code.method, code.backbone, final.params, seed, table.base_protocol, with_features)
     training = Training(recipe, rows, Validator(code.judge(rows)), final.params, spec.splitter.draws_its_log)
     return code.train(training, dataset, one_device(device, warn), code.inputs(out, data_dir), warn)
+
+
+class TodaysCode:
+    """The classes of a cell."""
+
+    def __init__(self, found: FoundCell, plugins: Sequence[Plugin]) -> None:
+        self._cell, self._table, self._loaded = found.cell, found.table, LoadedCode(plugins)
+        cell, components = found.cell, self._loaded.components
+        if cell.is_given:
+            raise InputError(f"{cell.method} is a file of scores, so there is nothing to train.")
+        self.method: type[Method] = self._named(components.methods, cell.implements)
+        self.backbone = None if cell.backbone == NO_BACKBONE else self._named(components.backbones, cell.backbone)
+        if not components.knows_metric(found.table.select_by):
+            raise self._lacking("metric", found.table.select_by)
+        self.selector = components.metric(found.table.select_by)
+
+    def inputs(self, out: Path, data_dir: str | Path | None) -> list[Path]:
+        """The files that training the cell again reads: its store, its data and the plugins."""
+        files = [out / FILE_NAME, *self._table.source.files(data_dir), *self._loaded.files()]
+        return [file.absolute() for file in files]
+
+    def takes_features(self, dataset: Dataset) -> bool:
+        cell = self._cell
+        if cell.had_features and not dataset.has_features:
+            raise InputError(
+                f"{cell.method} was tuned with features, but {dataset.name} now has none. Give them again."
+            )
+        needs_them = MethodSetup.of(self.method, self.backbone).needs_features
+        return dataset.has_features and (cell.had_features or needs_them)
+
+    def warn_of_changes(self, opened: list[OpenedFiles], beside: Sequence[CodeRecord], warn: Warn) -> None:
+        cell, classes = self._cell, (self.method, self.backbone, type(self.selector))
+        today = RunCode(self._loaded, opened).of_training(cell.split_spec.splitter, *classes)
+        if changed := [record.name for record in (*today, *beside) if cell.code.get(record.name) != record.digest]:
+            warn(
+                f"Since {cell.method} was tuned, {changed[0]} has changed. The current code is trained with the "
+                "old parameters, so the result may differ from the stored one. Run the method again to retune it."
+            )
+
+    def judge(self, split: Split) -> Judge:
+        return Judge(split, self.selector, self._table.conventions)
+
+    def train(self, training: "Training", dataset: Dataset, device: str, inputs: list[Path], warn: Warn) -> Fitted:
+        """Train the cell's method, and return it as a model that refuses to be saved over any of its `inputs`."""
+        recipe, name = training.recipe, self._cell.method
+        packed = self._loaded.all_packed(self.method, self.backbone, type(self.selector))
+        user_ids, item_ids = training.split.user_side.ids, training.split.item_side.ids
+        with running(packed), on_one_thread():
+            try:
+                recipe.build().check_task(recipe.task(training.validator, "cpu"))
+            except ValueError as error:
+                raise InputError(f"{name} cannot train on {dataset.name}: {error}") from error
+            with trained(recipe, training.validator, device) as (method, task):
+                new_ids, new_features = dataset.new_item_ids, dataset.new_item_features
+                if recipe.with_features and new_ids is not None and new_features is not None:
+                    if _admits(LiveMethod(method, packed, len(user_ids), len(item_ids)), new_features, device):
+                        item_ids = np.append(item_ids, new_ids)
+                    else:
+                        warn(f"{name} cannot score the {len(new_ids):,} items that appear only in the features.")
+        for each in packed:
+            each.code.snapshot.publish()
+
+        shape = len(user_ids), len(item_ids)
+        live = LiveMethod(method, packed, *shape)
+        try:
+            live.predict(task.log.users[:_PAIRS_TRIED], task.log.items[:_PAIRS_TRIED])
+        except BadPredictions as error:
+            raise InputError(
+                f"{name} diverged on {dataset.name}: {error}. Use 'bench run' to tune it on this data."
+            ) from None
+        rated, ids = pattern_of(training.rated(dataset), shape), (pd.Index(user_ids), pd.Index(item_ids))
+        trained_rows = np.bincount(np.append(task.log.users, (task.sample or NO_ROWS).users), minlength=task.n_users)
+        return Fitted(Facts(name, training.params, *ids, rated, trained_rows > 0, training.split.scale), live, inputs)
+
+    def _named(self, registry: Registry[Any], name: str) -> Any:
+        cell = self._cell
+        was_replaced = registry.kind in cell.users_own and name in (cell.method, cell.backbone)
+        if name not in registry or (was_replaced and not registry.is_users(name)):
+            raise self._lacking(registry.kind, name)
+        return registry[name]
+
+    def _lacking(self, kind: str, name: str) -> InputError:
+        """A store may come from anyone, so no file is run on its word."""
+        words = shlex.split(self._cell.command)
+        files = [words[at + 1] for at, word in enumerate(words[:-1]) if word == "--plugin"]
+        hint = f" The run had {shlex.join(word for file in files for word in ('--plugin', file))}." if files else ""
+        return InputError(
+            f"That row was made with your own {kind} {name}. Give it with --plugin, or with plugins= in Python.{hint}"
+        )
+
+
+@dataclass(frozen=True)
+class Training:
+    recipe: Recipe
+    split: Split
+    validator: Validator
+    params: dict[str, Any]  # as the run chose them
+    draws_its_log: bool = False  # from a full matrix, in which every pair is rated
+
+    def rated(self, dataset: Dataset) -> list[Interactions]:
+        """The rows that were held out of the split too, by its indices."""
+        if self.draws_its_log:
+            return [self.split.log]
+        files = filter(None, (dataset.log, dataset.unbiased, dataset.validation))
+        return [rows.among(self.split.users, self.split.items) for rows in files]
+
+
+def _admits(live: LiveMethod, features: Floats, device: str) -> bool:
+    """Give a trained method further items, and return whether it can score them.
+
+    A table of its own may not have grown. That is tried on the CPU, since an index out of range ruins a GPU's context.
+    """
+    try:
+        live.method.admit_items(features)
+        on_cpu = live if device == "cpu" else pickle.loads(pickle.dumps(live))
+        on_cpu.method.predict(np.array([0]), np.array([live.n_items]))
+    except (NotImplementedError, IndexError):
+        return False
+    return True

@@ -1,37 +1,50 @@
 """`bench fit`: training on every row, of a run's data or of newer data, with what the run chose."""
 
+import math
 import shlex
 import time
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from mnar.bench.code.records import OpenedFiles
+from mnar.bench.data_source import DataSource
 from mnar.bench.execution.devices import one_device
 from mnar.bench.fitting.result import FitResult
-from mnar.bench.fitting.train import Recipe
+from mnar.bench.fitting.train import Recipe, Validator
 from mnar.bench.options import Options
 from mnar.bench.overwriting import require_safe_to_write
+from mnar.bench.planning.run_data import as_described
 from mnar.bench.plugins.loading import LoadedCode
-from mnar.bench.serving.choosing import Replay, batching, most_typical, stopping_step
+from mnar.bench.recording.dataset_summary import feature_columns_in_words
 from mnar.bench.serving.model import Fitted
-from mnar.bench.serving.newer_data import data_for
-from mnar.bench.serving.rebuilding import TodaysCode, Training, Warn
+from mnar.bench.serving.refitting import TodaysCode, Training, Warn
 from mnar.bench.store.database import Store
-from mnar.bench.store.dataset_summary import feature_columns_in_words
 from mnar.bench.store.lookup import FoundCell, find_cell
 from mnar.bench.store.opening import reading
 from mnar.bench.store.records import CellRecord, TableRecord
+from mnar.datasets.catalog import Catalog, load_own
+from mnar.datasets.checks import examine
 from mnar.datasets.dataset import Dataset
+from mnar.datasets.description import OwnData, described_in
 from mnar.datasets.errors import InputError
+from mnar.datasets.scales import is_another_scale
 from mnar.methods import GradientMethod
 from mnar.methods.feedback import FEEDBACK
+from mnar.methods.method import Predictor
 from mnar.methods.training.duration import usual_batch_size
 from mnar.methods.training.terms import VALIDATION
 from mnar.reports.naming import YOUR_DATA, cell_in_words
+from mnar.reports.schema import DatasetSummary, Searched
 from mnar.studies.splitters.base import TrainingRows
 from mnar.studies.splitters.every_row import EveryRow
 from mnar.studies.splitters.split import Split, SplitSpec, make_split
 from mnar.studies.usable import problem_of_log
+
+_MOST_GROWTH = 4  # of a batch
+_MUCH_GROWTH = 3
 
 
 def fit_on_every_row(options: Options, wanted: dict[str, str], save: Path | None, warn: Warn) -> Fitted:
@@ -120,3 +133,108 @@ def _training(found: FoundCell, code: TodaysCode, finals: list[FitResult], split
         recipe = replace(recipe, params=params, last_step=round(factor * stopping_step(finals)))
         asked_later = final.curve[len(final.terms.get(VALIDATION, ())) :]
     return Training(recipe, split, Replay(code.judge(split), scores=asked_later), final.params)
+
+
+def most_typical(choices: list[dict[str, Any]], space: dict[str, Searched]) -> int:
+    """The choice that is nearest to the others. An average would be a setting that no validation row has judged."""
+
+    def distance(first: Any, second: Any, searched: Searched) -> float:
+        """As a share of its range."""
+        if first == second:
+            return 0.0
+        if searched.values:
+            are_ordered = all(type(each) in (int, float) for each in searched.values)
+            places = np.searchsorted(sorted(searched.values), [first, second]) if are_ordered else None
+            return 1.0 if places is None else float(np.ptp(places)) / max(len(searched.values) - 1, 1)
+        ends = np.clip([first, second, searched.low, searched.high], searched.low, searched.high)
+        ends = np.log(ends) if searched.log else ends
+        return float(np.ptp(ends[:2]) / (np.ptp(ends[2:]) or 1))
+
+    totals = [
+        sum(distance(one[name], other[name], space[name]) for other in choices for name in space) for one in choices
+    ]
+    return int(np.argmin(np.round(totals, 9)))
+
+
+def stopping_step(finals: list[FitResult]) -> int:
+    """The median of the steps at which they validated best. 0 if the shared loop did not validate them."""
+    best = [max(points, key=lambda point: point[1])[0] for fit in finals if (points := fit.terms.get(VALIDATION))]
+    return sorted(best)[len(best) // 2] if best else 0
+
+
+def batching(usual_size: int, rows_before: int, rows: int) -> tuple[int, float]:
+    """The size of a batch, and the factor on the steps, that keep a fit's passes over a log of other length.
+
+    Batches grow with the log as far as they may, since Adam moves as far in a step of any size.
+    """
+    before = math.ceil(rows_before / usual_size)
+    batches = max(before, math.ceil(rows / (_MOST_GROWTH * usual_size)))
+    return math.ceil(rows / batches), batches / before
+
+
+@dataclass
+class Replay(Validator):
+    """No row is left to validate on. A method that asks is told the scores of its fit in the run, and so does alike."""
+
+    scores: list[float] = field(default_factory=list)
+
+    def __call__(self, predict: Predictor) -> float:
+        asked = len(self.curve)
+        self.curve.append(self.scores[asked] if asked < len(self.scores) else min(self.scores, default=0.0))
+        return self.curve[-1]
+
+
+def data_for(found: FoundCell, options: Options, store: Store, warn: Warn) -> tuple[Dataset, str]:
+    """Return the dataset to train on, and the names of its files."""
+    if options.describes_data:
+        described = as_described(options, _files_of_the_run(found, options))
+        dataset = load_own(described)
+        files = DataSource.of_files(described).in_words() if described.paths else dataset.name
+    else:
+        dataset, files = found.source.load(store.arrays, options.data_dir), found.source.in_words()
+    if dataset.digest != found.table.dataset.checksum:
+        if options.positive_above is None and not options.positive_labels:
+            _require_the_same_scale(dataset, found.table.dataset)
+        _check_changed_data(dataset, found.table.dataset, warn)
+    return dataset, files
+
+
+def _require_the_same_scale(dataset: Dataset, tuned_on: DatasetSummary) -> None:
+    if is_another_scale(dataset.log.labels, dataset.label_range, tuned_on.label_range):
+        (low, high), (old_low, old_high) = dataset.label_range, tuned_on.label_range
+        raise InputError(
+            f"{dataset.name} has labels from {low:g} to {high:g}, but the run had {old_low:g} to {old_high:g}, "
+            f"positive above {tuned_on.positive_above:g}. Give the threshold of these labels with --positive-above, "
+            "or use 'bench run' on these files first."
+        )
+
+
+def _check_changed_data(dataset: Dataset, tuned_on: DatasetSummary, warn: Warn) -> None:
+    checked = examine(dataset)
+    if checked.faults:
+        raise InputError(f"{dataset.name}: {' '.join(checked.faults)}")
+    for warning in checked.warnings:
+        warn(f"{dataset.name}: {warning}")
+    if dataset.is_log_alone and not tuned_on.is_log_alone:
+        warn(
+            "The run's test rows did not come from a file of yours, so this model is trained without them. "
+            "To include them, give them with --test."
+        )
+    if not 1 / _MUCH_GROWTH <= len(dataset.log) / tuned_on.log_rows <= _MUCH_GROWTH:
+        warn(
+            f"The parameters were chosen for a log of {tuned_on.log_rows:,} pairs, and this one has "
+            f"{len(dataset.log):,}. A new run on these files may find better parameters."
+        )
+
+
+def _files_of_the_run(found: FoundCell, options: Options) -> OwnData:
+    """Nothing is held out, so their times are not needed."""
+    source = replace(found.source, split="random")
+    folder = Catalog.at(options.data_dir or source.data_dir).own_folder(source.dataset) if source.dataset else None
+    if not (folder or source.train or options.has_own_data):
+        raise InputError(
+            "The run's log did not come from a file of yours. To change its files or settings, give --train too."
+        )
+    if folder:
+        return replace(described_in(folder), split="random", positive_above=source.positive_above)
+    return source.as_own_data()

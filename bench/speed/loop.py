@@ -11,10 +11,9 @@ from typing import Any
 import torch
 from joblib.externals.loky import ProcessPoolExecutor
 
-from mnar.bench.execution.allocator import keep_freed_memory
 from mnar.bench.execution.devices import hardware, worker_devices
 from mnar.bench.execution.local import WORKER_ENVIRONMENT
-from mnar.bench.execution.worker import peak_mb
+from mnar.bench.execution.worker import keep_freed_memory, peak_mb
 from mnar.bench.fitting.train import Judge, Recipe, Validator
 from mnar.bench.speed.plain_torch import PlainDirl, PlainMF
 from mnar.datasets.catalog import Catalog

@@ -1,17 +1,21 @@
-"""Finding the one finished cell that a caller means."""
+"""Finding the one finished cell that a caller means, and the `bench fit` command that finds a given cell."""
 
 import contextlib
+import itertools
 import shlex
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 from mnar.bench.data_source import DataSource
 from mnar.bench.fitting.result import SplitOutcome
+from mnar.bench.options import Options
 from mnar.bench.store.database import Store
 from mnar.bench.store.records import CellRecord, TableRecord
 from mnar.bench.store.titles import with_titles
 from mnar.datasets.errors import InputError, unknown
 from mnar.reports.numbers import counted
+from mnar.reports.schema import RunInfo
 
 _MOST_CHOICES = 20
 
@@ -149,3 +153,28 @@ def _choices_in_words(cells: list[FoundCell], keys: list[str]) -> str:
     if len(cells) > _MOST_CHOICES:
         lines.append(f"  and {len(cells) - _MOST_CHOICES} more, which results.csv lists")
     return "\n".join(lines)
+
+
+def fit_commands(
+    cells: list[CellRecord], tables: list[TableRecord], runs: list[RunInfo], out: Path
+) -> dict[CellRecord, str]:
+    """Return the command that trains each finished cell on all rows. Given scores cannot be trained."""
+    by_key, plugins = {table.key: table for table in tables}, {run.key: run.plugins for run in runs}
+    every_cell = [FoundCell(by_key[cell.table], cell) for cell in cells]
+    commands = {}
+    for found in every_cell:
+        cell = found.cell
+        if found.table.source.is_users_own and cell.status == "done" and not cell.is_given and not cell.setting:
+            flags = flags_to_ship(found, every_cell)
+            if {cell.implements, cell.backbone} & set(plugins.get(cell.run, ())):
+                flags += _plugin_flags(cell.command)
+            if str(out) != Options.out:
+                flags += ["--out", str(out)]
+            flags += ["--save", "model.mnar"]
+            words = [*flags, "--", cell.method] if cell.method.startswith("-") else [cell.method, *flags]
+            commands[cell] = shlex.join(["bench", "fit", *words])
+    return commands
+
+
+def _plugin_flags(command: str) -> list[str]:
+    return [word for pair in itertools.pairwise(shlex.split(command)) if pair[0] == "--plugin" for word in pair]

@@ -1,18 +1,24 @@
-"""From the store to what a report is made from. Nothing here imports torch."""
+"""Reading results and predictions back from the store, and marking those that are stale. It imports no torch."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
+from mnar.bench.code.fingerprints import version_of
+from mnar.bench.code.records import SHARED_CODE, CodeRecord
+from mnar.bench.code.sources import installed_digest
+from mnar.bench.fitting.held_out import HeldOut
+from mnar.bench.fitting.result import MOST_STORED_PREDICTIONS
 from mnar.bench.store.database import Store
-from mnar.bench.store.fit_commands import fit_commands
+from mnar.bench.store.lookup import find_cell, fit_commands
 from mnar.bench.store.opening import reading
 from mnar.bench.store.records import PAPERS_KEY, CellRecord, TableRecord, sliced
-from mnar.bench.store.staleness import CurrentCode
 from mnar.bench.store.titles import with_titles
 from mnar.datasets.errors import InputError
 from mnar.datasets.folders import data_folder
@@ -138,3 +144,51 @@ def _name(table: TableRecord) -> tuple[str, str, str]:
 def _fields_of(base: type[Any], record: object) -> dict[str, Any]:
     """The part of a record that its base class declares."""
     return {each.name: getattr(record, each.name) for each in fields(base)}
+
+
+class CurrentCode:
+    """What the latest runs saw, checked against the files as they are now."""
+
+    def __init__(self, store: Store) -> None:
+        version_of.cache_clear()
+        self._latest = {record.name: record for record in store.all(CodeRecord)}
+        digest_of_module = cache(installed_digest)  # most records share most of their modules
+        self._change_on_disk = cache(lambda name: self._latest[name].change_on_disk(digest_of_module))
+
+    def change_since(self, code: dict[str, str]) -> str:
+        """What has changed since these digests were taken, or nothing."""
+        for name in sorted(code, key=lambda name: name != SHARED_CODE):  # all else rests on it
+            if name not in self._latest or self._latest[name].digest != code[name]:
+                return f"{name} has changed"
+            if change := self._change_on_disk(name):
+                return change
+        return ""
+
+
+def read_predictions(
+    out: Path, wanted: dict[str, str], split: int | None, seed: int, warn: Callable[[str], None]
+) -> pd.DataFrame:
+    with reading(out) as store:
+        found = find_cell(store, wanted, out)
+        outcome, name = found.outcome(split), found.cell.method
+        if seed not in range(1, len(outcome.finals) + 1):
+            raise InputError(f"{name} has the seeds 1 to {len(outcome.finals)}, not {seed}.")
+        if not outcome.test_rows:
+            raise InputError(
+                f"No predictions of {name} are stored. If the store was written in format 1, run the method again. "
+                f"If there are more than {MOST_STORED_PREDICTIONS:,} test rows, predictions are not kept, "
+                "so use refit(...).predict."
+            )
+        if change := CurrentCode(store).change_since(found.cell.code):
+            warn(f"These predictions of {name} are stale: {change}. Run the method again to renew them.")
+        held_out = HeldOut.from_arrays(store.arrays(outcome.test_rows))
+        predictions = store.arrays(outcome.finals[seed - 1])["all"]
+    rows = held_out.rows["all"]
+    return pd.DataFrame(
+        {
+            "user": held_out.user_ids[rows.users],
+            "item": held_out.item_ids[rows.items],
+            "label": rows.labels,
+            "prediction": predictions,
+        }
+    )

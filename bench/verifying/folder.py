@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
-from mnar.bench.planning.saved_csv import CellName, as_named, as_number, file_in, records
-from mnar.bench.planning.trials_file import PastSearch, searches_in
+from mnar.bench.planning.saved_csv import CellName, PastSearch, as_named, as_number, file_in, records, searches_in
 from mnar.datasets.errors import InputError
 from mnar.reports.formats.csv_files import RUNS_FILE
 from mnar.reports.schema import RunInfo

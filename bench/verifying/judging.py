@@ -1,13 +1,17 @@
-"""A verdict on each figure of a row and split."""
+"""A verdict on each figure of a row and split.
+
+Rounding reaches a figure only through the predictions, so it moves a fit's errors too. Most fits keep it small. Some
+amplify it, and they do the same to a tiny nudge of their parameters, which shows how far it can carry them.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
+from statistics import median
 from typing import Literal, NamedTuple
 
 from mnar.bench.code.fingerprints import version_of
 from mnar.bench.execution.devices import hardware
-from mnar.bench.verifying import rounding
 from mnar.bench.verifying.folder import Figure, RowSplit
 from mnar.bench.verifying.matching import Refit
 from mnar.bench.verifying.retraining import Retrained
@@ -23,6 +27,13 @@ _NOT_FROM_HERE = (
     "which should round the same way"
 )
 _this_hardware = cache(hardware)
+Figures = Mapping[Figure, float]  # of one fit
+NUDGES = (1e-6, -1e-6, 1e-5, -1e-5, 1e-4, -1e-4, 1e-3, -1e-3)  # as shares of a parameter. Float32 rounds at 1e-7
+SAME = 1e-6  # this and the other limits are shares of a figure
+TOO_SMALL_TO_PRINT = 5e-4
+_IDENTICAL, _STEADY = 1e-12, 1e-4  # of a fit's drift
+_MARGIN = 5  # times what the nudges did
+_OF_EVERY_PREDICTION = ("mse", "mae")
 
 
 class Judged(NamedTuple):
@@ -34,13 +45,13 @@ class Judged(NamedTuple):
     retrained: float | None = None
 
 
-def needs_nudges(given: rounding.Figures, again: Retrained) -> bool:
+def needs_nudges(given: Figures, again: Retrained) -> bool:
     pairs = [(figures, _of_seed(again.figures, seed)) for seed, figures in _by_seed(given).items()]
-    return any(rounding.beyond_plain_rounding(*pair) and not rounding.predicts_the_same(*pair) for pair in pairs)
+    return any(beyond_plain_rounding(*pair) and not predicts_the_same(*pair) for pair in pairs)
 
 
 def judged(
-    given: rounding.Figures, again: Retrained, nudged: Sequence[Retrained], expected: Collection[tuple[str, str]]
+    given: Figures, again: Retrained, nudged: Sequence[Retrained], expected: Collection[tuple[str, str]]
 ) -> Iterator[Judged]:
     """`expected` are the subsets and metrics that results.csv must have, wherever training gives them a value."""
     refit, where = again.refit, again.refit.where
@@ -52,17 +63,17 @@ def judged(
             yield Judged(where, "differs", "results.csv lacks this score", figure, retrained=value)
     for seed, figures in _by_seed(given).items():
         retrained, others = _of_seed(again.figures, seed), [_of_seed(each.figures, seed) for each in nudged]
-        if rounding.predicts_the_same(figures, retrained):
+        if predicts_the_same(figures, retrained):
             others = []
-        unexplained = rounding.beyond_amplified_rounding(figures, retrained, others)
-        is_steady = rounding.is_steady(figures, retrained)
+        unexplained = beyond_amplified_rounding(figures, retrained, others)
+        steady = is_steady(figures, retrained)
         for figure, value in figures.items():
             if figure not in retrained:
                 verdict = _why_absent(figure, again)
-            elif rounding.gap(value, retrained[figure]) <= rounding.SAME:
+            elif gap(value, retrained[figure]) <= SAME:
                 verdict = "same", ""
             else:
-                verdict = _of_a_gap(refit, is_steady=is_steady, is_explained=figure not in unexplained)
+                verdict = _of_a_gap(refit, is_steady=steady, is_explained=figure not in unexplained)
             yield Judged(where, *verdict, figure, value, retrained.get(figure))
 
 
@@ -111,7 +122,7 @@ def _other_library(recorded: Mapping[str, str]) -> str:
     return ""
 
 
-def _by_seed(figures: rounding.Figures) -> dict[int, dict[Figure, float]]:
+def _by_seed(figures: Figures) -> dict[int, dict[Figure, float]]:
     grouped: dict[int, dict[Figure, float]] = defaultdict(dict)
     for figure, value in figures.items():
         grouped[figure.seed][figure] = value
@@ -120,3 +131,44 @@ def _by_seed(figures: rounding.Figures) -> dict[int, dict[Figure, float]]:
 
 def _of_seed(figures: Mapping[Figure, float | None], seed: int) -> dict[Figure, float]:
     return {figure: value for figure, value in figures.items() if figure.seed == seed and value is not None}
+
+
+def gap(first: float, second: float) -> float:
+    return abs(first - second) / (max(abs(first), abs(second)) or 1)
+
+
+def beyond_plain_rounding(given: Figures, again: Figures) -> list[Figure]:
+    limit = SAME if predicts_the_same(given, again) else TOO_SMALL_TO_PRINT
+    return [figure for figure, size in _gaps(given, again).items() if size > limit]
+
+
+def predicts_the_same(given: Figures, again: Figures) -> bool:
+    """To the last bit, so that nothing is left to round."""
+    return any(figure.metric in _OF_EVERY_PREDICTION for figure in given) and _drift(given, again) <= _IDENTICAL
+
+
+def is_steady(given: Figures, again: Figures) -> bool:
+    return _drift(given, again) <= _STEADY
+
+
+def beyond_amplified_rounding(given: Figures, again: Figures, nudged: Sequence[Figures]) -> list[Figure]:
+    """Where the errors hardly moved, two items may still have changed places. Only as steady a fit can show that."""
+    witnesses = [each for each in nudged if is_steady(each, again)] if is_steady(given, again) else nudged
+    moves = [_gaps(each, again) for each in witnesses]
+    usual = max((median(each.values()) for each in moves if each), default=0)
+    return [
+        figure
+        for figure in beyond_plain_rounding(given, again)
+        if gap(given[figure], again[figure]) > _MARGIN * max([usual, *(each.get(figure, 0) for each in moves)])
+    ]
+
+
+def _drift(first: Figures, second: Figures) -> float:
+    """How far the predictions moved: by the error that moved least, or else by the median figure."""
+    gaps = _gaps(first, second)
+    errors = [[size for figure, size in gaps.items() if figure.metric == name] for name in _OF_EVERY_PREDICTION]
+    return min((max(each) for each in errors if each), default=median(gaps.values()) if gaps else 0)
+
+
+def _gaps(first: Figures, second: Figures) -> dict[Figure, float]:
+    return {figure: gap(value, second[figure]) for figure, value in first.items() if figure in second}

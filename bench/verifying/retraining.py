@@ -11,9 +11,9 @@ from mnar.bench.execution.orchestrator import Orchestrator
 from mnar.bench.execution.progress import RunProgress
 from mnar.bench.fitting.evaluate import Evaluation
 from mnar.bench.fitting.held_out import HeldOut
+from mnar.bench.recording.rescoring import scores_of
 from mnar.bench.store.database import Store
 from mnar.bench.store.opening import writing
-from mnar.bench.store.rescoring import scores_of
 from mnar.bench.verifying.folder import Figure, Folder
 from mnar.bench.verifying.matching import Refit
 from mnar.studies.splitters.split import make_split

@@ -16,12 +16,10 @@ from mnar.bench.planning.given_scores import metrics_withheld_from
 from mnar.bench.planning.saved_csv import CellName
 from mnar.bench.plugins.loading import LoadedCode
 from mnar.bench.verifying.folder import Figure, Folder, RowSplit
-from mnar.bench.verifying.judging import Judged, judged, needs_nudges, with_suspect_rows
-from mnar.bench.verifying.matching import Finding, Refit, matched, missing_row, nudged
-from mnar.bench.verifying.replanning import replan
+from mnar.bench.verifying.judging import NUDGES, Judged, judged, needs_nudges, with_suspect_rows
+from mnar.bench.verifying.matching import Finding, Refit, matched, missing_row, nudged, replan
 from mnar.bench.verifying.retraining import Retrainer
-from mnar.bench.verifying.rounding import NUDGES
-from mnar.bench.verifying.telling import outcome_in_words, what_is_not_shown
+from mnar.bench.verifying.summary import outcome_in_words, what_is_not_shown
 from mnar.datasets.errors import InputError, unknown
 from mnar.studies.suite import checked_count
 

@@ -10,7 +10,7 @@ from mnar.datasets.readers.columns import MAYBE_TIME, PROPENSITY, TIME, Columns,
 from mnar.datasets.readers.guesses import is_numbering, looks_like_a_row_per_user
 from mnar.datasets.readers.separators import cells_of, lines_with_values
 from mnar.datasets.readers.text_layout import TextLayout, find_layout
-from mnar.datasets.readers.time_column import may_hold_times
+from mnar.datasets.readers.times import may_hold_times
 
 FirstRows = list[list[str]]  # a file's first rows, as text
 

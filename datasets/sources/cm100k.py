@@ -5,8 +5,8 @@ import pandas as pd
 
 from mnar.datasets.dataset import Dataset, Indices, Mask
 from mnar.datasets.errors import InputError
-from mnar.datasets.readers.official import Download, Official, OfficialFile, differing_counts
 from mnar.datasets.readers.rows import Ids, Rows, index
+from mnar.datasets.sources.official import Download, Official, OfficialFile, differing_counts
 
 _UNBIASED_PER_USER = 20
 _CITATION = """@inproceedings{canamares2018crowd,

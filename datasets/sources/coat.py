@@ -4,7 +4,7 @@ import numpy as np
 
 from mnar.datasets.dataset import Dataset, Floats, Interactions, numbered_ids
 from mnar.datasets.errors import InputError
-from mnar.datasets.readers.official import Download, Official, OfficialFile, differing_counts
+from mnar.datasets.sources.official import Download, Official, OfficialFile, differing_counts
 
 _CITATION = """@inproceedings{schnabel2016treatments,
   author = {Schnabel, T. and Swaminathan, A. and Singh, A. and Chandak, N. and Joachims, T.},

@@ -10,8 +10,8 @@ from python_calamine import CalamineError
 
 from mnar.datasets.dataset import STARS, Dataset, Floats, Interactions, numbered_ids
 from mnar.datasets.errors import InputError
-from mnar.datasets.readers.official import Official, OfficialFile, differing_counts
-from mnar.datasets.readers.workbook_size import require_workbook_within_limits
+from mnar.datasets.readers.workbooks import require_workbook_within_limits
+from mnar.datasets.sources.official import Official, OfficialFile, differing_counts
 
 _JOKES, _UNRATED, _LOWEST, _HIGHEST = 100, 99, -10.0, 10.0
 _DENSITY = 0.1

@@ -6,10 +6,10 @@ import pandas as pd
 
 from mnar.datasets.dataset import Dataset
 from mnar.datasets.errors import InputError
-from mnar.datasets.features import with_features
-from mnar.datasets.readers.kuai_csv import PAIR, read_columns, refuse, rows_in_frame
-from mnar.datasets.readers.official import Download, Official, OfficialFile, differing_counts
+from mnar.datasets.features.table import with_features
 from mnar.datasets.readers.rows import index
+from mnar.datasets.sources.kuai_csv import PAIR, read_columns, refuse, rows_in_frame
+from mnar.datasets.sources.official import Download, Official, OfficialFile, differing_counts
 
 _CITATION = """@inproceedings{gao2022kuairand,
   author = {Gao, C. and others},

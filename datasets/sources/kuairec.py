@@ -1,9 +1,9 @@
 """KuaiRec: watch ratios from a biased log, and from a small block that was shown almost in full."""
 
 from mnar.datasets.dataset import Dataset, Interactions
-from mnar.datasets.readers.kuai_csv import read_columns, refuse, rows_in_frame
-from mnar.datasets.readers.official import Download, Official, OfficialFile, differing_counts
 from mnar.datasets.readers.rows import Rows, index
+from mnar.datasets.sources.kuai_csv import read_columns, refuse, rows_in_frame
+from mnar.datasets.sources.official import Download, Official, OfficialFile, differing_counts
 
 _CAP = 5.0
 _CITATION = """@inproceedings{gao2022kuairec,

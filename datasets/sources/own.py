@@ -11,17 +11,23 @@ from mnar.datasets import leaks
 from mnar.datasets.dataset import NO_ROWS, STARS, Dataset, Floats
 from mnar.datasets.description import OwnData
 from mnar.datasets.errors import InputError
-from mnar.datasets.features import with_features
+from mnar.datasets.features.table import with_features
 from mnar.datasets.outliers import with_outliers_capped
-from mnar.datasets.readers import meanings
 from mnar.datasets.readers.cells import WORDS_FOR_NOTHING
 from mnar.datasets.readers.columns import ANY_NAME, NONE, PROPENSITY, RANDOM, TIME, says_none
 from mnar.datasets.readers.files import read_table
 from mnar.datasets.readers.guesses import require_likely_columns, without_first_lines_that_are_no_rows
 from mnar.datasets.readers.rows import Indexed, Rows, index
 from mnar.datasets.readers.table import Table
-from mnar.datasets.readers.time_column import times_in
-from mnar.datasets.readers.values import equal_to, ids_in
+from mnar.datasets.readers.times import times_in
+from mnar.datasets.readers.values import (
+    equal_to,
+    ids_in,
+    labels_in,
+    propensities_in,
+    random_rows_in,
+    require_each_to_occur,
+)
 from mnar.datasets.readers.wanted import PairColumns
 from mnar.datasets.scales import Labelled, label_rule, require_no_totals_or_stand_ins
 from mnar.datasets.selection import with_selected_test_rows_marked
@@ -36,7 +42,7 @@ def read_own(data: OwnData) -> Dataset:
                 f"{data.name}: {key} is given a type, but no table of features was given with --{role}-features."
             )
     tables = _tables(data)
-    meanings.require_each_to_occur(data.positive_labels, tables)
+    require_each_to_occur(data.positive_labels, tables)
     read = [_rows(table, data, is_log=table is tables[0]) for table in tables]
     files = [Labelled(table, rows.labels) for rows, table in read]
     require_no_totals_or_stand_ins(files, data)
@@ -102,8 +108,8 @@ def read_own(data: OwnData) -> Dataset:
 def _rows(table: Table, data: OwnData, *, is_log: bool) -> tuple[Rows, Table]:
     """With the table, which then tells how it was understood."""
     users, items = ids_in(table, "user", "user"), ids_in(table, "item", "item")
-    labels, table = meanings.labels_in(table, data.positive_labels)
-    propensities, table = meanings.propensities_in(table, is_log=is_log, is_stated=PROPENSITY in data.columns)
+    labels, table = labels_in(table, data.positive_labels)
+    propensities, table = propensities_in(table, is_log=is_log, is_stated=PROPENSITY in data.columns)
     times, table = _times(table, data, is_log=is_log)
     return Rows(table.source, users, items, labels, propensities, times), table
 
@@ -204,7 +210,7 @@ def _name_and_value(random_column: str | int) -> tuple[str | int, str | None]:
 
 
 def _logged_and_random(table: Table, value: str | None) -> list[Table]:
-    is_random = meanings.random_rows_in(table, value)
+    is_random = random_rows_in(table, value)
     logged = replace(table, source=f"{table.source} (logged rows)", cells=table.cells[~is_random])
     source, cells = f"{table.source} (random rows)", table.cells[is_random]
     return [logged, Table(source, cells, "the same columns", Counter(), table.unit, table.columns)]

@@ -1,12 +1,12 @@
 """Yahoo!R3, from the user's own licensed copy. Its terms forbid redistribution, so it is never downloaded."""
 
 from mnar.datasets.dataset import Dataset
-from mnar.datasets.readers.official import Official, OfficialFile, differing_counts
-from mnar.datasets.readers.opening import as_lines
+from mnar.datasets.readers.files import as_lines
 from mnar.datasets.readers.rows import Rows, index
 from mnar.datasets.readers.text import head_of, read_text
 from mnar.datasets.readers.values import ids_in, numbers, require_within
 from mnar.datasets.readers.wanted import PairColumns
+from mnar.datasets.sources.official import Official, OfficialFile, differing_counts
 
 _CITATION = "Yahoo! Music ratings for User Selected and Randomly Selected songs (R3), Yahoo! Webscope"
 

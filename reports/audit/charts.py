@@ -5,8 +5,8 @@ from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
 
 from mnar.reports.audit.facts import Audit
 from mnar.reports.audit.sentences import percent
-from mnar.reports.figures.pictures import label_shift
 from mnar.reports.figures.style import PALETTE, Chart, panels
+from mnar.reports.formats.pictures import label_shift
 
 _COLOURS = {"log": PALETTE[0], "random": PALETTE[1], "even": "#949494"}
 _CALLED = {"log": "log", "random": "random rows", "even": "by chance alone"}

@@ -8,11 +8,11 @@ from functools import partial
 from mnar.reports import naming
 from mnar.reports.audit import charts, sentences
 from mnar.reports.audit.facts import Audit, Origin, Share
-from mnar.reports.figures import pictures
 from mnar.reports.figures.style import Chart
+from mnar.reports.formats import pictures
 from mnar.reports.formats.files import page_templates
 from mnar.reports.formats.sheets import Sheet
-from mnar.reports.tables.layout import Entry, Grid, Header
+from mnar.reports.grids.layout import Entry, Grid, Header
 
 _SOURCES = {"log": "in the log", "random": "in the random rows"}
 

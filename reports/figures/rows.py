@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullLocator
 
-from mnar.reports.figures.style import Chart, look, panels, plain
+from mnar.reports.figures.style import Chart, legend_handle, look, panels, plain
 from mnar.reports.naming import STALE, method_name, short_name
 from mnar.reports.results import ResultCell, ResultTable
 from mnar.reports.score import Floats
@@ -86,7 +85,7 @@ def quality_against_time(table: ResultTable) -> Chart | None:
     fastest, slowest = axes.get_xlim()
     steps = (1, 2, 5) if slowest < 100 * fastest else (1,)  # over more decades, their labels would collide
     axes.xaxis.set(major_locator=LogLocator(subs=steps), major_formatter="{x:g}", minor_locator=NullLocator())
-    handles = [Line2D([], [], linestyle="", **look(method)) for method in methods]
+    handles = [legend_handle(linestyle="", **look(method)) for method in methods]
     labels = [plain(f"{methods[method]} {STALE}" if method in stale else methods[method]) for method in methods]
     figure.legend(handles, labels, loc="outside lower center", ncols=2 if stale else 3)
     for backbone, fill in list(fills.items())[1:]:
@@ -136,7 +135,7 @@ def _paired(
             axes.errorbar(values.mean(), y + shift, xerr=_sd(values), **_filled(cell, shift < 0))
     axes.set_xlabel(plain(table.metrics[metric].title))
     _name_rows(axes, table, cells)
-    handles = [Line2D([], [], linestyle="", marker="o", color="#333333", mfc=fill) for fill in ("#333333", "white")]
+    handles = [legend_handle(linestyle="", marker="o", color="#333333", mfc=fill) for fill in ("#333333", "white")]
     figure.legend(handles, names, loc="outside upper right", ncols=2)
     return Chart(name, caption, figure)
 

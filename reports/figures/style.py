@@ -1,13 +1,17 @@
-"""One look for all figures: a paper's column width, and one colour and marker for each method."""
+"""One look for all figures: a paper's column width, and one colour and marker for each method.
+
+This file and the topics import matplotlib only when they draw, so that `bench table` does not wait for it.
+"""
 
 import zlib
 from dataclasses import dataclass
-from typing import Any
-
-import seaborn as sns
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING, Any
 
 from mnar.reports.naming import STALE
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
 
 COLUMN_INCHES = 3.5
 # Okabe and Ito's colours, which survive colour blindness, with two dark ones in place of yellow and black.
@@ -30,30 +34,12 @@ _REFERENCES = {
     "popularity": ("#9a9a9a", "P"),
 }
 
-THEME: dict[Any, Any] = {
-    **sns.axes_style("ticks"),
-    **dict.fromkeys(("font.size", "axes.labelsize", "axes.titlesize"), 7),
-    **dict.fromkeys(("xtick.labelsize", "ytick.labelsize", "legend.fontsize"), 6.5),
-    **dict.fromkeys(("axes.linewidth", "xtick.major.width", "ytick.major.width"), 0.6),
-    **dict.fromkeys(("xtick.major.size", "ytick.major.size"), 2),
-    **dict.fromkeys(("axes.spines.top", "axes.spines.right", "legend.frameon"), False),
-    "font.family": "DejaVu Sans",
-    "axes.grid": True,
-    "grid.color": "#ebebeb",
-    "grid.linewidth": 0.5,
-    "lines.linewidth": 1,
-    "lines.markersize": 3.8,
-    "legend.columnspacing": 1,
-    "legend.handletextpad": 0.3,
-    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
-}
-
 
 @dataclass(frozen=True)
 class Chart:
     name: str
     caption: str
-    figure: Figure
+    figure: "Figure"
 
 
 def look(method: str) -> dict[str, Any]:
@@ -69,9 +55,18 @@ def look(method: str) -> dict[str, Any]:
     return {"color": colour, "marker": marker}
 
 
-def panels(rows: int, columns: int, height: float, **options: Any) -> tuple[Figure, Any]:
+def panels(rows: int, columns: int, height: float, **options: Any) -> tuple["Figure", Any]:
+    from matplotlib.figure import Figure
+
     figure = Figure(figsize=(COLUMN_INCHES, height), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
+
+
+def legend_handle(**look: Any) -> "Line2D":
+    """Return a line without points, which shows a colour and a marker in a legend."""
+    from matplotlib.lines import Line2D
+
+    return Line2D([], [], **look)
 
 
 def plain(name: str, most: int = 30) -> str:

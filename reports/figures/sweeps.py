@@ -9,10 +9,9 @@ from typing import Any
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from mnar.reports.figures.rows import contenders
-from mnar.reports.figures.style import Chart, look, panels, plain
+from mnar.reports.figures.style import Chart, legend_handle, look, panels, plain
 from mnar.reports.naming import STALE, row_name, subset_name
 from mnar.reports.results import ResultCell, ResultTable
 from mnar.reports.schema import setting_in_words
@@ -49,7 +48,7 @@ def sweep(table: ResultTable, others: list[ResultTable]) -> Chart | None:
         if len(table.subsets) > 1:
             axes.set_title(textwrap.fill(subset_name(table, subset).capitalize(), 28))
         _scale(axes, [x for cell in cells for name, x in [_position(cell, table)] if name == parameter], parameter)
-    handles = [Line2D([], [], **_line(table, name)) for name in names]
+    handles = [legend_handle(**_line(table, name)) for name in names]
     figure.legend(handles, [_label(table, name) for name in names], loc="outside lower center", ncols=legend_columns)
     return Chart("sweep", "Means, with bands of ± sd over the final fits.", figure)
 

@@ -4,7 +4,7 @@ import hashlib
 import re
 from dataclasses import dataclass
 
-from mnar.reports.formats.escape import latex
+from mnar.reports.formats.templating import latex
 from mnar.reports.results import ResultTable
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from mnar.reports.formats.saving import save
 from mnar.reports.results import ResultCell, Results, ResultTable
-from mnar.reports.statistics.ranking import column
+from mnar.reports.statistics.ranking import column_of
 
 RUNS_FILE = "runs.json"
 _TABLE = ["study", "dataset", "protocol", "variant"]
@@ -88,7 +88,7 @@ def comparisons_frame(tables: list[ResultTable]) -> pd.DataFrame:
     rows = []
     for table in tables:
         for setting, subset, metric in itertools.product(table.data_settings, table.shown_subsets, table.columns):
-            ranking = column(table, setting, subset, metric)
+            ranking = column_of(table, setting, subset, metric)
             for first, second in itertools.combinations(ranking.cells if ranking.subset == subset else [], 2):
                 if found := ranking.compare(first, second):
                     pair = (*_identity(table, first), *_identity(table, second)[len(_TABLE) :], subset, metric)

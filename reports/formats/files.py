@@ -6,20 +6,20 @@ from pathlib import Path
 
 import jinja2
 
-from mnar.reports import naming, variants
+from mnar.reports import naming
 from mnar.reports.figures import small_plots
-from mnar.reports.figures.pictures import KINDS, Picture, pictures_of_report
+from mnar.reports.findings import glossary, problems
 from mnar.reports.formats import csv_files, sheets
 from mnar.reports.formats.citations import citations_of
+from mnar.reports.formats.pictures import KINDS, Picture, pictures_of_report
 from mnar.reports.formats.saving import save
 from mnar.reports.formats.templating import environment
 from mnar.reports.results import Results
-from mnar.reports.statistics.gains import summary_of
-from mnar.reports.tables import pairs
-from mnar.reports.tables.summary import STEM as SUMMARY
-from mnar.reports.text import glossary, problems, searches
-from mnar.reports.text.answer import answer_of, sentences_on, task_in_words
-from mnar.reports.text.claims import HOW_CLAIMS_ARE_JUDGED, judged_claims
+from mnar.reports.topics import pairs, searches
+from mnar.reports.topics.answer import answer_of, sentences_on, task_in_words
+from mnar.reports.topics.claims import HOW_CLAIMS_ARE_JUDGED, judged_claims
+from mnar.reports.topics.summary import STEM as SUMMARY
+from mnar.reports.topics.summary import summary_of
 
 
 def write_files(results: Results, out: Path, announce: Callable[[str], None]) -> None:
@@ -80,6 +80,6 @@ def _remove_outdated(results: Results, drawn: list[Picture], report: Path) -> No
 def page_templates() -> jinja2.Environment:
     """For every page, since Jinja keeps the shared macros with the names that they first saw."""
     templates = environment()
-    modules = (glossary, naming, pairs, problems, searches, sheets, small_plots, variants)
+    modules = (glossary, naming, pairs, problems, searches, sheets, small_plots)
     templates.globals.update({module.__name__.rpartition(".")[2]: module for module in modules})
     return templates

@@ -7,20 +7,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from mnar.reports import naming
-from mnar.reports.formats import views
+from mnar.reports.findings import notes
 from mnar.reports.formats.citations import Citation, citations_of
 from mnar.reports.formats.templating import environment
+from mnar.reports.grids.layout import Entry, Grid
+from mnar.reports.grids.leaderboard import full_grids, grids_of
 from mnar.reports.results import ResultCell, ResultTable
-from mnar.reports.statistics.gains import Summary
-from mnar.reports.statistics.panels import PaperColumn
 from mnar.reports.statistics.verdicts import Verdict
-from mnar.reports.tables import worth
-from mnar.reports.tables.grids import full_grids
-from mnar.reports.tables.layout import Entry, Grid
-from mnar.reports.tables.slices import grids_of_slices
-from mnar.reports.tables.summary import STEM, grids_of_summary
-from mnar.reports.text import notes, paper, summary
-from mnar.reports.text.slices import notes_on_slices
+from mnar.reports.topics import agreement, known_truth, paper_table, summary, variance_shares
+from mnar.reports.topics.paper_table import PaperColumn
+from mnar.reports.topics.slices import grids_of_slices, notes_on_slices
+from mnar.reports.topics.summary import STEM, Summary, grids_of_summary
 
 _FORMULA = re.compile(r"\s*[=+\-@](?!\d+\.?\d*(e-?\d+|%)?$)")
 
@@ -72,13 +69,13 @@ class Sheet:
 
 
 def sheet_of(table: ResultTable) -> Sheet:
-    grids = _described_once(views.grids_for(table))
+    grids = _described_once(grids_for(table))
     return Sheet(
         stem=naming.file_stem(table),
         caption=naming.heading(table),
         grids=grids,
         warnings=notes.data_warnings(table),
-        key=[*notes.key_to(table), *_key_to_marks(grids), *views.key_to(table)],
+        key=[*notes.key_to(table), *_key_to_marks(grids), *_key_of_topics(table)],
         notes=notes.how_it_was_made(table),
         citations=citations_of([table]),
     )
@@ -92,7 +89,7 @@ def with_all_metrics(sheet: Sheet, table: ResultTable) -> Sheet:
 
 def sheet_of_worth(table: ResultTable) -> Sheet:
     stem = f"{naming.file_stem(table)}-worth"
-    return Sheet(stem, naming.heading(table), worth.grids_of_worth(table), key=[worth.NOTE])
+    return Sheet(stem, naming.heading(table), variance_shares.grids_of_worth(table), key=[variance_shares.NOTE])
 
 
 def sheet_of_slices(table: ResultTable) -> Sheet:
@@ -110,11 +107,11 @@ def sheet_for_a_paper(columns: list[PaperColumn], grid: Grid, names: Mapping[str
     table = columns[0].panel.table
     return Sheet(
         stem=naming.slug(f"{table.study}-{table.protocol}"),
-        caption=paper.caption(columns, names),
+        caption=paper_table.caption(columns, names),
         grids=[grid],
-        warnings=list(paper.warnings_on(columns, names)),
-        key=list(paper.key_to(columns, names)),
-        comments=paper.background(columns),
+        warnings=list(paper_table.warnings_on(columns, names)),
+        key=list(paper_table.key_to(columns, names)),
+        comments=paper_table.background(columns),
     )
 
 
@@ -156,3 +153,12 @@ def _for_a_spreadsheet(text: str) -> str:
     """Keep numbers as numbers, and give a name that would run as a formula a leading apostrophe."""
     text = text.replace("−", "-")
     return f"'{text}" if _FORMULA.match(text) else text
+
+
+def grids_for(table: ResultTable) -> list[Grid]:
+    return agreement.grids_for(table) or known_truth.grids_for(table) or grids_of(table)
+
+
+def _key_of_topics(table: ResultTable) -> list[str]:
+    """Return what a reader must be told beyond the key that any table has."""
+    return [*agreement.key_to(table), *known_truth.key_to(table)]

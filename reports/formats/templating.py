@@ -1,6 +1,9 @@
 """The templates, with the filters that keep users' text as text."""
 
 import base64
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -8,7 +11,42 @@ from typing import Any
 import jinja2
 from jinja2.utils import htmlsafe_json_dumps
 
-from mnar.reports.formats.escape import latex, markdown
+_LATEX = {
+    **{char: rf"\{char}" for char in "&%$#_"},
+    "{": r"\textbraceleft{}",
+    "}": r"\textbraceright{}",
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+    '"': r"\texttt{\char34}",
+    "[": "{[}",  # after a line break, a bracket or a star would be read as its argument
+    "*": "{*}",
+    "±": r"$\pm$",
+    "−": "$-$",
+    "–": "--",
+    "↑": r"$\uparrow$",
+    "↓": r"$\downarrow$",
+    "“": "``",
+    "”": "''",
+    "†": r"$^\dagger$",
+    "§": r"\S{}",
+    "×": r"$\times$",
+    "µ": r"$\mu$",
+    **{
+        char: f"$\\{unicodedata.name(char).split()[-1].lower().replace('lamda', 'lambda')}$"
+        for char in "αβγδεζηθικλμνξπρστυφχψω"
+    },
+}
+# What pdfLaTeX sets without a further package.
+_SETTABLE = re.compile(r"[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]")
+# A formula stands between two dollar signs. As in Pandoc, there is no space just inside them and no digit just after,
+# so "$5 or $6" stays text.
+_MATHS = re.compile(r"\$(?! )(?:\\[%#&]|[^$%#&\x00-\x1f\x7f-\U0010ffff])+(?<![ \\])\$(?!\d)")
+_NO_MATHS = re.compile(r"\^\^|\\(\\|input|include|write|open|read|[egx]?def|let|catcode|csname|begin|end)")
 
 
 @cache
@@ -32,3 +70,41 @@ def _json(record: Any) -> str:
 
 def _base64(content: str | bytes) -> str:
     return base64.b64encode(content.encode() if isinstance(content, str) else content).decode()
+
+
+def _as_set(text: str) -> str:
+    """What LaTeX will show. A character that pdfLaTeX may lack is written as its code point."""
+    flat = " ".join(text.split())
+    return "".join(char if char in _LATEX or _SETTABLE.match(char) else f"(U+{ord(char):04X})" for char in flat)
+
+
+def code_points_in(source: str) -> list[str]:
+    """The characters that LaTeX source has as code points, outside its comments."""
+    shown = re.sub(r"(?m)^%.*", "", source)
+    return [chr(int(each, 16)) for each in dict.fromkeys(re.findall(r"\(U\+([0-9A-F]{4,5})\)", shown))]
+
+
+def latex(text: str) -> str:
+    parts = re.split("(?<=-)(?=-)", _as_set(text))  # LaTeX would join two hyphens into a dash
+    return "{}".join("".join(_LATEX.get(char, char) for char in part) for part in parts)
+
+
+def markdown(text: str) -> str:
+    flat = re.sub(r"([\\`*_\[\]|~$#])", r"\\\1", " ".join(text.split()))
+    return flat.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def with_maths_of(typed: Iterable[str], source: str, escape: Callable[[str], str]) -> str:
+    """Undo the escaping of the formulas, such as $\\lambda = 0$, in what a user typed on the command line."""
+    formulas = [formula for text in typed for formula in _MATHS.findall(text) if _is_safe(formula)]
+    for formula in sorted(formulas, key=len, reverse=True):
+        source = source.replace(escape(formula), formula)
+    return source
+
+
+def _is_safe(formula: str) -> bool:
+    """Whether its braces match, and it has no command that reaches beyond the formula."""
+    braces = re.sub(r"\\[{}]|[^{}]", "", formula)
+    while "{}" in braces:
+        braces = braces.replace("{}", "")
+    return not braces and not _NO_MATHS.search(formula)

@@ -3,12 +3,12 @@
 import itertools
 import textwrap
 
+from mnar.reports.findings.problems import problems_of
 from mnar.reports.formats.sheets import Sheet, sheet_of, sheet_of_slices
+from mnar.reports.grids.layout import Entry, Grid
+from mnar.reports.naming import variants_in_words
 from mnar.reports.results import Results, ResultTable
-from mnar.reports.tables.layout import Entry, Grid
-from mnar.reports.text.answer import answer_of
-from mnar.reports.text.problems import problems_of
-from mnar.reports.variants import variants_in_words
+from mnar.reports.topics.answer import answer_of
 
 _WIDTH = 110
 

@@ -8,8 +8,7 @@ import numpy as np
 from mnar.reports.results import FEWEST_EFFECTIVE_ROWS, ResultCell, ResultTable, SplitRun
 from mnar.reports.schema import Role
 from mnar.reports.score import Floats
-from mnar.reports.statistics.corrections import against_one, over_all_pairs
-from mnar.reports.statistics.differences import Differences, Sample, compare
+from mnar.reports.statistics.differences import Differences, Sample, against_one, compare, over_all_pairs
 from mnar.reports.statistics.verdicts import Comparison, Verdict
 
 BASELINE_ROLES: tuple[Role, ...] = ("strong-baseline", "baseline", "papers-baseline")
@@ -140,14 +139,14 @@ class Ranking:
 
 
 @lru_cache(maxsize=256)
-def column(table: ResultTable, setting: str, subset: str, metric: str) -> Ranking:
+def column_of(table: ResultTable, setting: str, subset: str, metric: str) -> Ranking:
     cells = [cell for cell in table.cells if cell.data_setting == setting]
     return Ranking(table, cells, subset, metric)
 
 
 def ranking_column(table: ResultTable, setting: str = "") -> Ranking:
     """Return the column that puts the table's rows in order."""
-    return column(table, setting, table.main_subset, table.ranked_by)
+    return column_of(table, setting, table.main_subset, table.ranked_by)
 
 
 def gain_column(table: ResultTable, setting: str = "", subset: str = "") -> Ranking:
@@ -155,7 +154,9 @@ def gain_column(table: ResultTable, setting: str = "", subset: str = "") -> Rank
 
     That happens when the baseline is a file of given scores, which has no MSE.
     """
-    columns = [column(table, setting, subset or table.main_subset, name) for name in (table.ranked_by, *table.columns)]
+    columns = [
+        column_of(table, setting, subset or table.main_subset, name) for name in (table.ranked_by, *table.columns)
+    ]
     return next((ranking for ranking in columns if ranking.baseline), columns[0])
 
 

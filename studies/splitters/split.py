@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions
 from mnar.studies.scale import Scale
 from mnar.studies.splitters.base import Draws, Known, Purpose, Source, Splitter, TrainingRows, Truth
-from mnar.studies.splitters.rivals import Rivals, rivals_for
+from mnar.studies.splitters.sampled_items import Rivals, rivals_for
 from mnar.studies.splitters.subsets import Subset, for_few_users, in_catalogue, weighted, weighted_as_logged
 
 # Past these, a catalogue is ranked for a sample of users. A model is validated many times.

@@ -12,7 +12,7 @@ from scipy.stats import kendalltau
 from mnar.bench import InputError, predictions, refit, report, run
 from mnar.bench.store.reading import results_in
 from mnar.datasets.sources.simulator import simulate
-from mnar.reports.statistics.agreement import agreements, kendall_tau
+from mnar.reports.topics.agreement import agreements, kendall_tau
 
 DATA = simulate(80, 60, 2000, 2400).dataset
 LOG, RANDOM = frame_of(DATA.log), frame_of(DATA.unbiased)

@@ -11,7 +11,7 @@ import pytest
 from helpers import cli, frame_of, plugin, two_files, value_of, write
 
 from mnar.bench import InputError, fit, refit, run
-from mnar.bench.serving.choosing import batching, most_typical
+from mnar.bench.serving.shipping import batching, most_typical
 from mnar.datasets.sources.simulator import simulate
 from mnar.reports.schema import Searched
 from mnar.studies.splitters.base import TrainingRows

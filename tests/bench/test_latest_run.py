@@ -11,7 +11,7 @@ from helpers import cli, two_files, write
 
 from mnar.bench import InputError, fit, load, predictions, run
 from mnar.bench.store.reading import results_in
-from mnar.reports.statistics.gains import summary_of
+from mnar.reports.topics.summary import summary_of
 
 QUICK = {"methods": ["bias", "blend"], "trials": 1, "seeds": 1, "splits": 1}
 pytestmark = pytest.mark.usefixtures("fits")

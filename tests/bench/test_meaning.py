@@ -9,7 +9,7 @@ from helpers import CASES, HIT, cli, every_format, frame_of, page, plugin, write
 from sklearn.metrics import roc_auc_score
 
 from mnar.bench import InputError, predictions, refit, run
-from mnar.bench.store.dataset_summary import in_words
+from mnar.bench.recording.dataset_summary import in_words
 from mnar.datasets.catalog import load_own
 from mnar.datasets.description import OwnData
 from mnar.datasets.sources.simulator import simulate

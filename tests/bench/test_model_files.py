@@ -17,7 +17,7 @@ from helpers import BUILT_IN, SMALL, cli, plugin, task_on, two_files, with_true_
 
 from mnar.bench import InputError, fit, load, refit, run
 from mnar.bench.code.packing import pickled
-from mnar.bench.serving.devices import CpuPickler, from_cpu_pickle
+from mnar.bench.serving.live import CpuPickler, from_cpu_pickle
 from mnar.bench.serving.tracing import formula_of
 from mnar.datasets.sources.simulator import simulate
 from mnar.methods import GradientMethod

@@ -9,9 +9,9 @@ from helpers import jobs_of, plugin, write
 from mnar.bench.execution.orchestrator import Orchestrator
 from mnar.bench.fitting.result import FitOutput, FitResult, failure
 from mnar.bench.options import Options
+from mnar.bench.planning.jobs import tuning_seed
 from mnar.bench.planning.plan import make_plan
 from mnar.bench.planning.run_code import RunCode
-from mnar.bench.planning.seeds import tuning_seed
 from mnar.bench.store.opening import writing
 from mnar.reports.score import Score
 

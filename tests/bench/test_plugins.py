@@ -12,8 +12,7 @@ from mnar.bench.code import sources
 from mnar.bench.code.fingerprints import digest_of_source
 from mnar.bench.options import Options
 from mnar.bench.planning.plan import make_plan
-from mnar.bench.plugins.loading import LoadedCode
-from mnar.bench.plugins.modules import load_file
+from mnar.bench.plugins.loading import LoadedCode, load_file
 from mnar.methods import tune
 from mnar.methods.space import Range
 

@@ -15,8 +15,7 @@ from mnar.bench import InputError, fit, load, predictions, refit, report, run
 from mnar.bench.serving.formula import OPERATIONS
 from mnar.bench.store import migrations
 from mnar.bench.store.opening import writing
-from mnar.bench.store.reading import results_in
-from mnar.bench.store.staleness import CurrentCode
+from mnar.bench.store.reading import CurrentCode, results_in
 from mnar.datasets.catalog import Catalog
 
 FIXTURES = ROOT / "tests" / "fixtures"

@@ -10,8 +10,8 @@ from helpers import ROOT, cli, jobs_of, page, plugin, two_files, write
 
 from mnar.bench import InputError, refit, run
 from mnar.bench.options import Options
-from mnar.bench.planning.borrowing import borrow
 from mnar.bench.planning.plan import make_plan
+from mnar.bench.planning.reusing import borrow
 
 SUITE = '[[study]]\nname = "s"\nprotocols = "binary"\ntrials = 6\nseeds = 2\nsplits = 1\nspace = { max_steps = 10 }\n'
 

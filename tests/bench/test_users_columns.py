@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from mnar.bench import InputError, fit, load, predictions, run, verify
 from mnar.bench.options import Options
-from mnar.bench.planning.own_data import load_given
+from mnar.bench.planning.run_data import load_given
 from mnar.datasets import spellings
 
 ONCE = {"protocol": "binary", "trials": 1, "seeds": 1, "splits": 1}

@@ -15,7 +15,7 @@ from helpers import BENCH, HIT, RecordingPool, cli, plugin, restore, two_files, 
 
 from mnar.bench import report, run, verify
 from mnar.bench.verifying.folder import Figure
-from mnar.bench.verifying.rounding import beyond_amplified_rounding
+from mnar.bench.verifying.judging import beyond_amplified_rounding
 
 SUITE = """
 [[study]]

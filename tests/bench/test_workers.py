@@ -36,8 +36,8 @@ from helpers import (
 
 from mnar.bench import InputError, report, run
 from mnar.bench.execution.local import LocalPool
-from mnar.bench.execution.processes import kill_children
-from mnar.bench.store.recording import Recorder
+from mnar.bench.execution.worker import kill_children
+from mnar.bench.recording.recorder import Recorder
 from mnar.methods import Method, builtin
 
 pytestmark = [pytest.mark.usefixtures("no_figures"), pytest.mark.xdist_group("workers")]
@@ -88,7 +88,7 @@ def test_results_do_not_depend_on_the_workers(scheduler, monkeypatch):
 
 
 def test_every_worker_keeps_its_freed_memory(workers):
-    allocator = "__import__('sys').modules['mnar.bench.execution.allocator']"
+    allocator = "__import__('sys').modules['mnar.bench.execution.worker']"
     checking = plugin(fit=f"assert {allocator}.keep_freed_memory.cache_info().currsize")
     assert len(run(**SMALL | {"methods": "item-mean"}, plugins=checking, **workers).query("method == 'item-mean'"))
 

@@ -15,11 +15,11 @@ import pytest
 from helpers import cli, lacking, spec_of, two_files, write
 
 from mnar.bench import InputError
-from mnar.bench.store.dataset_summary import in_words
+from mnar.bench.recording.dataset_summary import in_words
 from mnar.datasets.catalog import OFFICIAL, Catalog
 from mnar.datasets.errors import DatasetUnavailable
-from mnar.datasets.readers.official import Download
 from mnar.datasets.sources.kuairand import _TYPES
+from mnar.datasets.sources.official import Download
 from mnar.studies.splitters.split import make_split
 
 COAT = {"coat/train.ascii": "1 0 5\r\n0 4 0\r\n", "coat/test.ascii": "0 2 0\r\n3 0 0\r\n"}

@@ -37,7 +37,7 @@ def read(text):
 
 @pytest.fixture(params=[150, 10**6], autouse=True)
 def block_size(request, monkeypatch):
-    monkeypatch.setattr("mnar.datasets.readers.records._CHARACTERS_AT_ONCE", request.param)
+    monkeypatch.setattr("mnar.datasets.readers.text._CHARACTERS_AT_ONCE", request.param)
 
 
 @pytest.mark.parametrize(

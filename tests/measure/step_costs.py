@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from mnar.bench.execution.allocator import keep_freed_memory
+from mnar.bench.execution.progress import STEP_COSTS
+from mnar.bench.execution.worker import keep_freed_memory
 from mnar.bench.fitting.train import Judge, Recipe, Validator
-from mnar.bench.planning.expected_time import STEP_COSTS
 from mnar.bench.plugins.loading import LoadedCode
 from mnar.datasets.sources.simulator import simulate
 from mnar.methods import GradientMethod

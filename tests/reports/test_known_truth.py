@@ -10,10 +10,10 @@ from known_results import cell, table
 
 from mnar.bench import predictions, refit, run
 from mnar.datasets.errors import InputError
-from mnar.reports.formats import views
+from mnar.reports.formats import sheets
 from mnar.reports.schema import EstimateFacts
-from mnar.reports.statistics.estimators import Accuracy
-from mnar.reports.text.known_truth import sentences_on
+from mnar.reports.topics.estimators import Accuracy
+from mnar.reports.topics.known_truth import sentences_on
 
 STUDY = """
 [[study]]
@@ -56,7 +56,7 @@ def test_the_answer_says_where_true_propensities_pay_and_what_estimates_keep():
     of = with_errors(naive=(1, 1, 2), oracle=(1, 0.8, 1.2), guess=(0.5, 1, 1.7))
     answer = " ".join(sentences_on(of))
     assert "from strength 1 of a bias by label." in answer and "from the log alone keep 25%" in answer  # of 20% + 40%
-    rows = [[entry.text for entry in row] for row in views.grids_for(of)[0].blocks[0]]
+    rows = [[entry.text for entry in row] for row in sheets.grids_for(of)[0].blocks[0]]
     assert rows == [
         ["oracle", "true", "1 and 2", "+40.0%", "–", "100%"],
         ["guess", "from the log", "0 and 2", "+15.0%", "−25.0%", "25%"],
@@ -75,7 +75,7 @@ def test_one_split_names_no_strength_that_pays():
     of = with_errors(naive=(1, 1, 2), oracle=(1, 0.8, 1.2))
     of = replace(of, splits=1, cells=[replace(each, splits=each.splits[:1]) for each in of.cells])
     assert not sentences_on(of)
-    assert [entry.text for entry in views.grids_for(of)[0].blocks[0][0]][2::3] == ["no verdict", "–"]
+    assert [entry.text for entry in sheets.grids_for(of)[0].blocks[0][0]][2::3] == ["no verdict", "–"]
 
 
 def test_an_estimators_accuracy_worked_on_paper():

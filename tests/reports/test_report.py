@@ -15,7 +15,7 @@ from helpers import GMF, HIT, RecordingPool, compiled, frame_of, interactions, p
 from markdown_it import MarkdownIt
 
 from mnar.bench import run
-from mnar.reports.figures.pictures import KINDS
+from mnar.reports.formats.pictures import KINDS
 
 NAMES = ["<b>bold</b><script>alert(1)</script>", "_a_&b|c", "=1+1", "../x", "[*] $\\alpha^{50%$ #~ é 中"]
 SUITE = """

@@ -4,7 +4,7 @@ from scipy import optimize, stats
 from simulated_scores import DESIGNS, Design, compared, false_alarms, power, scores
 from simulated_weights import WEIGHTS, misses
 
-from mnar.reports.statistics.corrections import against_one, holm, over_all_pairs
+from mnar.reports.statistics.differences import against_one, holm, over_all_pairs
 from mnar.studies.weights import tail_index
 
 

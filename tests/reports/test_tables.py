@@ -8,25 +8,22 @@ import pytest
 from helpers import compiled
 from known_results import EDITED, cell, table
 
-from mnar.reports.figures.gains import gains_chart
 from mnar.reports.figures.rows import quality_against_time
 from mnar.reports.figures.small_plots import small_plot
 from mnar.reports.figures.style import THEME
 from mnar.reports.figures.sweeps import sweep
 from mnar.reports.formats.sheets import sheet_of
+from mnar.reports.grids.leaderboard import grids_of
 from mnar.reports.naming import file_stem
 from mnar.reports.numbers import signed, signed_percent
 from mnar.reports.results import Results
 from mnar.reports.schema import Claim, MetricInfo, Papers, Searched
 from mnar.reports.score import Score
-from mnar.reports.statistics.gains import summary_of
-from mnar.reports.statistics.ranking import column
-from mnar.reports.tables.grids import grids_of
-from mnar.reports.tables.summary import grids_of_summary
-from mnar.reports.text.answer import answer_of, sentences_on
-from mnar.reports.text.claims import judged_claims
-from mnar.reports.text.searches import on_edge, reused_choices
-from mnar.reports.text.summary import notes_on
+from mnar.reports.statistics.ranking import column_of
+from mnar.reports.topics.answer import answer_of, sentences_on
+from mnar.reports.topics.claims import judged_claims
+from mnar.reports.topics.searches import on_edge, reused_choices
+from mnar.reports.topics.summary import gains_chart, grids_of_summary, notes_on, summary_of
 
 
 def rows_of(grid):
@@ -105,7 +102,7 @@ def test_unfinished_rows_show_all_their_splits_and_are_compared_on_those_that_th
 
 def test_a_users_row_named_mf_offset_is_not_the_baseline():
     of = table(replace(cell("mf-offset", 0.7), role="method"), cell("naive", 0.5))
-    assert column(of, "", "all", "ndcg@5").baseline.method == "naive"
+    assert column_of(of, "", "all", "ndcg@5").baseline.method == "naive"
 
 
 def test_a_column_without_a_test_says_so():
@@ -187,7 +184,7 @@ def test_likely_better_is_enough_for_a_claim_and_likely_worse_only_puts_it_in_do
         return table(cell("new", mean), cell("close", 0.5), *(cell(name, 0.3) for name in rivals))
 
     def of_the_pair(of):
-        return column(of, "", "all", "ndcg@5").verdict(*of.cells[:2])
+        return column_of(of, "", "all", "ndcg@5").verdict(*of.cells[:2])
 
     tables = {of_the_pair(of): of for of in map(with_new_at, np.arange(0.5, 0.55, 0.002))}
     claim, reverse = {"better": ["new"], "worse": ["close", *rivals]}, {"pairs": [["close", "new"]]}
@@ -413,7 +410,7 @@ def test_latex_splits_a_table_that_is_too_wide_and_loses_no_entry():
 def test_the_figure_of_gains_has_room_for_one_row_with_long_names():
     of = replace(table(cell("counterclr-wo-contrast", 0.9), cell("counterclr-wo-propensity", 0.6)), draws_its_log=True)
     with matplotlib.rc_context(THEME):
-        figure = gains_chart([column(of, "", "all", "ndcg@5")]).figure
+        figure = gains_chart([column_of(of, "", "all", "ndcg@5")]).figure
         figure.draw_without_rendering()
         drawn = figure.get_tightbbox()
     assert drawn.x0 >= 0 and drawn.x1 <= figure.get_figwidth() and drawn.y1 <= figure.get_figheight()

@@ -16,8 +16,8 @@ from mnar.bench.planning.plan import make_plan
 from mnar.datasets.sources.simulator import World, simulate
 from mnar.studies.metrics.discount import _SHARES, _discounts
 from mnar.studies.metrics.predicted import Conventions
+from mnar.studies.pruning import Bar
 from mnar.studies.splitters.split import make_split
-from mnar.studies.stopping import Bar
 
 DATA = simulate().dataset
 

@@ -1,0 +1,1 @@
+"""Writing a run down: its tables and cells in the store, its provenance, and its errors."""

@@ -1,0 +1,281 @@
+"""Writing a run's tables and cells to the store, with all that a report must say of them."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+
+from pydantic import TypeAdapter
+
+from mnar.bench.code.records import CodeRecord, digests
+from mnar.bench.fitting.held_out import HeldOut
+from mnar.bench.fitting.request import Scorer
+from mnar.bench.fitting.result import SplitOutcome
+from mnar.bench.planning.given_scores import metrics_withheld_from
+from mnar.bench.planning.jobs import Job
+from mnar.bench.planning.plan import Plan
+from mnar.bench.planning.run_code import RunCode, needs_model, side_information_records
+from mnar.bench.recording.dataset_summary import summarise
+from mnar.bench.recording.rescoring import ScoringFault, score_stored_predictions
+from mnar.bench.store.database import Store
+from mnar.bench.store.reading import CurrentCode
+from mnar.bench.store.records import CellRecord, ScorerRecord, StoredSplitSpec, TableRecord
+from mnar.datasets.arrays import as_arrays
+from mnar.methods.given_scores import GivenScores
+from mnar.reports.naming import USERS_OWN, cell_in_words
+from mnar.reports.schema import (
+    EffectiveRows,
+    EstimateFacts,
+    MetricInfo,
+    Papers,
+    PublishedFigure,
+    RunInfo,
+    Searched,
+    SliceFacts,
+    setting_in_words,
+)
+from mnar.studies.cells import PlannedCell, PlannedTable
+from mnar.studies.held_out_rows import SplitCounts
+from mnar.studies.identity import key_of
+from mnar.studies.metrics.base import Metric
+from mnar.studies.metrics.probes import Probe
+from mnar.studies.metrics.true_loss import ESTIMATES, TrueMse
+from mnar.studies.papers import claims, papers_on, published_figures
+from mnar.studies.slices import Slices
+from mnar.studies.splitters.split import make_split
+from mnar.studies.wording import protocol_in_words, settings_of, title_of, tuning_in_words
+
+
+class Recorder:
+    """Records a plan's tables at once, and each cell whenever it has finished another split."""
+
+    def __init__(self, store: Store, plan: Plan, code: RunCode, run: RunInfo, warn: Callable[[str], None]) -> None:
+        self.failures: list[str] = []
+        self._scorers: dict[str, list[Scorer]] = {}  # by the key of a table: all that its fits should have scores from
+        self._store, self._plan, self._code, self._run, self._warn = store, plan, code, run, warn
+        self._components = plan.code.components
+        self._began_at = datetime.now(UTC).isoformat()  # tables that share it are known as one run's
+        self._outcomes: dict[PlannedCell, dict[int, SplitOutcome]] = defaultdict(dict)  # by split
+        self._whole_splits = dict.fromkeys(plan.tables, 0)
+
+    def begin(self) -> None:
+        plan, store = self._plan, self._store
+        metrics = {table: self._metrics_of(table) for table in plan.tables}
+        self._scorers = {
+            key_of(*table.name): [self._code.scorer(each, table) for each in metrics[table]] for table in metrics
+        }
+        code = [self._code.of_class(each) for each in plan.code.plugin_classes()]
+        code += [record for scorers in self._scorers.values() for scorer in scorers for record in scorer.rests_on]
+        code += [record for table in plan.tables for cell in table.cells for record in self._code_of(table, cell)]
+        store.put([*{record.name: record for record in code}.values(), *self._code.learn()])
+        store.put([self._run, TypeAdapter(Papers).validate_python(claims()), *plan.missing])
+        for table, source in plan.sources.items():
+            if source.kept_as and not store.has_arrays(source.kept_as):
+                store.put_arrays(source.kept_as, as_arrays(table.dataset))
+        store.put([self._table(table, metrics[table]) for table in plan.tables])
+        store.put([self._cell(table, cell, 0) for table in plan.tables for cell in table.cells], replace=False)
+
+    def finish(self, job: Job) -> None:
+        for table, cell in job.cells:
+            self._outcomes[cell][job.split] = self._with_test_rows(job, cell, table)
+            self._record(table, cell)
+        for table in dict.fromkeys(table for table, _ in job.cells):
+            while all(self._whole_splits[table] in self._outcomes[cell] for cell in table.cells):
+                self._whole_splits[table] += 1
+
+    @property
+    def whole_splits(self) -> int:
+        """How many splits every table has finished, of those that it has."""
+        unfinished = [done for table, done in self._whole_splits.items() if done < table.study.splits]
+        return min(unfinished, default=max(self._whole_splits.values()))
+
+    def _record(self, table: PlannedTable, cell: PlannedCell) -> None:
+        """Store the cell's splits up to the first that is missing. An earlier result stays until all are there."""
+        finished = next(split for split in itertools.count() if split not in self._outcomes[cell])
+        record = self._cell(table, cell, finished)
+        if finished == table.study.splits:
+            self._store.put([record])
+            if record.cause:
+                self.failures.append(f"{describe(table, cell)}: {record.cause}")
+        elif finished:
+            earlier = self._store.get(CellRecord, record.key)
+            if earlier is None or len(earlier.outcomes) < table.study.splits:
+                self._store.put([record])
+
+    def score_what_is_lacking(self) -> list[ScoringFault]:
+        """Only a metric that this run asked for can fail it."""
+        asked = {(key_of(*table.name), metric.full_name) for table in self._plan.tables for metric in table.metrics}
+        slices = {key_of(*table.name): each for table, each in self._plan.slices.items()}
+        faults = score_stored_predictions(self._store, self._scorers, slices)
+        self._store.put(self._code.learn())
+        for table, metric, message in dict.fromkeys((each.table, each.metric, each.message) for each in faults):
+            (self.failures.append if (table, metric) in asked else self._warn)(message)
+        return faults
+
+    def _with_test_rows(self, job: Job, cell: PlannedCell, table: PlannedTable) -> SplitOutcome:
+        outcome, dataset, spec = job.outcomes[cell], table.dataset, job.identity.search.problem.split
+        if outcome.cause or not self._store.has_arrays(outcome.finals[0]):
+            return outcome
+        code = digests(*self._code.of_training(spec.splitter), self._code.scoring)
+        key = key_of(dataset.split_digest, dataset.propensity_digest, dataset.id_digest, spec, code)
+        if not self._store.has_arrays(key):
+            self._store.put_arrays(key, HeldOut.of(make_split(dataset, spec), dataset).as_arrays())
+        return replace(outcome, test_rows=key)
+
+    def _earlier_scorers(self, table: PlannedTable) -> list[ScorerRecord]:
+        earlier = self._store.get(TableRecord, key_of(*table.name))
+        return earlier.scorers if earlier else []
+
+    def _has_metric_of(self, earlier: ScorerRecord) -> bool:
+        """A built-in metric and the user's own of its name are two metrics."""
+        if not self._components.knows_metric(earlier.metric.name):
+            return False
+        return self._code.of_class(type(self._components.metric(earlier.metric.name))).name in earlier.code
+
+    def _metrics_of(self, table: PlannedTable) -> list[Metric]:
+        """Those of this run, and those that earlier runs asked for, as far as this one has them."""
+        metrics = {metric.full_name: metric for metric in table.metrics}
+        for earlier in filter(self._has_metric_of, self._earlier_scorers(table)):
+            if not needs_model(metric := self._components.metric(earlier.metric.name), table):
+                metrics.setdefault(metric.full_name, metric)
+        return list(metrics.values())
+
+    def _scorer_records(self, table: PlannedTable, metrics: list[Metric]) -> list[ScorerRecord]:
+        current = {
+            scorer.key: ScorerRecord(
+                key=scorer.key,
+                metric=_info(metric, is_blind=metric.full_name in self._plan.blind[table]),
+                code=digests(*scorer.rests_on),
+                command=self._run.command,
+            )
+            for scorer, metric in zip(self._scorers[key_of(*table.name)], metrics, strict=True)
+        }
+        kept, code = [], CurrentCode(self._store)
+        for earlier in (each for each in self._earlier_scorers(table) if each.key not in current):
+            if self._has_metric_of(earlier) or not code.change_since(earlier.code):
+                kept.append(earlier)
+            else:
+                name = earlier.metric.name
+                self._warn(
+                    f"The scores of {name} are stale, so they are left out until you run again with that metric's "
+                    "plugin."
+                )
+        return [*kept, *current.values()]
+
+    def _table(self, table: PlannedTable, metrics: list[Metric]) -> TableRecord:
+        study, protocol, as_published = table.study, table.protocol, self._plan.is_as_published(table)
+        published = published_figures(table.dataset.name, protocol.name) if study.published and as_published else []
+        summary, held_out = summarise(table.dataset), self._plan.held_out[table]
+        slices = self._plan.slices.get(table, Slices(table.judged_on, {}, []))
+        return TableRecord(
+            study=study.name,
+            title=study.title or study.name,
+            dataset=replace(
+                summary, notes=summary.notes + held_out.facts, warnings=summary.warnings + held_out.warnings
+            ),
+            protocol=protocol.name,
+            variant=table.identity.variant,
+            wording=f"{protocol_in_words(table)} {held_out.unranked_in_words}".strip(),
+            effective_rows=_effective_rows(held_out.splits),
+            use_of_rows=tuning_in_words(table),
+            columns=self._plan.columns_of(table),
+            trials=study.trials,
+            seeds=study.seeds,
+            splits=study.splits,
+            ablation=study.has_fixed_rows,
+            improvement=study.improvement,
+            published=TypeAdapter(list[PublishedFigure]).validate_python(published),
+            comparable_with=papers_on(table.dataset.name) if as_published else (),
+            users_own=table.identity.users_own,
+            changed_threshold=self._plan.changed_threshold(table),
+            in_catalogue=table.tests_in_catalogue,
+            judged_on=table.judged_on,
+            baseline=study.baseline,
+            selector=_info(table.selector, is_blind=False),
+            settings=settings_of(table),
+            ran_at=self._began_at,
+            source=self._plan.sources[table],
+            base_protocol=protocol.base,
+            select_by=table.selector.full_name,
+            conventions=protocol.conventions,
+            scorers=self._scorer_records(table, metrics),
+            slices=[SliceFacts(each.name, each.meaning, **asdict(size)) for each, size in slices.sizes.items()],
+            slices_key=slices.key,
+            unsliced=slices.unsliced,
+            as_in_papers=as_published,
+            draws_its_log=study.draws_its_log,
+            estimates=[EstimateFacts(TrueMse.name, each.subset, *each) for each in ESTIMATES]
+            if study.strengths
+            else [],
+        )
+
+    def _code_of(self, table: PlannedTable, cell: PlannedCell) -> list[CodeRecord]:
+        setup, alone = cell.entrant.setup, cell.entrant.backbone_alone
+        classes = (setup.method, setup.backbone, type(table.selector), alone.method if alone else None)
+        records = list(self._code.of_training(cell.split_spec.splitter, *classes))
+        records += side_information_records(table.dataset, features=table.has_features(cell), ids=setup.gets_ids)
+        if setup.space:
+            records.append(self._code.search)
+        if definition := table.study.extra_rows.get(cell.name):
+            records.append(
+                CodeRecord(f"the definition of {cell.name} in the study {table.study.name}", key_of(definition))
+            )
+        return records
+
+    def _cell(self, table: PlannedTable, cell: PlannedCell, splits: int) -> CellRecord:
+        """Return the record of a cell with its first `splits` splits."""
+        outcomes = [self._outcomes[cell][split] for split in range(splits)]
+        entrant, method, backbone = cell.entrant, cell.entrant.setup.method, cell.entrant.setup.backbone
+        status = "done" if splits == table.study.splits else "unfinished"
+        backbone_title = (vars(backbone).get("title") or backbone.name) if backbone else ""
+        return CellRecord(
+            method=cell.name,
+            backbone=cell.backbone,
+            backbone_title=f"{backbone_title} {USERS_OWN}" if "backbone" in entrant.users_own else backbone_title,
+            data_values=cell.data_values,
+            swept_values=cell.swept_values,
+            status="failed" if any(outcome.cause for outcome in outcomes) else status,
+            summary=self._components.methods.summary(method.name),
+            citation=str(method.citation),
+            role=entrant.role,
+            ablation_of=entrant.ablation_of,
+            users_own=tuple(entrant.users_own),
+            needs_sample=bool(method.needs_sample),
+            validates_itself=bool(method.validates_itself),
+            had_features=table.has_features(cell),
+            is_given=issubclass(method, GivenScores),
+            withheld=metrics_withheld_from(cell, table),
+            propensities=entrant.propensities,
+            informed_row=entrant.informed_among(each.entrant for each in table.cells),
+            reconstructed=bool(method.reconstructed),
+            space={name: Searched(**asdict(searched)) for name, searched in entrant.setup.space.items()},
+            title=title_of(cell, table.study),
+            table=key_of(*table.name),
+            implements=method.name,
+            split_spec=StoredSplitSpec(**vars(cell.split_spec)),
+            outcomes=outcomes,
+            code=digests(*self._code_of(table, cell)),
+            command=self._run.command,
+            run=self._run.key,
+        )
+
+
+def describe(table: PlannedTable, cell: PlannedCell) -> str:
+    return cell_in_words(table.name, cell.name, cell.backbone, setting_in_words(cell.data_values | cell.swept_values))
+
+
+def _effective_rows(splits: list[SplitCounts]) -> dict[str, EffectiveRows]:
+    found = {}
+    for subset in splits[0].effective_rows:
+        rows, worths, tails = zip(
+            *(each.effective_rows[subset] for each in splits if subset in each.effective_rows), strict=True
+        )
+        found[subset] = EffectiveRows(round(sum(rows) / len(rows)), min(worths), max(worths), sum(tails) / len(tails))
+    return found
+
+
+def _info(metric: Metric, *, is_blind: bool) -> MetricInfo:
+    if isinstance(metric, Probe):
+        return MetricInfo(metric.name, metric.title, metric.direction, True, metric.yardstick_for)
+    return MetricInfo(metric.full_name, metric.full_title, 0 if is_blind else metric.direction, is_blind=is_blind)

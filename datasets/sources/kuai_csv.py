@@ -1,0 +1,40 @@
+"""The large, machine-written CSV files of KuaiRand and KuaiRec."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from mnar.datasets.dataset import Mask
+from mnar.datasets.errors import InputError
+from mnar.datasets.readers.rows import Ids, Rows
+from mnar.datasets.sources.official import OfficialFile
+
+PAIR = ["user_id", "video_id"]
+
+
+def read_columns(file: OfficialFile, required: Sequence[str], nullable: Sequence[str] = ()) -> pd.DataFrame:
+    """The pair and these numeric columns, found by name."""
+    types = dict.fromkeys(PAIR, pa.int32()) | dict.fromkeys([*required, *nullable], pa.float64())
+    options = pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types))
+    with file.open() as stream:
+        try:
+            frame: pd.DataFrame = pyarrow.csv.read_csv(stream, convert_options=options).to_pandas()
+        except pa.ArrowKeyError:
+            raise InputError(f"{file.name}: a column is missing. The file needs {', '.join(types)}.") from None
+    if frame.empty:
+        raise InputError(f"{file.name}: the file has a header but no rows.")
+    for column in (*PAIR, *required):
+        refuse(file, ~np.isfinite(frame[column].to_numpy()), f"{column} is missing")
+    return frame
+
+
+def refuse(file: OfficialFile, bad: Mask, cause: str) -> None:
+    if bad.any():
+        raise InputError(f"{file.name}, line {bad.argmax() + 2}: {cause}.")
+
+
+def rows_in_frame(frame: pd.DataFrame, label: str, source: str) -> Rows:
+    return Rows(source, Ids.of(frame["user_id"]), Ids.of(frame["video_id"]), frame[label].to_numpy())

@@ -1,0 +1,1 @@
+"""The sentences that any table has: its best row, its notes and its problems."""

@@ -1,0 +1,109 @@
+"""The sentences on a table's best row: what it is against the baseline, and against the runner-up."""
+
+from collections import Counter
+
+from mnar.reports.naming import listed, short_name, subset_name
+from mnar.reports.results import ResultCell, ResultTable
+from mnar.reports.statistics.ranking import Ranking, column_of, gain_column, ranking_column
+from mnar.reports.statistics.verdicts import Verdict
+
+_MOST_NAMES = 3
+
+
+def sentences_on_leader(table: ResultTable) -> list[str]:
+    """Return one to three sentences, of which the first can stand alone."""
+    rankings = [ranking_column(table, setting) for setting in table.data_settings]
+    if not (rankings := [ranking for ranking in rankings if ranking.cells]):
+        return ["No row has finished yet."]
+    first, title = rankings[0], rankings[0].metric.title
+    if first.metric.is_blind:
+        return [f"Every method scores alike on {title}, so none is the best."]
+    if not first.direction:
+        return [f"{title} is neither good nor bad, so no row is the best."]
+    if not first.has_enough_rows:
+        return ["The weights of the test rows are too uneven to say which method is the best."]
+    sentences = _on_one_setting(first) if len(rankings) == 1 else _on_several_settings(rankings)
+    return [sentence for sentence in sentences if sentence][:3]
+
+
+def best_in_words(ranking: Ranking, subject: str = "") -> list[str]:
+    """Say what the best row is against the baseline, and against the runner-up. `subject` replaces its name."""
+    best, *others = ranking.cells
+    gains = gain_column(ranking.table, best.data_setting)
+    subject = subject or _name(ranking, best) + (", the baseline," if best is gains.baseline else "")
+    has_best = f"{subject} has the best {ranking.metric.title}"
+    runner_up = others[0] if others else None
+    compared_with = gains.baseline if gains.baseline not in (None, best) else runner_up
+    if not compared_with or not (verdict := gains.verdict(best, compared_with)):
+        return [f"{has_best}."]
+    metric = "" if gains.metric == ranking.metric else f" in {gains.metric.title}"
+    word = "and" if verdict.level > 0 else "but"
+    sentences = [f"{has_best}, {word} {verdict.against(_name(gains, compared_with))}{metric}."]
+    if runner_up and runner_up is not compared_with and (lead := ranking.verdict(best, runner_up)):
+        name, in_own = _name(ranking, runner_up), f" in {ranking.metric.title}" if metric else ""
+        sentences.append(
+            f"It {lead.against(name)}{in_own}." if lead.level else f"Its lead{in_own} over {name} may be luck."
+        )
+    return sentences
+
+
+def _on_one_setting(ranking: Ranking) -> list[str]:
+    table, best = ranking.table, ranking.cells[0]
+    if len(ranking.cells) == 1:
+        return [f"{_name(ranking, best)} is the only row that is ranked."]
+    sentences = best_in_words(ranking)
+    if table.dataset.is_log_alone:
+        weighted = column_of(table, best.data_setting, "weighted", table.ranked_by)
+        if weighted.has_enough_rows and weighted.cells and weighted.cells[0] is not best:
+            sentences.append(f"With weighted test rows, {_name(weighted, weighted.cells[0])} is the best.")
+    return [*sentences, _other_winners(ranking)]
+
+
+def _other_winners(ranking: Ranking) -> str:
+    if not (baseline := ranking.baseline):
+        return ""
+    names = [_name(ranking, cell) for cell in ranking.cells[1:] if ranking.verdict(cell, baseline) is Verdict.BETTER]
+    if not names:
+        return ""
+    too = " too" if ranking.verdict(ranking.cells[0], baseline) is Verdict.BETTER else ""
+    return f"{_are(names)} better than {_name(ranking, baseline)}{too}."
+
+
+def _on_several_settings(rankings: list[Ranking]) -> list[str]:
+    leaders = Counter(_name(ranking, ranking.cells[0]) for ranking in rankings)
+    ((leader, count),) = leaders.most_common(1)
+    most_often = f"{leader} has the best {rankings[0].metric.title} in {count} of the {len(rankings)} settings."
+    table = rankings[0].table
+    which_rows = f"These results are on the {subset_name(table, table.main_subset)}." if len(table.subsets) > 1 else ""
+    return [_most_often_ahead(rankings), most_often, which_rows]
+
+
+def _most_often_ahead(rankings: list[Ranking]) -> str:
+    """Name the rows that are better than the baseline in most settings, or else likely better."""
+    baselines = {ranking: ranking.baseline for ranking in rankings if ranking.baseline and ranking.tested}
+    if not baselines:
+        return ""
+    baseline, settings = _name(*next(iter(baselines.items()))), f"of the {len(rankings)} settings"
+    for verdict in (Verdict.BETTER, Verdict.LIKELY_BETTER):
+        ahead = Counter(
+            _name(ranking, cell)
+            for ranking, row in baselines.items()
+            for cell in ranking.cells
+            if ranking.verdict(cell, row) is verdict
+        )
+        if ahead:
+            most = max(ahead.values())
+            names = [name for name in ahead if ahead[name] == most]
+            return f"{_are(names)} {verdict} than {baseline} in {most} {settings}."
+    return f"No method is shown to be better than {baseline} in any setting."
+
+
+def _are(names: list[str]) -> str:
+    """Start a sentence about these rows, as in "IPS and DIRL are"."""
+    if len(names) > _MOST_NAMES:
+        names = [*names[: _MOST_NAMES - 1], f"{len(names) - _MOST_NAMES + 1} others"]
+    return f"{listed(names)} {'is' if len(names) == 1 else 'are'}"
+
+
+def _name(ranking: Ranking, cell: ResultCell) -> str:
+    return short_name(ranking.table, cell, marked=False)

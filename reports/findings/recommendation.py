@@ -1,0 +1,72 @@
+"""The one method that someone should train on their own data."""
+
+from dataclasses import dataclass
+
+from mnar.reports.findings.leader import best_in_words
+from mnar.reports.naming import short_name
+from mnar.reports.results import ResultCell, ResultTable
+from mnar.reports.statistics.ranking import BASELINE_ROLES, Ranking, ranking_column
+from mnar.reports.statistics.verdicts import Verdict
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    table: ResultTable
+    sentences: list[str]
+    command: str
+
+
+def recommendation_for(tables: list[ResultTable]) -> Recommendation | None:
+    """Recommend a row of the latest run on a user's own data, from a table that was tuned to rank if there is one."""
+    own = [table for table in tables if table.is_leaderboard and table.is_finished and _trainable(table)]
+    if not own:
+        return None
+    table = max(own, key=lambda table: (table.ran_at, table.base_protocol != "rating"))
+    ranking = ranking_column(table)
+    if not ranking.direction:
+        return None
+    cell, sentences = _choice(ranking, _trainable(table))
+    return Recommendation(table, sentences, cell.fit_command)
+
+
+def _trainable(table: ResultTable) -> list[ResultCell]:
+    return [cell for cell in ranking_column(table).cells if cell.fit_command and cell.role != "chance"]
+
+
+def _choice(ranking: Ranking, trainable: list[ResultCell]) -> tuple[ResultCell, list[str]]:
+    """Choose among the trainable rows, which are in order, and say why."""
+    table, best = ranking.table, trainable[0]
+    plain_model = next((cell for cell in trainable if cell.role in BASELINE_ROLES), None)
+    if not ranking.has_enough_rows:
+        reason = "The weights of the test rows are too uneven to say that another method is better."
+        return _use(table, plain_model or best, reason)
+    if not table.dataset.has_random_rows and plain_model:
+        return _choice_by_a_log(ranking, trainable, plain_model)
+    if best is ranking.cells[0]:
+        return _use(table, best, *best_in_words(ranking, "It"))
+    leader, name = (short_name(table, cell, marked=False) for cell in (ranking.cells[0], best))
+    sentences = [
+        f"On {table.dataset.called}, {leader} has the best {ranking.metric.title}.",
+        f"Of the methods that can be trained here, the best is {name}.",
+    ]
+    verdict = ranking.verdict(best, ranking.cells[0])
+    return best, [*sentences, f"It {verdict.against(leader)}."] if verdict else sentences
+
+
+def _choice_by_a_log(
+    ranking: Ranking, trainable: list[ResultCell], plain_model: ResultCell
+) -> tuple[ResultCell, list[str]]:
+    """Keep to the plain model unless a method is firmly better, since a log favours whatever copies its bias."""
+    caveat = "The test rows are not a random sample, so they can favour a method that copies the log's bias."
+    table, title = ranking.table, ranking.metric.title
+    leader, plain_name = (short_name(table, cell, marked=False) for cell in (ranking.cells[0], plain_model))
+    for cell in trainable:
+        if cell.role == "method" and ranking.verdict(cell, plain_model) is Verdict.BETTER:
+            return _use(table, cell, f"It is better than {plain_name} in {title}.", caveat)
+    if ranking.cells[0] is plain_model:
+        return _use(table, plain_model, f"It has the best {title}.", caveat)
+    return _use(table, plain_model, f"It is the safe choice, although {leader} has the best {title}.", caveat)
+
+
+def _use(table: ResultTable, cell: ResultCell, *reasons: str) -> tuple[ResultCell, list[str]]:
+    return cell, [f"Use {short_name(table, cell, marked=False)} for {table.dataset.called}.", *reasons]

@@ -1,0 +1,143 @@
+"""Which figures a report has, and turning them into files."""
+
+import io
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import matplotlib
+import pandas as pd
+import seaborn as sns
+from matplotlib.ticker import PercentFormatter
+
+from mnar.reports.figures import rows as by_row
+from mnar.reports.figures.style import PALETTE, Chart, panels, plain
+from mnar.reports.figures.sweeps import sweep
+from mnar.reports.naming import capitalised, dataset_name, file_stem, slug
+from mnar.reports.results import Results, ResultTable
+from mnar.reports.schema import DatasetSummary
+from mnar.reports.statistics.ranking import Ranking, gain_column
+from mnar.reports.topics.agreement import log_against_random
+from mnar.reports.topics.known_truth import gains_by_strength, settings_by_strength
+from mnar.reports.topics.summary import Summary, fits_the_opening, gains_chart
+
+_THEME: dict[Any, Any] = {
+    **sns.axes_style("ticks"),
+    **dict.fromkeys(("font.size", "axes.labelsize", "axes.titlesize"), 7),
+    **dict.fromkeys(("xtick.labelsize", "ytick.labelsize", "legend.fontsize"), 6.5),
+    **dict.fromkeys(("axes.linewidth", "xtick.major.width", "ytick.major.width"), 0.6),
+    **dict.fromkeys(("xtick.major.size", "ytick.major.size"), 2),
+    **dict.fromkeys(("axes.spines.top", "axes.spines.right", "legend.frameon"), False),
+    "font.family": "DejaVu Sans",
+    "axes.grid": True,
+    "grid.color": "#ebebeb",
+    "grid.linewidth": 0.5,
+    "lines.linewidth": 1,
+    "lines.markersize": 3.8,
+    "legend.columnspacing": 1,
+    "legend.handletextpad": 0.3,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+}
+# How the files' names end.
+KINDS = ("gains", "labels", "unseen", "weighted", "time", "ablation", "settings", "sweep", "agreement", "strength")
+_ROOM_FOR_LABELS = 36  # characters, side by side
+
+
+@dataclass(frozen=True)
+class Picture:
+    stem: str
+    caption: str
+    png: bytes
+    pdf: bytes
+
+
+@dataclass(frozen=True)
+class ReportPictures:
+    opening: list[Picture]
+    of_summary: list[Picture]
+    of_tables: dict[ResultTable, list[Picture]]
+    of_labels: list[Picture]
+
+    @property
+    def all(self) -> list[Picture]:
+        of_tables = [picture for pictures in self.of_tables.values() for picture in pictures]
+        return [*self.opening, *self.of_summary, *of_tables, *self.of_labels]
+
+
+def pictures_of_report(results: Results, summary: Summary | None, announce: Callable[[str], None]) -> ReportPictures:
+    """Draw a report's figures. A table's gains are drawn in full once: in the opening, the summary or its section."""
+    leading = [column for table in results.leading_tables for column in _gain_columns(table)]
+    opening = pictures_from("overview", [partial(gains_chart, leading, only_the_best=True)])
+    drawn, of_summary = set(leading if fits_the_opening(leading) else ()), []
+    for protocol, columns in summary.by_protocol.items() if summary else ():
+        if not drawn.issuperset(columns):
+            of_summary += pictures_from(f"overview-{slug(protocol)}", [partial(gains_chart, columns)])
+            drawn.update(columns)
+    of_tables = {}
+    for number, table in enumerate(results.tables, 1):
+        announce(f"figures of table {number} of {len(results.tables)}")
+        gains = partial(gains_chart, [column for column in _gain_columns(table) if column not in drawn])
+        of_tables[table] = pictures_from(file_stem(table), [gains, *_other_charts(table, results)])
+    if not opening and (first := next(filter(None, of_tables.values()), None)):
+        opening = [first.pop(0)]
+    on_own_log = replace(results, tables=[table for table in results.tables if not table.draws_its_log])
+    datasets = [dataset for dataset in on_own_log.datasets if not dataset.is_log_alone]
+    of_labels = pictures_from("overview", [partial(label_shift, datasets)] if datasets else [])
+    return ReportPictures(opening, of_summary, of_tables, of_labels)
+
+
+def _gain_columns(table: ResultTable) -> list[Ranking]:
+    """Return the columns whose gains are drawn. A study that asks another question has a figure of its own."""
+    if table.judges_the_log or settings_by_strength(table):
+        return []
+    columns = [gain_column(table, setting) for setting in table.data_settings]
+    return columns if table.is_plain else [column for column in columns if column.baseline]
+
+
+def _other_charts(table: ResultTable, results: Results) -> list[Callable[[], Chart | None]]:
+    if table.judges_the_log:
+        return [partial(log_against_random, table)]
+    if settings_by_strength(table):
+        return [partial(gains_by_strength, table)]
+    if table.is_plain and table.ablation:
+        return [partial(by_row.ablation, table)]
+    if table.is_plain:
+        subsets = by_row.with_and_without_weights if table.dataset.is_log_alone else by_row.all_against_unseen
+        return [partial(subsets, table), partial(by_row.quality_against_time, table)]
+    if len(table.data_settings) == 2 and list(table.cells[0].data_values) == ["validation"]:
+        return [partial(by_row.two_settings, table)]
+    return [partial(sweep, table, results.tables)]
+
+
+def label_shift(datasets: list[DatasetSummary]) -> Chart:
+    figure, grid = panels(len(datasets), 1, 0.2 + 1.3 * len(datasets))
+    for axes, dataset in zip(grid.flat, datasets, strict=True):
+        test_rows = "test rows" if dataset.has_biased_test else "random rows"
+        shares = [
+            (label, source, share)
+            for source, its_shares in (("log", dataset.log_shares), (test_rows, dataset.unbiased_shares))
+            for label, share in zip(dataset.labels, its_shares, strict=True)
+        ]
+        frame = pd.DataFrame(shares, columns=["Label", "source", "Share of rows"])
+        sns.barplot(frame, x="Label", y="Share of rows", hue="source", palette=PALETTE[:2], errorbar=None, ax=axes)
+        axes.set_title(plain(capitalised(dataset_name(dataset)), most=48))
+        if len("".join(dataset.labels)) > _ROOM_FOR_LABELS:
+            axes.tick_params(axis="x", labelrotation=25)
+        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+    return Chart("labels", "How common each label is, in the log and outside it.", figure)
+
+
+def pictures_from(prefix: str, drawers: list[Callable[[], Chart | None]]) -> list[Picture]:
+    pictures = []
+    with matplotlib.rc_context(_THEME), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script that the font lacks
+        for chart in filter(None, (draw() for draw in drawers)):
+            png, pdf = io.BytesIO(), io.BytesIO()
+            chart.figure.savefig(png, format="png", dpi=250)
+            chart.figure.set_layout_engine("none")  # laid out once is enough
+            chart.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+            pictures.append(Picture(f"{prefix}-{chart.name}", chart.caption, png.getvalue(), pdf.getvalue()))
+    return pictures

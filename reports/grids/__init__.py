@@ -1,0 +1,1 @@
+"""Tables laid out as grids of text, ready for any format."""

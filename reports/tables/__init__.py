@@ -1,1 +1,0 @@
-"""Tables as grids of text with marks, ready for any format."""

@@ -1,1 +1,0 @@
-"""The sentences around the tables, ready for any format."""

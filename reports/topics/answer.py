@@ -1,0 +1,103 @@
+"""The answer that opens a report: a few sentences for one table, or a line for each of several."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from mnar.reports.findings.leader import sentences_on_leader
+from mnar.reports.findings.notes import data_warnings, no_verdict
+from mnar.reports.findings.recommendation import recommendation_for
+from mnar.reports.naming import capitalised, dataset_name, file_stem, heading, listed, short_name, table_name
+from mnar.reports.numbers import counted
+from mnar.reports.results import Results, ResultTable
+from mnar.reports.statistics.ranking import gain_column
+from mnar.reports.topics import agreement, known_truth
+from mnar.reports.topics.claims import tally_of_claims
+
+
+@dataclass(frozen=True)
+class Line:
+    text: str
+    label: str = ""  # the table that it is about
+    anchor: str = ""  # of that table in the page
+
+
+@dataclass(frozen=True)
+class Answer:
+    cautions: list[str]  # they stand before the lines
+    lines: list[Line]
+    command: str  # that trains the recommended method, for a user's own data
+
+
+def answer_of(results: Results) -> Answer:
+    tables, lines, command = results.leading_tables, [], ""
+    unanswered = tables
+    if recommendation := recommendation_for(tables):
+        lines, command = [Line(" ".join(recommendation.sentences))], recommendation.command
+        unanswered = [table for table in tables if table.dataset.shown_as != recommendation.table.dataset.shown_as]
+    overall = [*agreement.over_all_tables(tables), *tally_of_claims(results)]
+    if len(tables) == len(unanswered) == 1:
+        lines.append(Line(" ".join(sentences_on(tables[0])[: 3 - len(overall)])))
+    else:
+        lines += [Line(sentences_on(table)[0], _label(table, tables), file_stem(table)) for table in unanswered]
+    return Answer(_cautions(tables), [*lines, *map(Line, overall)], command)
+
+
+def sentences_on(table: ResultTable) -> list[str]:
+    """Answer the question that a table's study asks. The first sentence can stand alone."""
+    return agreement.sentences_on(table) or known_truth.sentences_on(table) or sentences_on_leader(table)
+
+
+def task_in_words(results: Results) -> str:
+    """Say what the methods were asked to do, and what the baseline is."""
+    tables = results.leading_tables
+    if tables and all(table.draws_its_log for table in tables):
+        task = "Each method learns from a simulated biased log, and is scored on other pairs of a fully rated matrix."
+    elif all(table.dataset.has_random_rows for table in tables):
+        task = "Each method learns from a biased log, and is scored on items that were shown at random."
+    elif any(table.dataset.has_random_rows for table in tables):
+        task = "Each method learns from a biased log, and is scored on items shown at random where there are any."
+    else:
+        task = "Each method learns from a biased log, and is scored on held-out rows, which may share that bias."
+    baselines = {}
+    for table in tables:
+        if cell := gain_column(table, table.data_settings[-1]).baseline:
+            baselines[short_name(table, cell, marked=False)] = _meaning_of(table, cell.role, cell.backbone)
+    if not baselines:
+        return task
+    described = [f"{name}, {meaning}" if meaning else name for name, meaning in baselines.items()]
+    return f"{task} The baseline is {'; or '.join(described)}."
+
+
+def _label(table: ResultTable, tables: list[ResultTable]) -> str:
+    """Name a table in its line of the answer. Words such as "likes" are left out if the study and dataset suffice."""
+    if len({other.study for other in tables}) == 1:
+        return capitalised(table_name(table))
+    if sum((other.study, other.dataset.name) == (table.study, table.dataset.name) for other in tables) > 1:
+        return heading(table)
+    data = f"{table.dataset.called} (simulated log)" if table.draws_its_log else dataset_name(table.dataset)
+    return f"{table.title}, on {data}"
+
+
+def _meaning_of(table: ResultTable, role: str, backbone: str) -> str:
+    if table.baseline:
+        return ""
+    if role == "strong-baseline":
+        return "plain matrix factorisation (MF) plus a tuned constant"
+    return "matrix factorisation with no debiasing" if backbone == "mf" else "that model with no debiasing"
+
+
+def _cautions(tables: list[ResultTable]) -> list[str]:
+    cells = [cell for table in tables for cell in table.cells]
+    counts, gaps = Counter(cell.status for cell in cells), []
+    if not all(table.is_finished for table in tables):
+        gaps.append("the run has not finished")
+    if counts["failed"]:
+        gaps.append(f"{counted(counts['failed'], 'row')} failed")
+    cautions = [f"Incomplete: {listed(gaps)}."] if gaps else []
+    if any(cell.stale for cell in cells):
+        which = "Every row is" if all(cell.stale for cell in cells if cell.splits) else "Some rows are"
+        cautions.append(f"{which} stale: the code has changed since the run.")
+    cautions += dict.fromkeys(no_verdict(table) for table in tables if table.splits == 1)
+    if any(map(data_warnings, tables)):
+        cautions.append("There are warnings: read them beside the tables.")
+    return cautions

@@ -1,0 +1,89 @@
+"""Who gains and who loses: a table's best row against its baseline, in each slice of the test rows."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from mnar.reports.grids.layout import NOTHING, VERDICT, Entry, Grid, Header, gain_entry, in_two_columns
+from mnar.reports.naming import listed_in_short, short_name
+from mnar.reports.numbers import number
+from mnar.reports.results import FEWEST_EFFECTIVE_ROWS, ResultCell, ResultTable
+from mnar.reports.schema import SliceFacts
+from mnar.reports.statistics.ranking import Ranking, column_of, gain_column, ranking_column
+from mnar.reports.statistics.verdicts import Verdict
+
+
+@dataclass(frozen=True)
+class BySlice:
+    overall: Ranking
+    leader: ResultCell  # the table's best row, apart from the one that it is compared with
+    other: ResultCell  # the baseline, or the runner-up if there is no baseline
+    slices: dict[SliceFacts, Ranking]
+
+    def scored_users(self, facts: SliceFacts) -> int:
+        """Count the users of a slice who have a score, as a mean over the splits. NDCG needs a like, for one."""
+        scores = [fit.score_of(facts.name, self.overall.metric.name) for fit in self.leader.finals]
+        if any(score.value is not None and score.by_user() is None for score in scores):  # the metric pools all rows
+            return facts.users
+        return round(np.mean([len(by_user.users) if (by_user := score.by_user()) else 0 for score in scores]))
+
+
+def by_slice(table: ResultTable) -> BySlice | None:
+    """Return None unless the table has slices, and two rows to compare in them."""
+    overall = gain_column(table)
+    in_order = [cell for cell in ranking_column(table).cells if cell in overall.cells and cell is not overall.baseline]
+    if not table.slices or len(in_order) < (1 if overall.baseline else 2):
+        return None
+    slices = {facts: column_of(table, "", facts.name, overall.metric.name) for facts in table.slices}
+    return BySlice(overall, in_order[0], overall.baseline or in_order[1], slices)
+
+
+def notes_on_slices(table: ResultTable) -> list[str]:
+    """Say where the leader is behind, how to read the slices, and which were asked for in vain."""
+    if not (found := by_slice(table)):
+        return table.unsliced
+    leader, other = (short_name(table, cell) for cell in (found.leader, found.other))
+    slices = defaultdict(list)
+    for facts, ranking in found.slices.items():
+        slices[ranking.verdict(found.leader, found.other)].append(facts.name)
+    sentences = [
+        f"{leader} {verdict.against(other)} on {listed_in_short(slices[verdict])}."
+        for verdict in (Verdict.WORSE, Verdict.LIKELY_WORSE)
+        if verdict in slices
+    ]
+    sentences.append(
+        "Each slice is scored on its own test rows. "
+        "A slice of the items shortens users' lists, which raises ranking scores and shrinks gains."
+    )
+    if any(slices):
+        sentences.append("The verdicts are not corrected for the number of slices.")
+    if None in slices and found.overall.tested:
+        sentences.append(f"A slice gets no verdict unless {FEWEST_EFFECTIVE_ROWS} users have a score in every split.")
+    return [*sentences, *table.unsliced]
+
+
+def grids_of_slices(table: ResultTable) -> list[Grid]:
+    if not (found := by_slice(table)):
+        return []
+    cells, metric = [found.leader, found.other], found.overall.metric
+    leader, other = (short_name(table, cell) for cell in cells)
+    is_tested = any(ranking.compare(*cells) for ranking in found.slices.values())
+    headers = [Header("Slice"), Header("Gain", beneath="[95% interval]" if is_tested else "")]
+    if is_tested:
+        headers.append(Header(VERDICT))
+    headers += [Header(name, metric.direction) for name in (leader, other)]
+    headers += [Header("Users", beneath="with a score"), Header("Test rows")]
+    blocks: dict[str, list[list[Entry]]] = {}
+    for place, (facts, ranking) in enumerate(found.slices.items()):
+        gain = gain_entry(ranking, *cells)
+        row = [Entry(facts.name, title=facts.meaning, value=place), *(in_two_columns(gain) if is_tested else [gain])]
+        row += [_score(ranking, cell, like=found.overall.size) for cell in cells]
+        row += [Entry(f"{count:,}", value=count) for count in (found.scored_users(facts), facts.rows)]
+        blocks.setdefault(facts.name.partition("=")[0], []).append(row)
+    return [Grid(f"Who gains: {leader} against {other}, in {metric.title}", headers, 1, list(blocks.values()), [])]
+
+
+def _score(ranking: Ranking, cell: ResultCell, like: float) -> Entry:
+    mean = ranking.means.get(cell)
+    return NOTHING if mean is None else Entry(number(mean, like=like), value=mean)

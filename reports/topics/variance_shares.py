@@ -1,0 +1,39 @@
+"""What each part of a model was worth, for the methods that say so."""
+
+import numpy as np
+
+from mnar.reports.grids.layout import Entry, Grid, Header, in_pages
+from mnar.reports.naming import short_name
+from mnar.reports.results import ResultCell, ResultTable
+
+NOTE = (
+    "Each part's share of the variance of the model's scores, on the randomly shown rows that it learned from. "
+    "A share is below 0 where a part offsets another. The parts that depend only on the user change no ranking."
+)
+
+
+def grids_of_worth(table: ResultTable) -> list[Grid]:
+    cells = [cell for cell in table.cells if any(fit.worth for fit in cell.finals)]
+    parts = list(dict.fromkeys(part for cell in cells for fit in cell.finals for part in fit.worth))
+    parts.sort(key=lambda part: -sum(np.mean(_shares(cell, part)) for cell in cells))
+    return [
+        Grid(
+            "Each part's share of variance",
+            [Header("Part"), *(Header(short_name(table, cell), beneath=cell.data_setting) for cell in page)],
+            1,
+            [[[Entry(part), *(_entry(_shares(cell, part)) for cell in page)] for part in parts]],
+            [],
+        )
+        for page in in_pages(cells)
+    ]
+
+
+def _shares(cell: ResultCell, part: str) -> list[float]:
+    return [fit.worth.get(part, 0.0) for fit in cell.finals]
+
+
+def _entry(shares: list[float]) -> Entry:
+    if not any(shares):
+        return Entry("–", aside=True)
+    mean, sd = float(np.mean(shares)), f"{np.std(shares, ddof=1):.1%}" if len(shares) > 1 else ""
+    return Entry(f"{mean:z.1%}".replace("-", "−"), sd=sd, value=mean)
