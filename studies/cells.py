@@ -62,7 +62,6 @@ class PlannedTable:
     metrics: list[Metric]  # all that are scored
     selector: Metric
     has_replaced_rules: bool  # its data, its protocol or a metric is the user's, under a built-in name
-    has_undeclared_sample: bool  # its rows are equal because of a method that the suite does not give the study
 
     @property
     def name(self) -> tuple[str, str, str, str]:
@@ -190,10 +189,7 @@ def tables_of(
             splits=study.splits,
             users_own=tuple(f"the {kind} {name}" for kind, name in sorted(replaced)),
         )
-        yield PlannedTable(
-            identity, study, labelled, protocol, cells, columns, metrics, selector,
-            has_replaced_rules=bool(replaced_rules), has_undeclared_sample=has_sample and not declares_sample,
-        )  # fmt: skip
+        yield PlannedTable(identity, study, labelled, protocol, cells, columns, metrics, selector, bool(replaced_rules))
 
 
 def _from_log_alone(study: Study, dataset: Dataset) -> Study:

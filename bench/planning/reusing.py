@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from mnar.bench.planning.jobs import Job
-from mnar.bench.planning.released_trials import namesakes, released_searches
 from mnar.bench.planning.saved_csv import PastSearch, TrialsFile
-from mnar.reports.naming import listed, splits_in_words
+from mnar.reports.naming import splits_in_words
 from mnar.reports.numbers import counted
 from mnar.reports.schema import setting_in_words
 from mnar.studies.cells import PlannedCell, PlannedTable
@@ -47,17 +46,6 @@ def borrow(
     warnings = []
     if to_search and not lent:
         warnings.append(f"--tuned has no effect, since no search in {file.name} matches one that this run needs.")
-    unsure = {
-        cell.name
-        for job, search in lent.items()
-        for table, cell in job.cells
-        if not search.key and (job.identity.search.users_code or cell.name in table.study.extra_rows)
-    }
-    if unsure:
-        warnings.append(
-            f"{file.name} has parameters for {listed(sorted(unsure))}, "
-            "but does not say which code they were tuned with. They are reused anyway."
-        )
     return Borrowing(
         [job for job in jobs if job.cells or job.followers], [*lines, *_reasons(refused, file, data_of)], warnings
     )
@@ -66,9 +54,7 @@ def borrow(
 def _searches_of(job: Job, file: TrialsFile) -> list[PastSearch]:
     if file.is_published and job.identity.search.users_code:
         return []
-    return file.by_key.get(job.identity.search.key) or [
-        search for table, cell in job.cells for search in released_searches(file, table, cell, job.split)
-    ]
+    return file.by_key.get(job.identity.search.key, [])
 
 
 def fault_of(search: PastSearch, job: Job) -> str:
@@ -90,9 +76,11 @@ def _why_absent(job: Job, table: PlannedTable, cell: PlannedCell, file: TrialsFi
     """A key only says that no search is the same. The nearest one's names may say how it differs."""
     if file.is_published and job.identity.search.users_code:
         return "there are no published parameters for your own code"
-    alike = namesakes(file, cell)
+    alike = _searches_of_the_same_name(file, cell)
     if not alike:
         return f"no search in {file.name} has the same method, backbone and setting"
+    if not any(search.key for search in alike):
+        return f"{file.name} is from release 0.2.0 or earlier, which did not record what a search depends on"
     if not (alike := [each for each in alike if each.cell.dataset == table.dataset.name]):
         return f"the search in {file.name} used other data"
     if all(each.cell.protocol != table.protocol.name for each in alike):
@@ -105,6 +93,14 @@ def _why_absent(job: Job, table: PlannedTable, cell: PlannedCell, file: TrialsFi
         f"the search in {file.name} differs in its data, protocol settings, validation rows, "
         "search space or plugin code"
     )
+
+
+def _searches_of_the_same_name(file: TrialsFile, cell: PlannedCell) -> list[PastSearch]:
+    """Return the searches with the cell's method, backbone and setting. A suite may have renamed the method."""
+    settings = setting_in_words(cell.data_values | cell.swept_values), setting_in_words(cell.data_values)
+    names = dict.fromkeys([cell.name, cell.entrant.setup.method.name])
+    named = [search for name in names for search in file.by_method.get(name, [])]
+    return [search for search in named if search.cell.backbone == cell.backbone and search.cell.setting in settings]
 
 
 def _chosen(search: PastSearch) -> dict[str, Any]:

@@ -138,33 +138,12 @@ def test_a_trial_that_failed_needs_no_score_and_cannot_be_the_choice(theirs):
     assert (theirs(tuned="a.csv")[0], theirs(tuned="b.csv")[0]) == (set(), {"ips", "bias"})
 
 
-def test_a_released_file_lends_its_own_searches_and_no_others():
+def test_a_file_of_release_0_2_0_opens_and_its_methods_are_tuned_again(capsys):
     folder = ROOT / "tests" / "fixtures" / "release-0.2.0"
-    suite, code = (folder / "suite.toml").read_text(), (folder / "plugin.py").read_text()
-
-    def searched(suite=suite, code=code, tuned=folder / "trials.csv", **changes):
-        options = {"plugins": [write("plugin.py", code)], "data_dir": folder / "data", "tuned": tuned}
-        options |= {"rules": "papers", "splits": 1} | changes
-        plan = make_plan(Options(write("s.toml", suite), **options))
-        found = borrow(jobs_of(plan), plan.tuned, lambda job: False)
-        assert len(found.lines) > 1 or "item-mean, but does not say which code" in found.warnings[0]
-        return {(table.study.name, cell.name) for job in found.jobs if job.trials for table, cell in job.cells}
-
-    assert searched() == searched(seeds=9) == set()
-    assert searched(code=code.replace("high=100.0", "high=101.0")) == {
-        ("table", "item-mean"),
-        ("ablation", "item-mean"),
-    }
-    assert searched(suite.replace('"popularity"', '"uniform"')) == {("sparsity", "bias")}
-    assert ("table", "ips") in searched(positive_above=2.0)
-    redefined = searched(suite + '[[protocol]]\nname = "implicit"\nbase = "implicit"\nbudget = 0.5')
-    assert redefined == {("by-the-log", "bpr")}
-
-    rows = pd.read_csv(folder / "trials.csv", keep_default_na=False)
-    without_a_shared_parameter = rows.params.str.replace('"embedding_sd": 0.1, ', "")
-    assert (without_a_shared_parameter != rows.params).any()
-    rows.assign(params=without_a_shared_parameter).to_csv("older.csv")
-    assert searched(tuned="older.csv") == set()
+    given = {"plugins": folder / "plugin.py", "data_dir": folder / "data", "rules": "papers", "splits": 1}
+    with pytest.warns(RuntimeWarning, match="--tuned has no effect"):
+        run(folder / "suite.toml", **given, tuned=folder / "trials.csv", dry_run=True)
+    assert re.search(r"Will tune .*\bips\b.* 0\.2\.0", capsys.readouterr().out)
 
 
 def test_a_file_is_read_as_a_spreadsheet_saves_it_or_refused_with_the_cause(theirs):
