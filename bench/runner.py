@@ -13,7 +13,7 @@ from mnar.bench.execution.devices import one_device, wants_gpu, worker_devices
 from mnar.bench.execution.local import LocalPool
 from mnar.bench.execution.orchestrator import Orchestrator
 from mnar.bench.execution.pool import InlinePool, Pool
-from mnar.bench.execution.progress import RunProgress, duration_in_words, expected_seconds
+from mnar.bench.execution.progress import RunProgress, duration_in_words
 from mnar.bench.fitting.result import FitOutput
 from mnar.bench.options import Options
 from mnar.bench.output_files import require_table_file
@@ -201,8 +201,7 @@ def _print_work(plan: Plan, jobs: list[Job], orchestrator: Orchestrator, *, each
 
 def _print_expected_time(jobs: list[Job], orchestrator: Orchestrator, workers: int, *, may_reuse: bool) -> None:
     """Print the time that the fits will take, and before a long run, whether published searches could shorten it."""
-    left = {job: job.size - orchestrator.fits_done(job) for job in jobs}
-    seconds = expected_seconds(left, workers)
+    seconds = RunProgress().seconds_left(orchestrator.fits_left(), workers)
     print(f"Expect roughly {duration_in_words(seconds)} of training on {counted(workers, 'CPU core')}.", flush=True)
     if may_reuse and seconds > _SECONDS_OF_A_LONG_RUN:
         searching = [job for job in jobs if job.cells and orchestrator.fits_done(job) < job.trials]

@@ -60,11 +60,10 @@ class Orchestrator:
         state = self._open[job]
         return state.fits_before + sum(request.key not in state.awaited for request in state.batch)
 
-    def fits_left(self) -> Counter[Workload]:
-        left = Counter[Workload]()
-        for job in (*self._open, *self._held_back):
-            left[job.workload] += job.size - self.fits_done(job)
-        return +left
+    def fits_left(self) -> Counter[Job]:
+        """Count the fits that each unfinished job still needs."""
+        left = {job: job.size - self.fits_done(job) for job in (*self._open, *self._held_back)}
+        return Counter({job: count for job, count in left.items() if count > 0})
 
     def run(self, pool: Pool, on_fit: Callable[[Job, FitOutput], None], on_job: Callable[[Job], None]) -> None:
         while self._open or self._finished:

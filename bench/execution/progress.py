@@ -3,7 +3,7 @@
 import csv
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -43,7 +43,7 @@ class RunProgress:
         total = orchestrator.fits_left().total()  # a fit that two searches share counts twice, and is trained once
 
         def show(job: Job, output: FitOutput) -> None:
-            self.count(job.workload, output.result.worker_seconds)
+            self.count(job, output.result.worker_seconds)
             left = orchestrator.fits_left()
             status.show(self.in_words(left, total, pool.size()), total - left.total(), total)
             on_fit(job, output)
@@ -51,23 +51,31 @@ class RunProgress:
         with StatusLine(_SECONDS_BETWEEN_LINES, with_bar=with_bar) as status:
             orchestrator.run(pool, show, on_job)
 
-    def count(self, workload: Workload, seconds: float) -> None:
+    def count(self, job: Job, seconds: float) -> None:
+        """Record that one of the job's fits has ended, after so many seconds."""
         self.trained += 1
         self.worker_seconds += seconds
-        self._seconds[workload] += seconds
-        self._fits[workload] += 1
+        self._seconds[job.workload] += seconds
+        self._fits[job.workload] += 1
 
-    def in_words(self, left: Counter[Workload], total: int, workers: int) -> str:
+    def seconds_left(self, left: Counter[Job], workers: int) -> float:
+        """Estimate how long the workers need for the fits that are left.
+
+        A fit is expected to take the mean time of its workload's fits, or, until one has ended, the time of its steps.
+        """
+        seconds = 0.0
+        for job, count in left.items():
+            timed = self._fits[job.workload]
+            seconds += count * (self._seconds[job.workload] / timed if timed else _seconds_of_a_fit(job))
+        return seconds / workers
+
+    def in_words(self, left: Counter[Job], total: int, workers: int) -> str:
         """Count the fits that are done. The time left follows once every kind of fit has been timed."""
         text = f"{total - left.total():,} of {total:,} fits"
-        if not left or any(workload not in self._fits for workload in left):
+        if not left or any(job.workload not in self._fits for job in left):
             return text
-        seconds = sum(count * self._seconds[workload] / self._fits[workload] for workload, count in left.items())
-        return f"{text}, about {duration_in_words(seconds / max(min(workers, left.total()), 1))} left"
-
-
-def expected_seconds(fits_left: Mapping[Job, int], workers: int) -> float:
-    return sum(count * _seconds_of_a_fit(job) for job, count in fits_left.items()) / workers
+        busy_workers = max(min(workers, left.total()), 1)
+        return f"{text}, about {duration_in_words(self.seconds_left(left, busy_workers))} left"
 
 
 def duration_in_words(seconds: float) -> str:

@@ -7,8 +7,6 @@ from pydantic import Field
 from mnar.datasets.toml_file import TomlTable
 from mnar.studies.metrics.predicted import F1Rule, Gain, UsersWithoutPositive
 
-BASES = ("binary", "rating", "binary-recent", "implicit")  # the names in PROTOCOLS, whose module needs torch
-
 
 class DerivedProtocol(TomlTable):
     """A built-in protocol with some of its settings changed. Those that are left out stay as in `base`."""

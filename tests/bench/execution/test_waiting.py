@@ -1,5 +1,6 @@
 """What a user waits for: the refusal of a bad flag, the time left, and the report."""
 
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -7,18 +8,14 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import BUILT_IN, SMALL, page, plugin, two_files, write
+from helpers import SMALL, cli, jobs_of, page, plugin, two_files, write
 
 from mnar.bench import run
 from mnar.bench.execution.progress import RunProgress
 from mnar.bench.options import Options
-from mnar.bench.planning.jobs import Workload
 from mnar.bench.planning.plan import make_plan
-from mnar.bench.preflight import check_flags, names_stated_in
 from mnar.methods import GradientMethod
 from mnar.methods.backbones import MF
-from mnar.studies.protocols.base import PROTOCOLS
-from mnar.studies.protocols.derived import BASES
 
 WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from mnar.bench.cli import main; main()"
 
@@ -26,10 +23,6 @@ WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from mnar.bench.cli im
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--methods niave", "naive"),
-        ("--backbones nfc", "ncf"),
-        ("--protocol binray", "binary"),
-        ("--metrics ndgc@5", "ndcg"),
         ("--suite leaderbord", "leaderboard"),
         ("--datasets caot", "coat"),
         ("--trials 0", "--trials"),
@@ -42,18 +35,26 @@ def test_a_bad_flag_is_refused_without_torch(flags, message):
     assert done.returncode == 2 and message in done.stderr and "Traceback" not in done.stderr
 
 
-def test_the_names_known_without_torch_are_the_registries():
-    assert set(names_stated_in("builtin")) == set(BUILT_IN.methods)
-    assert set(names_stated_in("backbones")) == set(BUILT_IN.backbones)
-    assert set(BASES) == set(PROTOCOLS)
-    check_flags(Options(methods=["item-mean"], plugins=[plugin()]))
+@pytest.mark.parametrize(
+    ("flag", "typed", "meant"),
+    [
+        ("methods", "niave", "naive"),
+        ("backbones", "nfc", "ncf"),
+        ("protocol", "binray", "binary"),
+        ("metrics", "ndgc@5", "ndcg"),
+    ],
+)
+def test_a_mistyped_name_is_refused_with_the_nearest_one_before_anything_is_written(flag, typed, meant, capsys):
+    assert cli("run", f"--{flag}", typed) == 2 and not Path("runs").exists()
+    assert re.search(f"{typed}.*Did you mean '{meant}", capsys.readouterr().err)
 
 
 def test_the_time_left_follows_the_methods_that_remain():
-    cheap, costly, untimed = (Workload(method, None, "binary", "data") for method in (int, float, str))
+    plan = make_plan(Options(datasets=["simulated"], methods=["bias"], protocol="binary", splits=1))
+    cheap, costly, untimed = jobs_of(plan)[:3]
     progress = RunProgress()
-    for workload, seconds in [(cheap, 0.1)] * 100 + [(costly, 4), (costly, 6)]:
-        progress.count(workload, seconds)
+    for job, seconds in [(cheap, 0.1)] * 100 + [(costly, 4), (costly, 6)]:
+        progress.count(job, seconds)
     assert progress.in_words(Counter({costly: 10}), 122, 2) == "112 of 122 fits, about 25 s left"
     assert progress.in_words(Counter({cheap: 25}), 127, 2) == "102 of 127 fits, about 2 s left"
     assert progress.in_words(Counter({costly: 1}), 122, 8) == "121 of 122 fits, about 5 s left"
