@@ -14,8 +14,8 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from mnar.datasets.errors import InputError
-from mnar.datasets.spellings import LIKE_A_FORMULA
 from mnar.reports.formats.saving import drafted
+from mnar.reports.formats.spreadsheets import PLAIN_ID, never_a_formula
 from mnar.reports.numbers import counted
 
 _ENDINGS = (".csv", ".parquet", ".pq")
@@ -64,8 +64,8 @@ def _write_csv(table: pa.Table, file: object) -> set[str]:
     for at, name in enumerate(_IDS):
         ids = pc.dictionary_encode(table[name].combine_chunks())
         distinct = ids.dictionary.to_pylist()
-        guarded.update(filter(LIKE_A_FORMULA.match, distinct))
-        written = [f"'{each}" if each in guarded else each for each in distinct]
+        written = [never_a_formula(text, unless=PLAIN_ID) for text in distinct]
+        guarded.update(text for text, as_written in zip(distinct, written, strict=True) if text != as_written)
         needs_quotes |= bool(re.search('[,"\r\n]', "".join(written)))
         table = table.set_column(at, name, pa.array(written, pa.string()).take(ids.indices))
     options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="needed" if needs_quotes else "none")

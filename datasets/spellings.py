@@ -12,9 +12,7 @@ from numpy.typing import NDArray
 from mnar.datasets.dataset import Mask
 
 Names = NDArray[np.str_]
-# A spreadsheet could run such an id, so our CSV files put an apostrophe before it. A mere word can call nothing.
-LIKE_A_FORMULA = re.compile(r"=|\+(?![0-9]+\Z)|[-@](?![\w-]+\Z)")
-_WITH_APOSTROPHE = re.compile(r"'[-+=@]")
+_WITH_APOSTROPHE = re.compile(r"'\s*[-+=@]")
 MANY_MISSPELT = 0.2  # from this share on, ids that would match but for their spelling are refused
 _Rewriting = Callable[["pd.Series[str]"], "pd.Series[str]"]
 

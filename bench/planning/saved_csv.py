@@ -6,7 +6,6 @@ import gzip
 import io
 import json
 import math
-import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -19,6 +18,9 @@ import pandas as pd
 
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.limits import require_text_within_limits
+from mnar.datasets.readers.separators import cells_of, choose_separator
+from mnar.datasets.readers.table import LINES_INSPECTED
+from mnar.datasets.spellings import without_apostrophe
 from mnar.studies.papers import PUBLISHED_TRIALS
 
 _MOST_BYTES = 500 * 10**6
@@ -37,12 +39,7 @@ class CellName(NamedTuple):
 
     @staticmethod
     def of(cells: dict[str, str]) -> "CellName":
-        return CellName(*(as_named(cells[column]) for column in CellName._fields))
-
-
-def as_named(text: str) -> str:
-    """Without the apostrophe that kept a spreadsheet from running it."""
-    return re.sub(r"^'(?=\s*[=+\-@])", "", text)
+        return CellName(*(without_apostrophe(cells[column]) for column in CellName._fields))
 
 
 def as_number(text: str) -> float:
@@ -57,20 +54,24 @@ def file_in(folder: Path, name: str) -> Path:
 
 def records(path: Path, kind: str, columns: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
     """Each line's number, with its cells by their columns. `kind` is the name that a run gives such a file."""
+
+    def is_header(cells: list[str]) -> bool:
+        return set(columns) <= {cell.strip().lower() for cell in cells}
+
     lines = _lines(path, kind)
-    for at, line in enumerate(lines):
-        for separator in ",;\t|":
-            header = [cell.strip(' "\r\n').lower() for cell in line.split(separator)]
-            if set(columns) <= set(header):
-                reader = csv.reader(lines[at + 1 :], delimiter=separator, skipinitialspace=True)
-                try:
-                    for row in ([cell.strip() for cell in row] for row in reader):
-                        if any(row) and [cell.lower() for cell in row] != header:  # joined files repeat it
-                            yield at + 1 + reader.line_num, defaultdict(str, zip(header, row, strict=False))
-                except csv.Error as error:
-                    raise InputError(f"{path.name}, line {at + 1 + reader.line_num}: {error}.") from None
-                return
-    raise InputError(f"{path} is not a run's {kind}: it has no header with the columns {', '.join(columns)}.")
+    separator = choose_separator(lines[:LINES_INSPECTED], len(columns), is_header)[0]  # csv takes one character
+    header_line = next((number for number, line in enumerate(lines, 1) if is_header(cells_of(line, separator))), None)
+    if header_line is None:
+        raise InputError(f"{path} is not a run's {kind}: it has no header with the columns {', '.join(columns)}.")
+    header = [cell.strip().lower() for cell in cells_of(lines[header_line - 1], separator)]
+    reader = csv.reader(lines[header_line:], delimiter=separator, skipinitialspace=True)
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if any(cells) and [cell.lower() for cell in cells] != header:  # joined files repeat the header
+                yield header_line + reader.line_num, defaultdict(str, zip(header, cells, strict=False))
+    except csv.Error as error:
+        raise InputError(f"{path.name}, line {header_line + reader.line_num}: {error}.") from None
 
 
 def _lines(path: Path, kind: str) -> list[str]:

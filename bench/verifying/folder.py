@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
-from mnar.bench.planning.saved_csv import CellName, PastSearch, as_named, as_number, file_in, records, searches_in
+from mnar.bench.planning.saved_csv import CellName, PastSearch, as_number, file_in, records, searches_in
 from mnar.datasets.errors import InputError
+from mnar.datasets.spellings import without_apostrophe
 from mnar.reports.formats.csv_files import RUNS_FILE
 from mnar.reports.schema import RunInfo
 
@@ -78,7 +79,7 @@ def _figures(file: Path) -> dict[RowSplit, dict[Figure, float]]:
                 raise ValueError
         except ValueError:
             raise InputError(f"{file.name}, line {line}: split, seed and value must be numbers.") from None
-        figure = Figure(seed, as_named(cells["subset"]), cells["metric"])
+        figure = Figure(seed, without_apostrophe(cells["subset"]), cells["metric"])
         if figures[RowSplit(CellName.of(cells), split)].setdefault(figure, value) != value:
             raise InputError(f"{file.name}, line {line}: an earlier line gives another value for the same score.")
     if not figures:

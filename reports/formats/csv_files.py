@@ -3,11 +3,13 @@
 import itertools
 import json
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
 
 from mnar.reports.formats.saving import save
+from mnar.reports.formats.spreadsheets import never_a_formula
 from mnar.reports.results import ResultCell, Results, ResultTable
 from mnar.reports.statistics.ranking import column_of
 
@@ -123,7 +125,7 @@ def as_csv(frame: pd.DataFrame) -> str:
     """A name that a spreadsheet would run as a formula gets a leading apostrophe."""
     users_text = ("study", "dataset", "method", "other_method", "term", "source", "subset")
     names = [name for name in users_text if name in frame and len(frame)]
-    guarded = {name: frame[name].str.replace(r"^(\s*[=+\-@])", r"'\1", regex=True) for name in names}
+    guarded = {name: frame[name].map(cache(never_a_formula)) for name in names}
     return frame.assign(**guarded).to_csv(index=False, lineterminator="\n")
 
 

@@ -2,13 +2,13 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from mnar.reports import naming
 from mnar.reports.findings import notes
 from mnar.reports.formats.citations import Citation, citations_of
+from mnar.reports.formats.spreadsheets import SIGNED_NUMBER, never_a_formula
 from mnar.reports.formats.templating import environment
 from mnar.reports.grids.layout import Entry, Grid
 from mnar.reports.grids.leaderboard import full_grids, grids_of
@@ -18,8 +18,6 @@ from mnar.reports.topics import agreement, known_truth, paper_table, summary, va
 from mnar.reports.topics.paper_table import PaperColumn
 from mnar.reports.topics.slices import grids_of_slices, notes_on_slices
 from mnar.reports.topics.summary import STEM, Summary, grids_of_summary
-
-_FORMULA = re.compile(r"\s*[=+\-@](?!\d+\.?\d*(e-?\d+|%)?$)")
 
 
 @dataclass(frozen=True)
@@ -151,8 +149,7 @@ def _parts(entry: Entry) -> dict[str, str]:
 
 def _for_a_spreadsheet(text: str) -> str:
     """Keep numbers as numbers, and give a name that would run as a formula a leading apostrophe."""
-    text = text.replace("−", "-")
-    return f"'{text}" if _FORMULA.match(text) else text
+    return never_a_formula(text.replace("−", "-"), unless=SIGNED_NUMBER)
 
 
 def grids_for(table: ResultTable) -> list[Grid]:

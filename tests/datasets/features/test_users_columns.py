@@ -12,6 +12,7 @@ from mnar.bench import InputError, fit, load, predictions, run, verify
 from mnar.bench.options import Options
 from mnar.bench.planning.run_data import load_given
 from mnar.datasets import spellings
+from mnar.reports.formats.spreadsheets import PLAIN_ID, never_a_formula
 
 ONCE = {"protocol": "binary", "trials": 1, "seeds": 1, "splits": 1}
 QUICK = ONCE | {"methods": "bias"}
@@ -168,7 +169,7 @@ def test_ids_that_can_call_nothing_are_written_as_they_are(fits, capsys):
 
 @pytest.mark.parametrize("name", ["=a", "-2+3", "@SUM(A1)", "+a", "-a b", "-cmd|x!A1", "-a\n", "@"])
 def test_any_other_id_keeps_the_guard(name):
-    assert spellings.LIKE_A_FORMULA.match(name) and spellings.without_apostrophe(f"'{name}") == name
+    assert never_a_formula(name, unless=PLAIN_ID) == f"'{name}" and spellings.without_apostrophe(f"'{name}") == name
 
 
 @pytest.mark.parametrize("method", ["bias", "naive"])
