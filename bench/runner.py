@@ -143,7 +143,12 @@ def _pool(options: Options, device: str, warn: Callable[[str], None]) -> Pool:
 def _with_borrowed_parameters(
     jobs: list[Job], plan: Plan, file: TrialsFile, store: Store, warn: Callable[[str], None]
 ) -> list[Job]:
-    borrowing = borrow(jobs, file, lambda job: store.get(SearchRecord, job.key) is not None, plan.data_of)
+    borrowing = borrow(
+        jobs,
+        file,
+        lambda job: store.get(SearchRecord, job.key) is not None,
+        lambda table: plan.details[table].data_in_words,
+    )
     print("\n".join(borrowing.lines))
     for warning in borrowing.warnings:
         warn(warning)
@@ -162,7 +167,7 @@ def _announce(plan: Plan) -> None:
     """Print how each dataset was read. A built-in one gets only its size and its columns of features."""
     for table in {(table.dataset.name, table.dataset.digest): table for table in plan.tables}.values():
         described = in_words(table.dataset)
-        if plan.sources[table].dataset in BUILT_IN:
+        if plan.details[table].source.dataset in BUILT_IN:
             described = "\n  ".join([described.partition("\n")[0], *feature_columns_in_words(table.dataset)])
         print(described)
     for name, cause in {each.dataset: each.cause for each in plan.missing}.items():
@@ -180,7 +185,8 @@ def _print_work(plan: Plan, jobs: list[Job], orchestrator: Orchestrator, *, each
                 stored[cell] += min(orchestrator.fits_done(job), job.trials + table.study.seeds)
         for table in plan.tables:
             runs = runs_in_words(table.study.trials, table.study.seeds, table.study.splits)
-            print(f"Study {table.study.name} on {plan.data_of(table)}: {runs}. {protocol_in_words(table)}")
+            data = plan.details[table].data_in_words
+            print(f"Study {table.study.name} on {data}: {runs}. {protocol_in_words(table)}")
             for cell in table.cells:
                 row = row_in_words(cell.name, cell.backbone, setting_in_words(cell.data_values | cell.swept_values))
                 print(f"  {row}: {counted(needed[cell], 'fit')}, {stored[cell]:,} already stored")

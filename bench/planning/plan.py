@@ -29,44 +29,37 @@ from mnar.studies.suite import Study, Suite, load_suite
 
 
 @dataclass(frozen=True)
-class Plan:
-    suite: Suite
-    tables: list[PlannedTable]
-    sources: dict[PlannedTable, DataSource]
-    missing: list[MissingDataset]
-    code: LoadedCode
-    warnings: list[str]
-    blind: dict[PlannedTable, list[str]]  # the metrics on which every method would score alike
-    notes: list[str]  # how given scores were read, and why some methods have no row
-    held_out: dict[PlannedTable, HeldOutRows]
-    tuned: TrialsFile | None
-    slices: dict[PlannedTable, Slices]
+class TableDetails:
+    """What planning has found out about one table, by loading its dataset and trying its splits."""
 
-    def files(self) -> list[Path]:
-        """The files that were read for it: datasets, plugins and earlier searches."""
-        of_data = [file for source in self.sources.values() for file in source.files()]
-        return [*dict.fromkeys(of_data), *self.code.files(), *([self.tuned.path] if self.tuned else [])]
+    table: PlannedTable
+    source: DataSource
+    blind: list[str]  # the metrics on which every method would score alike
+    held_out: HeldOutRows
+    slices: Slices | None  # None unless --slice-by applies to the table
 
-    def data_of(self, table: PlannedTable) -> str:
-        """Return what a sentence calls the table's dataset."""
-        return YOUR_DATA if self.sources[table].is_users_own else table.dataset.name
+    @property
+    def data_in_words(self) -> str:
+        """What a sentence calls the table's dataset."""
+        return YOUR_DATA if self.source.is_users_own else self.table.dataset.name
 
-    def columns_of(self, table: PlannedTable) -> list[str]:
-        """AUC compares rows across users, so it has something to say where no user has anything to rank."""
-        return (
-            table.columns
-            if set(table.columns) - set(self.blind[table])
-            else list(dict.fromkeys([*table.columns, "auc"]))
-        )
+    @property
+    def columns(self) -> list[str]:
+        """The metrics to show. If all of them are blind, AUC is added, since it also compares rows across users."""
+        if set(self.table.columns) - set(self.blind):
+            return self.table.columns
+        return list(dict.fromkeys([*self.table.columns, "auc"]))
 
-    def changed_threshold(self, table: PlannedTable) -> float | None:
-        """That of a named dataset, if it is not the dataset's own."""
-        source = self.sources[table]
-        return source.positive_above if source.dataset else None
+    @property
+    def changed_threshold(self) -> float | None:
+        """The threshold of a like, if the dataset is a named one and this run has changed its threshold."""
+        return self.source.positive_above if self.source.dataset else None
 
-    def is_as_published(self, table: PlannedTable) -> bool:
-        protocol = table.protocol
-        if self.sources[table].dataset not in OFFICIAL or protocol.derived_from or table.has_replaced_rules:
+    @property
+    def is_as_published(self) -> bool:
+        """Whether the table has a paper's dataset and rules, so that its scores can stand beside the paper's."""
+        table, protocol = self.table, self.table.protocol
+        if self.source.dataset not in OFFICIAL or protocol.derived_from or table.has_replaced_rules:
             return False
         if not table.study.follows_papers:
             return False
@@ -74,7 +67,29 @@ class Plan:
             return False
         if protocol.positive_from_stars:
             return protocol.threshold_on(table.dataset, stated=False) == table.dataset.positive_above
-        return self.changed_threshold(table) is None
+        return self.changed_threshold is None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that a run will compute, and what it tells the user before it starts."""
+
+    suite: Suite
+    details: dict[PlannedTable, TableDetails]
+    missing: list[MissingDataset]
+    code: LoadedCode
+    warnings: list[str]
+    notes: list[str]  # how given scores were read, and why some methods have no row
+    tuned: TrialsFile | None
+
+    @property
+    def tables(self) -> list[PlannedTable]:
+        return list(self.details)
+
+    def files(self) -> list[Path]:
+        """The files that were read for it: datasets, plugins and earlier searches."""
+        of_data = [file for details in self.details.values() for file in details.source.files()]
+        return [*dict.fromkeys(of_data), *self.code.files(), *([self.tuned.path] if self.tuned else [])]
 
 
 def make_plan(options: Options, data: RunData | None = None) -> Plan:
@@ -124,7 +139,11 @@ def make_plan(options: Options, data: RunData | None = None) -> Plan:
         warnings += check_given_scores(tables)
     warnings = list(dict.fromkeys(warnings))
     notes = [*(scores.understood for scores, _ in data.scores.values()), *checked.notes]
-    return Plan(suite, tables, sources, missing, code, warnings, checked.blind, notes, checked.held_out, tuned, slices)
+    details = {
+        table: TableDetails(table, sources[table], checked.blind[table], checked.held_out[table], slices.get(table))
+        for table in tables
+    }
+    return Plan(suite, details, missing, code, warnings, notes, tuned)
 
 
 def _slices(

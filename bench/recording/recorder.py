@@ -70,7 +70,8 @@ class Recorder:
         code += [record for table in plan.tables for cell in table.cells for record in self._code_of(table, cell)]
         store.put([*{record.name: record for record in code}.values(), *self._code.learn()])
         store.put([self._run, TypeAdapter(Papers).validate_python(claims()), *plan.missing])
-        for table, source in plan.sources.items():
+        for table in plan.tables:
+            source = plan.details[table].source
             if source.kept_as and not store.has_arrays(source.kept_as):
                 store.put_arrays(source.kept_as, as_arrays(table.dataset))
         store.put([self._table(table, metrics[table]) for table in plan.tables])
@@ -106,7 +107,9 @@ class Recorder:
     def score_what_is_lacking(self) -> list[ScoringFault]:
         """Only a metric that this run asked for can fail it."""
         asked = {(key_of(*table.name), metric.full_name) for table in self._plan.tables for metric in table.metrics}
-        slices = {key_of(*table.name): each for table, each in self._plan.slices.items()}
+        slices = {
+            key_of(*table.name): details.slices for table, details in self._plan.details.items() if details.slices
+        }
         faults = score_stored_predictions(self._store, self._scorers, slices)
         self._store.put(self._code.learn())
         for table, metric, message in dict.fromkeys((each.table, each.metric, each.message) for each in faults):
@@ -145,7 +148,7 @@ class Recorder:
         current = {
             scorer.key: ScorerRecord(
                 key=scorer.key,
-                metric=_info(metric, is_blind=metric.full_name in self._plan.blind[table]),
+                metric=_info(metric, is_blind=metric.full_name in self._plan.details[table].blind),
                 code=digests(*scorer.rests_on),
                 command=self._run.command,
             )
@@ -164,10 +167,11 @@ class Recorder:
         return [*kept, *current.values()]
 
     def _table(self, table: PlannedTable, metrics: list[Metric]) -> TableRecord:
-        study, protocol, as_published = table.study, table.protocol, self._plan.is_as_published(table)
+        study, protocol, details = table.study, table.protocol, self._plan.details[table]
+        as_published = details.is_as_published
         published = published_figures(table.dataset.name, protocol.name) if study.published and as_published else []
-        summary, held_out = summarise(table.dataset), self._plan.held_out[table]
-        slices = self._plan.slices.get(table, Slices(table.judged_on, {}, []))
+        summary, held_out = summarise(table.dataset), details.held_out
+        slices = details.slices or Slices(table.judged_on, {}, [])
         return TableRecord(
             study=study.name,
             title=study.title or study.name,
@@ -179,7 +183,7 @@ class Recorder:
             wording=f"{protocol_in_words(table)} {held_out.unranked_in_words}".strip(),
             effective_rows=_effective_rows(held_out.splits),
             use_of_rows=tuning_in_words(table),
-            columns=self._plan.columns_of(table),
+            columns=details.columns,
             trials=study.trials,
             seeds=study.seeds,
             splits=study.splits,
@@ -188,14 +192,14 @@ class Recorder:
             published=TypeAdapter(list[PublishedFigure]).validate_python(published),
             comparable_with=papers_on(table.dataset.name) if as_published else (),
             users_own=table.identity.users_own,
-            changed_threshold=self._plan.changed_threshold(table),
+            changed_threshold=details.changed_threshold,
             in_catalogue=table.tests_in_catalogue,
             judged_on=table.judged_on,
             baseline=study.baseline,
             selector=_info(table.selector, is_blind=False),
             settings=settings_of(table),
             ran_at=self._began_at,
-            source=self._plan.sources[table],
+            source=details.source,
             base_protocol=protocol.base,
             select_by=table.selector.full_name,
             conventions=protocol.conventions,

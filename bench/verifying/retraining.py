@@ -54,7 +54,7 @@ def _figures(
     table, known, split = refit.table, refit.plan.code.components, refit.where.split
     metrics = [*table.metrics, *(known.metric(name) for name in wanted if known.knows_metric(name))]
     scorers = {each.full_name: refit.code.scorer(each, table) for each in metrics}
-    slices = refit.plan.slices.get(table)
+    slices = refit.plan.details[table].slices
     for seed, fit in enumerate(fits, 1):
         stored = store.scores(fit)
         scores = {name: stored[scorer.key] for name, scorer in scorers.items() if scorer.key in stored}

@@ -122,9 +122,9 @@ def _expected_scores(refit: Refit, folder: Folder) -> set[tuple[str, str]]:
     table = refit.table
     metrics = {metric.full_name for metric in table.metrics} - set(metrics_withheld_from(refit.cell, table))
     promised = set(itertools.product([*refit.cell.split_spec.splitter.test_sources, "unseen"], metrics))
-    if table in refit.plan.slices and len(folder.runs) == 1:
-        slices = [each.name for each in refit.plan.slices[table].sizes]
-        promised |= set(itertools.product(slices, metrics.intersection(table.columns)))
+    slices = refit.plan.details[table].slices
+    if slices and len(folder.runs) == 1:
+        promised |= set(itertools.product([part.name for part in slices.sizes], metrics.intersection(table.columns)))
     return promised
 
 

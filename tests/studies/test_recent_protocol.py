@@ -72,7 +72,7 @@ def test_only_the_table_that_scores_every_unbiased_row_has_the_published_figures
     assert split.selection.rows.also_in(coat.log).all() and not split.selection.rows.also_in(split.log).any()
     for options in (Options("recent-papers", positive_above=3.0), Options("paper-tables", protocol="binary-recent")):
         plan = make_plan(replace(options, datasets=["coat"], methods=["naive"]))
-        assert not any(map(plan.is_as_published, plan.tables))
+        assert not any(details.is_as_published for details in plan.details.values())
 
 
 def test_a_threshold_in_a_dataset_toml_gives_way_with_a_warning():

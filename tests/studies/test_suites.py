@@ -192,7 +192,7 @@ def test_the_sparsity_suite_has_all_three_rules_and_their_claims_on_jester_alone
     assert [table.identity.split.splitter.exposure for table in plan.tables] == rules
     for table in plan.tables:
         assert sum(claim["study"] == table.study.name for claim in claims()["claims"]) == 3
-        assert plan.is_as_published(table) == (dataset == "jester")
+        assert plan.details[table].is_as_published == (dataset == "jester")
 
 
 def validation_rows(table):
