@@ -1,9 +1,11 @@
 """Where a table's dataset came from, so that it can be loaded again."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from mnar.datasets.settings import ReadingSettings
 
 if TYPE_CHECKING:
     from mnar.datasets.dataset import Dataset
@@ -15,7 +17,7 @@ def split_of(dataset: "Dataset") -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataSource:
+class DataSource(ReadingSettings):
     """A named dataset, a user's files, or rows that the store keeps because they came from a DataFrame."""
 
     dataset: str = ""  # a name, or the path of a folder
@@ -24,14 +26,8 @@ class DataSource:
     test: str = ""
     validation: str = ""
     features: dict[str, str] = field(default_factory=dict)  # by role
-    feature_types: dict[str, str] = field(default_factory=dict)
-    random_column: str | int | None = None
-    columns: dict[str, str | int] = field(default_factory=dict)
-    biased_test: bool | None = False  # None where its user did not say
-    split: str = "random"  # as it was settled
-    positive_above: float | None = None  # None for the dataset's own
-    positive_labels: tuple[str, ...] = ()
-    label_range: tuple[float, float] | None = None
+    biased_test: bool | None = False  # older stores leave out these two, and mean these values
+    split: str | None = "random"
     kept_as: str = ""  # the key of its arrays
 
     @property
@@ -49,14 +45,7 @@ class DataSource:
             test=full(data.test),
             validation=full(data.validation),
             features={role: full(file) for role, file in data.features.items()},
-            feature_types=dict(data.feature_types),
-            random_column=data.random_column,
-            columns=dict(data.columns),
-            biased_test=data.biased_test,
-            split=data.split or "random",
-            positive_above=data.positive_above,
-            positive_labels=data.positive_labels,
-            label_range=data.label_range,
+            **replace(data, split=data.split or "random").reading_settings(),
         )
 
     def load(self, kept: Callable[[str], Mapping[str, Any]], data_dir: str | Path | None = None) -> "Dataset":
@@ -89,18 +78,13 @@ class DataSource:
         """Without what came from a DataFrame."""
         from mnar.datasets.description import OwnData, name_of
 
+        has_test_rows = self.test or self.random_column is not None
+        settings = self if has_test_rows else replace(self, biased_test=None)
         return OwnData(
             name=name_of(Path(self.train)),
             train=Path(self.train),
             test=Path(self.test) if self.test else None,
             validation=Path(self.validation) if self.validation else None,
             features={role: Path(file) for role, file in self.features.items() if file},
-            feature_types=self.feature_types,
-            random_column=self.random_column,
-            columns=self.columns,
-            biased_test=self.biased_test if self.test or self.random_column is not None else None,
-            split=self.split,
-            positive_above=self.positive_above,
-            positive_labels=self.positive_labels,
-            label_range=self.label_range,
+            **settings.reading_settings(),
         )

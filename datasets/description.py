@@ -10,9 +10,10 @@ import pandas as pd
 
 from mnar.datasets.errors import InputError, unknown
 from mnar.datasets.features.column_types import FEATURE_TYPES
-from mnar.datasets.readers.columns import PROPENSITY, ROLES, TIME, Stated, says_none
+from mnar.datasets.readers.columns import PROPENSITY, ROLES, TIME, says_none
 from mnar.datasets.readers.files import LAYOUTS, uncompressed_name
 from mnar.datasets.readers.rows import MERGED_LABEL
+from mnar.datasets.settings import ReadingSettings
 from mnar.datasets.toml_file import Many, TomlTable, among, read_toml, validated
 
 Input = Path | pd.DataFrame
@@ -20,25 +21,19 @@ SPLITS = ("random", "time")
 
 
 @dataclass(frozen=True)
-class OwnData:
+class OwnData(ReadingSettings):
+    """A user's files or DataFrames, with all that the user has said about them. Every reader works from this."""
+
     name: str
     train: Input
     test: Input | None = None
     validation: Input | None = None
-    random_column: str | int | None = None  # NAME or NAME=VALUE: marks the rows of `train` that replace `test`
-    biased_test: bool | None = None  # if None, a check of the test rows decides
-    split: str | None = None  # of a log alone. None for its times, if it has any
-    positive_above: float | None = None
-    positive_labels: tuple[str, ...] = ()
-    label_range: tuple[float, float] | None = None
-    columns: Stated = field(default_factory=dict)
     layout: str = "rows"
     unrated: float | str | None = None
     repeats: str | None = None  # if None, it is max for a log with two labels, and otherwise mean
     fully_observed: bool = False
     credit: str = ""
     features: Mapping[str, Input] = field(default_factory=dict)  # by role: user or item
-    feature_types: Mapping[str, str] = field(default_factory=dict)  # by keys such as user.income
 
     def __post_init__(self) -> None:
         if self.split not in (None, *SPLITS):
