@@ -31,7 +31,7 @@ def export_dataset(options: Options, to: Path, warn: Callable[[str], None]) -> N
         )
     splits = [make_split(dataset, replace(table.identity.split, number=number, binarised=False)) for number in numbers]
     frames = {"log.csv": _labelled(dataset, splits[0].log)}
-    frames |= {f"validation-{number}.csv": _labelled(dataset, splits[number].selection.rows) for number in numbers}
+    frames |= {f"validation-{number}.csv": _labelled(dataset, splits[number].validation.rows) for number in numbers}
     frames["pairs.csv"] = pd.concat(_ids(dataset, pairs_to_score([table], [n])).assign(split=n) for n in numbers)
     if to.exists() and not to.is_dir():
         raise InputError(f"--to needs a folder, but {to} is a file.")

@@ -21,7 +21,7 @@ from mnar.bench.overwriting import require_safe_to_run_into, require_safe_to_wri
 from mnar.bench.planning.given_scores import write_pairs_to_score
 from mnar.bench.planning.jobs import Job, jobs_for
 from mnar.bench.planning.plan import Plan, make_plan
-from mnar.bench.planning.reusing import borrow
+from mnar.bench.planning.reusing import reuse_searches
 from mnar.bench.planning.run_code import RunCode
 from mnar.bench.planning.run_data import RunData
 from mnar.bench.planning.saved_csv import TrialsFile, published_search_keys
@@ -78,7 +78,7 @@ def execute(options: Options, data: RunData, warn: Callable[[str], None]) -> Run
             code = RunCode(plan.code, store.all(OpenedFiles))
             jobs = jobs_for(plan.tables, code, lambda table: pool.device_type if table in for_gpu else "cpu")
             if plan.tuned:
-                jobs = _with_borrowed_parameters(jobs, plan, plan.tuned, store, warn)
+                jobs = _with_reused_parameters(jobs, plan, plan.tuned, store, warn)
             orchestrator = Orchestrator(jobs, code, store)
             _print_work(plan, jobs, orchestrator, each_cell=options.dry_run)
             if orchestrator.fits_left():
@@ -140,19 +140,19 @@ def _pool(options: Options, device: str, warn: Callable[[str], None]) -> Pool:
     return ClusterPool(options.scheduler, device, options.time_limit)
 
 
-def _with_borrowed_parameters(
+def _with_reused_parameters(
     jobs: list[Job], plan: Plan, file: TrialsFile, store: Store, warn: Callable[[str], None]
 ) -> list[Job]:
-    borrowing = borrow(
+    reuse = reuse_searches(
         jobs,
         file,
         lambda job: store.get(SearchRecord, job.key) is not None,
         lambda table: plan.details[table].data_in_words,
     )
-    print("\n".join(borrowing.lines))
-    for warning in borrowing.warnings:
+    print("\n".join(reuse.lines))
+    for warning in reuse.warnings:
         warn(warning)
-    return borrowing.jobs
+    return reuse.jobs
 
 
 def _log_failure(log: ErrorLog, job: Job, output: FitOutput) -> None:

@@ -73,7 +73,7 @@ def examine(dataset: Dataset) -> Findings:
     return _examined[dataset]
 
 
-def many_strangers(*, clicks_only: bool) -> float:
+def share_of_new_ids_that_warns(*, clicks_only: bool) -> float:
     """The share of test rows with a new user or item from which that is a warning."""
     return _MANY_WITHOUT_A_CLICK if clicks_only else _MANY_STRANGERS
 
@@ -81,7 +81,7 @@ def many_strangers(*, clicks_only: bool) -> float:
 def _check_ids(dataset: Dataset, rows: Interactions, kind: str, found: Findings) -> None:
     users = _Side("user", dataset.user_ids, dataset.log.users, dataset.log.labels, rows.users, rows.labels)
     items = _Side("item", dataset.item_ids, dataset.log.items, dataset.log.labels, rows.items, rows.labels)
-    many = many_strangers(clicks_only=dataset.has_only_positives(dataset.log))
+    many = share_of_new_ids_that_warns(clicks_only=dataset.has_only_positives(dataset.log))
     for side, other in ((users, items), (items, users)):
         strange = side.strange_rows
         if not strange.any():

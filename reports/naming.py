@@ -23,10 +23,10 @@ _MOST_IN_A_HEADING = 3  # settings
 
 
 def dataset_name(dataset: DatasetSummary) -> str:
-    return dataset.called + nature_of(dataset)
+    return dataset.called + caveat_of_summary(dataset)
 
 
-def nature_of(dataset: DatasetSummary) -> str:
+def caveat_of_summary(dataset: DatasetSummary) -> str:
     """What must follow its name wherever it has scores."""
     marks = {"simulated data": dataset.simulated, "drawn log": dataset.log_is_drawn}
     marks |= {"held-out log rows": dataset.is_log_alone, "biased test rows": dataset.has_biased_test}
@@ -34,10 +34,10 @@ def nature_of(dataset: DatasetSummary) -> str:
     return "".join(f" ({mark})" for mark, applies in marks.items() if applies)
 
 
-def nature_in(table: ResultTable) -> str:
+def dataset_caveat(table: ResultTable) -> str:
     """That of its dataset, unless it draws its log anew."""
     if not table.draws_its_log:
-        return nature_of(table.dataset)
+        return caveat_of_summary(table.dataset)
     return " (simulated labels and exposure)" if table.dataset.simulated else " (real labels, simulated exposure)"
 
 
@@ -50,7 +50,7 @@ def subset_name(table: ResultTable, subset: str) -> str:
 
 def data_of(table: ResultTable) -> str:
     """The dataset, with its threshold if that is not the usual one."""
-    name = table.dataset.called + nature_in(table)
+    name = table.dataset.called + dataset_caveat(table)
     return name if table.changed_threshold is None else f"{name}, positive above {table.changed_threshold:g}"
 
 

@@ -127,7 +127,7 @@ class MetricInfo:
 
 
 @dataclass(frozen=True)
-class PublishedFigure:
+class PublishedScore:
     source: str
     method: str
     backbone: str
@@ -253,7 +253,7 @@ class TableFacts:
     splits: int
     ablation: bool
     improvement: str
-    published: list[PublishedFigure]
+    published: list[PublishedScore]
     changed_threshold: float | None = None  # where a named dataset is not labelled as usual
     in_catalogue: bool = False  # its test rows are ranked among all items
     selector: MetricInfo | None = None  # it chose the trials. This and the next two are empty in older stores

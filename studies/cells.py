@@ -13,8 +13,8 @@ from mnar.studies.components import NO_BACKBONE, Components
 from mnar.studies.identity import Problem, TableIdentity, key_of
 from mnar.studies.method_specs import (
     IN_EVERY_TABLE,
-    Entrant,
-    entrants_of,
+    MethodSpec,
+    method_specs_of,
     on_feature_backbone,
     shared_space,
     with_and_without_features,
@@ -32,21 +32,21 @@ from mnar.studies.suite import Study
 
 @dataclass(frozen=True, eq=False)
 class PlannedCell:
-    entrant: Entrant  # with the ranges and steps that its data needs
+    method_spec: MethodSpec  # with the ranges and steps that its data needs
     split_spec: SplitSpec  # of split 0
     data_values: dict[str, Any]  # its setting: what the study varies of the data,
     swept_values: dict[str, Any]  # and what replaces a tuned parameter in the final fits
 
     @property
     def name(self) -> str:
-        return self.entrant.name
+        return self.method_spec.name
 
     @property
     def backbone(self) -> str:
-        return self.entrant.setup.backbone.name if self.entrant.setup.backbone else NO_BACKBONE
+        return self.method_spec.setup.backbone.name if self.method_spec.setup.backbone else NO_BACKBONE
 
     def final_params(self, tuned: dict[str, Any]) -> dict[str, Any]:
-        return self.entrant.setup.with_steps(tuned | self.swept_values) | self.swept_values
+        return self.method_spec.setup.with_steps(tuned | self.swept_values) | self.swept_values
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +60,7 @@ class PlannedTable:
     cells: list[PlannedCell]
     columns: list[str]  # the metrics that it shows
     metrics: list[Metric]  # all that are scored
-    selector: Metric
+    tuning_metric: Metric
     has_replaced_rules: bool  # its data, its protocol or a metric is the user's, under a built-in name
 
     @property
@@ -97,7 +97,7 @@ class PlannedTable:
         return self._problem(alone, replace(cell.split_spec, training=training, number=split))
 
     def problem(self, cell: PlannedCell, split: int) -> Problem:
-        return self._problem(cell.entrant.setup, replace(cell.split_spec, number=split))
+        return self._problem(cell.method_spec.setup, replace(cell.split_spec, number=split))
 
     def _problem(self, setup: MethodSetup, spec: SplitSpec) -> Problem:
         return Problem(
@@ -107,8 +107,8 @@ class PlannedTable:
             ids=self.dataset.id_digest if setup.gets_ids else "",
             protocol=self.protocol.base,
             split=spec,
-            select_by=self.selector.full_name,
-            conventions=self.conventions_of(self.selector),
+            select_by=self.tuning_metric.full_name,
+            conventions=self.conventions_of(self.tuning_metric),
         )
 
 
@@ -129,7 +129,7 @@ def tables_of(
         study = _from_log_alone(study, dataset)
     if (study.budgets and not dataset.has_random_rows) or (study.log_alone and dataset.biased_test):
         raise InputError(f"The study {study.name} needs randomly shown rows, which {dataset.name} lacks.")
-    everyone = entrants_of(study, components, where, dataset.name)
+    everyone = method_specs_of(study, components, where, dataset.name)
     if dataset.has_features:
         everyone += on_feature_backbone(study, components, where, dataset.name)
         everyone = with_and_without_features(everyone, study)
@@ -137,47 +137,49 @@ def tables_of(
         protocol = protocol.as_in_papers() if study.follows_papers else protocol
         if study.metrics and isinstance(components.metric(study.metrics[0]), OfTop) and not study.follows_papers:
             protocol = protocol.selecting_by(FOR_RANKING)
-        entrants = [each for each in everyone if _can_run(each.setup.method, study, protocol, dataset)]
-        if not _has_what_was_asked(study, entrants, everyone):
+        method_specs = [each for each in everyone if _can_run(each.setup.method, study, protocol, dataset)]
+        if not _has_what_was_asked(study, method_specs, everyone):
             continue
         threshold = protocol.threshold_on(dataset, stated=threshold_is_stated)
         labelled = dataset if threshold == dataset.positive_above else dataset.with_threshold(threshold)
         if protocol.select_by == FOR_RANKING and not _has_lists_to_rank(labelled):
             protocol = protocol.selecting_by("auc")  # by which its table will rank
         declares_sample = any(each.needs_sample and _can_run(each, study, protocol, dataset) for each in declared)
-        has_sample = study.equal_rows and (declares_sample or any(each.setup.method.needs_sample for each in entrants))
+        has_sample = study.equal_rows and (
+            declares_sample or any(each.setup.method.needs_sample for each in method_specs)
+        )
         settings = Settings(study, protocol, labelled)
         common = settings.split_spec({}, with_sample=has_sample)
         cells = [
             cell
             for values in settings
-            for entrant in entrants
-            for cell in _cells(entrant, settings, values, has_sample=has_sample)
+            for method_spec in method_specs
+            for cell in _cells(method_spec, settings, values, has_sample=has_sample)
         ]
         in_catalogue = common.tests_in_catalogue(labelled)
         protocol = protocol.in_catalogue(
             testing=in_catalogue["all"],
             validating=any(spec.validates_in_catalogue(labelled) for spec in {cell.split_spec for cell in cells}),
         )
-        selector = components.selector(protocol.select_by)
+        tuning_metric = components.tuning_metric(protocol.select_by)
         columns = list(dict.fromkeys(components.metric(name).full_name for name in study.columns or protocol.columns))
         always = ALWAYS_SCORED_IN_CATALOGUE if any(in_catalogue.values()) else ALWAYS_SCORED
         metrics = _scored([*always, *columns], components)
 
         replaced_rules = {
-            ("metric", each.name) for each in (selector, *metrics) if components.metrics.is_replaced(each.name)
+            ("metric", each.name) for each in (tuning_metric, *metrics) if components.metrics.is_replaced(each.name)
         }
         if components.protocols.is_replaced(protocol.name):
             replaced_rules.add(("protocol", protocol.name))
         if dataset_is_replaced:
             replaced_rules.add(("dataset", dataset.name))
-        replaced = replaced_rules.union(*(each.users_own.items() for each in entrants))
+        replaced = replaced_rules.union(*(each.users_own.items() for each in method_specs))
         identity = TableIdentity(
             rows=key_of(labelled.split_digest, "biased test") if labelled.biased_test else labelled.split_digest,
             protocol=protocol.name,
             protocol_version=protocol.version,
             base=protocol.base,
-            select_by=selector.full_name,
+            select_by=tuning_metric.full_name,
             conventions=protocol.conventions,
             split=common,
             validation=study.validation,
@@ -189,7 +191,9 @@ def tables_of(
             splits=study.splits,
             users_own=tuple(f"the {kind} {name}" for kind, name in sorted(replaced)),
         )
-        yield PlannedTable(identity, study, labelled, protocol, cells, columns, metrics, selector, bool(replaced_rules))
+        yield PlannedTable(
+            identity, study, labelled, protocol, cells, columns, metrics, tuning_metric, bool(replaced_rules)
+        )
 
 
 def _from_log_alone(study: Study, dataset: Dataset) -> Study:
@@ -215,15 +219,15 @@ def _has_lists_to_rank(dataset: Dataset) -> bool:
 
 
 def _can_run(method: type[Method], study: Study, protocol: Protocol, dataset: Dataset) -> bool:
-    has_sample = dataset.has_random_rows and not study.spends_no_budget
+    has_sample = dataset.has_random_rows and not study.tests_on_all_random_rows
     return protocol.base in method.protocols and (has_sample or not method.needs_sample)
 
 
-def _has_what_was_asked(study: Study, entrants: list[Entrant], everyone: list[Entrant]) -> bool:
+def _has_what_was_asked(study: Study, method_specs: list[MethodSpec], everyone: list[MethodSpec]) -> bool:
     """Every table has the references, so they alone make one only where the study names nothing but them."""
     asked = [each for each in everyone if each.role not in IN_EVERY_TABLE]
     asked = asked or [each for each in everyone if each.name in study.methods]
-    return any(each in entrants for each in asked)
+    return any(each in method_specs for each in asked)
 
 
 def _scored(names: list[str], components: Components) -> list[Metric]:
@@ -232,12 +236,14 @@ def _scored(names: list[str], components: Components) -> list[Metric]:
     return [components.metric(name) for name in dict.fromkeys(names)]
 
 
-def _cells(entrant: Entrant, settings: Settings, values: dict[str, Any], *, has_sample: bool) -> list[PlannedCell]:
-    method, dataset = entrant.setup.method, settings.dataset
+def _cells(
+    method_spec: MethodSpec, settings: Settings, values: dict[str, Any], *, has_sample: bool
+) -> list[PlannedCell]:
+    method, dataset = method_spec.setup.method, settings.dataset
     # Where the log validates, no other method gets more than half of the budget.
     takes_it_all = method.validates_itself and settings.study.validation == ("unbiased",)
     spec = settings.split_spec(values, with_sample=has_sample or (method.needs_sample and not takes_it_all))
     data = settings.protocol.feedback, dataset.standard_range or dataset.label_range, settings.log_size(spec)
-    alone = entrant.backbone_alone
-    placed = replace(entrant, setup=entrant.setup.on_data(*data), backbone_alone=alone and alone.on_data(*data))
-    return [PlannedCell(placed, spec, values, swept) for swept in entrant.sweeps or [{}]]
+    alone = method_spec.backbone_alone
+    placed = replace(method_spec, setup=method_spec.setup.on_data(*data), backbone_alone=alone and alone.on_data(*data))
+    return [PlannedCell(placed, spec, values, swept) for swept in method_spec.sweeps or [{}]]

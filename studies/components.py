@@ -75,7 +75,7 @@ class Components:
     def metric(self, name: str) -> Metric:
         return metric_named(name, self.metrics)
 
-    def selector(self, name: str) -> Metric:
+    def tuning_metric(self, name: str) -> Metric:
         metric = self.metric(name)
         if isinstance(metric, Probe) or not metric.direction:
             raise InputError(
@@ -99,7 +99,7 @@ class Components:
             if derived.base not in PROTOCOLS:
                 raise unknown("base", derived.base, PROTOCOLS)
             protocol = PROTOCOLS[derived.base].derive(derived)
-            self.selector(protocol.select_by)
+            self.tuning_metric(protocol.select_by)
         except InputError as error:
             raise InputError(f"{where}, protocol {derived.name}: {error}") from None
         self.protocols.add(protocol.name, protocol)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mnar.datasets.checks import many_strangers
+from mnar.datasets.checks import share_of_new_ids_that_warns
 from mnar.studies.cells import PlannedTable
 from mnar.studies.splitters.split import MOST_TESTED_PAIRS, Split
-from mnar.studies.weights import effective, tail_index
+from mnar.studies.weights import effective_sample_size, tail_index
 
 FEWEST_EFFECTIVE_VALIDATION_ROWS = 10
 
@@ -45,11 +45,13 @@ class SplitCounts:
             users=users,
             ranked_users=ranked_users,
             effective_rows={
-                name: (len(each), effective(each), tail_index(each))
+                name: (len(each), effective_sample_size(each), tail_index(each))
                 for name, each in weights.items()
                 if each is not None
             },
-            effective_validation_rows=None if split.selection.weights is None else effective(split.selection.weights),
+            effective_validation_rows=None
+            if split.validation.weights is None
+            else effective_sample_size(split.validation.weights),
         )
 
 
@@ -99,7 +101,7 @@ class HeldOutRows:
         """Each sentence, and whether they are many. A test file's are counted with its dataset."""
         if not self.table.dataset.is_log_alone:
             return
-        many = many_strangers(clicks_only=self.table.protocol.feedback.clicks_only)
+        many = share_of_new_ids_that_warns(clicks_only=self.table.protocol.feedback.clicks_only)
         dataset = self.table.dataset
         sides = ("a user", "users", dataset.user_features), ("an item", "items", dataset.item_features)
         for role, plural, features in sides:

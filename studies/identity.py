@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from mnar.studies.metrics.predicted import Conventions
-from mnar.studies.pruning import Bar
+from mnar.studies.pruning import Pruner
 from mnar.studies.splitters.split import SplitSpec
 
 
@@ -48,7 +48,7 @@ class FitIdentity(_Keyed):
     final: bool  # otherwise it is a trial of a search, and never meets a test row
     code: tuple[str, ...]  # a digest of each piece that trains it, with that piece's libraries and data files
     device_type: str
-    bar: Bar | None = None  # a trial that falls short of it is stopped
+    bar: Pruner | None = None  # a trial that falls short of it is stopped
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ Role = Literal["method", "papers-baseline", "baseline", "strong-baseline", "refe
 
 
 @dataclass(frozen=True)
-class Entrant:
+class MethodSpec:
     name: str  # the method's, or the one that the suite gives an extra row
     setup: MethodSetup
     sweeps: list[dict[str, object]]  # each has one parameter, to set after tuning
@@ -34,7 +34,7 @@ class Entrant:
             return ""
         return PROPENSITY_KINDS.get(self.setup.start["propensity"], "from the log")
 
-    def informed_among(self, others: Iterable["Entrant"]) -> str:
+    def informed_among(self, others: Iterable["MethodSpec"]) -> str:
         """The row that has the true propensities, and this method or the one that it derives from."""
         informed = {each.setup.method: each.name for each in others if each.propensities == "true"}
         found = (informed[base] for base in self.setup.method.__mro__ if base in informed)
@@ -68,7 +68,7 @@ def methods_of(study: Study, components: Components, where: str) -> dict[str, ty
     return methods
 
 
-def entrants_of(study: Study, components: Components, where: str, dataset_name: str = "") -> list[Entrant]:
+def method_specs_of(study: Study, components: Components, where: str, dataset_name: str = "") -> list[MethodSpec]:
     """Whatever the study names or sets wrongly is an error here, which needs no data."""
     backbones = [components.backbones.named(name) for name in study.backbones]
     space = shared_space(study, components, dataset_name)
@@ -78,7 +78,7 @@ def entrants_of(study: Study, components: Components, where: str, dataset_name: 
         backbone: _setup(Naive, backbone, components).narrowed(_for(space, backbone.name), where_space)
         for backbone in components.backbones.values()
     }
-    entrants = []
+    method_specs = []
     for name, method in methods_of(study, components, where).items():
         own = _flattened(study.extra_rows.get(name, {}), components)
         is_extra = own.pop("method", None) is not None
@@ -91,7 +91,7 @@ def entrants_of(study: Study, components: Components, where: str, dataset_name: 
             setup = setup.narrowed(own_here, f"{where}, variants, {name}")
             first = alone[its_backbone] if its_backbone and study.starts_from_backbone else None
             has_use_for_it = first and set(first.space) & set(setup.space)
-            entrant = Entrant(
+            method_spec = MethodSpec(
                 name=name,
                 setup=setup,
                 sweeps=_sweeps(setup, sweep, f"{where}, sweep"),
@@ -100,27 +100,27 @@ def entrants_of(study: Study, components: Components, where: str, dataset_name: 
                 ablation_of=vars(method).get("ablation_of") or (method.name if is_extra else ""),
                 users_own=_users_own(name, setup, components, is_extra=is_extra),
             )
-            entrants.append(entrant)
-    known = {parameter for entrant in entrants for parameter in entrant.setup.start}
+            method_specs.append(method_spec)
+    known = {parameter for method_spec in method_specs for parameter in method_spec.setup.start}
     for parameter in sweep:
         if parameter not in known:
             raise InputError(f"{where}, sweep: {unknown('parameter', parameter, known)}")
-    return entrants
+    return method_specs
 
 
-def on_feature_backbone(study: Study, components: Components, where: str, dataset_name: str) -> list[Entrant]:
+def on_feature_backbone(study: Study, components: Components, where: str, dataset_name: str) -> list[MethodSpec]:
     """Return the extra row of `naive` on the study's `feature_backbone`. It uses features even with a log alone."""
     if study.feature_backbone in ("", *study.backbones):
         return []
     on_it = study.model_copy(update={"backbones": (study.feature_backbone,)})
-    entrants = entrants_of(on_it, components, where, dataset_name)
-    return [replace(entrant, role="method") for entrant in entrants if entrant.name == Naive.name]
+    method_specs = method_specs_of(on_it, components, where, dataset_name)
+    return [replace(method_spec, role="method") for method_spec in method_specs if method_spec.name == Naive.name]
 
 
-def with_and_without_features(entrants: list[Entrant], study: Study) -> list[Entrant]:
+def with_and_without_features(method_specs: list[MethodSpec], study: Study) -> list[MethodSpec]:
     """On data with features: a method that can do without them gets a second row, which shows what they add."""
-    rows, taken = [], {each.name for each in entrants}
-    for each in entrants:
+    rows, taken = [], {each.name for each in method_specs}
+    for each in method_specs:
         rows.append(each)
         is_optional = each.setup.method.uses_features and not each.setup.needs_features
         if is_optional and each.name not in study.extra_rows and (name := each.name + _WITHOUT_FEATURES) not in taken:

@@ -11,21 +11,21 @@ _OPTIMISM = 2  # what a trial may yet gain, in units of its gain over the latter
 
 
 @dataclass(frozen=True)
-class Bar:
+class Pruner:
     """What a search's earlier batches have reached. Its own batch has no say, so the workers' timing has none."""
 
     median: tuple[float, ...]  # of the trials' best scores so far, at each check
     best: float
 
     @staticmethod
-    def of(curves: Sequence[Sequence[float]]) -> "Bar | None":
+    def of(curves: Sequence[Sequence[float]]) -> "Pruner | None":
         if not (curves := [curve for curve in curves if curve]):
             return None
         checks = max(map(len, curves))
         so_far = np.array([np.pad(np.maximum.accumulate(curve), (0, checks - len(curve)), "edge") for curve in curves])
-        return Bar(tuple(np.median(so_far, axis=0).tolist()), float(so_far.max()))
+        return Pruner(tuple(np.median(so_far, axis=0).tolist()), float(so_far.max()))
 
-    def rules_out(self, curve: Sequence[float]) -> bool:
+    def should_prune(self, curve: Sequence[float]) -> bool:
         """It trails the median trial, and gains too slowly to reach the best."""
         if len(curve) < _FEWEST_CHECKS:
             return False

@@ -14,7 +14,7 @@ from mnar.studies.cells import PlannedTable
 from mnar.studies.identity import key_of
 from mnar.studies.metrics.predicted import Predicted
 from mnar.studies.splitters.split import Side, Split, make_split
-from mnar.studies.weights import effective
+from mnar.studies.weights import effective_sample_size
 
 BY_COUNTS = {"activity": "user", "popularity": "item"}
 MOST_CATEGORIES = 8  # of a column. The others are one slice
@@ -152,7 +152,7 @@ def _size(each: Slice, splits: list[Split], subset: str) -> SliceSize | None:
     for number, whole in enumerate(split.with_unseen[subset] for split in splits):
         part = whole.where(each.of_rows(number, whole.rows))
         users = len(np.unique(part.rows.users))
-        worth = users if part.weights is None or not users else min(users, effective(part.weights))
+        worth = users if part.weights is None or not users else min(users, effective_sample_size(part.weights))
         sizes.append((users, len(part.rows), worth))
     users_in, rows_in, worths = np.array(sizes, dtype=np.float64).T
     return SliceSize(round(users_in.mean()), round(rows_in.mean()), float(worths.min())) if rows_in.any() else None

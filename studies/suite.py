@@ -19,7 +19,7 @@ _LARGEST_COUNT = 10_000
 _USUAL_TRIALS = 20
 _FINAL_FITS = 5  # of a row, over all splits
 _GREATEST_STRENGTH = 4
-FEWEST_BUDGET_ROWS = 20
+FEWEST_VALIDATION_ROWS = 20
 RULES = ("fair", "papers")
 
 
@@ -77,7 +77,7 @@ class Study(TomlTable):
     log_alone: bool = False
     ranking: Annotated[str, among("value", ("test-items", "catalogue"))] = "test-items"
     log_shares: Annotated[Many[Share], Distinct] = ()
-    budgets: Annotated[Many[Annotated[int, Field(ge=FEWEST_BUDGET_ROWS)]], Distinct] = ()
+    budgets: Annotated[Many[Annotated[int, Field(ge=FEWEST_VALIDATION_ROWS)]], Distinct] = ()
     ratios: Annotated[Many[Annotated[Share, Field(lt=1)]], Distinct] = ()
     exposure: Annotated[str, among("value", EXPOSURE_RULES)] = "positive"
     strengths: Annotated[Many[Annotated[float, Field(ge=0, le=_GREATEST_STRENGTH)]], Distinct] = ()
@@ -124,7 +124,7 @@ class Study(TomlTable):
         return bool(self.ratios or self.strengths)
 
     @property
-    def spends_no_budget(self) -> bool:
+    def tests_on_all_random_rows(self) -> bool:
         return self.score_all or self.log_alone
 
     @property
@@ -185,7 +185,7 @@ def load_suite(name: str | Path) -> Suite:
 
 
 def _contradiction(study: Study) -> str:
-    if study.spends_no_budget and ("unbiased" in study.validation or study.draws_its_log):
+    if study.tests_on_all_random_rows and ("unbiased" in study.validation or study.draws_its_log):
         key = "score_all" if study.score_all else "log_alone"
         return (
             f"'{key}' leaves no random rows for validation, "

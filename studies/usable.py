@@ -35,8 +35,8 @@ def problem_of_log(dataset: Dataset, spec: SplitSpec, split: Split, rule: str) -
 
 def _problem_of_validation(dataset: Dataset, spec: SplitSpec, split: Split, rule: str) -> str:
     on_log = spec.training.validation != "unbiased"
-    source, rows = dataset.files[0 if on_log else 2 if dataset.validation else 1], split.selection.rows
-    if split.selection.unranked is not None:
+    source, rows = dataset.files[0 if on_log else 2 if dataset.validation else 1], split.validation.rows
+    if split.validation.unranked is not None:
         if len(rows) < _FEWEST_VALIDATION_POSITIVES:
             return (
                 f"{source} leaves {len(rows)} validation positives whose item is in the training log but whose "

@@ -7,7 +7,7 @@ from mnar.datasets.dataset import Floats
 _ENOUGH_AT_THE_TOP = 30  # rows near the largest weight, which show that the weights end there
 
 
-def effective(weights: Floats) -> float:
+def effective_sample_size(weights: Floats) -> float:
     """The number of equally weighted rows that would give as steady a mean (Kish, 1965)."""
     return float(1 / ((weights / weights.sum()) ** 2).sum())
 

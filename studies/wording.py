@@ -20,7 +20,8 @@ def protocol_in_words(table: PlannedTable) -> str:
     labels = table.protocol.in_words(f"{dataset.positive_above:g}", standard)
     return (
         f"{labels} {table.identity.split.splitter.in_words(table.dataset)} The best trial and checkpoint are chosen "
-        f"by {table.selector.full_title} on {_validation(table)}. {_ranking(table)}. Where items tie, the score is "
+        f"by {table.tuning_metric.full_title} on {_validation(table)}. {_ranking(table)}. "
+        "Where items tie, the score is "
         f"the mean over their possible orders.{start} "
         f"File names and the column 'variant' identify this table by the code {table.identity.variant}."
     )
@@ -38,9 +39,9 @@ def settings_of(table: PlannedTable) -> dict[str, str]:
 
 def title_of(cell: PlannedCell, study: Study) -> str:
     """A suite's extra row is its method, with what the suite changes."""
-    method = cell.entrant.setup.method
+    method = cell.method_spec.setup.method
     title: str = vars(method).get("title", "")
-    if cell.entrant.role == "papers-baseline":
+    if cell.method_spec.role == "papers-baseline":
         title = "Plain model, as in the papers"
     changes = study.extra_rows.get(cell.name)
     if changes is None:
@@ -74,7 +75,7 @@ def _validation(table: PlannedTable) -> str:
     of_log = split.splitter.log_validation_in_words()
     weighted = "the same rows, weighted" if "log" in table.study.validation else f"{of_log}, weighted"
     sources = {
-        "unbiased": split.splitter.budget_in_words(table.dataset),
+        "unbiased": split.splitter.validation_rows_in_words(table.dataset),
         "log": of_log,
         "weighted-log": f"{weighted} by inverse propensities",
     }

@@ -17,7 +17,7 @@ import pytest
 
 from mnar.bench.cli import main
 from mnar.bench.execution.pool import InlinePool
-from mnar.bench.fitting.train import Judge, Recipe, Validator
+from mnar.bench.fitting.train import Recipe, ValidationScorer, Validator
 from mnar.bench.planning.jobs import jobs_for
 from mnar.bench.planning.run_code import RunCode
 from mnar.bench.plugins.loading import LoadedCode
@@ -179,8 +179,10 @@ def spec_of(protocol, **changes):
 
 def task_on(dataset, method, protocol, seed=1, device="cpu", curve=None):
     split = make_split(dataset, spec_of(protocol, with_sample=method.needs_sample))
-    judge = Judge(split, BUILT_IN.metric(PROTOCOLS[protocol].select_by), Conventions())
-    return Recipe(method, None, {}, seed, protocol, True).task(Validator(judge, [] if curve is None else curve), device)
+    validation_scorer = ValidationScorer(split, BUILT_IN.metric(PROTOCOLS[protocol].select_by), Conventions())
+    return Recipe(method, None, {}, seed, protocol, True).task(
+        Validator(validation_scorer, [] if curve is None else curve), device
+    )
 
 
 def jobs_of(plan):

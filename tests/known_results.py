@@ -7,7 +7,7 @@ import numpy as np
 from mnar.bench.recording.dataset_summary import summarise
 from mnar.datasets.sources.simulator import simulate
 from mnar.reports.results import FitSummary, ResultCell, ResultTable, SplitRun, Staleness
-from mnar.reports.schema import MetricInfo, PublishedFigure
+from mnar.reports.schema import MetricInfo, PublishedScore
 from mnar.reports.score import ByUser, Score
 from mnar.studies import method_specs
 
@@ -37,6 +37,6 @@ def table(*cells, published=()):
     return ResultTable(
         study="s", title="S", dataset=summarise(simulate(9, 9, 30, 30).dataset), protocol="rating", variant="v",
         base_protocol="rating", wording="", columns=list(METRICS), trials=1, seeds=1, splits=3, ablation=False,
-        improvement="new", published=[PublishedFigure("", name, "mf", "ndcg@5", value) for name, value in published],
+        improvement="new", published=[PublishedScore("", name, "mf", "ndcg@5", value) for name, value in published],
         metrics=METRICS, cells=list(cells), not_run={}, comparable_with=("P",),
     )  # fmt: skip

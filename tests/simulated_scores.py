@@ -21,7 +21,7 @@ class Design:
     by_seed: float = 0.005
     spread: float = 1  # the last method's runs vary this many times as much as the first's
     splits_share_seeds: bool = False
-    borrowing: bool = True
+    reuse: bool = True
 
 
 DESIGNS = {
@@ -50,13 +50,13 @@ def scores(rng, design, gains):
     return values, (rng.random((splits, USERS)) < 0.9).astype(float)
 
 
-def compared(values, weights, borrowing=True, **options):
+def compared(values, weights, reuse=True, **options):
     """`values` is methods × splits × seeds × users, and `weights` splits × users."""
     splits = (
         [Sample.of(at, each[split][:, at], weights[split, at]) for each in values]
         for split, at in enumerate(map(np.flatnonzero, weights))
     )
-    return compare(splits, np.full(len(values), borrowing), **options)
+    return compare(splits, np.full(len(values), reuse), **options)
 
 
 def answers(rng, design, gains):
@@ -65,7 +65,7 @@ def answers(rng, design, gains):
     Then which rows are better or worse than the baseline, if that is the first row and if it is the last.
     """
     values, weights = scores(rng, design, gains)
-    found = compared(values, weights, design.borrowing, splits_share_seeds=design.splits_share_seeds)
+    found = compared(values, weights, design.reuse, splits_share_seeds=design.splits_share_seeds)
     against_baseline = [against_one(found.p, baseline) < LEVEL for baseline in (0, design.methods - 1)]
     return found.p < LEVEL, over_all_pairs(found.p) < LEVEL, *against_baseline
 

@@ -4,7 +4,7 @@ import numpy as np
 from simulated_scores import compared
 
 from mnar.reports.results import FEWEST_EFFECTIVE_ROWS, HEAVIEST_TAIL
-from mnar.studies.weights import effective, tail_index
+from mnar.studies.weights import effective_sample_size, tail_index
 
 SPLITS, ROWS_OF_A_USER = 5, 5
 WEIGHTS = {
@@ -28,7 +28,7 @@ def trial(rng, draw, rows, share, lean):
     values = np.divide(sums, of_users, out=np.zeros_like(sums), where=of_users > 0)
     found = compared(np.array([1 + values, 1 + 0 * values])[:, :, None], of_users)
     of_splits = [split[split > 0] for split in tested]
-    has_enough_rows = min(map(effective, of_splits)) >= FEWEST_EFFECTIVE_ROWS
+    has_enough_rows = min(map(effective_sample_size, of_splits)) >= FEWEST_EFFECTIVE_ROWS
     is_shown = has_enough_rows and np.mean(list(map(tail_index, of_splits))) <= HEAVIEST_TAIL
     return found.estimate[0, 1], found.half_width[0, 1], is_shown
 

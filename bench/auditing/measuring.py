@@ -29,7 +29,7 @@ from mnar.studies.metrics.ranking import Ndcg
 from mnar.studies.protocols.base import BINARY, IMPLICIT
 from mnar.studies.splitters.split import make_split
 from mnar.studies.splitters.subsets import for_few_users
-from mnar.studies.weights import effective
+from mnar.studies.weights import effective_sample_size
 
 _Z = 1.96
 _FEWEST_ROWS_OF_AN_ITEM, _FEWEST_ITEMS = 5, 10
@@ -168,7 +168,7 @@ def _weightings(dataset: Dataset, log: _Rows) -> list[Weighting]:
         p = estimate(task, estimator, floor=0)
         low, high = np.quantile(p, [0.05, 0.95])
         positive = float(np.average(log.is_positive, weights=1 / p))
-        found.append(Weighting(sources[estimator], (low, high), effective(1 / p), positive, p[shown]))
+        found.append(Weighting(sources[estimator], (low, high), effective_sample_size(1 / p), positive, p[shown]))
     return found
 
 

@@ -15,7 +15,7 @@ from mnar.bench.code.packing import files_of, running
 from mnar.bench.fitting.evaluate import Evaluation
 from mnar.bench.fitting.held_out import HeldOut
 from mnar.bench.fitting.predict import BadPredictions, checked
-from mnar.bench.fitting.train import Judge, Recipe, Validator, trained
+from mnar.bench.fitting.train import Recipe, ValidationScorer, Validator, trained
 from mnar.bench.plugins.loading import LoadedCode
 from mnar.datasets.dataset import Dataset, Floats, Indices, numbered_ids
 from mnar.datasets.sources.simulator import simulate
@@ -135,7 +135,11 @@ def _check_metric(metric: Metric, protocol: Protocol, _other_seed: bool) -> bool
 
 
 def _check_training(
-    protocol: Protocol, selector: Metric, method_type: type[Method], backbone: type[Backbone] | None, other_seed: bool
+    protocol: Protocol,
+    tuning_metric: Metric,
+    method_type: type[Method],
+    backbone: type[Backbone] | None,
+    other_seed: bool,
 ) -> bool:
     params: dict[str, Any] = {}
     if backbone and issubclass(method_type, GradientMethod):
@@ -147,7 +151,7 @@ def _check_training(
     def predictions(seed: int) -> Floats:
         split, untouched = (make_split(_dataset(), spec) for _ in range(2))
         recipe = Recipe(method_type, backbone, params, seed, protocol.base, with_features)
-        validator = Validator(Judge(split, selector, protocol.conventions))
+        validator = Validator(ValidationScorer(split, tuning_metric, protocol.conventions))
         with trained(recipe, validator, "cpu", global_seed=next(global_seeds)) as (method, _):
             return _sound_predictions(method, split, untouched, clicks_only=protocol.feedback.clicks_only)
 
@@ -184,6 +188,6 @@ def _sound_predictions(method: Method, split: Split, untouched: Split, *, clicks
 
 
 def _arrays(split: Split) -> Iterator[Indices | Floats]:
-    for rows in (split.log, split.sample, split.budget, split.test):
+    for rows in (split.log, split.sample, split.all_validation_rows, split.test):
         if rows is not None:
             yield from (rows.users, rows.items, rows.labels)

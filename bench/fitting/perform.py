@@ -22,7 +22,7 @@ from mnar.bench.fitting.held_out import HeldOut
 from mnar.bench.fitting.predict import BadPredictions, in_own_unit, predict_test_rows
 from mnar.bench.fitting.request import FitCode
 from mnar.bench.fitting.result import MOST_STORED_PREDICTIONS, FitOutput, FitResult, Scores, failure
-from mnar.bench.fitting.train import Hopeless, Judge, Recipe, Validator, globally_seeded, trained
+from mnar.bench.fitting.train import Recipe, TrialPruned, ValidationScorer, Validator, globally_seeded, trained
 from mnar.datasets.dataset import Dataset
 from mnar.methods import Method, Task
 from mnar.studies.identity import FitIdentity
@@ -98,18 +98,21 @@ def _fit(fit: FitIdentity, code: FitCode, dataset: Dataset, device: str) -> FitO
             backbone = code.backbone.load() if code.backbone else None
             given = fit.params, fit.seed, fit.problem.protocol, bool(fit.problem.features)
             recipe = Recipe(code.method.load(), backbone, *given)
-            judge, started = Judge(split, code.selector.metric(), fit.problem.conventions), time.perf_counter()
-            with trained(recipe, Validator(judge, result.curve, fit.bar), device) as (method, task):
+            validation_scorer, started = (
+                ValidationScorer(split, code.tuning_metric.metric(), fit.problem.conventions),
+                time.perf_counter(),
+            )
+            with trained(recipe, Validator(validation_scorer, result.curve, fit.bar), device) as (method, task):
                 result = replace(result, seconds=time.perf_counter() - started)
                 if not method.validates_itself:
-                    result = replace(result, score=judge.score(method.predict))
+                    result = replace(result, score=validation_scorer.score(method.predict))
                 if not fit.final:
                     return FitOutput(result)
                 result = replace(result, terms=task.curves, worth=task.worth)
                 predictions = predict_test_rows(method.predict, split)
                 evaluation = Evaluation(HeldOut.of(split, dataset), predictions)
                 scores = _scores_of_model(method, task, code, split, evaluation)
-    except Hopeless:
+    except TrialPruned:
         seconds = time.perf_counter() - started
         return FitOutput(replace(result, status="stopped", score=max(result.curve), seconds=seconds))
     except BadPredictions as error:

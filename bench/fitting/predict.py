@@ -13,7 +13,7 @@ from mnar.datasets.errors import InputError
 from mnar.methods import Method
 from mnar.methods.method import Predictor, in_rows
 from mnar.studies.metrics.base import Metric
-from mnar.studies.metrics.discount import AmongRivals
+from mnar.studies.metrics.discount import AmongSampledItems
 from mnar.studies.metrics.predicted import Conventions, Predicted
 from mnar.studies.splitters.split import Split
 from mnar.studies.splitters.subsets import Subset
@@ -60,8 +60,8 @@ def rows_for(metric: Metric, predict: Predictor, split: Split, subset: Subset, c
     """A subset's rows, in a form that this metric can read."""
     if not can_score(metric, subset):
         raise InputError(f"{metric.full_name} cannot weight these rows by their propensities.")
-    if metric.reads_rivals:
-        return _among_rivals(predict, split, conventions)
+    if metric.reads_sampled_items:
+        return _among_sampled_items(predict, split, conventions)
     if subset.unranked is None or metric.reads_places:
         return replace(_answer(predict, split, subset, conventions), weights=subset.weights)
     require_listable(metric, split, subset)
@@ -118,24 +118,24 @@ def _above_and_tied(scores: Floats, own: Floats) -> Indices:
     return np.column_stack([len(scores) - not_above, not_above - scores.searchsorted(own)])
 
 
-def _among_rivals(predict: Predictor, split: Split, conventions: Conventions) -> AmongRivals:
+def _among_sampled_items(predict: Predictor, split: Split, conventions: Conventions) -> AmongSampledItems:
     """The validation rows."""
-    rivals = split.rivals
-    rows = _answer(predict, split, Subset(rivals.subset.rows), conventions)
+    sampled = split.sampled_items
+    rows = _answer(predict, split, Subset(sampled.subset.rows), conventions)
     method = _owner(predict)
-    grid = (method._predict_grid if method else partial(in_rows, predict))(rivals.users, rivals.items)
-    scores = split.scale.to_own(_sound(np.asarray(grid, dtype=np.float64), rivals.is_logged.shape))
-    scores = np.where(rivals.is_logged, np.inf, scores)
-    by_rival, halves = np.ascontiguousarray(scores.T), np.zeros(len(rows), np.uint8)  # twice the rivals fit a byte
+    grid = (method._predict_grid if method else partial(in_rows, predict))(sampled.users, sampled.items)
+    scores = split.scale.to_own(_sound(np.asarray(grid, dtype=np.float64), sampled.is_logged.shape))
+    scores = np.where(sampled.is_logged, np.inf, scores)
+    by_item, halves = np.ascontiguousarray(scores.T), np.zeros(len(rows), np.uint8)  # twice the rivals fit a byte
     at_once = max(_COMPARED_AT_ONCE // len(rows), 1)
-    for first in range(0, len(by_rival), at_once):
-        theirs = by_rival[first : first + at_once].take(rivals.user_of_row, axis=1, mode="clip")
+    for first in range(0, len(by_item), at_once):
+        theirs = by_item[first : first + at_once].take(sampled.user_of_row, axis=1, mode="clip")
         for compare in (np.less, np.less_equal):
             halves += compare(theirs, rows.predictions).view(np.uint8).sum(0, dtype=np.uint8)
-    outranked = np.divide(halves, 2 * rivals.counts, out=np.full(len(rows), 0.5), where=rivals.counts > 0)
+    outranked = np.divide(halves, 2 * sampled.counts, out=np.full(len(rows), 0.5), where=sampled.counts > 0)
     given = {each.name: getattr(rows, each.name) for each in fields(rows)}
-    given["weights"] = rivals.subset.weights
-    return AmongRivals(**given, outranked=outranked, list_length=rivals.list_length)
+    given["weights"] = sampled.subset.weights
+    return AmongSampledItems(**given, outranked=outranked, list_length=sampled.list_length)
 
 
 def _listed(predict: Predictor, split: Split, subset: Subset, depth: int) -> tuple[Interactions, Floats]:

@@ -39,17 +39,19 @@ class FitCode:
 
     method: PackedClass[Method]
     backbone: PackedClass[Backbone] | None
-    selector: Scorer
+    tuning_metric: Scorer
     scorers: tuple[Scorer, ...]
     rests_on: tuple[CodeRecord, ...]  # in training. So a change to scoring trains nothing again
 
     @cached_property
     def key(self) -> str:
-        return key_of([each.digest for each in self.rests_on], self.selector.key, [each.key for each in self.scorers])
+        return key_of(
+            [each.digest for each in self.rests_on], self.tuning_metric.key, [each.key for each in self.scorers]
+        )
 
     @property
     def training_classes(self) -> list[PackedClass[Any]]:
-        return [each for each in (self.method, self.backbone, self.selector.packed) if each]
+        return [each for each in (self.method, self.backbone, self.tuning_metric.packed) if each]
 
     @property
     def classes(self) -> list[PackedClass[Any]]:

@@ -17,12 +17,12 @@ from mnar.methods.method import Predictor
 from mnar.methods.undeclared import UndeclaredFeatures
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.predicted import Conventions
-from mnar.studies.pruning import Bar
+from mnar.studies.pruning import Pruner
 from mnar.studies.splitters.split import Side, Split
 
 
 @dataclass(frozen=True)
-class Judge:
+class ValidationScorer:
     """A split with the metric that selects on it."""
 
     split: Split
@@ -31,13 +31,13 @@ class Judge:
 
     def score(self, predict: Predictor) -> float:
         """On the validation rows, higher being better."""
-        value = self.metric.value(rows_for(self.metric, predict, self.split, self.split.selection, self.conventions))
+        value = self.metric.value(rows_for(self.metric, predict, self.split, self.split.validation, self.conventions))
         if not np.isfinite(value):
             raise BadPredictions(f"{self.metric.full_name} is undefined on the validation rows")
         return self.metric.direction * float(value)
 
 
-class Hopeless(BaseException):
+class TrialPruned(BaseException):
     """Ends a trial from inside its method, whose own `except Exception` must not hold it up."""
 
 
@@ -45,16 +45,16 @@ class Hopeless(BaseException):
 class Validator:
     """A task's `validate`. It keeps the scores that it gives."""
 
-    judge: Judge | None
+    validation_scorer: ValidationScorer | None
     curve: list[float] = field(default_factory=list)
-    bar: Bar | None = None
+    pruner: Pruner | None = None
 
     def __call__(self, predict: Predictor) -> float:
-        if self.judge is None:
+        if self.validation_scorer is None:
             raise InputError("A saved model, or a method that sets validates_itself, has no validation rows.")
-        self.curve.append(self.judge.score(predict))
-        if self.bar and self.bar.rules_out(self.curve):
-            raise Hopeless
+        self.curve.append(self.validation_scorer.score(predict))
+        if self.pruner and self.pruner.should_prune(self.curve):
+            raise TrialPruned
         return self.curve[-1]
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -78,11 +78,15 @@ class Recipe:
         return self.method(**{name: value for name, value in self.params.items() if "." not in name})
 
     def task(self, validator: Validator, device: str) -> Task:
-        assert validator.judge
-        split = validator.judge.split
+        assert validator.validation_scorer
+        split = validator.validation_scorer.split
         of_backbone = {name.partition(".")[2]: value for name, value in self.params.items() if "." in name}
         users, items = self._as_given(split.user_side), self._as_given(split.item_side)
-        sample = (split.budget if self.method.validates_itself else split.sample) if self.method.needs_sample else None
+        sample = (
+            (split.all_validation_rows if self.method.validates_itself else split.sample)
+            if self.method.needs_sample
+            else None
+        )
         sample = sample and split.scale.standardised(sample)
         labels = np.append(split.scale.standard, sample.labels if sample else ())  # a sample may reach beyond the log
         return Task(

@@ -13,7 +13,7 @@ from mnar.bench.code.faults import explain
 from mnar.bench.code.packing import PackedClass, files_of, watched
 from mnar.bench.fitting.evaluate import listed_users, score_by_asking
 from mnar.bench.fitting.predict import BadPredictions, predicted, require_listable, rows_for
-from mnar.bench.fitting.train import Judge, Recipe, Validator, globally_seeded
+from mnar.bench.fitting.train import Recipe, ValidationScorer, Validator, globally_seeded
 from mnar.bench.plugins.loading import LoadedCode
 from mnar.datasets.checks import examine
 from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions
@@ -55,13 +55,13 @@ class LeftOut:
 
     def unfit(self, table: PlannedTable, cell: PlannedCell, error: InputError) -> None:
         """Nothing that was asked for by name is left out, and no fault of a plugin or a backbone is passed over."""
-        study, method = table.study, cell.entrant.setup.method
+        study, method = table.study, cell.method_spec.setup.method
         is_named = cell.name in study.extra_rows or (method.name in study.methods and not study.where_possible)
         is_plugin = method.name in self.components.methods.from_plugins
         if is_plugin:
             may_go = method.needs_features and not table.dataset.has_features
         else:
-            may_go = method.needs_features or not cell.entrant.setup.backbone
+            may_go = method.needs_features or not cell.method_spec.setup.backbone
         if is_named or method.name == study.baseline or not may_go:
             raise error
         table.cells.remove(cell)
@@ -95,10 +95,10 @@ def check_tables(tables: list[PlannedTable], loaded: LoadedCode) -> Checked:
     for (dataset, spec), cells_by_table in users.items():
         split = make_split(dataset, spec)
         for table, cells in cells_by_table.items():
-            judge = Judge(split, table.selector, table.protocol.conventions)
+            validation_scorer = ValidationScorer(split, table.tuning_metric, table.protocol.conventions)
             try:
                 require_usable(dataset, table.protocol, spec, split)
-                _check_selector(table, judge, loaded)
+                _check_tuning_metric(table, validation_scorer, loaded)
             except InputError as error:
                 left_out.short_of_rows(table, spec, cells, error)
                 continue
@@ -106,7 +106,7 @@ def check_tables(tables: list[PlannedTable], loaded: LoadedCode) -> Checked:
                 counts[table][spec.number] = SplitCounts.of(split)
             if spec.number == 0:
                 warnings += _check_metrics(table, split, loaded)
-                _check_methods(table, cells, judge, loaded, left_out)
+                _check_methods(table, cells, validation_scorer, loaded, left_out)
             blind[table] = [each for each in blind[table] if _is_blind(each, table, split, loaded)]
     for table, metrics in blind.items():
         if titles := [each.full_title for each in metrics if each.full_name in table.columns]:
@@ -134,20 +134,20 @@ def _is_blind(metric: Metric, table: PlannedTable, split: Split, loaded: LoadedC
     return False
 
 
-def _check_selector(table: PlannedTable, judge: Judge, loaded: LoadedCode) -> None:
+def _check_tuning_metric(table: PlannedTable, validation_scorer: ValidationScorer, loaded: LoadedCode) -> None:
     what = f"{table.dataset.name}, {table.protocol.name} protocol: the best trial cannot be chosen"
-    with _refusing(what, [loaded.packed(type(table.selector))]):
-        split = _for_a_first_look(judge.split, table.selector, [judge.split.selection])
-        replace(judge, split=split).score(lambda users, _: guess(split, users))
-        if is_blind(table.selector, split, split.selection, judge.conventions):
-            raise InputError(f"all predictions get the same {table.selector.full_name} on the validation rows.")
+    with _refusing(what, [loaded.packed(type(table.tuning_metric))]):
+        split = _for_a_first_look(validation_scorer.split, table.tuning_metric, [validation_scorer.split.validation])
+        replace(validation_scorer, split=split).score(lambda users, _: guess(split, users))
+        if is_blind(table.tuning_metric, split, split.validation, validation_scorer.conventions):
+            raise InputError(f"all predictions get the same {table.tuning_metric.full_name} on the validation rows.")
 
 
 def _check_metrics(table: PlannedTable, split: Split, loaded: LoadedCode) -> list[str]:
     name, warnings = table.dataset.name, []
     for metric in table.metrics:
         with _refusing(f"{metric.full_name} cannot score {name}", [loaded.packed(type(metric))]):
-            if metric.reads_rivals:
+            if metric.reads_sampled_items:
                 raise InputError("it is only a tuning metric, for a protocol's select_by. Show ndcg@K instead.")
             if isinstance(metric, TrueMse) and split.truth is None:
                 raise InputError("it needs a study with 'strengths', whose logs have known propensities.")
@@ -172,25 +172,31 @@ def _for_a_first_look(split: Split, metric: Metric, read: Iterable[Subset]) -> S
         if subset.unranked is not None and not metric.reads_places:
             require_listable(metric, split, subset)
     subsets = {name: for_first_users(subset, split) for name, subset in split.subsets.items()}
-    return replace(split, subsets=subsets, selection=for_first_users(split.selection, split))
+    return replace(split, subsets=subsets, validation=for_first_users(split.validation, split))
 
 
 def _check_methods(
-    table: PlannedTable, cells: list[PlannedCell], judge: Judge, loaded: LoadedCode, left_out: LeftOut
+    table: PlannedTable,
+    cells: list[PlannedCell],
+    validation_scorer: ValidationScorer,
+    loaded: LoadedCode,
+    left_out: LeftOut,
 ) -> None:
-    metrics = loaded.all_packed(*map(type, (table.selector, *table.metrics)))
+    metrics = loaded.all_packed(*map(type, (table.tuning_metric, *table.metrics)))
     for cell in cells:
         _require_distinct_helpers(
-            [*loaded.all_packed(cell.entrant.setup.method, cell.entrant.setup.backbone), *metrics]
+            [*loaded.all_packed(cell.method_spec.setup.method, cell.method_spec.setup.backbone), *metrics]
         )
         try:
-            _check_method(table, cell, judge, loaded)
+            _check_method(table, cell, validation_scorer, loaded)
         except InputError as error:
             left_out.unfit(table, cell, error)
 
 
-def _check_method(table: PlannedTable, cell: PlannedCell, judge: Judge, loaded: LoadedCode) -> None:
-    setup, what = cell.entrant.setup, f"{cell.name} cannot train on {table.dataset.name}"
+def _check_method(
+    table: PlannedTable, cell: PlannedCell, validation_scorer: ValidationScorer, loaded: LoadedCode
+) -> None:
+    setup, what = cell.method_spec.setup, f"{cell.name} cannot train on {table.dataset.name}"
     if setup.needs_features and not table.dataset.has_features:
         who = "the method" if setup.method.needs_features else f"the backbone {cell.backbone}"
         raise InputError(f"{what}: {who} needs features. Give them with --user-features and --item-features.")
@@ -202,7 +208,7 @@ def _check_method(table: PlannedTable, cell: PlannedCell, judge: Judge, loaded: 
                 method = recipe.build()
             except Exception:  # a choice that cannot be built is a failed trial, and the search goes on
                 continue
-            task = recipe.task(Validator(judge), "cpu")
+            task = recipe.task(Validator(validation_scorer), "cpu")
             method.check_task(task)
         if params is setup.start and setup.backbone and loaded.components.backbones.is_users(cell.backbone):
             with _refusing(f"The backbone {cell.backbone} cannot be built", [loaded.packed(setup.backbone)]):
@@ -244,7 +250,7 @@ def _refusing(what: str, classes: list[PackedClass[Any]]) -> Iterator[None]:
 
 def is_blind(metric: Metric, split: Split, subset: Subset, conventions: Conventions) -> bool:
     """Whether it gives one value to the labels themselves, to their reverse and to a guess."""
-    if subset.unranked is not None or metric.reads_rivals:
+    if subset.unranked is not None or metric.reads_sampled_items:
         return _are_equal(_values_by_asking(metric, split, for_first_users(subset, split), conventions))
     rows = subset.rows
     first_users = rows.where(rows.users <= rows.users[:_FIRST_LOOK][-1])

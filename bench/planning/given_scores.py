@@ -117,7 +117,7 @@ def pairs_to_score(tables: list[PlannedTable], splits: Collection[int] = ()) -> 
         for table in tables
         for cell in table.cells
         for number in range(table.study.splits)
-        if not cell.entrant.setup.method.needs_sample and (number in splits or not splits)
+        if not cell.method_spec.setup.method.needs_sample and (number in splits or not splits)
     }
     pairs = NO_ROWS
     for dataset, spec in specs:
@@ -155,7 +155,7 @@ def _look_like_labels(scores: Floats, low: float, high: float) -> bool:
 
 
 def _given(cell: PlannedCell) -> type[GivenScores] | None:
-    method = cell.entrant.setup.method
+    method = cell.method_spec.setup.method
     return method if issubclass(method, GivenScores) else None
 
 

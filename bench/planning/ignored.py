@@ -60,7 +60,7 @@ def _in_protocols(suite: Suite, options: Options, tables: list[PlannedTable]) ->
         if protocol.feedback.binary_labels and protocol.conventions.gain != Conventions.gain:
             yield f"Protocol {protocol.name}: 'gain' is ignored, since every gain is the same on labels of 0 and 1."
         own_budget = protocol.budget != PROTOCOLS[protocol.base].budget
-        if own_budget and table.study.spends_no_budget:
+        if own_budget and table.study.tests_on_all_random_rows:
             key = "score_all" if table.study.score_all else "log_alone"
             yield f"Protocol {protocol.name}: 'budget' is ignored in {table.study.name}, which sets '{key}'."
         elif own_budget and ((is_drawn := table.study.draws_its_log) or table.dataset.validation):
@@ -135,7 +135,7 @@ def _in_flags(options: Options, tables: list[PlannedTable]) -> Iterator[str]:
 
 def _in_plugins(tables: list[PlannedTable], components: Components) -> Iterator[str]:
     backbones = {cell.backbone for table in tables for cell in table.cells}
-    metrics = {metric.name for table in tables for metric in (table.selector, *table.metrics)}
+    metrics = {metric.name for table in tables for metric in (table.tuning_metric, *table.metrics)}
     protocols = {table.protocol.name for table in tables}
     for registry, used, flag in (
         (components.backbones, backbones, "--backbones"),

@@ -14,7 +14,7 @@ from mnar.datasets.dataset import Dataset
 from mnar.studies.cells import PlannedCell, PlannedTable
 from mnar.studies.identity import FitIdentity, JobIdentity, Problem, SearchIdentity
 from mnar.studies.parameters import MethodSetup
-from mnar.studies.pruning import Bar
+from mnar.studies.pruning import Pruner
 from mnar.studies.splitters.split import SplitSpec
 
 # Yields batches of fits, and is sent their results: None for a trial that never ran, since another was cut short.
@@ -134,7 +134,7 @@ class Job:
                 return
 
     def _try(self, batch: list[dict[str, Any]]) -> Steps:
-        bar = Bar.of([result.curve for _, result in self._tried if result.score is not None])
+        bar = Pruner.of([result.curve for _, result in self._tried if result.score is not None])
         requests = [
             self._request(self.setup.with_steps(params), seed, final=False, bar=bar)
             for seed, params in enumerate(batch, tuning_seed(self.split, len(self._tried)))
@@ -160,7 +160,7 @@ class Job:
     def _finals(self, params: dict[str, Any], seeds: int) -> list[FitRequest]:
         return [self._request(params, final_seed(self.split, number), final=True) for number in range(1, seeds + 1)]
 
-    def _request(self, params: dict[str, Any], seed: int, *, final: bool, bar: Bar | None = None) -> FitRequest:
+    def _request(self, params: dict[str, Any], seed: int, *, final: bool, bar: Pruner | None = None) -> FitRequest:
         fit = replace(self.identity.first_fit, params=params, seed=seed, final=final, bar=bar)
         return FitRequest(fit, self.code, self.dataset)
 
@@ -201,12 +201,12 @@ def jobs_for(tables: list[PlannedTable], code: RunCode, device_type: Callable[[P
 
     for table in tables:
         for split, cell in itertools.product(range(table.study.splits), table.cells):
-            problem, alone = table.problem(cell, split), cell.entrant.backbone_alone
+            problem, alone = table.problem(cell, split), cell.method_spec.backbone_alone
             earlier = None
             if alone:
                 of_backbone = table.backbone_problem(cell, alone, split)
                 earlier = job_for(table, alone, of_backbone, table.study.backbone_trials, None)
-            job_for(table, cell.entrant.setup, problem, table.study.trials, earlier).cells.append((table, cell))
+            job_for(table, cell.method_spec.setup, problem, table.study.trials, earlier).cells.append((table, cell))
     for job in jobs.values():  # a final fit is scored for all the tables that it stands in
         if job.cells:
             job.code = code.for_fits(job.setup, [table for table, _ in job.cells])

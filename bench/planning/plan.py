@@ -22,7 +22,7 @@ from mnar.reports.schema import MissingDataset
 from mnar.studies.cells import PlannedTable, tables_of
 from mnar.studies.components import Components
 from mnar.studies.held_out_rows import HeldOutRows
-from mnar.studies.method_specs import entrants_of
+from mnar.studies.method_specs import method_specs_of
 from mnar.studies.protocols.base import BINARY
 from mnar.studies.slices import Slices, slices_of
 from mnar.studies.suite import Study, Suite, load_suite
@@ -220,7 +220,7 @@ def _under_protocol(suite: Suite, name: str | None, components: Components) -> l
 
 def _check(study: Study, options: Options, components: Components, where: str) -> None:
     for dataset_name in ("", *study.space_on):
-        entrants_of(study, components, where, dataset_name)
+        method_specs_of(study, components, where, dataset_name)
     for name in study.metrics:
         try:
             components.metric(name)

@@ -15,38 +15,38 @@ from mnar.studies.cells import PlannedCell, PlannedTable
 
 
 @dataclass(frozen=True)
-class Borrowing:
+class Reuse:
     jobs: list[Job]  # those that are still needed
     lines: list[str]  # what is taken; and what is searched, with the reasons
     warnings: list[str]
 
 
-def borrow(
+def reuse_searches(
     jobs: list[Job],
     file: TrialsFile,
     is_stored: Callable[[Job], bool],
     data_of: Callable[[PlannedTable], str] = lambda table: table.dataset.name,
-) -> Borrowing:
+) -> Reuse:
     """Give each job the file's choice, unless its own search `is_stored`. `data_of` names a dataset in the messages."""
     wanting = [job for job in jobs if job.cells and job.trials and not is_stored(job)]
     found = {job: _searches_of(job, file) for job in wanting}
-    lent = {job: search for job in wanting for search in reversed(found[job]) if not fault_of(search, job)}
+    reused = {job: search for job in wanting for search in reversed(found[job]) if not fault_of(search, job)}
 
     for backbone in (job for job in jobs if job.followers and not is_stored(job)):
-        if choice := _choice_of(backbone, lent):
-            for follower in [each for each in backbone.followers if each not in lent]:
+        if choice := _choice_of(backbone, reused):
+            for follower in [each for each in backbone.followers if each not in reused]:
                 follower.start_from(choice)
-    for job, search in lent.items():
+    for job, search in reused.items():
         job.take(_chosen(search), file.name)
     # A search that now starts from a reused backbone has a new key, under which the store may hold it.
-    to_search = [job for job in wanting if job not in lent and not is_stored(job)]
+    to_search = [job for job in wanting if job not in reused and not is_stored(job)]
     refused = {job: fault_of(found[job][0], job) if found[job] else "" for job in to_search}
 
-    lines = [f"Reusing tuned parameters from {file.name} for {len(lent):,} of this run's searches."]
+    lines = [f"Reusing tuned parameters from {file.name} for {len(reused):,} of this run's searches."]
     warnings = []
-    if to_search and not lent:
+    if to_search and not reused:
         warnings.append(f"--tuned has no effect, since no search in {file.name} matches one that this run needs.")
-    return Borrowing(
+    return Reuse(
         [job for job in jobs if job.cells or job.followers], [*lines, *_reasons(refused, file, data_of)], warnings
     )
 
@@ -98,7 +98,7 @@ def _why_absent(job: Job, table: PlannedTable, cell: PlannedCell, file: TrialsFi
 def _searches_of_the_same_name(file: TrialsFile, cell: PlannedCell) -> list[PastSearch]:
     """Return the searches with the cell's method, backbone and setting. A suite may have renamed the method."""
     settings = setting_in_words(cell.data_values | cell.swept_values), setting_in_words(cell.data_values)
-    names = dict.fromkeys([cell.name, cell.entrant.setup.method.name])
+    names = dict.fromkeys([cell.name, cell.method_spec.setup.method.name])
     named = [search for name in names for search in file.by_method.get(name, [])]
     return [search for search in named if search.cell.backbone == cell.backbone and search.cell.setting in settings]
 
@@ -108,14 +108,16 @@ def _chosen(search: PastSearch) -> dict[str, Any]:
     return search.trials[search.chosen]
 
 
-def _choice_of(backbone: Job, lent: dict[Job, PastSearch]) -> dict[str, Any]:
+def _choice_of(backbone: Job, reused: dict[Job, PastSearch]) -> dict[str, Any]:
     """A file does not list the backbone's search, but its followers' second trial is its choice."""
     space = backbone.setup.space
     known = [
-        lent[job].trials[1] for job in backbone.followers if job in lent and space.items() <= job.setup.space.items()
+        reused[job].trials[1]
+        for job in backbone.followers
+        if job in reused and space.items() <= job.setup.space.items()
     ]
-    if backbone in lent:
-        known.insert(0, _chosen(lent[backbone]))
+    if backbone in reused:
+        known.insert(0, _chosen(reused[backbone]))
     return {name: known[0][name] for name in space} if known else {}
 
 
@@ -126,7 +128,7 @@ def _reasons(refused: dict[Job, str], file: TrialsFile, data_of: Callable[[Plann
             splits[table, fault or _why_absent(job, table, cell, file), cell].append(job.split)
     rows: dict[tuple[PlannedTable, str, str], list[str]] = defaultdict(list)
     for (table, reason, cell), its_splits in splits.items():
-        backbone = cell.backbone if len(table.study.backbones) > 1 and cell.entrant.setup.backbone else ""
+        backbone = cell.backbone if len(table.study.backbones) > 1 and cell.method_spec.setup.backbone else ""
         details = ", ".join(filter(None, [backbone, setting_in_words(cell.data_values)]))
         some = f", {splits_in_words(its_splits)}" if len(its_splits) < table.study.splits else ""
         rows[table, reason, some].append(f"{cell.name} ({details})" if details else cell.name)

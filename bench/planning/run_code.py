@@ -113,9 +113,9 @@ class RunCode:
         return FitCode(
             method=self.loaded.packed(method),
             backbone=self.loaded.packed(backbone) if backbone else None,
-            selector=self.scorer(first.selector, first),
+            tuning_metric=self.scorer(first.tuning_metric, first),
             scorers=tuple({scorer.key: scorer for scorer in scorers}.values()),
-            rests_on=self.of_training(first.identity.split.splitter, method, backbone, type(first.selector)),
+            rests_on=self.of_training(first.identity.split.splitter, method, backbone, type(first.tuning_metric)),
         )
 
     def _seen_by(self, packed: PackedClass[Any]) -> OpenedFiles:

@@ -51,5 +51,5 @@ def plugin_digests(code: FitCode) -> dict[str, str]:
 
 def code_digests(code: FitCode) -> dict[str, str]:
     """Of our own source, piece by piece. Unlike a store's digests, they do not change with a library's version."""
-    records = (*code.rests_on, *code.selector.rests_on)
+    records = (*code.rests_on, *code.tuning_metric.rests_on)
     return {record.name: key_of(record.installed) for record in records}

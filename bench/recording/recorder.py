@@ -29,7 +29,7 @@ from mnar.reports.schema import (
     EstimateFacts,
     MetricInfo,
     Papers,
-    PublishedFigure,
+    PublishedScore,
     RunInfo,
     Searched,
     SliceFacts,
@@ -41,7 +41,7 @@ from mnar.studies.identity import key_of
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.probes import Probe
 from mnar.studies.metrics.true_loss import ESTIMATES, TrueMse
-from mnar.studies.papers import claims, papers_on, published_figures
+from mnar.studies.papers import claims, papers_on, published_scores
 from mnar.studies.slices import Slices
 from mnar.studies.splitters.split import make_split
 from mnar.studies.wording import protocol_in_words, settings_of, title_of, tuning_in_words
@@ -169,7 +169,7 @@ class Recorder:
     def _table(self, table: PlannedTable, metrics: list[Metric]) -> TableRecord:
         study, protocol, details = table.study, table.protocol, self._plan.details[table]
         as_published = details.is_as_published
-        published = published_figures(table.dataset.name, protocol.name) if study.published and as_published else []
+        published = published_scores(table.dataset.name, protocol.name) if study.published and as_published else []
         summary, held_out = summarise(table.dataset), details.held_out
         slices = details.slices or Slices(table.judged_on, {}, [])
         return TableRecord(
@@ -189,19 +189,19 @@ class Recorder:
             splits=study.splits,
             ablation=study.has_fixed_rows,
             improvement=study.improvement,
-            published=TypeAdapter(list[PublishedFigure]).validate_python(published),
+            published=TypeAdapter(list[PublishedScore]).validate_python(published),
             comparable_with=papers_on(table.dataset.name) if as_published else (),
             users_own=table.identity.users_own,
             changed_threshold=details.changed_threshold,
             in_catalogue=table.tests_in_catalogue,
             judged_on=table.judged_on,
             baseline=study.baseline,
-            selector=_info(table.selector, is_blind=False),
+            selector=_info(table.tuning_metric, is_blind=False),
             settings=settings_of(table),
             ran_at=self._began_at,
             source=details.source,
             base_protocol=protocol.base,
-            select_by=table.selector.full_name,
+            select_by=table.tuning_metric.full_name,
             conventions=protocol.conventions,
             scorers=self._scorer_records(table, metrics),
             slices=[SliceFacts(each.name, each.meaning, **asdict(size)) for each, size in slices.sizes.items()],
@@ -215,8 +215,8 @@ class Recorder:
         )
 
     def _code_of(self, table: PlannedTable, cell: PlannedCell) -> list[CodeRecord]:
-        setup, alone = cell.entrant.setup, cell.entrant.backbone_alone
-        classes = (setup.method, setup.backbone, type(table.selector), alone.method if alone else None)
+        setup, alone = cell.method_spec.setup, cell.method_spec.backbone_alone
+        classes = (setup.method, setup.backbone, type(table.tuning_metric), alone.method if alone else None)
         records = list(self._code.of_training(cell.split_spec.splitter, *classes))
         records += side_information_records(table.dataset, features=table.has_features(cell), ids=setup.gets_ids)
         if setup.space:
@@ -230,30 +230,30 @@ class Recorder:
     def _cell(self, table: PlannedTable, cell: PlannedCell, splits: int) -> CellRecord:
         """Return the record of a cell with its first `splits` splits."""
         outcomes = [self._outcomes[cell][split] for split in range(splits)]
-        entrant, method, backbone = cell.entrant, cell.entrant.setup.method, cell.entrant.setup.backbone
+        method_spec, method, backbone = cell.method_spec, cell.method_spec.setup.method, cell.method_spec.setup.backbone
         status = "done" if splits == table.study.splits else "unfinished"
         backbone_title = (vars(backbone).get("title") or backbone.name) if backbone else ""
         return CellRecord(
             method=cell.name,
             backbone=cell.backbone,
-            backbone_title=f"{backbone_title} {USERS_OWN}" if "backbone" in entrant.users_own else backbone_title,
+            backbone_title=f"{backbone_title} {USERS_OWN}" if "backbone" in method_spec.users_own else backbone_title,
             data_values=cell.data_values,
             swept_values=cell.swept_values,
             status="failed" if any(outcome.cause for outcome in outcomes) else status,
             summary=self._components.methods.summary(method.name),
             citation=str(method.citation),
-            role=entrant.role,
-            ablation_of=entrant.ablation_of,
-            users_own=tuple(entrant.users_own),
+            role=method_spec.role,
+            ablation_of=method_spec.ablation_of,
+            users_own=tuple(method_spec.users_own),
             needs_sample=bool(method.needs_sample),
             validates_itself=bool(method.validates_itself),
             had_features=table.has_features(cell),
             is_given=issubclass(method, GivenScores),
             withheld=metrics_withheld_from(cell, table),
-            propensities=entrant.propensities,
-            informed_row=entrant.informed_among(each.entrant for each in table.cells),
+            propensities=method_spec.propensities,
+            informed_row=method_spec.informed_among(each.method_spec for each in table.cells),
             reconstructed=bool(method.reconstructed),
-            space={name: Searched(**asdict(searched)) for name, searched in entrant.setup.space.items()},
+            space={name: Searched(**asdict(searched)) for name, searched in method_spec.setup.space.items()},
             title=title_of(cell, table.study),
             table=key_of(*table.name),
             implements=method.name,
@@ -281,5 +281,5 @@ def _effective_rows(splits: list[SplitCounts]) -> dict[str, EffectiveRows]:
 
 def _info(metric: Metric, *, is_blind: bool) -> MetricInfo:
     if isinstance(metric, Probe):
-        return MetricInfo(metric.name, metric.title, metric.direction, True, metric.yardstick_for)
+        return MetricInfo(metric.name, metric.title, metric.direction, True, metric.baseline_for)
     return MetricInfo(metric.full_name, metric.full_title, 0 if is_blind else metric.direction, is_blind=is_blind)

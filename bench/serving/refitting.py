@@ -15,7 +15,7 @@ from mnar.bench.code.records import CodeRecord, OpenedFiles
 from mnar.bench.execution.devices import one_device
 from mnar.bench.execution.pool import on_one_thread
 from mnar.bench.fitting.predict import BadPredictions
-from mnar.bench.fitting.train import Judge, Recipe, Validator, trained
+from mnar.bench.fitting.train import Recipe, ValidationScorer, Validator, trained
 from mnar.bench.planning.run_code import RunCode, side_information_records
 from mnar.bench.plugins.loading import LoadedCode, Plugin
 from mnar.bench.serving.live import LiveMethod
@@ -65,7 +65,9 @@ def refit_cell(
     rows = make_split(dataset, spec)
     seed += final.seed - 1  # the caller counts from 1, in whichever split
     recipe = Recipe(code.method, code.backbone, final.params, seed, table.base_protocol, with_features)
-    training = Training(recipe, rows, Validator(code.judge(rows)), final.params, spec.splitter.draws_its_log)
+    training = Training(
+        recipe, rows, Validator(code.validation_scorer(rows)), final.params, spec.splitter.draws_its_log
+    )
     return code.train(training, dataset, one_device(device, warn), code.inputs(out, data_dir), warn)
 
 
@@ -81,7 +83,7 @@ class TodaysCode:
         self.backbone = None if cell.backbone == NO_BACKBONE else self._named(components.backbones, cell.backbone)
         if not components.knows_metric(found.table.select_by):
             raise self._lacking("metric", found.table.select_by)
-        self.selector = components.metric(found.table.select_by)
+        self.tuning_metric = components.metric(found.table.select_by)
 
     def inputs(self, out: Path, data_dir: str | Path | None) -> list[Path]:
         """The files that training the cell again reads: its store, its data and the plugins."""
@@ -98,7 +100,7 @@ class TodaysCode:
         return dataset.has_features and (cell.had_features or needs_them)
 
     def warn_of_changes(self, opened: list[OpenedFiles], beside: Sequence[CodeRecord], warn: Warn) -> None:
-        cell, classes = self._cell, (self.method, self.backbone, type(self.selector))
+        cell, classes = self._cell, (self.method, self.backbone, type(self.tuning_metric))
         today = RunCode(self._loaded, opened).of_training(cell.split_spec.splitter, *classes)
         if changed := [record.name for record in (*today, *beside) if cell.code.get(record.name) != record.digest]:
             warn(
@@ -106,13 +108,13 @@ class TodaysCode:
                 "old parameters, so the result may differ from the stored one. Run the method again to retune it."
             )
 
-    def judge(self, split: Split) -> Judge:
-        return Judge(split, self.selector, self._table.conventions)
+    def validation_scorer(self, split: Split) -> ValidationScorer:
+        return ValidationScorer(split, self.tuning_metric, self._table.conventions)
 
     def train(self, training: "Training", dataset: Dataset, device: str, inputs: list[Path], warn: Warn) -> Fitted:
         """Train the cell's method, and return it as a model that refuses to be saved over any of its `inputs`."""
         recipe, name = training.recipe, self._cell.method
-        packed = self._loaded.all_packed(self.method, self.backbone, type(self.selector))
+        packed = self._loaded.all_packed(self.method, self.backbone, type(self.tuning_metric))
         user_ids, item_ids = training.split.user_side.ids, training.split.item_side.ids
         with running(packed), on_one_thread():
             try:

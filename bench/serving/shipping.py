@@ -132,7 +132,7 @@ def _training(found: FoundCell, code: TodaysCode, finals: list[FitResult], split
         params = final.params | {"batch_size": size, "max_steps": round(factor * final.params["max_steps"])}
         recipe = replace(recipe, params=params, last_step=round(factor * stopping_step(finals)))
         asked_later = final.curve[len(final.terms.get(VALIDATION, ())) :]
-    return Training(recipe, split, Replay(code.judge(split), scores=asked_later), final.params)
+    return Training(recipe, split, Replay(code.validation_scorer(split), scores=asked_later), final.params)
 
 
 def most_typical(choices: list[dict[str, Any]], space: dict[str, Searched]) -> int:

@@ -14,7 +14,7 @@ from joblib.externals.loky import ProcessPoolExecutor
 from mnar.bench.execution.devices import hardware, worker_devices
 from mnar.bench.execution.local import WORKER_ENVIRONMENT
 from mnar.bench.execution.worker import keep_freed_memory, peak_mb
-from mnar.bench.fitting.train import Judge, Recipe, Validator
+from mnar.bench.fitting.train import Recipe, ValidationScorer, Validator
 from mnar.bench.speed.plain_torch import PlainDirl, PlainMF
 from mnar.datasets.catalog import Catalog
 from mnar.datasets.dataset import Dataset
@@ -105,8 +105,8 @@ def _time_fits(method: Dirl, dataset: Dataset, device: str, plain: bool) -> Timi
 
 
 def _task(method: GradientMethod, dataset: Dataset, device: str, seed: int, curve: list[float]) -> Task:
-    judge = Judge(make_split(dataset, BINARY.usual_split()), Auc(), BINARY.conventions)
-    return Recipe(type(method), None, {}, seed, BINARY.base).task(Validator(judge, curve), device)
+    validation_scorer = ValidationScorer(make_split(dataset, BINARY.usual_split()), Auc(), BINARY.conventions)
+    return Recipe(type(method), None, {}, seed, BINARY.base).task(Validator(validation_scorer, curve), device)
 
 
 def _seconds(work: Callable[[], None], device: str) -> float:

@@ -74,7 +74,7 @@ def curves_frame(tables: list[ResultTable]) -> pd.DataFrame:
     return pd.DataFrame(sorted(rows), columns=[*_CELL, "split", "seed", "term", "step", "value"])
 
 
-def borrowed_frame(tables: list[ResultTable]) -> pd.DataFrame:
+def reused_parameters_frame(tables: list[ResultTable]) -> pd.DataFrame:
     rows = (
         (*_identity(table, cell), run.split, run.tuned_by, json.dumps(run.finals[0].params, sort_keys=True))
         for table in tables
@@ -116,7 +116,7 @@ MEASUREMENTS = {
     "results.csv": results_frame,
     "trials.csv": trials_frame,
     "stale.csv": stale_frame,
-    "borrowed.csv": borrowed_frame,
+    "borrowed.csv": reused_parameters_frame,
     "curves.csv": curves_frame,
 }
 

@@ -85,9 +85,11 @@ def with_all_metrics(sheet: Sheet, table: ResultTable) -> Sheet:
     )
 
 
-def sheet_of_worth(table: ResultTable) -> Sheet:
+def sheet_of_variance_shares(table: ResultTable) -> Sheet:
     stem = f"{naming.file_stem(table)}-worth"
-    return Sheet(stem, naming.heading(table), variance_shares.grids_of_worth(table), key=[variance_shares.NOTE])
+    return Sheet(
+        stem, naming.heading(table), variance_shares.grids_of_variance_shares(table), key=[variance_shares.NOTE]
+    )
 
 
 def sheet_of_slices(table: ResultTable) -> Sheet:

@@ -13,7 +13,7 @@ from mnar.reports.figures.style import PALETTE, Chart, legend_handle, panels, pl
 from mnar.reports.findings.notes import no_verdict
 from mnar.reports.grids.layout import NOTHING, Entry, Grid, Header, in_pages, name_entry
 from mnar.reports.grids.leaderboard import grid_of_subsets
-from mnar.reports.naming import capitalised, data_of, listed, nature_in, short_name
+from mnar.reports.naming import capitalised, data_of, dataset_caveat, listed, short_name
 from mnar.reports.numbers import percent, signed_percent
 from mnar.reports.results import ResultCell, ResultTable
 from mnar.reports.schema import PropensityKind, setting_in_words
@@ -141,7 +141,8 @@ def key_to(table: ResultTable) -> list[str]:
             "fresh logs are drawn in each split. Its column has each estimator's bias ± spread (the sd over those "
             "logs), as shares of the true MSE over all cells. The RMSE is over all the predictors. The last column is "
             "how often one log puts two of them in their true order. The imputed loss is user and item offsets, "
-            f"learned from one more log with the row's own propensities. {capitalised(nature_in(table).strip(' ()'))}."
+            f"learned from one more log with the row's own propensities. "
+            f"{capitalised(dataset_caveat(table).strip(' ()'))}."
         )
     return notes
 
@@ -204,11 +205,13 @@ def grids_for(table: ResultTable) -> list[Grid]:
     grids = [grid for metric in compared_by(table) for cause in by_cause if (grid := _of_gains(table, metric, cause))]
     for cause, settings in by_cause.items():
         for strength, setting in settings.items():
-            caption = f"Bias ± spread of each predictor's loss, at strength {strength:g} by {cause}{nature_in(table)}"
+            caption = (
+                f"Bias ± spread of each predictor's loss, at strength {strength:g} by {cause}{dataset_caveat(table)}"
+            )
             grids += _of_estimators(table, caption, accuracies(table, setting))
     for metric in table.columns:
         for cause, settings in by_cause.items():
-            caption = f"{table.metrics[metric].title}, as exposure rises with {cause}{nature_in(table)}"
+            caption = f"{table.metrics[metric].title}, as exposure rises with {cause}{dataset_caveat(table)}"
             columns = [(setting, table.main_subset, f"strength {at:g}") for at, setting in settings.items()]
             grids += [grid_of_subsets(table, caption, page, metric) for page in in_pages(columns)]
     return grids
@@ -240,7 +243,7 @@ def _of_gains(table: ResultTable, metric: str, cause: str) -> Grid | None:
         Header("Gain over true", beneath=f"propensities, at {strongest:g}"),
         Header("Share kept"),
     ]
-    caption = f"{table.metrics[metric].title} against {against}, as exposure rises with {cause}{nature_in(table)}"
+    caption = f"{table.metrics[metric].title} against {against}, as exposure rises with {cause}{dataset_caveat(table)}"
     return Grid(caption, headers, 2, list(blocks.values()), [])
 
 

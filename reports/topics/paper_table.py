@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from mnar.reports.findings.notes import DAGGER, caveat, data_warnings, effective_rows_in_words, reused_parameters
 from mnar.reports.grids.layout import Entry, Grid, Header, name_entry, relative_gain, score_entry
-from mnar.reports.naming import feedback_of, listed, method_name, nature_in, row_name, runs_in_words, subset_name
+from mnar.reports.naming import dataset_caveat, feedback_of, listed, method_name, row_name, runs_in_words, subset_name
 from mnar.reports.numbers import signed_percent
 from mnar.reports.results import ResultCell, ResultTable
 from mnar.reports.schema import NO_BACKBONE, MetricInfo, RowName
@@ -83,7 +83,10 @@ def paper_grid(
 
 def _header(column: PaperColumn, names: Mapping[str, str]) -> Header:
     table, setting, metric = column.panel.table, column.panel.setting, column.metric
-    title = [names.get(table.dataset.shown_as, table.dataset.called) + nature_in(table), names.get(setting, setting)]
+    title = [
+        names.get(table.dataset.shown_as, table.dataset.called) + dataset_caveat(table),
+        names.get(setting, setting),
+    ]
     return Header(names.get(metric.name, metric.title), metric.direction, group=", ".join(filter(None, title)))
 
 

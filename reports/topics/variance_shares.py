@@ -12,7 +12,7 @@ NOTE = (
 )
 
 
-def grids_of_worth(table: ResultTable) -> list[Grid]:
+def grids_of_variance_shares(table: ResultTable) -> list[Grid]:
     cells = [cell for cell in table.cells if any(fit.worth for fit in cell.finals)]
     parts = list(dict.fromkeys(part for cell in cells for fit in cell.finals for part in fit.worth))
     parts.sort(key=lambda part: -sum(np.mean(_shares(cell, part)) for cell in cells))

@@ -31,7 +31,7 @@ class Metric(ABC):
     weighs_rows: ClassVar[bool] = False  # it heeds `rows.weights`; otherwise it has no weighted score
     reads_places: ClassVar[bool] = False  # it heeds `rows.places`; otherwise a catalogue is listed for it as rows
     reads_top_lists: ClassVar[bool] = False  # its rows are each user's top K of the whole catalogue, without labels
-    reads_rivals: ClassVar[bool] = False  # it is given `AmongRivals`, which only validation rows can be
+    reads_sampled_items: ClassVar[bool] = False  # it is given `AmongSampledItems`, which only validation rows can be
 
     def __init__(self, cutoff: int | None = None) -> None:
         """A name such as hit@5 brings its own cutoff. A metric whose name has none has no `k`."""

@@ -16,7 +16,7 @@ _SHARES = np.linspace(0, 1, 4097)
 
 
 @dataclass(frozen=True, eq=False)
-class AmongRivals(Predicted):
+class AmongSampledItems(Predicted):
     outranked: Floats  # q: the share of a sample of items that are predicted lower for the row's user. Ties count half
     list_length: int  # n
 
@@ -27,11 +27,13 @@ class ExpectedDiscount(Metric):
     name = "discount@K"
     title = "an NDCG@K-like ranking score"
     follows_conventions = False
-    weighs_rows = reads_rivals = True
+    weighs_rows = reads_sampled_items = True
 
     def value(self, rows: Predicted) -> float:
         """The mean of w·(y − b)·(f(q) − mean f). b is what the user's other rows say of y, and w stands for 1/IDCG."""
-        assert isinstance(rows, AmongRivals), "this metric needs predictions for sampled items, as well as for the rows"
+        assert isinstance(rows, AmongSampledItems), (
+            "this metric needs predictions for sampled items, as well as for the rows"
+        )
         low, high = rows.label_range
         y = (rows.labels - low) / (high - low)
         if not (prior := _PRIOR_ROWS * y.mean()):

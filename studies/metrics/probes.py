@@ -39,7 +39,7 @@ class Probe(Metric):
     """A metric that needs the trained model, and not only its predictions for the test rows."""
 
     follows_conventions = False
-    yardstick_for: ClassVar[str] = ""  # the probe that this one is drawn beside
+    baseline_for: ClassVar[str] = ""  # the probe that this one is drawn beside
 
     def value(self, rows: Predicted) -> float:
         raise TypeError("a probe needs the trained model, and not only its predictions")
@@ -69,7 +69,7 @@ class Majority(Inspector):
     name = "majority"
     title = "Majority class"
     higher_is_better = None
-    yardstick_for = Discriminability.name
+    baseline_for = Discriminability.name
 
     def of_model(self, rows: Inspected) -> float:
         return rows.inspection.majority_accuracy
@@ -92,7 +92,7 @@ class LabelGap(Inspector):
     name = "label-gap"
     title = "Label gap"
     higher_is_better = None
-    yardstick_for = PredictionGap.name
+    baseline_for = PredictionGap.name
 
     def of_model(self, rows: Inspected) -> float:
         return rows.inspection.label_gap

@@ -90,7 +90,7 @@ def _fresh_logs(split: Split, truth: Truth, task: "Task") -> Iterator[tuple[Indi
     rng, cells = split.draws.stream(Purpose.FRESH_LOGS), truth.cells
     while True:
         at = np.flatnonzero(rng.random(len(cells)) < truth.chances)
-        at_random = np.unique(rng.integers(len(cells), size=len(split.budget or split.selection.rows)))
+        at_random = np.unique(rng.integers(len(cells), size=len(split.all_validation_rows or split.validation.rows)))
         log, sample = (Interactions(cells.users[i], cells.items[i], cells.labels[i]) for i in (at, at_random))
         yield at, replace(task, log=log, sample=sample, propensities=truth.chances[at])
 

@@ -9,7 +9,7 @@ _HERE = Path(__file__).parent
 PUBLISHED_TRIALS = _HERE / "trials.csv.gz"
 
 
-def published_figures(dataset: str, protocol: str) -> list[dict[str, str]]:
+def published_scores(dataset: str, protocol: str) -> list[dict[str, str]]:
     """Rows with a source, method, backbone, metric and value."""
     with (_HERE / "published.csv").open(encoding="utf-8", newline="") as file:
         return [row for row in csv.DictReader(file) if (row["dataset"], row["protocol"]) == (dataset, protocol)]

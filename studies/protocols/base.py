@@ -29,7 +29,7 @@ class Protocol:
     conventions: Conventions = Conventions()
     positive_from_stars: int | None = None  # on ratings of up to five stars, in place of the dataset's threshold
     derived_from: str = ""
-    states_selector: bool = False  # a user chose `select_by`, so nothing replaces it
+    states_tuning_metric: bool = False  # a user chose `select_by`, so nothing replaces it
     papers_score_all: bool = False  # its published figures are on all unbiased rows, none being spent on tuning
     unseen_only: bool = True  # it validates and ranks on pairs that are not in the log
 
@@ -68,7 +68,7 @@ class Protocol:
             name=changes.name,
             budget=changes.budget or self.budget,
             select_by=changes.select_by or self.select_by,
-            states_selector=bool(changes.select_by),
+            states_tuning_metric=bool(changes.select_by),
             positive_above=changes.positive_above,
             conventions=conventions,
             derived_from=self.name,
@@ -80,7 +80,7 @@ class Protocol:
 
     def selecting_by(self, metric: str) -> "Protocol":
         """Unless a user has chosen."""
-        return self if self.states_selector else replace(self, select_by=metric)
+        return self if self.states_tuning_metric else replace(self, select_by=metric)
 
     def in_catalogue(self, *, testing: bool, validating: bool) -> "Protocol":
         """Where the test rows, the validation rows or both are ranked among all items. Only positives then count."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions, Mask
 
-MOST_BUDGET_ROWS = 100_000
+MOST_VALIDATION_ROWS = 100_000
 HELD_OUT_FOR_VALIDATION = 0.1  # of the log
 Source = Literal["unbiased", "log", "weighted-log"]  # of held-out rows
 
@@ -26,7 +26,7 @@ class Purpose(IntEnum):
     UNIFORM_TEST = 6
     LOG_TEST = 7
     FEW_USERS = 8
-    RIVALS = 9
+    SAMPLED_ITEMS = 9
     SMALLER_BUDGET = 10
     TESTED_USERS = 11
     FRESH_LOGS = 12
@@ -70,7 +70,9 @@ class Parts:
     validation: Interactions
     tests: dict[str, Interactions]  # by subset
     sample: Interactions | None = None
-    budget: Interactions | None = None  # all the unbiased rows that any method is given, to train or to tune on
+    all_validation_rows: Interactions | None = (
+        None  # all the unbiased rows that any method is given, to train or to tune on
+    )
     renumbered: tuple[Indices, Indices] | None = None  # the dataset's index of each user, and of each item
     known: Known | None = None  # None if each knows all of it
     truth: Truth | None = None
@@ -101,13 +103,15 @@ class TrainingRows:
         if self.unseen_only:
             validation = validation.where(~validation.also_in(log))
         if uses_the_log := self.validation != "unbiased" or self.matched:
-            count = min(round(HELD_OUT_FOR_VALIDATION * len(log)), MOST_BUDGET_ROWS)
+            count = min(round(HELD_OUT_FOR_VALIDATION * len(log)), MOST_VALIDATION_ROWS)
             of_log, log = draws.divide(log, count, Purpose.LOG_VALIDATION)
             fewer = min(len(of_log), len(validation))
             validation = validation if self.validation == "unbiased" else of_log
             if self.matched:
                 validation, _ = draws.divide(validation, fewer, Purpose.TRIM)
-        return replace(parts, log=log, sample=sample, validation=validation, budget=sample if uses_the_log else whole)
+        return replace(
+            parts, log=log, sample=sample, validation=validation, all_validation_rows=sample if uses_the_log else whole
+        )
 
 
 @dataclass(frozen=True)
@@ -132,7 +136,7 @@ class Splitter(ABC):
         """Roughly: rows that are held out of it still count."""
         return len(training.shown(dataset.log, dataset))
 
-    def budget_in_words(self, dataset: Dataset) -> str:
+    def validation_rows_in_words(self, dataset: Dataset) -> str:
         is_unbiased = rows_in_words(dataset) == "unbiased"
         return "those validation rows" + (" (so tuning itself uses random rows)" if is_unbiased else "")
 

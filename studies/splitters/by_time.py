@@ -77,7 +77,7 @@ class ByTime(Splitter):
             f"They are scored {weights_in_words(dataset)}."
         )
 
-    def budget_in_words(self, dataset: Dataset) -> str:
+    def validation_rows_in_words(self, dataset: Dataset) -> str:
         return "the validation file"
 
     def log_validation_in_words(self) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions
 from mnar.studies.splitters.base import (
-    MOST_BUDGET_ROWS,
+    MOST_VALIDATION_ROWS,
     Draws,
     Known,
     Parts,
@@ -22,7 +22,7 @@ from mnar.studies.splitters.base import (
 _UNIFORM_TEST, _BUDGET = 0.1, 0.02  # as shares of the matrix
 SET_ASIDE_IN_WORDS = (
     f"after setting aside {_UNIFORM_TEST:.0%} of its cells as a fixed test set and {_BUDGET:.0%} (at most "
-    f"{MOST_BUDGET_ROWS:,}) as the validation rows"
+    f"{MOST_VALIDATION_ROWS:,}) as the validation rows"
 )
 
 
@@ -43,7 +43,7 @@ class Matrix:
         items, item_of = _occurring(dataset.full_matrix.items)
         cells = Interactions(user_of, item_of, dataset.full_matrix.labels)
         uniform, rest = draws.divide(cells, round(_UNIFORM_TEST * len(cells)), Purpose.UNIFORM_TEST)
-        budget, rest = draws.divide(rest, min(round(_BUDGET * len(cells)), MOST_BUDGET_ROWS), Purpose.BUDGET)
+        budget, rest = draws.divide(rest, min(round(_BUDGET * len(cells)), MOST_VALIDATION_ROWS), Purpose.BUDGET)
         return Matrix(users, items, cells, uniform, budget, rest)
 
 

@@ -43,7 +43,7 @@ class LogAlone(_TestsOnTheLog):
         held_out = self.held_out_in_words(dataset)
         return f"No row was shown at random. The test rows are {held_out}. They share the log's bias."
 
-    def budget_in_words(self, dataset: Dataset) -> str:
+    def validation_rows_in_words(self, dataset: Dataset) -> str:
         return "the validation file"
 
     def tuning_in_words(self, *, on_log: bool, rows: str) -> str:

@@ -4,7 +4,15 @@ from dataclasses import dataclass
 from typing import Literal
 
 from mnar.datasets.dataset import NO_ROWS, Dataset
-from mnar.studies.splitters.base import MOST_BUDGET_ROWS, Draws, Parts, Purpose, Splitter, TrainingRows, rows_in_words
+from mnar.studies.splitters.base import (
+    MOST_VALIDATION_ROWS,
+    Draws,
+    Parts,
+    Purpose,
+    Splitter,
+    TrainingRows,
+    rows_in_words,
+)
 
 
 @dataclass(frozen=True)
@@ -17,7 +25,7 @@ class RandomRows(Splitter):
     def divide(self, dataset: Dataset, training: TrainingRows, draws: Draws) -> Parts:
         budget, test = dataset.validation, dataset.unbiased
         if budget is None:
-            count = min(round(self._share(dataset) * len(test)), MOST_BUDGET_ROWS)
+            count = min(round(self._share(dataset) * len(test)), MOST_VALIDATION_ROWS)
             budget, test = draws.divide(test, count, Purpose.BUDGET)
         return training.set_aside(Parts(training.shown(dataset.log, dataset), budget, {"all": test}), draws)
 
@@ -26,7 +34,7 @@ class RandomRows(Splitter):
         if dataset.validation:
             return "The validation rows are those of the validation file, and every row of the test file is scored."
         share = self._share(dataset)
-        capped = f", capped at {MOST_BUDGET_ROWS:,}" if share * len(dataset.unbiased) > MOST_BUDGET_ROWS else ""
+        capped = f", capped at {MOST_VALIDATION_ROWS:,}" if share * len(dataset.unbiased) > MOST_VALIDATION_ROWS else ""
         return f"The validation rows are {100 * share:g}% of the {rows} rows{capped}, and the rest are the test rows."
 
     def _share(self, dataset: Dataset) -> float:

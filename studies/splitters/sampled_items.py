@@ -13,7 +13,7 @@ _FEWEST_ITEMS, _MOST_ITEMS, _MOST_COMPARISONS = 32, 127, 1_600_000
 
 
 @dataclass(frozen=True, eq=False)
-class Rivals:
+class SampledItems:
     subset: Subset  # the validation rows: of some users only, if they are many
     users: Indices  # of those rows, each once
     items: Indices
@@ -31,7 +31,7 @@ class Rivals:
         return counts
 
 
-def rivals_for(validation: Subset, test: Interactions, log: Interactions, rng: np.random.Generator) -> Rivals:
+def sample_items(validation: Subset, test: Interactions, log: Interactions, rng: np.random.Generator) -> SampledItems:
     """Items are drawn as often as the validation rows show them, which need not be the whole catalogue evenly."""
     rows, list_length = validation.rows, max(round(len(test) / len(np.unique(test.users))), 2)
     n_items = min(max(list_length, _FEWEST_ITEMS), _MOST_ITEMS)  # fewer than a list has could not tell its top apart
@@ -41,7 +41,7 @@ def rivals_for(validation: Subset, test: Interactions, log: Interactions, rng: n
     counts = np.bincount(rows.items, validation.weights)[shown]
     items = np.sort(rng.choice(shown, min(n_items, len(shown)), replace=False, p=counts / counts.sum()))
     pairs = Interactions(users.repeat(len(items)), np.tile(items, len(users)), np.empty(len(users) * len(items)))
-    return Rivals(
+    return SampledItems(
         subset=validation.where(np.isin(rows.users, users)),
         users=users,
         items=items,

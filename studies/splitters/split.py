@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions
 from mnar.studies.scale import Scale
 from mnar.studies.splitters.base import Draws, Known, Purpose, Source, Splitter, TrainingRows, Truth
-from mnar.studies.splitters.sampled_items import Rivals, rivals_for
+from mnar.studies.splitters.sampled_items import SampledItems, sample_items
 from mnar.studies.splitters.subsets import Subset, for_few_users, in_catalogue, weighted, weighted_as_logged
 
 # Past these, a catalogue is ranked for a sample of users. A model is validated many times.
@@ -68,8 +68,8 @@ class Split:
 
     log: Interactions
     sample: Interactions | None
-    budget: Interactions | None  # the sample of a method that validates itself
-    selection: Subset  # the validation rows
+    all_validation_rows: Interactions | None  # the sample of a method that validates itself
+    validation: Subset  # the validation rows
     subsets: dict[str, Subset]  # the test rows
     held_out: Interactions  # those of the subset `all`, with any that a catalogue leaves out
     users: Indices  # the dataset's index for each of this split's
@@ -97,9 +97,9 @@ class Split:
         return self.subsets | {"unseen": self.subsets["all"].where(~is_seen) if is_seen.any() else self.subsets["all"]}
 
     @cached_property
-    def rivals(self) -> Rivals:
+    def sampled_items(self) -> SampledItems:
         tested = self.with_unseen["unseen"].rows or self.test
-        return rivals_for(self.selection, tested, self.log, self.draws.stream(Purpose.RIVALS))
+        return sample_items(self.validation, tested, self.log, self.draws.stream(Purpose.SAMPLED_ITEMS))
 
     @cached_property
     def item_counts(self) -> Indices:
@@ -144,11 +144,11 @@ def make_split(dataset: Dataset, spec: SplitSpec) -> Split:
             return weighted(subset, data.validation, data.validation_propensities)
         return weighted(subset, data.unbiased, data.unbiased_propensities)
 
-    selection = Subset(labelled(parts.validation))
+    validation = Subset(labelled(parts.validation))
     if spec.validates_in_catalogue(dataset):
-        selection = ranked(parts.validation, training.validation, parts.sample)
-        in_turn = draws.stream(Purpose.FEW_USERS).permutation(np.unique(selection.rows.users))
-        selection = for_few_users(selection, in_turn, _MOST_VALIDATED_PAIRS)
+        validation = ranked(parts.validation, training.validation, parts.sample)
+        in_turn = draws.stream(Purpose.FEW_USERS).permutation(np.unique(validation.rows.users))
+        validation = for_few_users(validation, in_turn, _MOST_VALIDATED_PAIRS)
     subsets = {}
     for name, among_all_items in spec.tests_in_catalogue(dataset).items():
         source = spec.splitter.test_sources[name]
@@ -157,8 +157,8 @@ def make_split(dataset: Dataset, spec: SplitSpec) -> Split:
     return Split(
         log=labelled(log),
         sample=parts.sample and labelled(parts.sample),
-        budget=parts.budget and labelled(parts.budget),
-        selection=with_weights(selection, training.validation, known.in_validation, validates=True),
+        all_validation_rows=parts.all_validation_rows and labelled(parts.all_validation_rows),
+        validation=with_weights(validation, training.validation, known.in_validation, validates=True),
         subsets=subsets,
         held_out=labelled(parts.tests["all"]) if subsets["all"].unranked is not None else subsets["all"].rows,
         users=users,

@@ -16,7 +16,7 @@ from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
 from mnar.bench.fitting.predict import rows_for
-from mnar.bench.fitting.train import Judge, Recipe, Validator
+from mnar.bench.fitting.train import Recipe, ValidationScorer, Validator
 from mnar.datasets.catalog import Catalog
 from mnar.methods.builtin.bpr import Bpr
 from mnar.methods.builtin.ials import Ials
@@ -60,7 +60,9 @@ def our_bprs():
 scores = {}
 for number in range(5):
     split = make_split(dataset, spec_of("implicit", number=number))
-    task = Recipe(Bpr, None, {}, number, "implicit").task(Validator(Judge(split, ndcg, Conventions())), "cpu")
+    task = Recipe(Bpr, None, {}, number, "implicit").task(
+        Validator(ValidationScorer(split, ndcg, Conventions())), "cpu"
+    )
     predictors = {
         "ials, ours": ours(Ials(), task),
         "ials, theirs": theirs(their_als(task), task),

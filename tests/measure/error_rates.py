@@ -9,5 +9,5 @@ from simulated_scores import DESIGNS, false_alarms, power
 
 for name, design in DESIGNS.items():
     rates = false_alarms(design, 2000) | power(design, 1000)
-    rates["found better, without borrowing"] = power(replace(design, borrowing=False), 1000)["found better"]
+    rates["found better, without borrowing"] = power(replace(design, reuse=False), 1000)["found better"]
     print(name, *(f"  {question}: {rate:.1%}" for question, rate in rates.items()), sep="\n", flush=True)

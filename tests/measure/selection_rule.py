@@ -13,7 +13,7 @@ import pandas as pd
 import torch
 
 from mnar.bench.fitting.predict import BadPredictions, rows_for
-from mnar.bench.fitting.train import Judge, Recipe, Validator
+from mnar.bench.fitting.train import Recipe, ValidationScorer, Validator
 from mnar.bench.planning.search import Search
 from mnar.bench.plugins.loading import LoadedCode
 from mnar.datasets.catalog import Catalog
@@ -36,7 +36,7 @@ class AllHaveStopped(Exception):
 class Chooser:
     """One rule on one draw."""
 
-    judge: Judge
+    validation_scorer: ValidationScorer
     best: float = -np.inf
     chosen: object = None
 
@@ -44,19 +44,19 @@ class Chooser:
         self.best_of_trial, self.patience, self.left = -np.inf, patience, patience
 
     def see(self, predict):
-        score, self.left = self.judge.score(predict), self.left - 1
+        score, self.left = self.validation_scorer.score(predict), self.left - 1
         if score > self.best_of_trial:
             self.best_of_trial, self.left = score, self.patience
         if score > self.best:
             self.best, self.chosen = score, predict
 
     def test_score(self):
-        ndcg, split = BUILT_IN.metric("ndcg@5"), self.judge.split
+        ndcg, split = BUILT_IN.metric("ndcg@5"), self.validation_scorer.split
         return ndcg.value(rows_for(ndcg, self.chosen, split, split.with_unseen["unseen"], BINARY.conventions))
 
 
 def run_trial(recipe, choosers):
-    method, task = recipe.build(), recipe.task(Validator(choosers[0].judge), "cpu")
+    method, task = recipe.build(), recipe.task(Validator(choosers[0].validation_scorer), "cpu")
 
     def validate(_):
         matrix = method.predict_catalogue(np.arange(task.n_users), task.n_items)
@@ -76,7 +76,7 @@ def run_trial(recipe, choosers):
 def measure(dataset, name, number):
     splits = [make_split(dataset, replace(BINARY.usual_split(), number=number * DRAWS + at)) for at in range(DRAWS)]
     choosers = {
-        (draw, rule): Chooser(Judge(split, BUILT_IN.metric(rule), BINARY.conventions))
+        (draw, rule): Chooser(ValidationScorer(split, BUILT_IN.metric(rule), BINARY.conventions))
         for draw, split in enumerate(splits)
         for rule in RULES
     }

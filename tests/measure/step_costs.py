@@ -12,7 +12,7 @@ import torch
 
 from mnar.bench.execution.progress import STEP_COSTS
 from mnar.bench.execution.worker import keep_freed_memory
-from mnar.bench.fitting.train import Judge, Recipe, Validator
+from mnar.bench.fitting.train import Recipe, ValidationScorer, Validator
 from mnar.bench.plugins.loading import LoadedCode
 from mnar.datasets.sources.simulator import simulate
 from mnar.methods import GradientMethod
@@ -30,7 +30,7 @@ def rows_and_seconds(method, backbone, dataset):
     """Of the median step."""
     protocol = PROTOCOLS[method.protocols[0]]
     spec = protocol.usual_split(with_sample=method.needs_sample)
-    judge = Judge(make_split(dataset, spec), BUILT_IN.metric("mse"), protocol.conventions)
+    validation_scorer = ValidationScorer(make_split(dataset, spec), BUILT_IN.metric("mse"), protocol.conventions)
     recipe = Recipe(
         method, backbone, {"backbone": backbone.name, "max_steps": STEPS, "patience": 0}, 1, protocol.base, True
     )
@@ -42,8 +42,8 @@ def rows_and_seconds(method, backbone, dataset):
         seconds.append(time.perf_counter() - started)
 
     model.step = timed
-    model.fit(recipe.task(Validator(judge), "cpu"))
-    return min(len(judge.split.log), backbone.batch_size), pd.Series(seconds).median()
+    model.fit(recipe.task(Validator(validation_scorer), "cpu"))
+    return min(len(validation_scorer.split.log), backbone.batch_size), pd.Series(seconds).median()
 
 
 def cost(method, backbone):

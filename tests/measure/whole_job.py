@@ -33,7 +33,7 @@ def theirs():
     split = make_split(Catalog.at(None, offline=True).load("kuairand-subset"), BINARY.usual_split())
     log, validation, test = (
         list(zip(rows.users.tolist(), rows.items.tolist(), rows.labels.tolist(), strict=True))
-        for rows in (split.log, split.selection.rows, split.test)
+        for rows in (split.log, split.validation.rows, split.test)
     )
     data = cornac.eval_methods.BaseMethod.from_splits(log, test, validation, rating_threshold=0.5, seed=1)
     search = RandomSearch(cornac.models.MF(seed=1), SPACE, cornac.metrics.RMSE(), data, n_trails=30)

@@ -68,8 +68,8 @@ def test_only_the_table_that_scores_every_unbiased_row_has_the_published_figures
 
     plan = make_plan(Options("recent-papers", methods=["naive"]))
     split = make_split(plan.tables[1].dataset, plan.tables[1].cells[0].split_spec)
-    assert (len(split.test), len(split.log), len(split.selection.rows)) == (4640, 6264, 696)
-    assert split.selection.rows.also_in(coat.log).all() and not split.selection.rows.also_in(split.log).any()
+    assert (len(split.test), len(split.log), len(split.validation.rows)) == (4640, 6264, 696)
+    assert split.validation.rows.also_in(coat.log).all() and not split.validation.rows.also_in(split.log).any()
     for options in (Options("recent-papers", positive_above=3.0), Options("paper-tables", protocol="binary-recent")):
         plan = make_plan(replace(options, datasets=["coat"], methods=["naive"]))
         assert not any(details.is_as_published for details in plan.details.values())

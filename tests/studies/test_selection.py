@@ -10,20 +10,22 @@ import pytest
 from helpers import BUILT_IN, SMALL, plugin, spec_of, tables_of, write
 
 from mnar.bench import InputError, run
-from mnar.bench.fitting.train import Judge
+from mnar.bench.fitting.train import ValidationScorer
 from mnar.bench.options import Options
 from mnar.bench.planning.plan import make_plan
 from mnar.datasets.sources.simulator import World, simulate
 from mnar.studies.metrics.discount import _SHARES, _discounts
 from mnar.studies.metrics.predicted import Conventions
-from mnar.studies.pruning import Bar
+from mnar.studies.pruning import Pruner
 from mnar.studies.splitters.split import make_split
 
 DATA = simulate().dataset
 
 
 def judged(matrix, split):
-    return Judge(split, BUILT_IN.metric("discount@5"), Conventions()).score(lambda users, items: matrix[users, items])
+    return ValidationScorer(split, BUILT_IN.metric("discount@5"), Conventions()).score(
+        lambda users, items: matrix[users, items]
+    )
 
 
 def test_the_expected_discount_is_the_mean_over_random_lists():
@@ -37,11 +39,11 @@ def test_the_expected_discount_is_the_mean_over_random_lists():
 def test_the_score_follows_its_formula_row_by_row(seed):
     split = make_split(DATA, spec_of("binary", number=seed))
     matrix = np.random.default_rng(seed).integers(12, size=(DATA.n_users, DATA.n_items)) / 12  # with many ties
-    rows, logged = split.selection.rows, set(zip(split.log.users, split.log.items, strict=True))
+    rows, logged = split.validation.rows, set(zip(split.log.users, split.log.items, strict=True))
     unseen = [user for user, item in zip(split.test.users, split.test.items, strict=True) if (user, item) not in logged]
     n, g, factors, discounts = round(len(unseen) / len(set(unseen))), rows.labels.mean(), [], []
     for user, item, y in zip(rows.users, rows.items, rows.labels, strict=True):
-        others = np.array([matrix[user, each] for each in split.rivals.items if (user, each) not in logged])
+        others = np.array([matrix[user, each] for each in split.sampled_items.items if (user, each) not in logged])
         q = np.mean((others < matrix[user, item]) + (others == matrix[user, item]) / 2)
         liked, count = rows.labels[rows.users == user].sum(), np.count_nonzero(rows.users == user)
         factors.append(((liked + 4 * g) / (count + 4)) ** -0.5 * (y - (liked - y + 4 * g) / (count + 3)))
@@ -63,10 +65,10 @@ def test_it_hears_rankings_alone_and_no_logged_pair():
 
 def test_a_row_of_weight_two_counts_as_much_as_two_in_the_mean():
     split, matrix = make_split(DATA, spec_of("binary")), np.random.default_rng(0).random((DATA.n_users, DATA.n_items))
-    users = split.selection.rows.users
+    users = split.validation.rows.users
 
     def with_weights(weights):
-        return judged(matrix, replace(split, selection=replace(split.selection, weights=weights)))
+        return judged(matrix, replace(split, validation=replace(split.validation, weights=weights)))
 
     assert with_weights(np.full(len(users), 7.0)) == pytest.approx(judged(matrix, split))
     assert with_weights(1.0 + (users % 2)) != pytest.approx(judged(matrix, split))
@@ -86,7 +88,7 @@ def test_a_row_of_weight_two_counts_as_much_as_two_in_the_mean():
 )
 def test_a_table_is_selected_by_what_it_ranks(keys, flags, selectors):
     suite = write("s.toml", f'[[study]]\nname = "s"\ndatasets = "simulated"\nmethods = "naive"\nsplits = 1\n{keys}')
-    assert [table.selector.full_name for table in make_plan(Options(suite, **flags)).tables] == selectors
+    assert [table.tuning_metric.full_name for table in make_plan(Options(suite, **flags)).tables] == selectors
 
 
 def test_it_cannot_be_a_column():
@@ -106,8 +108,8 @@ def test_it_cannot_be_a_column():
     ],
 )
 def test_the_bar_by_hand(curve, is_stopped):
-    bar = Bar.of([[1, 2, 3, 4], [5, 6, 2], [], [1, 2, 7, 8, 9]])
-    assert bar == Bar((1, 2, 6, 6, 6), 9) and bar.rules_out(curve) == is_stopped
+    bar = Pruner.of([[1, 2, 3, 4], [5, 6, 2], [], [1, 2, 7, 8, 9]])
+    assert bar == Pruner((1, 2, 6, 6, 6), 9) and bar.should_prune(curve) == is_stopped
 
 
 def test_any_method_that_validates_is_stopped_and_a_run_replays_it(fits):

@@ -39,7 +39,7 @@ def test_paper_tables_has_exactly_the_105_published_cells():
         assert set(cells) == {tuple(row[1:5]) for row in list(csv.reader(file))[1:] if row[1] != "binary-recent"}
     assert len(cells) == 105
     for name, dim in (("coat", 64), ("kuairand-pure", 10)):
-        setup = cells["binary", name, "naive", "mf"].entrant.setup
+        setup = cells["binary", name, "naive", "mf"].method_spec.setup
         assert (setup.start["dim"], setup.start["biases"], set(setup.space)) == (dim, False, {"lr", "decay"})
 
 
@@ -196,7 +196,7 @@ def test_the_sparsity_suite_has_all_three_rules_and_their_claims_on_jester_alone
 
 
 def validation_rows(table):
-    return {len(make_split(table.dataset, cell.split_spec).selection.rows) for cell in table.cells}
+    return {len(make_split(table.dataset, cell.split_spec).validation.rows) for cell in table.cells}
 
 
 @pytest.mark.parametrize("declared", ['methods = ["naive", "snips-nb"]', ""])

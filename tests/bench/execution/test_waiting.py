@@ -88,7 +88,7 @@ def test_a_long_log_raises_the_budget_unless_a_suite_sets_it(monkeypatch):
     def budget(space=""):
         suite = write("s.toml", f'[[study]]\nname = "s"\nprotocols = "rating"\nmethods = "naive"\n{space}')
         (table,) = make_plan(Options(suite, **two_files())).tables
-        start = next(cell.entrant.setup.start for cell in table.cells if cell.name == "naive")
+        start = next(cell.method_spec.setup.start for cell in table.cells if cell.name == "naive")
         return start["max_steps"], start["patience"]
 
     assert budget() == (500, 100)

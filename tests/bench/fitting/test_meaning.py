@@ -74,9 +74,9 @@ def test_a_test_files_propensities_weight_its_scores_and_its_selection(fits, cap
     assert found["mse", 0] == pytest.approx(np.average((rows.prediction.clip(1, 5) - rows.label) ** 2, weights=weights))
     assert found["auc", 0] == pytest.approx(roc_auc_score(rows.label > 3, rows.prediction, sample_weight=weights))
     assert round(found["mse", 0], 3) == 0.716
-    effective = f"effective sample size is {weights.sum() ** 2 / (weights**2).sum():.0f}"
+    effective_sample_size = f"effective sample size is {weights.sum() ** 2 / (weights**2).sum():.0f}"
     for text in every_format(capsys):
-        assert effective in text and "unbiased" not in text.lower() and "  random rows:" not in text
+        assert effective_sample_size in text and "unbiased" not in text.lower() and "  random rows:" not in text
 
     budget = test.merge(rows[["user", "item"]], how="left", indicator=True).query("_merge == 'left_only'")
     errors = (refit("bias").predict(budget.user, budget["item"]).clip(1, 5) - budget.rating) ** 2

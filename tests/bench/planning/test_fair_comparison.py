@@ -56,17 +56,19 @@ def test_resting_score_and_count_penalty_are_searched_but_under_the_papers_rules
     on_request = {"resting_score", "count_penalty"}
     leaderboard = setups(suite=suite(""))
     on_mf = [cell for cell in leaderboard.values() if cell.backbone == "mf"]
-    lacking = {(cell.name, name) for cell in on_mf for name in on_request - set(cell.entrant.setup.space)}
+    lacking = {(cell.name, name) for cell in on_mf for name in on_request - set(cell.method_spec.setup.space)}
     assert lacking == {("dr-v2", "resting_score")}  # which declares its own
-    assert leaderboard["rating", "ips", "mf"].entrant.setup.space["resting_score"] == Range(-1, 4)
+    assert leaderboard["rating", "ips", "mf"].method_spec.setup.space["resting_score"] == Range(-1, 4)
 
     papers = setups(suite="paper-tables")
-    asking = {key: on_request & set(cell.entrant.setup.space) for key, cell in papers.items()}
+    asking = {key: on_request & set(cell.method_spec.setup.space) for key, cell in papers.items()}
     assert {key: names for key, names in asking.items() if names} == {
         ("binary", "mf-offset", "mf"): {"resting_score"},
         ("rating", "mf-offset", "mf"): {"resting_score"},
     }
-    assert papers["rating", "rdc", "ncf"].entrant.backbone_alone == papers["rating", "naive", "ncf"].entrant.setup
+    assert (
+        papers["rating", "rdc", "ncf"].method_spec.backbone_alone == papers["rating", "naive", "ncf"].method_spec.setup
+    )
 
 
 def test_rows_with_a_sample_share_the_search_of_the_backbone():
@@ -85,7 +87,7 @@ def test_a_longer_search_shares_the_usual_one_of_the_backbone():
 def test_invpref_starts_from_its_authors_setting_on_ratings_unless_a_suite_says_otherwise():
     cells = setups(suite=suite('methods = "invpref"\nvariants.own = { method = "invpref", c_var = 1.0 }'))
     starts = [
-        cells[protocol, name, "mf"].entrant.setup.start
+        cells[protocol, name, "mf"].method_spec.setup.start
         for protocol in ("binary", "rating")
         for name in ("invpref", "own")
     ]
@@ -99,7 +101,7 @@ def test_a_plugins_own_resting_score_stands():
         name = "own"
         resting_score: float = -2.0
 
-    own = setups(suite="leaderboard", methods=["bias"], plugins=[Own])["binary", "own", "mf"].entrant.setup
+    own = setups(suite="leaderboard", methods=["bias"], plugins=[Own])["binary", "own", "mf"].method_spec.setup
     assert own.start["resting_score"] == -2 and set(own.space) == set(SHARED) - {"resting_score"}
 
 

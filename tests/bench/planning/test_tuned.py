@@ -11,7 +11,7 @@ from helpers import ROOT, cli, jobs_of, page, plugin, two_files, write
 from mnar.bench import InputError, refit, run
 from mnar.bench.options import Options
 from mnar.bench.planning.plan import make_plan
-from mnar.bench.planning.reusing import borrow
+from mnar.bench.planning.reusing import reuse_searches
 
 SUITE = '[[study]]\nname = "s"\nprotocols = "binary"\ntrials = 6\nseeds = 2\nsplits = 1\nspace = { max_steps = 10 }\n'
 
@@ -76,7 +76,7 @@ def plan_with(suite=SUITE, **changes):
     """The rows that would be searched, and what the run would say."""
     options = {"methods": ["ips"], "train": "log.csv", "test": "random.csv"} | changes
     plan = make_plan(Options(write("s.toml", suite), **options))
-    found = borrow(jobs_of(plan), plan.tuned, lambda job: False)
+    found = reuse_searches(jobs_of(plan), plan.tuned, lambda job: False)
     names = {cell.name for job in found.jobs if job.trials for _, cell in job.cells}
     return names, "\n".join(found.lines + found.warnings)
 
@@ -176,12 +176,12 @@ def test_a_file_is_read_as_a_spreadsheet_saves_it_or_refused_with_the_cause(thei
 
 def test_the_shipped_searches_serve_the_whole_leaderboard_of_coat(coat):
     plan = make_plan(Options(datasets=["coat"], tuned="published"))
-    assert not any(job.trials for job in borrow(jobs_of(plan), plan.tuned, lambda job: False).jobs)
+    assert not any(job.trials for job in reuse_searches(jobs_of(plan), plan.tuned, lambda job: False).jobs)
 
 
 def test_the_shipped_searches_match_todays_spaces_and_never_stand_in_for_a_plugin(coat):
     plan = make_plan(Options("recent-papers", plugins=[plugin("cdr")], tuned="published"))
-    found = borrow(jobs_of(plan), plan.tuned, lambda job: False)
+    found = reuse_searches(jobs_of(plan), plan.tuned, lambda job: False)
     searched = {cell.name for job in found.jobs if job.trials for _, cell in job.cells}
     assert searched == {"cdr"}
     assert all(job.cells for job in found.jobs) and any(re.search("cdr .* your own code", line) for line in found.lines)

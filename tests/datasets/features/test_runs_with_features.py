@@ -184,7 +184,9 @@ def test_where_the_log_validates_no_method_gets_more_than_half_of_the_budget():
     suite = write("s.toml", '[[study]]\nname = "s"\nmethods = ["blend", "pooled"]\nvalidation = "log"')
     (table,) = make_plan(Options(suite, datasets=["simulated"], protocol="binary")).tables
     blend, pooled = (make_split(table.dataset, cell.split_spec) for cell in table.cells[-2:])
-    assert len(blend.budget) == len(pooled.sample) and blend.budget.also_in(pooled.sample).all()
+    assert (
+        len(blend.all_validation_rows) == len(pooled.sample) and blend.all_validation_rows.also_in(pooled.sample).all()
+    )
 
 
 def test_a_method_that_validates_itself_has_no_validate_and_no_search():

@@ -314,7 +314,7 @@ def test_jesters_matrix_is_its_complete_users_and_its_log_is_drawn_as_stated(dat
     assert np.average(log.labels, weights=weights) == pytest.approx(matrix.labels.mean(), abs=0.15)
     assert "jester (drawn log)" in in_words(dataset)
     split = make_split(dataset, spec_of("binary"))
-    assert split.budget.also_in(split.log).mean() == pytest.approx(0.1, abs=0.01)
+    assert split.all_validation_rows.also_in(split.log).mean() == pytest.approx(0.1, abs=0.01)
 
 
 def test_jester_is_the_same_as_a_workbook_and_as_text():

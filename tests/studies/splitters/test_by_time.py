@@ -8,7 +8,7 @@ import pytest
 from helpers import BUILT_IN, cli, spec_of, write
 
 from mnar.bench import InputError, predictions, refit, run
-from mnar.bench.fitting.train import Judge, Recipe, Validator
+from mnar.bench.fitting.train import Recipe, ValidationScorer, Validator
 from mnar.bench.options import Options
 from mnar.bench.planning.plan import make_plan
 from mnar.datasets.catalog import load_own
@@ -56,7 +56,7 @@ def test_windows_follow_each_other_and_merge_only_their_past(repeats, windows):
     for number in range(windows):
         split, opens = split_of(rows, number, windows=windows, repeats=repeats), len(rows) - (windows - number) * width
         assert by_ids(split, split.log) == pytest.approx(until(opens - 200))
-        assert by_ids(split, split.selection.rows) == pytest.approx(new_between(opens - 200, opens))
+        assert by_ids(split, split.validation.rows) == pytest.approx(new_between(opens - 200, opens))
         assert by_ids(split, split.test) == pytest.approx(new_between(opens, opens + width))
 
 
@@ -66,8 +66,8 @@ def test_nothing_later_reaches_a_method(protocol, has_propensities):
     def given(rows):
         rows = rows if has_propensities else rows.drop(columns="propensity")
         split = split_of(rows, 1, protocol, validation="weighted-log")
-        judge = Judge(split, BUILT_IN.metric("ndcg@5"), Conventions())
-        task = Recipe(BUILT_IN.methods["bias"], None, {}, 1, protocol).task(Validator(judge), "cpu")
+        validation_scorer = ValidationScorer(split, BUILT_IN.metric("ndcg@5"), Conventions())
+        task = Recipe(BUILT_IN.methods["bias"], None, {}, 1, protocol).task(Validator(validation_scorer), "cpu")
         validated = task.validate(lambda users, items: np.sin(users + items))
         sizes = task.n_users, task.n_items, task.label_range
         return [*vars(task.log).values(), task.propensities, task.user_ids, task.item_ids, validated, *sizes]
@@ -85,7 +85,7 @@ def test_the_step_budget_follows_no_later_row():
     def most_steps(rows):
         suite = '[[study]]\nname = "s"\nmethods = ["naive"]\nprotocols = ["implicit"]\nspace.batch_size = 8'
         (table,) = make_plan(Options(write("s.toml", suite), train=write("log.csv", rows.to_csv(index=False)))).tables
-        return next(cell.entrant.setup.start["max_steps"] for cell in table.cells if cell.name == "naive")
+        return next(cell.method_spec.setup.start["max_steps"] for cell in table.cells if cell.name == "naive")
 
     place = np.arange(2000)
     rows = pd.DataFrame({"user": place % 50, "item": place % 81, "click": place % 3 % 2, "timestamp": place})
@@ -102,7 +102,7 @@ def test_rows_of_one_time_stay_together(days):
     for number in range(5):
         split = split_of(rows, number)
         trained, validated, tested = (
-            first_seen[list(by_ids(split, part))] for part in (split.log, split.selection.rows, split.test)
+            first_seen[list(by_ids(split, part))] for part in (split.log, split.validation.rows, split.test)
         )
         assert (
             trained.max() < validated.min() and validated.max() < tested.min() and tested.min() > max(seen, default=0)

@@ -50,7 +50,7 @@ def value(metric, scores, split, subset="all"):
 def candidates(split, scores):
     """For each user with a test positive: the labels, scores and numbers of the known items not yet clicked."""
     is_known = np.isin(np.arange(SHAPE[1]), (split.log if "weighted" in split.subsets else DATA.log).items)
-    for known, labels, row in zip(dense(split.log, split.selection.rows), dense(split.held_out), scores, strict=True):
+    for known, labels, row in zip(dense(split.log, split.validation.rows), dense(split.held_out), scores, strict=True):
         if labels[ranked := is_known & (known == 0)].any():
             yield labels[ranked], row[ranked], np.flatnonzero(ranked)
 
@@ -89,7 +89,7 @@ def test_any_other_metric_gets_the_catalogue_as_rows(seed):
 def test_a_log_alone_is_divided_without_loss_or_overlap(protocol):
     split = make_split(ALONE, spec_of(protocol, **FROM_LOG))
     whole = DATA.log.where(DATA.log.labels > 3) if protocol == "implicit" else DATA.log
-    parts = [pairs(rows) for rows in (split.log, split.selection.rows, split.held_out)]
+    parts = [pairs(rows) for rows in (split.log, split.validation.rows, split.held_out)]
     lost = pairs(whole) - set.union(*parts)  # a catalogue cannot validate on an item that has no training row
     assert all(protocol == "implicit" and item not in split.log.items for _, item in lost)
     assert sum(map(len, parts)) + len(lost) == len(whole)
@@ -99,7 +99,7 @@ def test_a_log_alone_is_divided_without_loss_or_overlap(protocol):
 def test_random_rows_have_no_part_in_a_study_of_the_log_alone():
     alone = make_split(ALONE, spec_of("binary", **FROM_LOG))
     judged = make_split(DATA, spec_of("binary", **FROM_LOG | {"splitter": LogThenRandomRows()}))
-    assert pairs(alone.log) == pairs(judged.log) and pairs(alone.selection.rows) == pairs(judged.selection.rows)
+    assert pairs(alone.log) == pairs(judged.log) and pairs(alone.validation.rows) == pairs(judged.validation.rows)
     assert pairs(judged.subsets["log"].rows) == pairs(alone.test) and pairs(judged.test) == pairs(DATA.unbiased)
 
 

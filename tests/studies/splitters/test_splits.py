@@ -21,14 +21,14 @@ def test_every_method_gets_the_same_budget_and_test_rows(coat, protocol, budget)
     plain, sampled = (
         make_split(coat, spec_of(protocol, with_sample=each, unseen_only=False)) for each in (False, True)
     )
-    assert (len(plain.log), len(plain.selection.rows), len(sampled.sample), plain.sample) == (
+    assert (len(plain.log), len(plain.validation.rows), len(sampled.sample), plain.sample) == (
         6960,
         budget,
         budget // 2,
         None,
     )
-    assert pairs(plain.test) == pairs(sampled.test) == pairs(coat.unbiased) - pairs(plain.selection.rows)
-    assert pairs(sampled.selection.rows) == pairs(plain.selection.rows) - pairs(sampled.sample)
+    assert pairs(plain.test) == pairs(sampled.test) == pairs(coat.unbiased) - pairs(plain.validation.rows)
+    assert pairs(sampled.validation.rows) == pairs(plain.validation.rows) - pairs(sampled.sample)
     assert pairs(make_split(coat, spec_of(protocol, number=1)).test) != pairs(plain.test)
     assert set(plain.log.labels) == ({0, 1} if protocol == "binary" else {1, 2, 3, 4, 5})
 
@@ -36,16 +36,18 @@ def test_every_method_gets_the_same_budget_and_test_rows(coat, protocol, budget)
 @pytest.mark.parametrize("with_sample", [False, True])
 def test_validation_leaves_out_the_pairs_of_the_log_and_nothing_else_moves(coat, with_sample):
     whole, unseen = (make_split(coat, spec_of("binary", with_sample=with_sample, unseen_only=each)) for each in (0, 1))
-    assert pairs(unseen.selection.rows) == pairs(whole.selection.rows) - pairs(coat.log) != pairs(whole.selection.rows)
+    assert (
+        pairs(unseen.validation.rows) == pairs(whole.validation.rows) - pairs(coat.log) != pairs(whole.validation.rows)
+    )
     assert pairs(unseen.with_unseen["unseen"].rows) == pairs(whole.test) - pairs(coat.log)
     assert pairs(unseen.test) == pairs(whole.test) and (not with_sample or pairs(unseen.sample) == pairs(whole.sample))
 
 
 def test_the_budget_is_capped_and_a_validation_file_replaces_it(coat, monkeypatch):
     monkeypatch.setattr("mnar.studies.splitters.random_rows.MOST_BUDGET_ROWS", 100)
-    assert len(make_split(coat, spec_of("binary", unseen_only=False)).selection.rows) == 100
+    assert len(make_split(coat, spec_of("binary", unseen_only=False)).validation.rows) == 100
     split = make_split(replace(coat, validation=coat.log), spec_of("rating", unseen_only=False))
-    assert (split.selection.rows, split.test) == (coat.log, coat.unbiased)
+    assert (split.validation.rows, split.test) == (coat.log, coat.unbiased)
 
 
 @pytest.mark.parametrize(("protocol", "rows"), [("binary", 696), ("rating", 426)])
@@ -55,8 +57,8 @@ def test_both_arms_of_tuning_data_differ_only_in_their_validation_rows(coat, pro
     )
     assert pairs(unbiased.log) == pairs(biased.log) and len(biased.log) == 6264
     assert pairs(unbiased.test) == pairs(biased.test)
-    assert len(unbiased.selection.rows) == len(biased.selection.rows) == rows
-    assert pairs(biased.selection.rows) <= pairs(coat.log) - pairs(biased.log)
+    assert len(unbiased.validation.rows) == len(biased.validation.rows) == rows
+    assert pairs(biased.validation.rows) <= pairs(coat.log) - pairs(biased.log)
 
 
 def test_shares_of_the_log_are_nested(coat):
@@ -80,10 +82,10 @@ def test_sparsity_logs_are_nested_and_its_sets_disjoint():
     ]
     assert pairs(splits[0].log) < pairs(splits[1].log) < pairs(splits[2].log)
     for split, logged in zip(splits, (5280, 26_400, 47_520), strict=True):
-        parts = [pairs(rows) for rows in (split.log, split.subsets["uniform"].rows, split.selection.rows, split.test)]
+        parts = [pairs(rows) for rows in (split.log, split.subsets["uniform"].rows, split.validation.rows, split.test)]
         assert [len(part) for part in parts[:3]] == [logged, 6000, 1200]
         assert sum(map(len, parts)) == len(set().union(*parts)) == 60_000
-        assert parts[1:3] == [pairs(splits[0].subsets["uniform"].rows), pairs(splits[0].selection.rows)]
+        assert parts[1:3] == [pairs(splits[0].subsets["uniform"].rows), pairs(splits[0].validation.rows)]
         assert (split.users[0], len(split.users), len(split.items)) == (1, 3000, 20)
         assert np.array_equal(split.log.labels, (split.users[split.log.users] + split.items[split.log.items]) % 2)
 
