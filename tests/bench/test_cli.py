@@ -142,6 +142,7 @@ def test_check_says_what_is_wrong(capsys, change, words):
     assert words in capsys.readouterr().out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [[*BENCH, "report"], [sys.executable, "-c", "from mnar.bench import *; report()"]])
 def test_redirected_output_is_utf8_whatever_the_code_page(fits, monkeypatch, command):
     run(**SMALL, plugins=plugin("日本"))

@@ -36,6 +36,7 @@ def all_that_is_written(capsys):
         yield re.sub(r"(?m)^%.*|<!--.*", "", capsys.readouterr().out)
 
 
+@pytest.mark.slow
 def test_a_log_of_positives_chooses_the_protocol_however_it_is_written(fits):
     derived = scores(run(train=LOG, test=RANDOM, protocol="implicit", methods="ease", out="derived", **QUICK))
     clicked, test = clicks(LOG), RANDOM.assign(rating=(RANDOM.rating > 3) * 1)
@@ -121,6 +122,7 @@ def test_kendalls_tau_is_scipys(seed):
     assert kendall_tau(first, second) == pytest.approx(kendalltau(first, second).statistic)
 
 
+@pytest.mark.slow
 def test_the_log_only_study_judges_the_models_that_a_log_alone_gives(fits, capsys):
     given = {"train": LOG, "protocol": "implicit", "methods": ["ease", "ials"], "trials": 3, "seeds": 2, "splits": 1}
     judged = run("log-only", test=RANDOM, **given | {"splits": 2})

@@ -109,6 +109,7 @@ def test_a_link_in_a_strangers_folder_does_not_steer_the_report():
     assert cli("report") == 0 and Path("notes.txt").read_text() == "mine"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
 def test_a_recommend_that_is_stopped_leaves_the_old_file_and_no_draft(number):
     run(**SMALL)

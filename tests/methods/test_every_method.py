@@ -28,14 +28,11 @@ DATA = with_true_features(simulate(100, 60, 1800, 2400))
 
 
 def methods_on_backbones():
-    """Each method on MF, and on NCF and LightGCN in turn. The other pairs are marked slow."""
-    for at, name in enumerate(METHODS):
-        yield name, "mf"
-        if name in GRADIENT:
-            usual, other = ("ncf", "lightgcn") if at % 2 else ("lightgcn", "ncf")
-            yield name, usual
-            yield pytest.param(name, other, marks=pytest.mark.slow)
-    yield from ((name, "fm") for name in ("naive", "dirl", "counterclr", "autodebias", "bpr"))
+    """Every method on MF. The pairs with another backbone are marked slow."""
+    yield from ((name, "mf") for name in METHODS)
+    others = [(name, backbone) for name in GRADIENT for backbone in ("ncf", "lightgcn")]
+    others += [(name, "fm") for name in ("naive", "dirl", "counterclr", "autodebias", "bpr")]
+    yield from (pytest.param(*pair, marks=pytest.mark.slow) for pair in others)
 
 
 @pytest.mark.parametrize(("name", "backbone"), list(methods_on_backbones()))

@@ -104,6 +104,7 @@ def test_the_guide_to_the_papers_quotes_the_published_scores(heading, protocol, 
         assert [float(number) for number in re.findall(r"[\d.]+", cells)] == pytest.approx(expected, abs=0.00051)
 
 
+@pytest.mark.slow
 def test_each_kind_of_plugin_in_the_guide_works(follow, coat):
     follow("add-a-method.md", until="| You want to", methods=("naive",))
     follow("add-a-method.md", "## A new loss")
@@ -113,6 +114,7 @@ def test_each_kind_of_plugin_in_the_guide_works(follow, coat):
     assert "gmf.dropout_rate" in Path("runs/trials.csv").read_text()
 
 
+@pytest.mark.slow
 def test_the_path_to_a_paper_ends_in_tables_that_compile(follow, coat, data_dir):
     require(data_dir, "cm100k")
     follow("write-a-paper.md")
@@ -156,6 +158,7 @@ def test_a_reviewers_check_finds_no_difference_in_the_published_leaderboard(fits
     assert cli(*shlex.split(command)[1:], "--seed", 0) in (0, 3)  # another processor may leave a fit unconfirmed
 
 
+@pytest.mark.slow
 def test_the_examples_of_the_reference_run_in_an_empty_folder(follow, coat):
     two_files()
     for page in ("datasets", "interface", "methods", "departures", "plugins", "protocols", "suites", "your-data"):

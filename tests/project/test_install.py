@@ -22,6 +22,7 @@ def call(*command):
     return done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "command"),
     [("wheel", "bench run --trials 1 --seeds 1 --splits 1 --jobs 1"), ("git", "mnar-bench run --dry-run")],

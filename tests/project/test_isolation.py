@@ -18,6 +18,7 @@ def test_only_this_machine_may_be_asked_for():
         sys.audit("socket.connect", unused, ("192.0.2.1", 80))  # the event alone: nothing is sent
 
 
+@pytest.mark.slow
 def test_a_newcomers_home_is_neither_read_nor_written():
     home = Path("home").resolve()
     (home / ".cache/mnar-bench/data/coat").mkdir(parents=True)  # as a failed download of an earlier release left it

@@ -161,6 +161,7 @@ def peeking_plugin():
     return plugin("my model", fit, "self.known[self.ids[0].astype(int)[users], self.ids[1].astype(int)[items]] / 5")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["built in", "plugin", "log alone", "given scores lead", "two backbones"])
 def test_each_printed_command_runs_and_fit_trains_the_method_that_is_named(fits, tab, capsys, kind):
     options = two_files() | OWN | {"methods": ["bias", "naive"], "out": "my runs"}

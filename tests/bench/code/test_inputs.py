@@ -55,6 +55,7 @@ READINGS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", READINGS)
 def test_a_plugin_is_trained_anew_when_a_file_that_it_reads_changes_and_only_then(fits, how):
     file, code = READINGS[how]
@@ -77,6 +78,7 @@ def test_a_plugin_is_trained_anew_when_a_file_that_it_reads_changes_and_only_the
     assert not fits and level() == 0.25
 
 
+@pytest.mark.slow
 def test_a_worker_reports_what_it_read(no_figures):
     options = SMALL | {"plugins": plugin(**READINGS["in fit"][1]), "jobs": 1}
     for each in (0.25, 0.75):
@@ -116,6 +118,7 @@ def test_fits_of_a_run_in_which_the_file_changed_are_stale_and_never_reused(fits
     assert level() == 0.25
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*scores alike")
 def test_a_backbones_file_and_a_metrics_file_touch_only_what_rests_on_them(fits):
     write("gmf.py", GMF.replace("self.start))", "float(open('start.txt').read())))"))
@@ -132,6 +135,7 @@ def test_a_backbones_file_and_a_metrics_file_touch_only_what_rests_on_them(fits)
     assert {fit.params["backbone"] for _, fit in fits} == {"gmf"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("distribution", ["levels", "the-levels"])
 def test_a_plugin_is_trained_anew_when_its_library_is_upgraded(no_figures, monkeypatch, distribution):
     def install(version, level):

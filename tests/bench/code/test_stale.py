@@ -114,6 +114,7 @@ def test_rows_of_older_shared_code_are_stale(fits, monkeypatch):
         run(**SMALL)
 
 
+@pytest.mark.slow
 def test_an_edited_backbone_or_metric_marks_the_rows_that_rest_on_it(fits):
     suite = write("s.toml", '[[study]]\nname = "s"\nspace = { max_steps = 5 }')
     options = SMALL | {

@@ -35,6 +35,7 @@ def test_debug_prints_the_traceback_once(no_figures, capsys, change, status):
     assert errors.count("Traceback") == 1 and "    1 / 0" in errors
 
 
+@pytest.mark.slow
 def test_debug_reaches_a_breakpoint_and_quitting_it_stops_the_run():
     command = [*BENCH, *RUN, "--debug", "--plugin", plugin(fit="breakpoint(); self.seen = True")]
     done = subprocess.run(command, input="p task.n_items + 1000\nq\n", capture_output=True, text=True)
@@ -53,6 +54,7 @@ def test_workers_are_spread_over_the_gpus_that_work(monkeypatch, faults, expecte
     assert worker_devices("cpu", 2, warned.append) == ["cpu", "cpu"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 def test_a_gpu_that_torch_counts_but_cannot_use_leaves_the_cpu(monkeypatch):
     monkeypatch.setattr("torch.cuda.device_count", lambda: 1)

@@ -87,12 +87,14 @@ def test_results_do_not_depend_on_the_workers(scheduler, monkeypatch):
     assert len(sent) == len(set(sent)) and len({worker for worker, _ in sent}) == 2
 
 
+@pytest.mark.slow
 def test_every_worker_keeps_its_freed_memory(workers):
     allocator = "__import__('sys').modules['mnar.bench.execution.worker']"
     checking = plugin(fit=f"assert {allocator}.keep_freed_memory.cache_info().currsize")
     assert len(run(**SMALL | {"methods": "item-mean"}, plugins=checking, **workers).query("method == 'item-mean'"))
 
 
+@pytest.mark.slow
 def test_every_kind_of_plugin_works_in_workers(monkeypatch):
     write("site/installed_method.py", ITEM_MEAN.replace("item-mean", "installed"))
     write("site/installed_method-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: installed-method\nVersion: 1\n")
@@ -122,6 +124,7 @@ def test_every_kind_of_plugin_works_in_workers(monkeypatch):
     assert values["installed"] == values["dropped"] == values["notebook"] == values["file"] != values["local"]
 
 
+@pytest.mark.slow
 def test_a_crash_is_retried_once_and_a_killer_or_a_sleeper_fails_only_its_cell(workers, monkeypatch):
     options = SMALL | {"trials": 1, "seeds": 1}
     mark = Path("mark").resolve()
@@ -141,6 +144,7 @@ def test_a_crash_is_retried_once_and_a_killer_or_a_sleeper_fails_only_its_cell(w
     assert tables_of("runs")[0] == unbroken[0]
 
 
+@pytest.mark.slow
 def test_signals_lose_nothing_and_leave_no_worker(workers, monkeypatch):
     # By the file's size, since what a fit reads would be part of its key.
     slow = plugin(fit=f"time.sleep(os.path.getsize('{Path('pause').resolve()}') / 4)", top=IMPORTS)
@@ -200,6 +204,7 @@ cli.main()
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_inside_a_call_to_dask_prints_no_traceback(scheduler, number):
     command = [sys.executable, "-c", SIGNALLED_INSIDE_DASK.format(number=int(number)), "run", "--datasets=simulated"]
@@ -216,6 +221,7 @@ def is_alive(process):
         return False
 
 
+@pytest.mark.slow
 def test_helpers_reach_the_workers_as_they_were_at_launch(workers, monkeypatch):
     """The first fit breaks every file. Later ones, in either worker, must not notice."""
     write("lab/early.py", "POWER = 2")
@@ -244,6 +250,7 @@ def test_helpers_reach_the_workers_as_they_were_at_launch(workers, monkeypatch):
     assert tables_of("runs") == run_inline(monkeypatch, **SMALL, plugins=file) != expected
 
 
+@pytest.mark.slow
 def test_a_plugins_backbone_and_metric_work_in_workers(workers, monkeypatch):
     suite = write("s.toml", '[[study]]\nname = "s"\nspace = { max_steps = 10 }')
     plugins = [write("gmf.py", GMF), write("hit.py", HIT)]
@@ -252,6 +259,7 @@ def test_a_plugins_backbone_and_metric_work_in_workers(workers, monkeypatch):
     assert tables_of("runs") == run_inline(monkeypatch, suite, **options)
 
 
+@pytest.mark.slow
 def test_a_timeout_ends_the_fits_children_and_stores_only_trials_that_ran(workers):
     pids = Path("pids").resolve()
     child = "subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(600)'])"
@@ -266,6 +274,7 @@ def test_a_timeout_ends_the_fits_children_and_stores_only_trials_that_ran(worker
     assert "exceeded the time limit" in page()
 
 
+@pytest.mark.slow
 def test_a_first_trial_that_times_out_on_one_worker_still_leaves_a_report():
     flags = [
         "--datasets=simulated",
@@ -290,6 +299,7 @@ def on_the_gpu(poisons):
 """
 
 
+@pytest.mark.slow
 def test_a_worker_that_can_no_longer_use_its_gpu_is_replaced_and_one_cell_fails(workers):
     """The fault is simulated: like a real one, it stays with the process."""
     files = [
@@ -303,6 +313,7 @@ def test_a_worker_that_can_no_longer_use_its_gpu_is_replaced_and_one_cell_fails(
     assert "innocent" in set(results.method)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "fault",
     ["CUBLAS_STATUS_ALLOC_FAILED when calling it", "CUDA-capable device(s) is/are busy or unavailable"],
@@ -331,6 +342,7 @@ def pause(scheduler):
         client.run(set_status, Status.running)
 
 
+@pytest.mark.slow
 def test_a_fit_leaves_a_worker_that_has_paused_for_memory(scheduler, pause, monkeypatch):
     expected, submit, paused = run_inline(monkeypatch, **SMALL), Client.submit, []
 
@@ -344,6 +356,7 @@ def test_a_fit_leaves_a_worker_that_has_paused_for_memory(scheduler, pause, monk
     assert paused and tables_of("runs") == expected
 
 
+@pytest.mark.slow
 def test_a_cluster_that_stays_paused_ends_the_run_with_the_cause(scheduler, pause, monkeypatch):
     monkeypatch.setattr("mnar.bench.execution.cluster._SECONDS_ALL_PAUSED", 1)
     pause()
@@ -351,6 +364,7 @@ def test_a_cluster_that_stays_paused_ends_the_run_with_the_cause(scheduler, paus
         run(**SMALL, scheduler=scheduler)
 
 
+@pytest.mark.slow
 def test_the_manuals_cluster_listens_on_loopback_alone():
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
@@ -378,6 +392,7 @@ def test_a_scheduler_without_dask_names_the_extra(monkeypatch):
         run(**SMALL, scheduler="tcp://127.0.0.1:1")
 
 
+@pytest.mark.slow
 @pytest.mark.gpu
 def test_a_run_on_a_gpu_scores_like_one_on_the_cpu():
     options = SMALL | {"methods": ["naive", "dirl"], "trials": 1}

@@ -195,6 +195,7 @@ def saved(random, rows, name, names, unit, offset):
     return f"{name}.{ending}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.filterwarnings("ignore")
 def test_ids_order_unit_and_format_change_nothing(fits, seed):

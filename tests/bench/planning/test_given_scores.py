@@ -70,6 +70,7 @@ def test_it_is_a_baseline_that_says_what_is_unknown_in_every_format(fits, capsys
         fit(name)
 
 
+@pytest.mark.slow
 def test_a_new_content_is_a_new_result_in_workers_too(no_figures):
     options = two_files() | QUICK | {"scores": "live=scores.csv", "jobs": 1}
     scores = scored_pairs(**options | {"scores": ()})
@@ -110,6 +111,7 @@ def test_the_score_is_found_beside_a_label_and_under_the_logs_own_names(fits):
         assert values(results, "ours") == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_bad_scores_are_refused_before_any_training(fits):
     options = two_files() | QUICK | {"splits": 5}
     pairs = scored_pairs(**options)

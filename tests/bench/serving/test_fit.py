@@ -29,9 +29,8 @@ def pairs_of(task, rows):
     return set(zip(task.user_ids[rows.users], task.item_ids[rows.items], strict=True))
 
 
-@pytest.mark.parametrize(
-    ("protocol", "metric", "sign"), [("binary", "ndcg@5", 1), pytest.param("rating", "mse", -1, marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("protocol", "metric", "sign"), [("binary", "ndcg@5", 1), ("rating", "mse", -1)])
 def test_it_scores_no_worse_than_the_runs_own_fits_on_fresh_simulated_rows(fits, protocol, metric, sign):
     gains = {"naive": [], "blend": []}
     for seed in range(3):
@@ -63,6 +62,7 @@ def test_every_file_is_trained_on_as_more_log_or_as_the_sample(fits):
     assert pairs_of(pooled, pooled.sample) == pairs_in("random.csv", "validation.csv")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*is not in the training log")
 def test_a_log_alone_is_trained_on_whole_with_what_its_last_window_chose(fits):
     log = pd.read_csv(two_files(log_rows=900)["train"])
@@ -72,6 +72,7 @@ def test_a_log_alone_is_trained_on_whole_with_what_its_last_window_chose(fits):
     assert len(model.method.task.log) == len(log) and model.params == refit("naive", split=1).params
 
 
+@pytest.mark.slow
 def test_the_steps_and_parameters_are_those_of_one_split_and_no_row_validates(fits, capsys):
     run(**two_files(), **QUICK | {"trials": 5, "splits": 3, "seeds": 3}, methods="naive")
     task = (model := fit("naive")).method.task
@@ -103,6 +104,7 @@ def test_batches_keep_the_passes_over_a_log_of_any_length(rows):
     assert (factor == 1) == (rows <= 1200)
 
 
+@pytest.mark.slow
 def test_a_method_that_validates_by_itself_chooses_as_it_did_in_the_run(fits):
     choosing = "self.shift = max((-2, 0.25, 2), key=lambda s: task.validate(lambda u, i: self.mean[i] + s - 0.5))"
     file = plugin(fit=choosing)

@@ -56,6 +56,7 @@ def saved(fits):
     return Path("model")
 
 
+@pytest.mark.slow
 def test_a_file_loads_without_pickle_and_without_torch_and_answers_alike(saved):
     for method in ("naive", "blend"):
         model = fit(method, save=saved)

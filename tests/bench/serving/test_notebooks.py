@@ -80,6 +80,7 @@ def test_bad_frames_are_refused_with_the_cause(frames):
     assert not Path("runs").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*have a user that is not in the log")
 def test_two_frames_in_one_folder_keep_their_own_rows(fits, frames):
     log, test = frames
@@ -93,6 +94,7 @@ def test_two_frames_in_one_folder_keep_their_own_rows(fits, frames):
     assert "shop" in set(run(train=log, test=test, **QUICK).dataset)
 
 
+@pytest.mark.slow
 def test_a_model_is_refitted_and_loaded_in_later_processes_without_its_files(fits, frames):
     log, test = frames
     write("helper.py", "SHIFT = 0.01")
@@ -114,6 +116,7 @@ pickle.dump(models, open("models.pkl", "wb"))
     assert saved.count("new,") == 8
 
 
+@pytest.mark.slow
 def test_every_built_in_method_and_a_class_of_the_callers_can_be_pickled_and_shipped(fits, frames):
     class Mine(GradientMethod):
         name = "mine"

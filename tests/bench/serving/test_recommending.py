@@ -97,6 +97,7 @@ def test_a_user_of_whom_nothing_was_learned_gets_the_new_users_list_less_their_o
         assert "loner" in as_new and fewest <= len(as_new) < 400
 
 
+@pytest.mark.slow
 def test_recommend_never_holds_users_by_items(fits, monkeypatch):
     dataset = simulate(n_users=2000, n_items=2000, log_rows=20_000, test_rows=20_000).dataset
     run(train=frame_of(dataset.log), test=frame_of(dataset.unbiased), **QUICK)

@@ -30,6 +30,7 @@ def shop_of(model):
     return model.recommend(0, 1)["item"][0].rstrip("0123456789")
 
 
+@pytest.mark.slow
 def test_fit_and_table_take_the_latest_run_and_name_its_files(capsys):
     coats = files_of("coats", 0)
     run(**coats, **QUICK)
@@ -88,6 +89,7 @@ def test_fit_takes_a_scale_that_has_only_grown_a_little():
     assert len(fit("bias", train=rows).recommend(0, 3)) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*(stale|left out)")
 def test_a_rerun_with_biased_test_gets_a_table_of_its_own():
     given = two_files() | QUICK | {"methods": ["naive", "blend"], "protocol": "rating"}

@@ -98,6 +98,7 @@ def test_a_wholly_edited_fit_differs_on_the_runs_processor_and_a_whole_row_on_an
     assert set(with_verdict(verify(folder), "differs").method) == {"naive"}
 
 
+@pytest.mark.slow
 def test_another_processors_rounding_is_no_edit():
     other = os.environ | {"ATEN_CPU_CAPABILITY": "default", "MKL_CBWR": "COMPATIBLE"}
     suite = write("suite.toml", SUITE.replace('"naive"', '"naive", "dirl"').replace('"rating"', '"binary"'))
@@ -191,6 +192,7 @@ def test_a_gpus_run_is_not_checked_on_a_cpu(folder, retrained, capsys):
     assert cli("verify", folder, "--device", "cpu") == 3 and "GPU" in capsys.readouterr().out and not retrained
 
 
+@pytest.mark.slow
 def test_no_module_in_a_strangers_folder_runs(folder):
     for name in ("joblib", "multiprocessing", "numpy", "pickle"):
         write(f"runs/{name}.py", "open('ran', 'w').close()")

@@ -83,6 +83,7 @@ def test_the_run_shows_each_column_and_can_slice_by_one_that_has_a_suffix(fits, 
     assert {"plan=free", "plan=plus"} < set(pd.read_csv("runs/results.csv").subset) and "41958" not in page()
 
 
+@pytest.mark.slow
 def test_declared_types_reach_the_run_its_check_and_its_model(fits, capsys):
     given = files() | ONCE | {"methods": "blend", "item_features": ALBUMS}
     assert (

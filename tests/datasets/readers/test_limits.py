@@ -121,6 +121,7 @@ def test_a_log_past_a_limit(make):
     assert file in refusal("run", "--train", file)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("member", ["model.json", pytest.param("ids.json", marks=pytest.mark.slow)])
 def test_a_model_with_1_gb_of_json(member):
     model = ROOT / "tests/fixtures/model-format-1/constant.mnar"

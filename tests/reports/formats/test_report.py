@@ -154,6 +154,7 @@ def test_names_stay_text_in_markdown(out):
     assert {re.sub(' id="[a-z0-9-]+"|/', "", tag) for tag in tags} == {"<ins>", "<sub>", "<a>"}
 
 
+@pytest.mark.slow
 def test_the_tables_compile_with_their_bibliography(out):
     shutil.copytree(out / "report" / "tables", ".", dirs_exist_ok=True)
     tables = "".join(f"\\input{{{path.name}}}\\clearpage\n" for path in Path().glob("*.tex"))

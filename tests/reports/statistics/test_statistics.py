@@ -8,6 +8,7 @@ from mnar.reports.statistics.differences import against_one, holm, over_all_pair
 from mnar.studies.weights import tail_index
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "design", [pytest.param(name, marks=[pytest.mark.slow] if "10 splits" in name else []) for name in DESIGNS]
 )

@@ -60,6 +60,7 @@ def test_nor_has_an_old_store_of_one_split(no_figures):
     assert len(report()) and not any(map(VERDICT.search, all_that_is_written().values())) and HOW in page()
 
 
+@pytest.mark.slow
 def test_copies_of_one_method_seldom_differ_and_a_planted_gain_is_found(fits):
     copies = write_copies("copies.py", "Bias", range(1, 5))
     study = f'[[study]]\ndatasets = "simulated"\nbaseline = "bias"\nmethods = {copies}\ntrials = 6\n'
