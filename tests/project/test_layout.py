@@ -1,6 +1,10 @@
+"""The layout that docs/code-map.md describes."""
+
 import ast
 import graphlib
 import re
+import subprocess
+import sys
 from collections import defaultdict
 
 import pytest
@@ -11,6 +15,7 @@ import mnar.bench
 import mnar.methods
 import mnar.studies
 
+CODE_MAP = (ROOT / "docs" / "code-map.md").read_text(encoding="utf-8")
 MAY_IMPORT = {
     "datasets": set(),
     "methods": {"datasets"},
@@ -54,6 +59,27 @@ def test_no_import_goes_in_a_circle():
             by_package[own] |= set(others) - {own}
     for graph in (by_module, by_package):
         assert len(list(graphlib.TopologicalSorter(graph).static_order())) > 20
+
+
+@pytest.mark.parametrize("folder", ["bench", "reports"])
+def test_a_part_imports_only_the_parts_above_it_in_the_code_map(folder):
+    parts = re.findall(rf"(?m)^\| `{folder}/(\w+)", CODE_MAP)
+    packages = {path.parent.name for path in (ROOT / folder).glob("*/__init__.py")}
+    assert packages - set(parts) <= {"results"}  # only old pickles import that one
+    for module, imported in imports_by_module().items():
+        own, *others = (name.removeprefix(f"{folder}.").partition(".")[0] for name in (module, *imported))
+        if module.startswith(f"{folder}.") and own in parts:
+            assert not set(others) & set(parts[parts.index(own) + 1 :]), module
+
+
+def test_every_path_in_the_code_map_exists():
+    paths = re.findall(r"`((?:bench|datasets|methods|reports|studies|tests|docs)/[\w./]*)`", CODE_MAP)
+    assert len(paths) > 50 and [path for path in paths if not (ROOT / path).exists()] == []
+
+
+def test_a_table_for_a_paper_is_made_without_the_libraries_that_draw():
+    script = "import sys, mnar.bench.reporting.paper_table; sys.exit('matplotlib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
 def test_datasets_is_no_package_of_its_own():
