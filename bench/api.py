@@ -1,4 +1,7 @@
-"""The Python interface. Each function imports what it needs, so that `report` never loads torch."""
+"""These are the functions that Python users call, most of which do what the `bench` command of that name does.
+
+Each function imports what it needs, so that `report` never loads torch.
+"""
 
 from __future__ import annotations
 
@@ -64,23 +67,25 @@ def run(
     dry_run: bool = False,
     debug: bool = False,
 ) -> pd.DataFrame:
-    """`bench run`. Returns the rows of results.csv that belong to this call's tables; a dry run returns none.
+    """Tune and score the methods, write a report in `out`, and return the scores, as `bench run` does.
 
+    The DataFrame holds the rows of results.csv that belong to this call's tables. After a dry run it is empty.
     Plugins may be files or classes. Doubtful data, a failed cell or a stale row gives a warning, and bad input
     raises InputError.
     """
-    given = dict(locals())  # each keyword is a field of Options
+    keywords = dict(locals())  # each keyword is a field of Options
     from mnar.bench.preflight import checked_data
 
-    named = [each for kind in (methods, backbones, metrics, protocol) for each in _listed(kind)]
-    given |= {name: _names(given[name]) for name in ("methods", "backbones", "metrics")}
-    given |= {
-        "plugins": (*_listed(plugins), *(each for each in named if not isinstance(each, str))),
-        "protocol": next(iter(_names(protocol)), None),
-        "scores": _named_files(scores),
+    # A component that is given as a class or an object, and not by its name, is a plugin too.
+    components = [component for kind in (methods, backbones, metrics, protocol) for component in _as_tuple(kind)]
+    keywords |= {name: _names_of(keywords[name]) for name in ("methods", "backbones", "metrics")}
+    keywords |= {
+        "plugins": (*_as_tuple(plugins), *(component for component in components if not isinstance(component, str))),
+        "protocol": next(iter(_names_of(protocol)), None),
+        "scores": _named_scores(scores),
         "slice_by": labels_in(slice_by) if isinstance(slice_by, str) else tuple(map(str, slice_by or ())),
     }
-    options = _options(given)
+    options = _as_options(keywords)
     data = checked_data(options)
     from mnar.bench.runner import execute
 
@@ -93,7 +98,7 @@ def run(
 
 
 def report(out: str | Path = "runs", *, baseline: str | None = None) -> pd.DataFrame:
-    """`bench report`. Returns the rows of results.csv."""
+    """Write the report and the CSV files in `out` again, as `bench report` does, and return the rows of results.csv."""
     from mnar.bench.reporting.writing import write_report
 
     with writing_utf8():
@@ -121,10 +126,13 @@ def verify(
     data_dir: str | Path | None = None,
     offline: bool = False,
 ) -> pd.DataFrame:
-    """`bench verify`. Returns each figure with its `verdict`: same, rounding, differs or not checked."""
-    given = {name: value for name, value in locals().items() if name not in ("folder", "sample", "seed")}
-    options = _options(
-        given | {"methods": _listed(methods), "plugins": _listed(plugins), "scores": _named_files(scores)}
+    """Check the scores in a run's folder by training their models again, as `bench verify` does.
+
+    Return a DataFrame of the scores, each with its `verdict`: same, rounding, differs or not checked.
+    """
+    keywords = {name: value for name, value in locals().items() if name not in ("folder", "sample", "seed")}
+    options = _as_options(
+        keywords | {"methods": _as_tuple(methods), "plugins": _as_tuple(plugins), "scores": _named_scores(scores)}
     )
     from mnar.bench.verifying.folder import read_folder
 
@@ -155,8 +163,11 @@ def audit(
     offline: bool = False,
     out: str | Path = "runs",
 ) -> pd.DataFrame:
-    """`bench audit`. Returns the page's main figures, a row for each dataset."""
-    options = _options(dict(locals()))
+    """Measure how biased a log is, and write audit.html in `out`, as `bench audit` does.
+
+    Return a DataFrame of the page's main numbers, with a row for each dataset.
+    """
+    options = _as_options(dict(locals()))
     from mnar.bench.auditing.writing import write_audit
 
     with writing_utf8():
@@ -166,10 +177,13 @@ def audit(
 def predictions(
     method: str | type[Method], *, out: str | Path = "runs", split: int | None = None, seed: int = 1, **where: str
 ) -> pd.DataFrame:
-    """The test rows of one final fit: user, item, label and prediction. `where` picks the cell, as in `refit`."""
+    """Return one final fit's stored predictions: a DataFrame of the test rows' user, item, label and prediction.
+
+    `where` picks the cell and `split` the split, as in `refit`. `seed` counts from 1.
+    """
     from mnar.bench.store.reading import read_predictions
 
-    return read_predictions(Path(out).expanduser(), _wanted(method, where), split, seed, _warn)
+    return read_predictions(Path(out).expanduser(), _cell_query(method, where), split, seed, _warn)
 
 
 def refit(
@@ -183,7 +197,7 @@ def refit(
     device: str = "cpu",
     **where: str,
 ) -> Fitted:
-    """Train a method again with the parameters that a run chose for it.
+    """Train a method again on one split, with the parameters that a run chose for it, and return the model.
 
     `where` picks the cell if there are several: study, dataset, protocol, variant, backbone or setting.
     `split` is 0 by default, or the latest of a split by time.
@@ -191,8 +205,8 @@ def refit(
     from mnar.bench.serving.refitting import refit_cell
 
     return refit_cell(
-        Path(out).expanduser(), _wanted(method, where),
-        split=split, seed=seed, plugins=_with_class(plugins, method), data_dir=data_dir, device=device, warn=_warn,
+        Path(out).expanduser(), _cell_query(method, where), split=split, seed=seed,
+        plugins=_plugins_with_method(plugins, method), data_dir=data_dir, device=device, warn=_warn,
     )  # fmt: skip
 
 
@@ -218,59 +232,68 @@ def fit(
     save: str | Path | None = None,
     **where: str,
 ) -> Fitted:
-    """`bench fit`: train on every row with the parameters that a run chose. A file takes the place of the run's.
+    """Train a method on all the data with the parameters that a run chose, and return the model.
 
-    `where` picks the cell, as in `refit`.
+    This is `bench fit`. A file that you give takes the place of the run's. `where` picks the cell, as in `refit`.
+    With `save`, the model is also written to that file.
     """
-    given = {name: value for name, value in locals().items() if name not in ("method", "save", "where")}
-    options = _options(given | {"plugins": _with_class(plugins, method)})
+    keywords = {name: value for name, value in locals().items() if name not in ("method", "save", "where")}
+    options = _as_options(keywords | {"plugins": _plugins_with_method(plugins, method)})
     from mnar.bench.serving.shipping import fit_on_every_row
 
     with writing_utf8():
-        return fit_on_every_row(options, _wanted(method, where), Path(save).expanduser() if save else None, _warn)
+        return fit_on_every_row(options, _cell_query(method, where), Path(save).expanduser() if save else None, _warn)
 
 
 def load(path: str | Path, *, allow_code: bool = False) -> Fitted:
-    """Open a saved model. A file that could run code, as a pickle can, is refused unless `allow_code` is true."""
+    """Open a saved model and return it.
+
+    A file that could run code, as a pickle can, is refused unless `allow_code` is true.
+    """
     from mnar.bench.serving.model import load_model
 
     return load_model(Path(path).expanduser(), allow_code=allow_code, warn=_warn)
 
 
 def check(plugin: Plugin) -> list[str]:
-    """`bench check` on a class or a file. Returns what is wrong, in words: nothing if it conforms."""
+    """Test a plugin's class or file on simulated data, as `bench check` does, and return its problems in words.
+
+    The list is empty if the plugin passes.
+    """
     from mnar.bench.authoring.conformance import examine
     from mnar.bench.plugins.loading import LoadedCode
 
     return [problem for examination in examine(LoadedCode([plugin])) for problem in examination.problems]
 
 
-def _options(given: dict[str, Any]) -> Options:
-    """With the keywords that describe data as `Options` has them."""
-    columns, labels = given.get("columns"), given.get("positive_labels")
+def _as_options(keywords: dict[str, Any]) -> Options:
+    """Return the keywords as `Options`, after converting those that describe data, which may come in several forms."""
+    columns, labels = keywords.get("columns"), keywords.get("positive_labels")
     if columns is not None and not isinstance(columns, Mapping):
         columns = columns_in(str(columns))
     if labels is not None:
         is_many = isinstance(labels, Iterable) and not isinstance(labels, str)
         labels = tuple(map(str, labels)) if is_many else labels_in(str(labels))
-    if types := given.get("feature_types"):
+    if types := keywords.get("feature_types"):
         from mnar.datasets.description import checked_feature_types
 
-        given["feature_types"] = checked_feature_types(types, "feature_types")
-    given |= {"datasets": _listed(given.get("datasets")), "columns": columns, "positive_labels": labels}
-    return Options(**given)
+        keywords["feature_types"] = checked_feature_types(types, "feature_types")
+    keywords |= {"datasets": _as_tuple(keywords.get("datasets")), "columns": columns, "positive_labels": labels}
+    return Options(**keywords)
 
 
-def _named_files(scores: Any) -> tuple[tuple[str, Any], ...]:
+def _named_scores(scores: Any) -> tuple[tuple[str, Any], ...]:
+    """Return the `scores` keyword as pairs of a row's name and its file or DataFrame."""
     if isinstance(scores, Mapping):
         return tuple(scores.items())
     if hasattr(scores, "columns"):
         raise InputError("scores needs a name for each DataFrame, as in scores={'production': frame}.")
-    return tuple(name_and_file(str(each)) for each in _listed(scores))
+    return tuple(name_and_file(str(text)) for text in _as_tuple(scores))
 
 
-def _with_class(plugins: Plugin | Sequence[Plugin], method: str | type[Method]) -> tuple[Plugin, ...]:
-    return _listed(plugins) if isinstance(method, str) else (*_listed(plugins), method)
+def _plugins_with_method(plugins: Plugin | Sequence[Plugin], method: str | type[Method]) -> tuple[Plugin, ...]:
+    """Return the plugins, with the method added if it is given as a class."""
+    return _as_tuple(plugins) if isinstance(method, str) else (*_as_tuple(plugins), method)
 
 
 def _results_frame(tables: list[ResultTable]) -> pd.DataFrame:
@@ -286,21 +309,23 @@ def _warn_of_stale_rows(tables: list[ResultTable]) -> None:
         _warn(warning)
 
 
-def _wanted(method: str | type[Method], where: dict[str, str]) -> dict[str, str]:
+def _cell_query(method: str | type[Method], where: dict[str, str]) -> dict[str, str]:
+    """Return what picks a stored cell: `where`, with the method's name added."""
     return where | {"method": method if isinstance(method, str) else method.name}
 
 
-def _listed(given: Any) -> tuple[Any, ...]:
-    """One value may stand for a list of one."""
+def _as_tuple(values: Any) -> tuple[Any, ...]:
+    """Return an argument's values as a tuple. A single value becomes a tuple of one, and None an empty tuple."""
     from mnar.studies import DerivedProtocol
 
-    return (given,) if isinstance(given, str | Path | type | DerivedProtocol) else tuple(given or ())
+    return (values,) if isinstance(values, str | Path | type | DerivedProtocol) else tuple(values or ())
 
 
-def _names(given: Any) -> tuple[str, ...]:
-    return tuple(getattr(each, "name", each) for each in _listed(given))
+def _names_of(components: Any) -> tuple[str, ...]:
+    """Return the names of one or more components, each of which is given by its name or as itself."""
+    return tuple(getattr(component, "name", component) for component in _as_tuple(components))
 
 
 def _warn(message: str) -> None:
-    # Shown each time: Python would otherwise pass over a repeat from the same line, as in a notebook.
+    """Issue a RuntimeWarning that is shown every time. Python would otherwise hide a repeat, as in a notebook."""
     warnings.warn_explicit(message, RuntimeWarning, "mnar-bench", 0)

@@ -1,4 +1,7 @@
-"""The `bench` command. Each command imports what it needs, so that `bench report` never loads torch."""
+"""This module declares the `bench` commands, which start from `main`. The commands' docstrings are their help.
+
+Each command imports what it needs, so that `bench report` never loads torch.
+"""
 
 import atexit
 import gc
@@ -43,7 +46,7 @@ def _common_flags(
         bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    pass  # it only declares the flags that stand before a command
+    pass  # this function only declares the flags that come before a command
 
 
 @app.command(cls=GroupedCommand)
@@ -103,13 +106,14 @@ def run(
     try:
         from mnar.bench.preflight import checked_data
 
-        files = checked_data(options)
+        run_data = checked_data(options)
         from mnar.bench.runner import execute
 
-        outcome = execute(options, files, print_warning)
+        outcome = execute(options, run_data, print_warning)
     except InputError as error:
         if error.__cause__ is None or isinstance(error.__cause__, InputError):
             raise
+        # Another exception caused this one, as in a plugin's code, so there is a traceback worth showing.
         if not debug:
             raise InputError(f"{error}\nAdd --debug to see the traceback.") from None
         traceback.print_exception(error.__cause__)
@@ -196,17 +200,16 @@ def fit(
 
     It uses the parameters and the files of the latest run in --out. To train on newer data, name the newer files.
     """
-    given = dict(locals())
-    picks = {
-        key: given.pop(key) for key in ("method", "study", "dataset", "protocol", "variant", "backbone", "setting")
-    }
-    del given["save"]
-    options = flags.as_options(given)
+    flag_values = dict(locals())
+    cell_query = {}  # these flags pick the stored cell, and are not options of the fit
+    for key in ("method", "study", "dataset", "protocol", "variant", "backbone", "setting"):
+        if (name := flag_values.pop(key)) is not None:
+            cell_query[key] = name
+    del flag_values["save"]
+    options = flags.as_options(flag_values)
     from mnar.bench.serving.shipping import fit_on_every_row
 
-    fit_on_every_row(
-        options, {key: name for key, name in picks.items() if name is not None}, save.expanduser(), print_warning
-    )
+    fit_on_every_row(options, cell_query, save.expanduser(), print_warning)
 
 
 @app.command()
@@ -240,7 +243,8 @@ def recommend(
     """
     from mnar.bench.serving.recommending import recommend_to_file
 
-    users, items = users and users.expanduser(), items and items.expanduser()
+    users = users.expanduser() if users else None
+    items = items.expanduser() if items else None
     recommend_to_file(
         model.expanduser(), to.expanduser(), users=users, items=items, n=n, allow_code=allow_code, warn=print_warning
     )
@@ -286,14 +290,17 @@ def verify(
 
     The exit status is 1 if a score differs, and 3 if a score could not be checked.
     """
-    options = flags.as_options({key: each for key, each in locals().items() if key not in ("folder", "sample", "seed")})
+    flag_values = {name: value for name, value in locals().items() if name not in ("folder", "sample", "seed")}
+    options = flags.as_options(flag_values)
     from mnar.bench.verifying.folder import read_folder
 
     claimed = read_folder(folder.expanduser())  # before torch is imported
     from mnar.bench.verifying.verify import verify_folder
 
     verdicts = set(verify_folder(claimed, options, sample, seed, print_warning)["verdict"])
-    raise typer.Exit(1 if "differs" in verdicts else 3 if "not checked" in verdicts else 0)
+    if "differs" in verdicts:
+        raise typer.Exit(1)
+    raise typer.Exit(3 if "not checked" in verdicts else 0)
 
 
 @app.command()
@@ -415,7 +422,8 @@ def speed(
 
 
 def main() -> None:
-    # A short command would spend a fifth of its time collecting among the libraries' objects, which all stay alive.
+    """Run the `bench` command. Bad input prints its error, and ends with the exit status 2."""
+    # A short command would spend a fifth of its time looking for garbage among the libraries' objects, which all live.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     with writing_utf8(), stopping_on_signals():

@@ -1,4 +1,4 @@
-"""The terminal of a command: what is written to it, and the signals that stop the command."""
+"""This module sets up a command's terminal: the encoding of its output, and the signals that stop the command."""
 
 import io
 import logging
@@ -7,12 +7,15 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-_STOPPING = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 @contextmanager
 def writing_utf8() -> Iterator[None]:
-    """Redirected under Windows, Python would write a code page that lacks the arrows and the minus sign."""
+    """Make stdout and stderr write UTF-8 until the block ends.
+
+    When they are redirected under Windows, Python would use a code page that lacks the arrows and the minus sign.
+    """
     with ExitStack() as stack:
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
@@ -36,8 +39,8 @@ def stopping_on_signals() -> Iterator[None]:
         raise KeyboardInterrupt
 
     with ExitStack() as stack:
-        for number in _STOPPING:
-            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+        for number in _STOP_SIGNALS:
+            if signal.getsignal(number) != signal.SIG_IGN:  # an ignored signal stays ignored, as under nohup
                 stack.callback(signal.signal, number, signal.signal(number, stop))
         try:
             yield

@@ -1,4 +1,4 @@
-"""The commands under `bench data`. As in `cli.py`, each imports what it needs."""
+"""This module declares the commands under `bench data`. As in `cli.py`, each imports what it needs."""
 
 from pathlib import Path
 from typing import Annotated
@@ -52,7 +52,7 @@ def export(
 
     It writes the log, and each split's validation rows and test pairs, so that you can tune another library on them.
     """
-    given = {"datasets": [name], "protocol": protocol, "splits": splits, "data_dir": data_dir, "offline": offline}
+    flag_values = {"datasets": [name], "protocol": protocol, "splits": splits, "data_dir": data_dir, "offline": offline}
     from mnar.bench.exporting import export_dataset
 
-    export_dataset(flags.as_options(given), to.expanduser(), print_warning)
+    export_dataset(flags.as_options(flag_values), to.expanduser(), print_warning)

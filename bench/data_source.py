@@ -1,4 +1,4 @@
-"""Where a table's dataset came from, so that it can be loaded again."""
+"""A `DataSource` records where a table's dataset came from, so that it can be loaded again."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -12,70 +12,72 @@ if TYPE_CHECKING:
     from mnar.datasets.description import Input, OwnData
 
 
-def split_of(dataset: "Dataset") -> str:
-    return "time" if dataset.history else "random"
-
-
 @dataclass(frozen=True, kw_only=True)
 class DataSource(ReadingSettings):
-    """A named dataset, a user's files, or rows that the store keeps because they came from a DataFrame."""
+    """The origin of a dataset: a name, a user's files, or rows that the store keeps because a DataFrame gave them."""
 
-    dataset: str = ""  # a name, or the path of a folder
+    dataset: str = ""  # a dataset's name or the path of its folder; empty for data from --train
     data_dir: str = ""
     train: str = ""
     test: str = ""
     validation: str = ""
-    features: dict[str, str] = field(default_factory=dict)  # by role
-    biased_test: bool | None = False  # older stores leave out these two, and mean these values
+    features: dict[str, str] = field(default_factory=dict)  # the files of features, under "user" and "item"
+    # Older stores leave out `biased_test` and `split`, and mean these defaults.
+    biased_test: bool | None = False
     split: str | None = "random"
-    kept_as: str = ""  # the key of its arrays
+    kept_as: str = ""  # the key under which the store keeps the dataset's arrays, if a DataFrame was among its inputs
 
     @property
     def is_users_own(self) -> bool:
-        """Whether it came from --train, as files or as DataFrames."""
+        """Whether the data came from --train, as files or as DataFrames."""
         return not self.dataset
 
     @staticmethod
     def of_files(data: "OwnData") -> "DataSource":
-        def full(file: "Input | None") -> str:
+        """Return the source of a user's own data, with absolute paths. A DataFrame's path is left empty."""
+
+        def full_path(file: "Input | None") -> str:
             return str(file.resolve()) if isinstance(file, Path) else ""
 
         return DataSource(
-            train=full(data.train),
-            test=full(data.test),
-            validation=full(data.validation),
-            features={role: full(file) for role, file in data.features.items()},
+            train=full_path(data.train),
+            test=full_path(data.test),
+            validation=full_path(data.validation),
+            features={role: full_path(file) for role, file in data.features.items()},
             **replace(data, split=data.split or "random").reading_settings(),
         )
 
-    def load(self, kept: Callable[[str], Mapping[str, Any]], data_dir: str | Path | None = None) -> "Dataset":
-        """`kept` gives a store's arrays by their key."""
+    def load(self, stored_arrays: Callable[[str], Mapping[str, Any]], data_dir: str | Path | None = None) -> "Dataset":
+        """Load the dataset again. `stored_arrays` returns the arrays that the store keeps under a key."""
         from mnar.datasets.arrays import from_arrays
-        from mnar.datasets.catalog import Catalog, load_own  # the readers, which a report does without
+        from mnar.datasets.catalog import Catalog, load_own  # this imports the readers, which a report does not need
 
         if self.dataset:
             return Catalog.at(data_dir or self.data_dir).load(self.dataset, self.positive_above, self.split)
         if self.kept_as:
-            dataset = from_arrays(kept(self.kept_as))
+            dataset = from_arrays(stored_arrays(self.kept_as))
             return dataset if self.positive_above is None else dataset.with_threshold(self.positive_above)
         return load_own(self.as_own_data())
 
     def files(self, data_dir: str | Path | None = None) -> list[Path]:
-        """The files that the dataset is read from."""
+        """Return the files that the dataset is read from."""
         from mnar.datasets.catalog import Catalog
 
         if self.dataset:
             return Catalog.at(data_dir or self.data_dir).files_of(self.dataset)
-        return [Path(each) for each in (self.train, self.test, self.validation, *self.features.values()) if each]
+        return [Path(file) for file in (self.train, self.test, self.validation, *self.features.values()) if file]
 
     def in_words(self) -> str:
         """Name the data for a message: by its files, or by the dataset's name or folder."""
         if self.dataset:
             return self.dataset
-        return ", ".join([*map(str, self.files()), *(["a DataFrame"] if self.kept_as else [])])
+        names = [str(file) for file in self.files()]
+        if self.kept_as:
+            names.append("a DataFrame")
+        return ", ".join(names)
 
     def as_own_data(self) -> "OwnData":
-        """Without what came from a DataFrame."""
+        """Return the user's files and how to read them. Whatever came from a DataFrame is left out."""
         from mnar.datasets.description import OwnData, name_of
 
         has_test_rows = self.test or self.random_column is not None
@@ -88,3 +90,8 @@ class DataSource(ReadingSettings):
             features={role: Path(file) for role, file in self.features.items() if file},
             **settings.reading_settings(),
         )
+
+
+def split_of(dataset: "Dataset") -> str:
+    """Return the value of --split that loads this dataset again: "time" if it kept its rows' times, else "random"."""
+    return "time" if dataset.history else "random"

@@ -1,4 +1,7 @@
-"""`bench data export`: what another library needs in order to be tuned like our methods, and to enter by --scores."""
+"""This module carries out `bench data export`.
+
+It writes what another library needs in order to be tuned as our methods are, and then to join a table by --scores.
+"""
 
 import shlex
 from collections.abc import Callable
@@ -23,16 +26,13 @@ def export_dataset(options: Options, to: Path, warn: Callable[[str], None]) -> N
     """Write the log, each split's validation rows, and the pairs to score. No file has a split's test labels."""
     plan = make_plan(replace(options, methods=["naive"]), checked_data(options))
     (table,) = plan.tables
-    dataset, numbers = table.dataset, range(table.study.splits)
+    dataset = table.dataset
     if dataset.is_log_alone:
         raise InputError(
             f"{dataset.name} cannot be exported, since it has no randomly shown rows. "
             "Its test rows are held out of the log, so exporting the log would reveal them."
         )
-    splits = [make_split(dataset, replace(table.identity.split, number=number, binarised=False)) for number in numbers]
-    frames = {"log.csv": _labelled(dataset, splits[0].log)}
-    frames |= {f"validation-{number}.csv": _labelled(dataset, splits[number].validation.rows) for number in numbers}
-    frames["pairs.csv"] = pd.concat(_ids(dataset, pairs_to_score([table], [n])).assign(split=n) for n in numbers)
+    frames = _frames_by_file_name(table)
     if to.exists() and not to.is_dir():
         raise InputError(f"--to needs a folder, but {to} is a file.")
     require_safe_to_write([to / name for name in frames], plan.files(), "Choose another --to.")
@@ -46,12 +46,27 @@ def export_dataset(options: Options, to: Path, warn: Callable[[str], None]) -> N
     print(_next_steps(table, options, to / "pairs.csv"))
 
 
-def _ids(dataset: Dataset, rows: Interactions) -> pd.DataFrame:
+def _frames_by_file_name(table: PlannedTable) -> dict[str, pd.DataFrame]:
+    """Return the rows of each file that the export writes."""
+    dataset, numbers = table.dataset, range(table.study.splits)
+    splits = [make_split(dataset, replace(table.identity.split, number=number, binarised=False)) for number in numbers]
+    frames = {"log.csv": _frame_of_ids_and_labels(dataset, splits[0].log)}
+    frames |= {
+        f"validation-{number}.csv": _frame_of_ids_and_labels(dataset, splits[number].validation.rows)
+        for number in numbers
+    }
+    frames["pairs.csv"] = pd.concat(
+        _frame_of_ids(dataset, pairs_to_score([table], [number])).assign(split=number) for number in numbers
+    )
+    return frames
+
+
+def _frame_of_ids(dataset: Dataset, rows: Interactions) -> pd.DataFrame:
     return pd.DataFrame({"user": dataset.user_ids[rows.users], "item": dataset.item_ids[rows.items]})
 
 
-def _labelled(dataset: Dataset, rows: Interactions) -> pd.DataFrame:
-    return _ids(dataset, rows).assign(label=rows.labels)
+def _frame_of_ids_and_labels(dataset: Dataset, rows: Interactions) -> pd.DataFrame:
+    return _frame_of_ids(dataset, rows).assign(label=rows.labels)
 
 
 def _holds_other_rows(file: Path, frame: pd.DataFrame) -> bool:
@@ -65,6 +80,7 @@ def _holds_other_rows(file: Path, frame: pd.DataFrame) -> bool:
 
 
 def _next_steps(table: PlannedTable, options: Options, pairs: Path) -> str:
+    """Return the advice that ends the output: how to use the files, and the command that scores the result."""
     command = [replace(options, scores=[("mine", pairs)]).command()]
     if options.data_dir:
         command.append(shlex.join(["--data-dir", str(options.data_dir)]))

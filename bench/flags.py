@@ -1,4 +1,4 @@
-"""The flags that become fields of `Options`: their help, and how their text is parsed."""
+"""This module declares the flags that become fields of `Options`, with their help, and parses their text."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -170,6 +170,7 @@ DryRun = Annotated[
 Debug = Annotated[
     bool, Option("--debug", help="Train in this process, so that you get full tracebacks and breakpoint() works.")
 ]
+# The sections of `bench run --help`, each with its flags
 GROUPS = {
     "What to run": ("suite", "datasets", "methods", "backbones", "plugins", "protocol"),
     "Your own data": (
@@ -184,20 +185,23 @@ GROUPS = {
 }  # fmt: skip
 
 
-def as_options(typed: Mapping[str, Any]) -> Options:
-    """Each flag is a field of `Options`."""
-    given = {name: value for name, value in typed.items() if value is not None}
-    return Options(**given | {name: read(given[name]) for name, read in _READ.items() if name in given})
+def as_options(flag_values: Mapping[str, Any]) -> Options:
+    """Parse a command's flags into `Options`, which has a field for each. A flag that is None keeps its default."""
+    stated = {name: value for name, value in flag_values.items() if value is not None}
+    parsed = {name: parse(stated[name]) for name, parse in _PARSERS.items() if name in stated}
+    return Options(**stated | parsed)
 
 
-def names_in(given: list[str] | None) -> tuple[str, ...]:
-    names = tuple(name.strip() for text in given or () for name in text.split(",") if name.strip())
-    if given and not names:
+def names_in(texts: list[str] | None) -> tuple[str, ...]:
+    """Return the names that a flag lists. The flag may be repeated, and each of its texts may have the form A,B."""
+    names = tuple(name.strip() for text in texts or () for name in text.split(",") if name.strip())
+    if texts and not names:
         raise InputError("--datasets, --methods, --backbones, --metrics and --slice-by each need at least one name.")
     return names
 
 
-def _range_in(text: str) -> tuple[float, float]:
+def _parse_label_range(text: str) -> tuple[float, float]:
+    """Parse --label-range, which has the form LOW,HIGH."""
     try:
         low, high = map(float, text.split(","))
     except ValueError:
@@ -205,7 +209,7 @@ def _range_in(text: str) -> tuple[float, float]:
     return low, high
 
 
-_READ: dict[str, Any] = {
+_PARSERS: dict[str, Any] = {
     **dict.fromkeys(("datasets", "methods", "backbones", "metrics", "slice_by"), names_in),
     "plugins": tuple,
     "scores": lambda texts: tuple(map(name_and_file, texts)),
@@ -213,11 +217,13 @@ _READ: dict[str, Any] = {
     "columns": lambda texts: columns_in(",".join(texts)),
     "feature_types": ",".join,
     "positive_labels": lambda texts: labels_in(",".join(texts)),
-    "label_range": _range_in,
+    "label_range": _parse_label_range,
 }
 
 
 class GroupedCommand(TyperCommand):
+    """A command whose help shows its flags in the sections of `GROUPS`."""
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         records = {param.name: param.get_help_record(ctx) for param in self.get_params(ctx)}
         for title, names in GROUPS.items():

@@ -1,6 +1,6 @@
-"""The text of `bench list`."""
+"""This module makes the text that `bench list` prints."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,38 +10,45 @@ from mnar.studies.suite import built_in_suites, load_suite
 if TYPE_CHECKING:
     from mnar.studies.components import Components
 
-Lines = Iterator[tuple[str, ...]]
+Row = tuple[str, ...]  # the texts of one line's columns
 
 
 def listing(kind: str, plugins: list[Path], suite: str | None, data_dir: Path | None) -> str:
+    """Return the list of one kind of thing, such as the methods or the datasets, with a line for each."""
     if kind == "datasets":
-        return _aligned(_datasets(data_dir))
+        return _align_columns(_dataset_rows(data_dir))
     if kind == "suites":
-        return _aligned((name, load_suite(name).description) for name in built_in_suites())
+        return _align_columns((name, load_suite(name).description) for name in built_in_suites())
 
     from mnar.bench.plugins.loading import LoadedCode  # brings torch, which the two lists above do not need
 
     components = LoadedCode(plugins).components
     if suite:
         components.add_protocols_of(load_suite(suite))
-    lists = {"methods": _methods, "backbones": _backbones, "metrics": _metrics, "protocols": _protocols}
-    return _aligned(lists[kind](components))
+    rows_of = {
+        "methods": _method_rows,
+        "backbones": _backbone_rows,
+        "metrics": _metric_rows,
+        "protocols": _protocol_rows,
+    }[kind]
+    return _align_columns(rows_of(components))
 
 
-def _aligned(lines: Lines) -> str:
+def _align_columns(lines: Iterable[Row]) -> str:
+    """Return the rows as text, with each column padded to one width."""
     rows = list(lines)
     widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def _datasets(data_dir: Path | None) -> Lines:
+def _dataset_rows(data_dir: Path | None) -> Iterator[Row]:
     catalog = Catalog.at(data_dir)
     for name in catalog.names():
         is_official = name in OFFICIAL and not catalog.own_folder(name)
         yield name, catalog.status(name), OFFICIAL[name].licence if is_official else ""
 
 
-def _methods(components: "Components") -> Lines:
+def _method_rows(components: "Components") -> Iterator[Row]:
     for name, method in sorted(components.methods.items()):
         title = vars(method).get("title")  # a title is not inherited
         sentences = [f"{title}." if title else components.methods.summary(name)]
@@ -52,7 +59,7 @@ def _methods(components: "Components") -> Lines:
         yield name, ", ".join(method.protocols), " ".join(sentences)
 
 
-def _backbones(components: "Components") -> Lines:
+def _backbone_rows(components: "Components") -> Iterator[Row]:
     from mnar.methods.space import defaults_of
 
     for name, backbone in components.backbones.items():
@@ -60,12 +67,12 @@ def _backbones(components: "Components") -> Lines:
         yield name, parameters, components.backbones.summary(name)
 
 
-def _metrics(components: "Components") -> Lines:
+def _metric_rows(components: "Components") -> Iterator[Row]:
     directions = {True: "higher is better", False: "lower is better", None: ""}
     for name, metric in components.metrics.items():
         yield name, directions[metric.higher_is_better], components.metrics.summary(name)
 
 
-def _protocols(components: "Components") -> Lines:
+def _protocol_rows(components: "Components") -> Iterator[Row]:
     for name, protocol in components.protocols.items():
         yield name, protocol.summary()

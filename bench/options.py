@@ -1,4 +1,4 @@
-"""The options of a run, as the command line and Python callers both give them."""
+"""`Options` holds what a run is asked to do, whether it comes from the command line or from Python."""
 
 import json
 import math
@@ -11,14 +11,17 @@ from typing import Any
 
 from mnar.datasets.errors import InputError, unknown
 
+A_DATAFRAME = "<a DataFrame>"  # what a recorded flag or command shows in place of a DataFrame
+# The options that say only where and how fast a run goes, and so change no result
 _WHERE_AND_HOW_FAST = ("jobs", "scheduler", "data_dir", "offline", "out", "debug")
-A_DATAFRAME = "<a DataFrame>"
+# The options that take a file of data or a DataFrame
 FILES = ("train", "test", "validation", "user_features", "item_features")
+# The options that describe the user's own data, and so need --train
 _ABOUT_OWN_DATA = (
     "test", "validation", "user_features", "item_features", "feature_types", "random_column", "biased_test", "columns",
     "positive_labels", "label_range",
 )  # fmt: skip
-# The flags that decide a run's rows and figures. Its suite and plugins are recorded by their content.
+# The flags that decide a run's rows and scores. Its suite and plugins are recorded by their content.
 RECORDED = (
     "datasets", "methods", "backbones", "metrics", "train", *_ABOUT_OWN_DATA, "split", "positive_above", "protocol",
     "trials", "seeds", "splits", "rules", "baseline", "scores", "slice_by",
@@ -27,13 +30,16 @@ RECORDED = (
 
 @dataclass(frozen=True)
 class Options:
+    """The options of a command, with a field for each flag of `bench run`. Plainly wrong values are refused."""
+
     suite: str | Path | None = None
     datasets: Sequence[str] = ()
     methods: Sequence[str] = ()
     backbones: Sequence[str] = ()
     metrics: Sequence[str] = ()
     plugins: Sequence[Any] = ()  # files and classes
-    train: Any = None  # a path or a DataFrame, as are the next four
+    # Each of the next five fields is a path or a DataFrame.
+    train: Any = None
     test: Any = None
     validation: Any = None
     user_features: Any = None
@@ -88,10 +94,11 @@ class Options:
             raise InputError("Two --scores have the same name. Give each its own name.")
 
     def require_train_for_its_flags(self) -> None:
+        """Refuse a flag that describes the user's own data, such as --test, if there is no --train."""
         for name in _ABOUT_OWN_DATA:
             is_about_scores = name == "columns" and list(self.columns or ()) == ["score"]
-            if getattr(self, name) is not getattr(Options, name) and not self.has_own_data and not is_about_scores:
-                raise InputError(f"{_flag(name)} describes your own data, so it needs --train too.")
+            if self._is_set(name) and not self.has_own_data and not is_about_scores:
+                raise InputError(f"{_flag_name(name)} describes your own data, so it needs --train too.")
 
     @property
     def has_own_data(self) -> bool:
@@ -99,49 +106,63 @@ class Options:
 
     @property
     def files(self) -> list[Any]:
-        """All that it names as data: paths and DataFrames."""
-        given = [*(getattr(self, name) for name in FILES), *(file for _, file in self.scores)]
-        return [each for each in given if each is not None]
+        """The paths and DataFrames that these options give as data, those of --scores included."""
+        inputs = [*(getattr(self, name) for name in FILES), *(file for _, file in self.scores)]
+        return [file for file in inputs if file is not None]
 
     @property
     def paths(self) -> list[Path]:
         """The files that these options name as input: data, plugins and a suite."""
         named = (*self.files, *self.plugins, self.suite)
-        return [Path(each).expanduser() for each in named if isinstance(each, str | os.PathLike)]
+        return [Path(file).expanduser() for file in named if isinstance(file, str | os.PathLike)]
 
     @property
     def describes_data(self) -> bool:
-        names = ("train", "positive_above", *_ABOUT_OWN_DATA)
-        return any(getattr(self, name) is not getattr(Options, name) for name in names)
+        """Whether any option names the user's own data, or says how to read data."""
+        return any(self._is_set(name) for name in ("train", "positive_above", *_ABOUT_OWN_DATA))
 
     def flags(self) -> dict[str, Any]:
-        """Those of `RECORDED` that were given, as JSON holds them."""
+        """Return the options of `RECORDED` that differ from their defaults, as values that JSON can hold."""
         values = {name: getattr(self, name) for name in RECORDED}
-        given = {name: value for name, value in values.items() if _typed(value) != _typed(getattr(Options, name))}
-        return dict(json.loads(json.dumps(given, default=_typed)))
+        stated = {
+            name: value
+            for name, value in values.items()
+            if _as_flag_text(value) != _as_flag_text(getattr(Options, name))
+        }
+        return dict(json.loads(json.dumps(stated, default=_as_flag_text)))
 
     def command(self, name: str = "run") -> str:
-        """The command that repeats this run, less what only says where and how fast it ran."""
+        """Return the shell command that repeats this run, without the flags that say only where and how fast it ran."""
         words = ["bench", name]
-        for each in fields(self):
-            value = getattr(self, each.name)
-            if value is None or _typed(value) == _typed(each.default) or each.name in _WHERE_AND_HOW_FAST:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if (
+                value is None
+                or _as_flag_text(value) == _as_flag_text(field.default)
+                or field.name in _WHERE_AND_HOW_FAST
+            ):
                 continue
-            if each.name == "plugins":
+            if field.name == "plugins":
                 for plugin in value:
-                    words += ["--plugin", _file_of(plugin)]
-            elif each.name == "scores":
+                    words += ["--plugin", _plugin_argument(plugin)]
+            elif field.name == "scores":
                 for row, file in value:
-                    words += ["--scores", f"{row}={_typed(file)}"]
-            elif each.name == "biased_test" and not value:
+                    words += ["--scores", f"{row}={_as_flag_text(file)}"]
+            elif field.name == "biased_test" and not value:
                 words.append("--random-test")
+            elif value is True:
+                words.append(_flag_name(field.name))
             else:
-                words += [_flag(each.name)] if value is True else [_flag(each.name), _typed(value)]
+                words += [_flag_name(field.name), _as_flag_text(value)]
         return shlex.join(words)
+
+    def _is_set(self, name: str) -> bool:
+        """Whether the option was given. It is compared with its default by identity, since it may be a DataFrame."""
+        return getattr(self, name) is not getattr(Options, name)
 
 
 def columns_in(text: str) -> dict[str, str | int]:
-    """From the form user=A,item=B,label=C."""
+    """Parse --columns, of the form user=A,item=B,label=C, into each role's column: a name or a position."""
     entries = [[side.strip() for side in entry.split("=", 1)] for entry in text.split(",") if entry.strip()]
     columns = {entry[0].lower(): name_or_position(entry[-1]) for entry in entries if len(entry) == 2}
     if not columns or len(columns) < len(entries):
@@ -150,12 +171,12 @@ def columns_in(text: str) -> dict[str, str | int]:
 
 
 def labels_in(text: str) -> tuple[str, ...]:
-    """From the form A,B."""
+    """Split a text of the form A,B into its parts, without spaces around them and without empty ones."""
     return tuple(label.strip() for label in text.split(",") if label.strip())
 
 
 def name_and_file(text: str) -> tuple[str, Path]:
-    """From the form NAME=FILE."""
+    """Parse a value of --scores, of the form NAME=FILE, into the row's name and the file."""
     name, _, file = (side.strip() for side in text.partition("="))
     if not name or not file:
         raise InputError(f"--scores needs a name and a file, as in production=scores.csv, not '{text}'.")
@@ -163,22 +184,25 @@ def name_and_file(text: str) -> tuple[str, Path]:
 
 
 def name_or_position(text: str) -> str | int:
+    """Return a column's position if the text is a whole number, and otherwise the text, which is the column's name."""
     return int(text) if text.isdecimal() else text
 
 
-def _flag(name: str) -> str:
+def _flag_name(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
-def _typed(value: Any) -> str:
+def _as_flag_text(value: Any) -> str:
+    """Return an option's value as it would be typed after its flag."""
     if isinstance(value, Mapping):
-        return ",".join(f"{key}={each}" for key, each in value.items())
+        return ",".join(f"{key}={entry}" for key, entry in value.items())
     if isinstance(value, tuple | list):
         return ",".join(map(str, value))
     return A_DATAFRAME if hasattr(value, "columns") else str(value)
 
 
-def _file_of(plugin: Any) -> str:
+def _plugin_argument(plugin: Any) -> str:
+    """Return what follows --plugin in a command: the plugin's path, or a placeholder if it came as a Python object."""
     if isinstance(plugin, str | Path):
         return str(plugin)
     return f"<the file of {plugin.__name__ if isinstance(plugin, type) else plugin.name}>"

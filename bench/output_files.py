@@ -1,4 +1,4 @@
-"""Writing the files that a user names for our output, whole or not at all."""
+"""This module writes the output files that a user names. Each is written whole or not at all."""
 
 import itertools
 import os
@@ -19,17 +19,21 @@ from mnar.reports.formats.spreadsheets import PLAIN_ID, never_a_formula
 from mnar.reports.numbers import counted
 
 _ENDINGS = (".csv", ".parquet", ".pq")
-_IDS = ("user", "item")
+_ID_COLUMNS = ("user", "item")
 
 
 def require_table_file(path: Path) -> None:
+    """Refuse a file name whose ending is not that of a CSV or Parquet file."""
     if path.suffix.lower() not in _ENDINGS:
         raise InputError(f"{path}: the file name must end in .csv or .parquet, which sets the format.")
 
 
 @contextmanager
 def writing_whole(path: Path) -> Iterator[Path]:
-    """Yield a draft of the file. If `path` is a symbolic link, the link stays and its target is replaced."""
+    """Yield the path of a draft, which replaces `path` if the block ends without an error.
+
+    If `path` is a symbolic link, the link stays and its target is replaced.
+    """
     try:
         with drafted(Path(os.path.realpath(path))) as draft:
             yield draft
@@ -38,36 +42,40 @@ def writing_whole(path: Path) -> Iterator[Path]:
 
 
 def write_pairs(path: Path, parts: Iterable[pd.DataFrame], warn: Callable[[str], None]) -> None:
-    """Write a table a part at a time. There is at least one part, and its columns `user` and `item` are text."""
-    guarded = set[str]()
+    """Write rows of users and items as CSV or Parquet, a part at a time.
+
+    There must be at least one part. Each starts with the columns `user` and `item`, which hold text.
+    """
+    escaped = set[str]()
     with writing_whole(path) as draft, draft.open("wb") as file:
         tables = (pa.Table.from_pandas(part, preserve_index=False).replace_schema_metadata() for part in parts)
         first = next(tables)
         if path.suffix.lower() == ".csv":
             file.write(f"{','.join(first.column_names)}\n".encode())
             for table in itertools.chain([first], tables):
-                guarded |= _write_csv(table, file)
+                escaped |= _write_csv(table, file)
         else:
             with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
                 for table in itertools.chain([first], tables):
                     writer.write_table(table)
-    if guarded:
+    if escaped:
         warn(
-            f"{path}: an apostrophe was put before {counted(len(guarded), 'id')}, such as {min(guarded)!r}, that a "
+            f"{path}: an apostrophe was put before {counted(len(escaped), 'id')}, such as {min(escaped)!r}, that a "
             "spreadsheet would run as a formula. To keep every id as it is, write a Parquet file (.parquet)."
         )
 
 
 def _write_csv(table: pa.Table, file: object) -> set[str]:
     """Write rows, and return the ids that got a leading apostrophe because a spreadsheet would run them."""
-    needs_quotes, guarded = False, set[str]()
-    for at, name in enumerate(_IDS):
+    needs_quotes = False
+    escaped = set[str]()
+    for position, name in enumerate(_ID_COLUMNS):
         ids = pc.dictionary_encode(table[name].combine_chunks())
         distinct = ids.dictionary.to_pylist()
         written = [never_a_formula(text, unless=PLAIN_ID) for text in distinct]
-        guarded.update(text for text, as_written in zip(distinct, written, strict=True) if text != as_written)
+        escaped.update(text for text, as_written in zip(distinct, written, strict=True) if text != as_written)
         needs_quotes |= bool(re.search('[,"\r\n]', "".join(written)))
-        table = table.set_column(at, name, pa.array(written, pa.string()).take(ids.indices))
+        table = table.set_column(position, name, pa.array(written, pa.string()).take(ids.indices))
     options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="needed" if needs_quotes else "none")
     pyarrow.csv.write_csv(table, file, options)
-    return guarded
+    return escaped

@@ -1,4 +1,4 @@
-"""The check that a command overwrites none of the user's data. Every command makes it before it writes."""
+"""These checks keep a command from overwriting the user's data. Every command makes one before it writes."""
 
 import contextlib
 from collections.abc import Iterable
@@ -9,22 +9,25 @@ from mnar.bench.store import opening
 from mnar.datasets.errors import InputError
 from mnar.reports.formats.csv_files import MEASUREMENTS, RUNS_FILE
 
-_REPORT = ("index.html", "leaderboard.md", "comparisons.csv", "tables/references.bib")
+_REPORT_FILES = ("index.html", "leaderboard.md", "comparisons.csv", "tables/references.bib")
 
 
 def require_safe_to_write(outputs: Iterable[Path], inputs: Iterable[Path], way_out: str = "Name another file.") -> None:
-    """Refuse an output that is one of the inputs, under any name: a link, or another letter case on macOS."""
+    """Refuse an output that is a folder, a device or one of the inputs. `way_out` is the advice that ends the error.
+
+    An input is recognised under any name: through a link, or in another letter case on macOS.
+    """
     inputs = list(inputs)
     for output in outputs:
         if output.exists() and not output.is_file():
             raise InputError(f"{output} is a folder or a device, so a file cannot be written there. {way_out}")
-        if any(_are_one_file(output, each) for each in inputs):
+        if any(_are_one_file(output, file) for file in inputs):
             raise InputError(f"{output} is an input of this command, and would be overwritten. {way_out}")
 
 
 def require_safe_to_run_into(out: Path, inputs: Iterable[Path]) -> None:
     """Refuse a folder in which a run would replace one of its inputs, or a file that no run has written."""
-    reports = [*(out / name for name in (*MEASUREMENTS, RUNS_FILE)), *(out / "report" / name for name in _REPORT)]
+    reports = [*(out / name for name in (*MEASUREMENTS, RUNS_FILE)), *(out / "report" / name for name in _REPORT_FILES)]
     way_out = "Choose another --out, or move that file."
     require_safe_to_write([*reports, out / opening.FILE_NAME, out / error_log.FILE_NAME], inputs, way_out)
     existing = [file for file in reports if file.exists()]
@@ -39,6 +42,7 @@ def _are_one_file(first: Path, second: Path) -> bool:
 
 
 def _holds_a_run(out: Path) -> bool:
+    """Whether a run has written to this folder: it has a store, or a runs.json that names mnar-bench."""
     with contextlib.suppress(OSError):
         return (out / opening.FILE_NAME).is_file() or b'"mnar-bench"' in (out / RUNS_FILE).read_bytes()
     return False

@@ -1,4 +1,4 @@
-"""Refusing bad input at once. Torch takes seconds to import, so this checks what can be known without it."""
+"""This module refuses bad input at once. Torch takes seconds to import, so it checks what can be known without it."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 
 
 def checked_data(options: Options) -> "RunData":
-    """Check the flags, and then read the user's own files, so that one past a limit is refused at once too."""
+    """Check the flags, then read the user's own files and return the run's data.
+
+    So a file that is past a limit is refused at once too.
+    """
     check_flags(options)
     from mnar.bench.planning.run_data import RunData  # brings pandas, which a bad flag need not wait for
 
@@ -20,25 +23,27 @@ def checked_data(options: Options) -> "RunData":
 
 
 def check_flags(options: Options) -> None:
+    """Refuse a flag that lacks --train, a bad count, a missing file, a faulty suite, or unknown rules or data."""
     options.require_train_for_its_flags()
     for name in ("jobs", "trials", "seeds", "splits"):
         if (count := getattr(options, name)) is not None:
             checked_count(f"--{name}", count)
     if options.rules not in (None, *RULES):
         raise unknown("rules", str(options.rules), RULES)
-    for given in options.files:
-        _require_file(given, "cannot be read")
-    for given in options.plugins:
-        _require_file(given, "the plugin cannot be read")
+    for file in options.files:
+        _require_file(file, "cannot be read")
+    for plugin in options.plugins:
+        _require_file(plugin, "the plugin cannot be read")
     if options.suite:
         load_suite(options.suite)
     if options.datasets:
         from mnar.datasets.catalog import Catalog  # brings pandas, which the checks above need not wait for
 
         for name in options.datasets:
-            Catalog.at(options.data_dir).own_folder(name)
+            Catalog.at(options.data_dir).own_folder(name)  # this raises for an unknown name
 
 
-def _require_file(given: object, fault: str) -> None:
-    if isinstance(given, Path) and not given.expanduser().exists():
-        raise InputError(f"{given}: {fault}: No such file or directory.")
+def _require_file(file: object, fault: str) -> None:
+    """Refuse a `Path` that does not exist. Anything else, such as a DataFrame or a class, passes."""
+    if isinstance(file, Path) and not file.expanduser().exists():
+        raise InputError(f"{file}: {fault}: No such file or directory.")

@@ -1,4 +1,4 @@
-"""A run from start to end: plan, fit what the store lacks, score, report."""
+"""This module carries out a run from start to end: it plans, trains the fits that the store lacks, and reports."""
 
 import time
 from collections import Counter
@@ -43,44 +43,42 @@ from mnar.studies.cells import PlannedCell
 from mnar.studies.wording import protocol_in_words
 
 _SECONDS_OF_A_LONG_RUN = 45
-_SECONDS_BETWEEN_REPORTS = 30  # a report takes several, and the workers wait for it
+_SECONDS_BETWEEN_REPORTS = 30  # writing a report takes several seconds, and the workers wait for it
 
 
 @dataclass(frozen=True)
 class RunOutcome:
-    tables: list[ResultTable]  # all those of the output folder
-    own_tables: list[ResultTable]  # those that this run asked for
-    failures: list[str]  # this run's, with their causes
+    """The results that a run hands back to its caller. All three lists are empty if it only planned."""
+
+    tables: list[ResultTable]  # every table in the output folder
+    own_tables: list[ResultTable]  # the tables that this run asked for
+    failures: list[str]  # the cells that failed in this run, each with its cause
 
 
 def execute(options: Options, data: RunData, warn: Callable[[str], None]) -> RunOutcome:
-    started, out = time.monotonic(), Path(options.out).expanduser()
-    if pairs_file := options.write_pairs and Path(options.write_pairs).expanduser():
-        require_table_file(pairs_file)
-    plan = make_plan(options, data)
-    if pairs_file:
-        require_safe_to_write([pairs_file], [*options.paths, *plan.files()])
-    else:
-        require_safe_to_run_into(out, [*options.paths, *plan.files()])
-    _announce(plan)
-    for warning in plan.warnings:
-        warn(warning)
-    if pairs_file:
-        count = write_pairs_to_score(plan.tables, pairs_file, warn)
-        print(
-            f"Wrote {count:,} pairs to {pairs_file}. Add a column named score, then run again with --scores NAME=FILE."
-        )
+    """Carry out `bench run`, and return its results. With --dry-run or --write-pairs, nothing is trained."""
+    started = time.monotonic()
+    out = Path(options.out).expanduser()
+    if options.write_pairs:
+        _write_pairs_only(Path(options.write_pairs).expanduser(), options, data, warn)
         return RunOutcome([], [], [])
+    plan = make_plan(options, data)
+    require_safe_to_run_into(out, [*options.paths, *plan.files()])
+    _announce(plan, warn)
+
     log = ErrorLog(out, echo=options.debug)
-    for_gpu = {table for table in plan.tables if wants_gpu(table, options.device)}
-    with closing(_pool(options, options.device if for_gpu else "cpu", warn)) as pool:
-        with (reading if options.dry_run else writing)(out) as store:
+    gpu_tables = {table for table in plan.tables if wants_gpu(table, options.device)}
+    open_store = reading if options.dry_run else writing
+    with closing(_pool(options, options.device if gpu_tables else "cpu", warn)) as pool:
+        with open_store(out) as store:
             code = RunCode(plan.code, store.all(OpenedFiles))
-            jobs = jobs_for(plan.tables, code, lambda table: pool.device_type if table in for_gpu else "cpu")
+            jobs = jobs_for(plan.tables, code, lambda table: pool.device_type if table in gpu_tables else "cpu")
             if plan.tuned:
                 jobs = _with_reused_parameters(jobs, plan, plan.tuned, store, warn)
             orchestrator = Orchestrator(jobs, code, store)
-            _print_work(plan, jobs, orchestrator, each_cell=options.dry_run)
+            if options.dry_run:
+                _print_fits_of_each_cell(plan, jobs, orchestrator)
+            _print_total_fits(plan, jobs, orchestrator)
             if orchestrator.fits_left():
                 _print_expected_time(jobs, orchestrator, max(pool.size(), 1), may_reuse=not plan.tuned)
             if options.dry_run:
@@ -91,16 +89,27 @@ def execute(options: Options, data: RunData, warn: Callable[[str], None]) -> Run
             for fault in recorder.score_what_is_lacking():
                 log.add(fault.message, fault.traceback)
         workers = pool.size()
-    own = {table.name for table in plan.tables}
+
+    own_names = {table.name for table in plan.tables}
     print(
         f"Ran {counted(progress.trained, 'distinct fit')} in {time.monotonic() - started:,.1f} s. "
         f"Training and scoring took a total of {progress.worker_seconds:,.1f} s on {counted(workers, 'worker')}."
     )
-    results = write_report(out, shown=own)
+    results = write_report(out, shown=own_names)
     if log.entries:
         advice = "" if options.debug else " Add --debug to run the fits in this process, where breakpoint() works."
         print(f"The run had {counted(log.entries, 'error')}. The tracebacks are in {log.file}.{advice}")
-    return RunOutcome(results.tables, [table for table in results.tables if table.name in own], recorder.failures)
+    return RunOutcome(results.tables, [table for table in results.tables if table.name in own_names], recorder.failures)
+
+
+def _write_pairs_only(file: Path, options: Options, data: RunData, warn: Callable[[str], None]) -> None:
+    """Carry out --write-pairs: plan the run, and write the pairs that another system must score."""
+    require_table_file(file)
+    plan = make_plan(options, data)
+    require_safe_to_write([file], [*options.paths, *plan.files()])
+    _announce(plan, warn)
+    count = write_pairs_to_score(plan.tables, file, warn)
+    print(f"Wrote {count:,} pairs to {file}. Add a column named score, then run again with --scores NAME=FILE.")
 
 
 def _fit_all(
@@ -113,14 +122,19 @@ def _fit_all(
     *,
     with_bar: bool,
 ) -> RunProgress:
-    progress, reported_at = RunProgress(), time.monotonic()
+    """Run every fit that is left, record each job as it ends, and return the counts of the work done.
+
+    When a whole split has finished, the report so far is written, unless one was written a short while ago.
+    """
+    progress = RunProgress()
+    reported_at = time.monotonic()
 
     def on_job(job: Job) -> None:
         nonlocal reported_at
-        before = recorder.whole_splits
+        splits_before = recorder.whole_splits
         recorder.finish(job)
         is_due = progress.trained and time.monotonic() - reported_at > _SECONDS_BETWEEN_REPORTS
-        if recorder.whole_splits > before and is_due and orchestrator.fits_left():
+        if recorder.whole_splits > splits_before and is_due and orchestrator.fits_left():
             write_report_so_far(out, recorder.whole_splits, warn)
             reported_at = time.monotonic()
 
@@ -129,6 +143,7 @@ def _fit_all(
 
 
 def _pool(options: Options, device: str, warn: Callable[[str], None]) -> Pool:
+    """Return the pool that runs the fits: this process under --debug, a Dask cluster, or else local workers."""
     if options.debug:
         return InlinePool(one_device(device, warn))
     if options.scheduler is None:
@@ -143,6 +158,7 @@ def _pool(options: Options, device: str, warn: Callable[[str], None]) -> Pool:
 def _with_reused_parameters(
     jobs: list[Job], plan: Plan, file: TrialsFile, store: Store, warn: Callable[[str], None]
 ) -> list[Job]:
+    """Apply --tuned to the jobs, print what is reused and what is not, and return the jobs that are still needed."""
     reuse = reuse_searches(
         jobs,
         file,
@@ -156,47 +172,58 @@ def _with_reused_parameters(
 
 
 def _log_failure(log: ErrorLog, job: Job, output: FitOutput) -> None:
+    """Add a fit to the error log if it raised an error, lost its worker or ran out of time."""
     result = output.result
     if not result.is_settled:
-        what = describe(*job.cells[0]) if job.cells else f"the backbone of {describe(*job.followers[0].cells[0])}"
-        fit = f"{what}, split {job.split}, seed {result.seed}, {result.params}"
+        row = describe(*job.cells[0]) if job.cells else f"the backbone of {describe(*job.followers[0].cells[0])}"
+        fit = f"{row}, split {job.split}, seed {result.seed}, {result.params}"
         log.add(fit, output.traceback or result.cause)
 
 
-def _announce(plan: Plan) -> None:
-    """Print how each dataset was read. A built-in one gets only its size and its columns of features."""
+def _announce(plan: Plan, warn: Callable[[str], None]) -> None:
+    """Print how each dataset was read and which are skipped, and then the plan's notes and warnings.
+
+    A built-in dataset gets only its size and its columns of features.
+    """
     for table in {(table.dataset.name, table.dataset.digest): table for table in plan.tables}.values():
         described = in_words(table.dataset)
         if plan.details[table].source.dataset in BUILT_IN:
             described = "\n  ".join([described.partition("\n")[0], *feature_columns_in_words(table.dataset)])
         print(described)
-    for name, cause in {each.dataset: each.cause for each in plan.missing}.items():
+    for name, cause in {missing.dataset: missing.cause for missing in plan.missing}.items():
         print(f"Skipping {name}. {cause}")
     for note in plan.notes:
         print(note)
+    for warning in plan.warnings:
+        warn(warning)
 
 
-def _print_work(plan: Plan, jobs: list[Job], orchestrator: Orchestrator, *, each_cell: bool) -> None:
-    if each_cell:
-        needed, stored = Counter[PlannedCell](), Counter[PlannedCell]()
-        for job in jobs:
-            for table, cell in job.cells:
-                needed[cell] += job.trials + table.study.seeds
-                stored[cell] += min(orchestrator.fits_done(job), job.trials + table.study.seeds)
-        for table in plan.tables:
-            runs = runs_in_words(table.study.trials, table.study.seeds, table.study.splits)
-            data = plan.details[table].data_in_words
-            print(f"Study {table.study.name} on {data}: {runs}. {protocol_in_words(table)}")
-            for cell in table.cells:
-                row = row_in_words(cell.name, cell.backbone, setting_in_words(cell.data_values | cell.swept_values))
-                print(f"  {row}: {counted(needed[cell], 'fit')}, {stored[cell]:,} already stored")
-        if searches := [job for job in jobs if not job.cells]:
-            done = sum(map(orchestrator.fits_done, searches))
-            print(
-                "Each backbone is first tuned without debiasing, to give the methods' searches a starting point: "
-                f"{counted(sum(job.size for job in searches), 'fit')}, {done:,} already stored."
-            )
-    cells, fits = sum(len(table.cells) for table in plan.tables), sum(job.size for job in jobs)
+def _print_fits_of_each_cell(plan: Plan, jobs: list[Job], orchestrator: Orchestrator) -> None:
+    """Print how many fits each cell needs and how many of them are stored, and the same for the backbones' searches."""
+    needed, stored = Counter[PlannedCell](), Counter[PlannedCell]()
+    for job in jobs:
+        for table, cell in job.cells:
+            needed[cell] += job.trials + table.study.seeds
+            stored[cell] += min(orchestrator.fits_done(job), job.trials + table.study.seeds)
+    for table in plan.tables:
+        runs = runs_in_words(table.study.trials, table.study.seeds, table.study.splits)
+        data = plan.details[table].data_in_words
+        print(f"Study {table.study.name} on {data}: {runs}. {protocol_in_words(table)}")
+        for cell in table.cells:
+            row = row_in_words(cell.name, cell.backbone, setting_in_words(cell.data_values | cell.swept_values))
+            print(f"  {row}: {counted(needed[cell], 'fit')}, {stored[cell]:,} already stored")
+    if backbone_searches := [job for job in jobs if not job.cells]:
+        done = sum(map(orchestrator.fits_done, backbone_searches))
+        print(
+            "Each backbone is first tuned without debiasing, to give the methods' searches a starting point: "
+            f"{counted(sum(job.size for job in backbone_searches), 'fit')}, {done:,} already stored."
+        )
+
+
+def _print_total_fits(plan: Plan, jobs: list[Job], orchestrator: Orchestrator) -> None:
+    """Print how many fits the whole run needs, and how many of them are stored."""
+    cells = sum(len(table.cells) for table in plan.tables)
+    fits = sum(job.size for job in jobs)
     left = orchestrator.fits_left().total()
     print(
         f"This run needs {counted(fits, 'model fit')} for {counted(cells, 'row')} of results: "
