@@ -1,1 +1,1 @@
-"""From a run's options to the fits that it needs."""
+"""This package turns a run's options into tables (`plan.py`), and the tables into jobs that yield fits (`jobs.py`)."""

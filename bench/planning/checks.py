@@ -1,4 +1,7 @@
-"""Trying a plan on its data without training: can each split be used, and each method and metric run on it?"""
+"""This module tries a plan on its data without training: can each split be used, and each method and metric run on it?
+
+It also finds the "blind" metrics, on which every method would score alike.
+"""
 
 import contextlib
 from collections import defaultdict
@@ -33,66 +36,34 @@ from mnar.studies.splitters.split import Split, SplitSpec, make_split
 from mnar.studies.splitters.subsets import Subset
 from mnar.studies.usable import require_usable
 
-_FIRST_LOOK = 5_000  # rows, which are nearly always enough to show a difference
-_PAIRS_LOOKED_AT = 200_000  # of a catalogue
+_ROWS_TRIED_FIRST = 5_000  # so many rows nearly always show that a metric is not blind
+_CATALOGUE_PAIRS_TRIED = 200_000  # a check ranks the catalogue for only as many users as make about so many pairs
 
 
 @dataclass(frozen=True)
-class Checked:
+class CheckedTables:
+    """The findings of `check_tables`."""
+
     warnings: list[str]
-    blind: dict[PlannedTable, list[str]]  # the metrics that no split lets tell methods apart
+    blind: dict[PlannedTable, list[str]]  # the metrics that cannot tell methods apart in any of the table's splits
     notes: list[str]
-    held_out: dict[PlannedTable, HeldOutRows]
+    held_out: dict[PlannedTable, HeldOutRows]  # the counts of each table's held-out rows
 
 
-@dataclass
-class LeftOut:
-    """Each method takes rows out of the table, or else raises the error that it is given."""
+def check_tables(tables: list[PlannedTable], loaded: LoadedCode) -> CheckedTables:
+    """Try every split, metric and method of the tables, and refuse what cannot run or could not mean anything.
 
-    components: Components
-    warnings: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # of built-in methods on data that plainly lacks what they need
-
-    def unfit(self, table: PlannedTable, cell: PlannedCell, error: InputError) -> None:
-        """Nothing that was asked for by name is left out, and no fault of a plugin or a backbone is passed over."""
-        study, method = table.study, cell.method_spec.setup.method
-        is_named = cell.name in study.extra_rows or (method.name in study.methods and not study.where_possible)
-        is_plugin = method.name in self.components.methods.from_plugins
-        if is_plugin:
-            may_go = method.needs_features and not table.dataset.has_features
-        else:
-            may_go = method.needs_features or not cell.method_spec.setup.backbone
-        if is_named or method.name == study.baseline or not may_go:
-            raise error
-        table.cells.remove(cell)
-        is_expected = (method.needs_features or method.needs_sample) and not is_plugin
-        (self.notes if is_expected else self.warnings).append(f"{str(error).rstrip('.')}. This method is left out.")
-
-    def short_of_rows(self, table: PlannedTable, spec: SplitSpec, cells: list[PlannedCell], error: InputError) -> None:
-        """A part of the budget may be too small to select on where the whole is not."""
-        study, names = table.study, [cell.name for cell in cells]
-        may_go = study.where_possible and study.baseline not in names and not table.identity.split.training.with_sample
-        if not (spec.training.budget_rows or (spec.training.with_sample and may_go)):
-            raise error
-        if any(cell in table.cells for cell in cells):
-            table.cells[:] = [cell for cell in table.cells if cell not in cells]
-            where = f" at {setting_in_words(cells[0].data_values)}" if cells[0].data_values else ""
-            self.warnings.append(f"Left out{where}: {', '.join(names)}. {error}")
-
-
-def check_tables(tables: list[PlannedTable], loaded: LoadedCode) -> Checked:
-    """Raises for what cannot run, or could not mean anything."""
+    A cell that cannot run may be removed from its table instead, with a warning or a note.
+    """
     warnings = [warning for table in tables for warning in check_data(table.dataset)]
+    # A metric counts as blind until some split shows that it is not.
     blind = {
-        table: [each for each in table.metrics if each.direction and not isinstance(each, Probe)] for table in tables
+        table: [metric for metric in table.metrics if metric.direction and not isinstance(metric, Probe)]
+        for table in tables
     }
-    left_out, counts = LeftOut(loaded.components), {table: dict[int, SplitCounts]() for table in tables}
-    users: dict[tuple[Dataset, SplitSpec], dict[PlannedTable, list[PlannedCell]]] = defaultdict(dict)
-    for table in tables:
-        for cell in table.cells:
-            for number in range(table.study.splits):
-                users[table.dataset, replace(cell.split_spec, number=number)].setdefault(table, []).append(cell)
-    for (dataset, spec), cells_by_table in users.items():
+    dropper = CellDropper(loaded.components)
+    counts = {table: dict[int, SplitCounts]() for table in tables}
+    for (dataset, spec), cells_by_table in _cells_by_split(tables).items():
         split = make_split(dataset, spec)
         for table, cells in cells_by_table.items():
             validation_scorer = ValidationScorer(split, table.tuning_metric, table.protocol.conventions)
@@ -100,53 +71,115 @@ def check_tables(tables: list[PlannedTable], loaded: LoadedCode) -> Checked:
                 require_usable(dataset, table.protocol, spec, split)
                 _check_tuning_metric(table, validation_scorer, loaded)
             except InputError as error:
-                left_out.short_of_rows(table, spec, cells, error)
+                dropper.drop_short_of_rows(table, spec, cells, error)
                 continue
             if spec.number not in counts[table]:
                 counts[table][spec.number] = SplitCounts.of(split)
             if spec.number == 0:
                 warnings += _check_metrics(table, split, loaded)
-                _check_methods(table, cells, validation_scorer, loaded, left_out)
-            blind[table] = [each for each in blind[table] if _is_blind(each, table, split, loaded)]
+                _check_methods(table, cells, validation_scorer, loaded, dropper)
+            blind[table] = [metric for metric in blind[table] if _is_blind_on_test_rows(metric, table, split, loaded)]
+
     for table, metrics in blind.items():
-        if titles := [each.full_title for each in metrics if each.full_name in table.columns]:
+        if titles := [metric.full_title for metric in metrics if metric.full_name in table.columns]:
             warnings.append(f"{table.dataset.name}: {nothing_to_rank(titles)}")
-    blind_names = {table: [each.full_name for each in metrics] for table, metrics in blind.items()}
-    held_out = {table: HeldOutRows(table, [each[at] for at in sorted(each)]) for table, each in counts.items()}
-    notes = left_out.notes
+    blind_names = {table: [metric.full_name for metric in metrics] for table, metrics in blind.items()}
+    held_out = {
+        table: HeldOutRows(table, [by_split[number] for number in sorted(by_split)])
+        for table, by_split in counts.items()
+    }
+    notes = dropper.notes
     for table, rows in held_out.items():
-        warnings += [f"{table.dataset.name}: {each}" for each in rows.warnings]
-        notes += [f"{table.dataset.name}: {each}" for each in (*rows.facts, rows.unranked_in_words) if each]
-    return Checked([*left_out.warnings, *warnings], blind_names, list(dict.fromkeys(notes)), held_out)
+        warnings += [f"{table.dataset.name}: {warning}" for warning in rows.warnings]
+        notes += [f"{table.dataset.name}: {note}" for note in (*rows.facts, rows.unranked_in_words) if note]
+    return CheckedTables([*dropper.warnings, *warnings], blind_names, list(dict.fromkeys(notes)), held_out)
 
 
 def check_data(dataset: Dataset) -> list[str]:
-    found = examine(dataset)
-    if found.faults:
-        raise InputError(f"{dataset.name}: {' '.join(found.faults)}")
-    return [f"{dataset.name}: {warning}" for warning in found.warnings]
+    """Refuse a dataset on which methods cannot be compared, and return the warnings about any other."""
+    findings = examine(dataset)
+    if findings.faults:
+        raise InputError(f"{dataset.name}: {' '.join(findings.faults)}")
+    return [f"{dataset.name}: {warning}" for warning in findings.warnings]
 
 
-def _is_blind(metric: Metric, table: PlannedTable, split: Split, loaded: LoadedCode) -> bool:
-    """One that fails on these predictions may yet score a method's."""
-    with contextlib.suppress(Exception), watched([loaded.packed(type(metric))]):
-        return is_blind(metric, split, split.with_unseen[table.judged_on], table.protocol.conventions)
-    return False
+def _cells_by_split(
+    tables: list[PlannedTable],
+) -> dict[tuple[Dataset, SplitSpec], dict[PlannedTable, list[PlannedCell]]]:
+    """Group the cells by each split that they use, and then by their table, so that a split is made only once."""
+    groups: dict[tuple[Dataset, SplitSpec], dict[PlannedTable, list[PlannedCell]]] = defaultdict(dict)
+    for table in tables:
+        for cell in table.cells:
+            for number in range(table.study.splits):
+                groups[table.dataset, replace(cell.split_spec, number=number)].setdefault(table, []).append(cell)
+    return groups
+
+
+@dataclass
+class CellDropper:
+    """The rules for dropping a cell that cannot run from its table, and the messages about the dropped cells."""
+
+    components: Components
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # about built-in methods on data that plainly lacks what they need
+
+    def drop_untrainable(self, table: PlannedTable, cell: PlannedCell, error: InputError) -> None:
+        """Drop a cell whose method cannot train on the table's data, or raise `error` if it may not be dropped.
+
+        Nothing that was asked for by name is dropped, and no fault of a plugin or a backbone is passed over.
+        """
+        study, method = table.study, cell.method_spec.setup.method
+        is_named = cell.name in study.extra_rows or (method.name in study.methods and not study.where_possible)
+        is_plugin = method.name in self.components.methods.from_plugins
+        if is_plugin:
+            may_drop = method.needs_features and not table.dataset.has_features
+        else:
+            may_drop = method.needs_features or not cell.method_spec.setup.backbone
+        if is_named or method.name == study.baseline or not may_drop:
+            raise error
+        table.cells.remove(cell)
+        message = f"{str(error).rstrip('.')}. This method is left out."
+        if (method.needs_features or method.needs_sample) and not is_plugin:
+            self.notes.append(message)
+        else:
+            self.warnings.append(message)
+
+    def drop_short_of_rows(
+        self, table: PlannedTable, spec: SplitSpec, cells: list[PlannedCell], error: InputError
+    ) -> None:
+        """Drop the cells whose split cannot be used, or raise `error` if they may not be dropped.
+
+        Only cells that get a part of the validation rows are dropped. A part may be too small to choose the best
+        trial on, even where the whole is not.
+        """
+        study = table.study
+        names = [cell.name for cell in cells]
+        may_drop = (
+            study.where_possible and study.baseline not in names and not table.identity.split.training.with_sample
+        )
+        if not (spec.training.budget_rows or (spec.training.with_sample and may_drop)):
+            raise error
+        if any(cell in table.cells for cell in cells):
+            table.cells[:] = [cell for cell in table.cells if cell not in cells]
+            where = f" at {setting_in_words(cells[0].data_values)}" if cells[0].data_values else ""
+            self.warnings.append(f"Left out{where}: {', '.join(names)}. {error}")
 
 
 def _check_tuning_metric(table: PlannedTable, validation_scorer: ValidationScorer, loaded: LoadedCode) -> None:
-    what = f"{table.dataset.name}, {table.protocol.name} protocol: the best trial cannot be chosen"
-    with _refusing(what, [loaded.packed(type(table.tuning_metric))]):
-        split = _for_a_first_look(validation_scorer.split, table.tuning_metric, [validation_scorer.split.validation])
-        replace(validation_scorer, split=split).score(lambda users, _: guess(split, users))
-        if is_blind(table.tuning_metric, split, split.validation, validation_scorer.conventions):
+    """Refuse a tuning metric that cannot score the validation rows, or that gives all predictions the same score."""
+    prefix = f"{table.dataset.name}, {table.protocol.name} protocol: the best trial cannot be chosen"
+    with _as_input_error(prefix, [loaded.packed(type(table.tuning_metric))]):
+        split = _shrink_catalogues(validation_scorer.split, table.tuning_metric, [validation_scorer.split.validation])
+        replace(validation_scorer, split=split).score(lambda users, _: _random_predictions(split, users))
+        if _is_blind(table.tuning_metric, split, split.validation, validation_scorer.conventions):
             raise InputError(f"all predictions get the same {table.tuning_metric.full_name} on the validation rows.")
 
 
 def _check_metrics(table: PlannedTable, split: Split, loaded: LoadedCode) -> list[str]:
+    """Refuse a metric that cannot score this split, and return a warning for each one that would have no value."""
     name, warnings = table.dataset.name, []
     for metric in table.metrics:
-        with _refusing(f"{metric.full_name} cannot score {name}", [loaded.packed(type(metric))]):
+        with _as_input_error(f"{metric.full_name} cannot score {name}", [loaded.packed(type(metric))]):
             if metric.reads_sampled_items:
                 raise InputError("it is only a tuning metric, for a protocol's select_by. Show ndcg@K instead.")
             if isinstance(metric, TrueMse) and split.truth is None:
@@ -157,8 +190,10 @@ def _check_metrics(table: PlannedTable, split: Split, loaded: LoadedCode) -> lis
             elif metric.reads_top_lists:
                 listed_users(split, metric.k)  # this raises if the lists would be too long
             elif metric.full_name not in ALWAYS_SCORED or table.ranks_catalogue:
-                few = _for_a_first_look(split, metric, split.subsets.values())
-                scores = score_by_asking(metric, table.protocol.conventions, lambda users, _: guess(split, users), few)
+                small_split = _shrink_catalogues(split, metric, split.subsets.values())
+                scores = score_by_asking(
+                    metric, table.protocol.conventions, lambda users, _: _random_predictions(split, users), small_split
+                )
                 if table.judged_on not in scores:
                     warnings.append(f"{metric.full_name} cannot weight rows, so it has no score on {name}.")
                 elif scores[table.judged_on].value is None:
@@ -166,13 +201,27 @@ def _check_metrics(table: PlannedTable, split: Split, loaded: LoadedCode) -> lis
     return warnings
 
 
-def _for_a_first_look(split: Split, metric: Metric, read: Iterable[Subset]) -> Split:
-    """With its catalogues cut to a few users, if the metric can read those that it must at their full size."""
-    for subset in read:
+def _shrink_catalogues(split: Split, metric: Metric, scored_subsets: Iterable[Subset]) -> Split:
+    """Return the split with each catalogue ranked for a few users only, so that a metric is quick to try.
+
+    First refuse a metric that could not score `scored_subsets` at their full size.
+    """
+    for subset in scored_subsets:
         if subset.unranked is not None and not metric.reads_places:
             require_listable(metric, split, subset)
-    subsets = {name: for_first_users(subset, split) for name, subset in split.subsets.items()}
-    return replace(split, subsets=subsets, validation=for_first_users(split.validation, split))
+    subsets = {name: _keep_first_users(subset, split) for name, subset in split.subsets.items()}
+    return replace(split, subsets=subsets, validation=_keep_first_users(split.validation, split))
+
+
+def _keep_first_users(subset: Subset, split: Split) -> Subset:
+    """Return a subset that ranks the catalogue with its first few users only. Any other subset is returned whole.
+
+    A catalogue is costly to rank, and much the same for every user.
+    """
+    if subset.unranked is None:
+        return subset
+    first_users = np.unique(subset.rows.users)[: 1 + _CATALOGUE_PAIRS_TRIED // len(split.items)]
+    return subset.where(subset.rows.users <= first_users[-1])
 
 
 def _check_methods(
@@ -180,30 +229,32 @@ def _check_methods(
     cells: list[PlannedCell],
     validation_scorer: ValidationScorer,
     loaded: LoadedCode,
-    left_out: LeftOut,
+    dropper: CellDropper,
 ) -> None:
+    """Check that each cell's method can train on the split. One that cannot is dropped or refused."""
     metrics = loaded.all_packed(*map(type, (table.tuning_metric, *table.metrics)))
     for cell in cells:
-        _require_distinct_helpers(
-            [*loaded.all_packed(cell.method_spec.setup.method, cell.method_spec.setup.backbone), *metrics]
-        )
+        setup = cell.method_spec.setup
+        _require_distinct_helpers([*loaded.all_packed(setup.method, setup.backbone), *metrics])
         try:
             _check_method(table, cell, validation_scorer, loaded)
         except InputError as error:
-            left_out.unfit(table, cell, error)
+            dropper.drop_untrainable(table, cell, error)
 
 
 def _check_method(
     table: PlannedTable, cell: PlannedCell, validation_scorer: ValidationScorer, loaded: LoadedCode
 ) -> None:
-    setup, what = cell.method_spec.setup, f"{cell.name} cannot train on {table.dataset.name}"
+    """Refuse a method that lacks needed features, rejects its task, or has a backbone that cannot be built."""
+    setup = cell.method_spec.setup
+    prefix = f"{cell.name} cannot train on {table.dataset.name}"
     if setup.needs_features and not table.dataset.has_features:
         who = "the method" if setup.method.needs_features else f"the backbone {cell.backbone}"
-        raise InputError(f"{what}: {who} needs features. Give them with --user-features and --item-features.")
+        raise InputError(f"{prefix}: {who} needs features. Give them with --user-features and --item-features.")
     packed = loaded.all_packed(setup.method, setup.backbone)
     for params in (*setup.candidates(), cell.final_params(setup.start)):
         recipe = Recipe(setup.method, setup.backbone, params, 1, table.protocol.base, setup.gets_features)
-        with _refusing(what, packed):
+        with _as_input_error(prefix, packed):
             try:
                 method = recipe.build()
             except Exception:  # a choice that cannot be built is a failed trial, and the search goes on
@@ -211,15 +262,15 @@ def _check_method(
             task = recipe.task(Validator(validation_scorer), "cpu")
             method.check_task(task)
         if params is setup.start and setup.backbone and loaded.components.backbones.is_users(cell.backbone):
-            with _refusing(f"The backbone {cell.backbone} cannot be built", [loaded.packed(setup.backbone)]):
+            with _as_input_error(f"The backbone {cell.backbone} cannot be built", [loaded.packed(setup.backbone)]):
                 _try_backbone(task.backbones[cell.backbone](), task, params["dim"])
 
 
 def _require_distinct_helpers(classes: list[PackedClass[Any]]) -> None:
-    """Python has one module of each name at a time."""
-    first = {name: source for each in reversed(classes) for name, source in each.code.snapshot.sources.items()}
-    for each in classes:
-        for name, source in each.code.snapshot.sources.items():
+    """Refuse classes that import different files under one module name. Python has one module of a name at a time."""
+    first = {name: source for packed in reversed(classes) for name, source in packed.code.snapshot.sources.items()}
+    for packed in classes:
+        for name, source in packed.code.snapshot.sources.items():
             if source.digest != first[name].digest:
                 raise InputError(
                     f"One fit would import both {first[name].file} and {source.file} as '{name}'. Rename one of them."
@@ -227,7 +278,10 @@ def _require_distinct_helpers(classes: list[PackedClass[Any]]) -> None:
 
 
 def _try_backbone(backbone: Backbone, task: Task, dim: int) -> None:
-    """A wrong shape would otherwise fail later, inside a built-in method."""
+    """Build a backbone, and refuse it if `represent` returns a wrong shape.
+
+    That would otherwise fail later, inside a built-in method.
+    """
     with globally_seeded(task.seed):
         backbone.build(task, dim, None)
         pairs = Pairs(torch.zeros(3, dtype=torch.int64), torch.zeros(3, dtype=torch.int64))
@@ -238,54 +292,70 @@ def _try_backbone(backbone: Backbone, task: Task, dim: int) -> None:
 
 
 @contextlib.contextmanager
-def _refusing(what: str, classes: list[PackedClass[Any]]) -> Iterator[None]:
+def _as_input_error(prefix: str, classes: list[PackedClass[Any]]) -> Iterator[None]:
+    """Run code of these classes in the block, and turn any error into an InputError that starts with `prefix`."""
     try:
         with watched(classes):
             yield
     except (InputError, BadPredictions) as error:
-        raise InputError(f"{what}: {error}") from error
+        raise InputError(f"{prefix}: {error}") from error
     except (Exception, SystemExit) as error:
-        raise InputError(f"{what}: {explain(error, files_of(classes))}") from error
+        raise InputError(f"{prefix}: {explain(error, files_of(classes))}") from error
 
 
-def is_blind(metric: Metric, split: Split, subset: Subset, conventions: Conventions) -> bool:
-    """Whether it gives one value to the labels themselves, to their reverse and to a guess."""
+def _is_blind_on_test_rows(metric: Metric, table: PlannedTable, split: Split, loaded: LoadedCode) -> bool:
+    """Whether the metric gives all predictions the same score on the test rows of this split.
+
+    A metric that raises an error on our made-up predictions may still score a method's, so it is not called blind.
+    """
+    with contextlib.suppress(Exception), watched([loaded.packed(type(metric))]):
+        return _is_blind(metric, split, split.with_unseen[table.judged_on], table.protocol.conventions)
+    return False
+
+
+def _is_blind(metric: Metric, split: Split, subset: Subset, conventions: Conventions) -> bool:
+    """Whether the metric gives one score to perfect, reversed and random predictions of the subset."""
     if subset.unranked is not None or metric.reads_sampled_items:
-        return _are_equal(_values_by_asking(metric, split, for_first_users(subset, split), conventions))
+        return _are_equal(_scores_of_made_up_models(metric, split, _keep_first_users(subset, split), conventions))
     rows = subset.rows
-    first_users = rows.where(rows.users <= rows.users[:_FIRST_LOOK][-1])
-    if len(first_users) < len(rows) and np.ptp(_values(metric, split, first_users, conventions)) > 1e-12:
-        return False
-    return _are_equal(_values(metric, split, rows, conventions))
+    first_rows = rows.where(rows.users <= rows.users[:_ROWS_TRIED_FIRST][-1])
+    if len(first_rows) < len(rows):
+        first_scores = _scores_of_made_up_predictions(metric, split, first_rows, conventions)
+        if np.ptp(first_scores) > 1e-12:
+            return False
+    return _are_equal(_scores_of_made_up_predictions(metric, split, rows, conventions))
 
 
 def _are_equal(values: list[float]) -> bool:
+    """Whether the values differ by no more than rounding."""
     return bool(np.ptp(values) <= 1e-12 * np.abs(values).max())
 
 
-def for_first_users(subset: Subset, split: Split) -> Subset:
-    """A catalogue is costly to rank, and much the same for every user."""
-    if subset.unranked is None:
-        return subset
-    kept = subset.rows.users <= np.unique(subset.rows.users)[: 1 + _PAIRS_LOOKED_AT // len(split.items)][-1]
-    return subset.where(kept)
-
-
-def guess(split: Split, users: Indices) -> Floats:
+def _random_predictions(split: Split, users: Indices) -> Floats:
+    """Return a random prediction on the standard scale for each entry of `users`. Every call uses the same seed."""
     return np.random.default_rng(0).uniform(*split.scale.standard, size=len(users))
 
 
-def _values(metric: Metric, split: Split, rows: Interactions, conventions: Conventions) -> list[float]:
-    attempts = (rows.labels, sum(split.label_range) - rows.labels, split.scale.to_own(guess(split, rows.users)))
-    return [metric.measure(predicted(split, rows, each, conventions)).value for each in attempts]
+def _scores_of_made_up_predictions(
+    metric: Metric, split: Split, rows: Interactions, conventions: Conventions
+) -> list[float]:
+    """Return the metric's scores of these rows for three predictions: the labels, their reverse, and random ones."""
+    attempts = (
+        rows.labels,
+        sum(split.label_range) - rows.labels,
+        split.scale.to_own(_random_predictions(split, rows.users)),
+    )
+    return [metric.measure(predicted(split, rows, predictions, conventions)).value for predictions in attempts]
 
 
-def _values_by_asking(metric: Metric, split: Split, subset: Subset, conventions: Conventions) -> list[float]:
-    positives, (low, high) = subset.rows.where(subset.rows.labels > split.positive_above), split.scale.standard
+def _scores_of_made_up_models(metric: Metric, split: Split, subset: Subset, conventions: Conventions) -> list[float]:
+    """Return the metric's scores for three models that can predict any pair: a perfect, a reversed and a random one."""
+    positives = subset.rows.where(subset.rows.labels > split.positive_above)
+    low, high = split.scale.standard
 
-    def right(users: Indices, items: Indices) -> Floats:
+    def perfect(users: Indices, items: Indices) -> Floats:
         is_positive = Interactions(users, items, np.empty(len(users))).also_in(positives)
         return np.where(is_positive, high, low)
 
-    attempts = (right, lambda *pairs: low + high - right(*pairs), lambda users, _: guess(split, users))
-    return [metric.measure(rows_for(metric, each, split, subset, conventions)).value for each in attempts]
+    models = (perfect, lambda *pairs: low + high - perfect(*pairs), lambda users, _: _random_predictions(split, users))
+    return [metric.measure(rows_for(metric, predict, split, subset, conventions)).value for predict in models]

@@ -1,4 +1,4 @@
-"""Settings that are valid, but would have no effect on this run."""
+"""This module finds the settings that are valid but would have no effect on a run, so that the user can be warned."""
 
 import difflib
 from collections.abc import Iterator
@@ -18,35 +18,44 @@ from mnar.studies.suite import Suite
 def ignored_settings(
     suite: Suite, options: Options, tables: list[PlannedTable], components: Components, catalog: Catalog
 ) -> list[str]:
+    """Return a warning for each setting of the suite, the datasets, the flags or the plugins that has no effect."""
     return [
         *suite.warnings,
-        *_in_studies(suite, tables, components, catalog),
-        *_in_protocols(suite, options, tables),
-        *_in_descriptions(tables, catalog),
-        *_left_out(suite, options, tables, components),
-        *_in_flags(options, tables),
-        *_in_plugins(tables, components),
+        *_ignored_in_studies(suite, tables, components, catalog),
+        *_ignored_in_protocols(suite, options, tables),
+        *_overridden_thresholds(tables, catalog),
+        *_methods_left_out(suite, options, tables, components),
+        *_ignored_flags(options, tables),
+        *_unused_plugins(tables, components),
     ]
 
 
-def _in_studies(suite: Suite, tables: list[PlannedTable], components: Components, catalog: Catalog) -> Iterator[str]:
+def _ignored_in_studies(
+    suite: Suite, tables: list[PlannedTable], components: Components, catalog: Catalog
+) -> Iterator[str]:
+    """Yield a warning for each search space that a study sets for an unknown dataset or an unused backbone."""
     for study in suite.studies:
+        where = suite.place_of(study)
         known = {
             *catalog.names(),
-            *(Path(each).name for each in study.datasets),
-            *(each.dataset.name for each in tables),
+            *(Path(name).name for name in study.datasets),
+            *(table.dataset.name for table in tables),
         }
-        for name in (name for name in study.space_on if name not in known):
-            nearest = difflib.get_close_matches(name.lower(), known, n=1)
-            hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
-            yield f"{suite.place_of(study)}: space_on.{name} is ignored, since no dataset has that name.{hint}"
+        for name in study.space_on:
+            if name not in known:
+                nearest = difflib.get_close_matches(name.lower(), known, n=1)
+                hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+                yield f"{where}: space_on.{name} is ignored, since no dataset has that name.{hint}"
         used = {*study.backbones, *(cell.backbone for table in tables for cell in table.cells)}
-        for key in (key for space in (study.space, *study.space_on.values()) for key in space):
-            if (owner := key.partition(".")[0]) in components.backbones and owner not in used:
-                yield f"{suite.place_of(study)}: the parameters of {owner} are ignored, since no row has that backbone."
+        for space in (study.space, *study.space_on.values()):
+            for key in space:
+                owner = key.partition(".")[0]
+                if owner in components.backbones and owner not in used:
+                    yield f"{where}: the parameters of {owner} are ignored, since no row has that backbone."
 
 
-def _in_protocols(suite: Suite, options: Options, tables: list[PlannedTable]) -> Iterator[str]:
+def _ignored_in_protocols(suite: Suite, options: Options, tables: list[PlannedTable]) -> Iterator[str]:
+    """Yield a warning for each of the suite's protocols that is not used, and each derived one's ignored setting."""
     named = {
         *(table.protocol.name for table in tables),
         options.protocol,
@@ -55,40 +64,47 @@ def _in_protocols(suite: Suite, options: Options, tables: list[PlannedTable]) ->
     for derived in suite.protocols:
         if derived.name not in named:
             yield f"{suite.file_name}: the protocol {derived.name} is not used, since no study lists it in 'protocols'."
-    for table in (table for table in tables if table.protocol.derived_from):
+    for table in tables:
         protocol = table.protocol
+        if not protocol.derived_from:
+            continue
         if protocol.feedback.binary_labels and protocol.conventions.gain != Conventions.gain:
             yield f"Protocol {protocol.name}: 'gain' is ignored, since every gain is the same on labels of 0 and 1."
-        own_budget = protocol.budget != PROTOCOLS[protocol.base].budget
-        if own_budget and table.study.tests_on_all_random_rows:
+        sets_validation_share = protocol.budget != PROTOCOLS[protocol.base].budget
+        if sets_validation_share and table.study.tests_on_all_random_rows:
             key = "score_all" if table.study.score_all else "log_alone"
             yield f"Protocol {protocol.name}: 'budget' is ignored in {table.study.name}, which sets '{key}'."
-        elif own_budget and ((is_drawn := table.study.draws_its_log) or table.dataset.validation):
+        elif sets_validation_share and (table.study.draws_its_log or table.dataset.validation):
             source = (
                 "a study that simulates its log sets aside its own validation rows"
-                if is_drawn
+                if table.study.draws_its_log
                 else "the validation file gives the validation rows"
             )
             yield f"Protocol {protocol.name}: 'budget' is ignored on {table.dataset.name}, since {source}."
 
 
-def _in_descriptions(tables: list[PlannedTable], catalog: Catalog) -> Iterator[str]:
-    for table in (table for table in tables if table.protocol.positive_from_stars):
+def _overridden_thresholds(tables: list[PlannedTable], catalog: Catalog) -> Iterator[str]:
+    """Yield a warning for each dataset.toml whose threshold of a like is replaced by the protocol's."""
+    for table in tables:
+        if not table.protocol.positive_from_stars:
+            continue
         folders = filter(None, map(catalog.own_folder, table.study.datasets))
-        for files in (each for each in map(described_in, folders) if each.name == table.dataset.name):
-            if files.positive_above not in (None, table.dataset.positive_above):
+        for files in map(described_in, folders):
+            if files.name == table.dataset.name and files.positive_above not in (None, table.dataset.positive_above):
                 yield (
                     f"{files.name}: under {table.protocol.name}, labels are positive above "
                     f"{table.dataset.positive_above:g}, although the dataset.toml sets {files.positive_above:g}."
                 )
 
 
-def _left_out(suite: Suite, options: Options, tables: list[PlannedTable], components: Components) -> Iterator[str]:
-    """Methods that were asked for, and have no row."""
+def _methods_left_out(
+    suite: Suite, options: Options, tables: list[PlannedTable], components: Components
+) -> Iterator[str]:
+    """Yield a warning for each method that was asked for but has no row."""
     asked = {*options.methods, *components.methods.from_plugins}
     for table in tables:
         study, where = table.study, suite.place_of(table.study)
-        run_under = [each.protocol.base for each in _beside(table, tables)]
+        run_under = [other.protocol.base for other in tables if other.dataset.name == table.dataset.name]
         for name, method in methods_of(study, components, where).items():
             if method.needs_sample and study.score_all:
                 yield f"{where}: {name} is left out, since 'score_all' leaves no random rows to train on."
@@ -97,15 +113,12 @@ def _left_out(suite: Suite, options: Options, tables: list[PlannedTable], compon
             elif method.needs_sample and table.dataset.biased_test and name in asked:
                 yield f"{where}: {name} is left out, since it trains on random rows, and the test rows are biased."
             elif name in asked and set(method.protocols).isdisjoint(run_under):
-                own = " and ".join(method.protocols)
-                yield f"{where}: {name} is left out on {table.dataset.name}, since it runs under {own} only."
+                supported = " and ".join(method.protocols)
+                yield f"{where}: {name} is left out on {table.dataset.name}, since it runs under {supported} only."
 
 
-def _beside(table: PlannedTable, tables: list[PlannedTable]) -> list[PlannedTable]:
-    return [each for each in tables if each.dataset.name == table.dataset.name]
-
-
-def _in_flags(options: Options, tables: list[PlannedTable]) -> Iterator[str]:
+def _ignored_flags(options: Options, tables: list[PlannedTable]) -> Iterator[str]:
+    """Yield a warning for each flag that has no effect on this run, or less effect than it seems to have."""
     if options.methods and all(table.study.has_fixed_rows for table in tables):
         yield "--methods is ignored, since ablations and sweeps keep their own methods."
     if options.has_own_data and options.datasets and options.positive_above is not None:
@@ -117,8 +130,9 @@ def _in_flags(options: Options, tables: list[PlannedTable]) -> Iterator[str]:
         yield "score in --columns is ignored, since there are no --scores."
     if options.split and not any(table.dataset.is_log_alone for table in tables):
         yield "--split is ignored, since it applies only to a log without random rows."
-    for table in (table for table in tables if options.slice_by and table.varies_its_data):
-        yield f"--slice-by is ignored in {table.study.name}, since that study varies its data."
+    for table in tables:
+        if options.slice_by and table.varies_its_data:
+            yield f"--slice-by is ignored in {table.study.name}, since that study varies its data."
     if options.scores and all(table.study.has_fixed_rows for table in tables) and not options.baseline:
         yield "--scores is ignored, since ablations and sweeps keep their own methods."
     if options.debug:
@@ -133,7 +147,8 @@ def _in_flags(options: Options, tables: list[PlannedTable]) -> Iterator[str]:
         yield "--jobs is ignored, since the cluster's workers run the fits."
 
 
-def _in_plugins(tables: list[PlannedTable], components: Components) -> Iterator[str]:
+def _unused_plugins(tables: list[PlannedTable], components: Components) -> Iterator[str]:
+    """Yield a warning for each backbone, metric or protocol that a plugin brings and no table uses."""
     backbones = {cell.backbone for table in tables for cell in table.cells}
     metrics = {metric.name for table in tables for metric in (table.tuning_metric, *table.metrics)}
     protocols = {table.protocol.name for table in tables}

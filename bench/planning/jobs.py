@@ -1,4 +1,7 @@
-"""A job is one search on one split, followed by the final fits of every cell that rests on it."""
+"""This module turns tables into jobs. A job is one search on one split, and the final fits of the cells that need it.
+
+A job trains nothing itself. It yields the fits that it needs, and the orchestrator sends it their results.
+"""
 
 import itertools
 from collections.abc import Callable, Generator
@@ -17,37 +20,43 @@ from mnar.studies.parameters import MethodSetup
 from mnar.studies.pruning import Pruner
 from mnar.studies.splitters.split import SplitSpec
 
-# Yields batches of fits, and is sent their results: None for a trial that never ran, since another was cut short.
+# A job's steps yield batches of fits, and are sent their results. None is a trial that never ran, since another
+# was cut short.
 Steps = Generator[list[FitRequest], list[FitResult | None], None]
 # Each trial has a seed of its own. Given one seed, a search converges on whatever that initialisation
 # happens to suit, and the final seeds then score far below it.
 _FIRST_TUNING_SEED = 100_000
-SEEDS_PER_SPLIT = 200_000
+SEEDS_PER_SPLIT = 200_000  # each split has its own block of so many seeds
 
 
 class Workload(NamedTuple):
-    """Fits that agree in these cost about the same."""
+    """The properties that decide what a fit costs. Fits with the same workload take about the same time."""
 
     method: type
     backbone: type | None
     protocol: str
-    data: tuple[str, SplitSpec]  # whatever the split's number
+    data: tuple[str, SplitSpec]  # the digest of the rows, and the split without its number
 
 
 @dataclass(eq=False)
 class Job:
+    """One search on one split, followed by the final fits of every cell that depends on it.
+
+    A job without cells only tunes a backbone, for its followers to start from.
+    """
+
     identity: JobIdentity
     code: FitCode
     dataset: Dataset
     setup: MethodSetup
     trials: int
-    backbone_search: "Job | None"  # it must end first, and this search starts from its choice
+    backbone_search: "Job | None"  # the job that must end first, since this search starts from its best parameters
     cells: list[tuple[PlannedTable, PlannedCell]] = field(default_factory=list)
     outcomes: dict[PlannedCell, SplitOutcome] = field(default_factory=dict)
     followers: list["Job"] = field(default_factory=list)  # the jobs whose backbone search this is
-    _tuned_by: str = ""  # the run whose search stands in for this one
-    _tried: list[tuple[FitRequest, FitResult]] = field(default_factory=list)
-    # A crash or a time limit fails the cell: going on would make its result depend on the machine.
+    _tuned_by: str = ""  # where the parameters came from, if they are reused instead of searched
+    _tried: list[tuple[FitRequest, FitResult]] = field(default_factory=list)  # the finished trials, in order
+    # The crash or time limit that ended the search. It fails the cells, or their results would depend on the machine.
     _cut_short_by: str = ""
 
     @property
@@ -56,10 +65,12 @@ class Job:
 
     @property
     def split(self) -> int:
+        """The number of the job's split."""
         return self.identity.search.problem.split.number
 
     @property
     def size(self) -> int:
+        """The number of fits in the job: its trials, and its cells' final fits."""
         return self.trials + sum(table.study.seeds for table, _ in self.cells)
 
     @cached_property
@@ -69,37 +80,55 @@ class Job:
         return Workload(self.setup.method, self.setup.backbone, problem.protocol, (problem.rows, split))
 
     def take(self, params: dict[str, Any], source: str) -> None:
-        """Go straight to the final fits, with parameters that `source` chose."""
+        """Skip the search, and go straight to the final fits with the parameters that `source` chose."""
         self._leave_backbone_search()
-        self.setup, self.trials, self._tuned_by = replace(self.setup, start=self.setup.start | params), 0, source
+        self.setup = replace(self.setup, start=self.setup.start | params)
+        self.trials = 0
+        self._tuned_by = source
 
     def start_from(self, choice: dict[str, Any]) -> None:
-        """Search from what another run chose for the backbone. This machine might choose otherwise: hence a new key."""
+        """Start the search from the parameters that another run chose for the backbone.
+
+        The job gets a new key, since this machine might have chosen other parameters.
+        """
         self._leave_backbone_search()
         self.identity = replace(self.identity, starts_from=choice)
 
-    def steps(self, known: list[dict[str, Any]] | None) -> Steps:
-        """`known` is a finished search's trials."""
+    def steps(self, stored_trials: list[dict[str, Any]] | None) -> Steps:
+        """Yield the batches of trials and then the final fits, and fill in `outcomes` from their results.
+
+        `stored_trials` are the parameters of a finished search, which are replayed instead of asking Optuna.
+        """
         yield []  # so that even a job that fails at once has a first batch
-        yield from self._search() if known is None else self._replay(known)
-        tried = [request.key for request, _ in self._tried]
+        if stored_trials is None:
+            yield from self._search()
+        else:
+            yield from self._replay(stored_trials)
+        trial_keys = [request.key for request, _ in self._tried]
         searched = SplitOutcome(
-            self.split, tried, self._best_trial(), [], "", tuned_by=self._tuned_by, search=self.identity.search.key
+            self.split, trial_keys, self._best_trial(), [], "", tuned_by=self._tuned_by, search=self.identity.search.key
         )
         if self.trials and searched.chosen is None:
             cause = self._cut_short_by or f"every trial failed. The first failure: {self._tried[0][1].cause}"
             self.outcomes = {cell: replace(searched, cause=cause) for _, cell in self.cells}
             return
         params = self.setup.start if searched.chosen is None else self._tried[searched.chosen][0].fit.params
-        finals = {cell: self._finals(cell.final_params(params), table.study.seeds) for table, cell in self.cells}
-        results = iter((yield [request for requests in finals.values() for request in requests]))
+        finals = {
+            cell: self._final_requests(cell.final_params(params), table.study.seeds) for table, cell in self.cells
+        }
+        results = yield [request for requests in finals.values() for request in requests]
+        remaining = iter(results)
         for cell, requests in finals.items():
-            failed = [each for each in itertools.islice(results, len(requests)) if each and each.status != "ok"]
+            cell_results = itertools.islice(remaining, len(requests))
+            failed = [result for result in cell_results if result and result.status != "ok"]
             keys = [request.key for request in requests]
             self.outcomes[cell] = replace(searched, finals=keys, cause=failed[0].cause if failed else "")
 
     def finished_search(self) -> list[dict[str, Any]] | None:
-        """The trials' parameters, if a replay could not come out otherwise."""
+        """Return the trials' parameters, to be stored for a replay. Return None if a rerun could come out otherwise.
+
+        That is so if a trial here, or in the backbone's search, failed in a way that may be the machine's fault.
+        """
         if self._cut_short_by or not all(result.is_settled for _, result in self._tried):
             return None
         if self.backbone_search and self.backbone_search.finished_search() is None:
@@ -107,11 +136,13 @@ class Job:
         return [request.fit.params for request, _ in self._tried]
 
     def _leave_backbone_search(self) -> None:
+        """Stop depending on the backbone's search, which is not needed once it has no followers and no cells."""
         if self.backbone_search:
             self.backbone_search.followers.remove(self)
             self.backbone_search = None
 
     def _search(self) -> Steps:
+        """Yield each batch of trials that Optuna proposes, until all are made or one is cut short."""
         if not self.trials:
             return
         tuned = self.identity.starts_from if isinstance(self.identity.starts_from, dict) else {}
@@ -119,24 +150,26 @@ class Job:
             if earlier._cut_short_by:
                 self._cut_short_by = f"in the search of its backbone, {earlier._cut_short_by}"
                 return
-            tuned = earlier._tuned()
+            tuned = earlier._best_params()
         search = Search(self.setup.space, self.setup.start, self.trials, self.split, tuned)
         while batch := search.ask():
-            yield from self._try(batch)
+            yield from self._run_batch(batch)
             if self._cut_short_by:
                 return
             search.tell([result.score for _, result in self._tried[-len(batch) :]])
 
     def _replay(self, trials: list[dict[str, Any]]) -> Steps:
+        """Yield the trials of a finished search again, in the same batches."""
         for first in range(0, len(trials), BATCH):
-            yield from self._try(trials[first : first + BATCH])
+            yield from self._run_batch(trials[first : first + BATCH])
             if self._cut_short_by:
                 return
 
-    def _try(self, batch: list[dict[str, Any]]) -> Steps:
-        bar = Pruner.of([result.curve for _, result in self._tried if result.score is not None])
+    def _run_batch(self, batch: list[dict[str, Any]]) -> Steps:
+        """Yield the fits of one batch of trials, and record their results. Earlier batches decide what is pruned."""
+        pruner = Pruner.of([result.curve for _, result in self._tried if result.score is not None])
         requests = [
-            self._request(self.setup.with_steps(params), seed, final=False, bar=bar)
+            self._request(self.setup.with_steps(params), seed, final=False, pruner=pruner)
             for seed, params in enumerate(batch, tuning_seed(self.split, len(self._tried)))
         ]
         results = yield requests
@@ -147,32 +180,42 @@ class Job:
             self._tried.append((request, result))
 
     def _best_trial(self) -> int | None:
-        """The earliest, among equals."""
-        results = enumerate(result for _, result in self._tried)
-        scores = {trial: each.score for trial, each in results if each.status == "ok" and each.score is not None}
-        return None if self._cut_short_by else max(scores, key=scores.__getitem__, default=None)
+        """Return the number of the best trial, the earliest among equals.
 
-    def _tuned(self) -> dict[str, Any]:
-        """The best values of the searched parameters; none if every trial failed."""
+        Return None if no trial succeeded, or if the search was cut short.
+        """
+        if self._cut_short_by:
+            return None
+        scores = {
+            trial: result.score
+            for trial, (_, result) in enumerate(self._tried)
+            if result.status == "ok" and result.score is not None
+        }
+        return max(scores, key=scores.__getitem__, default=None)
+
+    def _best_params(self) -> dict[str, Any]:
+        """Return the best trial's values of the searched parameters. The dict is empty if every trial failed."""
         best = self._best_trial()
         return {} if best is None else {name: self._tried[best][0].fit.params[name] for name in self.setup.space}
 
-    def _finals(self, params: dict[str, Any], seeds: int) -> list[FitRequest]:
+    def _final_requests(self, params: dict[str, Any], seeds: int) -> list[FitRequest]:
         return [self._request(params, final_seed(self.split, number), final=True) for number in range(1, seeds + 1)]
 
-    def _request(self, params: dict[str, Any], seed: int, *, final: bool, bar: Pruner | None = None) -> FitRequest:
-        fit = replace(self.identity.first_fit, params=params, seed=seed, final=final, bar=bar)
+    def _request(self, params: dict[str, Any], seed: int, *, final: bool, pruner: Pruner | None = None) -> FitRequest:
+        """Return the request for one of this job's fits: a trial, or a final fit."""
+        fit = replace(self.identity.first_fit, params=params, seed=seed, final=final, bar=pruner)
         return FitRequest(fit, self.code, self.dataset)
 
 
 def jobs_for(tables: list[PlannedTable], code: RunCode, device_type: Callable[[PlannedTable], str]) -> list[Job]:
-    """Cells that need the same search, in whichever study, share a job.
+    """Return the jobs that the tables need. Cells that need the same search, in whichever study, share a job.
 
-    They are ordered by split, and a backbone's search precedes its followers.
+    The jobs are ordered by split, and a backbone's search comes before its followers.
     """
     jobs: dict[str, Job] = {}
 
     def job_for(table: PlannedTable, setup: MethodSetup, problem: Problem, trials: int, earlier: Job | None) -> Job:
+        """Return the job of this search, which is made if it is new. `earlier` is its backbone's search."""
         fit_code = code.for_fits(setup, [table])
         search = SearchIdentity(
             problem=problem,
@@ -182,7 +225,7 @@ def jobs_for(tables: list[PlannedTable], code: RunCode, device_type: Callable[[P
             follows_batches=setup.steps.unset if setup.steps else (),
             trials=trials if setup.space else 0,
             backbone_search=earlier.identity.search if earlier else None,
-            users_code=tuple(each.own_digest for each in fit_code.training_classes if each.own_digest),
+            users_code=tuple(packed.own_digest for packed in fit_code.training_classes if packed.own_digest),
         )
         first_fit = FitIdentity(
             problem=problem,
@@ -201,22 +244,24 @@ def jobs_for(tables: list[PlannedTable], code: RunCode, device_type: Callable[[P
 
     for table in tables:
         for split, cell in itertools.product(range(table.study.splits), table.cells):
-            problem, alone = table.problem(cell, split), cell.method_spec.backbone_alone
-            earlier = None
-            if alone:
-                of_backbone = table.backbone_problem(cell, alone, split)
-                earlier = job_for(table, alone, of_backbone, table.study.backbone_trials, None)
-            job_for(table, cell.method_spec.setup, problem, table.study.trials, earlier).cells.append((table, cell))
-    for job in jobs.values():  # a final fit is scored for all the tables that it stands in
+            problem = table.problem(cell, split)
+            backbone_search = None
+            if backbone_setup := cell.method_spec.backbone_alone:
+                backbone_problem = table.backbone_problem(cell, backbone_setup, split)
+                backbone_search = job_for(table, backbone_setup, backbone_problem, table.study.backbone_trials, None)
+            job = job_for(table, cell.method_spec.setup, problem, table.study.trials, backbone_search)
+            job.cells.append((table, cell))
+    for job in jobs.values():  # a final fit is scored for all the tables in which it appears
         if job.cells:
             job.code = code.for_fits(job.setup, [table for table, _ in job.cells])
     return sorted(jobs.values(), key=lambda job: job.split)
 
 
 def final_seed(split: int, number: int) -> int:
-    """`number` counts from 1 in every split, as the files' `seed` column does."""
+    """Return the seed of a final fit. `number` counts from 1 in every split, as the files' `seed` column does."""
     return split * SEEDS_PER_SPLIT + number
 
 
 def tuning_seed(split: int, trial: int) -> int:
+    """Return the seed of a trial. `trial` counts from 0."""
     return split * SEEDS_PER_SPLIT + _FIRST_TUNING_SEED + trial

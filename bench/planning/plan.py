@@ -1,5 +1,6 @@
-"""From a run's options to its tables. Whatever is wrong with the input is found here, before any training."""
+"""This module turns a run's options into its tables. Any fault in the input is found here, before training."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -34,13 +35,13 @@ class TableDetails:
 
     table: PlannedTable
     source: DataSource
-    blind: list[str]  # the metrics on which every method would score alike
+    blind: list[str]  # the names of the "blind" metrics: those on which every method would score alike
     held_out: HeldOutRows
     slices: Slices | None  # None unless --slice-by applies to the table
 
     @property
     def data_in_words(self) -> str:
-        """What a sentence calls the table's dataset."""
+        """The name by which a sentence calls the table's dataset."""
         return YOUR_DATA if self.source.is_users_own else self.table.dataset.name
 
     @property
@@ -52,12 +53,12 @@ class TableDetails:
 
     @property
     def changed_threshold(self) -> float | None:
-        """The threshold of a like, if the dataset is a named one and this run has changed its threshold."""
+        """The threshold of a like, if the dataset is a named one and this run has changed its threshold. Else None."""
         return self.source.positive_above if self.source.dataset else None
 
     @property
     def is_as_published(self) -> bool:
-        """Whether the table has a paper's dataset and rules, so that its scores can stand beside the paper's."""
+        """Whether the table has a paper's dataset and rules, so that its scores can be shown beside the paper's."""
         table, protocol = self.table, self.table.protocol
         if self.source.dataset not in OFFICIAL or protocol.derived_from or table.has_replaced_rules:
             return False
@@ -76,64 +77,59 @@ class Plan:
 
     suite: Suite
     details: dict[PlannedTable, TableDetails]
-    missing: list[MissingDataset]
+    missing: list[MissingDataset]  # the suite's datasets that are skipped, since they are not available
     code: LoadedCode
     warnings: list[str]
     notes: list[str]  # how given scores were read, and why some methods have no row
-    tuned: TrialsFile | None
+    tuned: TrialsFile | None  # the earlier searches that --tuned names
 
     @property
     def tables(self) -> list[PlannedTable]:
         return list(self.details)
 
     def files(self) -> list[Path]:
-        """The files that were read for it: datasets, plugins and earlier searches."""
-        of_data = [file for details in self.details.values() for file in details.source.files()]
-        return [*dict.fromkeys(of_data), *self.code.files(), *([self.tuned.path] if self.tuned else [])]
+        """Return the files that planning has read: datasets, plugins and earlier searches."""
+        data_files = [file for details in self.details.values() for file in details.source.files()]
+        files = [*dict.fromkeys(data_files), *self.code.files()]
+        if self.tuned:
+            files.append(self.tuned.path)
+        return files
 
 
 def make_plan(options: Options, data: RunData | None = None) -> Plan:
-    code, data = LoadedCode(options.plugins), data or RunData(options)
+    """Load a run's plugins, suite and data, expand them into tables, check those, and return the plan.
+
+    `data` is given if the user's files have been read already.
+    """
+    code = LoadedCode(options.plugins)
+    data = data or RunData(options)
     add_given_scores(data, code)
     components = code.components
-    suite = load_suite(options.suite or _usual_suite(options))
+    suite = load_suite(options.suite or _default_suite(options))
     components.add_protocols_of(suite)
-    studies = _studies(suite, options, components)
+    studies = _studies_to_run(suite, options, components)
     tuned = None if options.tuned is None else read_trials(options.tuned)
-    loaded, unavailable = _load(studies, options, data)
-    own = data.given
+    named, unavailable = _load_named_datasets(studies, options, data)
 
     sources: dict[PlannedTable, DataSource] = {}
-    declared = {study.name: study for study in suite.studies}
     for study in studies:
-        methods = _declared_methods(declared[study.name], components)
-        for dataset, source in [*(loaded[name] for name in study.datasets if name in loaded), *own]:
-            if not study.runs_on(dataset.name):
-                continue
-            stated = options.positive_above is not None and not (source.dataset and options.has_own_data)
-            where, replaced = suite.place_of(study), dataset.name in BUILT_IN and source.dataset != dataset.name
-            for table in tables_of(
-                study, dataset, components, where, methods, threshold_is_stated=stated, dataset_is_replaced=replaced
-            ):
-                relabelled = table.dataset.positive_above != dataset.positive_above
-                sources[table] = replace(source, positive_above=table.dataset.positive_above) if relabelled else source
+        datasets = [*(named[name] for name in study.datasets if name in named), *data.given]
+        sources.update(_tables_with_sources(study, datasets, suite, options, components))
     tables = list(sources)
     if not tables:
-        causes = list(unavailable.values()) or [_why_no_table([dataset for dataset, _ in (*loaded.values(), *own)])]
-        if all(study.only_on for study in suite.studies) and not unavailable:
-            causes = [f"{suite.place_of(each)} runs only on {', '.join(each.only_on)}." for each in suite.studies]
+        causes = _why_nothing_runs(suite, [dataset for dataset, _ in (*named.values(), *data.given)], unavailable)
         raise InputError("\n".join(["Nothing is left to run.", *causes]))
 
     checked = check_tables(tables, code)
     warnings = ignored_settings(suite, options, tables, components, data.catalog) + checked.warnings
-    warnings += [users_own_in_words(each) for table in tables for each in table.identity.users_own]
+    warnings += [users_own_in_words(replaced) for table in tables for replaced in table.identity.users_own]
     missing = [
         MissingDataset(study.name, study.title or study.name, name, unavailable[name])
         for study in studies
         for name in study.datasets
         if name in unavailable
     ]
-    slices = _slices(tables, options, checked.held_out)
+    slices = _slices_by_table(tables, options, checked.held_out)
     warnings += [f"{table.dataset.name}: {cause}" for table, sliced in slices.items() for cause in sliced.unsliced]
     if not options.write_pairs:
         warnings += check_given_scores(tables)
@@ -146,44 +142,19 @@ def make_plan(options: Options, data: RunData | None = None) -> Plan:
     return Plan(suite, details, missing, code, warnings, notes, tuned)
 
 
-def _slices(
-    tables: list[PlannedTable], options: Options, held_out: dict[PlannedTable, HeldOutRows]
-) -> dict[PlannedTable, Slices]:
-    sliced = [table for table in tables if options.slice_by and not table.varies_its_data]
-    for table in sliced:
-        if (rows := max(each.predictions for each in held_out[table].splits)) > MOST_STORED_PREDICTIONS:
-            raise InputError(
-                f"--slice-by needs stored predictions, which are kept only for up to {MOST_STORED_PREDICTIONS:,} test "
-                f"rows. {table.dataset.name} has {rows:,}."
-            )
-    return {table: slices_of(table, options.slice_by) for table in sliced}
-
-
-def _why_no_table(datasets: list[Dataset]) -> str:
-    cause = "None of these methods supports the protocol."
-    if clicks := [each.name for each in datasets if each.has_only_positives(each.log)]:
-        cause += f" The log of {clicks[0]} has only positives, so it needs the protocol 'implicit'."
-        cause += " See 'bench list methods'."
-    else:
-        cause += " Methods for clicks need --protocol implicit. See 'bench list methods'."
-    if not all(each.has_random_rows for each in datasets):
-        cause += " Methods that train on random rows cannot run on a log without them, or with --biased-test."
-    return "\n".join([cause, *(warning for each in datasets if each.biased_test for warning in each.warnings)])
-
-
-def _usual_suite(options: Options) -> str:
+def _default_suite(options: Options) -> str:
     if options.has_own_data:
         return "leaderboard" if options.methods else "shortlist"
     return "leaderboard" if options.datasets else "demo"
 
 
-def _studies(suite: Suite, options: Options, components: Components) -> list[Study]:
-    """The suite's studies as the flags change them, with every name and value in them checked."""
+def _studies_to_run(suite: Suite, options: Options, components: Components) -> list[Study]:
+    """Return the suite's studies as the flags change them, with every name and value in them checked."""
     for name in options.methods:
-        components.methods.named(name)
-    given = {name: getattr(options, name) for name in ("trials", "splits", "baseline")}
-    given |= {"stated_seeds": options.seeds, "stated_rules": options.rules}
-    changes: dict[str, object] = {name: value for name, value in given.items() if value is not None}
+        components.methods.named(name)  # this raises for an unknown name
+    stated = {name: getattr(options, name) for name in ("trials", "splits", "baseline")}
+    stated |= {"stated_seeds": options.seeds, "stated_rules": options.rules}
+    changes: dict[str, object] = {name: value for name, value in stated.items() if value is not None}
     if options.datasets or options.has_own_data:
         changes["datasets"] = tuple(dict.fromkeys(options.datasets))
     if options.backbones:
@@ -191,24 +162,28 @@ def _studies(suite: Suite, options: Options, components: Components) -> list[Stu
     if options.protocol:
         changes["protocols"] = (options.protocol,)
 
-    studies, columns = [], tuple(components.metric(name).full_name for name in options.metrics)
-    for declared in _under_protocol(suite, options.protocol, components):
+    columns = tuple(components.metric(name).full_name for name in options.metrics)
+    studies = []
+    for declared in _studies_under_protocol(suite, options.protocol, components):
         study = declared.model_copy(update=changes).showing(columns)
         if options.methods and not study.has_fixed_rows:
             study = study.model_copy(update={"methods": tuple(options.methods), "where_possible": False})
-        _check(study, options, components, suite.place_of(study))
+        _check_study(study, options, components, suite.place_of(study))
         datasets = tuple(name for name in study.datasets if study.runs_on(Path(name).name))
         if datasets or options.has_own_data:
             studies.append(study.model_copy(update={"datasets": datasets}))
     return studies
 
 
-def _under_protocol(suite: Suite, name: str | None, components: Components) -> list[Study]:
-    """A derived protocol that no study names takes the place of its base, and `implicit` that of `binary`."""
+def _studies_under_protocol(suite: Suite, name: str | None, components: Components) -> list[Study]:
+    """Return the studies that --protocol picks, or all of them without it. Refuse a study with an unknown protocol.
+
+    A derived protocol that no study names takes the place of its base, and `implicit` takes that of `binary`.
+    """
     for study in suite.studies:
-        for each in study.protocols:
-            if each not in components.protocols:
-                raise InputError(f"{suite.place_of(study)}: {components.protocols.unknown(each)}")
+        for listed in study.protocols:
+            if listed not in components.protocols:
+                raise InputError(f"{suite.place_of(study)}: {components.protocols.unknown(listed)}")
     if name is None:
         return suite.studies
     protocol = components.protocols.named(name)
@@ -218,9 +193,10 @@ def _under_protocol(suite: Suite, name: str | None, components: Components) -> l
     raise InputError(f"Nothing is left to run: the suite has no study under the {name} protocol.")
 
 
-def _check(study: Study, options: Options, components: Components, where: str) -> None:
+def _check_study(study: Study, options: Options, components: Components, where: str) -> None:
+    """Refuse a study with a wrong method, parameter or metric, or whose protocol contradicts --positive-above."""
     for dataset_name in ("", *study.space_on):
-        method_specs_of(study, components, where, dataset_name)
+        method_specs_of(study, components, where, dataset_name)  # this raises for whatever the study sets wrongly
     for name in study.metrics:
         try:
             components.metric(name)
@@ -234,19 +210,14 @@ def _check(study: Study, options: Options, components: Components, where: str) -
             )
 
 
-def _declared_methods(study: Study, components: Components) -> list[type[Method]]:
-    """Those that the suite itself gives the study, as far as this run knows them."""
-    methods = components.methods
-    names = [*study.methods, *(row["method"] for row in study.extra_rows.values())]
-    if not names:
-        names = [name for name in methods if name not in (*study.exclude, *methods.from_plugins)]
-    return [methods[name] for name in names if name in methods]
-
-
-def _load(
+def _load_named_datasets(
     studies: list[Study], options: Options, data: RunData
 ) -> tuple[dict[str, tuple[Dataset, DataSource]], dict[str, str]]:
-    """The named datasets; and for those that cannot be had, how to get them."""
+    """Load the datasets that the studies name, and return two dicts by their names.
+
+    The first holds each loaded dataset with its source. The second says how to get each one that is not available.
+    A dataset that --datasets asks for is never skipped, so its error is raised.
+    """
     names = list(dict.fromkeys(name for study in studies for name in study.datasets))
     catalog, threshold = data.catalog, data.threshold
     folders = {name: catalog.own_folder(name) for name in names}  # a mistyped name fails before any download starts
@@ -259,14 +230,75 @@ def _load(
                 raise
             unavailable[name] = str(error)
             continue
-        is_its_own = threshold is None or (not folder and threshold == catalog.load(name).positive_above)
+        keeps_its_threshold = threshold is None or (not folder and threshold == catalog.load(name).positive_above)
         loaded[name] = (
             dataset,
             DataSource(
                 dataset=str(folder.resolve()) if folder else name,
                 data_dir=str(catalog.folder.resolve()),
-                positive_above=None if is_its_own else threshold,
+                positive_above=None if keeps_its_threshold else threshold,
                 split=split_of(dataset),
             ),
         )
     return loaded, unavailable
+
+
+def _tables_with_sources(
+    study: Study, datasets: list[tuple[Dataset, DataSource]], suite: Suite, options: Options, components: Components
+) -> Iterator[tuple[PlannedTable, DataSource]]:
+    """Yield the study's tables on these datasets, each with the source from which its data can be loaded again."""
+    declared = {original.name: original for original in suite.studies}[study.name]
+    methods = _declared_methods(declared, components)
+    for dataset, source in datasets:
+        if not study.runs_on(dataset.name):
+            continue
+        # With --train, --positive-above describes only the user's files.
+        is_stated = options.positive_above is not None and not (source.dataset and options.has_own_data)
+        is_replaced = dataset.name in BUILT_IN and source.dataset != dataset.name
+        where = suite.place_of(study)
+        for table in tables_of(
+            study, dataset, components, where, methods, threshold_is_stated=is_stated, dataset_is_replaced=is_replaced
+        ):
+            is_relabelled = table.dataset.positive_above != dataset.positive_above
+            yield table, replace(source, positive_above=table.dataset.positive_above) if is_relabelled else source
+
+
+def _declared_methods(study: Study, components: Components) -> list[type[Method]]:
+    """Return the methods that the suite itself gives the study, whatever the flags say. Unknown names are skipped."""
+    methods = components.methods
+    names = [*study.methods, *(row["method"] for row in study.extra_rows.values())]
+    if not names:
+        names = [name for name in methods if name not in (*study.exclude, *methods.from_plugins)]
+    return [methods[name] for name in names if name in methods]
+
+
+def _why_nothing_runs(suite: Suite, datasets: list[Dataset], unavailable: dict[str, str]) -> list[str]:
+    """Return the lines that explain why a run has no table."""
+    if unavailable:
+        return list(unavailable.values())
+    if all(study.only_on for study in suite.studies):
+        return [f"{suite.place_of(study)} runs only on {', '.join(study.only_on)}." for study in suite.studies]
+    cause = "None of these methods supports the protocol."
+    if clicks := [dataset.name for dataset in datasets if dataset.has_only_positives(dataset.log)]:
+        cause += f" The log of {clicks[0]} has only positives, so it needs the protocol 'implicit'."
+        cause += " See 'bench list methods'."
+    else:
+        cause += " Methods for clicks need --protocol implicit. See 'bench list methods'."
+    if not all(dataset.has_random_rows for dataset in datasets):
+        cause += " Methods that train on random rows cannot run on a log without them, or with --biased-test."
+    return [cause, *(warning for dataset in datasets if dataset.biased_test for warning in dataset.warnings)]
+
+
+def _slices_by_table(
+    tables: list[PlannedTable], options: Options, held_out: dict[PlannedTable, HeldOutRows]
+) -> dict[PlannedTable, Slices]:
+    """Return the slices of each table that --slice-by applies to. Refuse one that has too many predictions to store."""
+    sliced = [table for table in tables if options.slice_by and not table.varies_its_data]
+    for table in sliced:
+        rows = max(counts.predictions for counts in held_out[table].splits)
+        if rows > MOST_STORED_PREDICTIONS:
+            raise InputError(
+                f"--slice-by needs stored predictions, which are kept only for up to {MOST_STORED_PREDICTIONS:,} test "
+                f"rows. {table.dataset.name} has {rows:,}."
+            )
+    return {table: slices_of(table, options.slice_by) for table in sliced}

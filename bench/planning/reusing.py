@@ -1,4 +1,4 @@
-"""`--tuned`: jobs take the choice of an earlier run's search in place of making their own."""
+"""This module carries out `--tuned`: a job takes the parameters that an earlier run chose, and skips its search."""
 
 import math
 from collections import defaultdict
@@ -16,8 +16,10 @@ from mnar.studies.cells import PlannedCell, PlannedTable
 
 @dataclass(frozen=True)
 class Reuse:
-    jobs: list[Job]  # those that are still needed
-    lines: list[str]  # what is taken; and what is searched, with the reasons
+    """The jobs of a run after --tuned has been applied, and what to tell the user about it."""
+
+    jobs: list[Job]  # the jobs that are still needed
+    lines: list[str]  # how many searches are reused, and why each other one must be made
     warnings: list[str]
 
 
@@ -27,38 +29,47 @@ def reuse_searches(
     is_stored: Callable[[Job], bool],
     data_of: Callable[[PlannedTable], str] = lambda table: table.dataset.name,
 ) -> Reuse:
-    """Give each job the file's choice, unless its own search `is_stored`. `data_of` names a dataset in the messages."""
-    wanting = [job for job in jobs if job.cells and job.trials and not is_stored(job)]
-    found = {job: _searches_of(job, file) for job in wanting}
-    reused = {job: search for job in wanting for search in reversed(found[job]) if not fault_of(search, job)}
+    """Give each job the parameters that the file chose for the same search, unless its own search `is_stored`.
 
-    for backbone in (job for job in jobs if job.followers and not is_stored(job)):
-        if choice := _choice_of(backbone, reused):
-            for follower in [each for each in backbone.followers if each not in reused]:
-                follower.start_from(choice)
+    The jobs are changed in place. `data_of` names a table's dataset in the messages.
+    """
+    untuned = [job for job in jobs if job.cells and job.trials and not is_stored(job)]
+    matches = {job: _matching_searches(job, file) for job in untuned}
+    reused: dict[Job, PastSearch] = {}
+    for job in untuned:
+        if sound := [search for search in matches[job] if not fault_of(search, job)]:
+            reused[job] = sound[0]
+
+    for backbone in jobs:
+        if not backbone.followers or is_stored(backbone):
+            continue
+        if choice := _reused_backbone_params(backbone, reused):
+            for follower in list(backbone.followers):  # a copy, since `start_from` removes the follower
+                if follower not in reused:
+                    follower.start_from(choice)
     for job, search in reused.items():
-        job.take(_chosen(search), file.name)
+        job.take(_chosen_params(search), file.name)
     # A search that now starts from a reused backbone has a new key, under which the store may hold it.
-    to_search = [job for job in wanting if job not in reused and not is_stored(job)]
-    refused = {job: fault_of(found[job][0], job) if found[job] else "" for job in to_search}
+    to_search = [job for job in untuned if job not in reused and not is_stored(job)]
+    faults = {job: fault_of(matches[job][0], job) if matches[job] else "" for job in to_search}
 
     lines = [f"Reusing tuned parameters from {file.name} for {len(reused):,} of this run's searches."]
+    lines += _explain_new_searches(faults, file, data_of)
     warnings = []
     if to_search and not reused:
         warnings.append(f"--tuned has no effect, since no search in {file.name} matches one that this run needs.")
-    return Reuse(
-        [job for job in jobs if job.cells or job.followers], [*lines, *_reasons(refused, file, data_of)], warnings
-    )
+    return Reuse([job for job in jobs if job.cells or job.followers], lines, warnings)
 
 
-def _searches_of(job: Job, file: TrialsFile) -> list[PastSearch]:
+def _matching_searches(job: Job, file: TrialsFile) -> list[PastSearch]:
+    """Return the file's searches that have the key of the job's search. No published one matches a user's own code."""
     if file.is_published and job.identity.search.users_code:
         return []
     return file.by_key.get(job.identity.search.key, [])
 
 
 def fault_of(search: PastSearch, job: Job) -> str:
-    """Why the lines of the right search cannot be trusted, if they cannot."""
+    """Return why a recorded search cannot be trusted, although it is the job's. The text is empty if it can be."""
     if sorted(search.trials) != list(range(job.trials)):
         return f"the recorded search has {len(search.trials)} of its {job.trials} trials"
     if not all(map(job.setup.allows, search.trials.values())):
@@ -72,8 +83,57 @@ def fault_of(search: PastSearch, job: Job) -> str:
     return ""
 
 
-def _why_absent(job: Job, table: PlannedTable, cell: PlannedCell, file: TrialsFile) -> str:
-    """A key only says that no search is the same. The nearest one's names may say how it differs."""
+def _chosen_params(search: PastSearch) -> dict[str, Any]:
+    assert search.chosen is not None
+    return search.trials[search.chosen]
+
+
+def _reused_backbone_params(backbone: Job, reused: dict[Job, PastSearch]) -> dict[str, Any]:
+    """Return the parameters that the earlier run chose for a backbone. The dict is empty if the file does not say.
+
+    A file lists a backbone's search only if it is a row's search too. But its followers' second trial is its choice.
+    """
+    space = backbone.setup.space
+    candidates = [
+        reused[job].trials[1]
+        for job in backbone.followers
+        if job in reused and space.items() <= job.setup.space.items()
+    ]
+    if backbone in reused:
+        candidates.insert(0, _chosen_params(reused[backbone]))
+    return {name: candidates[0][name] for name in space} if candidates else {}
+
+
+def _explain_new_searches(
+    faults: dict[Job, str], file: TrialsFile, data_of: Callable[[PlannedTable], str]
+) -> list[str]:
+    """Return lines that say which rows will be tuned after all, and why. Rows with the same reason share a line.
+
+    `faults` holds, for each job that must search, the fault of its recorded search, or "" if it has no such search.
+    """
+    splits: dict[tuple[PlannedTable, str, PlannedCell], list[int]] = defaultdict(list)
+    for job, fault in faults.items():
+        for table, cell in job.cells:
+            reason = fault or _why_no_match(job, table, cell, file)
+            splits[table, reason, cell].append(job.split)
+    rows: dict[tuple[PlannedTable, str, str], list[str]] = defaultdict(list)
+    for (table, reason, cell), its_splits in splits.items():
+        backbone = cell.backbone if len(table.study.backbones) > 1 and cell.method_spec.setup.backbone else ""
+        details = ", ".join(filter(None, [backbone, setting_in_words(cell.data_values)]))
+        which_splits = f", {splits_in_words(its_splits)}" if len(its_splits) < table.study.splits else ""
+        rows[table, reason, which_splits].append(f"{cell.name} ({details})" if details else cell.name)
+    return [
+        f"  Will tune {', '.join(dict.fromkeys(names))} "
+        f"({table.study.name}, {data_of(table)}, {table.protocol.name}{which_splits}), because {reason}."
+        for (table, reason, which_splits), names in rows.items()
+    ]
+
+
+def _why_no_match(job: Job, table: PlannedTable, cell: PlannedCell, file: TrialsFile) -> str:
+    """Return the likely reason why the file has no search for this cell's job.
+
+    A key says only that no search is the same. The names of the nearest searches may say how they differ.
+    """
     if file.is_published and job.identity.search.users_code:
         return "there are no published parameters for your own code"
     alike = _searches_of_the_same_name(file, cell)
@@ -81,13 +141,15 @@ def _why_absent(job: Job, table: PlannedTable, cell: PlannedCell, file: TrialsFi
         return f"no search in {file.name} has the same method, backbone and setting"
     if not any(search.key for search in alike):
         return f"{file.name} is from release 0.2.0 or earlier, which did not record what a search depends on"
-    if not (alike := [each for each in alike if each.cell.dataset == table.dataset.name]):
+    alike = [search for search in alike if search.cell.dataset == table.dataset.name]
+    if not alike:
         return f"the search in {file.name} used other data"
-    if all(each.cell.protocol != table.protocol.name for each in alike):
+    if all(search.cell.protocol != table.protocol.name for search in alike):
         return f"the search in {file.name} used another protocol, {alike[0].cell.protocol}"
-    if not (alike := [each for each in alike if (each.cell.protocol, each.split) == (table.protocol.name, job.split)]):
+    alike = [search for search in alike if search.cell.protocol == table.protocol.name and search.split == job.split]
+    if not alike:
         return f"no search in {file.name} used the same split"
-    if all(len(each.trials) != job.trials for each in alike):
+    if all(len(search.trials) != job.trials for search in alike):
         return f"the search in {file.name} had {counted(len(alike[0].trials), 'trial')}, not {job.trials}"
     return (
         f"the search in {file.name} differs in its data, protocol settings, validation rows, "
@@ -101,39 +163,3 @@ def _searches_of_the_same_name(file: TrialsFile, cell: PlannedCell) -> list[Past
     names = dict.fromkeys([cell.name, cell.method_spec.setup.method.name])
     named = [search for name in names for search in file.by_method.get(name, [])]
     return [search for search in named if search.cell.backbone == cell.backbone and search.cell.setting in settings]
-
-
-def _chosen(search: PastSearch) -> dict[str, Any]:
-    assert search.chosen is not None
-    return search.trials[search.chosen]
-
-
-def _choice_of(backbone: Job, reused: dict[Job, PastSearch]) -> dict[str, Any]:
-    """A file does not list the backbone's search, but its followers' second trial is its choice."""
-    space = backbone.setup.space
-    known = [
-        reused[job].trials[1]
-        for job in backbone.followers
-        if job in reused and space.items() <= job.setup.space.items()
-    ]
-    if backbone in reused:
-        known.insert(0, _chosen(reused[backbone]))
-    return {name: known[0][name] for name in space} if known else {}
-
-
-def _reasons(refused: dict[Job, str], file: TrialsFile, data_of: Callable[[PlannedTable], str]) -> list[str]:
-    splits: dict[tuple[PlannedTable, str, PlannedCell], list[int]] = defaultdict(list)
-    for job, fault in refused.items():
-        for table, cell in job.cells:
-            splits[table, fault or _why_absent(job, table, cell, file), cell].append(job.split)
-    rows: dict[tuple[PlannedTable, str, str], list[str]] = defaultdict(list)
-    for (table, reason, cell), its_splits in splits.items():
-        backbone = cell.backbone if len(table.study.backbones) > 1 and cell.method_spec.setup.backbone else ""
-        details = ", ".join(filter(None, [backbone, setting_in_words(cell.data_values)]))
-        some = f", {splits_in_words(its_splits)}" if len(its_splits) < table.study.splits else ""
-        rows[table, reason, some].append(f"{cell.name} ({details})" if details else cell.name)
-    return [
-        f"  Will tune {', '.join(dict.fromkeys(names))} "
-        f"({table.study.name}, {data_of(table)}, {table.protocol.name}{some}), because {reason}."
-        for (table, reason, some), names in rows.items()
-    ]

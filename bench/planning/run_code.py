@@ -1,4 +1,7 @@
-"""The code of a run's fits, with a record of all that each piece rests on."""
+"""This module gathers the code of a run's fits, with a `CodeRecord` of all that each piece depends on.
+
+The records' digests enter the keys of fits and scores, so a changed piece of code gives new keys.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -21,80 +24,68 @@ from mnar.studies.parameters import MethodSetup
 from mnar.studies.splitters.base import Splitter, rows_in_words
 
 
-def needs_model(metric: Metric, table: PlannedTable) -> bool:
-    """Otherwise stored predictions can answer it."""
-    return isinstance(metric, Probe) or metric.reads_top_lists or (table.ranks_catalogue and not metric.reads_places)
-
-
 class RunCode:
+    """The code that one run uses: a record of each piece for the store, and the packed classes for the workers."""
+
     def __init__(self, loaded: LoadedCode, opened: Iterable[OpenedFiles] = ()) -> None:
-        """`opened` is what earlier runs saw."""
+        """Start from the run's `loaded` classes, and from the data files that earlier runs saw files class read."""
         self.loaded = loaded
-        self._opened = {each.key: each for each in opened}
+        self._opened = {files.key: files for files in opened}
         self._records: dict[type[Any], CodeRecord] = {}
-        self._of_module = cache(_record_of_module)
-        self._for_fits: Callable[..., FitCode] = cache(self._make_fit_code)
+        self._module_record = cache(_record_of_module)
+        self._cached_fit_code: Callable[..., FitCode] = cache(self._make_fit_code)
 
     @property
     def search(self) -> CodeRecord:
-        return self._of_module("the search", "mnar.bench.planning.search")
+        """The record of the code that proposes trials."""
+        return self._module_record("the search", "mnar.bench.planning.search")
 
     @property
     def scoring(self) -> CodeRecord:
-        return self._of_module("the scoring", "mnar.bench.fitting.evaluate")
+        """The record of the code that scores a fit's predictions."""
+        return self._module_record("the scoring", "mnar.bench.fitting.evaluate")
 
     def of_training(self, splitter: Splitter, *classes: type | None) -> tuple[CodeRecord, ...]:
-        shared = self._of_module(SHARED_CODE, "mnar.bench.fitting.train")
-        splitting = self._of_module(f"the splitter {type(splitter).__name__}", type(splitter).__module__)
-        return shared, splitting, *(self.of_class(each) for each in classes if each)
+        """Return the records that training depends on: the shared code, the splitter, and each given class."""
+        shared = self._module_record(SHARED_CODE, "mnar.bench.fitting.train")
+        splitting = self._module_record(f"the splitter {type(splitter).__name__}", type(splitter).__module__)
+        return shared, splitting, *(self.of_class(component) for component in classes if component)
 
     def of_class(self, component: type[Any]) -> CodeRecord:
+        """Return the record of a method, backbone or metric. It covers the code and the data files that it reads."""
         if component not in self._records:
-            packed, registry, name = (
-                self.loaded.packed(component),
-                self.loaded.registry_of(component),
-                vars(component)["name"],
-            )
-            seen = self._seen_by(packed)
-            files = {path: digest_of_data(path) for path in seen.first_seen}
-            changes = {path: digest for path, digest in files.items() if digest != seen.first_seen[path]}
-            moved_to = None if seen.place == _place_of(packed) else _place_of(packed)
-            called = f"{'your' if registry.is_replaced(name) else 'the'} {registry.kind} {name}"
-            if issubclass(component, GivenScores):  # another dataset's may bear the same name
-                called = f"the file of {name} ({packed.digest[:7]})"
-            self._records[component] = CodeRecord(
-                name=called,
-                digest=key_of(packed.digest, changes, moved_to, seen.spoilt_runs),
-                own_files=packed.watched_files,
-                installed=packed.code.installed,
-                libraries=packed.code.libraries,
-                data_files={path: digest for path, digest in files.items() if digest},
-            )
+            self._records[component] = self._make_class_record(component)
         return self._records[component]
 
     def learn(self, opened: dict[str, dict[str, str]] | None = None) -> list[CodeRecord | OpenedFiles]:
-        """Hear which files a worker has seen each class read, or else this process. Returns what must be stored."""
-        news: list[CodeRecord | OpenedFiles] = []
+        """Add the data files that each class has read to its record, and return the changed records, to be stored.
+
+        `opened` comes from a worker: by a class's digest, the digest of each file that it read. Without it, the files
+        that were read in this process count.
+        """
+        to_store: list[CodeRecord | OpenedFiles] = []
         for component, record in self._records.items():
             packed = self.loaded.packed(component)
             read = packed.opened if opened is None else opened.get(packed.digest, {})
             # A file that only a cluster's workers have cannot be checked from here.
-            if unexpected := [
-                path for path in read if record.data_files.get(path) != read[path] and Path(path).exists()
-            ]:
-                seen, changed = self._seen_by(packed), [path for path in unexpected if path in record.data_files]
-                seen = replace(
-                    seen,
-                    first_seen={path: read[path] for path in unexpected} | seen.first_seen,
-                    spoilt_runs=seen.spoilt_runs + bool(changed),
-                )
-                files = {path: "changed during the run" if path in changed else read[path] for path in unexpected}
-                self._opened[seen.key] = seen
-                self._records[component] = replace(record, data_files=record.data_files | files)
-                news += [seen, self._records[component]]
-        return news
+            unexpected = [path for path in read if record.data_files.get(path) != read[path] and Path(path).exists()]
+            if not unexpected:
+                continue
+            changed = [path for path in unexpected if path in record.data_files]
+            seen = self._files_opened_by(packed)
+            seen = replace(
+                seen,
+                first_seen={path: read[path] for path in unexpected} | seen.first_seen,
+                spoilt_runs=seen.spoilt_runs + bool(changed),
+            )
+            files = {path: "changed during the run" if path in changed else read[path] for path in unexpected}
+            self._opened[seen.key] = seen
+            self._records[component] = replace(record, data_files=record.data_files | files)
+            to_store += [seen, self._records[component]]
+        return to_store
 
     def scorer(self, metric: Metric, table: PlannedTable) -> Scorer:
+        """Return the metric as this table uses it, packed for a worker."""
         return Scorer(
             packed=self.loaded.packed(type(metric)),
             name=metric.full_name,
@@ -105,11 +96,15 @@ class RunCode:
         )
 
     def for_fits(self, setup: MethodSetup, tables: Sequence[PlannedTable]) -> FitCode:
-        """For fits that these tables share, and so split and select alike."""
-        return self._for_fits(setup.method, setup.backbone, *dict.fromkeys(tables))
+        """Return the code that trains this method, and scores it by the metrics of all these tables.
+
+        The tables share the fits, so they must have the same splitter and tuning metric.
+        """
+        return self._cached_fit_code(setup.method, setup.backbone, *dict.fromkeys(tables))
 
     def _make_fit_code(self, method: type, backbone: type | None, *tables: PlannedTable) -> FitCode:
-        first, scorers = tables[0], [self.scorer(metric, table) for table in tables for metric in table.metrics]
+        first = tables[0]
+        scorers = [self.scorer(metric, table) for table in tables for metric in table.metrics]
         return FitCode(
             method=self.loaded.packed(method),
             backbone=self.loaded.packed(backbone) if backbone else None,
@@ -118,22 +113,56 @@ class RunCode:
             rests_on=self.of_training(first.identity.split.splitter, method, backbone, type(first.tuning_metric)),
         )
 
-    def _seen_by(self, packed: PackedClass[Any]) -> OpenedFiles:
+    def _make_class_record(self, component: type[Any]) -> CodeRecord:
+        """Make a class's record. Its digest also covers how its data files and place differ from those first seen."""
+        packed = self.loaded.packed(component)
+        registry = self.loaded.registry_of(component)
+        name = vars(component)["name"]
+        seen = self._files_opened_by(packed)
+        files = {path: digest_of_data(path) for path in seen.first_seen}
+        changes = {path: digest for path, digest in files.items() if digest != seen.first_seen[path]}
+        moved_to = None if seen.place == _place_of(packed) else _place_of(packed)
+        record_name = f"{'your' if registry.is_replaced(name) else 'the'} {registry.kind} {name}"
+        if issubclass(component, GivenScores):  # the scores of another dataset may have the same name
+            record_name = f"the file of {name} ({packed.digest[:7]})"
+        return CodeRecord(
+            name=record_name,
+            digest=key_of(packed.digest, changes, moved_to, seen.spoilt_runs),
+            own_files=packed.watched_files,
+            installed=packed.code.installed,
+            libraries=packed.code.libraries,
+            data_files={path: digest for path, digest in files.items() if digest},
+        )
+
+    def _files_opened_by(self, packed: PackedClass[Any]) -> OpenedFiles:
+        """Return the data files that this version of the class has been seen to read. At first there are none."""
         return self._opened.get(packed.digest) or OpenedFiles(packed.digest, _place_of(packed), {})
 
 
+def needs_model(metric: Metric, table: PlannedTable) -> bool:
+    """Whether the metric needs the trained model itself. Any other can be scored from stored predictions."""
+    return isinstance(metric, Probe) or metric.reads_top_lists or (table.ranks_catalogue and not metric.reads_places)
+
+
 def side_information_records(dataset: Dataset, *, features: bool, ids: bool) -> list[CodeRecord]:
-    """Digests of a dataset's side information. A stored result is stale once a later run has other ones."""
-    given = {"the table of propensities": dataset.propensity_digest, "the kind of test rows": rows_in_words(dataset)}
-    given |= {"the table of features": dataset.feature_digest} if features else {}
-    given |= {"the table of ids": dataset.id_digest} if ids else {}
-    return [CodeRecord(f"{what} of {dataset.name} ({dataset.digest[:7]})", given[what]) for what in given]
+    """Return records of a dataset's propensities and kind of test rows, and of its features and ids if asked.
+
+    A stored result is stale once a later run has other ones.
+    """
+    digests = {"the table of propensities": dataset.propensity_digest, "the kind of test rows": rows_in_words(dataset)}
+    if features:
+        digests["the table of features"] = dataset.feature_digest
+    if ids:
+        digests["the table of ids"] = dataset.id_digest
+    return [CodeRecord(f"{part} of {dataset.name} ({dataset.digest[:7]})", digest) for part, digest in digests.items()]
 
 
 def _record_of_module(name: str, module: str) -> CodeRecord:
+    """Return the record, under `name`, of one of our modules and all that it imports."""
     code = Code.of_modules(module)
     return CodeRecord(name, code.digest, installed=code.installed, libraries=code.libraries)
 
 
 def _place_of(packed: PackedClass[Any]) -> list[str]:
+    """Return the working folder and the class's own files. The relative paths that it opens start from these."""
     return [str(Path.cwd()), *sorted(packed.code.own_files)]

@@ -1,4 +1,4 @@
-"""The data that a run's options name. Nothing here imports torch, so a bad file is refused without that wait."""
+"""This module reads the data that a run's options name. It imports no torch, so a bad file is refused quickly."""
 
 import os
 from dataclasses import replace
@@ -25,29 +25,36 @@ class RunData:
     """
 
     def __init__(self, options: Options) -> None:
-        self._split, self._named = options.split, dict[str, Dataset]()
+        self._split = options.split
+        self._named: dict[str, Dataset] = {}
         self.catalog = Catalog.at(options.data_dir, options.offline or options.dry_run)
         # The threshold of the named datasets. With --train, --positive-above describes only those files.
         self.threshold = None if options.has_own_data else options.positive_above
         for name in filter(self.catalog.own_folder, options.datasets):
             self.named(name)
+        # The dataset of --train with its source, if there is one.
         self.given: list[tuple[Dataset, DataSource]] = [load_given(options)] if options.has_own_data else []
-        self.scores = {name: _read_scores(name, given, options) for name, given in options.scores}
+        self.scores = {name: _read_scores(name, file, options) for name, file in options.scores}
 
     def named(self, name: str) -> Dataset:
+        """Return the dataset with this name or folder. It is loaded only once."""
         if name not in self._named:
             self._named[name] = self.catalog.load(name, self.threshold, self._split)
         return self._named[name]
 
 
-def _read_scores(name: str, given: object, options: Options) -> tuple[PairScores, Path | None]:
+def _read_scores(name: str, file_or_frame: object, options: Options) -> tuple[PairScores, Path | None]:
     """Read one row of --scores. Return the scores, and their file unless they came from a DataFrame."""
-    table = as_input(given, "scores")
+    table = as_input(file_or_frame, "scores")
     file = table if isinstance(table, Path) else None
     return read_scores(table, file.name if file else f"the DataFrame {name}", options.columns or {}), file
 
 
 def load_given(options: Options) -> tuple[Dataset, DataSource]:
+    """Load the data of --train, and return it with its source.
+
+    If a DataFrame is among the inputs, the source has a key under which the store will keep the dataset.
+    """
     data = as_described(options, OwnData("", Path()))
     dataset = load_own(data)
     source = DataSource.of_files(replace(data, split=split_of(dataset)))
@@ -58,12 +65,14 @@ def load_given(options: Options) -> tuple[Dataset, DataSource]:
 
 
 def as_described(options: Options, earlier: OwnData) -> OwnData:
-    """What the options do not say stays as in `earlier`."""
-    has_validation = not isinstance(options.validation, str) or options.validation
-    parts = {"train": options.train, "test": options.test, "validation": options.validation if has_validation else None}
-    changes: dict[str, Any] = {part: as_input(given, part) for part, given in parts.items() if given is not None}
+    """Return the user's files and how to read them, as the options say. What they do not say stays as in `earlier`."""
+    inputs = {"train": options.train, "test": options.test, "validation": options.validation}
+    if isinstance(options.validation, str) and not options.validation:  # an empty name means no file
+        del inputs["validation"]
+    changes: dict[str, Any] = {part: as_input(file, part) for part, file in inputs.items() if file is not None}
     if "train" in changes:
         changes["name"] = name_of(changes["train"])
+    # A test file and a column of random rows replace each other. New test rows drop what was said of the old ones.
     if "test" in changes:
         changes["random_column"] = None
     if options.random_column is not None:
@@ -71,8 +80,8 @@ def as_described(options: Options, earlier: OwnData) -> OwnData:
     if "random_column" in changes or options.biased_test is not None:
         changes["biased_test"] = options.biased_test
     columns = checked_columns(options.columns or {}, "--columns", also=(SCORE,))
-    if of_the_log := {role: given for role, given in columns.items() if role != SCORE}:
-        changes["columns"] = of_the_log
+    if log_columns := {role: column for role, column in columns.items() if role != SCORE}:
+        changes["columns"] = log_columns
     if options.feature_types:
         changes["feature_types"] = {
             **earlier.feature_types,
@@ -83,14 +92,15 @@ def as_described(options: Options, earlier: OwnData) -> OwnData:
     stated = {name: getattr(options, name) for name in ("split", "positive_above", "label_range")}
     changes |= {name: value for name, value in stated.items() if value is not None}
     tables = {"user": options.user_features, "item": options.item_features}
-    features = {role: as_input(given, f"{role}_features") for role, given in tables.items() if given is not None}
+    features = {role: as_input(table, f"{role}_features") for role, table in tables.items() if table is not None}
     return replace(earlier, **changes, features={**earlier.features, **features})
 
 
-def as_input(given: object, argument: str) -> Input:
-    if isinstance(given, str | os.PathLike):
-        return Path(given).expanduser()
-    if isinstance(given, pd.DataFrame):
-        return given
-    kind = f"{type(given).__module__.partition('.')[0]}.{type(given).__name__}".removeprefix("builtins.")
+def as_input(value: object, argument: str) -> Input:
+    """Return the value as a path or a DataFrame, and refuse anything else. `argument` names it in the error."""
+    if isinstance(value, str | os.PathLike):
+        return Path(value).expanduser()
+    if isinstance(value, pd.DataFrame):
+        return value
+    kind = f"{type(value).__module__.partition('.')[0]}.{type(value).__name__}".removeprefix("builtins.")
     raise InputError(f"{argument} must be a path or a pandas DataFrame, not a {kind}.")

@@ -1,4 +1,8 @@
-"""Reading a run's CSV files back, as they were written or as a spreadsheet saved them, and the searches in them."""
+"""This module reads a run's CSV files back, as they were written or as a spreadsheet saved them.
+
+`read_trials` reads the searches of a trials.csv for `--tuned`. `records` reads the lines of any such file, and
+`bench verify` uses it for results.csv too.
+"""
 
 import contextlib
 import csv
@@ -25,10 +29,12 @@ from mnar.studies.papers import PUBLISHED_TRIALS
 
 _MOST_BYTES = 500 * 10**6
 PUBLISHED = "published"
-_NEVER_CHOSEN = ("stopped", "diverged", "error", "lost", "timeout")
+_NEVER_CHOSEN = ("stopped", "diverged", "error", "lost", "timeout")  # the statuses of a pruned or failed trial
 
 
 class CellName(NamedTuple):
+    """The columns that identify a cell in a run's CSV files."""
+
     study: str
     dataset: str
     protocol: str
@@ -38,27 +44,98 @@ class CellName(NamedTuple):
     setting: str
 
     @staticmethod
-    def of(cells: dict[str, str]) -> "CellName":
-        return CellName(*(without_apostrophe(cells[column]) for column in CellName._fields))
+    def of(values: dict[str, str]) -> "CellName":
+        """Return the cell that a line names, without the apostrophes that guard its texts against spreadsheets."""
+        return CellName(*(without_apostrophe(values[column]) for column in CellName._fields))
 
 
-def as_number(text: str) -> float:
-    return float(text.replace(",", "."))
+@dataclass
+class PastSearch:
+    """One cell's search on one split, as a trials.csv records it."""
+
+    cell: CellName
+    split: int
+    key: str  # the key of its SearchIdentity; empty in a file of release 0.2.0
+    trials: dict[int, dict[str, Any]] = field(default_factory=dict)  # parameters, by the trial's number
+    chosen: int | None = None  # the number of the trial that is marked as chosen
+    # Each trial's score on the validation rows. It is −∞ for a trial that was pruned or failed.
+    scores: dict[int, float] = field(default_factory=dict)
 
 
-def file_in(folder: Path, name: str) -> Path:
-    """A published folder holds it compressed."""
-    compressed = folder / f"{name}.gz"
-    return compressed if compressed.is_file() and not (folder / name).is_file() else folder / name
+@dataclass(frozen=True)
+class TrialsFile:
+    """The searches of the trials.csv that --tuned names."""
+
+    path: Path
+    name: str  # a short name for messages, since it also appears beneath a paper's table
+    is_published: bool
+    by_key: dict[str, list[PastSearch]]  # the searches by the key of their SearchIdentity
+    by_method: dict[str, list[PastSearch]]
+
+
+def read_trials(tuned: str | Path) -> TrialsFile:
+    """Read the searches that --tuned names: "published", a trials.csv, or a folder that holds one."""
+    is_published = tuned == PUBLISHED
+    path = PUBLISHED_TRIALS if is_published else Path(tuned).expanduser()
+    file = file_in(path, "trials.csv") if path.is_dir() else path
+    if not file.exists():
+        raise InputError(f"--tuned needs 'published' or a trials.csv, but {file} does not exist.")
+    name = f"{file.resolve().parent.name}/{file.name}" if file.name.startswith("trials.csv") else file.name
+    by_key, by_method = defaultdict(list), defaultdict(list)
+    for search in searches_in(file):
+        by_key[search.key].append(search)
+        by_method[search.cell.method].append(search)
+    return TrialsFile(file, "the published leaderboards" if is_published else name, is_published, by_key, by_method)
+
+
+def published_search_keys() -> set[str]:
+    """Return the keys of the searches that `--tuned published` has, without reading their trials."""
+    return set(pd.read_csv(PUBLISHED_TRIALS, usecols=["search"])["search"])
+
+
+def searches_in(path: Path) -> list[PastSearch]:
+    """Return the searches in a trials.csv. Refuse a malformed line, or one that contradicts an earlier one."""
+    searches: dict[tuple[CellName, int, str], PastSearch] = {}
+    for line, values in records(path, "trials.csv", (*CellName._fields, "split", "trial", "params", "chosen")):
+        try:
+            split, trial, params = int(values["split"]), int(values["trial"]), json.loads(values["params"])
+            is_chosen = {"0": False, "1": True, "false": False, "true": True}[values["chosen"].lower()]
+            if not isinstance(params, dict):
+                raise TypeError
+        except (ValueError, KeyError, TypeError):
+            raise InputError(
+                f"{path.name}, line {line}: split and trial must be whole numbers, params must be JSON, "
+                "and chosen must be 0 or 1."
+            ) from None
+        name = CellName.of(values)
+        identity = name, split, values["search"].lower()
+        search = searches.setdefault(identity, PastSearch(*identity))
+        earlier_params = search.trials.setdefault(trial, params)
+        if earlier_params != params or (is_chosen and search.chosen not in (None, trial)):
+            raise InputError(
+                f"{path.name}, line {line}: this line contradicts an earlier line of the same search of {name.method}."
+            )
+        if is_chosen:
+            search.chosen = trial
+        if values["status"].lower() in _NEVER_CHOSEN:
+            search.scores[trial] = -math.inf
+        else:
+            with contextlib.suppress(ValueError):
+                if math.isfinite(score := as_number(values["score"])):
+                    search.scores[trial] = score
+    return list(searches.values())
 
 
 def records(path: Path, kind: str, columns: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each line's number, with its cells by their columns. `kind` is the name that a run gives such a file."""
+    """Yield each line's number and its values by column. A column that the line lacks gives an empty text.
+
+    The header is the first line that has all of `columns`. `kind`, such as "trials.csv", names the file in errors.
+    """
 
     def is_header(cells: list[str]) -> bool:
         return set(columns) <= {cell.strip().lower() for cell in cells}
 
-    lines = _lines(path, kind)
+    lines = _read_lines(path, kind)
     separator = choose_separator(lines[:LINES_INSPECTED], len(columns), is_header)[0]  # csv takes one character
     header_line = next((number for number, line in enumerate(lines, 1) if is_header(cells_of(line, separator))), None)
     if header_line is None:
@@ -74,7 +151,8 @@ def records(path: Path, kind: str, columns: Sequence[str]) -> Iterator[tuple[int
         raise InputError(f"{path.name}, line {header_line + reader.line_num}: {error}.") from None
 
 
-def _lines(path: Path, kind: str) -> list[str]:
+def _read_lines(path: Path, kind: str) -> list[str]:
+    """Return the lines of a UTF-8 file, which may be gzipped. Refuse one that is too large or cannot be read."""
     unpack: Any = gzip.open if path.suffix.lower() == ".gz" else nullcontext
     try:
         with path.open("rb") as file, unpack(file) as text:
@@ -87,76 +165,12 @@ def _lines(path: Path, kind: str) -> list[str]:
         raise InputError(f"{path} cannot be read as a {kind}: {getattr(error, 'strerror', None) or error}.") from None
 
 
-_COLUMNS = (*CellName._fields, "split", "trial", "params", "chosen")
+def file_in(folder: Path, name: str) -> Path:
+    """Return the path of a run's file in `folder`, or of its .gz copy if a published folder has only that."""
+    compressed = folder / f"{name}.gz"
+    return compressed if compressed.is_file() and not (folder / name).is_file() else folder / name
 
 
-@dataclass
-class PastSearch:
-    """One cell's search on one split."""
-
-    cell: CellName
-    split: int
-    key: str  # of its SearchIdentity. Release 0.2.0 wrote none
-    trials: dict[int, dict[str, Any]] = field(default_factory=dict)  # parameters, by the trial's number
-    chosen: int | None = None
-    # On the validation rows; −∞ for a trial that did not end well.
-    scores: dict[int, float] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class TrialsFile:
-    path: Path
-    name: str  # as it ends up beneath a paper's table, where a whole path does not belong
-    is_published: bool
-    by_key: dict[str, list[PastSearch]]
-    by_method: dict[str, list[PastSearch]]
-
-
-def read_trials(given: str | Path) -> TrialsFile:
-    path = PUBLISHED_TRIALS if given == PUBLISHED else Path(given).expanduser()
-    file = file_in(path, "trials.csv") if path.is_dir() else path
-    if not file.exists():
-        raise InputError(f"--tuned needs 'published' or a trials.csv, but {file} does not exist.")
-    name = f"{file.resolve().parent.name}/{file.name}" if file.name.startswith("trials.csv") else file.name
-    by_key, by_method = defaultdict(list), defaultdict(list)
-    for search in searches_in(file):
-        by_key[search.key].append(search)
-        by_method[search.cell.method].append(search)
-    is_published = given == PUBLISHED
-    return TrialsFile(file, "the published leaderboards" if is_published else name, is_published, by_key, by_method)
-
-
-def published_search_keys() -> set[str]:
-    """Return the keys of the searches that `--tuned published` has, without reading their trials."""
-    return set(pd.read_csv(PUBLISHED_TRIALS, usecols=["search"])["search"])
-
-
-def searches_in(path: Path) -> list[PastSearch]:
-    searches: dict[tuple[CellName, int, str], PastSearch] = {}
-    for line, cells in records(path, "trials.csv", _COLUMNS):
-        try:
-            split, trial, params = int(cells["split"]), int(cells["trial"]), json.loads(cells["params"])
-            is_chosen = {"0": False, "1": True, "false": False, "true": True}[cells["chosen"].lower()]
-            if not isinstance(params, dict):
-                raise TypeError
-        except (ValueError, KeyError, TypeError):
-            raise InputError(
-                f"{path.name}, line {line}: split and trial must be whole numbers, params must be JSON, "
-                "and chosen must be 0 or 1."
-            ) from None
-        name = CellName.of(cells)
-        which = name, split, cells["search"].lower()
-        search = searches.setdefault(which, PastSearch(*which))
-        if search.trials.setdefault(trial, params) != params or (is_chosen and search.chosen not in (None, trial)):
-            raise InputError(
-                f"{path.name}, line {line}: this line contradicts an earlier line of the same search of {name.method}."
-            )
-        if is_chosen:
-            search.chosen = trial
-        if cells["status"].lower() in _NEVER_CHOSEN:
-            search.scores[trial] = -math.inf
-        else:
-            with contextlib.suppress(ValueError):
-                if math.isfinite(score := as_number(cells["score"])):
-                    search.scores[trial] = score
-    return list(searches.values())
+def as_number(text: str) -> float:
+    """Parse a number whose decimal mark is a point or a comma."""
+    return float(text.replace(",", "."))

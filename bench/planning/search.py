@@ -1,4 +1,4 @@
-"""The search that every method gets: seeded TPE, in batches whose size never follows the number of workers."""
+"""Every method is tuned by this search: seeded TPE, in batches whose size never depends on the number of workers."""
 
 import warnings
 from collections.abc import Sequence
@@ -9,41 +9,54 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 
 from mnar.methods.space import Choices, Range, Space
 
-BATCH = 5
-_RANDOM_TRIALS = 10
-_TRIALS_FROM_BACKBONE = 4
-_SECOND_SAMPLER = 10_000  # added to the seed, or random trials would repeat those of the backbone's search
+BATCH = 5  # the number of trials that are asked for at once
+_RANDOM_TRIALS = 10  # TPE starts to follow the scores after so many trials
+_TRIALS_FROM_BACKBONE = 4  # so many trials after the first take the backbone's tuned parameters
+_SEED_OFFSET = 10_000  # without it, the random trials would repeat those of the backbone's search
 
 
 class Search:
-    """In memory only. Told the same scores, it asks for the same trials, which is how a run resumes."""
+    """A search for one method's parameters, which proposes a batch of trials and is then told their scores.
+
+    It is kept in memory only. Told the same scores, it asks for the same trials, which is how a run resumes.
+    """
 
     def __init__(self, space: Space, start: dict[str, Any], trials: int, seed: int, tuned: dict[str, Any]) -> None:
-        """The first trial is `start`. The next few take what the backbone's search has `tuned`, and draw the rest."""
+        """Set up a search whose first trial is `start`.
+
+        The next few trials take the parameters that the backbone's search has `tuned`, and draw only the others.
+        """
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         with warnings.catch_warnings(action="ignore"):  # some versions call these options experimental
             sampler = optuna.samplers.TPESampler(
-                seed=seed + _SECOND_SAMPLER if tuned else seed,
+                seed=seed + _SEED_OFFSET if tuned else seed,
                 n_startup_trials=_RANDOM_TRIALS,
                 multivariate=True,
                 constant_liar=True,
             )
         self._study = optuna.create_study(direction="maximize", sampler=sampler)
-        self._given = [{name: start[name] for name in space}]
+        self._presets = [{name: start[name] for name in space}]
         if tuned:
-            taken = {name: _allowed(value, space[name], start[name]) for name, value in tuned.items() if name in space}
-            self._given += [taken] * _TRIALS_FROM_BACKBONE
-        for given in self._given:  # a parameter that is off lies outside its range, so Optuna hears of the nearest end
-            self._study.enqueue_trial({name: space[name].nearest(value) for name, value in given.items()})
+            shared = [name for name in tuned if name in space]
+            from_backbone = {name: _nearest_allowed(tuned[name], space[name], start[name]) for name in shared}
+            self._presets += [from_backbone] * _TRIALS_FROM_BACKBONE
+        # A parameter that is switched off lies outside its range, so Optuna is given the nearest end of the range.
+        for preset in self._presets:
+            self._study.enqueue_trial({name: space[name].nearest(value) for name, value in preset.items()})
         self._distributions = {name: _distribution(searched) for name, searched in space.items()}
-        self._start, self._left = start, trials
+        self._start = start
+        self._trials_left = trials
         self._asked: list[optuna.Trial] = []
 
     def ask(self) -> list[dict[str, Any]]:
-        """The next batch of parameters, or none when the budget is spent."""
-        self._asked = [self._study.ask(self._distributions) for _ in range(min(BATCH, self._left))]
-        self._left -= len(self._asked)
-        return [self._start | trial.params | (self._given.pop(0) if self._given else {}) for trial in self._asked]
+        """Return the parameters of the next batch of trials. The list is empty once all the trials have been made."""
+        self._asked = [self._study.ask(self._distributions) for _ in range(min(BATCH, self._trials_left))]
+        self._trials_left -= len(self._asked)
+        batch = []
+        for trial in self._asked:
+            preset = self._presets.pop(0) if self._presets else {}
+            batch.append(self._start | trial.params | preset)
+        return batch
 
     def tell(self, scores: Sequence[float | None]) -> None:
         """Report a batch's scores to Optuna. A trial without a score is reported as pruned, and so ranks last.
@@ -54,8 +67,11 @@ class Search:
             self._study.tell(trial, score, optuna.trial.TrialState.PRUNED if score is None else None)
 
 
-def _allowed(value: Any, searched: Range | Choices, default: Any) -> Any:
-    """A method may search a shared parameter over a range of its own."""
+def _nearest_allowed(value: Any, searched: Range | Choices, default: Any) -> Any:
+    """Return the backbone's value, moved into the method's own range unless it equals the method's default.
+
+    A method may search a shared parameter over another range than the backbone does.
+    """
     return value if value == default else searched.nearest(value)
 
 

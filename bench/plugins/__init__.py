@@ -1,1 +1,1 @@
-"""A user's methods, backbones, metrics and protocols, loaded beside the built-in ones."""
+"""This package loads a user's methods, backbones, metrics and protocols beside the built-in ones, and checks them."""

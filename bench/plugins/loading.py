@@ -1,4 +1,4 @@
-"""Filling the registries: with what is built in, what is installed, and a run's plugins."""
+"""This module fills a run's registries with the built-in components, the installed ones, and those of its plugins."""
 
 import hashlib
 import importlib
@@ -37,25 +37,17 @@ class LoadedCode:
     def __init__(self, plugins: Iterable[Plugin] = ()) -> None:
         version_of.cache_clear()  # a library may have been upgraded since this process last ran
         self.components = Components(Registry("method"), Registry("backbone"), Registry("metric"), Registry("protocol"))
-        self._code: dict[type, Code] = {}
+        self._code: dict[type, Code] = {}  # for the classes that came from a plugin's file or an installed package
         self._packed: dict[type, PackedClass[Any]] = {}
         self._add_built_in()
         self._add_installed()
-        protocols = []
-        resolved = (Path(each).expanduser().resolve() if isinstance(each, str | Path) else each for each in plugins)
-        for plugin in dict.fromkeys(resolved):
-            if isinstance(plugin, Path):
-                protocols += [(each, plugin.name) for each in self._add_file(plugin)]
-            elif isinstance(plugin, DerivedProtocol):
-                protocols.append((plugin, "plugins"))
-            else:
-                self._add(plugin, None, is_plugin=True)
-        for protocol, where in protocols:  # last, since one may select by another file's metric
-            self.components.add_protocol(protocol, where)
-            self.components.protocols.from_plugins.append(protocol.name)
+        self._add_plugins(plugins)
 
     def add_scores(self, method: type[Method], digest: str, file: Path | None) -> None:
-        """A subclass of `GivenScores`, which is known by their digest. Its row is stale once the file changes."""
+        """Register a subclass of `GivenScores`, which the `digest` of its scores identifies.
+
+        Its row is stale once the file changes.
+        """
         opened = {str(file.resolve()): digest_of_data(str(file)) or ""} if file else {}
         self._packed[method] = PackedClass(
             method, replace(Code.of_modules(GivenScores.__module__), opened=opened), digest
@@ -63,6 +55,7 @@ class LoadedCode:
         self._add(method, None, is_plugin=True)
 
     def packed(self, component: type[Component]) -> PackedClass[Component]:
+        """Return the class together with the code that it depends on, ready to be sent to a worker."""
         if component not in self._packed:
             if component in self._code:
                 self._packed[component] = PackedClass.from_files(component, self._code[component])
@@ -73,26 +66,30 @@ class LoadedCode:
         return self._packed[component]
 
     def all_packed(self, *components: type | None) -> list[PackedClass[Any]]:
-        return [self.packed(each) for each in components if each]
+        """Return each of these classes packed, and skip any that is None."""
+        return [self.packed(component) for component in components if component]
 
     def plugin_classes(self) -> list[type]:
+        """Return the methods, backbones and metrics that this run's plugins brought."""
         registries: list[Registry[Any]] = [self.components.methods, self.components.backbones, self.components.metrics]
         return [registry[name] for registry in registries for name in registry.from_plugins]
 
     def files(self) -> list[Path]:
-        """The plugins' own files, their helpers, and the data that they have read so far."""
-        packed = self.all_packed(*self.plugin_classes())
-        return [Path(file) for each in packed for file in (*each.watched_files, *each.opened)]
+        """Return the plugins' own files, their helpers, and the data files that they have read so far."""
+        classes = self.all_packed(*self.plugin_classes())
+        return [Path(file) for packed in classes for file in (*packed.watched_files, *packed.opened)]
 
     def registry_of(self, component: type) -> Registry[Any]:
+        """Return the registry for this kind of class: that of the methods, the backbones or the metrics."""
         if issubclass(component, Method):
             return self.components.methods
         return self.components.backbones if issubclass(component, Backbone) else self.components.metrics
 
     def _add_built_in(self) -> None:
-        for found in pkgutil.iter_modules(builtin.__path__):
-            if not found.name.startswith("_"):
-                for method in _classes_in(_built_in_module(found.name)):
+        """Register the methods in methods/builtin/, and the built-in backbones, metrics and protocols."""
+        for module in pkgutil.iter_modules(builtin.__path__):
+            if not module.name.startswith("_"):
+                for method in _classes_in(_import_built_in(module.name)):
                     self._add(method, None, built_in=True)
         for component in (*BACKBONES.values(), *METRICS):
             self._add(component, None, built_in=True)
@@ -100,6 +97,7 @@ class LoadedCode:
             self.components.protocols.add(name, protocol, built_in=True)
 
     def _add_installed(self) -> None:
+        """Register the classes that installed packages declare under the entry point `mnar.methods`."""
         for entry in importlib.metadata.entry_points(group="mnar.methods"):
             module, code = load_module(entry.module)
             with code.snapshot.active():
@@ -108,11 +106,28 @@ class LoadedCode:
                     if self._add(component, code):
                         self.packed(component)  # now, while its module can be found by name
 
+    def _add_plugins(self, plugins: Iterable[Plugin]) -> None:
+        """Register the run's plugins, which are files, classes or protocols. One that is given twice counts once."""
+        resolved = [
+            Path(plugin).expanduser().resolve() if isinstance(plugin, str | Path) else plugin for plugin in plugins
+        ]
+        protocols = []
+        for plugin in dict.fromkeys(resolved):
+            if isinstance(plugin, Path):
+                protocols += [(protocol, plugin.name) for protocol in self._add_file(plugin)]
+            elif isinstance(plugin, DerivedProtocol):
+                protocols.append((plugin, "plugins"))
+            else:
+                self._add(plugin, None, is_plugin=True)
+        for protocol, where in protocols:  # these come last, since a tuning metric may be in another file
+            self.components.add_protocol(protocol, where)
+            self.components.protocols.from_plugins.append(protocol.name)
+
     def _add_file(self, path: Path) -> list[DerivedProtocol]:
-        """Returns the file's protocols."""
+        """Register the classes in a plugin's file, and return its protocols, which the caller registers later."""
         module, code = load_file(path)
         classes = _classes_in(module)
-        protocols = list(dict.fromkeys(each for each in vars(module).values() if isinstance(each, DerivedProtocol)))
+        protocols = list(dict.fromkeys(value for value in vars(module).values() if isinstance(value, DerivedProtocol)))
         if not classes and not protocols:
             raise InputError(
                 f"{path.name} defines no method, backbone, metric or protocol. "
@@ -124,22 +139,23 @@ class LoadedCode:
         return protocols
 
     def _add(self, component: Any, code: Code | None, *, built_in: bool = False, is_plugin: bool = False) -> bool:
-        """Returns whether it is new. The same class may come twice, as a file and from Python.
+        """Check a class and register it, and return whether it is new. It may come twice, as a file and from Python.
 
-        A plugin takes the place of an installed namesake, and either takes that of a built-in one.
+        A plugin takes the place of an installed class of the same name, and either takes that of a built-in one.
+        Two classes of the same origin cannot share a name.
         """
         require_well_formed(component)
         registry, name = self.registry_of(component), component.name
         if is_plugin:
-            rivals = registry.from_plugins
+            names_of_same_origin = registry.from_plugins
         else:
-            rivals = [each for each in registry if registry.is_users(each) != built_in]
+            names_of_same_origin = [other for other in registry if registry.is_users(other) != built_in]
         taken = registry.get(name)
         is_new = not taken or (file_of(taken), taken.__qualname__) != (file_of(component), component.__qualname__)
-        if taken and is_new and name in rivals:
+        if taken and is_new and name in names_of_same_origin:
             raise InputError(f"{origin(component)}: the name '{name}' is already taken by {origin(taken)}.")
-        stem, at, _ = name.partition("@")
-        if is_new and at and registry is self.components.metrics and f"{stem}@K" in rivals:
+        stem, at_sign, _ = name.partition("@")
+        if is_new and at_sign and registry is self.components.metrics and f"{stem}@K" in names_of_same_origin:
             raise InputError(f"{origin(component)}: the name '{name}' is already taken by {stem}@K.")
         if is_plugin and name not in registry.from_plugins:
             registry.from_plugins.append(name)
@@ -151,59 +167,73 @@ class LoadedCode:
 
 
 def _classes_in(module: ModuleType) -> list[type]:
-    """Its own components. A subclass without a name of its own is a base for others."""
+    """Return the methods, backbones and metrics that the module itself defines.
+
+    A subclass without a `name` of its own is only a base for others, and is left out.
+    """
     classes = dict.fromkeys(member for member in vars(module).values() if isinstance(member, type))
     return [
-        each
-        for each in classes
-        if issubclass(each, Method | Backbone | Metric) and each.__module__ == module.__name__ and "name" in vars(each)
+        member
+        for member in classes
+        if issubclass(member, Method | Backbone | Metric)
+        and member.__module__ == module.__name__
+        and "name" in vars(member)
     ]
 
 
-def _built_in_module(name: str) -> ModuleType:
+def _import_built_in(name: str) -> ModuleType:
+    """Import a module of methods/builtin/, and turn its error into an InputError."""
     try:
         return importlib.import_module(f"{builtin.__name__}.{name}")
-    except Exception as error:  # a file that a user dropped there
+    except Exception as error:  # a user may have dropped a faulty file there
         files = [str(Path(folder, f"{name}.py")) for folder in builtin.__path__]
         raise InputError(explain(error, files)) from error
 
 
 def load_file(path: Path) -> tuple[ModuleType, Code]:
+    """Import a plugin's file, and return its module with the code that it depends on."""
     try:
         source = Source(str(path.resolve()), path.read_bytes())
     except OSError as error:
         raise InputError(f"{path}: the plugin cannot be read: {error.strerror}.") from None
-    # A name of its own, so that a plugin called random.py shadows nothing.
+    # The module gets a name of its own, so that a plugin called random.py shadows nothing.
     name = PLUGIN_PREFIX + hashlib.sha256(source.file.encode()).hexdigest()[:12]
-    module, code = _load(name, {name: source}, Path(source.file).parent)
+    module, code = _scan_and_import(name, {name: source}, Path(source.file).parent)
     sys.modules[name] = module  # where pickle and inspect look for its classes
     return module, code
 
 
 def load_module(name: str) -> tuple[ModuleType, Code]:
-    return _load(name, {}, None)
+    """Import an installed module, and return it with the code that it depends on."""
+    return _scan_and_import(name, {}, None)
 
 
-def _load(name: str, given: dict[str, Source], folder: Path | None) -> tuple[ModuleType, Code]:
+def _scan_and_import(name: str, already_read: dict[str, Source], folder: Path | None) -> tuple[ModuleType, Code]:
+    """Find a module's sources and import it from them. Return it with the code that it depends on.
+
+    `folder` is where a plugin's helpers lie. If the import shows further helpers, it is done again with them.
+    """
     importlib.invalidate_caches()
-    package, before = name.partition(".")[0], set(sys.modules)
-    sources = scan([name], beside=folder, given=given, package=package)
-    module, code = _execute(name, sources, folder)
-    # Running it may have shown more helpers: it can extend sys.path, or import by a computed name.
-    unforeseen = [each for each in set(sys.modules) - before if is_users_own(each)]
-    fuller = scan([name, *unforeseen], beside=folder, given=given, package=package)
-    if fuller.carried.keys() == sources.carried.keys():
+    package = name.partition(".")[0]
+    modules_before = set(sys.modules)
+    sources = scan([name], beside=folder, given=already_read, package=package)
+    module, code = _import_from_sources(name, sources, folder)
+    # A module can hide helpers from the scan: it can extend sys.path, or import by a computed name.
+    unforeseen = [imported for imported in set(sys.modules) - modules_before if is_users_own(imported)]
+    all_sources = scan([name, *unforeseen], beside=folder, given=already_read, package=package)
+    if all_sources.carried.keys() == sources.carried.keys():
         return module, code
-    for each in fuller.carried.keys() & unforeseen:
-        del sys.modules[each]
-    return _execute(name, fuller, folder)
+    for helper in all_sources.carried.keys() & unforeseen:
+        del sys.modules[helper]
+    return _import_from_sources(name, all_sources, folder)
 
 
-def _execute(name: str, sources: Sources, folder: Path | None) -> tuple[ModuleType, Code]:
+def _import_from_sources(name: str, sources: Sources, folder: Path | None) -> tuple[ModuleType, Code]:
+    """Import a module from a snapshot of its sources, and note the files that it reads. Any error is an InputError."""
     code = Code(Snapshot(sources.carried, folder), sources.installed, sources.libraries)
     try:
         with code.snapshot.active(), watching(sources.carried.values(), code.opened):
             return importlib.import_module(name), code
     except (Exception, SystemExit) as error:
-        own = sources.carried[name].file if name in sources.carried else name
-        raise InputError(explain(error, [own, *code.own_files])) from error
+        main_file = sources.carried[name].file if name in sources.carried else name
+        raise InputError(explain(error, [main_file, *code.own_files])) from error

@@ -1,4 +1,4 @@
-"""Mistakes in a plugin's class that show without running it."""
+"""This module refuses the mistakes in a plugin's class that can be found without training or scoring anything."""
 
 import inspect
 import math
@@ -18,6 +18,7 @@ _BACKBONE_ATTRIBUTES = ("dim", "users", "items", "head", "offsets")
 
 
 def require_well_formed(component: Any) -> None:
+    """Refuse anything but a well-formed method, backbone or metric class. The error says where the class is defined."""
     if not (isinstance(component, type) and issubclass(component, Method | Backbone | Metric)):
         raise InputError(f"{component!r} is not a subclass of mnar.methods.Method, Backbone or mnar.studies.Metric.")
     try:
@@ -34,11 +35,12 @@ def require_well_formed(component: Any) -> None:
 
 
 def is_a_name(name: object) -> bool:
-    """Of a row."""
+    """Whether `name` can label a row: it is one printable line of at most 100 characters."""
     return isinstance(name, str) and bool(name.strip()) and name.isprintable() and len(name) <= 100
 
 
 def _check_method(method: type[Method]) -> None:
+    """Refuse a method with a bad name, protocols or parameters, or with attributes that contradict each other."""
     if not is_a_name(vars(method).get("name")):
         raise InputError('set the class\'s name to a line of at most 100 characters, such as name = "my-method".')
     if not method.protocols or not set(method.protocols) <= set(PROTOCOLS):
@@ -56,6 +58,7 @@ def _check_method(method: type[Method]) -> None:
 
 
 def _check_backbone(backbone: type[Backbone]) -> None:
+    """Refuse a backbone with a bad name or parameters, or one that defines its own `__init__`."""
     require_plain_name(vars(backbone).get("name"))
     if backbone.name == NO_BACKBONE:
         raise InputError(f"the name '{NO_BACKBONE}' is reserved for methods without a backbone. Choose another name.")
@@ -68,18 +71,21 @@ def _check_backbone(backbone: type[Backbone]) -> None:
 
 
 def _check_metric(metric: type[Metric]) -> None:
+    """Refuse a metric with a bad name or direction, or one that cannot be built with a cutoff."""
     require_plain_name(vars(metric).get("name"))
     if metric.higher_is_better not in (True, False, None):
         raise InputError(f"higher_is_better must be True, False or None, not {metric.higher_is_better!r}.")
-    _check_buildable(metric, 5)
+    _check_buildable(metric, 5)  # any cutoff will do
 
 
 def _check_parameters(owner: type[Method | Backbone]) -> None:
-    own = vars(owner)
-    if any(isinstance(member, Field) for member in own.values()):
+    """Refuse parameters that @dataclass would miss, and any default or choice that is not a valid value."""
+    attributes = vars(owner)
+    if any(isinstance(member, Field) for member in attributes.values()):
         raise InputError("a class that uses tune needs the @dataclass decorator.")
-    annotated = inspect.get_annotations(owner) if "__dataclass_fields__" in own else {}
-    if ignored := [each.name for each in fields(owner) if each.name in own and each.name not in annotated]:
+    annotated = inspect.get_annotations(owner) if "__dataclass_fields__" in attributes else {}
+    ignored = [field.name for field in fields(owner) if field.name in attributes and field.name not in annotated]
+    if ignored:
         raise InputError(f"to override '{ignored[0]}', give it a type annotation in a class decorated with @dataclass.")
     _check_buildable(owner)
     values = list(defaults_of(owner).items())
@@ -87,11 +93,14 @@ def _check_parameters(owner: type[Method | Backbone]) -> None:
         if isinstance(searched, Choices):
             values += [(name, value) for value in searched.values]
     for name, value in values:
-        if value != math.inf and (fault := fault_of(owner, name, value)):  # an author's own way of saying no limit
+        if value == math.inf:  # this is an author's way of saying that there is no limit
+            continue
+        if fault := fault_of(owner, name, value):
             raise InputError(f"{fault}.")
 
 
 def _check_buildable(component: type, *arguments: object) -> None:
+    """Refuse a class that raises an error when it is built with only these arguments."""
     try:
         component(*arguments)
     except Exception as error:
