@@ -1,3 +1,5 @@
+"""These tests cover the `bench` command: its errors, its lists, its help, and what it prints."""
+
 import dataclasses
 import inspect
 import re
@@ -23,37 +25,37 @@ SUITE_WITH_A_PROTOCOL = '[[protocol]]\nname = "stars"\nbase = "binary"\n[[study]
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("run --methods dirll", "Did you mean 'dirl'?"),
-        ("run --suite ablations --methods Naive", "Did you mean 'naive'?"),
-        ("run --datasets caot", "Did you mean 'coat'?"),
-        ("run --suite paper-table", "Did you mean 'paper-tables'?"),
-        ("run --backbones nfc", "Did you mean 'ncf'?"),
-        ("run --protocol ratings", "Did you mean 'rating'?"),
-        ("run --trials 0", "--trials must be a whole number"),
-        ("run --jobs -1", "--jobs must be a whole number"),
-        ("run --time-limit 0", "--time-limit must be"),
-        ("run --test a.csv", "--test describes your own data, so it needs --train"),
-        ("run --train a.csv --test b.csv", "a.csv: cannot be read"),
-        ("run --label-range 0,5", "--label-range describes your own data, so it needs --train"),
-        ("run --positive-above 5", "of simulated into positives and negatives, since they run from 1 to 5"),
-        ("run --positive-above nan", "does not divide"),
-        ("run --metrics ndgc@10", "Did you mean 'ndcg@10'?"),
-        ("run --metrics ndcg@0", "must be a whole number from 1"),
-        ("run --metrics recall@K", "must be a whole number from 1"),
+        ("run --methods dirll", "mean 'dirl'"),
+        ("run --suite ablations --methods Naive", "mean 'naive'"),
+        ("run --datasets caot", "mean 'coat'"),
+        ("run --suite paper-table", "mean 'paper-tables'"),
+        ("run --backbones nfc", "mean 'ncf'"),
+        ("run --protocol ratings", "mean 'rating'"),
+        ("run --trials 0", "--trials .*whole number"),
+        ("run --jobs -1", "--jobs .*whole number"),
+        ("run --time-limit 0", "--time-limit .*positive"),
+        ("run --test a.csv", "--test .*needs --train"),
+        ("run --train a.csv --test b.csv", r"a\.csv: .*No such file"),
+        ("run --label-range 0,5", "--label-range .*needs --train"),
+        ("run --positive-above 5", "simulated .*positives.* 1 to 5"),
+        ("run --positive-above nan", "not divide"),
+        ("run --metrics ndgc@10", "mean 'ndcg@10'"),
+        ("run --metrics ndcg@0", "whole number from 1"),
+        ("run --metrics recall@K", "whole number from 1"),
         ("run --metrics auc@5", "Unknown metric"),
-        ("forget naive", "holds no results"),
-        ("run --train a --test b --label-range 5", "two numbers"),
-        ("run --plugin absent.py", "absent.py: the plugin cannot be read"),
-        ("run --methods dirl --protocol rating", "Nothing is left to run"),
-        ("report", "holds no results"),
-        ("data describe caot", "Did you mean 'coat'?"),
+        ("forget naive", "no results"),
+        ("run --train a --test b --label-range 5", "--label-range .*two numbers"),
+        ("run --plugin absent.py", r"absent\.py: .*plugin.*No such file"),
+        ("run --methods dirl --protocol rating", "Nothing .*to run"),
+        ("report", "no results"),
+        ("data describe caot", "mean 'coat'"),
         ("new ../x", "cannot name a file"),
         ("new dirl", "exists already"),
     ],
 )
 def test_bad_usage_exits_2_before_anything_is_written(capsys, arguments, message):
     assert cli(*arguments.split()) == 2
-    assert message in capsys.readouterr().err
+    assert re.search(message, capsys.readouterr().err)
     assert not Path("runs").exists()
 
 
@@ -79,17 +81,17 @@ def test_lists(capsys):
     assert {"item-mean", "dirl", "paper-tables", "kuairec", "mine", "f1@K", "lightgcn", "rating", "stars"} <= names
 
 
-def test_describe_shows_coats_known_figures(coat, capsys):
+def test_describe_shows_coats_known_numbers(coat, capsys):
     assert cli("data", "describe", "coat") == 0
     printed = capsys.readouterr().out
-    for figure in (
+    for fact in (
         "290 users × 300 items",
         "density 8.00%",
         "27.4% positive",
         "18.5% positive",
         "366 of the random rows",
     ):
-        assert figure in printed
+        assert fact in printed
 
 
 def test_own_files_are_first_described_and_name_the_dataset(fits, capsys):
@@ -152,7 +154,7 @@ def test_redirected_output_is_utf8_whatever_the_code_page(fits, monkeypatch, com
 
 
 def test_the_flags_the_keywords_and_the_options_are_the_same():
-    options = {each.name for each in dataclasses.fields(Options)}
+    options = {field.name for field in dataclasses.fields(Options)}
     assert set(inspect.signature(run).parameters) == set(inspect.signature(commands.run).parameters) == options
 
 

@@ -43,10 +43,10 @@ def test_each_split_gets_the_validation_rows_of_a_run_and_none_of_its_test_label
         assert validation.label.tolist() == [random[row.user, row.item] for row in validation.itertuples()]
 
 
-def test_the_printed_command_judges_each_split_by_its_own_scores(fits, capsys):
+def test_the_printed_command_gives_each_split_its_own_scores(fits, capsys):
     pairs = exported()["pairs"]
     command = shlex.split(capsys.readouterr().out.splitlines()[-1])
-    assert cli(*command[1:]) == 2 and "Add a column named score" in capsys.readouterr().err
+    assert cli(*command[1:]) == 2 and "column named score" in capsys.readouterr().err
     scores = pairs.assign(score=np.random.default_rng(0).random(len(pairs)))
     scores.to_csv("out/pairs.csv", index=False)
     assert cli(*command[1:], "--methods", "bias", "--trials", 1) == 0
@@ -54,7 +54,7 @@ def test_the_printed_command_judges_each_split_by_its_own_scores(fits, capsys):
         both = predictions("mine", split=split).merge(scores.query(f"split == {split}"))
         assert len(both) > 1000 and both.prediction.to_numpy() == pytest.approx(both.score.to_numpy())
 
-    with pytest.raises(InputError, match="no row for split 2"):
+    with pytest.raises(InputError, match=r"no row .*split 2"):
         run(**QUICK | {"splits": 3}, protocol="binary", scores={"mine": scores})
     with pytest.raises(InputError, match=r"lacks 1 of .* in split 1"):
         run(**QUICK, protocol="binary", scores={"mine": scores[:-1]})

@@ -67,7 +67,7 @@ def test_the_files_of_a_datasets_folder_are_inputs_of_every_command(shop, file):
     assert contents(shop) == before
 
 
-def test_so_are_a_plugins_helpers_an_earlier_search_and_the_audits_log():
+def test_a_plugins_helpers_an_earlier_search_and_the_audits_log_are_inputs_too():
     helper, mine = write("helper.py", "SHIFT = 0\n"), plugin(top="import helper\n")
     run(**SMALL, plugins=mine, out="first")
     assert cli("fit", "item-mean", "--out", "first", "--plugin", mine, "--save", helper) == 2
@@ -102,7 +102,7 @@ def test_a_replaced_file_keeps_its_permissions_and_a_link_stays_a_link():
     assert Path("top.csv").is_symlink() and len(pd.read_csv("kept/top.csv")) == 3000
 
 
-def test_a_link_in_a_strangers_folder_does_not_steer_the_report():
+def test_a_link_in_someone_elses_folder_does_not_steer_the_report():
     run(**SMALL)
     Path("runs/results.csv").unlink()
     Path("runs/results.csv").symlink_to(write("notes.txt", "mine").resolve())

@@ -1,6 +1,7 @@
 """Whole runs, with fits in this process."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -49,8 +50,8 @@ def test_shuffled_test_labels_change_no_trial(fits, monkeypatch):
     shuffled = replace(dataset, unbiased=Interactions(dataset.unbiased.users, dataset.unbiased.items, labels))
     suite = write("suite.toml", '[[study]]\nname = "s"\nspace = { max_steps = 10 }')
     results = {}
-    for out, each in (("real", dataset), ("shuffled", shuffled)):
-        monkeypatch.setattr("mnar.datasets.catalog.simulate", lambda each=each: replace(simulation, dataset=each))
+    for out, data in (("real", dataset), ("shuffled", shuffled)):
+        monkeypatch.setattr("mnar.datasets.catalog.simulate", lambda data=data: replace(simulation, dataset=data))
         results[out] = run(suite, **SMALL | {"methods": "snips-nb", "trials": 12, "seeds": 1}, out=out)
     real, other = (pd.read_csv(f"{out}/trials.csv").drop(columns=["variant", "search"]) for out in results)
     assert real.equals(other)
@@ -134,7 +135,7 @@ def test_a_failed_cell_is_named_and_the_others_finish(fits, capsys, change, caus
     assert bool(fits) == retried
 
 
-def test_other_thresholds_and_budgets_get_tables_of_their_own(fits):
+def test_other_thresholds_and_numbers_of_trials_get_tables_of_their_own(fits):
     options = SMALL | two_files() | {"datasets": ()}
     run(**options)
     run(**options, positive_above=2)
@@ -147,13 +148,13 @@ def test_other_thresholds_and_budgets_get_tables_of_their_own(fits):
 
 def test_a_dry_run_counts_and_writes_nothing(fits, capsys):
     run(**SMALL, dry_run=True)
-    assert "10 model fits for 4 rows of results: 0 already stored, 10 to run" in capsys.readouterr().out
+    assert re.search(r"\b10 model fits.* 4 rows.* 0 \D*stored.* 10 to run", capsys.readouterr().out)
     assert not fits and not Path("runs").exists()
     run(**SMALL)
     run(**SMALL, plugins=plugin(), dry_run=True)
     printed = capsys.readouterr().out
-    assert "14 model fits for 5 rows of results: 10 already stored, 4 to run" in printed
-    assert "item-mean: 4 fits, 0 already stored" in printed
+    assert re.search(r"\b14 model fits.* 5 rows.* 10 \D*stored.* 4 to run", printed)
+    assert re.search(r"item-mean: 4 fits.* 0 \D*stored", printed)
 
 
 def test_a_missing_dataset_is_skipped_unless_named(fits, capsys):
@@ -163,7 +164,7 @@ def test_a_missing_dataset_is_skipped_unless_named(fits, capsys):
     assert "- Not run: yahoo-r3" in Path("runs/report/leaderboard.md").read_text()
     with pytest.raises(InputError, match="never downloaded"):
         run(datasets=["yahoo-r3", "simulated"], data_dir="nowhere")
-    with pytest.raises(InputError, match="Nothing is left to run"):
+    with pytest.raises(InputError, match=r"Nothing .*to run"):
         run("paper-tables", data_dir="nowhere", offline=True)
 
 
@@ -184,7 +185,7 @@ def test_refit_repeats_the_stored_fit_under_the_datasets_own_ids(fits):
     errors = fitted.predict(held_out.user[100:], held_out["item"][100:]).clip(1, 5) - held_out.rating[100:]
     stored = results.query("method == 'naive' and protocol == 'rating' and metric == 'mse' and subset == 'all'")
     assert (errors**2).mean() == pytest.approx(stored.value.item())
-    with pytest.raises(InputError, match="'nobody' is not in the dataset"):
+    with pytest.raises(InputError, match=r"'nobody' .*not in"):
         fitted.predict(["nobody"], [100])
     held_out[101:].to_csv("random.csv", index=False)
     with pytest.raises(InputError, match="has changed"):

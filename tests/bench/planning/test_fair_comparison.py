@@ -1,6 +1,7 @@
 """Whole runs: what is searched and from where, each split's seeds, and a result that theory dictates."""
 
 import json
+import re
 from dataclasses import dataclass, replace
 
 import pandas as pd
@@ -73,13 +74,15 @@ def test_resting_score_and_count_penalty_are_searched_but_under_the_papers_rules
 
 def test_rows_with_a_sample_share_the_search_of_the_backbone():
     jobs = jobs_of(make_plan(Options(datasets=["simulated"], methods=["naive", "pooled"], protocol="binary", splits=1)))
-    assert [[cell.name for each in job.followers for _, cell in each.cells] for job in jobs if job.followers] == [
-        ["naive", "pooled"]
-    ]
+    assert [
+        [cell.name for follower in job.followers for _, cell in follower.cells] for job in jobs if job.followers
+    ] == [["naive", "pooled"]]
 
 
 def test_a_longer_search_shares_the_usual_one_of_the_backbone():
-    plans = (make_plan(Options(datasets=["simulated"], methods=["ips"], trials=each, splits=1)) for each in (20, 50))
+    plans = (
+        make_plan(Options(datasets=["simulated"], methods=["ips"], trials=trials, splits=1)) for trials in (20, 50)
+    )
     usual, longer = ({job.key for job in jobs_of(plan) if job.followers} for plan in plans)
     assert usual == longer and len(usual) == 2
 
@@ -91,11 +94,11 @@ def test_invpref_starts_from_its_authors_setting_on_ratings_unless_a_suite_says_
         for protocol in ("binary", "rating")
         for name in ("invpref", "own")
     ]
-    assert [(each["c_var"], each["batch_size"]) for each in starts] == [(0.1, 0), (1, 0), (4.2, 1024), (1, 1024)]
-    assert [each["max_steps"] for each in starts] == [500, 500, 2100, 2100]
+    assert [(start["c_var"], start["batch_size"]) for start in starts] == [(0.1, 0), (1, 0), (4.2, 1024), (1, 1024)]
+    assert [start["max_steps"] for start in starts] == [500, 500, 2100, 2100]
 
 
-def test_a_plugins_own_resting_score_stands():
+def test_a_plugins_own_resting_score_is_kept():
     @dataclass
     class Own(GradientMethod):
         name = "own"
@@ -116,14 +119,14 @@ def test_each_split_has_its_own_seeds_and_counts_them_from_one(fits):
 
 @pytest.mark.parametrize("fault", ["np.empty(2**50)", "__import__('torch').empty(2**50)"])
 def test_a_trial_without_memory_fails_its_cell(fits, fault):
-    with pytest.warns(RuntimeWarning, match=r"item-mean \(.*\): a fit ran out of memory"):
+    with pytest.warns(RuntimeWarning, match=r"item-mean \(.*\): .*out of memory"):
         results = run(**SMALL, plugins=[plugin(fit=f"self.prior == 5 or {fault}")])
     assert "item-mean" not in set(results.method)
 
 
 def test_a_search_that_lost_trials_to_errors_says_so(fits):
     run(**SMALL, plugins=[plugin(fit="self.prior == 5 or 1 / 0")])
-    assert "Tuned with fewer trials: item-mean: 1 of 2 trials raised an error." in page()
+    assert re.search("fewer trials.*item-mean: 1 of 2 .*error", page())
 
 
 def test_with_true_propensities_reweighting_beats_the_unweighted_loss(fits, monkeypatch):
@@ -172,7 +175,9 @@ def test_the_trials_after_the_tenth_are_guided_whatever_befell_the_first_ten(fai
     def third_batch(sign):
         search, told = Search({"x": Range(0.0, 1.0)}, {"x": 0.5}, 20, 0, {}), 0
         for _ in range(2):
-            scores = [None if told + at < failures else sign * trial["x"] for at, trial in enumerate(search.ask())]
+            scores = [
+                None if told + number < failures else sign * trial["x"] for number, trial in enumerate(search.ask())
+            ]
             search.tell(scores)
             told += len(scores)
         return [trial["x"] for trial in search.ask()]

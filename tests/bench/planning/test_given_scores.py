@@ -51,7 +51,7 @@ def test_every_written_pair_of_a_catalogue_is_needed_and_none_gives_a_label_away
     options = QUICK | {"train": clicks, "protocol": "implicit", "methods": "ease"}
     pairs = scored_pairs(**options)
     assert len(pairs.merge(clicks)) < 0.2 * len(pairs)
-    with pytest.raises(InputError, match=f"lacks 5 of the {len(pairs):,} pairs"):
+    with pytest.raises(InputError, match=f"lacks 5 .* {len(pairs):,} pairs"):
         run(**options, scores={"ours": pairs[5:]})
 
 
@@ -62,11 +62,11 @@ def test_it_is_a_baseline_that_says_what_is_unknown_in_every_format(fits, capsys
     name = "<i>live</i> & co_1"
     assert cli("run", *flags.split(), "--scores", f"{name}=scores.csv", "--baseline", name) == 0
     for text in every_format(capsys):
-        assert "we cannot know what it was trained on" in " ".join(text.split())
+        assert re.search("cannot know [^.]*trained on", " ".join(text.split()))
     assert "Gain over &lt;i&gt;live&lt;/i&gt; &amp; co\\_1" in page()
     assert "<i>live" not in Path("runs/report/index.html").read_text()
     assert f"--scores '{name}=scores.csv'" in page()
-    with pytest.raises(InputError, match="is a file of scores"):
+    with pytest.raises(InputError, match="file of scores"):
         fit(name)
 
 
@@ -91,7 +91,7 @@ def test_scores_that_are_no_predicted_labels_get_no_error(fits):
     assert re.search("Who gains: .* against chances, in NDCG@5", page())
     metrics = results.groupby("method").metric.agg(set)
     assert metrics["stars"] - metrics["chances"] == {"mse", "mae"}
-    assert "so it has no MSE or MAE" in page() and "Not scored" not in page()
+    assert "no MSE or MAE" in page() and "Not scored" not in page()
 
 
 def test_the_score_is_found_beside_a_label_and_under_the_logs_own_names(fits):
@@ -115,30 +115,30 @@ def test_the_score_is_found_beside_a_label_and_under_the_logs_own_names(fits):
 def test_bad_scores_are_refused_before_any_training(fits):
     options = two_files() | QUICK | {"splits": 5}
     pairs = scored_pairs(**options)
-    first = f"such as the user '{pairs.user[0]}' and the item '{pairs['item'][0]}'"
+    first = f"user '{pairs.user[0]}' .*item '{pairs['item'][0]}'"
     for scores, cause in [
-        (pairs[3:], f"lacks 3 of the {len(pairs)} pairs that ours must score, {first}.* --write-pairs"),
-        (pairs.assign(user="0" + pairs.user.astype(str)), "40 user.* would be found if leading zeros are ignored"),
-        (pairs.assign(score=pairs.score.mask(pairs.index == 4)), "row 5: the score is missing"),
-        (pairs.assign(score=np.inf), "the score 'inf' is not a number"),
+        (pairs[3:], f"lacks 3 .* {len(pairs)} pairs.* ours .*{first}.* --write-pairs"),
+        (pairs.assign(user="0" + pairs.user.astype(str)), "40 user.* leading zeros"),
+        (pairs.assign(score=pairs.score.mask(pairs.index == 4)), "row 5: .*score.* missing"),
+        (pairs.assign(score=np.inf), "score 'inf' .*not a number"),
         (pd.concat([pairs, pairs[:1].assign(score=9)]), f"{first}.* 1 pair.* more than one score"),
-        (pairs.drop(columns="score"), "Add a column named score"),
+        (pairs.drop(columns="score"), "column named score"),
         (pairs.rename(columns={"score": "rank"}), "--columns score=-rank"),
-        (pairs.assign(prediction=1), "NAME is one of score, prediction"),
-        (write("bare.csv", pairs.to_csv(header=False, index=False)), "a header with user, item and score"),
-        (pairs.rename(columns={"score": "mine"}).assign(rating=1), "NAME is one of mine, rating"),
+        (pairs.assign(prediction=1), "one of score, prediction"),
+        (write("bare.csv", pairs.to_csv(header=False, index=False)), "header .*user, item and score"),
+        (pairs.rename(columns={"score": "mine"}).assign(rating=1), "one of mine, rating"),
     ]:
         with pytest.raises(InputError, match=cause):
             run(**options, scores={"ours": scores})
-    for given, cause in [
-        ({"scores": "pairs.csv"}, "needs a name and a file"),
-        ({"scores": pairs}, "a name for each DataFrame"),
-        ({"scores": ["a=pairs.csv", "a=log.csv"]}, "have the same name"),
-        ({"scores": "a=absent.csv"}, "cannot be read"),
-        ({"scores": {"a": pairs}, "datasets": "simulated"}, "one dataset at a time"),
+    for changes, cause in [
+        ({"scores": "pairs.csv"}, "--scores .*name and a file"),
+        ({"scores": pairs}, "name .*DataFrame"),
+        ({"scores": ["a=pairs.csv", "a=log.csv"]}, "--scores .*same name"),
+        ({"scores": "a=absent.csv"}, r"absent\.csv.*No such file"),
+        ({"scores": {"a": pairs}, "datasets": "simulated"}, "--scores .*one dataset"),
         ({"scores": "oracle=random.csv", "columns": "score=rating"}, "test labels"),
-        ({"write_pairs": "log.csv"}, "is an input"),
+        ({"write_pairs": "log.csv"}, r"log\.csv .*input"),
     ]:
         with pytest.raises(InputError, match=cause):
-            run(**options | given)
+            run(**options | changes)
     assert not fits

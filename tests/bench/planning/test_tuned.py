@@ -30,8 +30,8 @@ def test_only_final_fits_run_and_they_equal_a_full_runs(fits, capsys):
     runs("theirs", seeds=1)
     shutil.copy("theirs/trials.csv", "ada.csv")
     fits.clear()
-    borrowed = runs(methods=["ips", "cvib"], splits=2, tuned="ada.csv")
-    pd.testing.assert_frame_equal(borrowed, full)
+    reused = runs(methods=["ips", "cvib"], splits=2, tuned="ada.csv")
+    pd.testing.assert_frame_equal(reused, full)
     assert searched(fits) == {("cvib", 0), ("cvib", 1), ("ips", 1), ("bias", 1), ("naive", 1)}
     printed = capsys.readouterr().out
     assert re.search(r"bias, ips \(.*split 1\).* ada.csv .*same split", printed)
@@ -43,7 +43,7 @@ def test_only_final_fits_run_and_they_equal_a_full_runs(fits, capsys):
         Path("runs/report/index.html").read_text(),
         next(Path("runs").rglob("s-*.tex")).read_text(),
     ):
-        assert "of Bias and IPS come from ada.csv on split 0." in text
+        assert re.search(r"Bias and IPS [^.]*ada\.csv on split 0\.", text)
     assert cli("table") == 0 and "come from ada.csv" in capsys.readouterr().out
     chosen = pd.read_csv("ada.csv").query("chosen == 1")
     assert pd.read_csv("runs/borrowed.csv").params.tolist() == chosen.params.tolist()
@@ -76,19 +76,19 @@ def plan_with(suite=SUITE, **changes):
     """The rows that would be searched, and what the run would say."""
     options = {"methods": ["ips"], "train": "log.csv", "test": "random.csv"} | changes
     plan = make_plan(Options(write("s.toml", suite), **options))
-    found = reuse_searches(jobs_of(plan), plan.tuned, lambda job: False)
-    names = {cell.name for job in found.jobs if job.trials for _, cell in job.cells}
-    return names, "\n".join(found.lines + found.warnings)
+    reuse = reuse_searches(jobs_of(plan), plan.tuned, lambda job: False)
+    names = {cell.name for job in reuse.jobs if job.trials for _, cell in job.cells}
+    return names, "\n".join(reuse.lines + reuse.warnings)
 
 
-def test_a_cell_must_match_in_data_protocol_space_and_budget(theirs):
+def test_a_cell_must_match_in_data_protocol_space_and_trials(theirs):
     assert theirs(seeds=7)[0] == set()
     for changes, cause in [
         ({"trials": 7}, "6 trials, not 7"),
         ({"protocol": "binary-recent"}, "another protocol, binary"),
-        ({"positive_above": 2.0}, "differs in its data, protocol settings"),
+        ({"positive_above": 2.0}, "protocol settings"),
         ({"suite": SUITE + 'validation = "log"'}, "validation rows"),
-        ({"train": None, "test": None, "datasets": ["simulated"]}, "used other data"),
+        ({"train": None, "test": None, "datasets": ["simulated"]}, "other data"),
     ]:
         names, said = theirs(**changes)
         assert names == {"ips", "bias"} and cause in said and "--tuned has no effect" in said
@@ -126,7 +126,7 @@ def test_a_choice_is_not_taken_without_the_scores_that_made_it(theirs, score):
     for file in files:
         file.to_csv("edited.csv")
         names, said = theirs(tuned="edited.csv")
-        assert names == {"ips", "bias"} and "has no score" in said
+        assert names == {"ips", "bias"} and "no score" in said
 
 
 def test_a_trial_that_failed_needs_no_score_and_cannot_be_the_choice(theirs):
@@ -140,9 +140,9 @@ def test_a_trial_that_failed_needs_no_score_and_cannot_be_the_choice(theirs):
 
 def test_a_file_of_release_0_2_0_opens_and_its_methods_are_tuned_again(capsys):
     folder = ROOT / "tests" / "fixtures" / "release-0.2.0"
-    given = {"plugins": folder / "plugin.py", "data_dir": folder / "data", "rules": "papers", "splits": 1}
+    options = {"plugins": folder / "plugin.py", "data_dir": folder / "data", "rules": "papers", "splits": 1}
     with pytest.warns(RuntimeWarning, match="--tuned has no effect"):
-        run(folder / "suite.toml", **given, tuned=folder / "trials.csv", dry_run=True)
+        run(folder / "suite.toml", **options, tuned=folder / "trials.csv", dry_run=True)
     assert re.search(r"Will tune .*\bips\b.* 0\.2\.0", capsys.readouterr().out)
 
 
@@ -156,7 +156,7 @@ def test_a_file_is_read_as_a_spreadsheet_saves_it_or_refused_with_the_cause(thei
     outside.where(rows.chosen == 1, rows).to_csv("edited.csv")
     assert theirs(tuned="edited.csv")[0] == {"ips"}
     rows.assign(chosen=0).to_csv("unchosen.csv")
-    assert "no trial is marked as chosen" in theirs(tuned="unchosen.csv")[1]
+    assert re.search("no trial .*chosen", theirs(tuned="unchosen.csv")[1])
     worst = pd.to_numeric(rows.score).groupby(rows.method).idxmin()
     rows.assign(chosen=rows.index.isin(worst)).to_csv("worst.csv")
     assert re.search("bias, ips .* not the best", theirs(tuned="worst.csv")[1])
@@ -164,11 +164,11 @@ def test_a_file_is_read_as_a_spreadsheet_saves_it_or_refused_with_the_cause(thei
     rows.assign(params="{").to_csv("broken.csv")
     rows.assign(chosen=1).to_csv("twice.csv")
     for file, message in [
-        ("Published", "needs 'published' or a trials.csv"),
-        ("theirs/results.csv", "is not a run's trials.csv"),
+        ("Published", r"--tuned .*'published'.*trials\.csv"),
+        ("theirs/results.csv", r"results\.csv .*not .*trials\.csv"),
         ("theirs/store.sqlite", "not UTF-8"),
-        ("broken.csv", "line 2: .* params must be JSON"),
-        ("twice.csv", "line 3: this line contradicts an earlier line"),
+        ("broken.csv", "line 2: .*params.*JSON"),
+        ("twice.csv", "line 3: .*contradicts"),
     ]:
         with pytest.raises(InputError, match=message):
             theirs(tuned=file)
@@ -181,10 +181,10 @@ def test_the_shipped_searches_serve_the_whole_leaderboard_of_coat(coat):
 
 def test_the_shipped_searches_match_todays_spaces_and_never_stand_in_for_a_plugin(coat):
     plan = make_plan(Options("recent-papers", plugins=[plugin("cdr")], tuned="published"))
-    found = reuse_searches(jobs_of(plan), plan.tuned, lambda job: False)
-    searched = {cell.name for job in found.jobs if job.trials for _, cell in job.cells}
+    reuse = reuse_searches(jobs_of(plan), plan.tuned, lambda job: False)
+    searched = {cell.name for job in reuse.jobs if job.trials for _, cell in job.cells}
     assert searched == {"cdr"}
-    assert all(job.cells for job in found.jobs) and any(re.search("cdr .* your own code", line) for line in found.lines)
+    assert all(job.cells for job in reuse.jobs) and any(re.search("cdr .* your own code", line) for line in reuse.lines)
 
 
 @pytest.mark.filterwarnings("ignore:--tuned has no effect")

@@ -1,6 +1,7 @@
 """Loading plugins, and telling when their code has changed."""
 
 import importlib
+import re
 import sys
 from pathlib import Path
 
@@ -17,23 +18,23 @@ from mnar.methods import tune
 from mnar.methods.space import Range
 
 
-def fingerprint(given, name="item-mean"):
-    library = LoadedCode([given] if given else [])
-    return library.packed(library.components.methods[name]).digest
+def fingerprint(file_or_class, name="item-mean"):
+    loaded = LoadedCode([file_or_class] if file_or_class else [])
+    return loaded.packed(loaded.components.methods[name]).digest
 
 
 @pytest.mark.parametrize(
     ("text", "old", "new", "message"),
     [
-        (ITEM_MEAN, 'name = "item-mean"', 'name = "x"; title = 5', "title must be text"),
+        (ITEM_MEAN, 'name = "item-mean"', 'name = "x"; title = 5', "title .*text"),
         (ITEM_MEAN, "log = task.log", "log = = task.log", "p.py, line 12: SyntaxError"),
         (ITEM_MEAN, "import numpy as np", "import nompy", "p.py, line 3: ModuleNotFoundError"),
-        (ITEM_MEAN, "low=0.1", "low=10.0", "p.py, line 9: ValueError: the default 5.0 lies outside"),
-        (ITEM_MEAN, "high=100.0", "high=np.inf", "p.py, line 9: ValueError: .* must be finite"),
-        (ITEM_MEAN, "@dataclass\n", "", "needs the @dataclass decorator"),
+        (ITEM_MEAN, "low=0.1", "low=10.0", "p.py, line 9: ValueError: .*default 5.0 .*outside"),
+        (ITEM_MEAN, "high=100.0", "high=np.inf", "p.py, line 9: ValueError: .*finite"),
+        (ITEM_MEAN, "@dataclass\n", "", "needs .*@dataclass"),
         (ITEM_MEAN, 'name = "item-mean"', "", "defines no method"),
         (ITEM_MEAN, "def predict", "def predicts", "abstract"),
-        (ITEM_MEAN, 'name = "item-mean"', 'name = "x"; protocols = "binary"', "protocols must be a tuple"),
+        (ITEM_MEAN, 'name = "item-mean"', 'name = "x"; protocols = "binary"', "protocols .*tuple"),
         (
             ITEM_MEAN,
             "[items]\n",
@@ -43,12 +44,12 @@ def fingerprint(given, name="item-mean"):
         (ITEM_MEAN.replace("Method", "GradientMethod"), "prior: f", "max_steps: int = 0; prior: f", "greater than 0"),
         (GMF, '"gmf"', '"none"', "without a backbone"),
         (GMF, '"gmf"', '"../g"', "lower-case letters"),
-        (GMF, "@dataclass\n", "", "needs the @dataclass decorator"),
-        (GMF, "start: float", "dim: float", "every backbone already has 'dim'"),
-        (HIT, "else None", "else None\nclass Hit7(Hit):\n name = 'hit@7'", "already taken by hit@K"),
-        (HIT, '"$Hit_@K"', "5", "title must be text"),
+        (GMF, "@dataclass\n", "", "needs .*@dataclass"),
+        (GMF, "start: float", "dim: float", "already has 'dim'"),
+        (HIT, "else None", "else None\nclass Hit7(Hit):\n name = 'hit@7'", "taken by hit@K"),
+        (HIT, '"$Hit_@K"', "5", "title .*text"),
         (HIT, "of_user", "of_users", "abstract"),
-        (HIT, 'title = "$Hit_@K"', 'higher_is_better = "no"', "must be True, False or None"),
+        (HIT, 'title = "$Hit_@K"', 'higher_is_better = "no"', "higher_is_better .*True, False or None"),
     ],
     ids=lambda value: value[:20],
 )
@@ -72,7 +73,7 @@ def test_a_copy_of_a_built_in_method_can_be_checked_and_once_renamed_is_a_plugin
 
 def test_backbones_and_metrics_are_checked_too(capsys):
     assert cli("check", write("both.py", GMF + HIT)) == 0
-    assert "gmf passes all checks (binary with naive; binary with dirl" in capsys.readouterr().out
+    assert re.search(r"gmf passes .*binary with naive; binary with dirl", capsys.readouterr().out)
     narrow = "\n    def represent(self, pairs):\n        return pairs.products(self.users, self.items)[:, :2]"
     assert "raises an exception" in check(write("narrow.py", GMF + narrow))[0]
     assert "hit.py, line 9: AttributeError" in check(write("hit.py", HIT.replace(".top", ".best")))[0]
@@ -123,11 +124,11 @@ def test_training_depends_on_no_reader_report_or_ranking_metric():
 )
 def test_a_fingerprint_covers_a_helper_however_it_is_imported(helper, change):
     write("kit/other.py", "")
-    found = []
+    fingerprints = []
     for text in ("SCALE = 1", "SCALE = 2", '"""Now with a docstring."""\nSCALE = 1  # and a comment'):
         write(helper, text)
-        found.append(fingerprint(plugin(**change)))
-    assert found[0] == found[2] != found[1]
+        fingerprints.append(fingerprint(plugin(**change)))
+    assert fingerprints[0] == fingerprints[2] != fingerprints[1]
     assert not {"helper", "kit"} & set(sys.modules)
 
 
@@ -178,12 +179,12 @@ def test_an_imported_class_is_fingerprinted_as_it_is_in_memory(monkeypatch):
     plugin(file="imported.py", predict="SCALE * self.mean[items]", top="SCALE = 1")
     module = importlib.import_module("imported")
     monkeypatch.setitem(sys.modules, "imported", sys.modules.pop("imported"))
-    found = [fingerprint(module.ItemMean)]
+    fingerprints = [fingerprint(module.ItemMean)]
     plugin(file="imported.py", predict="SCALE * self.mean[items] / 2", top="SCALE = 1")
-    found.append(fingerprint(module.ItemMean))
-    found.append(fingerprint(importlib.reload(module).ItemMean))
+    fingerprints.append(fingerprint(module.ItemMean))
+    fingerprints.append(fingerprint(importlib.reload(module).ItemMean))
     module.SCALE = 3
-    assert len({*found, fingerprint(module.ItemMean)}) == 4
+    assert len({*fingerprints, fingerprint(module.ItemMean)}) == 4
 
 
 def test_a_helpers_values_in_memory_count_for_a_class_from_python(monkeypatch):

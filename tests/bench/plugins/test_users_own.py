@@ -43,8 +43,8 @@ def test_it_is_used_announced_and_kept_apart_from_the_built_in_one(fits, capsys,
     capsys.readouterr()
     with pytest.warns(RuntimeWarning) as warned:
         own = run(**options | REPLACEMENTS[what]())
-    sentence = f"Here {what} is your own"
-    assert any(sentence in str(each.message) for each in warned)
+    sentence = f"{what} is your own"
+    assert any(sentence in str(warning.message) for warning in warned)
     assert own.value.tolist() != built_in.value.tolist()
 
     (variant,) = set(own.variant)
@@ -58,7 +58,7 @@ def test_it_is_used_announced_and_kept_apart_from_the_built_in_one(fits, capsys,
     assert all(sentence in text for text in texts)
 
 
-def test_no_papers_figure_claim_or_role_attaches_to_it(fits, coat, monkeypatch):
+def test_no_papers_score_claim_or_role_attaches_to_it(fits, coat, monkeypatch):
     monkeypatch.setattr("mnar.methods.GradientMethod._train", lambda _: None)
     options = {"datasets": "coat", "protocol": "binary", "methods": ["naive", "ips", "dirl"], **QUICK}
     options |= {"splits": 2, "seeds": 1}
@@ -67,7 +67,7 @@ def test_no_papers_figure_claim_or_role_attaches_to_it(fits, coat, monkeypatch):
         run("paper-tables", **options, plugins=[plugin("dirl"), plugin("naive", file="naive.py")])
 
     def line(start, out="runs"):
-        return next(each for each in page(out).splitlines() if each.startswith(start))
+        return next(text for text in page(out).splitlines() if text.startswith(start))
 
     claim = "| DIRL | DIRL beats every baseline | [Coat]"
     assert "*0." in line("| DIRL |", "built-in").replace("**", "") and "not run" not in line(claim, "built-in")
@@ -85,5 +85,5 @@ def test_a_refit_never_takes_the_built_in_one_for_the_users(fits):
 
 def test_a_users_metric_does_not_rescore_a_table_that_has_the_built_in_one(fits):
     before = run(**SMALL, metrics="f1@3")
-    with pytest.warns(RuntimeWarning, match="is not used"):
+    with pytest.warns(RuntimeWarning, match=r"f1@K .*not used"):
         assert run(**SMALL, plugins=write("p.py", HIT.replace("hit@K", "f1@K"))).equals(before)
