@@ -1,4 +1,4 @@
-"""What the methods that are written for clicks have in common."""
+"""The base classes of methods that are written for clicks, with their ways to sample items and measure popularity."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ from mnar.methods.training.pairs import Batch, Pairs
 
 @dataclass
 class ClickMethod(GradientMethod):
-    """A batch holds clicks alone, and the loss draws whatever it sets against them."""
+    """A gradient method whose batches hold only clicks. Its loss draws its own negatives."""
 
     protocols = ("implicit",)
 
@@ -26,32 +26,36 @@ class ClickMethod(GradientMethod):
         raise NotImplementedError("a ClickMethod must define its own loss")
 
     def unclicked(self, batch: Batch) -> Batch:
-        """For each click, its user with an item that the user has not clicked, drawn uniformly."""
+        """Return a negative for each click: its user, with an item drawn uniformly from those they have not clicked."""
         items = self._clicks.unclicked_items(batch.users, 1)
         return self._clicks.beside(batch, items, torch.zeros_like(batch.labels))
 
     def with_items(self, batch: Batch, items: Tensor) -> Batch:
-        """Each click's user with an item, or with a row of items. A label says whether that pair is a click."""
+        """Pair each click's user with an item, or with a row of items. The new labels say which pairs are clicks."""
         items = items.view(len(batch), -1)
         is_click = self._clicks.contains(Pairs(batch.users[:, None], items))
         return self._clicks.beside(batch, items, is_click.to(batch.labels.dtype))
 
     def item_clicks(self) -> Tensor:
-        """n_i, for each item."""
+        """Return each item's number of clicks, n_i."""
         counts = np.bincount(self.task.log.items, minlength=self.task.n_items)
         return torch.tensor(counts, dtype=torch.get_default_dtype(), device=self.device)
 
     def exposure(self, power: float, floor: float) -> Tensor:
-        """p̂_i = max((n_i / max n)^power, floor): the chance that an item was seen, judged by its popularity."""
+        """Return each item's chance of being seen, estimated from its clicks: p̂_i = max((n_i / max n)^power, floor)."""
         n = self.item_clicks()
         return ((n / n.max()) ** power).clamp_min(floor)
 
     def _as_given(self, batch: Batch) -> Batch:
+        """Return the batch as it is, without the sampled negatives that other methods get among clicks."""
         return batch
 
 
 @dataclass
 class PairwiseMethod(ClickMethod):
-    """For a loss of differences between scores. A resting score cancels in those, so no suite searches it."""
+    """A click method whose loss depends on differences between scores.
+
+    A resting score cancels in those differences, so no suite searches it.
+    """
 
     resting_score: FiniteFloat = 0.0

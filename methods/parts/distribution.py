@@ -1,4 +1,10 @@
-"""A user's ratings as a smooth distribution function, which RDC introduced and CounterCLR borrows."""
+"""A user's ratings as a smooth distribution function. RDC introduced it, and it is Eq. 3 of CounterCLR's paper.
+
+    f_k(u) = mean_i σ(τ·(t_k − r_ui)),   t_k = r_min + (k/K)·(r_max − r_min),   for k from 1 to K
+
+f_k(u) is about the share of the user's ratings r_ui that lie below the threshold t_k. It gets closer to that share as τ
+grows, and unlike the share it has a gradient.
+"""
 
 from typing import Any
 
@@ -7,30 +13,30 @@ from torch import Tensor
 
 
 def thresholds(label_range: tuple[float, float], count: int, device: torch.device) -> Tensor:
-    """t_k = r_min + (k/K)·(r_max − r_min), for k from 1 to K."""
+    """Return `count` evenly spaced thresholds t_k, from one step above the lowest label to the highest."""
     return torch.linspace(*label_range, count + 1, device=device)[1:]
 
 
 def smooth_distribution(ratings: Tensor, t: Tensor, tau: float) -> Tensor:
-    """f_k(u) = mean over items of σ(τ·(t_k − r_ui)), from a row of ratings per user."""
+    """Return f_k(u) for each user and each threshold of `t`, from a row of ratings for each user."""
     f: Tensor = _MeanSigmoid.apply(tau * ratings, tau * t)  # type: ignore[no-untyped-call]
     return f
 
 
 def some_of(count: int, most: int, device: torch.device) -> Tensor:
-    """All indices below `count`, or `most` distinct ones at random."""
+    """Return all indices below `count`, or `most` distinct ones at random if there are more than that."""
     return torch.arange(count, device=device) if count <= most else torch.randperm(count, device=device)[:most]
 
 
 class _MeanSigmoid(torch.autograd.Function):
-    """The same as autograd would do, in one users × thresholds × items buffer instead of five."""
+    """The mean over items of σ(t − rating). It needs one users × thresholds × items buffer, and autograd five."""
 
     @staticmethod
     def forward(ctx: Any, ratings: Tensor, t: Tensor) -> Tensor:
         below = (t[:, None] - ratings[:, None, :]).sigmoid_()
         f = below.mean(2)
         if ctx.needs_input_grad[0]:
-            ctx.save_for_backward(below.addcmul_(below, below, value=-1))
+            ctx.save_for_backward(below.addcmul_(below, below, value=-1))  # the sigmoid's slope, σ − σ²
         return f
 
     @staticmethod

@@ -1,4 +1,16 @@
-"""The two bases of the doubly robust family."""
+"""The base classes of the doubly robust family, which train on imputed labels and correct that with the log's labels.
+
+    the predictor minimises                    mean_Q ê + ρ·mean_B (e − ê)/p̂
+    an imputer, if there is one, minimises     Σ_B w·δ / Σ_B w
+
+    B, Q   a batch of the log, and pairs drawn uniformly from all pairs: `batch`, `uniform`
+    ρ, p̂   the log's density, and a row's propensity: `self.density`, `propensity_of`
+    m      a pair's imputed label: `imputed`
+    e, ê   the predictor's error against the label, and against m: `error`, `imputed_error`
+    δ, w   the imputer's loss on a row, and that row's weight: `misfit`, `imputer_weight`
+
+The loss estimates the mean error over all pairs without bias if either p̂ or ê is right.
+"""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -15,24 +27,25 @@ from mnar.methods.training.pairs import Batch, Pairs
 
 @dataclass
 class DoublyRobust(Reweighted):
-    """mean_Q ê + ρ·mean_B (e − ê)/p̂, where ê is the error against an imputed label m."""
+    """A method with the doubly robust loss. A subclass supplies the imputed labels."""
 
     draws: PositiveInt = 2  # uniform pairs per logged row
 
     @abstractmethod
     def imputed(self, pairs: Pairs, scores: Tensor) -> Tensor:
-        """m, without gradient. `scores` are the predictor's."""
+        """Return the imputed label m for each pair, without gradient. `scores` are the predictor's raw scores."""
 
     def imputed_error(self, pairs: Pairs, scores: Tensor) -> Tensor:
-        """ê."""
+        """Return ê, the error of each of the predictor's `scores` against the pair's imputed label."""
         return self.error(scores, self.imputed(pairs, scores))
 
     def propensity_of(self, batch: Batch) -> Tensor:
-        """p̂, without gradient."""
+        """Return p̂ for each row of the batch, without gradient."""
         return batch.take(self.p)
 
     def loss(self, batch: Batch) -> Tensor:
-        scores, uniform = self.model(batch), self.uniform(self.draws * len(batch))
+        scores = self.model(batch)
+        uniform = self.uniform(self.draws * len(batch))
         direct = self.imputed_error(uniform, self.model(uniform)).mean()
         residuals = self.error(scores, batch.labels) - self.imputed_error(batch, scores)
         correction = self.density * (residuals / self.propensity_of(batch)).mean()
@@ -42,15 +55,16 @@ class DoublyRobust(Reweighted):
 
 @dataclass
 class JointLearning(DoublyRobust):
-    """A second backbone imputes m. It takes a step on its weighted misfit before each of the predictor's."""
+    """A doubly robust method whose labels a second backbone imputes. The imputer steps before the predictor does."""
 
-    imputer_decay: NonNegativeFloat = tune_decay(0.1)
+    imputer_decay: NonNegativeFloat = tune_decay(0.1)  # the imputer's weight decay
 
     def setup(self) -> None:
         super().setup()
         self.imputer = Imputer(self, self.imputer_decay, residual=self.imputes_residuals())
 
     def imputes_residuals(self) -> bool:
+        """Whether the imputer's score is added to the predictor's. By default it is on ratings, and not on likes."""
         return not self.task.binary_labels
 
     @torch.no_grad()
@@ -58,15 +72,18 @@ class JointLearning(DoublyRobust):
         return self.prediction(self.imputer.scores(pairs, scores))
 
     def misfit(self, batch: Batch, scores: Tensor) -> Tensor:
-        """The imputer's loss on each row. `scores` are the predictor's, without gradient."""
+        """Return δ, the imputer's loss on each row. `scores` are the predictor's, without gradient."""
         return self.error(self.imputer.scores(batch, scores), batch.labels)
 
     def imputer_weight(self, p: Tensor) -> Tensor:
+        """Return w, each row's weight in the imputer's loss, given its propensity."""
         return 1 / p
 
     def step_imputer(self, batch: Batch) -> None:
+        """Take one step of the imputer on its weighted mean misfit."""
         with torch.no_grad():
-            scores, weights = self.model(batch), self.imputer_weight(self.propensity_of(batch))
+            scores = self.model(batch)
+            weights = self.imputer_weight(self.propensity_of(batch))
         misfit = (weights / weights.mean().clamp_min(1e-12) * self.misfit(batch, scores)).mean()
         self.log_terms(misfit=misfit)
         self.minimise(misfit, self.imputer.model)

@@ -1,4 +1,4 @@
-"""The second model of the doubly robust family, which guesses labels that were not logged."""
+"""The imputer is the second model of the doubly robust family. It guesses the labels of pairs that were not logged."""
 
 from torch import Tensor, nn
 
@@ -7,7 +7,7 @@ from mnar.methods.training.pairs import Pairs
 
 
 class Imputer:
-    """A backbone that gives the imputed label's raw score: outright, or as a residual of the predictor's."""
+    """A backbone that gives an imputed label's raw score: outright, or as a `residual` added to the predictor's."""
 
     def __init__(self, method: GradientMethod, decay: float, *, residual: bool) -> None:
         self.method, self.residual = method, residual
@@ -16,11 +16,16 @@ class Imputer:
             nn.init.zeros_(self.model.offsets.base)
 
     def scores(self, pairs: Pairs, predictor_scores: Tensor) -> Tensor:
-        own = self.model.forward(pairs)
-        return predictor_scores.detach() + own if self.residual else own
+        """Return the raw score of each pair's imputed label. No gradient reaches the predictor."""
+        model_scores = self.model.forward(pairs)
+        return predictor_scores.detach() + model_scores if self.residual else model_scores
 
     def error_misfit(self, predictor_scores: Tensor, imputer_scores: Tensor, labels: Tensor) -> Tensor:
-        """(e − ê)² on binary labels. On ratings that has a second, mirrored zero, so it is (m − y)²."""
+        """Return the imputer's loss on each row: (e − ê)² on likes, and (m − y)² on ratings.
+
+        e and ê are the errors of the predictor's score s against the label y and against the imputed label m.
+        On ratings (e − ê)² will not do, because it is also 0 at the mirror image m = 2s − y.
+        """
         if not self.method.task.binary_labels:
             return self.method.error(imputer_scores, labels)
         # Cross-entropy is linear in its label: e − ê = (m − y)·s.

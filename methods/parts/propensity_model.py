@@ -1,4 +1,4 @@
-"""Propensities for pairs that were not logged, too."""
+"""A model that gives a propensity for every pair, for the methods that need one outside the log too."""
 
 import numpy as np
 import torch
@@ -16,9 +16,13 @@ _ESTIMATORS = ("uniform", "user", "item", "user-item", "logistic")
 
 
 class PropensityModel(nn.Module):
-    """p̂ for any pair, from one number for its user and one for its item. On the log it is `propensities`' own p̂.
+    """The propensity p̂ of any pair, from one offset for its user and one for its item.
 
-    It is fitted on the `rows` of the log, or on all, and is frozen until `requires_grad_()`.
+    The offsets' sum gives a raw estimate, through a sigmoid for `logistic` and through exp otherwise. That is raised to
+    `power`, scaled so that Σ 1/p̂ over the log is the number of all pairs, and clipped to [floor·density, 1]. So on the
+    log it agrees with `GradientMethod.propensities`.
+
+    It is fitted on the `rows` of the log, or on all of them, and is frozen until `requires_grad_()` is called.
     """
 
     def __init__(
@@ -30,24 +34,31 @@ class PropensityModel(nn.Module):
                 "this method needs a propensity for every pair, so the estimator must be one of "
                 f"{', '.join(_ESTIMATORS)}, not {estimator}"
             )
-        log, n_pairs = task.log if rows is None else task.log.where(rows), task.n_users * task.n_items
-        by_user, by_item = _offsets(estimator, log, task.n_users, task.n_items)
-        self.users, self.items = (
-            nn.Parameter(torch.tensor(each, dtype=torch.get_default_dtype(), device=task.device), requires_grad=False)
-            for each in (by_user, by_item)
-        )
-        self._is_logistic, self._power, self._floor = estimator == "logistic", power, floor * len(log) / n_pairs
+        log = task.log if rows is None else task.log.where(rows)
+        n_pairs = task.n_users * task.n_items
+        by_user, by_item = _fit_offsets(estimator, log, task.n_users, task.n_items)
+        dtype = torch.get_default_dtype()
+        self.users = nn.Parameter(torch.tensor(by_user, dtype=dtype, device=task.device), requires_grad=False)
+        self.items = nn.Parameter(torch.tensor(by_item, dtype=dtype, device=task.device), requires_grad=False)
+        self._is_logistic = estimator == "logistic"
+        self._power = power
+        self._floor = floor * len(log) / n_pairs
         sums = by_user[log.users] + by_item[log.items]
-        self._scale = float(np.exp(-power * (log_expit(sums) if self._is_logistic else sums)).sum() / n_pairs)
+        log_estimates = log_expit(sums) if self._is_logistic else sums
+        self._scale = float(np.exp(-power * log_estimates).sum() / n_pairs)
 
     def forward(self, pairs: Pairs) -> Tensor:
         sums = pairs.sums(self.users, self.items)
-        relative = (self._power * (logsigmoid(sums) if self._is_logistic else sums)).exp()
+        log_estimates = logsigmoid(sums) if self._is_logistic else sums
+        relative = (self._power * log_estimates).exp()
         return (self._scale * relative).clamp(max(self._floor, 1e-12), 1)
 
 
-def _offsets(estimator: str, log: Interactions, n_users: int, n_items: int) -> tuple[Floats, Floats]:
-    """Logits, or the logarithms of counts. A count of 0 is taken as 1."""
+def _fit_offsets(estimator: str, log: Interactions, n_users: int, n_items: int) -> tuple[Floats, Floats]:
+    """Return each user's and each item's offset: logits for `logistic`, and otherwise the logarithms of their counts.
+
+    A count of 0 is taken as 1. A side that the estimator does not name gets zeros.
+    """
     if estimator == "logistic":
         return logistic_offsets(log, n_users, n_items)
     by_user, by_item = np.zeros(n_users), np.zeros(n_items)

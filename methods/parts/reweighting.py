@@ -1,4 +1,4 @@
-"""What the methods that weight by inverse propensities have in common."""
+"""The base class and the self-normalised mean of the methods that weight errors by inverse propensities."""
 
 from dataclasses import dataclass
 
@@ -12,17 +12,17 @@ from mnar.methods.training.loop import GradientMethod
 
 
 def self_normalised(errors: Tensor, p: Tensor) -> Tensor:
-    """Σ(e/p̂) / Σ(1/p̂)."""
+    """Return the mean of the errors e weighted by the inverse propensities: Σ(e/p̂) / Σ(1/p̂)."""
     return (errors / p).sum() / (1 / p).sum()
 
 
 @dataclass
 class Reweighted(GradientMethod):
-    """A method with a frozen propensity `self.p` for each row of the log."""
+    """A method that estimates a propensity p̂ for each row of the log before training, and keeps it in `self.p`."""
 
-    propensity: str = "item"
-    power: float = tune(1.0, choices=(0.5, 1.0))
-    floor: NonNegativeFloat = tune(0.1, choices=(0.01, 0.1, 0.5))
+    propensity: str = "item"  # the estimator of p̂. This one follows the item's number of rows
+    power: float = tune(1.0, choices=(0.5, 1.0))  # the estimate's exponent. Below 1 it flattens the weights
+    floor: NonNegativeFloat = tune(0.1, choices=(0.01, 0.1, 0.5))  # the least p̂, as a multiple of the log's density
 
     def check_task(self, task: Task) -> None:
         super().check_task(task)
