@@ -1,4 +1,19 @@
-"""AKBDR: weights that balance, between the log and all pairs, the kernels that best explain the error."""
+"""AKBDR (Li et al., 2024): DR-JL, with learned weights that balance kernel functions between the log and all pairs.
+
+Each step chooses the J kernels that best explain the imputer's mistakes, and trains the weights on
+
+    mean_B v·ln v + γ·Σ_j max(0, |mean_B v·K_j − mean_D K_j| − C),   K_j = exp(−sharpness·‖x − x_j‖²)
+
+It then takes DR-JL's steps, with v in place of ρ/p̂, the log's density over the propensity.
+
+    D, B   all pairs, and a batch of the log
+    v      a logged row's weight: `v`, from the backbone `self.weigher`
+    x      a pair's user and item embeddings, pre-trained, frozen and joined: `x`
+    K_j    a Gaussian kernel around the centre x_j, which is the x of a random pair: `kernel`, `chosen_centres`
+
+Our v is a softmax over a backbone's scores, since the weights in the authors' code decay to a constant on Coat. We
+choose the kernels by a ridge regression on a sample of the batch.
+"""
 
 from dataclasses import dataclass
 
@@ -8,8 +23,12 @@ from torch import Tensor
 
 from mnar.methods import Batch, JointLearning, tune
 
-_REGRESSION_ROWS, _CENTRES, _RIDGE = 512, 128, 0.1
-_SOURCE_VARIANCE = 4.0  # of an embedding in the source, summed over its dimensions: the unit of `sharpness`
+# The regression that chooses the kernels has this many rows and candidate centres, and this ridge penalty.
+_REGRESSION_ROWS = 512
+_CENTRES = 128
+_RIDGE = 0.1
+# An embedding's variance in the source, summed over its dimensions. Ours are scaled to it, so `sharpness` carries over.
+_SOURCE_VARIANCE = 4.0
 
 
 @dataclass
@@ -22,14 +41,15 @@ class Akbdr(JointLearning):
       author = {Li, H. and Zheng, C. and Xiao, Y. and Wu, P. and Geng, Z. and Chen, X. and Cui, P.},
       title = {Debiased Collaborative Filtering with Kernel-Based Causal Balancing},
       booktitle = {ICLR}, year = {2024}}"""
-    propensity: str = "uniform"  # where the weights start
-    power: float = 1.0
-    floor: NonNegativeFloat = 0.0
-    kernels: PositiveInt = tune(3, choices=(1, 3, 10))  # J
+    propensity: str = "uniform"  # the weights v start near the inverse of this estimate
+    power: float = 1.0  # not searched, since the weights are learned
+    floor: NonNegativeFloat = 0.0  # the first estimate is not clipped
+    kernels: PositiveInt = tune(3, choices=(1, 3, 10))  # J, the number of kernels that a step balances
+    # γ weighs the imbalance against the weights' entropy.
     gamma: NonNegativeFloat = tune(10.0, low=1.0, high=50.0, log=True)
-    slack: NonNegativeFloat = tune(0.001, low=1e-4, high=0.01, log=True)  # C
-    sharpness: PositiveFloat = tune(0.1, choices=(0.03, 0.1, 0.3))  # in K_q = exp(−sharpness·‖x − x_q‖²)
-    pretraining: NonNegativeInt = 30
+    slack: NonNegativeFloat = tune(0.001, low=1e-4, high=0.01, log=True)  # C, the imbalance that costs nothing
+    sharpness: PositiveFloat = tune(0.1, choices=(0.03, 0.1, 0.3))  # how fast a kernel falls with distance
+    pretraining: NonNegativeInt = 30  # the steps that train the embeddings in x
 
     def setup(self) -> None:
         super().setup()
@@ -37,6 +57,7 @@ class Akbdr(JointLearning):
         self.user_x, self.item_x = map(standardised, self.pretrained_embeddings())
 
     def pretrained_embeddings(self) -> tuple[Tensor, Tensor]:
+        """Train a plain backbone on the log for `pretraining` steps, and return its user and item embeddings."""
         model = self.new_model()
         for step in range(self.pretraining):
             batch = self.batches[step % len(self.batches)]
@@ -44,38 +65,52 @@ class Akbdr(JointLearning):
         return model.embeddings()
 
     def v(self, batch: Batch) -> Tensor:
-        """The weights, with a mean of 1."""
+        """Return each row's weight v. The weights have a mean of 1 over the batch."""
         return len(batch) * (self.weigher.forward(batch) - batch.take(self.p).log()).softmax(0).clamp_min(1e-20)
 
     @torch.no_grad()
     def propensity_of(self, batch: Batch) -> Tensor:
+        """Return ρ/v, the propensity that gives a row the weight v in the doubly robust loss."""
         return self.density / self.v(batch)
 
     def kernel(self, x: Tensor, centres: Tensor) -> Tensor:
-        distances = x.square().sum(1, keepdim=True) - 2 * x @ centres.T + centres.square().sum(1)
-        return (-self.sharpness * distances).exp()
+        """Return the Gaussian kernel between each row of x and each centre: rows × centres."""
+        squared_distances = x.square().sum(1, keepdim=True) - 2 * x @ centres.T + centres.square().sum(1)
+        return (-self.sharpness * squared_distances).exp()
 
     def x(self, users: Tensor, items: Tensor) -> Tensor:
+        """Return a row for each pair, of its user's and its item's pre-trained embeddings side by side."""
         return torch.cat([self.user_x.index_select(0, users), self.item_x.index_select(0, items)], 1)
 
     @torch.no_grad()
     def chosen_centres(self, batch: Batch) -> Tensor:
-        """The J of largest coefficient, in a ridge regression of e − ê on kernels around uniform pairs."""
+        """Return the centres of the J kernels that best explain e − ê, the gap between the real and imputed errors.
+
+        They have the largest absolute coefficients in a ridge regression of e − ê on kernels around uniform pairs.
+        """
         rows = batch.sample(_REGRESSION_ROWS)
         scores = self.model(rows)
         residuals = self.error(scores, rows.labels) - self.imputed_error(rows, scores)
-        counts = (self.task.n_users, self.task.n_items)
-        centres = self.x(*(torch.randint(count, (_CENTRES,), device=self.device) for count in counts))
+        users = torch.randint(self.task.n_users, (_CENTRES,), device=self.device)
+        items = torch.randint(self.task.n_items, (_CENTRES,), device=self.device)
+        centres = self.x(users, items)
         k = self.kernel(self.x(rows.users, rows.items), centres).double()
         ridge = _RIDGE * torch.eye(_CENTRES, dtype=k.dtype, device=self.device)
         coefficients, _ = torch.linalg.solve_ex(k.T @ k + ridge, k.T @ residuals.double())
         return centres.index_select(0, coefficients.abs().topk(min(self.kernels, _CENTRES)).indices)
 
     def balancing_loss(self, batch: Batch, centres: Tensor) -> Tensor:
-        """A kernel is the product of a user's part and an item's, so its mean over all pairs is exact."""
-        of_users, of_items = map(self.kernel, (self.user_x, self.item_x), centres.chunk(2, 1))
+        """Return the weights' loss: their negative entropy, plus γ times each kernel's imbalance beyond the slack.
+
+        A kernel is the product of a user's factor and an item's, so its mean over all pairs is exact.
+        """
+        user_centres, item_centres = centres.chunk(2, 1)
+        user_factors = self.kernel(self.user_x, user_centres)
+        item_factors = self.kernel(self.item_x, item_centres)
         v = self.v(batch)
-        imbalance = (v @ batch.products(of_users, of_items) / len(batch) - of_users.mean(0) * of_items.mean(0)).abs()
+        on_log = v @ batch.products(user_factors, item_factors) / len(batch)
+        on_all_pairs = user_factors.mean(0) * item_factors.mean(0)
+        imbalance = (on_log - on_all_pairs).abs()
         entropy = (v * v.log()).mean()
         self.log_terms(entropy=entropy, imbalance=imbalance.mean())
         return entropy + self.gamma * (imbalance - self.slack).relu().sum()
@@ -87,5 +122,6 @@ class Akbdr(JointLearning):
 
 @torch.no_grad()
 def standardised(embeddings: Tensor) -> Tensor:
+    """Return the embeddings centred, and scaled to the variance that they have in the source."""
     centred = embeddings - embeddings.mean(0)
     return centred * (_SOURCE_VARIANCE / centred.square().sum(1).mean().clamp_min(1e-20)).sqrt()

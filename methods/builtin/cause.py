@@ -1,4 +1,15 @@
-"""CausE: the log's item embeddings are tied to those that the unbiased sample trains."""
+"""CausE (Bonner and Vasile, 2018) ties the item embeddings that the log trains to those that the random rows train.
+
+    (1 − h)·mean_B e + h·mean_S e* + ζ·mean_B ‖b_i − sg(b*_i)‖₁,   h = |S| / (|S| + |O|)
+
+    O, B, S     the log, a batch of it, and the random rows: `task.log`, `batch`, `self.sample`
+    h           the random rows' share of all rows: `share`
+    b_i, b*_i   an item's two embeddings: `self.model.items`, `self.unbiased_items`. Predictions use b_i
+    e, e*       a row's error when it is scored with b_i, and with b*_i
+    sg          stops the gradient
+
+We use the shared backbone and Adam. The authors' code learns a scale for the dot product, and trains by SGD.
+"""
 
 from dataclasses import dataclass
 
@@ -20,6 +31,7 @@ class Cause(GradientMethod):
       author = {Bonner, S. and Vasile, F.},
       title = {Causal Embeddings for Recommendation},
       booktitle = {RecSys}, year = {2018}}"""
+    # ζ weighs the discrepancy between an item's two embeddings.
     zeta: NonNegativeFloat = tune(0.01, choices=(1e-4, 1e-3, 0.01, 0.1, 1.0))
 
     def setup(self) -> None:
@@ -28,6 +40,7 @@ class Cause(GradientMethod):
 
     def loss(self, batch: Batch) -> Tensor:
         on_log = self.error(self.model(batch), batch.labels).mean()
+        # The same model scores the random rows, with b* in place of its item table.
         sample_scores = functional_call(self.model, {"items": self.unbiased_items}, self.sample)
         on_sample = self.error(sample_scores, self.sample.labels).mean()
         share = len(self.sample) / (len(self.sample) + len(self.task.log))
@@ -36,5 +49,6 @@ class Cause(GradientMethod):
         return (1 - share) * on_log + share * on_sample + self.zeta * discrepancy
 
     def discrepancy(self, batch: Batch) -> Tensor:
+        """Return the mean L1 distance between the two embeddings of the batch's items. It moves only b."""
         by_item = (self.model.items - self.unbiased_items.detach()).abs().sum(1)
         return by_item.index_select(0, batch.items).mean()

@@ -1,4 +1,19 @@
-"""Domain-adversarial matrix factorisation, alone and with DIRL's two terms."""
+"""DAMF, domain-adversarial matrix factorisation (Saito and Nomura, 2022), alone and with two of DIRL's terms.
+
+An adversary measures how differently the model predicts on logged and on uniform pairs, and the model lowers that:
+
+    Δ = mean_Q (r̂ − r̂′)² − mean_B (r̂ − r̂′)²
+    the model minimises       mean_B e + β·Δ
+    the adversary minimises   −Δ + (adversary_decay/2)·‖its parameters‖²
+
+    B, Q   a batch of the log, and as many pairs drawn uniformly from all pairs: `batch`, `uniform`
+    r̂, e   the model's prediction, and its error against the label: `r_b` on B and `r_q` on Q; `self.error`
+    r̂′     the adversary's raw score: `adversary_b`, `adversary_q`
+    Δ      the divergence between the two kinds of pair: `divergence`
+
+The ablations add α₁·L and α₂·P to the model's loss, which are Eqs. 12 and 13 of DIRL's paper (see dirl.py). Our two
+players take their steps together, and those of the authors' code in runs of 20.
+"""
 
 from dataclasses import dataclass
 
@@ -10,7 +25,7 @@ from mnar.methods import Batch, GradientMethod, clustering, contrasting, sample_
 
 
 def divergence(on_log: Tensor, on_uniform: Tensor) -> Tensor:
-    """Δ, from the differences r̂ − r̂′ on each kind of pair."""
+    """Return Δ, from the differences r̂ − r̂′ on logged pairs and on uniform pairs."""
     return on_uniform.square().mean() - on_log.square().mean()
 
 
@@ -24,28 +39,30 @@ class Damf(GradientMethod):
       author = {Saito, Y. and Nomura, M.},
       title = {Towards Resolving Propensity Contradiction in Offline Recommender Learning},
       booktitle = {IJCAI}, year = {2022}}"""
-    beta: float = tune(0.05, low=0.01, high=1.0, log=True)
-    adversary_decay: NonNegativeFloat = tune(0.1, low=0.01, high=1.0, log=True)  # absolute, as in the source
+    beta: float = tune(0.05, low=0.01, high=1.0, log=True)  # β weighs the divergence Δ in the model's loss
+    # The adversary's weight decay. As in the source, and unlike `decay`, it is not scaled to the log.
+    adversary_decay: NonNegativeFloat = tune(0.1, low=0.01, high=1.0, log=True)
 
     def setup(self) -> None:
         self.adversary = self.new_model(decay=0, biases=False, centred=True)
 
     def loss(self, batch: Batch) -> Tensor:
-        """The sum of both players' objectives. Each reaches only its own model."""
+        """Return the sum of both players' objectives. The gradient of each reaches only its own model."""
         uniform = self.uniform(len(batch))
         scores = self.model(batch)
         r_b, r_q = self.prediction(scores), self.prediction(self.model(uniform))
-        rival_b, rival_q = self.adversary(batch), self.adversary(uniform)
-        delta = divergence(r_b - rival_b.detach(), r_q - rival_q.detach())
-        rival_delta = divergence(r_b.detach() - rival_b, r_q.detach() - rival_q)
-        return self.supervised_loss(batch, scores) + self.beta * delta - rival_delta + self.rival_penalty()
+        adversary_b, adversary_q = self.adversary(batch), self.adversary(uniform)
+        delta = divergence(r_b - adversary_b.detach(), r_q - adversary_q.detach())
+        adversary_delta = divergence(r_b.detach() - adversary_b, r_q.detach() - adversary_q)
+        return self.supervised_loss(batch, scores) + self.beta * delta - adversary_delta + self.rival_penalty()
 
     def rival_penalty(self) -> Tensor:
-        """It holds r̂′ near 0, so that Δ pushes the predictions on uniform pairs down."""
+        """Return the adversary's L2 penalty. It holds r̂′ near 0, so Δ pushes the predictions on uniform pairs down."""
         norms = torch.stack([weights.square().sum() for weights in self.adversary.parameters()])
         return self.adversary_decay / 2 * norms.sum()
 
     def supervised_loss(self, batch: Batch, scores: Tensor) -> Tensor:
+        """Return the model's loss apart from Δ, given its raw scores on the batch. The ablations add to it."""
         return self.error(scores, batch.labels).mean()
 
 
@@ -57,12 +74,13 @@ class DamfWithPL(Damf):
     title = "DAMF with clustering and contrastive losses"
     ablation_of = "damf"
     protocols = ("binary",)
-    alpha1: float = tune(0.01, low=0.001, high=1.0, log=True)
-    alpha2: float = tune(1.0, low=0.001, high=1.0, log=True)
+    alpha1: float = tune(0.01, low=0.001, high=1.0, log=True)  # α₁ weighs the clustering L
+    alpha2: float = tune(1.0, low=0.001, high=1.0, log=True)  # α₂ weighs the contrasting P
 
     def supervised_loss(self, batch: Batch, scores: Tensor) -> Tensor:
         loss = super().supervised_loss(batch, scores)
-        logged, uniform = batch.sample(sample_size(batch)), self.uniform(sample_size(batch))
+        logged = batch.sample(sample_size(batch))
+        uniform = self.uniform(sample_size(batch))
         if self.alpha1:
             g_b, g_q = self.model.represent(logged), self.model.represent(uniform)
             loss = loss + self.alpha1 * clustering(g_b, logged.labels, g_q, self.model(uniform))

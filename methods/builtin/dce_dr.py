@@ -1,4 +1,18 @@
-"""DCE-DR: the propensity and the imputed label are each calibrated on held-out rows."""
+"""DCE-DR (Kweon and Yu, 2024): DR-JL, whose propensities and imputed labels are calibrated on held-out rows.
+
+Each step trains the imputer, then the two calibrators, and then the predictor:
+
+    the calibrators on   mean_D CE(c(p̂), o) + Σ_H [CE(c(m), y)/c(p̂)] / Σ_H [1/c(p̂)]
+    the predictor on     the doubly robust loss, with c(p̂) as the propensity and c(m) as the imputed label
+
+    D, H   all pairs, and the tenth of the log that only the calibrators train on: `self.held_out`
+    o, y   1 if a pair is in the log, and otherwise 0; its label
+    p̂, m   the uncalibrated propensity and imputed label, from `self.exposure` and `self.imputer`
+    c      a calibrator, which is a mixture of `Experts`: `propensity_experts` for p̂, and `label_experts` for m
+
+We calibrate p̂ at every step, and the authors do so once, before training. Both of our calibrators choose a user's
+expert by the imputer's user embedding, because our p̂ has no embeddings.
+"""
 
 from dataclasses import dataclass
 
@@ -10,26 +24,9 @@ from torch.nn.functional import binary_cross_entropy, gumbel_softmax
 
 from mnar.methods import Batch, JointLearning, Pairs, PropensityModel, Task, tune
 
-_HELD_OUT = 0.1
-_LAST_TEMPERATURE = 0.001
+_HELD_OUT = 0.1  # the share of the log that is held out
+_LAST_TEMPERATURE = 0.001  # the Gumbel-softmax's temperature falls from 1 to this over `max_steps`
 _EPSILON = 1e-6
-
-
-class Experts(nn.Module):
-    """c(x) = Σ_k β_uk·σ(a_k·logit(x) + b_k), where β_u is a Gumbel-softmax of the user's embedding."""
-
-    def __init__(self, dim: int, count: int) -> None:
-        super().__init__()
-        self.assignment = nn.Linear(dim, count)
-        self.a, self.b = nn.Parameter(torch.ones(count)), nn.Parameter(torch.zeros(count))
-
-    def assign(self, user_embeddings: Tensor, temperature: float) -> None:
-        """Draws the β that `forward` then uses."""
-        self.beta = gumbel_softmax(self.assignment(user_embeddings).T.contiguous(), temperature, dim=0)
-
-    def forward(self, pairs: Pairs, logits: Tensor) -> Tensor:
-        by_expert = torch.addcmul(self.b[:, None], self.a[:, None], logits).sigmoid()
-        return (self.beta.index_select(1, pairs.users) * by_expert).sum(0).clamp(_EPSILON, 1 - _EPSILON)
 
 
 @dataclass
@@ -43,37 +40,41 @@ class DceDr(JointLearning):
       author = {Kweon, W. and Yu, H.},
       title = {Doubly Calibrated Estimator for Recommendation on Data Missing Not At Random},
       booktitle = {WWW}, year = {2024}}"""
-    propensity: str = "logistic"
-    power: float = 1.0  # calibration would undo it
-    experts: PositiveInt = tune(5, choices=(5, 10, 20))
-    experts_lr: NonNegativeFloat = tune(0.01, low=0.001, high=0.1, log=True)
+    propensity: str = "logistic"  # before calibration, p̂ is the sigmoid of a user's offset plus an item's
+    power: float = 1.0  # not searched, since calibration would undo it
+    experts: PositiveInt = tune(5, choices=(5, 10, 20))  # the number of experts in each calibrator
+    experts_lr: NonNegativeFloat = tune(0.01, low=0.001, high=0.1, log=True)  # the calibrators' learning rate
 
     def check_task(self, task: Task) -> None:
         super().check_task(task)
-        PropensityModel(task, self.propensity)
+        PropensityModel(task, self.propensity)  # refuses an estimator that has no value outside the log
 
     def setup(self) -> None:
         super().setup()
         is_held_out = np.random.default_rng(self.task.seed).permutation(len(self.p)) < _HELD_OUT * len(self.p)
         self.held_out = self.p.new_tensor(is_held_out)
         self.exposure = PropensityModel(self.task, self.propensity, self.power, self.floor, rows=~is_held_out)
-        self.propensity_experts, self.label_experts = (
-            self.add(Experts(self.dim, self.experts), lr=self.experts_lr) for _ in range(2)
-        )
+        self.propensity_experts = self.add(Experts(self.dim, self.experts), lr=self.experts_lr)
+        self.label_experts = self.add(Experts(self.dim, self.experts), lr=self.experts_lr)
         self.temperature = 1.0
         self.assign_experts()
 
     def calibrated_propensity(self, pairs: Pairs) -> Tensor:
+        """Return c(p̂) for each pair."""
         return self.propensity_experts.forward(pairs, self.exposure.forward(pairs).logit(_EPSILON))
 
     def calibrated_label(self, pairs: Pairs) -> Tensor:
+        """Return c(m) for each pair. Its gradient reaches the experts, and not the imputer."""
         with torch.no_grad():
             logits = self.imputer.model(pairs)
         return self.label_experts.forward(pairs, logits)
 
     @torch.no_grad()
     def propensity_of(self, batch: Batch) -> Tensor:
-        """The chance of being logged and not held out. Infinite for a held-out row, which so has no weight."""
+        """Return each row's chance of being logged and not held out.
+
+        For a held-out row it is infinite, which gives that row no weight in the imputer's and the predictor's losses.
+        """
         p = self.calibrated_propensity(batch).clamp_min(self.floor * self.density)
         return p * (1 - _HELD_OUT) / (1 - batch.take(self.held_out))
 
@@ -82,18 +83,19 @@ class DceDr(JointLearning):
         return self.calibrated_label(pairs)
 
     def assign_experts(self) -> None:
+        """Redraw the users' weights on the experts of both calibrators, at the present temperature."""
         with torch.no_grad():
             users, _ = self.imputer.model.embeddings()
         for experts in (self.propensity_experts, self.label_experts):
             experts.assign(users.detach().clone(), self.temperature)
 
     def calibration_loss(self, held_out: Batch, uniform: Pairs) -> Tensor:
-        """mean_D CE(c(p̂), o), and CE(c(m), y) weighted by 1/c(p̂)."""
+        """Return the sum of the calibrators' losses: mean_D CE(c(p̂), o), and CE(c(m), y) weighted by 1/c(p̂)."""
         p = self.calibrated_propensity(held_out)
-        of_propensity = -(1 - self.calibrated_propensity(uniform)).log().mean() - self.density * p.logit().mean()
+        propensity_loss = -(1 - self.calibrated_propensity(uniform)).log().mean() - self.density * p.logit().mean()
         errors = binary_cross_entropy(self.calibrated_label(held_out), held_out.labels, reduction="none")
         weights = 1 / p.detach().clamp_min(self.floor * self.density)
-        return of_propensity + (weights * errors).sum() / weights.sum()
+        return propensity_loss + (weights * errors).sum() / weights.sum()
 
     def step(self, batch: Batch) -> None:
         self.step_imputer(batch)
@@ -101,8 +103,30 @@ class DceDr(JointLearning):
         self.temperature *= _LAST_TEMPERATURE ** (1 / self.max_steps)
         self.assign_experts()
         size = max(round(_HELD_OUT * len(batch)), 256)
-        calibration = self.calibration_loss(batch.sample(size, batch.take(self.held_out)), self.uniform(size))
+        held_out = batch.sample(size, weights=batch.take(self.held_out))
+        calibration = self.calibration_loss(held_out, self.uniform(size))
         self.log_terms(calibration=calibration)
         self.minimise(calibration, self.propensity_experts, self.label_experts)
 
         self.minimise(self.loss(batch), self.model)
+
+
+class Experts(nn.Module):
+    """A calibrator of probabilities x that mixes several logistic experts: c(x) = Σ_k β_uk·σ(a_k·logit(x) + b_k).
+
+    β_u, the user's weights on the experts, is a Gumbel-softmax of a linear function of the user's embedding.
+    """
+
+    def __init__(self, dim: int, count: int) -> None:
+        super().__init__()
+        self.assignment = nn.Linear(dim, count)
+        self.a, self.b = nn.Parameter(torch.ones(count)), nn.Parameter(torch.zeros(count))
+
+    def assign(self, user_embeddings: Tensor, temperature: float) -> None:
+        """Draw every user's weights β on the experts, which `forward` then uses."""
+        self.beta = gumbel_softmax(self.assignment(user_embeddings).T.contiguous(), temperature, dim=0)
+
+    def forward(self, pairs: Pairs, logits: Tensor) -> Tensor:
+        """Return the calibrated probability c(x) for each pair, given logit(x)."""
+        by_expert = torch.addcmul(self.b[:, None], self.a[:, None], logits).sigmoid()
+        return (self.beta.index_select(1, pairs.users) * by_expert).sum(0).clamp(_EPSILON, 1 - _EPSILON)

@@ -1,4 +1,18 @@
-"""DICE: a click comes from interest or from conformity, and each has embeddings of its own."""
+"""DICE (Zheng et al., 2021): a click comes from interest or from conformity, and each cause has its own embeddings.
+
+A pair's score is the sum of the two backbones' scores. With BPR's loss R(x) = softplus(−x), the loss is
+
+    mean [R(Δ_I + Δ_C) + f·α·(z·(R(Δ_I) + R(−Δ_C)) + (1 − z)·R(Δ_C))] + β·dCor
+
+    mean       runs over each click on an item i, and those of its sampled items j that its user has not clicked
+    Δ_I, Δ_C   how far i outscores j in interest, and in conformity: `d_interest`, `d_conformity`
+    z          1 if j has more clicks than i, so that interest must explain the click: `z`. The counts are `self.n`
+    f          a factor that shrinks α and the margin as training goes on: `self.fading`
+    dCor       the distance correlation between the two causes' embeddings, of users plus of items: `discrepancy`
+
+The source's margin is 40 clicks, and ours is a share of the most clicks of an item. We estimate dCor from a sample of
+the batch.
+"""
 
 from dataclasses import dataclass
 
@@ -9,8 +23,8 @@ from torch.nn.functional import softplus
 
 from mnar.methods import Batch, Pairs, PairwiseMethod, tune
 
-_FEWEST_STEPS_AN_EPOCH = 25
-_ROWS_COMPARED = 128
+_FEWEST_STEPS_AN_EPOCH = 25  # a shorter epoch counts as only a part of one in the fading
+_ROWS_COMPARED = 128  # the rows of a batch that dCor is estimated from
 
 
 @dataclass
@@ -23,10 +37,11 @@ class Dice(PairwiseMethod):
       author = {Zheng, Y. and Gao, C. and Li, X. and He, X. and Li, Y. and Jin, D.},
       title = {Disentangling User Interest and Conformity for Recommendation with Causal Embedding},
       booktitle = {WWW}, year = {2021}}"""
-    alpha: NonNegativeFloat = tune(0.1, low=0.01, high=1.0, log=True)
-    beta: NonNegativeFloat = tune(0.01, low=1e-4, high=0.1, log=True)
-    margin: NonNegativeFloat = tune(0.1, low=0.01, high=0.5, log=True)  # as a share of the most clicks of an item
-    draws: PositiveInt = 4
+    alpha: NonNegativeFloat = tune(0.1, low=0.01, high=1.0, log=True)  # α weighs the losses of the single causes
+    beta: NonNegativeFloat = tune(0.01, low=1e-4, high=0.1, log=True)  # β weighs dCor, which keeps the causes apart
+    # How many more clicks a far more popular item has, as a share of the most clicks of an item.
+    margin: NonNegativeFloat = tune(0.1, low=0.01, high=0.5, log=True)
+    draws: PositiveInt = 4  # the sampled items j for each click
 
     def setup(self) -> None:
         self.interest, self.conformity = self.model, self.new_model()
@@ -35,14 +50,14 @@ class Dice(PairwiseMethod):
         self.fading = 1.0
 
     def start_epoch(self, epoch: int) -> None:
+        """Shrink the factor f by 10% for each epoch, or for each 25 steps if an epoch is shorter than that."""
         self.fading = 0.9 ** (epoch * min(len(self.batches) / _FEWEST_STEPS_AN_EPOCH, 1))
 
     def loss(self, batch: Batch) -> Tensor:
         others = self.with_items(batch, self.unlike_items(batch))
         with self.conformity.embedding_once():
-            d_interest, d_conformity = (
-                model(batch).repeat_interleave(self.draws) - model(others) for model in (self.interest, self.conformity)
-            )
+            d_interest = self.interest(batch).repeat_interleave(self.draws) - self.interest(others)
+            d_conformity = self.conformity(batch).repeat_interleave(self.draws) - self.conformity(others)
             discrepancy = self.discrepancy(batch.sample(_ROWS_COMPARED))
         z = self.n[others.items] > self.n[batch.items].repeat_interleave(self.draws)  # the other is more popular
         causes = torch.where(z, softplus(-d_interest) + softplus(d_conformity), softplus(-d_conformity))
@@ -51,33 +66,44 @@ class Dice(PairwiseMethod):
         return (is_unclicked * losses).sum() / is_unclicked.sum().clamp_min(1) + self.beta * discrepancy
 
     def unlike_items(self, batch: Batch) -> Tensor:
-        """For each click, items that are far more popular or far less, evenly; or any, if it has neither kind."""
-        n_i, n_items = self.n[batch.items][:, None], self.task.n_items
+        """Return `draws` items for each click, each far more or far less popular than the clicked item.
+
+        Far more is by over the margin, and far less is under half the clicks. The two kinds are equally likely where
+        both exist. Where neither does, any item may be drawn.
+        """
+        n_items = self.task.n_items
+        n_i = self.n[batch.items][:, None]
         margin = self.fading * self.margin * self.sorted_n[-1]
-        less = torch.searchsorted(self.sorted_n, n_i / 2)
-        more = n_items - torch.searchsorted(self.sorted_n, n_i + margin, right=True)
+        n_less = torch.searchsorted(self.sorted_n, n_i / 2)
+        n_more = n_items - torch.searchsorted(self.sorted_n, n_i + margin, right=True)
         side, place = torch.rand(2, len(batch), self.draws, device=self.device)
-        from_top = (more > 0) & ((side < 0.5) | (less == 0))
-        drawn = (place * torch.where(from_top, more, torch.where(less > 0, less, n_items))).long()
+        from_top = (n_more > 0) & ((side < 0.5) | (n_less == 0))
+        n_from_bottom = torch.where(n_less > 0, n_less, n_items)
+        drawn = (place * torch.where(from_top, n_more, n_from_bottom)).long()  # a rank, counted from its own end
         return self.by_popularity[torch.where(from_top, n_items - 1 - drawn, drawn).clamp(0, n_items - 1)]
 
     def discrepancy(self, rows: Batch) -> Tensor:
-        (a, b), (a_c, b_c) = self.interest.embeddings(), self.conformity.embeddings()
-        of_users = distance_correlation(a.index_select(0, rows.users), a_c.index_select(0, rows.users))
-        return of_users + distance_correlation(b.index_select(0, rows.items), b_c.index_select(0, rows.items))
+        """Return dCor between the interest and the conformity embeddings of these rows' users, plus of their items."""
+        interest_users, interest_items = self.interest.embeddings()
+        conformity_users, conformity_items = self.conformity.embeddings()
+        users, items = rows.users, rows.items
+        of_users = distance_correlation(interest_users.index_select(0, users), conformity_users.index_select(0, users))
+        of_items = distance_correlation(interest_items.index_select(0, items), conformity_items.index_select(0, items))
+        return of_users + of_items
 
     def score(self, pairs: Pairs) -> Tensor:
         return self.interest.forward(pairs) + self.conformity.forward(pairs)
 
 
 def distance_correlation(x: Tensor, y: Tensor) -> Tensor:
-    """Székely's dCor between two descriptions of the same rows: 0 if they are independent."""
+    """Return Székely's distance correlation between two descriptions of the same rows: 0 if they are independent."""
     a, b = _centred_distances(x), _centred_distances(y)
-    covariance, x_variance, y_variance = ((each.mean() + 1e-12) for each in (a * b, a * a, b * b))
+    covariance, x_variance, y_variance = (product.mean() + 1e-12 for product in (a * b, a * a, b * b))
     return (covariance.clamp_min(1e-12) / (x_variance.sqrt() * y_variance.sqrt())).sqrt()
 
 
 def _centred_distances(x: Tensor) -> Tensor:
-    lengths = x.square().sum(1)
-    distances = (lengths[:, None] + lengths - 2 * x @ x.T).clamp_min(1e-12).sqrt()
+    """Return the Euclidean distances between all rows of x, centred so that each row and column has a mean of 0."""
+    squared_norms = x.square().sum(1)
+    distances = (squared_norms[:, None] + squared_norms - 2 * x @ x.T).clamp_min(1e-12).sqrt()
     return distances - distances.mean(0) - distances.mean(1, keepdim=True) + distances.mean()

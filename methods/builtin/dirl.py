@@ -1,4 +1,22 @@
-"""DIRL: representations that are invariant between logged and uniform pairs, and still discriminative."""
+"""DIRL (Pan et al., 2023) makes logged and uniform pairs' representations alike, but keeps likes and dislikes apart.
+
+A classifier learns to tell the two kinds of pair apart, and the model learns to fool it. Each step trains both:
+
+    the classifier on   ½·[mean_B CE(C(g), 1) + mean_Q CE(C(g), 0)]   Eq. 8, negated and halved
+    the model on        mean_B CE(σ(s), y) + β·A + α₁·L + α₂·P        Eq. 16
+
+    B, Q   the paper's D_B and D_U, which are logged pairs and pairs drawn uniformly: `logged`, `uniform`
+    g      a pair's representation, e_u ⊙ e_i on MF: `g_b` on B, and `g_q` on Q
+    s, y   a pair's raw score, which is a logit, and its label: `scores`, `batch.labels`
+    C      the classifier, which gives the chance that a representation is a logged pair's: `self.classifier`
+    A      adversarial alignment, half of L_ada in Eq. 9: `source_loss` with both targets at ½
+    L      label-conditional clustering, L_clu in Eqs. 10 to 12: `clustering`
+    P      prior-guided contrasting, L_con in Eq. 13: `contrasting`
+
+The paper does not give the classifier's shape, the initialisation or the stopped gradients, so these follow the
+authors' code. Unless `exact` is set, the classifier, A and L use only a sample of the batch, and on MF the term P uses
+the exact mean score of all pairs.
+"""
 
 from dataclasses import dataclass
 
@@ -20,14 +38,15 @@ class Dirl(GradientMethod):
       author = {Pan, H. and Chen, J. and Feng, F. and Shi, W. and Wu, J. and He, X.},
       title = {Discriminative-Invariant Representation Learning for Unbiased Recommendation},
       booktitle = {IJCAI}, year = {2023}}"""
-    lr: float = tune_lr(0.1)
-    decay: float = tune_decay(0.008)
-    beta: float = tune(0.1, low=0.01, high=10.0, log=True)
-    alpha1: float = tune(0.01, low=0.001, high=1.0, log=True)
-    alpha2: float = tune(1.0, low=0.001, high=1.0, log=True)
+    lr: float = tune_lr(0.1)  # the learning rate. The first trial is the authors' setting for Yahoo!R3
+    decay: float = tune_decay(0.008)  # the weight decay, with a weaker first trial than most methods have
+    beta: float = tune(0.1, low=0.01, high=10.0, log=True)  # β weighs the alignment A
+    alpha1: float = tune(0.01, low=0.001, high=1.0, log=True)  # α₁ weighs the clustering L
+    alpha2: float = tune(1.0, low=0.001, high=1.0, log=True)  # α₂ weighs the contrasting P
     exact: bool = False  # use the whole batch, and as many uniform pairs, in every term
 
     def setup(self) -> None:
+        """Build the classifier C, of three layers, and give it and the embeddings Xavier's initialisation."""
         layers = [nn.Linear(self.dim, width) for width in (self.dim, self.dim, 1)]
         self.model.initialise(nn.init.xavier_normal_)
         for layer in layers:
@@ -37,28 +56,36 @@ class Dirl(GradientMethod):
         self.classifier = self.add(classifier, lr=0.05, weight_decay=1e-4)
 
     def step(self, batch: Batch) -> None:
+        """Take one step of the classifier and then one of the model, as in the paper's Algorithm 1."""
         logged, uniform = self.draw(batch)
         g_b, g_q = self.model.represent(logged), self.model.represent(uniform)
-        self.minimise(self.source_loss(g_b.detach(), g_q.detach(), 1.0, 0.0), self.classifier)
+        classifier_loss = self.source_loss(g_b.detach(), g_q.detach(), 1.0, 0.0)  # Eq. 8
+        self.minimise(classifier_loss, self.classifier)
 
         scores = self.model(batch)
-        loss = self.error(scores, batch.labels).mean() + self.beta * self.source_loss(g_b, g_q, 0.5, 0.5)
+        error = self.error(scores, batch.labels).mean()  # Eq. 2
+        alignment = self.source_loss(g_b, g_q, 0.5, 0.5)  # Eq. 9
+        loss = error + self.beta * alignment
         if self.alpha1:
             uniform_scores = self.model.add_biases(uniform, g_q @ self.model.head)
-            loss = loss + self.alpha1 * clustering(g_b, logged.labels, g_q, uniform_scores)
+            loss = loss + self.alpha1 * clustering(g_b, logged.labels, g_q, uniform_scores)  # Eq. 12
         if self.alpha2:
             uniform_mean = self.model(uniform).mean() if self.exact else self.model.mean_score(uniform)
-            loss = loss + self.alpha2 * contrasting(scores.mean(), uniform_mean)
-        self.minimise(loss, self.model)
+            loss = loss + self.alpha2 * contrasting(scores.mean(), uniform_mean)  # Eq. 13
+        self.minimise(loss, self.model)  # Eq. 16
 
     def draw(self, batch: Batch) -> tuple[Batch, Pairs]:
-        """B and Q for the terms on representations."""
+        """Return B and Q for the terms on representations: rows of the batch, and as many uniform pairs."""
         logged = batch if self.exact else batch.sample(sample_size(batch))
-        shape = (self.task.n_users, self.task.n_items)
-        return logged, Pairs(*(torch.randint(count, (len(logged),), device=self.device) for count in shape))
+        users = torch.randint(self.task.n_users, (len(logged),), device=self.device)
+        items = torch.randint(self.task.n_items, (len(logged),), device=self.device)
+        return logged, Pairs(users, items)
 
     def source_loss(self, g_b: Tensor, g_q: Tensor, target_b: float, target_q: float) -> Tensor:
-        """½·[mean_B CE(C(g), target_b) + mean_Q CE(C(g), target_q)], with |B| = |Q|."""
+        """Return the classifier's cross-entropy on where the representations come from, against the given targets.
+
+        That is ½·[mean_B CE(C(g), target_b) + mean_Q CE(C(g), target_q)], since B and Q are equally long.
+        """
         targets = torch.cat([g_b.new_full((len(g_b),), target_b), g_q.new_full((len(g_q),), target_q)])
         return cross_entropy(self.classifier(torch.cat([g_b, g_q])), targets)
 
@@ -96,7 +123,10 @@ class DirlWithoutPL(Dirl):
 
 @dataclass
 class DirlResampled(DirlWithoutPL):
-    """ReM: alignment alone, on a log whose positives are undersampled to the unbiased rate."""
+    """ReM: alignment alone, on a log whose positives are undersampled to the unbiased rate.
+
+    The paper defines it in Section 2.3. Only the classifier and the alignment see the resampled rows.
+    """
 
     name = "dirl-rem"
     title = "DIRL's alignment loss on a resampled log"
@@ -106,9 +136,13 @@ class DirlResampled(DirlWithoutPL):
     def setup(self) -> None:
         super().setup()
         assert self.task.sample is not None
-        logged, unbiased = self.task.log.labels.mean(), self.task.sample.labels.mean()
-        self.keep_positive = float(unbiased * (1 - logged) / (logged * (1 - unbiased)) if unbiased < logged else 1)
+        log_rate, random_rate = self.task.log.labels.mean(), self.task.sample.labels.mean()
+        # Keeping this share of the log's positives gives it the random rows' rate of positives.
+        self.keep_positive = 1.0
+        if random_rate < log_rate:
+            self.keep_positive = float(random_rate * (1 - log_rate) / (log_rate * (1 - random_rate)))
 
     def draw(self, batch: Batch) -> tuple[Batch, Pairs]:
+        """Return B and Q, where B is drawn with the weight `keep_positive` on positives and 1 on negatives."""
         logged, uniform = super().draw(batch)
         return batch.sample(len(logged), weights=1 + (self.keep_positive - 1) * batch.labels), uniform

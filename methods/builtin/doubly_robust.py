@@ -1,4 +1,22 @@
-"""The doubly robust loss, with a constant imputed label or a learned one."""
+"""Doubly robust (DR) methods, which train on imputed labels for all pairs and correct that with the log's real labels.
+
+All four minimise the same loss, `DoublyRobust.loss`:
+
+    mean_Q ê + ρ·mean_B (e − ê)/p̂
+
+    B, Q   a batch of the log, and pairs drawn uniformly from all pairs
+    ρ, p̂   the log's density, and a row's propensity: `self.density`, `self.p`
+    e, ê   a pair's error against its label y, and against its imputed label m: `error`, `imputed_error`
+
+They differ in m, which `imputed` returns:
+
+- DR-UI and DR-NB (Saito et al., 2019) impute one constant, `self.m`. Their paper defines no recommender, so we chose
+  it: Σ(y/p̂) / Σ(1/p̂) over the log for DR-UI, and the random rows' mean label for DR-NB.
+- DR-JL (Wang et al., 2019) learns m with a second backbone, whose error on each logged row has the weight 1/p̂.
+- MRDR (Guo et al., 2021) uses the weight (1 − p̂)/p̂², and resets the imputer to the predictor before each epoch.
+
+In DR-JL and MRDR the two models take turns batch by batch, and not in whole passes over the log.
+"""
 
 from dataclasses import dataclass
 
@@ -19,7 +37,7 @@ class DrUi(DoublyRobust):
       title = {Doubly Robust Prediction and Evaluation Methods Improve Uplift Modeling
                for Observational Data},
       booktitle = {SDM}, year = {2019}}"""
-    propensity: str = "user-item"
+    propensity: str = "user-item"  # p̂ follows the product of the user's and the item's numbers of rows
 
     def setup(self) -> None:
         super().setup()
@@ -36,8 +54,8 @@ class DrNb(DrUi):
     name = "dr-nb"
     title = "Doubly robust, naive-Bayes weights"
     needs_sample = True
-    propensity: str = "naive-bayes"
-    power: float = 1.0
+    propensity: str = "naive-bayes"  # p̂ compares a label's share of the log with its share of the random rows
+    power: float = 1.0  # not searched, so p̂ is not flattened
 
     def setup(self) -> None:
         super().setup()
@@ -70,12 +88,15 @@ class Mrdr(JointLearning):
       booktitle = {SIGIR}, year = {2021}}"""
 
     def imputes_residuals(self) -> bool:
+        """Never, since the imputer starts each epoch as a copy of the predictor."""
         return False
 
     def imputer_weight(self, p: Tensor) -> Tensor:
+        """Return (1 − p̂)/p̂², a row's weight in the variance of the doubly robust loss."""
         return (1 - p) / p.square()
 
     @torch.no_grad()
     def start_epoch(self, epoch: int) -> None:
-        for phi, theta in zip(self.imputer.model.parameters(), self.model.parameters(), strict=True):
-            phi.copy_(theta)
+        """Copy the predictor's parameters into the imputer."""
+        for imputer_weights, weights in zip(self.imputer.model.parameters(), self.model.parameters(), strict=True):
+            imputer_weights.copy_(weights)

@@ -1,4 +1,17 @@
-"""DR-BIAS and DR-MSE: the imputer's weight follows the bias of the doubly robust loss, or its mean squared error."""
+"""DR-BIAS and DR-MSE (Dai et al., 2022): DR-JL, with an imputer that lowers the loss's bias, or its variance too.
+
+The predictor minimises the usual doubly robust loss, `DoublyRobust.loss`. The imputer minimises Σ_B w·δ / Σ_B w:
+
+    DR-BIAS:   w = (1 − p̂)²/p̂³
+    DR-MSE:    w = ξ·(1 − p̂)²/p̂³ + (1 − ξ)·(1 − p̂)/p̂²
+
+    B, p̂   a batch of the log, and a row's propensity: `batch`, `p`
+    w      a row's weight in the imputer's loss: `imputer_weight`
+    δ      the imputer's loss on a row: `misfit`. On likes it is (e − ê)², the squared gap between the predictor's
+           errors against the label y and against the imputed label m. On ratings it is (m − y)²
+
+Our ξ is one searched number, while the paper can learn one for each pair.
+"""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -33,6 +46,7 @@ class DrMse(DrBias):
 
     name = "dr-mse"
     title = "Doubly robust, minimising bias and variance"
+    # ξ, the share of the weight that lowers the bias. The rest lowers the variance.
     xi: Annotated[float, Field(ge=0, le=1)] = tune(0.5, choices=(0.1, 0.25, 0.5, 0.75, 0.9))
 
     def imputer_weight(self, p: Tensor) -> Tensor:

@@ -1,4 +1,13 @@
-"""EASE: each item's clicks are regressed on those of all other items, in closed form."""
+"""EASE (Steck, 2019) regresses each item's clicks on those of all other items.
+
+The ridge regression has a closed form:
+
+    scores = X·W,   P = (XᵀX + λI)⁻¹,   W_ij = −P_ij / P_jj,   W_jj = 0
+
+    X   the users × items matrix, with 1 for each click: `self.x`
+    W   the items × items weights, where W_ij is what a click on i adds to the score of j: `self.w`
+    P   the inverse of the penalised Gram matrix: `p`
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -28,7 +37,7 @@ class Ease(Method):
       author = {Steck, H.},
       title = {Embarrassingly Shallow Autoencoders for Sparse Data},
       booktitle = {WWW}, year = {2019}}"""
-    penalty: PositiveFloat = tune(100.0, low=1.0, high=10_000.0, log=True)  # λ
+    penalty: PositiveFloat = tune(100.0, low=1.0, high=10_000.0, log=True)  # λ weighs the ridge penalty ‖W‖²
 
     def check_task(self, task: Task) -> None:
         if task.n_items > MOST_ITEMS:
@@ -40,18 +49,21 @@ class Ease(Method):
     def fit(self, task: Task) -> None:
         log = task.log
         self.x = csr_array((np.ones(len(log), np.float32), (log.users, log.items)), (task.n_users, task.n_items))
+        # One buffer holds XᵀX, then P and then W, to save memory.
         p = torch.from_numpy((self.x.T @ self.x).toarray(order="F")).to(task.device)
         p.diagonal().add_(self.penalty)
         torch.cholesky_inverse(torch.linalg.cholesky(p, out=p), out=p)
         self.w = p.T.div_(-p.diagonal().clone()).fill_diagonal_(0).cpu().numpy()
 
     def predict(self, users: Indices, items: Indices) -> Scores:
-        distinct, row_of = np.unique(users, return_inverse=True)
-        scores, at_once = np.empty(len(users), np.float32), max(_SCORES_AT_ONCE // len(self.w), 1)
-        for first in range(0, len(distinct), at_once):
-            here = (first <= row_of) & (row_of < first + at_once)
-            rows = self.predict_catalogue(distinct[first : first + at_once], len(self.w))
-            scores[here] = rows[row_of[here] - first, items[here]]
+        """Return each pair's score. It is picked from its user's scores for all items, a chunk of users at a time."""
+        distinct_users, row_of = np.unique(users, return_inverse=True)
+        scores = np.empty(len(users), np.float32)
+        chunk_size = max(_SCORES_AT_ONCE // len(self.w), 1)
+        for first in range(0, len(distinct_users), chunk_size):
+            in_chunk = (first <= row_of) & (row_of < first + chunk_size)
+            rows = self.predict_catalogue(distinct_users[first : first + chunk_size], len(self.w))
+            scores[in_chunk] = rows[row_of[in_chunk] - first, items[in_chunk]]
         return scores
 
     def predict_catalogue(self, users: Indices, n_items: int) -> Scores:

@@ -1,4 +1,20 @@
-"""ESCM²: exposure and label learned together over the entire space of pairs."""
+"""ESCM² (Wang et al., 2022) learns a pair's propensity and its label together, over the entire space of pairs.
+
+    mean_D CE(p̂, o) + λ_g·mean_D ℓ(p̂·r̂, o·y) + R
+
+    R in the IPS form:   ρ·mean_B w·e
+    R in the DR form:    mean_Q ê + ρ·mean_B w·(e − ê + λ_m·δ)
+
+    D, B, Q   all pairs, a batch of the log, and pairs drawn uniformly from D: `batch`, `uniform`
+    o, y      the paper's click and conversion: 1 if a pair is in the log, and otherwise 0; its label
+    r̂, ℓ, ρ   the prediction; cross-entropy on likes and squared error on ratings; the log's density
+    p̂, w      the propensity, from `self.exposure`, and the weight 1/max(p̂, floor·ρ), without gradient: `p`, `w`
+    e, ê      the error against the label, and against the imputed label `m`
+    δ         the imputer's loss on a row: `misfit`
+
+Our p̂ is the sigmoid of a user's, an item's and a global offset, because an MF model would memorise the log. R has the
+weight 1.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -24,10 +40,10 @@ class Escm2(GradientMethod):
       title = {{ESCM2}: Entire Space Counterfactual Multi-Task Model for Post-Click Conversion Rate
                Estimation},
       booktitle = {SIGIR}, year = {2022}}"""
-    form: Literal["ips", "dr"] = tune("dr", choices=("ips", "dr"))
-    lambda_g: float = tune(1.0, low=0.01, high=1.0, log=True)
-    lambda_m: float = tune(1.0, low=1e-4, high=1.0, log=True)
-    floor: NonNegativeFloat = tune(0.1, choices=(0.01, 0.1, 0.5))
+    form: Literal["ips", "dr"] = tune("dr", choices=("ips", "dr"))  # the form of the risk R
+    lambda_g: float = tune(1.0, low=0.01, high=1.0, log=True)  # λ_g weighs the entire-space term
+    lambda_m: float = tune(1.0, low=1e-4, high=1.0, log=True)  # λ_m weighs the imputer's loss, in the DR form
+    floor: NonNegativeFloat = tune(0.1, choices=(0.01, 0.1, 0.5))  # the least p̂ in w, as a multiple of ρ
 
     def setup(self) -> None:
         base = float(logit(min(self.density, 0.999)))
@@ -36,26 +52,32 @@ class Escm2(GradientMethod):
             self.imputer = Imputer(self, self.decay, residual=not self.task.binary_labels)
 
     def loss(self, batch: Batch) -> Tensor:
-        rho, uniform = self.density, self.uniform(len(batch))
+        rho = self.density
+        uniform = self.uniform(len(batch))
         scores, uniform_scores = self.model(batch), self.model(uniform)
         logits, uniform_logits = self.exposure.forward(batch), self.exposure.forward(uniform)
         p = logits.sigmoid()
 
-        exposure = softplus(uniform_logits).mean() - rho * logits.mean()
+        exposure = softplus(uniform_logits).mean() - rho * logits.mean()  # mean_D CE(p̂, o)
         joint = self.entire_space(
             p * self.prediction(scores), batch.labels, uniform_logits.sigmoid() * self.prediction(uniform_scores)
         )
-        risk = self.risk(batch, scores, uniform, uniform_scores, 1 / p.detach().clamp_min(self.floor * rho))
+        w = 1 / p.detach().clamp_min(self.floor * rho)
+        risk = self.risk(batch, scores, uniform, uniform_scores, w)
         return exposure + self.lambda_g * joint + risk
 
     def entire_space(self, logged: Tensor, y: Tensor, anywhere: Tensor) -> Tensor:
-        """mean_D ℓ(p̂·r̂, o·y): every pair as if its label were 0, corrected on the log."""
+        """Return mean_D ℓ(p̂·r̂, o·y), given p̂·r̂ on the batch (`logged`) and on uniform pairs (`anywhere`).
+
+        Every pair counts as if its label were 0, and the batch's labels y correct that.
+        """
         if not self.task.binary_labels:
             return anywhere.square().mean() + self.density * (y * (y - 2 * logged)).mean()
         as_zero = -(1 - anywhere).clamp_min(1e-6).log()
         return as_zero.mean() - self.density * (y * logged.logit(1e-6)).mean()
 
     def risk(self, batch: Batch, scores: Tensor, uniform: Pairs, uniform_scores: Tensor, w: Tensor) -> Tensor:
+        """Return R, the IPS or the doubly robust estimate of the mean error. `w` holds the inverse propensities."""
         errors = self.error(scores, batch.labels)
         if self.form == "ips":
             return self.density * (w * errors).mean()

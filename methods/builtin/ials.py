@@ -1,4 +1,13 @@
-"""iALS, or weighted matrix factorisation: every pair counts, and a click counts more."""
+"""iALS, or weighted matrix factorisation (Hu et al., 2008): every pair counts, and a click counts more.
+
+    Σ_D (1 + α·c)·(a_u·b_i − c)² + λ·(Σ_u ‖a_u‖² + Σ_i ‖b_i‖²)
+
+    D, c       all pairs; 1 if a pair is a click, and otherwise 0
+    a_u, b_i   the user's and the item's embedding: the rows of `self.users` and `self.items`
+
+With either table held fixed, the best rows of the other solve linear systems. So it solves for the users and the items
+in turn. We take a few steps of conjugate gradients for each solve, and not the exact solution.
+"""
 
 import warnings
 from dataclasses import dataclass
@@ -15,8 +24,8 @@ from torch.nn.functional import embedding_bag
 from mnar.methods import Method, Task, View, tune
 
 Indices = NDArray[np.int64]
-STEPS = 3  # of conjugate gradients, in each solve
-_TINY = 1e-4
+STEPS = 3  # the steps of conjugate gradients in each solve
+_TINY = 1e-4  # a table whose values span less than this is scaled up
 
 
 @dataclass
@@ -30,41 +39,48 @@ class Ials(Method):
       author = {Hu, Y. and Koren, Y. and Volinsky, C.},
       title = {Collaborative Filtering for Implicit Feedback Datasets},
       booktitle = {ICDM}, year = {2008}}"""
-    dim: PositiveInt = tune(30, choices=(5, 10, 20, 30, 40, 64))
-    alpha: PositiveFloat = tune(10.0, low=1.0, high=100.0, log=True)
-    penalty: PositiveFloat = tune(30.0, low=0.1, high=1000.0, log=True)  # λ
-    rounds: PositiveInt = 15
+    dim: PositiveInt = tune(30, choices=(5, 10, 20, 30, 40, 64))  # the embedding size
+    alpha: PositiveFloat = tune(10.0, low=1.0, high=100.0, log=True)  # α, the extra weight of a click
+    penalty: PositiveFloat = tune(30.0, low=0.1, high=1000.0, log=True)  # λ weighs the embeddings' norms
+    rounds: PositiveInt = 15  # how often each table is solved for
 
     def fit(self, task: Task) -> None:
         log = task.log
         c = csr_array((np.ones(len(log), np.float32), (log.users, log.items)), (task.n_users, task.n_items))
-        of_users, of_items = _on_device(c, task.device), _on_device(c.T.tocsr(), task.device)
+        clicks_by_user = _sparse_tensor(c, task.device)
+        clicks_by_item = _sparse_tensor(c.T.tocsr(), task.device)
         start = np.random.default_rng(task.seed).normal(scale=0.1, size=(task.n_items, self.dim))
         items = torch.tensor(start, dtype=torch.float32, device=task.device)
         users = items.new_zeros(task.n_users, self.dim)
         for _ in range(self.rounds):
-            users = self.solve(of_users, _kept_from_underflow(items), users)
-            items = self.solve(of_items, _kept_from_underflow(users), items)
+            users = self.solve(clicks_by_user, _rescale_if_tiny(items), users)
+            items = self.solve(clicks_by_item, _rescale_if_tiny(users), items)
         self.users, self.items = users.cpu().numpy(), items.cpu().numpy()
 
     def solve(self, clicks: Tensor, fixed: Tensor, start: Tensor) -> Tensor:
-        """(G + α·YᵀY)·x = (1 + α)·Yᵀ1 for each row, where G = FᵀF + λI and Y holds its partners' rows of F.
+        """Return one side's new table, improved from `start` while the other side's table F is `fixed`.
 
-        By conjugate gradients (Takács et al., 2011), in the basis where G is I. Few steps are then nearly exact.
+        `clicks` has a row for each row of the table. That row's embedding x solves (G + α·YᵀY)·x = (1 + α)·Yᵀ1, where
+        G = FᵀF + λI and Y holds the rows of F that it has a click with. Conjugate gradients (Takács et al., 2011) solve
+        this in the basis where G is I, in which a few steps are nearly exact.
         """
         identity = torch.eye(self.dim, dtype=torch.float64, device=fixed.device)
         root = torch.linalg.cholesky((fixed.T @ fixed).double() + self.penalty * identity)
         inverse = torch.linalg.solve_triangular(root, identity, upper=False).float()
-        y, x = fixed @ inverse.T, start @ root.float()
-        residual = _sums(clicks, y, 1 + self.alpha - self.alpha * _dots(clicks, x, y)).sub_(x)
-        direction, size = residual.clone(), _by_row(residual, residual)
+        y = fixed @ inverse.T  # F in the new basis
+        x = start @ root.float()  # the table in the new basis
+        residual = _sum_over_clicks(clicks, y, 1 + self.alpha - self.alpha * _dots_at_clicks(clicks, x, y)).sub_(x)
+        direction = residual.clone()
+        squared_norm = _row_dots(residual, residual)
         for _ in range(STEPS):
-            image = _sums(clicks, y, self.alpha * _dots(clicks, direction, y)).add_(direction)
-            step = _ratio(size, _by_row(direction, image))
+            # This is the system's matrix times the direction.
+            image = _sum_over_clicks(clicks, y, self.alpha * _dots_at_clicks(clicks, direction, y)).add_(direction)
+            step = _divide_or_zero(squared_norm, _row_dots(direction, image))
             x.addcmul_(step, direction)
             residual.addcmul_(step, image, value=-1)
-            before, size = size, _by_row(residual, residual)
-            torch.addcmul(residual, _ratio(size, before), direction, out=direction)
+            previous_norm = squared_norm
+            squared_norm = _row_dots(residual, residual)
+            torch.addcmul(residual, _divide_or_zero(squared_norm, previous_norm), direction, out=direction)
         solved: Tensor = x @ inverse
         return solved
 
@@ -79,33 +95,38 @@ class Ials(Method):
         return pairs.dots(self.users, self.items)
 
 
-def _kept_from_underflow(table: Tensor) -> Tensor:
-    """A large λ shrinks the tables at every round. Once they are tiny, their size changes no ranking."""
+def _rescale_if_tiny(table: Tensor) -> Tensor:
+    """Return the table, scaled up if its values are close to underflowing.
+
+    A large λ shrinks the tables at every round. Once they are tiny, their size changes no ranking.
+    """
     size = float(table.max() - table.min())
     return table * (_TINY / size) if 0 < size < _TINY else table
 
 
-def _dots(clicks: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    """x_r·y_p for each click of a row r and a partner p."""
+def _dots_at_clicks(clicks: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """Return x[row]·y[column] for each entry of the sparse matrix `clicks`."""
     dots: Tensor = torch.sparse.sampled_addmm(clicks, x, y.T, beta=0).values()
     return dots
 
 
-def _sums(clicks: Tensor, y: Tensor, weights: Tensor) -> Tensor:
-    """Σ w·y_p over each row's clicks."""
-    partners, starts = clicks.col_indices(), clicks.crow_indices()
-    return embedding_bag(partners, y, starts, mode="sum", per_sample_weights=weights, include_last_offset=True)
+def _sum_over_clicks(clicks: Tensor, y: Tensor, weights: Tensor) -> Tensor:
+    """Return Σ weight·y[column] over each row's entries in `clicks`. There is a weight for each entry."""
+    columns, starts = clicks.col_indices(), clicks.crow_indices()
+    return embedding_bag(columns, y, starts, mode="sum", per_sample_weights=weights, include_last_offset=True)
 
 
-def _by_row(left: Tensor, right: Tensor) -> Tensor:
+def _row_dots(left: Tensor, right: Tensor) -> Tensor:
+    """Return the dot product of each row of `left` with the same row of `right`."""
     return torch.einsum("rd,rd->r", left, right)
 
 
-def _ratio(dividends: Tensor, divisors: Tensor) -> Tensor:
-    """A column, with 0 for a row that is solved."""
+def _divide_or_zero(dividends: Tensor, divisors: Tensor) -> Tensor:
+    """Return the quotients as a column, with 0 where the divisor vanishes because that row is already solved."""
     return torch.where(divisors > 1e-30, dividends / divisors, 0)[:, None]
 
 
-def _on_device(matrix: Any, device: str) -> Tensor:
+def _sparse_tensor(matrix: Any, device: str) -> Tensor:
+    """Return SciPy's CSR matrix as a torch tensor on the device."""
     with warnings.catch_warnings(action="ignore"):  # torch calls its CSR tensors beta
         return torch.sparse_csr_tensor(matrix.indptr, matrix.indices, matrix.data, matrix.shape, device=device)

@@ -1,4 +1,19 @@
-"""iDCF: what a user chose to log, with their features, reveals a hidden confounder z for the score to use."""
+"""iDCF (Zhang et al., 2023) infers a hidden confounder for each user, from their logged items and their features.
+
+First a variational autoencoder (VAE) learns the confounder z. With that frozen, the predictor learns to use it:
+
+    the VAE minimises         mean_u [Σ_i CE(σ(l_ui), o_ui) + KL(q(z | o_u, w_u) ‖ N(0, σ²(w_u)))]
+    the predictor minimises   mean_B ℓ(s + z_u·c_i, y)
+
+    o_u, w_u   the user's row of 1 for each logged item and 0 for the others, and their features: `logged`, `w`
+    q, σ²      the encoder's normal distribution of z, and the prior's variance: `posterior`, `prior`
+    l_ui       the decoder's logit that the item is logged, given a draw of z
+    B, y, ℓ    a batch of the log, a row's label, and the protocol's loss: `self.error`
+    s, c_i     the backbone's raw score, and the item's learned response to the confounder: `self.c`
+
+Training uses the mean of ten draws of z_u, and prediction uses its expectation, `self.z`. We follow a description of
+the authors' code. Our VAE samples users and items, so it never builds a matrix of all pairs, and c has its own penalty.
+"""
 
 import math
 from dataclasses import dataclass
@@ -14,59 +29,73 @@ from torch.nn.functional import embedding_bag, softplus
 
 from mnar.methods import Batch, GradientMethod, Pairs, Task, tune
 
-_DRAWS = 10  # of z, which training averages
-_USERS_AT_ONCE, _MOST_ITEMS = 256, 1024  # in a step of the VAE
-_CHECK_EVERY, _PATIENCE, _ANNEALING = 20, 60, 100  # steps
+_DRAWS = 10  # training averages this many draws of z
+_USERS_AT_ONCE = 256  # the users in a step of the VAE
+_MOST_ITEMS = 1024  # the items that a step of the VAE samples
+_CHECK_EVERY = 20  # the VAE's steps between checks of its held-out loss
+_PATIENCE = 60  # the VAE's steps without a better held-out loss before it stops
+_ANNEALING = 100  # the VAE's steps over which the KL term's weight rises to 1
 
 
 def network(*widths: int) -> nn.Sequential:
+    """Return linear layers of these widths, with a leaky ReLU between them. One width alone gives the identity."""
     layers = [layer for shape in pairwise(widths) for layer in (nn.Linear(*shape), nn.LeakyReLU())]
     return nn.Sequential(*layers[:-1])
 
 
 class ExposureVae(nn.Module):
-    """q(z | o_u, w_u) and p(o_u | z), with the prior N(0, σ²(w_u)). o_u is the user's row of logged pairs."""
+    """The autoencoder of a user's row of logged pairs o_u, given their features w_u.
+
+    It has the encoder q(z | o_u, w_u), the decoder p(o_u | z) and the prior N(0, σ²(w_u)).
+    """
 
     def __init__(self, task: Task, latent: int, width: int, layers: int) -> None:
         super().__init__()
         assert task.user_features is not None
-        log, n_features, hidden = task.log, task.user_features.shape[1], [width] * (layers - 1)
+        log = task.log
+        n_features = task.user_features.shape[1]
+        hidden = [width] * (layers - 1)
         self.logged = csr_array((np.ones(len(log), np.float32), (log.users, log.items)), (task.n_users, task.n_items))
         self.features = task.user_features
-        self.from_items = nn.Parameter(0.1 * torch.randn(task.n_items, width))  # the first layer, kept sparse
+        self.from_items = nn.Parameter(0.1 * torch.randn(task.n_items, width))  # the first layer's weights on o_u
         self.from_features = nn.Linear(n_features, width)
         self.encoder = nn.Sequential(nn.LeakyReLU(), network(*hidden, 2 * latent))
         self.prior = network(n_features, *hidden, latent)
         self.decoder = nn.Sequential(network(latent, *hidden), nn.LeakyReLU())
-        self.to_items = nn.Parameter(0.01 * torch.randn(task.n_items, width))  # the last layer, and its offsets
+        self.to_items = nn.Parameter(0.01 * torch.randn(task.n_items, width))  # the last layer's weights
+        # The last layer's offsets start at the logit of each item's smoothed share of users.
         rates = (np.bincount(log.items, minlength=task.n_items) + 0.5) / (task.n_users + 1)
         self.item_logits = nn.Parameter(self.to_items.new_tensor(np.log(rates / (1 - rates))))
 
     def rows_of(self, users: NDArray[np.int64]) -> tuple[Tensor, Tensor, Tensor]:
-        """Their logged items, where each user's start, and their features w."""
-        rows, like = self.logged[users], self.from_items
-        items, starts = (torch.tensor(each, device=like.device).long() for each in (rows.indices, rows.indptr[:-1]))
-        return items, starts, like.new_tensor(self.features[users])
+        """Return these users' logged items in one list, each user's start in that list, and their features."""
+        rows = self.logged[users]
+        items = torch.tensor(rows.indices, device=self.from_items.device).long()
+        starts = torch.tensor(rows.indptr[:-1], device=self.from_items.device).long()
+        return items, starts, self.from_items.new_tensor(self.features[users])
 
     def posterior(self, items: Tensor, starts: Tensor, w: Tensor) -> tuple[Tensor, Tensor]:
-        """z's mean and log variance."""
+        """Return the mean and the log variance of each user's z, given what `rows_of` returns."""
         joined = embedding_bag(items, self.from_items, starts, mode="sum") + self.from_features(w)
         mean, log_variance = self.encoder(joined).chunk(2, dim=1)
         return mean, log_variance.clamp(-10, 10)
 
     def loss(self, users: NDArray[np.int64], kl_weight: float) -> Tensor:
-        """Cross-entropy is Σ_i softplus(l_i) − Σ_logged l_i. A sample of the items stands for the first sum."""
+        """Return these users' mean negative ELBO: the cross-entropy of their rows, plus the weighted KL term.
+
+        The cross-entropy is Σ_i softplus(l_i) − Σ_logged l_i. A sample of the items estimates the first sum.
+        """
         items, starts, w = self.rows_of(users)
         mean, log_variance = self.posterior(items, starts, w)
         h = self.decoder(mean + (log_variance / 2).exp() * torch.randn_like(mean))
         last_layer = torch.cat([self.to_items, self.item_logits[:, None]], dim=1)
-        h = torch.cat([h, torch.ones_like(h[:, :1])], dim=1)
-        some = torch.randperm(len(last_layer), device=h.device)[:_MOST_ITEMS]
-        anywhere = softplus(h @ last_layer[some].T).sum(1) * len(last_layer) / len(some)
+        h = torch.cat([h, torch.ones_like(h[:, :1])], dim=1)  # the 1 meets the offsets, so l = h·last_layer
+        sampled_items = torch.randperm(len(last_layer), device=h.device)[:_MOST_ITEMS]
+        on_all_items = softplus(h @ last_layer[sampled_items].T).sum(1) * len(last_layer) / len(sampled_items)
         on_logged = (h * embedding_bag(items, last_layer, starts, mode="sum")).sum(1)
-        prior = self.prior(w).clamp(-10, 10)
-        kl = (prior - log_variance + (log_variance.exp() + mean.square()) / prior.exp() - 1).sum(1) / 2
-        loss: Tensor = (anywhere - on_logged + kl_weight * kl).mean()
+        log_prior = self.prior(w).clamp(-10, 10)  # ln σ²(w)
+        kl = (log_prior - log_variance + (log_variance.exp() + mean.square()) / log_prior.exp() - 1).sum(1) / 2
+        loss: Tensor = (on_all_items - on_logged + kl_weight * kl).mean()
         return loss
 
 
@@ -81,12 +110,13 @@ class Idcf(GradientMethod):
       author = {Zhang, Q. and Zhang, X. and Liu, Y. and Wang, H. and Gao, M. and Zhang, J. and Guo, R.},
       title = {Debiasing Recommendation by Learning Identifiable Latent Confounders},
       booktitle = {KDD}, year = {2023}}"""
-    latent: PositiveInt = tune(16, choices=(16, 32))
-    width: PositiveInt = tune(32, choices=(32, 64))
-    layers: PositiveInt = tune(2, choices=(2, 3))
-    confounder_penalty: NonNegativeFloat = tune(300.0, low=3.0, high=1e5, log=True)  # on ‖c‖², against Σ_O e
-    vae_lr: PositiveFloat = 0.005
-    vae_steps: NonNegativeInt = 400
+    latent: PositiveInt = tune(16, choices=(16, 32))  # the size of z
+    width: PositiveInt = tune(32, choices=(32, 64))  # the width of the VAE's hidden layers
+    layers: PositiveInt = tune(2, choices=(2, 3))  # the layers of each of the VAE's networks
+    # Weighs ½·‖c‖² against the sum of the errors over the log.
+    confounder_penalty: NonNegativeFloat = tune(300.0, low=3.0, high=1e5, log=True)
+    vae_lr: PositiveFloat = 0.005  # the VAE's learning rate
+    vae_steps: NonNegativeInt = 400  # the most steps of the VAE
 
     def check_task(self, task: Task) -> None:
         super().check_task(task)
@@ -94,6 +124,7 @@ class Idcf(GradientMethod):
             raise ValueError("this method needs user features. Give them with --user-features")
 
     def setup(self) -> None:
+        """Train the VAE, infer every user's z with it, and start the items' table c at 0."""
         task = self.task
         vae = self.add(ExposureVae(task, self.latent, self.width, max(self.layers, 2)), lr=self.vae_lr)
         self.train_vae(vae)
@@ -105,14 +136,14 @@ class Idcf(GradientMethod):
         self.c = self.add(table, weight_decay=self.confounder_penalty / len(task.log))
 
     def train_vae(self, vae: ExposureVae) -> None:
-        """Until the loss of held-out users stops falling."""
+        """Train the VAE until the loss of held-out users stops falling, and restore its best checkpoint."""
         rng = np.random.default_rng(self.task.seed)
         users = rng.permutation(np.unique(self.task.log.users))
-        held_out, others = np.split(users, [min(len(users) // 10, 4 * _USERS_AT_ONCE)])
+        held_out, training_users = np.split(users, [min(len(users) // 10, 4 * _USERS_AT_ONCE)])
         best_loss, best_step, best_state = math.inf, 0, vae.state_dict()
         for step in range(1, self.vae_steps + 1):
-            some = rng.choice(others, min(_USERS_AT_ONCE, len(others)), replace=False)
-            self.minimise(vae.loss(some, kl_weight=min(step / _ANNEALING, 1)), vae)
+            batch_users = rng.choice(training_users, min(_USERS_AT_ONCE, len(training_users)), replace=False)
+            self.minimise(vae.loss(batch_users, kl_weight=min(step / _ANNEALING, 1)), vae)
             if step % _CHECK_EVERY or not len(held_out):
                 continue
             with torch.no_grad(), torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
@@ -121,7 +152,7 @@ class Idcf(GradientMethod):
             self.task.log_terms(step, vae_held_out=loss)
             if loss < best_loss:
                 best_loss, best_step = loss, step
-                best_state = {name: each.clone() for name, each in vae.state_dict().items()}
+                best_state = {name: tensor.clone() for name, tensor in vae.state_dict().items()}
             elif step - max(best_step, _ANNEALING) >= _PATIENCE:
                 break
         vae.load_state_dict(best_state)
@@ -130,11 +161,12 @@ class Idcf(GradientMethod):
         return self.model.forward(pairs) + pairs.dots(self.z, self.c[0])
 
     def loss(self, batch: Batch) -> Tensor:
-        """The mean of z·c over the draws is normal, so it is drawn at once."""
+        """Return the mean error with z·c averaged over several draws of z. That mean is normal, so it is drawn once."""
         variance = batch.dots(self.z_variance, self.c[0].square()) / _DRAWS
         scores = self.score(batch) + (variance + 1e-12).sqrt() * torch.randn_like(variance)
         return self.error(scores, batch.labels).mean()
 
     def admit_items(self, features: NDArray[np.float64]) -> None:
+        """Admit new items with c = 0, so that the confounder does not move their scores."""
         super().admit_items(features)
         self.c[0] = torch.cat([self.c[0].detach(), self.z.new_zeros(len(features), self.latent)])

@@ -1,4 +1,19 @@
-"""InvPref: a preference that stays the same across environments, which are themselves learned."""
+"""InvPref (Wang et al., 2022) divides the log into learned environments, and keeps the preferences that they share.
+
+    mean_B ω·ℓ(r̂, y) + c_var·mean_B ω·ℓ(r̂_k, y) + c_env·mean_B π_k·CE(C(z), k) + c₂·R₂ + c₁·R₁
+
+    B, y, ℓ   a batch of the log, a row's label, and the protocol's loss
+    k, π_k    a row's environment, and that environment's share of the log: `self.k`, `self.shares`
+    ω         a row's weight, which is π_k on ratings and 1 on likes: `w`
+    z, s, r̂   the invariant model's representation, raw score and prediction. Only that model, `self.model`, predicts
+    v_k       the score of `self.variant` in the environment k, whose embedding in `self.c` is its head: `v`
+    r̂_k       the prediction in the environment k: s + v_k on ratings, and σ(s)·σ(v_k) on likes
+    C         a classifier of environments. Its gradient reaches z times −α, so that z learns to hide k
+    R_p       mean_B of the sum of ‖·‖ₚᵖ over a row's four embeddings, divided by 2·dim: `penalty`
+
+Rows start in random environments, and `reassign` moves each to the one that fits it best. Unlike the authors' code, we
+fix the first term's weight at 1, keep α constant, train C on a sample of the batch, and apply the shared `decay` too.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,11 +25,11 @@ from torch.nn.functional import cross_entropy, logsigmoid
 
 from mnar.methods import Batch, GradientMethod, sample_size, tune, tune_decay, tune_lr
 
-_SHORT_LOG = 16_384  # rows
+_SHORT_LOG = 16_384  # the most rows of a log that gets the authors' small batches
 
 
 def reverse_gradient(z: Tensor, alpha: float) -> Tensor:
-    """z going forward; −α times the gradient going back."""
+    """Return z unchanged, but multiply the gradient that flows back through it by −α."""
     return z.detach() - alpha * (z - z.detach())
 
 
@@ -28,24 +43,25 @@ class InvPref(GradientMethod):
       author = {Wang, Z. and He, Y. and Liu, J. and Zou, W. and Yu, P. S. and Cui, P.},
       title = {Invariant Preference Learning for General Debiasing in Recommendation},
       booktitle = {KDD}, year = {2022}}"""
-    lr: float = tune_lr(0.01)
-    decay: float = tune_decay(0.001)
-    environments: PositiveInt = tune(4, low=2, high=6)
-    reassign_every: PositiveInt = tune(5, choices=(5, 10, 20, 30))  # epochs
-    c_var: float = tune(0.1, low=0.01, high=10.0, log=True)
-    c_env: float = tune(0.2, low=0.01, high=10.0, log=True)
-    c_2: float = tune(8.0, low=0.3, high=20.0, log=True)
-    c_1: float = tune(0.003, low=1e-4, high=1.0, log=True)
-    alpha: float = tune(1.0, low=0.01, high=2.0)
+    lr: float = tune_lr(0.01)  # the learning rate. The first trial is the authors' for Coat
+    decay: float = tune_decay(0.001)  # the weight decay. It starts at its lowest, since R₂ and R₁ regularise too
+    environments: PositiveInt = tune(4, low=2, high=6)  # the number of environments
+    reassign_every: PositiveInt = tune(5, choices=(5, 10, 20, 30))  # the epochs between reassignments
+    c_var: float = tune(0.1, low=0.01, high=10.0, log=True)  # weighs the error of r̂_k
+    c_env: float = tune(0.2, low=0.01, high=10.0, log=True)  # weighs the classifier's loss
+    c_2: float = tune(8.0, low=0.3, high=20.0, log=True)  # weighs the L2 penalty R₂
+    c_1: float = tune(0.003, low=1e-4, high=1.0, log=True)  # weighs the L1 penalty R₁
+    alpha: float = tune(1.0, low=0.01, high=2.0)  # α scales the classifier's reversed gradient
 
     @classmethod
     def defaults_on(cls, protocol: str, log_size: int) -> dict[str, Any]:
-        """On ratings, the authors' setting for Coat. Its small batches would be too slow on a long log."""
+        """Return the authors' setting for Coat on ratings. A long log skips its small batches, which would be slow."""
         if protocol != "rating":
             return {}
         setting = {"c_var": 4.2, "c_env": 9.9, "c_2": 15.1, "c_1": 0.003, "alpha": 1.74, "reassign_every": 30}
-        small_batches = {"batch_size": 1024, "max_steps": 2100}  # on Coat, ten waits of 30 passes
-        return setting | {"embedding_sd": 0.01} | (small_batches if log_size <= _SHORT_LOG else {})
+        small_batches = {"batch_size": 1024, "max_steps": 2100}  # on Coat, ten times 30 epochs
+        setting |= {"embedding_sd": 0.01}
+        return setting | small_batches if log_size <= _SHORT_LOG else setting
 
     def setup(self) -> None:
         self.variant = self.new_model(biases=False)
@@ -55,7 +71,7 @@ class InvPref(GradientMethod):
         nn.init.xavier_uniform_(self.classifier.weight)
         self.k = torch.randint(self.environments, (len(self.task.log),), device=self.device)
         self.count_environments()
-        # A long log gets only a few passes, so a tenth of the budget is the longest wait.
+        # The steps between reassignments. A long log gets only a few epochs, so this is at most a tenth of all steps.
         self.wait = min(self.reassign_every * len(self.batches), max(self.max_steps // 10, 1))
         self.steps_taken = 0
 
@@ -67,7 +83,7 @@ class InvPref(GradientMethod):
 
     @torch.no_grad()
     def reassign(self) -> None:
-        """Move each row to the environment that fits it best."""
+        """Move each row to the environment in which its error is least. Ties are broken at random."""
         for batch in self.batches:
             errors = self.variant_error(self.model(batch), self.variant_scores(batch), batch.labels)
             tie_break = (errors == errors.amin(0)) * (1 + torch.rand_like(errors))
@@ -75,13 +91,15 @@ class InvPref(GradientMethod):
         self.count_environments()
 
     def count_environments(self) -> None:
+        """Update `self.shares`, each environment's smoothed share of the log."""
         counts = torch.stack([(self.k == k).sum() for k in range(self.environments)])
         self.shares = (counts + 1).clamp_max(len(self.k) - 1) / len(self.k)
 
     def loss(self, batch: Batch) -> Tensor:
-        s, k = self.model(batch), batch.take(self.k)
+        s = self.model(batch)
+        k = batch.take(self.k)
         v = self.variant_scores(batch).gather(0, k[None])[0]
-        w = 1.0 if self.task.binary_labels else self.shares[k]  # as in the authors' settings for each
+        w = 1.0 if self.task.binary_labels else self.shares[k]  # as in the authors' settings for likes and ratings
         return (
             (w * self.error(s, batch.labels)).mean()
             + self.c_var * (w * self.variant_error(s, v, batch.labels)).mean()
@@ -90,23 +108,24 @@ class InvPref(GradientMethod):
         )
 
     def variant_scores(self, batch: Batch) -> Tensor:
-        """v_k, a row for each environment."""
+        """Return v_k for every environment and every row of the batch: environments × rows."""
         return torch.stack(self.variant.project(batch, *self.c.weight))
 
     def variant_error(self, s: Tensor, v: Tensor, y: Tensor) -> Tensor:
-        """ℓ(r̂_k, y), where r̂_k is s + v_k on ratings and σ(s)·σ(v_k) on binary labels."""
+        """Return ℓ(r̂_k, y), the error of an environment's prediction: s + v on ratings, and σ(s)·σ(v) on likes."""
         if not self.task.binary_labels:
             return (s + v - y).square()
         log_r = logsigmoid(s) + logsigmoid(v)
         return -y * log_r - (1 - y) * (1 - log_r.exp()).clamp_min(1e-7).log()
 
     def environment_loss(self, batch: Batch) -> Tensor:
+        """Return the classifier's weighted cross-entropy on the rows' environments, with the gradient to z reversed."""
         k = batch.take(self.k)
         logits = self.classifier(reverse_gradient(self.model.represent(batch), self.alpha))
         return (self.shares[k] * cross_entropy(logits, k, reduction="none")).mean()
 
     def penalty(self, batch: Batch) -> Tensor:
-        """c₂·R₂ + c₁·R₁."""
+        """Return c₂·R₂ + c₁·R₁, the penalty on both models' embeddings of the batch's users and items."""
         users, items = self.model.embeddings()
         variant_users, variant_items = self.variant.embeddings()
         by_user = self.norms(users) + self.norms(variant_users)
@@ -114,18 +133,19 @@ class InvPref(GradientMethod):
         return batch.sums(by_user, by_item).mean() / (2 * self.dim)
 
     def norms(self, table: Tensor) -> Tensor:
+        """Return c₂·‖row‖₂² + c₁·‖row‖₁ for each row of the table."""
         norms: Tensor = _ElasticNorms.apply(table, self.c_2, self.c_1)  # type: ignore[no-untyped-call]
         return norms
 
 
 class _ElasticNorms(torch.autograd.Function):
-    """c₂·‖row‖₂² + c₁·‖row‖₁ for each row, in fewer passes over the table than autograd would make."""
+    """The function c₂·‖row‖₂² + c₁·‖row‖₁ of each row, in fewer passes over the table than autograd would make."""
 
     @staticmethod
     def forward(ctx: Any, table: Tensor, c_2: float, c_1: float) -> Tensor:
-        slopes = table.sign().mul_(c_1).add_(table, alpha=c_2)
+        slopes = table.sign().mul_(c_1).add_(table, alpha=c_2)  # c₁·sign(x) + c₂·x
         norms = (slopes * table).sum(1)
-        ctx.save_for_backward(slopes.add_(table, alpha=c_2))
+        ctx.save_for_backward(slopes.add_(table, alpha=c_2))  # the derivative, c₁·sign(x) + 2·c₂·x
         return norms
 
     @staticmethod

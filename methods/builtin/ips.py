@@ -1,4 +1,14 @@
-"""Inverse-propensity weighting, plain and self-normalised."""
+"""Inverse propensity scoring, which gives more weight to the rows that were unlikely to be logged.
+
+    IPS (Schnabel et al., 2016):               ρ·mean_B e/p̂
+    SNIPS (Swaminathan and Joachims, 2015):    Σ_B (e/p̂) / Σ_B (1/p̂)
+
+    B, ρ   a batch of the log, and the share of all pairs that are in the log: `batch`, `self.density`
+    e      a row's error against its label: `self.error`
+    p̂      a row's propensity, which is estimated before training: `batch.take(self.p)`
+
+Much published code leaves ρ out of IPS. We keep it, so that the loss estimates the mean error over all pairs.
+"""
 
 from dataclasses import dataclass
 
@@ -19,7 +29,8 @@ class Ips(Reweighted):
       booktitle = {ICML}, year = {2016}}"""
 
     def loss(self, batch: Batch) -> Tensor:
-        return self.density * (self.error(self.model(batch), batch.labels) / batch.take(self.p)).mean()
+        errors = self.error(self.model(batch), batch.labels)
+        return self.density * (errors / batch.take(self.p)).mean()
 
 
 @dataclass
@@ -32,7 +43,7 @@ class SnipsUi(Reweighted):
       author = {Swaminathan, A. and Joachims, T.},
       title = {The Self-Normalized Estimator for Counterfactual Learning},
       booktitle = {NeurIPS}, year = {2015}}"""
-    propensity: str = "user-item"
+    propensity: str = "user-item"  # p̂ follows the product of the user's and the item's numbers of rows
 
     def loss(self, batch: Batch) -> Tensor:
         return self_normalised(self.error(self.model(batch), batch.labels), batch.take(self.p))
@@ -45,5 +56,5 @@ class SnipsNb(SnipsUi):
     name = "snips-nb"
     title = "Self-normalised IPS, naive-Bayes weights"
     needs_sample = True
-    propensity: str = "naive-bayes"
-    power: float = 1.0
+    propensity: str = "naive-bayes"  # p̂ compares a label's share of the log with its share of the random rows
+    power: float = 1.0  # not searched, so p̂ is not flattened

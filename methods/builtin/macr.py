@@ -1,4 +1,16 @@
-"""MACR: learn what popularity and conformity add to a click, and take that away when ranking."""
+"""MACR (Wei et al., 2021) learns what popularity and conformity add to a click, and takes that away when it ranks.
+
+    loss:      mean_B [CE(σ(s·g_i·g_u), c) + α·CE(g_i, c) + β·CE(g_u, c)]
+    ranking:   (s − c₀)·g_i·g_u
+
+    B, c   a batch of clicks and sampled negatives, and their labels of 1 and 0: `batch.labels`
+    s      the backbone's raw score, which says how well the item matches the user
+    g_i    the item's branch σ(w·b_i), for its popularity. b_i is its embedding, and w is `self.w`
+    g_u    the user's branch σ(v·a_u), for their conformity. a_u is their embedding, and v is `self.v`
+    c₀     the counterfactual score, which a pair would have if the match played no part: `self.c0`
+
+We choose c₀ on the validation rows after training. The checkpoint is chosen with c₀ = 0.
+"""
 
 from dataclasses import dataclass
 
@@ -23,24 +35,26 @@ class Macr(GradientMethod):
       author = {Wei, T. and Feng, F. and Chen, J. and Wu, Z. and Yi, J. and He, X.},
       title = {Model-Agnostic Counterfactual Reasoning for Eliminating Popularity Bias in Recommender System},
       booktitle = {KDD}, year = {2021}}"""
-    alpha: NonNegativeFloat = tune(0.001, low=1e-5, high=0.1, log=True)
-    beta: NonNegativeFloat = tune(0.001, low=1e-5, high=0.1, log=True)
+    alpha: NonNegativeFloat = tune(0.001, low=1e-5, high=0.1, log=True)  # α weighs the item branch's own loss
+    beta: NonNegativeFloat = tune(0.001, low=1e-5, high=0.1, log=True)  # β weighs the user branch's own loss
 
     def setup(self) -> None:
-        self.v, self.w = (self.add(nn.Linear(self.dim, 1, bias=False)) for _ in range(2))
+        self.v = self.add(nn.Linear(self.dim, 1, bias=False))
+        self.w = self.add(nn.Linear(self.dim, 1, bias=False))
         self.c0 = 0.0
 
     def loss(self, batch: Batch) -> Tensor:
         with self.model.embedding_once():
-            s, (of_user, of_item) = self.model(batch), self.branches(batch)
+            s = self.model(batch)
+            user_logits, item_logits = self.branches(batch)
         return (
-            cross_entropy(s * of_item.sigmoid() * of_user.sigmoid(), batch.labels)
-            + self.alpha * cross_entropy(of_item, batch.labels)
-            + self.beta * cross_entropy(of_user, batch.labels)
+            cross_entropy(s * item_logits.sigmoid() * user_logits.sigmoid(), batch.labels)
+            + self.alpha * cross_entropy(item_logits, batch.labels)
+            + self.beta * cross_entropy(user_logits, batch.labels)
         )
 
     def branches(self, pairs: Pairs) -> tuple[Tensor, Tensor]:
-        """The logits of g_u and g_i."""
+        """Return the logits of g_u and of g_i for each pair."""
         a, b = self.model.embeddings()
         return self.v(a)[:, 0].index_select(0, pairs.users), self.w(b)[:, 0].index_select(0, pairs.items)
 
@@ -49,9 +63,11 @@ class Macr(GradientMethod):
         return (self.model.forward(pairs) - self.c0) * g_i * g_u
 
     def fit(self, task: Task) -> None:
+        """Train, and then keep the c₀ with the best validation score."""
         super().fit(task)
         self.c0 = max(COUNTERFACTUALS, key=self.validated_with)
 
     def validated_with(self, c0: float) -> float:
+        """Set c₀, and return the validation score that it gives."""
         self.c0 = c0
         return self.task.validate(self.predict)

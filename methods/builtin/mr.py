@@ -1,4 +1,16 @@
-"""MR: the error is regressed on several propensities and several imputed errors at once."""
+"""MR, multiple robust learning (Li et al., 2023), regresses the error on several propensities and imputed errors.
+
+Each step trains every imputer as DR-JL does, with one of the propensities at random. The predictor then minimises
+
+    mean_Q xᵀη,   η = (Σ_B x·xᵀ + ν·I)⁻¹ Σ_B x·e,   x = (ρ/p̂₁ … ρ/p̂_J, ê₁ … ê_K)
+
+    B, Q   rows of a batch of the log, and pairs drawn uniformly from all pairs. `halves` keeps them disjoint
+    ρ, p̂   the log's density, and a pair's propensity under each of the J models `self.exposures`
+    e, ê   a pair's error against its label, and against the label from each of the K `self.imputers`
+    x, η   a pair's regressors, which have no gradient, and the ridge regression's coefficients: `x`, `eta`
+
+We found no code by its authors, so this is a reconstruction.
+"""
 
 from dataclasses import dataclass
 
@@ -8,7 +20,7 @@ from torch import Tensor
 
 from mnar.methods import Batch, GradientMethod, Imputer, Pairs, PropensityModel, self_normalised, tune, tune_decay
 
-_PROPENSITIES = ("user-item", "logistic")
+_PROPENSITIES = ("user-item", "logistic")  # the estimators of the J propensity models
 
 
 @dataclass
@@ -22,10 +34,10 @@ class Mr(GradientMethod):
       author = {Li, H. and Dai, Q. and Li, Y. and Lyu, Y. and Dong, Z. and Zhou, X.-H. and Wu, P.},
       title = {Multiple Robust Learning for Recommendation},
       booktitle = {AAAI}, year = {2023}}"""
-    nu: PositiveFloat = tune(1.0, choices=(0.01, 0.1, 1.0, 10.0))
-    floor: NonNegativeFloat = tune(0.1, choices=(0.01, 0.1, 0.5))
-    imputer_decay: NonNegativeFloat = tune_decay(0.1)
-    n_imputers: PositiveInt = 2
+    nu: PositiveFloat = tune(1.0, choices=(0.01, 0.1, 1.0, 10.0))  # ν weighs the regression's ridge penalty
+    floor: NonNegativeFloat = tune(0.1, choices=(0.01, 0.1, 0.5))  # the least p̂, as a multiple of ρ
+    imputer_decay: NonNegativeFloat = tune_decay(0.1)  # each imputer's weight decay
+    n_imputers: PositiveInt = 2  # K, the number of imputers
     draws: PositiveInt = 2  # uniform pairs per logged row
 
     def setup(self) -> None:
@@ -36,12 +48,15 @@ class Mr(GradientMethod):
     def step(self, batch: Batch) -> None:
         scores = self.model(batch)
         for imputer in self.imputers:
-            p = self.exposures[int(torch.randint(len(self.exposures), ()))].forward(batch)
-            self.minimise(self_normalised(self.error(imputer.scores(batch, scores), batch.labels), p), imputer.model)
+            exposure = self.exposures[int(torch.randint(len(self.exposures), ()))]
+            p = exposure.forward(batch)
+            misfit = self.error(imputer.scores(batch, scores), batch.labels)
+            self.minimise(self_normalised(misfit, p), imputer.model)
 
         uniform = self.uniform(self.draws * len(batch))
         in_regression, in_mean = self.halves(batch, uniform)
-        x, e = self.x(batch, scores) * in_regression, self.error(scores, batch.labels).double()
+        x = self.x(batch, scores) * in_regression
+        e = self.error(scores, batch.labels).double()
         ridge = self.nu * torch.eye(len(x), dtype=x.dtype, device=self.device)
         eta, _ = torch.linalg.solve_ex(x @ x.T + ridge, x @ e)  # the labels reach the predictor through e alone
         with torch.no_grad():
@@ -52,12 +67,15 @@ class Mr(GradientMethod):
 
     @torch.no_grad()
     def x(self, pairs: Pairs, scores: Tensor) -> Tensor:
-        """A column for each pair."""
+        """Return the regressors, a column for each pair: ρ/p̂ under each propensity, and then ê under each imputer."""
         weights = [self.density / exposure.forward(pairs) for exposure in self.exposures]
         imputed = [self.error(scores, self.prediction(imputer.scores(pairs, scores))) for imputer in self.imputers]
         return torch.stack([*weights, *imputed]).double()
 
     def halves(self, batch: Batch, uniform: Pairs) -> tuple[Tensor, Tensor]:
-        """Masks that keep B and Q apart. A coin for each user and item cuts all pairs into two, like a chessboard."""
+        """Return masks of the batch's rows that the regression uses, and of the uniform pairs that the mean uses.
+
+        No pair is in both. A coin for each user and each item cuts all pairs into two halves, like a chessboard.
+        """
         coins = [torch.randint(2, (count,), device=self.device) for count in (self.task.n_users, self.task.n_items)]
         return batch.sums(*coins) == 1, uniform.sums(*coins) != 1

@@ -1,4 +1,15 @@
-"""Training on the rows as they are."""
+"""The plain model without any debiasing (Koren et al., 2009), and two references that are built on it.
+
+    naive, mf-offset:   mean_B e
+    pooled:             (1 − h)·mean_B e + h·mean_S ℓ(s + δ, y),   h = w·|S| / (w·|S| + |O|)
+
+    O, B, S   the log, a batch of it, and the random rows: `task.log`, `batch`, `self.sample`
+    e         the error ℓ(s, y) of a raw score s against its label y: `self.error`
+    w, h      a random row's weight, and the random rows' share of all weight: `sample_weight`, `share`
+    δ         a learned shift of the score from the log to the random rows: `self.delta`
+
+The first loss is `GradientMethod`'s default, so `Naive` overrides nothing.
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -31,7 +42,7 @@ class MfOffset(Naive):
     title = "Plain MF plus a tuned constant"
     protocols = ("binary", "rating")
     only_backbone = "mf"
-    resting_score: float = tune_resting_score()
+    resting_score: float = tune_resting_score()  # c, which is added to every raw score
 
 
 @dataclass
@@ -42,18 +53,22 @@ class Pooled(Naive):
     title = "Plain model on the log plus random rows"
     needs_sample = True
     protocols = ("binary", "rating")
-    sample_weight: PositiveFloat = tune(3.0, low=0.1, high=100.0, log=True)  # w
+    # This is w, a random row's weight. A logged row has the weight 1.
+    sample_weight: PositiveFloat = tune(3.0, low=0.1, high=100.0, log=True)
 
     def setup(self) -> None:
         self.sample = sample_batch(self.task, indexed=True)
         assert self.task.sample is not None
-        of_log, of_sample = (
-            self.task.feedback.score_for(rows.labels.mean()) for rows in (self.task.log, self.task.sample)
-        )
-        self.delta = self.add(nn.ParameterList([torch.tensor(of_sample - of_log)]))  # it starts at the gap in means
+        # δ starts at the gap between the raw scores that would predict the two mean labels.
+        log_score = self.task.feedback.score_for(self.task.log.labels.mean())
+        sample_score = self.task.feedback.score_for(self.task.sample.labels.mean())
+        self.delta = self.add(nn.ParameterList([torch.tensor(sample_score - log_score)]))
 
     def score(self, pairs: Pairs) -> Tensor:
-        """On the log's side, δ would learn to cancel the resting score."""
+        """Return s + δ, the score of a pair that is shown at random.
+
+        δ shifts the random rows and not the log, because there it would learn to cancel the resting score.
+        """
         scores: Tensor = self.model(pairs) + self.delta[0]
         return scores
 

@@ -1,4 +1,16 @@
-"""Rating distribution calibration, reconstructed from its abstract and CounterCLR's description."""
+"""RDC, rating distribution calibration (Liu et al., 2022), pulls biased users' predictions towards unbiased users'.
+
+    mean_B e + α·mean_u mean_k (f_k(u) − sg(mean_v f_k(v)))²
+
+    B, e     a batch of the log, and a row's error against its label
+    u        a biased user, of a few that each step draws: `users`
+    v        one of the unbiased users whose embeddings are most like u's: `neighbours`
+    f_k(u)   the smoothed share of u's predictions that lie below the k-th threshold of `self.t`: `distribution`
+    sg       stops the gradient
+
+A user counts as unbiased if their logged labels are distributed much like those of the random rows. We found no code,
+so this is a reconstruction from the paper's abstract and from the description in CounterCLR's paper, whose Eq. 3 is f.
+"""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -29,18 +41,19 @@ class Rdc(GradientMethod):
       author = {Liu, H. and Tang, D. and Yang, J. and Zhao, X. and Liu, H. and Tang, J. and Cheng, Y.},
       title = {Rating Distribution Calibration for Selection Bias Mitigation in Recommendations},
       booktitle = {WWW}, year = {2022}}"""
-    alpha: float = tune(1.0, low=0.01, high=10.0, log=True)
+    alpha: float = tune(1.0, low=0.01, high=10.0, log=True)  # α weighs the calibration
+    # The share of the log's users who count as unbiased.
     unbiased_share: Annotated[float, Field(ge=0, lt=1)] = tune(0.2, choices=(0.1, 0.2, 0.5))
 
     def setup(self) -> None:
         self.t = thresholds(self.task.label_range, _THRESHOLDS, self.device)
-        self.tau = 4.0 if self.task.binary_labels else 1.0
+        self.tau = 4.0 if self.task.binary_labels else 1.0  # the steepness of the sigmoid that smooths f
         ranked = torch.tensor(self.users_by_bias(), device=self.device)
         cut = max(round(self.unbiased_share * len(ranked)), 1)
         self.unbiased, self.biased = ranked[:cut], ranked[cut:]
 
     def users_by_bias(self) -> list[int]:
-        """The log's users, from the one whose labels are distributed most like the unbiased sample's."""
+        """Return the log's users, starting with the one whose labels are distributed most like the random rows'."""
         log, sample = self.task.log, self.task.sample
         assert sample is not None
         counts = np.bincount(log.users)
@@ -60,11 +73,13 @@ class Rdc(GradientMethod):
         return super().loss(batch) + self.alpha * calibration  # type: ignore[no-any-return]
 
     def neighbours(self, users: Tensor) -> Tensor:
+        """Return a row for each user, of the unbiased users with the most similar embeddings by cosine."""
         embeddings, _ = self.model.embeddings()
         similarity = embeddings[users] @ normalize(embeddings[self.unbiased]).T
         nearest: Tensor = similarity.topk(min(_NEIGHBOURS, len(self.unbiased))).indices
         return self.unbiased[nearest]
 
     def distribution(self, users: Tensor, items: Tensor) -> Tensor:
+        """Return f, the smooth distribution of each user's predictions for these items: users × thresholds."""
         predictions = self.prediction(self.model(self.grid(users, items)))
         return smooth_distribution(predictions.view(len(users), len(items)), self.t, self.tau)

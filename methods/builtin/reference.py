@@ -1,4 +1,15 @@
-"""Reference rows: what chance, and what no latent factors, would score."""
+"""Simple references, which show what a score means: chance, a constant, offsets without embeddings, and popularity.
+
+`Bias` predicts r̂ = μ + a_u + b_i. It finds the offsets in three rounds of these two updates:
+
+    b_i = Σ (y − μ − a_u) / (n_i + item_damping),  over the item's n_i rows
+    a_u = Σ (y − μ − b_i) / (n_u + user_damping),  over the user's n_u rows
+
+    y, μ       a row's label, and the mean label: `self.mean`
+    a_u, b_i   the user's and the item's offset: `self.by_user`, `self.by_item`
+
+`Popularity` is the non-personalised baseline of Cremonesi et al. (2010).
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -22,7 +33,8 @@ class Random(Method):
     protocols = ("binary", "rating", "implicit")
 
     def fit(self, task: Task) -> None:
-        self.seed, self.label_range = task.seed, task.label_range
+        self.seed = task.seed
+        self.label_range = task.label_range
 
     def predict(self, users: Indices, items: Indices) -> Floats:
         return np.random.default_rng(self.seed).uniform(*self.label_range, size=len(users))
@@ -55,21 +67,23 @@ class Bias(Method):
 
     name = "bias"
     title = "User and item offsets only"
+    # Shrinks a user's offset towards 0, as if the user had this many more rows with a residual of 0.
     user_damping: NonNegativeFloat = tune(5.0, low=0.1, high=1000.0, log=True)
+    # Shrinks an item's offset towards 0 in the same way.
     item_damping: NonNegativeFloat = tune(5.0, low=0.1, high=1000.0, log=True)
 
     def fit(self, task: Task) -> None:
         log = task.log
         self.mean = log.labels.mean()
         residuals = log.labels - self.mean
-        user_weights = np.bincount(log.users, minlength=task.n_users) + self.user_damping
-        item_weights = np.bincount(log.items, minlength=task.n_items) + self.item_damping
+        user_divisors = np.bincount(log.users, minlength=task.n_users) + self.user_damping
+        item_divisors = np.bincount(log.items, minlength=task.n_items) + self.item_damping
         self.by_user = np.zeros(task.n_users)
         for _ in range(3):
             left_to_items = residuals - self.by_user[log.users]
-            self.by_item = np.bincount(log.items, left_to_items, task.n_items) / item_weights
+            self.by_item = np.bincount(log.items, left_to_items, task.n_items) / item_divisors
             left_to_users = residuals - self.by_item[log.items]
-            self.by_user = np.bincount(log.users, left_to_users, task.n_users) / user_weights
+            self.by_user = np.bincount(log.users, left_to_users, task.n_users) / user_divisors
 
     def predict(self, users: Indices, items: Indices) -> Floats:
         predictions: Floats = self.mean + self.by_user[users] + self.by_item[items]

@@ -1,4 +1,13 @@
-"""TDR, as its authors' code has it: DR-JL with a logistic propensity, whose imputed error is then targeted."""
+"""TDR (Li et al., 2023): DR-JL with a logistic propensity, whose imputed errors are then corrected by targeting.
+
+    ẽ = ê + η·h,   h = 1/p̂ − 1,   η = Σ_O h·(e − ê) / Σ_O h²
+
+    O, p̂   the log, and a row's propensity: `propensity_of`
+    e, ê   a row's error against its label, and against its imputed label: `error`, `imputed_error`
+    ẽ, η   the targeted error, and the least-squares coefficient of e − ê on h: `eta`
+
+As in the authors' code, targeting comes once training has stopped. It changes no prediction, so `fit` only logs η.
+"""
 
 from dataclasses import dataclass
 
@@ -18,8 +27,9 @@ class Tdr(JointLearning):
       author = {Li, H. and Lyu, Y. and Zheng, C. and Wu, P.},
       title = {{TDR-CL}: Targeted Doubly Robust Collaborative Learning for Debiased Recommendations},
       booktitle = {ICLR}, year = {2023}}"""
-    propensity: str = "logistic"
-    floor: NonNegativeFloat = tune(1.25, choices=(0.01, 0.1, 0.5, 1.25))  # the last is the authors' 0.1 on Coat
+    propensity: str = "logistic"  # p̂ is the sigmoid of a user's offset plus an item's
+    # The least p̂, as a multiple of the log's density. On Coat, 1.25 is the authors' floor of 0.1.
+    floor: NonNegativeFloat = tune(1.25, choices=(0.01, 0.1, 0.5, 1.25))
 
     def fit(self, task: Task) -> None:
         super().fit(task)
@@ -27,10 +37,11 @@ class Tdr(JointLearning):
 
     @torch.no_grad()
     def eta(self) -> float:
-        """Σ_O h·(e − ê) / Σ_O h²."""
-        along, length = 0.0, 0.0
+        """Return the targeting coefficient η = Σ_O h·(e − ê) / Σ_O h², or 0 if every p̂ is 1."""
+        numerator, denominator = 0.0, 0.0
         for batch in self.batches:
-            scores, h = self.model(batch), 1 / self.propensity_of(batch) - 1
-            along += float(h @ (self.error(scores, batch.labels) - self.imputed_error(batch, scores)))
-            length += float(h @ h)
-        return along / length if length else 0.0
+            scores = self.model(batch)
+            h = 1 / self.propensity_of(batch) - 1
+            numerator += float(h @ (self.error(scores, batch.labels) - self.imputed_error(batch, scores)))
+            denominator += float(h @ h)
+        return numerator / denominator if denominator else 0.0

@@ -1,4 +1,18 @@
-"""Asymmetric tri-training."""
+"""Asymmetric tri-training (Saito, 2020): two models label the pairs that they agree on, and a third learns from them.
+
+The three models are pre-trained on the first of these losses, and then trained on the sum of both:
+
+    real labels:     Σ_B ((e₁ + e₂)/p̂) / Σ_B (1/p̂) + mean_B e₃
+    pseudo-labels:   mean_P [ℓ(s₁, ỹ) + ℓ(s₂, ỹ) + ℓ(s₃, ỹ)]
+
+    1, 2, 3   the two labellers and the predictor, `self.models`: `first`, `second`, `final`
+    B, p̂      a batch of the log, and a row's propensity: `batch`, `self.p`
+    e, ℓ      a row's error against its label, and the error of a raw score s against any label: `self.error`
+    ỹ         the first labeller's prediction, without gradient: `pseudo_labels`
+    P         the uniformly drawn pairs on which the labellers' predictions differ by at most ε: `agreed`
+
+The authors' code drops the real labels after pre-training. We keep them, since the model otherwise soon gets worse.
+"""
 
 import itertools
 from dataclasses import dataclass
@@ -19,11 +33,12 @@ class TriTraining(Reweighted):
       author = {Saito, Y.},
       title = {Asymmetric Tri-training for Debiasing Missing-Not-At-Random Explicit Feedback},
       booktitle = {SIGIR}, year = {2020}}"""
-    propensity: str = "user-item"
-    epsilon: float = tune(0.04, low=0.00025, high=0.25, log=True)  # as a share of the label range
-    pretraining: NonNegativeInt = tune(150, choices=(25, 75, 150))  # steps
+    propensity: str = "user-item"  # p̂ follows the product of the user's and the item's numbers of rows
+    epsilon: float = tune(0.04, low=0.00025, high=0.25, log=True)  # ε, as a share of the label range
+    pretraining: NonNegativeInt = tune(150, choices=(25, 75, 150))  # the steps on real labels alone
 
     def setup(self) -> None:
+        """Build the two labellers, and pre-train all three models."""
         super().setup()
         self.models = (self.new_model(), self.new_model(), self.model)
         for batch in itertools.islice(itertools.cycle(self.batches), self.pretraining):
@@ -33,17 +48,20 @@ class TriTraining(Reweighted):
         return self.real_label_loss(batch) + self.pseudo_label_loss(max(len(batch) // 4, 1024))
 
     def real_label_loss(self, batch: Batch) -> Tensor:
+        """Return the labellers' self-normalised errors on the batch, plus the predictor's plain mean error."""
         first, second, final = (self.error(model(batch), batch.labels) for model in self.models)
         return self_normalised(first + second, batch.take(self.p)) + final.mean()
 
     def pseudo_label_loss(self, size: int) -> Tensor:
+        """Draw about `size` uniform pairs, and return the models' summed mean errors where the labellers agree."""
         uniform = self.uniform(size)
         scores = [model(uniform) for model in self.models]
         pseudo_labels = self.prediction(scores[0].detach())
         agreed = self.agree(pseudo_labels, self.prediction(scores[1].detach()))
-        first, second, final = (self.error(each, pseudo_labels) for each in scores)
+        first, second, final = (self.error(model_scores, pseudo_labels) for model_scores in scores)
         return (agreed * (first + second + final)).sum() / agreed.sum().clamp_min(1)
 
     def agree(self, first: Tensor, second: Tensor) -> Tensor:
+        """Return 1 for each pair whose two predictions differ by at most ε, and 0 for the others."""
         low, high = self.task.label_range
         return ((first - second).abs() <= self.epsilon * (high - low)).to(first.dtype)
