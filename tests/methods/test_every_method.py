@@ -56,8 +56,8 @@ class OneDevice(TorchDispatchMode):
     """Many operations on the meta device accept a CPU tensor silently, where a GPU would refuse or wait."""
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
-        assert all(each.is_meta or each.ndim == 0 for each in tensors), f"{func} got a CPU tensor"
+        tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
+        assert all(leaf.is_meta or leaf.ndim == 0 for leaf in tensors), f"{func} got a CPU tensor"
         if "_fused_adam_" not in str(func):  # it has no meta kernel in every supported torch
             return func(*args, **kwargs or {})
         return None

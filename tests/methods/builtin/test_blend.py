@@ -1,3 +1,5 @@
+"""Blend, with the views, the log summary and the mixed model that it is made of."""
+
 import pickle
 from dataclasses import replace
 
@@ -58,9 +60,9 @@ def test_a_spectrum_is_that_of_the_dense_matrix(shape):
     y, logged = rng.random(shape), rng.random(shape) < 0.5
     log = LogSummary(task_of(interactions(y, logged), shape), y[logged], 5)
     u, s, vt = np.linalg.svd(y * logged / np.sqrt(np.outer(logged.sum(1) + 1, logged.sum(0) + 1)))
-    tables = [each[:, :5] * s[:5] ** 1.5 for each in (u, vt.T)]
-    lengths = [np.linalg.norm(each, axis=1, keepdims=True) for each in tables]
-    users, items = (each / np.sqrt(n + 0.1 * n.mean()) for each, n in zip(tables, lengths, strict=True))
+    tables = [table[:, :5] * s[:5] ** 1.5 for table in (u, vt.T)]
+    lengths = [np.linalg.norm(table, axis=1, keepdims=True) for table in tables]
+    users, items = (table / np.sqrt(n + 0.1 * n.mean()) for table, n in zip(tables, lengths, strict=True))
     view = log.spectrum("", log.liked, 5)
     assert np.allclose(view.users @ view.items.T, users @ items.T, atol=1e-4)
 
@@ -69,7 +71,7 @@ def test_a_sum_of_views_is_their_sum_in_fewer_columns():
     rng = np.random.default_rng(0)
     (a, b, c), (d, e, f) = rng.normal(size=(3, 6, 2)), rng.normal(size=(3, 4, 2))
     weighted = [(0.5, View("", a, d)), (-2, View("", b, d)), (3, View("", c, e)), (1, View("", c, f))]
-    total, expected = View.of_sum(weighted), sum(weight * each.users @ each.items.T for weight, each in weighted)
+    total, expected = View.of_sum(weighted), sum(weight * view.users @ view.items.T for weight, view in weighted)
     assert np.allclose(in_rows(total.at, np.arange(6), np.arange(4)), expected, atol=1e-5)
     assert total.items.shape == (4, 4)
 
@@ -79,7 +81,7 @@ def test_it_recovers_the_weights_planted_on_views_of_the_log(counts, mean_label)
     log, rng = DATA.log.binarised(3), np.random.default_rng(0)
     n = np.bincount(log.items)
     views = np.log1p(n), np.bincount(log.items, log.labels - log.labels.mean()) / (n + 5)
-    x = np.column_stack([(each - each.mean()) / each.std() for each in views])
+    x = np.column_stack([(view - view.mean()) / view.std() for view in views])
     truth = np.tile(expit(x @ (counts, mean_label)), (150, 1))
     task = task_of(log, truth.shape, "binary", interactions(rng.binomial(1, truth), rng.random(truth.shape) < 0.7))
     p = fitted(task).predict_catalogue(np.arange(150), 80)
@@ -105,8 +107,8 @@ def test_two_dozen_random_rows_give_a_sound_model(protocol, seed):
 def test_too_few_rows_and_rows_of_one_class_are_refused():
     task = task_on(DATA, Blend, "binary")
     for kept, cause in (
-        (np.arange(len(task.sample)) < 19, "needs at least 20"),
-        (task.sample.labels > 0, "all have the same"),
+        (np.arange(len(task.sample)) < 19, "at least 20.*19"),
+        (task.sample.labels > 0, "same label"),
     ):
         with pytest.raises(ValueError, match=cause):
             fitted(replace(task, sample=task.sample.where(kept)))
@@ -115,7 +117,7 @@ def test_too_few_rows_and_rows_of_one_class_are_refused():
 def test_labels_with_a_heavy_tail_or_another_unit_are_predicted_as_well():
     def predictions(change):
         task = task_on(DATA, Blend, "rating")
-        log, sample = (Interactions(each.users, each.items, change(each.labels)) for each in (task.log, task.sample))
+        log, sample = (Interactions(rows.users, rows.items, change(rows.labels)) for rows in (task.log, task.sample))
         method = fitted(replace(task, log=log, sample=sample, label_range=(change(1.0), change(5.0))))
         return method.predict(DATA.unbiased.users, DATA.unbiased.items)
 

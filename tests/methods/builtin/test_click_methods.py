@@ -94,7 +94,7 @@ def test_ease_is_a_ridge_regression_of_each_item_on_the_others(seed):
 def test_ease_refuses_past_its_limit():
     task = task_with(CLICKS)
     METHODS["ease"]().check_task(replace(task, n_items=MOST_ITEMS))
-    with pytest.raises(ValueError, match="its limit is 15,000 items, but this dataset has 15,001"):
+    with pytest.raises(ValueError, match=r"limit.*15,000.*15,001"):
         METHODS["ease"]().check_task(replace(task, n_items=MOST_ITEMS + 1))
 
 
@@ -164,8 +164,8 @@ def test_pda_is_bpr_on_scores_times_popularity():
 
 @pytest.mark.parametrize(("gamma", "agree"), [(0.0, True), (5.0, False)])
 def test_pd_and_pda_rank_alike_only_without_gamma(gamma, agree):
-    methods = (on_clicks("pda", gamma=gamma, ranks_with_popularity=each)[0] for each in (True, False))
-    assert np.array_equal(*(matrix_of(each, (N, M)).argsort() for each in methods)) == agree
+    methods = (on_clicks("pda", gamma=gamma, ranks_with_popularity=choice)[0] for choice in (True, False))
+    assert np.array_equal(*(matrix_of(method, (N, M)).argsort() for method in methods)) == agree
 
 
 def test_macr_is_its_formula_and_the_users_branch_changes_no_ranking():
@@ -216,6 +216,6 @@ def test_distance_correlation_is_szekelys():
     x, y = np.random.default_rng(0).normal(size=(2, 40, 3))
     y[:, 0] += x[:, 1] ** 2
     centring = np.eye(40) - 1 / 40
-    a, b = (centring @ cdist(each, each) @ centring for each in (x, y))
+    a, b = (centring @ cdist(points, points) @ centring for points in (x, y))
     expected = math.sqrt((a * b).sum() / math.sqrt((a * a).sum() * (b * b).sum()))
     assert distance_correlation(torch.tensor(x), torch.tensor(y)).item() == pytest.approx(expected, abs=1e-5)

@@ -1,3 +1,5 @@
+"""CounterCLR and its ablations, against the paper's equations written out."""
+
 import pytest
 import torch
 from helpers import BUILT_IN, task_on
@@ -55,5 +57,5 @@ def test_with_both_terms_off_it_is_about_plain_mf(coat):
         method.fit(task := task_on(coat, method, "rating"))
         return -task.validate(method.predict)
 
-    decayed, free = (validation_mse("counterclr-wo-propensity", beta=0, **each) for each in ({}, {"head_decay": 0}))
+    decayed, free = (validation_mse("counterclr-wo-propensity", beta=0, **params) for params in ({}, {"head_decay": 0}))
     assert decayed == pytest.approx(validation_mse("naive"), abs=0.025) and free > decayed + 0.025

@@ -1,3 +1,5 @@
+"""DIRL, its ablations and DAMF's, against the paper's equations written out and the authors' score on Coat."""
+
 import numpy as np
 import pytest
 import torch
@@ -85,7 +87,7 @@ def test_removed_weights_leave_the_search():
     assert set(space_of(Dirl)) - set(space_of(DirlWithoutPL)) == {"alpha1", "alpha2"}
 
 
-def test_rem_aligns_on_a_log_with_the_unbiased_share_of_positives(coat):
+def test_rem_aligns_on_a_log_with_the_random_rows_share_of_positives(coat):
     method = DirlResampled()
     torch.manual_seed(0)
     method._prepare(task_on(coat, method, "binary"))

@@ -1,3 +1,5 @@
+"""The estimators of `estimate_loss`, against their formulas and against the methods that train with them."""
+
 import itertools
 
 import numpy as np
@@ -44,14 +46,14 @@ def test_each_is_its_formula_in_any_unit_and_reads_no_unobserved_loss(name):
         e, p, guess, o = world(seed)
         expected = by_formula(name, e, o.astype(float), p, guess)
         assert estimate_loss(name, np.where(o, unit * e, np.nan), o, p, unit * guess) / unit == pytest.approx(expected)
-    as_lists = (each.ravel().tolist() for each in (e, o.astype(int), p, guess))
+    as_lists = (array.ravel().tolist() for array in (e, o.astype(int), p, guess))
     assert estimate_loss(name.upper(), *as_lists) == pytest.approx(expected)
 
 
 def test_a_case_worked_on_paper():
-    given = [4, 2, None, 9], [1, 1, 0, 0], [0.5, 0.25, np.nan, 0]
-    found = [estimate_loss(name, *given, imputed=1) for name in ("naive", "ips", "snips", "eib", "dr")]
-    assert found == pytest.approx([3, 16 / 4, 16 / 6, 8 / 4, 1 + 10 / 4])
+    arrays = [4, 2, None, 9], [1, 1, 0, 0], [0.5, 0.25, np.nan, 0]
+    estimates = [estimate_loss(name, *arrays, imputed=1) for name in ("naive", "ips", "snips", "eib", "dr")]
+    assert estimates == pytest.approx([3, 16 / 4, 16 / 6, 8 / 4, 1 + 10 / 4])
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)
@@ -97,24 +99,24 @@ def test_over_seeded_draws_an_estimator_is_unbiased_just_where_it_promises(
 @pytest.mark.parametrize(
     ("name", "changes", "cause"),
     [
-        ("ipw", {}, "Did you mean 'ips'"),
+        ("ipw", {}, "mean 'ips'"),
         ("dr", {"imputed": None}, "dr needs imputed"),
         ("ips", {"propensities": None}, "ips needs propensities"),
-        ("ips", {"propensities": [0, 0.5, 0.5]}, "above 0 and at most 1 for each observed pair"),
+        ("ips", {"propensities": [0, 0.5, 0.5]}, "above 0.*at most 1.*observed"),
         ("snips", {"propensities": [2, 0.5, 0.5]}, "at most 1"),
-        ("tdr", {"propensities": [0.5, 0.5, 0]}, "tdr reads them all"),
-        ("ips", {"losses": [1, 2]}, r"losses has the shape \(2,\)"),
-        ("ips", {"propensities": [[0.5], [0.5], [0.5]]}, "propensities has the shape"),
-        ("ips", {"losses": [np.nan, 1, 1]}, "losses must be finite"),
-        ("eib", {"imputed": [1, 1, np.nan]}, "imputed must be finite"),
+        ("tdr", {"propensities": [0.5, 0.5, 0]}, "tdr.*all"),
+        ("ips", {"losses": [1, 2]}, r"losses.*shape \(2,\)"),
+        ("ips", {"propensities": [[0.5], [0.5], [0.5]]}, r"propensities.*shape \(3, 1\)"),
+        ("ips", {"losses": [np.nan, 1, 1]}, "losses.*finite"),
+        ("eib", {"imputed": [1, 1, np.nan]}, "imputed.*finite"),
         ("ips", {"observed": [0, 1, 2]}, "True or False"),
-        ("snips", {"observed": [0, 0, 0]}, "No pair is observed"),
+        ("snips", {"observed": [0, 0, 0]}, "No pair.*observed"),
     ],
 )
 def test_bad_arrays_are_refused_with_their_cause(name, changes, cause):
-    given = {"losses": [1, 2, 3], "observed": [1, 1, 0], "propensities": [0.5] * 3, "imputed": [1] * 3}
+    arrays = {"losses": [1, 2, 3], "observed": [1, 1, 0], "propensities": [0.5] * 3, "imputed": [1] * 3}
     with pytest.raises(InputError, match=cause):
-        estimate_loss(name, **given | changes)
+        estimate_loss(name, **arrays | changes)
 
 
 def errors_of(method, labels, protocol):

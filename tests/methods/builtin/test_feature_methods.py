@@ -1,3 +1,5 @@
+"""The backbone `fm` and the method iDCF, which both use features."""
+
 from dataclasses import replace
 
 import numpy as np

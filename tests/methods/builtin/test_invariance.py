@@ -60,8 +60,8 @@ def test_tri_training_teaches_with_the_first_labellers_predictions():
 @pytest.mark.parametrize("beta", [0.0, 0.3])
 def test_damfs_players_pull_on_the_divergence_from_opposite_sides(protocol, beta):
     method, batch = prepared("damf", protocol, beta=beta)
-    scores, rival = scores_of(method.model), scores_of(method.adversary)
-    gap = (scores.sigmoid() if protocol == "binary" else scores) - rival
+    scores, adversary_scores = scores_of(method.model), scores_of(method.adversary)
+    gap = (scores.sigmoid() if protocol == "binary" else scores) - adversary_scores
     delta = (gap**2).mean() - (gap[LOGGED] ** 2).mean()
     predictor = error(scores, labels_of(protocol), protocol)[LOGGED].mean() + beta * delta
     loss = method.loss(batch)
@@ -89,9 +89,9 @@ def test_invprefs_loss_is_its_formula(protocol):
         invariant = error(s, y, protocol).mean()
         variant = torch.nn.functional.binary_cross_entropy(s.sigmoid() * v.sigmoid(), y)
     else:
-        invariant, variant = ((shares * (each - y) ** 2).mean() for each in (s, s + v))
+        invariant, variant = ((shares * (scores - y) ** 2).mean() for scores in (s, s + v))
     environment = -(shares * method.classifier(z).log_softmax(1)[range(len(k)), k]).mean()
-    penalty = sum((2 * each**2 + 0.1 * each.abs()).sum(1).mean() for each in rows) / 6
+    penalty = sum((2 * embeddings**2 + 0.1 * embeddings.abs()).sum(1).mean() for embeddings in rows) / 6
     expected = invariant + 0.7 * variant + 0.4 * environment + penalty
     assert_same(method.loss(batch), expected, method.model, method.variant, method.c, method.classifier)
 
@@ -133,7 +133,7 @@ def test_the_smooth_distribution_function():
     assert ((f > 0) & (f < 1)).all() and (f.diff() > 0).all()
     torch.testing.assert_close(smooth_distribution(ratings.flip(1), t, 1.0), f)
     torch.testing.assert_close(smooth_distribution(ratings, t, 1e6), (ratings[:, :, None] <= t).double().mean(1))
-    assert torch.autograd.gradcheck(lambda each: smooth_distribution(each, t, 2.0), ratings)
+    assert torch.autograd.gradcheck(lambda values: smooth_distribution(values, t, 2.0), ratings)
 
 
 def test_rdc_calibrates_the_users_least_like_the_sample_towards_the_others():

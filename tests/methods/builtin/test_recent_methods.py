@@ -317,13 +317,13 @@ def test_autodebias_has_the_gradient_of_its_look_ahead_and_leaves_the_predictor_
     learners = (method.w1, method.w2, method.m)
     shaken(*learners)
     theta = dict(method.model.named_parameters())
-    before = {name: each.detach().clone() for name, each in theta.items()}
+    before = {name: tensor.detach().clone() for name, tensor in theta.items()}
     found = method.meta_loss(batch, every_pair(), method.model(batch), method.model(every_pair()))
     torch.testing.assert_close(theta, before)
 
     on_log = written_out_objective(method, method.model(every_pair()).view(N, M), protocol)
     descent = torch.autograd.grad(on_log, list(theta.values()), create_graph=True)
-    ahead = {name: each - 0.3 * step for (name, each), step in zip(theta.items(), descent, strict=True)}
+    ahead = {name: tensor - 0.3 * step for (name, tensor), step in zip(theta.items(), descent, strict=True)}
     on_sample = error(functional_call(method.model, ahead, every_pair()).view(N, M), labels_of(protocol), protocol)
     ours, exact = (torch.cat(gradients(loss, *learners)) for loss in (found, on_sample.mean()))
     assert (ours - exact).norm() < 0.02 * exact.norm()
