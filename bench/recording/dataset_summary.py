@@ -1,4 +1,4 @@
-"""A dataset in figures and in words."""
+"""Summarising a dataset: in numbers for the store, and in words for the terminal."""
 
 import numpy as np
 
@@ -12,19 +12,21 @@ _TEST_ROWS = {"unbiased": "random rows", "weighted": "weighted random rows", "he
 
 
 def summarise(dataset: Dataset) -> DatasetSummary:
+    """Return a dataset's sizes, its distribution of labels, and the notes and warnings of its checks."""
     log, unbiased = dataset.log, dataset.unbiased
-    values = np.union1d(log.labels, unbiased.labels)
-    if len(values) <= 10:
-        names, cuts = [f"{value:g}" for value in values], values[:-1]
+    distinct_labels = np.union1d(log.labels, unbiased.labels)
+    if len(distinct_labels) <= 10:
+        bin_names, cuts = [f"{value:g}" for value in distinct_labels], distinct_labels[:-1]
     else:
         edges = np.linspace(*dataset.label_range, 6)
-        names, cuts = [f"≤ {edge:g}" for edge in edges[1:]], edges[1:-1]
+        bin_names, cuts = [f"≤ {edge:g}" for edge in edges[1:]], edges[1:-1]
 
-    def shares(rows: Interactions, weights: Floats | None = None) -> list[float]:
-        counts = np.bincount(np.searchsorted(cuts, rows.labels), weights, minlength=len(names))
+    def label_shares(rows: Interactions, weights: Floats | None = None) -> list[float]:
+        """Return the share of the rows in each bin of labels, or an empty list if there are no rows."""
+        counts = np.bincount(np.searchsorted(cuts, rows.labels), weights, minlength=len(bin_names))
         return [float(count / counts.sum()) for count in counts] if rows else []
 
-    def positive(rows: Interactions, weights: Floats | None = None) -> float:
+    def positive_share(rows: Interactions, weights: Floats | None = None) -> float:
         return float(np.average(rows.labels > dataset.positive_above, weights=weights)) if rows else 0.0
 
     weights = None if dataset.unbiased_propensities is None else 1 / dataset.unbiased_propensities
@@ -40,11 +42,11 @@ def summarise(dataset: Dataset) -> DatasetSummary:
         overlap=int(unbiased.also_in(log).sum()),
         label_range=dataset.label_range,
         positive_above=dataset.positive_above,
-        labels=names,
-        log_shares=shares(log),
-        unbiased_shares=shares(unbiased, weights),
-        log_positive=positive(log),
-        unbiased_positive=positive(unbiased, weights),
+        labels=bin_names,
+        log_shares=label_shares(log),
+        unbiased_shares=label_shares(unbiased, weights),
+        log_positive=positive_share(log),
+        unbiased_positive=positive_share(unbiased, weights),
         simulated=dataset.simulated,
         log_is_drawn=dataset.log_is_drawn,
         test_rows_are=rows_in_words(dataset),
@@ -56,31 +58,33 @@ def summarise(dataset: Dataset) -> DatasetSummary:
 
 
 def in_words(dataset: Dataset) -> str:
+    """Describe a dataset for the terminal, in several lines: its size, labels, test rows and side information."""
     summary = summarise(dataset)
 
-    def part(rows: int, positive: float, shares: list[float]) -> str:
+    def describe_rows(rows: int, positive: float, shares: list[float]) -> str:
         by_label = ", ".join(f"{label}: {share:.1%}" for label, share in zip(summary.labels, shares, strict=True))
         return f"{rows:,} pairs, {positive:.1%} positive ({by_label})"
 
-    (low, high), user, item = summary.label_range, dataset.log.users[-1], dataset.log.items[-1]
+    low, high = summary.label_range
+    user, item = dataset.log.users[-1], dataset.log.items[-1]
     lines = [
         f"{dataset_name(summary)}: {summary.users:,} users × {summary.items:,} items, density {summary.density:.2%}",
         f"for example: the user {str(dataset.user_ids[user])!r} and the item {str(dataset.item_ids[item])!r}",
         f"labels: {low:g} to {high:g}, positive if above {summary.positive_above:g}",
-        f"log: {part(summary.log_rows, summary.log_positive, summary.log_shares)}",
+        f"log: {describe_rows(summary.log_rows, summary.log_positive, summary.log_shares)}",
     ]
     if summary.is_log_alone:
-        how = "by time" if dataset.history else "at random"
-        lines.append(f"no randomly shown rows: the test rows are held out of the log {how}")
+        held_out_how = "by time" if dataset.history else "at random"
+        lines.append(f"no randomly shown rows: the test rows are held out of the log {held_out_how}")
     else:
-        tested = part(summary.unbiased_rows, summary.unbiased_positive, summary.unbiased_shares)
+        tested = describe_rows(summary.unbiased_rows, summary.unbiased_positive, summary.unbiased_shares)
         lines.append(f"{_TEST_ROWS[summary.test_rows_are]}: {tested}")
     if summary.validation_rows:
         lines.append(f"validation: {summary.validation_rows:,} pairs")
     if not summary.is_log_alone:
         lines.append(f"overlap: {summary.overlap:,} of the {_TEST_ROWS[summary.test_rows_are]} are also in the log")
-    if side := _side_information(dataset):
-        lines.append(f"also available to methods: {', '.join(side)}")
+    if extras := _side_information(dataset):
+        lines.append(f"also available to methods: {', '.join(extras)}")
     lines += examine(dataset).facts or ["no rows were dropped or merged"]
     return "\n  ".join([*lines, *feature_columns_in_words(dataset)])
 
@@ -94,6 +98,9 @@ def feature_columns_in_words(dataset: Dataset) -> list[str]:
 
 
 def _side_information(dataset: Dataset) -> list[str]:
+    """Name what the dataset offers beside its rows, such as "14 user features" or "propensities"."""
     features = {"user": dataset.user_features, "item": dataset.item_features}
-    found = [f"{matrix.shape[1]} {kind} features" for kind, matrix in features.items() if matrix is not None]
-    return found if dataset.propensities is None else [*found, "propensities"]
+    names = [f"{matrix.shape[1]} {kind} features" for kind, matrix in features.items() if matrix is not None]
+    if dataset.propensities is not None:
+        names.append("propensities")
+    return names

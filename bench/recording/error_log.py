@@ -1,4 +1,4 @@
-"""The full tracebacks behind a run's one-line failures."""
+"""The file errors.log keeps the full traceback of each failure that a run reports in one line."""
 
 import contextlib
 import sys
@@ -9,15 +9,19 @@ FILE_NAME = "errors.log"
 
 
 class ErrorLog:
-    """Appends to the file, so that earlier runs' entries stay."""
+    """The errors.log of an output folder. It is appended to, so that earlier runs' entries stay.
+
+    With `echo`, each distinct traceback is also printed to standard error.
+    """
 
     def __init__(self, out: Path, *, echo: bool) -> None:
         self.file = out / FILE_NAME
-        self.entries = 0
+        self.entries = 0  # how many this run has added
         self._echo = echo
         self._echoed: set[str] = set()
 
     def add(self, what: str, traceback: str) -> None:
+        """Append a traceback, under a line with the time and `what` failed."""
         self.entries += 1
         entry = f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC, {what}\n{traceback.rstrip()}\n\n"
         if self._echo and traceback not in self._echoed:  # thirty trials often fail alike

@@ -1,4 +1,4 @@
-"""What a run says of itself, so that `bench verify` can repeat it elsewhere."""
+"""What a run records about itself, so that `bench verify` can repeat it elsewhere."""
 
 import importlib.metadata
 import platform
@@ -17,13 +17,15 @@ _LIBRARIES = ("mnar-bench", "torch", "numpy", "scipy", "optuna", "scikit-learn")
 
 
 def run_info(options: Options, plan: Plan, jobs: list[Job], device_type: str) -> RunInfo:
-    on_cluster, codes = options.scheduler and not options.debug, dict.fromkeys(job.code for job in jobs)
+    """Return the record of a run: its command, hardware and versions, and digests of its data and code."""
+    on_cluster = bool(options.scheduler) and not options.debug
+    codes = dict.fromkeys(job.code for job in jobs)
     return RunInfo(
         command=options.command(),
         date=datetime.now(UTC).date().isoformat(),
         hardware=f"a Dask cluster ({device_type})" if on_cluster else hardware(device_type),
         versions={"python": platform.python_version()}
-        | {each: importlib.metadata.version(each) for each in _LIBRARIES},
+        | {library: importlib.metadata.version(library) for library in _LIBRARIES},
         flags=options.flags(),
         suite=plan.suite.text,
         suite_file="" if plan.suite.is_built_in else plan.suite.file_name,
@@ -34,22 +36,25 @@ def run_info(options: Options, plan: Plan, jobs: list[Job], device_type: str) ->
 
 
 def device_type_of(run: RunInfo, table: PlannedTable) -> str:
-    """The kind of device on which a recorded run trained a table, from the hardware and the command that it names."""
+    """Return "cuda" or "cpu": where a recorded run trained a table, going by its hardware and its command."""
     had_gpus = bool(gpus_in(run.hardware)) or run.hardware.endswith("(cuda)")
     return "cuda" if "--device cuda" in run.command or (had_gpus and wants_gpu(table, "auto")) else "cpu"
 
 
 def data_name(table: PlannedTable) -> str:
-    """A protocol may label a dataset in its own way."""
+    """Return a table's key in `RunInfo.data`. It names the protocol too, since each may label the data differently."""
     return f"{table.dataset.name}, {table.protocol.name}"
 
 
 def plugin_digests(code: FitCode) -> dict[str, str]:
-    """Of the user's own classes, by their names."""
-    return {each.load().name: each.own_digest for each in code.classes if each.own_digest}
+    """Return the digest of each of the user's own classes in `code`, by its name."""
+    return {packed.load().name: packed.own_digest for packed in code.classes if packed.own_digest}
 
 
 def code_digests(code: FitCode) -> dict[str, str]:
-    """Of our own source, piece by piece. Unlike a store's digests, they do not change with a library's version."""
+    """Return a digest of each piece of our own source that training depends on, by the piece's name.
+
+    Unlike a store's digests, these do not change with a library's version.
+    """
     records = (*code.rests_on, *code.tuning_metric.rests_on)
     return {record.name: key_of(record.installed) for record in records}

@@ -51,21 +51,22 @@ class Recorder:
     """Records a plan's tables at once, and each cell whenever it has finished another split."""
 
     def __init__(self, store: Store, plan: Plan, code: RunCode, run: RunInfo, warn: Callable[[str], None]) -> None:
-        self.failures: list[str] = []
-        self._scorers: dict[str, list[Scorer]] = {}  # by the key of a table: all that its fits should have scores from
+        self.failures: list[str] = []  # a message for each cell or metric that failed
         self._store, self._plan, self._code, self._run, self._warn = store, plan, code, run, warn
         self._components = plan.code.components
-        self._began_at = datetime.now(UTC).isoformat()  # tables that share it are known as one run's
-        self._outcomes: dict[PlannedCell, dict[int, SplitOutcome]] = defaultdict(dict)  # by split
-        self._whole_splits = dict.fromkeys(plan.tables, 0)
+        self._scorers: dict[str, list[Scorer]] = {}  # what should score each table's fits, by the table's key
+        self._began_at = datetime.now(UTC).isoformat()  # tables that share this time are known to be of one run
+        self._outcomes: dict[PlannedCell, dict[int, SplitOutcome]] = defaultdict(dict)  # by cell, then by split
+        self._whole_splits = dict.fromkeys(plan.tables, 0)  # how many splits all of a table's cells have finished
 
     def begin(self) -> None:
+        """Store the run, its code and its tables, and an unfinished record of each cell that has no record yet."""
         plan, store = self._plan, self._store
         metrics = {table: self._metrics_of(table) for table in plan.tables}
         self._scorers = {
-            key_of(*table.name): [self._code.scorer(each, table) for each in metrics[table]] for table in metrics
+            key_of(*table.name): [self._code.scorer(metric, table) for metric in metrics[table]] for table in metrics
         }
-        code = [self._code.of_class(each) for each in plan.code.plugin_classes()]
+        code = [self._code.of_class(plugin_class) for plugin_class in plan.code.plugin_classes()]
         code += [record for scorers in self._scorers.values() for scorer in scorers for record in scorer.rests_on]
         code += [record for table in plan.tables for cell in table.cells for record in self._code_of(table, cell)]
         store.put([*{record.name: record for record in code}.values(), *self._code.learn()])
@@ -74,27 +75,46 @@ class Recorder:
             source = plan.details[table].source
             if source.kept_as and not store.has_arrays(source.kept_as):
                 store.put_arrays(source.kept_as, as_arrays(table.dataset))
-        store.put([self._table(table, metrics[table]) for table in plan.tables])
-        store.put([self._cell(table, cell, 0) for table in plan.tables for cell in table.cells], replace=False)
+        store.put([self._table_record(table, metrics[table]) for table in plan.tables])
+        store.put([self._cell_record(table, cell, 0) for table in plan.tables for cell in table.cells], replace=False)
 
     def finish(self, job: Job) -> None:
+        """Record a finished job's split in each of the job's cells."""
         for table, cell in job.cells:
             self._outcomes[cell][job.split] = self._with_test_rows(job, cell, table)
-            self._record(table, cell)
+            self._store_cell(table, cell)
         for table in dict.fromkeys(table for table, _ in job.cells):
             while all(self._whole_splits[table] in self._outcomes[cell] for cell in table.cells):
                 self._whole_splits[table] += 1
 
     @property
     def whole_splits(self) -> int:
-        """How many splits every table has finished, of those that it has."""
+        """The fewest finished splits of any unfinished table, or the most of any table once all have finished."""
         unfinished = [done for table, done in self._whole_splits.items() if done < table.study.splits]
         return min(unfinished, default=max(self._whole_splits.values()))
 
-    def _record(self, table: PlannedTable, cell: PlannedCell) -> None:
+    def score_what_is_lacking(self) -> list[ScoringFault]:
+        """Score stored predictions by the metrics that they lack, and return the errors that metrics raised.
+
+        An error fails the run only if this run asked for that metric. Otherwise it is a warning.
+        """
+        asked = {(key_of(*table.name), metric.full_name) for table in self._plan.tables for metric in table.metrics}
+        slices = {
+            key_of(*table.name): details.slices for table, details in self._plan.details.items() if details.slices
+        }
+        faults = score_stored_predictions(self._store, self._scorers, slices)
+        self._store.put(self._code.learn())
+        for table, metric, message in dict.fromkeys((fault.table, fault.metric, fault.message) for fault in faults):
+            if (table, metric) in asked:
+                self.failures.append(message)
+            else:
+                self._warn(message)
+        return faults
+
+    def _store_cell(self, table: PlannedTable, cell: PlannedCell) -> None:
         """Store the cell's splits up to the first that is missing. An earlier result stays until all are there."""
         finished = next(split for split in itertools.count() if split not in self._outcomes[cell])
-        record = self._cell(table, cell, finished)
+        record = self._cell_record(table, cell, finished)
         if finished == table.study.splits:
             self._store.put([record])
             if record.cause:
@@ -104,20 +124,14 @@ class Recorder:
             if earlier is None or len(earlier.outcomes) < table.study.splits:
                 self._store.put([record])
 
-    def score_what_is_lacking(self) -> list[ScoringFault]:
-        """Only a metric that this run asked for can fail it."""
-        asked = {(key_of(*table.name), metric.full_name) for table in self._plan.tables for metric in table.metrics}
-        slices = {
-            key_of(*table.name): details.slices for table, details in self._plan.details.items() if details.slices
-        }
-        faults = score_stored_predictions(self._store, self._scorers, slices)
-        self._store.put(self._code.learn())
-        for table, metric, message in dict.fromkeys((each.table, each.metric, each.message) for each in faults):
-            (self.failures.append if (table, metric) in asked else self._warn)(message)
-        return faults
-
     def _with_test_rows(self, job: Job, cell: PlannedCell, table: PlannedTable) -> SplitOutcome:
-        outcome, dataset, spec = job.outcomes[cell], table.dataset, job.identity.search.problem.split
+        """Store the test rows that a cell's predictions are for, and return the cell's outcome with their key.
+
+        The outcome is returned as it is if it failed, or if no predictions were kept.
+        """
+        outcome = job.outcomes[cell]
+        dataset = table.dataset
+        spec = job.identity.search.problem.split
         if outcome.cause or not self._store.has_arrays(outcome.finals[0]):
             return outcome
         code = digests(*self._code.of_training(spec.splitter), self._code.scoring)
@@ -127,35 +141,44 @@ class Recorder:
         return replace(outcome, test_rows=key)
 
     def _earlier_scorers(self, table: PlannedTable) -> list[ScorerRecord]:
+        """Return the scorers that earlier runs recorded for this table."""
         earlier = self._store.get(TableRecord, key_of(*table.name))
         return earlier.scorers if earlier else []
 
     def _has_metric_of(self, earlier: ScorerRecord) -> bool:
-        """A built-in metric and the user's own of its name are two metrics."""
+        """Whether this run has loaded an earlier scorer's metric. A plugin under a built-in name is another metric."""
         if not self._components.knows_metric(earlier.metric.name):
             return False
         return self._code.of_class(type(self._components.metric(earlier.metric.name))).name in earlier.code
 
     def _metrics_of(self, table: PlannedTable) -> list[Metric]:
-        """Those of this run, and those that earlier runs asked for, as far as this one has them."""
+        """Return this run's metrics for a table, and earlier runs' that are loaded and need only predictions."""
         metrics = {metric.full_name: metric for metric in table.metrics}
         for earlier in filter(self._has_metric_of, self._earlier_scorers(table)):
-            if not needs_model(metric := self._components.metric(earlier.metric.name), table):
+            metric = self._components.metric(earlier.metric.name)
+            if not needs_model(metric, table):
                 metrics.setdefault(metric.full_name, metric)
         return list(metrics.values())
 
     def _scorer_records(self, table: PlannedTable, metrics: list[Metric]) -> list[ScorerRecord]:
+        """Return the scorers to store with a table: those kept from earlier runs, and then this run's.
+
+        An earlier scorer is dropped, with a warning, if its code has changed and this run lacks its plugin.
+        """
         current = {
             scorer.key: ScorerRecord(
                 key=scorer.key,
-                metric=_info(metric, is_blind=metric.full_name in self._plan.details[table].blind),
+                metric=_metric_info(metric, is_blind=metric.full_name in self._plan.details[table].blind),
                 code=digests(*scorer.rests_on),
                 command=self._run.command,
             )
             for scorer, metric in zip(self._scorers[key_of(*table.name)], metrics, strict=True)
         }
-        kept, code = [], CurrentCode(self._store)
-        for earlier in (each for each in self._earlier_scorers(table) if each.key not in current):
+        code = CurrentCode(self._store)
+        kept = []
+        for earlier in self._earlier_scorers(table):
+            if earlier.key in current:
+                continue
             if self._has_metric_of(earlier) or not code.change_since(earlier.code):
                 kept.append(earlier)
             else:
@@ -166,12 +189,18 @@ class Recorder:
                 )
         return [*kept, *current.values()]
 
-    def _table(self, table: PlannedTable, metrics: list[Metric]) -> TableRecord:
-        study, protocol, details = table.study, table.protocol, self._plan.details[table]
+    def _table_record(self, table: PlannedTable, metrics: list[Metric]) -> TableRecord:
+        """Return the record of a table, with its scorers for `metrics`."""
+        study, protocol = table.study, table.protocol
+        details = self._plan.details[table]
         as_published = details.is_as_published
         published = published_scores(table.dataset.name, protocol.name) if study.published and as_published else []
-        summary, held_out = summarise(table.dataset), details.held_out
+        summary = summarise(table.dataset)
+        held_out = details.held_out
         slices = details.slices or Slices(table.judged_on, {}, [])
+        estimates = []
+        if study.strengths:
+            estimates = [EstimateFacts(TrueMse.name, estimate.subset, *estimate) for estimate in ESTIMATES]
         return TableRecord(
             study=study.name,
             title=study.title or study.name,
@@ -196,7 +225,7 @@ class Recorder:
             in_catalogue=table.tests_in_catalogue,
             judged_on=table.judged_on,
             baseline=study.baseline,
-            selector=_info(table.tuning_metric, is_blind=False),
+            selector=_metric_info(table.tuning_metric, is_blind=False),
             settings=settings_of(table),
             ran_at=self._began_at,
             source=details.source,
@@ -204,19 +233,19 @@ class Recorder:
             select_by=table.tuning_metric.full_name,
             conventions=protocol.conventions,
             scorers=self._scorer_records(table, metrics),
-            slices=[SliceFacts(each.name, each.meaning, **asdict(size)) for each, size in slices.sizes.items()],
+            slices=[SliceFacts(part.name, part.meaning, **asdict(size)) for part, size in slices.sizes.items()],
             slices_key=slices.key,
             unsliced=slices.unsliced,
             as_in_papers=as_published,
             draws_its_log=study.draws_its_log,
-            estimates=[EstimateFacts(TrueMse.name, each.subset, *each) for each in ESTIMATES]
-            if study.strengths
-            else [],
+            estimates=estimates,
         )
 
     def _code_of(self, table: PlannedTable, cell: PlannedCell) -> list[CodeRecord]:
-        setup, alone = cell.method_spec.setup, cell.method_spec.backbone_alone
-        classes = (setup.method, setup.backbone, type(table.tuning_metric), alone.method if alone else None)
+        """Return a record of each piece of code that a cell's fits depend on. A change to one makes the cell stale."""
+        setup, backbone_alone = cell.method_spec.setup, cell.method_spec.backbone_alone
+        plain_method = backbone_alone.method if backbone_alone else None
+        classes = (setup.method, setup.backbone, type(table.tuning_metric), plain_method)
         records = list(self._code.of_training(cell.split_spec.splitter, *classes))
         records += side_information_records(table.dataset, features=table.has_features(cell), ids=setup.gets_ids)
         if setup.space:
@@ -227,10 +256,11 @@ class Recorder:
             )
         return records
 
-    def _cell(self, table: PlannedTable, cell: PlannedCell, splits: int) -> CellRecord:
+    def _cell_record(self, table: PlannedTable, cell: PlannedCell, splits: int) -> CellRecord:
         """Return the record of a cell with its first `splits` splits."""
         outcomes = [self._outcomes[cell][split] for split in range(splits)]
-        method_spec, method, backbone = cell.method_spec, cell.method_spec.setup.method, cell.method_spec.setup.backbone
+        method_spec = cell.method_spec
+        method, backbone = method_spec.setup.method, method_spec.setup.backbone
         status = "done" if splits == table.study.splits else "unfinished"
         backbone_title = (vars(backbone).get("title") or backbone.name) if backbone else ""
         return CellRecord(
@@ -251,7 +281,7 @@ class Recorder:
             is_given=issubclass(method, GivenScores),
             withheld=metrics_withheld_from(cell, table),
             propensities=method_spec.propensities,
-            informed_row=method_spec.informed_among(each.method_spec for each in table.cells),
+            informed_row=method_spec.informed_among(other.method_spec for other in table.cells),
             reconstructed=bool(method.reconstructed),
             space={name: Searched(**asdict(searched)) for name, searched in method_spec.setup.space.items()},
             title=title_of(cell, table.study),
@@ -266,20 +296,22 @@ class Recorder:
 
 
 def describe(table: PlannedTable, cell: PlannedCell) -> str:
+    """Name a planned cell for a message, by its table, method, backbone and setting."""
     return cell_in_words(table.name, cell.name, cell.backbone, setting_in_words(cell.data_values | cell.swept_values))
 
 
 def _effective_rows(splits: list[SplitCounts]) -> dict[str, EffectiveRows]:
-    found = {}
+    """Summarise each weighted subset over the splits: mean rows, range of effective sample sizes, mean tail index."""
+    by_subset = {}
     for subset in splits[0].effective_rows:
-        rows, worths, tails = zip(
-            *(each.effective_rows[subset] for each in splits if subset in each.effective_rows), strict=True
-        )
-        found[subset] = EffectiveRows(round(sum(rows) / len(rows)), min(worths), max(worths), sum(tails) / len(tails))
-    return found
+        per_split = [split.effective_rows[subset] for split in splits if subset in split.effective_rows]
+        rows, sizes, tails = zip(*per_split, strict=True)
+        by_subset[subset] = EffectiveRows(round(sum(rows) / len(rows)), min(sizes), max(sizes), sum(tails) / len(tails))
+    return by_subset
 
 
-def _info(metric: Metric, *, is_blind: bool) -> MetricInfo:
+def _metric_info(metric: Metric, *, is_blind: bool) -> MetricInfo:
+    """Return what a report needs to know of a metric. One that `is_blind` scores every method alike on these rows."""
     if isinstance(metric, Probe):
         return MetricInfo(metric.name, metric.title, metric.direction, True, metric.baseline_for)
     return MetricInfo(metric.full_name, metric.full_title, 0 if is_blind else metric.direction, is_blind=is_blind)

@@ -1,4 +1,4 @@
-"""Scoring stored predictions by the metrics that they lack, which trains nothing."""
+"""Scoring stored predictions by the metrics that they have no scores for yet. Nothing is trained."""
 
 import traceback
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from mnar.bench.fitting.held_out import HeldOut
 from mnar.bench.fitting.request import Scorer
 from mnar.bench.fitting.result import Scores
 from mnar.bench.store.database import Store
-from mnar.bench.store.records import CellRecord, TableRecord, sliced
+from mnar.bench.store.records import CellRecord, TableRecord, sliced_scorer_key
 from mnar.reports.naming import cell_in_words
 from mnar.reports.score import Score
 from mnar.studies.slices import Slices
@@ -19,7 +19,9 @@ from mnar.studies.slices import Slices
 
 @dataclass(frozen=True)
 class ScoringFault:
-    table: str  # its key
+    """An error that a metric raised on one fit's stored predictions."""
+
+    table: str  # the table's key
     metric: str
     message: str
     traceback: str
@@ -28,43 +30,58 @@ class ScoringFault:
 def score_stored_predictions(
     store: Store, scorers: dict[str, list[Scorer]], slices: dict[str, Slices]
 ) -> list[ScoringFault]:
-    """For every cell of the tables with these keys, whether or not this run named it."""
+    """Compute and store the scores that final fits lack, and return the errors that metrics raised.
+
+    `scorers` and `slices` are keyed by table. Every cell of those tables is scored, whether or not this run named it.
+    """
     tables = {table.key: table for table in store.all(TableRecord)}
     held_out = lru_cache(maxsize=16)(lambda key: HeldOut.from_arrays(store.arrays(key)))
     faults = []
-    for cell in (cell for cell in store.all(CellRecord) if cell.table in scorers and cell.status != "failed"):
-        table, found = tables[cell.table], dict[str, Scores]()
+    for cell in store.all(CellRecord):
+        if cell.table not in scorers or cell.status == "failed":
+            continue
+        table = tables[cell.table]
         where = cell_in_words(table.name, cell.method, cell.backbone, cell.setting)
-        wanted = _wanted(scorers[cell.table], table, slices.get(cell.table))
-        for fit, outcome in ((fit, each) for each in cell.outcomes if each.test_rows for fit in each.finals):
+        wanted = _wanted_scores(scorers[cell.table], table, slices.get(cell.table))
+        with_predictions = [(fit, outcome) for outcome in cell.outcomes if outcome.test_rows for fit in outcome.finals]
+        new_scores: dict[str, Scores] = {}
+        for fit, outcome in with_predictions:
             scored = store.scorer_keys(fit)
-            if not (lacking := {key: each for key, each in wanted.items() if key not in scored}):
+            missing_keys = [key for key in wanted if key not in scored]
+            if not missing_keys:
                 continue
             evaluation = Evaluation(held_out(outcome.test_rows), store.arrays(fit))
-            for key, (scorer, its_slices) in lacking.items():
+            for key in missing_keys:
+                scorer, its_slices = wanted[key]
                 try:
                     with watched([scorer.packed]):
-                        found.setdefault(fit, {})[key] = scores_of(evaluation, scorer, its_slices, outcome.split)
+                        new_scores.setdefault(fit, {})[key] = scores_of(evaluation, scorer, its_slices, outcome.split)
                 except (Exception, SystemExit) as error:
                     message = f"{where}: {scorer.name} cannot score it: {explain(error, files_of([scorer.packed]))}"
                     faults.append(ScoringFault(cell.table, scorer.name, message, traceback.format_exc()))
-        store.put_scores(found)
+        store.put_scores(new_scores)
     return faults
 
 
-def _wanted(
+def _wanted_scores(
     scorers: list[Scorer], table: TableRecord, slices: Slices | None
 ) -> dict[str, tuple[Scorer, Slices | None]]:
-    """By the key of their scores. Only a table's columns are sliced."""
-    able = [each for each in scorers if not each.needs_model]
-    wanted: dict[str, tuple[Scorer, Slices | None]] = {each.key: (each, None) for each in able}
+    """Return what each final fit should be scored by: a scorer and its slices or None, under the key of those scores.
+
+    A scorer that needs the model is left out, and only the metrics that are the table's columns are sliced.
+    """
+    usable = [scorer for scorer in scorers if not scorer.needs_model]
+    wanted: dict[str, tuple[Scorer, Slices | None]] = {scorer.key: (scorer, None) for scorer in usable}
     if slices and slices.sizes:
-        wanted |= {sliced(each.key, slices.key): (each, slices) for each in able if each.name in table.columns}
+        for scorer in usable:
+            if scorer.name in table.columns:
+                wanted[sliced_scorer_key(scorer.key, slices.key)] = (scorer, slices)
     return wanted
 
 
 def scores_of(evaluation: Evaluation, scorer: Scorer, slices: Slices | None, split: int) -> dict[str, Score]:
+    """Return one metric's scores by subset of the test rows, or by slice if `slices` are given."""
     if slices is None:
         return evaluation.score(scorer.metric(), scorer.conventions)
-    parts = {each.name: partial(each.of_rows, split) for each in slices.sizes}
+    parts = {part.name: partial(part.of_rows, split) for part in slices.sizes}
     return evaluation.score_parts(scorer.metric(), scorer.conventions, slices.subset, parts)

@@ -1,1 +1,1 @@
-"""The names under which release 0.2.0 pickled its models. Nothing imports these but `pickle`."""
+"""This package keeps the names under which release 0.2.0 pickled its models. Only `pickle` imports it."""

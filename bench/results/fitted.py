@@ -1,3 +1,5 @@
+"""A pickled model of release 0.2.0 names `_unpickled` in this module, so neither may be renamed."""
+
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,11 @@ from mnar.studies.scale import Scale
 
 
 def _unpickled(method: bytes, params: Any, users: Any, items: Any, log: Interactions, classes: Any) -> Fitted:
-    """It knows only of its log, and predicts in the labels' own unit."""
+    """Rebuild a model that release 0.2.0 pickled.
+
+    Such a model knows only the pairs of its log as rated, and already predicts on the labels' own scale.
+    """
     live = unpickled(method, classes, len(users), len(items))
-    rated, is_logged = pattern_of([log], (len(users), len(items))), np.bincount(log.users, minlength=len(users)) > 0
+    rated = pattern_of([log], (len(users), len(items)))
+    is_logged = np.bincount(log.users, minlength=len(users)) > 0
     return Fitted(Facts(live.method.name, params, users, items, rated, is_logged, Scale()), live)

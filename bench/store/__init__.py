@@ -1,1 +1,1 @@
-"""The result store: its format, recording a run in it, and reading that back."""
+"""The result store: its file format, its records, and reading results back from it."""

@@ -1,4 +1,4 @@
-"""Reading and writing an open store. It holds JSON and arrays, and no pickles."""
+"""`Store` reads and writes the tables of an open store, which holds JSON and arrays but no pickles."""
 
 import io
 import json
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pydantic import ConfigDict, TypeAdapter
 
 from mnar.bench.fitting.result import FitOutput, FitResult, Scores
-from mnar.bench.store.records import KINDS, Record, key_for
+from mnar.bench.store.records import KINDS, Record, record_key
 from mnar.reports.score import Score, StoredScore
 
 AnyRecord = TypeVar("AnyRecord", bound=Record)
@@ -21,17 +21,20 @@ Parsed = TypeVar("Parsed")
 
 
 class Store:
+    """An open store of fits, scores, arrays and records. `opening.py` opens one."""
+
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
 
     # Fits, by their keys
 
     def fit(self, key: str) -> FitResult | None:
+        """Return the fit that is stored under `key`, or None."""
         row = self._database.execute("SELECT result FROM fits WHERE key = ?", [key]).fetchone()
-        return _parsed(FitResult, row[0]) if row else None
+        return _parse_json(FitResult, row[0]) if row else None
 
     def put_fit(self, key: str, output: FitOutput) -> None:
-        """A fit that is settled stays as it is, and only gains the scores that it lacks."""
+        """Store a fit with its predictions and scores. A settled fit is not replaced, and only gains what it lacks."""
         stored = self.fit(key)
         with self._database:
             if stored is None or not stored.is_settled:
@@ -41,15 +44,16 @@ class Store:
             self._insert_scores(key, output.scores)
 
     def scores(self, fit: str) -> Scores:
-        """They can give their users only while the store is open."""
-        found: Scores = {}
+        """Return a fit's scores, by scorer and subset. Their per-user values load only while the store is open."""
+        scores: Scores = {}
         query = "SELECT scorer, subset, value, length(per_user), rowid FROM scores WHERE fit = ?"
-        for scorer, subset, value, has_users, row in self._database.execute(query, [fit]):
-            score = StoredScore(value, fetch=partial(self._per_user, row)) if has_users else Score(value)
-            found.setdefault(scorer, {})[subset] = score
-        return found
+        for scorer, subset, value, has_users, rowid in self._database.execute(query, [fit]):
+            score = StoredScore(value, fetch=partial(self._read_per_user, rowid)) if has_users else Score(value)
+            scores.setdefault(scorer, {})[subset] = score
+        return scores
 
     def scorer_keys(self, fit: str) -> set[str]:
+        """Return the keys of the scorers that have scored a fit."""
         return {scorer for (scorer,) in self._database.execute("SELECT scorer FROM scores WHERE fit = ?", [fit])}
 
     def put_scores(self, scores_by_fit: Mapping[str, Scores]) -> None:
@@ -71,34 +75,36 @@ class Store:
         with self._database:
             self._insert_arrays(key, arrays, compressed=True)
 
-    # Records
+    # Records, which the database calls notes
 
     def get(self, kind: type[AnyRecord], key: str) -> AnyRecord | None:
+        """Return the record of this kind that has `key`, or None."""
         row = self._database.execute("SELECT note FROM notes WHERE kind = ? AND key = ?", [KINDS[kind], key]).fetchone()
-        return _parsed(kind, row[0]) if row else None
+        return _parse_json(kind, row[0]) if row else None
 
     def all(self, kind: type[AnyRecord]) -> list[AnyRecord]:
-        """In the order in which they were first written."""
+        """Return every record of a kind, in the order in which they were first written."""
         rows = self._database.execute("SELECT note FROM notes WHERE kind = ? ORDER BY rowid", [KINDS[kind]]).fetchall()
-        return [_parsed(kind, note) for (note,) in rows]
+        return [_parse_json(kind, note) for (note,) in rows]
 
     def put(self, records: Iterable[Record], *, replace: bool = True) -> None:
+        """Store records. One whose kind and key are already stored is skipped if `replace` is false."""
         action = "UPDATE SET note = excluded.note" if replace else "NOTHING"
         with self._database:
             self._database.executemany(
                 f"INSERT INTO notes VALUES (?, ?, ?) ON CONFLICT (kind, key) DO {action}",
-                [(KINDS[type(record)], key_for(record), json.dumps(asdict(record))) for record in records],
+                [(KINDS[type(record)], record_key(record), json.dumps(asdict(record))) for record in records],
             )
 
     def remove(self, records: Iterable[Record]) -> None:
         with self._database:
             self._database.executemany(
                 "DELETE FROM notes WHERE kind = ? AND key = ?",
-                [(KINDS[type(record)], key_for(record)) for record in records],
+                [(KINDS[type(record)], record_key(record)) for record in records],
             )
 
-    def _per_user(self, row: int) -> bytes:
-        return bytes(self._database.execute("SELECT per_user FROM scores WHERE rowid = ?", [row]).fetchone()[0])
+    def _read_per_user(self, rowid: int) -> bytes:
+        return bytes(self._database.execute("SELECT per_user FROM scores WHERE rowid = ?", [rowid]).fetchone()[0])
 
     def _insert_scores(self, fit: str, scores: Scores) -> None:
         rows = [
@@ -110,18 +116,22 @@ class Store:
 
     def _insert_arrays(self, key: str, arrays: Mapping[str, Any], *, compressed: bool) -> None:
         npz = io.BytesIO()
-        (np.savez_compressed if compressed else np.savez)(npz, **arrays)
+        if compressed:
+            np.savez_compressed(npz, **arrays)
+        else:
+            np.savez(npz, **arrays)
         self._database.execute("INSERT OR IGNORE INTO arrays VALUES (?, ?)", [key, npz.getvalue()])
 
 
-def _parsed(kind: type[Parsed], text: str) -> Parsed:
+def _parse_json(kind: type[Parsed], text: str) -> Parsed:
+    """Build a dataclass of this kind from JSON text. An unknown field or a wrong type is an error."""
     parsed: Parsed = _ADAPTERS[kind].validate_python([json.loads(text)])[0]
     return parsed
 
 
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    """For a list of one, since pydantic takes no settings for a bare dataclass."""
+def _list_adapter(kind: Any) -> TypeAdapter[Any]:
+    """Return a validator for a list of `kind`. It is a list because pydantic takes no settings for a bare dataclass."""
     return TypeAdapter(list[kind], config=ConfigDict(extra="forbid"))
 
 
-_ADAPTERS = {kind: _adapter(kind) for kind in (FitResult, *KINDS)}
+_ADAPTERS = {kind: _list_adapter(kind) for kind in (FitResult, *KINDS)}

@@ -22,11 +22,14 @@ _MOST_CHOICES = 20
 
 @dataclass(frozen=True)
 class FoundCell:
+    """A stored cell together with its table."""
+
     table: TableRecord
     cell: CellRecord
 
     @cached_property
     def identity(self) -> dict[str, str]:
+        """The names by which a caller picks this cell. Each key is also a flag or an argument of `fit`."""
         return {
             "method": self.cell.method,
             "study": self.table.study,
@@ -39,7 +42,7 @@ class FoundCell:
 
     @cached_property
     def source(self) -> DataSource:
-        """With its threshold, even if the run only assumed that."""
+        """Where the table's data came from, with its threshold for a positive even if the run only assumed one."""
         return replace(self.table.source, positive_above=self.table.dataset.positive_above)
 
     def run_in_words(self) -> str:
@@ -51,7 +54,7 @@ class FoundCell:
         )
 
     def outcome(self, split: int | None) -> SplitOutcome:
-        """By default the first; but where later splits know more, the last."""
+        """Return the outcome of a split. The default is the first, or the last if later splits have more data."""
         if split is None:
             return self.cell.outcomes[0 if self.cell.split_spec.splitter.splits_are_alike else -1]
         if split not in range(len(self.cell.outcomes)):
@@ -62,72 +65,67 @@ class FoundCell:
 def find_cell(store: Store, wanted: dict[str, str], out: object, *, to_ship: bool = False) -> FoundCell:
     """Return the finished cell that matches `wanted`. Of several runs that have one, the latest counts.
 
-    A model `to_ship` must be of the latest run's data, and is one that was tuned to rank where there is a choice.
+    `to_ship` is for `bench fit`: the cell must be of the latest run's data, and one that was tuned to rank is
+    preferred. `out` names the folder in messages.
     """
     tables = {table.key: table for table in with_titles(store.all(TableRecord))}
-    return _pick([FoundCell(tables[cell.table], cell) for cell in store.all(CellRecord)], wanted, out, to_ship=to_ship)
+    every_cell = [FoundCell(tables[cell.table], cell) for cell in store.all(CellRecord)]
+    return _pick_one_cell(every_cell, wanted, out, to_ship=to_ship)
 
 
-def flags_to_ship(target: FoundCell, every_cell: list[FoundCell]) -> list[str]:
-    """Return the fewest flags with which `bench fit` takes this finished cell."""
-
-    def finds_it(keys: list[str]) -> bool:
-        with contextlib.suppress(InputError):
-            wanted = {key: target.identity[key] for key in ("method", *keys)}
-            return _pick(every_cell, wanted, "", to_ship=True).cell is target.cell
-        return False
-
-    keys = [] if finds_it([]) else ["variant", "setting", "study", "dataset", "protocol", "backbone"]
-    for key in list(keys):
-        if finds_it(fewer := [other for other in keys if other != key]):
-            keys = fewer
-    return [word for key in keys for word in (f"--{key}", target.identity[key])]
-
-
-def _pick(every_cell: list[FoundCell], wanted: dict[str, str], out: object, *, to_ship: bool) -> FoundCell:
-    matching = _matching(every_cell, wanted, out)
-    found = _of_latest_data(matching, every_cell, wanted) if to_ship else matching
-    found = _of_latest_run(found)
+def _pick_one_cell(every_cell: list[FoundCell], wanted: dict[str, str], out: object, *, to_ship: bool) -> FoundCell:
+    """Narrow `every_cell` down to one by the rules of `find_cell`. If several remain, refuse and list them."""
+    cells = _finished_matches(every_cell, wanted, out)
     if to_ship:
-        found = [each for each in found if each.table.base_protocol != "rating"] or found
-    if _keys_that_differ(found) == ["backbone"]:  # a backbone that needs features is taken only by its name
-        found = [each for each in found if not each.cell.had_features] or found
-    if len(found) > 1:
-        raise InputError(f"Several rows match. {_choices_in_words(found, _keys_that_differ(found))}")
-    return found[0]
+        cells = _of_latest_data(cells, every_cell, wanted)
+    cells = _of_latest_run(cells)
+    if to_ship:
+        cells = [found for found in cells if found.table.base_protocol != "rating"] or cells
+    if _keys_that_differ(cells) == ["backbone"]:  # a backbone that needs features is taken only if it is named
+        cells = [found for found in cells if not found.cell.had_features] or cells
+    if len(cells) > 1:
+        raise InputError(f"Several rows match. {_choices_in_words(cells, _keys_that_differ(cells))}")
+    return cells[0]
 
 
-def _matching(cells: list[FoundCell], wanted: dict[str, str], out: object) -> list[FoundCell]:
-    statuses = {each.cell.status for each in cells if each.cell.method == wanted["method"]}
+def _finished_matches(cells: list[FoundCell], wanted: dict[str, str], out: object) -> list[FoundCell]:
+    """Return the finished cells that match every entry of `wanted`. If none does, refuse and say why."""
+    statuses = {found.cell.status for found in cells if found.cell.method == wanted["method"]}
     if statuses and "done" not in statuses:
         raise InputError(
             f"{wanted['method']} has no result in {out}: its rows are marked as {' or '.join(sorted(statuses))}."
         )
-    found = [each for each in cells if each.cell.status == "done"]
-    if not found:
+    matches = [found for found in cells if found.cell.status == "done"]
+    if not matches:
         raise InputError(f"{out} holds no finished result.")
     for key, name in wanted.items():
-        if key not in found[0].identity:
-            raise unknown("argument", key, found[0].identity)
-        if name not in (known := {each.identity[key] for each in found}):
+        if key not in matches[0].identity:
+            raise unknown("argument", key, matches[0].identity)
+        known = {found.identity[key] for found in matches}
+        if name not in known:
             raise unknown(key, str(name), known)
-        found = [each for each in found if each.identity[key] == name]
-    return found
+        matches = [found for found in matches if found.identity[key] == name]
+    return matches
 
 
 def _of_latest_run(cells: list[FoundCell]) -> list[FoundCell]:
-    latest = max(each.table.ran_at for each in cells)
-    return [each for each in cells if each.table.ran_at == latest]
+    latest = max(found.table.ran_at for found in cells)
+    return [found for found in cells if found.table.ran_at == latest]
 
 
 def _of_latest_data(matching: list[FoundCell], every_cell: list[FoundCell], wanted: dict[str, str]) -> list[FoundCell]:
     """Keep the cells that were tuned on the latest run's data. A named study, dataset or variant narrows the runs."""
-    chosen = {key: wanted[key] for key in ("study", "dataset", "variant") if key in wanted}
-    latest = _of_latest_run([each for each in every_cell if chosen.items() <= each.identity.items()])
-    data = dict.fromkeys(each.source.in_words() for each in latest)
-    logs = {(each.source.dataset, each.source.train, each.source.kept_as) for each in latest}
-    if found := [each for each in matching if (each.source.dataset, each.source.train, each.source.kept_as) in logs]:
-        return found
+
+    def log_of(found: FoundCell) -> tuple[str, str, str]:
+        """Return what identifies the log that a cell was trained on."""
+        return found.source.dataset, found.source.train, found.source.kept_as
+
+    named = {key: wanted[key] for key in ("study", "dataset", "variant") if key in wanted}
+    latest = _of_latest_run([found for found in every_cell if named.items() <= found.identity.items()])
+    data = dict.fromkeys(found.source.in_words() for found in latest)
+    latest_logs = {log_of(found) for found in latest}
+    if kept := [found for found in matching if log_of(found) in latest_logs]:
+        return kept
     raise InputError(
         f"The latest run, on {' and '.join(data)}, has no matching finished row of {wanted['method']}. "
         "Run the method on that data, or use a row of an earlier run. "
@@ -136,20 +134,24 @@ def _of_latest_data(matching: list[FoundCell], every_cell: list[FoundCell], want
 
 
 def _keys_that_differ(cells: list[FoundCell]) -> list[str]:
-    """The keys that are needed to tell the cells apart. The variant is tried last, since its code says least."""
-    keys: list[str] = []
+    """Return the keys of `identity` that tell the cells apart. The variant is tried last, since its code says least."""
+
+    def count_distinct(keys: list[str]) -> int:
+        return len({tuple(found.identity[key] for key in keys) for found in cells})
+
+    needed: list[str] = []
     for key in ("dataset", "study", "protocol", "backbone", "setting", "variant"):
-        before, after = ({tuple(map(each.identity.get, some)) for each in cells} for some in (keys, [*keys, key]))
-        if len(after) > len(before):
-            keys.append(key)
-    return keys
+        if count_distinct([*needed, key]) > count_distinct(needed):
+            needed.append(key)
+    return needed
 
 
 def _choices_in_words(cells: list[FoundCell], keys: list[str]) -> str:
+    """List the cells for an error message, each with the flags of `keys` that would choose it."""
     lines = ["Choose one by adding its flags (in Python, keyword arguments):"]
-    for each in cells[:_MOST_CHOICES]:
-        flags = shlex.join(word for key in dict.fromkeys(keys) for word in (f"--{key}", each.identity[key]))
-        lines.append(f"  {flags}  for {each.run_in_words()}")
+    for found in cells[:_MOST_CHOICES]:
+        flags = shlex.join(word for key in dict.fromkeys(keys) for word in (f"--{key}", found.identity[key]))
+        lines.append(f"  {flags}  for {found.run_in_words()}")
     if len(cells) > _MOST_CHOICES:
         lines.append(f"  and {len(cells) - _MOST_CHOICES} more, which results.csv lists")
     return "\n".join(lines)
@@ -158,15 +160,19 @@ def _choices_in_words(cells: list[FoundCell], keys: list[str]) -> str:
 def fit_commands(
     cells: list[CellRecord], tables: list[TableRecord], runs: list[RunInfo], out: Path
 ) -> dict[CellRecord, str]:
-    """Return the command that trains each finished cell on all rows. Given scores cannot be trained."""
-    by_key, plugins = {table.key: table for table in tables}, {run.key: run.plugins for run in runs}
-    every_cell = [FoundCell(by_key[cell.table], cell) for cell in cells]
+    """Return the `bench fit` command of each finished cell of the user's own data.
+
+    A cell with a setting gets none. Nor does a file of given scores, which cannot be trained.
+    """
+    table_by_key = {table.key: table for table in tables}
+    plugins_by_run = {run.key: run.plugins for run in runs}
+    every_cell = [FoundCell(table_by_key[cell.table], cell) for cell in cells]
     commands = {}
     for found in every_cell:
         cell = found.cell
         if found.table.source.is_users_own and cell.status == "done" and not cell.is_given and not cell.setting:
-            flags = flags_to_ship(found, every_cell)
-            if {cell.implements, cell.backbone} & set(plugins.get(cell.run, ())):
+            flags = _identifying_flags(found, every_cell)
+            if {cell.implements, cell.backbone} & set(plugins_by_run.get(cell.run, ())):
                 flags += _plugin_flags(cell.command)
             if str(out) != Options.out:
                 flags += ["--out", str(out)]
@@ -176,5 +182,24 @@ def fit_commands(
     return commands
 
 
+def _identifying_flags(target: FoundCell, every_cell: list[FoundCell]) -> list[str]:
+    """Return the fewest flags with which `bench fit` takes this finished cell."""
+
+    def finds_it(keys: list[str]) -> bool:
+        """Whether the method's name and these keys of the target's identity lead to the target."""
+        with contextlib.suppress(InputError):
+            wanted = {key: target.identity[key] for key in ("method", *keys)}
+            return _pick_one_cell(every_cell, wanted, "", to_ship=True).cell is target.cell
+        return False
+
+    keys = [] if finds_it([]) else ["variant", "setting", "study", "dataset", "protocol", "backbone"]
+    for key in list(keys):
+        fewer = [other for other in keys if other != key]
+        if finds_it(fewer):
+            keys = fewer
+    return [word for key in keys for word in (f"--{key}", target.identity[key])]
+
+
 def _plugin_flags(command: str) -> list[str]:
+    """Return each `--plugin FILE` of a stored command, as one flat list of words."""
     return [word for pair in itertools.pairwise(shlex.split(command)) if pair[0] == "--plugin" for word in pair]

@@ -1,4 +1,7 @@
-"""From each store format to the next. They work on plain JSON, out of reach of later changes to the records."""
+"""The steps that take a store from each format to the next.
+
+They work on plain JSON, so that later changes to the record classes cannot affect them.
+"""
 
 import contextlib
 import json
@@ -12,7 +15,7 @@ import numpy as np
 
 Json = dict[str, Any]
 
-# What format 1 took for granted.
+# Format 1 did not store these facts, since they were the same in every run.
 _PER_USER = ("rows", "ndcg@5", "precision@5", "recall@5", "mse", "mae")  # the layout of a fit's blob
 _METRICS = {
     "ndcg@5": {"title": "NDCG@5", "direction": 1},
@@ -33,7 +36,7 @@ _CODE = {"the shared code": "format-1"}
 
 
 def _from_format_1(database: sqlite3.Connection) -> None:
-    """Scores leave their fits for a table of their own. No predictions were kept, so none are gained."""
+    """Migrate to format 2, in which scores have a table of their own. No predictions were kept, so none are gained."""
     database.execute("ALTER TABLE fits RENAME TO old_fits")
     database.execute("CREATE TABLE fits (key TEXT PRIMARY KEY, result TEXT NOT NULL)")
     database.execute(
@@ -43,28 +46,31 @@ def _from_format_1(database: sqlite3.Connection) -> None:
     database.execute("CREATE TABLE arrays (key TEXT PRIMARY KEY, npz BLOB NOT NULL)")
     for key, text, per_user in database.execute("SELECT key, record, per_user FROM old_fits"):
         result = json.loads(text)
-        scores = _scores(result.pop("metrics"), per_user)
+        scores = _format_1_scores(result.pop("metrics"), per_user)
         database.execute("INSERT INTO fits VALUES (?, ?)", [key, json.dumps(result)])
-        database.executemany("INSERT INTO scores VALUES (?, ?, ?, ?, ?)", [(key, *each) for each in scores])
+        database.executemany("INSERT INTO scores VALUES (?, ?, ?, ?, ?)", [(key, *score) for score in scores])
     database.execute("DROP TABLE old_fits")
 
     notes = database.execute("SELECT rowid, kind, key, note FROM notes").fetchall()
     commands = [key for _, kind, key, _ in notes if kind == "run"]
-    command = commands[0] if len(commands) == 1 else ""  # which of several made a cell was not kept
-    for row, kind, key, text in notes:
+    command = commands[0] if len(commands) == 1 else ""  # format 1 did not record which run made a cell
+    for rowid, kind, key, text in notes:
         note = json.loads(text)
         if kind == "table":
-            note = _table(note, command)
+            note = _table_in_format_2(note, command)
         elif kind == "cell":
-            note = _cell(note, command)
+            note = _cell_in_format_2(note, command)
         elif kind == "search":
             note["key"] = key
         elif kind == "claims":
             note["claims"] = note.pop("claim")
-        database.execute("UPDATE notes SET note = ? WHERE rowid = ?", [json.dumps(note), row])
+        database.execute("UPDATE notes SET note = ? WHERE rowid = ?", [json.dumps(note), rowid])
 
 
-def _scores(by_subset: dict[str, dict[str, float]], blob: bytes) -> Iterator[tuple[str, str, float | None, bytes]]:
+def _format_1_scores(
+    by_subset: dict[str, dict[str, float]], blob: bytes
+) -> Iterator[tuple[str, str, float | None, bytes]]:
+    """Yield the scorer's key, subset, value and packed per-user values of each score of a fit in format 1."""
     if not by_subset:
         return
     layers = np.frombuffer(zlib.decompress(blob), "<f4").reshape(len(by_subset), len(_PER_USER), -1)
@@ -78,14 +84,15 @@ def _scores(by_subset: dict[str, dict[str, float]], blob: bytes) -> Iterator[tup
             yield f"format-1:{metric}", subset, values.get(metric), per_user
 
 
-def _table(note: Json, command: str) -> Json:
+def _table_in_format_2(note: Json, command: str) -> Json:
+    """Return a table's record of format 1 as format 2 has it."""
     del note["key"]
     note["columns"] = note.pop("metrics")
     metrics = [{"name": name, **info} for name, info in _METRICS.items()]
     # A later run may have shown other columns, and left the probes of earlier cells in the CSV file.
     metrics += [{"name": name, "is_probe": True, **info} for name, info in _PROBES.items()]
     scorers = [
-        {"key": f"format-1:{each['name']}", "metric": each, "code": _CODE, "command": command} for each in metrics
+        {"key": f"format-1:{metric['name']}", "metric": metric, "code": _CODE, "command": command} for metric in metrics
     ]
     return note | {
         "base_protocol": note["protocol"],
@@ -95,7 +102,8 @@ def _table(note: Json, command: str) -> Json:
     }
 
 
-def _cell(note: Json, command: str) -> Json:
+def _cell_in_format_2(note: Json, command: str) -> Json:
+    """Return a cell's record of format 1 as format 2 has it."""
     split_spec = note.pop("view")
     binarised = split_spec.pop("protocol") == "binary"
     outcomes = note.pop("splits")
@@ -108,29 +116,28 @@ def _cell(note: Json, command: str) -> Json:
     }
 
 
-# What format 2 read from names, or worked out when it was read.
-_ROLES = {"random": "chance", "constant": "chance", "mf-offset": "strong-baseline"}  # other references are just that
+# Format 2 did not store these facts: it guessed them from names, or worked them out when it was read.
+_ROLES = {"random": "chance", "constant": "chance", "mf-offset": "strong-baseline"}  # any other is a "reference"
 _ABLATIONS = re.compile("(dirl|damf|counterclr)-(wo?-(pl|p|l|contrast|propensity)|rem)")
 _PAPERS_ON = {"coat": ["DIRL", "CounterCLR"], "yahoo-r3": ["DIRL", "CounterCLR"], "kuairand-pure": ["DIRL"]}
 _WARNING = "warning: "
 
 
 def _from_format_2(database: sqlite3.Connection) -> None:
-    """Roles, warnings, the values of a setting and the way of splitting are written down."""
-    query = "SELECT key, note FROM notes WHERE kind = ?"
-    tables, cells = (
-        {key: json.loads(note) for key, note in database.execute(query, [kind])} for kind in ("table", "cell")
-    )
+    """Migrate to format 3, which stores roles, warnings, the values of a setting and the way of splitting."""
+    tables = _notes_by_key(database, "table")
+    cells = _notes_by_key(database, "cell")
     for key, table in tables.items():
-        _declare_table(table, [cell["split_spec"] for cell in cells.values() if cell["table"] == key])
+        _update_table_to_format_3(table, [cell["split_spec"] for cell in cells.values() if cell["table"] == key])
     for cell in cells.values():
-        _declare_cell(cell, is_log_alone=not tables[cell["table"]]["dataset"]["unbiased_rows"])
+        _update_cell_to_format_3(cell, is_log_alone=not tables[cell["table"]]["dataset"]["unbiased_rows"])
     for kind, notes in (("table", tables), ("cell", cells)):
         rows = [(json.dumps(note), kind, key) for key, note in notes.items()]
         database.executemany("UPDATE notes SET note = ? WHERE kind = ? AND key = ?", rows)
 
 
-def _declare_table(table: Json, splits: list[Json]) -> None:
+def _update_table_to_format_3(table: Json, splits: list[Json]) -> None:
+    """Change a table's record in place. `splits` has the `split_spec` of each of its cells, still in format 2."""
     dataset = table["dataset"]
     dataset["warnings"] = [note.removeprefix(_WARNING) for note in dataset["notes"] if note.startswith(_WARNING)]
     dataset["notes"] = [note for note in dataset["notes"] if not note.startswith(_WARNING)]
@@ -144,10 +151,13 @@ def _declare_table(table: Json, splits: list[Json]) -> None:
     if not dataset["unbiased_rows"]:
         table["use_of_rows"] = "tuned on the log" if on_log else "tuned on the validation file"
     elif on_log:
-        table["use_of_rows"] = "tuned on the log" + ", with every unbiased row scored" * (splits[0]["budget"] == 0)
+        table["use_of_rows"] = "tuned on the log"
+        if splits[0]["budget"] == 0:
+            table["use_of_rows"] += ", with every unbiased row scored"
 
 
-def _declare_cell(cell: Json, *, is_log_alone: bool) -> None:
+def _update_cell_to_format_3(cell: Json, *, is_log_alone: bool) -> None:
+    """Change a cell's record in place: give it a role, its settings' values and a splitter."""
     name, implements = cell["method"], cell["implements"]
     if cell.pop("reference"):
         cell["role"] = _ROLES.get(name, "reference")
@@ -158,9 +168,9 @@ def _declare_cell(cell: Json, *, is_log_alone: bool) -> None:
     elif name != implements:
         cell["ablation_of"] = implements
 
-    of_data = cell.pop("data_setting")
-    cell["data_values"] = _values(of_data.split())
-    cell["swept_values"] = _values([cell.pop("setting").removeprefix(of_data).strip()])
+    data_setting = cell.pop("data_setting")
+    cell["data_values"] = _parse_settings(data_setting.split())
+    cell["swept_values"] = _parse_settings([cell.pop("setting").removeprefix(data_setting).strip()])
 
     old = cell["split_spec"]
     splitter: Json = {"kind": "score-all"} if old["budget"] == 0 else {"kind": "random-rows", "budget": old["budget"]}
@@ -178,10 +188,10 @@ def _declare_cell(cell: Json, *, is_log_alone: bool) -> None:
     }
 
 
-def _values(settings: list[str]) -> Json:
-    """From name=value. A value is a number if it would be written just so."""
+def _parse_settings(settings: list[str]) -> Json:
+    """Parse each name=value into a dict. A value becomes a number only if that number prints as the same text."""
     values: Json = {}
-    for name, _, text in (each.partition("=") for each in settings if each):
+    for name, _, text in (setting.partition("=") for setting in settings if setting):
         values[name] = text
         with contextlib.suppress(ValueError):
             if str(float(text)).removesuffix(".0") == text:
@@ -190,19 +200,18 @@ def _values(settings: list[str]) -> Json:
 
 
 def _from_format_3(database: sqlite3.Connection) -> None:
-    """Give the tables of one run the same time. Format 3 gave each table the moment at which it was written.
+    """Migrate to format 4, in which the tables of one run share one time. In format 3, each had its time of writing.
 
-    The text on the claims loses a number of trials that was not that of every table.
+    The text on the claims also loses its number of trials, which was not that of every table.
     """
     database.execute(
         "UPDATE notes SET note = replace(note, 'same 30-trial search', 'same search') WHERE kind = 'claims'"
     )
-    query = "SELECT key, note FROM notes WHERE kind = ?"
-    tables = {key: json.loads(note) for key, note in database.execute(query, ["table"])}
-    cells = [json.loads(note) for _, note in database.execute(query, ["cell"])]
+    tables = _notes_by_key(database, "table")
+    cells = _notes_by_key(database, "cell").values()
 
     def latest_runs(key: str) -> set[str]:
-        """The keys of the runs that have cells in a table, and have the command that last wrote its scorers."""
+        """Return the keys of the runs that have cells in a table and whose command last wrote its scorers."""
         command = tables[key]["scorers"][-1]["command"]
         return {cell.get("run", "") for cell in cells if cell["table"] == key and cell["command"] == command}
 
@@ -213,4 +222,10 @@ def _from_format_3(database: sqlite3.Connection) -> None:
         database.execute("UPDATE notes SET note = ? WHERE kind = 'table' AND key = ?", [note, key])
 
 
+def _notes_by_key(database: sqlite3.Connection, kind: str) -> dict[str, Json]:
+    query = "SELECT key, note FROM notes WHERE kind = ?"
+    return {key: json.loads(note) for key, note in database.execute(query, [kind])}
+
+
+# Each step is listed under the format that it starts from.
 MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {1: _from_format_1, 2: _from_format_2, 3: _from_format_3}

@@ -1,4 +1,4 @@
-"""What the store keeps beside the fits, so that a report needs no plugin, no data and no torch."""
+"""The records that the store keeps beside the fits, so that a report needs no plugin, no data and no torch."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -19,17 +19,17 @@ from mnar.studies.splitters.split import SplitSpec
 
 @dataclass(frozen=True)
 class StoredSplitSpec(SplitSpec):
-    """Names the splitters that a store may hold, each of which is known by its `kind`."""
+    """A `SplitSpec` that lists the splitters a store may hold, so that each can be read back by its `kind`."""
 
     splitter: RandomRows | AllRandomRows | LogAlone | LogThenRandomRows | ByTime | FullMatrix | KnownExposure
 
 
 @dataclass(frozen=True)
 class SearchRecord:
-    """A finished search, which then needs no sampler again."""
+    """The trials of a finished search, from which it can be replayed without the sampler."""
 
-    key: str  # its job's
-    trials: list[dict[str, Any]]
+    key: str  # the key of the search's job
+    trials: list[dict[str, Any]]  # each trial's parameters
 
 
 @dataclass(frozen=True)
@@ -38,17 +38,19 @@ class ScorerRecord:
 
     key: str
     metric: MetricInfo
-    code: dict[str, str]  # digests, by the name of a code record
-    command: str  # that asked for it
+    code: dict[str, str]  # digests of the metric's code, by the name of a code record
+    command: str  # the command that asked for this metric
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TableRecord(TableFacts):
+    """A stored table: the facts that a report shows, and what is needed to train or score its cells again."""
+
     source: DataSource
-    select_by: str
+    select_by: str  # the name of the tuning metric
     conventions: Conventions
     scorers: list[ScorerRecord]  # of two with the same name, the later counts
-    slices_key: str = ""
+    slices_key: str = ""  # identifies the table's current slices. See `sliced_scorer_key`
 
     @property
     def key(self) -> str:
@@ -57,12 +59,14 @@ class TableRecord(TableFacts):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CellRecord(CellFacts):
-    table: str
-    implements: str  # the method's own name, which a suite's extra row does not bear
-    split_spec: StoredSplitSpec  # of split 0
-    outcomes: list[SplitOutcome]
-    code: dict[str, str]  # digests of what made it, by the name of a code record
-    command: str
+    """A stored cell, which is one row of one table: the facts that a report shows, and the keys of its fits."""
+
+    table: str  # the key of its table
+    implements: str  # the method's own name. It differs from `method` in a suite's extra row
+    split_spec: StoredSplitSpec  # describes split 0, from which the others differ only in their number
+    outcomes: list[SplitOutcome]  # one for each finished split
+    code: dict[str, str]  # digests of the code that made it, by the name of a code record
+    command: str  # the command of the run that wrote it
 
     @property
     def key(self) -> str:
@@ -70,10 +74,12 @@ class CellRecord(CellFacts):
 
     @property
     def cause(self) -> str:
+        """Why the earliest failed split failed, or an empty string if none did."""
         return next((outcome.cause for outcome in self.outcomes if outcome.cause), "")
 
 
 Record = SearchRecord | CodeRecord | OpenedFiles | TableRecord | CellRecord | MissingDataset | Papers | RunInfo
+# The name under which the database files each class of record.
 KINDS: dict[type, str] = {
     SearchRecord: "search",
     CodeRecord: "code",
@@ -87,13 +93,13 @@ KINDS: dict[type, str] = {
 PAPERS_KEY = "papers"
 
 
-def sliced(scorer: str, slices_key: str) -> str:
-    """The key under which a fit has a scorer's scores on those slices."""
+def sliced_scorer_key(scorer: str, slices_key: str) -> str:
+    """Return the key under which a fit's scores on slices are stored, apart from that scorer's other scores."""
     return f"{scorer} {slices_key}"
 
 
-def key_for(record: Record) -> str:
-    """A record replaces the one of its kind that has the same key."""
+def record_key(record: Record) -> str:
+    """Return the key under which a record is stored. A record replaces the one of its kind with the same key."""
     match record:
         case MissingDataset():
             return key_of(record.study, record.dataset)

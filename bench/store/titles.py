@@ -1,4 +1,4 @@
-"""What a store's datasets are called. Two of one name, such as a/train.csv and b/train.csv, get different titles."""
+"""Giving a store's datasets their titles, so that two of one name, such as a/train.csv and b/train.csv, differ."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,34 +10,42 @@ from mnar.reports.paper_names import DATASETS
 
 
 def with_titles(tables: list[TableRecord]) -> list[TableRecord]:
-    titled = [replace(table, dataset=replace(table.dataset, title=_title(table, tables))) for table in tables]
-    own = {table.dataset.shown_as for table in titled if table.source.is_users_own}
-    return [replace(table, dataset=replace(table.dataset, reader_name=_reader_name(table, own))) for table in titled]
+    """Return the tables with each dataset's `title` and `reader_name` filled in."""
+    titled = [replace(table, dataset=replace(table.dataset, title=_unique_title(table, tables))) for table in tables]
+    users_titles = {table.dataset.shown_as for table in titled if table.source.is_users_own}
+    return [
+        replace(table, dataset=replace(table.dataset, reader_name=_reader_name(table, users_titles)))
+        for table in titled
+    ]
 
 
-def _reader_name(table: TableRecord, own: set[str]) -> str:
-    """Return what a page calls the dataset. `own` has the titles of all that came from --train."""
+def _reader_name(table: TableRecord, users_titles: set[str]) -> str:
+    """Return what a page calls the dataset. `users_titles` has the title of each dataset that came from --train."""
     name = table.dataset.shown_as
     if table.source.is_users_own:
-        return YOUR_DATA if len(own) == 1 else f"{YOUR_DATA} ({name})"
+        return YOUR_DATA if len(users_titles) == 1 else f"{YOUR_DATA} ({name})"
     return DATASETS.get(name, name) if table.source.dataset == name else name
 
 
-def _title(table: TableRecord, tables: list[TableRecord]) -> str:
-    """The shortest that no other has. It is empty where the name is enough."""
-    namesakes = [each for each in tables if each.dataset.name == table.dataset.name]
-    others = [each for each in namesakes if _origin(each) != _origin(table)]
-    same_data = {each.dataset.checksum for each in namesakes if _origin(each) == _origin(table)}
-    taken = {title for each in others if each.dataset.checksum not in same_data for title in _titles(each)}
-    return next((title for title in _titles(table) if title not in taken), "") if taken else ""
+def _unique_title(table: TableRecord, tables: list[TableRecord]) -> str:
+    """Return the simplest title that no other dataset of this name could have, or "" where the name is enough."""
+    namesakes = [other for other in tables if other.dataset.name == table.dataset.name]
+    own_checksums = {other.dataset.checksum for other in namesakes if _origin(other) == _origin(table)}
+    of_other_data = [other for other in namesakes if other.dataset.checksum not in own_checksums]
+    taken = {title for other in of_other_data for title in _candidate_titles(other)}
+    if not taken:
+        return ""
+    return next((title for title in _candidate_titles(table) if title not in taken), "")
 
 
 def _origin(table: TableRecord) -> tuple[object, ...]:
+    """Return where a table's data came from, as a tuple that is equal for the same files and columns."""
     source = table.source
     return source.dataset, source.train, source.test, source.validation, source.columns, source.kept_as
 
 
-def _titles(table: TableRecord) -> Iterator[str]:
+def _candidate_titles(table: TableRecord) -> Iterator[str]:
+    """Yield the titles that could tell a table's dataset from others of its name, the simplest first."""
     source, name = table.source, table.dataset.name
     folders = PurePath(source.dataset or source.train).parent.parts[1:]
     if source.dataset == name:  # an official one

@@ -31,7 +31,7 @@ def schema(out):
 
 
 @every_format
-def test_it_reports_the_same_figures_and_is_not_written_to(fixture, monkeypatch):
+def test_it_reports_the_same_scores_and_is_not_written_to(fixture, monkeypatch):
     monkeypatch.setattr(CurrentCode, "change_since", lambda *_: "")  # which rows are stale moves with every release
     restore(fixture)
     before = STORE.read_bytes()
@@ -64,9 +64,9 @@ def test_format_1_can_be_run_into(fits):
     restore("format-1")
     old = report()
     assert "Every row is stale" in page() and "| Bias (stale) | **1.214**" in page()
-    with pytest.raises(InputError, match="written in format 1"):
+    with pytest.raises(InputError, match=r"snips-nb.*format 1"):
         predictions("snips-nb")
-    with pytest.warns(RuntimeWarning, match="the shared code has changed"):
+    with pytest.warns(RuntimeWarning, match=r"shared code.*changed"):
         assert refit("snips-nb").params["dim"] == fit("snips-nb").params["dim"] == 5
 
     renewed = run(FIXTURES / "format-1" / "suite.toml", data_dir="nowhere")
@@ -98,7 +98,7 @@ def test_a_migration_that_fails_leaves_the_store_as_it_was(monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
-        patched.setattr(migrations, "_cell", fail)
+        patched.setattr(migrations, "_cell_in_format_2", fail)
         with writing(Path("runs")):
             pass
     report()
@@ -110,7 +110,7 @@ def test_format_2_gives_its_predictions_and_can_be_changed():
     rows = predictions("naive", protocol="stars", backbone="lightgcn")
     expected = pd.read_csv(FIXTURES / "format-2" / "predictions.csv", dtype={"user": str, "item": str})
     pd.testing.assert_frame_equal(rows, expected)
-    with pytest.raises(InputError, match="marked as failed"):
+    with pytest.raises(InputError, match=r"broken.*failed"):
         predictions("broken")
     assert cli("forget", "broken") == 0 and "broken" not in set(pd.read_csv("runs/trials.csv").method)
 
@@ -132,7 +132,7 @@ def test_every_way_of_splitting_is_migrated_to_the_rows_that_it_had(cell, monkey
     restore(RELEASE.name)
     as_usual = Catalog.load
     monkeypatch.setattr(
-        Catalog, "load", lambda at, path, *rest: as_usual(at, str(RELEASE / "data" / Path(path).name), *rest)
+        Catalog, "load", lambda catalog, path, *rest: as_usual(catalog, str(RELEASE / "data" / Path(path).name), *rest)
     )
     rows = predictions(**cell)
     again = refit(**cell, plugins=RELEASE / "plugin.py").predict(rows.user, rows["item"])
@@ -168,15 +168,15 @@ def test_a_released_pickle_recommends_what_it_did(method):
     expected = pd.read_csv(RELEASE / "recommendations.csv", dtype={"user": str, "item": str})
     expected = expected[expected.method == method].drop(columns="method").reset_index(drop=True)
     model = pickle.loads((RELEASE / f"{method}.pkl").read_bytes())
-    with pytest.warns(RuntimeWarning, match="runs its code with your rights"):
+    with pytest.warns(RuntimeWarning, match=r"pickle.*trust"):
         loaded = load(RELEASE / f"{method}.pkl", allow_code=True)
         loaded.save("model")
         saved = load("model", allow_code=True)
     assert (saved.method is None) == (method != "item-mean"), "saved anew, a built-in method is arrays alone"
-    with pytest.raises(InputError, match="is a pickle, which could run any code"):
+    with pytest.raises(InputError, match=r"\.pkl is a pickle.*--allow-code"):
         load(RELEASE / f"{method}.pkl")
-    for each in (model, pickle.loads(pickle.dumps(model)), loaded, saved):
-        pd.testing.assert_frame_equal(each.recommend([0, 7, "new"], 5), expected, check_dtype=False, atol=1e-6)
+    for version in (model, pickle.loads(pickle.dumps(model)), loaded, saved):
+        pd.testing.assert_frame_equal(version.recommend([0, 7, "new"], 5), expected, check_dtype=False, atol=1e-6)
 
 
 def test_model_files_of_format_1_recommend_what_they_did():
@@ -212,7 +212,7 @@ def test_the_tables_of_one_run_of_release_0_3_0_are_known_as_one_run(monkeypatch
     restore(folder.name)
     as_usual = Catalog.load
     monkeypatch.setattr(
-        Catalog, "load", lambda at, path, *rest: as_usual(at, str(folder / "data" / Path(path).name), *rest)
+        Catalog, "load", lambda catalog, path, *rest: as_usual(catalog, str(folder / "data" / Path(path).name), *rest)
     )
     with pytest.raises(InputError, match="--dataset alone"):
         predictions("bias")

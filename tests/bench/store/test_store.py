@@ -1,3 +1,5 @@
+"""The store when it is damaged, locked or on a full disk, and the size of a stored score."""
+
 import sqlite3
 import zlib
 from contextlib import closing
@@ -36,7 +38,7 @@ def test_a_damaged_or_newer_store_is_refused_and_left_untouched(fits, damage):
     DAMAGE[damage]()
     before = STORE.read_bytes()
     for action in (lambda: run(**SMALL), report):
-        with pytest.raises(InputError, match="newer store format" if damage == "newer" else "damaged"):
+        with pytest.raises(InputError, match=f"newer.*{FORMAT + 1}" if damage == "newer" else "damaged"):
             action()
     assert STORE.read_bytes() == before
 
@@ -44,13 +46,13 @@ def test_a_damaged_or_newer_store_is_refused_and_left_untouched(fits, damage):
 def test_a_second_run_is_refused_but_a_report_is_not(fits):
     results = run(**SMALL)
     with writing(Path("runs")):
-        with pytest.raises(InputError, match="Another run is using"):
+        with pytest.raises(InputError, match=r"Another run.*--out"):
             run(**SMALL)
         assert report().equals(results)
 
 
 def test_an_out_that_cannot_be_written(fits):
-    with pytest.raises(InputError, match="Cannot write to"):
+    with pytest.raises(InputError, match=r"write.*file.runs"):
         run(**SMALL, out=write("file", "") / "runs")
     assert not fits
 
@@ -66,7 +68,7 @@ def test_a_full_disk_keeps_every_stored_fit(fits, monkeypatch):
         put_fit(store, key, record)
 
     fits.clear()
-    with monkeypatch.context() as patched, pytest.raises(InputError, match=r"disk is full\. Finished fits are kept"):
+    with monkeypatch.context() as patched, pytest.raises(InputError, match=r"disk is full.*kept"):
         patched.setattr(Store, "put_fit", put_until_full)
         run(**options)
     kept = stored_fits()
