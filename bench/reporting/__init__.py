@@ -1,1 +1,1 @@
-"""The commands that need only the store: `report`, `table` and `forget`. No torch."""
+"""The commands that need only the store: `report`, `table` and `forget`. None of them imports torch."""

@@ -1,4 +1,4 @@
-"""`bench forget`: taking rows out of the tables. Their fits stay in the store."""
+"""`bench forget` takes rows out of the tables, and leaves their fits in the store."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,14 +11,17 @@ from mnar.reports.numbers import counted
 
 
 def forget_rows(names: Sequence[str], out: Path) -> None:
-    """Each name is a method's, or a table's variant."""
+    """Remove the rows of the named methods or table variants, and write the report again."""
     if not (out / FILE_NAME).is_file():
         raise InputError(f"{out} holds no results. Give the run's folder with --out.")
     with writing(out) as store:
         cells = store.all(CellRecord)
         variants = {table.key: table.variant for table in store.all(TableRecord)}
         known = {name for cell in cells for name in (cell.method, variants[cell.table])}
-        wanted = [each.strip() for name in names for each in ([name] if name in known else name.split(","))]
+        wanted: list[str] = []
+        for name in names:
+            parts = [name] if name in known else name.split(",")  # a known name may itself hold a comma
+            wanted += [part.strip() for part in parts]
         for name in wanted:
             if name not in known:
                 raise unknown("method", name, {cell.method for cell in cells})

@@ -1,4 +1,4 @@
-"""`bench table`: picking the stored tables, rows and columns that a paper's table is made of."""
+"""`bench table` picks the stored tables, rows and columns that make up a paper's table, and writes that table."""
 
 import re
 import sys
@@ -16,13 +16,15 @@ from mnar.reports.results import ResultTable
 from mnar.reports.schema import NO_BACKBONE, MetricInfo, RowName
 from mnar.reports.topics.paper_table import Panel, PaperColumn, paper_grid
 
-# `bench report --baseline` leaves its name there. A verdict depends on the baseline, and must be the report's.
+# `bench report --baseline` saves the baseline's name in this file. Verdicts depend on it, and must match the report's.
 BASELINE_FILE = Path("report", "baseline.txt")
-_MOST_COLUMNS = 16  # of scores in LaTeX, which scales a wider table past reading
+_MOST_COLUMNS = 16  # columns of scores in LaTeX, which would shrink a wider table until it cannot be read
 
 
 @dataclass(frozen=True)
 class TableRequest:
+    """What the flags of `bench table` ask to be shown. A flag that was not given is None or empty."""
+
     study: str | None
     protocol: str | None
     datasets: Sequence[str]
@@ -33,10 +35,11 @@ class TableRequest:
     subset: str | None
     ours: str | None
     baseline: str | None
-    renames: Sequence[str]  # each OLD=NEW
+    renames: Sequence[str]  # each has the form OLD=NEW
 
     @property
     def named_rows(self) -> list[str]:
+        """The methods that --methods, --baseline and --ours name, each once."""
         return list(dict.fromkeys([*self.methods, *(name for name in (self.baseline, self.ours) if name is not None)]))
 
 
@@ -57,69 +60,78 @@ class TableStyle:
                 f"--label may have only letters, digits and the signs : . / + - _, so it cannot be '{self.label}'."
             )
 
-    def written(self, sheet: Sheet, renames: Sequence[str]) -> str:
-        """Write the sheet. Formulas in a new name or in the caption stay formulas."""
+    def render(self, sheet: Sheet, renames: Sequence[str]) -> str:
+        """Return the sheet as LaTeX or Markdown. Formulas in a new name or in the caption stay formulas."""
         if self.caption is not None:
             sheet = replace(sheet, caption=self.caption, comments=[sheet.caption, *sheet.comments])
-        typed = [*renames, self.caption or ""]
+        users_texts = [*renames, self.caption or ""]
         if self.form == "md":
-            return with_maths_of(typed, sheet.as_markdown(), markdown)
+            return with_maths_of(users_texts, sheet.as_markdown(), markdown)
         if self.plain:
-            return with_maths_of(typed, sheet.as_plain_latex(self.label or "", with_caption=bool(self.caption)), latex)
-        return with_maths_of(typed, sheet.as_latex(self.label or ""), latex)
+            source = sheet.as_plain_latex(self.label or "", with_caption=bool(self.caption))
+            return with_maths_of(users_texts, source, latex)
+        return with_maths_of(users_texts, sheet.as_latex(self.label or ""), latex)
 
 
 def paper_table(out: Path, request: TableRequest, style: TableStyle, warn: Callable[[str], None]) -> str:
-    noted = out / BASELINE_FILE
+    """Return the text of the requested table, made from the results in the folder `out`."""
+    baseline_file = out / BASELINE_FILE
     with results_in(out) as results:
-        tables = _tables(results.so_far(noted.read_text("utf-8") if noted.is_file() else None).tables, request)
-        rendered = _rendered(tables, request, style, warn)
-    for table in (table for table in tables if table.files):
-        print(f"The results for {table.dataset.shown_as} are from the run on {table.files}.", file=sys.stderr)
-    return rendered
-
-
-def _rendered(tables: list[ResultTable], request: TableRequest, style: TableStyle, warn: Callable[[str], None]) -> str:
-    rows, metrics = _rows(tables, request), _metrics(tables, request.metrics)
+        baseline = baseline_file.read_text("utf-8") if baseline_file.is_file() else None
+        tables = _choose_tables(results.so_far(baseline).tables, request)
+        text = _render_table(tables, request, style, warn)
     for table in tables:
-        _require_known(
-            "subset",
-            [request.subset] if request.subset else [],
-            {*table.shown_subsets, "all", *(each.name for each in table.slices)},
-        )
+        if table.files:
+            print(f"The results for {table.dataset.shown_as} are from the run on {table.files}.", file=sys.stderr)
+    return text
+
+
+def _render_table(
+    tables: list[ResultTable], request: TableRequest, style: TableStyle, warn: Callable[[str], None]
+) -> str:
+    """Lay the chosen tables side by side as one, and return its text. Refuse a request that they cannot meet."""
+    rows = _choose_rows(tables, request)
+    metrics = _choose_metrics(tables, request.metrics)
+    for table in tables:
+        subsets = {*table.shown_subsets, "all", *(part.name for part in table.slices)}
+        _require_known("subset", [request.subset] if request.subset else [], subsets)
     panels = [Panel.of(table, setting, request.subset, rows) for table in tables for setting in table.data_settings]
     if not any(cell.finals for panel in panels for cell in panel.cells.values()):
         raise InputError("None of these rows has finished. Run 'bench report' to see why.")
-    ours, baseline = _one_row(rows, request.ours, "--ours"), _one_row(rows, request.baseline, "--baseline")
+    ours = _row_named_by_flag(rows, request.ours, "--ours")
+    baseline = _row_named_by_flag(rows, request.baseline, "--baseline")
     if baseline and ours in (None, baseline):
         raise InputError(
             "--baseline is the row that --ours is tested against, so give both flags, with different rows."
         )
-    names = _renames(request, panels, metrics)
+    new_names = _parse_renames(request, panels, metrics)
     columns = [PaperColumn(panel, metric.name, ours, baseline) for panel in panels for metric in metrics]
     if style.form == "tex" and len(columns) > _MOST_COLUMNS:
         raise InputError(
             f"That table would have {len(columns)} columns of scores, but only {_MOST_COLUMNS} fit on a page. "
             "Ask for fewer --metrics or --datasets."
         )
-    for warning in dict.fromkeys(_gaps(panels, rows, metrics)):
+    for warning in dict.fromkeys(_table_warnings(panels, rows, metrics)):
         warn(warning)
-    grid = paper_grid(columns, rows, ours, names, in_words=style.form == "md")
-    written = style.written(sheet_for_a_paper(columns, grid, names), list(names.values()))
-    if style.form == "tex" and (lacking := code_points_in(written)):
+    grid = paper_grid(columns, rows, ours, new_names, in_words=style.form == "md")
+    text = style.render(sheet_for_a_paper(columns, grid, new_names), list(new_names.values()))
+    unprintable = code_points_in(text) if style.form == "tex" else []
+    if unprintable:
         warn(
-            f"pdfLaTeX may not be able to print {listed(lacking)}, so the table shows Unicode code points instead. "
+            f"pdfLaTeX may not be able to print {listed(unprintable)}, so the table shows Unicode code points instead. "
             "Use --rename to change those names."
         )
-    return written
+    return text
 
 
-def _tables(tables: list[ResultTable], request: TableRequest) -> list[ResultTable]:
+def _choose_tables(tables: list[ResultTable], request: TableRequest) -> list[ResultTable]:
     """Pick a table for each dataset, all of one study and protocol. Where several match, the latest run's is taken."""
-    tables = _keep(tables, "study", [request.study] if request.study else [], lambda table: table.study)
-    tables = _keep(tables, "protocol", [request.protocol] if request.protocol else [], lambda table: table.protocol)
-    request = replace(request, datasets=_titles(request.datasets, tables))
-    tables = _keep(tables, "dataset", request.datasets, lambda table: table.dataset.shown_as)
+    tables = _filter_tables(tables, "study", [request.study] if request.study else [], lambda table: table.study)
+    tables = _filter_tables(
+        tables, "protocol", [request.protocol] if request.protocol else [], lambda table: table.protocol
+    )
+    request = replace(request, datasets=_dataset_titles(request.datasets, tables))
+    tables = _filter_tables(tables, "dataset", request.datasets, lambda table: table.dataset.shown_as)
     _require_known("method", request.named_rows, {cell.method for table in tables for cell in table.cells})
     if not tables:
         raise InputError("This store has no rows left, since 'bench forget' has removed them all.")
@@ -127,7 +139,7 @@ def _tables(tables: list[ResultTable], request: TableRequest) -> list[ResultTabl
     groups: dict[tuple[str, str], list[ResultTable]] = {}
     for table in tables:
         groups.setdefault((table.study, table.protocol), []).append(table)
-    complete = {key: group for key, group in groups.items() if _has_all(group, request)}
+    complete = {key: group for key, group in groups.items() if _has_all_requested(group, request)}
     latest = _of_latest_run([table for group in complete.values() for table in group])
     complete = {key: group for key, group in complete.items() if any(table in latest for table in group)}
     if len(complete) != 1:
@@ -155,15 +167,16 @@ def _latest_of_each_name(tables: list[ResultTable], variants: Sequence[str]) -> 
         yield from (table.dataset.shown_as for table in asked or _of_latest_run(namesakes))
 
 
-def _titles(names: Sequence[str], tables: list[ResultTable]) -> list[str]:
-    """A name that several datasets share stands for them all."""
+def _dataset_titles(names: Sequence[str], tables: list[ResultTable]) -> list[str]:
+    """Return the titles of the named datasets. A name that several datasets share gives all their titles."""
     titles = {name: [table.dataset.shown_as for table in tables if table.dataset.name == name] for name in names}
     return list(dict.fromkeys(title for name in names for title in titles[name] or [name]))
 
 
-def _keep(
+def _filter_tables(
     tables: list[ResultTable], kind: str, wanted: Sequence[str], name_of: Callable[[ResultTable], str]
 ) -> list[ResultTable]:
+    """Keep the tables whose `name_of` is in `wanted`, or all if it is empty. Refuse a name that no table has."""
     _require_known(kind, wanted, set(map(name_of, tables)))
     return [table for table in tables if name_of(table) in wanted or not wanted]
 
@@ -174,61 +187,66 @@ def _require_known(kind: str, names: Sequence[str], known: Collection[str]) -> N
             raise InputError(f"That name is not among these results. {unknown(kind, name, known)}")
 
 
-def _has_all(tables: list[ResultTable], request: TableRequest) -> bool:
+def _has_all_requested(tables: list[ResultTable], request: TableRequest) -> bool:
+    """Whether the tables together have every method and dataset that was asked for, and one of any named variants."""
     methods = {cell.method for table in tables for cell in table.cells}
-    variants, datasets = {table.variant for table in tables}, {table.dataset.shown_as for table in tables}
+    datasets = {table.dataset.shown_as for table in tables}
+    variants = {table.variant for table in tables}
     has_a_variant = not request.variants or not variants.isdisjoint(request.variants)
     return set(request.named_rows) <= methods and set(request.datasets) <= datasets and has_a_variant
 
 
 def _one_variant(tables: list[ResultTable], variants: Sequence[str]) -> ResultTable:
+    """Pick one of a dataset's tables: that of a named variant, or else the latest run's. Refuse if several are left."""
     tables = [table for table in tables if table.variant in variants] or _of_latest_run(tables)
     if len(tables) > 1:
-        choices = listed([f"{each.variant} ({_what_it_is(each)})" for each in tables], "or")
+        choices = listed([f"{table.variant} ({_variant_in_words(table)})" for table in tables], "or")
         raise InputError(f"{tables[0].dataset.shown_as} has several tables. Choose with --variants: {choices}.")
     return tables[0]
 
 
-def _what_it_is(table: ResultTable) -> str:
+def _variant_in_words(table: ResultTable) -> str:
+    """Describe what may tell a table from its other variants, for a message that asks to choose one."""
     threshold = f"positive above {table.dataset.positive_above:g}"
-    users_own = [f"{each} is yours" for each in table.users_own]
-    return "; ".join(
-        filter(None, [runs_in_words(table.trials, table.seeds, table.splits), threshold, table.use_of_rows, *users_own])
-    )
+    users_own = [f"{component} is yours" for component in table.users_own]
+    facts = [runs_in_words(table.trials, table.seeds, table.splits), threshold, table.use_of_rows, *users_own]
+    return "; ".join(fact for fact in facts if fact)
 
 
-def _rows(tables: list[ResultTable], request: TableRequest) -> list[RowName]:
-    """As asked for; or else all but the chance rows, with ours last."""
+def _choose_rows(tables: list[ResultTable], request: TableRequest) -> list[RowName]:
+    """Return the rows to show, in order: those of --methods, or else all but the chance rows, with --ours last."""
     roles = {cell.row: cell.role for table in tables for cell in table.cells}
-    found = list(roles)
-    _require_known("backbone", request.backbones, {row.backbone for row in found})
+    rows = list(roles)
+    _require_known("backbone", request.backbones, {row.backbone for row in rows})
     if request.backbones:
-        found = [row for row in found if row.backbone in (*request.backbones, NO_BACKBONE)]
-    _require_known("method", request.named_rows, {row.method for row in found})
-    others = [row.method for row in found if roles[row] != "chance" and row.method != request.ours]
+        rows = [row for row in rows if row.backbone in (*request.backbones, NO_BACKBONE)]
+    _require_known("method", request.named_rows, {row.method for row in rows})
+    others = [row.method for row in rows if roles[row] != "chance" and row.method != request.ours]
     if request.backbones:
-        found.sort(key=lambda row: (*request.backbones, NO_BACKBONE).index(row.backbone))
-    names = dict.fromkeys([*([] if request.methods else others), *request.named_rows])
-    return [row for name in names for row in found if row.method == name]
+        rows.sort(key=lambda row: (*request.backbones, NO_BACKBONE).index(row.backbone))
+    names = dict.fromkeys(request.named_rows if request.methods else [*others, *request.named_rows])
+    return [row for name in names for row in rows if row.method == name]
 
 
-def _one_row(rows: list[RowName], name: str | None, flag: str) -> RowName | None:
+def _row_named_by_flag(rows: list[RowName], name: str | None, flag: str) -> RowName | None:
+    """Return the one row of the method that `flag` names, or None if that flag was not given."""
     if name is None:
         return None
-    ours = [row for row in rows if row.method == name]
-    if len(ours) > 1:
+    matches = [row for row in rows if row.method == name]
+    if len(matches) > 1:
         advice = (
             "They are the values of a sweep, so leave out that flag."
-            if ours[0].swept
+            if matches[0].swept
             else "Choose one with --backbones."
         )
-        raise InputError(f"{flag} must name one row, but {name} has {len(ours)}. {advice}")
+        raise InputError(f"{flag} must name one row, but {name} has {len(matches)}. {advice}")
     if len(rows) == 1:
         raise InputError(f"{flag} needs another row to be compared with.")
-    return ours[0]
+    return matches[0]
 
 
-def _metrics(tables: list[ResultTable], asked: Sequence[str]) -> list[MetricInfo]:
+def _choose_metrics(tables: list[ResultTable], asked: Sequence[str]) -> list[MetricInfo]:
+    """Return the metrics that were asked for, or else the first table's columns. Every table must have them all."""
     names = list(dict.fromkeys(name.lower() for name in asked or tables[0].columns))
     for table in tables:
         if lacking := [name for name in names if name not in table.metrics]:
@@ -240,8 +258,9 @@ def _metrics(tables: list[ResultTable], asked: Sequence[str]) -> list[MetricInfo
     return [tables[0].metrics[name] for name in names]
 
 
-def _renames(request: TableRequest, panels: list[Panel], metrics: list[MetricInfo]) -> dict[str, str]:
-    """Return the new names of --rename, by the names that commands take."""
+def _parse_renames(request: TableRequest, panels: list[Panel], metrics: list[MetricInfo]) -> dict[str, str]:
+    """Return the new names that --rename gives, keyed by the names that commands take."""
+    # Each kind of name maps what a command calls a thing to what the table usually shows.
     kinds = [
         {cell.method: method_name(cell) for panel in panels for cell in panel.cells.values()},
         {panel.table.dataset.shown_as: panel.table.dataset.called for panel in panels},
@@ -249,29 +268,31 @@ def _renames(request: TableRequest, panels: list[Panel], metrics: list[MetricInf
         {name: name for panel in panels for cell in panel.cells.values() for name in cell.swept_values},
         {metric.name: metric.title for metric in metrics},
     ]
-    known, names = [name for kind in kinds for name in kind], {}
-    for given in request.renames:
+    known = [name for kind in kinds for name in kind]
+    new_names = {}
+    for rename in request.renames:
         # Either name may itself hold a '='.
-        old = max((name for name in known if given.startswith(f"{name}=")), key=len, default=given.partition("=")[0])
-        new = given[len(old) + 1 :].strip()
+        old = max((name for name in known if rename.startswith(f"{name}=")), key=len, default=rename.partition("=")[0])
+        new = rename[len(old) + 1 :].strip()
         if not new:
-            raise InputError(f"--rename needs OLD=NEW, not '{given}'.")
+            raise InputError(f"--rename needs OLD=NEW, not '{rename}'.")
         if old.strip() not in known:
             raise InputError(f"--rename: {unknown('row, dataset, setting or metric', old, known)}")
-        names[old.strip()] = new
-    for shown in ([names.get(name, usual) for name, usual in kind.items()] for kind in kinds):
-        if twice := [name for name in shown if shown.count(name) > 1]:
-            raise InputError(f"--rename would use the name '{twice[0]}' twice in the table.")
-    return names
+        new_names[old.strip()] = new
+    for kind in kinds:
+        shown = [new_names.get(name, usual) for name, usual in kind.items()]
+        if repeated := [name for name in shown if shown.count(name) > 1]:
+            raise InputError(f"--rename would use the name '{repeated[0]}' twice in the table.")
+    return new_names
 
 
-def _gaps(panels: list[Panel], rows: list[RowName], metrics: list[MetricInfo]) -> Iterator[str]:
-    """Yield a warning for whatever the table lacks, or shows with less than a verdict."""
+def _table_warnings(panels: list[Panel], rows: list[RowName], metrics: list[MetricInfo]) -> Iterator[str]:
+    """Yield a warning for each thing that the table lacks, or shows without a verdict."""
     if len({panel.table.use_of_rows for panel in panels}) > 1:
         yield "These datasets were tuned on different kinds of rows, as the caption says."
     for panel in panels:
         table, name = panel.table, panel.table.dataset.called
-        yield from (f"{name}: {warning}" for warning in data_warnings(table, [each.name for each in metrics]))
+        yield from (f"{name}: {warning}" for warning in data_warnings(table, [metric.name for metric in metrics]))
         if absent := [row.method for row in rows if row not in panel.cells]:
             yield (
                 f"Not run on {name}: {listed(absent)}. "
@@ -283,11 +304,13 @@ def _gaps(panels: list[Panel], rows: list[RowName], metrics: list[MetricInfo]) -
                     f"{cell.method} on {name} is marked as {'stale' if cell.stale else cell.status}. "
                     "See 'bench report'."
                 )
-            elif lacking := [
-                each.title
-                for each in metrics
-                if not len(cell.values(table.subset_for(each.name, panel.subset), each.name))
-            ]:
+                continue
+            lacking = [
+                metric.title
+                for metric in metrics
+                if not len(cell.values(table.subset_for(metric.name, panel.subset), metric.name))
+            ]
+            if lacking:
                 yield f"{cell.method} on {name} has no {listed(lacking, 'or')}."
         if why := no_verdict(table):
             yield why

@@ -19,30 +19,20 @@ from mnar.reports.schema import TableName
 
 
 def write_report(out: Path, shown: Collection[TableName] | None = None, baseline: str | None = None) -> Results:
-    """Write every file, and print the tables in `shown`, or all of them."""
+    """Write the CSV files and the report, print the tables in `shown` or else all, and return the stored results."""
     with results_in(out) as stored:
-        if baseline is not None and baseline not in (
-            rows := {cell.method for each in stored.tables for cell in each.cells}
-        ):
-            raise InputError(f"--baseline is not among these results. {unknown('method', baseline, rows)}")
-        with _writing_to(out):  # first, so that they outlive whatever befalls the rest
+        methods = {cell.method for table in stored.tables for cell in table.cells}
+        if baseline is not None and baseline not in methods:
+            raise InputError(f"--baseline is not among these results. {unknown('method', baseline, methods)}")
+        with _explaining_write_errors(out):  # the CSV files come first, so that they exist even if the rest fails
             write_measurements(stored, out)
         results = stored.so_far(baseline)
         answer = _print_tables(results, shown)
-        with _writing_to(out), StatusLine() as status:
+        with _explaining_write_errors(out), StatusLine() as status:
             write_files(results, out, lambda part: status.show(f"Building the report: {part}"))
-            _note_baseline(out, baseline)
+            _save_baseline_name(out, baseline)
     print(f"{answer}\nReport: {out / 'report' / 'index.html'}")
     return stored
-
-
-def _print_tables(results: Results, shown: Collection[TableName] | None) -> str:
-    """Print the tables, and return their answer. That is printed last, where a terminal leaves it in sight."""
-    if not (tables := [table for table in results.tables if shown is None or table.name in shown]):
-        return ""
-    for table in tables:
-        print(as_text(table), flush=True)
-    return answer_as_text(replace(results, tables=tables))
 
 
 def write_report_so_far(out: Path, splits: int, warn: Callable[[str], None]) -> None:
@@ -51,14 +41,25 @@ def write_report_so_far(out: Path, splits: int, warn: Callable[[str], None]) -> 
         with results_in(out) as stored:
             write_measurements(stored, out)
             write_files(stored.so_far(), out, lambda _: None)
-            _note_baseline(out, None)
+            _save_baseline_name(out, None)
     except OSError as error:
-        warn(f"{_cannot_write(error, out)} The run continues, and will write the report again later.")
+        warn(f"{_write_error_message(error, out)} The run continues, and will write the report again later.")
     else:
         print(f"A partial report, of {counted(splits, 'repeat')} so far: {out / 'report' / 'index.html'}", flush=True)
 
 
-def _note_baseline(out: Path, baseline: str | None) -> None:
+def _print_tables(results: Results, shown: Collection[TableName] | None) -> str:
+    """Print the tables, and return the text of their answer. The caller prints that last, so it stays in sight."""
+    tables = [table for table in results.tables if shown is None or table.name in shown]
+    if not tables:
+        return ""
+    for table in tables:
+        print(as_text(table), flush=True)
+    return answer_as_text(replace(results, tables=tables))
+
+
+def _save_baseline_name(out: Path, baseline: str | None) -> None:
+    """Save the name of the report's baseline for `bench table`, or delete the saved name if there is none."""
     if baseline:
         save(out / BASELINE_FILE, baseline)
     else:
@@ -66,15 +67,17 @@ def _note_baseline(out: Path, baseline: str | None) -> None:
 
 
 @contextmanager
-def _writing_to(out: Path) -> Iterator[None]:
+def _explaining_write_errors(out: Path) -> Iterator[None]:
+    """Turn an `OSError` inside the block into an `InputError` that says that the stored fits are kept."""
     try:
         yield
     except OSError as error:
         raise InputError(
-            f"{_cannot_write(error, out)} The stored fits are kept, and 'bench report' writes the report from them."
+            f"{_write_error_message(error, out)} "
+            "The stored fits are kept, and 'bench report' writes the report from them."
         ) from None
 
 
-def _cannot_write(error: OSError, out: Path) -> str:
+def _write_error_message(error: OSError, out: Path) -> str:
     advice = " If another program has it open, close it there." if isinstance(error, PermissionError) else ""
     return f"Cannot write the report's file {error.filename or out}: {error.strerror}.{advice}"
