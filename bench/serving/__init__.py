@@ -1,1 +1,1 @@
-"""A tuned method as a model that answers by the dataset's own ids."""
+"""Turning a tuned method into a model that can be saved, and that predicts and recommends by the dataset's own ids."""

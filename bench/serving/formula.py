@@ -1,4 +1,7 @@
-"""A trained model's prediction as arithmetic on arrays. Model files hold it, and it needs no method and no torch."""
+"""A `Formula` is a trained model's prediction, written as arithmetic on arrays.
+
+Model files hold formulas, since evaluating one needs neither the method's code nor torch. `tracing.py` makes them.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,8 +18,11 @@ _NUMBERS_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True, eq=False)
-class _Listed:
-    """Any pairs."""
+class _PairList:
+    """The pairs (users[i], items[i]), on which a formula gives one value each.
+
+    Its methods carry out the first four of `OPERATIONS`, as do those of `_PairGrid`.
+    """
 
     users: Indices
     items: Indices
@@ -32,18 +38,20 @@ class _Listed:
         return table[self.items]
 
     def dots(self, of_users: Any, of_items: Any) -> Any:
+        """Return the dot product of each pair's row of the users' table with its row of the items' table."""
         return (of_users[self.users] * of_items[self.items]).sum(1)
 
     def entries(self, matrix: Any) -> Any:
+        """Return each pair's entry of a users × items matrix."""
         return matrix[self.users, self.items]
 
 
 @dataclass(frozen=True, eq=False)
-class _Grid:
-    """A row for each user, and a column for each item."""
+class _PairGrid:
+    """Every pair of some users and some items, on which a formula gives a matrix of users × items."""
 
     users: Indices
-    items: Indices
+    items: Indices  # sorted and distinct
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -51,21 +59,25 @@ class _Grid:
 
     @property
     def _columns(self) -> Indices | slice:
-        """Items are sorted and distinct. The first so many need no copy of their table."""
+        """An index that selects the items. It is a slice if they are 0, 1, 2 and so on, which avoids a copy."""
         return slice(len(self.items)) if self.items[-1] < len(self.items) else self.items
 
     def of_users(self, table: Any) -> Any:
+        """Return the users' rows of a table, shaped to broadcast over the items."""
         return table[self.users, None]
 
     def of_items(self, table: Any) -> Any:
+        """Return the items' rows of a table, shaped to broadcast over the users."""
         return table[None, self._columns]
 
     def dots(self, of_users: Any, of_items: Any) -> Any:
+        """Return the dot product of each user's row of the first table with each item's row of the second."""
         if hasattr(of_users, "nnz"):  # sparse, so it reads only a few columns of the other table
             return (of_users[self.users] @ of_items.T)[:, self._columns]
         return of_users[self.users] @ of_items[self._columns].T
 
     def entries(self, matrix: Any) -> Any:
+        """Return the grid's part of a sparse users × items matrix, as a dense array."""
         return matrix[self.users].toarray()[:, self._columns]
 
 
@@ -82,7 +94,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "matmul": lambda _, x, weights: x @ weights,
     "relu": lambda _, x: np.maximum(x, 0),
     "elu": lambda _, x: np.where(x > 0, x, np.expm1(np.minimum(x, 0))),
-    "sigmoid": lambda _, x: expit(x, dtype=np.float64),  # in which close scores stay apart
+    "sigmoid": lambda _, x: expit(x, dtype=np.float64),  # float64 keeps close scores apart
     "stack": lambda _, *columns: np.stack(columns, axis=-1),
     "column": lambda _, x, number: x[..., int(number)],
 }
@@ -90,44 +102,56 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
 
 @dataclass(frozen=True, eq=False)
 class Formula:
-    """A value for each pair. An operand is another formula, an array, a sparse matrix or a number."""
+    """An operation on operands, which gives a value for each pair of a user and an item.
+
+    The operation is a key of `OPERATIONS`. An operand is another formula, an array, a sparse matrix or a number.
+    """
 
     operation: str
     operands: tuple[Any, ...]
 
     @cached_property
     def steps(self) -> list["Formula"]:
-        """All that it is made of, each once and after its own operands. It is the last itself."""
-        parts = [step for each in self.operands if isinstance(each, Formula) for step in each.steps]
+        """Every formula that this one is made of, each once and after its own operands. This one comes last."""
+        parts = [step for operand in self.operands if isinstance(operand, Formula) for step in operand.steps]
         return list(dict.fromkeys([*parts, self]))
 
     @property
     def is_finite(self) -> bool:
-        numbers = (each for step in self.steps for each in step.operands if not isinstance(each, Formula))
-        return all(np.isfinite(each.sum() if hasattr(each, "sum") else each) for each in numbers)
+        """Whether none of its arrays and numbers holds NaN or infinity."""
+        leaves = (operand for step in self.steps for operand in step.operands if not isinstance(operand, Formula))
+        return all(np.isfinite(leaf.sum() if hasattr(leaf, "sum") else leaf) for leaf in leaves)
 
     def predict(self, users: Indices, items: Indices) -> Floats:
-        at_once = max(_NUMBERS_AT_ONCE // self._widest("dots", "of_users", "of_items"), 1)
+        """Return the prediction for each pair (users[i], items[i]). It works in chunks, to bound the memory."""
+        at_once = max(_NUMBERS_AT_ONCE // self._widest_table("dots", "of_users", "of_items"), 1)
         chunks = (slice(first, first + at_once) for first in range(0, len(users), at_once))
-        return np.concatenate([np.empty(0), *(self._on(_Listed(users[each], items[each])) for each in chunks)])
+        predictions = [self._evaluate(_PairList(users[chunk], items[chunk])) for chunk in chunks]
+        return np.concatenate([np.empty(0), *predictions])
 
     def users_at_once(self, n_items: int) -> int:
-        """A matrix product needs some rows to be fast, and a hidden layer takes a row for each pair."""
-        layer = self._widest("of_users", "of_items")
-        return max(_NUMBERS_AT_ONCE // (n_items * layer), min(64, 16 * _NUMBERS_AT_ONCE // (n_items * layer)), 1)
+        """Return how many users to score against `n_items` items in one call of `keys`."""
+        numbers_per_user = n_items * self._widest_table("of_users", "of_items")  # a hidden layer has a row per pair
+        # A matrix product needs some rows to be fast, so up to 64 users may take 16 times the usual memory.
+        for_speed = min(64, 16 * _NUMBERS_AT_ONCE // numbers_per_user)
+        return max(_NUMBERS_AT_ONCE // numbers_per_user, for_speed, 1)
 
     def keys(self, users: Indices, items: Indices) -> NDArray[Any]:
-        """Users × items, in the order of their predictions. The few that are chosen then go through `finished`."""
+        """Return a users × items matrix of sort keys, which rank as the predictions do.
+
+        Last steps that cannot change the order are skipped. `finished` applies them to the few keys that are chosen.
+        """
         if self._keeps_order:
             keys: NDArray[Any] = self.operands[0].keys(users, items)
             return keys
-        grid = _Grid(users, items)
-        values = self._on(grid)
+        grid = _PairGrid(users, items)
+        values = self._evaluate(grid)
         # The caller writes to them, so they must not be a view of one of the model's own tables.
         is_new = values.shape == grid.shape and values.flags.owndata
         return np.ascontiguousarray(values) if is_new else np.broadcast_to(values, grid.shape).copy()
 
     def finished(self, keys: NDArray[Any]) -> Floats:
+        """Turn sort keys into predictions, by applying the steps that `keys` skipped."""
         if not self._keeps_order:
             return keys.astype(np.float64)
         predictions: Floats = OPERATIONS[self.operation](None, self.operands[0].finished(keys), *self.operands[1:])
@@ -135,6 +159,7 @@ class Formula:
 
     @property
     def _keeps_order(self) -> bool:
+        """Whether the last operation keeps the order of its first operand's values."""
         match self.operation, self.operands:
             case ("sigmoid", _) | ("add", (_, float())):
                 return True
@@ -142,13 +167,15 @@ class Formula:
                 return factor > 0
         return False
 
-    def _widest(self, *operations: str) -> int:
-        tables = [each for step in self.steps if step.operation in operations for each in step.operands]
-        return max((each.shape[1] for each in tables if each.ndim == 2), default=1)
+    def _widest_table(self, *operations: str) -> int:
+        """Return the most columns of any table that one of these operations reads, or 1 if there is none."""
+        tables = [operand for step in self.steps if step.operation in operations for operand in step.operands]
+        return max((table.shape[1] for table in tables if table.ndim == 2), default=1)
 
-    def _on(self, pairs: _Listed | _Grid) -> Any:
+    def _evaluate(self, pairs: _PairList | _PairGrid) -> Any:
+        """Compute each step once for these pairs, and return the last step's values."""
         values: dict[Formula, Any] = {}
         for step in self.steps:
-            operands = (values[each] if isinstance(each, Formula) else each for each in step.operands)
+            operands = (values[operand] if isinstance(operand, Formula) else operand for operand in step.operands)
             values[step] = OPERATIONS[step.operation](pairs, *operands)
         return values[self]

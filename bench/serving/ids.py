@@ -1,4 +1,4 @@
-"""The ids that a caller gives a model, which are compared as text."""
+"""Matching the user and item ids that a caller gives to those that a model knows. Ids are compared as text."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -14,28 +14,17 @@ from mnar.datasets.readers.cells import as_text
 from mnar.datasets.spellings import MANY_MISSPELT, KnownIds, NearMatch
 from mnar.reports.numbers import counted
 
-_FEWEST_FOR_A_PATTERN = 5
+_FEWEST_FOR_A_PATTERN = 5  # fewer misspelt ids than this may be chance, and are not refused
 
 
 def is_many(ids: object) -> bool:
+    """Whether `ids` is a collection of ids, rather than a single one."""
     return isinstance(ids, Iterable) and not isinstance(ids, str | bytes) and getattr(ids, "ndim", 1) > 0
 
 
-def _as_ids(known: "pd.Index[str]", ids: Any, caller: str, kind: str) -> "pd.Index[str]":
-    """One or many, the way that the dataset has them: 7.0 is 7, unless it was read as 7.0."""
-    given = (ids.tolist() if hasattr(ids, "tolist") else list(ids)) if is_many(ids) else [ids]
-    if isinstance(ids, pd.DataFrame | dict) or any(isinstance(each, list | tuple | set | dict) for each in given):
-        raise InputError(f"{caller} needs {kind} ids, such as one column of a DataFrame.")
-    if pd.Series(given, dtype=object).isna().any():
-        raise InputError(f"{caller} was given a missing value among the {kind} ids.")
-    return pd.Index(
-        [str(each) if isinstance(each, float) and str(each) in known else as_text(each) for each in given],
-        dtype=known.dtype,
-    )
-
-
 def positions_of(known: "pd.Index[str]", ids: object, kind: str) -> Indices:
-    names = _as_ids(known, ids, "predict", kind)
+    """Return the position of each id among the `known` ones, for `predict`. An unknown id is refused."""
+    names = _as_text_ids(known, ids, "predict", kind)
     positions: Indices = known.get_indexer(names).astype(np.int64)
     if (positions < 0).any():
         raise InputError(f"The {kind} '{names[int(positions.argmin())]}' is not in the dataset.")
@@ -46,9 +35,9 @@ def positions_of(known: "pd.Index[str]", ids: object, kind: str) -> Indices:
 class Request:
     """The users and the candidates of one call to `recommend`. Its matrices have a row for each of these users."""
 
-    names: "pd.Index[str]"  # of the users, each once
-    users: Indices  # their positions in the model: −1 for one that it lacks
-    items: Indices  # the candidates of any of them, sorted
+    names: "pd.Index[str]"  # the users' ids, each once
+    users: Indices  # the users' positions in the model, with −1 for a new user
+    items: Indices  # the sorted positions of the items that are candidates for any user
     own_items: Any = None  # a sparse matrix of each user's own candidates, or None if all share `items`
     newly_rated: Any = None  # a sparse matrix of the ratings that were given with the users, or None
 
@@ -62,57 +51,65 @@ def request_of(
 ) -> Request:
     """Match the users and items of `recommend` to a model's. Each is None, ids, or a DataFrame from `read_ids`."""
     users, rated = _ids_and_pairs(users, "user")
-    items, own = _ids_and_pairs(items, "item")
-    names, positions = _asked_users(known_users, own["user"] if users is None and own is not None else users, warn)
+    items, own_candidates = _ids_and_pairs(items, "item")
+    if users is None and own_candidates is not None:
+        users = own_candidates["user"]
+    names, positions = _asked_users(known_users, users, warn)
 
-    def as_matrix(pairs: pd.DataFrame) -> Any:
-        rows, columns = names.get_indexer(pd.Index(pairs["user"])), known_items.ids.get_indexer(pd.Index(pairs["item"]))
-        found = (rows >= 0) & (columns >= 0)
-        return csr_array((found[found], (rows[found], columns[found])), (len(names), len(known_items.ids)))
+    def as_matrix(pairs: pd.DataFrame | None) -> Any:
+        """Mark the pairs in a sparse matrix of the asked users × the model's items. Other pairs are dropped."""
+        if pairs is None:
+            return None
+        rows = names.get_indexer(pd.Index(pairs["user"]))
+        columns = known_items.ids.get_indexer(pd.Index(pairs["item"]))
+        is_kept = (rows >= 0) & (columns >= 0)
+        return csr_array((is_kept[is_kept], (rows[is_kept], columns[is_kept])), (len(names), len(known_items.ids)))
 
-    if rated is not None and own is not None and rated.equals(own):  # one table gives the users and their candidates
-        rated = None
+    if rated is not None and own_candidates is not None and rated.equals(own_candidates):
+        rated = None  # one table gives both the users and their candidates
     if rated is not None:
         warn(
             "The list of users also names items. Each item counts as rated by its user, and is not recommended to "
             "that user. For the model to learn from these rows, add them to the log and run 'fit' again."
         )
-    matrices = (None if pairs is None else as_matrix(pairs) for pairs in (own, rated))
-    return Request(names, positions, _candidates(known_items, items, warn), *matrices)
+    return Request(
+        names, positions, _candidate_items(known_items, items, warn), as_matrix(own_candidates), as_matrix(rated)
+    )
 
 
-def _ids_and_pairs(given: object, role: str) -> tuple[object, pd.DataFrame | None]:
-    """Split what was given into the ids of `role`, and its pairs of a user and an item if it has any."""
-    if not isinstance(given, pd.DataFrame):
-        return given, None
-    return given[role].unique(), given[["user", "item"]] if given.shape[1] > 1 else None
+def _ids_and_pairs(argument: object, role: str) -> tuple[object, pd.DataFrame | None]:
+    """Split an argument of `recommend` into the ids of `role`, and its user-item pairs or None if it has none."""
+    if not isinstance(argument, pd.DataFrame):
+        return argument, None
+    ids = argument[role].unique()
+    pairs = argument[["user", "item"]] if argument.shape[1] > 1 else None
+    return ids, pairs
 
 
 def _asked_users(known: KnownIds, users: object, warn: Callable[[str], None]) -> tuple["pd.Index[str]", Indices]:
+    """Return the distinct ids of `users` and their positions in the model, −1 for a new one. None means every user."""
     if users is None:
         return known.ids, np.arange(len(known.ids))
-    names = _as_ids(known.ids, users, "recommend", "user").unique()
+    names = _as_text_ids(known.ids, users, "recommend", "user").unique()
     positions = known.ids.get_indexer(names).astype(np.int64)
     if match := _near_misses(names, positions, known, "user"):
         warn(f"The model treats {counted(match.matched.sum(), 'user')} as new, but would know them {match}.")
     return names, positions
 
 
-def _candidates(known: KnownIds, items: object, warn: Callable[[str], None]) -> Indices:
+def _candidate_items(known: KnownIds, items: object, warn: Callable[[str], None]) -> Indices:
+    """Return the sorted positions of `items`, leaving out unknown ones with a warning. None means every item."""
     if items is None:
         return np.arange(len(known.ids))
-    names = _as_ids(known.ids, items, "recommend", "item").unique()
+    names = _as_text_ids(known.ids, items, "recommend", "item").unique()
     positions = known.ids.get_indexer(names).astype(np.int64)
-    strangers = names[positions < 0]
+    unknown = names[positions < 0]
     match = _near_misses(names, positions, known, "item")
     hint = f" The model would know {match.matched.sum():,} of them {match}." if match else ""
-    if len(strangers) == len(names):
+    if len(unknown) == len(names):
         raise InputError(f"recommend was given {counted(len(names), 'item')}, and the model knows none of them.{hint}")
-    if len(strangers):
-        warn(
-            f"Leaving out {counted(len(strangers), 'item')} that the model does not know, "
-            f"such as '{strangers[0]}'.{hint}"
-        )
+    if len(unknown):
+        warn(f"Leaving out {counted(len(unknown), 'item')} that the model does not know, such as '{unknown[0]}'.{hint}")
     return np.sort(positions[positions >= 0])
 
 
@@ -129,3 +126,24 @@ def _near_misses(names: "pd.Index[str]", positions: Indices, known: KnownIds, ki
             "Spell their ids as in the files that the model was trained on."
         )
     return match
+
+
+def _as_text_ids(known: "pd.Index[str]", ids: Any, caller: str, kind: str) -> "pd.Index[str]":
+    """Return one id or many as text, spelt as the dataset would: 7.0 becomes "7", unless "7.0" is a known id.
+
+    `caller` and `kind`, such as "predict" and "user", are for the messages that refuse what is not ids.
+    """
+    if not is_many(ids):
+        values = [ids]
+    elif hasattr(ids, "tolist"):
+        values = ids.tolist()
+    else:
+        values = list(ids)
+    if isinstance(ids, pd.DataFrame | dict) or any(isinstance(value, list | tuple | set | dict) for value in values):
+        raise InputError(f"{caller} needs {kind} ids, such as one column of a DataFrame.")
+    if pd.Series(values, dtype=object).isna().any():
+        raise InputError(f"{caller} was given a missing value among the {kind} ids.")
+    return pd.Index(
+        [str(value) if isinstance(value, float) and str(value) in known else as_text(value) for value in values],
+        dtype=known.dtype,
+    )

@@ -1,4 +1,7 @@
-"""A trained method itself, with the code of its plugins. It is asked as a `Formula` is."""
+"""A model that is the trained method itself, with its plugins' code, and how to pickle one for any machine.
+
+Released model files name `unpickled` in this module, so neither may be renamed.
+"""
 
 import io
 import pickle
@@ -19,17 +22,20 @@ from mnar.datasets.dataset import Floats, Indices
 from mnar.methods import Method
 
 _PAIRS_AT_ONCE = 2**20
-_NAME_OF_A_GPU = re.compile(r"cuda:\d+")  # as `task.device` has it
+_NAME_OF_A_GPU = re.compile(r"cuda:\d+")  # the form in which `task.device` names one
 
 
 @dataclass(frozen=True)
 class LiveMethod:
+    """A trained method that is asked for predictions in the same way as a `Formula`."""
+
     method: Method
-    classes: list[PackedClass[Any]]
+    classes: list[PackedClass[Any]]  # the classes whose code must be active while the method runs
     n_users: int
     n_items: int
 
     def formula(self) -> Formula | None:
+        """Return the method's prediction as a formula, or None if it cannot be written as one."""
         with running(self.classes):
             return formula_of(self.method, self.n_users, self.n_items)
 
@@ -38,24 +44,28 @@ class LiveMethod:
             return checked(self.method.predict, users, items)
 
     def users_at_once(self, n_items: int) -> int:
+        """Return how many users to score in one call of `keys`, which predicts all items whatever `n_items` is."""
         return max(_PAIRS_AT_ONCE // self.n_items, 1)
 
     def keys(self, users: Indices, items: Indices) -> NDArray[Any]:
+        """Return a users × items matrix of sort keys, which here are the predictions themselves."""
         with running(self.classes):
             rows = [row[items] for row in of_every_item(self.method.predict, users, self.n_items)]
         return np.reshape(rows, (len(users), len(items)))
 
     def finished(self, keys: NDArray[Any]) -> Floats:
+        """Turn sort keys into predictions. Unlike a formula's keys, these need no change."""
         return keys
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the method with its plugins' code and with its tensors on the CPU, so that it loads anywhere."""
         with running(self.classes):
-            method = pickled(self.method, [each.load() for each in self.classes], CpuPickler)
+            method = pickled(self.method, [packed.load() for packed in self.classes], CpuPickler)
         return unpickled, (method, self.classes, self.n_users, self.n_items)
 
 
 def unpickled(method: bytes, classes: list[PackedClass[Any]], n_users: int, n_items: int) -> LiveMethod:
+    """Rebuild a `LiveMethod` from what its `__reduce__` saved."""
     with running(classes):
         return LiveMethod(from_cpu_pickle(method), classes, n_users, n_items)
 
@@ -81,9 +91,12 @@ class CpuPickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 class _CpuUnpickler(pickle.Unpickler):
+    """An unpickler that reads back the device names that `CpuPickler.persistent_id` replaced."""
+
     def persistent_load(self, device: str) -> str:
         return device
 
 
 def from_cpu_pickle(content: bytes) -> Any:
+    """Load what a `CpuPickler` wrote."""
     return _CpuUnpickler(io.BytesIO(content)).load()

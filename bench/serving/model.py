@@ -1,5 +1,6 @@
-"""A trained model, which is asked by the dataset's own ids."""
+"""`Fitted` is the model that `fit`, `refit` and `load` return. This module also loads one from its file."""
 
+import math
 import pickle
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -26,52 +27,62 @@ from mnar.datasets.spellings import KnownIds
 if TYPE_CHECKING:
     from mnar.bench.serving.live import LiveMethod
     from mnar.methods import Method
-_USERS_AVERAGED = 256  # for a new user
-_ROWS_AT_ONCE = 2**18
-# A pickled model names one of these first. Any other pickle is refused unread.
+
+_USERS_AVERAGED = 256  # a new user's scores are the mean of this many known users' scores
+_ROWS_AT_ONCE = 2**18  # roughly the rows in one part of the recommendations
+# A pickled model names one of these modules first. Any other pickle is refused unread.
 _PICKLED_AS = (b"mnar.bench.results.fitted", b"mnar.bench.serving.model")
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
+    """A trained model, which predicts and recommends by the dataset's own ids."""
+
     _facts: Facts
     _trained: "Formula | LiveMethod"
     _inputs: Sequence[Path] = ()  # the files that were read to train it
 
     @property
     def params(self) -> dict[str, Any]:
+        """The hyperparameters that the run chose."""
         return self._facts.params
 
     @property
     def method(self) -> "Method | None":
-        """None once it has been through a file of arrays."""
+        """The trained method, or None if the model was loaded from a file that holds only arrays."""
         return None if isinstance(self._trained, Formula) else self._trained.method
 
     def predict(self, users: object, items: object) -> Floats:
-        """One prediction per pair of known ids. One id goes with many, and ids are compared as text."""
+        """Return a prediction for each pair of known ids, which are compared as text.
+
+        A single user is paired with each of many items, and a single item with each of many users.
+        """
         facts = self._facts
-        at_users, at_items = positions_of(facts.user_ids, users, "user"), positions_of(facts.item_ids, items, "item")
-        if is_many(users) and is_many(items) and len(at_users) != len(at_items):
+        user_rows = positions_of(facts.user_ids, users, "user")
+        item_rows = positions_of(facts.item_ids, items, "item")
+        if is_many(users) and is_many(items) and len(user_rows) != len(item_rows):
             raise InputError(
-                f"predict needs as many users as items, but got {len(at_users)} users and {len(at_items)} items."
+                f"predict needs as many users as items, but got {len(user_rows)} users and {len(item_rows)} items."
             )
-        at_users, at_items = (each.copy() for each in np.broadcast_arrays(at_users, at_items))
-        if not len(at_users):
+        user_rows, item_rows = np.broadcast_arrays(user_rows, item_rows)
+        if not len(user_rows):
             return np.empty(0)
-        return self._finite(facts.scale.to_own(self._trained.predict(at_users, at_items)))
+        return self._require_finite(facts.scale.to_own(self._trained.predict(user_rows.copy(), item_rows.copy())))
 
     def recommend(self, users: object = None, n: int = 10, items: object = None) -> pd.DataFrame:
-        """Each user's `n` best among the `items` that they have not rated: user, item, rank (from 1) and score.
+        """Return each user's `n` best among the `items` that they have not rated: user, item, rank (from 1) and score.
 
         A user of whom the model has learned nothing gets the items that the others would like best on average.
         A DataFrame with the columns user and item gives each user's own candidates as `items`, or newer ratings,
         whose items are left out, as `users`.
         """
-        request = self._request(users, items, _warn)
-        return pd.concat([part for part, _ in self._in_parts(request, n)], ignore_index=True)
+        request = self._read_request(users, items, _warn)
+        return pd.concat([part for part, _ in self._recommend_in_parts(request, n)], ignore_index=True)
 
     def save(self, path: str | Path) -> None:
-        path, scorer = Path(path).expanduser(), self._scorer
+        """Write the model to a file: as arrays if it has a formula, and otherwise with its method as a pickle."""
+        path = Path(path).expanduser()
+        scorer = self._scorer
         require_safe_to_write([path], self._inputs)
         try:
             saved = scorer if isinstance(scorer, Formula) else pickle.dumps(scorer)
@@ -96,13 +107,17 @@ class Fitted:
 
     @cached_property
     def _scorer(self) -> "Formula | LiveMethod":
-        return self._trained if isinstance(self._trained, Formula) else self._trained.formula() or self._trained
+        """What ranks the items and is saved: the model's formula if it has one, and otherwise the method itself."""
+        if isinstance(self._trained, Formula):
+            return self._trained
+        return self._trained.formula() or self._trained
 
     @cached_property
     def _known(self) -> tuple[KnownIds, KnownIds]:
+        """The model's user ids and item ids, in a form that can also match other spellings."""
         return KnownIds(self._facts.user_ids), KnownIds(self._facts.item_ids)
 
-    def _request(self, users: object, items: object, warn: Callable[[str], None]) -> Request:
+    def _read_request(self, users: object, items: object, warn: Callable[[str], None]) -> Request:
         """Read the users and items that are asked for, each of which may be a file or a DataFrame."""
         if isinstance(users, Path | pd.DataFrame):
             users = read_ids(users, "user", self._facts.user_ids, self._facts.item_ids, warn)
@@ -110,38 +125,50 @@ class Fitted:
             items = read_ids(items, "item", self._facts.item_ids, self._facts.user_ids, warn)
         return request_of(*self._known, users, items, warn)
 
-    def _in_parts(self, request: Request, n: int) -> Iterator[tuple[pd.DataFrame, int]]:
+    def _recommend_in_parts(self, request: Request, n: int) -> Iterator[tuple[pd.DataFrame, int]]:
         """Yield the recommendations a part at a time, each with the number of users that are done."""
         if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1:
             raise InputError(f"recommend needs n to be a whole number of 1 or more, not {n!r}.")
-        n, at_once = min(int(n), len(request.items)), self._scorer.users_at_once(len(request.items))
-        in_a_part = at_once * max(_ROWS_AT_ONCE // (n * at_once), 1)
-        for start in range(0, max(len(request.names), 1), in_a_part):
-            stop = min(start + in_a_part, len(request.names))
-            found = [(request.users[:0], request.users[:0], np.empty(0))]
-            for first in range(start, stop, at_once):
-                found += self._best(request, slice(first, first + at_once), n)
-            rows, chosen, scores = map(np.concatenate, zip(*found, strict=True))
+        n = min(int(n), len(request.items))
+        users_per_block = self._scorer.users_at_once(len(request.items))
+        users_per_part = users_per_block * max(_ROWS_AT_ONCE // (n * users_per_block), 1)
+        for start in range(0, max(len(request.names), 1), users_per_part):
+            stop = min(start + users_per_part, len(request.names))
+            lists = [(request.users[:0], request.users[:0], np.empty(0))]  # so that there is something to concatenate
+            for first in range(start, stop, users_per_block):
+                lists += self._top_of_block(request, slice(first, first + users_per_block), n)
+            rows, items, scores = map(np.concatenate, zip(*lists, strict=True))
             order = np.argsort(rows, kind="stable")
-            part = {"user": request.names[rows[order]], "item": self._facts.item_ids[chosen[order]]}
-            yield pd.DataFrame(part | {"rank": places_in(rows[order] - start) + 1, "score": scores[order]}), stop
+            part = {
+                "user": request.names[rows[order]],
+                "item": self._facts.item_ids[items[order]],
+                "rank": places_in(rows[order] - start) + 1,
+                "score": scores[order],
+            }
+            yield pd.DataFrame(part), stop
 
-    def _best(self, request: Request, block: slice, n: int) -> Iterator[tuple[Indices, Indices, Floats]]:
-        """Yield the lists of a block of the request's users: their rows in it, their items and their scores."""
-        users, items = request.users[block], request.items_of(block)
+    def _top_of_block(self, request: Request, block: slice, n: int) -> Iterator[tuple[Indices, Indices, Floats]]:
+        """Yield the top `n` of a block of the request's users, as arrays of rows in the request, items and scores.
+
+        The users with scores of their own come first. The others follow, with the scores for a new user.
+        """
+        users = request.users[block]
+        items = request.items_of(block)
         if not len(items):
             return
-        is_own = (users >= 0) & self._facts.has_trained[users]
-        own = np.flatnonzero(is_own)
-        if len(own):
-            keys = self._finite(self._scorer.keys(users[own], items))
-            alike = np.flatnonzero((keys[:, 0] == keys[:, -1]) & (len(items) > 1))
-            flat = alike[np.ptp(keys[alike], axis=1) == 0]  # as EASE scores one whose clicks nobody shares
-            is_own[own[flat]], keys[flat] = False, -np.inf
-            rows, columns = self._top_of_allowed(keys, request, block.start + own, items, n)
-            scores = self._finite(self._facts.scale.to_own(self._scorer.finished(keys[rows, columns])))
-            yield block.start + own[rows], items[columns], scores
-        others = block.start + np.flatnonzero(~is_own)
+        is_personal = (users >= 0) & self._facts.has_trained[users]
+        personal = np.flatnonzero(is_personal)
+        if len(personal):
+            keys = self._require_finite(self._scorer.keys(users[personal], items))
+            # A user whose items all score alike counts as new. EASE does that if nobody shares their clicks.
+            maybe_flat = np.flatnonzero((keys[:, 0] == keys[:, -1]) & (len(items) > 1))
+            flat = maybe_flat[np.ptp(keys[maybe_flat], axis=1) == 0]
+            is_personal[personal[flat]] = False
+            keys[flat] = -np.inf
+            rows, columns = self._top_of_allowed(keys, request, block.start + personal, items, n)
+            scores = self._require_finite(self._facts.scale.to_own(self._scorer.finished(keys[rows, columns])))
+            yield block.start + personal[rows], items[columns], scores
+        others = block.start + np.flatnonzero(~is_personal)
         if len(others):
             average = self._scores_for_a_new_user[items]
             rows, columns = self._top_of_allowed(np.tile(average, (len(others), 1)), request, others, items, n)
@@ -150,7 +177,10 @@ class Fitted:
     def _top_of_allowed(
         self, keys: NDArray[Any], request: Request, rows: Indices, items: Indices, n: int
     ) -> tuple[Indices, Indices]:
-        """Return the places of each row's `n` highest keys, among the user's candidates that they have not rated."""
+        """Return the rows and columns of each user's `n` highest keys, among their candidates that they have not rated.
+
+        `keys` has a row for each of the request's `rows` and a column for each of `items`. It is overwritten.
+        """
         users = request.users[rows]
         known = np.flatnonzero(users >= 0)
         rated = self._facts.rated[users[known]]
@@ -165,14 +195,16 @@ class Fitted:
 
     @cached_property
     def _scores_for_a_new_user(self) -> Floats:
+        """Each item's mean prediction over a fixed random sample of the users that the model was trained on."""
         facts, scorer = self._facts, self._scorer
         users = np.random.default_rng(0).permutation(np.flatnonzero(facts.has_trained))[:_USERS_AVERAGED]
         items = np.arange(len(facts.item_ids))
-        blocks = np.array_split(users, -(-len(users) // scorer.users_at_once(len(items))))
-        total = sum((scorer.finished(scorer.keys(each, items)).sum(0) for each in blocks), np.zeros(len(items)))
-        return self._finite(facts.scale.to_own(total / len(users)))
+        total = np.zeros(len(items))
+        for block in np.array_split(users, math.ceil(len(users) / scorer.users_at_once(len(items)))):
+            total = total + scorer.finished(scorer.keys(block, items)).sum(0)
+        return self._require_finite(facts.scale.to_own(total / len(users)))
 
-    def _finite(self, scores: NDArray[Any]) -> NDArray[Any]:
+    def _require_finite(self, scores: NDArray[Any]) -> NDArray[Any]:
         """Return the scores, or refuse them if one is NaN or infinite, which would spoil a user's list."""
         if not np.isfinite(scores.sum()):
             raise InputError(f"The model {self._facts.name} scores some pairs as NaN or infinity. Fit it again.")
@@ -180,10 +212,9 @@ class Fitted:
 
 
 def pattern_of(rows: list[Interactions], shape: tuple[int, int]) -> Any:
-    """Their pairs as a sparse matrix, without their labels."""
-    users, items = (
-        np.concatenate([getattr(each, side) for each in rows], dtype=np.int32) for side in ("users", "items")
-    )
+    """Return a sparse boolean matrix of users × items that marks the pairs in `rows`. It holds no labels."""
+    users = np.concatenate([part.users for part in rows], dtype=np.int32)
+    items = np.concatenate([part.items for part in rows], dtype=np.int32)
     return csr_array((np.ones(len(users), bool), (users, items)), shape)
 
 
@@ -192,19 +223,27 @@ def _warn(message: str) -> None:
 
 
 def load_model(path: Path, *, allow_code: bool, warn: Callable[[str], None]) -> Fitted:
-    with opened(path) as file:
-        return model_in(path, file, allow_code=allow_code, lazily=False, warn=warn)
+    """Read a whole model file into memory. One that holds a pickle is refused unless `allow_code`."""
+    with open_model_file(path) as file:
+        return read_fitted(path, file, allow_code=allow_code, lazily=False, warn=warn)
 
 
-def opened(path: Path) -> BinaryIO:
+def open_model_file(path: Path) -> BinaryIO:
+    """Open a file for reading bytes, or refuse with the reason why it cannot be read."""
     try:
         return path.open("rb")
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
 
 
-def model_in(path: Path, file: BinaryIO, *, allow_code: bool, lazily: bool, warn: Callable[[str], None]) -> Fitted:
-    def unpickled(content: bytes, what: str) -> Any:
+def read_fitted(path: Path, file: BinaryIO, *, allow_code: bool, lazily: bool, warn: Callable[[str], None]) -> Fitted:
+    """Read a model from an open file, which is an archive or a bare pickle. A pickle needs `allow_code`.
+
+    With `lazily`, the users' tables are read only when they are needed, so the file must stay open.
+    """
+
+    def load_pickle(content: bytes, what: str) -> Any:
+        """Load a pickle if that is allowed. `what` describes the file in messages, as in "is a pickle"."""
         if not allow_code:
             raise InputError(
                 f"{path} {what}, which could run any code. It was not loaded. "
@@ -220,9 +259,11 @@ def model_in(path: Path, file: BinaryIO, *, allow_code: bool, lazily: bool, warn
 
     start = file.read(64)
     if any(name in start for name in _PICKLED_AS):
-        model = unpickled(start + file.read(), "is a pickle")
+        model = load_pickle(start + file.read(), "is a pickle")
         if not isinstance(model, Fitted):
             raise InputError(f"{path} is a pickle of a {type(model).__name__}, not of a single model.")
         return model
     facts, scorer = read_model(path, file, lazily=lazily)
-    return Fitted(facts, unpickled(scorer, "holds a plugin as a pickle") if isinstance(scorer, bytes) else scorer)
+    if isinstance(scorer, bytes):
+        return Fitted(facts, load_pickle(scorer, "holds a plugin as a pickle"))
+    return Fitted(facts, scorer)

@@ -1,4 +1,7 @@
-"""A model file: a zip archive of JSON and NumPy arrays. Every released format must stay readable."""
+"""Writing and reading a model file, which is a zip archive of JSON and NumPy arrays.
+
+Every released format must stay readable.
+"""
 
 import json
 import math
@@ -21,7 +24,8 @@ from mnar.datasets.readers.limits import require_small_enough, require_zip_withi
 from mnar.studies.scale import Scale
 
 FORMAT = 1
-_SETTINGS, _CODE = "model.json", "plugin.pickle"
+_SETTINGS = "model.json"
+_CODE = "plugin.pickle"
 _BYTES_AT_ONCE = 2**24
 _MOST_SETTINGS_BYTES = 10**7  # a real model.json has a few thousand
 _SPARSE_PARTS = ("data", "indices", "indptr")
@@ -29,19 +33,19 @@ _SPARSE_PARTS = ("data", "indices", "indptr")
 
 @dataclass(frozen=True, eq=False)
 class Facts:
-    """All of a model but the way that it scores."""
+    """Everything about a model except the way that it scores."""
 
-    name: str  # of its row
+    name: str  # the name of its row in the results
     params: dict[str, Any]
     user_ids: "pd.Index[str]"
     item_ids: "pd.Index[str]"
-    rated: Any  # a sparse matrix of the pairs that any file has, without their labels
+    rated: Any  # a sparse matrix of the pairs that any of the data's files has, without their labels
     has_trained: Mask  # for each user: whether a row of theirs was trained on
     scale: Scale
 
 
 def write_model(path: Path, facts: Facts, scorer: Formula | bytes) -> None:
-    """`scorer` is a pickle if there is no formula."""
+    """Write a model file, whole or not at all. `scorer` is the model's formula, or else its pickled method."""
     with writing_whole(path) as draft, draft.open("wb") as file:
         with zipfile.ZipFile(file, "w") as archive:
             settings = {
@@ -53,16 +57,19 @@ def write_model(path: Path, facts: Facts, scorer: Formula | bytes) -> None:
                 "has_trained": _write_array(archive, facts.has_trained),
                 "formula": _write_formula(archive, scorer) if isinstance(scorer, Formula) else None,
             }
-            _write(archive, _SETTINGS, json.dumps(settings, indent=1, default=str).encode())
-            _write(archive, "ids.json", json.dumps([facts.user_ids.tolist(), facts.item_ids.tolist()]).encode())
+            _write_bytes(archive, _SETTINGS, json.dumps(settings, indent=1, default=str).encode())
+            _write_bytes(archive, "ids.json", json.dumps([facts.user_ids.tolist(), facts.item_ids.tolist()]).encode())
             if isinstance(scorer, bytes):
-                _write(archive, _CODE, scorer)
+                _write_bytes(archive, _CODE, scorer)
         file.flush()
         os.fsync(file.fileno())
 
 
 def read_model(path: Path, file: BinaryIO, *, lazily: bool) -> tuple[Facts, Formula | bytes]:
-    """Nothing of the file is run. `lazily`, the users' tables stay in it, and it must stay open."""
+    """Return a model file's facts, and its formula or else its pickled method. Nothing in the file is run.
+
+    With `lazily`, the users' tables stay in the file, which must then stay open.
+    """
     try:
         with zipfile.ZipFile(file) as archive:
             require_zip_within_limits(archive, str(path))
@@ -77,7 +84,8 @@ def read_model(path: Path, file: BinaryIO, *, lazily: bool) -> tuple[Facts, Form
                 return facts, archive.read(_CODE)
             formula = _read_formula(archive, settings["formula"], file if lazily else None)
             n_users, n_items = facts.rated.shape
-            formula.predict(np.array([n_users - 1]), np.array([n_items - 1]))  # its tables must fit the ids
+            # Predicting the last pair fails if a table is too short for the ids.
+            formula.predict(np.array([n_users - 1]), np.array([n_items - 1]))
             return facts, formula
     except InputError:
         raise
@@ -88,37 +96,44 @@ def read_model(path: Path, file: BinaryIO, *, lazily: bool) -> tuple[Facts, Form
 
 
 def _read_facts(archive: zipfile.ZipFile, settings: dict[str, Any]) -> Facts:
-    users, items = (pd.Index(each) for each in json.loads(archive.read("ids.json")))
-    rated, has_trained = (_read_array(archive, settings[name]) for name in ("rated", "has_trained"))
+    user_ids, item_ids = json.loads(archive.read("ids.json"))
+    users, items = pd.Index(user_ids), pd.Index(item_ids)
+    rated = _read_array(archive, settings["rated"])
+    has_trained = _read_array(archive, settings["has_trained"])
     if rated.shape != (len(users), len(items)) or has_trained.shape != (len(users),):
         raise ValueError("its arrays do not fit its ids")
-    scale = Scale(*(tuple(settings["scale"][name]) for name in ("own", "standard")))
+    scale = Scale(tuple(settings["scale"]["own"]), tuple(settings["scale"]["standard"]))
     return Facts(settings["method"], settings["params"], users, items, rated, has_trained, scale)
 
 
 def _write_formula(archive: zipfile.ZipFile, formula: Formula) -> list[list[Any]]:
-    def written(operand: Any) -> Any:
+    """Write a formula's arrays to the archive, and return its steps for model.json, each as [operation, *operands]."""
+
+    def write_operand(operand: Any) -> Any:
+        """Return an operand as model.json has it: a number, or a reference to an earlier step or to an array."""
         if isinstance(operand, Formula):
             return {"step": formula.steps.index(operand)}
         return operand if isinstance(operand, float) else _write_array(archive, operand)
 
-    return [[step.operation, *map(written, step.operands)] for step in formula.steps]
+    return [[step.operation, *map(write_operand, step.operands)] for step in formula.steps]
 
 
-def _read_formula(archive: zipfile.ZipFile, written: list[list[Any]], open_file: BinaryIO | None) -> Formula:
-    def read(operand: Any) -> Any:
+def _read_formula(archive: zipfile.ZipFile, stored_steps: list[list[Any]], open_file: BinaryIO | None) -> Formula:
+    """Rebuild a formula from its steps in model.json. Given `open_file`, the users' tables stay on disk."""
+
+    def read_operand(operand: Any) -> Any:
         if not isinstance(operand, dict):
             return float(operand)
         return steps[operand["step"]] if "step" in operand else _read_array(archive, operand)
 
     steps: list[Formula] = []
-    for operation, *operands in written:
+    for operation, *operands in stored_steps:
         if operation not in OPERATIONS:
             raise ValueError(f"no operation is named {operation}")
-        tables = []
+        on_disk = []
         if open_file and operation in ("dots", "of_users") and "array" in operands[0]:
-            tables.append(_TableOnDisk(archive, operands.pop(0)["array"], open_file))
-        steps.append(Formula(operation, (*tables, *map(read, operands))))
+            on_disk.append(_TableOnDisk(archive, operands.pop(0)["array"], open_file))
+        steps.append(Formula(operation, (*on_disk, *map(read_operand, operands))))
     return steps[-1]
 
 
@@ -131,19 +146,20 @@ class _TableOnDisk:
         with archive.open(name) as member:
             np.lib.format.read_magic(member)
             self.shape, is_by_column, dtype = np.lib.format.read_array_header_1_0(member)
-            size = sum(map(len, iter(partial(member.read, _BYTES_AT_ONCE), b"")))  # which compares the checksum
+            size = sum(map(len, iter(partial(member.read, _BYTES_AT_ONCE), b"")))  # also verifies the checksum
         if dtype.kind != "f" or size != dtype.itemsize * math.prod(self.shape):
             raise ValueError("an array does not fit its bytes")
-        self.ndim, start = len(self.shape), file.tell() - size
+        self.ndim = len(self.shape)
+        start = file.tell() - size
         self._mapped = partial(np.memmap, file, dtype, "r", start, self.shape, "F" if is_by_column else "C")
 
     def __getitem__(self, rows: Any) -> Any:
-        """Mapped anew each time, or the pages that it has read would stay."""
+        """Return a copy of these rows. The file is mapped anew each time, so that read pages do not stay in memory."""
         return np.array(self._mapped()[rows])
 
 
 def _write_array(archive: zipfile.ZipFile, array: Any) -> dict[str, Any]:
-    """Returns how the settings refer to it."""
+    """Write a dense or sparse array to the archive, and return the reference to it that goes into model.json."""
     if not isinstance(array, np.ndarray):
         return {"shape": array.shape} | {part: _write_array(archive, getattr(array, part)) for part in _SPARSE_PARTS}
     name = f"{len(archive.filelist)}.npy"
@@ -152,19 +168,20 @@ def _write_array(archive: zipfile.ZipFile, array: Any) -> dict[str, Any]:
     return {"array": name}
 
 
-def _read_array(archive: zipfile.ZipFile, written: dict[str, Any]) -> Any:
-    if "array" in written:
-        with archive.open(written["array"]) as file:
+def _read_array(archive: zipfile.ZipFile, reference: dict[str, Any]) -> Any:
+    """Read the dense or sparse array that a reference from `_write_array` names."""
+    if "array" in reference:
+        with archive.open(reference["array"]) as file:
             array = np.lib.format.read_array(file, allow_pickle=False)
             if file.read(1):  # reading to the end also compares the checksum
                 raise ValueError("an array is shorter than its bytes")
             return array
-    data, indices, starts = (_read_array(archive, written[part]) for part in _SPARSE_PARTS)
-    matrix: Any = csr_array((data, indices, starts), shape=tuple(written["shape"]))
+    data, indices, starts = (_read_array(archive, reference[part]) for part in _SPARSE_PARTS)
+    matrix: Any = csr_array((data, indices, starts), shape=tuple(reference["shape"]))
     matrix.check_format()
     return matrix
 
 
-def _write(archive: zipfile.ZipFile, name: str, content: bytes) -> None:
-    """Without a date, so that one model is always the same bytes."""
+def _write_bytes(archive: zipfile.ZipFile, name: str, content: bytes) -> None:
+    """Add a file to the archive. It gets no date, so that the same model always gives the same bytes."""
     archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=1)

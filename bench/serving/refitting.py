@@ -1,4 +1,7 @@
-"""Training a stored cell's method again, with today's code, and returning it as a model."""
+"""Training a stored cell's method again, with the current code, and returning it as a model.
+
+`refit_cell` repeats one of a run's fits. `shipping.py` uses the same classes to train on every row.
+"""
 
 import pickle
 import shlex
@@ -32,7 +35,7 @@ from mnar.studies.splitters.split import Split, make_split
 from mnar.studies.suite import checked_count
 
 Warn = Callable[[str], None]
-_PAIRS_TRIED = 1000
+_PAIRS_TRIED = 1000  # this many logged pairs are predicted to see whether training diverged
 
 
 def refit_cell(
@@ -46,51 +49,59 @@ def refit_cell(
     device: str,
     warn: Warn,
 ) -> Fitted:
+    """Train the cell that matches `wanted` again, on one split and with one seed, and return the model.
+
+    Data that has changed since the run is refused.
+    """
     seed = checked_count("seed", seed.item() if hasattr(seed, "item") else seed)
     with reading(out) as store:
         found = find_cell(store, wanted, out)
-        outcome, table, code = found.outcome(split), found.table, TodaysCode(found, plugins)
+        outcome = found.outcome(split)
+        table = found.table
+        trainer = CellTrainer(found, plugins)
         final = store.fit(outcome.finals[0])
         assert final is not None
-        dataset, opened = found.source.load(store.arrays, data_dir), store.all(OpenedFiles)
+        dataset = found.source.load(store.arrays, data_dir)
+        opened = store.all(OpenedFiles)
     if dataset.digest != table.dataset.checksum:
         raise InputError(
             f"{dataset.name} has changed since it was run, or this release reads it differently, so its fits cannot "
             "be repeated. Use 'fit' to train on the data as it is now."
         )
-    with_features = code.takes_features(dataset)
-    code.warn_of_changes(opened, side_information_records(dataset, features=with_features, ids=False), warn)
+    with_features = trainer.takes_features(dataset)
+    trainer.warn_of_changes(opened, side_information_records(dataset, features=with_features, ids=False), warn)
 
     spec = replace(found.cell.split_spec, number=outcome.split)
     rows = make_split(dataset, spec)
-    seed += final.seed - 1  # the caller counts from 1, in whichever split
-    recipe = Recipe(code.method, code.backbone, final.params, seed, table.base_protocol, with_features)
-    training = Training(
-        recipe, rows, Validator(code.validation_scorer(rows)), final.params, spec.splitter.draws_its_log
-    )
-    return code.train(training, dataset, one_device(device, warn), code.inputs(out, data_dir), warn)
+    seed += final.seed - 1  # the caller counts from 1 in every split, but each split has its own range of seeds
+    recipe = Recipe(trainer.method, trainer.backbone, final.params, seed, table.base_protocol, with_features)
+    validator = Validator(trainer.validation_scorer(rows))
+    training = Training(recipe, rows, validator, final.params, spec.splitter.draws_its_log)
+    return trainer.train(training, dataset, one_device(device, warn), trainer.inputs(out, data_dir), warn)
 
 
-class TodaysCode:
-    """The classes of a cell."""
+class CellTrainer:
+    """A stored cell's method, backbone and tuning metric, loaded from the code as it is now. It trains the cell."""
 
     def __init__(self, found: FoundCell, plugins: Sequence[Plugin]) -> None:
-        self._cell, self._table, self._loaded = found.cell, found.table, LoadedCode(plugins)
+        self._cell, self._table = found.cell, found.table
+        self._loaded = LoadedCode(plugins)
         cell, components = found.cell, self._loaded.components
         if cell.is_given:
             raise InputError(f"{cell.method} is a file of scores, so there is nothing to train.")
-        self.method: type[Method] = self._named(components.methods, cell.implements)
-        self.backbone = None if cell.backbone == NO_BACKBONE else self._named(components.backbones, cell.backbone)
+        self.method: type[Method] = self._class_named(components.methods, cell.implements)
+        self.backbone = None if cell.backbone == NO_BACKBONE else self._class_named(components.backbones, cell.backbone)
         if not components.knows_metric(found.table.select_by):
-            raise self._lacking("metric", found.table.select_by)
+            raise self._missing_plugin_error("metric", found.table.select_by)
         self.tuning_metric = components.metric(found.table.select_by)
 
     def inputs(self, out: Path, data_dir: str | Path | None) -> list[Path]:
-        """The files that training the cell again reads: its store, its data and the plugins."""
+        """Return the files that training the cell again reads: its store, its data and the plugins."""
         files = [out / FILE_NAME, *self._table.source.files(data_dir), *self._loaded.files()]
         return [file.absolute() for file in files]
 
     def takes_features(self, dataset: Dataset) -> bool:
+        """Whether the method gets the dataset's features. Refuse data with none if the cell was tuned with them."""
         cell = self._cell
         if cell.had_features and not dataset.has_features:
             raise InputError(
@@ -99,10 +110,13 @@ class TodaysCode:
         needs_them = MethodSetup.of(self.method, self.backbone).needs_features
         return dataset.has_features and (cell.had_features or needs_them)
 
-    def warn_of_changes(self, opened: list[OpenedFiles], beside: Sequence[CodeRecord], warn: Warn) -> None:
-        cell, classes = self._cell, (self.method, self.backbone, type(self.tuning_metric))
-        today = RunCode(self._loaded, opened).of_training(cell.split_spec.splitter, *classes)
-        if changed := [record.name for record in (*today, *beside) if cell.code.get(record.name) != record.digest]:
+    def warn_of_changes(self, opened: list[OpenedFiles], other_records: Sequence[CodeRecord], warn: Warn) -> None:
+        """Warn if the code that trains the cell, or one of `other_records`, has changed since the cell was tuned."""
+        cell = self._cell
+        classes = (self.method, self.backbone, type(self.tuning_metric))
+        current = RunCode(self._loaded, opened).of_training(cell.split_spec.splitter, *classes)
+        changed = [record.name for record in (*current, *other_records) if cell.code.get(record.name) != record.digest]
+        if changed:
             warn(
                 f"Since {cell.method} was tuned, {changed[0]} has changed. The current code is trained with the "
                 "old parameters, so the result may differ from the stored one. Run the method again to retune it."
@@ -113,7 +127,8 @@ class TodaysCode:
 
     def train(self, training: "Training", dataset: Dataset, device: str, inputs: list[Path], warn: Warn) -> Fitted:
         """Train the cell's method, and return it as a model that refuses to be saved over any of its `inputs`."""
-        recipe, name = training.recipe, self._cell.method
+        recipe = training.recipe
+        name = self._cell.method
         packed = self._loaded.all_packed(self.method, self.backbone, type(self.tuning_metric))
         user_ids, item_ids = training.split.user_side.ids, training.split.item_side.ids
         with running(packed), on_one_thread():
@@ -124,12 +139,13 @@ class TodaysCode:
             with trained(recipe, training.validator, device) as (method, task):
                 new_ids, new_features = dataset.new_item_ids, dataset.new_item_features
                 if recipe.with_features and new_ids is not None and new_features is not None:
-                    if _admits(LiveMethod(method, packed, len(user_ids), len(item_ids)), new_features, device):
+                    before_adding = LiveMethod(method, packed, len(user_ids), len(item_ids))
+                    if _try_to_add_items(before_adding, new_features, device):
                         item_ids = np.append(item_ids, new_ids)
                     else:
                         warn(f"{name} cannot score the {len(new_ids):,} items that appear only in the features.")
-        for each in packed:
-            each.code.snapshot.publish()
+        for packed_class in packed:
+            packed_class.code.snapshot.publish()
 
         shape = len(user_ids), len(item_ids)
         live = LiveMethod(method, packed, *shape)
@@ -139,21 +155,33 @@ class TodaysCode:
             raise InputError(
                 f"{name} diverged on {dataset.name}: {error}. Use 'bench run' to tune it on this data."
             ) from None
-        rated, ids = pattern_of(training.rated(dataset), shape), (pd.Index(user_ids), pd.Index(item_ids))
-        trained_rows = np.bincount(np.append(task.log.users, (task.sample or NO_ROWS).users), minlength=task.n_users)
-        return Fitted(Facts(name, training.params, *ids, rated, trained_rows > 0, training.split.scale), live, inputs)
+        rows_per_user = np.bincount(np.append(task.log.users, (task.sample or NO_ROWS).users), minlength=task.n_users)
+        facts = Facts(
+            name=name,
+            params=training.params,
+            user_ids=pd.Index(user_ids),
+            item_ids=pd.Index(item_ids),
+            rated=pattern_of(training.rated_rows(dataset), shape),
+            has_trained=rows_per_user > 0,
+            scale=training.split.scale,
+        )
+        return Fitted(facts, live, inputs)
 
-    def _named(self, registry: Registry[Any], name: str) -> Any:
+    def _class_named(self, registry: Registry[Any], name: str) -> Any:
+        """Return the class of this name. If the run used a plugin's class, refuse to go on without that plugin."""
         cell = self._cell
         was_replaced = registry.kind in cell.users_own and name in (cell.method, cell.backbone)
         if name not in registry or (was_replaced and not registry.is_users(name)):
-            raise self._lacking(registry.kind, name)
+            raise self._missing_plugin_error(registry.kind, name)
         return registry[name]
 
-    def _lacking(self, kind: str, name: str) -> InputError:
-        """A store may come from anyone, so no file is run on its word."""
+    def _missing_plugin_error(self, kind: str, name: str) -> InputError:
+        """Return the error that asks for a missing plugin, and names the run's plugin files.
+
+        Those files are never loaded unasked, since a store may come from anyone.
+        """
         words = shlex.split(self._cell.command)
-        files = [words[at + 1] for at, word in enumerate(words[:-1]) if word == "--plugin"]
+        files = [words[position + 1] for position, word in enumerate(words[:-1]) if word == "--plugin"]
         hint = f" The run had {shlex.join(word for file in files for word in ('--plugin', file))}." if files else ""
         return InputError(
             f"That row was made with your own {kind} {name}. Give it with --plugin, or with plugins= in Python.{hint}"
@@ -162,24 +190,27 @@ class TodaysCode:
 
 @dataclass(frozen=True)
 class Training:
+    """How a model is to be trained: its recipe, its rows, and what answers when it asks to be validated."""
+
     recipe: Recipe
     split: Split
     validator: Validator
-    params: dict[str, Any]  # as the run chose them
-    draws_its_log: bool = False  # from a full matrix, in which every pair is rated
+    params: dict[str, Any]  # as the run chose them. The recipe's may be scaled to a log of another length
+    draws_its_log: bool = False  # whether the log is drawn from a full matrix, in which every pair is rated
 
-    def rated(self, dataset: Dataset) -> list[Interactions]:
-        """The rows that were held out of the split too, by its indices."""
+    def rated_rows(self, dataset: Dataset) -> list[Interactions]:
+        """Return the rows that count as rated, held-out ones too, with users and items numbered as in the split."""
         if self.draws_its_log:
             return [self.split.log]
         files = filter(None, (dataset.log, dataset.unbiased, dataset.validation))
         return [rows.among(self.split.users, self.split.items) for rows in files]
 
 
-def _admits(live: LiveMethod, features: Floats, device: str) -> bool:
-    """Give a trained method further items, and return whether it can score them.
+def _try_to_add_items(live: LiveMethod, features: Floats, device: str) -> bool:
+    """Give a trained method the features of new items, and return whether it can score those items.
 
-    A table of its own may not have grown. That is tried on the CPU, since an index out of range ruins a GPU's context.
+    The method may have a table of items that did not grow. So the test runs on the CPU, since an index out of range
+    ruins a GPU's context.
     """
     try:
         live.method.admit_items(features)

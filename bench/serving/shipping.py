@@ -1,4 +1,4 @@
-"""`bench fit`: training on every row, of a run's data or of newer data, with what the run chose."""
+"""`bench fit` trains a model on every row, of a run's data or of newer data, with the parameters that the run chose."""
 
 import math
 import shlex
@@ -20,7 +20,7 @@ from mnar.bench.planning.run_data import as_described
 from mnar.bench.plugins.loading import LoadedCode
 from mnar.bench.recording.dataset_summary import feature_columns_in_words
 from mnar.bench.serving.model import Fitted
-from mnar.bench.serving.refitting import TodaysCode, Training, Warn
+from mnar.bench.serving.refitting import CellTrainer, Training, Warn
 from mnar.bench.store.database import Store
 from mnar.bench.store.lookup import FoundCell, find_cell
 from mnar.bench.store.opening import reading
@@ -43,46 +43,53 @@ from mnar.studies.splitters.every_row import EveryRow
 from mnar.studies.splitters.split import Split, SplitSpec, make_split
 from mnar.studies.usable import problem_of_log
 
-_MOST_GROWTH = 4  # of a batch
-_MUCH_GROWTH = 3
+_MOST_BATCH_GROWTH = 4  # a batch grows with the log, up to this many times its usual size
+_LOG_GROWTH_TO_WARN = 3  # a log that has grown or shrunk by more than this factor may need other parameters
 
 
 def fit_on_every_row(options: Options, wanted: dict[str, str], save: Path | None, warn: Warn) -> Fitted:
-    started, out = time.monotonic(), Path(options.out).expanduser()
+    """Train the cell that matches `wanted` on every row, print what was done, and save the model if asked to."""
+    started = time.monotonic()
+    out = Path(options.out).expanduser()
     with reading(out) as store:
-        _require_a_row(store, wanted["method"], options)
+        _require_method_was_run(store, wanted["method"], options)
         found = find_cell(store, wanted, out, to_ship=True)
-        cell, code = found.cell, TodaysCode(found, options.plugins)
-        inputs = [*code.inputs(out, options.data_dir), *(path.absolute() for path in options.paths)]
+        cell = found.cell
+        trainer = CellTrainer(found, options.plugins)
+        inputs = [*trainer.inputs(out, options.data_dir), *(path.absolute() for path in options.paths)]
         require_safe_to_write([save] if save else [], inputs)
-        code.warn_of_changes(store.all(OpenedFiles), [], warn)
-        number, finals = _typical_split(found, store)
-        dataset, files = data_for(found, options, store, warn)
-    split = _every_row(dataset, found, code)
-    training = _training(found, code, finals, split, dataset)
+        trainer.warn_of_changes(store.all(OpenedFiles), [], warn)
+        split_number, finals = _typical_split(found, store)
+        dataset, files = _data_to_train_on(found, options, store, warn)
+    split = _split_with_every_row(dataset, found, trainer)
+    training = _plan_training(found, trainer, finals, split, dataset)
     if training.recipe.with_features and dataset.feature_columns:
         print(f"{dataset.name}:", "\n".join(feature_columns_in_words(dataset)))
-    model = code.train(training, dataset, one_device(options.device, warn), inputs, warn)
+    model = trainer.train(training, dataset, one_device(options.device, warn), inputs, warn)
 
     rows = f"{len(split.log) + len(split.sample or ()):,} rows of {files}"
     steps = f" for {training.recipe.last_step:,} steps" if training.recipe.last_step else ""
-    chosen = f", with the parameters chosen in split {number}" if cell.space else ""
+    chosen = f", with the parameters chosen in split {split_number}" if cell.space else ""
     row = cell_in_words(found.table.name, cell.method, cell.backbone, cell.setting)
     print(f"Using {row}, which was tuned on {found.source.in_words()}.")
     print(f"Trained on {rows}{steps}{chosen}, in {time.monotonic() - started:,.1f} s.")
     if save:
-        model.save(save)
-        print(f"Saved the model: {save}")
-        command = ["bench", "recommend", str(save), "--to", "top.csv"]
-        if model._holds_code:
-            print("It holds your plugin's code, so it opens only with --allow-code, or allow_code=True in Python.")
-            command.append("--allow-code")
-        print(f"Next, to write each user's top items, run: {shlex.join(command)}")
+        _save_and_print_next_step(model, save)
     return model
 
 
-def _require_a_row(store: Store, name: str, options: Options) -> None:
-    """Say why a method that exists has no row in any run. It would otherwise be called an unknown one."""
+def _save_and_print_next_step(model: Fitted, file: Path) -> None:
+    model.save(file)
+    print(f"Saved the model: {file}")
+    command = ["bench", "recommend", str(file), "--to", "top.csv"]
+    if model._holds_code:
+        print("It holds your plugin's code, so it opens only with --allow-code, or allow_code=True in Python.")
+        command.append("--allow-code")
+    print(f"Next, to write each user's top items, run: {shlex.join(command)}")
+
+
+def _require_method_was_run(store: Store, name: str, options: Options) -> None:
+    """Refuse a method that exists but has no row in any run, and say why. It would otherwise be called unknown."""
     tables = store.all(TableRecord)
     if not tables or any(cell.method == name for cell in store.all(CellRecord)):
         return
@@ -97,7 +104,10 @@ def _require_a_row(store: Store, name: str, options: Options) -> None:
 
 
 def _typical_split(found: FoundCell, store: Store) -> tuple[int, list[FitResult]]:
-    """Its number and its final fits. Of a split by time, the last knows most."""
+    """Return the number and the final fits of the split whose parameters the model takes.
+
+    That is the split with the most typical parameters. Of splits by time it is the last, which has the most data.
+    """
     cell = found.cell
     finals = [[fit for key in outcome.finals if (fit := store.fit(key))] for outcome in cell.outcomes]
     number = len(finals) - 1
@@ -106,75 +116,91 @@ def _typical_split(found: FoundCell, store: Store) -> tuple[int, list[FitResult]
     return number, finals[number]
 
 
-def _every_row(dataset: Dataset, found: FoundCell, code: TodaysCode) -> Split:
-    tuned = found.cell.split_spec
-    if code.method.needs_sample and not dataset.has_random_rows:
+def _split_with_every_row(dataset: Dataset, found: FoundCell, trainer: CellTrainer) -> Split:
+    """Return a split that trains on all of the dataset's rows, prepared as the cell's were. Refuse an unusable log."""
+    tuned_spec = found.cell.split_spec
+    if trainer.method.needs_sample and not dataset.has_random_rows:
         raise InputError(
             f"{found.cell.method} trains on randomly shown rows. Give them with --test or --random-column."
         )
-    rows = TrainingRows(tuned.training.clicks_only, with_sample=bool(code.method.needs_sample))
-    spec = SplitSpec(EveryRow(), rows, tuned.binarised)
+    rows = TrainingRows(tuned_spec.training.clicks_only, with_sample=bool(trainer.method.needs_sample))
+    spec = SplitSpec(EveryRow(), rows, tuned_spec.binarised)
     split = make_split(dataset, spec)
     if problem := problem_of_log(dataset, spec, split, f" (positive if above {dataset.positive_above:g})"):
         raise InputError(f"{dataset.name}, {found.table.protocol} protocol: {problem}")
     return split
 
 
-def _training(found: FoundCell, code: TodaysCode, finals: list[FitResult], split: Split, dataset: Dataset) -> Training:
-    """As many passes over the rows as the run's fits took."""
-    final, protocol = finals[0], found.table.base_protocol
-    recipe = Recipe(code.method, code.backbone, final.params, final.seed, protocol, code.takes_features(dataset))
-    asked_later = final.curve
-    if code.backbone and issubclass(code.method, GradientMethod):
-        negatives = final.params.get("negatives_per_click", code.method.negatives_per_click)
-        usual = final.params["batch_size"] or usual_batch_size(code.backbone.batch_size, FEEDBACK[protocol], negatives)
-        size, factor = batching(usual, final.log_rows or found.table.dataset.log_rows, len(split.log))
-        params = final.params | {"batch_size": size, "max_steps": round(factor * final.params["max_steps"])}
-        recipe = replace(recipe, params=params, last_step=round(factor * stopping_step(finals)))
-        asked_later = final.curve[len(final.terms.get(VALIDATION, ())) :]
-    return Training(recipe, split, Replay(code.validation_scorer(split), scores=asked_later), final.params)
+def _plan_training(
+    found: FoundCell, trainer: CellTrainer, finals: list[FitResult], split: Split, dataset: Dataset
+) -> Training:
+    """Return how to train on `split` with as many passes over the rows as the run's final fits took."""
+    final = finals[0]
+    protocol = found.table.base_protocol
+    method, backbone = trainer.method, trainer.backbone
+    recipe = Recipe(method, backbone, final.params, final.seed, protocol, trainer.takes_features(dataset))
+    scores_to_replay = final.curve
+    if backbone and issubclass(method, GradientMethod):
+        negatives = final.params.get("negatives_per_click", method.negatives_per_click)
+        usual_size = final.params["batch_size"] or usual_batch_size(backbone.batch_size, FEEDBACK[protocol], negatives)
+        size, step_factor = scale_batches(usual_size, final.log_rows or found.table.dataset.log_rows, len(split.log))
+        params = final.params | {"batch_size": size, "max_steps": round(step_factor * final.params["max_steps"])}
+        recipe = replace(recipe, params=params, last_step=round(step_factor * _stopping_step(finals)))
+        # The training loop will not validate, so keep only the scores that the method asked for after the loop.
+        scores_to_replay = final.curve[len(final.terms.get(VALIDATION, ())) :]
+    validator = _ReplayingValidator(trainer.validation_scorer(split), scores=scores_to_replay)
+    return Training(recipe, split, validator, final.params)
 
 
 def most_typical(choices: list[dict[str, Any]], space: dict[str, Searched]) -> int:
-    """The choice that is nearest to the others. An average would be a setting that no validation row has judged."""
+    """Return the index of the set of parameters that is nearest to all the others.
 
-    def distance(first: Any, second: Any, searched: Searched) -> float:
-        """As a share of its range."""
-        if first == second:
-            return 0.0
-        if searched.values:
-            are_ordered = all(type(each) in (int, float) for each in searched.values)
-            places = np.searchsorted(sorted(searched.values), [first, second]) if are_ordered else None
-            return 1.0 if places is None else float(np.ptp(places)) / max(len(searched.values) - 1, 1)
-        ends = np.clip([first, second, searched.low, searched.high], searched.low, searched.high)
-        ends = np.log(ends) if searched.log else ends
-        return float(np.ptp(ends[:2]) / (np.ptp(ends[2:]) or 1))
-
+    They are not averaged, since an average would be a setting that was never validated.
+    """
     totals = [
-        sum(distance(one[name], other[name], space[name]) for other in choices for name in space) for one in choices
+        sum(_distance(one[name], other[name], space[name]) for other in choices for name in space) for one in choices
     ]
     return int(np.argmin(np.round(totals, 9)))
 
 
-def stopping_step(finals: list[FitResult]) -> int:
-    """The median of the steps at which they validated best. 0 if the shared loop did not validate them."""
-    best = [max(points, key=lambda point: point[1])[0] for fit in finals if (points := fit.terms.get(VALIDATION))]
-    return sorted(best)[len(best) // 2] if best else 0
+def _distance(first: Any, second: Any, searched: Searched) -> float:
+    """Return how far apart two values of a parameter are, as a share of the range that was searched."""
+    if first == second:
+        return 0.0
+    if searched.values:
+        if not all(type(value) in (int, float) for value in searched.values):
+            return 1.0  # the choices have no order
+        places = np.searchsorted(sorted(searched.values), [first, second])
+        return float(np.ptp(places)) / max(len(searched.values) - 1, 1)
+    points = np.clip([first, second, searched.low, searched.high], searched.low, searched.high)
+    if searched.log:
+        points = np.log(points)
+    return float(np.ptp(points[:2]) / (np.ptp(points[2:]) or 1))
 
 
-def batching(usual_size: int, rows_before: int, rows: int) -> tuple[int, float]:
-    """The size of a batch, and the factor on the steps, that keep a fit's passes over a log of other length.
+def _stopping_step(finals: list[FitResult]) -> int:
+    """Return the median of the steps at which the fits validated best, or 0 if the training loop never validated."""
+    curves = [fit.terms[VALIDATION] for fit in finals if fit.terms.get(VALIDATION)]
+    best_steps = sorted(max(curve, key=lambda point: point[1])[0] for curve in curves)
+    return best_steps[len(best_steps) // 2] if best_steps else 0
 
-    Batches grow with the log as far as they may, since Adam moves as far in a step of any size.
+
+def scale_batches(usual_size: int, rows_before: int, rows: int) -> tuple[int, float]:
+    """Return the batch size, and the factor on the steps, that keep a fit's passes when its log changes length.
+
+    The batches grow with the log as far as they may, since Adam moves as far in a step of any size.
     """
-    before = math.ceil(rows_before / usual_size)
-    batches = max(before, math.ceil(rows / (_MOST_GROWTH * usual_size)))
-    return math.ceil(rows / batches), batches / before
+    batches_before = math.ceil(rows_before / usual_size)
+    batches = max(batches_before, math.ceil(rows / (_MOST_BATCH_GROWTH * usual_size)))
+    return math.ceil(rows / batches), batches / batches_before
 
 
 @dataclass
-class Replay(Validator):
-    """No row is left to validate on. A method that asks is told the scores of its fit in the run, and so does alike."""
+class _ReplayingValidator(Validator):
+    """A validator for when no row is left to validate on.
+
+    It answers with the scores that the run's fit got, in order, so that the method makes the same choices again.
+    """
 
     scores: list[float] = field(default_factory=list)
 
@@ -184,8 +210,8 @@ class Replay(Validator):
         return self.curve[-1]
 
 
-def data_for(found: FoundCell, options: Options, store: Store, warn: Warn) -> tuple[Dataset, str]:
-    """Return the dataset to train on, and the names of its files."""
+def _data_to_train_on(found: FoundCell, options: Options, store: Store, warn: Warn) -> tuple[Dataset, str]:
+    """Return the dataset to train on and the names of its files: those that the flags give, or else the run's."""
     if options.describes_data:
         described = as_described(options, _files_of_the_run(found, options))
         dataset = load_own(described)
@@ -200,6 +226,7 @@ def data_for(found: FoundCell, options: Options, store: Store, warn: Warn) -> tu
 
 
 def _require_the_same_scale(dataset: Dataset, tuned_on: DatasetSummary) -> None:
+    """Refuse labels on another scale than the run's, for which the run's threshold would be wrong."""
     if is_another_scale(dataset.log.labels, dataset.label_range, tuned_on.label_range):
         (low, high), (old_low, old_high) = dataset.label_range, tuned_on.label_range
         raise InputError(
@@ -210,6 +237,7 @@ def _require_the_same_scale(dataset: Dataset, tuned_on: DatasetSummary) -> None:
 
 
 def _check_changed_data(dataset: Dataset, tuned_on: DatasetSummary, warn: Warn) -> None:
+    """Refuse faulty data, and warn where it differs much from the data that the parameters were tuned on."""
     checked = examine(dataset)
     if checked.faults:
         raise InputError(f"{dataset.name}: {' '.join(checked.faults)}")
@@ -220,7 +248,7 @@ def _check_changed_data(dataset: Dataset, tuned_on: DatasetSummary, warn: Warn) 
             "The run's test rows did not come from a file of yours, so this model is trained without them. "
             "To include them, give them with --test."
         )
-    if not 1 / _MUCH_GROWTH <= len(dataset.log) / tuned_on.log_rows <= _MUCH_GROWTH:
+    if not 1 / _LOG_GROWTH_TO_WARN <= len(dataset.log) / tuned_on.log_rows <= _LOG_GROWTH_TO_WARN:
         warn(
             f"The parameters were chosen for a log of {tuned_on.log_rows:,} pairs, and this one has "
             f"{len(dataset.log):,}. A new run on these files may find better parameters."
@@ -228,7 +256,10 @@ def _check_changed_data(dataset: Dataset, tuned_on: DatasetSummary, warn: Warn) 
 
 
 def _files_of_the_run(found: FoundCell, options: Options) -> OwnData:
-    """Nothing is held out, so their times are not needed."""
+    """Describe the run's own files and how they were read, for the flags of `bench fit` to override.
+
+    The split is set to random: nothing is held out, so the rows' times are not needed.
+    """
     source = replace(found.source, split="random")
     folder = Catalog.at(options.data_dir or source.data_dir).own_folder(source.dataset) if source.dataset else None
     if not (folder or source.train or options.has_own_data):

@@ -1,4 +1,7 @@
-"""Finding a method's formula: it scores a stand-in for any pairs, which writes down what is done to it."""
+"""Finding a trained method's `Formula` by tracing.
+
+The method scores a stand-in for a batch of pairs, and the stand-in records each operation that is done to it.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,16 +17,22 @@ _PAIRS_COMPARED = 1000
 
 
 def formula_of(method: Method, n_users: int, n_items: int) -> Formula | None:
-    """None for a plugin that does what no operation stands for, or whose `predict` says otherwise."""
-    owner = next(each for each in type(method).__mro__ if {"formula", "predict"} & set(vars(each)))
+    """Return a method's prediction as a formula, or None if it cannot be written as one.
+
+    That is so if it does something that no operation covers, or if the formula disagrees with its `predict`.
+    """
+    # A class that overrides `predict` must have its own `formula`, since an inherited one would not match.
+    owner = next(cls for cls in type(method).__mro__ if {"formula", "predict"} & set(vars(cls)))
     if "formula" not in vars(owner):
         return None
     rng = np.random.default_rng(0)
-    users, items = (np.append(rng.integers(count, size=_PAIRS_COMPARED), count - 1) for count in (n_users, n_items))
+    users = np.append(rng.integers(n_users, size=_PAIRS_COMPARED), n_users - 1)
+    items = np.append(rng.integers(n_items, size=_PAIRS_COMPARED), n_items - 1)
     expected = np.asarray(method.predict(users, items))
     try:
         traced = method.formula(_AnyPairs())
-        formula = (traced if isinstance(traced, _Term) else _Term("constant", traced)).formula
+        term = traced if isinstance(traced, _Term) else _Term("constant", traced)
+        formula = term.formula
         agrees = np.allclose(formula.predict(users, items), expected, rtol=1e-3, atol=1e-4 * np.abs(expected).max())
     except Exception:
         return None
@@ -31,15 +40,16 @@ def formula_of(method: Method, n_users: int, n_items: int) -> Formula | None:
 
 
 class _Term:
-    """Stands in for a tensor with a value, or a row, for each pair."""
+    """A stand-in for a tensor that has a value or a row for each pair. Arithmetic on it builds up its `formula`."""
 
     __array_ufunc__ = None  # so that NumPy's numbers leave their arithmetic to this class
 
     def __init__(self, operation: str, *operands: Any) -> None:
-        self.formula = Formula(operation, tuple(map(_operand, operands)))
+        self.formula = Formula(operation, tuple(map(_as_operand, operands)))
 
     def __add__(self, other: Any) -> "_Term":
-        return (isinstance(other, _Term) and _one_product(self.formula, other.formula)) or _Term("add", self, other)
+        merged = _merge_into_one_product(self.formula, other.formula) if isinstance(other, _Term) else None
+        return merged or _Term("add", self, other)
 
     def __sub__(self, other: Any) -> "_Term":
         return _Term("add", self, other * -1)
@@ -53,6 +63,7 @@ class _Term:
         return _Term("matmul", self, weights)
 
     def __getitem__(self, place: tuple[slice, int]) -> "_Term":
+        """Record `term[:, number]`, which takes one column."""
         _, number = place
         return _Term("column", self, number)
 
@@ -63,27 +74,29 @@ class _Term:
         return _Term("sigmoid", self)
 
     @property
-    def T(self) -> "_Columns":
-        return _Columns(self)
+    def T(self) -> "_Transposed":
+        return _Transposed(self)
 
     @classmethod
     def __torch_function__(cls, function: Any, _: Any, operands: tuple[Any, ...], options: Any = None) -> Any:
-        return _TORCH[function.__name__](*operands)
+        """Record a torch function that is called on a term. An unknown function raises, which ends the trace."""
+        return _TORCH_FUNCTIONS[function.__name__](*operands)
 
 
-class _Columns:
-    """A term's rows as columns, for `heads @ z.T`."""
+class _Transposed:
+    """A transposed term, which exists only so that `heads @ z.T` can be traced."""
 
     def __init__(self, term: _Term) -> None:
         self._term = term
 
     def __rmatmul__(self, heads: Tensor) -> list[_Term]:
+        """Return a term for each row of `heads`: its dot product with each pair's row."""
         products = self._term @ heads.T
         return [products[:, number] for number in range(len(heads))]
 
 
 class _Indices:
-    """The pairs' users or items, for `table[indices]` and `table.index_select(0, indices)`."""
+    """A stand-in for the pairs' users or items, which records `table[indices]` and `table.index_select(0, indices)`."""
 
     def __init__(self, operation: str) -> None:
         self.operation = operation
@@ -96,9 +109,10 @@ class _Indices:
 
 
 class _AnyPairs:
-    """It answers to what `Pairs` does."""
+    """A stand-in for `Pairs`. It has the same methods, but they return terms and compute nothing."""
 
-    users, items = _Indices("of_users"), _Indices("of_items")
+    users = _Indices("of_users")
+    items = _Indices("of_items")
 
     def dots(self, left: Any, right: Any) -> _Term:
         return _Term("dots", left, right)
@@ -110,6 +124,7 @@ class _AnyPairs:
         return self.of_users(left) * self.of_items(right)
 
     def narrowed(self, left: Any, right: Any) -> tuple["_AnyPairs", Any, Any]:
+        """Return the pairs and both tables unchanged, since a formula must serve any pairs."""
         return self, left, right
 
     def of_users(self, table: Any) -> _Term:
@@ -125,7 +140,8 @@ class _AnyPairs:
         return _Term("uniform", seed, low, high)
 
 
-_TORCH: dict[str, Callable[..., _Term]] = {
+# The torch functions that can be traced, by name.
+_TORCH_FUNCTIONS: dict[str, Callable[..., _Term]] = {
     "sigmoid": _Term.sigmoid,
     "relu": _Term.relu,
     "elu": lambda x: _Term("elu", x),
@@ -134,14 +150,19 @@ _TORCH: dict[str, Callable[..., _Term]] = {
 }
 
 
-def _one_product(first: Formula, second: Formula) -> _Term | None:
-    """A product plus offsets, or plus another, as one product of wider tables. That ranks a catalogue faster."""
+def _merge_into_one_product(first: Formula, second: Formula) -> _Term | None:
+    """Return `first + second` as a single dot product of wider tables, which ranks a catalogue faster.
+
+    Return None unless `first` is a dense dot product, and `second` a sum of dot products, offsets and constants.
+    """
     if first.operation != "dots" or not isinstance(first.operands[0], np.ndarray):
         return None
     of_users, of_items = first.operands
 
     def columns(part: Any) -> list[tuple[Any, Any] | None]:
-        match (part.operation, *part.operands) if isinstance(part, Formula) else (part,):
+        """Return for each summand its columns of the users' and of the items' table, or None if it has no such form."""
+        expression = (part.operation, *part.operands) if isinstance(part, Formula) else (part,)
+        match expression:
             case "add", left, right:
                 return columns(left) + columns(right)
             case "dots", np.ndarray() as users, items:
@@ -155,10 +176,14 @@ def _one_product(first: Formula, second: Formula) -> _Term | None:
         return [None]
 
     parts = columns(first) + columns(second)
-    return _Term("dots", *map(np.column_stack, zip(*filter(None, parts), strict=True))) if all(parts) else None
+    if not all(parts):
+        return None
+    user_columns, item_columns = zip(*filter(None, parts), strict=True)
+    return _Term("dots", np.column_stack(user_columns), np.column_stack(item_columns))
 
 
-def _operand(value: Any) -> Any:
+def _as_operand(value: Any) -> Any:
+    """Convert a value to what a formula can hold: a formula, a sparse matrix, an array of floats or a float."""
     if isinstance(value, _Term):
         return value.formula
     if hasattr(value, "tocsr"):

@@ -1,6 +1,7 @@
 """Training on every row, with what a run chose."""
 
 import json
+import re
 import shlex
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,7 @@ import pytest
 from helpers import cli, frame_of, plugin, two_files, value_of, write
 
 from mnar.bench import InputError, fit, refit, run
-from mnar.bench.serving.shipping import batching, most_typical
+from mnar.bench.serving.shipping import most_typical, scale_batches
 from mnar.datasets.sources.simulator import simulate
 from mnar.reports.schema import Searched
 from mnar.studies.splitters.base import TrainingRows
@@ -45,7 +46,9 @@ def test_it_scores_no_worse_than_the_runs_own_fits_on_fresh_simulated_rows(fits,
         run("shortlist", **data, methods=list(gains), protocol=protocol, trials=5, splits=3, seeds=1, out=out)
         for method in gains:
             models = [fit(method, out=out), *(refit(method, out=out, split=split) for split in range(3))]
-            on_all, *own = (value_of(metric, fresh, each.predict(fresh.users, fresh.items), *scale) for each in models)
+            on_all, *own = (
+                value_of(metric, fresh, fitted.predict(fresh.users, fresh.items), *scale) for fitted in models
+            )
             gains[method].append(sign * (on_all - np.mean(own)))
     assert np.min(list(gains.values())) > 0, gains
 
@@ -81,12 +84,10 @@ def test_the_steps_and_parameters_are_those_of_one_split_and_no_row_validates(fi
     curves = pd.read_csv("runs/curves.csv").query(f"method == 'naive' and split == {splits.iloc[0]}")
     best = curves.loc[curves.groupby("seed").value.idxmax()].step.median()
     assert task.last_step == best and "validation" not in task.curves
-    assert (
-        f"for {task.last_step} steps, with the parameters chosen in split {splits.iloc[0]}" in capsys.readouterr().out
-    )
+    assert re.search(rf" {task.last_step} steps.*split {splits.iloc[0]}\b", capsys.readouterr().out)
     capped = replace(model.method, max_steps=task.last_step, patience=0)
     capped.fit(replace(task, last_step=0))
-    assert np.array_equal(*(each.predict(task.log.users, task.log.items) for each in (capped, model.method)))
+    assert np.array_equal(*(method.predict(task.log.users, task.log.items) for method in (capped, model.method)))
 
 
 def test_the_most_typical_choice_is_the_nearest_to_the_others():
@@ -99,7 +100,7 @@ def test_the_most_typical_choice_is_the_nearest_to_the_others():
 
 @pytest.mark.parametrize("rows", [10, 250, 350, 1200, 1201, 10_000])
 def test_batches_keep_the_passes_over_a_log_of_any_length(rows):
-    size, factor = batching(100, 250, rows)
+    size, factor = scale_batches(100, 250, rows)
     assert size <= 400 and 3 * factor * size / rows == pytest.approx(1, abs=0.2)
     assert (factor == 1) == (rows <= 1200)
 
@@ -155,24 +156,24 @@ def test_it_ends_with_a_command_that_recommends(fits, capsys, method):
 def test_what_cannot_be_trained_is_refused_with_the_cause(fits, capsys):
     log, test = (pd.read_csv(file) for file in two_files().values())
     run(train=log, test=test, **QUICK | {"protocol": "binary"}, methods=["naive", "blend"], plugins=plugin())
-    with pytest.warns(RuntimeWarning, match="test rows did not come from a file of yours.*--test"):
+    with pytest.warns(RuntimeWarning, match=r"test rows.*without.*--test"):
         assert len(fit("naive", train=log).method.task.log) == len(log)
-        with pytest.raises(InputError, match="blend trains on randomly shown rows"):
+        with pytest.raises(InputError, match=r"blend.*--test.*--random-column"):
             fit("blend", train=log)
     for method, given, cause in [
-        ("naive", {"test": test}, "give --train too"),
-        ("naive", {"train": log.assign(rating=5), "test": test.assign(rating=4)}, "only one label value"),
-        ("naive", {"train": log, "test": test.assign(item=test["item"] + 100)}, "No test item is in the log"),
+        ("naive", {"test": test}, "log.*--train"),
+        ("naive", {"train": log.assign(rating=5), "test": test.assign(rating=4)}, "one label"),
+        ("naive", {"train": log, "test": test.assign(item=test["item"] + 100)}, "No test item"),
         ("naive", {"train": "log.csv", "test": "random.csv", "save": "log.csv"}, "is an input"),
         ("naive", {"save": "runs/store.sqlite"}, "is an input"),
         ("naive", {"save": "runs"}, "is a folder"),
-        ("naive", {"out": "nowhere"}, "holds no finished result"),
-        ("niave", {}, "Did you mean 'naive'"),
-        ("item-mean", {}, "your own method item-mean. Give it with --plugin.* The run had --plugin plugin.py"),
+        ("naive", {"out": "nowhere"}, "nowhere.*no finished"),
+        ("niave", {}, "niave.*mean 'naive'"),
+        ("item-mean", {}, r"method item-mean.*--plugin.*--plugin plugin\.py"),
     ]:
         with pytest.raises(InputError, match=cause):
             fit(method, **given)
-    with pytest.raises(InputError, match=r"The run had --plugin plugin\.py"):
+    with pytest.raises(InputError, match=r"--plugin plugin\.py"):
         refit("item-mean")
-    with pytest.warns(RuntimeWarning, match="chosen for a log of"):
+    with pytest.warns(RuntimeWarning, match=f"parameters.*{len(log):,} pairs"):
         fit("naive", train=log.sample(frac=0.25, random_state=0), test=test)

@@ -88,7 +88,7 @@ def test_a_file_holds_no_label_of_a_random_row(fits, method):
     with zipfile.ZipFile("model") as archive:
         assert {Path(name).suffix for name in archive.namelist()} == {".json", ".npy"}
         arrays = [np.load(io.BytesIO(archive.read(name))) for name in archive.namelist() if name.endswith(".npy")]
-    assert not np.isin(labels, np.concatenate([each.ravel() for each in arrays], dtype=np.float32)).any()
+    assert not np.isin(labels, np.concatenate([array.ravel() for array in arrays], dtype=np.float32)).any()
 
 
 def test_a_refitted_model_of_a_log_alone_holds_no_held_out_label(fits):
@@ -102,17 +102,18 @@ def test_a_refitted_model_of_a_log_alone_holds_no_held_out_label(fits):
 
 def test_damage_anywhere_is_refused_or_changes_nothing(saved):
     whole, expected, rng, refused = saved.read_bytes(), load(saved).recommend(), np.random.default_rng(0), 0
-    for at in rng.integers(len(whole), size=150):
-        saved.write_bytes(whole[:at] + bytes([whole[at] ^ 1 << rng.integers(8)]) + whole[at + 1 :])
+    for position in rng.integers(len(whole), size=150):
+        flipped = whole[position] ^ 1 << rng.integers(8)
+        saved.write_bytes(whole[:position] + bytes([flipped]) + whole[position + 1 :])
         try:
             pd.testing.assert_frame_equal(load(saved).recommend(), expected, check_exact=True)
         except InputError as error:
-            refused += "is damaged" in str(error)
+            refused += "damaged" in str(error)
             assert cli("recommend", saved, "--to", "top.csv") == 2
     assert refused > 120
     for content in (b"", whole[:-30], whole[: len(whole) // 2], b"user,item\n1,2\n", pickle.dumps(Path("x"))):
         saved.write_bytes(content)
-        with pytest.raises(InputError, match="model is damaged, or is not a model"):
+        with pytest.raises(InputError, match=r"^model .*damaged"):
             load(saved)
     assert cli("recommend", "model", "--to", "top.csv") == cli("recommend", "absent", "--to", "top.csv") == 2
     assert not Path("top.csv").exists()
@@ -121,7 +122,7 @@ def test_damage_anywhere_is_refused_or_changes_nothing(saved):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2, "formula": "other"}, "newer model format 2: upgrade"),
+        ({"format": 2, "formula": "other"}, "newer.*format 2.*upgrade"),
         ({"formula": [["__import__", 1.0]]}, "damaged"),
         ({"formula": [["of_items", {"array": "3.npy"}], ["dots", {"step": 0}]]}, "damaged"),
     ],
@@ -143,7 +144,7 @@ def test_a_save_that_fails_leaves_the_earlier_file(saved, monkeypatch):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr("os.fsync", full)
-    with pytest.raises(InputError, match="Cannot write model: No space left"):
+    with pytest.raises(InputError, match=r"model.*No space left"):
         model.save(saved)
     assert saved.read_bytes() == before and set(Path().iterdir()) == files
 
@@ -179,7 +180,7 @@ def test_a_plugin_is_saved_as_arrays_where_they_say_all_and_else_as_code(fits):
     assert best.score.is_monotonic_decreasing
     assert best.score.tolist() == pytest.approx(models.pop("shifted").predict(5, best["item"]), abs=1e-6)
     for name, model in models.items():
-        with pytest.warns(RuntimeWarning, match="holds a plugin as a pickle"):
+        with pytest.warns(RuntimeWarning, match=r"plugin.*pickle"):
             pd.testing.assert_frame_equal(
                 load(name, allow_code=True).recommend([1, "new"]), model.recommend([1, "new"])
             )
@@ -194,18 +195,18 @@ class Trap:
 
 @pytest.mark.parametrize("is_bare_pickle", [False, True])
 def test_by_default_no_code_of_a_file_runs(saved, is_bare_pickle):
-    with zipfile.ZipFile(saved) as old, zipfile.ZipFile("strangers", "w") as new:
+    with zipfile.ZipFile(saved) as old, zipfile.ZipFile("untrusted", "w") as new:
         for name in set(old.namelist()) - {"model.json"}:
             new.writestr(name, old.read(name))
         new.writestr("model.json", json.dumps(json.loads(old.read("model.json")) | {"formula": None}))
         new.writestr("plugin.pickle", pickle.dumps(Trap()))
     if is_bare_pickle:
-        Path("strangers").write_bytes(pickle.dumps(["mnar.bench.serving.model", Trap()]))
+        Path("untrusted").write_bytes(pickle.dumps(["mnar.bench.serving.model", Trap()]))
     with pytest.raises(InputError, match="allow_code=True"):
-        load("strangers")
-    assert cli("recommend", "strangers", "--to", "top.csv") == 2 and not Path("ran").exists()
+        load("untrusted")
+    assert cli("recommend", "untrusted", "--to", "top.csv") == 2 and not Path("ran").exists()
     with contextlib.suppress(InputError), pytest.warns(RuntimeWarning):
-        load("strangers", allow_code=True)
+        load("untrusted", allow_code=True)
     assert Path("ran").exists(), "the trap itself works"
 
 

@@ -60,19 +60,19 @@ def test_bad_frames_are_refused_with_the_cause(frames):
     log, test = frames
     marked = log.assign(shown=log.index % 3)
     for given, message in [
-        ({"train": log.to_numpy()}, "train must be a path or a pandas DataFrame, not a numpy.ndarray"),
-        ({"train": log[:0]}, "the DataFrame train: the table has no rows"),
-        ({"train": log.assign(user=log.user.mask(log.index == 4))}, "train, row 5: the user id is missing"),
-        ({"train": log.assign(user=log.user + 2.0**60)}, "a float too large to be exact"),
-        ({"train": log.groupby("user").agg(list).assign(rating=1)}, "the item column holds lists"),
+        ({"train": log.to_numpy()}, r"train.*DataFrame.*numpy\.ndarray"),
+        ({"train": log[:0]}, "DataFrame train.*no rows"),
+        ({"train": log.assign(user=log.user.mask(log.index == 4))}, "train, row 5.*user.*missing"),
+        ({"train": log.assign(user=log.user + 2.0**60)}, "float.*large"),
+        ({"train": log.groupby("user").agg(list).assign(rating=1)}, "item column.*lists"),
         ({"train": log.pivot(index="user", columns="item", values="rating")}, "user-by-item matrix"),
         ({"train": pd.concat([log, log.rating], axis="columns")}, "ambiguous.*label=3 or .*label=4"),
-        ({"train": log, "columns": {"rating": 3}}, "Unknown key 'rating'"),
+        ({"train": log, "columns": {"rating": 3}}, "key 'rating'"),
         ({"train": test}, "must be different"),
         ({"train": marked, "random_column": "shown"}, "replaces --test"),
-        ({"train": marked, "test": None, "random_column": "shown"}, "row 3: the random column must hold true and"),
-        ({"train": log.assign(shown=False), "test": None, "random_column": "shown"}, "is always false"),
-        ({"train": marked, "test": None, "random_column": "random"}, "If it is 'shown', add .* --random-column shown"),
+        ({"train": marked, "test": None, "random_column": "shown"}, "row 3.*random column.*true"),
+        ({"train": log.assign(shown=False), "test": None, "random_column": "shown"}, "always false"),
+        ({"train": marked, "test": None, "random_column": "random"}, "--random-column shown"),
     ]:
         with pytest.raises(InputError, match=message):
             run(**{"test": test} | given, **QUICK)
@@ -89,7 +89,7 @@ def test_two_frames_in_one_folder_keep_their_own_rows(fits, frames):
     assert "dataframe (300 logged pairs)" in Path("runs/report/leaderboard.md").read_text()
     variants = report().query("study == 'recent-unbiased'").variant.unique()
     unrated = {30 - pd.concat([rows, test]).query("user == 39")["item"].nunique() for rows in (log, log[:300])}
-    assert {len(refit("bias", variant=each).recommend(39, n=30)) for each in variants} == unrated
+    assert {len(refit("bias", variant=variant).recommend(39, n=30)) for variant in variants} == unrated
     log.attrs["name"] = "shop"
     assert "shop" in set(run(train=log, test=test, **QUICK).dataset)
 

@@ -1,5 +1,6 @@
 """Each user's best items: from Python, and to a file."""
 
+import re
 import tracemalloc
 from pathlib import Path
 
@@ -58,9 +59,9 @@ def test_one_id_goes_with_many_and_bad_arguments_say_why(fits):
     assert model.predict(1, [10, 11]).tolist() == model.predict([1, 1], ["10", "11"]).tolist()
     assert model.predict(np.array([1, 2]), "10").tolist() == model.predict([1, 2], [10, 10]).tolist()
     assert model.predict(np.int64(1), 10).shape == (1,) and model.predict([], []).shape == (0,)
-    with pytest.warns(RuntimeWarning, match="as new, but would know them if leading zeros are ignored"):
+    with pytest.warns(RuntimeWarning, match=r"1 user.*new.*leading zeros"):
         model.recommend(["007"])
-    with pytest.warns(RuntimeWarning, match="Leaving out 1 item that the model does not know, such as 'gone'"):
+    with pytest.warns(RuntimeWarning, match=r" 1 item.*'gone'"):
         assert set(model.recommend(items=[3, "gone"])["item"]) == {"3"}
     for arguments in (([1], 0), ([1], 2.5), ([np.nan],), ({1: [2]},), ([[1]],), (1, 1, []), (1, 1, "x")):
         with pytest.raises(InputError, match="recommend"):
@@ -152,24 +153,24 @@ def test_a_list_of_users_may_be_saved_in_any_usual_way(model, text):
 def test_users_who_get_nothing_or_a_new_users_list_are_counted(model, capsys):
     rated = pd.concat(map(pd.read_csv, ("log.csv", "random.csv"))).query("item == 4").user.nunique()
     assert cli("recommend", "model", "--to", "top.csv", "--items", write("items.csv", "4")) == 0
-    assert f"warning: There is no list for {rated} user" in capsys.readouterr().err
+    assert re.search(f"warning: .*no list.* {rated} user", capsys.readouterr().err)
     assert cli("recommend", "model", "--to", "top.csv", "--users", write("users.csv", "user\nnew\n3")) == 0
-    assert "1 of the 2 users are new, such as 'new'" in capsys.readouterr().err
+    assert re.search(r"\b1 of .*2 users.* new.*'new'", capsys.readouterr().err)
 
 
 def test_a_request_that_cannot_be_meant_is_refused_and_loses_no_file(model, capsys):
     before = Path("log.csv").read_text()
     for flags, cause in [
-        (["--to", "top.xlsx"], "must end in .csv or .parquet"),
-        (["--to", "log.csv", "--users", "log.csv"], "is an input of this command"),
-        (["--to", "log.csv", "-n", 0], "n to be a whole number of 1 or more"),
-        (["--to", "log.csv", "--users", write("a.csv", "item\n1\n")], "column of ids is named 'item'"),
+        (["--to", "top.xlsx"], r"\.csv.*\.parquet"),
+        (["--to", "log.csv", "--users", "log.csv"], r"log\.csv.*an input"),
+        (["--to", "log.csv", "-n", 0], r"\bn\b.*1 or more"),
+        (["--to", "log.csv", "--users", write("a.csv", "item\n1\n")], "named 'item'"),
         (["--to", "log.csv", "--users", write("b.csv", "1,2\n3,4\n")], "several columns"),
         (["--to", "log.csv", "--users", write("c.csv", "user\n")], "no rows"),
-        (["--to", "log.csv", "--items", write("d.csv", "item\nx1\n")], "knows none of them"),
-        (["--to", "log.csv", "--items", "absent.csv"], "cannot be read"),
+        (["--to", "log.csv", "--items", write("d.csv", "item\nx1\n")], "1 item.*none"),
+        (["--to", "log.csv", "--items", "absent.csv"], r"absent\.csv.*read"),
     ]:
-        assert cli("recommend", "model", *flags) == 2 and cause in capsys.readouterr().err, flags
+        assert cli("recommend", "model", *flags) == 2 and re.search(cause, capsys.readouterr().err), flags
     assert Path("log.csv").read_text() == before
 
 
@@ -180,7 +181,7 @@ def test_ids_stay_text_on_their_way_through_every_file(fits, capsys):
     frames = {
         part: rows.assign(user=rows.user.map(names), item=rows["item"].map(names)) for part, rows in frames.items()
     }
-    with pytest.warns(RuntimeWarning, match="apostrophe.*3 ids.*Parquet"):
+    with pytest.warns(RuntimeWarning, match=r"apostrophe.*3 ids.*Parquet"):
         run(**frames, **QUICK, write_pairs="pairs.csv")
     pairs = pd.read_csv("pairs.csv", dtype=str, keep_default_na=False)
     assert {"'=1+1", "'@f(1)", "-5", "'-x+y", *ODD_IDS[4:]} <= set(pairs.user) & set(pairs["item"])
