@@ -1,1 +1,1 @@
-"""`bench verify`: whether training a folder's final fits again gives its figures."""
+"""`bench verify` checks whether training a folder's final fits again gives the scores that the folder claims."""

@@ -1,4 +1,4 @@
-"""What a results folder claims. It comes from a stranger, so it is data and never code."""
+"""Reading what a results folder claims. The folder may come from anyone, so it is read as data and never run."""
 
 import json
 import math
@@ -17,7 +17,9 @@ from mnar.reports.formats.csv_files import RUNS_FILE
 from mnar.reports.schema import RunInfo
 
 
-class Figure(NamedTuple):
+class ScoreKey(NamedTuple):
+    """What tells one score from the others of its row and split."""
+
     seed: int
     subset: str
     metric: str
@@ -32,18 +34,22 @@ class RowSplit(NamedTuple):
 
 @dataclass(frozen=True)
 class ListedRun(RunInfo):
-    rows: tuple[CellName, ...] = ()  # those that it was the last to write
+    """A run as runs.json lists it."""
+
+    rows: tuple[CellName, ...] = ()  # the rows that this run was the last to write
 
 
 @dataclass(frozen=True)
 class Folder:
+    """The runs, scores and parameters that a results folder claims, and which of its rows are to be checked."""
+
     path: Path
     runs: list[ListedRun]
-    figures: dict[RowSplit, dict[Figure, float]]
+    scores: dict[RowSplit, dict[ScoreKey, float]]
     searches: dict[RowSplit, PastSearch]
-    borrowed: dict[RowSplit, dict[str, Any]]  # parameters that --tuned took from elsewhere
+    reused_params: dict[RowSplit, dict[str, Any]]  # what --tuned took from another run, as borrowed.csv has it
     datasets: Sequence[str] = ()  # if given, only their rows are checked
-    methods: Sequence[str] = ()  # likewise
+    methods: Sequence[str] = ()  # if given, only their rows are checked
 
     def covers(self, row: CellName) -> bool:
         """Whether a row is among those that are checked."""
@@ -51,14 +57,15 @@ class Folder:
 
 
 def read_folder(path: Path) -> Folder:
+    """Read a folder's runs.json, trials.csv, results.csv and borrowed.csv. Refuse a file that is malformed."""
     if not file_in(path, "results.csv").is_file():
         raise InputError(f"{path} has no results.csv. Give the folder of a run, or a published one.")
-    runs = _runs(path / RUNS_FILE)
-    searches = {RowSplit(each.cell, each.split): each for each in searches_in(file_in(path, "trials.csv"))}
-    return Folder(path, runs, _figures(file_in(path, "results.csv")), searches, _borrowed(path))
+    runs = _read_runs(path / RUNS_FILE)
+    searches = {RowSplit(search.cell, search.split): search for search in searches_in(file_in(path, "trials.csv"))}
+    return Folder(path, runs, _read_scores(file_in(path, "results.csv")), searches, _read_reused_params(path))
 
 
-def _runs(file: Path) -> list[ListedRun]:
+def _read_runs(file: Path) -> list[ListedRun]:
     try:
         return TypeAdapter(list[ListedRun]).validate_json(file.read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
@@ -70,30 +77,36 @@ def _runs(file: Path) -> list[ListedRun]:
         raise InputError(f"{file} cannot be read, or is not in the format that a run writes.") from None
 
 
-def _figures(file: Path) -> dict[RowSplit, dict[Figure, float]]:
-    figures: dict[RowSplit, dict[Figure, float]] = defaultdict(dict)
-    for line, cells in records(file, "results.csv", (*CellName._fields, "split", *Figure._fields, "value")):
+def _read_scores(file: Path) -> dict[RowSplit, dict[ScoreKey, float]]:
+    """Return the scores in results.csv, by row and split. Refuse two different values for one score."""
+    scores: dict[RowSplit, dict[ScoreKey, float]] = defaultdict(dict)
+    for line, cells in records(file, "results.csv", (*CellName._fields, "split", *ScoreKey._fields, "value")):
         try:
-            split, seed, value = int(cells["split"]), int(cells["seed"]), as_number(cells["value"])
+            split, seed = int(cells["split"]), int(cells["seed"])
+            value = as_number(cells["value"])
             if not math.isfinite(value):
                 raise ValueError
         except ValueError:
             raise InputError(f"{file.name}, line {line}: split, seed and value must be numbers.") from None
-        figure = Figure(seed, without_apostrophe(cells["subset"]), cells["metric"])
-        if figures[RowSplit(CellName.of(cells), split)].setdefault(figure, value) != value:
+        key = ScoreKey(seed, without_apostrophe(cells["subset"]), cells["metric"])
+        if scores[RowSplit(CellName.of(cells), split)].setdefault(key, value) != value:
             raise InputError(f"{file.name}, line {line}: an earlier line gives another value for the same score.")
-    if not figures:
+    if not scores:
         raise InputError(f"{file} has no scores to check.")
-    return dict(figures)
+    return dict(scores)
 
 
-def _borrowed(folder: Path) -> dict[RowSplit, dict[str, Any]]:
-    file, borrowed = file_in(folder, "borrowed.csv"), {}
-    for line, cells in records(file, "borrowed.csv", (*CellName._fields, "split", "params")) if file.is_file() else ():
+def _read_reused_params(folder: Path) -> dict[RowSplit, dict[str, Any]]:
+    """Return the parameters in borrowed.csv, by row and split. A folder need not have that file."""
+    file = file_in(folder, "borrowed.csv")
+    if not file.is_file():
+        return {}
+    params = {}
+    for line, cells in records(file, "borrowed.csv", (*CellName._fields, "split", "params")):
         try:
-            borrowed[RowSplit(CellName.of(cells), int(cells["split"]))] = dict(json.loads(cells["params"]))
+            params[RowSplit(CellName.of(cells), int(cells["split"]))] = dict(json.loads(cells["params"]))
         except (ValueError, TypeError):
             raise InputError(
                 f"{file.name}, line {line}: split must be a whole number, and params must be JSON."
             ) from None
-    return borrowed
+    return params

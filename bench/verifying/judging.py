@@ -1,7 +1,8 @@
-"""A verdict on each figure of a row and split.
+"""Giving each claimed score a verdict, which means telling rounding from an edit.
 
-Rounding reaches a figure only through the predictions, so it moves a fit's errors too. Most fits keep it small. Some
-amplify it, and they do the same to a tiny nudge of their parameters, which shows how far it can carry them.
+Rounding reaches a score only through the predictions, so it also moves the fit's errors, MSE and MAE. How far those
+moved is the fit's *drift*, and a fit that hardly drifted is *steady*. Most fits keep rounding small. Some amplify it,
+and they do the same to a *nudge*, a tiny change of their parameters. So nudged fits show how far rounding can go.
 """
 
 from collections import defaultdict
@@ -12,12 +13,22 @@ from typing import Literal, NamedTuple
 
 from mnar.bench.code.fingerprints import version_of
 from mnar.bench.execution.devices import hardware
-from mnar.bench.verifying.folder import Figure, RowSplit
+from mnar.bench.verifying.folder import RowSplit, ScoreKey
 from mnar.bench.verifying.matching import Refit
 from mnar.bench.verifying.retraining import Retrained
 
 Verdict = Literal["same", "rounding", "differs", "not checked"]
-_DRAWING_LOTS = ("torch", "numpy")  # another version may draw other random numbers
+ScoreValues = Mapping[ScoreKey, float]  # the scores of one fit, unless a docstring says otherwise
+
+NUDGES = (1e-6, -1e-6, 1e-5, -1e-5, 1e-4, -1e-4, 1e-3, -1e-3)  # as shares of a parameter. Float32 rounds at 1e-7
+# These four limits are relative gaps between two scores.
+SAME = 1e-6
+TOO_SMALL_TO_PRINT = 5e-4
+_IDENTICAL_DRIFT = 1e-12
+_STEADY_DRIFT = 1e-4
+_MARGIN = 5  # rounding may explain a gap of up to this many times what the nudges did
+_ERROR_METRICS = ("mse", "mae")  # every prediction moves these
+_RANDOM_LIBRARIES = ("torch", "numpy")  # another version of one of these may draw other random numbers
 _UNEXPLAINED = (
     "a fit's scores differ by more than rounding was seen to explain. "
     "To settle this, verify on the same kind of processor as the run used"
@@ -27,148 +38,188 @@ _NOT_FROM_HERE = (
     "which should round the same way"
 )
 _this_hardware = cache(hardware)
-Figures = Mapping[Figure, float]  # of one fit
-NUDGES = (1e-6, -1e-6, 1e-5, -1e-5, 1e-4, -1e-4, 1e-3, -1e-3)  # as shares of a parameter. Float32 rounds at 1e-7
-SAME = 1e-6  # this and the other limits are shares of a figure
-TOO_SMALL_TO_PRINT = 5e-4
-_IDENTICAL, _STEADY = 1e-12, 1e-4  # of a fit's drift
-_MARGIN = 5  # times what the nudges did
-_OF_EVERY_PREDICTION = ("mse", "mae")
 
 
-class Judged(NamedTuple):
+class Judgement(NamedTuple):
+    """A verdict on one score, or on a whole row and split."""
+
     where: RowSplit
     verdict: Verdict
     cause: str = ""
-    figure: Figure | None = None  # None where the verdict is on the whole row and split
-    given: float | None = None
+    key: ScoreKey | None = None  # None where the verdict is on the whole row and split
+    claimed: float | None = None  # the value in results.csv
     retrained: float | None = None
 
 
-def needs_nudges(given: Figures, again: Retrained) -> bool:
-    pairs = [(figures, _of_seed(again.figures, seed)) for seed, figures in _by_seed(given).items()]
-    return any(beyond_plain_rounding(*pair) and not predicts_the_same(*pair) for pair in pairs)
+def judge_scores(
+    claimed: ScoreValues, again: Retrained, nudged: Sequence[Retrained], expected: Collection[tuple[str, str]]
+) -> Iterator[Judgement]:
+    """Yield a judgement on each claimed score of a row and split, in all its seeds, and on each that is missing.
 
-
-def judged(
-    given: Figures, again: Retrained, nudged: Sequence[Retrained], expected: Collection[tuple[str, str]]
-) -> Iterator[Judged]:
-    """`expected` are the subsets and metrics that results.csv must have, wherever training gives them a value."""
-    refit, where = again.refit, again.refit.where
+    `expected` has the subsets and metrics that results.csv must have, wherever training gives them a value.
+    """
+    where = again.refit.where
     if again.failure:
-        yield Judged(where, "not checked", f"training failed on this machine: {again.failure}")
+        yield Judgement(where, "not checked", f"training failed on this machine: {again.failure}")
         return
-    for figure, value in again.figures.items():
-        if value is not None and figure not in given and (figure.subset, figure.metric) in expected:
-            yield Judged(where, "differs", "results.csv lacks this score", figure, retrained=value)
-    for seed, figures in _by_seed(given).items():
-        retrained, others = _of_seed(again.figures, seed), [_of_seed(each.figures, seed) for each in nudged]
-        if predicts_the_same(figures, retrained):
-            others = []
-        unexplained = beyond_amplified_rounding(figures, retrained, others)
-        steady = is_steady(figures, retrained)
-        for figure, value in figures.items():
-            if figure not in retrained:
-                verdict = _why_absent(figure, again)
-            elif gap(value, retrained[figure]) <= SAME:
-                verdict = "same", ""
+    for key, value in again.scores.items():
+        if value is not None and key not in claimed and (key.subset, key.metric) in expected:
+            yield Judgement(where, "differs", "results.csv lacks this score", key, retrained=value)
+    for seed, of_fit in _group_by_seed(claimed).items():
+        retrained = _scores_of_seed(again.scores, seed)
+        nudged_scores = [_scores_of_seed(nudge.scores, seed) for nudge in nudged]
+        if _predicts_the_same(of_fit, retrained):
+            nudged_scores = []
+        unexplained = beyond_amplified_rounding(of_fit, retrained, nudged_scores)
+        is_steady = _is_steady(of_fit, retrained)
+        for key, value in of_fit.items():
+            if key not in retrained:
+                verdict, cause = _verdict_on_absent_score(key, again)
+            elif relative_gap(value, retrained[key]) <= SAME:
+                verdict, cause = "same", ""
             else:
-                verdict = _of_a_gap(refit, is_steady=steady, is_explained=figure not in unexplained)
-            yield Judged(where, *verdict, figure, value, retrained.get(figure))
+                verdict, cause = _verdict_on_gap(again.refit, is_steady=is_steady, is_explained=key not in unexplained)
+            yield Judgement(where, verdict, cause, key, value, retrained.get(key))
 
 
-def with_suspect_rows(verdicts: list[Judged]) -> list[Judged]:
-    """Rounding seldom outruns the nudges. In most fits of one row it does not."""
-    checked, moved = defaultdict(set), defaultdict(set)
-    for each in verdicts:
-        checked[each.where.row].add(each.where.split)
-        if each.cause == _UNEXPLAINED:
-            moved[each.where.row].add(each.where.split)
-    suspect = {row for row, splits in moved.items() if len(splits) > max(1, len(checked[row]) / 2)}
+def needs_nudges(claimed: ScoreValues, again: Retrained) -> bool:
+    """Whether any seed of a row and split has a gap that only amplified rounding could excuse."""
+    for seed, of_fit in _group_by_seed(claimed).items():
+        retrained = _scores_of_seed(again.scores, seed)
+        if _beyond_plain_rounding(of_fit, retrained) and not _predicts_the_same(of_fit, retrained):
+            return True
+    return False
+
+
+def fail_suspect_rows(judgements: list[Judgement]) -> list[Judgement]:
+    """Turn a row's unexplained gaps into "differs" if most of its checked splits, and at least two, have one.
+
+    Rounding may move a single fit further than the nudges did, but not most fits of a row.
+    """
+    checked_splits = defaultdict(set)
+    unexplained_splits = defaultdict(set)
+    for judgement in judgements:
+        row, split = judgement.where
+        checked_splits[row].add(split)
+        if judgement.cause == _UNEXPLAINED:
+            unexplained_splits[row].add(split)
+    suspect = {row for row, splits in unexplained_splits.items() if len(splits) > max(1, len(checked_splits[row]) / 2)}
     return [
-        each._replace(verdict="differs", cause="") if each.cause == _UNEXPLAINED and each.where.row in suspect else each
-        for each in verdicts
+        judgement._replace(verdict="differs", cause="")
+        if judgement.cause == _UNEXPLAINED and judgement.where.row in suspect
+        else judgement
+        for judgement in judgements
     ]
 
 
-def _of_a_gap(refit: Refit, *, is_steady: bool, is_explained: bool) -> tuple[Verdict, str]:
-    """A figure that moved alone was edited. Where its whole fit moved, that depends on the processor."""
-    library = _other_library(refit.run.versions)
+def _verdict_on_gap(refit: Refit, *, is_steady: bool, is_explained: bool) -> tuple[Verdict, str]:
+    """Return the verdict and its cause for a score that came out differently. `is_explained` means by rounding.
+
+    A score that moved while its fit stayed steady was edited. If the whole fit moved, the verdict depends on whether
+    this machine should round as the run's did.
+    """
+    library_change = _library_change(refit.run.versions)
     # A GPU does not repeat its own sums to the last bit.
-    rounds_alike = refit.run.hardware == _this_hardware() and not (refit.is_on_gpu or library or refit.doubt)
+    may_round_otherwise = refit.is_on_gpu or library_change or refit.change_since_run
+    rounds_alike = refit.run.hardware == _this_hardware() and not may_round_otherwise
     if is_explained:
-        return ("not checked", _NOT_FROM_HERE) if rounds_alike and not is_steady else ("rounding", "")
-    if doubt := refit.doubt or ("" if is_steady else library):
-        return "not checked", f"the scores differ, but {doubt}"
-    return ("differs", "") if is_steady or rounds_alike else ("not checked", _UNEXPLAINED)
+        if rounds_alike and not is_steady:
+            return "not checked", _NOT_FROM_HERE
+        return "rounding", ""
+    if refit.change_since_run:
+        return "not checked", f"the scores differ, but {refit.change_since_run}"
+    if library_change and not is_steady:
+        return "not checked", f"the scores differ, but {library_change}"
+    if is_steady or rounds_alike:
+        return "differs", ""
+    return "not checked", _UNEXPLAINED
 
 
-def _why_absent(figure: Figure, again: Retrained) -> tuple[Verdict, str]:
-    if figure in again.figures or not 1 <= figure.seed <= again.refit.table.study.seeds:
+def _verdict_on_absent_score(key: ScoreKey, again: Retrained) -> tuple[Verdict, str]:
+    """Return the verdict and its cause for a claimed score to which training again gave no value."""
+    if key in again.scores or not 1 <= key.seed <= again.refit.table.study.seeds:
         return "differs", "results.csv has this score, but the recorded run does not produce it"
-    if not again.refit.plan.code.components.knows_metric(figure.metric):
-        return "not checked", f"the metric {figure.metric} needs its plugin, which you can pass with --plugin"
-    return (
-        "not checked",
-        f"the recorded run did not score {figure.metric} on those test rows, though another run may have",
-    )
+    if not again.refit.plan.code.components.knows_metric(key.metric):
+        return "not checked", f"the metric {key.metric} needs its plugin, which you can pass with --plugin"
+    return "not checked", f"the recorded run did not score {key.metric} on those test rows, though another run may have"
 
 
-def _other_library(recorded: Mapping[str, str]) -> str:
-    for name in _DRAWING_LOTS:
-        then, now = recorded.get(name, "").partition("+")[0], version_of(name)
+def _library_change(recorded_versions: Mapping[str, str]) -> str:
+    """Return in words how the version of torch or NumPy differs from the run's, or "" if neither does."""
+    for name in _RANDOM_LIBRARIES:
+        then = recorded_versions.get(name, "").partition("+")[0]
+        now = version_of(name)
         if then and then != now:
             return f"the run used {name} {then}, and this machine has {now}"
     return ""
 
 
-def _by_seed(figures: Figures) -> dict[int, dict[Figure, float]]:
-    grouped: dict[int, dict[Figure, float]] = defaultdict(dict)
-    for figure, value in figures.items():
-        grouped[figure.seed][figure] = value
+def _group_by_seed(scores: Mapping[ScoreKey, float]) -> dict[int, dict[ScoreKey, float]]:
+    grouped: dict[int, dict[ScoreKey, float]] = defaultdict(dict)
+    for key, value in scores.items():
+        grouped[key.seed][key] = value
     return grouped
 
 
-def _of_seed(figures: Mapping[Figure, float | None], seed: int) -> dict[Figure, float]:
-    return {figure: value for figure, value in figures.items() if figure.seed == seed and value is not None}
+def _scores_of_seed(scores: Mapping[ScoreKey, float | None], seed: int) -> dict[ScoreKey, float]:
+    """Return one seed's scores, leaving out those that have no value."""
+    return {key: value for key, value in scores.items() if key.seed == seed and value is not None}
 
 
-def gap(first: float, second: float) -> float:
-    return abs(first - second) / (max(abs(first), abs(second)) or 1)
+def beyond_amplified_rounding(
+    claimed: ScoreValues, retrained: ScoreValues, nudged: Sequence[ScoreValues]
+) -> list[ScoreKey]:
+    """Return the scores whose gap is beyond plain rounding, and also far beyond what the nudges did.
+
+    In a steady fit, two items may still have changed places. Only nudged fits that are also steady can show that,
+    so the others are then ignored.
+    """
+    if _is_steady(claimed, retrained):
+        nudged = [scores for scores in nudged if _is_steady(scores, retrained)]
+    nudge_gaps = [_gaps(scores, retrained) for scores in nudged]
+    typical_gap = max((median(gaps.values()) for gaps in nudge_gaps if gaps), default=0)
+    unexplained = []
+    for key in _beyond_plain_rounding(claimed, retrained):
+        largest_nudge_gap = max([typical_gap, *(gaps.get(key, 0) for gaps in nudge_gaps)])
+        if relative_gap(claimed[key], retrained[key]) > _MARGIN * largest_nudge_gap:
+            unexplained.append(key)
+    return unexplained
 
 
-def beyond_plain_rounding(given: Figures, again: Figures) -> list[Figure]:
-    limit = SAME if predicts_the_same(given, again) else TOO_SMALL_TO_PRINT
-    return [figure for figure, size in _gaps(given, again).items() if size > limit]
+def _beyond_plain_rounding(claimed: ScoreValues, retrained: ScoreValues) -> list[ScoreKey]:
+    """Return the scores whose gap is too large for rounding that training has not amplified."""
+    limit = SAME if _predicts_the_same(claimed, retrained) else TOO_SMALL_TO_PRINT
+    return [key for key, gap in _gaps(claimed, retrained).items() if gap > limit]
 
 
-def predicts_the_same(given: Figures, again: Figures) -> bool:
-    """To the last bit, so that nothing is left to round."""
-    return any(figure.metric in _OF_EVERY_PREDICTION for figure in given) and _drift(given, again) <= _IDENTICAL
+def _predicts_the_same(claimed: ScoreValues, retrained: ScoreValues) -> bool:
+    """Whether the errors show that the predictions agree to the last bit, so that rounding can explain nothing."""
+    return any(key.metric in _ERROR_METRICS for key in claimed) and _drift(claimed, retrained) <= _IDENTICAL_DRIFT
 
 
-def is_steady(given: Figures, again: Figures) -> bool:
-    return _drift(given, again) <= _STEADY
+def _is_steady(first: ScoreValues, second: ScoreValues) -> bool:
+    """Whether the predictions hardly moved between two trainings of a fit."""
+    return _drift(first, second) <= _STEADY_DRIFT
 
 
-def beyond_amplified_rounding(given: Figures, again: Figures, nudged: Sequence[Figures]) -> list[Figure]:
-    """Where the errors hardly moved, two items may still have changed places. Only as steady a fit can show that."""
-    witnesses = [each for each in nudged if is_steady(each, again)] if is_steady(given, again) else nudged
-    moves = [_gaps(each, again) for each in witnesses]
-    usual = max((median(each.values()) for each in moves if each), default=0)
-    return [
-        figure
-        for figure in beyond_plain_rounding(given, again)
-        if gap(given[figure], again[figure]) > _MARGIN * max([usual, *(each.get(figure, 0) for each in moves)])
-    ]
+def _drift(first: ScoreValues, second: ScoreValues) -> float:
+    """Return how far a fit's predictions moved: the gap of the error metric that moved least, or the median gap.
 
-
-def _drift(first: Figures, second: Figures) -> float:
-    """How far the predictions moved: by the error that moved least, or else by the median figure."""
+    An error metric counts by its largest gap in any subset. The median is for a fit that has no error metric.
+    """
     gaps = _gaps(first, second)
-    errors = [[size for figure, size in gaps.items() if figure.metric == name] for name in _OF_EVERY_PREDICTION]
-    return min((max(each) for each in errors if each), default=median(gaps.values()) if gaps else 0)
+    gaps_by_error = [[gap for key, gap in gaps.items() if key.metric == name] for name in _ERROR_METRICS]
+    largest_by_error = [max(of_error) for of_error in gaps_by_error if of_error]
+    if largest_by_error:
+        return min(largest_by_error)
+    return median(gaps.values()) if gaps else 0
 
 
-def _gaps(first: Figures, second: Figures) -> dict[Figure, float]:
-    return {figure: gap(value, second[figure]) for figure, value in first.items() if figure in second}
+def _gaps(first: ScoreValues, second: ScoreValues) -> dict[ScoreKey, float]:
+    """Return the relative gap of each score that both have."""
+    return {key: relative_gap(value, second[key]) for key, value in first.items() if key in second}
+
+
+def relative_gap(first: float, second: float) -> float:
+    """Return the difference of two values, as a share of the one that is larger in size."""
+    return abs(first - second) / (max(abs(first), abs(second)) or 1)

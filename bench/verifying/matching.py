@@ -1,4 +1,7 @@
-"""Finding, for each row and split of a folder, the job that trains its final fits again."""
+"""Finding, for each row and split of a folder, the job that trains its final fits again.
+
+`replan` plans a recorded run again on this machine, and `match_rows` pairs the folder's rows with that plan's jobs.
+"""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -28,19 +31,23 @@ from mnar.studies.cells import PlannedCell, PlannedTable
 
 @dataclass(frozen=True)
 class Finding:
+    """The reason why a row and split is not trained again."""
+
     where: RowSplit
     cause: str
-    is_fault: bool  # the folder contradicts itself. Otherwise something could not be checked
+    is_fault: bool  # true if the folder contradicts itself, and false if this merely could not be checked
 
 
 @dataclass(frozen=True, eq=False)
 class Refit:
+    """A row and split that can be trained again, with the job that does it."""
+
     where: RowSplit
     run: ListedRun
     plan: Plan
     code: RunCode
-    job: Job  # of one cell, and with no search
-    doubt: str  # what has changed since the run, and might explain other figures
+    job: Job  # it has one cell, and takes the folder's parameters in place of a search
+    change_since_run: str  # in words, a change that might explain different scores. Empty if there is none
 
     @property
     def table(self) -> PlannedTable:
@@ -57,24 +64,57 @@ class Refit:
 
 @dataclass(frozen=True)
 class Replanning:
+    """The plans that a recorded run gives on this machine, and why some of its datasets have none."""
+
     plans: list[Plan]
     causes: dict[str, str]  # why a dataset has no plan, by its name; under "" if no name is known
 
 
-def matched(folder: Folder, run: ListedRun, replanning: Replanning) -> Iterator[Refit | Finding]:
-    """Yield a refit or a finding for each split of the run's rows, and for each row that it gives and no run lists."""
-    rows, of_any_run = set(run.rows), {row for each in folder.runs for row in each.rows}
-    unplanned = {where for where in folder.figures if where.row in rows}
+def replan(
+    run: ListedRun, datasets: Collection[str], users_options: Options, folder: Path, scratch: Path
+) -> Replanning:
+    """Plan a recorded run again, from its flags and suite and from the caller's files and plugins.
+
+    Each dataset is planned apart, so that a missing one costs only its own rows.
+    """
+    plans = []
+    causes: dict[str, str] = {}
+    try:
+        options = _options_to_repeat(run, users_options, folder, scratch)
+    except InputError as error:
+        return Replanning([], {"": str(error)})
+    for name, dataset_options in _by_dataset(options):
+        if name in BUILT_IN and name not in datasets:  # planning it might download it for nothing
+            continue
+        try:
+            check_flags(dataset_options)
+            plans.append(make_plan(dataset_options))
+            causes |= {missing.dataset: missing.cause for missing in plans[-1].missing}
+        except InputError as error:
+            causes[name] = str(error)
+    return Replanning(plans, causes)
+
+
+def match_rows(folder: Folder, run: ListedRun, replanning: Replanning) -> Iterator[Refit | Finding]:
+    """Yield a refit or a finding for each split of the run's rows.
+
+    A row that the run should have produced, but that no run lists and results.csv lacks, gets a finding too.
+    """
+    rows = set(run.rows)
+    rows_of_any_run = {row for other in folder.runs for row in other.rows}
+    unplanned = {where for where in folder.scores if where.row in rows}
     unlisted = []
     for plan in replanning.plans:
         code = RunCode(plan.code)
         for job in jobs_for(plan.tables, code, partial(device_type_of, run)):
             for table, cell in job.cells:
-                if (where := RowSplit(_name_of(table, cell), job.split)).row in rows:
+                where = RowSplit(_csv_name_of(table, cell), job.split)
+                if where.row in rows:
                     unplanned.discard(where)
-                    alone = replace(job, cells=[(table, cell)], outcomes={}, followers=[], backbone_search=None)
-                    yield _ready(folder, Refit(where, run, plan, code, alone, _doubt(run, alone)))
-                elif where.row not in of_any_run and where not in folder.figures and _was_part_of(run, job, table):
+                    one_cell = replace(job, cells=[(table, cell)], outcomes={}, followers=[], backbone_search=None)
+                    refit = Refit(where, run, plan, code, one_cell, _change_since_run(run, one_cell))
+                    yield _with_chosen_params(folder, refit)
+                elif where.row not in rows_of_any_run and where not in folder.scores and _was_part_of(run, job, table):
                     unlisted.append(where)
     for where in sorted(unplanned):
         yield _why_unplanned(where, run, replanning)
@@ -83,8 +123,8 @@ def matched(folder: Folder, run: ListedRun, replanning: Replanning) -> Iterator[
 
 
 def missing_row(folder: Folder, where: RowSplit) -> Finding:
-    """Judge a row and split that the run should have produced, and that results.csv lacks."""
-    if any(search.chosen is None for at, search in folder.searches.items() if at.row == where.row):
+    """Return the finding on a row and split that results.csv lacks. That is a fault, unless its search failed."""
+    if any(search.chosen is None for searched, search in folder.searches.items() if searched.row == where.row):
         return Finding(where, "the search failed in the recorded run, so there are no scores", is_fault=False)
     cause = (
         "the recorded run should produce this row, but results.csv lacks it. "
@@ -100,41 +140,49 @@ def _was_part_of(run: ListedRun, job: Job, table: PlannedTable) -> bool:
 
 
 def nudged(refit: Refit, share: float) -> Refit:
-    """With each parameter that is a real number changed by that share."""
+    """Return a copy of the refit in which each float parameter is changed by `share` of its value."""
     setup = refit.job.setup
     start = {name: value * (1 + share) if isinstance(value, float) else value for name, value in setup.start.items()}
     return replace(refit, job=replace(refit.job, setup=replace(setup, start=start), outcomes={}))
 
 
-def _name_of(table: PlannedTable, cell: PlannedCell) -> CellName:
+def _csv_name_of(table: PlannedTable, cell: PlannedCell) -> CellName:
+    """Return the name that a planned cell has in the CSV files."""
     return CellName(*table.name, cell.name, cell.backbone, setting_in_words(cell.data_values | cell.swept_values))
 
 
-def _ready(folder: Folder, refit: Refit) -> Refit | Finding:
-    """With the parameters that the folder says were chosen."""
-    where, job, search = refit.where, refit.job, folder.searches.get(refit.where)
-    if where not in folder.figures:
+def _with_chosen_params(folder: Folder, refit: Refit) -> Refit | Finding:
+    """Give the refit's job the parameters that the folder says were chosen, and return the refit.
+
+    Return a finding instead if the folder lacks the row's scores or parameters, or its search cannot be trusted.
+    """
+    where, job = refit.where, refit.job
+    search = folder.searches.get(where)
+    if where not in folder.scores:
         return missing_row(folder, where)
-    if (subset := refit.table.judged_on) not in {figure.subset for figure in folder.figures[where]}:
+    subset = refit.table.judged_on
+    if subset not in {key.subset for key in folder.scores[where]}:
         return Finding(
             where,
             f"results.csv lacks this row's scores on the subset {subset}, by which the table is ranked",
             is_fault=True,
         )
     params: dict[str, Any] = {}
-    if search and (fault := fault_of(search, job)):
-        return Finding(where, refit.doubt or f"in trials.csv, {fault}", is_fault=not refit.doubt)
+    fault = fault_of(search, job) if search else ""
+    if fault:
+        return Finding(where, refit.change_since_run or f"in trials.csv, {fault}", is_fault=not refit.change_since_run)
     if search and search.chosen is not None:
         params = search.trials[search.chosen]
-    elif job.trials and where in folder.borrowed:
-        params = folder.borrowed[where]
+    elif job.trials and where in folder.reused_params:
+        params = folder.reused_params[where]
     elif job.trials:
         return Finding(where, "neither trials.csv nor borrowed.csv has the chosen parameters", is_fault=False)
     job.take(params, "the folder")
     return refit
 
 
-def _doubt(run: ListedRun, job: Job) -> str:
+def _change_since_run(run: ListedRun, job: Job) -> str:
+    """Return in words how the job's data, plugins, GPU or code differ from the run's, or "" if none does."""
     table = job.cells[0][0]
     if run.data.get(data_name(table)) != table.dataset.whole_digest:
         return f"the features, propensities or ids of {table.dataset.name} differ from those that the run used"
@@ -148,73 +196,61 @@ def _doubt(run: ListedRun, job: Job) -> str:
 
 
 def _why_unplanned(where: RowSplit, run: ListedRun, replanning: Replanning) -> Finding:
+    """Return a finding that says why no plan has a job for this row and split."""
     row = where.row
     tables = [(plan, table) for plan in replanning.plans for table in plan.tables if table.dataset.name == row.dataset]
-    if any(_name_of(table, cell) == row for _, table in tables for cell in table.cells):
+    if any(_csv_name_of(table, cell) == row for _, table in tables for cell in table.cells):
         return Finding(where, "the recorded run has no such split", is_fault=True)
     if not tables:
         cause = replanning.causes.get(row.dataset) or "; ".join(dict.fromkeys(replanning.causes.values()))
         if cause and run.plugins:
             cause += f" The run used the plugin of {listed(list(run.plugins))}"
         return Finding(where, cause or f"no dataset named {row.dataset} was found", is_fault=False)
-    known = tables[0][0].code.components
+    first_plan, _ = tables[0]
+    components = first_plan.code.components
+    loaded_names = {*components.methods, *components.backbones, *components.metrics}
+    absent = [name for name in run.plugins if name not in loaded_names]
     if all(table.dataset.whole_digest not in run.data.values() for _, table in tables):
         cause = f"your copy of {row.dataset} differs from the data that the run used"
-    elif absent := [name for name in run.plugins if name not in (*known.methods, *known.backbones, *known.metrics)]:
+    elif absent:
         cause = (
             f"these rows may need the plugin of {listed(absent, 'or')}, which runs only if you pass it with --plugin"
         )
-    elif row.method in dict(run.flags.get("scores", ())) and row.method not in known.methods:
+    elif row.method in dict(run.flags.get("scores", ())) and row.method not in components.methods:
         cause = f"the file of scores was not found. Give it with --scores {row.method}=FILE"
     else:
         cause = "the run's recorded suite and flags do not produce these rows with the plugins that you gave"
     return Finding(where, cause, is_fault=False)
 
 
-def replan(run: ListedRun, datasets: Collection[str], given: Options, folder: Path, scratch: Path) -> Replanning:
-    """Each dataset apart, so that one which is missing costs only its own rows."""
-    plans, causes = [], dict[str, str]()
-    try:
-        options = _options_of(run, given, folder, scratch)
-    except InputError as error:
-        return Replanning([], {"": str(error)})
-    for name, part in _by_dataset(options):
-        if name in BUILT_IN and name not in datasets:  # it might be downloaded for nothing
-            continue
-        try:
-            check_flags(part)
-            plans.append(make_plan(part))
-            causes |= {each.dataset: each.cause for each in plans[-1].missing}
-        except InputError as error:
-            causes[name] = str(error)
-    return Replanning(plans, causes)
+def _options_to_repeat(run: ListedRun, users_options: Options, folder: Path, scratch: Path) -> Options:
+    """Return the options that repeat a recorded run here, with its files found on this machine.
 
-
-def _options_of(run: ListedRun, given: Options, folder: Path, scratch: Path) -> Options:
-    """Only the flags of `RECORDED` are read from the folder, and none of those can name code."""
+    Only the flags in `RECORDED` are read from the folder, and none of those can name code.
+    """
     try:
         recorded = TypeAdapter(Options).validate_python({key: run.flags[key] for key in RECORDED if key in run.flags})
     except ValidationError:
         raise InputError("the flags in runs.json are not in the format that a run writes") from None
     suite = scratch / "suite.toml"
     suite.write_text(run.suite, encoding="utf-8")
-    places = folder, Catalog.at(given.data_dir).folder
-    scores = {name: _found(file, places) for name, file in recorded.scores} | dict(given.scores)
+    places = folder, Catalog.at(users_options.data_dir).folder
+    score_files = {name: _find_file(file, places) for name, file in recorded.scores} | dict(users_options.scores)
     options = replace(
         recorded,
-        **{name: _data_file(name, recorded, given, places) for name in FILES},
+        **{name: _data_file(name, recorded, users_options, places) for name in FILES},
         suite=suite,
-        datasets=[_dataset(name, folder) for name in recorded.datasets],
-        scores=[(name, scores[name]) for name, _ in recorded.scores if scores[name] is not None],
-        plugins=given.plugins,
-        data_dir=given.data_dir,
-        offline=given.offline,
+        datasets=[_locate_dataset(name, folder) for name in recorded.datasets],
+        scores=[(name, score_files[name]) for name, _ in recorded.scores if score_files[name] is not None],
+        plugins=users_options.plugins,
+        data_dir=users_options.data_dir,
+        offline=users_options.offline,
     )
     return _without_absent_plugins(options)
 
 
 def _without_absent_plugins(options: Options) -> Options:
-    """The other rows can be checked without them."""
+    """Drop the methods, backbones and metrics whose plugins were not given, so the other rows can be checked."""
     known = LoadedCode(options.plugins).components
     methods = {*known.methods, *dict(options.scores)}
     return replace(
@@ -226,30 +262,45 @@ def _without_absent_plugins(options: Options) -> Options:
     )
 
 
-def _data_file(name: str, recorded: Options, given: Options, places: tuple[Path, ...]) -> Any:
-    typed, stated = getattr(recorded, name), getattr(given, name)
-    if typed is None or stated is not None:
-        return None if typed is None else stated
-    if file := _found(typed, places):
+def _data_file(name: str, recorded: Options, users_options: Options, places: tuple[Path, ...]) -> Any:
+    """Return the file for the option `name`: the caller's, or else the run's if found. None if the run had none."""
+    recorded_file = getattr(recorded, name)
+    users_file = getattr(users_options, name)
+    if recorded_file is None:
+        return None
+    if users_file is not None:
+        return users_file
+    if file := _find_file(recorded_file, places):
         return file
-    raise InputError(f"the run read {typed}, which was not found. Give it with --{name.replace('_', '-')}")
+    raise InputError(f"the run read {recorded_file}, which was not found. Give it with --{name.replace('_', '-')}")
 
 
-def _found(typed: object, places: tuple[Path, ...]) -> Path | None:
-    """Beside the results, where the run had it, or in the data folder."""
-    path = Path(str(typed)).expanduser()
+def _find_file(recorded: object, places: tuple[Path, ...]) -> Path | None:
+    """Look for a file that the run read: beside the results, at its recorded path, and then in the data folder.
+
+    `places` are the results folder and the data folder. Return None if it is nowhere, or was a DataFrame.
+    """
+    if recorded == A_DATAFRAME:
+        return None
+    path = Path(str(recorded)).expanduser()
     files = (places[0] / path.name, path, *(place / path.name for place in places[1:]))
-    return None if typed == A_DATAFRAME else next((file for file in files if file.is_file()), None)
+    return next((file for file in files if file.is_file()), None)
 
 
-def _dataset(typed: str, folder: Path) -> str:
-    """A dataset's folder may lie beside the results, or else in the data folder."""
-    name = Path(typed).name
-    described = (each for each in (folder / name, Path(typed)) if (each / "dataset.toml").is_file())
-    return str(next(described, name))
+def _locate_dataset(recorded: str, folder: Path) -> str:
+    """Return a dataset's folder beside the results or at its recorded path, or else its name for the catalog."""
+    name = Path(recorded).name
+    for place in (folder / name, Path(recorded)):
+        if (place / "dataset.toml").is_file():
+            return str(place)
+    return name
 
 
 def _by_dataset(options: Options) -> Iterator[tuple[str, Options]]:
+    """Yield each dataset's name with options that plan it alone.
+
+    Options that give the user's own files, or that name no dataset, are yielded whole under the name "".
+    """
     if options.has_own_data or not options.datasets:
         yield "", options
     else:

@@ -1,4 +1,4 @@
-"""Training and scoring final fits in a store that is thrown away."""
+"""Training and scoring final fits again, in a temporary store."""
 
 from collections.abc import Collection, Iterator
 from contextlib import closing
@@ -14,46 +14,56 @@ from mnar.bench.fitting.held_out import HeldOut
 from mnar.bench.recording.rescoring import scores_of
 from mnar.bench.store.database import Store
 from mnar.bench.store.opening import writing
-from mnar.bench.verifying.folder import Figure, Folder
+from mnar.bench.verifying.folder import Folder, ScoreKey
 from mnar.bench.verifying.matching import Refit
 from mnar.studies.splitters.split import make_split
 
 
 @dataclass(frozen=True)
 class Retrained:
+    """The scores that training a row and split again gave."""
+
     refit: Refit
-    figures: dict[Figure, float | None]  # None where a metric has no value
-    failure: str
+    scores: dict[ScoreKey, float | None]  # None where a metric has no value
+    failure: str  # why training failed, or empty if it did not
 
 
 @dataclass(frozen=True)
 class Retrainer:
+    """Trains refits in a pool of workers, and scores them by the metrics that the folder has."""
+
     folder: Folder
     devices: list[str]  # one for each worker. A GPU's worker still trains a CPU's fit on the CPU
-    scratch: Path
+    scratch: Path  # the folder of the temporary store
 
     def retrain(self, refits: list[Refit]) -> list[Retrained]:
         if not refits:
             return []
         with closing(LocalPool(self.devices, None)) as pool, writing(self.scratch) as store:
             RunProgress().follow(Orchestrator([refit.job for refit in refits], refits[0].code, store), pool)
-            return [self._scored(refit, store) for refit in refits]
+            return [self._collect_scores(refit, store) for refit in refits]
 
-    def _scored(self, refit: Refit, store: Store) -> Retrained:
+    def _collect_scores(self, refit: Refit, store: Store) -> Retrained:
+        """Return the scores of a refit whose job has finished, or the cause of its failure."""
         outcome = refit.job.outcomes[refit.cell]
-        metrics = {figure.metric for figure in self.folder.figures[refit.where]}
-        return Retrained(
-            refit, {} if outcome.cause else dict(_figures(refit, outcome.finals, metrics, store)), outcome.cause
-        )
+        if outcome.cause:
+            return Retrained(refit, {}, outcome.cause)
+        metrics = {key.metric for key in self.folder.scores[refit.where]}
+        return Retrained(refit, dict(_scores_of_fits(refit, outcome.finals, metrics, store)), "")
 
 
-def _figures(
+def _scores_of_fits(
     refit: Refit, fits: list[str], wanted: Collection[str], store: Store
-) -> Iterator[tuple[Figure, float | None]]:
-    """Slices, and metrics that another run added to the table, are scored from the predictions."""
-    table, known, split = refit.table, refit.plan.code.components, refit.where.split
-    metrics = [*table.metrics, *(known.metric(name) for name in wanted if known.knows_metric(name))]
-    scorers = {each.full_name: refit.code.scorer(each, table) for each in metrics}
+) -> Iterator[tuple[ScoreKey, float | None]]:
+    """Yield each score of the final `fits` with its key, by the table's metrics and by the `wanted` ones.
+
+    Slices, and metrics that another run added to the table, are scored from the stored predictions.
+    """
+    table = refit.table
+    split = refit.where.split
+    components = refit.plan.code.components
+    metrics = [*table.metrics, *(components.metric(name) for name in wanted if components.knows_metric(name))]
+    scorers = {metric.full_name: refit.code.scorer(metric, table) for metric in metrics}
     slices = refit.plan.details[table].slices
     for seed, fit in enumerate(fits, 1):
         stored = store.scores(fit)
@@ -61,10 +71,13 @@ def _figures(
         if (slices or len(scores) < len(scorers)) and store.has_arrays(fit):
             held_out = HeldOut.of(make_split(table.dataset, table.problem(refit.cell, split).split), table.dataset)
             evaluation = Evaluation(held_out, store.arrays(fit))
-            for name, scorer in ((name, each) for name, each in scorers.items() if not each.needs_model):
+            for name, scorer in scorers.items():
+                if scorer.needs_model:
+                    continue
                 with watched([scorer.packed]):
                     scores[name] = scores.get(name) or scores_of(evaluation, scorer, None, split)
                     if slices and slices.sizes and name in (*wanted, *table.columns):
                         scores[name] |= scores_of(evaluation, scorer, slices, split)
         for name, by_subset in scores.items():
-            yield from ((Figure(seed, subset, name), score.value) for subset, score in by_subset.items())
+            for subset, score in by_subset.items():
+                yield ScoreKey(seed, subset, name), score.value

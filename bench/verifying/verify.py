@@ -1,4 +1,4 @@
-"""The check from start to end: read, plan, draw a sample, train, judge and tell."""
+"""`bench verify` from start to end: plan a folder's runs again, draw a sample, train it, and judge the scores."""
 
 import itertools
 import random
@@ -15,70 +15,78 @@ from mnar.bench.options import Options
 from mnar.bench.planning.given_scores import metrics_withheld_from
 from mnar.bench.planning.saved_csv import CellName
 from mnar.bench.plugins.loading import LoadedCode
-from mnar.bench.verifying.folder import Figure, Folder, RowSplit
-from mnar.bench.verifying.judging import NUDGES, Judged, judged, needs_nudges, with_suspect_rows
-from mnar.bench.verifying.matching import Finding, Refit, matched, missing_row, nudged, replan
+from mnar.bench.verifying.folder import Folder, RowSplit, ScoreKey
+from mnar.bench.verifying.judging import NUDGES, Judgement, fail_suspect_rows, judge_scores, needs_nudges
+from mnar.bench.verifying.matching import Finding, Refit, match_rows, missing_row, nudged, replan
 from mnar.bench.verifying.retraining import Retrainer
-from mnar.bench.verifying.summary import outcome_in_words, what_is_not_shown
+from mnar.bench.verifying.summary import notes_on_what_is_trusted, outcome_in_words
 from mnar.datasets.errors import InputError, unknown
 from mnar.studies.suite import checked_count
 
 
 def verify_folder(
-    whole: Folder, given: Options, sample: int | None, seed: int | None, warn: Callable[[str], None]
+    whole: Folder, options: Options, sample: int | None, seed: int | None, warn: Callable[[str], None]
 ) -> pd.DataFrame:
-    """A line for each figure that was checked, and for each row and split that could not be."""
-    for flag, count in (("--sample", sample), ("--jobs", given.jobs)):
+    """Train a folder's final fits again, or a `sample` of them, and print whether they give its scores.
+
+    The result has a line for each score that was checked, and for each row and split that could not be.
+    """
+    for flag, count in (("--sample", sample), ("--jobs", options.jobs)):
         if count is not None:
             checked_count(flag, count)
-    LoadedCode(given.plugins)  # a faulty plugin is the caller's error, and no finding about the folder
-    folder = _narrowed(whole, given)
+    LoadedCode(options.plugins)  # load them now: a faulty plugin is the caller's error, not a finding on the folder
+    folder = _narrow_folder(whole, options)
     with TemporaryDirectory() as scratch:
-        found = list(_matched(folder, given, Path(scratch)))
-        devices, refits, unchecked = _on_their_devices([each for each in found if isinstance(each, Refit)], given, warn)
-        drawn = _drawn(refits, sample, seed)
-        verdicts = with_suspect_rows(list(_checked(drawn, folder, Retrainer(folder, devices, Path(scratch)))))
-    findings = [each for each in found if isinstance(each, Finding)] + unchecked
-    verdicts += [Judged(each.where, "differs" if each.is_fault else "not checked", each.cause) for each in findings]
-    print(outcome_in_words(verdicts, what_is_not_shown(folder, drawn), is_sample=len(drawn) < len(refits)))
-    return _as_frame(verdicts)
+        matches = list(_match_all_runs(folder, options, Path(scratch)))
+        refits = [match for match in matches if isinstance(match, Refit)]
+        devices, refits, unchecked = _choose_devices(refits, options, warn)
+        drawn = _draw_sample(refits, sample, seed)
+        retrainer = Retrainer(folder, devices, Path(scratch))
+        judgements = fail_suspect_rows(list(_retrain_and_judge(drawn, folder, retrainer)))
+    findings = [match for match in matches if isinstance(match, Finding)] + unchecked
+    for finding in findings:
+        judgements.append(Judgement(finding.where, "differs" if finding.is_fault else "not checked", finding.cause))
+    print(outcome_in_words(judgements, notes_on_what_is_trusted(folder, drawn), is_sample=len(drawn) < len(refits)))
+    return _as_frame(judgements)
 
 
-def _narrowed(folder: Folder, given: Options) -> Folder:
-    """To --datasets and --methods."""
-    rows = {where.row for where in folder.figures}.union(*(run.rows for run in folder.runs))
-    for column, wanted in (("dataset", given.datasets), ("method", given.methods)):
+def _narrow_folder(folder: Folder, options: Options) -> Folder:
+    """Return the folder with only the rows of --datasets and --methods. Refuse a name that it has no rows of."""
+    rows = {where.row for where in folder.scores}.union(*(run.rows for run in folder.runs))
+    for column, wanted in (("dataset", options.datasets), ("method", options.methods)):
         present = {getattr(row, column) for row in rows}
-        for name in set(wanted) - present:
-            raise InputError(f"results.csv has no such rows. {unknown(column, name, present)}")
+        if absent := set(wanted) - present:
+            raise InputError(f"results.csv has no such rows. {unknown(column, next(iter(absent)), present)}")
         rows = {row for row in rows if getattr(row, column) in (wanted or present)}
-    figures = {where: each for where, each in folder.figures.items() if where.row in rows}
-    return replace(folder, figures=figures, datasets=given.datasets, methods=given.methods)
+    scores = {where: values for where, values in folder.scores.items() if where.row in rows}
+    return replace(folder, scores=scores, datasets=options.datasets, methods=options.methods)
 
 
-def _matched(folder: Folder, given: Options, scratch: Path) -> Iterator[Refit | Finding]:
-    present, seen = {where.row for where in folder.figures}, set[CellName]()
+def _match_all_runs(folder: Folder, options: Options, scratch: Path) -> Iterator[Refit | Finding]:
+    """Yield a refit or a finding for each row and split, by planning each of the folder's runs again."""
+    present = {where.row for where in folder.scores}
+    seen: set[CellName] = set()
     for run in folder.runs:
         rows = set(filter(folder.covers, run.rows)) - seen
         seen |= rows
         yield from (missing_row(folder, RowSplit(row, 0)) for row in sorted(rows - present))
         if rows & present:
             datasets = {row.dataset for row in rows} | {name.rpartition(", ")[0] for name in run.data}
-            replanning = replan(run, datasets & set(folder.datasets or datasets), given, folder.path, scratch)
-            yield from matched(folder, replace(run, rows=tuple(rows & present)), replanning)
+            replanning = replan(run, datasets & set(folder.datasets or datasets), options, folder.path, scratch)
+            yield from match_rows(folder, replace(run, rows=tuple(rows & present)), replanning)
     cause = "runs.json lists no run that made these rows. They may come from a release before 0.3.0"
-    yield from (Finding(where, cause, is_fault=False) for where in folder.figures if where.row not in seen)
+    yield from (Finding(where, cause, is_fault=False) for where in folder.scores if where.row not in seen)
 
 
-def _on_their_devices(
-    refits: list[Refit], given: Options, warn: Callable[[str], None]
+def _choose_devices(
+    refits: list[Refit], options: Options, warn: Callable[[str], None]
 ) -> tuple[list[str], list[Refit], list[Finding]]:
     """Return a device for each worker, the refits that those can train, and a finding for each other refit.
 
     A GPU draws other random numbers than a CPU, so a fit can be repeated only on the kind of device that made it.
     """
     needs_gpu = any(refit.is_on_gpu for refit in refits)
-    devices = worker_devices(given.device if needs_gpu else "cpu", given.jobs, warn)
+    devices = worker_devices(options.device if needs_gpu else "cpu", options.jobs, warn)
     if devices[0] != "cpu":
         return devices, refits, []
     cause = "the run trained on a GPU, whose random numbers a CPU cannot repeat. Verify on a machine with a GPU"
@@ -86,8 +94,8 @@ def _on_their_devices(
     return devices, [refit for refit in refits if not refit.is_on_gpu], unchecked
 
 
-def _drawn(refits: list[Refit], sample: int | None, seed: int | None) -> list[Refit]:
-    """By default with a seed that the folder's author could not foresee."""
+def _draw_sample(refits: list[Refit], sample: int | None, seed: int | None) -> list[Refit]:
+    """Draw `sample` refits at random, or keep all. The default seed is one that the folder's author cannot foresee."""
     if sample is None or sample >= len(refits):
         return refits
     seed = random.randrange(10**6) if seed is None else seed
@@ -99,23 +107,23 @@ def _drawn(refits: list[Refit], sample: int | None, seed: int | None) -> list[Re
     return random.Random(seed).sample(sorted(refits, key=lambda refit: refit.where), sample)
 
 
-def _checked(refits: list[Refit], folder: Folder, retrainer: Retrainer) -> Iterator[Judged]:
+def _retrain_and_judge(refits: list[Refit], folder: Folder, retrainer: Retrainer) -> Iterator[Judgement]:
+    """Train the refits, and yield a judgement on each score. Those with large gaps are also trained with nudges."""
     retrained = retrainer.retrain(refits)
-    in_doubt = [each.refit for each in retrained if needs_nudges(folder.figures[each.refit.where], each)]
-    moved = retrainer.retrain([nudged(refit, share) for refit in in_doubt for share in NUDGES])
-    of_rows: dict[CellName, set[tuple[str, str]]] = defaultdict(set)
-    for where, figures in folder.figures.items():
-        of_rows[where.row] |= {(figure.subset, figure.metric) for figure in figures}
+    in_doubt = [again.refit for again in retrained if needs_nudges(folder.scores[again.refit.where], again)]
+    nudges = retrainer.retrain([nudged(refit, share) for refit in in_doubt for share in NUDGES])
+    in_any_split: dict[CellName, set[tuple[str, str]]] = defaultdict(set)  # each row's claimed subsets and metrics
+    for where, scores in folder.scores.items():
+        in_any_split[where.row] |= {(key.subset, key.metric) for key in scores}
     for again in retrained:
         where = again.refit.where
-        its_moves = [each for each in moved if each.refit.where == where]
-        yield from judged(
-            folder.figures[where], again, its_moves, of_rows[where.row] | _expected_scores(again.refit, folder)
-        )
+        its_nudges = [nudge for nudge in nudges if nudge.refit.where == where]
+        expected = in_any_split[where.row] | _expected_scores(again.refit, folder)
+        yield from judge_scores(folder.scores[where], again, its_nudges, expected)
 
 
 def _expected_scores(refit: Refit, folder: Folder) -> set[tuple[str, str]]:
-    """The subsets and metrics that a run scores for a row, wherever they are defined.
+    """Return each pair of a subset and a metric that a run scores for a row, wherever it is defined.
 
     Slices count only in a folder of one run, since a later run of the same table replaces them.
     """
@@ -128,10 +136,11 @@ def _expected_scores(refit: Refit, folder: Folder) -> set[tuple[str, str]]:
     return promised
 
 
-def _as_frame(verdicts: list[Judged]) -> pd.DataFrame:
-    rows = [
-        (*each.where.row, each.where.split, *(each.figure or [None] * 3), each.given, each.retrained, *each[1:3])
-        for each in sorted(verdicts, key=lambda each: each.where)
-    ]
-    columns = [*CellName._fields, "split", *Figure._fields, "value", "retrained", "verdict", "cause"]
-    return pd.DataFrame(rows, columns=columns)
+def _as_frame(judgements: list[Judgement]) -> pd.DataFrame:
+    """Return the judgements as the DataFrame of `verify`, sorted by row and split."""
+    lines = []
+    for where, verdict, cause, key, claimed, retrained in sorted(judgements, key=lambda judgement: judgement.where):
+        seed, subset, metric = key or (None, None, None)
+        lines.append((*where.row, where.split, seed, subset, metric, claimed, retrained, verdict, cause))
+    columns = [*CellName._fields, "split", *ScoreKey._fields, "value", "retrained", "verdict", "cause"]
+    return pd.DataFrame(lines, columns=columns)

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -14,7 +15,7 @@ import pytest
 from helpers import BENCH, HIT, RecordingPool, cli, plugin, restore, two_files, write
 
 from mnar.bench import report, run, verify
-from mnar.bench.verifying.folder import Figure
+from mnar.bench.verifying.folder import ScoreKey
 from mnar.bench.verifying.judging import beyond_amplified_rounding
 
 SUITE = """
@@ -76,11 +77,13 @@ def test_an_honest_folder_holds_by_its_final_fits_alone_and_is_left_as_it_was(fo
     assert len(found) == len(pd.read_csv("runs/results.csv")) and set(found.verdict) == {"same"}
     assert retrained and all(fit.final for _, fit in retrained)
     assert before == {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-    assert cli("verify", folder) == 0 and capsys.readouterr().out.endswith("Confirmed: the scores were reproduced.\n")
+    assert cli("verify", folder) == 0
+    answer = capsys.readouterr().out.splitlines()[-1]
+    assert answer.startswith("Confirmed") and "sampled" not in answer
 
 
 @pytest.mark.parametrize("hardware", [None, "another processor"])
-def test_one_edited_figure_is_named_whichever_processor_the_run_claims(folder, hardware, capsys):
+def test_one_edited_score_is_named_whichever_processor_the_run_claims(folder, hardware, capsys):
     scale("method == 'naive' and split == 1 and metric == 'ndcg@5' and subset == 'unseen'", 1.0001)
     if hardware:
         edit_run(hardware=hardware)
@@ -110,34 +113,34 @@ def test_another_processors_rounding_is_no_edit():
 
 
 def test_only_a_fit_that_nudges_move_as_far_may_have_amplified_its_rounding():
-    figures = [Figure(1, "all", name) for name in ("mse", "mae", "ndcg@5", "auc")]
-    again, rng = dict.fromkeys(figures, 0.5), np.random.default_rng(0)
+    keys = [ScoreKey(1, "all", name) for name in ("mse", "mae", "ndcg@5", "auc")]
+    again, rng = dict.fromkeys(keys, 0.5), np.random.default_rng(0)
 
     def moved(by):
-        return {figure: 0.5 * (1 + by * rng.choice([-1, 1]) * rng.uniform(0.5, 1)) for figure in figures}
+        return {key: 0.5 * (1 + by * rng.choice([-1, 1]) * rng.uniform(0.5, 1)) for key in keys}
 
     drifted, chaotic, steady = moved(0.02), [moved(0.02), moved(0.02)], [moved(1e-6), moved(1e-6)]
     assert beyond_amplified_rounding(drifted, again, chaotic) == []
-    assert beyond_amplified_rounding(drifted, again, steady) == figures
-    one_apart = moved(1e-7) | {figures[2]: 0.502}
-    assert beyond_amplified_rounding(one_apart, again, chaotic) == [figures[2]]
-    assert beyond_amplified_rounding(one_apart, again, [moved(1e-6) | {figures[2]: 0.502}]) == []  # two items swap
+    assert beyond_amplified_rounding(drifted, again, steady) == keys
+    one_apart = moved(1e-7) | {keys[2]: 0.502}
+    assert beyond_amplified_rounding(one_apart, again, chaotic) == [keys[2]]
+    assert beyond_amplified_rounding(one_apart, again, [moved(1e-6) | {keys[2]: 0.502}]) == []  # two items swap
 
 
 @pytest.mark.parametrize(
     ("file", "change", "cause"),
     [
-        ("results.csv", lambda frame: frame.query("method != 'naive' or split == 0"), "lacks it"),
-        ("results.csv", lambda frame: frame.query("method != 'naive' or split == 0 or metric != 'mse'"), "lacks this"),
-        ("results.csv", lambda frame: pd.concat([frame, frame.tail(1).assign(seed=2)]), "does not produce it"),
-        ("results.csv", lambda frame: pd.concat([frame, frame.tail(1).assign(split=2)]), "no such split"),
-        ("trials.csv", lambda frame: frame.assign(chosen=1 - frame.chosen), "not the best one on the validation"),
-        ("trials.csv", lambda frame: frame.query("chosen == 1"), "has 1 of its 2 trials"),
+        ("results.csv", lambda frame: frame.query("method != 'naive' or split == 0"), r"row.*results\.csv lacks"),
+        ("results.csv", lambda frame: frame.query("method != 'naive' or split == 0 or metric != 'mse'"), "mse.*lacks"),
+        ("results.csv", lambda frame: pd.concat([frame, frame.tail(1).assign(seed=2)]), "seed 2.*not produce"),
+        ("results.csv", lambda frame: pd.concat([frame, frame.tail(1).assign(split=2)]), "split 2.*no such"),
+        ("trials.csv", lambda frame: frame.assign(chosen=1 - frame.chosen), r"trials\.csv.*not the best"),
+        ("trials.csv", lambda frame: frame.query("chosen == 1"), r"trials\.csv.* 1 of .*2 trials"),
     ],
 )
 def test_picking_splits_or_trials_is_a_fault(folder, file, change, cause, capsys):
     edit(file, change)
-    assert cli("verify", folder) == 1 and cause in capsys.readouterr().out
+    assert cli("verify", folder) == 1 and re.search(cause, capsys.readouterr().out)
 
 
 def test_a_row_that_was_made_up_is_named(folder, capsys):
@@ -193,7 +196,7 @@ def test_a_gpus_run_is_not_checked_on_a_cpu(folder, retrained, capsys):
 
 
 @pytest.mark.slow
-def test_no_module_in_a_strangers_folder_runs(folder):
+def test_no_module_in_someone_elses_folder_runs(folder):
     for name in ("joblib", "multiprocessing", "numpy", "pickle"):
         write(f"runs/{name}.py", "open('ran', 'w').close()")
     command = [sys.executable, "-P", *BENCH[1:], "verify", ".", "--sample", "1", "--jobs", "1"]  # as the script starts
@@ -207,7 +210,7 @@ def test_a_sample_is_drawn_anew_unless_its_seed_is_given(folder, retrained, caps
 
     first = drawn()
     said = capsys.readouterr().out
-    assert len(first) == len(retrained) == 3 and "the sampled scores were reproduced" in said
+    assert len(first) == len(retrained) == 3 and re.search("Confirmed.*sampled", said)
     assert drawn(seed=int(said.partition("--seed ")[2].partition(".")[0])) == first
     assert drawn(seed=1) != drawn(seed=2)
     assert set(verify(folder, methods="naive").method) == {"naive"}
@@ -231,21 +234,21 @@ def test_a_plugin_runs_only_if_it_is_passed(capsys):
     found = verify("runs")
     assert not Path("ran").exists()
     assert set(with_verdict(found, "not checked").method) == {"item-mean"} and "naive" in set(found.method)
-    assert cli("verify", "runs") == 3 and "pass it with --plugin" in capsys.readouterr().out
+    assert cli("verify", "runs") == 3 and re.search("plugin of item-mean.*--plugin", capsys.readouterr().out)
     assert cli("verify", "runs", "--plugin", mine) == 0
     assert cli("verify", "runs", "--plugin", plugin(predict="self.mean[items] + 1")) == 3
-    assert "the plugin of item-mean is not the one that the run used" in capsys.readouterr().out
+    assert "plugin of item-mean is not" in capsys.readouterr().out
 
 
 def test_own_files_are_found_beside_the_results_or_given_and_other_data_are_named(capsys):
     run(**two_files(), **OWN)
     shutil.move("log.csv", "runs")
     shutil.move("random.csv", "elsewhere.csv")
-    assert cli("verify", "runs") == 3 and "Give it with --test" in capsys.readouterr().out
+    assert cli("verify", "runs") == 3 and re.search(r"random\.csv.*--test", capsys.readouterr().out)
     assert cli("verify", "runs", "--test", "elsewhere.csv") == 0
     pd.read_csv("elsewhere.csv").iloc[1:].to_csv("elsewhere.csv", index=False)
     assert cli("verify", "runs", "--test", "elsewhere.csv") == 3
-    assert "differs from the data that the run used" in capsys.readouterr().out
+    assert "copy of log differs" in capsys.readouterr().out
 
 
 def test_dataframes_given_scores_slices_and_a_later_metric_are_checked_too():
@@ -261,13 +264,13 @@ def test_dataframes_given_scores_slices_and_a_later_metric_are_checked_too():
     assert set(unchecked.query("method != 'ours'").metric) == {"hit@2"} and "ours" in set(unchecked.method)
 
 
-def test_sweeps_borrowed_searches_and_several_runs_in_one_folder(capsys):
+def test_sweeps_reused_searches_and_several_runs_in_one_folder(capsys):
     run(write("suite.toml", SUITE), out="first")
     run("suite.toml", tuned="first")
     run(write("suite.toml", SUITE.replace('"mine"', '"swept"') + "sweep.dim = [2, 3]"))
     found = verify("runs")
     assert set(found.verdict) == {"same"} and set(found.setting) == {"", "dim=2", "dim=3"}
-    assert "whose searches are not in this folder" in capsys.readouterr().out
+    assert re.search("Note.*naive.*reused", capsys.readouterr().out)
 
 
 def test_a_missing_dataset_costs_only_its_own_rows(coat):
@@ -283,22 +286,22 @@ def test_a_missing_dataset_costs_only_its_own_rows(coat):
 def test_an_older_releases_rows_are_not_confirmed(capsys):
     restore("format-2")
     report()
-    assert cli("verify", "runs") == 3 and "lists no run that made these rows" in capsys.readouterr().out
+    assert cli("verify", "runs") == 3 and re.search(r"runs\.json.*no run", capsys.readouterr().out)
 
 
 @pytest.mark.parametrize(
     ("spoil", "flags", "message"),
     [
-        (lambda: Path("runs/runs.json").unlink(), [], "has no runs.json"),
-        (lambda: write("runs/runs.json", "{}"), [], "not in the format that a run writes"),
-        (lambda: Path("runs/results.csv").unlink(), [], "has no results.csv"),
+        (lambda: Path("runs/runs.json").unlink(), [], r"no runs\.json"),
+        (lambda: write("runs/runs.json", "{}"), [], r"runs\.json.*format"),
+        (lambda: Path("runs/results.csv").unlink(), [], r"no results\.csv"),
         (lambda: edit("results.csv", lambda frame: frame.head(0)), [], "no scores"),
         (lambda: edit("results.csv", lambda frame: frame.assign(value="high")), [], "line 2"),
         (lambda: edit("results.csv", lambda frame: pd.concat([frame, frame.assign(value=9)])), [], "another value"),
-        (lambda: None, ["--sample", "0"], "--sample must be"),
-        (lambda: None, ["--methods", "naiv"], "Did you mean 'naive'"),
+        (lambda: None, ["--sample", "0"], "--sample must"),
+        (lambda: None, ["--methods", "naiv"], "naiv.*mean 'naive'"),
     ],
 )
 def test_bad_input_is_refused(folder, spoil, flags, message, capsys):
     spoil()
-    assert cli("verify", folder, *flags) == 2 and message in capsys.readouterr().err
+    assert cli("verify", folder, *flags) == 2 and re.search(message, capsys.readouterr().err)
