@@ -1,4 +1,9 @@
-"""What methods and backbones are written against, the built-in ones too. Every other name is private."""
+"""The plugin interface: everything that methods and backbones are written against, the built-in ones too.
+
+To train a backbone with your own loss, subclass `GradientMethod`. To train in any other way, subclass `Method`. Declare
+the parameters to search with `tune`. Every name that is not exported here is private. The manual's page is
+docs/reference/plugins.md.
+"""
 
 from mnar.methods.backbones.base import Backbone, Offsets
 from mnar.methods.method import Method, Task

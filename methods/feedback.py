@@ -13,37 +13,41 @@ from mnar.methods.space import Range, RestingScores
 
 
 class Feedback(ABC):
-    name: ClassVar[str]  # of the built-in protocol that gives it, which is what a method's `protocols` lists
+    """A kind of label, with its loss and its way of turning a model's raw scores into predictions."""
+
+    name: ClassVar[str]  # the built-in protocol that gives such labels, as a method's `protocols` lists it
     binary_labels: ClassVar[bool]
-    clicks_only: ClassVar[bool] = False  # the log is cut to its positives
-    wording: ClassVar[str]  # printed under tables, with the threshold filled in
+    clicks_only: ClassVar[bool] = False  # whether the log keeps only its positive rows
+    wording: ClassVar[str]  # describes the labels under tables, with the threshold filled in
 
     @abstractmethod
     def error(self, scores: Tensor, labels: Tensor) -> Tensor:
-        """The loss of each raw score."""
+        """Return the loss of each raw score against its label."""
 
     @abstractmethod
     def slope_at_zero(self, labels: Floats) -> Floats:
-        """The derivative of each loss at a raw score of 0."""
+        """Return the derivative of each label's loss at a raw score of 0."""
 
     @abstractmethod
     def prediction(self, scores: Tensor) -> Tensor:
-        """Raw scores on the label's scale."""
+        """Turn raw scores into predictions on the labels' scale: probabilities, or ratings."""
 
     @abstractmethod
     def reported(self, scores: Floats) -> Floats:
-        """`prediction` in double precision, where close scores stay apart."""
+        """Return what `prediction` does, but in NumPy's double precision, in which close scores stay apart."""
 
     @abstractmethod
     def score_for(self, prediction: float) -> float:
-        """The raw score that gives this prediction."""
+        """Return the raw score that gives this prediction."""
 
     @abstractmethod
     def resting_scores(self, label_range: tuple[float, float]) -> Range:
-        """The raw scores at which a pair that the log knows nothing of might best rest."""
+        """Return the range to search for `resting_score`, the raw score of a pair that the log says nothing about."""
 
 
 class BinaryFeedback(Feedback):
+    """Labels of 0 and 1. A raw score is a logit, and the loss is cross-entropy."""
+
     name = "binary"
     binary_labels = True
     wording = "the label is 1 if above {threshold}, else 0; the loss is cross-entropy"
@@ -69,12 +73,16 @@ class BinaryFeedback(Feedback):
 
 
 class ImplicitFeedback(BinaryFeedback):
+    """Clicks: binary labels, of which the log holds only the ones."""
+
     name = "implicit"
     clicks_only = True
     wording = "a label above {threshold} is a click, and methods see the log's clicks and nothing else"
 
 
 class RatingFeedback(Feedback):
+    """Graded labels. A raw score is the predicted rating itself, and the loss is the squared error."""
+
     name = "rating"
     binary_labels = False
     wording = "labels keep their values, and are positive if above {threshold}; the loss is the squared error"
@@ -99,4 +107,4 @@ class RatingFeedback(Feedback):
         return Range(low - (high - low) / 2, high - (high - low) / 4)
 
 
-FEEDBACK: dict[str, Feedback] = {each.name: each for each in (BinaryFeedback(), RatingFeedback(), ImplicitFeedback())}
+FEEDBACK: dict[str, Feedback] = {kind.name: kind for kind in (BinaryFeedback(), RatingFeedback(), ImplicitFeedback())}

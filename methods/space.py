@@ -1,4 +1,4 @@
-"""Parameters and their search ranges."""
+"""How a method or a backbone declares the parameters to search (`tune`), and how they are read from its class."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class Range:
-    """Whole numbers if the ends are integers."""
+    """A range of numbers to search, on a log scale if `log` is set. It holds whole numbers if its ends are integers."""
 
     low: float
     high: float
@@ -25,12 +25,16 @@ class Range:
             raise ValueError("a range with a logarithmic scale must start above 0")
 
     def nearest(self, value: float) -> float:
+        """Return `value`, clipped to the range."""
         return min(max(value, self.low), self.high)
 
 
 @dataclass(frozen=True)
 class RestingScores(Range):
-    """Raw scores, whose range depends on the labels. These are logits; a study puts its protocol's in their place."""
+    """The range of `resting_score`, which depends on the labels.
+
+    The defaults here are logits. A study replaces them with the range that suits its protocol.
+    """
 
     low: float = -12.0
     high: float = 0.0
@@ -38,6 +42,8 @@ class RestingScores(Range):
 
 @dataclass(frozen=True)
 class Choices:
+    """A list of values to search."""
+
     values: tuple[Any, ...]
 
     def __post_init__(self) -> None:
@@ -45,6 +51,7 @@ class Choices:
             raise ValueError("choices must be one or more numbers, strings, booleans or None")
 
     def nearest(self, value: Any) -> Any:
+        """Return the choice that equals `value`, or else the closest one if all are numbers, or else the first."""
         if value in self.values:
             return self.values[self.values.index(value)]
         if all(isinstance(number, int | float) for number in (value, *self.values)):
@@ -52,7 +59,7 @@ class Choices:
         return self.values[0]
 
 
-Space = dict[str, Range | Choices]
+Space = dict[str, Range | Choices]  # what is searched, by the parameter's name
 # Shared parameters that are off by default, with the ranges that are searched where a suite or a method asks.
 ON_REQUEST: Space = {"resting_score": RestingScores(), "count_penalty": Range(1e-4, 0.3, log=True)}
 
@@ -65,7 +72,11 @@ def tune(
     log: bool = False,
     choices: Sequence[Value] | None = None,
 ) -> Value:
-    """A parameter's default, which is the first trial, and the range or choices to search."""
+    """Declare a dataclass field as a parameter to search. `default` is its value in the first trial.
+
+    Give either `low` and `high`, with `log=True` for a log scale, or `choices`. A range holds whole numbers if the
+    default is an integer. For example: `weight: float = tune(0.1, low=0.01, high=1.0, log=True)`.
+    """
     searched: Range | Choices
     if choices is not None and low is None and high is None:
         searched = Choices(tuple(choices))
@@ -79,21 +90,22 @@ def tune(
 
 
 def tune_lr(default: float) -> float:
-    """The shared range of learning rates, from another first trial."""
+    """Declare a learning rate that is searched over the range that all methods share, starting from `default`."""
     return tune(default, low=0.005, high=0.1, log=True)
 
 
 def tune_decay(default: float) -> float:
-    """The shared range of weight decays, from another first trial."""
+    """Declare a weight decay that is searched over the range that all methods share, starting from `default`."""
     return tune(default, low=0.001, high=0.7, log=True)
 
 
 def tune_resting_score() -> float:
-    """The shared range of resting scores, which follows the protocol's labels. The first trial has none."""
+    """Declare a resting score that is searched over the shared range for the protocol's labels, starting from 0."""
     return field(default=0.0, metadata={"searched": ON_REQUEST["resting_score"]})
 
 
 def range_like(default: float, low: float, high: float, log: bool) -> Range:
+    """Return the range from `low` to `high`: of whole numbers if `default` is an integer, and otherwise of floats."""
     continuous = Range(float(low), float(high), log)
     if not isinstance(default, int):
         return continuous
@@ -103,11 +115,15 @@ def range_like(default: float, low: float, high: float, log: bool) -> Range:
 
 
 def defaults_of(owner: type[Any]) -> dict[str, Any]:
-    """A method's or a backbone's parameters. Only plain values count, since they are stored as JSON."""
+    """Return the default of each parameter of a method's or a backbone's class.
+
+    Only numbers, strings, booleans and None count as parameters, since they are stored as JSON.
+    """
     instance = owner()
-    values = {each.name: getattr(instance, each.name) for each in fields(owner) if each.init}
+    values = {param.name: getattr(instance, param.name) for param in fields(owner) if param.init}
     return {name: value for name, value in values.items() if isinstance(value, str | int | float | None)}
 
 
 def space_of(owner: type[Any]) -> Space:
-    return {each.name: each.metadata["searched"] for each in fields(owner) if "searched" in each.metadata}
+    """Return the range or the choices of each parameter that a method's or a backbone's class declares with `tune`."""
+    return {param.name: param.metadata["searched"] for param in fields(owner) if "searched" in param.metadata}

@@ -26,5 +26,5 @@ class UndeclaredFeatures:
         self._refuse()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A saved model holds None instead, so that no model file depends on this class."""
+        """Pickle as None, so that no model file depends on this class."""
         return type(None), ()

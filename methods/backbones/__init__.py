@@ -6,6 +6,6 @@ from mnar.methods.backbones.lightgcn import LightGCN
 from mnar.methods.backbones.mf import MF
 from mnar.methods.backbones.ncf import NCF
 
-BACKBONES: dict[str, type[Backbone]] = {each.name: each for each in (MF, NCF, LightGCN, FM)}
+BACKBONES: dict[str, type[Backbone]] = {backbone.name: backbone for backbone in (MF, NCF, LightGCN, FM)}
 
 __all__ = ["BACKBONES", "Backbone", "Offsets"]

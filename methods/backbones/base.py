@@ -1,4 +1,4 @@
-"""A backbone turns a pair into a representation z and a raw score s = head · z + offsets."""
+"""The base class of backbones, which turn a pair into a representation z and a raw score head · z + biases."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,7 +13,10 @@ from mnar.methods.training.pairs import Pairs
 
 
 class Offsets(nn.Module):
-    """β_u + β_i + β_0."""
+    """A module of bias terms. Called on pairs, it returns the user's bias plus the item's bias plus a global bias.
+
+    The global bias starts at `base`, and the others at 0.
+    """
 
     def __init__(self, n_users: int, n_items: int, base: float) -> None:
         super().__init__()
@@ -27,70 +30,80 @@ class Offsets(nn.Module):
 
 @dataclass(eq=False)
 class Backbone(nn.Module):
-    """A dataclass whose fields are its own parameters. Those declared with `tune` are searched with the method's.
+    """The base class of the models that gradient methods train. Called on `Pairs`, it returns their raw scores.
 
-    As it stands it is matrix factorisation: z is the product of a user's and an item's row, and the head is all ones.
+    A backbone turns a pair into a representation z of width `dim`. The raw score is `head` · z, plus any bias terms.
+    This class is matrix factorisation: z is the element-wise product of the pair's rows in the tables `users` and
+    `items`, and the head is all ones. A subclass sets `name`, and overrides `embed` or `represent`.
+
+    It is a dataclass whose fields are its own hyperparameters. Those declared with `tune` are searched with the
+    method's.
     """
 
-    name: ClassVar[str]
-    title: ClassVar[str] = ""  # in tables; by default the name
-    batch_size: ClassVar[int] = 2**14  # keeps a step's tensors in a CPU's cache
+    name: ClassVar[str]  # its name in commands and in CSV files
+    title: ClassVar[str] = ""  # its name in tables; by default `name`
+    batch_size: ClassVar[int] = 2**14  # the rows in a batch; this many keep a step's tensors in a CPU's cache
     needs_features: ClassVar[bool] = False
 
     # What a backbone overrides
 
     def setup(self, task: Task) -> None:
-        """Build whatever is needed beside the tables `users` and `items`. It may replace `head`."""
+        """Build any layers beside the tables `users` and `items`, on the CPU. It may replace `head`."""
 
     def embed(self) -> tuple[Tensor, Tensor]:
-        """A row of width `dim` for each user, and one for each item."""
+        """Return the users' and the items' embeddings, as rows of width `dim`. By default they are the two tables."""
         return self.users, self.items
 
     def represent(self, pairs: Pairs) -> Tensor:
-        """z, a row of width `dim` for each pair."""
+        """Return each pair's representation z, a row of width `dim`. By default it is the embeddings' product."""
         return pairs.products(*self.embeddings())
 
     def check_task(self, task: Task) -> None:
-        """Raise a ValueError if this backbone cannot be built on this task. Called before any training."""
+        """Raise a ValueError if this backbone cannot be built on this task. It is called before any training."""
 
     def admit_items(self, features: Tensor) -> None:
-        """After training: take in the features of further items, for which `items` then gains rows of zeros."""
+        """Take in the features of new items after training. The table `items` then gains a row of zeros for each."""
         raise NotImplementedError
 
     # What a method calls
 
     def forward(self, pairs: Pairs) -> Tensor:
+        """Return each pair's raw score: head · z, plus any bias terms or resting score."""
         return self.add_biases(pairs, self.project(pairs, self.head)[0])
 
     def embeddings(self) -> tuple[Tensor, Tensor]:
-        """What `embed` gives."""
+        """Return what `embed` gives. Inside `embedding_once`, it is not computed again."""
         return self._embedded or self.embed()
 
     def project(self, pairs: Pairs, *heads: Tensor) -> list[Tensor]:
-        """head · z for each head, without bias terms."""
+        """Return, for each of `heads`, every pair's head · z without bias terms. It can be cheaper than computing z."""
         z = self.represent(pairs)
         if len(heads) == 1:
             return [z @ heads[0]]
         return list(torch.stack(heads) @ z.T)
 
     def add_biases(self, pairs: Pairs, scores: Tensor) -> Tensor:
+        """Return the scores plus the pairs' bias terms and the resting score, where the model has them."""
         if self.offsets is not None:
             return scores + self.offsets.forward(pairs)
         return scores + self._resting_score if self._resting_score else scores
 
     def mean_score(self, uniform: Pairs) -> Tensor:
-        """The mean score over all pairs: estimated from `uniform`, unless it has a closed form."""
+        """Return the mean raw score over all pairs: estimated from the pairs `uniform`, unless it has a closed form."""
         return self.forward(uniform).mean()
 
     def initialise(self, fill: Callable[[Tensor], object]) -> None:
-        """Start the two tables afresh, with a function of `torch.nn.init`."""
+        """Fill the tables `users` and `items` again, with a function from `torch.nn.init`."""
         fill(self.users)
         fill(self.items)
 
     # What the training loop calls
 
     def build(self, task: Task, dim: int, offsets: Offsets | None, resting_score: float = 0.0, sd: float = 0.1) -> None:
-        """With bias terms, a resting score takes the place of β_0, which would otherwise learn to cancel it."""
+        """Create the two tables, drawn with the standard deviation `sd`, and the head. Then call `setup`.
+
+        With bias terms, a resting score is held as a frozen global bias. A free one would learn to cancel it.
+        """
         if offsets is not None and resting_score:
             offsets.base.requires_grad_(False).fill_(resting_score)
         self._resting_score = resting_score
@@ -103,7 +116,7 @@ class Backbone(nn.Module):
         self.setup(task)
 
     def grow(self, features: Tensor) -> None:
-        """By items that have these features and no history."""
+        """Add new items, which have these features and no rows in the log. Their rows and biases are zero."""
         self.admit_items(features)
         self.items = nn.Parameter(torch.cat([self.items, self.items.new_zeros(len(features), self.dim)]))
         if self.offsets is not None:
@@ -111,7 +124,7 @@ class Backbone(nn.Module):
 
     @contextmanager
     def embedding_once(self) -> Iterator[None]:
-        """While no weight moves, many chunks of pairs can share one call of `embed`."""
+        """Call `embed` once, and reuse its result until the block ends. No weight may change inside the block."""
         self._embedded: tuple[Tensor, Tensor] | None = self.embed()
         try:
             yield

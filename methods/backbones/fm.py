@@ -20,13 +20,11 @@ class FM(MF):
     name = "fm"
     title = "FM"
     needs_features = True
-    scale: NonNegativeFloat = tune(0.3, low=0.01, high=3.0, log=True)  # of the features, where an id counts 1
+    scale: NonNegativeFloat = tune(0.3, low=0.01, high=3.0, log=True)  # the features' weight, where an id's is 1
 
     def setup(self, task: Task) -> None:
-        self.of_users, self.of_items = (
-            None if features is None else FeatureRows(features, self.dim, self.scale)
-            for features in (task.user_features, task.item_features)
-        )
+        self.of_users = None if task.user_features is None else FeatureRows(task.user_features, self.dim, self.scale)
+        self.of_items = None if task.item_features is None else FeatureRows(task.item_features, self.dim, self.scale)
 
     def embed(self) -> tuple[Tensor, Tensor]:
         users = self.of_users.added_to(self.users) if self.of_users else self.users
@@ -39,7 +37,11 @@ class FM(MF):
 
 
 class FeatureRows(nn.Module):
-    """A row for each feature. Features are centred, and scaled to a mean length, so one range suits every table."""
+    """The users' or the items' features, with a learned embedding for each feature.
+
+    The features are centred, and scaled so that their vectors' root-mean-square length is `length`. So one search
+    range suits every table of features.
+    """
 
     mean: Tensor
     features: Tensor
@@ -48,12 +50,14 @@ class FeatureRows(nn.Module):
         super().__init__()
         self.rows = nn.Parameter(torch.zeros(features.shape[1], dim))
         self.factor = length / (float(np.sqrt(features.var(0).sum())) or 1)
-        given = self.rows.new_tensor(features)
-        self.register_buffer("mean", given.mean(0), persistent=False)  # fixed, so checkpoints need not copy them
-        self.register_buffer("features", given.sub_(self.mean), persistent=False)
+        values = self.rows.new_tensor(features)
+        self.register_buffer("mean", values.mean(0), persistent=False)  # fixed, so checkpoints need not copy them
+        self.register_buffer("features", values.sub_(self.mean), persistent=False)
 
     def added_to(self, own_rows: Tensor) -> Tensor:
+        """Return each user's or item's own embedding plus its features' embeddings, weighted by their values."""
         return torch.addmm(own_rows, self.features, self.rows, alpha=self.factor)
 
     def admit(self, features: Tensor) -> None:
+        """Append the features of new items, centred by the mean of the old ones."""
         self.features = torch.cat([self.features, features - self.mean])

@@ -18,7 +18,7 @@ from mnar.methods.training.kernels import bag_sums
 class LightGCN(MF):
     """MF on embeddings that are smoothed over the graph of the log.
 
-    The smoothed table is the mean of ÂˡE over l = 0 … L.
+    The smoothed table is the mean of ÂˡE over l = 0 … `layers`, where E stacks the users' and the items' embeddings.
     """
 
     name = "lightgcn"
@@ -38,7 +38,10 @@ class LightGCN(MF):
 
 
 class Adjacency(nn.Module):
-    """Â, over users and then items. It links each logged pair, whatever its label, with weight 1/√(n_u·n_i)."""
+    """The log's normalised adjacency matrix Â, over the users and then the items. Calling it multiplies by Â.
+
+    It links each logged pair, whatever its label, with the weight 1/√(n_u·n_i), where n counts a node's links.
+    """
 
     neighbours: Tensor
     starts: Tensor
@@ -48,7 +51,8 @@ class Adjacency(nn.Module):
         super().__init__()
         users, items = task.log.users, task.n_users + task.log.items
         by_item = np.argsort(items, kind="stable")
-        nodes, neighbours = np.concatenate([users, items[by_item]]), np.concatenate([items, users[by_item]])
+        nodes = np.concatenate([users, items[by_item]])  # each link in both directions, sorted by its first node
+        neighbours = np.concatenate([items, users[by_item]])
         degrees = np.bincount(nodes, minlength=task.n_users + task.n_items)
         weights = (degrees[nodes] * degrees[neighbours]) ** -0.5
         buffers = {
@@ -65,7 +69,7 @@ class Adjacency(nn.Module):
 
 
 class _SymmetricProduct(torch.autograd.Function):
-    """Â·E. Since Â is symmetric, the gradient is the same product."""
+    """The product Â·E of the adjacency matrix and a table. Since Â is symmetric, its gradient is the same product."""
 
     @staticmethod
     def forward(ctx: Any, table: Tensor, *graph: Tensor) -> Tensor:

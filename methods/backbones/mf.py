@@ -14,7 +14,7 @@ class MF(Backbone):
     title = "MF"
     batch_size = 2**16
 
-    # The base's own results, without a row of z for each pair.
+    # These give the same results as the base class, but faster, since they build no row of z for each pair.
 
     def forward(self, pairs: Pairs) -> Tensor:
         return self.add_biases(pairs, pairs.dots(*self.embeddings()))

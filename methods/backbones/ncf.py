@@ -11,14 +11,15 @@ from mnar.methods.training.pairs import Pairs
 class NCF(Backbone):
     """Neural collaborative filtering, with one hidden layer on both embeddings.
 
-    z = ReLU(W·[a_u ; b_i] + c), and s = v · z.
+    With the embeddings a_u and b_i, the representation is z = ReLU(W·[a_u ; b_i] + c), and the score is head · z.
     """
 
     name = "ncf"
     title = "NCF"
 
     def setup(self, task: Task) -> None:
-        dim, bound = self.dim, (2 * self.dim) ** -0.5
+        dim = self.dim
+        bound = (2 * dim) ** -0.5
         self.user_weights = nn.Parameter(torch.empty(dim, dim).uniform_(-bound, bound))
         self.item_weights = nn.Parameter(torch.empty(dim, dim).uniform_(-bound, bound))
         # Every unit starts active, and half of them vote each way: a narrow layer can otherwise start dead.

@@ -1,1 +1,1 @@
-"""The shared training loop, and what makes it fast."""
+"""The training loop that gradient methods share (loop.py), and the parts that make it fast."""

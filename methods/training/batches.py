@@ -1,4 +1,4 @@
-"""Cutting a log into fixed batches."""
+"""Cuts a log into fixed batches, and turns a task's random rows into a batch."""
 
 import math
 from weakref import WeakKeyDictionary
@@ -9,20 +9,21 @@ from torch import Tensor
 
 from mnar.datasets.dataset import Interactions
 from mnar.methods.method import Task
-from mnar.methods.training.kernels import PairIndex
+from mnar.methods.training.kernels import PairIndex, as_int32
 from mnar.methods.training.pairs import Batch
 
-_Shard = tuple[Tensor, Tensor, Tensor, PairIndex]  # rows of the log, with their users and items
-# The cut depends on no seed, so all the fits that a worker runs on a log share it.
+# A shard is a batch without its labels: its positions in the log, its users, its items, and their index.
+_Shard = tuple[Tensor, Tensor, Tensor, PairIndex]
+# The cut does not depend on the task's seed, so all the fits that a worker runs on a log share it.
 _latest_cut: WeakKeyDictionary[Interactions, list[_Shard]] = WeakKeyDictionary()
 
 
 def batches_of(task: Task, most_rows: int) -> list[Batch]:
-    """The log in equal random parts of at most `most_rows` rows, on the task's device."""
+    """Return the log as random batches of equal size, with at most `most_rows` rows each, on the task's device."""
     count = math.ceil(len(task.log) / most_rows)
     if len(_latest_cut.get(task.log, ())) != count:
         _latest_cut.clear()
-        _latest_cut[task.log] = _cut(task, count)
+        _latest_cut[task.log] = _cut_into_shards(task, count)
     device = torch.device(task.device)
     labels = torch.tensor(task.log.labels, dtype=torch.get_default_dtype())
     return [
@@ -38,10 +39,14 @@ def batches_of(task: Task, most_rows: int) -> list[Batch]:
 
 
 def sample_batch(task: Task, *, indexed: bool = False) -> Batch:
-    """The unbiased sample, on the task's device. An `indexed` one is faster, but has no second derivatives."""
+    """Return the random training rows, `task.sample`, as one `Batch` on the task's device.
+
+    The method must set `needs_sample`. An `indexed` batch is faster on a CPU, but has no second derivatives.
+    """
     if task.sample is None:
         raise ValueError("only a method with needs_sample = True is given random rows to train on")
-    users, items = (torch.tensor(column, device=task.device) for column in (task.sample.users, task.sample.items))
+    users = torch.tensor(task.sample.users, device=task.device)
+    items = torch.tensor(task.sample.items, device=task.device)
     labels = torch.tensor(task.sample.labels, dtype=torch.get_default_dtype(), device=task.device)
     index = None
     if indexed and labels.is_cpu:
@@ -49,12 +54,14 @@ def sample_batch(task: Task, *, indexed: bool = False) -> Batch:
     return Batch(users, items, labels, torch.arange(len(labels), device=task.device), index)
 
 
-def _cut(task: Task, count: int) -> list[_Shard]:
+def _cut_into_shards(task: Task, count: int) -> list[_Shard]:
+    """Divide the log at random into `count` parts of equal size. Each part keeps its rows in the log's order."""
     log = task.log
-    parts = map(np.sort, np.array_split(np.random.default_rng(0).permutation(len(log)), count))
+    shuffled = np.random.default_rng(0).permutation(len(log))
     shards = []
-    for part in parts:
-        pairs = log.users[part], log.items[part]
-        rows, users, items = (torch.from_numpy(each.astype(np.int32)) for each in (part, *pairs))
-        shards.append((rows, users, items, PairIndex(*pairs, task.n_users, task.n_items)))
+    for part in np.array_split(shuffled, count):
+        rows = np.sort(part)
+        users, items = log.users[rows], log.items[rows]
+        index = PairIndex(users, items, task.n_users, task.n_items)
+        shards.append((as_int32(rows), as_int32(users), as_int32(items), index))
     return shards

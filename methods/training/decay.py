@@ -1,4 +1,4 @@
-"""The unit of weight decay, which lets one search range suit logs of any size."""
+"""Computes the unit in which weight decay is given, so that one search range suits logs of any size."""
 
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -9,16 +9,16 @@ from scipy.sparse import csr_array
 from mnar.datasets.dataset import Interactions
 from mnar.methods.method import Task
 
-_known: WeakKeyDictionary[Interactions, dict[str, float]] = WeakKeyDictionary()
+_collapse_points: WeakKeyDictionary[Interactions, dict[str, float]] = WeakKeyDictionary()  # by log, then by protocol
 
 
 def collapse_point(task: Task) -> float:
-    """The weight decay past which bias-free MF learns nothing but zeros.
+    """Return the weight decay past which MF without biases learns nothing but zeros on this task.
 
     It is the top singular value of the loss's gradient at zero scores, found by power iteration.
     """
-    known = _known.setdefault(task.log, {})
-    if task.protocol not in known:
+    by_protocol = _collapse_points.setdefault(task.log, {})
+    if task.protocol not in by_protocol:
         log = task.log
         slopes = task.feedback.slope_at_zero(log.labels) / len(log)
         starts = np.searchsorted(log.users, np.arange(task.n_users + 1))
@@ -27,5 +27,5 @@ def collapse_point(task: Task) -> float:
         for _ in range(20):
             direction = gradient.T @ (gradient @ direction)
             direction /= np.linalg.norm(direction) or 1
-        known[task.protocol] = float(np.linalg.norm(gradient @ direction))
-    return known[task.protocol]
+        by_protocol[task.protocol] = float(np.linalg.norm(gradient @ direction))
+    return by_protocol[task.protocol]

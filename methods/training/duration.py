@@ -4,16 +4,17 @@ import math
 
 from mnar.methods.feedback import Feedback
 
-FEWEST_STEPS, LEAST_PATIENCE = 500, 100
-_PASSES, _PASSES_OF_PATIENCE = 30, 2
+FEWEST_STEPS, LEAST_PATIENCE = 500, 100  # the defaults of `max_steps` and `patience` on a short log
+_PASSES, _PASSES_OF_PATIENCE = 30, 2  # on a long log, those defaults last for this many passes over it
 
 
-def usual_batch_size(of_backbone: int, feedback: Feedback, negatives_per_click: int) -> int:
-    return of_backbone // (1 + negatives_per_click) if feedback.clicks_only else of_backbone
+def usual_batch_size(backbone_batch_size: int, feedback: Feedback, negatives_per_click: int) -> int:
+    """Return the default number of log rows in a batch. A batch of clicks leaves room for their sampled negatives."""
+    return backbone_batch_size // (1 + negatives_per_click) if feedback.clicks_only else backbone_batch_size
 
 
 def step_limits(n_rows: int, batch_size: int) -> dict[str, int]:
-    """The defaults of these parameters on a log of so many rows."""
+    """Return the defaults of `max_steps` and `patience` on a log of `n_rows` rows."""
     batches = math.ceil(n_rows / batch_size)
     return {
         "max_steps": max(FEWEST_STEPS, _PASSES * batches),
@@ -22,5 +23,8 @@ def step_limits(n_rows: int, batch_size: int) -> dict[str, int]:
 
 
 def validation_interval(batches: int, patience: int) -> int:
-    """In steps. Longer logs have costlier validation rows, but patience must last for several validations."""
+    """Return the number of steps between validations, on a log of so many batches.
+
+    A longer log is costlier to validate, so it is validated less often. But patience must last for several validations.
+    """
     return 10 if batches == 1 else max(25, min(batches // 2, patience // 4))

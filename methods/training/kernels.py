@@ -16,33 +16,47 @@ _VECTOR_WIDTH = 8  # torch multiplies narrower rows seven times more slowly
 
 
 class PairIndex:
-    """Pairs in user order, indexed by user and by item. Of a large table, it numbers only the rows that occur."""
+    """An index of pairs by user and by item, which the kernels below work from. The pairs must be in user order.
+
+    If the users' or the items' table is large, the index numbers only the rows that occur. So pass the tables through
+    `narrowed` before giving them to a kernel.
+    """
 
     def __init__(self, users: Indices, items: Indices, n_users: int, n_items: int) -> None:
-        self._occurring_users, users, n_users = _renumbered(users, n_users)
-        self._occurring_items, items, n_items = _renumbered(items, n_items)
+        self._occurring_users, users, n_users = _renumbered_if_large(users, n_users)
+        self._occurring_items, items, n_items = _renumbered_if_large(items, n_items)
         by_item = np.argsort(items.astype(np.min_scalar_type(n_items)), kind="stable")
-        self.users, self.items = _int32(users), _int32(items)
-        self.user_starts, self.item_starts = _starts(users, n_users), _starts(items, n_items)
-        self.by_item, self.users_by_item = _int32(by_item), _int32(users[by_item])
-        self.places: Tensor | None = None  # of the pairs in `pattern`, if that has a row for each item
-        if ((items[1:] > items[:-1]) | (users[1:] > users[:-1])).all():
-            self.pattern = _pattern(self.user_starts, self.items, n_items)
+        self.users, self.items = as_int32(users), as_int32(items)
+        self.user_starts, self.item_starts = _group_starts(users, n_users), _group_starts(items, n_items)
+        self.by_item = as_int32(by_item)  # the order that sorts the pairs by item
+        self.users_by_item = as_int32(users[by_item])
+        # `pattern` is a sparse matrix with an entry for each distinct pair. It has a row for each user if the pairs are
+        # sorted and distinct. Otherwise it has a row for each item, and `places` gives each pair's entry in it.
+        self.places: Tensor | None = None
+        are_sorted_and_distinct = ((items[1:] > items[:-1]) | (users[1:] > users[:-1])).all()
+        if are_sorted_and_distinct:
+            self.pattern = _csr_pattern(self.user_starts, self.items, n_items)
         else:
             self.pattern, self.places = self._pattern_by_item(by_item, n_users)
 
     def _pattern_by_item(self, by_item: Indices, n_users: int) -> tuple[Tensor, Tensor]:
-        """A sparse row's columns must be sorted and distinct. Sampled items are neither; an item's users are sorted."""
+        """Return a sparse matrix of the distinct pairs with a row for each item, and each pair's entry in it.
+
+        A sparse row's columns must be sorted and distinct. A user's sampled items are neither, but an item's users are
+        sorted, so their repeats are easy to drop.
+        """
         users, starts = self.users_by_item.numpy(), self.item_starts.numpy()
         is_new = np.ones(len(users) + 1, dtype=bool)
         is_new[1:-1] = users[1:] != users[:-1]
         is_new[starts] = True
-        numbers, places = is_new.cumsum(dtype=np.int32) - 1, np.empty_like(users)
-        places[by_item] = numbers[:-1]
-        return _pattern(_int32(numbers[starts]), _int32(users[is_new[:-1]]), n_users), torch.from_numpy(places)
+        entries = is_new.cumsum(dtype=np.int32) - 1
+        places = np.empty_like(users)
+        places[by_item] = entries[:-1]
+        pattern = _csr_pattern(as_int32(entries[starts]), as_int32(users[is_new[:-1]]), n_users)
+        return pattern, torch.from_numpy(places)
 
     def narrowed(self, left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
-        """The two tables, with their rows as this index numbers them."""
+        """Return the users' and the items' table, each cut down to the rows that this index numbers."""
         if self._occurring_users is not None:
             left = pick_rows(left, self._occurring_users, distinct=True)
         if self._occurring_items is not None:
@@ -51,7 +65,7 @@ class PairIndex:
 
 
 class Dots(torch.autograd.Function):
-    """left[u] · right[i] for each pair."""
+    """The dot product left[u] · right[i] for each pair (u, i) of an index, with its gradient."""
 
     @staticmethod
     def forward(ctx: Any, left: Tensor, right: Tensor, index: PairIndex) -> Tensor:
@@ -69,7 +83,7 @@ class Dots(torch.autograd.Function):
 
 
 class Sums(torch.autograd.Function):
-    """left[u] + right[i] for each pair."""
+    """The sum of rows left[u] + right[i] for each pair (u, i) of an index, with its gradient."""
 
     @staticmethod
     def forward(ctx: Any, left: Tensor, right: Tensor, index: PairIndex) -> Tensor:
@@ -85,35 +99,43 @@ class Sums(torch.autograd.Function):
 
 
 def sampled_dots(left: Tensor, right: Tensor, index: PairIndex) -> Tensor:
-    """`Dots`, without gradient."""
+    """Return left[u] · right[i] for each pair (u, i) of the index, without a gradient."""
     if left.shape[1] < _VECTOR_WIDTH:
-        left, right = (pad(table, (0, _VECTOR_WIDTH - table.shape[1])) for table in (left, right))
+        left = pad(left, (0, _VECTOR_WIDTH - left.shape[1]))
+        right = pad(right, (0, _VECTOR_WIDTH - right.shape[1]))
     rows, columns = (left, right) if index.places is None else (right, left)
     dots: Tensor = torch.sparse.sampled_addmm(index.pattern.to(left.dtype), rows, columns.T, beta=0).values().detach()
     return dots if index.places is None else dots.index_select(0, index.places)
 
 
 def bag_sums(table: Tensor, rows: Tensor, starts: Tensor, weights: Tensor | None = None) -> Tensor:
-    """For each stretch of `rows` between two `starts`, the weighted sum of those rows of the table."""
+    """Return, for each k, the sum of the table's rows `rows[starts[k]:starts[k + 1]]`, weighted by any `weights`."""
     # Detached, the table takes embedding_bag's forward-only path.
     return embedding_bag(rows, table.detach(), starts, mode="sum", per_sample_weights=weights, include_last_offset=True)
 
 
-def _renumbered(indices: Indices, size: int) -> tuple[Tensor | None, Indices, int]:
+def _renumbered_if_large(indices: Indices, size: int) -> tuple[Tensor | None, Indices, int]:
+    """Number from 0 the rows that occur in `indices`, if their table of `size` rows is large.
+
+    Return those rows, the new indices and the new size. For a small table, return None, `indices` and `size`.
+    """
     if not is_large(size, len(indices)):
         return None, indices, size
     occurring, numbers = np.unique(indices, return_inverse=True)
     return torch.from_numpy(occurring), numbers, len(occurring)
 
 
-def _pattern(starts: Tensor, columns: Tensor, n_columns: int) -> Tensor:
+def _csr_pattern(starts: Tensor, columns: Tensor, n_columns: int) -> Tensor:
+    """Return a sparse CSR matrix of zeros, whose row k has entries in `columns[starts[k]:starts[k + 1]]`."""
     with warnings.catch_warnings(action="ignore"):  # torch calls its CSR tensors beta
         return torch.sparse_csr_tensor(starts, columns, torch.zeros(len(columns)), (len(starts) - 1, n_columns))
 
 
-def _starts(indices: Indices, size: int) -> Tensor:
-    return _int32(np.concatenate([[0], np.bincount(indices, minlength=size).cumsum()]))
+def _group_starts(indices: Indices, size: int) -> Tensor:
+    """Return where each value below `size` would start if `indices` were sorted, followed by their total length."""
+    return as_int32(np.concatenate([[0], np.bincount(indices, minlength=size).cumsum()]))
 
 
-def _int32(values: NDArray[np.integer]) -> Tensor:
+def as_int32(values: NDArray[np.integer]) -> Tensor:
+    """Return the integers as a tensor of 32-bit integers."""
     return torch.from_numpy(values.astype(np.int32))

@@ -1,4 +1,4 @@
-"""Reading a few rows of a large table, at a cost that follows those rows and not the table."""
+"""Reads a few rows of a large table of embeddings, so that a step's cost depends on those rows and not on the table."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -8,17 +8,22 @@ import torch
 from torch import Tensor, nn
 from torch.sparse import check_sparse_tensor_invariants
 
-_SMALL = 2**16  # rows
-_COST_OF_PICKING = 3  # a row out of a table, in rows of one fused update of it all
-_taking_sparse_gradients: set[int] = set()
+_SMALL = 2**16  # a table with at most this many rows is never large
+_COST_OF_PICKING = 3  # updating one picked row costs as much as this many rows of a fused update of the whole table
+_taking_sparse_gradients: set[int] = set()  # the `id` of each parameter that may now get a sparse gradient
 
 
 def is_large(n_rows: int, n_pairs: int) -> bool:
+    """Whether a table of `n_rows` rows is cheaper to update only in the rows of `n_pairs` pairs than as a whole."""
     return n_rows > _SMALL and n_rows > _COST_OF_PICKING * n_pairs
 
 
 def pick_rows(table: Tensor, rows: Tensor, *, distinct: bool = False) -> Tensor:
-    """table[rows]. `distinct` promises that they ascend. A GPU has no use for sparsity: it would have to wait."""
+    """Return table[rows], in a way that can give a large table on a CPU a sparse gradient.
+
+    `distinct` promises that the rows ascend without repeats. A GPU gets dense gradients, since it would have to wait
+    for sparse ones.
+    """
     if is_large(table.shape[0], rows.shape[0]) and isinstance(table, nn.Parameter) and table.is_cpu:
         picked: Tensor = _Rows.apply(table, rows, distinct)  # type: ignore[no-untyped-call]
         return picked
@@ -27,7 +32,10 @@ def pick_rows(table: Tensor, rows: Tensor, *, distinct: bool = False) -> Tensor:
 
 @contextmanager
 def sparse_gradients(parameters: Iterable[Tensor]) -> Iterator[None]:
-    """Only our own optimiser can take them. A method that calls autograd itself gets dense ones."""
+    """Let the large tables among these parameters get sparse gradients until the block ends.
+
+    Only our own optimiser can take such gradients. So a method that calls autograd itself gets dense ones.
+    """
     ids = set(map(id, parameters))
     _taking_sparse_gradients.update(ids)
     try:
@@ -37,6 +45,8 @@ def sparse_gradients(parameters: Iterable[Tensor]) -> Iterator[None]:
 
 
 class _Rows(torch.autograd.Function):
+    """The lookup table[rows], whose gradient is sparse inside `sparse_gradients` and dense elsewhere."""
+
     @staticmethod
     def forward(ctx: Any, table: Tensor, rows: Tensor, distinct: bool) -> Tensor:
         ctx.table, ctx.rows, ctx.distinct = table, rows, distinct

@@ -1,4 +1,7 @@
-"""Adam through torch's functional form. On small data, an optimiser's bookkeeping costs more than the update."""
+"""The Adam optimiser of the training loop, which updates large tables only in the rows that a batch uses.
+
+It calls torch's functional form, because on small data an optimiser's bookkeeping costs more than the update.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,18 +14,22 @@ _BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
 
 
 class Adam:
-    """torch.optim.Adam with its default constants. Scalars, such as a global offset, are never decayed."""
+    """An optimiser of one module, equal to torch.optim.Adam with its default constants.
+
+    Scalars, such as a global offset, are never decayed. A sparse gradient is passed on to `_RowwiseAdam`.
+    """
 
     def __init__(self, module: nn.Module, lr: float, weight_decay: float) -> None:
         self.parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
-        self.row_decays: dict[Tensor, Tensor] = {}  # for a table, a column of further decays: one for each row
+        self.row_decays: dict[Tensor, Tensor] = {}  # for a table, a column with each row's extra weight decay
         self._lr, self._decay = lr, weight_decay
         self._moments: dict[Tensor, tuple[Tensor, Tensor, Tensor]] = {}  # means, squares and the count of steps
         self._by_row: dict[Tensor, _RowwiseAdam] = {}  # for the tables whose gradients are sparse
 
     @torch.no_grad()
     def step(self, gradients: Sequence[Tensor | None]) -> None:
-        groups = defaultdict(list)
+        """Update the parameters, given a gradient for each of `self.parameters`. None leaves a parameter as it is."""
+        groups = defaultdict(list)  # parameters with the same decay and the same kernel are updated in one call
         for parameter, gradient in zip(self.parameters, gradients, strict=True):
             if gradient is None:
                 continue
@@ -49,12 +56,16 @@ class Adam:
 
     @torch.no_grad()
     def clear_unmoved_rows(self) -> None:
-        """Decay would have brought them to zero, had every step updated every row."""
+        """Set to zero the rows that no step has updated, in the decayed tables that have only had sparse gradients.
+
+        Decay would have brought those rows to zero, had every step updated every row.
+        """
         for table, by_row in self._by_row.items():
             if self._decay and table not in self._moments:
                 table[by_row.moves == 0] = 0
 
     def _moments_of(self, parameter: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the parameter's running means, running mean squares and count of steps. They start at zero."""
         if parameter not in self._moments:
             means, squares = torch.zeros_like(parameter), torch.zeros_like(parameter)
             self._moments[parameter] = means, squares, parameter.new_zeros((), dtype=torch.float32)
@@ -62,30 +73,38 @@ class Adam:
 
 
 class _RowwiseAdam:
-    """Moves only the rows that have a gradient, each with the decay of all the steps since it last moved.
+    """A variant of Adam for one large table, which updates only the rows that have a gradient.
 
-    Fetching rows is what costs. So a row has no momentum, and one mean square for all its entries.
+    Each such row gets the decay of all the steps since its last update. Fetching rows is what costs, so a row has no
+    momentum, and one mean square for all its entries.
     """
 
     def __init__(self, table: Tensor, lr: float, decay: float, row_decay: Tensor | None) -> None:
         self._table, self._lr, self._steps = table.detach(), lr, 0
         precise = torch.promote_types(table.dtype, torch.float32)  # half precision cannot count steps
+        # For each row: the number of its updates, the step of the latest one, and its gradient's running mean square.
         self.moves, self._last_step, self._squares = table.new_zeros(3, len(table), dtype=precise)
         self._decays = torch.full_like(self.moves, decay) + (0 if row_decay is None else row_decay[:, 0])
 
     def step(self, gradient: Tensor) -> None:
+        """Update the rows that occur in a coalesced sparse gradient. θ, g and v are named as in Adam's paper."""
         rows = gradient.indices()[0]
-        picked, decay, moves, last_step, v = (
-            each.index_select(0, rows)
-            for each in (self._table, self._decays, self.moves, self._last_step, self._squares)
-        )
+        picked = self._table.index_select(0, rows)
+        decay = self._decays.index_select(0, rows)
+        moves = self.moves.index_select(0, rows)
+        last_step = self._last_step.index_select(0, rows)
+        v = self._squares.index_select(0, rows)
         theta = picked.reshape(len(rows), -1).to(v.dtype)
+
         self._steps += 1
         moves += 1
-        g = gradient.values().reshape_as(theta).addcmul(theta, (decay * (self._steps - last_step))[:, None])
+        owed_decay = decay * (self._steps - last_step)
+        g = gradient.values().reshape_as(theta).addcmul(theta, owed_decay[:, None])
         v.lerp_(g.norm(dim=1).square() / g.shape[1], 1 - _BETA2)
         v_hat = v / (1 - _BETA2**moves)
         theta.addcmul_(g, (-self._lr / (v_hat.sqrt() + _EPSILON))[:, None])
-        for stored, new in ((self._table, theta.view_as(picked).to(picked)), (self.moves, moves), (self._squares, v)):
-            stored.index_copy_(0, rows, new)
+
+        self._table.index_copy_(0, rows, theta.view_as(picked).to(picked))
+        self.moves.index_copy_(0, rows, moves)
+        self._squares.index_copy_(0, rows, v)
         self._last_step.index_fill_(0, rows, self._steps)

@@ -10,62 +10,53 @@ from mnar.methods.training.large_tables import is_large, pick_rows
 
 
 class Pairs:
-    """Any list of pairs, as two tensors of indices."""
+    """A list of user-item pairs, as the two index tensors `users` and `items`.
+
+    `products`, `dots` and `sums` combine a table `left`, with a row for each user, and a table `right`, with a row for
+    each item. Prefer them to indexing the tables, since batches and grids compute them much faster.
+    """
 
     def __init__(self, users: Tensor, items: Tensor) -> None:
         self._users, self._items = users, items
 
     @property
     def users(self) -> Tensor:
+        """The index of each pair's user."""
         return self._users
 
     @property
     def items(self) -> Tensor:
+        """The index of each pair's item."""
         return self._items
 
     def __len__(self) -> int:
         return len(self._users)
 
     def products(self, left: Tensor, right: Tensor) -> Tensor:
-        """left[u] ⊙ right[i], a row per pair."""
+        """Return a row for each pair (u, i): left[u] times right[i], element by element."""
         return pick_rows(left, self._users) * pick_rows(right, self._items)
 
     def dots(self, left: Tensor, right: Tensor) -> Tensor:
-        """left[u] · right[i], a number per pair."""
+        """Return a number for each pair (u, i): the dot product of left[u] and right[i]."""
         return self.products(left, right).sum(1)
 
     def sums(self, left: Tensor, right: Tensor) -> Tensor:
-        """left[u] + right[i], for tables of numbers or of rows."""
+        """Return left[u] + right[i] for each pair (u, i). The tables may hold numbers or rows."""
         return pick_rows(left, self._users) + pick_rows(right, self._items)
 
     def narrowed(self, left: Tensor, right: Tensor) -> tuple["Pairs", Tensor, Tensor]:
-        """The same pairs in tables that are no longer than they need, for work that is done on whole tables."""
-        (users, left), (items, right) = _narrowed(self._users, left), _narrowed(self._items, right)
-        return (Blocks if isinstance(self, Blocks) else Pairs)(users, items), left, right
+        """Cut large tables down to the rows that these pairs use, and return the renumbered pairs and both tables.
 
-
-class _Indexed(Pairs):
-    """The pairs of an index, for tables that it has narrowed."""
-
-    def __init__(self, index: PairIndex) -> None:
-        super().__init__(index.users, index.items)
-        self._index = index
-
-    def dots(self, left: Tensor, right: Tensor) -> Tensor:
-        if not torch.is_grad_enabled():
-            return sampled_dots(left, right, self._index)
-        dots: Tensor = Dots.apply(left, right, self._index)  # type: ignore[no-untyped-call]
-        return dots
-
-    def sums(self, left: Tensor, right: Tensor) -> Tensor:
-        if left.ndim == 1:
-            return super().sums(left, right)
-        sums: Tensor = Sums.apply(left, right, self._index)  # type: ignore[no-untyped-call]
-        return sums
+        Call it before a computation on whole tables. A small table is returned as it is.
+        """
+        users, left = _narrow_table(self._users, left)
+        items, right = _narrow_table(self._items, right)
+        pairs = Blocks(users, items) if isinstance(self, Blocks) else Pairs(users, items)
+        return pairs, left, right
 
 
 class Batch(Pairs):
-    """Rows of the log: their pairs, their `labels`, and their positions `rows` in the log."""
+    """Some rows of the log: `Pairs` that also have `labels`, and `rows`, which are their positions in the log."""
 
     def __init__(
         self, users: Tensor, items: Tensor, labels: Tensor, rows: Tensor, index: PairIndex | None = None
@@ -75,14 +66,15 @@ class Batch(Pairs):
 
     @property
     def is_indexed(self) -> bool:
+        """Whether the batch has an index, with which `dots` and `sums` use the fast CPU kernels."""
         return self._index is not None
 
     def take(self, per_row: Tensor) -> Tensor:
-        """This batch's part of a tensor that has an entry for each row of the log."""
+        """Return this batch's part of a tensor that has an entry for each row of the log, such as the propensities."""
         return per_row.index_select(0, self.rows)
 
     def sample(self, size: int, weights: Tensor | None = None) -> "Batch":
-        """`size` of these rows, drawn with replacement: uniformly, or in proportion to `weights`."""
+        """Return a batch of `size` of these rows, drawn with replacement: uniformly, or in proportion to `weights`."""
         if weights is None:
             drawn = torch.randint(len(self), (size,), device=self.labels.device)
         else:
@@ -109,8 +101,32 @@ class Batch(Pairs):
         return _Indexed(self._index), *self._index.narrowed(left, right)
 
 
+class _Indexed(Pairs):
+    """The pairs of a `PairIndex`, which use its fast kernels. The tables must have been narrowed by that index."""
+
+    def __init__(self, index: PairIndex) -> None:
+        super().__init__(index.users, index.items)
+        self._index = index
+
+    def dots(self, left: Tensor, right: Tensor) -> Tensor:
+        if not torch.is_grad_enabled():
+            return sampled_dots(left, right, self._index)
+        dots: Tensor = Dots.apply(left, right, self._index)  # type: ignore[no-untyped-call]
+        return dots
+
+    def sums(self, left: Tensor, right: Tensor) -> Tensor:
+        if left.ndim == 1:
+            return super().sums(left, right)
+        sums: Tensor = Sums.apply(left, right, self._index)  # type: ignore[no-untyped-call]
+        return sums
+
+
 class Blocks(Pairs):
-    """For each block g, every pair of a user in `users[g]` and an item in `items[g]`, user by user."""
+    """Pairs that form full grids, so that `dots` is one batched matrix product.
+
+    It is built from two matrices with a row for each block. Block g holds every pair of a user in `users[g]` and an
+    item in `items[g]`, user by user.
+    """
 
     @property
     def users(self) -> Tensor:
@@ -136,29 +152,31 @@ class Blocks(Pairs):
         return (left[:, :, None] + right[:, None]).flatten(0, 2)
 
     def _gather(self, left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each block's rows of both tables, in the shapes (blocks, users, …) and (blocks, items, …)."""
         return (
             pick_rows(left, self._users.flatten()).unflatten(0, self._users.shape),
             pick_rows(right, self._items.flatten()).unflatten(0, self._items.shape),
         )
 
 
-def _narrowed(indices: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
+def _narrow_table(indices: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
+    """Return new indices and a table that give the same rows. A large table is cut down to one row for each index."""
     if not is_large(len(table), indices.numel()):
         return indices, table
     return torch.arange(indices.numel(), device=table.device).view(indices.shape), pick_rows(table, indices.flatten())
 
 
 def uniform_pairs(n_users: int, n_items: int, size: int, device: torch.device) -> Pairs:
-    """About `size` pairs, each of them uniform over all pairs.
+    """Draw about `size` pairs, each of them uniformly from all pairs.
 
-    Users and items are shuffled and dealt into matching blocks. That costs a batched matrix product,
-    and reaches nearly every user and item at every step, which one large block would not.
+    Users and items are shuffled and dealt into matching blocks. Scoring those costs one batched matrix product, and
+    reaches nearly every user and item at every step, which one large block would not.
     """
-    if size < 2 * max(n_users, n_items):  # blocks would be too thin to pay
-        users, items = (torch.randint(count, (size,), device=device) for count in (n_users, n_items))
+    if size < 2 * max(n_users, n_items):  # blocks would be too thin to save time
+        users = torch.randint(n_users, (size,), device=device)
+        items = torch.randint(n_items, (size,), device=device)
         return Pairs(users, items)
     blocks = math.ceil(n_users * n_items / size)
-    users, items = (
-        torch.randperm(count, device=device)[: count - count % blocks].view(blocks, -1) for count in (n_users, n_items)
-    )
+    users = torch.randperm(n_users, device=device)[: n_users - n_users % blocks].view(blocks, -1)
+    items = torch.randperm(n_items, device=device)[: n_items - n_items % blocks].view(blocks, -1)
     return Blocks(users, items)

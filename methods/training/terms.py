@@ -1,19 +1,23 @@
-"""A method's own terms on their way to its curves."""
+"""Collects the values that a method passes to `log_terms`, until they are averaged into a point on its curves."""
 
 from collections import defaultdict
 
 from torch import Tensor
 
-VALIDATION = "validation"
+VALIDATION = "validation"  # the name of the curve of the validation score
 
 
 class PendingTerms:
-    """Values stay on their device until a curve gets its next point, so that no step waits for the host."""
+    """The values of each term that have been logged since its curve's last point.
+
+    They stay on their device until the next point, so that no step waits for the host.
+    """
 
     def __init__(self) -> None:
         self._values: dict[str, list[Tensor | float]] = defaultdict(list)
 
     def add(self, name: str, value: Tensor | float) -> None:
+        """Keep one value of a term. Refuse the reserved name, and a tensor that is not a single number."""
         if name == VALIDATION:
             raise ValueError(
                 f"log_terms: '{VALIDATION}' is reserved for the curve of the validation score. Choose another name"
@@ -23,6 +27,6 @@ class PendingTerms:
         self._values[name].append(value.detach().reshape(()) if isinstance(value, Tensor) else float(value))
 
     def means(self) -> dict[str, float]:
-        """Of each term's values since the last call."""
+        """Return the mean of each term's values since the last call, and forget those values."""
         pending, self._values = self._values, defaultdict(list)
         return {name: float(sum(values)) / len(values) for name, values in pending.items()}
