@@ -13,31 +13,36 @@ from mnar.datasets.arrays import as_arrays, from_arrays
 from mnar.datasets.dataset import Dataset
 from mnar.datasets.folders import cache_folder
 
-WORTH_CACHING_BYTES = 2_000_000
+WORTH_CACHING_BYTES = 2_000_000  # files that are smaller than this in total are read anew each time
 
 
-def prepared(paths: Sequence[Path], settings: str, read: Callable[[], Dataset]) -> Dataset:
-    """`read()`, unless it was called before on these very files by this very code."""
-    states = [path.stat() for path in paths if path.is_file()]
-    if len(states) < len(paths) or sum(state.st_size for state in states) < WORTH_CACHING_BYTES:
+def read_through_cache(paths: Sequence[Path], settings: str, read: Callable[[], Dataset]) -> Dataset:
+    """Return the dataset that `read()` makes of the files at `paths`, from the cache if it is there.
+
+    Each combination of paths and `settings` has its own entry. An entry is used only while those files and the code in
+    datasets/ are unchanged.
+    """
+    stats = [path.stat() for path in paths if path.is_file()]
+    if len(stats) < len(paths) or sum(stat.st_size for stat in stats) < WORTH_CACHING_BYTES:
         return read()
     code = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
-    stamp = _digest([[(state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in states], code])
-    file = cache_folder() / "prepared" / f"{_digest([[path.resolve() for path in paths], settings])}.npz"
+    stamp = _short_digest([[(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats], code])
+    file = cache_folder() / "prepared" / f"{_short_digest([[path.resolve() for path in paths], settings])}.npz"
     with contextlib.suppress(OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile), np.load(file) as saved:
         if saved["stamp"] == stamp:
             return from_arrays(saved)
     dataset = read()
     with contextlib.suppress(OSError):  # without a cache, the next run is only slower
-        _save(dataset, file, stamp)
+        _save_atomically(dataset, file, stamp)
     return dataset
 
 
-def _digest(value: object) -> str:
+def _short_digest(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:24]
 
 
-def _save(dataset: Dataset, file: Path, stamp: str) -> None:
+def _save_atomically(dataset: Dataset, file: Path, stamp: str) -> None:
+    """Write a cache entry under a temporary name and then rename it, so that no reader sees half of one."""
     file.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=file.parent) as folder:
         draft = Path(folder) / file.name

@@ -1,4 +1,8 @@
-"""Whether a dataset can answer the question: can what is learned from its log be judged on its test rows?"""
+"""Checks whether methods can be compared on a dataset: can what they learn from its log be scored on its test rows?
+
+`examine` is the entry point. It looks for ids that the files write differently, pairs that are in two files, test rows
+that do not look random, and users who have nothing to rank.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,103 +16,121 @@ from mnar.datasets.leaks import Overlap
 from mnar.datasets.selection import signs_of_selection
 from mnar.datasets.spellings import MANY_MISSPELT, Names, near_match, written_twice
 
-_MANY_STRANGERS = 0.2  # the share of test rows whose user, or whose item, the log lacks
-_MANY_WITHOUT_A_CLICK = 0.5  # a log of clicks also lacks whatever nobody liked
-_NEARLY_ALL_PAIRS, _MANY_ZEROS, _FEWEST_FOR_A_MATRIX = 0.9, 0.3, 100
+_MANY_NEW_IDS = 0.2  # a warning is given if the log lacks the user, or the item, of this share of the test rows
+_MANY_NEW_IDS_AMONG_CLICKS = 0.5  # that share for a log of clicks, which also lacks whatever nobody liked
+# A log looks like a matrix that was filled with zeros if it reaches all three of these.
+_NEARLY_ALL_PAIRS = 0.9  # the share of all pairs that have a row
+_MANY_ZEROS = 0.3  # the share of labels that are 0
+_FEWEST_FOR_A_MATRIX = 100  # the number of rows
 
 
 @dataclass(frozen=True)
 class Findings:
+    """What the checks found in a dataset, as sentences for the user, from the least serious to the most."""
+
     facts: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    faults: list[str] = field(default_factory=list)  # with one of these, no result could mean anything
+    faults: list[str] = field(default_factory=list)  # these stop a run, since no result could mean anything
 
 
 @dataclass(frozen=True)
 class _Side:
-    """The users or the items of some held-out rows."""
+    """The users, or the items, of the log and of some held-out rows."""
 
-    role: str
-    ids: Names
-    of_log: Indices
+    role: str  # "user" or "item"
+    ids: Names  # the dataset's id for each index
+    log_indices: Indices  # the user or item of each row of the log
     log_labels: Floats
-    of_rows: Indices
-    labels: Floats
+    held_out_indices: Indices  # the user or item of each held-out row
+    held_out_labels: Floats
 
     @cached_property
     def is_logged(self) -> Mask:
-        return np.bincount(self.of_log, minlength=len(self.ids)) > 0
-
-    @property
-    def strange_rows(self) -> Mask:
-        return ~self.is_logged[self.of_rows]
+        """For each id, whether it appears in the log."""
+        return np.bincount(self.log_indices, minlength=len(self.ids)) > 0
 
     @property
     def is_held_out(self) -> Mask:
-        return np.bincount(self.of_rows, minlength=len(self.ids)) > 0
+        """For each id, whether it appears in the held-out rows."""
+        return np.bincount(self.held_out_indices, minlength=len(self.ids)) > 0
+
+    @property
+    def is_new_row(self) -> Mask:
+        """For each held-out row, whether its id is new, which means that the log lacks it."""
+        return ~self.is_logged[self.held_out_indices]
 
 
 _examined: WeakKeyDictionary[Dataset, Findings] = WeakKeyDictionary()
 
 
 def examine(dataset: Dataset) -> Findings:
-    """What its reader noted, and what its rows show."""
+    """Return the notes and warnings of the dataset's reader, with what the checks find. The result is cached."""
     if dataset not in _examined:
-        found = Findings(list(dataset.notes), list(dataset.warnings))
+        findings = Findings(list(dataset.notes), list(dataset.warnings))
         for kind, rows, propensities in (
             ("test", dataset.unbiased, dataset.unbiased_propensities),
             ("validation", dataset.validation, dataset.validation_propensities),
         ):
             if rows:
-                _check_ids(dataset, rows, kind, found)
-                _check_overlap(dataset, rows, kind, found)
+                _check_ids(dataset, rows, kind, findings)
+                _check_overlap(dataset, rows, kind, findings)
             if rows and propensities is None and dataset.has_random_rows:
-                found.warnings.extend(signs_of_selection(dataset, rows, kind))
+                findings.warnings.extend(signs_of_selection(dataset, rows, kind))
         if dataset.range_is_inferred:
-            found.faults.extend(zeros_for_unseen_pairs(dataset))
+            findings.faults.extend(zeros_for_unseen_pairs(dataset))
         else:  # in a file of 0 and 1, or on a stated scale, so many zeros may be real labels
-            found.warnings.extend(zeros_for_unseen_pairs(dataset))
-        found.warnings.extend([*_two_spellings(dataset), *_little_to_rank(dataset)])
-        _examined[dataset] = found
+            findings.warnings.extend(zeros_for_unseen_pairs(dataset))
+        findings.warnings.extend([*_ids_spelt_in_two_ways(dataset), *_users_with_nothing_to_rank(dataset)])
+        _examined[dataset] = findings
     return _examined[dataset]
 
 
 def share_of_new_ids_that_warns(*, clicks_only: bool) -> float:
-    """The share of test rows with a new user or item from which that is a warning."""
-    return _MANY_WITHOUT_A_CLICK if clicks_only else _MANY_STRANGERS
+    """Return the share of test rows with a new user or item at which a warning is given."""
+    return _MANY_NEW_IDS_AMONG_CLICKS if clicks_only else _MANY_NEW_IDS
 
 
-def _check_ids(dataset: Dataset, rows: Interactions, kind: str, found: Findings) -> None:
+def _check_ids(dataset: Dataset, rows: Interactions, kind: str, findings: Findings) -> None:
+    """Report the held-out rows whose user or item is not in the log. `kind` is "test" or "validation".
+
+    They are a fault if no item is known, or if a mistake in the ids spoils many rows. They are a warning if they are
+    many or have a likely cause, and otherwise a fact.
+    """
     users = _Side("user", dataset.user_ids, dataset.log.users, dataset.log.labels, rows.users, rows.labels)
     items = _Side("item", dataset.item_ids, dataset.log.items, dataset.log.labels, rows.items, rows.labels)
     many = share_of_new_ids_that_warns(clicks_only=dataset.has_only_positives(dataset.log))
     for side, other in ((users, items), (items, users)):
-        strange = side.strange_rows
-        if not strange.any():
+        is_new = side.is_new_row
+        if not is_new.any():
             continue
-        share = f"{strange.sum():,} of {len(rows):,} {kind} rows ({strange.mean():.1%})"
-        fact = f"{share} have {'a user' if side is users else 'an item'} that is not in the log"
-        cause, is_widespread = _why_strange(side, other)
-        if strange.all():
-            known = (other.is_held_out & other.is_logged).sum()
-            some = (
-                f"all {known:,}"
-                if known == other.is_held_out.sum()
-                else f"{known:,} of the {other.is_held_out.sum():,}"
-            )
-            fact = f"No {kind} {side.role} is in the log, although {some} {kind} {other.role}s are"
-        has_features = _have_features(dataset, side.role, side.of_rows[strange])
-        if strange.all() and side is items and not has_features:
-            found.faults.append(
+        fact = _describe_new_ids(side, other, kind)
+        cause, is_widespread = _likely_cause_of_new_ids(side, other)
+        has_features = _have_features(dataset, side.role, side.held_out_indices[is_new])
+        if is_new.all() and side is items and not has_features:
+            findings.faults.append(
                 f"{fact}. So every ranking would be a guess. {cause or 'Do both files write the ids in the same way?'}"
             )
         elif is_widespread:
-            found.faults.append(f"{fact}. {cause} Write the ids in the same way in both files.")
-        elif cause or strange.mean() >= many:
+            findings.faults.append(f"{fact}. {cause} Write the ids in the same way in both files.")
+        elif cause:
+            findings.warnings.append(f"{fact}. {cause}")
+        elif is_new.mean() >= many:
             who = "Only a method that reads features" if has_features else "No method"
-            found.warnings.append(f"{fact}. {cause or f'{who} can learn about those {side.role}s.'}")
+            findings.warnings.append(f"{fact}. {who} can learn about those {side.role}s.")
         else:
-            found.facts.append(fact)
+            findings.facts.append(fact)
+
+
+def _describe_new_ids(side: _Side, other: _Side, kind: str) -> str:
+    """Return a sentence, without its full stop, on how many held-out rows have an id that the log lacks."""
+    is_new = side.is_new_row
+    if is_new.all():
+        known = (other.is_held_out & other.is_logged).sum()
+        total = other.is_held_out.sum()
+        some = f"all {known:,}" if known == total else f"{known:,} of the {total:,}"
+        return f"No {kind} {side.role} is in the log, although {some} {kind} {other.role}s are"
+    share = f"{is_new.sum():,} of {len(is_new):,} {kind} rows ({is_new.mean():.1%})"
+    return f"{share} have {'a user' if side.role == 'user' else 'an item'} that is not in the log"
 
 
 def _have_features(dataset: Dataset, role: str, indices: Indices) -> bool:
@@ -117,50 +139,65 @@ def _have_features(dataset: Dataset, role: str, indices: Indices) -> bool:
     return featureless is not None and bool(np.isin(indices, featureless).mean() < 0.5)
 
 
-def _why_strange(side: _Side, other: _Side) -> tuple[str, bool]:
-    """The likely reason why the log lacks some held-out ids, and whether it spoils too many rows to go on."""
-    is_stranger = side.is_held_out & ~side.is_logged
-    strangers, known = side.ids[is_stranger], side.ids[side.is_logged]
-    counts = np.bincount(side.of_rows, minlength=len(side.ids))[is_stranger]
-    too_many = MANY_MISSPELT * len(side.of_rows)
-    if match := near_match(strangers, known):
-        rows = counts[match.matched].sum()
-        return f"{'They all' if match.matched.all() else f'{rows:,} of them'} match {match}.", bool(rows >= too_many)
-    if (rounded := np.strings.find(np.strings.upper(strangers), "E+") > 0).any():
-        cause = f"A spreadsheet seems to have rounded their ids, as in '{strangers[rounded][0]}'."
-        return cause, bool(counts[rounded].sum() >= too_many)
+def _likely_cause_of_new_ids(side: _Side, other: _Side) -> tuple[str, bool]:
+    """Return the likely reason why the log lacks some held-out ids, and whether it spoils too many rows to go on.
+
+    The reason is empty if none is found.
+    """
+    is_new = side.is_held_out & ~side.is_logged
+    new_ids, logged_ids = side.ids[is_new], side.ids[side.is_logged]
+    rows_per_new_id = np.bincount(side.held_out_indices, minlength=len(side.ids))[is_new]
+    too_many = MANY_MISSPELT * len(side.held_out_indices)
+    if match := near_match(new_ids, logged_ids):
+        n_rows = rows_per_new_id[match.matched].sum()
+        which = "They all" if match.matched.all() else f"{n_rows:,} of them"
+        return f"{which} match {match}.", bool(n_rows >= too_many)
+    is_rounded = np.strings.find(np.strings.upper(new_ids), "E+") > 0
+    if is_rounded.any():
+        cause = f"A spreadsheet seems to have rounded their ids, as in '{new_ids[is_rounded][0]}'."
+        return cause, bool(rows_per_new_id[is_rounded].sum() >= too_many)
     if _are_swapped(side, other):
         return "Are user and item swapped in one file?", True
-    if (gain := _gain_of_a_shift(side)) >= -2:
+    gain = _gain_of_a_shift(side)
+    if gain >= -2:
         return "One file seems to count its ids from 0, and the other from 1.", gain > 3
     return "", False
 
 
 def _are_swapped(side: _Side, other: _Side) -> bool:
-    def known(held_out: _Side, logged: _Side) -> float:
-        return float(np.isin(held_out.ids, logged.ids[logged.is_logged])[held_out.of_rows].mean())
+    """Whether many held-out ids are new, but nearly all would be in the log if users and items changed places."""
 
-    is_much_amiss = side.strange_rows.mean() >= _MANY_STRANGERS
-    return is_much_amiss and known(side, other) > 0.9 and known(other, side) > 0.9
+    def share_known(held_out: _Side, logged: _Side) -> float:
+        return float(np.isin(held_out.ids, logged.ids[logged.is_logged])[held_out.held_out_indices].mean())
+
+    are_many_new = side.is_new_row.mean() >= _MANY_NEW_IDS
+    return are_many_new and share_known(side, other) > 0.9 and share_known(other, side) > 0.9
 
 
 def _gain_of_a_shift(side: _Side) -> float:
-    """How much better the two files' labels would agree with the held-out ids shifted by one, in standard errors.
+    """Return how much better the two files' labels would agree if the held-out ids were shifted by one.
 
-    It is −∞ unless one file starts at 0 and the other at 1, and the shift would match more ids.
+    The gain is in standard errors. It is −∞ unless one file's ids start at 0 and the other's at 1, and the shift
+    would match more ids.
     """
-    firsts = [str(side.ids[each.argmax()]) for each in (side.is_held_out, side.is_logged)]
-    if set(firsts) != {"0", "1"} or not np.strings.isdecimal(side.ids).all() or len(side.ids[-1]) > 18:
+    first_held_out = str(side.ids[side.is_held_out.argmax()])
+    first_logged = str(side.ids[side.is_logged.argmax()])
+    if {first_held_out, first_logged} != {"0", "1"}:
+        return -np.inf
+    if not np.strings.isdecimal(side.ids).all() or len(side.ids[-1]) > 18:  # longer numbers may overflow 64 bits
         return -np.inf
     numbers = side.ids.astype(np.int64)
-    shifted = numbers[side.of_rows] + int(firsts[1]) - int(firsts[0])
-    at = np.searchsorted(numbers, shifted).clip(max=len(numbers) - 1)
-    would_match = (numbers[at] == shifted) & side.is_logged[at]
-    if would_match.sum() <= (~side.strange_rows).sum():
+    shifted = numbers[side.held_out_indices] + int(first_logged) - int(first_held_out)
+    shifted_indices = np.searchsorted(numbers, shifted).clip(max=len(numbers) - 1)
+    would_match = (numbers[shifted_indices] == shifted) & side.is_logged[shifted_indices]
+    if would_match.sum() <= (~side.is_new_row).sum():
         return -np.inf
-    centred, labels = side.log_labels - side.log_labels.mean(), side.labels - side.labels.mean()
-    means = np.bincount(side.of_log, centred, len(numbers)) / np.bincount(side.of_log, minlength=len(numbers)).clip(1)
-    loss = labels * (means[side.of_rows] - np.where(would_match, means[at], 0))
+    # A held-out label agrees with the log if it lies on the same side of the average as its id's mean label there.
+    log_labels = side.log_labels - side.log_labels.mean()
+    labels = side.held_out_labels - side.held_out_labels.mean()
+    counts = np.bincount(side.log_indices, minlength=len(numbers)).clip(1)
+    means = np.bincount(side.log_indices, log_labels, len(numbers)) / counts
+    loss = labels * (means[side.held_out_indices] - np.where(would_match, means[shifted_indices], 0))
     return float(-loss.sum() / (np.sqrt((loss**2).sum()) or 1))
 
 
@@ -170,15 +207,16 @@ def zeros_for_unseen_pairs(dataset: Dataset) -> Iterator[str]:
     pairs = np.count_nonzero(np.bincount(log.users)) * np.count_nonzero(np.bincount(log.items))
     zeros = np.count_nonzero(log.labels == 0)
     if len(log) >= max(_NEARLY_ALL_PAIRS * pairs, _FEWEST_FOR_A_MATRIX) and zeros >= _MANY_ZEROS * len(log):
+        advice = " If 0 is a real label, state the scale with --label-range." if dataset.range_is_inferred else ""
         yield (
             f"{dataset.files[0]} has a row for {len(log) / pairs:.0%} of all user-item pairs, which is too many for a "
             f"log, and {zeros:,} of its labels are 0. If 0 stands for a pair that was never shown, set unrated = 0 in "
-            f"a dataset.toml, which leaves {len(log) - zeros:,} rows."
-            + (" If 0 is a real label, state the scale with --label-range." if dataset.range_is_inferred else "")
+            f"a dataset.toml, which leaves {len(log) - zeros:,} rows.{advice}"
         )
 
 
-def _two_spellings(dataset: Dataset) -> Iterator[str]:
+def _ids_spelt_in_two_ways(dataset: Dataset) -> Iterator[str]:
+    """Yield a warning if the log has user ids, or item ids, that differ from another only in their spelling."""
     for role, ids, logged in (
         ("user", dataset.user_ids, dataset.log.users),
         ("item", dataset.item_ids, dataset.log.items),
@@ -190,38 +228,42 @@ def _two_spellings(dataset: Dataset) -> Iterator[str]:
             )
 
 
-def _check_overlap(dataset: Dataset, rows: Interactions, kind: str, found: Findings) -> None:
+def _check_overlap(dataset: Dataset, rows: Interactions, kind: str, findings: Findings) -> None:
     """Report the held-out pairs that are still in the log after `leaks.py` has taken out the copies."""
     overlap = Overlap.of(rows, dataset)
     if overlap.is_shared.any() and dataset.has_only_positives(rows):  # the catalogue is ranked without them
         shared = overlap.is_shared.sum()
-        found.facts.append(f"{shared:,} of {len(rows):,} {kind} rows are also in the log, so they are left out")
+        findings.facts.append(f"{shared:,} of {len(rows):,} {kind} rows are also in the log, so they are left out")
     elif overlap.is_far_above_chance:
-        found.warnings.append(
+        findings.warnings.append(
             f"{overlap.in_words(kind)}. A method can score well on those pairs by memorising the log. "
             "Only the subset 'unseen' leaves them out."
         )
 
 
-def _little_to_rank(dataset: Dataset) -> Iterator[str]:
-    """Users without a positive are left out of ranking metrics, or counted by a stated rule. These are not."""
+def _users_with_nothing_to_rank(dataset: Dataset) -> Iterator[str]:
+    """Yield a warning if a quarter or more of the test users who have a positive row have no negative one.
+
+    Every ranking of such a user's rows gets the same score, and ranking metrics still count them. Users without a
+    positive need no warning: they are left out, or counted by a stated rule.
+    """
     rows = dataset.unbiased
-    if dataset.is_log_alone:  # much like those that a split will hold out
+    if dataset.is_log_alone:  # draw rows much like those that a split will hold out
         rows = dataset.log.where(np.random.default_rng(0).random(len(dataset.log)) < HELD_OUT_FOR_TESTS)
     if dataset.has_only_positives(rows):  # they are ranked in the whole catalogue
         return
     sizes = np.bincount(rows.users)
     positives = np.bincount(rows.users, rows.labels > dataset.positive_above)
-    counted, trivial = np.count_nonzero(positives), np.count_nonzero((positives == sizes) & (sizes > 0))
-    if 0 < trivial == counted:
+    with_a_positive = np.count_nonzero(positives)
+    only_positive = np.count_nonzero((positives == sizes) & (sizes > 0))
+    if 0 < only_positive == with_a_positive:
         users = "" if dataset.is_log_alone else f" of the {np.count_nonzero(sizes):,}"
         yield f"No test user has anything to rank: none{users} has both a positive and a negative row."
-    elif 0 < 0.25 * counted <= trivial:
-        many = (
-            f"About {round(trivial / counted, 1):.0%} of the"
-            if dataset.is_log_alone
-            else f"{trivial:,} of the {counted:,}"
-        )
+    elif 0 < 0.25 * with_a_positive <= only_positive:
+        if dataset.is_log_alone:
+            many = f"About {round(only_positive / with_a_positive, 1):.0%} of the"
+        else:
+            many = f"{only_positive:,} of the {with_a_positive:,}"
         yield (
             f"{many} test users who have a positive row have no negative row, so they have nothing to rank. Every "
             "method gets the same score on those users, which raises NDCG and hides the differences between methods."

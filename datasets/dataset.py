@@ -1,4 +1,4 @@
-"""Labelled user-item pairs, and the dataset made of them."""
+"""The two types that every reader produces: `Interactions`, which are labelled user-item pairs, and a `Dataset`."""
 
 import hashlib
 from dataclasses import dataclass, replace
@@ -14,13 +14,16 @@ from mnar.datasets.history import History
 Indices = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
-HELD_OUT_FOR_TESTS = 0.2  # the share of a log alone that takes the place of randomly shown rows
-STARS = (1.0, 5.0)
+HELD_OUT_FOR_TESTS = 0.2  # the share of a log alone that is held out, in place of randomly shown rows
+STARS = (1.0, 5.0)  # the range of star ratings
 
 
 @dataclass(frozen=True, eq=False)
 class Interactions:
-    """Distinct pairs, sorted by user and then item, as read-only arrays. Indices start at 0."""
+    """Distinct user-item pairs with their labels, as three read-only arrays that are sorted by user and then item.
+
+    Users and items are indices, which start at 0.
+    """
 
     users: Indices
     items: Indices
@@ -31,43 +34,49 @@ class Interactions:
             array.flags.writeable = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Through the constructor, so that a worker's copy is read-only too.
+        # Unpickling goes through the constructor, so that a worker's copy is read-only too.
         return Interactions, (self.users, self.items, self.labels)
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def where(self, keep: Mask) -> "Interactions":
+        """Return the rows at which `keep` is true."""
         return Interactions(self.users[keep], self.items[keep], self.labels[keep])
 
     def binarised(self, above: float) -> "Interactions":
+        """Return the same pairs, labelled 1 if their label is greater than `above`, and otherwise 0."""
         return Interactions(self.users, self.items, (self.labels > above).astype(np.float64))
 
     def also_in(self, other: "Interactions") -> Mask:
-        """Which of these pairs occur in `other`."""
+        """Return, for each of these pairs, whether it occurs in `other`."""
         if not len(other):
             return np.zeros(len(self), dtype=bool)
-        mine, theirs = (rows.users << 32 | rows.items for rows in (self, other))
-        found: Mask = theirs[np.searchsorted(theirs, mine).clip(max=len(theirs) - 1)] == mine
-        return found
+        mine = self.users << 32 | self.items  # one number for each pair, which sorts as the pairs do
+        theirs = other.users << 32 | other.items
+        is_shared: Mask = theirs[np.searchsorted(theirs, mine).clip(max=len(theirs) - 1)] == mine
+        return is_shared
 
     def joined(self, other: "Interactions") -> "Interactions":
-        """With the pairs of `other` that it lacks."""
-        users, items, labels = (np.append(getattr(self, name), getattr(other, name)) for name in vars(self))
+        """Return the union of these pairs and those of `other`. A pair that is in both keeps the label it has here."""
+        users = np.append(self.users, other.users)
+        items = np.append(self.items, other.items)
+        labels = np.append(self.labels, other.labels)
         _, first = np.unique(users << 32 | items, return_index=True)
         return Interactions(users[first], items[first], labels[first])
 
     def among(self, users: Indices, items: Indices) -> "Interactions":
-        """The pairs of these sorted users and items, indexed by their places there."""
-        at_users, at_items = _places(self.users, users), _places(self.items, items)
-        return Interactions(at_users, at_items, self.labels).where((at_users >= 0) & (at_items >= 0))
+        """Return the rows whose user and item are in these sorted arrays, renumbered by their positions in them."""
+        user_positions, item_positions = _positions_in(users, self.users), _positions_in(items, self.items)
+        is_kept = (user_positions >= 0) & (item_positions >= 0)
+        return Interactions(user_positions, item_positions, self.labels).where(is_kept)
 
 
-def _places(indices: Indices, among: Indices) -> Indices:
-    """−1 for one that is not there."""
-    places = np.full(max(indices.max(initial=0), among.max()) + 1, -1)
-    places[among] = np.arange(len(among))
-    return places[indices]
+def _positions_in(kept: Indices, indices: Indices) -> Indices:
+    """Return the position in `kept` of each of `indices`, or −1 for one that is not there."""
+    positions = np.full(max(indices.max(initial=0), kept.max()) + 1, -1)
+    positions[kept] = np.arange(len(kept))
+    return positions[indices]
 
 
 NO_ROWS = Interactions(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
@@ -75,42 +84,47 @@ NO_ROWS = Interactions(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """A dataset as it was read, before any split: a biased log, any test rows, and what is known about them.
+
+    A dataset without test rows of its own is called a log alone.
+    """
+
     name: str
     log: Interactions
-    unbiased: Interactions  # no rows for a log alone
-    user_ids: NDArray[np.str_]
+    unbiased: Interactions  # the test rows, which are random rows unless `biased_test`. A log alone has none
+    user_ids: NDArray[np.str_]  # the files' own id for each index
     item_ids: NDArray[np.str_]
     label_range: tuple[float, float]
-    positive_above: float
-    validation: Interactions | None = None
+    positive_above: float  # a label above this threshold is a positive
+    validation: Interactions | None = None  # the rows of a separate validation file
     user_features: Floats | None = None  # a row for each user
     item_features: Floats | None = None
-    user_feature_names: tuple[str, ...] = ()  # one for each column
+    user_feature_names: tuple[str, ...] = ()  # a name for each column of `user_features`
     item_feature_names: tuple[str, ...] = ()
     feature_columns: tuple[str, ...] = ()  # a line on each column of a table of features: its type, and an example
-    featureless_users: Indices | None = None  # whom the table lacks, so that their features are filled in
+    featureless_users: Indices | None = None  # the users whom the table of features lacks; theirs are filled in
     featureless_items: Indices | None = None
-    new_item_ids: NDArray[np.str_] | None = None  # of items that only have features. They take no part in a run
+    new_item_ids: NDArray[np.str_] | None = None  # the items that have features and no rows. A run does not use them
     new_item_features: Floats | None = None
     propensities: Floats | None = None  # for each row of the log, the chance that it had of being logged
-    unbiased_propensities: Floats | None = None  # likewise, where those rows were shown with unequal chances
+    unbiased_propensities: Floats | None = None  # each test row's chance of being shown, if the chances were unequal
     validation_propensities: Floats | None = None
-    history: History | None = None  # of a log alone that is split by time
-    biased_test: bool = False  # the rows of `unbiased` are no random sample, by its user's word or by a check
-    standard_range: tuple[float, float] | None = None  # the scale that methods train on, if not that of its labels
-    range_is_inferred: bool = False  # from all files' labels, so a split takes its own from its training rows
-    may_be_stars: bool = True
+    history: History | None = None  # the unmerged rows, with their times, of a log alone that is split by time
+    biased_test: bool = False  # the test rows are not a random sample, according to the user or to a check
+    standard_range: tuple[float, float] | None = None  # the scale that methods train on, if not `label_range`
+    range_is_inferred: bool = False  # `label_range` came from all files' labels, so a split infers its own from its log
+    may_be_stars: bool = True  # false if a label column's name suggests something other than star ratings
     binary_labels: bool = False  # the files hold only 0 and 1
-    binary_budget: float = 0.2  # share of the unbiased rows that the binary protocol spends
-    fully_observed: bool = False  # `unbiased` is a full matrix
-    every_cell: Interactions | None = None  # of a small simulation, whose other rows are drawn from these
+    binary_budget: float = 0.2  # the share of the random rows that the binary protocol takes as validation rows
+    fully_observed: bool = False  # the test rows are a full matrix
+    every_cell: Interactions | None = None  # every pair of a small simulation, whose other rows are drawn from these
     simulated: bool = False
-    log_is_drawn: bool = False  # its labels are real, and the choice of the logged ones is simulated
+    log_is_drawn: bool = False  # the labels are real, but the choice of the logged ones is simulated
     citation: str = ""
     caveat: str = ""  # printed under every table of this dataset
-    files: tuple[str, ...] = ("the log", "the test data", "the validation data")  # for messages
+    files: tuple[str, ...] = ("the log", "the test data", "the validation data")  # what messages call its three parts
     notes: tuple[str, ...] = ()  # how the files were read: what was dropped or merged
-    warnings: tuple[str, ...] = ()  # what its reader doubted
+    warnings: tuple[str, ...] = ()  # what looked wrong when the files were read
 
     @property
     def n_users(self) -> int:
@@ -122,22 +136,27 @@ class Dataset:
 
     @property
     def is_log_alone(self) -> bool:
+        """Whether the dataset has no test rows of its own, so that a split must take them from the log."""
         return not len(self.unbiased)
 
     @property
     def has_random_rows(self) -> bool:
+        """Whether it has test rows that count as shown at random."""
         return not self.is_log_alone and not self.biased_test
 
     @property
     def full_matrix(self) -> Interactions:
-        """No rows if it has none."""
-        return self.unbiased if self.fully_observed else self.every_cell or NO_ROWS
+        """The rows of its fully observed matrix, or no rows if it has no such matrix."""
+        if self.fully_observed:
+            return self.unbiased
+        return self.every_cell or NO_ROWS
 
     @property
     def has_features(self) -> bool:
         return self.user_features is not None or self.item_features is not None
 
     def has_only_positives(self, rows: Interactions | None) -> bool:
+        """Whether `rows` is not empty and every label in it is a positive, as in a file of clicks."""
         return bool(rows and rows.labels.min() > self.positive_above)
 
     @cached_property
@@ -154,13 +173,15 @@ class Dataset:
 
     @cached_property
     def split_digest(self) -> str:
-        """`digest`, with whatever else decides its splits, if anything does."""
+        """A checksum of all that decides the dataset's splits. It equals `digest` if nothing further does."""
         further = [self.unbiased_propensities, self.validation_propensities]
         if self.history:
-            further += [np.asarray(each) for each in vars(self.history).values() if each is not None]
+            further += [np.asarray(value) for value in vars(self.history).values() if value is not None]
         if self.range_is_inferred or self.standard_range not in (None, self.label_range):
             further.append(np.array([*(self.standard_range or ()), self.range_is_inferred, self.may_be_stars]))
-        return self.digest if all(each is None for each in further) else _checksum(np.array(self.digest), *further)
+        if all(array is None for array in further):
+            return self.digest
+        return _checksum(np.array(self.digest), *further)
 
     @cached_property
     def propensity_digest(self) -> str:
@@ -177,17 +198,19 @@ class Dataset:
 
     @cached_property
     def whole_digest(self) -> str:
-        """Of all that a method can be given."""
+        """A checksum of all that a method can be given: the rows, propensities, features and ids."""
         parts = np.array([self.split_digest, self.propensity_digest, self.feature_digest, self.id_digest])
         return _checksum(parts, self.new_item_ids, self.new_item_features)
 
     def before(self, time: float) -> "Dataset":
-        """With the log as it was then."""
+        """Return the dataset with only those rows of its log that came before `time`. It must have a history."""
         assert self.history
-        log = self.history.before(time).merged()
-        return replace(self, log=Interactions(*log[:3]), propensities=log.propensities, history=None)
+        merged = self.history.before(time).merged()
+        log = Interactions(merged.users, merged.items, merged.labels)
+        return replace(self, log=log, propensities=merged.propensities, history=None)
 
     def with_threshold(self, positive_above: float) -> "Dataset":
+        """Return the dataset with another threshold for a positive. Refuse one outside the labels' range."""
         low, high = self.label_range
         if not low <= positive_above < high:
             raise InputError(
@@ -205,9 +228,13 @@ def _checksum(*arrays: NDArray[Any] | None) -> str:
 
 
 def are_stars(labels: Floats) -> bool:
-    """From 1 to 5, and mostly whole or half: only the mean of a repeated pair lies between."""
+    """Whether the labels look like star ratings: from 1 to 5, and mostly whole or half.
+
+    A few may lie in between, since a repeated pair gets the mean of its ratings.
+    """
     return bool(STARS[0] <= labels.min() and labels.max() <= STARS[1] and np.mean(labels % 0.5 == 0) > 0.5)
 
 
 def numbered_ids(count: int) -> NDArray[np.str_]:
+    """Return the ids "0", "1" and so on, for users or items that have none of their own."""
     return np.arange(count).astype(np.str_)

@@ -1,4 +1,4 @@
-"""What a user says of their own data: with flags, with arguments, or in a dataset.toml."""
+"""A user's description of their own data, `OwnData`, which comes from flags, from arguments or from a dataset.toml."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -28,11 +28,11 @@ class OwnData(ReadingSettings):
     train: Input
     test: Input | None = None
     validation: Input | None = None
-    layout: str = "rows"
-    unrated: float | str | None = None
-    repeats: str | None = None  # if None, it is max for a log with two labels, and otherwise mean
-    fully_observed: bool = False
-    credit: str = ""
+    layout: str = "rows"  # how the files are arranged: one of `LAYOUTS`
+    unrated: float | str | None = None  # the label that stands for no rating
+    repeats: str | None = None  # how a repeated pair is merged. If None: max for a log with two labels, else mean
+    fully_observed: bool = False  # the test file is a full matrix
+    credit: str = ""  # the dataset's citation
     features: Mapping[str, Input] = field(default_factory=dict)  # by role: user or item
 
     def __post_init__(self) -> None:
@@ -52,56 +52,65 @@ class OwnData(ReadingSettings):
 
     @property
     def may_split_by_time(self) -> bool:
+        """Whether the log is split by time if it turns out to have times."""
         return self.is_log_alone and self.split != "random"
 
     @property
     def is_log_alone(self) -> bool:
+        """Whether there are no test rows, either in a file of their own or marked in the log."""
         return self.test is None and self.random_column is None
 
     @property
     def inputs(self) -> dict[str, Input]:
-        given = {"train": self.train, "test": self.test, "validation": self.validation}
-        return {part: each for part, each in given.items() if each is not None}
+        """The files or DataFrames of rows that were given, by part: "train", "test" or "validation"."""
+        parts = {"train": self.train, "test": self.test, "validation": self.validation}
+        return {part: source for part, source in parts.items() if source is not None}
 
     @property
     def paths(self) -> list[Path] | None:
-        """Of all its files. None if a DataFrame is among them, since nothing says whether that has changed."""
-        given = [*self.inputs.values(), *self.features.values()]
-        paths = [each for each in given if isinstance(each, Path)]
-        return paths if len(paths) == len(given) else None
+        """The paths of all its files. None if any input is a DataFrame, since nothing says whether that has changed."""
+        sources = [*self.inputs.values(), *self.features.values()]
+        paths = [source for source in sources if isinstance(source, Path)]
+        return paths if len(paths) == len(sources) else None
 
 
 def name_of(train: Input) -> str:
+    """Return a name for a dataset: its training file's name without endings, or its DataFrame's `attrs["name"]`."""
     if isinstance(train, pd.DataFrame):
         return str(train.attrs.get("name") or "dataframe")
     return uncompressed_name(train).stem
 
 
 def checked_columns(columns: Mapping[str, Any], where: str, also: Sequence[str] = ()) -> dict[str, str | int]:
+    """Return the column that the user chose for each role, and refuse an unknown role or a malformed column.
+
+    `where` names the setting in errors, and `also` lists further roles to allow.
+    """
     roles = (*ROLES, PROPENSITY, TIME, *also)
-    for role, given in columns.items():
+    for role, column in columns.items():
         if role not in roles:
             raise InputError(f"{where}: {unknown('key', str(role), roles)}")
-        checked_column(given, f"{where}, {role}")
+        checked_column(column, f"{where}, {role}")
     return dict(columns)
 
 
-def checked_feature_types(given: Mapping[str, Any] | str, where: str) -> dict[str, str]:
+def checked_column(value: Any, where: str) -> str | int:
+    """Return `value` if it is a column's name or position, and refuse anything else."""
+    if type(value) not in (str, int) or value == "":
+        raise InputError(f"{where}: give a column's name or its position (counted from 1), not {value!r}.")
+    column: str | int = value
+    return column
+
+
+def checked_feature_types(declared: Mapping[str, Any] | str, where: str) -> dict[str, str]:
     """Return the declared types by keys such as user.income, from the flag's text or a mapping, which may be nested."""
-    if isinstance(given, Mapping):
-        entries = [(str(key), kind) for key, kind in given.items() if not isinstance(kind, Mapping)]
-        for role, columns in given.items():
-            if isinstance(columns, Mapping):
-                entries += [(f"{role}.{name}", kind) for name, kind in columns.items()]
-    else:
-        # A column's name may hold a comma, so an entry ends only after its type.
-        entries = [entry.rpartition("=")[::2] for entry in re.findall(r"[^\s,][^=]*(?:=[^,]*)?", str(given))]
     types: dict[str, str] = {}
-    for key, given_type in entries:
+    for key, declared_type in _keys_and_types(declared):
         role, _, name = key.partition(".")
-        role, name, kind = role.strip().lower(), name.strip(), str(given_type).strip().lower()
+        role, name = role.strip().lower(), name.strip()
+        kind = str(declared_type).strip().lower()
         if role not in ("user", "item") or not name:
-            raise InputError(f"{where}: write user.COLUMN=TYPE or item.COLUMN=TYPE, not '{key}={given_type}'.")
+            raise InputError(f"{where}: write user.COLUMN=TYPE or item.COLUMN=TYPE, not '{key}={declared_type}'.")
         if kind not in FEATURE_TYPES:
             raise InputError(f"{where}, {key}: the type '{kind}' is not one of {', '.join(FEATURE_TYPES)}.")
         if types.setdefault(f"{role}.{name}", kind) != kind:
@@ -109,15 +118,21 @@ def checked_feature_types(given: Mapping[str, Any] | str, where: str) -> dict[st
     return types
 
 
-def checked_column(given: Any, where: str) -> str | int:
-    if type(given) not in (str, int) or given == "":
-        raise InputError(f"{where}: give a column's name or its position (counted from 1), not {given!r}.")
-    column: str | int = given
-    return column
+def _keys_and_types(declared: Mapping[str, Any] | str) -> list[tuple[str, Any]]:
+    """Return the declarations of features' types as unchecked pairs, such as ("user.income", "number")."""
+    if isinstance(declared, Mapping):
+        entries = [(str(key), kind) for key, kind in declared.items() if not isinstance(kind, Mapping)]
+        for role, columns in declared.items():
+            if isinstance(columns, Mapping):
+                entries += [(f"{role}.{name}", kind) for name, kind in columns.items()]
+        return entries
+    # A column's name may hold a comma, so an entry ends only after its type.
+    texts = re.findall(r"[^\s,][^=]*(?:=[^,]*)?", str(declared))
+    return [(key, kind) for key, _, kind in (text.rpartition("=") for text in texts)]
 
 
-class _Description(TomlTable):
-    """A dataset.toml."""
+class _DatasetToml(TomlTable):
+    """The keys of a dataset.toml, with their types and defaults."""
 
     train: str
     test: str = ""
@@ -140,13 +155,16 @@ class _Description(TomlTable):
 
 
 def described_in(folder: Path) -> OwnData:
+    """Read and check the dataset.toml in `folder`, and return the data that it describes."""
     file = folder / "dataset.toml"
-    toml = validated(_Description, read_toml(file), str(file))
+    toml = validated(_DatasetToml, read_toml(file), str(file))
     if fault := _fault_in(toml):
         raise InputError(f"{file}: {fault}")
     random_column = toml.random_column
-    stated = {"user": toml.user_features, "item": toml.item_features}
-    found = {role: name for role in stated if stated[role] is None and (name := _features_in(folder, role))}
+    feature_files = {
+        role: _feature_file_in(folder, role) if stated is None else stated
+        for role, stated in (("user", toml.user_features), ("item", toml.item_features))
+    }
     return OwnData(
         name=folder.resolve().name,
         train=folder / toml.train,
@@ -164,12 +182,13 @@ def described_in(folder: Path) -> OwnData:
         repeats=toml.repeats,
         fully_observed=toml.fully_observed,
         credit=toml.credit,
-        features={role: folder / name for role, name in (stated | found).items() if name},
+        features={role: folder / name for role, name in feature_files.items() if name},
         feature_types=checked_feature_types(toml.feature_types, f"{file}, feature_types"),
     )
 
 
-def _features_in(folder: Path, role: str) -> str:
+def _feature_file_in(folder: Path, role: str) -> str:
+    """Return the name of the folder's user_features.* or item_features.* file, or "" if it has none. Refuse two."""
     names = sorted(path.name for path in folder.iterdir() if path.name.lower().startswith(f"{role}_features."))
     if len(names) > 1:
         raise InputError(
@@ -178,7 +197,8 @@ def _features_in(folder: Path, role: str) -> str:
     return names[0] if names else ""
 
 
-def _fault_in(toml: _Description) -> str:
+def _fault_in(toml: _DatasetToml) -> str:
+    """Return what is wrong with the values of a dataset.toml, such as two keys that conflict, or "" if nothing is."""
     if len(toml.label_range) not in (0, 2):
         return "label_range must be [low, high]"
     if toml.test and toml.random_column is not None:

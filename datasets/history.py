@@ -1,4 +1,7 @@
-"""A file's rows before its repeated pairs are merged. A split by time merges only those that its window may know."""
+"""A file's rows before its repeated pairs are merged, and the merging itself.
+
+A split by time needs the unmerged rows, because it may merge only those that came before its cutoff.
+"""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -10,48 +13,53 @@ _Floats = NDArray[np.float64]
 
 
 class Merged(NamedTuple):
-    """An entry for each pair."""
+    """A file's rows after merging, with one entry for each distinct pair."""
 
     users: NDArray[np.int64]
     items: NDArray[np.int64]
     labels: _Floats
-    highest: _Floats  # of its rows' labels
+    highest: _Floats  # the highest label among the pair's rows
     propensities: _Floats | None
 
 
 @dataclass(frozen=True, eq=False)
 class History:
+    """A file's rows as they were read, in which a pair may occur several times."""
+
     pairs: NDArray[np.int64]  # the user's index in the upper 32 bits, and the item's in the lower
     labels: _Floats
     times: _Floats | None
     propensities: _Floats | None
-    repeats: str  # a pair gets the mean of its labels, their max, or the last
+    repeats: str  # which label a repeated pair gets: the "mean" of its labels, their "max", or the "last" one
 
     def sorted(self) -> "History":
         """Sort the rows by pair. Under `last`, a pair's rows go by their times, and then by the file's order.
 
         Otherwise they go by their values, so that not even the rounding of a sum depends on the file's order.
         """
-        keys = [self.labels, self.times, self.propensities]
+        tie_breaks = [self.labels, self.times, self.propensities]
         if self.repeats == "last":
-            keys = [self.times, np.arange(len(self.pairs), dtype=np.float64)]
+            tie_breaks = [self.times, np.arange(len(self.pairs), dtype=np.float64)]
         order = np.argsort(self.pairs)
         is_repeat = np.diff(self.pairs[order], prepend=-1) == 0
-        repeated = is_repeat | np.roll(is_repeat, -1)
-        rows = order[repeated]
-        order[repeated] = rows[np.lexsort([key[rows] for key in reversed([self.pairs, *keys]) if key is not None])]
+        is_tied = is_repeat | np.roll(is_repeat, -1)  # only the rows of repeated pairs need the slower sort
+        rows = order[is_tied]
+        keys = [key[rows] for key in (self.pairs, *tie_breaks) if key is not None]
+        order[is_tied] = rows[np.lexsort(keys[::-1])]  # lexsort sorts by its last key first
         return self._take(order)
 
     def before(self, time: float) -> "History":
+        """Return the rows that came before `time`. The history must have times."""
         assert self.times is not None
         return self._take(np.flatnonzero(self.times < time))
 
     def merged(self) -> Merged:
-        """It must be sorted."""
+        """Merge each pair's rows into one, by the rule `repeats`. The history must be sorted first."""
         starts = np.flatnonzero(np.diff(self.pairs, prepend=-1))
-        sizes, pairs = np.diff(starts, append=len(self.pairs)), self.pairs[starts]
+        sizes = np.diff(starts, append=len(self.pairs))
+        pairs = self.pairs[starts]
 
-        def by_pair(values: _Floats, rule: str) -> _Floats:
+        def merge_by_pair(values: _Floats, rule: str) -> _Floats:
             if rule == "last" or len(starts) == len(values):
                 return values[starts + sizes - 1]
             highest: _Floats = np.maximum.reduceat(values, starts)
@@ -62,10 +70,12 @@ class History:
 
         propensities = self.propensities
         if propensities is not None:
-            propensities = by_pair(propensities, "last" if self.repeats == "last" else "mean")
-        labels, highest = by_pair(self.labels, self.repeats), by_pair(self.labels, "max")
+            propensities = merge_by_pair(propensities, "last" if self.repeats == "last" else "mean")
+        labels, highest = merge_by_pair(self.labels, self.repeats), merge_by_pair(self.labels, "max")
         return Merged(pairs >> 32, pairs & 0xFFFFFFFF, labels, highest, propensities)
 
     def _take(self, rows: NDArray[np.int64]) -> "History":
-        times, propensities = (None if each is None else each[rows] for each in (self.times, self.propensities))
+        """Return the history of the rows at these positions, in this order."""
+        times = None if self.times is None else self.times[rows]
+        propensities = None if self.propensities is None else self.propensities[rows]
         return replace(self, pairs=self.pairs[rows], labels=self.labels[rows], times=times, propensities=propensities)

@@ -1,6 +1,6 @@
-"""Removing leaks: pairs that are in two of a user's files, and so would show a method the labels it is judged on.
+"""Removes leaks: pairs that are in two of a user's files, and so would show a method the labels it is scored on.
 
-Each function takes such pairs out of one file, and adds a warning that says how many.
+Each public function takes such pairs out of one file, and adds a warning that says how many.
 """
 
 from dataclasses import dataclass, replace
@@ -13,8 +13,8 @@ from mnar.datasets.dataset import Dataset, Interactions, Mask
 from mnar.datasets.errors import InputError
 
 Part = Literal["log", "test", "validation"]
-_BY_CHANCE = 1e-6
-_NEARLY_ALL = 0.9
+_BY_CHANCE = 1e-6  # an overlap with a higher p-value than this is put down to chance
+_NEARLY_ALL = 0.9  # as a share of a file's pairs
 # The fields of a dataset that hold each part's rows, and their propensities.
 _FIELDS: dict[Part, tuple[str, str]] = {
     "log": ("log", "propensities"),
@@ -27,21 +27,25 @@ _FIELDS: dict[Part, tuple[str, str]] = {
 class Overlap:
     """The held-out rows whose pairs are in the log too."""
 
-    is_shared: Mask  # for each held-out row
+    is_shared: Mask  # for each held-out row, whether its pair is in the log
     chance: float  # the share to expect if each user's items were drawn uniformly from the held-out items
 
     @staticmethod
     def of(rows: Interactions, dataset: Dataset) -> "Overlap":
-        log, is_shown = dataset.log, np.bincount(rows.items, minlength=dataset.n_items) > 0
+        """Measure the overlap between the held-out `rows` and the dataset's log."""
+        log = dataset.log
+        is_shown = np.bincount(rows.items, minlength=dataset.n_items) > 0
         logged_by_user = np.bincount(log.users[is_shown[log.items]], minlength=dataset.n_users)
         return Overlap(rows.also_in(log), float(logged_by_user[rows.users].mean() / is_shown.sum()))
 
     @property
     def share(self) -> float:
+        """The share of the held-out rows that are in the log."""
         return float(self.is_shared.mean())
 
     @property
     def is_far_above_chance(self) -> bool:
+        """Whether the overlap is both much larger than chance would give, and significant in a binomial test."""
         share, chance = self.share, self.chance
         is_large = share - chance >= 0.01 and (share >= 1.5 * chance or 1 - share <= 0.75 * (1 - chance))
         return is_large and bool(bdtrc(self.is_shared.sum() - 1, len(self.is_shared), chance) <= _BY_CHANCE)
@@ -55,16 +59,12 @@ class Overlap:
 
 def without_copies_of_the_log(dataset: Dataset) -> Dataset:
     """Take the log's pairs out of a test or validation file that holds nearly all of them."""
-    for part, rows in _held_out(dataset).items():
+    for part, rows in _held_out_parts(dataset).items():
         if dataset.log.also_in(rows).mean() >= _NEARLY_ALL and not dataset.fully_observed:
             overlap = Overlap.of(rows, dataset)
             if overlap.is_far_above_chance:
-                dataset = _without(
-                    dataset,
-                    part,
-                    overlap.is_shared,
-                    f"{overlap.in_words(part)}, so the {part} file seems to contain the log",
-                )
+                cause = f"{overlap.in_words(part)}, so the {part} file seems to contain the log"
+                dataset = _without_rows(dataset, part, overlap.is_shared, cause)
     return dataset
 
 
@@ -73,42 +73,42 @@ def without_held_out_pairs_in_the_log(dataset: Dataset) -> Dataset:
 
     Biased rows and clicks overlap the log more than uniform draws do, so they leak only if nearly all are in it.
     """
-    for part, rows in _held_out(dataset).items():
-        overlap, are_even_draws = (
-            Overlap.of(rows, dataset),
-            not (dataset.biased_test or dataset.has_only_positives(rows)),
-        )
-        if overlap.is_far_above_chance and (are_even_draws or overlap.share >= _NEARLY_ALL):
-            dataset = _without(dataset, "log", dataset.log.also_in(rows), overlap.in_words(part))
+    for part, rows in _held_out_parts(dataset).items():
+        overlap = Overlap.of(rows, dataset)
+        are_uniform_draws = not (dataset.biased_test or dataset.has_only_positives(rows))
+        if overlap.is_far_above_chance and (are_uniform_draws or overlap.share >= _NEARLY_ALL):
+            dataset = _without_rows(dataset, "log", dataset.log.also_in(rows), overlap.in_words(part))
     return dataset
 
 
 def without_test_pairs_in_validation(dataset: Dataset) -> Dataset:
-    """Take the test pairs out of the validation rows. Of a log alone, any pair may become a test pair."""
+    """Take the test pairs out of the validation rows. In a log alone, any pair may become a test pair."""
     if not dataset.validation:
         return dataset
     is_tested = dataset.validation.also_in(dataset.unbiased or dataset.log)
     cause = f"Some validation pairs are also {'in the log' if dataset.is_log_alone else 'test pairs'}"
-    return _without(dataset, "validation", is_tested, cause) if is_tested.any() else dataset
+    return _without_rows(dataset, "validation", is_tested, cause) if is_tested.any() else dataset
 
 
-def _held_out(dataset: Dataset) -> dict[Part, Interactions]:
+def _held_out_parts(dataset: Dataset) -> dict[Part, Interactions]:
+    """Return the test rows and any validation rows, by part. For a log alone, return neither."""
     parts: dict[Part, Interactions | None] = {"test": dataset.unbiased, "validation": dataset.validation}
     return {} if dataset.is_log_alone else {part: rows for part, rows in parts.items() if rows}
 
 
-def _without(dataset: Dataset, part: Part, leaving: Mask, cause: str) -> Dataset:
-    of_rows, of_propensities = _FIELDS[part]
+def _without_rows(dataset: Dataset, part: Part, is_removed: Mask, cause: str) -> Dataset:
+    """Remove the marked rows from one part, and add a warning that gives `cause`. Refuse to remove them all."""
+    rows_field, propensities_field = _FIELDS[part]
     file = dataset.files[list(_FIELDS).index(part)]
-    if leaving.all():
+    if is_removed.all():
         raise InputError(
             f"{dataset.name}: {cause}. Without those pairs, {file} has no row left. "
             "Give files that hold different rows."
         )
-    propensities = getattr(dataset, of_propensities)
+    propensities = getattr(dataset, propensities_field)
     changes: dict[str, Any] = {
-        of_rows: getattr(dataset, of_rows).where(~leaving),
-        of_propensities: None if propensities is None else propensities[~leaving],
+        rows_field: getattr(dataset, rows_field).where(~is_removed),
+        propensities_field: None if propensities is None else propensities[~is_removed],
     }
-    warning = f"{cause}. Those {leaving.sum():,} pairs are removed from {file}."
+    warning = f"{cause}. Those {is_removed.sum():,} pairs are removed from {file}."
     return replace(dataset, **changes, warnings=(*dataset.warnings, warning))

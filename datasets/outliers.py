@@ -1,4 +1,4 @@
-"""Capping outliers: the few labels that lie far from all others, such as a watch ratio of 573 among ratios near 1.
+"""Caps outliers: the few labels that lie far from all others, such as a watch ratio of 573 among ratios near 1.
 
 Methods train on labels that are rescaled by their range, so one such label would squeeze all the others together.
 """
@@ -11,9 +11,9 @@ from mnar.datasets.dataset import Floats, are_stars
 from mnar.datasets.description import OwnData
 from mnar.datasets.scales import Labelled
 
-# Cut a share of the labels from each end. An outlier lies beyond the rest by so many times their range.
+# Each key is a share of the labels to cut from both ends. An outlier lies beyond the rest by so many times their range.
 _RANGES_BY_SHARE = {0.01: 2, 0.05: 10}
-_FEWEST_LABELS = 20
+_FEWEST_LABELS = 20  # among fewer labels, none counts as an outlier
 _RATINGS = np.arange(0, 10.5, 0.5)  # on such a scale no label is an outlier, however rare
 
 
@@ -24,6 +24,7 @@ class Fences(NamedTuple):
     high: float = np.inf
 
     def widened(self, other: "Fences") -> "Fences":
+        """Return the narrowest fences that enclose both these and `other`."""
         return Fences(min(self.low, other.low), max(self.high, other.high))
 
 
@@ -35,12 +36,12 @@ def with_outliers_capped(files: list[Labelled], data: OwnData) -> list[Labelled]
     are_ratings = all(are_stars(file.labels) or np.isin(file.values, _RATINGS).all() for file in files)
     if data.label_range or are_ratings or data.positive_above is None:  # other labels are refused without a threshold
         return files
-    fences_of_log, found = fences_of(files[0].labels), []
+    fences_of_log = fences_of(files[0].labels)
+    capped_files = []
     for file in files:
-        labels, table = (
-            capped(file.labels, fences_of(file.labels).widened(fences_of_log), data.positive_above),
-            file.table,
-        )
+        fences = fences_of(file.labels).widened(fences_of_log)
+        labels = capped(file.labels, fences, data.positive_above)
+        table = file.table
         if count := np.count_nonzero(labels != file.labels):
             row = int(np.abs(labels - file.labels).argmax())
             table = table.warning_of(
@@ -48,12 +49,12 @@ def with_outliers_capped(files: list[Labelled], data: OwnData) -> list[Labelled]
                 f"the scale. For example, on {table.unit} {table.cells.index[row]}, {file.labels[row]:g} counts as "
                 f"{labels[row]:g}. To keep them as they are, state the scale with --label-range."
             )
-        found.append(Labelled(table, labels))
-    return found
+        capped_files.append(Labelled(table, labels))
+    return capped_files
 
 
 def fences_of(labels: Floats) -> Fences:
-    """Find the fences of a file's labels.
+    """Return the values beyond which one of these labels is an outlier.
 
     A label that most rows share is set aside first. Otherwise, among prices that are mostly 0, all others would be far.
     """
@@ -61,11 +62,12 @@ def fences_of(labels: Floats) -> Fences:
     others = np.sort(labels[labels != middle] if np.mean(labels == middle) > 0.5 else labels)
     if len(others) < _FEWEST_LABELS:
         return Fences()
-    lowest, highest = Fences()
+    lowest, highest = -np.inf, np.inf
     for share, ranges in _RANGES_BY_SHARE.items():
         cut = max(round(share * len(others)), 1)
         low, high = min(others[cut], middle), max(others[-1 - cut], middle)
-        lowest, highest = max(lowest, low - ranges * (high - low)), min(highest, high + ranges * (high - low))
+        lowest = max(lowest, low - ranges * (high - low))
+        highest = min(highest, high + ranges * (high - low))
     return Fences(float(lowest), float(highest))
 
 

@@ -1,4 +1,7 @@
-"""The scale of a user's labels: whether the files share one, its range, and which labels are positive."""
+"""Works out the scale of a user's labels: whether the files share one, its range, and which labels are positive.
+
+`label_rule` is the entry point. A stand-in is a label, such as 99 or −1, that a file uses to mean no rating.
+"""
 
 import itertools
 import math
@@ -17,22 +20,25 @@ from mnar.datasets.readers.guesses import doubt_about_columns
 from mnar.datasets.readers.table import Table
 from mnar.datasets.readers.values import require_within
 
-_NAMES_STARS = re.compile(r"(?i)rating|^rate$|stars?(?!t)|score|grade|overall|label|^(vote|review|mark|note)$")
-_NAMES_COUNTS = re.compile(r"(?i)count|(^|[\W_])(n|num|number|total)[\W_]")
-_USUAL_TOPS = (5, 10, 20, 100)
+_NAME_OF_STARS = re.compile(r"(?i)rating|^rate$|stars?(?!t)|score|grade|overall|label|^(vote|review|mark|note)$")
+_NAME_OF_COUNTS = re.compile(r"(?i)count|(^|[\W_])(n|num|number|total)[\W_]")
+_USUAL_TOPS = (5, 10, 20, 100)  # the highest labels of common rating scales
 _NINES = (99, 999, 9999, -9, -99, -999, -9999)  # what surveys write for no answer
 _IF_RIGHT = "If the labels are right as they are, state their scale with --label-range."
-_MANY_OUTSIDE = 0.1
-_ENOUGH_ROWS = 30  # for a file to have shown its scale
+_MANY_OUTSIDE = 0.1  # if this share of a file's labels is outside another's range, their scales may differ
+_ENOUGH_ROWS = 30  # a file with fewer rows may not show the ends of its scale
 
 
 @dataclass(frozen=True, eq=False)
 class Labelled:
+    """One file's table, with its labels as numbers."""
+
     table: Table
     labels: Floats
 
     @cached_property
     def values(self) -> Floats:
+        """The distinct labels, in ascending order."""
         return np.unique(self.labels)
 
     @property
@@ -49,54 +55,56 @@ class Labelled:
 
 @dataclass(frozen=True)
 class LabelRule:
+    """How a dataset's labels are understood: their range, which are positive, and what kind they are."""
+
     label_range: tuple[float, float]
     positive_above: float
-    is_binary: bool
+    is_binary: bool  # every file holds only 0 and 1
     is_yes_or_no: bool  # the log has two labels, which need not be 0 and 1
-    may_be_stars: bool
+    may_be_stars: bool  # every label column's name could be that of star ratings
     is_inferred: bool  # nothing but the lowest and the highest label says what the range is
 
 
 def label_rule(files: list[Labelled], data: OwnData) -> LabelRule:
+    """Decide the labels' range and threshold, from the files and from what the user stated. The log comes first.
+
+    Refuse files that are on different scales, and a threshold that is missing or does not divide the labels.
+    """
     for narrow, wide in itertools.permutations(files, 2):
         _require_one_scale(narrow, wide, data)
     is_binary = all(np.isin(file.values, (0, 1)).all() for file in files)
-    no_stars = next((file for file in files if not _allows_stars(file.table.name_of("label"))), None)
+    file_without_stars = next((file for file in files if not _name_allows_stars(file.table.name_of("label"))), None)
+    may_be_stars = file_without_stars is None
     usual = (0.0, 1.0) if is_binary else STARS
-    low, high = _range(files, data.label_range, usual if is_binary or not no_stars else None)
+    low, high = _label_range(files, data.label_range, usual if is_binary or may_be_stars else None)
+
     threshold = data.positive_above
-    if threshold is None:
-        if no_stars and not is_binary:
+    if threshold is None:  # only 0/1 labels and star ratings have a default threshold
+        if file_without_stars and not is_binary:
             raise InputError(
-                f"{no_stars}, and the column name '{no_stars.table.name_of('label')}' does not show that they are "
-                f"star ratings.{_advice(no_stars)} If every row is a positive, set label={NONE} in --columns."
+                f"{file_without_stars}, and the column name '{file_without_stars.table.name_of('label')}' does not "
+                f"show that they are star ratings.{_advice_on_labels(file_without_stars)} If every row is a positive, "
+                f"set label={NONE} in --columns."
             )
         for file in files:
-            require_within(file.table, file.labels, *usual, _advice(file))
+            require_within(file.table, file.labels, *usual, _advice_on_labels(file))
         if (low, high) != usual:
-            raise InputError(f"The labels range from {low:g} to {high:g}.{_advice(files[0])}")
+            raise InputError(f"The labels range from {low:g} to {high:g}.{_advice_on_labels(files[0])}")
         threshold = 0.5 if is_binary else 3.0
-    if not low <= threshold < high:
-        advice = (
-            f" To count every row as a click, drop the threshold and add label={NONE} to --columns."
-            if threshold < low
-            else ""
-        )
-        raise InputError(
-            f"The threshold {threshold:g} does not divide the labels into positives and negatives, since they run "
-            f"from {low:g} to {high:g}. Give a threshold within that range, with --positive-above.{advice}"
-        )
-    if (low, high) != usual and not data.label_range and (doubts := list(_unlike_ranges(files))):
-        raise InputError(f"{doubts[0]} {_IF_RIGHT}")
-    is_known = is_binary or data.label_range or (not no_stars and all(are_stars(file.labels) for file in files))
-    is_yes_or_no = is_binary or (len(files[0].values) == 2 and (no_stars or not are_stars(files[0].labels)))
+    _require_threshold_within(threshold, low, high)
+    if (low, high) != usual and not data.label_range:
+        _refuse_first_doubt(_doubts_about_ranges(files))
+
+    is_range_known = is_binary or data.label_range or (may_be_stars and all(are_stars(file.labels) for file in files))
+    log = files[0]
+    is_yes_or_no = is_binary or (len(log.values) == 2 and not (may_be_stars and are_stars(log.labels)))
     return LabelRule(
         label_range=(float(low), float(high)),
         positive_above=float(threshold),
         is_binary=is_binary,
-        is_yes_or_no=bool(is_yes_or_no),
-        may_be_stars=not no_stars,
-        is_inferred=not is_known,
+        is_yes_or_no=is_yes_or_no,
+        may_be_stars=may_be_stars,
+        is_inferred=not is_range_known,
     )
 
 
@@ -104,32 +112,61 @@ def require_no_totals_or_stand_ins(files: list[Labelled], data: OwnData) -> None
     """Refuse a row of totals, and a label such as 99 that stands for no rating. Capping outliers would hide both."""
     for file in files:
         _require_no_total(file)
-    if data.positive_above is not None and not data.label_range and (doubts := list(_stand_ins(files))):
-        raise InputError(f"{doubts[0]} {_IF_RIGHT}")
+    if data.positive_above is not None and not data.label_range:
+        _refuse_first_doubt(_doubts_about_stand_ins(files))
 
 
 def is_another_scale(labels: Floats, label_range: tuple[float, float], earlier: tuple[float, float]) -> bool:
     """Whether labels are on another scale than an earlier file's. A range that has only grown a little is the same."""
-    (low, high), (earlier_low, earlier_high) = label_range, earlier
+    low, high = label_range
+    earlier_low, earlier_high = earlier
     has_another_top = high != earlier_high and {high, earlier_high} <= {1, *_USUAL_TOPS}
     are_beyond = np.mean((labels < earlier_low) | (labels > earlier_high)) >= _MANY_OUTSIDE
-    return bool(has_another_top or are_beyond or 5 * (high - low) < earlier_high - earlier_low)
+    is_far_narrower = 5 * (high - low) < earlier_high - earlier_low
+    return bool(has_another_top or are_beyond or is_far_narrower)
 
 
-def _allows_stars(name: str) -> bool:
-    return not name or name.isdecimal() or bool(_NAMES_STARS.search(name) and not _NAMES_COUNTS.search(name))
+def _require_threshold_within(threshold: float, low: float, high: float) -> None:
+    """Refuse a threshold that would make every label from `low` to `high` a positive, or every one a negative."""
+    if low <= threshold < high:
+        return
+    advice = ""
+    if threshold < low:
+        advice = f" To count every row as a click, drop the threshold and add label={NONE} to --columns."
+    raise InputError(
+        f"The threshold {threshold:g} does not divide the labels into positives and negatives, since they run "
+        f"from {low:g} to {high:g}. Give a threshold within that range, with --positive-above.{advice}"
+    )
+
+
+def _refuse_first_doubt(doubts: Iterator[str]) -> None:
+    """Raise the first doubt about the labels as an error, if there is one, and say how the user can overrule it."""
+    if doubt := next(doubts, ""):
+        raise InputError(f"{doubt} {_IF_RIGHT}")
+
+
+def _name_allows_stars(name: str) -> bool:
+    """Whether a label column of this name may hold star ratings. So may one with no name, or a number as its name."""
+    return not name or name.isdecimal() or bool(_NAME_OF_STARS.search(name) and not _NAME_OF_COUNTS.search(name))
 
 
 def _require_no_total(file: Labelled) -> None:
-    """A spreadsheet's last row would stretch the scale, and the advice on scales would then let it in."""
+    """Refuse a file whose last label is the sum of all the others, as in a spreadsheet's row of totals.
+
+    That row would stretch the scale, and a user who followed the advice on scales would then let it in.
+    """
     above, last = file.labels[:-1], file.labels[-1]
     if len(above) >= _ENOUGH_ROWS and last > 2 * above.max() > 0 and math.isclose(last, above.sum(), rel_tol=1e-4):
         raise InputError(f"{file.table.place(len(above))}: {last:g} is the total of the labels above. Remove that row.")
 
 
-def _range(
+def _label_range(
     files: list[Labelled], stated: tuple[float, float] | None, usual: tuple[float, float] | None
 ) -> tuple[float, float]:
+    """Return the `stated` range, refusing labels outside it, or else infer a range from the labels.
+
+    The inferred range is the `usual` one if that holds all labels, and otherwise runs from the lowest to the highest.
+    """
     if stated is None:
         low, high = min(file.low for file in files), max(file.high for file in files)
         return usual if usual and usual[0] <= low and high <= usual[1] else (low, high)
@@ -141,27 +178,29 @@ def _range(
     return stated
 
 
-def _advice(file: Labelled) -> str:
-    """A threshold alone would make a rating of a value that stands for none."""
-    threshold = "--positive-above, or positive_above in a dataset.toml"
-    stand_in = _stand_in(file)
+def _advice_on_labels(file: Labelled) -> str:
+    """Return advice, to append to an error, on how to read a file whose labels are neither 0/1 nor stars.
+
+    Advice on a stand-in comes first, because a threshold alone would turn that value into a rating.
+    """
+    stand_in = _find_stand_in(file)
     if stand_in is not None:
-        return f" If {stand_in:g} stands for no rating, set unrated = {stand_in:g} in a dataset.toml." + (
-            ""
-            if file.table.guess
-            else (
+        advice = f" If {stand_in:g} stands for no rating, set unrated = {stand_in:g} in a dataset.toml."
+        if not file.table.guess:
+            advice += (
                 " For labels other than 0/1 or 1 to 5 stars, also set positive_above there, "
                 "to the threshold for a positive."
             )
-        )
+        return advice
+    setting = "--positive-above, or positive_above in a dataset.toml"
     if doubt := doubt_about_columns(file.table):
-        return f"{doubt} If the column is right, set the threshold for a positive with {threshold}."
+        return f"{doubt} If the column is right, set the threshold for a positive with {setting}."
     zero = " If 0 stands for no rating, set unrated = 0 in a dataset.toml." if file.low == 0 and file.high > 1 else ""
-    return f" For labels other than 0/1 or 1 to 5 stars, set the threshold for a positive with {threshold}.{zero}"
+    return f" For labels other than 0/1 or 1 to 5 stars, set the threshold for a positive with {setting}.{zero}"
 
 
-def _stand_in(file: Labelled) -> float | None:
-    """A label far from all the others, of the kind that is written for no rating."""
+def _find_stand_in(file: Labelled) -> float | None:
+    """Return a label that seems to mean no rating, such as a 99 or −1 apart from all the others, or else None."""
     if len(file.values) < 3:
         return None
     for extreme, rest in ((file.high, file.values[:-1]), (file.low, file.values[1:])):
@@ -171,9 +210,10 @@ def _stand_in(file: Labelled) -> float | None:
     return None
 
 
-def _stand_ins(files: list[Labelled]) -> Iterator[str]:
+def _doubts_about_stand_ins(files: list[Labelled]) -> Iterator[str]:
+    """Yield a message for each file that has a label which seems to mean no rating."""
     for file in files:
-        if (value := _stand_in(file)) is not None:
+        if (value := _find_stand_in(file)) is not None:
             yield (
                 f"{file.table.source}: {np.count_nonzero(file.labels == value):,} row(s) have the label {value:g}, "
                 "which is far from all other labels. If it stands for no rating, "
@@ -182,12 +222,14 @@ def _stand_ins(files: list[Labelled]) -> Iterator[str]:
 
 
 def _require_one_scale(narrow: Labelled, wide: Labelled, data: OwnData) -> None:
-    if wide.high <= narrow.high or np.mean(wide.labels > narrow.high) < _MANY_OUTSIDE or _stand_in(wide):
+    """Refuse two files that are clearly on different scales, because `wide` has many labels above all of `narrow`'s."""
+    if wide.high <= narrow.high or np.mean(wide.labels > narrow.high) < _MANY_OUTSIDE or _find_stand_in(wide):
         return
     has_shown_its_scale = len(narrow.labels) >= _ENOUGH_ROWS
     if 0 <= narrow.low <= narrow.high <= 1 < wide.high and (has_shown_its_scale or narrow.low == 0):
         threshold = data.positive_above
-        differ = threshold is None or not wide.low <= threshold < narrow.high  # if not, counts may mean "any at all"
+        # Counts can go with labels of 0 and 1, if the threshold makes a positive mean "any at all".
+        differ = threshold is None or not wide.low <= threshold < narrow.high
     else:
         differ = has_shown_its_scale and {narrow.high, wide.high} <= set(_USUAL_TOPS) and not data.label_range
     if differ:
@@ -197,7 +239,8 @@ def _require_one_scale(narrow: Labelled, wide: Labelled, data: OwnData) -> None:
         )
 
 
-def _unlike_ranges(files: list[Labelled]) -> Iterator[str]:
+def _doubts_about_ranges(files: list[Labelled]) -> Iterator[str]:
+    """Yield a message for each other file whose scale may not be the log's, because their ranges differ too much."""
     log, *others = files
     for other in others:
         for narrow, wide in ((log, other), (other, log)):

@@ -1,4 +1,4 @@
-"""Whether rows that are said to be shown at random look as if users or a recommender had chosen them."""
+"""Checks whether rows that are said to be shown at random look as if users or a recommender had chosen them."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,10 +8,11 @@ from scipy.special import chdtrc, ndtr
 
 from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions
 
-_BY_CHANCE = 1e-3
-# How closely rows follow the log's popularity, where its own do so at 1. Good items get clicks, however shown.
-_CLOSELY, _CLOSELY_FOR_CLICKS = 0.3, 0.9
-_UNEVEN = 0.05
+_BY_CHANCE = 1e-3  # a sign with a higher p-value than this is put down to chance
+# Rows look selected if they lean towards the log's popular items by more than this share of the log's own lean.
+_MOST_LEAN = 0.3
+_MOST_LEAN_OF_CLICKS = 0.9  # good items get more clicks, however they are shown
+_UNEVEN = 0.05  # rows whose `_unevenness` is below this never count as concentrated
 
 
 def with_selected_test_rows_marked(dataset: Dataset) -> Dataset:
@@ -32,11 +33,16 @@ def with_selected_test_rows_marked(dataset: Dataset) -> Dataset:
 
 
 def signs_of_selection(dataset: Dataset, rows: Interactions, kind: str) -> Iterator[str]:
-    """Only the items that occur among `rows` count, since they may be drawn from a part of the catalogue."""
+    """Yield a warning if the held-out `rows` follow the log's popularity, or are more concentrated than the log.
+
+    `kind` is "test" or "validation". Only the items that occur among `rows` count, since they may be drawn from a part
+    of the catalogue.
+    """
     log = dataset.log.where(~dataset.log.also_in(rows)) or dataset.log  # shared pairs would fake a likeness
-    logged, shown = (np.bincount(each.items, minlength=dataset.n_items) for each in (log, rows))
+    logged = np.bincount(log.items, minlength=dataset.n_items)
+    shown = np.bincount(rows.items, minlength=dataset.n_items)
     are_clicks = dataset.has_only_positives(rows)
-    if _follow_popularity(logged[shown > 0], shown[shown > 0], _CLOSELY_FOR_CLICKS if are_clicks else _CLOSELY):
+    if _follow_popularity(logged[shown > 0], shown[shown > 0], _MOST_LEAN_OF_CLICKS if are_clicks else _MOST_LEAN):
         yield (
             f"The {kind} rows do not look randomly shown: their items follow the log's popularity far more closely "
             "than chance would explain. If they are just more of the log, add --biased-test, "
@@ -50,21 +56,27 @@ def signs_of_selection(dataset: Dataset, rows: Interactions, kind: str) -> Itera
         )
 
 
-def _follow_popularity(logged: Indices, shown: Indices, closely: float) -> bool:
+def _follow_popularity(logged: Indices, shown: Indices, most_lean: float) -> bool:
+    """Whether the shown rows lean towards the log's popular items, by more than chance and than `most_lean` allow.
+
+    `logged` and `shown` count each item's rows. `most_lean` is a share of the lean of the log's own rows.
+    """
     popularity: Floats = np.log1p(logged)
     if not np.ptp(popularity):
         return False
     lean = np.average(popularity, weights=shown) - popularity.mean()
     own_lean = np.average(np.log(logged.clip(1)), weights=logged) - popularity.mean()  # a row does not count itself
-    return bool(lean > closely * own_lean and ndtr(-lean / popularity.std() * np.sqrt(shown.sum())) < _BY_CHANCE)
+    p_value = ndtr(-lean / popularity.std() * np.sqrt(shown.sum()))
+    return bool(lean > most_lean * own_lean and p_value < _BY_CHANCE)
 
 
 def _are_less_even(logged: Indices, shown: Indices) -> bool:
+    """Whether the items' counts of shown rows are significantly uneven, and over twice as uneven as in the log."""
     chi_squared = ((shown - shown.mean()) ** 2).sum() / shown.mean()
-    is_no_chance = len(shown) > 1 and chdtrc(len(shown) - 1, chi_squared) < _BY_CHANCE
-    return bool(is_no_chance and _unevenness(shown) > max(2 * _unevenness(logged), _UNEVEN))
+    is_significant = len(shown) > 1 and chdtrc(len(shown) - 1, chi_squared) < _BY_CHANCE
+    return bool(is_significant and _unevenness(shown) > max(2 * _unevenness(logged), _UNEVEN))
 
 
 def _unevenness(counts: Indices) -> float:
-    """How much likelier two rows are to share their item than among even counts, less 1."""
+    """Return how much likelier two rows are to share their item than if all items were equally likely: 0 if even."""
     return float(len(counts) * (counts * (counts - 1.0)).sum() / max(counts.sum() * (counts.sum() - 1.0), 1) - 1)

@@ -17,9 +17,9 @@ class ReadingSettings:
     biased_test: bool | None = None  # if None, a check of the test rows decides
     split: str | None = None  # how a log without test rows is split. If None, by time if it has times
     positive_above: float | None = None  # if None, the labels' scale decides
-    positive_labels: tuple[str, ...] = ()
+    positive_labels: tuple[str, ...] = ()  # if given, these values of the label column become 1, and all others 0
     label_range: tuple[float, float] | None = None
-    feature_types: Mapping[str, str] = field(default_factory=dict)  # by keys such as user.income
+    feature_types: Mapping[str, str] = field(default_factory=dict)  # a column's type, by keys such as user.income
 
     def reading_settings(self) -> dict[str, Any]:
         """Return these settings by name, without the fields that a subclass adds."""

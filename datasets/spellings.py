@@ -1,4 +1,4 @@
-"""Ids that differ only in how they are written, as when one file has been through a spreadsheet."""
+"""Finds ids that differ only in how they are written, as when one file has been through a spreadsheet."""
 
 import re
 from collections.abc import Callable
@@ -14,23 +14,25 @@ from mnar.datasets.dataset import Mask
 Names = NDArray[np.str_]
 _WITH_APOSTROPHE = re.compile(r"'\s*[-+=@]")
 MANY_MISSPELT = 0.2  # from this share on, ids that would match but for their spelling are refused
-_Rewriting = Callable[["pd.Series[str]"], "pd.Series[str]"]
+_Rewriting = Callable[["pd.Series[str]"], "pd.Series[str]"]  # removes one kind of difference in spelling from ids
 
 
 def _replacing(pattern: str, replacement: str = "") -> _Rewriting:
+    """Return the rewriting that replaces each match of a regular expression."""
     return lambda ids: ids.str.replace(pattern, replacement, regex=True)
 
 
-_OF_NUMBERS: dict[str, _Rewriting] = {
+# Each rewriting's key completes the phrase "if … ignored" in a message.
+_REWRITINGS_OF_NUMBERS: dict[str, _Rewriting] = {
     "leading zeros are": _replacing(r"^0+(.)", r"\1"),
     "a final .0 is": _replacing(r"[.,]0+$"),
 }
 _CASE = "letter case is"
-_UNSEEN_IN_TEXT: dict[str, _Rewriting] = {
+_REWRITINGS_OF_INVISIBLES: dict[str, _Rewriting] = {
     "the way that accents are encoded is": lambda ids: ids.str.normalize("NFC"),
     "the kind of space is": lambda ids: _replacing("[ \u00a0\u202f]+", " ")(_replacing("[\u200b\ufeff]")(ids)),
 }
-_OF_TEXT: dict[str, _Rewriting] = {
+_REWRITINGS_OF_TEXT: dict[str, _Rewriting] = {
     _CASE: lambda ids: ids.str.lower(),
     "accents are": lambda ids: ids.str.normalize("NFKD").str.replace("[\u0300-\u036f]", "", regex=True),
     "quotes, spaces and punctuation are": _replacing("[ -/:-@\\[-`{-~\u00a0\u200b\ufeff]"),
@@ -38,75 +40,93 @@ _OF_TEXT: dict[str, _Rewriting] = {
 }
 
 
-def _in_every_way(ids: "pd.Series[str]") -> "pd.Series[str]":
-    zeros, decimals = _OF_NUMBERS.values()
-    for rewrite in (decimals, *_OF_TEXT.values(), zeros):
+def _rewrite_in_every_way(ids: "pd.Series[str]") -> "pd.Series[str]":
+    """Apply all the rewritings of numbers and of text to the ids, one after another."""
+    zeros, decimals = _REWRITINGS_OF_NUMBERS.values()
+    for rewrite in (decimals, *_REWRITINGS_OF_TEXT.values(), zeros):
         ids = rewrite(ids)
     return ids
 
 
 @dataclass(frozen=True)
 class NearMatch:
-    ignoring: str  # completes "if … ignored"
-    matched: Mask  # which of the strangers
-    example: tuple[str, str]  # a stranger, and the known id that it nearly is
+    """The finding that some ids would equal known ones if one difference in spelling were ignored."""
+
+    ignoring: str  # that difference, in words that complete "if … ignored"
+    matched: Mask  # for each id that was checked, whether it would then match
+    example: tuple[str, str]  # one such id, and the known id that it would match
 
     def __str__(self) -> str:
         return f"if {self.ignoring} ignored, as in '{self.example[0]}' and '{self.example[1]}'"
 
 
 class KnownIds:
-    """Ids against which others are checked for their spelling. They are rewritten once, however often that is."""
+    """Ids against which the spelling of others is checked. They are rewritten only once, for any number of checks."""
 
     def __init__(self, ids: "pd.Index[str]") -> None:
         self.ids = ids
 
     @cached_property
     def _rewritten(self) -> dict[str, tuple[_Rewriting, "pd.Series[str]", float]]:
-        """For each way of spelling: its rewriting, the ids by their rewritten form, and the share that collide."""
-        ids, ways = pd.Series(self.ids, dtype="string[pyarrow]"), {}
-        for ignoring, rewrite in {**_OF_NUMBERS, **_OF_TEXT, "case, zeros and punctuation are": _in_every_way}.items():
+        """For each kind of difference: its rewriting, the ids by their rewritten form, and the share that collide."""
+        ids = pd.Series(self.ids, dtype="string[pyarrow]")
+        rewritings = {
+            **_REWRITINGS_OF_NUMBERS,
+            **_REWRITINGS_OF_TEXT,
+            "case, zeros and punctuation are": _rewrite_in_every_way,
+        }
+        rewritten = {}
+        for ignoring, rewrite in rewritings.items():
             plain = pd.Index(rewrite(ids), dtype=object)
-            ways[ignoring] = rewrite, ids.set_axis(plain)[~plain.duplicated()], plain.duplicated(keep=False).mean()
-        return ways
+            by_form = ids.set_axis(plain)[~plain.duplicated()]
+            rewritten[ignoring] = rewrite, by_form, plain.duplicated(keep=False).mean()
+        return rewritten
 
-    def near_match(self, strangers: Names) -> NearMatch | None:
-        """Return the one difference in spelling that explains the most `strangers`, which are unknown ids."""
-        found, given = [], pd.Series(strangers, dtype="string[pyarrow]")
+    def near_match(self, unknown_ids: Names) -> NearMatch | None:
+        """Return the one difference in spelling that explains the most `unknown_ids`, or None if none explains any."""
+        unknown = pd.Series(unknown_ids, dtype="string[pyarrow]")
+        matches = []
         for ignoring, (rewrite, by_form, colliding) in self._rewritten.items():
-            places = by_form.index.get_indexer(pd.Index(rewrite(given), dtype=object))
+            places = by_form.index.get_indexer(pd.Index(rewrite(unknown), dtype=object))
             matched = places >= 0
-            # Short random ids meet by chance, and then the known ones do so among themselves.
+            # Short random ids match by chance, and then the known ones collide among themselves about as often.
             if matched.any() and matched.mean() > 3 * colliding:
                 first = matched.argmax()
-                found.append(NearMatch(ignoring, matched, (str(strangers[first]), by_form.iloc[places[first]])))
-        return max(found, key=lambda each: each.matched.sum(), default=None)
+                matches.append(NearMatch(ignoring, matched, (str(unknown_ids[first]), by_form.iloc[places[first]])))
+        return max(matches, key=lambda match: match.matched.sum(), default=None)
 
 
-def near_match(strangers: Names, known: Names) -> NearMatch | None:
-    return KnownIds(pd.Index(known)).near_match(strangers)
+def near_match(unknown_ids: Names, known_ids: Names) -> NearMatch | None:
+    """Return the difference in spelling that makes the most `unknown_ids` match `known_ids`, or None if none does."""
+    return KnownIds(pd.Index(known_ids)).near_match(unknown_ids)
 
 
 def written_twice(ids: Names) -> NearMatch | None:
-    """Those of `ids` that equal another in all but spelling."""
+    """Return the first difference in spelling by which some of `ids` repeat others, or None if there is none."""
     names = pd.Series(ids, dtype="string[pyarrow]")
-    for ignoring, rewrite in {**_OF_NUMBERS, **_UNSEEN_IN_TEXT, _CASE: _OF_TEXT[_CASE]}.items():
+    rewritings = {**_REWRITINGS_OF_NUMBERS, **_REWRITINGS_OF_INVISIBLES, _CASE: _REWRITINGS_OF_TEXT[_CASE]}
+    for ignoring, rewrite in rewritings.items():
         plain = rewrite(names)
-        if not (rewritten := (plain != names).to_numpy(bool)).any():
+        is_changed = (plain != names).to_numpy(bool)
+        if not is_changed.any():
             continue
-        order = np.argsort(rewritten, kind="stable")  # the plain spelling is the other one
+        order = np.argsort(is_changed, kind="stable")  # plain spellings come first, so the others count as the repeats
         matched = plain.iloc[order].duplicated().sort_index().to_numpy()
         if ignoring == _CASE:
-            matched = _beyond_chance(matched, plain)
+            matched = _case_matches_beyond_chance(matched, plain)
         if matched.any():
             first = matched.argmax()
-            other = order[(plain == plain.iloc[first]).to_numpy(bool)[order].argmax()]
-            return NearMatch(ignoring, matched, (str(ids[first]), str(ids[other])))
+            has_same_form = (plain == plain.iloc[first]).to_numpy(bool)
+            original = order[has_same_form[order].argmax()]
+            return NearMatch(ignoring, matched, (str(ids[first]), str(ids[original])))
     return None
 
 
-def _beyond_chance(matched: Mask, ids: "pd.Series[str]") -> Mask:
-    """Short random ids differ by letter case alone, and are still two."""
+def _case_matches_beyond_chance(matched: Mask, ids: "pd.Series[str]") -> Mask:
+    """Keep the matches of those ids that are long enough for chance not to explain so many matches.
+
+    Two short random ids may well differ by letter case alone, and still be different ids.
+    """
     lengths = ids.str.len().to_numpy(np.int64)
     counts = np.bincount(lengths).astype(np.float64)
     by_chance = counts**2 / 2 / 26.0 ** np.arange(len(counts)).clip(max=100)
@@ -115,5 +135,5 @@ def _beyond_chance(matched: Mask, ids: "pd.Series[str]") -> Mask:
 
 
 def without_apostrophe(name: str) -> str:
-    """An id as it was before one of our CSV files held it."""
+    """Remove the apostrophe that our CSV files put before an id which a spreadsheet would run as a formula."""
     return name[1:] if _WITH_APOSTROPHE.match(name) else name

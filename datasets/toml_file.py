@@ -1,4 +1,4 @@
-"""Strict reading of a user's TOML file: a wrong key or type is an error that says where."""
+"""Reads a user's TOML file strictly: a wrong key or type is an error that says where it is."""
 
 import tomllib
 from collections.abc import Collection, Mapping
@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Val
 
 from mnar.datasets.errors import InputError, unknown
 
+# What a value must be, by the type of pydantic's error.
 _EXPECTED = {
     "string_type": "text",
     "int_type": "a whole number",
@@ -20,7 +21,7 @@ _EXPECTED = {
 
 
 class TomlTable(BaseModel):
-    """Its fields are the keys that the table may have."""
+    """The base class of a TOML table's schema. A subclass's fields are the only keys that the table may have."""
 
     model_config = ConfigDict(strict=True, frozen=True)
 
@@ -38,8 +39,9 @@ class TomlTable(BaseModel):
         return entries
 
 
-def _as_tuple(given: Any) -> tuple[Any, ...]:
-    return tuple(given) if isinstance(given, list | tuple) else (given,)
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    """Return a list as a tuple, and any single value as a tuple of one."""
+    return tuple(value) if isinstance(value, list | tuple) else (value,)
 
 
 Value = TypeVar("Value")
@@ -48,7 +50,7 @@ Many = Annotated[tuple[Value, ...], BeforeValidator(_as_tuple)]  # a list, for w
 
 
 def among(kind: str, known: Collection[str]) -> AfterValidator:
-    """Annotates a name that must be one of `known`."""
+    """Return a validator, for use in `Annotated`, that refuses a name unless it is one of `known`."""
 
     def check(name: str) -> str:
         if name not in known:
@@ -66,20 +68,22 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def validated(model: type[Model], entries: object, where: str) -> Model:
+    """Return `entries` as an instance of `model`, or raise an InputError for their first fault, naming `where`."""
     try:
         return model.model_validate(entries)
     except ValidationError as error:
-        raise InputError(_in_words(error.errors()[0], where)) from None
+        raise InputError(_fault_in_words(error.errors()[0], where)) from None
 
 
 def unmet(key: str, fault: Mapping[str, Any]) -> str:
-    """One of pydantic's complaints about the value of `key`, as a sentence."""
+    """Return one of pydantic's errors about the value of `key` as a sentence that says what the value must be."""
     if fault["type"] in _EXPECTED:
         return f"'{key}' must be {_EXPECTED[fault['type']]}, not {fault['input']!r}"
     return f"'{key}' {fault['msg'].replace('Input should', 'must')}, not {fault['input']!r}"
 
 
-def _in_words(fault: Mapping[str, Any], where: str) -> str:
+def _fault_in_words(fault: Mapping[str, Any], where: str) -> str:
+    """Return one of pydantic's errors as a message that names the file, the table and the key."""
     keys = [key for key in fault["loc"] if isinstance(key, str)]
     if fault["type"] == "value_error":
         return f"{', '.join([where, *keys])}: {fault['ctx']['error']}"

@@ -1,1 +1,1 @@
-"""One file for each named dataset, and one for a user's own."""
+"""The readers of whole datasets: one file for each built-in dataset, and own.py for a user's own."""

@@ -8,7 +8,7 @@ from mnar.datasets.errors import InputError
 from mnar.datasets.readers.rows import Ids, Rows, index
 from mnar.datasets.sources.official import Download, Official, OfficialFile, differing_counts
 
-_UNBIASED_PER_USER = 20
+_RANDOM_ROWS_PER_USER = 20
 _CITATION = """@inproceedings{canamares2018crowd,
   author = {Cañamares, R. and Castells, P.},
   title = {Should {I} Follow the Crowd? {A} Probabilistic Analysis of the Effectiveness of Popularity
@@ -16,13 +16,17 @@ _CITATION = """@inproceedings{canamares2018crowd,
   booktitle = {SIGIR}, year = {2018}}"""
 
 
-def _read(files: list[OfficialFile]) -> Dataset:
+def _read_cm100k(files: list[OfficialFile]) -> Dataset:
+    """Build the dataset: some of each user's rows are the random rows, and the other known tracks are the log."""
     (file,) = files
-    table = _table(file)
+    table = _read_ratings(file)
     users, tracks = Ids.of(table["user"]), Ids.of(table["track"])
-    indexed = index(*(Rows(file.name, users, tracks, table[column].to_numpy(float)) for column in ("rating", "known")))
+    indexed = index(
+        Rows(file.name, users, tracks, table["rating"].to_numpy(float)),
+        Rows(file.name, users, tracks, table["known"].to_numpy(float)),
+    )
     ratings, known = indexed.parts
-    drawn = _draw(ratings.users)
+    drawn = _draw_random_rows(ratings.users)
     log = ratings.where(~drawn & (known.labels > 0))
     if not len(log):
         raise InputError(
@@ -42,7 +46,7 @@ def _read(files: list[OfficialFile]) -> Dataset:
             "into log and test rows is ours."
         ),
         notes=(
-            f"{_UNBIASED_PER_USER} rows of each user are drawn as the random rows; the other ratings of tracks that "
+            f"{_RANDOM_ROWS_PER_USER} rows of each user are drawn as the random rows; the other ratings of tracks that "
             "the user knew are the log",
             f"{len(ratings) - len(log) - drawn.sum():,} other rows are not used, since the user did not know the track",
             *dict.fromkeys(indexed.notes),
@@ -51,7 +55,8 @@ def _read(files: list[OfficialFile]) -> Dataset:
     )
 
 
-def _table(file: OfficialFile) -> pd.DataFrame:
+def _read_ratings(file: OfficialFile) -> pd.DataFrame:
+    """Read and check the file, and return its columns as user, track, rating and known."""
     with file.open() as stream:
         table = pd.read_csv(stream, sep=r"\s+", header=None, dtype="int64")
     if table.shape[1] != 4 or not (table[2].between(1, 4) & table[3].between(0, 1)).all():
@@ -62,11 +67,14 @@ def _table(file: OfficialFile) -> pd.DataFrame:
     return table.set_axis(["user", "track", "rating", "known"], axis="columns")
 
 
-def _draw(users: Indices) -> Mask:
-    """The same rows whatever the file's order, since `users` is sorted."""
+def _draw_random_rows(users: Indices) -> Mask:
+    """Return a mask that picks the same number of each user's rows at random, or all those of a user who has fewer.
+
+    `users` is sorted, so the same rows are picked whatever the file's order.
+    """
     shuffled = np.lexsort((np.random.default_rng(0).random(len(users)), users))
     drawn = np.zeros(len(users), dtype=bool)
-    drawn[shuffled] = np.arange(len(users)) - np.searchsorted(users, users) < _UNBIASED_PER_USER
+    drawn[shuffled] = np.arange(len(users)) - np.searchsorted(users, users) < _RANDOM_ROWS_PER_USER
     return drawn
 
 
@@ -74,7 +82,7 @@ CM100K = Official(
     name="cm100k",
     licence="none stated; released for research, and the authors ask to be cited",
     layouts=[("data.txt",)],
-    read=_read,
+    read=_read_cm100k,
     download=Download(
         "https://raw.githubusercontent.com/ir-uam/SIGIR2018/a45528ec5a4bd2a7c338000e078b282ad6a84424"
         "/datasets/cm100k/data.txt",

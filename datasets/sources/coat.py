@@ -14,20 +14,23 @@ _USER_FEATURES, _ITEM_FEATURES, _PROPENSITIES = "user_features.ascii", "item_fea
 _USER_NAMES, _ITEM_NAMES = "user_features_map.txt", "item_features_map.txt"
 
 
-def _read(files: list[OfficialFile]) -> Dataset:
-    train, test = map(_ratings, files[:2])
+def _read_coat(files: list[OfficialFile]) -> Dataset:
+    """Build the dataset from the two matrices of ratings, and from those optional files that can be read."""
+    train, test = map(_read_ratings, files[:2])
     if train.shape != test.shape:
         raise InputError(
             f"Coat's train.ascii has the shape {train.shape}, but test.ascii has {test.shape}. "
             "Is one of them cut short?"
         )
-    log, unbiased = _interactions(train), _interactions(test)
+    log, unbiased = _rated_pairs(train), _rated_pairs(test)
     warnings = differing_counts(logged_rows=(len(log), 6960), random_rows=(len(unbiased), 4640))
-    side: dict[str, Floats] = {}
-    maps = {file.name: file for file in files if file.name in (_USER_NAMES, _ITEM_NAMES)}
-    for file in (file for file in files[2:] if file.name not in maps):
+    optional: dict[str, Floats] = {}
+    name_files = {file.name: file for file in files if file.name in (_USER_NAMES, _ITEM_NAMES)}
+    for file in files[2:]:
+        if file.name in name_files:
+            continue
         try:
-            side[file.name] = _side_information(file, train)
+            optional[file.name] = _read_features_or_propensities(file, train)
         except InputError as error:  # most methods do without it
             warnings += (f"an optional file is left out, since {error}",)
     return Dataset(
@@ -38,19 +41,19 @@ def _read(files: list[OfficialFile]) -> Dataset:
         item_ids=numbered_ids(train.shape[1]),
         label_range=(1.0, 5.0),
         positive_above=3.0,
-        user_features=side.get(_USER_FEATURES),
-        item_features=side.get(_ITEM_FEATURES),
-        user_feature_names=_names(side.get(_USER_FEATURES), maps.get(_USER_NAMES)),
-        item_feature_names=_names(side.get(_ITEM_FEATURES), maps.get(_ITEM_NAMES)),
-        propensities=side.get(_PROPENSITIES),
+        user_features=optional.get(_USER_FEATURES),
+        item_features=optional.get(_ITEM_FEATURES),
+        user_feature_names=_feature_names(optional.get(_USER_FEATURES), name_files.get(_USER_NAMES)),
+        item_feature_names=_feature_names(optional.get(_ITEM_FEATURES), name_files.get(_ITEM_NAMES)),
+        propensities=optional.get(_PROPENSITIES),
         citation=_CITATION,
         warnings=warnings,
     )
 
 
-def _side_information(file: OfficialFile, train: Floats) -> Floats:
-    """A row of features for each user or item, or a propensity for each logged pair."""
-    matrix = _matrix(file)
+def _read_features_or_propensities(file: OfficialFile, train: Floats) -> Floats:
+    """Return a row of features for each user or item, or a propensity for each logged pair, as the file's name says."""
+    matrix = _read_matrix(file)
     if file.name == _PROPENSITIES:
         if matrix.shape != train.shape or not (matrix[train > 0] > 0).all():
             raise InputError(f"{file.name} does not hold a positive number for each pair of train.ascii")
@@ -61,27 +64,33 @@ def _side_information(file: OfficialFile, train: Floats) -> Floats:
     return matrix
 
 
-def _names(features: Floats | None, file: OfficialFile | None) -> tuple[str, ...]:
-    width, lines = 0 if features is None else features.shape[1], []
+def _feature_names(features: Floats | None, file: OfficialFile | None) -> tuple[str, ...]:
+    """Return the features' names from `file`, or "column 1" and so on if it is missing or has the wrong length."""
+    width = 0 if features is None else features.shape[1]
+    lines = []
     if file:
         with file.open() as stream:
             lines = stream.read().decode(errors="replace").replace(":", "=").splitlines()
-    return tuple(lines if len(lines) == width else (f"column {number}" for number in range(1, width + 1)))
+    if len(lines) == width:
+        return tuple(lines)
+    return tuple(f"column {number}" for number in range(1, width + 1))
 
 
-def _matrix(file: OfficialFile) -> Floats:
+def _read_matrix(file: OfficialFile) -> Floats:
     with file.open() as stream:
         return np.loadtxt(stream, ndmin=2)
 
 
-def _ratings(file: OfficialFile) -> Floats:
-    matrix = _matrix(file)
+def _read_ratings(file: OfficialFile) -> Floats:
+    """Read and check a matrix of ratings, with a row for each user and 0 for an unrated item."""
+    matrix = _read_matrix(file)
     if not matrix.any() or not np.isin(matrix, range(6)).all():
         raise InputError(f"{file.name}: expected a matrix of ratings from 1 to 5, with 0 for missing.")
     return matrix
 
 
-def _interactions(matrix: Floats) -> Interactions:
+def _rated_pairs(matrix: Floats) -> Interactions:
+    """Return the matrix's entries that are not 0."""
     users, items = np.divmod(np.flatnonzero(matrix), matrix.shape[1])
     return Interactions(users, items, matrix[users, items])
 
@@ -91,7 +100,7 @@ COAT = Official(
     licence="CC BY-NC 4.0",
     layouts=[("train.ascii", "test.ascii")],
     optional=(_USER_FEATURES, _ITEM_FEATURES, _PROPENSITIES, _USER_NAMES, _ITEM_NAMES),
-    read=_read,
+    read=_read_coat,
     download=Download(
         "https://www.cs.cornell.edu/~schnabts/mnar/coat.zip",
         "sha256:6073d0b515ed1f6e830e4fead66dc76ad7991a7553eaa58e228b234a9d19daed",

@@ -13,25 +13,29 @@ from mnar.datasets.errors import InputError
 from mnar.datasets.readers.workbooks import require_workbook_within_limits
 from mnar.datasets.sources.official import Official, OfficialFile, differing_counts
 
-_JOKES, _UNRATED, _LOWEST, _HIGHEST = 100, 99, -10.0, 10.0
-_DENSITY = 0.1
-_SEED = 20_010_000  # no split has this number. If one did, its budget would be drawn from the logged cells
-_BEST_OVER_WORST = 4.5  # times as likely to be logged, as in the simulator
+_JOKES = 100
+_UNRATED = 99  # what the file has in place of a missing rating
+_LOWEST, _HIGHEST = -10.0, 10.0
+_DENSITY = 0.1  # the share of the matrix that is drawn as the log
+_SEED = 20_010_000  # no split has this seed. If one did, its validation rows would be drawn from the logged cells
+_BEST_OVER_WORST = 4.5  # the best rating is this many times as likely to be logged as the worst, as in the simulator
 _CITATION = """@article{goldberg2001eigentaste,
   author = {Goldberg, K. and Roeder, T. and Gupta, D. and Perkins, C.},
   title = {Eigentaste: A Constant Time Collaborative Filtering Algorithm},
   journal = {Information Retrieval}, year = {2001}}"""
 
 
-def _read(files: list[OfficialFile]) -> Dataset:
+def _read_jester(files: list[OfficialFile]) -> Dataset:
+    """Build the dataset from the users who rated every joke, and draw a log that favours liked and popular jokes."""
     (file,) = files
-    everyone = _ratings(file)
+    everyone = _read_ratings(file)
     is_complete = (everyone != _UNRATED).all(axis=1)
     if is_complete.all() or not is_complete.any():
         raise InputError(
             f"{file.name}: expected users who rated every joke, and users who did not. Is the file cut short?"
         )
-    matrix, popularity = everyone[is_complete], (everyone[~is_complete] != _UNRATED).sum(axis=0)
+    matrix = everyone[is_complete]
+    popularity = (everyone[~is_complete] != _UNRATED).sum(axis=0)
     exposure = (1 + popularity) * _BEST_OVER_WORST ** (matrix / (_HIGHEST - _LOWEST))
     propensities = np.minimum(_DENSITY * exposure / exposure.mean(), 1).ravel()
     is_logged = np.random.default_rng(_SEED).random(matrix.size) < propensities
@@ -43,7 +47,7 @@ def _read(files: list[OfficialFile]) -> Dataset:
         user_ids=numbered_ids(len(everyone))[is_complete],
         item_ids=numbered_ids(_JOKES),
         label_range=(_LOWEST, _HIGHEST),
-        standard_range=STARS,  # for which the methods' search spaces are made
+        standard_range=STARS,  # the methods' search spaces are made for this scale
         positive_above=0.0,
         propensities=propensities[is_logged],
         binary_budget=0.02,
@@ -62,7 +66,20 @@ def _read(files: list[OfficialFile]) -> Dataset:
     )
 
 
-def _first_sheet(stream: IO[bytes], name: str) -> pd.DataFrame:
+def _read_ratings(file: OfficialFile) -> Floats:
+    """Read and check the matrix of ratings, with a row for each user. Each row's leading count is dropped."""
+    with file.open() as stream:
+        table = pd.read_csv(stream, header=None) if file.name.endswith(".csv") else _read_first_sheet(stream, file.name)
+    ratings: Floats = table.dropna(how="all").apply(pd.to_numeric, errors="coerce").to_numpy(float)[:, 1:]
+    if ratings.shape[1] != _JOKES or not ((np.abs(ratings) <= _HIGHEST) | (ratings == _UNRATED)).all():
+        raise InputError(
+            f"{file.name}: expected no header, and for each user a count and {_JOKES} ratings from −10 to 10, with "
+            f"{_UNRATED} for no rating. In a CSV file, the values must be separated by commas."
+        )
+    return ratings
+
+
+def _read_first_sheet(stream: IO[bytes], name: str) -> pd.DataFrame:
     with TemporaryDirectory() as folder:
         workbook = Path(folder, name)  # it may come from an archive, and the check of its size needs a file
         workbook.write_bytes(stream.read())
@@ -73,24 +90,11 @@ def _first_sheet(stream: IO[bytes], name: str) -> pd.DataFrame:
             raise InputError(f"{name} cannot be read as a workbook: {error}") from None
 
 
-def _ratings(file: OfficialFile) -> Floats:
-    """A row for each user, without the count that starts it."""
-    with file.open() as stream:
-        table = pd.read_csv(stream, header=None) if file.name.endswith(".csv") else _first_sheet(stream, file.name)
-    ratings: Floats = table.dropna(how="all").apply(pd.to_numeric, errors="coerce").to_numpy(float)[:, 1:]
-    if ratings.shape[1] != _JOKES or not ((np.abs(ratings) <= _HIGHEST) | (ratings == _UNRATED)).all():
-        raise InputError(
-            f"{file.name}: expected no header, and for each user a count and {_JOKES} ratings from −10 to 10, with "
-            f"{_UNRATED} for no rating. In a CSV file, the values must be separated by commas."
-        )
-    return ratings
-
-
 JESTER = Official(
     name="jester",
     licence="free for research, when acknowledged",
     layouts=[("jester-data-1.xls",), ("jester-data-1.xlsx",), ("jester-data-1.csv",)],
-    read=_read,
+    read=_read_jester,
     download=None,
     how_to_get=(
         "is not downloaded for you. Download the first file of Dataset 1 from "

@@ -1,4 +1,4 @@
-"""The large, machine-written CSV files of KuaiRand and KuaiRec."""
+"""Reads the large, machine-written CSV files of KuaiRand and KuaiRec."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ PAIR = ["user_id", "video_id"]
 
 
 def read_columns(file: OfficialFile, required: Sequence[str], nullable: Sequence[str] = ()) -> pd.DataFrame:
-    """The pair and these numeric columns, found by name."""
+    """Read the user's and the video's id and these numeric columns, by name. Only `nullable` ones may have gaps."""
     types = dict.fromkeys(PAIR, pa.int32()) | dict.fromkeys([*required, *nullable], pa.float64())
     options = pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types))
     with file.open() as stream:
@@ -27,14 +27,16 @@ def read_columns(file: OfficialFile, required: Sequence[str], nullable: Sequence
     if frame.empty:
         raise InputError(f"{file.name}: the file has a header but no rows.")
     for column in (*PAIR, *required):
-        refuse(file, ~np.isfinite(frame[column].to_numpy()), f"{column} is missing")
+        refuse_rows(file, ~np.isfinite(frame[column].to_numpy()), f"{column} is missing")
     return frame
 
 
-def refuse(file: OfficialFile, bad: Mask, cause: str) -> None:
-    if bad.any():
-        raise InputError(f"{file.name}, line {bad.argmax() + 2}: {cause}.")
+def refuse_rows(file: OfficialFile, is_bad: Mask, cause: str) -> None:
+    """Raise an InputError that names the line of the first bad row, if there is one."""
+    if is_bad.any():
+        raise InputError(f"{file.name}, line {is_bad.argmax() + 2}: {cause}.")
 
 
 def rows_in_frame(frame: pd.DataFrame, label: str, source: str) -> Rows:
+    """Return the frame's pairs, labelled by its column `label`. `source` names them in messages."""
     return Rows(source, Ids.of(frame["user_id"]), Ids.of(frame["video_id"]), frame[label].to_numpy())

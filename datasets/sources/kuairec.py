@@ -2,10 +2,10 @@
 
 from mnar.datasets.dataset import Dataset, Interactions
 from mnar.datasets.readers.rows import Rows, index
-from mnar.datasets.sources.kuai_csv import read_columns, refuse, rows_in_frame
+from mnar.datasets.sources.kuai_csv import read_columns, refuse_rows, rows_in_frame
 from mnar.datasets.sources.official import Download, Official, OfficialFile, differing_counts
 
-_CAP = 5.0
+_CAP = 5.0  # higher watch ratios count as this
 _CITATION = """@inproceedings{gao2022kuairec,
   author = {Gao, C. and Li, S. and Lei, W. and Chen, J. and Li, B. and Jiang, P. and He, X. and Mao, J.
             and Chua, T.-S.},
@@ -13,10 +13,11 @@ _CITATION = """@inproceedings{gao2022kuairec,
   booktitle = {CIKM}, year = {2022}}"""
 
 
-def _read(files: list[OfficialFile]) -> Dataset:
-    (big, big_count), (small, small_count) = map(_distinct_rows, files)
+def _read_kuairec(files: list[OfficialFile]) -> Dataset:
+    """Build the dataset, with the big matrix as the log and the small one as the test rows."""
+    (big, big_count), (small, small_count) = map(_read_distinct_rows, files)
     indexed = index(big, small)
-    log, unbiased = (Interactions(each.users, each.items, each.labels.clip(max=_CAP)) for each in indexed.parts)
+    log, unbiased = (Interactions(part.users, part.items, part.labels.clip(max=_CAP)) for part in indexed.parts)
     return Dataset(
         name="kuairec",
         log=log,
@@ -34,17 +35,17 @@ def _read(files: list[OfficialFile]) -> Dataset:
         notes=(
             f"{big_count - len(big.labels) + small_count - len(small.labels):,} exact duplicates dropped",
             *indexed.notes,
-            f"{sum((each.labels > _CAP).sum() for each in indexed.parts):,} watch ratios capped at {_CAP:g}",
+            f"{sum((part.labels > _CAP).sum() for part in indexed.parts):,} watch ratios capped at {_CAP:g}",
         ),
         warnings=differing_counts(logged_rows=(big_count, 12_530_806), test_rows=(small_count, 4_676_570)),
     )
 
 
-def _distinct_rows(file: OfficialFile) -> tuple[Rows, int]:
-    """The rows without exact duplicates, and how many there were with them."""
+def _read_distinct_rows(file: OfficialFile) -> tuple[Rows, int]:
+    """Return the file's rows without exact duplicates, and the number of rows before those were dropped."""
     # `time` and `date` only restate `timestamp`.
     frame = read_columns(file, ["watch_ratio"], nullable=["play_duration", "video_duration", "timestamp"])
-    refuse(file, frame["watch_ratio"].to_numpy() < 0, "watch_ratio is negative")
+    refuse_rows(file, frame["watch_ratio"].to_numpy() < 0, "watch_ratio is negative")
     return rows_in_frame(frame.drop_duplicates(), "watch_ratio", file.name), len(frame)
 
 
@@ -52,7 +53,7 @@ KUAIREC = Official(
     name="kuairec",
     licence="CC BY-SA 4.0",
     layouts=[("big_matrix.csv", "small_matrix.csv")],
-    read=_read,
+    read=_read_kuairec,
     download=Download(
         "https://zenodo.org/records/18164998/files/KuaiRec.zip", "md5:261550d472c48eff4990fb13c0e5bcf7", "432 MB"
     ),

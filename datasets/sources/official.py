@@ -1,4 +1,4 @@
-"""A published dataset: where it comes from, how it is downloaded, and where its files are."""
+"""What the published datasets share: how one is described (`Official`), how its files are found, and its download."""
 
 import contextlib
 import sys
@@ -24,17 +24,19 @@ _UNREADABLE = (OSError, EOFError, ValueError, zlib.error, zipfile.BadZipFile, ta
 
 @dataclass(frozen=True)
 class Download:
+    """Where a published dataset is downloaded from, and how the download is checked."""
+
     url: str
-    checksum: str
-    size: str
+    checksum: str  # such as "sha256:…"
+    size: str  # in words, such as "47 MB"
 
 
 @dataclass(frozen=True)
 class OfficialFile:
-    """A loose file, or a member of an archive. Archives are read in place and never unpacked."""
+    """One file of a published dataset: loose, or a member of an archive, which is read in place and never unpacked."""
 
     path: Path
-    member: str | None = None
+    member: str | None = None  # the file's path inside the archive at `path`
 
     @property
     def name(self) -> str:
@@ -42,7 +44,8 @@ class OfficialFile:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        with _naming(f"{self.path}: {self.member}" if self.member else str(self.path)):
+        """Yield the file as a binary stream. An error in reading it becomes an InputError that names the file."""
+        with _reporting_damage(f"{self.path}: {self.member}" if self.member else str(self.path)):
             if self.member is None:
                 with self.path.open("rb") as stream:
                     yield stream
@@ -58,34 +61,47 @@ class OfficialFile:
 
 @dataclass(frozen=True)
 class Official:
+    """A published dataset: the names of its files, the function that reads them, and how to get them."""
+
     name: str
     licence: str
-    layouts: Sequence[Sequence[str]]  # the file names, official ones first
+    layouts: Sequence[Sequence[str]]  # each set of names that its files may have, with the official one first
     read: Callable[[list[OfficialFile]], Dataset]
     download: Download | None
-    optional: Sequence[str] = ()  # further files, which follow the layout's where they are found
-    how_to_get: str = ""  # without a download: the words between its name and "in NAME/ in the data folder"
+    optional: Sequence[str] = ()  # the names of further files, which `read` gets after the layout's if they exist
+    # Without a download, a message says "NAME <how_to_get> in NAME/ in the data folder."
+    how_to_get: str = ""
 
     def find(self, folder: Path) -> list[OfficialFile] | None:
-        """The files, at any depth below `folder`; None if there is no sign of them."""
+        """Return the dataset's files, from any depth below `folder`, or None if there is no sign of them.
+
+        Loose files take precedence over those in archives. An incomplete set of files is refused.
+        """
         paths = sorted(path for path in folder.rglob("*") if path.is_file() and not path.name.startswith("."))
         archives = [path for path in paths if path.name.lower().endswith(_ARCHIVE_ENDINGS)]
-        found = {path.name: OfficialFile(path) for path in reversed(paths)}
-        for archive in [None, *archives]:
-            if archive:
-                found = {file.name: file for file in _members(archive)} | found
-            for layout in self.layouts:
-                if all(name in found for name in layout):
-                    return [found[name] for name in (*layout, *self.optional) if name in found]
-        nearest = max(self.layouts, key=lambda layout: sum(name in found for name in layout))
-        missing = [name for name in nearest if name not in found]
+        by_name = {path.name: OfficialFile(path) for path in reversed(paths)}  # of two namesakes, the first wins
+        if files := self._complete_layout(by_name):
+            return files
+        for archive in archives:
+            by_name = {file.name: file for file in _files_in_archive(archive)} | by_name
+            if files := self._complete_layout(by_name):
+                return files
+        nearest = max(self.layouts, key=lambda layout: sum(name in by_name for name in layout))
+        missing = [name for name in nearest if name not in by_name]
         if archives or len(missing) < len(nearest):
             raise InputError(f"{folder}: {self.name} is incomplete. Missing: {', '.join(missing)}.")
         return None
 
+    def _complete_layout(self, by_name: dict[str, OfficialFile]) -> list[OfficialFile] | None:
+        """Return the files of the first layout that is complete, followed by any optional ones, or else None."""
+        for layout in self.layouts:
+            if all(name in by_name for name in layout):
+                return [by_name[name] for name in (*layout, *self.optional) if name in by_name]
+        return None
+
 
 def differing_counts(**counts: tuple[int, int]) -> tuple[str, ...]:
-    """A warning for each (found, official) pair that differs."""
+    """Return a warning for each count that is not the official one. Each keyword gives a pair (found, official)."""
     return tuple(
         f"found {found:,} {what.replace('_', ' ')}, but the official files have {official:,}"
         for what, (found, official) in counts.items()
@@ -93,23 +109,26 @@ def differing_counts(**counts: tuple[int, int]) -> tuple[str, ...]:
     )
 
 
-def _members(archive: Path) -> list[OfficialFile]:
-    with _naming(str(archive)):
+def _files_in_archive(archive: Path) -> list[OfficialFile]:
+    """List the files in a zip or tar archive, and refuse an archive that would unpack to too much."""
+    with _reporting_damage(str(archive)):
         if archive.suffix.lower() == ".zip":
             with zipfile.ZipFile(archive) as zipped:
                 require_zip_within_limits(zipped, str(archive))
-                return [OfficialFile(archive, each.filename) for each in zipped.infolist() if not each.is_dir()]
-        files, unpacked = [], 0
+                return [OfficialFile(archive, entry.filename) for entry in zipped.infolist() if not entry.is_dir()]
+        files = []
+        unpacked_bytes = 0
         with tarfile.open(archive) as tar:
             for member in filter(tarfile.TarInfo.isfile, tar):
-                unpacked += member.size  # checked now, since finding the next member would unpack this one
-                require_usual_growth(unpacked, archive.stat().st_size, str(archive))
+                unpacked_bytes += member.size  # checked now, since finding the next member would unpack this one
+                require_usual_growth(unpacked_bytes, archive.stat().st_size, str(archive))
                 files.append(OfficialFile(archive, member.name))
         return files
 
 
 @contextmanager
-def _naming(file: str) -> Iterator[None]:
+def _reporting_damage(file: str) -> Iterator[None]:
+    """Turn an error in reading, inside the block, into an InputError that says that `file` is damaged."""
     try:
         yield
     except InputError:
@@ -120,17 +139,20 @@ def _naming(file: str) -> Iterator[None]:
 
 def fetch(source: Official, folder: Path) -> None:
     """Download the archive into `folder`. A download that fails or is stopped leaves no file and no new folder."""
-    new_folders = [each for each in (folder, *folder.parents) if not each.exists()]
+    new_folders = [path for path in (folder, *folder.parents) if not path.exists()]
     try:
         _download(source, folder)
     finally:
-        for each in new_folders:
+        for new_folder in new_folders:
             with contextlib.suppress(OSError):  # one that holds the archive stays
-                each.rmdir()
+                new_folder.rmdir()
 
 
 def _download(source: Official, folder: Path) -> None:
-    """Pooch gives the file its name only once it is whole and its checksum is right."""
+    """Download the dataset's file into `folder`, with a progress bar, or raise DatasetUnavailable.
+
+    Pooch gives the file its name only once it is whole and its checksum is right.
+    """
     assert source.download is not None
     url = source.download.url
     print(f"Downloading {source.name} ({source.download.size}; licence: {source.licence}) from {url}", file=sys.stderr)
@@ -140,11 +162,8 @@ def _download(source: Official, folder: Path) -> None:
         downloader = pooch.HTTPDownloader(progressbar=True, chunk_size=2**16, timeout=30, headers=headers)
         pooch.retrieve(url, source.download.checksum, url.rsplit("/", 1)[1], folder, downloader=downloader)
     except (OSError, ValueError) as error:
-        cause = (
-            error
-            if isinstance(error, OSError)
-            else "the file was refused, because its checksum is not the official one"
-        )
+        wrong_checksum = "the file was refused, because its checksum is not the official one"
+        cause = error if isinstance(error, OSError) else wrong_checksum
         raise DatasetUnavailable(
             f"The download of {source.name} failed ({cause}). Download {url} yourself, and put the file in {folder}."
         ) from None

@@ -7,14 +7,16 @@ import numpy as np
 
 from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions, numbered_ids
 
-_RANK = 4
-_RATING_CUTS = (-0.5, 0.2, 0.9, 1.6)
-_EXPOSURE_BY_RATING = np.array([1.0, 1.3, 1.8, 2.8, 4.5])
+_RANK = 4  # the number of latent factors
+_RATING_CUTS = (-0.5, 0.2, 0.9, 1.6)  # the thresholds that turn a user's liking into a rating from 1 to 5
+_EXPOSURE_BY_RATING = np.array([1.0, 1.3, 1.8, 2.8, 4.5])  # each rating's relative chance of being logged
 _CELLS_AT_ONCE = 2_000_000
 
 
 @dataclass(frozen=True)
 class Simulation:
+    """A simulated dataset, with the true values behind it that the dataset itself does not hold."""
+
     dataset: Dataset
     propensities: Floats  # the true chance that each row of the log had of being logged
     user_features: Floats  # the true tastes and leniency
@@ -24,15 +26,16 @@ class Simulation:
 def simulate(
     n_users: int = 300, n_items: int = 200, log_rows: int = 9000, test_rows: int = 6000, seed: int = 0
 ) -> Simulation:
-    """Low-rank ratings from 1 to 5. Exposure rises with the rating and with the item's popularity.
+    """Simulate low-rank ratings from 1 to 5, with a log that favours high ratings and popular items.
 
-    The row counts are expectations: every cell is logged, and tested, by its own coin.
+    The test rows are uniform. `log_rows` and `test_rows` are expected counts, since each pair is drawn for the log, and
+    for the test rows, independently.
     """
     world = World(n_users, n_items, seed)
     blocks = np.array_split(np.arange(n_users), math.ceil(n_users * n_items / _CELLS_AT_ONCE))
     scale = log_rows / sum(world.exposure(world.ratings(users)).sum() for users in blocks)
     rng = np.random.default_rng([seed, 1])
-    log, test = [], []
+    log, test = [], []  # the columns of each block's rows
     for users in blocks:
         ratings = world.ratings(users)
         propensity = np.minimum(scale * world.exposure(ratings), 1)
@@ -61,7 +64,7 @@ def simulate(
 
 
 class World:
-    """Everyone's ratings of everything, computed a block of users at a time."""
+    """The hidden factors that decide every user's rating of every item. Ratings are computed a block at a time."""
 
     def __init__(self, n_users: int, n_items: int, seed: int) -> None:
         rng = np.random.default_rng([seed, 0])
@@ -73,10 +76,12 @@ class World:
         self.popularity: Floats = np.exp(0.5 * self.quality + 0.5 * rng.normal(size=n_items))
 
     def ratings(self, users: Indices) -> Indices:
+        """Return these users' ratings of every item, with a row for each user. The first user seeds the noise."""
         taste = self.tastes[users] @ self.traits.T + self.leniency[users] + self.quality
         noise = np.random.default_rng([self.seed, 2, users[0]]).normal(size=taste.shape)
         return 1 + np.digitize(taste + 0.4 * noise, _RATING_CUTS)
 
     def exposure(self, ratings: Indices) -> Floats:
+        """Return each pair's relative chance of being logged, from its rating and its item's popularity."""
         weights: Floats = _EXPOSURE_BY_RATING[ratings - 1] * self.popularity
         return weights

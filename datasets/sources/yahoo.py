@@ -11,8 +11,9 @@ from mnar.datasets.sources.official import Official, OfficialFile, differing_cou
 _CITATION = "Yahoo! Music ratings for User Selected and Randomly Selected songs (R3), Yahoo! Webscope"
 
 
-def _read(files: list[OfficialFile]) -> Dataset:
-    indexed = index(*map(_rows, files))
+def _read_yahoo(files: list[OfficialFile]) -> Dataset:
+    """Build the dataset from the file of self-selected ratings and that of randomly selected ones."""
+    indexed = index(*map(_read_ratings, files))
     log, unbiased = indexed.parts
     return Dataset(
         name="yahoo-r3",
@@ -29,7 +30,8 @@ def _read(files: list[OfficialFile]) -> Dataset:
     )
 
 
-def _rows(file: OfficialFile) -> Rows:
+def _read_ratings(file: OfficialFile) -> Rows:
+    """Read one text file of users, songs and ratings, and refuse a rating outside 1 to 5."""
     with file.open() as stream:
         text = as_lines(stream)
         table = read_text(head_of(text, file.name), text, file.name, PairColumns({}))
@@ -47,7 +49,7 @@ YAHOO_R3 = Official(
         ("train.txt", "test.txt"),
         ("user.txt", "random.txt"),
     ],
-    read=_read,
+    read=_read_yahoo,
     download=None,
     how_to_get=(
         "is available only under Yahoo! Webscope's signed agreement, and is never downloaded. If you have a copy, put "

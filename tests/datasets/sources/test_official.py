@@ -3,6 +3,7 @@
 import hashlib
 import http.server
 import io
+import re
 import tarfile
 import threading
 import zipfile
@@ -18,7 +19,7 @@ from mnar.bench import InputError
 from mnar.bench.recording.dataset_summary import in_words
 from mnar.datasets.catalog import OFFICIAL, Catalog
 from mnar.datasets.errors import DatasetUnavailable
-from mnar.datasets.sources.kuairand import _TYPES
+from mnar.datasets.sources.kuairand import _COLUMNS_BY_TYPE
 from mnar.datasets.sources.official import Download
 from mnar.studies.splitters.split import make_split
 
@@ -102,7 +103,7 @@ def test_coat_does_without_side_files_that_are_absent_or_do_not_fit():
     bare = load("coat", COAT)
     assert bare.propensities is bare.user_features is bare.item_features is None
     partial = load("coat", SIDE | {"coat/propensities.ascii": "0.1 0.2"})
-    assert partial.propensities is None and "left out, since propensities.ascii" in partial.warnings[-1]
+    assert partial.propensities is None and re.search(r"left out.*propensities\.ascii", partial.warnings[-1])
     assert partial.digest == bare.digest and partial.feature_digest != bare.feature_digest
 
 
@@ -111,7 +112,7 @@ def test_kuairec_drops_exact_duplicates_averages_rewatches_and_keeps_empty_times
     dataset = load("kuairec", KUAIREC, kind)
     assert labels(dataset, dataset.log) == {"14 148": 2.5, "14 3": 5, "0 3": 0.5}
     assert labels(dataset, dataset.unbiased) == {"14 7": 3}
-    for words in ("1 exact duplicates", "1 repeated rows merged", "1 watch ratios capped", "have 12,530,806"):
+    for words in ("1 exact duplicates", "1 repeated", "1 watch ratios capped", "12,530,806"):
         assert words in " ".join(dataset.notes + dataset.warnings)
 
 
@@ -120,7 +121,7 @@ def test_kuairand_keeps_the_latest_row_and_only_logged_users_and_videos(kind):
     dataset = load("kuairand-pure", KUAIRAND, kind)
     assert labels(dataset, dataset.log) == {"1 5": 0, "2 6": 1}
     assert labels(dataset, dataset.unbiased) == {"1 6": 1}
-    assert "2 random rows dropped whose user or video" in " ".join(dataset.notes)
+    assert any(re.search("2 random rows.*not in the log", note) for note in dataset.notes)
 
 
 @any_packing
@@ -155,7 +156,12 @@ def test_kuairands_reader_declares_a_type_for_each_of_its_real_columns(data_dir)
     tables = [pd.read_parquet(data_dir / "kuairand-subset" / f"{role}_features.parquet") for role in ("user", "item")]
     texts = dict(zip(OFFICIAL["kuairand-pure"].optional, (table.to_csv(index=False) for table in tables), strict=True))
     shown = dict(line.split()[:2] for line in load("kuairand-pure", KUAIRAND | texts).feature_columns)
-    declared = {f"{role}.{name}": kind for role in _TYPES for kind, names in _TYPES[role].items() for name in names}
+    declared = {
+        f"{role}.{name}": kind
+        for role, by_type in _COLUMNS_BY_TYPE.items()
+        for kind, names in by_type.items()
+        for name in names
+    }
     assert shown == declared and shown["user.fans_user_num_range"] == "category"
 
 
@@ -192,15 +198,15 @@ def test_real_watch_ratios_of_kuairec_agree_with_the_likes(samples, data_dir):
 @pytest.mark.parametrize(
     ("name", "files", "packing", "message"),
     [
-        ("kuairec", KUAIREC, {"kind": "zip", "cut": 300}, "archive.zip is truncated or damaged"),
-        ("kuairand-pure", KUAIRAND, {"kind": "tar.gz", "cut": 200}, "archive.tar.gz is truncated or damaged"),
+        ("kuairec", KUAIREC, {"kind": "zip", "cut": 300}, "archive.zip.*damaged"),
+        ("kuairand-pure", KUAIRAND, {"kind": "tar.gz", "cut": 200}, "archive.tar.gz.*damaged"),
         ("kuairand-pure", {EARLY: "", LATE: ""}, {}, "Missing: log_random_4_22_to_5_08_pure.csv"),
         ("kuairand-pure", KUAIRAND | {LATE: "user_id,video_id,time_ms\n1,1,1\n"}, {}, "5_08_pure.csv: .*is_click"),
-        ("kuairand-pure", KUAIRAND | {LATE: RAND_HEADER + "5,1,1,1,,0\n"}, {}, "line 2: is_click is missing"),
-        ("kuairand-pure", KUAIRAND | {LATE: KUAIRAND[LATE][:-8]}, {}, "5_08_pure.csv is truncated"),
-        ("coat", COAT | {"coat/test.ascii": "0 2 0\n3"}, {}, "test.ascii is truncated"),
-        ("coat", COAT | {"coat/test.ascii": "0 2 9\n3 0 0"}, {}, "test.ascii: expected a matrix of ratings"),
-        ("yahoo-r3", {"train.txt": "1 1 6\n", "test.txt": "1 2 1\n"}, {}, "train.txt, line 1: the label 6"),
+        ("kuairand-pure", KUAIRAND | {LATE: RAND_HEADER + "5,1,1,1,,0\n"}, {}, "line 2: is_click.*missing"),
+        ("kuairand-pure", KUAIRAND | {LATE: KUAIRAND[LATE][:-8]}, {}, "5_08_pure.csv.*truncated"),
+        ("coat", COAT | {"coat/test.ascii": "0 2 0\n3"}, {}, "test.ascii.*truncated"),
+        ("coat", COAT | {"coat/test.ascii": "0 2 9\n3 0 0"}, {}, "test.ascii.*ratings from 1 to 5"),
+        ("yahoo-r3", {"train.txt": "1 1 6\n", "test.txt": "1 2 1\n"}, {}, "train.txt, line 1:.*label 6"),
     ],
 )
 def test_damage_is_named(name, files, packing, message):
@@ -249,7 +255,7 @@ def test_a_download_states_its_terms_and_happens_once_and_never_offline(server, 
     assert [len(Catalog.at("data").load("coat").log) for _ in range(2)] == [3, 3]
     assert server.requests == 1 and server.agent.startswith("mnar-bench/")
     printed = capsys.readouterr().err
-    assert "1 kB; licence: CC BY-NC 4.0" in printed and "100%" in printed
+    assert "1 kB" in printed and "CC BY-NC 4.0" in printed and "100%" in printed
 
 
 @pytest.mark.parametrize(
@@ -336,5 +342,5 @@ def test_a_damaged_jester_is_refused(name, text):
 
 
 def test_jester_is_never_downloaded_and_says_where_it_is():
-    with pytest.raises(DatasetUnavailable, match=r"eigentaste\.berkeley\.edu.* in jester/ in the data folder"):
+    with pytest.raises(DatasetUnavailable, match=r"eigentaste\.berkeley\.edu.* jester/"):
         Catalog.at("data").load("jester")
