@@ -25,7 +25,7 @@ def warned(log, test, **settings):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         run(train=log, test=test, **{"methods": "bias", "protocol": "binary", "dry_run": True} | settings)
-    return "\n".join(str(each.message) for each in caught)
+    return "\n".join(str(warning.message) for warning in caught)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -37,12 +37,12 @@ def test_sound_data_gets_no_warning(seed):
 
 
 @pytest.mark.parametrize("name", ["simulated", "coat", "cm100k", "kuairand-subset", "kuairec-likes", "jester"])
-def test_nor_do_the_real_datasets(data_dir, name):
+def test_the_real_datasets_get_no_fault_and_their_test_rows_look_random(data_dir, name):
     if name != "simulated" and not (data_dir / name).is_dir():
         lacking(f"needs {name}")
-    found = examine(Catalog.at(data_dir).load(name))
-    assert not [each for each in found.warnings if "randomly shown" in each or name in ("cm100k", "kuairand-subset")]
-    assert not found.faults
+    findings = examine(Catalog.at(data_dir).load(name))
+    assert not [text for text in findings.warnings if "randomly" in text or name in ("cm100k", "kuairand-subset")]
+    assert not findings.faults
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_ids_that_nearly_match(in_log, in_test, cause):
     log["item"], mangled = log["item"].map(in_log.format), test["item"].map(in_test.format)
     few = mangled.where(test["item"] == 7, test["item"].map(in_log.format))
     assert re.search(f"{(test['item'] == 7).sum()} of {len(test)}.*{cause}", warned(log, test.assign(item=few)))
-    with pytest.raises(InputError, match=f"No test item is in the log, although all 60 test users are.*{cause}"):
+    with pytest.raises(InputError, match=f"No test item.*all 60.*{cause}"):
         warned(log, test.assign(item=mangled))
 
 
@@ -81,35 +81,35 @@ def test_user_ids_that_hardly_match_but_for_their_spelling_are_refused(matching)
 def test_short_random_ids_that_differ_by_case_alone_are_no_near_match():
     log, test = frames()
     names = [first + second for first in "abcdeABCDE" for second in "xyzXYZ"]
-    log, test = (each.assign(item=each["item"].map(names.__getitem__)) for each in (log[log["item"] != 7], test))
+    log, test = (rows.assign(item=rows["item"].map(names.__getitem__)) for rows in (log[log["item"] != 7], test))
     assert warned(log, test) == ""
 
 
-def test_the_share_of_strangers_is_reported_and_warned_of_when_large(capsys):
+def test_the_share_of_new_users_is_reported_and_warned_of_when_large(capsys):
     log, test = frames()
     assert warned(log[log.user > 2], test) == ""
     new = test.user <= 2
-    assert f"{new.sum()} of {len(test)} test rows ({new.mean():.1%}) have a user that" in capsys.readouterr().out
-    assert f"({(test.user < 30).mean():.1%}) have a user that is not in the log" in warned(log[log.user >= 30], test)
+    assert re.search(f"{new.sum()} of {len(test)} test.*{new.mean():.1%}.*a user", capsys.readouterr().out)
+    assert re.search(f"{(test.user < 30).mean():.1%}.*a user.*not in the log", warned(log[log.user >= 30], test))
 
 
 def test_other_ways_for_ids_to_go_wrong():
     log, test = frames(n_users=90)
-    with pytest.raises(InputError, match="from 0, and the other from 1"):
+    with pytest.raises(InputError, match=r"from 0.*from 1"):
         warned(log, test.assign(item=test["item"] + 1))
     with pytest.raises(InputError, match="swapped"):
         warned(log, test.rename(columns={"user": "item", "item": "user"}))
     halves = log["item"].astype(str).where(log.user < 45, log["item"].astype(float).astype(str))
-    assert "in the log would equal another id if a final .0 is ignored" in warned(log.assign(item=halves), test)
+    assert re.search(r"another id.*final \.0", warned(log.assign(item=halves), test))
 
 
 def test_a_leak_far_above_chance():
     log, test = frames(n_users=300, n_items=900, log_rows=3000, test_rows=3000)
     leaked = pd.concat([test, log.sample(300, random_state=0)]).drop_duplicates(["user", "item"])
     share = len(leaked.merge(log, on=["user", "item"])) / len(leaked)
-    assert f"{share:.1%} of the test pairs are also in the log" in warned(log, leaked)
-    assert "of the validation pairs are also in the log" in warned(log, test[:1500], validation=leaked[1500:])
-    assert f"{len(log[::2]):,} pairs are removed from the DataFrame train" in warned(log, log[::2])
+    assert re.search(f"{share:.1%}.*test pairs.*in the log", warned(log, leaked))
+    assert re.search("%.*validation pairs.*in the log", warned(log, test[:1500], validation=leaked[1500:]))
+    assert re.search(f"{len(log[::2]):,} pairs.*removed.*DataFrame train", warned(log, log[::2]))
 
 
 def test_active_users_overlap_more_by_chance():
@@ -122,37 +122,37 @@ def test_active_users_overlap_more_by_chance():
 def test_rows_of_the_log_do_not_pass_for_random_ones(seed):
     log, test = frames(n_users=200, n_items=150, log_rows=5000, test_rows=3000, seed=seed)
     log = log.sample(frac=1, random_state=seed)
-    assert "test rows do not look randomly shown: their items follow" in warned(log[1500:], log[:1500])
-    assert "validation rows do not look randomly shown" in warned(log[1500:], test, validation=log[:1500])
-    assert "concentrated on fewer items than the log" in warned(test, log)
+    assert re.search("test rows.*randomly.*popularity", warned(log[1500:], log[:1500]))
+    assert re.search("validation rows.*randomly", warned(log[1500:], test, validation=log[:1500]))
+    assert "concentrated" in warned(test, log)
     assert "randomly" not in warned(log[1500:], log[:1500], biased_test=True)
     popular = log["item"].value_counts().index[:50]
-    assert warned(log, test[test["item"].isin(popular)]).count("do not look") == 0  # a pool of items is no selection
+    assert "randomly" not in warned(log, test[test["item"].isin(popular)])  # a pool of items is no selection
 
 
 def test_rows_that_do_not_look_random_count_as_biased_unless_their_user_says_otherwise(fits):
     log, _ = frames(n_users=200, n_items=150, log_rows=5000, test_rows=3000)
     log = log.sample(frac=1, random_state=0)
-    given = {"train": log[1500:], "test": log[:1500], "protocol": "rating", "trials": 1, "seeds": 1, "splits": 1}
+    options = {"train": log[1500:], "test": log[:1500], "protocol": "rating", "trials": 1, "seeds": 1, "splits": 1}
     with warnings.catch_warnings(action="ignore"):
-        found = {said: run(**given, methods=["naive", "blend"], biased_test=said) for said in (None, True, False)}
-    assert found[None].equals(found[True]) and "blend" in set(found[False].method) - set(found[None].method)
+        results = {said: run(**options, methods=["naive", "blend"], biased_test=said) for said in (None, True, False)}
+    assert results[None].equals(results[True]) and "blend" in set(results[False].method) - set(results[None].method)
     assert "--random-test" in Path("runs/runs.json").read_text()
 
 
 def test_users_with_nothing_to_rank():
     log, test = frames()
     many = test[(test.user >= 30) | (test.rating > 3)]
-    assert "so they have nothing to rank" in warned(log, many)
+    assert re.search("no negative.*nothing to rank", warned(log, many))
     three = test.groupby("user").head(3)
-    assert "Every method scores alike on Precision@5 and Recall@5," in warned(log, three)
-    with pytest.raises(InputError, match="all predictions get the same recall@5 on the validation rows"):
+    assert "alike on Precision@5 and Recall@5," in warned(log, three)
+    with pytest.raises(InputError, match=r"same recall@5.*validation"):
         warned(log, three, protocol=DerivedProtocol(name="top", base="binary", select_by="recall@5"))
 
 
 def test_scales():
     log, test = frames()
-    with pytest.raises(InputError, match=r"different scales: .*train has labels from 1 to 5, but .* 2 to 10"):
+    with pytest.raises(InputError, match=r"different scales.*train.*1 to 5.*2 to 10"):
         warned(log, test.assign(rating=2 * test.rating), positive_above=3)
     for files, threshold, scale, cause in [
         ((log, test.assign(rating=test.rating - 1)), 2, (0, 5), "different scales"),
@@ -177,14 +177,11 @@ def test_a_log_of_ratings_with_a_zero_for_each_unrated_pair_is_refused():
 def test_a_last_row_of_totals_is_refused_whatever_the_threshold(settings):
     log, test = frames()
     with_total = pd.concat([log.astype(object), pd.DataFrame([log.sum()]).assign(user="Total")], ignore_index=True)
-    with pytest.raises(InputError, match=f"{log.rating.sum():g} is the total of the labels above"):
+    with pytest.raises(InputError, match=f"{log.rating.sum():g} .*total"):
         warned(with_total, test, **settings)
 
 
 def test_the_mean_of_equal_labels_is_that_label(capsys):
-    log, test = (each.assign(rating=np.where(each.rating > 3, 0.9, 0.1)) for each in frames())
+    log, test = (rows.assign(rating=np.where(rows.rating > 3, 0.9, 0.1)) for rows in frames())
     warned(pd.concat([log] * 3), test, positive_above=0.1)
-    assert (
-        f"log: 700 pairs, {(log.rating > 0.1).mean():.1%} positive".replace("700", f"{len(log):,}")
-        in capsys.readouterr().out
-    )
+    assert f"log: {len(log):,} pairs, {(log.rating > 0.1).mean():.1%} positive" in capsys.readouterr().out

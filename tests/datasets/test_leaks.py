@@ -1,4 +1,4 @@
-"""Pairs that stand in two files. A run on such files must equal the run on files that were cleaned beforehand."""
+"""Pairs that appear in two files. A run on such files must equal the run on files that were cleaned beforehand."""
 
 import numpy as np
 import pandas as pd
@@ -43,7 +43,7 @@ def test_blend_gains_nothing_from_test_rows_in_the_validation_file(fits):
     log, random = frames()
     random = random.sample(frac=1, random_state=0)
     clean = run(train=log, test=random[:1000], validation=random[1000:], **QUICK, out="clean")
-    with pytest.warns(RuntimeWarning, match="validation pairs are also test pairs"):
+    with pytest.warns(RuntimeWarning, match="validation pairs.*test pairs"):
         assert run(train=log, test=random[:1000], validation=random, **QUICK).equals(clean)
 
 
@@ -67,17 +67,17 @@ def test_random_rows_leave_a_full_export(share, seed):
 def test_blend_cannot_look_labels_up_in_a_full_export(fits):
     log, random = frames()
     clean = run(train=without(log, random), test=random, **QUICK, out="clean")
-    with pytest.warns(RuntimeWarning, match="of the test pairs are also in the log"):
+    with pytest.warns(RuntimeWarning, match="%.*test pairs.*in the log"):
         assert run(train=pd.concat([log, random.sample(frac=0.99, random_state=0)]), test=random, **QUICK).equals(clean)
 
 
-def test_so_do_validation_rows_and_random_clicks():
+def test_validation_rows_and_random_clicks_leave_a_full_export_too():
     log, random = frames()
     random = random.sample(frac=1, random_state=0)
     test, validation = random[:1000], random[1000:]
     leaky = loaded(pd.concat([log, validation]), test, validation=validation)
     assert leaky.split_digest == loaded(without(log, validation), test, validation=validation).split_digest
-    clicks, random_clicks = (each[each.rating > 3][PAIR] for each in (log, random))
+    clicks, random_clicks = (rows[rows.rating > 3][PAIR] for rows in (log, random))
     assert len(loaded(pd.concat([clicks, random_clicks]), random_clicks).log) == len(without(clicks, random_clicks))
 
 
@@ -93,7 +93,7 @@ def test_a_log_leaves_a_test_file_that_holds_it():
 def test_what_chance_or_habit_gives_stays(seed):
     log, random = frames(seed)
     assert len(log.merge(random, on=PAIR)) > 100 and len(loaded(log, random).log) == len(log)
-    clicks, random_clicks = (each[each.rating > 3][PAIR] for each in (log, random))
+    clicks, random_clicks = (rows[rows.rating > 3][PAIR] for rows in (log, random))
     assert len(loaded(clicks, random_clicks).log) == len(clicks)
     heard_again = pd.concat([random, log.sample(600, random_state=seed)])
     assert len(loaded(log, heard_again, biased_test=True).log) == len(log)

@@ -1,4 +1,4 @@
-"""A few labels that lie far from the others."""
+"""A few labels that lie far from the others are capped, and ordinary labels are not."""
 
 import numpy as np
 import pandas as pd
@@ -76,6 +76,6 @@ def test_ordinary_labels_are_never_far(draw, seed):
 def test_no_label_crosses_the_threshold_and_their_order_stays():
     labels = pd.Series(np.random.default_rng(0).lognormal(0, 2, 5000)).sort_values().to_numpy()
     for threshold in (1, labels[-3]):
-        found = capped(labels, fences_of(labels), threshold)
-        assert np.array_equal(found > threshold, labels > threshold) and (np.diff(found) >= 0).all()
-        assert 0 < np.mean(found != labels) < 0.02
+        capped_labels = capped(labels, fences_of(labels), threshold)
+        assert np.array_equal(capped_labels > threshold, labels > threshold) and (np.diff(capped_labels) >= 0).all()
+        assert 0 < np.mean(capped_labels != labels) < 0.02

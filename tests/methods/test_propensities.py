@@ -1,3 +1,5 @@
+"""The propensity estimators, against their formulas, Coat's known values and scikit-learn."""
+
 from dataclasses import replace
 
 import numpy as np
@@ -44,8 +46,8 @@ def test_logistic_agrees_with_scikit_learn():
     observed = np.random.default_rng(0).random((30, 20)) < np.linspace(0.15, 0.6, 20)
     features = np.hstack([np.eye(30).repeat(20, 0), np.tile(np.eye(20), (30, 1))])
     oracle = LogisticRegression(C=1e8, tol=1e-9, max_iter=5000).fit(features, observed.ravel())
-    found = ESTIMATORS["logistic"](task_of(interactions(observed, observed), observed.shape))
-    assert found == pytest.approx(oracle.predict_proba(features)[observed.ravel(), 1], abs=1e-4)
+    estimates = ESTIMATORS["logistic"](task_of(interactions(observed, observed), observed.shape))
+    assert estimates == pytest.approx(oracle.predict_proba(features)[observed.ravel(), 1], abs=1e-4)
 
 
 def test_continuous_labels_fall_into_five_equal_classes():

@@ -1,4 +1,4 @@
-"""Many users and long logs: updates by row, and a step budget that follows the log."""
+"""Many users and long logs: updates by row, and step limits that grow with the log."""
 
 from dataclasses import replace
 
@@ -58,9 +58,9 @@ def test_a_sparse_gradient_is_plain_autograds(large, float64, backbone, kind):
     expected = torch.autograd.grad(plain_scores(model, pairs) @ weights, parameters)
     torch.testing.assert_close(torch.autograd.grad(model(pairs) @ weights, parameters), expected)
     with sparse_gradients(parameters):
-        found = torch.autograd.grad(model(pairs) @ weights, parameters)
-    assert found[0].is_sparse and found[0].shape == model.users.shape
-    torch.testing.assert_close([each.to_dense() for each in found], list(expected))
+        gradients = torch.autograd.grad(model(pairs) @ weights, parameters)
+    assert gradients[0].is_sparse and gradients[0].shape == model.users.shape
+    torch.testing.assert_close([gradient.to_dense() for gradient in gradients], list(expected))
 
 
 def test_a_row_moves_only_when_it_occurs_and_then_pays_the_decay_that_it_owes(float64):
@@ -129,16 +129,12 @@ def test_narrowed_tables_give_the_same_pairs(large):
     assert torch.equal(same.dots(short_left, same_right), (left[[399, 2, 399]] * right[[5, 5, 0]]).sum(1))
 
 
-def test_the_budget_leaves_small_logs_alone_and_gives_long_ones_thirty_passes():
+def test_the_step_limits_leave_small_logs_alone_and_give_long_ones_thirty_passes():
     for rows in (1, 6960, 311_704, 2**20):
         assert step_limits(rows, 2**16) == {"max_steps": 500, "patience": 100}
     assert step_limits(1000 * 2**14, 2**14) == {"max_steps": 30_000, "patience": 2000}
-    assert [validation_interval(*each) for each in [(1, 100), (20, 100), (1000, 2000), (1000, 400)]] == [
-        10,
-        25,
-        500,
-        100,
-    ]
+    cases = [(1, 100), (20, 100), (1000, 2000), (1000, 400)]
+    assert [validation_interval(batches, patience) for batches, patience in cases] == [10, 25, 500, 100]
 
 
 @pytest.mark.parametrize("sd", [0.003, 0.1])

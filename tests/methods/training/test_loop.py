@@ -65,9 +65,9 @@ def test_every_kind_of_pairs_matches_plain_autograd(float64, backbone, seed):
 
 
 def test_lightgcn_without_layers_is_mf():
-    def predictions(backbone, **own):
+    def predictions(backbone, **params):
         method = Naive(backbone, max_steps=20)
-        blank = partial(BACKBONES[backbone], **own)
+        blank = partial(BACKBONES[backbone], **params)
         method.fit(replace(task_on(DATA, method, "binary"), backbones={backbone: blank}))
         return method.predict(DATA.unbiased.users, DATA.unbiased.items)
 
@@ -130,8 +130,8 @@ def test_adam_matches_torchs_whatever_the_layout_of_a_parameter_and_of_its_gradi
         theirs.grad = gradient.to(theirs.dtype)
         adam.step([laid_out(gradient)] * 2)
         reference.step()
-    for each in ours:
-        torch.testing.assert_close(each.to(theirs.dtype), theirs, rtol=0, atol=max(8 * torch.finfo(dtype).eps, 1e-5))
+    for table in ours:
+        torch.testing.assert_close(table.to(theirs.dtype), theirs, rtol=0, atol=max(8 * torch.finfo(dtype).eps, 1e-5))
 
 
 @pytest.mark.parametrize("dtype", DTYPES[:4], ids=str)
@@ -169,9 +169,9 @@ def test_pairs_in_any_order_and_with_repeats_keep_the_rules_of_a_sparse_matrix(f
     parts = index.pattern.crow_indices(), index.pattern.col_indices(), index.pattern.values()
     torch.sparse_csr_tensor(*parts, index.pattern.shape, check_invariants=True)
     left, right, weights = torch.randn(8, 3, requires_grad=True), torch.randn(6, 3, requires_grad=True), torch.randn(90)
-    found, expected = Dots.apply(left, right, index), (left[users] * right[items]).sum(1)
-    torch.testing.assert_close(found, expected)
-    torch.testing.assert_close(*(torch.autograd.grad(each @ weights, (left, right)) for each in (found, expected)))
+    fast, expected = Dots.apply(left, right, index), (left[users] * right[items]).sum(1)
+    torch.testing.assert_close(fast, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(dots @ weights, (left, right)) for dots in (fast, expected)))
 
 
 def test_the_best_checkpoint_is_restored_after_patience_runs_out():

@@ -1,4 +1,4 @@
-"""The two shared parameters that are off by default."""
+"""The two shared parameters that are off by default: `resting_score` and `count_penalty`."""
 
 import numpy as np
 import pytest
@@ -39,7 +39,7 @@ def test_the_count_penalty_trains_as_its_formula_does(backbone):
     class WrittenOut(GradientMethod):
         def loss(self, batch):
             rows = self.model.users[batch.users], self.model.items[batch.items]
-            return super().loss(batch) + 0.2 * sum(each.square().sum(1).mean() for each in rows)
+            return super().loss(batch) + 0.2 * sum(side.square().sum(1).mean() for side in rows)
 
     settings = {"backbone": backbone, "dim": 3, "max_steps": 30, "patience": 0}
     methods = GradientMethod(**settings, count_penalty=0.2), WrittenOut(**settings), GradientMethod(**settings)
