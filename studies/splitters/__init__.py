@@ -1,1 +1,1 @@
-"""The ways to divide a dataset into what a method trains on, what selects it, and what judges it."""
+"""The ways to divide a dataset into training rows, validation rows and test rows."""

@@ -1,4 +1,7 @@
-"""What every way of dividing a dataset has in common."""
+"""The base class of the splitters, and the parts that they share.
+
+A `Splitter` divides a dataset into `Parts`. `make_split`, in split.py, then labels and weights those to make a `Split`.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -10,45 +13,53 @@ import numpy as np
 from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions, Mask
 
 MOST_VALIDATION_ROWS = 100_000
-HELD_OUT_FOR_VALIDATION = 0.1  # of the log
-Source = Literal["unbiased", "log", "weighted-log"]  # of held-out rows
+HELD_OUT_FOR_VALIDATION = 0.1  # the share of the log that is held out, when methods are tuned on the log
+# Where held-out rows come from. "unbiased" means the random rows, or the test or validation file in their place.
+Source = Literal["unbiased", "log", "weighted-log"]
 
 
 class Purpose(IntEnum):
-    """Each draw has a random stream of its own, so that no option moves another's rows."""
+    """What a random draw is for. Each purpose has its own stream, so that no option changes the rows of another draw.
 
-    BUDGET = 0
-    SAMPLE = 1
-    LOG_VALIDATION = 2
-    LOG_SHARE = 3
-    EXPOSURE = 4
-    TRIM = 5
-    UNIFORM_TEST = 6
-    LOG_TEST = 7
-    FEW_USERS = 8
-    SAMPLED_ITEMS = 9
-    SMALLER_BUDGET = 10
-    TESTED_USERS = 11
-    FRESH_LOGS = 12
+    The numbers seed the streams, so they must never change.
+    """
+
+    VALIDATION = 0  # the validation rows, from the random rows or from a full matrix
+    SAMPLE = 1  # the half of the validation rows that a method may train on
+    LOG_VALIDATION = 2  # the rows that are held out of the log for validation
+    LOG_SHARE = 3  # the rows that are kept when a study trains on a share of the log
+    EXPOSURE = 4  # the cells of a full matrix that become the log
+    MATCHED_VALIDATION = 5  # the validation rows that are kept, so that both sources give equally many
+    UNIFORM_TEST = 6  # the fixed test set of a full matrix
+    LOG_TEST = 7  # the rows that are held out of the log for testing
+    VALIDATED_USERS = 8  # the users for whom a large catalogue is ranked in validation
+    SAMPLED_ITEMS = 9  # the items that validation rows are ranked against
+    FEWER_VALIDATION_ROWS = 10  # the validation rows that are kept when a study limits their number
+    TESTED_USERS = 11  # the users for whom a large catalogue is ranked in the test
+    FRESH_LOGS = 12  # the logs from which the metric true-mse estimates a loss
 
 
 @dataclass(frozen=True)
 class Draws:
-    """The randomness of one split."""
+    """The source of all random draws in one split. They depend only on the split's number and on their purpose."""
 
     split: int
 
     def stream(self, purpose: Purpose) -> np.random.Generator:
+        """Return a new generator, which always starts from the same state for this split and purpose."""
         return np.random.default_rng([self.split, purpose])
 
     def divide(self, rows: Interactions, count: int, purpose: Purpose) -> tuple[Interactions, Interactions]:
-        """`count` rows drawn uniformly, and the rest. A smaller count draws a subset of a larger one's rows."""
-        drawn = smallest(self.stream(purpose).random(len(rows)), count)
+        """Return `count` rows drawn uniformly, and the rest. A smaller count draws a subset of a larger one's rows."""
+        drawn = mask_of_smallest(self.stream(purpose).random(len(rows)), count)
         return rows.where(drawn), rows.where(~drawn)
 
 
-class Known(NamedTuple):
-    """The dataset as far as each use of its rows may know it. Their propensities and counts come from there."""
+class KnownData(NamedTuple):
+    """The dataset as it may be known in training, in validation and in testing.
+
+    Each stage takes its propensities and item counts from its own version. In a split by time, that hides later rows.
+    """
 
     in_training: Dataset
     in_validation: Dataset
@@ -56,7 +67,7 @@ class Known(NamedTuple):
 
 
 class Truth(NamedTuple):
-    """A full matrix, with each cell's chance of being logged."""
+    """The full matrix that a log was drawn from, with each cell's chance of being logged."""
 
     cells: Interactions
     chances: Floats
@@ -64,102 +75,117 @@ class Truth(NamedTuple):
 
 @dataclass(frozen=True)
 class Parts:
-    """A dataset's rows by their use, with the labels that the dataset gives them."""
+    """The rows of a dataset as a splitter has divided them. They still have the dataset's own labels."""
 
-    log: Interactions
+    log: Interactions  # the training rows
     validation: Interactions
-    tests: dict[str, Interactions]  # by subset
-    sample: Interactions | None = None
-    all_validation_rows: Interactions | None = (
-        None  # all the unbiased rows that any method is given, to train or to tune on
-    )
-    renumbered: tuple[Indices, Indices] | None = None  # the dataset's index of each user, and of each item
-    known: Known | None = None  # None if each knows all of it
-    truth: Truth | None = None
+    tests: dict[str, Interactions]  # the test rows of each subset
+    sample: Interactions | None = None  # the random rows that a method may train on
+    all_validation_rows: Interactions | None = None  # all the random rows that a method is given, to train or tune on
+    # If the rows number users and items anew: the dataset's index of each user, and of each item.
+    renumbered: tuple[Indices, Indices] | None = None
+    known: KnownData | None = None  # None if every stage may know the whole dataset
+    truth: Truth | None = None  # only for a log that was drawn with known chances
 
 
 @dataclass(frozen=True)
 class TrainingRows:
-    """What a method is given to train on, and to be selected by."""
+    """The settings that decide which rows a method trains on, and which rows it is validated on."""
 
-    clicks_only: bool = False  # the log is cut to its positives
-    validation: Source = "unbiased"
-    matched: bool = False  # the same training rows, and as many validation rows, whichever their source
-    with_sample: bool = False  # half of the budget is a sample to train on
-    unseen_only: bool = False  # validation leaves out the pairs that are in the log too
-    budget_rows: int | None = None  # only so many rows of the budget are used
+    clicks_only: bool = False  # only the log's positives are kept
+    validation: Source = "unbiased"  # where the validation rows come from
+    matched: bool = False  # every source of validation rows gives the same training rows, and as many validation rows
+    with_sample: bool = False  # half of the random validation rows become a sample to train on
+    unseen_only: bool = False  # validation leaves out the pairs that are also in the log
+    budget_rows: int | None = None  # the number of random validation rows to keep; None keeps them all
 
     def shown(self, log: Interactions, dataset: Dataset) -> Interactions:
+        """Return the rows of `log` that methods get to see: all of them, or with `clicks_only` just the positives."""
         return log.where(log.labels > dataset.positive_above) if self.clicks_only else log
 
     def set_aside(self, parts: Parts, draws: Draws) -> Parts:
-        """`parts` has the whole budget as its validation rows."""
-        log, sample, validation = parts.log, None, parts.validation
+        """Return `parts` with its sample and its final validation rows set aside, as these settings ask.
+
+        On entry, `parts.validation` holds all the random rows that may be used for tuning.
+        """
+        log = parts.log
+        random_rows = parts.validation
         if self.budget_rows:
-            validation, _ = draws.divide(validation, self.budget_rows, Purpose.SMALLER_BUDGET)
-        whole = validation
+            random_rows, _ = draws.divide(random_rows, self.budget_rows, Purpose.FEWER_VALIDATION_ROWS)
+        sample = None
+        validation = random_rows
         if self.with_sample:
-            sample, validation = draws.divide(validation, len(validation) // 2, Purpose.SAMPLE)
+            sample, validation = draws.divide(random_rows, len(random_rows) // 2, Purpose.SAMPLE)
         if self.unseen_only:
             validation = validation.where(~validation.also_in(log))
-        if uses_the_log := self.validation != "unbiased" or self.matched:
-            count = min(round(HELD_OUT_FOR_VALIDATION * len(log)), MOST_VALIDATION_ROWS)
-            of_log, log = draws.divide(log, count, Purpose.LOG_VALIDATION)
-            fewer = min(len(of_log), len(validation))
-            validation = validation if self.validation == "unbiased" else of_log
-            if self.matched:
-                validation, _ = draws.divide(validation, fewer, Purpose.TRIM)
-        return replace(
-            parts, log=log, sample=sample, validation=validation, all_validation_rows=sample if uses_the_log else whole
-        )
+        if self.validation == "unbiased" and not self.matched:
+            return replace(parts, sample=sample, validation=validation, all_validation_rows=random_rows)
+
+        count = min(round(HELD_OUT_FOR_VALIDATION * len(log)), MOST_VALIDATION_ROWS)
+        held_out, log = draws.divide(log, count, Purpose.LOG_VALIDATION)
+        matched_count = min(len(held_out), len(validation))
+        if self.validation != "unbiased":
+            validation = held_out
+        if self.matched:
+            validation, _ = draws.divide(validation, matched_count, Purpose.MATCHED_VALIDATION)
+        return replace(parts, log=log, sample=sample, validation=validation, all_validation_rows=sample)
 
 
 @dataclass(frozen=True)
 class Splitter(ABC):
-    """A way to divide a dataset. Its fields are all that decides it, and no label of a test row takes part.
+    """A way to divide a dataset. Its fields are all that decides the division, which never depends on a test label.
 
-    Stores hold those fields. A subclass has one called `kind`, by which they find it again.
+    Stores hold those fields. Each stored subclass has a field called `kind`, by which a store finds the class again.
     """
 
-    test_sources: ClassVar[dict[str, Source]] = {"all": "unbiased"}  # by subset
-    draws_its_log: ClassVar[bool] = False  # in place of the dataset's own
-    splits_are_alike: ClassVar[bool] = True  # each is a draw from the same rows
+    test_sources: ClassVar[dict[str, Source]] = {"all": "unbiased"}  # where each subset of test rows comes from
+    draws_its_log: ClassVar[bool] = False  # it draws a log from a full matrix, in place of the dataset's own log
+    splits_are_alike: ClassVar[bool] = True  # every split is a random draw from the same rows, unlike windows of time
 
     @abstractmethod
-    def divide(self, dataset: Dataset, training: TrainingRows, draws: Draws) -> Parts: ...
+    def divide(self, dataset: Dataset, training: TrainingRows, draws: Draws) -> Parts:
+        """Return the training, validation and test rows of the split that `draws` belongs to."""
 
     @abstractmethod
     def in_words(self, dataset: Dataset) -> str:
-        """Which rows are the test rows, for the note beneath a table."""
+        """Say which rows are the test rows, for the note beneath a table."""
 
     def log_size(self, dataset: Dataset, training: TrainingRows) -> float:
-        """Roughly: rows that are held out of it still count."""
+        """Return the rough number of training rows. Rows that are later held out of the log still count."""
         return len(training.shown(dataset.log, dataset))
 
     def validation_rows_in_words(self, dataset: Dataset) -> str:
-        is_unbiased = rows_in_words(dataset) == "unbiased"
-        return "those validation rows" + (" (so tuning itself uses random rows)" if is_unbiased else "")
+        """Name the validation rows that do not come from the log, in a phrase that follows `in_words`."""
+        are_random = rows_in_words(dataset) == "unbiased"
+        return "those validation rows" + (" (so tuning itself uses random rows)" if are_random else "")
 
     def log_validation_in_words(self) -> str:
+        """Name the validation rows that are held out of the log."""
         return f"a held-out {HELD_OUT_FOR_VALIDATION:.0%} of the log"
 
     def tuning_in_words(self, *, on_log: bool, rows: str) -> str:
-        """For a paper's caption, where tuning on an unbiased budget goes without saying."""
-        return "tuned on the log" if on_log else "" if rows == "unbiased" else f"tuned on {rows} rows"
+        """Say what the methods were tuned on, for a paper's caption. `rows` is the word from `rows_in_words`.
 
-    def way_out_in_words(self) -> str:
-        """What to try where a split cannot be used."""
+        It is empty for tuning on random rows, which goes without saying.
+        """
+        if on_log:
+            return "tuned on the log"
+        return "" if rows == "unbiased" else f"tuned on {rows} rows"
+
+    def advice_in_words(self) -> str:
+        """Say what the user can try if a split cannot be used. It is empty, or else starts with a space."""
         return ""
 
 
 def rows_in_words(dataset: Dataset) -> Literal["unbiased", "weighted", "held-out"]:
-    """What the rows of its test file may be called."""
+    """Return the word for the dataset's test rows. They are "unbiased" only if shown at random with equal chances."""
     if dataset.biased_test:
         return "held-out"
     return "unbiased" if dataset.unbiased_propensities is None else "weighted"
 
 
-def smallest(keys: Floats, count: int) -> Mask:
+def mask_of_smallest(keys: Floats, count: int) -> Mask:
+    """Return a mask that is true at the `count` smallest keys."""
     chosen = np.zeros(len(keys), dtype=bool)
     if count:
         chosen[np.argpartition(keys, count - 1)[:count]] = True

@@ -1,4 +1,4 @@
-"""Training on the past of a log, and testing on what follows."""
+"""The splitter that trains on the past of a log, and tests on the rows that follow."""
 
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
@@ -7,15 +7,18 @@ import numpy as np
 
 from mnar.datasets.dataset import HELD_OUT_FOR_TESTS, NO_ROWS, Dataset, Interactions
 from mnar.datasets.errors import InputError
-from mnar.studies.splitters.base import HELD_OUT_FOR_VALIDATION, Draws, Known, Parts, Source, Splitter, TrainingRows
+from mnar.studies.splitters.base import HELD_OUT_FOR_VALIDATION, Draws, KnownData, Parts, Source, Splitter, TrainingRows
 from mnar.studies.splitters.log_alone import weights_in_words
 
-_ALL_WINDOWS = 0.5  # at most, as a share of the rows
+_MOST_TESTED_SHARE = 0.5  # all windows together hold at most this share of the rows
 
 
 @dataclass(frozen=True)
 class ByTime(Splitter):
-    """Each split tests on the next of some windows, which end with the log. It knows of nothing after its own."""
+    """The splitter that cuts the end of the log into windows of time, and tests each split on the next window.
+
+    A split knows nothing that happened after its own window.
+    """
 
     windows: int
     kind: Literal["by-time"] = "by-time"
@@ -23,54 +26,72 @@ class ByTime(Splitter):
     splits_are_alike = False
 
     def divide(self, dataset: Dataset, training: TrainingRows, draws: Draws) -> Parts:
-        validates, opens, closes = self._cuts(dataset, draws.split)
-        has_file = training.validation == "unbiased"
-        states = [dataset.before(time) for time in (opens if has_file else validates, opens, closes)]
-        file = dataset.validation or NO_ROWS
-        users = np.flatnonzero(np.bincount(np.append(states[-1].log.users, file.users)))
-        items = np.flatnonzero(np.bincount(np.append(states[-1].log.items, file.items)))
-        file = file.among(users, items)
-        known = Known(*(replace(each, log=each.log.among(users, items), validation=file) for each in states))
-        log, validated, tested = (training.shown(each.log, dataset) for each in known)
-        validation, test = file if has_file else _new(validated, log), _new(_new(tested, validated), log)
+        """Return the rows before the window for training and validation, and the window's new pairs for testing."""
+        validation_start, test_start, test_end = self._cut_times(dataset, draws.split)
+        validates_on_file = training.validation == "unbiased"
+        training_end = test_start if validates_on_file else validation_start
+        snapshots = [dataset.before(time) for time in (training_end, test_start, test_end)]
+
+        # Users and items that first appear after the window are left out, and the others are numbered anew.
+        file_rows = dataset.validation or NO_ROWS
+        users = np.flatnonzero(np.bincount(np.append(snapshots[-1].log.users, file_rows.users)))
+        items = np.flatnonzero(np.bincount(np.append(snapshots[-1].log.items, file_rows.items)))
+        file_rows = file_rows.among(users, items)
+        known = KnownData(
+            *(replace(snapshot, log=snapshot.log.among(users, items), validation=file_rows) for snapshot in snapshots)
+        )
+
+        log = training.shown(known.in_training.log, dataset)
+        before_window = training.shown(known.in_validation.log, dataset)
+        through_window = training.shown(known.in_testing.log, dataset)
+        validation = file_rows if validates_on_file else _without_pairs_of(before_window, log)
+        test = _without_pairs_of(_without_pairs_of(through_window, before_window), log)
         return Parts(log, validation, dict.fromkeys(self.test_sources, test), renumbered=(users, items), known=known)
 
     def log_size(self, dataset: Dataset, training: TrainingRows) -> float:
-        """Scaled up from the rows that every window trains on, since methods are told their step budget."""
+        """Estimate the size of the whole log from the early rows, which every window trains on.
+
+        The size sets the most steps that a method may take, and methods are told those. So no later row may affect it.
+        """
         assert dataset.history and dataset.history.times is not None
-        validates, _, _ = self._cuts(dataset, 0)
-        share = float(np.mean(dataset.history.times < validates))
-        return super().log_size(dataset.before(validates), training) / share
+        validation_start, _, _ = self._cut_times(dataset, 0)
+        share = float(np.mean(dataset.history.times < validation_start))
+        return super().log_size(dataset.before(validation_start), training) / share
 
     @property
-    def _width(self) -> float:
-        return min(HELD_OUT_FOR_TESTS, _ALL_WINDOWS / self.windows)
+    def _window_share(self) -> float:
+        """The share of the log's rows that one window holds."""
+        return min(HELD_OUT_FOR_TESTS, _MOST_TESTED_SHARE / self.windows)
 
-    def _cuts(self, dataset: Dataset, window: int) -> tuple[float, float, float]:
-        """When its validation rows start, and when it opens and closes. Rows of one time are never parted."""
+    def _cut_times(self, dataset: Dataset, window: int) -> tuple[float, float, float]:
+        """Return the times at which a window's validation rows start, its test rows start, and its test rows end.
+
+        Rows with the same time always stay together.
+        """
         assert dataset.history and dataset.history.times is not None
         times, counts = np.unique(dataset.history.times, return_counts=True)
         if len(times) < self.windows + 2:
             raise InputError(
                 f"{dataset.files[0]} has only {len(times)} different times, but {self.windows} split(s) by time need "
-                f"at least {self.windows + 2}.{self.way_out_in_words()}"
+                f"at least {self.windows + 2}.{self.advice_in_words()}"
             )
+        # Each distinct time is placed at the middle of its rows, as a share of the log.
         middles = (counts.cumsum() - counts / 2) / counts.sum()
-        shares, turns = 1 - self._width * np.arange(self.windows, 0, -1), np.arange(self.windows)
-        # Each window has a time of its own, and two stay before the first.
-        starts = (
-            np.maximum.accumulate((middles.searchsorted(shares) - turns).clip(2, len(times) - self.windows)) + turns
-        )
-        validates = middles.searchsorted(shares[window] - HELD_OUT_FOR_VALIDATION).clip(1, starts[window] - 1)
-        return times[validates], times[starts[window]], np.append(times[starts], np.inf)[window + 1]
+        start_shares = 1 - self._window_share * np.arange(self.windows, 0, -1)
+        # These are indices into `times`. Two times must stay before the first window, and each window needs one of its
+        # own. Subtracting the windows' numbers and adding them back makes the starts rise strictly.
+        numbers = np.arange(self.windows)
+        starts = (middles.searchsorted(start_shares) - numbers).clip(2, len(times) - self.windows)
+        starts = np.maximum.accumulate(starts) + numbers
+        validation_start = middles.searchsorted(start_shares[window] - HELD_OUT_FOR_VALIDATION)
+        validation_start = validation_start.clip(1, starts[window] - 1)
+        return times[validation_start], times[starts[window]], np.append(times[starts], np.inf)[window + 1]
 
     def in_words(self, dataset: Dataset) -> str:
-        share = f"{100 * self._width:.3g}% of its rows"
-        rows = (
-            f"the last {share}"
-            if self.windows == 1
-            else f"the next of {self.windows} time windows (each holds {share})"
-        )
+        share = f"{100 * self._window_share:.3g}% of its rows"
+        rows = f"the last {share}"
+        if self.windows != 1:
+            rows = f"the next of {self.windows} time windows (each holds {share})"
         return (
             "No row was shown at random. The log is split by time: each split trains on earlier rows, and tests on "
             f"the new pairs in {rows}. The test rows share the log's bias. "
@@ -86,9 +107,10 @@ class ByTime(Splitter):
     def tuning_in_words(self, *, on_log: bool, rows: str) -> str:
         return f"split by time, and tuned on the {'log' if on_log else 'validation file'}"
 
-    def way_out_in_words(self) -> str:
+    def advice_in_words(self) -> str:
         return " The log is split by time: try fewer --splits, or --split random."
 
 
-def _new(rows: Interactions, earlier: Interactions) -> Interactions:
+def _without_pairs_of(rows: Interactions, earlier: Interactions) -> Interactions:
+    """Return the rows whose user-item pair does not occur in `earlier`."""
     return rows.where(~rows.also_in(earlier))

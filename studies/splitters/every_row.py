@@ -1,40 +1,49 @@
-"""Training on all the rows, for the model that is shipped. No store holds this splitter."""
+"""The splitter that trains on all the rows, for the model that is shipped. No store holds this splitter."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mnar.datasets.dataset import NO_ROWS, Dataset, Floats, Interactions
-from mnar.studies.splitters.base import Draws, Known, Parts, Splitter, TrainingRows
+from mnar.studies.splitters.base import Draws, KnownData, Parts, Splitter, TrainingRows
 
 
 @dataclass(frozen=True)
 class EveryRow(Splitter):
-    """The other files are the sample of a method that takes one, and otherwise more of the log."""
+    """The splitter that holds no row out.
+
+    The test and validation files become the sample of a method that takes one. Otherwise they are added to the log.
+    """
 
     def divide(self, dataset: Dataset, training: TrainingRows, draws: Draws) -> Parts:
-        others = dataset.unbiased.joined(dataset.validation or NO_ROWS)
+        other_rows = dataset.unbiased.joined(dataset.validation or NO_ROWS)
+        no_tests = {"all": NO_ROWS}
         if training.with_sample:
-            return Parts(training.shown(dataset.log, dataset), NO_ROWS, {"all": NO_ROWS}, others, others)
-        log = dataset.log.joined(others)
-        whole = replace(dataset, log=log, propensities=_propensities_of(log, dataset))
-        return Parts(training.shown(log, dataset), NO_ROWS, {"all": NO_ROWS}, known=Known(whole, whole, whole))
+            log = training.shown(dataset.log, dataset)
+            return Parts(log, NO_ROWS, no_tests, sample=other_rows, all_validation_rows=other_rows)
+        log = dataset.log.joined(other_rows)
+        whole = replace(dataset, log=log, propensities=_joined_propensities(log, dataset))
+        return Parts(training.shown(log, dataset), NO_ROWS, no_tests, known=KnownData(whole, whole, whole))
 
     def in_words(self, dataset: Dataset) -> str:
         return "No row is held out."
 
 
-def _propensities_of(joined: Interactions, dataset: Dataset) -> Floats | None:
-    """Weighted by their inverses, each file stands for all pairs. Together they do so once, each by its size."""
+def _joined_propensities(joined: Interactions, dataset: Dataset) -> Floats | None:
+    """Return a propensity for each row of the joined files, or None if the log has no propensities.
+
+    Weighted by its own inverse propensities, each file represents all pairs. The joined rows must represent them only
+    once, so each file counts in proportion to its number of rows.
+    """
     if dataset.propensities is None:
         return None
     weights = np.empty(len(joined))
-    for rows, own in (
+    for rows, of_file in (
         (dataset.validation, dataset.validation_propensities),
         (dataset.unbiased, dataset.unbiased_propensities),
         (dataset.log, dataset.propensities),
     ):
         if rows:
-            weights[joined.also_in(rows)] = 1 if own is None else 1 / own / np.mean(1 / own)
+            weights[joined.also_in(rows)] = 1 if of_file is None else 1 / of_file / np.mean(1 / of_file)
     propensities: Floats = weights.sum() / np.sum(1 / dataset.propensities) / weights
     return propensities.clip(max=1)

@@ -1,4 +1,4 @@
-"""Drawing a log from a fully observed matrix, by KuaiRec's rules of exposure (Gao et al., CIKM 2022)."""
+"""The splitter that draws a log from a full matrix, by KuaiRec's rules of exposure (Gao et al., CIKM 2022)."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,63 +10,76 @@ from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions
 from mnar.studies.splitters.base import (
     MOST_VALIDATION_ROWS,
     Draws,
-    Known,
+    KnownData,
     Parts,
     Purpose,
     Source,
     Splitter,
     TrainingRows,
-    smallest,
+    mask_of_smallest,
 )
 
-_UNIFORM_TEST, _BUDGET = 0.1, 0.02  # as shares of the matrix
+# These shares of the matrix are set aside before a log is drawn.
+_TEST_SHARE = 0.1
+_VALIDATION_SHARE = 0.02
 SET_ASIDE_IN_WORDS = (
-    f"after setting aside {_UNIFORM_TEST:.0%} of its cells as a fixed test set and {_BUDGET:.0%} (at most "
+    f"after setting aside {_TEST_SHARE:.0%} of its cells as a fixed test set and {_VALIDATION_SHARE:.0%} (at most "
     f"{MOST_VALIDATION_ROWS:,}) as the validation rows"
 )
 
 
 @dataclass(frozen=True, eq=False)
-class Matrix:
-    """A dataset's full matrix, among its own users and items, and its cells by their use."""
+class DividedMatrix:
+    """A dataset's full matrix, with its test and validation cells set aside.
 
-    users: Indices  # the dataset's index of each
-    items: Indices
-    cells: Interactions
-    uniform: Interactions  # the fixed test set
-    budget: Interactions
-    rest: Interactions  # those that a log may hold
+    Its users and items are numbered anew, without those of the dataset that have no cell.
+    """
+
+    users: Indices  # the dataset's index of each user
+    items: Indices  # the dataset's index of each item
+    cells: Interactions  # all of them
+    test: Interactions  # the fixed test set, which is a uniform draw
+    validation: Interactions
+    rest: Interactions  # the cells that a log may hold
 
     @staticmethod
-    def of(dataset: Dataset, draws: Draws) -> "Matrix":
-        users, user_of = _occurring(dataset.full_matrix.users)
-        items, item_of = _occurring(dataset.full_matrix.items)
-        cells = Interactions(user_of, item_of, dataset.full_matrix.labels)
-        uniform, rest = draws.divide(cells, round(_UNIFORM_TEST * len(cells)), Purpose.UNIFORM_TEST)
-        budget, rest = draws.divide(rest, min(round(_BUDGET * len(cells)), MOST_VALIDATION_ROWS), Purpose.BUDGET)
-        return Matrix(users, items, cells, uniform, budget, rest)
+    def of(dataset: Dataset, draws: Draws) -> "DividedMatrix":
+        """Draw one split's test and validation cells from the dataset's full matrix."""
+        users, user_of_cell = _renumber(dataset.full_matrix.users)
+        items, item_of_cell = _renumber(dataset.full_matrix.items)
+        cells = Interactions(user_of_cell, item_of_cell, dataset.full_matrix.labels)
+        test, rest = draws.divide(cells, round(_TEST_SHARE * len(cells)), Purpose.UNIFORM_TEST)
+        validation_count = min(round(_VALIDATION_SHARE * len(cells)), MOST_VALIDATION_ROWS)
+        validation, rest = draws.divide(rest, validation_count, Purpose.VALIDATION)
+        return DividedMatrix(users, items, cells, test, validation, rest)
 
 
 @dataclass(frozen=True)
 class FullMatrix(Splitter):
-    """The test rows are the cells that were not exposed, and a uniform set that stays the same at every ratio."""
+    """The splitter that exposes a share of a full matrix as the log.
 
-    ratio: float  # of the cells that are exposed
-    exposure: str
+    The subset `all` has the cells that were not exposed. `uniform` is a fixed test set, the same at every ratio.
+    """
+
+    ratio: float  # the share that is exposed, of the cells that were not set aside
+    exposure: str  # a key of `EXPOSURE_RULES`
     kind: Literal["full-matrix"] = "full-matrix"
     test_sources: ClassVar[dict[str, Source]] = {"all": "unbiased", "uniform": "unbiased"}
     draws_its_log = True
 
     def divide(self, dataset: Dataset, training: TrainingRows, draws: Draws) -> Parts:
-        matrix = Matrix.of(dataset, draws)
-        # The smallest of these keys are a weighted draw.
-        rest, weights = matrix.rest, EXPOSURE_RULES[self.exposure](dataset, matrix.items)
-        keys = draws.stream(Purpose.EXPOSURE).standard_exponential(len(rest)) / weights[rest.items]
-        exposed = smallest(keys, int(self.ratio * len(rest)))
-        log = training.shown(rest.where(exposed), dataset)
-        tests = {"all": rest.where(~exposed), "uniform": matrix.uniform}
-        known = Known(*[replace(dataset, propensities=None)] * 3)  # its own are those of another log
-        parts = Parts(log, matrix.budget, tests, renumbered=(matrix.users, matrix.items), known=known)
+        """Set the test and validation cells aside, and draw the log from the rest by the rule of exposure."""
+        matrix = DividedMatrix.of(dataset, draws)
+        rest = matrix.rest
+        item_weights = EXPOSURE_RULES[self.exposure](dataset, matrix.items)
+        # Taking the smallest of these keys is a weighted draw without replacement.
+        keys = draws.stream(Purpose.EXPOSURE).standard_exponential(len(rest)) / item_weights[rest.items]
+        is_exposed = mask_of_smallest(keys, int(self.ratio * len(rest)))
+        log = training.shown(rest.where(is_exposed), dataset)
+        tests = {"all": rest.where(~is_exposed), "uniform": matrix.test}
+        as_drawn = replace(dataset, propensities=None)  # the dataset's propensities belong to another log
+        known = KnownData(as_drawn, as_drawn, as_drawn)
+        parts = Parts(log, matrix.validation, tests, renumbered=(matrix.users, matrix.items), known=known)
         return training.set_aside(parts, draws)
 
     def in_words(self, dataset: Dataset) -> str:
@@ -76,31 +89,32 @@ class FullMatrix(Splitter):
         return self.ratio * len(training.shown(dataset.full_matrix, dataset))
 
 
-def _occurring(indices: Indices) -> tuple[Indices, Indices]:
-    """The distinct indices, and each entry's position among them."""
+def _renumber(indices: Indices) -> tuple[Indices, Indices]:
+    """Return the distinct indices, and each entry's position among them."""
     present = np.bincount(indices) > 0
     return np.flatnonzero(present), (present.cumsum() - 1)[indices]
 
 
-def _positive(dataset: Dataset, items: Indices) -> Floats:
-    """An item's positives in the log, and at least 1."""
+def _weights_by_positives(dataset: Dataset, items: Indices) -> Floats:
+    """Return each item's number of positives in the dataset's own log, and at least 1."""
     liked = dataset.log.items[dataset.log.labels > dataset.positive_above]
     return np.bincount(liked, minlength=dataset.n_items)[items].clip(1).astype(np.float64)
 
 
-def _popularity(dataset: Dataset, items: Indices) -> Floats:
-    """An item's rank by rows in the log, to the power −½."""
+def _weights_by_popularity(dataset: Dataset, items: Indices) -> Floats:
+    """Return each item's rank by its number of rows in the dataset's own log, to the power −½."""
     counts = np.bincount(dataset.log.items, minlength=dataset.n_items)[items]
     weights: Floats = (1.0 + np.argsort(np.argsort(-counts, kind="stable"))) ** -0.5
     return weights
 
 
-def _uniform(dataset: Dataset, items: Indices) -> Floats:
+def _equal_weights(dataset: Dataset, items: Indices) -> Floats:
     return np.ones(len(items))
 
 
+# Each rule gives every item a weight, which sets how likely its cells are to be drawn.
 EXPOSURE_RULES: dict[str, Callable[[Dataset, Indices], Floats]] = {
-    "positive": _positive,
-    "popularity": _popularity,
-    "uniform": _uniform,
+    "positive": _weights_by_positives,
+    "popularity": _weights_by_popularity,
+    "uniform": _equal_weights,
 }

@@ -1,4 +1,4 @@
-"""Testing on rows that are held out of the log."""
+"""The splitters that test on rows which are held out of the log at random."""
 
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
@@ -18,10 +18,13 @@ from mnar.studies.splitters.base import (
 
 @dataclass(frozen=True)
 class _TestsOnTheLog(Splitter):
+    """A splitter that holds test rows out of the log. A subclass names its subsets in `test_sources`."""
+
     def divide(self, dataset: Dataset, training: TrainingRows, draws: Draws) -> Parts:
-        whole = training.shown(dataset.log, dataset)
-        parts = training.set_aside(Parts(whole, dataset.validation or NO_ROWS, {}), draws)
-        held_out, log = draws.divide(parts.log, round(HELD_OUT_FOR_TESTS * len(whole)), Purpose.LOG_TEST)
+        """Set the validation rows aside, and then hold test rows out of what remains of the log."""
+        whole_log = training.shown(dataset.log, dataset)
+        parts = training.set_aside(Parts(whole_log, dataset.validation or NO_ROWS, {}), draws)
+        held_out, log = draws.divide(parts.log, round(HELD_OUT_FOR_TESTS * len(whole_log)), Purpose.LOG_TEST)
         rows: dict[Source, Interactions] = {"unbiased": dataset.unbiased, "log": held_out, "weighted-log": held_out}
         return replace(parts, log=log, tests={subset: rows[source] for subset, source in self.test_sources.items()})
 
@@ -29,12 +32,13 @@ class _TestsOnTheLog(Splitter):
         return f"another {HELD_OUT_FOR_VALIDATION:.0%} of the log"
 
     def held_out_in_words(self, dataset: Dataset) -> str:
+        """Name the test rows that come from the log, and say how they are scored."""
         return f"a held-out {HELD_OUT_FOR_TESTS:.0%} of the log, scored {weights_in_words(dataset)}"
 
 
 @dataclass(frozen=True)
 class LogAlone(_TestsOnTheLog):
-    """For a dataset in which no row was shown at random."""
+    """The splitter for a dataset in which no row was shown at random. All its test rows come from the log."""
 
     kind: Literal["log-alone"] = "log-alone"
     test_sources: ClassVar[dict[str, Source]] = {"all": "log", "weighted": "weighted-log"}
@@ -52,7 +56,10 @@ class LogAlone(_TestsOnTheLog):
 
 @dataclass(frozen=True)
 class LogThenRandomRows(_TestsOnTheLog):
-    """As if there were only the log. The unbiased rows then tell how far its scores can be trusted."""
+    """The splitter that divides the log as if there were no random rows, and then tests on all of those too.
+
+    The scores on the random rows show how far the scores on the log can be trusted.
+    """
 
     kind: Literal["log-then-random-rows"] = "log-then-random-rows"
     test_sources: ClassVar[dict[str, Source]] = {"all": "unbiased", "log": "log", "weighted": "weighted-log"}
@@ -67,5 +74,6 @@ class LogThenRandomRows(_TestsOnTheLog):
 
 
 def weights_in_words(dataset: Dataset) -> str:
+    """Say how held-out rows of the log are weighted, in a phrase that follows the word "scored"."""
     weights = "estimated from the items' popularity" if dataset.propensities is None else "the dataset's own"
     return f"both unweighted and weighted by self-normalised inverse propensities ({weights})"

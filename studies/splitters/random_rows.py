@@ -1,4 +1,4 @@
-"""Training on the log, and testing on rows that were shown at random."""
+"""The splitters that train on the log, and test on rows that were shown at random."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -17,33 +17,38 @@ from mnar.studies.splitters.base import (
 
 @dataclass(frozen=True)
 class RandomRows(Splitter):
-    """Some of the unbiased rows are the budget, which tuning may spend. The rest are the test rows."""
+    """The usual splitter, which divides the random rows into validation rows and test rows.
 
-    budget: float | None = None  # as a share; None leaves it to the dataset
+    If the dataset has a validation file, that gives the validation rows, and all the random rows are test rows.
+    """
+
+    budget: float | None = None  # the share of the random rows that is for validation; None takes the dataset's
     kind: Literal["random-rows"] = "random-rows"
 
     def divide(self, dataset: Dataset, training: TrainingRows, draws: Draws) -> Parts:
-        budget, test = dataset.validation, dataset.unbiased
-        if budget is None:
-            count = min(round(self._share(dataset) * len(test)), MOST_VALIDATION_ROWS)
-            budget, test = draws.divide(test, count, Purpose.BUDGET)
-        return training.set_aside(Parts(training.shown(dataset.log, dataset), budget, {"all": test}), draws)
+        validation = dataset.validation
+        test = dataset.unbiased
+        if validation is None:
+            count = min(round(self._validation_share(dataset) * len(test)), MOST_VALIDATION_ROWS)
+            validation, test = draws.divide(test, count, Purpose.VALIDATION)
+        return training.set_aside(Parts(training.shown(dataset.log, dataset), validation, {"all": test}), draws)
 
     def in_words(self, dataset: Dataset) -> str:
         rows = rows_in_words(dataset).replace("unbiased", "randomly shown")
         if dataset.validation:
             return "The validation rows are those of the validation file, and every row of the test file is scored."
-        share = self._share(dataset)
+        share = self._validation_share(dataset)
         capped = f", capped at {MOST_VALIDATION_ROWS:,}" if share * len(dataset.unbiased) > MOST_VALIDATION_ROWS else ""
         return f"The validation rows are {100 * share:g}% of the {rows} rows{capped}, and the rest are the test rows."
 
-    def _share(self, dataset: Dataset) -> float:
+    def _validation_share(self, dataset: Dataset) -> float:
+        """Return the share of the random rows that is for validation: the protocol's, or else the dataset's."""
         return dataset.binary_budget if self.budget is None else self.budget
 
 
 @dataclass(frozen=True)
 class AllRandomRows(Splitter):
-    """Every unbiased row is a test row."""
+    """The splitter that makes every random row a test row, so that validation rows must come from the log."""
 
     kind: Literal["score-all"] = "score-all"
 

@@ -1,4 +1,4 @@
-"""Held-out rows with the way that they judge a model: among themselves or in the whole catalogue, weighted or not."""
+"""Subsets of held-out rows, and how each is scored: in users' own lists or in the whole catalogue, weighted or not."""
 
 from dataclasses import dataclass, replace
 
@@ -6,47 +6,60 @@ import numpy as np
 
 from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions, Mask
 
-_CLICK_POWER = 1.5  # (γ + 1) / 2 for γ = 2 (Yang et al., RecSys 2018)
-_FEWEST_USERS = 1_000  # of a sample
+# A click's propensity is its item's number of clicks to this power: (γ + 1) / 2 for γ = 2 (Yang et al., RecSys 2018).
+_CLICK_POWER = 1.5
+_FEWEST_USERS = 1_000  # a sample of users is never cut below this
 
 
 @dataclass(frozen=True, eq=False)
 class Subset:
+    """Validation or test rows that are scored together.
+
+    If `unranked` is None, each user's rows are ranked among themselves. Otherwise the rows are all positives, and each
+    is ranked in the catalogue: among the candidate items, without those that `unranked` pairs with its user.
+    """
+
     rows: Interactions
-    weights: Floats | None = None  # inverse propensities
-    # If given, the rows are positives, and each is ranked among the candidates but those that these pair with its user.
-    unranked: Interactions | None = None
-    is_candidate: Mask | None = None  # for each item
+    weights: Floats | None = None  # each row's inverse propensity; None if all rows count alike
+    unranked: Interactions | None = None  # the pairs that are left out of the catalogue, such as the training rows
+    is_candidate: Mask | None = None  # for each item, whether the catalogue ranks it
 
     def where(self, keep: Mask) -> "Subset":
+        """Return the subset with only the rows that `keep` marks, and their weights."""
         return replace(self, rows=self.rows.where(keep), weights=None if self.weights is None else self.weights[keep])
 
 
-def in_catalogue(rows: Interactions, known: Interactions, is_candidate: Mask, positive_above: float) -> Subset:
-    """The positives among `rows`, to be found among the candidates that are not `known` to their user already."""
-    wanted = rows.where((rows.labels > positive_above) & is_candidate[rows.items] & ~rows.also_in(known))
-    return Subset(wanted, unranked=known, is_candidate=is_candidate)
+def catalogue_subset(rows: Interactions, unranked: Interactions, is_candidate: Mask, positive_above: float) -> Subset:
+    """Return the positives among `rows`, to be ranked in the catalogue. Those that it does not rank are dropped."""
+    positives = rows.where((rows.labels > positive_above) & is_candidate[rows.items] & ~rows.also_in(unranked))
+    return Subset(positives, unranked=unranked, is_candidate=is_candidate)
 
 
-def for_few_users(subset: Subset, in_turn: Indices, most_pairs: int) -> Subset:
-    """A large catalogue is ranked for the first users of `in_turn` only."""
+def for_few_users(subset: Subset, user_order: Indices, most_pairs: int) -> Subset:
+    """Return the subset with only so many users that ranking the catalogue for them takes about `most_pairs` pairs.
+
+    Those who come first in `user_order` are kept. A subset that is not ranked in the catalogue stays whole.
+    """
     if subset.is_candidate is None:
         return subset
     most_users = max(most_pairs // len(subset.is_candidate), _FEWEST_USERS)
-    return subset.where(np.isin(subset.rows.users, in_turn[np.isin(in_turn, subset.rows.users)][:most_users]))
+    users_with_rows = user_order[np.isin(user_order, subset.rows.users)]
+    return subset.where(np.isin(subset.rows.users, users_with_rows[:most_users]))
 
 
-def weighted_as_logged(subset: Subset, dataset: Dataset, *, clicks_only: bool) -> Subset:
-    """Rows of the log, with its own propensities or else with their items' popularity in it."""
+def weight_log_rows(subset: Subset, dataset: Dataset, *, clicks_only: bool) -> Subset:
+    """Return held-out rows of the log with weights: by the log's own propensities, or else by items' popularity."""
     log, rows = dataset.log, subset.rows
     if dataset.propensities is not None:
-        return weighted(subset, log, dataset.propensities)
+        return weight_file_rows(subset, log, dataset.propensities)
     if clicks_only:
         clicks = np.bincount(log.items[log.labels > dataset.positive_above])
         return replace(subset, weights=1 / np.power(clicks[rows.items], _CLICK_POWER, dtype=np.float64))
     return replace(subset, weights=1 / np.bincount(log.items)[rows.items])
 
 
-def weighted(subset: Subset, file: Interactions, propensities: Floats | None) -> Subset:
-    """Some of a file's rows, by its propensities if it has any."""
-    return subset if propensities is None else replace(subset, weights=1 / propensities[file.also_in(subset.rows)])
+def weight_file_rows(subset: Subset, file_rows: Interactions, propensities: Floats | None) -> Subset:
+    """Return a subset of `file_rows` weighted by that file's inverse propensities, or unchanged if it has none."""
+    if propensities is None:
+        return subset
+    return replace(subset, weights=1 / propensities[file_rows.also_in(subset.rows)])
