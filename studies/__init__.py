@@ -1,4 +1,11 @@
-"""What metrics and protocols are written against, and the estimators of a loss. Every other name is private."""
+"""The interface for your own metrics and protocols, and the estimators of a loss.
+
+To add a metric, subclass `UserMetric`, `RowMetric` or `Metric`. Each is given its rows as a `Predicted`. To add a
+protocol, make a `DerivedProtocol`. `estimate_loss` computes IPS, DR and the other estimators from your own arrays.
+
+Every other name in this package is private. Those modules describe what a run does: suite.py reads a suite's studies,
+cells.py expands each into tables, and splitters/ divides the data.
+"""
 
 from mnar.studies.estimators import estimate_loss
 from mnar.studies.metrics.base import Metric, RowMetric, UserMetric

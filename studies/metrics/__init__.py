@@ -1,1 +1,1 @@
-"""What test predictions are scored by."""
+"""The metrics that score a method's predictions. base.py has their base classes, and builtin.py lists them."""

@@ -1,4 +1,4 @@
-"""The chance that a positive row is predicted above a negative one. A tie counts half."""
+"""AUC, which is the chance that a positive row is predicted above a negative one. A tie counts as half."""
 
 import math
 
@@ -21,18 +21,24 @@ class Auc(Metric):
         return auc(rows.positive, rows.predictions, rows.weights)
 
     def measure(self, rows: Predicted) -> Measurement:
-        """As a weighted mean over users that varies as the AUC does, from placement values (DeLong et al., 1988)."""
-        value, positive = self.value(rows), rows.positive
+        """Return the AUC as a weighted mean of users' parts, which has the same sampling variance as the AUC.
+
+        The parts come from placement values (DeLong et al., 1988): the share of the other class that a row is ranked
+        correctly against.
+        """
+        value = self.value(rows)
         if math.isnan(value):
             return Measurement(value)
-        counts = np.ones(len(rows)) if rows.weights is None else rows.weights
-        shares = counts / np.where(positive, counts[positive].sum(), counts[~positive].sum())  # of its class
-        levels = _levels(rows.predictions)
-        placements = np.where(
-            positive, _share_below(levels, counts * ~positive), 1 - _share_below(levels, counts * positive)
-        )
-        influence, weights = rows.sum_by_user(shares * (placements - value)), rows.sum_by_user(shares) / 2
-        return Measurement(value, value + influence / weights, weights)
+        positive = rows.positive
+        row_weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        share_of_class = row_weights / np.where(positive, row_weights[positive].sum(), row_weights[~positive].sum())
+        ranks = _dense_ranks(rows.predictions)
+        negatives_below = _share_below(ranks, row_weights * ~positive)
+        positives_above = 1 - _share_below(ranks, row_weights * positive)
+        placements = np.where(positive, negatives_below, positives_above)
+        influence = rows.sum_by_user(share_of_class * (placements - value))
+        user_weights = rows.sum_by_user(share_of_class) / 2
+        return Measurement(value, value + influence / user_weights, user_weights)
 
 
 class UserAuc(UserMetric):
@@ -41,38 +47,42 @@ class UserAuc(UserMetric):
     name = "gauc"
     title = "GAUC"
     follows_conventions = False
-    weighs_rows = reads_places = True
+    weighs_rows = True
+    reads_places = True
 
     def of_user(self, rows: Predicted) -> float:
         if rows.places is None:
             return auc(rows.positive, rows.predictions, rows.weights)
+        # In the catalogue, the rows are the user's positives, and every other candidate is a negative.
         above, tied, candidates = rows.places.T
-        if not (negatives := candidates[0] - len(rows)):
+        negatives = candidates[0] - len(rows)
+        if not negatives:
             return math.nan
-        positives_below = len(rows) * _share_below(_levels(rows.predictions), np.ones(len(rows)))
+        positives_below = len(rows) * _share_below(_dense_ranks(rows.predictions), np.ones(len(rows)))
         negatives_below = candidates - above - tied / 2 - positives_below
         return float(np.average(negatives_below / negatives, weights=rows.weights))
 
 
 def auc(positive: Mask, predictions: Floats, weights: Floats | None = None) -> float:
-    """With weights, a pair of rows counts as the product of theirs."""
+    """Return the AUC, or NaN if a class has no rows. Each comparison counts by the product of its rows' weights."""
     positives, negatives = np.sort(predictions[positive]), np.sort(predictions[~positive])
     if not len(positives) or not len(negatives):
         return math.nan
     if weights is not None:
-        shares = _share_below(_levels(predictions), weights * ~positive)[positive]
+        shares = _share_below(_dense_ranks(predictions), weights * ~positive)[positive]
         return float(np.average(shares, weights=weights[positive]))
-    below, not_above = np.searchsorted(negatives, positives), np.searchsorted(negatives, positives, "right")
+    below = np.searchsorted(negatives, positives)
+    not_above = np.searchsorted(negatives, positives, "right")
     return float((below.sum() + not_above.sum()) / (2 * len(positives) * len(negatives)))
 
 
-def _levels(predictions: Floats) -> Indices:
-    """Their order, from 0. Equal ones share a level."""
+def _dense_ranks(predictions: Floats) -> Indices:
+    """Return each prediction's rank among the distinct values, from 0 for the lowest. Equal ones share a rank."""
     return np.unique(predictions, return_inverse=True)[1]
 
 
-def _share_below(levels: Indices, weights: Floats) -> Floats:
-    """For each row, the weighted share of all rows that it exceeds."""
-    at_level = np.bincount(levels, weights)
-    shares: Floats = (at_level.cumsum() - at_level / 2) / at_level.sum()
-    return shares[levels]
+def _share_below(ranks: Indices, weights: Floats) -> Floats:
+    """Return, for each row, the share of the total weight that is ranked below it. A tie counts as half."""
+    weight_at_rank = np.bincount(ranks, weights)
+    shares: Floats = (weight_at_rank.cumsum() - weight_at_rank / 2) / weight_at_rank.sum()
+    return shares[ranks]

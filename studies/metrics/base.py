@@ -1,4 +1,4 @@
-"""A metric owns its name, its direction, and how users are weighted in it."""
+"""The base classes of metrics. A user's own metric subclasses `UserMetric`, `RowMetric` or `Metric`."""
 
 import math
 from abc import ABC, abstractmethod
@@ -10,31 +10,44 @@ import numpy as np
 from mnar.datasets.dataset import Floats
 from mnar.studies.metrics.predicted import Predicted
 
-CUTOFF = "@K"
+CUTOFF = "@K"  # the ending of a metric's name that accepts any cutoff
 
 
 @dataclass(frozen=True)
 class Measurement:
-    value: float  # NaN where these rows leave it undefined
-    # For each user who has rows, if the value is a weighted mean over users. Only then can differences be tested.
-    by_user: Floats | None = None
-    weights: Floats | None = None  # 0 for a user who is left out
+    """A metric's score on some rows, with each user's part in it if the score is a weighted mean over users.
+
+    Intervals and tests of differences between methods need those parts.
+    """
+
+    value: float  # NaN if the score is undefined on these rows
+    by_user: Floats | None = None  # a score for each user who has rows
+    weights: Floats | None = None  # each user's weight in the mean, which is 0 for a user who is left out
 
 
 class Metric(ABC):
-    """One number from all the test rows together."""
+    """The base class of every metric, which turns test rows and their predictions into one score.
 
-    name: ClassVar[str]  # one that ends in @K stands for any cutoff, which is then `self.k`
-    title: ClassVar[str] = ""  # in tables; by default the name
-    higher_is_better: ClassVar[bool | None] = True  # None for a figure that is neither good nor bad
-    follows_conventions: ClassVar[bool] = True  # otherwise, protocols that differ only in those share its results
-    weighs_rows: ClassVar[bool] = False  # it heeds `rows.weights`; otherwise it has no weighted score
-    reads_places: ClassVar[bool] = False  # it heeds `rows.places`; otherwise a catalogue is listed for it as rows
-    reads_top_lists: ClassVar[bool] = False  # its rows are each user's top K of the whole catalogue, without labels
-    reads_sampled_items: ClassVar[bool] = False  # it is given `AmongSampledItems`, which only validation rows can be
+    A direct subclass sets `name` and implements `value`. Its scores get no intervals and no verdicts, so subclass
+    `UserMetric` or `RowMetric` instead if the score is a mean over users or over rows.
+    """
+
+    name: ClassVar[str]  # as typed in --metrics. A name that ends in @K accepts any cutoff, which is then `self.k`
+    title: ClassVar[str] = ""  # the heading of its column; by default the name
+    higher_is_better: ClassVar[bool | None] = True  # False for an error, and None if neither direction is better
+    # False if the score ignores `rows.conventions`. Protocols that differ only in those then share its results.
+    follows_conventions: ClassVar[bool] = True
+    # True if it takes `rows.weights` into account. Otherwise it gives no score on weighted rows.
+    weighs_rows: ClassVar[bool] = False
+    # True if it can read a ranking of the whole catalogue from `rows.places`. Otherwise it gets that ranking as rows.
+    reads_places: ClassVar[bool] = False
+    # True if it wants each user's top K of the whole catalogue as its rows, without labels, in place of the test rows.
+    reads_top_lists: ClassVar[bool] = False
+    # True if its rows must be `AmongSampledItems`. Only validation rows can be, so it serves only for tuning.
+    reads_sampled_items: ClassVar[bool] = False
 
     def __init__(self, cutoff: int | None = None) -> None:
-        """A name such as hit@5 brings its own cutoff. A metric whose name has none has no `k`."""
+        """Set `self.k` to `cutoff`, or to the number in a name such as hit@5. A name without an @ gives no `k`."""
         suffix = self.name.partition("@")[2]
         self.cutoff = int(suffix) if suffix.isdigit() else cutoff
         if suffix and self.cutoff is not None:
@@ -42,64 +55,84 @@ class Metric(ABC):
 
     @abstractmethod
     def value(self, rows: Predicted) -> float:
-        """NaN if these rows leave it undefined."""
+        """Return the score of all the rows together, or NaN if it is undefined on them."""
 
     def measure(self, rows: Predicted) -> Measurement:
-        return Measurement(_number(self.value(rows)))
+        """Return the score. Subclasses that are means over users or rows add each user's part in it."""
+        return Measurement(_as_float(self.value(rows)))
 
     @property
     def full_name(self) -> str:
+        """The name with its cutoff filled in, such as ndcg@5."""
         return self.name.replace(CUTOFF, f"@{self.cutoff}")
 
     @property
     def full_title(self) -> str:
-        title: str = vars(type(self)).get("title") or self.name  # a subclass is another metric, so inherits none
+        """The title with its cutoff filled in, such as NDCG@5."""
+        title: str = vars(type(self)).get("title") or self.name  # a subclass is another metric, so it inherits no title
         return title.replace(CUTOFF, f"@{self.cutoff}")
 
     @property
     def direction(self) -> int:
+        """The sign of a better score: 1 if higher is better, −1 if lower is better, and 0 if neither is."""
         if self.higher_is_better is None:
             return 0
         return 1 if self.higher_is_better else -1
 
 
 class MeanOverUsers(Metric):
-    """Every user counts alike."""
+    """The base class of a metric that averages users' scores, which it computes all at once. Users count equally."""
 
     @abstractmethod
     def of_users(self, rows: Predicted) -> Floats:
-        """A value for each user who has rows, or NaN to leave that user out."""
+        """Return a score for each user who has rows, in the order of the rows. NaN leaves a user out."""
 
     def value(self, rows: Predicted) -> float:
         return self.measure(rows).value
 
     def measure(self, rows: Predicted) -> Measurement:
         by_user = np.asarray(self.of_users(rows), dtype=np.float64)
-        counted = ~np.isnan(by_user)
-        value = float(np.nanmean(by_user)) if counted.any() else math.nan
-        return Measurement(value, np.where(counted, by_user, 0), counted.astype(np.float64))
+        is_counted = ~np.isnan(by_user)
+        value = float(np.nanmean(by_user)) if is_counted.any() else math.nan
+        return Measurement(value, np.where(is_counted, by_user, 0), is_counted.astype(np.float64))
 
 
 class UserMetric(MeanOverUsers):
-    """The mean of a value that is worked out for one user at a time."""
+    """The base class of a metric that scores one user at a time. The result is the mean over users.
+
+    Set `name` and implement `of_user`:
+
+        class Hit(UserMetric):
+            name = "hit@K"
+
+            def of_user(self, rows):
+                return rows.top(self.k).positive.any() if rows.positive.any() else None
+    """
 
     @abstractmethod
     def of_user(self, rows: Predicted) -> float | None:
-        """From one user's rows. None or NaN leaves the user out."""
+        """Return the score of one user, given only that user's rows. None or NaN leaves the user out of the mean."""
 
     def of_users(self, rows: Predicted) -> Floats:
-        own_rows = (rows.take(slice(start, start + size)) for start, size in zip(rows.starts, rows.sizes, strict=True))
-        return np.array([_number(self.of_user(each)) for each in own_rows])
+        scores = []
+        for start, size in zip(rows.starts, rows.sizes, strict=True):
+            user_rows = rows.take(slice(start, start + size))
+            scores.append(_as_float(self.of_user(user_rows)))
+        return np.array(scores)
 
 
 class RowMetric(Metric):
-    """The mean of a value for each row, so that a user counts once for each."""
+    """The base class of a metric that gives each row a value, as MSE does. The result is the mean over rows.
+
+    Set `name` and implement `of_rows`. A user with more rows counts for more. If the rows have weights, the mean is
+    weighted for you.
+    """
 
     weighs_rows = True
 
     @abstractmethod
     def of_rows(self, rows: Predicted) -> Floats:
-        """An array with a value for each row."""
+        """Return an array with one value for each row."""
 
     def value(self, rows: Predicted) -> float:
         return float(np.average(self.of_rows(rows), weights=rows.weights))
@@ -108,13 +141,14 @@ class RowMetric(Metric):
         values = np.asarray(self.of_rows(rows), dtype=np.float64)
         if values.shape != rows.labels.shape:
             raise ValueError(f"of_rows returned the shape {values.shape} instead of {rows.labels.shape}")
-        weights = np.ones(len(rows)) if rows.weights is None else rows.weights / rows.weights.mean()
-        of_users = rows.sum_by_user(weights)
+        row_weights = np.ones(len(rows)) if rows.weights is None else rows.weights / rows.weights.mean()
+        user_weights = rows.sum_by_user(row_weights)
         value = float(np.average(values, weights=rows.weights))
-        return Measurement(value, rows.sum_by_user(weights * values) / of_users, of_users)
+        return Measurement(value, rows.sum_by_user(row_weights * values) / user_weights, user_weights)
 
 
-def _number(value: Any) -> float:
+def _as_float(value: Any) -> float:
+    """Return a metric's result as a float, with NaN for None. Refuse an array."""
     if value is not None and np.ndim(value):
         raise TypeError(f"the metric must return one number, not an array of shape {np.shape(value)}")
     return math.nan if value is None else float(value)

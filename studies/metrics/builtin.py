@@ -1,4 +1,4 @@
-"""The metrics that need no plugin, and finding one by its name."""
+"""The list of built-in metrics, and the function that finds a metric by its name."""
 
 import re
 from collections.abc import Mapping
@@ -17,18 +17,20 @@ PROBES: tuple[type[Metric], ...] = (Discriminability, Majority, PredictionGap, L
 METRICS: tuple[type[Metric], ...] = (
     Ndcg, Precision, Recall, F1, Auc, UserAuc, Mse, Mae, Coverage, MeanPopularity, ExpectedDiscount, *PROBES, TrueMse,
 )  # fmt: skip
-ALWAYS_SCORED = ("ndcg@5", "precision@5", "recall@5", "auc", "mse", "mae")  # results.csv has these in any case
-ALWAYS_SCORED_IN_CATALOGUE = ("ndcg@5", "precision@5", "recall@5", "gauc")  # where no row is known to be negative
+# results.csv has these metrics, whichever columns a table shows.
+ALWAYS_SCORED = ("ndcg@5", "precision@5", "recall@5", "auc", "mse", "mae")
+# It has these instead if the whole catalogue is ranked, since no row is then known to be negative.
+ALWAYS_SCORED_IN_CATALOGUE = ("ndcg@5", "precision@5", "recall@5", "gauc")
 _LARGEST_CUTOFF = 1_000_000
 
 
 def metric_named(name: str, metrics: Mapping[str, type[Metric]]) -> Metric:
-    """By its full name, such as ndcg@10, in any letter case."""
-    stem, at, cutoff = name.lower().partition("@")
+    """Return the metric with this full name, such as ndcg@10, in any letter case. Refuse a bad name or cutoff."""
+    stem, at_sign, cutoff = name.lower().partition("@")
     if name.lower() in metrics:
         return metrics[name.lower()]()
-    if not at or stem + CUTOFF not in metrics:
-        examples = (each.replace(CUTOFF, f"@{cutoff or 5}") for each in metrics)
+    if not at_sign or stem + CUTOFF not in metrics:
+        examples = (known.replace(CUTOFF, f"@{cutoff or 5}") for known in metrics)
         raise unknown("metric", name, examples)
     if not re.fullmatch(r"[0-9]{1,9}", cutoff) or not 1 <= int(cutoff) <= _LARGEST_CUTOFF:
         raise InputError(f"The K of '{name}' must be a whole number from 1 to {_LARGEST_CUTOFF:,}.")

@@ -1,4 +1,8 @@
-"""What selects for NDCG. Validation lists are too short to be ranked themselves: most lack a like or a dislike."""
+"""The tuning metric discount@K, which is a proxy for NDCG@K.
+
+Users' validation lists are too short to be ranked themselves, since most of them lack a like or a dislike. So each row
+is ranked among sampled items instead. The letters are those of the formula in docs/reference/protocols.md.
+"""
 
 import math
 from dataclasses import dataclass
@@ -11,14 +15,16 @@ from mnar.datasets.dataset import Floats
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.predicted import Predicted
 
-_PRIOR_ROWS = 4  # at the overall rate, which every user is credited with
-_SHARES = np.linspace(0, 1, 4097)
+_PRIOR_ROWS = 4  # every user's like rate is smoothed with so many extra rows, at the overall like rate
+_SHARES = np.linspace(0, 1, 4097)  # the values of q at which f(q) is computed
 
 
 @dataclass(frozen=True, eq=False)
 class AmongSampledItems(Predicted):
-    outranked: Floats  # q: the share of a sample of items that are predicted lower for the row's user. Ties count half
-    list_length: int  # n
+    """Validation rows with their predictions, and with each row's rank among a sample of items."""
+
+    outranked: Floats  # q: the share of the sampled items that are predicted lower for the row's user. Ties count half
+    list_length: int  # n: the mean length of a user's test list
 
 
 class ExpectedDiscount(Metric):
@@ -27,27 +33,38 @@ class ExpectedDiscount(Metric):
     name = "discount@K"
     title = "an NDCG@K-like ranking score"
     follows_conventions = False
-    weighs_rows = reads_sampled_items = True
+    weighs_rows = True
+    reads_sampled_items = True
 
     def value(self, rows: Predicted) -> float:
-        """The mean of w·(y − b)·(f(q) − mean f). b is what the user's other rows say of y, and w stands for 1/IDCG."""
+        """Return the mean of w·(y − b)·(f(q) − mean f) over the rows.
+
+        y is the label, scaled to run from 0 to 1. b is what the user's other rows predict for y, w takes the place of
+        1/IDCG, and f(q) is the discount that the row can expect in a test list.
+        """
         assert isinstance(rows, AmongSampledItems), (
             "this metric needs predictions for sampled items, as well as for the rows"
         )
         low, high = rows.label_range
         y = (rows.labels - low) / (high - low)
-        if not (prior := _PRIOR_ROWS * y.mean()):
+        prior_likes = _PRIOR_ROWS * y.mean()
+        if not prior_likes:
             return math.nan
-        liked, count = rows.sum_by_user(y) + prior, rows.sizes + _PRIOR_ROWS
+        liked = rows.sum_by_user(y) + prior_likes
+        count = rows.sizes + _PRIOR_ROWS
         b = (liked.repeat(rows.sizes) - y) / (count - 1).repeat(rows.sizes)
         w = np.sqrt(count / liked).repeat(rows.sizes)
-        f = _discounts(rows.list_length, self.k)[np.rint(rows.outranked * (len(_SHARES) - 1)).astype(np.intp)]
+        nearest_share = np.rint(rows.outranked * (len(_SHARES) - 1)).astype(np.intp)
+        f = _expected_discounts(rows.list_length, self.k)[nearest_share]
         return float(np.average(w * (y - b) * (f - np.average(f, weights=rows.weights)), weights=rows.weights))
 
 
 @cache
-def _discounts(n: int, cutoff: int) -> Floats:
-    """f(q) at each of `_SHARES`: the discount that an item can expect when k of the n − 1 others outrank it."""
+def _expected_discounts(n: int, cutoff: int) -> Floats:
+    """Return f(q) for each q in `_SHARES`: the discount that an item can expect in a list of `n` items.
+
+    Each of the n − 1 others outranks it with the chance 1 − q, so the number k that do so is binomial.
+    """
     k = np.arange(min(cutoff, n))[:, None]
     chances = np.diff(bdtr(k, n - 1, 1 - _SHARES), axis=0, prepend=0)
     discounts: Floats = (chances / np.log2(k + 2)).sum(0)

@@ -1,4 +1,4 @@
-"""Errors of single predictions, which are first clipped to the label range."""
+"""MSE and MAE, which measure the errors of single predictions after clipping them to the labels' range."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ class Mse(RowMetric):
     follows_conventions = False
 
     def of_rows(self, rows: Predicted) -> Floats:
-        return _errors(rows) ** 2
+        return _clipped_errors(rows) ** 2
 
 
 class Mae(RowMetric):
@@ -28,9 +28,10 @@ class Mae(RowMetric):
     follows_conventions = False
 
     def of_rows(self, rows: Predicted) -> Floats:
-        return np.abs(_errors(rows))
+        return np.abs(_clipped_errors(rows))
 
 
-def _errors(rows: Predicted) -> Floats:
+def _clipped_errors(rows: Predicted) -> Floats:
+    """Return each prediction, clipped to the labels' range, minus its label."""
     errors: Floats = rows.predictions.clip(*rows.label_range) - rows.labels
     return errors

@@ -1,4 +1,7 @@
-"""DIRL's probes. They look at the trained model itself, after selection, and never feed back into it."""
+"""The probes of DIRL's paper, which measure the trained model itself.
+
+They run only on final fits, after the best trial is chosen, so they never affect tuning.
+"""
 
 import math
 import warnings
@@ -15,23 +18,26 @@ from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.predicted import Predicted
 from mnar.studies.splitters.split import Split
 
-_MOST_ROWS = 50_000
+_MOST_ROWS = 50_000  # a probe uses at most so many rows of the log, test rows and random pairs
+# A model's function from users and items to a vector for each pair. It returns None if the model has no such vectors.
 Represent = Callable[[Indices, Indices], NDArray[Any] | None]
-Source = tuple[NDArray[Any], Mask]  # representations and labels, in random order
+LabelledVectors = tuple[NDArray[Any], Mask]  # rows' representations and whether each is positive, in random order
 
 
 @dataclass(frozen=True)
 class Inspection:
-    """What one look at a trained model finds."""
+    """The measurements that `inspect` makes of one trained model, which the probes then report."""
 
-    prediction_gap: float
-    label_gap: float
-    accuracy: float  # of a classifier on its representations; NaN if it has none
-    majority_accuracy: float
+    prediction_gap: float  # the mean prediction on the log, minus that on random pairs
+    label_gap: float  # the mean label of the log, minus that of the test rows
+    accuracy: float  # how well a classifier reads labels from the model's representations; NaN if it has none
+    majority_accuracy: float  # how well always guessing the commonest label does; NaN if `accuracy` is
 
 
 @dataclass(frozen=True, eq=False)
 class Inspected(Predicted):
+    """Test rows with their predictions, and with the measurements of the model that made them."""
+
     inspection: Inspection
 
 
@@ -39,15 +45,19 @@ class Probe(Metric):
     """A metric that needs the trained model, and not only its predictions for the test rows."""
 
     follows_conventions = False
-    baseline_for: ClassVar[str] = ""  # the probe that this one is drawn beside
+    baseline_for: ClassVar[str] = ""  # the name of the probe that this one is drawn beside, as its reference
 
     def value(self, rows: Predicted) -> float:
+        """Refuse to score, since predictions alone are not enough for a probe."""
         raise TypeError("a probe needs the trained model, and not only its predictions")
 
 
 class Inspector(Probe):
+    """A probe that is computed from test rows which carry an `Inspection` of the model."""
+
     @abstractmethod
-    def of_model(self, rows: Inspected) -> float: ...
+    def of_model(self, rows: Inspected) -> float:
+        """Return the probe's value for the model that was inspected."""
 
     def value(self, rows: Predicted) -> float:
         return self.of_model(rows) if isinstance(rows, Inspected) else super().value(rows)
@@ -110,28 +120,39 @@ class ZeroOne(Inspector):
 
 
 def inspect(predict: Callable[[Indices, Indices], Floats], represent: Represent, split: Split) -> Inspection:
-    """Every draw is the same for all methods and seeds."""
+    """Measure a trained model for the probes. The random draws are the same for every method and seed."""
     rng = np.random.default_rng(0)
-    log, test = (rows.where(rng.permutation(len(rows)) < _MOST_ROWS) for rows in (split.log, split.test))
-    anywhere = predict(*(rng.integers(len(each), size=_MOST_ROWS) for each in (split.users, split.items)))
-    prediction_gap = predict(log.users, log.items).mean() - anywhere.mean()
+    log = split.log.where(rng.permutation(len(split.log)) < _MOST_ROWS)
+    test = split.test.where(rng.permutation(len(split.test)) < _MOST_ROWS)
+    random_users = rng.integers(len(split.users), size=_MOST_ROWS)
+    random_items = rng.integers(len(split.items), size=_MOST_ROWS)
+    on_random_pairs = predict(random_users, random_items)
+    prediction_gap = predict(log.users, log.items).mean() - on_random_pairs.mean()
     label_gap = split.log.labels.mean() - split.test.labels.mean()
-    from_log, from_test = (_represented(represent, rows, split.positive_above, rng) for rows in (log, test))
-    accuracy, majority = discriminability(from_log, from_test) if from_log and from_test else (math.nan, math.nan)
-    return Inspection(float(prediction_gap), float(label_gap), accuracy, majority)
+
+    from_log = _shuffled_representations(represent, log, split.positive_above, rng)
+    from_test = _shuffled_representations(represent, test, split.positive_above, rng)
+    accuracy = majority_accuracy = math.nan
+    if from_log and from_test:
+        accuracy, majority_accuracy = discriminability(from_log, from_test)
+    return Inspection(float(prediction_gap), float(label_gap), accuracy, majority_accuracy)
 
 
-def discriminability(log: Source, test: Source) -> tuple[float, float]:
-    """1 − λ*/2, where λ* is the 0-1 error on the log plus that on the test rows: of a classifier, and the majority."""
-    from sklearn.linear_model import LogisticRegression  # a second to import, and few workers need it
+def discriminability(log: LabelledVectors, test: LabelledVectors) -> tuple[float, float]:
+    """Return the discriminability of a logistic regression on the vectors, and that of guessing the majority class.
+
+    It is 1 − λ*/2, where λ* is the 0-1 error on the log plus that on the test rows. Half of the rows train the
+    classifier, with the log and the test rows weighted equally, and the other half score it.
+    """
+    from sklearn.linear_model import LogisticRegression  # it takes a second to import, and few workers need it
     from sklearn.preprocessing import StandardScaler
 
     fitted = [(vectors[::2], labels[::2]) for vectors, labels in (log, test)]
     held_out = [(vectors[1::2], labels[1::2]) for vectors, labels in (log, test)]
     vectors, labels = map(np.concatenate, zip(*fitted, strict=True))
-    weights = np.concatenate([np.full(len(each), len(labels) / 2 / len(each)) for _, each in fitted])
+    weights = np.concatenate([np.full(len(y), len(labels) / 2 / len(y)) for _, y in fitted])
     scaler = StandardScaler().fit(vectors)
-    with warnings.catch_warnings(action="ignore"):  # a fit that stops short is still a classifier
+    with warnings.catch_warnings(action="ignore"):  # a classifier that has not converged is still usable
         classifier = LogisticRegression(max_iter=300).fit(scaler.transform(vectors), labels, sample_weight=weights)
     majority = np.average(labels, weights=weights) > 0.5
     return (
@@ -140,7 +161,12 @@ def discriminability(log: Source, test: Source) -> tuple[float, float]:
     )
 
 
-def _represented(represent: Represent, rows: Interactions, above: float, rng: np.random.Generator) -> Source | None:
+def _shuffled_representations(
+    represent: Represent, rows: Interactions, positive_above: float, rng: np.random.Generator
+) -> LabelledVectors | None:
+    """Return the rows' representations and 0/1 labels in random order, or None if the model has no representations."""
     order = rng.permutation(len(rows))
     vectors = represent(rows.users[order], rows.items[order])
-    return None if vectors is None else (np.asarray(vectors, dtype=np.float64), rows.labels[order] > above)
+    if vectors is None:
+        return None
+    return np.asarray(vectors, dtype=np.float64), rows.labels[order] > positive_above

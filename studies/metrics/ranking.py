@@ -1,4 +1,7 @@
-"""Metrics of the top of each user's ranking. Tied predictions get the expected value over their orders."""
+"""NDCG, precision, recall and F1, which score the top K of each user's ranking.
+
+Where predictions tie, the score is the mean over all orders of the tied items.
+"""
 
 import math
 from functools import lru_cache
@@ -12,138 +15,171 @@ from mnar.studies.metrics.base import MeanOverUsers
 from mnar.studies.metrics.predicted import Predicted
 
 
-class OfTop(MeanOverUsers):
-    weighs_rows = reads_places = True
+class TopKMetric(MeanOverUsers):
+    """The base class of the metrics that score each user's top K, in their own list or in the whole catalogue."""
+
+    weighs_rows = True
+    reads_places = True
 
 
-class Ndcg(OfTop):
+class Ndcg(TopKMetric):
     """The discounted gain of a user's top K, as a share of the best possible."""
 
     name = "ndcg@K"
     title = "NDCG@K"
 
     def of_users(self, rows: Predicted) -> Floats:
-        dcg, _ = _top_of_predictions(rows, self.k)
+        dcg, _ = _dcg_and_hits(rows, self.k)
         ideal_dcg = _ideal_dcg(rows, self.k)
-        rule = {"skip": math.nan, "zero": 0.0, "one": 1.0}[rows.conventions.users_without_positive]
-        return _ratio(dcg, ideal_dcg, defined=ideal_dcg > 0, otherwise=rule)
+        without_positive = {"skip": math.nan, "zero": 0.0, "one": 1.0}[rows.conventions.users_without_positive]
+        return _divide_where(dcg, ideal_dcg, defined=ideal_dcg > 0, otherwise=without_positive)
 
 
-class Precision(OfTop):
+class Precision(TopKMetric):
     """The positives in a user's top K, divided by K."""
 
     name = "precision@K"
     title = "Precision@K"
 
     def of_users(self, rows: Predicted) -> Floats:
-        return _hits_over(rows, self.k, self.k)
+        return _hits_divided_by(rows, self.k, self.k)
 
 
-class Recall(OfTop):
+class Recall(TopKMetric):
     """The share of a user's positives that are in the top K."""
 
     name = "recall@K"
     title = "Recall@K"
 
     def of_users(self, rows: Predicted) -> Floats:
-        return _hits_over(rows, self.k, _positives(rows))
+        return _hits_divided_by(rows, self.k, _count_positives(rows))
 
 
-class F1(OfTop):
+class F1(TopKMetric):
     """The harmonic mean of precision and recall at K: a user's own, or their means, as the protocol says."""
 
     name = "f1@K"
     title = "F1@K"
 
     def of_users(self, rows: Predicted) -> Floats:
-        positives = _positives(rows)
+        positives = _count_positives(rows)
         if rows.conventions.f1 == "per-user":
-            return _hits_over(rows, self.k, (self.k + positives) / 2)
-        precision, recall = _hits_over(rows, self.k, self.k), _hits_over(rows, self.k, positives)
+            return _hits_divided_by(rows, self.k, (self.k + positives) / 2)
+        precision = _hits_divided_by(rows, self.k, self.k)
+        recall = _hits_divided_by(rows, self.k, positives)
         if not (precision > 0).any():
             return precision
-        # Each user's part in 2PR/(P + R), to first order. Their mean is exactly that, and they vary as it does.
+        # These are the users' parts in 2PR/(P + R), to first order. Their mean equals it, and has the same variance.
         p, r = float(np.nanmean(precision)), float(np.nanmean(recall))
         return 2 * (r**2 * precision + p**2 * recall) / (p + r) ** 2
 
 
-def _positives(rows: Predicted) -> Floats:
+def _count_positives(rows: Predicted) -> Floats:
+    """Return each user's number of positives, in which a row counts by its relative weight."""
     return rows.sum_by_user(rows.positive * rows.relative_weights)
 
 
-def _hits_over(rows: Predicted, k: int, divisor: Floats | int) -> Floats:
-    _, hits = _top_of_predictions(rows, k)
-    rule = math.nan if rows.conventions.users_without_positive == "skip" else 0.0
-    return _ratio(hits, divisor, defined=rows.sum_by_user(rows.positive) > 0, otherwise=rule)
+def _hits_divided_by(rows: Predicted, k: int, divisor: Floats | int) -> Floats:
+    """Return each user's hits at K, divided by `divisor`. A user without a positive gets NaN or 0, by convention."""
+    _, hits = _dcg_and_hits(rows, k)
+    without_positive = math.nan if rows.conventions.users_without_positive == "skip" else 0.0
+    return _divide_where(hits, divisor, defined=rows.sum_by_user(rows.positive) > 0, otherwise=without_positive)
 
 
-def _ratio(dividend: Floats, divisor: Floats | int, *, defined: Mask, otherwise: float) -> Floats:
+def _divide_where(dividend: Floats, divisor: Floats | int, *, defined: Mask, otherwise: float) -> Floats:
+    """Return dividend / divisor where `defined` is true, and `otherwise` elsewhere."""
     ratio = np.full(len(dividend), otherwise)
     np.divide(dividend, divisor, out=ratio, where=defined)
     return ratio
 
 
 @lru_cache(maxsize=3)  # several metrics ask in turn, each about every subset
-def _top_of_predictions(rows: Predicted, k: int) -> tuple[Floats, Floats]:
+def _dcg_and_hits(rows: Predicted, k: int) -> tuple[Floats, Floats]:
+    """Return each user's DCG at K and hits at K. The hits are the positives among the top K predictions."""
     if rows.places is not None:
-        return _top_of_places(rows, rows.places, k)
-    return _top_of_ranking(rows, rows.predictions, k, rows.gains, rows.relative_weights)
+        return _dcg_and_hits_in_catalogue(rows, rows.places, k)
+    return _dcg_and_hits_in_lists(rows, rows.predictions, k, rows.gains, rows.relative_weights)
 
 
 def _ideal_dcg(rows: Predicted, k: int) -> Floats:
-    if rows.places is not None and rows.weights is not None:  # a heavier positive is worth more, in the same one place
+    """Return each user's DCG at K under the best possible ranking."""
+    if rows.places is not None and rows.weights is not None:
+        # In the catalogue, a weight multiplies a positive's gain, and the positive still fills only one place.
         gains = rows.gains * rows.relative_weights
-        return _top_of_ranking(rows, gains, k, gains, np.ones(len(rows)))[0]
-    return _top_of_ranking(rows, rows.gains, k, rows.gains, rows.relative_weights)[0]
+        return _dcg_and_hits_in_lists(rows, gains, k, gains, np.ones(len(rows)))[0]
+    return _dcg_and_hits_in_lists(rows, rows.gains, k, rows.gains, rows.relative_weights)[0]
 
 
 def _discount_sums(depths: NDArray[Any]) -> Floats:
-    """Over the first so many places. A part of a place has that part of its discount."""
+    """Return, for each depth d, the sum of the discounts 1/log₂(rank + 1) over the first d places.
+
+    A depth may be fractional. A part of a place then adds that part of its discount.
+    """
     deepest = math.ceil(depths.max())
     sums = np.append(0, np.cumsum(1 / np.log2(np.arange(2, deepest + 2))))
     whole = depths.astype(np.intp)
     return np.asarray(sums[whole] + (depths - whole) * np.diff(sums, append=0)[whole])
 
 
-def _top_of_places(rows: Predicted, places: Indices, k: int) -> tuple[Floats, Floats]:
-    """Each user's DCG and hits at K. A positive takes each of the places of its tie with equal chance."""
-    above, tied, _ = places.T
-    before, through = np.minimum(above, k), np.minimum(above + tied, k)
-    shares = rows.relative_weights / tied
-    dcg = rows.sum_by_user(rows.gains * shares * (_discount_sums(through) - _discount_sums(before)))
-    return dcg, rows.sum_by_user(shares * (through - before))
+def _dcg_and_hits_in_catalogue(rows: Predicted, places: Indices, k: int) -> tuple[Floats, Floats]:
+    """Return each user's DCG and hits at K, from the places of their positives in the whole catalogue.
 
-
-def _top_of_ranking(rows: Predicted, scores: Floats, k: int, gains: Floats, lengths: Floats) -> tuple[Floats, Floats]:
-    """Each user's DCG and hits at K. A group of tied scores fills its places with its mean.
-
-    A row takes `lengths` places. So a weighted one stands for as many items as it would in a uniform sample.
+    A positive that ties with other items takes each of the tied places with equal chance.
     """
-    order, user = _best_first(rows, scores, k, lengths)
-    ordered, lengths = scores[order], lengths[order]
-    groups = np.flatnonzero(np.append(True, (ordered[1:] != ordered[:-1]) | (user[1:] != user[:-1])))
-    length, user = np.add.reduceat(lengths, groups), user[groups]
-    mean_gain, positive_share = (
-        np.add.reduceat(lengths * each[order], groups) / length for each in (gains, rows.positive)
-    )
-    before = length.cumsum() - length
-    before -= np.maximum.accumulate(before * (np.diff(user, prepend=-1) != 0))  # each user's places start at 0
-    places = np.minimum(rows.sizes, k)[user]
-    before, through = np.minimum(before, places), np.minimum(before + length, places)
-    dcg = np.bincount(user, mean_gain * (_discount_sums(through) - _discount_sums(before)))
-    return dcg.astype(np.float64), np.bincount(user, positive_share * (through - before)).astype(np.float64)
+    above, tied, _ = places.T
+    start = np.minimum(above, k)
+    end = np.minimum(above + tied, k)
+    weight_per_place = rows.relative_weights / tied
+    dcg = rows.sum_by_user(rows.gains * weight_per_place * (_discount_sums(end) - _discount_sums(start)))
+    return dcg, rows.sum_by_user(weight_per_place * (end - start))
 
 
-def _best_first(rows: Predicted, scores: Floats, k: int, lengths: Floats) -> tuple[Indices, Indices]:
-    """The rows that reach the first K places or tie there, user by user; and the number of each one's user."""
-    orders, users = [], []
-    for size in np.unique(rows.sizes):  # lists of one length are sorted as a matrix, many times faster than by a key
-        alike = np.flatnonzero(rows.sizes == size)
-        own = rows.starts[alike, None] + np.arange(size)
-        ranked = own[:, :1] + np.argsort(-(matrix := scores[own]), axis=1)
-        last = k - 1 if rows.weights is None else (lengths[ranked].cumsum(axis=1) < k).sum(axis=1)
-        lowest = scores[ranked[np.arange(len(alike)), np.minimum(last, size - 1)]]
-        counts = np.count_nonzero(matrix >= lowest[:, None], axis=1)
-        orders.append(ranked[np.arange(size) < counts[:, None]])
-        users.append(alike.repeat(counts))
-    return np.concatenate(orders), np.concatenate(users)
+def _dcg_and_hits_in_lists(
+    rows: Predicted, scores: Floats, k: int, gains: Floats, lengths: Floats
+) -> tuple[Floats, Floats]:
+    """Return each user's DCG and hits at K, when the user's own rows are ranked by `scores`.
+
+    `lengths` is the number of places that each row fills, so that a weighted row counts as the many items that it would
+    be in a uniform sample. A group of tied rows fills all its places with its mean.
+    """
+    order, users = _top_rows(rows, scores, k, lengths)
+    scores, lengths = scores[order], lengths[order]
+
+    # A group is a run of one user's rows that have the same score.
+    group_starts = np.flatnonzero(np.append(True, (scores[1:] != scores[:-1]) | (users[1:] != users[:-1])))
+    group_users = users[group_starts]
+    group_lengths = np.add.reduceat(lengths, group_starts)
+    mean_gain = np.add.reduceat(lengths * gains[order], group_starts) / group_lengths
+    positive_share = np.add.reduceat(lengths * rows.positive[order], group_starts) / group_lengths
+
+    # Each group fills the places from `start` to `end`. They count from 0 for each user, and stop at K.
+    start = group_lengths.cumsum() - group_lengths
+    is_first_of_user = np.diff(group_users, prepend=-1) != 0
+    start -= np.maximum.accumulate(start * is_first_of_user)
+    depth = np.minimum(rows.sizes, k)[group_users]
+    end = np.minimum(start + group_lengths, depth)
+    start = np.minimum(start, depth)
+
+    dcg = np.bincount(group_users, mean_gain * (_discount_sums(end) - _discount_sums(start)))
+    hits = np.bincount(group_users, positive_share * (end - start))
+    return dcg.astype(np.float64), hits.astype(np.float64)
+
+
+def _top_rows(rows: Predicted, scores: Floats, k: int, lengths: Floats) -> tuple[Indices, Indices]:
+    """Return the indices of the rows that reach their user's first K places or tie there, and each such row's user.
+
+    A user's rows are next to each other, with the best first. Users are given by their position in `rows.starts`.
+    """
+    top_rows, top_users = [], []
+    # Lists of one length are sorted together as a matrix, which is many times faster than sorting by user and score.
+    for size in np.unique(rows.sizes):
+        users = np.flatnonzero(rows.sizes == size)
+        lists = rows.starts[users, None] + np.arange(size)  # a line of row indices for each user
+        list_scores = scores[lists]
+        ranked = lists[:, :1] + np.argsort(-list_scores, axis=1)
+        last_rank = k - 1 if rows.weights is None else (lengths[ranked].cumsum(axis=1) < k).sum(axis=1)
+        lowest_score = scores[ranked[np.arange(len(users)), np.minimum(last_rank, size - 1)]]
+        counts = np.count_nonzero(list_scores >= lowest_score[:, None], axis=1)
+        top_rows.append(ranked[np.arange(size) < counts[:, None]])
+        top_users.append(users.repeat(counts))
+    return np.concatenate(top_rows), np.concatenate(top_users)

@@ -1,6 +1,7 @@
-"""What a model would recommend: each user's top K of the whole catalogue, without the user's training rows.
+"""The metrics that describe what a model would recommend.
 
-These metrics read no label, and more is neither better nor worse.
+They look at each user's top K of the whole catalogue, without the user's training rows. They read no label, and a
+higher value is neither better nor worse.
 """
 
 import numpy as np

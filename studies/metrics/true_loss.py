@@ -1,4 +1,4 @@
-"""A model's true loss over a full matrix, and what each estimator makes of it from fresh logs."""
+"""The probe true-mse: a model's true loss over a full matrix, and each estimator's estimates of it from fresh logs."""
 
 import itertools
 from collections import defaultdict
@@ -17,30 +17,33 @@ from mnar.studies.splitters.split import Split
 if TYPE_CHECKING:
     from mnar.methods import Task
 
-FRESH_LOGS = 50  # in each split
-_DAMPING = 5  # in rows, as the method bias has it
-_PROPENSITIES = ("logged", "noisy", "user-item", "naive-bayes")
+FRESH_LOGS = 50  # the number of logs that each estimator is tried on, in each split
+_DAMPING = 5  # the imputed offsets are shrunk as if by so many extra rows, as in the method `bias`
+_ESTIMATED_PROPENSITIES = ("noisy", "user-item", "naive-bayes")
 
 
 class Estimate(NamedTuple):
+    """An estimator of the loss, with the kind of propensities that it is given."""
+
     estimator: str
-    propensities: PropensityKind
+    propensities: PropensityKind  # empty for an estimator that reads none
 
     @property
     def subset(self) -> str:
-        """Under which its scores are stored."""
+        """The name of the subset under which its scores are stored, such as "ips, true"."""
         return f"{self.estimator}, {self.propensities}" if self.propensities else self.estimator
 
 
-ESTIMATES = [
-    *(Estimate(name, "") for name, estimator in ESTIMATORS.items() if not estimator.weighs),
-    *(
-        Estimate(name, PROPENSITY_KINDS[each])
-        for each in _PROPENSITIES
-        for name in ESTIMATORS
-        if ESTIMATORS[name].weighs
-    ),
-]
+def _list_estimates() -> list[Estimate]:
+    """Return each estimator that reads no propensities once, and then the others with each kind of propensities."""
+    estimates = [Estimate(name, "") for name, estimator in ESTIMATORS.items() if not estimator.weighs]
+    for propensity in ("logged", *_ESTIMATED_PROPENSITIES):
+        kind = PROPENSITY_KINDS[propensity]
+        estimates += [Estimate(name, kind) for name, estimator in ESTIMATORS.items() if estimator.weighs]
+    return estimates
+
+
+ESTIMATES = _list_estimates()
 
 
 class TrueMse(Probe):
@@ -53,54 +56,82 @@ class TrueMse(Probe):
     def of_matrix(
         self, predict: Callable[[Indices, Indices], Floats], split: Split, task: "Task"
     ) -> tuple[float, dict[str, list[float]]]:
-        """The truth, and by subset an estimate from each fresh log. All models of a split meet the same logs."""
+        """Return the true MSE, and for the subset of each `Estimate` a list with its value on each fresh log.
+
+        All models of a split get the same logs.
+        """
         assert split.truth
         cells = split.truth.cells
         losses = (predict(cells.users, cells.items).clip(*split.label_range) - cells.labels) ** 2
-        logs = _fresh_logs(split, split.truth, task)
-        at, log = next(logs)  # no estimate reads this one
-        imputed = {kind: _imputed(cells, at, losses[at], 1 / p) for kind, p in _propensities(log, len(cells)).items()}
-        mean_imputed = {kind: float(each.mean()) for kind, each in imputed.items()}
-        true_inverse = float(np.mean(1 / split.truth.chances))
+        fresh_logs = _draw_fresh_logs(split, split.truth, task)
+
+        # The first log serves only to impute the losses, so that no estimate reads the same rows.
+        logged, log_task = next(fresh_logs)
+        imputed = {
+            kind: _impute_losses(cells, logged, losses[logged], 1 / p)
+            for kind, p in _propensities_by_kind(log_task, len(cells)).items()
+        }
+        mean_imputed = {kind: float(imputed_losses.mean()) for kind, imputed_losses in imputed.items()}
+        true_mean_inverse = float(np.mean(1 / split.truth.chances))
 
         estimates = defaultdict(list)
-        for at, log in itertools.islice(logs, FRESH_LOGS):
-            given = {}
-            for kind, p in _propensities(log, len(cells)).items():
-                # Only the true ones are known beyond the log. For the others, mean_D 1/p is itself an estimate.
-                mean_inverse = true_inverse if kind == "true" else float(np.sum(p**-2) / len(cells))
-                given[kind] = Observed(losses[at], p, imputed[kind][at], len(cells), mean_imputed[kind], mean_inverse)
-            for each in ESTIMATES:
-                estimates[each.subset].append(ESTIMATORS[each.estimator].of(given[each.propensities]))
+        for logged, log_task in itertools.islice(fresh_logs, FRESH_LOGS):
+            observed = {}
+            for kind, p in _propensities_by_kind(log_task, len(cells)).items():
+                # Only the true propensities are known outside the log. For the others, mean_D 1/p is an estimate too.
+                mean_inverse = true_mean_inverse if kind == "true" else float(np.sum(p**-2) / len(cells))
+                observed[kind] = Observed(
+                    losses[logged], p, imputed[kind][logged], len(cells), mean_imputed[kind], mean_inverse
+                )
+            for estimate in ESTIMATES:
+                estimator = ESTIMATORS[estimate.estimator]
+                estimates[estimate.subset].append(estimator.of(observed[estimate.propensities]))
         return float(losses.mean()), estimates
 
 
-def _propensities(task: "Task", n_cells: int) -> dict[PropensityKind, Floats]:
-    """Of each kind, as methods get them, but with no power and no floor."""
-    from mnar.methods.propensities import estimate  # brings torch, which a check of the metrics' names must not
+def _propensities_by_kind(task: "Task", n_cells: int) -> dict[PropensityKind, Floats]:
+    """Return each kind of propensities for the task's log, as methods get them but with no power and no floor."""
+    # This imports torch, which a check of the metrics' names must not do.
+    from mnar.methods.propensities import estimate
 
     assert task.propensities is not None
-    holes = task.n_users * task.n_items / n_cells  # estimates stand for users × items, of which a matrix may lack some
-    estimated = {PROPENSITY_KINDS[name]: holes * estimate(task, name, floor=0) for name in _PROPENSITIES[1:]}
-    return {"": np.ones(len(task.log)), "true": task.propensities, **estimated}
+    # An estimate assumes that every user-item pair could be logged, but the matrix may lack some of them.
+    pairs_per_cell = task.n_users * task.n_items / n_cells
+    propensities: dict[PropensityKind, Floats] = {"": np.ones(len(task.log)), "true": task.propensities}
+    for name in _ESTIMATED_PROPENSITIES:
+        propensities[PROPENSITY_KINDS[name]] = pairs_per_cell * estimate(task, name, floor=0)
+    return propensities
 
 
-def _fresh_logs(split: Split, truth: Truth, task: "Task") -> Iterator[tuple[Indices, "Task"]]:
-    """Each one's places among the cells, and a task that holds it with fresh random rows, as many as the budget."""
-    rng, cells = split.draws.stream(Purpose.FRESH_LOGS), truth.cells
+def _draw_fresh_logs(split: Split, truth: Truth, task: "Task") -> Iterator[tuple[Indices, "Task"]]:
+    """Yield new logs without end, each as the indices of its cells in the full matrix and a task that holds it.
+
+    The task also has a new sample of random rows, about as many as the split uses for validation.
+    """
+    rng = split.draws.stream(Purpose.FRESH_LOGS)
+    cells = truth.cells
+    sample_size = len(split.all_validation_rows or split.validation.rows)
+
+    def cells_at(indices: Indices) -> Interactions:
+        return Interactions(cells.users[indices], cells.items[indices], cells.labels[indices])
+
     while True:
-        at = np.flatnonzero(rng.random(len(cells)) < truth.chances)
-        at_random = np.unique(rng.integers(len(cells), size=len(split.all_validation_rows or split.validation.rows)))
-        log, sample = (Interactions(cells.users[i], cells.items[i], cells.labels[i]) for i in (at, at_random))
-        yield at, replace(task, log=log, sample=sample, propensities=truth.chances[at])
+        logged = np.flatnonzero(rng.random(len(cells)) < truth.chances)
+        sampled = np.unique(rng.integers(len(cells), size=sample_size))
+        yield logged, replace(task, log=cells_at(logged), sample=cells_at(sampled), propensities=truth.chances[logged])
 
 
-def _imputed(cells: Interactions, at: Indices, losses: Floats, weights: Floats) -> Floats:
-    """For every cell: the weighted mean of the losses at some, plus its item's and its user's damped offset."""
+def _impute_losses(cells: Interactions, logged: Indices, losses: Floats, weights: Floats) -> Floats:
+    """Return an imputed loss for every cell, from the `losses` and `weights` of the `logged` cells.
+
+    It is their weighted mean, plus a damped offset for the cell's item and another for its user.
+    """
     imputed = np.full(len(cells), np.average(losses, weights=weights))
     for groups in (cells.items, cells.users):
-        terms = weights * (losses - imputed[at]), weights, weights**2
-        residual, total, squares = (np.bincount(groups[at], each, groups.max() + 1) for each in terms)
-        # The mean residual times n / (n + damping), where n = total² / squares is the effective number of rows.
+        logged_groups, n_groups = groups[logged], groups.max() + 1
+        residual = np.bincount(logged_groups, weights * (losses - imputed[logged]), n_groups)
+        total = np.bincount(logged_groups, weights, n_groups)
+        squares = np.bincount(logged_groups, weights**2, n_groups)
+        # The offset is the mean residual times n / (n + damping), with the effective sample size n = total² / squares.
         imputed += (residual * total / (total**2 + _DAMPING * squares).clip(min=1e-300))[groups]
     return imputed.clip(min=0)
