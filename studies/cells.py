@@ -1,4 +1,7 @@
-"""Expanding a study into tables. A cell is one entrant under one setting."""
+"""Expanding a study into the tables that a run must fill. `tables_of` is the entry point.
+
+A cell is one row of one table: a method on a backbone, under one setting.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,17 +17,17 @@ from mnar.studies.identity import Problem, TableIdentity, key_of
 from mnar.studies.method_specs import (
     IN_EVERY_TABLE,
     MethodSpec,
+    add_rows_without_features,
+    feature_backbone_specs,
     method_specs_of,
-    on_feature_backbone,
     shared_space,
-    with_and_without_features,
 )
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.builtin import ALWAYS_SCORED, ALWAYS_SCORED_IN_CATALOGUE, PROBES
 from mnar.studies.metrics.predicted import Conventions
-from mnar.studies.metrics.ranking import OfTop
+from mnar.studies.metrics.ranking import TopKMetric
 from mnar.studies.parameters import MethodSetup
-from mnar.studies.protocols.base import FOR_RANKING, IMPLICIT, Protocol
+from mnar.studies.protocols.base import IMPLICIT, RANKING_TUNING_METRIC, Protocol
 from mnar.studies.settings import Settings
 from mnar.studies.splitters.split import SplitSpec
 from mnar.studies.suite import Study
@@ -32,10 +35,14 @@ from mnar.studies.suite import Study
 
 @dataclass(frozen=True, eq=False)
 class PlannedCell:
-    method_spec: MethodSpec  # with the ranges and steps that its data needs
-    split_spec: SplitSpec  # of split 0
-    data_values: dict[str, Any]  # its setting: what the study varies of the data,
-    swept_values: dict[str, Any]  # and what replaces a tuned parameter in the final fits
+    """One row of one table, before it is run. Its setting consists of `data_values` and `swept_values`."""
+
+    method_spec: MethodSpec  # its ranges and numbers of steps are already adapted to this cell's data
+    split_spec: SplitSpec  # the spec of split 0. The other splits differ only in their number
+    data_values: dict[str, Any]  # what the study varies in the data, such as {"log_share": 0.5}
+    swept_values: dict[
+        str, Any
+    ]  # the value that a sweep gives a parameter in the final fits, in place of the tuned one
 
     @property
     def name(self) -> str:
@@ -43,63 +50,76 @@ class PlannedCell:
 
     @property
     def backbone(self) -> str:
+        """The name of its backbone, or "none" for a method that has none."""
         return self.method_spec.setup.backbone.name if self.method_spec.setup.backbone else NO_BACKBONE
 
     def final_params(self, tuned: dict[str, Any]) -> dict[str, Any]:
+        """Return the parameters of the final fits: the tuned ones, with any swept value and the steps that it needs."""
         return self.method_spec.setup.with_steps(tuned | self.swept_values) | self.swept_values
 
 
 @dataclass(frozen=True, eq=False)
 class PlannedTable:
-    """Cells that may be compared with each other."""
+    """The cells of one study on one dataset under one protocol, which may be compared with each other."""
 
     identity: TableIdentity
     study: Study
     dataset: Dataset
     protocol: Protocol
     cells: list[PlannedCell]
-    columns: list[str]  # the metrics that it shows
-    metrics: list[Metric]  # all that are scored
+    columns: list[str]  # the names of the metrics that it shows
+    metrics: list[Metric]  # all the metrics that are scored, whether they are shown or not
     tuning_metric: Metric
-    has_replaced_rules: bool  # its data, its protocol or a metric is the user's, under a built-in name
+    has_replaced_rules: bool  # its dataset, its protocol or a metric is the user's own, under a built-in name
 
     @property
     def name(self) -> tuple[str, str, str, str]:
-        """As the CSV files and the store have it."""
+        """The study, dataset, protocol and variant, which name the table in the CSV files and in the store."""
         return self.study.name, self.dataset.name, self.protocol.name, self.identity.variant
 
     @property
     def ranks_catalogue(self) -> bool:
-        """For some of its test rows."""
+        """Whether any subset of its test rows is ranked in the whole catalogue."""
         return any(self.identity.split.tests_in_catalogue(self.dataset).values())
 
     @property
     def tests_in_catalogue(self) -> bool:
+        """Whether its main test rows, the subset `all`, are ranked in the whole catalogue."""
         return self.identity.split.tests_in_catalogue(self.dataset)["all"]
 
     @property
     def judged_on(self) -> str:
+        """The name of the subset whose scores rank the methods: "unseen" or "all"."""
         return self.identity.split.judged_on(self.dataset)
 
     @property
     def varies_its_data(self) -> bool:
+        """Whether the study gives its cells a setting of the data, such as a share of the log."""
         return any(cell.data_values for cell in self.cells)
 
     def conventions_of(self, metric: Metric) -> Conventions:
+        """Return the protocol's conventions, or the default ones for a metric that ignores them."""
         return self.protocol.conventions if metric.follows_conventions else Conventions()
 
     def has_features(self, cell: PlannedCell) -> bool:
+        """Whether the cell's method is given features of users or items."""
         return bool(self.problem(cell, 0).features)
 
     def backbone_problem(self, cell: PlannedCell, alone: MethodSetup, split: int) -> Problem:
-        """Rows that train on half of the budget share the others' search of the backbone, which needs no sample."""
+        """Return the problem on which the cell's backbone is tuned alone, to give the cell's own search its start.
+
+        The backbone needs no sample. So a method that trains on half of the validation rows shares this search with
+        the methods that do not.
+        """
         training = replace(cell.split_spec.training, with_sample=self.identity.split.training.with_sample)
-        return self._problem(alone, replace(cell.split_spec, training=training, number=split))
+        return self._make_problem(alone, replace(cell.split_spec, training=training, number=split))
 
     def problem(self, cell: PlannedCell, split: int) -> Problem:
-        return self._problem(cell.method_spec.setup, replace(cell.split_spec, number=split))
+        """Return the data and the tuning metric that the cell's method is given in the split with this number."""
+        return self._make_problem(cell.method_spec.setup, replace(cell.split_spec, number=split))
 
-    def _problem(self, setup: MethodSetup, spec: SplitSpec) -> Problem:
+    def _make_problem(self, setup: MethodSetup, spec: SplitSpec) -> Problem:
+        """Return the problem of this method on this split. Features and ids count only if the method gets them."""
         return Problem(
             rows=self.dataset.split_digest,
             propensities=self.dataset.propensity_digest,
@@ -122,88 +142,64 @@ def tables_of(
     threshold_is_stated: bool = False,
     dataset_is_replaced: bool = False,
 ) -> Iterator[PlannedTable]:
-    """`declared` are the methods that the suite gives the study, whichever of them this run picks."""
-    if study.draws_its_log and not dataset.full_matrix:
-        raise InputError(f"The study {study.name} needs a fully observed dataset, and {dataset.name} is not one.")
-    if dataset.is_log_alone:
-        study = _from_log_alone(study, dataset)
-    if (study.budgets and not dataset.has_random_rows) or (study.log_alone and dataset.biased_test):
-        raise InputError(f"The study {study.name} needs randomly shown rows, which {dataset.name} lacks.")
-    everyone = method_specs_of(study, components, where, dataset.name)
+    """Yield the study's tables on this dataset: one for each protocol under which a requested method can run.
+
+    `where` names the study in error messages. `declared` are the methods that the suite gives the study, whichever of
+    them this run picks. The flags say whether the user gave the threshold, and their own data under a built-in name.
+    """
+    study = _adapt_study(study, dataset)
+    all_specs = method_specs_of(study, components, where, dataset.name)
     if dataset.has_features:
-        everyone += on_feature_backbone(study, components, where, dataset.name)
-        everyone = with_and_without_features(everyone, study)
-    for protocol in _protocols(study, dataset, components):
-        protocol = protocol.as_in_papers() if study.follows_papers else protocol
-        if study.metrics and isinstance(components.metric(study.metrics[0]), OfTop) and not study.follows_papers:
-            protocol = protocol.selecting_by(FOR_RANKING)
-        method_specs = [each for each in everyone if _can_run(each.setup.method, study, protocol, dataset)]
-        if not _has_what_was_asked(study, method_specs, everyone):
+        all_specs += feature_backbone_specs(study, components, where, dataset.name)
+        all_specs = add_rows_without_features(all_specs, study)
+
+    for protocol in _suitable_protocols(study, dataset, components):
+        protocol = _apply_study_rules(protocol, study, components)
+        method_specs = [spec for spec in all_specs if _can_run(spec.setup.method, study, protocol, dataset)]
+        if not _has_requested_method(study, method_specs, all_specs):
             continue
         threshold = protocol.threshold_on(dataset, stated=threshold_is_stated)
         labelled = dataset if threshold == dataset.positive_above else dataset.with_threshold(threshold)
-        if protocol.select_by == FOR_RANKING and not _has_lists_to_rank(labelled):
-            protocol = protocol.selecting_by("auc")  # by which its table will rank
-        declares_sample = any(each.needs_sample and _can_run(each, study, protocol, dataset) for each in declared)
-        has_sample = study.equal_rows and (
-            declares_sample or any(each.setup.method.needs_sample for each in method_specs)
-        )
-        settings = Settings(study, protocol, labelled)
-        common = settings.split_spec({}, with_sample=has_sample)
-        cells = [
-            cell
-            for values in settings
-            for method_spec in method_specs
-            for cell in _cells(method_spec, settings, values, has_sample=has_sample)
-        ]
-        in_catalogue = common.tests_in_catalogue(labelled)
-        protocol = protocol.in_catalogue(
-            testing=in_catalogue["all"],
-            validating=any(spec.validates_in_catalogue(labelled) for spec in {cell.split_spec for cell in cells}),
-        )
-        tuning_metric = components.tuning_metric(protocol.select_by)
-        columns = list(dict.fromkeys(components.metric(name).full_name for name in study.columns or protocol.columns))
-        always = ALWAYS_SCORED_IN_CATALOGUE if any(in_catalogue.values()) else ALWAYS_SCORED
-        metrics = _scored([*always, *columns], components)
+        if protocol.select_by == RANKING_TUNING_METRIC and not _has_lists_to_rank(labelled):
+            protocol = protocol.with_tuning_metric("auc")  # the table will rank its methods by AUC too
 
-        replaced_rules = {
-            ("metric", each.name) for each in (tuning_metric, *metrics) if components.metrics.is_replaced(each.name)
-        }
-        if components.protocols.is_replaced(protocol.name):
-            replaced_rules.add(("protocol", protocol.name))
-        if dataset_is_replaced:
-            replaced_rules.add(("dataset", dataset.name))
-        replaced = replaced_rules.union(*(each.users_own.items() for each in method_specs))
-        identity = TableIdentity(
-            rows=key_of(labelled.split_digest, "biased test") if labelled.biased_test else labelled.split_digest,
-            protocol=protocol.name,
-            protocol_version=protocol.version,
-            base=protocol.base,
-            select_by=tuning_metric.full_name,
-            conventions=protocol.conventions,
-            split=common,
-            validation=study.validation,
-            equal_rows=study.equal_rows,
-            space=shared_space(study, components, dataset.name),
-            from_backbone=study.starts_from_backbone,
-            trials=study.trials,
-            seeds=study.seeds,
-            splits=study.splits,
-            users_own=tuple(f"the {kind} {name}" for kind, name in sorted(replaced)),
-        )
-        yield PlannedTable(
-            identity, study, labelled, protocol, cells, columns, metrics, tuning_metric, bool(replaced_rules)
+        # With `equal_rows`, every method gives up a sample if any needs one, even one that this run does not pick.
+        methods = [method for method in declared if _can_run(method, study, protocol, dataset)]
+        methods += [spec.setup.method for spec in method_specs]
+        shared_sample = study.equal_rows and any(method.needs_sample for method in methods)
+        yield _plan_table(
+            Settings(study, protocol, labelled),
+            method_specs,
+            components,
+            shared_sample=shared_sample,
+            dataset_is_replaced=dataset_is_replaced,
         )
 
 
-def _from_log_alone(study: Study, dataset: Dataset) -> Study:
-    """The log stands in for the budget too, unless there is a validation file."""
-    validations = [each if each != "unbiased" or dataset.validation else "log" for each in study.validation]
-    return study.model_copy(update={"log_alone": True, "validation": tuple(dict.fromkeys(validations))})
+def _adapt_study(study: Study, dataset: Dataset) -> Study:
+    """Return the study as it runs on this dataset. Refuse a dataset that lacks the rows that the study needs."""
+    if study.draws_its_log and not dataset.full_matrix:
+        raise InputError(f"The study {study.name} needs a fully observed dataset, and {dataset.name} is not one.")
+    if dataset.is_log_alone:
+        study = _adapt_to_log_alone(study, dataset)
+    if (study.budgets and not dataset.has_random_rows) or (study.log_alone and dataset.biased_test):
+        raise InputError(f"The study {study.name} needs randomly shown rows, which {dataset.name} lacks.")
+    return study
 
 
-def _protocols(study: Study, dataset: Dataset, components: Components) -> list[Protocol]:
-    """A study leaves out those that the labels do not suit, if that leaves it any."""
+def _adapt_to_log_alone(study: Study, dataset: Dataset) -> Study:
+    """Return the study changed to test on the log. It validates on the log too, unless there is a validation file."""
+    sources = list(study.validation)
+    if not dataset.validation:
+        sources = ["log" if source == "unbiased" else source for source in sources]
+    return study.model_copy(update={"log_alone": True, "validation": tuple(dict.fromkeys(sources))})
+
+
+def _suitable_protocols(study: Study, dataset: Dataset, components: Components) -> list[Protocol]:
+    """Return the study's protocols that suit the dataset's labels, or all of them if none does.
+
+    On a log of clicks alone, a study that names no protocol gets `implicit`.
+    """
     protocols = [components.protocols.named(name) for name in study.protocols]
     if dataset.has_only_positives(dataset.log) and not study.draws_its_log:
         if "protocols" not in study.model_fields_set:
@@ -213,37 +209,126 @@ def _protocols(study: Study, dataset: Dataset, components: Components) -> list[P
     return binary if dataset.binary_labels and binary else protocols
 
 
+def _apply_study_rules(protocol: Protocol, study: Study, components: Components) -> Protocol:
+    """Return the protocol under the papers' rules, or tuned for ranking if the study's first metric scores a top K."""
+    if study.follows_papers:
+        protocol = protocol.as_in_papers()
+    ranks_by_top_k = study.metrics and isinstance(components.metric(study.metrics[0]), TopKMetric)
+    if ranks_by_top_k and not study.follows_papers:
+        protocol = protocol.with_tuning_metric(RANKING_TUNING_METRIC)
+    return protocol
+
+
+def _can_run(method: type[Method], study: Study, protocol: Protocol, dataset: Dataset) -> bool:
+    """Whether the method supports the protocol, and can get random rows to train on if it needs them."""
+    can_give_sample = dataset.has_random_rows and not study.tests_on_all_random_rows
+    return protocol.base in method.protocols and (can_give_sample or not method.needs_sample)
+
+
+def _has_requested_method(study: Study, runnable: list[MethodSpec], all_specs: list[MethodSpec]) -> bool:
+    """Whether any method that the study asks for is among those that can run.
+
+    Every table gets the reference methods, so they count only if the study names nothing else.
+    """
+    requested = [spec for spec in all_specs if spec.role not in IN_EVERY_TABLE]
+    if not requested:
+        requested = [spec for spec in all_specs if spec.name in study.methods]
+    return any(spec in runnable for spec in requested)
+
+
 def _has_lists_to_rank(dataset: Dataset) -> bool:
+    """Whether some user has two different labels among the rows that the test rows come from."""
     rows = dataset.unbiased or dataset.log
     return bool(((np.diff(rows.users) == 0) & (np.diff(rows.labels) != 0)).any())
 
 
-def _can_run(method: type[Method], study: Study, protocol: Protocol, dataset: Dataset) -> bool:
-    has_sample = dataset.has_random_rows and not study.tests_on_all_random_rows
-    return protocol.base in method.protocols and (has_sample or not method.needs_sample)
+def _plan_table(
+    settings: Settings,
+    method_specs: list[MethodSpec],
+    components: Components,
+    *,
+    shared_sample: bool,
+    dataset_is_replaced: bool,
+) -> PlannedTable:
+    """Return the table of these methods under every setting, with its metrics and its identity.
+
+    With `shared_sample`, half of the validation rows are set aside for training in every cell.
+    """
+    study, dataset = settings.study, settings.dataset
+    common_split = settings.split_spec({}, with_sample=shared_sample)
+    cells = []
+    for data_values in settings:
+        for method_spec in method_specs:
+            cells += _plan_cells(method_spec, settings, data_values, shared_sample=shared_sample)
+
+    in_catalogue = common_split.tests_in_catalogue(dataset)
+    protocol = settings.protocol.in_catalogue(
+        testing=in_catalogue["all"],
+        validating=any(spec.validates_in_catalogue(dataset) for spec in {cell.split_spec for cell in cells}),
+    )
+    tuning_metric = components.tuning_metric(protocol.select_by)
+    columns = list(dict.fromkeys(components.metric(name).full_name for name in study.columns or protocol.columns))
+    always_scored = ALWAYS_SCORED_IN_CATALOGUE if any(in_catalogue.values()) else ALWAYS_SCORED
+    metrics = _metrics_to_score([*always_scored, *columns], components)
+
+    replaced_rules = _replaced_rules(protocol, [tuning_metric, *metrics], components)
+    if dataset_is_replaced:
+        replaced_rules.add(("dataset", dataset.name))
+    replaced = replaced_rules.union(*(spec.users_own.items() for spec in method_specs))
+    identity = TableIdentity(
+        rows=key_of(dataset.split_digest, "biased test") if dataset.biased_test else dataset.split_digest,
+        protocol=protocol.name,
+        protocol_version=protocol.version,
+        base=protocol.base,
+        select_by=tuning_metric.full_name,
+        conventions=protocol.conventions,
+        split=common_split,
+        validation=study.validation,
+        equal_rows=study.equal_rows,
+        space=shared_space(study, components, dataset.name),
+        from_backbone=study.starts_from_backbone,
+        trials=study.trials,
+        seeds=study.seeds,
+        splits=study.splits,
+        users_own=tuple(f"the {kind} {name}" for kind, name in sorted(replaced)),
+    )
+    return PlannedTable(
+        identity, study, dataset, protocol, cells, columns, metrics, tuning_metric, bool(replaced_rules)
+    )
 
 
-def _has_what_was_asked(study: Study, method_specs: list[MethodSpec], everyone: list[MethodSpec]) -> bool:
-    """Every table has the references, so they alone make one only where the study names nothing but them."""
-    asked = [each for each in everyone if each.role not in IN_EVERY_TABLE]
-    asked = asked or [each for each in everyone if each.name in study.methods]
-    return any(each in method_specs for each in asked)
+def _plan_cells(
+    method_spec: MethodSpec, settings: Settings, data_values: dict[str, Any], *, shared_sample: bool
+) -> list[PlannedCell]:
+    """Return one method's cells under one setting of the data: one for each swept value, or one if none is swept."""
+    method, dataset = method_spec.setup.method, settings.dataset
+    # A method that validates itself trains on all the validation rows. But in a study that validates on the log,
+    # no other method trains on more than half of them, so it gets only that half too.
+    takes_all_rows = method.validates_itself and settings.study.validation == ("unbiased",)
+    with_sample = shared_sample or (method.needs_sample and not takes_all_rows)
+    split_spec = settings.split_spec(data_values, with_sample=with_sample)
+
+    feedback = settings.protocol.feedback
+    label_range = dataset.standard_range or dataset.label_range
+    log_size = settings.log_size(split_spec)
+    setup = method_spec.setup.adapted_to_data(feedback, label_range, log_size)
+    backbone_alone = method_spec.backbone_alone
+    if backbone_alone:
+        backbone_alone = backbone_alone.adapted_to_data(feedback, label_range, log_size)
+    adapted = replace(method_spec, setup=setup, backbone_alone=backbone_alone)
+    return [PlannedCell(adapted, split_spec, data_values, swept) for swept in method_spec.sweeps or [{}]]
 
 
-def _scored(names: list[str], components: Components) -> list[Metric]:
+def _metrics_to_score(names: list[str], components: Components) -> list[Metric]:
+    """Return the named metrics, each once. If one is among DIRL's probes, all of those are added."""
     if any(isinstance(components.metric(name), PROBES) for name in names):
-        names += [probe.name for probe in PROBES]
+        names = names + [probe.name for probe in PROBES]
     return [components.metric(name) for name in dict.fromkeys(names)]
 
 
-def _cells(
-    method_spec: MethodSpec, settings: Settings, values: dict[str, Any], *, has_sample: bool
-) -> list[PlannedCell]:
-    method, dataset = method_spec.setup.method, settings.dataset
-    # Where the log validates, no other method gets more than half of the budget.
-    takes_it_all = method.validates_itself and settings.study.validation == ("unbiased",)
-    spec = settings.split_spec(values, with_sample=has_sample or (method.needs_sample and not takes_it_all))
-    data = settings.protocol.feedback, dataset.standard_range or dataset.label_range, settings.log_size(spec)
-    alone = method_spec.backbone_alone
-    placed = replace(method_spec, setup=method_spec.setup.on_data(*data), backbone_alone=alone and alone.on_data(*data))
-    return [PlannedCell(placed, spec, values, swept) for swept in method_spec.sweeps or [{}]]
+def _replaced_rules(protocol: Protocol, metrics: list[Metric], components: Components) -> set[tuple[str, str]]:
+    """Return the kind and name of the protocol and of each metric, if it is the user's own under a built-in name."""
+    replaced = {("metric", metric.name) for metric in metrics if components.metrics.is_replaced(metric.name)}
+    if components.protocols.is_replaced(protocol.name):
+        replaced.add(("protocol", protocol.name))
+    return replaced

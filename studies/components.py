@@ -1,4 +1,4 @@
-"""All that a study can name: methods, backbones, metrics and protocols, each found through a registry."""
+"""The registries of all that a study can name: methods, backbones, metrics and protocols."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -19,10 +19,10 @@ NO_BACKBONE = "none"
 
 
 class Registry(Mapping[str, Entry]):
-    """One kind of component, by name. A user's own takes the place of a built-in one of its name."""
+    """The components of one kind, by name. A user's own component replaces a built-in one of the same name."""
 
     def __init__(self, kind: str) -> None:
-        self.kind = kind
+        self.kind = kind  # the word for its components in messages, such as "method"
         self.from_plugins: list[str] = []  # the names that this run's plugins brought
         self._built_in: set[str] = set()
         self._users_own: set[str] = set()
@@ -33,26 +33,28 @@ class Registry(Mapping[str, Entry]):
         (self._built_in if built_in else self._users_own).add(name)
 
     def is_users(self, name: str) -> bool:
+        """Whether the component of this name is the user's own."""
         return name in self._users_own
 
     def is_replaced(self, name: str) -> bool:
-        """Whether the user's own stands where a built-in one would. That of ndcg@K stands at ndcg@5 too."""
+        """Whether this is the user's own component under a built-in name. A user's ndcg@5 replaces our ndcg@K too."""
         any_cutoff = re.sub(r"@[0-9]+$", CUTOFF, name)
         return self.is_users(name) and not self._built_in.isdisjoint((name, any_cutoff))
 
     def named(self, name: str) -> Entry:
-        """By a name that a user typed."""
+        """Return the component whose name a user typed. Refuse an unknown name, and suggest a close one."""
         if name not in self._entries:
             raise self.unknown(name)
         return self._entries[name]
 
     def summary(self, name: str) -> str:
-        """The first line of a class's docstring, unless dataclass made the docstring up."""
+        """Return the first line of the class's own docstring. It is empty if there is none, or `dataclass` wrote it."""
         component: Any = self[name]
-        first: str = (vars(component).get("__doc__") or "").strip().split("\n")[0]
-        return "" if first.startswith(f"{component.__name__}(") else first
+        first_line: str = (vars(component).get("__doc__") or "").strip().split("\n")[0]
+        return "" if first_line.startswith(f"{component.__name__}(") else first_line
 
     def unknown(self, name: str) -> InputError:
+        """Return the error to raise for a name that is not registered."""
         return unknown(self.kind, name, self._entries)
 
     def __getitem__(self, name: str) -> Entry:
@@ -67,15 +69,19 @@ class Registry(Mapping[str, Entry]):
 
 @dataclass(frozen=True)
 class Components:
+    """The four registries of a run, with the built-in components and the user's own."""
+
     methods: Registry[type[Method]]
     backbones: Registry[type[Backbone]]
     metrics: Registry[type[Metric]]
     protocols: Registry[Protocol]
 
     def metric(self, name: str) -> Metric:
+        """Return the metric with this full name, such as ndcg@10."""
         return metric_named(name, self.metrics)
 
     def tuning_metric(self, name: str) -> Metric:
+        """Return the metric with this full name, and refuse one that cannot choose the best trial."""
         metric = self.metric(name)
         if isinstance(metric, Probe) or not metric.direction:
             raise InputError(
@@ -84,14 +90,16 @@ class Components:
         return metric
 
     def knows_metric(self, name: str) -> bool:
-        stem, at, _ = name.partition("@")
-        return name in self.metrics or (bool(at) and stem + CUTOFF in self.metrics)
+        """Whether a metric is registered under this name, or under the same name with any cutoff."""
+        stem, at_sign, _ = name.partition("@")
+        return name in self.metrics or (bool(at_sign) and stem + CUTOFF in self.metrics)
 
     def add_protocols_of(self, suite: Suite) -> None:
         for derived in suite.protocols:
             self.add_protocol(derived, suite.file_name)
 
     def add_protocol(self, derived: DerivedProtocol, where: str) -> None:
+        """Check a user's protocol and register it. `where` names its file in error messages."""
         try:
             require_plain_name(derived.name)
             if self.protocols.is_users(derived.name):
@@ -106,7 +114,7 @@ class Components:
 
 
 def require_plain_name(name: object) -> None:
-    """Backbones, metrics and protocols are named in flags, parameters and paths."""
+    """Refuse a name for a backbone, metric or protocol that could not be used in flags, parameters and paths."""
     if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}(@K|@[0-9]+)?", name):
         raise InputError(
             f"the name {name!r} must start with a letter, and have at most 40 characters: lower-case letters, "

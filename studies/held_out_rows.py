@@ -1,4 +1,7 @@
-"""What a reader must be told of a table's test rows, and only its splits can show."""
+"""The warnings and notes about a table's held-out rows that can be known only once its splits are made.
+
+They cover new users and items, rows that the catalogue leaves out, and weights that leave few effective rows.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,106 +18,128 @@ FEWEST_EFFECTIVE_VALIDATION_ROWS = 10
 
 @dataclass(frozen=True)
 class SplitCounts:
-    number: int
-    rows: int  # that were held out for testing
-    predictions: int  # of a final fit, in its largest subset
-    strangers: dict[str, int]  # those whose user, or whose item, has no training row
-    left_out: int  # positives of items that the catalogue does not rank
-    users: int  # with another positive
-    ranked_users: int
-    effective_rows: dict[str, tuple[int, float, float]]  # by weighted subset: rows, effective number, tail index
-    effective_validation_rows: float | None
+    """The counts of one split's held-out rows, which are kept so that the split itself need not be."""
+
+    number: int  # the split's number
+    rows: int  # the rows that were held out for testing
+    predictions: int  # the predictions that a final fit makes for its largest subset
+    rows_with_new: dict[str, int]  # under "a user" and "an item": the test rows in which that has no training row
+    # The next three are 0 unless the test rows are ranked in the whole catalogue.
+    unranked_positives: int  # the test positives whose item the catalogue does not rank
+    rankable_users: int  # the users who have a test positive that it does rank
+    ranked_users: int  # the users for whom it is ranked, who are fewer if it is too large
+    # For each weighted subset: its number of rows, its effective sample size, and the tail index of its weights.
+    effective_rows: dict[str, tuple[int, float, float]]
+    effective_validation_rows: float | None  # the effective sample size of the validation rows, if they are weighted
 
     @staticmethod
     def of(split: Split) -> "SplitCounts":
-        rows, tested, log = split.held_out, split.subsets["all"], split.log
-        strangers = {"a user": ~np.isin(rows.users, log.users), "an item": ~np.isin(rows.items, log.items)}
-        left_out = users = ranked_users = 0
+        """Count the held-out rows of a split."""
+        rows, log = split.held_out, split.log
+        tested = split.subsets["all"]
+        unranked_positives = rankable_users = ranked_users = 0
         if tested.unranked is not None and tested.is_candidate is not None:
             positives = rows.where((rows.labels > split.positive_above) & ~rows.also_in(tested.unranked))
             is_ranked = tested.is_candidate[positives.items]
-            left_out = int((~is_ranked).sum())
-            users, ranked_users = (len(np.unique(each)) for each in (positives.users[is_ranked], tested.rows.users))
-        weights = {name: each.weights for name, each in split.with_unseen.items() if each.rows}
+            unranked_positives = int((~is_ranked).sum())
+            rankable_users = len(np.unique(positives.users[is_ranked]))
+            ranked_users = len(np.unique(tested.rows.users))
+        effective_rows = {
+            name: (len(subset.weights), effective_sample_size(subset.weights), tail_index(subset.weights))
+            for name, subset in split.with_unseen.items()
+            if subset.rows and subset.weights is not None
+        }
+        validation_weights = split.validation.weights
         return SplitCounts(
             number=split.draws.split,
             rows=len(rows),
-            predictions=max(len(each.rows) for each in split.subsets.values()),
-            strangers={role: int(are_new.sum()) for role, are_new in strangers.items()},
-            left_out=left_out,
-            users=users,
-            ranked_users=ranked_users,
-            effective_rows={
-                name: (len(each), effective_sample_size(each), tail_index(each))
-                for name, each in weights.items()
-                if each is not None
+            predictions=max(len(subset.rows) for subset in split.subsets.values()),
+            rows_with_new={
+                "a user": int((~np.isin(rows.users, log.users)).sum()),
+                "an item": int((~np.isin(rows.items, log.items)).sum()),
             },
-            effective_validation_rows=None
-            if split.validation.weights is None
-            else effective_sample_size(split.validation.weights),
+            unranked_positives=unranked_positives,
+            rankable_users=rankable_users,
+            ranked_users=ranked_users,
+            effective_rows=effective_rows,
+            effective_validation_rows=None if validation_weights is None else effective_sample_size(validation_weights),
         )
 
 
 @dataclass(frozen=True)
 class HeldOutRows:
+    """What a reader must be told about a table's held-out rows, from the counts of its splits."""
+
     table: PlannedTable
     splits: list[SplitCounts]
 
     @property
     def warnings(self) -> list[str]:
-        found = [sentence for sentence, is_many in self._strangers() if is_many]
+        """The sentences about what makes the table's scores less trustworthy."""
+        warnings = [sentence for sentence, are_many in self._new_id_sentences() if are_many]
         if self.table.dataset.history and self.table.dataset.validation and "unbiased" in self.table.study.validation:
-            found.append(
+            warnings.append(
                 "The validation file is used to choose the best trial in every time window, "
                 "even if its rows are later than that window."
             )
-        worths = [each.effective_validation_rows for each in self.splits if each.effective_validation_rows]
-        if min(worths, default=np.inf) < FEWEST_EFFECTIVE_VALIDATION_ROWS:
-            found.append(
-                f"The weighted validation rows have an effective sample size as low as {min(worths):.1f}, so the "
+        sizes = [counts.effective_validation_rows for counts in self.splits if counts.effective_validation_rows]
+        if min(sizes, default=np.inf) < FEWEST_EFFECTIVE_VALIDATION_ROWS:
+            warnings.append(
+                f"The weighted validation rows have an effective sample size as low as {min(sizes):.1f}, so the "
                 "choice of the best trial is mostly luck."
             )
-        return found
+        return warnings
 
     @property
     def facts(self) -> list[str]:
-        return [sentence for sentence, is_many in self._strangers() if not is_many]
+        """The sentences about new users and items, if they are too few for a warning."""
+        return [sentence for sentence, are_many in self._new_id_sentences() if not are_many]
 
     @property
     def unranked_in_words(self) -> str:
-        """What the catalogue leaves out, for the note beneath the table."""
-        counts, sentences = self._telling([each.left_out for each in self.splits]), []
-        if counts.left_out:
+        """The rows and users that ranking the catalogue leaves out, for the note beneath the table. Empty if none."""
+        sentences = []
+        counts = self._split_to_quote([split.unranked_positives for split in self.splits])
+        if counts.unranked_positives:
             sentences.append(
                 f"Only the items that have a training row are ranked, so in split {counts.number}, "
-                f"{counts.left_out:,} of {counts.rows:,} test rows are left out."
+                f"{counts.unranked_positives:,} of {counts.rows:,} test rows are left out."
             )
-        counts = max(self.splits, key=lambda each: each.ranked_users < each.users)
-        if counts.ranked_users < counts.users:
+        sampled = next((split for split in self.splits if split.ranked_users < split.rankable_users), None)
+        if sampled:
             sentences.append(
                 f"The catalogue has more than {MOST_TESTED_PAIRS // 10**6} million pairs, so it is ranked for a fixed "
-                f"sample of {counts.ranked_users:,} of the {counts.users:,} test users."
+                f"sample of {sampled.ranked_users:,} of the {sampled.rankable_users:,} test users."
             )
         return " ".join(sentences)
 
-    def _strangers(self) -> Iterator[tuple[str, bool]]:
-        """Each sentence, and whether they are many. A test file's are counted with its dataset."""
-        if not self.table.dataset.is_log_alone:
-            return
-        many = share_of_new_ids_that_warns(clicks_only=self.table.protocol.feedback.clicks_only)
-        dataset = self.table.dataset
-        sides = ("a user", "users", dataset.user_features), ("an item", "items", dataset.item_features)
-        for role, plural, features in sides:
-            counts = self._telling([each.strangers[role] / each.rows for each in self.splits])
-            if new := counts.strangers[role]:
-                is_many = new / counts.rows >= many
-                fact = (
-                    f"In split {counts.number}, {new:,} of {counts.rows:,} test rows ({new / counts.rows:.1%}) have "
-                    f"{role} that is not in the training log."
-                )
-                who = "No method" if features is None else "Only a method that reads features"
-                yield f"{fact} {who} can learn about those {plural}." if is_many else fact, is_many
+    def _new_id_sentences(self) -> Iterator[tuple[str, bool]]:
+        """Yield a sentence on the test rows with new users and one on new items, each with whether they are many.
 
-    def _telling(self, sizes: list[float]) -> SplitCounts:
-        """The first split, if they are alike. Otherwise the worst."""
-        return self.splits[0 if self.table.identity.split.splitter.splits_are_alike else int(np.argmax(sizes))]
+        This is only for a log alone. The new ids of a test file are counted when its dataset is checked.
+        """
+        dataset = self.table.dataset
+        if not dataset.is_log_alone:
+            return
+        warning_share = share_of_new_ids_that_warns(clicks_only=self.table.protocol.feedback.clicks_only)
+        sides = ("a user", "users", dataset.user_features), ("an item", "items", dataset.item_features)
+        for singular, plural, features in sides:
+            counts = self._split_to_quote([split.rows_with_new[singular] / split.rows for split in self.splits])
+            new = counts.rows_with_new[singular]
+            if not new:
+                continue
+            sentence = (
+                f"In split {counts.number}, {new:,} of {counts.rows:,} test rows ({new / counts.rows:.1%}) have "
+                f"{singular} that is not in the training log."
+            )
+            are_many = new / counts.rows >= warning_share
+            if are_many:
+                who = "No method" if features is None else "Only a method that reads features"
+                sentence += f" {who} can learn about those {plural}."
+            yield sentence, are_many
+
+    def _split_to_quote(self, severities: list[float]) -> SplitCounts:
+        """Return the split whose counts a sentence gives: the first if splits are alike, or else the most severe."""
+        if self.table.identity.split.splitter.splits_are_alike:
+            return self.splits[0]
+        return self.splits[int(np.argmax(severities))]

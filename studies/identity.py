@@ -1,6 +1,6 @@
-"""When two results are the same: the records that decide a fit, a score, a search and a table.
+"""The records that decide when two results are the same. There is one each for a fit, a score, a search and a table.
 
-A key is the digest of a whole record, so whatever becomes a field counts at once, and nothing else does.
+A key is the digest of a whole record. So every field affects the key, even by its name, and nothing else does.
 """
 
 import hashlib
@@ -16,11 +16,13 @@ from mnar.studies.splitters.split import SplitSpec
 
 
 def key_of(*values: object) -> str:
-    """Of records, or of anything else that JSON can hold."""
+    """Return a digest of the values, which may be dataclasses or anything else that JSON can hold."""
     return hashlib.sha256(json.dumps(values, default=_fields_of, sort_keys=True).encode()).hexdigest()[:32]
 
 
 class _Keyed:
+    """A mixin that gives a record its `key`, which is the digest of all its fields."""
+
     @cached_property
     def key(self) -> str:
         return key_of(self)
@@ -28,49 +30,51 @@ class _Keyed:
 
 @dataclass(frozen=True)
 class Problem:
-    """What a method is given to learn, and what judges it while it does."""
+    """The data that a method is given to learn from, and the metric that validates it while it trains."""
 
-    rows: str  # the dataset's checksum
-    propensities: str  # that of its own propensities
-    features: str  # and that of its features; empty unless the method gets some
-    ids: str  # empty for a built-in method, none of which reads them
-    protocol: str  # the built-in one that methods know it as
+    rows: str  # a checksum of the dataset's rows
+    propensities: str  # a checksum of the dataset's own propensities
+    features: str  # a checksum of the dataset's features; empty unless the method gets some
+    ids: str  # a checksum of the user and item ids; empty for a built-in method, since none of those reads them
+    protocol: str  # the name of the built-in protocol that methods know it as
     split: SplitSpec
-    select_by: str
-    conventions: Conventions  # those that the metric of `select_by` follows
+    select_by: str  # the tuning metric
+    conventions: Conventions  # the conventions that the tuning metric follows
 
 
 @dataclass(frozen=True)
 class FitIdentity(_Keyed):
+    """Everything that decides the result of one fit."""
+
     problem: Problem
     params: dict[str, Any]
     seed: int
-    final: bool  # otherwise it is a trial of a search, and never meets a test row
-    code: tuple[str, ...]  # a digest of each piece that trains it, with that piece's libraries and data files
+    final: bool  # False for a trial of a search, which is never scored on a test row
+    code: tuple[str, ...]  # a digest of each piece of code that trains it, with that piece's libraries and data files
     device_type: str
-    bar: Pruner | None = None  # a trial that falls short of it is stopped
+    bar: Pruner | None = None  # the pruner, which stops a trial that falls too far behind
 
 
 @dataclass(frozen=True)
 class ScoreIdentity(_Keyed):
-    """With a fit, it decides a score."""
+    """Everything that decides a score, apart from the fit that is scored."""
 
     metric: str
     conventions: Conventions
-    code: tuple[str, ...]
+    code: tuple[str, ...]  # a digest of each piece of code that computes the score
 
 
 @dataclass(frozen=True)
 class SearchIdentity:
-    """What a search asks, whichever machine or release answers. `--tuned` finds it by its key in trials.csv."""
+    """What a search is asked to do, whichever machine or release runs it. `--tuned` finds its key in trials.csv."""
 
     problem: Problem
     method: str
-    start: dict[str, Any]
-    space: tuple[tuple[str, object], ...]  # in order, since the sampler draws in order
-    follows_batches: tuple[str, ...]  # the parameters that each trial sets by its number of batches
+    start: dict[str, Any]  # the parameters of the first trial
+    space: tuple[tuple[str, object], ...]  # each searched parameter with its range, in the order that they are drawn
+    follows_batches: tuple[str, ...]  # the parameters that each trial sets from its number of batches
     trials: int
-    backbone_search: "SearchIdentity | None"  # it starts from that one's choice
+    backbone_search: "SearchIdentity | None"  # the search of the backbone alone, whose best trial this one starts from
     users_code: tuple[str, ...]  # a digest of each plugin's own source
 
     @cached_property
@@ -80,52 +84,62 @@ class SearchIdentity:
 
 @dataclass(frozen=True)
 class JobIdentity(_Keyed):
-    """A search as this code and this kind of device make it."""
+    """A search as it is run by this code, on this kind of device."""
 
     search: SearchIdentity
     first_fit: FitIdentity
-    sampler: str  # a digest of its code
-    starts_from: "JobIdentity | dict[str, Any] | None"  # its backbone's search, or what another run chose there
+    sampler: str  # a digest of the sampler's code
+    # The job that searches its backbone alone, or the parameters that another run chose in that search.
+    starts_from: "JobIdentity | dict[str, Any] | None"
 
 
 @dataclass(frozen=True)
 class TableIdentity:
-    """All that must be equal for rows to be compared."""
+    """Everything that must be equal for two rows of results to be compared."""
 
     rows: str  # a digest of the data, and of whether its test rows are a random sample
     protocol: str
     protocol_version: int
-    base: str
-    select_by: str
+    base: str  # the name of the built-in protocol that methods know it as
+    select_by: str  # the tuning metric
     conventions: Conventions
-    split: SplitSpec  # before a data setting or a method's sample changes it
-    validation: tuple[str, ...]
+    split: SplitSpec  # the split that the cells have in common, before a setting or a method's sample changes it
+    validation: tuple[str, ...]  # the sources of validation rows
     equal_rows: bool
-    space: dict[str, Any]  # that all gradient methods share
-    from_backbone: bool
+    space: dict[str, Any]  # the values and ranges that the study sets for all gradient methods
+    from_backbone: bool  # searches start from the best parameters of the backbone alone
     trials: int
     seeds: int
     splits: int
-    users_own: tuple[str, ...]  # what takes the place of a built-in one, such as "the method ease"
+    users_own: tuple[str, ...]  # the built-in things that the user has replaced, such as "the method ease"
 
     @cached_property
     def variant(self) -> str:
+        """The short code that identifies the table in file names and in the column `variant`."""
         return "v" + key_of(self)[:7]
 
     def settings(self) -> dict[str, object]:
-        """Field by field, to tell a reader how two variants differ."""
-        return {name: value for name, value in _leaves(self) if name != "rows"}
+        """Return all fields but the data's digest as one flat dict, to tell a reader how two variants differ."""
+        return {name: value for name, value in _flatten_fields(self) if name != "rows"}
 
 
 def _fields_of(record: Any) -> dict[str, Any]:
-    return {each.name: getattr(record, each.name) for each in fields(record)}
+    """Return a dataclass's fields by name. Unlike `asdict`, it leaves nested records as they are."""
+    return {field.name: getattr(record, field.name) for field in fields(record)}
 
 
-def _leaves(record: object, name: str = "") -> Iterator[tuple[str, object]]:
-    for field, value in _fields_of(record).items():
+def _flatten_fields(record: object, record_name: str = "") -> Iterator[tuple[str, object]]:
+    """Yield the name and value of each field, going into nested records and mappings.
+
+    A field called `kind` is named after the record that holds it, so a splitter's is yielded as "splitter".
+    """
+    for name, value in _fields_of(record).items():
         if is_dataclass(value):
-            yield from _leaves(value, field)
+            yield from _flatten_fields(value, name)
         elif isinstance(value, Mapping):
-            yield from ((f"{field}.{key}", each) for key, each in value.items())
+            for key, entry in value.items():
+                yield f"{name}.{key}", entry
+        elif name == "kind":
+            yield record_name, value
         else:
-            yield (name if field == "kind" else field), value
+            yield name, value

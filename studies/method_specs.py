@@ -1,6 +1,9 @@
-"""A study's entrants: its methods on its backbones, each with the parameters that the study leaves it."""
+"""Listing a study's rows: each of its methods on each of its backbones, with the parameters to fix and to search.
 
-from collections.abc import Iterable
+`method_specs_of` is the entry point.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -14,35 +17,103 @@ from mnar.studies.estimators import PROPENSITY_KINDS, PropensityKind
 from mnar.studies.parameters import MethodSetup
 from mnar.studies.suite import Overrides, Study
 
-_WITHOUT_FEATURES = "-wo-features"
+_WITHOUT_FEATURES = "-wo-features"  # the ending of the name of a method's second row, which gets no features
+# What a row is for in its table. The three kinds of baseline are the plain models that gains can be measured from.
 Role = Literal["method", "papers-baseline", "baseline", "strong-baseline", "reference", "chance"]
+ROLES: dict[type[Method], Role] = {  # any other class has the role "method"
+    Random: "chance",
+    Constant: "chance",
+    Bias: "reference",
+    Popularity: "reference",
+    Naive: "baseline",
+    MfOffset: "strong-baseline",
+}
+IN_EVERY_TABLE: tuple[Role, ...] = ("chance", "reference")  # a table gets these rows unasked, if its protocol suits
 
 
 @dataclass(frozen=True)
 class MethodSpec:
-    name: str  # the method's, or the one that the suite gives an extra row
+    """One method on one backbone, as a study asks for it. It gives a cell under each of the study's settings."""
+
+    name: str  # the row's name: the method's own, or the one that the suite gives an extra row
     setup: MethodSetup
-    sweeps: list[dict[str, object]]  # each has one parameter, to set after tuning
-    backbone_alone: MethodSetup | None  # whose search the entrant's own starts from
+    sweeps: list[dict[str, object]]  # each holds one parameter with a value, which is set after tuning
+    backbone_alone: MethodSetup | None  # `naive` on the same backbone, if this row's search starts from its best trial
     role: Role
-    ablation_of: str
-    users_own: dict[str, str]  # by kind: the names under which the user's code stands in for a built-in one
+    ablation_of: str  # the name of the method that this row is a changed form of, if any
+    users_own: dict[str, str]  # under "method" and "backbone": the built-in name that the user's own code has taken
 
     @property
     def propensities(self) -> PropensityKind:
+        """The kind of propensities that the method weights by. It is empty if it uses none, or searches over them."""
         if not issubclass(self.setup.method, Reweighted) or "propensity" in self.setup.space:
             return ""
         return PROPENSITY_KINDS.get(self.setup.start["propensity"], "from the log")
 
     def informed_among(self, others: Iterable["MethodSpec"]) -> str:
-        """The row that has the true propensities, and this method or the one that it derives from."""
-        informed = {each.setup.method: each.name for each in others if each.propensities == "true"}
-        found = (informed[base] for base in self.setup.method.__mro__ if base in informed)
-        return self.name if self.propensities == "true" else next(found, "") if self.propensities else ""
+        """Return the name of the row that runs this method, or else its nearest base class, with true propensities.
+
+        That may be this row itself. It is empty if there is no such row, or if this one uses no propensities.
+        """
+        if not self.propensities:
+            return ""
+        if self.propensities == "true":
+            return self.name
+        with_true = {other.setup.method: other.name for other in others if other.propensities == "true"}
+        for base in self.setup.method.__mro__:
+            if base in with_true:
+                return with_true[base]
+        return ""
+
+
+def method_specs_of(study: Study, components: Components, where: str, dataset_name: str = "") -> list[MethodSpec]:
+    """Return a spec for each of the study's methods on each of its backbones.
+
+    It refuses any name or parameter that the study has wrong, and needs no data for that. `where` names the study in
+    those messages, and `dataset_name` picks its `space_on`.
+    """
+    study_backbones = [components.backbones.named(name) for name in study.backbones]
+    space = shared_space(study, components, dataset_name)
+    where_space = f"{where}, space_on.{dataset_name}" if dataset_name in study.space_on else f"{where}, space"
+    sweep = _flatten_overrides(study.sweep, components)
+    # Every known backbone is set up, so that a mistake in the space is refused even if no row has that backbone.
+    naive_setups = {
+        backbone: _default_setup(Naive, backbone, components).narrowed(_overrides_for(space, backbone), where_space)
+        for backbone in components.backbones.values()
+    }
+
+    method_specs = []
+    for name, method in methods_of(study, components, where).items():
+        row_overrides = _flatten_overrides(study.extra_rows.get(name, {}), components)
+        is_extra = row_overrides.pop("method", None) is not None
+        for backbone in _backbones_of(method, study_backbones, components):
+            setup = _default_setup(method, backbone, components)
+            if backbone:
+                setup = setup.narrowed(_overrides_for(space, backbone), where_space)
+            setup = setup.narrowed(_overrides_for(row_overrides, backbone), f"{where}, variants, {name}")
+            # Starting from the backbone's best trial helps only if both search some of the same parameters.
+            backbone_alone = None
+            if backbone and study.starts_from_backbone and set(naive_setups[backbone].space) & set(setup.space):
+                backbone_alone = naive_setups[backbone]
+            method_spec = MethodSpec(
+                name=name,
+                setup=setup,
+                sweeps=_swept_values(setup, sweep, f"{where}, sweep"),
+                backbone_alone=backbone_alone,
+                role="method" if is_extra else _role_of(setup, study),
+                ablation_of=vars(method).get("ablation_of") or (method.name if is_extra else ""),
+                users_own=_replaced_names(name, setup, components, is_extra=is_extra),
+            )
+            method_specs.append(method_spec)
+    _require_known_parameters(sweep, method_specs, f"{where}, sweep")
+    return method_specs
 
 
 def methods_of(study: Study, components: Components, where: str) -> dict[str, type[Method]]:
-    """The study's methods by row name."""
+    """Return the method of each of the study's rows, by the row's name.
+
+    Beside those that it names, it gets the reference methods, its baseline, and usually the methods of plugins.
+    """
     registry = components.methods
     names = list(study.methods)
     if not names and not study.extra_rows:
@@ -52,7 +123,9 @@ def methods_of(study: Study, components: Components, where: str) -> dict[str, ty
         names += registry.from_plugins
     if study.baseline and study.baseline not in study.extra_rows:
         names.append(study.baseline if study.baseline in registry else study.baseline.removesuffix(_WITHOUT_FEATURES))
-    references = [each.name for each, role in ROLES.items() if role in IN_EVERY_TABLE and registry[each.name] is each]
+    references = [
+        method.name for method, role in ROLES.items() if role in IN_EVERY_TABLE and registry[method.name] is method
+    ]
     methods = {name: registry.named(name) for name in (*references, *names)}
     for name, overrides in study.extra_rows.items():
         if registry.is_users(name):
@@ -68,130 +141,114 @@ def methods_of(study: Study, components: Components, where: str) -> dict[str, ty
     return methods
 
 
-def method_specs_of(study: Study, components: Components, where: str, dataset_name: str = "") -> list[MethodSpec]:
-    """Whatever the study names or sets wrongly is an error here, which needs no data."""
-    backbones = [components.backbones.named(name) for name in study.backbones]
-    space = shared_space(study, components, dataset_name)
-    where_space = f"{where}, space_on.{dataset_name}" if dataset_name in study.space_on else f"{where}, space"
-    sweep = _flattened(study.sweep, components)
-    alone = {  # for every backbone, so that a mistake shows even where no row would meet it
-        backbone: _setup(Naive, backbone, components).narrowed(_for(space, backbone.name), where_space)
-        for backbone in components.backbones.values()
-    }
-    method_specs = []
-    for name, method in methods_of(study, components, where).items():
-        own = _flattened(study.extra_rows.get(name, {}), components)
-        is_extra = own.pop("method", None) is not None
-        its_own = [components.backbones.named(method.only_backbone)] if method.only_backbone else []
-        for its_backbone in (its_own or backbones) if issubclass(method, GradientMethod) else [None]:
-            setup = _setup(method, its_backbone, components)
-            if its_backbone:
-                setup = setup.narrowed(_for(space, its_backbone.name), where_space)
-            own_here = _for(own, its_backbone.name) if its_backbone else own
-            setup = setup.narrowed(own_here, f"{where}, variants, {name}")
-            first = alone[its_backbone] if its_backbone and study.starts_from_backbone else None
-            has_use_for_it = first and set(first.space) & set(setup.space)
-            method_spec = MethodSpec(
-                name=name,
-                setup=setup,
-                sweeps=_sweeps(setup, sweep, f"{where}, sweep"),
-                backbone_alone=first if has_use_for_it else None,
-                role="method" if is_extra else _role(setup, study),
-                ablation_of=vars(method).get("ablation_of") or (method.name if is_extra else ""),
-                users_own=_users_own(name, setup, components, is_extra=is_extra),
-            )
-            method_specs.append(method_spec)
-    known = {parameter for method_spec in method_specs for parameter in method_spec.setup.start}
-    for parameter in sweep:
-        if parameter not in known:
-            raise InputError(f"{where}, sweep: {unknown('parameter', parameter, known)}")
-    return method_specs
+def feature_backbone_specs(study: Study, components: Components, where: str, dataset_name: str) -> list[MethodSpec]:
+    """Return the extra row of `naive` on the study's `feature_backbone`, or no row if the study needs none.
 
-
-def on_feature_backbone(study: Study, components: Components, where: str, dataset_name: str) -> list[MethodSpec]:
-    """Return the extra row of `naive` on the study's `feature_backbone`. It uses features even with a log alone."""
+    That row uses the features even with a log alone.
+    """
     if study.feature_backbone in ("", *study.backbones):
         return []
-    on_it = study.model_copy(update={"backbones": (study.feature_backbone,)})
-    method_specs = method_specs_of(on_it, components, where, dataset_name)
+    on_feature_backbone = study.model_copy(update={"backbones": (study.feature_backbone,)})
+    method_specs = method_specs_of(on_feature_backbone, components, where, dataset_name)
     return [replace(method_spec, role="method") for method_spec in method_specs if method_spec.name == Naive.name]
 
 
-def with_and_without_features(method_specs: list[MethodSpec], study: Study) -> list[MethodSpec]:
-    """On data with features: a method that can do without them gets a second row, which shows what they add."""
-    rows, taken = [], {each.name for each in method_specs}
-    for each in method_specs:
-        rows.append(each)
-        is_optional = each.setup.method.uses_features and not each.setup.needs_features
-        if is_optional and each.name not in study.extra_rows and (name := each.name + _WITHOUT_FEATURES) not in taken:
-            rows.append(replace(each, name=name, setup=replace(each.setup, gets_features=False), ablation_of=each.name))
+def add_rows_without_features(method_specs: list[MethodSpec], study: Study) -> list[MethodSpec]:
+    """Return the specs with a second row after each method whose features are optional, to show what they add."""
+    taken_names = {spec.name for spec in method_specs}
+    rows = []
+    for spec in method_specs:
+        rows.append(spec)
+        are_optional = spec.setup.method.uses_features and not spec.setup.needs_features
+        name = spec.name + _WITHOUT_FEATURES
+        if are_optional and spec.name not in study.extra_rows and name not in taken_names:
+            rows.append(replace(spec, name=name, setup=replace(spec.setup, gets_features=False), ablation_of=spec.name))
     return rows
 
 
 def shared_space(study: Study, components: Components, dataset_name: str) -> Overrides:
+    """Return the values and ranges that the study sets for every gradient method on this dataset.
+
+    The parameters that are off by default are searched too, except under the papers' rules.
+    """
     usual: Overrides = {} if study.follows_papers else dict.fromkeys(ON_REQUEST, "tune")
-    return usual | _flattened(study.space, components) | _flattened(study.space_on.get(dataset_name, {}), components)
+    on_every_dataset = _flatten_overrides(study.space, components)
+    on_this_dataset = _flatten_overrides(study.space_on.get(dataset_name, {}), components)
+    return usual | on_every_dataset | on_this_dataset
 
 
-def _setup(method: type[Method], backbone: type[Backbone] | None, components: Components) -> MethodSetup:
+def _backbones_of(
+    method: type[Method], study_backbones: list[type[Backbone]], components: Components
+) -> Sequence[type[Backbone] | None]:
+    """Return the backbones that the method gets a row on: its only one, the study's, or None if it trains none."""
+    backbones = [components.backbones.named(method.only_backbone)] if method.only_backbone else study_backbones
+    return backbones if issubclass(method, GradientMethod) else [None]
+
+
+def _default_setup(method: type[Method], backbone: type[Backbone] | None, components: Components) -> MethodSetup:
+    """Return the method's setup before the study changes it. It gets the ids if it or its backbone is the user's."""
     setup = MethodSetup.of(method, backbone)
-    is_users = components.methods.is_users(method.name) or bool(
-        backbone and components.backbones.is_users(backbone.name)
-    )
-    return replace(setup, gets_ids=is_users)
+    has_users_backbone = backbone is not None and components.backbones.is_users(backbone.name)
+    return replace(setup, gets_ids=components.methods.is_users(method.name) or has_users_backbone)
 
 
-def _role(setup: MethodSetup, study: Study) -> Role:
+def _role_of(setup: MethodSetup, study: Study) -> Role:
+    """Return the method's role. Under the papers' rules, `naive` is their baseline unless it tunes `resting_score`."""
     role = ROLES.get(setup.method, "method")
     is_as_in_papers = study.follows_papers and "resting_score" not in setup.space
     return "papers-baseline" if role == "baseline" and is_as_in_papers else role
 
 
-def _users_own(name: str, setup: MethodSetup, components: Components, *, is_extra: bool) -> dict[str, str]:
-    found = {}
+def _replaced_names(name: str, setup: MethodSetup, components: Components, *, is_extra: bool) -> dict[str, str]:
+    """Return, under "method" and "backbone", each built-in name that means something of the user's in this row."""
+    replaced = {}
     if is_extra and name in components.methods:
-        found["method"] = name
+        replaced["method"] = name
     elif components.methods.is_replaced(setup.method.name):
-        found["method"] = setup.method.name
+        replaced["method"] = setup.method.name
     if setup.backbone and components.backbones.is_replaced(setup.backbone.name):
-        found["backbone"] = setup.backbone.name
-    return found
+        replaced["backbone"] = setup.backbone.name
+    return replaced
 
 
-def _sweeps(setup: MethodSetup, sweep: Overrides, where: str) -> list[dict[str, object]]:
-    return [
-        {parameter: setup.checked(parameter, value, where)}
-        for parameter, values in sweep.items()
-        if parameter in setup.start
-        for value in (values if isinstance(values, list) else [values])
-    ]
+def _swept_values(setup: MethodSetup, sweep: Overrides, where: str) -> list[dict[str, object]]:
+    """Return a checked {parameter: value} for each value of the sweep, skipping parameters that the method lacks."""
+    swept: list[dict[str, object]] = []
+    for parameter, values in sweep.items():
+        if parameter in setup.start:
+            listed = values if isinstance(values, list) else [values]
+            swept += [{parameter: setup.checked(parameter, value, where)} for value in listed]
+    return swept
 
 
-def _flattened(overrides: Overrides, components: Components) -> Overrides:
-    """TOML reads lightgcn.layers as a table within a table."""
+def _require_known_parameters(sweep: Overrides, method_specs: list[MethodSpec], where: str) -> None:
+    """Refuse a swept parameter that none of the methods has."""
+    known = {parameter for method_spec in method_specs for parameter in method_spec.setup.start}
+    for parameter in sweep:
+        if parameter not in known:
+            raise InputError(f"{where}: {unknown('parameter', parameter, known)}")
+
+
+def _flatten_overrides(overrides: Overrides, components: Components) -> Overrides:
+    """Return the overrides with dotted keys such as lightgcn.layers, which TOML reads as a table within a table.
+
+    Refuse a dotted key whose backbone is unknown.
+    """
     flat: Overrides = {}
-    for key, given in overrides.items():
-        if key in components.backbones and isinstance(given, dict):
-            flat |= {f"{key}.{name}": value for name, value in given.items()}
+    for key, override in overrides.items():
+        if key in components.backbones and isinstance(override, dict):
+            flat |= {f"{key}.{name}": value for name, value in override.items()}
         else:
-            flat[key] = given
-    for owner, dot, _ in (key.partition(".") for key in flat):
+            flat[key] = override
+    for key in flat:
+        backbone_name, dot, _ = key.partition(".")
         if dot:
-            components.backbones.named(owner)
+            components.backbones.named(backbone_name)
     return flat
 
 
-def _for(overrides: Overrides, backbone: str) -> Overrides:
-    """Without the parameters of other backbones."""
-    return {key: given for key, given in overrides.items() if "." not in key or key.startswith(f"{backbone}.")}
-
-
-ROLES: dict[type[Method], Role] = {
-    Random: "chance",
-    Constant: "chance",
-    Bias: "reference",
-    Popularity: "reference",
-    Naive: "baseline",
-    MfOffset: "strong-baseline",
-}
-IN_EVERY_TABLE: tuple[Role, ...] = ("chance", "reference")  # as far as its protocol suits them
+def _overrides_for(overrides: Overrides, backbone: type[Backbone] | None) -> Overrides:
+    """Return the overrides without the parameters of other backbones. With no backbone, return them all."""
+    if backbone is None:
+        return overrides
+    return {key: value for key, value in overrides.items() if "." not in key or key.startswith(f"{backbone.name}.")}

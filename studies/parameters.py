@@ -1,4 +1,4 @@
-"""What a study fixes and searches of one method on one backbone."""
+"""The parameters of one method on one backbone: which are fixed, which are searched, and which values are valid."""
 
 import contextlib
 import inspect
@@ -20,33 +20,41 @@ from mnar.studies.suite import Overrides
 
 
 class _Bounds(TomlTable):
+    """A range as a suite writes it, such as { low = 0.01, high = 0.1, log = true }."""
+
     low: float
     high: float
     log: bool = False
 
 
 @dataclass(frozen=True)
-class _Steps:
-    unset: tuple[str, ...]  # the parameters that follow the number of batches
+class _StepRule:
+    """What is needed to compute a trial's `max_steps` and `patience` from its batch size."""
+
+    unset: tuple[str, ...]  # those of the two that nobody has set, which therefore follow the number of batches
     log_size: int
     feedback: Feedback
 
 
 @dataclass(frozen=True)
 class MethodSetup:
-    """A backbone's own parameters stand among the method's, under names such as lightgcn.layers."""
+    """A method on a backbone, with the values of its parameters and the ranges of those that are searched.
+
+    The backbone's own parameters appear among the method's, under names such as lightgcn.layers.
+    """
 
     method: type[Method]
     backbone: type[Backbone] | None
     start: dict[str, Any]  # every parameter: its fixed value, or its value in the first trial
-    space: Space
-    overridden: frozenset[str] = frozenset()  # by a suite
-    steps: _Steps | None = None
-    gets_features: bool = False  # if the dataset has any
-    gets_ids: bool = False  # so its results rest on them
+    space: Space  # the range or the choices of each parameter that is searched
+    overridden: frozenset[str] = frozenset()  # the parameters that a suite has set
+    steps: _StepRule | None = None  # `adapted_to_data` sets this, for a method that has a backbone
+    gets_features: bool = False  # it is given the dataset's features, if there are any
+    gets_ids: bool = False  # it may read the ids of users and items, so its results depend on them
 
     @staticmethod
     def of(method: type[Method], backbone: type[Backbone] | None = None) -> "MethodSetup":
+        """Return the setup with the defaults and ranges that the method and the backbone declare."""
         start, space = defaults_of(method), space_of(method)
         if backbone:
             if "backbone" in space and space["backbone"].nearest(backbone.name) != backbone.name:  # type: ignore[arg-type]
@@ -61,26 +69,28 @@ class MethodSetup:
 
     @property
     def needs_features(self) -> bool:
+        """Whether the method or its backbone cannot train without features."""
         return bool(self.method.needs_features or (self.backbone and self.backbone.needs_features))
 
     def narrowed(self, overrides: Overrides, where: str) -> "MethodSetup":
-        """A value fixes a parameter, a list is searched as choices, and {low, high, log} as a range.
+        """Return this setup with a suite's overrides applied. `where` names them in error messages.
 
+        A value fixes a parameter, a list is searched as choices, and {low, high, log} is searched as a range.
         "tune" searches a parameter that is off by default over its usual range, and leaves it off in the first trial.
-        A method that declares it again keeps its own value or range.
+        But a method that declares such a parameter again keeps its own value or range.
         """
         start, space = dict(self.start), dict(self.space)
-        for name, given in overrides.items():
-            if given == "tune" and name in ON_REQUEST and name in start:
-                if self._inherits(name):
+        for name, override in overrides.items():
+            if override == "tune" and name in ON_REQUEST and name in start:
+                if self._inherits_unchanged(name):
                     space[name] = ON_REQUEST[name]
                 continue
-            if isinstance(given, list):
-                space[name] = self._choices(name, given, where)
-            elif isinstance(given, dict):
-                space[name] = self._range(name, given, where)
+            if isinstance(override, list):
+                space[name] = self._parse_choices(name, override, where)
+            elif isinstance(override, dict):
+                space[name] = self._parse_range(name, override, where)
             else:
-                start[name] = self.checked(name, given, where)
+                start[name] = self.checked(name, override, where)
                 space.pop(name, None)
                 continue
             start[name] = space[name].nearest(start[name])
@@ -91,36 +101,40 @@ class MethodSetup:
             )
         return replace(self, start=start, space=space, overridden=self.overridden | set(overrides))
 
-    def on_data(self, feedback: Feedback, label_range: tuple[float, float], log_size: int) -> "MethodSetup":
-        """With the ranges and defaults that the labels need, and the steps that so long a log needs."""
+    def adapted_to_data(self, feedback: Feedback, label_range: tuple[float, float], log_size: int) -> "MethodSetup":
+        """Return this setup with the ranges and defaults that suit these labels, and the steps that suit this log."""
         resting = [name for name, searched in self.space.items() if isinstance(searched, RestingScores)]
-        placed = replace(self, space=self.space | dict.fromkeys(resting, feedback.resting_scores(label_range)))
-        own = self.method.defaults_on(feedback.name, log_size)
-        placed = replace(placed, start=self.start | {name: own[name] for name in own if name not in self.overridden})
+        space = self.space | dict.fromkeys(resting, feedback.resting_scores(label_range))
+        defaults = self.method.defaults_on(feedback.name, log_size)
+        start = self.start | {name: defaults[name] for name in defaults if name not in self.overridden}
+        adapted = replace(self, start=start, space=space)
         if not self.backbone:
-            return placed
-        unset = [
+            return adapted
+        unset = tuple(
             name
             for name in ("max_steps", "patience")
             if name not in self.overridden
-            and self._inherits(name)
-            and placed.start[name] == getattr(GradientMethod, name)
-        ]
-        placed = replace(placed, steps=_Steps(tuple(unset), log_size, feedback))
-        return replace(placed, start=placed.with_steps(placed.start))
+            and self._inherits_unchanged(name)
+            and start[name] == getattr(GradientMethod, name)
+        )
+        adapted = replace(adapted, steps=_StepRule(unset, log_size, feedback))
+        return replace(adapted, start=adapted.with_steps(start))
 
     def with_steps(self, params: dict[str, Any]) -> dict[str, Any]:
-        """With the step budget that their batches need, unless the method or a suite has set its own."""
+        """Return `params` with the `max_steps` and `patience` that suit their batch size and the size of the log.
+
+        A value that the method or a suite has set stays as it is.
+        """
         if not (self.steps and self.backbone and issubclass(self.method, GradientMethod)):
             return params
         negatives = params.get("negatives_per_click", self.method.negatives_per_click)
-        size = params["batch_size"] or usual_batch_size(self.backbone.batch_size, self.steps.feedback, negatives)
-        limits = step_limits(self.steps.log_size, size)
+        batch_size = params["batch_size"] or usual_batch_size(self.backbone.batch_size, self.steps.feedback, negatives)
+        limits = step_limits(self.steps.log_size, batch_size)
         return params | {name: limits[name] for name in self.steps.unset}
 
     def checked(self, name: str, value: Any, where: str) -> Any:
-        """`value` as the type of the parameter's default, if it can train."""
-        default = self._default(name, where)
+        """Return `value` as the type of the parameter's default. Refuse a value that the method cannot train with."""
+        default = self._default_of(name, where)
         kind: Any = next((kind for kind in (bool, int, float, str) if isinstance(default, kind)), None)
         if kind:
             try:
@@ -129,8 +143,9 @@ class MethodSetup:
                 raise InputError(f"{where}: {unmet(name, error.errors()[0])}") from None
         if isinstance(value, float) and math.isnan(value):
             raise InputError(f"{where}: '{name}' must be a number, not nan")
-        _, dot, own_name = name.rpartition(".")
-        if fault := fault_of(self.backbone if dot and self.backbone else self.method, own_name, value):
+        _, dot, plain_name = name.rpartition(".")
+        owner = self.backbone if dot and self.backbone else self.method
+        if fault := fault_of(owner, plain_name, value):
             raise InputError(f"{where}: {fault}")
         return value
 
@@ -141,33 +156,37 @@ class MethodSetup:
             changed = {name: value for name, value in searched.items() if value != self.start[name]}
             in_space = all(self.space[name].nearest(value) == value for name, value in changed.items())
             return in_space and params == self.with_steps(self.start | searched)
-        except (KeyError, TypeError):  # one is missing, or is text where a range has numbers
+        except (KeyError, TypeError):  # a parameter is missing, or is text where its range has numbers
             return False
 
     def candidates(self) -> Iterator[dict[str, Any]]:
-        """The first trial, and the same with each of the other choices in turn."""
+        """Yield the first trial's parameters, and then the same with each other choice of one parameter in turn."""
         yield self.start
         for name, searched in self.space.items():
             if isinstance(searched, Choices):
                 yield from (self.start | {name: value} for value in searched.values if value != self.start[name])
 
-    def _inherits(self, name: str) -> bool:
+    def _inherits_unchanged(self, name: str) -> bool:
+        """Whether the method takes this parameter from `GradientMethod`, without declaring it again."""
         return self.method.__dataclass_fields__[name] is GradientMethod.__dataclass_fields__[name]
 
-    def _default(self, name: str, where: str) -> Any:
+    def _default_of(self, name: str, where: str) -> Any:
+        """Return the parameter's value in `start`. Refuse a name that a suite cannot set."""
         known = set(self.start) - {"backbone"}
         if name not in known:
             raise InputError(f"{where}: {unknown('parameter', name, known)}")
         return self.start[name]
 
-    def _choices(self, name: str, given: list[Any], where: str) -> Choices:
-        if not given:
+    def _parse_choices(self, name: str, values: list[Any], where: str) -> Choices:
+        """Return a suite's list of values as the choices to search, after checking each."""
+        if not values:
             raise InputError(f"{where}: '{name}' is an empty list, so it has no choices to search")
-        return Choices(tuple(self.checked(name, value, where) for value in given))
+        return Choices(tuple(self.checked(name, value, where) for value in values))
 
-    def _range(self, name: str, given: dict[str, Any], where: str) -> Range:
-        default = self._default(name, where)
-        bounds = validated(_Bounds, given, f"{where}, {name}")
+    def _parse_range(self, name: str, table: dict[str, Any], where: str) -> Range:
+        """Return a suite's table of {low, high, log} as the range to search, after checking both ends."""
+        default = self._default_of(name, where)
+        bounds = validated(_Bounds, table, f"{where}, {name}")
         if type(default) not in (int, float):
             raise InputError(f"{where}: '{name}' is not a number, so it cannot be searched over a range")
         try:
@@ -181,23 +200,26 @@ class MethodSetup:
 
 
 def fault_of(owner: type, parameter: str, value: object) -> str | None:
-    """Why a method or a backbone cannot train with this value, if it cannot."""
-    limits = _limits(owner, parameter)
-    if limits is None or value is None:
+    """Return why the method or backbone `owner` cannot train with this value of a parameter, or None if it can."""
+    constraints = _constraints_of(owner, parameter)
+    if constraints is None or value is None:
         return None
     try:
-        limits.validate_python(value)
+        constraints.validate_python(value)
     except ValidationError as error:
         return unmet(parameter, error.errors()[0])
     return None
 
 
 @lru_cache(maxsize=1024)
-def _limits(owner: type, parameter: str) -> TypeAdapter[Any] | None:
-    """A subclass that declares the parameter again with a plain type keeps its base's limits."""
-    for each in owner.__mro__:
-        with contextlib.suppress(Exception):  # a plugin's annotations need not be ones that can be evaluated
-            annotation: Any = inspect.get_annotations(each, eval_str=True).get(parameter)
+def _constraints_of(owner: type, parameter: str) -> TypeAdapter[Any] | None:
+    """Return a validator for the constraints in the parameter's annotation, or None if it has none.
+
+    A subclass that declares the parameter again with a plain type keeps the constraints of its base class.
+    """
+    for base in owner.__mro__:
+        with contextlib.suppress(Exception):  # evaluating a plugin's annotations may fail
+            annotation: Any = inspect.get_annotations(base, eval_str=True).get(parameter)
             if get_origin(annotation) in (Annotated, Literal):
                 return TypeAdapter(annotation, config=ConfigDict(allow_inf_nan=False))
     return None

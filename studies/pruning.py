@@ -1,34 +1,43 @@
-"""The one rule by which a hopeless trial is stopped early, whatever its method."""
+"""The rule by which a poor trial is pruned, which means stopped early. It is the same for every method."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-# Both were set on the validation curves of searches that stopped nothing.
-_FEWEST_CHECKS = 4
-_OPTIMISM = 2  # what a trial may yet gain, in units of its gain over the latter half of its checks
+# Both were chosen from the validation curves of searches that pruned nothing.
+_FEWEST_CHECKS = 4  # no trial is pruned before it has been validated so many times
+_OPTIMISM = 2  # a trial may yet gain this multiple of what it gained over the latter half of its checks
 
 
 @dataclass(frozen=True)
 class Pruner:
-    """What a search's earlier batches have reached. Its own batch has no say, so the workers' timing has none."""
+    """The scores that a search's earlier batches of trials have reached, against which a new trial is checked.
 
-    median: tuple[float, ...]  # of the trials' best scores so far, at each check
-    best: float
+    Trials of the same batch do not count, so the result never depends on which worker finishes first.
+    """
+
+    median: tuple[float, ...]  # at each check, the median over trials of their best validation score so far
+    best: float  # the best validation score of any earlier trial
 
     @staticmethod
     def of(curves: Sequence[Sequence[float]]) -> "Pruner | None":
-        if not (curves := [curve for curve in curves if curve]):
+        """Return the pruner for these trials' validation curves, or None if no trial has been validated."""
+        curves = [curve for curve in curves if curve]
+        if not curves:
             return None
         checks = max(map(len, curves))
-        so_far = np.array([np.pad(np.maximum.accumulate(curve), (0, checks - len(curve)), "edge") for curve in curves])
-        return Pruner(tuple(np.median(so_far, axis=0).tolist()), float(so_far.max()))
+        # A trial that ended early keeps its best score at the later checks.
+        best_so_far = np.array(
+            [np.pad(np.maximum.accumulate(curve), (0, checks - len(curve)), "edge") for curve in curves]
+        )
+        return Pruner(tuple(np.median(best_so_far, axis=0).tolist()), float(best_so_far.max()))
 
     def should_prune(self, curve: Sequence[float]) -> bool:
-        """It trails the median trial, and gains too slowly to reach the best."""
+        """Whether a trial with these scores so far trails the median trial, and gains too slowly to reach the best."""
         if len(curve) < _FEWEST_CHECKS:
             return False
-        now, halfway = max(curve), max(curve[: (len(curve) + 1) // 2])
-        trails = now < self.median[min(len(curve), len(self.median)) - 1]
-        return trails and now + _OPTIMISM * (now - halfway) < self.best
+        best_now = max(curve)
+        best_halfway = max(curve[: (len(curve) + 1) // 2])
+        trails = best_now < self.median[min(len(curve), len(self.median)) - 1]
+        return trails and best_now + _OPTIMISM * (best_now - best_halfway) < self.best

@@ -1,4 +1,4 @@
-"""What a study varies of its data, and the split that each such setting asks for."""
+"""The settings under which a study varies its data, such as shares of the log, and the split that each asks for."""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -8,7 +8,7 @@ from typing import Any
 
 from mnar.datasets.dataset import Dataset
 from mnar.studies.protocols.base import Protocol
-from mnar.studies.splitters.base import Draws, TrainingRows
+from mnar.studies.splitters.base import Draws, Splitter, TrainingRows
 from mnar.studies.splitters.by_time import ByTime
 from mnar.studies.splitters.full_matrix import FullMatrix
 from mnar.studies.splitters.known_exposure import KnownExposure
@@ -20,12 +20,14 @@ from mnar.studies.suite import Study
 
 @dataclass(frozen=True, eq=False)
 class Settings:
+    """The data settings of one table. Iterating gives each as a dict, such as {"log_share": 0.5}."""
+
     study: Study
     protocol: Protocol
     dataset: Dataset
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        """The values of each. A study that varies nothing has one, which is empty."""
+        """Yield every combination of the values that the study varies. If it varies none, yield one empty dict."""
         study = self.study
         axes: dict[str, tuple[Any, ...]] = {"ratio": study.ratios, "log_share": study.log_shares}
         if study.strengths:
@@ -33,39 +35,53 @@ class Settings:
         if len(study.validation) > 1:
             axes["validation"] = study.validation
         if study.budgets:
-            axes["random_rows"] = (*sorted(rows for rows in study.budgets if rows < self._budget), self._budget)
+            most = self._most_validation_rows
+            axes["random_rows"] = (*sorted(count for count in study.budgets if count < most), most)
         axes = {name: values for name, values in axes.items() if values}
         return (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
 
     def split_spec(self, values: dict[str, Any], *, with_sample: bool) -> SplitSpec:
-        study, usual = self.study, self.protocol.usual_split(with_sample=with_sample)
-        splitter = AllRandomRows() if study.score_all else usual.splitter
-        if self.dataset.history:
-            splitter = ByTime(study.splits)
-        elif study.log_alone:
-            splitter = LogAlone() if self.dataset.is_log_alone else LogThenRandomRows()
-        elif study.strengths:
-            strength = values.get("strength", 0.0)  # at 0 all causes draw the same log, and so share their fits
-            splitter = KnownExposure(values["rises_with"] if strength else "both", strength, values.get("ratio"))
-        elif study.ratios:
-            splitter = FullMatrix(values.get("ratio", 1.0), study.exposure)
-        rows = values.get("random_rows")
+        """Return the spec of split 0 under the setting `values`. An empty dict gives the table's common split."""
+        study = self.study
+        usual = self.protocol.usual_split(with_sample=with_sample)
+        # Keeping all the validation rows is written as None, so that it shares its fits with other studies.
+        count = values.get("random_rows")
+        is_limited = count and count < self._most_validation_rows
         training = replace(
             usual.training,
             validation=values.get("validation", study.validation[0]),
             matched=study.equal_rows and len(study.validation) > 1 and "unbiased" in study.validation,
-            budget_rows=rows if rows and rows < self._budget else None,  # the whole shares its fits with other studies
+            budget_rows=count if is_limited else None,
         )
-        catalogue, log_share = study.ranking == "catalogue", values.get("log_share", 1.0)
-        return replace(usual, splitter=splitter, training=training, catalogue=catalogue, log_share=log_share)
+        return replace(
+            usual,
+            splitter=self._choose_splitter(values, usual.splitter),
+            training=training,
+            catalogue=study.ranking == "catalogue",
+            log_share=values.get("log_share", 1.0),
+        )
+
+    def _choose_splitter(self, values: dict[str, Any], usual: Splitter) -> Splitter:
+        """Return the splitter that the dataset, the study and the setting call for, or else the `usual` one."""
+        study = self.study
+        if self.dataset.history:
+            return ByTime(study.splits)
+        if study.log_alone:
+            return LogAlone() if self.dataset.is_log_alone else LogThenRandomRows()
+        if study.strengths:
+            strength = values.get("strength", 0.0)  # at 0, all causes draw the same log, so they can share their fits
+            return KnownExposure(values["rises_with"] if strength else "both", strength, values.get("ratio"))
+        if study.ratios:
+            return FullMatrix(values.get("ratio", 1.0), study.exposure)
+        return AllRandomRows() if study.score_all else usual
 
     @cached_property
     def log_size(self) -> Callable[[SplitSpec], int]:
-        """Counted once for all the cells of a split."""
+        """A function that gives a split's rough number of training rows. It counts once for all cells of that split."""
         return cache(lambda spec: spec.log_size(self.dataset))
 
     @cached_property
-    def _budget(self) -> int:
-        """Its rows in all."""
+    def _most_validation_rows(self) -> int:
+        """The number of random rows that are set aside for validation, before a setting limits them."""
         splitter = self.split_spec({}, with_sample=False).splitter
         return len(splitter.divide(self.dataset, TrainingRows(), Draws(0)).validation)

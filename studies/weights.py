@@ -1,21 +1,21 @@
-"""How far a weighted mean can be trusted, as far as its weights can tell."""
+"""Two measures of how far a weighted mean can be trusted, which are computed from its weights alone."""
 
 import numpy as np
 
 from mnar.datasets.dataset import Floats
 
-_ENOUGH_AT_THE_TOP = 30  # rows near the largest weight, which show that the weights end there
+_ENOUGH_AT_THE_TOP = 30  # if so many rows have at least half the largest weight, the weights are taken to end there
 
 
 def effective_sample_size(weights: Floats) -> float:
-    """The number of equally weighted rows that would give as steady a mean (Kish, 1965)."""
+    """Return the number of equally weighted rows that would give as steady a mean (Kish, 1965)."""
     return float(1 / ((weights / weights.sum()) ** 2).sum())
 
 
 def tail_index(weights: Floats) -> float:
     """Estimate how heavy the tail of the weights is (Hill, 1975). It is 1/α for a Pareto distribution.
 
-    From 0.5 on their variance is infinite, and much of the mean lies in rows that a sample seldom holds.
+    From 0.5 upwards, their variance is infinite, and much of the mean lies in rows that a sample seldom holds.
     It is 0 for weights that end at a bound which many rows reach, as clipped propensities do.
     """
     largest_first = np.sort(weights)[::-1]

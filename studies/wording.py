@@ -1,4 +1,4 @@
-"""A table's protocol, settings and rows in words, for its readers."""
+"""Describing a table's protocol, settings and rows in words, for the notes and captions of a report."""
 
 import json
 
@@ -8,6 +8,7 @@ from mnar.studies.suite import Study
 
 
 def protocol_in_words(table: PlannedTable) -> str:
+    """Return the note beneath a table: how its rows are labelled and split, and its methods tuned and scored."""
     study = table.study
     start = ""
     if study.starts_from_backbone:
@@ -20,25 +21,26 @@ def protocol_in_words(table: PlannedTable) -> str:
     labels = table.protocol.in_words(f"{dataset.positive_above:g}", standard)
     return (
         f"{labels} {table.identity.split.splitter.in_words(table.dataset)} The best trial and checkpoint are chosen "
-        f"by {table.tuning_metric.full_title} on {_validation(table)}. {_ranking(table)}. "
-        "Where items tie, the score is "
-        f"the mean over their possible orders.{start} "
+        f"by {table.tuning_metric.full_title} on {_validation_in_words(table)}. {_ranking_in_words(table)}. "
+        f"Where items tie, the score is the mean over their possible orders.{start} "
         f"File names and the column 'variant' identify this table by the code {table.identity.variant}."
     )
 
 
 def tuning_in_words(table: PlannedTable) -> str:
+    """Say what the methods were tuned on, for a paper's caption. It is empty for the usual tuning on random rows."""
     return table.identity.split.splitter.tuning_in_words(
         on_log="unbiased" not in table.study.validation, rows=rows_in_words(table.dataset)
     )
 
 
 def settings_of(table: PlannedTable) -> dict[str, str]:
-    return {name: _as_typed(value) for name, value in table.identity.settings().items()}
+    """Return the fields of the table's identity as text, to tell a reader how two variants differ."""
+    return {name: _format_value(value) for name, value in table.identity.settings().items()}
 
 
 def title_of(cell: PlannedCell, study: Study) -> str:
-    """A suite's extra row is its method, with what the suite changes."""
+    """Return the few words that describe a row, which may be none. An extra row also lists what the suite changes."""
     method = cell.method_spec.setup.method
     title: str = vars(method).get("title", "")
     if cell.method_spec.role == "papers-baseline":
@@ -46,17 +48,19 @@ def title_of(cell: PlannedCell, study: Study) -> str:
     changes = study.extra_rows.get(cell.name)
     if changes is None:
         return title
-    changed = [f"{key} = {_as_typed(value)}" for key, value in changes.items() if key != "method"]
+    changed = [f"{key} = {_format_value(value)}" for key, value in changes.items() if key != "method"]
     return ", ".join([title or method.name, *changed])
 
 
-def _as_typed(value: object) -> str:
+def _format_value(value: object) -> str:
+    """Return a setting's value much as a user would type it. None means that the dataset decides it."""
     if value is None:
         return "the dataset's"
     return value if isinstance(value, str) else json.dumps(value, default=str)
 
 
-def _ranking(table: PlannedTable) -> str:
+def _ranking_in_words(table: PlannedTable) -> str:
+    """Say which items are ranked for a test user: their own test items, or the whole catalogue."""
     own_items = "Each user's own test items are ranked"
     if table.judged_on == "unseen":
         own_items = "Pairs that are also in the log are left out of validation and of the test. " + own_items
@@ -70,7 +74,8 @@ def _ranking(table: PlannedTable) -> str:
     return f"{own_items}. The log's held-out {catalogue}"
 
 
-def _validation(table: PlannedTable) -> str:
+def _validation_in_words(table: PlannedTable) -> str:
+    """Name the rows on which the best trial is chosen, in a phrase that follows the word "on"."""
     split = table.identity.split
     of_log = split.splitter.log_validation_in_words()
     weighted = "the same rows, weighted" if "log" in table.study.validation else f"{of_log}, weighted"

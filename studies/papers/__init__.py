@@ -1,4 +1,4 @@
-"""What the papers report and claim, and the searches behind our own published tables, as data."""
+"""Reading the data files in this folder: the papers' scores and claims, and the trials of our published tables."""
 
 import csv
 import tomllib
@@ -10,18 +10,21 @@ PUBLISHED_TRIALS = _HERE / "trials.csv.gz"
 
 
 def published_scores(dataset: str, protocol: str) -> list[dict[str, str]]:
-    """Rows with a source, method, backbone, metric and value."""
+    """Return the papers' scores on this dataset and protocol. Each has a source, method, backbone, metric and value."""
     with (_HERE / "published.csv").open(encoding="utf-8", newline="") as file:
         return [row for row in csv.DictReader(file) if (row["dataset"], row["protocol"]) == (dataset, protocol)]
 
 
 def papers_on(dataset: str) -> tuple[str, ...]:
-    """Those whose claims can be judged on this official dataset."""
+    """Return the names of the papers whose claims can be checked on this official dataset."""
     return tuple(paper for paper, datasets in claims()["datasets"].items() if dataset in datasets)
 
 
 def claims() -> dict[str, Any]:
-    """A claim that names several studies becomes one for each."""
-    found = tomllib.loads((_HERE / "claims.toml").read_text(encoding="utf-8"))
-    listed = ((claim, claim.pop("studies", None) or [claim["study"]]) for claim in found["claims"])
-    return found | {"claims": [claim | {"study": study} for claim, studies in listed for study in studies]}
+    """Return the contents of claims.toml. A claim that names several studies becomes one claim for each study."""
+    contents = tomllib.loads((_HERE / "claims.toml").read_text(encoding="utf-8"))
+    one_per_study = []
+    for claim in contents["claims"]:
+        studies = claim.pop("studies", None) or [claim["study"]]
+        one_per_study += [claim | {"study": study} for study in studies]
+    return contents | {"claims": one_per_study}

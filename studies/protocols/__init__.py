@@ -1,1 +1,1 @@
-"""How a dataset is labelled and selected on."""
+"""The protocols, which are the rules for labelling a dataset and for tuning and scoring the methods on it."""

@@ -1,4 +1,4 @@
-"""A protocol owns its labels, loss, link, budget, selection metric, metric conventions and wording."""
+"""The class `Protocol`, and the four built-in protocols."""
 
 from dataclasses import dataclass, replace
 
@@ -12,39 +12,45 @@ from mnar.studies.splitters.base import TrainingRows
 from mnar.studies.splitters.random_rows import RandomRows
 from mnar.studies.splitters.split import SplitSpec
 
-CATALOGUE_COLUMNS = ("ndcg@20", "recall@20", "precision@20")
-FOR_RANKING = "discount@5"  # what selects where a table ranks by the top of each user's test items
+CATALOGUE_COLUMNS = ("ndcg@20", "recall@20", "precision@20")  # the columns of a table that ranks the whole catalogue
+RANKING_TUNING_METRIC = "discount@5"  # the tuning metric of a table that scores the top of each user's test items
 
 
 @dataclass(frozen=True)
 class Protocol:
+    """The rules of a table: which labels the methods see, and how they are tuned and scored."""
+
     name: str
-    version: int  # raised whenever its splits or metrics change their meaning
-    feedback: Feedback  # the labels, with their loss and link
-    budget: float | None  # the share of the unbiased rows that tuning may spend; None leaves it to the dataset
-    select_by: str  # the metric that chooses trials and checkpoints
-    papers_select_by: str  # and the one that does in version 1
+    version: int  # it is raised whenever the protocol's splits or metrics change their meaning
+    feedback: Feedback  # the kind of labels, with their loss and link
+    budget: float | None  # the share of the random rows that is for validation; None takes the dataset's share
+    select_by: str  # the tuning metric, which chooses the best trial and checkpoint
+    papers_tuning_metric: str  # the tuning metric under the papers' rules, which are version 1
     columns: tuple[str, ...]  # the metrics that its tables show, unless others are asked for
-    positive_above: float | None = None  # None leaves it to the dataset
+    positive_above: float | None = None  # a label above this is positive; None takes the dataset's threshold
     conventions: Conventions = Conventions()
-    positive_from_stars: int | None = None  # on ratings of up to five stars, in place of the dataset's threshold
-    derived_from: str = ""
-    states_tuning_metric: bool = False  # a user chose `select_by`, so nothing replaces it
-    papers_score_all: bool = False  # its published figures are on all unbiased rows, none being spent on tuning
-    unseen_only: bool = True  # it validates and ranks on pairs that are not in the log
+    positive_from_stars: int | None = None  # on ratings of up to five stars, so many stars or more are positive
+    derived_from: str = ""  # for a user's protocol, the name of the built-in one that it changes
+    states_tuning_metric: bool = False  # a user chose `select_by`, so nothing may replace it
+    papers_score_all: bool = False  # its papers test on all the random rows, and use none of them for tuning
+    unseen_only: bool = True  # it validates, and ranks the methods, only on pairs that are not in the log
 
     @property
     def base(self) -> str:
-        """The built-in protocol that methods know it as."""
+        """The name of the built-in protocol that methods know it as."""
         return self.feedback.name
 
     def usual_split(self, *, with_sample: bool = False) -> SplitSpec:
-        """That of a study which changes nothing."""
+        """Return the split that this protocol uses in a study that changes nothing."""
         training = TrainingRows(self.feedback.clicks_only, with_sample=bool(with_sample), unseen_only=self.unseen_only)
         return SplitSpec(RandomRows(self.budget), training, binarised=self.feedback.binary_labels)
 
     def threshold_on(self, dataset: Dataset, *, stated: bool) -> float:
-        """Labels above it are positive. A threshold that was `stated` for this run outranks the rule for stars."""
+        """Return the threshold above which this dataset's labels are positive.
+
+        The protocol's own threshold comes first. Otherwise it is the dataset's, unless `positive_from_stars` applies:
+        the labels are stars, and the user has not `stated` a threshold for this run.
+        """
         if self.positive_above is not None:
             return self.positive_above
         low, high = dataset.label_range
@@ -53,11 +59,13 @@ class Protocol:
         if not 0 <= low < self.positive_from_stars <= high <= 5:
             return dataset.positive_above
         labels = np.concatenate([rows.labels for rows in (dataset.log, dataset.unbiased, dataset.validation) if rows])
-        if np.mean(labels % 0.5 == 0) <= 0.5:  # not stars. Among stars, only the mean of a repeated pair lies between
+        # Stars are mostly whole or half numbers. Only the mean of a repeated pair lies between those.
+        if np.mean(labels % 0.5 == 0) <= 0.5:
             return dataset.positive_above
         return float(labels[labels < self.positive_from_stars].max(initial=self.positive_from_stars - 1))
 
     def derive(self, changes: DerivedProtocol) -> "Protocol":
+        """Return a user's protocol, which is this one with their changes."""
         conventions = Conventions(
             changes.gain or self.conventions.gain,
             changes.users_without_positive or self.conventions.users_without_positive,
@@ -75,39 +83,42 @@ class Protocol:
         )
 
     def as_in_papers(self) -> "Protocol":
-        """Version 1."""
-        return replace(self.selecting_by(self.papers_select_by), version=1, unseen_only=False)
+        """Return this protocol under the papers' rules, which reports call version 1."""
+        return replace(self.with_tuning_metric(self.papers_tuning_metric), version=1, unseen_only=False)
 
-    def selecting_by(self, metric: str) -> "Protocol":
-        """Unless a user has chosen."""
+    def with_tuning_metric(self, metric: str) -> "Protocol":
+        """Return this protocol with `metric` as its tuning metric, unless a user has chosen one."""
         return self if self.states_tuning_metric else replace(self, select_by=metric)
 
     def in_catalogue(self, *, testing: bool, validating: bool) -> "Protocol":
-        """Where the test rows, the validation rows or both are ranked among all items. Only positives then count."""
+        """Return this protocol as it is when the test rows or the validation rows are ranked in the whole catalogue.
+
+        `testing` changes the columns, and leaves out the users without a positive, since only positives then count.
+        `validating` changes the tuning metric.
+        """
         protocol = self
         if testing:
             conventions = replace(self.conventions, users_without_positive="skip")
             protocol = replace(protocol, columns=CATALOGUE_COLUMNS, conventions=conventions)
-        return protocol.selecting_by(CATALOGUE_COLUMNS[0]) if validating else protocol
+        return protocol.with_tuning_metric(CATALOGUE_COLUMNS[0]) if validating else protocol
 
     def summary(self) -> str:
-        """Whatever the dataset."""
+        """Describe the protocol without reference to a dataset, for the list of protocols."""
         threshold = "the dataset's threshold" if self.positive_above is None else f"{self.positive_above:g}"
         if self.positive_above is None and self.positive_from_stars:
             threshold = f"{self.positive_from_stars - 0.5:g} stars, or above {threshold} on other scales"
-        budget = "a share (set by the dataset)" if self.budget is None else f"{100 * self.budget:g}%"
+        share = "a share (set by the dataset)" if self.budget is None else f"{100 * self.budget:g}%"
         return (
-            f"{self.in_words(threshold)} The tuning metric is {self.select_by}, "
-            f"measured on {budget} of the random rows."
+            f"{self.in_words(threshold)} The tuning metric is {self.select_by}, measured on {share} of the random rows."
         )
 
     def in_words(self, threshold: str, standard_range: tuple[float, float] | None = None) -> str:
+        """Describe the labels and the metrics' conventions in one sentence, for the note beneath a table."""
         gains = {"label": "the label itself", "positive": "1 for a positive, else 0", "exponential": "2^label − 1"}
         gain = "the 0/1 label" if self.feedback.binary_labels else gains[self.conventions.gain]
         if standard_range and not self.feedback.binary_labels:
-            gain += "; for training and for NDCG gains, the labels are rescaled to run from {:g} to {:g}".format(
-                *standard_range
-            )
+            low, high = standard_range
+            gain += f"; for training and for NDCG gains, the labels are rescaled to run from {low:g} to {high:g}"
         rule = {
             "skip": "",
             "zero": "; a user without a positive scores 0",
@@ -125,8 +136,8 @@ BINARY = Protocol(
     version=2,
     feedback=FEEDBACK["binary"],
     budget=None,
-    select_by=FOR_RANKING,
-    papers_select_by="auc",
+    select_by=RANKING_TUNING_METRIC,
+    papers_tuning_metric="auc",
     columns=("ndcg@5", "precision@5", "recall@5"),
 )
 RATING = Protocol(
@@ -135,7 +146,7 @@ RATING = Protocol(
     feedback=FEEDBACK["rating"],
     budget=0.1,
     select_by="mse",
-    papers_select_by="mse",
+    papers_tuning_metric="mse",
     columns=("mse", "mae", "ndcg@5"),
 )
 BINARY_RECENT = replace(
@@ -147,6 +158,6 @@ BINARY_RECENT = replace(
     positive_from_stars=3,
     papers_score_all=True,
 )
-# A pairwise method's scores mean nothing across users, so it cannot be selected by AUC, which pools them.
-IMPLICIT = replace(BINARY, name="implicit", feedback=FEEDBACK["implicit"], papers_select_by="ndcg@5")
+# A pairwise method's scores mean nothing across users, so it cannot be tuned by AUC, which pools the users.
+IMPLICIT = replace(BINARY, name="implicit", feedback=FEEDBACK["implicit"], papers_tuning_metric="ndcg@5")
 PROTOCOLS = {protocol.name: protocol for protocol in (BINARY, RATING, BINARY_RECENT, IMPLICIT)}
