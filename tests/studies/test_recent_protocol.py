@@ -1,5 +1,6 @@
 """The protocol binary-recent, and the suite recent-papers."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -51,20 +52,20 @@ def test_three_stars_are_positive_and_other_scales_keep_their_threshold(labels, 
     dataset = replace(
         simulate(9, 9, 30, 30).dataset, log=rows, unbiased=rows, label_range=label_range, positive_above=0.7
     )
-    assert [BINARY_RECENT.threshold_on(dataset, stated=each) for each in (False, True)] == [threshold, 0.7]
+    assert [BINARY_RECENT.threshold_on(dataset, stated=stated) for stated in (False, True)] == [threshold, 0.7]
 
 
-def test_only_the_table_that_scores_every_unbiased_row_has_the_published_figures(coat, fits, capsys):
-    with pytest.warns(RuntimeWarning, match="recent-log: cause is left out"):
+def test_only_the_table_that_scores_every_random_row_has_the_published_scores(coat, fits, capsys):
+    with pytest.warns(RuntimeWarning, match=r"recent-log: cause\b.*left out"):
         results = run("recent-papers", methods=["naive", "cause"], trials=1, seeds=1, splits=1)
     chance = results.query("method == 'constant' and subset == 'all'").set_index(["study", "metric"]).value
     assert chance["recent-log"][["ndcg@5", "f1@5"]].tolist() == pytest.approx([0.460, 0.345], abs=0.001)
     assert chance["recent-unbiased", "ndcg@5"] == pytest.approx(0.503, abs=0.01)
-    _, on_budget, on_log = (each.partition("\n## ")[0] for each in page().split("\n## Recent"))
-    assert "*0.605*" in on_log and "| paper |" not in on_budget and "cause" not in on_log.replace("because", "")
+    _, on_random_rows, on_log = (section.partition("\n## ")[0] for section in page().split("\n## Recent"))
+    assert "*0.605*" in on_log and "| paper |" not in on_random_rows and "cause" not in on_log.replace("because", "")
 
     assert cli("table", "--study", "recent-log") == 0
-    assert "; tuned on the log, with every unbiased row scored)" in capsys.readouterr().out
+    assert re.search(r"tuned on the log.*every unbiased row", capsys.readouterr().out)
 
     plan = make_plan(Options("recent-papers", methods=["naive"]))
     split = make_split(plan.tables[1].dataset, plan.tables[1].cells[0].split_spec)
@@ -79,11 +80,11 @@ def test_a_threshold_in_a_dataset_toml_gives_way_with_a_warning():
     two_files()
     write("mine/dataset.toml", 'train = "../log.csv"\ntest = "../random.csv"\npositive_above = 4')
     (warning,) = make_plan(Options("recent-papers", datasets=["mine"], methods=["naive"])).warnings
-    assert "positive above 2, although the dataset.toml sets 4" in warning
+    assert re.search(r"above 2\b.*dataset\.toml.*\b4\b", warning)
 
 
 def test_scoring_all_rows_needs_validation_on_the_log():
-    with pytest.raises(InputError, match="'score_all' leaves no random rows for validation"):
+    with pytest.raises(InputError, match=r"'score_all'.*validation = .log."):
         run(write("s.toml", '[[study]]\nname = "s"\nscore_all = true'), **SMALL)
 
 

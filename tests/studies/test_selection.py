@@ -1,4 +1,4 @@
-"""What chooses a trial and a checkpoint, and what stops a hopeless one."""
+"""The tuning metric, which chooses the best trial and checkpoint, and the pruning of poor trials."""
 
 import itertools
 import math
@@ -14,7 +14,7 @@ from mnar.bench.fitting.train import ValidationScorer
 from mnar.bench.options import Options
 from mnar.bench.planning.plan import make_plan
 from mnar.datasets.sources.simulator import World, simulate
-from mnar.studies.metrics.discount import _SHARES, _discounts
+from mnar.studies.metrics.discount import _SHARES, _expected_discounts
 from mnar.studies.metrics.predicted import Conventions
 from mnar.studies.pruning import Pruner
 from mnar.studies.splitters.split import make_split
@@ -22,7 +22,7 @@ from mnar.studies.splitters.split import make_split
 DATA = simulate().dataset
 
 
-def judged(matrix, split):
+def score(matrix, split):
     return ValidationScorer(split, BUILT_IN.metric("discount@5"), Conventions()).score(
         lambda users, items: matrix[users, items]
     )
@@ -30,9 +30,9 @@ def judged(matrix, split):
 
 def test_the_expected_discount_is_the_mean_over_random_lists():
     rng = np.random.default_rng(0)
-    for n, at in itertools.product((2, 4, 16, 90), (0, 2048, 3600, 4096)):
-        above = (rng.random((20_000, n - 1)) > _SHARES[at]).sum(1)
-        assert _discounts(n, 5)[at] == pytest.approx(np.mean((above < 5) / np.log2(above + 2)), abs=0.01)
+    for n, index in itertools.product((2, 4, 16, 90), (0, 2048, 3600, 4096)):
+        above = (rng.random((20_000, n - 1)) > _SHARES[index]).sum(1)
+        assert _expected_discounts(n, 5)[index] == pytest.approx(np.mean((above < 5) / np.log2(above + 2)), abs=0.01)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -43,24 +43,24 @@ def test_the_score_follows_its_formula_row_by_row(seed):
     unseen = [user for user, item in zip(split.test.users, split.test.items, strict=True) if (user, item) not in logged]
     n, g, factors, discounts = round(len(unseen) / len(set(unseen))), rows.labels.mean(), [], []
     for user, item, y in zip(rows.users, rows.items, rows.labels, strict=True):
-        others = np.array([matrix[user, each] for each in split.sampled_items.items if (user, each) not in logged])
+        others = np.array([matrix[user, other] for other in split.sampled_items.items if (user, other) not in logged])
         q = np.mean((others < matrix[user, item]) + (others == matrix[user, item]) / 2)
         liked, count = rows.labels[rows.users == user].sum(), np.count_nonzero(rows.users == user)
         factors.append(((liked + 4 * g) / (count + 4)) ** -0.5 * (y - (liked - y + 4 * g) / (count + 3)))
         discounts.append(
             sum(math.comb(n - 1, k) * (1 - q) ** k * q ** (n - 1 - k) / math.log2(k + 2) for k in range(5))
         )
-    assert judged(matrix, split) == pytest.approx(np.mean(factors * (discounts - np.mean(discounts))), abs=1e-5)
+    assert score(matrix, split) == pytest.approx(np.mean(factors * (discounts - np.mean(discounts))), abs=1e-5)
 
 
-def test_it_hears_rankings_alone_and_no_logged_pair():
+def test_it_depends_only_on_rankings_and_on_no_logged_pair():
     split, world = make_split(DATA, spec_of("binary")), World(DATA.n_users, DATA.n_items, 0)
     truth = world.tastes @ world.traits.T + world.quality
     looked_up = truth.copy()
     looked_up[split.log.users, split.log.items] = 100 * split.log.labels - 50
-    assert judged(truth + 9 * world.leniency, split) == judged(looked_up, split) == judged(truth, split)
-    assert judged(truth, split) > judged(0 * truth + world.quality, split) > 0.01 > judged(-truth, split)
-    assert judged(0 * truth + world.leniency, split) == pytest.approx(0, abs=1e-12)
+    assert score(truth + 9 * world.leniency, split) == score(looked_up, split) == score(truth, split)
+    assert score(truth, split) > score(0 * truth + world.quality, split) > 0.01 > score(-truth, split)
+    assert score(0 * truth + world.leniency, split) == pytest.approx(0, abs=1e-12)
 
 
 def test_a_row_of_weight_two_counts_as_much_as_two_in_the_mean():
@@ -68,14 +68,14 @@ def test_a_row_of_weight_two_counts_as_much_as_two_in_the_mean():
     users = split.validation.rows.users
 
     def with_weights(weights):
-        return judged(matrix, replace(split, validation=replace(split.validation, weights=weights)))
+        return score(matrix, replace(split, validation=replace(split.validation, weights=weights)))
 
-    assert with_weights(np.full(len(users), 7.0)) == pytest.approx(judged(matrix, split))
-    assert with_weights(1.0 + (users % 2)) != pytest.approx(judged(matrix, split))
+    assert with_weights(np.full(len(users), 7.0)) == pytest.approx(score(matrix, split))
+    assert with_weights(1.0 + (users % 2)) != pytest.approx(score(matrix, split))
 
 
 @pytest.mark.parametrize(
-    ("keys", "flags", "selectors"),
+    ("keys", "flags", "tuning_metrics"),
     [
         ("", {}, ["discount@5", "mse"]),
         ("", {"metrics": ["ndcg@10"]}, ["discount@5", "mse"]),
@@ -86,18 +86,18 @@ def test_a_row_of_weight_two_counts_as_much_as_two_in_the_mean():
         ('ranking = "catalogue"', {}, ["ndcg@20", "ndcg@20"]),
     ],
 )
-def test_a_table_is_selected_by_what_it_ranks(keys, flags, selectors):
+def test_a_table_is_tuned_by_what_it_ranks(keys, flags, tuning_metrics):
     suite = write("s.toml", f'[[study]]\nname = "s"\ndatasets = "simulated"\nmethods = "naive"\nsplits = 1\n{keys}')
-    assert [table.tuning_metric.full_name for table in make_plan(Options(suite, **flags)).tables] == selectors
+    assert [table.tuning_metric.full_name for table in make_plan(Options(suite, **flags)).tables] == tuning_metrics
 
 
 def test_it_cannot_be_a_column():
-    with pytest.raises(InputError, match="discount@5 cannot score simulated: it is only a tuning metric"):
+    with pytest.raises(InputError, match=r"discount@5.*simulated.*tuning metric"):
         run(**SMALL, metrics="discount@5")
 
 
 @pytest.mark.parametrize(
-    ("curve", "is_stopped"),
+    ("curve", "is_pruned"),
     [
         ([1, 1, 1], False),  # too early to tell
         ([1, 1, 1, 1], True),
@@ -107,12 +107,12 @@ def test_it_cannot_be_a_column():
         ([5.5, 1, 1, 1, 1, 1, 1], True),
     ],
 )
-def test_the_bar_by_hand(curve, is_stopped):
-    bar = Pruner.of([[1, 2, 3, 4], [5, 6, 2], [], [1, 2, 7, 8, 9]])
-    assert bar == Pruner((1, 2, 6, 6, 6), 9) and bar.should_prune(curve) == is_stopped
+def test_the_pruner_by_hand(curve, is_pruned):
+    pruner = Pruner.of([[1, 2, 3, 4], [5, 6, 2], [], [1, 2, 7, 8, 9]])
+    assert pruner == Pruner((1, 2, 6, 6, 6), 9) and pruner.should_prune(curve) == is_pruned
 
 
-def test_any_method_that_validates_is_stopped_and_a_run_replays_it(fits):
+def test_any_method_that_validates_is_pruned_and_a_run_replays_it(fits):
     """Its score is the same at every check, so stopping can change nothing but the time."""
     checks = "[task.validate(self.predict) for _ in range(9)]"
     options = SMALL | {"trials": 15, "seeds": 1, "protocol": "rating"}
@@ -127,5 +127,5 @@ def test_any_method_that_validates_is_stopped_and_a_run_replays_it(fits):
     before = tables_of("runs")
     run(**options, plugins="checking.py")
     assert not fits and tables_of("runs") == before
-    run(**options, plugins="checking.py", tuned="runs", out="borrowing")
+    run(**options, plugins="checking.py", tuned="runs", out="reusing")
     assert all(fit.final for _, fit in fits)

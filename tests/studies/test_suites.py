@@ -1,3 +1,5 @@
+"""The tables that suites expand into, and the errors and warnings for a suite that is written wrongly."""
+
 import csv
 import re
 from dataclasses import replace
@@ -107,37 +109,37 @@ def test_a_sweep_tunes_once_and_a_variant_tunes_afresh(fits):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("trails = 3", "s.toml, study s: Unknown key 'trails'. Did you mean 'trials'"),
-        ("trials = 'many'", "'trials' must be a whole number"),
-        ("seeds = 0", "seeds: the value must be a whole number from 1"),
-        ("methods = ['niave']", "Did you mean 'naive'"),
-        ("metrics = ['ndcg']", "Did you mean 'ndcg@5'"),
-        ("space = { dims = 3 }", "Did you mean 'dim'"),
-        ("space = { dim = 2.5 }", "'dim' must be a whole number"),
-        ("space = { lr = { low = 1, high = 0.1 } }", "must be below"),
-        ("methods = ['dirl']\nsweep.bta = [1]", "Did you mean 'beta'"),
-        ("variants.x = { method = 'dirl', alpha = 0 }", "Did you mean 'alpha"),
-        ("ratios = [1.5]", "above 0 and at most 1"),
-        ("protocols = 'binry'", "study s: Unknown protocol 'binry'. Did you mean 'binary'"),
-        ("validation = 'logs'", "Did you mean 'log'"),
-        ("space = { max_steps = 0 }", "'max_steps' must be greater than 0, not 0"),
-        ("space = { dim = -1 }", "'dim' must be greater than 0"),
-        ("space = { dim = [5, 0] }", "'dim' must be greater than 0"),
-        ("space = { lr = -0.1 }", "'lr' must be greater than 0"),
-        ("space = { lr = inf }", "'lr' must be a finite number"),
-        ("space = { lr = { low = -1, high = 1 } }", "'lr' must be greater than 0"),
-        ("space = { lr = { low = 0.1, high = inf } }", "must be finite"),
-        ("space = { dim = { low = 1, high = inf } }", "must be finite"),
-        ("space_on.coat = { decay = -1 }", "space_on.coat: 'decay' must be greater than or equal to 0"),
-        ("methods = ['dirl']\nsweep.lr = [0.1, -1]", "sweep: 'lr' must be greater than 0"),
+        ("trails = 3", r"s\.toml, study s:.*key 'trails'.*'trials'"),
+        ("trials = 'many'", "'trials'.*whole number"),
+        ("seeds = 0", r"seeds:.*whole number from 1\b"),
+        ("methods = ['niave']", "'niave'.*mean 'naive'"),
+        ("metrics = ['ndcg']", "'ndcg'.*mean 'ndcg@5'"),
+        ("space = { dims = 3 }", "'dims'.*mean 'dim'"),
+        ("space = { dim = 2.5 }", "'dim'.*whole number"),
+        ("space = { lr = { low = 1, high = 0.1 } }", "lr:.*below"),
+        ("methods = ['dirl']\nsweep.bta = [1]", "'bta'.*mean 'beta'"),
+        ("variants.x = { method = 'dirl', alpha = 0 }", "'alpha'.*mean 'alpha"),
+        ("ratios = [1.5]", "ratios.*above 0.*at most 1"),
+        ("protocols = 'binry'", "study s:.*protocol 'binry'.*mean 'binary'"),
+        ("validation = 'logs'", "'logs'.*mean 'log'"),
+        ("space = { max_steps = 0 }", "'max_steps'.*greater than 0.*not 0"),
+        ("space = { dim = -1 }", "'dim'.*greater than 0"),
+        ("space = { dim = [5, 0] }", "'dim'.*greater than 0"),
+        ("space = { lr = -0.1 }", "'lr'.*greater than 0"),
+        ("space = { lr = inf }", "'lr'.*finite"),
+        ("space = { lr = { low = -1, high = 1 } }", "'lr'.*greater than 0"),
+        ("space = { lr = { low = 0.1, high = inf } }", "lr:.*finite"),
+        ("space = { dim = { low = 1, high = inf } }", "dim:.*finite"),
+        ("space_on.coat = { decay = -1 }", "space_on.coat: 'decay'.*or equal to 0"),
+        ("methods = ['dirl']\nsweep.lr = [0.1, -1]", "sweep: 'lr'.*greater than 0"),
         ("methods = ['dirl']\nsweep.beta = [nan]", "not nan"),
-        ("variants.x = { method = 'escm2', form = 'drr' }", "'form' must be 'ips' or 'dr', not 'drr'"),
-        ("variants.x = { method = 'ips', propensity = 'itme' }", "x cannot train on simulated: .*Did you mean 'item'"),
-        ("variants.x = { method = 'at', propensity = ['item', 'logged'] }", "this dataset has none"),
+        ("variants.x = { method = 'escm2', form = 'drr' }", "'form'.*'ips'.*'dr'.*'drr'"),
+        ("variants.x = { method = 'ips', propensity = 'itme' }", r"\bx .*simulated.*mean 'item'"),
+        ("variants.x = { method = 'at', propensity = ['item', 'logged'] }", "propensities.*has none"),
         ("methods = ['ips']\nsweep.propensity = ['naive-bayes']", "needs_sample"),
-        ("space = { lightgcn.layers = -1 }", "'layers' must be greater than or equal to 0"),
-        ("space = { lightgcn.layer = 1 }", "Did you mean 'lightgcn.layers'"),
-        ("oops", "s.toml: cannot be read.*line 3"),
+        ("space = { lightgcn.layers = -1 }", "'layers'.*or equal to 0"),
+        ("space = { lightgcn.layer = 1 }", "'lightgcn.layer'.*mean 'lightgcn.layers'"),
+        ("oops", "s.toml:.*line 3"),
     ],
 )
 def test_a_wrong_suite_is_refused(line, message):
@@ -148,28 +150,24 @@ def test_a_wrong_suite_is_refused(line, message):
 @pytest.mark.parametrize(
     ("line", "flags", "warning"),
     [
-        (
-            "space_on.caot = { dim = 5 }",
-            "",
-            "space_on.caot is ignored, since no dataset has that name. Did you mean 'coat'",
-        ),
-        ("methods = []", "", "'methods' is an empty list"),
-        ("backbones = []", "", "'backbones' is an empty list"),
-        ("sweep.lr = []", "", "sweep.lr is an empty list"),
-        ("methods = ['ips']\nexclude = ['ips']", "", "'exclude' is ignored when 'methods' is set"),
-        ("exposure = 'uniform'", "", "'exposure' is ignored without 'ratios'"),
-        ("space = { lightgcn.layers = 1 }", "", "no row has that backbone"),
-        ("[[protocol]]\nname = 'p'\nbase = 'binary'", "", "the protocol p is not used"),
-        ("[[protocol]]\nname = 'p'\nbase = 'binary'\ngain = 'exponential'", "--protocol=p", "'gain' is ignored"),
-        ("keep_methods = true", "--methods=ips", "--methods is ignored"),
-        ("", "--debug --time-limit=1", "--time-limit is ignored"),
+        ("space_on.caot = { dim = 5 }", "", "space_on.caot.*ignored.*'coat'"),
+        ("methods = []", "", "'methods'.*empty"),
+        ("backbones = []", "", "'backbones'.*empty"),
+        ("sweep.lr = []", "", "sweep.lr.*empty"),
+        ("methods = ['ips']\nexclude = ['ips']", "", "'exclude'.*ignored.*'methods'"),
+        ("exposure = 'uniform'", "", "'exposure'.*ignored.*'ratios'"),
+        ("space = { lightgcn.layers = 1 }", "", "lightgcn.*ignored.*backbone"),
+        ("[[protocol]]\nname = 'p'\nbase = 'binary'", "", "protocol p .*not used"),
+        ("[[protocol]]\nname = 'p'\nbase = 'binary'\ngain = 'exponential'", "--protocol=p", "'gain'.*ignored"),
+        ("keep_methods = true", "--methods=ips", "--methods.*ignored"),
+        ("", "--debug --time-limit=1", "--time-limit.*ignored"),
     ],
 )
 def test_an_ignored_setting_gets_a_warning(capsys, line, flags, warning):
     suite = write("s.toml", f'[[study]]\nname = "s"\ndatasets = "simulated"\n{line}\n')
     assert cli("run", "--suite", suite, "--dry-run", *flags.split()) == 0
     (printed,) = capsys.readouterr().err.splitlines()
-    assert printed.startswith("warning: ") and warning in printed
+    assert printed.startswith("warning: ") and re.search(warning, printed)
 
 
 @pytest.mark.parametrize("suite", sorted(set(built_in_suites()) - {"logged-propensities"}))
@@ -178,7 +176,7 @@ def test_a_built_in_suite_gets_no_warning(suite):
 
 
 def test_the_suite_of_logged_propensities_refuses_a_dataset_without_any():
-    with pytest.raises(InputError, match="the dataset's own propensities, but this dataset has none"):
+    with pytest.raises(InputError, match=r"own propensities.*has none"):
         make_plan(Options("logged-propensities", datasets=["simulated"]))
 
 

@@ -1,3 +1,5 @@
+"""The built-in metrics, against scikit-learn, brute force and rankings worked by hand."""
+
 import itertools
 
 import numpy as np
@@ -19,10 +21,10 @@ def random_rows(seed):
 def test_agrees_with_scikit_learn_under_ties(seed):
     rows, predictions, users = random_rows(seed)
     labels, positive = rows.labels, rows.labels > 3
-    mixed = [own for own in users if 0 < positive[own].mean() < 1]
+    mixed = [user_rows for user_rows in users if 0 < positive[user_rows].mean() < 1]
     expected = {
         "auc": oracle.roc_auc_score(positive, predictions),
-        "gauc": np.mean([oracle.roc_auc_score(positive[own], predictions[own]) for own in mixed]),
+        "gauc": np.mean([oracle.roc_auc_score(positive[user_rows], predictions[user_rows]) for user_rows in mixed]),
         "mse": oracle.mean_squared_error(labels, predictions.clip(0, 5)),
         "mae": oracle.mean_absolute_error(labels, predictions.clip(0, 5)),
     }
@@ -30,8 +32,10 @@ def test_agrees_with_scikit_learn_under_ties(seed):
 
     gains = {"label": labels, "positive": 1.0 * positive, "exponential": 2**labels - 1}
     for k, gain in itertools.product((1, 5, 10, 1_000_000), gains):
-        ranked = [own for own in users if gains[gain][own].any()]
-        ndcg = np.mean([oracle.ndcg_score([gains[gain][own]], [predictions[own]], k=k) for own in ranked])
+        ranked = [user_rows for user_rows in users if gains[gain][user_rows].any()]
+        ndcg = np.mean(
+            [oracle.ndcg_score([gains[gain][user_rows]], [predictions[user_rows]], k=k) for user_rows in ranked]
+        )
         assert value_of(f"ndcg@{k}", rows, predictions, (0, 5), 3, gain=gain) == pytest.approx(ndcg)
 
 
@@ -56,7 +60,7 @@ def test_hand_worked_rankings():
 @pytest.mark.parametrize("metric", ["ndcg@5", "precision@5", "recall@5", "f1@5", "auc", "gauc"])
 def test_a_constant_model_gains_nothing_from_row_order(metric):
     labels = [1, 1, 0, 0, 0, 0, 0]
-    first, last = (value_of(metric, interactions([each]), [0.3] * 7) for each in (labels, labels[::-1]))
+    first, last = (value_of(metric, interactions([ordered]), [0.3] * 7) for ordered in (labels, labels[::-1]))
     assert first == pytest.approx(last)
 
 
@@ -75,8 +79,8 @@ def test_an_item_outside_a_users_test_rows_is_no_negative():
 def test_the_rules_for_users_without_a_positive(rule, expected):
     rows = predicted(interactions([[1, 0], [0, 0]]), [0.9, 0.1, 1, 1], users_without_positive=rule)
     measured = [BUILT_IN.metric(f"{name}@5").measure(rows) for name in ("ndcg", "precision", "recall", "f1")]
-    assert [each.value for each in measured] == pytest.approx(expected)
-    assert all(each.weights.tolist() == [1, rule != "skip"] for each in measured)
+    assert [measurement.value for measurement in measured] == pytest.approx(expected)
+    assert all(measurement.weights.tolist() == [1, rule != "skip"] for measurement in measured)
 
 
 @pytest.mark.parametrize("metric", ["ndcg@3", "f1@3", "auc", "gauc", "mse", "mae"])
@@ -92,9 +96,9 @@ def test_the_weighted_mean_over_users_is_the_value(metric, seed):
 def test_a_users_part_in_the_auc_is_the_effect_of_weighting_that_user(seed):
     rows, predictions, users = random_rows(seed)
     measured = BUILT_IN.metric("auc").measure(predicted(rows, predictions, (0, 5), 3))
-    for user, own in enumerate(users):
+    for user, user_rows in enumerate(users):
         weights = np.ones(len(rows))
-        weights[own] += 1e-6
+        weights[user_rows] += 1e-6
         slope = (oracle.roc_auc_score(rows.labels > 3, predictions, sample_weight=weights) - measured.value) / 1e-6
         assert measured.weights[user] * (measured.by_user[user] - measured.value) == pytest.approx(slope, abs=1e-6)
 
@@ -103,7 +107,9 @@ def test_a_users_part_in_the_auc_is_the_effect_of_weighting_that_user(seed):
 def test_top_gives_each_users_highest_predictions_in_order(seed):
     rows, predictions, users = random_rows(seed)
     top = predicted(rows, predictions).top(4)
-    assert top.predictions.tolist() == [value for own in users for value in sorted(predictions[own], reverse=True)[:4]]
+    assert top.predictions.tolist() == [
+        value for user_rows in users for value in sorted(predictions[user_rows], reverse=True)[:4]
+    ]
     row_of = {pair: row for row, pair in enumerate(zip(rows.users, rows.items, strict=True))}
     assert top.labels.tolist() == [rows.labels[row_of[pair]] for pair in zip(top.users, top.items, strict=True)]
 

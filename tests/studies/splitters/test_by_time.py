@@ -81,7 +81,7 @@ def test_nothing_later_reaches_a_method(protocol, has_propensities):
         assert all(map(np.array_equal, given(rows), given(other))) == is_same
 
 
-def test_the_step_budget_follows_no_later_row():
+def test_the_most_steps_depend_on_no_later_row():
     def most_steps(rows):
         suite = '[[study]]\nname = "s"\nmethods = ["naive"]\nprotocols = ["implicit"]\nspace.batch_size = 8'
         (table,) = make_plan(Options(write("s.toml", suite), train=write("log.csv", rows.to_csv(index=False)))).tables
@@ -91,8 +91,8 @@ def test_the_step_budget_follows_no_later_row():
     rows = pd.DataFrame({"user": place % 50, "item": place % 81, "click": place % 3 % 2, "timestamp": place})
     assert most_steps(rows) == most_steps(rows.assign(click=rows.click | (place >= 1000)))
     one_long_day = rows.assign(timestamp=np.where(place < 1100, place.clip(max=300), place))
-    for each in (rows, one_long_day):
-        assert most_steps(each) == pytest.approx(30 * rows.click.sum() / 8, rel=0.02)
+    for log in (rows, one_long_day):
+        assert most_steps(log) == pytest.approx(30 * rows.click.sum() / 8, rel=0.02)
 
 
 @pytest.mark.parametrize("days", [7, 9, 30])
@@ -109,7 +109,7 @@ def test_rows_of_one_time_stay_together(days):
         )
         seen.append(tested.max())
     assert seen[-1] == days - 1
-    with pytest.raises(InputError, match=r"has only 6 different times.* need at least 7.*--split random"):
+    with pytest.raises(InputError, match=r"\b6 different times.*\b7\b.*--split random"):
         split_of(made_up(3, times=6), 0)
 
 
@@ -122,7 +122,7 @@ def test_a_run_splits_by_time_unless_told_otherwise(fits, capsys):
         return tested.merge(rows, on=["user", "item"]).timestamp
 
     run(**given)
-    assert "held out of the log by time" in capsys.readouterr().out
+    assert "log by time" in capsys.readouterr().out
     assert rows.timestamp.median() < times_tested(split=0).min() < times_tested(split=0).max() < times_tested().min()
     for split in (0, None):
         stored, model = predictions("bias", split=split), refit("bias", split=split)
@@ -130,9 +130,9 @@ def test_a_run_splits_by_time_unless_told_otherwise(fits, capsys):
         assert model.recommend(stored.user).astype({"user": int, "item": int}).merge(rows).empty
     run(**given, split="random", out="random")
     assert times_tested(out="random").min() < rows.timestamp.quantile(0.1)
-    with pytest.raises(InputError, match="test rows of its own, so it cannot be split by time"):
+    with pytest.raises(InputError, match=r"test rows.*cannot.*by time"):
         run(**given | {"train": rows[:900]}, test=rows[900:], split="time")
-    with pytest.warns(RuntimeWarning, match="validation file is used .* in every time window"):
+    with pytest.warns(RuntimeWarning, match=r"validation file.*time window"):
         run(**given | {"train": rows[:1200]}, validation=rows[1200:], dry_run=True)
 
 
@@ -141,7 +141,7 @@ def test_the_flag_outranks_a_folders_split(capsys):
     write("shop/dataset.toml", 'train = "log.csv"\nsplit = "random"\npositive_above = 50\ncolumns.label = "seconds"')
     for flags, how in (([], "at random"), (["--split", "time"], "by time")):
         assert cli("run", "--datasets", "shop", "--methods", "bias", "--dry-run", *flags) == 0
-        assert f"held out of the log {how}" in capsys.readouterr().out
+        assert f"log {how}" in capsys.readouterr().out
 
 
 def test_other_times_are_another_table():

@@ -98,9 +98,13 @@ def test_a_log_alone_is_divided_without_loss_or_overlap(protocol):
 
 def test_random_rows_have_no_part_in_a_study_of_the_log_alone():
     alone = make_split(ALONE, spec_of("binary", **FROM_LOG))
-    judged = make_split(DATA, spec_of("binary", **FROM_LOG | {"splitter": LogThenRandomRows()}))
-    assert pairs(alone.log) == pairs(judged.log) and pairs(alone.validation.rows) == pairs(judged.validation.rows)
-    assert pairs(judged.subsets["log"].rows) == pairs(alone.test) and pairs(judged.test) == pairs(DATA.unbiased)
+    with_random_rows = make_split(DATA, spec_of("binary", **FROM_LOG | {"splitter": LogThenRandomRows()}))
+    assert pairs(alone.log) == pairs(with_random_rows.log) and pairs(alone.validation.rows) == pairs(
+        with_random_rows.validation.rows
+    )
+    assert pairs(with_random_rows.subsets["log"].rows) == pairs(alone.test) and pairs(with_random_rows.test) == pairs(
+        DATA.unbiased
+    )
 
 
 @pytest.mark.parametrize("has_own", [False, True])
@@ -112,9 +116,9 @@ def test_rows_are_weighted_by_their_own_propensities_or_else_by_popularity(has_o
     test = split.test
     p = own[test.users, test.items] if has_own else np.bincount(DATA.log.items)[test.items]
     given = {"y_true": test.labels, "sample_weight": 1 / p}
-    found = scores[test.users, test.items]
-    assert value("mse", scores, split, "weighted") == pytest.approx(mean_squared_error(y_pred=found, **given))
-    assert value("auc", scores, split, "weighted") == pytest.approx(roc_auc_score(y_score=found, **given))
+    predictions = scores[test.users, test.items]
+    assert value("mse", scores, split, "weighted") == pytest.approx(mean_squared_error(y_pred=predictions, **given))
+    assert value("auc", scores, split, "weighted") == pytest.approx(roc_auc_score(y_score=predictions, **given))
 
 
 def test_weighted_recall_of_clicks_is_yangs():

@@ -1,3 +1,5 @@
+"""Logs that are drawn with known propensities, and the estimates of a model's true loss from them."""
+
 from dataclasses import replace
 
 import numpy as np
@@ -79,8 +81,8 @@ def test_noisy_propensities_are_the_true_ones_times_a_fixed_lognormal_error():
 
 def test_a_models_estimates_are_those_of_the_public_function_on_fresh_logs(monkeypatch):
     split, guess = drawn("both", 1), np.random.default_rng(1).random(LABELS.size)
-    monkeypatch.setattr(true_loss, "_imputed", lambda *_: guess)
-    truth, found = true_loss.TrueMse().of_matrix(lambda _, items: items / 3, split, task_of(split.log, SHAPE))
+    monkeypatch.setattr(true_loss, "_impute_losses", lambda *_: guess)
+    truth, estimates = true_loss.TrueMse().of_matrix(lambda _, items: items / 3, split, task_of(split.log, SHAPE))
     losses = (((np.arange(21) / 3).clip(1, 5) - LABELS) ** 2).ravel()
     assert truth == pytest.approx(losses.mean())
 
@@ -88,17 +90,18 @@ def test_a_models_estimates_are_those_of_the_public_function_on_fresh_logs(monke
     for _ in range(2):  # the first log is the imputation's
         observed = rng.random(LABELS.size) < split.truth.chances
         rng.integers(LABELS.size, size=840)
-    for each in (each for each in true_loss.ESTIMATES if each.propensities in ("", "true")):
-        expected = estimate_loss(each.estimator, losses, observed, split.truth.chances, guess)
-        assert found[each.subset][0] == pytest.approx(expected)
+    for combination in true_loss.ESTIMATES:
+        if combination.propensities in ("", "true"):
+            expected = estimate_loss(combination.estimator, losses, observed, split.truth.chances, guess)
+            assert estimates[combination.subset][0] == pytest.approx(expected)
 
 
 def test_the_imputed_loss_follows_its_item_and_heeds_the_weights():
     cells, rng = interactions(LABELS), np.random.default_rng(2)
     losses, chances = cells.items + cells.labels, cells.labels / 10
-    at = np.flatnonzero(rng.random(len(cells)) < chances)
-    for weights, mean_label in ((1 / chances[at], 3), (np.ones(len(at)), 55 / 15)):
-        imputed = true_loss._imputed(cells, at, losses[at], weights).reshape(SHAPE)
+    logged = np.flatnonzero(rng.random(len(cells)) < chances)
+    for weights, mean_label in ((1 / chances[logged], 3), (np.ones(len(logged)), 55 / 15)):
+        imputed = true_loss._impute_losses(cells, logged, losses[logged], weights).reshape(SHAPE)
         assert imputed.mean(0) == pytest.approx(np.arange(21) + mean_label, abs=0.3)
 
 
@@ -108,7 +111,7 @@ def test_the_imputed_loss_follows_its_item_and_heeds_the_weights():
 )
 def test_each_estimate_of_the_propensities_sees_one_cause_of_bias(cause, sees_it, misses_it):
     split = drawn(cause, 1, 0.3)
-    truth, found = true_loss.TrueMse().of_matrix(lambda _, i: 3 + i / 10, split, task_of(split.log, SHAPE))
-    bias = {name: abs(np.mean(values) / truth - 1) for name, values in found.items()}
+    truth, estimates = true_loss.TrueMse().of_matrix(lambda _, i: 3 + i / 10, split, task_of(split.log, SHAPE))
+    bias = {name: abs(np.mean(values) / truth - 1) for name, values in estimates.items()}
     assert max(bias["ips, true"], bias["snips, noisy"], bias[f"ips, {sees_it}"]) < 0.05
     assert min(bias["naive"], bias[f"ips, {misses_it}"]) > 0.15

@@ -1,3 +1,5 @@
+"""Dividing the random rows into validation and test rows, and drawing logs from a full matrix."""
+
 from dataclasses import replace
 
 import numpy as np
@@ -16,15 +18,15 @@ def pairs(rows):
     return set(zip(rows.users.tolist(), rows.items.tolist(), strict=True))
 
 
-@pytest.mark.parametrize(("protocol", "budget"), [("binary", 928), ("rating", 464)])
-def test_every_method_gets_the_same_budget_and_test_rows(coat, protocol, budget):
+@pytest.mark.parametrize(("protocol", "validation_rows"), [("binary", 928), ("rating", 464)])
+def test_every_method_gets_the_same_validation_and_test_rows(coat, protocol, validation_rows):
     plain, sampled = (
-        make_split(coat, spec_of(protocol, with_sample=each, unseen_only=False)) for each in (False, True)
+        make_split(coat, spec_of(protocol, with_sample=flag, unseen_only=False)) for flag in (False, True)
     )
     assert (len(plain.log), len(plain.validation.rows), len(sampled.sample), plain.sample) == (
         6960,
-        budget,
-        budget // 2,
+        validation_rows,
+        validation_rows // 2,
         None,
     )
     assert pairs(plain.test) == pairs(sampled.test) == pairs(coat.unbiased) - pairs(plain.validation.rows)
@@ -35,7 +37,7 @@ def test_every_method_gets_the_same_budget_and_test_rows(coat, protocol, budget)
 
 @pytest.mark.parametrize("with_sample", [False, True])
 def test_validation_leaves_out_the_pairs_of_the_log_and_nothing_else_moves(coat, with_sample):
-    whole, unseen = (make_split(coat, spec_of("binary", with_sample=with_sample, unseen_only=each)) for each in (0, 1))
+    whole, unseen = (make_split(coat, spec_of("binary", with_sample=with_sample, unseen_only=flag)) for flag in (0, 1))
     assert (
         pairs(unseen.validation.rows) == pairs(whole.validation.rows) - pairs(coat.log) != pairs(whole.validation.rows)
     )
@@ -43,8 +45,8 @@ def test_validation_leaves_out_the_pairs_of_the_log_and_nothing_else_moves(coat,
     assert pairs(unseen.test) == pairs(whole.test) and (not with_sample or pairs(unseen.sample) == pairs(whole.sample))
 
 
-def test_the_budget_is_capped_and_a_validation_file_replaces_it(coat, monkeypatch):
-    monkeypatch.setattr("mnar.studies.splitters.random_rows.MOST_BUDGET_ROWS", 100)
+def test_the_validation_rows_are_capped_and_a_validation_file_replaces_them(coat, monkeypatch):
+    monkeypatch.setattr("mnar.studies.splitters.random_rows.MOST_VALIDATION_ROWS", 100)
     assert len(make_split(coat, spec_of("binary", unseen_only=False)).validation.rows) == 100
     split = make_split(replace(coat, validation=coat.log), spec_of("rating", unseen_only=False))
     assert (split.validation.rows, split.test) == (coat.log, coat.unbiased)
@@ -53,7 +55,7 @@ def test_the_budget_is_capped_and_a_validation_file_replaces_it(coat, monkeypatc
 @pytest.mark.parametrize(("protocol", "rows"), [("binary", 696), ("rating", 426)])
 def test_both_arms_of_tuning_data_differ_only_in_their_validation_rows(coat, protocol, rows):
     unbiased, biased = (
-        make_split(coat, spec_of(protocol, validation=each, matched=True)) for each in ("unbiased", "log")
+        make_split(coat, spec_of(protocol, validation=source, matched=True)) for source in ("unbiased", "log")
     )
     assert pairs(unbiased.log) == pairs(biased.log) and len(biased.log) == 6264
     assert pairs(unbiased.test) == pairs(biased.test)
@@ -106,10 +108,10 @@ def test_exposure_rates_are_those_of_the_rule(rule, weights):
 def test_like_rates_on_the_real_matrix(data_dir, ratio, rates):
     if not (data_dir / "kuairec-likes").is_dir():
         lacking("needs kuairec-likes in the data folder")
-    dataset, view = (
+    dataset, spec = (
         Catalog.at(data_dir).load("kuairec-likes"),
         spec_of("rating", splitter=FullMatrix(ratio, "positive")),
     )
-    split = make_split(dataset, view)
-    require_usable(dataset, RATING, view, split)
+    split = make_split(dataset, spec)
+    require_usable(dataset, RATING, spec, split)
     assert (split.log.labels.mean(), split.test.labels.mean()) == pytest.approx(rates, abs=0.002)
