@@ -1,4 +1,4 @@
-"""The type of a column of features. Its user may declare it, or its file may; otherwise a few rules decide."""
+"""Chooses the type of a column of features that its user has not declared, from its file's own types or by rules."""
 
 import re
 
@@ -6,67 +6,79 @@ import numpy as np
 
 from mnar.datasets.errors import InputError
 from mnar.datasets.features.cells import FeatureCells
-from mnar.datasets.readers.cells import as_text, as_word, number_in
+from mnar.datasets.readers.cells import as_text, normalised_word, parse_number
 from mnar.datasets.readers.times import looks_like_a_date
 
 FEATURE_TYPES = ("number", "category", "tags", "vector", "date", "ignore")
-MOST_CATEGORIES = 100  # of a column: the commonest
-_OF_RECBOLE = {"token": "category", "token_seq": "tags", "float": "number", "float_seq": "vector"}
-_NAMES_CODES = re.compile(
-    r"(?i:(^|[\W_])(ids?|zip|tag)|tags|(code|genre)s?|categor(y|ies)|^(index|unnamed\W*\d*))$|[a-z]I[dD]s?$|^(?i:one_?hot)"
+MOST_CATEGORIES = 100  # only this many of a column's categories or tags become features: the commonest
+_FROM_RECBOLE_TYPE = {"token": "category", "token_seq": "tags", "float": "number", "float_seq": "vector"}
+_NAME_OF_CODES = re.compile(
+    r"(?i:(^|[\W_])(ids?|zip|tag)|tags|(code|genre)s?|categor(y|ies)"  # ends as in author_id, postcode, subgenres
+    r"|^(index|unnamed\W*\d*))$"  # index, "Unnamed: 0"
+    r"|[a-z]I[dD]s?$"  # authorId
+    r"|^(?i:one_?hot)"  # onehot_feat3
 )
-_QUANTITY, _DIGIT = re.compile(r"[-+]?\W?\d[\d.,]* ?[^\d\s]*"), re.compile(r"\d")
+_QUANTITY = re.compile(r"[-+]?\W?\d[\d.,]* ?[^\d\s]*")  # 12, $1,200, 1.5k or "45 min"
+_FRACTION = re.compile(r"-?\d+\.\d*[1-9]\d*")  # 2.5, but not 2.0
+_DIGIT = re.compile(r"\d")
 _FEW_VALUES = 10  # so few whole numbers may be codes, whose order means nothing
-_MOST_WORDS_FOR_A_GAP = 3
+_MOST_WORDS_FOR_MISSING = 3  # a column of numbers may have this many distinct words, such as TBD, for a missing one
 _NEARLY_ALL = 0.8
 
 
-def type_of(cells: FeatureCells) -> str:
+def infer_type(cells: FeatureCells) -> str:
     """Return the type of a column that its user has not declared, or refuse it if the rules cannot decide."""
-    if cells.suffix:
-        return _OF_RECBOLE[cells.suffix]
-    if cells.dtype == "category" or not cells.is_given.any():
+    if cells.recbole_type:
+        return _FROM_RECBOLE_TYPE[cells.recbole_type]
+    if cells.dtype == "category" or not cells.is_observed.any():
         return "category"
     are_codes = _are_codes(cells)
     may_be_numbers = not are_codes and not cells.are_lists
-    if may_be_numbers and (kind := _number_or_date(cells)):
-        return kind
-    lists = [list(map(as_text, parts)) for parts in cells.cut(cells.inspected)]
+    if may_be_numbers:
+        kind = _type_if_numbers_or_dates(cells)
+        if kind:
+            return kind
+    lists = [list(map(as_text, parts)) for parts in cells.split_into_parts(cells.sample_positions)]
     if not are_codes and _are_vectors(cells, lists):
         return "vector"
     if _are_tags(cells, lists, are_codes=are_codes):
         return "tags"
     if may_be_numbers and not _has_few_values(cells):
         _refuse_mixed_quantities(cells)
-    return "ignore" if cells.is_given.sum() >= max(_NEARLY_ALL * cells.counts.sum(), 2) else "category"
+    nearly_all_differ = cells.is_observed.sum() >= max(_NEARLY_ALL * cells.counts.sum(), 2)
+    return "ignore" if nearly_all_differ else "category"
 
 
 def _are_codes(cells: FeatureCells) -> bool:
     """Whether a column's numbers are codes. Its name or leading zeros show that, unless it has fractions."""
-    if any(re.fullmatch(r"-?\d+\.\d*[1-9]\d*", text) for text in cells.sample):
+    if any(map(_FRACTION.fullmatch, cells.sample)):
         return False
-    return bool(_NAMES_CODES.search(cells.name)) or any(re.fullmatch(r"0\d+", text) for text in cells.sample)
+    return bool(_NAME_OF_CODES.search(cells.name)) or any(re.fullmatch(r"0\d+", text) for text in cells.sample)
 
 
-def _number_or_date(cells: FeatureCells) -> str:
-    """Return the type of a column of numbers or of dates, or "" for any other. A few words may stand for gaps."""
+def _type_if_numbers_or_dates(cells: FeatureCells) -> str:
+    """Return "number" or "date" for a column of those, "category" for a few whole numbers, and "" for any other.
+
+    A few words among them may stand for missing values.
+    """
     numbers, unit = cells.numbers_and_unit
-    is_other = cells.is_given & np.isnan(numbers)
-    others = list(cells.texts[is_other]) if is_other.any() else []
-    words = {as_word(text) for text in others if not _DIGIT.search(text)}
-    if len(words) > _MOST_WORDS_FOR_A_GAP or len(words) >= cells.is_given.sum() / 2:
+    n_observed = cells.is_observed.sum()
+    is_non_number = cells.is_observed & np.isnan(numbers)
+    non_numbers = list(cells.texts[is_non_number]) if is_non_number.any() else []
+    words = {normalised_word(text) for text in non_numbers if not _DIGIT.search(text)}
+    if len(words) > _MOST_WORDS_FOR_MISSING or len(words) >= n_observed / 2:
         return ""
-    if with_digits := list(filter(_DIGIT.search, others)):
-        return "date" if len(others) == cells.is_given.sum() and all(map(looks_like_a_date, with_digits)) else ""
+    if with_digits := list(filter(_DIGIT.search, non_numbers)):
+        return "date" if len(non_numbers) == n_observed and all(map(looks_like_a_date, with_digits)) else ""
     _refuse_pairs_of_tags(cells)
-    are_whole = not np.nansum(numbers[cells.is_given] % 1)
+    are_whole = not np.nansum(numbers[cells.is_observed] % 1)
     return "category" if are_whole and not unit and _has_few_values(cells) else "number"
 
 
 def _refuse_pairs_of_tags(cells: FeatureCells) -> None:
     """Refuse a column of cells such as 20,8 that could be two tags as well as a number with a decimal comma.
 
-    Tags stand on either side of the comma. Only a number can be written as 7,7 or 7,05.
+    The same tags appear on both sides of the comma. Only a number can be written as 7,7 or 7,05.
     """
     pairs = [text.split(",") for text in cells.sample if re.fullmatch(r"\d+,\d+", text)]
     if len(pairs) <= _FEW_VALUES or any(first == second or re.match(r"0\d", second) for first, second in pairs):
@@ -77,51 +89,55 @@ def _refuse_pairs_of_tags(cells: FeatureCells) -> None:
 
 
 def _has_few_values(cells: FeatureCells) -> bool:
-    return bool(cells.is_given.sum() <= min(_FEW_VALUES, cells.counts.sum() / 2))
+    """Whether a column has few distinct values, which on average occur at least twice."""
+    return bool(cells.is_observed.sum() <= min(_FEW_VALUES, cells.counts.sum() / 2))
 
 
 def _refuse_mixed_quantities(cells: FeatureCells) -> None:
     """Refuse a column of numbers or dates in mixed forms. Read as categories, they would lose their order."""
     if np.mean([bool(_QUANTITY.fullmatch(text)) or looks_like_a_date(text) for text in cells.sample]) > 0.5:
-        is_usual = cells.texts.map(looks_like_a_date).to_numpy(bool)
-        is_usual = is_usual if is_usual.mean() > 0.5 else ~np.isnan(cells.numbers_and_unit[0])
-        usual, odd = cells.example(cells.is_given & is_usual), cells.example(cells.is_given & ~is_usual)
-        raise InputError(
-            "the numbers or dates are not all written in one recognised form, as in "
-            f"{', '.join(dict.fromkeys([usual, odd]))}"
-        )
+        is_date = cells.texts.map(looks_like_a_date).to_numpy(bool)
+        is_usual = is_date if is_date.mean() > 0.5 else ~np.isnan(cells.numbers_and_unit[0])
+        usual = cells.quote_first(cells.is_observed & is_usual)
+        odd = cells.quote_first(cells.is_observed & ~is_usual)
+        examples = usual if usual == odd else f"{usual}, {odd}"
+        raise InputError(f"the numbers or dates are not all written in one recognised form, as in {examples}")
 
 
 def _are_vectors(cells: FeatureCells, lists: list[list[str]]) -> bool:
-    """Whether the cells are lists of numbers that cannot be tags, since they have fractions or repeats."""
-    several = [parts for parts in lists if len(parts) > 1][:100]
-    numbers = np.array([number_in(part) for parts in several for part in parts])
-    if not several or np.isfinite(numbers).mean() <= _NEARLY_ALL:
+    """Whether the cells are lists of numbers that cannot be tags, since they have fractions or repeats.
+
+    `lists` holds the parts of each sampled cell. Other lists of numbers in brackets, all of one length, are refused.
+    """
+    multipart = [parts for parts in lists if len(parts) > 1][:100]
+    numbers = np.array([parse_number(part) for parts in multipart for part in parts])
+    if not multipart or np.isfinite(numbers).mean() <= _NEARLY_ALL:
         return False
     are_equally_long = len(set(map(len, lists))) == 1
-    if np.nansum(numbers % 1) or (are_equally_long and any(len(set(parts)) < len(parts) for parts in several)):
+    if np.nansum(numbers % 1) or (are_equally_long and any(len(set(parts)) < len(parts) for parts in multipart)):
         return True
     if are_equally_long and cells.are_lists:
-        raise InputError(f"lists such as {cells.example(cells.is_given)} could be vectors, tags or ranges")
+        raise InputError(f"lists such as {cells.quote_first(cells.is_observed)} could be vectors, tags or ranges")
     return False
 
 
 def _are_tags(cells: FeatureCells, lists: list[list[str]], *, are_codes: bool) -> bool:
-    """Whether the cells are lists, or have parts that recombine.
+    """Whether the cells are lists, or have parts that recombine. `lists` holds the parts of each sampled cell.
 
-    A part recombines if it stands alone in some cell, or first in one cell and later in another. Tags do that, and the
+    A part recombines if it appears alone in some cell, or first in one cell and later in another. Tags do that, and the
     parts of a band such as $15,000-$29,999 do not.
     """
-    several = [parts for parts in lists if len(parts) > 1]
-    if cells.are_lists or (several and cells.separator == "|"):
+    multipart = [parts for parts in lists if len(parts) > 1]
+    if cells.are_lists or (multipart and cells.separator == "|"):
         return True
-    firsts, laters = {parts[0] for parts in lists if parts}, {part for parts in several for part in parts[1:]}
-    recombining = (firsts & laters) | {parts[0] for parts in lists if len(parts) == 1}
-    if sum(not recombining.isdisjoint(parts) for parts in several) <= len(several) / 2:
+    first_parts = {parts[0] for parts in lists if parts}
+    later_parts = {part for parts in multipart for part in parts[1:]}
+    recombining = (first_parts & later_parts) | {parts[0] for parts in lists if len(parts) == 1}
+    if sum(not recombining.isdisjoint(parts) for parts in multipart) <= len(multipart) / 2:
         return False
     if cells.separator in ";,":
         return True
-    are_few = len(firsts | laters) <= min(len(lists) / 2, MOST_CATEGORIES)  # the words of titles are many
+    are_few = len(first_parts | later_parts) <= min(len(lists) / 2, MOST_CATEGORIES)  # the words of titles are many
     if are_few and cells.separator == " " and not are_codes:
-        raise InputError(f"{' '.join(several[0])!r} could be one category, or several tags")
+        raise InputError(f"{' '.join(multipart[0])!r} could be one category, or several tags")
     return are_few

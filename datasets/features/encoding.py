@@ -1,4 +1,4 @@
-"""A column of features as numbers from 0 to 1, by its type."""
+"""Encodes a column of features as numbers from 0 to 1. `ENCODERS` has an encoder for each type of column."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -14,102 +14,129 @@ from mnar.datasets.dataset import Floats, Mask
 from mnar.datasets.errors import InputError
 from mnar.datasets.features.cells import FeatureCells
 from mnar.datasets.features.column_types import MOST_CATEGORIES
-from mnar.datasets.readers.cells import as_word, is_nothing
-from mnar.datasets.readers.times import times_of
+from mnar.datasets.readers.cells import means_missing, normalised_word
+from mnar.datasets.readers.times import parse_times
 
 _QUANTILES = 100
-_FEW_STRAYS = 0.05  # the share of numbers or dates in another form that may count as missing
+_MOST_MISWRITTEN = 0.05  # the share of numbers or dates in another form that may count as missing
 
 
 @dataclass(frozen=True)
-class Encoded:
+class EncodedColumn:
+    """The features that one column gives. A column that is left out has only a remark."""
+
     remark: str  # what became of the column, in words
-    names: list[str] = field(default_factory=list)
-    values: csr_array | None = None
-    is_unread: Mask | np.bool_ = np.False_  # the cells that are not of the column's type, and so count as missing
+    names: list[str] = field(default_factory=list)  # the features' names
+    values: csr_array | None = None  # a row for each user or item, and a column for each feature
+    is_unread: Mask | np.bool_ = np.False_  # the distinct cells that are not of the column's type, so count as missing
 
 
-def _ranks(cells: FeatureCells, numbers: Floats) -> Encoded:
-    """Encode numbers by their ranks, so that neither their unit nor an outlier matters."""
-    is_unread = cells.is_given & np.isnan(numbers)
+ENCODERS: dict[str, Callable[[FeatureCells], EncodedColumn]] = {
+    "number": lambda cells: _encode_as_ranks(cells, cells.numbers_and_unit[0]),
+    "category": lambda cells: _encode_one_hot(cells, ([text] for text in cells.texts)),
+    "tags": lambda cells: _encode_one_hot(cells, cells.split_into_parts()),
+    "vector": lambda cells: _encode_vectors(cells, cells.split_into_parts()),
+    "date": lambda cells: _encode_as_ranks(cells, _dates_as_numbers(cells)),
+}
+
+
+def _encode_as_ranks(cells: FeatureCells, numbers: Floats) -> EncodedColumn:
+    """Encode each cell's number by its rank, so that neither the unit nor an outlier matters.
+
+    A word counts as missing. The column is refused if it has no numbers, or if many cells have digits but no number.
+    """
+    is_unread = cells.is_observed & np.isnan(numbers)
     if is_unread.any():
-        is_lost = is_unread & (cells.texts.str.contains(r"\d").to_numpy(bool) | np.isnan(numbers[cells.is_given]).all())
-        if cells.counts[is_lost].sum() > _FEW_STRAYS * cells.counts.sum():
-            raise InputError(f"{cells.example(is_lost)} cannot be read. Write every cell like 1200.5 or 2024-01-31")
-    given = numbers[cells.codes[cells.learned_from]]
-    given = given[~np.isnan(given), None]
-    if len(np.unique(given)) < 2:
-        return Encoded("left out, since it is constant")
-    ranks = QuantileTransformer(n_quantiles=min(_QUANTILES, len(given)), subsample=len(given)).fit(given)
-    return replace(_with_gaps_filled(cells, ranks.transform(numbers[:, None]), 0.5, [cells.name]), is_unread=is_unread)
+        has_digit = cells.texts.str.contains(r"\d").to_numpy(bool)
+        is_miswritten = is_unread & (has_digit | np.isnan(numbers[cells.is_observed]).all())
+        if cells.counts[is_miswritten].sum() > _MOST_MISWRITTEN * cells.counts.sum():
+            example = cells.quote_first(is_miswritten)
+            raise InputError(f"{example} cannot be read. Write every cell like 1200.5 or 2024-01-31")
+    observed = numbers[cells.codes[cells.learned_from]]
+    observed = observed[~np.isnan(observed), None]
+    if len(np.unique(observed)) < 2:
+        return EncodedColumn("left out, since it is constant")
+    ranker = QuantileTransformer(n_quantiles=min(_QUANTILES, len(observed)), subsample=len(observed)).fit(observed)
+    ranks = ranker.transform(numbers[:, None])
+    return replace(_encode_with_missing_filled(cells, ranks, 0.5, [cells.name]), is_unread=is_unread)
 
 
-def _vectors(cells: FeatureCells) -> Encoded:
-    """Encode vectors with a feature for each dimension, scaled to run from 0 to 1."""
-    lists = cells.cut()
+def _dates_as_numbers(cells: FeatureCells) -> Floats:
+    """Return each cell's date as a number, or NaN if it has none. A year alone, such as 1995, is its 1 January."""
+    times, _ = parse_times(cells.texts.str.replace(r"^(\d{4})$", r"\1-01-01", regex=True))
+    return times
+
+
+def _encode_vectors(cells: FeatureCells, lists: list[Sequence[Any]]) -> EncodedColumn:
+    """Encode each cell's list of numbers with a feature for each dimension, scaled to run from 0 to 1."""
     lengths = np.array(list(map(len, lists)))
-    if not (width := lengths[cells.is_given].max(initial=0)):
-        return Encoded("left out, since it is empty")
-    if (is_uneven := (lengths > 0) & (lengths != width)).any():
+    width = lengths[cells.is_observed].max(initial=0)
+    if not width:
+        return EncodedColumn("left out, since it is empty")
+    is_uneven = (lengths > 0) & (lengths != width)
+    if is_uneven.any():
         raise InputError(
-            f"the longest vector has {width} numbers, but {cells.example(is_uneven)} has {lengths[is_uneven][0]}"
+            f"the longest vector has {width} numbers, but {cells.quote_first(is_uneven)} has {lengths[is_uneven][0]}"
         )
     vectors = np.full((len(lengths), width), np.nan)
     try:
-        vectors[lengths > 0] = [_as_floats(parts) for parts in lists if len(parts)]
-        scaled = MinMaxScaler(clip=True).fit(vectors[cells.is_given]).transform(vectors)
+        vectors[lengths > 0] = [_parse_vector(parts) for parts in lists if len(parts)]
+        scaled = MinMaxScaler(clip=True).fit(vectors[cells.is_observed]).transform(vectors)
     except (ValueError, TypeError) as error:
         raise InputError(f"a vector must hold only numbers, with none missing ({error})") from None
-    means = np.nan_to_num(np.nanmean(scaled[cells.is_given], axis=0))
-    return _with_gaps_filled(cells, scaled, means, [f"{cells.name}[{at}]" for at in range(width)])
+    means = np.nan_to_num(np.nanmean(scaled[cells.is_observed], axis=0))
+    names = [f"{cells.name}[{dimension}]" for dimension in range(width)]
+    return _encode_with_missing_filled(cells, scaled, means, names)
 
 
-def _as_floats(parts: Sequence[Any]) -> Floats:
+def _parse_vector(parts: Sequence[Any]) -> Floats:
+    """Return a list's parts as floats. A text may have a decimal comma, or be a word for a missing value."""
     if isinstance(parts[0], str):
-        parts = [np.nan if is_nothing(part) else part.replace(",", ".") for part in parts]
+        parts = [np.nan if means_missing(part) else part.replace(",", ".") for part in parts]
     return np.asarray(parts, np.float64)
 
 
-def _with_gaps_filled(cells: FeatureCells, numbers: Floats, filling: Any, names: list[str]) -> Encoded:
-    """Fill in each missing number, and add a feature that says where one was."""
-    values, is_missing = np.where(np.isnan(numbers), filling, numbers), np.isnan(numbers).sum(axis=1) > 0
+def _encode_with_missing_filled(cells: FeatureCells, numbers: Floats, filling: Any, names: list[str]) -> EncodedColumn:
+    """Turn each distinct cell's numbers into features, with `filling` in place of NaN.
+
+    If some row of `learned_from` has a NaN, a further feature marks the rows that have one.
+    """
+    values = np.where(np.isnan(numbers), filling, numbers)
+    is_missing = np.isnan(numbers).sum(axis=1) > 0
     remarks = [f"{len(names):,} numbers"] if len(names) > 1 else []
-    if missing := np.count_nonzero(is_missing[cells.codes[cells.learned_from]]):
-        values, names = np.column_stack([values, is_missing]), [*names, f"{cells.name} is missing"]
-        remarks.append(f"{missing:,} missing")
-    return Encoded(", ".join(remarks), names, csr_array(values[cells.codes]))
+    if n_missing := np.count_nonzero(is_missing[cells.codes[cells.learned_from]]):
+        values = np.column_stack([values, is_missing])
+        names = [*names, f"{cells.name} is missing"]
+        remarks.append(f"{n_missing:,} missing")
+    return EncodedColumn(", ".join(remarks), names, csr_array(values[cells.codes]))
 
 
-def _indicators(cells: FeatureCells, lists: Iterable[Iterable[Any]]) -> Encoded:
-    """Encode categories or tags one-hot. A value is kept if it is common, occurs twice, and is not in every row."""
-    labels = [{_label(part) for part in parts} - {""} for parts in lists]
-    if not any(labels):
-        return Encoded("left out, since it is empty")
-    counter = CountVectorizer(analyzer=list, dtype=np.float64)
-    has_label = csr_array(counter.fit_transform(labels))
-    counts, names = cells.counts @ has_label, counter.get_feature_names_out()
+def _encode_one_hot(cells: FeatureCells, lists: Iterable[Iterable[Any]]) -> EncodedColumn:
+    """Encode each cell's category or tags one-hot.
+
+    A value gets a feature if it is among the commonest, occurs at least twice, and is not in every row.
+    """
+    value_sets = [{_normalised_category(part) for part in parts} - {""} for parts in lists]
+    if not any(value_sets):
+        return EncodedColumn("left out, since it is empty")
+    vectoriser = CountVectorizer(analyzer=list, dtype=np.float64)
+    has_value = csr_array(vectoriser.fit_transform(value_sets))
+    values = vectoriser.get_feature_names_out()
+    counts = cells.counts @ has_value
     usable = np.flatnonzero((counts > 1) & (counts < cells.learned_from.sum()))
     kept = np.sort(usable[np.argsort(-counts[usable], kind="stable")[:MOST_CATEGORIES]])
-    found = np.count_nonzero(counts)
     if not len(kept):
-        return Encoded(f"left out, since {'it is constant' if counts.max() > 1 else 'no value occurs twice'}")
-    remark = f"{found:,} values" if len(kept) == found else f"{len(kept):,} of its {found:,} values"
-    remark += f", such as {names[counts.argmax()][:30]!r}" if max(map(len, labels)) > 1 else ""
-    if missing := cells.learned_from.sum() - cells.counts.sum():
-        remark += f", {missing:,} missing"
-    return Encoded(remark, [f"{cells.name}={name}" for name in names[kept]], has_label[:, kept][cells.codes])
+        return EncodedColumn(f"left out, since {'it is constant' if counts.max() > 1 else 'no value occurs twice'}")
+    n_values = np.count_nonzero(counts)
+    remark = f"{n_values:,} values" if len(kept) == n_values else f"{len(kept):,} of its {n_values:,} values"
+    if max(map(len, value_sets)) > 1:
+        remark += f", such as {values[counts.argmax()][:30]!r}"
+    if n_missing := cells.learned_from.sum() - cells.counts.sum():
+        remark += f", {n_missing:,} missing"
+    return EncodedColumn(remark, [f"{cells.name}={value}" for value in values[kept]], has_value[:, kept][cells.codes])
 
 
-def _label(value: Any) -> str:
-    """Write a category or a tag without what typing may vary, such as its case or a final .0."""
-    text = as_word(value).strip(",;")
-    return "" if is_nothing(text) else re.sub(r"^(-?\d+)[.,]0$", r"\1", text)
-
-
-ENCODERS: dict[str, Callable[[FeatureCells], Encoded]] = {
-    "number": lambda cells: _ranks(cells, cells.numbers_and_unit[0]),
-    "category": lambda cells: _indicators(cells, ([text] for text in cells.texts)),
-    "tags": lambda cells: _indicators(cells, cells.cut()),
-    "vector": _vectors,
-    "date": lambda cells: _ranks(cells, times_of(cells.texts.str.replace(r"^(\d{4})$", r"\1-01-01", regex=True))[0]),
-}
+def _normalised_category(value: Any) -> str:
+    """Return a category or a tag without what typing may vary, such as its case or a final .0, or "" if missing."""
+    text = normalised_word(value).strip(",;")
+    return "" if means_missing(text) else re.sub(r"^(-?\d+)[.,]0$", r"\1", text)  # 7.0 becomes 7

@@ -1,4 +1,4 @@
-"""What one cell says: a number, an id, or that nothing is there."""
+"""Reads a single cell as a number, an id, a word or a missing value. values.py does so for whole columns."""
 
 import math
 import re
@@ -6,32 +6,37 @@ import unicodedata
 
 import numpy as np
 
-_TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
-_THOUSANDS = re.compile(r"\s*-?[1-9]\d{0,2},\d{3}\s*")
+_TRUTH_VALUES = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_AMBIGUOUS_COMMA = re.compile(r"\s*-?[1-9]\d{0,2},\d{3}\s*")  # 1,234, which could be 1234 or 1.234
 WORDS_FOR_NOTHING = frozenset(r"null (null) none nil nan na n/a #n/a #div/0! <na> \n undefined unknown ? - .".split())  # noqa: SIM905
 
 
-def number_in(cell: str) -> float:
-    """NaN unless it is a finite number, or true or false. A decimal comma counts, where it can be nothing else."""
-    if "_" in cell or ("," in cell and _THOUSANDS.fullmatch(cell)):
+def parse_number(cell: str) -> float:
+    """Return the finite number in a cell, or else NaN. True and yes are 1, and false and no are 0.
+
+    A comma is read as a decimal comma, where it cannot be a thousands separator.
+    """
+    if "_" in cell or ("," in cell and _AMBIGUOUS_COMMA.fullmatch(cell)):
         return math.nan
     try:
         number = float(cell.replace(",", "."))
     except ValueError:
-        return _TRUTH.get(cell.strip().lower(), math.nan)
+        return _TRUTH_VALUES.get(cell.strip().lower(), math.nan)
     return number if math.isfinite(number) else math.nan
 
 
 def is_number(cell: str) -> bool:
-    return not math.isnan(number_in(cell))
+    return not math.isnan(parse_number(cell))
 
 
-def is_nothing(cell: str) -> bool:
+def means_missing(cell: str) -> bool:
+    """Whether a cell is blank, or holds a word for a missing value, such as NULL or n/a."""
     return cell.strip().lower() in WORDS_FOR_NOTHING or not cell.strip()
 
 
-def why_no_number(cell: str) -> str:
-    if _THOUSANDS.fullmatch(cell):
+def why_not_a_number(cell: str) -> str:
+    """Say why `parse_number` cannot read a cell, in words that follow a subject such as "the label"."""
+    if _AMBIGUOUS_COMMA.fullmatch(cell):
         return (
             f"'{cell}' could have a decimal comma or a thousands separator. "
             "Write it with a decimal point and no separator"
@@ -40,12 +45,17 @@ def why_no_number(cell: str) -> str:
 
 
 def as_text(value: object) -> str:
-    """A typed value as a CSV file would hold it. pandas turns 7 into 7.0 beside a gap, which is still the id 7."""
+    """Return a value of any type as the trimmed text that a CSV file would hold.
+
+    A whole float loses its .0, since pandas turns the id 7 into 7.0 in a column that has a missing value.
+    """
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
-    return (value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value)).strip()
+    text = value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value)
+    return text.strip()
 
 
-def as_word(value: object) -> str:
-    """Without what typing may vary: case, the width of letters and spaces, and a final stop."""
-    return " ".join(unicodedata.normalize("NFKC", as_text(value)).casefold().split()).rstrip(".!") or as_text(value)
+def normalised_word(value: object) -> str:
+    """Return a value as text without what typing may vary: case, the width of letters and spaces, and a final stop."""
+    words = unicodedata.normalize("NFKC", as_text(value)).casefold().split()
+    return " ".join(words).rstrip(".!") or as_text(value)

@@ -1,4 +1,7 @@
-"""Telling which columns of a user's table hold the user, the item and the label."""
+"""Decides which column of a user's table has which role, such as the user, the item or the label.
+
+A role's column is the one that the user states, or else one with a usual name. Without a header, it goes by position.
+"""
 
 import re
 import shlex
@@ -10,12 +13,12 @@ from mnar.datasets.errors import InputError
 ROLES = ("user", "item", "label")
 PROPENSITY, TIME, RANDOM = "propensity", "time", "random"  # further roles, which a table may lack
 ID = "id"  # the role of the ids in a table of features
-SCORE = "score"  # stated for a file of given scores, and not for the log
-MAYBE_TIME = "may be the time "  # how the roles of the columns start among which the time is chosen
-NONE = "none"  # stated in place of a column: the role has none. Without a label, every row is a click
-ANY_NAME = ""  # stated for a label that its values will prove: it may be any column that is left
-AS_CLICKS = f"If every row is a click, set label={NONE} in --columns."
-AS_WORDS = "If the labels are words, name the positive ones in --positive-labels A,B."
+SCORE = "score"  # the role that is stated for a file of given scores, and not for the log
+MAYBE_TIME = "may be the time "  # starts the role of each column that may hold the time. Its position follows
+NONE = "none"  # is stated in place of a column, if the role has none. Without a label, every row is a click
+ANY_NAME = ""  # is stated for a label that its values will confirm, so that any spare column may be it
+CLICKS_ADVICE = f"If every row is a click, set label={NONE} in --columns."
+WORDS_ADVICE = "If the labels are words, name the positive ones in --positive-labels A,B."
 _USUAL_NAMES = {
     "user": ("user", "user_id", "uid", "customer", "customer_id"),
     "item": ("item", "item_id", "iid", "video", "video_id", "movie", "movie_id", "song", "song_id",
@@ -23,170 +26,219 @@ _USUAL_NAMES = {
     "label": ("rating", "label", "click", "is_click", "clicked", "like", "score", "stars", "watch_ratio"),
     PROPENSITY: ("propensity", "propensity_score", "pscore"),
 }  # fmt: skip
-_RARER_NAMES = {  # which count only where no usual one does
+_RARER_NAMES = {  # these count only where no column has a usual name
     "user": ("reviewer_id",),
     "item": ("asin", "isbn", "book_id", "business_id", "track_id"),
     "label": ("overall", "book_rating"),
 }
-RECBOLE_TYPE = re.compile(r":((?:token|float)(?:_seq)?)\s*$")
-_OF_A_ROW = "(unix)?(event|click|review|rating|order|purchase|transaction|interaction)?"
-TIME_NAMES = (  # the surest first. A mere time may be a duration, or the time of day
-    rf"{_OF_A_ROW}(timestamp|datetime|ts)(ms|utc)?|unix\w*time|timems|(created|rated|clicked|occurred)at",
-    rf"{_OF_A_ROW}date",
-    rf"{_OF_A_ROW}time",
+RECBOLE_TYPE = re.compile(r":((?:token|float)(?:_seq)?)\s*$")  # ":token_seq" in RecBole's heading "genre:token_seq"
+
+# The patterns below match a whole `plain_name`.
+_EVENT_PREFIX = "(unix)?(event|click|review|rating|order|purchase|transaction|interaction)?"
+TIME_NAMES = (  # the surest comes first
+    # timestamp, eventts, unixreviewtime, createdat
+    rf"{_EVENT_PREFIX}(timestamp|datetime|ts)(ms|utc)?|unix\w*time|timems|(created|rated|clicked|occurred)at",
+    rf"{_EVENT_PREFIX}date",  # date, orderdate
+    rf"{_EVENT_PREFIX}time",  # time, clicktime. Such a column may hold a duration, or the time of day
 )
-_NEVER_A_GUESS = re.compile("|".join([*TIME_NAMES, r"index|unnamed\d*|id|row|"]))
-_NAMES_EVENTS = re.compile(r"(event|action|behaviou?r|interaction|feedback|reaction)(type|name)?")
+_NEVER_A_GUESS = re.compile("|".join([*TIME_NAMES, r"index|unnamed\d*|id|row|"]))  # timestamp, unnamed0, or no name
+_EVENT_NAME = re.compile(r"(event|action|behaviou?r|interaction|feedback|reaction)(type|name)?")  # action, eventtype
 _MOST_NAMES_SHOWN = 20
 
-Stated = Mapping[str, str | int]  # for a role, the name of its column or its position from 1
+Stated = Mapping[str, str | int]  # the columns that the user has stated: by role, a name or a position from 1
 
 
 @dataclass(frozen=True)
 class Columns:
-    positions: dict[str, int]  # by role, from 0
-    names: dict[str, str] = field(default_factory=dict)  # empty without a header
-    is_guess: bool = False  # neither a header nor the user says which column is the label
+    """The column that has each role in a file."""
+
+    positions: dict[str, int]  # each role's position, from 0
+    names: dict[str, str] = field(default_factory=dict)  # each role's name in the header. It is empty without a header
+    is_label_guessed: bool = False  # neither a header nor the user says which column is the label
 
     def __str__(self) -> str:
-        if self.is_guess and [self.positions.get(role) for role in ROLES] == [0, 1, 2]:
+        """Say which column has which role, as in "user = uid, item = iid, label = rating"."""
+        if self.is_label_guessed and [self.positions.get(role) for role in ROLES] == [0, 1, 2]:
             return "user, item, label by position"
-        found = [f"{role} = {self.name_of(role)}" for role in self.positions if not role.startswith(MAYBE_TIME)]
-        return ", ".join(found if "label" in self.positions else [*found, "no label, so every row is a click"])
+        parts = [f"{role} = {self.name_of(role)}" for role in self.positions if not role.startswith(MAYBE_TIME)]
+        if "label" not in self.positions:
+            parts.append("no label, so every row is a click")
+        return ", ".join(parts)
 
     def name_of(self, role: str) -> str:
+        """Return the name of the role's column, or words such as "column 3" if it has none."""
         return self.names.get(role) or f"column {self.positions[role] + 1}"
 
 
-def roles_named(cells: Sequence[str], stated: Stated) -> int:
-    """How many of user, item and label this row has a name for."""
-    return sum(bool(named(cells, role, stated.get(role))) for role in ROLES)
-
-
-def names_a_user(cell: str) -> bool:
-    return bool(named([cell], "user", None))
-
-
-def with_positions(stated: Stated, first_row: Sequence[str]) -> Stated:
-    """Numbers given as text are positions, unless the first row has them all as names."""
-    numbers = {role: given for role, given in stated.items() if isinstance(given, str) and given.isdecimal()}
-    if set(numbers.values()) <= {cell.strip() for cell in first_row}:
-        return stated
-    return {**stated, **{role: int(given) for role, given in numbers.items()}}
-
-
-def says_none(stated: Stated, role: str) -> bool:
-    return str(stated.get(role, "")).lower() == NONE
-
-
 def find_columns(header: Sequence[str], stated: Stated, where: str) -> Columns:
-    header, takes_any_name = list(map(as_name, header)), stated.get("label") == ANY_NAME
-    stated = {role: given for role, given in stated.items() if given != ANY_NAME}
-    found = {role: _candidates(header, role, stated.get(role), where) for role in (*ROLES, *stated)}
-    taken = {at for role in stated for at in found[role]}
-    found |= {role: [at for at in found[role] if at not in taken] for role in ROLES if role not in stated}
-    if not found["label"] and takes_any_name:
-        spare = _spare(header, found)
-        found["label"] = [at for at in spare if _NAMES_EVENTS.fullmatch(plain_name(header[at]))] or spare
-    if not found["label"] and (says_none(stated, "label") or ("label" not in stated and not _spare(header, found))):
-        del found["label"]
-    if any(len(candidates) != 1 for candidates in found.values()):
-        raise InputError(f"{where}: {_unsettled(header, found, stated)}")
-    positions = _distinct({role: at for role, (at,) in found.items()}, where)
-    return Columns(positions, {role: header[at] for role, at in positions.items()})
+    """Find the user, the item, the label and every stated role in a header. Refuse it if one is missing or ambiguous.
+
+    The label may be missing if it is stated as none, or if no column is left over that could be it.
+    """
+    header = list(map(clean_name, header))
+    label_takes_any_name = stated.get("label") == ANY_NAME
+    stated = {role: column for role, column in stated.items() if column != ANY_NAME}
+    candidates = {role: _candidates_for_role(header, role, stated.get(role), where) for role in (*ROLES, *stated)}
+    taken = {position for role in stated for position in candidates[role]}
+    for role in ROLES:
+        if role not in stated:
+            candidates[role] = [position for position in candidates[role] if position not in taken]
+    if not candidates["label"] and label_takes_any_name:
+        spare = _spare_columns(header, candidates)
+        events = [position for position in spare if _EVENT_NAME.fullmatch(plain_name(header[position]))]
+        candidates["label"] = events or spare
+    if not candidates["label"]:
+        is_nothing_left = "label" not in stated and not _spare_columns(header, candidates)
+        if says_none(stated, "label") or is_nothing_left:
+            del candidates["label"]
+    if any(len(positions) != 1 for positions in candidates.values()):
+        raise InputError(f"{where}: {_explain_unclear_role(header, candidates, stated)}")
+    positions = {role: position for role, (position,) in candidates.items()}
+    _require_distinct_columns(positions, where)
+    return Columns(positions, {role: header[position] for role, position in positions.items()})
 
 
-def by_position(width: int, stated: Stated, where: str, first: int = 0) -> Columns:
-    """For a table without names. Unless it is stated otherwise, user, item and label stand in turn from `first` on."""
-    stated = {role: given for role, given in stated.items() if given != ANY_NAME}
+def columns_by_position(width: int, stated: Stated, where: str, first: int = 0) -> Columns:
+    """Return the columns of a table without names. Unless stated, user, item and label follow in turn from `first`."""
+    stated = {role: column for role, column in stated.items() if column != ANY_NAME}
     has_label = not says_none(stated, "label") and ("label" in stated or width - first > 2)
     if not has_label:
-        stated = {role: given for role, given in stated.items() if role != "label"}
-    if names := [given for given in stated.values() if isinstance(given, str)]:
+        stated = {role: column for role, column in stated.items() if role != "label"}
+    if names := [column for column in stated.values() if isinstance(column, str)]:
         raise InputError(
             f"{where}: there is no header with the columns {', '.join(names)}. Without a header, give each column's "
             "position (counted from 1), as in --columns user=N,item=N,label=N."
         )
-    positions = {role: first + at for at, role in enumerate(ROLES if has_label else ROLES[:2])}
-    positions |= {role: _position(int(given), width, where) for role, given in stated.items()}
+    positions = {role: position for position, role in enumerate(ROLES if has_label else ROLES[:2], first)}
+    positions |= {role: _position_from_0(int(column), width, where) for role, column in stated.items()}
     if max(positions.values()) >= width:
         raise InputError(f"{where}: expected three columns (user, item and label), or two for clicks (user and item).")
-    return Columns(_distinct(positions, where), is_guess=has_label and "label" not in stated)
+    _require_distinct_columns(positions, where)
+    return Columns(positions, is_label_guessed=has_label and "label" not in stated)
 
 
-def _spare(header: Sequence[str], found: dict[str, list[int]]) -> list[int]:
-    """The columns that could hold a role that has none."""
-    taken = {*(at for candidates in found.values() for at in candidates), *named(header, PROPENSITY, None)}
-    return [at for at, name in enumerate(header) if at not in taken and not _NEVER_A_GUESS.fullmatch(plain_name(name))]
+def matching_columns(header: Sequence[str], role: str, stated_name: str | int | None) -> list[int]:
+    """Return the positions of the columns that have the stated name or, if no name is stated, a usual one for the role.
+
+    Case and punctuation are ignored, unless some column has exactly the stated name.
+    """
+    if stated_name and isinstance(stated_name, str):
+        if exact := [position for position, cell in enumerate(header) if cell.strip() == stated_name]:
+            return exact
+        tiers: list[Sequence[str]] = [[stated_name]]
+    else:
+        tiers = [_USUAL_NAMES[role], _RARER_NAMES.get(role, ())]
+    for names in tiers:
+        plain_names = set(map(plain_name, names))
+        if matches := [position for position, cell in enumerate(header) if plain_name(cell) in plain_names]:
+            return matches
+    return []
 
 
-def _candidates(header: Sequence[str], role: str, given: str | int | None, where: str) -> list[int]:
-    return [_position(given, len(header), where)] if isinstance(given, int) else named(header, role, given)
+def count_named_roles(cells: Sequence[str], stated: Stated) -> int:
+    """Return how many of user, item and label these cells have a name for."""
+    return sum(bool(matching_columns(cells, role, stated.get(role))) for role in ROLES)
 
 
-def _position(given: int, width: int, where: str) -> int:
-    if not 1 <= given <= width:
-        raise InputError(f"{where}: there is no column {given}. Positions run from 1 to {width}.")
-    return given - 1
+def is_user_heading(cell: str) -> bool:
+    """Whether a cell is a usual name for the column of users, such as user_id."""
+    return bool(matching_columns([cell], "user", None))
 
 
-def _distinct(positions: dict[str, int], where: str) -> dict[str, int]:
-    for at in positions.values():
-        if len(roles := [role for role in positions if positions[role] == at]) > 1:
+def plain_name(name: str) -> str:
+    """Return a column's name without case, punctuation or RecBole's type, such as userid for "User_ID:token"."""
+    return re.sub(r"[\W_]", "", RECBOLE_TYPE.sub("", name)).casefold()
+
+
+def clean_name(cell: str) -> str:
+    """Return a header's cell as a name that can be printed: trimmed, and with ? for each byte that is not UTF-8."""
+    return cell.strip().encode(errors="replace").decode()
+
+
+def with_numbers_as_positions(stated: Stated, first_row: Sequence[str]) -> Stated:
+    """Turn stated names such as "2" into positions, unless the first row has them all as names."""
+    numbers = {role: column for role, column in stated.items() if isinstance(column, str) and column.isdecimal()}
+    if set(numbers.values()) <= {cell.strip() for cell in first_row}:
+        return stated
+    return {**stated, **{role: int(number) for role, number in numbers.items()}}
+
+
+def says_none(stated: Stated, role: str) -> bool:
+    """Whether the user has stated that no column has this role, as in label=none."""
+    return str(stated.get(role, "")).lower() == NONE
+
+
+def _candidates_for_role(header: Sequence[str], role: str, stated_column: str | int | None, where: str) -> list[int]:
+    """Return the positions of the columns that could have a role: its stated position, or those whose names match."""
+    if isinstance(stated_column, int):
+        return [_position_from_0(stated_column, len(header), where)]
+    return matching_columns(header, role, stated_column)
+
+
+def _spare_columns(header: Sequence[str], candidates: dict[str, list[int]]) -> list[int]:
+    """Return the positions of the columns that no role claims. Propensities, times and row numbers are not spare."""
+    taken = {position for positions in candidates.values() for position in positions}
+    taken.update(matching_columns(header, PROPENSITY, None))
+    return [
+        position
+        for position, name in enumerate(header)
+        if position not in taken and not _NEVER_A_GUESS.fullmatch(plain_name(name))
+    ]
+
+
+def _position_from_0(position_from_1: int, width: int, where: str) -> int:
+    """Convert a position that the user has stated, and refuse it if the table has no such column."""
+    if not 1 <= position_from_1 <= width:
+        raise InputError(f"{where}: there is no column {position_from_1}. Positions run from 1 to {width}.")
+    return position_from_1 - 1
+
+
+def _require_distinct_columns(positions: dict[str, int], where: str) -> None:
+    """Refuse a column that has two roles."""
+    for position in positions.values():
+        roles = [role for role in positions if positions[role] == position]
+        if len(roles) > 1:
             raise InputError(
                 f"{where}: one column cannot serve as both {' and '.join(roles)}. Give each its own column, as in "
                 "--columns user=N,item=N,label=N."
             )
-    return positions
 
 
-def as_name(cell: str) -> str:
-    return cell.strip().encode(errors="replace").decode()
+def _explain_unclear_role(header: Sequence[str], candidates: dict[str, list[int]], stated: Stated) -> str:
+    """Return the error's text for the first role that has no column or several, with the flag that would settle it."""
+    role = next(role for role, positions in candidates.items() if len(positions) != 1)
+    settled = {other: positions[0] for other, positions in candidates.items() if len(positions) == 1}
 
+    def flags_choosing(position: int) -> str:
+        return _suggest_flags(header, candidates, settled | {role: position})
 
-def named(cells: Sequence[str], role: str, given: str | int | None) -> list[int]:
-    given = given or None
-    if isinstance(given, str) and (exact := [at for at, cell in enumerate(cells) if cell.strip() == given]):
-        return exact
-    tiers = [[given]] if isinstance(given, str) else [_USUAL_NAMES[role], _RARER_NAMES.get(role, ())]
-    for names in tiers:
-        wanted = set(map(plain_name, names))
-        if found := [at for at, cell in enumerate(cells) if plain_name(cell) in wanted]:
-            return found
-    return []
-
-
-def plain_name(name: str) -> str:
-    return re.sub(r"[\W_]", "", RECBOLE_TYPE.sub("", name)).casefold()
-
-
-def _unsettled(header: Sequence[str], found: dict[str, list[int]], stated: Stated) -> str:
-    """The cause, with the flag to type. What could be a wrong guess is left as NAME."""
-    role = next(role for role, candidates in found.items() if len(candidates) != 1)
-    settled = {each: candidates[0] for each, candidates in found.items() if len(candidates) == 1}
-    if found[role]:
-        names = " and ".join(f"'{header[at]}'" for at in found[role])
-        choices = " or ".join(_flags(header, found, settled | {role: at}) for at in found[role])
+    if candidates[role]:
+        names = " and ".join(f"'{header[position]}'" for position in candidates[role])
+        choices = " or ".join(map(flags_choosing, candidates[role]))
         return f"the {role} column is ambiguous: {names} could each be it. Choose with {choices}"
     shown = ", ".join(header[:_MOST_NAMES_SHOWN]) + (", …" if len(header) > _MOST_NAMES_SHOWN else "")
-    cause = f"there is no {role} column{f' named {stated[role]!r}' if role in stated else ''} among {shown}"
-    spare = _spare(header, found)
-    if len(spare) == 1 and len(settled) == len(found) - 1:
-        advice = f"If it is '{header[spare[0]]}', add {_flags(header, found, settled | {role: spare[0]})}"
+    stated_name = f" named {stated[role]!r}" if role in stated else ""
+    spare = _spare_columns(header, candidates)
+    if len(spare) == 1 and len(settled) == len(candidates) - 1:
+        advice = f"If it is '{header[spare[0]]}', add {flags_choosing(spare[0])}"
     else:
-        advice = f"Name the columns in a dataset.toml, or with {_flags(header, found, settled)}"
-    return f"{cause}. {advice}" + (f"\n{AS_CLICKS} {AS_WORDS}" if role == "label" and role not in stated else "")
+        advice = f"Name the columns in a dataset.toml, or with {_suggest_flags(header, candidates, settled)}"
+    if role == "label" and role not in stated:
+        advice += f"\n{CLICKS_ADVICE} {WORDS_ADVICE}"
+    return f"there is no {role} column{stated_name} among {shown}. {advice}"
 
 
-def _flags(header: Sequence[str], roles: dict[str, list[int]], positions: dict[str, int]) -> str:
-    def typed(role: str) -> str:
-        if role not in positions:
+def _suggest_flags(header: Sequence[str], candidates: dict[str, list[int]], chosen: dict[str, int]) -> str:
+    """Return the flags that state the chosen columns. Any other role gets NAME, since a guess could be wrong."""
+
+    def as_typed(role: str) -> str:
+        if role not in chosen:
             return "NAME"
-        name = header[positions[role]]
+        name = header[chosen[role]]
         can_be_typed = name and "," not in name and not name.isdecimal() and header.count(name) == 1
-        return name if can_be_typed else str(positions[role] + 1)
+        return name if can_be_typed else str(chosen[role] + 1)
 
-    words = ["--columns", ",".join(f"{role}={typed(role)}" for role in roles if role != RANDOM)]
-    if RANDOM in roles and len(roles[RANDOM]) != 1:  # otherwise it stays as it was typed, with any value
-        words += ["--random-column", typed(RANDOM)]
+    words = ["--columns", ",".join(f"{role}={as_typed(role)}" for role in candidates if role != RANDOM)]
+    if RANDOM in candidates and len(candidates[RANDOM]) != 1:  # otherwise the user's flag stays, with any value
+        words += ["--random-column", as_typed(RANDOM)]
     return shlex.join(words)

@@ -1,4 +1,4 @@
-"""Reading a JSON object from each line."""
+"""Reads a file that has a JSON object on each line. The objects' keys serve as its header."""
 
 import itertools
 import json
@@ -10,37 +10,41 @@ from typing import Any
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.columns import ID, ROLES
 from mnar.datasets.readers.separators import COMMENT_MARK
-from mnar.datasets.readers.table import LINES_INSPECTED, Table, gathered
-from mnar.datasets.readers.wanted import Wanted
+from mnar.datasets.readers.table import LINES_INSPECTED, Table, cells_from_rows
+from mnar.datasets.readers.wanted import WantedColumns
 
-_OPENING = re.compile(r"""\s*(\[\s*)?\{\s*["']|\s*\[\s*(["[]|\d+,)""")
+_JSON_START = re.compile(r"""\s*(\[\s*)?\{\s*["']|\s*\[\s*(["[]|\d+,)""")  # {"user or [{"user or ["a or [[ or [12,
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)  # ids stay as they are written
 _ADVICE = "Write an object on each line, as pandas' to_json(orient='records', lines=True) does."
 
 
 def is_json(head: list[str]) -> bool:
-    return bool(_OPENING.match("".join(line[:100] for line in head if not COMMENT_MARK.match(line))))
+    """Whether a file's first lines start like JSON of any shape, even one that the reader then refuses."""
+    return bool(_JSON_START.match("".join(line[:100] for line in head if not COMMENT_MARK.match(line))))
 
 
-def read_json_lines(head: list[str], rest: Iterable[str], source: str, wanted: Wanted) -> Table:
+def read_json_lines(head: list[str], rest: Iterable[str], source: str, wanted: WantedColumns) -> Table:
+    """Read the wanted keys of each line's object. `head` holds the file's first lines, and `rest` the others."""
     if wanted.reads_every_column:  # a key may first appear on any line
         head = [*head, *rest]
-    records = [record for _, record in _records(head, source, Counter())]
+    records = [record for _, record in _parse_lines(head, source, Counter())]
     keys = list(dict.fromkeys(key for record in records for key in record))
     first_rows = [[str(record.get(key, "")) for key in keys] for record in records[:LINES_INSPECTED]]
-    columns = wanted.under(keys, first_rows, source)
-    key_of, passed_over = {role: keys[at] for role, at in columns.positions.items()}, Counter[str]()
+    columns = wanted.find_in_header(keys, first_rows, source)
+    key_by_role = {role: keys[position] for role, position in columns.positions.items()}
+    skipped = Counter[str]()
     rows = (
-        (line, [_text(record.get(key), role, key, source, line) for role, key in key_of.items()])
-        for line, record in _records(itertools.chain(head, rest), source, passed_over)
+        (line, [_cell_text(record.get(key), role, key, source, line) for role, key in key_by_role.items()])
+        for line, record in _parse_lines(itertools.chain(head, rest), source, skipped)
     )
-    return Table(source, gathered(rows, list(columns.positions), source), str(columns), passed_over, columns=columns)
+    return Table(source, cells_from_rows(rows, list(columns.positions), source), str(columns), skipped, columns=columns)
 
 
-def _records(lines: Iterable[str], source: str, passed_over: Counter[str]) -> Iterator[tuple[int, dict[str, Any]]]:
+def _parse_lines(lines: Iterable[str], source: str, skipped: Counter[str]) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield each line's number and its object. Comments and empty lines are counted in `skipped`."""
     for number, line in enumerate(lines, 1):
         if not line.strip() or COMMENT_MARK.match(line):
-            passed_over["comments" if line.strip() else "empty lines"] += 1
+            skipped["comments" if line.strip() else "empty lines"] += 1
             continue
         try:
             record = _DECODER.decode(line)
@@ -51,7 +55,8 @@ def _records(lines: Iterable[str], source: str, passed_over: Counter[str]) -> It
         yield number, record
 
 
-def _text(value: object, role: str, key: str, source: str, line: int) -> str:
+def _cell_text(value: object, role: str, key: str, source: str, line: int) -> str:
+    """Return a JSON value as a cell's text. A list or an object stays JSON, and is refused as an id or a label."""
     if not isinstance(value, list | dict):
         return "" if value is None else str(value)
     if role in (*ROLES, ID):

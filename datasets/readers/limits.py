@@ -1,4 +1,4 @@
-"""The limits on what a file may hold once it is unpacked. They are checked before parsing, so a refusal is quick."""
+"""Refuses a file that would be too large once it is unpacked. That is checked before parsing, so it is quick."""
 
 import zipfile
 from collections.abc import Callable
@@ -13,13 +13,13 @@ MOST_BYTES = 8 * 10**9
 MOST_ROWS = 100_000_000
 LONGEST_ID = 200  # characters
 LONGEST_LINE = 2**24  # bytes, which is enough for a matrix's line of five million items
-# A file may unpack to so many times its size. Up to the allowance any ratio passes, as a matrix of mostly zeros needs.
-_MOST_GROWTH, _ALLOWANCE = 100, 100 * 10**6
+_MOST_GROWTH = 100  # a file may unpack to this many times its size
+_ALLOWANCE = 100 * 10**6  # up to this many unpacked bytes any growth passes, as a matrix of mostly zeros needs
 _BYTES_AT_ONCE = 2**20
-_ENOUGH_TO_EXTRAPOLATE = 50 * 10**6
+_ENOUGH_TO_EXTRAPOLATE = 50 * 10**6  # unpacked bytes
 
 
-def require_few_enough(rows: int, source: str) -> None:
+def require_within_row_limit(rows: int, source: str) -> None:
     if rows > MOST_ROWS:
         raise InputError(f"{source}: there are more than {MOST_ROWS:,} rows, which is the limit.")
 
@@ -31,6 +31,7 @@ def require_no_huge_id(longest: int, role: str, where: str) -> None:
 
 
 def require_small_enough(size: float, source: str, most_bytes: int = MOST_BYTES) -> None:
+    """Refuse a file whose unpacked `size` is more than `most_bytes`."""
     if size > most_bytes:
         limit = f"{most_bytes // 10**9} GB" if most_bytes >= 10**9 else f"{most_bytes // 10**6} MB"
         raise InputError(f"{source}: the file is larger than {limit} once unpacked, which is the limit.")
@@ -46,7 +47,10 @@ def require_usual_growth(unpacked: float, packed: int, source: str) -> None:
 
 
 def require_zip_within_limits(archive: zipfile.ZipFile, source: str) -> None:
-    """Refuse a zip archive by its directory. Each member is judged alone too, so a large one cannot excuse another."""
+    """Refuse a zip archive whose directory shows that it unpacks to too much.
+
+    Each member is checked alone too, so that a large one cannot excuse another.
+    """
     members = archive.infolist()
     for member in members:
         require_usual_growth(member.file_size, member.compress_size, source)
@@ -58,11 +62,12 @@ def require_zip_within_limits(archive: zipfile.ZipFile, source: str) -> None:
 def require_text_within_limits(
     text: IO[bytes], position: Callable[[], int], size: int, source: str, most_bytes: int = MOST_BYTES
 ) -> None:
-    """Count a text's bytes and lines without keeping them, and stop at the first limit that it passes.
+    """Refuse a text that has too many bytes or lines, or too long a line. It is read to count them, but not kept.
 
     The file has `size` bytes on disk, and `position` gives how many of those `text` has used so far.
     """
-    unpacked = lines = open_line = 0
+    unpacked = lines = 0
+    open_line = 0  # the bytes so far of the line that has not yet ended
     for block in iter(partial(text.read, _BYTES_AT_ONCE), b""):
         unpacked += len(block)
         line_end = b"\n" if b"\n" in block else b"\r"
@@ -78,4 +83,4 @@ def require_text_within_limits(
         # Refuse early if, at this rate, the whole file would come to twice a limit.
         factor = max(size / position() / 2, 1) if unpacked > _ENOUGH_TO_EXTRAPOLATE else 1
         require_small_enough(factor * unpacked, source, most_bytes)
-        require_few_enough(round(factor * lines) - 1, source)
+        require_within_row_limit(round(factor * lines) - 1, source)

@@ -1,4 +1,4 @@
-"""From the rows of several files, under their own ids, to interactions under shared indices."""
+"""Turns the checked rows of several files, which hold ids, into interactions that share their indices."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from mnar.datasets.errors import InputError
 from mnar.datasets.history import History, Merged
 
 MOST_IDS = 5_000_000
-MERGED_LABEL = {
+MERGED_LABEL = {  # for each value of `repeats`, the label that a repeated pair gets, in words
     "mean": "the mean of its labels",
     "max": "the highest of its labels",
     "last": "the label of its last row",
@@ -22,19 +22,22 @@ MERGED_LABEL = {
 
 @dataclass(frozen=True)
 class Ids:
-    """A column of ids: the names, and which of them each row has."""
+    """A column of user or item ids, stored as its distinct ids and a code for each row."""
 
     names: Sequence[str]
-    codes: Indices
+    codes: Indices  # for each row, the position of its id in `names`
 
     @staticmethod
     def of(column: "NDArray[Any] | pd.Series[Any]") -> "Ids":
+        """Return the ids in a column of any type, as text and without checking them."""
         codes, values = pd.factorize(column)
         return Ids([str(value) for value in values], codes)
 
 
 @dataclass(frozen=True)
 class Rows:
+    """The checked rows of one file, in which a user-item pair may still be repeated."""
+
     source: str  # the file's name, for messages
     users: Ids
     items: Ids
@@ -45,24 +48,27 @@ class Rows:
 
 @dataclass(frozen=True)
 class Indexed:
-    merged: list[Merged]  # for each file
-    history: History  # of the first
+    """The rows of several files, whose users and items are now positions in `user_ids` and `item_ids`."""
+
+    merged: list[Merged]  # each file's rows, with one entry for each pair
+    history: History  # the first file's rows before its repeated pairs were merged
     user_ids: NDArray[np.str_]
     item_ids: NDArray[np.str_]
-    notes: list[str]
+    notes: list[str]  # a sentence for each file that had repeated pairs
 
     @property
     def parts(self) -> list[Interactions]:
-        return [Interactions(each.users, each.items, each.labels) for each in self.merged]
+        """The interactions of each file."""
+        return [Interactions(file.users, file.items, file.labels) for file in self.merged]
 
 
 def index(*files: Rows, repeats: str = "mean") -> Indexed:
-    """Map ids once over all files, and merge each file's repeated pairs."""
-    user_ids = _ordered((rows.users for rows in files), "users")
-    item_ids = _ordered((rows.items for rows in files), "items")
+    """Give the ids of all files shared indices, and merge each file's repeated pairs by the rule in `repeats`."""
+    user_ids = _sorted_distinct_ids((rows.users for rows in files), "users")
+    item_ids = _sorted_distinct_ids((rows.items for rows in files), "items")
     histories, merged, notes = [], [], []
     for rows in files:
-        pairs = _positions(rows.users, user_ids) << 32 | _positions(rows.items, item_ids)
+        pairs = _indices_of_rows(rows.users, user_ids) << 32 | _indices_of_rows(rows.items, item_ids)
         histories.append(History(pairs, rows.labels, rows.times, rows.propensities, repeats).sorted())
         merged.append(histories[-1].merged())
         if count := len(pairs) - len(merged[-1].labels):
@@ -71,12 +77,14 @@ def index(*files: Rows, repeats: str = "mean") -> Indexed:
     return Indexed(merged, histories[0], np.array(user_ids, dtype=np.str_), np.array(item_ids, dtype=np.str_), notes)
 
 
-def _ordered(columns: Iterable[Ids], kind: str) -> list[str]:
+def _sorted_distinct_ids(columns: Iterable[Ids], kind: str) -> list[str]:
+    """Return the ids of all the columns, shortest first, and refuse too many. `kind` is "users" or "items"."""
     names = {name for column in columns for name in column.names}
     if len(names) > MOST_IDS:
         raise InputError(f"The files hold {len(names):,} {kind}; the limit is {MOST_IDS:,}.")
     return sorted(names, key=lambda name: (len(name), name))  # whole numbers come out in numeric order
 
 
-def _positions(column: Ids, ordered: list[str]) -> Indices:
-    return pd.Index(ordered).get_indexer(pd.Index(column.names)).astype(np.int64)[column.codes]
+def _indices_of_rows(column: Ids, all_ids: list[str]) -> Indices:
+    """Return, for each row of the column, the position of its id in `all_ids`."""
+    return pd.Index(all_ids).get_indexer(pd.Index(column.names)).astype(np.int64)[column.codes]

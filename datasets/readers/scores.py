@@ -1,4 +1,4 @@
-"""Reading what another system has scored: a user, an item and a score in each row."""
+"""Reads the scores that another system has given, from a file with a user, an item and a score in each row."""
 
 import re
 import shlex
@@ -13,31 +13,37 @@ from numpy.typing import NDArray
 
 from mnar.datasets.dataset import Interactions, Mask
 from mnar.datasets.errors import InputError
-from mnar.datasets.readers.cells import why_no_number
-from mnar.datasets.readers.columns import SCORE, Columns, Stated, named, plain_name
+from mnar.datasets.readers.cells import why_not_a_number
+from mnar.datasets.readers.columns import SCORE, Columns, Stated, matching_columns, plain_name
 from mnar.datasets.readers.files import read_table
 from mnar.datasets.readers.rows import Ids, Rows, index
 from mnar.datasets.readers.table import Table
-from mnar.datasets.readers.values import first_of, ids_in, numbers_or_nan
+from mnar.datasets.readers.values import first_marked_cell, ids_in, numbers_or_nan
 from mnar.datasets.readers.wanted import FirstRows, PairColumns
 from mnar.datasets.spellings import without_apostrophe
 
-_NAMES = re.compile(r"scores?|y?pred(ictions?|icted)?(rating|score)?|est(imate)?")
-_FEWEST_RANKS, _MOST_STARS = 3, 10
-_SPLIT, _MOST_SPLITS = "split", 1000
+# The `plain_name` of a column of scores: score, prediction, ypred, predictedrating, est.
+_SCORE_NAME = re.compile(r"scores?|y?pred(ictions?|icted)?(rating|score)?|est(imate)?")
+_FEWEST_RANKS = 3
+_MOST_STARS = 10  # scores up to this may be stars, which look like dense ranks if a user has given each number of them
+_SPLIT = "split"  # the name and the role of the column that says which split a score is for
+_MOST_SPLITS = 1000
 
 
 @dataclass(frozen=True, eq=False)
 class PairScores:
-    source: str
+    """The scores that one file gives to user-item pairs. A higher score ranks first."""
+
+    source: str  # the file's name, for messages
     user_ids: NDArray[np.str_]
     item_ids: NDArray[np.str_]
-    rows: Interactions  # whose labels are the scores
+    rows: Interactions  # the scored pairs, with their scores as labels
     understood: str  # which columns were read, in words
     gaps: str  # why some of the file's pairs have no score, for the error if a run needs one of them
-    of_splits: dict[int, "PairScores"] = field(default_factory=dict)  # if the file scores each split apart
+    of_splits: dict[int, "PairScores"] = field(default_factory=dict)  # each split's scores, if the file has them apart
 
     def for_split(self, number: int) -> "PairScores":
+        """Return the scores for one split. A file that does not score its splits apart has the same for all."""
         if self.of_splits and number not in self.of_splits:
             raise InputError(
                 f"{self.source} has a column 'split', but no row for split {number}. Splits are numbered from 0."
@@ -45,7 +51,7 @@ class PairScores:
         return self.of_splits.get(number, self)
 
     def among(self, user_ids: NDArray[np.str_], item_ids: NDArray[np.str_]) -> Interactions:
-        """Those of these users and items, indexed by their places there."""
+        """Return the scored pairs of these users and items, indexed by their positions there and sorted by pair."""
         users = pd.Index(user_ids).get_indexer(pd.Index(self.user_ids)).astype(np.int64)[self.rows.users]
         items = pd.Index(item_ids).get_indexer(pd.Index(self.item_ids)).astype(np.int64)[self.rows.items]
         order = np.argsort(users << 32 | items, kind="stable")
@@ -53,92 +59,138 @@ class PairScores:
         return Interactions(users[order], items[order], self.rows.labels[order])
 
 
-def read_scores(given: Path | pd.DataFrame, source: str, stated: Stated) -> PairScores:
-    """Read a file of scores. `stated` may name its score, and the log's user and item, whose names it may share."""
-    score = stated.get(SCORE, "")
-    is_reversed = str(score).startswith("-")
-    wanted = _ScoreColumns({**stated, SCORE: str(score)[1:] if is_reversed else score})
-    table = read_table(given, source, wanted)
-    users, items = (ids_in(table, role, role) for role in ("user", "item"))
-    users, items = (Ids(list(map(without_apostrophe, each.names)), each.codes) for each in (users, items))
-    scores, name = numbers_or_nan(table.cells["label"]) * (-1 if is_reversed else 1), table.name_of("label")
-    splits = _splits_in(table, users, items)
-    column = name + (", in which a lower value is better" if is_reversed else "")
-    understood = replace(table, understood=f"score = {column}" + (", for each split" if splits else "")).in_words()
-    no_number = ""
-    if (bad := np.isnan(scores)).any():
-        no_number = (
-            f" {table.place(int(bad.argmax()))}: the score {why_no_number(first_of(table.cells['label'], bad))}."
-        )
+def read_scores(data: Path | pd.DataFrame, source: str, stated: Stated) -> PairScores:
+    """Read a file of scores. A pair whose score is not a number, or that has two different scores, is left out.
 
-    def scores_at(at: Mask | slice) -> PairScores:
-        indexed = index(Rows(source, Ids(users.names, users.codes[at]), Ids(items.names, items.codes[at]), scores[at]))
-        (rows,), (merged,) = indexed.parts, indexed.merged
-        if not score and _are_ranks(rows):
+    `stated` may name the score's column, with a minus if lower is better. The log's stated user and item columns
+    count too, if this file has the same names.
+    """
+    stated_score = stated.get(SCORE, "")
+    lower_is_better = str(stated_score).startswith("-")
+    wanted = _ScoreColumns({**stated, SCORE: str(stated_score)[1:] if lower_is_better else stated_score})
+    table = read_table(data, source, wanted)
+    users = _ids_without_apostrophes(table, "user")
+    items = _ids_without_apostrophes(table, "item")
+    scores = numbers_or_nan(table.cells["label"]) * (-1 if lower_is_better else 1)
+    splits = _rows_of_each_split(table, users, items)
+    name = table.name_of("label")
+    description = f"score = {name}"
+    if lower_is_better:
+        description += ", in which a lower value is better"
+    if splits:
+        description += ", for each split"
+    understood = replace(table, description=description).in_words()
+    bad_score = _explain_first_bad_score(table, np.isnan(scores))
+
+    def scores_of_rows(selected: Mask | slice) -> PairScores:
+        """Return the scores in the selected rows, and refuse them if they are ranks whose best end is not stated."""
+        its_users, its_items = Ids(users.names, users.codes[selected]), Ids(items.names, items.codes[selected])
+        indexed = index(Rows(source, its_users, its_items, scores[selected]))
+        rows, merged = indexed.parts[0], indexed.merged[0]
+        if not stated_score and _are_ranks(rows):
             raise InputError(
                 f"{source}: '{name}' holds each user's ranks, so it is unclear whether high or low is better. "
-                f"{_advice_on(name)}"
+                f"{_advice_to_state_score(name)}"
             )
-        is_usable, gaps = merged.labels == merged.highest, no_number
-        if twice := np.count_nonzero(~is_usable & ~np.isnan(rows.labels)):
-            gaps += f" {twice:,} pair(s) have more than one score."
+        is_usable = merged.labels == merged.highest  # a pair's mean is its highest score only if all its scores agree
+        gaps = bad_score
+        if conflicts := np.count_nonzero(~is_usable & ~np.isnan(rows.labels)):
+            gaps += f" {conflicts:,} pair(s) have more than one score."
         return PairScores(source, indexed.user_ids, indexed.item_ids, rows.where(is_usable), understood, gaps)
 
-    of_splits = {number: scores_at(is_in_split) for number, is_in_split in splits.items()}
-    return replace(of_splits[min(of_splits)], of_splits=of_splits) if of_splits else scores_at(slice(None))
+    if not splits:
+        return scores_of_rows(slice(None))
+    of_splits = {number: scores_of_rows(is_in_split) for number, is_in_split in splits.items()}
+    return replace(of_splits[min(of_splits)], of_splits=of_splits)
 
 
-def _splits_in(table: Table, users: Ids, items: Ids) -> dict[int, Mask]:
-    """Return the rows of each split, if a column `split` has whole numbers and some pair is scored more than once."""
+def _ids_without_apostrophes(table: Table, role: str) -> Ids:
+    """Return the user or item ids, without the apostrophe with which our CSV files guard against formulas."""
+    ids = ids_in(table, role, role)
+    return Ids(list(map(without_apostrophe, ids.names)), ids.codes)
+
+
+def _explain_first_bad_score(table: Table, is_bad: Mask) -> str:
+    """Return a sentence on where the first score that is not a number is, or "" if there is none."""
+    if not is_bad.any():
+        return ""
+    cell = first_marked_cell(table.cells["label"], is_bad)
+    return f" {table.place(int(is_bad.argmax()))}: the score {why_not_a_number(cell)}."
+
+
+def _rows_of_each_split(table: Table, users: Ids, items: Ids) -> dict[int, Mask]:
+    """Return the rows of each split, if a column `split` has whole numbers and some pair is scored more than once.
+
+    Otherwise the dict is empty, and the same scores serve every split.
+    """
     if _SPLIT not in table.cells or not pd.Index(users.codes.astype(np.int64) << 32 | items.codes).has_duplicates:
         return {}
     numbers = numbers_or_nan(table.cells[_SPLIT])
-    if (numbers % 1 != 0).any() or len(distinct := np.unique(numbers)) > _MOST_SPLITS:
+    if (numbers % 1 != 0).any():
         return {}
-    return {int(number): numbers == number for number in distinct}
-
-
-class _ScoreColumns(PairColumns):
-    """A user, an item, and a score that its name or the user points out. A rank or a label must never pass for it."""
-
-    def is_header(self, cells: Sequence[str]) -> bool:
-        return all(named(cells, role, self.stated.get(role)) or named(cells, role, None) for role in ("user", "item"))
-
-    def _required(self, names: Sequence[str], source: str) -> Stated:
-        if not self.is_header(names):
-            raise InputError(
-                f"{source}: expected a header with user, item and score, where a higher score ranks first."
-            )
-        ids = {role: given for role in ("user", "item") if isinstance(given := self.stated.get(role), str)}
-        ids = {role: given for role, given in ids.items() if named(names, role, given)}
-        score = self.stated[SCORE]
-        if str(score).isdecimal() or (score and named(names, "label", score)):
-            return ids | {"label": score}
-        if len(found := [name.strip() for name in names if _NAMES.fullmatch(plain_name(name))]) == 1:
-            return ids | {"label": found[0]}
-        taken = [at for role in ("user", "item") for at in named(names, role, ids.get(role))]
-        others = [name.strip() for at, name in enumerate(names) if at not in taken and plain_name(name) != _SPLIT]
-        choices = found or list(filter(None, others))
-        raise InputError(f"{source}: the header does not say which column is the score. {_advice_on(*choices)}")
-
-    def _with_further(self, found: Columns, header: Sequence[str], rows: FirstRows) -> Columns:
-        at = [at for at, name in enumerate(header) if plain_name(name) == _SPLIT and at not in found.positions.values()]
-        return replace(found, positions=found.positions | {_SPLIT: at[0]}) if at else found
-
-
-def _advice_on(*names: str) -> str:
-    """Say how to state the column of the score, which may be any of these."""
-    if not names:
-        return "Add a column named score, in which a higher value ranks first."
-    name, which = (names[0], "") if len(names) == 1 else ("NAME", f" NAME is one of {', '.join(names)}.")
-    higher, lower = (shlex.quote(f"score={sign}{name}") for sign in ("", "-"))
-    return f"Add --columns {higher} if a higher value is better, or --columns {lower} if a lower one is.{which}"
+    distinct = np.unique(numbers)
+    return {int(number): numbers == number for number in distinct} if len(distinct) <= _MOST_SPLITS else {}
 
 
 def _are_ranks(rows: Interactions) -> bool:
     """Whether each user's scores are ranks from 0 or 1, with or without ties. Either end could then be the best."""
     if (rows.labels % 0.5).any() or not _FEWEST_RANKS <= rows.labels.max() <= len(rows):
         return False
-    of_users = pd.Series(rows.labels).groupby(rows.users)
-    ways: list[Any] = ["min", "average", "dense"] if rows.labels.max() > _MOST_STARS else ["min", "average"]
-    return any(set(np.unique(of_users.rank(way) - rows.labels)) in ({0}, {1}) for way in ways)
+    by_user = pd.Series(rows.labels).groupby(rows.users)
+    tie_rules: list[Any] = ["min", "average", "dense"] if rows.labels.max() > _MOST_STARS else ["min", "average"]
+    return any(set(np.unique(by_user.rank(rule) - rows.labels)) in ({0}, {1}) for rule in tie_rules)
+
+
+class _ScoreColumns(PairColumns):
+    """The columns of a file of scores: a user, an item, any split, and the score, which takes the role of the label.
+
+    The score must be stated or have a usual name, so that a rank or a label never passes for it.
+    """
+
+    def is_header(self, cells: Sequence[str]) -> bool:
+        """Whether these cells name both the user and the item, by their stated names or by usual ones."""
+        return all(
+            matching_columns(cells, role, self.stated.get(role)) or matching_columns(cells, role, None)
+            for role in ("user", "item")
+        )
+
+    def _required_columns(self, names: Sequence[str], source: str) -> Stated:
+        """Return the score's column as the label, with the log's stated user and item columns if this file has them."""
+        if not self.is_header(names):
+            raise InputError(
+                f"{source}: expected a header with user, item and score, where a higher score ranks first."
+            )
+        id_columns = {}
+        for role in ("user", "item"):
+            name_in_log = self.stated.get(role)
+            if isinstance(name_in_log, str) and matching_columns(names, role, name_in_log):
+                id_columns[role] = name_in_log
+        score = self.stated[SCORE]
+        if str(score).isdecimal() or (score and matching_columns(names, "label", score)):
+            return id_columns | {"label": score}
+        usual_names = [name.strip() for name in names if _SCORE_NAME.fullmatch(plain_name(name))]
+        if len(usual_names) == 1:
+            return id_columns | {"label": usual_names[0]}
+        taken = [column for role in ("user", "item") for column in matching_columns(names, role, id_columns.get(role))]
+        spare = [
+            name.strip() for column, name in enumerate(names) if column not in taken and plain_name(name) != _SPLIT
+        ]
+        advice = _advice_to_state_score(*(usual_names or filter(None, spare)))
+        raise InputError(f"{source}: the header does not say which column is the score. {advice}")
+
+    def _with_optional_columns(self, required: Columns, header: Sequence[str], rows: FirstRows) -> Columns:
+        """Add the column `split`, if there is one. A file of scores has no propensities or times."""
+        for column, name in enumerate(header):
+            if plain_name(name) == _SPLIT and column not in required.positions.values():
+                return replace(required, positions=required.positions | {_SPLIT: column})
+        return required
+
+
+def _advice_to_state_score(*names: str) -> str:
+    """Say how to state the column of the score, which may be any of these."""
+    if not names:
+        return "Add a column named score, in which a higher value ranks first."
+    name = names[0] if len(names) == 1 else "NAME"
+    choices = "" if len(names) == 1 else f" NAME is one of {', '.join(names)}."
+    higher, lower = shlex.quote(f"score={name}"), shlex.quote(f"score=-{name}")
+    return f"Add --columns {higher} if a higher value is better, or --columns {lower} if a lower one is.{choices}"

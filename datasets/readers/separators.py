@@ -1,4 +1,4 @@
-"""Cutting lines of text into cells. Every kind of file has its separator chosen, and its comments found, here."""
+"""Splits lines of text into cells. Every kind of file has its separator chosen, and its comments found, here."""
 
 import csv
 import io
@@ -10,51 +10,56 @@ from typing import Literal
 
 from mnar.datasets.errors import InputError
 
-SEPARATORS = ("\t", ";", ",", "|", " ", "::")  # the likelier first
-UNIT_SEPARATOR = "\x1f"
-COMMENT_MARK = re.compile(r"\s*(#+|%+|//)")
+SEPARATORS = ("\t", ";", ",", "|", " ", "::")  # the likeliest comes first
+UNIT_SEPARATOR = "\x1f"  # replaces a separator of several characters, which parsers do not take
+COMMENT_MARK = re.compile(r"\s*(#+|%+|//)")  # the start of "# note", but also of the id "#12"
+# A mark and a space, as in "# note"; a database's rule, "----+----"; or its count, "(12 rows)".
 _COMMENT = re.compile(r"\s*((#+|%+|//)(\s|$)|---[-+|\s]*$|\(\d+ rows?( affected)?\)\s*$)")
-_QUOTED_CELL = re.compile(r'(?<=[\t;,|])"[^"]*(""[^"]*)*"?')
-_MOST_LINES = 0.8  # the share of lines that must have the same number of cells, for a cut to be even
+_QUOTED_CELL = re.compile(r'(?<=[\t;,|])"[^"]*(""[^"]*)*"?')  # "a ""b"" c" after a separator, even if it never closes
+_EVEN_SHARE = 0.8  # a separator splits the lines evenly if this share of them get the same number of cells
 
-Line = tuple[int, list[str]]  # its number from 1, and its cells
+Line = tuple[int, list[str]]  # a line's number from 1, and its cells
 
 
 def choose_separator(
     head: Sequence[str],
     width: int = 3,
     is_header: Callable[[list[str]], bool] = lambda _: False,
-    known: Container[str] = (),
+    known_ids: Container[str] = (),
 ) -> str:
-    """Choose the separator of a file whose rows usually have `width` cells or more.
+    """Choose the separator of a file whose rows usually have `width` cells or more, from its first lines.
 
-    Tags and sentences hold separators too, but only the right one cuts out a header and `known` ids.
-    Without those, it is the one that cuts the lines evenly.
+    Tags and sentences hold separators too, but only the right one cuts out a header and known ids.
+    Without those, it is the one that splits the lines evenly.
     """
-    lines = [text for _, text in records_of(head) if text.strip() and not is_comment(text)]
-    cut = {each: [cells_of(line, each) for line in lines] for each in SEPARATORS}
-    cut = {each: [cells for cells in rows if len(cells) >= min(width, 2)] for each, rows in cut.items()}
-    ids = {each: sum(cells[0].strip() in known for cells in rows) for each, rows in cut.items()}
+    lines = [text for _, text in _numbered_records(head) if text.strip() and not is_comment(text)]
+    rows_by_separator, known_id_counts = {}, {}
+    for separator in SEPARATORS:
+        split_lines = [cells_of(line, separator) for line in lines]
+        rows_by_separator[separator] = [cells for cells in split_lines if len(cells) >= min(width, 2)]
+        known_id_counts[separator] = sum(cells[0].strip() in known_ids for cells in rows_by_separator[separator])
 
     def evidence_for(separator: str) -> tuple[int, ...]:
         """Return the signs that this is the right separator, with the strongest first."""
-        rows = cut[separator]
-        usual, count = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
-        cuts_most_lines = 2 * len(rows) >= max(map(len, cut.values()))
+        rows = rows_by_separator[separator]
+        commonest_width, count = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
+        splits_most_lines = 2 * len(rows) >= max(map(len, rows_by_separator.values()))
         finds_header = any(is_header(cells) and not cells[0][:1].isdigit() for cells in rows)
-        finds_most_ids = 2 * ids[separator] > max(ids.values())
-        is_even, is_usual = count >= _MOST_LINES * len(rows), usual > 1 and separator in "\t;,"
-        return cuts_most_lines, finds_header + finds_most_ids, is_even, min(usual, width), is_usual
+        finds_most_ids = 2 * known_id_counts[separator] > max(known_id_counts.values())
+        is_even = count >= _EVEN_SHARE * len(rows)
+        is_usual = commonest_width > 1 and separator in "\t;,"
+        return splits_most_lines, finds_header + finds_most_ids, is_even, min(commonest_width, width), is_usual
 
     return max(SEPARATORS, key=evidence_for)
 
 
 def cells_of(text: str, separator: str, place: str = "") -> list[str]:
-    """Cut one row into its cells. Bad quoting is refused if `place` is given, which names the line in the error."""
+    """Split one row into its cells. Bad quoting is refused if `place` is given, which names the line in the error."""
     text = text if place else text[:100_000]
     quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if len(separator) == 1 else csv.QUOTE_NONE
     if len(separator) > 1:  # csv takes one character
-        text, separator = text.replace(separator, UNIT_SEPARATOR), UNIT_SEPARATOR
+        text = text.replace(separator, UNIT_SEPARATOR)
+        separator = UNIT_SEPARATOR
     rows = csv.reader(
         io.StringIO(text), delimiter=separator, skipinitialspace=True, quoting=quoting, strict=bool(place)
     )
@@ -64,12 +69,12 @@ def cells_of(text: str, separator: str, place: str = "") -> list[str]:
         raise InputError(f"{place}: the line is badly quoted, or is not text ({error}).") from None
 
 
-def filled(cells: Sequence[str]) -> list[str]:
-    """Return the cells trimmed, and without the empty ones at the end."""
-    trimmed = [cell.strip() for cell in cells]
-    while trimmed and not trimmed[-1]:
-        trimmed.pop()
-    return trimmed
+def trimmed(cells: Sequence[str]) -> list[str]:
+    """Return the cells without the spaces around each, and without the empty ones at the end."""
+    values = [cell.strip() for cell in cells]
+    while values and not values[-1]:
+        values.pop()
+    return values
 
 
 def is_comment(line: str) -> bool:
@@ -80,18 +85,19 @@ def is_comment(line: str) -> bool:
     return bool(_COMMENT.match(line))
 
 
-def records_of(head: Sequence[str]) -> list[tuple[int, str]]:
-    """Return the first lines of a file with their numbers. A quoted cell over several lines makes them one."""
-    records = _QUOTED_CELL.sub(lambda cell: cell[0].replace("\n", "\v"), "".join(head)).split("\n")
-    numbers = itertools.accumulate((1 + text.count("\v") for text in records), initial=1)
-    return list(zip(numbers, records, strict=False))
-
-
 def lines_with_values(head: Sequence[str], separator: str, fewest: int = 2) -> list[Line]:
-    """Cut the first lines of a file, and leave out comments and titles, which have fewer than `fewest` values."""
-    lines = [(number, cells_of(line, separator)) for number, line in records_of(head) if not is_comment(line)]
+    """Split the first lines of a file, and leave out comments and titles, which have fewer than `fewest` values."""
+    lines = [(number, cells_of(line, separator)) for number, line in _numbered_records(head) if not is_comment(line)]
     return [(number, cells) for number, cells in lines if sum(bool(cell.strip()) for cell in cells) >= fewest]
 
 
 def usual_width(lines: Sequence[Line]) -> int:
+    """Return the commonest number of cells in a line, or 0 if there are no lines."""
     return Counter(len(cells) for _, cells in lines).most_common(1)[0][0] if lines else 0
+
+
+def _numbered_records(head: Sequence[str]) -> list[tuple[int, str]]:
+    """Return the first lines of a file with their numbers. A quoted cell over several lines makes them one."""
+    records = _QUOTED_CELL.sub(lambda cell: cell[0].replace("\n", "\v"), "".join(head)).split("\n")
+    numbers = itertools.accumulate((1 + text.count("\v") for text in records), initial=1)
+    return list(zip(numbers, records, strict=False))

@@ -1,4 +1,4 @@
-"""What every format is read into: the cells of the columns that have a role, not yet checked."""
+"""Defines `Table`, which every format is read into, and builds its cells from rows of text."""
 
 import itertools
 from collections import Counter
@@ -12,21 +12,23 @@ import pyarrow.compute as pc
 from mnar.datasets.dataset import Mask
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.columns import Columns
-from mnar.datasets.readers.limits import require_few_enough, require_no_huge_id
+from mnar.datasets.readers.limits import require_no_huge_id, require_within_row_limit
 
-LINES_INSPECTED = 100
+LINES_INSPECTED = 100  # the first lines of a file, from which its layout and its columns are worked out
 _ROWS_AT_ONCE = 100_000
 
 
 @dataclass(frozen=True)
 class Table:
-    source: str  # for messages
-    cells: pd.DataFrame  # a column for each role; the index is each row's place in its source
-    understood: str  # the columns or the layout, in words
-    passed_over: Counter[str] = field(default_factory=Counter)  # what is not among the rows, by cause
-    unit: str = "line"
-    columns: Columns | None = None  # where its layout has any
-    numbered: dict[str, int] = field(default_factory=dict)  # how many users or items a matrix has no ids for
+    """The unchecked cells of a file's columns that have a role, with what the user is told about how it was read."""
+
+    source: str  # the file's name in messages
+    cells: pd.DataFrame  # a column for each role. The index is each row's line, or its row number, in the source
+    description: str  # which columns or which layout were read, in words
+    passed_over: Counter[str] = field(default_factory=Counter)  # how many lines or cells were skipped, by cause
+    unit: str = "line"  # what messages call a place in the source: line or row
+    columns: Columns | None = None  # None for a matrix or item lists
+    numbered: dict[str, int] = field(default_factory=dict)  # by role, how many users or items a matrix has no ids for
     warnings: tuple[str, ...] = ()
 
     def __len__(self) -> int:
@@ -38,41 +40,43 @@ class Table:
 
     @property
     def guess(self) -> Columns | None:
-        """The columns, if they were taken by position."""
+        """The columns if they were taken by position, since no header names them. Otherwise it is None."""
         return None if self.columns is None or self.columns.names else self.columns
 
     def name_of(self, role: str) -> str:
-        """The name of the role's column, which is empty without a header."""
+        """Return the name of the role's column, or "" if there is no header."""
         return self.columns.names.get(role, "") if self.columns else ""
 
     def place(self, row: int) -> str:
+        """Say where the row at this position is in the source, as in "log.csv, line 7"."""
         return f"{self.source}, {self.unit} {self.cells.index[row]}"
 
-    def refuse(self, bad: Mask, cause: str) -> None:
-        if bad.any():
-            raise InputError(f"{self.place(int(bad.argmax()))}: {cause}.")
+    def refuse_rows(self, is_bad: Mask, cause: str) -> None:
+        """Refuse the table if any row is bad. The error gives the first such row's place, and the cause."""
+        if is_bad.any():
+            raise InputError(f"{self.place(int(is_bad.argmax()))}: {cause}.")
 
     def without(self, rows: Mask, cause: str) -> "Table":
+        """Return the table without these rows, which are counted as skipped for this cause."""
         passed_over = self.passed_over + Counter({cause: int(rows.sum())})
         return replace(self, cells=self.cells[~rows], passed_over=passed_over) if rows.any() else self
 
-    def also_understood(self, fact: str) -> "Table":
-        return replace(self, understood=f"{self.understood}; {fact}")
+    def with_detail(self, detail: str) -> "Table":
+        """Return the table with a further detail in its description."""
+        return replace(self, description=f"{self.description}; {detail}")
 
-    def warning_of(self, doubt: str) -> "Table":
-        return replace(self, warnings=(*self.warnings, doubt))
+    def warning_of(self, warning: str) -> "Table":
+        """Return the table with a further warning."""
+        return replace(self, warnings=(*self.warnings, warning))
 
     def in_words(self) -> str:
+        """Say in one line how many rows were read, from which columns, and what was skipped."""
         counts = ", ".join(f"{cause}: {count:,}" for cause, count in self.passed_over.items() if count)
-        return f"{self.source}: {len(self):,} rows; {self.understood}" + (f"; skipped {counts}" if counts else "")
+        return f"{self.source}: {len(self):,} rows; {self.description}" + (f"; skipped {counts}" if counts else "")
 
 
-def not_utf8(source: str, line: int) -> InputError:
-    return InputError(f"{source}, line {line}: the line is not UTF-8 text. Save the file as CSV in UTF-8.")
-
-
-def gathered(rows: Iterator[tuple[int, Sequence[str]]], roles: Sequence[str], source: str) -> pd.DataFrame:
-    """Rows of text, each with its line, as a table's cells."""
+def cells_from_rows(rows: Iterator[tuple[int, Sequence[str]]], roles: Sequence[str], source: str) -> pd.DataFrame:
+    """Build a table's cells from rows, each of which is its line's number and a text for each role."""
 
     def parts() -> Iterator[pa.Table]:
         while chunk := list(itertools.islice(rows, _ROWS_AT_ONCE)):
@@ -80,22 +84,33 @@ def gathered(rows: Iterator[tuple[int, Sequence[str]]], roles: Sequence[str], so
             try:
                 yield pa.table([lines, *zip(*cells, strict=True)], names=["line", *roles])
             except UnicodeEncodeError as error:
-                raise not_utf8(source, next(line for line, its_cells in chunk if error.object in its_cells)) from None
+                bad_line = next(line for line, texts in chunk if error.object in texts)
+                raise not_utf8_error(source, bad_line) from None
 
-    return as_cells(parts(), source)
+    return cells_from_arrow(parts(), source)
 
 
-def as_cells(parts: Iterable[pa.Table], source: str) -> pd.DataFrame:
-    """From each row's `line` and its cells by role. Arrow holds them in a fraction of Python's memory."""
-    kept, count = [], 0
+def cells_from_arrow(parts: Iterable[pa.Table], source: str) -> pd.DataFrame:
+    """Join Arrow tables, which have a column `line` and then one for each role, into a table's cells.
+
+    The texts stay in Arrow, which holds them in a fraction of Python's memory.
+    """
+    checked_parts = []
+    n_rows = 0
     for part in parts:
-        require_few_enough(count := count + len(part), source)
-        for role in part.column_names[1:] if len(part) else ():
-            lengths = pc.binary_length(part[role]).to_numpy()
-            require_no_huge_id(lengths.max(), role, f"{source}, line {part['line'][lengths.argmax()]}")
-        kept.append(part)
-    if not count:
+        n_rows += len(part)
+        require_within_row_limit(n_rows, source)
+        if len(part):
+            for role in part.column_names[1:]:
+                lengths = pc.binary_length(part[role]).to_numpy()
+                require_no_huge_id(lengths.max(), role, f"{source}, line {part['line'][lengths.argmax()]}")
+        checked_parts.append(part)
+    if not n_rows:
         raise InputError(f"{source}: the file has a header but no rows.")
-    whole = pa.concat_tables(kept)
+    whole = pa.concat_tables(checked_parts)
     frame: pd.DataFrame = whole.drop_columns("line").to_pandas(types_mapper=pd.ArrowDtype)
     return frame.set_axis(whole["line"].to_numpy())
+
+
+def not_utf8_error(source: str, line: int) -> InputError:
+    return InputError(f"{source}, line {line}: the line is not UTF-8 text. Save the file as CSV in UTF-8.")

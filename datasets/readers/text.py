@@ -1,4 +1,8 @@
-"""Reading a row for each pair from delimited text, as people save it."""
+"""Reads delimited text, such as CSV, as people save it: with titles, comments and repeated headers among its rows.
+
+Arrow splits the text into cells a block at a time. Only the unusual records are then looked at one by one, in Python.
+A record is a line, or several lines that a quoted cell runs across.
+"""
 
 import itertools
 import re
@@ -20,39 +24,40 @@ from mnar.datasets.readers.separators import (
     UNIT_SEPARATOR,
     cells_of,
     choose_separator,
-    filled,
     is_comment,
+    trimmed,
 )
-from mnar.datasets.readers.table import LINES_INSPECTED, Table, as_cells, not_utf8
+from mnar.datasets.readers.table import LINES_INSPECTED, Table, cells_from_arrow, not_utf8_error
 from mnar.datasets.readers.text_layout import ROW_NAME, TextLayout
-from mnar.datasets.readers.wanted import Wanted
+from mnar.datasets.readers.wanted import WantedColumns
 
 _CHARACTERS_AT_ONCE = 2**24
-_END = "\x1e"  # a line after each block. A cell takes it in if its quotation mark is still open
-NOT_UTF8 = r"\udc"  # how a stray byte starts in a cell
+_END_MARK = "\x1e"  # starts an extra line after each block. A cell swallows it if its quotation mark is still open
+_ESCAPED_BYTE = r"\udc"  # the text with which a byte that is not UTF-8 starts, once it is escaped in a cell
+# A first cell that is empty, or starts with #, %, a byte order mark, //, --- or "(12 row". Its line may not be a row.
+_UNUSUAL_FIRST_CELL = "^\\s*([#%\ufeff]|//|---|\\(\\d+ row|$)"
 
 
-@dataclass(frozen=True)
-class Block:
-    """Its records are lines, but for those that a quoted cell continues."""
-
-    text: str
-    first_line: int
-    bounds: Indices  # the line on which each record starts, and then the line after the last
-    is_cut: Mask  # the records that have as many cells as there are columns
-    cells: pa.Table  # of those
-
-    def text_of(self, record: int) -> str:
-        start, stop = self.bounds[record : record + 2] - self.first_line
-        return "\n".join(self.lines[start:stop])
-
-    @cached_property
-    def lines(self) -> list[str]:
-        return self.text.split("\n")
+def read_text(head: list[str], rest: IO[str], source: str, wanted: WantedColumns) -> Table:
+    """Read the wanted columns of delimited text. `head` holds its first lines, and `rest` the others."""
+    separator = choose_separator(head, wanted.expected_width, wanted.is_header, wanted.known_ids)
+    layout = wanted.find_in_text(head, separator, source)
+    skipped = Counter({"lines above the rows": layout.title_lines})
+    start = layout.lines_before_rows
+    blocks = _read_blocks("".join(head[start:]), rest, layout.separator, layout.width, start + 1, source)
+    cells = cells_from_arrow((_rows_of_block(block, layout, source, skipped) for block in blocks), source)
+    table = Table(source, cells, str(layout.columns), skipped, columns=layout.columns)
+    if ROW_NAME in cells:
+        cause = (
+            "the rows have one field more than the header, and the first field is not a unique row name. "
+            "Give every column a name in the header"
+        )
+        table.refuse_rows(cells[ROW_NAME].duplicated().to_numpy(), cause)
+    return table
 
 
 def head_of(text: Iterator[str], source: str) -> list[str]:
-    """The first lines, which `text` is then past."""
+    """Take the first lines from `text`, and return them. Refuse a file that is empty, UTF-16 or binary."""
     head = list(itertools.islice(text, LINES_INSPECTED))
     if "\0" in "".join(head[:2]):
         raise InputError(
@@ -64,106 +69,57 @@ def head_of(text: Iterator[str], source: str) -> list[str]:
     return head
 
 
-def read_text(head: list[str], rest: IO[str], source: str, wanted: Wanted) -> Table:
-    layout = wanted.in_text(head, choose_separator(head, wanted.width, wanted.is_header, wanted.known), source)
-    passed_over, above = Counter({"lines above the rows": layout.titles}), layout.lines_before_rows
-    blocks = blocks_of("".join(head[above:]), rest, layout.separator, layout.width, above + 1, source)
-    cells = as_cells((_rows(block, layout, source, passed_over) for block in blocks), source)
-    table = Table(source, cells, str(layout.columns), passed_over, columns=layout.columns)
-    if ROW_NAME in cells:
-        cause = (
-            "the rows have one field more than the header, and the first field is not a unique row name. "
-            "Give every column a name in the header"
-        )
-        table.refuse(cells[ROW_NAME].duplicated().to_numpy(), cause)
-    return table
+@dataclass(frozen=True)
+class _Block:
+    """A stretch of the file's text, which Arrow has split into records and cells."""
+
+    text: str
+    first_line: int
+    bounds: Indices  # the line on which each record starts, and then the line after the last
+    has_right_width: Mask  # for each record, whether it has as many cells as the file has columns
+    cells: pa.Table  # the cells of the records that have the right width
+
+    def text_of(self, record: int) -> str:
+        start, stop = self.bounds[record : record + 2] - self.first_line
+        return "\n".join(self.lines[start:stop])
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
 
 
-def _rows(block: Block, layout: TextLayout, source: str, passed_over: Counter[str]) -> pa.Table:
-    """Each row's line, and the cells that have a role. Whatever is no row is counted."""
-    at, header, first = layout.columns.positions, filled(layout.header), block.cells[0]
-    is_usual = block.is_cut & (np.diff(block.bounds) == 1)
-    is_usual[block.is_cut] &= ~pc.match_substring_regex(first, "^\\s*([#%\ufeff]|//|---|\\(\\d+ row|$)").to_numpy()
-    if header:
-        is_usual[block.is_cut] &= pc.not_equal(pc.ascii_trim_whitespace(first), header[0]).to_numpy()
-    rows = pa.table({"line": block.bounds[:-1][block.is_cut]} | {role: block.cells[at[role]] for role in at})
-    if not is_usual.all():
-        others = []
-        for record in np.flatnonzero(~is_usual).tolist():
-            line = int(block.bounds[record])
-            cells = _cells_of_record(block.text_of(record), layout, f"{source}, line {line}")
-            if cause := _why_no_row(cells, header, layout):
-                passed_over[cause] += 1
-            elif len(filled(cells)) > layout.width:
-                raise InputError(
-                    f"{source}, line {line}: this line has {len(cells)} fields, "
-                    f"but the file has {layout.width} columns."
-                )
-            else:
-                others.append({"line": line} | {role: cells[at[role]] if at[role] < len(cells) else "" for role in at})
-        rows = rows.filter(is_usual[block.is_cut])
-        if others:
-            rows = pa.concat_tables([rows, pa.Table.from_pylist(others, rows.schema)]).sort_by("line")
-    if not block.text.isascii():
-        is_stray = np.any([pc.match_substring(rows[role], NOT_UTF8).to_numpy() for role in at], axis=0)
-        if is_stray.any():
-            raise not_utf8(source, rows["line"][is_stray.argmax()].as_py())
-    return rows
+def _read_blocks(text: str, rest: IO[str], separator: str, width: int, line: int, source: str) -> Iterator[_Block]:
+    """Yield `text`, which starts on `line`, and then `rest`, as blocks of whole records.
 
-
-def _cells_of_record(text: str, layout: TextLayout, where: str) -> list[str]:
-    cells = cells_of(text.encode(errors="backslashreplace").decode(), layout.separator, where)
-    if "\n" in text:
-        _require_one_row(cells, layout, where)
-    return cells
-
-
-def _why_no_row(cells: list[str], header: list[str], layout: TextLayout) -> str:
-    values = filled(cells)
-    if not values:
-        return "empty lines"
-    if header and values[1:] == header[1:] and values[0].lstrip("\ufeff") == header[0]:
-        return "repeats of the header"
-    starts_with_free_text = 0 not in layout.columns.positions.values() and layout.fits(cells)
-    is_marked = is_comment(values[0]) or (len(values) == 1 < layout.width and COMMENT_MARK.match(values[0]))
-    return "comments" if is_marked and not starts_with_free_text and values[0] not in layout.known else ""
-
-
-def _require_one_row(cells: list[str], layout: TextLayout, where: str) -> None:
-    """Two stray quotation marks would make one cell of all the rows between them."""
-    plain = [cell if "\n" in cell else cell.replace(layout.separator, "") for cell in cells]
-    lines = layout.separator.join(plain).splitlines()
-    if sum(layout.fits(cells_of(line, layout.separator)) for line in lines) > 1:
-        raise InputError(
-            f"{where}: a quotation mark opens here, and turns the next {len(lines) - 1} lines into one cell. "
-            "Close or remove it."
-        )
-
-
-def blocks_of(text: str, rest: IO[str], separator: str, width: int, line: int, source: str) -> Iterator[Block]:
-    """`text` starts on this line, and `rest` follows it."""
-    while text := text + (more := rest.read(_CHARACTERS_AT_ONCE) + rest.readline()):
-        block, is_open = _cut(text if text.endswith("\n") else f"{text}\n", separator, width, line)
+    A record whose quotation mark is still open at the end of a block is carried over to the next.
+    """
+    while True:
+        more = rest.read(_CHARACTERS_AT_ONCE) + rest.readline()
+        text += more
+        if not text:
+            return
+        block, has_open_quote = _parse_block(text if text.endswith("\n") else f"{text}\n", separator, width, line)
         yield block
         line = int(block.bounds[-1])
-        text = "\n".join(block.lines[line - block.first_line :]) if is_open else ""
-        if is_open and (not more or len(text) > _CHARACTERS_AT_ONCE):
+        text = "\n".join(block.lines[line - block.first_line :]) if has_open_quote else ""
+        if has_open_quote and (not more or len(text) > _CHARACTERS_AT_ONCE):
             raise InputError(
                 f"{source}, line {line}: the line is badly quoted. A quotation mark opens here and never closes."
             )
 
 
-def _cut(text: str, separator: str, width: int, first_line: int) -> tuple[Block, bool]:
-    """Its whole records, and whether an open one follows them."""
-    uneven: dict[int, str] = {}  # by record
+def _parse_block(text: str, separator: str, width: int, first_line: int) -> tuple[_Block, bool]:
+    """Return the whole records of `text` as a block, and whether a record with an open quotation mark follows them."""
+    wrong_width: dict[int, str] = {}  # the text of each record that has too few or too many cells, by its position
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
-        uneven[row.number - 1] = row.text
+        wrong_width[row.number - 1] = row.text
         return "skip"
 
     delimiter = separator if len(separator) == 1 else UNIT_SEPARATOR
-    end = _END + delimiter * width  # too wide for a row
-    data, names = (_for_arrow(text, separator) + end).encode(errors="backslashreplace"), list(map(str, range(width)))
+    end_line = _END_MARK + delimiter * width  # it is too wide for a row, so Arrow sets it aside
+    data = (_rewrite_for_arrow(text, separator) + end_line).encode(errors="backslashreplace")
+    names = list(map(str, range(width)))
     cells = pyarrow.csv.read_csv(
         pa.py_buffer(data),
         pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
@@ -176,21 +132,111 @@ def _cut(text: str, separator: str, width: int, first_line: int) -> tuple[Block,
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
     )
-    is_cut, heights = np.ones(len(cells) + len(uneven), bool), np.ones(len(cells) + len(uneven), np.int64)
-    is_cut[list(uneven)] = False
-    if len(heights) <= text.count("\n"):
-        heights[is_cut] += sum(pc.count_substring(column, "\n").to_numpy() for column in cells.columns)
-        heights[list(uneven)] += np.array([each.count("\n") for each in uneven.values()], np.int64)
-    bounds = first_line + heights.cumsum() - heights
-    block = Block(text, first_line, bounds, is_cut[:-1], cells.slice(0, is_cut[:-1].sum()))
-    return block, uneven.get(len(heights) - 1) != end
+    n_records = len(cells) + len(wrong_width)  # the last is the end line, or the open record that swallowed it
+    has_right_width = np.ones(n_records, bool)
+    has_right_width[list(wrong_width)] = False
+    line_counts = np.ones(n_records, np.int64)
+    if n_records <= text.count("\n"):  # some record runs across several lines
+        line_counts[has_right_width] += sum(pc.count_substring(column, "\n").to_numpy() for column in cells.columns)
+        line_counts[list(wrong_width)] += np.array([record.count("\n") for record in wrong_width.values()], np.int64)
+    bounds = first_line + line_counts.cumsum() - line_counts
+    block = _Block(text, first_line, bounds, has_right_width[:-1], cells.slice(0, has_right_width[:-1].sum()))
+    return block, wrong_width.get(n_records - 1) != end_line
 
 
-def _for_arrow(text: str, separator: str) -> str:
-    """It takes a separator of one character, and no space before a quoted cell or between aligned ones."""
+def _rewrite_for_arrow(text: str, separator: str) -> str:
+    """Return the text as Arrow needs it: with a one-character separator, and no spaces that pad or align its cells."""
     if len(separator) > 1:
         return text.replace(separator, UNIT_SEPARATOR)
-    padding = ("  ", "\n ") if separator == " " else (f'{separator} "', '  "', '\n "')
-    if " " in text and (text.startswith(" ") or any(each in text for each in padding)):
+    signs_of_padding = ("  ", "\n ") if separator == " " else (f'{separator} "', '  "', '\n "')
+    if " " in text and (text.startswith(" ") or any(sign in text for sign in signs_of_padding)):
+        # Drop the spaces that start a cell, and step over a quoted cell: `1,  "a,  b"` becomes `1,"a,  b"`.
         text = re.sub(rf'(?m)(?:^|(?<={re.escape(separator)})) *("[^"]*(?:""[^"]*)*")?', r"\1", text)
     return text.replace(" \n", "\n") if separator == " " else text
+
+
+def _rows_of_block(block: _Block, layout: TextLayout, source: str, skipped: Counter[str]) -> pa.Table:
+    """Return the line of each row in a block, and its cell for each role. Other records are counted in `skipped`."""
+    positions = layout.columns.positions
+    cells_by_role = {role: block.cells[position] for role, position in positions.items()}
+    rows = pa.table({"line": block.bounds[:-1][block.has_right_width]} | cells_by_role)
+    is_usual = _is_usual_record(block, layout)
+    if not is_usual.all():
+        unusual_rows = _read_unusual_records(block, ~is_usual, layout, source, skipped)
+        rows = rows.filter(is_usual[block.has_right_width])
+        if unusual_rows:
+            rows = pa.concat_tables([rows, pa.Table.from_pylist(unusual_rows, rows.schema)]).sort_by("line")
+    if not block.text.isascii():
+        has_bad_byte = np.any([pc.match_substring(rows[role], _ESCAPED_BYTE).to_numpy() for role in positions], axis=0)
+        if has_bad_byte.any():
+            raise not_utf8_error(source, rows["line"][has_bad_byte.argmax()].as_py())
+    return rows
+
+
+def _is_usual_record(block: _Block, layout: TextLayout) -> Mask:
+    """Mark the records that are surely rows: one line of the right width, which starts like no comment or header."""
+    header = trimmed(layout.header)
+    first_cells = block.cells[0]
+    is_usual: Mask = block.has_right_width & (np.diff(block.bounds) == 1)
+    is_usual[block.has_right_width] &= ~pc.match_substring_regex(first_cells, _UNUSUAL_FIRST_CELL).to_numpy()
+    if header:
+        is_usual[block.has_right_width] &= pc.not_equal(pc.ascii_trim_whitespace(first_cells), header[0]).to_numpy()
+    return is_usual
+
+
+def _read_unusual_records(
+    block: _Block, is_unusual: Mask, layout: TextLayout, source: str, skipped: Counter[str]
+) -> list[dict[str, object]]:
+    """Return the line and the cells by role of each unusual record that is a row. Count the others in `skipped`."""
+    header = trimmed(layout.header)
+    rows = []
+    for record in np.flatnonzero(is_unusual).tolist():
+        line = int(block.bounds[record])
+        cells = _cells_of_record(block.text_of(record), layout, f"{source}, line {line}")
+        if cause := _cause_to_skip(cells, header, layout):
+            skipped[cause] += 1
+            continue
+        if len(trimmed(cells)) > layout.width:
+            raise InputError(
+                f"{source}, line {line}: this line has {len(cells)} fields, but the file has {layout.width} columns."
+            )
+        row: dict[str, object] = {"line": line}
+        for role, position in layout.columns.positions.items():
+            row[role] = cells[position] if position < len(cells) else ""
+        rows.append(row)
+    return rows
+
+
+def _cells_of_record(text: str, layout: TextLayout, where: str) -> list[str]:
+    """Split one record into its cells, and refuse it if it is badly quoted. `where` names its line in the error."""
+    cells = cells_of(text.encode(errors="backslashreplace").decode(), layout.separator, where)
+    if "\n" in text:
+        _require_one_row(cells, layout, where)
+    return cells
+
+
+def _require_one_row(cells: list[str], layout: TextLayout, where: str) -> None:
+    """Refuse a record of several lines if more than one of them looks like a row.
+
+    Two stray quotation marks would otherwise make one cell of all the rows between them.
+    """
+    unquoted = [cell if "\n" in cell else cell.replace(layout.separator, "") for cell in cells]
+    lines = layout.separator.join(unquoted).splitlines()
+    if sum(layout.could_be_row(cells_of(line, layout.separator)) for line in lines) > 1:
+        raise InputError(
+            f"{where}: a quotation mark opens here, and turns the next {len(lines) - 1} lines into one cell. "
+            "Close or remove it."
+        )
+
+
+def _cause_to_skip(cells: list[str], header: list[str], layout: TextLayout) -> str:
+    """Return the cause under which a record is counted as skipped, such as "comments", or "" if it is a row."""
+    values = trimmed(cells)
+    if not values:
+        return "empty lines"
+    if header and values[1:] == header[1:] and values[0].lstrip("\ufeff") == header[0]:
+        return "repeats of the header"
+    # A row may start with a comment's mark too, in a column that is not read or in an id.
+    starts_with_free_text = 0 not in layout.columns.positions.values() and layout.could_be_row(cells)
+    is_marked = is_comment(values[0]) or (len(values) == 1 < layout.width and COMMENT_MARK.match(values[0]))
+    return "comments" if is_marked and not starts_with_free_text and values[0] not in layout.known_ids else ""

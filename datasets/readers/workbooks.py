@@ -1,5 +1,6 @@
-"""Reading a workbook. Its sheet is laid out as freely as a text file, and so is read as one.
+"""Reads a workbook. A sheet is laid out as freely as a text file, and so is turned into text and read as one.
 
+A sheet spans the cells from A1 to its last filled one, so a single stray cell can make it huge.
 The library that reads workbooks sets aside memory for every cell of that span, before it can be asked for the span.
 So another process opens the workbook first, and is stopped if it grows too large.
 """
@@ -24,8 +25,9 @@ from mnar.datasets.readers.limits import MOST_ROWS, require_zip_within_limits
 from mnar.datasets.readers.table import Table
 
 _ENDINGS = (".xlsx", ".xlsm", ".xlsb", ".ods")
-_EMPTY_CELLS_ALLOWED = 5_000_000  # and two more cells for each byte that the workbook unpacks to
-_MEMORY_AT_START, _MEMORY_FOR_A_CELL = 100 * 10**6, 40
+_EMPTY_CELLS_ALLOWED = 5_000_000  # the sheets may span this many cells, and two more for each byte that they unpack to
+_MEMORY_AT_START = 100 * 10**6  # the bytes that the other process may take before it holds any cell
+_MEMORY_FOR_A_CELL = 40  # bytes
 _PRINT_THE_SPAN = """
 import contextlib, sys
 sys.path[:] = sys.argv[2:]
@@ -40,37 +42,41 @@ print(cells)
 
 
 def is_workbook(path: Path) -> bool:
+    """Whether a file is a workbook, by its ending. An .xls file must start with a workbook's bytes too."""
     if path.suffix.lower() == ".xls":  # many exports give that name to text
         with path.open("rb") as file:
             return file.read(2) in (b"\xd0\xcf", b"PK")
     return path.suffix.lower() in _ENDINGS
 
 
-def read_workbook(path: Path, source: str, read: Callable[[IO[str], str], Table]) -> Table:
-    """Sheets that `read` refuses are notes or charts, as long as it takes just one."""
+def read_workbook(path: Path, source: str, read_text: Callable[[IO[str], str], Table]) -> Table:
+    """Read the one sheet that holds the rows. `read_text` gets each sheet's text, and its name for messages.
+
+    A sheet that it refuses is taken for notes or charts, unless it is the longest. One with a header beats one without.
+    """
     require_workbook_within_limits(path, source)
     sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine")
-    texts = {name: _as_text(sheet) for name, sheet in sheets.items() if not sheet.empty}
+    texts = {name: _sheet_as_text(sheet) for name, sheet in sheets.items() if not sheet.empty}
     if len(texts) <= 1:
-        return replace(read(io.StringIO("".join(texts.values())), source), unit="row")
-    tables, faults = {}, {}
+        return replace(read_text(io.StringIO("".join(texts.values())), source), unit="row")
+    tables, errors = {}, {}
     for name, text in texts.items():
         try:
-            tables[name] = replace(read(io.StringIO(text), f"{source}, sheet '{name}'"), unit="row")
+            tables[name] = replace(read_text(io.StringIO(text), f"{source}, sheet '{name}'"), unit="row")
         except InputError as error:
-            faults[name] = error
+            errors[name] = error
     tables = {name: table for name, table in tables.items() if not table.guess} or tables
     if len(tables) > 1:
         names = " and ".join(f"'{name}'" for name in tables)
         raise InputError(f"{source}: the sheets {names} could each hold the rows. Save each as a file of its own.")
     longest = max(texts, key=lambda name: len(texts[name]))
-    if longest in faults:
-        raise faults[longest]
+    if longest in errors:
+        raise errors[longest]
     return tables.popitem()[1]
 
 
-def _as_text(sheet: pd.DataFrame) -> str:
-    """A line for each row, so that a message's line is the sheet's row."""
+def _sheet_as_text(sheet: pd.DataFrame) -> str:
+    """Return a sheet as tab-separated text, with one line for each row, so that a message's line is the sheet's row."""
     text = io.StringIO()
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
         [" ".join(str(cell).splitlines()) for cell in row] for row in sheet.fillna("").to_numpy()
@@ -79,13 +85,14 @@ def _as_text(sheet: pd.DataFrame) -> str:
 
 
 def require_workbook_within_limits(path: Path, source: str) -> None:
+    """Refuse a workbook that unpacks to too much, or whose sheets span too many cells for its size."""
     unpacked = path.stat().st_size
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             require_zip_within_limits(archive, source)
             unpacked = sum(member.file_size for member in archive.infolist())
     most_cells = min(_EMPTY_CELLS_ALLOWED + 2 * unpacked, MOST_ROWS)
-    cells = _span_of_sheets(path, _MEMORY_AT_START + _MEMORY_FOR_A_CELL * most_cells)
+    cells = _count_spanned_cells(path, _MEMORY_AT_START + _MEMORY_FOR_A_CELL * most_cells)
     if cells is None or cells > most_cells:
         raise InputError(
             f"{source}: the sheets span more than {most_cells:,} cells, which is the limit for a workbook of its "
@@ -94,8 +101,11 @@ def require_workbook_within_limits(path: Path, source: str) -> None:
         )
 
 
-def _span_of_sheets(path: Path, most_memory: int) -> int | None:
-    """Count the cells from A1 to each sheet's last filled one. Return None if that takes more than `most_memory`."""
+def _count_spanned_cells(path: Path, most_memory: int) -> int | None:
+    """Count, in another process, the cells from A1 to each sheet's last filled one.
+
+    Return None if that takes more than `most_memory` bytes, and 0 if the workbook is damaged.
+    """
     command = [sys.executable, "-I", "-c", _PRINT_THE_SPAN, str(path), *filter(None, sys.path)]
     with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
         try:
