@@ -24,7 +24,7 @@ NUMBERS = RANDOM.permutation(4000)[:ROWS] + 1
 
 
 def features(cells, name="x", declared=None, ending="csv"):
-    """The features of one column, by their names, after it has been through a file."""
+    """Return the features of one column, by their names, after it has been through a file."""
     given = pd.DataFrame({"item": range(ROWS), name: list(cells) if isinstance(cells, map) else cells})
     given["other"] = ["a", "b"] * (ROWS // 2)
     if ending == "jsonl":

@@ -1,5 +1,8 @@
+"""Tables of features: how they are read, encoded and joined to a dataset, and which are refused."""
+
 import gzip
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -126,7 +129,7 @@ def test_dates_are_numbers_and_codes_are_not():
 )
 def test_numbers_and_dates_keep_their_order_however_they_are_written(spell):
     ranks = np.random.default_rng(0).permutation(12)
-    found = features(pd.DataFrame({"item": range(12), "x": [spell(5.25 + 333 * int(each)) for each in ranks]}))
+    found = features(pd.DataFrame({"item": range(12), "x": [spell(5.25 + 333 * int(rank)) for rank in ranks]}))
     assert found == {"x": pytest.approx(ranks / 11)}
 
 
@@ -135,7 +138,7 @@ def test_surplus_ids_change_nothing_and_missing_ones_are_counted():
     data = read(pd.concat([TABLE, surplus]))
     assert (data.feature_digest, data.digest) == (read(TABLE).feature_digest, DATA.digest)
     assert data.new_item_ids.tolist() == list(map(str, range(50, 62))) and not data.new_item_features[:, :5].any()
-    assert "items that are not in the data: 12" in data.notes[-1]
+    assert "not in the data: 12" in data.notes[-1]
     partial = read(TABLE[2:])
     assert "items without a row: 2" in partial.notes[-1] and not partial.warnings
     assert partial.item_features[0].tolist() == [0.5, 1] + [0] * 8
@@ -143,31 +146,28 @@ def test_surplus_ids_change_nothing_and_missing_ones_are_counted():
 
 def test_doubtful_tables_are_warned_of():
     padded = TABLE.assign(item_id=[f"{number:02}" for number in range(12)])
-    assert (
-        "2 of them would have a row if leading zeros are ignored"
-        in read(pd.concat([padded[:2], TABLE[2:]])).warnings[0]
-    )
+    assert re.search(r"\b2 of them.*leading zeros", read(pd.concat([padded[:2], TABLE[2:]])).warnings[0])
     stray = TABLE.assign(price=[*np.arange(11) / 3, "On request"])
-    assert "such as 'On request' count as missing" in read(stray).warnings[0]
+    assert re.search("'price'.*'On request'.*missing", read(stray).warnings[0])
 
 
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("user_id,age\n1,3\n2,4\n", "should hold items, but its column of ids is named 'user_id'"),
-        ("item,size\nx,3\ny,4\n", "none of the data's items has a row"),
-        ("item,tag\n1,a\n2,a\n1,b\n", "line 4: the item '1' already has a row with different values"),
-        ("item,size\n1,3\n,4\n", "line 3: the item id is missing"),
-        ("item,size,size\n1,3,3\n", "two columns are named 'size'"),
-        ("item,item_id,size\n1,3,3\n", "could each be the item id"),
-        (",article,size\n0,3,a\n1,4,a\n", "column 1 and 'article' could each be the item id"),
-        ("item,added\n1,01/02/2024\n2,02/01/2024\n", "column 'added': .* the day or the month could be first"),
-        ("item\n1\n2\n", "one or more columns of features"),
-        ("item,size\n", "a header but no rows"),
-        ("item,size\n1,3\n2,4,5\n", "line 3: this line has 3 fields, but the file has 2 columns"),
+        ("user_id,age\n1,3\n2,4\n", "hold items.*'user_id'"),
+        ("item,size\nx,3\ny,4\n", "none of.*items.*item_id"),
+        ("item,tag\n1,a\n2,a\n1,b\n", "line 4: .*item '1'.*different"),
+        ("item,size\n1,3\n,4\n", "line 3: .*item id.*missing"),
+        ("item,size,size\n1,3,3\n", "two columns.*'size'"),
+        ("item,item_id,size\n1,3,3\n", "'item' and 'item_id'.*item id"),
+        (",article,size\n0,3,a\n1,4,a\n", "column 1 and 'article'.*item id"),
+        ("item,added\n1,01/02/2024\n2,02/01/2024\n", "column 'added': .*day or.*month"),
+        ("item\n1\n2\n", "expected.*columns of features"),
+        ("item,size\n", "header.*no rows"),
+        ("item,size\n1,3\n2,4,5\n", "line 3: .*3 fields.* 2 columns"),
         (
             "item,shop\n" + "".join(f"{number},a\n" for number in range(12)),
-            r"none of the columns can be used as a feature.\s+item.shop .* constant",
+            r"none of the columns.*\s+item.shop .* constant",
         ),
     ],
 )
@@ -220,8 +220,8 @@ def test_kuairands_real_tables(data_dir):
 
 
 def test_a_mere_id_that_numbers_the_rows_never_displaces_the_items_ids():
-    with_strangers = pd.concat([TABLE[:0:-1], TABLE[:1].assign(item_id=77)])
-    assert features(with_strangers.assign(id=range(12)), types={"id": "ignore"}) == features(with_strangers)
+    with_new_item = pd.concat([TABLE[:0:-1], TABLE[:1].assign(item_id=77)])
+    assert features(with_new_item.assign(id=range(12)), types={"id": "ignore"}) == features(with_new_item)
 
 
 def test_a_key_that_first_appears_late_in_json_lines_is_read():

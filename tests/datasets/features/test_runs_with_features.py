@@ -1,6 +1,7 @@
-"""Features, the whole budget and nested budgets, through whole runs."""
+"""Whole runs with features, with methods that train on all validation rows, and with nested validation sets."""
 
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from mnar.studies.splitters.split import make_split
 QUICK = {"protocol": "binary", "trials": 1, "seeds": 1, "splits": 1}
 NEEDS, USES = (f"ItemMean.{declaration} = True" for declaration in ("needs_features", "uses_features"))
 WORLD = simulate(40, 30, 400, 600)
-WHOLE_BUDGET = """
+ON_ALL_VALIDATION_ROWS = """
 import numpy as np
 from mnar.methods import Method
 
@@ -35,13 +36,14 @@ class Whole(Method):
 
 
 def items(**changes):
-    """With two that only have features: one of the highest quality, and one of the lowest."""
+    """Return the items' features, with two new items: one of the highest quality, and one of the lowest."""
     table = pd.DataFrame(WORLD.item_features, columns=[*"abcd", "quality"]).rename_axis("item").reset_index()
     new = pd.DataFrame({"item": ["fine", "poor"], "quality": [9.5, -9.5]})
     return pd.concat([table, new]).assign(**changes)
 
 
 def trained(fits):
+    """Return the names of the methods that were trained since the last call."""
     names = {name for name, _ in fits}
     fits.clear()
     return names
@@ -69,7 +71,7 @@ def test_a_table_trains_only_the_rows_that_get_it_and_the_report_says_which(fits
     assert "Item: features" in Path("runs/report/index.html").read_text()
 
     items(a=0.5).to_csv("items.csv", index=False)
-    with pytest.warns(RuntimeWarning, match="stale rows of reader"):
+    with pytest.warns(RuntimeWarning, match=r"stale.*reader"):
         run(**given | {"plugins": []}, item_features="items.csv", baseline="blend-wo-features")
     assert trained(fits) == {"blend"}
 
@@ -118,7 +120,7 @@ def test_a_plugin_gets_ids_and_names_and_is_trained_anew_if_the_ids_change(fits)
     users, its, names, values = np.load("seen.npz").values()
     assert (users.tolist(), its.tolist()) == (list(map(str, range(40))), list(map(str, range(30))))
     assert np.array_equal(values[:, names.tolist().index("quality")].argsort(), WORLD.item_features[:, -1].argsort())
-    with pytest.warns(RuntimeWarning, match="cannot score the 2 items that appear only in the features"):
+    with pytest.warns(RuntimeWarning, match=r"item-mean.* 2 items.*features"):
         refit("item-mean", plugins=spy)
     for name in ("log.csv", "random.csv"):
         pd.read_csv(name).eval("user = user + 100").to_csv(name, index=False)
@@ -131,7 +133,7 @@ def test_without_features_a_method_that_needs_them_is_left_out_unless_it_was_nam
     needy, simulated = plugin(top="ItemMean.needs_features = True"), ["run", "--datasets", "simulated", "--dry-run"]
     assert cli(*simulated, "--plugin", needy) == 0
     printed = capsys.readouterr()
-    assert "idcf cannot train on simulated: the method needs features" in printed.out
+    assert re.search("idcf cannot train.*simulated.*needs features", printed.out)
     assert "idcf on mf" not in printed.out and "naive on mf" in printed.out
     assert "item-mean cannot train" in printed.err and "idcf" not in printed.err
     for flags in (["--methods", "idcf"], ["--backbones", "fm"], ["--plugin", needy, "--methods", "item-mean"]):
@@ -146,15 +148,19 @@ def test_no_test_label_reaches_blend(fits):
     run(**given)
     before, rows = predictions("blend"), pd.read_csv("random.csv", dtype={"user": str, "item": str})
     is_test = pd.MultiIndex.from_frame(rows[["user", "item"]]).isin(before.set_index(["user", "item"]).index)
-    for out, flipped in (("test", is_test), ("budget", ~is_test)):
+    for out, flipped in (("test", is_test), ("validation", ~is_test)):
         rows.assign(rating=rows.rating.where(~flipped, 6 - rows.rating)).to_csv("random.csv", index=False)
         run(**given, out=out)
         after = predictions("blend", out=out)
         assert after.label.equals(before.label) != (out == "test") == after.prediction.equals(before.prediction)
 
 
-def test_nested_budgets_share_one_test_set_and_the_whole_one_its_fits(fits):
-    given = {"datasets": "simulated", "methods": "random-rows-only", "plugins": write("whole.py", WHOLE_BUDGET)} | QUICK
+def test_nested_validation_sets_share_one_test_set_and_the_whole_one_its_fits(fits):
+    given = {
+        "datasets": "simulated",
+        "methods": "random-rows-only",
+        "plugins": write("whole.py", ON_ALL_VALIDATION_ROWS),
+    } | QUICK
     run(**given)
     trained(fits)
     results = run("random-rows", **given)
@@ -171,7 +177,7 @@ def test_nested_budgets_share_one_test_set_and_the_whole_one_its_fits(fits):
     assert "whole †" in page() and report().query("study == 'random-rows'").shape == results.shape
 
 
-def test_a_budget_without_a_positive_is_left_out_of_the_curve():
+def test_a_validation_set_without_a_positive_is_left_out_of_the_curve():
     files = two_files(n_users=100, n_items=100, log_rows=2000, test_rows=9000)
     rows = pd.read_csv("random.csv")
     rows.assign(rating=np.where(rows.index % 150, 1, 5)).to_csv("random.csv", index=False)
@@ -180,7 +186,7 @@ def test_a_budget_without_a_positive_is_left_out_of_the_curve():
     assert 1000 in sizes and 100 not in sizes and "Left out at random_rows=100: " in plan.warnings[0]
 
 
-def test_where_the_log_validates_no_method_gets_more_than_half_of_the_budget():
+def test_where_the_log_validates_no_method_gets_more_than_half_of_the_random_rows():
     suite = write("s.toml", '[[study]]\nname = "s"\nmethods = ["blend", "pooled"]\nvalidation = "log"')
     (table,) = make_plan(Options(suite, datasets=["simulated"], protocol="binary")).tables
     blend, pooled = (make_split(table.dataset, cell.split_spec) for cell in table.cells[-2:])
@@ -190,19 +196,19 @@ def test_where_the_log_validates_no_method_gets_more_than_half_of_the_budget():
 
 
 def test_a_method_that_validates_itself_has_no_validate_and_no_search():
-    asking = write("asking.py", WHOLE_BUDGET.replace("np.savez", "task.validate(self.predict); np.savez"))
-    assert "has no validation rows" in check(asking)[0]
-    with pytest.raises(InputError, match="leaves no validation rows"):
+    asking = write("asking.py", ON_ALL_VALIDATION_ROWS.replace("np.savez", "task.validate(self.predict); np.savez"))
+    assert "no validation rows" in check(asking)[0]
+    with pytest.raises(InputError, match=r"validates_itself.*no validation rows.*tune"):
         check(plugin(top="ItemMean.needs_sample = ItemMean.validates_itself = True"))
     suite = write("s.toml", '[[study]]\nname = "s"\nvariants.b = { method = "blend", damping = [1.0, 2.0] }')
-    with pytest.raises(InputError, match="none are left for a search"):
+    with pytest.raises(InputError, match=r"blend validates itself.*search"):
         run(suite, datasets="simulated")
 
 
 def test_own_data_gets_the_shortlist_with_what_can_run_on_it():
     def rows(**given):
         tables = make_plan(Options(**given)).tables
-        return {each.study.name for each in tables}, {cell.name for each in tables for cell in each.cells}
+        return {table.study.name for table in tables}, {cell.name for table in tables for cell in table.cells}
 
     files = two_files()
     for name in ("log", "random"):
@@ -214,5 +220,5 @@ def test_own_data_gets_the_shortlist_with_what_can_run_on_it():
     assert "blend" in rows(train="log-clicks.csv", test="random.csv")[1]
     for given in ({"train": "log.csv"}, {"train": "log-clicks.csv", "test": "random-clicks.csv"}):
         assert {"blend", "naive"} & rows(**given)[1] == {"naive"}
-    with pytest.raises(InputError, match="all have the same label"):
+    with pytest.raises(InputError, match=r"random rows.*same label"):
         rows(train="log-clicks.csv", test="random-clicks.csv", methods=["blend"])

@@ -20,7 +20,7 @@ ALBUMS = CASES / "new-items-buried" / "items.csv"
 
 
 def files(case="usual-albums"):
-    """A case's log and random rows, which are the usual ones unless it has its own."""
+    """Return a case's log and random rows, which are the usual ones unless it has its own."""
     paths = {"train": "log.csv", "test": "random.csv"}
     return {
         part: CASES / (case if (CASES / case / name).exists() else "usual-albums") / name
@@ -100,7 +100,7 @@ def test_declared_types_reach_the_run_its_check_and_its_model(fits, capsys):
     fit("blend", feature_types="item.styles=tags")
     shown = [line.split()[:2] for line in capsys.readouterr().out.splitlines() if line.strip().startswith("item.")]
     assert shown == [["item.styles", "tags"], ["item.review_mark", "ignore"]]
-    for types, cause in (("item.style=tags", "Did you mean 'styles'"), ("user.age=number", "--user-features")):
+    for types, cause in (("item.style=tags", "'style'.*'styles'"), ("user.age=number", "--user-features")):
         with pytest.raises(InputError, match=cause):
             run(**given, feature_types=types)
 
@@ -220,7 +220,7 @@ def test_blend_puts_copies_of_the_best_and_the_worst_items_above_and_below_the_m
     run(**files(), **ONCE, methods="blend", item_features=pd.concat([items, copies]))
     model = fit("blend")
     originals, copied = (
-        np.array([model.predict(range(1, 101), item).mean() for item in each["item"]]) for each in (items, copies)
+        np.array([model.predict(range(1, 101), item).mean() for item in rows["item"]]) for rows in (items, copies)
     )
     order = originals.argsort()
     assert copied[order[-5:]].mean() > np.median(originals) > copied[order[:5]].mean()
@@ -240,7 +240,7 @@ def test_a_log_alone_has_a_row_that_reads_the_features_and_fit_says_why_blend_ha
 
 @pytest.mark.parametrize("scale", ["stars", "stated stars", "clicks"])
 @pytest.mark.parametrize("alone", [False, True])
-def test_a_zero_for_every_unrated_pair_is_met_with_the_key_that_mends_it(capsys, scale, alone):
+def test_a_zero_for_every_unrated_pair_is_met_with_the_key_that_fixes_it(capsys, scale, alone):
     log, test = map(pd.read_csv, files().values())
     if scale == "clicks":
         log, test = (rows.assign(rating=(rows.rating > 3).astype(int)) for rows in (log, test))

@@ -58,7 +58,7 @@ def test_a_usual_layout_gives_the_usual_set_and_no_warning(capsys, case, flags):
 def test_one_test_row_per_user_names_no_leader_on_the_ranking_columns(fits, capsys):
     assert cli("run", *files("one-test-row-per-user", test="held-out"), *QUICK) == 0
     for text in every_format(capsys):
-        assert "No test user has anything to rank" in text and "Read AUC" in text
+        assert "anything to rank" in text and "Read AUC" in text
         assert not re.search(r"the best NDCG|\*\*1\.000|textbf\{1\.000|<b>1\.000", text)
     assert "the best AUC" in page() and "**0.875**" in page() and "chosen by AUC" in page()
 
@@ -68,9 +68,7 @@ def test_a_test_file_that_contains_the_log_is_warned_of_wherever_its_table_goes(
     assert cli("run", *files("test-contains-log", test="all"), *QUICK, "--suite", suite) == 0
     assert len(predictions("bias")) == 40
     for text in every_format(capsys):
-        assert re.search(
-            r"(?i)warning.*88\.9\\?% of the test pairs are also in the log, where 26\.7", text.replace("\\.", ".")
-        )
+        assert re.search(r"(?i)warning.*88\.9\\?%[^%]*test pairs[^%]*26\.7", text.replace("\\.", "."))
     compiled(next(Path("runs/report/tables").glob("*.tex")).read_text())
 
 
@@ -90,14 +88,14 @@ def test_ids_that_lost_their_leading_zeros(capsys):
 def test_new_users_with_known_items(capsys):
     assert cli("run", *files("false-id-warning"), *QUICK, "--dry-run") == 0
     (warning,) = warnings_in(capsys.readouterr().err)
-    assert "No test user is in the log, although all 30 test items are" in warning
+    assert re.search(r"No test user.*\blog\b.*all 30 test items", warning)
 
 
 @pytest.mark.parametrize("flags", [[], ["--positive-above", 0.5], ["--positive-above", 3, "--label-range", "0,5"]])
 def test_clicks_against_stars_are_refused(capsys, flags):
     clicks, stars = file_of("repeated-impressions", "log"), file_of("own-propensities", "random")
     assert cli("run", "--train", clicks, "--test", stars, *flags, "--dry-run") == 2
-    assert "on different scales" in capsys.readouterr().err
+    assert "different scales" in capsys.readouterr().err
 
 
 def test_an_altered_official_dataset_is_warned_of_wherever_its_table_goes(fits, capsys):
@@ -106,7 +104,7 @@ def test_an_altered_official_dataset_is_warned_of_wherever_its_table_goes(fits, 
         ratings = random.integers(1, 6, (40, 30)) * (random.random((40, 30)) < 0.3)
         np.savetxt(write(f"data/coat/{name}.ascii", ""), ratings, fmt="%d")
     assert cli("run", "--datasets", "coat", "--data-dir", "data", *QUICK) == 0
-    assert all("but the official files have 6,960" in text for text in every_format(capsys))
+    assert all(re.search("official.* 6,960", text) for text in every_format(capsys))
 
 
 @pytest.mark.parametrize("flags", [[], ["--positive-above", 0], ["--columns", "user=1,item=2,label=3"]])
@@ -152,7 +150,7 @@ def test_a_word_for_a_missing_id(capsys):
     frame.to_csv("log.csv", index=False)
     assert cli("run", "--train", "log.csv", "--test", file_of("own-propensities", "random"), *QUICK, "--dry-run") == 0
     out, err = capsys.readouterr()
-    assert "41 users" in out and "16 row(s) have the user id 'NULL'" in "".join(warnings_in(err))
+    assert "41 users" in out and re.search(r"\b16 row.*user id 'NULL'", "".join(warnings_in(err)))
 
 
 def test_float32_labels_are_the_same_as_from_csv():

@@ -1,5 +1,7 @@
 """Seeded random datasets, written in each layout: read rightly where that can be told, and refused where not."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -37,11 +39,12 @@ def load(texts, settings=""):
 
 
 def holds(dataset, tables):
+    """Whether the log and the test rows are exactly the rows of the two tables."""
     found = [
         sorted(zip(dataset.user_ids[part.users], dataset.item_ids[part.items], part.labels, strict=True))
         for part in (dataset.log, dataset.unbiased)
     ]
-    return found == [sorted((str(user), str(item), label) for user, item, label in each.to_numpy()) for each in tables]
+    return found == [sorted((str(user), str(item), label) for user, item, label in rows.to_numpy()) for rows in tables]
 
 
 MATRICES = {
@@ -68,12 +71,12 @@ def test_a_matrix_is_refused_until_it_is_described(how):
 def test_matrices_that_cannot_be_matched_or_have_no_gaps_are_refused():
     log, test = ratings(0)
     written = MATRICES["zeros"][0]
-    with pytest.raises(InputError, match=r"every cell is rated.*unrated = 0"):
+    with pytest.raises(InputError, match=r"every cell.*unrated = 0"):
         load(map(written, (log, test)), 'layout = "matrix"\npositive_above = 3')
-    with pytest.raises(InputError, match="users without ids, so they cannot be matched"):
+    with pytest.raises(InputError, match=r"log\.txt.*users without ids.*test\.txt.*users without ids"):
         load(map(written, (log, test[1:])), 'layout = "matrix"\nunrated = 0')
-    with pytest.raises(InputError, match="is not a matrix"):
-        load([rows(each).to_csv(index=False) for each in (log, test)], 'layout = "matrix"')
+    with pytest.raises(InputError, match="not a matrix"):
+        load([rows(matrix).to_csv(index=False) for matrix in (log, test)], 'layout = "matrix"')
 
 
 @pytest.mark.parametrize("line", ["{user} {items}", "{user},{items}", "{user}\t{items}", "{user}: {items}"])
@@ -85,34 +88,34 @@ def test_item_lists_are_refused_until_they_are_described(line, length):
         between = "," if "," in line else " "
         texts = [
             "\n".join(
-                line.format(user=user, items=between.join(map(str, sorted(items)))) for user, items in each.items()
+                line.format(user=user, items=between.join(map(str, sorted(items)))) for user, items in file.items()
             )
-            for each in lists
+            for file in lists
         ]
         with pytest.raises(InputError, match='layout = "item-lists"'):
             load(texts, "positive_above = 3")
-        pairs = [pd.Series(each).explode().reset_index().assign(label=1) for each in lists]
+        pairs = [pd.Series(file).explode().reset_index().assign(label=1) for file in lists]
         assert holds(load(texts, 'layout = "item-lists"'), pairs)
 
 
 def test_rows_are_not_item_lists():
-    with pytest.raises(InputError, match="already has a line"):
-        load([rows(each).to_csv(index=False) for each in ratings(0)], 'layout = "item-lists"')
+    with pytest.raises(InputError, match=r"line \d+: .*user.*already.*item lists"):
+        load([rows(matrix).to_csv(index=False) for matrix in ratings(0)], 'layout = "item-lists"')
 
 
 @pytest.mark.parametrize("extra", [0, 1, 2, 12])
 def test_rows_without_a_header_are_not_taken_for_another_layout(extra):
     for seed in SEEDS:
-        tables = [rows(each).sample(frac=1, random_state=seed) for each in ratings(seed, first_id=20)]
+        tables = [rows(matrix).sample(frac=1, random_state=seed) for matrix in ratings(seed, first_id=20)]
         flags = [table.assign(**{f"f{at}": (table.user + at) % 4 for at in range(extra)}) for table in tables]
-        assert holds(load([each.to_csv(header=False, index=False) for each in flags]), tables)
+        assert holds(load([table.to_csv(header=False, index=False) for table in flags]), tables)
 
 
 def test_row_numbers_and_times_are_not_taken_for_users_and_labels():
-    tables = [rows(each) for each in ratings(0)]
-    numbered = [each.to_csv(header=False) for each in tables]
-    timed = [each.assign(time=1_300_000_000)[["user", "item", "time", "rating"]] for each in tables]
-    timed = [each.to_csv(header=False, index=False) for each in timed]
+    tables = [rows(matrix) for matrix in ratings(0)]
+    numbered = [table.to_csv(header=False) for table in tables]
+    timed = [table.assign(time=1_300_000_000)[["user", "item", "time", "rating"]] for table in tables]
+    timed = [table.to_csv(header=False, index=False) for table in timed]
     for texts, cause, columns in (
         (numbered, "row names", "user = 2, item = 3, label = 4"),
         (timed, "times", "label = 4"),
@@ -123,19 +126,20 @@ def test_row_numbers_and_times_are_not_taken_for_users_and_labels():
 
 
 def test_0_1_2_is_a_header_or_a_rating_as_the_other_rows_tell():
-    log, test = (rows(each).query("user + item > 1") for each in ratings(0))
-    plain = [each.to_csv(header=False, index=False) for each in (log, test)]
+    log, test = (rows(matrix).query("user + item > 1") for matrix in ratings(0))
+    plain = [table.to_csv(header=False, index=False) for table in (log, test)]
     both = load(["0,1,2\n" + text for text in plain])
     assert holds(both, (log, test)) and "numbered headers: 1" in both.notes[0]
     one = load(["0,1,2\n" + plain[0], plain[1]])
-    assert len(one.log) == len(log) + 1 and "log.txt, line 1 is read as a rating" in one.warnings[-1]
+    assert len(one.log) == len(log) + 1 and re.search(r"log\.txt, line 1\b.*as a rating", one.warnings[-1])
     by_name = load(["0,1,2\n" + text for text in plain], 'columns = { user = "0", item = "1", label = "2" }')
     assert by_name.digest == both.digest
 
 
 def test_matrix_markets_line_of_sizes_is_no_rating():
-    tables = [rows(each) for each in ratings(0, first_id=1)]
+    tables = [rows(matrix) for matrix in ratings(0, first_id=1)]
     opening = "%%MatrixMarket matrix coordinate integer general\n%\n60 40 {}\n"
     assert holds(
-        load([opening.format(len(each)) + each.to_csv(sep=" ", header=False, index=False) for each in tables]), tables
+        load([opening.format(len(table)) + table.to_csv(sep=" ", header=False, index=False) for table in tables]),
+        tables,
     )

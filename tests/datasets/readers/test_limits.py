@@ -49,14 +49,14 @@ finally:
 
 
 def refusal(*arguments):
-    """What the command says. It is killed if it and its children take more than the cap on memory."""
+    """Return the command's refusal. It is killed if it and its children take more than the cap on memory."""
     with psutil.Popen([sys.executable, "-c", CAPPED, *arguments], stderr=subprocess.PIPE, text=True) as command:
         while command.poll() is None:
             with contextlib.suppress(psutil.NoSuchProcess):
                 family = [command, *command.children()]
-                if sum(each.memory_info().rss for each in family) > MOST_MEMORY:
-                    for each in family:
-                        each.kill()
+                if sum(process.memory_info().rss for process in family) > MOST_MEMORY:
+                    for process in family:
+                        process.kill()
             time.sleep(0.01)
         said = command.stderr.read()
     assert command.returncode == 2 and "limit" in said, said

@@ -1,4 +1,4 @@
-"""Text is cut by pyarrow, a block at a time: against Python's csv, with blocks that end anywhere."""
+"""Arrow splits text a block at a time. It must read what Python's csv wrote, wherever the blocks end."""
 
 import csv
 import io
@@ -16,7 +16,7 @@ NO_ROWS = ["", "  ", "# a comment", "//later", "{header}", "\ufeff{header}"]
 
 
 def made_up(random, separator, line_end, count=400):
-    """The text, and each row's line and cells."""
+    """Return a made-up file's text, and the cells of each row by its line."""
     header, rows = separator.join(["user", "note", "item", "rating"]), {}
     text = f"{header}\n"
     for _ in range(count):
@@ -51,7 +51,7 @@ def test_every_row_keeps_its_cells_and_its_line(separator, line_end):
 
 @pytest.mark.parametrize(
     ("line", "cause"),
-    [("u,,i,4,5", "5 fields, but .* 4 columns"), ("u\udce9,,i,4", "not UTF-8"), ('u,,i,"4', "quotation mark")],
+    [("u,,i,4,5", "5 fields.* 4 columns"), ("u\udce9,,i,4", "not UTF-8"), ('u,,i,"4', "quotation mark")],
 )
 def test_a_fault_far_down_names_its_line(line, cause):
     text, _ = made_up(np.random.default_rng(0), ",", "\n")

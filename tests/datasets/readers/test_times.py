@@ -1,5 +1,6 @@
 """Times as people write them, against Python's own calendar."""
 
+import re
 from datetime import UTC, datetime, timedelta, timezone
 
 import numpy as np
@@ -12,7 +13,7 @@ from mnar.datasets.catalog import load_own
 from mnar.datasets.description import OwnData
 
 START = datetime(2023, 11, 20, tzinfo=UTC)
-MOMENTS = [START + timedelta(minutes=int(each)) for each in np.random.default_rng(0).permutation(120_000)[:60]]
+MOMENTS = [START + timedelta(minutes=int(minutes)) for minutes in np.random.default_rng(0).permutation(120_000)[:60]]
 MOMENTS[3] = START + timedelta(days=3)  # midnight
 
 
@@ -22,9 +23,9 @@ def as_typed(pattern):
 
 SPELLINGS = {
     "ISO": datetime.isoformat,
-    "ISO in many zones": lambda each: each.astimezone(timezone(timedelta(hours=each.minute % 9 - 4))).isoformat(),
+    "ISO in many zones": lambda time: time.astimezone(timezone(timedelta(hours=time.minute % 9 - 4))).isoformat(),
     "JavaScript": as_typed("{:%Y-%m-%dT%H:%M:%S}.000Z"),
-    "SQL, with midnight as a date": lambda each: f"{each:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00"),
+    "SQL, with midnight as a date": lambda moment: f"{moment:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00"),
     "BigQuery": as_typed("{:%Y-%m-%d %H:%M:%S} UTC"),
     "Japan": as_typed("{0.year}/{0.month}/{0.day} {0.hour}:{0:%M}"),
     "Germany": as_typed("{:%d.%m.%Y %H:%M}"),
@@ -32,13 +33,13 @@ SPELLINGS = {
     "Britain, short": as_typed("{:%d/%m/%y %H:%M}"),
     "Excel in America": as_typed("{0.month}/{0.day}/{0:%y} {0.hour}:{0:%M}"),
     "America": as_typed("{0.month}/{0.day}/{0.year} {hour}:{0:%M:%S %p}"),
-    "Oracle": lambda each: f"{each:%d-%b-%y %H:%M}".upper(),
+    "Oracle": lambda moment: f"{moment:%d-%b-%y %H:%M}".upper(),
     "In words": as_typed("{0:%B} {0.day}, {0.year} {hour}:{0:%M %p}"),
     "Mail": as_typed("{:%a, %d %b %Y %H:%M:%S} GMT"),
     "Goodreads": as_typed("{:%a %b %d %H:%M:%S %z %Y}"),
-    "Seconds": lambda each: int(each.timestamp()),
-    "Nanoseconds": lambda each: int(each.timestamp()) * 10**9,
-    "Seconds and milliseconds": lambda each: int(each.timestamp()) * 1000 ** (each.minute % 2),
+    "Seconds": lambda moment: int(moment.timestamp()),
+    "Nanoseconds": lambda moment: int(moment.timestamp()) * 10**9,
+    "Seconds and milliseconds": lambda moment: int(moment.timestamp()) * 1000 ** (moment.minute % 2),
 }
 
 
@@ -53,8 +54,8 @@ def read(rows, **settings):
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_a_usual_spelling(spelling):
-    dataset = read(frame([SPELLINGS[spelling](each) for each in MOMENTS], "time"))
-    assert dataset.history.times.tolist() == [each.timestamp() for each in MOMENTS]
+    dataset = read(frame([SPELLINGS[spelling](moment) for moment in MOMENTS], "time"))
+    assert dataset.history.times.tolist() == [moment.timestamp() for moment in MOMENTS]
     assert f"from {min(MOMENTS):%Y-%m-%d} to {max(MOMENTS):%Y-%m-%d}" in dataset.notes[0] and not dataset.warnings
 
 
@@ -66,29 +67,29 @@ def test_typed_times(tmp_path, ending):
     else:
         (rows.to_excel if ending == "xlsx" else rows.to_parquet)(path, index=False)
     for given in (path, frame(pd.to_datetime(MOMENTS).tz_convert("Asia/Tokyo"))):
-        assert load_own(OwnData("log", given)).history.times.tolist() == [each.timestamp() for each in MOMENTS]
+        assert load_own(OwnData("log", given)).history.times.tolist() == [moment.timestamp() for moment in MOMENTS]
 
 
 @pytest.mark.parametrize(
     "spell",
-    [as_typed("{:%Y%m%d}"), as_typed("{0:%m} {0.day}, {0.year}"), lambda each: each.toordinal() - 693_594],
+    [as_typed("{:%Y%m%d}"), as_typed("{0:%m} {0.day}, {0.year}"), lambda moment: moment.toordinal() - 693_594],
     ids=["compact", "Amazon", "Excel's serial number"],
 )
 def test_days_keep_their_order(spell):
-    times = read(frame([spell(each) for each in MOMENTS], "date")).history.times
-    assert pd.Series(times).rank().equals(pd.Series([each.toordinal() for each in MOMENTS]).rank())
+    times = read(frame([spell(moment) for moment in MOMENTS], "date")).history.times
+    assert pd.Series(times).rank().equals(pd.Series([moment.toordinal() for moment in MOMENTS]).rank())
 
 
 @pytest.mark.parametrize(
     ("times", "cause"),
     [
-        (["01/02/2024", "03/04/2024"], "'01/02/2024', the day or the month could be first"),
-        (["13/02/2024", "02/14/2024"], "the day is first in '13/02/2024', but the month is first in '02/14/2024'"),
-        (["24-01-03", "24-01-29"], "the year could be first or last"),
-        ([31012024, 1022024], "seem to end in their year"),
-        (["2024-01-31", "2024-02-01", "2024-02-31", "2024-03-01"], "line 4: the time '2024-02-31' is"),
-        (["2024-01-31", "2024-02-01", "", "2024-03-01"], "line 4: the time is missing"),
-        ([1_700_000_000] * 19 + [0], "line 21: the time '0' is not written like the others"),
+        (["01/02/2024", "03/04/2024"], "'01/02/2024'.*day or.*month"),
+        (["13/02/2024", "02/14/2024"], "day.*'13/02/2024'.*month.*'02/14/2024'"),
+        (["24-01-03", "24-01-29"], "'24-01-03'.*year.*first or last"),
+        ([31012024, 1022024], "31012024.*year"),
+        (["2024-01-31", "2024-02-01", "2024-02-31", "2024-03-01"], "line 4: .*time '2024-02-31'"),
+        (["2024-01-31", "2024-02-01", "", "2024-03-01"], "line 4: .*time.*missing"),
+        ([1_700_000_000] * 19 + [0], "line 21: .*time '0'"),
     ],
 )
 def test_a_doubtful_time_is_refused_only_where_it_is_needed(times, cause):
@@ -106,7 +107,7 @@ def test_dates_that_cannot_be_put_in_order_stop_the_run(dates):
 
 
 def test_which_column_holds_the_times():
-    seconds = [int(each.timestamp()) for each in MOMENTS]
+    seconds = [int(moment.timestamp()) for moment in MOMENTS]
     rows = frame(seconds, "time_ms").assign(date=20240101, time=3.5, watch_time=2)
     assert read(rows).history.times.tolist() == seconds
     assert read(frame(seconds).assign(user=[*range(30)] * 2).to_csv(index=False, header=False)).history is not None
@@ -119,16 +120,16 @@ def test_which_column_holds_the_times():
     assert read(frame(seconds, "when"), columns={"time": "when"}).history.times.tolist() == seconds
     with pytest.raises(InputError, match="time=timestamp or time=created_at"):
         read(frame(seconds).assign(created_at=seconds))
-    with pytest.raises(InputError, match="needs a column of times"):
+    with pytest.raises(InputError, match=r"split by time.*time=NAME"):
         read(frame(seconds, "when"), split="time")
-    with pytest.raises(InputError, match="no time column named 'wen'"):
+    with pytest.raises(InputError, match=r"no time column.*'wen'"):
         read(frame(seconds, "when"), columns={"time": "wen"})
 
 
 @pytest.mark.parametrize("times", [[12.5, 3, 40, 7], ["12:30", "14:00"], [1_700_000_000] * 2])
 def test_a_duration_or_a_time_of_day_splits_nothing(times):
     dataset = read(frame(times, "time"))
-    assert dataset.history is None and "'time' holds no dates" in dataset.warnings[0]
+    assert dataset.history is None and re.search("'time'.*no dates", dataset.warnings[0])
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -151,12 +152,12 @@ def test_last_goes_by_time_and_then_by_the_files_order(seed):
     ],
 )
 def test_a_date_and_a_time_of_day_are_read_together(tmp_path, date, time, names, ending):
-    parts = [(f"{each:{date}}", f"{each:{time}}") if date else (each.date(), each.time()) for each in MOMENTS]
+    parts = [(f"{moment:{date}}", f"{moment:{time}}") if date else (moment.date(), moment.time()) for moment in MOMENTS]
     rows, path = frame(MOMENTS).drop(columns="timestamp").join(pd.DataFrame(parts, columns=names)), f"log.{ending}"
     {"csv": rows.to_csv, "parquet": rows.to_parquet, "xlsx": rows.to_excel}[ending](path, index=False)
     for columns in ({}, {"time": names[0]}):
         dataset = load_own(OwnData("log", tmp_path / path, columns=columns))
-        assert dataset.history.times.tolist() == [each.timestamp() for each in MOMENTS]
+        assert dataset.history.times.tolist() == [moment.timestamp() for moment in MOMENTS]
 
 
 @pytest.mark.parametrize("date", ["2024-01-31", "20240131"])
