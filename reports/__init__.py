@@ -1,1 +1,1 @@
-"""Stored results become statistics, leaderboards and figures. All names here are private."""
+"""This package turns stored results into statistics, leaderboards and figures. All names here are private."""

@@ -1,4 +1,4 @@
-"""How rows, tables and figures are called, in every format."""
+"""These functions name datasets, rows, tables, files and variants, for every format."""
 
 import hashlib
 import re
@@ -6,7 +6,7 @@ import re
 from mnar.reports import paper_names
 from mnar.reports.numbers import counted
 from mnar.reports.results import ResultCell, ResultTable, Variant
-from mnar.reports.schema import NO_BACKBONE, DatasetSummary, TableFacts, TableName
+from mnar.reports.schema import NO_BACKBONE, DatasetSummary, PropensityKind, TableFacts, TableName
 
 _RANDOM_SUBSETS = {"all": "all test rows", "unseen": "test rows that are not in the log"}
 _SPARSITY_SUBSETS = {"all": "unexposed cells", "uniform": "fixed test set"}
@@ -15,41 +15,54 @@ _LOG_SUBSETS = {
     "weighted": "held-out log rows, weighted by inverse propensities",
 }
 STALE = "(stale)"
-USERS_OWN = "(yours)"  # under the name of a built-in one
+USERS_OWN = "(yours)"  # marks a user's own component that has the name of a built-in one
 YOUR_DATA = "your data"
+PROPENSITY_KINDS: dict[PropensityKind, str] = {  # as a sentence lists them, in this order
+    "true": "true propensities",
+    "noisy": "noisy ones",
+    "from the log": "estimates from the log alone",
+    "from random rows": "estimates from random rows",
+}
 _FEEDBACK = {"binary": "likes", "rating": "ratings", "implicit": "clicks"}
 _MOST_NAMES = 6  # in one list of a sentence
-_MOST_IN_A_HEADING = 3  # settings
+_MOST_SETTINGS_IN_A_HEADING = 3
 
 
 def dataset_name(dataset: DatasetSummary) -> str:
-    return dataset.called + caveat_of_summary(dataset)
+    """Return the dataset's name with its caveats, such as "Toy dataset (simulated data)"."""
+    return dataset.called + _caveat_of(dataset)
 
 
-def caveat_of_summary(dataset: DatasetSummary) -> str:
-    """What must follow its name wherever it has scores."""
-    marks = {"simulated data": dataset.simulated, "drawn log": dataset.log_is_drawn}
-    marks |= {"held-out log rows": dataset.is_log_alone, "biased test rows": dataset.has_biased_test}
-    marks["weighted test rows"] = dataset.test_rows_are == "weighted"
+def _caveat_of(dataset: DatasetSummary) -> str:
+    """Return the marks, such as " (simulated data)", that must follow a dataset's name wherever it has scores."""
+    marks = {
+        "simulated data": dataset.simulated,
+        "drawn log": dataset.log_is_drawn,
+        "held-out log rows": dataset.is_log_alone,
+        "biased test rows": dataset.has_biased_test,
+        "weighted test rows": dataset.test_rows_are == "weighted",
+    }
     return "".join(f" ({mark})" for mark, applies in marks.items() if applies)
 
 
 def dataset_caveat(table: ResultTable) -> str:
-    """That of its dataset, unless it draws its log anew."""
+    """Return the marks that follow the name of a table's dataset. A table that draws its own log has its own."""
     if not table.draws_its_log:
-        return caveat_of_summary(table.dataset)
+        return _caveat_of(table.dataset)
     return " (simulated labels and exposure)" if table.dataset.simulated else " (real labels, simulated exposure)"
 
 
 def subset_name(table: ResultTable, subset: str) -> str:
-    """In a table that shows two."""
+    """Describe a subset of the test rows, for a table that shows two."""
     if "uniform" in table.subsets:
         return _SPARSITY_SUBSETS[subset]
-    return (_LOG_SUBSETS if table.dataset.is_log_alone else _RANDOM_SUBSETS)[subset]
+    if table.dataset.is_log_alone:
+        return _LOG_SUBSETS[subset]
+    return _RANDOM_SUBSETS[subset]
 
 
 def data_of(table: ResultTable) -> str:
-    """The dataset, with its threshold if that is not the usual one."""
+    """Name the table's dataset, with its caveats, and with its threshold if that is not the usual one."""
     name = table.dataset.called + dataset_caveat(table)
     return name if table.changed_threshold is None else f"{name}, positive above {table.changed_threshold:g}"
 
@@ -65,10 +78,11 @@ def table_name(table: ResultTable) -> str:
     name = f"{data_of(table)}, {feedback_of(table)}"
     if table.in_catalogue:
         name += ", whole catalogue"
-    return f"{name} ({label_of(table)})" if table.has_namesake else name
+    return f"{name} ({variant_label(table)})" if table.has_other_variants else name
 
 
 def heading(table: ResultTable) -> str:
+    """Return the study's title, followed by the table's name."""
     return f"{table.title}: {table_name(table)}"
 
 
@@ -106,6 +120,7 @@ def runs_in_words(trials: int, seeds: int, splits: int) -> str:
 
 
 def capitalised(text: str) -> str:
+    """Make the first letter a capital. Unlike `str.capitalize`, it leaves the others as they are."""
     return text[:1].upper() + text[1:]
 
 
@@ -121,55 +136,63 @@ def cell_in_words(table: TableName, method: str, backbone: str, setting: str) ->
 
 
 def listed(names: list[str], word: str = "and") -> str:
+    """Join one or more names, as in "a, b and c"."""
     *others, last = names
     return f"{', '.join(others)} {word} {last}" if others else last
 
 
 def listed_in_short(names: list[str], word: str = "and") -> str:
+    """Join names as `listed` does, but end a long list with a count, such as "and 4 more"."""
     if len(names) > _MOST_NAMES:
         names = [*names[: _MOST_NAMES - 1], f"{len(names) - _MOST_NAMES + 1} more"]
     return listed(names, word)
 
 
 def splits_in_words(splits: list[int]) -> str:
+    """Name some splits, as in "splits 0 and 2"."""
     return f"{'splits' if len(splits) > 1 else 'split'} {listed([str(split) for split in sorted(splits)])}"
 
 
 def file_stem(table: TableFacts) -> str:
+    """Return the start of the names of a table's files, which is also its anchor in the page."""
     return "-".join([slug(table.study), slug(table.dataset.name), slug(table.protocol), table.variant])
 
 
 def slug(name: str) -> str:
-    """Safe in any path. A name that had to change gets a digest, so that two names never meet."""
+    """Make a name safe for any path. A name that had to change gets a digest, so that two names never collide."""
     plain = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:40]
     return plain if plain == name else f"{plain or 'x'}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
 
-def label_of(table: ResultTable) -> str:
-    """Such as "newer variant v1a2b3c4: trials = 30"."""
-    own = _own(table)
-    settings = _as_text(dict(list(_what_differs(table, own).items())[:_MOST_IN_A_HEADING]))
-    return f"{age_of(table)} variant {own.name}{': ' if settings else ''}{settings}"
+def variant_label(table: ResultTable) -> str:
+    """Return what tells a table from its other variants, such as "newer variant v1a2b3c4: trials = 30"."""
+    variant = _own_variant(table)
+    differing = list(_differing_settings(table, variant).items())
+    settings = _settings_as_text(dict(differing[:_MOST_SETTINGS_IN_A_HEADING]))
+    label = f"{age_of(table)} variant {variant.name}"
+    return f"{label}: {settings}" if settings else label
 
 
 def age_of(table: ResultTable) -> str:
-    return _age(table, _own(table))
+    """Return "older", "newer" or "newest", for the table's place among its variants."""
+    return _age(table, _own_variant(table))
 
 
 def variants_in_words(table: ResultTable) -> list[str]:
-    """A paragraph for the table's own variant, and one for each of its namesakes."""
-    if not table.has_namesake:
+    """Return a paragraph on the table's own variant, and one on each other. There are none if it has no other."""
+    if not table.has_other_variants:
         return []
-    own = _own(table)
-    others = [each for each in reversed(table.variants) if each is not own]
+    own_variant = _own_variant(table)
+    others = [variant for variant in reversed(table.variants) if variant is not own_variant]
     return [
-        f"This table is the {_described(table, own)}",
-        *(f"Its rows cannot be compared with those of the {_described(table, each)}" for each in others),
+        f"This table is the {_describe_variant(table, own_variant)}",
+        *(f"Its rows cannot be compared with those of the {_describe_variant(table, variant)}" for variant in others),
     ]
 
 
-def _described(table: ResultTable, variant: Variant) -> str:
-    settings = _as_text(_what_differs(table, variant))
+def _describe_variant(table: ResultTable, variant: Variant) -> str:
+    """Describe a variant's age, settings and latest run. The text continues a sentence that ends in "the"."""
+    settings = _settings_as_text(_differing_settings(table, variant))
     sentences = [f"{_age(table, variant)} variant, {variant.name}{', with ' if settings else ''}{settings}."]
     if not variant.settings:
         sentences.append("An earlier release made it, and did not record all its settings.")
@@ -180,30 +203,40 @@ def _described(table: ResultTable, variant: Variant) -> str:
     return " ".join(sentences)
 
 
-def _own(table: ResultTable) -> Variant:
-    return next(each for each in table.variants if each.name == table.variant)
+def _own_variant(table: ResultTable) -> Variant:
+    return next(variant for variant in table.variants if variant.name == table.variant)
 
 
 def _age(table: ResultTable, variant: Variant) -> str:
+    """Return "older", "newer" or "newest", for a variant's place among those of the table."""
     if variant is not table.variants[-1]:
         return "older"
     return "newer" if len(table.variants) == 2 else "newest"
 
 
-def _what_differs(table: ResultTable, variant: Variant) -> dict[str, str]:
-    """Its value of each setting on which the variants are known to disagree."""
-    found = _among([each.basics for each in table.variants], variant.basics)
+def _differing_settings(table: ResultTable, variant: Variant) -> dict[str, str]:
+    """Return a variant's value of each setting on which the table's variants are known to disagree."""
+    differing = _values_that_differ([other.basics for other in table.variants], variant.basics)
     if variant.settings:
-        found |= _among([each.settings for each in table.variants if each.settings], variant.settings)
-    return found
+        differing |= _values_that_differ(
+            [other.settings for other in table.variants if other.settings], variant.settings
+        )
+    return differing
 
 
-def _among(of_all: list[dict[str, str]], own: dict[str, str]) -> dict[str, str]:
-    """A shared space lists only what it changes. Any other key that a variant lacks was not recorded for it."""
-    keys = dict.fromkeys(key for settings in of_all for key in settings)
-    keys = {key: None for key in keys if key.startswith("space.") or all(key in each for each in of_all)}
-    return {key: own.get(key, "default") for key in keys if len({each.get(key) for each in of_all}) > 1}
+def _values_that_differ(all_settings: list[dict[str, str]], settings: dict[str, str]) -> dict[str, str]:
+    """Return the value in `settings` of each key on which `all_settings` disagree.
+
+    A shared search space lists only what it changes, so a missing "space." key has its default. Any other key that a
+    variant lacks was not recorded for it, and is skipped.
+    """
+    differing = {}
+    for key in dict.fromkeys(key for other in all_settings for key in other):
+        is_known = key.startswith("space.") or all(key in other for other in all_settings)
+        if is_known and len({other.get(key) for other in all_settings}) > 1:
+            differing[key] = settings.get(key, "default")
+    return differing
 
 
-def _as_text(settings: dict[str, str]) -> str:
+def _settings_as_text(settings: dict[str, str]) -> str:
     return ", ".join(f"{key} = {value}" for key, value in settings.items())

@@ -1,4 +1,4 @@
-"""How numbers are written, in every format."""
+"""These functions write numbers as text, for every format."""
 
 import math
 
@@ -7,21 +7,26 @@ _ROUNDING = 2e-6  # as a share of a score. Scores are stored as float32, so a sm
 
 def number(value: float, *, like: float | None = None) -> str:
     """Write a score with three to five digits. `like` is another score whose digits it should share."""
-    return _written(value, value if like is None else like, "")
+    return _with_digits_of(value, value if like is None else like, "")
 
 
 def signed(difference: float, like: float) -> str:
     """Write a difference between scores that are about as large as `like`. It never rounds to a false zero."""
     if abs(difference) <= _ROUNDING * abs(like):
         return number(0, like=like)
-    text = _written(difference, like, "+")
-    return text if float(text.replace("−", "-")) else _first_digit(difference)
+    text = _with_digits_of(difference, like, "+")
+    return text if float(text.replace("−", "-")) else _to_first_digit(difference)
 
 
 def percent(share: float, decimals: int | None = None) -> str:
     """Write a share in percent. By default, a small one has more decimals."""
     if decimals is None:
-        decimals = 2 if abs(share) < 0.1 else 1 if abs(share) < 1 else 0
+        if abs(share) < 0.1:
+            decimals = 2
+        elif abs(share) < 1:
+            decimals = 1
+        else:
+            decimals = 0
     return f"{share:z.{decimals}%}".replace("-", "−")
 
 
@@ -31,7 +36,7 @@ def signed_percent(share: float, decimals: int | None = None) -> str:
     if abs(share) <= _ROUNDING:
         return text
     if not float(text.removesuffix("%")):
-        return f"{_first_digit(100 * share)}%"
+        return f"{_to_first_digit(100 * share)}%"
     return f"+{text}" if share > 0 else f"−{text}"
 
 
@@ -47,7 +52,8 @@ def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def _written(value: float, like: float, sign: str) -> str:
+def _with_digits_of(value: float, like: float, sign: str) -> str:
+    """Write a value with the decimals or the exponent that suit `like`. `sign` is "+" to show a plus sign, or ""."""
     exponent = math.floor(math.log10(abs(like))) if like else 0
     if -4 <= exponent <= 4:
         decimals = min(max(3, 2 - exponent), 4 - exponent)
@@ -57,6 +63,7 @@ def _written(value: float, like: float, sign: str) -> str:
     return text.replace("-", "−")
 
 
-def _first_digit(value: float) -> str:
+def _to_first_digit(value: float) -> str:
+    """Write a value with its sign, up to its first significant digit."""
     decimals = max(-math.floor(math.log10(abs(value))), 0)
     return f"{value:+.{decimals}f}".replace("-", "−")

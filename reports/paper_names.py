@@ -1,4 +1,4 @@
-"""The names that papers print for the built-in methods and datasets, by the names that commands take.
+"""These are the names that papers print for the built-in methods and datasets, by the names that commands take.
 
 They are kept here, and not in a store, so that the rows of every release get them.
 """
@@ -62,7 +62,7 @@ METHODS = {
     "tdr": "TDR",
     "ubpr": "UBPR",
 }
-TAKEN = {*METHODS.values(), "MF", "NCF", "FM", "LightGCN"}
+TAKEN = {*METHODS.values(), "MF", "NCF", "FM", "LightGCN"}  # a user's method of such a name is marked "(yours)"
 
 DATASETS = {
     "cm100k": "CM100k",

@@ -1,4 +1,7 @@
-"""The facts that a report is made from. `bench` stores them as they are, so a change here is a change of format."""
+"""The records here are the facts that a report is made from.
+
+`bench` stores them as they are, so a change to a field is a change of the store's format.
+"""
 
 import hashlib
 import json
@@ -7,26 +10,29 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 NO_BACKBONE = "none"
-# The usual baseline is the strongest of the three plain models that a table has.
+# A row's part in its table. The three baseline roles are plain models, and the strongest that a table has is its usual
+# baseline. A "reference" is a simple model, such as popularity, and a "chance" row is random or constant.
 Role = Literal["method", "papers-baseline", "baseline", "strong-baseline", "reference", "chance"]
 PropensityKind = Literal["", "true", "noisy", "from the log", "from random rows"]
 TableName = tuple[str, str, str, str]  # study, dataset, protocol and variant
 
 
 def setting_in_words(values: Mapping[str, Any]) -> str:
-    """Such as ratio=0.3. It is part of a cell's name."""
-    return " ".join(
-        f"{name}={str(each).removesuffix('.0') if isinstance(each, float) else each}" for name, each in values.items()
-    )
+    """Write a setting as text, such as "ratio=0.3". That text is part of a cell's name."""
+    words = []
+    for name, value in values.items():
+        text = str(value).removesuffix(".0") if isinstance(value, float) else value
+        words.append(f"{name}={text}")
+    return " ".join(words)
 
 
 def numbers_of(values: Mapping[str, Any]) -> list[float]:
-    """To sort settings by."""
-    return [each for each in values.values() if type(each) in (int, float)]
+    """Return the numbers among a setting's values, by which settings are sorted."""
+    return [value for value in values.values() if type(value) in (int, float)]
 
 
 class RowName(NamedTuple):
-    """What the cells of one row share, whatever their data setting."""
+    """The name of a row, which its cells share whatever their data setting."""
 
     method: str
     backbone: str
@@ -36,6 +42,11 @@ class RowName(NamedTuple):
 
 @dataclass(frozen=True)
 class DatasetSummary:
+    """The sizes, label shares and descriptions of one dataset.
+
+    The `unbiased` fields describe its test file, which usually holds random rows.
+    """
+
     name: str
     checksum: str
     users: int
@@ -44,20 +55,20 @@ class DatasetSummary:
     unbiased_rows: int
     validation_rows: int
     density: float
-    overlap: int
+    overlap: int  # the number of test rows that are in the log too
     label_range: tuple[float, float]
     positive_above: float
     labels: list[str]
-    log_shares: list[float]  # of each of `labels`
+    log_shares: list[float]  # the log's share of each of `labels`
     unbiased_shares: list[float]
-    log_positive: float
+    log_positive: float  # the log's share of positive labels
     unbiased_positive: float
     simulated: bool
     citation: str
     caveat: str
     notes: list[str]  # how it was read and what its rows show
     warnings: list[str]
-    title: str = ""  # where a report holds other data of the same name
+    title: str = ""  # a longer name, if the report holds other data of the same name
     reader_name: str = ""  # what a page calls it, such as "Coat" or "your data". It is set when the store is read
     log_is_drawn: bool = False
     # Its test file's rows: a uniform sample, shown at random with unequal chances, or not shown at random.
@@ -65,19 +76,22 @@ class DatasetSummary:
 
     @property
     def shown_as(self) -> str:
-        """The name that tells it from other data of a store, which commands take."""
+        """The name that commands take, which tells it from the other datasets of a store."""
         return self.title or self.name
 
     @property
     def called(self) -> str:
+        """The name that a page shows, such as "Coat" or "your data"."""
         return self.reader_name or self.shown_as
 
     @property
     def is_log_alone(self) -> bool:
+        """Whether it has no test file, so that its test rows are held out of the log."""
         return not self.unbiased_rows
 
     @property
     def has_biased_test(self) -> bool:
+        """Whether it has a test file whose rows were not shown at random."""
         return self.test_rows_are == "held-out"
 
     @property
@@ -87,28 +101,28 @@ class DatasetSummary:
 
 @dataclass(frozen=True)
 class EffectiveRows:
-    """How many equally weighted rows some weighted ones are worth, in the worst split and in the best."""
+    """The effective sample size of some weighted rows, in the worst split and in the best."""
 
     rows: int
     least: float
     most: float
-    tail_index: float = 0.0  # of their weights, as a mean over the splits. Stores before format 4 have none
+    tail_index: float = 0.0  # the weights' tail index, as a mean over splits. Stores before format 4 have none
 
 
 @dataclass(frozen=True)
 class SliceFacts:
-    """The test rows of some users or items."""
+    """The name and size of a slice, which is the test rows of some users or items."""
 
-    name: str  # as a subset, such as activity=low
+    name: str  # its name as a subset, such as activity=low
     meaning: str
-    users: int  # means over the splits
+    users: int  # `users` and `rows` are means over the splits
     rows: int
-    least_worth: float  # in any split: its users, or the effective number of its rows if that is less
+    least_worth: float  # the lowest, over the splits, of its number of users and its rows' effective sample size
 
 
 @dataclass(frozen=True)
 class EstimateFacts:
-    """An estimator's values of a metric, one for each fresh log. The subset `all` has the truth."""
+    """The subset that holds an estimator's values of a metric, one for each fresh log. `all` has the true value."""
 
     metric: str
     subset: str
@@ -118,16 +132,20 @@ class EstimateFacts:
 
 @dataclass(frozen=True)
 class MetricInfo:
+    """What a report needs to know about a metric."""
+
     name: str
     title: str
     direction: int  # +1 where higher is better, −1 where lower is, and 0 for neither
     is_probe: bool = False
-    yardstick_for: str = ""  # the metric that this one is drawn beside
+    yardstick_for: str = ""  # the metric for which this one is a baseline, and beside which it is drawn
     is_blind: bool = False  # on this table's test rows every method scores alike, so it has no direction
 
 
 @dataclass(frozen=True)
 class PublishedScore:
+    """A score that a paper printed for one method, backbone and metric."""
+
     source: str
     method: str
     backbone: str
@@ -137,7 +155,7 @@ class PublishedScore:
 
 @dataclass(frozen=True)
 class Searched:
-    """The choices of a parameter, or else its range."""
+    """The search space of one parameter: its choices, or else its range."""
 
     values: list[Any] = field(default_factory=list)
     low: float = 0.0
@@ -147,7 +165,11 @@ class Searched:
 
 @dataclass(frozen=True)
 class Claim:
-    """Each of `better` beats each of `worse`; or the first of each pair does; or `trend` improve with the setting."""
+    """A claim of a paper, in one of three forms.
+
+    Each of `better` beats each of `worse`; or the first of each of `pairs` beats the second; or the methods in `trend`
+    improve as the setting grows.
+    """
 
     paper: str
     text: str
@@ -158,71 +180,80 @@ class Claim:
     worse: list[str] = field(default_factory=list)
     pairs: list[tuple[str, str]] = field(default_factory=list)
     trend: list[str] = field(default_factory=list)
-    stand_ins: list[str] = field(default_factory=list)  # datasets that judge it, though they are not the paper's
+    stand_ins: list[str] = field(default_factory=list)  # datasets that may decide it, though the paper used others
 
 
 @dataclass(frozen=True)
 class Papers:
+    """The papers' claims, and how our protocol differs from each paper's."""
+
     claims: list[Claim]
-    differences: dict[str, str]  # how our protocol differs from each paper's
+    differences: dict[str, str]  # by paper
 
 
 @dataclass(frozen=True)
 class MissingDataset:
+    """A dataset that a study asked for, and that could not be loaded."""
+
     study: str
     title: str
     dataset: str
-    cause: str  # with how to get it
+    cause: str  # why it is missing, and how to get it
 
 
 @dataclass(frozen=True)
 class RunInfo:
+    """The command, machine and inputs of one run."""
+
     command: str
     date: str
     hardware: str
     versions: dict[str, str]
-    # What `bench verify` needs. Older stores have none of it.
+    # `bench verify` needs the remaining fields. Older stores have none of them.
     flags: dict[str, Any] = field(default_factory=dict)
-    suite: str = ""  # its text
-    suite_file: str = ""  # its name, if it is the user's own
-    data: dict[str, str] = field(default_factory=dict)  # digests, as are the next two
+    suite: str = ""  # the suite's text
+    suite_file: str = ""  # the suite's file name, if it is the user's own
+    data: dict[str, str] = field(default_factory=dict)  # `data`, `plugins` and `code` hold digests
     plugins: dict[str, str] = field(default_factory=dict)
     code: dict[str, str] = field(default_factory=dict)
 
     @property
     def key(self) -> str:
-        """The same command is another run once anything that it reads has changed."""
+        """The key that identifies the run. The same command is another run once any of its inputs has changed."""
         inputs = json.dumps([self.command, self.suite, self.data, self.plugins, self.code], sort_keys=True)
         return hashlib.sha256(inputs.encode()).hexdigest()[:32] if self.suite else self.command
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CellFacts:
+    """The stored description of a cell: one method on one backbone, under one setting, in one table."""
+
     method: str  # the row's name
     backbone: str
     backbone_title: str
-    data_values: dict[str, Any]  # what its setting changes of the data: it is ranked against cells that share them
-    swept_values: dict[str, Any]  # and the parameter, if any, that was set after tuning
+    data_values: dict[str, Any]  # what its setting changes of the data. Cells that share these are ranked together
+    swept_values: dict[str, Any]  # the parameter, if any, that a sweep set after tuning
     status: str  # done, failed or unfinished
     summary: str
     citation: str
     role: Role
-    needs_sample: bool
-    reconstructed: bool
+    needs_sample: bool  # it also trains on random rows
+    reconstructed: bool  # it was rebuilt from a paper that leaves gaps
     space: dict[str, Searched]
     title: str = ""  # the method in a few words
     ablation_of: str = ""
-    users_own: tuple[str, ...] = ()  # "method" or "backbone", if the user's stands under a built-in name
-    validates_itself: bool = False  # its sample is the whole budget
+    users_own: tuple[str, ...] = ()  # "method" or "backbone", if the user's own has a built-in name
+    validates_itself: bool = False  # with `needs_sample`, it trains on all validation rows
     had_features: bool = False
-    is_given: bool = False  # a file of another system's scores
+    is_given: bool = False  # it is a file of another system's scores
     withheld: tuple[str, ...] = ()  # the metrics that would mean nothing for it
-    propensities: PropensityKind = ""  # those that it weights by, if it can be given others
+    propensities: PropensityKind = ""  # the kind that it weights by, if it can be given other kinds
     informed_row: str = ""  # the row that trains with the same loss and the true propensities
-    run: str = ""  # the key of the one that wrote it last
+    run: str = ""  # the key of the run that wrote it last
 
     @property
     def setting(self) -> str:
+        """The data setting and the swept parameter together, as text."""
         return setting_in_words(self.data_values | self.swept_values)
 
     @property
@@ -231,6 +262,7 @@ class CellFacts:
 
     @property
     def swept(self) -> str:
+        """The swept parameter as text, such as "beta=0.1". It is empty outside a sweep."""
         return setting_in_words(self.swept_values)
 
     @property
@@ -240,37 +272,41 @@ class CellFacts:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TableFacts:
+    """The stored description of a table: one study on one dataset, under one protocol and variant."""
+
     study: str
     title: str
     dataset: DatasetSummary
     protocol: str
-    base_protocol: str  # the same, unless it is a derived one
+    base_protocol: str  # the protocol that `protocol` is derived from, or else `protocol` itself
     variant: str
-    wording: str
+    wording: str  # the protocol in words
     columns: list[str]  # the metrics that it shows; the first one ranks
     trials: int
     seeds: int
     splits: int
     ablation: bool
-    improvement: str
+    improvement: str  # the method whose gain over the best other method ends the table, if any
     published: list[PublishedScore]
-    changed_threshold: float | None = None  # where a named dataset is not labelled as usual
+    changed_threshold: float | None = None  # the threshold for a positive, if it is not the named dataset's usual one
     in_catalogue: bool = False  # its test rows are ranked among all items
-    selector: MetricInfo | None = None  # it chose the trials. This and the next two are empty in older stores
-    settings: dict[str, str] = field(default_factory=dict)  # what its variant digests
-    ran_at: str = ""  # its latest run, in ISO form
+    # `selector`, `settings` and `ran_at` are empty in older stores.
+    selector: MetricInfo | None = None  # the tuning metric
+    settings: dict[str, str] = field(default_factory=dict)  # the settings of which `variant` is a digest
+    ran_at: str = ""  # the time of its latest run, in ISO form
     comparable_with: tuple[str, ...] = ()  # the papers that used these very data and labels
-    use_of_rows: str = ""  # in words, unless it tunes on an unbiased budget and scores the rest
+    use_of_rows: str = ""  # how it was tuned, in words. Empty if it tunes on some random rows and scores the rest
     users_own: tuple[str, ...] = ()  # what takes the place of a built-in one, such as "the method ease"
-    judged_on: str = "all"  # or "unseen", without the test pairs that are in the log too
+    judged_on: str = "all"  # the subset that is scored. "unseen" lacks the test pairs that are in the log too
     baseline: str = ""  # the row that a user chose to compare the others with
     effective_rows: dict[str, EffectiveRows] = field(default_factory=dict)  # by weighted subset
     slices: list[SliceFacts] = field(default_factory=list)
     unsliced: list[str] = field(default_factory=list)  # why something that was asked for gave no slices
-    as_in_papers: bool = False  # an official dataset, under the papers' rules
-    draws_its_log: bool = False  # from a full matrix, in place of the dataset's own
+    as_in_papers: bool = False  # it has an official dataset, under the papers' rules
+    draws_its_log: bool = False  # it draws a log from a full matrix, in place of the dataset's own log
     estimates: list[EstimateFacts] = field(default_factory=list)
 
     @property
     def name(self) -> TableName:
+        """The study, dataset, protocol and variant, which together identify the table."""
         return self.study, self.dataset.name, self.protocol, self.variant

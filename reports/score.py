@@ -1,4 +1,4 @@
-"""One metric of one fit on one subset of the test rows."""
+"""A score is one metric of one fit on one subset of the test rows. It may hold each user's value too."""
 
 import zlib
 from collections.abc import Callable
@@ -15,20 +15,22 @@ _LISTS_USERS = b"U"
 
 
 class ByUser(NamedTuple):
-    """The users who count, in order, with the value and the weight of each."""
+    """The users who count towards a score, in order, with the value and the weight of each."""
 
     users: NDArray[np.integer]
     values: NDArray[np.floating]
     weights: NDArray[np.floating]
 
     def packed(self) -> bytes:
+        """Return the bytes that a store keeps. Users of weight 0 are left out."""
         counted = self.weights > 0
         gaps = np.diff(self.users[counted], prepend=0).astype("<u4")
-        figures = np.array([self.values[counted], self.weights[counted]], dtype="<f4")
-        return _LISTS_USERS + zlib.compress(gaps.tobytes() + figures.tobytes(), level=1)
+        numbers = np.array([self.values[counted], self.weights[counted]], dtype="<f4")
+        return _LISTS_USERS + zlib.compress(gaps.tobytes() + numbers.tobytes(), level=1)
 
     @staticmethod
     def unpacked(packed: bytes) -> "ByUser":
+        """Read the bytes of `packed`, or those of an older store, which have an entry for every user."""
         numbers = np.frombuffer(zlib.decompress(packed.removeprefix(_LISTS_USERS)), "<f4")
         if packed.startswith(_LISTS_USERS):
             gaps, values, weights = numbers.reshape(3, -1)
@@ -40,6 +42,8 @@ class ByUser(NamedTuple):
 
 @dataclass(frozen=True)
 class Score:
+    """A metric's value, with each user's part in it if it is a mean over users."""
+
     value: float | None  # None where the rows leave it undefined
     per_user: bytes = b""  # a packed ByUser, if the value is a weighted mean over users
 
@@ -49,7 +53,7 @@ class Score:
 
 @dataclass(frozen=True, kw_only=True)
 class StoredScore(Score):
-    """Its users stay in the store until they are needed: those of a whole report may not fit in memory."""
+    """A score whose values by user are fetched on demand, since those of a whole report may not fit in memory."""
 
     fetch: Callable[[], bytes]
 

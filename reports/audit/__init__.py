@@ -1,1 +1,1 @@
-"""The page of `bench audit`: its facts, their sentences and their figures."""
+"""This package holds the facts that `bench audit` measures, and makes a page of sentences and figures from them."""

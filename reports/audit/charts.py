@@ -1,4 +1,4 @@
-"""An audit's figures. Each is None where there is nothing to draw."""
+"""These functions draw an audit's figures. Each returns None where there is nothing to draw."""
 
 import numpy as np
 from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
@@ -9,25 +9,31 @@ from mnar.reports.figures.style import PALETTE, Chart, panels
 from mnar.reports.formats.pictures import label_shift
 
 _COLOURS = {"log": PALETTE[0], "random": PALETTE[1], "even": "#949494"}
-_CALLED = {"log": "log", "random": "random rows", "even": "by chance alone"}
+_LEGEND_NAMES = {"log": "log", "random": "random rows", "even": "by chance alone"}
 
 
 def labels(audit: Audit) -> Chart | None:
+    """Draw how common each label is, in the log and in the random rows."""
     return label_shift([audit.dataset]) if audit.labels.gap else None
 
 
 def labels_by_group(audit: Audit) -> Chart | None:
-    if not (ways := audit.labels.groups):
+    """Draw the share of likes in each group, with a panel for the items' popularity and one for users' activity."""
+    groupings = audit.labels.groups
+    if not groupings:
         return None
-    figure, (row,) = panels(1, len(ways), 1.7, sharey=True)
-    for axes, (way, groups) in zip(row, ways.items(), strict=True):
+    figure, (row,) = panels(1, len(groupings), 1.7, sharey=True)
+    for axes, (grouping, groups) in zip(row, groupings.items(), strict=True):
         for source, shift in (("log", -0.08), ("random", 0.08)):
-            points = [(at + shift, share) for at, each in enumerate(groups) if (share := getattr(each, source))]
+            points = []
+            for place, group in enumerate(groups):
+                if share := getattr(group, source):
+                    points.append((place + shift, share.value, share.half_width))
             if points:
-                x, y, widths = zip(*((at, share.value, share.half_width) for at, share in points), strict=True)
-                axes.errorbar(x, y, widths, fmt="o-", color=_COLOURS[source], label=_CALLED[source])
-        axes.set_xticks(range(len(groups)), [each.name for each in groups])
-        axes.set(xlabel=f"{'Item' if way == 'popularity' else 'User'} {way}", xlim=(-0.5, len(groups) - 0.5))
+                x, y, widths = zip(*points, strict=True)
+                axes.errorbar(x, y, widths, fmt="o-", color=_COLOURS[source], label=_LEGEND_NAMES[source])
+        axes.set_xticks(range(len(groups)), [group.name for group in groups])
+        axes.set(xlabel=f"{'Item' if grouping == 'popularity' else 'User'} {grouping}", xlim=(-0.5, len(groups) - 0.5))
     row[0].set(ylabel="Share of likes", ylim=(0, min(1.1 * row[0].get_ylim()[1], 1)))
     row[0].yaxis.set_major_formatter(FuncFormatter(lambda value, _: percent(value)))
     figure.legend(*row[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
@@ -35,11 +41,12 @@ def labels_by_group(audit: Audit) -> Chart | None:
 
 
 def exposure(audit: Audit) -> Chart:
+    """Draw the share of the rows that the top items hold: in the log, in the random rows, and by chance."""
     figure, ((axes,),) = panels(1, 1, 1.9)
     for source in ("log", "random", "even"):
-        if found := getattr(audit.exposure, source):
+        if spread := getattr(audit.exposure, source):
             style = "--" if source == "even" else "-"
-            axes.plot(np.linspace(0, 1, 101), found.curve, style, color=_COLOURS[source], label=_CALLED[source])
+            axes.plot(np.linspace(0, 1, 101), spread.curve, style, color=_COLOURS[source], label=_LEGEND_NAMES[source])
     axes.set(xlabel="Items, those with most rows first", ylabel="Their share of the rows", xlim=(0, 1), ylim=(0, 1.02))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
@@ -48,20 +55,25 @@ def exposure(audit: Audit) -> Chart:
 
 
 def items(audit: Audit) -> Chart | None:
-    if not (found := audit.items):
+    """Draw each item's value on the random rows against its value in the log."""
+    agreement = audit.items
+    if not agreement:
         return None
     figure, ((axes,),) = panels(1, 1, 2.2)
-    alpha = float(np.clip(300 / len(found.in_log), 0.15, 0.7))
-    axes.scatter(found.in_log, found.on_random, s=5, alpha=alpha, linewidths=0, color=PALETTE[0], rasterized=True)
+    alpha = float(np.clip(300 / len(agreement.in_log), 0.15, 0.7))
+    axes.scatter(
+        agreement.in_log, agreement.on_random, s=5, alpha=alpha, linewidths=0, color=PALETTE[0], rasterized=True
+    )
     caption = "Each dot is an item."
-    if found.called == ("mean label", "mean label"):
-        axes.axline((found.in_log.mean(), found.in_log.mean()), slope=1, color=_COLOURS["even"], linestyle="--")
+    if agreement.called == ("mean label", "mean label"):
+        axes.axline((agreement.in_log.mean(), agreement.in_log.mean()), slope=1, color=_COLOURS["even"], linestyle="--")
         caption += " Without bias, the dots would scatter around the dashed line."
-    axes.set(xlabel=f"In the log: {found.called[0]}", ylabel=f"On random rows: {found.called[1]}")
+    axes.set(xlabel=f"In the log: {agreement.called[0]}", ylabel=f"On random rows: {agreement.called[1]}")
     return Chart("items", caption, figure)
 
 
 def propensities(audit: Audit) -> Chart | None:
+    """Draw a histogram of the main propensities, unless they are all but equal."""
     main = audit.weightings[0]
     low, high = main.propensities.min(), main.propensities.max()
     if high < 1.001 * low:

@@ -1,4 +1,4 @@
-"""What an audit has measured of one dataset. Whatever needs random rows is None without them."""
+"""These records hold what an audit has measured of one dataset. Whatever needs random rows is None without them."""
 
 import math
 from dataclasses import dataclass
@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from mnar.reports.schema import DatasetSummary
 from mnar.reports.score import Floats
 
-WANTED_GAIN = 0.01
+WANTED_GAIN = 0.01  # the audit asks whether the random rows can detect a gain of this size
 
 
 @dataclass(frozen=True)
 class Share:
-    """Of positives among some rows, or a difference of two such."""
+    """The share of positives among some rows, or the difference between two such shares."""
 
     value: float
     half_width: float  # of its 95% interval, over users
@@ -20,7 +20,7 @@ class Share:
 
 @dataclass(frozen=True)
 class Group:
-    """The rows of the users, or of the items, that have so many rows in the log."""
+    """The shares of positives for the users, or the items, whose numbers of logged rows are in one band."""
 
     name: str
     meaning: str
@@ -30,70 +30,84 @@ class Group:
 
 @dataclass(frozen=True)
 class Labels:
+    """The shares of positives in the log and in the random rows, overall and by group."""
+
     log: Share | None  # None for clicks, which are all positive
     random: Share | None
-    gap: Share | None
-    means: tuple[float, float] | None  # of the labels themselves, unless they are 0 and 1
-    groups: dict[str, list[Group]]  # by activity, and by popularity
+    gap: Share | None  # the log's share minus that of the random rows
+    means: tuple[float, float] | None  # the mean label in the log and in the random rows, unless labels are 0 and 1
+    groups: dict[str, list[Group]]  # under the keys "activity" and "popularity"
 
 
 @dataclass(frozen=True)
 class Concentration:
+    """How unevenly some rows are spread over the items."""
+
     curve: Floats  # the share of the rows that the top 0%, 1%, … 100% of the items hold
     gini: float
     unseen: float  # the share of items without a row
 
     @property
     def top_tenth(self) -> float:
+        """The share of the rows that the top 10% of the items hold."""
         return float(self.curve[10])
 
 
 @dataclass(frozen=True)
 class Exposure:
+    """The concentration of the log, beside that of chance and that of the random rows."""
+
     log: Concentration
-    even: Concentration  # of as many rows, each given to an item at random
+    even: Concentration  # that of as many rows as the log has, each given to an item at random
     random: Concentration | None
 
 
 @dataclass(frozen=True)
 class ItemAgreement:
-    in_log: Floats  # for each item with enough rows in both
+    """The correlation between the items' values in the log and on the random rows."""
+
+    in_log: Floats  # a value for each item that has enough rows in both
     on_random: Floats
-    called: tuple[str, str]  # what those two are
+    called: tuple[str, str]  # what `in_log` and `on_random` hold, such as "mean label"
     correlation: float
-    interval: tuple[float, float]
+    interval: tuple[float, float]  # the correlation's 95% interval
     ceiling: float  # the correlation if the two differed by sampling noise alone
 
 
 @dataclass(frozen=True)
 class Weighting:
-    source: str
+    """What becomes of the log when it is weighted by the inverse of one kind of propensities."""
+
+    source: str  # where the propensities come from, such as "estimated from popularity"
     spread: tuple[float, float]  # the 5th and the 95th percentile of the propensities
     effective_rows: float
     positive: float  # the log's share of positives, weighted
-    propensities: Floats  # a sample
+    propensities: Floats  # a sample of the logged rows' propensities
 
 
 @dataclass(frozen=True)
 class Power:
+    """The smallest gain in a metric that the random rows can detect."""
+
     metric: str
-    users: int  # who count in it
-    rows: int  # all the random ones
+    users: int  # the number of users who count in the metric
+    rows: int  # the number of random rows
     smallest_gain: float
 
     @property
     def growth(self) -> float:
-        """The factor on users, and so on rows, that the wanted gain needs."""
+        """The factor by which the users, and so the rows, must grow to detect the wanted gain."""
         return (self.smallest_gain / WANTED_GAIN) ** 2
 
     @property
     def more_rows(self) -> int:
+        """How many more random rows the wanted gain needs. It is 0 if there are enough."""
         return max(math.ceil(self.rows * (self.growth - 1)), 0)
 
 
 @dataclass(frozen=True)
 class Origin:
-    """What made the page."""
+    """The command, date and version that made the page."""
 
     command: str
     date: str
@@ -102,8 +116,10 @@ class Origin:
 
 @dataclass(frozen=True)
 class Audit:
+    """All that an audit has measured of one dataset."""
+
     dataset: DatasetSummary
-    random_users: int
+    random_users: int  # the number of users who have random rows
     labels: Labels
     exposure: Exposure
     items: ItemAgreement | None
@@ -117,8 +133,8 @@ class Audit:
         return self.dataset.called + "".join(f" ({mark})" for mark, applies in marks.items() if applies)
 
     def figures(self) -> dict[str, object]:
-        """The main ones, for Python callers."""
-        labels, main, power = self.labels, self.weightings[0], self.power
+        """Return the main values by name, for Python callers. One that does not apply is NaN."""
+        labels, power = self.labels, self.power
         return {
             "dataset": self.dataset.name,
             "log_rows": self.dataset.log_rows,
@@ -127,7 +143,7 @@ class Audit:
             "top_tenth": self.exposure.log.top_tenth,
             "gini": self.exposure.log.gini,
             "item_correlation": self.items.correlation if self.items else math.nan,
-            "effective_rows": main.effective_rows,
+            "effective_rows": self.weightings[0].effective_rows,
             "smallest_gain": power.smallest_gain if power else math.nan,
             "more_rows": power.more_rows if power and power.more_rows else math.nan,
         }

@@ -1,4 +1,4 @@
-"""An audit's page: a section for each question, with its sentences, figures and table."""
+"""An audit's page has a section for each question, with its sentences, figures and table."""
 
 import itertools
 from collections.abc import Callable, Iterable
@@ -19,6 +19,8 @@ _SOURCES = {"log": "in the log", "random": "in the random rows"}
 
 @dataclass(frozen=True)
 class Section:
+    """One question of the page, with all that answers it."""
+
     question: str
     paragraphs: list[str]
     pictures: list[pictures.Picture]
@@ -26,11 +28,13 @@ class Section:
 
 
 def page_of(audits: list[Audit], origin: Origin, next_command: str) -> str:
+    """Return the HTML page of these audits. It ends by suggesting `next_command`."""
     content = {"audits": [(audit, _sections(audit)) for audit in audits], "next_command": next_command}
     return page_templates().get_template("audit.html.jinja").render(content, origin=origin, sentences=sentences)
 
 
 def _sections(audit: Audit) -> list[Section]:
+    """Return the sections on one dataset. Two of them need random rows."""
     stem = f"audit-{naming.slug(audit.dataset.name)}"
 
     def section(
@@ -47,61 +51,66 @@ def _sections(audit: Audit) -> list[Section]:
     has_random_rows = audit.dataset.has_random_rows
     about_labels = "Are the log's labels typical?" if has_random_rows else "Which labels does the log have?"
     sections = [
-        section(about_labels, sentences.on_labels(audit), charts.labels, charts.labels_by_group, grid=_groups(audit)),
+        section(
+            about_labels, sentences.on_labels(audit), charts.labels, charts.labels_by_group, grid=_grid_of_groups(audit)
+        ),
         section("Do a few items fill the log?", sentences.on_exposure(audit), charts.exposure),
     ]
     if has_random_rows:
         sections.append(section("Does the log know which items are good?", sentences.on_items(audit), charts.items))
     weighting = sentences.on_weighting(audit)
-    sections.append(section("What is left after weighting?", weighting, charts.propensities, grid=_weightings(audit)))
+    sections.append(
+        section("What is left after weighting?", weighting, charts.propensities, grid=_grid_of_weightings(audit))
+    )
     if has_random_rows:
         sections.append(section("Are there enough random rows?", sentences.on_power(audit)))
     return sections
 
 
-def _groups(audit: Audit) -> Grid | None:
+def _grid_of_groups(audit: Audit) -> Grid | None:
+    """Return the grid of each group's share of likes and number of rows, or None if there are no groups."""
+    if not audit.labels.groups:
+        return None
     sources = [name for name in ("log", "random") if getattr(audit.labels, name)]
     headers = [Header("Group"), *(Header("Likes", beneath=_SOURCES[name]) for name in sources)]
     headers += [Header("Rows", beneath=_SOURCES[name]) for name in sources]
     places = itertools.count()  # so that the page sorts the groups from low to high, and not by their names
-    blocks = [
-        [
-            [
-                Entry(f"{way}: {group.name}", title=group.meaning, value=next(places)),
-                *(_share(getattr(group, name)) for name in sources),
-                *(_count(share.rows if (share := getattr(group, name)) else 0) for name in sources),
-            ]
-            for group in groups
-        ]
-        for way, groups in audit.labels.groups.items()
-    ]
-    return Grid("Likes by the items' popularity and the users' activity", headers, 1, blocks, []) if blocks else None
+    blocks = []
+    for grouping, groups in audit.labels.groups.items():
+        rows = []
+        for group in groups:
+            label = Entry(f"{grouping}: {group.name}", title=group.meaning, value=next(places))
+            shares = [getattr(group, name) for name in sources]
+            rows.append(
+                [label, *map(_share_entry, shares), *(_count_entry(share.rows if share else 0) for share in shares)]
+            )
+        blocks.append(rows)
+    return Grid("Likes by the items' popularity and the users' activity", headers, 1, blocks, [])
 
 
-def _weightings(audit: Audit) -> Grid:
+def _grid_of_weightings(audit: Audit) -> Grid:
+    """Return the grid with a row for each kind of propensities, and what weighting by them does to the log."""
     has_labels = bool(audit.labels.log)
     headers = [Header("Propensities"), Header("Effective sample size", beneath="in rows")]
     if has_labels:
         headers.append(Header("Likes", beneath="after weighting"))
     headers.append(Header("90% of propensities", beneath="lie within"))
-    rows = [
-        [
-            Entry(naming.capitalised(each.source)),
-            _count(each.effective_rows),
-            *[Entry(f"{each.positive:.1%}", value=each.positive)] * has_labels,
-            Entry(" to ".join(map(sentences.percent, each.spread))),
-        ]
-        for each in audit.weightings
-    ]
+    rows = []
+    for weighting in audit.weightings:
+        row = [Entry(naming.capitalised(weighting.source)), _count_entry(weighting.effective_rows)]
+        if has_labels:
+            row.append(Entry(f"{weighting.positive:.1%}", value=weighting.positive))
+        row.append(Entry(" to ".join(map(sentences.percent, weighting.spread))))
+        rows.append(row)
     footer = []
-    if has_labels and (truth := audit.labels.random):
-        footer = [[Entry("The random rows", aside=True), Entry(""), _share(truth), Entry("")]]
+    if has_labels and audit.labels.random:
+        footer = [[Entry("The random rows", aside=True), Entry(""), _share_entry(audit.labels.random), Entry("")]]
     return Grid("The log under each way of weighting it", headers, 1, [rows], footer)
 
 
-def _share(share: Share | None) -> Entry:
+def _share_entry(share: Share | None) -> Entry:
     return Entry(f"{share.value:.1%}", value=share.value) if share else Entry("–", aside=True)
 
 
-def _count(count: float) -> Entry:
+def _count_entry(count: float) -> Entry:
     return Entry(f"{count:,.0f}", value=count)

@@ -1,14 +1,15 @@
-"""An audit in plain words."""
+"""These sentences put an audit into plain words. Each `on_` function yields the paragraphs of one section."""
 
 from collections.abc import Iterator
 
 from mnar.reports.audit.facts import WANTED_GAIN, Audit, Group, Share
 from mnar.reports.numbers import number, rounded_up
 
-_SLIGHT = 0.05  # a gap in the share of positives
+_SLIGHT = 0.05  # a smaller gap in the share of positives is called slight
 
 
 def in_brief(audit: Audit) -> str:
+    """Return the audit's answer in two or three sentences: on the labels, the exposure and the random rows."""
     sentences = [
         _verdict_on_labels(audit),
         f"A tenth of the items hold {audit.exposure.log.top_tenth:.0%} of its rows.",
@@ -19,12 +20,14 @@ def in_brief(audit: Audit) -> str:
 
 
 def _whether_enough(audit: Audit) -> str:
-    if not (power := audit.power):
+    """Say whether the random rows are enough to detect the wanted gain."""
+    power = audit.power
+    if not power:
         return "The random rows are too few to compare methods."
     if power.more_rows:
         return (
             f"The random rows are too few to detect a gain of {WANTED_GAIN} in {power.metric}: "
-            f"at best, they can show a gain of about {_gain(audit)}."
+            f"at best, they can show a gain of about {_smallest_gain(audit)}."
         )
     return (
         f"The random rows may be enough to detect a gain of {WANTED_GAIN} in {power.metric}, but only a run can tell."
@@ -32,13 +35,14 @@ def _whether_enough(audit: Audit) -> str:
 
 
 def sizes(audit: Audit) -> str:
+    """Say how large the log and the random rows are, and which labels are likes."""
     data = audit.dataset
     words = (
         f"The log has {data.log_rows:,} pairs of {data.users:,} users and {data.items:,} items, "
         f"which is {percent(data.density)} of all pairs."
     )
     if data.has_random_rows:
-        weighted = ", with unequal chances, so they are weighted here" * (data.test_rows_are == "weighted")
+        weighted = ", with unequal chances, so they are weighted here" if data.test_rows_are == "weighted" else ""
         words += f" For {audit.random_users:,} users, {data.unbiased_rows:,} pairs were shown at random{weighted}."
         words += " This page calls them the random rows."
     elif data.has_biased_test:
@@ -47,6 +51,7 @@ def sizes(audit: Audit) -> str:
 
 
 def _verdict_on_labels(audit: Audit) -> str:
+    """Say whether the log's labels are too favourable or too harsh, or why that cannot be known."""
     labels = audit.labels
     if not audit.dataset.has_random_rows:
         return "How biased this log is cannot be known without random rows, whose items were shown at random."
@@ -55,48 +60,54 @@ def _verdict_on_labels(audit: Audit) -> str:
     shares = f"{labels.log.value:.1%} of its rows are likes, against {labels.random.value:.1%} of the random rows"
     if abs(labels.gap.value) <= labels.gap.half_width:
         return f"The log's labels are not shown to be biased: {shares}."
-    how = "slightly " * (abs(labels.gap.value) < _SLIGHT) + ("too favourable" if labels.gap.value > 0 else "too harsh")
+    how = "too favourable" if labels.gap.value > 0 else "too harsh"
+    if abs(labels.gap.value) < _SLIGHT:
+        how = f"slightly {how}"
     return f"The log's labels are {how}: {shares}."
 
 
 def on_labels(audit: Audit) -> Iterator[str]:
+    """Yield the paragraphs on the share of likes in the log and in the random rows, overall and by group."""
     labels = audit.labels
-    if labels.log and labels.random and (gap := labels.gap):
-        low, high = (_points(gap.value + side * gap.half_width) for side in (-1, 1))
+    gap = labels.gap
+    if labels.log and labels.random and gap:
+        low, high = _points(gap.value - gap.half_width), _points(gap.value + gap.half_width)
         words = (
             f"The share of likes is {labels.log.value:.1%} in the log and {labels.random.value:.1%} in the random "
             f"rows: a gap of {_points(gap.value)} points (95% interval: {low} to {high})."
         )
-        means = [number(each) for each in labels.means or ()]
+        means = [number(mean) for mean in labels.means or ()]
         yield f"{words} The mean label is {means[0]} against {means[1]}." if means else words
     else:
         yield _positives_of("the logged rows", labels.log)
         if audit.dataset.has_random_rows:
             yield _positives_of("the random rows", labels.random)
-    for way, who in (("popularity", "items"), ("activity", "users")):
-        if way not in labels.groups and (labels.log or labels.random):
-            yield f"The {who} do not differ in {way}."
-        elif words := _across(way, labels.groups.get(way, [])):
+    for grouping, who in (("popularity", "items"), ("activity", "users")):
+        if grouping not in labels.groups and (labels.log or labels.random):
+            yield f"The {who} do not differ in {grouping}."
+        elif words := _gaps_at_both_ends(grouping, labels.groups.get(grouping, [])):
             yield words
 
 
 def _positives_of(rows: str, share: Share | None) -> str:
+    """Say what share of some rows are likes. `rows` names them, and `share` is None for clicks."""
     return f"Of {rows}, {share.value:.1%} are likes." if share else f"All {rows} are likes, as clicks are."
 
 
-def _across(way: str, groups: list[Group]) -> str:
-    compared = [(each.meaning, each.log, each.random) for each in groups if each.log and each.random]
-    if len(compared) < 2:
+def _gaps_at_both_ends(grouping: str, groups: list[Group]) -> str:
+    """Give the gap in the share of likes for the lowest and the highest group. It is empty unless two have a gap."""
+    gaps = [
+        f"{_points(group.log.value - group.random.value)} points for {group.meaning}"
+        for group in groups
+        if group.log and group.random
+    ]
+    if len(gaps) < 2:
         return ""
-    ends = (f"{_gap(log, random)} for {meaning}" for meaning, log, random in (compared[0], compared[-1]))
-    return f"By {way}, the gap is {', and '.join(ends)}."
-
-
-def _gap(log: Share, random: Share) -> str:
-    return f"{_points(log.value - random.value)} points"
+    return f"By {grouping}, the gap is {gaps[0]}, and {gaps[-1]}."
 
 
 def on_exposure(audit: Audit) -> Iterator[str]:
+    """Yield the paragraphs on how far the log's rows gather on a few items."""
     log, even, random = audit.exposure.log, audit.exposure.even, audit.exposure.random
     words = (
         f"The tenth of the items that is logged most holds {log.top_tenth:.0%} of the log's rows. "
@@ -108,25 +119,30 @@ def on_exposure(audit: Audit) -> Iterator[str]:
 
 
 def on_items(audit: Audit) -> Iterator[str]:
-    if not (items := audit.items):
+    """Yield the paragraphs on whether the log orders the items as the random rows do."""
+    items = audit.items
+    if not items:
         yield "Too few items have five rows in both files, with means that differ, to tell."
         return
-    low, high = (f"{each:z.2f}" for each in items.interval)
+    low, high = items.interval
     yield (
         f"Over the {len(items.in_log):,} items with enough rows, the {items.called[0]} in the log and the "
-        f"{items.called[1]} on random rows correlate at {items.correlation:z.2f} (95% interval: {low} to {high})."
+        f"{items.called[1]} on random rows correlate at {items.correlation:z.2f} "
+        f"(95% interval: {low:z.2f} to {high:z.2f})."
     ).replace("-", "−")
     noise = f"Even without bias it would be only about {items.ceiling:.2f}, since each item has few rows."
-    if items.interval[0] <= 0:
+    if low <= 0:
         yield f"So the log is not shown to know which items are good. {noise}"
-    elif items.interval[1] < items.ceiling:
+    elif high < items.ceiling:
         yield f"{noise} So the log tells something of which items are good, but its bias changes their order."
     else:
         yield f"{noise} So this log orders the items about as well as its size allows."
 
 
 def on_weighting(audit: Audit) -> Iterator[str]:
-    main, rows = audit.weightings[0], audit.dataset.log_rows
+    """Yield the paragraphs on the spread of the propensities, and on the weighted log's effective sample size."""
+    main = audit.weightings[0]
+    rows = audit.dataset.log_rows
     yield (
         "A propensity is the chance that a pair had of being logged. Many methods weight each row by its inverse, "
         "so a few rare rows can outweigh the rest."
@@ -144,20 +160,24 @@ def on_weighting(audit: Audit) -> Iterator[str]:
 
 
 def on_power(audit: Audit) -> Iterator[str]:
-    if not (power := audit.power):
+    """Yield the paragraphs on the smallest gain that the random rows can detect, and on how many more are needed."""
+    power = audit.power
+    if not power:
         yield "Too few users have random rows that two methods could rank differently, so no gain can be detected."
         return
     yield (
         f"With {power.users:,} users whose random rows can be ranked, a gain in {power.metric} must be at least about "
-        f"{_gain(audit)} to be detected four times in five."
+        f"{_smallest_gain(audit)} to be detected four times in five."
     )
     if power.more_rows:
-        users = _rough(audit.random_users * (power.growth - 1))
+        users = _rough_count(audit.random_users * (power.growth - 1))
         words = (
-            f"A gain of {WANTED_GAIN} needs at least {_rough(power.more_rows)} more random rows, "
+            f"A gain of {WANTED_GAIN} needs at least {_rough_count(power.more_rows)} more random rows, "
             f"from {users} more users with as many rows each."
         )
-        yield words + " That is more users than you have." * (audit.random_users * power.growth > audit.dataset.users)
+        if audit.random_users * power.growth > audit.dataset.users:
+            words += " That is more users than you have."
+        yield words
     else:
         yield f"Only a run can show whether these rows are enough for a gain of {WANTED_GAIN}."
     yield (
@@ -167,6 +187,7 @@ def on_power(audit: Audit) -> Iterator[str]:
 
 
 def what_cannot_be_known(audit: Audit) -> list[str]:
+    """Return the questions that a log without random rows cannot answer. With random rows there are none."""
     if audit.dataset.has_random_rows:
         return []
     return [
@@ -177,19 +198,25 @@ def what_cannot_be_known(audit: Audit) -> list[str]:
     ]
 
 
-def _gain(audit: Audit) -> str:
+def _smallest_gain(audit: Audit) -> str:
+    """Write the smallest gain that the random rows can detect, rounded up."""
     assert audit.power
     return rounded_up(audit.power.smallest_gain)
 
 
 def _points(share: float) -> str:
+    """Write a difference of shares in percentage points, with its sign."""
     return f"{100 * share:+z.1f}".replace("-", "−")
 
 
 def percent(share: float) -> str:
-    """With two significant digits, however small."""
-    return f"{share:.0%}" if share >= 0.1 else f"{float(f'{100 * share:.2g}'):.12f}".rstrip("0").rstrip(".") + "%"
+    """Write a share in percent, with two significant digits however small it is."""
+    if share >= 0.1:
+        return f"{share:.0%}"
+    rounded = float(f"{100 * share:.2g}")
+    return f"{rounded:.12f}".rstrip("0").rstrip(".") + "%"
 
 
-def _rough(count: float) -> str:
+def _rough_count(count: float) -> str:
+    """Write a count with two significant digits, and as at least 1."""
     return f"{float(f'{max(count, 1):.2g}'):,.0f}"

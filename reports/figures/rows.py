@@ -1,14 +1,14 @@
-"""Figures that place a table's rows side by side."""
+"""These figures place a table's rows side by side. A function returns None if it has no row to draw."""
 
 import itertools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullLocator
 
-from mnar.reports.figures.style import Chart, legend_handle, look, panels, plain
+from mnar.reports.figures.style import Chart, label_text, legend_handle, look, panels
 from mnar.reports.naming import STALE, method_name, short_name
 from mnar.reports.results import ResultCell, ResultTable
 from mnar.reports.score import Floats
@@ -24,46 +24,66 @@ _FILLS: dict[str, dict[str, Any]] = {
 }
 
 
-def contenders(table: ResultTable, metric: str) -> list[ResultCell]:
-    """Without `random` and `constant`, which would squeeze all other rows into one spot."""
+class _TwoScores(NamedTuple):
+    """The two scores that a figure draws for one row, each given by a cell and a subset."""
+
+    first: ResultCell
+    first_subset: str
+    second: ResultCell
+    second_subset: str
+
+
+def cells_to_draw(table: ResultTable, metric: str) -> list[ResultCell]:
+    """Return the cells that have a score in the metric, but for `random` and `constant`.
+
+    Those two would squeeze all other rows into one spot.
+    """
     return [cell for cell in table.cells if cell.role != "chance" and len(_values(table, cell, metric))]
 
 
 def all_against_unseen(table: ResultTable) -> Chart | None:
-    """Return None where no test row is in the log."""
+    """Draw each row's score on all test rows and on those that are not in the log, if any test row is in the log."""
     caption = "All test rows, and only those that are not in the log. Bars: ± sd."
     has_overlap = table.dataset.overlap and not table.in_catalogue
     return _two_subsets(table, "unseen", "all", caption) if has_overlap else None
 
 
 def with_and_without_weights(table: ResultTable) -> Chart | None:
+    """Draw each row's score on the log's held-out rows, as they are and weighted."""
     caption = "Held-out rows of the log, as they are and weighted by inverse propensities. Bars: ± sd."
     return _two_subsets(table, "weighted", "as they are", caption)
 
 
 def _two_subsets(table: ResultTable, subset: str, name_of_all: str, caption: str) -> Chart | None:
+    """Draw each row's score on the subset "all" and on `subset`. The legend calls the first `name_of_all`."""
     metric = table.ranked_by
-    rows = [(cell, "all", cell, subset) for cell in contenders(table, metric) if len(cell.values(subset, metric))]
-    return _paired(table, rows, (name_of_all, "not in the log" if subset == "unseen" else subset), subset, caption)
+    cells = [cell for cell in cells_to_draw(table, metric) if len(cell.values(subset, metric))]
+    rows = [_TwoScores(cell, "all", cell, subset) for cell in cells]
+    return _draw_two_scores(
+        table, rows, (name_of_all, "not in the log" if subset == "unseen" else subset), subset, caption
+    )
 
 
 def two_settings(table: ResultTable) -> Chart | None:
+    """Draw each row's score under both of the table's data settings."""
     first, second = table.data_settings
     cells = {
-        (cell.method, cell.backbone, cell.swept, cell.data_setting): cell for cell in contenders(table, table.ranked_by)
+        (cell.method, cell.backbone, cell.swept, cell.data_setting): cell
+        for cell in cells_to_draw(table, table.ranked_by)
     }
-    rows = [
-        (cell, table.main_subset, cells[*key[:3], second], table.main_subset)
-        for key, cell in cells.items()
-        if key[3] == first and (*key[:3], second) in cells
-    ]
-    return _paired(table, rows, (first, second), "settings", "Each method under both settings. Bars: ± sd.")
+    rows = []
+    for (method, backbone, swept, setting), cell in cells.items():
+        other = cells.get((method, backbone, swept, second))
+        if setting == first and other:
+            rows.append(_TwoScores(cell, table.main_subset, other, table.main_subset))
+    return _draw_two_scores(table, rows, (first, second), "settings", "Each method under both settings. Bars: ± sd.")
 
 
 def quality_against_time(table: ResultTable) -> Chart | None:
+    """Draw each row's score against the seconds that its final fits took. The references are level lines."""
     metric = table.ranked_by
     # The references train in a millisecond, which would stretch the axis. Given scores were trained elsewhere.
-    cells = [cell for cell in contenders(table, metric) if cell.role != "reference" and not cell.is_given]
+    cells = [cell for cell in cells_to_draw(table, metric) if cell.role != "reference" and not cell.is_given]
     if not cells:
         return None
     stale = {cell.method for cell in cells if cell.stale}
@@ -73,20 +93,24 @@ def quality_against_time(table: ResultTable) -> Chart | None:
     fills = dict(zip(table.backbones, itertools.cycle(_FILLS)))
     figure, ((axes,),) = panels(1, 1, 2.3 + 0.14 * math.ceil(len(methods) / (2 if stale else 3)))
     for cell in cells:
-        seconds, values = np.mean([fit.seconds for fit in cell.finals]), _values(table, cell, metric)
-        style = _filled(cell, True) | _FILLS[fills.get(cell.backbone, "Full")]
+        seconds = np.mean([fit.seconds for fit in cell.finals])
+        values = _values(table, cell, metric)
+        style = _marker_style(cell, filled=True) | _FILLS[fills.get(cell.backbone, "Full")]
         axes.errorbar(seconds, values.mean(), yerr=_sd(values), **style)
+
     caption = "Quality against training time. Bars: ± sd."
-    references = [cell for cell in contenders(table, metric) if cell.role == "reference"]
+    references = [cell for cell in cells_to_draw(table, metric) if cell.role == "reference"]
     for cell, line in zip(references, itertools.cycle(("dashed", "dotted"))):
         axes.axhline(_values(table, cell, metric).mean(), color="#6b6b6b", linestyle=line, linewidth=0.8)
         caption += f" {line.capitalize()}: {short_name(table, cell)}."
-    axes.set(xscale="log", xlabel="Seconds to train the tuned model", ylabel=plain(table.metrics[metric].title))
+
+    axes.set(xscale="log", xlabel="Seconds to train the tuned model", ylabel=label_text(table.metrics[metric].title))
     fastest, slowest = axes.get_xlim()
     steps = (1, 2, 5) if slowest < 100 * fastest else (1,)  # over more decades, their labels would collide
     axes.xaxis.set(major_locator=LogLocator(subs=steps), major_formatter="{x:g}", minor_locator=NullLocator())
+
     handles = [legend_handle(linestyle="", **look(method)) for method in methods]
-    labels = [plain(f"{methods[method]} {STALE}" if method in stale else methods[method]) for method in methods]
+    labels = [label_text(f"{methods[method]} {STALE}" if method in stale else methods[method]) for method in methods]
     figure.legend(handles, labels, loc="outside lower center", ncols=2 if stale else 3)
     for backbone, fill in list(fills.items())[1:]:
         caption += f" {fill}: {table.backbones[backbone]}."
@@ -94,66 +118,74 @@ def quality_against_time(table: ResultTable) -> Chart | None:
 
 
 def ablation(table: ResultTable) -> Chart | None:
+    """Draw each row's mean ± sd, with a panel for each of up to four metrics. A probe's baseline is a dashed line."""
     metrics = [name for name in table.columns if not table.metrics[name].yardstick_for]
     if len(metrics) > _MOST_PANELS:  # the first column, and probes before the others
         metrics = [metrics[0], *sorted(metrics[1:], key=lambda name: not table.metrics[name].is_probe)][:_MOST_PANELS]
-    yardsticks = {each.yardstick_for: name for name, each in table.metrics.items() if each.yardstick_for}
-    cells = [cell for cell in contenders(table, metrics[0]) if cell.role != "reference"] if metrics else []
+    baseline_metrics = {info.yardstick_for: name for name, info in table.metrics.items() if info.yardstick_for}
+    cells = [cell for cell in cells_to_draw(table, metrics[0]) if cell.role != "reference"] if metrics else []
     if not cells:
         return None
-    across = 2 if len(metrics) == _MOST_PANELS and max(len(short_name(table, cell)) for cell in cells) < 16 else 1
-    down = len(metrics) // across
-    figure, grid = panels(down, across, down * _height(cells), sharey=True)
+    n_columns = 2 if len(metrics) == _MOST_PANELS and max(len(short_name(table, cell)) for cell in cells) < 16 else 1
+    n_rows = len(metrics) // n_columns
+    figure, grid = panels(n_rows, n_columns, n_rows * _height(cells), sharey=True)
     for axes, metric in zip(grid.flat, metrics, strict=True):
         for y, cell in enumerate(cells):
-            if len(values := _values(table, cell, metric)):
+            values = _values(table, cell, metric)
+            if len(values):
                 axes.errorbar(values.mean(), y, xerr=_sd(values), **look(cell.method))
-        if len(beside := cells[-1].values("all", yardsticks.get(metric, ""))):
-            axes.axvline(beside.mean(), color="#6b6b6b", linestyle="--", linewidth=0.8)
-        axes.set_xlabel(plain(table.metrics[metric].title))
-        axes.locator_params(axis="x", nbins=3 if across > 1 else 5)
+        baseline_values = cells[-1].values("all", baseline_metrics.get(metric, ""))
+        if len(baseline_values):
+            axes.axvline(baseline_values.mean(), color="#6b6b6b", linestyle="--", linewidth=0.8)
+        axes.set_xlabel(label_text(table.metrics[metric].title))
+        axes.locator_params(axis="x", nbins=3 if n_columns > 1 else 5)
         _name_rows(axes, table, cells)
     caption = "Mean ± sd over the final fits."
-    if dashed := [table.metrics[yardsticks[metric]].title.lower() for metric in metrics if metric in yardsticks]:
+    if dashed := [
+        table.metrics[baseline_metrics[metric]].title.lower() for metric in metrics if metric in baseline_metrics
+    ]:
         caption += f" Dashed: the {' and the '.join(dashed)}."
     return Chart("ablation", caption, figure)
 
 
-def _paired(
-    table: ResultTable,
-    rows: list[tuple[ResultCell, str, ResultCell, str]],
-    names: tuple[str, str],
-    name: str,
-    caption: str,
+def _draw_two_scores(
+    table: ResultTable, rows: list[_TwoScores], legend: tuple[str, str], name: str, caption: str
 ) -> Chart | None:
+    """Draw two scores for each row, the first with a full marker and the second with a hollow one."""
     if not rows:
         return None
-    metric, cells = table.ranked_by, [other if other.stale else cell for cell, _, other, _ in rows]
+    metric = table.ranked_by
+    cells = [row.second if row.second.stale else row.first for row in rows]  # a name says so if either is stale
     figure, ((axes,),) = panels(1, 1, 0.2 + _height(cells))
-    for y, (cell, subset, other, other_subset) in enumerate(rows):
-        for values, shift in ((cell.values(subset, metric), -0.15), (other.values(other_subset, metric), 0.15)):
-            axes.errorbar(values.mean(), y + shift, xerr=_sd(values), **_filled(cell, shift < 0))
-    axes.set_xlabel(plain(table.metrics[metric].title))
+    for y, row in enumerate(rows):
+        first, second = row.first.values(row.first_subset, metric), row.second.values(row.second_subset, metric)
+        axes.errorbar(first.mean(), y - 0.15, xerr=_sd(first), **_marker_style(row.first, filled=True))
+        axes.errorbar(second.mean(), y + 0.15, xerr=_sd(second), **_marker_style(row.first, filled=False))
+    axes.set_xlabel(label_text(table.metrics[metric].title))
     _name_rows(axes, table, cells)
     handles = [legend_handle(linestyle="", marker="o", color="#333333", mfc=fill) for fill in ("#333333", "white")]
-    figure.legend(handles, names, loc="outside upper right", ncols=2)
+    figure.legend(handles, legend, loc="outside upper right", ncols=2)
     return Chart(name, caption, figure)
 
 
 def _values(table: ResultTable, cell: ResultCell, metric: str) -> Floats:
+    """Return the score of each of a cell's final fits, on the table's main subset."""
     return cell.values(table.subset_for(metric), metric)
 
 
 def _name_rows(axes: Axes, table: ResultTable, cells: list[ResultCell]) -> None:
-    axes.set_yticks(range(len(cells)), [plain(short_name(table, cell)) for cell in cells])
+    """Put the cells' names on the y axis, the first at the top."""
+    axes.set_yticks(range(len(cells)), [label_text(short_name(table, cell)) for cell in cells])
     axes.set_ylim(len(cells) - 0.5, -0.5)
 
 
-def _filled(cell: ResultCell, filled: bool) -> dict[str, Any]:
+def _marker_style(cell: ResultCell, *, filled: bool) -> dict[str, Any]:
+    """Return the colour and marker of a cell's method, full or hollow."""
     return look(cell.method) | ({} if filled else {"markerfacecolor": "white"}) | {"markeredgewidth": 0.8}
 
 
 def _height(cells: list[ResultCell]) -> float:
+    """Return the inches that a panel needs to have a row for each cell."""
     return 0.5 + 0.15 * len(cells)
 
 

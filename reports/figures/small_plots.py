@@ -1,4 +1,7 @@
-"""Coordinates for the plots of a search. A page has hundreds, so they are inline SVG and not matplotlib's figures."""
+"""A small plot is the coordinates of one plot of a search.
+
+A page has hundreds, so they are inline SVG and not matplotlib's figures.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,11 +11,13 @@ from matplotlib.ticker import MaxNLocator
 # The area within the axes, in the units of the template's viewBox.
 LEFT, RIGHT, TOP, BOTTOM = 52, 222, 7, 77
 Point = tuple[float, float]
-Tick = tuple[float, str]
+Tick = tuple[float, str]  # its coordinate and its label
 
 
 @dataclass(frozen=True)
 class SmallPlot:
+    """The points and ticks of one plot, in the units of the template's viewBox."""
+
     points: list[Point]
     marked: Point
     x_ticks: list[Tick]
@@ -20,21 +25,24 @@ class SmallPlot:
 
 
 def small_plot(values: Mapping[int, float], marked: int) -> SmallPlot:
-    """Every value lies at its true height, between the lowest and the highest tick."""
+    """Lay out `values` against their keys, and mark the point whose key is `marked`.
+
+    Every value lies at its true height, between the lowest and the highest tick.
+    """
     low, high = min(values.values()), max(values.values())
     margin = 0.0 if high > low else 0.01 * (abs(high) or 1)
     y_ticks = [float(tick) for tick in MaxNLocator(3).tick_values(low - margin, high + margin)]
     first, last = min(values), max(values)
 
-    def x(position: float) -> float:
+    def x_of(position: float) -> float:
         return round(LEFT + 4 + (RIGHT - LEFT - 8) * (position - first) / (last - first or 1), 1)
 
-    def y(value: float) -> float:
+    def y_of(value: float) -> float:
         return round(BOTTOM - (BOTTOM - TOP) * (value - y_ticks[0]) / (y_ticks[-1] - y_ticks[0]), 1)
 
     return SmallPlot(
-        points=[(x(position), y(value)) for position, value in values.items()],
-        marked=(x(marked), y(values[marked])),
-        x_ticks=[(x(position), str(position)) for position in dict.fromkeys((first, (first + last) // 2, last))],
-        y_ticks=[(y(tick), f"{tick:z.5g}".replace("-", "−")) for tick in y_ticks],
+        points=[(x_of(position), y_of(value)) for position, value in values.items()],
+        marked=(x_of(marked), y_of(values[marked])),
+        x_ticks=[(x_of(position), str(position)) for position in dict.fromkeys((first, (first + last) // 2, last))],
+        y_ticks=[(y_of(tick), f"{tick:z.5g}".replace("-", "−")) for tick in y_ticks],
     )

@@ -1,4 +1,4 @@
-"""One look for all figures: a paper's column width, and one colour and marker for each method.
+"""All figures share one style: a paper's column width, and one colour and marker for each method.
 
 This file and the topics import matplotlib only when they draw, so that `bench table` does not wait for it.
 """
@@ -17,7 +17,7 @@ COLUMN_INCHES = 3.5
 # Okabe and Ito's colours, which survive colour blindness, with two dark ones in place of yellow and black.
 PALETTE = ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#7a5901", "#332288", "#56b4e9"]
 MARKERS = "os^Dv<>pd"  # all of them also read when hollow
-# Methods that meet in one figure stand together, so that their colours differ.
+# Methods that meet in one figure are neighbours here, so that their colours differ.
 _BUILT_IN = (
     "naive", "hei", "snips-ui", "counterclr", "dr-ui", "at", "cvib", "escm2",
     "damf", "dirl-wo-pl", "dirl-wo-p", "dirl", "dirl-wo-l", "dirl-rem", "invpref", "mrdr",
@@ -37,40 +37,49 @@ _REFERENCES = {
 
 @dataclass(frozen=True)
 class Chart:
+    """A matplotlib figure with its caption. Its name ends the names of its files."""
+
     name: str
     caption: str
     figure: "Figure"
 
 
 def look(method: str) -> dict[str, Any]:
-    """It follows from the name alone, so it holds across reports too. A user's method is drawn darker."""
+    """Return a method's colour and marker. A user's method is drawn darker.
+
+    They follow from the name alone, so they are the same in every report.
+    """
     if method in _REFERENCES:
         colour, marker = _REFERENCES[method]
     elif method in _BUILT_IN:
-        at = _BUILT_IN.index(method)
-        colour, marker = PALETTE[at % len(PALETTE)], MARKERS[at % len(MARKERS)]
+        index = _BUILT_IN.index(method)
+        colour, marker = PALETTE[index % len(PALETTE)], MARKERS[index % len(MARKERS)]
     else:
-        at = zlib.crc32(method.encode())
-        colour, marker = ("#000000", "#882255", "#114411")[at % 3], MARKERS[at % len(MARKERS)]
+        index = zlib.crc32(method.encode())
+        colour, marker = ("#000000", "#882255", "#114411")[index % 3], MARKERS[index % len(MARKERS)]
     return {"color": colour, "marker": marker}
 
 
 def panels(rows: int, columns: int, height: float, **options: Any) -> tuple["Figure", Any]:
+    """Return a figure as wide as a paper's column, and its axes as rows × columns. `height` is in inches."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(COLUMN_INCHES, height), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
 
 
-def legend_handle(**look: Any) -> "Line2D":
+def legend_handle(**style: Any) -> "Line2D":
     """Return a line without points, which shows a colour and a marker in a legend."""
     from matplotlib.lines import Line2D
 
-    return Line2D([], [], **look)
+    return Line2D([], [], **style)
 
 
-def plain(name: str, most: int = 30) -> str:
-    """A name that matplotlib will not read as mathematics, cut to what a figure has room for."""
+def label_text(name: str, most: int = 30) -> str:
+    """Return a name as a figure's label: cut to `most` characters, and never read as mathematics.
+
+    The mark of a stale row is kept.
+    """
     unmarked = name.removesuffix(f" {STALE}")
     cut = unmarked if len(unmarked) <= most else f"{unmarked[: most - 1]}…"
     return (cut + name.removeprefix(unmarked)).replace("$", r"\$")

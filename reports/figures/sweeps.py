@@ -1,4 +1,4 @@
-"""Figures of scores against a setting: the observed ratio, the log's size, or a swept parameter."""
+"""A sweep's figure draws scores against a setting: the observed ratio, the log's size, or a swept parameter."""
 
 import itertools
 import math
@@ -10,8 +10,8 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 
-from mnar.reports.figures.rows import contenders
-from mnar.reports.figures.style import Chart, legend_handle, look, panels, plain
+from mnar.reports.figures.rows import cells_to_draw
+from mnar.reports.figures.style import Chart, label_text, legend_handle, look, panels
 from mnar.reports.naming import STALE, row_name, subset_name
 from mnar.reports.results import ResultCell, ResultTable
 from mnar.reports.schema import setting_in_words
@@ -19,42 +19,52 @@ from mnar.reports.statistics.ranking import ranking_column
 
 _AXIS_NAMES = {"ratio": "Observed ratio", "log_share": "Share of the log", "random_rows": "Randomly shown rows"}
 _LINE_STYLES = ("-", "-.", ":")  # for the backbones of a table, in their order
-_DASHES = ("--", ":")
-_Series = tuple[str, str, str]  # method, backbone, and the rest of the setting
+_DASHES = ("--", ":")  # for the references of a table, in their order
+_Series = tuple[str, str, str]  # one line of the figure: its method, its backbone, and the rest of the setting
 
 
 def sweep(table: ResultTable, others: list[ResultTable]) -> Chart | None:
     """Draw each metric against what the study varies. A sweep that lacks the baseline takes it from `others`."""
     table = _with_baseline(table, others)
     metrics = [name for name in table.columns if not table.metrics[name].yardstick_for]
-    cells = contenders(table, table.ranked_by)
-    varied = list(dict.fromkeys(_position(cell, table)[0] for cell in cells if _position(cell, table)[0]))
+    cells = cells_to_draw(table, table.ranked_by)
+    positions = [_varied_value(cell, table) for cell in cells]
+    varied = list(dict.fromkeys(parameter for parameter, _ in positions if parameter))
     if not varied or not metrics:
         return None
-    across = [(parameter, subset) for parameter in varied for subset in table.subsets]
-    names = list(dict.fromkeys(_series(cell, table) for cell in cells))
-    legend_columns = 4 if max(len(_label(table, name)) for name in names) < 12 else 2
-    height = 0.3 + 1.15 * len(metrics) + 0.14 * math.ceil(len(names) / legend_columns)
-    figure, grid = panels(len(metrics), len(across), height, sharex="col", sharey="row" if len(varied) > 1 else False)
+
+    panel_columns = [(parameter, subset) for parameter in varied for subset in table.subsets]
+    all_series = list(dict.fromkeys(_series_of(cell, table) for cell in cells))
+    labels = [_legend_label(table, series) for series in all_series]
+    legend_columns = 4 if max(len(label) for label in labels) < 12 else 2
+    height = 0.3 + 1.15 * len(metrics) + 0.14 * math.ceil(len(all_series) / legend_columns)
+    figure, grid = panels(
+        len(metrics), len(panel_columns), height, sharex="col", sharey="row" if len(varied) > 1 else False
+    )
+
     for row, metric in zip(grid, metrics, strict=True):
-        for axes, (parameter, subset) in zip(row, across, strict=True):
+        for axes, (parameter, subset) in zip(row, panel_columns, strict=True):
             subset = table.subset_for(metric, subset)
-            for name in names:
-                _draw(axes, table, [cell for cell in cells if _series(cell, table) == name], parameter, subset, metric)
-            axes.set(xlabel=plain(_AXIS_NAMES.get(parameter, parameter)), ylabel="")
+            for series in all_series:
+                on_line = [cell for cell in cells if _series_of(cell, table) == series]
+                _draw_series(axes, table, on_line, parameter, subset, metric)
+            axes.set(xlabel=label_text(_AXIS_NAMES.get(parameter, parameter)), ylabel="")
             axes.locator_params(axis="y", nbins=4)
-        row[0].set_ylabel(plain(table.metrics[metric].title))
-    for axes, (parameter, subset) in zip(grid[0], across, strict=True):
+        row[0].set_ylabel(label_text(table.metrics[metric].title))
+    for axes, (parameter, subset) in zip(grid[0], panel_columns, strict=True):
         if len(table.subsets) > 1:
             axes.set_title(textwrap.fill(subset_name(table, subset).capitalize(), 28))
-        _scale(axes, [x for cell in cells for name, x in [_position(cell, table)] if name == parameter], parameter)
-    handles = [legend_handle(**_line(table, name)) for name in names]
-    figure.legend(handles, [_label(table, name) for name in names], loc="outside lower center", ncols=legend_columns)
+        _set_x_scale(axes, [x for name, x in positions if name == parameter], parameter)
+    handles = [legend_handle(**_line_style(table, series)) for series in all_series]
+    figure.legend(handles, labels, loc="outside lower center", ncols=legend_columns)
     return Chart("sweep", "Means, with bands of ± sd over the final fits.", figure)
 
 
 def _with_baseline(table: ResultTable, others: list[ResultTable]) -> ResultTable:
-    """Add the baseline of a comparable table, which has the same data, protocol and variant."""
+    """Return the table, with the baseline of a comparable table if it has none of its own.
+
+    A comparable table has the same data, protocol and variant.
+    """
     if table.data_settings != [""] or ranking_column(table).baseline:
         return table
     comparable = (other for other in others if other.is_plain and other.name[1:] == table.name[1:])
@@ -63,25 +73,28 @@ def _with_baseline(table: ResultTable, others: list[ResultTable]) -> ResultTable
     return replace(table, cells=[*table.cells, baseline]) if baseline and is_lacking else table
 
 
-def _draw(axes: Axes, table: ResultTable, cells: list[ResultCell], parameter: str, subset: str, metric: str) -> None:
-    style = _line(table, _series(cells[0], table))
-    points = [
-        (x, value)
-        for cell in cells
-        for name, x in [_position(cell, table)]
-        if name == parameter
-        for value in cell.values(subset, metric)
-    ]
+def _draw_series(
+    axes: Axes, table: ResultTable, cells: list[ResultCell], parameter: str, subset: str, metric: str
+) -> None:
+    """Draw the cells of one series against `parameter`. A row that the sweep does not touch is a level line."""
+    style = _line_style(table, _series_of(cells[0], table))
+    points = []
+    for cell in cells:
+        varied, x = _varied_value(cell, table)
+        if varied == parameter:
+            points += [(x, value) for value in cell.values(subset, metric)]
     if points:
         frame = pd.DataFrame(points, columns=["x", "y"])
         bands = {"alpha": 0.15, "linewidth": 0}
         sns.lineplot(frame, x="x", y="y", errorbar="sd", err_kws=bands, markeredgewidth=0, ax=axes, **style)
-    elif not _position(cells[0], table)[0] and len(values := cells[0].values(subset, metric)):
-        # A row that the sweep does not touch.
-        axes.axhline(values.mean(), **style)
+    elif not _varied_value(cells[0], table)[0]:
+        values = cells[0].values(subset, metric)
+        if len(values):
+            axes.axhline(values.mean(), **style)
 
 
-def _scale(axes: Axes, positions: list[float | str], parameter: str) -> None:
+def _set_x_scale(axes: Axes, positions: list[float | str], parameter: str) -> None:
+    """Choose the x axis's scale and ticks. It is logarithmic for random rows, and for a range of 100 times or more."""
     numbers = sorted({x for x in positions if isinstance(x, float)})
     if parameter == "random_rows":
         axes.set_xscale("log")
@@ -96,30 +109,34 @@ def _scale(axes: Axes, positions: list[float | str], parameter: str) -> None:
         axes.set_xticks(numbers)
 
 
-def _position(cell: ResultCell, table: ResultTable) -> tuple[str, float | str]:
-    """What this cell varies, and to which value."""
-    swept = any(each.swept for each in table.cells)
-    name, value = next(iter((cell.swept_values if swept else cell.data_values).items()), ("", ""))
-    return name, float(value) if type(value) in (int, float) else plain(str(value))
+def _varied_value(cell: ResultCell, table: ResultTable) -> tuple[str, float | str]:
+    """Return the name of the parameter that a cell varies, and its value. Both are empty if it varies none."""
+    is_sweep = any(other.swept for other in table.cells)
+    values = cell.swept_values if is_sweep else cell.data_values
+    name, value = next(iter(values.items()), ("", ""))
+    return name, float(value) if type(value) in (int, float) else label_text(str(value))
 
 
-def _series(cell: ResultCell, table: ResultTable) -> _Series:
-    varied, _ = _position(cell, table)
+def _series_of(cell: ResultCell, table: ResultTable) -> _Series:
+    """Return the series that a cell belongs to. Its cells differ only in what they vary."""
+    varied, _ = _varied_value(cell, table)
     rest = {name: value for name, value in cell.data_values.items() if name != varied}
     return cell.method, cell.backbone, setting_in_words(rest)
 
 
 def _cells_of(table: ResultTable, series: _Series) -> list[ResultCell]:
-    return [cell for cell in table.cells if _series(cell, table) == series]
+    return [cell for cell in table.cells if _series_of(cell, table) == series]
 
 
-def _label(table: ResultTable, series: _Series) -> str:
-    cells, (_, _, rest) = _cells_of(table, series), series
+def _legend_label(table: ResultTable, series: _Series) -> str:
+    """Name a series in the legend."""
+    cells = _cells_of(table, series)
+    _, _, rest = series
     name = row_name(replace(cells[0], swept_values={}), with_backbone=len(table.backbones) > 1)
-    return plain(" ".join(filter(None, (name, rest, STALE if any(cell.stale for cell in cells) else ""))))
+    return label_text(" ".join(filter(None, (name, rest, STALE if any(cell.stale for cell in cells) else ""))))
 
 
-def _line(table: ResultTable, series: _Series) -> dict[str, Any]:
+def _line_style(table: ResultTable, series: _Series) -> dict[str, Any]:
     """Return a line's style. The plain model is thick and black, and each reference has dashes of its own."""
     cell = _cells_of(table, series)[0]
     styles = dict(zip(table.backbones, itertools.cycle(_LINE_STYLES)))
@@ -129,4 +146,4 @@ def _line(table: ResultTable, series: _Series) -> dict[str, Any]:
         style["linestyle"] = _DASHES[references.index(cell.method) % len(_DASHES)]
     elif cell.role in ("baseline", "papers-baseline"):
         style |= {"color": "black", "linewidth": 1.6, "zorder": 3}
-    return style if _position(cell, table)[0] else style | {"marker": ""}
+    return style if _varied_value(cell, table)[0] else style | {"marker": ""}

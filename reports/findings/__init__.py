@@ -1,1 +1,1 @@
-"""The sentences that any table has: its best row, its notes and its problems."""
+"""This package writes the sentences that any table has: on its best row, its notes and its problems."""

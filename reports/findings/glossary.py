@@ -1,4 +1,4 @@
-"""The meanings of the words that a page may use. A page lists only those that it does use."""
+"""The glossary has the meanings of the words that a page may use. A page lists only those that it does use."""
 
 import re
 
@@ -48,14 +48,13 @@ _METRICS = {
 
 
 def words_used_in(page: str, results: Results) -> dict[str, str]:
-    """Return the meaning of each of our words that stands in the page, which may be HTML or Markdown."""
+    """Return the meaning of each of our words that appears in the page, which may be HTML or Markdown."""
     text = re.sub(r"(?s)<script.*?</script>|<[^>]*>", " ", page)
     meanings = dict(_WORDS)
-    for metric in (
-        metric for table in results.tables for metric in (*table.metrics.values(), table.selector) if metric
-    ):
-        if meaning := _METRICS.get(metric.name.partition("@")[0]):
-            meanings[capitalised(metric.title)] = meaning
+    for table in results.tables:
+        for metric in filter(None, [*table.metrics.values(), table.selector]):
+            if meaning := _METRICS.get(metric.name.partition("@")[0]):
+                meanings[capitalised(metric.title)] = meaning
     return {word: meanings[word] for word in sorted(meanings, key=str.lower) if _is_used(word, text)}
 
 

@@ -1,4 +1,4 @@
-"""The sentences on a table's best row: what it is against the baseline, and against the runner-up."""
+"""These sentences say how a table's best row compares with the baseline, and with the runner-up."""
 
 from collections import Counter
 
@@ -11,11 +11,13 @@ _MOST_NAMES = 3
 
 
 def sentences_on_leader(table: ResultTable) -> list[str]:
-    """Return one to three sentences, of which the first can stand alone."""
+    """Return one to three sentences on the table's best row, of which the first can stand alone."""
     rankings = [ranking_column(table, setting) for setting in table.data_settings]
-    if not (rankings := [ranking for ranking in rankings if ranking.cells]):
+    rankings = [ranking for ranking in rankings if ranking.cells]
+    if not rankings:
         return ["No row has finished yet."]
-    first, title = rankings[0], rankings[0].metric.title
+    first = rankings[0]
+    title = first.metric.title
     if first.metric.is_blind:
         return [f"Every method scores alike on {title}, so none is the best."]
     if not first.direction:
@@ -27,27 +29,34 @@ def sentences_on_leader(table: ResultTable) -> list[str]:
 
 
 def best_in_words(ranking: Ranking, subject: str = "") -> list[str]:
-    """Say what the best row is against the baseline, and against the runner-up. `subject` replaces its name."""
+    """Say how the best row compares with the baseline, and with the runner-up. `subject` replaces its name."""
     best, *others = ranking.cells
     gains = gain_column(ranking.table, best.data_setting)
     subject = subject or _name(ranking, best) + (", the baseline," if best is gains.baseline else "")
     has_best = f"{subject} has the best {ranking.metric.title}"
     runner_up = others[0] if others else None
     compared_with = gains.baseline if gains.baseline not in (None, best) else runner_up
-    if not compared_with or not (verdict := gains.verdict(best, compared_with)):
+    verdict = gains.verdict(best, compared_with) if compared_with else None
+    if not compared_with or not verdict:
         return [f"{has_best}."]
-    metric = "" if gains.metric == ranking.metric else f" in {gains.metric.title}"
-    word = "and" if verdict.level > 0 else "but"
-    sentences = [f"{has_best}, {word} {verdict.against(_name(gains, compared_with))}{metric}."]
-    if runner_up and runner_up is not compared_with and (lead := ranking.verdict(best, runner_up)):
-        name, in_own = _name(ranking, runner_up), f" in {ranking.metric.title}" if metric else ""
-        sentences.append(
-            f"It {lead.against(name)}{in_own}." if lead.level else f"Its lead{in_own} over {name} may be luck."
-        )
+
+    # If the gains are in another metric than the ranking, each sentence names its own.
+    is_same_metric = gains.metric == ranking.metric
+    in_gain_metric = "" if is_same_metric else f" in {gains.metric.title}"
+    in_ranking_metric = "" if is_same_metric else f" in {ranking.metric.title}"
+    conjunction = "and" if verdict.level > 0 else "but"
+    sentences = [f"{has_best}, {conjunction} {verdict.against(_name(gains, compared_with))}{in_gain_metric}."]
+    if runner_up and runner_up is not compared_with:
+        lead = ranking.verdict(best, runner_up)
+        if lead is Verdict.NO_CLEAR_DIFFERENCE:
+            sentences.append(f"Its lead{in_ranking_metric} over {_name(ranking, runner_up)} may be luck.")
+        elif lead:
+            sentences.append(f"It {lead.against(_name(ranking, runner_up))}{in_ranking_metric}.")
     return sentences
 
 
 def _on_one_setting(ranking: Ranking) -> list[str]:
+    """Return the sentences on the leader of a table that has one data setting. The last may be empty."""
     table, best = ranking.table, ranking.cells[0]
     if len(ranking.cells) == 1:
         return [f"{_name(ranking, best)} is the only row that is ranked."]
@@ -60,16 +69,19 @@ def _on_one_setting(ranking: Ranking) -> list[str]:
 
 
 def _other_winners(ranking: Ranking) -> str:
-    if not (baseline := ranking.baseline):
+    """Name the rows, apart from the best, that are better than the baseline. It is empty if there are none."""
+    baseline = ranking.baseline
+    if not baseline:
         return ""
     names = [_name(ranking, cell) for cell in ranking.cells[1:] if ranking.verdict(cell, baseline) is Verdict.BETTER]
     if not names:
         return ""
     too = " too" if ranking.verdict(ranking.cells[0], baseline) is Verdict.BETTER else ""
-    return f"{_are(names)} better than {_name(ranking, baseline)}{too}."
+    return f"{_subject_and_verb(names)} better than {_name(ranking, baseline)}{too}."
 
 
 def _on_several_settings(rankings: list[Ranking]) -> list[str]:
+    """Return the sentences on the rows that lead in most of a table's data settings. Some may be empty."""
     leaders = Counter(_name(ranking, ranking.cells[0]) for ranking in rankings)
     ((leader, count),) = leaders.most_common(1)
     most_often = f"{leader} has the best {rankings[0].metric.title} in {count} of the {len(rankings)} settings."
@@ -83,7 +95,8 @@ def _most_often_ahead(rankings: list[Ranking]) -> str:
     baselines = {ranking: ranking.baseline for ranking in rankings if ranking.baseline and ranking.tested}
     if not baselines:
         return ""
-    baseline, settings = _name(*next(iter(baselines.items()))), f"of the {len(rankings)} settings"
+    first = next(iter(baselines))
+    baseline = _name(first, baselines[first])
     for verdict in (Verdict.BETTER, Verdict.LIKELY_BETTER):
         ahead = Counter(
             _name(ranking, cell)
@@ -94,11 +107,11 @@ def _most_often_ahead(rankings: list[Ranking]) -> str:
         if ahead:
             most = max(ahead.values())
             names = [name for name in ahead if ahead[name] == most]
-            return f"{_are(names)} {verdict} than {baseline} in {most} {settings}."
+            return f"{_subject_and_verb(names)} {verdict} than {baseline} in {most} of the {len(rankings)} settings."
     return f"No method is shown to be better than {baseline} in any setting."
 
 
-def _are(names: list[str]) -> str:
+def _subject_and_verb(names: list[str]) -> str:
     """Start a sentence about these rows, as in "IPS and DIRL are"."""
     if len(names) > _MOST_NAMES:
         names = [*names[: _MOST_NAMES - 1], f"{len(names) - _MOST_NAMES + 1} others"]
@@ -106,4 +119,5 @@ def _are(names: list[str]) -> str:
 
 
 def _name(ranking: Ranking, cell: ResultCell) -> str:
+    """Return a row's name for a sentence, without the mark of a stale row."""
     return short_name(ranking.table, cell, marked=False)

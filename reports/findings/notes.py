@@ -1,4 +1,4 @@
-"""What stands beside a table: its warnings, how to read it, and how its scores were made."""
+"""These sentences appear beside a table: its warnings, how to read it, and how its scores were made."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -20,7 +20,7 @@ _TRUST_IN_A_LOG = (
 def no_verdict(table: ResultTable) -> str:
     """Say why the table has no verdicts. It is empty if it has the splits and the rows for them."""
     if table.splits > 1:
-        return "" if table.bears_verdicts(table.main_subset) else "The weights are too uneven for a verdict."
+        return "" if table.allows_verdicts(table.main_subset) else "The weights are too uneven for a verdict."
     how = "the next split brings them" if table.planned_splits else "run with --splits 5 to get them"
     return f"One split gives no verdicts, since a search can be lucky: {how}."
 
@@ -28,21 +28,25 @@ def no_verdict(table: ResultTable) -> str:
 def data_warnings(table: ResultTable, columns: Sequence[str] = ()) -> list[str]:
     """Return the warnings that go wherever the table goes. `columns` are those shown, if not the table's own."""
     blind = [table.metrics[name].title for name in columns or table.columns if table.metrics[name].is_blind]
-    found = [*table.dataset.warnings, *map(users_own_in_words, table.users_own), too_few_in_words(table)]
-    found += [_given_in_words(table, cell) for cell in table.cells if cell.is_given]
+    warnings = [*table.dataset.warnings, *map(users_own_in_words, table.users_own), _uneven_weights_warning(table)]
+    warnings += [_given_scores_warning(table, cell) for cell in table.cells if cell.is_given]
     if table.planned_splits:
         done = f"{table.splits} of the {table.planned_splits} runs"
-        found.append(f"Incomplete: rows are compared on {done}. If the run has stopped, repeat its command to resume.")
+        warnings.append(
+            f"Incomplete: rows are compared on {done}. If the run has stopped, repeat its command to resume."
+        )
     if blind:
-        found.append(nothing_to_rank(blind))
-    return list(dict.fromkeys(filter(None, found)))
+        warnings.append(nothing_to_rank(blind))
+    return list(dict.fromkeys(filter(None, warnings)))
 
 
 def users_own_in_words(what: str) -> str:
+    """Warn that a component, such as "the method ease", is the user's own and replaces a built-in one."""
     return f"Here {what} is your own, in place of the built-in one of that name."
 
 
 def nothing_to_rank(titles: list[str]) -> str:
+    """Warn that the metrics with these titles cannot tell methods apart on the test rows."""
     return (
         f"Every method scores alike on {listed(titles)}, so no row is the best there: no test user has anything to "
         "rank, or none has more rows than the cutoff. Read AUC instead, which compares rows across users."
@@ -52,35 +56,37 @@ def nothing_to_rank(titles: list[str]) -> str:
 def key_to(table: ResultTable) -> list[str]:
     """Return the sentences that a reader needs in order to read the table."""
     runs = runs_in_words(table.trials, table.seeds, table.splits)
-    found = [f"Scores are the mean ± sd of {runs}." if table.seeds * table.splits > 1 else f"Scores are from {runs}."]
-    found += [no_verdict(table), *effective_rows_in_words(table), caveat(table)]
+    sentences = [
+        f"Scores are the mean ± sd of {runs}." if table.seeds * table.splits > 1 else f"Scores are from {runs}."
+    ]
+    sentences += [no_verdict(table), *effective_rows_in_words(table), caveat(table)]
     ranking = gain_column(table, table.data_settings[0])
     if ranking.direction < 0 and ranking.has_order:
-        found.insert(1, f"A lower {ranking.metric.title} is better, and counts as a gain.")
+        sentences.insert(1, f"A lower {ranking.metric.title} is better, and counts as a gain.")
     if ranking.has_order and not ranking.tested and not no_verdict(table):
-        found.append(f"{ranking.metric.title} is not a mean over users, so it has no intervals and no verdicts.")
+        sentences.append(f"{ranking.metric.title} is not a mean over users, so it has no intervals and no verdicts.")
     if table.is_plain and any(cell.method == table.improvement for cell in table.cells):
-        found.append(_who_counts_in_the_last_lines(table))
-    found += reused_parameters(table.cells)
-    if table.has_unseen_beside:
-        found.append(
+        sentences.append(_key_to_footer(table))
+    sentences += reused_parameters(table.cells)
+    if table.also_shows_unseen:
+        sentences.append(
             "As in the papers, some test pairs are in the log too. The table “Test rows that are not in the log” "
             "leaves them out, so its scores and verdicts differ."
         )
     if table.baseline and ranking.has_order and not ranking.baseline:
-        found.append(f"The baseline {table.baseline} has no score here.")
-    return [sentence for sentence in found if sentence]
+        sentences.append(f"The baseline {table.baseline} has no score here.")
+    return [sentence for sentence in sentences if sentence]
 
 
 def how_it_was_made(table: ResultTable) -> list[str]:
     """Return the paragraphs for a reader who wants to know exactly what was measured."""
-    found = [f"{table.wording} {_left_out(table)}".strip(), _use_of_random_rows(table)]
+    paragraphs = [f"{table.wording} {_users_left_out(table)}".strip(), _use_of_random_rows(table)]
     if table.published:
-        found.append(f"The paper's scores are from {table.published[0].source}, under its own protocol.")
-    return [paragraph for paragraph in (*found, out_of_steps(table)) if paragraph]
+        paragraphs.append(f"The paper's scores are from {table.published[0].source}, under its own protocol.")
+    return [paragraph for paragraph in (*paragraphs, _out_of_steps_note(table)) if paragraph]
 
 
-def out_of_steps(table: ResultTable) -> str:
+def _out_of_steps_note(table: ResultTable) -> str:
     """Name the rows whose final fits were ended by max_steps, and not by early stopping."""
     ended: dict[str, list[bool]] = defaultdict(list)
     for cell in table.cells:
@@ -90,10 +96,12 @@ def out_of_steps(table: ResultTable) -> str:
 
 
 def caveat(table: ResultTable) -> str:
-    return f"{table.dataset.caveat} {trust_in(table)}".strip()
+    """Return the dataset's own caveat, followed by the one on biased test rows. Either may be empty."""
+    return f"{table.dataset.caveat} {biased_test_caveat(table)}".strip()
 
 
-def trust_in(table: ResultTable) -> str:
+def biased_test_caveat(table: ResultTable) -> str:
+    """Warn that test rows which are not random favour some methods. It is empty if they are random."""
     if table.dataset.has_biased_test:
         return "The test rows are not a random sample, so they favour the methods that copy their bias."
     return _TRUST_IN_A_LOG if table.dataset.is_log_alone else ""
@@ -102,17 +110,20 @@ def trust_in(table: ResultTable) -> str:
 def reused_parameters(cells: Iterable[ResultCell]) -> list[str]:
     """Say which rows took their parameters from an earlier search, with a sentence for each source."""
     rows: dict[str, list[str]] = defaultdict(list)
-    for cell in (cell for cell in cells if cell.tuned_by):
+    for cell in cells:
+        if not cell.tuned_by:
+            continue
         splits = [run.split for run in cell.splits if run.tuned_by]
-        some = f" on {splits_in_words(splits)}" if len(splits) < len(cell.splits) else ""
-        rows[cell.tuned_by + some].append(method_name(cell))
+        on_some_splits = f" on {splits_in_words(splits)}" if len(splits) < len(cell.splits) else ""
+        rows[cell.tuned_by + on_some_splits].append(method_name(cell))
     return [
         f"The parameters of {listed_in_short(list(dict.fromkeys(names)))} come from {source}."
         for source, names in rows.items()
     ]
 
 
-def _given_in_words(table: ResultTable, cell: ResultCell) -> str:
+def _given_scores_warning(table: ResultTable, cell: ResultCell) -> str:
+    """Warn that a row is a file of given scores, whose training we cannot check."""
     words = (
         f"The scores of {cell.method} were given, and we cannot know what it was trained on. "
         "If it has seen the test rows, it looks better than it is."
@@ -122,38 +133,41 @@ def _given_in_words(table: ResultTable, cell: ResultCell) -> str:
 
 
 def _use_of_random_rows(table: ResultTable) -> str:
+    """Say which validation rows the methods marked † train on. It is empty if there is no such method."""
     uses = defaultdict(list)
-    for cell in (cell for cell in table.cells if cell.needs_sample):
-        use = "all validation rows, with no search" if cell.validates_itself else "half of the validation rows"
-        uses[use].append(method_name(cell))
+    for cell in table.cells:
+        if cell.needs_sample:
+            use = "all validation rows, with no search" if cell.validates_itself else "half of the validation rows"
+            uses[use].append(method_name(cell))
     return " ".join(
         f"For {listed(list(dict.fromkeys(names)))}, † means training on {use}." for use, names in uses.items()
     )
 
 
-def _who_counts_in_the_last_lines(table: ResultTable) -> str:
+def _key_to_footer(table: ResultTable) -> str:
+    """Say which rows can be the "best other method" of the table's footer."""
     words = "The “best other method” has the same backbone, and is chosen without the ablations"
     extra = [method_name(cell) for cell in table.cells if cell.role == "strong-baseline"]
     return f"{words} and {extra[0]}, which the paper does not have." if extra else f"{words}."
 
 
-def _left_out(table: ResultTable) -> str:
+def _users_left_out(table: ResultTable) -> str:
     """Say how many test users each column has no value for."""
     finished = [cell for cell in table.cells if cell.finals]
     if not finished:
         return ""
     cell = min(finished, key=lambda cell: bool(cell.stale))
-    counted = {}
+    scored_users = {}
     for metric in table.metrics:
         of_splits = (run.finals[0].score_of(table.subset_for(metric), metric).by_user() for run in cell.splits)
         counts = [len(by_user.users) for by_user in of_splits if by_user]
         if len(counts) == len(cell.splits):
-            counted[metric] = round(np.mean(counts))
-    users = max(counted.values(), default=0)
+            scored_users[metric] = round(np.mean(counts))
+    users = max(scored_users.values(), default=0)
     titles: dict[int, list[str]] = defaultdict(list)
     for metric in table.columns:
-        if counted.get(metric, users) < users:
-            titles[users - counted[metric]].append(table.metrics[metric].title)
+        if scored_users.get(metric, users) < users:
+            titles[users - scored_users[metric]].append(table.metrics[metric].title)
     if not titles:
         return f"All {users:,} test users{' with a positive' if table.in_catalogue else ''} count."
     parts = listed([f"{count:,} have no {listed(names, 'or')}" for count, names in titles.items()])
@@ -162,39 +176,46 @@ def _left_out(table: ResultTable) -> str:
 
 
 def effective_rows_in_words(table: ResultTable) -> list[str]:
-    """Empty for a table without weights."""
+    """Return a note on the effective sample size of the weighted test rows, or none for a table without weights."""
     subset = _weighted_subset(table)
     if not subset:
         return []
-    found = table.effective_rows[subset]
-    least, most = (f"{each:,.{int(each < 100)}f}" for each in (found.least, found.most))
-    worth = least if least == most else f"{least} to {most}, by split"
+    effective = table.effective_rows[subset]
+    least, most = _sample_size_in_words(effective.least), _sample_size_in_words(effective.most)
+    size = least if least == most else f"{least} to {most}, by split"
     if subset == "weighted":
-        return [f"The effective sample size of the {found.rows:,} weighted test rows is {worth}."]
-    said = f"The {found.rows:,} test rows are weighted by inverse propensities. Their effective sample size is {worth}."
+        return [f"The effective sample size of the {effective.rows:,} weighted test rows is {size}."]
+    note = (
+        f"The {effective.rows:,} test rows are weighted by inverse propensities. Their effective sample size is {size}."
+    )
     if any(cell.needs_sample for cell in table.cells):
-        return [f"{said} Methods with † train without the weights."]
-    return [said]
+        return [f"{note} Methods with † train without the weights."]
+    return [note]
 
 
-def too_few_in_words(table: ResultTable) -> str:
-    """Empty if they can bear a verdict."""
+def _sample_size_in_words(size: float) -> str:
+    return f"{size:,.1f}" if size < 100 else f"{size:,.0f}"
+
+
+def _uneven_weights_warning(table: ResultTable) -> str:
+    """Say why the weights of the test rows allow no verdict. It is empty if they allow one."""
     subset = _weighted_subset(table)
-    if table.bears_verdicts(subset):
+    if table.allows_verdicts(subset):
         return ""
-    found = table.effective_rows[subset]
-    if found.least >= FEWEST_EFFECTIVE_ROWS:
+    weights = table.effective_rows[subset]
+    if weights.least >= FEWEST_EFFECTIVE_ROWS:
         return (
-            f"The weights of the test rows have a heavy tail: its index is {found.tail_index:.2f}, and an interval "
+            f"The weights of the test rows have a heavy tail: its index is {weights.tail_index:.2f}, and an interval "
             f"needs {HEAVIEST_TAIL} or less. Rows that were too rare to be drawn could change the result, so weighted "
             "scores name no leader and get no verdict."
         )
     return (
-        f"A few rows hold most of the weight: the {found.rows:,} weighted test rows have an effective sample size as "
-        f"low as {found.least:.1f}, and a verdict needs {FEWEST_EFFECTIVE_ROWS}. "
+        f"A few rows hold most of the weight: the {weights.rows:,} weighted test rows have an effective sample size as "
+        f"low as {weights.least:.1f}, and a verdict needs {FEWEST_EFFECTIVE_ROWS}. "
         "So weighted scores name no leader and get no verdict."
     )
 
 
 def _weighted_subset(table: ResultTable) -> str:
+    """Return the name of the table's subset whose rows have weights, or "" if it has none."""
     return next((subset for subset in (*table.subsets, "weighted") if subset in table.effective_rows), "")

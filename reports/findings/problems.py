@@ -1,4 +1,4 @@
-"""What is missing from a table, or out of date in it, and how to mend that."""
+"""These sentences say what is missing from a table, or out of date in it, and how to fix that."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,15 +9,16 @@ from mnar.reports.results import ResultCell, ResultTable, Staleness
 
 
 def problems_of(table: ResultTable) -> list[str]:
-    found = [f"Failed: {_full_name(table, cell)}: {cell.cause}" for cell in table.cells if cell.status == "failed"]
+    """Return a line for each of the table's problems, such as a failed, unfinished or stale row."""
+    problems = [f"Failed: {_full_name(table, cell)}: {cell.cause}" for cell in table.cells if cell.status == "failed"]
     if unfinished := sum(cell.status == "unfinished" for cell in table.cells):
-        found.append(f"Unfinished: {counted(unfinished, 'row')}. Repeat the 'bench run' command to finish.")
-    found += [*_fewer_trials(table), *_stale(table), *_unscored(table)]
-    return [*found, *(f"Not run: {cause}" for cause in table.not_run.values())]
+        problems.append(f"Unfinished: {counted(unfinished, 'row')}. Repeat the 'bench run' command to finish.")
+    problems += [*_fewer_trials(table), *_stale_rows(table), *_unscored_rows(table)]
+    return [*problems, *(f"Not run: {cause}" for cause in table.not_run.values())]
 
 
 def stale_warning(tables: list[ResultTable]) -> str:
-    """For those who take the figures from results.csv, which has no column for it."""
+    """Return a warning that names the stale rows, or "" if there are none. results.csv has no column for that."""
     names = list(dict.fromkeys(cell.method for table in tables for cell in table.cells if cell.stale))
     if not names:
         return ""
@@ -25,7 +26,10 @@ def stale_warning(tables: list[ResultTable]) -> str:
 
 
 def _fewer_trials(table: ResultTable) -> Iterator[str]:
-    for cell in (cell for cell in table.cells if cell.status == "done"):
+    """Yield a line for each finished row that lost some of its trials to errors."""
+    for cell in table.cells:
+        if cell.status != "done":
+            continue
         statuses = [fit.status for run in cell.splits for fit in run.trials]
         if errors := statuses.count("error"):
             yield (
@@ -34,7 +38,8 @@ def _fewer_trials(table: ResultTable) -> Iterator[str]:
             )
 
 
-def _stale(table: ResultTable) -> Iterator[str]:
+def _stale_rows(table: ResultTable) -> Iterator[str]:
+    """Yield a line for each reason why rows are stale, with the command that renews them."""
     rows: dict[Staleness, list[str]] = defaultdict(list)
     for cell in table.cells:
         if cell.stale:
@@ -45,11 +50,12 @@ def _stale(table: ResultTable) -> Iterator[str]:
             f"Stale: {listed(list(dict.fromkeys(names)))}, since {stale.reason}. "
             f"'bench forget METHOD' removes a row. To renew it, run {renewal}"
         )
-    if table.has_namesake and all(cell.stale for cell in table.cells):
+    if table.has_other_variants and all(cell.stale for cell in table.cells):
         yield f"If a table of another variant has replaced this one, 'bench forget {table.variant}' removes it."
 
 
-def _unscored(table: ResultTable) -> Iterator[str]:
+def _unscored_rows(table: ResultTable) -> Iterator[str]:
+    """Yield a line for each column that some rows were never scored by."""
     for metric in table.columns:
         lacking = [cell for cell in table.cells if any(metric not in fit.scores for fit in cell.finals)]
         if names := list(dict.fromkeys(cell.method for cell in lacking if metric not in cell.withheld)):
@@ -57,4 +63,5 @@ def _unscored(table: ResultTable) -> Iterator[str]:
 
 
 def _full_name(table: ResultTable, cell: ResultCell) -> str:
+    """Return a row's name with its data setting."""
     return f"{short_name(table, cell)} {cell.data_setting}".strip()

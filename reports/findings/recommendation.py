@@ -1,4 +1,4 @@
-"""The one method that someone should train on their own data."""
+"""A recommendation names the one method that someone should train on their own data."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,8 @@ from mnar.reports.statistics.verdicts import Verdict
 
 @dataclass(frozen=True)
 class Recommendation:
+    """The sentences that recommend a row of a table, and the command that trains it."""
+
     table: ResultTable
     sentences: list[str]
     command: str
@@ -18,55 +20,61 @@ class Recommendation:
 
 def recommendation_for(tables: list[ResultTable]) -> Recommendation | None:
     """Recommend a row of the latest run on a user's own data, from a table that was tuned to rank if there is one."""
-    own = [table for table in tables if table.is_leaderboard and table.is_finished and _trainable(table)]
-    if not own:
+    candidates = [table for table in tables if table.is_leaderboard and table.is_finished and _trainable_rows(table)]
+    if not candidates:
         return None
-    table = max(own, key=lambda table: (table.ran_at, table.base_protocol != "rating"))
+    table = max(candidates, key=lambda table: (table.ran_at, table.base_protocol != "rating"))
     ranking = ranking_column(table)
     if not ranking.direction:
         return None
-    cell, sentences = _choice(ranking, _trainable(table))
+    cell, sentences = _choose_row(ranking, _trainable_rows(table))
     return Recommendation(table, sentences, cell.fit_command)
 
 
-def _trainable(table: ResultTable) -> list[ResultCell]:
+def _trainable_rows(table: ResultTable) -> list[ResultCell]:
+    """Return the ranked rows that `bench fit` can train, the best first. Chance rows are left out."""
     return [cell for cell in ranking_column(table).cells if cell.fit_command and cell.role != "chance"]
 
 
-def _choice(ranking: Ranking, trainable: list[ResultCell]) -> tuple[ResultCell, list[str]]:
-    """Choose among the trainable rows, which are in order, and say why."""
+def _choose_row(ranking: Ranking, trainable: list[ResultCell]) -> tuple[ResultCell, list[str]]:
+    """Return the row to recommend, and the sentences that say why. `trainable` has the best row first."""
     table, best = ranking.table, trainable[0]
     plain_model = next((cell for cell in trainable if cell.role in BASELINE_ROLES), None)
     if not ranking.has_enough_rows:
         reason = "The weights of the test rows are too uneven to say that another method is better."
-        return _use(table, plain_model or best, reason)
+        return _recommend(table, plain_model or best, reason)
     if not table.dataset.has_random_rows and plain_model:
-        return _choice_by_a_log(ranking, trainable, plain_model)
+        return _choose_on_biased_rows(ranking, trainable, plain_model)
     if best is ranking.cells[0]:
-        return _use(table, best, *best_in_words(ranking, "It"))
-    leader, name = (short_name(table, cell, marked=False) for cell in (ranking.cells[0], best))
+        return _recommend(table, best, *best_in_words(ranking, "It"))
+    leader = short_name(table, ranking.cells[0], marked=False)
+    name = short_name(table, best, marked=False)
     sentences = [
         f"On {table.dataset.called}, {leader} has the best {ranking.metric.title}.",
         f"Of the methods that can be trained here, the best is {name}.",
     ]
     verdict = ranking.verdict(best, ranking.cells[0])
-    return best, [*sentences, f"It {verdict.against(leader)}."] if verdict else sentences
+    if verdict:
+        sentences.append(f"It {verdict.against(leader)}.")
+    return best, sentences
 
 
-def _choice_by_a_log(
+def _choose_on_biased_rows(
     ranking: Ranking, trainable: list[ResultCell], plain_model: ResultCell
 ) -> tuple[ResultCell, list[str]]:
     """Keep to the plain model unless a method is firmly better, since a log favours whatever copies its bias."""
     caveat = "The test rows are not a random sample, so they can favour a method that copies the log's bias."
     table, title = ranking.table, ranking.metric.title
-    leader, plain_name = (short_name(table, cell, marked=False) for cell in (ranking.cells[0], plain_model))
+    leader = short_name(table, ranking.cells[0], marked=False)
+    plain_name = short_name(table, plain_model, marked=False)
     for cell in trainable:
         if cell.role == "method" and ranking.verdict(cell, plain_model) is Verdict.BETTER:
-            return _use(table, cell, f"It is better than {plain_name} in {title}.", caveat)
+            return _recommend(table, cell, f"It is better than {plain_name} in {title}.", caveat)
     if ranking.cells[0] is plain_model:
-        return _use(table, plain_model, f"It has the best {title}.", caveat)
-    return _use(table, plain_model, f"It is the safe choice, although {leader} has the best {title}.", caveat)
+        return _recommend(table, plain_model, f"It has the best {title}.", caveat)
+    return _recommend(table, plain_model, f"It is the safe choice, although {leader} has the best {title}.", caveat)
 
 
-def _use(table: ResultTable, cell: ResultCell, *reasons: str) -> tuple[ResultCell, list[str]]:
+def _recommend(table: ResultTable, cell: ResultCell, *reasons: str) -> tuple[ResultCell, list[str]]:
+    """Return the row, with a sentence that says to use it and then the reasons."""
     return cell, [f"Use {short_name(table, cell, marked=False)} for {table.dataset.called}.", *reasons]

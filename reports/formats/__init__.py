@@ -1,1 +1,1 @@
-"""HTML, Markdown, LaTeX, CSV and plain text."""
+"""This package writes a report as HTML, Markdown, LaTeX, CSV and plain text."""

@@ -1,4 +1,4 @@
-"""Citations, which methods and datasets give as BibTeX or as plain text."""
+"""This module reads the citations that methods and datasets give, which are BibTeX or plain text."""
 
 import hashlib
 import re
@@ -10,17 +10,24 @@ from mnar.reports.results import ResultTable
 
 @dataclass(frozen=True)
 class Citation:
+    """One source, as a BibTeX entry and as a line of text."""
+
     key: str
     bibtex: str
     text: str
 
 
 def citations_of(tables: list[ResultTable]) -> list[Citation]:
-    given = [each for table in tables for each in (table.dataset.citation, *(cell.citation for cell in table.cells))]
-    return list({each.key: each for each in map(parsed, filter(None, given))}.values())
+    """Return the citations of the tables' datasets and methods, each once."""
+    texts = []
+    for table in tables:
+        texts += [table.dataset.citation, *(cell.citation for cell in table.cells)]
+    citations = [parsed(text) for text in texts if text]
+    return list({citation.key: citation for citation in citations}.values())
 
 
 def parsed(citation: str) -> Citation:
+    """Read a BibTeX entry. Any other text becomes the note of a @misc entry, whose key is a digest of that text."""
     flat = " ".join(citation.split())
     entry = re.fullmatch(r"@\w+\s*\{\s*([\w:./-]+)\s*,(.*)\}", flat)
     if entry is None or flat.count("{") != flat.count("}"):

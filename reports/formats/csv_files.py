@@ -1,4 +1,7 @@
-"""Results, trials, curves, comparisons, and borrowed and stale rows as flat tables; and the runs that made them."""
+"""These functions write the CSV files of results, trials, curves, comparisons, and reused and stale rows.
+
+They also write runs.json, which lists the runs that made them.
+"""
 
 import itertools
 import json
@@ -19,22 +22,23 @@ _CELL = [*_TABLE, "method", "backbone", "setting"]
 
 
 def write_measurements(results: Results, out: Path) -> None:
-    """The files that need no statistics and no figures."""
+    """Write the files that need no statistics and no figures."""
     for name, frame_of in MEASUREMENTS.items():
         save(out / name, as_csv(frame_of(results.tables)))
     save(out / RUNS_FILE, runs_as_json(results))
 
 
 def runs_as_json(results: Results) -> str:
-    """Each run with its rows."""
-    rows = {_identity(table, cell): cell.run for table in results.tables for cell in table.cells}
+    """Return the text of runs.json: each run, with the rows that it wrote last."""
+    rows = {_cell_columns(table, cell): cell.run for table in results.tables for cell in table.cells}
     runs = [asdict(run) | {"rows": sorted(row for row in rows if rows[row] == run.key)} for run in results.runs]
     return json.dumps(runs, indent=1, ensure_ascii=False) + "\n"
 
 
 def results_frame(tables: list[ResultTable]) -> pd.DataFrame:
+    """Return results.csv, which has a row for each final fit, subset and metric."""
     rows = (
-        (*_identity(table, cell), run.split, seed, subset, metric, score.value)
+        (*_cell_columns(table, cell), run.split, seed, subset, metric, score.value)
         for table in tables
         for cell in table.cells
         if cell.finals
@@ -48,8 +52,9 @@ def results_frame(tables: list[ResultTable]) -> pd.DataFrame:
 
 
 def trials_frame(tables: list[ResultTable]) -> pd.DataFrame:
+    """Return trials.csv, which has a row for each trial of each search."""
     rows = (
-        (*_identity(table, cell), run.split, trial, json.dumps(fit.params, sort_keys=True), fit.score,
+        (*_cell_columns(table, cell), run.split, trial, json.dumps(fit.params, sort_keys=True), fit.score,
          int(trial == run.chosen), fit.status, run.search)
         for table in tables
         for cell in table.cells
@@ -62,8 +67,9 @@ def trials_frame(tables: list[ResultTable]) -> pd.DataFrame:
 
 
 def curves_frame(tables: list[ResultTable]) -> pd.DataFrame:
+    """Return curves.csv, which has a row for each point of the final fits' training curves."""
     rows = (
-        (*_identity(table, cell), run.split, seed, term, step, value)
+        (*_cell_columns(table, cell), run.split, seed, term, step, value)
         for table in tables
         for cell in table.cells
         for run in cell.splits
@@ -75,8 +81,9 @@ def curves_frame(tables: list[ResultTable]) -> pd.DataFrame:
 
 
 def reused_parameters_frame(tables: list[ResultTable]) -> pd.DataFrame:
+    """Return borrowed.csv, which has a row for each split of a cell that reused an earlier search's parameters."""
     rows = (
-        (*_identity(table, cell), run.split, run.tuned_by, json.dumps(run.finals[0].params, sort_keys=True))
+        (*_cell_columns(table, cell), run.split, run.tuned_by, json.dumps(run.finals[0].params, sort_keys=True))
         for table in tables
         for cell in table.cells
         for run in cell.splits
@@ -86,25 +93,28 @@ def reused_parameters_frame(tables: list[ResultTable]) -> pd.DataFrame:
 
 
 def comparisons_frame(tables: list[ResultTable]) -> pd.DataFrame:
-    """Every pair of every tested column, the better mean first."""
+    """Return comparisons.csv, which has a row for every pair of every tested column, the better mean first."""
     rows = []
     for table in tables:
         for setting, subset, metric in itertools.product(table.data_settings, table.shown_subsets, table.columns):
             ranking = column_of(table, setting, subset, metric)
-            for first, second in itertools.combinations(ranking.cells if ranking.subset == subset else [], 2):
-                if found := ranking.compare(first, second):
-                    pair = (*_identity(table, first), *_identity(table, second)[len(_TABLE) :], subset, metric)
-                    interval = (found.difference - found.half_width, found.difference + found.half_width)
-                    tests = (found.p, found.p_among_pairs, found.p_against_baseline, found.bound)
-                    rows.append((*pair, found.difference, *interval, *tests, str(found.verdict)))
+            if ranking.subset != subset:  # a probe has no score of its own there
+                continue
+            for first, second in itertools.combinations(ranking.cells, 2):
+                if test := ranking.compare(first, second):
+                    pair = (*_cell_columns(table, first), *_cell_columns(table, second)[len(_TABLE) :], subset, metric)
+                    interval = (test.difference - test.half_width, test.difference + test.half_width)
+                    p_values_and_bound = (test.p, test.p_among_pairs, test.p_against_baseline, test.bound)
+                    rows.append((*pair, test.difference, *interval, *p_values_and_bound, str(test.verdict)))
     other = ["other_method", "other_backbone", "other_setting"]
     results = ["difference", "low", "high", "p", "p_holm", "p_mf", "bound", "verdict"]
     return pd.DataFrame(rows, columns=[*_CELL, *other, "subset", "metric", *results])
 
 
 def stale_frame(tables: list[ResultTable]) -> pd.DataFrame:
+    """Return stale.csv, which has a row for each stale cell, with the command that renews it."""
     rows = (
-        (*_identity(table, cell), cell.stale.reason, cell.stale.command)
+        (*_cell_columns(table, cell), cell.stale.reason, cell.stale.command)
         for table in tables
         for cell in table.cells
         if cell.stale
@@ -122,12 +132,13 @@ MEASUREMENTS = {
 
 
 def as_csv(frame: pd.DataFrame) -> str:
-    """A name that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Write a frame as CSV. A name that a spreadsheet would run as a formula gets a leading apostrophe."""
     users_text = ("study", "dataset", "method", "other_method", "term", "source", "subset")
     names = [name for name in users_text if name in frame and len(frame)]
     guarded = {name: frame[name].map(cache(never_a_formula)) for name in names}
     return frame.assign(**guarded).to_csv(index=False, lineterminator="\n")
 
 
-def _identity(table: ResultTable, cell: ResultCell) -> tuple[str, ...]:
+def _cell_columns(table: ResultTable, cell: ResultCell) -> tuple[str, ...]:
+    """Return the values that identify a cell, for the columns in `_CELL`."""
     return *table.name, cell.method, cell.backbone, cell.setting

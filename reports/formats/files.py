@@ -1,4 +1,4 @@
-"""Writing a report's files."""
+"""This module writes a report's folder: its pages, figures, LaTeX tables and comparisons."""
 
 import shlex
 from collections.abc import Callable
@@ -23,7 +23,7 @@ from mnar.reports.topics.summary import summary_of
 
 
 def write_files(results: Results, out: Path, announce: Callable[[str], None]) -> None:
-    """Write the folder `report`. `announce` hears of each part as it begins."""
+    """Write the folder `report` in `out`. `announce` is called with the name of each part as it begins."""
     report = out / "report"
     announce("comparisons")
     save(report / "comparisons.csv", csv_files.as_csv(csv_files.comparisons_frame(results.tables)))
@@ -39,7 +39,7 @@ def write_files(results: Results, out: Path, announce: Callable[[str], None]) ->
     by_table = {table: sheets.sheet_of(table) for table in results.tables}
     gains = sheets.sheet_of_gains(summary) if summary else None
     citations = citations_of(results.tables)
-    bibliography = "".join(f"{each.bibtex}\n\n" for each in citations)
+    bibliography = "".join(f"{citation.bibtex}\n\n" for citation in citations)
     content = {
         "results": results,
         "task": task_in_words(results),
@@ -65,7 +65,7 @@ def write_files(results: Results, out: Path, announce: Callable[[str], None]) ->
 
 
 def _remove_outdated(results: Results, drawn: list[Picture], report: Path) -> None:
-    """An earlier report's files that this one does not replace would still show rows that are gone."""
+    """Remove an earlier report's files that this one does not replace, since they would show rows that are gone."""
     tables = [*results.tables, *results.emptied]
     prefixes = ["overview", *(f"overview-{naming.slug(table.protocol)}" for table in tables)]
     prefixes += map(naming.file_stem, tables)
@@ -78,7 +78,10 @@ def _remove_outdated(results: Results, drawn: list[Picture], report: Path) -> No
 
 
 def page_templates() -> jinja2.Environment:
-    """For every page, since Jinja keeps the shared macros with the names that they first saw."""
+    """Return the Jinja environment, with the modules that the pages' templates call by name.
+
+    Every page must use it, since Jinja keeps the shared macros with the names that they first saw.
+    """
     templates = environment()
     modules = (glossary, naming, pairs, problems, searches, sheets, small_plots)
     templates.globals.update({module.__name__.rpartition(".")[2]: module for module in modules})

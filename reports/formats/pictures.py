@@ -1,4 +1,4 @@
-"""Which figures a report has, and turning them into files."""
+"""This module chooses the figures of a report, and renders each as a `Picture`: a PNG and a PDF with a caption."""
 
 import io
 import warnings
@@ -13,7 +13,7 @@ import seaborn as sns
 from matplotlib.ticker import PercentFormatter
 
 from mnar.reports.figures import rows as by_row
-from mnar.reports.figures.style import PALETTE, Chart, panels, plain
+from mnar.reports.figures.style import PALETTE, Chart, label_text, panels
 from mnar.reports.figures.sweeps import sweep
 from mnar.reports.naming import capitalised, dataset_name, file_stem, slug
 from mnar.reports.results import Results, ResultTable
@@ -23,7 +23,7 @@ from mnar.reports.topics.agreement import log_against_random
 from mnar.reports.topics.known_truth import gains_by_strength, settings_by_strength
 from mnar.reports.topics.summary import Summary, fits_the_opening, gains_chart
 
-_THEME: dict[Any, Any] = {
+THEME: dict[Any, Any] = {
     **sns.axes_style("ticks"),
     **dict.fromkeys(("font.size", "axes.labelsize", "axes.titlesize"), 7),
     **dict.fromkeys(("xtick.labelsize", "ytick.labelsize", "legend.fontsize"), 6.5),
@@ -40,13 +40,15 @@ _THEME: dict[Any, Any] = {
     "legend.handletextpad": 0.3,
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
 }
-# How the files' names end.
+# The name of every kind of chart. It ends the names of the chart's files.
 KINDS = ("gains", "labels", "unseen", "weighted", "time", "ablation", "settings", "sweep", "agreement", "strength")
-_ROOM_FOR_LABELS = 36  # characters, side by side
+_ROOM_FOR_LABELS = 36  # the most characters of labels that fit side by side beneath the bars
 
 
 @dataclass(frozen=True)
 class Picture:
+    """A rendered chart. `stem` is the name of its two files, without their suffixes."""
+
     stem: str
     caption: str
     png: bytes
@@ -55,6 +57,8 @@ class Picture:
 
 @dataclass(frozen=True)
 class ReportPictures:
+    """The pictures of a report, by where the page shows them."""
+
     opening: list[Picture]
     of_summary: list[Picture]
     of_tables: dict[ResultTable, list[Picture]]
@@ -70,18 +74,24 @@ def pictures_of_report(results: Results, summary: Summary | None, announce: Call
     """Draw a report's figures. A table's gains are drawn in full once: in the opening, the summary or its section."""
     leading = [column for table in results.leading_tables for column in _gain_columns(table)]
     opening = pictures_from("overview", [partial(gains_chart, leading, only_the_best=True)])
-    drawn, of_summary = set(leading if fits_the_opening(leading) else ()), []
-    for protocol, columns in summary.by_protocol.items() if summary else ():
+    drawn = set(leading) if fits_the_opening(leading) else set()
+
+    of_summary = []
+    by_protocol = summary.by_protocol if summary else {}
+    for protocol, columns in by_protocol.items():
         if not drawn.issuperset(columns):
             of_summary += pictures_from(f"overview-{slug(protocol)}", [partial(gains_chart, columns)])
             drawn.update(columns)
+
     of_tables = {}
     for number, table in enumerate(results.tables, 1):
         announce(f"figures of table {number} of {len(results.tables)}")
         gains = partial(gains_chart, [column for column in _gain_columns(table) if column not in drawn])
         of_tables[table] = pictures_from(file_stem(table), [gains, *_other_charts(table, results)])
-    if not opening and (first := next(filter(None, of_tables.values()), None)):
-        opening = [first.pop(0)]
+    first_with_pictures = next(filter(None, of_tables.values()), None)
+    if not opening and first_with_pictures:
+        opening = [first_with_pictures.pop(0)]
+
     on_own_log = replace(results, tables=[table for table in results.tables if not table.draws_its_log])
     datasets = [dataset for dataset in on_own_log.datasets if not dataset.is_log_alone]
     of_labels = pictures_from("overview", [partial(label_shift, datasets)] if datasets else [])
@@ -90,14 +100,15 @@ def pictures_of_report(results: Results, summary: Summary | None, announce: Call
 
 def _gain_columns(table: ResultTable) -> list[Ranking]:
     """Return the columns whose gains are drawn. A study that asks another question has a figure of its own."""
-    if table.judges_the_log or settings_by_strength(table):
+    if table.is_also_scored_on_log or settings_by_strength(table):
         return []
     columns = [gain_column(table, setting) for setting in table.data_settings]
     return columns if table.is_plain else [column for column in columns if column.baseline]
 
 
 def _other_charts(table: ResultTable, results: Results) -> list[Callable[[], Chart | None]]:
-    if table.judges_the_log:
+    """Return a function for each chart that suits the table's study, apart from its gains."""
+    if table.is_also_scored_on_log:
         return [partial(log_against_random, table)]
     if settings_by_strength(table):
         return [partial(gains_by_strength, table)]
@@ -112,6 +123,7 @@ def _other_charts(table: ResultTable, results: Results) -> list[Callable[[], Cha
 
 
 def label_shift(datasets: list[DatasetSummary]) -> Chart:
+    """Draw how common each label is in the log and in the test rows, with a panel for each dataset."""
     figure, grid = panels(len(datasets), 1, 0.2 + 1.3 * len(datasets))
     for axes, dataset in zip(grid.flat, datasets, strict=True):
         test_rows = "test rows" if dataset.has_biased_test else "random rows"
@@ -122,7 +134,7 @@ def label_shift(datasets: list[DatasetSummary]) -> Chart:
         ]
         frame = pd.DataFrame(shares, columns=["Label", "source", "Share of rows"])
         sns.barplot(frame, x="Label", y="Share of rows", hue="source", palette=PALETTE[:2], errorbar=None, ax=axes)
-        axes.set_title(plain(capitalised(dataset_name(dataset)), most=48))
+        axes.set_title(label_text(capitalised(dataset_name(dataset)), most=48))
         if len("".join(dataset.labels)) > _ROOM_FOR_LABELS:
             axes.tick_params(axis="x", labelrotation=25)
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
@@ -131,8 +143,9 @@ def label_shift(datasets: list[DatasetSummary]) -> Chart:
 
 
 def pictures_from(prefix: str, drawers: list[Callable[[], Chart | None]]) -> list[Picture]:
+    """Call each function to draw its chart in our theme, and render the charts. `prefix` starts their files' names."""
     pictures = []
-    with matplotlib.rc_context(_THEME), warnings.catch_warnings():
+    with matplotlib.rc_context(THEME), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script that the font lacks
         for chart in filter(None, (draw() for draw in drawers)):
             png, pdf = io.BytesIO(), io.BytesIO()

@@ -1,4 +1,4 @@
-"""Writing one file, whole or not at all."""
+"""These functions write one file, whole or not at all."""
 
 import os
 import shutil
@@ -8,6 +8,7 @@ from pathlib import Path
 
 
 def save(path: Path, content: str | bytes) -> None:
+    """Write a file whole or not at all, and make its folder if need be. Text is written as UTF-8."""
     with drafted(path) as draft:
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
 
@@ -22,7 +23,8 @@ def drafted(path: Path) -> Iterator[Path]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            if replaces_a_file := path.is_file():
+            replaces_a_file = path.is_file()
+            if replaces_a_file:
                 draft.touch(mode=0o600)  # a private file's content is never open to others
             yield draft
             if replaces_a_file:

@@ -1,4 +1,7 @@
-"""A table with all that must travel with it, as LaTeX, Markdown or CSV."""
+"""A `Sheet` is a table's grids with all that must travel with them. Every output format is written from one.
+
+The functions here choose the grids and notes that suit a study.
+"""
 
 import csv
 import io
@@ -22,19 +25,22 @@ from mnar.reports.topics.summary import STEM, Summary, grids_of_summary
 
 @dataclass(frozen=True)
 class Sheet:
-    stem: str
+    """Some grids with their caption, warnings, key, notes and citations."""
+
+    stem: str  # the name of its files, without a suffix
     caption: str
     grids: list[Grid]
     warnings: list[str] = field(default_factory=list)
     key: list[str] = field(default_factory=list)  # how to read it
     notes: list[str] = field(default_factory=list)  # how it was made
     citations: list[Citation] = field(default_factory=list)
-    comments: list[str] = field(default_factory=list)  # in its source alone
+    comments: list[str] = field(default_factory=list)  # these appear only as comments in its source
 
     def grid_by_grid(self) -> list["Sheet"]:
+        """Return a sheet for each of its grids. If there are several, their stems are numbered."""
         if len(self.grids) == 1:
             return [self]
-        return [replace(self, stem=f"{self.stem}-{at}", grids=[grid]) for at, grid in enumerate(self.grids, 1)]
+        return [replace(self, stem=f"{self.stem}-{number}", grids=[grid]) for number, grid in enumerate(self.grids, 1)]
 
     def as_latex(self, label: str = "") -> str:
         """Write a float for each grid, whose width LaTeX chooses."""
@@ -55,8 +61,11 @@ class Sheet:
         columns = []
         for header, entries in zip(grid.headers, zip(*grid.rows, strict=True), strict=True):
             name = header.text if header.beneath.startswith("[") else f"{header.text} {header.beneath}".strip()
-            parts = [_parts(entry) for entry in entries]
-            columns += [[name + part, *texts] for part in parts[0] if any(texts := [of_row[part] for of_row in parts])]
+            parts = [_csv_parts(entry) for entry in entries]
+            for ending in parts[0]:
+                texts = [of_row[ending] for of_row in parts]
+                if any(texts):
+                    columns.append([name + ending, *texts])
         about = ". ".join(filter(None, [self.caption, grid.caption, *(f"Warning: {text}" for text in self.warnings)]))
         columns.append(["Table", *[about] * len(grid.rows)])
         file = io.StringIO()
@@ -67,6 +76,7 @@ class Sheet:
 
 
 def sheet_of(table: ResultTable) -> Sheet:
+    """Return a table's main sheet, with the grids and the key that suit its study."""
     grids = _described_once(grids_for(table))
     return Sheet(
         stem=naming.file_stem(table),
@@ -79,7 +89,13 @@ def sheet_of(table: ResultTable) -> Sheet:
     )
 
 
+def grids_for(table: ResultTable) -> list[Grid]:
+    """Return the grids of the topic that the table's study is about, or else those of an ordinary leaderboard."""
+    return agreement.grids_for(table) or known_truth.grids_for(table) or grids_of(table)
+
+
 def with_all_metrics(sheet: Sheet, table: ResultTable) -> Sheet:
+    """Return a table's sheet with the grids of all its metrics in place of its own."""
     return replace(
         sheet, stem=f"{sheet.stem}-all-metrics", grids=_described_once(full_grids(table), already=table.cells)
     )
@@ -93,17 +109,20 @@ def sheet_of_variance_shares(table: ResultTable) -> Sheet:
 
 
 def sheet_of_slices(table: ResultTable) -> Sheet:
-    stem, warnings = f"{naming.file_stem(table)}-slices", notes.data_warnings(table)
+    stem = f"{naming.file_stem(table)}-slices"
+    warnings = notes.data_warnings(table)
     return Sheet(stem, naming.heading(table), grids_of_slices(table), warnings, notes_on_slices(table))
 
 
 def sheet_of_gains(gains: Summary) -> Sheet:
+    """Return the sheet of the summary, which has the gains across datasets."""
     grids = _described_once(grids_of_summary(gains))
     key = [*summary.key_to(gains), *_key_to_marks(grids)]
     return Sheet(STEM, summary.TITLE, grids, summary.warnings_on(gains), key, summary.notes_on(gains))
 
 
 def sheet_for_a_paper(columns: list[PaperColumn], grid: Grid, names: Mapping[str, str]) -> Sheet:
+    """Return the sheet of `bench table`. `names` holds the new names of --rename."""
     table = columns[0].panel.table
     return Sheet(
         stem=naming.slug(f"{table.study}-{table.protocol}"),
@@ -117,7 +136,8 @@ def sheet_for_a_paper(columns: list[PaperColumn], grid: Grid, names: Mapping[str
 
 def _described_once(grids: list[Grid], already: Iterable[ResultCell] = ()) -> list[Grid]:
     """Keep a method's description only in the first grid that has it, unless it was `already` described."""
-    described, shortened = {cell.title for cell in already}, []
+    described = {cell.title for cell in already}
+    shortened = []
     for grid in grids:
         blocks = [
             [[replace(name, title="") if name.title in described else name, *rest] for name, *rest in block]
@@ -137,7 +157,7 @@ def _key_to_marks(grids: list[Grid]) -> Iterator[str]:
         yield notes.DAGGER
 
 
-def _parts(entry: Entry) -> dict[str, str]:
+def _csv_parts(entry: Entry) -> dict[str, str]:
     """Return an entry's parts, by the ending of their column's name."""
     return {
         "": entry.text + entry.remarks(with_slug=False) or entry.verdict or "",
@@ -152,10 +172,6 @@ def _parts(entry: Entry) -> dict[str, str]:
 def _for_a_spreadsheet(text: str) -> str:
     """Keep numbers as numbers, and give a name that would run as a formula a leading apostrophe."""
     return never_a_formula(text.replace("−", "-"), unless=SIGNED_NUMBER)
-
-
-def grids_for(table: ResultTable) -> list[Grid]:
-    return agreement.grids_for(table) or known_truth.grids_for(table) or grids_of(table)
 
 
 def _key_of_topics(table: ResultTable) -> list[str]:

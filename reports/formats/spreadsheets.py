@@ -1,4 +1,4 @@
-"""Keeping a spreadsheet from running a user's text as a formula, in every CSV file that we write."""
+"""This guard keeps a spreadsheet from running a user's text as a formula, in every CSV file that we write."""
 
 import re
 

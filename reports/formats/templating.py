@@ -1,4 +1,4 @@
-"""The templates, with the filters that keep users' text as text."""
+"""This module sets up the Jinja templates, with the filters that escape users' text for LaTeX and Markdown."""
 
 import base64
 import re
@@ -41,16 +41,18 @@ _LATEX = {
         for char in "αβγδεζηθικλμνξπρστυφχψω"
     },
 }
-# What pdfLaTeX sets without a further package.
-_SETTABLE = re.compile(r"[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]")
-# A formula stands between two dollar signs. As in Pandoc, there is no space just inside them and no digit just after,
+# pdfLaTeX can print these characters without a further package.
+_PRINTABLE = re.compile(r"[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]")
+# A formula is between two dollar signs. As in Pandoc, there is no space just inside them and no digit just after,
 # so "$5 or $6" stays text.
 _MATHS = re.compile(r"\$(?! )(?:\\[%#&]|[^$%#&\x00-\x1f\x7f-\U0010ffff])+(?<![ \\])\$(?!\d)")
-_NO_MATHS = re.compile(r"\^\^|\\(\\|input|include|write|open|read|[egx]?def|let|catcode|csname|begin|end)")
+# A formula with any of these could reach beyond itself, and so stays text.
+_UNSAFE_IN_MATHS = re.compile(r"\^\^|\\(\\|input|include|write|open|read|[egx]?def|let|catcode|csname|begin|end)")
 
 
 @cache
 def environment() -> jinja2.Environment:
+    """Return the one Jinja environment, which has our templates and filters."""
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=jinja2.select_autoescape(["html.jinja"]),
@@ -64,7 +66,7 @@ def environment() -> jinja2.Environment:
 
 
 def _json(record: Any) -> str:
-    """Safe inside a script element."""
+    """Write a record as JSON that is safe inside a script element."""
     return htmlsafe_json_dumps(record, default=vars, ensure_ascii=False, separators=(",", ":"))
 
 
@@ -72,24 +74,26 @@ def _base64(content: str | bytes) -> str:
     return base64.b64encode(content.encode() if isinstance(content, str) else content).decode()
 
 
-def _as_set(text: str) -> str:
-    """What LaTeX will show. A character that pdfLaTeX may lack is written as its code point."""
+def _printable_in_latex(text: str) -> str:
+    """Return the text on one line, with each character that pdfLaTeX may lack written as its code point."""
     flat = " ".join(text.split())
-    return "".join(char if char in _LATEX or _SETTABLE.match(char) else f"(U+{ord(char):04X})" for char in flat)
+    return "".join(char if char in _LATEX or _PRINTABLE.match(char) else f"(U+{ord(char):04X})" for char in flat)
 
 
 def code_points_in(source: str) -> list[str]:
-    """The characters that LaTeX source has as code points, outside its comments."""
+    """Return the characters that LaTeX source shows as code points, outside its comments."""
     shown = re.sub(r"(?m)^%.*", "", source)
-    return [chr(int(each, 16)) for each in dict.fromkeys(re.findall(r"\(U\+([0-9A-F]{4,5})\)", shown))]
+    return [chr(int(digits, 16)) for digits in dict.fromkeys(re.findall(r"\(U\+([0-9A-F]{4,5})\)", shown))]
 
 
 def latex(text: str) -> str:
-    parts = re.split("(?<=-)(?=-)", _as_set(text))  # LaTeX would join two hyphens into a dash
+    """Escape text for LaTeX, on one line."""
+    parts = re.split("(?<=-)(?=-)", _printable_in_latex(text))  # LaTeX would join two hyphens into a dash
     return "{}".join("".join(_LATEX.get(char, char) for char in part) for part in parts)
 
 
 def markdown(text: str) -> str:
+    """Escape text for Markdown, on one line."""
     flat = re.sub(r"([\\`*_\[\]|~$#])", r"\\\1", " ".join(text.split()))
     return flat.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
@@ -107,4 +111,4 @@ def _is_safe(formula: str) -> bool:
     braces = re.sub(r"\\[{}]|[^{}]", "", formula)
     while "{}" in braces:
         braces = braces.replace("{}", "")
-    return not braces and not _NO_MATHS.search(formula)
+    return not braces and not _UNSAFE_IN_MATHS.search(formula)

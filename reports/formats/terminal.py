@@ -1,4 +1,4 @@
-"""Tables and the answer as plain text."""
+"""These functions write tables and the answer as plain text, for the terminal."""
 
 import itertools
 import textwrap
@@ -19,7 +19,7 @@ def as_text(table: ResultTable) -> str:
     warnings = [f"warning: {warning}" for warning in sheet.warnings]
     # Problems stay unwrapped, so that a command in them can be copied.
     beneath = [*warnings, *variants_in_words(table), *problems_of(table)]
-    parts = [f"\n{sheet.caption}", _body(sheet), "\n".join(beneath), _body(sheet_of_slices(table))]
+    parts = [f"\n{sheet.caption}", _sheet_as_text(sheet), "\n".join(beneath), _sheet_as_text(sheet_of_slices(table))]
     return "\n\n".join(filter(None, parts))
 
 
@@ -33,18 +33,20 @@ def answer_as_text(results: Results) -> str:
     return "\n".join(["", *map(_wrapped, filter(None, lines)), *command])
 
 
-def _body(sheet: Sheet) -> str:
-    return "\n\n".join(filter(None, [*map(_grid, sheet.grids), _wrapped(" ".join(sheet.key))]))
+def _sheet_as_text(sheet: Sheet) -> str:
+    """Write a sheet's grids, followed by its key."""
+    return "\n\n".join(filter(None, [*map(_grid_as_text, sheet.grids), _wrapped(" ".join(sheet.key))]))
 
 
 def _wrapped(paragraph: str) -> str:
     return textwrap.fill(paragraph, _WIDTH, break_on_hyphens=False)
 
 
-def _grid(grid: Grid) -> str:
+def _grid_as_text(grid: Grid) -> str:
+    """Write a grid in aligned columns, beneath its caption."""
     headers = [[header.text + ["", " ↑", " ↓"][header.direction], header.beneath] for header in grid.headers]
     head = _lines(headers)
-    body = [line for row in grid.rows for line in _lines(list(map(_entry, row)))]
+    body = [line for row in grid.rows for line in _lines(list(map(_entry_lines, row)))]
     widths = [max(map(len, texts)) for texts in zip(*head, *body, strict=True)]
     rule = ["-" * width for width in widths]
     lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in (*head, rule, *body)]
@@ -56,7 +58,7 @@ def _lines(cells: list[list[str]]) -> list[tuple[str, ...]]:
     return [line for line in itertools.zip_longest(*cells, fillvalue="") if any(line)]
 
 
-def _entry(entry: Entry) -> list[str]:
+def _entry_lines(entry: Entry) -> list[str]:
     """Return an entry's lines. A verdict that shares the entry with its gain goes beneath it."""
     text = " ".join(filter(None, [entry.text + entry.remarks(), entry.sd and f"± {entry.sd}", entry.interval]))
     return list(filter(None, [text, entry.verdict]))

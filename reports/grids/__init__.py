@@ -1,1 +1,1 @@
-"""Tables laid out as grids of text, ready for any format."""
+"""This package lays tables out as grids of text, ready for any format."""

@@ -1,10 +1,10 @@
-"""A table laid out as rows of text, ready for any format."""
+"""A `Grid` is a table laid out as rows of text, ready for any format. The entries that grids share are made here."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from mnar.reports.numbers import number, signed
+from mnar.reports.numbers import number, percent, signed
 from mnar.reports.results import ResultCell
 from mnar.reports.statistics.ranking import Ranking
 from mnar.reports.statistics.verdicts import Verdict
@@ -27,10 +27,10 @@ class Entry:
     title: str = ""  # a few words that describe a method
     slug: str = ""  # a method's name in commands
     tags: tuple[str, ...] = ()  # such as "stale", in parentheses after the text
-    value: float | None = None  # to sort by
+    value: float | None = None  # the number by which a page sorts the column
     place: int = 0  # 1 for the best, 2 for the second best
     stars: int = 0  # in a paper's table: 1 for likely better, 2 for better
-    aside: bool = False  # not our measurement, or not ranked
+    aside: bool = False  # set apart, since it is not our measurement or is not ranked
 
     def remarks(self, *, with_slug: bool = True) -> str:
         """Return the parentheses after the text. The slug is there only if it is not the name in lower case."""
@@ -41,17 +41,21 @@ class Entry:
 
 @dataclass(frozen=True)
 class Header:
+    """The heading of one column of a grid."""
+
     text: str
-    direction: int = 0
+    direction: int = 0  # +1 shows ↑, and −1 shows ↓
     beneath: str = ""  # a second line
     group: str = ""  # a title above it, which neighbours share
 
 
 @dataclass(frozen=True)
 class Grid:
+    """A table of text, with a caption, headers, blocks of rows and a footer."""
+
     caption: str
     headers: list[Header]
-    n_labels: int  # columns of text at the left
+    n_labels: int  # how many columns at the left name the row
     blocks: list[list[list[Entry]]]  # rows, grouped by backbone
     footer: list[list[Entry]]
 
@@ -80,10 +84,12 @@ class Grid:
         ]
 
     def _with_columns(self, kept: Sequence[int]) -> "Grid":
-        def narrowed(rows: list[list[Entry]]) -> list[list[Entry]]:
-            return [[row[at] for at in kept] for row in rows]
+        """Return the grid with only the columns at these indices."""
 
-        headers = [self.headers[at] for at in kept]
+        def narrowed(rows: list[list[Entry]]) -> list[list[Entry]]:
+            return [[row[index] for index in kept] for row in rows]
+
+        headers = [self.headers[index] for index in kept]
         return replace(self, headers=headers, blocks=list(map(narrowed, self.blocks)), footer=narrowed(self.footer))
 
     @property
@@ -95,15 +101,17 @@ class Grid:
 
 
 def in_pages(columns: list[Column], most: int = MOST_COLUMNS) -> list[list[Column]]:
-    return [columns[at : at + most] for at in range(0, len(columns), most)]
+    """Cut a list of columns into pages of at most `most` columns each."""
+    return [columns[start : start + most] for start in range(0, len(columns), most)]
 
 
 NOTHING = Entry("–", aside=True)
 
 
 def name_entry(name: str, cells: Sequence[ResultCell], planned_splits: int = 0) -> Entry:
-    """Start the row of these cells. If `planned_splits` is given, an unfinished row says how many it has."""
-    first, tags = cells[0], []
+    """Return the entry that names a row. If `planned_splits` is given, an unfinished row says how many it has."""
+    first = cells[0]
+    tags = []
     if any(cell.had_features for cell in cells):
         tags.append("with features")
     if first.reconstructed:
@@ -137,11 +145,16 @@ def gain_entry(ranking: Ranking, cell: ResultCell, over: ResultCell) -> Entry:
         return Entry("baseline" if over is ranking.baseline else "best row", value=0, aside=True)
     if cell not in ranking.cells or over not in ranking.cells:
         return NOTHING
-    gain, comparison = ranking.gain(cell, over), ranking.compare(cell, over)
+    gain = ranking.gain(cell, over)
+    comparison = ranking.compare(cell, over)
     entry = Entry(signed(gain, ranking.size), value=gain)
     if comparison is None:
         return entry
     return replace(entry, interval=comparison.interval_around(comparison.gain), verdict=comparison.verdict)
+
+
+def percent_entry(share: float | None, decimals: int | None = None) -> Entry:
+    return NOTHING if share is None else Entry(percent(share, decimals=decimals), value=share)
 
 
 def in_two_columns(gain: Entry) -> list[Entry]:
@@ -150,5 +163,6 @@ def in_two_columns(gain: Entry) -> list[Entry]:
     return [replace(gain, verdict=None), Entry("", verdict=gain.verdict, value=level)]
 
 
-def relative_gain(own: float, other: float, direction: int) -> float:
-    return direction * (own - other) / abs(other)
+def relative_gain(score: float, other: float, direction: int) -> float:
+    """Return how much better a score is than another, as a share of the other."""
+    return direction * (score - other) / abs(other)

@@ -1,4 +1,4 @@
-"""The grids of an ordinary table: a row for each method, with its gain and verdict beside the ranking metric."""
+"""These are the grids of an ordinary table: a row for each method, with its scores, its gain and its verdict."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ _SUBSETS = {
     "unseen": "Test rows that are not in the log",
     "weighted": "All test rows, weighted",
 }
-_Row = Mapping[str, ResultCell]  # its cells, by their data setting
+_Row = Mapping[str, ResultCell]  # a row's cells, by their data setting
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,8 @@ class _Column:
 
     header: Header
     entry_of: Callable[[ResultCell], Entry]
-    setting: str  # of the cells that it shows
-    metric: MetricInfo | None = None  # if it has scores that the footer compares
+    setting: str  # the data setting of the cells that it shows
+    metric: MetricInfo | None = None  # the metric of `score_of`, if the footer compares this column's scores
     score_of: Callable[[ResultCell], float | None] = lambda _: None
     is_published: bool = False  # its scores are a paper's
 
@@ -52,8 +52,10 @@ def grids_of(table: ResultTable) -> list[Grid]:
         if subset not in table.subsets:  # a probe has no score of its own there
             metrics = [metric for metric in metrics if not metric.is_probe]
         caption = subset_name(table, subset) if table.subsets != [subset] else ""
-        lay_out = _by_setting if len(table.data_settings) > 1 else _by_metric
-        grids += lay_out(table, subset, metrics, caption)
+        if len(table.data_settings) > 1:
+            grids += _grids_by_setting(table, subset, metrics, caption)
+        else:
+            grids += _grids_by_metric(table, subset, metrics, caption)
     return grids
 
 
@@ -64,7 +66,9 @@ def full_grids(table: ResultTable) -> list[Grid]:
     metrics = [metric for metric in table.metrics.values() if not metric.is_probe]
     subsets = table.subsets if table.dataset.is_log_alone else dict.fromkeys([table.judged_on, "all", "unseen"])
     return [
-        _grid(table, _SUBSETS[subset], subset, [_scores(table, "", subset, metric, metric.title) for metric in page])
+        _grid(
+            table, _SUBSETS[subset], subset, [_score_column(table, "", subset, metric, metric.title) for metric in page]
+        )
         for subset in subsets
         for page in in_pages(metrics)
     ]
@@ -73,37 +77,39 @@ def full_grids(table: ResultTable) -> list[Grid]:
 def grid_of_subsets(table: ResultTable, caption: str, columns: list[tuple[str, str, str]], name: str = "") -> Grid:
     """Return one metric, by default the ranking one, with a column for each data setting, subset and header."""
     metric = table.metrics[name or table.ranked_by]
-    scores = [_scores(table, setting, subset, metric, header) for setting, subset, header in columns]
+    scores = [_score_column(table, setting, subset, metric, header) for setting, subset, header in columns]
     return _grid(table, caption, columns[0][1], scores)
 
 
-def _by_metric(table: ResultTable, subset: str, metrics: list[MetricInfo], caption: str) -> list[Grid]:
+def _grids_by_metric(table: ResultTable, subset: str, metrics: list[MetricInfo], caption: str) -> list[Grid]:
     """Lay out a table that has one data setting, with a column for each metric."""
-    (setting,), is_main = table.data_settings, subset in table.subsets
+    (setting,) = table.data_settings
+    is_main = subset in table.subsets
     groups = {capitalised(caption): metrics}
     if len(metrics) > MOST_COLUMNS:
         groups = {capitalised(caption): [metric for metric in metrics if not metric.is_probe]}
         groups["Probes"] = [metric for metric in metrics if metric.is_probe]
-    gains, grids = gain_column(table, setting, subset), []
+    gains = gain_column(table, setting, subset)
+    grids = []
     pages = [(title, page) for title, group in groups.items() for page in in_pages(group)]
     for title, page in pages:
         columns = []
         for metric in page:
-            columns.append(_scores(table, setting, subset, metric, metric.title))
+            columns.append(_score_column(table, setting, subset, metric, metric.title))
             if metric == gains.metric and gains.has_order and gains.has_enough_rows:
                 columns += _gain_and_verdict(gains, setting)
         if is_main and table.published:
-            columns += [_published(table, setting, metric) for metric in page]
+            columns += [_published_column(table, setting, metric) for metric in page]
         grids.append(_grid(table, title, subset, columns, with_improvement=is_main and table.is_plain))
     return grids
 
 
-def _by_setting(table: ResultTable, subset: str, metrics: list[MetricInfo], caption: str) -> list[Grid]:
+def _grids_by_setting(table: ResultTable, subset: str, metrics: list[MetricInfo], caption: str) -> list[Grid]:
     """Lay out a table that has several data settings, with a grid for each metric and a column for each setting."""
     grids = []
     for metric in metrics:
         title = f"{metric.title}, {caption}" if caption else metric.title
-        columns = [_scores(table, setting, subset, metric, setting) for setting in table.data_settings]
+        columns = [_score_column(table, setting, subset, metric, setting) for setting in table.data_settings]
         if len(columns) == 2 and metric.name == table.ranked_by:
             columns.append(_between_two_settings(table, subset, metric))
         if metric.name == table.ranked_by and subset == table.main_subset:
@@ -113,6 +119,7 @@ def _by_setting(table: ResultTable, subset: str, metrics: list[MetricInfo], capt
 
 
 def _gains_by_setting(table: ResultTable, metric: MetricInfo, test_rows: str) -> list[Grid]:
+    """Return grids of each row's gain over the baseline, with a column for each data setting."""
     columns, baselines = [], []
     for setting in table.data_settings:
         ranking = column_of(table, setting, table.main_subset, metric.name)
@@ -125,13 +132,16 @@ def _gains_by_setting(table: ResultTable, metric: MetricInfo, test_rows: str) ->
     return [_grid(table, caption, table.main_subset, page) for page in in_pages(columns)]
 
 
-def _scores(table: ResultTable, setting: str, subset: str, metric: MetricInfo, header: str) -> _Column:
+def _score_column(table: ResultTable, setting: str, subset: str, metric: MetricInfo, header: str) -> _Column:
+    """Return the column of one metric's scores, under one data setting and on one subset."""
     ranking = column_of(table, setting, subset, metric.name)
     means = {cell: ranking.means[cell] for cell in ranking.cells}
     return _Column(Header(header, metric.direction), partial(score_entry, ranking), setting, metric, means.get)
 
 
 def _gain_and_verdict(ranking: Ranking, setting: str) -> list[_Column]:
+    """Return the column of gains over the reference row, and the column of verdicts if the ranking is tested."""
+
     def gain(cell: ResultCell) -> Entry:
         return gain_entry(ranking, cell, ranking.reference)
 
@@ -144,7 +154,9 @@ def _gain_and_verdict(ranking: Ranking, setting: str) -> list[_Column]:
     ]
 
 
-def _published(table: ResultTable, setting: str, metric: MetricInfo) -> _Column:
+def _published_column(table: ResultTable, setting: str, metric: MetricInfo) -> _Column:
+    """Return the column of the paper's scores in one metric."""
+
     def entry(cell: ResultCell) -> Entry:
         value = table.published_value(cell, metric.name)
         return Entry("" if value is None else number(value), value=value, aside=True)
@@ -156,6 +168,7 @@ def _published(table: ResultTable, setting: str, metric: MetricInfo) -> _Column:
 
 
 def _between_two_settings(table: ResultTable, subset: str, metric: MetricInfo) -> _Column:
+    """Return the column of each row's gain under the table's first data setting over its second."""
     first, second = table.data_settings
 
     def entry(cell: ResultCell) -> Entry:
@@ -169,23 +182,25 @@ def _between_two_settings(table: ResultTable, subset: str, metric: MetricInfo) -
 def _grid(
     table: ResultTable, caption: str, subset: str, columns: list[_Column], *, with_improvement: bool = False
 ) -> Grid:
+    """Put columns together into a grid, after the rows' labels. `with_improvement` adds the lines of the footer."""
     rows: dict[RowName, dict[str, ResultCell]] = {}
-    for cell in _in_order(table, columns[0].setting, subset):
+    for cell in _ordered_cells(table, columns[0].setting, subset):
         rows.setdefault(cell.row, {})[cell.data_setting] = cell
     blocks: dict[str, list[list[Entry]]] = {}
     for row in rows.values():
-        cells = [row[shown.setting] for shown in columns if shown.setting in row] or list(row.values())
-        entries = [*_labels(table, cells).values(), *(_entry(shown, row) for shown in columns)]
-        blocks.setdefault(_block(cells[0]) if _keeps_its_order(table) else "", []).append(entries)
+        cells = [row[column.setting] for column in columns if column.setting in row] or list(row.values())
+        entries = [*_labels(table, cells).values(), *(_entry(column, row) for column in columns)]
+        blocks.setdefault(_block_name(cells[0]) if _keeps_its_order(table) else "", []).append(entries)
     labels = list(_labels(table, table.cells[:1]))
     improved = [cell for cell in table.cells if cell.method == table.improvement and with_improvement]
-    footer = [line for cell in improved for line in _improvement(table, cell, columns)]
-    headers = [*map(Header, labels), *(shown.header for shown in columns)]
+    footer = [line for cell in improved for line in _improvement_lines(table, cell, columns)]
+    headers = [*map(Header, labels), *(column.header for column in columns)]
     return Grid(caption, headers, len(labels), list(blocks.values()), footer)
 
 
-def _entry(shown: _Column, row: _Row) -> Entry:
-    return shown.entry_of(row[shown.setting]) if shown.setting in row else Entry("not run", aside=True)
+def _entry(column: _Column, row: _Row) -> Entry:
+    """Return a row's entry in a column, which is "not run" if the row lacks the column's data setting."""
+    return column.entry_of(row[column.setting]) if column.setting in row else Entry("not run", aside=True)
 
 
 def _labels(table: ResultTable, cells: Sequence[ResultCell]) -> dict[str, Entry]:
@@ -195,7 +210,7 @@ def _labels(table: ResultTable, cells: Sequence[ResultCell]) -> dict[str, Entry]
     if len(table.backbones) > 1:
         labels["Backbone"] = Entry(first.backbone_title or "–")
     if any(cell.swept for cell in table.cells):
-        labels["Setting"] = Entry(first.swept, value=_sweeps(table)[first.swept])
+        labels["Setting"] = Entry(first.swept, value=_sweep_order(table)[first.swept])
     return labels
 
 
@@ -204,16 +219,16 @@ def _keeps_its_order(table: ResultTable) -> bool:
     return bool(table.published or table.improvement or table.ablation)
 
 
-def _in_order(table: ResultTable, setting: str, subset: str) -> list[ResultCell]:
-    """Return its cells with the best first and the unranked last, unless it keeps its order."""
+def _ordered_cells(table: ResultTable, setting: str, subset: str) -> list[ResultCell]:
+    """Return the table's cells with the best first and the unranked last, unless the table keeps its order."""
     if _keeps_its_order(table):
         rows = list(dict.fromkeys((cell.method, cell.backbone) for cell in table.cells))
-        sweeps = _sweeps(table)
+        sweeps = _sweep_order(table)
         return sorted(table.cells, key=lambda cell: (rows.index((cell.method, cell.backbone)), sweeps[cell.swept]))
     return list(dict.fromkeys([*column_of(table, setting, subset, table.ranked_by).cells, *table.cells]))
 
 
-def _sweeps(table: ResultTable) -> dict[str, int]:
+def _sweep_order(table: ResultTable) -> dict[str, int]:
     """Return the place of each swept setting: by its parameter, and then by its value."""
     sweeps = list({cell.swept: cell.swept_values for cell in table.cells}.items())
     parameters = [list(values) for _, values in sweeps]
@@ -221,28 +236,29 @@ def _sweeps(table: ResultTable) -> dict[str, int]:
     return {setting: place for place, (setting, _) in enumerate(sweeps)}
 
 
-def _block(cell: ResultCell) -> str:
-    """Name a row's block. The references stand together, and the row that the papers lack stands apart."""
+def _block_name(cell: ResultCell) -> str:
+    """Name a row's block. The references share one, and the row that the papers lack has its own."""
     return {"chance": "", "reference": "", "strong-baseline": cell.method}.get(cell.role, cell.backbone)
 
 
-def _improvement(table: ResultTable, ours: ResultCell, columns: list[_Column]) -> list[list[Entry]]:
+def _improvement_lines(table: ResultTable, ours: ResultCell, columns: list[_Column]) -> list[list[Entry]]:
     """Return the table's last two lines: the best other method in each column, and our method's gain over it."""
     _, *more_labels = _labels(table, [ours]).values()
     best_others = [Entry("Best other method"), *more_labels]
     gains = [Entry(f"{method_name(ours)}'s gain over it", tags=("stale",) if ours.stale else ()), *more_labels]
     others = [cell for cell in table.cells if _is_other_method(cell, ours)]
-    for shown in columns:
-        scores = {cell: score for cell in others if (score := shown.score_of(cell))}
-        own, direction = shown.score_of(ours), shown.metric.direction if shown.metric else 0
-        if own is None or not scores or not direction:
+    for column in columns:
+        scores = {cell: score for cell in others if (score := column.score_of(cell))}
+        our_score = column.score_of(ours)
+        direction = column.metric.direction if column.metric else 0
+        if our_score is None or not scores or not direction:
             best_others.append(Entry(""))
             gains.append(Entry(""))
             continue
-        best = (max if direction > 0 else min)(scores, key=scores.__getitem__)
-        gain = relative_gain(own, scores[best], direction)
-        best_others.append(Entry(method_name(best), aside=shown.is_published))
-        gains.append(Entry(signed_percent(gain, 1), aside=shown.is_published))
+        best = max(scores, key=lambda cell: direction * scores[cell])
+        gain = relative_gain(our_score, scores[best], direction)
+        best_others.append(Entry(method_name(best), aside=column.is_published))
+        gains.append(Entry(signed_percent(gain, 1), aside=column.is_published))
     return [best_others, gains]
 
 

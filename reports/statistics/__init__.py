@@ -1,1 +1,1 @@
-"""Which differences the data can tell."""
+"""This package ranks the rows of a table, and tests the differences between them."""

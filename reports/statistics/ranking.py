@@ -1,4 +1,4 @@
-"""One column of a table: the order of its rows, its baseline, and the comparison of any two rows."""
+"""A `Ranking` is one column of a table: the order of its rows, its baseline, and the comparison of any two rows."""
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
@@ -15,7 +15,7 @@ BASELINE_ROLES: tuple[Role, ...] = ("strong-baseline", "baseline", "papers-basel
 
 
 class _Untestable(Exception):
-    pass
+    """Raised when a row lacks the scores by user that a paired test needs."""
 
 
 class Ranking:
@@ -25,20 +25,23 @@ class Ranking:
     """
 
     def __init__(
-        self, table: ResultTable, cells: Sequence[ResultCell], subset: str, metric: str, among: int = 1
+        self, table: ResultTable, cells: Sequence[ResultCell], subset: str, metric: str, n_rankings: int = 1
     ) -> None:
-        self._among = among  # how many such rankings the table has, which the correction allows for
-        self.table, self.subset, self.metric = table, table.subset_for(metric, subset), table.metrics[metric]
+        self._n_rankings = n_rankings  # how many such rankings the table has, which the correction allows for
+        self.table = table
+        self.subset = table.subset_for(metric, subset)
+        self.metric = table.metrics[metric]
         self.direction = self.metric.direction
-        self.has_enough_rows = table.bears_verdicts(self.subset)
-        self.means = {cell: float(values.mean()) for cell in cells if len(values := cell.values(self.subset, metric))}
+        self.has_enough_rows = table.allows_verdicts(self.subset)
+        scores = {cell: cell.values(self.subset, metric) for cell in cells}
+        self.means = {cell: float(values.mean()) for cell, values in scores.items() if len(values)}
         finished = [cell for cell in self.means if cell.status == "done"]
         ranked = [cell for cell in finished if not cell.stale] or finished
         self.cells = sorted(ranked, key=lambda cell: -self.direction * self.means[cell])
 
     @cached_property
     def size(self) -> float:
-        """How large its scores are, which decides their digits. That is the best score, unless it is 0."""
+        """The magnitude of its scores, which decides their digits. That is the best score, unless it is 0."""
         best = abs(self.means[self.cells[0]]) if self.cells and self.direction else 0
         return best or max(map(abs, self.means.values()), default=0) or 1.0
 
@@ -59,11 +62,11 @@ class Ranking:
         if not self.has_order or len({cell.data_setting for cell in self.cells}) > 1:
             return None
         if self.table.baseline:
-            found = [cell for cell in self.cells if cell.method == self.table.baseline and not cell.swept]
+            candidates = [cell for cell in self.cells if cell.method == self.table.baseline and not cell.swept]
         else:
-            found = [cell for cell in self.cells if cell.role in BASELINE_ROLES and not cell.swept]
-        found.sort(key=lambda cell: (cell.role != "strong-baseline", cell.backbone != "mf", cell.backbone))
-        return found[0] if found else None
+            candidates = [cell for cell in self.cells if cell.role in BASELINE_ROLES and not cell.swept]
+        candidates.sort(key=lambda cell: (cell.role != "strong-baseline", cell.backbone != "mf", cell.backbone))
+        return candidates[0] if candidates else None
 
     @property
     def reference(self) -> ResultCell:
@@ -84,32 +87,35 @@ class Ranking:
         if first is second or first not in self.cells or second not in self.cells or not self.tested:
             return None
         assert self._differences
-        at = self.cells.index(first), self.cells.index(second)
+        pair = self.cells.index(first), self.cells.index(second)
         p_against_baseline = None
         if self.baseline in (first, second):
             other = second if first is self.baseline else first
             p_against_baseline = float(self._p_against_baseline[self.cells.index(other)])
         return Comparison(
-            difference=float(self._differences.estimate[at]),
-            half_width=float(self._differences.half_width[at]),
-            p=float(self._differences.p[at]),
-            p_among_pairs=float(self._p_among_pairs[at]),
+            difference=float(self._differences.estimate[pair]),
+            half_width=float(self._differences.half_width[pair]),
+            p=float(self._differences.p[pair]),
+            p_among_pairs=float(self._p_among_pairs[pair]),
             p_against_baseline=p_against_baseline,
             direction=self.direction,
             size=self.size,
         )
 
     def verdict(self, first: ResultCell, second: ResultCell) -> Verdict | None:
+        """Return the verdict on the first row against the second, or None unless both are tested."""
         comparison = self.compare(first, second)
         return comparison.verdict if comparison else None
 
     @cached_property
     def _p_among_pairs(self) -> Floats:
+        """The p-value of each pair of rows, corrected for the number of pairs and of rankings."""
         assert self._differences
-        return (self._among * over_all_pairs(self._differences.p)).clip(max=1)
+        return (self._n_rankings * over_all_pairs(self._differences.p)).clip(max=1)
 
     @cached_property
     def _p_against_baseline(self) -> Floats:
+        """Each row's p-value against the baseline, corrected for the number of rows."""
         assert self._differences and self.baseline
         return against_one(self._differences.p, self.cells.index(self.baseline))
 
@@ -126,6 +132,7 @@ class Ranking:
             return None
 
     def _sample(self, run: SplitRun) -> Sample:
+        """Return one row's sample on one split. Raise `_Untestable` if its scores allow no paired test."""
         seeds = [scores for fit in run.finals if (scores := fit.score_of(self.subset, self.metric.name).by_user())]
         if len(seeds) < len(run.finals):
             raise _Untestable
@@ -140,6 +147,7 @@ class Ranking:
 
 @lru_cache(maxsize=256)
 def column_of(table: ResultTable, setting: str, subset: str, metric: str) -> Ranking:
+    """Return the ranking of a table's rows under one data setting, on one subset and by one metric."""
     cells = [cell for cell in table.cells if cell.data_setting == setting]
     return Ranking(table, cells, subset, metric)
 
@@ -166,4 +174,4 @@ def across_settings(table: ResultTable, like: ResultCell, subset: str, metric: s
     Each of the table's rows has such a ranking, so the correction allows for their number too.
     """
     cells = [cell for cell in table.cells if cell.row == like.row]
-    return Ranking(table, cells, subset, metric, among=len({cell.row for cell in table.cells}))
+    return Ranking(table, cells, subset, metric, n_rankings=len({cell.row for cell in table.cells}))

@@ -1,4 +1,4 @@
-"""The one interval and the one verdict that a pair of rows has, wherever a report shows it."""
+"""A pair of rows has one interval and one verdict, which are the same wherever a report shows them."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -8,7 +8,7 @@ from mnar.reports.statistics.differences import LEVEL
 
 
 class Verdict(StrEnum):
-    """What one row is, compared with another."""
+    """The outcome of comparing one row with another."""
 
     BETTER = "better"
     LIKELY_BETTER = "likely better"
@@ -35,7 +35,7 @@ class Comparison:
     p: float  # before any correction
     p_among_pairs: float  # after Holm's correction over all pairs of the column
     p_against_baseline: float | None  # corrected over the rows against the baseline; None if neither is it
-    direction: int  # of the metric
+    direction: int  # +1 if a higher score is better, and −1 if a lower one is
     size: float  # how large the column's scores are, which decides how many digits are shown
 
     @property
@@ -45,6 +45,7 @@ class Comparison:
 
     @property
     def verdict(self) -> Verdict:
+        """The verdict on the first row. It is only "likely" if the difference does not survive the correction."""
         if self.p >= LEVEL:
             return Verdict.NO_CLEAR_DIFFERENCE
         corrected = self.p_among_pairs if self.p_against_baseline is None else self.p_against_baseline
@@ -59,8 +60,10 @@ class Comparison:
 
     def interval_around(self, centre: float) -> str:
         """Write the interval around the difference or around the gain, as in "[−0.005, +0.058]"."""
-        low, high = (signed(centre + side * self.half_width, self.size) for side in (-1, 1))
+        low = signed(centre - self.half_width, self.size)
+        high = signed(centre + self.half_width, self.size)
         return f"[{low}, {high}]"
 
     def difference_in_words(self) -> str:
+        """Write the difference with its interval, as in "+0.027 [−0.005, +0.058]"."""
         return f"{signed(self.difference, self.size)} {self.interval_around(self.difference)}"

@@ -1,1 +1,1 @@
-"""The report's topics. Each file has one topic's statistics, sentences, table and figure."""
+"""Each file here has one topic of the report: its statistics, sentences, table and figure, in that order."""

@@ -1,4 +1,4 @@
-"""How far a log can be trusted: the ranking of methods that its own rows give, against that of randomly shown rows."""
+"""This topic says how far a log can be trusted, by comparing its ranking of the methods with that of random rows."""
 
 import itertools
 import math
@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from mnar.reports.figures.style import Chart, legend_handle, look, panels, plain
+from mnar.reports.figures.style import Chart, label_text, legend_handle, look, panels
 from mnar.reports.grids.layout import Entry, Grid, Header
 from mnar.reports.grids.leaderboard import grid_of_subsets, grids_of
 from mnar.reports.naming import listed, short_name
@@ -19,109 +19,141 @@ from mnar.reports.schema import setting_in_words
 from mnar.reports.score import Floats
 from mnar.reports.statistics.ranking import column_of
 
-RANKED_BY = {"log": "plain", "weighted": "weighted"}  # the kind of score, by subset
-_TUNED_ON = {"log": "plain", "weighted-log": "weighted"}  # and by the source of the validation rows
+_RANKED_BY = {"log": "plain", "weighted": "weighted"}  # the kind of score that each subset gives
+_TUNED_ON = {"log": "plain", "weighted-log": "weighted"}  # the kind that each source of validation rows gives
 _FEWEST_METHODS = 3
+_SCALE_OF_TAU = "Kendall's τ is 1 for full agreement, and 0 for chance."
+
+
+# Statistics
 
 
 @dataclass(frozen=True, eq=False)
 class Agreement:
-    """A user has one split, so each is judged apart. Scores are means over seeds: a row a method, a column a split."""
+    """The same methods' scores on the log and on random rows, under one data setting.
+
+    Each split is compared on its own, since a user has only one. The scores are means over seeds.
+    """
 
     setting: str
-    subset: str
+    subset: str  # the log's rows that give `by_log`: "log" or "weighted"
     direction: int
     cells: list[ResultCell]
-    by_log: Floats
-    by_random: Floats
+    by_log: Floats  # methods × splits
+    by_random: Floats  # methods × splits
 
     @property
     def tuned_on(self) -> str:
-        """The kind of score, if the study has a setting for each."""
+        """The kind of score that tuned the methods, "plain" or "weighted". It is empty unless the setting says."""
         return _TUNED_ON.get(self.cells[0].data_values.get("validation", ""), "")
 
     @property
     def rest_of_setting(self) -> str:
+        """The data setting in words, without the part that `tuned_on` gives."""
         values = self.cells[0].data_values
         return setting_in_words({name: values[name] for name in values if name != "validation" or not self.tuned_on})
 
     @property
     def taus(self) -> Floats:
+        """Kendall's τ between the two rankings, on each split."""
         return np.array(list(map(kendall_tau, self.by_log.T, self.by_random.T)))
 
     @property
     def choices(self) -> list[ResultCell]:
-        return [self.cells[at] for at in self._chosen]
+        """The method that is best on the log, on each split."""
+        return [self.cells[index] for index in self._chosen]
 
     @property
     def winners(self) -> list[ResultCell]:
-        return [self.cells[at] for at in self._losses.argmin(axis=0)]
+        """The method that is best on the random rows, on each split."""
+        return [self.cells[index] for index in self._losses.argmin(axis=0)]
 
     @property
     def costs(self) -> Floats:
-        """How far the log's choice falls short of the best, on the random rows."""
+        """How far the log's choice falls short of the best method on the random rows, on each split."""
         return self._losses[self._chosen, np.arange(self._losses.shape[1])]
 
     @property
-    def blind_cost(self) -> float:
-        """The cost of picking a method at random."""
+    def random_choice_cost(self) -> float:
+        """The mean cost of picking a method at random."""
         return float(self._losses.mean())
 
     @property
     def _chosen(self) -> list[int]:
+        """The index of the method that is best on the log, on each split."""
         return list((self.direction * self.by_log).argmax(axis=0))
 
     @property
     def _losses(self) -> Floats:
+        """How far each method falls short of the best on the random rows, as methods × splits."""
         scores = self.direction * self.by_random
         losses: Floats = scores.max(axis=0) - scores
         return losses
 
 
 def agreements(table: ResultTable, metric: str) -> list[Agreement]:
-    found = []
-    for setting, subset in itertools.product(table.data_settings, RANKED_BY):
+    """Return an agreement for each data setting and each kind of log score that at least three methods have."""
+    comparisons = []
+    for setting, subset in itertools.product(table.data_settings, _RANKED_BY):
         ranking = column_of(table, setting, table.main_subset, metric)
         cells = [cell for cell in table.cells if cell in ranking.cells and cell.role != "chance"]
         cells = [cell for cell in cells if len(cell.values(subset, metric))]
         if ranking.direction and len(cells) >= _FEWEST_METHODS:
-            by_log, by_random = (
-                np.array([cell.values(each, metric).reshape(table.splits, -1).mean(axis=1) for cell in cells])
-                for each in (subset, table.main_subset)
-            )
-            found.append(Agreement(setting, subset, ranking.direction, cells, by_log, by_random))
-    return found
+            by_log = _means_by_split(table, cells, subset, metric)
+            by_random = _means_by_split(table, cells, table.main_subset, metric)
+            comparisons.append(Agreement(setting, subset, ranking.direction, cells, by_log, by_random))
+    return comparisons
 
 
-def like_with_like(table: ResultTable) -> list[Agreement]:
-    """On the ranking column, where models are ranked by the kind of score that they were tuned on."""
-    found = agreements(table, table.ranked_by) if table.judges_the_log else []
-    return [each for each in found if each.tuned_on in ("", RANKED_BY[each.subset])]
+def _means_by_split(table: ResultTable, cells: list[ResultCell], subset: str, metric: str) -> Floats:
+    """Return the scores as cells × splits, each a mean over the seeds."""
+    return np.array([cell.values(subset, metric).reshape(table.splits, -1).mean(axis=1) for cell in cells])
+
+
+def _main_agreements(table: ResultTable) -> list[Agreement]:
+    """Return the agreements in the ranking metric whose models are ranked by the kind of score that tuned them.
+
+    It is empty unless the table is scored on the log as well as on random rows.
+    """
+    if not table.is_also_scored_on_log:
+        return []
+    return [
+        agreement
+        for agreement in agreements(table, table.ranked_by)
+        if agreement.tuned_on in ("", _RANKED_BY[agreement.subset])
+    ]
 
 
 def kendall_tau(first: Floats, second: Floats) -> float:
-    """τ-b, and 0 where one of them ranks nothing. Importing scipy.stats would take longer than most reports."""
-    a, b = (np.sign(each[:, None] - each) for each in (first, second))
+    """Return Kendall's τ-b, or 0 if one side is all ties. Importing scipy.stats would take longer than most reports."""
+    a = np.sign(first[:, None] - first)
+    b = np.sign(second[:, None] - second)
     return float((a * b).sum() / max(np.sqrt(np.count_nonzero(a) * np.count_nonzero(b)), 1))
 
 
+# Sentences
+
+
 def sentences_on(table: ResultTable) -> list[str]:
-    """Say how well the log ranks the methods. It is empty unless the table judges the log."""
-    if not (found := like_with_like(table)):
+    """Say how well the log ranks the methods. It is empty unless the table is scored on the log too."""
+    main = _main_agreements(table)
+    if not main:
         return []
-    return [f"The log's ranking of the methods agrees with the true one at {_mean_taus(found)}.", _SCALE]
+    return [f"The log's ranking of the methods agrees with the true one at {_mean_taus(main)}.", _SCALE_OF_TAU]
 
 
 def over_all_tables(tables: list[ResultTable]) -> list[str]:
-    """Return a sentence with the mean agreement, if several tables judge the log."""
-    of_tables = [found for table in tables if (found := like_with_like(table))]
-    if len(of_tables) < 2:
+    """Return a sentence with the mean agreement, or none unless several tables are scored on the log too."""
+    by_table = list(filter(None, map(_main_agreements, tables)))
+    if len(by_table) < 2:
         return []
-    return [f"On average, it is {_mean_taus([agreement for found in of_tables for agreement in found])}. {_SCALE}"]
+    pooled = [agreement for of_table in by_table for agreement in of_table]
+    return [f"On average, it is {_mean_taus(pooled)}. {_SCALE_OF_TAU}"]
 
 
 def key_to(table: ResultTable) -> list[str]:
-    if not like_with_like(table):
+    """Return the note on how to read the costs and the brackets, or none if the table has no agreements."""
+    if not _main_agreements(table):
         return []
     return [
         "The cost of a choice is how far it falls short of the best method on the randomly shown rows. It is a little "
@@ -129,39 +161,42 @@ def key_to(table: ResultTable) -> list[str]:
     ]
 
 
-def tau_in_words(value: float) -> str:
+def _tau_in_words(value: float) -> str:
     return f"{value:z.2f}".replace("-", "−")
 
 
-_SCALE = "Kendall's τ is 1 for full agreement, and 0 for chance."
-
-
-def _mean_taus(found: list[Agreement]) -> str:
+def _mean_taus(compared: list[Agreement]) -> str:
+    """Write the mean τ of each kind of score, as in "τ = 0.40 by plain scores, and τ = 0.55 by weighted scores"."""
     parts = []
-    for subset, name in RANKED_BY.items():
-        if taus := [agreement.taus.mean() for agreement in found if agreement.subset == subset]:
-            parts.append(f"τ = {tau_in_words(sum(taus) / len(taus))} by {name} scores")
+    for subset, name in _RANKED_BY.items():
+        if taus := [agreement.taus.mean() for agreement in compared if agreement.subset == subset]:
+            parts.append(f"τ = {_tau_in_words(sum(taus) / len(taus))} by {name} scores")
     return ", and ".join(parts)
 
 
+# Tables
+
+
 def grids_for(table: ResultTable) -> list[Grid]:
-    """Return no grid unless the table judges the log."""
-    if not (found := like_with_like(table)):
+    """Return the grids of agreement, and then the scores on random rows and on the log. Other tables get none."""
+    main = _main_agreements(table)
+    if not main:
         return []
     title = table.metrics[table.ranked_by].title
-    by_log = [(each.setting, each.subset, f"{RANKED_BY[each.subset]} scores") for each in found]
-    return [
-        *(grid for metric in table.columns if (grid := _grid(table, metric))),
-        *(
-            replace(grid, caption=f"On the randomly shown rows: {grid.caption or 'all columns'}")
-            for grid in grids_of(table)[: 2 if len(table.data_settings) > 1 else 1]
-        ),
-        grid_of_subsets(table, f"On the log's held-out rows: {title}", by_log),
+    log_columns = [
+        (agreement.setting, agreement.subset, f"{_RANKED_BY[agreement.subset]} scores") for agreement in main
     ]
+    grids = list(filter(None, (_grid_of_agreements(table, metric) for metric in table.columns)))
+    n_usual_grids = 2 if len(table.data_settings) > 1 else 1  # with several settings, the gains have their own grid
+    for grid in grids_of(table)[:n_usual_grids]:
+        grids.append(replace(grid, caption=f"On the randomly shown rows: {grid.caption or 'all columns'}"))
+    return [*grids, grid_of_subsets(table, f"On the log's held-out rows: {title}", log_columns)]
 
 
-def _grid(table: ResultTable, metric: str) -> Grid | None:
-    if not (found := agreements(table, metric)):
+def _grid_of_agreements(table: ResultTable, metric: str) -> Grid | None:
+    """Return the grid of what choosing by the log costs in one metric, or None if it has no agreements."""
+    compared = agreements(table, metric)
+    if not compared:
         return None
     headers = [
         "Tuned on",
@@ -174,42 +209,52 @@ def _grid(table: ResultTable, metric: str) -> Grid | None:
     ]
     rows = [
         [
-            Entry(f"{each.tuned_on} {each.rest_of_setting}".strip() or "the log"),
-            Entry(RANKED_BY[each.subset]),
-            _spread(each.taus, tau_in_words),
-            Entry(_names(table, each.winners)),
-            Entry(_names(table, each.choices)),
-            _spread(each.costs, partial(number, like=each.by_random.mean())),
-            Entry(number(each.blind_cost, like=each.by_random.mean()), value=each.blind_cost),
+            Entry(f"{agreement.tuned_on} {agreement.rest_of_setting}".strip() or "the log"),
+            Entry(_RANKED_BY[agreement.subset]),
+            _mean_and_range(agreement.taus, _tau_in_words),
+            Entry(_names(table, agreement.winners)),
+            Entry(_names(table, agreement.choices)),
+            _mean_and_range(agreement.costs, partial(number, like=agreement.by_random.mean())),
+            Entry(
+                number(agreement.random_choice_cost, like=agreement.by_random.mean()),
+                value=agreement.random_choice_cost,
+            ),
         ]
-        for each in found
+        for agreement in compared
     ]
     return Grid(f"Choosing by the log: {table.metrics[metric].title}", list(map(Header, headers)), 2, [rows], [])
 
 
-def _spread(of_splits: Floats, in_words: Callable[[float], str]) -> Entry:
+def _mean_and_range(of_splits: Floats, in_words: Callable[[float], str]) -> Entry:
+    """Return the mean over the splits, with the lowest and the highest in brackets."""
     span = f"[{in_words(of_splits.min())}, {in_words(of_splits.max())}]" if len(of_splits) > 1 else ""
     return Entry(in_words(of_splits.mean()), interval=span, value=of_splits.mean())
 
 
 def _names(table: ResultTable, cells: list[ResultCell]) -> str:
-    """The most frequent first."""
+    """List the cells' names once each, the most frequent first."""
     return listed([name for name, _ in Counter(short_name(table, cell) for cell in cells).most_common()])
 
 
+# Figure
+
+
 def log_against_random(table: ResultTable) -> Chart | None:
-    if not (found := like_with_like(table)[:2]):
+    """Draw each method's score on random rows against its score on the log. It is None without agreements."""
+    shown = _main_agreements(table)[:2]
+    if not shown:
         return None
-    title, cells = plain(table.metrics[table.ranked_by].title), found[0].cells
-    figure, (row,) = panels(1, len(found), 1.9 + 0.14 * math.ceil(len(cells) / 4), sharey=True)
-    for axes, each in zip(row, found, strict=True):
-        for cell, by_log, by_random in zip(each.cells, each.by_log, each.by_random, strict=True):
+    title = label_text(table.metrics[table.ranked_by].title)
+    cells = shown[0].cells
+    figure, (row,) = panels(1, len(shown), 1.9 + 0.14 * math.ceil(len(cells) / 4), sharey=True)
+    for axes, agreement in zip(row, shown, strict=True):
+        for cell, by_log, by_random in zip(agreement.cells, agreement.by_log, agreement.by_random, strict=True):
             axes.plot(by_log.mean(), by_random.mean(), linestyle="", **look(cell.method))
-        axes.set_xlabel(f"On the log, {RANKED_BY[each.subset]}")
+        axes.set_xlabel(f"On the log, {_RANKED_BY[agreement.subset]}")
         axes.locator_params(nbins=4)
     row[0].set_ylabel(f"{title} on random rows")
     handles = [legend_handle(linestyle="", **look(cell.method)) for cell in cells]
-    figure.legend(handles, [plain(short_name(table, cell)) for cell in cells], loc="outside lower center", ncols=4)
+    figure.legend(handles, [label_text(short_name(table, cell)) for cell in cells], loc="outside lower center", ncols=4)
     caption = (
         "The same models, scored on the log and on random rows. Were the log to be trusted, they would rise in a line."
     )

@@ -1,4 +1,4 @@
-"""The answer that opens a report: a few sentences for one table, or a line for each of several."""
+"""The answer opens a report. It has a few sentences for one table, or a line for each of several."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -16,23 +16,31 @@ from mnar.reports.topics.claims import tally_of_claims
 
 @dataclass(frozen=True)
 class Line:
+    """One line of the answer."""
+
     text: str
-    label: str = ""  # the table that it is about
-    anchor: str = ""  # of that table in the page
+    label: str = ""  # the name of the table that it is about
+    anchor: str = ""  # where the page has the table that it is about
 
 
 @dataclass(frozen=True)
 class Answer:
-    cautions: list[str]  # they stand before the lines
+    """The text that opens a report."""
+
+    cautions: list[str]  # they appear before the lines
     lines: list[Line]
-    command: str  # that trains the recommended method, for a user's own data
+    command: str  # the command that trains the recommended method, for a user's own data
 
 
 def answer_of(results: Results) -> Answer:
-    tables, lines, command = results.leading_tables, [], ""
+    """Return the answer: a recommendation for a user's own data, each other table's result, and the overall ones."""
+    tables = results.leading_tables
     unanswered = tables
+    lines = []
+    command = ""
     if recommendation := recommendation_for(tables):
-        lines, command = [Line(" ".join(recommendation.sentences))], recommendation.command
+        lines.append(Line(" ".join(recommendation.sentences)))
+        command = recommendation.command
         unanswered = [table for table in tables if table.dataset.shown_as != recommendation.table.dataset.shown_as]
     overall = [*agreement.over_all_tables(tables), *tally_of_claims(results)]
     if len(tables) == len(unanswered) == 1:
@@ -61,7 +69,7 @@ def task_in_words(results: Results) -> str:
     baselines = {}
     for table in tables:
         if cell := gain_column(table, table.data_settings[-1]).baseline:
-            baselines[short_name(table, cell, marked=False)] = _meaning_of(table, cell.role, cell.backbone)
+            baselines[short_name(table, cell, marked=False)] = _baseline_in_words(table, cell.role, cell.backbone)
     if not baselines:
         return task
     described = [f"{name}, {meaning}" if meaning else name for name, meaning in baselines.items()]
@@ -78,7 +86,8 @@ def _label(table: ResultTable, tables: list[ResultTable]) -> str:
     return f"{table.title}, on {data}"
 
 
-def _meaning_of(table: ResultTable, role: str, backbone: str) -> str:
+def _baseline_in_words(table: ResultTable, role: str, backbone: str) -> str:
+    """Describe the baseline in a few words. It is empty if the user chose the baseline."""
     if table.baseline:
         return ""
     if role == "strong-baseline":
@@ -87,8 +96,10 @@ def _meaning_of(table: ResultTable, role: str, backbone: str) -> str:
 
 
 def _cautions(tables: list[ResultTable]) -> list[str]:
+    """Return what a reader must know before the answer: missing or stale rows, a single split, or warnings."""
     cells = [cell for table in tables for cell in table.cells]
-    counts, gaps = Counter(cell.status for cell in cells), []
+    counts = Counter(cell.status for cell in cells)
+    gaps = []
     if not all(table.is_finished for table in tables):
         gaps.append("the run has not finished")
     if counts["failed"]:

@@ -1,4 +1,7 @@
-"""Whether the papers' claims hold, judged by the verdicts that the tables show."""
+"""This topic says whether the papers' claims hold, going by the verdicts that the tables show.
+
+`judged_claims` is the entry point. It calls `judge` for each claim and table, and puts the outcome into words.
+"""
 
 import itertools
 from collections import Counter
@@ -6,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from mnar.reports.findings.notes import no_verdict
-from mnar.reports.naming import STALE, data_of, file_stem, label_of, listed, short_name
+from mnar.reports.naming import STALE, data_of, file_stem, listed, short_name, variant_label
 from mnar.reports.numbers import counted, number
 from mnar.reports.results import ResultCell, Results, ResultTable
 from mnar.reports.schema import NO_BACKBONE, Claim, numbers_of
@@ -18,12 +21,15 @@ HOW_CLAIMS_ARE_JUDGED = (
     "verdict is “better”, or “likely better”, which is enough for a claim made in advance. "
     "It is in doubt at “likely worse”, and contradicted at “worse”."
 )
-_TALLIED = {
+_TALLIED = {  # the outcomes that the answer counts, with their verbs in the singular and the plural
     "holds": ("holds", "hold"),
     "contradicted": ("is contradicted", "are contradicted"),
     "in doubt": ("is in doubt", "are in doubt"),
     "cannot tell": ("cannot be decided", "cannot be decided"),
 }
+
+
+# Statistics
 
 
 @dataclass(frozen=True)
@@ -34,14 +40,16 @@ class ClaimedPair:
     first: ResultCell
     second: ResultCell
     comparison: Comparison
-    needed: bool  # otherwise it can contradict the claim, but need not support it
+    needed: bool  # whether it must support the claim. If not, it can still contradict the claim
 
 
 @dataclass(frozen=True)
 class Judgement:
+    """The outcome of one claim on one table, with the pairs of rows that decide it."""
+
     outcome: str  # holds, contradicted, in doubt, cannot tell, not comparable, no verdict or not run
     pairs: list[ClaimedPair]
-    lacking: int  # pairs that were not run, or have a stale side
+    lacking: int  # how many pairs were not run, or have a stale side
 
     @property
     def weakest(self) -> ClaimedPair:
@@ -61,26 +69,28 @@ def judge(claim: Claim, table: ResultTable, subset: str = "") -> Judgement:
     """
     if table.splits == 1:
         return Judgement("no verdict", [], 0)
-    asked = replace(claim, subset=subset or (table.judged_on if claim.subset == "all" else claim.subset))
-    wanted = list(_trend(asked, table) if claim.trend else _pairs(asked, table))
-    found = Judgement("not run", [pair for pair in wanted if pair], wanted.count(None))
-    if not found.pairs:
-        return found
+    if not subset:
+        subset = table.judged_on if claim.subset == "all" else claim.subset
+    asked = replace(claim, subset=subset)
+    wanted = list(_trend_pairs(asked, table) if claim.trend else _claimed_pairs(asked, table))
+    judgement = Judgement("not run", [pair for pair in wanted if pair], wanted.count(None))
+    if not judgement.pairs:
+        return judgement
     if not stands_in(claim, table) and (claim.paper not in table.comparable_with or claim.subset != "all"):
-        return replace(found, outcome="not comparable")
-    weakest = found.weakest.comparison.verdict
-    if weakest.level > 0 and not found.lacking:
-        return replace(found, outcome="holds")
+        return replace(judgement, outcome="not comparable")
+    weakest = judgement.weakest.comparison.verdict
+    if weakest.level > 0 and not judgement.lacking:
+        return replace(judgement, outcome="holds")
     outcomes = {Verdict.WORSE: "contradicted", Verdict.LIKELY_WORSE: "in doubt"}
-    return replace(found, outcome=outcomes.get(weakest, "cannot tell"))
+    return replace(judgement, outcome=outcomes.get(weakest, "cannot tell"))
 
 
 def stands_in(claim: Claim, table: ResultTable) -> bool:
-    """Whether the table's dataset judges the claim, although the paper used another."""
+    """Whether the table's dataset may decide the claim, although the paper used another."""
     return table.as_in_papers and table.dataset.name in claim.stand_ins
 
 
-def _pairs(claim: Claim, table: ResultTable) -> Iterator[ClaimedPair | None]:
+def _claimed_pairs(claim: Claim, table: ResultTable) -> Iterator[ClaimedPair | None]:
     """Yield the claim's pairs, with None for each that the table cannot compare."""
     pairs = claim.pairs or list(itertools.product(claim.better, claim.worse))
     backbones = dict.fromkeys(cell.backbone for cell in table.cells if cell.role != "strong-baseline")
@@ -92,7 +102,7 @@ def _pairs(claim: Claim, table: ResultTable) -> Iterator[ClaimedPair | None]:
             yield _pair(ranking, cells[better], cells[worse]) if {better, worse} <= set(cells) else None
 
 
-def _trend(claim: Claim, table: ResultTable) -> Iterator[ClaimedPair | None]:
+def _trend_pairs(claim: Claim, table: ResultTable) -> Iterator[ClaimedPair | None]:
     """Yield the pairs of a trend: the highest ratio must beat the lowest, and no step on the way may be worse."""
     for method, metric in itertools.product(claim.trend, claim.metrics):
         rows = {cell.backbone: cell for cell in table.cells if cell.method == method and not cell.users_own}
@@ -107,34 +117,43 @@ def _trend(claim: Claim, table: ResultTable) -> Iterator[ClaimedPair | None]:
 
 
 def _pair(ranking: Ranking, first: ResultCell, second: ResultCell, *, needed: bool = True) -> ClaimedPair | None:
+    """Compare two rows of which the first should be better. It is None if they are not tested."""
     comparison = ranking.compare(first, second)
     return ClaimedPair(ranking, first, second, comparison, needed) if comparison else None
 
 
+# Sentences
+
+
 @dataclass(frozen=True)
 class JudgedClaim:
+    """One claim's outcome on one table, in the words that a page shows."""
+
     paper: str
     claim: str
     dataset: str
     outcome: str
     reason: str
-    table: str = ""  # its anchor in the page
+    table: str = ""  # the table's anchor in the page
     is_stale: bool = False
     is_stand_in: bool = False  # its dataset is not the paper's
 
     @property
     def marked_outcome(self) -> str:
+        """The outcome, followed by "(stale)" if any of the compared rows is stale."""
         return f"{self.outcome} {STALE}" if self.is_stale else self.outcome
 
 
 def judged_claims(results: Results) -> list[JudgedClaim]:
     """Judge the claims of the studies that were asked for, on each of their tables."""
-    found = []
+    judged = []
     for claim in results.papers.claims:
-        has_twins = sum(other.text == claim.text for other in results.papers.claims) > 1  # in other studies
-        for table in (table for table in results.tables if table.study == claim.study):
-            found.append(_judged(claim, table, f"{_label(table)}: {table.title}" if has_twins else _label(table)))
-    return found
+        is_in_other_studies = sum(other.text == claim.text for other in results.papers.claims) > 1
+        for table in results.tables:
+            if table.study == claim.study:
+                label = f"{_table_label(table)}: {table.title}" if is_in_other_studies else _table_label(table)
+                judged.append(_judge_and_explain(claim, table, label))
+    return judged
 
 
 def tally_of_claims(results: Results) -> list[str]:
@@ -143,40 +162,51 @@ def tally_of_claims(results: Results) -> list[str]:
     if not judged:
         return []
     counts = Counter(claim.outcome for claim in judged)
-    parts = [f"{counts[name]} {verbs[counts[name] > 1]}" for name, verbs in _TALLIED.items() if counts[name]]
+    parts = []
+    for outcome, (singular, plural) in _TALLIED.items():
+        if count := counts[outcome]:
+            parts.append(f"{count} {plural if count > 1 else singular}")
     where = ", judged on other data than the paper's" if any(claim.is_stand_in for claim in judged) else ""
     return [f"Of the papers' claims about these tables{where}, {listed(parts)}."]
 
 
-def _judged(claim: Claim, table: ResultTable, label: str) -> JudgedClaim:
-    found = judge(claim, table)
-    about = claim.paper, claim.text, label, found.outcome
-    if not found.pairs:
-        return JudgedClaim(*about, no_verdict(table) or "The table lacks the rows that it compares.", file_stem(table))
+def _judge_and_explain(claim: Claim, table: ResultTable, label: str) -> JudgedClaim:
+    """Judge a claim on a table, and give the reason in words. `label` names the table."""
+    judgement = judge(claim, table)
+    first_fields = claim.paper, claim.text, label, judgement.outcome
+    if not judgement.pairs:
+        return JudgedClaim(
+            *first_fields, no_verdict(table) or "The table lacks the rows that it compares.", file_stem(table)
+        )
     sentences = []
-    if found.outcome == "not comparable":
+    if judgement.outcome == "not comparable":
         sentences.append("These are not the paper's own data, labels or test rows, so they cannot settle it.")
     elif stands_in(claim, table):
         sentences.append("This dataset is not the paper's.")
-    sentences += [_pair_in_words(found.weakest, table), *_other_pairs(found)]
-    if table.has_unseen_beside and (on_unseen := judge(claim, table, "unseen").outcome) != found.outcome:
-        sentences.append(f"Without the test pairs that are in the log, the outcome is “{on_unseen}”.")
-    is_stale = any(pair.first.stale or pair.second.stale for pair in found.pairs)
-    return JudgedClaim(*about, " ".join(sentences), file_stem(table), is_stale, stands_in(claim, table))
+    sentences += [_pair_in_words(judgement.weakest, table), *_other_pairs_in_words(judgement)]
+    if table.also_shows_unseen:
+        on_unseen = judge(claim, table, "unseen").outcome
+        if on_unseen != judgement.outcome:
+            sentences.append(f"Without the test pairs that are in the log, the outcome is “{on_unseen}”.")
+    is_stale = any(pair.first.stale or pair.second.stale for pair in judgement.pairs)
+    return JudgedClaim(*first_fields, " ".join(sentences), file_stem(table), is_stale, stands_in(claim, table))
 
 
-def _label(table: ResultTable) -> str:
+def _table_label(table: ResultTable) -> str:
+    """Name a table by its dataset, with its protocol if that is derived, and its variant if it has several."""
     parts = [data_of(table)]
     if table.protocol != table.base_protocol:
         parts.append(f"{table.protocol} protocol")
-    if table.has_namesake:
-        parts.append(label_of(table))
+    if table.has_other_variants:
+        parts.append(variant_label(table))
     return ", ".join(parts)
 
 
 def _pair_in_words(pair: ClaimedPair, table: ResultTable) -> str:
-    ranking, cells = pair.ranking, (pair.first, pair.second)
-    first, second = (_name(table, cell) for cell in cells)
+    """Give a pair's verdict, scores and difference, and the paper's scores if it has both."""
+    ranking = pair.ranking
+    cells = pair.first, pair.second
+    first, second = _name_with_setting(table, pair.first), _name_with_setting(table, pair.second)
     ours = " against ".join(number(ranking.means[cell], like=ranking.size) for cell in cells)
     words = (
         f"{first} {pair.comparison.verdict.against(second)} in {ranking.metric.title}: {ours}, "
@@ -186,18 +216,19 @@ def _pair_in_words(pair: ClaimedPair, table: ResultTable) -> str:
     return f"{words} The paper has {' against '.join(map(number, theirs))}." if len(theirs) == 2 else words
 
 
-def _other_pairs(found: Judgement) -> list[str]:
+def _other_pairs_in_words(judgement: Judgement) -> list[str]:
+    """Return sentences on the pairs besides the weakest: their verdicts, and how many could not be compared."""
     sentences = []
-    counts = Counter(pair.comparison.verdict for pair in found.pairs)
+    counts = Counter(pair.comparison.verdict for pair in judgement.pairs)
     if len(counts) > 1:
         tally = listed([f"“{verdict}” for {counts[verdict]}" for verdict in Verdict if verdict in counts])
-        sentences.append(f"Of its {len(found.pairs)} pairs, the verdict is {tally}.")
-    elif len(found.pairs) > 1:
-        sentences.append(f"The verdict is the same for the claim's other {counted(len(found.pairs) - 1, 'pair')}.")
-    if found.lacking:
-        sentences.append(f"{found.lacking} more could not be compared, since a row is missing or stale.")
+        sentences.append(f"Of its {len(judgement.pairs)} pairs, the verdict is {tally}.")
+    elif len(judgement.pairs) > 1:
+        sentences.append(f"The verdict is the same for the claim's other {counted(len(judgement.pairs) - 1, 'pair')}.")
+    if judgement.lacking:
+        sentences.append(f"{judgement.lacking} more could not be compared, since a row is missing or stale.")
     return sentences
 
 
-def _name(table: ResultTable, cell: ResultCell) -> str:
+def _name_with_setting(table: ResultTable, cell: ResultCell) -> str:
     return short_name(table, cell) + (f" at {cell.data_setting}" if cell.data_setting else "")

@@ -1,4 +1,7 @@
-"""The comparison of any two rows of a table, for the page to look up."""
+"""This topic compares every two rows of a table in advance, so that a reader can pick any pair in the page.
+
+The records go into the page as JSON, where compare.js reads them by their fields' names.
+"""
 
 import itertools
 from dataclasses import dataclass
@@ -12,21 +15,26 @@ from mnar.reports.statistics.ranking import Ranking, column_of, ranking_column
 
 @dataclass(frozen=True)
 class PairedColumn:
+    """One column's scores, and its difference between every two rows, as text."""
+
     title: str
-    scores: list[str]  # of each row; empty where it has none
+    scores: list[str]  # each row's score; empty where it has none
     gaps: list[list[tuple[str, str]]]  # [first][second]: the first's score minus the second's, and the verdict
 
 
 @dataclass(frozen=True)
 class Pairs:
-    rows: list[str]  # the best first
+    """All that the page needs to compare any two rows of a table."""
+
+    rows: list[str]  # the rows' names, the best first
     second: int  # the row that the best is compared with until the reader picks another
     columns: list[PairedColumn]
 
 
 def pairs_of(table: ResultTable) -> Pairs | None:
-    first = ranking_column(table, table.data_settings[0])
-    rows = {cell.row: short_name(table, cell) for cell in (*first.cells, *table.cells) if cell.finals}
+    """Return the comparisons of every two rows in every column, or None if fewer than two rows have final fits."""
+    main_ranking = ranking_column(table, table.data_settings[0])
+    rows = {cell.row: short_name(table, cell) for cell in (*main_ranking.cells, *table.cells) if cell.finals}
     if len(rows) < 2:
         return None
     columns = []
@@ -36,12 +44,13 @@ def pairs_of(table: ResultTable) -> Pairs | None:
             where = subset_name(table, subset) if len(table.shown_subsets) > 1 else ""
             arrow = {1: " ↑", 0: "", -1: " ↓"}[ranking.direction]
             title = ", ".join(filter(None, [ranking.metric.title + arrow, setting, where]))
-            columns.append(_paired(title, ranking, list(rows)))
-    baseline = list(rows).index(first.baseline.row) if first.baseline else 0
+            columns.append(_paired_column(title, ranking, list(rows)))
+    baseline = list(rows).index(main_ranking.baseline.row) if main_ranking.baseline else 0
     return Pairs(list(rows.values()), baseline or 1, columns)
 
 
-def _paired(title: str, ranking: Ranking, rows: list[RowName]) -> PairedColumn:
+def _paired_column(title: str, ranking: Ranking, rows: list[RowName]) -> PairedColumn:
+    """Return a ranking's scores and differences as text, in the order of `rows`."""
     scored = {cell.row: cell for cell in ranking.means}
     cells = [scored.get(row) for row in rows]
     scores = [number(ranking.means[cell], like=ranking.size) if cell else "" for cell in cells]
@@ -49,6 +58,7 @@ def _paired(title: str, ranking: Ranking, rows: list[RowName]) -> PairedColumn:
 
 
 def _gap(ranking: Ranking, first: ResultCell | None, second: ResultCell | None) -> tuple[str, str]:
+    """Return the first row's score minus the second's, and the verdict. Both are empty unless there are two rows."""
     if first is None or second is None or first is second:
         return "", ""
     if comparison := ranking.compare(first, second):

@@ -1,4 +1,7 @@
-"""One table for a paper: datasets side by side, with one row compared with the best of the others."""
+"""This topic is the table of `bench table`: datasets side by side, with one row compared with the best other row.
+
+Throughout, `ours` is the row of --ours, and `names` holds the new names of --rename, by the names that commands take.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,116 +15,72 @@ from mnar.reports.schema import NO_BACKBONE, MetricInfo, RowName
 from mnar.reports.statistics.ranking import Ranking, column_of
 from mnar.reports.statistics.verdicts import Verdict
 
+# Statistics
+
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """One dataset under one data setting."""
+    """The part of the table that shows one dataset under one data setting."""
 
     table: ResultTable
     setting: str
     subset: str
-    cells: dict[RowName, ResultCell]  # of the rows shown
+    cells: dict[RowName, ResultCell]  # the cells of the rows that are shown
 
     @staticmethod
     def of(table: ResultTable, setting: str, subset: str | None, rows: list[RowName]) -> "Panel":
+        """Return the panel of those `rows` that the table has. Without a `subset`, it shows the main one."""
         cells = {cell.row: cell for cell in table.cells if cell.data_setting == setting}
         return Panel(table, setting, subset or table.main_subset, {row: cells[row] for row in rows if row in cells})
 
 
 class PaperColumn:
+    """One metric of one panel, with our row and the row that it is compared with.
+
+    That row is `best_other`: `baseline` if it is given, and else the best of the others. It is None unless every row
+    of the panel is ranked.
+    """
+
     def __init__(self, panel: Panel, metric: str, ours: RowName | None, baseline: RowName | None = None) -> None:
-        self.panel, self._ours, self.baseline = panel, ours, baseline
+        self.panel = panel
+        self._ours = ours
+        self.baseline = baseline
         self.metric: MetricInfo = panel.table.metrics[metric]
         self.shown = Ranking(panel.table, list(panel.cells.values()), panel.subset, metric)
         self.ours = panel.cells.get(ours) if ours else None
         others = [cell for cell in self.shown.cells if cell is not self.ours and baseline in (None, cell.row)]
         is_complete = len(self.shown.cells) == len(panel.cells)  # a row that failed or is stale might be the best
-        self.rival = others[0] if self.ours and others and is_complete and self.metric.direction else None
+        self.best_other = others[0] if self.ours and others and is_complete and self.metric.direction else None
 
     @property
     def verdict(self) -> Verdict | None:
-        """What our row is against its rival. The whole table decides, so leaving rows out changes no verdict."""
+        """The verdict on our row against `best_other`. The whole table decides, so leaving rows out changes none."""
         whole = column_of(self.panel.table, self.panel.setting, self.panel.subset, self.metric.name)
-        return whole.verdict(self.ours, self.rival) if self.ours and self.rival else None
+        return whole.verdict(self.ours, self.best_other) if self.ours and self.best_other else None
 
     @property
     def verdict_changes_on_unseen(self) -> bool:
-        if self.panel.subset != "all" or not self.panel.table.has_unseen_beside:
+        """Whether the verdict is another without the test pairs that are in the log."""
+        if self.panel.subset != "all" or not self.panel.table.also_shows_unseen:
             return False
         on_unseen = PaperColumn(replace(self.panel, subset="unseen"), self.metric.name, self._ours, self.baseline)
         return on_unseen.verdict != self.verdict
 
 
-def paper_grid(
-    columns: list[PaperColumn], rows: list[RowName], ours: RowName | None, names: Mapping[str, str], *, in_words: bool
-) -> Grid:
-    """Lay the table out. `names` renames methods, datasets, data settings, swept parameters and metrics.
-
-    The verdicts are stars, and with `in_words` they get a line of their own too.
-    """
-    has_backbones = len({row.backbone for row in rows} - {NO_BACKBONE}) > 1
-
-    def name_of(cell: ResultCell) -> str:
-        swept = {names.get(parameter, parameter): value for parameter, value in cell.swept_values.items()}
-        return row_name(replace(cell, swept_values=swept), with_backbone=has_backbones, name=names.get(cell.method, ""))
-
-    body = []
-    for row in rows:
-        shown = [column.panel for column in columns if row in column.panel.cells]
-        cells, planned = [panel.cells[row] for panel in shown], shown[0].table.planned_splits or shown[0].table.splits
-        body.append([_label(name_of(cells[0]), cells, planned), *(_score(column, row) for column in columns)])
-    headers = [Header("Method"), *(_header(column, names) for column in columns)]
-    if not ours:
-        return Grid("", headers, 1, [body], [])
-    footer = _gain_lines(columns, [name_of(column.rival) if column.rival else "" for column in columns])
-    if in_words and any(column.verdict for column in columns):
-        footer.append([Entry("Verdict"), *(Entry(column.verdict or "–") for column in columns)])
-    if rows[-1] == ours:
-        return Grid("", headers, 1, [body[:-1]], [body[-1], *footer])
-    return Grid("", headers, 1, [body], footer)
-
-
-def _header(column: PaperColumn, names: Mapping[str, str]) -> Header:
-    table, setting, metric = column.panel.table, column.panel.setting, column.metric
-    title = [
-        names.get(table.dataset.shown_as, table.dataset.called) + dataset_caveat(table),
-        names.get(setting, setting),
-    ]
-    return Header(names.get(metric.name, metric.title), metric.direction, group=", ".join(filter(None, title)))
-
-
-def _label(name: str, cells: Sequence[ResultCell], planned_splits: int) -> Entry:
-    return replace(name_entry(name, cells, planned_splits), title="", slug="")
-
-
-def _score(column: PaperColumn, row: RowName) -> Entry:
-    if (cell := column.panel.cells.get(row)) is None:
-        return Entry("–")
-    stars = max(column.verdict.level, 0) if cell is column.ours and column.verdict else 0
-    return replace(score_entry(column.shown, cell), stars=stars, aside=False)
-
-
-def _gain_lines(columns: list[PaperColumn], rivals: list[str]) -> list[list[Entry]]:
-    """Return the line of gains, which names its rival. Where columns have different ones, they get a line too."""
-    gains = [_gain(column) for column in columns]
-    if len(distinct := set(filter(None, rivals))) == 1:
-        return [[Entry(f"Gain over {distinct.pop()}"), *gains]]
-    return [[Entry("Best other row"), *(Entry(name or "–") for name in rivals)], [Entry("Gain over it"), *gains]]
-
-
-def _gain(column: PaperColumn) -> Entry:
-    means = column.shown.means
-    if not (column.ours and column.rival and means[column.rival]):
-        return Entry("–")
-    return Entry(signed_percent(relative_gain(means[column.ours], means[column.rival], column.metric.direction), 1))
+# Sentences
 
 
 def caption(columns: list[PaperColumn], names: Mapping[str, str]) -> str:
+    """Return the table's caption: its study, what was scored, and how often the methods were tuned and trained."""
     panels = [column.panel for column in columns]
-    first, details = panels[0].table, "; ".join(_details(panels, names))
-    runs = {name: runs_in_words(table.trials, table.seeds, table.splits) for name, table in _by_name(panels, names)}
+    first = panels[0].table
+    details = "; ".join(_caption_details(panels, names))
+    runs = {
+        name: runs_in_words(table.trials, table.seeds, table.splits) for name, table in _named_tables(panels, names)
+    }
     effort = "; ".join(f"{words} on {name}" for name, words in runs.items())
-    if len(distinct := set(runs.values())) == 1:
+    distinct = set(runs.values())
+    if len(distinct) == 1:
         effort = distinct.pop()
     what = f"test scores on {feedback_of(first)}" + (f" ({details})" if details else "")
     return f"{first.title.rstrip('.')}: {what}, from {effort}."
@@ -137,9 +96,9 @@ def key_to(columns: list[PaperColumn], names: Mapping[str, str]) -> Iterator[str
     yield from _key_to_stars(columns, names)
     if any(cell.needs_sample for cell in cells):
         yield DAGGER
-    for table in dict.fromkeys(
-        column.panel.table for column in columns if column.panel.subset in column.panel.table.effective_rows
-    ):
+    panels = [column.panel for column in columns]
+    weighted = [panel.table for panel in panels if panel.subset in panel.table.effective_rows]
+    for table in dict.fromkeys(weighted):
         yield from (f"{_name_of_data(table, names)}: {sentence}" for sentence in effective_rows_in_words(table))
     featured = [table for table in tables if any(cell.had_features for cell in table.cells if cell in cells)]
     if 0 < len(featured) < len(tables):
@@ -151,6 +110,7 @@ def key_to(columns: list[PaperColumn], names: Mapping[str, str]) -> Iterator[str
 
 
 def warnings_on(columns: list[PaperColumn], names: Mapping[str, str]) -> Iterator[str]:
+    """Yield the warnings of the tables that are shown, each after its dataset's name."""
     metrics = list(dict.fromkeys(column.metric.name for column in columns))
     for table in dict.fromkeys(column.panel.table for column in columns):
         yield from (f"{_name_of_data(table, names)}: {warning}" for warning in data_warnings(table, metrics))
@@ -164,7 +124,9 @@ def background(columns: list[PaperColumn]) -> list[str]:
 
 
 def _key_to_stars(columns: list[PaperColumn], names: Mapping[str, str]) -> Iterator[str]:
-    if not (compared := [column for column in columns if column.ours and column.rival]):
+    """Yield the sentences that explain the stars, and that name the columns where ours is worse or untested."""
+    compared = [column for column in columns if column.ours and column.best_other]
+    if not compared:
         return
     cell = compared[0].ours
     assert cell
@@ -190,18 +152,21 @@ def _name_of_data(table: ResultTable, names: Mapping[str, str]) -> str:
 
 
 def _name_of_column(column: PaperColumn, names: Mapping[str, str]) -> str:
+    """Name a column in a sentence, as in "NDCG@5 on Coat"."""
     name = f"{names.get(column.metric.name, column.metric.title)} on {_name_of_data(column.panel.table, names)}"
     setting = column.panel.setting
     return f"{name} at {names.get(setting, setting)}" if setting else name
 
 
-def _by_name(panels: list[Panel], names: Mapping[str, str]) -> list[tuple[str, ResultTable]]:
+def _named_tables(panels: list[Panel], names: Mapping[str, str]) -> list[tuple[str, ResultTable]]:
+    """Return each dataset's name once, with its table."""
     return list({_name_of_data(panel.table, names): panel.table for panel in panels}.items())
 
 
-def _details(panels: list[Panel], names: Mapping[str, str]) -> Iterator[str]:
+def _caption_details(panels: list[Panel], names: Mapping[str, str]) -> Iterator[str]:
     """Yield whatever departs from the usual way of tuning and testing."""
-    tables, first = _by_name(panels, names), panels[0].table
+    tables = _named_tables(panels, names)
+    first = panels[0].table
     for name, table in tables:
         if table.changed_threshold is not None:
             yield f"positive above {table.changed_threshold:g} on {name}"
@@ -220,7 +185,86 @@ def _details(panels: list[Panel], names: Mapping[str, str]) -> Iterator[str]:
         yield f"on the slice {panels[0].subset}"
     elif len(first.subsets) > 1:
         yield f"on the {subset_name(first, panels[0].subset)}"
-    if unseen := [name for name, _ in _by_name([panel for panel in panels if panel.subset == "unseen"], names)]:
+    unseen_panels = [panel for panel in panels if panel.subset == "unseen"]
+    if unseen := [name for name, _ in _named_tables(unseen_panels, names)]:
         yield "on pairs that are not in the log" + (f" of {listed(unseen)}" if len(unseen) < len(tables) else "")
     if whole := [name for name, table in tables if table.in_catalogue]:
         yield "ranking the whole catalogue" + (f" of {listed(whole)}" if len(whole) < len(tables) else "")
+
+
+# Table
+
+
+def paper_grid(
+    columns: list[PaperColumn], rows: list[RowName], ours: RowName | None, names: Mapping[str, str], *, in_words: bool
+) -> Grid:
+    """Lay the table out. `names` renames methods, datasets, data settings, swept parameters and metrics.
+
+    The verdicts are stars, and with `in_words` they get a line of their own too.
+    """
+    has_backbones = len({row.backbone for row in rows} - {NO_BACKBONE}) > 1
+
+    def name_of(cell: ResultCell) -> str:
+        swept = {names.get(parameter, parameter): value for parameter, value in cell.swept_values.items()}
+        return row_name(replace(cell, swept_values=swept), with_backbone=has_backbones, name=names.get(cell.method, ""))
+
+    body = []
+    for row in rows:
+        shown = [column.panel for column in columns if row in column.panel.cells]
+        cells = [panel.cells[row] for panel in shown]
+        planned = shown[0].table.planned_splits or shown[0].table.splits
+        body.append(
+            [_row_label(name_of(cells[0]), cells, planned), *(_starred_score(column, row) for column in columns)]
+        )
+    headers = [Header("Method"), *(_header(column, names) for column in columns)]
+    if not ours:
+        return Grid("", headers, 1, [body], [])
+    footer = _gain_lines(columns, [name_of(column.best_other) if column.best_other else "" for column in columns])
+    if in_words and any(column.verdict for column in columns):
+        footer.append([Entry("Verdict"), *(Entry(column.verdict or "–") for column in columns)])
+    if rows[-1] == ours:
+        return Grid("", headers, 1, [body[:-1]], [body[-1], *footer])
+    return Grid("", headers, 1, [body], footer)
+
+
+def _header(column: PaperColumn, names: Mapping[str, str]) -> Header:
+    """Return a column's header: its metric, beneath a group title with its dataset and data setting."""
+    table, setting, metric = column.panel.table, column.panel.setting, column.metric
+    title = [
+        names.get(table.dataset.shown_as, table.dataset.called) + dataset_caveat(table),
+        names.get(setting, setting),
+    ]
+    return Header(names.get(metric.name, metric.title), metric.direction, group=", ".join(filter(None, title)))
+
+
+def _row_label(name: str, cells: Sequence[ResultCell], planned_splits: int) -> Entry:
+    """Return the entry that names a row, without the description and the slug that a report adds."""
+    return replace(name_entry(name, cells, planned_splits), title="", slug="")
+
+
+def _starred_score(column: PaperColumn, row: RowName) -> Entry:
+    """Return a row's score in a column. Ours gets one star for "likely better", and two for "better"."""
+    cell = column.panel.cells.get(row)
+    if cell is None:
+        return Entry("–")
+    stars = max(column.verdict.level, 0) if cell is column.ours and column.verdict else 0
+    return replace(score_entry(column.shown, cell), stars=stars, aside=False)
+
+
+def _gain_lines(columns: list[PaperColumn], other_names: list[str]) -> list[list[Entry]]:
+    """Return the footer's line of gains, which names the other row. If the columns differ in it, a line names each."""
+    gains = [_relative_gain_entry(column) for column in columns]
+    distinct = set(filter(None, other_names))
+    if len(distinct) == 1:
+        return [[Entry(f"Gain over {distinct.pop()}"), *gains]]
+    return [[Entry("Best other row"), *(Entry(name or "–") for name in other_names)], [Entry("Gain over it"), *gains]]
+
+
+def _relative_gain_entry(column: PaperColumn) -> Entry:
+    """Return our row's relative gain over the other row in percent, or a dash if there is none."""
+    means = column.shown.means
+    if not (column.ours and column.best_other and means[column.best_other]):
+        return Entry("–")
+    return Entry(
+        signed_percent(relative_gain(means[column.ours], means[column.best_other], column.metric.direction), 1)
+    )

@@ -1,4 +1,7 @@
-"""How each cell was tuned: its choice, whether that sits on an edge, and small plots of the way there."""
+"""This topic shows how each cell was tuned: what it chose, whether that is on an edge, and small plots of the search.
+
+The macro `tuning` in parts.html.jinja calls most of these functions by name.
+"""
 
 import math
 from collections import defaultdict
@@ -10,106 +13,127 @@ from mnar.reports.naming import listed, short_name
 from mnar.reports.results import ResultCell, ResultTable, SplitRun
 from mnar.reports.schema import Searched
 
-_EDGE = 0.03  # of a range's length
+_EDGE = 0.03  # a value is on an edge if it is within this share of the range's length from an end
 
 
 @dataclass(frozen=True)
 class Tuning:
+    """What one cell's search chose on one split."""
+
     split: int
-    trial: int
-    params: str
-    edges: list[str]
-    score: float
+    trial: int  # the best trial
+    params: str  # the chosen parameters, in words
+    edges: list[str]  # the parameters whose chosen values are on an edge of their range
+    score: float  # the best trial's validation score
     failed_trials: int
-    history: SmallPlot | None
-    curve: SmallPlot | None
+    history: SmallPlot | None  # the validation score of each trial
+    curve: SmallPlot | None  # the best trial's validation score as it trained
 
 
 def cells_with_parameters(table: ResultTable) -> list[ResultCell]:
-    """The rows of a sweep share one search, so one stands for them all."""
+    """Return the cells that have searched or fixed parameters. A sweep shares one search, so it gives one cell."""
     cells = [cell for cell in table.cells if cell.splits and (cell.space or fixed_in_words(table, cell))]
     return list({name_of(table, cell): cell for cell in cells}.values())
 
 
 def name_of(table: ResultTable, cell: ResultCell) -> str:
+    """Name a cell's search: by the row's name without any swept value, and by its data setting."""
     return f"{short_name(table, replace(cell, swept_values={}))} {cell.data_setting}".strip()
 
 
 def tunings(table: ResultTable, cell: ResultCell) -> list[Tuning]:
+    """Return what the cell's search chose, for each split on which it chose a trial."""
     return [_tuning(table, cell, run) for run in cell.splits if run.chosen is not None]
 
 
 def reused_choices(table: ResultTable, cell: ResultCell) -> dict[int, str]:
-    """Return the parameters of each split that took them from an earlier search."""
+    """Return the parameters in words, for each split that took them from an earlier search."""
     chosen: dict[int, dict[str, Any]] = defaultdict(dict)
-    for row in _sharing_its_search(table, cell):
-        for run in (run for run in row.splits if run.tuned_by):  # a row of a sweep has replaced one of them
-            params = run.finals[0].params
-            chosen[run.split] |= {name: params[name] for name in params if name not in row.swept_values}
+    for row in _cells_sharing_search(table, cell):
+        for run in row.splits:
+            if run.tuned_by:
+                # A row of a sweep has replaced one of the parameters, which the other rows may still have.
+                params = run.finals[0].params
+                chosen[run.split] |= {name: params[name] for name in params if name not in row.swept_values}
     return {split: _chosen_in_words(table, cell, params) for split, params in chosen.items()}
 
 
 def score_name(table: ResultTable) -> str:
-    """An older store does not say which way its metric points, so its scores stay negated where lower is better."""
+    """Return the tuning metric's title, or "score" for an older store.
+
+    An older store does not say which way its metric points, so its scores stay negated where lower is better.
+    """
     return table.selector.title if table.selector else "score"
 
 
 def on_edge(value: Any, searched: Searched) -> bool:
+    """Whether a value is near an end of its range, or is the lowest or highest of three or more numeric choices."""
     if choices := searched.values:
         ordered = len(choices) > 2 and all(type(choice) in (int, float) for choice in choices)
         return ordered and value in (min(choices), max(choices))
     if not _is_in_range(value, searched):
         return False
-    low, at, high = (math.log(x) if searched.log else x for x in (searched.low, value, searched.high))
-    return not _EDGE < (at - low) / (high - low) < 1 - _EDGE
+    low, high = searched.low, searched.high
+    if searched.log:
+        low, value, high = math.log(low), math.log(value), math.log(high)
+    return not _EDGE < (value - low) / (high - low) < 1 - _EDGE
 
 
 def space_in_words(cell: ResultCell) -> str:
+    """Write the cell's search space, as in "lr 0.001 to 0.1 (log); dim ∈ {5, 10}"."""
     return "; ".join(f"{name} {_searched_in_words(searched)}" for name, searched in cell.space.items())
 
 
 def sweeps_in_words(table: ResultTable, cell: ResultCell) -> str:
-    swept = [f"{name} = {listed([_short(value) for value in values])}" for name, values in _swept(table, cell).items()]
-    return (
-        f"{'; '.join(swept)}. Each row sets one of these values, and takes the rest from the search." if swept else ""
-    )
+    """List the values that a sweep set after the cell's search. It is empty outside a sweep."""
+    swept = [
+        f"{name} = {listed([_value_in_words(value) for value in values])}"
+        for name, values in _swept_values(table, cell).items()
+    ]
+    if not swept:
+        return ""
+    return f"{'; '.join(swept)}. Each row sets one of these values, and takes the rest from the search."
 
 
-def _sharing_its_search(table: ResultTable, cell: ResultCell) -> list[ResultCell]:
+def fixed_in_words(table: ResultTable, cell: ResultCell) -> str:
+    """List the parameters that no trial varied, with their values. It is empty if there are none."""
+    params = next((fit.params for run in cell.splits for fit in (*run.trials, *run.finals)), {})
+    varied = {*cell.space, *_overridden_in_every_row(table, cell)}
+    return ", ".join(f"{name} = {_value_in_words(value)}" for name, value in params.items() if name not in varied)
+
+
+def _cells_sharing_search(table: ResultTable, cell: ResultCell) -> list[ResultCell]:
+    """Return the cells that share this cell's search. They are the rows of its sweep, or else the cell alone."""
     search = cell.method, cell.backbone, cell.data_values
     return [row for row in table.cells if (row.method, row.backbone, row.data_values) == search]
 
 
-def _swept(table: ResultTable, cell: ResultCell) -> dict[str, list[Any]]:
-    """The values of each parameter, over the rows that share the cell's search."""
+def _swept_values(table: ResultTable, cell: ResultCell) -> dict[str, list[Any]]:
+    """Return the values of each swept parameter, over the rows that share the cell's search."""
     swept = defaultdict(list)
-    for row in _sharing_its_search(table, cell):
+    for row in _cells_sharing_search(table, cell):
         for name, value in row.swept_values.items():
             swept[name].append(value)
     return swept
 
 
-def _in_no_row(table: ResultTable, cell: ResultCell) -> list[str]:
-    """Where one parameter alone is swept, no row has the search's value of it."""
-    return names if len(names := list(_swept(table, cell))) == 1 else []
-
-
-def fixed_in_words(table: ResultTable, cell: ResultCell) -> str:
-    """The parameters that no trial varied."""
-    params = next((fit.params for run in cell.splits for fit in (*run.trials, *run.finals)), {})
-    varied = {*cell.space, *_in_no_row(table, cell)}
-    return ", ".join(f"{name} = {_short(value)}" for name, value in params.items() if name not in varied)
+def _overridden_in_every_row(table: ResultTable, cell: ResultCell) -> list[str]:
+    """Return the swept parameter if only one is swept, since no row then has the search's value of it. Else none."""
+    names = list(_swept_values(table, cell))
+    return names if len(names) == 1 else []
 
 
 def _searched_in_words(searched: Searched) -> str:
     if searched.values:
-        return f"∈ {{{', '.join(map(_short, searched.values))}}}"
+        return f"∈ {{{', '.join(map(_value_in_words, searched.values))}}}"
     return f"{searched.low:g} to {searched.high:g}{' (log)' if searched.log else ''}"
 
 
 def _tuning(table: ResultTable, cell: ResultCell, run: SplitRun) -> Tuning:
+    """Describe one split's search. Stored scores are negated where lower is better, which is undone here."""
     assert run.chosen is not None
-    best, sign = run.trials[run.chosen], table.selector.direction if table.selector else 1
+    best = run.trials[run.chosen]
+    sign = table.selector.direction if table.selector else 1
     history = {trial: sign * fit.score for trial, fit in enumerate(run.trials) if fit.score is not None}
     curve = {check: sign * score for check, score in enumerate(best.curve, 1)}
     return Tuning(
@@ -125,20 +149,24 @@ def _tuning(table: ResultTable, cell: ResultCell, run: SplitRun) -> Tuning:
 
 
 def _chosen_by_search(table: ResultTable, cell: ResultCell) -> list[str]:
-    return [name for name in cell.space if name not in _in_no_row(table, cell)]
+    """Return the names of the searched parameters whose chosen values some row uses."""
+    return [name for name in cell.space if name not in _overridden_in_every_row(table, cell)]
 
 
 def _chosen_in_words(table: ResultTable, cell: ResultCell, params: dict[str, Any]) -> str:
+    """Write the searched ones among `params`, as in "lr = 0.01, dim = 5"."""
     words = []
-    for name in (name for name in _chosen_by_search(table, cell) if name in params):
-        is_outside = not _is_in_range(params[name], cell.space[name])
-        words.append(f"{name} = {_short(params[name])}" + (" (its default, outside the range)" if is_outside else ""))
+    for name in _chosen_by_search(table, cell):
+        if name in params:
+            remark = "" if _is_in_range(params[name], cell.space[name]) else " (its default, outside the range)"
+            words.append(f"{name} = {_value_in_words(params[name])}{remark}")
     return ", ".join(words)
 
 
 def _is_in_range(value: Any, searched: Searched) -> bool:
+    """Whether a value lies in the searched range. With a list of choices, every value counts as inside."""
     return bool(searched.values) or searched.low <= value <= searched.high
 
 
-def _short(value: Any) -> str:
+def _value_in_words(value: Any) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)

@@ -1,4 +1,4 @@
-"""Who gains and who loses: a table's best row against its baseline, in each slice of the test rows."""
+"""This topic says who gains and who loses: a table's best row against its baseline, in each slice of the test rows."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ from mnar.reports.statistics.verdicts import Verdict
 
 @dataclass(frozen=True)
 class BySlice:
+    """The two rows that are compared, with the ranking on all test rows and the ranking in each slice."""
+
     overall: Ranking
     leader: ResultCell  # the table's best row, apart from the one that it is compared with
     other: ResultCell  # the baseline, or the runner-up if there is no baseline
@@ -23,14 +25,18 @@ class BySlice:
 
     def scored_users(self, facts: SliceFacts) -> int:
         """Count the users of a slice who have a score, as a mean over the splits. NDCG needs a like, for one."""
-        scores = [fit.score_of(facts.name, self.overall.metric.name) for fit in self.leader.finals]
-        if any(score.value is not None and score.by_user() is None for score in scores):  # the metric pools all rows
-            return facts.users
-        return round(np.mean([len(by_user.users) if (by_user := score.by_user()) else 0 for score in scores]))
+        counts = []
+        for fit in self.leader.finals:
+            score = fit.score_of(facts.name, self.overall.metric.name)
+            by_user = score.by_user()
+            if score.value is not None and by_user is None:  # the metric pools all rows
+                return facts.users
+            counts.append(len(by_user.users) if by_user else 0)
+        return round(np.mean(counts))
 
 
 def by_slice(table: ResultTable) -> BySlice | None:
-    """Return None unless the table has slices, and two rows to compare in them."""
+    """Return the comparison in each slice, or None unless the table has slices and two rows to compare."""
     overall = gain_column(table)
     in_order = [cell for cell in ranking_column(table).cells if cell in overall.cells and cell is not overall.baseline]
     if not table.slices or len(in_order) < (1 if overall.baseline else 2):
@@ -41,49 +47,54 @@ def by_slice(table: ResultTable) -> BySlice | None:
 
 def notes_on_slices(table: ResultTable) -> list[str]:
     """Say where the leader is behind, how to read the slices, and which were asked for in vain."""
-    if not (found := by_slice(table)):
+    compared = by_slice(table)
+    if not compared:
         return table.unsliced
-    leader, other = (short_name(table, cell) for cell in (found.leader, found.other))
-    slices = defaultdict(list)
-    for facts, ranking in found.slices.items():
-        slices[ranking.verdict(found.leader, found.other)].append(facts.name)
+    leader, other = short_name(table, compared.leader), short_name(table, compared.other)
+    by_verdict = defaultdict(list)
+    for facts, ranking in compared.slices.items():
+        by_verdict[ranking.verdict(compared.leader, compared.other)].append(facts.name)
     sentences = [
-        f"{leader} {verdict.against(other)} on {listed_in_short(slices[verdict])}."
+        f"{leader} {verdict.against(other)} on {listed_in_short(by_verdict[verdict])}."
         for verdict in (Verdict.WORSE, Verdict.LIKELY_WORSE)
-        if verdict in slices
+        if verdict in by_verdict
     ]
     sentences.append(
         "Each slice is scored on its own test rows. "
         "A slice of the items shortens users' lists, which raises ranking scores and shrinks gains."
     )
-    if any(slices):
+    if any(verdict is not None for verdict in by_verdict):
         sentences.append("The verdicts are not corrected for the number of slices.")
-    if None in slices and found.overall.tested:
+    if None in by_verdict and compared.overall.tested:
         sentences.append(f"A slice gets no verdict unless {FEWEST_EFFECTIVE_ROWS} users have a score in every split.")
     return [*sentences, *table.unsliced]
 
 
 def grids_of_slices(table: ResultTable) -> list[Grid]:
-    if not (found := by_slice(table)):
+    """Return one grid with the leader's gain in each slice, or none if there is nothing to compare."""
+    compared = by_slice(table)
+    if not compared:
         return []
-    cells, metric = [found.leader, found.other], found.overall.metric
-    leader, other = (short_name(table, cell) for cell in cells)
-    is_tested = any(ranking.compare(*cells) for ranking in found.slices.values())
+    cells = [compared.leader, compared.other]
+    metric = compared.overall.metric
+    leader, other = short_name(table, compared.leader), short_name(table, compared.other)
+    is_tested = any(ranking.compare(*cells) for ranking in compared.slices.values())
     headers = [Header("Slice"), Header("Gain", beneath="[95% interval]" if is_tested else "")]
     if is_tested:
         headers.append(Header(VERDICT))
     headers += [Header(name, metric.direction) for name in (leader, other)]
     headers += [Header("Users", beneath="with a score"), Header("Test rows")]
     blocks: dict[str, list[list[Entry]]] = {}
-    for place, (facts, ranking) in enumerate(found.slices.items()):
+    for place, (facts, ranking) in enumerate(compared.slices.items()):
         gain = gain_entry(ranking, *cells)
         row = [Entry(facts.name, title=facts.meaning, value=place), *(in_two_columns(gain) if is_tested else [gain])]
-        row += [_score(ranking, cell, like=found.overall.size) for cell in cells]
-        row += [Entry(f"{count:,}", value=count) for count in (found.scored_users(facts), facts.rows)]
+        row += [_mean_entry(ranking, cell, like=compared.overall.size) for cell in cells]
+        row += [Entry(f"{count:,}", value=count) for count in (compared.scored_users(facts), facts.rows)]
         blocks.setdefault(facts.name.partition("=")[0], []).append(row)
     return [Grid(f"Who gains: {leader} against {other}, in {metric.title}", headers, 1, list(blocks.values()), [])]
 
 
-def _score(ranking: Ranking, cell: ResultCell, like: float) -> Entry:
+def _mean_entry(ranking: Ranking, cell: ResultCell, like: float) -> Entry:
+    """Return a row's mean score with the digits that suit `like`, or a dash if it has none."""
     mean = ranking.means.get(cell)
     return NOTHING if mean is None else Entry(number(mean, like=like), value=mean)

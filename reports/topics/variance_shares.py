@@ -1,4 +1,4 @@
-"""What each part of a model was worth, for the methods that say so."""
+"""This topic shows each part's share of the variance of a model's scores, for the methods that record it."""
 
 import numpy as np
 
@@ -13,27 +13,27 @@ NOTE = (
 
 
 def grids_of_variance_shares(table: ResultTable) -> list[Grid]:
+    """Return grids with a row for each part, the largest first, and a column for each cell that records shares."""
     cells = [cell for cell in table.cells if any(fit.worth for fit in cell.finals)]
     parts = list(dict.fromkeys(part for cell in cells for fit in cell.finals for part in fit.worth))
     parts.sort(key=lambda part: -sum(np.mean(_shares(cell, part)) for cell in cells))
-    return [
-        Grid(
-            "Each part's share of variance",
-            [Header("Part"), *(Header(short_name(table, cell), beneath=cell.data_setting) for cell in page)],
-            1,
-            [[[Entry(part), *(_entry(_shares(cell, part)) for cell in page)] for part in parts]],
-            [],
-        )
-        for page in in_pages(cells)
-    ]
+    grids = []
+    for page in in_pages(cells):
+        headers = [Header("Part"), *(Header(short_name(table, cell), beneath=cell.data_setting) for cell in page)]
+        rows = [[Entry(part), *(_entry(_shares(cell, part)) for cell in page)] for part in parts]
+        grids.append(Grid("Each part's share of variance", headers, 1, [rows], []))
+    return grids
 
 
 def _shares(cell: ResultCell, part: str) -> list[float]:
+    """Return a part's share of variance in each final fit. It is 0 in a fit that lacks the part."""
     return [fit.worth.get(part, 0.0) for fit in cell.finals]
 
 
 def _entry(shares: list[float]) -> Entry:
+    """Return the mean ± sd of the shares in percent, or a dash if all are 0."""
     if not any(shares):
         return Entry("–", aside=True)
-    mean, sd = float(np.mean(shares)), f"{np.std(shares, ddof=1):.1%}" if len(shares) > 1 else ""
+    mean = float(np.mean(shares))
+    sd = f"{np.std(shares, ddof=1):.1%}" if len(shares) > 1 else ""
     return Entry(f"{mean:z.1%}".replace("-", "−"), sd=sd, value=mean)
