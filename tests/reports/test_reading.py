@@ -45,7 +45,7 @@ def open_report(tab, out="runs"):
 
 
 def verdicts_in_csv():
-    """By the two methods and the metric, in either order."""
+    """Return the verdicts of comparisons.csv, by the two methods in either order and the metric."""
     verdicts = {}
     for pair in pd.read_csv("runs/report/comparisons.csv").itertuples():
         reverse = re.sub("better|worse", lambda word: "worse" if word[0] == "better" else "better", pair.verdict)
@@ -55,7 +55,7 @@ def verdicts_in_csv():
 
 
 def holm(p):
-    """Written apart from the product's, as its oracle."""
+    """Apply Holm's correction. It is written apart from the product's, as its oracle."""
     ordered = p.sort_values()
     return (ordered * range(len(p), 0, -1)).cummax().clip(upper=1).reindex(p.index)
 

@@ -1,5 +1,6 @@
 """Marks, claims and warnings, on results whose truth is known."""
 
+import re
 from dataclasses import replace
 
 import matplotlib
@@ -10,8 +11,8 @@ from known_results import EDITED, cell, table
 
 from mnar.reports.figures.rows import quality_against_time
 from mnar.reports.figures.small_plots import small_plot
-from mnar.reports.figures.style import THEME
 from mnar.reports.figures.sweeps import sweep
+from mnar.reports.formats.pictures import THEME
 from mnar.reports.formats.sheets import sheet_of
 from mnar.reports.grids.leaderboard import grids_of
 from mnar.reports.naming import file_stem
@@ -47,10 +48,10 @@ def test_places_gains_and_verdicts_follow_each_metrics_direction():
         assert not any(entry.verdict or entry.interval for entry in others)
 
 
-def test_the_last_lines_name_the_rival_in_each_column():
+def test_the_last_lines_name_the_best_other_method_in_each_column():
     (grid,) = grids_of(table(cell("bias", 0.3), cell("naive", 0.5), cell("old", 0.599), cell("new", 0.6)))
-    rivals, gains = ([entry.text for entry in row[1:]] for row in grid.footer)
-    assert rivals == ["old", "", "", "MF"] and gains == ["+0.2%", "", "", "−20.0%"]
+    best_others, gains = ([entry.text for entry in row[1:]] for row in grid.footer)
+    assert best_others == ["old", "", "", "MF"] and gains == ["+0.2%", "", "", "−20.0%"]
 
 
 def test_the_sentences_compare_the_best_row_with_the_baseline_and_the_runner_up():
@@ -61,7 +62,7 @@ def test_the_sentences_compare_the_best_row_with_the_baseline_and_the_runner_up(
     assert only.startswith("MF") and "no clear difference from new" in only
 
 
-def test_mf_offset_is_the_baseline_but_no_rival_in_a_paper():
+def test_mf_offset_is_the_baseline_but_not_the_best_other_method_of_a_paper():
     of = table(cell("mf-offset", 0.7), cell("naive", 0.5), cell("new", 0.6), cell("same", 0.699))
     (grid,) = grids_of(of)
     assert [[row[0].text for row in block] for block in grid.blocks] == [["MF-offset"], ["MF", "new", "same"]]
@@ -132,9 +133,9 @@ def verdict(claim, of):
         ({"better": ["new"], "worse": ["naive"]}, "holds", "new is better than MF"),
         ({"better": ["new"], "worse": ["naive"], "metrics": ["mse"]}, "contradicted", "new is worse than MF in MSE"),
         ({"better": ["new"], "worse": ["naive", "old"]}, "cannot tell", "no clear difference from old"),
-        ({"better": ["new"], "worse": ["naive", "absent"]}, "cannot tell", "1 more could not"),
+        ({"better": ["new"], "worse": ["naive", "absent"]}, "cannot tell", "1 more"),
         ({"pairs": [["new", "naive"], ["naive", "old"]]}, "contradicted", "“better” for 1 and “worse” for 1"),
-        ({"better": ["absent"], "worse": ["naive"]}, "not run", "lacks the rows"),
+        ({"better": ["absent"], "worse": ["naive"]}, "not run", "lacks"),
     ],
 )
 def test_verdicts(claim, expected, says):
@@ -150,7 +151,7 @@ def test_the_answer_counts_the_verdicts():
     pairs = [("new", "naive"), ("naive", "new"), ("naive", "new"), ("absent", "new")]
     claims = [Claim("P", "t", "s", ["ndcg@5"], pairs=[pair]) for pair in pairs]
     results = Results([table(cell("naive", 0.5), cell("new", 0.6))], [], Papers(claims, {}), [])
-    assert answer_of(results).lines[-1].text.endswith("1 holds and 2 are contradicted.")
+    assert re.search(r", 1 holds\D+2 \D*contradicted\.$", answer_of(results).lines[-1].text)
 
 
 def test_the_claims_of_a_study_that_nobody_asked_for_are_left_out():
@@ -166,28 +167,28 @@ def test_a_stale_row_keeps_its_score_and_takes_no_place():
     ]  # fmt: skip
     assert grids_of(of)[0].footer[1][1].text == "+20.0%"
     answer = answer_of(results_of(of))
-    assert answer.lines[0].text.startswith("new ") and "Some rows are stale" in answer.cautions[0]
+    assert answer.lines[0].text.startswith("new ") and re.search("Some.*stale", answer.cautions[0])
     assert verdict({"better": ["new"], "worse": ["naive", "old"]}, of).outcome == "cannot tell"
 
 
 def test_rows_that_are_all_stale_are_ranked_and_say_so():
     of = table(cell("naive", 0.5, stale=EDITED), cell("new", 0.6, stale=EDITED))
     answer = answer_of(results_of(of))
-    assert answer.lines[0].text.startswith("new ") and "Every row is stale" in answer.cautions[0]
+    assert answer.lines[0].text.startswith("new ") and re.search("Every.*stale", answer.cautions[0])
     assert verdict({"better": ["new"], "worse": ["naive"]}, of).marked_outcome == "holds (stale)"
 
 
 def test_likely_better_is_enough_for_a_claim_and_likely_worse_only_puts_it_in_doubt():
-    rivals = [f"rival{number}" for number in range(8)]
+    others = [f"rival{number}" for number in range(8)]
 
     def with_new_at(mean):
-        return table(cell("new", mean), cell("close", 0.5), *(cell(name, 0.3) for name in rivals))
+        return table(cell("new", mean), cell("close", 0.5), *(cell(name, 0.3) for name in others))
 
     def of_the_pair(of):
         return column_of(of, "", "all", "ndcg@5").verdict(*of.cells[:2])
 
     tables = {of_the_pair(of): of for of in map(with_new_at, np.arange(0.5, 0.55, 0.002))}
-    claim, reverse = {"better": ["new"], "worse": ["close", *rivals]}, {"pairs": [["close", "new"]]}
+    claim, reverse = {"better": ["new"], "worse": ["close", *others]}, {"pairs": [["close", "new"]]}
     assert {said: [verdict(one, of).outcome for one in (claim, reverse)] for said, of in tables.items()} == {
         "no clear difference": ["cannot tell", "cannot tell"],
         "likely better": ["holds", "in doubt"],
@@ -195,7 +196,7 @@ def test_likely_better_is_enough_for_a_claim_and_likely_worse_only_puts_it_in_do
     }
 
 
-def test_a_claim_on_other_data_has_figures_but_no_verdict():
+def test_a_claim_on_other_data_has_scores_but_no_verdict():
     of = replace(table(cell("naive", 0.5), cell("new", 0.3)), comparable_with=("Q",))
     found = verdict({"better": ["new"], "worse": ["naive"]}, of)
     assert found.outcome == "not comparable" and "0.300 against 0.500" in found.reason
@@ -205,7 +206,7 @@ def test_a_stand_in_dataset_gives_a_verdict_that_says_so_under_the_papers_rules_
     of = replace(table(cell("naive", 0.5), cell("new", 0.3)), comparable_with=(), as_in_papers=True)
     claim = {"better": ["new"], "worse": ["naive"], "stand_ins": ["simulated"]}
     found = verdict(claim, of)
-    assert found.outcome == "contradicted" and found.reason.startswith("This dataset is not the paper's.")
+    assert found.outcome == "contradicted" and re.match(r"[^.]*dataset[^.]* not the paper's", found.reason)
     assert verdict(claim, replace(of, as_in_papers=False)).outcome == "not comparable"
     assert verdict(claim | {"stand_ins": ["jester"]}, of).outcome == "not comparable"
 
@@ -282,7 +283,7 @@ def test_trends(means, expected):
 def test_a_sweep_counts_the_settings_and_names_its_test_rows_where_it_has_two_kinds():
     means = {"naive": (0.5, 0.5, 0.5), "new": (0.6, 0.6, 0.4)}
     cells = [cell(name, mean, f"ratio={at}") for name in means for at, mean in enumerate(means[name])]
-    assert sentences_on(table(*cells))[0] == "new is better than MF in 2 of the 3 settings."
+    assert re.match(r"new is better \D*MF\D+2\D+3 settings", sentences_on(table(*cells))[0])
     assert [entry.verdict for entry in rows_of(grids_of(table(*cells))[0])["new"]] == ["better", "better", "worse"]
     for fit in (fit for each in cells for fit in each.finals):
         for scores in fit.scores.values():

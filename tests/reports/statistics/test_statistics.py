@@ -1,3 +1,5 @@
+"""The paired tests keep their error rates on simulated scores, and agree with textbook tests where those apply."""
+
 import numpy as np
 import pytest
 from scipy import optimize, stats
@@ -42,7 +44,7 @@ def test_seeds_that_splits_share_would_otherwise_raise_false_alarms():
     rng, design = np.random.default_rng(0), Design(2, 5, 5, by_user=0.02, by_seed=0.025, splits_share_seeds=True)
     columns = [scores(rng, design, 0) for _ in range(200)]
     as_nested, as_shared = (
-        np.mean([compared(*each, splits_share_seeds=known).p[0, 1] < 0.05 for each in columns])
+        np.mean([compared(*column, splits_share_seeds=known).p[0, 1] < 0.05 for column in columns])
         for known in (False, True)
     )
     assert as_shared <= 0.08 < 0.2 < as_nested
@@ -79,7 +81,7 @@ def test_the_variance_is_that_of_a_two_way_analysis():
     assert found.p[0, 1] == pytest.approx(2 * stats.t.sf(abs(gaps.mean()) / expected**0.5, df), 1e-4)
 
 
-def test_two_splits_borrow_from_the_column_but_not_from_an_erratic_row():
+def test_the_variance_of_two_splits_is_shrunk_towards_the_column_but_not_towards_an_erratic_row():
     values, weights = scores(np.random.default_rng(0), Design(12, 2, 1, by_user=0.01, by_seed=0.01), 0)
     alone = np.median([compared(values[at : at + 2], weights).half_width[0, 1] for at in range(0, 12, 2)])
     together = np.median(compared(values, weights).half_width)

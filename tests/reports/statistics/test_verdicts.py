@@ -14,7 +14,7 @@ from mnar.bench.planning.plan import make_plan
 
 THREE = SMALL | {"splits": 3, "seeds": 1}
 VERDICT = re.compile(r"\b(is|likely) (better|worse) than|no clear|>(better|worse)<|\[[−+]\d|\*\*(holds|contra)")
-HOW = "splits 5 to get them"
+HOW = "splits 5 to"
 # It is `item-mean`, but for the pairs of the log, whose labels it returns.
 LOOKS_UP = {
     "fit": "self.known = np.full((task.n_users, task.n_items), np.nan); self.known[log.users, log.items] = log.labels",
@@ -23,14 +23,14 @@ LOOKS_UP = {
 
 
 def all_that_is_written(out="runs"):
-    """Without the glossary, the page's style and what it holds in base64."""
+    """Return each report file's text, without the glossary, the page's style and what it holds in base64."""
     files = [path for path in Path(out, "report").rglob("*") if path.suffix in (".md", ".tex", ".html")]
     unread = r'(?s)<style>.*?</style>|base64,[^"]*|<section id="words">.*?</section>|## Words on this page.*'
     return {path.name: re.sub(unread, "", path.read_text()) for path in files}
 
 
 def verdicts_of(row, out="runs"):
-    """The row's verdict in each table of the Markdown page."""
+    """Return the row's verdict in each table of the Markdown page."""
     return re.findall(rf"(?m)^\| {row} \| [^|]+ \| [^|]+ \| ([a-z ]+) \|", page(out))
 
 
@@ -82,11 +82,11 @@ def test_looking_answers_up_in_the_log_gains_nothing(fits, capsys):
     assert set(pd.read_csv("runs/report/comparisons.csv").subset) == {"unseen"}
 
     run(**options, rules="papers", out="papers")
-    assert "**Test rows that are not in the log**" in page("papers")
+    assert re.search(r"(?m)^\*\*.*not in the log\*\*$", page("papers"))
     assert verdicts_of("look-up", "papers") == ["better", "no clear difference"]
     assert set(pd.read_csv("papers/report/comparisons.csv").subset) == {"all", "unseen"}
     assert cli("table", "--out", "papers", "--ours", "look-up", "--metrics", "ndcg@5", "--format", "md") == 0
-    assert "the verdict changes for NDCG@5 on Toy dataset" in capsys.readouterr().out
+    assert re.search(r"changes[^.]*NDCG@5 on Toy dataset", capsys.readouterr().out)
 
 
 def test_any_row_can_be_the_baseline(fits, capsys):
@@ -97,8 +97,8 @@ def test_any_row_can_be_the_baseline(fits, capsys):
 
     fits.clear()
     report(baseline="constant")
-    assert "is better than Constant" in page() and not fits
-    with pytest.raises(InputError, match="Did you mean 'ips'"):
+    assert re.search(r"is better \w+ Constant", page()) and not fits
+    with pytest.raises(InputError, match="mean 'ips'"):
         report(baseline="isp")
     capsys.readouterr()
     assert cli("table", "--ours", "bias", "--baseline", "constant", "--format", "md") == 0

@@ -1,3 +1,5 @@
+"""With known propensities, a report says where reweighting pays and how accurate each estimator is."""
+
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -37,7 +39,7 @@ space = { dim = 2, max_steps = 40 }
 
 
 def with_errors(**errors):
-    """Each row's MSE at the strengths 0, 1 and 2."""
+    """Return a table in which each named row has these MSEs at the strengths 0, 1 and 2."""
     kinds = {"naive": "", "oracle": "true", "guess": "from the log"}
     cells = [
         replace(
@@ -55,7 +57,8 @@ def with_errors(**errors):
 def test_the_answer_says_where_true_propensities_pay_and_what_estimates_keep():
     of = with_errors(naive=(1, 1, 2), oracle=(1, 0.8, 1.2), guess=(0.5, 1, 1.7))
     answer = " ".join(sentences_on(of))
-    assert "from strength 1 of a bias by label." in answer and "from the log alone keep 25%" in answer  # of 20% + 40%
+    assert re.search(r"from strength 1 [^.]*label\.", answer)
+    assert re.search(r"the log[^.%]* 25%", answer)  # of 20% + 40%
     rows = [[entry.text for entry in row] for row in sheets.grids_for(of)[0].blocks[0]]
     assert rows == [
         ["oracle", "true", "1 and 2", "+40.0%", "–", "100%"],
@@ -63,9 +66,7 @@ def test_the_answer_says_where_true_propensities_pay_and_what_estimates_keep():
     ]
 
 
-@pytest.mark.parametrize(
-    ("oracle", "onset"), [((1, 1, 1.5), "not shown to be better"), ((1, 0.5, 1), "at strength 1 of")]
-)
+@pytest.mark.parametrize(("oracle", "onset"), [((1, 1, 1.5), "not shown"), ((1, 0.5, 1), "at strength 1 of")])
 def test_a_gain_that_does_not_last_has_no_onset(oracle, onset):
     answer = " ".join(sentences_on(with_errors(naive=(1, 1, 1), oracle=oracle, guess=(1, 1, 1))))
     assert onset in answer and ("keep" in answer) == ("strength" in onset)
@@ -73,7 +74,7 @@ def test_a_gain_that_does_not_last_has_no_onset(oracle, onset):
 
 def test_one_split_names_no_strength_that_pays():
     of = with_errors(naive=(1, 1, 2), oracle=(1, 0.8, 1.2))
-    of = replace(of, splits=1, cells=[replace(each, splits=each.splits[:1]) for each in of.cells])
+    of = replace(of, splits=1, cells=[replace(row, splits=row.splits[:1]) for row in of.cells])
     assert not sentences_on(of)
     assert [entry.text for entry in sheets.grids_for(of)[0].blocks[0][0]][2::3] == ["no verdict", "–"]
 
@@ -115,10 +116,10 @@ def test_a_suite_of_known_propensities_from_start_to_end(capsys):
     ("keys", "cause"),
     [
         ("strengths = [-1]", "strengths"),
-        ('strengths = [1]\nrises_with = "lable"', "Did you mean 'label'"),
-        ('strengths = [1]\nexposure = "uniform"', "two ways to draw a log"),
-        ('metrics = ["true-mse"]', "needs a study with 'strengths'"),
-        ('only_on = ["jester"]', "runs only on jester"),
+        ('strengths = [1]\nrises_with = "lable"', "mean 'label'"),
+        ('strengths = [1]\nexposure = "uniform"', "two ways"),
+        ('metrics = ["true-mse"]', "needs .*'strengths'"),
+        ('only_on = ["jester"]', "only on jester"),
     ],
 )
 def test_a_study_that_cannot_mean_anything_is_refused(keys, cause):

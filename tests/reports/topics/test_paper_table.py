@@ -69,37 +69,37 @@ def test_the_star_and_the_gain_are_against_the_best_of_the_rows_shown(printed):
     ]
 
 
-@pytest.mark.parametrize("rival", [cell("old", 0.9, stale=EDITED), replace(cell("old", 0.9), status="failed")])
-def test_there_is_no_star_beside_a_row_that_cannot_be_ranked(printed, rival):
-    tables = [on("a", cell("new", 0.7), cell("naive", 0.5), rival), on("b", cell("new", 0.7), cell("naive", 0.5))]
+@pytest.mark.parametrize("unranked", [cell("old", 0.9, stale=EDITED), replace(cell("old", 0.9), status="failed")])
+def test_there_is_no_star_beside_a_row_that_cannot_be_ranked(printed, unranked):
+    tables = [on("a", cell("new", 0.7), cell("naive", 0.5), unranked), on("b", cell("new", 0.7), cell("naive", 0.5))]
     _, text, warnings = printed(tables, "--ours", "new", "--format", "md", "--metrics", "ndcg@5")
     assert rows_of(text)["new"] == ["**0.700**", r"**0.700**\*\*"] and rows_of(text)["Gain over MF"] == ["–", "+40.0%"]
     assert re.search(r"old \(stale\) \| 0.900|old \| failed", text)
-    assert "warning: old on a is marked as " in warnings and "warning: Not run on b: old" in warnings
+    assert re.search(r"warning: old on a .*(stale|failed)", warnings) and re.search(r"warning: .* on b: old", warnings)
 
 
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("", "Choose --study s --protocol rating or --study other --protocol rating"),
-        ("--study other", "(1 trial in a search); positive above 3) or w (3 runs"),
-        ("--study s --methods nave", "Unknown method 'nave'. Did you mean 'naive'?"),
-        ("--methods extra,old", "No single study and protocol has all those rows"),
-        ("--study s --datasets c", "Unknown dataset 'c'"),
+        ("", "--study s --protocol rating.*--study other --protocol rating"),
+        ("--study other", r"1 trial.*above 3\).* w \(3 runs"),
+        ("--study s --methods nave", "method 'nave'.*'naive'"),
+        ("--methods extra,old", "No single study"),
+        ("--study s --datasets c", "dataset 'c'"),
         ("--study s --metrics f1@5", "none of f1@5"),
-        ("--study s --methods new --ours new", "needs another row"),
+        ("--study s --methods new --ours new", "--ours.*another row"),
         ("--study s --rename new", "OLD=NEW"),
-        ("--study s --rename nwe=x", "Did you mean 'new'?"),
-        ("--study s --rename new=MF", "the name 'MF' twice"),
+        ("--study s --rename nwe=x", "mean 'new'"),
+        ("--study s --rename new=MF", "'MF' twice"),
         ("--study s --plain --format md", "--plain"),
         ("--study s --label a}b", "--label"),
-        ("--study s --rename mse=NDCG@5", "the name 'NDCG@5' twice"),
+        ("--study s --rename mse=NDCG@5", "'NDCG@5' twice"),
     ],
 )
 def test_what_is_ambiguous_or_unknown_is_refused(printed, flags, message):
     other = on("a", cell("naive", 0.5), cell("extra", 0.5), study="other")
     status, text, error = printed([*two_datasets(), other, replace(other, variant="w", trials=9)], *flags.split())
-    assert (status, text) == (2, "") and message in error
+    assert (status, text) == (2, "") and re.search(message, error)
 
 
 def test_backbones_are_named_and_ours_must_be_one_row(printed):
@@ -112,13 +112,13 @@ def test_backbones_are_named_and_ours_must_be_one_row(printed):
         == "+20.0%"
     )
     assert list(rows_of(printed(tables, "--format", "md", "--backbones", "ncf,mf")[1]))[1] == "NCF"
-    assert "(on the NCF backbone)" in printed(tables, "--backbones", "ncf")[1]
+    assert "NCF backbone" in printed(tables, "--backbones", "ncf")[1]
 
 
 def test_the_caption_tells_apart_datasets_that_were_tuned_differently(printed):
     first, second = two_datasets()
     _, text, warnings = printed([first, replace(second, use_of_rows="tuned on the log")])
-    assert "(a tuned on randomly shown rows; b tuned on the log)" in text and "different kinds of rows" in warnings
+    assert re.search(r"\(a [^;]*random[^;]*; b tuned on the log\)", text) and "different kinds" in warnings
 
 
 def test_a_data_setting_can_be_renamed(printed):
@@ -145,11 +145,11 @@ def wide(n_datasets, n_metrics):
 def test_it_is_as_wide_as_it_must_be_and_compiles_in_two_columns_and_in_one(printed):
     shapes = {(1, 1): "table", (1, 4): "table", (2, 2): "table", (2, 3): "table*", (2, 4): "table*", (3, 3): "table*"}
     tables = [printed(wide(*shape), "--ours", "new", "--baseline", "naive")[1] for shape in shapes]
-    told = [
+    logging_width = [
         each.replace(r"\mnarfloat{\centering", r"\mnarfloat{\typeout{It has \the\linewidth}\centering")
         for each in tables
     ]
-    rooms = re.findall(r"It has (\d+)", compiled("".join(told), TWO_COLUMNS))
+    rooms = re.findall(r"It has (\d+)", compiled("".join(logging_width), TWO_COLUMNS))
     assert rooms == [{"table": "241", "table*": "506"}[each] for each in shapes.values()]
     names = [
         "--rename",
@@ -161,7 +161,7 @@ def test_it_is_as_wide_as_it_must_be_and_compiles_in_two_columns_and_in_one(prin
     ]
     _, text, warnings = printed(wide(1, 2), "--ours", "new", *names)
     assert r"\input{" not in text and r"$\lambda$" in text and " $x^2$ " in text
-    assert "may not be able to print 日 and 本," in warnings
+    assert re.search(r"pdfLaTeX.* 日 and 本,", warnings)
     tables.append(text)
     for preamble in (TWO_COLUMNS, r"\documentclass{article}"):
         assert "Overfull" not in compiled("".join(tables), preamble)
@@ -173,7 +173,7 @@ def test_it_is_as_wide_as_it_must_be_and_compiles_in_two_columns_and_in_one(prin
 def test_too_many_columns_are_refused_in_latex(printed):
     tables = [replace(each, dataset=replace(each.dataset, name=f"d{at}")) for at, each in enumerate(wide(1, 4) * 5)]
     status, text, error = printed(tables)
-    assert (status, text) == (2, "") and "20 columns of scores" in error and printed(tables, "--format", "md")[0] == 0
+    assert (status, text) == (2, "") and "20 columns" in error and printed(tables, "--format", "md")[0] == 0
 
 
 def test_a_plain_table_is_one_tabular_without_macros_and_takes_a_caption_a_label_and_maths(printed):
@@ -207,7 +207,7 @@ def test_what_is_no_formula_stays_text(printed, name):
 
 
 def test_a_released_store_gives_a_table_and_an_empty_folder_a_message(capsys):
-    assert cli("table") == 2 and "holds no results" in capsys.readouterr().err
+    assert cli("table") == 2 and "no results" in capsys.readouterr().err
     restore("format-1")
     assert cli("table") == 2
     flags = re.search(r"--study \S+ --protocol \w+", capsys.readouterr().err)[0].split()

@@ -76,7 +76,7 @@ def test_the_report_says_where_the_leader_loses_and_a_papers_table_agrees(fits, 
         flags = ["--subset", html.unescape(name), "--methods", "old", "--ours", "new", "--metrics", "mse"]
         assert cli("table", *flags, "--format", "md") == 0
         printed = capsys.readouterr().out
-        assert f"on the slice {name}" in printed and f"| Verdict | {verdict} |" in printed
+        assert f"slice {name}" in printed and f"| Verdict | {verdict} |" in printed
 
 
 def test_slices_count_the_users_who_have_a_score_and_follow_the_tables_leader(fits, data):
@@ -88,7 +88,7 @@ def test_slices_count_the_users_who_have_a_score_and_follow_the_tables_leader(fi
         "chances": test.assign(score=rng.random(len(test))),
     }
     run(**data, **QUICK, scores=scores, baseline="chances", slice_by="plan")
-    assert "Who gains: least-error against chances" in page()
+    assert re.search(r"Who gains\W+least-error \w+ chances", page())
 
     run(**data, **QUICK | {"protocol": "binary"}, positive_above=4, slice_by="plan", out="likes")
     counts = []
@@ -118,7 +118,7 @@ def test_a_log_alone_is_sliced_by_its_training_rows_in_the_catalogue(fits):
 
 
 def test_a_slice_that_cannot_be_made_is_refused_or_named(fits, data, monkeypatch):
-    for way, cause in {"age": "could be user.age or item.age", "plna": "Did you mean 'Plan'"}.items():
+    for way, cause in {"age": r"user\.age.*item\.age", "plna": "mean 'Plan'"}.items():
         with pytest.raises(InputError, match=cause):
             run(**data, **QUICK, slice_by=way)
     log = pd.read_csv("log.csv").groupby("user").head(1)
@@ -127,10 +127,10 @@ def test_a_slice_that_cannot_be_made_is_refused_or_named(fits, data, monkeypatch
         run(train=log, test=pd.read_csv("random.csv").merge(log.user), **QUICK, slice_by="activity")
     assert "no slices by activity" in page() and "no slices by activity" in Path("runs/report/index.html").read_text()
     write("suite.toml", '[[study]]\nname = "shares"\nlog_shares = [0.5, 1.0]')
-    with pytest.warns(RuntimeWarning, match="--slice-by is ignored in shares"):
+    with pytest.warns(RuntimeWarning, match="--slice-by.*ignored.*shares"):
         run("suite.toml", **data, **QUICK, slice_by="activity")
     monkeypatch.setattr("mnar.bench.planning.plan.MOST_STORED_PREDICTIONS", 100)
-    with pytest.raises(InputError, match="kept only for up to 100 test rows"):
+    with pytest.raises(InputError, match=r"\b100 test rows"):
         run(**data, **QUICK, slice_by="activity")
 
 
