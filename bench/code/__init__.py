@@ -1,1 +1,1 @@
-"""Which code a fit runs on: finding it, fingerprinting it and carrying it to a worker. No torch."""
+"""Finds the code that a fit depends on, computes its digests, and packs it for a worker. It does not import torch."""

@@ -1,4 +1,4 @@
-"""Saying where in a user's code something went wrong."""
+"""Finds the file and the line of a user's code that an error message should name."""
 
 import inspect
 import sys
@@ -8,15 +8,17 @@ from pathlib import Path
 
 
 def file_of(component: type) -> str:
-    """A notebook's class has no file but its functions' cell."""
+    """Return the file that defines a class. For a notebook's class, return the name of its functions' cell."""
     if file := getattr(sys.modules.get(component.__module__), "__file__", None):
         return str(file)
-    written = (each for name, each in vars(component).items() if inspect.isfunction(each) and not name.startswith("__"))
-    return next((function.__code__.co_filename for function in written), "<notebook>")
+    for name, member in vars(component).items():
+        if inspect.isfunction(member) and not name.startswith("__"):
+            return member.__code__.co_filename
+    return "<notebook>"
 
 
 def origin(component: type) -> str:
-    """The file and line that define a class."""
+    """Return where a class is defined, as in "plugin.py, line 7". If the line is unknown, name the class instead."""
     try:
         return f"{Path(file_of(component)).name}, line {inspect.getsourcelines(component)[1]}"
     except (OSError, TypeError):
@@ -24,7 +26,10 @@ def origin(component: type) -> str:
 
 
 def explain(error: BaseException, files: Sequence[str]) -> str:
-    """An exception in one line, placed at the last line of `files` that it passed through, or else at the first."""
+    """Describe an exception in one line, as in "plugin.py, line 7: KeyError: 'x'".
+
+    The place is the last line in any of `files` that the exception passed through, or else just the first file.
+    """
     if isinstance(error, SyntaxError) and error.filename:
         return f"{Path(error.filename).name}, line {error.lineno}: SyntaxError: {error.msg}"
     place = Path(files[0]).name

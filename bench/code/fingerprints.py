@@ -1,4 +1,7 @@
-"""Digests of source code, of data files and of libraries, which are the same on every system and Python."""
+"""Computes the digests of source code and data files, and finds the versions of libraries.
+
+A digest is the same on every system and under every version of Python.
+"""
 
 import ast
 import hashlib
@@ -7,12 +10,16 @@ import importlib.util
 from functools import cache, lru_cache
 from pathlib import Path
 
-_FOR_READERS = ("title", "citation", "reconstructed", "ablation_of", "wording")  # attributes of our own classes
+# These attributes of our own classes only describe them to a reader, and affect no result.
+_DESCRIPTIVE_ATTRIBUTES = ("title", "citation", "reconstructed", "ablation_of", "wording")
 
 
 @lru_cache(maxsize=1024)
 def digest_of_source(text: bytes, *, ours: bool = False) -> str:
-    """Comments, docstrings and layout do not count. Nor, in our own files, do the words that are only for readers."""
+    """Return a digest of Python source that ignores comments, docstrings and layout.
+
+    With `ours`, it also ignores descriptive attributes, and functions whose names end in `in_words`.
+    """
     try:
         text = ascii(_outline(ast.parse(text), ours)).encode()
     except (SyntaxError, ValueError):
@@ -21,6 +28,7 @@ def digest_of_source(text: bytes, *, ours: bool = False) -> str:
 
 
 def digest_of_source_file(file: str) -> str | None:
+    """Return the digest of a user's source file, or None if it cannot be read."""
     try:
         return digest_of_source(Path(file).read_bytes())
     except OSError:
@@ -28,16 +36,20 @@ def digest_of_source_file(file: str) -> str | None:
 
 
 def digest_of_data(file: str) -> str | None:
+    """Return the digest of a file's bytes, or None if it cannot be read. An unchanged file is read only once."""
     try:
         state = Path(file).stat()
-        return _digest_of_data(file, (state.st_size, state.st_mtime_ns, state.st_ctime_ns))
+        return _cached_digest_of_data(file, (state.st_size, state.st_mtime_ns, state.st_ctime_ns))
     except OSError:
         return None
 
 
 @cache
 def version_of(distribution: str) -> str | None:
-    """Without the name of a build, such as +cpu: the device has its own place in a key."""
+    """Return a distribution's installed version, or None if it is not installed.
+
+    The name of a build, such as +cpu, is left off, because a key has its own field for the device.
+    """
     try:
         return importlib.metadata.version(distribution).partition("+")[0]
     except importlib.metadata.PackageNotFoundError:
@@ -45,44 +57,52 @@ def version_of(distribution: str) -> str | None:
 
 
 def distributions_of(module: str) -> list[str]:
-    """Those that installed a top-level module."""
+    """Return the names of the distributions that installed a top-level module."""
     if version_of(module):
         return [module]
     try:
         spec = importlib.util.find_spec(module)
-    except ValueError:  # one that was made in memory
+    except ValueError:  # the module was made in memory
         return []
     return _search_distributions(module, spec.origin) if spec else []
 
 
 @cache
 def _search_distributions(module: str, _origin: str | None) -> list[str]:
-    """It reads every installed package's list of files."""
+    """Find a module's distributions by reading every installed package's list of files. `_origin` keys the cache."""
     return list(importlib.metadata.packages_distributions().get(module, []))
 
 
 @cache
-def _digest_of_data(file: str, _state: tuple[int, ...]) -> str:
+def _cached_digest_of_data(file: str, _state: tuple[int, ...]) -> str:
+    """Return the digest of a file's bytes. `_state`, which holds its size and times, only keys the cache."""
     with Path(file).open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
 
 
 def _outline(node: object, ours: bool) -> object:
-    """The tree as plain lists. `ast.dump` and `ast.unparse` both change with the version of Python."""
+    """Return a syntax tree as nested plain lists, without the statements that cannot affect a result.
+
+    `ast.dump` and `ast.unparse` would not do, because both change with the version of Python.
+    """
     if isinstance(node, list):
-        return [_outline(each, ours) for each in node if _counts(each, ours)]
+        return [_outline(child, ours) for child in node if _affects_digest(child, ours)]
     if isinstance(node, ast.Constant):
         return ["Constant", node.value]
     if isinstance(node, ast.JoinedStr):
-        return _outline_of_text(node, ours)
+        return _outline_of_f_string(node, ours)
     if not isinstance(node, ast.AST):
         return node
-    parts = ((name, _outline(value, ours)) for name, value in sorted(ast.iter_fields(node)))
-    return [type(node).__name__, *(part for part in parts if part[1] not in (None, []))]  # a newer field is empty
+    outline: list[object] = [type(node).__name__]
+    for name, value in sorted(ast.iter_fields(node)):
+        field = _outline(value, ours)
+        if field not in (None, []):  # the fields that only a newer Python has are empty
+            outline.append((name, field))
+    return outline
 
 
-def _outline_of_text(text: ast.JoinedStr, ours: bool) -> object:
-    """Versions of Python cut an f-string's literal text into different pieces."""
+def _outline_of_f_string(text: ast.JoinedStr, ours: bool) -> object:
+    """Return an f-string's outline with its literal text joined, since versions of Python cut that up differently."""
     pieces: list[object] = [""]
     for value in text.values:
         if isinstance(value, ast.Constant):
@@ -92,12 +112,13 @@ def _outline_of_text(text: ast.JoinedStr, ours: bool) -> object:
     return ["Constant", pieces[0]] if len(pieces) == 1 else pieces
 
 
-def _counts(node: object, ours: bool) -> bool:
+def _affects_digest(node: object, ours: bool) -> bool:
+    """Whether a node of the syntax tree is part of the digest. `ours` says that the file is one of our own."""
     match node:
         case ast.Expr(value=ast.Constant()) | ast.Pass():  # a docstring may take the place of `pass`
             return False
         case ast.FunctionDef(name=name):
             return not (ours and name.endswith("in_words"))
         case ast.Assign(targets=[ast.Name(id=name)], value=ast.Constant()):
-            return not (ours and name in _FOR_READERS)
+            return not (ours and name in _DESCRIPTIVE_ATTRIBUTES)
     return True

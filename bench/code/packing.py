@@ -1,4 +1,4 @@
-"""A class with the code that it rests on: fingerprinted for the store, and packed for a worker."""
+"""Packs a class with the code that it depends on, so that a worker can load it and the store can key its results."""
 
 import io
 import sys
@@ -20,49 +20,60 @@ from mnar.datasets.errors import InputError
 from mnar.studies.identity import key_of
 
 Component = TypeVar("Component")
-PLUGIN_PREFIX = "mnar_plugin_"  # of the module of a plugin's file; the rest follows from its path
+PLUGIN_PREFIX = "mnar_plugin_"  # a plugin file's module has this prefix, and then a name that follows from its path
 
 
 @dataclass(frozen=True, eq=False)
 class Code:
-    snapshot: Snapshot  # of the user's own modules
-    installed: dict[str, str]  # digests of the others, by name
-    libraries: dict[str, str]  # versions by distribution
-    opened: dict[str, str] = field(default_factory=dict)  # digests of the files that importing it has read, by path
+    """All that some modules depend on: the user's source files, installed modules, libraries and data files."""
+
+    snapshot: Snapshot  # the user's own modules, which travel to the workers
+    installed: dict[str, str]  # the digest of each module that a worker must have installed, by its name
+    libraries: dict[str, str]  # the version of each library, by its distribution
+    opened: dict[str, str] = field(default_factory=dict)  # the digest of each file that was read on import, by its path
 
     @staticmethod
     def of_modules(*names: str, package: str = "") -> "Code":
+        """Collect these modules and all that they import. `package` is an installed one whose source counts too."""
         sources = scan(names, package=package)
         return Code(Snapshot(sources.carried), sources.installed, sources.libraries)
 
     @cached_property
     def own_digest(self) -> str:
-        """Of the user's part alone. It does not depend on where the files lie."""
+        """The digest of the user's part of the code alone. It does not depend on where the files are."""
         carried = [
             ("" if name.startswith(PLUGIN_PREFIX) else name, source.digest)
             for name, source in self.snapshot.sources.items()
         ]
-        return key_of(sorted(carried), {name: each for name, each in self.installed.items() if not is_ours(name)})
+        installed = {name: digest for name, digest in self.installed.items() if not is_ours(name)}
+        return key_of(sorted(carried), installed)
 
     @cached_property
     def digest(self) -> str:
+        """The digest of the user's code, our own code and the libraries' versions together."""
         return key_of(self.own_digest, self.installed, self.libraries)
 
     @property
     def own_files(self) -> dict[str, str]:
-        """Digests by path."""
+        """The digest of each of the user's source files, by its path."""
         return {source.file: source.digest for source in self.snapshot.sources.values() if source.file}
 
 
 class PackedClass(Generic[Component]):
-    """A worker needs no disk in common with the driver to load it, and runs exactly the code that `digest` covers."""
+    """A pickled class together with its code, ready to be sent to a worker.
+
+    The worker needs no disk in common with the driver to load it, and runs exactly the code that `digest` covers.
+    """
 
     def __init__(self, component: type[Component], code: Code, identity: object) -> None:
-        self.code, self.file = code, file_of(component)
-        self.watched_files = code.own_files  # an edit to one of them makes its results stale
+        """Pack a class. The repr of `identity` enters its digests, to tell it from other classes of the same code."""
+        self.code = code
+        self.file = file_of(component)
+        self.watched_files = code.own_files  # an edit to one of these makes the class's results stale
         self.digest = key_of(repr(identity), code.digest)
+        # This digest covers only the user's code, and is empty for a built-in class.
         self.own_digest = "" if is_ours(component.__module__) else key_of(repr(identity), code.own_digest)
-        self.opened = dict(code.opened)  # the files that it has read in this process
+        self.opened = dict(code.opened)  # the digest of each file that the class has read in this process
         self._component: type[Component] | None = component
         try:
             self._pickled = pickled(component, [component])
@@ -71,12 +82,15 @@ class PackedClass(Generic[Component]):
 
     @staticmethod
     def from_files(component: type[Component], code: Code) -> "PackedClass[Component]":
-        """For a class that was loaded from `code`."""
+        """Pack a class that was loaded from the files in `code`."""
         return PackedClass(component, code, (component.__qualname__, getattr(component, "name", "")))
 
     @staticmethod
     def from_memory(component: type[Component]) -> "PackedClass[Component]":
-        """For a class that a Python caller made or imported. Its file may no longer say what it does."""
+        """Pack a class that a Python caller made or imported.
+
+        Its digest follows from its objects in memory, because its file may no longer say what it does.
+        """
         live = LiveCode(component)
         code = Code.of_modules(*live.modules, package=component.__module__.partition(".")[0])
         packed = PackedClass(component, code, live.description)
@@ -84,48 +98,56 @@ class PackedClass(Generic[Component]):
         return packed
 
     def load(self) -> type[Component]:
-        """Call it, and use the class, inside `running`."""
+        """Return the class, unpickling it if need be. Call this, and use the class, inside `running`."""
         if self._component is None:
             self._component = cloudpickle.loads(self._pickled)
         assert self._component is not None
         return self._component
 
     def __getstate__(self) -> dict[str, Any]:
+        """Leave out the class itself, which can be unpickled only inside `running`."""
         return vars(self) | {"_component": None}
 
 
 @contextmanager
-def running(packed: Iterable[PackedClass[Any]]) -> Iterator[None]:
-    """In here, these classes import their helpers as they were when packed."""
+def running(classes: Iterable[PackedClass[Any]]) -> Iterator[None]:
+    """Within the block, make these classes import the user's modules as those were when they were packed."""
     with ExitStack() as stack:
-        for snapshot in dict.fromkeys(each.code.snapshot for each in packed):
+        for snapshot in dict.fromkeys(packed.code.snapshot for packed in classes):
             if snapshot.sources:
                 stack.enter_context(snapshot.active())
         yield
 
 
 @contextmanager
-def watched(packed: Sequence[PackedClass[Any]]) -> Iterator[None]:
-    """As `running`. A file that is read in here counts for the user's classes among them, or else for the first."""
-    readers = [each for each in packed if each.own_digest] or packed[:1]
-    sources = [source for each in readers for source in each.code.snapshot.sources.values()]
-    with running(packed), watching(sources, *(each.opened for each in readers)):
+def watched(classes: Sequence[PackedClass[Any]]) -> Iterator[None]:
+    """Do as `running` does, and also record the files that are read within the block.
+
+    They are added to `opened` of each of the user's classes among these, or of the first class if all are built in.
+    """
+    readers = [packed for packed in classes if packed.own_digest] or classes[:1]
+    sources = [source for reader in readers for source in reader.code.snapshot.sources.values()]
+    with running(classes), watching(sources, *(reader.opened for reader in readers)):
         yield
 
 
-def files_of(packed: Iterable[PackedClass[Any]]) -> list[str]:
-    """Those worth naming when something goes wrong."""
-    return [file for each in packed for file in (each.file, *each.watched_files)]
+def files_of(classes: Iterable[PackedClass[Any]]) -> list[str]:
+    """Return the source files of these classes and of their helpers, which an error message may name."""
+    return [file for packed in classes for file in (packed.file, *packed.watched_files)]
 
 
 def pickled(value: object, classes: Iterable[type], pickler: type[cloudpickle.Pickler] = cloudpickle.Pickler) -> bytes:
-    """Those classes go by name, unless one comes from a module of the caller's, whose state must travel with it."""
-    names = {each.__module__ for each in classes} - {"__main__"}
+    """Pickle a value that is made of these classes.
+
+    A class is pickled by name, unless it comes from a Python caller's own module, whose state must travel with it.
+    """
+    names = {component.__module__ for component in classes} - {"__main__"}
     modules = [sys.modules[name] for name in names if not name.startswith(PLUGIN_PREFIX) and is_users_own(name)]
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:
-        pickler(content := io.BytesIO(), cloudpickle.DEFAULT_PROTOCOL).dump(value)
+        content = io.BytesIO()
+        pickler(content, cloudpickle.DEFAULT_PROTOCOL).dump(value)
         return content.getvalue()
     finally:
         for module in modules:

@@ -1,4 +1,4 @@
-"""Importing a user's modules as they were when a run began, whatever has become of their files."""
+"""Imports a user's modules as they were when a run began, even if their files have since changed or gone."""
 
 import importlib.abc
 import importlib.util
@@ -14,14 +14,16 @@ from mnar.bench.code.sources import Source, make_importable
 
 
 class Snapshot(importlib.abc.MetaPathFinder):
+    """The saved source of a user's modules, and the import hook that loads them from it instead of from the disk."""
+
     def __init__(self, sources: dict[str, Source], folder: Path | None = None) -> None:
-        self.sources = sources
-        self._folder = folder  # a plugin's
-        self._modules: dict[str, ModuleType] = {}
+        self.sources = sources  # by the module's name
+        self._folder = folder  # the plugin's folder, if these are a plugin's modules
+        self._modules: dict[str, ModuleType] = {}  # the modules imported so far, which are kept between blocks
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        """In here its modules stand in for any of the same names, so two plugins may each have a utils.py."""
+        """Within the block, let these modules replace any of the same names, so two plugins may each have a utils."""
         if self._folder:
             make_importable(self._folder)  # for imports that no reading of the code could foresee
         hidden = self._take_modules()
@@ -35,18 +37,21 @@ class Snapshot(importlib.abc.MetaPathFinder):
             sys.modules.update(hidden)
 
     def publish(self) -> None:
-        """Leave its modules where pickle looks for them, unless the caller has imported the same names."""
+        """Put the imported modules in `sys.modules` for pickle to find, unless the caller has imported those names."""
         for name, module in self._modules.items():
             if name not in sys.modules or isinstance(sys.modules[name].__loader__, _Loader):
                 sys.modules[name] = module
 
     def _take_modules(self) -> dict[str, ModuleType]:
+        """Remove from `sys.modules` the modules whose names are in the snapshot, and return them."""
         return {name: sys.modules.pop(name) for name in self.sources if name in sys.modules}
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle only the source, and not the modules that were imported from it."""
         return Snapshot, (self.sources, self._folder)
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        """Tell Python how to import a module of the snapshot. Return None for any other module."""
         if name not in self.sources:
             return None
         source = self.sources[name]
@@ -57,7 +62,7 @@ class Snapshot(importlib.abc.MetaPathFinder):
 
 
 class _Loader(SourceFileLoader):
-    """Takes the code from the snapshot. A package's data files still come from the disk."""
+    """A loader that takes a module's code from the snapshot. A package's data files still come from the disk."""
 
     def __init__(self, name: str, source: Source) -> None:
         super().__init__(name, source.file or str(Path(source.folders[0], "__init__.py")))
@@ -67,5 +72,5 @@ class _Loader(SourceFileLoader):
         return compile(self._text, self.path, "exec", dont_inherit=True)
 
     def get_source(self, name: str) -> str:
-        """Lets a traceback quote its lines on a machine that lacks the file."""
+        """Return the saved source, so that a traceback can quote its lines on a machine that lacks the file."""
         return importlib.util.decode_source(self._text)

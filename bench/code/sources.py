@@ -1,4 +1,4 @@
-"""Finding the source files that a module rests on, without importing any of them."""
+"""Finds the source files and the libraries that a module depends on, without importing any of them."""
 
 import ast
 import importlib.machinery
@@ -13,17 +13,19 @@ from pathlib import Path
 from mnar.bench.code.fingerprints import digest_of_source, distributions_of, version_of
 
 IMPORT_FUNCTIONS = ("import_module", "__import__")
-# They only hand on names. Whoever imports one rests on the module that defines it, and on none of the others.
+# These packages only re-export names. Importing a name depends on the module that defines it, and on no other.
 _FACADES = ("mnar.methods", "mnar.studies")
 _NOT_LIBRARIES = {*sys.stdlib_module_names, "mnar", "__main__", "pydantic"}  # pydantic only checks parameters
-_plugin_folders: set[Path] = set()  # those that we put on sys.path
+_plugin_folders: set[Path] = set()  # the folders that we have put on sys.path
 
 
 @dataclass(frozen=True)
 class Source:
+    """The source code of one module, and where it was read from."""
+
     file: str  # empty for a folder that is a package without an __init__.py
     text: bytes
-    folders: tuple[str, ...] = ()  # of its submodules, if it is a package
+    folders: tuple[str, ...] = ()  # where its submodules are, if it is a package
 
     @property
     def digest(self) -> str:
@@ -32,22 +34,31 @@ class Source:
 
 @dataclass(frozen=True)
 class Sources:
+    """Everything that `scan` finds some modules to depend on."""
+
     carried: dict[str, Source]  # the user's own modules, which travel to the workers
-    installed: dict[str, str]  # the digests of those that every worker must have: ours, and a method's own package
-    libraries: dict[str, str]  # the versions of the distributions that they import
+    installed: dict[str, str]  # the digests of the modules that every worker must have: ours, and a method's package
+    libraries: dict[str, str]  # the version of each distribution that those modules import
+
+
+# Given a module's name, it returns the source (None if that does not count) and whether it travels to the workers.
+_Locator = Callable[[str], tuple[Source | None, bool]]
 
 
 def scan(
     names: Iterable[str], *, beside: Path | None = None, given: dict[str, Source] | None = None, package: str = ""
 ) -> Sources:
-    """These modules and all that they import, at the top or inside a function. Of a library, only its version.
+    """Find these modules and all that they import, at the top or inside a function.
 
-    `beside` is a plugin's folder, `given` holds modules that are read already, and `package` is a library that counts.
+    Only the version of a library is recorded, but the source of the one named `package` counts too. `beside` is a
+    plugin's folder, which is searched for its helpers. `given` holds modules that have been read already.
     """
     given = given or {}
-    carried, installed = {}, {}
+    carried: dict[str, Source] = {}
+    installed: dict[str, str] = {}
     locate = _locator(beside, package)
-    queue, seen = list(names), set[str]()
+    queue = list(names)
+    seen: set[str] = set()
     while queue:
         name = queue.pop()
         if name in seen:
@@ -55,19 +66,30 @@ def scan(
         seen.add(name)
         source, is_carried = (given[name], True) if name in given else locate(name)
         if source is None:
-            facade, _, handed_on = name.rpartition(".")
-            if facade in _FACADES and (whole := locate(facade)[0]):
-                origins = [each.rpartition(".") for each in _imports(whole.text, facade)]
-                queue += [facade] if handed_on == "*" else [module for module, _, each in origins if each == handed_on]
+            queue += _modules_behind_facade(name, locate)
             continue
+        parent = name.rpartition(".")[0]
         if is_carried:
             carried[name] = source
             if "." in name:  # importing it runs its package too
-                queue.append(name.rpartition(".")[0])
+                queue.append(parent)
         else:
             installed[name] = _digest(name, source)
-        queue += _imports(source.text, name if source.folders else name.rpartition(".")[0])
-    return Sources(carried, installed, _libraries({name.partition(".")[0] for name in seen} - set(carried)))
+        queue += _imports(source.text, name if source.folders else parent)
+    top_level_names = {name.partition(".")[0] for name in seen}
+    return Sources(carried, installed, _library_versions(top_level_names - set(carried)))
+
+
+def _modules_behind_facade(name: str, locate: _Locator) -> list[str]:
+    """Return the modules that define a re-exported name, such as mnar.methods.Task. Any other name has none."""
+    facade, _, exported = name.rpartition(".")
+    source = locate(facade)[0] if facade in _FACADES else None
+    if source is None:
+        return []
+    if exported == "*":
+        return [facade]
+    origins = [imported.rpartition(".") for imported in _imports(source.text, facade)]
+    return [module for module, _, attribute in origins if attribute == exported]
 
 
 def make_importable(plugin_folder: Path) -> None:
@@ -77,16 +99,14 @@ def make_importable(plugin_folder: Path) -> None:
 
 
 def installed_digest(name: str) -> str | None:
-    """Of the module as it is on disk now, or None if there is none."""
-    source = _installed_source(name)
+    """Return the digest of an installed module as it is on disk now, or None if there is no such module."""
+    locate = _locator(None, package=_top_name(name))
+    source, _ = locate(name)
     return _digest(name, source) if source else None
 
 
-def _installed_source(name: str) -> Source | None:
-    return _locator(None, package=_top_name(name))(name)[0]
-
-
 def is_ours(name: str) -> bool:
+    """Whether the module of this name is part of mnar-bench."""
     return name.startswith("mnar.")
 
 
@@ -100,13 +120,15 @@ def _digest(name: str, source: Source) -> str:
     return digest_of_source(source.text, ours=is_ours(name))
 
 
-def _libraries(modules: set[str]) -> dict[str, str]:
+def _library_versions(modules: set[str]) -> dict[str, str]:
+    """Return the version of each distribution that installed one of these top-level modules."""
     names = [name for module in modules - _NOT_LIBRARIES if module.isidentifier() for name in distributions_of(module)]
     return {name: version for name in sorted(names) if (version := version_of(name))}
 
 
 @lru_cache(maxsize=1024)
 def _imports(text: bytes, package: str) -> list[str]:
+    """Return the full names that this source imports. Its relative imports start from `package`."""
     try:
         return [name for node in ast.walk(ast.parse(text)) for name in _imported_by(node, package)]
     except (SyntaxError, ValueError):
@@ -114,10 +136,12 @@ def _imports(text: bytes, package: str) -> list[str]:
 
 
 def _imported_by(node: ast.AST, package: str) -> Iterator[str]:
+    """Yield the full names that one node imports. `from a import b` gives a.b too, since that may be a module."""
+    depth = len(package.split(".")) if package else 0
     match node:
         case ast.Import(names=aliases):
             yield from (alias.name for alias in aliases)
-        case ast.ImportFrom(module=module, names=aliases, level=level) if level <= len(package and package.split(".")):
+        case ast.ImportFrom(module=module, names=aliases, level=level) if level <= depth:
             base = importlib.util.resolve_name("." * level + (module or ""), package)
             yield from (f"{base}.{alias.name}" for alias in aliases)
             if base not in _FACADES:
@@ -128,29 +152,37 @@ def _imported_by(node: ast.AST, package: str) -> Iterator[str]:
 
 
 def _top_name(name: str) -> str:
-    """Our five folders are installed one by one, under the namespace mnar."""
+    """Return the name of a module's top-level package.
+
+    For ours that has two parts, as in mnar.bench, because our five folders are installed one by one under a namespace.
+    """
     parts = name.split(".")
     return ".".join(parts[:2]) if parts[0] == "mnar" else parts[0]
 
 
-def _locator(beside: Path | None, package: str) -> Callable[[str], tuple[Source | None, bool]]:
-    """Gives a module if it counts, and whether it is carried. It reads no file twice."""
+def _locator(beside: Path | None, package: str) -> _Locator:
+    """Return a function that finds a module's source by name, reading no file twice. The arguments are `scan`'s."""
 
     @cache
     def locate(name: str) -> tuple[Source | None, bool]:
         if name == _top_name(name):
-            return _top_level(name, beside, package)
+            return _find_top_level(name, beside, package)
         parent_name, _, part = name.rpartition(".")
         parent, is_carried = locate(parent_name)
+        if parent is None:
+            return None, is_carried
         # One of our own packages may have been given further folders.
         extended = getattr(sys.modules.get(parent_name), "__path__", None) if is_ours(name) else None
-        return parent and _in_folders(part, extended or parent.folders), is_carried
+        return _find_in_folders(part, extended or parent.folders), is_carried
 
     return locate
 
 
-def _top_level(name: str, beside: Path | None, package: str) -> tuple[Source | None, bool]:
-    """A file beside a plugin never hides a library."""
+def _find_top_level(name: str, beside: Path | None, package: str) -> tuple[Source | None, bool]:
+    """Return a top-level module's source, or None if that does not count, and whether it travels to the workers.
+
+    A file beside a plugin never hides a library.
+    """
     try:
         spec = None if name in ("", "__main__", "mnar") else importlib.util.find_spec(name)
     except (ImportError, ValueError):
@@ -158,38 +190,46 @@ def _top_level(name: str, beside: Path | None, package: str) -> tuple[Source | N
     folders = tuple(spec.submodule_search_locations or ()) if spec else ()
     file = spec.origin if spec and spec.has_location and spec.origin else ""
     if is_ours(name):
-        return _read(file, folders), False
-    if spec and _is_library_spec(file, folders):
-        return (_read(file, folders) if name == package else None), False
-    own = _in_folders(name, [str(beside)]) if beside and name.isidentifier() else None
+        return _read_source(file, folders), False
+    if spec and _is_library_module(file, folders):
+        return (_read_source(file, folders) if name == package else None), False
+    source = _find_in_folders(name, [str(beside)]) if beside and name.isidentifier() else None
     # As in Python, a module on the path beats a folder without an __init__.py. Another plugin's helper does not.
-    is_a_plugins = Path(folders[0] if folders else file).parent in _plugin_folders
-    if own is None or (file and not own.file and not is_a_plugins):
-        own = _read(file, folders)
-    return own, own is not None and not _has_compiled_parts(own)
+    is_a_plugins_helper = Path(folders[0] if folders else file).parent in _plugin_folders
+    if source is None or (file and not source.file and not is_a_plugins_helper):
+        source = _read_source(file, folders)
+    return source, source is not None and not _has_compiled_parts(source)
 
 
-def _in_folders(name: str, folders: Iterable[str]) -> Source | None:
-    """By listing them, since a file system that ignores case would take the class Method for method.py."""
-    bare = []
-    for folder in (each for each in map(Path, folders) if each.is_dir()):
-        entries, path = {entry.name for entry in folder.iterdir()}, folder / name
+def _find_in_folders(name: str, folders: Iterable[str]) -> Source | None:
+    """Return the source of the first module or package of this name in these folders, or None.
+
+    It lists each folder, since a file system that ignores case would take the class Method for method.py.
+    """
+    without_init = []
+    for folder in map(Path, folders):
+        if not folder.is_dir():
+            continue
+        entries = {entry.name for entry in folder.iterdir()}
+        path = folder / name
         if name in entries and path.is_dir():
-            if package := _read(str(path / "__init__.py"), (str(path),)):
+            if package := _read_source(str(path / "__init__.py"), (str(path),)):
                 return package
-            bare.append(str(path))
-        if f"{name}.py" in entries and (module := _read(f"{path}.py", ())):
+            without_init.append(str(path))
+        if f"{name}.py" in entries and (module := _read_source(f"{path}.py", ())):
             return module
-    return _read("", tuple(bare))
+    return _read_source("", tuple(without_init))
 
 
-def _read(file: str, folders: tuple[str, ...]) -> Source | None:
+def _read_source(file: str, folders: tuple[str, ...]) -> Source | None:
+    """Read a module's .py file, or return None if there is none. Folders without a file make a namespace package."""
     if not file:
         return Source("", b"", folders) if folders else None
     return Source(file, Path(file).read_bytes(), folders) if file.endswith(".py") and Path(file).is_file() else None
 
 
-def _is_library_spec(file: str, folders: tuple[str, ...]) -> bool:
+def _is_library_module(file: str, folders: tuple[str, ...]) -> bool:
+    """Whether the module with this file, or the package with these folders, is Python's or an installed library's."""
     if file:
         return is_library(Path(file).parent)
     return not folders or is_library(Path(folders[0]).parent)  # built into Python, or a namespace package
@@ -197,15 +237,16 @@ def _is_library_spec(file: str, folders: tuple[str, ...]) -> bool:
 
 @cache
 def is_library(folder: Path) -> bool:
+    """Whether a folder belongs to the standard library or to installed packages."""
     if folder.is_relative_to(sysconfig.get_path("stdlib")) or {"site-packages", "dist-packages"} & set(folder.parts):
         return True
     if (folder / "__init__.py").exists() and folder != folder.parent:
         return is_library(folder.parent)
-    return any(folder.glob("*.dist-info"))  # filled by pip's --target
+    return any(folder.glob("*.dist-info"))  # pip's --target has filled this folder
 
 
 def _has_compiled_parts(source: Source) -> bool:
-    """Such a package can be neither sent as text nor imported twice."""
+    """Whether a package holds an extension module. Such a package can be neither sent as text nor imported twice."""
     endings = tuple(importlib.machinery.EXTENSION_SUFFIXES)
     return bool(source.file) and any(
         path.name.endswith(endings) for folder in source.folders for path in Path(folder).rglob("*")

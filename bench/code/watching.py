@@ -1,4 +1,4 @@
-"""Finding the files that a plugin reads, such as pretrained embeddings, by watching it run."""
+"""Finds the files that a plugin reads, such as pretrained embeddings, by watching which files Python opens."""
 
 import ast
 import contextlib
@@ -16,20 +16,22 @@ from mnar.bench.code.sources import Source, is_library
 
 # Compiled libraries open these without telling Python, so a file of such a kind counts if the code names it.
 _READ_UNSEEN = (".safetensors", ".h5", ".hdf5", ".parquet", ".feather", ".arrow", ".onnx", ".faiss", ".db", ".sqlite")
-_NOT_DATA = ("/proc", "/sys", "/etc")
-_OURS = [Path(__file__).parents[2] / each for each in ("bench", "datasets", "methods", "reports", "studies")]
-_CLOCK_SLACK = 0.01  # seconds by which a file's time may lag
-_watches: list[set[str]] = []
+_SYSTEM_FOLDERS = ("/proc", "/sys", "/etc")
+_OUR_FOLDERS = [Path(__file__).parents[2] / name for name in ("bench", "datasets", "methods", "reports", "studies")]
+_CLOCK_SLACK = 0.01  # the seconds by which a file's time may lag behind the clock
+_watches: list[set[str]] = []  # the paths read so far in each open `watching` block; the innermost is last
 
 
 @contextlib.contextmanager
-def watching(sources: Iterable[Source], *found: dict[str, str]) -> Iterator[None]:
-    """Adds the digest of each file that is read in here to each of `found`, by its path.
+def watching(sources: Iterable[Source], *digests_by_path: dict[str, str]) -> Iterator[None]:
+    """Record the digest of each file that is read within the block, in every one of `digests_by_path`.
 
-    A file that is also written meanwhile, such as a checkpoint, is the code's own product.
+    A file that `sources` name counts too, if compiled code may read it unseen. A file that is also written within
+    the block, such as a checkpoint, does not count: it is the code's own product.
     """
-    _listen()
-    started, opened = time.time() - _CLOCK_SLACK, {path for source in sources for path in _named_in(source)}
+    _install_audit_hook()
+    started = time.time() - _CLOCK_SLACK
+    opened = {path for source in sources for path in _paths_named_in(source)}
     _watches.append(opened)
     try:
         yield
@@ -37,43 +39,51 @@ def watching(sources: Iterable[Source], *found: dict[str, str]) -> Iterator[None
         _watches.pop()
         for path in opened:
             if _is_input(Path(path), started) and (digest := digest_of_data(path)):
-                for each in found:
-                    each[path] = digest
+                for digests in digests_by_path:
+                    digests[path] = digest
 
 
 @cache
-def _listen() -> None:
-    sys.addaudithook(_on_event)
+def _install_audit_hook() -> None:
+    """Have Python report each file that it opens. The cache keeps this to once, since a hook cannot be removed."""
+    sys.addaudithook(_record_opened_file)
 
 
-def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
+def _record_opened_file(event: str, arguments: tuple[Any, ...]) -> None:
+    """Add a file that is opened for reading to the innermost watch. Python calls this for every audit event."""
     if event != "open" or not _watches:
         return
     file, _, flags = arguments
-    is_quoting = sys._getframe(1).f_globals.get("__name__") == "tokenize"  # a line, for a warning or a traceback
-    if not (isinstance(file, int) or flags & (os.O_WRONLY | os.O_APPEND | os.O_TRUNC) or is_quoting):
-        path = str(Path(os.fsdecode(file)).absolute())
-        with contextlib.suppress(ValueError):  # otherwise it is a module's bytecode, which stands for its source
-            path = importlib.util.source_from_cache(path)
-        _watches[-1].add(path)
+    # The tokenize module opens a file only to quote one of its lines in a warning or a traceback.
+    is_quoting = sys._getframe(1).f_globals.get("__name__") == "tokenize"
+    if isinstance(file, int) or flags & (os.O_WRONLY | os.O_APPEND | os.O_TRUNC) or is_quoting:
+        return
+    path = str(Path(os.fsdecode(file)).absolute())
+    with contextlib.suppress(ValueError):  # a module's bytecode stands for its source; any other path raises this
+        path = importlib.util.source_from_cache(path)
+    _watches[-1].add(path)
 
 
 def _is_input(path: Path, started: float) -> bool:
-    is_our_code = path.suffix == ".py" and any(map(path.is_relative_to, _OURS))
+    """Whether a path is a file of the user's that has not been written since the time `started`."""
+    is_our_code = path.suffix == ".py" and any(map(path.is_relative_to, _OUR_FOLDERS))
     with contextlib.suppress(OSError, ValueError):
-        if not (is_our_code or any(map(path.is_relative_to, _NOT_DATA)) or is_library(path.parent)):
+        if not (is_our_code or any(map(path.is_relative_to, _SYSTEM_FOLDERS)) or is_library(path.parent)):
             return path.is_file() and not started <= path.stat().st_mtime <= time.time()
     return False
 
 
-def _named_in(source: Source) -> Iterator[str]:
-    for name in _file_names(source.text):
-        yield from (str(Path(folder, name).absolute()) for folder in (Path.cwd(), Path(source.file).parent))
+def _paths_named_in(source: Source) -> Iterator[str]:
+    """Yield two paths for each data file that the source names: from the working folder, and from its own."""
+    for name in _data_file_names(source.text):
+        for folder in (Path.cwd(), Path(source.file).parent):
+            yield str(Path(folder, name).absolute())
 
 
 @cache
-def _file_names(text: bytes) -> list[str]:
+def _data_file_names(text: bytes) -> list[str]:
+    """Return the strings in this source that end like a file which compiled code reads."""
     with contextlib.suppress(SyntaxError, ValueError):
         constants = (node.value for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Constant))
-        return [each for each in constants if isinstance(each, str) and each.endswith(_READ_UNSEEN)]
+        return [value for value in constants if isinstance(value, str) and value.endswith(_READ_UNSEEN)]
     return []
