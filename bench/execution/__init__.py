@@ -1,1 +1,1 @@
-"""Carrying fits to workers, and their results back."""
+"""Sends fits to workers, brings their results back, and shows the progress. Start from `orchestrator.py`."""

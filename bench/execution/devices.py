@@ -1,4 +1,4 @@
-"""Which device each worker trains on."""
+"""Chooses the device that each worker trains on, and describes this machine's hardware."""
 
 import os
 import platform
@@ -21,16 +21,18 @@ FEWEST_ROWS_FOR_A_GPU = 250_000
 
 
 def wants_gpu(table: PlannedTable, device: str) -> bool:
-    """It follows from the table alone, so that other datasets in a run never move its fits to another device."""
+    """Whether a table's fits should run on a GPU. Under `--device auto`, they do if its training log is long.
+
+    That depends on the table alone, so that other datasets in a run never move its fits to another device.
+    """
     if device != "auto":
         return device == "cuda"
-    return (
-        max(spec.log_size(table.dataset) for spec in {cell.split_spec for cell in table.cells}) >= FEWEST_ROWS_FOR_A_GPU
-    )
+    split_specs = {cell.split_spec for cell in table.cells}
+    return max(spec.log_size(table.dataset) for spec in split_specs) >= FEWEST_ROWS_FOR_A_GPU
 
 
 def worker_devices(device: str, jobs: int | None, warn: Callable[[str], None]) -> list[str]:
-    """A device for each worker, going round the GPUs that work."""
+    """Return a device for each worker: the working GPUs in turn, or else the CPU. `jobs` is the number of workers."""
     faults = _gpu_faults_elsewhere() if device != "cpu" and torch.cuda.device_count() else []
     gpus = [f"cuda:{index}" for index, fault in enumerate(faults) if not fault]
     if device == "cuda" and not gpus:
@@ -46,7 +48,7 @@ def worker_devices(device: str, jobs: int | None, warn: Callable[[str], None]) -
 
 
 def one_device(device: str, warn: Callable[[str], None]) -> str:
-    """For a fit in this process. It may be named as torch does, as in cuda:1."""
+    """Return the device for a fit in this process. `device` may also name one GPU as torch does, as in cuda:1."""
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(device)):
         raise unknown("device", str(device), ("auto", "cpu", "cuda"))
     kind, _, number = str(device).partition(":")
@@ -55,7 +57,7 @@ def one_device(device: str, warn: Callable[[str], None]) -> str:
 
 
 def gpu_fault(index: int) -> str:
-    """Why this GPU cannot compute, or nothing if it can. Torch counts even those that its build cannot use."""
+    """Return why this GPU cannot compute, or "" if it can. Torch counts even the GPUs that its build cannot use."""
     try:
         ones = torch.ones(2, 2, device=f"cuda:{index}")
         (ones @ ones).sum().item()
@@ -65,7 +67,7 @@ def gpu_fault(index: int) -> str:
 
 
 def _gpu_faults_elsewhere() -> list[str]:
-    """Tried in another process, so that the driver holds no GPU memory."""
+    """Return `gpu_fault` for each GPU. They are tried in another process, so that the driver holds no GPU memory."""
     indices = range(torch.cuda.device_count())
     try:
         with safe_import_path(), ProcessPoolExecutor(max_workers=1) as executor:
@@ -75,16 +77,21 @@ def _gpu_faults_elsewhere() -> list[str]:
 
 
 def hardware(device_type: str = "cpu") -> str:
-    processor, info = platform.processor() or platform.machine(), Path("/proc/cpuinfo")
-    if info.is_file():
-        models = [line for line in info.read_text(encoding="utf-8").splitlines() if line.startswith("model name")]
-        processor = models[0].partition(":")[2].strip() if models else processor
-    gpus = [torch.cuda.get_device_name(at) for at in range(torch.cuda.device_count())] if device_type == "cuda" else []
-    instructions = torch.backends.cpu.get_cpu_capability()  # they decide how it rounds, and a cloud's names do not
+    """Describe this machine in one line: its processor, its cores, its system and, for "cuda", its GPUs."""
+    processor = platform.processor() or platform.machine()
+    cpu_info = Path("/proc/cpuinfo")
+    if cpu_info.is_file():
+        models = [line for line in cpu_info.read_text(encoding="utf-8").splitlines() if line.startswith("model name")]
+        if models:
+            processor = models[0].partition(":")[2].strip()
+    n_gpus = torch.cuda.device_count() if device_type == "cuda" else 0
+    gpus = [torch.cuda.get_device_name(index) for index in range(n_gpus)]
+    # The instruction set decides how the processor rounds, and a cloud's name for a processor does not give it.
+    instructions = torch.backends.cpu.get_cpu_capability()
     return ", ".join([f"{processor} ({instructions})", f"{os.cpu_count()} cores", platform.system(), *gpus])
 
 
 def gpus_in(hardware: str) -> set[str]:
-    """The names of the GPUs in a line that `hardware` wrote."""
+    """Return the names of the GPUs in a line that `hardware` wrote."""
     _, _, after_cores = hardware.partition(" cores, ")
     return set(after_cores.split(", ")[1:])

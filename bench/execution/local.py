@@ -1,6 +1,6 @@
-"""Workers on this machine: joblib's loky processes, each with a pipe of its own.
+"""Runs fits in worker processes on this machine. They are joblib's loky processes, each with a pipe of its own.
 
-A shared executor fails every fit in flight when one process dies, and cannot say which fit killed it.
+A shared executor would not do: it fails every fit in flight when one process dies, and cannot say which fit killed it.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ import psutil
 import torch
 from joblib.externals.loky.backend import get_context
 
-from mnar.bench.execution.worker import Assignment, Started, kill_family, safe_import_path, serve
+from mnar.bench.execution.worker import Assignment, Started, kill_with_children, safe_import_path, serve
 from mnar.bench.fitting.request import FitCode, FitRequest
 from mnar.bench.fitting.result import FitOutput
 from mnar.datasets.dataset import Dataset
@@ -23,53 +23,14 @@ from mnar.datasets.dataset import Dataset
 WORKER_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
-@contextlib.contextmanager
-def _deaf_to_ctrl_c() -> Iterator[None]:
-    """A process started in here inherits that, and so prints no traceback if Ctrl-C meets it importing."""
-    with contextlib.ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN))
-        yield
-
-
-class _Worker:
-    def __init__(self, device: str) -> None:
-        self.device = device
-        self.connection, theirs = Pipe()
-        self.process = get_context("loky").Process(
-            target=serve, args=(theirs, device, os.getpid()), env=WORKER_ENVIRONMENT
-        )
-        with _deaf_to_ctrl_c(), safe_import_path():
-            self.process.start()
-        theirs.close()
-        self._identity = psutil.Process(self.process.pid)
-        self.received: set[str] = set()
-        self.request: FitRequest | None = None
-        self.started: float | None = None
-
-    def send(self, request: FitRequest) -> None:
-        needs: dict[str, FitCode | Dataset] = {request.code.key: request.code, request.data_key: request.dataset}
-        enclosed = {key: value for key, value in needs.items() if key not in self.received}
-        self.received |= set(enclosed)
-        self.request, self.started = request, None
-        with contextlib.suppress(OSError):  # a dead worker shows when it is next read
-            self.connection.send(Assignment(request.fit, request.code.key, request.data_key, enclosed))
-
-    def seconds(self) -> float:
-        return 0.0 if self.started is None else time.monotonic() - self.started
-
-    def kill(self) -> None:
-        kill_family(self._identity)
-        self.process.join()
-        self.connection.close()
-
-
 class LocalPool:
+    """The `Pool` whose workers are processes on this machine. They start with the first fit."""
+
     def __init__(self, devices: list[str], time_limit: float | None) -> None:
-        """A worker for each of `devices`."""
-        self._unstarted = list(devices)
+        """Plan a worker for each of `devices`. `time_limit` is the most seconds that one fit may take."""
+        self._unstarted = list(devices)  # the device of each worker that has yet to be started
         self.device_type = torch.device(devices[0]).type
-        self._limit = time_limit
+        self._time_limit = time_limit
         self._workers: list[_Worker] = []
 
     def size(self) -> int:
@@ -84,47 +45,106 @@ class LocalPool:
         next(worker for worker in self._workers if worker.request is None).send(request)
 
     def collect(self) -> list[tuple[FitRequest, FitOutput | None]]:
+        """Return the fits that have ended. One whose GPU had no room for it may come back without an output."""
         busy = [(worker, worker.request) for worker in self._workers if worker.request]
-        ready = wait([worker.connection for worker, _ in busy], timeout=0.2)
-        outputs = [
-            (worker, request, self._read(worker, request, worker.connection in ready)) for worker, request in busy
-        ]
-        return [(request, self._after(worker, output)) for worker, request, output in outputs if output]
+        readable = wait([worker.connection for worker, _ in busy], timeout=0.2)
+        ended = []
+        for worker, request in busy:
+            if output := self._poll(worker, request, has_message=worker.connection in readable):
+                ended.append((worker, request, output))
+        return [(request, self._handle_gpu_fault(worker, output)) for worker, request, output in ended]
 
     def close(self) -> None:
         while self._workers:
             self._workers.pop().kill()
 
-    def _read(self, worker: _Worker, request: FitRequest, ready: bool) -> FitOutput | None:
-        if not ready:
-            overdue = self._limit and worker.seconds() >= self._limit
-            return self._retire(worker, request) if overdue or not worker.process.is_alive() else None
+    def _poll(self, worker: "_Worker", request: FitRequest, *, has_message: bool) -> FitOutput | None:
+        """Return the output of a worker's fit, or None while that runs. A dead or overdue worker is replaced."""
+        if not has_message:
+            is_overdue = self._time_limit and worker.seconds() >= self._time_limit
+            if is_overdue or not worker.process.is_alive():
+                return self._replace_worker(worker, request)
+            return None
         try:
             message: Started | FitOutput = worker.connection.recv()
         except (EOFError, OSError):
-            return self._retire(worker, request)
+            return self._replace_worker(worker, request)
         if isinstance(message, Started):
             worker.started = time.monotonic()
             return None
         worker.request = worker.started = None
         return message
 
-    def _after(self, worker: _Worker, output: FitOutput) -> FitOutput | None:
-        """A GPU that has no room for a worker gets one fewer. A worker that can no longer use its GPU is replaced."""
+    def _handle_gpu_fault(self, worker: "_Worker", output: FitOutput) -> FitOutput | None:
+        """Replace a worker whose fit met a fault of its GPU, and return the output.
+
+        If the GPU had no room and has other workers, it gets one fewer instead, and None has the fit queued again.
+        """
         if output.gpu_fault:
             self._remove(worker)
-            others = [*self._unstarted, *(each.device for each in self._workers)]
-            if output.gpu_fault == "no room" and worker.device in others:
+            devices_in_use = [*self._unstarted, *(other.device for other in self._workers)]
+            if output.gpu_fault == "no room" and worker.device in devices_in_use:
                 return None
             self._unstarted.append(worker.device)
         return output
 
-    def _retire(self, worker: _Worker, request: FitRequest) -> FitOutput:
-        output = request.cut_short(worker.seconds(), self._limit)
+    def _replace_worker(self, worker: "_Worker", request: FitRequest) -> FitOutput:
+        """Kill a worker, plan another in its place, and return the output of its lost or timed-out fit."""
+        output = request.cut_short(worker.seconds(), self._time_limit)
         self._remove(worker)
         self._unstarted.append(worker.device)
         return output
 
-    def _remove(self, worker: _Worker) -> None:
+    def _remove(self, worker: "_Worker") -> None:
         worker.kill()
         self._workers.remove(worker)
+
+
+class _Worker:
+    """The driver's handle on one worker process. Making it starts the process."""
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+        self.connection, workers_end = Pipe()
+        self.process = get_context("loky").Process(
+            target=serve, args=(workers_end, device, os.getpid()), env=WORKER_ENVIRONMENT
+        )
+        with _ignoring_ctrl_c(), safe_import_path():
+            self.process.start()
+        workers_end.close()
+        self._identity = psutil.Process(self.process.pid)  # this tells it from a later process with the same id
+        self.received: set[str] = set()  # the keys of the code and datasets that it has been sent
+        self.request: FitRequest | None = None  # its fit, or None while it is idle
+        self.started: float | None = None  # when it said that the fit had begun
+
+    def send(self, request: FitRequest) -> None:
+        """Give the worker a fit, with its code and its dataset unless the worker has those already."""
+        needs: dict[str, FitCode | Dataset] = {request.code.key: request.code, request.data_key: request.dataset}
+        enclosed = {key: value for key, value in needs.items() if key not in self.received}
+        self.received |= set(enclosed)
+        self.request = request
+        self.started = None
+        with contextlib.suppress(OSError):  # a dead worker is noticed when it is next polled
+            self.connection.send(Assignment(request.fit, request.code.key, request.data_key, enclosed))
+
+    def seconds(self) -> float:
+        """Return how long its fit has been running, which is 0 until the fit has begun."""
+        return 0.0 if self.started is None else time.monotonic() - self.started
+
+    def kill(self) -> None:
+        kill_with_children(self._identity)
+        self.process.join()
+        self.connection.close()
+
+
+@contextlib.contextmanager
+def _ignoring_ctrl_c() -> Iterator[None]:
+    """Ignore Ctrl-C within the block.
+
+    A process that is started there inherits that, and so prints no traceback if Ctrl-C comes while it is importing.
+    """
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            earlier_handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+            stack.callback(signal.signal, signal.SIGINT, earlier_handler)
+        yield

@@ -1,4 +1,4 @@
-"""Running jobs on a pool of workers. Every fit is looked up in the store first, and runs at most once."""
+"""Runs jobs on a pool of workers. Every fit is looked up in the store first, and runs at most once."""
 
 import heapq
 import itertools
@@ -14,47 +14,59 @@ from mnar.bench.planning.run_code import RunCode
 from mnar.bench.store.database import Store
 from mnar.bench.store.records import SearchRecord
 
+# A fit of a lower rank runs first. The jobs' own ranks start from 0.
 _RETRY_RANK = -2
 _TIMING_RANK = -1  # one fit of each workload goes ahead of every job, so that the time left is soon known
 
 
 @dataclass
 class _JobState:
+    """How far an open job has come."""
+
     rank: int
     steps: Steps
-    batch: list[FitRequest]
-    fits_before: int = 0  # in its earlier batches
+    batch: list[FitRequest]  # the fits whose results it needs next
+    fits_before: int = 0  # the number of fits in its earlier batches
     awaited: set[str] = field(default_factory=set)  # the keys in the batch that are queued or running
-    abandoned: bool = False
+    abandoned: bool = False  # a trial was lost or timed out, so the job starts no more fits
 
 
 @dataclass(order=True)
 class _Queued:
-    rank: int  # earlier jobs first, so that tables are whole after each split
-    ticket: int
+    """A fit that waits for a worker."""
+
+    rank: int  # earlier jobs go first, so that tables are whole after each split
+    ticket: int  # within a rank, fits run in the order in which they were queued
     request: FitRequest = field(compare=False)
 
 
 class Orchestrator:
-    """Once built, it has replayed every job as far as the store allows, and has written nothing."""
+    """The scheduler of a run's jobs, which answers each fit from the store or else queues it for a worker.
+
+    Once built, it has replayed every job as far as the store allows, and has written nothing.
+    """
 
     def __init__(self, jobs: list[Job], code: RunCode, store: Store) -> None:
-        self._code, self._store = code, store
-        self._open: dict[Job, _JobState] = {}
-        self._finished: list[Job] = []
-        self._results: dict[str, FitResult] = {}
-        self._waiting: dict[str, list[Job]] = {}  # for each key that is queued or running
-        self._queue: list[_Queued] = []
+        self._code = code
+        self._store = store
+        self._open: dict[Job, _JobState] = {}  # the jobs that have started and not yet finished
+        self._finished: list[Job] = []  # the jobs that have finished, until `run` reports them
+        self._results: dict[str, FitResult] = {}  # by the fit's key
+        self._waiting: dict[str, list[Job]] = {}  # the jobs that need each queued or running fit, by its key
+        self._queue: list[_Queued] = []  # a heap
         self._tickets = itertools.count()
-        self._lost_once: set[str] = set()
-        self._timed: set[Workload] = set()
-        in_order = sorted(jobs, key=lambda job: (job.split, not job.followers))  # first those that others wait for
-        self._held_back = {job: rank for rank, job in enumerate(in_order)}  # until its backbone's search has ended
+        self._lost_once: set[str] = set()  # the keys of the fits that have had their one retry
+        self._timed: set[Workload] = set()  # the workloads of which a fit has been queued
+        # Within a split, the jobs that others wait for go first.
+        in_order = sorted(jobs, key=lambda job: (job.split, not job.followers))
+        # The ranks of the jobs that have not started. A job starts once its backbone's search has ended.
+        self._held_back = {job: rank for rank, job in enumerate(in_order)}
         for job in jobs:
             if job.backbone_search is None:
                 self._start(job)
 
     def fits_done(self, job: Job) -> int:
+        """Count the fits that a job no longer waits for."""
         if job not in self._open:
             return 0 if job in self._held_back else job.size
         state = self._open[job]
@@ -66,35 +78,45 @@ class Orchestrator:
         return Counter({job: count for job, count in left.items() if count > 0})
 
     def run(self, pool: Pool, on_fit: Callable[[Job, FitOutput], None], on_job: Callable[[Job], None]) -> None:
+        """Run every job to its end. Call `on_fit` after each fit is stored, and `on_job` after each job has ended."""
         while self._open or self._finished:
             while self._queue and pool.has_room():
                 pool.submit(heapq.heappop(self._queue).request)
             while self._finished:
                 self._close(self._finished.pop(0), on_job)
-            for request, output in pool.collect() if self._open else []:
-                if output is None:
-                    self._enqueue(request, _RETRY_RANK)
-                elif output.result.status == "lost" and request.key not in self._lost_once:
-                    self._lost_once.add(request.key)
-                    self._enqueue(request, _RETRY_RANK)
-                else:
-                    job = self._waiting[request.key][0]
-                    self._store.put(self._code.learn(output.opened))  # first, or the fit might outlive its files
-                    self._accept(request, output)
-                    on_fit(job, output)
+            if self._open:
+                self._collect(pool, on_fit)
+
+    def _collect(self, pool: Pool, on_fit: Callable[[Job, FitOutput], None]) -> None:
+        """Store the fits that have ended. Queue again any that is handed back, or is lost for the first time."""
+        for request, output in pool.collect():
+            if output is None:
+                self._enqueue(request, _RETRY_RANK)
+            elif output.result.status == "lost" and request.key not in self._lost_once:
+                self._lost_once.add(request.key)
+                self._enqueue(request, _RETRY_RANK)
+            else:
+                job = self._waiting[request.key][0]
+                # The files that the fit read are stored first, so that no stored fit lacks the record of them.
+                self._store.put(self._code.learn(output.opened))
+                self._accept(request, output)
+                on_fit(job, output)
 
     def _start(self, job: Job) -> None:
+        """Open a job and advance it. If the store has its finished search, the job replays those trials."""
         search = self._store.get(SearchRecord, job.key)
         steps = job.steps(search.trials if search else None)
         self._open[job] = _JobState(self._held_back.pop(job), steps, next(steps))
         self._advance(job)
 
     def _close(self, job: Job, on_job: Callable[[Job], None]) -> None:
+        """Store a finished job's search, if that can be replayed, and report the job to `on_job`."""
         if trials := job.finished_search():
             self._store.put([SearchRecord(key=job.key, trials=trials)], replace=False)
         on_job(job)
 
     def _accept(self, request: FitRequest, output: FitOutput) -> None:
+        """Store a fit's output, and advance each job whose batch it completes."""
         self._store.put_fit(request.key, output)
         self._results[request.key] = output.result
         for job in self._waiting.pop(request.key):
@@ -105,10 +127,14 @@ class Orchestrator:
                 self._advance(job)
 
     def _abandon(self, job: Job) -> None:
-        """Its search has failed, so its queued trials are not worth a worker each. They leave no trace."""
+        """Drop the queued trials of a job whose search has failed, unless another job needs them.
+
+        They would waste a worker each, and nothing is stored for them. A trial that waits for a retry stays.
+        """
         state = self._open[job]
         state.abandoned = True
-        for key in state.awaited & {queued.request.key for queued in self._queue if queued.rank != _RETRY_RANK}:
+        never_run = {queued.request.key for queued in self._queue if queued.rank != _RETRY_RANK}
+        for key in state.awaited & never_run:
             state.awaited.remove(key)
             self._waiting[key].remove(job)
             if not self._waiting[key]:
@@ -116,9 +142,13 @@ class Orchestrator:
         self._queue = sorted(queued for queued in self._queue if queued.request.key in self._waiting)
 
     def _advance(self, job: Job) -> None:
-        """Take the job through all that is known, up to a batch with a fit that is yet to run."""
+        """Send a job the results that are known, batch by batch, until it ends or needs a fit that has yet to run."""
         state = self._open[job]
-        while state.abandoned or not (missing := [request for request in state.batch if self._must_run(request)]):
+        while True:
+            missing = [] if state.abandoned else [request for request in state.batch if self._must_run(request)]
+            if missing:
+                self._wait_for(job, missing)
+                return
             state.fits_before += len(state.batch)
             try:
                 state.batch = state.steps.send([self._results.get(request.key) for request in state.batch])
@@ -128,7 +158,12 @@ class Orchestrator:
                 for follower in job.followers:
                     self._start(follower)
                 return
-        for key, request in {request.key: request for request in missing}.items():
+
+    def _wait_for(self, job: Job, requests: list[FitRequest]) -> None:
+        """Make a job wait for these fits, and queue those that no other job has queued."""
+        state = self._open[job]
+        distinct = {request.key: request for request in requests}
+        for key, request in distinct.items():
             if key not in self._waiting:
                 self._enqueue(request, state.rank if job.workload in self._timed else _TIMING_RANK)
                 self._timed.add(job.workload)
@@ -139,6 +174,10 @@ class Orchestrator:
         heapq.heappush(self._queue, _Queued(rank, next(self._tickets), request))
 
     def _must_run(self, request: FitRequest) -> bool:
+        """Whether a fit needs a worker: it has no result to reuse, or lacks a score that only training can give.
+
+        A stored result that can be reused is loaded into `_results` on the way.
+        """
         key = request.key
         if key not in self._results:
             stored = self._store.fit(key)

@@ -1,4 +1,4 @@
-"""The interface of a pool of workers, and the simplest pool, which runs fits in this process."""
+"""Defines the interface of a pool of workers, and the simplest pool, which runs fits in this process."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,23 +7,31 @@ from typing import Protocol
 import torch
 from threadpoolctl import threadpool_limits
 
-from mnar.bench.execution.worker import work
+from mnar.bench.execution.worker import run_fit
 from mnar.bench.fitting.request import FitRequest
 from mnar.bench.fitting.result import FitOutput
 from mnar.datasets.errors import InputError
 
 
 class Pool(Protocol):
-    device_type: str
+    """The workers that the orchestrator gives fits to: in this process, on this machine, or on a cluster."""
 
-    def size(self) -> int: ...
+    device_type: str  # "cpu" or "cuda"
 
-    def has_room(self) -> bool: ...
+    def size(self) -> int:
+        """Return the number of workers."""
 
-    def submit(self, request: FitRequest) -> None: ...
+    def has_room(self) -> bool:
+        """Whether a worker is free to take a fit."""
+
+    def submit(self, request: FitRequest) -> None:
+        """Give a fit to a free worker. Call this only while the pool has room."""
 
     def collect(self) -> list[tuple[FitRequest, FitOutput | None]]:
-        """The fits that have ended, after waiting briefly for one. None hands back one that had no fair chance."""
+        """Return the fits that have ended, with their outputs, after waiting briefly for one.
+
+        An output of None hands back a fit that had no fair chance to run, and should be queued again.
+        """
 
     def close(self) -> None:
         """Stop at once, whatever is running."""
@@ -31,7 +39,7 @@ class Pool(Protocol):
 
 @contextmanager
 def on_one_thread() -> Iterator[None]:
-    """As in a worker. More threads would round sums differently."""
+    """Compute on one thread within the block, as a worker does. More threads would round sums differently."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -42,6 +50,8 @@ def on_one_thread() -> Iterator[None]:
 
 
 class InlinePool:
+    """The `Pool` of `--debug`, which runs one fit at a time in this process, when `collect` is called."""
+
     def __init__(self, device: str) -> None:
         self.device_type = torch.device(device).type
         self._device = device
@@ -59,7 +69,7 @@ class InlinePool:
     def collect(self) -> list[tuple[FitRequest, FitOutput | None]]:
         request = self._requests.pop()
         with on_one_thread():
-            output = work(request.fit, request.code, request.dataset, self._device)
+            output = run_fit(request.fit, request.code, request.dataset, self._device)
         if output.gpu_fault == "unusable":
             raise InputError(f"{output.traceback}This process can no longer use the GPU. Finished fits are kept.")
         return [(request, output)]

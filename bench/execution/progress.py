@@ -1,4 +1,4 @@
-"""How far a run is, and how long it has left."""
+"""Shows how many of a run's fits are done, and estimates the time that the others will take."""
 
 import csv
 import math
@@ -18,15 +18,19 @@ from mnar.methods.backbones.mf import MF
 
 _SECONDS_BETWEEN_LINES = 10
 STEP_COSTS = Path(__file__).with_name("step_costs.csv")
-_SHARE_OF_BUDGET = 0.6  # a fit takes as long as this share of its steps, with validation and after early stopping
-_STEPS_OF_A_FORMULA = 5  # a method without gradients costs about so many of plain MF's
+_SHARE_OF_MAX_STEPS = 0.6  # with validation and early stopping, a fit takes as long as this share of `max_steps`
+_STEPS_WITHOUT_GRADIENTS = 5  # a method without gradients costs about as much as this many steps of plain MF
 
 
 class RunProgress:
-    """Methods differ in cost a thousandfold, so the fits that are left are each priced by their own kind."""
+    """The count and the times of a run's finished fits, from which the time left is estimated.
+
+    Methods differ in cost a thousandfold, so each fit that is left is estimated from the fits of its own workload.
+    """
 
     def __init__(self) -> None:
-        self.trained, self.worker_seconds = 0, 0.0
+        self.trained = 0  # the number of fits that have ended
+        self.worker_seconds = 0.0  # the time that they took in all
         self._seconds: dict[Workload, float] = defaultdict(float)
         self._fits = Counter[Workload]()
 
@@ -39,7 +43,7 @@ class RunProgress:
         *,
         with_bar: bool = True,
     ) -> None:
-        """Run every fit that is left, and show how far that is."""
+        """Run every fit that is left, and show the progress after each one."""
         total = orchestrator.fits_left().total()  # a fit that two searches share counts twice, and is trained once
 
         def show(job: Job, output: FitOutput) -> None:
@@ -65,12 +69,13 @@ class RunProgress:
         """
         seconds = 0.0
         for job, count in left.items():
-            timed = self._fits[job.workload]
-            seconds += count * (self._seconds[job.workload] / timed if timed else _seconds_of_a_fit(job))
+            n_timed = self._fits[job.workload]
+            seconds_per_fit = self._seconds[job.workload] / n_timed if n_timed else _seconds_of_a_fit(job)
+            seconds += count * seconds_per_fit
         return seconds / workers
 
     def in_words(self, left: Counter[Job], total: int, workers: int) -> str:
-        """Count the fits that are done. The time left follows once every kind of fit has been timed."""
+        """Say how many fits are done. Once every workload has been timed, also say how much time is left."""
         text = f"{total - left.total():,} of {total:,} fits"
         if not left or any(job.workload not in self._fits for job in left):
             return text
@@ -79,28 +84,37 @@ class RunProgress:
 
 
 def duration_in_words(seconds: float) -> str:
-    size, unit = (3600, "h") if seconds > 2 * 3600 else (60, "min") if seconds > 120 else (1, "s")
-    return f"{math.ceil(seconds / size):,} {unit}"
+    """Round a duration up to whole seconds, minutes or hours, as in "3 min"."""
+    if seconds > 2 * 3600:
+        return f"{math.ceil(seconds / 3600):,} h"
+    if seconds > 120:
+        return f"{math.ceil(seconds / 60):,} min"
+    return f"{math.ceil(seconds):,} s"
 
 
 def _seconds_of_a_fit(job: Job) -> float:
+    """Estimate the time of one of a job's fits from the measured costs of steps, before any has been timed."""
     setup = job.setup
     if setup.steps is None or setup.backbone is None:
-        return _STEPS_OF_A_FORMULA * _seconds_of_a_step("naive", len(job.dataset.log))
+        return _STEPS_WITHOUT_GRADIENTS * _seconds_of_a_step("naive", len(job.dataset.log))
     rows = min(setup.steps.log_size, setup.start["batch_size"] or setup.backbone.batch_size)
     slowdown = _seconds_of_a_step(setup.backbone.name, rows) / _seconds_of_a_step(MF.name, rows)
     steps: int = setup.start["max_steps"]
-    return _SHARE_OF_BUDGET * steps * slowdown * _seconds_of_a_step(setup.method.name, rows)
+    return _SHARE_OF_MAX_STEPS * steps * slowdown * _seconds_of_a_step(setup.method.name, rows)
 
 
 def _seconds_of_a_step(name: str, rows: int) -> float:
-    """Of a method on MF, or of `naive` on a backbone. A plugin is taken to cost what the median one does."""
-    costs = _costs()
-    fixed, by_row = costs.get(name) or np.median(list(costs.values()), axis=0)
-    return float(fixed / 1e3 + by_row / 1e9 * rows)
+    """Estimate the time of one step on a batch of `rows` rows: of a method on MF, or of `naive` on a backbone.
+
+    A plugin, which has no measured cost, is taken to cost the median.
+    """
+    costs = _step_costs()
+    fixed_ms, ns_per_row = costs.get(name) or np.median(list(costs.values()), axis=0)
+    return float(fixed_ms / 1e3 + ns_per_row / 1e9 * rows)
 
 
 @cache
-def _costs() -> dict[str, tuple[float, float]]:
+def _step_costs() -> dict[str, tuple[float, float]]:
+    """Read each method's or backbone's cost of a step: its fixed milliseconds, and its nanoseconds per row."""
     with STEP_COSTS.open(encoding="utf-8") as file:
         return {line["name"]: (float(line["ms"]), float(line["ns_per_row"])) for line in csv.DictReader(file)}

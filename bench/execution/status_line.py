@@ -1,4 +1,4 @@
-"""Telling a waiting user what is going on."""
+"""Tells a waiting user what is going on, on the standard error stream."""
 
 import time
 from typing import Self
@@ -8,7 +8,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 
 class StatusLine:
-    """A bar on a terminal; a line now and then in a log file."""
+    """The display of progress: a bar on a terminal or in a notebook, and otherwise a printed line now and then."""
 
     def __init__(self, seconds_between_lines: float = 5, *, with_bar: bool = True) -> None:
         self._console = Console(stderr=True, markup=False, highlight=False)
@@ -17,9 +17,11 @@ class StatusLine:
             disable=not with_bar or not (self._console.is_terminal or self._console.is_jupyter),
         )  # fmt: skip
         self._task = self._bar.add_task("starting", total=None)
-        self._interval, self._next_line = seconds_between_lines, 0.0
+        self._interval = seconds_between_lines
+        self._next_line = 0.0  # the time at which another line may be printed
 
     def show(self, text: str, done: int = 0, total: int | None = None) -> None:
+        """Update the bar. Without a bar, print the text if a line is due or the work is complete."""
         self._bar.update(self._task, description=text, completed=done, total=total)
         if self._bar.disable and (time.monotonic() >= self._next_line or done == total):
             self._console.print(text, soft_wrap=True)

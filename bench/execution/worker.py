@@ -1,4 +1,7 @@
-"""A worker process, on this machine or on a cluster: what it runs, and how it starts and ends."""
+"""Holds what a worker process runs, on this machine or on a cluster, and the helpers that start and end one.
+
+The driver is the process that plans the run and sends the fits.
+"""
 
 import contextlib
 import ctypes
@@ -29,24 +32,25 @@ from mnar.studies.identity import FitIdentity
 # A cluster's worker may have several threads and several drivers, but torch has one generator.
 _one_fit_at_a_time = threading.Lock()
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
-SAFE_PATH = "PYTHONSAFEPATH"
+_SAFE_PATH_VARIABLE = "PYTHONSAFEPATH"
 
 
 @dataclass(frozen=True)
 class Assignment:
-    """For a local worker. Code and datasets arrive once, and are named by their keys afterwards."""
+    """The message that gives a local worker a fit. Code and datasets are sent once, and named by key afterwards."""
 
     fit: FitIdentity
     code_key: str
     data_key: str
-    enclosed: dict[str, FitCode | Dataset]
+    enclosed: dict[str, FitCode | Dataset]  # the code and the dataset that the worker lacks, by key
 
 
 class Started:
-    """A local worker's word that a fit has begun, which starts the driver's clock."""
+    """The message by which a local worker says that a fit has begun. The time limit counts from then."""
 
 
-def work(fit: FitIdentity, code: FitCode, dataset: Dataset, device: str) -> FitOutput:
+def run_fit(fit: FitIdentity, code: FitCode, dataset: Dataset, device: str) -> FitOutput:
+    """Run one fit on one thread, and add its time and this process's peak memory to the result."""
     torch.set_num_threads(1)
     started = time.perf_counter()
     output = perform(fit, code, dataset, device if fit.device_type == "cuda" else "cpu")
@@ -54,67 +58,74 @@ def work(fit: FitIdentity, code: FitCode, dataset: Dataset, device: str) -> FitO
     return replace(output, result=result)
 
 
-def serve(connection: Connection, device: str, driver: int) -> None:
-    """A local worker's life."""
+def serve(connection: Connection, device: str, driver_pid: int) -> None:
+    """Run the fits that arrive on the connection, until the driver goes away. This is a local worker's main loop."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the driver decides when to stop
-    os.environ.pop(SAFE_PATH, None)  # a script that a plugin starts may import the files beside it
-    lead_own_group()
+    os.environ.pop(_SAFE_PATH_VARIABLE, None)  # a script that a plugin starts may import the files beside it
+    _start_process_group()
     keep_freed_memory()
-    threading.Thread(target=_exit_with, args=(driver,), daemon=True).start()
+    threading.Thread(target=_exit_when_driver_dies, args=(driver_pid,), daemon=True).start()
     gc.freeze()  # spares every later collection a walk over torch's modules
     received: dict[str, Any] = {}
     try:
         while True:
-            assigned: Assignment = connection.recv()
-            received |= assigned.enclosed
-            code, dataset = received[assigned.code_key], received[assigned.data_key]
+            assignment: Assignment = connection.recv()
+            received |= assignment.enclosed
+            code, dataset = received[assignment.code_key], received[assignment.data_key]
             differing_module(code)  # reads the code, which the fit's time limit should not pay for
             connection.send(Started())
-            connection.send(work(assigned.fit, code, dataset, device))
+            connection.send(run_fit(assignment.fit, code, dataset, device))
     except (EOFError, OSError):
-        kill_family(psutil.Process())
+        kill_with_children(psutil.Process())
 
 
-def work_on_cluster(fit: FitIdentity, code: FitCode, dataset: Dataset, device: str, limit: float | None) -> FitOutput:
-    """Past the time limit the process ends itself, and the worker's nanny starts a new one."""
+def run_fit_on_cluster(
+    fit: FitIdentity, code: FitCode, dataset: Dataset, device: str, limit: float | None
+) -> FitOutput:
+    """Run one fit on a Dask worker. After `limit` seconds the process ends itself, and its nanny starts a new one."""
     keep_freed_memory()
     with _one_fit_at_a_time:
         if not limit:
-            return work(fit, code, dataset, device)
-        differing_module(code)  # as in `serve`
+            return run_fit(fit, code, dataset, device)
+        differing_module(code)  # reads the code before the time limit starts to count
         timer = threading.Timer(limit, _exit_with_children)
         timer.start()
         faulthandler.dump_traceback_later(limit + 2, exit=True, file=2)  # also ends a call that blocks all threads
         try:
-            return work(fit, code, dataset, device)
+            return run_fit(fit, code, dataset, device)
         finally:
             timer.cancel()
             faulthandler.cancel_dump_traceback_later()
 
 
 def peak_mb() -> float:
-    """This process's peak resident memory, or 0 where the system does not say."""
+    """Return this process's peak resident memory in MB, or 0 where the system does not say."""
     if sys.platform != "linux":
         return 0.0
-    # Not getrusage, whose figure a child inherits from its parent.
+    # getrusage would not do, because a child inherits its parent's peak there.
     status = Path("/proc/self/status").read_bytes().splitlines()
     return next((int(line.split()[1]) / 1024 for line in status if line.startswith(b"VmHWM")), 0.0)
 
 
-def _exit_with(driver: int) -> None:
-    while os.getppid() == driver:
+def _exit_when_driver_dies(driver_pid: int) -> None:
+    """Wait until the driver has died, and then kill this worker and all that it started."""
+    while os.getppid() == driver_pid:
         time.sleep(0.5)
-    kill_family(psutil.Process())
+    kill_with_children(psutil.Process())
 
 
 def _exit_with_children() -> None:
+    """Kill all that this process has started, and then end it at once."""
     kill_children(psutil.Process())
     os._exit(1)
 
 
 @cache
 def keep_freed_memory() -> None:
-    """glibc would hand each step's large tensors back to the system, and fault them in again on the next."""
+    """Make glibc keep freed memory for reuse.
+
+    It would otherwise hand each step's large tensors back to the system, and fault them in again on the next step.
+    """
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
@@ -125,17 +136,17 @@ def keep_freed_memory() -> None:
 def safe_import_path() -> Iterator[None]:
     """A Python process that is started in this block does not look for modules in the working folder.
 
-    That folder may be a stranger's, as under `bench verify .`, and a joblib.py in it would otherwise run.
+    That folder may come from someone else, as under `bench verify .`, and a joblib.py in it would otherwise run.
     """
     with contextlib.ExitStack() as stack:
-        if not os.environ.get(SAFE_PATH):
-            os.environ[SAFE_PATH] = "1"
-            stack.callback(os.environ.pop, SAFE_PATH)
+        if not os.environ.get(_SAFE_PATH_VARIABLE):
+            os.environ[_SAFE_PATH_VARIABLE] = "1"
+            stack.callback(os.environ.pop, _SAFE_PATH_VARIABLE)
         yield
 
 
-def lead_own_group() -> None:
-    """So that `kill_family` also reaches the children that this process has lost track of."""
+def _start_process_group() -> None:
+    """Start a process group, so that `kill_with_children` also reaches the children that this one has lost track of."""
     if sys.platform != "win32":
         os.setsid()
 
@@ -147,10 +158,10 @@ def kill_children(process: psutil.Process) -> None:
                 child.kill()
 
 
-def kill_family(process: psutil.Process) -> None:
-    """A worker, dead or alive, and all that it started."""
+def kill_with_children(process: psutil.Process) -> None:
+    """Kill a worker and all that it started, even if the worker itself has died already."""
     if psutil.pid_exists(process.pid) and not process.is_running():
-        return  # its number belongs to another process by now
+        return  # its id belongs to another process by now
     kill_children(process)
     if sys.platform != "win32":
         with contextlib.suppress(ProcessLookupError, PermissionError):
