@@ -1,1 +1,1 @@
-"""One fit: training a method, and scoring its predictions."""
+"""Carries out one fit: trains a method, and scores its predictions. Start from `perform.py`."""

@@ -1,15 +1,14 @@
-"""Scoring a final fit's predictions: in its worker when they are new, or later from the store."""
+"""Scores a final fit on its test rows, in the worker that trained it or later from its stored predictions."""
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mnar.bench.fitting.held_out import HeldOut
-from mnar.bench.fitting.predict import MOST_LISTED_ROWS, can_score, in_blocks_of_users, predicted, rows_for
+from mnar.bench.fitting.predict import MOST_LISTED_ROWS, can_score, fields_of, in_blocks_of_users, predicted, rows_for
 from mnar.bench.fitting.top import top_of_rows
 from mnar.datasets.dataset import Indices, Interactions, Mask
 from mnar.datasets.errors import InputError
@@ -20,37 +19,49 @@ from mnar.studies.metrics.predicted import Conventions, Predicted
 from mnar.studies.metrics.probes import Inspected, Inspection
 from mnar.studies.splitters.split import MOST_TESTED_PAIRS, Split
 
-Parts = Mapping[str, Callable[[Predicted], Mask]]
+Parts = Mapping[str, Callable[[Predicted], Mask]]  # for each part of a subset, the function that picks its rows
 
 
 class Evaluation:
+    """One fit's predictions joined to their test rows, ready for any number of metrics to score."""
+
     def __init__(self, held_out: HeldOut, predictions: dict[str, NDArray[Any]]) -> None:
-        self._held_out, self._predictions = held_out, predictions
+        """`predictions` holds the arrays that `predict_test_rows` returns."""
+        self._held_out = held_out
+        self._predictions = predictions
         self._subsets: dict[Conventions, dict[str, Predicted]] = {}
         self._parts: dict[tuple[Conventions, str], dict[str, Predicted]] = {}
 
     def score(self, metric: Metric, conventions: Conventions) -> dict[str, Score]:
-        """By subset."""
+        """Return the metric's score on each subset. A weighted subset is left out if the metric cannot weight rows."""
         subsets = self._subsets_under(conventions)
         subsets = {name: rows for name, rows in subsets.items() if rows.weights is None or metric.weighs_rows}
-        scores = {rows: _score(metric, rows) for rows in dict.fromkeys(subsets.values())}
+        scores = {rows: _score(metric, rows) for rows in dict.fromkeys(subsets.values())}  # shared rows are scored once
         return {name: scores[rows] for name, rows in subsets.items()}
 
     def score_parts(self, metric: Metric, conventions: Conventions, subset: str, parts: Parts) -> dict[str, Score]:
-        """By the name of each part of a subset."""
+        """Return the metric's score on each part of a subset, by the part's name.
+
+        A score has no value if its part is empty, or has weights that the metric cannot use. The parts' rows are
+        picked once and kept, so every call for one subset must give the same `parts`.
+        """
         whole = self._subsets_under(conventions)[subset]
         if (conventions, subset) not in self._parts:
             self._parts[conventions, subset] = {name: whole.take(keep(whole)) for name, keep in parts.items()}
-        can_score = whole.weights is None or metric.weighs_rows
-        found = self._parts[conventions, subset].items()
-        return {name: _score(metric, rows) if len(rows) and can_score else Score(None) for name, rows in found}
+        is_scorable = whole.weights is None or metric.weighs_rows
+        return {
+            name: _score(metric, rows) if len(rows) and is_scorable else Score(None)
+            for name, rows in self._parts[conventions, subset].items()
+        }
 
     def probe(self, metric: Metric, inspection: Inspection) -> dict[str, Score]:
+        """Return the score of a metric that inspects the trained model. It has one only for the subset "all"."""
         rows = self._subsets_under(Conventions())["all"]
-        inspected = Inspected(**{each.name: getattr(rows, each.name) for each in fields(rows)}, inspection=inspection)
+        inspected = Inspected(**fields_of(rows), inspection=inspection)
         return {"all": _score(metric, inspected)}
 
     def _subsets_under(self, conventions: Conventions) -> dict[str, Predicted]:
+        """Return each subset's rows with their predictions, and "unseen" too if any test row is not in the log."""
         if conventions not in self._subsets:
             held_out = self._held_out
             subsets = {
@@ -79,11 +90,14 @@ class Evaluation:
 
 
 def score_by_asking(metric: Metric, conventions: Conventions, predict: Predictor, split: Split) -> dict[str, Score]:
-    """By subset, for a metric that needs a catalogue listed as rows. Those are too many to store."""
-    subsets = {name: each for name, each in split.with_unseen.items() if each.rows and can_score(metric, each)}
+    """Return the metric's score on each subset, by asking the trained model for the predictions that it needs.
+
+    This is for a metric that needs the catalogue listed as rows, which are too many to store.
+    """
+    subsets = {name: subset for name, subset in split.with_unseen.items() if subset.rows and can_score(metric, subset)}
     distinct = dict.fromkeys(subsets.values())
-    scores = {each: _score(metric, rows_for(metric, predict, split, each, conventions)) for each in distinct}
-    return {name: scores[each] for name, each in subsets.items()}
+    scores = {subset: _score(metric, rows_for(metric, predict, split, subset, conventions)) for subset in distinct}
+    return {name: scores[subset] for name, subset in subsets.items()}
 
 
 def score_top_lists(metric: Metric, lists: Predicted, split: Split) -> dict[str, Score]:
@@ -92,7 +106,10 @@ def score_top_lists(metric: Metric, lists: Predicted, split: Split) -> dict[str,
 
 
 def scores_of_estimates(truth: float, estimates: Mapping[str, list[float]]) -> dict[str, Score]:
-    """By subset. The logs that gave the estimates stand in the place of users."""
+    """Return the true loss as the score of the subset "all", and the mean of its estimates as each other subset's.
+
+    Each estimate comes from one freshly drawn log. Those logs take the place of users in the score's breakdown.
+    """
     scores = {"all": Score(truth)}
     for subset, values in estimates.items():
         by_log = ByUser(np.arange(len(values)), np.array(values), np.ones(len(values)))
@@ -101,6 +118,7 @@ def scores_of_estimates(truth: float, estimates: Mapping[str, list[float]]) -> d
 
 
 def _score(metric: Metric, rows: Predicted) -> Score:
+    """Apply a metric to these rows, keeping each user's value if it has any. NaN gives no value; infinity raises."""
     measured = metric.measure(rows)
     if math.isinf(measured.value):
         raise ValueError(f"{metric.full_name} came out infinite")
@@ -111,23 +129,30 @@ def _score(metric: Metric, rows: Predicted) -> Score:
 
 
 def top_lists(predict: Predictor, split: Split, k: int) -> Predicted:
-    """Each user's `k` best items among those that are not in the user's training rows. Their labels are NaN."""
-    log, parts = split.log, []
+    """Return each user's `k` best items, apart from those in the user's training rows. Their labels are NaN."""
+    log = split.log
+    parts = []
     for users, scores in in_blocks_of_users(predict, listed_users(split, k), len(split.items)):
-        rows = slice(*np.searchsorted(log.users, [users[0], users[-1] + 1]))
-        is_listed = np.isin(log.users[rows], users)
-        scores[np.searchsorted(users, log.users[rows][is_listed]), log.items[rows][is_listed]] = -np.inf
-        places, items = top_of_rows(scores, min(k, len(split.items)))
-        parts.append((users[places], items, scores[places, items]))
+        # The log is sorted by user, so this slice holds all the training rows of this block's users.
+        span = slice(*np.searchsorted(log.users, [users[0], users[-1] + 1]))
+        is_listed = np.isin(log.users[span], users)
+        scores[np.searchsorted(users, log.users[span][is_listed]), log.items[span][is_listed]] = -np.inf
+        rows, items = top_of_rows(scores, min(k, len(split.items)))
+        parts.append((users[rows], items, scores[rows, items]))
     users, items, scores = map(np.concatenate, zip(*parts, strict=True))
     unlabelled = Interactions(users, items, np.full(len(users), np.nan))
     return predicted(split, unlabelled, split.scale.to_own(scores), Conventions())
 
 
 def listed_users(split: Split, k: int) -> Indices:
-    """The users who have training rows; or a fixed sample of them, where ranking for all would take too long."""
-    users, n_items = np.unique(split.log.users), len(split.items)
-    users = np.sort(np.random.default_rng(0).permutation(users)[: max(MOST_TESTED_PAIRS // n_items, 1000)])
-    if (count := len(users) * min(k, n_items)) > MOST_LISTED_ROWS:
+    """Return the users who get a top list: all who have training rows, or a fixed sample if those are too many.
+
+    Refuse a `k` whose lists would hold more than `MOST_LISTED_ROWS` pairs.
+    """
+    n_items = len(split.items)
+    most_users = max(MOST_TESTED_PAIRS // n_items, 1000)
+    users = np.sort(np.random.default_rng(0).permutation(np.unique(split.log.users))[:most_users])
+    count = len(users) * min(k, n_items)
+    if count > MOST_LISTED_ROWS:
         raise InputError(f"it would list {count:,} pairs, and the limit is {MOST_LISTED_ROWS:,}. Take a smaller K.")
     return users

@@ -1,4 +1,4 @@
-"""A split's test rows, with all that it takes to score predictions for them later, without the dataset."""
+"""Keeps a split's test rows in a form that can be stored, so that predictions can be scored without the dataset."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,13 +14,15 @@ _COLUMNS = ("users", "items", "labels")
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
+    """A split's test rows, with everything else that a metric needs in order to score predictions for them."""
+
     rows: dict[str, Interactions]  # by subset
-    weights: dict[str, Floats]  # of the subsets that have any
-    unseen: Mask  # which of all the rows are not in the log
-    label_range: tuple[float, float]
-    standard_range: tuple[float, float]
+    weights: dict[str, Floats]  # the rows' inverse propensities, for the subsets that are weighted
+    unseen: Mask  # for each row of the subset "all", whether its pair is absent from the training log
+    label_range: tuple[float, float]  # in the dataset's own unit
+    standard_range: tuple[float, float]  # the labels' range on the standard scale, on which methods train
     positive_above: float
-    item_counts: Indices
+    item_counts: Indices  # each item's number of rows in the training log
     user_ids: NDArray[np.str_]
     item_ids: NDArray[np.str_]
 
@@ -38,9 +40,8 @@ class HeldOut:
             item_ids=dataset.item_ids[split.items],
         )
 
-    # Stores hold these arrays.
-
     def as_arrays(self) -> dict[str, NDArray[Any]]:
+        """Return the fields as named arrays. Stores hold these, so the names must not change."""
         arrays = {name: np.asarray(value) for name, value in vars(self).items() if not isinstance(value, dict)}
         arrays |= {f"{subset}_weights": weights for subset, weights in self.weights.items()}
         for subset, rows in self.rows.items():
@@ -49,12 +50,13 @@ class HeldOut:
 
     @staticmethod
     def from_arrays(arrays: dict[str, NDArray[Any]]) -> "HeldOut":
+        """Rebuild the test rows from the arrays that `as_arrays` returned."""
         subsets = [name.removesuffix("_labels") for name in arrays if name.endswith("_labels")]
         low, high = arrays["label_range"].tolist()
-        lowest, highest = arrays.get("standard_range", arrays["label_range"]).tolist()  # format 2 has none
+        lowest, highest = arrays.get("standard_range", arrays["label_range"]).tolist()  # stores of format 2 lack it
         return HeldOut(
-            rows={each: Interactions(*(arrays[f"{each}_{column}"] for column in _COLUMNS)) for each in subsets},
-            weights={each: arrays[f"{each}_weights"] for each in subsets if f"{each}_weights" in arrays},
+            rows={subset: Interactions(*(arrays[f"{subset}_{column}"] for column in _COLUMNS)) for subset in subsets},
+            weights={subset: arrays[f"{subset}_weights"] for subset in subsets if f"{subset}_weights" in arrays},
             unseen=arrays["unseen"],
             label_range=(low, high),
             standard_range=(lowest, highest),

@@ -1,4 +1,4 @@
-"""One fit from start to end, in whichever process: split, train, predict and score."""
+"""Carries out one fit from start to end, in a worker or in the driver: it splits, trains, predicts and scores."""
 
 import errno
 import hashlib
@@ -9,9 +9,11 @@ import traceback
 from bdb import BdbQuit
 from dataclasses import replace
 from functools import cache, lru_cache, partial
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from mnar.bench.code.faults import explain
 from mnar.bench.code.fingerprints import version_of
@@ -19,7 +21,7 @@ from mnar.bench.code.packing import files_of, watched
 from mnar.bench.code.sources import installed_digest
 from mnar.bench.fitting.evaluate import Evaluation, score_by_asking, score_top_lists, scores_of_estimates, top_lists
 from mnar.bench.fitting.held_out import HeldOut
-from mnar.bench.fitting.predict import BadPredictions, in_own_unit, predict_test_rows
+from mnar.bench.fitting.predict import BadPredictions, predict_in_own_unit, predict_test_rows
 from mnar.bench.fitting.request import FitCode
 from mnar.bench.fitting.result import MOST_STORED_PREDICTIONS, FitOutput, FitResult, Scores, failure
 from mnar.bench.fitting.train import Recipe, TrialPruned, ValidationScorer, Validator, globally_seeded, trained
@@ -30,7 +32,7 @@ from mnar.studies.metrics.probes import Inspector, inspect
 from mnar.studies.metrics.true_loss import TrueMse
 from mnar.studies.splitters.split import Split, make_split
 
-# Torch has a type only for what its own allocator on a GPU cannot give.
+# Torch has an exception type only for its own GPU allocator's failure, so other faults are told by their messages.
 _CPU_IS_FULL = re.compile("DefaultCPUAllocator|bad_alloc")
 _GPU_IS_FULL = re.compile(
     r"CUDA.* out of memory|cudaErrorMemoryAllocation|_STATUS_\w*ALLOC(ATION)?_FAILED|CUBLAS_STATUS_NOT_INITIALIZED"
@@ -39,12 +41,13 @@ _GPU_IS_TAKEN = re.compile("busy or unavailable|cudaErrorDevicesUnavailable")  #
 _GPU_IS_UNUSABLE = re.compile(r"CUDA (driver )?error|device-side assert|CU(BLAS|DNN|SPARSE|SOLVER)_STATUS_")
 
 _split_of = lru_cache(maxsize=2)(make_split)
-# What is already imported does not change when its files do.
-_imported_digest, _imported_version = cache(installed_digest), cache(version_of.__wrapped__)
+# These are cached, because what this process has imported does not change when the files do.
+_imported_digest = cache(installed_digest)
+_imported_version = cache(version_of.__wrapped__)
 
 
 def perform(fit: FitIdentity, code: FitCode, dataset: Dataset, device: str) -> FitOutput:
-    """Whatever the user's code raises becomes a result."""
+    """Carry out one fit and return its output. Whatever the user's code raises becomes a failed result."""
     if module := differing_module(code):
         cause = (
             f"a worker has another version of {module}. "
@@ -52,27 +55,37 @@ def perform(fit: FitIdentity, code: FitCode, dataset: Dataset, device: str) -> F
         )
         return failure(fit, "lost", cause)
     try:
-        output = _fit(fit, code, dataset, device)
+        output = _train_and_score(fit, code, dataset, device)
     except BdbQuit:  # the user left the debugger
         raise KeyboardInterrupt from None
     except (Exception, SystemExit) as error:
-        output = _failed(fit, code, error)
-    return replace(output, opened={each.digest: dict(each.opened) for each in code.classes if each.opened})
+        output = _output_of_error(fit, code, error)
+    return replace(output, opened={packed.digest: dict(packed.opened) for packed in code.classes if packed.opened})
 
 
 def differing_module(code: FitCode) -> str | None:
-    """One that would store a result under the key of code that did not make it. Only the first call is slow."""
-    for record in (*code.rests_on, *(each for scorer in code.scorers for each in scorer.rests_on)):
-        for expected, found in ((record.installed, _imported_digest), (record.libraries, _imported_version)):
-            for name in expected:
-                if found(name) != expected[name]:
-                    return name
+    """Return a module or library that differs between this process and the driver, or None if all agree.
+
+    It would cause a result to be stored under the key of code that did not make it. Only the first call is slow.
+    """
+    records = [*code.rests_on, *(record for scorer in code.scorers for record in scorer.rests_on)]
+    for record in records:
+        for module, digest in record.installed.items():
+            if _imported_digest(module) != digest:
+                return module
+        for library, version in record.libraries.items():
+            if _imported_version(library) != version:
+                return library
     return None
 
 
-def _failed(fit: FitIdentity, code: FitCode, error: BaseException) -> FitOutput:
-    """A lost fit may be the machine's fault, so its search must not go on without it."""
-    trace, message = traceback.format_exc(), str(error) if isinstance(error, RuntimeError) else ""
+def _output_of_error(fit: FitIdentity, code: FitCode, error: BaseException) -> FitOutput:
+    """Return the output of a fit that raised `error`: "lost" for a fault of memory or of the GPU, or else "error".
+
+    A lost fit may be the machine's fault, so its search must not go on without it.
+    """
+    trace = traceback.format_exc()
+    message = str(error) if isinstance(error, RuntimeError) else ""
     out_of_memory = failure(fit, "lost", "a fit ran out of memory twice", trace)
     if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM or _CPU_IS_FULL.search(message):
         return out_of_memory
@@ -81,27 +94,25 @@ def _failed(fit: FitIdentity, code: FitCode, error: BaseException) -> FitOutput:
     if _GPU_IS_TAKEN.search(message):
         cause = "another process holds the GPU, which allows only one process at a time"
         return replace(failure(fit, "lost", cause, trace), gpu_fault="no room")
-    cause = explain(error, files_of(each for each in code.classes if each is code.method or each.watched_files))
+    suspects = [packed for packed in code.classes if packed is code.method or packed.watched_files]
+    cause = explain(error, files_of(suspects))
     if _GPU_IS_UNUSABLE.search(message):
         return replace(failure(fit, "lost", cause, trace), gpu_fault="unusable")
     return failure(fit, "error", cause, trace)
 
 
-def _fit(fit: FitIdentity, code: FitCode, dataset: Dataset, device: str) -> FitOutput:
+def _train_and_score(fit: FitIdentity, code: FitCode, dataset: Dataset, device: str) -> FitOutput:
+    """Train the method and score it on the validation rows. Score a final fit on the test rows too."""
     split = _split_of(dataset, fit.problem.split)
     versions = {"python": platform.python_version(), "torch": str(torch.__version__), "numpy": np.__version__}
     result = FitResult("ok", fit.params, fit.seed, versions=versions, log_rows=len(split.log))
-    # A metric that asks the model runs beside it. The others run apart, so that their files are not the method's.
-    beside = [scorer.packed for scorer in code.scorers if scorer.needs_model and fit.final]
+    # A metric that needs the model is watched with it. The others run apart, so that their files are not the method's.
+    model_metrics = [scorer.packed for scorer in code.scorers if scorer.needs_model and fit.final]
     try:
-        with watched([*code.training_classes, *beside]):
-            backbone = code.backbone.load() if code.backbone else None
-            given = fit.params, fit.seed, fit.problem.protocol, bool(fit.problem.features)
-            recipe = Recipe(code.method.load(), backbone, *given)
-            validation_scorer, started = (
-                ValidationScorer(split, code.tuning_metric.metric(), fit.problem.conventions),
-                time.perf_counter(),
-            )
+        with watched([*code.training_classes, *model_metrics]):
+            recipe = _load_recipe(fit, code)
+            validation_scorer = ValidationScorer(split, code.tuning_metric.metric(), fit.problem.conventions)
+            started = time.perf_counter()
             with trained(recipe, Validator(validation_scorer, result.curve, fit.bar), device) as (method, task):
                 result = replace(result, seconds=time.perf_counter() - started)
                 if not method.validates_itself:
@@ -111,39 +122,67 @@ def _fit(fit: FitIdentity, code: FitCode, dataset: Dataset, device: str) -> FitO
                 result = replace(result, terms=task.curves, worth=task.worth)
                 predictions = predict_test_rows(method.predict, split)
                 evaluation = Evaluation(HeldOut.of(split, dataset), predictions)
-                scores = _scores_of_model(method, task, code, split, evaluation)
+                model_scores = _scores_of_model(method, task, code, split, evaluation)
     except TrialPruned:
         seconds = time.perf_counter() - started
         return FitOutput(replace(result, status="stopped", score=max(result.curve), seconds=seconds))
     except BadPredictions as error:
         return FitOutput(replace(result, status="diverged", score=None, cause=str(error)))
     is_kept = max(len(predictions[name]) for name in split.subsets) <= MOST_STORED_PREDICTIONS
-    scored = _scores_so_far(
-        split, code.key, hashlib.sha256(b"".join(each.tobytes() for each in predictions.values())).digest()
-    )
-    for scorer in (each for each in code.scorers if not each.needs_model and each.key not in scored):
-        try:
-            with watched([scorer.packed]), globally_seeded(fit.seed):
-                scored[scorer.key] = evaluation.score(scorer.metric(), scorer.conventions)
-        except Exception as error:
-            # A faulty metric need not cost the training: the driver meets the fault again in the stored predictions.
-            if not is_kept or isinstance(error, BdbQuit):
-                raise
-    return FitOutput(result, scores | scored, predictions if is_kept else {})
+    scores = _cached_scores(split, code.key, _digest_of_predictions(predictions))
+    _add_scores_of_predictions(scores, evaluation, code, fit.seed, can_rescore=is_kept)
+    return FitOutput(result, model_scores | scores, predictions if is_kept else {})
+
+
+def _load_recipe(fit: FitIdentity, code: FitCode) -> Recipe:
+    """Load the method and its backbone, and return the fit's recipe. Call this inside `watched`."""
+    backbone = code.backbone.load() if code.backbone else None
+    method = code.method.load()
+    return Recipe(method, backbone, fit.params, fit.seed, fit.problem.protocol, bool(fit.problem.features))
+
+
+def _digest_of_predictions(predictions: dict[str, NDArray[Any]]) -> bytes:
+    return hashlib.sha256(b"".join(array.tobytes() for array in predictions.values())).digest()
 
 
 @lru_cache(maxsize=1)
-def _scores_so_far(split: Split, code_key: str, digest_of_predictions: bytes) -> Scores:
-    """A method that ignores its seed predicts the same in each final fit, and is scored once."""
+def _cached_scores(split: Split, code_key: str, digest_of_predictions: bytes) -> Scores:
+    """Return the scores that these predictions have so far, as a dict for the caller to fill. It starts empty.
+
+    A method that ignores its seed predicts the same in each final fit, and so is scored only once.
+    """
     return {}
 
 
+def _add_scores_of_predictions(
+    scores: Scores, evaluation: Evaluation, code: FitCode, seed: int, *, can_rescore: bool
+) -> None:
+    """Add to `scores` each missing metric that needs only the predictions.
+
+    `can_rescore` says that the predictions will be stored. A metric that raises is then skipped, so that it does not
+    cost the training: the driver meets the same fault again when it scores the stored predictions.
+    """
+    for scorer in code.scorers:
+        if scorer.needs_model or scorer.key in scores:
+            continue
+        try:
+            with watched([scorer.packed]), globally_seeded(seed):
+                scores[scorer.key] = evaluation.score(scorer.metric(), scorer.conventions)
+        except Exception as error:
+            if not can_rescore or isinstance(error, BdbQuit):
+                raise
+
+
 def _scores_of_model(method: Method, task: Task, code: FitCode, split: Split, evaluation: Evaluation) -> Scores:
-    predict = partial(in_own_unit, method.predict, split)
+    """Return the scores of the metrics that need the trained model, and not only its test predictions."""
+    predict = partial(predict_in_own_unit, method.predict, split)
+    # These are costly, so each is computed when a metric first asks for it, and then shared.
     inspection = cache(lambda: inspect(predict, method.representations, split))
     lists = cache(lambda k: top_lists(method.predict, split, k))
     scores: Scores = {}
-    for scorer in (each for each in code.scorers if each.needs_model):
+    for scorer in code.scorers:
+        if not scorer.needs_model:
+            continue
         metric = scorer.metric()
         if isinstance(metric, Inspector):
             scores[scorer.key] = evaluation.probe(metric, inspection())

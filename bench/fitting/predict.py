@@ -1,8 +1,11 @@
-"""Asking a trained method about held-out rows: for their predictions, or for their places in the whole catalogue."""
+"""Asks a trained method for its predictions on held-out rows, and puts them in the form that a metric reads.
+
+Where rows are ranked in the whole catalogue, each also gets its places: how many of its user's candidate items are
+predicted higher, how many tie with it, and how many there are in all.
+"""
 
 from collections.abc import Iterator
 from dataclasses import fields, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,23 +23,26 @@ from mnar.studies.splitters.subsets import Subset
 
 MOST_LISTED_ROWS = 20_000_000
 _PAIRS_AT_ONCE = 2**20
-_COMPARED_AT_ONCE = 2**16  # they then stay in a CPU's cache
-_MOST_COUNTED = 12  # positives of a user. For more, one sort is quicker than a count for each
+_COMPARED_AT_ONCE = 2**16  # this many scores stay in a CPU's cache
+_MOST_COUNTED = 12  # for a user with more positives than this, one sort is quicker than a count for each
 
 
 class BadPredictions(InputError):
-    """Predictions that cannot be scored."""
+    """The error for predictions that cannot be scored. In a run, it marks the fit as diverged."""
 
 
 def checked(predict: Predictor, users: Indices, items: Indices) -> Floats:
-    return _sound(np.array(predict(users, items), dtype=np.float64), users.shape)
+    """Return the predictions for these pairs as floats. Refuse a wrong shape, NaN or infinity."""
+    return _require_scorable(np.array(predict(users, items), dtype=np.float64), users.shape)
 
 
-def in_own_unit(predict: Predictor, split: Split, users: Indices, items: Indices) -> Floats:
+def predict_in_own_unit(predict: Predictor, split: Split, users: Indices, items: Indices) -> Floats:
+    """Return the checked predictions for these pairs, converted from the standard scale to the labels' own unit."""
     return split.scale.to_own(checked(predict, users, items))
 
 
-def _sound(predictions: Floats, shape: tuple[int, ...]) -> Floats:
+def _require_scorable(predictions: Floats, shape: tuple[int, ...]) -> Floats:
+    """Return the predictions unchanged, or raise `BadPredictions` unless they are finite and have this shape."""
     if predictions.shape != shape:
         raise BadPredictions(f"predict returned the wrong shape: {predictions.shape} instead of {shape}")
     if bad := np.count_nonzero(~np.isfinite(predictions)):
@@ -45,35 +51,45 @@ def _sound(predictions: Floats, shape: tuple[int, ...]) -> Floats:
 
 
 def predict_test_rows(predict: Predictor, split: Split) -> dict[str, NDArray[Any]]:
-    """By subset. One that is ranked in the catalogue has its places too. Stores hold these arrays."""
+    """Return the predictions for each subset of the test rows, by its name. Stores hold these arrays.
+
+    A subset that is ranked in the catalogue also has its places, under "<name>_places".
+    """
     distinct = {subset.rows: subset for subset in split.subsets.values()}
-    answers = {rows: _answer(predict, split, subset, Conventions()) for rows, subset in distinct.items()}
+    by_rows = {rows: _predict_subset(predict, split, subset, Conventions()) for rows, subset in distinct.items()}
     arrays: dict[str, NDArray[Any]] = {}
     for name, subset in split.subsets.items():
-        arrays[name] = answers[subset.rows].predictions
-        if (places := answers[subset.rows].places) is not None:
+        arrays[name] = by_rows[subset.rows].predictions
+        places = by_rows[subset.rows].places
+        if places is not None:
             arrays[f"{name}_places"] = places.astype(np.int32)
     return arrays
 
 
 def rows_for(metric: Metric, predict: Predictor, split: Split, subset: Subset, conventions: Conventions) -> Predicted:
-    """A subset's rows, in a form that this metric can read."""
+    """Predict a subset's rows, and return them in the form that this metric reads."""
     if not can_score(metric, subset):
         raise InputError(f"{metric.full_name} cannot weight these rows by their propensities.")
     if metric.reads_sampled_items:
-        return _among_sampled_items(predict, split, conventions)
+        return _rank_among_sampled_items(predict, split, conventions)
     if subset.unranked is None or metric.reads_places:
-        return replace(_answer(predict, split, subset, conventions), weights=subset.weights)
+        return replace(_predict_subset(predict, split, subset, conventions), weights=subset.weights)
     require_listable(metric, split, subset)
-    return predicted(split, *_listed(predict, split, subset, metric.cutoff or len(split.items)), conventions)
+    rows, predictions = _top_items_as_rows(predict, split, subset, depth=metric.cutoff or len(split.items))
+    return predicted(split, rows, predictions, conventions)
 
 
 def can_score(metric: Metric, subset: Subset) -> bool:
-    """In a catalogue only the positives have weights, so they cannot be listed among other rows."""
+    """Whether the metric can score this subset, which is in doubt only if the subset has weights.
+
+    The metric must then weight rows. In a catalogue it must also read places, because only the positives have
+    weights there, and so they cannot be listed among other rows.
+    """
     return subset.weights is None or (metric.weighs_rows and (subset.unranked is None or metric.reads_places))
 
 
 def require_listable(metric: Metric, split: Split, subset: Subset) -> None:
+    """Refuse a metric for which too much of the catalogue would have to be listed as rows."""
     count = len(np.unique(subset.rows.users)) * min(metric.cutoff or len(split.items), len(split.items))
     if count > MOST_LISTED_ROWS:
         raise InputError(
@@ -83,6 +99,7 @@ def require_listable(metric: Metric, split: Split, subset: Subset) -> None:
 
 
 def predicted(split: Split, rows: Interactions, predictions: Floats, conventions: Conventions) -> Predicted:
+    """Join rows to their predictions and to the facts of the split, as a metric is given them."""
     return Predicted(
         users=rows.users,
         items=rows.items,
@@ -97,92 +114,123 @@ def predicted(split: Split, rows: Interactions, predictions: Floats, conventions
     )
 
 
-def _answer(predict: Predictor, split: Split, subset: Subset, conventions: Conventions) -> Predicted:
+def fields_of(rows: Predicted) -> dict[str, Any]:
+    """Return the fields of these rows by name, without copying them, to build a subclass of `Predicted` from."""
+    return {field.name: getattr(rows, field.name) for field in fields(rows)}
+
+
+def _predict_subset(predict: Predictor, split: Split, subset: Subset, conventions: Conventions) -> Predicted:
+    """Return a subset's rows with their predictions, and with their places if it is ranked in the catalogue."""
     rows = subset.rows
     if subset.unranked is None:
-        return predicted(split, rows, in_own_unit(predict, split, rows.users, rows.items), conventions)
-    predictions, places = np.empty(len(rows)), np.empty((len(rows), 3), dtype=np.int64)
-    for own, scores in _catalogues(predict, split, subset):
-        predictions[own] = scores[rows.items[own]]
-        places[own, 2] = np.count_nonzero(scores > -np.inf)
-        places[own, :2] = _above_and_tied(scores, predictions[own])
+        return predicted(split, rows, predict_in_own_unit(predict, split, rows.users, rows.items), conventions)
+    predictions = np.empty(len(rows))
+    places = np.empty((len(rows), 3), dtype=np.int64)
+    for of_user, scores in _catalogue_scores_by_user(predict, split, subset):
+        predictions[of_user] = scores[rows.items[of_user]]
+        places[of_user, 2] = np.count_nonzero(scores > -np.inf)
+        places[of_user, :2] = _count_above_and_tied(scores, predictions[of_user])
     return replace(predicted(split, rows, predictions, conventions), places=places)
 
 
-def _above_and_tied(scores: Floats, own: Floats) -> Indices:
-    """A line for each of `own`."""
-    if len(own) <= _MOST_COUNTED:
-        return np.array([(np.count_nonzero(scores > each), np.count_nonzero(scores == each)) for each in own])
+def _count_above_and_tied(scores: Floats, values: Floats) -> Indices:
+    """Return a row for each of `values`: the number of `scores` that are above it, and the number that equal it."""
+    if len(values) <= _MOST_COUNTED:
+        return np.array([(np.count_nonzero(scores > value), np.count_nonzero(scores == value)) for value in values])
     scores = np.sort(scores)
-    not_above = scores.searchsorted(own, "right")
-    return np.column_stack([len(scores) - not_above, not_above - scores.searchsorted(own)])
+    not_above = scores.searchsorted(values, "right")
+    return np.column_stack([len(scores) - not_above, not_above - scores.searchsorted(values)])
 
 
-def _among_sampled_items(predict: Predictor, split: Split, conventions: Conventions) -> AmongSampledItems:
-    """The validation rows."""
+def _rank_among_sampled_items(predict: Predictor, split: Split, conventions: Conventions) -> AmongSampledItems:
+    """Predict the validation rows, and find the share of the split's sampled items that each of them outranks."""
     sampled = split.sampled_items
-    rows = _answer(predict, split, Subset(sampled.subset.rows), conventions)
-    method = _owner(predict)
-    grid = (method._predict_grid if method else partial(in_rows, predict))(sampled.users, sampled.items)
-    scores = split.scale.to_own(_sound(np.asarray(grid, dtype=np.float64), sampled.is_logged.shape))
-    scores = np.where(sampled.is_logged, np.inf, scores)
-    by_item, halves = np.ascontiguousarray(scores.T), np.zeros(len(rows), np.uint8)  # twice the rivals fit a byte
-    at_once = max(_COMPARED_AT_ONCE // len(rows), 1)
-    for first in range(0, len(by_item), at_once):
-        theirs = by_item[first : first + at_once].take(sampled.user_of_row, axis=1, mode="clip")
-        for compare in (np.less, np.less_equal):
-            halves += compare(theirs, rows.predictions).view(np.uint8).sum(0, dtype=np.uint8)
+    rows = _predict_subset(predict, split, Subset(sampled.subset.rows), conventions)
+    method = _method_of(predict)
+    if method:
+        grid = method._predict_grid(sampled.users, sampled.items)
+    else:
+        grid = in_rows(predict, sampled.users, sampled.items)
+    scores = split.scale.to_own(_require_scorable(np.asarray(grid, dtype=np.float64), sampled.is_logged.shape))
+    scores = np.where(sampled.is_logged, np.inf, scores)  # a pair of the log is never counted as outranked
+    halves = _count_outranked_twice(scores, sampled.user_of_row, rows.predictions)
     outranked = np.divide(halves, 2 * sampled.counts, out=np.full(len(rows), 0.5), where=sampled.counts > 0)
-    given = {each.name: getattr(rows, each.name) for each in fields(rows)}
-    given["weights"] = sampled.subset.weights
-    return AmongSampledItems(**given, outranked=outranked, list_length=sampled.list_length)
+    weighted_rows: dict[str, Any] = fields_of(rows) | {"weights": sampled.subset.weights}
+    return AmongSampledItems(**weighted_rows, outranked=outranked, list_length=sampled.list_length)
 
 
-def _listed(predict: Predictor, split: Split, subset: Subset, depth: int) -> tuple[Interactions, Floats]:
-    """Each user's top `depth` candidates and positives, as rows. All but the positives are worth nothing."""
-    rows, tie_breaks, parts = subset.rows, np.random.default_rng(0), []
-    for own, scores in _catalogues(predict, split, subset):
+def _count_outranked_twice(scores: Floats, user_of_row: Indices, predictions: Floats) -> NDArray[np.uint8]:
+    """Return, for each row, twice the number of its user's `scores` that are below its prediction. A tie counts once.
+
+    `scores` is users × sampled items. There are at most 127 of those items, so each count fits in a byte.
+    """
+    by_item = np.ascontiguousarray(scores.T)
+    halves = np.zeros(len(predictions), np.uint8)
+    at_once = max(_COMPARED_AT_ONCE // len(predictions), 1)
+    for first in range(0, len(by_item), at_once):
+        by_item_and_row = by_item[first : first + at_once].take(user_of_row, axis=1, mode="clip")
+        for compare in (np.less, np.less_equal):
+            halves += compare(by_item_and_row, predictions).view(np.uint8).sum(0, dtype=np.uint8)
+    return halves
+
+
+def _top_items_as_rows(predict: Predictor, split: Split, subset: Subset, depth: int) -> tuple[Interactions, Floats]:
+    """Return each user's top `depth` candidates and all their positives as rows, and the predictions for those rows.
+
+    Every row but the positives is labelled with the standard scale's 0, and so has no gain.
+    """
+    rows = subset.rows
+    tie_breaks = np.random.default_rng(0)
+    parts = []
+    for of_user, scores in _catalogue_scores_by_user(predict, split, subset):
         lowest = np.partition(scores, -depth)[-depth] if depth < len(scores) else -np.inf
         tied = tie_breaks.permutation(np.flatnonzero((scores == lowest) & (scores > -np.inf)))
         top = np.append(np.flatnonzero(scores > lowest), tied)[:depth]
         scores[np.setdiff1d(tied, top)] = np.nextafter(lowest, -np.inf)  # a positive that lost the tie stays out
-        items = np.union1d(top, rows.items[own])
+        items = np.union1d(top, rows.items[of_user])
         labels = np.full(len(items), split.scale.to_own(np.zeros(1)))
-        labels[np.searchsorted(items, rows.items[own])] = rows.labels[own]
-        parts.append((np.full(len(items), rows.users[own.start]), items, labels, scores[items]))
+        labels[np.searchsorted(items, rows.items[of_user])] = rows.labels[of_user]
+        parts.append((np.full(len(items), rows.users[of_user.start]), items, labels, scores[items]))
     users, items, labels, predictions = map(np.concatenate, zip(*parts, strict=True))
     return Interactions(users, items, labels), predictions
 
 
-def _catalogues(predict: Predictor, split: Split, subset: Subset) -> Iterator[tuple[slice, Floats]]:
-    """For one user after another: where their rows are, and all items' scores, with −∞ for those not ranked."""
+def _catalogue_scores_by_user(predict: Predictor, split: Split, subset: Subset) -> Iterator[tuple[slice, Floats]]:
+    """Yield, for each user of a subset, the slice of its rows that are theirs and their scores for every item.
+
+    An item that is not ranked for that user has the score −∞.
+    """
     rows, unranked = subset.rows, subset.unranked
     assert unranked is not None and subset.is_candidate is not None
-    no_candidates = np.flatnonzero(~subset.is_candidate)
+    not_candidates = np.flatnonzero(~subset.is_candidate)
     users, starts = np.unique(rows.users, return_index=True)
-    own = map(slice, starts, np.append(starts[1:], len(rows)))
-    known = map(slice, *(np.searchsorted(unranked.users, users, side) for side in ("left", "right")))
-    for scores in map(split.scale.to_own, of_every_item(predict, users, len(split.items))):
-        scores[no_candidates] = scores[unranked.items[next(known)]] = -np.inf
-        yield next(own), scores
+    row_slices = map(slice, starts, np.append(starts[1:], len(rows)))
+    unranked_starts = np.searchsorted(unranked.users, users, "left")
+    unranked_slices = map(slice, unranked_starts, np.searchsorted(unranked.users, users, "right"))
+    all_scores = map(split.scale.to_own, of_every_item(predict, users, len(split.items)))
+    for scores, of_user, unranked_of_user in zip(all_scores, row_slices, unranked_slices, strict=True):
+        scores[not_candidates] = -np.inf
+        scores[unranked.items[unranked_of_user]] = -np.inf
+        yield of_user, scores
 
 
 def of_every_item(predict: Predictor, users: Indices, n_items: int) -> Iterator[Floats]:
-    """For one user after another, with only a few users' scores held at once."""
+    """Yield each user's scores for every item. Only a few users' scores are held in memory at once."""
     for _, scores in in_blocks_of_users(predict, users, n_items):
         yield from scores
 
 
 def in_blocks_of_users(predict: Predictor, users: Indices, n_items: int) -> Iterator[tuple[Indices, Floats]]:
     """Yield a few users at a time, with a row of every item's scores for each."""
-    method, at_once = _owner(predict), max(_PAIRS_AT_ONCE // n_items, 1)
+    method = _method_of(predict)
+    at_once = max(_PAIRS_AT_ONCE // n_items, 1)
     for first in range(0, len(users), at_once):
-        some = users[first : first + at_once]
-        scores = method.predict_catalogue(some, n_items) if method else in_rows(predict, some, np.arange(n_items))
-        yield some, _sound(np.array(scores, dtype=np.float64), (len(some), n_items))
+        block = users[first : first + at_once]
+        scores = method.predict_catalogue(block, n_items) if method else in_rows(predict, block, np.arange(n_items))
+        yield block, _require_scorable(np.array(scores, dtype=np.float64), (len(block), n_items))
 
 
-def _owner(predict: Predictor) -> Method | None:
-    """The method whose own `predict` this is. It may have a faster way to score whole rows."""
+def _method_of(predict: Predictor) -> Method | None:
+    """Return the method whose own `predict` this is, or None. That method may have a faster way to score many items."""
     method = getattr(predict, "__self__", None)
     return method if isinstance(method, Method) and predict == method.predict else None

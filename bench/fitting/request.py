@@ -1,4 +1,4 @@
-"""A fit with all that a worker needs for it."""
+"""Defines what a worker is sent for a fit: which fit it is, its code and its dataset."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,50 +16,57 @@ from mnar.studies.metrics.predicted import Conventions
 
 @dataclass(frozen=True)
 class Scorer:
-    """A metric as one protocol uses it."""
+    """A packed metric, with the cutoff and the conventions under which one protocol uses it."""
 
     packed: PackedClass[Metric]
     name: str
     cutoff: int | None
     conventions: Conventions
-    needs_model: bool  # stored predictions cannot answer it: a probe, or one that needs a catalogue listed
-    rests_on: tuple[CodeRecord, ...]
+    needs_model: bool  # stored predictions are not enough, as for a probe, or a metric that needs a catalogue listed
+    rests_on: tuple[CodeRecord, ...]  # the code that its scores depend on
 
     def metric(self) -> Metric:
+        """Build the metric with its cutoff. Call this inside `running` or `watched`."""
         return self.packed.load()(self.cutoff)
 
     @cached_property
     def key(self) -> str:
-        return ScoreIdentity(self.name, self.conventions, tuple(each.digest for each in self.rests_on)).key
+        """The key under which a fit's scores from this scorer are stored."""
+        return ScoreIdentity(self.name, self.conventions, tuple(record.digest for record in self.rests_on)).key
 
 
 @dataclass(frozen=True, eq=False)
 class FitCode:
-    """The code of a job's fits. A worker is sent it once."""
+    """The code of a job's fits: the method, its backbone and the metrics. It is sent to each worker once."""
 
     method: PackedClass[Method]
     backbone: PackedClass[Backbone] | None
     tuning_metric: Scorer
     scorers: tuple[Scorer, ...]
-    rests_on: tuple[CodeRecord, ...]  # in training. So a change to scoring trains nothing again
+    # The code that training depends on. Scoring is not part of it, so a change to scoring trains nothing again.
+    rests_on: tuple[CodeRecord, ...]
 
     @cached_property
     def key(self) -> str:
-        return key_of(
-            [each.digest for each in self.rests_on], self.tuning_metric.key, [each.key for each in self.scorers]
-        )
+        """The key by which a worker knows this code once it has been sent."""
+        digests = [record.digest for record in self.rests_on]
+        return key_of(digests, self.tuning_metric.key, [scorer.key for scorer in self.scorers])
 
     @property
     def training_classes(self) -> list[PackedClass[Any]]:
-        return [each for each in (self.method, self.backbone, self.tuning_metric.packed) if each]
+        """The classes that run during training: the method, its backbone if it has one, and the tuning metric."""
+        return [packed for packed in (self.method, self.backbone, self.tuning_metric.packed) if packed]
 
     @property
     def classes(self) -> list[PackedClass[Any]]:
+        """The training classes, and then the metrics that score the test rows."""
         return [*self.training_classes, *(scorer.packed for scorer in self.scorers)]
 
 
 @dataclass(frozen=True, eq=False)
 class FitRequest:
+    """One fit, with all that a worker needs in order to carry it out."""
+
     fit: FitIdentity
     code: FitCode
     dataset: Dataset
@@ -70,10 +77,11 @@ class FitRequest:
 
     @property
     def data_key(self) -> str:
+        """The key by which a worker knows the dataset once it has been sent."""
         return self.dataset.whole_digest
 
     def cut_short(self, seconds: float, limit: float | None) -> FitOutput:
-        """The output of a fit whose worker ended after `seconds` without an answer."""
+        """Return the output of a fit whose worker ended after `seconds` without an answer: "timeout" or "lost"."""
         if limit and seconds >= limit:
             return failure(self.fit, "timeout", f"a fit exceeded the time limit of {limit:g} s")
         return failure(self.fit, "lost", "a fit's worker died twice, from a crash or from too little memory")

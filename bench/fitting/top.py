@@ -1,4 +1,4 @@
-"""The highest few of each row of a matrix."""
+"""Finds the highest few entries in each row of a matrix, without sorting the rows."""
 
 from typing import Any
 
@@ -11,14 +11,16 @@ _FEWEST_GROUPS = 256
 
 
 def top_of_rows(scores: NDArray[Any], n: int) -> tuple[Indices, Indices]:
-    """The rows and columns of each row's `n` highest, but for −∞. Of equal scores, the earlier column comes first.
+    """Return the row and column indices of each row's `n` highest scores, row by row and the highest first.
 
-    No row is sorted. Its columns are dealt into groups, and the n-th highest of their peaks leaves few candidates.
+    A score of −∞ is never returned, and of equal scores the earlier column comes first. No row is sorted: its
+    columns are dealt into groups, and only the scores that reach the n-th highest of the groups' peaks are candidates.
     """
     n_rows, width = scores.shape
     groups = min(max(8 * n, _FEWEST_GROUPS), width)
     peaks = scores[:, : width - width % groups].reshape(n_rows, width // groups, groups).max(1)
-    lowest = np.partition(peaks, -min(n, groups))[:, -min(n, groups)].clip(min=np.finfo(scores.dtype).min)
+    nth = min(n, groups)
+    lowest = np.partition(peaks, -nth)[:, -nth].clip(min=np.finfo(scores.dtype).min)  # the clip keeps −∞ out
     rows, columns = np.divmod(np.flatnonzero(scores >= lowest[:, None]), width)
     order = np.lexsort((-scores[rows, columns], rows))
     order = order[places_in(rows) < n]
@@ -26,7 +28,7 @@ def top_of_rows(scores: NDArray[Any], n: int) -> tuple[Indices, Indices]:
 
 
 def places_in(rows: Indices) -> Indices:
-    """Of each entry among those of its row, from 0. `rows` is sorted."""
+    """Number the entries of each row from 0, so that [0, 0, 2, 2, 2] gives [0, 1, 0, 1, 2]. `rows` must be sorted."""
     counts = np.bincount(rows)
     places: Indices = np.arange(len(rows)) - (counts.cumsum() - counts)[rows]
     return places

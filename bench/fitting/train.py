@@ -1,4 +1,7 @@
-"""Training one method on one split. Every stored fit depends on this file and on all that it imports."""
+"""Trains one method on one split. Start from `trained`.
+
+Every stored fit depends on this file and on all that it imports.
+"""
 
 import random
 from collections.abc import Iterator
@@ -23,14 +26,14 @@ from mnar.studies.splitters.split import Side, Split
 
 @dataclass(frozen=True)
 class ValidationScorer:
-    """A split with the metric that selects on it."""
+    """The tuning metric, together with the split whose validation rows it scores."""
 
     split: Split
     metric: Metric
     conventions: Conventions
 
     def score(self, predict: Predictor) -> float:
-        """On the validation rows, higher being better."""
+        """Return the tuning metric on the validation rows, signed so that higher is better."""
         value = self.metric.value(rows_for(self.metric, predict, self.split, self.split.validation, self.conventions))
         if not np.isfinite(value):
             raise BadPredictions(f"{self.metric.full_name} is undefined on the validation rows")
@@ -38,14 +41,14 @@ class ValidationScorer:
 
 
 class TrialPruned(BaseException):
-    """Ends a trial from inside its method, whose own `except Exception` must not hold it up."""
+    """The signal that ends a pruned trial from inside its method. A method's own `except Exception` cannot catch it."""
 
 
 @dataclass
 class Validator:
-    """A task's `validate`. It keeps the scores that it gives."""
+    """The callable that a method is given as `task.validate`. It keeps each score in `curve`, and may prune a trial."""
 
-    validation_scorer: ValidationScorer | None
+    validation_scorer: ValidationScorer | None  # None where there are no validation rows, and a call is refused
     curve: list[float] = field(default_factory=list)
     pruner: Pruner | None = None
 
@@ -58,37 +61,40 @@ class Validator:
         return self.curve[-1]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A method keeps its task, and a saved model must not hold the split's held-out rows."""
+        """Pickle an empty validator. A method keeps its task, and a saved model must not hold the held-out rows."""
         return Validator, (None,)
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """A method as one fit has it. Parameters with a dot in their names are the backbone's."""
+    """The classes, parameters and seed from which one fit's method and task are built."""
 
     method: type[Method]
     backbone: type[Backbone] | None
-    params: dict[str, Any]
+    params: dict[str, Any]  # those with a dot in their names, such as lightgcn.layers, are the backbone's
     seed: int
-    protocol: str  # the built-in one that the method knows it as
+    protocol: str  # the built-in protocol that the method is told of, even under one derived from it
     with_features: bool = False
-    last_step: int = 0  # in place of early stopping
+    last_step: int = 0  # if set, training takes this many steps instead of stopping early
 
     def build(self) -> Method:
+        """Return the untrained method, with its own parameters."""
         return self.method(**{name: value for name, value in self.params.items() if "." not in name})
 
     def task(self, validator: Validator, device: str) -> Task:
+        """Return all that the method may know of the validator's split, with the labels on the standard scale."""
         assert validator.validation_scorer
         split = validator.validation_scorer.split
-        of_backbone = {name.partition(".")[2]: value for name, value in self.params.items() if "." in name}
-        users, items = self._as_given(split.user_side), self._as_given(split.item_side)
-        sample = (
-            (split.all_validation_rows if self.method.validates_itself else split.sample)
-            if self.method.needs_sample
-            else None
-        )
-        sample = sample and split.scale.standardised(sample)
-        labels = np.append(split.scale.standard, sample.labels if sample else ())  # a sample may reach beyond the log
+        backbone_params = {name.partition(".")[2]: value for name, value in self.params.items() if "." in name}
+        users = self._hide_unrequested_features(split.user_side)
+        items = self._hide_unrequested_features(split.item_side)
+        sample = None
+        if self.method.needs_sample:
+            sample = split.all_validation_rows if self.method.validates_itself else split.sample
+        if sample:
+            sample = split.scale.standardised(sample)
+        # A sample's labels may lie outside the range of the log's.
+        labels = np.append(split.scale.standard, sample.labels if sample else ())
         return Task(
             log=split.scale.standardised(split.log),
             n_users=len(split.users),
@@ -108,14 +114,17 @@ class Recipe:
             propensities=split.propensities,
             last_step=self.last_step,
             own_label_range=split.label_range,
-            backbones={self.backbone.name: partial(self.backbone, **of_backbone)} if self.backbone else {},
+            backbones={self.backbone.name: partial(self.backbone, **backbone_params)} if self.backbone else {},
         )
 
-    def _as_given(self, side: Side) -> Side:
-        """The users or the items as this fit may know them: with their features only if it has asked for those."""
+    def _hide_unrequested_features(self, side: Side) -> Side:
+        """Return the users or the items as this fit may know them: with features only if it has asked for those.
+
+        A method that never declared features gets a stand-in for them, which raises an error when it is used.
+        """
         if self.with_features or side.features is None:
             return side
-        if self.method.uses_features:  # this is its row without them
+        if self.method.uses_features:  # this fit is for the method's row without features
             return Side(side.ids, None, ())
         undeclared: Any = UndeclaredFeatures()
         return Side(side.ids, undeclared, undeclared)
@@ -125,16 +134,23 @@ class Recipe:
 def trained(
     recipe: Recipe, validator: Validator, device: str, global_seed: int | None = None
 ) -> Iterator[tuple[Method, Task]]:
-    """For runs, checks and serving alike. Inside the block, global generators still follow the seed."""
+    """Build and fit a method, and yield it with its task. Runs, checks and serving all train through this.
+
+    Until the block ends, the global generators follow `global_seed`, which is the recipe's seed by default.
+    """
     with globally_seeded(recipe.seed if global_seed is None else global_seed):
-        method, task = recipe.build(), recipe.task(validator, device)
+        method = recipe.build()
+        task = recipe.task(validator, device)
         method.fit(task)
         yield method, task
 
 
 @contextmanager
 def globally_seeded(seed: int) -> Iterator[None]:
-    """A method should draw from task.seed. One that uses a global generator still repeats."""
+    """Seed the global generators of Python, NumPy and torch for the block, and restore the CPU's afterwards.
+
+    A method should draw from task.seed, but this makes one that uses a global generator repeatable too.
+    """
     python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
     with torch.random.fork_rng([]):
         for set_seed in (random.seed, np.random.seed, torch.manual_seed):
