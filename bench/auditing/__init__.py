@@ -1,1 +1,1 @@
-"""`bench audit`: measuring how biased a log is."""
+"""Carries out `bench audit`, which measures how biased a log is."""

@@ -1,4 +1,4 @@
-"""Measuring how a log differs from its random rows, and how small a gain those rows can detect."""
+"""Measures how a log differs from its random rows, and how small a gain those rows can detect."""
 
 from dataclasses import dataclass, replace
 
@@ -31,151 +31,199 @@ from mnar.studies.splitters.split import make_split
 from mnar.studies.splitters.subsets import for_few_users
 from mnar.studies.weights import effective_sample_size
 
-_Z = 1.96
-_FEWEST_ROWS_OF_AN_ITEM, _FEWEST_ITEMS = 5, 10
-_MOST_SHOWN = 50_000  # propensities
+_Z = 1.96  # a 95% interval reaches this many standard errors to each side
+_FEWEST_ROWS_OF_AN_ITEM = 5  # an item with fewer has no mean label
+_FEWEST_ITEMS = 10  # with fewer, no correlation between the items' values is given
+_MOST_SHOWN_PROPENSITIES = 50_000
 _CHANCE_OF_DETECTION = 0.8
-_RANK = 8
+_SPECTRAL_RANK = 8  # the number of components of the ranker that is compared with popularity
 _MOST_RANKED_PAIRS = 10_000_000
 
 
 @dataclass(frozen=True)
-class _Rows:
-    """Weighted by their inverse propensities, if they were shown at random with unequal chances."""
+class _WeightedRows:
+    """The log or the random rows, with a weight for each row.
+
+    The weights are inverse propensities if the rows were shown at random with unequal chances, and otherwise all 1.
+    """
 
     rows: Interactions
     weights: Floats
     is_positive: Mask
 
     @staticmethod
-    def of(dataset: Dataset, rows: Interactions, propensities: Floats | None = None) -> "_Rows":
+    def of(dataset: Dataset, rows: Interactions, propensities: Floats | None = None) -> "_WeightedRows":
         weights = np.ones(len(rows)) if propensities is None else 1 / propensities
-        return _Rows(rows, weights / weights.mean(), rows.labels > dataset.positive_above)
+        return _WeightedRows(rows, weights / weights.mean(), rows.labels > dataset.positive_above)
 
     @property
     def are_clicks(self) -> bool:
+        """Whether every row is positive, so that the labels say nothing."""
         return bool(self.is_positive.all())
 
-    def where(self, keep: Mask) -> "_Rows":
-        return _Rows(self.rows.where(keep), self.weights[keep], self.is_positive[keep])
+    def where(self, keep: Mask) -> "_WeightedRows":
+        return _WeightedRows(self.rows.where(keep), self.weights[keep], self.is_positive[keep])
 
-    def pulls(self, n_users: int) -> Floats:
-        """How far each user pulls the share of positives. A user's rows are not independent."""
+    def user_influences(self, n_users: int) -> Floats:
+        """Return how far each user pulls the share of positives, for at least `n_users` users.
+
+        Their norm is that share's standard error. It is taken over users, since a user's rows are not independent.
+        """
         deviations = self.is_positive - np.average(self.is_positive, weights=self.weights)
         return np.bincount(self.rows.users, self.weights * deviations / self.weights.sum(), n_users).astype(np.float64)
 
-    def share(self) -> Share | None:
+    def positive_share(self) -> Share | None:
+        """Return the weighted share of positives with its 95% interval, or None if there are no rows."""
         if not self.rows:
             return None
         value = float(np.average(self.is_positive, weights=self.weights))
-        return Share(value, _Z * float(np.linalg.norm(self.pulls(0))), len(self.rows))
+        return Share(value, _Z * float(np.linalg.norm(self.user_influences(0))), len(self.rows))
 
-    def by_item(self, n_items: int, values: Floats | float = 1.0) -> Floats:
+    def sum_by_item(self, n_items: int, values: Floats | float = 1.0) -> Floats:
+        """Return each item's weighted sum of `values`. By default, that is its weighted number of rows."""
         return np.bincount(self.rows.items, self.weights * values, n_items).astype(np.float64)
 
 
 def audit_of(dataset: Dataset) -> Audit:
-    log = _Rows.of(dataset, dataset.log)
-    random = _Rows.of(dataset, dataset.unbiased, dataset.unbiased_propensities) if dataset.has_random_rows else None
+    """Measure all that the audit's page says about one dataset."""
+    log = _WeightedRows.of(dataset, dataset.log)
+    random = (
+        _WeightedRows.of(dataset, dataset.unbiased, dataset.unbiased_propensities) if dataset.has_random_rows else None
+    )
+    # These are the items' counts in a log of the same size, had each row gone to an item at random.
     even = np.random.default_rng(0).multinomial(len(dataset.log), np.full(dataset.n_items, 1 / dataset.n_items))
     return Audit(
         dataset=summarise(dataset),
         random_users=len(np.unique(dataset.unbiased.users)),
-        labels=_labels(dataset, log, random),
+        labels=_compare_labels(dataset, log, random),
         exposure=Exposure(
-            _concentration(log.by_item(dataset.n_items)),
+            _concentration(log.sum_by_item(dataset.n_items)),
             _concentration(even),
-            _concentration(random.by_item(dataset.n_items)) if random else None,
+            _concentration(random.sum_by_item(dataset.n_items)) if random else None,
         ),
         items=_item_agreement(log, random, dataset.n_items) if random else None,
         weightings=_weightings(dataset, log),
-        power=power_of(dataset) if random else None,
+        power=_detectable_gain(dataset) if random else None,
     )
 
 
-def _labels(dataset: Dataset, whole_log: _Rows, all_random: _Rows | None) -> Labels:
-    log, random = (None if each is None or each.are_clicks else each for each in (whole_log, all_random))
-    groups = {}
-    for way, side, size in (("popularity", "items", dataset.n_items), ("activity", "users", dataset.n_users)):
-        counts, found = np.bincount(getattr(dataset.log, side), minlength=size), []
-        for band in bands_of(counts):
-            of_log, of_random = (
-                each.where(band.holds(counts)[getattr(each.rows, side)]).share() if each else None
-                for each in (log, random)
-            )
-            if of_log or of_random:
-                found.append(Group(band.name, f"{side} with {band.in_words('logged row')}", of_log, of_random))
-        groups[way] = found
-    of_log, of_random = (each.share() if each else None for each in (log, random))
-    labels = Labels(of_log, of_random, None, None, {way: found for way, found in groups.items() if len(found) > 1})
-    if not (log and random and of_log and of_random):
+def _compare_labels(dataset: Dataset, whole_log: _WeightedRows, all_random: _WeightedRows | None) -> Labels:
+    """Compare the share of positives in the log with that in the random rows, overall and in groups.
+
+    Rows that are only clicks have no such share, and are treated as absent.
+    """
+    log = None if whole_log.are_clicks else whole_log
+    random = None if all_random is None or all_random.are_clicks else all_random
+    groupings = {
+        "popularity": _groups_by_count(dataset, "items", log, random),
+        "activity": _groups_by_count(dataset, "users", log, random),
+    }
+    groupings = {name: groups for name, groups in groupings.items() if len(groups) > 1}
+    log_share = log.positive_share() if log else None
+    random_share = random.positive_share() if random else None
+    labels = Labels(log_share, random_share, None, None, groupings)
+    if not (log and random and log_share and random_share):
         return labels
-    half_width = _Z * float(np.linalg.norm(log.pulls(dataset.n_users) - random.pulls(dataset.n_users)))
+    influences_on_gap = log.user_influences(dataset.n_users) - random.user_influences(dataset.n_users)
+    half_width = _Z * float(np.linalg.norm(influences_on_gap))
     means = float(log.rows.labels.mean()), float(np.average(random.rows.labels, weights=random.weights))
-    gap = Share(of_log.value - of_random.value, half_width, of_random.rows)
+    gap = Share(log_share.value - random_share.value, half_width, random_share.rows)
     return replace(labels, gap=gap, means=None if dataset.binary_labels else means)
 
 
+def _groups_by_count(
+    dataset: Dataset, side: str, log: _WeightedRows | None, random: _WeightedRows | None
+) -> list[Group]:
+    """Group the "users" or the "items" by their number of logged rows, and return each group's shares of positives."""
+    size = dataset.n_users if side == "users" else dataset.n_items
+    counts = np.bincount(getattr(dataset.log, side), minlength=size)
+    groups = []
+    for band in bands_of(counts):
+        in_band = band.holds(counts)
+        log_share = log.where(in_band[getattr(log.rows, side)]).positive_share() if log else None
+        random_share = random.where(in_band[getattr(random.rows, side)]).positive_share() if random else None
+        if log_share or random_share:
+            groups.append(Group(band.name, f"{side} with {band.in_words('logged row')}", log_share, random_share))
+    return groups
+
+
 def _concentration(counts: Floats | Indices) -> Concentration:
-    held = np.append(0, np.sort(counts)[::-1].cumsum() / counts.sum())
-    top = np.linspace(0, 1, len(held))
-    curve = np.interp(np.linspace(0, 1, 101), top, held)
-    return Concentration(curve, float(2 * np.trapezoid(held, top) - 1), float(np.mean(counts == 0)))
+    """Measure how far the rows are concentrated on a few items, given each item's number of rows."""
+    share_of_rows = np.append(0, np.sort(counts)[::-1].cumsum() / counts.sum())
+    share_of_items = np.linspace(0, 1, len(share_of_rows))
+    curve = np.interp(np.linspace(0, 1, 101), share_of_items, share_of_rows)
+    gini = float(2 * np.trapezoid(share_of_rows, share_of_items) - 1)
+    return Concentration(curve, gini, float(np.mean(counts == 0)))
 
 
-def _item_agreement(log: _Rows, random: _Rows, n_items: int) -> ItemAgreement | None:
-    (x, x_noise), (y, y_noise) = (_item_values(each, n_items) for each in (log, random))
+def _item_agreement(log: _WeightedRows, random: _WeightedRows, n_items: int) -> ItemAgreement | None:
+    """Correlate the items' values in the log with those in the random rows.
+
+    Return None if too few items have a value in both, or if either's values are all equal.
+    """
+    x, x_noise = _item_values(log, n_items)
+    y, y_noise = _item_values(random, n_items)
     kept = ~np.isnan(x + y)
     if kept.sum() < _FEWEST_ITEMS or not (np.ptp(x[kept]) and np.ptp(y[kept])):
         return None
     correlation = float(np.corrcoef(x[kept], y[kept])[0, 1])
-    low, high = np.tanh(
-        np.arctanh(np.clip(correlation, -0.9999, 0.9999)) + np.array([-_Z, _Z]) / (kept.sum() - 3) ** 0.5
-    )
+    fisher_z = np.arctanh(np.clip(correlation, -0.9999, 0.9999))
+    low, high = np.tanh(fisher_z + np.array([-_Z, _Z]) / (kept.sum() - 3) ** 0.5)
+    # A reliability is the share of the values' variance that is not sampling noise.
     reliabilities = [
-        max(1 - noise[kept].mean() / each[kept].var(ddof=1), 0) for each, noise in ((x, x_noise), (y, y_noise))
+        max(1 - noise[kept].mean() / values[kept].var(ddof=1), 0) for values, noise in ((x, x_noise), (y, y_noise))
     ]
-    first, second = ("square root of clicks" if each.are_clicks else "mean label" for each in (log, random))
-    return ItemAgreement(
-        x[kept], y[kept], (first, second), correlation, (low, high), float(np.prod(reliabilities) ** 0.5)
-    )
+    ceiling = float(np.prod(reliabilities) ** 0.5)
+    called = _name_of_item_values(log), _name_of_item_values(random)
+    return ItemAgreement(x[kept], y[kept], called, correlation, (low, high), ceiling)
 
 
-def _item_values(rows: _Rows, n_items: int) -> tuple[Floats, Floats]:
-    """Each item's mean label, or NaN if it has few rows, and that mean's variance. Of clicks, their count's root."""
-    total = rows.by_item(n_items)
+def _name_of_item_values(rows: _WeightedRows) -> str:
+    return "square root of clicks" if rows.are_clicks else "mean label"
+
+
+def _item_values(rows: _WeightedRows, n_items: int) -> tuple[Floats, Floats]:
+    """Return a value for each item, and the sampling variance of each value.
+
+    The value is the item's mean label, or NaN if it has few rows. For clicks, it is the square root of their count.
+    """
+    total = rows.sum_by_item(n_items)
     if rows.are_clicks:
-        return np.sqrt(total), np.full(n_items, 0.25)
+        return np.sqrt(total), np.full(n_items, 0.25)  # the root of a Poisson count has about this variance
     counts = np.bincount(rows.rows.items, minlength=n_items)
     total = np.where(counts >= _FEWEST_ROWS_OF_AN_ITEM, total, np.nan)
-    means = rows.by_item(n_items, rows.rows.labels) / total
-    squares = rows.by_item(n_items, rows.weights * (rows.rows.labels - means[rows.rows.items]) ** 2)
+    means = rows.sum_by_item(n_items, rows.rows.labels) / total
+    squares = rows.sum_by_item(n_items, rows.weights * (rows.rows.labels - means[rows.rows.items]) ** 2)
     return means, squares / total**2 * counts / (counts - 1).clip(min=1)
 
 
-def _weightings(dataset: Dataset, log: _Rows) -> list[Weighting]:
+def _weightings(dataset: Dataset, log: _WeightedRows) -> list[Weighting]:
+    """Measure what weighting the log would do, for each source of propensities that the data allows."""
     has_labels = not log.are_clicks and not dataset.has_only_positives(dataset.unbiased)
-    sources = {
-        "logged": "given with the data" * (dataset.propensities is not None),
-        "user-item": "estimated from activity and popularity",
-        "item": "estimated from popularity",
-        "naive-bayes": "estimated from the label"
-        * (has_labels and dataset.has_random_rows and dataset.unbiased_propensities is None),
-    }
-    task = replace(task_on(dataset.log, dataset), sample=dataset.unbiased, propensities=dataset.propensities)
-    shown, found = np.random.default_rng(0).permutation(len(dataset.log))[:_MOST_SHOWN], []
-    for estimator in filter(sources.get, sources):
-        p = estimate(task, estimator, floor=0)
-        low, high = np.quantile(p, [0.05, 0.95])
-        positive = float(np.average(log.is_positive, weights=1 / p))
-        found.append(Weighting(sources[estimator], (low, high), effective_sample_size(1 / p), positive, p[shown]))
-    return found
+    sources = {}  # the page's words for each estimator
+    if dataset.propensities is not None:
+        sources["logged"] = "given with the data"
+    sources["user-item"] = "estimated from activity and popularity"
+    sources["item"] = "estimated from popularity"
+    if has_labels and dataset.has_random_rows and dataset.unbiased_propensities is None:
+        sources["naive-bayes"] = "estimated from the label"
+    task = replace(_bare_task(dataset.log, dataset), sample=dataset.unbiased, propensities=dataset.propensities)
+    shown = np.random.default_rng(0).permutation(len(dataset.log))[:_MOST_SHOWN_PROPENSITIES]
+    weightings = []
+    for estimator, source in sources.items():
+        propensities = estimate(task, estimator, floor=0)
+        weights = 1 / propensities
+        low, high = np.quantile(propensities, [0.05, 0.95])
+        positive = float(np.average(log.is_positive, weights=weights))
+        weightings.append(Weighting(source, (low, high), effective_sample_size(weights), positive, propensities[shown]))
+    return weightings
 
 
-def power_of(dataset: Dataset) -> Power | None:
-    """On the test rows of a run's first split. None if too few users have anything to rank.
+def _detectable_gain(dataset: Dataset) -> Power | None:
+    """Estimate the smallest gain in NDCG that the test rows of a run's first split can detect.
 
-    Two cheap rankers stand for any two methods: how much their difference varies between users is all that is used.
+    Return None if too few users have anything to rank. Two cheap rankers stand for any two methods: all that is used
+    is how much the difference between them varies from user to user.
     """
     are_clicks = dataset.has_only_positives(dataset.log) or dataset.has_only_positives(dataset.unbiased)
     protocol = IMPLICIT if are_clicks else BINARY
@@ -185,20 +233,25 @@ def power_of(dataset: Dataset) -> Power | None:
     users = np.random.default_rng(0).permutation(np.unique(tested.rows.users))
     if not len(users) or not split.log.labels.any():
         return None
-    some, metric = for_few_users(tested, users, _MOST_RANKED_PAIRS), Ndcg(5 if tested.unranked is None else 20)
+    ranked = for_few_users(tested, users, _MOST_RANKED_PAIRS)
+    metric = Ndcg(5 if tested.unranked is None else 20)
 
-    log = LogSummary(task_on(split.log, dataset), split.log.labels, damping=1)
-    rankers = log.spectrum("likes", log.liked, _RANK), log.of_item("most liked", log.items.sum(log.y))
-    first, second = (metric.measure(rows_for(metric, each.at, split, some, protocol.conventions)) for each in rankers)
+    log = LogSummary(_bare_task(split.log, dataset), split.log.labels, damping=1)
+    spectral_ranker = log.spectrum("likes", log.liked, _SPECTRAL_RANK)
+    popularity_ranker = log.of_item("most liked", log.items.sum(log.y))
+    first = metric.measure(rows_for(metric, spectral_ranker.at, split, ranked, protocol.conventions))
+    second = metric.measure(rows_for(metric, popularity_ranker.at, split, ranked, protocol.conventions))
     assert first.by_user is not None and second.by_user is not None and first.weights is not None
     differences = (first.by_user - second.by_user)[first.weights > 0]
     if np.count_nonzero(differences.round(9)) < FEWEST_EFFECTIVE_ROWS:
         return None
-    counted = round(len(differences) * len(users) / len(first.weights))
-    error = differences.std(ddof=1) / np.sqrt(counted)
-    smallest = float((ndtri(1 - LEVEL / 2) + ndtri(_CHANCE_OF_DETECTION)) * error)
-    return Power(metric.full_title, counted, len(dataset.unbiased), smallest)
+    # Only a sample of the users may have been ranked, so the number who count is scaled up to all of them.
+    n_counted = round(len(differences) * len(users) / len(first.weights))
+    standard_error = differences.std(ddof=1) / np.sqrt(n_counted)
+    smallest_gain = float((ndtri(1 - LEVEL / 2) + ndtri(_CHANCE_OF_DETECTION)) * standard_error)
+    return Power(metric.full_title, n_counted, len(dataset.unbiased), smallest_gain)
 
 
-def task_on(log: Interactions, dataset: Dataset) -> Task:
+def _bare_task(log: Interactions, dataset: Dataset) -> Task:
+    """Return a bare task that holds this log, for the helpers in `methods` that take a task."""
     return Task(log, dataset.n_users, dataset.n_items, BINARY.name, (0.0, 1.0), 0, "cpu", None, Validator(None))

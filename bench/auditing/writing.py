@@ -1,4 +1,4 @@
-"""From the options of `bench audit` to its page."""
+"""Carries out `bench audit`: it reads the data that the options name, has it measured, and writes the page."""
 
 import importlib.metadata
 import shlex
@@ -18,6 +18,7 @@ from mnar.reports.paper_names import DATASETS
 
 
 def write_audit(options: Options, warn: Callable[[str], None]) -> pd.DataFrame:
+    """Write audit.html and print a summary. Return the main values, with a row for each dataset."""
     data = checked_data(options)
     if not (options.datasets or options.has_own_data):
         raise InputError("Name the data to audit: --train FILE, with --test FILE if you have one, or --datasets A,B.")
@@ -30,11 +31,12 @@ def write_audit(options: Options, warn: Callable[[str], None]) -> pd.DataFrame:
     from mnar.reports.formats.saving import save
 
     datasets = [*map(data.named, options.datasets), *(dataset for dataset, _ in data.given)]
-    for warning in (warning for dataset in datasets for warning in check_data(dataset)):
-        warn(warning)
+    for dataset in datasets:
+        for warning in check_data(dataset):
+            warn(warning)
     file = Path(options.out).expanduser() / "audit.html"
-    of_datasets = [each for name in options.datasets for each in data.catalog.files_of(name)]
-    require_safe_to_write([file], [*options.paths, *of_datasets], "Choose another --out.")
+    dataset_files = [path for name in options.datasets for path in data.catalog.files_of(name)]
+    require_safe_to_write([file], [*options.paths, *dataset_files], "Choose another --out.")
     names = ["" if data.catalog.own_folder(name) else DATASETS.get(name, "") for name in options.datasets]
     names += [YOUR_DATA for _ in data.given]
     audits = [
@@ -55,7 +57,10 @@ def write_audit(options: Options, warn: Callable[[str], None]) -> pd.DataFrame:
 
 
 def _next_command(options: Options) -> str:
+    """Return the `bench run` command that the audit suggests, which compares methods on the same data."""
     words = [] if options.has_own_data else ["--suite", "shortlist"]
-    words += ["--data-dir", str(options.data_dir)] if options.data_dir else []
-    words += ["--out", str(options.out)] if str(options.out) != Options.out else []
+    if options.data_dir:
+        words += ["--data-dir", str(options.data_dir)]
+    if str(options.out) != Options.out:
+        words += ["--out", str(options.out)]
     return f"{options.command()} {shlex.join(words)}".strip()

@@ -1,1 +1,1 @@
-"""Help for a plugin's author: `bench new` and `bench check`."""
+"""Carries out `bench new` and `bench check`, which help a user to write a plugin."""

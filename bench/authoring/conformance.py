@@ -1,4 +1,4 @@
-"""The checks that every method, backbone and metric must pass, on a small simulated dataset."""
+"""Carries out `bench check`: the checks that every method, backbone and metric must pass on small simulated data."""
 
 import itertools
 from collections import defaultdict
@@ -33,82 +33,101 @@ _MOST_STEPS = 60
 _USUAL_BACKBONES = ("mf", "ncf")
 _METHODS_FOR_A_BACKBONE = ("naive", "dirl", "counterclr")  # between them, they use all that a backbone offers
 _CHANGES_INPUT = "changes its input. Copy an array before writing to it"
-Case = Callable[[bool], bool]  # raises if something is wrong; if asked, says whether another seed changes the outcome
+# A case checks a component in one setting, and raises if something is wrong. Called with True, it also tries a second
+# seed, and returns whether that changed the predictions.
+Case = Callable[[bool], bool]
 
 
 @dataclass(frozen=True)
 class Examination:
+    """What the checks found out about one method, backbone, metric or protocol."""
+
     name: str
-    cases: list[str]
-    problems: list[str]
-    ignores_seed: bool  # every seed gives the same predictions
+    cases: list[str]  # the label of each case that was tried, such as "binary on MF"
+    problems: list[str]  # a sentence for each problem; none if the component conforms
+    ignores_seed: bool  # it is a method, and a second seed changed none of its predictions
 
 
 class _Problem(Exception):
-    """Completes a sentence that starts with the component's name."""
+    """A failed check. Its message completes a sentence that starts with the component's name."""
 
 
 def check_file(file: Path) -> bool:
-    """Prints what it finds, and returns whether all that the file defines conforms."""
-    found = examine(LoadedCode([file]))
-    for each in found:
-        print("\n".join(each.problems) or f"{each.name} passes all checks ({'; '.join(each.cases)}).")
-        if not each.problems and each.ignores_seed:
+    """Check all that a plugin's file defines, print the findings, and return whether it all conforms."""
+    examinations = examine(LoadedCode([file]))
+    for examination in examinations:
+        if examination.problems:
+            print("\n".join(examination.problems))
+            continue
+        print(f"{examination.name} passes all checks ({'; '.join(examination.cases)}).")
+        if examination.ignores_seed:
             print(
                 "Note: every seed gives the same predictions. "
                 "If the method draws random numbers, seed them with task.seed."
             )
-    return not any(each.problems for each in found)
+    return not any(examination.problems for examination in examinations)
 
 
 def examine(loaded: LoadedCode, backbones: Sequence[str] = _USUAL_BACKBONES) -> list[Examination]:
-    """Each component that the library's plugins brought."""
+    """Check each component that the loaded plugins define. A gradient method is tried on each of `backbones`."""
+    # A protocol has no cases, because its settings were checked when it was loaded.
     protocols = [Examination(name, ["its settings"], [], False) for name in loaded.components.protocols.from_plugins]
-    return [*(_examine(component, loaded, backbones) for component in loaded.plugin_classes()), *protocols]
+    return [*(_examine_class(component, loaded, backbones) for component in loaded.plugin_classes()), *protocols]
 
 
-def _examine(component: type, loaded: LoadedCode, backbones: Sequence[str]) -> Examination:
+def _examine_class(component: type, loaded: LoadedCode, backbones: Sequence[str]) -> Examination:
+    """Run every case of one class. A problem that several cases share is reported once, with all their labels."""
     cases = dict(_cases(component, loaded, backbones))
     packed: list[Any] = [loaded.packed(component)]
-    found: dict[str, list[str]] = defaultdict(list)
-    varies = False
+    labels_by_problem: dict[str, list[str]] = defaultdict(list)
+    varies_with_seed = False
     for label, case in cases.items():
         try:
             with running(packed):
-                varies = case(not varies) or varies
+                try_other_seed = not varies_with_seed  # one case that varies is enough
+                if case(try_other_seed):
+                    varies_with_seed = True
         except _Problem as problem:
             cause = f": {explain(problem.__cause__, files_of(packed))}" if problem.__cause__ else ""
-            found[f"{problem}{cause}"].append(label)
+            labels_by_problem[f"{problem}{cause}"].append(label)
         except BadPredictions as problem:
-            found[f"cannot be scored: {problem}"].append(label)
+            labels_by_problem[f"cannot be scored: {problem}"].append(label)
         except (Exception, SystemExit) as error:
             what = _CHANGES_INPUT if "read-only" in str(error) else "raises an exception"
-            found[f"{what}: {explain(error, files_of(packed))}"].append(label)
+            labels_by_problem[f"{what}: {explain(error, files_of(packed))}"].append(label)
     name = vars(component)["name"]
-    problems = [f"{name} {what} ({'; '.join(where)})." for what, where in found.items()]
-    return Examination(name, list(cases), problems, ignores_seed=issubclass(component, Method) and not varies)
+    problems = [f"{name} {what} ({'; '.join(labels)})." for what, labels in labels_by_problem.items()]
+    return Examination(name, list(cases), problems, ignores_seed=issubclass(component, Method) and not varies_with_seed)
 
 
 def _cases(component: type, loaded: LoadedCode, backbones: Sequence[str]) -> Iterator[tuple[str, Case]]:
+    """Yield the labelled cases of a class, under each base protocol that it supports.
+
+    A backbone is tried with a few built-in methods, and a gradient method on each of `backbones`.
+    """
     components = loaded.components
-    for name, protocol in ((name, each) for name, each in PROTOCOLS.items() if name == each.base):
-        train = partial(_check_training, protocol, components.metric(protocol.select_by))
+    for name, protocol in PROTOCOLS.items():
+        if name != protocol.base:
+            continue
+        check_training = partial(_check_training, protocol, components.metric(protocol.select_by))
         if issubclass(component, Metric):
-            if not protocol.feedback.clicks_only:  # its test rows are those of `binary`
+            if not protocol.feedback.clicks_only:  # a protocol for clicks has the same test rows as `binary`
                 yield name, partial(_check_metric, component(5), protocol)
         elif issubclass(component, Backbone):
-            for method in (components.methods[each] for each in _METHODS_FOR_A_BACKBONE):
+            for method_name in _METHODS_FOR_A_BACKBONE:
+                method = components.methods[method_name]
                 if name in method.protocols:
-                    yield f"{name} with {method.name}", partial(train, method, component)
+                    yield f"{name} with {method.name}", partial(check_training, method, component)
         elif issubclass(component, GradientMethod) and name in component.protocols:
-            for backbone in (components.backbones[each] for each in backbones):
-                yield f"{name} on {backbone.title}", partial(train, component, backbone)
+            for backbone_name in backbones:
+                backbone = components.backbones[backbone_name]
+                yield f"{name} on {backbone.title}", partial(check_training, component, backbone)
         elif issubclass(component, Method) and name in component.protocols:
-            yield name, partial(train, component, None)
+            yield name, partial(check_training, component, None)
 
 
-def _dataset() -> Dataset:
-    """Made afresh for each fit. Its last user and its last item occur in no row."""
+def _simulate_dataset() -> Dataset:
+    """Simulate a small dataset whose last user and last item occur in no row. Each fit gets a fresh copy."""
     simulation = simulate(_USERS, _ITEMS, log_rows=1800, test_rows=3600)
     return replace(
         simulation.dataset,
@@ -122,11 +141,13 @@ def _dataset() -> Dataset:
     )
 
 
-def _check_metric(metric: Metric, protocol: Protocol, _other_seed: bool) -> bool:
-    dataset = _dataset()
+def _check_metric(metric: Metric, protocol: Protocol, _try_other_seed: bool) -> bool:
+    """Raise unless a metric gives random predictions a defined and repeatable score. No seed matters: return False."""
+    dataset = _simulate_dataset()
     held_out = HeldOut.of(make_split(dataset, protocol.usual_split()), dataset)
     guesses = np.random.default_rng(0).uniform(*held_out.label_range, size=len(held_out.rows["all"]))
-    first, second = (Evaluation(held_out, {"all": guesses}).score(metric, protocol.conventions) for _ in range(2))
+    first = Evaluation(held_out, {"all": guesses}).score(metric, protocol.conventions)
+    second = Evaluation(held_out, {"all": guesses}).score(metric, protocol.conventions)
     if first["all"].value is None:
         raise _Problem("is undefined for random predictions on simulated data")
     if first != second:
@@ -139,55 +160,64 @@ def _check_training(
     tuning_metric: Metric,
     method_type: type[Method],
     backbone: type[Backbone] | None,
-    other_seed: bool,
+    try_other_seed: bool,
 ) -> bool:
+    """Train a method twice with one seed, and raise unless its predictions pass every check and are the same.
+
+    With `try_other_seed`, train it a third time, and return whether another seed changed them.
+    """
     params: dict[str, Any] = {}
     if backbone and issubclass(method_type, GradientMethod):
         params = {"backbone": backbone.name, "max_steps": min(method_type.max_steps, _MOST_STEPS)}
     spec = protocol.usual_split(with_sample=method_type.needs_sample)
     with_features = MethodSetup.of(method_type, backbone).gets_features
-    global_seeds = itertools.count()  # a run would hide that a method draws from a global generator
+    global_seeds = itertools.count()  # these differ between fits, to expose a method that uses a global generator
 
     def predictions(seed: int) -> Floats:
-        split, untouched = (make_split(_dataset(), spec) for _ in range(2))
+        split = make_split(_simulate_dataset(), spec)
+        untouched = make_split(_simulate_dataset(), spec)
         recipe = Recipe(method_type, backbone, params, seed, protocol.base, with_features)
         validator = Validator(ValidationScorer(split, tuning_metric, protocol.conventions))
         with trained(recipe, validator, "cpu", global_seed=next(global_seeds)) as (method, _):
-            return _sound_predictions(method, split, untouched, clicks_only=protocol.feedback.clicks_only)
+            return _check_predictions(method, split, untouched, clicks_only=protocol.feedback.clicks_only)
 
     first = predictions(1)
     if not np.array_equal(first, predictions(1)):
         raise _Problem(
             "ignores its seed: the same seed gave different predictions. Seed all random numbers with task.seed"
         )
-    return other_seed and not np.array_equal(first, predictions(2))
+    return try_other_seed and not np.array_equal(first, predictions(2))
 
 
-def _sound_predictions(method: Method, split: Split, untouched: Split, *, clicks_only: bool) -> Floats:
+def _check_predictions(method: Method, split: Split, untouched: Split, *, clicks_only: bool) -> Floats:
+    """Return a trained method's predictions for the test rows, or raise for the first check that it fails.
+
+    `untouched` is a copy of the split that the method has not seen, to tell whether it has changed its input.
+    """
     predictions = checked(method.predict, split.test.users, split.test.items)
-    if not all(map(np.array_equal, _arrays(split), _arrays(untouched))):
+    if not all(map(np.array_equal, _arrays_of_rows(split), _arrays_of_rows(untouched))):
         raise _Problem(_CHANGES_INPUT)
-    for kind, pair in (("a user", (_USERS, 0)), ("an item", (0, _ITEMS))):
+    for kind, user, item in (("a user", _USERS, 0), ("an item", 0, _ITEMS)):
         try:
-            checked(method.predict, np.array([pair[0], 1]), np.array([pair[1], 1]))
+            checked(method.predict, np.array([user, 1]), np.array([item, 1]))
         except Exception as error:
             raise _Problem(f"fails for {kind} with no history") from error
-    if (quality := auc(split.test.labels > split.positive_above, predictions)) < _LEAST_AUC:
-        raise _Problem(f"does not learn: its AUC on simulated data is {quality:.2f}, where chance gives 0.50")
+    test_auc = auc(split.test.labels > split.positive_above, predictions)
+    if test_auc < _LEAST_AUC:
+        raise _Problem(f"does not learn: its AUC on simulated data is {test_auc:.2f}, where chance gives 0.50")
     if not clicks_only and not split.label_range[0] <= predictions.mean() <= split.label_range[1]:
         raise _Problem("does not predict on the label's scale: return a probability, or a rating")
     if type(method).predict_catalogue is not Method.predict_catalogue:
         users = np.arange(3)
-        if not np.allclose(
-            method.predict_catalogue(users, _ITEMS + 1),
-            in_rows(method.predict, users, np.arange(_ITEMS + 1)),
-            atol=1e-5,
-        ):
+        from_catalogue = method.predict_catalogue(users, _ITEMS + 1)
+        from_pairs = in_rows(method.predict, users, np.arange(_ITEMS + 1))
+        if not np.allclose(from_catalogue, from_pairs, atol=1e-5):
             raise _Problem("has a predict_catalogue that disagrees with its predict")
     return predictions
 
 
-def _arrays(split: Split) -> Iterator[Indices | Floats]:
+def _arrays_of_rows(split: Split) -> Iterator[Indices | Floats]:
+    """Yield the users, items and labels of the split's log, its samples and its test rows."""
     for rows in (split.log, split.sample, split.all_validation_rows, split.test):
         if rows is not None:
             yield from (rows.users, rows.items, rows.labels)

@@ -1,4 +1,4 @@
-"""The plugin that `bench new` starts a user with."""
+"""Carries out `bench new`, which writes a small working plugin for a user to start from."""
 
 import re
 from pathlib import Path
@@ -29,13 +29,14 @@ class {title}(GradientMethod):
 
 
 def write_plugin(name: str) -> Path:
+    """Write the template to NAME.py in the working folder, and return that path. Never overwrite a file."""
     name = name.removesuffix(".py")
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,59}", name):
         raise InputError(f"'{name}' cannot name a file: start with a letter, and use letters, digits, - and _.")
     if name in LoadedCode().components.methods:
         raise InputError(f"A method called '{name}' exists already. Choose another name.")
     title = "".join(word.capitalize() for word in re.split("[-_]", name))
-    if title in ("Batch", "Tensor", "GradientMethod", "None", "True", "False"):
+    if title in ("Batch", "Tensor", "GradientMethod", "None", "True", "False"):  # a class cannot take these names
         title += "Loss"
     file = Path(f"{name}.py")
     try:

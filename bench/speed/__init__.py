@@ -1,1 +1,1 @@
-"""`bench speed`. Nothing else imports this."""
+"""Carries out `bench speed`, which times our training. No other command imports this package."""

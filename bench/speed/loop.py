@@ -1,4 +1,4 @@
-"""`bench speed`: our loop beside plain PyTorch, each in a fresh process with one thread."""
+"""Carries out `bench speed`, which times our loop beside plain PyTorch, each in a fresh process with one thread."""
 
 import statistics
 import time
@@ -30,12 +30,15 @@ from mnar.studies.splitters.split import make_split
 
 @dataclass(frozen=True)
 class Timing:
+    """What one measurement found. Only whole fits have a validation AUC."""
+
     seconds: float
     peak_mb: float
     validation_auc: float | None = None
 
 
 def measure_speed(device: str, data_dir: Path | None) -> None:
+    """Time MF and DIRL in plain PyTorch and in our loop, and print the times side by side."""
     device = worker_devices(device, 1, print)[0]
     print(f"{hardware(torch.device(device).type)}; torch {torch.__version__} on {device}, one thread; d = 64")
     large = simulate(15_400, 1000, 311_704, 54_000).dataset
@@ -43,17 +46,18 @@ def measure_speed(device: str, data_dir: Path | None) -> None:
         coat, coat_name = Catalog.at(data_dir).load("coat"), "Coat"
     except DatasetUnavailable:
         coat, coat_name = simulate(290, 300, 6960, 4640).dataset, "simulated data of Coat's shape"
-    whole: dict[str, Any] = {"dim": 64, "batch_size": len(large.log)}
-    works: dict[str, tuple[Callable[..., Timing], Dataset, dict[str, GradientMethod]]] = {
+    one_batch: dict[str, Any] = {"dim": 64, "batch_size": len(large.log)}
+    # Each title has the function that measures, the data, and our methods by their labels.
+    comparisons: dict[str, tuple[Callable[..., Timing], Dataset, dict[str, GradientMethod]]] = {
         "MF, one pass over a simulated log of Yahoo!R3's shape": (
             time_pass,
             large,
-            {"ours, one batch (exact)": Naive(**whole), "ours, default batches": Naive(dim=64)},
+            {"ours, one batch (exact)": Naive(**one_batch), "ours, default batches": Naive(dim=64)},
         ),
         "DIRL, one step on that whole log": (
             time_pass,
             large,
-            {"ours, exact": Dirl(**whole, exact=True), "ours, sampled terms": Dirl(**whole)},
+            {"ours, exact": Dirl(**one_batch, exact=True), "ours, sampled terms": Dirl(**one_batch)},
         ),
         f"DIRL, a whole fit on {coat_name}, mean of five seeds": (
             _time_fits,
@@ -61,25 +65,31 @@ def measure_speed(device: str, data_dir: Path | None) -> None:
             {"ours, exact": Dirl(dim=64, exact=True), "ours, sampled terms": Dirl(dim=64)},
         ),
     }
-    for work, (measure, dataset, ours) in works.items():
-        print(f"\n{work}")
-        plain = in_fresh_process(measure, next(iter(ours.values())), dataset, device, True)
-        _print("plain PyTorch", plain, plain)
-        for label, method in ours.items():
-            _print(label, in_fresh_process(measure, method, dataset, device, False), plain)
+    for title, (measure, dataset, our_methods) in comparisons.items():
+        print(f"\n{title}")
+        first_method = next(iter(our_methods.values()))  # the plain version takes its settings from this one
+        plain = in_fresh_process(measure, first_method, dataset, device, plain=True)
+        _print_timing("plain PyTorch", plain, plain)
+        for label, method in our_methods.items():
+            _print_timing(label, in_fresh_process(measure, method, dataset, device, plain=False), plain)
 
 
-def in_fresh_process(measure: Callable[..., Timing], *arguments: object) -> Timing:
+def in_fresh_process(measure: Callable[..., Timing], *arguments: object, plain: bool) -> Timing:
+    """Call `measure` in a new process that is set up like a worker, so that its peak memory is its own."""
     with ProcessPoolExecutor(max_workers=1, initializer=keep_freed_memory, env=WORKER_ENVIRONMENT) as executor:
-        timing: Timing = executor.submit(measure, *arguments).result()
+        timing: Timing = executor.submit(measure, *arguments, plain).result()
     return timing
 
 
 def time_pass(method: GradientMethod, dataset: Dataset, device: str, plain: bool) -> Timing:
-    """The median of the passes in three seconds, and of three at least, after one to warm up."""
-    task = _task(method, dataset, device, 1, [])
+    """Time one pass over the log, by `method` or, with `plain`, by its plain PyTorch version.
+
+    After one pass to warm up, it takes the median of at least three passes that last at least three seconds in all.
+    """
+    task = _binary_task(method, dataset, device, 1, [])
     if plain:
-        one_pass = (PlainDirl(task, method) if isinstance(method, Dirl) else PlainMF(task, method)).step
+        plain_model = PlainDirl(task, method) if isinstance(method, Dirl) else PlainMF(task, method)
+        one_pass = plain_model.step
     else:
         method._prepare(task)
 
@@ -90,26 +100,30 @@ def time_pass(method: GradientMethod, dataset: Dataset, device: str, plain: bool
     one_pass()
     times: list[float] = []
     while len(times) < 3 or sum(times) < 3:
-        times.append(_seconds(one_pass, device))
+        times.append(_time_call(one_pass, device))
     return Timing(statistics.median(times), peak_mb())
 
 
 def _time_fits(method: Dirl, dataset: Dataset, device: str, plain: bool) -> Timing:
+    """Time five whole fits of DIRL, or of its plain version. Return the mean time and mean best validation AUC."""
     times, scores = [], []
     for seed in range(1, 6):
         curve: list[float] = []
-        task = _task(method, dataset, device, seed, curve)
-        times.append(_seconds(PlainDirl(task, method).fit if plain else partial(method.fit, task), device))
+        task = _binary_task(method, dataset, device, seed, curve)
+        fit = PlainDirl(task, method).fit if plain else partial(method.fit, task)
+        times.append(_time_call(fit, device))
         scores.append(max(curve))
     return Timing(statistics.mean(times), peak_mb(), statistics.mean(scores))
 
 
-def _task(method: GradientMethod, dataset: Dataset, device: str, seed: int, curve: list[float]) -> Task:
+def _binary_task(method: GradientMethod, dataset: Dataset, device: str, seed: int, curve: list[float]) -> Task:
+    """Return the task of the binary protocol's usual split. Each validation AUC is appended to `curve`."""
     validation_scorer = ValidationScorer(make_split(dataset, BINARY.usual_split()), Auc(), BINARY.conventions)
     return Recipe(type(method), None, {}, seed, BINARY.base).task(Validator(validation_scorer, curve), device)
 
 
-def _seconds(work: Callable[[], None], device: str) -> float:
+def _time_call(work: Callable[[], None], device: str) -> float:
+    """Return how long `work` takes, including the time for the device to finish."""
     synchronize = torch.cuda.synchronize if device.startswith("cuda") else torch.cpu.synchronize
     synchronize()
     started = time.perf_counter()
@@ -118,7 +132,8 @@ def _seconds(work: Callable[[], None], device: str) -> float:
     return time.perf_counter() - started
 
 
-def _print(label: str, timing: Timing, plain: Timing) -> None:
+def _print_timing(label: str, timing: Timing, plain: Timing) -> None:
+    """Print one line: the time, the speed-up over plain PyTorch, the peak memory and any validation AUC."""
     quality = f"  validation AUC {timing.validation_auc:.4f}" if timing.validation_auc else ""
     ratio = plain.seconds / timing.seconds
     print(f"  {label:24}{1000 * timing.seconds:10,.1f} ms{ratio:8.1f}×{timing.peak_mb:8,.0f} MB{quality}", flush=True)

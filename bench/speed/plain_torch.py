@@ -1,6 +1,6 @@
-"""The baselines of `bench speed`: MF and DIRL as one would first write them in PyTorch.
+"""Holds the baselines of `bench speed`: MF and DIRL as one would first write them in PyTorch.
 
-Embedding look-ups, autograd, default Adam, and the whole log as one batch, as in DIRL's Algorithm 1.
+They use embedding look-ups, autograd, default Adam, and the whole log as one batch, as in DIRL's Algorithm 1.
 """
 
 import torch
@@ -16,6 +16,8 @@ from mnar.methods.training.loop import GradientMethod
 
 
 class PlainMF:
+    """Matrix factorisation in plain PyTorch. It takes its size, learning rate and decay from the method `like`."""
+
     def __init__(self, task: Task, like: GradientMethod) -> None:
         torch.manual_seed(task.seed)
         self.task = task
@@ -27,11 +29,13 @@ class PlainMF:
         self.y = torch.tensor(task.log.labels, dtype=torch.float32, device=task.device)
 
     def represent(self, users: Tensor, items: Tensor) -> Tensor:
+        """Return each pair's representation g: the product of its two embeddings, whose sum is its logit."""
         g: Tensor = self.tables[0](users) * self.tables[1](items)
         return g
 
     def step(self) -> None:
-        _descend(self.adam, cross_entropy(self.represent(*self.pairs).sum(1), self.y))
+        """Take one step of Adam on the whole log."""
+        _take_step(self.adam, cross_entropy(self.represent(*self.pairs).sum(1), self.y))
 
     @torch.no_grad()
     def predict(self, users: Indices, items: Indices) -> Floats:
@@ -40,6 +44,8 @@ class PlainMF:
 
 
 class PlainDirl(PlainMF):
+    """DIRL in plain PyTorch, with every term computed on the whole log. Its settings are those of the method `like`."""
+
     def __init__(self, task: Task, like: Dirl) -> None:
         super().__init__(task, like)
         self.like = like
@@ -51,42 +57,54 @@ class PlainDirl(PlainMF):
         self.classifier_adam = torch.optim.Adam(self.classifier.parameters(), 0.05, weight_decay=1e-4)
 
     def step(self) -> None:
+        """Take one step for the classifier, and then one for the embeddings.
+
+        As in the paper, b marks the logged pairs and q as many uniform ones; g is a representation and s a logit.
+        """
         uniform = (torch.randint_like(self.pairs[0], count) for count in (self.task.n_users, self.task.n_items))
-        g_b, g_q = self.represent(*self.pairs), self.represent(*uniform)
-        _descend(self.classifier_adam, (self._source(g_b.detach(), 1) + self._source(g_q.detach(), 0)) / 2)
+        g_b = self.represent(*self.pairs)
+        g_q = self.represent(*uniform)
+        _take_step(self.classifier_adam, (self._source_loss(g_b.detach(), 1) + self._source_loss(g_q.detach(), 0)) / 2)
         s_b, s_q = g_b.sum(1), g_q.sum(1)
-        alignment = (self._source(g_b, 0.5) + self._source(g_q, 0.5)) / 2
-        clustering = _cluster(g_b, self.y > 0) + _cluster(g_q, s_q > 0)
+        alignment = (self._source_loss(g_b, 0.5) + self._source_loss(g_q, 0.5)) / 2
+        clustering = _clustering_loss(g_b, self.y > 0) + _clustering_loss(g_q, s_q > 0)
         contrasting = -logsigmoid(s_b.mean().detach() - s_q.mean())
         like = self.like
         terms = like.beta * alignment + like.alpha1 * clustering + like.alpha2 * contrasting
-        _descend(self.adam, cross_entropy(s_b, self.y) + terms)
+        _take_step(self.adam, cross_entropy(s_b, self.y) + terms)
 
     def fit(self) -> None:
-        """With our loop's budget, checks and patience, so that early stopping earns neither side anything."""
+        """Train with our loop's `max_steps`, checks and patience, so that early stopping favours neither side."""
         best, best_step = 0.0, 0
         for step in range(1, self.like.max_steps + 1):
             self.step()
-            if step % 5 == 0 and (score := self.task.validate(self.predict)) > best:
-                best, best_step = score, step
+            if step % 5 == 0:
+                score = self.task.validate(self.predict)
+                if score > best:
+                    best, best_step = score, step
             if step - best_step >= self.like.patience:
                 return
 
-    def _source(self, g: Tensor, target: float) -> Tensor:
+    def _source_loss(self, g: Tensor, target: float) -> Tensor:
+        """Return the cross-entropy of the classifier's guess that these pairs were logged, against `target`."""
         logits = self.classifier(g)
         return cross_entropy(logits, torch.full_like(logits, target))
 
 
-def _cluster(g: Tensor, positive: Tensor) -> Tensor:
+def _clustering_loss(g: Tensor, positive: Tensor) -> Tensor:
+    """Return the spread of the representations within each label, less the squared distance between the two centres.
+
+    It is 0 if only one label occurs.
+    """
     groups = [g[~positive], g[positive]]
     if not all(map(len, groups)):
         return g.new_zeros(())
-    c = [group.mean(0) for group in groups]
-    within = (groups[0] - c[0].detach()).square().sum() + (groups[1] - c[1].detach()).square().sum()
-    return within / len(g) - (c[0] - c[1].detach()).square().sum()
+    centres = [group.mean(0) for group in groups]
+    within = (groups[0] - centres[0].detach()).square().sum() + (groups[1] - centres[1].detach()).square().sum()
+    return within / len(g) - (centres[0] - centres[1].detach()).square().sum()
 
 
-def _descend(adam: torch.optim.Adam, loss: Tensor) -> None:
+def _take_step(adam: torch.optim.Adam, loss: Tensor) -> None:
     adam.zero_grad()
     torch.autograd.backward(loss)
     adam.step()
