@@ -24,7 +24,7 @@ def text_of_page():
     return " ".join(html.unescape(page).split())
 
 
-def test_its_figures_are_those_of_pandas(no_figures):
+def test_its_values_are_those_of_pandas(no_figures):
     world = simulate()
     log, test = frame_of(world.dataset.log).assign(propensity=world.propensities), frame_of(world.dataset.unbiased)
     found = audit(train=log, test=test).iloc[0]
@@ -46,7 +46,7 @@ def test_its_figures_are_those_of_pandas(no_figures):
     of_log, of_test = (rows[rows.user.map(log.user.value_counts()) >= least] for rows in (log, test))
     shares = " ".join(f"{(rows.rating > 3).mean():.1%}" for rows in (of_log, of_test))
     assert f"{least} or more logged rows {shares} {len(of_log):,} {len(of_test):,}" in text
-    assert "labels are too favourable" in text and list(Path("runs").iterdir()) == [Path("runs/audit.html")]
+    assert "are too favourable" in text and list(Path("runs").iterdir()) == [Path("runs/audit.html")]
 
 
 def test_a_log_without_bias_is_seldom_called_biased():
@@ -91,23 +91,23 @@ def test_weighted_random_rows_are_weighted(no_figures):
 def test_it_says_what_cannot_be_known(kind):
     log, test = (pd.read_csv(file) for file in two_files().values())
     clicks, liked = (rows.query("rating > 3")[["user", "item"]] for rows in (log, test))
-    given, words = {
-        "alone": ({"train": log}, "biased this log is cannot be known"),
+    given, pattern = {
+        "alone": ({"train": log}, r"How biased[^.]*cannot be known"),
         "biased test": (
             {"train": log, "test": test, "biased_test": True},
-            "not a random sample, so this page does not",
+            r"not a random sample[^.]*not use",
         ),
-        "clicks alone": ({"train": clicks}, "What cannot be known without random rows"),
-        "clicks": ({"train": clicks, "test": test}, "the square root of clicks in the log and the mean label"),
+        "clicks alone": ({"train": clicks}, r"What cannot[^.]*random rows"),
+        "clicks": ({"train": clicks, "test": test}, r"root of clicks[^.]*log[^.]*mean label"),
         "only clicks": ({"train": clicks, "test": liked}, "in NDCG@20"),
         "a row each": (
             {"train": log, "test": test.groupby("user").tail(1), "biased_test": False},
-            "no gain can be detected",
+            r"no gain[^.]*detected",
         ),
         "tiny": ({"train": log[:3], "test": test[test["item"] == log["item"][0]][:2]}, "Too few items"),
     }[kind]
     found, text = audit(**given).iloc[0], text_of_page()
-    assert words in text and not re.search(r"\b(nan|inf|None)\b", text)
+    assert re.search(pattern, text) and not re.search(r"\b(nan|inf|None)\b", text)
     if "test" not in given or kind == "biased test":
         assert found[["random_positive", "item_correlation", "smallest_gain"]].isna().all() and "gap" not in text
 

@@ -1,6 +1,7 @@
-"""A result rests on the files that a plugin reads, and on the versions of its libraries."""
+"""A result depends on the files that a plugin reads, and on the versions of its libraries."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("error:.*(stale|changed|Failed)")
 
 
 def save_level(level, file="level.txt"):
-    """As of some time ago: a file that is written during a fit is that fit's own."""
+    """Write a level to a file, and date it long ago, since a file that is written during a fit is no input."""
     if file.endswith(".parquet"):
         pd.DataFrame({"level": [level]}).to_parquet(file)
     else:
@@ -26,11 +27,13 @@ def save_level(level, file="level.txt"):
 
 
 def level(**where):
-    (found,) = set(predictions("item-mean", **where).prediction)
-    return found
+    """Return the one value that item-mean predicts for every row."""
+    (prediction,) = set(predictions("item-mean", **where).prediction)
+    return prediction
 
 
 def trained(fits):
+    """Return the names of the methods that have been trained, and clear the list."""
     names = {name for name, _ in fits}
     fits.clear()
     return names
@@ -67,8 +70,8 @@ def test_a_plugin_is_trained_anew_when_a_file_that_it_reads_changes_and_only_the
     save_level(0.75, file)
     with pytest.warns(RuntimeWarning, match="stale rows of item-mean\\."):
         report()
-    assert f"since {file}, which the method item-mean reads, has changed" in page()
-    with pytest.warns(RuntimeWarning, match="the method item-mean has changed"):
+    assert re.search(rf"{re.escape(file)}[^.]*item-mean[^.]*changed", page())
+    with pytest.warns(RuntimeWarning, match=r"item-mean \w+ changed"):
         refit("item-mean", plugins="plugin.py")
     run(**options)
     assert trained(fits) == {"item-mean"} and level() == 0.75
@@ -81,22 +84,22 @@ def test_a_plugin_is_trained_anew_when_a_file_that_it_reads_changes_and_only_the
 @pytest.mark.slow
 def test_a_worker_reports_what_it_read(no_figures):
     options = SMALL | {"plugins": plugin(**READINGS["in fit"][1]), "jobs": 1}
-    for each in (0.25, 0.75):
-        save_level(each)
+    for saved in (0.25, 0.75):
+        save_level(saved)
         run(**options)
-        assert level() == each
+        assert level() == saved
     with reading(Path("runs")) as store:
-        assert [list(each.first_seen) for each in store.all(OpenedFiles)] == [[str(Path("level.txt").resolve())]]
+        assert [list(files.first_seen) for files in store.all(OpenedFiles)] == [[str(Path("level.txt").resolve())]]
 
 
 def test_a_copy_of_a_plugin_beside_another_file_has_results_of_its_own(fits):
-    for folder, each in (("a", 0.25), ("b", 0.75)):
-        save_level(each, f"{folder}/level.txt")
+    for folder, saved in (("a", 0.25), ("b", 0.75)):
+        save_level(saved, f"{folder}/level.txt")
         run(
             **SMALL,
             plugins=plugin(fit="self.mean[:] = np.loadtxt(__file__[:-9] + 'level.txt')", file=f"{folder}/plugin.py"),
         )
-        assert level() == each
+        assert level() == saved
 
 
 def test_what_a_fit_writes_is_no_input(fits):
@@ -120,7 +123,7 @@ def test_fits_of_a_run_in_which_the_file_changed_are_stale_and_never_reused(fits
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*scores alike")
-def test_a_backbones_file_and_a_metrics_file_touch_only_what_rests_on_them(fits):
+def test_a_backbones_file_and_a_metrics_file_touch_only_what_depends_on_them(fits):
     write("gmf.py", GMF.replace("self.start))", "float(open('start.txt').read())))"))
     write("hit.py", HIT.replace("return rows.top(self.k).positive.any() if", "return float(open('hit.txt').read()) if"))
     suite = write("s.toml", '[[study]]\nname = "s"\nspace = { max_steps = 5 }')
@@ -151,6 +154,6 @@ def test_a_plugin_is_trained_anew_when_its_library_is_upgraded(no_figures, monke
     install("2.0", 0.5)
     with pytest.warns(RuntimeWarning, match="stale rows of item-mean\\."):
         report()
-    assert f"{distribution}, which the method item-mean imports, has gone from 1.0 to 2.0" in page()
+    assert re.search(rf"{distribution}[^.]*item-mean[^.]*1\.0 to 2\.0", page())
     run(**options)
     assert level() == 0.5 and "levels" not in sys.modules

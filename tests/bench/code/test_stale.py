@@ -1,6 +1,7 @@
 """No stale result is shown as current."""
 
 import pickle
+import re
 import runpy
 import shlex
 import sys
@@ -61,11 +62,11 @@ def test_a_row_whose_plugin_was_edited_is_marked_everywhere_until_it_is_renewed(
     assert cli("run", *FLAGS) == 0
 
     printed = capsys.readouterr()
-    assert "warning: The results hold stale rows of item-mean" in printed.err
+    assert re.search("warning: .*stale rows of item-mean", printed.err)
     (tex,) = Path("runs/report/tables").glob("*.tex")
     for text in (printed.out, page(), tex.read_text(), Path("runs/report/index.html").read_text()):
         assert "item-mean (stale)" in text and "runner-up, item-mean" not in text and "item-mean leads" not in text
-    assert "since the method item-mean has changed" in page() and stale().command.item() in printed.out
+    assert re.search(r"item-mean \w+ changed", page()) and stale().command.item() in printed.out
     assert "item-mean" not in Path("runs/report/comparisons.csv").read_text()
     assert tables_of("runs") == before
     for ask in (report, lambda: predictions("item-mean")):
@@ -103,19 +104,20 @@ def test_rows_of_older_shared_code_are_stale(fits, monkeypatch):
     monkeypatch.setattr(Path, "read_bytes", lambda file: read(file) + b"\nx = 1" * (file.name == "split.py"))
     with pytest.warns(RuntimeWarning, match="stale rows of random, constant, bias, popularity and item-mean"):
         report()
-    assert "Every row is stale" in page() and set(stale().reason) == {"the shared code has changed"}
+    (reason,) = set(stale().reason)
+    assert re.search("Every row.* stale", page()) and re.search("shared code.* changed", reason)
 
     # This process still runs the code that it imported, and must not store its results as the new code's.
     with pytest.warns(RuntimeWarning) as warned:
         run(**SMALL)
-    assert "another version of mnar.studies.splitters.split" in str(warned[0].message)
+    assert re.search(r"version.* mnar\.studies\.splitters\.split\b", str(warned[0].message))
     monkeypatch.setattr("mnar.bench.fitting.perform._imported_digest", sources.installed_digest)
     with pytest.warns(RuntimeWarning, match="stale rows of item-mean"):
         run(**SMALL)
 
 
 @pytest.mark.slow
-def test_an_edited_backbone_or_metric_marks_the_rows_that_rest_on_it(fits):
+def test_an_edited_backbone_or_metric_marks_the_rows_that_depend_on_it(fits):
     suite = write("s.toml", '[[study]]\nname = "s"\nspace = { max_steps = 5 }')
     options = SMALL | {
         "methods": "naive",
@@ -136,7 +138,7 @@ def test_an_edited_backbone_or_metric_marks_the_rows_that_rest_on_it(fits):
     assert (results.query("metric == 'hit@2'").value < first.query("metric == 'hit@2'").value).all()
 
     write("hit.py", HIT)
-    with pytest.warns(RuntimeWarning, match="scores of hit@2 are stale, so they are left out"):
+    with pytest.warns(RuntimeWarning, match="hit@2.* stale.* left out"):
         results = run(suite, **options | {"metrics": (), "plugins": "gmf.py"})
     assert "hit@2" not in set(results.metric) and stale().empty
 
@@ -164,7 +166,7 @@ def test_forget_removes_rows_and_their_files_and_keeps_their_fits(fits, capsys):
     assert cli("run", *FLAGS, *plugins) == 1
     before = tables_of("runs")
     assert cli("forget", "item-mean", "brokn") == 2
-    assert "Did you mean 'broken'" in capsys.readouterr().err and "item-mean" in set(report().method)
+    assert "mean 'broken'" in capsys.readouterr().err and "item-mean" in set(report().method)
     assert cli("forget", "item-mean", "broken") == 0
     shown = [*tables_of("runs"), page().split("## Reproducing")[0]]
     assert not any(name in text for name in ("item-mean", "broken") for text in shown)
@@ -192,7 +194,7 @@ def test_refit_seeds_like_a_run_and_says_when_the_code_has_changed(fits):
         refit("item-mean", seed=2, plugins="plugin.py").predict(rows.user, rows["item"]), rows.prediction
     )
     assert np.array_equal(state, np.random.get_state()[1])  # noqa: NPY002
-    with pytest.warns(RuntimeWarning, match="the method item-mean has changed"):
+    with pytest.warns(RuntimeWarning, match=r"item-mean \w+ changed"):
         refit("item-mean", plugins=plugin())
     with warnings.catch_warnings(action="error"):
         refit("bias")

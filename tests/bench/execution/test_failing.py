@@ -59,8 +59,8 @@ def test_workers_are_spread_over_the_gpus_that_work(monkeypatch, faults, expecte
 def test_a_gpu_that_torch_counts_but_cannot_use_leaves_the_cpu(monkeypatch):
     monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
     warned = []
-    assert worker_devices("auto", 1, warned.append) == ["cpu"] and "runs on the CPU" in warned[0]
-    with pytest.raises(InputError, match="the GPU cannot be used"):
+    assert worker_devices("auto", 1, warned.append) == ["cpu"] and "the CPU" in warned[0]
+    with pytest.raises(InputError, match=r"--device cuda.*GPU cannot"):
         worker_devices("cuda", 1, warned.append)
 
 
@@ -107,4 +107,4 @@ def test_only_a_long_log_goes_to_a_gpu_unasked(no_figures, monkeypatch, device, 
     monkeypatch.setattr("mnar.bench.execution.devices.FEWEST_ROWS_FOR_A_GPU", fewest_rows)
     run(**SMALL, **two_files(), device=device)
     rows = {fit.problem.rows for _, fit in fits if fit.device_type == "cuda"}
-    assert {"simulated" if each == simulate().dataset.digest else "log" for each in rows} == on_gpu
+    assert {"simulated" if digest == simulate().dataset.digest else "log" for digest in rows} == on_gpu

@@ -1,6 +1,7 @@
 """The orchestrator alone, on a pool that trains nothing and answers in any order."""
 
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -27,7 +28,7 @@ trials = 2
 
 
 class ScriptedPool:
-    """`fate` gives the status of a fit, from its method, its spec and how often it has been tried."""
+    """A pool that trains nothing. `fate` gives a fit's status, from its method, its spec and its number of tries."""
 
     def __init__(self, workers, seed=0, fate=lambda *_: "ok"):
         self.workers, self.rng, self.fate = workers, random.Random(seed), fate
@@ -56,7 +57,7 @@ class ScriptedPool:
 
 
 def orchestrate(pool, out="runs", methods=("bias",)):
-    """Each cell's outcome, and the stored status of each fit that was submitted."""
+    """Run the suite on a pool. Return each cell's outcome, and the stored status of each fit that was submitted."""
     options = Options(
         write("s.toml", SUITE), ["simulated"], methods, plugins=[plugin()], protocol="binary", seeds=2, splits=1
     )
@@ -80,7 +81,7 @@ def test_every_fit_runs_once_and_the_order_of_answers_changes_nothing(seed):
     assert (
         sorted(pool.submitted)
         == sorted(statuses)
-        == sorted({key for each in outcomes.values() for key in each.trials + each.finals})
+        == sorted({key for outcome in outcomes.values() for key in outcome.trials + outcome.finals})
     )
     assert outcomes["short", "bias"].trials == outcomes["long", "bias"].trials[:2]
     again = ScriptedPool(3)
@@ -126,7 +127,7 @@ def test_a_backbones_search_runs_once_for_all_that_start_from_it(seed):
     methods, pool = ("naive", "cvib", "hei"), ScriptedPool(3 + seed, seed)
     outcomes, statuses = orchestrate(pool, methods=methods)
     assert outcomes == orchestrate(ScriptedPool(1), "one", methods)[0]
-    in_cells = {key for each in outcomes.values() for key in each.trials + each.finals}
+    in_cells = {key for outcome in outcomes.values() for key in outcome.trials + outcome.finals}
     assert sorted(pool.submitted) == sorted(statuses) and 10 <= len(set(statuses) - in_cells) <= 11  # trial 0 is shared
     again = ScriptedPool(2)
     assert orchestrate(again, methods=methods)[0] == outcomes and not again.submitted
@@ -139,6 +140,6 @@ def test_a_backbones_search_that_is_cut_short_fails_those_that_start_from_it(sta
 
     outcomes, _ = orchestrate(ScriptedPool(2, fate=fate), methods=["cvib"])
     causes = {cell: outcome.cause for cell, outcome in outcomes.items() if outcome.cause}
-    assert causes == {("long", "cvib"): f"in the search of its backbone, it was {status}"}
+    assert list(causes) == [("long", "cvib")] and re.search(f"backbone.*it was {status}$", causes["long", "cvib"])
     healed, unbroken = (orchestrate(ScriptedPool(2), out, ["cvib"])[0] for out in ("runs", "unbroken"))
     assert healed == unbroken

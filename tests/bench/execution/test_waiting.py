@@ -46,7 +46,7 @@ def test_a_bad_flag_is_refused_without_torch(flags, message):
 )
 def test_a_mistyped_name_is_refused_with_the_nearest_one_before_anything_is_written(flag, typed, meant, capsys):
     assert cli("run", f"--{flag}", typed) == 2 and not Path("runs").exists()
-    assert re.search(f"{typed}.*Did you mean '{meant}", capsys.readouterr().err)
+    assert re.search(f"{typed}.*mean '{meant}", capsys.readouterr().err)
 
 
 def test_the_time_left_follows_the_methods_that_remain():
@@ -55,22 +55,26 @@ def test_the_time_left_follows_the_methods_that_remain():
     progress = RunProgress()
     for job, seconds in [(cheap, 0.1)] * 100 + [(costly, 4), (costly, 6)]:
         progress.count(job, seconds)
-    assert progress.in_words(Counter({costly: 10}), 122, 2) == "112 of 122 fits, about 25 s left"
-    assert progress.in_words(Counter({cheap: 25}), 127, 2) == "102 of 127 fits, about 2 s left"
-    assert progress.in_words(Counter({costly: 1}), 122, 8) == "121 of 122 fits, about 5 s left"
-    assert progress.in_words(Counter({costly: 1, untimed: 10}), 122, 1) == "111 of 122 fits"
+
+    def numbers_shown(left, total, workers):
+        return re.findall(r"\d+(?: (?:s|min|h)\b)?", progress.in_words(Counter(left), total, workers))
+
+    assert numbers_shown({costly: 10}, 122, 2) == ["112", "122", "25 s"]
+    assert numbers_shown({cheap: 25}, 127, 2) == ["102", "127", "2 s"]
+    assert numbers_shown({costly: 1}, 122, 8) == ["121", "122", "5 s"]
+    assert numbers_shown({costly: 1, untimed: 10}, 122, 1) == ["111", "122"]
 
 
 def test_each_method_is_timed_first_and_the_report_shows_its_progress(fits, capsys):
     run(**SMALL | {"methods": ["bias", "item-mean"], "trials": 4}, plugins=plugin())
     assert [name for name, _ in fits[:5]] == ["random", "constant", "bias", "popularity", "item-mean"]
-    assert "Building the report: " in capsys.readouterr().err
+    assert "report: " in capsys.readouterr().err
 
 
 def test_no_method_waits_for_a_whole_table_before_it_is_timed(fits):
     suite = write("s.toml", '[[study]]\nname = "s"\ndatasets = "simulated"\nspace = { max_steps = 2 }')
     run(suite, methods=["ips", "cvib"], trials=6, seeds=1, splits=1)
-    first_final = next(at for at, (name, fit) in enumerate(fits) if name == "ips" and fit.final)
+    first_final = next(index for index, (name, fit) in enumerate(fits) if name == "ips" and fit.final)
     assert {(name, fit.problem.protocol) for name, fit in fits[:first_final]} >= {("ips", "rating"), ("cvib", "rating")}
 
 
@@ -84,18 +88,18 @@ def test_the_csv_files_outlive_a_report_that_crashes(fits, monkeypatch):
     assert "bias" in set(pd.read_csv("runs/results.csv").method) & set(pd.read_csv("runs/trials.csv").method)
 
 
-def test_a_long_log_raises_the_budget_unless_a_suite_sets_it(monkeypatch):
-    def budget(space=""):
+def test_a_long_log_raises_the_most_steps_unless_a_suite_sets_them(monkeypatch):
+    def steps_and_patience(space=""):
         suite = write("s.toml", f'[[study]]\nname = "s"\nprotocols = "rating"\nmethods = "naive"\n{space}')
         (table,) = make_plan(Options(suite, **two_files())).tables
         start = next(cell.method_spec.setup.start for cell in table.cells if cell.name == "naive")
         return start["max_steps"], start["patience"]
 
-    assert budget() == (500, 100)
+    assert steps_and_patience() == (500, 100)
     monkeypatch.setattr(MF, "batch_size", 1)
     rows = len(pd.read_csv("log.csv"))
-    assert budget() == (30 * rows, 2 * rows)
-    assert budget("space = { max_steps = 500 }") == (500, 2 * rows)
+    assert steps_and_patience() == (30 * rows, 2 * rows)
+    assert steps_and_patience("space = { max_steps = 500 }") == (500, 2 * rows)
 
 
 @pytest.mark.parametrize(

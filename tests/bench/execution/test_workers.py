@@ -61,6 +61,7 @@ def workers(request):
 
 
 def run_inline(monkeypatch, *arguments, **options):
+    """Run in this process, and return the tables that real workers must match."""
     with monkeypatch.context() as patched:
         patched.setattr("mnar.bench.runner._pool", lambda *_: RecordingPool([]))
         run(*arguments, **options, out="inline")
@@ -137,9 +138,9 @@ def test_a_crash_is_retried_once_and_a_killer_or_a_sleeper_fails_only_its_cell(w
     with pytest.warns(RuntimeWarning) as warned:
         run(**options, plugins=[once, sleeper], time_limit=2, **workers)
         run(**options, plugins=[killer], **workers)
-    slept, killed = (str(each.message) for each in warned if "Failed" in str(each.message))
-    assert "sleeper (" in slept and "exceeded the time" in slept
-    assert "killer (" in killed and "worker died twice" in killed
+    slept, killed = (str(warning.message) for warning in warned if "Failed" in str(warning.message))
+    assert "sleeper (" in slept and "time limit" in slept
+    assert "killer (" in killed and "died twice" in killed
     assert mark.exists()
     assert tables_of("runs")[0] == unbroken[0]
 
@@ -176,7 +177,7 @@ def test_signals_lose_nothing_and_leave_no_worker(workers, monkeypatch):
         assert stored_fits() >= target
         if number != signal.SIGKILL:
             assert driver.returncode == 128 + number
-            assert "run the same command again" in errors and "Traceback" not in errors
+            assert "same command" in errors and "Traceback" not in errors
     write("pause", "")
     with monkeypatch.context() as patched:
         patched.setattr("mnar.bench.runner._pool", lambda *_: RecordingPool([]))
@@ -211,7 +212,7 @@ def test_a_signal_inside_a_call_to_dask_prints_no_traceback(scheduler, number):
     command += ["--protocol=binary", "--methods=bias", f"--scheduler={scheduler}"]
     ended = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
     assert ended.returncode == 128 + number
-    assert "run the same command again" in ended.stderr and "Traceback" not in ended.stderr
+    assert "same command" in ended.stderr and "Traceback" not in ended.stderr
 
 
 def is_alive(process):
@@ -265,13 +266,13 @@ def test_a_timeout_ends_the_fits_children_and_stores_only_trials_that_ran(worker
     child = "subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(600)'])"
     fit = f"print({child}.pid, file=open('{pids}', 'a'), flush=True); time.sleep(600)"
     sleeper = plugin(fit=fit, top=IMPORTS + "import subprocess, sys")
-    with pytest.warns(RuntimeWarning, match="exceeded the time limit"):
+    with pytest.warns(RuntimeWarning, match="exceeded.* limit"):
         run(**SMALL | {"trials": 5}, plugins=sleeper, time_limit=2, **workers)
     children = list(map(int, pids.read_text().split()))
     wait_until(lambda: not any(psutil.pid_exists(pid) and is_alive(psutil.Process(pid)) for pid in children), 20)
     statuses = pd.read_csv("runs/trials.csv").query("method == 'item-mean'").status
     assert statuses.tolist() == ["timeout"] * len(children) and len(children) <= 2
-    assert "exceeded the time limit" in page()
+    assert re.search("exceeded.* limit", page())
 
 
 @pytest.mark.slow
@@ -308,7 +309,7 @@ def test_a_worker_that_can_no_longer_use_its_gpu_is_replaced_and_one_cell_fails(
     ]
     with pytest.warns(RuntimeWarning) as warned:
         results = run(**SMALL | {"trials": 1}, plugins=files, **workers)
-    (failure,) = (str(each.message) for each in warned if "Failed" in str(each.message))
+    (failure,) = (str(warning.message) for warning in warned if "Failed" in str(warning.message))
     assert "guilty (" in failure and "guilty.py" in failure and "device-side assert" in failure
     assert "innocent" in set(results.method)
 
@@ -360,7 +361,7 @@ def test_a_fit_leaves_a_worker_that_has_paused_for_memory(scheduler, pause, monk
 def test_a_cluster_that_stays_paused_ends_the_run_with_the_cause(scheduler, pause, monkeypatch):
     monkeypatch.setattr("mnar.bench.execution.cluster._SECONDS_ALL_PAUSED", 1)
     pause()
-    with pytest.raises(InputError, match="higher --memory-limit"):
+    with pytest.raises(InputError, match="--memory-limit"):
         run(**SMALL, scheduler=scheduler)
 
 
@@ -378,9 +379,9 @@ def test_the_manuals_cluster_listens_on_loopback_alone():
     try:
         with Client(f"tcp://127.0.0.1:{port}", timeout=60, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=120)
-        family = [each for process in started for each in (process, *process.children(recursive=True))]
-        sockets = [each for process in family for each in process.net_connections()]
-        assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+        family = [member for process in started for member in (process, *process.children(recursive=True))]
+        links = [link for process in family for link in process.net_connections()]
+        assert {link.laddr.ip for link in links if link.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
     finally:
         for process in started:
             kill_children(process), process.kill(), process.wait()

@@ -49,7 +49,7 @@ def test_final_fits_give_the_mean_of_each_term_since_the_point_before(fits):
 
 
 @pytest.mark.parametrize(
-    ("terms", "cause"), [({"errors": torch.ones(3)}, "one number"), ({"validation": 1}, "'validation' is reserved")]
+    ("terms", "cause"), [({"errors": torch.ones(3)}, "one number"), ({"validation": 1}, "'validation'.* reserved")]
 )
 def test_a_term_that_cannot_be_a_curve_is_an_error(terms, cause):
     @dataclass

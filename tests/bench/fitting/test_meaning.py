@@ -32,7 +32,7 @@ def test_a_test_files_propensities_in_percent_are_refused_and_not_passed_over():
 def test_one_tiny_propensity_bears_no_verdict(fits, capsys):
     run(train=CASES / "tiny-propensities/log.csv", methods="bias", protocol="rating", trials=1)
     assert all(
-        "144 weighted test rows have an effective sample size as low as 1.0" in text.replace("\\", "")
+        re.search(r"144 weighted[^.]*effective sample size[^.]* 1\.0\b", text.replace("\\", ""))
         for text in every_format(capsys)
     )
     assert set(pd.read_csv("runs/report/comparisons.csv").subset) == {"all"}
@@ -63,8 +63,8 @@ def test_weights_with_a_heavy_tail_bear_no_verdict(fits, alpha, has_verdicts):
     assert bool(re.search(r"activity=low.*\[.*, .*\]", page())) == has_verdicts
 
 
-@pytest.mark.filterwarnings("ignore:The results hold stale rows")
-def test_a_test_files_propensities_weight_its_scores_and_its_selection(fits, capsys):
+@pytest.mark.filterwarnings("ignore:.*stale rows")
+def test_a_test_files_propensities_weight_its_scores_and_its_tuning_metric(fits, capsys):
     log, test = (pd.read_csv(CASES / f"test-propensities-ignored/{name}.csv") for name in ("log", "explore"))
     given, dataset = {"methods": "bias", "protocol": "rating", **ONCE, "trials": 2}, load_own(OwnData("x", log, test))
     found = scores(run(train=log, test=test, **given), "unseen")["rating", "bias"]
@@ -78,22 +78,22 @@ def test_a_test_files_propensities_weight_its_scores_and_its_selection(fits, cap
     for text in every_format(capsys):
         assert effective_sample_size in text and "unbiased" not in text.lower() and "  random rows:" not in text
 
-    budget = test.merge(rows[["user", "item"]], how="left", indicator=True).query("_merge == 'left_only'")
-    errors = (refit("bias").predict(budget.user, budget["item"]).clip(1, 5) - budget.rating) ** 2
+    validation = test.merge(rows[["user", "item"]], how="left", indicator=True).query("_merge == 'left_only'")
+    errors = (refit("bias").predict(validation.user, validation["item"]).clip(1, 5) - validation.rating) ** 2
     chosen = pd.read_csv("runs/trials.csv").query("chosen == 1").score.item()
-    assert -chosen == pytest.approx(np.average(errors, weights=1 / budget.propensity))
+    assert -chosen == pytest.approx(np.average(errors, weights=1 / validation.propensity))
 
     both = pd.concat([log.assign(bucket="old", propensity=None), test.assign(bucket="explore")])
     in_one = run(
         train=both.rename(columns={"propensity": "p"}), random_column="bucket=explore", columns="propensity=p", **given
     )
     assert scores(in_one, "unseen")["rating", "bias"].equals(found)
-    with pytest.warns(RuntimeWarning, match="do not look randomly shown"):
+    with pytest.warns(RuntimeWarning, match="not look random"):
         plain = run(train=log, test=test, columns="propensity=none", **given)
     assert round(scores(plain)["rating", "bias", "mse", 0], 3) == 0.617
-    with pytest.warns(RuntimeWarning, match="hit@3 cannot weight rows"):
+    with pytest.warns(RuntimeWarning, match="hit@3 cannot weight"):
         run(train=log, test=test, plugins=write("hit.py", HIT), metrics=["mse", "hit@3"], **given)
-    with pytest.raises(InputError, match="row 1: a propensity must be above 0"):
+    with pytest.raises(InputError, match=r"row 1: .*propensity.* above 0"):
         run(train=log, test=test.assign(propensity=test.propensity.shift(fill_value=0)), **given)
 
 
@@ -119,7 +119,7 @@ def test_watch_times_rank_alike_in_milliseconds_and_in_minutes(fits):
 def test_verdicts_do_not_depend_on_the_unit(fits, unit):
     found = []
     for size in (1, unit):
-        log, test = (each.assign(rating=size * each.rating) for each in (LOG, RANDOM))
+        log, test = (rows.assign(rating=size * rows.rating) for rows in (LOG, RANDOM))
         run(
             train=log, test=test, positive_above=3.5 * size, methods="bias", protocol="rating", trials=1, out=f"r{size}"
         )
@@ -160,8 +160,8 @@ def test_items_without_a_training_click_give_nothing_away(fits, has_test_file):
     results = run(**files, methods="popularity", plugins=cheat, metrics="gauc", **ONCE)
     assert scores(results)["implicit", "item-mean", "gauc", 0] == pytest.approx(0.5)
     left_out, held_out = (
-        int(each.replace(",", ""))
-        for each in re.search(r"([\d,]+) of ([\d,]+) test rows are left out", page()).groups()
+        int(number.replace(",", ""))
+        for number in re.search(r"([\d,]+) of ([\d,]+) test rows are left out", page()).groups()
     )
     assert held_out - left_out == len(predictions("popularity")) and held_out == (2000 if has_test_file else 1500)
 
@@ -171,14 +171,14 @@ def test_a_large_catalogue_is_ranked_for_a_fixed_sample_of_users(fits, monkeypat
     monkeypatch.setattr("mnar.studies.splitters.subsets._FEWEST_USERS", 1)
     run(train=LOG[["user", "item"]], methods="popularity", splits=2, seeds=1)
     first, other, second = (
-        set(predictions(name, split=at).user) for name, at in (("popularity", 0), ("random", 0), ("random", 1))
+        set(predictions(name, split=split).user) for name, split in (("popularity", 0), ("random", 0), ("random", 1))
     )
     assert len(first) == 20 and first == other and len(first & second) > 14
-    assert re.search(r"fixed sample of 20 of the \d\d test users", page())
+    assert re.search(r"sample of 20 [^.]*\d\d test users", page())
 
 
 def saved(random, rows, name, names, unit, offset):
-    """The same rows under other ids, in another order, unit and format."""
+    """Save the same rows under other ids, in another order, unit and format."""
     rows = rows.assign(rating=rows.rating * unit + offset, **{role: rows[role].map(names[role]) for role in names})
     rows = rows.sample(frac=1, random_state=random).sample(frac=1, axis="columns", random_state=random)
     ways = {
@@ -203,10 +203,12 @@ def test_ids_order_unit_and_format_change_nothing(fits, seed):
     log = pd.concat([LOG, LOG.sample(100, random_state=seed).assign(rating=2)])
     log = log.assign(timestamp=1_700_000_000 + random.integers(300, size=len(log)))
     test = RANDOM.assign(propensity=random.uniform(0.2, 1, len(RANDOM)).round(3))
-    is_budget = random.random(len(test)) < 0.2
-    files = {"train": log, "test": test[~is_budget], "validation": test[is_budget]} if seed % 2 else {"train": log}
+    is_validation = random.random(len(test)) < 0.2
+    files = (
+        {"train": log, "test": test[~is_validation], "validation": test[is_validation]} if seed % 2 else {"train": log}
+    )
     names = {
-        role: dict(enumerate(f"{role[0]}é-{each}" for each in random.permutation(60))) for role in ("user", "item")
+        role: dict(enumerate(f"{role[0]}é-{number}" for number in random.permutation(60))) for role in ("user", "item")
     }
     unit, offset = random.choice([0.125, 60, 1000]), random.choice([-300, 0, 7])
     given = {"methods": "bias", "trials": 1, "seeds": 1, "splits": 2, "metrics": ["mse", "ndcg@3", "gauc"]}

@@ -1,3 +1,5 @@
+"""The probes, which are metrics that inspect a trained model and not only its predictions."""
+
 import numpy as np
 import pytest
 from helpers import SMALL, write

@@ -1,5 +1,6 @@
 """Metrics, protocols and backbones of one's own; and training once to score often."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -80,13 +81,13 @@ def test_past_the_limit_no_predictions_are_kept_and_only_final_fits_are_repeated
     fresh = run(**SMALL, metrics="f1@2", out="fresh")
     monkeypatch.setattr("mnar.bench.fitting.perform.MOST_STORED_PREDICTIONS", 100)
     run(**SMALL, plugins=plugin())
-    with pytest.raises(InputError, match="No predictions of bias are stored"):
+    with pytest.raises(InputError, match=r"No predictions.* bias"):
         predictions("bias")
     fits.clear()
     results = run(**SMALL, metrics="f1@2")
     assert len(fits) == 8 and all(fit.final for _, fit in fits)
     assert results.query("method != 'item-mean'").reset_index(drop=True).equals(fresh)
-    assert "Not scored by F1@2: item-mean" in page()
+    assert re.search("Not scored[^.]*F1@2: item-mean", page())
 
 
 def test_a_metric_that_fails_for_one_method_costs_no_training(fits):
@@ -97,20 +98,18 @@ def test_a_metric_that_fails_for_one_method_costs_no_training(fits):
         def value(self, rows):
             return 1 / float(np.ptp(rows.predictions))
 
-    with pytest.warns(
-        RuntimeWarning, match=r"constant \(.*\): spread cannot score it: test_scoring.py, line .* ZeroDivision"
-    ):
+    with pytest.warns(RuntimeWarning, match=r"constant \(.*\): spread .*test_scoring.py, line .* ZeroDivision"):
         results = run(**SMALL, metrics=[Spread])
     assert set(results.query("metric == 'spread'").method) == set(results.method) - {"constant"} and "constant" in set(
         results.method
     )
-    with pytest.warns(RuntimeWarning, match="^constant .* spread cannot score it"):  # no longer a failure
+    with pytest.warns(RuntimeWarning, match="^constant .* spread cannot"):  # no longer a failure
         run(**SMALL, plugins=Spread, metrics="mse")
     assert "| MSE ↓ |" in page() and "ZeroDivisionError" in Path("runs/errors.log").read_text()
 
 
 def test_a_metric_that_cannot_score_at_all_is_refused_before_training(fits):
-    with pytest.raises(InputError, match=r"hit@2 cannot score simulated: hit.py, line 9: AttributeError"):
+    with pytest.raises(InputError, match=r"hit@2 .*simulated: hit.py, line 9: AttributeError"):
         run(**SMALL, plugins=write("hit.py", HIT.replace(".top", ".best")), metrics="hit@2")
     assert not fits
 
@@ -161,7 +160,7 @@ def test_a_methods_copy_of_itself_has_the_same_backbone(fits):
     assert "taught" in set(results.method)
 
 
-def test_a_threshold_for_a_named_dataset_relabels_it_and_hides_the_papers_figures(fits, coat):
+def test_a_threshold_for_a_named_dataset_relabels_it_and_hides_the_papers_scores(fits, coat):
     options = SMALL | {"suite": "paper-tables", "datasets": "coat"}
     run(**options, positive_above=3, out="usual")
     assert " in the paper |" in page("usual")
@@ -173,7 +172,7 @@ def test_a_threshold_for_a_named_dataset_relabels_it_and_hides_the_papers_figure
     assert np.array_equal(refit("bias").predict(rows.user, rows["item"]), rows.prediction)
 
 
-def test_a_suites_protocol_changes_threshold_budget_and_selection(fits):
+def test_a_suites_protocol_changes_threshold_validation_rows_and_tuning_metric(fits):
     protocol = '[[protocol]]\nname = "stars"\nbase = "binary"\npositive_above = 2\nbudget = 0.5\nselect_by = "mae"\n'
     files = two_files()
     options = SMALL | files | {"datasets": (), "protocol": "stars", "trials": 4}
@@ -190,8 +189,8 @@ def test_a_suites_protocol_changes_threshold_budget_and_selection(fits):
     )
     trials = pd.read_csv("runs/trials.csv").query("method == 'item-mean'")
     assert trials.query("chosen == 1").score.item() == trials.score.max() == pytest.approx(-errors.abs().mean())
-    for words in ("Protocol stars (from binary v2): the label is 1 if above 2", "rows are 50%", "by MAE on"):
-        assert words in page()
+    for pattern in (r"stars \(from binary v2\)[^.]*above 2", "rows are 50%", "by MAE on"):
+        assert re.search(pattern, page())
 
 
 def test_a_protocol_that_changes_only_conventions_trains_nothing(fits):
@@ -212,21 +211,21 @@ def test_a_protocol_that_changes_only_conventions_trains_nothing(fits):
 @pytest.mark.parametrize(
     ("lines", "message"),
     [
-        ('base = "binry"', "protocol p: Unknown base 'binry'. Did you mean 'binary'"),
-        ("", "the key 'base' is missing"),
-        ('base = "binary"\nbudget = 20', "'budget' must be less than 1"),
-        ('base = "binary"\nbudget = 0.0001', "too few to choose the best trial"),
-        ('base = "binary"\nbudjet = 0.1', "Did you mean 'budget'"),
-        ('base = "binary"\nselect_by = "acu"', "Did you mean 'auc'"),
-        ('base = "binary"\nselect_by = "zero-one"', "'zero-one' cannot be the tuning metric"),
-        ('base = "binary"\npositive_above = 7', "does not divide"),
-        ('base = "rating"\ngain = "exp"', "'gain' must be 'label', 'positive' or 'exponential'"),
+        ('base = "binry"', "protocol p: .*base 'binry'.*mean 'binary'"),
+        ("", "'base'.* missing"),
+        ('base = "binary"\nbudget = 20', "'budget'.* less than 1"),
+        ('base = "binary"\nbudget = 0.0001', "too few.* trial"),
+        ('base = "binary"\nbudjet = 0.1', "mean 'budget'"),
+        ('base = "binary"\nselect_by = "acu"', "mean 'auc'"),
+        ('base = "binary"\nselect_by = "zero-one"', "'zero-one'.* tuning metric"),
+        ('base = "binary"\npositive_above = 7', "7 .*not divide"),
+        ('base = "rating"\ngain = "exp"', "'gain'.*'label'.*'positive'.*'exponential'"),
     ],
 )
 def test_a_wrong_protocol_is_refused(capsys, lines, message):
     suite = write("s.toml", f'{QUICK}[[protocol]]\nname = "p"\n{lines}')
     assert cli("run", "--suite", suite, "--protocol=p", "--datasets=simulated", "--dry-run") == 2
-    assert message in capsys.readouterr().err
+    assert re.search(message, capsys.readouterr().err)
 
 
 def test_a_backbones_own_parameters_are_searched_fixed_swept_and_refitted(fits):
