@@ -141,7 +141,9 @@ class ClusterPool:
             if not isinstance(error, distributed.KilledWorker):
                 raise InputError(f"The worker at {address} cannot run fits: {error!r}")
         self._forget_sent(address)
-        return running.request, running.request.cut_short(time.monotonic() - running.started, self._time_limit)
+        return running.request, running.request.output_without_answer(
+            time.monotonic() - running.started, self._time_limit
+        )
 
     def _send_once(self, address: str, key: str, value: object) -> Any:
         """Send a value to a worker unless it has it already, and return the future that stands for it there."""

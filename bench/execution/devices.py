@@ -33,7 +33,7 @@ def wants_gpu(table: PlannedTable, device: str) -> bool:
 
 def worker_devices(device: str, jobs: int | None, warn: Callable[[str], None]) -> list[str]:
     """Return a device for each worker: the working GPUs in turn, or else the CPU. `jobs` is the number of workers."""
-    faults = _gpu_faults_elsewhere() if device != "cpu" and torch.cuda.device_count() else []
+    faults = _gpu_faults_in_subprocess() if device != "cpu" and torch.cuda.device_count() else []
     gpus = [f"cuda:{index}" for index, fault in enumerate(faults) if not fault]
     if device == "cuda" and not gpus:
         cause = f"the GPU cannot be used ({faults[0]})" if faults else "torch sees no CUDA device"
@@ -66,7 +66,7 @@ def gpu_fault(index: int) -> str:
     return ""
 
 
-def _gpu_faults_elsewhere() -> list[str]:
+def _gpu_faults_in_subprocess() -> list[str]:
     """Return `gpu_fault` for each GPU. They are tried in another process, so that the driver holds no GPU memory."""
     indices = range(torch.cuda.device_count())
     try:

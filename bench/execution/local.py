@@ -90,7 +90,7 @@ class LocalPool:
 
     def _replace_worker(self, worker: "_Worker", request: FitRequest) -> FitOutput:
         """Kill a worker, plan another in its place, and return the output of its lost or timed-out fit."""
-        output = request.cut_short(worker.seconds(), self._time_limit)
+        output = request.output_without_answer(worker.seconds(), self._time_limit)
         self._remove(worker)
         self._unstarted.append(worker.device)
         return output

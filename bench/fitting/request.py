@@ -80,7 +80,7 @@ class FitRequest:
         """The key by which a worker knows the dataset once it has been sent."""
         return self.dataset.whole_digest
 
-    def cut_short(self, seconds: float, limit: float | None) -> FitOutput:
+    def output_without_answer(self, seconds: float, limit: float | None) -> FitOutput:
         """Return the output of a fit whose worker ended after `seconds` without an answer: "timeout" or "lost"."""
         if limit and seconds >= limit:
             return failure(self.fit, "timeout", f"a fit exceeded the time limit of {limit:g} s")

@@ -48,7 +48,7 @@ def test_debug_reaches_a_breakpoint_and_quitting_it_stops_the_run():
 )
 def test_workers_are_spread_over_the_gpus_that_work(monkeypatch, faults, expected):
     monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
-    monkeypatch.setattr("mnar.bench.execution.devices._gpu_faults_elsewhere", lambda: faults)
+    monkeypatch.setattr("mnar.bench.execution.devices._gpu_faults_in_subprocess", lambda: faults)
     warned = []
     assert worker_devices("auto", 3, warned.append) == expected and len(warned) == len(list(filter(None, faults)))
     assert worker_devices("cpu", 2, warned.append) == ["cpu", "cpu"]
