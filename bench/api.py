@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mnar.bench.console import writing_utf8
-from mnar.bench.options import Options, columns_in, labels_in, name_and_file
+from mnar.bench.options import Options, name_and_file, parse_columns_flag, split_on_commas
 from mnar.datasets.errors import InputError
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ def run(
     raises InputError.
     """
     keywords = dict(locals())  # each keyword is a field of Options
-    from mnar.bench.preflight import checked_data
+    from mnar.bench.preflight import check_flags_and_read_data
 
     # A component that is given as a class or an object, and not by its name, is a plugin too.
     components = [component for kind in (methods, backbones, metrics, protocol) for component in _as_tuple(kind)]
@@ -83,10 +83,10 @@ def run(
         "plugins": (*_as_tuple(plugins), *(component for component in components if not isinstance(component, str))),
         "protocol": next(iter(_names_of(protocol)), None),
         "scores": _named_scores(scores),
-        "slice_by": labels_in(slice_by) if isinstance(slice_by, str) else tuple(map(str, slice_by or ())),
+        "slice_by": split_on_commas(slice_by) if isinstance(slice_by, str) else tuple(map(str, slice_by or ())),
     }
     options = _as_options(keywords)
-    data = checked_data(options)
+    data = check_flags_and_read_data(options)
     from mnar.bench.runner import execute
 
     with writing_utf8():
@@ -270,10 +270,10 @@ def _as_options(keywords: dict[str, Any]) -> Options:
     """Return the keywords as `Options`, after converting those that describe data, which may come in several forms."""
     columns, labels = keywords.get("columns"), keywords.get("positive_labels")
     if columns is not None and not isinstance(columns, Mapping):
-        columns = columns_in(str(columns))
+        columns = parse_columns_flag(str(columns))
     if labels is not None:
         is_many = isinstance(labels, Iterable) and not isinstance(labels, str)
-        labels = tuple(map(str, labels)) if is_many else labels_in(str(labels))
+        labels = tuple(map(str, labels)) if is_many else split_on_commas(str(labels))
     if types := keywords.get("feature_types"):
         from mnar.datasets.description import checked_feature_types
 

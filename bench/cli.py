@@ -104,9 +104,9 @@ def run(
     """
     options = flags.as_options(locals())
     try:
-        from mnar.bench.preflight import checked_data
+        from mnar.bench.preflight import check_flags_and_read_data
 
-        run_data = checked_data(options)
+        run_data = check_flags_and_read_data(options)
         from mnar.bench.runner import execute
 
         outcome = execute(options, run_data, print_warning)

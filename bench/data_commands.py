@@ -28,12 +28,12 @@ def describe(name: Name, data_dir: flags.DataDir = None) -> None:
 
     It also shows which rows were dropped or merged, and any warnings.
     """
-    from mnar.bench.recording.dataset_summary import in_words, summarise
+    from mnar.bench.recording.dataset_summary import in_words, summarise_dataset
     from mnar.datasets.catalog import Catalog
 
     dataset = Catalog.at(data_dir).load(name)
     print(in_words(dataset))
-    for warning in summarise(dataset).warnings:
+    for warning in summarise_dataset(dataset).warnings:
         print(f"warning: {warning}")
 
 

@@ -92,6 +92,6 @@ class DataSource(ReadingSettings):
         )
 
 
-def split_of(dataset: "Dataset") -> str:
+def split_setting_of(dataset: "Dataset") -> str:
     """Return the value of --split that loads this dataset again: "time" if it kept its rows' times, else "random"."""
     return "time" if dataset.history else "random"

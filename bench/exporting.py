@@ -15,7 +15,7 @@ from mnar.bench.output_files import write_pairs
 from mnar.bench.overwriting import require_safe_to_write
 from mnar.bench.planning.given_scores import pairs_to_score
 from mnar.bench.planning.plan import make_plan
-from mnar.bench.preflight import checked_data
+from mnar.bench.preflight import check_flags_and_read_data
 from mnar.datasets.dataset import Dataset, Interactions
 from mnar.datasets.errors import InputError
 from mnar.studies.cells import PlannedTable
@@ -24,7 +24,7 @@ from mnar.studies.splitters.split import make_split
 
 def export_dataset(options: Options, to: Path, warn: Callable[[str], None]) -> None:
     """Write the log, each split's validation rows, and the pairs to score. No file has a split's test labels."""
-    plan = make_plan(replace(options, methods=["naive"]), checked_data(options))
+    plan = make_plan(replace(options, methods=["naive"]), check_flags_and_read_data(options))
     (table,) = plan.tables
     dataset = table.dataset
     if dataset.is_log_alone:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from typer import Option
 from typer.core import TyperCommand
 
-from mnar.bench.options import Options, columns_in, labels_in, name_and_file, name_or_position
+from mnar.bench.options import Options, name_and_file, name_or_position, parse_columns_flag, split_on_commas
 from mnar.datasets.errors import InputError
 
 Out = Annotated[Path, Option(metavar="DIR", help="The run's folder, which holds its results and its report.")]
@@ -214,9 +214,9 @@ _PARSERS: dict[str, Any] = {
     "plugins": tuple,
     "scores": lambda texts: tuple(map(name_and_file, texts)),
     "random_column": name_or_position,
-    "columns": lambda texts: columns_in(",".join(texts)),
+    "columns": lambda texts: parse_columns_flag(",".join(texts)),
     "feature_types": ",".join,
-    "positive_labels": lambda texts: labels_in(",".join(texts)),
+    "positive_labels": lambda texts: split_on_commas(",".join(texts)),
     "label_range": _parse_label_range,
 }
 

@@ -161,7 +161,7 @@ class Options:
         return getattr(self, name) is not getattr(Options, name)
 
 
-def columns_in(text: str) -> dict[str, str | int]:
+def parse_columns_flag(text: str) -> dict[str, str | int]:
     """Parse --columns, of the form user=A,item=B,label=C, into each role's column: a name or a position."""
     entries = [[side.strip() for side in entry.split("=", 1)] for entry in text.split(",") if entry.strip()]
     columns = {entry[0].lower(): name_or_position(entry[-1]) for entry in entries if len(entry) == 2}
@@ -170,7 +170,7 @@ def columns_in(text: str) -> dict[str, str | int]:
     return columns
 
 
-def labels_in(text: str) -> tuple[str, ...]:
+def split_on_commas(text: str) -> tuple[str, ...]:
     """Split a text of the form A,B into its parts, without spaces around them and without empty ones."""
     return tuple(label.strip() for label in text.split(",") if label.strip())
 

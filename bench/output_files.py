@@ -14,8 +14,8 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from mnar.datasets.errors import InputError
-from mnar.reports.formats.saving import drafted
-from mnar.reports.formats.spreadsheets import PLAIN_ID, never_a_formula
+from mnar.reports.formats.saving import atomic_draft
+from mnar.reports.formats.spreadsheets import PLAIN_ID, escape_formula
 from mnar.reports.numbers import counted
 
 _ENDINGS = (".csv", ".parquet", ".pq")
@@ -35,7 +35,7 @@ def writing_whole(path: Path) -> Iterator[Path]:
     If `path` is a symbolic link, the link stays and its target is replaced.
     """
     try:
-        with drafted(Path(os.path.realpath(path))) as draft:
+        with atomic_draft(Path(os.path.realpath(path))) as draft:
             yield draft
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
@@ -72,7 +72,7 @@ def _write_csv(table: pa.Table, file: object) -> set[str]:
     for position, name in enumerate(_ID_COLUMNS):
         ids = pc.dictionary_encode(table[name].combine_chunks())
         distinct = ids.dictionary.to_pylist()
-        written = [never_a_formula(text, unless=PLAIN_ID) for text in distinct]
+        written = [escape_formula(text, unless=PLAIN_ID) for text in distinct]
         escaped.update(text for text, as_written in zip(distinct, written, strict=True) if text != as_written)
         needs_quotes |= bool(re.search('[,"\r\n]', "".join(written)))
         table = table.set_column(position, name, pa.array(written, pa.string()).take(ids.indices))

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from mnar.bench.planning.run_data import RunData
 
 
-def checked_data(options: Options) -> "RunData":
+def check_flags_and_read_data(options: Options) -> "RunData":
     """Check the flags, then read the user's own files and return the run's data.
 
     So a file that is past a limit is refused at once too.

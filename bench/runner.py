@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from mnar.bench.code.records import OpenedFiles
-from mnar.bench.execution.devices import one_device, wants_gpu, worker_devices
+from mnar.bench.execution.devices import device_for_this_process, wants_gpu, worker_devices
 from mnar.bench.execution.local import LocalPool
 from mnar.bench.execution.orchestrator import Orchestrator
 from mnar.bench.execution.pool import InlinePool, Pool
@@ -28,7 +28,7 @@ from mnar.bench.planning.saved_csv import TrialsFile, published_search_keys
 from mnar.bench.recording.dataset_summary import feature_columns_in_words, in_words
 from mnar.bench.recording.error_log import ErrorLog
 from mnar.bench.recording.provenance import run_info
-from mnar.bench.recording.recorder import Recorder, describe
+from mnar.bench.recording.recorder import Recorder, planned_cell_in_words
 from mnar.bench.reporting.writing import write_report, write_report_so_far
 from mnar.bench.store.database import Store
 from mnar.bench.store.opening import reading, writing
@@ -69,7 +69,7 @@ def execute(options: Options, data: RunData, warn: Callable[[str], None]) -> Run
     log = ErrorLog(out, echo=options.debug)
     gpu_tables = {table for table in plan.tables if wants_gpu(table, options.device)}
     open_store = reading if options.dry_run else writing
-    with closing(_pool(options, options.device if gpu_tables else "cpu", warn)) as pool:
+    with closing(_make_pool(options, options.device if gpu_tables else "cpu", warn)) as pool:
         with open_store(out) as store:
             code = RunCode(plan.code, store.all(OpenedFiles))
             jobs = jobs_for(plan.tables, code, lambda table: pool.device_type if table in gpu_tables else "cpu")
@@ -86,7 +86,7 @@ def execute(options: Options, data: RunData, warn: Callable[[str], None]) -> Run
             recorder = Recorder(store, plan, code, run_info(options, plan, jobs, pool.device_type), warn)
             recorder.begin()
             progress = _fit_all(orchestrator, pool, recorder, log, out, warn, with_bar=not options.debug)
-            for fault in recorder.score_what_is_lacking():
+            for fault in recorder.score_missing_metrics():
                 log.add(fault.message, fault.traceback)
         workers = pool.size()
 
@@ -131,21 +131,21 @@ def _fit_all(
 
     def on_job(job: Job) -> None:
         nonlocal reported_at
-        splits_before = recorder.whole_splits
+        splits_before = recorder.finished_splits
         recorder.finish(job)
         is_due = progress.trained and time.monotonic() - reported_at > _SECONDS_BETWEEN_REPORTS
-        if recorder.whole_splits > splits_before and is_due and orchestrator.fits_left():
-            write_report_so_far(out, recorder.whole_splits, warn)
+        if recorder.finished_splits > splits_before and is_due and orchestrator.fits_left():
+            write_report_so_far(out, recorder.finished_splits, warn)
             reported_at = time.monotonic()
 
     progress.follow(orchestrator, pool, partial(_log_failure, log), on_job, with_bar=with_bar)
     return progress
 
 
-def _pool(options: Options, device: str, warn: Callable[[str], None]) -> Pool:
+def _make_pool(options: Options, device: str, warn: Callable[[str], None]) -> Pool:
     """Return the pool that runs the fits: this process under --debug, a Dask cluster, or else local workers."""
     if options.debug:
-        return InlinePool(one_device(device, warn))
+        return InlinePool(device_for_this_process(device, warn))
     if options.scheduler is None:
         return LocalPool(worker_devices(device, options.jobs, warn), options.time_limit)
     try:
@@ -175,7 +175,11 @@ def _log_failure(log: ErrorLog, job: Job, output: FitOutput) -> None:
     """Add a fit to the error log if it raised an error, lost its worker or ran out of time."""
     result = output.result
     if not result.is_settled:
-        row = describe(*job.cells[0]) if job.cells else f"the backbone of {describe(*job.followers[0].cells[0])}"
+        row = (
+            planned_cell_in_words(*job.cells[0])
+            if job.cells
+            else f"the backbone of {planned_cell_in_words(*job.followers[0].cells[0])}"
+        )
         fit = f"{row}, split {job.split}, seed {result.seed}, {result.params}"
         log.add(fit, output.traceback or result.cause)
 
@@ -216,14 +220,14 @@ def _print_fits_of_each_cell(plan: Plan, jobs: list[Job], orchestrator: Orchestr
         done = sum(map(orchestrator.fits_done, backbone_searches))
         print(
             "Each backbone is first tuned without debiasing, to give the methods' searches a starting point: "
-            f"{counted(sum(job.size for job in backbone_searches), 'fit')}, {done:,} already stored."
+            f"{counted(sum(job.fit_count for job in backbone_searches), 'fit')}, {done:,} already stored."
         )
 
 
 def _print_total_fits(plan: Plan, jobs: list[Job], orchestrator: Orchestrator) -> None:
     """Print how many fits the whole run needs, and how many of them are stored."""
     cells = sum(len(table.cells) for table in plan.tables)
-    fits = sum(job.size for job in jobs)
+    fits = sum(job.fit_count for job in jobs)
     left = orchestrator.fits_left().total()
     print(
         f"This run needs {counted(fits, 'model fit')} for {counted(cells, 'row')} of results: "

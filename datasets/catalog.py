@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mnar.datasets.cache import read_through_cache
 from mnar.datasets.dataset import Dataset
-from mnar.datasets.description import OwnData, described_in
+from mnar.datasets.description import OwnData, read_dataset_toml
 from mnar.datasets.errors import DatasetUnavailable, InputError, unknown
 from mnar.datasets.folders import data_folder
 from mnar.datasets.sources.cm100k import CM100K
@@ -59,7 +59,7 @@ class Catalog:
     def load(self, name: str, positive_above: float | None = None, split: str | None = None) -> Dataset:
         """Load a dataset, downloading it if need be. `positive_above` and `split` replace the dataset's own."""
         if folder := self.own_folder(name):
-            data = described_in(folder)
+            data = read_dataset_toml(folder)
             threshold = data.positive_above if positive_above is None else positive_above
             return load_own(replace(data, positive_above=threshold, split=split or data.split))
         if name in _TO_BE_MADE:
@@ -77,7 +77,7 @@ class Catalog:
     def files_of(self, name: str) -> list[Path]:
         """Return the files that loading this dataset may read."""
         if folder := self._described_folder(name):
-            return [folder / "dataset.toml", *(described_in(folder).paths or [])]
+            return [folder / "dataset.toml", *(read_dataset_toml(folder).paths or [])]
         return list((self.folder / name).rglob("*")) if name in OFFICIAL else []
 
     def status(self, name: str) -> str:

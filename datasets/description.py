@@ -154,7 +154,7 @@ class _DatasetToml(TomlTable):
     credit: str = ""
 
 
-def described_in(folder: Path) -> OwnData:
+def read_dataset_toml(folder: Path) -> OwnData:
     """Read and check the dataset.toml in `folder`, and return the data that it describes."""
     file = folder / "dataset.toml"
     toml = validated(_DatasetToml, read_toml(file), str(file))

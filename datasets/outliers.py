@@ -44,7 +44,7 @@ def with_outliers_capped(files: list[Labelled], data: OwnData) -> list[Labelled]
         table = file.table
         if count := np.count_nonzero(labels != file.labels):
             row = int(np.abs(labels - file.labels).argmax())
-            table = table.warning_of(
+            table = table.with_warning(
                 f"{table.source}: {count:,} label(s) lie far from the others, and are capped so that they do not set "
                 f"the scale. For example, on {table.unit} {table.cells.index[row]}, {file.labels[row]:g} counts as "
                 f"{labels[row]:g}. To keep them as they are, state the scale with --label-range."

@@ -16,9 +16,9 @@ from mnar.datasets.dataset import STARS, Floats, are_stars
 from mnar.datasets.description import OwnData
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.columns import NONE
-from mnar.datasets.readers.guesses import doubt_about_columns
+from mnar.datasets.readers.guesses import guessed_label_advice
 from mnar.datasets.readers.table import Table
-from mnar.datasets.readers.values import require_within
+from mnar.datasets.readers.values import require_labels_within
 
 _NAME_OF_STARS = re.compile(r"(?i)rating|^rate$|stars?(?!t)|score|grade|overall|label|^(vote|review|mark|note)$")
 _NAME_OF_COUNTS = re.compile(r"(?i)count|(^|[\W_])(n|num|number|total)[\W_]")
@@ -87,7 +87,7 @@ def label_rule(files: list[Labelled], data: OwnData) -> LabelRule:
                 f"set label={NONE} in --columns."
             )
         for file in files:
-            require_within(file.table, file.labels, *usual, _advice_on_labels(file))
+            require_labels_within(file.table, file.labels, *usual, _advice_on_labels(file))
         if (low, high) != usual:
             raise InputError(f"The labels range from {low:g} to {high:g}.{_advice_on_labels(files[0])}")
         threshold = 0.5 if is_binary else 3.0
@@ -174,7 +174,7 @@ def _label_range(
     if not -math.inf < low < high < math.inf:
         raise InputError(f"The label range {low:g},{high:g} must run from a lower number to a higher one.")
     for file in files:
-        require_within(file.table, file.labels, low, high)
+        require_labels_within(file.table, file.labels, low, high)
     return stated
 
 
@@ -186,14 +186,14 @@ def _advice_on_labels(file: Labelled) -> str:
     stand_in = _find_stand_in(file)
     if stand_in is not None:
         advice = f" If {stand_in:g} stands for no rating, set unrated = {stand_in:g} in a dataset.toml."
-        if not file.table.guess:
+        if not file.table.positional_columns:
             advice += (
                 " For labels other than 0/1 or 1 to 5 stars, also set positive_above there, "
                 "to the threshold for a positive."
             )
         return advice
     setting = "--positive-above, or positive_above in a dataset.toml"
-    if doubt := doubt_about_columns(file.table):
+    if doubt := guessed_label_advice(file.table):
         return f"{doubt} If the column is right, set the threshold for a positive with {setting}."
     zero = " If 0 stands for no rating, set unrated = 0 in a dataset.toml." if file.low == 0 and file.high > 1 else ""
     return f" For labels other than 0/1 or 1 to 5 stars, set the threshold for a positive with {setting}.{zero}"
@@ -235,7 +235,7 @@ def _require_one_scale(narrow: Labelled, wide: Labelled, data: OwnData) -> None:
     if differ:
         raise InputError(
             f"The files are on different scales: {narrow}, but {wide}. Put both on one scale."
-            + doubt_about_columns(wide.table)
+            + guessed_label_advice(wide.table)
         )
 
 

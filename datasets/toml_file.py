@@ -75,7 +75,7 @@ def validated(model: type[Model], entries: object, where: str) -> Model:
         raise InputError(_fault_in_words(error.errors()[0], where)) from None
 
 
-def unmet(key: str, fault: Mapping[str, Any]) -> str:
+def describe_bad_value(key: str, fault: Mapping[str, Any]) -> str:
     """Return one of pydantic's errors about the value of `key` as a sentence that says what the value must be."""
     if fault["type"] in _EXPECTED:
         return f"'{key}' must be {_EXPECTED[fault['type']]}, not {fault['input']!r}"
@@ -88,5 +88,5 @@ def _fault_in_words(fault: Mapping[str, Any], where: str) -> str:
     if fault["type"] == "value_error":
         return f"{', '.join([where, *keys])}: {fault['ctx']['error']}"
     *tables, key = keys
-    cause = f"the key '{key}' is missing" if fault["type"] == "missing" else unmet(key, fault)
+    cause = f"the key '{key}' is missing" if fault["type"] == "missing" else describe_bad_value(key, fault)
     return f"{', '.join([where, *tables])}: {cause}"

@@ -142,9 +142,9 @@ class Method(ABC):
 
     def _predict_grid(self, users: Indices, items: Indices) -> NDArray[Any]:
         """Return predictions for these items, with a row for each user. Validation on sampled items calls it."""
-        return in_rows(self.predict, users, items)
+        return predict_as_matrix(self.predict, users, items)
 
 
-def in_rows(predict: Predictor, users: Indices, items: Indices) -> NDArray[Any]:
+def predict_as_matrix(predict: Predictor, users: Indices, items: Indices) -> NDArray[Any]:
     """Predict every pair of one of `users` and one of `items`, and return a matrix with a row for each user."""
     return np.reshape(predict(users.repeat(len(items)), np.tile(items, len(users))), (len(users), -1))

@@ -30,7 +30,7 @@ _MOST_SETTINGS_IN_A_HEADING = 3
 
 def dataset_name(dataset: DatasetSummary) -> str:
     """Return the dataset's name with its caveats, such as "Toy dataset (simulated data)"."""
-    return dataset.called + _caveat_of(dataset)
+    return dataset.display_name + _caveat_of(dataset)
 
 
 def _caveat_of(dataset: DatasetSummary) -> str:
@@ -63,7 +63,7 @@ def subset_name(table: ResultTable, subset: str) -> str:
 
 def data_of(table: ResultTable) -> str:
     """Name the table's dataset, with its caveats, and with its threshold if that is not the usual one."""
-    name = table.dataset.called + dataset_caveat(table)
+    name = table.dataset.display_name + dataset_caveat(table)
     return name if table.changed_threshold is None else f"{name}, positive above {table.changed_threshold:g}"
 
 

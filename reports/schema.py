@@ -75,14 +75,14 @@ class DatasetSummary:
     test_rows_are: Literal["unbiased", "weighted", "held-out"] = "unbiased"
 
     @property
-    def shown_as(self) -> str:
+    def unique_name(self) -> str:
         """The name that commands take, which tells it from the other datasets of a store."""
         return self.title or self.name
 
     @property
-    def called(self) -> str:
+    def display_name(self) -> str:
         """The name that a page shows, such as "Coat" or "your data"."""
-        return self.reader_name or self.shown_as
+        return self.reader_name or self.unique_name
 
     @property
     def is_log_alone(self) -> bool:

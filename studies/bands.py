@@ -45,7 +45,7 @@ def thirds_of(values: Floats | Indices) -> list[Band]:
     return [Band(name, above, through) for name, (above, through) in zip(names, ranges, strict=True)]
 
 
-def bands_of(counts: Indices) -> list[Band]:
+def bands_of_counts(counts: Indices) -> list[Band]:
     """Return the bands for counts of rows: one called "none" for a count of 0, and then thirds of the other counts."""
     lowest, *others = thirds_of(counts[counts > 0])
     return [Band("none", -1, 0), replace(lowest, above=0), *others]

@@ -78,7 +78,7 @@ class PlannedTable:
         return self.study.name, self.dataset.name, self.protocol.name, self.identity.variant
 
     @property
-    def ranks_catalogue(self) -> bool:
+    def has_catalogue_subset(self) -> bool:
         """Whether any subset of its test rows is ranked in the whole catalogue."""
         return any(self.identity.split.tests_in_catalogue(self.dataset).values())
 

@@ -46,7 +46,7 @@ class SplitCounts:
             ranked_users = len(np.unique(tested.rows.users))
         effective_rows = {
             name: (len(subset.weights), effective_sample_size(subset.weights), tail_index(subset.weights))
-            for name, subset in split.with_unseen.items()
+            for name, subset in split.subsets_with_unseen.items()
             if subset.rows and subset.weights is not None
         }
         validation_weights = split.validation.weights

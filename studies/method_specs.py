@@ -50,7 +50,7 @@ class MethodSpec:
             return ""
         return PROPENSITY_KINDS.get(self.setup.start["propensity"], "from the log")
 
-    def informed_among(self, others: Iterable["MethodSpec"]) -> str:
+    def row_with_true_propensities(self, others: Iterable["MethodSpec"]) -> str:
         """Return the name of the row that runs this method, or else its nearest base class, with true propensities.
 
         That may be this row itself. It is empty if there is no such row, or if this one uses no propensities.

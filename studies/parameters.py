@@ -11,11 +11,11 @@ from typing import Annotated, Any, Literal, get_origin
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from mnar.datasets.errors import InputError, unknown
-from mnar.datasets.toml_file import TomlTable, unmet, validated
+from mnar.datasets.toml_file import TomlTable, describe_bad_value, validated
 from mnar.methods import Backbone, GradientMethod, Method
 from mnar.methods.feedback import Feedback
 from mnar.methods.space import ON_REQUEST, Choices, Range, RestingScores, Space, defaults_of, range_like, space_of
-from mnar.methods.training.duration import step_limits, usual_batch_size
+from mnar.methods.training.duration import default_batch_size, step_limits
 from mnar.studies.suite import Overrides
 
 
@@ -128,7 +128,9 @@ class MethodSetup:
         if not (self.steps and self.backbone and issubclass(self.method, GradientMethod)):
             return params
         negatives = params.get("negatives_per_click", self.method.negatives_per_click)
-        batch_size = params["batch_size"] or usual_batch_size(self.backbone.batch_size, self.steps.feedback, negatives)
+        batch_size = params["batch_size"] or default_batch_size(
+            self.backbone.batch_size, self.steps.feedback, negatives
+        )
         limits = step_limits(self.steps.log_size, batch_size)
         return params | {name: limits[name] for name in self.steps.unset}
 
@@ -140,7 +142,7 @@ class MethodSetup:
             try:
                 value = kind(TypeAdapter(kind).validate_python(value, strict=True))
             except ValidationError as error:
-                raise InputError(f"{where}: {unmet(name, error.errors()[0])}") from None
+                raise InputError(f"{where}: {describe_bad_value(name, error.errors()[0])}") from None
         if isinstance(value, float) and math.isnan(value):
             raise InputError(f"{where}: '{name}' must be a number, not nan")
         _, dot, plain_name = name.rpartition(".")
@@ -207,7 +209,7 @@ def fault_of(owner: type, parameter: str, value: object) -> str | None:
     try:
         constraints.validate_python(value)
     except ValidationError as error:
-        return unmet(parameter, error.errors()[0])
+        return describe_bad_value(parameter, error.errors()[0])
     return None
 
 

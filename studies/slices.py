@@ -12,7 +12,7 @@ import numpy as np
 
 from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions, Mask
 from mnar.datasets.errors import InputError, unknown
-from mnar.studies.bands import bands_of, thirds_of
+from mnar.studies.bands import bands_of_counts, thirds_of
 from mnar.studies.cells import PlannedTable
 from mnar.studies.identity import key_of
 from mnar.studies.metrics.predicted import Predicted
@@ -125,7 +125,7 @@ def _column_of(feature: str) -> str:
 
 def _tested_indices(split: Split, subset: str, role: str) -> Indices:
     """Return the users, or the items, that have a test row in this subset."""
-    rows = split.with_unseen[subset].rows
+    rows = split.subsets_with_unseen[subset].rows
     return np.unique(rows.users if role == "user" else rows.items)
 
 
@@ -139,7 +139,7 @@ def _slice_by_counts(way: str, role: str, splits: list[Split], tested: list[Indi
         for split in splits
     ]
     pooled = np.concatenate([counts[indices] for counts, indices in zip(counts_by_split, tested, strict=True)])
-    for band in bands_of(pooled):
+    for band in bands_of_counts(pooled):
         members = [band.holds(counts) for counts in counts_by_split]
         yield Slice(f"{way}={band.name}", role, members, f"{role}s with {band.in_words('training row')}")
 
@@ -192,7 +192,7 @@ def _measure_slice(slice_: Slice, splits: list[Split], subset: str) -> SliceSize
     """Return the size of the slice within this subset, or None if it has no test row in any split."""
     sizes = []
     for number, split in enumerate(splits):
-        whole = split.with_unseen[subset]
+        whole = split.subsets_with_unseen[subset]
         part = whole.where(slice_.of_rows(number, whole.rows))
         users = len(np.unique(part.rows.users))
         effective_size: float = users

@@ -98,7 +98,7 @@ class Study(TomlTable):
         """The metrics that its tables show. It is empty if they show the protocol's."""
         return self._asked_columns or self.metrics
 
-    def showing(self, columns: tuple[str, ...]) -> "Study":
+    def with_shown_columns(self, columns: tuple[str, ...]) -> "Study":
         """Return a copy that shows these columns. Unlike its own `metrics`, they never change the tuning metric."""
         changed = self.model_copy()
         changed._asked_columns = columns
@@ -159,7 +159,7 @@ class Suite:
     text: str  # the file as it was written
     is_built_in: bool
 
-    def place_of(self, study: Study) -> str:
+    def location_of_study(self, study: Study) -> str:
         """Return the words that locate a study in a message, such as "mine.toml, study sweep"."""
         return f"{self.file_name}, study {study.name}"
 

@@ -16,7 +16,7 @@ def require_usable(dataset: Dataset, protocol: Protocol, spec: SplitSpec, split:
     """Refuse a split whose training, validation or test rows cannot be used, and say why."""
     threshold_note = f" (positive if above {dataset.positive_above:g})" if spec.binarised else ""
     problem = (
-        problem_of_log(dataset, spec, split, threshold_note)
+        why_log_is_unusable(dataset, spec, split, threshold_note)
         or _problem_of_validation(dataset, spec, split, threshold_note)
         or _problem_of_tests(dataset, spec, split, threshold_note)
     )
@@ -25,7 +25,7 @@ def require_usable(dataset: Dataset, protocol: Protocol, spec: SplitSpec, split:
         raise InputError(f"{dataset.name}, {protocol.name} protocol: {problem}")
 
 
-def problem_of_log(dataset: Dataset, spec: SplitSpec, split: Split, threshold_note: str) -> str:
+def why_log_is_unusable(dataset: Dataset, spec: SplitSpec, split: Split, threshold_note: str) -> str:
     """Return why nothing can be learned from the training rows, or "" if something can.
 
     `threshold_note` is put into the message to say which labels are positive, as in " (positive if above 3)".
@@ -77,7 +77,7 @@ def _problem_of_tests(dataset: Dataset, spec: SplitSpec, split: Split, threshold
     items_are_all_new = split.held_out and not np.isin(split.held_out.items, split.log.items).any()
     if dataset.is_log_alone and items_are_all_new and dataset.item_features is None:
         return f"no test item of {dataset.files[0]} has a training row, so every ranking would be a guess."
-    unseen = split.with_unseen["unseen"].rows
+    unseen = split.subsets_with_unseen["unseen"].rows
     if spec.judged_on(dataset) == "unseen" and _labels_are_all_equal(unseen) and not _labels_are_all_equal(split.test):
         return (
             f"only {len(unseen)} test rows of {dataset.files[1]} are not also in the log, "

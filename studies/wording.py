@@ -64,7 +64,7 @@ def _ranking_in_words(table: PlannedTable) -> str:
     own_items = "Each user's own test items are ranked"
     if table.judged_on == "unseen":
         own_items = "Pairs that are also in the log are left out of validation and of the test. " + own_items
-    if not table.ranks_catalogue:
+    if not table.has_catalogue_subset:
         return own_items
     catalogue = (
         "positives are ranked in the whole catalogue, leaving out their user's training rows and validation positives"

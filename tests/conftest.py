@@ -63,7 +63,7 @@ def no_figures(monkeypatch):
 def fits(monkeypatch, no_figures):
     """Runs train in this process, which saves starting workers. Lists the (method, fit) that they train."""
     trained = []
-    monkeypatch.setattr("mnar.bench.runner._pool", lambda *_: RecordingPool(trained))
+    monkeypatch.setattr("mnar.bench.runner._make_pool", lambda *_: RecordingPool(trained))
     return trained
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mnar.reports.statistics.differences import LEVEL
+from mnar.reports.statistics.differences import SIGNIFICANCE_LEVEL
 
 _TOP = '''
 from dataclasses import dataclass
@@ -56,6 +56,6 @@ def pairs_among(out, rows):
 
 def false_alarms(pairs):
     """For each table: its comparisons, those that differ before correction, and whether any row is better or worse."""
-    flagged = pairs.assign(differ=pairs.p < LEVEL, marked=pairs.p_mf < LEVEL)
+    flagged = pairs.assign(differ=pairs.p < SIGNIFICANCE_LEVEL, marked=pairs.p_mf < SIGNIFICANCE_LEVEL)
     tables = flagged.groupby(["study", "dataset", "protocol"])
     return tables.agg(comparisons=("p", "size"), differ=("differ", "sum"), marked=("marked", "any"))

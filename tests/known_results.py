@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from mnar.bench.recording.dataset_summary import summarise
+from mnar.bench.recording.dataset_summary import summarise_dataset
 from mnar.datasets.sources.simulator import simulate
 from mnar.reports.results import FitSummary, ResultCell, ResultTable, SplitRun, Staleness
 from mnar.reports.schema import MetricInfo, PublishedScore
@@ -35,7 +35,7 @@ def cell(method, mean, setting="", noise=None, stale=None):
 
 def table(*cells, published=()):
     return ResultTable(
-        study="s", title="S", dataset=summarise(simulate(9, 9, 30, 30).dataset), protocol="rating", variant="v",
+        study="s", title="S", dataset=summarise_dataset(simulate(9, 9, 30, 30).dataset), protocol="rating", variant="v",
         base_protocol="rating", wording="", columns=list(METRICS), trials=1, seeds=1, splits=3, ablation=False,
         improvement="new", published=[PublishedScore("", name, "mf", "ndcg@5", value) for name, value in published],
         metrics=METRICS, cells=list(cells), not_run={}, comparable_with=("P",),

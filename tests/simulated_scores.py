@@ -4,7 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mnar.reports.statistics.differences import LEVEL, Sample, against_one, compare, over_all_pairs
+from mnar.reports.statistics.differences import (
+    SIGNIFICANCE_LEVEL,
+    Sample,
+    compare,
+    holm_against_baseline,
+    holm_over_all_pairs,
+)
 
 USERS, GAIN = 230, 0.05
 
@@ -66,8 +72,10 @@ def answers(rng, design, gains):
     """
     values, weights = scores(rng, design, gains)
     found = compared(values, weights, design.reuse, splits_share_seeds=design.splits_share_seeds)
-    against_baseline = [against_one(found.p, baseline) < LEVEL for baseline in (0, design.methods - 1)]
-    return found.p < LEVEL, over_all_pairs(found.p) < LEVEL, *against_baseline
+    against_baseline = [
+        holm_against_baseline(found.p, baseline) < SIGNIFICANCE_LEVEL for baseline in (0, design.methods - 1)
+    ]
+    return found.p < SIGNIFICANCE_LEVEL, holm_over_all_pairs(found.p) < SIGNIFICANCE_LEVEL, *against_baseline
 
 
 def repeated(design, gains, repeats):

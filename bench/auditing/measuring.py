@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtri
 
-from mnar.bench.fitting.predict import rows_for
+from mnar.bench.fitting.predict import predict_for_metric
 from mnar.bench.fitting.train import Validator
-from mnar.bench.recording.dataset_summary import summarise
+from mnar.bench.recording.dataset_summary import summarise_dataset
 from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions, Mask
 from mnar.methods import LogSummary, Task
 from mnar.methods.propensities import estimate
@@ -23,12 +23,12 @@ from mnar.reports.audit.facts import (
     Weighting,
 )
 from mnar.reports.results import FEWEST_EFFECTIVE_ROWS
-from mnar.reports.statistics.differences import LEVEL
-from mnar.studies.bands import bands_of
+from mnar.reports.statistics.differences import SIGNIFICANCE_LEVEL
+from mnar.studies.bands import bands_of_counts
 from mnar.studies.metrics.ranking import Ndcg
 from mnar.studies.protocols.base import BINARY, IMPLICIT
 from mnar.studies.splitters.split import make_split
-from mnar.studies.splitters.subsets import for_few_users
+from mnar.studies.splitters.subsets import limit_ranked_users
 from mnar.studies.weights import effective_sample_size
 
 _Z = 1.96  # a 95% interval reaches this many standard errors to each side
@@ -93,7 +93,7 @@ def audit_of(dataset: Dataset) -> Audit:
     # These are the items' counts in a log of the same size, had each row gone to an item at random.
     even = np.random.default_rng(0).multinomial(len(dataset.log), np.full(dataset.n_items, 1 / dataset.n_items))
     return Audit(
-        dataset=summarise(dataset),
+        dataset=summarise_dataset(dataset),
         random_users=len(np.unique(dataset.unbiased.users)),
         labels=_compare_labels(dataset, log, random),
         exposure=Exposure(
@@ -138,7 +138,7 @@ def _groups_by_count(
     size = dataset.n_users if side == "users" else dataset.n_items
     counts = np.bincount(getattr(dataset.log, side), minlength=size)
     groups = []
-    for band in bands_of(counts):
+    for band in bands_of_counts(counts):
         in_band = band.holds(counts)
         log_share = log.where(in_band[getattr(log.rows, side)]).positive_share() if log else None
         random_share = random.where(in_band[getattr(random.rows, side)]).positive_share() if random else None
@@ -229,18 +229,18 @@ def _detectable_gain(dataset: Dataset) -> Power | None:
     protocol = IMPLICIT if are_clicks else BINARY
     spec = protocol.usual_split()
     split = make_split(dataset, spec)
-    tested = split.with_unseen[spec.judged_on(dataset)]
+    tested = split.subsets_with_unseen[spec.judged_on(dataset)]
     users = np.random.default_rng(0).permutation(np.unique(tested.rows.users))
     if not len(users) or not split.log.labels.any():
         return None
-    ranked = for_few_users(tested, users, _MOST_RANKED_PAIRS)
+    ranked = limit_ranked_users(tested, users, _MOST_RANKED_PAIRS)
     metric = Ndcg(5 if tested.unranked is None else 20)
 
     log = LogSummary(_bare_task(split.log, dataset), split.log.labels, damping=1)
     spectral_ranker = log.spectrum("likes", log.liked, _SPECTRAL_RANK)
     popularity_ranker = log.of_item("most liked", log.items.sum(log.y))
-    first = metric.measure(rows_for(metric, spectral_ranker.at, split, ranked, protocol.conventions))
-    second = metric.measure(rows_for(metric, popularity_ranker.at, split, ranked, protocol.conventions))
+    first = metric.measure(predict_for_metric(metric, spectral_ranker.at, split, ranked, protocol.conventions))
+    second = metric.measure(predict_for_metric(metric, popularity_ranker.at, split, ranked, protocol.conventions))
     assert first.by_user is not None and second.by_user is not None and first.weights is not None
     differences = (first.by_user - second.by_user)[first.weights > 0]
     if np.count_nonzero(differences.round(9)) < FEWEST_EFFECTIVE_ROWS:
@@ -248,7 +248,7 @@ def _detectable_gain(dataset: Dataset) -> Power | None:
     # Only a sample of the users may have been ranked, so the number who count is scaled up to all of them.
     n_counted = round(len(differences) * len(users) / len(first.weights))
     standard_error = differences.std(ddof=1) / np.sqrt(n_counted)
-    smallest_gain = float((ndtri(1 - LEVEL / 2) + ndtri(_CHANCE_OF_DETECTION)) * standard_error)
+    smallest_gain = float((ndtri(1 - SIGNIFICANCE_LEVEL / 2) + ndtri(_CHANCE_OF_DETECTION)) * standard_error)
     return Power(metric.full_title, n_counted, len(dataset.unbiased), smallest_gain)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from mnar.bench.options import Options
-from mnar.bench.preflight import checked_data
+from mnar.bench.preflight import check_flags_and_read_data
 from mnar.datasets.errors import InputError
 from mnar.reports.naming import YOUR_DATA, capitalised
 from mnar.reports.paper_names import DATASETS
@@ -19,7 +19,7 @@ from mnar.reports.paper_names import DATASETS
 
 def write_audit(options: Options, warn: Callable[[str], None]) -> pd.DataFrame:
     """Write audit.html and print a summary. Return the main values, with a row for each dataset."""
-    data = checked_data(options)
+    data = check_flags_and_read_data(options)
     if not (options.datasets or options.has_own_data):
         raise InputError("Name the data to audit: --train FILE, with --test FILE if you have one, or --datasets A,B.")
     from mnar.bench.auditing.measuring import audit_of  # these bring torch, which bad input need not wait for
@@ -30,7 +30,7 @@ def write_audit(options: Options, warn: Callable[[str], None]) -> pd.DataFrame:
     from mnar.reports.audit.sentences import in_brief
     from mnar.reports.formats.saving import save
 
-    datasets = [*map(data.named, options.datasets), *(dataset for dataset, _ in data.given)]
+    datasets = [*map(data.named, options.datasets), *(dataset for dataset, _ in data.own_datasets)]
     for dataset in datasets:
         for warning in check_data(dataset):
             warn(warning)
@@ -38,7 +38,7 @@ def write_audit(options: Options, warn: Callable[[str], None]) -> pd.DataFrame:
     dataset_files = [path for name in options.datasets for path in data.catalog.files_of(name)]
     require_safe_to_write([file], [*options.paths, *dataset_files], "Choose another --out.")
     names = ["" if data.catalog.own_folder(name) else DATASETS.get(name, "") for name in options.datasets]
-    names += [YOUR_DATA for _ in data.given]
+    names += [YOUR_DATA for _ in data.own_datasets]
     audits = [
         replace(audit, dataset=replace(audit.dataset, reader_name=name))
         for audit, name in zip(map(audit_of, datasets), names, strict=True)
@@ -53,7 +53,7 @@ def write_audit(options: Options, warn: Callable[[str], None]) -> pd.DataFrame:
     for audit in audits:
         print(capitalised(audit.title), textwrap.fill(in_brief(audit), 110), sep="\n", end="\n\n")
     print(f"Audit: {file}\nNext: {_next_command(options)}")
-    return pd.DataFrame([audit.figures() for audit in audits])
+    return pd.DataFrame([audit.main_values() for audit in audits])
 
 
 def _next_command(options: Options) -> str:

@@ -14,13 +14,13 @@ from mnar.bench.code.faults import explain
 from mnar.bench.code.packing import files_of, running
 from mnar.bench.fitting.evaluate import Evaluation
 from mnar.bench.fitting.held_out import HeldOut
-from mnar.bench.fitting.predict import BadPredictions, checked
+from mnar.bench.fitting.predict import BadPredictions, checked_predictions
 from mnar.bench.fitting.train import Recipe, ValidationScorer, Validator, trained
 from mnar.bench.plugins.loading import LoadedCode
 from mnar.datasets.dataset import Dataset, Floats, Indices, numbered_ids
 from mnar.datasets.sources.simulator import simulate
 from mnar.methods import Backbone, GradientMethod, Method
-from mnar.methods.method import in_rows
+from mnar.methods.method import predict_as_matrix
 from mnar.studies import Metric
 from mnar.studies.metrics.auc import auc
 from mnar.studies.parameters import MethodSetup
@@ -194,12 +194,12 @@ def _check_predictions(method: Method, split: Split, untouched: Split, *, clicks
 
     `untouched` is a copy of the split that the method has not seen, to tell whether it has changed its input.
     """
-    predictions = checked(method.predict, split.test.users, split.test.items)
+    predictions = checked_predictions(method.predict, split.test.users, split.test.items)
     if not all(map(np.array_equal, _arrays_of_rows(split), _arrays_of_rows(untouched))):
         raise _Problem(_CHANGES_INPUT)
     for kind, user, item in (("a user", _USERS, 0), ("an item", 0, _ITEMS)):
         try:
-            checked(method.predict, np.array([user, 1]), np.array([item, 1]))
+            checked_predictions(method.predict, np.array([user, 1]), np.array([item, 1]))
         except Exception as error:
             raise _Problem(f"fails for {kind} with no history") from error
     test_auc = auc(split.test.labels > split.positive_above, predictions)
@@ -210,7 +210,7 @@ def _check_predictions(method: Method, split: Split, untouched: Split, *, clicks
     if type(method).predict_catalogue is not Method.predict_catalogue:
         users = np.arange(3)
         from_catalogue = method.predict_catalogue(users, _ITEMS + 1)
-        from_pairs = in_rows(method.predict, users, np.arange(_ITEMS + 1))
+        from_pairs = predict_as_matrix(method.predict, users, np.arange(_ITEMS + 1))
         if not np.allclose(from_catalogue, from_pairs, atol=1e-5):
             raise _Problem("has a predict_catalogue that disagrees with its predict")
     return predictions

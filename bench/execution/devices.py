@@ -47,7 +47,7 @@ def worker_devices(device: str, jobs: int | None, warn: Callable[[str], None]) -
     return [gpus[worker % len(gpus)] for worker in range(count)]
 
 
-def one_device(device: str, warn: Callable[[str], None]) -> str:
+def device_for_this_process(device: str, warn: Callable[[str], None]) -> str:
     """Return the device for a fit in this process. `device` may also name one GPU as torch does, as in cuda:1."""
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(device)):
         raise unknown("device", str(device), ("auto", "cpu", "cuda"))

@@ -68,13 +68,13 @@ class Orchestrator:
     def fits_done(self, job: Job) -> int:
         """Count the fits that a job no longer waits for."""
         if job not in self._open:
-            return 0 if job in self._held_back else job.size
+            return 0 if job in self._held_back else job.fit_count
         state = self._open[job]
         return state.fits_before + sum(request.key not in state.awaited for request in state.batch)
 
     def fits_left(self) -> Counter[Job]:
         """Count the fits that each unfinished job still needs."""
-        left = {job: job.size - self.fits_done(job) for job in (*self._open, *self._held_back)}
+        left = {job: job.fit_count - self.fits_done(job) for job in (*self._open, *self._held_back)}
         return Counter({job: count for job, count in left.items() if count > 0})
 
     def run(self, pool: Pool, on_fit: Callable[[Job, FitOutput], None], on_job: Callable[[Job], None]) -> None:
@@ -98,7 +98,7 @@ class Orchestrator:
             else:
                 job = self._waiting[request.key][0]
                 # The files that the fit read are stored first, so that no stored fit lacks the record of them.
-                self._store.put(self._code.learn(output.opened))
+                self._store.put(self._code.note_opened_files(output.opened))
                 self._accept(request, output)
                 on_fit(job, output)
 

@@ -8,7 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mnar.bench.fitting.held_out import HeldOut
-from mnar.bench.fitting.predict import MOST_LISTED_ROWS, can_score, fields_of, in_blocks_of_users, predicted, rows_for
+from mnar.bench.fitting.predict import (
+    MOST_LISTED_ROWS,
+    can_score,
+    fields_of,
+    in_blocks_of_users,
+    join_predictions,
+    predict_for_metric,
+)
 from mnar.bench.fitting.top import top_of_rows
 from mnar.datasets.dataset import Indices, Interactions, Mask
 from mnar.datasets.errors import InputError
@@ -89,20 +96,24 @@ class Evaluation:
         return self._subsets[conventions]
 
 
-def score_by_asking(metric: Metric, conventions: Conventions, predict: Predictor, split: Split) -> dict[str, Score]:
+def score_with_model(metric: Metric, conventions: Conventions, predict: Predictor, split: Split) -> dict[str, Score]:
     """Return the metric's score on each subset, by asking the trained model for the predictions that it needs.
 
     This is for a metric that needs the catalogue listed as rows, which are too many to store.
     """
-    subsets = {name: subset for name, subset in split.with_unseen.items() if subset.rows and can_score(metric, subset)}
+    subsets = {
+        name: subset for name, subset in split.subsets_with_unseen.items() if subset.rows and can_score(metric, subset)
+    }
     distinct = dict.fromkeys(subsets.values())
-    scores = {subset: _score(metric, rows_for(metric, predict, split, subset, conventions)) for subset in distinct}
+    scores = {
+        subset: _score(metric, predict_for_metric(metric, predict, split, subset, conventions)) for subset in distinct
+    }
     return {name: scores[subset] for name, subset in subsets.items()}
 
 
 def score_top_lists(metric: Metric, lists: Predicted, split: Split) -> dict[str, Score]:
     """Score the users' top lists. They do not depend on the test rows, so each subset gets the same score."""
-    return dict.fromkeys((name for name in split.with_unseen if name != "weighted"), _score(metric, lists))
+    return dict.fromkeys((name for name in split.subsets_with_unseen if name != "weighted"), _score(metric, lists))
 
 
 def scores_of_estimates(truth: float, estimates: Mapping[str, list[float]]) -> dict[str, Score]:
@@ -132,7 +143,7 @@ def top_lists(predict: Predictor, split: Split, k: int) -> Predicted:
     """Return each user's `k` best items, apart from those in the user's training rows. Their labels are NaN."""
     log = split.log
     parts = []
-    for users, scores in in_blocks_of_users(predict, listed_users(split, k), len(split.items)):
+    for users, scores in in_blocks_of_users(predict, users_with_top_lists(split, k), len(split.items)):
         # The log is sorted by user, so this slice holds all the training rows of this block's users.
         span = slice(*np.searchsorted(log.users, [users[0], users[-1] + 1]))
         is_listed = np.isin(log.users[span], users)
@@ -141,10 +152,10 @@ def top_lists(predict: Predictor, split: Split, k: int) -> Predicted:
         parts.append((users[rows], items, scores[rows, items]))
     users, items, scores = map(np.concatenate, zip(*parts, strict=True))
     unlabelled = Interactions(users, items, np.full(len(users), np.nan))
-    return predicted(split, unlabelled, split.scale.to_own(scores), Conventions())
+    return join_predictions(split, unlabelled, split.scale.to_own(scores), Conventions())
 
 
-def listed_users(split: Split, k: int) -> Indices:
+def users_with_top_lists(split: Split, k: int) -> Indices:
     """Return the users who get a top list: all who have training rows, or a fixed sample if those are too many.
 
     Refuse a `k` whose lists would hold more than `MOST_LISTED_ROWS` pairs.

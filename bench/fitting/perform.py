@@ -19,7 +19,7 @@ from mnar.bench.code.faults import explain
 from mnar.bench.code.fingerprints import version_of
 from mnar.bench.code.packing import files_of, watched
 from mnar.bench.code.sources import installed_digest
-from mnar.bench.fitting.evaluate import Evaluation, score_by_asking, score_top_lists, scores_of_estimates, top_lists
+from mnar.bench.fitting.evaluate import Evaluation, score_top_lists, score_with_model, scores_of_estimates, top_lists
 from mnar.bench.fitting.held_out import HeldOut
 from mnar.bench.fitting.predict import BadPredictions, predict_in_own_unit, predict_test_rows
 from mnar.bench.fitting.request import FitCode
@@ -68,7 +68,7 @@ def differing_module(code: FitCode) -> str | None:
 
     It would cause a result to be stored under the key of code that did not make it. Only the first call is slow.
     """
-    records = [*code.rests_on, *(record for scorer in code.scorers for record in scorer.rests_on)]
+    records = [*code.depends_on, *(record for scorer in code.scorers for record in scorer.depends_on)]
     for record in records:
         for module, digest in record.installed.items():
             if _imported_digest(module) != digest:
@@ -191,5 +191,5 @@ def _scores_of_model(method: Method, task: Task, code: FitCode, split: Split, ev
         elif metric.reads_top_lists:
             scores[scorer.key] = score_top_lists(metric, lists(metric.k), split)
         else:
-            scores[scorer.key] = score_by_asking(metric, scorer.conventions, method.predict, split)
+            scores[scorer.key] = score_with_model(metric, scorer.conventions, method.predict, split)
     return scores

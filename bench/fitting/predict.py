@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from mnar.datasets.dataset import Floats, Indices, Interactions
 from mnar.datasets.errors import InputError
 from mnar.methods import Method
-from mnar.methods.method import Predictor, in_rows
+from mnar.methods.method import Predictor, predict_as_matrix
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.discount import AmongSampledItems
 from mnar.studies.metrics.predicted import Conventions, Predicted
@@ -31,14 +31,14 @@ class BadPredictions(InputError):
     """The error for predictions that cannot be scored. In a run, it marks the fit as diverged."""
 
 
-def checked(predict: Predictor, users: Indices, items: Indices) -> Floats:
+def checked_predictions(predict: Predictor, users: Indices, items: Indices) -> Floats:
     """Return the predictions for these pairs as floats. Refuse a wrong shape, NaN or infinity."""
     return _require_scorable(np.array(predict(users, items), dtype=np.float64), users.shape)
 
 
 def predict_in_own_unit(predict: Predictor, split: Split, users: Indices, items: Indices) -> Floats:
     """Return the checked predictions for these pairs, converted from the standard scale to the labels' own unit."""
-    return split.scale.to_own(checked(predict, users, items))
+    return split.scale.to_own(checked_predictions(predict, users, items))
 
 
 def _require_scorable(predictions: Floats, shape: tuple[int, ...]) -> Floats:
@@ -66,7 +66,9 @@ def predict_test_rows(predict: Predictor, split: Split) -> dict[str, NDArray[Any
     return arrays
 
 
-def rows_for(metric: Metric, predict: Predictor, split: Split, subset: Subset, conventions: Conventions) -> Predicted:
+def predict_for_metric(
+    metric: Metric, predict: Predictor, split: Split, subset: Subset, conventions: Conventions
+) -> Predicted:
     """Predict a subset's rows, and return them in the form that this metric reads."""
     if not can_score(metric, subset):
         raise InputError(f"{metric.full_name} cannot weight these rows by their propensities.")
@@ -76,7 +78,7 @@ def rows_for(metric: Metric, predict: Predictor, split: Split, subset: Subset, c
         return replace(_predict_subset(predict, split, subset, conventions), weights=subset.weights)
     require_listable(metric, split, subset)
     rows, predictions = _top_items_as_rows(predict, split, subset, depth=metric.cutoff or len(split.items))
-    return predicted(split, rows, predictions, conventions)
+    return join_predictions(split, rows, predictions, conventions)
 
 
 def can_score(metric: Metric, subset: Subset) -> bool:
@@ -98,7 +100,7 @@ def require_listable(metric: Metric, split: Split, subset: Subset) -> None:
         )
 
 
-def predicted(split: Split, rows: Interactions, predictions: Floats, conventions: Conventions) -> Predicted:
+def join_predictions(split: Split, rows: Interactions, predictions: Floats, conventions: Conventions) -> Predicted:
     """Join rows to their predictions and to the facts of the split, as a metric is given them."""
     return Predicted(
         users=rows.users,
@@ -123,14 +125,14 @@ def _predict_subset(predict: Predictor, split: Split, subset: Subset, convention
     """Return a subset's rows with their predictions, and with their places if it is ranked in the catalogue."""
     rows = subset.rows
     if subset.unranked is None:
-        return predicted(split, rows, predict_in_own_unit(predict, split, rows.users, rows.items), conventions)
+        return join_predictions(split, rows, predict_in_own_unit(predict, split, rows.users, rows.items), conventions)
     predictions = np.empty(len(rows))
     places = np.empty((len(rows), 3), dtype=np.int64)
     for of_user, scores in _catalogue_scores_by_user(predict, split, subset):
         predictions[of_user] = scores[rows.items[of_user]]
         places[of_user, 2] = np.count_nonzero(scores > -np.inf)
         places[of_user, :2] = _count_above_and_tied(scores, predictions[of_user])
-    return replace(predicted(split, rows, predictions, conventions), places=places)
+    return replace(join_predictions(split, rows, predictions, conventions), places=places)
 
 
 def _count_above_and_tied(scores: Floats, values: Floats) -> Indices:
@@ -150,7 +152,7 @@ def _rank_among_sampled_items(predict: Predictor, split: Split, conventions: Con
     if method:
         grid = method._predict_grid(sampled.users, sampled.items)
     else:
-        grid = in_rows(predict, sampled.users, sampled.items)
+        grid = predict_as_matrix(predict, sampled.users, sampled.items)
     scores = split.scale.to_own(_require_scorable(np.asarray(grid, dtype=np.float64), sampled.is_logged.shape))
     scores = np.where(sampled.is_logged, np.inf, scores)  # a pair of the log is never counted as outranked
     halves = _count_outranked_twice(scores, sampled.user_of_row, rows.predictions)
@@ -207,14 +209,14 @@ def _catalogue_scores_by_user(predict: Predictor, split: Split, subset: Subset) 
     row_slices = map(slice, starts, np.append(starts[1:], len(rows)))
     unranked_starts = np.searchsorted(unranked.users, users, "left")
     unranked_slices = map(slice, unranked_starts, np.searchsorted(unranked.users, users, "right"))
-    all_scores = map(split.scale.to_own, of_every_item(predict, users, len(split.items)))
+    all_scores = map(split.scale.to_own, scores_of_every_item(predict, users, len(split.items)))
     for scores, of_user, unranked_of_user in zip(all_scores, row_slices, unranked_slices, strict=True):
         scores[not_candidates] = -np.inf
         scores[unranked.items[unranked_of_user]] = -np.inf
         yield of_user, scores
 
 
-def of_every_item(predict: Predictor, users: Indices, n_items: int) -> Iterator[Floats]:
+def scores_of_every_item(predict: Predictor, users: Indices, n_items: int) -> Iterator[Floats]:
     """Yield each user's scores for every item. Only a few users' scores are held in memory at once."""
     for _, scores in in_blocks_of_users(predict, users, n_items):
         yield from scores
@@ -226,7 +228,11 @@ def in_blocks_of_users(predict: Predictor, users: Indices, n_items: int) -> Iter
     at_once = max(_PAIRS_AT_ONCE // n_items, 1)
     for first in range(0, len(users), at_once):
         block = users[first : first + at_once]
-        scores = method.predict_catalogue(block, n_items) if method else in_rows(predict, block, np.arange(n_items))
+        scores = (
+            method.predict_catalogue(block, n_items)
+            if method
+            else predict_as_matrix(predict, block, np.arange(n_items))
+        )
         yield block, _require_scorable(np.array(scores, dtype=np.float64), (len(block), n_items))
 
 

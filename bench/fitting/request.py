@@ -23,7 +23,7 @@ class Scorer:
     cutoff: int | None
     conventions: Conventions
     needs_model: bool  # stored predictions are not enough, as for a probe, or a metric that needs a catalogue listed
-    rests_on: tuple[CodeRecord, ...]  # the code that its scores depend on
+    depends_on: tuple[CodeRecord, ...]  # the code that its scores depend on
 
     def metric(self) -> Metric:
         """Build the metric with its cutoff. Call this inside `running` or `watched`."""
@@ -32,7 +32,7 @@ class Scorer:
     @cached_property
     def key(self) -> str:
         """The key under which a fit's scores from this scorer are stored."""
-        return ScoreIdentity(self.name, self.conventions, tuple(record.digest for record in self.rests_on)).key
+        return ScoreIdentity(self.name, self.conventions, tuple(record.digest for record in self.depends_on)).key
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +44,12 @@ class FitCode:
     tuning_metric: Scorer
     scorers: tuple[Scorer, ...]
     # The code that training depends on. Scoring is not part of it, so a change to scoring trains nothing again.
-    rests_on: tuple[CodeRecord, ...]
+    depends_on: tuple[CodeRecord, ...]
 
     @cached_property
     def key(self) -> str:
         """The key by which a worker knows this code once it has been sent."""
-        digests = [record.digest for record in self.rests_on]
+        digests = [record.digest for record in self.depends_on]
         return key_of(digests, self.tuning_metric.key, [scorer.key for scorer in self.scorers])
 
     @property

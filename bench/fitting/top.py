@@ -23,11 +23,11 @@ def top_of_rows(scores: NDArray[Any], n: int) -> tuple[Indices, Indices]:
     lowest = np.partition(peaks, -nth)[:, -nth].clip(min=np.finfo(scores.dtype).min)  # the clip keeps −∞ out
     rows, columns = np.divmod(np.flatnonzero(scores >= lowest[:, None]), width)
     order = np.lexsort((-scores[rows, columns], rows))
-    order = order[places_in(rows) < n]
+    order = order[positions_within_rows(rows) < n]
     return rows[order], columns[order]
 
 
-def places_in(rows: Indices) -> Indices:
+def positions_within_rows(rows: Indices) -> Indices:
     """Number the entries of each row from 0, so that [0, 0, 2, 2, 2] gives [0, 1, 0, 1, 2]. `rows` must be sorted."""
     counts = np.bincount(rows)
     places: Indices = np.arange(len(rows)) - (counts.cumsum() - counts)[rows]

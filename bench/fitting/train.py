@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from mnar.bench.fitting.predict import BadPredictions, rows_for
+from mnar.bench.fitting.predict import BadPredictions, predict_for_metric
 from mnar.datasets.errors import InputError
 from mnar.methods import Backbone, Method, Task
 from mnar.methods.method import Predictor
@@ -34,7 +34,9 @@ class ValidationScorer:
 
     def score(self, predict: Predictor) -> float:
         """Return the tuning metric on the validation rows, signed so that higher is better."""
-        value = self.metric.value(rows_for(self.metric, predict, self.split, self.split.validation, self.conventions))
+        value = self.metric.value(
+            predict_for_metric(self.metric, predict, self.split, self.split.validation, self.conventions)
+        )
         if not np.isfinite(value):
             raise BadPredictions(f"{self.metric.full_name} is undefined on the validation rows")
         return self.metric.direction * float(value)

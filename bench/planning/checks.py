@@ -14,8 +14,8 @@ import torch
 
 from mnar.bench.code.faults import explain
 from mnar.bench.code.packing import PackedClass, files_of, watched
-from mnar.bench.fitting.evaluate import listed_users, score_by_asking
-from mnar.bench.fitting.predict import BadPredictions, predicted, require_listable, rows_for
+from mnar.bench.fitting.evaluate import score_with_model, users_with_top_lists
+from mnar.bench.fitting.predict import BadPredictions, join_predictions, predict_for_metric, require_listable
 from mnar.bench.fitting.train import Recipe, ValidationScorer, Validator, globally_seeded
 from mnar.bench.plugins.loading import LoadedCode
 from mnar.datasets.checks import examine
@@ -185,13 +185,13 @@ def _check_metrics(table: PlannedTable, split: Split, loaded: LoadedCode) -> lis
             if isinstance(metric, TrueMse) and split.truth is None:
                 raise InputError("it needs a study with 'strengths', whose logs have known propensities.")
             if isinstance(metric, Probe):
-                if table.ranks_catalogue or table.protocol.feedback.clicks_only:
+                if table.has_catalogue_subset or table.protocol.feedback.clicks_only:
                     raise InputError("this metric is a probe, which needs labels on both the log and the test rows.")
             elif metric.reads_top_lists:
-                listed_users(split, metric.k)  # this raises if the lists would be too long
-            elif metric.full_name not in ALWAYS_SCORED or table.ranks_catalogue:
+                users_with_top_lists(split, metric.k)  # this raises if the lists would be too long
+            elif metric.full_name not in ALWAYS_SCORED or table.has_catalogue_subset:
                 small_split = _shrink_catalogues(split, metric, split.subsets.values())
-                scores = score_by_asking(
+                scores = score_with_model(
                     metric, table.protocol.conventions, lambda users, _: _random_predictions(split, users), small_split
                 )
                 if table.judged_on not in scores:
@@ -309,7 +309,7 @@ def _is_blind_on_test_rows(metric: Metric, table: PlannedTable, split: Split, lo
     A metric that raises an error on our made-up predictions may still score a method's, so it is not called blind.
     """
     with contextlib.suppress(Exception), watched([loaded.packed(type(metric))]):
-        return _is_blind(metric, split, split.with_unseen[table.judged_on], table.protocol.conventions)
+        return _is_blind(metric, split, split.subsets_with_unseen[table.judged_on], table.protocol.conventions)
     return False
 
 
@@ -345,7 +345,7 @@ def _scores_of_made_up_predictions(
         sum(split.label_range) - rows.labels,
         split.scale.to_own(_random_predictions(split, rows.users)),
     )
-    return [metric.measure(predicted(split, rows, predictions, conventions)).value for predictions in attempts]
+    return [metric.measure(join_predictions(split, rows, predictions, conventions)).value for predictions in attempts]
 
 
 def _scores_of_made_up_models(metric: Metric, split: Split, subset: Subset, conventions: Conventions) -> list[float]:
@@ -358,4 +358,4 @@ def _scores_of_made_up_models(metric: Metric, split: Split, subset: Subset, conv
         return np.where(is_positive, high, low)
 
     models = (perfect, lambda *pairs: low + high - perfect(*pairs), lambda users, _: _random_predictions(split, users))
-    return [metric.measure(rows_for(metric, predict, split, subset, conventions)).value for predict in models]
+    return [metric.measure(predict_for_metric(metric, predict, split, subset, conventions)).value for predict in models]

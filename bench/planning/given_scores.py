@@ -58,7 +58,7 @@ def check_given_scores(tables: list[PlannedTable]) -> list[str]:
         its_tables = [table for table in tables if any(_given_scores_of(cell) is method for cell in table.cells)]
         numbers = list(range(max(table.study.splits for table in its_tables)))
         # A file that scores each split separately is checked one split at a time.
-        groups = [[number] for number in numbers] if method.scores.of_splits else [numbers]
+        groups = [[number] for number in numbers] if method.scores.scores_by_split else [numbers]
         for splits in groups:
             warnings += _check_scores(method.scores.for_split(splits[0]), method.name, its_tables, splits)
     return warnings
@@ -210,5 +210,5 @@ def _digest_of(scores: PairScores) -> str:
     """Return a digest of the ids and the scores, those of each split included."""
     arrays = (scores.user_ids, scores.item_ids, *vars(scores.rows).values())
     parts = [hashlib.sha256(array.tobytes()).digest() for array in arrays]
-    parts += [f"{number} {_digest_of(of_split)}".encode() for number, of_split in scores.of_splits.items()]
+    parts += [f"{number} {_digest_of(of_split)}".encode() for number, of_split in scores.scores_by_split.items()]
     return hashlib.sha256(b"".join(parts)).hexdigest()

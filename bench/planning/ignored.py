@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mnar.bench.options import Options
 from mnar.datasets.catalog import Catalog
-from mnar.datasets.description import described_in
+from mnar.datasets.description import read_dataset_toml
 from mnar.studies.cells import PlannedTable
 from mnar.studies.components import Components
 from mnar.studies.method_specs import methods_of
@@ -35,7 +35,7 @@ def _ignored_in_studies(
 ) -> Iterator[str]:
     """Yield a warning for each search space that a study sets for an unknown dataset or an unused backbone."""
     for study in suite.studies:
-        where = suite.place_of(study)
+        where = suite.location_of_study(study)
         known = {
             *catalog.names(),
             *(Path(name).name for name in study.datasets),
@@ -89,7 +89,7 @@ def _overridden_thresholds(tables: list[PlannedTable], catalog: Catalog) -> Iter
         if not table.protocol.positive_from_stars:
             continue
         folders = filter(None, map(catalog.own_folder, table.study.datasets))
-        for files in map(described_in, folders):
+        for files in map(read_dataset_toml, folders):
             if files.name == table.dataset.name and files.positive_above not in (None, table.dataset.positive_above):
                 yield (
                     f"{files.name}: under {table.protocol.name}, labels are positive above "
@@ -103,7 +103,7 @@ def _methods_left_out(
     """Yield a warning for each method that was asked for but has no row."""
     asked = {*options.methods, *components.methods.from_plugins}
     for table in tables:
-        study, where = table.study, suite.place_of(table.study)
+        study, where = table.study, suite.location_of_study(table.study)
         run_under = [other.protocol.base for other in tables if other.dataset.name == table.dataset.name]
         for name, method in methods_of(study, components, where).items():
             if method.needs_sample and study.score_all:

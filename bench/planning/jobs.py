@@ -69,7 +69,7 @@ class Job:
         return self.identity.search.problem.split.number
 
     @property
-    def size(self) -> int:
+    def fit_count(self) -> int:
         """The number of fits in the job: its trials, and its cells' final fits."""
         return self.trials + sum(table.study.seeds for table, _ in self.cells)
 
@@ -79,7 +79,7 @@ class Job:
         split = replace(problem.split, number=0, training=replace(problem.split.training, with_sample=False))
         return Workload(self.setup.method, self.setup.backbone, problem.protocol, (problem.rows, split))
 
-    def take(self, params: dict[str, Any], source: str) -> None:
+    def skip_search(self, params: dict[str, Any], source: str) -> None:
         """Skip the search, and go straight to the final fits with the parameters that `source` chose."""
         self._leave_backbone_search()
         self.setup = replace(self.setup, start=self.setup.start | params)
@@ -232,7 +232,7 @@ def jobs_for(tables: list[PlannedTable], code: RunCode, device_type: Callable[[P
             params=setup.start,
             seed=tuning_seed(problem.split.number, 0),
             final=False,
-            code=tuple(record.digest for record in fit_code.rests_on),
+            code=tuple(record.digest for record in fit_code.depends_on),
             device_type=device_type(table),
         )
         identity = JobIdentity(search, first_fit, code.search.digest, earlier.identity if earlier else None)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mnar.bench.data_source import DataSource, split_of
+from mnar.bench.data_source import DataSource, split_setting_of
 from mnar.bench.fitting.result import MOST_STORED_PREDICTIONS
 from mnar.bench.options import Options
 from mnar.bench.planning.checks import check_tables
@@ -64,7 +64,7 @@ class TableDetails:
             return False
         if not table.study.follows_papers:
             return False
-        if table.study.score_all != protocol.papers_score_all or table.study.log_alone or table.ranks_catalogue:
+        if table.study.score_all != protocol.papers_score_all or table.study.log_alone or table.has_catalogue_subset:
             return False
         if protocol.positive_from_stars:
             return protocol.threshold_on(table.dataset, stated=False) == table.dataset.positive_above
@@ -113,11 +113,13 @@ def make_plan(options: Options, data: RunData | None = None) -> Plan:
 
     sources: dict[PlannedTable, DataSource] = {}
     for study in studies:
-        datasets = [*(named[name] for name in study.datasets if name in named), *data.given]
+        datasets = [*(named[name] for name in study.datasets if name in named), *data.own_datasets]
         sources.update(_tables_with_sources(study, datasets, suite, options, components))
     tables = list(sources)
     if not tables:
-        causes = _why_nothing_runs(suite, [dataset for dataset, _ in (*named.values(), *data.given)], unavailable)
+        causes = _why_nothing_runs(
+            suite, [dataset for dataset, _ in (*named.values(), *data.own_datasets)], unavailable
+        )
         raise InputError("\n".join(["Nothing is left to run.", *causes]))
 
     checked = check_tables(tables, code)
@@ -165,10 +167,10 @@ def _studies_to_run(suite: Suite, options: Options, components: Components) -> l
     columns = tuple(components.metric(name).full_name for name in options.metrics)
     studies = []
     for declared in _studies_under_protocol(suite, options.protocol, components):
-        study = declared.model_copy(update=changes).showing(columns)
+        study = declared.model_copy(update=changes).with_shown_columns(columns)
         if options.methods and not study.has_fixed_rows:
             study = study.model_copy(update={"methods": tuple(options.methods), "where_possible": False})
-        _check_study(study, options, components, suite.place_of(study))
+        _check_study(study, options, components, suite.location_of_study(study))
         datasets = tuple(name for name in study.datasets if study.runs_on(Path(name).name))
         if datasets or options.has_own_data:
             studies.append(study.model_copy(update={"datasets": datasets}))
@@ -183,7 +185,7 @@ def _studies_under_protocol(suite: Suite, name: str | None, components: Componen
     for study in suite.studies:
         for listed in study.protocols:
             if listed not in components.protocols:
-                raise InputError(f"{suite.place_of(study)}: {components.protocols.unknown(listed)}")
+                raise InputError(f"{suite.location_of_study(study)}: {components.protocols.unknown(listed)}")
     if name is None:
         return suite.studies
     protocol = components.protocols.named(name)
@@ -237,7 +239,7 @@ def _load_named_datasets(
                 dataset=str(folder.resolve()) if folder else name,
                 data_dir=str(catalog.folder.resolve()),
                 positive_above=None if keeps_its_threshold else threshold,
-                split=split_of(dataset),
+                split=split_setting_of(dataset),
             ),
         )
     return loaded, unavailable
@@ -255,7 +257,7 @@ def _tables_with_sources(
         # With --train, --positive-above describes only the user's files.
         is_stated = options.positive_above is not None and not (source.dataset and options.has_own_data)
         is_replaced = dataset.name in BUILT_IN and source.dataset != dataset.name
-        where = suite.place_of(study)
+        where = suite.location_of_study(study)
         for table in tables_of(
             study, dataset, components, where, methods, threshold_is_stated=is_stated, dataset_is_replaced=is_replaced
         ):
@@ -277,7 +279,7 @@ def _why_nothing_runs(suite: Suite, datasets: list[Dataset], unavailable: dict[s
     if unavailable:
         return list(unavailable.values())
     if all(study.only_on for study in suite.studies):
-        return [f"{suite.place_of(study)} runs only on {', '.join(study.only_on)}." for study in suite.studies]
+        return [f"{suite.location_of_study(study)} runs only on {', '.join(study.only_on)}." for study in suite.studies]
     cause = "None of these methods supports the protocol."
     if clicks := [dataset.name for dataset in datasets if dataset.has_only_positives(dataset.log)]:
         cause += f" The log of {clicks[0]} has only positives, so it needs the protocol 'implicit'."

@@ -37,7 +37,7 @@ def reuse_searches(
     matches = {job: _matching_searches(job, file) for job in untuned}
     reused: dict[Job, PastSearch] = {}
     for job in untuned:
-        if sound := [search for search in matches[job] if not fault_of(search, job)]:
+        if sound := [search for search in matches[job] if not why_untrusted(search, job)]:
             reused[job] = sound[0]
 
     for backbone in jobs:
@@ -48,10 +48,10 @@ def reuse_searches(
                 if follower not in reused:
                     follower.start_from(choice)
     for job, search in reused.items():
-        job.take(_chosen_params(search), file.name)
+        job.skip_search(_chosen_params(search), file.name)
     # A search that now starts from a reused backbone has a new key, under which the store may hold it.
     to_search = [job for job in untuned if job not in reused and not is_stored(job)]
-    faults = {job: fault_of(matches[job][0], job) if matches[job] else "" for job in to_search}
+    faults = {job: why_untrusted(matches[job][0], job) if matches[job] else "" for job in to_search}
 
     lines = [f"Reusing tuned parameters from {file.name} for {len(reused):,} of this run's searches."]
     lines += _explain_new_searches(faults, file, data_of)
@@ -68,7 +68,7 @@ def _matching_searches(job: Job, file: TrialsFile) -> list[PastSearch]:
     return file.by_key.get(job.identity.search.key, [])
 
 
-def fault_of(search: PastSearch, job: Job) -> str:
+def why_untrusted(search: PastSearch, job: Job) -> str:
     """Return why a recorded search cannot be trusted, although it is the job's. The text is empty if it can be."""
     if sorted(search.trials) != list(range(job.trials)):
         return f"the recorded search has {len(search.trials)} of its {job.trials} trials"

@@ -45,19 +45,19 @@ class RunCode:
         """The record of the code that scores a fit's predictions."""
         return self._module_record("the scoring", "mnar.bench.fitting.evaluate")
 
-    def of_training(self, splitter: Splitter, *classes: type | None) -> tuple[CodeRecord, ...]:
+    def training_records(self, splitter: Splitter, *classes: type | None) -> tuple[CodeRecord, ...]:
         """Return the records that training depends on: the shared code, the splitter, and each given class."""
         shared = self._module_record(SHARED_CODE, "mnar.bench.fitting.train")
         splitting = self._module_record(f"the splitter {type(splitter).__name__}", type(splitter).__module__)
-        return shared, splitting, *(self.of_class(component) for component in classes if component)
+        return shared, splitting, *(self.class_record(component) for component in classes if component)
 
-    def of_class(self, component: type[Any]) -> CodeRecord:
+    def class_record(self, component: type[Any]) -> CodeRecord:
         """Return the record of a method, backbone or metric. It covers the code and the data files that it reads."""
         if component not in self._records:
             self._records[component] = self._make_class_record(component)
         return self._records[component]
 
-    def learn(self, opened: dict[str, dict[str, str]] | None = None) -> list[CodeRecord | OpenedFiles]:
+    def note_opened_files(self, opened: dict[str, dict[str, str]] | None = None) -> list[CodeRecord | OpenedFiles]:
         """Add the data files that each class has read to its record, and return the changed records, to be stored.
 
         `opened` comes from a worker: by a class's digest, the digest of each file that it read. Without it, the files
@@ -92,7 +92,7 @@ class RunCode:
             cutoff=metric.cutoff,
             conventions=table.conventions_of(metric),
             needs_model=needs_model(metric, table),
-            rests_on=(self.scoring, self.of_class(type(metric))),
+            depends_on=(self.scoring, self.class_record(type(metric))),
         )
 
     def for_fits(self, setup: MethodSetup, tables: Sequence[PlannedTable]) -> FitCode:
@@ -110,7 +110,9 @@ class RunCode:
             backbone=self.loaded.packed(backbone) if backbone else None,
             tuning_metric=self.scorer(first.tuning_metric, first),
             scorers=tuple({scorer.key: scorer for scorer in scorers}.values()),
-            rests_on=self.of_training(first.identity.split.splitter, method, backbone, type(first.tuning_metric)),
+            depends_on=self.training_records(
+                first.identity.split.splitter, method, backbone, type(first.tuning_metric)
+            ),
         )
 
     def _make_class_record(self, component: type[Any]) -> CodeRecord:
@@ -141,7 +143,9 @@ class RunCode:
 
 def needs_model(metric: Metric, table: PlannedTable) -> bool:
     """Whether the metric needs the trained model itself. Any other can be scored from stored predictions."""
-    return isinstance(metric, Probe) or metric.reads_top_lists or (table.ranks_catalogue and not metric.reads_places)
+    return (
+        isinstance(metric, Probe) or metric.reads_top_lists or (table.has_catalogue_subset and not metric.reads_places)
+    )
 
 
 def side_information_records(dataset: Dataset, *, features: bool, ids: bool) -> list[CodeRecord]:

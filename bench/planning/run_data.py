@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from mnar.bench.data_source import DataSource, split_of
+from mnar.bench.data_source import DataSource, split_setting_of
 from mnar.bench.options import Options
 from mnar.datasets.catalog import Catalog, load_own
 from mnar.datasets.dataset import Dataset
@@ -33,7 +33,7 @@ class RunData:
         for name in filter(self.catalog.own_folder, options.datasets):
             self.named(name)
         # The dataset of --train with its source, if there is one.
-        self.given: list[tuple[Dataset, DataSource]] = [load_given(options)] if options.has_own_data else []
+        self.own_datasets: list[tuple[Dataset, DataSource]] = [load_train_data(options)] if options.has_own_data else []
         self.scores = {name: _read_scores(name, file, options) for name, file in options.scores}
 
     def named(self, name: str) -> Dataset:
@@ -50,21 +50,21 @@ def _read_scores(name: str, file_or_frame: object, options: Options) -> tuple[Pa
     return read_scores(table, file.name if file else f"the DataFrame {name}", options.columns or {}), file
 
 
-def load_given(options: Options) -> tuple[Dataset, DataSource]:
+def load_train_data(options: Options) -> tuple[Dataset, DataSource]:
     """Load the data of --train, and return it with its source.
 
     If a DataFrame is among the inputs, the source has a key under which the store will keep the dataset.
     """
-    data = as_described(options, OwnData("", Path()))
+    data = own_data_from(options, OwnData("", Path()))
     dataset = load_own(data)
-    source = DataSource.of_files(replace(data, split=split_of(dataset)))
+    source = DataSource.of_files(replace(data, split=split_setting_of(dataset)))
     if data.paths:
         return dataset, source
     key = key_of(dataset.name, dataset.whole_digest)
     return dataset, replace(source, kept_as=key, positive_above=dataset.positive_above)
 
 
-def as_described(options: Options, earlier: OwnData) -> OwnData:
+def own_data_from(options: Options, earlier: OwnData) -> OwnData:
     """Return the user's files and how to read them, as the options say. What they do not say stays as in `earlier`."""
     inputs = {"train": options.train, "test": options.test, "validation": options.validation}
     if isinstance(options.validation, str) and not options.validation:  # an empty name means no file

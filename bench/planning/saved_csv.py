@@ -1,6 +1,6 @@
 """This module reads a run's CSV files back, as they were written or as a spreadsheet saved them.
 
-`read_trials` reads the searches of a trials.csv for `--tuned`. `records` reads the lines of any such file, and
+`read_trials` reads the searches of a trials.csv for `--tuned`. `read_saved_csv` reads the lines of any such file, and
 `bench verify` uses it for results.csv too.
 """
 
@@ -96,7 +96,7 @@ def published_search_keys() -> set[str]:
 def searches_in(path: Path) -> list[PastSearch]:
     """Return the searches in a trials.csv. Refuse a malformed line, or one that contradicts an earlier one."""
     searches: dict[tuple[CellName, int, str], PastSearch] = {}
-    for line, values in records(path, "trials.csv", (*CellName._fields, "split", "trial", "params", "chosen")):
+    for line, values in read_saved_csv(path, "trials.csv", (*CellName._fields, "split", "trial", "params", "chosen")):
         try:
             split, trial, params = int(values["split"]), int(values["trial"]), json.loads(values["params"])
             is_chosen = {"0": False, "1": True, "false": False, "true": True}[values["chosen"].lower()]
@@ -126,7 +126,7 @@ def searches_in(path: Path) -> list[PastSearch]:
     return list(searches.values())
 
 
-def records(path: Path, kind: str, columns: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
+def read_saved_csv(path: Path, kind: str, columns: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
     """Yield each line's number and its values by column. A column that the line lacks gives an empty text.
 
     The header is the first line that has all of `columns`. `kind`, such as "trials.csv", names the file in errors.

@@ -11,7 +11,7 @@ from mnar.studies.splitters.base import rows_in_words
 _TEST_ROWS = {"unbiased": "random rows", "weighted": "weighted random rows", "held-out": "held-out rows"}
 
 
-def summarise(dataset: Dataset) -> DatasetSummary:
+def summarise_dataset(dataset: Dataset) -> DatasetSummary:
     """Return a dataset's sizes, its distribution of labels, and the notes and warnings of its checks."""
     log, unbiased = dataset.log, dataset.unbiased
     distinct_labels = np.union1d(log.labels, unbiased.labels)
@@ -59,7 +59,7 @@ def summarise(dataset: Dataset) -> DatasetSummary:
 
 def in_words(dataset: Dataset) -> str:
     """Describe a dataset for the terminal, in several lines: its size, labels, test rows and side information."""
-    summary = summarise(dataset)
+    summary = summarise_dataset(dataset)
 
     def describe_rows(rows: int, positive: float, shares: list[float]) -> str:
         by_label = ", ".join(f"{label}: {share:.1%}" for label, share in zip(summary.labels, shares, strict=True))

@@ -56,5 +56,5 @@ def code_digests(code: FitCode) -> dict[str, str]:
 
     Unlike a store's digests, these do not change with a library's version.
     """
-    records = (*code.rests_on, *code.tuning_metric.rests_on)
+    records = (*code.depends_on, *code.tuning_metric.depends_on)
     return {record.name: key_of(record.installed) for record in records}

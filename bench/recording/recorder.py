@@ -16,7 +16,7 @@ from mnar.bench.planning.given_scores import metrics_withheld_from
 from mnar.bench.planning.jobs import Job
 from mnar.bench.planning.plan import Plan
 from mnar.bench.planning.run_code import RunCode, needs_model, side_information_records
-from mnar.bench.recording.dataset_summary import summarise
+from mnar.bench.recording.dataset_summary import summarise_dataset
 from mnar.bench.recording.rescoring import ScoringFault, score_stored_predictions
 from mnar.bench.store.database import Store
 from mnar.bench.store.reading import CurrentCode
@@ -41,7 +41,7 @@ from mnar.studies.identity import key_of
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.probes import Probe
 from mnar.studies.metrics.true_loss import ESTIMATES, TrueMse
-from mnar.studies.papers import claims, papers_on, published_scores
+from mnar.studies.papers import claims, papers_with_claims_on, published_scores
 from mnar.studies.slices import Slices
 from mnar.studies.splitters.split import make_split
 from mnar.studies.wording import protocol_in_words, settings_of, title_of, tuning_in_words
@@ -57,7 +57,7 @@ class Recorder:
         self._scorers: dict[str, list[Scorer]] = {}  # what should score each table's fits, by the table's key
         self._began_at = datetime.now(UTC).isoformat()  # tables that share this time are known to be of one run
         self._outcomes: dict[PlannedCell, dict[int, SplitOutcome]] = defaultdict(dict)  # by cell, then by split
-        self._whole_splits = dict.fromkeys(plan.tables, 0)  # how many splits all of a table's cells have finished
+        self._finished_splits = dict.fromkeys(plan.tables, 0)  # how many splits all of a table's cells have finished
 
     def begin(self) -> None:
         """Store the run, its code and its tables, and an unfinished record of each cell that has no record yet."""
@@ -66,10 +66,10 @@ class Recorder:
         self._scorers = {
             key_of(*table.name): [self._code.scorer(metric, table) for metric in metrics[table]] for table in metrics
         }
-        code = [self._code.of_class(plugin_class) for plugin_class in plan.code.plugin_classes()]
-        code += [record for scorers in self._scorers.values() for scorer in scorers for record in scorer.rests_on]
+        code = [self._code.class_record(plugin_class) for plugin_class in plan.code.plugin_classes()]
+        code += [record for scorers in self._scorers.values() for scorer in scorers for record in scorer.depends_on]
         code += [record for table in plan.tables for cell in table.cells for record in self._code_of(table, cell)]
-        store.put([*{record.name: record for record in code}.values(), *self._code.learn()])
+        store.put([*{record.name: record for record in code}.values(), *self._code.note_opened_files()])
         store.put([self._run, TypeAdapter(Papers).validate_python(claims()), *plan.missing])
         for table in plan.tables:
             source = plan.details[table].source
@@ -84,16 +84,16 @@ class Recorder:
             self._outcomes[cell][job.split] = self._with_test_rows(job, cell, table)
             self._store_cell(table, cell)
         for table in dict.fromkeys(table for table, _ in job.cells):
-            while all(self._whole_splits[table] in self._outcomes[cell] for cell in table.cells):
-                self._whole_splits[table] += 1
+            while all(self._finished_splits[table] in self._outcomes[cell] for cell in table.cells):
+                self._finished_splits[table] += 1
 
     @property
-    def whole_splits(self) -> int:
+    def finished_splits(self) -> int:
         """The fewest finished splits of any unfinished table, or the most of any table once all have finished."""
-        unfinished = [done for table, done in self._whole_splits.items() if done < table.study.splits]
-        return min(unfinished, default=max(self._whole_splits.values()))
+        unfinished = [done for table, done in self._finished_splits.items() if done < table.study.splits]
+        return min(unfinished, default=max(self._finished_splits.values()))
 
-    def score_what_is_lacking(self) -> list[ScoringFault]:
+    def score_missing_metrics(self) -> list[ScoringFault]:
         """Score stored predictions by the metrics that they lack, and return the errors that metrics raised.
 
         An error fails the run only if this run asked for that metric. Otherwise it is a warning.
@@ -103,7 +103,7 @@ class Recorder:
             key_of(*table.name): details.slices for table, details in self._plan.details.items() if details.slices
         }
         faults = score_stored_predictions(self._store, self._scorers, slices)
-        self._store.put(self._code.learn())
+        self._store.put(self._code.note_opened_files())
         for table, metric, message in dict.fromkeys((fault.table, fault.metric, fault.message) for fault in faults):
             if (table, metric) in asked:
                 self.failures.append(message)
@@ -118,7 +118,7 @@ class Recorder:
         if finished == table.study.splits:
             self._store.put([record])
             if record.cause:
-                self.failures.append(f"{describe(table, cell)}: {record.cause}")
+                self.failures.append(f"{planned_cell_in_words(table, cell)}: {record.cause}")
         elif finished:
             earlier = self._store.get(CellRecord, record.key)
             if earlier is None or len(earlier.outcomes) < table.study.splits:
@@ -134,7 +134,7 @@ class Recorder:
         spec = job.identity.search.problem.split
         if outcome.cause or not self._store.has_arrays(outcome.finals[0]):
             return outcome
-        code = digests(*self._code.of_training(spec.splitter), self._code.scoring)
+        code = digests(*self._code.training_records(spec.splitter), self._code.scoring)
         key = key_of(dataset.split_digest, dataset.propensity_digest, dataset.id_digest, spec, code)
         if not self._store.has_arrays(key):
             self._store.put_arrays(key, HeldOut.of(make_split(dataset, spec), dataset).as_arrays())
@@ -149,7 +149,7 @@ class Recorder:
         """Whether this run has loaded an earlier scorer's metric. A plugin under a built-in name is another metric."""
         if not self._components.knows_metric(earlier.metric.name):
             return False
-        return self._code.of_class(type(self._components.metric(earlier.metric.name))).name in earlier.code
+        return self._code.class_record(type(self._components.metric(earlier.metric.name))).name in earlier.code
 
     def _metrics_of(self, table: PlannedTable) -> list[Metric]:
         """Return this run's metrics for a table, and earlier runs' that are loaded and need only predictions."""
@@ -169,7 +169,7 @@ class Recorder:
             scorer.key: ScorerRecord(
                 key=scorer.key,
                 metric=_metric_info(metric, is_blind=metric.full_name in self._plan.details[table].blind),
-                code=digests(*scorer.rests_on),
+                code=digests(*scorer.depends_on),
                 command=self._run.command,
             )
             for scorer, metric in zip(self._scorers[key_of(*table.name)], metrics, strict=True)
@@ -195,7 +195,7 @@ class Recorder:
         details = self._plan.details[table]
         as_published = details.is_as_published
         published = published_scores(table.dataset.name, protocol.name) if study.published and as_published else []
-        summary = summarise(table.dataset)
+        summary = summarise_dataset(table.dataset)
         held_out = details.held_out
         slices = details.slices or Slices(table.judged_on, {}, [])
         estimates = []
@@ -219,7 +219,7 @@ class Recorder:
             ablation=study.has_fixed_rows,
             improvement=study.improvement,
             published=TypeAdapter(list[PublishedScore]).validate_python(published),
-            comparable_with=papers_on(table.dataset.name) if as_published else (),
+            comparable_with=papers_with_claims_on(table.dataset.name) if as_published else (),
             users_own=table.identity.users_own,
             changed_threshold=details.changed_threshold,
             in_catalogue=table.tests_in_catalogue,
@@ -246,7 +246,7 @@ class Recorder:
         setup, backbone_alone = cell.method_spec.setup, cell.method_spec.backbone_alone
         plain_method = backbone_alone.method if backbone_alone else None
         classes = (setup.method, setup.backbone, type(table.tuning_metric), plain_method)
-        records = list(self._code.of_training(cell.split_spec.splitter, *classes))
+        records = list(self._code.training_records(cell.split_spec.splitter, *classes))
         records += side_information_records(table.dataset, features=table.has_features(cell), ids=setup.gets_ids)
         if setup.space:
             records.append(self._code.search)
@@ -281,7 +281,7 @@ class Recorder:
             is_given=issubclass(method, GivenScores),
             withheld=metrics_withheld_from(cell, table),
             propensities=method_spec.propensities,
-            informed_row=method_spec.informed_among(other.method_spec for other in table.cells),
+            informed_row=method_spec.row_with_true_propensities(other.method_spec for other in table.cells),
             reconstructed=bool(method.reconstructed),
             space={name: Searched(**asdict(searched)) for name, searched in method_spec.setup.space.items()},
             title=title_of(cell, table.study),
@@ -295,7 +295,7 @@ class Recorder:
         )
 
 
-def describe(table: PlannedTable, cell: PlannedCell) -> str:
+def planned_cell_in_words(table: PlannedTable, cell: PlannedCell) -> str:
     """Name a planned cell for a message, by its table, method, backbone and setting."""
     return cell_in_words(table.name, cell.name, cell.backbone, setting_in_words(cell.data_values | cell.swept_values))
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mnar.bench.store.reading import results_in
+from mnar.bench.store.reading import open_results
 from mnar.datasets.errors import InputError, unknown
-from mnar.reports.findings.notes import data_warnings, no_verdict
+from mnar.reports.findings.notes import data_warnings, why_no_verdict
 from mnar.reports.formats.sheets import Sheet, sheet_for_a_paper
 from mnar.reports.formats.templating import code_points_in, latex, markdown, with_maths_of
 from mnar.reports.naming import listed, method_name, runs_in_words
@@ -76,13 +76,13 @@ class TableStyle:
 def paper_table(out: Path, request: TableRequest, style: TableStyle, warn: Callable[[str], None]) -> str:
     """Return the text of the requested table, made from the results in the folder `out`."""
     baseline_file = out / BASELINE_FILE
-    with results_in(out) as results:
+    with open_results(out) as results:
         baseline = baseline_file.read_text("utf-8") if baseline_file.is_file() else None
         tables = _choose_tables(results.so_far(baseline).tables, request)
         text = _render_table(tables, request, style, warn)
     for table in tables:
         if table.files:
-            print(f"The results for {table.dataset.shown_as} are from the run on {table.files}.", file=sys.stderr)
+            print(f"The results for {table.dataset.unique_name} are from the run on {table.files}.", file=sys.stderr)
     return text
 
 
@@ -131,7 +131,7 @@ def _choose_tables(tables: list[ResultTable], request: TableRequest) -> list[Res
         tables, "protocol", [request.protocol] if request.protocol else [], lambda table: table.protocol
     )
     request = replace(request, datasets=_dataset_titles(request.datasets, tables))
-    tables = _filter_tables(tables, "dataset", request.datasets, lambda table: table.dataset.shown_as)
+    tables = _filter_tables(tables, "dataset", request.datasets, lambda table: table.dataset.unique_name)
     _require_known("method", request.named_rows, {cell.method for table in tables for cell in table.cells})
     if not tables:
         raise InputError("This store has no rows left, since 'bench forget' has removed them all.")
@@ -150,7 +150,8 @@ def _choose_tables(tables: list[ResultTable], request: TableRequest) -> list[Res
     _require_known("variant", request.variants, {table.variant for table in group})
     names = dict.fromkeys(request.datasets or _latest_of_each_name(group, request.variants))
     return [
-        _one_variant([table for table in group if table.dataset.shown_as == name], request.variants) for name in names
+        _one_variant([table for table in group if table.dataset.unique_name == name], request.variants)
+        for name in names
     ]
 
 
@@ -164,12 +165,12 @@ def _latest_of_each_name(tables: list[ResultTable], variants: Sequence[str]) -> 
     for name in dict.fromkeys(table.dataset.name for table in tables):
         namesakes = [table for table in tables if table.dataset.name == name]
         asked = [table for table in namesakes if table.variant in variants]
-        yield from (table.dataset.shown_as for table in asked or _of_latest_run(namesakes))
+        yield from (table.dataset.unique_name for table in asked or _of_latest_run(namesakes))
 
 
 def _dataset_titles(names: Sequence[str], tables: list[ResultTable]) -> list[str]:
     """Return the titles of the named datasets. A name that several datasets share gives all their titles."""
-    titles = {name: [table.dataset.shown_as for table in tables if table.dataset.name == name] for name in names}
+    titles = {name: [table.dataset.unique_name for table in tables if table.dataset.name == name] for name in names}
     return list(dict.fromkeys(title for name in names for title in titles[name] or [name]))
 
 
@@ -190,7 +191,7 @@ def _require_known(kind: str, names: Sequence[str], known: Collection[str]) -> N
 def _has_all_requested(tables: list[ResultTable], request: TableRequest) -> bool:
     """Whether the tables together have every method and dataset that was asked for, and one of any named variants."""
     methods = {cell.method for table in tables for cell in table.cells}
-    datasets = {table.dataset.shown_as for table in tables}
+    datasets = {table.dataset.unique_name for table in tables}
     variants = {table.variant for table in tables}
     has_a_variant = not request.variants or not variants.isdisjoint(request.variants)
     return set(request.named_rows) <= methods and set(request.datasets) <= datasets and has_a_variant
@@ -201,7 +202,7 @@ def _one_variant(tables: list[ResultTable], variants: Sequence[str]) -> ResultTa
     tables = [table for table in tables if table.variant in variants] or _of_latest_run(tables)
     if len(tables) > 1:
         choices = listed([f"{table.variant} ({_variant_in_words(table)})" for table in tables], "or")
-        raise InputError(f"{tables[0].dataset.shown_as} has several tables. Choose with --variants: {choices}.")
+        raise InputError(f"{tables[0].dataset.unique_name} has several tables. Choose with --variants: {choices}.")
     return tables[0]
 
 
@@ -251,7 +252,7 @@ def _choose_metrics(tables: list[ResultTable], asked: Sequence[str]) -> list[Met
     for table in tables:
         if lacking := [name for name in names if name not in table.metrics]:
             raise InputError(
-                f"{table.dataset.shown_as} has scores of {', '.join(table.metrics)}, "
+                f"{table.dataset.unique_name} has scores of {', '.join(table.metrics)}, "
                 f"but none of {listed(lacking, 'or')}. "
                 "To add a metric without training, run the same 'bench run' again with --metrics."
             )
@@ -263,7 +264,7 @@ def _parse_renames(request: TableRequest, panels: list[Panel], metrics: list[Met
     # Each kind of name maps what a command calls a thing to what the table usually shows.
     kinds = [
         {cell.method: method_name(cell) for panel in panels for cell in panel.cells.values()},
-        {panel.table.dataset.shown_as: panel.table.dataset.called for panel in panels},
+        {panel.table.dataset.unique_name: panel.table.dataset.display_name for panel in panels},
         {panel.setting: panel.setting for panel in panels if panel.setting},
         {name: name for panel in panels for cell in panel.cells.values() for name in cell.swept_values},
         {metric.name: metric.title for metric in metrics},
@@ -291,7 +292,7 @@ def _table_warnings(panels: list[Panel], rows: list[RowName], metrics: list[Metr
     if len({panel.table.use_of_rows for panel in panels}) > 1:
         yield "These datasets were tuned on different kinds of rows, as the caption says."
     for panel in panels:
-        table, name = panel.table, panel.table.dataset.called
+        table, name = panel.table, panel.table.dataset.display_name
         yield from (f"{name}: {warning}" for warning in data_warnings(table, [metric.name for metric in metrics]))
         if absent := [row.method for row in rows if row not in panel.cells]:
             yield (
@@ -312,5 +313,5 @@ def _table_warnings(panels: list[Panel], rows: list[RowName], metrics: list[Metr
             ]
             if lacking:
                 yield f"{cell.method} on {name} has no {listed(lacking, 'or')}."
-        if why := no_verdict(table):
+        if why := why_no_verdict(table):
             yield why

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from mnar.bench.execution.status_line import StatusLine
 from mnar.bench.reporting.paper_table import BASELINE_FILE
-from mnar.bench.store.reading import results_in
+from mnar.bench.store.reading import open_results
 from mnar.datasets.errors import InputError, unknown
 from mnar.reports.formats.csv_files import write_measurements
 from mnar.reports.formats.files import write_files
 from mnar.reports.formats.saving import save
-from mnar.reports.formats.terminal import answer_as_text, as_text
+from mnar.reports.formats.terminal import answer_as_text, table_as_text
 from mnar.reports.numbers import counted
 from mnar.reports.results import Results
 from mnar.reports.schema import TableName
@@ -20,7 +20,7 @@ from mnar.reports.schema import TableName
 
 def write_report(out: Path, shown: Collection[TableName] | None = None, baseline: str | None = None) -> Results:
     """Write the CSV files and the report, print the tables in `shown` or else all, and return the stored results."""
-    with results_in(out) as stored:
+    with open_results(out) as stored:
         methods = {cell.method for table in stored.tables for cell in table.cells}
         if baseline is not None and baseline not in methods:
             raise InputError(f"--baseline is not among these results. {unknown('method', baseline, methods)}")
@@ -38,7 +38,7 @@ def write_report(out: Path, shown: Collection[TableName] | None = None, baseline
 def write_report_so_far(out: Path, splits: int, warn: Callable[[str], None]) -> None:
     """Write an interim report during a run. It prints no tables, and a file that cannot be replaced only warns."""
     try:
-        with results_in(out) as stored:
+        with open_results(out) as stored:
             write_measurements(stored, out)
             write_files(stored.so_far(), out, lambda _: None)
             _save_baseline_name(out, None)
@@ -54,7 +54,7 @@ def _print_tables(results: Results, shown: Collection[TableName] | None) -> str:
     if not tables:
         return ""
     for table in tables:
-        print(as_text(table), flush=True)
+        print(table_as_text(table), flush=True)
     return answer_as_text(replace(results, tables=tables))
 
 

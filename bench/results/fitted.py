@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from mnar.bench.serving.live import unpickled
-from mnar.bench.serving.model import Fitted, pattern_of
+from mnar.bench.serving.model import Fitted, pair_matrix
 from mnar.bench.serving.model_file import Facts
 from mnar.datasets.dataset import Interactions
 from mnar.studies.scale import Scale
@@ -17,6 +17,6 @@ def _unpickled(method: bytes, params: Any, users: Any, items: Any, log: Interact
     Such a model knows only the pairs of its log as rated, and already predicts on the labels' own scale.
     """
     live = unpickled(method, classes, len(users), len(items))
-    rated = pattern_of([log], (len(users), len(items)))
+    rated = pair_matrix([log], (len(users), len(items)))
     is_logged = np.bincount(log.users, minlength=len(users)) > 0
     return Fitted(Facts(live.method.name, params, users, items, rated, is_logged, Scale()), live)

@@ -15,7 +15,7 @@ import torch
 from numpy.typing import NDArray
 
 from mnar.bench.code.packing import PackedClass, pickled, running
-from mnar.bench.fitting.predict import checked, of_every_item
+from mnar.bench.fitting.predict import checked_predictions, scores_of_every_item
 from mnar.bench.serving.formula import Formula
 from mnar.bench.serving.tracing import formula_of
 from mnar.datasets.dataset import Floats, Indices
@@ -41,7 +41,7 @@ class LiveMethod:
 
     def predict(self, users: Indices, items: Indices) -> Floats:
         with running(self.classes):
-            return checked(self.method.predict, users, items)
+            return checked_predictions(self.method.predict, users, items)
 
     def users_at_once(self, n_items: int) -> int:
         """Return how many users to score in one call of `keys`, which predicts all items whatever `n_items` is."""
@@ -50,7 +50,7 @@ class LiveMethod:
     def keys(self, users: Indices, items: Indices) -> NDArray[Any]:
         """Return a users × items matrix of sort keys, which here are the predictions themselves."""
         with running(self.classes):
-            rows = [row[items] for row in of_every_item(self.method.predict, users, self.n_items)]
+            rows = [row[items] for row in scores_of_every_item(self.method.predict, users, self.n_items)]
         return np.reshape(rows, (len(users), len(items)))
 
     def finished(self, keys: NDArray[Any]) -> Floats:

@@ -14,7 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from mnar.bench.fitting.top import places_in, top_of_rows
+from mnar.bench.fitting.top import positions_within_rows, top_of_rows
 from mnar.bench.overwriting import require_safe_to_write
 from mnar.bench.serving.formula import Formula
 from mnar.bench.serving.ids import Request, is_many, positions_of, request_of
@@ -142,7 +142,7 @@ class Fitted:
             part = {
                 "user": request.names[rows[order]],
                 "item": self._facts.item_ids[items[order]],
-                "rank": places_in(rows[order] - start) + 1,
+                "rank": positions_within_rows(rows[order] - start) + 1,
                 "score": scores[order],
             }
             yield pd.DataFrame(part), stop
@@ -211,7 +211,7 @@ class Fitted:
         return scores
 
 
-def pattern_of(rows: list[Interactions], shape: tuple[int, int]) -> Any:
+def pair_matrix(rows: list[Interactions], shape: tuple[int, int]) -> Any:
     """Return a sparse boolean matrix of users × items that marks the pairs in `rows`. It holds no labels."""
     users = np.concatenate([part.users for part in rows], dtype=np.int32)
     items = np.concatenate([part.items for part in rows], dtype=np.int32)

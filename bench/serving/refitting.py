@@ -15,14 +15,14 @@ import pandas as pd
 
 from mnar.bench.code.packing import running
 from mnar.bench.code.records import CodeRecord, OpenedFiles
-from mnar.bench.execution.devices import one_device
+from mnar.bench.execution.devices import device_for_this_process
 from mnar.bench.execution.pool import on_one_thread
 from mnar.bench.fitting.predict import BadPredictions
 from mnar.bench.fitting.train import Recipe, ValidationScorer, Validator, trained
 from mnar.bench.planning.run_code import RunCode, side_information_records
 from mnar.bench.plugins.loading import LoadedCode, Plugin
 from mnar.bench.serving.live import LiveMethod
-from mnar.bench.serving.model import Fitted, pattern_of
+from mnar.bench.serving.model import Fitted, pair_matrix
 from mnar.bench.serving.model_file import Facts
 from mnar.bench.store.lookup import FoundCell, find_cell
 from mnar.bench.store.opening import FILE_NAME, reading
@@ -77,7 +77,7 @@ def refit_cell(
     recipe = Recipe(trainer.method, trainer.backbone, final.params, seed, table.base_protocol, with_features)
     validator = Validator(trainer.validation_scorer(rows))
     training = Training(recipe, rows, validator, final.params, spec.splitter.draws_its_log)
-    return trainer.train(training, dataset, one_device(device, warn), trainer.inputs(out, data_dir), warn)
+    return trainer.train(training, dataset, device_for_this_process(device, warn), trainer.inputs(out, data_dir), warn)
 
 
 class CellTrainer:
@@ -114,7 +114,7 @@ class CellTrainer:
         """Warn if the code that trains the cell, or one of `other_records`, has changed since the cell was tuned."""
         cell = self._cell
         classes = (self.method, self.backbone, type(self.tuning_metric))
-        current = RunCode(self._loaded, opened).of_training(cell.split_spec.splitter, *classes)
+        current = RunCode(self._loaded, opened).training_records(cell.split_spec.splitter, *classes)
         changed = [record.name for record in (*current, *other_records) if cell.code.get(record.name) != record.digest]
         if changed:
             warn(
@@ -161,7 +161,7 @@ class CellTrainer:
             params=training.params,
             user_ids=pd.Index(user_ids),
             item_ids=pd.Index(item_ids),
-            rated=pattern_of(training.rated_rows(dataset), shape),
+            rated=pair_matrix(training.rated_rows(dataset), shape),
             has_trained=rows_per_user > 0,
             scale=training.split.scale,
         )

@@ -11,12 +11,12 @@ import numpy as np
 
 from mnar.bench.code.records import OpenedFiles
 from mnar.bench.data_source import DataSource
-from mnar.bench.execution.devices import one_device
+from mnar.bench.execution.devices import device_for_this_process
 from mnar.bench.fitting.result import FitResult
 from mnar.bench.fitting.train import Recipe, Validator
 from mnar.bench.options import Options
 from mnar.bench.overwriting import require_safe_to_write
-from mnar.bench.planning.run_data import as_described
+from mnar.bench.planning.run_data import own_data_from
 from mnar.bench.plugins.loading import LoadedCode
 from mnar.bench.recording.dataset_summary import feature_columns_in_words
 from mnar.bench.serving.model import Fitted
@@ -28,20 +28,20 @@ from mnar.bench.store.records import CellRecord, TableRecord
 from mnar.datasets.catalog import Catalog, load_own
 from mnar.datasets.checks import examine
 from mnar.datasets.dataset import Dataset
-from mnar.datasets.description import OwnData, described_in
+from mnar.datasets.description import OwnData, read_dataset_toml
 from mnar.datasets.errors import InputError
 from mnar.datasets.scales import is_another_scale
 from mnar.methods import GradientMethod
 from mnar.methods.feedback import FEEDBACK
 from mnar.methods.method import Predictor
-from mnar.methods.training.duration import usual_batch_size
+from mnar.methods.training.duration import default_batch_size
 from mnar.methods.training.terms import VALIDATION
 from mnar.reports.naming import YOUR_DATA, cell_in_words
 from mnar.reports.schema import DatasetSummary, Searched
 from mnar.studies.splitters.base import TrainingRows
 from mnar.studies.splitters.every_row import EveryRow
 from mnar.studies.splitters.split import Split, SplitSpec, make_split
-from mnar.studies.usable import problem_of_log
+from mnar.studies.usable import why_log_is_unusable
 
 _MOST_BATCH_GROWTH = 4  # a batch grows with the log, up to this many times its usual size
 _LOG_GROWTH_TO_WARN = 3  # a log that has grown or shrunk by more than this factor may need other parameters
@@ -65,7 +65,7 @@ def fit_on_every_row(options: Options, wanted: dict[str, str], save: Path | None
     training = _plan_training(found, trainer, finals, split, dataset)
     if training.recipe.with_features and dataset.feature_columns:
         print(f"{dataset.name}:", "\n".join(feature_columns_in_words(dataset)))
-    model = trainer.train(training, dataset, one_device(options.device, warn), inputs, warn)
+    model = trainer.train(training, dataset, device_for_this_process(options.device, warn), inputs, warn)
 
     rows = f"{len(split.log) + len(split.sample or ()):,} rows of {files}"
     steps = f" for {training.recipe.last_step:,} steps" if training.recipe.last_step else ""
@@ -126,7 +126,7 @@ def _split_with_every_row(dataset: Dataset, found: FoundCell, trainer: CellTrain
     rows = TrainingRows(tuned_spec.training.clicks_only, with_sample=bool(trainer.method.needs_sample))
     spec = SplitSpec(EveryRow(), rows, tuned_spec.binarised)
     split = make_split(dataset, spec)
-    if problem := problem_of_log(dataset, spec, split, f" (positive if above {dataset.positive_above:g})"):
+    if problem := why_log_is_unusable(dataset, spec, split, f" (positive if above {dataset.positive_above:g})"):
         raise InputError(f"{dataset.name}, {found.table.protocol} protocol: {problem}")
     return split
 
@@ -142,7 +142,9 @@ def _plan_training(
     scores_to_replay = final.curve
     if backbone and issubclass(method, GradientMethod):
         negatives = final.params.get("negatives_per_click", method.negatives_per_click)
-        usual_size = final.params["batch_size"] or usual_batch_size(backbone.batch_size, FEEDBACK[protocol], negatives)
+        usual_size = final.params["batch_size"] or default_batch_size(
+            backbone.batch_size, FEEDBACK[protocol], negatives
+        )
         size, step_factor = scale_batches(usual_size, final.log_rows or found.table.dataset.log_rows, len(split.log))
         params = final.params | {"batch_size": size, "max_steps": round(step_factor * final.params["max_steps"])}
         recipe = replace(recipe, params=params, last_step=round(step_factor * _stopping_step(finals)))
@@ -213,7 +215,7 @@ class _ReplayingValidator(Validator):
 def _data_to_train_on(found: FoundCell, options: Options, store: Store, warn: Warn) -> tuple[Dataset, str]:
     """Return the dataset to train on and the names of its files: those that the flags give, or else the run's."""
     if options.describes_data:
-        described = as_described(options, _files_of_the_run(found, options))
+        described = own_data_from(options, _files_of_the_run(found, options))
         dataset = load_own(described)
         files = DataSource.of_files(described).in_words() if described.paths else dataset.name
     else:
@@ -267,5 +269,5 @@ def _files_of_the_run(found: FoundCell, options: Options) -> OwnData:
             "The run's log did not come from a file of yours. To change its files or settings, give --train too."
         )
     if folder:
-        return replace(described_in(folder), split="random", positive_above=source.positive_above)
+        return replace(read_dataset_toml(folder), split="random", positive_above=source.positive_above)
     return source.as_own_data()

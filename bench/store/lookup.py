@@ -49,7 +49,7 @@ class FoundCell:
         table = self.table
         when = f", run on {table.ran_at[:10]} at {table.ran_at[11:16]} UTC" if table.ran_at else ""
         return (
-            f"the study {table.study} on {table.dataset.called}, under {table.protocol}, "
+            f"the study {table.study} on {table.dataset.display_name}, under {table.protocol}, "
             f"with {counted(table.splits, 'split')} of {counted(table.trials, 'trial')}{when}"
         )
 

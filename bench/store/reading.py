@@ -27,7 +27,7 @@ from mnar.reports.schema import CellFacts, MissingDataset, Papers, RunInfo, Tabl
 
 
 @contextmanager
-def results_in(out: Path) -> Iterator[Results]:
+def open_results(out: Path) -> Iterator[Results]:
     """Yield the results of the folder `out`, and refuse a folder that has none.
 
     Their statistics can be worked out only inside the block, which keeps the store open.
@@ -187,7 +187,7 @@ def _as_variant(table: TableRecord, cells: list[CellRecord]) -> Variant:
 
 def _same_but_for_variant(first: TableRecord, second: TableRecord) -> bool:
     """Whether two tables have the same study, dataset and protocol."""
-    same_dataset = first.dataset.shown_as == second.dataset.shown_as
+    same_dataset = first.dataset.unique_name == second.dataset.unique_name
     return same_dataset and first.study == second.study and first.protocol == second.protocol
 
 

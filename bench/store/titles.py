@@ -12,7 +12,7 @@ from mnar.reports.paper_names import DATASETS
 def with_titles(tables: list[TableRecord]) -> list[TableRecord]:
     """Return the tables with each dataset's `title` and `reader_name` filled in."""
     titled = [replace(table, dataset=replace(table.dataset, title=_unique_title(table, tables))) for table in tables]
-    users_titles = {table.dataset.shown_as for table in titled if table.source.is_users_own}
+    users_titles = {table.dataset.unique_name for table in titled if table.source.is_users_own}
     return [
         replace(table, dataset=replace(table.dataset, reader_name=_reader_name(table, users_titles)))
         for table in titled
@@ -21,7 +21,7 @@ def with_titles(tables: list[TableRecord]) -> list[TableRecord]:
 
 def _reader_name(table: TableRecord, users_titles: set[str]) -> str:
     """Return what a page calls the dataset. `users_titles` has the title of each dataset that came from --train."""
-    name = table.dataset.shown_as
+    name = table.dataset.unique_name
     if table.source.is_users_own:
         return YOUR_DATA if len(users_titles) == 1 else f"{YOUR_DATA} ({name})"
     return DATASETS.get(name, name) if table.source.dataset == name else name

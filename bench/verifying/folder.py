@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
-from mnar.bench.planning.saved_csv import CellName, PastSearch, as_number, file_in, records, searches_in
+from mnar.bench.planning.saved_csv import CellName, PastSearch, as_number, file_in, read_saved_csv, searches_in
 from mnar.datasets.errors import InputError
 from mnar.datasets.spellings import without_apostrophe
 from mnar.reports.formats.csv_files import RUNS_FILE
@@ -80,7 +80,7 @@ def _read_runs(file: Path) -> list[ListedRun]:
 def _read_scores(file: Path) -> dict[RowSplit, dict[ScoreKey, float]]:
     """Return the scores in results.csv, by row and split. Refuse two different values for one score."""
     scores: dict[RowSplit, dict[ScoreKey, float]] = defaultdict(dict)
-    for line, cells in records(file, "results.csv", (*CellName._fields, "split", *ScoreKey._fields, "value")):
+    for line, cells in read_saved_csv(file, "results.csv", (*CellName._fields, "split", *ScoreKey._fields, "value")):
         try:
             split, seed = int(cells["split"]), int(cells["seed"])
             value = as_number(cells["value"])
@@ -102,7 +102,7 @@ def _read_reused_params(folder: Path) -> dict[RowSplit, dict[str, Any]]:
     if not file.is_file():
         return {}
     params = {}
-    for line, cells in records(file, "borrowed.csv", (*CellName._fields, "split", "params")):
+    for line, cells in read_saved_csv(file, "borrowed.csv", (*CellName._fields, "split", "params")):
         try:
             params[RowSplit(CellName.of(cells), int(cells["split"]))] = dict(json.loads(cells["params"]))
         except (ValueError, TypeError):

@@ -15,7 +15,7 @@ from mnar.bench.execution.devices import gpus_in, hardware
 from mnar.bench.options import A_DATAFRAME, FILES, RECORDED, Options
 from mnar.bench.planning.jobs import Job, jobs_for
 from mnar.bench.planning.plan import Plan, make_plan
-from mnar.bench.planning.reusing import fault_of
+from mnar.bench.planning.reusing import why_untrusted
 from mnar.bench.planning.run_code import RunCode
 from mnar.bench.planning.saved_csv import CellName
 from mnar.bench.plugins.loading import LoadedCode
@@ -168,7 +168,7 @@ def _with_chosen_params(folder: Folder, refit: Refit) -> Refit | Finding:
             is_fault=True,
         )
     params: dict[str, Any] = {}
-    fault = fault_of(search, job) if search else ""
+    fault = why_untrusted(search, job) if search else ""
     if fault:
         return Finding(where, refit.change_since_run or f"in trials.csv, {fault}", is_fault=not refit.change_since_run)
     if search and search.chosen is not None:
@@ -177,7 +177,7 @@ def _with_chosen_params(folder: Folder, refit: Refit) -> Refit | Finding:
         params = folder.reused_params[where]
     elif job.trials:
         return Finding(where, "neither trials.csv nor borrowed.csv has the chosen parameters", is_fault=False)
-    job.take(params, "the folder")
+    job.skip_search(params, "the folder")
     return refit
 
 

@@ -60,7 +60,7 @@ def with_features(
     values = hstack(encoded.blocks).toarray()
 
     counts = {f"{role}s without a row": has_no_row.sum(), f"{role}s that are not in the data": len(unknown_ids)}
-    details = "".join(f"; {what}: {count:,}" for what, count in (counts | table.passed_over).items() if count)
+    details = "".join(f"; {what}: {count:,}" for what, count in (counts | table.skipped_counts).items() if count)
     note = f"{source}: {len(names):,} {role} features, matched by the id in {table.name_of(ID)}{details}"
     dataset = replace(
         dataset,

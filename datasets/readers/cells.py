@@ -8,7 +8,7 @@ import numpy as np
 
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _AMBIGUOUS_COMMA = re.compile(r"\s*-?[1-9]\d{0,2},\d{3}\s*")  # 1,234, which could be 1234 or 1.234
-WORDS_FOR_NOTHING = frozenset(r"null (null) none nil nan na n/a #n/a #div/0! <na> \n undefined unknown ? - .".split())  # noqa: SIM905
+WORDS_FOR_MISSING = frozenset(r"null (null) none nil nan na n/a #n/a #div/0! <na> \n undefined unknown ? - .".split())  # noqa: SIM905
 
 
 def parse_number(cell: str) -> float:
@@ -31,7 +31,7 @@ def is_number(cell: str) -> bool:
 
 def means_missing(cell: str) -> bool:
     """Whether a cell is blank, or holds a word for a missing value, such as NULL or n/a."""
-    return cell.strip().lower() in WORDS_FOR_NOTHING or not cell.strip()
+    return cell.strip().lower() in WORDS_FOR_MISSING or not cell.strip()
 
 
 def why_not_a_number(cell: str) -> str:

@@ -20,7 +20,7 @@ from mnar.datasets.readers.frames import read_frame, read_parquet
 from mnar.datasets.readers.json_lines import is_json, read_json_lines
 from mnar.datasets.readers.limits import require_small_enough, require_text_within_limits
 from mnar.datasets.readers.table import Table
-from mnar.datasets.readers.text import head_of, read_text
+from mnar.datasets.readers.text import read_head, read_text
 from mnar.datasets.readers.wanted import WantedColumns
 from mnar.datasets.readers.wide_layouts import read_item_lists, read_matrix
 from mnar.datasets.readers.workbooks import is_workbook, read_workbook
@@ -47,7 +47,7 @@ def read_table(
     """
 
     def read_any_text(text: IO[str], source: str) -> Table:
-        head = head_of(text, source)
+        head = read_head(text, source)
         if is_json(head):
             _require_rows_layout(layout, source)
             return read_json_lines(head, text, source, wanted)
@@ -98,10 +98,10 @@ def open_text(path: Path) -> Iterator[IO[str]]:
         with path.open("rb") as file:
             require_text_within_limits(unpack(file), file.tell, path.stat().st_size, path.name)
     with path.open("rb") as file:
-        yield as_lines(unpack(file))
+        yield as_text_stream(unpack(file))
 
 
-def as_lines(stream: IO[bytes]) -> IO[str]:
+def as_text_stream(stream: IO[bytes]) -> IO[str]:
     """Decode a stream as UTF-8. An invalid byte is kept, so that it is an error only in a cell that is used."""
     return io.TextIOWrapper(stream, encoding="utf-8-sig", errors="surrogateescape")
 

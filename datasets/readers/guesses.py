@@ -89,7 +89,7 @@ def is_numbered_header(cells: Sequence[str]) -> bool:
     return len(names) >= 2 and names == [str(position) for position in range(len(names))]
 
 
-def without_first_lines_that_are_no_rows(tables: list[Table]) -> list[Table]:
+def without_non_data_first_rows(tables: list[Table]) -> list[Table]:
     """Drop each table's first row if it is a line of sizes, or the header 0,1,2.
 
     0,1,2 could be a rating too. It is a header if several tables start with it, or if it does not fit the other rows.
@@ -110,7 +110,7 @@ def without_first_lines_that_are_no_rows(tables: list[Table]) -> list[Table]:
 def _without_line_of_sizes(table: Table) -> Table:
     """Drop the first row if it holds the numbers of users, items and rows, as in Matrix Market's coordinate files."""
     if (
-        not table.guess
+        not table.positional_columns
         or not table.has_labels
         or as_text(table.cells["label"].iloc[0]) != str(len(table) - 1)
         or len(table) < _FEWEST_ROWS_FOR_A_PATTERN
@@ -122,9 +122,12 @@ def _without_line_of_sizes(table: Table) -> Table:
 
 def _starts_with_0_1_2(table: Table) -> bool:
     """Whether each cell in the first row of a text file without a header is its own column's position."""
-    if not table.guess or table.unit != "line" or len(table) < 2:
+    if not table.positional_columns or table.unit != "line" or len(table) < 2:
         return False
-    return all(as_text(table.cells[role].iloc[0]) == str(position) for role, position in table.guess.positions.items())
+    return all(
+        as_text(table.cells[role].iloc[0]) == str(position)
+        for role, position in table.positional_columns.positions.items()
+    )
 
 
 def _is_unlike_other_rows(row: "pd.Series[str]", other_rows: pd.DataFrame) -> bool:
@@ -143,7 +146,7 @@ def _drop_or_warn_of_0_1_2(table: Table, is_header: bool) -> Table:
         warning = f"{table.place(0)} is read as a rating. If 0,1,2 is a header, change it to user,item,rating."
     else:
         warning = f"{table.place(0)} is read as a click. If 0,1 is a header, change it to user,item."
-    return table.warning_of(warning)
+    return table.with_warning(warning)
 
 
 def _first_row_mask(table: Table) -> Mask:
@@ -152,11 +155,11 @@ def _first_row_mask(table: Table) -> Mask:
 
 def require_likely_columns(table: Table, *, is_log: bool) -> None:
     """Refuse columns that were taken by position if their values do not suit their roles, such as times as labels."""
-    if table.guess and not table.has_labels:
+    if table.positional_columns and not table.has_labels:
         _require_items_unlike_ratings(table)
-    if not table.guess or not table.guess.is_label_guessed:
+    if not table.positional_columns or not table.positional_columns.is_label_guessed:
         return
-    positions = table.guess.positions
+    positions = table.positional_columns.positions
     if (numbers_or_nan(table.cells["label"].head(1000)) >= _EARLIEST_TIME).all():
         raise InputError(
             f"{table.source}: column {positions['label'] + 1} holds times or ids, so it cannot be the label. "
@@ -181,12 +184,12 @@ def _require_items_unlike_ratings(table: Table) -> None:
         )
 
 
-def doubt_about_columns(table: Table) -> str:
+def guessed_label_advice(table: Table) -> str:
     """Return sentences for an error about labels, which say that their column was guessed. Return "" if it was not."""
-    if not table.guess or not table.guess.is_label_guessed:
+    if not table.positional_columns or not table.positional_columns.is_label_guessed:
         return ""
     return (
-        f" No header names the label, so column {table.guess.positions['label'] + 1} was read as the label. If "
+        f" No header names the label, so column {table.positional_columns.positions['label'] + 1} was read as the label. If "
         "another column holds the label, give each column's position (counted from 1): "
         "--columns user=N,item=N,label=N."
     )

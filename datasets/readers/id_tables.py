@@ -34,7 +34,7 @@ def read_ids(
     """
     source = data.name if isinstance(data, Path) else f"the DataFrame {role}s"
     table = read_table(data, source, _ListColumns(role, known_ids, other_known_ids=other_known_ids))
-    title_lines = table.passed_over["lines above the rows"]
+    title_lines = table.skipped_counts["lines above the rows"]
     if title_lines and not table.name_of(role):
         warn(
             f"{source}: the first {title_lines} line(s) are skipped as a heading. If they are ids, "

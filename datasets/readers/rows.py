@@ -47,7 +47,7 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Indexed:
+class IndexedFiles:
     """The rows of several files, whose users and items are now positions in `user_ids` and `item_ids`."""
 
     merged: list[Merged]  # each file's rows, with one entry for each pair
@@ -62,7 +62,7 @@ class Indexed:
         return [Interactions(file.users, file.items, file.labels) for file in self.merged]
 
 
-def index(*files: Rows, repeats: str = "mean") -> Indexed:
+def index(*files: Rows, repeats: str = "mean") -> IndexedFiles:
     """Give the ids of all files shared indices, and merge each file's repeated pairs by the rule in `repeats`."""
     user_ids = _sorted_distinct_ids((rows.users for rows in files), "users")
     item_ids = _sorted_distinct_ids((rows.items for rows in files), "items")
@@ -74,7 +74,9 @@ def index(*files: Rows, repeats: str = "mean") -> Indexed:
         if count := len(pairs) - len(merged[-1].labels):
             rule = MERGED_LABEL[repeats] + (" in time" if repeats == "last" and rows.times is not None else "")
             notes.append(f"{rows.source}: {count:,} repeated rows merged, so that each user-item pair gets {rule}")
-    return Indexed(merged, histories[0], np.array(user_ids, dtype=np.str_), np.array(item_ids, dtype=np.str_), notes)
+    return IndexedFiles(
+        merged, histories[0], np.array(user_ids, dtype=np.str_), np.array(item_ids, dtype=np.str_), notes
+    )
 
 
 def _sorted_distinct_ids(columns: Iterable[Ids], kind: str) -> list[str]:

@@ -40,15 +40,17 @@ class PairScores:
     rows: Interactions  # the scored pairs, with their scores as labels
     understood: str  # which columns were read, in words
     gaps: str  # why some of the file's pairs have no score, for the error if a run needs one of them
-    of_splits: dict[int, "PairScores"] = field(default_factory=dict)  # each split's scores, if the file has them apart
+    scores_by_split: dict[int, "PairScores"] = field(
+        default_factory=dict
+    )  # each split's scores, if the file has them apart
 
     def for_split(self, number: int) -> "PairScores":
         """Return the scores for one split. A file that does not score its splits apart has the same for all."""
-        if self.of_splits and number not in self.of_splits:
+        if self.scores_by_split and number not in self.scores_by_split:
             raise InputError(
                 f"{self.source} has a column 'split', but no row for split {number}. Splits are numbered from 0."
             )
-        return self.of_splits.get(number, self)
+        return self.scores_by_split.get(number, self)
 
     def among(self, user_ids: NDArray[np.str_], item_ids: NDArray[np.str_]) -> Interactions:
         """Return the scored pairs of these users and items, indexed by their positions there and sorted by pair."""
@@ -101,7 +103,7 @@ def read_scores(data: Path | pd.DataFrame, source: str, stated: Stated) -> PairS
     if not splits:
         return scores_of_rows(slice(None))
     of_splits = {number: scores_of_rows(is_in_split) for number, is_in_split in splits.items()}
-    return replace(of_splits[min(of_splits)], of_splits=of_splits)
+    return replace(of_splits[min(of_splits)], scores_by_split=of_splits)
 
 
 def _ids_without_apostrophes(table: Table, role: str) -> Ids:

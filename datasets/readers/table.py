@@ -25,7 +25,7 @@ class Table:
     source: str  # the file's name in messages
     cells: pd.DataFrame  # a column for each role. The index is each row's line, or its row number, in the source
     description: str  # which columns or which layout were read, in words
-    passed_over: Counter[str] = field(default_factory=Counter)  # how many lines or cells were skipped, by cause
+    skipped_counts: Counter[str] = field(default_factory=Counter)  # how many lines or cells were skipped, by cause
     unit: str = "line"  # what messages call a place in the source: line or row
     columns: Columns | None = None  # None for a matrix or item lists
     numbered: dict[str, int] = field(default_factory=dict)  # by role, how many users or items a matrix has no ids for
@@ -39,7 +39,7 @@ class Table:
         return "label" in self.cells
 
     @property
-    def guess(self) -> Columns | None:
+    def positional_columns(self) -> Columns | None:
         """The columns if they were taken by position, since no header names them. Otherwise it is None."""
         return None if self.columns is None or self.columns.names else self.columns
 
@@ -58,20 +58,20 @@ class Table:
 
     def without(self, rows: Mask, cause: str) -> "Table":
         """Return the table without these rows, which are counted as skipped for this cause."""
-        passed_over = self.passed_over + Counter({cause: int(rows.sum())})
-        return replace(self, cells=self.cells[~rows], passed_over=passed_over) if rows.any() else self
+        passed_over = self.skipped_counts + Counter({cause: int(rows.sum())})
+        return replace(self, cells=self.cells[~rows], skipped_counts=passed_over) if rows.any() else self
 
     def with_detail(self, detail: str) -> "Table":
         """Return the table with a further detail in its description."""
         return replace(self, description=f"{self.description}; {detail}")
 
-    def warning_of(self, warning: str) -> "Table":
+    def with_warning(self, warning: str) -> "Table":
         """Return the table with a further warning."""
         return replace(self, warnings=(*self.warnings, warning))
 
     def in_words(self) -> str:
         """Say in one line how many rows were read, from which columns, and what was skipped."""
-        counts = ", ".join(f"{cause}: {count:,}" for cause, count in self.passed_over.items() if count)
+        counts = ", ".join(f"{cause}: {count:,}" for cause, count in self.skipped_counts.items() if count)
         return f"{self.source}: {len(self):,} rows; {self.description}" + (f"; skipped {counts}" if counts else "")
 
 

@@ -56,7 +56,7 @@ def read_text(head: list[str], rest: IO[str], source: str, wanted: WantedColumns
     return table
 
 
-def head_of(text: Iterator[str], source: str) -> list[str]:
+def read_head(text: Iterator[str], source: str) -> list[str]:
     """Take the first lines from `text`, and return them. Refuse a file that is empty, UTF-16 or binary."""
     head = list(itertools.islice(text, LINES_INSPECTED))
     if "\0" in "".join(head[:2]):

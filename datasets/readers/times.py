@@ -80,7 +80,7 @@ def times_in(table: Table, *, advice: str) -> tuple[Floats | None, Table]:
         times, description = combined
     holds_something_else = np.isnan(times).all() and rank < _RANK_OF_DATE  # 'time' may hold "evening"
     if not is_stated and (holds_something_else or (times == times[0]).all()):
-        return None, table.warning_of(_unread_column_warning(table, role, _NO_DATES))
+        return None, table.with_warning(_unread_column_warning(table, role, _NO_DATES))
     _require_every_time(times, table, role, advice)
     if are_dates and times.min() >= 0:
         first = datetime.fromtimestamp(times.min(), UTC).date()
@@ -130,7 +130,7 @@ def _choose_time_column(candidates: list[str], times_of_day: list[str], table: T
     if best:
         return best[0], table
     for role, objection in objections.items():
-        table = table.warning_of(_unread_column_warning(table, role, objection))
+        table = table.with_warning(_unread_column_warning(table, role, objection))
     return "", table
 
 

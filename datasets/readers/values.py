@@ -58,7 +58,7 @@ def labels_in(table: Table, positive_labels: Sequence[str]) -> tuple[Floats, Tab
     return numbers(table, "label", "the label", advice), table
 
 
-def require_each_to_occur(positive_labels: Sequence[str], tables: list[Table]) -> None:
+def require_positive_labels_occur(positive_labels: Sequence[str], tables: list[Table]) -> None:
     """Refuse a positive label that no row has. If it was mistyped, its rows would silently become negatives."""
     labelled = [table for table in tables if table.has_labels]
     for word in positive_labels:
@@ -73,7 +73,7 @@ def require_each_to_occur(positive_labels: Sequence[str], tables: list[Table]) -
             )
 
 
-def require_within(table: Table, labels: Floats, low: float, high: float, advice: str = "") -> None:
+def require_labels_within(table: Table, labels: Floats, low: float, high: float, advice: str = "") -> None:
     """Refuse the first row whose label lies outside the range from `low` to `high`."""
     is_outside = (labels < low) | (labels > high)
     if is_outside.any():
@@ -129,7 +129,7 @@ def propensities_in(table: Table, *, is_log: bool, is_stated: bool) -> tuple[Flo
     except InputError as error:
         if is_stated or not is_log:
             raise
-        return None, table.warning_of(f"the propensities are left out: {error}")
+        return None, table.with_warning(f"the propensities are left out: {error}")
     use = "--suite logged-propensities weights by them" if is_log else "its rows are weighted by them"
     return propensities, table.with_detail(f"it has propensities, and {use}")
 

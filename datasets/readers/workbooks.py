@@ -65,7 +65,7 @@ def read_workbook(path: Path, source: str, read_text: Callable[[IO[str], str], T
             tables[name] = replace(read_text(io.StringIO(text), f"{source}, sheet '{name}'"), unit="row")
         except InputError as error:
             errors[name] = error
-    tables = {name: table for name, table in tables.items() if not table.guess} or tables
+    tables = {name: table for name, table in tables.items() if not table.positional_columns} or tables
     if len(tables) > 1:
         names = " and ".join(f"'{name}'" for name in tables)
         raise InputError(f"{source}: the sheets {names} could each hold the rows. Save each as a file of its own.")

@@ -17,11 +17,11 @@ from mnar.datasets.description import OwnData
 from mnar.datasets.errors import InputError
 from mnar.datasets.features.table import with_features
 from mnar.datasets.outliers import with_outliers_capped
-from mnar.datasets.readers.cells import WORDS_FOR_NOTHING
+from mnar.datasets.readers.cells import WORDS_FOR_MISSING
 from mnar.datasets.readers.columns import ANY_NAME, NONE, PROPENSITY, RANDOM, TIME, says_none
 from mnar.datasets.readers.files import read_table
-from mnar.datasets.readers.guesses import require_likely_columns, without_first_lines_that_are_no_rows
-from mnar.datasets.readers.rows import Indexed, Rows, index
+from mnar.datasets.readers.guesses import require_likely_columns, without_non_data_first_rows
+from mnar.datasets.readers.rows import IndexedFiles, Rows, index
 from mnar.datasets.readers.table import Table
 from mnar.datasets.readers.times import times_in
 from mnar.datasets.readers.values import (
@@ -30,7 +30,7 @@ from mnar.datasets.readers.values import (
     labels_in,
     propensities_in,
     random_rows_in,
-    require_each_to_occur,
+    require_positive_labels_occur,
 )
 from mnar.datasets.readers.wanted import PairColumns
 from mnar.datasets.scales import Labelled, LabelRule, label_rule, require_no_totals_or_stand_ins
@@ -48,7 +48,7 @@ def read_own(data: OwnData) -> Dataset:
                 f"{data.name}: {key} is given a type, but no table of features was given with --{role}-features."
             )
     tables = _read_tables(data)
-    require_each_to_occur(data.positive_labels, tables)
+    require_positive_labels_occur(data.positive_labels, tables)
     parsed = [_parse_rows(table, data, is_log=table is tables[0]) for table in tables]
 
     files = [Labelled(table, rows.labels) for rows, table in parsed]
@@ -80,7 +80,7 @@ def _read_tables(data: OwnData) -> list[Table]:
             "The training, test and validation files must be different files. If one file holds both the log and the "
             "random rows, name the column that marks them with --random-column."
         )
-    tables = without_first_lines_that_are_no_rows([_read_part(data, part) for part in data.inputs])
+    tables = without_non_data_first_rows([_read_part(data, part) for part in data.inputs])
     for table in tables:
         require_likely_columns(table, is_log=table is tables[0])
     for role in (PROPENSITY, TIME):
@@ -126,7 +126,7 @@ def _read_part(data: OwnData, part: str) -> Table:
 def _require_matching_matrices(tables: list[Table]) -> None:
     """Refuse a log matrix that has no unrated cell, and matrices whose rows or columns cannot be matched up."""
     log = tables[0]
-    if not log.passed_over["unrated cells"]:
+    if not log.skipped_counts["unrated cells"]:
         raise InputError(
             f"{log.source}: every cell is rated, but a log always has unrated pairs. "
             "Set the value that means no rating, as in unrated = 0."
@@ -253,14 +253,14 @@ def _warnings_of_placeholder_ids(files: list[Rows]) -> Iterator[str]:
         for role, ids in (("user", rows.users), ("item", rows.items)):
             has_one_negative_id = sum(name.startswith("-") for name in ids.names) == 1
             for code, name in enumerate(ids.names):
-                if name.lower() in WORDS_FOR_NOTHING or (name == "-1" and has_one_negative_id):
+                if name.lower() in WORDS_FOR_MISSING or (name == "-1" and has_one_negative_id):
                     yield (
                         f"{rows.source}: {np.count_nonzero(ids.codes == code):,} row(s) have the {role} id '{name}', "
                         f"and count as one {role}. If '{name}' stands for a missing id, remove those rows."
                     )
 
 
-def _lost_positives(tables: list[Table], indexed: Indexed, above: float) -> Iterator[tuple[str, float]]:
+def _lost_positives(tables: list[Table], indexed: IndexedFiles, above: float) -> Iterator[tuple[str, float]]:
     """Yield a sentence for each table in which merging repeated rows turned positives into negatives.
 
     Each comes with the share of the table's positive pairs that were lost. A label is positive if it exceeds `above`.

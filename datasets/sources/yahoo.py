@@ -1,10 +1,10 @@
 """Yahoo!R3, from the user's own licensed copy. Its terms forbid redistribution, so it is never downloaded."""
 
 from mnar.datasets.dataset import Dataset
-from mnar.datasets.readers.files import as_lines
+from mnar.datasets.readers.files import as_text_stream
 from mnar.datasets.readers.rows import Rows, index
-from mnar.datasets.readers.text import head_of, read_text
-from mnar.datasets.readers.values import ids_in, numbers, require_within
+from mnar.datasets.readers.text import read_head, read_text
+from mnar.datasets.readers.values import ids_in, numbers, require_labels_within
 from mnar.datasets.readers.wanted import PairColumns
 from mnar.datasets.sources.official import Official, OfficialFile, differing_counts
 
@@ -33,11 +33,11 @@ def _read_yahoo(files: list[OfficialFile]) -> Dataset:
 def _read_ratings(file: OfficialFile) -> Rows:
     """Read one text file of users, songs and ratings, and refuse a rating outside 1 to 5."""
     with file.open() as stream:
-        text = as_lines(stream)
-        table = read_text(head_of(text, file.name), text, file.name, PairColumns({}))
+        text = as_text_stream(stream)
+        table = read_text(read_head(text, file.name), text, file.name, PairColumns({}))
     users, items = ids_in(table, "user", "user"), ids_in(table, "item", "item")
     rows = Rows(table.source, users, items, numbers(table, "label", "the label"))
-    require_within(table, rows.labels, 1, 5)
+    require_labels_within(table, rows.labels, 1, 5)
     return rows
 
 

@@ -28,13 +28,13 @@ class ClickMethod(GradientMethod):
     def unclicked(self, batch: Batch) -> Batch:
         """Return a negative for each click: its user, with an item drawn uniformly from those they have not clicked."""
         items = self._clicks.unclicked_items(batch.users, 1)
-        return self._clicks.beside(batch, items, torch.zeros_like(batch.labels))
+        return self._clicks.pair_users_with(batch, items, torch.zeros_like(batch.labels))
 
     def with_items(self, batch: Batch, items: Tensor) -> Batch:
         """Pair each click's user with an item, or with a row of items. The new labels say which pairs are clicks."""
         items = items.view(len(batch), -1)
         is_click = self._clicks.contains(Pairs(batch.users[:, None], items))
-        return self._clicks.beside(batch, items, is_click.to(batch.labels.dtype))
+        return self._clicks.pair_users_with(batch, items, is_click.to(batch.labels.dtype))
 
     def item_clicks(self) -> Tensor:
         """Return each item's number of clicks, n_i."""

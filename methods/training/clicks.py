@@ -42,7 +42,7 @@ class Clicks:
         skipped = torch.searchsorted(self._unclicked_before, users * self._n_items + r, right=True)
         return (r + skipped - self._starts[users]).clamp_max(self._n_items - 1)  # for a user who clicked them all
 
-    def beside(self, batch: Batch, items: Tensor, labels: Tensor) -> Batch:
+    def pair_users_with(self, batch: Batch, items: Tensor, labels: Tensor) -> Batch:
         """Return a batch that pairs the user of row j of `batch` with each item in row j of `items`.
 
         The new pairs get `labels`, and keep the position in the log of the row that they came from.
@@ -59,4 +59,4 @@ class Clicks:
         """Return a batch in which each click, labelled 1, is followed by `draws` unclicked items, labelled 0."""
         items = torch.cat([batch.items.long()[:, None], self.unclicked_items(batch.users, draws)], dim=1)
         labels = torch.cat([batch.labels[:, None], batch.labels.new_zeros(len(batch), draws)], dim=1)
-        return self.beside(batch, items, labels)
+        return self.pair_users_with(batch, items, labels)

@@ -8,7 +8,7 @@ FEWEST_STEPS, LEAST_PATIENCE = 500, 100  # the defaults of `max_steps` and `pati
 _PASSES, _PASSES_OF_PATIENCE = 30, 2  # on a long log, those defaults last for this many passes over it
 
 
-def usual_batch_size(backbone_batch_size: int, feedback: Feedback, negatives_per_click: int) -> int:
+def default_batch_size(backbone_batch_size: int, feedback: Feedback, negatives_per_click: int) -> int:
     """Return the default number of log rows in a batch. A batch of clicks leaves room for their sampled negatives."""
     return backbone_batch_size // (1 + negatives_per_click) if feedback.clicks_only else backbone_batch_size
 

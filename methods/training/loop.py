@@ -21,7 +21,7 @@ from mnar.methods.space import tune, tune_decay, tune_lr
 from mnar.methods.training.batches import batches_of
 from mnar.methods.training.clicks import Clicks
 from mnar.methods.training.decay import collapse_point
-from mnar.methods.training.duration import FEWEST_STEPS, LEAST_PATIENCE, usual_batch_size, validation_interval
+from mnar.methods.training.duration import FEWEST_STEPS, LEAST_PATIENCE, default_batch_size, validation_interval
 from mnar.methods.training.large_tables import sparse_gradients
 from mnar.methods.training.optimiser import Adam
 from mnar.methods.training.pairs import Batch, Blocks, Pairs, uniform_pairs
@@ -217,7 +217,7 @@ class GradientMethod(Method):
         if task.feedback.clicks_only:
             self._clicks = Clicks(task)
         backbone = self._unbuilt_backbone(task)
-        usual_size = usual_batch_size(backbone.batch_size, task.feedback, self.negatives_per_click)
+        usual_size = default_batch_size(backbone.batch_size, task.feedback, self.negatives_per_click)
         self.batches = batches_of(task, self.batch_size or usual_size)
         self._optimisers: dict[nn.Module, Adam] = {}
         self._pending_terms = PendingTerms()

@@ -130,9 +130,9 @@ class Audit:
     def title(self) -> str:
         """The dataset's name. It lacks the marks of a run's tables, since nothing is held out here."""
         marks = {"simulated data": self.dataset.simulated, "drawn log": self.dataset.log_is_drawn}
-        return self.dataset.called + "".join(f" ({mark})" for mark, applies in marks.items() if applies)
+        return self.dataset.display_name + "".join(f" ({mark})" for mark, applies in marks.items() if applies)
 
-    def figures(self) -> dict[str, object]:
+    def main_values(self) -> dict[str, object]:
         """Return the main values by name, for Python callers. One that does not apply is NaN."""
         labels, power = self.labels, self.power
         return {

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullLocator
 
-from mnar.reports.figures.style import Chart, label_text, legend_handle, look, panels
+from mnar.reports.figures.style import Chart, label_text, legend_handle, method_style, panels
 from mnar.reports.naming import STALE, method_name, short_name
 from mnar.reports.results import ResultCell, ResultTable
 from mnar.reports.score import Floats
@@ -109,7 +109,7 @@ def quality_against_time(table: ResultTable) -> Chart | None:
     steps = (1, 2, 5) if slowest < 100 * fastest else (1,)  # over more decades, their labels would collide
     axes.xaxis.set(major_locator=LogLocator(subs=steps), major_formatter="{x:g}", minor_locator=NullLocator())
 
-    handles = [legend_handle(linestyle="", **look(method)) for method in methods]
+    handles = [legend_handle(linestyle="", **method_style(method)) for method in methods]
     labels = [label_text(f"{methods[method]} {STALE}" if method in stale else methods[method]) for method in methods]
     figure.legend(handles, labels, loc="outside lower center", ncols=2 if stale else 3)
     for backbone, fill in list(fills.items())[1:]:
@@ -133,7 +133,7 @@ def ablation(table: ResultTable) -> Chart | None:
         for y, cell in enumerate(cells):
             values = _values(table, cell, metric)
             if len(values):
-                axes.errorbar(values.mean(), y, xerr=_sd(values), **look(cell.method))
+                axes.errorbar(values.mean(), y, xerr=_sd(values), **method_style(cell.method))
         baseline_values = cells[-1].values("all", baseline_metrics.get(metric, ""))
         if len(baseline_values):
             axes.axvline(baseline_values.mean(), color="#6b6b6b", linestyle="--", linewidth=0.8)
@@ -181,7 +181,7 @@ def _name_rows(axes: Axes, table: ResultTable, cells: list[ResultCell]) -> None:
 
 def _marker_style(cell: ResultCell, *, filled: bool) -> dict[str, Any]:
     """Return the colour and marker of a cell's method, full or hollow."""
-    return look(cell.method) | ({} if filled else {"markerfacecolor": "white"}) | {"markeredgewidth": 0.8}
+    return method_style(cell.method) | ({} if filled else {"markerfacecolor": "white"}) | {"markeredgewidth": 0.8}
 
 
 def _height(cells: list[ResultCell]) -> float:

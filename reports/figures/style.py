@@ -44,7 +44,7 @@ class Chart:
     figure: "Figure"
 
 
-def look(method: str) -> dict[str, Any]:
+def method_style(method: str) -> dict[str, Any]:
     """Return a method's colour and marker. A user's method is drawn darker.
 
     They follow from the name alone, so they are the same in every report.

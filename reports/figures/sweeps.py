@@ -11,7 +11,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 
 from mnar.reports.figures.rows import cells_to_draw
-from mnar.reports.figures.style import Chart, label_text, legend_handle, look, panels
+from mnar.reports.figures.style import Chart, label_text, legend_handle, method_style, panels
 from mnar.reports.naming import STALE, row_name, subset_name
 from mnar.reports.results import ResultCell, ResultTable
 from mnar.reports.schema import setting_in_words
@@ -140,7 +140,7 @@ def _line_style(table: ResultTable, series: _Series) -> dict[str, Any]:
     """Return a line's style. The plain model is thick and black, and each reference has dashes of its own."""
     cell = _cells_of(table, series)[0]
     styles = dict(zip(table.backbones, itertools.cycle(_LINE_STYLES)))
-    style = look(cell.method) | {"linestyle": styles.get(cell.backbone, "-")}
+    style = method_style(cell.method) | {"linestyle": styles.get(cell.backbone, "-")}
     if cell.role == "reference":
         references = list(dict.fromkeys(other.method for other in table.cells if other.role == "reference"))
         style["linestyle"] = _DASHES[references.index(cell.method) % len(_DASHES)]

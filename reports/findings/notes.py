@@ -17,7 +17,7 @@ _TRUST_IN_A_LOG = (
 )
 
 
-def no_verdict(table: ResultTable) -> str:
+def why_no_verdict(table: ResultTable) -> str:
     """Say why the table has no verdicts. It is empty if it has the splits and the rows for them."""
     if table.splits > 1:
         return "" if table.allows_verdicts(table.main_subset) else "The weights are too uneven for a verdict."
@@ -59,11 +59,11 @@ def key_to(table: ResultTable) -> list[str]:
     sentences = [
         f"Scores are the mean ± sd of {runs}." if table.seeds * table.splits > 1 else f"Scores are from {runs}."
     ]
-    sentences += [no_verdict(table), *effective_rows_in_words(table), caveat(table)]
+    sentences += [why_no_verdict(table), *effective_rows_in_words(table), caveat(table)]
     ranking = gain_column(table, table.data_settings[0])
     if ranking.direction < 0 and ranking.has_order:
         sentences.insert(1, f"A lower {ranking.metric.title} is better, and counts as a gain.")
-    if ranking.has_order and not ranking.tested and not no_verdict(table):
+    if ranking.has_order and not ranking.tested and not why_no_verdict(table):
         sentences.append(f"{ranking.metric.title} is not a mean over users, so it has no intervals and no verdicts.")
     if table.is_plain and any(cell.method == table.improvement for cell in table.cells):
         sentences.append(_key_to_footer(table))

@@ -50,7 +50,7 @@ def _choose_row(ranking: Ranking, trainable: list[ResultCell]) -> tuple[ResultCe
     leader = short_name(table, ranking.cells[0], marked=False)
     name = short_name(table, best, marked=False)
     sentences = [
-        f"On {table.dataset.called}, {leader} has the best {ranking.metric.title}.",
+        f"On {table.dataset.display_name}, {leader} has the best {ranking.metric.title}.",
         f"Of the methods that can be trained here, the best is {name}.",
     ]
     verdict = ranking.verdict(best, ranking.cells[0])
@@ -77,4 +77,4 @@ def _choose_on_biased_rows(
 
 def _recommend(table: ResultTable, cell: ResultCell, *reasons: str) -> tuple[ResultCell, list[str]]:
     """Return the row, with a sentence that says to use it and then the reasons."""
-    return cell, [f"Use {short_name(table, cell, marked=False)} for {table.dataset.called}.", *reasons]
+    return cell, [f"Use {short_name(table, cell, marked=False)} for {table.dataset.display_name}.", *reasons]

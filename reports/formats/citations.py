@@ -22,11 +22,11 @@ def citations_of(tables: list[ResultTable]) -> list[Citation]:
     texts = []
     for table in tables:
         texts += [table.dataset.citation, *(cell.citation for cell in table.cells)]
-    citations = [parsed(text) for text in texts if text]
+    citations = [parse_citation(text) for text in texts if text]
     return list({citation.key: citation for citation in citations}.values())
 
 
-def parsed(citation: str) -> Citation:
+def parse_citation(citation: str) -> Citation:
     """Read a BibTeX entry. Any other text becomes the note of a @misc entry, whose key is a digest of that text."""
     flat = " ".join(citation.split())
     entry = re.fullmatch(r"@\w+\s*\{\s*([\w:./-]+)\s*,(.*)\}", flat)

@@ -12,7 +12,7 @@ from pathlib import Path
 import pandas as pd
 
 from mnar.reports.formats.saving import save
-from mnar.reports.formats.spreadsheets import never_a_formula
+from mnar.reports.formats.spreadsheets import escape_formula
 from mnar.reports.results import ResultCell, Results, ResultTable
 from mnar.reports.statistics.ranking import column_of
 
@@ -135,7 +135,7 @@ def as_csv(frame: pd.DataFrame) -> str:
     """Write a frame as CSV. A name that a spreadsheet would run as a formula gets a leading apostrophe."""
     users_text = ("study", "dataset", "method", "other_method", "term", "source", "subset")
     names = [name for name in users_text if name in frame and len(frame)]
-    guarded = {name: frame[name].map(cache(never_a_formula)) for name in names}
+    guarded = {name: frame[name].map(cache(escape_formula)) for name in names}
     return frame.assign(**guarded).to_csv(index=False, lineterminator="\n")
 
 

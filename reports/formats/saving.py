@@ -9,12 +9,12 @@ from pathlib import Path
 
 def save(path: Path, content: str | bytes) -> None:
     """Write a file whole or not at all, and make its folder if need be. Text is written as UTF-8."""
-    with drafted(path) as draft:
+    with atomic_draft(path) as draft:
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 @contextmanager
-def drafted(path: Path) -> Iterator[Path]:
+def atomic_draft(path: Path) -> Iterator[Path]:
     """Yield a draft to write to, which takes the place and the permissions of `path` when the block ends.
 
     So `path` is whole or as it was, even if the disk fills. An OSError names `path`, and not the draft.

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from mnar.reports import naming
 from mnar.reports.findings import notes
 from mnar.reports.formats.citations import Citation, citations_of
-from mnar.reports.formats.spreadsheets import SIGNED_NUMBER, never_a_formula
+from mnar.reports.formats.spreadsheets import SIGNED_NUMBER, escape_formula
 from mnar.reports.formats.templating import environment
 from mnar.reports.grids.layout import Entry, Grid
 from mnar.reports.grids.leaderboard import full_grids, grids_of
@@ -171,7 +171,7 @@ def _csv_parts(entry: Entry) -> dict[str, str]:
 
 def _for_a_spreadsheet(text: str) -> str:
     """Keep numbers as numbers, and give a name that would run as a formula a leading apostrophe."""
-    return never_a_formula(text.replace("−", "-"), unless=SIGNED_NUMBER)
+    return escape_formula(text.replace("−", "-"), unless=SIGNED_NUMBER)
 
 
 def _key_of_topics(table: ResultTable) -> list[str]:

@@ -8,7 +8,7 @@ SIGNED_NUMBER = re.compile(r"\s*[=+\-@]\d+\.?\d*(e-?\d+|%)?")
 PLAIN_ID = re.compile(r"\+[0-9]+|[-@][\w-]+")
 
 
-def never_a_formula(text: str, unless: re.Pattern[str] | None = None) -> str:
+def escape_formula(text: str, unless: re.Pattern[str] | None = None) -> str:
     """Return the text, with an apostrophe before it if it starts like a formula and is not matched by `unless`."""
     is_harmless = unless is not None and unless.fullmatch(text)
     return f"'{text}" if _START_OF_A_FORMULA.match(text) and not is_harmless else text

@@ -13,7 +13,7 @@ from mnar.reports.topics.answer import answer_of
 _WIDTH = 110
 
 
-def as_text(table: ResultTable) -> str:
+def table_as_text(table: ResultTable) -> str:
     """Write a table with its key and its warnings. How it was made is left to the page."""
     sheet = sheet_of(table)
     warnings = [f"warning: {warning}" for warning in sheet.warnings]

@@ -13,7 +13,7 @@ from scipy.special import chdtri, stdtr, stdtrit
 
 from mnar.reports.score import Floats
 
-LEVEL = 0.05
+SIGNIFICANCE_LEVEL = 0.05
 # The next two were set by simulation, on other designs than those whose error rates the manual gives.
 _MOST_PRIOR_DF = 6  # the most degrees of freedom that a variance gains by being shrunk towards its column's
 _CAUTION = 6  # how much a variance from few runs is inflated when the degrees of freedom are worked out
@@ -57,7 +57,7 @@ class Differences:
     @cached_property
     def half_width(self) -> Floats:
         """The half widths of the 95% intervals, before any correction."""
-        return np.asarray(stdtrit(self.df, 1 - LEVEL / 2) * self.error, np.float64)
+        return np.asarray(stdtrit(self.df, 1 - SIGNIFICANCE_LEVEL / 2) * self.error, np.float64)
 
 
 def compare(
@@ -191,7 +191,7 @@ def holm(p: Floats) -> Floats:
     return adjusted
 
 
-def over_all_pairs(p: Floats) -> Floats:
+def holm_over_all_pairs(p: Floats) -> Floats:
     """Correct a symmetric matrix of p-values for the number of its pairs."""
     pairs = np.triu_indices(len(p), 1)
     adjusted = np.ones_like(p)
@@ -199,7 +199,7 @@ def over_all_pairs(p: Floats) -> Floats:
     return adjusted
 
 
-def against_one(p: Floats, baseline: int) -> Floats:
+def holm_against_baseline(p: Floats, baseline: int) -> Floats:
     """Return each row's p-value against the baseline, corrected for the number of rows. The baseline's own is 1."""
     others = np.arange(len(p)) != baseline
     adjusted = np.ones(len(p))

@@ -8,7 +8,7 @@ import numpy as np
 from mnar.reports.results import FEWEST_EFFECTIVE_ROWS, ResultCell, ResultTable, SplitRun
 from mnar.reports.schema import Role
 from mnar.reports.score import Floats
-from mnar.reports.statistics.differences import Differences, Sample, against_one, compare, over_all_pairs
+from mnar.reports.statistics.differences import Differences, Sample, compare, holm_against_baseline, holm_over_all_pairs
 from mnar.reports.statistics.verdicts import Comparison, Verdict
 
 BASELINE_ROLES: tuple[Role, ...] = ("strong-baseline", "baseline", "papers-baseline")
@@ -111,13 +111,13 @@ class Ranking:
     def _p_among_pairs(self) -> Floats:
         """The p-value of each pair of rows, corrected for the number of pairs and of rankings."""
         assert self._differences
-        return (self._n_rankings * over_all_pairs(self._differences.p)).clip(max=1)
+        return (self._n_rankings * holm_over_all_pairs(self._differences.p)).clip(max=1)
 
     @cached_property
     def _p_against_baseline(self) -> Floats:
         """Each row's p-value against the baseline, corrected for the number of rows."""
         assert self._differences and self.baseline
-        return against_one(self._differences.p, self.cells.index(self.baseline))
+        return holm_against_baseline(self._differences.p, self.cells.index(self.baseline))
 
     @cached_property
     def _differences(self) -> Differences | None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from mnar.reports.numbers import signed
-from mnar.reports.statistics.differences import LEVEL
+from mnar.reports.statistics.differences import SIGNIFICANCE_LEVEL
 
 
 class Verdict(StrEnum):
@@ -46,10 +46,10 @@ class Comparison:
     @property
     def verdict(self) -> Verdict:
         """The verdict on the first row. It is only "likely" if the difference does not survive the correction."""
-        if self.p >= LEVEL:
+        if self.p >= SIGNIFICANCE_LEVEL:
             return Verdict.NO_CLEAR_DIFFERENCE
         corrected = self.p_among_pairs if self.p_against_baseline is None else self.p_against_baseline
-        if corrected < LEVEL:
+        if corrected < SIGNIFICANCE_LEVEL:
             return Verdict.BETTER if self.gain > 0 else Verdict.WORSE
         return Verdict.LIKELY_BETTER if self.gain > 0 else Verdict.LIKELY_WORSE
 

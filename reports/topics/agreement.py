@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from mnar.reports.figures.style import Chart, label_text, legend_handle, look, panels
+from mnar.reports.figures.style import Chart, label_text, legend_handle, method_style, panels
 from mnar.reports.grids.layout import Entry, Grid, Header
 from mnar.reports.grids.leaderboard import grid_of_subsets, grids_of
 from mnar.reports.naming import listed, short_name
@@ -249,11 +249,11 @@ def log_against_random(table: ResultTable) -> Chart | None:
     figure, (row,) = panels(1, len(shown), 1.9 + 0.14 * math.ceil(len(cells) / 4), sharey=True)
     for axes, agreement in zip(row, shown, strict=True):
         for cell, by_log, by_random in zip(agreement.cells, agreement.by_log, agreement.by_random, strict=True):
-            axes.plot(by_log.mean(), by_random.mean(), linestyle="", **look(cell.method))
+            axes.plot(by_log.mean(), by_random.mean(), linestyle="", **method_style(cell.method))
         axes.set_xlabel(f"On the log, {_RANKED_BY[agreement.subset]}")
         axes.locator_params(nbins=4)
     row[0].set_ylabel(f"{title} on random rows")
-    handles = [legend_handle(linestyle="", **look(cell.method)) for cell in cells]
+    handles = [legend_handle(linestyle="", **method_style(cell.method)) for cell in cells]
     figure.legend(handles, [label_text(short_name(table, cell)) for cell in cells], loc="outside lower center", ncols=4)
     caption = (
         "The same models, scored on the log and on random rows. Were the log to be trusted, they would rise in a line."

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from mnar.reports.findings.leader import sentences_on_leader
-from mnar.reports.findings.notes import data_warnings, no_verdict
+from mnar.reports.findings.notes import data_warnings, why_no_verdict
 from mnar.reports.findings.recommendation import recommendation_for
 from mnar.reports.naming import capitalised, dataset_name, file_stem, heading, listed, short_name, table_name
 from mnar.reports.numbers import counted
@@ -41,7 +41,9 @@ def answer_of(results: Results) -> Answer:
     if recommendation := recommendation_for(tables):
         lines.append(Line(" ".join(recommendation.sentences)))
         command = recommendation.command
-        unanswered = [table for table in tables if table.dataset.shown_as != recommendation.table.dataset.shown_as]
+        unanswered = [
+            table for table in tables if table.dataset.unique_name != recommendation.table.dataset.unique_name
+        ]
     overall = [*agreement.over_all_tables(tables), *tally_of_claims(results)]
     if len(tables) == len(unanswered) == 1:
         lines.append(Line(" ".join(sentences_on(tables[0])[: 3 - len(overall)])))
@@ -82,7 +84,7 @@ def _label(table: ResultTable, tables: list[ResultTable]) -> str:
         return capitalised(table_name(table))
     if sum((other.study, other.dataset.name) == (table.study, table.dataset.name) for other in tables) > 1:
         return heading(table)
-    data = f"{table.dataset.called} (simulated log)" if table.draws_its_log else dataset_name(table.dataset)
+    data = f"{table.dataset.display_name} (simulated log)" if table.draws_its_log else dataset_name(table.dataset)
     return f"{table.title}, on {data}"
 
 
@@ -108,7 +110,7 @@ def _cautions(tables: list[ResultTable]) -> list[str]:
     if any(cell.stale for cell in cells):
         which = "Every row is" if all(cell.stale for cell in cells if cell.splits) else "Some rows are"
         cautions.append(f"{which} stale: the code has changed since the run.")
-    cautions += dict.fromkeys(no_verdict(table) for table in tables if table.splits == 1)
+    cautions += dict.fromkeys(why_no_verdict(table) for table in tables if table.splits == 1)
     if any(map(data_warnings, tables)):
         cautions.append("There are warnings: read them beside the tables.")
     return cautions

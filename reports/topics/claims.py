@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from mnar.reports.findings.notes import no_verdict
+from mnar.reports.findings.notes import why_no_verdict
 from mnar.reports.naming import STALE, data_of, file_stem, listed, short_name, variant_label
 from mnar.reports.numbers import counted, number
 from mnar.reports.results import ResultCell, Results, ResultTable
@@ -176,7 +176,7 @@ def _judge_and_explain(claim: Claim, table: ResultTable, label: str) -> JudgedCl
     first_fields = claim.paper, claim.text, label, judgement.outcome
     if not judgement.pairs:
         return JudgedClaim(
-            *first_fields, no_verdict(table) or "The table lacks the rows that it compares.", file_stem(table)
+            *first_fields, why_no_verdict(table) or "The table lacks the rows that it compares.", file_stem(table)
         )
     sentences = []
     if judgement.outcome == "not comparable":

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import numpy as np
 
 from mnar.reports.figures.style import PALETTE, Chart, label_text, legend_handle, panels
-from mnar.reports.findings.notes import no_verdict
+from mnar.reports.findings.notes import why_no_verdict
 from mnar.reports.grids.layout import NOTHING, Entry, Grid, Header, in_pages, name_entry, percent_entry
 from mnar.reports.grids.leaderboard import grid_of_subsets
 from mnar.reports.naming import PROPENSITY_KINDS, data_of, dataset_caveat, listed, short_name
@@ -170,7 +170,7 @@ def _on_reweighting(table: ResultTable, metric: str) -> list[str]:
     """
     curves = _curves(table, metric)
     informed = [curve for curve in curves if _is_informed_and_tested(curve)]
-    if no_verdict(table) or not informed:
+    if why_no_verdict(table) or not informed:
         return []
     subject = f"In {table.metrics[metric].title}, weighting by true propensities"
     baseline = short_name(table, informed[0].baseline, marked=False)

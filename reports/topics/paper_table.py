@@ -119,7 +119,7 @@ def warnings_on(columns: list[PaperColumn], names: Mapping[str, str]) -> Iterato
 def background(columns: list[PaperColumn]) -> list[str]:
     """Return the protocols and caveats in full, for the paper's text."""
     tables = [column.panel.table for column in columns]
-    texts = (text for table in tables for text in (f"{table.dataset.called}: {table.wording}", caveat(table)))
+    texts = (text for table in tables for text in (f"{table.dataset.display_name}: {table.wording}", caveat(table)))
     return list(dict.fromkeys(filter(None, texts)))
 
 
@@ -148,7 +148,7 @@ def _key_to_stars(columns: list[PaperColumn], names: Mapping[str, str]) -> Itera
 
 
 def _name_of_data(table: ResultTable, names: Mapping[str, str]) -> str:
-    return names.get(table.dataset.shown_as, table.dataset.called)
+    return names.get(table.dataset.unique_name, table.dataset.display_name)
 
 
 def _name_of_column(column: PaperColumn, names: Mapping[str, str]) -> str:
@@ -231,7 +231,7 @@ def _header(column: PaperColumn, names: Mapping[str, str]) -> Header:
     """Return a column's header: its metric, beneath a group title with its dataset and data setting."""
     table, setting, metric = column.panel.table, column.panel.setting, column.metric
     title = [
-        names.get(table.dataset.shown_as, table.dataset.called) + dataset_caveat(table),
+        names.get(table.dataset.unique_name, table.dataset.display_name) + dataset_caveat(table),
         names.get(setting, setting),
     ]
     return Header(names.get(metric.name, metric.title), metric.direction, group=", ".join(filter(None, title)))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mnar.reports.figures.style import MARKERS, PALETTE, Chart, label_text, legend_handle, panels
-from mnar.reports.findings.notes import biased_test_caveat, data_warnings, effective_rows_in_words, no_verdict
+from mnar.reports.findings.notes import biased_test_caveat, data_warnings, effective_rows_in_words, why_no_verdict
 from mnar.reports.grids.layout import NOTHING, Entry, Grid, Header, gain_entry, in_pages, name_entry
 from mnar.reports.naming import age_of, capitalised, data_of, feedback_of, listed, row_name, short_name, table_name
 from mnar.reports.numbers import number, signed
@@ -79,7 +79,7 @@ def summary_of(results: Results) -> Summary | None:
         [table for table in plain_tables if not table.ablation or gain_column(table).baseline]
     )
     columns = [column for column in map(gain_column, tables) if column.baseline]
-    if len({column.table.dataset.shown_as for column in columns}) < 2:
+    if len({column.table.dataset.unique_name for column in columns}) < 2:
         return None
     return Summary(columns, [table for table in tables if not gain_column(table).baseline])
 
@@ -107,7 +107,7 @@ def _one_per_dataset_and_protocol(tables: list[ResultTable]) -> list[ResultTable
         """Return the reasons to prefer a table, the weightiest first."""
         baseline = gain_column(table).baseline
         is_current = bool(baseline and not baseline.stale)
-        n_datasets = len({other.dataset.shown_as for other in tables if other.study == table.study})
+        n_datasets = len({other.dataset.unique_name for other in tables if other.study == table.study})
         fits = table.splits * (table.trials + table.seeds)
         return bool(baseline), is_current, table.splits > 1, table.is_finished, not table.ablation, n_datasets, fits
 
@@ -130,7 +130,9 @@ def key_to(summary: Summary) -> list[str]:
         f"Each value is a method's gain over the baseline{intervals}. A gain above 0 is better, for errors too."
     ]
     tables = [column.table for column in summary.columns]
-    return sentences + list(dict.fromkeys(filter(None, [*map(no_verdict, tables), *map(biased_test_caveat, tables)])))
+    return sentences + list(
+        dict.fromkeys(filter(None, [*map(why_no_verdict, tables), *map(biased_test_caveat, tables)]))
+    )
 
 
 def notes_on(summary: Summary) -> list[str]:

@@ -15,7 +15,7 @@ def published_scores(dataset: str, protocol: str) -> list[dict[str, str]]:
         return [row for row in csv.DictReader(file) if (row["dataset"], row["protocol"]) == (dataset, protocol)]
 
 
-def papers_on(dataset: str) -> tuple[str, ...]:
+def papers_with_claims_on(dataset: str) -> tuple[str, ...]:
     """Return the names of the papers whose claims can be checked on this official dataset."""
     return tuple(paper for paper, datasets in claims()["datasets"].items() if dataset in datasets)
 

@@ -14,7 +14,13 @@ from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions, Mask
 from mnar.studies.scale import Scale
 from mnar.studies.splitters.base import Draws, KnownData, Parts, Purpose, Source, Splitter, TrainingRows, Truth
 from mnar.studies.splitters.sampled_items import SampledItems, sample_items
-from mnar.studies.splitters.subsets import Subset, catalogue_subset, for_few_users, weight_file_rows, weight_log_rows
+from mnar.studies.splitters.subsets import (
+    Subset,
+    catalogue_subset,
+    limit_ranked_users,
+    weight_file_rows,
+    weight_log_rows,
+)
 
 # Above so many user-item pairs, the catalogue is ranked only for a sample of users.
 MOST_TESTED_PAIRS = 250_000_000
@@ -111,7 +117,7 @@ class Split:
         return self.subsets["all"].rows
 
     @cached_property
-    def with_unseen(self) -> dict[str, Subset]:
+    def subsets_with_unseen(self) -> dict[str, Subset]:
         """The test subsets and one more, `unseen`, which has the test rows whose pairs are not in the log."""
         is_seen = self.test.also_in(self.log)
         unseen = self.subsets["all"].where(~is_seen) if is_seen.any() else self.subsets["all"]
@@ -120,7 +126,7 @@ class Split:
     @cached_property
     def sampled_items(self) -> SampledItems:
         """The items that the tuning metric discount@K ranks the validation rows against."""
-        tested = self.with_unseen["unseen"].rows or self.test
+        tested = self.subsets_with_unseen["unseen"].rows or self.test
         return sample_items(self.validation, tested, self.log, self.draws.stream(Purpose.SAMPLED_ITEMS))
 
     @cached_property
@@ -188,7 +194,7 @@ class _SplitBuilder:
         if self.spec.validates_in_catalogue(self.dataset):
             subset = self._catalogue_subset(self.parts.validation, source, [self.parts.sample])
             user_order = self.draws.stream(Purpose.VALIDATED_USERS).permutation(np.unique(subset.rows.users))
-            subset = for_few_users(subset, user_order, _MOST_VALIDATED_PAIRS)
+            subset = limit_ranked_users(subset, user_order, _MOST_VALIDATED_PAIRS)
         else:
             subset = Subset(self._label(self.parts.validation))
         return self._add_weights(subset, source, self.known.in_validation, is_validation=True)
@@ -214,7 +220,7 @@ class _SplitBuilder:
         subset = self._catalogue_subset(rows, source, [self.parts.sample, self.parts.validation])
         # The stream is always that of split 0, so that every split takes its users in the same order.
         user_order = Draws(0).stream(Purpose.TESTED_USERS).random(self.dataset.n_users)[self.users].argsort()
-        return for_few_users(subset, user_order, MOST_TESTED_PAIRS)
+        return limit_ranked_users(subset, user_order, MOST_TESTED_PAIRS)
 
     def _catalogue_subset(self, rows: Interactions, source: Source, also_known: list[Interactions | None]) -> Subset:
         """Return the positives of `rows`, to be ranked in the whole catalogue.

@@ -35,7 +35,7 @@ def catalogue_subset(rows: Interactions, unranked: Interactions, is_candidate: M
     return Subset(positives, unranked=unranked, is_candidate=is_candidate)
 
 
-def for_few_users(subset: Subset, user_order: Indices, most_pairs: int) -> Subset:
+def limit_ranked_users(subset: Subset, user_order: Indices, most_pairs: int) -> Subset:
     """Return the subset with only so many users that ranking the catalogue for them takes about `most_pairs` pairs.
 
     Those who come first in `user_order` are kept. A subset that is not ranked in the catalogue stays whole.

@@ -10,7 +10,7 @@ from helpers import HIT, cli, compiled, frame_of, page, plugin, two_files, write
 from scipy.stats import kendalltau
 
 from mnar.bench import InputError, predictions, refit, report, run
-from mnar.bench.store.reading import results_in
+from mnar.bench.store.reading import open_results
 from mnar.datasets.sources.simulator import simulate
 from mnar.reports.topics.agreement import agreements, kendall_tau
 
@@ -127,7 +127,7 @@ def test_the_log_only_study_scores_the_models_that_a_log_alone_gives(fits, capsy
     options = {"train": LOG, "protocol": "implicit", "methods": ["ease", "ials"], "trials": 3, "seeds": 2, "splits": 1}
     scored = run("log-only", test=RANDOM, **options | {"splits": 2})
     assert "Kendall's τ" in capsys.readouterr().out and "Kendall" in page()
-    with results_in(Path("runs")) as results:
+    with open_results(Path("runs")) as results:
         all_agreements = agreements(results.tables[0], "ndcg@5")
     assert len(all_agreements) == 4
     said = [float(tau.replace("−", "-")) for tau in re.findall(r"τ = (\S+) ", page())]

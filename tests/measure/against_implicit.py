@@ -15,7 +15,7 @@ from implicit.cpu.bpr import BayesianPersonalizedRanking
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
-from mnar.bench.fitting.predict import rows_for
+from mnar.bench.fitting.predict import predict_for_metric
 from mnar.bench.fitting.train import Recipe, ValidationScorer, Validator
 from mnar.datasets.catalog import Catalog
 from mnar.methods.builtin.bpr import Bpr
@@ -70,7 +70,8 @@ for number in range(5):
         "bpr, theirs": max((theirs(each, task) for each in their_bprs(task)), key=task.validate),
     }
     tested = {
-        name: rows_for(ndcg, each, split, split.subsets["all"], Conventions()) for name, each in predictors.items()
+        name: predict_for_metric(ndcg, each, split, split.subsets["all"], Conventions())
+        for name, each in predictors.items()
     }
     for name, rows in tested.items():
         scores.setdefault(f"NDCG@5 of {name}", []).append(ndcg.value(rows))

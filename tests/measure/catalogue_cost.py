@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from mnar.bench.fitting.predict import rows_for
+from mnar.bench.fitting.predict import predict_for_metric
 from mnar.datasets.catalog import Catalog
 from mnar.methods.builtin.naive import Naive
 from mnar.studies.metrics.predicted import Conventions
@@ -26,7 +26,7 @@ dataset, method, ndcg = (
 method.fit(task_on(dataset, method, "implicit"))
 split = make_split(dataset, spec_of("implicit", catalogue=True))
 started = time.perf_counter()
-rows = rows_for(ndcg, method.predict, split, split.subsets["all"], Conventions())
+rows = predict_for_metric(ndcg, method.predict, split, split.subsets["all"], Conventions())
 ndcg.measure(rows)
 print(f"{len(np.unique(rows.users)):,} users × {dataset.n_items:,} items: {time.perf_counter() - started:.1f} s")
 print(f"peak: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024:,} MB")

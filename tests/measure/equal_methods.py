@@ -13,7 +13,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from copies import false_alarms, pairs_among, write_copies
 
 from mnar.bench import run
-from mnar.reports.statistics.differences import LEVEL
+from mnar.reports.statistics.differences import SIGNIFICANCE_LEVEL
 
 COPIES, SETS_OF_BIAS, NUDGES = 5, 3, (0.002, 0.01, 0.03, 0.1)
 
@@ -29,7 +29,7 @@ def power(out, results, copies):
     """Against plain MF: before correction, and after that of a table in which no other row differs."""
     pairs = pairs_among(out, ["naive", *copies])
     pairs = pairs[pairs.study.str.startswith("nudged") & (pairs.other_method == "naive")]
-    found = pairs.assign(found=pairs.p < LEVEL, marked=pairs.p < LEVEL / COPIES)
+    found = pairs.assign(found=pairs.p < SIGNIFICANCE_LEVEL, marked=pairs.p < SIGNIFICANCE_LEVEL / COPIES)
     found = found.groupby(["protocol", "dataset", "study"])[["found", "marked"]].sum()
     ranks = results.metric == results.protocol.map({"binary": "ndcg@5", "rating": "mse"})
     rows = results[ranks & (results.subset == "unseen") & results.method.isin(copies)]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mnar.bench import run
 from mnar.bench.store.opening import reading
-from mnar.bench.store.reading import results_in
+from mnar.bench.store.reading import open_results
 from mnar.bench.store.records import CellRecord
 
 NAMES = ["dr-jl", "tdr", "dr-bias", "dr-mse", "mr", "cdr", "dr-v2", "dce-dr", "akbdr", "autodebias", "cause", "sdr"]
@@ -17,7 +17,7 @@ LARGEST = {"dce-dr": ", experts = 20", "akbdr": ", kernels = 10"}
 
 def seconds_on_coat(out):
     run(datasets=["coat"], protocol="binary-recent", methods=NAMES, trials=10, seeds=1, splits=1, out=out)
-    with results_in(out) as results:
+    with open_results(out) as results:
         return {
             cell.method: sum(fit.seconds for split in cell.splits for fit in (*split.trials, *split.finals))
             for cell in results.tables[0].cells

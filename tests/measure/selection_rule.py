@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from mnar.bench.fitting.predict import BadPredictions, rows_for
+from mnar.bench.fitting.predict import BadPredictions, predict_for_metric
 from mnar.bench.fitting.train import Recipe, ValidationScorer, Validator
 from mnar.bench.planning.search import Search
 from mnar.bench.plugins.loading import LoadedCode
@@ -52,7 +52,9 @@ class Chooser:
 
     def test_score(self):
         ndcg, split = BUILT_IN.metric("ndcg@5"), self.validation_scorer.split
-        return ndcg.value(rows_for(ndcg, self.chosen, split, split.with_unseen["unseen"], BINARY.conventions))
+        return ndcg.value(
+            predict_for_metric(ndcg, self.chosen, split, split.subsets_with_unseen["unseen"], BINARY.conventions)
+        )
 
 
 def run_trial(recipe, choosers):

@@ -15,7 +15,7 @@ from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
 from mnar.bench.serving.live import LiveMethod
-from mnar.bench.serving.model import Fitted, pattern_of
+from mnar.bench.serving.model import Fitted, pair_matrix
 from mnar.bench.serving.model_file import Facts
 from mnar.datasets.catalog import Catalog
 from mnar.methods import View
@@ -58,7 +58,7 @@ def compare(dataset):
         print(f"    NDCG@5 of {side}: {value_of('ndcg@5', test, predict(test.users, test.items)):.4f}")
 
     ids, has_trained = map(pd.Index, (dataset.user_ids, dataset.item_ids)), np.ones(dataset.n_users, bool)
-    facts = Facts("", {}, *ids, pattern_of([log], shape), has_trained, Scale())
+    facts = Facts("", {}, *ids, pair_matrix([log], shape), has_trained, Scale())
     for name, method in {
         "MF": Naive(dim=DIM, patience=0),
         "MF with bias terms": Naive(dim=DIM, biases=True, patience=0),

@@ -16,8 +16,8 @@ from mnar.methods.backbones import BACKBONES
 from mnar.methods.builtin.naive import Naive
 from mnar.methods.space import space_of
 from mnar.reports import paper_names
-from mnar.reports.figures.style import look
-from mnar.reports.formats.citations import parsed
+from mnar.reports.figures.style import method_style
+from mnar.reports.formats.citations import parse_citation
 from mnar.studies.metrics.auc import auc
 
 GRADIENT = {name: method for name, method in METHODS.items() if issubclass(method, GradientMethod)}
@@ -47,7 +47,7 @@ def test_conformance(name, backbone):
 
 @pytest.mark.parametrize("name", GRADIENT)
 def test_it_is_cited_documented_and_searched_like_naive(name):
-    assert not parsed(GRADIENT[name].citation).key.startswith("note")
+    assert not parse_citation(GRADIENT[name].citation).key.startswith("note")
     assert f"`{name}`" in (ROOT / "docs" / "reference" / "methods.md").read_text()
     assert space_of(Naive).items() <= space_of(GRADIENT[name]).items()
 
@@ -138,4 +138,4 @@ def test_every_built_in_method_has_a_name_of_its_own_in_tables():
 
 
 def test_no_two_built_in_methods_look_alike_in_a_figure():
-    assert len({tuple(look(name).values()) for name in METHODS}) == len(METHODS)
+    assert len({tuple(method_style(name).values()) for name in METHODS}) == len(METHODS)

@@ -102,7 +102,7 @@ def test_only_a_long_log_goes_to_a_gpu_unasked(no_figures, monkeypatch, device, 
         return made
 
     fits = []
-    monkeypatch.setattr("mnar.bench.runner._pool", pool)
+    monkeypatch.setattr("mnar.bench.runner._make_pool", pool)
     monkeypatch.setattr("mnar.bench.recording.provenance.hardware", str)
     monkeypatch.setattr("mnar.bench.execution.devices.FEWEST_ROWS_FOR_A_GPU", fewest_rows)
     run(**SMALL, **two_files(), device=device)

@@ -82,7 +82,7 @@ def test_the_csv_files_outlive_a_report_that_crashes(fits, monkeypatch):
     def out_of_memory(*_):
         raise MemoryError
 
-    monkeypatch.setattr("mnar.bench.reporting.writing.as_text", out_of_memory)
+    monkeypatch.setattr("mnar.bench.reporting.writing.table_as_text", out_of_memory)
     with pytest.raises(MemoryError):
         run(**SMALL)
     assert "bias" in set(pd.read_csv("runs/results.csv").method) & set(pd.read_csv("runs/trials.csv").method)

@@ -63,7 +63,7 @@ def workers(request):
 def run_inline(monkeypatch, *arguments, **options):
     """Run in this process, and return the tables that real workers must match."""
     with monkeypatch.context() as patched:
-        patched.setattr("mnar.bench.runner._pool", lambda *_: RecordingPool([]))
+        patched.setattr("mnar.bench.runner._make_pool", lambda *_: RecordingPool([]))
         run(*arguments, **options, out="inline")
     return tables_of("inline")
 
@@ -180,7 +180,7 @@ def test_signals_lose_nothing_and_leave_no_worker(workers, monkeypatch):
             assert "same command" in errors and "Traceback" not in errors
     write("pause", "")
     with monkeypatch.context() as patched:
-        patched.setattr("mnar.bench.runner._pool", lambda *_: RecordingPool([]))
+        patched.setattr("mnar.bench.runner._make_pool", lambda *_: RecordingPool([]))
         assert cli(*command) == 0
     assert tables_of("runs") == unbroken
 
@@ -325,7 +325,7 @@ def test_a_gpu_without_room_gets_fewer_workers(monkeypatch, capsys, fault):
     crowded = "len([each for each in psutil.Process().parent().children() if 'Loky' in str(each.cmdline())]) > 1"
     top = f"import psutil\ndef full(): raise RuntimeError('CUDA error: {fault}')"
     pool = LocalPool(["cpu"] * 3, None)
-    monkeypatch.setattr("mnar.bench.runner._pool", lambda *_: pool)
+    monkeypatch.setattr("mnar.bench.runner._make_pool", lambda *_: pool)
     results = run(**SMALL | {"trials": 5}, plugins=plugin(fit=f"{crowded} and full()", top=top))
     assert "item-mean" in set(results.method) and set(pd.read_csv("runs/trials.csv").status) == {"ok"}
     assert "on 1 worker." in capsys.readouterr().out

@@ -21,7 +21,7 @@ from mnar.bench.serving.live import CpuPickler, from_cpu_pickle
 from mnar.bench.serving.tracing import formula_of
 from mnar.datasets.sources.simulator import simulate
 from mnar.methods import GradientMethod
-from mnar.methods.method import in_rows
+from mnar.methods.method import predict_as_matrix
 
 DATA = with_true_features(simulate(30, 20, 200, 300))
 QUICK = {"protocol": "rating", "trials": 1, "seeds": 1, "splits": 1}
@@ -44,8 +44,8 @@ def test_every_built_in_method_has_a_formula_that_predicts_what_it_does(name, pa
     method.fit(task_on(DATA, type(method), method.protocols[0]))
     formula, users = formula_of(method, 30, 20), np.arange(30)[::-1].copy()
     for items in (np.arange(20), np.array([0, 1]), np.array([3, 17, 19])):
-        expected = in_rows(method.predict, users, items)
-        assert in_rows(formula.predict, users, items) == pytest.approx(expected, abs=1e-5)
+        expected = predict_as_matrix(method.predict, users, items)
+        assert predict_as_matrix(formula.predict, users, items) == pytest.approx(expected, abs=1e-5)
         assert formula.finished(formula.keys(users, items)) == pytest.approx(expected, abs=1e-5)
 
 

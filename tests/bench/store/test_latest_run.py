@@ -10,7 +10,7 @@ import pytest
 from helpers import cli, two_files, write
 
 from mnar.bench import InputError, fit, load, predictions, run
-from mnar.bench.store.reading import results_in
+from mnar.bench.store.reading import open_results
 from mnar.reports.topics.summary import summary_of
 
 QUICK = {"methods": ["bias", "blend"], "trials": 1, "seeds": 1, "splits": 1}
@@ -97,7 +97,7 @@ def test_a_rerun_with_biased_test_gets_a_table_of_its_own():
     assert "blend" in set(first.method) - set(again.method) and set(first.variant).isdisjoint(again.variant)
     assert set(pd.read_csv("runs/stale.csv").variant) == set(first.variant), "what it was told no longer holds"
     run(datasets="simulated", **QUICK | {"methods": "naive", "protocol": "rating"})
-    with results_in(Path("runs")) as results:
+    with open_results(Path("runs")) as results:
         summarised, _ = summary_of(results).columns
     assert summarised.table.variant == again.variant[0]
     shutil.rmtree("runs")

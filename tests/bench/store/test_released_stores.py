@@ -15,7 +15,7 @@ from mnar.bench import InputError, fit, load, predictions, refit, report, run
 from mnar.bench.serving.formula import OPERATIONS
 from mnar.bench.store import migrations
 from mnar.bench.store.opening import writing
-from mnar.bench.store.reading import CurrentCode, results_in
+from mnar.bench.store.reading import CurrentCode, open_results
 from mnar.datasets.catalog import Catalog
 
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -142,7 +142,7 @@ def test_every_way_of_splitting_is_migrated_to_the_rows_that_it_had(cell, monkey
 
 def test_roles_and_warnings_are_migrated():
     restore(RELEASE.name)
-    with results_in(Path("runs")) as results:
+    with open_results(Path("runs")) as results:
         cells = {cell.method: cell for table in results.tables for cell in table.cells}
         uses = {(table.study, table.dataset.name): table.use_of_rows for table in results.tables}
     roles = {name: cells[name].role for name in ("random", "bias", "naive", "mf-offset", "ips")}

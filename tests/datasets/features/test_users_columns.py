@@ -10,9 +10,9 @@ from sklearn.metrics import roc_auc_score
 
 from mnar.bench import InputError, fit, load, predictions, run, verify
 from mnar.bench.options import Options
-from mnar.bench.planning.run_data import load_given
+from mnar.bench.planning.run_data import load_train_data
 from mnar.datasets import spellings
-from mnar.reports.formats.spreadsheets import PLAIN_ID, never_a_formula
+from mnar.reports.formats.spreadsheets import PLAIN_ID, escape_formula
 
 ONCE = {"protocol": "binary", "trials": 1, "seeds": 1, "splits": 1}
 QUICK = ONCE | {"methods": "bias"}
@@ -33,7 +33,7 @@ def flags(**options):
 
 
 def features_of(role, file):
-    dataset, _ = load_given(Options(**files(), **{f"{role}_features": CASES / file}))
+    dataset, _ = load_train_data(Options(**files(), **{f"{role}_features": CASES / file}))
     names, values = getattr(dataset, f"{role}_feature_names"), getattr(dataset, f"{role}_features")
     return pd.DataFrame(values, getattr(dataset, f"{role}_ids").astype(int), names)
 
@@ -170,7 +170,7 @@ def test_ids_that_can_call_nothing_are_written_as_they_are(fits, capsys):
 
 @pytest.mark.parametrize("name", ["=a", "-2+3", "@SUM(A1)", "+a", "-a b", "-cmd|x!A1", "-a\n", "@"])
 def test_any_other_id_keeps_the_guard(name):
-    assert never_a_formula(name, unless=PLAIN_ID) == f"'{name}" and spellings.without_apostrophe(f"'{name}") == name
+    assert escape_formula(name, unless=PLAIN_ID) == f"'{name}" and spellings.without_apostrophe(f"'{name}") == name
 
 
 @pytest.mark.parametrize("method", ["bias", "naive"])

@@ -13,7 +13,7 @@ import pytest
 from helpers import cli, two_files, write
 
 from mnar.bench import InputError, run
-from mnar.bench.options import columns_in
+from mnar.bench.options import parse_columns_flag
 from mnar.datasets.catalog import Catalog, load_own
 from mnar.datasets.description import OwnData, name_of
 
@@ -118,7 +118,7 @@ def test_whatever_is_no_row_is_counted():
 def test_an_error_about_columns_shows_what_to_type(text):
     with pytest.raises(InputError) as error:
         load(text)
-    columns = columns_in(shlex.split(str(error.value).partition("--columns")[2].splitlines()[0])[0])
+    columns = parse_columns_flag(shlex.split(str(error.value).partition("--columns")[2].splitlines()[0])[0])
     dataset, clean = load(text, text, columns=columns), load(CLEAN)
     assert triples(dataset, dataset.log) == triples(clean, clean.log)
 

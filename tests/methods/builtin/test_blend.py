@@ -14,7 +14,7 @@ from mnar.datasets.dataset import Interactions
 from mnar.datasets.sources.simulator import simulate
 from mnar.methods import Effects, LogSummary, View, fit_mixed_model
 from mnar.methods.builtin.blend import Blend
-from mnar.methods.method import in_rows
+from mnar.methods.method import predict_as_matrix
 from mnar.studies.metrics.auc import auc
 
 DATA = simulate(150, 80, 3000, 4000).dataset
@@ -72,7 +72,7 @@ def test_a_sum_of_views_is_their_sum_in_fewer_columns():
     (a, b, c), (d, e, f) = rng.normal(size=(3, 6, 2)), rng.normal(size=(3, 4, 2))
     weighted = [(0.5, View("", a, d)), (-2, View("", b, d)), (3, View("", c, e)), (1, View("", c, f))]
     total, expected = View.of_sum(weighted), sum(weight * view.users @ view.items.T for weight, view in weighted)
-    assert np.allclose(in_rows(total.at, np.arange(6), np.arange(4)), expected, atol=1e-5)
+    assert np.allclose(predict_as_matrix(total.at, np.arange(6), np.arange(4)), expected, atol=1e-5)
     assert total.items.shape == (4, 4)
 
 
@@ -132,4 +132,4 @@ def test_an_admitted_item_is_scored_like_a_known_one_with_its_features_and_no_hi
     method.admit_items(data.item_features[[0, 79]])
     scores = pickle.loads(pickle.dumps(method)).predict_catalogue(np.arange(150), 82)
     assert np.allclose(scores[:, 81], scores[:, 79], atol=1e-5) and not np.allclose(scores[:, 80], scores[:, 79])
-    assert np.allclose(scores, in_rows(method.predict, np.arange(150), np.arange(82)), atol=1e-5)
+    assert np.allclose(scores, predict_as_matrix(method.predict, np.arange(150), np.arange(82)), atol=1e-5)

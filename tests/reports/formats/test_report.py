@@ -79,7 +79,7 @@ DESKTOP, PHONE, A4 = 1280, 375, 703  # pixels; the last is within margins of 12 
 def out(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patched:
         patched.chdir(folder := tmp_path_factory.mktemp("report"))
-        patched.setattr("mnar.bench.runner._pool", lambda *_: RecordingPool([]))
+        patched.setattr("mnar.bench.runner._make_pool", lambda *_: RecordingPool([]))
         patched.setattr("mnar.bench.reporting.writing.write_files", lambda *_: None)
         rng = np.random.default_rng(0)
         ratings = (rng.normal(3, 1, (60, 40)) + rng.normal(size=40)).round().clip(1, 5)

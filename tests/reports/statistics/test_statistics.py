@@ -6,7 +6,7 @@ from scipy import optimize, stats
 from simulated_scores import DESIGNS, Design, compared, false_alarms, power, scores
 from simulated_weights import WEIGHTS, misses
 
-from mnar.reports.statistics.differences import against_one, holm, over_all_pairs
+from mnar.reports.statistics.differences import holm, holm_against_baseline, holm_over_all_pairs
 from mnar.studies.weights import tail_index
 
 
@@ -100,5 +100,5 @@ def test_a_method_never_differs_from_its_copy():
 def test_corrections_by_hand():
     assert holm(np.array([0.01, 0.04, 0.03, 0.005, 0.6])) == pytest.approx([0.04, 0.09, 0.09, 0.025, 0.6])
     p = np.array([[1, 0.04, 0.01, 0], [0.04, 1, 0.5, 0], [0.01, 0.5, 1, 0], [0, 0, 0, 1]])
-    assert against_one(p, 0) == pytest.approx([1, 0.04, 0.02, 0])
-    assert over_all_pairs(p)[[0, 0, 1, 2], [1, 2, 2, 1]] == pytest.approx([0.08, 0.03, 0.5, 0.5])
+    assert holm_against_baseline(p, 0) == pytest.approx([1, 0.04, 0.02, 0])
+    assert holm_over_all_pairs(p)[[0, 0, 1, 2], [1, 2, 2, 1]] == pytest.approx([0.08, 0.03, 0.5, 0.5])

@@ -114,7 +114,7 @@ def test_work_goes_split_by_split_and_the_report_is_whole_after_each(no_figures,
 
     trained, options = [], SMALL | {"splits": 4, "seeds": 1, "protocol": None}
     monkeypatch.setattr("mnar.bench.runner._SECONDS_BETWEEN_REPORTS", 0)
-    monkeypatch.setattr("mnar.bench.runner._pool", lambda *_: StoppedInTheThirdSplit(trained))
+    monkeypatch.setattr("mnar.bench.runner._make_pool", lambda *_: StoppedInTheThirdSplit(trained))
     with pytest.raises(KeyboardInterrupt):
         run(**options)
     order = [fit.problem.split.number for _, fit in trained]
@@ -123,7 +123,7 @@ def test_work_goes_split_by_split_and_the_report_is_whole_after_each(no_figures,
     assert report().query("split < 2").value.tolist() == pytest.approx(so_far.query("split < 2").value.tolist())
     assert re.findall(r"(?m)^\| Bias .*", page()) == re.findall(r"(?m)^\| Bias .*", written)
 
-    monkeypatch.setattr("mnar.bench.runner._pool", lambda *_: RecordingPool(trained))
+    monkeypatch.setattr("mnar.bench.runner._make_pool", lambda *_: RecordingPool(trained))
     run(**options | {"splits": 2}, out="two")
     assert re.findall(r"(?m)^\| Bias .*", page("two")) == re.findall(
         r"(?m)^\| Bias .*", written.replace(" (2 of 4 runs)", "")
@@ -138,7 +138,7 @@ def test_after_ctrl_c_in_the_first_split_each_row_shows_what_it_has(no_figures, 
                 raise KeyboardInterrupt
             super().submit(request)
 
-    monkeypatch.setattr("mnar.bench.runner._pool", lambda *_: StoppedAtTheSlowMethod([]))
+    monkeypatch.setattr("mnar.bench.runner._make_pool", lambda *_: StoppedAtTheSlowMethod([]))
     with pytest.raises(KeyboardInterrupt):
         run(**THREE, plugins=plugin())
     capsys.readouterr()

@@ -27,7 +27,7 @@ def printed(monkeypatch, capsys):
 
     def bench_table(tables, *flags):
         monkeypatch.setattr(
-            "mnar.bench.reporting.paper_table.results_in",
+            "mnar.bench.reporting.paper_table.open_results",
             lambda _: nullcontext(Results(tables, [], Papers([], {}), [])),
         )
         return cli("table", *flags), *capsys.readouterr()

@@ -10,7 +10,7 @@ import pytest
 from helpers import cli, page, two_files, write
 
 from mnar.bench import InputError, predictions, refit, run
-from mnar.studies.bands import bands_of
+from mnar.studies.bands import bands_of_counts
 
 QUICK = {"methods": "bias", "protocol": "rating", "trials": 1, "seeds": 1, "splits": 2}
 USERS = pd.DataFrame({"user": range(60), "Plan": ["free", "<b>paid", "free"] * 20, "age": np.arange(60) * 0.7 + 18})
@@ -137,7 +137,7 @@ def test_a_slice_that_cannot_be_made_is_refused_or_named(fits, data, monkeypatch
 @pytest.mark.parametrize("seed", range(10))
 def test_bands_share_out_every_count_and_keep_equal_ones_together(seed):
     counts = np.random.default_rng(seed).geometric(0.9 / (1 + seed) ** 2, 300) - seed % 2
-    held = np.array([band.holds(counts) for band in bands_of(counts)])
+    held = np.array([band.holds(counts) for band in bands_of_counts(counts)])
     assert (held.sum(0) == 1).all() and held[1:].any(1).all() and np.array_equal(held[0], counts == 0)
     assert seed < 5 or held[1:].sum(1) == pytest.approx([np.count_nonzero(counts) / 3] * 3, rel=0.15)
 

@@ -8,7 +8,7 @@ import pytest
 from helpers import BUILT_IN, interactions, predicted, spec_of
 from sklearn.metrics import mean_squared_error, ndcg_score, roc_auc_score
 
-from mnar.bench.fitting.predict import rows_for
+from mnar.bench.fitting.predict import predict_for_metric
 from mnar.datasets.dataset import NO_ROWS
 from mnar.datasets.sources.simulator import simulate
 from mnar.studies import UserMetric
@@ -42,7 +42,9 @@ def pairs(rows):
 
 def value(metric, scores, split, subset="all"):
     metric = BUILT_IN.metric(metric) if isinstance(metric, str) else metric
-    rows = rows_for(metric, lambda users, items: scores[users, items], split, split.subsets[subset], Conventions())
+    rows = predict_for_metric(
+        metric, lambda users, items: scores[users, items], split, split.subsets[subset], Conventions()
+    )
     assert metric.measure(rows).value == pytest.approx(metric.value(rows))
     return metric.value(rows)
 

@@ -41,7 +41,7 @@ def test_validation_leaves_out_the_pairs_of_the_log_and_nothing_else_moves(coat,
     assert (
         pairs(unseen.validation.rows) == pairs(whole.validation.rows) - pairs(coat.log) != pairs(whole.validation.rows)
     )
-    assert pairs(unseen.with_unseen["unseen"].rows) == pairs(whole.test) - pairs(coat.log)
+    assert pairs(unseen.subsets_with_unseen["unseen"].rows) == pairs(whole.test) - pairs(coat.log)
     assert pairs(unseen.test) == pairs(whole.test) and (not with_sample or pairs(unseen.sample) == pairs(whole.sample))
 
 
