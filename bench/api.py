@@ -181,7 +181,7 @@ def predictions(
 
     `where` picks the cell and `split` the split, as in `refit`. `seed` counts from 1.
     """
-    from mnar.bench.store.reading import read_predictions
+    from mnar.bench.store.predictions import read_predictions
 
     return read_predictions(Path(out).expanduser(), _cell_query(method, where), split, seed, _warn)
 

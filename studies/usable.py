@@ -7,8 +7,8 @@ from mnar.datasets.dataset import Dataset, Interactions
 from mnar.datasets.errors import InputError
 from mnar.studies.protocols.base import Protocol
 from mnar.studies.splitters.split import Split, SplitSpec
+from mnar.studies.suite import FEWEST_VALIDATION_ROWS
 
-FEWEST_VALIDATION_ROWS = 20
 _FEWEST_VALIDATION_POSITIVES = 5  # fewer will do in a catalogue, since each is ranked against all its items
 
 

@@ -24,7 +24,7 @@ from mnar.bench.plugins.loading import LoadedCode, Plugin
 from mnar.bench.serving.live import LiveMethod
 from mnar.bench.serving.model import Fitted, pair_matrix
 from mnar.bench.serving.model_file import Facts
-from mnar.bench.store.lookup import FoundCell, find_cell
+from mnar.bench.store.lookup import FoundCell, find_cell, plugin_flags
 from mnar.bench.store.opening import FILE_NAME, reading
 from mnar.datasets.dataset import NO_ROWS, Dataset, Floats, Interactions
 from mnar.datasets.errors import InputError
@@ -180,9 +180,8 @@ class CellTrainer:
 
         Those files are never loaded unasked, since a store may come from anyone.
         """
-        words = shlex.split(self._cell.command)
-        files = [words[position + 1] for position, word in enumerate(words[:-1]) if word == "--plugin"]
-        hint = f" The run had {shlex.join(word for file in files for word in ('--plugin', file))}." if files else ""
+        flags = plugin_flags(self._cell.command)
+        hint = f" The run had {shlex.join(flags)}." if flags else ""
         return InputError(
             f"That row was made with your own {kind} {name}. Give it with --plugin, or with plugins= in Python.{hint}"
         )

@@ -173,7 +173,7 @@ def fit_commands(
         if found.table.source.is_users_own and cell.status == "done" and not cell.is_given and not cell.setting:
             flags = _identifying_flags(found, every_cell)
             if {cell.implements, cell.backbone} & set(plugins_by_run.get(cell.run, ())):
-                flags += _plugin_flags(cell.command)
+                flags += plugin_flags(cell.command)
             if str(out) != Options.out:
                 flags += ["--out", str(out)]
             flags += ["--save", "model.mnar"]
@@ -200,6 +200,6 @@ def _identifying_flags(target: FoundCell, every_cell: list[FoundCell]) -> list[s
     return [word for key in keys for word in (f"--{key}", target.identity[key])]
 
 
-def _plugin_flags(command: str) -> list[str]:
+def plugin_flags(command: str) -> list[str]:
     """Return each `--plugin FILE` of a stored command, as one flat list of words."""
     return [word for pair in itertools.pairwise(shlex.split(command)) if pair[0] == "--plugin" for word in pair]

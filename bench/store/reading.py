@@ -1,22 +1,18 @@
-"""Reading results and predictions back from the store, and marking those that are stale. It imports no torch."""
+"""Reads results back from the store, and marks those that are stale. It imports no torch."""
 
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from mnar.bench.code.fingerprints import version_of
 from mnar.bench.code.records import SHARED_CODE, CodeRecord
 from mnar.bench.code.sources import installed_digest
-from mnar.bench.fitting.held_out import HeldOut
-from mnar.bench.fitting.result import MOST_STORED_PREDICTIONS
 from mnar.bench.store.database import Store
-from mnar.bench.store.lookup import find_cell, fit_commands
+from mnar.bench.store.lookup import fit_commands
 from mnar.bench.store.opening import reading
 from mnar.bench.store.records import PAPERS_KEY, CellRecord, TableRecord, sliced_scorer_key
 from mnar.bench.store.titles import with_titles
@@ -67,37 +63,6 @@ def read_results(store: Store, out: Path) -> Results:
     # In older stores a cell names no run and a run has no suite, so any such run may have written such a cell.
     runs = [run for run in store.all(RunInfo) if run.key in run_keys or (not run.suite and "" in run_keys)]
     return Results(result_tables, missing, papers, runs, emptied)
-
-
-def read_predictions(
-    out: Path, wanted: dict[str, str], split: int | None, seed: int, warn: Callable[[str], None]
-) -> pd.DataFrame:
-    """Return the stored predictions of one final fit, with the columns user, item, label and prediction."""
-    with reading(out) as store:
-        found = find_cell(store, wanted, out)
-        outcome = found.outcome(split)
-        name = found.cell.method
-        if seed not in range(1, len(outcome.finals) + 1):
-            raise InputError(f"{name} has the seeds 1 to {len(outcome.finals)}, not {seed}.")
-        if not outcome.test_rows:
-            raise InputError(
-                f"No predictions of {name} are stored. If the store was written in format 1, run the method again. "
-                f"If there are more than {MOST_STORED_PREDICTIONS:,} test rows, predictions are not kept, "
-                "so use refit(...).predict."
-            )
-        if change := CurrentCode(store).change_since(found.cell.code):
-            warn(f"These predictions of {name} are stale: {change}. Run the method again to renew them.")
-        held_out = HeldOut.from_arrays(store.arrays(outcome.test_rows))
-        predictions = store.arrays(outcome.finals[seed - 1])["all"]
-    rows = held_out.rows["all"]
-    return pd.DataFrame(
-        {
-            "user": held_out.user_ids[rows.users],
-            "item": held_out.item_ids[rows.items],
-            "label": rows.labels,
-            "prediction": predictions,
-        }
-    )
 
 
 class _CellReader:

@@ -189,7 +189,8 @@ def guessed_label_advice(table: Table) -> str:
     if not table.positional_columns or not table.positional_columns.is_label_guessed:
         return ""
     return (
-        f" No header names the label, so column {table.positional_columns.positions['label'] + 1} was read as the label. If "
+        f" No header names the label, so column {table.positional_columns.positions['label'] + 1} "
+        "was read as the label. If "
         "another column holds the label, give each column's position (counted from 1): "
         "--columns user=N,item=N,label=N."
     )

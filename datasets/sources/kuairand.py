@@ -6,7 +6,7 @@ import pandas as pd
 
 from mnar.datasets.dataset import Dataset
 from mnar.datasets.errors import InputError
-from mnar.datasets.features.table import with_features
+from mnar.datasets.features.joining import with_features
 from mnar.datasets.readers.rows import index
 from mnar.datasets.sources.kuai_csv import PAIR, read_columns, refuse_rows, rows_in_frame
 from mnar.datasets.sources.official import Download, Official, OfficialFile, differing_counts

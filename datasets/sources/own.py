@@ -15,7 +15,7 @@ from mnar.datasets import leaks
 from mnar.datasets.dataset import NO_ROWS, STARS, Dataset, Floats
 from mnar.datasets.description import OwnData
 from mnar.datasets.errors import InputError
-from mnar.datasets.features.table import with_features
+from mnar.datasets.features.joining import with_features
 from mnar.datasets.outliers import with_outliers_capped
 from mnar.datasets.readers.cells import WORDS_FOR_MISSING
 from mnar.datasets.readers.columns import ANY_NAME, NONE, PROPENSITY, RANDOM, TIME, says_none

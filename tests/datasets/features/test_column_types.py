@@ -11,7 +11,7 @@ from scipy.stats import rankdata
 
 from mnar.datasets.description import checked_feature_types
 from mnar.datasets.errors import InputError
-from mnar.datasets.features.table import with_features
+from mnar.datasets.features.joining import with_features
 from mnar.datasets.sources.simulator import simulate
 
 ROWS = 60

@@ -13,7 +13,7 @@ from helpers import lacking, write
 
 from mnar.datasets.catalog import Catalog
 from mnar.datasets.errors import InputError
-from mnar.datasets.features.table import with_features
+from mnar.datasets.features.joining import with_features
 from mnar.datasets.sources.simulator import simulate
 
 DATA = simulate(12, 12, 60, 60).dataset
@@ -177,7 +177,7 @@ def test_a_table_that_cannot_serve_is_refused_with_its_cause(content, cause):
 
 
 def test_a_table_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr("mnar.datasets.features.table.MOST_VALUES", 100)
+    monkeypatch.setattr("mnar.datasets.features.joining.MOST_VALUES", 100)
     with pytest.raises(InputError, match="limit of 100 values"):
         read(TABLE)
 
