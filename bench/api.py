@@ -98,7 +98,10 @@ def run(
 
 
 def report(out: str | Path = "runs", *, baseline: str | None = None) -> pd.DataFrame:
-    """Write the report and the CSV files in `out` again, as `bench report` does, and return the rows of results.csv."""
+    """Rebuild the report and CSV files in `out` from stored results, as `bench report` does, and return the scores.
+
+    The DataFrame holds the rows of results.csv.
+    """
     from mnar.bench.reporting.writing import write_report
 
     with writing_utf8():
@@ -177,7 +180,7 @@ def audit(
 def predictions(
     method: str | type[Method], *, out: str | Path = "runs", split: int | None = None, seed: int = 1, **where: str
 ) -> pd.DataFrame:
-    """Return one final fit's stored predictions: a DataFrame of the test rows' user, item, label and prediction.
+    """Return a tuned method's stored test predictions for one split and seed, as user, item, label and prediction.
 
     `where` picks the cell and `split` the split, as in `refit`. `seed` counts from 1.
     """
@@ -232,7 +235,7 @@ def fit(
     save: str | Path | None = None,
     **where: str,
 ) -> Fitted:
-    """Train a method on all the data with the parameters that a run chose, and return the model.
+    """Train a method on all the data, with the parameters that an earlier run tuned, and return the model.
 
     This is `bench fit`. A file that you give takes the place of the run's. `where` picks the cell, as in `refit`.
     With `save`, the model is also written to that file.
@@ -256,7 +259,7 @@ def load(path: str | Path, *, allow_code: bool = False) -> Fitted:
 
 
 def check(plugin: Plugin) -> list[str]:
-    """Test a plugin's class or file on simulated data, as `bench check` does, and return its problems in words.
+    """Test a plugin's class or file on simulated data, as `bench check` does, and return a sentence per problem.
 
     The list is empty if the plugin passes.
     """
@@ -267,7 +270,7 @@ def check(plugin: Plugin) -> list[str]:
 
 
 def _as_options(keywords: dict[str, Any]) -> Options:
-    """Return the keywords as `Options`, after converting those that describe data, which may come in several forms."""
+    """Build `Options` from an API call's keywords, normalising those that accept several forms, such as `columns`."""
     columns, labels = keywords.get("columns"), keywords.get("positive_labels")
     if columns is not None and not isinstance(columns, Mapping):
         columns = parse_columns_flag(str(columns))
@@ -283,7 +286,7 @@ def _as_options(keywords: dict[str, Any]) -> Options:
 
 
 def _named_scores(scores: Any) -> tuple[tuple[str, Any], ...]:
-    """Return the `scores` keyword as pairs of a row's name and its file or DataFrame."""
+    """Normalise the `scores` keyword into pairs of an external system's name and its file or DataFrame of scores."""
     if isinstance(scores, Mapping):
         return tuple(scores.items())
     if hasattr(scores, "columns"):
@@ -297,12 +300,14 @@ def _plugins_with_method(plugins: Plugin | Sequence[Plugin], method: str | type[
 
 
 def _results_frame(tables: list[ResultTable]) -> pd.DataFrame:
+    """Return the tables' scores as one DataFrame, laid out as results.csv is."""
     from mnar.reports.formats.csv_files import results_frame
 
     return results_frame(tables)
 
 
 def _warn_of_stale_rows(tables: list[ResultTable]) -> None:
+    """Warn of the methods whose stored results are out of date, as after a change to their code or data."""
     from mnar.reports.findings.problems import stale_warning
 
     if warning := stale_warning(tables):
@@ -310,7 +315,7 @@ def _warn_of_stale_rows(tables: list[ResultTable]) -> None:
 
 
 def _cell_query(method: str | type[Method], where: dict[str, str]) -> dict[str, str]:
-    """Return what picks a stored cell: `where`, with the method's name added."""
+    """Return the filters that pick one method's stored result: `where`, with the method's name added."""
     return where | {"method": method if isinstance(method, str) else method.name}
 
 
@@ -322,7 +327,7 @@ def _as_tuple(values: Any) -> tuple[Any, ...]:
 
 
 def _names_of(components: Any) -> tuple[str, ...]:
-    """Return the names of one or more components, each of which is given by its name or as itself."""
+    """Return the names of methods, backbones, metrics or protocols, each given as a name, a class or an object."""
     return tuple(getattr(component, "name", component) for component in _as_tuple(components))
 
 

@@ -435,6 +435,7 @@ def main() -> None:
 
 
 def _warn_of_stale_rows(tables: list["ResultTable"]) -> None:
+    """Warn of the methods whose stored results are out of date, as after a change to their code or data."""
     from mnar.reports.findings.problems import stale_warning
 
     if warning := stale_warning(tables):

@@ -30,7 +30,7 @@ def print_warning(message: str) -> None:
 
 @contextmanager
 def stopping_on_signals() -> Iterator[None]:
-    """In this block a signal raises KeyboardInterrupt, and the exit status becomes 128 plus the signal's number."""
+    """Turn SIGINT, SIGTERM or SIGHUP into KeyboardInterrupt in the block, then exit with 128 + the signal's number."""
     received: list[int] = []
 
     def stop(number: int, _: object) -> None:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class DataSource(ReadingSettings):
-    """The origin of a dataset: a name, a user's files, or rows that the store keeps because a DataFrame gave them."""
+    """Where a dataset came from, so that it can be loaded again: its name, a user's files, or a stored DataFrame."""
 
     dataset: str = ""  # a dataset's name or the path of its folder; empty for data from --train
     data_dir: str = ""
@@ -29,12 +29,15 @@ class DataSource(ReadingSettings):
 
     @property
     def is_users_own(self) -> bool:
-        """Whether the data came from --train, as files or as DataFrames."""
+        """Whether this is the user's own data, given by --train as files or DataFrames, and not a named dataset."""
         return not self.dataset
 
     @staticmethod
     def of_files(data: "OwnData") -> "DataSource":
-        """Return the source of a user's own data, with absolute paths. A DataFrame's path is left empty."""
+        """Return a `DataSource` that holds the absolute paths of the user's own files, and how to read them.
+
+        A DataFrame's path is left empty.
+        """
 
         def full_path(file: "Input | None") -> str:
             return str(file.resolve()) if isinstance(file, Path) else ""
@@ -48,7 +51,10 @@ class DataSource(ReadingSettings):
         )
 
     def load(self, stored_arrays: Callable[[str], Mapping[str, Any]], data_dir: str | Path | None = None) -> "Dataset":
-        """Load the dataset again. `stored_arrays` returns the arrays that the store keeps under a key."""
+        """Load the dataset again: by its name, from the user's files, or from the store's copy of a DataFrame.
+
+        `stored_arrays` returns the arrays that the store keeps under a key.
+        """
         from mnar.datasets.arrays import from_arrays
         from mnar.datasets.catalog import Catalog, load_own  # this imports the readers, which a report does not need
 
@@ -77,7 +83,10 @@ class DataSource(ReadingSettings):
         return ", ".join(names)
 
     def as_own_data(self) -> "OwnData":
-        """Return the user's files and how to read them. Whatever came from a DataFrame is left out."""
+        """Convert this source back into `OwnData`: the paths of the user's files, and how to read them.
+
+        Whatever came from a DataFrame is left out.
+        """
         from mnar.datasets.description import OwnData, name_of
 
         has_test_rows = self.test or self.random_column is not None
@@ -93,5 +102,5 @@ class DataSource(ReadingSettings):
 
 
 def split_setting_of(dataset: "Dataset") -> str:
-    """Return the value of --split that loads this dataset again: "time" if it kept its rows' times, else "random"."""
+    """Return the --split value with which to reload this dataset: "time" if it has timestamps, else "random"."""
     return "time" if dataset.history else "random"

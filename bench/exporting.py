@@ -23,7 +23,10 @@ from mnar.studies.splitters.split import make_split
 
 
 def export_dataset(options: Options, to: Path, warn: Callable[[str], None]) -> None:
-    """Write the log, each split's validation rows, and the pairs to score. No file has a split's test labels."""
+    """Write a dataset as CSV files for another library: its log, each split's validation rows, and pairs to score.
+
+    No file has a split's test labels.
+    """
     plan = make_plan(replace(options, methods=["naive"]), check_flags_and_read_data(options))
     (table,) = plan.tables
     dataset = table.dataset
@@ -36,7 +39,7 @@ def export_dataset(options: Options, to: Path, warn: Callable[[str], None]) -> N
     if to.exists() and not to.is_dir():
         raise InputError(f"--to needs a folder, but {to} is a file.")
     require_safe_to_write([to / name for name in frames], plan.files(), "Choose another --to.")
-    if taken := [to / name for name, frame in frames.items() if _holds_other_rows(to / name, frame)]:
+    if taken := [to / name for name, frame in frames.items() if _exists_with_other_content(to / name, frame)]:
         raise InputError(
             f"{taken[0]} already exists, and would be overwritten. Choose another --to, or remove that file."
         )
@@ -47,7 +50,7 @@ def export_dataset(options: Options, to: Path, warn: Callable[[str], None]) -> N
 
 
 def _frames_by_file_name(table: PlannedTable) -> dict[str, pd.DataFrame]:
-    """Return the rows of each file that the export writes."""
+    """Return the DataFrames to export, by file name: the log, each split's validation rows, and the pairs to score."""
     dataset, numbers = table.dataset, range(table.study.splits)
     splits = [make_split(dataset, replace(table.identity.split, number=number, binarised=False)) for number in numbers]
     frames = {"log.csv": _frame_of_ids_and_labels(dataset, splits[0].log)}
@@ -62,15 +65,17 @@ def _frames_by_file_name(table: PlannedTable) -> dict[str, pd.DataFrame]:
 
 
 def _frame_of_ids(dataset: Dataset, rows: Interactions) -> pd.DataFrame:
+    """Return a DataFrame of the rows' original user and item ids, in place of their indices."""
     return pd.DataFrame({"user": dataset.user_ids[rows.users], "item": dataset.item_ids[rows.items]})
 
 
 def _frame_of_ids_and_labels(dataset: Dataset, rows: Interactions) -> pd.DataFrame:
+    """Return a DataFrame of the rows' original user and item ids, and their labels."""
     return _frame_of_ids(dataset, rows).assign(label=rows.labels)
 
 
-def _holds_other_rows(file: Path, frame: pd.DataFrame) -> bool:
-    """Whether the file exists and holds anything else than these rows. The same export may be written again."""
+def _exists_with_other_content(file: Path, frame: pd.DataFrame) -> bool:
+    """Whether the CSV file exists and differs from `frame`, so that overwriting it would lose something."""
     if not file.exists():
         return False
     try:
@@ -80,7 +85,7 @@ def _holds_other_rows(file: Path, frame: pd.DataFrame) -> bool:
 
 
 def _next_steps(table: PlannedTable, options: Options, pairs: Path) -> str:
-    """Return the advice that ends the output: how to use the files, and the command that scores the result."""
+    """Return the advice printed after an export: how to train on the files, and the command to evaluate the scores."""
     command = [replace(options, scores=[("mine", pairs)]).command()]
     if options.data_dir:
         command.append(shlex.join(["--data-dir", str(options.data_dir)]))

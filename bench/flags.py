@@ -222,9 +222,10 @@ _PARSERS: dict[str, Any] = {
 
 
 class GroupedCommand(TyperCommand):
-    """A command whose help shows its flags in the sections of `GROUPS`."""
+    """A typer command whose --help lists its flags under headings, such as "Tuning", as `GROUPS` assigns them."""
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
+        """Write the flags' help text, grouped under the headings of `GROUPS`."""
         records = {param.name: param.get_help_record(ctx) for param in self.get_params(ctx)}
         for title, names in GROUPS.items():
             with formatter.section(title):

@@ -14,7 +14,7 @@ Row = tuple[str, ...]  # the texts of one line's columns
 
 
 def listing(kind: str, plugins: list[Path], suite: str | None, data_dir: Path | None) -> str:
-    """Return the list of one kind of thing, such as the methods or the datasets, with a line for each."""
+    """Return the text that `bench list KIND` prints: a line for each available method, dataset, metric or the like."""
     if kind == "datasets":
         return _align_columns(_dataset_rows(data_dir))
     if kind == "suites":
@@ -42,6 +42,7 @@ def _align_columns(lines: Iterable[Row]) -> str:
 
 
 def _dataset_rows(data_dir: Path | None) -> Iterator[Row]:
+    """Yield each dataset's name, status and licence, for `bench list`."""
     catalog = Catalog.at(data_dir)
     for name in catalog.names():
         is_official = name in OFFICIAL and not catalog.own_folder(name)
@@ -49,6 +50,7 @@ def _dataset_rows(data_dir: Path | None) -> Iterator[Row]:
 
 
 def _method_rows(components: "Components") -> Iterator[Row]:
+    """Yield each method's name, supported protocols and description, for `bench list`."""
     for name, method in sorted(components.methods.items()):
         title = vars(method).get("title")  # a title is not inherited
         sentences = [f"{title}." if title else components.methods.summary(name)]
@@ -60,6 +62,7 @@ def _method_rows(components: "Components") -> Iterator[Row]:
 
 
 def _backbone_rows(components: "Components") -> Iterator[Row]:
+    """Yield each backbone's name, default parameters and description, for `bench list`."""
     from mnar.methods.space import defaults_of
 
     for name, backbone in components.backbones.items():
@@ -68,11 +71,13 @@ def _backbone_rows(components: "Components") -> Iterator[Row]:
 
 
 def _metric_rows(components: "Components") -> Iterator[Row]:
+    """Yield each metric's name, whether higher or lower is better, and its description, for `bench list`."""
     directions = {True: "higher is better", False: "lower is better", None: ""}
     for name, metric in components.metrics.items():
         yield name, directions[metric.higher_is_better], components.metrics.summary(name)
 
 
 def _protocol_rows(components: "Components") -> Iterator[Row]:
+    """Yield each protocol's name and description, for `bench list`."""
     for name, protocol in components.protocols.items():
         yield name, protocol.summary()

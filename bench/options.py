@@ -102,11 +102,12 @@ class Options:
 
     @property
     def has_own_data(self) -> bool:
+        """Whether the user gave a log of their own with --train."""
         return self.train is not None
 
     @property
     def files(self) -> list[Any]:
-        """The paths and DataFrames that these options give as data, those of --scores included."""
+        """Every data input given, as a path or a DataFrame: train, test, validation, features and --scores."""
         inputs = [*(getattr(self, name) for name in FILES), *(file for _, file in self.scores)]
         return [file for file in inputs if file is not None]
 
@@ -118,11 +119,11 @@ class Options:
 
     @property
     def describes_data(self) -> bool:
-        """Whether any option names the user's own data, or says how to read data."""
+        """Whether any option about the user's own data is set, such as --train, --columns or --positive-above."""
         return any(self._is_set(name) for name in ("train", "positive_above", *_ABOUT_OWN_DATA))
 
     def flags(self) -> dict[str, Any]:
-        """Return the options of `RECORDED` that differ from their defaults, as values that JSON can hold."""
+        """Return the non-default options that affect a run's results (those in `RECORDED`), as JSON values."""
         values = {name: getattr(self, name) for name in RECORDED}
         stated = {
             name: value
@@ -132,7 +133,7 @@ class Options:
         return dict(json.loads(json.dumps(stated, default=_as_flag_text)))
 
     def command(self, name: str = "run") -> str:
-        """Return the shell command that repeats this run, without the flags that say only where and how fast it ran."""
+        """Return the `bench` command line for these options, without flags that change no result, such as --jobs."""
         words = ["bench", name]
         for field in fields(self):
             value = getattr(self, field.name)
@@ -162,7 +163,7 @@ class Options:
 
 
 def parse_columns_flag(text: str) -> dict[str, str | int]:
-    """Parse --columns, of the form user=A,item=B,label=C, into each role's column: a name or a position."""
+    """Parse --columns, such as user=A,item=B,label=3, into a dict from user, item etc. to a column name or number."""
     entries = [[side.strip() for side in entry.split("=", 1)] for entry in text.split(",") if entry.strip()]
     columns = {entry[0].lower(): name_or_position(entry[-1]) for entry in entries if len(entry) == 2}
     if not columns or len(columns) < len(entries):
@@ -176,7 +177,7 @@ def split_on_commas(text: str) -> tuple[str, ...]:
 
 
 def name_and_file(text: str) -> tuple[str, Path]:
-    """Parse a value of --scores, of the form NAME=FILE, into the row's name and the file."""
+    """Parse a --scores value, NAME=FILE, into an external system's name and the path of its file of scores."""
     name, _, file = (side.strip() for side in text.partition("="))
     if not name or not file:
         raise InputError(f"--scores needs a name and a file, as in production=scores.csv, not '{text}'.")
@@ -189,6 +190,7 @@ def name_or_position(text: str) -> str | int:
 
 
 def _flag_name(name: str) -> str:
+    """Return an option's command-line flag, such as --data-dir for `data_dir`."""
     return f"--{name.replace('_', '-')}"
 
 

@@ -30,7 +30,7 @@ def require_table_file(path: Path) -> None:
 
 @contextmanager
 def writing_whole(path: Path) -> Iterator[Path]:
-    """Yield the path of a draft, which replaces `path` if the block ends without an error.
+    """Write a file atomically: yield a temporary path, which replaces `path` if the block ends without an error.
 
     If `path` is a symbolic link, the link stays and its target is replaced.
     """
@@ -42,7 +42,7 @@ def writing_whole(path: Path) -> Iterator[Path]:
 
 
 def write_pairs(path: Path, parts: Iterable[pd.DataFrame], warn: Callable[[str], None]) -> None:
-    """Write rows of users and items as CSV or Parquet, a part at a time.
+    """Write DataFrames of user-item pairs, with any further columns, one after another to one CSV or Parquet file.
 
     There must be at least one part. Each starts with the columns `user` and `item`, which hold text.
     """
@@ -66,7 +66,10 @@ def write_pairs(path: Path, parts: Iterable[pd.DataFrame], warn: Callable[[str],
 
 
 def _write_csv(table: pa.Table, file: object) -> set[str]:
-    """Write rows, and return the ids that got a leading apostrophe because a spreadsheet would run them."""
+    """Append the table to an open CSV file, escaping ids that a spreadsheet would run as formulas; return those ids.
+
+    An id is escaped by a leading apostrophe.
+    """
     needs_quotes = False
     escaped = set[str]()
     for position, name in enumerate(_ID_COLUMNS):

@@ -12,9 +12,9 @@ if TYPE_CHECKING:
 
 
 def check_flags_and_read_data(options: Options) -> "RunData":
-    """Check the flags, then read the user's own files and return the run's data.
+    """Validate the flags, then read the user's own data and --scores files, and return them as `RunData`.
 
-    So a file that is past a limit is refused at once too.
+    Reading them now means that a file past a size limit is refused at once too.
     """
     check_flags(options)
     from mnar.bench.planning.run_data import RunData  # brings pandas, which a bad flag need not wait for
@@ -23,7 +23,10 @@ def check_flags_and_read_data(options: Options) -> "RunData":
 
 
 def check_flags(options: Options) -> None:
-    """Refuse a flag that lacks --train, a bad count, a missing file, a faulty suite, or unknown rules or data."""
+    """Refuse the mistakes in the flags that show without loading any data, such as a missing file.
+
+    The others are a flag that needs --train, a bad count, a faulty suite, and unknown --rules or datasets.
+    """
     options.require_train_for_its_flags()
     for name in ("jobs", "trials", "seeds", "splits"):
         if (count := getattr(options, name)) is not None:

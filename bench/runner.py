@@ -48,7 +48,10 @@ _SECONDS_BETWEEN_REPORTS = 30  # writing a report takes several seconds, and the
 
 @dataclass(frozen=True)
 class RunOutcome:
-    """The results that a run hands back to its caller. All three lists are empty if it only planned."""
+    """A run's tables of results and its failures. All three lists are empty if nothing was to be trained.
+
+    That is so under --dry-run and --write-pairs.
+    """
 
     tables: list[ResultTable]  # every table in the output folder
     own_tables: list[ResultTable]  # the tables that this run asked for
@@ -64,7 +67,7 @@ def execute(options: Options, data: RunData, warn: Callable[[str], None]) -> Run
         return RunOutcome([], [], [])
     plan = make_plan(options, data)
     require_safe_to_run_into(out, [*options.paths, *plan.files()])
-    _announce(plan, warn)
+    _print_preamble(plan, warn)
 
     log = ErrorLog(out, echo=options.debug)
     gpu_tables = {table for table in plan.tables if wants_gpu(table, options.device)}
@@ -103,11 +106,11 @@ def execute(options: Options, data: RunData, warn: Callable[[str], None]) -> Run
 
 
 def _write_pairs_only(file: Path, options: Options, data: RunData, warn: Callable[[str], None]) -> None:
-    """Carry out --write-pairs: plan the run, and write the pairs that another system must score."""
+    """Carry out --write-pairs: train nothing, and write the user-item pairs that an external system must score."""
     require_table_file(file)
     plan = make_plan(options, data)
     require_safe_to_write([file], [*options.paths, *plan.files()])
-    _announce(plan, warn)
+    _print_preamble(plan, warn)
     count = write_pairs_to_score(plan.tables, file, warn)
     print(f"Wrote {count:,} pairs to {file}. Add a column named score, then run again with --scores NAME=FILE.")
 
@@ -122,7 +125,7 @@ def _fit_all(
     *,
     with_bar: bool,
 ) -> RunProgress:
-    """Run every fit that is left, record each job as it ends, and return the counts of the work done.
+    """Train all the run's remaining models on the pool, store results as they finish, and return the work's totals.
 
     When a whole split has finished, the report so far is written, unless one was written a short while ago.
     """
@@ -158,7 +161,10 @@ def _make_pool(options: Options, device: str, warn: Callable[[str], None]) -> Po
 def _with_reused_parameters(
     jobs: list[Job], plan: Plan, file: TrialsFile, store: Store, warn: Callable[[str], None]
 ) -> list[Job]:
-    """Apply --tuned to the jobs, print what is reused and what is not, and return the jobs that are still needed."""
+    """Give the jobs an earlier run's tuned parameters (--tuned), and return the jobs that still have to run.
+
+    It prints what is reused and what is not.
+    """
     reuse = reuse_searches(
         jobs,
         file,
@@ -184,8 +190,8 @@ def _log_failure(log: ErrorLog, job: Job, output: FitOutput) -> None:
         log.add(fit, output.traceback or result.cause)
 
 
-def _announce(plan: Plan, warn: Callable[[str], None]) -> None:
-    """Print how each dataset was read and which are skipped, and then the plan's notes and warnings.
+def _print_preamble(plan: Plan, warn: Callable[[str], None]) -> None:
+    """Print a run's preamble: how each dataset was read, which datasets are skipped, and any notes and warnings.
 
     A built-in dataset gets only its size and its columns of features.
     """
@@ -203,7 +209,10 @@ def _announce(plan: Plan, warn: Callable[[str], None]) -> None:
 
 
 def _print_fits_of_each_cell(plan: Plan, jobs: list[Job], orchestrator: Orchestrator) -> None:
-    """Print how many fits each cell needs and how many of them are stored, and the same for the backbones' searches."""
+    """For --dry-run, print how many model fits each method of each table needs, and how many are already stored.
+
+    The same is printed for the backbones' searches.
+    """
     needed, stored = Counter[PlannedCell](), Counter[PlannedCell]()
     for job in jobs:
         for table, cell in job.cells:
@@ -237,7 +246,7 @@ def _print_total_fits(plan: Plan, jobs: list[Job], orchestrator: Orchestrator) -
 
 
 def _print_expected_time(jobs: list[Job], orchestrator: Orchestrator, workers: int, *, may_reuse: bool) -> None:
-    """Print the time that the fits will take, and before a long run, whether published searches could shorten it."""
+    """Print the expected training time, and suggest `--tuned published` if that would shorten a long run."""
     seconds = RunProgress().seconds_left(orchestrator.fits_left(), workers)
     print(f"Expect roughly {duration_in_words(seconds)} of training on {counted(workers, 'CPU core')}.", flush=True)
     if may_reuse and seconds > _SECONDS_OF_A_LONG_RUN:

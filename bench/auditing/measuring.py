@@ -42,7 +42,7 @@ _MOST_RANKED_PAIRS = 10_000_000
 
 @dataclass(frozen=True)
 class _WeightedRows:
-    """The log or the random rows, with a weight for each row.
+    """Logged or randomly shown (user, item, label) rows, each with a weight and a flag for a positive label.
 
     The weights are inverse propensities if the rows were shown at random with unequal chances, and otherwise all 1.
     """
@@ -53,21 +53,24 @@ class _WeightedRows:
 
     @staticmethod
     def of(dataset: Dataset, rows: Interactions, propensities: Floats | None = None) -> "_WeightedRows":
+        """Weight the rows by inverse propensity, or else equally, scaled to a mean of 1, and flag the positives."""
         weights = np.ones(len(rows)) if propensities is None else 1 / propensities
         return _WeightedRows(rows, weights / weights.mean(), rows.labels > dataset.positive_above)
 
     @property
     def are_clicks(self) -> bool:
-        """Whether every row is positive, so that the labels say nothing."""
+        """Whether every row's label is positive, as in a log of clicks."""
         return bool(self.is_positive.all())
 
     def where(self, keep: Mask) -> "_WeightedRows":
+        """Return only the rows that `keep` marks, with their weights."""
         return _WeightedRows(self.rows.where(keep), self.weights[keep], self.is_positive[keep])
 
     def user_influences(self, n_users: int) -> Floats:
-        """Return how far each user pulls the share of positives, for at least `n_users` users.
+        """Return each user's contribution to the sampling error of the weighted share of positive labels.
 
         Their norm is that share's standard error. It is taken over users, since a user's rows are not independent.
+        The array has at least `n_users` entries.
         """
         deviations = self.is_positive - np.average(self.is_positive, weights=self.weights)
         return np.bincount(self.rows.users, self.weights * deviations / self.weights.sum(), n_users).astype(np.float64)
@@ -85,7 +88,7 @@ class _WeightedRows:
 
 
 def audit_of(dataset: Dataset) -> Audit:
-    """Measure all that the audit's page says about one dataset."""
+    """Measure how biased a dataset's log is, in its labels and its exposure of items, for the `bench audit` page."""
     log = _WeightedRows.of(dataset, dataset.log)
     random = (
         _WeightedRows.of(dataset, dataset.unbiased, dataset.unbiased_propensities) if dataset.has_random_rows else None
@@ -102,13 +105,13 @@ def audit_of(dataset: Dataset) -> Audit:
             _concentration(random.sum_by_item(dataset.n_items)) if random else None,
         ),
         items=_item_agreement(log, random, dataset.n_items) if random else None,
-        weightings=_weightings(dataset, log),
+        weightings=_weighting_effects(dataset, log),
         power=_detectable_gain(dataset) if random else None,
     )
 
 
 def _compare_labels(dataset: Dataset, whole_log: _WeightedRows, all_random: _WeightedRows | None) -> Labels:
-    """Compare the share of positives in the log with that in the random rows, overall and in groups.
+    """Compare the share of positives in logged and in randomly shown rows, overall and by popularity and activity.
 
     Rows that are only clicks have no such share, and are treated as absent.
     """
@@ -134,7 +137,10 @@ def _compare_labels(dataset: Dataset, whole_log: _WeightedRows, all_random: _Wei
 def _groups_by_count(
     dataset: Dataset, side: str, log: _WeightedRows | None, random: _WeightedRows | None
 ) -> list[Group]:
-    """Group the "users" or the "items" by their number of logged rows, and return each group's shares of positives."""
+    """Bin users or items by their number of logged rows, and return each bin's share of positive labels.
+
+    A bin has one share for the logged rows and one for the randomly shown rows. `side` is "users" or "items".
+    """
     size = dataset.n_users if side == "users" else dataset.n_items
     counts = np.bincount(getattr(dataset.log, side), minlength=size)
     groups = []
@@ -148,7 +154,7 @@ def _groups_by_count(
 
 
 def _concentration(counts: Floats | Indices) -> Concentration:
-    """Measure how far the rows are concentrated on a few items, given each item's number of rows."""
+    """Return the concentration of interactions on items (curve, Gini, share of unseen items), from per-item counts."""
     share_of_rows = np.append(0, np.sort(counts)[::-1].cumsum() / counts.sum())
     share_of_items = np.linspace(0, 1, len(share_of_rows))
     curve = np.interp(np.linspace(0, 1, 101), share_of_items, share_of_rows)
@@ -157,9 +163,10 @@ def _concentration(counts: Floats | Indices) -> Concentration:
 
 
 def _item_agreement(log: _WeightedRows, random: _WeightedRows, n_items: int) -> ItemAgreement | None:
-    """Correlate the items' values in the log with those in the random rows.
+    """Correlate, across items, the mean label in the log with the mean label in the randomly shown rows.
 
     Return None if too few items have a value in both, or if either's values are all equal.
+    For clicks, the square root of an item's count takes the place of its mean label.
     """
     x, x_noise = _item_values(log, n_items)
     y, y_noise = _item_values(random, n_items)
@@ -179,13 +186,14 @@ def _item_agreement(log: _WeightedRows, random: _WeightedRows, n_items: int) -> 
 
 
 def _name_of_item_values(rows: _WeightedRows) -> str:
+    """Return the name of the per-item statistic that the audit compares: mean label, or square root of clicks."""
     return "square root of clicks" if rows.are_clicks else "mean label"
 
 
 def _item_values(rows: _WeightedRows, n_items: int) -> tuple[Floats, Floats]:
-    """Return a value for each item, and the sampling variance of each value.
+    """Return each item's mean label (for clicks, the square root of its count), and that value's sampling variance.
 
-    The value is the item's mean label, or NaN if it has few rows. For clicks, it is the square root of their count.
+    The mean label is NaN for an item with few rows.
     """
     total = rows.sum_by_item(n_items)
     if rows.are_clicks:
@@ -197,8 +205,8 @@ def _item_values(rows: _WeightedRows, n_items: int) -> tuple[Floats, Floats]:
     return means, squares / total**2 * counts / (counts - 1).clip(min=1)
 
 
-def _weightings(dataset: Dataset, log: _WeightedRows) -> list[Weighting]:
-    """Measure what weighting the log would do, for each source of propensities that the data allows."""
+def _weighting_effects(dataset: Dataset, log: _WeightedRows) -> list[Weighting]:
+    """Measure the effect of inverse propensity weighting on the log, for each available source of propensities."""
     has_labels = not log.are_clicks and not dataset.has_only_positives(dataset.unbiased)
     sources = {}  # the page's words for each estimator
     if dataset.propensities is not None:
@@ -220,10 +228,11 @@ def _weightings(dataset: Dataset, log: _WeightedRows) -> list[Weighting]:
 
 
 def _detectable_gain(dataset: Dataset) -> Power | None:
-    """Estimate the smallest gain in NDCG that the test rows of a run's first split can detect.
+    """Estimate the smallest NDCG difference between two methods that the dataset's test rows can reliably detect.
 
     Return None if too few users have anything to rank. Two cheap rankers stand for any two methods: all that is used
     is how much the difference between them varies from user to user.
+    The test rows are those of a run's first split.
     """
     are_clicks = dataset.has_only_positives(dataset.log) or dataset.has_only_positives(dataset.unbiased)
     protocol = IMPLICIT if are_clicks else BINARY
@@ -253,5 +262,5 @@ def _detectable_gain(dataset: Dataset) -> Power | None:
 
 
 def _bare_task(log: Interactions, dataset: Dataset) -> Task:
-    """Return a bare task that holds this log, for the helpers in `methods` that take a task."""
+    """Wrap the log in a minimal training `Task` without validation rows, for helper functions that require a task."""
     return Task(log, dataset.n_users, dataset.n_items, BINARY.name, (0.0, 1.0), 0, "cpu", None, Validator(None))

@@ -18,7 +18,10 @@ from mnar.reports.paper_names import DATASETS
 
 
 def write_audit(options: Options, warn: Callable[[str], None]) -> pd.DataFrame:
-    """Write audit.html and print a summary. Return the main values, with a row for each dataset."""
+    """Measure how biased each dataset's log is, write audit.html, print a summary, and return the main numbers.
+
+    The DataFrame has a row for each dataset.
+    """
     data = check_flags_and_read_data(options)
     if not (options.datasets or options.has_own_data):
         raise InputError("Name the data to audit: --train FILE, with --test FILE if you have one, or --datasets A,B.")

@@ -40,7 +40,7 @@ Case = Callable[[bool], bool]
 
 @dataclass(frozen=True)
 class Examination:
-    """What the checks found out about one method, backbone, metric or protocol."""
+    """The result of `bench check` for one method, backbone, metric or protocol: the cases tried and any problems."""
 
     name: str
     cases: list[str]  # the label of each case that was tried, such as "binary on MF"
@@ -49,11 +49,11 @@ class Examination:
 
 
 class _Problem(Exception):
-    """A failed check. Its message completes a sentence that starts with the component's name."""
+    """Raised when a plugin's class fails a check. The message completes a sentence that starts with its name."""
 
 
 def check_file(file: Path) -> bool:
-    """Check all that a plugin's file defines, print the findings, and return whether it all conforms."""
+    """Test a plugin file's classes on simulated data, print the findings, and return whether all of them pass."""
     examinations = examine(LoadedCode([file]))
     for examination in examinations:
         if examination.problems:
@@ -69,14 +69,20 @@ def check_file(file: Path) -> bool:
 
 
 def examine(loaded: LoadedCode, backbones: Sequence[str] = _USUAL_BACKBONES) -> list[Examination]:
-    """Check each component that the loaded plugins define. A gradient method is tried on each of `backbones`."""
+    """Test each method, backbone and metric of the loaded plugins on simulated data, and return the findings.
+
+    A gradient method is tried on each of `backbones`.
+    """
     # A protocol has no cases, because its settings were checked when it was loaded.
     protocols = [Examination(name, ["its settings"], [], False) for name in loaded.components.protocols.from_plugins]
     return [*(_examine_class(component, loaded, backbones) for component in loaded.plugin_classes()), *protocols]
 
 
 def _examine_class(component: type, loaded: LoadedCode, backbones: Sequence[str]) -> Examination:
-    """Run every case of one class. A problem that several cases share is reported once, with all their labels."""
+    """Test one method, backbone or metric class on simulated data in every test case, and collect its problems.
+
+    A problem that several cases share is reported once, with all their labels.
+    """
     cases = dict(_cases(component, loaded, backbones))
     packed: list[Any] = [loaded.packed(component)]
     labels_by_problem: dict[str, list[str]] = defaultdict(list)
@@ -101,7 +107,7 @@ def _examine_class(component: type, loaded: LoadedCode, backbones: Sequence[str]
 
 
 def _cases(component: type, loaded: LoadedCode, backbones: Sequence[str]) -> Iterator[tuple[str, Case]]:
-    """Yield the labelled cases of a class, under each base protocol that it supports.
+    """Yield the test cases for a plugin class as (label, function) pairs, under each base protocol that it supports.
 
     A backbone is tried with a few built-in methods, and a gradient method on each of `backbones`.
     """
@@ -142,7 +148,10 @@ def _simulate_dataset() -> Dataset:
 
 
 def _check_metric(metric: Metric, protocol: Protocol, _try_other_seed: bool) -> bool:
-    """Raise unless a metric gives random predictions a defined and repeatable score. No seed matters: return False."""
+    """Raise unless the metric gives random predictions a defined and repeatable score.
+
+    It always returns False, since no seed matters to a metric.
+    """
     dataset = _simulate_dataset()
     held_out = HeldOut.of(make_split(dataset, protocol.usual_split()), dataset)
     guesses = np.random.default_rng(0).uniform(*held_out.label_range, size=len(held_out.rows["all"]))
@@ -162,7 +171,7 @@ def _check_training(
     backbone: type[Backbone] | None,
     try_other_seed: bool,
 ) -> bool:
-    """Train a method twice with one seed, and raise unless its predictions pass every check and are the same.
+    """Train a method twice with the same seed, and raise unless its predictions are valid and identical both times.
 
     With `try_other_seed`, train it a third time, and return whether another seed changed them.
     """
@@ -190,9 +199,10 @@ def _check_training(
 
 
 def _check_predictions(method: Method, split: Split, untouched: Split, *, clicks_only: bool) -> Floats:
-    """Return a trained method's predictions for the test rows, or raise for the first check that it fails.
+    """Check that a trained method predicts validly and better than chance, and return its test predictions.
 
     `untouched` is a copy of the split that the method has not seen, to tell whether it has changed its input.
+    The first check that it fails raises.
     """
     predictions = checked_predictions(method.predict, split.test.users, split.test.items)
     if not all(map(np.array_equal, _arrays_of_rows(split), _arrays_of_rows(untouched))):
@@ -217,7 +227,7 @@ def _check_predictions(method: Method, split: Split, untouched: Split, *, clicks
 
 
 def _arrays_of_rows(split: Split) -> Iterator[Indices | Floats]:
-    """Yield the users, items and labels of the split's log, its samples and its test rows."""
+    """Yield the user, item and label arrays of each part of the split: log, unbiased sample, validation and test."""
     for rows in (split.log, split.sample, split.all_validation_rows, split.test):
         if rows is not None:
             yield from (rows.users, rows.items, rows.labels)

@@ -42,7 +42,7 @@ _CATALOGUE_PAIRS_TRIED = 200_000  # a check ranks the catalogue for only as many
 
 @dataclass(frozen=True)
 class CheckedTables:
-    """The findings of `check_tables`."""
+    """What the checks before training found: warnings, notes, uninformative metrics and counts of held-out rows."""
 
     warnings: list[str]
     blind: dict[PlannedTable, list[str]]  # the metrics that cannot tell methods apart in any of the table's splits
@@ -51,9 +51,10 @@ class CheckedTables:
 
 
 def check_tables(tables: list[PlannedTable], loaded: LoadedCode) -> CheckedTables:
-    """Try every split, metric and method of the tables, and refuse what cannot run or could not mean anything.
+    """Before training, check that each planned results table's splits, metrics and methods work on its dataset.
 
     A cell that cannot run may be removed from its table instead, with a warning or a note.
+    What cannot run, or could not mean anything, is refused.
     """
     warnings = [warning for table in tables for warning in check_data(table.dataset)]
     # A metric counts as blind until some split shows that it is not.
@@ -71,7 +72,7 @@ def check_tables(tables: list[PlannedTable], loaded: LoadedCode) -> CheckedTable
                 require_usable(dataset, table.protocol, spec, split)
                 _check_tuning_metric(table, validation_scorer, loaded)
             except InputError as error:
-                dropper.drop_short_of_rows(table, spec, cells, error)
+                dropper.drop_with_unusable_split(table, spec, cells, error)
                 continue
             if spec.number not in counts[table]:
                 counts[table][spec.number] = SplitCounts.of(split)
@@ -96,7 +97,7 @@ def check_tables(tables: list[PlannedTable], loaded: LoadedCode) -> CheckedTable
 
 
 def check_data(dataset: Dataset) -> list[str]:
-    """Refuse a dataset on which methods cannot be compared, and return the warnings about any other."""
+    """Raise InputError if the dataset is unfit for comparing methods; otherwise return warnings about its flaws."""
     findings = examine(dataset)
     if findings.faults:
         raise InputError(f"{dataset.name}: {' '.join(findings.faults)}")
@@ -106,7 +107,7 @@ def check_data(dataset: Dataset) -> list[str]:
 def _cells_by_split(
     tables: list[PlannedTable],
 ) -> dict[tuple[Dataset, SplitSpec], dict[PlannedTable, list[PlannedCell]]]:
-    """Group the cells by each split that they use, and then by their table, so that a split is made only once."""
+    """Group the planned methods by the data split they use, then by results table, so each split is made only once."""
     groups: dict[tuple[Dataset, SplitSpec], dict[PlannedTable, list[PlannedCell]]] = defaultdict(dict)
     for table in tables:
         for cell in table.cells:
@@ -117,14 +118,14 @@ def _cells_by_split(
 
 @dataclass
 class CellDropper:
-    """The rules for dropping a cell that cannot run from its table, and the messages about the dropped cells."""
+    """Removes methods that cannot run from a planned results table, where allowed, and collects messages saying so."""
 
     components: Components
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # about built-in methods on data that plainly lacks what they need
 
     def drop_untrainable(self, table: PlannedTable, cell: PlannedCell, error: InputError) -> None:
-        """Drop a cell whose method cannot train on the table's data, or raise `error` if it may not be dropped.
+        """Remove a method that cannot train on the data from the results table, or raise `error` if it is required.
 
         Nothing that was asked for by name is dropped, and no fault of a plugin or a backbone is passed over.
         """
@@ -144,10 +145,10 @@ class CellDropper:
         else:
             self.warnings.append(message)
 
-    def drop_short_of_rows(
+    def drop_with_unusable_split(
         self, table: PlannedTable, spec: SplitSpec, cells: list[PlannedCell], error: InputError
     ) -> None:
-        """Drop the cells whose split cannot be used, or raise `error` if they may not be dropped.
+        """Remove methods whose data split is unusable from the results table, or raise `error` if they are required.
 
         Only cells that get a part of the validation rows are dropped. A part may be too small to choose the best
         trial on, even where the whole is not.
@@ -202,7 +203,7 @@ def _check_metrics(table: PlannedTable, split: Split, loaded: LoadedCode) -> lis
 
 
 def _shrink_catalogues(split: Split, metric: Metric, scored_subsets: Iterable[Subset]) -> Split:
-    """Return the split with each catalogue ranked for a few users only, so that a metric is quick to try.
+    """Return the split with its full-catalogue ranking cut down to a few users, so that a metric is quick to try.
 
     First refuse a metric that could not score `scored_subsets` at their full size.
     """
@@ -214,7 +215,7 @@ def _shrink_catalogues(split: Split, metric: Metric, scored_subsets: Iterable[Su
 
 
 def _keep_first_users(subset: Subset, split: Split) -> Subset:
-    """Return a subset that ranks the catalogue with its first few users only. Any other subset is returned whole.
+    """Cut held-out rows down to their first few users if they are ranked against all items; else return them whole.
 
     A catalogue is costly to rank, and much the same for every user.
     """
@@ -231,7 +232,7 @@ def _check_methods(
     loaded: LoadedCode,
     dropper: CellDropper,
 ) -> None:
-    """Check that each cell's method can train on the split. One that cannot is dropped or refused."""
+    """Check that each planned method can train on the split; if one cannot, drop it from the table or raise."""
     metrics = loaded.all_packed(*map(type, (table.tuning_metric, *table.metrics)))
     for cell in cells:
         setup = cell.method_spec.setup
@@ -245,7 +246,7 @@ def _check_methods(
 def _check_method(
     table: PlannedTable, cell: PlannedCell, validation_scorer: ValidationScorer, loaded: LoadedCode
 ) -> None:
-    """Refuse a method that lacks needed features, rejects its task, or has a backbone that cannot be built."""
+    """Refuse a method that cannot train here: it lacks features, fails `check_task` or has a broken backbone."""
     setup = cell.method_spec.setup
     prefix = f"{cell.name} cannot train on {table.dataset.name}"
     if setup.needs_features and not table.dataset.has_features:
@@ -267,7 +268,10 @@ def _check_method(
 
 
 def _require_distinct_helpers(classes: list[PackedClass[Any]]) -> None:
-    """Refuse classes that import different files under one module name. Python has one module of a name at a time."""
+    """Refuse plugin classes that import different helper files under the same module name, as these would clash.
+
+    Python has only one module of a name at a time.
+    """
     first = {name: source for packed in reversed(classes) for name, source in packed.code.snapshot.sources.items()}
     for packed in classes:
         for name, source in packed.code.snapshot.sources.items():
@@ -278,7 +282,7 @@ def _require_distinct_helpers(classes: list[PackedClass[Any]]) -> None:
 
 
 def _try_backbone(backbone: Backbone, task: Task, dim: int) -> None:
-    """Build a backbone, and refuse it if `represent` returns a wrong shape.
+    """Build a backbone, and refuse it unless its `represent` returns one vector of length `dim` per user-item pair.
 
     That would otherwise fail later, inside a built-in method.
     """
@@ -293,7 +297,7 @@ def _try_backbone(backbone: Backbone, task: Task, dim: int) -> None:
 
 @contextlib.contextmanager
 def _as_input_error(prefix: str, classes: list[PackedClass[Any]]) -> Iterator[None]:
-    """Run code of these classes in the block, and turn any error into an InputError that starts with `prefix`."""
+    """Turn any error in the block, which runs these classes' code, into an InputError that starts with `prefix`."""
     try:
         with watched(classes):
             yield
@@ -304,7 +308,7 @@ def _as_input_error(prefix: str, classes: list[PackedClass[Any]]) -> Iterator[No
 
 
 def _is_blind_on_test_rows(metric: Metric, table: PlannedTable, split: Split, loaded: LoadedCode) -> bool:
-    """Whether the metric gives all predictions the same score on the test rows of this split.
+    """Whether the metric cannot tell methods apart on this split's test rows: good and bad predictions score alike.
 
     A metric that raises an error on our made-up predictions may still score a method's, so it is not called blind.
     """
@@ -314,7 +318,7 @@ def _is_blind_on_test_rows(metric: Metric, table: PlannedTable, split: Split, lo
 
 
 def _is_blind(metric: Metric, split: Split, subset: Subset, conventions: Conventions) -> bool:
-    """Whether the metric gives one score to perfect, reversed and random predictions of the subset."""
+    """Whether the metric gives the same score to perfect, reversed and random predictions of these held-out rows."""
     if subset.unranked is not None or metric.reads_sampled_items:
         return _are_equal(_scores_of_made_up_models(metric, split, _keep_first_users(subset, split), conventions))
     rows = subset.rows
@@ -332,14 +336,17 @@ def _are_equal(values: list[float]) -> bool:
 
 
 def _random_predictions(split: Split, users: Indices) -> Floats:
-    """Return a random prediction on the standard scale for each entry of `users`. Every call uses the same seed."""
+    """Return a uniform random prediction for each entry of `users`, within the label range that methods train on.
+
+    Every call uses the same seed.
+    """
     return np.random.default_rng(0).uniform(*split.scale.standard, size=len(users))
 
 
 def _scores_of_made_up_predictions(
     metric: Metric, split: Split, rows: Interactions, conventions: Conventions
 ) -> list[float]:
-    """Return the metric's scores of these rows for three predictions: the labels, their reverse, and random ones."""
+    """Return the metric's scores on these rows for perfect, reversed and random predictions of their labels."""
     attempts = (
         rows.labels,
         sum(split.label_range) - rows.labels,
@@ -349,7 +356,7 @@ def _scores_of_made_up_predictions(
 
 
 def _scores_of_made_up_models(metric: Metric, split: Split, subset: Subset, conventions: Conventions) -> list[float]:
-    """Return the metric's scores for three models that can predict any pair: a perfect, a reversed and a random one."""
+    """Return the metric's scores for a perfect, a reversed and a random model, each able to score any user and item."""
     positives = subset.rows.where(subset.rows.labels > split.positive_above)
     low, high = split.scale.standard
 

@@ -15,7 +15,7 @@ from mnar.bench.output_files import write_pairs
 from mnar.bench.planning.jobs import SEEDS_PER_SPLIT
 from mnar.bench.planning.run_data import RunData
 from mnar.bench.plugins.loading import LoadedCode
-from mnar.bench.plugins.wellformed import is_a_name
+from mnar.bench.plugins.wellformed import is_valid_method_name
 from mnar.datasets.dataset import NO_ROWS, Dataset, Floats, Indices, Interactions
 from mnar.datasets.errors import InputError
 from mnar.datasets.readers.scores import PairScores
@@ -34,9 +34,12 @@ _NEARLY_ALL = 0.95  # the share of scores that must be near the labels' range fo
 
 
 def add_given_scores(data: RunData, code: LoadedCode) -> None:
-    """Register a method for each --scores. It is a subclass of `GivenScores`, which looks its predictions up."""
+    """Register each external system's file of scores (--scores) as a method that looks its predictions up there.
+
+    The method is a subclass of `GivenScores`.
+    """
     for name, (scores, file) in data.scores.items():
-        if not is_a_name(name):
+        if not is_valid_method_name(name):
             raise InputError(f"--scores needs a name that is one line of at most 100 characters, not {name!r}.")
         attributes = {
             "name": name,
@@ -51,7 +54,7 @@ def add_given_scores(data: RunData, code: LoadedCode) -> None:
 
 
 def check_given_scores(tables: list[PlannedTable]) -> list[str]:
-    """Check every row of --scores with `_check_scores`, which refuses unusable scores, and return the warnings."""
+    """Check each external system's scores (--scores) against the test rows: raise if unusable, else return warnings."""
     warnings = []
     methods = [_given_scores_of(cell) for table in tables for cell in table.cells]
     for method in dict.fromkeys(filter(None, methods)):
@@ -65,7 +68,10 @@ def check_given_scores(tables: list[PlannedTable]) -> list[str]:
 
 
 def _check_scores(scores: PairScores, name: str, tables: list[PlannedTable], splits: list[int]) -> list[str]:
-    """Refuse scores that lack a pair of these splits or are the test labels. Return a warning if they seem reversed."""
+    """Refuse external scores that miss a tested user-item pair or copy the test labels; return any warning.
+
+    The warning says that the scores seem reversed.
+    """
     dataset = _only_dataset(tables)
     rows = scores.among(dataset.user_ids, dataset.item_ids)
     needed = pairs_to_score(tables, splits)
@@ -92,7 +98,10 @@ def _check_scores(scores: PairScores, name: str, tables: list[PlannedTable], spl
 
 
 def _spelling_hint(scores: PairScores, dataset: Dataset, missing: Interactions) -> str:
-    """Return a sentence, after a space, if the file has some missing ids under another spelling; else nothing."""
+    """Return a hint for an error message if ids that the scores lack are there under another spelling, else "".
+
+    The hint starts with a space.
+    """
     for role, wanted, scored in (
         ("user", dataset.user_ids[np.unique(missing.users)], scores.user_ids),
         ("item", dataset.item_ids[np.unique(missing.items)], scores.item_ids),
@@ -110,9 +119,10 @@ def _are_reversed(labels: Floats, scores: Floats) -> bool:
 
 
 def metrics_withheld_from(cell: PlannedCell, table: PlannedTable) -> tuple[str, ...]:
-    """Return the names of the metrics that a row of given scores does not get. Any other row gets them all.
+    """Return the names of the metrics that do not apply to an external system's scores (--scores).
 
-    It lacks those that need a model, and also MSE and MAE unless its scores look like predicted labels.
+    These are the metrics that need a model, and also MSE and MAE unless the scores look like predicted labels.
+    For a cell of any other method, the tuple is empty.
     """
     if not (method := _given_scores_of(cell)):
         return ()
@@ -135,7 +145,7 @@ def _look_like_labels(scores: Floats, low: float, high: float) -> bool:
 
 
 def write_pairs_to_score(tables: list[PlannedTable], path: Path, warn: Callable[[str], None]) -> int:
-    """Write the pairs that a file for --scores must score, and return their number.
+    """Write the user-item pairs that an external system must score for --scores, and return their number.
 
     They include all the pairs of a test file, so that the same scores serve any splits of it.
     """
@@ -153,7 +163,10 @@ def write_pairs_to_score(tables: list[PlannedTable], path: Path, warn: Callable[
 
 
 def pairs_to_score(tables: list[PlannedTable], splits: Collection[int] = ()) -> Interactions:
-    """Return the pairs that these splits test, or by default any split, by the dataset's indices and without labels."""
+    """Return the user-item pairs that must be scored to evaluate a model on these splits (by default, all splits).
+
+    The pairs are given by the dataset's indices, and have no labels.
+    """
     specs = {
         (table.dataset, replace(cell.split_spec, number=number))
         for table in tables
@@ -167,23 +180,26 @@ def pairs_to_score(tables: list[PlannedTable], splits: Collection[int] = ()) -> 
         for subset in split.subsets.values():
             users, items = _pairs_of(subset)
             pairs = pairs.joined(Interactions(split.users[users], split.items[items], np.zeros(len(users))))
-            _require_few_enough(len(pairs))
+            _require_pair_count_within_limit(len(pairs))
     return pairs
 
 
 def _pairs_of(subset: Subset) -> tuple[Indices, Indices]:
-    """Return the users and items of the pairs that a subset scores: its rows, or all that its catalogue ranks."""
+    """Return the users and items to score for these test rows: their own pairs, or each user's candidate items.
+
+    The candidates are returned if the rows are ranked in the catalogue.
+    """
     if subset.unranked is None or subset.is_candidate is None:
         return subset.rows.users, subset.rows.items
     users, items = np.unique(subset.rows.users), np.flatnonzero(subset.is_candidate)
-    _require_few_enough(len(users) * len(items))
+    _require_pair_count_within_limit(len(users) * len(items))
     grid = Interactions(users.repeat(len(items)), np.tile(items, len(users)), np.empty(len(users) * len(items)))
     ranked = grid.where(~grid.also_in(subset.unranked))
     return ranked.users, ranked.items
 
 
-def _require_few_enough(count: int) -> None:
-    """Refuse a number of pairs that is too large for a file of scores."""
+def _require_pair_count_within_limit(count: int) -> None:
+    """Refuse a count of user-item pairs that is above the limit for a --scores file."""
     if count > MOST_PAIRS:
         raise InputError(
             f"A file of scores would need at least {count:,} pairs, and the limit is {MOST_PAIRS:,}. "
@@ -192,13 +208,16 @@ def _require_few_enough(count: int) -> None:
 
 
 def _given_scores_of(cell: PlannedCell) -> type[GivenScores] | None:
-    """Return the cell's method if it is a row of --scores, and otherwise None."""
+    """Return the planned method's class if it stands for an external system's scores (--scores), else None."""
     method = cell.method_spec.setup.method
     return method if issubclass(method, GivenScores) else None
 
 
 def _only_dataset(tables: list[PlannedTable]) -> Dataset:
-    """Return the tables' dataset. A run with several is refused, since their ids may mean other users and items."""
+    """Return the one dataset that all the tables use, and raise InputError if they use several.
+
+    Their ids may mean different users and items.
+    """
     if len(names := list(dict.fromkeys(table.dataset.name for table in tables))) > 1:
         raise InputError(
             f"--scores and --write-pairs work on one dataset at a time, but this run has {' and '.join(names)}."

@@ -18,10 +18,13 @@ from mnar.studies.suite import Suite
 def ignored_settings(
     suite: Suite, options: Options, tables: list[PlannedTable], components: Components, catalog: Catalog
 ) -> list[str]:
-    """Return a warning for each setting of the suite, the datasets, the flags or the plugins that has no effect."""
+    """Return a warning for each thing that the user configured but that will have no effect on this run.
+
+    It may be in the suite, the datasets, the flags or the plugins.
+    """
     return [
         *suite.warnings,
-        *_ignored_in_studies(suite, tables, components, catalog),
+        *_ignored_search_spaces(suite, tables, components, catalog),
         *_ignored_in_protocols(suite, options, tables),
         *_overridden_thresholds(tables, catalog),
         *_methods_left_out(suite, options, tables, components),
@@ -30,7 +33,7 @@ def ignored_settings(
     ]
 
 
-def _ignored_in_studies(
+def _ignored_search_spaces(
     suite: Suite, tables: list[PlannedTable], components: Components, catalog: Catalog
 ) -> Iterator[str]:
     """Yield a warning for each search space that a study sets for an unknown dataset or an unused backbone."""
@@ -55,7 +58,7 @@ def _ignored_in_studies(
 
 
 def _ignored_in_protocols(suite: Suite, options: Options, tables: list[PlannedTable]) -> Iterator[str]:
-    """Yield a warning for each of the suite's protocols that is not used, and each derived one's ignored setting."""
+    """Yield a warning for each custom protocol that is unused, or whose `gain` or `budget` option has no effect."""
     named = {
         *(table.protocol.name for table in tables),
         options.protocol,
@@ -84,7 +87,7 @@ def _ignored_in_protocols(suite: Suite, options: Options, tables: list[PlannedTa
 
 
 def _overridden_thresholds(tables: list[PlannedTable], catalog: Catalog) -> Iterator[str]:
-    """Yield a warning for each dataset.toml whose threshold of a like is replaced by the protocol's."""
+    """Yield a warning for each dataset.toml whose threshold for a positive label is overridden by the protocol."""
     for table in tables:
         if not table.protocol.positive_from_stars:
             continue
@@ -100,7 +103,7 @@ def _overridden_thresholds(tables: list[PlannedTable], catalog: Catalog) -> Iter
 def _methods_left_out(
     suite: Suite, options: Options, tables: list[PlannedTable], components: Components
 ) -> Iterator[str]:
-    """Yield a warning for each method that was asked for but has no row."""
+    """Yield a warning for each requested method that will not run, as it does not suit the study, data or protocol."""
     asked = {*options.methods, *components.methods.from_plugins}
     for table in tables:
         study, where = table.study, suite.location_of_study(table.study)
@@ -148,7 +151,7 @@ def _ignored_flags(options: Options, tables: list[PlannedTable]) -> Iterator[str
 
 
 def _unused_plugins(tables: list[PlannedTable], components: Components) -> Iterator[str]:
-    """Yield a warning for each backbone, metric or protocol that a plugin brings and no table uses."""
+    """Yield a warning for each backbone, metric or protocol that a plugin defines but this run does not use."""
     backbones = {cell.backbone for table in tables for cell in table.cells}
     metrics = {metric.name for table in tables for metric in (table.tuning_metric, *table.metrics)}
     protocols = {table.protocol.name for table in tables}

@@ -30,7 +30,7 @@ SEEDS_PER_SPLIT = 200_000  # each split has its own block of so many seeds
 
 
 class Workload(NamedTuple):
-    """The properties that decide what a fit costs. Fits with the same workload take about the same time."""
+    """A key for estimating training time: fits with the same method, backbone, protocol and data take about as long."""
 
     method: type
     backbone: type | None
@@ -40,9 +40,10 @@ class Workload(NamedTuple):
 
 @dataclass(eq=False)
 class Job:
-    """One search on one split, followed by the final fits of every cell that depends on it.
+    """One method's hyperparameter search on one split, followed by the final fits with the best parameters.
 
     A job without cells only tunes a backbone, for its followers to start from.
+    The final fits are those of every cell that depends on the search.
     """
 
     identity: JobIdentity
@@ -61,6 +62,7 @@ class Job:
 
     @property
     def key(self) -> str:
+        """The digest that identifies this job in the store."""
         return self.identity.key
 
     @property
@@ -70,24 +72,25 @@ class Job:
 
     @property
     def fit_count(self) -> int:
-        """The number of fits in the job: its trials, and its cells' final fits."""
+        """The number of models that the job trains: its tuning trials, plus its final fits for every seed."""
         return self.trials + sum(table.study.seeds for table, _ in self.cells)
 
     @cached_property
     def workload(self) -> Workload:
+        """The key that groups this job with others whose fits take about as long, for estimating the time left."""
         problem = self.identity.search.problem
         split = replace(problem.split, number=0, training=replace(problem.split.training, with_sample=False))
         return Workload(self.setup.method, self.setup.backbone, problem.protocol, (problem.rows, split))
 
     def skip_search(self, params: dict[str, Any], source: str) -> None:
-        """Skip the search, and go straight to the final fits with the parameters that `source` chose."""
+        """Make the job skip tuning and use `params` for its final fits. `source` names the run that tuned them."""
         self._leave_backbone_search()
         self.setup = replace(self.setup, start=self.setup.start | params)
         self.trials = 0
         self._tuned_by = source
 
     def start_from(self, choice: dict[str, Any]) -> None:
-        """Start the search from the parameters that another run chose for the backbone.
+        """Warm-start the job's search from backbone parameters that an earlier run tuned, instead of retuning them.
 
         The job gets a new key, since this machine might have chosen other parameters.
         """
@@ -95,9 +98,10 @@ class Job:
         self.identity = replace(self.identity, starts_from=choice)
 
     def steps(self, stored_trials: list[dict[str, Any]] | None) -> Steps:
-        """Yield the batches of trials and then the final fits, and fill in `outcomes` from their results.
+        """Run the job as a coroutine: yield batches of fits to train (trials, then final fits), and receive results.
 
         `stored_trials` are the parameters of a finished search, which are replayed instead of asking Optuna.
+        The results fill in `outcomes`.
         """
         yield []  # so that even a job that fails at once has a first batch
         if stored_trials is None:
@@ -114,7 +118,7 @@ class Job:
             return
         params = self.setup.start if searched.chosen is None else self._tried[searched.chosen][0].fit.params
         finals = {
-            cell: self._final_requests(cell.final_params(params), table.study.seeds) for table, cell in self.cells
+            cell: self._final_fit_requests(cell.final_params(params), table.study.seeds) for table, cell in self.cells
         }
         results = yield [request for requests in finals.values() for request in requests]
         remaining = iter(results)
@@ -125,7 +129,7 @@ class Job:
             self.outcomes[cell] = replace(searched, finals=keys, cause=failed[0].cause if failed else "")
 
     def finished_search(self) -> list[dict[str, Any]] | None:
-        """Return the trials' parameters, to be stored for a replay. Return None if a rerun could come out otherwise.
+        """Return each tuning trial's parameters, to store for replay, or None if a rerun might give different trials.
 
         That is so if a trial here, or in the backbone's search, failed in a way that may be the machine's fault.
         """
@@ -136,13 +140,19 @@ class Job:
         return [request.fit.params for request, _ in self._tried]
 
     def _leave_backbone_search(self) -> None:
-        """Stop depending on the backbone's search, which is not needed once it has no followers and no cells."""
+        """Detach this job from the job that tunes its backbone, so that it no longer waits for that job's result.
+
+        A backbone's search is not needed once it has no followers and no cells.
+        """
         if self.backbone_search:
             self.backbone_search.followers.remove(self)
             self.backbone_search = None
 
     def _search(self) -> Steps:
-        """Yield each batch of trials that Optuna proposes, until all are made or one is cut short."""
+        """Run the hyperparameter search, yielding each batch of trials that Optuna proposes.
+
+        It ends when all the trials are made, or when a crash or the time limit cuts one short.
+        """
         if not self.trials:
             return
         tuned = self.identity.starts_from if isinstance(self.identity.starts_from, dict) else {}
@@ -159,14 +169,17 @@ class Job:
             search.tell([result.score for _, result in self._tried[-len(batch) :]])
 
     def _replay(self, trials: list[dict[str, Any]]) -> Steps:
-        """Yield the trials of a finished search again, in the same batches."""
+        """Repeat a stored hyperparameter search without Optuna, yielding its trials' fits in the original batches."""
         for first in range(0, len(trials), BATCH):
             yield from self._run_batch(trials[first : first + BATCH])
             if self._cut_short_by:
                 return
 
     def _run_batch(self, batch: list[dict[str, Any]]) -> Steps:
-        """Yield the fits of one batch of trials, and record their results. Earlier batches decide what is pruned."""
+        """Yield a fit request for each trial in the batch, then record the results that are sent back.
+
+        Earlier batches decide what is pruned.
+        """
         pruner = Pruner.of([result.curve for _, result in self._tried if result.score is not None])
         requests = [
             self._request(self.setup.with_steps(params), seed, final=False, pruner=pruner)
@@ -198,19 +211,21 @@ class Job:
         best = self._best_trial()
         return {} if best is None else {name: self._tried[best][0].fit.params[name] for name in self.setup.space}
 
-    def _final_requests(self, params: dict[str, Any], seeds: int) -> list[FitRequest]:
-        return [self._request(params, final_seed(self.split, number), final=True) for number in range(1, seeds + 1)]
+    def _final_fit_requests(self, params: dict[str, Any], n_seeds: int) -> list[FitRequest]:
+        """Return the requests to train the final model with the tuned `params`, one for each of `n_seeds` seeds."""
+        return [self._request(params, final_seed(self.split, number), final=True) for number in range(1, n_seeds + 1)]
 
     def _request(self, params: dict[str, Any], seed: int, *, final: bool, pruner: Pruner | None = None) -> FitRequest:
-        """Return the request for one of this job's fits: a trial, or a final fit."""
+        """Return a request for a worker to train this job's method once, as a tuning trial or as a final fit."""
         fit = replace(self.identity.first_fit, params=params, seed=seed, final=final, bar=pruner)
         return FitRequest(fit, self.code, self.dataset)
 
 
 def jobs_for(tables: list[PlannedTable], code: RunCode, device_type: Callable[[PlannedTable], str]) -> list[Job]:
-    """Return the jobs that the tables need. Cells that need the same search, in whichever study, share a job.
+    """Return the jobs (a hyperparameter search and its final fits, per method and split) that fill these tables.
 
     The jobs are ordered by split, and a backbone's search comes before its followers.
+    Cells that need the same search, in whichever study, share a job.
     """
     jobs: dict[str, Job] = {}
 
@@ -258,10 +273,13 @@ def jobs_for(tables: list[PlannedTable], code: RunCode, device_type: Callable[[P
 
 
 def final_seed(split: int, number: int) -> int:
-    """Return the seed of a final fit. `number` counts from 1 in every split, as the files' `seed` column does."""
+    """Return the random seed for the `number`-th training of a tuned model on this split.
+
+    `number` counts from 1 in every split, as the files' `seed` column does.
+    """
     return split * SEEDS_PER_SPLIT + number
 
 
 def tuning_seed(split: int, trial: int) -> int:
-    """Return the seed of a trial. `trial` counts from 0."""
+    """Return the random seed for training this tuning trial on this split. `trial` counts from 0."""
     return split * SEEDS_PER_SPLIT + _FIRST_TUNING_SEED + trial

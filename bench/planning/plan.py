@@ -31,7 +31,7 @@ from mnar.studies.suite import Study, Suite, load_suite
 
 @dataclass(frozen=True)
 class TableDetails:
-    """What planning has found out about one table, by loading its dataset and trying its splits."""
+    """Facts about a results table before training: its data source, held-out rows, slices and uninformative metrics."""
 
     table: PlannedTable
     source: DataSource
@@ -41,24 +41,27 @@ class TableDetails:
 
     @property
     def data_in_words(self) -> str:
-        """The name by which a sentence calls the table's dataset."""
+        """The dataset's name as messages show it, which is "your data" for the user's own files."""
         return YOUR_DATA if self.source.is_users_own else self.table.dataset.name
 
     @property
     def columns(self) -> list[str]:
-        """The metrics to show. If all of them are blind, AUC is added, since it also compares rows across users."""
+        """The names of the metrics to show in the table, with AUC added if none of them can tell methods apart.
+
+        AUC may still do so, since it also compares rows across users.
+        """
         if set(self.table.columns) - set(self.blind):
             return self.table.columns
         return list(dict.fromkeys([*self.table.columns, "auc"]))
 
     @property
     def changed_threshold(self) -> float | None:
-        """The threshold of a like, if the dataset is a named one and this run has changed its threshold. Else None."""
+        """The threshold for a positive label if this run overrides a named dataset's usual one, and otherwise None."""
         return self.source.positive_above if self.source.dataset else None
 
     @property
     def is_as_published(self) -> bool:
-        """Whether the table has a paper's dataset and rules, so that its scores can be shown beside the paper's."""
+        """Whether the table uses a paper's dataset and evaluation rules, so its scores compare with the paper's."""
         table, protocol = self.table, self.table.protocol
         if self.source.dataset not in OFFICIAL or protocol.derived_from or table.has_replaced_rules:
             return False
@@ -97,9 +100,10 @@ class Plan:
 
 
 def make_plan(options: Options, data: RunData | None = None) -> Plan:
-    """Load a run's plugins, suite and data, expand them into tables, check those, and return the plan.
+    """Work out from the options which results tables a run will compute, and check them all before any training.
 
     `data` is given if the user's files have been read already.
+    It loads the run's plugins, suite and data.
     """
     code = LoadedCode(options.plugins)
     data = data or RunData(options)
@@ -145,13 +149,14 @@ def make_plan(options: Options, data: RunData | None = None) -> Plan:
 
 
 def _default_suite(options: Options) -> str:
+    """Return the name of the built-in suite of studies to run when --suite is not given."""
     if options.has_own_data:
         return "leaderboard" if options.methods else "shortlist"
     return "leaderboard" if options.datasets else "demo"
 
 
 def _studies_to_run(suite: Suite, options: Options, components: Components) -> list[Study]:
-    """Return the suite's studies as the flags change them, with every name and value in them checked."""
+    """Return the suite's studies (its experiments), validated and with overrides such as --methods applied."""
     for name in options.methods:
         components.methods.named(name)  # this raises for an unknown name
     stated = {name: getattr(options, name) for name in ("trials", "splits", "baseline")}
@@ -178,9 +183,10 @@ def _studies_to_run(suite: Suite, options: Options, components: Components) -> l
 
 
 def _studies_under_protocol(suite: Suite, name: str | None, components: Components) -> list[Study]:
-    """Return the studies that --protocol picks, or all of them without it. Refuse a study with an unknown protocol.
+    """Return the suite's studies that use the protocol `name`, or all its studies if `name` is None.
 
     A derived protocol that no study names takes the place of its base, and `implicit` takes that of `binary`.
+    A study with an unknown protocol is refused.
     """
     for study in suite.studies:
         for listed in study.protocols:
@@ -215,9 +221,9 @@ def _check_study(study: Study, options: Options, components: Components, where: 
 def _load_named_datasets(
     studies: list[Study], options: Options, data: RunData
 ) -> tuple[dict[str, tuple[Dataset, DataSource]], dict[str, str]]:
-    """Load the datasets that the studies name, and return two dicts by their names.
+    """Load the datasets that the studies name; return those loaded, and a message for each that is unavailable.
 
-    The first holds each loaded dataset with its source. The second says how to get each one that is not available.
+    Both dicts are by name. A loaded dataset comes with its source, and a message says how to get the dataset.
     A dataset that --datasets asks for is never skipped, so its error is raised.
     """
     names = list(dict.fromkeys(name for study in studies for name in study.datasets))
@@ -248,7 +254,7 @@ def _load_named_datasets(
 def _tables_with_sources(
     study: Study, datasets: list[tuple[Dataset, DataSource]], suite: Suite, options: Options, components: Components
 ) -> Iterator[tuple[PlannedTable, DataSource]]:
-    """Yield the study's tables on these datasets, each with the source from which its data can be loaded again."""
+    """Yield the results tables that the study plans on these datasets, each with where its data was loaded from."""
     declared = {original.name: original for original in suite.studies}[study.name]
     methods = _declared_methods(declared, components)
     for dataset, source in datasets:
@@ -266,7 +272,7 @@ def _tables_with_sources(
 
 
 def _declared_methods(study: Study, components: Components) -> list[type[Method]]:
-    """Return the methods that the suite itself gives the study, whatever the flags say. Unknown names are skipped."""
+    """Return the study's method classes as its suite file declares them, ignoring --methods and any unknown names."""
     methods = components.methods
     names = [*study.methods, *(row["method"] for row in study.extra_rows.values())]
     if not names:
@@ -275,7 +281,7 @@ def _declared_methods(study: Study, components: Components) -> list[type[Method]
 
 
 def _why_nothing_runs(suite: Suite, datasets: list[Dataset], unavailable: dict[str, str]) -> list[str]:
-    """Return the lines that explain why a run has no table."""
+    """Return the lines of an error message that explain why the run has nothing to compute."""
     if unavailable:
         return list(unavailable.values())
     if all(study.only_on for study in suite.studies):
@@ -294,7 +300,10 @@ def _why_nothing_runs(suite: Suite, datasets: list[Dataset], unavailable: dict[s
 def _slices_by_table(
     tables: list[PlannedTable], options: Options, held_out: dict[PlannedTable, HeldOutRows]
 ) -> dict[PlannedTable, Slices]:
-    """Return the slices of each table that --slice-by applies to. Refuse one that has too many predictions to store."""
+    """Return, for each results table, the groups of users or items that --slice-by will score separately.
+
+    Tables that the flag does not apply to are left out. One with too many predictions to store is refused.
+    """
     sliced = [table for table in tables if options.slice_by and not table.varies_its_data]
     for table in sliced:
         rows = max(counts.predictions for counts in held_out[table].splits)

@@ -16,7 +16,7 @@ from mnar.studies.cells import PlannedCell, PlannedTable
 
 @dataclass(frozen=True)
 class Reuse:
-    """The jobs of a run after --tuned has been applied, and what to tell the user about it."""
+    """The outcome of reusing an earlier run's tuned parameters (--tuned): the jobs left to run, and the messages."""
 
     jobs: list[Job]  # the jobs that are still needed
     lines: list[str]  # how many searches are reused, and why each other one must be made
@@ -29,9 +29,10 @@ def reuse_searches(
     is_stored: Callable[[Job], bool],
     data_of: Callable[[PlannedTable], str] = lambda table: table.dataset.name,
 ) -> Reuse:
-    """Give each job the parameters that the file chose for the same search, unless its own search `is_stored`.
+    """Let jobs skip tuning by taking the best parameters of an identical search in an earlier run's trials.csv.
 
     The jobs are changed in place. `data_of` names a table's dataset in the messages.
+    A job whose own search `is_stored` is left as it is.
     """
     untuned = [job for job in jobs if job.cells and job.trials and not is_stored(job)]
     matches = {job: _matching_searches(job, file) for job in untuned}
@@ -62,14 +63,17 @@ def reuse_searches(
 
 
 def _matching_searches(job: Job, file: TrialsFile) -> list[PastSearch]:
-    """Return the file's searches that have the key of the job's search. No published one matches a user's own code."""
+    """Return the hyperparameter searches in a trials.csv that have the same identity key as this job's search.
+
+    No published search matches a user's own code.
+    """
     if file.is_published and job.identity.search.users_code:
         return []
     return file.by_key.get(job.identity.search.key, [])
 
 
 def why_untrusted(search: PastSearch, job: Job) -> str:
-    """Return why a recorded search cannot be trusted, although it is the job's. The text is empty if it can be."""
+    """Return why a search from a trials.csv is unsafe to reuse for the job, such as missing trials, or "" if safe."""
     if sorted(search.trials) != list(range(job.trials)):
         return f"the recorded search has {len(search.trials)} of its {job.trials} trials"
     if not all(map(job.setup.allows, search.trials.values())):
@@ -84,12 +88,13 @@ def why_untrusted(search: PastSearch, job: Job) -> str:
 
 
 def _chosen_params(search: PastSearch) -> dict[str, Any]:
+    """Return the parameters of the trial that the past search marked as its best."""
     assert search.chosen is not None
     return search.trials[search.chosen]
 
 
 def _reused_backbone_params(backbone: Job, reused: dict[Job, PastSearch]) -> dict[str, Any]:
-    """Return the parameters that the earlier run chose for a backbone. The dict is empty if the file does not say.
+    """Recover a backbone's tuned parameters from an earlier run's searches, or return {} if they do not show them.
 
     A file lists a backbone's search only if it is a row's search too. But its followers' second trial is its choice.
     """
@@ -107,9 +112,10 @@ def _reused_backbone_params(backbone: Job, reused: dict[Job, PastSearch]) -> dic
 def _explain_new_searches(
     faults: dict[Job, str], file: TrialsFile, data_of: Callable[[PlannedTable], str]
 ) -> list[str]:
-    """Return lines that say which rows will be tuned after all, and why. Rows with the same reason share a line.
+    """Return messages that say which methods must still be tuned despite --tuned, and why.
 
     `faults` holds, for each job that must search, the fault of its recorded search, or "" if it has no such search.
+    Methods with the same reason share a line.
     """
     splits: dict[tuple[PlannedTable, str, PlannedCell], list[int]] = defaultdict(list)
     for job, fault in faults.items():
@@ -130,7 +136,7 @@ def _explain_new_searches(
 
 
 def _why_no_match(job: Job, table: PlannedTable, cell: PlannedCell, file: TrialsFile) -> str:
-    """Return the likely reason why the file has no search for this cell's job.
+    """Return the likely reason why the --tuned file has no hyperparameter search that this job can reuse.
 
     A key says only that no search is the same. The names of the nearest searches may say how they differ.
     """
@@ -158,7 +164,10 @@ def _why_no_match(job: Job, table: PlannedTable, cell: PlannedCell, file: Trials
 
 
 def _searches_of_the_same_name(file: TrialsFile, cell: PlannedCell) -> list[PastSearch]:
-    """Return the searches with the cell's method, backbone and setting. A suite may have renamed the method."""
+    """Return the file's past searches with this planned method's name, backbone and setting, such as ratio=0.3.
+
+    A suite may have renamed the method, so both names are tried.
+    """
     settings = setting_in_words(cell.data_values | cell.swept_values), setting_in_words(cell.data_values)
     names = dict.fromkeys([cell.name, cell.method_spec.setup.method.name])
     named = [search for name in names for search in file.by_method.get(name, [])]

@@ -25,10 +25,10 @@ from mnar.studies.splitters.base import Splitter, rows_in_words
 
 
 class RunCode:
-    """The code that one run uses: a record of each piece for the store, and the packed classes for the workers."""
+    """The code that a run uses: its digests, which tell when stored results are stale, and its classes for workers."""
 
     def __init__(self, loaded: LoadedCode, opened: Iterable[OpenedFiles] = ()) -> None:
-        """Start from the run's `loaded` classes, and from the data files that earlier runs saw files class read."""
+        """Start from the run's `loaded` classes, and from the data files that earlier runs saw each class read."""
         self.loaded = loaded
         self._opened = {files.key: files for files in opened}
         self._records: dict[type[Any], CodeRecord] = {}
@@ -37,31 +37,32 @@ class RunCode:
 
     @property
     def search(self) -> CodeRecord:
-        """The record of the code that proposes trials."""
+        """The digest and dependencies of the hyperparameter search's source code."""
         return self._module_record("the search", "mnar.bench.planning.search")
 
     @property
     def scoring(self) -> CodeRecord:
-        """The record of the code that scores a fit's predictions."""
+        """The digest and dependencies of the source code that scores a model's predictions."""
         return self._module_record("the scoring", "mnar.bench.fitting.evaluate")
 
     def training_records(self, splitter: Splitter, *classes: type | None) -> tuple[CodeRecord, ...]:
-        """Return the records that training depends on: the shared code, the splitter, and each given class."""
+        """Return digests of the code that training depends on: the shared code, the splitter and each given class."""
         shared = self._module_record(SHARED_CODE, "mnar.bench.fitting.train")
         splitting = self._module_record(f"the splitter {type(splitter).__name__}", type(splitter).__module__)
         return shared, splitting, *(self.class_record(component) for component in classes if component)
 
     def class_record(self, component: type[Any]) -> CodeRecord:
-        """Return the record of a method, backbone or metric. It covers the code and the data files that it reads."""
+        """Return the cached digest record of a method, backbone or metric class, covering its code and data files."""
         if component not in self._records:
             self._records[component] = self._make_class_record(component)
         return self._records[component]
 
     def note_opened_files(self, opened: dict[str, dict[str, str]] | None = None) -> list[CodeRecord | OpenedFiles]:
-        """Add the data files that each class has read to its record, and return the changed records, to be stored.
+        """Note which data files each class has read, so that editing one makes its results stale; return what to store.
 
         `opened` comes from a worker: by a class's digest, the digest of each file that it read. Without it, the files
         that were read in this process count.
+        The files are added to the classes' records, and the changed records are returned.
         """
         to_store: list[CodeRecord | OpenedFiles] = []
         for component, record in self._records.items():
@@ -85,7 +86,7 @@ class RunCode:
         return to_store
 
     def scorer(self, metric: Metric, table: PlannedTable) -> Scorer:
-        """Return the metric as this table uses it, packed for a worker."""
+        """Bundle a metric's pickled class with its cutoff and this table's scoring conventions, to send to a worker."""
         return Scorer(
             packed=self.loaded.packed(type(metric)),
             name=metric.full_name,
@@ -96,13 +97,14 @@ class RunCode:
         )
 
     def for_fits(self, setup: MethodSetup, tables: Sequence[PlannedTable]) -> FitCode:
-        """Return the code that trains this method, and scores it by the metrics of all these tables.
+        """Return the pickled method, backbone and metrics that a worker needs to train and score for these tables.
 
         The tables share the fits, so they must have the same splitter and tuning metric.
         """
         return self._cached_fit_code(setup.method, setup.backbone, *dict.fromkeys(tables))
 
     def _make_fit_code(self, method: type, backbone: type | None, *tables: PlannedTable) -> FitCode:
+        """Bundle the pickled method, backbone and metrics for a worker, with the digests of the training code."""
         first = tables[0]
         scorers = [self.scorer(metric, table) for table in tables for metric in table.metrics]
         return FitCode(
@@ -116,14 +118,17 @@ class RunCode:
         )
 
     def _make_class_record(self, component: type[Any]) -> CodeRecord:
-        """Make a class's record. Its digest also covers how its data files and place differ from those first seen."""
+        """Build the digest record that tells whether a class's code or data files changed since results were stored.
+
+        The digest also covers how its data files and its location differ from those first seen.
+        """
         packed = self.loaded.packed(component)
         registry = self.loaded.registry_of(component)
         name = vars(component)["name"]
         seen = self._files_opened_by(packed)
         files = {path: digest_of_data(path) for path in seen.first_seen}
         changes = {path: digest for path, digest in files.items() if digest != seen.first_seen[path]}
-        moved_to = None if seen.place == _place_of(packed) else _place_of(packed)
+        moved_to = None if seen.place == _location_of_class(packed) else _location_of_class(packed)
         record_name = f"{'your' if registry.is_replaced(name) else 'the'} {registry.kind} {name}"
         if issubclass(component, GivenScores):  # the scores of another dataset may have the same name
             record_name = f"the file of {name} ({packed.digest[:7]})"
@@ -138,20 +143,20 @@ class RunCode:
 
     def _files_opened_by(self, packed: PackedClass[Any]) -> OpenedFiles:
         """Return the data files that this version of the class has been seen to read. At first there are none."""
-        return self._opened.get(packed.digest) or OpenedFiles(packed.digest, _place_of(packed), {})
+        return self._opened.get(packed.digest) or OpenedFiles(packed.digest, _location_of_class(packed), {})
 
 
 def needs_model(metric: Metric, table: PlannedTable) -> bool:
-    """Whether the metric needs the trained model itself. Any other can be scored from stored predictions."""
+    """Whether computing the metric needs the trained model itself, and not only its stored test predictions."""
     return (
         isinstance(metric, Probe) or metric.reads_top_lists or (table.has_catalogue_subset and not metric.reads_places)
     )
 
 
 def side_information_records(dataset: Dataset, *, features: bool, ids: bool) -> list[CodeRecord]:
-    """Return records of a dataset's propensities and kind of test rows, and of its features and ids if asked.
+    """Return digests of a dataset's side information, so that stored results go stale when it changes.
 
-    A stored result is stale once a later run has other ones.
+    They cover its propensities and its kind of test rows, and its features and ids if asked.
     """
     digests = {"the table of propensities": dataset.propensity_digest, "the kind of test rows": rows_in_words(dataset)}
     if features:
@@ -162,11 +167,11 @@ def side_information_records(dataset: Dataset, *, features: bool, ids: bool) -> 
 
 
 def _record_of_module(name: str, module: str) -> CodeRecord:
-    """Return the record, under `name`, of one of our modules and all that it imports."""
+    """Return a `CodeRecord` called `name`, with the digest of one of this package's modules and all that it imports."""
     code = Code.of_modules(module)
     return CodeRecord(name, code.digest, installed=code.installed, libraries=code.libraries)
 
 
-def _place_of(packed: PackedClass[Any]) -> list[str]:
-    """Return the working folder and the class's own files. The relative paths that it opens start from these."""
+def _location_of_class(packed: PackedClass[Any]) -> list[str]:
+    """Return the working folder and the class's source paths, on which any relative path that it opens depends."""
     return [str(Path.cwd()), *sorted(packed.code.own_files)]

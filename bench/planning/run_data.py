@@ -19,7 +19,7 @@ from mnar.studies.identity import key_of
 
 
 class RunData:
-    """The datasets and the given scores of one run.
+    """A run's input data: its datasets, and any external systems' scores given with --scores.
 
     The user's own files are read at once. A built-in dataset is read when it is asked for, as it may need a download.
     """
@@ -44,14 +44,14 @@ class RunData:
 
 
 def _read_scores(name: str, file_or_frame: object, options: Options) -> tuple[PairScores, Path | None]:
-    """Read one row of --scores. Return the scores, and their file unless they came from a DataFrame."""
+    """Read one external system's scores (--scores), and return them with their path, or None for a DataFrame."""
     table = as_input(file_or_frame, "scores")
     file = table if isinstance(table, Path) else None
     return read_scores(table, file.name if file else f"the DataFrame {name}", options.columns or {}), file
 
 
 def load_train_data(options: Options) -> tuple[Dataset, DataSource]:
-    """Load the data of --train, and return it with its source.
+    """Load the user's own dataset (--train, --test and so on), and return it with a record of where it came from.
 
     If a DataFrame is among the inputs, the source has a key under which the store will keep the dataset.
     """
@@ -65,7 +65,7 @@ def load_train_data(options: Options) -> tuple[Dataset, DataSource]:
 
 
 def own_data_from(options: Options, earlier: OwnData) -> OwnData:
-    """Return the user's files and how to read them, as the options say. What they do not say stays as in `earlier`."""
+    """Return `earlier`, a description of the user's data files, updated with the files and settings in `options`."""
     inputs = {"train": options.train, "test": options.test, "validation": options.validation}
     if isinstance(options.validation, str) and not options.validation:  # an empty name means no file
         del inputs["validation"]

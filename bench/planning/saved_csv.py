@@ -33,7 +33,7 @@ _NEVER_CHOSEN = ("stopped", "diverged", "error", "lost", "timeout")  # the statu
 
 
 class CellName(NamedTuple):
-    """The columns that identify a cell in a run's CSV files."""
+    """The CSV columns that identify one method's result in a run: its study, dataset, protocol, method and so on."""
 
     study: str
     dataset: str
@@ -45,13 +45,13 @@ class CellName(NamedTuple):
 
     @staticmethod
     def of(values: dict[str, str]) -> "CellName":
-        """Return the cell that a line names, without the apostrophes that guard its texts against spreadsheets."""
+        """Build a `CellName` from a CSV line's values, removing apostrophes that were added to escape formulas."""
         return CellName(*(without_apostrophe(values[column]) for column in CellName._fields))
 
 
 @dataclass
 class PastSearch:
-    """One cell's search on one split, as a trials.csv records it."""
+    """One method's hyperparameter search on one split, as read from an earlier run's trials.csv."""
 
     cell: CellName
     split: int
@@ -64,7 +64,7 @@ class PastSearch:
 
 @dataclass(frozen=True)
 class TrialsFile:
-    """The searches of the trials.csv that --tuned names."""
+    """An earlier run's hyperparameter searches, read from the trials.csv given to --tuned and indexed for lookup."""
 
     path: Path
     name: str  # a short name for messages, since it also appears beneath a paper's table
@@ -74,7 +74,7 @@ class TrialsFile:
 
 
 def read_trials(tuned: str | Path) -> TrialsFile:
-    """Read the searches that --tuned names: "published", a trials.csv, or a folder that holds one."""
+    """Read earlier hyperparameter searches from the --tuned value: "published", a trials.csv, or its folder."""
     is_published = tuned == PUBLISHED
     path = PUBLISHED_TRIALS if is_published else Path(tuned).expanduser()
     file = file_in(path, "trials.csv") if path.is_dir() else path
@@ -89,12 +89,15 @@ def read_trials(tuned: str | Path) -> TrialsFile:
 
 
 def published_search_keys() -> set[str]:
-    """Return the keys of the searches that `--tuned published` has, without reading their trials."""
+    """Return the identity keys of the hyperparameter searches that `--tuned published` can reuse.
+
+    Their trials are not read.
+    """
     return set(pd.read_csv(PUBLISHED_TRIALS, usecols=["search"])["search"])
 
 
 def searches_in(path: Path) -> list[PastSearch]:
-    """Return the searches in a trials.csv. Refuse a malformed line, or one that contradicts an earlier one."""
+    """Parse a trials.csv into its hyperparameter searches, and refuse a malformed or contradictory line."""
     searches: dict[tuple[CellName, int, str], PastSearch] = {}
     for line, values in read_saved_csv(path, "trials.csv", (*CellName._fields, "split", "trial", "params", "chosen")):
         try:
@@ -127,9 +130,10 @@ def searches_in(path: Path) -> list[PastSearch]:
 
 
 def read_saved_csv(path: Path, kind: str, columns: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
-    """Yield each line's number and its values by column. A column that the line lacks gives an empty text.
+    """Read a run's CSV file, even if a spreadsheet re-saved it, and yield each line's number and values by column.
 
     The header is the first line that has all of `columns`. `kind`, such as "trials.csv", names the file in errors.
+    A column that a line lacks gives an empty text.
     """
 
     def is_header(cells: list[str]) -> bool:
@@ -166,7 +170,7 @@ def _read_lines(path: Path, kind: str) -> list[str]:
 
 
 def file_in(folder: Path, name: str) -> Path:
-    """Return the path of a run's file in `folder`, or of its .gz copy if a published folder has only that."""
+    """Return the path `folder/name`, or that of its .gz copy if only the copy exists, as in a published folder."""
     compressed = folder / f"{name}.gz"
     return compressed if compressed.is_file() and not (folder / name).is_file() else folder / name
 

@@ -16,7 +16,7 @@ _SEED_OFFSET = 10_000  # without it, the random trials would repeat those of the
 
 
 class Search:
-    """A search for one method's parameters, which proposes a batch of trials and is then told their scores.
+    """An Optuna search over one method's hyperparameters, which proposes batches of trials and is told their scores.
 
     It is kept in memory only. Told the same scores, it asks for the same trials, which is how a run resumes.
     """
@@ -68,7 +68,7 @@ class Search:
 
 
 def _nearest_allowed(value: Any, searched: Range | Choices, default: Any) -> Any:
-    """Return the backbone's value, moved into the method's own range unless it equals the method's default.
+    """Move a parameter `value` tuned for the backbone into the method's search range, unless it equals `default`.
 
     A method may search a shared parameter over another range than the backbone does.
     """
@@ -76,6 +76,7 @@ def _nearest_allowed(value: Any, searched: Range | Choices, default: Any) -> Any
 
 
 def _distribution(searched: Range | Choices) -> BaseDistribution:
+    """Convert a parameter's search range or choices into the matching Optuna distribution."""
     if isinstance(searched, Choices):
         return CategoricalDistribution(searched.values)
     if isinstance(searched.low, int):

@@ -32,7 +32,7 @@ Component = TypeVar("Component")
 
 
 class LoadedCode:
-    """The components of one run, and the code of each as it was when the run began."""
+    """A run's methods, backbones, metrics and protocols, with a snapshot of their source code from when it began."""
 
     def __init__(self, plugins: Iterable[Plugin] = ()) -> None:
         version_of.cache_clear()  # a library may have been upgraded since this process last ran
@@ -44,9 +44,9 @@ class LoadedCode:
         self._add_plugins(plugins)
 
     def add_scores(self, method: type[Method], digest: str, file: Path | None) -> None:
-        """Register a subclass of `GivenScores`, which the `digest` of its scores identifies.
+        """Register a method class that serves an external system's scores (--scores), identified by their `digest`.
 
-        Its row is stale once the file changes.
+        The class is a subclass of `GivenScores`. Its results are stale once the file changes.
         """
         opened = {str(file.resolve()): digest_of_data(str(file)) or ""} if file else {}
         self._packed[method] = PackedClass(
@@ -55,7 +55,7 @@ class LoadedCode:
         self._add(method, None, is_plugin=True)
 
     def packed(self, component: type[Component]) -> PackedClass[Component]:
-        """Return the class together with the code that it depends on, ready to be sent to a worker."""
+        """Return the class pickled together with the source code that it depends on, ready to be sent to a worker."""
         if component not in self._packed:
             if component in self._code:
                 self._packed[component] = PackedClass.from_files(component, self._code[component])
@@ -66,7 +66,7 @@ class LoadedCode:
         return self._packed[component]
 
     def all_packed(self, *components: type | None) -> list[PackedClass[Any]]:
-        """Return each of these classes packed, and skip any that is None."""
+        """Return each class pickled with its source code, ready to be sent to a worker, and skip any that is None."""
         return [self.packed(component) for component in components if component]
 
     def plugin_classes(self) -> list[type]:
@@ -75,7 +75,7 @@ class LoadedCode:
         return [registry[name] for registry in registries for name in registry.from_plugins]
 
     def files(self) -> list[Path]:
-        """Return the plugins' own files, their helpers, and the data files that they have read so far."""
+        """Return the paths of the plugins' source files, their helper modules, and the data files read so far."""
         classes = self.all_packed(*self.plugin_classes())
         return [Path(file) for packed in classes for file in (*packed.watched_files, *packed.opened)]
 
@@ -139,10 +139,11 @@ class LoadedCode:
         return protocols
 
     def _add(self, component: Any, code: Code | None, *, built_in: bool = False, is_plugin: bool = False) -> bool:
-        """Check a class and register it, and return whether it is new. It may come twice, as a file and from Python.
+        """Validate and register a method, backbone or metric class, and return False if it was registered already.
 
         A plugin takes the place of an installed class of the same name, and either takes that of a built-in one.
         Two classes of the same origin cannot share a name.
+        A class may come twice, as a file and from Python.
         """
         require_well_formed(component)
         registry, name = self.registry_of(component), component.name
@@ -209,7 +210,7 @@ def load_module(name: str) -> tuple[ModuleType, Code]:
 
 
 def _scan_and_import(name: str, already_read: dict[str, Source], folder: Path | None) -> tuple[ModuleType, Code]:
-    """Find a module's sources and import it from them. Return it with the code that it depends on.
+    """Snapshot the source of a module and its imports, import it from that snapshot, and return module and snapshot.
 
     `folder` is where a plugin's helpers lie. If the import shows further helpers, it is done again with them.
     """
@@ -229,7 +230,10 @@ def _scan_and_import(name: str, already_read: dict[str, Source], folder: Path | 
 
 
 def _import_from_sources(name: str, sources: Sources, folder: Path | None) -> tuple[ModuleType, Code]:
-    """Import a module from a snapshot of its sources, and note the files that it reads. Any error is an InputError."""
+    """Import a module from a snapshot of its source code, and return it with a `Code` that notes the files it read.
+
+    Any error becomes an InputError.
+    """
     code = Code(Snapshot(sources.carried, folder), sources.installed, sources.libraries)
     try:
         with code.snapshot.active(), watching(sources.carried.values(), code.opened):

@@ -34,14 +34,14 @@ def require_well_formed(component: Any) -> None:
         raise InputError(f"{origin(component)}: {error}") from error.__cause__
 
 
-def is_a_name(name: object) -> bool:
-    """Whether `name` can label a row: it is one printable line of at most 100 characters."""
+def is_valid_method_name(name: object) -> bool:
+    """Whether `name` is valid as a method's name: one printable, non-blank line of at most 100 characters."""
     return isinstance(name, str) and bool(name.strip()) and name.isprintable() and len(name) <= 100
 
 
 def _check_method(method: type[Method]) -> None:
     """Refuse a method with a bad name, protocols or parameters, or with attributes that contradict each other."""
-    if not is_a_name(vars(method).get("name")):
+    if not is_valid_method_name(vars(method).get("name")):
         raise InputError('set the class\'s name to a line of at most 100 characters, such as name = "my-method".')
     if not method.protocols or not set(method.protocols) <= set(PROTOCOLS):
         raise InputError(
@@ -71,7 +71,7 @@ def _check_backbone(backbone: type[Backbone]) -> None:
 
 
 def _check_metric(metric: type[Metric]) -> None:
-    """Refuse a metric with a bad name or direction, or one that cannot be built with a cutoff."""
+    """Refuse a metric class with a bad `name` or `higher_is_better`, or whose constructor fails given a cutoff K."""
     require_plain_name(vars(metric).get("name"))
     if metric.higher_is_better not in (True, False, None):
         raise InputError(f"higher_is_better must be True, False or None, not {metric.higher_is_better!r}.")
@@ -79,7 +79,7 @@ def _check_metric(metric: type[Metric]) -> None:
 
 
 def _check_parameters(owner: type[Method | Backbone]) -> None:
-    """Refuse parameters that @dataclass would miss, and any default or choice that is not a valid value."""
+    """Refuse a class whose hyperparameters are not proper dataclass fields, or have an invalid default or choice."""
     attributes = vars(owner)
     if any(isinstance(member, Field) for member in attributes.values()):
         raise InputError("a class that uses tune needs the @dataclass decorator.")
