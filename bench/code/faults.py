@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def file_of(component: type) -> str:
-    """Return the file that defines a class. For a notebook's class, return the name of its functions' cell."""
+    """Return the file that defines a class, or the name of the notebook cell that defines its methods."""
     if file := getattr(sys.modules.get(component.__module__), "__file__", None):
         return str(file)
     for name, member in vars(component).items():

@@ -75,13 +75,13 @@ def _search_distributions(module: str, _origin: str | None) -> list[str]:
 
 @cache
 def _cached_digest_of_data(file: str, _state: tuple[int, ...]) -> str:
-    """Return the digest of a file's bytes. `_state`, which holds its size and times, only keys the cache."""
+    """Return the digest of a file's bytes. `_state`, the file's size and timestamps, only keys the cache."""
     with Path(file).open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
 
 
 def _outline(node: object, ours: bool) -> object:
-    """Return a syntax tree as nested plain lists, without the statements that cannot affect a result.
+    """Turn a syntax tree into nested lists for hashing, without docstrings and other statements that affect no result.
 
     `ast.dump` and `ast.unparse` would not do, because both change with the version of Python.
     """
@@ -102,7 +102,10 @@ def _outline(node: object, ours: bool) -> object:
 
 
 def _outline_of_f_string(text: ast.JoinedStr, ours: bool) -> object:
-    """Return an f-string's outline with its literal text joined, since versions of Python cut that up differently."""
+    """Turn an f-string's syntax tree into a list for hashing, with adjacent pieces of literal text joined.
+
+    They are joined because versions of Python cut that text up differently.
+    """
     pieces: list[object] = [""]
     for value in text.values:
         if isinstance(value, ast.Constant):
@@ -113,7 +116,7 @@ def _outline_of_f_string(text: ast.JoinedStr, ours: bool) -> object:
 
 
 def _affects_digest(node: object, ours: bool) -> bool:
-    """Whether a node of the syntax tree is part of the digest. `ours` says that the file is one of our own."""
+    """Whether a syntax node counts in its file's digest, as a docstring does not. `ours` marks mnar-bench's files."""
     match node:
         case ast.Expr(value=ast.Constant()) | ast.Pass():  # a docstring may take the place of `pass`
             return False

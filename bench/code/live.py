@@ -57,7 +57,7 @@ class LiveCode:
         return sorted(map(repr, value)) if isinstance(value, frozenset) else repr(value)
 
     def _refer_to_definition(self, value: type | FunctionType) -> object:
-        """Return what stands for a class or a function: its module and name, or a number if the user wrote it.
+        """Return a reference to a class or function for hashing: its module and name, or a serial number if a user's.
 
         A definition that gets a new number is queued, and is described when its turn comes.
         """
@@ -116,7 +116,7 @@ def _parts_of_definition(value: type | FunctionType) -> Iterator[object]:
 
 
 def _values_of_globals(namespace: dict[str, Any], names: list[str], seen: set[str]) -> Iterator[object]:
-    """Yield the values that `names` have in a namespace, and in any of the user's modules among those values.
+    """Yield the values of the global variables `names`, looking also inside any user's module that is such a value.
 
     `seen` holds the names of the modules that have been searched already.
     """
@@ -139,7 +139,7 @@ def _names_used_by(code: CodeType) -> Iterator[str]:
 
 
 def _imported_by(code: CodeType) -> Iterator[str]:
-    """Yield every name that may be a module which this code imports."""
+    """Yield the name of everything that this bytecode imports and that may be a module."""
     module = ""
     for instruction in dis.get_instructions(code):
         if instruction.opname == "IMPORT_NAME":

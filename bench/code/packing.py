@@ -34,13 +34,16 @@ class Code:
 
     @staticmethod
     def of_modules(*names: str, package: str = "") -> "Code":
-        """Collect these modules and all that they import. `package` is an installed one whose source counts too."""
+        """Collect the source, digests and library versions of the named modules and of all that they import.
+
+        `package` names an installed package whose source counts too, and not only its version.
+        """
         sources = scan(names, package=package)
         return Code(Snapshot(sources.carried), sources.installed, sources.libraries)
 
     @cached_property
     def own_digest(self) -> str:
-        """The digest of the user's part of the code alone. It does not depend on where the files are."""
+        """The digest of the user's own source code, without mnar-bench or libraries, wherever the files are."""
         carried = [
             ("" if name.startswith(PLUGIN_PREFIX) else name, source.digest)
             for name, source in self.snapshot.sources.items()
@@ -82,12 +85,12 @@ class PackedClass(Generic[Component]):
 
     @staticmethod
     def from_files(component: type[Component], code: Code) -> "PackedClass[Component]":
-        """Pack a class that was loaded from the files in `code`."""
+        """Pickle a class for the workers, with a digest taken from the source files in `code` that it came from."""
         return PackedClass(component, code, (component.__qualname__, getattr(component, "name", "")))
 
     @staticmethod
     def from_memory(component: type[Component]) -> "PackedClass[Component]":
-        """Pack a class that a Python caller made or imported.
+        """Pickle, for the workers, a class that a Python caller passed in, as from a notebook or a script.
 
         Its digest follows from its objects in memory, because its file may no longer say what it does.
         """
@@ -98,7 +101,7 @@ class PackedClass(Generic[Component]):
         return packed
 
     def load(self) -> type[Component]:
-        """Return the class, unpickling it if need be. Call this, and use the class, inside `running`."""
+        """Return the packed class, unpickling it if need be. Load and use it inside a `with running(...)` block."""
         if self._component is None:
             self._component = cloudpickle.loads(self._pickled)
         assert self._component is not None
@@ -111,7 +114,7 @@ class PackedClass(Generic[Component]):
 
 @contextmanager
 def running(classes: Iterable[PackedClass[Any]]) -> Iterator[None]:
-    """Within the block, make these classes import the user's modules as those were when they were packed."""
+    """Within the block, import the user's modules from the source saved with these classes, not from the disk."""
     with ExitStack() as stack:
         for snapshot in dict.fromkeys(packed.code.snapshot for packed in classes):
             if snapshot.sources:
@@ -121,9 +124,10 @@ def running(classes: Iterable[PackedClass[Any]]) -> Iterator[None]:
 
 @contextmanager
 def watched(classes: Sequence[PackedClass[Any]]) -> Iterator[None]:
-    """Do as `running` does, and also record the files that are read within the block.
+    """Within the block, record which files these classes read, and import the user's modules from saved source.
 
-    They are added to `opened` of each of the user's classes among these, or of the first class if all are built in.
+    The files are added to `opened` of each of the user's classes among these, or of the first class if all are built
+    in. The imports are those of `running`.
     """
     readers = [packed for packed in classes if packed.own_digest] or classes[:1]
     sources = [source for reader in readers for source in reader.code.snapshot.sources.values()]
@@ -132,12 +136,12 @@ def watched(classes: Sequence[PackedClass[Any]]) -> Iterator[None]:
 
 
 def files_of(classes: Iterable[PackedClass[Any]]) -> list[str]:
-    """Return the source files of these classes and of their helpers, which an error message may name."""
+    """Return the source files of these classes and of the user's modules that they use, to locate an error in."""
     return [file for packed in classes for file in (packed.file, *packed.watched_files)]
 
 
 def pickled(value: object, classes: Iterable[type], pickler: type[cloudpickle.Pickler] = cloudpickle.Pickler) -> bytes:
-    """Pickle a value that is made of these classes.
+    """Pickle a value, embedding the code of those of `classes` that come from a Python caller's own modules.
 
     A class is pickled by name, unless it comes from a Python caller's own module, whose state must travel with it.
     """

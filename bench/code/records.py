@@ -23,10 +23,11 @@ class CodeRecord:
 
     @property
     def key(self) -> str:
+        """The key under which this record is stored, which is its name."""
         return self.name
 
     def change_on_disk(self, installed_digest: Callable[[str], str | None]) -> str:
-        """Say what has changed since this record was made, or return "" if nothing has.
+        """Say which source, library or data file has changed since this code was recorded, or return "" if none.
 
         A user's file, module or library that is missing is no change, because a store can be read on another machine.
         """
@@ -60,5 +61,5 @@ class OpenedFiles:
 
 
 def digests(*records: CodeRecord) -> dict[str, str]:
-    """Return each record's digest by its name."""
+    """Return the digest of each recorded piece of code, by its name, such as "the method naive"."""
     return {record.name: record.digest for record in records}

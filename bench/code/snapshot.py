@@ -23,7 +23,10 @@ class Snapshot(importlib.abc.MetaPathFinder):
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        """Within the block, let these modules replace any of the same names, so two plugins may each have a utils."""
+        """Within the block, import the user's modules from their saved source, hiding others of the same names.
+
+        So two plugins may each have a utils.
+        """
         if self._folder:
             make_importable(self._folder)  # for imports that no reading of the code could foresee
         hidden = self._take_modules()
@@ -37,7 +40,10 @@ class Snapshot(importlib.abc.MetaPathFinder):
             sys.modules.update(hidden)
 
     def publish(self) -> None:
-        """Put the imported modules in `sys.modules` for pickle to find, unless the caller has imported those names."""
+        """Put the modules imported from this snapshot in `sys.modules`, so that pickle can find their classes.
+
+        A name that the caller has imported itself is left alone.
+        """
         for name, module in self._modules.items():
             if name not in sys.modules or isinstance(sys.modules[name].__loader__, _Loader):
                 sys.modules[name] = module
@@ -69,6 +75,7 @@ class _Loader(SourceFileLoader):
         self._text = source.text
 
     def get_code(self, name: str) -> CodeType:
+        """Compile the module's saved source, ignoring its file on disk."""
         return compile(self._text, self.path, "exec", dont_inherit=True)
 
     def get_source(self, name: str) -> str:

@@ -29,6 +29,7 @@ class Source:
 
     @property
     def digest(self) -> str:
+        """The digest of the module's source, ignoring comments, docstrings and layout."""
         return digest_of_source(self.text)
 
 
@@ -48,10 +49,11 @@ _Locator = Callable[[str], tuple[Source | None, bool]]
 def scan(
     names: Iterable[str], *, beside: Path | None = None, given: dict[str, Source] | None = None, package: str = ""
 ) -> Sources:
-    """Find these modules and all that they import, at the top or inside a function.
+    """Find the source files and libraries that the named modules depend on, by following their imports.
 
-    Only the version of a library is recorded, but the source of the one named `package` counts too. `beside` is a
-    plugin's folder, which is searched for its helpers. `given` holds modules that have been read already.
+    Even imports in functions count. Only the version of a library is recorded, but the source of the one named
+    `package` counts too. `beside` is a plugin's folder, which is searched for its helpers. `given` holds modules that
+    have been read already.
     """
     given = given or {}
     carried: dict[str, Source] = {}
@@ -81,7 +83,7 @@ def scan(
 
 
 def _modules_behind_facade(name: str, locate: _Locator) -> list[str]:
-    """Return the modules that define a re-exported name, such as mnar.methods.Task. Any other name has none."""
+    """Return the modules that define a name which a package only re-exports, such as mnar.methods.Task, or else []."""
     facade, _, exported = name.rpartition(".")
     source = locate(facade)[0] if facade in _FACADES else None
     if source is None:
@@ -93,13 +95,14 @@ def _modules_behind_facade(name: str, locate: _Locator) -> list[str]:
 
 
 def make_importable(plugin_folder: Path) -> None:
+    """Append a plugin's folder to `sys.path`, unless it is there already."""
     if str(plugin_folder) not in sys.path:
         sys.path.append(str(plugin_folder))
         _plugin_folders.add(plugin_folder)
 
 
 def installed_digest(name: str) -> str | None:
-    """Return the digest of an installed module as it is on disk now, or None if there is no such module."""
+    """Return the digest of an installed module's source as it is on disk now, or None if there is no such module."""
     locate = _locator(None, package=_top_name(name))
     source, _ = locate(name)
     return _digest(name, source) if source else None
@@ -111,12 +114,13 @@ def is_ours(name: str) -> bool:
 
 
 def is_users_own(name: str) -> bool:
-    """Whether an imported module is neither ours, nor Python's, nor an installed library's."""
+    """Whether an imported module is the user's own, and not part of mnar-bench, Python or an installed library."""
     file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
     return isinstance(file, str) and not is_ours(name) and not is_library(Path(file).parent)
 
 
 def _digest(name: str, source: Source) -> str:
+    """Return the digest of a module's source, ignoring also descriptive text if the module is mnar-bench's."""
     return digest_of_source(source.text, ours=is_ours(name))
 
 
@@ -128,7 +132,7 @@ def _library_versions(modules: set[str]) -> dict[str, str]:
 
 @lru_cache(maxsize=1024)
 def _imports(text: bytes, package: str) -> list[str]:
-    """Return the full names that this source imports. Its relative imports start from `package`."""
+    """Return the dotted names of all that this source code imports. Its relative imports start from `package`."""
     try:
         return [name for node in ast.walk(ast.parse(text)) for name in _imported_by(node, package)]
     except (SyntaxError, ValueError):
@@ -136,7 +140,7 @@ def _imports(text: bytes, package: str) -> list[str]:
 
 
 def _imported_by(node: ast.AST, package: str) -> Iterator[str]:
-    """Yield the full names that one node imports. `from a import b` gives a.b too, since that may be a module."""
+    """Yield the dotted names that one syntax node imports. `from a import b` gives a.b too, as that may be a module."""
     depth = len(package.split(".")) if package else 0
     match node:
         case ast.Import(names=aliases):
@@ -161,7 +165,10 @@ def _top_name(name: str) -> str:
 
 
 def _locator(beside: Path | None, package: str) -> _Locator:
-    """Return a function that finds a module's source by name, reading no file twice. The arguments are `scan`'s."""
+    """Return a cached function that maps a module's name to its source and whether to send that to the workers.
+
+    The arguments are `scan`'s.
+    """
 
     @cache
     def locate(name: str) -> tuple[Source | None, bool]:
@@ -179,9 +186,9 @@ def _locator(beside: Path | None, package: str) -> _Locator:
 
 
 def _find_top_level(name: str, beside: Path | None, package: str) -> tuple[Source | None, bool]:
-    """Return a top-level module's source, or None if that does not count, and whether it travels to the workers.
+    """Find a top-level module's source (None for a library or a missing module), and whether to send it to workers.
 
-    A file beside a plugin never hides a library.
+    The library named `package` does give its source. A file beside a plugin never hides a library.
     """
     try:
         spec = None if name in ("", "__main__", "mnar") else importlib.util.find_spec(name)

@@ -24,7 +24,7 @@ _watches: list[set[str]] = []  # the paths read so far in each open `watching` b
 
 @contextlib.contextmanager
 def watching(sources: Iterable[Source], *digests_by_path: dict[str, str]) -> Iterator[None]:
-    """Record the digest of each file that is read within the block, in every one of `digests_by_path`.
+    """Record each input file that is read within the block, as path → digest, in every dict of `digests_by_path`.
 
     A file that `sources` name counts too, if compiled code may read it unseen. A file that is also written within
     the block, such as a checkpoint, does not count: it is the code's own product.
@@ -50,7 +50,7 @@ def _install_audit_hook() -> None:
 
 
 def _record_opened_file(event: str, arguments: tuple[Any, ...]) -> None:
-    """Add a file that is opened for reading to the innermost watch. Python calls this for every audit event."""
+    """Note a file opened for reading in the innermost `watching` block. Python calls this hook for each audit event."""
     if event != "open" or not _watches:
         return
     file, _, flags = arguments
@@ -65,7 +65,7 @@ def _record_opened_file(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _is_input(path: Path, started: float) -> bool:
-    """Whether a path is a file of the user's that has not been written since the time `started`."""
+    """Whether a path is a user's input file: not a library's, the system's or ours, nor written since `started`."""
     is_our_code = path.suffix == ".py" and any(map(path.is_relative_to, _OUR_FOLDERS))
     with contextlib.suppress(OSError, ValueError):
         if not (is_our_code or any(map(path.is_relative_to, _SYSTEM_FOLDERS)) or is_library(path.parent)):
@@ -74,7 +74,7 @@ def _is_input(path: Path, started: float) -> bool:
 
 
 def _paths_named_in(source: Source) -> Iterator[str]:
-    """Yield two paths for each data file that the source names: from the working folder, and from its own."""
+    """Yield the possible paths of each data file named in a module's source: in the working folder, and beside it."""
     for name in _data_file_names(source.text):
         for folder in (Path.cwd(), Path(source.file).parent):
             yield str(Path(folder, name).absolute())
@@ -82,7 +82,7 @@ def _paths_named_in(source: Source) -> Iterator[str]:
 
 @cache
 def _data_file_names(text: bytes) -> list[str]:
-    """Return the strings in this source that end like a file which compiled code reads."""
+    """Return the string literals in source code that look like data files opened by C libraries, such as "x.h5"."""
     with contextlib.suppress(SyntaxError, ValueError):
         constants = (node.value for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Constant))
         return [value for value in constants if isinstance(value, str) and value.endswith(_READ_UNSEEN)]

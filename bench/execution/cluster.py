@@ -77,7 +77,7 @@ class ClusterPool:
         self._running[address] = _RunningFit(request, future, time.monotonic())
 
     def collect(self) -> list[tuple[FitRequest, FitOutput | None]]:
-        """Return the fits that have ended. One that is stuck on a paused worker comes back without an output."""
+        """Return each ended fit with its output. A fit stuck on a paused worker is returned with None, for a retry."""
         ended = self._wait_for_ended_fits()
         self._refresh_workers()
         gone = [address for address in self._running if address not in (*self._addresses, *self._paused, *ended)]
@@ -99,7 +99,10 @@ class ClusterPool:
         return []
 
     def _is_stuck(self, address: str) -> bool:
-        """Whether a paused worker's fit has not begun. Such a worker finishes what it has begun, but begins nothing."""
+        """Whether the fit given to a paused Dask worker has yet to begin, and so cannot run there.
+
+        Such a worker finishes what it has begun, but begins nothing.
+        """
         future = self._running[address].future
         if future is None or future.done():
             return future is None
@@ -128,7 +131,7 @@ class ClusterPool:
         self._sent = {key: future for key, future in self._sent.items() if key[0] != address}
 
     def _finish(self, address: str) -> tuple[FitRequest, FitOutput]:
-        """Return a worker's fit with its output. If the worker died, the output says that it was lost or timed out."""
+        """Fetch a worker's ended fit as (request, output). If the worker died, the output is "lost" or "timeout"."""
         running = self._running.pop(address)
         if running.future and running.future.status == "finished":
             with contextlib.suppress(OSError, distributed.CancelledError):
@@ -141,7 +144,7 @@ class ClusterPool:
             if not isinstance(error, distributed.KilledWorker):
                 raise InputError(f"The worker at {address} cannot run fits: {error!r}")
         self._forget_sent(address)
-        return running.request, running.request.output_without_answer(
+        return running.request, running.request.output_of_dead_worker(
             time.monotonic() - running.started, self._time_limit
         )
 
@@ -154,7 +157,7 @@ class ClusterPool:
         return self._sent[address, key]
 
     def _refresh_workers(self) -> None:
-        """Find out which workers can take fits, and which are paused. With no fit in flight, wait until one can."""
+        """Update the lists of available and paused workers. If none is available and no fit runs, wait for one."""
         started = time.monotonic()
         while True:
             states = self._worker_states()

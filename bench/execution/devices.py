@@ -21,7 +21,7 @@ FEWEST_ROWS_FOR_A_GPU = 250_000
 
 
 def wants_gpu(table: PlannedTable, device: str) -> bool:
-    """Whether a table's fits should run on a GPU. Under `--device auto`, they do if its training log is long.
+    """Whether to train a results table's methods on a GPU. `--device auto` does so if the training log is large.
 
     That depends on the table alone, so that other datasets in a run never move its fits to another device.
     """
@@ -32,7 +32,7 @@ def wants_gpu(table: PlannedTable, device: str) -> bool:
 
 
 def worker_devices(device: str, jobs: int | None, warn: Callable[[str], None]) -> list[str]:
-    """Return a device for each worker: the working GPUs in turn, or else the CPU. `jobs` is the number of workers."""
+    """Return a device for each worker: working GPUs round-robin, or else the CPU. `jobs` is the number of workers."""
     faults = _gpu_faults_in_subprocess() if device != "cpu" and torch.cuda.device_count() else []
     gpus = [f"cuda:{index}" for index, fault in enumerate(faults) if not fault]
     if device == "cuda" and not gpus:
@@ -67,7 +67,10 @@ def gpu_fault(index: int) -> str:
 
 
 def _gpu_faults_in_subprocess() -> list[str]:
-    """Return `gpu_fault` for each GPU. They are tried in another process, so that the driver holds no GPU memory."""
+    """Test each GPU in a subprocess, and return for each why it cannot compute, or "" if it can.
+
+    The subprocess keeps the driver from holding GPU memory.
+    """
     indices = range(torch.cuda.device_count())
     try:
         with safe_import_path(), ProcessPoolExecutor(max_workers=1) as executor:
@@ -92,6 +95,6 @@ def hardware(device_type: str = "cpu") -> str:
 
 
 def gpus_in(hardware: str) -> set[str]:
-    """Return the names of the GPUs in a line that `hardware` wrote."""
+    """Parse the GPU names out of a machine's one-line description, as the function `hardware` writes it."""
     _, _, after_cores = hardware.partition(" cores, ")
     return set(after_cores.split(", ")[1:])

@@ -45,7 +45,7 @@ class LocalPool:
         next(worker for worker in self._workers if worker.request is None).send(request)
 
     def collect(self) -> list[tuple[FitRequest, FitOutput | None]]:
-        """Return the fits that have ended. One whose GPU had no room for it may come back without an output."""
+        """Return each ended fit with its output, or with None if its GPU was full and it should be retried."""
         busy = [(worker, worker.request) for worker in self._workers if worker.request]
         readable = wait([worker.connection for worker, _ in busy], timeout=0.2)
         ended = []
@@ -59,7 +59,7 @@ class LocalPool:
             self._workers.pop().kill()
 
     def _poll(self, worker: "_Worker", request: FitRequest, *, has_message: bool) -> FitOutput | None:
-        """Return the output of a worker's fit, or None while that runs. A dead or overdue worker is replaced."""
+        """Return the output of a worker's fit, or None if it is still running. Replace a dead or timed-out worker."""
         if not has_message:
             is_overdue = self._time_limit and worker.seconds() >= self._time_limit
             if is_overdue or not worker.process.is_alive():
@@ -76,7 +76,7 @@ class LocalPool:
         return message
 
     def _handle_gpu_fault(self, worker: "_Worker", output: FitOutput) -> FitOutput | None:
-        """Replace a worker whose fit met a fault of its GPU, and return the output.
+        """Replace the worker if its fit reports a GPU fault. Return the fit's output, or None to have it retried.
 
         If the GPU had no room and has other workers, it gets one fewer instead, and None has the fit queued again.
         """
@@ -89,13 +89,14 @@ class LocalPool:
         return output
 
     def _replace_worker(self, worker: "_Worker", request: FitRequest) -> FitOutput:
-        """Kill a worker, plan another in its place, and return the output of its lost or timed-out fit."""
-        output = request.output_without_answer(worker.seconds(), self._time_limit)
+        """Kill a dead or timed-out worker, schedule a replacement, and return a failed output for its fit."""
+        output = request.output_of_dead_worker(worker.seconds(), self._time_limit)
         self._remove(worker)
         self._unstarted.append(worker.device)
         return output
 
     def _remove(self, worker: "_Worker") -> None:
+        """Kill a worker and drop it from the pool."""
         worker.kill()
         self._workers.remove(worker)
 
@@ -118,7 +119,7 @@ class _Worker:
         self.started: float | None = None  # when it said that the fit had begun
 
     def send(self, request: FitRequest) -> None:
-        """Give the worker a fit, with its code and its dataset unless the worker has those already."""
+        """Send the worker a fit to run, with the fit's code and dataset unless the worker has those already."""
         needs: dict[str, FitCode | Dataset] = {request.code.key: request.code, request.data_key: request.dataset}
         enclosed = {key: value for key, value in needs.items() if key not in self.received}
         self.received |= set(enclosed)
@@ -128,7 +129,7 @@ class _Worker:
             self.connection.send(Assignment(request.fit, request.code.key, request.data_key, enclosed))
 
     def seconds(self) -> float:
-        """Return how long its fit has been running, which is 0 until the fit has begun."""
+        """Return how long this worker's current fit has been running, or 0 if the fit has not begun."""
         return 0.0 if self.started is None else time.monotonic() - self.started
 
     def kill(self) -> None:

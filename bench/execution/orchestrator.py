@@ -66,7 +66,7 @@ class Orchestrator:
                 self._start(job)
 
     def fits_done(self, job: Job) -> int:
-        """Count the fits that a job no longer waits for."""
+        """Count how many of a job's fits (its tuning trials and final fits) are done or no longer needed."""
         if job not in self._open:
             return 0 if job in self._held_back else job.fit_count
         state = self._open[job]
@@ -88,7 +88,10 @@ class Orchestrator:
                 self._collect(pool, on_fit)
 
     def _collect(self, pool: Pool, on_fit: Callable[[Job, FitOutput], None]) -> None:
-        """Store the fits that have ended. Queue again any that is handed back, or is lost for the first time."""
+        """Take the ended fits from the pool and store them, or requeue those that deserve another try.
+
+        Those are the fits that are handed back unrun, or are lost for the first time.
+        """
         for request, output in pool.collect():
             if output is None:
                 self._enqueue(request, _RETRY_RANK)
@@ -103,20 +106,20 @@ class Orchestrator:
                 on_fit(job, output)
 
     def _start(self, job: Job) -> None:
-        """Open a job and advance it. If the store has its finished search, the job replays those trials."""
+        """Start a job (a search and its final fits) and queue its first missing fits, replaying any stored search."""
         search = self._store.get(SearchRecord, job.key)
         steps = job.steps(search.trials if search else None)
         self._open[job] = _JobState(self._held_back.pop(job), steps, next(steps))
         self._advance(job)
 
     def _close(self, job: Job, on_job: Callable[[Job], None]) -> None:
-        """Store a finished job's search, if that can be replayed, and report the job to `on_job`."""
+        """Store a finished job's tuning trials, if a later run can replay them, and then call `on_job`."""
         if trials := job.finished_search():
             self._store.put([SearchRecord(key=job.key, trials=trials)], replace=False)
         on_job(job)
 
     def _accept(self, request: FitRequest, output: FitOutput) -> None:
-        """Store a fit's output, and advance each job whose batch it completes."""
+        """Store a fit's output, and resume each job that was waiting for this fit and now waits for no other."""
         self._store.put_fit(request.key, output)
         self._results[request.key] = output.result
         for job in self._waiting.pop(request.key):
@@ -127,7 +130,7 @@ class Orchestrator:
                 self._advance(job)
 
     def _abandon(self, job: Job) -> None:
-        """Drop the queued trials of a job whose search has failed, unless another job needs them.
+        """Drop a failed hyperparameter search's queued trials, except those that another job needs too.
 
         They would waste a worker each, and nothing is stored for them. A trial that waits for a retry stays.
         """
@@ -142,7 +145,10 @@ class Orchestrator:
         self._queue = sorted(queued for queued in self._queue if queued.request.key in self._waiting)
 
     def _advance(self, job: Job) -> None:
-        """Send a job the results that are known, batch by batch, until it ends or needs a fit that has yet to run."""
+        """Feed a job its fits' known results until it finishes, or needs fits that must be queued for training.
+
+        The results go in batch by batch. A job that finishes starts its followers.
+        """
         state = self._open[job]
         while True:
             missing = [] if state.abandoned else [request for request in state.batch if self._must_run(request)]
@@ -171,10 +177,11 @@ class Orchestrator:
             state.awaited.add(key)
 
     def _enqueue(self, request: FitRequest, rank: int) -> None:
+        """Queue a fit for a worker. A lower `rank` runs sooner."""
         heapq.heappush(self._queue, _Queued(rank, next(self._tickets), request))
 
     def _must_run(self, request: FitRequest) -> bool:
-        """Whether a fit needs a worker: it has no result to reuse, or lacks a score that only training can give.
+        """Whether a fit must be trained: it has no reusable result, or lacks a score that only retraining can give.
 
         A stored result that can be reused is loaded into `_results` on the way.
         """

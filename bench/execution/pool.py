@@ -34,7 +34,7 @@ class Pool(Protocol):
         """
 
     def close(self) -> None:
-        """Stop at once, whatever is running."""
+        """Stop using the workers at once, abandoning any fits that are running."""
 
 
 @contextmanager
@@ -67,6 +67,7 @@ class InlinePool:
         self._requests.append(request)
 
     def collect(self) -> list[tuple[FitRequest, FitOutput | None]]:
+        """Run the submitted fit now, in this process, and return it with its output."""
         request = self._requests.pop()
         with on_one_thread():
             output = run_fit(request.fit, request.code, request.dataset, self._device)

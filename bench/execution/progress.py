@@ -43,7 +43,7 @@ class RunProgress:
         *,
         with_bar: bool = True,
     ) -> None:
-        """Run every fit that is left, and show the progress after each one."""
+        """Run all of the orchestrator's remaining fits on the pool, showing the progress after each fit."""
         total = orchestrator.fits_left().total()  # a fit that two searches share counts twice, and is trained once
 
         def show(job: Job, output: FitOutput) -> None:
@@ -56,7 +56,7 @@ class RunProgress:
             orchestrator.run(pool, show, on_job)
 
     def count(self, job: Job, seconds: float) -> None:
-        """Record that one of the job's fits has ended, after so many seconds."""
+        """Add one finished fit of this job, and the seconds that it took, to the running totals."""
         self.trained += 1
         self.worker_seconds += seconds
         self._seconds[job.workload] += seconds
@@ -75,7 +75,10 @@ class RunProgress:
         return seconds / workers
 
     def in_words(self, left: Counter[Job], total: int, workers: int) -> str:
-        """Say how many fits are done. Once every workload has been timed, also say how much time is left."""
+        """Describe the progress, as in "12 of 90 fits, about 3 min left".
+
+        The time left is given only once every workload has been timed.
+        """
         text = f"{total - left.total():,} of {total:,} fits"
         if not left or any(job.workload not in self._fits for job in left):
             return text
@@ -93,7 +96,10 @@ def duration_in_words(seconds: float) -> str:
 
 
 def _seconds_of_a_fit(job: Job) -> float:
-    """Estimate the time of one of a job's fits from the measured costs of steps, before any has been timed."""
+    """Estimate the seconds that one of a job's fits will take, from the pre-measured cost of a training step.
+
+    This serves until a fit has been timed.
+    """
     setup = job.setup
     if setup.steps is None or setup.backbone is None:
         return _STEPS_WITHOUT_GRADIENTS * _seconds_of_a_step("naive", len(job.dataset.log))
@@ -104,9 +110,10 @@ def _seconds_of_a_fit(job: Job) -> float:
 
 
 def _seconds_of_a_step(name: str, rows: int) -> float:
-    """Estimate the time of one step on a batch of `rows` rows: of a method on MF, or of `naive` on a backbone.
+    """Estimate the seconds of one training step for the named method or backbone, with a batch size of `rows`.
 
-    A plugin, which has no measured cost, is taken to cost the median.
+    A method's cost is that on MF, and a backbone's is that under `naive`. A plugin, which has no measured cost, is
+    taken to cost the median.
     """
     costs = _step_costs()
     fixed_ms, ns_per_row = costs.get(name) or np.median(list(costs.values()), axis=0)
@@ -115,6 +122,6 @@ def _seconds_of_a_step(name: str, rows: int) -> float:
 
 @cache
 def _step_costs() -> dict[str, tuple[float, float]]:
-    """Read each method's or backbone's cost of a step: its fixed milliseconds, and its nanoseconds per row."""
+    """Read the pre-measured cost of a training step by method or backbone: (fixed ms, ns per row of the batch)."""
     with STEP_COSTS.open(encoding="utf-8") as file:
         return {line["name"]: (float(line["ms"]), float(line["ns_per_row"])) for line in csv.DictReader(file)}

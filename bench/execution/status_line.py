@@ -21,7 +21,7 @@ class StatusLine:
         self._next_line = 0.0  # the time at which another line may be printed
 
     def show(self, text: str, done: int = 0, total: int | None = None) -> None:
-        """Update the bar. Without a bar, print the text if a line is due or the work is complete."""
+        """Update the progress bar. Without a bar, print the text at intervals, and when the work is complete."""
         self._bar.update(self._task, description=text, completed=done, total=total)
         if self._bar.disable and (time.monotonic() >= self._next_line or done == total):
             self._console.print(text, soft_wrap=True)

@@ -82,7 +82,7 @@ def serve(connection: Connection, device: str, driver_pid: int) -> None:
 def run_fit_on_cluster(
     fit: FitIdentity, code: FitCode, dataset: Dataset, device: str, limit: float | None
 ) -> FitOutput:
-    """Run one fit on a Dask worker. After `limit` seconds the process ends itself, and its nanny starts a new one."""
+    """Run one fit on a Dask worker. After `limit` seconds the process kills itself, and Dask restarts it."""
     keep_freed_memory()
     with _one_fit_at_a_time:
         if not limit:
@@ -108,14 +108,14 @@ def peak_mb() -> float:
 
 
 def _exit_when_driver_dies(driver_pid: int) -> None:
-    """Wait until the driver has died, and then kill this worker and all that it started."""
+    """Wait until the run's main process has died, and then kill this worker and its child processes."""
     while os.getppid() == driver_pid:
         time.sleep(0.5)
     kill_with_children(psutil.Process())
 
 
 def _exit_with_children() -> None:
-    """Kill all that this process has started, and then end it at once."""
+    """Kill this process's descendants, and then exit at once."""
     kill_children(psutil.Process())
     os._exit(1)
 
@@ -134,7 +134,7 @@ def keep_freed_memory() -> None:
 
 @contextlib.contextmanager
 def safe_import_path() -> Iterator[None]:
-    """A Python process that is started in this block does not look for modules in the working folder.
+    """Keep the working folder off the import path of any Python process that is started within the block.
 
     That folder may come from someone else, as under `bench verify .`, and a joblib.py in it would otherwise run.
     """
@@ -146,7 +146,7 @@ def safe_import_path() -> Iterator[None]:
 
 
 def _start_process_group() -> None:
-    """Start a process group, so that `kill_with_children` also reaches the children that this one has lost track of."""
+    """Make this process lead a new process group, so that killing the group also kills its orphaned descendants."""
     if sys.platform != "win32":
         os.setsid()
 
@@ -159,7 +159,7 @@ def kill_children(process: psutil.Process) -> None:
 
 
 def kill_with_children(process: psutil.Process) -> None:
-    """Kill a worker and all that it started, even if the worker itself has died already."""
+    """Kill a worker process and all its descendants, even if the worker itself has died already."""
     if psutil.pid_exists(process.pid) and not process.is_running():
         return  # its id belongs to another process by now
     kill_children(process)

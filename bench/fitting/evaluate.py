@@ -12,9 +12,9 @@ from mnar.bench.fitting.predict import (
     MOST_LISTED_ROWS,
     can_score,
     fields_of,
-    in_blocks_of_users,
     join_predictions,
     predict_for_metric,
+    scores_in_user_blocks,
 )
 from mnar.bench.fitting.top import top_of_rows
 from mnar.datasets.dataset import Indices, Interactions, Mask
@@ -40,14 +40,17 @@ class Evaluation:
         self._parts: dict[tuple[Conventions, str], dict[str, Predicted]] = {}
 
     def score(self, metric: Metric, conventions: Conventions) -> dict[str, Score]:
-        """Return the metric's score on each subset. A weighted subset is left out if the metric cannot weight rows."""
+        """Return a metric's score on each named subset of the test rows, such as "all" or "unseen".
+
+        A weighted subset is left out if the metric cannot weight rows.
+        """
         subsets = self._subsets_under(conventions)
         subsets = {name: rows for name, rows in subsets.items() if rows.weights is None or metric.weighs_rows}
         scores = {rows: _score(metric, rows) for rows in dict.fromkeys(subsets.values())}  # shared rows are scored once
         return {name: scores[rows] for name, rows in subsets.items()}
 
     def score_parts(self, metric: Metric, conventions: Conventions, subset: str, parts: Parts) -> dict[str, Score]:
-        """Return the metric's score on each part of a subset, by the part's name.
+        """Return a metric's score on each slice of one subset of the test rows. `parts` has each slice's row filter.
 
         A score has no value if its part is empty, or has weights that the metric cannot use. The parts' rows are
         picked once and kept, so every call for one subset must give the same `parts`.
@@ -62,13 +65,16 @@ class Evaluation:
         }
 
     def probe(self, metric: Metric, inspection: Inspection) -> dict[str, Score]:
-        """Return the score of a metric that inspects the trained model. It has one only for the subset "all"."""
+        """Score a metric that inspects the trained model itself, and return the score under the single key "all"."""
         rows = self._subsets_under(Conventions())["all"]
         inspected = Inspected(**fields_of(rows), inspection=inspection)
         return {"all": _score(metric, inspected)}
 
     def _subsets_under(self, conventions: Conventions) -> dict[str, Predicted]:
-        """Return each subset's rows with their predictions, and "unseen" too if any test row is not in the log."""
+        """Return the test rows joined to their predictions, by subset, cached for these metric conventions.
+
+        The subset "unseen" is added if any test row is not in the log.
+        """
         if conventions not in self._subsets:
             held_out = self._held_out
             subsets = {
@@ -97,7 +103,7 @@ class Evaluation:
 
 
 def score_with_model(metric: Metric, conventions: Conventions, predict: Predictor, split: Split) -> dict[str, Score]:
-    """Return the metric's score on each subset, by asking the trained model for the predictions that it needs.
+    """Return a metric's score on each subset of the test rows, predicting afresh with the trained model.
 
     This is for a metric that needs the catalogue listed as rows, which are too many to store.
     """
@@ -112,12 +118,15 @@ def score_with_model(metric: Metric, conventions: Conventions, predict: Predicto
 
 
 def score_top_lists(metric: Metric, lists: Predicted, split: Split) -> dict[str, Score]:
-    """Score the users' top lists. They do not depend on the test rows, so each subset gets the same score."""
+    """Score the users' top-k recommendation lists, and repeat that score for each subset of the test rows.
+
+    The lists do not depend on the test rows. The subset "weighted" gets no score.
+    """
     return dict.fromkeys((name for name in split.subsets_with_unseen if name != "weighted"), _score(metric, lists))
 
 
 def scores_of_estimates(truth: float, estimates: Mapping[str, list[float]]) -> dict[str, Score]:
-    """Return the true loss as the score of the subset "all", and the mean of its estimates as each other subset's.
+    """Pack a model's true loss and its estimates as scores: the truth under "all", and each estimator's mean by name.
 
     Each estimate comes from one freshly drawn log. Those logs take the place of users in the score's breakdown.
     """
@@ -129,7 +138,10 @@ def scores_of_estimates(truth: float, estimates: Mapping[str, list[float]]) -> d
 
 
 def _score(metric: Metric, rows: Predicted) -> Score:
-    """Apply a metric to these rows, keeping each user's value if it has any. NaN gives no value; infinity raises."""
+    """Compute a metric on predicted rows, with its per-user values if it has any.
+
+    A NaN gives a score without a value, and infinity raises.
+    """
     measured = metric.measure(rows)
     if math.isinf(measured.value):
         raise ValueError(f"{metric.full_name} came out infinite")
@@ -140,10 +152,10 @@ def _score(metric: Metric, rows: Predicted) -> Score:
 
 
 def top_lists(predict: Predictor, split: Split, k: int) -> Predicted:
-    """Return each user's `k` best items, apart from those in the user's training rows. Their labels are NaN."""
+    """Return each user's `k` highest-scoring items outside their training rows, as rows whose labels are NaN."""
     log = split.log
     parts = []
-    for users, scores in in_blocks_of_users(predict, users_with_top_lists(split, k), len(split.items)):
+    for users, scores in scores_in_user_blocks(predict, users_with_top_lists(split, k), len(split.items)):
         # The log is sorted by user, so this slice holds all the training rows of this block's users.
         span = slice(*np.searchsorted(log.users, [users[0], users[-1] + 1]))
         is_listed = np.isin(log.users[span], users)
@@ -156,7 +168,7 @@ def top_lists(predict: Predictor, split: Split, k: int) -> Predicted:
 
 
 def users_with_top_lists(split: Split, k: int) -> Indices:
-    """Return the users who get a top list: all who have training rows, or a fixed sample if those are too many.
+    """Return the users to make top-k recommendations for: all with training rows, or a fixed sample if too many.
 
     Refuse a `k` whose lists would hold more than `MOST_LISTED_ROWS` pairs.
     """

@@ -28,6 +28,7 @@ class HeldOut:
 
     @staticmethod
     def of(split: Split, dataset: Dataset) -> "HeldOut":
+        """Extract a split's test rows, and all else that metrics need, in a form that can be stored."""
         return HeldOut(
             rows={name: subset.rows for name, subset in split.subsets.items()},
             weights={name: subset.weights for name, subset in split.subsets.items() if subset.weights is not None},
@@ -41,7 +42,10 @@ class HeldOut:
         )
 
     def as_arrays(self) -> dict[str, NDArray[Any]]:
-        """Return the fields as named arrays. Stores hold these, so the names must not change."""
+        """Flatten the test rows and the other fields into named arrays, for storing.
+
+        Stores hold these, so the names must not change.
+        """
         arrays = {name: np.asarray(value) for name, value in vars(self).items() if not isinstance(value, dict)}
         arrays |= {f"{subset}_weights": weights for subset, weights in self.weights.items()}
         for subset, rows in self.rows.items():

@@ -47,7 +47,7 @@ _imported_version = cache(version_of.__wrapped__)
 
 
 def perform(fit: FitIdentity, code: FitCode, dataset: Dataset, device: str) -> FitOutput:
-    """Carry out one fit and return its output. Whatever the user's code raises becomes a failed result."""
+    """Train and score a method once, and return the output. An exception in the user's code gives a failed result."""
     if module := differing_module(code):
         cause = (
             f"a worker has another version of {module}. "
@@ -64,7 +64,7 @@ def perform(fit: FitIdentity, code: FitCode, dataset: Dataset, device: str) -> F
 
 
 def differing_module(code: FitCode) -> str | None:
-    """Return a module or library that differs between this process and the driver, or None if all agree.
+    """Name a module or library whose version in this worker differs from the main process's, or return None.
 
     It would cause a result to be stored under the key of code that did not make it. Only the first call is slow.
     """
@@ -80,7 +80,7 @@ def differing_module(code: FitCode) -> str | None:
 
 
 def _output_of_error(fit: FitIdentity, code: FitCode, error: BaseException) -> FitOutput:
-    """Return the output of a fit that raised `error`: "lost" for a fault of memory or of the GPU, or else "error".
+    """Turn an exception into a failed fit's output, with the status "lost" for a memory or GPU fault, else "error".
 
     A lost fit may be the machine's fault, so its search must not go on without it.
     """
@@ -102,7 +102,7 @@ def _output_of_error(fit: FitIdentity, code: FitCode, error: BaseException) -> F
 
 
 def _train_and_score(fit: FitIdentity, code: FitCode, dataset: Dataset, device: str) -> FitOutput:
-    """Train the method and score it on the validation rows. Score a final fit on the test rows too."""
+    """Train the method and score it on the validation rows, and on the test rows too unless it is a tuning trial."""
     split = _split_of(dataset, fit.problem.split)
     versions = {"python": platform.python_version(), "torch": str(torch.__version__), "numpy": np.__version__}
     result = FitResult("ok", fit.params, fit.seed, versions=versions, log_rows=len(split.log))
@@ -135,7 +135,10 @@ def _train_and_score(fit: FitIdentity, code: FitCode, dataset: Dataset, device: 
 
 
 def _load_recipe(fit: FitIdentity, code: FitCode) -> Recipe:
-    """Load the method and its backbone, and return the fit's recipe. Call this inside `watched`."""
+    """Load the method and backbone classes, and bundle them with the fit's parameters and seed.
+
+    Call this inside `watched`.
+    """
     backbone = code.backbone.load() if code.backbone else None
     method = code.method.load()
     return Recipe(method, backbone, fit.params, fit.seed, fit.problem.protocol, bool(fit.problem.features))
@@ -147,7 +150,7 @@ def _digest_of_predictions(predictions: dict[str, NDArray[Any]]) -> bytes:
 
 @lru_cache(maxsize=1)
 def _cached_scores(split: Split, code_key: str, digest_of_predictions: bytes) -> Scores:
-    """Return the scores that these predictions have so far, as a dict for the caller to fill. It starts empty.
+    """Return the cached dict of metric scores for these exact predictions. It starts empty, and the caller fills it.
 
     A method that ignores its seed predicts the same in each final fit, and so is scored only once.
     """
@@ -157,7 +160,7 @@ def _cached_scores(split: Split, code_key: str, digest_of_predictions: bytes) ->
 def _add_scores_of_predictions(
     scores: Scores, evaluation: Evaluation, code: FitCode, seed: int, *, can_rescore: bool
 ) -> None:
-    """Add to `scores` each missing metric that needs only the predictions.
+    """Compute each metric that `scores` lacks and that needs only the test predictions, and add it to `scores`.
 
     `can_rescore` says that the predictions will be stored. A metric that raises is then skipped, so that it does not
     cost the training: the driver meets the same fault again when it scores the stored predictions.

@@ -37,7 +37,10 @@ def checked_predictions(predict: Predictor, users: Indices, items: Indices) -> F
 
 
 def predict_in_own_unit(predict: Predictor, split: Split, users: Indices, items: Indices) -> Floats:
-    """Return the checked predictions for these pairs, converted from the standard scale to the labels' own unit."""
+    """Predict these user-item pairs, and convert from the scale that methods train on to the dataset's label scale.
+
+    The predictions are checked as in `checked_predictions`.
+    """
     return split.scale.to_own(checked_predictions(predict, users, items))
 
 
@@ -51,7 +54,7 @@ def _require_scorable(predictions: Floats, shape: tuple[int, ...]) -> Floats:
 
 
 def predict_test_rows(predict: Predictor, split: Split) -> dict[str, NDArray[Any]]:
-    """Return the predictions for each subset of the test rows, by its name. Stores hold these arrays.
+    """Predict the test rows, and return an array of predictions for each named subset of them, ready for storing.
 
     A subset that is ranked in the catalogue also has its places, under "<name>_places".
     """
@@ -69,7 +72,7 @@ def predict_test_rows(predict: Predictor, split: Split) -> dict[str, NDArray[Any
 def predict_for_metric(
     metric: Metric, predict: Predictor, split: Split, subset: Subset, conventions: Conventions
 ) -> Predicted:
-    """Predict a subset's rows, and return them in the form that this metric reads."""
+    """Predict a subset of the validation or test rows, adding any ranks or top items that this metric needs."""
     if not can_score(metric, subset):
         raise InputError(f"{metric.full_name} cannot weight these rows by their propensities.")
     if metric.reads_sampled_items:
@@ -82,7 +85,7 @@ def predict_for_metric(
 
 
 def can_score(metric: Metric, subset: Subset) -> bool:
-    """Whether the metric can score this subset, which is in doubt only if the subset has weights.
+    """Whether a metric can score these held-out rows: always, unless they have propensity weights that it cannot use.
 
     The metric must then weight rows. In a catalogue it must also read places, because only the positives have
     weights there, and so they cannot be listed among other rows.
@@ -91,7 +94,7 @@ def can_score(metric: Metric, subset: Subset) -> bool:
 
 
 def require_listable(metric: Metric, split: Split, subset: Subset) -> None:
-    """Refuse a metric for which too much of the catalogue would have to be listed as rows."""
+    """Raise an error if a full-catalogue metric would need more user-item pairs in memory than the limit allows."""
     count = len(np.unique(subset.rows.users)) * min(metric.cutoff or len(split.items), len(split.items))
     if count > MOST_LISTED_ROWS:
         raise InputError(
@@ -101,7 +104,7 @@ def require_listable(metric: Metric, split: Split, subset: Subset) -> None:
 
 
 def join_predictions(split: Split, rows: Interactions, predictions: Floats, conventions: Conventions) -> Predicted:
-    """Join rows to their predictions and to the facts of the split, as a metric is given them."""
+    """Bundle held-out rows, their predictions and the split's label range and counts into the input of a metric."""
     return Predicted(
         users=rows.users,
         items=rows.items,
@@ -117,12 +120,12 @@ def join_predictions(split: Split, rows: Interactions, predictions: Floats, conv
 
 
 def fields_of(rows: Predicted) -> dict[str, Any]:
-    """Return the fields of these rows by name, without copying them, to build a subclass of `Predicted` from."""
+    """Return the dataclass fields of `rows` as a dict, without copying them, for building a `Predicted` subclass."""
     return {field.name: getattr(rows, field.name) for field in fields(rows)}
 
 
 def _predict_subset(predict: Predictor, split: Split, subset: Subset, conventions: Conventions) -> Predicted:
-    """Return a subset's rows with their predictions, and with their places if it is ranked in the catalogue."""
+    """Predict a subset of held-out rows and, under full-catalogue ranking, find each row's rank among the items."""
     rows = subset.rows
     if subset.unranked is None:
         return join_predictions(split, rows, predict_in_own_unit(predict, split, rows.users, rows.items), conventions)
@@ -136,7 +139,7 @@ def _predict_subset(predict: Predictor, split: Split, subset: Subset, convention
 
 
 def _count_above_and_tied(scores: Floats, values: Floats) -> Indices:
-    """Return a row for each of `values`: the number of `scores` that are above it, and the number that equal it."""
+    """For each of `values`, count the `scores` that are above it and those that equal it, as two columns."""
     if len(values) <= _MOST_COUNTED:
         return np.array([(np.count_nonzero(scores > value), np.count_nonzero(scores == value)) for value in values])
     scores = np.sort(scores)
@@ -145,7 +148,7 @@ def _count_above_and_tied(scores: Floats, values: Floats) -> Indices:
 
 
 def _rank_among_sampled_items(predict: Predictor, split: Split, conventions: Conventions) -> AmongSampledItems:
-    """Predict the validation rows, and find the share of the split's sampled items that each of them outranks."""
+    """Predict the validation rows, and find for each the share of a fixed item sample that its user scores lower."""
     sampled = split.sampled_items
     rows = _predict_subset(predict, split, Subset(sampled.subset.rows), conventions)
     method = _method_of(predict)
@@ -155,14 +158,14 @@ def _rank_among_sampled_items(predict: Predictor, split: Split, conventions: Con
         grid = predict_as_matrix(predict, sampled.users, sampled.items)
     scores = split.scale.to_own(_require_scorable(np.asarray(grid, dtype=np.float64), sampled.is_logged.shape))
     scores = np.where(sampled.is_logged, np.inf, scores)  # a pair of the log is never counted as outranked
-    halves = _count_outranked_twice(scores, sampled.user_of_row, rows.predictions)
+    halves = _count_outranked_in_halves(scores, sampled.user_of_row, rows.predictions)
     outranked = np.divide(halves, 2 * sampled.counts, out=np.full(len(rows), 0.5), where=sampled.counts > 0)
     weighted_rows: dict[str, Any] = fields_of(rows) | {"weights": sampled.subset.weights}
     return AmongSampledItems(**weighted_rows, outranked=outranked, list_length=sampled.list_length)
 
 
-def _count_outranked_twice(scores: Floats, user_of_row: Indices, predictions: Floats) -> NDArray[np.uint8]:
-    """Return, for each row, twice the number of its user's `scores` that are below its prediction. A tie counts once.
+def _count_outranked_in_halves(scores: Floats, user_of_row: Indices, predictions: Floats) -> NDArray[np.uint8]:
+    """For each validation row, count its user's sampled items that score lower, in halves: 2 if lower, 1 if tied.
 
     `scores` is users × sampled items. There are at most 127 of those items, so each count fits in a byte.
     """
@@ -177,7 +180,7 @@ def _count_outranked_twice(scores: Floats, user_of_row: Indices, predictions: Fl
 
 
 def _top_items_as_rows(predict: Predictor, split: Split, subset: Subset, depth: int) -> tuple[Interactions, Floats]:
-    """Return each user's top `depth` candidates and all their positives as rows, and the predictions for those rows.
+    """Return labelled rows for each user's `depth` top-scoring items and held-out positives, and their predictions.
 
     Every row but the positives is labelled with the standard scale's 0, and so has no gain.
     """
@@ -198,7 +201,7 @@ def _top_items_as_rows(predict: Predictor, split: Split, subset: Subset, depth: 
 
 
 def _catalogue_scores_by_user(predict: Predictor, split: Split, subset: Subset) -> Iterator[tuple[slice, Floats]]:
-    """Yield, for each user of a subset, the slice of its rows that are theirs and their scores for every item.
+    """Yield, user by user, the index range of their held-out rows in `subset` and their scores for every item.
 
     An item that is not ranked for that user has the score −∞.
     """
@@ -218,12 +221,12 @@ def _catalogue_scores_by_user(predict: Predictor, split: Split, subset: Subset) 
 
 def scores_of_every_item(predict: Predictor, users: Indices, n_items: int) -> Iterator[Floats]:
     """Yield each user's scores for every item. Only a few users' scores are held in memory at once."""
-    for _, scores in in_blocks_of_users(predict, users, n_items):
+    for _, scores in scores_in_user_blocks(predict, users, n_items):
         yield from scores
 
 
-def in_blocks_of_users(predict: Predictor, users: Indices, n_items: int) -> Iterator[tuple[Indices, Floats]]:
-    """Yield a few users at a time, with a row of every item's scores for each."""
+def scores_in_user_blocks(predict: Predictor, users: Indices, n_items: int) -> Iterator[tuple[Indices, Floats]]:
+    """Score the whole catalogue for a few users at a time, and yield (those users, their users × items scores)."""
     method = _method_of(predict)
     at_once = max(_PAIRS_AT_ONCE // n_items, 1)
     for first in range(0, len(users), at_once):
@@ -237,6 +240,9 @@ def in_blocks_of_users(predict: Predictor, users: Indices, n_items: int) -> Iter
 
 
 def _method_of(predict: Predictor) -> Method | None:
-    """Return the method whose own `predict` this is, or None. That method may have a faster way to score many items."""
+    """Return the `Method` object that `predict` is bound to, or None if it is any other function.
+
+    That method may have a faster way to score many items.
+    """
     method = getattr(predict, "__self__", None)
     return method if isinstance(method, Method) and predict == method.predict else None

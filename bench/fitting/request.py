@@ -26,12 +26,15 @@ class Scorer:
     depends_on: tuple[CodeRecord, ...]  # the code that its scores depend on
 
     def metric(self) -> Metric:
-        """Build the metric with its cutoff. Call this inside `running` or `watched`."""
+        """Unpickle the metric's class and instantiate it with its cutoff k.
+
+        Call this inside `running` or `watched`.
+        """
         return self.packed.load()(self.cutoff)
 
     @cached_property
     def key(self) -> str:
-        """The key under which a fit's scores from this scorer are stored."""
+        """A digest of the metric's name, conventions and code, under which its scores are stored."""
         return ScoreIdentity(self.name, self.conventions, tuple(record.digest for record in self.depends_on)).key
 
 
@@ -48,7 +51,7 @@ class FitCode:
 
     @cached_property
     def key(self) -> str:
-        """The key by which a worker knows this code once it has been sent."""
+        """A digest of the training and scoring code, under which a worker caches this code once it has been sent."""
         digests = [record.digest for record in self.depends_on]
         return key_of(digests, self.tuning_metric.key, [scorer.key for scorer in self.scorers])
 
@@ -59,7 +62,7 @@ class FitCode:
 
     @property
     def classes(self) -> list[PackedClass[Any]]:
-        """The training classes, and then the metrics that score the test rows."""
+        """Every class that a fit uses: the method, any backbone, the tuning metric, and then the test metrics."""
         return [*self.training_classes, *(scorer.packed for scorer in self.scorers)]
 
 
@@ -73,15 +76,16 @@ class FitRequest:
 
     @property
     def key(self) -> str:
+        """The key under which this fit's result is stored."""
         return self.fit.key
 
     @property
     def data_key(self) -> str:
-        """The key by which a worker knows the dataset once it has been sent."""
+        """The dataset's digest, under which a worker caches the dataset once it has been sent."""
         return self.dataset.whole_digest
 
-    def output_without_answer(self, seconds: float, limit: float | None) -> FitOutput:
-        """Return the output of a fit whose worker ended after `seconds` without an answer: "timeout" or "lost"."""
+    def output_of_dead_worker(self, seconds: float, limit: float | None) -> FitOutput:
+        """Return the failed output of a fit whose worker died or was killed: "timeout" if past `limit`, else "lost"."""
         if limit and seconds >= limit:
             return failure(self.fit, "timeout", f"a fit exceeded the time limit of {limit:g} s")
         return failure(self.fit, "lost", "a fit's worker died twice, from a crash or from too little memory")

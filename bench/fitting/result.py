@@ -39,12 +39,15 @@ class FitResult:
 
     @property
     def is_settled(self) -> bool:
-        """Whether the result follows from the fit's key. Any other may be the machine's fault, and is tried again."""
+        """Whether a rerun would end the same way, so that the result can be reused: it is ok, pruned or diverged.
+
+        Any other result may be the machine's fault, and is tried again.
+        """
         return self.status in ("ok", "stopped", "diverged")
 
     @property
     def was_cut_short(self) -> bool:
-        """Whether the fit was lost or timed out."""
+        """Whether the fit timed out, or was lost to a fault of its worker, such as a crash or too little memory."""
         return self.status in ("lost", "timeout")
 
 

@@ -28,7 +28,7 @@ def top_of_rows(scores: NDArray[Any], n: int) -> tuple[Indices, Indices]:
 
 
 def positions_within_rows(rows: Indices) -> Indices:
-    """Number the entries of each row from 0, so that [0, 0, 2, 2, 2] gives [0, 1, 0, 1, 2]. `rows` must be sorted."""
+    """Number the repeats of each value in the sorted `rows` from 0, so that [0, 0, 2, 2, 2] gives [0, 1, 0, 1, 2]."""
     counts = np.bincount(rows)
     places: Indices = np.arange(len(rows)) - (counts.cumsum() - counts)[rows]
     return places

@@ -80,11 +80,14 @@ class Recipe:
     last_step: int = 0  # if set, training takes this many steps instead of stopping early
 
     def build(self) -> Method:
-        """Return the untrained method, with its own parameters."""
+        """Instantiate the untrained method with its hyperparameters, leaving out the backbone's."""
         return self.method(**{name: value for name, value in self.params.items() if "." not in name})
 
     def task(self, validator: Validator, device: str) -> Task:
-        """Return all that the method may know of the validator's split, with the labels on the standard scale."""
+        """Build the `Task` that the method trains on: the training log, validation callback and side information.
+
+        It holds all that the method may know of the validator's split, with the labels on the standard scale.
+        """
         assert validator.validation_scorer
         split = validator.validation_scorer.split
         backbone_params = {name.partition(".")[2]: value for name, value in self.params.items() if "." in name}
@@ -120,7 +123,7 @@ class Recipe:
         )
 
     def _hide_unrequested_features(self, side: Side) -> Side:
-        """Return the users or the items as this fit may know them: with features only if it has asked for those.
+        """Return the users' or the items' ids and features, with the features removed unless this fit asked for them.
 
         A method that never declared features gets a stand-in for them, which raises an error when it is used.
         """
@@ -136,9 +139,10 @@ class Recipe:
 def trained(
     recipe: Recipe, validator: Validator, device: str, global_seed: int | None = None
 ) -> Iterator[tuple[Method, Task]]:
-    """Build and fit a method, and yield it with its task. Runs, checks and serving all train through this.
+    """Build and fit a method, and yield it with its training `Task`, in a block with seeded random generators.
 
-    Until the block ends, the global generators follow `global_seed`, which is the recipe's seed by default.
+    Runs, checks and serving all train through this. Until the block ends, the global generators follow `global_seed`,
+    which is the recipe's seed by default.
     """
     with globally_seeded(recipe.seed if global_seed is None else global_seed):
         method = recipe.build()
@@ -149,7 +153,7 @@ def trained(
 
 @contextmanager
 def globally_seeded(seed: int) -> Iterator[None]:
-    """Seed the global generators of Python, NumPy and torch for the block, and restore the CPU's afterwards.
+    """Seed Python's, NumPy's and torch's global random generators for the block, and restore their CPU state after.
 
     A method should draw from task.seed, but this makes one that uses a global generator repeatable too.
     """

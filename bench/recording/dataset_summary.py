@@ -90,7 +90,10 @@ def in_words(dataset: Dataset) -> str:
 
 
 def feature_columns_in_words(dataset: Dataset) -> list[str]:
-    """Describe each column of features for the terminal. Reports leave this out, since it quotes the user's cells."""
+    """Describe each feature column for the terminal, with its type and an example value.
+
+    Reports leave this out, since it quotes values from the user's files.
+    """
     if not dataset.feature_columns:
         return []
     heading = "each column of features, with its type and an example (--feature-types changes a type):"
@@ -98,7 +101,7 @@ def feature_columns_in_words(dataset: Dataset) -> list[str]:
 
 
 def _side_information(dataset: Dataset) -> list[str]:
-    """Name what the dataset offers beside its rows, such as "14 user features" or "propensities"."""
+    """Name the side information that a dataset has, such as "14 user features" or "propensities"."""
     features = {"user": dataset.user_features, "item": dataset.item_features}
     names = [f"{matrix.shape[1]} {kind} features" for kind, matrix in features.items() if matrix is not None]
     if dataset.propensities is not None:

@@ -36,13 +36,16 @@ def run_info(options: Options, plan: Plan, jobs: list[Job], device_type: str) ->
 
 
 def device_type_of(run: RunInfo, table: PlannedTable) -> str:
-    """Return "cuda" or "cpu": where a recorded run trained a table, going by its hardware and its command."""
+    """Infer whether a recorded run trained a results table on "cuda" or "cpu", from its hardware and its command."""
     had_gpus = bool(gpus_in(run.hardware)) or run.hardware.endswith("(cuda)")
     return "cuda" if "--device cuda" in run.command or (had_gpus and wants_gpu(table, "auto")) else "cpu"
 
 
 def data_name(table: PlannedTable) -> str:
-    """Return a table's key in `RunInfo.data`. It names the protocol too, since each may label the data differently."""
+    """Return "<dataset>, <protocol>", the name under which a run records the digest of a results table's data.
+
+    It is the key in `RunInfo.data`, and names the protocol since each may label the data differently.
+    """
     return f"{table.dataset.name}, {table.protocol.name}"
 
 
@@ -52,7 +55,7 @@ def plugin_digests(code: FitCode) -> dict[str, str]:
 
 
 def code_digests(code: FitCode) -> dict[str, str]:
-    """Return a digest of each piece of our own source that training depends on, by the piece's name.
+    """Return a digest of each part of mnar-bench's source that training depends on, by the part's name.
 
     Unlike a store's digests, these do not change with a library's version.
     """

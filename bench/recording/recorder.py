@@ -60,7 +60,7 @@ class Recorder:
         self._finished_splits = dict.fromkeys(plan.tables, 0)  # how many splits all of a table's cells have finished
 
     def begin(self) -> None:
-        """Store the run, its code and its tables, and an unfinished record of each cell that has no record yet."""
+        """Store the run's details, code digests and results tables, and a placeholder for each missing result."""
         plan, store = self._plan, self._store
         metrics = {table: self._metrics_of(table) for table in plan.tables}
         self._scorers = {
@@ -79,9 +79,9 @@ class Recorder:
         store.put([self._cell_record(table, cell, 0) for table in plan.tables for cell in table.cells], replace=False)
 
     def finish(self, job: Job) -> None:
-        """Record a finished job's split in each of the job's cells."""
+        """Add a finished job (a search and its final fits on one split) to each stored result that depends on it."""
         for table, cell in job.cells:
-            self._outcomes[cell][job.split] = self._with_test_rows(job, cell, table)
+            self._outcomes[cell][job.split] = self._store_test_rows(job, cell, table)
             self._store_cell(table, cell)
         for table in dict.fromkeys(table for table, _ in job.cells):
             while all(self._finished_splits[table] in self._outcomes[cell] for cell in table.cells):
@@ -89,12 +89,15 @@ class Recorder:
 
     @property
     def finished_splits(self) -> int:
-        """The fewest finished splits of any unfinished table, or the most of any table once all have finished."""
+        """The number of data splits that every method has finished, in the results table that is furthest behind.
+
+        Only unfinished tables count. Once all have finished, it is the most splits of any table.
+        """
         unfinished = [done for table, done in self._finished_splits.items() if done < table.study.splits]
         return min(unfinished, default=max(self._finished_splits.values()))
 
     def score_missing_metrics(self) -> list[ScoringFault]:
-        """Score stored predictions by the metrics that they lack, and return the errors that metrics raised.
+        """Compute the metrics that stored predictions have no scores for yet, and return the errors that they raised.
 
         An error fails the run only if this run asked for that metric. Otherwise it is a warning.
         """
@@ -112,7 +115,10 @@ class Recorder:
         return faults
 
     def _store_cell(self, table: PlannedTable, cell: PlannedCell) -> None:
-        """Store the cell's splits up to the first that is missing. An earlier result stays until all are there."""
+        """Store a method's result on the data splits finished so far, and note its failure, if any, once all are done.
+
+        It takes the splits up to the first that is missing. A complete earlier result stays until all are there.
+        """
         finished = next(split for split in itertools.count() if split not in self._outcomes[cell])
         record = self._cell_record(table, cell, finished)
         if finished == table.study.splits:
@@ -124,8 +130,8 @@ class Recorder:
             if earlier is None or len(earlier.outcomes) < table.study.splits:
                 self._store.put([record])
 
-    def _with_test_rows(self, job: Job, cell: PlannedCell, table: PlannedTable) -> SplitOutcome:
-        """Store the test rows that a cell's predictions are for, and return the cell's outcome with their key.
+    def _store_test_rows(self, job: Job, cell: PlannedCell, table: PlannedTable) -> SplitOutcome:
+        """Store the test rows of a job's split, and return a method's outcome on that split with the rows' key added.
 
         The outcome is returned as it is if it failed, or if no predictions were kept.
         """
@@ -141,27 +147,33 @@ class Recorder:
         return replace(outcome, test_rows=key)
 
     def _earlier_scorers(self, table: PlannedTable) -> list[ScorerRecord]:
-        """Return the scorers that earlier runs recorded for this table."""
+        """Return the records of the metrics that earlier runs stored for this results table."""
         earlier = self._store.get(TableRecord, key_of(*table.name))
         return earlier.scorers if earlier else []
 
-    def _has_metric_of(self, earlier: ScorerRecord) -> bool:
-        """Whether this run has loaded an earlier scorer's metric. A plugin under a built-in name is another metric."""
+    def _has_loaded_metric(self, earlier: ScorerRecord) -> bool:
+        """Whether this run has loaded the metric that an earlier run's record names.
+
+        A plugin under a built-in name is another metric.
+        """
         if not self._components.knows_metric(earlier.metric.name):
             return False
         return self._code.class_record(type(self._components.metric(earlier.metric.name))).name in earlier.code
 
     def _metrics_of(self, table: PlannedTable) -> list[Metric]:
-        """Return this run's metrics for a table, and earlier runs' that are loaded and need only predictions."""
+        """Return the metrics to score a results table by: this run's, and earlier runs' that can still be computed.
+
+        An earlier run's metric must be loaded, and need only predictions.
+        """
         metrics = {metric.full_name: metric for metric in table.metrics}
-        for earlier in filter(self._has_metric_of, self._earlier_scorers(table)):
+        for earlier in filter(self._has_loaded_metric, self._earlier_scorers(table)):
             metric = self._components.metric(earlier.metric.name)
             if not needs_model(metric, table):
                 metrics.setdefault(metric.full_name, metric)
         return list(metrics.values())
 
     def _scorer_records(self, table: PlannedTable, metrics: list[Metric]) -> list[ScorerRecord]:
-        """Return the scorers to store with a table: those kept from earlier runs, and then this run's.
+        """Return the metric records to store with a results table: those kept from earlier runs, then this run's.
 
         An earlier scorer is dropped, with a warning, if its code has changed and this run lacks its plugin.
         """
@@ -179,7 +191,7 @@ class Recorder:
         for earlier in self._earlier_scorers(table):
             if earlier.key in current:
                 continue
-            if self._has_metric_of(earlier) or not code.change_since(earlier.code):
+            if self._has_loaded_metric(earlier) or not code.change_since(earlier.code):
                 kept.append(earlier)
             else:
                 name = earlier.metric.name
@@ -190,7 +202,7 @@ class Recorder:
         return [*kept, *current.values()]
 
     def _table_record(self, table: PlannedTable, metrics: list[Metric]) -> TableRecord:
-        """Return the record of a table, with its scorers for `metrics`."""
+        """Build the record to store for a results table: its dataset summary, protocol, settings and metrics."""
         study, protocol = table.study, table.protocol
         details = self._plan.details[table]
         as_published = details.is_as_published
@@ -242,7 +254,7 @@ class Recorder:
         )
 
     def _code_of(self, table: PlannedTable, cell: PlannedCell) -> list[CodeRecord]:
-        """Return a record of each piece of code that a cell's fits depend on. A change to one makes the cell stale."""
+        """Return a record of each piece of code that a method's result depends on, and whose change makes it stale."""
         setup, backbone_alone = cell.method_spec.setup, cell.method_spec.backbone_alone
         plain_method = backbone_alone.method if backbone_alone else None
         classes = (setup.method, setup.backbone, type(table.tuning_metric), plain_method)
@@ -257,7 +269,7 @@ class Recorder:
         return records
 
     def _cell_record(self, table: PlannedTable, cell: PlannedCell, splits: int) -> CellRecord:
-        """Return the record of a cell with its first `splits` splits."""
+        """Build the record to store for one method's result in a table, covering the first `splits` data splits."""
         outcomes = [self._outcomes[cell][split] for split in range(splits)]
         method_spec = cell.method_spec
         method, backbone = method_spec.setup.method, method_spec.setup.backbone
@@ -296,12 +308,15 @@ class Recorder:
 
 
 def planned_cell_in_words(table: PlannedTable, cell: PlannedCell) -> str:
-    """Name a planned cell for a message, by its table, method, backbone and setting."""
+    """Name one method's planned result for a message, by its results table, method, backbone and varied setting."""
     return cell_in_words(table.name, cell.name, cell.backbone, setting_in_words(cell.data_values | cell.swept_values))
 
 
 def _effective_rows(splits: list[SplitCounts]) -> dict[str, EffectiveRows]:
-    """Summarise each weighted subset over the splits: mean rows, range of effective sample sizes, mean tail index."""
+    """Summarise, over the splits, the effective sample size of each propensity-weighted subset of the test rows.
+
+    Each gets its mean number of rows, the range of its effective sample sizes, and its mean tail index.
+    """
     by_subset = {}
     for subset in splits[0].effective_rows:
         per_split = [split.effective_rows[subset] for split in splits if subset in split.effective_rows]
@@ -311,7 +326,10 @@ def _effective_rows(splits: list[SplitCounts]) -> dict[str, EffectiveRows]:
 
 
 def _metric_info(metric: Metric, *, is_blind: bool) -> MetricInfo:
-    """Return what a report needs to know of a metric. One that `is_blind` scores every method alike on these rows."""
+    """Return a metric's name, title and direction for reports. `is_blind` says that it cannot tell methods apart.
+
+    A blind metric scores every method alike on the table's test rows.
+    """
     if isinstance(metric, Probe):
         return MetricInfo(metric.name, metric.title, metric.direction, True, metric.baseline_for)
     return MetricInfo(metric.full_name, metric.full_title, 0 if is_blind else metric.direction, is_blind=is_blind)

@@ -30,7 +30,7 @@ class ScoringFault:
 def score_stored_predictions(
     store: Store, scorers: dict[str, list[Scorer]], slices: dict[str, Slices]
 ) -> list[ScoringFault]:
-    """Compute and store the scores that final fits lack, and return the errors that metrics raised.
+    """Compute and store missing metric scores from stored test predictions, and return the errors that metrics raised.
 
     `scorers` and `slices` are keyed by table. Every cell of those tables is scored, whether or not this run named it.
     """
@@ -66,7 +66,7 @@ def score_stored_predictions(
 def _wanted_scores(
     scorers: list[Scorer], table: TableRecord, slices: Slices | None
 ) -> dict[str, tuple[Scorer, Slices | None]]:
-    """Return what each final fit should be scored by: a scorer and its slices or None, under the key of those scores.
+    """List the scores to compute from a fit's stored predictions, as storage key → (metric, test-row slices or None).
 
     A scorer that needs the model is left out, and only the metrics that are the table's columns are sliced.
     """
@@ -80,7 +80,7 @@ def _wanted_scores(
 
 
 def scores_of(evaluation: Evaluation, scorer: Scorer, slices: Slices | None, split: int) -> dict[str, Score]:
-    """Return one metric's scores by subset of the test rows, or by slice if `slices` are given."""
+    """Compute one metric for one fit, on each subset of the test rows, or on each slice if `slices` is given."""
     if slices is None:
         return evaluation.score(scorer.metric(), scorer.conventions)
     parts = {part.name: partial(part.of_rows, split) for part in slices.sizes}

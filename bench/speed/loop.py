@@ -38,7 +38,7 @@ class Timing:
 
 
 def measure_speed(device: str, data_dir: Path | None) -> None:
-    """Time MF and DIRL in plain PyTorch and in our loop, and print the times side by side."""
+    """Time MF and DIRL in plain PyTorch and in mnar-bench's training loop, and print the times side by side."""
     device = worker_devices(device, 1, print)[0]
     print(f"{hardware(torch.device(device).type)}; torch {torch.__version__} on {device}, one thread; d = 64")
     large = simulate(15_400, 1000, 311_704, 54_000).dataset
@@ -82,7 +82,7 @@ def in_fresh_process(measure: Callable[..., Timing], *arguments: object, plain: 
 
 
 def time_pass(method: GradientMethod, dataset: Dataset, device: str, plain: bool) -> Timing:
-    """Time one pass over the log, by `method` or, with `plain`, by its plain PyTorch version.
+    """Time one training epoch of `method` or, with `plain`, of its plain PyTorch version.
 
     After one pass to warm up, it takes the median of at least three passes that last at least three seconds in all.
     """
@@ -117,7 +117,7 @@ def _time_fits(method: Dirl, dataset: Dataset, device: str, plain: bool) -> Timi
 
 
 def _binary_task(method: GradientMethod, dataset: Dataset, device: str, seed: int, curve: list[float]) -> Task:
-    """Return the task of the binary protocol's usual split. Each validation AUC is appended to `curve`."""
+    """Build a training task with binarised labels on the default split. Each validation AUC is appended to `curve`."""
     validation_scorer = ValidationScorer(make_split(dataset, BINARY.usual_split()), Auc(), BINARY.conventions)
     return Recipe(type(method), None, {}, seed, BINARY.base).task(Validator(validation_scorer, curve), device)
 

@@ -29,7 +29,7 @@ class PlainMF:
         self.y = torch.tensor(task.log.labels, dtype=torch.float32, device=task.device)
 
     def represent(self, users: Tensor, items: Tensor) -> Tensor:
-        """Return each pair's representation g: the product of its two embeddings, whose sum is its logit."""
+        """Return the element-wise product of each pair's user and item embeddings. Its sum is the pair's logit."""
         g: Tensor = self.tables[0](users) * self.tables[1](items)
         return g
 
@@ -57,7 +57,7 @@ class PlainDirl(PlainMF):
         self.classifier_adam = torch.optim.Adam(self.classifier.parameters(), 0.05, weight_decay=1e-4)
 
     def step(self) -> None:
-        """Take one step for the classifier, and then one for the embeddings.
+        """Take one adversarial step: update the classifier of logged against uniform pairs, and then the embeddings.
 
         As in the paper, b marks the logged pairs and q as many uniform ones; g is a representation and s a logit.
         """
@@ -74,7 +74,10 @@ class PlainDirl(PlainMF):
         _take_step(self.adam, cross_entropy(s_b, self.y) + terms)
 
     def fit(self) -> None:
-        """Train with our loop's `max_steps`, checks and patience, so that early stopping favours neither side."""
+        """Train with early stopping, under the same step limit, validation interval and patience as mnar-bench's DIRL.
+
+        So early stopping favours neither side of the comparison.
+        """
         best, best_step = 0.0, 0
         for step in range(1, self.like.max_steps + 1):
             self.step()
@@ -86,13 +89,16 @@ class PlainDirl(PlainMF):
                 return
 
     def _source_loss(self, g: Tensor, target: float) -> Tensor:
-        """Return the cross-entropy of the classifier's guess that these pairs were logged, against `target`."""
+        """Return the cross-entropy of the logged-or-uniform classifier on the representations `g`, against `target`.
+
+        A target of 1 stands for a logged pair.
+        """
         logits = self.classifier(g)
         return cross_entropy(logits, torch.full_like(logits, target))
 
 
 def _clustering_loss(g: Tensor, positive: Tensor) -> Tensor:
-    """Return the spread of the representations within each label, less the squared distance between the two centres.
+    """Return the within-class variance of the representations `g`, less the squared distance between class centres.
 
     It is 0 if only one label occurs.
     """

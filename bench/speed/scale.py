@@ -33,7 +33,10 @@ _RUNS = (("yahoo-r3", "binary"), ("yahoo-r3", "rating"), ("kuairand-pure", "bina
 
 
 def measure_scale(device: str) -> bool:
-    """Time whole runs at each dataset's size. Return whether every method finished and beat chance in validation."""
+    """Time whole runs on simulated data of each large dataset's size. Return whether all methods ran and beat chance.
+
+    Chance is judged on the validation rows.
+    """
     print(f"{hardware()}. All data is simulated. Each method gets 2 trials and 1 seed.", flush=True)
     with tempfile.TemporaryDirectory() as scratch, patch.dict(os.environ, BENCH_CACHE_DIR=scratch):
         for name, write in _FILE_WRITERS.items():
@@ -46,13 +49,16 @@ def measure_scale(device: str) -> bool:
 
 
 def _seconds_of_a_pass(rows: int) -> float:
-    """Time one pass of MF on the CPU, over a simulated log with this many rows and KuaiRec's users and items."""
+    """Time one epoch of MF on the CPU, over a simulated log with this many rows and KuaiRec's users and items."""
     dataset = simulate(7176, 10_728, rows, 1000).dataset
     return in_fresh_process(time_pass, Naive(), dataset, "cpu", plain=False).seconds
 
 
 def _time_run(scratch: Path, name: str, protocol: str, device: str) -> bool:
-    """Run the paper tables on one dataset, and print each method's costs. Return whether all finished and learned."""
+    """Run the "paper-tables" suite on one dataset, and print each method's time and memory.
+
+    Return whether every method finished and beat chance in validation.
+    """
     started = time.monotonic()
     out = scratch / f"{name}-{protocol}-out"
     options = Options(

@@ -34,7 +34,7 @@ class Store:
         return _parse_json(FitResult, row[0]) if row else None
 
     def put_fit(self, key: str, output: FitOutput) -> None:
-        """Store a fit with its predictions and scores. A settled fit is not replaced, and only gains what it lacks."""
+        """Store a fit's result, predictions and scores. If a reusable result is stored, add only what it lacks."""
         stored = self.fit(key)
         with self._database:
             if stored is None or not stored.is_settled:
@@ -44,7 +44,10 @@ class Store:
             self._insert_scores(key, output.scores)
 
     def scores(self, fit: str) -> Scores:
-        """Return a fit's scores, by scorer and subset. Their per-user values load only while the store is open."""
+        """Return a fit's stored scores, by metric key and subset of the test rows.
+
+        Their per-user values load only while the store is open.
+        """
         scores: Scores = {}
         query = "SELECT scorer, subset, value, length(per_user), rowid FROM scores WHERE fit = ?"
         for scorer, subset, value, has_users, rowid in self._database.execute(query, [fit]):
@@ -53,7 +56,7 @@ class Store:
         return scores
 
     def scorer_keys(self, fit: str) -> set[str]:
-        """Return the keys of the scorers that have scored a fit."""
+        """Return the keys of the metrics for which this fit has stored scores."""
         return {scorer for (scorer,) in self._database.execute("SELECT scorer FROM scores WHERE fit = ?", [fit])}
 
     def put_scores(self, scores_by_fit: Mapping[str, Scores]) -> None:
@@ -67,23 +70,25 @@ class Store:
         return self._database.execute("SELECT 1 FROM arrays WHERE key = ?", [key]).fetchone() is not None
 
     def arrays(self, key: str) -> dict[str, NDArray[Any]]:
+        """Load the named NumPy arrays stored under `key`, such as a fit's predictions or a split's test rows."""
         (npz,) = self._database.execute("SELECT npz FROM arrays WHERE key = ?", [key]).fetchone()
         with np.load(io.BytesIO(npz), allow_pickle=False) as saved:
             return dict(saved)
 
     def put_arrays(self, key: str, arrays: Mapping[str, NDArray[Any]]) -> None:
+        """Store named NumPy arrays under `key`, compressed, unless that key has arrays already."""
         with self._database:
             self._insert_arrays(key, arrays, compressed=True)
 
     # Records, which the database calls notes
 
     def get(self, kind: type[AnyRecord], key: str) -> AnyRecord | None:
-        """Return the record of this kind that has `key`, or None."""
+        """Return the stored record of the dataclass `kind` that has this key, or None."""
         row = self._database.execute("SELECT note FROM notes WHERE kind = ? AND key = ?", [KINDS[kind], key]).fetchone()
         return _parse_json(kind, row[0]) if row else None
 
     def all(self, kind: type[AnyRecord]) -> list[AnyRecord]:
-        """Return every record of a kind, in the order in which they were first written."""
+        """Return every stored record of the dataclass `kind`, in the order in which they were first written."""
         rows = self._database.execute("SELECT note FROM notes WHERE kind = ? ORDER BY rowid", [KINDS[kind]]).fetchall()
         return [_parse_json(kind, note) for (note,) in rows]
 
@@ -104,6 +109,7 @@ class Store:
             )
 
     def _read_per_user(self, rowid: int) -> bytes:
+        """Load the packed per-user values of one stored score."""
         return bytes(self._database.execute("SELECT per_user FROM scores WHERE rowid = ?", [rowid]).fetchone()[0])
 
     def _insert_scores(self, fit: str, scores: Scores) -> None:
@@ -130,7 +136,10 @@ def _parse_json(kind: type[Parsed], text: str) -> Parsed:
 
 
 def _list_adapter(kind: Any) -> TypeAdapter[Any]:
-    """Return a validator for a list of `kind`. It is a list because pydantic takes no settings for a bare dataclass."""
+    """Return a pydantic validator for a list of the dataclass `kind`, which refuses unknown fields.
+
+    It is a list because pydantic takes no settings for a bare dataclass.
+    """
     return TypeAdapter(list[kind], config=ConfigDict(extra="forbid"))
 
 

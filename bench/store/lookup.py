@@ -22,14 +22,17 @@ _MOST_CHOICES = 20
 
 @dataclass(frozen=True)
 class FoundCell:
-    """A stored cell together with its table."""
+    """One method's stored result (a cell), together with the results table that it is in."""
 
     table: TableRecord
     cell: CellRecord
 
     @cached_property
     def identity(self) -> dict[str, str]:
-        """The names by which a caller picks this cell. Each key is also a flag or an argument of `fit`."""
+        """The names that identify this stored result: its method, study, dataset, protocol and so on.
+
+        Each key is also a flag or an argument of `fit`.
+        """
         return {
             "method": self.cell.method,
             "study": self.table.study,
@@ -42,10 +45,14 @@ class FoundCell:
 
     @cached_property
     def source(self) -> DataSource:
-        """Where the table's data came from, with its threshold for a positive even if the run only assumed one."""
+        """Where this result's data came from, with the label threshold for a positive filled in.
+
+        The threshold is the one that the run used, whether it was given or only assumed.
+        """
         return replace(self.table.source, positive_above=self.table.dataset.positive_above)
 
     def run_in_words(self) -> str:
+        """Describe the run behind this result: its study, dataset, protocol, numbers of splits and trials, and time."""
         table = self.table
         when = f", run on {table.ran_at[:10]} at {table.ran_at[11:16]} UTC" if table.ran_at else ""
         return (
@@ -54,7 +61,10 @@ class FoundCell:
         )
 
     def outcome(self, split: int | None) -> SplitOutcome:
-        """Return the outcome of a split. The default is the first, or the last if later splits have more data."""
+        """Return the record of this method's tuning trials and final fits on one split of the data.
+
+        The default split is the first, or the last if later splits have more data.
+        """
         if split is None:
             return self.cell.outcomes[0 if self.cell.split_spec.splitter.splits_are_alike else -1]
         if split not in range(len(self.cell.outcomes)):
@@ -63,7 +73,7 @@ class FoundCell:
 
 
 def find_cell(store: Store, wanted: dict[str, str], out: object, *, to_ship: bool = False) -> FoundCell:
-    """Return the finished cell that matches `wanted`. Of several runs that have one, the latest counts.
+    """Find the one finished result whose method, dataset and other names match `wanted`, preferring the latest run.
 
     `to_ship` is for `bench fit`: the cell must be of the latest run's data, and one that was tuned to rank is
     preferred. `out` names the folder in messages.
@@ -74,10 +84,13 @@ def find_cell(store: Store, wanted: dict[str, str], out: object, *, to_ship: boo
 
 
 def _pick_one_cell(every_cell: list[FoundCell], wanted: dict[str, str], out: object, *, to_ship: bool) -> FoundCell:
-    """Narrow `every_cell` down to one by the rules of `find_cell`. If several remain, refuse and list them."""
+    """Pick the one finished result that matches `wanted`, preferring the latest run, or raise and list the choices.
+
+    The rules are those of `find_cell`.
+    """
     cells = _finished_matches(every_cell, wanted, out)
     if to_ship:
-        cells = _of_latest_data(cells, every_cell, wanted)
+        cells = _tuned_on_latest_data(cells, every_cell, wanted)
     cells = _of_latest_run(cells)
     if to_ship:
         cells = [found for found in cells if found.table.base_protocol != "rating"] or cells
@@ -89,7 +102,7 @@ def _pick_one_cell(every_cell: list[FoundCell], wanted: dict[str, str], out: obj
 
 
 def _finished_matches(cells: list[FoundCell], wanted: dict[str, str], out: object) -> list[FoundCell]:
-    """Return the finished cells that match every entry of `wanted`. If none does, refuse and say why."""
+    """Return the finished results whose method, dataset and other names match `wanted`, or raise if none do."""
     statuses = {found.cell.status for found in cells if found.cell.method == wanted["method"]}
     if statuses and "done" not in statuses:
         raise InputError(
@@ -109,15 +122,21 @@ def _finished_matches(cells: list[FoundCell], wanted: dict[str, str], out: objec
 
 
 def _of_latest_run(cells: list[FoundCell]) -> list[FoundCell]:
+    """Keep only the results that come from the most recent run among them."""
     latest = max(found.table.ran_at for found in cells)
     return [found for found in cells if found.table.ran_at == latest]
 
 
-def _of_latest_data(matching: list[FoundCell], every_cell: list[FoundCell], wanted: dict[str, str]) -> list[FoundCell]:
-    """Keep the cells that were tuned on the latest run's data. A named study, dataset or variant narrows the runs."""
+def _tuned_on_latest_data(
+    matching: list[FoundCell], every_cell: list[FoundCell], wanted: dict[str, str]
+) -> list[FoundCell]:
+    """Keep the `matching` results that were tuned on the same data as the latest run, or raise if there are none.
+
+    A study, dataset or variant that `wanted` names narrows the runs.
+    """
 
     def log_of(found: FoundCell) -> tuple[str, str, str]:
-        """Return what identifies the log that a cell was trained on."""
+        """Return what identifies the training log behind a stored result."""
         return found.source.dataset, found.source.train, found.source.kept_as
 
     named = {key: wanted[key] for key in ("study", "dataset", "variant") if key in wanted}
@@ -134,7 +153,10 @@ def _of_latest_data(matching: list[FoundCell], every_cell: list[FoundCell], want
 
 
 def _keys_that_differ(cells: list[FoundCell]) -> list[str]:
-    """Return the keys of `identity` that tell the cells apart. The variant is tried last, since its code says least."""
+    """Return the names, such as "dataset" or "backbone", that are needed to tell these stored results apart.
+
+    They are keys of `identity`. The variant is tried last, since its code says least.
+    """
 
     def count_distinct(keys: list[str]) -> int:
         return len({tuple(found.identity[key] for key in keys) for found in cells})
@@ -147,7 +169,7 @@ def _keys_that_differ(cells: list[FoundCell]) -> list[str]:
 
 
 def _choices_in_words(cells: list[FoundCell], keys: list[str]) -> str:
-    """List the cells for an error message, each with the flags of `keys` that would choose it."""
+    """List ambiguous results for an error message, each with the command-line flags (`keys`) that would choose it."""
     lines = ["Choose one by adding its flags (in Python, keyword arguments):"]
     for found in cells[:_MOST_CHOICES]:
         flags = shlex.join(word for key in dict.fromkeys(keys) for word in (f"--{key}", found.identity[key]))
@@ -160,7 +182,7 @@ def _choices_in_words(cells: list[FoundCell], keys: list[str]) -> str:
 def fit_commands(
     cells: list[CellRecord], tables: list[TableRecord], runs: list[RunInfo], out: Path
 ) -> dict[CellRecord, str]:
-    """Return the `bench fit` command of each finished cell of the user's own data.
+    """Return, for each finished result on the user's own data, the `bench fit` command that trains and saves it.
 
     A cell with a setting gets none. Nor does a file of given scores, which cannot be trained.
     """
@@ -183,10 +205,10 @@ def fit_commands(
 
 
 def _identifying_flags(target: FoundCell, every_cell: list[FoundCell]) -> list[str]:
-    """Return the fewest flags with which `bench fit` takes this finished cell."""
+    """Return the fewest command-line flags that make `bench fit` pick the result `target` among all stored results."""
 
     def finds_it(keys: list[str]) -> bool:
-        """Whether the method's name and these keys of the target's identity lead to the target."""
+        """Whether `bench fit` would pick the target result, given only its method's name and the flags in `keys`."""
         with contextlib.suppress(InputError):
             wanted = {key: target.identity[key] for key in ("method", *keys)}
             return _pick_one_cell(every_cell, wanted, "", to_ship=True).cell is target.cell

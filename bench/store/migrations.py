@@ -36,7 +36,10 @@ _CODE = {"the shared code": "format-1"}
 
 
 def _from_format_1(database: sqlite3.Connection) -> None:
-    """Migrate to format 2, in which scores have a table of their own. No predictions were kept, so none are gained."""
+    """Migrate a store from format 1 to 2, moving the scores into an SQL table of their own.
+
+    No predictions were kept, so none are gained.
+    """
     database.execute("ALTER TABLE fits RENAME TO old_fits")
     database.execute("CREATE TABLE fits (key TEXT PRIMARY KEY, result TEXT NOT NULL)")
     database.execute(
@@ -70,7 +73,7 @@ def _from_format_1(database: sqlite3.Connection) -> None:
 def _format_1_scores(
     by_subset: dict[str, dict[str, float]], blob: bytes
 ) -> Iterator[tuple[str, str, float | None, bytes]]:
-    """Yield the scorer's key, subset, value and packed per-user values of each score of a fit in format 1."""
+    """Unpack one fit's scores from store format 1, and yield each as (metric key, subset, value, per-user bytes)."""
     if not by_subset:
         return
     layers = np.frombuffer(zlib.decompress(blob), "<f4").reshape(len(by_subset), len(_PER_USER), -1)
@@ -85,7 +88,7 @@ def _format_1_scores(
 
 
 def _table_in_format_2(note: Json, command: str) -> Json:
-    """Return a table's record of format 1 as format 2 has it."""
+    """Convert the JSON record of a results table from store format 1 to format 2."""
     del note["key"]
     note["columns"] = note.pop("metrics")
     metrics = [{"name": name, **info} for name, info in _METRICS.items()]
@@ -103,7 +106,7 @@ def _table_in_format_2(note: Json, command: str) -> Json:
 
 
 def _cell_in_format_2(note: Json, command: str) -> Json:
-    """Return a cell's record of format 1 as format 2 has it."""
+    """Convert the JSON record of one method's result from store format 1 to format 2."""
     split_spec = note.pop("view")
     binarised = split_spec.pop("protocol") == "binary"
     outcomes = note.pop("splits")
@@ -124,7 +127,10 @@ _WARNING = "warning: "
 
 
 def _from_format_2(database: sqlite3.Connection) -> None:
-    """Migrate to format 3, which stores roles, warnings, the values of a setting and the way of splitting."""
+    """Migrate a store from format 2 to 3, rewriting the JSON records of its results tables and methods' results.
+
+    Format 3 stores roles, warnings, the values of a setting and the way of splitting.
+    """
     tables = _notes_by_key(database, "table")
     cells = _notes_by_key(database, "cell")
     for key, table in tables.items():
@@ -137,7 +143,10 @@ def _from_format_2(database: sqlite3.Connection) -> None:
 
 
 def _update_table_to_format_3(table: Json, splits: list[Json]) -> None:
-    """Change a table's record in place. `splits` has the `split_spec` of each of its cells, still in format 2."""
+    """Convert the JSON record of a results table from store format 2 to format 3, in place.
+
+    `splits` has the `split_spec` of each of its cells, still in format 2.
+    """
     dataset = table["dataset"]
     dataset["warnings"] = [note.removeprefix(_WARNING) for note in dataset["notes"] if note.startswith(_WARNING)]
     dataset["notes"] = [note for note in dataset["notes"] if not note.startswith(_WARNING)]
@@ -157,7 +166,10 @@ def _update_table_to_format_3(table: Json, splits: list[Json]) -> None:
 
 
 def _update_cell_to_format_3(cell: Json, *, is_log_alone: bool) -> None:
-    """Change a cell's record in place: give it a role, its settings' values and a splitter."""
+    """Convert the JSON record of one method's result from store format 2 to format 3, in place.
+
+    It gains a role (such as "baseline"), its settings as parsed values, and a splitter.
+    """
     name, implements = cell["method"], cell["implements"]
     if cell.pop("reference"):
         cell["role"] = _ROLES.get(name, "reference")
@@ -200,9 +212,10 @@ def _parse_settings(settings: list[str]) -> Json:
 
 
 def _from_format_3(database: sqlite3.Connection) -> None:
-    """Migrate to format 4, in which the tables of one run share one time. In format 3, each had its time of writing.
+    """Migrate a store from format 3 to 4, giving all the results tables of one run the same timestamp.
 
-    The text on the claims also loses its number of trials, which was not that of every table.
+    In format 3, each had its time of writing. The text on the claims also loses its number of trials, which was not
+    that of every table.
     """
     database.execute(
         "UPDATE notes SET note = replace(note, 'same 30-trial search', 'same search') WHERE kind = 'claims'"
@@ -211,7 +224,7 @@ def _from_format_3(database: sqlite3.Connection) -> None:
     cells = _notes_by_key(database, "cell").values()
 
     def latest_runs(key: str) -> set[str]:
-        """Return the keys of the runs that have cells in a table and whose command last wrote its scorers."""
+        """Return the keys of the runs that have results in this table and whose command last wrote its metrics."""
         command = tables[key]["scorers"][-1]["command"]
         return {cell.get("run", "") for cell in cells if cell["table"] == key and cell["command"] == command}
 
@@ -223,6 +236,7 @@ def _from_format_3(database: sqlite3.Connection) -> None:
 
 
 def _notes_by_key(database: sqlite3.Connection, kind: str) -> dict[str, Json]:
+    """Load every stored record of one kind, such as "table", as parsed JSON by its key."""
     query = "SELECT key, note FROM notes WHERE kind = ?"
     return {key: json.loads(note) for key, note in database.execute(query, [kind])}
 

@@ -38,7 +38,7 @@ _ACCESS_ERRORS = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANT
 
 @contextmanager
 def writing(out: Path) -> Iterator[Store]:
-    """Yield the store of the folder `out`, created or migrated if need be, and locked against other runs."""
+    """Open the result store in the folder `out` for writing: create or migrate it, and lock out other runs."""
     with ExitStack() as stack:
         try:
             out.mkdir(parents=True, exist_ok=True)
@@ -52,7 +52,7 @@ def writing(out: Path) -> Iterator[Store]:
 
 @contextmanager
 def reading(out: Path) -> Iterator[Store]:
-    """Yield the store of the folder `out`, or an empty one if it has none.
+    """Open the result store in the folder `out` for reading, or yield an empty store if the folder has none.
 
     Nothing is written: a store of an older format is migrated in memory.
     """
@@ -106,8 +106,10 @@ def _checked_connection(path: Path) -> Iterator[sqlite3.Connection]:
 
 
 def _format_of(database: sqlite3.Connection) -> int:
+    """Return the version number of the store's format."""
     return int(database.execute("PRAGMA user_version").fetchone()[0])
 
 
 def _is_blank(database: sqlite3.Connection) -> bool:
+    """Whether the database has no SQL tables yet."""
     return not database.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]

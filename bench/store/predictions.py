@@ -16,7 +16,7 @@ from mnar.datasets.errors import InputError
 def read_predictions(
     out: Path, wanted: dict[str, str], split: int | None, seed: int, warn: Callable[[str], None]
 ) -> pd.DataFrame:
-    """Return the stored predictions of one final fit, with the columns user, item, label and prediction."""
+    """Return a method's stored test predictions for one split and seed, as columns user, item, label and prediction."""
     with reading(out) as store:
         found = find_cell(store, wanted, out)
         outcome = found.outcome(split)

@@ -77,6 +77,7 @@ class _CellReader:
         self._code = CurrentCode(store)
 
     def read(self, cell: CellRecord, table: TableRecord) -> ResultCell:
+        """Load one method's stored result for a report, with its fits, its scores and whether its code has changed."""
         splits = [
             SplitRun(
                 split=outcome.split,
@@ -97,7 +98,7 @@ class _CellReader:
         )
 
     def _fit_summary(self, key: str, cell: CellRecord, table: TableRecord) -> FitSummary:
-        """Return the fit that has `key`, with its scores on the table's metrics, less those withheld from the cell."""
+        """Load one stored fit for a report, with its scores by metric name, except metrics withheld from its method."""
         fit, stored = self._fit(key), self._scores(key)
         assert fit is not None, "a cell is recorded after its fits"
         scores = {
@@ -110,7 +111,7 @@ class _CellReader:
         )
 
     def _staleness(self, cell: CellRecord, table: TableRecord) -> Staleness | None:
-        """Return what code has changed since a cell was trained or scored, and the command that renews it, or None."""
+        """Return what code has changed since a result was trained or scored, and the command to redo it, or None."""
         if not cell.outcomes:
             return None
         if change := self._code.change_since(cell.code):
@@ -124,7 +125,7 @@ class _CellReader:
         return None
 
     def _with_folder_flags(self, command: str) -> str:
-        """Add --out and --data-dir to a stored command. It is stored without them, since pages show it."""
+        """Add --out and --data-dir to a stored command line, which lacks them so that reports do not show them."""
         folders = ["--out", str(self._out)]
         data_dir = self._data_dirs.get(command)
         if data_dir and Path(data_dir) != data_folder().resolve():
@@ -133,7 +134,7 @@ class _CellReader:
 
 
 def _data_dirs(cells: list[CellRecord], tables: list[TableRecord]) -> dict[str, str]:
-    """Return the data folder that each stored command was run with. A command that read none is left out."""
+    """Map each stored command line to the data folder that it was run with, leaving out commands that read none."""
     dir_by_table = {table.key: table.source.data_dir for table in tables}
     commands = [(cell.command, cell.table) for cell in cells]
     commands += [(scorer.command, table.key) for table in tables for scorer in table.scorers]
@@ -141,7 +142,10 @@ def _data_dirs(cells: list[CellRecord], tables: list[TableRecord]) -> dict[str, 
 
 
 def _as_variant(table: TableRecord, cells: list[CellRecord]) -> Variant:
-    """Describe a table by what may tell it from other variants: its counts, data, settings, time and commands."""
+    """Summarise how a results table was run, to tell it from others of the same study, dataset and protocol.
+
+    The summary has its counts, data, settings, time and commands.
+    """
     counts = {"trials": table.trials, "seeds": table.seeds, "splits": table.splits}
     basics = {key: str(count) for key, count in counts.items()}
     basics |= {"positive_above": f"{table.dataset.positive_above:g}", "data checksum": table.dataset.checksum[:7]}
@@ -151,7 +155,7 @@ def _as_variant(table: TableRecord, cells: list[CellRecord]) -> Variant:
 
 
 def _same_but_for_variant(first: TableRecord, second: TableRecord) -> bool:
-    """Whether two tables have the same study, dataset and protocol."""
+    """Whether two results tables have the same study, dataset and protocol, whatever their other settings."""
     same_dataset = first.dataset.unique_name == second.dataset.unique_name
     return same_dataset and first.study == second.study and first.protocol == second.protocol
 
@@ -171,7 +175,7 @@ class CurrentCode:
         self._change_on_disk = cache(lambda name: self._latest[name].change_on_disk(digest_of_module))
 
     def change_since(self, code: dict[str, str]) -> str:
-        """Return in words what has changed since the digests in `code` were taken, or "" if nothing has."""
+        """Say in words which code has changed since a result recorded the digests in `code`, or return "" if none."""
         for name in sorted(code, key=lambda name: name != SHARED_CODE):  # shared code first: all else depends on it
             if name not in self._latest or self._latest[name].digest != code[name]:
                 return f"{name} has changed"

@@ -54,6 +54,7 @@ class TableRecord(TableFacts):
 
     @property
     def key(self) -> str:
+        """The key under which this results table is stored: a digest of the parts of its name."""
         return key_of(*self.name)
 
 
@@ -70,11 +71,12 @@ class CellRecord(CellFacts):
 
     @property
     def key(self) -> str:
+        """The key under which this result is stored: a digest of its table, method, backbone and setting."""
         return key_of(self.table, self.method, self.backbone, self.setting)
 
     @property
     def cause(self) -> str:
-        """Why the earliest failed split failed, or an empty string if none did."""
+        """Why this method failed, on the first data split where it did, or "" if it failed on none."""
         return next((outcome.cause for outcome in self.outcomes if outcome.cause), "")
 
 
@@ -94,12 +96,12 @@ PAPERS_KEY = "papers"
 
 
 def sliced_scorer_key(scorer: str, slices_key: str) -> str:
-    """Return the key under which a fit's scores on slices are stored, apart from that scorer's other scores."""
+    """Return the key for storing a metric's scores on slices of the test rows, apart from its overall scores."""
     return f"{scorer} {slices_key}"
 
 
 def record_key(record: Record) -> str:
-    """Return the key under which a record is stored. A record replaces the one of its kind with the same key."""
+    """Return the key under which a record is stored. Storing another of the same class and key replaces it."""
     match record:
         case MissingDataset():
             return key_of(record.study, record.dataset)

@@ -10,7 +10,10 @@ from mnar.reports.paper_names import DATASETS
 
 
 def with_titles(tables: list[TableRecord]) -> list[TableRecord]:
-    """Return the tables with each dataset's `title` and `reader_name` filled in."""
+    """Return the results tables with their datasets' display names set, so that datasets of one name can be told apart.
+
+    The names are the fields `title` and `reader_name`.
+    """
     titled = [replace(table, dataset=replace(table.dataset, title=_unique_title(table, tables))) for table in tables]
     users_titles = {table.dataset.unique_name for table in titled if table.source.is_users_own}
     return [
@@ -20,7 +23,10 @@ def with_titles(tables: list[TableRecord]) -> list[TableRecord]:
 
 
 def _reader_name(table: TableRecord, users_titles: set[str]) -> str:
-    """Return what a page calls the dataset. `users_titles` has the title of each dataset that came from --train."""
+    """Return the name that reports show for a results table's dataset, such as "Coat" or "your data".
+
+    `users_titles` has the title of each dataset that came from --train.
+    """
     name = table.dataset.unique_name
     if table.source.is_users_own:
         return YOUR_DATA if len(users_titles) == 1 else f"{YOUR_DATA} ({name})"
@@ -28,7 +34,10 @@ def _reader_name(table: TableRecord, users_titles: set[str]) -> str:
 
 
 def _unique_title(table: TableRecord, tables: list[TableRecord]) -> str:
-    """Return the simplest title that no other dataset of this name could have, or "" where the name is enough."""
+    """Return the simplest title that tells a results table's dataset from other datasets of the same name.
+
+    It is "" where the name is enough.
+    """
     namesakes = [other for other in tables if other.dataset.name == table.dataset.name]
     own_checksums = {other.dataset.checksum for other in namesakes if _origin(other) == _origin(table)}
     of_other_data = [other for other in namesakes if other.dataset.checksum not in own_checksums]
@@ -39,13 +48,13 @@ def _unique_title(table: TableRecord, tables: list[TableRecord]) -> str:
 
 
 def _origin(table: TableRecord) -> tuple[object, ...]:
-    """Return where a table's data came from, as a tuple that is equal for the same files and columns."""
+    """Return where a results table's data came from, as a tuple that is equal for the same files and columns."""
     source = table.source
     return source.dataset, source.train, source.test, source.validation, source.columns, source.kept_as
 
 
 def _candidate_titles(table: TableRecord) -> Iterator[str]:
-    """Yield the titles that could tell a table's dataset from others of its name, the simplest first."""
+    """Yield the titles that could tell a results table's dataset from others of its name, the simplest first."""
     source, name = table.source, table.dataset.name
     folders = PurePath(source.dataset or source.train).parent.parts[1:]
     if source.dataset == name:  # an official one
