@@ -11,7 +11,10 @@ from mnar.reports.numbers import counted
 
 
 def forget_rows(names: Sequence[str], out: Path) -> None:
-    """Remove the rows of the named methods or table variants, and write the report again."""
+    """Remove the named methods' results from the stored tables, and write the report again.
+
+    A name may also be a table's variant, the digest of its settings, which removes all of that table's results.
+    """
     if not (out / FILE_NAME).is_file():
         raise InputError(f"{out} holds no results. Give the run's folder with --out.")
     with writing(out) as store:

@@ -38,14 +38,14 @@ class TableRequest:
     renames: Sequence[str]  # each has the form OLD=NEW
 
     @property
-    def named_rows(self) -> list[str]:
+    def named_methods(self) -> list[str]:
         """The methods that --methods, --baseline and --ours name, each once."""
         return list(dict.fromkeys([*self.methods, *(name for name in (self.baseline, self.ours) if name is not None)]))
 
 
 @dataclass(frozen=True)
 class TableStyle:
-    """How `bench table` writes its table."""
+    """The flags of `bench table` that set its output's format, caption and label."""
 
     form: str  # tex or md
     plain: bool
@@ -61,7 +61,7 @@ class TableStyle:
             )
 
     def render(self, sheet: Sheet, renames: Sequence[str]) -> str:
-        """Return the sheet as LaTeX or Markdown. Formulas in a new name or in the caption stay formulas."""
+        """Return a table as LaTeX or Markdown, leaving any $maths$ in the caption or in `renames` unescaped."""
         if self.caption is not None:
             sheet = replace(sheet, caption=self.caption, comments=[sheet.caption, *sheet.comments])
         users_texts = [*renames, self.caption or ""]
@@ -89,7 +89,7 @@ def paper_table(out: Path, request: TableRequest, style: TableStyle, warn: Calla
 def _render_table(
     tables: list[ResultTable], request: TableRequest, style: TableStyle, warn: Callable[[str], None]
 ) -> str:
-    """Lay the chosen tables side by side as one, and return its text. Refuse a request that they cannot meet."""
+    """Join the results tables side by side into one LaTeX or Markdown table. Refuse a request that they cannot meet."""
     rows = _choose_rows(tables, request)
     metrics = _choose_metrics(tables, request.metrics)
     for table in tables:
@@ -125,14 +125,17 @@ def _render_table(
 
 
 def _choose_tables(tables: list[ResultTable], request: TableRequest) -> list[ResultTable]:
-    """Pick a table for each dataset, all of one study and protocol. Where several match, the latest run's is taken."""
+    """Pick the stored results table to show for each requested dataset, all from one study and protocol.
+
+    Where several match, the latest run's is taken.
+    """
     tables = _filter_tables(tables, "study", [request.study] if request.study else [], lambda table: table.study)
     tables = _filter_tables(
         tables, "protocol", [request.protocol] if request.protocol else [], lambda table: table.protocol
     )
-    request = replace(request, datasets=_dataset_titles(request.datasets, tables))
+    request = replace(request, datasets=_unique_dataset_names(request.datasets, tables))
     tables = _filter_tables(tables, "dataset", request.datasets, lambda table: table.dataset.unique_name)
-    _require_known("method", request.named_rows, {cell.method for table in tables for cell in table.cells})
+    _require_known("method", request.named_methods, {cell.method for table in tables for cell in table.cells})
     if not tables:
         raise InputError("This store has no rows left, since 'bench forget' has removed them all.")
 
@@ -148,7 +151,7 @@ def _choose_tables(tables: list[ResultTable], request: TableRequest) -> list[Res
         raise InputError(f"{cause}. Choose {choices}.")
     (group,) = complete.values()
     _require_known("variant", request.variants, {table.variant for table in group})
-    names = dict.fromkeys(request.datasets or _latest_of_each_name(group, request.variants))
+    names = dict.fromkeys(request.datasets or _default_datasets(group, request.variants))
     return [
         _one_variant([table for table in group if table.dataset.unique_name == name], request.variants)
         for name in names
@@ -156,20 +159,24 @@ def _choose_tables(tables: list[ResultTable], request: TableRequest) -> list[Res
 
 
 def _of_latest_run(tables: list[ResultTable]) -> list[ResultTable]:
+    """Keep only the results tables that the most recent run wrote."""
     latest = max((table.ran_at for table in tables), default="")
     return [table for table in tables if table.ran_at == latest]
 
 
-def _latest_of_each_name(tables: list[ResultTable], variants: Sequence[str]) -> Iterator[str]:
-    """Yield the titles of the datasets to show. Of two with one name, such as two files log.csv, the later is shown."""
+def _default_datasets(tables: list[ResultTable], variants: Sequence[str]) -> Iterator[str]:
+    """Yield the unique names of the datasets to show when --datasets is not given.
+
+    Of two with one name, such as two files log.csv, the later is shown, unless `variants` picks the other.
+    """
     for name in dict.fromkeys(table.dataset.name for table in tables):
         namesakes = [table for table in tables if table.dataset.name == name]
         asked = [table for table in namesakes if table.variant in variants]
         yield from (table.dataset.unique_name for table in asked or _of_latest_run(namesakes))
 
 
-def _dataset_titles(names: Sequence[str], tables: list[ResultTable]) -> list[str]:
-    """Return the titles of the named datasets. A name that several datasets share gives all their titles."""
+def _unique_dataset_names(names: Sequence[str], tables: list[ResultTable]) -> list[str]:
+    """Expand each dataset name that the user typed into the unique names of all the datasets that share it."""
     titles = {name: [table.dataset.unique_name for table in tables if table.dataset.name == name] for name in names}
     return list(dict.fromkeys(title for name in names for title in titles[name] or [name]))
 
@@ -177,28 +184,38 @@ def _dataset_titles(names: Sequence[str], tables: list[ResultTable]) -> list[str
 def _filter_tables(
     tables: list[ResultTable], kind: str, wanted: Sequence[str], name_of: Callable[[ResultTable], str]
 ) -> list[ResultTable]:
-    """Keep the tables whose `name_of` is in `wanted`, or all if it is empty. Refuse a name that no table has."""
+    """Keep the tables whose study, protocol or dataset, as `name_of` reads it, is in `wanted`.
+
+    An empty `wanted` keeps them all. A name that no table has is refused.
+    """
     _require_known(kind, wanted, set(map(name_of, tables)))
     return [table for table in tables if name_of(table) in wanted or not wanted]
 
 
 def _require_known(kind: str, names: Sequence[str], known: Collection[str]) -> None:
+    """Raise an `InputError` for the first name that is not in `known`. `kind`, such as "method", is for its message."""
     for name in names:
         if name not in known:
             raise InputError(f"That name is not among these results. {unknown(kind, name, known)}")
 
 
 def _has_all_requested(tables: list[ResultTable], request: TableRequest) -> bool:
-    """Whether the tables together have every method and dataset that was asked for, and one of any named variants."""
+    """Whether the results tables together have every method and dataset that was asked for.
+
+    If --variants is given, they must also have at least one of those variants.
+    """
     methods = {cell.method for table in tables for cell in table.cells}
     datasets = {table.dataset.unique_name for table in tables}
     variants = {table.variant for table in tables}
     has_a_variant = not request.variants or not variants.isdisjoint(request.variants)
-    return set(request.named_rows) <= methods and set(request.datasets) <= datasets and has_a_variant
+    return set(request.named_methods) <= methods and set(request.datasets) <= datasets and has_a_variant
 
 
 def _one_variant(tables: list[ResultTable], variants: Sequence[str]) -> ResultTable:
-    """Pick one of a dataset's tables: that of a named variant, or else the latest run's. Refuse if several are left."""
+    """Pick one of a dataset's results tables, which differ in their settings: by --variants, or else the latest.
+
+    Refuse if several are left.
+    """
     tables = [table for table in tables if table.variant in variants] or _of_latest_run(tables)
     if len(tables) > 1:
         choices = listed([f"{table.variant} ({_variant_in_words(table)})" for table in tables], "or")
@@ -207,7 +224,7 @@ def _one_variant(tables: list[ResultTable], variants: Sequence[str]) -> ResultTa
 
 
 def _variant_in_words(table: ResultTable) -> str:
-    """Describe what may tell a table from its other variants, for a message that asks to choose one."""
+    """Describe the settings that a results table was run with, so that the user can tell it from similar tables."""
     threshold = f"positive above {table.dataset.positive_above:g}"
     users_own = [f"{component} is yours" for component in table.users_own]
     facts = [runs_in_words(table.trials, table.seeds, table.splits), threshold, table.use_of_rows, *users_own]
@@ -215,22 +232,25 @@ def _variant_in_words(table: ResultTable) -> str:
 
 
 def _choose_rows(tables: list[ResultTable], request: TableRequest) -> list[RowName]:
-    """Return the rows to show, in order: those of --methods, or else all but the chance rows, with --ours last."""
+    """Return the methods that the paper's table shows as its rows, in order.
+
+    They are those of --methods, or else all but the chance-level ones, with --ours last.
+    """
     roles = {cell.row: cell.role for table in tables for cell in table.cells}
     rows = list(roles)
     _require_known("backbone", request.backbones, {row.backbone for row in rows})
     if request.backbones:
         rows = [row for row in rows if row.backbone in (*request.backbones, NO_BACKBONE)]
-    _require_known("method", request.named_rows, {row.method for row in rows})
+    _require_known("method", request.named_methods, {row.method for row in rows})
     others = [row.method for row in rows if roles[row] != "chance" and row.method != request.ours]
     if request.backbones:
         rows.sort(key=lambda row: (*request.backbones, NO_BACKBONE).index(row.backbone))
-    names = dict.fromkeys(request.named_rows if request.methods else [*others, *request.named_rows])
+    names = dict.fromkeys(request.named_methods if request.methods else [*others, *request.named_methods])
     return [row for name in names for row in rows if row.method == name]
 
 
 def _row_named_by_flag(rows: list[RowName], name: str | None, flag: str) -> RowName | None:
-    """Return the one row of the method that `flag` names, or None if that flag was not given."""
+    """Return the table's one row for the method that --ours or --baseline names, or None if the flag was not given."""
     if name is None:
         return None
     matches = [row for row in rows if row.method == name]
@@ -247,7 +267,7 @@ def _row_named_by_flag(rows: list[RowName], name: str | None, flag: str) -> RowN
 
 
 def _choose_metrics(tables: list[ResultTable], asked: Sequence[str]) -> list[MetricInfo]:
-    """Return the metrics that were asked for, or else the first table's columns. Every table must have them all."""
+    """Return the requested metrics, or else those that the first table shows. Refuse any that a table lacks."""
     names = list(dict.fromkeys(name.lower() for name in asked or tables[0].columns))
     for table in tables:
         if lacking := [name for name in names if name not in table.metrics]:
@@ -260,7 +280,7 @@ def _choose_metrics(tables: list[ResultTable], asked: Sequence[str]) -> list[Met
 
 
 def _parse_renames(request: TableRequest, panels: list[Panel], metrics: list[MetricInfo]) -> dict[str, str]:
-    """Return the new names that --rename gives, keyed by the names that commands take."""
+    """Parse each --rename OLD=NEW into a dict from the name that commands take to the name that the table shows."""
     # Each kind of name maps what a command calls a thing to what the table usually shows.
     kinds = [
         {cell.method: method_name(cell) for panel in panels for cell in panel.cells.values()},
@@ -288,7 +308,7 @@ def _parse_renames(request: TableRequest, panels: list[Panel], metrics: list[Met
 
 
 def _table_warnings(panels: list[Panel], rows: list[RowName], metrics: list[MetricInfo]) -> Iterator[str]:
-    """Yield a warning for each thing that the table lacks, or shows without a verdict."""
+    """Yield the warnings on a paper's table: doubtful data, missing or stale results, and untested comparisons."""
     if len({panel.table.use_of_rows for panel in panels}) > 1:
         yield "These datasets were tuned on different kinds of rows, as the caption says."
     for panel in panels:

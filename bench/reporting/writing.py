@@ -36,7 +36,10 @@ def write_report(out: Path, shown: Collection[TableName] | None = None, baseline
 
 
 def write_report_so_far(out: Path, splits: int, warn: Callable[[str], None]) -> None:
-    """Write an interim report during a run. It prints no tables, and a file that cannot be replaced only warns."""
+    """Write an interim report of the `splits` that a run has finished so far.
+
+    It prints no tables, and a file that cannot be replaced only warns.
+    """
     try:
         with open_results(out) as stored:
             write_measurements(stored, out)
@@ -49,7 +52,10 @@ def write_report_so_far(out: Path, splits: int, warn: Callable[[str], None]) -> 
 
 
 def _print_tables(results: Results, shown: Collection[TableName] | None) -> str:
-    """Print the tables, and return the text of their answer. The caller prints that last, so it stays in sight."""
+    """Print the results tables, and return the text of their conclusion on which method is best.
+
+    The caller prints that last, so it stays in sight.
+    """
     tables = [table for table in results.tables if shown is None or table.name in shown]
     if not tables:
         return ""

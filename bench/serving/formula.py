@@ -19,7 +19,7 @@ _NUMBERS_AT_ONCE = 2**20
 
 @dataclass(frozen=True, eq=False)
 class _PairList:
-    """The pairs (users[i], items[i]), on which a formula gives one value each.
+    """A list of user-item pairs (users[i], items[i]), on each of which a prediction formula is evaluated.
 
     Its methods carry out the first four of `OPERATIONS`, as do those of `_PairGrid`.
     """
@@ -32,13 +32,15 @@ class _PairList:
         return self.users.shape
 
     def of_users(self, table: Any) -> Any:
+        """Look up each pair's user in a table of embeddings or biases."""
         return table[self.users]
 
     def of_items(self, table: Any) -> Any:
+        """Look up each pair's item in a table of embeddings or biases."""
         return table[self.items]
 
     def dots(self, of_users: Any, of_items: Any) -> Any:
-        """Return the dot product of each pair's row of the users' table with its row of the items' table."""
+        """Return the dot product of the user's and the item's embedding for each pair, given both embedding tables."""
         return (of_users[self.users] * of_items[self.items]).sum(1)
 
     def entries(self, matrix: Any) -> Any:
@@ -48,7 +50,7 @@ class _PairList:
 
 @dataclass(frozen=True, eq=False)
 class _PairGrid:
-    """Every pair of some users and some items, on which a formula gives a matrix of users × items."""
+    """All combinations of some users with some items, on which a prediction formula gives a users × items matrix."""
 
     users: Indices
     items: Indices  # sorted and distinct
@@ -59,25 +61,25 @@ class _PairGrid:
 
     @property
     def _columns(self) -> Indices | slice:
-        """An index that selects the items. It is a slice if they are 0, 1, 2 and so on, which avoids a copy."""
+        """An index that selects these items from an array: a slice if they are 0, 1, 2 and so on, to avoid a copy."""
         return slice(len(self.items)) if self.items[-1] < len(self.items) else self.items
 
     def of_users(self, table: Any) -> Any:
-        """Return the users' rows of a table, shaped to broadcast over the items."""
+        """Look up these users in a table of embeddings or biases, shaped to broadcast over the items."""
         return table[self.users, None]
 
     def of_items(self, table: Any) -> Any:
-        """Return the items' rows of a table, shaped to broadcast over the users."""
+        """Look up these items in a table of embeddings or biases, shaped to broadcast over the users."""
         return table[None, self._columns]
 
     def dots(self, of_users: Any, of_items: Any) -> Any:
-        """Return the dot product of each user's row of the first table with each item's row of the second."""
+        """Return the matrix of dot products of these users' and items' embeddings, given both embedding tables."""
         if hasattr(of_users, "nnz"):  # sparse, so it reads only a few columns of the other table
             return (of_users[self.users] @ of_items.T)[:, self._columns]
         return of_users[self.users] @ of_items[self._columns].T
 
     def entries(self, matrix: Any) -> Any:
-        """Return the grid's part of a sparse users × items matrix, as a dense array."""
+        """Return the submatrix of these users and items from a sparse users × items matrix, as a dense array."""
         return matrix[self.users].toarray()[:, self._columns]
 
 
@@ -102,7 +104,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
 
 @dataclass(frozen=True, eq=False)
 class Formula:
-    """An operation on operands, which gives a value for each pair of a user and an item.
+    """A trained model's prediction for any user-item pair, as an expression tree of operations on arrays.
 
     The operation is a key of `OPERATIONS`. An operand is another formula, an array, a sparse matrix or a number.
     """
@@ -112,13 +114,13 @@ class Formula:
 
     @cached_property
     def steps(self) -> list["Formula"]:
-        """Every formula that this one is made of, each once and after its own operands. This one comes last."""
+        """All the subexpressions of this formula, each once, in the order of evaluation. The whole formula is last."""
         parts = [step for operand in self.operands if isinstance(operand, Formula) for step in operand.steps]
         return list(dict.fromkeys([*parts, self]))
 
     @property
     def is_finite(self) -> bool:
-        """Whether none of its arrays and numbers holds NaN or infinity."""
+        """Whether all the arrays and constants in the formula are free of NaN and infinity."""
         leaves = (operand for step in self.steps for operand in step.operands if not isinstance(operand, Formula))
         return all(np.isfinite(leaf.sum() if hasattr(leaf, "sum") else leaf) for leaf in leaves)
 
@@ -130,16 +132,16 @@ class Formula:
         return np.concatenate([np.empty(0), *predictions])
 
     def users_at_once(self, n_items: int) -> int:
-        """Return how many users to score against `n_items` items in one call of `keys`."""
+        """Return how many users to score against `n_items` items in one batch of `keys`, so that memory is bounded."""
         numbers_per_user = n_items * self._widest_table("of_users", "of_items")  # a hidden layer has a row per pair
         # A matrix product needs some rows to be fast, so up to 64 users may take 16 times the usual memory.
         for_speed = min(64, 16 * _NUMBERS_AT_ONCE // numbers_per_user)
         return max(_NUMBERS_AT_ONCE // numbers_per_user, for_speed, 1)
 
     def keys(self, users: Indices, items: Indices) -> NDArray[Any]:
-        """Return a users × items matrix of sort keys, which rank as the predictions do.
+        """Return a users × items matrix of raw scores, which sort the items as the predictions do but cost less.
 
-        Last steps that cannot change the order are skipped. `finished` applies them to the few keys that are chosen.
+        Last steps that cannot change the order are skipped. `finished` applies them to the chosen few.
         """
         if self._keeps_order:
             keys: NDArray[Any] = self.operands[0].keys(users, items)
@@ -151,7 +153,7 @@ class Formula:
         return np.ascontiguousarray(values) if is_new else np.broadcast_to(values, grid.shape).copy()
 
     def finished(self, keys: NDArray[Any]) -> Floats:
-        """Turn sort keys into predictions, by applying the steps that `keys` skipped."""
+        """Turn the raw scores from `keys` into predictions, by applying the skipped steps, such as a sigmoid."""
         if not self._keeps_order:
             return keys.astype(np.float64)
         predictions: Floats = OPERATIONS[self.operation](None, self.operands[0].finished(keys), *self.operands[1:])
@@ -159,7 +161,7 @@ class Formula:
 
     @property
     def _keeps_order(self) -> bool:
-        """Whether the last operation keeps the order of its first operand's values."""
+        """Whether the last operation is increasing, as a sigmoid is, and so cannot change a ranking."""
         match self.operation, self.operands:
             case ("sigmoid", _) | ("add", (_, float())):
                 return True
@@ -168,12 +170,12 @@ class Formula:
         return False
 
     def _widest_table(self, *operations: str) -> int:
-        """Return the most columns of any table that one of these operations reads, or 1 if there is none."""
+        """Return the width of the widest embedding table that the named operations read, or 1 if they read none."""
         tables = [operand for step in self.steps if step.operation in operations for operand in step.operands]
         return max((table.shape[1] for table in tables if table.ndim == 2), default=1)
 
     def _evaluate(self, pairs: _PairList | _PairGrid) -> Any:
-        """Compute each step once for these pairs, and return the last step's values."""
+        """Return the formula's value for each of these user-item pairs, computing each subexpression once."""
         values: dict[Formula, Any] = {}
         for step in self.steps:
             operands = (values[operand] if isinstance(operand, Formula) else operand for operand in step.operands)

@@ -33,7 +33,10 @@ def positions_of(known: "pd.Index[str]", ids: object, kind: str) -> Indices:
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """The users and the candidates of one call to `recommend`. Its matrices have a row for each of these users."""
+    """The users to recommend to and their candidate items, in one call to `recommend`.
+
+    Its matrices have a row for each of these users.
+    """
 
     names: "pd.Index[str]"  # the users' ids, each once
     users: Indices  # the users' positions in the model, with −1 for a new user
@@ -41,15 +44,18 @@ class Request:
     own_items: Any = None  # a sparse matrix of each user's own candidates, or None if all share `items`
     newly_rated: Any = None  # a sparse matrix of the ratings that were given with the users, or None
 
-    def items_of(self, rows: slice) -> Indices:
-        """Return the items that are candidates for any of these users."""
+    def candidate_items(self, rows: slice) -> Indices:
+        """Return the positions of the items that are candidates for any user in this slice of the request's users."""
         return self.items if self.own_items is None else np.unique(self.own_items[rows].indices).astype(np.int64)
 
 
 def request_of(
     known_users: KnownIds, known_items: KnownIds, users: object, items: object, warn: Callable[[str], None]
 ) -> Request:
-    """Match the users and items of `recommend` to a model's. Each is None, ids, or a DataFrame from `read_ids`."""
+    """Build the `Request` for a call to `recommend`, by looking up its users and items among the model's known ids.
+
+    `users` and `items` are each None, ids, or a DataFrame from `read_ids`.
+    """
     users, rated = _ids_and_pairs(users, "user")
     items, own_candidates = _ids_and_pairs(items, "item")
     if users is None and own_candidates is not None:
@@ -78,7 +84,10 @@ def request_of(
 
 
 def _ids_and_pairs(argument: object, role: str) -> tuple[object, pd.DataFrame | None]:
-    """Split an argument of `recommend` into the ids of `role`, and its user-item pairs or None if it has none."""
+    """Return the ids in the `users` or `items` argument of `recommend`, and its user-item pairs if it lists any.
+
+    `role` is "user" or "item", and says which ids. Without pairs, the second value is None.
+    """
     if not isinstance(argument, pd.DataFrame):
         return argument, None
     ids = argument[role].unique()
@@ -87,12 +96,15 @@ def _ids_and_pairs(argument: object, role: str) -> tuple[object, pd.DataFrame | 
 
 
 def _asked_users(known: KnownIds, users: object, warn: Callable[[str], None]) -> tuple["pd.Index[str]", Indices]:
-    """Return the distinct ids of `users` and their positions in the model, −1 for a new one. None means every user."""
+    """Return the distinct ids of the users to recommend to, and their positions in the model, with −1 for a new user.
+
+    If `users` is None, that is every known user.
+    """
     if users is None:
         return known.ids, np.arange(len(known.ids))
     names = _as_text_ids(known.ids, users, "recommend", "user").unique()
     positions = known.ids.get_indexer(names).astype(np.int64)
-    if match := _near_misses(names, positions, known, "user"):
+    if match := _misspelt_ids(names, positions, known, "user"):
         warn(f"The model treats {counted(match.matched.sum(), 'user')} as new, but would know them {match}.")
     return names, positions
 
@@ -104,7 +116,7 @@ def _candidate_items(known: KnownIds, items: object, warn: Callable[[str], None]
     names = _as_text_ids(known.ids, items, "recommend", "item").unique()
     positions = known.ids.get_indexer(names).astype(np.int64)
     unknown = names[positions < 0]
-    match = _near_misses(names, positions, known, "item")
+    match = _misspelt_ids(names, positions, known, "item")
     hint = f" The model would know {match.matched.sum():,} of them {match}." if match else ""
     if len(unknown) == len(names):
         raise InputError(f"recommend was given {counted(len(names), 'item')}, and the model knows none of them.{hint}")
@@ -113,8 +125,8 @@ def _candidate_items(known: KnownIds, items: object, warn: Callable[[str], None]
     return np.sort(positions[positions >= 0])
 
 
-def _near_misses(names: "pd.Index[str]", positions: Indices, known: KnownIds, kind: str) -> NearMatch | None:
-    """Find the unknown ids that would be known but for their spelling, and refuse a list with many of them.
+def _misspelt_ids(names: "pd.Index[str]", positions: Indices, known: KnownIds, kind: str) -> NearMatch | None:
+    """Find the unknown ids that look like misspellings of known ids. Raise an `InputError` if there are many.
 
     A few ids may really be new: a customer "new-7" is not the user 7.
     """

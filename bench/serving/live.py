@@ -27,7 +27,7 @@ _NAME_OF_A_GPU = re.compile(r"cuda:\d+")  # the form in which `task.device` name
 
 @dataclass(frozen=True)
 class LiveMethod:
-    """A trained method that is asked for predictions in the same way as a `Formula`."""
+    """A wrapper that gives a trained method object the same scoring interface as a `Formula` of plain arrays."""
 
     method: Method
     classes: list[PackedClass[Any]]  # the classes whose code must be active while the method runs
@@ -35,7 +35,7 @@ class LiveMethod:
     n_items: int
 
     def formula(self) -> Formula | None:
-        """Return the method's prediction as a formula, or None if it cannot be written as one."""
+        """Return the method's prediction as a `Formula` of plain arrays, or None if it cannot be written as one."""
         with running(self.classes):
             return formula_of(self.method, self.n_users, self.n_items)
 
@@ -44,17 +44,20 @@ class LiveMethod:
             return checked_predictions(self.method.predict, users, items)
 
     def users_at_once(self, n_items: int) -> int:
-        """Return how many users to score in one call of `keys`, which predicts all items whatever `n_items` is."""
+        """Return how many users to score in one batch of `keys`, so that memory is bounded.
+
+        `n_items` is ignored, since `keys` predicts all items whichever are asked for.
+        """
         return max(_PAIRS_AT_ONCE // self.n_items, 1)
 
     def keys(self, users: Indices, items: Indices) -> NDArray[Any]:
-        """Return a users × items matrix of sort keys, which here are the predictions themselves."""
+        """Return a users × items matrix of scores to rank by, which here are the predictions themselves."""
         with running(self.classes):
             rows = [row[items] for row in scores_of_every_item(self.method.predict, users, self.n_items)]
         return np.reshape(rows, (len(users), len(items)))
 
     def finished(self, keys: NDArray[Any]) -> Floats:
-        """Turn sort keys into predictions. Unlike a formula's keys, these need no change."""
+        """Return the scores from `keys` unchanged, since unlike a `Formula`'s they are already predictions."""
         return keys
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -65,7 +68,7 @@ class LiveMethod:
 
 
 def unpickled(method: bytes, classes: list[PackedClass[Any]], n_users: int, n_items: int) -> LiveMethod:
-    """Rebuild a `LiveMethod` from what its `__reduce__` saved."""
+    """Rebuild a `LiveMethod` from a pickled method and the packed code of its classes, as `__reduce__` saved them."""
     with running(classes):
         return LiveMethod(from_cpu_pickle(method), classes, n_users, n_items)
 
@@ -74,6 +77,7 @@ class CpuPickler(cloudpickle.Pickler):  # type: ignore[misc]
     """A pickler that moves tensors, generators and devices to the CPU. The original object is not changed."""
 
     def reducer_override(self, value: Any) -> Any:
+        """Pickle a torch device, generator or tensor as if it were on the CPU, and any other object as usual."""
         if isinstance(value, torch.device):
             return torch.device, ("cpu",)
         if isinstance(value, torch.Generator) and value.device.type != "cpu":
@@ -86,7 +90,7 @@ class CpuPickler(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(value)
 
     def persistent_id(self, value: Any) -> str | None:
-        """Replace the name of a GPU with "cpu". This hook is the only one that pickle calls for a string."""
+        """Pickle a GPU's name, such as "cuda:0", as "cpu". This hook is the only one that pickle calls for a string."""
         return "cpu" if type(value) is str and _NAME_OF_A_GPU.fullmatch(value) else None
 
 
@@ -94,6 +98,7 @@ class _CpuUnpickler(pickle.Unpickler):
     """An unpickler that reads back the device names that `CpuPickler.persistent_id` replaced."""
 
     def persistent_load(self, device: str) -> str:
+        """Return the device name that `CpuPickler.persistent_id` stored in place of a GPU's name."""
         return device
 
 

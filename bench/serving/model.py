@@ -53,7 +53,7 @@ class Fitted:
         return None if isinstance(self._trained, Formula) else self._trained.method
 
     def predict(self, users: object, items: object) -> Floats:
-        """Return a prediction for each pair of known ids, which are compared as text.
+        """Return the prediction for each user-item pair. The ids must be known to the model, and are compared as text.
 
         A single user is paired with each of many items, and a single item with each of many users.
         """
@@ -70,8 +70,9 @@ class Fitted:
         return self._require_finite(facts.scale.to_own(self._trained.predict(user_rows.copy(), item_rows.copy())))
 
     def recommend(self, users: object = None, n: int = 10, items: object = None) -> pd.DataFrame:
-        """Return each user's `n` best among the `items` that they have not rated: user, item, rank (from 1) and score.
+        """Return each user's top `n` unrated items, as a DataFrame of user, item, rank (from 1) and score.
 
+        If `items` is given, only those are candidates.
         A user of whom the model has learned nothing gets the items that the others would like best on average.
         A DataFrame with the columns user and item gives each user's own candidates as `items`, or newer ratings,
         whose items are left out, as `users`.
@@ -80,7 +81,7 @@ class Fitted:
         return pd.concat([part for part, _ in self._recommend_in_parts(request, n)], ignore_index=True)
 
     def save(self, path: str | Path) -> None:
-        """Write the model to a file: as arrays if it has a formula, and otherwise with its method as a pickle."""
+        """Write the model to a file: as plain arrays if its prediction can be written so, and otherwise as a pickle."""
         path = Path(path).expanduser()
         scorer = self._scorer
         require_safe_to_write([path], self._inputs)
@@ -102,31 +103,31 @@ class Fitted:
 
     @property
     def _holds_code(self) -> bool:
-        """Whether its file is a pickle of a plugin, and not arrays alone."""
+        """Whether saving this model needs a pickle with a plugin's code, and not arrays alone."""
         return not isinstance(self._scorer, Formula)
 
     @cached_property
     def _scorer(self) -> "Formula | LiveMethod":
-        """What ranks the items and is saved: the model's formula if it has one, and otherwise the method itself."""
+        """What scores items and is saved: a `Formula` of plain arrays if possible, or else the trained method."""
         if isinstance(self._trained, Formula):
             return self._trained
         return self._trained.formula() or self._trained
 
     @cached_property
-    def _known(self) -> tuple[KnownIds, KnownIds]:
-        """The model's user ids and item ids, in a form that can also match other spellings."""
+    def _known_ids(self) -> tuple[KnownIds, KnownIds]:
+        """The model's user ids and item ids, each wrapped so that misspelt ids can be matched to them."""
         return KnownIds(self._facts.user_ids), KnownIds(self._facts.item_ids)
 
     def _read_request(self, users: object, items: object, warn: Callable[[str], None]) -> Request:
-        """Read the users and items that are asked for, each of which may be a file or a DataFrame."""
+        """Turn the `users` and `items` arguments of `recommend`, which may be files or DataFrames, into a `Request`."""
         if isinstance(users, Path | pd.DataFrame):
             users = read_ids(users, "user", self._facts.user_ids, self._facts.item_ids, warn)
         if isinstance(items, Path | pd.DataFrame):
             items = read_ids(items, "item", self._facts.item_ids, self._facts.user_ids, warn)
-        return request_of(*self._known, users, items, warn)
+        return request_of(*self._known_ids, users, items, warn)
 
     def _recommend_in_parts(self, request: Request, n: int) -> Iterator[tuple[pd.DataFrame, int]]:
-        """Yield the recommendations a part at a time, each with the number of users that are done."""
+        """Yield the top-`n` recommendations in chunks, each a DataFrame with the number of users done so far."""
         if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1:
             raise InputError(f"recommend needs n to be a whole number of 1 or more, not {n!r}.")
         n = min(int(n), len(request.items))
@@ -148,12 +149,13 @@ class Fitted:
             yield pd.DataFrame(part), stop
 
     def _top_of_block(self, request: Request, block: slice, n: int) -> Iterator[tuple[Indices, Indices, Floats]]:
-        """Yield the top `n` of a block of the request's users, as arrays of rows in the request, items and scores.
+        """Yield the top `n` items for a slice of the request's users, as arrays of user positions, items and scores.
 
+        The positions are those in the request.
         The users with scores of their own come first. The others follow, with the scores for a new user.
         """
         users = request.users[block]
-        items = request.items_of(block)
+        items = request.candidate_items(block)
         if not len(items):
             return
         is_personal = (users >= 0) & self._facts.has_trained[users]
@@ -177,7 +179,7 @@ class Fitted:
     def _top_of_allowed(
         self, keys: NDArray[Any], request: Request, rows: Indices, items: Indices, n: int
     ) -> tuple[Indices, Indices]:
-        """Return the rows and columns of each user's `n` highest keys, among their candidates that they have not rated.
+        """Return the rows and columns of each user's `n` highest scores in `keys`, among their unrated candidates.
 
         `keys` has a row for each of the request's `rows` and a column for each of `items`. It is overwritten.
         """
@@ -212,13 +214,14 @@ class Fitted:
 
 
 def pair_matrix(rows: list[Interactions], shape: tuple[int, int]) -> Any:
-    """Return a sparse boolean matrix of users × items that marks the pairs in `rows`. It holds no labels."""
+    """Return a sparse boolean matrix of users × items that is true for each user-item pair in the interactions."""
     users = np.concatenate([part.users for part in rows], dtype=np.int32)
     items = np.concatenate([part.items for part in rows], dtype=np.int32)
     return csr_array((np.ones(len(users), bool), (users, items)), shape)
 
 
 def _warn(message: str) -> None:
+    """Issue the message as a `RuntimeWarning` from mnar-bench."""
     warnings.warn_explicit(message, RuntimeWarning, "mnar-bench", 0)
 
 
@@ -237,7 +240,7 @@ def open_model_file(path: Path) -> BinaryIO:
 
 
 def read_fitted(path: Path, file: BinaryIO, *, allow_code: bool, lazily: bool, warn: Callable[[str], None]) -> Fitted:
-    """Read a model from an open file, which is an archive or a bare pickle. A pickle needs `allow_code`.
+    """Read a model from an open file, which is a zip archive or a bare pickle. Any pickle needs `allow_code`.
 
     With `lazily`, the users' tables are read only when they are needed, so the file must stay open.
     """

@@ -33,7 +33,7 @@ _SPARSE_PARTS = ("data", "indices", "indptr")
 
 @dataclass(frozen=True, eq=False)
 class Facts:
-    """Everything about a model except the way that it scores."""
+    """A model's metadata: its name, hyperparameters, ids, rated pairs and label scale, but not its weights."""
 
     name: str  # the name of its row in the results
     params: dict[str, Any]
@@ -45,7 +45,7 @@ class Facts:
 
 
 def write_model(path: Path, facts: Facts, scorer: Formula | bytes) -> None:
-    """Write a model file, whole or not at all. `scorer` is the model's formula, or else its pickled method."""
+    """Write a model file atomically. `scorer` is the model's prediction as plain arrays, or else its pickled method."""
     with writing_whole(path) as draft, draft.open("wb") as file:
         with zipfile.ZipFile(file, "w") as archive:
             settings = {
@@ -66,7 +66,7 @@ def write_model(path: Path, facts: Facts, scorer: Formula | bytes) -> None:
 
 
 def read_model(path: Path, file: BinaryIO, *, lazily: bool) -> tuple[Facts, Formula | bytes]:
-    """Return a model file's facts, and its formula or else its pickled method. Nothing in the file is run.
+    """Read a model file's metadata and its scorer: a `Formula` of arrays, or pickled bytes. Nothing in it is run.
 
     With `lazily`, the users' tables stay in the file, which must then stay open.
     """
@@ -96,6 +96,7 @@ def read_model(path: Path, file: BinaryIO, *, lazily: bool) -> tuple[Facts, Form
 
 
 def _read_facts(archive: zipfile.ZipFile, settings: dict[str, Any]) -> Facts:
+    """Read a model's metadata, such as its ids and rated pairs, from its archive and its parsed model.json."""
     user_ids, item_ids = json.loads(archive.read("ids.json"))
     users, items = pd.Index(user_ids), pd.Index(item_ids)
     rated = _read_array(archive, settings["rated"])
@@ -107,7 +108,10 @@ def _read_facts(archive: zipfile.ZipFile, settings: dict[str, Any]) -> Facts:
 
 
 def _write_formula(archive: zipfile.ZipFile, formula: Formula) -> list[list[Any]]:
-    """Write a formula's arrays to the archive, and return its steps for model.json, each as [operation, *operands]."""
+    """Write a prediction formula's arrays to the archive, and return its steps as lists to store in model.json.
+
+    Each step is [operation, *operands].
+    """
 
     def write_operand(operand: Any) -> Any:
         """Return an operand as model.json has it: a number, or a reference to an earlier step or to an array."""
@@ -119,7 +123,10 @@ def _write_formula(archive: zipfile.ZipFile, formula: Formula) -> list[list[Any]
 
 
 def _read_formula(archive: zipfile.ZipFile, stored_steps: list[list[Any]], open_file: BinaryIO | None) -> Formula:
-    """Rebuild a formula from its steps in model.json. Given `open_file`, the users' tables stay on disk."""
+    """Rebuild a model's prediction formula from its steps in model.json and the arrays in the archive.
+
+    Given `open_file`, the users' embedding tables stay on disk.
+    """
 
     def read_operand(operand: Any) -> Any:
         if not isinstance(operand, dict):
@@ -138,7 +145,7 @@ def _read_formula(archive: zipfile.ZipFile, stored_steps: list[list[Any]], open_
 
 
 class _TableOnDisk:
-    """An array of an archive, of which only the rows that are asked for come into memory."""
+    """A memory-mapped array in a model's zip archive, of which only the rows that are asked for come into memory."""
 
     def __init__(self, archive: zipfile.ZipFile, name: str, file: BinaryIO) -> None:
         if archive.getinfo(name).compress_type != zipfile.ZIP_STORED:

@@ -23,7 +23,10 @@ def recommend_to_file(
     allow_code: bool,
     warn: Callable[[str], None],
 ) -> None:
-    """Write each user's top `n` items to `to`, by the model in `file`. `users` and `items` are files of ids."""
+    """Load the model in `file`, and write each user's top `n` items to the file `to`.
+
+    `users` and `items` are files of ids.
+    """
     started = time.monotonic()
     require_table_file(to)
     require_safe_to_write([to], filter(None, [file, users, items]))
@@ -36,7 +39,7 @@ def recommend_to_file(
 def _write_recommendations(
     model: Fitted, to: Path, users: Path | None, items: Path | None, n: int, warn: Callable[[str], None]
 ) -> str:
-    """Write the recommendations, and return in words how many there were."""
+    """Write each user's top `n` items to the file `to`, and return a phrase that counts what was written."""
     request = model._read_request(users, items, warn)
     asked = request.names
     new_users = asked[request.users < 0]

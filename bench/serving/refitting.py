@@ -49,8 +49,9 @@ def refit_cell(
     device: str,
     warn: Warn,
 ) -> Fitted:
-    """Train the cell that matches `wanted` again, on one split and with one seed, and return the model.
+    """Retrain a method from a stored run with its tuned parameters, on one split and seed, and return the model.
 
+    `wanted` picks the stored result.
     Data that has changed since the run is refused.
     """
     seed = checked_count("seed", seed.item() if hasattr(seed, "item") else seed)
@@ -77,11 +78,13 @@ def refit_cell(
     recipe = Recipe(trainer.method, trainer.backbone, final.params, seed, table.base_protocol, with_features)
     validator = Validator(trainer.validation_scorer(rows))
     training = Training(recipe, rows, validator, final.params, spec.splitter.draws_its_log)
-    return trainer.train(training, dataset, device_for_this_process(device, warn), trainer.inputs(out, data_dir), warn)
+    return trainer.train(
+        training, dataset, device_for_this_process(device, warn), trainer.input_files(out, data_dir), warn
+    )
 
 
 class CellTrainer:
-    """A stored cell's method, backbone and tuning metric, loaded from the code as it is now. It trains the cell."""
+    """Retrains the method behind one stored result, with its backbone and tuning metric, using the current code."""
 
     def __init__(self, found: FoundCell, plugins: Sequence[Plugin]) -> None:
         self._cell, self._table = found.cell, found.table
@@ -95,13 +98,13 @@ class CellTrainer:
             raise self._missing_plugin_error("metric", found.table.select_by)
         self.tuning_metric = components.metric(found.table.select_by)
 
-    def inputs(self, out: Path, data_dir: str | Path | None) -> list[Path]:
-        """Return the files that training the cell again reads: its store, its data and the plugins."""
+    def input_files(self, out: Path, data_dir: str | Path | None) -> list[Path]:
+        """Return the files that retraining reads: the store of results, the dataset's files and the plugins."""
         files = [out / FILE_NAME, *self._table.source.files(data_dir), *self._loaded.files()]
         return [file.absolute() for file in files]
 
     def takes_features(self, dataset: Dataset) -> bool:
-        """Whether the method gets the dataset's features. Refuse data with none if the cell was tuned with them."""
+        """Whether to give the method the dataset's features. Raise if it was tuned with features and now has none."""
         cell = self._cell
         if cell.had_features and not dataset.has_features:
             raise InputError(
@@ -111,7 +114,7 @@ class CellTrainer:
         return dataset.has_features and (cell.had_features or needs_them)
 
     def warn_of_changes(self, opened: list[OpenedFiles], other_records: Sequence[CodeRecord], warn: Warn) -> None:
-        """Warn if the code that trains the cell, or one of `other_records`, has changed since the cell was tuned."""
+        """Warn if the method's training code or the code in `other_records` has changed since it was tuned."""
         cell = self._cell
         classes = (self.method, self.backbone, type(self.tuning_metric))
         current = RunCode(self._loaded, opened).training_records(cell.split_spec.splitter, *classes)
@@ -123,10 +126,16 @@ class CellTrainer:
             )
 
     def validation_scorer(self, split: Split) -> ValidationScorer:
+        """Return a scorer of predictions on the split's validation rows, by the metric that the method was tuned on."""
         return ValidationScorer(split, self.tuning_metric, self._table.conventions)
 
-    def train(self, training: "Training", dataset: Dataset, device: str, inputs: list[Path], warn: Warn) -> Fitted:
-        """Train the cell's method, and return it as a model that refuses to be saved over any of its `inputs`."""
+    def train(
+        self, training: "Training", dataset: Dataset, device: str, protected_files: list[Path], warn: Warn
+    ) -> Fitted:
+        """Train the method as `training` describes, and return it as a model that can predict, recommend and be saved.
+
+        The model refuses to be saved over any of the `protected_files`.
+        """
         recipe = training.recipe
         name = self._cell.method
         packed = self._loaded.all_packed(self.method, self.backbone, type(self.tuning_metric))
@@ -165,10 +174,10 @@ class CellTrainer:
             has_trained=rows_per_user > 0,
             scale=training.split.scale,
         )
-        return Fitted(facts, live, inputs)
+        return Fitted(facts, live, protected_files)
 
     def _class_named(self, registry: Registry[Any], name: str) -> Any:
-        """Return the class of this name. If the run used a plugin's class, refuse to go on without that plugin."""
+        """Look up a method or backbone class by name. Raise if the run took it from a plugin that is not loaded now."""
         cell = self._cell
         was_replaced = registry.kind in cell.users_own and name in (cell.method, cell.backbone)
         if name not in registry or (was_replaced and not registry.is_users(name)):
@@ -189,7 +198,7 @@ class CellTrainer:
 
 @dataclass(frozen=True)
 class Training:
-    """How a model is to be trained: its recipe, its rows, and what answers when it asks to be validated."""
+    """All that is needed to train one model: the method with its parameters, the data split and the validator."""
 
     recipe: Recipe
     split: Split
@@ -198,7 +207,10 @@ class Training:
     draws_its_log: bool = False  # whether the log is drawn from a full matrix, in which every pair is rated
 
     def rated_rows(self, dataset: Dataset) -> list[Interactions]:
-        """Return the rows that count as rated, held-out ones too, with users and items numbered as in the split."""
+        """Return the interactions whose items count as already rated and are not recommended, held-out ones included.
+
+        Their users and items are numbered as in the split.
+        """
         if self.draws_its_log:
             return [self.split.log]
         files = filter(None, (dataset.log, dataset.unbiased, dataset.validation))
@@ -206,7 +218,7 @@ class Training:
 
 
 def _try_to_add_items(live: LiveMethod, features: Floats, device: str) -> bool:
-    """Give a trained method the features of new items, and return whether it can score those items.
+    """Give a trained method the features of new items, and return whether a trial prediction on a new item works.
 
     The method may have a table of items that did not grow. So the test runs on the CPU, since an index out of range
     ruins a GPU's context.

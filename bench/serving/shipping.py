@@ -48,7 +48,10 @@ _LOG_GROWTH_TO_WARN = 3  # a log that has grown or shrunk by more than this fact
 
 
 def fit_on_every_row(options: Options, wanted: dict[str, str], save: Path | None, warn: Warn) -> Fitted:
-    """Train the cell that matches `wanted` on every row, print what was done, and save the model if asked to."""
+    """Train a tuned method on all the data, with nothing held out, print a summary, and save the model if asked to.
+
+    `wanted` picks the stored result whose parameters are used.
+    """
     started = time.monotonic()
     out = Path(options.out).expanduser()
     with reading(out) as store:
@@ -56,7 +59,7 @@ def fit_on_every_row(options: Options, wanted: dict[str, str], save: Path | None
         found = find_cell(store, wanted, out, to_ship=True)
         cell = found.cell
         trainer = CellTrainer(found, options.plugins)
-        inputs = [*trainer.inputs(out, options.data_dir), *(path.absolute() for path in options.paths)]
+        inputs = [*trainer.input_files(out, options.data_dir), *(path.absolute() for path in options.paths)]
         require_safe_to_write([save] if save else [], inputs)
         trainer.warn_of_changes(store.all(OpenedFiles), [], warn)
         split_number, finals = _typical_split(found, store)
@@ -79,6 +82,7 @@ def fit_on_every_row(options: Options, wanted: dict[str, str], save: Path | None
 
 
 def _save_and_print_next_step(model: Fitted, file: Path) -> None:
+    """Save the model, and print the `bench recommend` command that uses its file."""
     model.save(file)
     print(f"Saved the model: {file}")
     command = ["bench", "recommend", str(file), "--to", "top.csv"]
@@ -89,7 +93,10 @@ def _save_and_print_next_step(model: Fitted, file: Path) -> None:
 
 
 def _require_method_was_run(store: Store, name: str, options: Options) -> None:
-    """Refuse a method that exists but has no row in any run, and say why. It would otherwise be called unknown."""
+    """Raise an `InputError` that says why if the method exists but has no stored result.
+
+    It would otherwise be called unknown.
+    """
     tables = store.all(TableRecord)
     if not tables or any(cell.method == name for cell in store.all(CellRecord)):
         return
@@ -104,7 +111,7 @@ def _require_method_was_run(store: Store, name: str, options: Options) -> None:
 
 
 def _typical_split(found: FoundCell, store: Store) -> tuple[int, list[FitResult]]:
-    """Return the number and the final fits of the split whose parameters the model takes.
+    """Choose the data split whose tuned parameters the final model takes, and return its number and final fits.
 
     That is the split with the most typical parameters. Of splits by time it is the last, which has the most data.
     """
@@ -117,7 +124,10 @@ def _typical_split(found: FoundCell, store: Store) -> tuple[int, list[FitResult]
 
 
 def _split_with_every_row(dataset: Dataset, found: FoundCell, trainer: CellTrainer) -> Split:
-    """Return a split that trains on all of the dataset's rows, prepared as the cell's were. Refuse an unusable log."""
+    """Return a split that trains on all the data and holds nothing out, prepared as in the run that tuned the method.
+
+    An unusable log is refused.
+    """
     tuned_spec = found.cell.split_spec
     if trainer.method.needs_sample and not dataset.has_random_rows:
         raise InputError(
@@ -134,7 +144,7 @@ def _split_with_every_row(dataset: Dataset, found: FoundCell, trainer: CellTrain
 def _plan_training(
     found: FoundCell, trainer: CellTrainer, finals: list[FitResult], split: Split, dataset: Dataset
 ) -> Training:
-    """Return how to train on `split` with as many passes over the rows as the run's final fits took."""
+    """Set up training on `split` with the tuned parameters, rescaled to take as many epochs as the run's final fits."""
     final = finals[0]
     protocol = found.table.base_protocol
     method, backbone = trainer.method, trainer.backbone
@@ -155,17 +165,18 @@ def _plan_training(
 
 
 def most_typical(choices: list[dict[str, Any]], space: dict[str, Searched]) -> int:
-    """Return the index of the set of parameters that is nearest to all the others.
+    """Return the index of the medoid: the set of hyperparameters that is nearest to all the other sets.
 
     They are not averaged, since an average would be a setting that was never validated.
     """
     totals = [
-        sum(_distance(one[name], other[name], space[name]) for other in choices for name in space) for one in choices
+        sum(_parameter_distance(one[name], other[name], space[name]) for other in choices for name in space)
+        for one in choices
     ]
     return int(np.argmin(np.round(totals, 9)))
 
 
-def _distance(first: Any, second: Any, searched: Searched) -> float:
+def _parameter_distance(first: Any, second: Any, searched: Searched) -> float:
     """Return how far apart two values of a parameter are, as a share of the range that was searched."""
     if first == second:
         return 0.0
@@ -181,14 +192,14 @@ def _distance(first: Any, second: Any, searched: Searched) -> float:
 
 
 def _stopping_step(finals: list[FitResult]) -> int:
-    """Return the median of the steps at which the fits validated best, or 0 if the training loop never validated."""
+    """Return the fits' median early-stopping step, where validation was best, or 0 if training never validated."""
     curves = [fit.terms[VALIDATION] for fit in finals if fit.terms.get(VALIDATION)]
     best_steps = sorted(max(curve, key=lambda point: point[1])[0] for curve in curves)
     return best_steps[len(best_steps) // 2] if best_steps else 0
 
 
 def scale_batches(usual_size: int, rows_before: int, rows: int) -> tuple[int, float]:
-    """Return the batch size, and the factor on the steps, that keep a fit's passes when its log changes length.
+    """Return a new batch size and a factor on the number of steps that keep the epochs the same for a resized log.
 
     The batches grow with the log as far as they may, since Adam moves as far in a step of any size.
     """
@@ -199,7 +210,7 @@ def scale_batches(usual_size: int, rows_before: int, rows: int) -> tuple[int, fl
 
 @dataclass
 class _ReplayingValidator(Validator):
-    """A validator for when no row is left to validate on.
+    """A validator that replays an earlier fit's validation scores, for when no row is left to validate on.
 
     It answers with the scores that the run's fit got, in order, so that the method makes the same choices again.
     """
@@ -258,7 +269,7 @@ def _check_changed_data(dataset: Dataset, tuned_on: DatasetSummary, warn: Warn) 
 
 
 def _files_of_the_run(found: FoundCell, options: Options) -> OwnData:
-    """Describe the run's own files and how they were read, for the flags of `bench fit` to override.
+    """Return the user's data files that the stored run read, with their reading options, as defaults for `bench fit`.
 
     The split is set to random: nothing is held out, so the rows' times are not needed.
     """

@@ -17,7 +17,7 @@ _PAIRS_COMPARED = 1000
 
 
 def formula_of(method: Method, n_users: int, n_items: int) -> Formula | None:
-    """Return a method's prediction as a formula, or None if it cannot be written as one.
+    """Trace a trained method's prediction into a `Formula` of plain arrays, or return None if that is not possible.
 
     That is so if it does something that no operation covers, or if the formula disagrees with its `predict`.
     """
@@ -40,7 +40,7 @@ def formula_of(method: Method, n_users: int, n_items: int) -> Formula | None:
 
 
 class _Term:
-    """A stand-in for a tensor that has a value or a row for each pair. Arithmetic on it builds up its `formula`."""
+    """A symbolic tensor with a value or a vector for each user-item pair, which records arithmetic as a `formula`."""
 
     __array_ufunc__ = None  # so that NumPy's numbers leave their arithmetic to this class
 
@@ -75,6 +75,7 @@ class _Term:
 
     @property
     def T(self) -> "_Transposed":
+        """The transpose of this symbolic tensor, which can only be used as in `matrix @ term.T`."""
         return _Transposed(self)
 
     @classmethod
@@ -84,7 +85,7 @@ class _Term:
 
 
 class _Transposed:
-    """A transposed term, which exists only so that `heads @ z.T` can be traced."""
+    """A transposed symbolic tensor, which exists only so that `matrix @ term.T` can be traced."""
 
     def __init__(self, term: _Term) -> None:
         self._term = term
@@ -96,7 +97,10 @@ class _Transposed:
 
 
 class _Indices:
-    """A stand-in for the pairs' users or items, which records `table[indices]` and `table.index_select(0, indices)`."""
+    """A symbolic batch of user or item indices, which records each lookup of them in an embedding table.
+
+    A lookup is `table[indices]` or `table.index_select(0, indices)`.
+    """
 
     def __init__(self, operation: str) -> None:
         self.operation = operation
@@ -109,34 +113,41 @@ class _Indices:
 
 
 class _AnyPairs:
-    """A stand-in for `Pairs`. It has the same methods, but they return terms and compute nothing."""
+    """A symbolic batch of user-item pairs, whose methods match those of `Pairs` but record and do not compute."""
 
     users = _Indices("of_users")
     items = _Indices("of_items")
 
     def dots(self, left: Any, right: Any) -> _Term:
+        """Record the dot product of each pair's user embedding in `left` and item embedding in `right`."""
         return _Term("dots", left, right)
 
     def sums(self, left: Any, right: Any) -> _Term:
+        """Record `left[user] + right[item]` for each user-item pair."""
         return self.of_users(left) + self.of_items(right)
 
     def products(self, left: Any, right: Any) -> _Term:
+        """Record the element-wise product `left[user] * right[item]` for each user-item pair."""
         return self.of_users(left) * self.of_items(right)
 
     def narrowed(self, left: Any, right: Any) -> tuple["_AnyPairs", Any, Any]:
-        """Return the pairs and both tables unchanged, since a formula must serve any pairs."""
+        """Return the pairs and both embedding tables uncut, since a traced formula must serve every user and item."""
         return self, left, right
 
     def of_users(self, table: Any) -> _Term:
+        """Record the lookup of each pair's user in a table of embeddings or biases."""
         return _Term("of_users", table)
 
     def of_items(self, table: Any) -> _Term:
+        """Record the lookup of each pair's item in a table of embeddings or biases."""
         return _Term("of_items", table)
 
     def entries(self, matrix: Any) -> _Term:
+        """Record the lookup of each pair's entry in a users × items matrix."""
         return _Term("entries", matrix)
 
     def uniform(self, seed: int, low: float, high: float) -> _Term:
+        """Record a uniform random score between `low` and `high` for each user-item pair."""
         return _Term("uniform", seed, low, high)
 
 
@@ -151,7 +162,7 @@ _TORCH_FUNCTIONS: dict[str, Callable[..., _Term]] = {
 
 
 def _merge_into_one_product(first: Formula, second: Formula) -> _Term | None:
-    """Return `first + second` as a single dot product of wider tables, which ranks a catalogue faster.
+    """Rewrite `first + second` as one dot product of widened embedding tables, which ranks a catalogue faster.
 
     Return None unless `first` is a dense dot product, and `second` a sum of dot products, offsets and constants.
     """
@@ -183,7 +194,7 @@ def _merge_into_one_product(first: Formula, second: Formula) -> _Term | None:
 
 
 def _as_operand(value: Any) -> Any:
-    """Convert a value to what a formula can hold: a formula, a sparse matrix, an array of floats or a float."""
+    """Convert a traced value to what a `Formula` can hold: a formula, a sparse matrix, a float array or a float."""
     if isinstance(value, _Term):
         return value.formula
     if hasattr(value, "tocsr"):

@@ -18,7 +18,7 @@ from mnar.reports.schema import RunInfo
 
 
 class ScoreKey(NamedTuple):
-    """What tells one score from the others of its row and split."""
+    """The seed, subset of test rows and metric that identify one of a method's scores on a split."""
 
     seed: int
     subset: str
@@ -26,7 +26,7 @@ class ScoreKey(NamedTuple):
 
 
 class RowSplit(NamedTuple):
-    """One row of a table, on one split."""
+    """Identifies one method's result on one data split: its row in a results table, and the split's number."""
 
     row: CellName
     split: int
@@ -34,14 +34,14 @@ class RowSplit(NamedTuple):
 
 @dataclass(frozen=True)
 class ListedRun(RunInfo):
-    """A run as runs.json lists it."""
+    """A run as runs.json records it, with the names of the results that it wrote."""
 
     rows: tuple[CellName, ...] = ()  # the rows that this run was the last to write
 
 
 @dataclass(frozen=True)
 class Folder:
-    """The runs, scores and parameters that a results folder claims, and which of its rows are to be checked."""
+    """The runs, scores and parameters that a results folder claims, and the datasets and methods to verify in it."""
 
     path: Path
     runs: list[ListedRun]
@@ -52,7 +52,7 @@ class Folder:
     methods: Sequence[str] = ()  # if given, only their rows are checked
 
     def covers(self, row: CellName) -> bool:
-        """Whether a row is among those that are checked."""
+        """Whether a result's dataset and method are among those that are to be verified."""
         return (not self.datasets or row.dataset in self.datasets) and (not self.methods or row.method in self.methods)
 
 
@@ -66,6 +66,7 @@ def read_folder(path: Path) -> Folder:
 
 
 def _read_runs(file: Path) -> list[ListedRun]:
+    """Parse runs.json into its list of runs. Refuse a file that is missing or malformed."""
     try:
         return TypeAdapter(list[ListedRun]).validate_json(file.read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
@@ -78,7 +79,7 @@ def _read_runs(file: Path) -> list[ListedRun]:
 
 
 def _read_scores(file: Path) -> dict[RowSplit, dict[ScoreKey, float]]:
-    """Return the scores in results.csv, by row and split. Refuse two different values for one score."""
+    """Return the scores in results.csv, for each method's result on each split. Refuse two values for one score."""
     scores: dict[RowSplit, dict[ScoreKey, float]] = defaultdict(dict)
     for line, cells in read_saved_csv(file, "results.csv", (*CellName._fields, "split", *ScoreKey._fields, "value")):
         try:
@@ -97,7 +98,10 @@ def _read_scores(file: Path) -> dict[RowSplit, dict[ScoreKey, float]]:
 
 
 def _read_reused_params(folder: Path) -> dict[RowSplit, dict[str, Any]]:
-    """Return the parameters in borrowed.csv, by row and split. A folder need not have that file."""
+    """Read from borrowed.csv the hyperparameters that each method reused from another run, for each split.
+
+    A folder need not have that file.
+    """
     file = file_in(folder, "borrowed.csv")
     if not file.is_file():
         return {}

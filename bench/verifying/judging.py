@@ -41,7 +41,7 @@ _this_hardware = cache(hardware)
 
 
 class Judgement(NamedTuple):
-    """A verdict on one score, or on a whole row and split."""
+    """A verdict on whether retraining reproduced one score, or a method's whole result on one split."""
 
     where: RowSplit
     verdict: Verdict
@@ -54,8 +54,9 @@ class Judgement(NamedTuple):
 def judge_scores(
     claimed: ScoreValues, again: Retrained, nudged: Sequence[Retrained], expected: Collection[tuple[str, str]]
 ) -> Iterator[Judgement]:
-    """Yield a judgement on each claimed score of a row and split, in all its seeds, and on each that is missing.
+    """Compare a method's claimed scores on one split with the retrained scores, and yield a verdict on each.
 
+    That covers all its seeds, and each score that results.csv lacks.
     `expected` has the subsets and metrics that results.csv must have, wherever training gives them a value.
     """
     where = again.refit.where
@@ -83,7 +84,10 @@ def judge_scores(
 
 
 def needs_nudges(claimed: ScoreValues, again: Retrained) -> bool:
-    """Whether any seed of a row and split has a gap that only amplified rounding could excuse."""
+    """Whether claimed and retrained scores differ enough to test, by perturbed refits, if rounding is the cause.
+
+    That is so if any seed has a gap that only amplified rounding could excuse.
+    """
     for seed, of_fit in _group_by_seed(claimed).items():
         retrained = _scores_of_seed(again.scores, seed)
         if _beyond_plain_rounding(of_fit, retrained) and not _predicts_the_same(of_fit, retrained):
@@ -92,8 +96,9 @@ def needs_nudges(claimed: ScoreValues, again: Retrained) -> bool:
 
 
 def fail_suspect_rows(judgements: list[Judgement]) -> list[Judgement]:
-    """Turn a row's unexplained gaps into "differs" if most of its checked splits, and at least two, have one.
+    """Change a method's verdicts to "differs" where its scores have unexplained gaps in most of its checked splits.
 
+    It takes at least two such splits.
     Rounding may move a single fit further than the nudges did, but not most fits of a row.
     """
     checked_splits = defaultdict(set)
@@ -113,8 +118,9 @@ def fail_suspect_rows(judgements: list[Judgement]) -> list[Judgement]:
 
 
 def _verdict_on_gap(refit: Refit, *, is_steady: bool, is_explained: bool) -> tuple[Verdict, str]:
-    """Return the verdict and its cause for a score that came out differently. `is_explained` means by rounding.
+    """Return the verdict and its cause for a score whose retrained value differs from the claimed value.
 
+    `is_steady` says that the predictions hardly moved, and `is_explained` that rounding can explain the gap.
     A score that moved while its fit stayed steady was edited. If the whole fit moved, the verdict depends on whether
     this machine should round as the run's did.
     """
@@ -169,8 +175,9 @@ def _scores_of_seed(scores: Mapping[ScoreKey, float | None], seed: int) -> dict[
 def beyond_amplified_rounding(
     claimed: ScoreValues, retrained: ScoreValues, nudged: Sequence[ScoreValues]
 ) -> list[ScoreKey]:
-    """Return the scores whose gap is beyond plain rounding, and also far beyond what the nudges did.
+    """Return the scores whose claimed and retrained values differ by more than even amplified rounding can explain.
 
+    Such a gap is beyond plain rounding, and also far beyond what the nudges did.
     In a steady fit, two items may still have changed places. Only nudged fits that are also steady can show that,
     so the others are then ignored.
     """
@@ -187,24 +194,28 @@ def beyond_amplified_rounding(
 
 
 def _beyond_plain_rounding(claimed: ScoreValues, retrained: ScoreValues) -> list[ScoreKey]:
-    """Return the scores whose gap is too large for rounding that training has not amplified."""
+    """Return the scores whose claimed and retrained values differ by more than ordinary rounding error."""
     limit = SAME if _predicts_the_same(claimed, retrained) else TOO_SMALL_TO_PRINT
     return [key for key, gap in _gaps(claimed, retrained).items() if gap > limit]
 
 
 def _predicts_the_same(claimed: ScoreValues, retrained: ScoreValues) -> bool:
-    """Whether the errors show that the predictions agree to the last bit, so that rounding can explain nothing."""
+    """Whether the claimed and the retrained MSE or MAE match so closely that the predictions must be identical.
+
+    Rounding can then explain nothing.
+    """
     return any(key.metric in _ERROR_METRICS for key in claimed) and _drift(claimed, retrained) <= _IDENTICAL_DRIFT
 
 
 def _is_steady(first: ScoreValues, second: ScoreValues) -> bool:
-    """Whether the predictions hardly moved between two trainings of a fit."""
+    """Whether the scores of two trainings of the same model show that its predictions hardly moved."""
     return _drift(first, second) <= _STEADY_DRIFT
 
 
 def _drift(first: ScoreValues, second: ScoreValues) -> float:
-    """Return how far a fit's predictions moved: the gap of the error metric that moved least, or the median gap.
+    """Estimate how far the predictions moved between two trainings, by the relative change in their MSE or MAE.
 
+    That is the gap of the error metric that moved least, or else the median gap of all scores.
     An error metric counts by its largest gap in any subset. The median is for a fit that has no error metric.
     """
     gaps = _gaps(first, second)
@@ -216,10 +227,10 @@ def _drift(first: ScoreValues, second: ScoreValues) -> float:
 
 
 def _gaps(first: ScoreValues, second: ScoreValues) -> dict[ScoreKey, float]:
-    """Return the relative gap of each score that both have."""
+    """Return the relative difference between two fits' values, for each score that both fits have."""
     return {key: relative_gap(value, second[key]) for key, value in first.items() if key in second}
 
 
 def relative_gap(first: float, second: float) -> float:
-    """Return the difference of two values, as a share of the one that is larger in size."""
+    """Return the absolute difference of two values, divided by the larger of their magnitudes."""
     return abs(first - second) / (max(abs(first), abs(second)) or 1)

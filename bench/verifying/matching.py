@@ -31,7 +31,7 @@ from mnar.studies.cells import PlannedCell, PlannedTable
 
 @dataclass(frozen=True)
 class Finding:
-    """The reason why a row and split is not trained again."""
+    """The reason why a method's result on one split cannot be retrained, and whether the results folder is at fault."""
 
     where: RowSplit
     cause: str
@@ -40,7 +40,7 @@ class Finding:
 
 @dataclass(frozen=True, eq=False)
 class Refit:
-    """A row and split that can be trained again, with the job that does it."""
+    """A method's claimed result on one split, with the job that retrains it for verification."""
 
     where: RowSplit
     run: ListedRun
@@ -51,20 +51,23 @@ class Refit:
 
     @property
     def table(self) -> PlannedTable:
+        """The planned results table that the retrained method belongs to."""
         return self.job.cells[0][0]
 
     @property
     def cell(self) -> PlannedCell:
+        """The planned method, with its backbone and setting, that this job retrains."""
         return self.job.cells[0][1]
 
     @property
     def is_on_gpu(self) -> bool:
+        """Whether the run trained this result on a GPU, so that retraining needs one too."""
         return self.job.identity.first_fit.device_type == "cuda"
 
 
 @dataclass(frozen=True)
 class Replanning:
-    """The plans that a recorded run gives on this machine, and why some of its datasets have none."""
+    """The plans that repeat a recorded run on this machine, and why any of its datasets could not be planned."""
 
     plans: list[Plan]
     causes: dict[str, str]  # why a dataset has no plan, by its name; under "" if no name is known
@@ -73,7 +76,7 @@ class Replanning:
 def replan(
     run: ListedRun, datasets: Collection[str], users_options: Options, folder: Path, scratch: Path
 ) -> Replanning:
-    """Plan a recorded run again, from its flags and suite and from the caller's files and plugins.
+    """Rebuild a recorded run's plans on this machine, from its flags and suite and the caller's files and plugins.
 
     Each dataset is planned apart, so that a missing one costs only its own rows.
     """
@@ -96,7 +99,7 @@ def replan(
 
 
 def match_rows(folder: Folder, run: ListedRun, replanning: Replanning) -> Iterator[Refit | Finding]:
-    """Yield a refit or a finding for each split of the run's rows.
+    """Yield for each of the run's results, split by split, the job that retrains it or the reason why none can.
 
     A row that the run should have produced, but that no run lists and results.csv lacks, gets a finding too.
     """
@@ -123,7 +126,7 @@ def match_rows(folder: Folder, run: ListedRun, replanning: Replanning) -> Iterat
 
 
 def missing_row(folder: Folder, where: RowSplit) -> Finding:
-    """Return the finding on a row and split that results.csv lacks. That is a fault, unless its search failed."""
+    """Report a method's result on a split as missing from results.csv: a fault, unless its parameter search failed."""
     if any(search.chosen is None for searched, search in folder.searches.items() if searched.row == where.row):
         return Finding(where, "the search failed in the recorded run, so there are no scores", is_fault=False)
     cause = (
@@ -134,25 +137,28 @@ def missing_row(folder: Folder, where: RowSplit) -> Finding:
 
 
 def _was_part_of(run: ListedRun, job: Job, table: PlannedTable) -> bool:
-    """Whether the run had this job's data and classes. A later release, or another plugin, may add rows to its plan."""
+    """Whether the recorded run had this job's dataset and classes, and so should have produced its result.
+
+    A later release, or another plugin, may add rows to the run's plan.
+    """
     had_data = run.data.get(data_name(table)) == table.dataset.whole_digest
     return had_data and code_digests(job.code).keys() <= run.code.keys()
 
 
 def nudged(refit: Refit, share: float) -> Refit:
-    """Return a copy of the refit in which each float parameter is changed by `share` of its value."""
+    """Return a copy of a retraining job with each float hyperparameter multiplied by `1 + share`."""
     setup = refit.job.setup
     start = {name: value * (1 + share) if isinstance(value, float) else value for name, value in setup.start.items()}
     return replace(refit, job=replace(refit.job, setup=replace(setup, start=start), outcomes={}))
 
 
 def _csv_name_of(table: PlannedTable, cell: PlannedCell) -> CellName:
-    """Return the name that a planned cell has in the CSV files."""
+    """Return the values that identify a planned method's result in the CSV files: its table, method and setting."""
     return CellName(*table.name, cell.name, cell.backbone, setting_in_words(cell.data_values | cell.swept_values))
 
 
 def _with_chosen_params(folder: Folder, refit: Refit) -> Refit | Finding:
-    """Give the refit's job the parameters that the folder says were chosen, and return the refit.
+    """Give a retraining job the hyperparameters that the results folder says were chosen, and return it.
 
     Return a finding instead if the folder lacks the row's scores or parameters, or its search cannot be trusted.
     """
@@ -196,7 +202,7 @@ def _change_since_run(run: ListedRun, job: Job) -> str:
 
 
 def _why_unplanned(where: RowSplit, run: ListedRun, replanning: Replanning) -> Finding:
-    """Return a finding that says why no plan has a job for this row and split."""
+    """Explain why planning the recorded run again gave no job for this method's result on this split."""
     row = where.row
     tables = [(plan, table) for plan in replanning.plans for table in plan.tables if table.dataset.name == row.dataset]
     if any(_csv_name_of(table, cell) == row for _, table in tables for cell in table.cells):
@@ -250,7 +256,7 @@ def _options_to_repeat(run: ListedRun, users_options: Options, folder: Path, scr
 
 
 def _without_absent_plugins(options: Options) -> Options:
-    """Drop the methods, backbones and metrics whose plugins were not given, so the other rows can be checked."""
+    """Drop the methods, backbones and metrics whose plugins were not given, so that the rest can still be verified."""
     known = LoadedCode(options.plugins).components
     methods = {*known.methods, *dict(options.scores)}
     return replace(
@@ -263,7 +269,10 @@ def _without_absent_plugins(options: Options) -> Options:
 
 
 def _data_file(name: str, recorded: Options, users_options: Options, places: tuple[Path, ...]) -> Any:
-    """Return the file for the option `name`: the caller's, or else the run's if found. None if the run had none."""
+    """Return the data file for the option `name`, such as "train": the one that the caller gave, or else the run's.
+
+    Return None if the run had none. Refuse if the run's file is needed and is not found.
+    """
     recorded_file = getattr(recorded, name)
     users_file = getattr(users_options, name)
     if recorded_file is None:
@@ -288,7 +297,10 @@ def _find_file(recorded: object, places: tuple[Path, ...]) -> Path | None:
 
 
 def _locate_dataset(recorded: str, folder: Path) -> str:
-    """Return a dataset's folder beside the results or at its recorded path, or else its name for the catalog."""
+    """Find the folder of a dataset that the run used, or return its bare name to be looked up in the catalog.
+
+    The folder is sought beside the results, and then at its recorded path.
+    """
     name = Path(recorded).name
     for place in (folder / name, Path(recorded)):
         if (place / "dataset.toml").is_file():
@@ -297,7 +309,7 @@ def _locate_dataset(recorded: str, folder: Path) -> str:
 
 
 def _by_dataset(options: Options) -> Iterator[tuple[str, Options]]:
-    """Yield each dataset's name with options that plan it alone.
+    """Yield each dataset's name with a copy of the options that names only that dataset.
 
     Options that give the user's own files, or that name no dataset, are yielded whole under the name "".
     """

@@ -21,7 +21,7 @@ from mnar.studies.splitters.split import make_split
 
 @dataclass(frozen=True)
 class Retrained:
-    """The scores that training a row and split again gave."""
+    """The scores from retraining one method on one split, or the reason why that failed."""
 
     refit: Refit
     scores: dict[ScoreKey, float | None]  # None where a metric has no value
@@ -30,13 +30,14 @@ class Retrained:
 
 @dataclass(frozen=True)
 class Retrainer:
-    """Trains refits in a pool of workers, and scores them by the metrics that the folder has."""
+    """Retrains methods in a pool of workers, and scores them by the metrics that the results folder claims."""
 
     folder: Folder
     devices: list[str]  # one for each worker. A GPU's worker still trains a CPU's fit on the CPU
     scratch: Path  # the folder of the temporary store
 
     def retrain(self, refits: list[Refit]) -> list[Retrained]:
+        """Run the retraining jobs in a temporary store, and return each job's scores or the cause of its failure."""
         if not refits:
             return []
         with closing(LocalPool(self.devices, None)) as pool, writing(self.scratch) as store:
@@ -44,7 +45,7 @@ class Retrainer:
             return [self._collect_scores(refit, store) for refit in refits]
 
     def _collect_scores(self, refit: Refit, store: Store) -> Retrained:
-        """Return the scores of a refit whose job has finished, or the cause of its failure."""
+        """Return the scores of a retraining job that has finished, or the cause of its failure."""
         outcome = refit.job.outcomes[refit.cell]
         if outcome.cause:
             return Retrained(refit, {}, outcome.cause)
@@ -55,8 +56,9 @@ class Retrainer:
 def _scores_of_fits(
     refit: Refit, fits: list[str], wanted: Collection[str], store: Store
 ) -> Iterator[tuple[ScoreKey, float | None]]:
-    """Yield each score of the final `fits` with its key, by the table's metrics and by the `wanted` ones.
+    """Yield every score of the retrained `fits`, keyed by seed, subset of test rows and metric.
 
+    The metrics are the table's and the `wanted` ones.
     Slices, and metrics that another run added to the table, are scored from the stored predictions.
     """
     table = refit.table

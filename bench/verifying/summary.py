@@ -14,7 +14,7 @@ _MOST_LINES = 20
 
 
 def outcome_in_words(judgements: list[Judgement], notes: Iterable[str], *, is_sample: bool) -> str:
-    """Return what `bench verify` prints: what differs, what was not checked, the notes, the counts and the answer."""
+    """Return what `bench verify` prints: what differs, what was not checked, notes, counts and the overall verdict."""
     counts = Counter(judgement.verdict for judgement in judgements)
     if counts["differs"]:
         answer = "Failed: some results differ. See the lines above that start with 'Differs'."
@@ -29,7 +29,7 @@ def outcome_in_words(judgements: list[Judgement], notes: Iterable[str], *, is_sa
 
 
 def notes_on_what_is_trusted(folder: Folder, refits: list[Refit]) -> Iterator[str]:
-    """Yield a note on each thing that the check takes on trust."""
+    """Yield a note on each thing that `bench verify` does not check, such as parameters reused from another run."""
     methods = {refit.where.row.method for refit in refits if refit.where in folder.reused_params}
     if methods:
         yield (
@@ -40,7 +40,7 @@ def notes_on_what_is_trusted(folder: Folder, refits: list[Refit]) -> Iterator[st
 
 
 def _lines_on_differences(judgements: list[Judgement]) -> Iterator[str]:
-    """Yield a line for each of the largest differences, and one that counts the rest."""
+    """Yield a line for each of the largest mismatches that verification found, and a line that counts the rest."""
     differing = [judgement for judgement in judgements if judgement.verdict == "differs"]
     differing.sort(key=lambda judgement: -_gap(judgement))
     for judgement in differing[:_MOST_LINES]:
@@ -56,7 +56,7 @@ def _lines_on_differences(judgements: list[Judgement]) -> Iterator[str]:
 
 
 def _lines_on_unchecked_rows(judgements: list[Judgement]) -> Iterator[str]:
-    """Yield a line for each cause that kept rows from being checked."""
+    """Yield a line for each reason why results could not be verified, with the methods that it affected."""
     rows_by_cause = defaultdict(list)
     for judgement in judgements:
         if judgement.verdict == "not checked":
@@ -66,7 +66,7 @@ def _lines_on_unchecked_rows(judgements: list[Judgement]) -> Iterator[str]:
 
 
 def _lines_of_counts(judgements: list[Judgement]) -> Iterator[str]:
-    """Yield a line that counts the compared scores, and another if training amplified rounding in some fits."""
+    """Yield a line that counts the matching and differing scores, and a caveat if training amplified rounding."""
     compared = [
         judgement for judgement in judgements if judgement.claimed is not None and judgement.retrained is not None
     ]
@@ -88,6 +88,7 @@ def _lines_of_counts(judgements: list[Judgement]) -> Iterator[str]:
 
 
 def _count_fits(judgements: list[Judgement]) -> int:
+    """Count the distinct trained models, one for each method, split and seed, that the judged scores come from."""
     return len({(judgement.where, judgement.key.seed) for judgement in judgements if judgement.key})
 
 
@@ -99,11 +100,12 @@ def _gap(judgement: Judgement) -> float:
 
 
 def _row_in_words(row: CellName) -> str:
+    """Name one method's result for a message, with its table, backbone and setting."""
     return cell_in_words(row[:4], row.method, row.backbone, row.setting)
 
 
 def _rows_in_words(rows: Iterable[CellName]) -> str:
-    """Name the rows' methods, grouped by dataset, as in "ips and naive on coat"."""
+    """Name the methods of these results, grouped by dataset, as in "ips and naive on coat"."""
     methods: dict[str, set[str]] = defaultdict(set)
     for row in rows:
         methods[row.dataset].add(row.method)

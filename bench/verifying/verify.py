@@ -27,7 +27,7 @@ from mnar.studies.suite import checked_count
 def verify_folder(
     whole: Folder, options: Options, sample: int | None, seed: int | None, warn: Callable[[str], None]
 ) -> pd.DataFrame:
-    """Train a folder's final fits again, or a `sample` of them, and print whether they give its scores.
+    """Retrain a results folder's tuned models, or a `sample` of them, and print whether its scores are reproduced.
 
     The result has a line for each score that was checked, and for each row and split that could not be.
     """
@@ -51,7 +51,7 @@ def verify_folder(
 
 
 def _narrow_folder(folder: Folder, options: Options) -> Folder:
-    """Return the folder with only the rows of --datasets and --methods. Refuse a name that it has no rows of."""
+    """Keep only the folder's results for --datasets and --methods. Refuse a name that has no results."""
     rows = {where.row for where in folder.scores}.union(*(run.rows for run in folder.runs))
     for column, wanted in (("dataset", options.datasets), ("method", options.methods)):
         present = {getattr(row, column) for row in rows}
@@ -63,7 +63,10 @@ def _narrow_folder(folder: Folder, options: Options) -> Folder:
 
 
 def _match_all_runs(folder: Folder, options: Options, scratch: Path) -> Iterator[Refit | Finding]:
-    """Yield a refit or a finding for each row and split, by planning each of the folder's runs again."""
+    """Yield for each of the folder's results, split by split, the job that retrains it or the reason why none can.
+
+    It does so by planning each of the folder's runs again.
+    """
     present = {where.row for where in folder.scores}
     seen: set[CellName] = set()
     for run in folder.runs:
@@ -81,7 +84,7 @@ def _match_all_runs(folder: Folder, options: Options, scratch: Path) -> Iterator
 def _choose_devices(
     refits: list[Refit], options: Options, warn: Callable[[str], None]
 ) -> tuple[list[str], list[Refit], list[Finding]]:
-    """Return a device for each worker, the refits that those can train, and a finding for each other refit.
+    """Return a device for each worker, the retraining jobs that can run here, and a finding on each that lacks a GPU.
 
     A GPU draws other random numbers than a CPU, so a fit can be repeated only on the kind of device that made it.
     """
@@ -95,7 +98,10 @@ def _choose_devices(
 
 
 def _draw_sample(refits: list[Refit], sample: int | None, seed: int | None) -> list[Refit]:
-    """Draw `sample` refits at random, or keep all. The default seed is one that the folder's author cannot foresee."""
+    """Draw `sample` of the retraining jobs at random and print the seed, or keep all if `sample` is None or too large.
+
+    The default seed is one that the folder's author cannot foresee.
+    """
     if sample is None or sample >= len(refits):
         return refits
     seed = random.randrange(10**6) if seed is None else seed
@@ -108,7 +114,10 @@ def _draw_sample(refits: list[Refit], sample: int | None, seed: int | None) -> l
 
 
 def _retrain_and_judge(refits: list[Refit], folder: Folder, retrainer: Retrainer) -> Iterator[Judgement]:
-    """Train the refits, and yield a judgement on each score. Those with large gaps are also trained with nudges."""
+    """Retrain the methods, and yield a verdict on whether each claimed score was reproduced.
+
+    Those with large gaps are also trained with nudges, tiny changes of their parameters.
+    """
     retrained = retrainer.retrain(refits)
     in_doubt = [again.refit for again in retrained if needs_nudges(folder.scores[again.refit.where], again)]
     nudges = retrainer.retrain([nudged(refit, share) for refit in in_doubt for share in NUDGES])
@@ -123,7 +132,7 @@ def _retrain_and_judge(refits: list[Refit], folder: Folder, retrainer: Retrainer
 
 
 def _expected_scores(refit: Refit, folder: Folder) -> set[tuple[str, str]]:
-    """Return each pair of a subset and a metric that a run scores for a row, wherever it is defined.
+    """Return the (subset of test rows, metric) pairs that results.csv should have for this method, where defined.
 
     Slices count only in a folder of one run, since a later run of the same table replaces them.
     """
@@ -137,7 +146,7 @@ def _expected_scores(refit: Refit, folder: Folder) -> set[tuple[str, str]]:
 
 
 def _as_frame(judgements: list[Judgement]) -> pd.DataFrame:
-    """Return the judgements as the DataFrame of `verify`, sorted by row and split."""
+    """Return the verdicts as the DataFrame that `verify` returns, sorted by table, method and split."""
     lines = []
     for where, verdict, cause, key, claimed, retrained in sorted(judgements, key=lambda judgement: judgement.where):
         seed, subset, metric = key or (None, None, None)

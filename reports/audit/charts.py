@@ -13,12 +13,12 @@ _LEGEND_NAMES = {"log": "log", "random": "random rows", "even": "by chance alone
 
 
 def labels(audit: Audit) -> Chart | None:
-    """Draw how common each label is, in the log and in the random rows."""
+    """Draw how common each label is, in the log and in the randomly shown rows."""
     return label_shift([audit.dataset]) if audit.labels.gap else None
 
 
 def labels_by_group(audit: Audit) -> Chart | None:
-    """Draw the share of likes in each group, with a panel for the items' popularity and one for users' activity."""
+    """Draw the share of likes by item popularity and by user activity, in the log and in the randomly shown rows."""
     groupings = audit.labels.groups
     if not groupings:
         return None
@@ -41,7 +41,10 @@ def labels_by_group(audit: Audit) -> Chart | None:
 
 
 def exposure(audit: Audit) -> Chart:
-    """Draw the share of the rows that the top items hold: in the log, in the random rows, and by chance."""
+    """Draw the cumulative share of rows that the most frequent items hold, which shows how concentrated the log is.
+
+    The randomly shown rows and chance alone get a curve too.
+    """
     figure, ((axes,),) = panels(1, 1, 1.9)
     for source in ("log", "random", "even"):
         if spread := getattr(audit.exposure, source):
@@ -55,7 +58,7 @@ def exposure(audit: Audit) -> Chart:
 
 
 def items(audit: Audit) -> Chart | None:
-    """Draw each item's value on the random rows against its value in the log."""
+    """Draw a scatter plot of each item's mean label (or clicks) in the randomly shown rows against that in the log."""
     agreement = audit.items
     if not agreement:
         return None
@@ -73,7 +76,7 @@ def items(audit: Audit) -> Chart | None:
 
 
 def propensities(audit: Audit) -> Chart | None:
-    """Draw a histogram of the main propensities, unless they are all but equal."""
+    """Draw a histogram of the logged rows' propensities, from the audit's main source, unless they are nearly equal."""
     main = audit.weightings[0]
     low, high = main.propensities.min(), main.propensities.max()
     if high < 1.001 * low:

@@ -11,7 +11,7 @@ WANTED_GAIN = 0.01  # the audit asks whether the random rows can detect a gain o
 
 @dataclass(frozen=True)
 class Share:
-    """The share of positives among some rows, or the difference between two such shares."""
+    """A share of positive labels, or a difference of two such shares, with its 95% interval and its number of rows."""
 
     value: float
     half_width: float  # of its 95% interval, over users
@@ -20,7 +20,7 @@ class Share:
 
 @dataclass(frozen=True)
 class Group:
-    """The shares of positives for the users, or the items, whose numbers of logged rows are in one band."""
+    """A band of users by activity or of items by popularity, with its likes in logged and randomly shown rows."""
 
     name: str
     meaning: str
@@ -30,7 +30,7 @@ class Group:
 
 @dataclass(frozen=True)
 class Labels:
-    """The shares of positives in the log and in the random rows, overall and by group."""
+    """The shares of positives in the log and in the randomly shown rows, overall and by activity and popularity."""
 
     log: Share | None  # None for clicks, which are all positive
     random: Share | None
@@ -41,7 +41,7 @@ class Labels:
 
 @dataclass(frozen=True)
 class Concentration:
-    """How unevenly some rows are spread over the items."""
+    """How much a set of interactions is concentrated on a few items: its cumulative curve and Gini coefficient."""
 
     curve: Floats  # the share of the rows that the top 0%, 1%, … 100% of the items hold
     gini: float
@@ -49,13 +49,13 @@ class Concentration:
 
     @property
     def top_tenth(self) -> float:
-        """The share of the rows that the top 10% of the items hold."""
+        """The share of the interactions that fall on the most frequent 10% of the items."""
         return float(self.curve[10])
 
 
 @dataclass(frozen=True)
 class Exposure:
-    """The concentration of the log, beside that of chance and that of the random rows."""
+    """The log's concentration on a few items, beside that of the randomly shown rows and that expected by chance."""
 
     log: Concentration
     even: Concentration  # that of as many rows as the log has, each given to an item at random
@@ -64,7 +64,7 @@ class Exposure:
 
 @dataclass(frozen=True)
 class ItemAgreement:
-    """The correlation between the items' values in the log and on the random rows."""
+    """The correlation between the items' mean labels (or clicks) in the log and in the randomly shown rows."""
 
     in_log: Floats  # a value for each item that has enough rows in both
     on_random: Floats
@@ -76,7 +76,7 @@ class ItemAgreement:
 
 @dataclass(frozen=True)
 class Weighting:
-    """What becomes of the log when it is weighted by the inverse of one kind of propensities."""
+    """The log's effective sample size and share of positives under one kind of inverse propensity weights."""
 
     source: str  # where the propensities come from, such as "estimated from popularity"
     spread: tuple[float, float]  # the 5th and the 95th percentile of the propensities
@@ -87,7 +87,7 @@ class Weighting:
 
 @dataclass(frozen=True)
 class Power:
-    """The smallest gain in a metric that the random rows can detect."""
+    """The smallest gain in a metric between two methods that the randomly shown rows can detect."""
 
     metric: str
     users: int  # the number of users who count in the metric
@@ -96,18 +96,18 @@ class Power:
 
     @property
     def growth(self) -> float:
-        """The factor by which the users, and so the rows, must grow to detect the wanted gain."""
+        """The factor by which the randomly shown sample's users, and so its rows, must grow to detect `WANTED_GAIN`."""
         return (self.smallest_gain / WANTED_GAIN) ** 2
 
     @property
     def more_rows(self) -> int:
-        """How many more random rows the wanted gain needs. It is 0 if there are enough."""
+        """How many more randomly shown rows it takes to detect a gain of `WANTED_GAIN`, or 0 if there are enough."""
         return max(math.ceil(self.rows * (self.growth - 1)), 0)
 
 
 @dataclass(frozen=True)
 class Origin:
-    """The command, date and version that made the page."""
+    """The command, date and version that made an audit's page."""
 
     command: str
     date: str
@@ -116,7 +116,7 @@ class Origin:
 
 @dataclass(frozen=True)
 class Audit:
-    """All that an audit has measured of one dataset."""
+    """All that `bench audit` has measured of one dataset's bias: labels, exposure, weighting and statistical power."""
 
     dataset: DatasetSummary
     random_users: int  # the number of users who have random rows
@@ -128,12 +128,15 @@ class Audit:
 
     @property
     def title(self) -> str:
-        """The dataset's name. It lacks the marks of a run's tables, since nothing is held out here."""
+        """The dataset's name for the audit's heading, with a note if its data is simulated or its log is drawn.
+
+        It lacks the other marks of a run's tables, since nothing is held out here.
+        """
         marks = {"simulated data": self.dataset.simulated, "drawn log": self.dataset.log_is_drawn}
         return self.dataset.display_name + "".join(f" ({mark})" for mark, applies in marks.items() if applies)
 
     def main_values(self) -> dict[str, object]:
-        """Return the main values by name, for Python callers. One that does not apply is NaN."""
+        """Return the audit's headline statistics by name, for Python callers, with NaN where one does not apply."""
         labels, power = self.labels, self.power
         return {
             "dataset": self.dataset.name,

@@ -19,7 +19,7 @@ _SOURCES = {"log": "in the log", "random": "in the random rows"}
 
 @dataclass(frozen=True)
 class Section:
-    """One question of the page, with all that answers it."""
+    """One section of an audit's page: a question, with the paragraphs, figures and table that answer it."""
 
     question: str
     paragraphs: list[str]
@@ -34,7 +34,7 @@ def page_of(audits: list[Audit], origin: Origin, next_command: str) -> str:
 
 
 def _sections(audit: Audit) -> list[Section]:
-    """Return the sections on one dataset. Two of them need random rows."""
+    """Build the audit page's sections for one dataset, with their figures. Two of them need randomly shown rows."""
     stem = f"audit-{naming.slug(audit.dataset.name)}"
 
     def section(
@@ -68,7 +68,7 @@ def _sections(audit: Audit) -> list[Section]:
 
 
 def _grid_of_groups(audit: Audit) -> Grid | None:
-    """Return the grid of each group's share of likes and number of rows, or None if there are no groups."""
+    """Build the table of likes and row counts by item popularity and user activity, or None if there are no groups."""
     if not audit.labels.groups:
         return None
     sources = [name for name in ("log", "random") if getattr(audit.labels, name)]
@@ -89,7 +89,7 @@ def _grid_of_groups(audit: Audit) -> Grid | None:
 
 
 def _grid_of_weightings(audit: Audit) -> Grid:
-    """Return the grid with a row for each kind of propensities, and what weighting by them does to the log."""
+    """Build the table that compares the kinds of propensities by effective sample size, weighted likes and spread."""
     has_labels = bool(audit.labels.log)
     headers = [Header("Propensities"), Header("Effective sample size", beneath="in rows")]
     if has_labels:
@@ -109,8 +109,10 @@ def _grid_of_weightings(audit: Audit) -> Grid:
 
 
 def _share_entry(share: Share | None) -> Entry:
+    """Format a share as a table's cell: a percentage, or a dash for None."""
     return Entry(f"{share.value:.1%}", value=share.value) if share else Entry("–", aside=True)
 
 
 def _count_entry(count: float) -> Entry:
+    """Format a count as a table's cell, rounded and with thousands separators."""
     return Entry(f"{count:,.0f}", value=count)

@@ -9,7 +9,7 @@ _SLIGHT = 0.05  # a smaller gap in the share of positives is called slight
 
 
 def in_brief(audit: Audit) -> str:
-    """Return the audit's answer in two or three sentences: on the labels, the exposure and the random rows."""
+    """Sum up an audit in two or three sentences: label bias, concentration on items, and statistical power."""
     sentences = [
         _verdict_on_labels(audit),
         f"A tenth of the items hold {audit.exposure.log.top_tenth:.0%} of its rows.",
@@ -20,7 +20,7 @@ def in_brief(audit: Audit) -> str:
 
 
 def _whether_enough(audit: Audit) -> str:
-    """Say whether the random rows are enough to detect the wanted gain."""
+    """Say whether there are enough randomly shown rows to detect a gain of `WANTED_GAIN` between two methods."""
     power = audit.power
     if not power:
         return "The random rows are too few to compare methods."
@@ -35,7 +35,7 @@ def _whether_enough(audit: Audit) -> str:
 
 
 def sizes(audit: Audit) -> str:
-    """Say how large the log and the random rows are, and which labels are likes."""
+    """Say how many logged and randomly shown rows the dataset has, and which labels count as likes."""
     data = audit.dataset
     words = (
         f"The log has {data.log_rows:,} pairs of {data.users:,} users and {data.items:,} items, "
@@ -51,7 +51,7 @@ def sizes(audit: Audit) -> str:
 
 
 def _verdict_on_labels(audit: Audit) -> str:
-    """Say whether the log's labels are too favourable or too harsh, or why that cannot be known."""
+    """Say whether the log has more or fewer likes than the randomly shown rows, or why that cannot be known."""
     labels = audit.labels
     if not audit.dataset.has_random_rows:
         return "How biased this log is cannot be known without random rows, whose items were shown at random."
@@ -67,7 +67,7 @@ def _verdict_on_labels(audit: Audit) -> str:
 
 
 def on_labels(audit: Audit) -> Iterator[str]:
-    """Yield the paragraphs on the share of likes in the log and in the random rows, overall and by group."""
+    """Yield paragraphs that compare the share of likes in the log and in the randomly shown rows, also by group."""
     labels = audit.labels
     gap = labels.gap
     if labels.log and labels.random and gap:
@@ -79,9 +79,9 @@ def on_labels(audit: Audit) -> Iterator[str]:
         means = [number(mean) for mean in labels.means or ()]
         yield f"{words} The mean label is {means[0]} against {means[1]}." if means else words
     else:
-        yield _positives_of("the logged rows", labels.log)
+        yield _sentence_on_likes("the logged rows", labels.log)
         if audit.dataset.has_random_rows:
-            yield _positives_of("the random rows", labels.random)
+            yield _sentence_on_likes("the random rows", labels.random)
     for grouping, who in (("popularity", "items"), ("activity", "users")):
         if grouping not in labels.groups and (labels.log or labels.random):
             yield f"The {who} do not differ in {grouping}."
@@ -89,13 +89,16 @@ def on_labels(audit: Audit) -> Iterator[str]:
             yield words
 
 
-def _positives_of(rows: str, share: Share | None) -> str:
-    """Say what share of some rows are likes. `rows` names them, and `share` is None for clicks."""
+def _sentence_on_likes(rows: str, share: Share | None) -> str:
+    """Write a sentence such as "Of the logged rows, 40.0% are likes." `share` is None for a log of clicks."""
     return f"Of {rows}, {share.value:.1%} are likes." if share else f"All {rows} are likes, as clicks are."
 
 
 def _gaps_at_both_ends(grouping: str, groups: list[Group]) -> str:
-    """Give the gap in the share of likes for the lowest and the highest group. It is empty unless two have a gap."""
+    """Say how far the log's share of likes is off for the least and the most popular items, or active users.
+
+    It is measured against the randomly shown rows. The text is empty unless two groups have such a gap.
+    """
     gaps = [
         f"{_points(group.log.value - group.random.value)} points for {group.meaning}"
         for group in groups
@@ -107,7 +110,7 @@ def _gaps_at_both_ends(grouping: str, groups: list[Group]) -> str:
 
 
 def on_exposure(audit: Audit) -> Iterator[str]:
-    """Yield the paragraphs on how far the log's rows gather on a few items."""
+    """Yield the paragraphs on how concentrated the log is on a few items: the top tenth's share, and the Gini index."""
     log, even, random = audit.exposure.log, audit.exposure.even, audit.exposure.random
     words = (
         f"The tenth of the items that is logged most holds {log.top_tenth:.0%} of the log's rows. "
@@ -119,7 +122,7 @@ def on_exposure(audit: Audit) -> Iterator[str]:
 
 
 def on_items(audit: Audit) -> Iterator[str]:
-    """Yield the paragraphs on whether the log orders the items as the random rows do."""
+    """Yield the paragraphs on whether the items that look best in the log are also best in the randomly shown rows."""
     items = audit.items
     if not items:
         yield "Too few items have five rows in both files, with means that differ, to tell."
@@ -160,7 +163,7 @@ def on_weighting(audit: Audit) -> Iterator[str]:
 
 
 def on_power(audit: Audit) -> Iterator[str]:
-    """Yield the paragraphs on the smallest gain that the random rows can detect, and on how many more are needed."""
+    """Yield paragraphs on the smallest gain that the randomly shown rows can detect, and how many more are needed."""
     power = audit.power
     if not power:
         yield "Too few users have random rows that two methods could rank differently, so no gain can be detected."
@@ -187,7 +190,7 @@ def on_power(audit: Audit) -> Iterator[str]:
 
 
 def what_cannot_be_known(audit: Audit) -> list[str]:
-    """Return the questions that a log without random rows cannot answer. With random rows there are none."""
+    """List the questions that an audit cannot answer without randomly shown rows, or none if the dataset has them."""
     if audit.dataset.has_random_rows:
         return []
     return [
@@ -199,7 +202,7 @@ def what_cannot_be_known(audit: Audit) -> list[str]:
 
 
 def _smallest_gain(audit: Audit) -> str:
-    """Write the smallest gain that the random rows can detect, rounded up."""
+    """Format the smallest gain in the metric that the randomly shown rows can detect, rounded up."""
     assert audit.power
     return rounded_up(audit.power.smallest_gain)
 

@@ -16,7 +16,7 @@ Tick = tuple[float, str]  # its coordinate and its label
 
 @dataclass(frozen=True)
 class SmallPlot:
-    """The points and ticks of one plot, in the units of the template's viewBox."""
+    """The points and ticks of one small inline SVG plot, in the units of the template's viewBox."""
 
     points: list[Point]
     marked: Point
@@ -25,7 +25,7 @@ class SmallPlot:
 
 
 def small_plot(values: Mapping[int, float], marked: int) -> SmallPlot:
-    """Lay out `values` against their keys, and mark the point whose key is `marked`.
+    """Compute the SVG coordinates of a small plot of `values` (x to y), with the point at x = `marked` highlighted.
 
     Every value lies at its true height, between the lowest and the highest tick.
     """

@@ -37,7 +37,7 @@ _REFERENCES = {
 
 @dataclass(frozen=True)
 class Chart:
-    """A matplotlib figure with its caption. Its name ends the names of its files."""
+    """A matplotlib figure with its caption, and a short name that is used at the end of its files' names."""
 
     name: str
     caption: str

@@ -24,7 +24,10 @@ _Series = tuple[str, str, str]  # one line of the figure: its method, its backbo
 
 
 def sweep(table: ResultTable, others: list[ResultTable]) -> Chart | None:
-    """Draw each metric against what the study varies. A sweep that lacks the baseline takes it from `others`."""
+    """Draw each metric against the parameter or data setting that the study varies, with a line for each method.
+
+    A sweep that lacks the baseline takes it from `others`.
+    """
     table = _with_baseline(table, others)
     metrics = [name for name in table.columns if not table.metrics[name].yardstick_for]
     cells = cells_to_draw(table, table.ranked_by)
@@ -61,7 +64,7 @@ def sweep(table: ResultTable, others: list[ResultTable]) -> Chart | None:
 
 
 def _with_baseline(table: ResultTable, others: list[ResultTable]) -> ResultTable:
-    """Return the table, with the baseline of a comparable table if it has none of its own.
+    """Return the results table, with the baseline method's result added from a comparable table if it lacks one.
 
     A comparable table has the same data, protocol and variant.
     """
@@ -76,7 +79,7 @@ def _with_baseline(table: ResultTable, others: list[ResultTable]) -> ResultTable
 def _draw_series(
     axes: Axes, table: ResultTable, cells: list[ResultCell], parameter: str, subset: str, metric: str
 ) -> None:
-    """Draw the cells of one series against `parameter`. A row that the sweep does not touch is a level line."""
+    """Draw one method's scores against the swept `parameter`, or a level line if the sweep does not affect it."""
     style = _line_style(table, _series_of(cells[0], table))
     points = []
     for cell in cells:
@@ -94,7 +97,10 @@ def _draw_series(
 
 
 def _set_x_scale(axes: Axes, positions: list[float | str], parameter: str) -> None:
-    """Choose the x axis's scale and ticks. It is logarithmic for random rows, and for a range of 100 times or more."""
+    """Set the scale and ticks of a sweep's x axis to suit the swept values.
+
+    It is logarithmic for the number of randomly shown rows, and for a range of 100 times or more.
+    """
     numbers = sorted({x for x in positions if isinstance(x, float)})
     if parameter == "random_rows":
         axes.set_xscale("log")
@@ -110,7 +116,7 @@ def _set_x_scale(axes: Axes, positions: list[float | str], parameter: str) -> No
 
 
 def _varied_value(cell: ResultCell, table: ResultTable) -> tuple[str, float | str]:
-    """Return the name of the parameter that a cell varies, and its value. Both are empty if it varies none."""
+    """Return the name of the swept parameter or data setting and its value in this result, or two empty strings."""
     is_sweep = any(other.swept for other in table.cells)
     values = cell.swept_values if is_sweep else cell.data_values
     name, value = next(iter(values.items()), ("", ""))
@@ -118,18 +124,19 @@ def _varied_value(cell: ResultCell, table: ResultTable) -> tuple[str, float | st
 
 
 def _series_of(cell: ResultCell, table: ResultTable) -> _Series:
-    """Return the series that a cell belongs to. Its cells differ only in what they vary."""
+    """Return the key of the figure's line that a result lies on: its method, its backbone and its unswept settings."""
     varied, _ = _varied_value(cell, table)
     rest = {name: value for name, value in cell.data_values.items() if name != varied}
     return cell.method, cell.backbone, setting_in_words(rest)
 
 
 def _cells_of(table: ResultTable, series: _Series) -> list[ResultCell]:
+    """Return the table's results that lie on one line of a sweep's figure."""
     return [cell for cell in table.cells if _series_of(cell, table) == series]
 
 
 def _legend_label(table: ResultTable, series: _Series) -> str:
-    """Name a series in the legend."""
+    """Return the legend's label for one line of a sweep's figure: its method, and any backbone or setting."""
     cells = _cells_of(table, series)
     _, _, rest = series
     name = row_name(replace(cells[0], swept_values={}), with_backbone=len(table.backbones) > 1)
@@ -137,7 +144,10 @@ def _legend_label(table: ResultTable, series: _Series) -> str:
 
 
 def _line_style(table: ResultTable, series: _Series) -> dict[str, Any]:
-    """Return a line's style. The plain model is thick and black, and each reference has dashes of its own."""
+    """Return the matplotlib style of one method's line in a sweep's figure.
+
+    The baseline is thick and black, and each reference method has dashes of its own.
+    """
     cell = _cells_of(table, series)[0]
     styles = dict(zip(table.backbones, itertools.cycle(_LINE_STYLES)))
     style = method_style(cell.method) | {"linestyle": styles.get(cell.backbone, "-")}

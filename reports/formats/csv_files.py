@@ -22,21 +22,21 @@ _CELL = [*_TABLE, "method", "backbone", "setting"]
 
 
 def write_measurements(results: Results, out: Path) -> None:
-    """Write the files that need no statistics and no figures."""
+    """Write a run's raw data to `out`: results.csv, the other CSV files that need no statistics, and runs.json."""
     for name, frame_of in MEASUREMENTS.items():
         save(out / name, as_csv(frame_of(results.tables)))
     save(out / RUNS_FILE, runs_as_json(results))
 
 
 def runs_as_json(results: Results) -> str:
-    """Return the text of runs.json: each run, with the rows that it wrote last."""
+    """Return the text of runs.json, which lists each run with the results that it was the last to write."""
     rows = {_cell_columns(table, cell): cell.run for table in results.tables for cell in table.cells}
     runs = [asdict(run) | {"rows": sorted(row for row in rows if rows[row] == run.key)} for run in results.runs]
     return json.dumps(runs, indent=1, ensure_ascii=False) + "\n"
 
 
 def results_frame(tables: list[ResultTable]) -> pd.DataFrame:
-    """Return results.csv, which has a row for each final fit, subset and metric."""
+    """Build results.csv, which has a line for each score: by method, split, seed, subset of test rows and metric."""
     rows = (
         (*_cell_columns(table, cell), run.split, seed, subset, metric, score.value)
         for table in tables
@@ -52,7 +52,7 @@ def results_frame(tables: list[ResultTable]) -> pd.DataFrame:
 
 
 def trials_frame(tables: list[ResultTable]) -> pd.DataFrame:
-    """Return trials.csv, which has a row for each trial of each search."""
+    """Build trials.csv, which has a line for each trial of each hyperparameter search."""
     rows = (
         (*_cell_columns(table, cell), run.split, trial, json.dumps(fit.params, sort_keys=True), fit.score,
          int(trial == run.chosen), fit.status, run.search)
@@ -67,7 +67,7 @@ def trials_frame(tables: list[ResultTable]) -> pd.DataFrame:
 
 
 def curves_frame(tables: list[ResultTable]) -> pd.DataFrame:
-    """Return curves.csv, which has a row for each point of the final fits' training curves."""
+    """Build curves.csv, which has a line for each point of the tuned models' training and validation curves."""
     rows = (
         (*_cell_columns(table, cell), run.split, seed, term, step, value)
         for table in tables
@@ -81,7 +81,7 @@ def curves_frame(tables: list[ResultTable]) -> pd.DataFrame:
 
 
 def reused_parameters_frame(tables: list[ResultTable]) -> pd.DataFrame:
-    """Return borrowed.csv, which has a row for each split of a cell that reused an earlier search's parameters."""
+    """Build borrowed.csv, which has a line for each method and split that reused an earlier search's parameters."""
     rows = (
         (*_cell_columns(table, cell), run.split, run.tuned_by, json.dumps(run.finals[0].params, sort_keys=True))
         for table in tables
@@ -93,7 +93,10 @@ def reused_parameters_frame(tables: list[ResultTable]) -> pd.DataFrame:
 
 
 def comparisons_frame(tables: list[ResultTable]) -> pd.DataFrame:
-    """Return comparisons.csv, which has a row for every pair of every tested column, the better mean first."""
+    """Build comparisons.csv, which has the significance test of each pair of methods on each metric and test subset.
+
+    The method with the better mean comes first.
+    """
     rows = []
     for table in tables:
         for setting, subset, metric in itertools.product(table.data_settings, table.shown_subsets, table.columns):
@@ -112,7 +115,7 @@ def comparisons_frame(tables: list[ResultTable]) -> pd.DataFrame:
 
 
 def stale_frame(tables: list[ResultTable]) -> pd.DataFrame:
-    """Return stale.csv, which has a row for each stale cell, with the command that renews it."""
+    """Build stale.csv, which lists each result that is out of date, with the reason and the command that renews it."""
     rows = (
         (*_cell_columns(table, cell), cell.stale.reason, cell.stale.command)
         for table in tables
@@ -140,5 +143,5 @@ def as_csv(frame: pd.DataFrame) -> str:
 
 
 def _cell_columns(table: ResultTable, cell: ResultCell) -> tuple[str, ...]:
-    """Return the values that identify a cell, for the columns in `_CELL`."""
+    """Return the values that identify a method's result in a CSV file: its table, method, backbone and setting."""
     return *table.name, cell.method, cell.backbone, cell.setting

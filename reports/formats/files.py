@@ -23,7 +23,10 @@ from mnar.reports.topics.summary import summary_of
 
 
 def write_files(results: Results, out: Path, announce: Callable[[str], None]) -> None:
-    """Write the folder `report` in `out`. `announce` is called with the name of each part as it begins."""
+    """Write the report's pages, figures, LaTeX tables and comparisons.csv to the folder `report` in `out`.
+
+    `announce` is called with the name of each part as it begins.
+    """
     report = out / "report"
     announce("comparisons")
     save(report / "comparisons.csv", csv_files.as_csv(csv_files.comparisons_frame(results.tables)))
@@ -65,7 +68,10 @@ def write_files(results: Results, out: Path, announce: Callable[[str], None]) ->
 
 
 def _remove_outdated(results: Results, drawn: list[Picture], report: Path) -> None:
-    """Remove an earlier report's files that this one does not replace, since they would show rows that are gone."""
+    """Delete an earlier report's figures and LaTeX tables that the new report does not overwrite.
+
+    They would show results that are gone.
+    """
     tables = [*results.tables, *results.emptied]
     prefixes = ["overview", *(f"overview-{naming.slug(table.protocol)}" for table in tables)]
     prefixes += map(naming.file_stem, tables)

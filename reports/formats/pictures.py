@@ -47,7 +47,7 @@ _ROOM_FOR_LABELS = 36  # the most characters of labels that fit side by side ben
 
 @dataclass(frozen=True)
 class Picture:
-    """A rendered chart. `stem` is the name of its two files, without their suffixes."""
+    """A chart rendered as PNG and PDF, with its caption and its files' name without a suffix."""
 
     stem: str
     caption: str
@@ -71,7 +71,10 @@ class ReportPictures:
 
 
 def pictures_of_report(results: Results, summary: Summary | None, announce: Callable[[str], None]) -> ReportPictures:
-    """Draw a report's figures. A table's gains are drawn in full once: in the opening, the summary or its section."""
+    """Draw and render all of a report's figures, grouped by where the page shows them.
+
+    A table's gains are drawn in full once: in the opening, the summary or its section.
+    """
     leading = [column for table in results.leading_tables for column in _gain_columns(table)]
     opening = pictures_from("overview", [partial(gains_chart, leading, only_the_best=True)])
     drawn = set(leading) if fits_the_opening(leading) else set()
@@ -99,7 +102,10 @@ def pictures_of_report(results: Results, summary: Summary | None, announce: Call
 
 
 def _gain_columns(table: ResultTable) -> list[Ranking]:
-    """Return the columns whose gains are drawn. A study that asks another question has a figure of its own."""
+    """Return the table's rankings of methods, one per data setting, whose gains over the baseline are to be charted.
+
+    A study that asks another question has a figure of its own.
+    """
     if table.is_also_scored_on_log or settings_by_strength(table):
         return []
     columns = [gain_column(table, setting) for setting in table.data_settings]
@@ -107,7 +113,7 @@ def _gain_columns(table: ResultTable) -> list[Ranking]:
 
 
 def _other_charts(table: ResultTable, results: Results) -> list[Callable[[], Chart | None]]:
-    """Return a function for each chart that suits the table's study, apart from its gains."""
+    """Return a drawing function for each chart that suits the table's study, except that of gains over the baseline."""
     if table.is_also_scored_on_log:
         return [partial(log_against_random, table)]
     if settings_by_strength(table):
@@ -143,7 +149,7 @@ def label_shift(datasets: list[DatasetSummary]) -> Chart:
 
 
 def pictures_from(prefix: str, drawers: list[Callable[[], Chart | None]]) -> list[Picture]:
-    """Call each function to draw its chart in our theme, and render the charts. `prefix` starts their files' names."""
+    """Call each drawing function in our theme, and render its chart as PNG and PDF, named with `prefix`."""
     pictures = []
     with matplotlib.rc_context(THEME), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script that the font lacks

@@ -15,8 +15,9 @@ def save(path: Path, content: str | bytes) -> None:
 
 @contextmanager
 def atomic_draft(path: Path) -> Iterator[Path]:
-    """Yield a draft to write to, which takes the place and the permissions of `path` when the block ends.
+    """Yield a temporary file's path to write to, which atomically replaces `path` when the block ends.
 
+    It takes the permissions of the file that it replaces.
     So `path` is whole or as it was, even if the disk fills. An OSError names `path`, and not the draft.
     """
     draft = path.with_name(f".{path.name}.{os.getpid()}")

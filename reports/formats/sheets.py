@@ -25,7 +25,7 @@ from mnar.reports.topics.summary import STEM, Summary, grids_of_summary
 
 @dataclass(frozen=True)
 class Sheet:
-    """Some grids with their caption, warnings, key, notes and citations."""
+    """One or more formatted tables with their caption, warnings, legend, notes and citations, ready for any format."""
 
     stem: str  # the name of its files, without a suffix
     caption: str
@@ -37,26 +37,26 @@ class Sheet:
     comments: list[str] = field(default_factory=list)  # these appear only as comments in its source
 
     def grid_by_grid(self) -> list["Sheet"]:
-        """Return a sheet for each of its grids. If there are several, their stems are numbered."""
+        """Split this sheet of formatted tables into one sheet for each table. Several get numbered file names."""
         if len(self.grids) == 1:
             return [self]
         return [replace(self, stem=f"{self.stem}-{number}", grids=[grid]) for number, grid in enumerate(self.grids, 1)]
 
     def as_latex(self, label: str = "") -> str:
-        """Write a float for each grid, whose width LaTeX chooses."""
+        """Return LaTeX source with a float for each of the sheet's tables, whose width LaTeX chooses."""
         grids = [part for grid in self.grids for part in grid.for_latex()]
         template = environment().get_template("table.tex.jinja")
         return template.render(vars(self), grids=grids, label=label or f"tab:{self.stem}")
 
     def as_plain_latex(self, label: str = "", *, with_caption: bool = False) -> str:
-        """Write its one grid as a bare tabular. A caption or a label puts a float around it."""
+        """Return the sheet's only table as a bare LaTeX tabular, or inside a float if it has a caption or a label."""
         return environment().get_template("plain.tex.jinja").render(vars(self), label=label, with_caption=with_caption)
 
     def as_markdown(self) -> str:
         return environment().get_template("table.md.jinja").render(sheet=self)
 
     def as_csv(self) -> str:
-        """Write its one grid, rounded as it is shown. Each part of an entry, such as its sd, gets a column."""
+        """Return the sheet's only table as CSV, rounded as shown, with separate columns for sds and intervals."""
         (grid,) = self.grids
         columns = []
         for header, entries in zip(grid.headers, zip(*grid.rows, strict=True), strict=True):
@@ -76,8 +76,8 @@ class Sheet:
 
 
 def sheet_of(table: ResultTable) -> Sheet:
-    """Return a table's main sheet, with the grids and the key that suit its study."""
-    grids = _described_once(grids_for(table))
+    """Format a results table for display, with the layout that suits its study and its caption, legend and notes."""
+    grids = _without_repeated_descriptions(grids_for(table))
     return Sheet(
         stem=naming.file_stem(table),
         caption=naming.heading(table),
@@ -90,18 +90,21 @@ def sheet_of(table: ResultTable) -> Sheet:
 
 
 def grids_for(table: ResultTable) -> list[Grid]:
-    """Return the grids of the topic that the table's study is about, or else those of an ordinary leaderboard."""
+    """Lay out a results table as text tables: its study's special layout if there is one, or else a leaderboard."""
     return agreement.grids_for(table) or known_truth.grids_for(table) or grids_of(table)
 
 
 def with_all_metrics(sheet: Sheet, table: ResultTable) -> Sheet:
-    """Return a table's sheet with the grids of all its metrics in place of its own."""
+    """Return a copy of a formatted results table that shows every metric, and not just the main ones."""
     return replace(
-        sheet, stem=f"{sheet.stem}-all-metrics", grids=_described_once(full_grids(table), already=table.cells)
+        sheet,
+        stem=f"{sheet.stem}-all-metrics",
+        grids=_without_repeated_descriptions(full_grids(table), already=table.cells),
     )
 
 
 def sheet_of_variance_shares(table: ResultTable) -> Sheet:
+    """Format the table of how much each part of a model contributes to the variance of its scores."""
     stem = f"{naming.file_stem(table)}-worth"
     return Sheet(
         stem, naming.heading(table), variance_shares.grids_of_variance_shares(table), key=[variance_shares.NOTE]
@@ -109,20 +112,21 @@ def sheet_of_variance_shares(table: ResultTable) -> Sheet:
 
 
 def sheet_of_slices(table: ResultTable) -> Sheet:
+    """Format the tables that compare the best method with the baseline in each slice of the test rows."""
     stem = f"{naming.file_stem(table)}-slices"
     warnings = notes.data_warnings(table)
     return Sheet(stem, naming.heading(table), grids_of_slices(table), warnings, notes_on_slices(table))
 
 
 def sheet_of_gains(gains: Summary) -> Sheet:
-    """Return the sheet of the summary, which has the gains across datasets."""
-    grids = _described_once(grids_of_summary(gains))
+    """Format the report's summary table, of each method's gain over the baseline across datasets."""
+    grids = _without_repeated_descriptions(grids_of_summary(gains))
     key = [*summary.key_to(gains), *_key_to_marks(grids)]
     return Sheet(STEM, summary.TITLE, grids, summary.warnings_on(gains), key, summary.notes_on(gains))
 
 
 def sheet_for_a_paper(columns: list[PaperColumn], grid: Grid, names: Mapping[str, str]) -> Sheet:
-    """Return the sheet of `bench table`. `names` holds the new names of --rename."""
+    """Add the caption, warnings and legend to the table that `bench table` prints. `names` comes from --rename."""
     table = columns[0].panel.table
     return Sheet(
         stem=naming.slug(f"{table.study}-{table.protocol}"),
@@ -134,8 +138,11 @@ def sheet_for_a_paper(columns: list[PaperColumn], grid: Grid, names: Mapping[str
     )
 
 
-def _described_once(grids: list[Grid], already: Iterable[ResultCell] = ()) -> list[Grid]:
-    """Keep a method's description only in the first grid that has it, unless it was `already` described."""
+def _without_repeated_descriptions(grids: list[Grid], already: Iterable[ResultCell] = ()) -> list[Grid]:
+    """Keep each method's description only in the first of these tables that shows the method.
+
+    The methods in `already` keep it in none.
+    """
     described = {cell.title for cell in already}
     shortened = []
     for grid in grids:
@@ -149,7 +156,7 @@ def _described_once(grids: list[Grid], already: Iterable[ResultCell] = ()) -> li
 
 
 def _key_to_marks(grids: list[Grid]) -> Iterator[str]:
-    """Explain the word "likely" and the mark †, if the grids have them."""
+    """Yield the legend's notes on the verdict "likely" and on the sign †, for whichever of them the tables show."""
     entries = [entry for grid in grids for row in grid.rows for entry in row]
     if any(entry.verdict in (Verdict.LIKELY_BETTER, Verdict.LIKELY_WORSE) for entry in entries):
         yield notes.LIKELY
@@ -158,7 +165,7 @@ def _key_to_marks(grids: list[Grid]) -> Iterator[str]:
 
 
 def _csv_parts(entry: Entry) -> dict[str, str]:
-    """Return an entry's parts, by the ending of their column's name."""
+    """Split a table's cell into its text, sd, interval and so on, keyed by the suffix of each part's CSV column."""
     return {
         "": entry.text + entry.remarks(with_slug=False) or entry.verdict or "",
         " slug": entry.slug,
@@ -170,10 +177,10 @@ def _csv_parts(entry: Entry) -> dict[str, str]:
 
 
 def _for_a_spreadsheet(text: str) -> str:
-    """Keep numbers as numbers, and give a name that would run as a formula a leading apostrophe."""
+    """Make a CSV field safe for a spreadsheet: use ASCII minus signs, and escape text that would run as a formula."""
     return escape_formula(text.replace("−", "-"), unless=SIGNED_NUMBER)
 
 
 def _key_of_topics(table: ResultTable) -> list[str]:
-    """Return what a reader must be told beyond the key that any table has."""
+    """Return the legend's extra notes for a study of how far a log can be trusted, or of known propensities."""
     return [*agreement.key_to(table), *known_truth.key_to(table)]

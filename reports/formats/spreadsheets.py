@@ -9,6 +9,6 @@ PLAIN_ID = re.compile(r"\+[0-9]+|[-@][\w-]+")
 
 
 def escape_formula(text: str, unless: re.Pattern[str] | None = None) -> str:
-    """Return the text, with an apostrophe before it if it starts like a formula and is not matched by `unless`."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula, except text that `unless` matches."""
     is_harmless = unless is not None and unless.fullmatch(text)
     return f"'{text}" if _START_OF_A_FORMULA.match(text) and not is_harmless else text

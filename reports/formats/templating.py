@@ -81,7 +81,7 @@ def _printable_in_latex(text: str) -> str:
 
 
 def code_points_in(source: str) -> list[str]:
-    """Return the characters that LaTeX source shows as code points, outside its comments."""
+    """Return the unprintable characters that were replaced by "(U+XXXX)" in this LaTeX source, outside its comments."""
     shown = re.sub(r"(?m)^%.*", "", source)
     return [chr(int(digits, 16)) for digits in dict.fromkeys(re.findall(r"\(U\+([0-9A-F]{4,5})\)", shown))]
 
@@ -99,15 +99,15 @@ def markdown(text: str) -> str:
 
 
 def with_maths_of(typed: Iterable[str], source: str, escape: Callable[[str], str]) -> str:
-    """Undo the escaping of the formulas, such as $\\lambda = 0$, in what a user typed on the command line."""
-    formulas = [formula for text in typed for formula in _MATHS.findall(text) if _is_safe(formula)]
+    """Unescape in `source` each safe maths formula, such as $\\lambda = 0$, that is in the texts the user `typed`."""
+    formulas = [formula for text in typed for formula in _MATHS.findall(text) if _is_safe_formula(formula)]
     for formula in sorted(formulas, key=len, reverse=True):
         source = source.replace(escape(formula), formula)
     return source
 
 
-def _is_safe(formula: str) -> bool:
-    """Whether its braces match, and it has no command that reaches beyond the formula."""
+def _is_safe_formula(formula: str) -> bool:
+    """Whether a LaTeX formula has balanced braces and no command, such as \\input, that reaches beyond it."""
     braces = re.sub(r"\\[{}]|[^{}]", "", formula)
     while "{}" in braces:
         braces = braces.replace("{}", "")

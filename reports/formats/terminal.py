@@ -14,7 +14,10 @@ _WIDTH = 110
 
 
 def table_as_text(table: ResultTable) -> str:
-    """Write a table with its key and its warnings. How it was made is left to the page."""
+    """Format a results table for the terminal, with its legend, warnings and slices.
+
+    How it was made is left to the page.
+    """
     sheet = sheet_of(table)
     warnings = [f"warning: {warning}" for warning in sheet.warnings]
     # Problems stay unwrapped, so that a command in them can be copied.
@@ -24,6 +27,7 @@ def table_as_text(table: ResultTable) -> str:
 
 
 def answer_as_text(results: Results) -> str:
+    """Format the report's conclusion on which method is best, with any command that trains it, for the terminal."""
     answer = answer_of(results)
     lines = [
         " ".join(answer.cautions),
@@ -34,31 +38,32 @@ def answer_as_text(results: Results) -> str:
 
 
 def _sheet_as_text(sheet: Sheet) -> str:
-    """Write a sheet's grids, followed by its key."""
+    """Format a sheet's tables as plain text, followed by the legend on how to read them."""
     return "\n\n".join(filter(None, [*map(_grid_as_text, sheet.grids), _wrapped(" ".join(sheet.key))]))
 
 
 def _wrapped(paragraph: str) -> str:
+    """Wrap a paragraph to a fixed width for the terminal, without breaking at hyphens."""
     return textwrap.fill(paragraph, _WIDTH, break_on_hyphens=False)
 
 
 def _grid_as_text(grid: Grid) -> str:
-    """Write a grid in aligned columns, beneath its caption."""
+    """Format a table as plain text in aligned columns, beneath its caption."""
     headers = [[header.text + ["", " ↑", " ↓"][header.direction], header.beneath] for header in grid.headers]
-    head = _lines(headers)
-    body = [line for row in grid.rows for line in _lines(list(map(_entry_lines, row)))]
+    head = _printed_lines(headers)
+    body = [line for row in grid.rows for line in _printed_lines(list(map(_entry_lines, row)))]
     widths = [max(map(len, texts)) for texts in zip(*head, *body, strict=True)]
     rule = ["-" * width for width in widths]
     lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in (*head, rule, *body)]
     return "\n".join([grid.caption, *lines]).strip()
 
 
-def _lines(cells: list[list[str]]) -> list[tuple[str, ...]]:
-    """Turn a row of cells, each with one or two lines, into lines."""
+def _printed_lines(cells: list[list[str]]) -> list[tuple[str, ...]]:
+    """Transpose a table's row, whose cells have one or two lines of text each, into the lines that are printed."""
     return [line for line in itertools.zip_longest(*cells, fillvalue="") if any(line)]
 
 
 def _entry_lines(entry: Entry) -> list[str]:
-    """Return an entry's lines. A verdict that shares the entry with its gain goes beneath it."""
+    """Return the lines of text of a table's cell: its value with any sd and interval, and any verdict beneath."""
     text = " ".join(filter(None, [entry.text + entry.remarks(), entry.sd and f"± {entry.sd}", entry.interval]))
     return list(filter(None, [text, entry.verdict]))
