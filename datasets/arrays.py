@@ -18,7 +18,7 @@ _ARRAY_FIELDS = (
 
 
 def as_arrays(dataset: Dataset) -> dict[str, Any]:
-    """Return the dataset as named arrays. The fields that hold no array go into one JSON text, named "facts"."""
+    """Convert a dataset to named arrays for saving. Its other fields go into one JSON text, named "facts"."""
     facts = {field.name: getattr(dataset, field.name) for field in fields(dataset)}
     arrays = {name: facts.pop(name) for name in _ARRAY_FIELDS if facts[name] is not None}
     for part in _INTERACTION_FIELDS:

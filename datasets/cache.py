@@ -42,7 +42,7 @@ def _short_digest(value: object) -> str:
 
 
 def _save_atomically(dataset: Dataset, file: Path, stamp: str) -> None:
-    """Write a cache entry under a temporary name and then rename it, so that no reader sees half of one."""
+    """Save a dataset to its cache file through a temporary name, so that a half-written file is never read."""
     file.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=file.parent) as folder:
         draft = Path(folder) / file.name

@@ -50,14 +50,17 @@ class Catalog:
         The folder is inside the data folder, or `name` is its path. It takes precedence over a built-in dataset of the
         same name.
         """
-        if folder := self._described_folder(name):
+        if folder := self._folder_with_toml(name):
             return folder
         if name in BUILT_IN or name in _TO_BE_MADE:
             return None
         raise unknown("dataset", name, self.names())
 
     def load(self, name: str, positive_above: float | None = None, split: str | None = None) -> Dataset:
-        """Load a dataset, downloading it if need be. `positive_above` and `split` replace the dataset's own."""
+        """Load a dataset by name, downloading it if need be.
+
+        If given, `positive_above` replaces its threshold for a positive label, and `split` its way of splitting.
+        """
         if folder := self.own_folder(name):
             data = read_dataset_toml(folder)
             threshold = data.positive_above if positive_above is None else positive_above
@@ -76,7 +79,7 @@ class Catalog:
 
     def files_of(self, name: str) -> list[Path]:
         """Return the files that loading this dataset may read."""
-        if folder := self._described_folder(name):
+        if folder := self._folder_with_toml(name):
             return [folder / "dataset.toml", *(read_dataset_toml(folder).paths or [])]
         return list((self.folder / name).rglob("*")) if name in OFFICIAL else []
 
@@ -94,8 +97,8 @@ class Catalog:
             return "damaged or incomplete"
         return f"to download, {source.download.size}" if source.download else "needs your own copy"
 
-    def _described_folder(self, name: str) -> Path | None:
-        """Return the folder of this name or path that holds a dataset.toml, or None if there is none."""
+    def _folder_with_toml(self, name: str) -> Path | None:
+        """Return the folder of the user's dataset with this name or path, or None if it has no dataset.toml."""
         folders = (self.folder / name, Path(name).expanduser())
         return next((folder for folder in folders if (folder / "dataset.toml").is_file()), None)
 
@@ -121,5 +124,5 @@ class Catalog:
 
 
 def load_own(data: OwnData) -> Dataset:
-    """Read a user's own dataset. It goes through the cache, unless a part of it is a DataFrame."""
+    """Load a dataset from the user's own files or DataFrames, through the cache if all its inputs are files."""
     return read_through_cache(data.paths, repr(data), lambda: read_own(data)) if data.paths else read_own(data)

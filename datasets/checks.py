@@ -35,7 +35,7 @@ class Findings:
 
 @dataclass(frozen=True)
 class _Side:
-    """The users, or the items, of the log and of some held-out rows."""
+    """The user column, or the item column, of the log and of the held-out rows, for comparing their ids."""
 
     role: str  # "user" or "item"
     ids: Names  # the dataset's id for each index
@@ -46,17 +46,17 @@ class _Side:
 
     @cached_property
     def is_logged(self) -> Mask:
-        """For each id, whether it appears in the log."""
+        """For each of the dataset's users (or items), whether it appears in the log."""
         return np.bincount(self.log_indices, minlength=len(self.ids)) > 0
 
     @property
     def is_held_out(self) -> Mask:
-        """For each id, whether it appears in the held-out rows."""
+        """For each of the dataset's users (or items), whether it appears in the held-out rows."""
         return np.bincount(self.held_out_indices, minlength=len(self.ids)) > 0
 
     @property
     def is_new_row(self) -> Mask:
-        """For each held-out row, whether its id is new, which means that the log lacks it."""
+        """For each held-out row, whether its user (or item) never appears in the log."""
         return ~self.is_logged[self.held_out_indices]
 
 
@@ -64,7 +64,10 @@ _examined: WeakKeyDictionary[Dataset, Findings] = WeakKeyDictionary()
 
 
 def examine(dataset: Dataset) -> Findings:
-    """Return the notes and warnings of the dataset's reader, with what the checks find. The result is cached."""
+    """Check a dataset for problems such as mismatched ids and leaks, and return notes, warnings and faults.
+
+    They include the notes and warnings from reading its files. The result is cached.
+    """
     if dataset not in _examined:
         findings = Findings(list(dataset.notes), list(dataset.warnings))
         for kind, rows, propensities in (
@@ -86,15 +89,15 @@ def examine(dataset: Dataset) -> Findings:
 
 
 def share_of_new_ids_that_warns(*, clicks_only: bool) -> float:
-    """Return the share of test rows with a new user or item at which a warning is given."""
+    """Return the threshold for a warning, on the share of test rows whose user or item is not in the log."""
     return _MANY_NEW_IDS_AMONG_CLICKS if clicks_only else _MANY_NEW_IDS
 
 
 def _check_ids(dataset: Dataset, rows: Interactions, kind: str, findings: Findings) -> None:
-    """Report the held-out rows whose user or item is not in the log. `kind` is "test" or "validation".
+    """Add a finding on the held-out rows whose user or item is not in the log.
 
-    They are a fault if no item is known, or if a mistake in the ids spoils many rows. They are a warning if they are
-    many or have a likely cause, and otherwise a fact.
+    The finding is a fault if no item is known, or if a mistake in the ids spoils many rows. It is a warning if the rows
+    are many or have a likely cause, and otherwise a fact. `kind` is "test" or "validation".
     """
     users = _Side("user", dataset.user_ids, dataset.log.users, dataset.log.labels, rows.users, rows.labels)
     items = _Side("item", dataset.item_ids, dataset.log.items, dataset.log.labels, rows.items, rows.labels)
@@ -122,7 +125,7 @@ def _check_ids(dataset: Dataset, rows: Interactions, kind: str, findings: Findin
 
 
 def _describe_new_ids(side: _Side, other: _Side, kind: str) -> str:
-    """Return a sentence, without its full stop, on how many held-out rows have an id that the log lacks."""
+    """Say how many held-out rows have a user (or item) that is not in the log, without a final full stop."""
     is_new = side.is_new_row
     if is_new.all():
         known = (other.is_held_out & other.is_logged).sum()
@@ -140,7 +143,7 @@ def _have_features(dataset: Dataset, role: str, indices: Indices) -> bool:
 
 
 def _likely_cause_of_new_ids(side: _Side, other: _Side) -> tuple[str, bool]:
-    """Return the likely reason why the log lacks some held-out ids, and whether it spoils too many rows to go on.
+    """Guess why some held-out ids are not in the log, and say whether so many rows suffer that a run must stop.
 
     The reason is empty if none is found.
     """
@@ -158,14 +161,17 @@ def _likely_cause_of_new_ids(side: _Side, other: _Side) -> tuple[str, bool]:
         return cause, bool(rows_per_new_id[is_rounded].sum() >= too_many)
     if _are_swapped(side, other):
         return "Are user and item swapped in one file?", True
-    gain = _gain_of_a_shift(side)
-    if gain >= -2:
-        return "One file seems to count its ids from 0, and the other from 1.", gain > 3
+    evidence = _off_by_one_evidence(side)
+    if evidence >= -2:
+        return "One file seems to count its ids from 0, and the other from 1.", evidence > 3
     return "", False
 
 
 def _are_swapped(side: _Side, other: _Side) -> bool:
-    """Whether many held-out ids are new, but nearly all would be in the log if users and items changed places."""
+    """Whether the user and item columns seem to be swapped between the log and the held-out file.
+
+    They do if many held-out ids are not in the log, but nearly all would be after a swap.
+    """
 
     def share_known(held_out: _Side, logged: _Side) -> float:
         return float(np.isin(held_out.ids, logged.ids[logged.is_logged])[held_out.held_out_indices].mean())
@@ -174,11 +180,11 @@ def _are_swapped(side: _Side, other: _Side) -> bool:
     return are_many_new and share_known(side, other) > 0.9 and share_known(other, side) > 0.9
 
 
-def _gain_of_a_shift(side: _Side) -> float:
-    """Return how much better the two files' labels would agree if the held-out ids were shifted by one.
+def _off_by_one_evidence(side: _Side) -> float:
+    """Measure the evidence that the held-out ids are off by one from the log's, as a z-score.
 
-    The gain is in standard errors. It is −∞ unless one file's ids start at 0 and the other's at 1, and the shift
-    would match more ids.
+    It is how much better the two files' labels would agree if the held-out ids were shifted by one, in standard
+    errors. It is −∞ unless one file's ids start at 0 and the other's at 1, and the shift would match more ids.
     """
     first_held_out = str(side.ids[side.is_held_out.argmax()])
     first_logged = str(side.ids[side.is_logged.argmax()])
@@ -202,7 +208,7 @@ def _gain_of_a_shift(side: _Side) -> float:
 
 
 def zeros_for_unseen_pairs(dataset: Dataset) -> Iterator[str]:
-    """Yield advice if the log seems to have a 0 for each pair that was never shown."""
+    """Yield a warning if the log seems to be a full matrix in which 0 stands for a pair that was never shown."""
     log = dataset.log
     pairs = np.count_nonzero(np.bincount(log.users)) * np.count_nonzero(np.bincount(log.items))
     zeros = np.count_nonzero(log.labels == 0)
@@ -216,7 +222,7 @@ def zeros_for_unseen_pairs(dataset: Dataset) -> Iterator[str]:
 
 
 def _ids_spelt_in_two_ways(dataset: Dataset) -> Iterator[str]:
-    """Yield a warning if the log has user ids, or item ids, that differ from another only in their spelling."""
+    """Yield a warning if the log seems to spell the same user or item id in two ways, such as 007 and 7."""
     for role, ids, logged in (
         ("user", dataset.user_ids, dataset.log.users),
         ("item", dataset.item_ids, dataset.log.items),
@@ -229,7 +235,10 @@ def _ids_spelt_in_two_ways(dataset: Dataset) -> Iterator[str]:
 
 
 def _check_overlap(dataset: Dataset, rows: Interactions, kind: str, findings: Findings) -> None:
-    """Report the held-out pairs that are still in the log after `leaks.py` has taken out the copies."""
+    """Add a finding on the held-out user-item pairs that are also in the log, which may leak their labels.
+
+    These are the pairs that remain after `leaks.py` has taken out the copies.
+    """
     overlap = Overlap.of(rows, dataset)
     if overlap.is_shared.any() and dataset.has_only_positives(rows):  # the catalogue is ranked without them
         shared = overlap.is_shared.sum()

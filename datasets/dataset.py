@@ -66,7 +66,7 @@ class Interactions:
         return Interactions(users[first], items[first], labels[first])
 
     def among(self, users: Indices, items: Indices) -> "Interactions":
-        """Return the rows whose user and item are in these sorted arrays, renumbered by their positions in them."""
+        """Keep only the rows of these users and items, and renumber both by position in the given sorted arrays."""
         user_positions, item_positions = _positions_in(users, self.users), _positions_in(items, self.items)
         is_kept = (user_positions >= 0) & (item_positions >= 0)
         return Interactions(user_positions, item_positions, self.labels).where(is_kept)
@@ -141,12 +141,12 @@ class Dataset:
 
     @property
     def has_random_rows(self) -> bool:
-        """Whether it has test rows that count as shown at random."""
+        """Whether the dataset has test rows of its own that are taken to be randomly shown, and so unbiased."""
         return not self.is_log_alone and not self.biased_test
 
     @property
     def full_matrix(self) -> Interactions:
-        """The rows of its fully observed matrix, or no rows if it has no such matrix."""
+        """Every labelled pair of the dataset's fully observed user-item matrix, or no rows if it has none."""
         if self.fully_observed:
             return self.unbiased
         return self.every_cell or NO_ROWS
@@ -161,7 +161,10 @@ class Dataset:
 
     @cached_property
     def digest(self) -> str:
-        """A checksum of the rows and their settings. Names and file formats are not part of it."""
+        """A checksum of the logged, test and validation rows, and of settings such as the labels' range.
+
+        Names and file formats are not part of it.
+        """
         settings = (self.n_users, self.n_items, *self.label_range, self.positive_above, self.binary_budget)
         checksum = hashlib.sha256(np.array(settings, dtype=np.float64).tobytes())
         for rows in (self.log, self.unbiased, self.validation):
@@ -173,7 +176,10 @@ class Dataset:
 
     @cached_property
     def split_digest(self) -> str:
-        """A checksum of all that decides the dataset's splits. It equals `digest` if nothing further does."""
+        """A checksum of everything that decides how the dataset is split into training, validation and test rows.
+
+        It equals `digest` if nothing decides that beyond what `digest` covers.
+        """
         further = [self.unbiased_propensities, self.validation_propensities]
         if self.history:
             further += [np.asarray(value) for value in vars(self.history).values() if value is not None]
@@ -185,6 +191,7 @@ class Dataset:
 
     @cached_property
     def propensity_digest(self) -> str:
+        """A checksum of the logged rows' propensities."""
         return _checksum(self.propensities)
 
     @cached_property
@@ -194,6 +201,7 @@ class Dataset:
 
     @cached_property
     def id_digest(self) -> str:
+        """A checksum of the user and item ids, as the files write them."""
         return _checksum(self.user_ids, self.item_ids)
 
     @cached_property
@@ -203,14 +211,14 @@ class Dataset:
         return _checksum(parts, self.new_item_ids, self.new_item_features)
 
     def before(self, time: float) -> "Dataset":
-        """Return the dataset with only those rows of its log that came before `time`. It must have a history."""
+        """Return the dataset with its log cut to the rows before `time`. It needs `history`, the rows with times."""
         assert self.history
         merged = self.history.before(time).merged()
         log = Interactions(merged.users, merged.items, merged.labels)
         return replace(self, log=log, propensities=merged.propensities, history=None)
 
     def with_threshold(self, positive_above: float) -> "Dataset":
-        """Return the dataset with another threshold for a positive. Refuse one outside the labels' range."""
+        """Return a copy in which labels above `positive_above` are positive. Refuse a value outside their range."""
         low, high = self.label_range
         if not low <= positive_above < high:
             raise InputError(

@@ -52,23 +52,26 @@ class OwnData(ReadingSettings):
 
     @property
     def may_split_by_time(self) -> bool:
-        """Whether the log is split by time if it turns out to have times."""
+        """Whether the latest logged rows are to be held out as test rows, provided that the log has timestamps."""
         return self.is_log_alone and self.split != "random"
 
     @property
     def is_log_alone(self) -> bool:
-        """Whether there are no test rows, either in a file of their own or marked in the log."""
+        """Whether the user gave only a log, with no test file and no column that marks randomly shown rows."""
         return self.test is None and self.random_column is None
 
     @property
     def inputs(self) -> dict[str, Input]:
-        """The files or DataFrames of rows that were given, by part: "train", "test" or "validation"."""
+        """The user's files or DataFrames of interactions, under the keys "train", "test" and "validation"."""
         parts = {"train": self.train, "test": self.test, "validation": self.validation}
         return {part: source for part, source in parts.items() if source is not None}
 
     @property
     def paths(self) -> list[Path] | None:
-        """The paths of all its files. None if any input is a DataFrame, since nothing says whether that has changed."""
+        """The paths of all the input files, or None if any input is a DataFrame.
+
+        Nothing says whether a DataFrame has changed, so it cannot be cached.
+        """
         sources = [*self.inputs.values(), *self.features.values()]
         paths = [source for source in sources if isinstance(source, Path)]
         return paths if len(paths) == len(sources) else None
@@ -82,9 +85,10 @@ def name_of(train: Input) -> str:
 
 
 def checked_columns(columns: Mapping[str, Any], where: str, also: Sequence[str] = ()) -> dict[str, str | int]:
-    """Return the column that the user chose for each role, and refuse an unknown role or a malformed column.
+    """Validate and return the user's mapping from roles (user, item, label, …) to column names or positions.
 
-    `where` names the setting in errors, and `also` lists further roles to allow.
+    `where` names the setting in errors, and `also` lists further roles to allow. An unknown role or a malformed column
+    is refused.
     """
     roles = (*ROLES, PROPENSITY, TIME, *also)
     for role, column in columns.items():
@@ -103,7 +107,10 @@ def checked_column(value: Any, where: str) -> str | int:
 
 
 def checked_feature_types(declared: Mapping[str, Any] | str, where: str) -> dict[str, str]:
-    """Return the declared types by keys such as user.income, from the flag's text or a mapping, which may be nested."""
+    """Parse and validate the types that the user declared for feature columns, as {"user.income": "number"}.
+
+    `declared` is the text of --feature-types, or a mapping, which may be nested.
+    """
     types: dict[str, str] = {}
     for key, declared_type in _keys_and_types(declared):
         role, _, name = key.partition(".")
@@ -119,7 +126,7 @@ def checked_feature_types(declared: Mapping[str, Any] | str, where: str) -> dict
 
 
 def _keys_and_types(declared: Mapping[str, Any] | str) -> list[tuple[str, Any]]:
-    """Return the declarations of features' types as unchecked pairs, such as ("user.income", "number")."""
+    """Flatten the user's declared feature types into unchecked pairs, such as ("user.income", "number")."""
     if isinstance(declared, Mapping):
         entries = [(str(key), kind) for key, kind in declared.items() if not isinstance(kind, Mapping)]
         for role, columns in declared.items():
@@ -155,7 +162,7 @@ class _DatasetToml(TomlTable):
 
 
 def read_dataset_toml(folder: Path) -> OwnData:
-    """Read and check the dataset.toml in `folder`, and return the data that it describes."""
+    """Read and check the dataset.toml in `folder`, and return the file paths and reading settings that it gives."""
     file = folder / "dataset.toml"
     toml = validated(_DatasetToml, read_toml(file), str(file))
     if fault := _fault_in(toml):
@@ -188,7 +195,7 @@ def read_dataset_toml(folder: Path) -> OwnData:
 
 
 def _feature_file_in(folder: Path, role: str) -> str:
-    """Return the name of the folder's user_features.* or item_features.* file, or "" if it has none. Refuse two."""
+    """Return the name of the folder's `{role}_features.*` file, or "" if there is none. Refuse several."""
     names = sorted(path.name for path in folder.iterdir() if path.name.lower().startswith(f"{role}_features."))
     if len(names) > 1:
         raise InputError(

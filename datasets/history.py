@@ -13,7 +13,7 @@ _Floats = NDArray[np.float64]
 
 
 class Merged(NamedTuple):
-    """A file's rows after merging, with one entry for each distinct pair."""
+    """A file's interactions after repeated user-item pairs are merged, with one entry for each pair."""
 
     users: NDArray[np.int64]
     items: NDArray[np.int64]
@@ -24,7 +24,7 @@ class Merged(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """A file's rows as they were read, in which a pair may occur several times."""
+    """A file's interactions as they were read, in which a user-item pair may occur several times."""
 
     pairs: NDArray[np.int64]  # the user's index in the upper 32 bits, and the item's in the lower
     labels: _Floats
@@ -33,9 +33,10 @@ class History:
     repeats: str  # which label a repeated pair gets: the "mean" of its labels, their "max", or the "last" one
 
     def sorted(self) -> "History":
-        """Sort the rows by pair. Under `last`, a pair's rows go by their times, and then by the file's order.
+        """Return the rows sorted by user and item, with a repeated pair's rows in a fixed order for merging.
 
-        Otherwise they go by their values, so that not even the rounding of a sum depends on the file's order.
+        If `repeats` is "last", a pair's rows go by their times, and then by the file's order. Otherwise they go by
+        their values, so that not even the rounding of a sum depends on the file's order.
         """
         tie_breaks = [self.labels, self.times, self.propensities]
         if self.repeats == "last":
@@ -54,7 +55,10 @@ class History:
         return self._take(np.flatnonzero(self.times < time))
 
     def merged(self) -> Merged:
-        """Merge each pair's rows into one, by the rule `repeats`. The history must be sorted first."""
+        """Merge the rows of each user-item pair into one, with their mean, highest or last label, as `repeats` says.
+
+        The history must be sorted first.
+        """
         starts = np.flatnonzero(np.diff(self.pairs, prepend=-1))
         sizes = np.diff(starts, append=len(self.pairs))
         pairs = self.pairs[starts]
@@ -75,7 +79,7 @@ class History:
         return Merged(pairs >> 32, pairs & 0xFFFFFFFF, labels, highest, propensities)
 
     def _take(self, rows: NDArray[np.int64]) -> "History":
-        """Return the history of the rows at these positions, in this order."""
+        """Return a copy that holds only the rows at these positions, in this order."""
         times = None if self.times is None else self.times[rows]
         propensities = None if self.propensities is None else self.propensities[rows]
         return replace(self, pairs=self.pairs[rows], labels=self.labels[rows], times=times, propensities=propensities)

@@ -40,17 +40,18 @@ class Overlap:
 
     @property
     def share(self) -> float:
-        """The share of the held-out rows that are in the log."""
+        """The share of the held-out rows whose user-item pair is also in the log."""
         return float(self.is_shared.mean())
 
     @property
     def is_far_above_chance(self) -> bool:
-        """Whether the overlap is both much larger than chance would give, and significant in a binomial test."""
+        """Whether far more held-out pairs are in the log than chance would give, significantly by a binomial test."""
         share, chance = self.share, self.chance
         is_large = share - chance >= 0.01 and (share >= 1.5 * chance or 1 - share <= 0.75 * (1 - chance))
         return is_large and bool(bdtrc(self.is_shared.sum() - 1, len(self.is_shared), chance) <= _BY_CHANCE)
 
     def in_words(self, part: str) -> str:
+        """Say what share of the test or validation pairs are also in the log, and what share chance would give."""
         return (
             f"{self.share:.1%} of the {part} pairs are also in the log, "
             f"where {self.chance:.1%} would be expected by chance"
@@ -58,7 +59,7 @@ class Overlap:
 
 
 def without_copies_of_the_log(dataset: Dataset) -> Dataset:
-    """Take the log's pairs out of a test or validation file that holds nearly all of them."""
+    """Remove the logged user-item pairs from any test or validation file that contains nearly the whole log."""
     for part, rows in _held_out_parts(dataset).items():
         if dataset.log.also_in(rows).mean() >= _NEARLY_ALL and not dataset.fully_observed:
             overlap = Overlap.of(rows, dataset)
@@ -69,9 +70,10 @@ def without_copies_of_the_log(dataset: Dataset) -> Dataset:
 
 
 def without_held_out_pairs_in_the_log(dataset: Dataset) -> Dataset:
-    """Take the held-out pairs out of a log that has far more of them than chance gives, as a full export does.
+    """Remove the test and validation pairs from the log, if it holds far more of them than chance would explain.
 
-    Biased rows and clicks overlap the log more than uniform draws do, so they leak only if nearly all are in it.
+    That happens if the log is a full export. Biased rows and clicks overlap the log more than uniform draws do, so they
+    leak only if nearly all are in it.
     """
     for part, rows in _held_out_parts(dataset).items():
         overlap = Overlap.of(rows, dataset)
@@ -82,7 +84,10 @@ def without_held_out_pairs_in_the_log(dataset: Dataset) -> Dataset:
 
 
 def without_test_pairs_in_validation(dataset: Dataset) -> Dataset:
-    """Take the test pairs out of the validation rows. In a log alone, any pair may become a test pair."""
+    """Remove the validation rows whose user-item pair is also a test pair.
+
+    In a dataset without test rows, any logged pair may become a test pair, and so counts as one.
+    """
     if not dataset.validation:
         return dataset
     is_tested = dataset.validation.also_in(dataset.unbiased or dataset.log)
@@ -91,13 +96,16 @@ def without_test_pairs_in_validation(dataset: Dataset) -> Dataset:
 
 
 def _held_out_parts(dataset: Dataset) -> dict[Part, Interactions]:
-    """Return the test rows and any validation rows, by part. For a log alone, return neither."""
+    """Return the dataset's "test" rows and any "validation" rows by those keys, or {} if it has no test rows."""
     parts: dict[Part, Interactions | None] = {"test": dataset.unbiased, "validation": dataset.validation}
     return {} if dataset.is_log_alone else {part: rows for part, rows in parts.items() if rows}
 
 
 def _without_rows(dataset: Dataset, part: Part, is_removed: Mask, cause: str) -> Dataset:
-    """Remove the marked rows from one part, and add a warning that gives `cause`. Refuse to remove them all."""
+    """Remove the masked rows from the log, test or validation rows, and add a warning that gives `cause`.
+
+    Removing them all is refused.
+    """
     rows_field, propensities_field = _FIELDS[part]
     file = dataset.files[list(_FIELDS).index(part)]
     if is_removed.all():

@@ -29,9 +29,10 @@ class Fences(NamedTuple):
 
 
 def with_outliers_capped(files: list[Labelled], data: OwnData) -> list[Labelled]:
-    """Cap each file's outliers, and add a warning to its table. Ratings and labels on a stated scale are kept.
+    """Return the files with their outlying labels capped (winsorised), and a warning for each file that changed.
 
-    The log's fences count for the other files too, since a short file may not show how far labels usually go.
+    The log's fences count for the other files too, since a short file may not show how far labels usually go. Ratings,
+    and labels on a scale that the user has stated, are left as they are.
     """
     are_ratings = all(are_stars(file.labels) or np.isin(file.values, _RATINGS).all() for file in files)
     if data.label_range or are_ratings or data.positive_above is None:  # other labels are refused without a threshold
@@ -54,7 +55,7 @@ def with_outliers_capped(files: list[Labelled], data: OwnData) -> list[Labelled]
 
 
 def fences_of(labels: Floats) -> Fences:
-    """Return the values beyond which one of these labels is an outlier.
+    """Return the lower and upper bounds beyond which a label counts as an outlier.
 
     A label that most rows share is set aside first. Otherwise, among prices that are mostly 0, all others would be far.
     """
@@ -72,7 +73,7 @@ def fences_of(labels: Floats) -> Fences:
 
 
 def capped(labels: Floats, fences: Fences, positive_above: float) -> Floats:
-    """Give each outlier the value of the nearest label within the fences, unless that would cross the threshold."""
+    """Clip outlying labels to the nearest label within the fences, unless that would flip positive and negative."""
     usual = labels[(labels >= fences.low) & (labels <= fences.high)]
     if not len(usual):
         return labels

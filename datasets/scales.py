@@ -31,7 +31,7 @@ _ENOUGH_ROWS = 30  # a file with fewer rows may not show the ends of its scale
 
 @dataclass(frozen=True, eq=False)
 class Labelled:
-    """One file's table, with its labels as numbers."""
+    """The table read from one input file, together with its labels parsed as numbers."""
 
     table: Table
     labels: Floats
@@ -43,10 +43,12 @@ class Labelled:
 
     @property
     def low(self) -> float:
+        """The file's lowest label."""
         return float(self.values[0])
 
     @property
     def high(self) -> float:
+        """The file's highest label."""
         return float(self.values[-1])
 
     def __str__(self) -> str:
@@ -66,9 +68,10 @@ class LabelRule:
 
 
 def label_rule(files: list[Labelled], data: OwnData) -> LabelRule:
-    """Decide the labels' range and threshold, from the files and from what the user stated. The log comes first.
+    """Decide the range of a dataset's labels and the threshold for a positive, from its files and the user's flags.
 
-    Refuse files that are on different scales, and a threshold that is missing or does not divide the labels.
+    Refuse files that are on different scales, and a threshold that is missing or does not divide the labels. The first
+    of `files` is the log.
     """
     for narrow, wide in itertools.permutations(files, 2):
         _require_one_scale(narrow, wide, data)
@@ -109,7 +112,10 @@ def label_rule(files: list[Labelled], data: OwnData) -> LabelRule:
 
 
 def require_no_totals_or_stand_ins(files: list[Labelled], data: OwnData) -> None:
-    """Refuse a row of totals, and a label such as 99 that stands for no rating. Capping outliers would hide both."""
+    """Refuse files with a spreadsheet's row of totals, or with a sentinel label such as 99 that means unrated.
+
+    Capping outliers would hide both.
+    """
     for file in files:
         _require_no_total(file)
     if data.positive_above is not None and not data.label_range:
@@ -117,7 +123,10 @@ def require_no_totals_or_stand_ins(files: list[Labelled], data: OwnData) -> None
 
 
 def is_another_scale(labels: Floats, label_range: tuple[float, float], earlier: tuple[float, float]) -> bool:
-    """Whether labels are on another scale than an earlier file's. A range that has only grown a little is the same."""
+    """Whether new labels are on a different scale from the `earlier` range, such as 1 to 10 after 1 to 5.
+
+    A range that has only grown a little is the same scale.
+    """
     low, high = label_range
     earlier_low, earlier_high = earlier
     has_another_top = high != earlier_high and {high, earlier_high} <= {1, *_USUAL_TOPS}
@@ -140,13 +149,19 @@ def _require_threshold_within(threshold: float, low: float, high: float) -> None
 
 
 def _refuse_first_doubt(doubts: Iterator[str]) -> None:
-    """Raise the first doubt about the labels as an error, if there is one, and say how the user can overrule it."""
+    """Raise an InputError with the first of these messages about suspect labels, adding how to overrule it.
+
+    Without a message, nothing is raised.
+    """
     if doubt := next(doubts, ""):
         raise InputError(f"{doubt} {_IF_RIGHT}")
 
 
 def _name_allows_stars(name: str) -> bool:
-    """Whether a label column of this name may hold star ratings. So may one with no name, or a number as its name."""
+    """Whether a label column's name is compatible with star ratings, as "rating" is and "play_count" is not.
+
+    An empty name, or a number, is compatible too.
+    """
     return not name or name.isdecimal() or bool(_NAME_OF_STARS.search(name) and not _NAME_OF_COUNTS.search(name))
 
 
@@ -200,7 +215,7 @@ def _advice_on_labels(file: Labelled) -> str:
 
 
 def _find_stand_in(file: Labelled) -> float | None:
-    """Return a label that seems to mean no rating, such as a 99 or −1 apart from all the others, or else None."""
+    """Return a sentinel label that seems to mean unrated, such as a 99 or −1 far from the other labels, or None."""
     if len(file.values) < 3:
         return None
     for extreme, rest in ((file.high, file.values[:-1]), (file.low, file.values[1:])):
@@ -211,7 +226,7 @@ def _find_stand_in(file: Labelled) -> float | None:
 
 
 def _doubts_about_stand_ins(files: list[Labelled]) -> Iterator[str]:
-    """Yield a message for each file that has a label which seems to mean no rating."""
+    """Yield a message for each file with a sentinel label, such as 99 or −1, that seems to mean unrated."""
     for file in files:
         if (value := _find_stand_in(file)) is not None:
             yield (
@@ -222,7 +237,10 @@ def _doubts_about_stand_ins(files: list[Labelled]) -> Iterator[str]:
 
 
 def _require_one_scale(narrow: Labelled, wide: Labelled, data: OwnData) -> None:
-    """Refuse two files that are clearly on different scales, because `wide` has many labels above all of `narrow`'s."""
+    """Refuse two files whose labels are clearly on different scales, such as 0/1 in `narrow` and 1 to 5 in `wide`.
+
+    The sign is that `wide` has many labels above all of `narrow`'s.
+    """
     if wide.high <= narrow.high or np.mean(wide.labels > narrow.high) < _MANY_OUTSIDE or _find_stand_in(wide):
         return
     has_shown_its_scale = len(narrow.labels) >= _ENOUGH_ROWS
@@ -240,7 +258,7 @@ def _require_one_scale(narrow: Labelled, wide: Labelled, data: OwnData) -> None:
 
 
 def _doubts_about_ranges(files: list[Labelled]) -> Iterator[str]:
-    """Yield a message for each other file whose scale may not be the log's, because their ranges differ too much."""
+    """Yield a message for each held-out file whose labels' range is so unlike the log's that the scales may differ."""
     log, *others = files
     for other in others:
         for narrow, wide in ((log, other), (other, log)):

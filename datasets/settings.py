@@ -7,7 +7,7 @@ from typing import Any
 
 @dataclass(frozen=True, kw_only=True)
 class ReadingSettings:
-    """The settings that flags or a dataset.toml give, and that a store keeps in order to read the files again.
+    """How to read a user's data files, as flags or a dataset.toml say. It is saved with results, for rereading.
 
     Stores hold these fields by their names.
     """
@@ -22,5 +22,5 @@ class ReadingSettings:
     feature_types: Mapping[str, str] = field(default_factory=dict)  # a column's type, by keys such as user.income
 
     def reading_settings(self) -> dict[str, Any]:
-        """Return these settings by name, without the fields that a subclass adds."""
+        """Return the settings for reading the data files as a dict, without the fields that a subclass adds."""
         return {setting.name: getattr(self, setting.name) for setting in fields(ReadingSettings)}

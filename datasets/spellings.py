@@ -18,7 +18,7 @@ _Rewriting = Callable[["pd.Series[str]"], "pd.Series[str]"]  # removes one kind 
 
 
 def _replacing(pattern: str, replacement: str = "") -> _Rewriting:
-    """Return the rewriting that replaces each match of a regular expression."""
+    """Return a function that replaces every match of the regular expression `pattern` in a Series of ids."""
     return lambda ids: ids.str.replace(pattern, replacement, regex=True)
 
 
@@ -41,7 +41,7 @@ _REWRITINGS_OF_TEXT: dict[str, _Rewriting] = {
 
 
 def _rewrite_in_every_way(ids: "pd.Series[str]") -> "pd.Series[str]":
-    """Apply all the rewritings of numbers and of text to the ids, one after another."""
+    """Normalise ids by dropping case, accents, punctuation, prefixes, leading zeros and a final .0, all together."""
     zeros, decimals = _REWRITINGS_OF_NUMBERS.values()
     for rewrite in (decimals, *_REWRITINGS_OF_TEXT.values(), zeros):
         ids = rewrite(ids)
@@ -61,14 +61,17 @@ class NearMatch:
 
 
 class KnownIds:
-    """Ids against which the spelling of others is checked. They are rewritten only once, for any number of checks."""
+    """Known ids, against which unknown ids are checked for other spellings. They are normalised only once."""
 
     def __init__(self, ids: "pd.Index[str]") -> None:
         self.ids = ids
 
     @cached_property
     def _rewritten(self) -> dict[str, tuple[_Rewriting, "pd.Series[str]", float]]:
-        """For each kind of difference: its rewriting, the ids by their rewritten form, and the share that collide."""
+        """The known ids normalised in each way (ignoring case, ignoring leading zeros, …), for looking ids up.
+
+        Each entry holds the normalising function, the ids by their normalised form, and the share that collide.
+        """
         ids = pd.Series(self.ids, dtype="string[pyarrow]")
         rewritings = {
             **_REWRITINGS_OF_NUMBERS,
@@ -83,7 +86,10 @@ class KnownIds:
         return rewritten
 
     def near_match(self, unknown_ids: Names) -> NearMatch | None:
-        """Return the one difference in spelling that explains the most `unknown_ids`, or None if none explains any."""
+        """Find the difference in spelling, such as case, that if ignored makes the most `unknown_ids` known.
+
+        Return None if no difference explains any.
+        """
         unknown = pd.Series(unknown_ids, dtype="string[pyarrow]")
         matches = []
         for ignoring, (rewrite, by_form, colliding) in self._rewritten.items():
@@ -97,12 +103,18 @@ class KnownIds:
 
 
 def near_match(unknown_ids: Names, known_ids: Names) -> NearMatch | None:
-    """Return the difference in spelling that makes the most `unknown_ids` match `known_ids`, or None if none does."""
+    """Find the difference in spelling, such as case, that if ignored makes the most `unknown_ids` match `known_ids`.
+
+    Return None if no difference explains any.
+    """
     return KnownIds(pd.Index(known_ids)).near_match(unknown_ids)
 
 
 def written_twice(ids: Names) -> NearMatch | None:
-    """Return the first difference in spelling by which some of `ids` repeat others, or None if there is none."""
+    """Find ids that duplicate other ids but for their spelling, such as 007 and 7, or return None if none do.
+
+    Only the first kind of difference that is found is reported.
+    """
     names = pd.Series(ids, dtype="string[pyarrow]")
     rewritings = {**_REWRITINGS_OF_NUMBERS, **_REWRITINGS_OF_INVISIBLES, _CASE: _REWRITINGS_OF_TEXT[_CASE]}
     for ignoring, rewrite in rewritings.items():
@@ -123,7 +135,7 @@ def written_twice(ids: Names) -> NearMatch | None:
 
 
 def _case_matches_beyond_chance(matched: Mask, ids: "pd.Series[str]") -> Mask:
-    """Keep the matches of those ids that are long enough for chance not to explain so many matches.
+    """Filter a mask of ids that duplicate another but for letter case, dropping short ids that may do so by chance.
 
     Two short random ids may well differ by letter case alone, and still be different ids.
     """
@@ -135,5 +147,5 @@ def _case_matches_beyond_chance(matched: Mask, ids: "pd.Series[str]") -> Mask:
 
 
 def without_apostrophe(name: str) -> str:
-    """Remove the apostrophe that our CSV files put before an id which a spreadsheet would run as a formula."""
+    """Remove the leading ' that our CSV files add to an id such as =1, which a spreadsheet would run as a formula."""
     return name[1:] if _WITH_APOSTROPHE.match(name) else name

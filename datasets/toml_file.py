@@ -27,6 +27,7 @@ class TomlTable(BaseModel):
 
     @classmethod
     def known_keys(cls) -> list[str]:
+        """Return the keys that this TOML table may have."""
         return [field.alias or name for name, field in cls.model_fields.items()]
 
     @model_validator(mode="before")
@@ -61,6 +62,7 @@ def among(kind: str, known: Collection[str]) -> AfterValidator:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """Parse a TOML file, and raise an InputError if it cannot be read."""
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
@@ -68,7 +70,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def validated(model: type[Model], entries: object, where: str) -> Model:
-    """Return `entries` as an instance of `model`, or raise an InputError for their first fault, naming `where`."""
+    """Validate TOML `entries` as the pydantic `model`, or raise an InputError with `where` and the first fault."""
     try:
         return model.model_validate(entries)
     except ValidationError as error:
@@ -76,14 +78,14 @@ def validated(model: type[Model], entries: object, where: str) -> Model:
 
 
 def describe_bad_value(key: str, fault: Mapping[str, Any]) -> str:
-    """Return one of pydantic's errors about the value of `key` as a sentence that says what the value must be."""
+    """Turn a pydantic validation error into a sentence such as "'seed' must be a whole number, not 'x'"."""
     if fault["type"] in _EXPECTED:
         return f"'{key}' must be {_EXPECTED[fault['type']]}, not {fault['input']!r}"
     return f"'{key}' {fault['msg'].replace('Input should', 'must')}, not {fault['input']!r}"
 
 
 def _fault_in_words(fault: Mapping[str, Any], where: str) -> str:
-    """Return one of pydantic's errors as a message that names the file, the table and the key."""
+    """Turn a pydantic validation error into a message that names the TOML file, its table and the key at fault."""
     keys = [key for key in fault["loc"] if isinstance(key, str)]
     if fault["type"] == "value_error":
         return f"{', '.join([where, *keys])}: {fault['ctx']['error']}"

@@ -31,13 +31,14 @@ _QUOTED = r""""[^"]*"|'[^']*'"""  # "hard rock" or 'hard rock'
 
 
 class FeatureCells:
-    """The distinct cells of one column. `codes` maps the rows to them, and the other results have an entry for each.
+    """The distinct values (cells) of one feature column, parsed on demand as texts, numbers or lists.
 
-    A cell is observed if it is not missing, and some row of `learned_from` has it.
+    `codes` maps the rows to the distinct cells, and the other results have an entry for each. A cell is observed if it
+    is not missing, and some row of `learned_from` has it.
     """
 
     def __init__(self, heading: str, column: "pd.Series[Any]", learned_from: Mask) -> None:
-        """Find the distinct cells, and count them. Only the rows in `learned_from` decide the type and the encoding."""
+        """Find and count the column's distinct values. Only the `learned_from` rows decide its type and encoding."""
         suffix = RECBOLE_TYPE.search(heading)
         self.name = RECBOLE_TYPE.sub("", heading)
         self.recbole_type = suffix[1] if suffix else ""
@@ -65,24 +66,28 @@ class FeatureCells:
 
     @cached_property
     def texts(self) -> "pd.Series[Any]":
-        """The text of each cell, which is empty if it is missing. A typed list is cut to its first few entries."""
+        """Each distinct value of the column as text, or "" if it is missing. A list shows only its first entries."""
         return pd.Series(list(map(_cell_text, self._cells.tolist())), dtype=object)
 
     @cached_property
     def sample(self) -> list[str]:
-        """The texts of up to a thousand observed cells, spread evenly over the column. The type rules look at these."""
+        """Up to a thousand of the column's distinct values as text, from which the column's type is inferred.
+
+        They are observed cells, spread evenly over the column.
+        """
         return list(map(_cell_text, self._cells.iloc[self.sample_positions]))
 
     def quote_first(self, is_marked: Mask | np.bool_) -> str:
-        """Quote the first marked cell for a message, or its start if it is long."""
+        """Return the column's first value for which `is_marked` is true, quoted and shortened for a message."""
         text = _cell_text(self._cells.iloc[int(np.argmax(is_marked))])
         return repr(text if len(text) <= 20 else f"{text[:19]}…")
 
     @cached_property
     def numbers_and_unit(self) -> tuple[Floats, str]:
-        """The number in each cell, such as $1,200.50 or 1.200,50 kg, and the commonest unit, which may be "".
+        """The column's distinct values parsed as numbers, and their commonest unit, such as "$", "kg" or "".
 
-        A cell gives NaN if it has no number, or has it in another unit.
+        Forms such as $1,200.50 and 1.200,50 kg are understood. A cell gives NaN if it has no number, or has it in
+        another unit.
         """
         if self._is_numeric:
             return numbers_or_nan(self._cells), ""
@@ -104,13 +109,19 @@ class FeatureCells:
 
     @cached_property
     def are_lists(self) -> bool:
-        """Whether the cells are typed lists, or are all in brackets. R writes a list of one without brackets."""
+        """Whether the column's values are lists, either as Python objects or as bracketed text such as "[1, 2]".
+
+        In a column from R, not all need brackets, since R writes a list of one without them.
+        """
         are_from_r = any(text.startswith('c("') for text in self.sample)
         return self.has_typed_lists or are_from_r or all(map(_BRACKETED.fullmatch, self.sample))
 
     @cached_property
     def separator(self) -> str:
-        """The mark between the parts of a cell. It is the first of the usual marks that more than a few cells have."""
+        """The character that separates the tags or numbers within a value of this column, such as | in "a|b".
+
+        It is the first of the usual separators that more than a few cells have.
+        """
         texts = [re.sub(_QUOTED, "", text) for text in self.sample] if self.are_lists else self.sample
         marks = "| ;," if self.recbole_type else "|;,/ "
         counts = {mark: sum(mark in text for text in texts) for mark in marks}
@@ -118,7 +129,10 @@ class FeatureCells:
         return next((mark for mark, count in counts.items() if count > few), "|")
 
     def split_into_parts(self, positions: Indices | slice = slice(None)) -> list[Sequence[Any]]:
-        """Return the parts, such as tags or numbers, of every cell or of those at `positions`. Refuse nested lists."""
+        """Split each distinct value of the column, or those at `positions`, into its tags or numbers.
+
+        Nested lists are refused.
+        """
         if any(map(_NESTED.match, self.sample)):
             raise InputError(f"the cells hold records or lists of lists, such as {self.quote_first(self.is_observed)}")
         if self.has_typed_lists:
@@ -134,7 +148,10 @@ class FeatureCells:
 
 
 def _without_thousands_marks(texts: "pd.Series[Any]", is_observed: Mask) -> "pd.Series[Any]":
-    """Rewrite 1,200.5 or 1.200,5 as 1200.5. The mark for thousands is the one that fits every observed number."""
+    """Remove a column's thousands separators, so that both 1,200.5 and 1.200,5 become 1200.5.
+
+    The separator is whichever of the comma and the dot fits every observed number.
+    """
     numbers = [text for text in texts[is_observed] if re.fullmatch(r"-?[\d.,]+", text)]
     marks = [mark for mark, pattern in _NUMBER_BY_THOUSANDS_MARK.items() if all(map(pattern.fullmatch, numbers))]
     if marks and any("," in text for text in numbers):

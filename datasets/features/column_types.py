@@ -27,7 +27,10 @@ _NEARLY_ALL = 0.8
 
 
 def infer_type(cells: FeatureCells) -> str:
-    """Return the type of a column that its user has not declared, or refuse it if the rules cannot decide."""
+    """Infer whether a feature column is a number, category, tags, vector or date, or should be ignored.
+
+    This is for a column whose type the user has not declared. It is refused if the rules cannot decide.
+    """
     if cells.recbole_type:
         return _FROM_RECBOLE_TYPE[cells.recbole_type]
     if cells.dtype == "category" or not cells.is_observed.any():
@@ -50,16 +53,20 @@ def infer_type(cells: FeatureCells) -> str:
 
 
 def _are_codes(cells: FeatureCells) -> bool:
-    """Whether a column's numbers are codes. Its name or leading zeros show that, unless it has fractions."""
+    """Whether a feature column holds identifiers, such as postcodes, rather than quantities.
+
+    Its name or leading zeros show that, unless it has fractions.
+    """
     if any(map(_FRACTION.fullmatch, cells.sample)):
         return False
     return bool(_NAME_OF_CODES.search(cells.name)) or any(re.fullmatch(r"0\d+", text) for text in cells.sample)
 
 
 def _type_if_numbers_or_dates(cells: FeatureCells) -> str:
-    """Return "number" or "date" for a column of those, "category" for a few whole numbers, and "" for any other.
+    """Return the type of a feature column that holds numbers or dates, or "" if it holds neither.
 
-    A few words among them may stand for missing values.
+    The type is "number" or "date", or "category" if there are only a few distinct whole numbers. A few words among them
+    may stand for missing values.
     """
     numbers, unit = cells.numbers_and_unit
     n_observed = cells.is_observed.sum()
@@ -76,7 +83,7 @@ def _type_if_numbers_or_dates(cells: FeatureCells) -> str:
 
 
 def _refuse_pairs_of_tags(cells: FeatureCells) -> None:
-    """Refuse a column of cells such as 20,8 that could be two tags as well as a number with a decimal comma.
+    """Refuse a feature column whose values, such as "20,8", could be either two tags or the decimal 20.8.
 
     The same tags appear on both sides of the comma. Only a number can be written as 7,7 or 7,05.
     """
@@ -94,7 +101,10 @@ def _has_few_values(cells: FeatureCells) -> bool:
 
 
 def _refuse_mixed_quantities(cells: FeatureCells) -> None:
-    """Refuse a column of numbers or dates in mixed forms. Read as categories, they would lose their order."""
+    """Refuse a feature column that is mostly numbers or dates, but not written in one recognised format.
+
+    Read as categories, they would lose their order.
+    """
     if np.mean([bool(_QUANTITY.fullmatch(text)) or looks_like_a_date(text) for text in cells.sample]) > 0.5:
         is_date = cells.texts.map(looks_like_a_date).to_numpy(bool)
         is_usual = is_date if is_date.mean() > 0.5 else ~np.isnan(cells.numbers_and_unit[0])
@@ -105,7 +115,7 @@ def _refuse_mixed_quantities(cells: FeatureCells) -> None:
 
 
 def _are_vectors(cells: FeatureCells, lists: list[list[str]]) -> bool:
-    """Whether the cells are lists of numbers that cannot be tags, since they have fractions or repeats.
+    """Whether a feature column holds numeric vectors rather than tags, as fractions or repeated entries show.
 
     `lists` holds the parts of each sampled cell. Other lists of numbers in brackets, all of one length, are refused.
     """
@@ -122,10 +132,11 @@ def _are_vectors(cells: FeatureCells, lists: list[list[str]]) -> bool:
 
 
 def _are_tags(cells: FeatureCells, lists: list[list[str]], *, are_codes: bool) -> bool:
-    """Whether the cells are lists, or have parts that recombine. `lists` holds the parts of each sampled cell.
+    """Whether a feature column holds several tags in a value, as in "jazz|rock", rather than one category.
 
-    A part recombines if it appears alone in some cell, or first in one cell and later in another. Tags do that, and the
-    parts of a band such as $15,000-$29,999 do not.
+    It does if its cells are lists, or have parts that recombine. `lists` holds the parts of each sampled cell. A part
+    recombines if it appears alone in some cell, or first in one cell and later in another. Tags do that, and the parts
+    of a band such as $15,000-$29,999 do not.
     """
     multipart = [parts for parts in lists if len(parts) > 1]
     if cells.are_lists or (multipart and cells.separator == "|"):

@@ -23,7 +23,7 @@ _MOST_MISWRITTEN = 0.05  # the share of numbers or dates in another form that ma
 
 @dataclass(frozen=True)
 class EncodedColumn:
-    """The features that one column gives. A column that is left out has only a remark."""
+    """The numeric features made from one column of a feature file. An unused column has only a remark on why."""
 
     remark: str  # what became of the column, in words
     names: list[str] = field(default_factory=list)  # the features' names
@@ -41,7 +41,7 @@ ENCODERS: dict[str, Callable[[FeatureCells], EncodedColumn]] = {
 
 
 def _encode_as_ranks(cells: FeatureCells, numbers: Floats) -> EncodedColumn:
-    """Encode each cell's number by its rank, so that neither the unit nor an outlier matters.
+    """Encode a numeric feature column as quantiles from 0 to 1, so that neither units nor outliers matter.
 
     A word counts as missing. The column is refused if it has no numbers, or if many cells have digits but no number.
     """
@@ -68,7 +68,7 @@ def _dates_as_numbers(cells: FeatureCells) -> Floats:
 
 
 def _encode_vectors(cells: FeatureCells, lists: list[Sequence[Any]]) -> EncodedColumn:
-    """Encode each cell's list of numbers with a feature for each dimension, scaled to run from 0 to 1."""
+    """Encode a column of numeric vectors as one feature for each dimension, min-max scaled to run from 0 to 1."""
     lengths = np.array(list(map(len, lists)))
     width = lengths[cells.is_observed].max(initial=0)
     if not width:
@@ -90,16 +90,16 @@ def _encode_vectors(cells: FeatureCells, lists: list[Sequence[Any]]) -> EncodedC
 
 
 def _parse_vector(parts: Sequence[Any]) -> Floats:
-    """Return a list's parts as floats. A text may have a decimal comma, or be a word for a missing value."""
+    """Parse a vector's entries as floats, allowing decimal commas, and reading words such as "null" as NaN."""
     if isinstance(parts[0], str):
         parts = [np.nan if means_missing(part) else part.replace(",", ".") for part in parts]
     return np.asarray(parts, np.float64)
 
 
 def _encode_with_missing_filled(cells: FeatureCells, numbers: Floats, filling: Any, names: list[str]) -> EncodedColumn:
-    """Turn each distinct cell's numbers into features, with `filling` in place of NaN.
+    """Build a column's features from `numbers`, imputing NaN with `filling` and adding a missing-value indicator.
 
-    If some row of `learned_from` has a NaN, a further feature marks the rows that have one.
+    `numbers` has a row for each distinct cell. The indicator is added only if some row of `learned_from` has a NaN.
     """
     values = np.where(np.isnan(numbers), filling, numbers)
     is_missing = np.isnan(numbers).sum(axis=1) > 0
@@ -112,7 +112,7 @@ def _encode_with_missing_filled(cells: FeatureCells, numbers: Floats, filling: A
 
 
 def _encode_one_hot(cells: FeatureCells, lists: Iterable[Iterable[Any]]) -> EncodedColumn:
-    """Encode each cell's category or tags one-hot.
+    """Encode a column of categories or tags as one 0/1 feature for each common value.
 
     A value gets a feature if it is among the commonest, occurs at least twice, and is not in every row.
     """
@@ -137,6 +137,6 @@ def _encode_one_hot(cells: FeatureCells, lists: Iterable[Iterable[Any]]) -> Enco
 
 
 def _normalised_category(value: Any) -> str:
-    """Return a category or a tag without what typing may vary, such as its case or a final .0, or "" if missing."""
+    """Normalise a category or tag so that spellings match, as "Rock" and "rock" or 7.0 and 7. Missing gives ""."""
     text = normalised_word(value).strip(",;")
     return "" if means_missing(text) else re.sub(r"^(-?\d+)[.,]0$", r"\1", text)  # 7.0 becomes 7

@@ -33,10 +33,11 @@ def with_features(
     id_column: str | None = None,
     types: Mapping[str, str] | None = None,
 ) -> Dataset:
-    """Return the dataset with a table of user or item features, whose columns may have declared `types`.
+    """Read a file or DataFrame of user or item features, encode it as numbers, and return the dataset with them.
 
-    The dataset's rows and ids stay as they are, so that a table changes no result of a method that ignores it.
-    Items that are only in the table are kept apart, as new items.
+    The dataset's rows and ids stay as they are, so that a table changes no result of a method that ignores it. Items
+    that are only in the table are kept apart, as new items. `types` holds the types that the user has declared for its
+    columns.
     """
     from mnar.datasets.features.table import encode_table  # scikit-learn takes a second to import
 
@@ -74,7 +75,10 @@ def with_features(
 
 
 def _one_row_for_each_id(table: Table, role: str) -> pd.DataFrame:
-    """Return the cells by id, under the columns' own names. Drop a row's copies, and refuse an id with unequal rows."""
+    """Return a feature table as a DataFrame indexed by user or item id, without its duplicate rows.
+
+    The columns get their own names back. An id with rows that differ is refused.
+    """
     ids = ids_in(table, ID, role)
     cells = table.cells.drop(columns=ID).rename(columns=lambda name: name.removeprefix(FEATURE))
     is_repeat = pd.Index(ids.codes).duplicated()
@@ -88,7 +92,7 @@ def _one_row_for_each_id(table: Table, role: str) -> pd.DataFrame:
 
 
 def _check_ids_without_a_row(without_row: Names, unknown_ids: Names, n_known: int, role: str, source: str) -> list[str]:
-    """Return a warning if many of the dataset's ids have no row, or if some seem to be spelt otherwise in the table.
+    """Return a warning if the feature table lacks many of the dataset's ids, or seems to spell some differently.
 
     The table is refused if no id has a row, or if many are spelt otherwise. `unknown_ids` are only in the table.
     """
@@ -104,7 +108,7 @@ def _check_ids_without_a_row(without_row: Names, unknown_ids: Names, n_known: in
 
 
 def _check_feature_count(encoded: "EncodedTable", n_rows: int, role: str, source: str) -> None:
-    """Refuse a table that gives no features, or more values than the limit."""
+    """Refuse a feature table that encodes to no features at all, or to a matrix with too many entries."""
     n_features = len(encoded.names)
     if not n_features:
         raise InputError("\n  ".join([f"{source}: none of the columns can be used as a feature.", *encoded.lines]))

@@ -31,7 +31,10 @@ class EncodedTable:
 def encode_table(
     frame: pd.DataFrame, learned_from: Mask, types: Mapping[str, str], role: str, source: str
 ) -> EncodedTable:
-    """Encode every column by its declared type, or else by the rules. Only the rows in `learned_from` decide how."""
+    """Encode every column of a user or item feature table as numbers, by its declared or inferred type.
+
+    Types and encodings are fitted only to the rows in `learned_from`.
+    """
     columns = [
         FeatureCells(name, column, learned_from)
         for heading in frame.columns
@@ -56,7 +59,7 @@ def encode_table(
 
 
 def _split_nested_fields(name: str, column: "pd.Series[Any]") -> "dict[str, pd.Series[Any]]":
-    """Split a column of objects into a column `name.field` for each field. Any other column is returned as it is."""
+    """Flatten a column of dicts or JSON objects into a column `name.key` for each key. Leave any other as it is."""
     first_cell = next((cell for cell in column.dropna() if str(cell)), "")
     if str(first_cell).startswith("{"):
         with contextlib.suppress(ValueError, TypeError):  # other text in braces is a list, or is refused later
@@ -67,7 +70,10 @@ def _split_nested_fields(name: str, column: "pd.Series[Any]") -> "dict[str, pd.S
 
 
 def _match_declared_types(types: Mapping[str, str], names: list[str], source: str) -> dict[str, str]:
-    """Return the declared types by the names of the table's columns. A type for `a` holds for its field `a.b` too."""
+    """Match the user's declared feature types to the actual column names, and return the type by column.
+
+    A type for `a` holds for its nested field `a.b` too.
+    """
     type_by_column: dict[str, str] = {}
     for declared_name, kind in sorted(types.items()):
         plain = plain_name(declared_name)
@@ -79,7 +85,10 @@ def _match_declared_types(types: Mapping[str, str], names: list[str], source: st
 
 
 def _encode_column(cells: FeatureCells, declared: str | None, role: str, source: str) -> tuple[str, EncodedColumn]:
-    """Return a column's type and its features. A refusal names the column, and the flag that settles it."""
+    """Encode one feature column by its declared or inferred type, and return that type and the features.
+
+    An error names the column, and the flag that sets its type.
+    """
     try:
         kind = declared or infer_type(cells)
         if kind == "ignore":

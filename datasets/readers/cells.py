@@ -12,7 +12,7 @@ WORDS_FOR_MISSING = frozenset(r"null (null) none nil nan na n/a #n/a #div/0! <na
 
 
 def parse_number(cell: str) -> float:
-    """Return the finite number in a cell, or else NaN. True and yes are 1, and false and no are 0.
+    """Parse a text field as a finite number, or return NaN. "true" and "yes" give 1, and "false" and "no" give 0.
 
     A comma is read as a decimal comma, where it cannot be a thousands separator.
     """
@@ -35,7 +35,7 @@ def means_missing(cell: str) -> bool:
 
 
 def why_not_a_number(cell: str) -> str:
-    """Say why `parse_number` cannot read a cell, in words that follow a subject such as "the label"."""
+    """Return the end of an error message on why a field is no number, such as "is missing" after "the label"."""
     if _AMBIGUOUS_COMMA.fullmatch(cell):
         return (
             f"'{cell}' could have a decimal comma or a thousands separator. "
@@ -56,6 +56,6 @@ def as_text(value: object) -> str:
 
 
 def normalised_word(value: object) -> str:
-    """Return a value as text without what typing may vary: case, the width of letters and spaces, and a final stop."""
+    """Normalise a value for comparison as text: fold case, Unicode forms and spaces, and drop a final . or !."""
     words = unicodedata.normalize("NFKC", as_text(value)).casefold().split()
     return " ".join(words).rstrip(".!") or as_text(value)

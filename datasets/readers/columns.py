@@ -50,7 +50,7 @@ Stated = Mapping[str, str | int]  # the columns that the user has stated: by rol
 
 @dataclass(frozen=True)
 class Columns:
-    """The column that has each role in a file."""
+    """Which column of a file holds the user, which the item, which the label, and so on for each role."""
 
     positions: dict[str, int]  # each role's position, from 0
     names: dict[str, str] = field(default_factory=dict)  # each role's name in the header. It is empty without a header
@@ -66,14 +66,15 @@ class Columns:
         return ", ".join(parts)
 
     def name_of(self, role: str) -> str:
-        """Return the name of the role's column, or words such as "column 3" if it has none."""
+        """Return the name of the column that holds `role` (user, item, …), or "column 3" and the like if unnamed."""
         return self.names.get(role) or f"column {self.positions[role] + 1}"
 
 
 def find_columns(header: Sequence[str], stated: Stated, where: str) -> Columns:
-    """Find the user, the item, the label and every stated role in a header. Refuse it if one is missing or ambiguous.
+    """Work out from a header which columns hold the user, the item, the label and any others that the user named.
 
-    The label may be missing if it is stated as none, or if no column is left over that could be it.
+    A column that is missing or ambiguous is refused. The label may be missing if it is stated as none, or if no column
+    is left over that could be it.
     """
     header = list(map(clean_name, header))
     label_takes_any_name = stated.get("label") == ANY_NAME
@@ -99,7 +100,10 @@ def find_columns(header: Sequence[str], stated: Stated, where: str) -> Columns:
 
 
 def columns_by_position(width: int, stated: Stated, where: str, first: int = 0) -> Columns:
-    """Return the columns of a table without names. Unless stated, user, item and label follow in turn from `first`."""
+    """Assign the user, item and label columns of a file without a header: as the user stated, or in that order.
+
+    That order starts at the position `first`.
+    """
     stated = {role: column for role, column in stated.items() if column != ANY_NAME}
     has_label = not says_none(stated, "label") and ("label" in stated or width - first > 2)
     if not has_label:
@@ -118,7 +122,7 @@ def columns_by_position(width: int, stated: Stated, where: str, first: int = 0) 
 
 
 def matching_columns(header: Sequence[str], role: str, stated_name: str | int | None) -> list[int]:
-    """Return the positions of the columns that have the stated name or, if no name is stated, a usual one for the role.
+    """Return the positions of the columns named `stated_name`, or by default a usual name for `role`, as uid is.
 
     Case and punctuation are ignored, unless some column has exactly the stated name.
     """
@@ -136,17 +140,17 @@ def matching_columns(header: Sequence[str], role: str, stated_name: str | int | 
 
 
 def count_named_roles(cells: Sequence[str], stated: Stated) -> int:
-    """Return how many of user, item and label these cells have a name for."""
+    """Count how many of the user, item and label columns a line would name if it were the header."""
     return sum(bool(matching_columns(cells, role, stated.get(role))) for role in ROLES)
 
 
 def is_user_heading(cell: str) -> bool:
-    """Whether a cell is a usual name for the column of users, such as user_id."""
+    """Whether a header's field is a usual name for the column of users, such as user_id."""
     return bool(matching_columns([cell], "user", None))
 
 
 def plain_name(name: str) -> str:
-    """Return a column's name without case, punctuation or RecBole's type, such as userid for "User_ID:token"."""
+    """Normalise a column's name for matching, so that "User_ID" and RecBole's "user_id:token" both give "userid"."""
     return re.sub(r"[\W_]", "", RECBOLE_TYPE.sub("", name)).casefold()
 
 
@@ -156,7 +160,7 @@ def clean_name(cell: str) -> str:
 
 
 def with_numbers_as_positions(stated: Stated, first_row: Sequence[str]) -> Stated:
-    """Turn stated names such as "2" into positions, unless the first row has them all as names."""
+    """Read the user's column choices such as "2" as positions, unless the file has columns with those very names."""
     numbers = {role: column for role, column in stated.items() if isinstance(column, str) and column.isdecimal()}
     if set(numbers.values()) <= {cell.strip() for cell in first_row}:
         return stated
@@ -164,19 +168,22 @@ def with_numbers_as_positions(stated: Stated, first_row: Sequence[str]) -> State
 
 
 def says_none(stated: Stated, role: str) -> bool:
-    """Whether the user has stated that no column has this role, as in label=none."""
+    """Whether the user has said that the file has no column for `role`, as with --columns label=none."""
     return str(stated.get(role, "")).lower() == NONE
 
 
 def _candidates_for_role(header: Sequence[str], role: str, stated_column: str | int | None, where: str) -> list[int]:
-    """Return the positions of the columns that could have a role: its stated position, or those whose names match."""
+    """Return the positions of the columns that could hold `role` (user, item, …), by stated position or by name."""
     if isinstance(stated_column, int):
         return [_position_from_0(stated_column, len(header), where)]
     return matching_columns(header, role, stated_column)
 
 
 def _spare_columns(header: Sequence[str], candidates: dict[str, list[int]]) -> list[int]:
-    """Return the positions of the columns that no role claims. Propensities, times and row numbers are not spare."""
+    """Return the positions of the unassigned columns that could be the label, or another column not yet found.
+
+    Propensities, times and row numbers are not spare.
+    """
     taken = {position for positions in candidates.values() for position in positions}
     taken.update(matching_columns(header, PROPENSITY, None))
     return [
@@ -187,14 +194,14 @@ def _spare_columns(header: Sequence[str], candidates: dict[str, list[int]]) -> l
 
 
 def _position_from_0(position_from_1: int, width: int, where: str) -> int:
-    """Convert a position that the user has stated, and refuse it if the table has no such column."""
+    """Convert a column position counted from 1 to an index from 0, and refuse it if there is no such column."""
     if not 1 <= position_from_1 <= width:
         raise InputError(f"{where}: there is no column {position_from_1}. Positions run from 1 to {width}.")
     return position_from_1 - 1
 
 
 def _require_distinct_columns(positions: dict[str, int], where: str) -> None:
-    """Refuse a column that has two roles."""
+    """Refuse one column being used for two things, such as both the user and the item."""
     for position in positions.values():
         roles = [role for role in positions if positions[role] == position]
         if len(roles) > 1:
@@ -205,7 +212,10 @@ def _require_distinct_columns(positions: dict[str, int], where: str) -> None:
 
 
 def _explain_unclear_role(header: Sequence[str], candidates: dict[str, list[int]], stated: Stated) -> str:
-    """Return the error's text for the first role that has no column or several, with the flag that would settle it."""
+    """Return the error message for a needed column that is missing or ambiguous, with the flag that would fix it.
+
+    It covers the first role that has no column, or several.
+    """
     role = next(role for role, positions in candidates.items() if len(positions) != 1)
     settled = {other: positions[0] for other, positions in candidates.items() if len(positions) == 1}
 
@@ -229,7 +239,10 @@ def _explain_unclear_role(header: Sequence[str], candidates: dict[str, list[int]
 
 
 def _suggest_flags(header: Sequence[str], candidates: dict[str, list[int]], chosen: dict[str, int]) -> str:
-    """Return the flags that state the chosen columns. Any other role gets NAME, since a guess could be wrong."""
+    """Return command-line flags to suggest in an error, such as "--columns user=uid,item=iid,label=NAME".
+
+    A role that is not in `chosen` gets the placeholder NAME, since a guess could be wrong.
+    """
 
     def as_typed(role: str) -> str:
         if role not in chosen:

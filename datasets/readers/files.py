@@ -41,7 +41,7 @@ def read_table(
     layout: str = "rows",
     unrated: float | str | None = None,
 ) -> Table:
-    """Read the wanted columns of a DataFrame, or of a file in any format.
+    """Read a DataFrame or a file of any format into a `Table` of unchecked values, with only the `wanted` columns.
 
     `source` is its name in messages. `unrated` is the value that stands for no rating in a matrix.
     """
@@ -70,7 +70,7 @@ def read_table(
 
 
 def _require_rows_layout(layout: str, source: str) -> None:
-    """Refuse any layout but a row for each pair, which is the only one that Parquet and JSON files can have."""
+    """Refuse the matrix and item-list layouts for a Parquet or JSON file, which needs a row per user-item pair."""
     if layout != "rows":
         raise InputError(
             f'{source}: layout = "{layout}" works only for delimited text, such as CSV. Parquet and JSON files need '
@@ -90,7 +90,7 @@ def _refusing_unreadable_file(path: Path) -> Iterator[None]:
 
 @contextmanager
 def open_text(path: Path) -> Iterator[IO[str]]:
-    """Open a file of text, which may be compressed, once it has been found to be within the limits."""
+    """Open a text file for reading, decompressing it if need be, after checking that it is not too large."""
     if refusal := _REFUSED_FORMATS.get(uncompressed_name(path).suffix.lower()):
         raise InputError(f"{path.name}: this file is {refusal}.")
     unpack: Callable[[IO[bytes]], Any] = _DECOMPRESSORS.get(path.suffix.lower(), lambda file: file)
@@ -112,7 +112,10 @@ def uncompressed_name(path: Path) -> Path:
 
 
 def _open_only_zip_member(file: IO[bytes]) -> IO[bytes]:
-    """Open the one file that a zip archive must hold. Folders and hidden files do not count."""
+    """Open the single file inside a zip archive, and refuse an archive with any other number of files.
+
+    Folders and hidden files do not count.
+    """
     archive = zipfile.ZipFile(file)
     file_name = Path(file.name).name
     names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]

@@ -40,7 +40,7 @@ def read_frame(frame: pd.DataFrame, source: str, wanted: WantedColumns) -> Table
 
 
 def read_parquet(path: Path, source: str, wanted: WantedColumns) -> Table:
-    """Read the wanted columns of a Parquet file, once they have been found to be within the limits."""
+    """Read the `wanted` columns of a Parquet file into a `Table`, after checking that they are not too large."""
     with pq.ParquetFile(path) as file:
         _check_row_count(file.metadata.num_rows, source)
         uncompressed = sum(chunk.total_uncompressed_size for chunk in _column_chunks(file))
@@ -74,14 +74,14 @@ def _as_text_rows(columns: Iterable[Iterable[object]]) -> FirstRows:
 
 
 def _build_table(cells: pd.DataFrame, columns: Columns, source: str) -> Table:
-    """Return the cells as a `Table`, with their rows numbered from 1 and without the empty ones."""
+    """Wrap a DataFrame's chosen columns in a `Table`, numbering the rows from 1 and dropping empty rows."""
     cells = cells.set_axis(pd.RangeIndex(1, len(cells) + 1))
     table = Table(source, cells, str(columns), unit="row", columns=columns)
     return table.without(cells.isna().all(axis="columns").to_numpy(), "empty rows")
 
 
 def _require_columns_within_limits(path: Path, file: pq.ParquetFile, role_by_name: dict[str, str], source: str) -> None:
-    """Refuse a Parquet file if the named columns would take too much memory, or hold a huge id."""
+    """Refuse a Parquet file if the named columns would take too much memory, or hold an id that is far too long."""
     file_size = path.stat().st_size
 
     def require_within_limits(unpacked: int) -> None:
@@ -106,19 +106,19 @@ def _require_columns_within_limits(path: Path, file: pq.ParquetFile, role_by_nam
 
 
 def _column_chunks(file: pq.ParquetFile) -> Iterator[pq.ColumnChunkMetaData]:
-    """Yield the metadata of each column in each row group."""
+    """Yield the metadata of each column chunk in each row group of a Parquet file."""
     for group in map(file.metadata.row_group, range(file.num_row_groups)):
         yield from map(group.column, range(group.num_columns))
 
 
 def _open_with_dictionaries(path: Path, file: pq.ParquetFile) -> pq.ParquetFile:
-    """Open the file again with its text columns as dictionaries, so that a text which many rows share is read once."""
+    """Reopen a Parquet file with its text columns dictionary-encoded, so that repeated strings take little memory."""
     text_columns = {chunk.path_in_schema for chunk in _column_chunks(file) if chunk.physical_type == "BYTE_ARRAY"}
     return pq.ParquetFile(path, read_dictionary=sorted(text_columns - _delta_encoded_columns(file)))
 
 
 def _delta_encoded_columns(file: pq.ParquetFile) -> set[str]:
-    """Return the text columns that are stored as differences, which Arrow cannot read as dictionaries."""
+    """Return the names of a Parquet file's delta-encoded text columns, which Arrow cannot read dictionary-encoded."""
     return {
         chunk.path_in_schema
         for chunk in _column_chunks(file)
@@ -127,7 +127,7 @@ def _delta_encoded_columns(file: pq.ParquetFile) -> set[str]:
 
 
 def _lengths_of_texts(column: pa.Array) -> pa.Array:
-    """Return the length in bytes of each text in a column of texts or of lists of them. Any other column gives none."""
+    """Return the length in bytes of every string in an Arrow column, also inside lists. Other types give no lengths."""
     if pa.types.is_dictionary(column.type):
         return pc.binary_length(column.dictionary).take(column.indices)
     if hasattr(column.type, "value_type"):

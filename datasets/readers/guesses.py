@@ -25,7 +25,10 @@ _LISTS_SETTING = 'layout = "item-lists"'
 
 
 def require_a_row_per_pair(rows: Sequence[Sequence[str]], source: str) -> None:
-    """Refuse a file whose first rows look like item lists or a matrix, and say how to describe it."""
+    """Refuse a file that seems to have a line per user (a matrix or item lists), not a line per user-item pair.
+
+    The file's first rows decide, and the error says how to describe such a file.
+    """
     otherwise = "If each line does hold one user-item pair, add a header that names user, item and rating."
     rows = [[row[0], *row[1].split()] if len(row) == 2 else row for row in rows]  # a tab may set the user apart
     if _look_like_item_lists(rows):
@@ -42,7 +45,7 @@ def require_a_row_per_pair(rows: Sequence[Sequence[str]], source: str) -> None:
 
 
 def _look_like_item_lists(rows: Sequence[Sequence[str]]) -> bool:
-    """Whether the rows vary in length and each start with a different user, as lists of items do."""
+    """Whether each line seems to be a user and then that user's items: lengths vary, and no user repeats."""
     if len(rows) < _FEWEST_ROWS_FOR_A_LAYOUT or len({row[0] for row in rows}) < len(rows):
         return False
     if sum("" in trimmed(row) for row in rows) > len(rows) / 10:  # a list has no gaps
@@ -57,9 +60,10 @@ def _look_like_item_lists(rows: Sequence[Sequence[str]]) -> bool:
 
 
 def looks_like_a_row_per_user(rows: Sequence[Sequence[str]]) -> bool:
-    """Whether the columns from the second on hold numbers of one kind, as in a matrix or in lists of equal length.
+    """Whether a file's lines look like a user-by-item matrix, or like item lists that are all of one length.
 
-    In a row for each pair, the item's id and the label would differ in kind.
+    They do if the columns from the second on hold numbers of one kind. In a row for each pair, the item's id and the
+    label would differ in kind.
     """
     width = max(map(len, rows), default=0)
     if width < 4 or len(rows) < _FEWEST_ROWS_FOR_A_LAYOUT:
@@ -84,13 +88,13 @@ def _cannot_be_ids(values: Floats) -> bool:
 
 
 def is_numbered_header(cells: Sequence[str]) -> bool:
-    """Whether the cells are 0, 1, 2 and so on, which pandas writes above columns that have no names."""
+    """Whether a line is the header 0, 1, 2, … that pandas writes above columns that have no names."""
     names = trimmed(cells)
     return len(names) >= 2 and names == [str(position) for position in range(len(names))]
 
 
 def without_non_data_first_rows(tables: list[Table]) -> list[Table]:
-    """Drop each table's first row if it is a line of sizes, or the header 0,1,2.
+    """Drop each file's first row if it is not data, but a Matrix Market size line or pandas' default header 0,1,2.
 
     0,1,2 could be a rating too. It is a header if several tables start with it, or if it does not fit the other rows.
     """
@@ -100,7 +104,7 @@ def without_non_data_first_rows(tables: list[Table]) -> list[Table]:
         return tables
     other_rows = pd.concat([table.cells.iloc[int(skip) :] for table, skip in zip(tables, in_doubt, strict=True)])
     doubtful_row = tables[in_doubt.index(True)].cells.iloc[0]
-    is_header = sum(in_doubt) > 1 or _is_unlike_other_rows(doubtful_row, other_rows)
+    is_header = sum(in_doubt) > 1 or _is_probably_header(doubtful_row, other_rows)
     return [
         _drop_or_warn_of_0_1_2(table, is_header) if is_in_doubt else table
         for table, is_in_doubt in zip(tables, in_doubt, strict=True)
@@ -108,7 +112,7 @@ def without_non_data_first_rows(tables: list[Table]) -> list[Table]:
 
 
 def _without_line_of_sizes(table: Table) -> Table:
-    """Drop the first row if it holds the numbers of users, items and rows, as in Matrix Market's coordinate files."""
+    """Drop a file's first row if it is not data but the counts of users, items and rows, as in Matrix Market files."""
     if (
         not table.positional_columns
         or not table.has_labels
@@ -121,7 +125,10 @@ def _without_line_of_sizes(table: Table) -> Table:
 
 
 def _starts_with_0_1_2(table: Table) -> bool:
-    """Whether each cell in the first row of a text file without a header is its own column's position."""
+    """Whether a text file without column names starts with the line 0,1,2, which may be pandas' default header.
+
+    Each cell that is read must equal its own column's position.
+    """
     if not table.positional_columns or table.unit != "line" or len(table) < 2:
         return False
     return all(
@@ -130,8 +137,12 @@ def _starts_with_0_1_2(table: Table) -> bool:
     )
 
 
-def _is_unlike_other_rows(row: "pd.Series[str]", other_rows: pd.DataFrame) -> bool:
-    """Whether no other row has this row's user or item, or none has its label, or one already has its pair."""
+def _is_probably_header(row: "pd.Series[str]", other_rows: pd.DataFrame) -> bool:
+    """Whether a file's first row fits the other rows so badly that it is probably a header rather than data.
+
+    The signs are that neither its user nor its item is in another row, that no other row has its label, or that another
+    row has its pair.
+    """
     is_same = {role: other_rows[role].astype(str).str.strip() == row[role].strip() for role in ROLES if role in row}
     has_no_known_id = not is_same["user"].any() and not is_same["item"].any()
     has_unknown_label = "label" in is_same and not is_same["label"].any()
@@ -139,7 +150,7 @@ def _is_unlike_other_rows(row: "pd.Series[str]", other_rows: pd.DataFrame) -> bo
 
 
 def _drop_or_warn_of_0_1_2(table: Table, is_header: bool) -> Table:
-    """Drop the first row, 0,1,2, if it is a header. Otherwise keep it, with a warning."""
+    """Drop a file's first line "0,1,2" if `is_header`, or else keep it as data and warn that it may be a header."""
     if is_header:
         return table.without(_first_row_mask(table), "numbered headers")
     if table.has_labels:
@@ -154,7 +165,10 @@ def _first_row_mask(table: Table) -> Mask:
 
 
 def require_likely_columns(table: Table, *, is_log: bool) -> None:
-    """Refuse columns that were taken by position if their values do not suit their roles, such as times as labels."""
+    """Refuse a headerless file whose values show that its columns are not user, item and label as was assumed.
+
+    For example, the supposed labels may be timestamps.
+    """
     if table.positional_columns and not table.has_labels:
         _require_items_unlike_ratings(table)
     if not table.positional_columns or not table.positional_columns.is_label_guessed:
@@ -175,7 +189,7 @@ def require_likely_columns(table: Table, *, is_log: bool) -> None:
 
 
 def _require_items_unlike_ratings(table: Table) -> None:
-    """Refuse items that all lie from 0 to 5. Two columns without names could as well be users and their ratings."""
+    """Refuse a headerless file without labels if its item ids all lie from 0 to 5, and so may really be ratings."""
     values = np.unique(numbers_or_nan(table.cells["item"]))
     if ((values >= 0) & (values <= 5)).all():
         raise InputError(
@@ -185,7 +199,7 @@ def _require_items_unlike_ratings(table: Table) -> None:
 
 
 def guessed_label_advice(table: Table) -> str:
-    """Return sentences for an error about labels, which say that their column was guessed. Return "" if it was not."""
+    """Return a hint for an error message that the label column was guessed by position, or "" if it was not."""
     if not table.positional_columns or not table.positional_columns.is_label_guessed:
         return ""
     return (

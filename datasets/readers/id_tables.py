@@ -28,9 +28,10 @@ def read_ids(
     other_known_ids: "pd.Index[str]",
     warn: Callable[[str], None],
 ) -> pd.DataFrame:
-    """Read a list of users or items into a column named `role`, beside one for the other role if the list has pairs.
+    """Read a file or DataFrame that lists user ids or item ids (as `role` says), or user-item pairs.
 
-    `known_ids` are the model's ids of `role`, and `other_known_ids` are those of the other role.
+    The result has a column named `role`, and one for the other role if the list has pairs. `known_ids` are the model's
+    ids of `role`, and `other_known_ids` are those of the other role.
     """
     source = data.name if isinstance(data, Path) else f"the DataFrame {role}s"
     table = read_table(data, source, _ListColumns(role, known_ids, other_known_ids=other_known_ids))
@@ -48,18 +49,18 @@ def read_ids(
 
 @dataclass(frozen=True, eq=False)
 class IdColumns(WantedColumns):
-    """The columns of a table with one column of ids, which has a name such as item_id or id, or else is the first."""
+    """Finds the id column of a file with a row for each user or item: one named like item_id, or else the first."""
 
     role: str  # whose ids they are: user or item
     known_ids: "pd.Index[str]" = field()  # `field()` removes the default that `WantedColumns` has
     name_in_log: str | None = None  # the name that the user has stated for the log's column of these ids
 
     def is_header(self, cells: Sequence[str]) -> bool:
-        """Whether one of these cells names the column of ids."""
+        """Whether a line is a header, because one of its fields is a name for the id column, such as item_id."""
         return bool(self._columns_named_as_ids(cells, self.role))
 
     def find_in_text(self, head: list[str], separator: str, source: str) -> TextLayout:
-        """Find the header, if there is one, and the columns in the first lines of delimited text."""
+        """Work out the header, if any, and the id and other columns from the first lines of a CSV-like file."""
         lines = lines_with_values(head, separator, self.expected_width)
         if not lines:
             features = ", and one or more columns of features" if self.expected_width > 1 else ""
@@ -78,7 +79,10 @@ class IdColumns(WantedColumns):
         return TextLayout(separator, start - 1, header, len(names), columns, self.known_ids)
 
     def _find_id_column(self, names: Sequence[str], rows: FirstRows, source: str) -> int:
-        """Return the position of the ids. Where the names leave a choice, the known ids in the first rows settle it."""
+        """Return the position of the column of user or item ids, judged by its name and by the known ids in it.
+
+        The known ids in the first rows count only where the names leave a choice.
+        """
         candidates = matching_columns(names, self.role, self.name_in_log) if self.name_in_log else []
         candidates = candidates or self._columns_named_as_ids(names, self.role)
         if not candidates and self._columns_named_as_ids(names[:1], _OTHER_ROLE[self.role]):
@@ -115,7 +119,10 @@ class IdColumns(WantedColumns):
         return list(dict.fromkeys(column for name in spellings for column in matching_columns(names, role, name)))
 
     def _header_naming_ids(self, head: list[str], lines: list[Line], separator: str, width: int) -> Line | None:
-        """Return the line above the first known id that names a column of ids, or None. It may be a comment."""
+        """Find the header line, by a name such as item_id above the first known id. Return None if there is none.
+
+        The header may be written as a comment.
+        """
         first_id_line = next((number for number, cells in lines if cells[0].strip() in self.known_ids), len(head) + 1)
         above = [(number, cells) for number, cells in lines if number < first_id_line]
         for number, line in enumerate(head[: first_id_line - 1], 1):
@@ -132,20 +139,20 @@ class IdColumns(WantedColumns):
         return max(headers, key=lambda line: (len(trimmed(line[1])), line[0]), default=None)
 
     def _first_table_line(self, lines: list[Line], width: int) -> Line:
-        """Return the number of the line on which a table without the usual names starts, and its header or else []."""
+        """Find where the data starts in a file with no recognised header: its line number, and its header or []."""
         number, cells = next(line for line in lines if len(line[1]) == width)
         is_row = is_number(cells[0]) or cells[0].strip() in self.known_ids
         return number, [] if is_row else cells
 
 
 class FeatureColumns(IdColumns):
-    """The columns of a table of features: one of ids, and a feature in every other."""
+    """Finds the columns of a user or item feature file: one of ids, and a feature in every other."""
 
     expected_width = 2
     reads_every_column = True
 
     def find_in_header(self, header: Sequence[str], rows: FirstRows, source: str) -> Columns:
-        """Find the column of ids, and give every other the role of a feature. Refuse two columns of one name."""
+        """Find a feature file's id column, and take every other column as a feature. Refuse duplicate names."""
         names = list(map(clean_name, header))
         id_column = self._find_id_column(names, rows, source)
         unnamed = "unnamed" if any(names) else "column"
@@ -164,13 +171,16 @@ class FeatureColumns(IdColumns):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _ListColumns(IdColumns):
-    """The columns of a list: one of ids, and perhaps one with the other role's ids. Further columns are not read."""
+    """Finds the columns of a file that lists users, items or user-item pairs. Further columns are not read."""
 
     other_known_ids: "pd.Index[str]"  # the known ids of the other role
     expected_width = 1
 
     def find_in_header(self, header: Sequence[str], rows: FirstRows, source: str) -> Columns:
-        """Find the column of ids, and any of the other role. A list of several columns must name its column of ids."""
+        """Find the id column of a list of users (or items), and its item (or user) column if it lists pairs.
+
+        A list of several columns must name its column of ids.
+        """
         if any(len(trimmed(row)) > 1 for row in rows) and not self.is_header(header):
             advice = f"Give one id on each line, or add a header that names the column of ids '{self.role}'."
             raise InputError(f"{source}: the list has several columns. {advice}")
@@ -188,11 +198,14 @@ class _ListColumns(IdColumns):
         return Columns(positions, {role: clean_name(header[column]) for role, column in positions.items()})
 
     def _share_of_other_ids(self, rows: FirstRows, column: int) -> float:
-        """Return the share of the rows in which this column holds a known id of the other role."""
+        """Return the share of a column's values that are known item ids in a list of users, or the reverse."""
         return sum(row[column].strip() in self.other_known_ids for row in rows) / max(len(rows), 1)
 
     def _refuse_unnamed_pairs(self, header: Sequence[str], rows: FirstRows, id_column: int, source: str) -> None:
-        """Refuse pairs under a header such as buyer,item, which would otherwise be read as one list for everyone."""
+        """Refuse a list of ids that seems to hold user-item pairs, with one column under an unrecognised name.
+
+        Pairs under a header such as buyer,item would otherwise be read as one list for everyone.
+        """
         other_role = _OTHER_ROLE[self.role]
         has_repeats = [len({row[column] for row in rows}) < len(rows) for column in range(len(header))]
         for column, name in enumerate(header):
@@ -203,9 +216,9 @@ class _ListColumns(IdColumns):
                 )
 
     def _first_table_line(self, lines: list[Line], width: int) -> Line:
-        """Return the number of the first line that is like the known ids in its digits and spaces, and no header.
+        """Find the line on which a headerless list of ids starts, and return its number with an empty header.
 
-        The lines above it are a heading.
+        It is the first line that is like the known ids in its digits and spaces. The lines above it are a heading.
         """
         ids = self.known_ids[:1000].str
         all_have_digits = ids.contains("[0-9]").all()

@@ -19,12 +19,15 @@ _ADVICE = "Write an object on each line, as pandas' to_json(orient='records', li
 
 
 def is_json(head: list[str]) -> bool:
-    """Whether a file's first lines start like JSON of any shape, even one that the reader then refuses."""
+    """Whether a file's first lines look like JSON of any kind, whether or not it is JSON Lines."""
     return bool(_JSON_START.match("".join(line[:100] for line in head if not COMMENT_MARK.match(line))))
 
 
 def read_json_lines(head: list[str], rest: Iterable[str], source: str, wanted: WantedColumns) -> Table:
-    """Read the wanted keys of each line's object. `head` holds the file's first lines, and `rest` the others."""
+    """Read a JSON Lines file into a `Table`, with its objects' keys as the column names.
+
+    Only the wanted keys are read. `head` holds the file's first lines, and `rest` the others.
+    """
     if wanted.reads_every_column:  # a key may first appear on any line
         head = [*head, *rest]
     records = [record for _, record in _parse_lines(head, source, Counter())]
@@ -41,7 +44,7 @@ def read_json_lines(head: list[str], rest: Iterable[str], source: str, wanted: W
 
 
 def _parse_lines(lines: Iterable[str], source: str, skipped: Counter[str]) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Yield each line's number and its object. Comments and empty lines are counted in `skipped`."""
+    """Yield the line number and parsed object of each line of JSON Lines, counting comments and blanks in `skipped`."""
     for number, line in enumerate(lines, 1):
         if not line.strip() or COMMENT_MARK.match(line):
             skipped["comments" if line.strip() else "empty lines"] += 1
@@ -56,7 +59,7 @@ def _parse_lines(lines: Iterable[str], source: str, skipped: Counter[str]) -> It
 
 
 def _cell_text(value: object, role: str, key: str, source: str, line: int) -> str:
-    """Return a JSON value as a cell's text. A list or an object stays JSON, and is refused as an id or a label."""
+    """Convert a JSON value to text. A list or an object is written as JSON, or refused if it is an id or a label."""
     if not isinstance(value, list | dict):
         return "" if value is None else str(value)
     if role in (*ROLES, ID):

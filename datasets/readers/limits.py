@@ -25,7 +25,10 @@ def require_within_row_limit(rows: int, source: str) -> None:
 
 
 def require_no_huge_id(longest: int, role: str, where: str) -> None:
-    """Refuse an id that is far too long, before its whole column is in memory. `ids_in` checks the exact limit."""
+    """Refuse a column of ids if the `longest` of them is far over the limit on an id's length.
+
+    This is checked before the whole column is in memory. `ids_in` checks the exact limit.
+    """
     if role in ("user", "item", "id") and longest > 10 * LONGEST_ID:
         raise InputError(f"{where}: an id is longer than {LONGEST_ID} characters, which is the limit.")
 
@@ -38,7 +41,7 @@ def require_small_enough(size: float, source: str, most_bytes: int = MOST_BYTES)
 
 
 def require_usual_growth(unpacked: float, packed: int, source: str) -> None:
-    """Refuse a file that unpacks to far more than real data does."""
+    """Refuse a likely decompression bomb: a file whose unpacked size is implausibly many times its packed size."""
     if unpacked > max(_ALLOWANCE, _MOST_GROWTH * packed):
         raise InputError(
             f"{source}: the file unpacks to more than {_ALLOWANCE // 10**6} MB and {_MOST_GROWTH} times its size, "
@@ -47,7 +50,7 @@ def require_usual_growth(unpacked: float, packed: int, source: str) -> None:
 
 
 def require_zip_within_limits(archive: zipfile.ZipFile, source: str) -> None:
-    """Refuse a zip archive whose directory shows that it unpacks to too much.
+    """Refuse a zip archive whose listed unpacked size is too large, in total or against its compressed size.
 
     Each member is checked alone too, so that a large one cannot excuse another.
     """
@@ -62,7 +65,7 @@ def require_zip_within_limits(archive: zipfile.ZipFile, source: str) -> None:
 def require_text_within_limits(
     text: IO[bytes], position: Callable[[], int], size: int, source: str, most_bytes: int = MOST_BYTES
 ) -> None:
-    """Refuse a text that has too many bytes or lines, or too long a line. It is read to count them, but not kept.
+    """Scan a text stream without keeping it, and refuse it if it has too many bytes or lines, or too long a line.
 
     The file has `size` bytes on disk, and `position` gives how many of those `text` has used so far.
     """

@@ -58,12 +58,15 @@ class IndexedFiles:
 
     @property
     def parts(self) -> list[Interactions]:
-        """The interactions of each file."""
+        """The interactions of each input file, in the files' order, with repeated user-item pairs merged."""
         return [Interactions(file.users, file.items, file.labels) for file in self.merged]
 
 
 def index(*files: Rows, repeats: str = "mean") -> IndexedFiles:
-    """Give the ids of all files shared indices, and merge each file's repeated pairs by the rule in `repeats`."""
+    """Map the user and item ids of all files to shared integer indices, and merge each file's repeated pairs.
+
+    `repeats` says which label a repeated pair gets: "mean", "max" or "last".
+    """
     user_ids = _sorted_distinct_ids((rows.users for rows in files), "users")
     item_ids = _sorted_distinct_ids((rows.items for rows in files), "items")
     histories, merged, notes = [], [], []
@@ -80,7 +83,10 @@ def index(*files: Rows, repeats: str = "mean") -> IndexedFiles:
 
 
 def _sorted_distinct_ids(columns: Iterable[Ids], kind: str) -> list[str]:
-    """Return the ids of all the columns, shortest first, and refuse too many. `kind` is "users" or "items"."""
+    """Return the distinct ids in all the columns, sorted by length and then as text. Refuse too many.
+
+    `kind` is "users" or "items".
+    """
     names = {name for column in columns for name in column.names}
     if len(names) > MOST_IDS:
         raise InputError(f"The files hold {len(names):,} {kind}; the limit is {MOST_IDS:,}.")

@@ -45,7 +45,7 @@ class PairScores:
     )  # each split's scores, if the file has them apart
 
     def for_split(self, number: int) -> "PairScores":
-        """Return the scores for one split. A file that does not score its splits apart has the same for all."""
+        """Return the scores for the train/test split with this number, or all scores if they are not by split."""
         if self.scores_by_split and number not in self.scores_by_split:
             raise InputError(
                 f"{self.source} has a column 'split', but no row for split {number}. Splits are numbered from 0."
@@ -53,7 +53,10 @@ class PairScores:
         return self.scores_by_split.get(number, self)
 
     def among(self, user_ids: NDArray[np.str_], item_ids: NDArray[np.str_]) -> Interactions:
-        """Return the scored pairs of these users and items, indexed by their positions there and sorted by pair."""
+        """Return the scores of only these users and items, as interactions indexed by position in the given arrays.
+
+        They are sorted by user and then item.
+        """
         users = pd.Index(user_ids).get_indexer(pd.Index(self.user_ids)).astype(np.int64)[self.rows.users]
         items = pd.Index(item_ids).get_indexer(pd.Index(self.item_ids)).astype(np.int64)[self.rows.items]
         order = np.argsort(users << 32 | items, kind="stable")
@@ -62,10 +65,11 @@ class PairScores:
 
 
 def read_scores(data: Path | pd.DataFrame, source: str, stated: Stated) -> PairScores:
-    """Read a file of scores. A pair whose score is not a number, or that has two different scores, is left out.
+    """Read the scores that an outside model gave to user-item pairs, from a file or a DataFrame.
 
-    `stated` may name the score's column, with a minus if lower is better. The log's stated user and item columns
-    count too, if this file has the same names.
+    A pair whose score is not a number, or that has two different scores, is left out. `stated` may name the score's
+    column, with a minus if lower is better. The log's stated user and item columns count too, if this file has the same
+    names.
     """
     stated_score = stated.get(SCORE, "")
     lower_is_better = str(stated_score).startswith("-")
@@ -107,13 +111,13 @@ def read_scores(data: Path | pd.DataFrame, source: str, stated: Stated) -> PairS
 
 
 def _ids_without_apostrophes(table: Table, role: str) -> Ids:
-    """Return the user or item ids, without the apostrophe with which our CSV files guard against formulas."""
+    """Return a table's user or item ids, without the leading ' that our CSV files add to stop spreadsheet formulas."""
     ids = ids_in(table, role, role)
     return Ids(list(map(without_apostrophe, ids.names)), ids.codes)
 
 
 def _explain_first_bad_score(table: Table, is_bad: Mask) -> str:
-    """Return a sentence on where the first score that is not a number is, or "" if there is none."""
+    """Return a sentence for an error that locates a file's first non-numeric score, or "" if there is none."""
     if not is_bad.any():
         return ""
     cell = first_marked_cell(table.cells["label"], is_bad)
@@ -121,9 +125,10 @@ def _explain_first_bad_score(table: Table, is_bad: Mask) -> str:
 
 
 def _rows_of_each_split(table: Table, users: Ids, items: Ids) -> dict[int, Mask]:
-    """Return the rows of each split, if a column `split` has whole numbers and some pair is scored more than once.
+    """Group a score file's rows by its `split` column, as a mask for each train/test split's number.
 
-    Otherwise the dict is empty, and the same scores serve every split.
+    The dict is empty, and the same scores serve every split, unless that column has whole numbers and some pair is
+    scored more than once.
     """
     if _SPLIT not in table.cells or not pd.Index(users.codes.astype(np.int64) << 32 | items.codes).has_duplicates:
         return {}
@@ -135,7 +140,10 @@ def _rows_of_each_split(table: Table, users: Ids, items: Ids) -> dict[int, Mask]
 
 
 def _are_ranks(rows: Interactions) -> bool:
-    """Whether each user's scores are ranks from 0 or 1, with or without ties. Either end could then be the best."""
+    """Whether a file's scores are really each user's ranks (1, 2, 3, …), so that high might not mean good.
+
+    Ranks may start from 0 or 1, with or without ties.
+    """
     if (rows.labels % 0.5).any() or not _FEWEST_RANKS <= rows.labels.max() <= len(rows):
         return False
     by_user = pd.Series(rows.labels).groupby(rows.users)
@@ -144,20 +152,23 @@ def _are_ranks(rows: Interactions) -> bool:
 
 
 class _ScoreColumns(PairColumns):
-    """The columns of a file of scores: a user, an item, any split, and the score, which takes the role of the label.
+    """Finds the user, item, score and optional `split` columns of a score file. The score is read as the label.
 
     The score must be stated or have a usual name, so that a rank or a label never passes for it.
     """
 
     def is_header(self, cells: Sequence[str]) -> bool:
-        """Whether these cells name both the user and the item, by their stated names or by usual ones."""
+        """Whether a line is a score file's header: it names the user and item columns, as stated or as is usual."""
         return all(
             matching_columns(cells, role, self.stated.get(role)) or matching_columns(cells, role, None)
             for role in ("user", "item")
         )
 
     def _required_columns(self, names: Sequence[str], source: str) -> Stated:
-        """Return the score's column as the label, with the log's stated user and item columns if this file has them."""
+        """Choose a score file's score column, and return it under the key "label", or refuse an unclear header.
+
+        The user and item columns that were stated for the log are returned too, if this file has them.
+        """
         if not self.is_header(names):
             raise InputError(
                 f"{source}: expected a header with user, item and score, where a higher score ranks first."
@@ -181,7 +192,10 @@ class _ScoreColumns(PairColumns):
         raise InputError(f"{source}: the header does not say which column is the score. {advice}")
 
     def _with_optional_columns(self, required: Columns, header: Sequence[str], rows: FirstRows) -> Columns:
-        """Add the column `split`, if there is one. A file of scores has no propensities or times."""
+        """Return `required` plus the score file's optional `split` column, which numbers the train/test splits.
+
+        A file of scores has no propensities or times.
+        """
         for column, name in enumerate(header):
             if plain_name(name) == _SPLIT and column not in required.positions.values():
                 return replace(required, positions=required.positions | {_SPLIT: column})
@@ -189,7 +203,7 @@ class _ScoreColumns(PairColumns):
 
 
 def _advice_to_state_score(*names: str) -> str:
-    """Say how to state the column of the score, which may be any of these."""
+    """Return advice for an error on how to choose the score column with --columns, given its candidates' `names`."""
     if not names:
         return "Add a column named score, in which a higher value ranks first."
     name = names[0] if len(names) == 1 else "NAME"

@@ -27,10 +27,10 @@ def choose_separator(
     is_header: Callable[[list[str]], bool] = lambda _: False,
     known_ids: Container[str] = (),
 ) -> str:
-    """Choose the separator of a file whose rows usually have `width` cells or more, from its first lines.
+    """Detect a text file's delimiter, such as a tab or a comma, from its first lines.
 
-    Tags and sentences hold separators too, but only the right one cuts out a header and known ids.
-    Without those, it is the one that splits the lines evenly.
+    Tags and sentences hold separators too, but only the right one cuts out a header and known ids. Without those, it is
+    the one that splits the lines evenly. The file's rows usually have `width` cells or more.
     """
     lines = [text for _, text in _numbered_records(head) if text.strip() and not is_comment(text)]
     rows_by_separator, known_id_counts = {}, {}
@@ -54,7 +54,10 @@ def choose_separator(
 
 
 def cells_of(text: str, separator: str, place: str = "") -> list[str]:
-    """Split one row into its cells. Bad quoting is refused if `place` is given, which names the line in the error."""
+    """Split one line of delimited text into its fields, respecting quotation marks.
+
+    Bad quoting is refused if `place` is given, which names the line in the error.
+    """
     text = text if place else text[:100_000]
     quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if len(separator) == 1 else csv.QUOTE_NONE
     if len(separator) > 1:  # csv takes one character
@@ -70,7 +73,7 @@ def cells_of(text: str, separator: str, place: str = "") -> list[str]:
 
 
 def trimmed(cells: Sequence[str]) -> list[str]:
-    """Return the cells without the spaces around each, and without the empty ones at the end."""
+    """Strip the spaces around each field of a line, and drop the empty fields at its end."""
     values = [cell.strip() for cell in cells]
     while values and not values[-1]:
         values.pop()
@@ -78,15 +81,18 @@ def trimmed(cells: Sequence[str]) -> list[str]:
 
 
 def is_comment(line: str) -> bool:
-    """Whether a line starts with #, % or // and a space, or is the rule or the count that a database prints.
+    """Whether a line is a comment ("# …", "% …", "// …") or an SQL client's decoration, such as "(12 rows)".
 
-    Without the space, the mark may be part of an id.
+    A rule such as "----+----" is a decoration too. Without the space after it, #, % or // may be part of an id.
     """
     return bool(_COMMENT.match(line))
 
 
 def lines_with_values(head: Sequence[str], separator: str, fewest: int = 2) -> list[Line]:
-    """Split the first lines of a file, and leave out comments and titles, which have fewer than `fewest` values."""
+    """Return a file's first lines as (line number, fields), except comments and lines with under `fewest` values.
+
+    Such short lines are taken for titles.
+    """
     lines = [(number, cells_of(line, separator)) for number, line in _numbered_records(head) if not is_comment(line)]
     return [(number, cells) for number, cells in lines if sum(bool(cell.strip()) for cell in cells) >= fewest]
 
@@ -97,7 +103,7 @@ def usual_width(lines: Sequence[Line]) -> int:
 
 
 def _numbered_records(head: Sequence[str]) -> list[tuple[int, str]]:
-    """Return the first lines of a file with their numbers. A quoted cell over several lines makes them one."""
+    """Return a file's first lines as (line number, text), joining the lines that one quoted field runs across."""
     records = _QUOTED_CELL.sub(lambda cell: cell[0].replace("\n", "\v"), "".join(head)).split("\n")
     numbers = itertools.accumulate((1 + text.count("\v") for text in records), initial=1)
     return list(zip(numbers, records, strict=False))

@@ -20,7 +20,7 @@ _ROWS_AT_ONCE = 100_000
 
 @dataclass(frozen=True)
 class Table:
-    """The unchecked cells of a file's columns that have a role, with what the user is told about how it was read."""
+    """The raw values of the columns read from one file (user, item, label, …), with notes on how it was read."""
 
     source: str  # the file's name in messages
     cells: pd.DataFrame  # a column for each role. The index is each row's line, or its row number, in the source
@@ -40,11 +40,11 @@ class Table:
 
     @property
     def positional_columns(self) -> Columns | None:
-        """The columns if they were taken by position, since no header names them. Otherwise it is None."""
+        """The positions assumed for user, item and label if the file has no header that names them, or else None."""
         return None if self.columns is None or self.columns.names else self.columns
 
     def name_of(self, role: str) -> str:
-        """Return the name of the role's column, or "" if there is no header."""
+        """Return the header's name for the column that holds `role` (user, item, …), or "" without a header."""
         return self.columns.names.get(role, "") if self.columns else ""
 
     def place(self, row: int) -> str:
@@ -57,12 +57,12 @@ class Table:
             raise InputError(f"{self.place(int(is_bad.argmax()))}: {cause}.")
 
     def without(self, rows: Mask, cause: str) -> "Table":
-        """Return the table without these rows, which are counted as skipped for this cause."""
+        """Return the table without the masked rows, adding their number to its count of rows skipped for `cause`."""
         passed_over = self.skipped_counts + Counter({cause: int(rows.sum())})
         return replace(self, cells=self.cells[~rows], skipped_counts=passed_over) if rows.any() else self
 
     def with_detail(self, detail: str) -> "Table":
-        """Return the table with a further detail in its description."""
+        """Return the table with `detail` appended to the text that tells the user how the file was read."""
         return replace(self, description=f"{self.description}; {detail}")
 
     def with_warning(self, warning: str) -> "Table":
@@ -76,7 +76,7 @@ class Table:
 
 
 def cells_from_rows(rows: Iterator[tuple[int, Sequence[str]]], roles: Sequence[str], source: str) -> pd.DataFrame:
-    """Build a table's cells from rows, each of which is its line's number and a text for each role."""
+    """Build a DataFrame of text from (line number, fields) rows, with `roles` as columns and lines as its index."""
 
     def parts() -> Iterator[pa.Table]:
         while chunk := list(itertools.islice(rows, _ROWS_AT_ONCE)):
@@ -91,9 +91,10 @@ def cells_from_rows(rows: Iterator[tuple[int, Sequence[str]]], roles: Sequence[s
 
 
 def cells_from_arrow(parts: Iterable[pa.Table], source: str) -> pd.DataFrame:
-    """Join Arrow tables, which have a column `line` and then one for each role, into a table's cells.
+    """Concatenate the Arrow chunks of a file into one DataFrame indexed by line number, within the size limits.
 
-    The texts stay in Arrow, which holds them in a fraction of Python's memory.
+    The texts stay in Arrow, which holds them in a fraction of Python's memory. Each chunk has a column `line`, and then
+    one for each role.
     """
     checked_parts = []
     n_rows = 0

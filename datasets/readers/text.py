@@ -39,7 +39,10 @@ _UNUSUAL_FIRST_CELL = "^\\s*([#%\ufeff]|//|---|\\(\\d+ row|$)"
 
 
 def read_text(head: list[str], rest: IO[str], source: str, wanted: WantedColumns) -> Table:
-    """Read the wanted columns of delimited text. `head` holds its first lines, and `rest` the others."""
+    """Read the `wanted` columns of a CSV-like file into a `Table`, detecting its delimiter and header.
+
+    `head` holds its first lines, and `rest` the others.
+    """
     separator = choose_separator(head, wanted.expected_width, wanted.is_header, wanted.known_ids)
     layout = wanted.find_in_text(head, separator, source)
     skipped = Counter({"lines above the rows": layout.title_lines})
@@ -80,6 +83,7 @@ class _Block:
     cells: pa.Table  # the cells of the records that have the right width
 
     def text_of(self, record: int) -> str:
+        """Return the raw text of the block's CSV record at this position, which may span several lines."""
         start, stop = self.bounds[record : record + 2] - self.first_line
         return "\n".join(self.lines[start:stop])
 
@@ -89,9 +93,10 @@ class _Block:
 
 
 def _read_blocks(text: str, rest: IO[str], separator: str, width: int, line: int, source: str) -> Iterator[_Block]:
-    """Yield `text`, which starts on `line`, and then `rest`, as blocks of whole records.
+    """Parse a CSV-like file in large blocks, and yield each block split into records and fields.
 
-    A record whose quotation mark is still open at the end of a block is carried over to the next.
+    The file is `text`, which starts on `line`, and then `rest`. A record whose quotation mark is still open at the end
+    of a block is carried over to the next.
     """
     while True:
         more = rest.read(_CHARACTERS_AT_ONCE) + rest.readline()
@@ -109,7 +114,7 @@ def _read_blocks(text: str, rest: IO[str], separator: str, width: int, line: int
 
 
 def _parse_block(text: str, separator: str, width: int, first_line: int) -> tuple[_Block, bool]:
-    """Return the whole records of `text` as a block, and whether a record with an open quotation mark follows them."""
+    """Parse a block of CSV text with Arrow. Return its complete records, and whether it ends inside a quoted field."""
     wrong_width: dict[int, str] = {}  # the text of each record that has too few or too many cells, by its position
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
@@ -145,7 +150,7 @@ def _parse_block(text: str, separator: str, width: int, first_line: int) -> tupl
 
 
 def _rewrite_for_arrow(text: str, separator: str) -> str:
-    """Return the text as Arrow needs it: with a one-character separator, and no spaces that pad or align its cells."""
+    """Prepare text for Arrow's CSV parser, which needs a one-character delimiter and no padding around fields."""
     if len(separator) > 1:
         return text.replace(separator, UNIT_SEPARATOR)
     signs_of_padding = ("  ", "\n ") if separator == " " else (f'{separator} "', '  "', '\n "')
@@ -156,7 +161,10 @@ def _rewrite_for_arrow(text: str, separator: str) -> str:
 
 
 def _rows_of_block(block: _Block, layout: TextLayout, source: str, skipped: Counter[str]) -> pa.Table:
-    """Return the line of each row in a block, and its cell for each role. Other records are counted in `skipped`."""
+    """Extract the data rows from a parsed block of CSV, as a table of line numbers and the wanted columns.
+
+    Other records, such as comments, are counted in `skipped`.
+    """
     positions = layout.columns.positions
     cells_by_role = {role: block.cells[position] for role, position in positions.items()}
     rows = pa.table({"line": block.bounds[:-1][block.has_right_width]} | cells_by_role)
@@ -174,7 +182,10 @@ def _rows_of_block(block: _Block, layout: TextLayout, source: str, skipped: Coun
 
 
 def _is_usual_record(block: _Block, layout: TextLayout) -> Mask:
-    """Mark the records that are surely rows: one line of the right width, which starts like no comment or header."""
+    """Return a mask of a CSV block's records that are plainly data, and so need no checking one by one.
+
+    Such a record is one line of the right width, which starts like no comment or header.
+    """
     header = trimmed(layout.header)
     first_cells = block.cells[0]
     is_usual: Mask = block.has_right_width & (np.diff(block.bounds) == 1)
@@ -187,7 +198,10 @@ def _is_usual_record(block: _Block, layout: TextLayout) -> Mask:
 def _read_unusual_records(
     block: _Block, is_unusual: Mask, layout: TextLayout, source: str, skipped: Counter[str]
 ) -> list[dict[str, object]]:
-    """Return the line and the cells by role of each unusual record that is a row. Count the others in `skipped`."""
+    """Parse a CSV block's irregular records one by one, and return those that are data rather than, say, comments.
+
+    Each is a dict of its line and its cells by role. The others are counted in `skipped`.
+    """
     header = trimmed(layout.header)
     rows = []
     for record in np.flatnonzero(is_unusual).tolist():
@@ -208,17 +222,18 @@ def _read_unusual_records(
 
 
 def _cells_of_record(text: str, layout: TextLayout, where: str) -> list[str]:
-    """Split one record into its cells, and refuse it if it is badly quoted. `where` names its line in the error."""
+    """Split one CSV record into its fields, and refuse bad quoting. `where` names its line in the error."""
     cells = cells_of(text.encode(errors="backslashreplace").decode(), layout.separator, where)
     if "\n" in text:
-        _require_one_row(cells, layout, where)
+        _refuse_merged_rows(cells, layout, where)
     return cells
 
 
-def _require_one_row(cells: list[str], layout: TextLayout, where: str) -> None:
-    """Refuse a record of several lines if more than one of them looks like a row.
+def _refuse_merged_rows(cells: list[str], layout: TextLayout, where: str) -> None:
+    """Refuse a multi-line CSV record in which stray quotation marks seem to have merged several data rows.
 
-    Two stray quotation marks would otherwise make one cell of all the rows between them.
+    Two stray quotation marks make one cell of all the rows between them. The sign is that more than one of the record's
+    lines looks like a row.
     """
     unquoted = [cell if "\n" in cell else cell.replace(layout.separator, "") for cell in cells]
     lines = layout.separator.join(unquoted).splitlines()
@@ -230,7 +245,7 @@ def _require_one_row(cells: list[str], layout: TextLayout, where: str) -> None:
 
 
 def _cause_to_skip(cells: list[str], header: list[str], layout: TextLayout) -> str:
-    """Return the cause under which a record is counted as skipped, such as "comments", or "" if it is a row."""
+    """Return why a CSV line is to be skipped (it is empty, a comment or a repeated header), or "" if it is data."""
     values = trimmed(cells)
     if not values:
         return "empty lines"

@@ -43,10 +43,14 @@ class TextLayout:
 
     @property
     def lines_before_rows(self) -> int:
+        """The number of title and header lines above the file's first data row."""
         return self.title_lines + bool(self.header)
 
     def could_be_row(self, cells: list[str]) -> bool:
-        """Whether these cells have a row's width, and a known id or a number where the file has its id or label."""
+        """Whether a line's fields could be a data row of this file, rather than a title or a comment.
+
+        They must have a row's width, and a known id or a number where the file has its id or label.
+        """
         positions = self.columns.positions
         if not max(positions.values()) < len(trimmed(cells)) <= self.width:
             return False
@@ -56,7 +60,10 @@ class TextLayout:
 
 
 def find_layout(head: list[str], separator: str, source: str, stated: Stated) -> TextLayout:
-    """Find the layout of a file with a row for each pair. Its header is the first line that names the most roles."""
+    """Work out a CSV-like file's header, its first data line, and its user, item and label columns.
+
+    The file has a row for each pair. Its header is the first line that names the most roles.
+    """
     lines = lines_with_values(head, separator)
     if separator == " ":
         lines = [(number, cells) for number, cells in lines if not _is_comment_split_at_spaces(cells)]
@@ -72,33 +79,39 @@ def find_layout(head: list[str], separator: str, source: str, stated: Stated) ->
 
 
 def _is_comment_split_at_spaces(cells: list[str]) -> bool:
-    """Whether these cells are the words of a comment: they start with its mark, and the third is not a number."""
+    """Whether a line of a space-separated file is a comment, and not data whose first id starts with #, % or //.
+
+    A comment starts with such a sign, and its third cell is not a number.
+    """
     return bool(COMMENT_MARK.match(cells[0])) and not any(map(is_number, cells[2:3]))
 
 
 def _header_candidates(head: list[str], separator: str, width: int, stated: Stated) -> list[Line]:
-    """Return every way to read one of the first lines as a header. Those that are split like the rows come first."""
+    """Return the possible headers among a file's first lines, each as (line number, fields).
+
+    A line may be split in several ways. Those that are split like the rows come first.
+    """
     split_like_rows, typed_by_hand = list[Line](), list[Line]()
     for number, line in enumerate(head, 1):
         cells = cells_of(line, separator)
-        if not _mark_shifts_columns(line, cells, separator, width):
+        if not _comment_sign_adds_column(line, cells, separator, width):
             split_like_rows.append((number, cells))
     for number, line in enumerate(head, 1):
         typed_by_hand += [(number, cells) for cells in _hand_typed_headers(line, separator, width, stated)]
     return split_like_rows + typed_by_hand
 
 
-def _mark_shifts_columns(line: str, cells: list[str], separator: str, width: int) -> bool:
-    """Whether a line starts with a comment's mark that would be taken for a column of its own."""
+def _comment_sign_adds_column(line: str, cells: list[str], separator: str, width: int) -> bool:
+    """Whether a line starts with a comment sign, such as #, that splitting would turn into an extra first column."""
     if not COMMENT_MARK.match(line):
         return False
     return separator == " " or (len(cells) > width and not cells[0].strip("#%/ "))
 
 
 def _hand_typed_headers(line: str, separator: str, width: int, stated: Stated) -> list[list[str]]:
-    """Return the ways to read a line as a header that is behind a comment's mark, or has another separator.
+    """Return the ways to split a line as a header that is commented out, or uses another delimiter than the data.
 
-    It must name the roles and be about as wide as the rows, since it may otherwise be a sentence.
+    A header must name the roles and be about as wide as the rows, since the line may otherwise be a sentence.
     """
     opening = _COMMENT_OPENING.match(line)
     text = line[opening.end() :] if opening else line
@@ -116,7 +129,7 @@ def _hand_typed_headers(line: str, separator: str, width: int, stated: Stated) -
 def _layout_with_header(
     header: list[str], header_line: int, lines_below: list[Line], separator: str, source: str, stated: Stated
 ) -> TextLayout:
-    """Return the layout of a file that has this header. Its rows may start with a row name that the header lacks."""
+    """Work out a CSV-like file's columns from its header, allowing for an unnamed first column of R's row names."""
     where = f"{source}, line {header_line}"
     columns = find_columns(header, stated, where)
     label = columns.positions.get("label")
@@ -128,7 +141,7 @@ def _layout_with_header(
 
 
 def _have_row_names(rows: list[list[str]], header_width: int, label_position: int) -> bool:
-    """Whether each row starts with a unique name that has no cell in the header, as R writes them.
+    """Whether the data rows start with an extra column of unique row names that the header lacks, as R writes.
 
     The extra cell could also be the last one. So ratings must appear one column to the right of the label's name,
     and not beneath it.
@@ -141,7 +154,7 @@ def _have_row_names(rows: list[list[str]], header_width: int, label_position: in
 
 
 def _require_no_row_above_header(lines: list[Line], layout: TextLayout, source: str) -> None:
-    """Refuse a file that has a row above its header, where it would be skipped as a title.
+    """Refuse a file that has a data row above its header, where it would be skipped as a title.
 
     A title may hold a number too, but its cells are not of the same kinds and size as those of the rows below.
     """
@@ -162,7 +175,7 @@ def _require_no_row_above_header(lines: list[Line], layout: TextLayout, source: 
 
 
 def _layout_without_usual_header(lines: list[Line], separator: str, source: str, stated: Stated) -> TextLayout:
-    """Return the layout of a file in which no line names two roles.
+    """Work out a CSV-like file's columns when no line has recognised names for two of user, item and label.
 
     Its first line is then a header with other names, the header 0, 1, 2, … that pandas writes, or a row.
     """
@@ -185,9 +198,10 @@ def _layout_without_usual_header(lines: list[Line], separator: str, source: str,
 
 
 def _is_header_with_other_names(first: list[str], rows: list[list[str]], stated: Stated) -> bool:
-    """Whether the first line is a header: it has a stated name, or three or more words and no number.
+    """Whether a file's first line is a header, although it lacks the usual column names such as user and item.
 
-    A row with a bad label must not pass for one, so its first cell must not start another row too.
+    A header has a name that the user stated, or three or more words and no number. A row with a bad label must not pass
+    for one, so its first cell must not start another row too.
     """
     names = trimmed(first)
     if set(filter(None, names)) & set(stated.values()):
@@ -197,9 +211,10 @@ def _is_header_with_other_names(first: list[str], rows: list[list[str]], stated:
 
 
 def _is_header_of_two_columns(first: list[str], rows: list[list[str]]) -> bool:
-    """Whether the first line of a file with two columns, and so no label to tell by, is its header.
+    """Whether the first line of a two-column file is a header rather than a user-item pair.
 
-    It is if it has a cell without digits above cells that all have some.
+    Such a file has no label to tell by. Its first line is a header if it has a cell without digits above cells that all
+    have some.
     """
     if {len(trimmed(row)) for row in (first, *rows)} != {2} or not rows:
         return False

@@ -28,7 +28,7 @@ _HINTS_AT_A_TIME = re.compile(
 )  # play_date, rated_on, seenAt
 # The name of a date that belongs to a user or an item, and not to a row: release_date, signup_time.
 _USER_OR_ITEM_DATE = re.compile(r"(?i)releas|birth|dob|sign.?up|regist|join|publish|launch|upload|expir|since|version")
-_RANK_OF_DATE = 3  # the `_name_rank` of a name such as date
+_RANK_OF_DATE = 3  # the `_time_name_rank` of a name such as date
 _NO_DATES = "holds no dates or Unix times that differ between rows"
 _MANY_REPEATS = 0.1  # the share of rows that must repeat a user or an item, to show that a column is constant there
 
@@ -51,7 +51,7 @@ _UNIX_SECONDS = (3e8, 4e9)  # the range that counts as a Unix time: from 1979 to
 
 
 def times_in(table: Table, *, advice: str) -> tuple[Floats | None, Table]:
-    """Return the time of each row, or None if there is none, and the table with a note or warnings on what was read.
+    """Find and parse a table's timestamp column. Return the times, or None, and the table with notes on them added.
 
     `advice` ends an error about a bad time, and says how to do without the times.
     """
@@ -68,8 +68,8 @@ def times_in(table: Table, *, advice: str) -> tuple[Floats | None, Table]:
         times, are_dates = parse_times(table.cells[role])
     except InputError as error:
         raise InputError(f"{table.source}, the time column: {error}. {advice}.") from None
-    rank = _name_rank(table.name_of(role))
-    if not is_stated and not are_dates and rank == _RANK_OF_DATE and not _sort_like_dates(times):
+    rank = _time_name_rank(table.name_of(role))
+    if not is_stated and not are_dates and rank == _RANK_OF_DATE and not _are_chronological(times):
         raise InputError(
             f"{table.source}: numbers such as '{as_text(table.cells[role].iloc[0])}' may not be in the order of their "
             "dates. Write dates like 2024-01-31. If the numbers are in order, "
@@ -90,19 +90,22 @@ def times_in(table: Table, *, advice: str) -> tuple[Floats | None, Table]:
 
 
 def may_hold_times(name: str, cells: Sequence[str]) -> bool:
-    """Whether a column's name or its first cells suggest times. Unix times count only if the name hints at one too."""
+    """Whether a column may hold the rows' timestamps, judged by its name and its first values.
+
+    Unix times count only if the name hints at a time too.
+    """
     cells = [cell.strip() for cell in cells if not means_missing(cell)]
-    rank = _name_rank(name)
+    rank = _time_name_rank(name)
     are_unix_times = not np.isnan(_unix_seconds(np.array([parse_number(cell) for cell in cells]))).any()
     confirm_the_hint = rank > 0 and (are_unix_times or all(map(_TIME_OF_DAY.fullmatch, cells)))
     are_times = bool(cells) and (confirm_the_hint or all(map(looks_like_a_date, cells)))
     return rank > 1 or (are_times and not _USER_OR_ITEM_DATE.search(name))
 
 
-def _name_rank(name: str) -> int:
-    """Rank how surely a name means a row's time: 4 for timestamp, 3 for date, 2 for time, 1 for a hint or no name.
+def _time_name_rank(name: str) -> int:
+    """Score from 0 to 4 how strongly a column's name suggests that it holds the rows' timestamps.
 
-    Any other name gets 0.
+    The score is 4 for timestamp, 3 for date, 2 for time, 1 for a hint or no name, and 0 for any other name.
     """
     for rank, pattern in zip((4, 3, 2), TIME_NAMES, strict=True):
         if re.fullmatch(pattern, plain_name(name)):
@@ -111,15 +114,16 @@ def _name_rank(name: str) -> int:
 
 
 def _choose_time_column(candidates: list[str], times_of_day: list[str], table: Table) -> tuple[str, Table]:
-    """Return the role of the candidate with the surest name, of those that can be the rows' times, and the table.
+    """Choose the candidate column that most likely holds the timestamps, and return its key and the table.
 
-    If none can, the role is "" and the table has a warning for each. A tie, or a name without any hint, is refused.
+    Of the candidates that can be the rows' times, the one with the surest name wins. If none can, the key is "" and the
+    table has a warning for each. A tie, or a name without any hint, is refused.
     """
     objections = {
         role: _NO_DATES if role in times_of_day else _why_not_row_times(table, role, has_time_of_day=bool(times_of_day))
         for role in candidates
     }
-    ranks = {role: _name_rank(table.name_of(role)) for role in candidates if not objections[role]}
+    ranks = {role: _time_name_rank(table.name_of(role)) for role in candidates if not objections[role]}
     best = [role for role in ranks if ranks[role] == max(ranks.values())]
     if len(best) > 1 or (best and not ranks[best[0]]):
         choices = " or ".join(shlex.quote(f"time={_column_name(table, role).removeprefix('column ')}") for role in best)
@@ -135,7 +139,10 @@ def _choose_time_column(candidates: list[str], times_of_day: list[str], table: T
 
 
 def _why_not_row_times(table: Table, role: str, *, has_time_of_day: bool) -> str:
-    """Say why a column cannot be the time of each row, or return "" if it can. A duration or a sign-up date cannot."""
+    """Say why a column cannot hold the rows' timestamps (it is a duration, say), or return "" if it can.
+
+    A sign-up date cannot either.
+    """
     column = table.cells[role]
     if re.fullmatch(TIME_NAMES[-1], plain_name(table.name_of(role))):  # a mere 'time' may be a duration
         numbers = numbers_or_nan(column.head(100))
@@ -155,7 +162,7 @@ def _why_not_row_times(table: Table, role: str, *, has_time_of_day: bool) -> str
 def _add_time_of_day(
     table: Table, role: str, times_of_day: list[str], dates: Floats, one_day: int, advice: str
 ) -> tuple[Floats, str] | None:
-    """Return the dates plus the times of day from a second column, and both columns' names in words.
+    """Combine a date column with a separate time-of-day column. Return the timestamps, and text naming both.
 
     Return None if no column's name goes with the dates', or if they are not whole days. `one_day` is in their unit.
     """
@@ -170,8 +177,8 @@ def _add_time_of_day(
     return dates + seconds * (one_day / _SECONDS_IN_A_DAY), names
 
 
-def _sort_like_dates(numbers: Floats) -> bool:
-    """Whether numbers rise with their dates: they start with the year, or count days as a spreadsheet does."""
+def _are_chronological(numbers: Floats) -> bool:
+    """Whether dates written as numbers sort chronologically, as 20240131 and a spreadsheet's day counts do."""
     numbers = numbers[~np.isnan(numbers)]
     are_day_counts = ((numbers < 8e4) & ((numbers % 1 == 0) | (numbers > 2e4))).all()
     return bool(are_day_counts or all(f"{number:.0f}"[:2] in ("19", "20") for number in np.unique(numbers)))
@@ -190,18 +197,18 @@ def _require_every_time(times: Floats, table: Table, role: str, advice: str) -> 
 
 
 def _column_name(table: Table, role: str) -> str:
-    """Return what messages call the role's column: its name, or words such as "column 4" if it has none."""
+    """Return a column's name for messages, or words such as "column 4" if it has none. `role` is its key."""
     return table.columns.name_of(role) if table.columns else role
 
 
 def _unread_column_warning(table: Table, role: str, cause: str) -> str:
-    """Return the warning that a column is not read as the time of each row, for this cause."""
+    """Return the warning that a column which looked like timestamps is ignored, because of `cause`."""
     advice = "If that column does give the order of the rows, set time=NAME in --columns."
     return f"{table.source}: '{_column_name(table, role)}' {cause}, so it is not read as the time of each row. {advice}"
 
 
 def parse_times(column: "pd.Series[Any]") -> tuple[Floats, bool]:
-    """Return a column's times, with NaN where there is none, and whether they are seconds since 1970.
+    """Parse a column of dates or numbers as times (NaN if missing), and say whether they are seconds since 1970.
 
     Dates and Unix times become such seconds. Other numbers are returned as they are.
     """
@@ -243,7 +250,7 @@ def _parse_dates(cells: "pd.Series[Any]") -> Floats:
 
 
 def _with_year_first(dates: "pd.Series[Any]") -> "pd.Series[Any]":
-    """Rewrite dates such as 31/01/2024 as 2024-01-31. Refuse them if the column does not show their parts' order."""
+    """Rewrite dates such as 31/01/2024 as 2024-01-31, and refuse them if day, month and year cannot be told apart."""
     year_last = dates[dates.str.contains(_YEAR_LAST_DATE.replace("(", "(?:"))]  # pandas warns of capturing groups
     if year_last.empty:
         return dates

@@ -21,7 +21,10 @@ _MOST_VALUES_SHOWN = 8
 
 
 def ids_in(table: Table, column: str, role: str) -> Ids:
-    """Return the ids in a column, and refuse one that is missing, rounded or too long. Errors call them `role` ids."""
+    """Return the user or item ids in a column, and refuse an id that is missing, too long or an inexact float.
+
+    Errors call them `role` ids.
+    """
     try:
         codes, distinct = _codes_and_distinct_values(table.cells[column])
     except (TypeError, NotImplementedError):
@@ -41,9 +44,10 @@ def ids_in(table: Table, column: str, role: str) -> Ids:
 
 
 def labels_in(table: Table, positive_labels: Sequence[str]) -> tuple[Floats, Table]:
-    """Return each row's label, and the table. Without a label column, every row is a click and gets 1.
+    """Parse a table's label column as numbers, and return them and the table, which may gain a note on them.
 
-    With `positive_labels`, those get 1 and all others get 0, and the table's description lists the others.
+    Without a label column, every row is a click and gets 1. With `positive_labels`, those get 1 and all others get 0,
+    and the table's description lists the others.
     """
     if not table.has_labels:
         return np.ones(len(table)), table
@@ -59,7 +63,10 @@ def labels_in(table: Table, positive_labels: Sequence[str]) -> tuple[Floats, Tab
 
 
 def require_positive_labels_occur(positive_labels: Sequence[str], tables: list[Table]) -> None:
-    """Refuse a positive label that no row has. If it was mistyped, its rows would silently become negatives."""
+    """Refuse a label value that the user named as positive, such as "buy", if no row has it.
+
+    If it was mistyped, its rows would silently become negatives.
+    """
     labelled = [table for table in tables if table.has_labels]
     for word in positive_labels:
         if not labelled:
@@ -84,7 +91,10 @@ def require_labels_within(table: Table, labels: Floats, low: float, high: float,
 
 
 def random_rows_in(table: Table, value: str | None) -> Mask:
-    """Mark the random rows, whose random column has `value`, or is true if that is None. Both kinds must occur."""
+    """Return a mask of the rows that the user's flag column marks as randomly shown, by `value` or else by true.
+
+    Both logged and randomly shown rows must occur.
+    """
     column = table.cells[RANDOM]
     if value is None:
         is_bad = ~np.isin(numbers_or_nan(column), (0, 1))
@@ -111,7 +121,7 @@ def random_rows_in(table: Table, value: str | None) -> Mask:
 
 
 def propensities_in(table: Table, *, is_log: bool, is_stated: bool) -> tuple[Floats | None, Table]:
-    """Return each row's propensity, or None if there are none to use, and the table with a note or a warning on them.
+    """Parse a table's propensity column. Return the propensities, or None, and the table with a note or warning.
 
     A bad propensity is refused. But in a log whose column was not stated it is only warned of, since few methods read
     that column. Outside the log, propensities that are all equal count as none.
@@ -135,7 +145,10 @@ def propensities_in(table: Table, *, is_log: bool, is_stated: bool) -> tuple[Flo
 
 
 def numbers(table: Table, role: str, subject: str, advice: str = "") -> Floats:
-    """Return the role's column as numbers, and refuse any other cell. The error calls it `subject`, as "the label"."""
+    """Parse the table's column `role` (such as "label") as numbers, and refuse any value that is not one.
+
+    The error calls the value `subject`, such as "the label".
+    """
     values = numbers_or_nan(table.cells[role])
     is_bad = np.isnan(values)
     if is_bad.any():
@@ -168,7 +181,10 @@ def numbers_or_nan(column: "pd.Series[Any]") -> Floats:
 
 
 def equal_to(column: "pd.Series[Any]", value: float | str) -> Mask:
-    """Mark the cells that equal `value`, as numbers or else as normalised words. A missing cell equals ""."""
+    """Return a mask of a column's values that equal `value`, as numbers or as text that ignores case and spacing.
+
+    A missing cell equals "".
+    """
     number = parse_number(value) if isinstance(value, str) else value
     if not np.isnan(number):
         return np.equal(numbers_or_nan(column), number)
@@ -178,7 +194,7 @@ def equal_to(column: "pd.Series[Any]", value: float | str) -> Mask:
 
 
 def first_marked_cell(column: "pd.Series[Any]", is_marked: Mask) -> str:
-    """Return the text of the first marked cell, or "" if that cell is missing."""
+    """Return as text the column's first value for which `is_marked` is true, or "" if that value is missing."""
     cell = column.iloc[int(is_marked.argmax())]
     return "" if pd.isna(cell) is True else as_text(cell)
 
@@ -191,6 +207,6 @@ def _quote_commonest(column: "pd.Series[Any]") -> str:
 
 
 def _codes_and_distinct_values(column: "pd.Series[Any]") -> tuple[Any, Any]:
-    """Return each row's position among the column's distinct values, or −1 if it is missing, and those values."""
+    """Factorise a column: return an integer code for each row (−1 if missing), and the distinct values."""
     codes, distinct = pd.factorize(column)
     return codes, np.asarray(distinct)

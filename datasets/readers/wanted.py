@@ -36,31 +36,34 @@ class WantedColumns(ABC):
 
     @abstractmethod
     def is_header(self, cells: Sequence[str]) -> bool:
-        """Whether these cells name the wanted columns."""
+        """Whether a line's fields are a header that names the columns which this kind of file needs."""
 
     @abstractmethod
     def find_in_header(self, header: Sequence[str], rows: FirstRows, source: str) -> Columns:
-        """Find the wanted columns where the header is already known, as it is in Parquet."""
+        """Find the columns that this kind of file needs among known column names, such as a Parquet file's."""
 
     @abstractmethod
     def find_in_text(self, head: list[str], separator: str, source: str) -> TextLayout:
-        """Find the header and the wanted columns in the first lines of delimited text."""
+        """Work out the header, and the columns that this kind of file needs, from a CSV-like file's first lines."""
 
 
 @dataclass(frozen=True)
 class PairColumns(WantedColumns):
-    """The columns of a file with a row for each pair: a user, an item, and any label, propensity and time."""
+    """Finds the columns of a file of interactions: a user, an item, and any label, propensity and time."""
 
     stated: Stated
     is_log: bool = True  # a file that is not the log may be too narrow for a propensity's or a time's stated position
     needs_times: bool = False
 
     def is_header(self, cells: Sequence[str]) -> bool:
-        """Whether these cells name at least two of user, item and label."""
+        """Whether a line is a header, because it names at least two of the user, item and label columns."""
         return count_named_roles(cells, self.stated) >= 2
 
     def find_in_header(self, header: Sequence[str], rows: FirstRows, source: str) -> Columns:
-        """Find the columns by name, or by position if the header is 0, 1, 2, …. Refuse a user-by-item matrix."""
+        """Find the user, item, label and optional columns by name, or by position if the header is 0, 1, 2, ….
+
+        A user-by-item matrix is refused.
+        """
         stated = with_numbers_as_positions(self._required_columns(header, source), header)
         if not self.is_header(header) and looks_like_a_row_per_user(rows):
             raise InputError(
@@ -72,7 +75,7 @@ class PairColumns(WantedColumns):
         return self._with_optional_columns(find_columns(header, stated, source), header, rows)
 
     def find_in_text(self, head: list[str], separator: str, source: str) -> TextLayout:
-        """Find the header, if there is one, and the columns in the first lines of delimited text."""
+        """Work out any header and the user, item, label and optional columns from a CSV-like file's first lines."""
         lines = [cells_of(line, separator) for line in head]
         all_cells = [cell for cells in lines for cell in cells]
         names = next(filter(self.is_header, lines), all_cells)
@@ -83,7 +86,10 @@ class PairColumns(WantedColumns):
         return replace(layout, columns=self._with_optional_columns(layout.columns, header, rows))
 
     def _required_columns(self, names: Sequence[str], source: str) -> Stated:
-        """Return the stated columns that this file must have. A time or a propensity may be in another file."""
+        """Return the user's column choices, except for a time or propensity column that this file does not have.
+
+        Such a column may be in another of the dataset's files.
+        """
 
         def is_required(role: str, column: str | int) -> bool:
             is_in_this_file = self.is_log if str(column).isdecimal() else bool(matching_columns(names, role, column))
@@ -92,7 +98,10 @@ class PairColumns(WantedColumns):
         return {role: column for role, column in self.stated.items() if is_required(role, column)}
 
     def _with_optional_columns(self, required: Columns, header: Sequence[str], rows: FirstRows) -> Columns:
-        """Add the propensity, and every column that may be the time. `times_in` chooses one, once all rows are read."""
+        """Return `required` plus any propensity column, and every column that may hold the timestamps.
+
+        `times_in` chooses among those, once all rows are read.
+        """
         positions = dict(required.positions)
         names = header if required.names else [""] * len(header)
         unused = set(range(len(header))) - set(positions.values())

@@ -23,9 +23,10 @@ _LIST_OF_NUMBERS = re.compile(r"\[?[\d\s,]*\]?")  # "3 17 42" or "[3, 17, 42]"
 
 
 def read_matrix(head: list[str], rest: Iterable[str], source: str, unrated: float | str | None) -> Table:
-    """Read a user-by-item matrix into a row for each rated cell. `head` holds its first lines, and `rest` the others.
+    """Read a text file that holds a user-by-item matrix into a table with a row for each rated user-item pair.
 
-    A header may hold the items' ids, and the first column the users'. Without ids, they are numbered from 0.
+    A header may hold the items' ids, and the first column the users'. Without ids, they are numbered from 0. `head`
+    holds the file's first lines, and `rest` the others.
     """
     skipped = Counter[str]()
     lines = _matrix_lines(itertools.chain(head, rest), choose_separator(head), source, skipped)
@@ -71,7 +72,7 @@ def read_matrix(head: list[str], rest: Iterable[str], source: str, unrated: floa
 
 @dataclass(frozen=True)
 class _Matrix:
-    """The rows of a matrix that are not blank, before it is known whether its first column holds ratings."""
+    """A parsed user-by-item matrix file without its blank rows, whose first column may hold ids or ratings."""
 
     lines: list[int]  # each row's line in the file
     row_numbers: list[int]  # each row's position among all rows. Without ids, a blank row is a user who rated nothing
@@ -81,7 +82,7 @@ class _Matrix:
 
 
 def _matrix_lines(text: Iterable[str], separator: str, source: str, skipped: Counter[str]) -> Iterator[Line]:
-    """Yield each line's number and its trimmed cells. Titles, comments and empty lines are counted in `skipped`."""
+    """Yield (line number, fields) for each line of a matrix file, counting titles, comments and blanks in `skipped`."""
     has_started = False
     for number, line in enumerate(text, 1):
         cells = cells_of(line.strip("\r\n "), separator, f"{source}, line {number}")
@@ -94,13 +95,19 @@ def _matrix_lines(text: Iterable[str], separator: str, source: str, skipped: Cou
 
 
 def _is_matrix_header(first: list[str], rows: list[list[str]], unrated: float | str | None) -> bool:
-    """Whether the first line is a header: it starts with a name such as user, or its other cells look like ids."""
+    """Whether the first line of a user-by-item matrix is a header of item ids, rather than a user's ratings.
+
+    It is if it starts with a name such as user, or if its other cells look like ids.
+    """
     ratings = np.array([_parse_rating(cell, unrated) for row in rows for cell in row[1:]])
     return is_user_heading(first[0]) or _look_like_ids(trimmed(first[1:]), ratings)
 
 
 def _parse_matrix(rows: Iterable[Line], width: int, source: str, unrated: float | str | None) -> _Matrix:
-    """Parse the cells of every row. Refuse a row of another width, or with an unreadable cell after its first."""
+    """Parse the lines of a user-by-item matrix as ratings, and refuse a wrong width or an unreadable rating.
+
+    A row's first cell may be unreadable, since it may be an id.
+    """
     lines, row_numbers, first_cells, values = [], [], [], list[Floats]()
     for row_number, (line, cells) in enumerate(rows):
         if not any(cells):
@@ -121,7 +128,7 @@ def _parse_matrix(rows: Iterable[Line], width: int, source: str, unrated: float 
 
 
 def _parse_rating(cell: str, unrated: float | str | None) -> float:
-    """Return a cell's rating, or NaN if it stands for no rating, or infinity if it cannot be read."""
+    """Parse a matrix's entry as a rating. Return NaN if it means unrated, and infinity if it cannot be read."""
     number = parse_number(cell)
     is_unrated = unrated in (cell, number) or (isinstance(unrated, str) and number == parse_number(unrated))
     if means_missing(cell) or is_unrated:
@@ -130,7 +137,7 @@ def _parse_rating(cell: str, unrated: float | str | None) -> float:
 
 
 def _describe_first_column(matrix: _Matrix, header: list[str], source: str, unrated: float | str | None) -> str:
-    """Say whether the first column holds users' ids or their numbers of ratings, or return "" if it holds ratings."""
+    """Work out what a rating matrix's first column holds: user ids or rating counts, in words, or "" for ratings."""
     first, ratings = matrix.values[:, 0], matrix.values[:, 1:]
     counts = (~np.isnan(ratings)).sum(axis=1)
     if [parse_number(cell) for cell in matrix.first_cells] == counts.tolist():  # as in Jester
@@ -152,7 +159,7 @@ def _describe_first_column(matrix: _Matrix, header: list[str], source: str, unra
 
 
 def _look_like_ids(cells: Sequence[str], ratings: Floats) -> bool:
-    """Whether the cells look like ids, and not like ratings.
+    """Whether the values in a matrix's first row or column look like ids, rather than like its `ratings`.
 
     They must all differ, and be words, or whole numbers that count up or lie mostly off the ratings' scale.
     """
@@ -167,14 +174,14 @@ def _look_like_ids(cells: Sequence[str], ratings: Floats) -> bool:
 
 
 def _off_the_scale(numbers: Floats, ratings: Floats) -> Mask:
-    """Mark the numbers that are below the lowest rating, or above the highest."""
+    """Return a mask of the `numbers` that lie outside the range of `ratings`."""
     ratings = ratings[np.isfinite(ratings)]
     is_off: Mask = (numbers < ratings.min(initial=np.inf)) | (numbers > ratings.max(initial=-np.inf))
     return is_off
 
 
 def _item_ids_in_header(header: list[str], n_items: int, width: int, source: str) -> list[str]:
-    """Return the header's last `n_items` cells, and refuse it unless it has a different id for each item."""
+    """Return the item ids in a matrix's header, its last `n_items` fields. Refuse duplicates or a wrong count."""
     ids = header[-n_items:]
     if len(header) not in (n_items, width) or len(set(ids)) < n_items:
         raise InputError(f"{source}: the header needs a different id for each of the {n_items:,} items.")
@@ -182,12 +189,12 @@ def _item_ids_in_header(header: list[str], n_items: int, width: int, source: str
 
 
 def _id_column(positions: Indices, ids: list[str]) -> "pd.Categorical[str]":
-    """Return the ids at these positions as a column, which stores each id only once."""
+    """Return `ids[position]` for each of `positions` as a categorical column, which stores each id only once."""
     return pd.Categorical.from_codes(positions, pd.Index(ids, dtype=object))
 
 
 def read_item_lists(head: list[str], rest: Iterable[str], source: str) -> Table:
-    """Read lines that each hold a user and then that user's items, into a row without a label for each pair."""
+    """Read a file whose lines are "user item item …" into a table with an unlabelled row for each user-item pair."""
     skipped = Counter[str]()
     pairs = _pairs_in_lists(itertools.chain(head, rest), choose_separator(head, width=2), source, skipped)
     return Table(source, cells_from_rows(pairs, ROLES[:2], source), "item lists, all positive", skipped)
@@ -196,7 +203,10 @@ def read_item_lists(head: list[str], rest: Iterable[str], source: str) -> Table:
 def _pairs_in_lists(
     text: Iterable[str], separator: str, source: str, skipped: Counter[str]
 ) -> Iterator[tuple[int, tuple[str, str]]]:
-    """Yield the line's number and (user, item) for each listed item. Lines that give none are counted in `skipped`."""
+    """Yield (line number, (user, item)) for each item on lines of the form "user item item …".
+
+    Lines that give no pair are counted in `skipped`.
+    """
     seen_users: set[str] = set()
     for number, line in enumerate(text, 1):
         where = f"{source}, line {number}"
@@ -219,5 +229,5 @@ def _pairs_in_lists(
 
 
 def _items_in_cell(cell: str) -> list[str]:
-    """Return each number of a cell such as "[3, 17]" as an item. A cell with any other text is one item."""
+    """Split a field such as "[3, 17]" into item ids. A field that is not a list of numbers is a single id."""
     return re.findall(r"\d+", cell) if _LIST_OF_NUMBERS.fullmatch(cell) else [cell]

@@ -42,7 +42,7 @@ print(cells)
 
 
 def is_workbook(path: Path) -> bool:
-    """Whether a file is a workbook, by its ending. An .xls file must start with a workbook's bytes too."""
+    """Whether a file is an Excel or OpenDocument spreadsheet, by its extension and, for .xls, its first bytes."""
     if path.suffix.lower() == ".xls":  # many exports give that name to text
         with path.open("rb") as file:
             return file.read(2) in (b"\xd0\xcf", b"PK")
@@ -50,9 +50,10 @@ def is_workbook(path: Path) -> bool:
 
 
 def read_workbook(path: Path, source: str, read_text: Callable[[IO[str], str], Table]) -> Table:
-    """Read the one sheet that holds the rows. `read_text` gets each sheet's text, and its name for messages.
+    """Find the one sheet of a spreadsheet file that holds the data, and read it into a `Table` with `read_text`.
 
-    A sheet that it refuses is taken for notes or charts, unless it is the longest. One with a header beats one without.
+    `read_text` gets each sheet's text, and its name for messages. A sheet that it refuses is taken for notes or charts,
+    unless it is the longest. A sheet with a header beats one without.
     """
     require_workbook_within_limits(path, source)
     sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine")
@@ -76,7 +77,7 @@ def read_workbook(path: Path, source: str, read_text: Callable[[IO[str], str], T
 
 
 def _sheet_as_text(sheet: pd.DataFrame) -> str:
-    """Return a sheet as tab-separated text, with one line for each row, so that a message's line is the sheet's row."""
+    """Convert a spreadsheet's sheet to tab-separated text, keeping its row numbers as line numbers for messages."""
     text = io.StringIO()
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
         [" ".join(str(cell).splitlines()) for cell in row] for row in sheet.fillna("").to_numpy()
@@ -85,7 +86,7 @@ def _sheet_as_text(sheet: pd.DataFrame) -> str:
 
 
 def require_workbook_within_limits(path: Path, source: str) -> None:
-    """Refuse a workbook that unpacks to too much, or whose sheets span too many cells for its size."""
+    """Refuse a spreadsheet file that would take too much memory, by its unpacked size or its sheets' extent."""
     unpacked = path.stat().st_size
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
@@ -102,7 +103,7 @@ def require_workbook_within_limits(path: Path, source: str) -> None:
 
 
 def _count_spanned_cells(path: Path, most_memory: int) -> int | None:
-    """Count, in another process, the cells from A1 to each sheet's last filled one.
+    """Count a spreadsheet file's cells, from A1 to each sheet's last filled cell, in a memory-limited subprocess.
 
     Return None if that takes more than `most_memory` bytes, and 0 if the workbook is damaged.
     """

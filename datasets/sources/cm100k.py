@@ -17,7 +17,10 @@ _CITATION = """@inproceedings{canamares2018crowd,
 
 
 def _read_cm100k(files: list[OfficialFile]) -> Dataset:
-    """Build the dataset: some of each user's rows are the random rows, and the other known tracks are the log."""
+    """Build CM100k: sample each user's ratings as test rows, and use the remaining familiar tracks as the log.
+
+    A track is familiar if the user already knew it.
+    """
     (file,) = files
     table = _read_ratings(file)
     users, tracks = Ids.of(table["user"]), Ids.of(table["track"])
@@ -26,7 +29,7 @@ def _read_cm100k(files: list[OfficialFile]) -> Dataset:
         Rows(file.name, users, tracks, table["known"].to_numpy(float)),
     )
     ratings, known = indexed.parts
-    drawn = _draw_random_rows(ratings.users)
+    drawn = _sample_test_rows(ratings.users)
     log = ratings.where(~drawn & (known.labels > 0))
     if not len(log):
         raise InputError(
@@ -56,7 +59,7 @@ def _read_cm100k(files: list[OfficialFile]) -> Dataset:
 
 
 def _read_ratings(file: OfficialFile) -> pd.DataFrame:
-    """Read and check the file, and return its columns as user, track, rating and known."""
+    """Read and check CM100k's file, with the columns user, track, rating and known (the user knew the track)."""
     with file.open() as stream:
         table = pd.read_csv(stream, sep=r"\s+", header=None, dtype="int64")
     if table.shape[1] != 4 or not (table[2].between(1, 4) & table[3].between(0, 1)).all():
@@ -67,8 +70,8 @@ def _read_ratings(file: OfficialFile) -> pd.DataFrame:
     return table.set_axis(["user", "track", "rating", "known"], axis="columns")
 
 
-def _draw_random_rows(users: Indices) -> Mask:
-    """Return a mask that picks the same number of each user's rows at random, or all those of a user who has fewer.
+def _sample_test_rows(users: Indices) -> Mask:
+    """Return a mask that samples a fixed number of each user's ratings as test rows, or all if there are fewer.
 
     `users` is sorted, so the same rows are picked whatever the file's order.
     """

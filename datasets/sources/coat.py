@@ -15,7 +15,7 @@ _USER_NAMES, _ITEM_NAMES = "user_features_map.txt", "item_features_map.txt"
 
 
 def _read_coat(files: list[OfficialFile]) -> Dataset:
-    """Build the dataset from the two matrices of ratings, and from those optional files that can be read."""
+    """Build the Coat dataset from its training and test matrices, with any readable features and propensities."""
     train, test = map(_read_ratings, files[:2])
     if train.shape != test.shape:
         raise InputError(
@@ -52,7 +52,10 @@ def _read_coat(files: list[OfficialFile]) -> Dataset:
 
 
 def _read_features_or_propensities(file: OfficialFile, train: Floats) -> Floats:
-    """Return a row of features for each user or item, or a propensity for each logged pair, as the file's name says."""
+    """Read and check one of Coat's optional files: user features, item features or the logged pairs' propensities.
+
+    The file's name says which it is.
+    """
     matrix = _read_matrix(file)
     if file.name == _PROPENSITIES:
         if matrix.shape != train.shape or not (matrix[train > 0] > 0).all():
@@ -90,7 +93,7 @@ def _read_ratings(file: OfficialFile) -> Floats:
 
 
 def _rated_pairs(matrix: Floats) -> Interactions:
-    """Return the matrix's entries that are not 0."""
+    """Convert a user-by-item rating matrix to interactions, leaving out the zeros, which mean unrated."""
     users, items = np.divmod(np.flatnonzero(matrix), matrix.shape[1])
     return Interactions(users, items, matrix[users, items])
 

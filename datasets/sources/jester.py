@@ -26,7 +26,7 @@ _CITATION = """@article{goldberg2001eigentaste,
 
 
 def _read_jester(files: list[OfficialFile]) -> Dataset:
-    """Build the dataset from the users who rated every joke, and draw a log that favours liked and popular jokes."""
+    """Build Jester from the users who rated every joke, sampling a biased log that favours liked and popular jokes."""
     (file,) = files
     everyone = _read_ratings(file)
     is_complete = (everyone != _UNRATED).all(axis=1)
@@ -67,7 +67,7 @@ def _read_jester(files: list[OfficialFile]) -> Dataset:
 
 
 def _read_ratings(file: OfficialFile) -> Floats:
-    """Read and check the matrix of ratings, with a row for each user. Each row's leading count is dropped."""
+    """Read and check Jester's user-by-joke rating matrix, without its first column, which counts a user's ratings."""
     with file.open() as stream:
         table = pd.read_csv(stream, header=None) if file.name.endswith(".csv") else _read_first_sheet(stream, file.name)
     ratings: Floats = table.dropna(how="all").apply(pd.to_numeric, errors="coerce").to_numpy(float)[:, 1:]

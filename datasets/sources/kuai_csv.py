@@ -16,7 +16,10 @@ PAIR = ["user_id", "video_id"]
 
 
 def read_columns(file: OfficialFile, required: Sequence[str], nullable: Sequence[str] = ()) -> pd.DataFrame:
-    """Read the user's and the video's id and these numeric columns, by name. Only `nullable` ones may have gaps."""
+    """Read user_id, video_id and the named numeric columns of a KuaiRand or KuaiRec CSV file.
+
+    Only the `nullable` columns may have missing values.
+    """
     types = dict.fromkeys(PAIR, pa.int32()) | dict.fromkeys([*required, *nullable], pa.float64())
     options = pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types))
     with file.open() as stream:
@@ -38,5 +41,5 @@ def refuse_rows(file: OfficialFile, is_bad: Mask, cause: str) -> None:
 
 
 def rows_in_frame(frame: pd.DataFrame, label: str, source: str) -> Rows:
-    """Return the frame's pairs, labelled by its column `label`. `source` names them in messages."""
+    """Convert a DataFrame's user_id, video_id and `label` columns to `Rows`. `source` names them in messages."""
     return Rows(source, Ids.of(frame["user_id"]), Ids.of(frame["video_id"]), frame[label].to_numpy())

@@ -38,7 +38,10 @@ _COLUMNS_BY_TYPE = {
 
 
 def _read_kuairand(files: list[OfficialFile]) -> Dataset:
-    """Build the dataset from the two standard logs and the random log, with any tables of features."""
+    """Build KuaiRand-Pure: recommended videos are the log, and randomly shown videos are the test rows.
+
+    The log joins the two standard logs. Any tables of features are added.
+    """
     early, late, shown = map(_read_clicks, files[:3])
     logged = pd.concat([early, late], ignore_index=True)
     log, latest = _latest_row_of_each_pair(logged), _latest_row_of_each_pair(shown)

@@ -14,7 +14,7 @@ _CITATION = """@inproceedings{gao2022kuairec,
 
 
 def _read_kuairec(files: list[OfficialFile]) -> Dataset:
-    """Build the dataset, with the big matrix as the log and the small one as the test rows."""
+    """Build KuaiRec, with big_matrix.csv as the log and the fully observed small_matrix.csv as the test rows."""
     (big, big_count), (small, small_count) = map(_read_distinct_rows, files)
     indexed = index(big, small)
     log, unbiased = (Interactions(part.users, part.items, part.labels.clip(max=_CAP)) for part in indexed.parts)

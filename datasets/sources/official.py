@@ -80,11 +80,11 @@ class Official:
         paths = sorted(path for path in folder.rglob("*") if path.is_file() and not path.name.startswith("."))
         archives = [path for path in paths if path.name.lower().endswith(_ARCHIVE_ENDINGS)]
         by_name = {path.name: OfficialFile(path) for path in reversed(paths)}  # of two namesakes, the first wins
-        if files := self._complete_layout(by_name):
+        if files := self._complete_set_of_files(by_name):
             return files
         for archive in archives:
             by_name = {file.name: file for file in _files_in_archive(archive)} | by_name
-            if files := self._complete_layout(by_name):
+            if files := self._complete_set_of_files(by_name):
                 return files
         nearest = max(self.layouts, key=lambda layout: sum(name in by_name for name in layout))
         missing = [name for name in nearest if name not in by_name]
@@ -92,8 +92,11 @@ class Official:
             raise InputError(f"{folder}: {self.name} is incomplete. Missing: {', '.join(missing)}.")
         return None
 
-    def _complete_layout(self, by_name: dict[str, OfficialFile]) -> list[OfficialFile] | None:
-        """Return the files of the first layout that is complete, followed by any optional ones, or else None."""
+    def _complete_set_of_files(self, by_name: dict[str, OfficialFile]) -> list[OfficialFile] | None:
+        """Return the dataset's files under the first accepted set of file names that is all present, or None.
+
+        Any optional files follow the required ones.
+        """
         for layout in self.layouts:
             if all(name in by_name for name in layout):
                 return [by_name[name] for name in (*layout, *self.optional) if name in by_name]
@@ -101,7 +104,10 @@ class Official:
 
 
 def differing_counts(**counts: tuple[int, int]) -> tuple[str, ...]:
-    """Return a warning for each count that is not the official one. Each keyword gives a pair (found, official)."""
+    """Return a warning for each count, such as of rows or users, that differs from the published dataset's.
+
+    Each keyword gives a pair (found, official).
+    """
     return tuple(
         f"found {found:,} {what.replace('_', ' ')}, but the official files have {official:,}"
         for what, (found, official) in counts.items()
@@ -128,7 +134,7 @@ def _files_in_archive(archive: Path) -> list[OfficialFile]:
 
 @contextmanager
 def _reporting_damage(file: str) -> Iterator[None]:
-    """Turn an error in reading, inside the block, into an InputError that says that `file` is damaged."""
+    """Turn any read error inside the `with` block into an InputError which says that `file` is damaged."""
     try:
         yield
     except InputError:
@@ -138,7 +144,7 @@ def _reporting_damage(file: str) -> Iterator[None]:
 
 
 def fetch(source: Official, folder: Path) -> None:
-    """Download the archive into `folder`. A download that fails or is stopped leaves no file and no new folder."""
+    """Download a published dataset into `folder`, leaving no file or new folder behind if that fails or is stopped."""
     new_folders = [path for path in (folder, *folder.parents) if not path.exists()]
     try:
         _download(source, folder)

@@ -34,13 +34,13 @@ from mnar.datasets.readers.values import (
 )
 from mnar.datasets.readers.wanted import PairColumns
 from mnar.datasets.scales import Labelled, LabelRule, label_rule, require_no_totals_or_stand_ins
-from mnar.datasets.selection import with_selected_test_rows_marked
+from mnar.datasets.selection import with_biased_test_detected
 
 _MANY_LOST_POSITIVES = 0.01  # a warning is given if merging turns this share of the positive pairs into negatives
 
 
 def read_own(data: OwnData) -> Dataset:
-    """Read and check a user's files, and return them as a dataset with its features and without leaks."""
+    """Read and check a user's own files into a dataset, adding features and removing pairs that leak between files."""
     for key in data.feature_types:
         role = key.partition(".")[0]
         if role not in data.features:
@@ -64,7 +64,7 @@ def read_own(data: OwnData) -> Dataset:
     dataset = _build_dataset(data, [file.table for file in files], rows_by_file, rule)
     dataset = leaks.without_copies_of_the_log(dataset)
     if data.biased_test is None:
-        dataset = with_selected_test_rows_marked(dataset)
+        dataset = with_biased_test_detected(dataset)
     dataset = leaks.without_held_out_pairs_in_the_log(dataset)
     dataset = leaks.without_test_pairs_in_validation(dataset)
     for role in data.features:
@@ -73,7 +73,7 @@ def read_own(data: OwnData) -> Dataset:
 
 
 def _read_tables(data: OwnData) -> list[Table]:
-    """Read the log, any test rows and any validation rows into tables of unparsed cells, without their unrated rows."""
+    """Read a user's log and any test and validation data into tables of raw values, dropping rows marked unrated."""
     identities = {file.resolve() if isinstance(file, Path) else id(file) for file in data.inputs.values()}
     if len(identities) < len(data.inputs):
         raise InputError(
@@ -94,7 +94,7 @@ def _read_tables(data: OwnData) -> list[Table]:
         _require_matching_matrices(tables)
     if data.random_column is not None:
         _, random_value = _parse_random_column(data.random_column)
-        tables = [*_split_off_random_rows(tables[0], random_value), *tables[1:]]
+        tables = [*_separate_randomly_shown_rows(tables[0], random_value), *tables[1:]]
     if data.unrated is not None:
         if not any(table.has_labels for table in tables):
             raise InputError(f"{tables[0].source} has no label column, so no row can be 'unrated'.")
@@ -106,7 +106,7 @@ def _read_tables(data: OwnData) -> list[Table]:
 
 
 def _read_part(data: OwnData, part: str) -> Table:
-    """Read the file or DataFrame of one part, which is "train", "test" or "validation", into a table."""
+    """Read the user's "train", "test" or "validation" input, as `part` says, into a table of raw values."""
     file = data.inputs[part]
     is_log = part == "train"
     stated = dict(data.columns)
@@ -124,7 +124,7 @@ def _read_part(data: OwnData, part: str) -> Table:
 
 
 def _require_matching_matrices(tables: list[Table]) -> None:
-    """Refuse a log matrix that has no unrated cell, and matrices whose rows or columns cannot be matched up."""
+    """Refuse user-by-item matrix files whose users or items cannot be aligned, or whose log has no unrated entry."""
     log = tables[0]
     if not log.skipped_counts["unrated cells"]:
         raise InputError(
@@ -141,21 +141,24 @@ def _require_matching_matrices(tables: list[Table]) -> None:
 
 
 def _describe_ids(matrix: Table, role: str) -> str:
-    """Return a phrase such as "290 users without ids" or "users with ids"."""
+    """Say for an error whether a matrix file names its users or items: "users with ids" or "290 users without ids"."""
     count = matrix.numbered.get(role)
     return f"{count:,} {role}s without ids" if count else f"{role}s with ids"
 
 
 def _parse_random_column(random_column: str | int) -> tuple[str | int, str | None]:
-    """Split NAME=VALUE into the column and the value that marks a random row. The value is None if there is none."""
+    """Split --random-column NAME=VALUE into the column and the value (or None) that marks randomly shown rows."""
     if isinstance(random_column, int) or "=" not in random_column[1:]:
         return random_column, None
     name, _, value = random_column.partition("=")
     return name.strip(), value.strip()
 
 
-def _split_off_random_rows(table: Table, value: str | None) -> list[Table]:
-    """Divide a table by its random column, and return the table of logged rows and that of random rows."""
+def _separate_randomly_shown_rows(table: Table, value: str | None) -> list[Table]:
+    """Separate a file's rows into [logged rows, randomly shown rows], by the column that flags which are which.
+
+    `value` marks a randomly shown row in that column. If it is None, true or 1 does.
+    """
     is_random = random_rows_in(table, value)
     logged = replace(table, source=f"{table.source} (logged rows)", cells=table.cells[~is_random])
     source = f"{table.source} (random rows)"
@@ -164,6 +167,7 @@ def _split_off_random_rows(table: Table, value: str | None) -> list[Table]:
 
 
 def _without_unrated(table: Table, unrated: float | str) -> Table:
+    """Drop the rows whose label is `unrated`, the value that stands for no rating."""
     return table.without(equal_to(table.cells["label"], unrated), "unrated rows")
 
 
@@ -180,12 +184,15 @@ def _parse_rows(table: Table, data: OwnData, *, is_log: bool) -> tuple[Rows, Tab
 
 
 def _needs_times(data: OwnData, *, is_log: bool) -> bool:
-    """Whether a file's times are used, to merge repeats or to split. If not, they are not read, and cause no error."""
+    """Whether a file's timestamps are needed, to split the log by time or to keep a repeated pair's last label.
+
+    If not, they are not read, and cause no error.
+    """
     return data.repeats == "last" or (is_log and data.may_split_by_time)
 
 
 def _parse_times(table: Table, data: OwnData, *, is_log: bool) -> tuple[Floats | None, Table]:
-    """Return the table's times, or None if it has none or they are not needed, and the table with any added notes."""
+    """Parse a file's timestamps if it has any and they are needed. Return them, or None, and the table with notes."""
     if not _needs_times(data, is_log=is_log):
         return None, table
     way_out = f"set time={NONE} in --columns" if data.repeats == "last" else "add --split random"
@@ -196,7 +203,7 @@ def _parse_times(table: Table, data: OwnData, *, is_log: bool) -> tuple[Floats |
 
 
 def _build_dataset(data: OwnData, tables: list[Table], rows_by_file: list[Rows], rule: LabelRule) -> Dataset:
-    """Number the ids of all files together, merge each file's repeated pairs, and return them as one dataset."""
+    """Assemble the parsed files into a `Dataset`, with shared user and item indices and repeated pairs merged."""
     # With two labels, a pair that was clicked once stays a click, however often it was shown without one.
     repeats = data.repeats or ("max" if rule.is_yes_or_no else "mean")
     indexed = index(*rows_by_file, repeats=repeats)
@@ -248,7 +255,10 @@ def _build_dataset(data: OwnData, tables: list[Table], rows_by_file: list[Rows],
 
 
 def _warnings_of_placeholder_ids(files: list[Rows]) -> Iterator[str]:
-    """Yield a warning for each id that may stand for a missing one: a word such as "null", or a lone negative -1."""
+    """Yield a warning for each user or item id that looks like a missing value, such as "null" or -1.
+
+    -1 counts only if it is the one negative id.
+    """
     for rows in files:
         for role, ids in (("user", rows.users), ("item", rows.items)):
             has_one_negative_id = sum(name.startswith("-") for name in ids.names) == 1
@@ -261,9 +271,9 @@ def _warnings_of_placeholder_ids(files: list[Rows]) -> Iterator[str]:
 
 
 def _lost_positives(tables: list[Table], indexed: IndexedFiles, above: float) -> Iterator[tuple[str, float]]:
-    """Yield a sentence for each table in which merging repeated rows turned positives into negatives.
+    """Yield a message and the share lost for each file in which merging repeated pairs made positives negative.
 
-    Each comes with the share of the table's positive pairs that were lost. A label is positive if it exceeds `above`.
+    The share is of the file's positive pairs. A label is positive if it exceeds `above`.
     """
     for table, part in zip(tables, indexed.merged, strict=True):
         before_merging = np.count_nonzero(part.highest > above)
@@ -273,7 +283,7 @@ def _lost_positives(tables: list[Table], indexed: IndexedFiles, above: float) ->
 
 
 def _with_features_of(dataset: Dataset, data: OwnData, role: str) -> Dataset:
-    """Return the dataset with the user's table of features for `role`, which is "user" or "item"."""
+    """Return the dataset with its user or item features (as `role` says) read from the input that `data` names."""
     features = data.features[role]
     source = features.name if isinstance(features, Path) else f"the DataFrame {role}_features"
     stated = data.columns.get(role)

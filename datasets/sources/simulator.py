@@ -76,7 +76,10 @@ class World:
         self.popularity: Floats = np.exp(0.5 * self.quality + 0.5 * rng.normal(size=n_items))
 
     def ratings(self, users: Indices) -> Indices:
-        """Return these users' ratings of every item, with a row for each user. The first user seeds the noise."""
+        """Simulate these users' ratings of every item, from 1 to 5, as a user-by-item matrix.
+
+        The first user's index seeds the noise.
+        """
         taste = self.tastes[users] @ self.traits.T + self.leniency[users] + self.quality
         noise = np.random.default_rng([self.seed, 2, users[0]]).normal(size=taste.shape)
         return 1 + np.digitize(taste + 0.4 * noise, _RATING_CUTS)

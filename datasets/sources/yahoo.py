@@ -12,7 +12,7 @@ _CITATION = "Yahoo! Music ratings for User Selected and Randomly Selected songs 
 
 
 def _read_yahoo(files: list[OfficialFile]) -> Dataset:
-    """Build the dataset from the file of self-selected ratings and that of randomly selected ones."""
+    """Build Yahoo!R3, with ratings of self-selected songs as the log and of randomly shown songs as the test rows."""
     indexed = index(*map(_read_ratings, files))
     log, unbiased = indexed.parts
     return Dataset(
