@@ -23,7 +23,7 @@ class Band:
         return (self.above < values) & (values <= self.through)
 
     def in_words(self, noun: str) -> str:
-        """Describe a band of counts, as in "3 to 9 rows" for the noun "row"."""
+        """Describe this range of counts in words, as in "3 to 9 rows" for the noun "row"."""
         if self.through == 0:
             return f"no {noun}"
         least = f"{self.above + 1:,.0f}"
@@ -35,7 +35,10 @@ class Band:
 
 
 def thirds_of(values: Floats | Indices) -> list[Band]:
-    """Return the bands that cut the values into thirds. Equal values stay together, so there may be fewer bands."""
+    """Return the ranges that cut the values into terciles: low, middle and high.
+
+    Equal values stay together, so there may be fewer ranges.
+    """
     cuts = []
     if len(values) and np.ptp(values):
         highest_cut = values[values < values.max()].max()  # so that the top band is never empty
@@ -46,6 +49,6 @@ def thirds_of(values: Floats | Indices) -> list[Band]:
 
 
 def bands_of_counts(counts: Indices) -> list[Band]:
-    """Return the bands for counts of rows: one called "none" for a count of 0, and then thirds of the other counts."""
+    """Return ranges that group the counts: "none" for a count of 0, and then the terciles of the positive counts."""
     lowest, *others = thirds_of(counts[counts > 0])
     return [Band("none", -1, 0), replace(lowest, above=0), *others]

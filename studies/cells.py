@@ -17,7 +17,7 @@ from mnar.studies.identity import Problem, TableIdentity, key_of
 from mnar.studies.method_specs import (
     IN_EVERY_TABLE,
     MethodSpec,
-    add_rows_without_features,
+    add_ablations_without_features,
     feature_backbone_specs,
     method_specs_of,
     shared_space,
@@ -35,7 +35,10 @@ from mnar.studies.suite import Study
 
 @dataclass(frozen=True, eq=False)
 class PlannedCell:
-    """One row of one table, before it is run. Its setting consists of `data_values` and `swept_values`."""
+    """One result that a run must compute: a method on a backbone, under one value of whatever the study varies.
+
+    It becomes one row of a results table. The varied values, its setting, are `data_values` and `swept_values`.
+    """
 
     method_spec: MethodSpec  # its ranges and numbers of steps are already adapted to this cell's data
     split_spec: SplitSpec  # the spec of split 0. The other splits differ only in their number
@@ -46,21 +49,25 @@ class PlannedCell:
 
     @property
     def name(self) -> str:
+        """The name under which the method is listed in the results table."""
         return self.method_spec.name
 
     @property
     def backbone(self) -> str:
-        """The name of its backbone, or "none" for a method that has none."""
+        """The name of the method's backbone, or "none" for a method that has none."""
         return self.method_spec.setup.backbone.name if self.method_spec.setup.backbone else NO_BACKBONE
 
     def final_params(self, tuned: dict[str, Any]) -> dict[str, Any]:
-        """Return the parameters of the final fits: the tuned ones, with any swept value and the steps that it needs."""
+        """Return the hyperparameters for the fits after tuning: the `tuned` values, overridden by a sweep's value.
+
+        The limits on training steps are recomputed to suit them.
+        """
         return self.method_spec.setup.with_steps(tuned | self.swept_values) | self.swept_values
 
 
 @dataclass(frozen=True, eq=False)
 class PlannedTable:
-    """The cells of one study on one dataset under one protocol, which may be compared with each other."""
+    """The plan of one results table: the methods that a study compares on one dataset under one protocol."""
 
     identity: TableIdentity
     study: Study
@@ -74,52 +81,61 @@ class PlannedTable:
 
     @property
     def name(self) -> tuple[str, str, str, str]:
-        """The study, dataset, protocol and variant, which name the table in the CSV files and in the store."""
+        """The four strings that identify this results table: study, dataset, protocol and a digest of its settings.
+
+        They name it in the CSV files and in the store, where the digest is called the variant.
+        """
         return self.study.name, self.dataset.name, self.protocol.name, self.identity.variant
 
     @property
     def has_catalogue_subset(self) -> bool:
-        """Whether any subset of its test rows is ranked in the whole catalogue."""
+        """Whether any of the table's test sets is scored by ranking the whole item catalogue for each user."""
         return any(self.identity.split.tests_in_catalogue(self.dataset).values())
 
     @property
     def tests_in_catalogue(self) -> bool:
-        """Whether its main test rows, the subset `all`, are ranked in the whole catalogue."""
+        """Whether the main test set, named `all`, is scored by ranking the whole item catalogue for each user."""
         return self.identity.split.tests_in_catalogue(self.dataset)["all"]
 
     @property
     def judged_on(self) -> str:
-        """The name of the subset whose scores rank the methods: "unseen" or "all"."""
+        """The name of the test set that the methods are ranked on: "all", or "unseen" for the pairs not in the log."""
         return self.identity.split.judged_on(self.dataset)
 
     @property
     def varies_its_data(self) -> bool:
-        """Whether the study gives its cells a setting of the data, such as a share of the log."""
+        """Whether the study varies the data within this results table, such as the share of the log to train on."""
         return any(cell.data_values for cell in self.cells)
 
     def conventions_of(self, metric: Metric) -> Conventions:
-        """Return the protocol's conventions, or the default ones for a metric that ignores them."""
+        """Return the scoring conventions, such as NDCG's gain, that `metric` is computed with in this results table.
+
+        They are the protocol's, or the defaults for a metric that ignores conventions.
+        """
         return self.protocol.conventions if metric.follows_conventions else Conventions()
 
     def has_features(self, cell: PlannedCell) -> bool:
-        """Whether the cell's method is given features of users or items."""
+        """Whether the method that `cell` runs is given features of users or items."""
         return bool(self.problem(cell, 0).features)
 
     def backbone_problem(self, cell: PlannedCell, alone: MethodSetup, split: int) -> Problem:
-        """Return the problem on which the cell's backbone is tuned alone, to give the cell's own search its start.
+        """Identify the data and tuning metric for tuning a method's backbone alone, to warm-start the method's search.
 
-        The backbone needs no sample. So a method that trains on half of the validation rows shares this search with
-        the methods that do not.
+        The backbone trains on no randomly shown rows. So a method that trains on half of the validation rows shares
+        this search with the methods that do not.
         """
         training = replace(cell.split_spec.training, with_sample=self.identity.split.training.with_sample)
         return self._make_problem(alone, replace(cell.split_spec, training=training, number=split))
 
     def problem(self, cell: PlannedCell, split: int) -> Problem:
-        """Return the data and the tuning metric that the cell's method is given in the split with this number."""
+        """Identify the data and the tuning metric that the method of `cell` is given in split number `split`."""
         return self._make_problem(cell.method_spec.setup, replace(cell.split_spec, number=split))
 
     def _make_problem(self, setup: MethodSetup, spec: SplitSpec) -> Problem:
-        """Return the problem of this method on this split. Features and ids count only if the method gets them."""
+        """Identify the data and the tuning metric that this method is given on this split, using the data's digests.
+
+        Features and ids count only if the method gets them.
+        """
         return Problem(
             rows=self.dataset.split_digest,
             propensities=self.dataset.propensity_digest,
@@ -142,7 +158,7 @@ def tables_of(
     threshold_is_stated: bool = False,
     dataset_is_replaced: bool = False,
 ) -> Iterator[PlannedTable]:
-    """Yield the study's tables on this dataset: one for each protocol under which a requested method can run.
+    """Plan the study's results tables on this dataset: one for each protocol under which a requested method can run.
 
     `where` names the study in error messages. `declared` are the methods that the suite gives the study, whichever of
     them this run picks. The flags say whether the user gave the threshold, and their own data under a built-in name.
@@ -151,7 +167,7 @@ def tables_of(
     all_specs = method_specs_of(study, components, where, dataset.name)
     if dataset.has_features:
         all_specs += feature_backbone_specs(study, components, where, dataset.name)
-        all_specs = add_rows_without_features(all_specs, study)
+        all_specs = add_ablations_without_features(all_specs, study)
 
     for protocol in _suitable_protocols(study, dataset, components):
         protocol = _apply_study_rules(protocol, study, components)
@@ -177,7 +193,10 @@ def tables_of(
 
 
 def _adapt_study(study: Study, dataset: Dataset) -> Study:
-    """Return the study as it runs on this dataset. Refuse a dataset that lacks the rows that the study needs."""
+    """Return the study adapted to the dataset, so that it tests on the log if the dataset has only a log.
+
+    Refuse a dataset that lacks the full matrix or the randomly shown rows that the study needs.
+    """
     if study.draws_its_log and not dataset.full_matrix:
         raise InputError(f"The study {study.name} needs a fully observed dataset, and {dataset.name} is not one.")
     if dataset.is_log_alone:
@@ -188,7 +207,10 @@ def _adapt_study(study: Study, dataset: Dataset) -> Study:
 
 
 def _adapt_to_log_alone(study: Study, dataset: Dataset) -> Study:
-    """Return the study changed to test on the log. It validates on the log too, unless there is a validation file."""
+    """Return a copy of the study that tests on held-out logged rows, for a dataset that has no test file.
+
+    It validates on the log too, unless there is a validation file.
+    """
     sources = list(study.validation)
     if not dataset.validation:
         sources = ["log" if source == "unbiased" else source for source in sources]
@@ -210,7 +232,10 @@ def _suitable_protocols(study: Study, dataset: Dataset, components: Components) 
 
 
 def _apply_study_rules(protocol: Protocol, study: Study, components: Components) -> Protocol:
-    """Return the protocol under the papers' rules, or tuned for ranking if the study's first metric scores a top K."""
+    """Return the protocol adjusted for the study: as the papers ran it, or tuned for top-K ranking, or unchanged.
+
+    It is tuned for ranking if the study does not follow the papers, and its first metric scores a top K.
+    """
     if study.follows_papers:
         protocol = protocol.as_in_papers()
     ranks_by_top_k = study.metrics and isinstance(components.metric(study.metrics[0]), TopKMetric)
@@ -220,7 +245,7 @@ def _apply_study_rules(protocol: Protocol, study: Study, components: Components)
 
 
 def _can_run(method: type[Method], study: Study, protocol: Protocol, dataset: Dataset) -> bool:
-    """Whether the method supports the protocol, and can get random rows to train on if it needs them."""
+    """Whether the method supports the protocol, and can get randomly shown rows to train on if it needs them."""
     can_give_sample = dataset.has_random_rows and not study.tests_on_all_random_rows
     return protocol.base in method.protocols and (can_give_sample or not method.needs_sample)
 
@@ -237,7 +262,7 @@ def _has_requested_method(study: Study, runnable: list[MethodSpec], all_specs: l
 
 
 def _has_lists_to_rank(dataset: Dataset) -> bool:
-    """Whether some user has two different labels among the rows that the test rows come from."""
+    """Whether per-user ranking can be scored: some user has two different labels in the source of the test rows."""
     rows = dataset.unbiased or dataset.log
     return bool(((np.diff(rows.users) == 0) & (np.diff(rows.labels) != 0)).any())
 
@@ -250,7 +275,7 @@ def _plan_table(
     shared_sample: bool,
     dataset_is_replaced: bool,
 ) -> PlannedTable:
-    """Return the table of these methods under every setting, with its metrics and its identity.
+    """Plan one results table: each method under each variation of the data, the metrics, and the table's identity.
 
     With `shared_sample`, half of the validation rows are set aside for training in every cell.
     """
@@ -271,7 +296,7 @@ def _plan_table(
     always_scored = ALWAYS_SCORED_IN_CATALOGUE if any(in_catalogue.values()) else ALWAYS_SCORED
     metrics = _metrics_to_score([*always_scored, *columns], components)
 
-    replaced_rules = _replaced_rules(protocol, [tuning_metric, *metrics], components)
+    replaced_rules = _overridden_protocol_and_metrics(protocol, [tuning_metric, *metrics], components)
     if dataset_is_replaced:
         replaced_rules.add(("dataset", dataset.name))
     replaced = replaced_rules.union(*(spec.users_own.items() for spec in method_specs))
@@ -300,7 +325,7 @@ def _plan_table(
 def _plan_cells(
     method_spec: MethodSpec, settings: Settings, data_values: dict[str, Any], *, shared_sample: bool
 ) -> list[PlannedCell]:
-    """Return one method's cells under one setting of the data: one for each swept value, or one if none is swept."""
+    """Plan one method's results on one variation of the data: one result, or one for each value of a sweep."""
     method, dataset = method_spec.setup.method, settings.dataset
     # A method that validates itself trains on all the validation rows. But in a study that validates on the log,
     # no other method trains on more than half of them, so it gets only that half too.
@@ -320,14 +345,16 @@ def _plan_cells(
 
 
 def _metrics_to_score(names: list[str], components: Components) -> list[Metric]:
-    """Return the named metrics, each once. If one is among DIRL's probes, all of those are added."""
+    """Return the named metrics without repeats, adding all the DIRL paper's model diagnostics if any one is named."""
     if any(isinstance(components.metric(name), PROBES) for name in names):
         names = names + [probe.name for probe in PROBES]
     return [components.metric(name) for name in dict.fromkeys(names)]
 
 
-def _replaced_rules(protocol: Protocol, metrics: list[Metric], components: Components) -> set[tuple[str, str]]:
-    """Return the kind and name of the protocol and of each metric, if it is the user's own under a built-in name."""
+def _overridden_protocol_and_metrics(
+    protocol: Protocol, metrics: list[Metric], components: Components
+) -> set[tuple[str, str]]:
+    """Return (kind, name) for the protocol and each metric with which the user has overridden a built-in name."""
     replaced = {("metric", metric.name) for metric in metrics if components.metrics.is_replaced(metric.name)}
     if components.protocols.is_replaced(protocol.name):
         replaced.add(("protocol", protocol.name))

@@ -19,7 +19,7 @@ NO_BACKBONE = "none"
 
 
 class Registry(Mapping[str, Entry]):
-    """The components of one kind, by name. A user's own component replaces a built-in one of the same name."""
+    """The methods, backbones, metrics or protocols, by name. A user's own replaces a built-in of the same name."""
 
     def __init__(self, kind: str) -> None:
         self.kind = kind  # the word for its components in messages, such as "method"
@@ -33,11 +33,14 @@ class Registry(Mapping[str, Entry]):
         (self._built_in if built_in else self._users_own).add(name)
 
     def is_users(self, name: str) -> bool:
-        """Whether the component of this name is the user's own."""
+        """Whether the component of this name was defined by the user, and not built in."""
         return name in self._users_own
 
     def is_replaced(self, name: str) -> bool:
-        """Whether this is the user's own component under a built-in name. A user's ndcg@5 replaces our ndcg@K too."""
+        """Whether a user-defined component has overridden the built-in component of this name.
+
+        A user's ndcg@5 replaces our ndcg@K too.
+        """
         any_cutoff = re.sub(r"@[0-9]+$", CUTOFF, name)
         return self.is_users(name) and not self._built_in.isdisjoint((name, any_cutoff))
 
@@ -48,7 +51,10 @@ class Registry(Mapping[str, Entry]):
         return self._entries[name]
 
     def summary(self, name: str) -> str:
-        """Return the first line of the class's own docstring. It is empty if there is none, or `dataclass` wrote it."""
+        """Return the first docstring line of the component called `name`, or "" if it has no docstring of its own.
+
+        A docstring that `dataclass` wrote does not count.
+        """
         component: Any = self[name]
         first_line: str = (vars(component).get("__doc__") or "").strip().split("\n")[0]
         return "" if first_line.startswith(f"{component.__name__}(") else first_line
@@ -69,7 +75,7 @@ class Registry(Mapping[str, Entry]):
 
 @dataclass(frozen=True)
 class Components:
-    """The four registries of a run, with the built-in components and the user's own."""
+    """The methods, backbones, metrics and protocols that a run can use, both built-in and user-defined."""
 
     methods: Registry[type[Method]]
     backbones: Registry[type[Backbone]]
@@ -81,7 +87,7 @@ class Components:
         return metric_named(name, self.metrics)
 
     def tuning_metric(self, name: str) -> Metric:
-        """Return the metric with this full name, and refuse one that cannot choose the best trial."""
+        """Return the named metric for use in tuning. Refuse a metric that does not measure how good predictions are."""
         metric = self.metric(name)
         if isinstance(metric, Probe) or not metric.direction:
             raise InputError(
@@ -95,6 +101,7 @@ class Components:
         return name in self.metrics or (bool(at_sign) and stem + CUTOFF in self.metrics)
 
     def add_protocols_of(self, suite: Suite) -> None:
+        """Check and register the user-defined protocols of a suite file."""
         for derived in suite.protocols:
             self.add_protocol(derived, suite.file_name)
 

@@ -81,7 +81,10 @@ def _one_per_pair(name: str, argument: ArrayLike | None, is_observed: Mask, esti
 
 @dataclass(frozen=True, eq=False)
 class Observed:
-    """All that an estimator reads. The arrays have an entry for each observed pair."""
+    """The inputs of a loss estimator: the observed pairs' losses, propensities and imputed losses, and some totals.
+
+    The arrays have an entry for each observed pair, and the numbers describe all pairs.
+    """
 
     e: Floats  # the losses
     p: Floats  # the propensities
@@ -92,32 +95,41 @@ class Observed:
 
 
 def naive(o: Observed) -> float:
-    """Return the plain mean of the observed losses: mean_O e."""
+    """Return the unweighted mean of the observed losses."""
     return float(o.e.mean())
 
 
 def ips(o: Observed) -> float:
-    """Return the inverse propensity scoring estimate: Σ_O (e/p) / |D|."""
+    """Return the inverse propensity scoring (IPS) estimate of the mean loss over all user-item pairs.
+
+    It is Σ_O (e/p) / |D|.
+    """
     return float((o.e / o.p).sum() / o.n_pairs)
 
 
 def snips(o: Observed) -> float:
-    """Return the self-normalised IPS estimate: Σ_O (e/p) / Σ_O (1/p)."""
+    """Return the self-normalised IPS estimate of the mean loss over all user-item pairs.
+
+    It is Σ_O (e/p) / Σ_O (1/p).
+    """
     return float(np.average(o.e, weights=1 / o.p))
 
 
 def eib(o: Observed) -> float:
-    """Return the error-imputation estimate: the mean of e where it is observed, and of ê elsewhere."""
+    """Return the error-imputation estimate: the mean loss over all pairs, with imputed losses for unobserved pairs."""
     return float(o.mean_imputed + (o.e - o.imputed).sum() / o.n_pairs)
 
 
 def dr(o: Observed) -> float:
-    """Return the doubly robust estimate: mean_D ê + Σ_O ((e − ê)/p) / |D|."""
+    """Return the doubly robust (DR) estimate of the mean loss over all user-item pairs.
+
+    It is mean_D ê + Σ_O ((e − ê)/p) / |D|.
+    """
     return float(o.mean_imputed + ((o.e - o.imputed) / o.p).sum() / o.n_pairs)
 
 
 def sdr(o: Observed) -> float:
-    """Return the stabilised DR estimate, which is DR with a self-normalised correction.
+    """Return the stabilised doubly robust estimate of the mean loss, whose correction term is self-normalised.
 
     It equals SNIPS once p balances ê, which StableDR trains p to do.
     """
@@ -125,9 +137,10 @@ def sdr(o: Observed) -> float:
 
 
 def tdr(o: Observed) -> float:
-    """Return the targeted DR estimate, which is DR with ê + η·h in place of ê.
+    """Return the targeted doubly robust estimate of the mean loss, which first corrects the imputed losses' bias.
 
-    Here h = 1/p − 1 and η = Σ_O h·(e − ê) / Σ_O h². With that imputation DR equals EIB, so the code computes EIB.
+    It is DR with ê + η·h in place of ê, where h = 1/p − 1 and η = Σ_O h·(e − ê) / Σ_O h². With that imputation DR
+    equals EIB, so the code computes EIB.
     """
     h = 1 / o.p - 1
     residuals = o.e - o.imputed
@@ -136,7 +149,10 @@ def tdr(o: Observed) -> float:
 
 
 def mr(o: Observed) -> float:
-    """Return the multiply robust estimate: mean_D xᵀη, where η is the regression of e on x = (1/p, ê) over O."""
+    """Return the multiply robust estimate of the mean loss, by regressing it on inverse propensity and imputed loss.
+
+    It is mean_D xᵀη, where η is the regression of e on x = (1/p, ê) over O.
+    """
     x = np.stack([1 / o.p, o.imputed])
     # Both regressors are scaled to length 1, so that losses in a small unit are not mistaken for rounding error.
     lengths = np.linalg.norm(x, axis=1).clip(min=1e-300)
@@ -147,7 +163,7 @@ def mr(o: Observed) -> float:
 
 @dataclass(frozen=True)
 class Estimator:
-    """An estimator's formula, and the inputs that it needs."""
+    """A formula that estimates the mean loss from the observed pairs, with flags for the inputs that it needs."""
 
     of: Callable[[Observed], float]  # the formula
     weighs: bool = False  # it reads the propensities of the observed pairs

@@ -18,7 +18,7 @@ FEWEST_EFFECTIVE_VALIDATION_ROWS = 10
 
 @dataclass(frozen=True)
 class SplitCounts:
-    """The counts of one split's held-out rows, which are kept so that the split itself need not be."""
+    """Statistics of one split's test and validation rows, which are kept so that the split itself can be freed."""
 
     number: int  # the split's number
     rows: int  # the rows that were held out for testing
@@ -34,7 +34,7 @@ class SplitCounts:
 
     @staticmethod
     def of(split: Split) -> "SplitCounts":
-        """Count the held-out rows of a split."""
+        """Summarise a split's held-out rows: their number, cold-start rows, unranked rows and effective sizes."""
         rows, log = split.held_out, split.log
         tested = split.subsets["all"]
         unranked_positives = rankable_users = ranked_users = 0
@@ -68,14 +68,14 @@ class SplitCounts:
 
 @dataclass(frozen=True)
 class HeldOutRows:
-    """What a reader must be told about a table's held-out rows, from the counts of its splits."""
+    """The warnings and notes about a results table's test and validation rows, written from its splits' counts."""
 
     table: PlannedTable
     splits: list[SplitCounts]
 
     @property
     def warnings(self) -> list[str]:
-        """The sentences about what makes the table's scores less trustworthy."""
+        """Warnings of many cold-start test rows, validation on future rows, or few effective validation rows."""
         warnings = [sentence for sentence, are_many in self._new_id_sentences() if are_many]
         if self.table.dataset.history and self.table.dataset.validation and "unbiased" in self.table.study.validation:
             warnings.append(
@@ -92,12 +92,15 @@ class HeldOutRows:
 
     @property
     def facts(self) -> list[str]:
-        """The sentences about new users and items, if they are too few for a warning."""
+        """Notes on how many test rows have a user or item absent from training, where too few do for a warning."""
         return [sentence for sentence, are_many in self._new_id_sentences() if not are_many]
 
     @property
     def unranked_in_words(self) -> str:
-        """The rows and users that ranking the catalogue leaves out, for the note beneath the table. Empty if none."""
+        """A note on how many test rows and users are left out when the whole catalogue is ranked, or "" if none are.
+
+        It goes beneath the results table.
+        """
         sentences = []
         counts = self._split_to_quote([split.unranked_positives for split in self.splits])
         if counts.unranked_positives:
@@ -114,7 +117,7 @@ class HeldOutRows:
         return " ".join(sentences)
 
     def _new_id_sentences(self) -> Iterator[tuple[str, bool]]:
-        """Yield a sentence on the test rows with new users and one on new items, each with whether they are many.
+        """Yield (sentence, whether it merits a warning) on the test rows with cold-start users, and then items.
 
         This is only for a log alone. The new ids of a test file are counted when its dataset is checked.
         """
@@ -139,7 +142,7 @@ class HeldOutRows:
             yield sentence, are_many
 
     def _split_to_quote(self, severities: list[float]) -> SplitCounts:
-        """Return the split whose counts a sentence gives: the first if splits are alike, or else the most severe."""
+        """Pick the split whose counts a note quotes: the first of random splits, or the most severe of time windows."""
         if self.table.identity.split.splitter.splits_are_alike:
             return self.splits[0]
         return self.splits[int(np.argmax(severities))]

@@ -21,16 +21,17 @@ def key_of(*values: object) -> str:
 
 
 class _Keyed:
-    """A mixin that gives a record its `key`, which is the digest of all its fields."""
+    """A mixin that gives a dataclass its `key`, which is the digest of all its fields."""
 
     @cached_property
     def key(self) -> str:
+        """A digest of all the dataclass's fields."""
         return key_of(self)
 
 
 @dataclass(frozen=True)
 class Problem:
-    """The data that a method is given to learn from, and the metric that validates it while it trains."""
+    """What identifies a learning task: digests of a method's data, how it is split, and the tuning metric."""
 
     rows: str  # a checksum of the dataset's rows
     propensities: str  # a checksum of the dataset's own propensities
@@ -44,7 +45,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class FitIdentity(_Keyed):
-    """Everything that decides the result of one fit."""
+    """The cache key of one training run: everything that decides its result."""
 
     problem: Problem
     params: dict[str, Any]
@@ -57,7 +58,7 @@ class FitIdentity(_Keyed):
 
 @dataclass(frozen=True)
 class ScoreIdentity(_Keyed):
-    """Everything that decides a score, apart from the fit that is scored."""
+    """The cache key of a metric's computation: everything that decides a score, apart from the model scored."""
 
     metric: str
     conventions: Conventions
@@ -66,7 +67,10 @@ class ScoreIdentity(_Keyed):
 
 @dataclass(frozen=True)
 class SearchIdentity:
-    """What a search is asked to do, whichever machine or release runs it. `--tuned` finds its key in trials.csv."""
+    """What identifies a hyperparameter search, whichever machine or release runs it.
+
+    `--tuned` finds its key in trials.csv.
+    """
 
     problem: Problem
     method: str
@@ -79,12 +83,13 @@ class SearchIdentity:
 
     @cached_property
     def key(self) -> str:
+        """A short digest of all the fields, which names this hyperparameter search in trials.csv."""
         return "s" + key_of(self)[:15]  # the letter keeps a spreadsheet from reading 12e4567 as a number
 
 
 @dataclass(frozen=True)
 class JobIdentity(_Keyed):
-    """A search as it is run by this code, on this kind of device."""
+    """The cache key of a hyperparameter search as run by this version of the code, on this kind of device."""
 
     search: SearchIdentity
     first_fit: FitIdentity
@@ -95,7 +100,7 @@ class JobIdentity(_Keyed):
 
 @dataclass(frozen=True)
 class TableIdentity:
-    """Everything that must be equal for two rows of results to be compared."""
+    """Everything that must be equal for two methods' results to be compared in one table."""
 
     rows: str  # a digest of the data, and of whether its test rows are a random sample
     protocol: str
@@ -115,21 +120,24 @@ class TableIdentity:
 
     @cached_property
     def variant(self) -> str:
-        """The short code that identifies the table in file names and in the column `variant`."""
+        """A short digest of the results table's data and settings, used in file names and the column `variant`."""
         return "v" + key_of(self)[:7]
 
     def settings(self) -> dict[str, object]:
-        """Return all fields but the data's digest as one flat dict, to tell a reader how two variants differ."""
+        """Return the results table's settings as one flat dict, to show how two versions of the table differ.
+
+        They are all the fields but the data's digest.
+        """
         return {name: value for name, value in _flatten_fields(self) if name != "rows"}
 
 
 def _fields_of(record: Any) -> dict[str, Any]:
-    """Return a dataclass's fields by name. Unlike `asdict`, it leaves nested records as they are."""
+    """Return a dataclass's fields by name. Unlike `asdict`, it leaves nested dataclasses as they are."""
     return {field.name: getattr(record, field.name) for field in fields(record)}
 
 
 def _flatten_fields(record: object, record_name: str = "") -> Iterator[tuple[str, object]]:
-    """Yield the name and value of each field, going into nested records and mappings.
+    """Yield the name and value of each field of a dataclass, going into nested dataclasses and mappings.
 
     A field called `kind` is named after the record that holds it, so a splitter's is yielded as "splitter".
     """

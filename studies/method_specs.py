@@ -33,7 +33,10 @@ IN_EVERY_TABLE: tuple[Role, ...] = ("chance", "reference")  # a table gets these
 
 @dataclass(frozen=True)
 class MethodSpec:
-    """One method on one backbone, as a study asks for it. It gives a cell under each of the study's settings."""
+    """One method on one backbone as a study asks for it, with its hyperparameters and its role in the comparison.
+
+    It gives a result under each of the study's settings.
+    """
 
     name: str  # the row's name: the method's own, or the one that the suite gives an extra row
     setup: MethodSetup
@@ -45,15 +48,16 @@ class MethodSpec:
 
     @property
     def propensities(self) -> PropensityKind:
-        """The kind of propensities that the method weights by. It is empty if it uses none, or searches over them."""
+        """The source of the method's propensities, such as "true" or "from the log"; "" if unused or searched over."""
         if not issubclass(self.setup.method, Reweighted) or "propensity" in self.setup.space:
             return ""
         return PROPENSITY_KINDS.get(self.setup.start["propensity"], "from the log")
 
     def row_with_true_propensities(self, others: Iterable["MethodSpec"]) -> str:
-        """Return the name of the row that runs this method, or else its nearest base class, with true propensities.
+        """Return the name of this method's oracle counterpart: the same method run with the true propensities.
 
-        That may be this row itself. It is empty if there is no such row, or if this one uses no propensities.
+        Failing that, it is the nearest base class that is run with them. It may be this method itself. The name is
+        empty if `others` has no counterpart, or if this method uses no propensities.
         """
         if not self.propensities:
             return ""
@@ -110,9 +114,9 @@ def method_specs_of(study: Study, components: Components, where: str, dataset_na
 
 
 def methods_of(study: Study, components: Components, where: str) -> dict[str, type[Method]]:
-    """Return the method of each of the study's rows, by the row's name.
+    """Return the class of each method that the study runs, keyed by its name in the results table.
 
-    Beside those that it names, it gets the reference methods, its baseline, and usually the methods of plugins.
+    Beside the methods that it names, a study gets the reference methods, its baseline, and usually plugins' methods.
     """
     registry = components.methods
     names = list(study.methods)
@@ -142,9 +146,9 @@ def methods_of(study: Study, components: Components, where: str) -> dict[str, ty
 
 
 def feature_backbone_specs(study: Study, components: Components, where: str, dataset_name: str) -> list[MethodSpec]:
-    """Return the extra row of `naive` on the study's `feature_backbone`, or no row if the study needs none.
+    """Return a list with one extra method, `naive` on the study's backbone that reads features, or [] if not needed.
 
-    That row uses the features even with a log alone.
+    That method uses the features even with a log alone.
     """
     if study.feature_backbone in ("", *study.backbones):
         return []
@@ -153,8 +157,8 @@ def feature_backbone_specs(study: Study, components: Components, where: str, dat
     return [replace(method_spec, role="method") for method_spec in method_specs if method_spec.name == Naive.name]
 
 
-def add_rows_without_features(method_specs: list[MethodSpec], study: Study) -> list[MethodSpec]:
-    """Return the specs with a second row after each method whose features are optional, to show what they add."""
+def add_ablations_without_features(method_specs: list[MethodSpec], study: Study) -> list[MethodSpec]:
+    """Return the methods with a no-features ablation added after each method whose features are optional."""
     taken_names = {spec.name for spec in method_specs}
     rows = []
     for spec in method_specs:
@@ -167,7 +171,7 @@ def add_rows_without_features(method_specs: list[MethodSpec], study: Study) -> l
 
 
 def shared_space(study: Study, components: Components, dataset_name: str) -> Overrides:
-    """Return the values and ranges that the study sets for every gradient method on this dataset.
+    """Return the hyperparameter values and search ranges that the study sets for every gradient-trained method.
 
     The parameters that are off by default are searched too, except under the papers' rules.
     """
@@ -180,27 +184,36 @@ def shared_space(study: Study, components: Components, dataset_name: str) -> Ove
 def _backbones_of(
     method: type[Method], study_backbones: list[type[Backbone]], components: Components
 ) -> Sequence[type[Backbone] | None]:
-    """Return the backbones that the method gets a row on: its only one, the study's, or None if it trains none."""
+    """Return the backbones to run the method on: the one that it requires, the study's, or [None] if it uses none."""
     backbones = [components.backbones.named(method.only_backbone)] if method.only_backbone else study_backbones
     return backbones if issubclass(method, GradientMethod) else [None]
 
 
 def _default_setup(method: type[Method], backbone: type[Backbone] | None, components: Components) -> MethodSetup:
-    """Return the method's setup before the study changes it. It gets the ids if it or its backbone is the user's."""
+    """Return the method on this backbone with its default hyperparameters and search ranges.
+
+    It is given the ids of users and items if the method or the backbone is user-defined.
+    """
     setup = MethodSetup.of(method, backbone)
     has_users_backbone = backbone is not None and components.backbones.is_users(backbone.name)
     return replace(setup, gets_ids=components.methods.is_users(method.name) or has_users_backbone)
 
 
 def _role_of(setup: MethodSetup, study: Study) -> Role:
-    """Return the method's role. Under the papers' rules, `naive` is their baseline unless it tunes `resting_score`."""
+    """Return the part that the method plays in a comparison, such as "baseline", "chance" or plain "method".
+
+    Under the papers' rules, `naive` is their baseline unless it tunes `resting_score`.
+    """
     role = ROLES.get(setup.method, "method")
     is_as_in_papers = study.follows_papers and "resting_score" not in setup.space
     return "papers-baseline" if role == "baseline" and is_as_in_papers else role
 
 
 def _replaced_names(name: str, setup: MethodSetup, components: Components, *, is_extra: bool) -> dict[str, str]:
-    """Return, under "method" and "backbone", each built-in name that means something of the user's in this row."""
+    """Return the built-in method and backbone names that the user has overridden in this setup, keyed by kind.
+
+    The keys are "method" and "backbone".
+    """
     replaced = {}
     if is_extra and name in components.methods:
         replaced["method"] = name
@@ -230,9 +243,9 @@ def _require_known_parameters(sweep: Overrides, method_specs: list[MethodSpec], 
 
 
 def _flatten_overrides(overrides: Overrides, components: Components) -> Overrides:
-    """Return the overrides with dotted keys such as lightgcn.layers, which TOML reads as a table within a table.
+    """Flatten a backbone's nested hyperparameters into dotted keys, such as lightgcn.layers.
 
-    Refuse a dotted key whose backbone is unknown.
+    TOML reads such a key as a table within a table. Refuse a dotted key whose backbone is unknown.
     """
     flat: Overrides = {}
     for key, override in overrides.items():
@@ -248,7 +261,7 @@ def _flatten_overrides(overrides: Overrides, components: Components) -> Override
 
 
 def _overrides_for(overrides: Overrides, backbone: type[Backbone] | None) -> Overrides:
-    """Return the overrides without the parameters of other backbones. With no backbone, return them all."""
+    """Drop the hyperparameter overrides that belong to other backbones. If `backbone` is None, keep them all."""
     if backbone is None:
         return overrides
     return {key: value for key, value in overrides.items() if "." not in key or key.startswith(f"{backbone.name}.")}

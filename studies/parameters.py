@@ -20,7 +20,7 @@ from mnar.studies.suite import Overrides
 
 
 class _Bounds(TomlTable):
-    """A range as a suite writes it, such as { low = 0.01, high = 0.1, log = true }."""
+    """A hyperparameter's search range as a suite file writes it, such as { low = 0.01, high = 0.1, log = true }."""
 
     low: float
     high: float
@@ -54,7 +54,7 @@ class MethodSetup:
 
     @staticmethod
     def of(method: type[Method], backbone: type[Backbone] | None = None) -> "MethodSetup":
-        """Return the setup with the defaults and ranges that the method and the backbone declare."""
+        """Return the method on this backbone, with the default hyperparameters and search ranges of both."""
         start, space = defaults_of(method), space_of(method)
         if backbone:
             if "backbone" in space and space["backbone"].nearest(backbone.name) != backbone.name:  # type: ignore[arg-type]
@@ -73,11 +73,12 @@ class MethodSetup:
         return bool(self.method.needs_features or (self.backbone and self.backbone.needs_features))
 
     def narrowed(self, overrides: Overrides, where: str) -> "MethodSetup":
-        """Return this setup with a suite's overrides applied. `where` names them in error messages.
+        """Return a copy with a suite file's hyperparameter values and search ranges applied.
 
         A value fixes a parameter, a list is searched as choices, and {low, high, log} is searched as a range.
         "tune" searches a parameter that is off by default over its usual range, and leaves it off in the first trial.
         But a method that declares such a parameter again keeps its own value or range.
+        `where` names the overrides in error messages.
         """
         start, space = dict(self.start), dict(self.space)
         for name, override in overrides.items():
@@ -102,7 +103,7 @@ class MethodSetup:
         return replace(self, start=start, space=space, overridden=self.overridden | set(overrides))
 
     def adapted_to_data(self, feedback: Feedback, label_range: tuple[float, float], log_size: int) -> "MethodSetup":
-        """Return this setup with the ranges and defaults that suit these labels, and the steps that suit this log."""
+        """Return a copy whose default hyperparameters, search ranges and step limits suit the labels and log size."""
         resting = [name for name, searched in self.space.items() if isinstance(searched, RestingScores)]
         space = self.space | dict.fromkeys(resting, feedback.resting_scores(label_range))
         defaults = self.method.defaults_on(feedback.name, log_size)
@@ -121,7 +122,7 @@ class MethodSetup:
         return replace(adapted, start=adapted.with_steps(start))
 
     def with_steps(self, params: dict[str, Any]) -> dict[str, Any]:
-        """Return `params` with the `max_steps` and `patience` that suit their batch size and the size of the log.
+        """Return `params` with `max_steps` and the early-stopping `patience` set to suit the batch and log sizes.
 
         A value that the method or a suite has set stays as it is.
         """
@@ -135,7 +136,10 @@ class MethodSetup:
         return params | {name: limits[name] for name in self.steps.unset}
 
     def checked(self, name: str, value: Any, where: str) -> Any:
-        """Return `value` as the type of the parameter's default. Refuse a value that the method cannot train with."""
+        """Validate `value` for the hyperparameter `name`, and return it converted to the type of that one's default.
+
+        Refuse a value that the method cannot train with.
+        """
         default = self._default_of(name, where)
         kind: Any = next((kind for kind in (bool, int, float, str) if isinstance(default, kind)), None)
         if kind:
@@ -152,7 +156,7 @@ class MethodSetup:
         return value
 
     def allows(self, params: dict[str, Any]) -> bool:
-        """Whether a trial of its search could have these parameters."""
+        """Whether `params` lies in this method's search space, with every fixed hyperparameter at its fixed value."""
         try:
             searched = {name: params[name] for name in self.space}
             changed = {name: value for name, value in searched.items() if value != self.start[name]}
@@ -162,7 +166,7 @@ class MethodSetup:
             return False
 
     def candidates(self) -> Iterator[dict[str, Any]]:
-        """Yield the first trial's parameters, and then the same with each other choice of one parameter in turn."""
+        """Yield the starting hyperparameters, and then each copy that differs from them in one categorical choice."""
         yield self.start
         for name, searched in self.space.items():
             if isinstance(searched, Choices):
@@ -173,20 +177,20 @@ class MethodSetup:
         return self.method.__dataclass_fields__[name] is GradientMethod.__dataclass_fields__[name]
 
     def _default_of(self, name: str, where: str) -> Any:
-        """Return the parameter's value in `start`. Refuse a name that a suite cannot set."""
+        """Return a hyperparameter's fixed or first-trial value. Refuse a name that a suite file cannot set."""
         known = set(self.start) - {"backbone"}
         if name not in known:
             raise InputError(f"{where}: {unknown('parameter', name, known)}")
         return self.start[name]
 
     def _parse_choices(self, name: str, values: list[Any], where: str) -> Choices:
-        """Return a suite's list of values as the choices to search, after checking each."""
+        """Turn a suite file's list of values for a hyperparameter into the choices to search, after checking each."""
         if not values:
             raise InputError(f"{where}: '{name}' is an empty list, so it has no choices to search")
         return Choices(tuple(self.checked(name, value, where) for value in values))
 
     def _parse_range(self, name: str, table: dict[str, Any], where: str) -> Range:
-        """Return a suite's table of {low, high, log} as the range to search, after checking both ends."""
+        """Turn a suite file's {low, high, log} for a hyperparameter into a search range, after checking both ends."""
         default = self._default_of(name, where)
         bounds = validated(_Bounds, table, f"{where}, {name}")
         if type(default) not in (int, float):

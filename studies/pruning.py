@@ -12,9 +12,9 @@ _OPTIMISM = 2  # a trial may yet gain this multiple of what it gained over the l
 
 @dataclass(frozen=True)
 class Pruner:
-    """The scores that a search's earlier batches of trials have reached, against which a new trial is checked.
+    """The rule that stops a poor hyperparameter trial early, by comparing it with earlier trials' validation scores.
 
-    Trials of the same batch do not count, so the result never depends on which worker finishes first.
+    Only earlier batches of trials count, so the result never depends on which worker finishes first.
     """
 
     median: tuple[float, ...]  # at each check, the median over trials of their best validation score so far
@@ -22,7 +22,7 @@ class Pruner:
 
     @staticmethod
     def of(curves: Sequence[Sequence[float]]) -> "Pruner | None":
-        """Return the pruner for these trials' validation curves, or None if no trial has been validated."""
+        """Build the rule that stops poor trials from earlier trials' validation curves; None if all are empty."""
         curves = [curve for curve in curves if curve]
         if not curves:
             return None
@@ -34,7 +34,7 @@ class Pruner:
         return Pruner(tuple(np.median(best_so_far, axis=0).tolist()), float(best_so_far.max()))
 
     def should_prune(self, curve: Sequence[float]) -> bool:
-        """Whether a trial with these scores so far trails the median trial, and gains too slowly to reach the best."""
+        """Whether to stop a trial early: it trails the median trial, and improves too slowly to catch the best."""
         if len(curve) < _FEWEST_CHECKS:
             return False
         best_now = max(curve)

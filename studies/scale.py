@@ -9,14 +9,17 @@ from mnar.datasets.dataset import STARS, Dataset, Floats, Interactions, are_star
 
 @dataclass(frozen=True)
 class Scale:
-    """A linear map between the labels' own range and the standard range. The default leaves 0/1 labels as they are."""
+    """A linear map between the labels' own range and the standard range that methods train on.
+
+    The default leaves 0/1 labels as they are.
+    """
 
     own: tuple[float, float] = (0.0, 1.0)  # the lowest and highest label, in the dataset's unit
     standard: tuple[float, float] = (0.0, 1.0)  # the range that methods train on
 
     @staticmethod
     def of(dataset: Dataset, log: Interactions) -> "Scale":
-        """Return the scale of a split whose training rows are `log`.
+        """Return the map from the labels' own range to the range that methods train on, given the training rows `log`.
 
         If the dataset states no range, it is taken from those rows alone, so that no held-out label affects it.
         """
@@ -27,7 +30,7 @@ class Scale:
         return Scale(own, dataset.standard_range or own)
 
     def to_standard(self, labels: Floats) -> Floats:
-        """Return the labels on the standard scale.
+        """Rescale labels from the dataset's own range to the standard range that methods train on.
 
         They are rounded, so that a label falls on the same side of a threshold whatever its unit was.
         """
@@ -38,7 +41,7 @@ class Scale:
         return predictions if self.own == self.standard else _rescale(predictions, self.standard, self.own)
 
     def standardised(self, rows: Interactions) -> Interactions:
-        """Return the rows with their labels on the standard scale."""
+        """Return the rows with their labels rescaled to the standard range that methods train on."""
         return replace(rows, labels=self.to_standard(rows.labels))
 
 

@@ -20,7 +20,7 @@ from mnar.studies.suite import Study
 
 @dataclass(frozen=True, eq=False)
 class Settings:
-    """The data settings of one table. Iterating gives each as a dict, such as {"log_share": 0.5}."""
+    """The variations of the data that a study runs. Iterating gives each as a dict, such as {"log_share": 0.5}."""
 
     study: Study
     protocol: Protocol
@@ -41,7 +41,10 @@ class Settings:
         return (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
 
     def split_spec(self, values: dict[str, Any], *, with_sample: bool) -> SplitSpec:
-        """Return the spec of split 0 under the setting `values`. An empty dict gives the table's common split."""
+        """Return how to split the data under one variation of it, `values`, such as {"log_share": 0.5}.
+
+        The spec is that of split 0. An empty dict gives the table's common split.
+        """
         study = self.study
         usual = self.protocol.usual_split(with_sample=with_sample)
         # Keeping all the validation rows is written as None, so that it shares its fits with other studies.
@@ -62,7 +65,10 @@ class Settings:
         )
 
     def _choose_splitter(self, values: dict[str, Any], usual: Splitter) -> Splitter:
-        """Return the splitter that the dataset, the study and the setting call for, or else the `usual` one."""
+        """Choose how to split the dataset: by time, within the log, by simulated exposure, or else in the `usual` way.
+
+        A study with `score_all` tests on every randomly shown row instead.
+        """
         study = self.study
         if self.dataset.history:
             return ByTime(study.splits)
@@ -77,11 +83,11 @@ class Settings:
 
     @cached_property
     def log_size(self) -> Callable[[SplitSpec], int]:
-        """A function that gives a split's rough number of training rows. It counts once for all cells of that split."""
+        """A cached function that gives a split's rough number of training rows."""
         return cache(lambda spec: spec.log_size(self.dataset))
 
     @cached_property
     def _most_validation_rows(self) -> int:
-        """The number of random rows that are set aside for validation, before a setting limits them."""
+        """The number of randomly shown rows that are available for validation, before a study's budget limits them."""
         splitter = self.split_spec({}, with_sample=False).splitter
         return len(splitter.divide(self.dataset, TrainingRows(), Draws(0)).validation)

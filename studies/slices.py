@@ -34,13 +34,13 @@ class Slice:
     meaning: str = ""  # its members in words, such as "users with 3 to 9 training rows"
 
     def of_rows(self, split: int, rows: Interactions | Predicted) -> Mask:
-        """Return which of the rows belong to this slice, in the split with this number."""
+        """Return a mask of the rows whose user or item belongs to this slice, in split number `split`."""
         return self.members[split][rows.users if self.role == "user" else rows.items]
 
 
 @dataclass(frozen=True)
 class SliceSize:
-    """How many test users and test rows a slice has."""
+    """How many test users and test rows a slice (a group of users or of items) has."""
 
     users: int  # the mean over the splits
     rows: int  # the mean over the splits
@@ -50,7 +50,7 @@ class SliceSize:
 
 @dataclass(frozen=True, eq=False)
 class Slices:
-    """All the slices of one table."""
+    """The groups of users or items for which a results table is also scored separately, with each group's size."""
 
     subset: str  # the name of the subset that they are cut from
     sizes: dict[Slice, SliceSize]
@@ -58,7 +58,7 @@ class Slices:
 
     @cached_property
     def key(self) -> str:
-        """A digest of the subset's name, and of every slice's name and members."""
+        """A digest that identifies these groups of users or items: their names, their members and their test set."""
         slices = [
             (slice_.name, slice_.role, hashlib.sha256(np.concatenate(slice_.members).tobytes()).hexdigest())
             for slice_ in self.sizes
@@ -67,7 +67,7 @@ class Slices:
 
 
 def slices_of(table: PlannedTable, ways: Sequence[str]) -> Slices:
-    """Return the table's slices in each of `ways`, which are "activity", "popularity" or columns of features.
+    """Group the test users or items by each of `ways` (activity, popularity or a feature), for separate scoring.
 
     Activity and popularity count only each split's training rows, so that no test row decides its own slice.
     """
@@ -75,7 +75,7 @@ def slices_of(table: PlannedTable, ways: Sequence[str]) -> Slices:
     splits = [make_split(dataset, replace(spec, number=number)) for number in range(table.study.splits)]
     sizes: dict[Slice, SliceSize] = {}
     unsliced = []
-    for way, role, column in dict.fromkeys(_parse_way(way, dataset) for way in ways):
+    for way, role, column in dict.fromkeys(_parse_slice_by(way, dataset) for way in ways):
         tested = [_tested_indices(split, table.judged_on, role) for split in splits]
         if column is None:
             slices = _slice_by_counts(way, role, splits, tested)
@@ -95,8 +95,8 @@ def slices_of(table: PlannedTable, ways: Sequence[str]) -> Slices:
     return Slices(table.judged_on, sizes, unsliced)
 
 
-def _parse_way(way: str, dataset: Dataset) -> tuple[str, str, str | None]:
-    """Return what a value of `--slice-by` means: its proper spelling, "user" or "item", and its column of features.
+def _parse_slice_by(way: str, dataset: Dataset) -> tuple[str, str, str | None]:
+    """Parse a value of `--slice-by` into (its proper spelling, "user" or "item", its feature column or None).
 
     The column is None for activity and popularity. A role may be typed before a column, as in user.age.
     """
@@ -124,13 +124,13 @@ def _column_of(feature: str) -> str:
 
 
 def _tested_indices(split: Split, subset: str, role: str) -> Indices:
-    """Return the users, or the items, that have a test row in this subset."""
+    """Return the indices of the users, or the items if `role` is "item", that occur in the test set named `subset`."""
     rows = split.subsets_with_unseen[subset].rows
     return np.unique(rows.users if role == "user" else rows.items)
 
 
 def _slice_by_counts(way: str, role: str, splits: list[Split], tested: list[Indices]) -> Iterator[Slice]:
-    """Yield a slice of the users or items without a training row, and thirds of the others by their training rows.
+    """Group the users or items by their number of training rows: one slice for none, and terciles of the rest.
 
     The thirds are those of the `tested` users or items, pooled over the splits.
     """
@@ -145,7 +145,10 @@ def _slice_by_counts(way: str, role: str, splits: list[Split], tested: list[Indi
 
 
 def _slice_by_numbers(way: str, role: str, values_by_split: list[Floats], tested: list[Indices]) -> Iterator[Slice]:
-    """Yield thirds of the `tested` users or items by a numeric feature, and a slice of those for whom it is missing."""
+    """Group the users or items by a numeric feature: three slices for its terciles, and one for missing values.
+
+    The terciles are those of the `tested` users or items.
+    """
     pooled = np.concatenate([values[indices] for values, indices in zip(values_by_split, tested, strict=True)])
     for band in thirds_of(pooled[~np.isnan(pooled)]):
         yield Slice(f"{way}={band.name}", role, [band.holds(values) for values in values_by_split], f"{role}s")
@@ -166,7 +169,7 @@ def _numeric_column(dataset: Dataset, split: Split, role: str, column: str) -> F
 def _slice_by_categories(
     way: str, role: str, column: str, splits: list[Split], tested: list[Indices]
 ) -> Iterator[Slice]:
-    """Yield a slice for each of a column's commonest categories, and one for the users or items in none of those.
+    """Group the users or items by a categorical feature: a slice for each common category, and one for the rest.
 
     The commonest are counted among the `tested` users or items of the first split.
     """
@@ -189,7 +192,7 @@ def _feature_values(side: Side, name: str) -> Floats:
 
 
 def _measure_slice(slice_: Slice, splits: list[Split], subset: str) -> SliceSize | None:
-    """Return the size of the slice within this subset, or None if it has no test row in any split."""
+    """Count a slice's users and rows in the test set named `subset`, or return None if no split has any."""
     sizes = []
     for number, split in enumerate(splits):
         whole = split.subsets_with_unseen[subset]

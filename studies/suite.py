@@ -24,7 +24,7 @@ RULES = ("fair", "papers")
 
 
 def checked_count(what: str, count: Any) -> int:
-    """Return `count`, and refuse anything but a whole number from 1 to the limit. `what` names it in the message."""
+    """Return `count`, and refuse anything but a whole number from 1 to 10,000. `what` names it in the message."""
     if type(count) is not int or not 1 <= count <= _LARGEST_COUNT:
         raise InputError(f"{what} must be a whole number from 1 to {_LARGEST_COUNT:,}, not {count!r}.")
     return count
@@ -49,9 +49,9 @@ Overrides = dict[str, Any]
 
 
 class Study(TomlTable):
-    """One experiment, as a [[study]] table of a suite describes it. docs/reference/suites.md explains every key.
+    """One experiment, as a [[study]] section of a suite's TOML file describes it.
 
-    An empty list in the file means the key's default.
+    docs/reference/suites.md explains every key. An empty list in the file means the key's default.
     """
 
     name: str
@@ -95,37 +95,46 @@ class Study(TomlTable):
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """The metrics that its tables show. It is empty if they show the protocol's."""
+        """The names of the metrics that the study's results tables show, or () for the protocol's default metrics."""
         return self._asked_columns or self.metrics
 
     def with_shown_columns(self, columns: tuple[str, ...]) -> "Study":
-        """Return a copy that shows these columns. Unlike its own `metrics`, they never change the tuning metric."""
+        """Return a copy of the study whose results tables show these metrics, without changing its tuning metric.
+
+        The study's own `metrics`, in contrast, can change it.
+        """
         changed = self.model_copy()
         changed._asked_columns = columns
         return changed
 
     def runs_on(self, dataset_name: str) -> bool:
-        """Whether `only_on` allows this dataset."""
+        """Whether the study may run on this dataset: its `only_on` list is empty, or names the dataset."""
         return not self.only_on or dataset_name in self.only_on
 
     @property
     def seeds(self) -> int:
-        """The number of final fits in each split."""
+        """The number of random seeds with which each tuned method is trained and tested in each split."""
         return self.stated_seeds or math.ceil(_FINAL_FITS / self.splits)
 
     @property
     def follows_papers(self) -> bool:
-        """Whether it uses the papers' rules. A `published` study does by default, to make the scores comparable."""
+        """Whether the study tunes and scores as the published papers did, and not by this benchmark's own rules.
+
+        A `published` study does by default, to make the scores comparable.
+        """
         return self.stated_rules == "papers" if self.stated_rules else self.published
 
     @property
     def starts_from_backbone(self) -> bool:
-        """Whether searches start from the backbone's best trial. A single trial always has the method's defaults."""
+        """Whether each method's search is warm-started from the best hyperparameters of its backbone tuned alone.
+
+        A single trial always has the method's defaults.
+        """
         return self.from_backbone and self.trials > 1
 
     @property
     def backbone_trials(self) -> int:
-        """The number of trials for the backbone alone.
+        """The number of trials for tuning the plain backbone, whose best trial warm-starts each method's search.
 
         It is at most the usual number, which is enough for a start, and lets longer searches share those trials.
         """
@@ -133,23 +142,26 @@ class Study(TomlTable):
 
     @property
     def draws_its_log(self) -> bool:
-        """Whether it draws its log from a full matrix, in place of the dataset's own log."""
+        """Whether the study simulates its log from a fully observed matrix, in place of the dataset's own log."""
         return bool(self.ratios or self.strengths)
 
     @property
     def tests_on_all_random_rows(self) -> bool:
-        """Whether every random row is a test row, which leaves none for tuning or training."""
+        """Whether every randomly shown row is a test row, which leaves none for tuning or training."""
         return self.score_all or self.log_alone
 
     @property
     def has_fixed_rows(self) -> bool:
-        """Whether `--methods` and plugins leave its methods alone, as they do in an ablation or a sweep."""
+        """Whether the study's list of methods is fixed, so that `--methods` and plugins do not change it.
+
+        It is fixed in an ablation or a sweep.
+        """
         return self.keep_methods or bool(self.extra_rows) or bool(self.sweep)
 
 
 @dataclass(frozen=True)
 class Suite:
-    """The checked contents of a suite file."""
+    """The validated contents of a suite file, which is a TOML file of studies (experiments) and protocols."""
 
     file_name: str
     description: str
@@ -165,7 +177,10 @@ class Suite:
 
 
 class _SuiteFile(TomlTable):
-    """The top level of a suite file. Its tables are checked one by one later, so that an error can name its table."""
+    """The top level of a suite's TOML file, with its [[study]] and [[protocol]] sections not yet validated.
+
+    They are checked one by one later, so that an error can name its section.
+    """
 
     description: str = ""
     study: Many[dict[str, Any]] = ()
@@ -173,7 +188,7 @@ class _SuiteFile(TomlTable):
 
 
 def built_in_suites() -> list[str]:
-    """Return the names of the suites that come with the package."""
+    """Return the names of the suites (TOML files of experiments) that come with the package."""
     return sorted(path.stem for path in _BUILT_IN.glob("*.toml"))
 
 
@@ -201,7 +216,7 @@ def load_suite(name: str | Path) -> Suite:
 
 
 def _read_study(entries: dict[str, Any], where: str) -> tuple[Study, list[str]]:
-    """Return the study of one [[study]] table, and the warnings about its keys that have no effect."""
+    """Parse one [[study]] section of a suite file, and return it with warnings about its keys that have no effect."""
     empty_keys = [key for key, value in entries.items() if value == [] and key in Study.known_keys()]
     study = validated(Study, {key: entries[key] for key in entries if key not in empty_keys}, where)
     if contradiction := _find_contradiction(study):

@@ -17,8 +17,8 @@ def require_usable(dataset: Dataset, protocol: Protocol, spec: SplitSpec, split:
     threshold_note = f" (positive if above {dataset.positive_above:g})" if spec.binarised else ""
     problem = (
         why_log_is_unusable(dataset, spec, split, threshold_note)
-        or _problem_of_validation(dataset, spec, split, threshold_note)
-        or _problem_of_tests(dataset, spec, split, threshold_note)
+        or _why_validation_is_unusable(dataset, spec, split, threshold_note)
+        or _why_tests_are_unusable(dataset, spec, split, threshold_note)
     )
     if problem:
         problem = " ".join([problem + spec.splitter.advice_in_words(), *zeros_for_unseen_pairs(dataset)])
@@ -40,8 +40,8 @@ def why_log_is_unusable(dataset: Dataset, spec: SplitSpec, split: Split, thresho
     return ""
 
 
-def _problem_of_validation(dataset: Dataset, spec: SplitSpec, split: Split, threshold_note: str) -> str:
-    """Return why the validation rows cannot choose the best trial, or "" if they can."""
+def _why_validation_is_unusable(dataset: Dataset, spec: SplitSpec, split: Split, threshold_note: str) -> str:
+    """Return why the validation rows are too few or too uniform to tune on, or "" if they are usable."""
     on_log = spec.training.validation != "unbiased"
     if on_log:
         source, source_rows = dataset.files[0], dataset.log
@@ -72,7 +72,7 @@ def _problem_of_validation(dataset: Dataset, spec: SplitSpec, split: Split, thre
     return ""
 
 
-def _problem_of_tests(dataset: Dataset, spec: SplitSpec, split: Split, threshold_note: str) -> str:
+def _why_tests_are_unusable(dataset: Dataset, spec: SplitSpec, split: Split, threshold_note: str) -> str:
     """Return why the test rows cannot tell good methods from bad ones, or "" if they can."""
     items_are_all_new = split.held_out and not np.isin(split.held_out.items, split.log.items).any()
     if dataset.is_log_alone and items_are_all_new and dataset.item_features is None:
@@ -101,7 +101,7 @@ def _problem_of_tests(dataset: Dataset, spec: SplitSpec, split: Split, threshold
 
 
 def _advice_for_clicks(dataset: Dataset, rows: Interactions) -> str:
-    """Return a sentence that suggests the protocol for clicks if the rows are all positives, and otherwise nothing."""
+    """Return a sentence that suggests `--protocol implicit` if the rows are all positives, and otherwise ""."""
     return " For data that holds only positives, use --protocol implicit." if dataset.has_only_positives(rows) else ""
 
 

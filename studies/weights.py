@@ -8,7 +8,7 @@ _ENOUGH_AT_THE_TOP = 30  # if so many rows have at least half the largest weight
 
 
 def effective_sample_size(weights: Floats) -> float:
-    """Return the number of equally weighted rows that would give as steady a mean (Kish, 1965)."""
+    """Return Kish's (1965) effective sample size: how many equally weighted rows would give as precise a mean."""
     return float(1 / ((weights / weights.sum()) ** 2).sum())
 
 

@@ -8,7 +8,7 @@ from mnar.studies.suite import Study
 
 
 def protocol_in_words(table: PlannedTable) -> str:
-    """Return the note beneath a table: how its rows are labelled and split, and its methods tuned and scored."""
+    """Return the note beneath a results table: how the data is labelled and split, and the methods tuned and scored."""
     study = table.study
     start = ""
     if study.starts_from_backbone:
@@ -28,19 +28,22 @@ def protocol_in_words(table: PlannedTable) -> str:
 
 
 def tuning_in_words(table: PlannedTable) -> str:
-    """Say what the methods were tuned on, for a paper's caption. It is empty for the usual tuning on random rows."""
+    """Return a phrase for a table's caption on what the methods were tuned on, or "" if on randomly shown rows."""
     return table.identity.split.splitter.tuning_in_words(
         on_log="unbiased" not in table.study.validation, rows=rows_in_words(table.dataset)
     )
 
 
 def settings_of(table: PlannedTable) -> dict[str, str]:
-    """Return the fields of the table's identity as text, to tell a reader how two variants differ."""
+    """Return a results table's settings as text by name, to tell a reader how two versions of the table differ."""
     return {name: _format_value(value) for name, value in table.identity.settings().items()}
 
 
 def title_of(cell: PlannedCell, study: Study) -> str:
-    """Return the few words that describe a row, which may be none. An extra row also lists what the suite changes."""
+    """Return the short description shown beside a method's name in a results table, which may be empty.
+
+    For a changed form of a method that a suite adds, it also lists the changes.
+    """
     method = cell.method_spec.setup.method
     title: str = vars(method).get("title", "")
     if cell.method_spec.role == "papers-baseline":
@@ -75,7 +78,10 @@ def _ranking_in_words(table: PlannedTable) -> str:
 
 
 def _validation_in_words(table: PlannedTable) -> str:
-    """Name the rows on which the best trial is chosen, in a phrase that follows the word "on"."""
+    """Return the end of a report's sentence "The best trial is chosen on ...", which names the validation rows.
+
+    With `equal_rows`, a second sentence says that all methods get the same data. It has no final full stop.
+    """
     split = table.identity.split
     of_log = split.splitter.log_validation_in_words()
     weighted = "the same rows, weighted" if "log" in table.study.validation else f"{of_log}, weighted"

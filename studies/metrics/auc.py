@@ -21,10 +21,10 @@ class Auc(Metric):
         return auc(rows.positive, rows.predictions, rows.weights)
 
     def measure(self, rows: Predicted) -> Measurement:
-        """Return the AUC as a weighted mean of users' parts, which has the same sampling variance as the AUC.
+        """Return the pooled AUC, with each user's contribution to it for computing confidence intervals.
 
-        The parts come from placement values (DeLong et al., 1988): the share of the other class that a row is ranked
-        correctly against.
+        The contributions' weighted mean is the AUC, and has the same sampling variance. They come from placement values
+        (DeLong et al., 1988): the share of the other class that a row is ranked correctly against.
         """
         value = self.value(rows)
         if math.isnan(value):
@@ -51,6 +51,7 @@ class UserAuc(UserMetric):
     reads_places = True
 
     def of_user(self, rows: Predicted) -> float:
+        """Return one user's AUC, or NaN if the user lacks a positive or a negative."""
         if rows.places is None:
             return auc(rows.positive, rows.predictions, rows.weights)
         # In the catalogue, the rows are the user's positives, and every other candidate is a negative.

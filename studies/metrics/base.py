@@ -15,9 +15,9 @@ CUTOFF = "@K"  # the ending of a metric's name that accepts any cutoff
 
 @dataclass(frozen=True)
 class Measurement:
-    """A metric's score on some rows, with each user's part in it if the score is a weighted mean over users.
+    """A metric's score, with each user's contribution if the score is a weighted mean over users.
 
-    Intervals and tests of differences between methods need those parts.
+    Intervals and tests of differences between methods need those contributions.
     """
 
     value: float  # NaN if the score is undefined on these rows
@@ -58,7 +58,7 @@ class Metric(ABC):
         """Return the score of all the rows together, or NaN if it is undefined on them."""
 
     def measure(self, rows: Predicted) -> Measurement:
-        """Return the score. Subclasses that are means over users or rows add each user's part in it."""
+        """Return the score as a `Measurement`. Subclasses that average also include each user's contribution to it."""
         return Measurement(_as_float(self.value(rows)))
 
     @property
@@ -91,6 +91,7 @@ class MeanOverUsers(Metric):
         return self.measure(rows).value
 
     def measure(self, rows: Predicted) -> Measurement:
+        """Return the mean of the users' scores, with each user's own score. Users who score NaN are left out."""
         by_user = np.asarray(self.of_users(rows), dtype=np.float64)
         is_counted = ~np.isnan(by_user)
         value = float(np.nanmean(by_user)) if is_counted.any() else math.nan
@@ -132,12 +133,13 @@ class RowMetric(Metric):
 
     @abstractmethod
     def of_rows(self, rows: Predicted) -> Floats:
-        """Return an array with one value for each row."""
+        """Return the metric's value for each test row, such as its squared error."""
 
     def value(self, rows: Predicted) -> float:
         return float(np.average(self.of_rows(rows), weights=rows.weights))
 
     def measure(self, rows: Predicted) -> Measurement:
+        """Return the mean of the rows' values, with each user's own mean and weight."""
         values = np.asarray(self.of_rows(rows), dtype=np.float64)
         if values.shape != rows.labels.shape:
             raise ValueError(f"of_rows returned the shape {values.shape} instead of {rows.labels.shape}")

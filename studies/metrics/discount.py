@@ -37,10 +37,11 @@ class ExpectedDiscount(Metric):
     reads_sampled_items = True
 
     def value(self, rows: Predicted) -> float:
-        """Return the mean of w·(y − b)·(f(q) − mean f) over the rows.
+        """Return a proxy for NDCG@K: the covariance of the validation rows' labels with their expected rank discounts.
 
-        y is the label, scaled to run from 0 to 1. b is what the user's other rows predict for y, w takes the place of
-        1/IDCG, and f(q) is the discount that the row can expect in a test list.
+        It is the mean of w·(y − b)·(f(q) − mean f) over the rows. y is the label, scaled to run from 0 to 1. b is what
+        the user's other rows predict for y, w takes the place of 1/IDCG, and f(q) is the discount that the row can
+        expect in a test list.
         """
         assert isinstance(rows, AmongSampledItems), (
             "this metric needs predictions for sampled items, as well as for the rows"
@@ -61,9 +62,10 @@ class ExpectedDiscount(Metric):
 
 @cache
 def _expected_discounts(n: int, cutoff: int) -> Floats:
-    """Return f(q) for each q in `_SHARES`: the discount that an item can expect in a list of `n` items.
+    """Tabulate an item's expected DCG discount in a list of `n` items, by the share of items that it outranks.
 
-    Each of the n − 1 others outranks it with the chance 1 − q, so the number k that do so is binomial.
+    This is f(q) for each share q in `_SHARES`. Each of the n − 1 others outranks it with the chance 1 − q, so the
+    number k that do so is binomial.
     """
     k = np.arange(min(cutoff, n))[:, None]
     chances = np.diff(bdtr(k, n - 1, 1 - _SHARES), axis=0, prepend=0)

@@ -17,7 +17,10 @@ _LARGEST_EXPONENT = 100  # keeps the exponential gain of a huge label finite
 
 @dataclass(frozen=True)
 class Conventions:
-    """The points on which papers' ranking metrics differ. A protocol decides them."""
+    """The choices on which papers' ranking metrics differ: NDCG's gain, users without a positive, and F1's average.
+
+    A protocol decides them.
+    """
 
     gain: Gain = "label"  # the gain in NDCG: the label, 1 for a positive, or 2^label − 1
     users_without_positive: UsersWithoutPositive = "skip"  # they are left out, score 0, or score 1 in NDCG alone
@@ -75,7 +78,7 @@ class Predicted:
 
     @cached_property
     def relative_weights(self) -> Floats:
-        """The rows' weights, scaled to a mean of 1 within each user. They are all 1 if the rows have no weights."""
+        """The rows' inverse-propensity weights, scaled to a mean of 1 within each user; all 1 if there are none."""
         if self.weights is None:
             return np.ones(len(self))
         return self.weights / np.repeat(self.sum_by_user(self.weights) / self.sizes, self.sizes)

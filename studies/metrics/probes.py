@@ -26,7 +26,10 @@ LabelledVectors = tuple[NDArray[Any], Mask]  # rows' representations and whether
 
 @dataclass(frozen=True)
 class Inspection:
-    """The measurements that `inspect` makes of one trained model, which the probes then report."""
+    """The DIRL paper's diagnostics of one trained model: its prediction gap, label gap and discriminability.
+
+    `inspect` measures them, and the probes then report them.
+    """
 
     prediction_gap: float  # the mean prediction on the log, minus that on random pairs
     label_gap: float  # the mean label of the log, minus that of the test rows
@@ -36,7 +39,7 @@ class Inspection:
 
 @dataclass(frozen=True, eq=False)
 class Inspected(Predicted):
-    """Test rows with their predictions, and with the measurements of the model that made them."""
+    """Test rows with their predictions, and with diagnostics of the trained model that made them."""
 
     inspection: Inspection
 
@@ -48,7 +51,7 @@ class Probe(Metric):
     baseline_for: ClassVar[str] = ""  # the name of the probe that this one is drawn beside, as its reference
 
     def value(self, rows: Predicted) -> float:
-        """Refuse to score, since predictions alone are not enough for a probe."""
+        """Raise TypeError, since this kind of metric needs the trained model and not only its predictions."""
         raise TypeError("a probe needs the trained model, and not only its predictions")
 
 
@@ -57,9 +60,10 @@ class Inspector(Probe):
 
     @abstractmethod
     def of_model(self, rows: Inspected) -> float:
-        """Return the probe's value for the model that was inspected."""
+        """Return this diagnostic's value, from test rows that carry measurements of the trained model."""
 
     def value(self, rows: Predicted) -> float:
+        """Return this diagnostic's value. Raise TypeError if the rows carry no measurements of the trained model."""
         return self.of_model(rows) if isinstance(rows, Inspected) else super().value(rows)
 
 
@@ -70,6 +74,7 @@ class Discriminability(Inspector):
     title = "Discriminability"
 
     def of_model(self, rows: Inspected) -> float:
+        """Return a classifier's accuracy at predicting labels from the model's representations."""
         return rows.inspection.accuracy
 
 
@@ -82,6 +87,7 @@ class Majority(Inspector):
     baseline_for = Discriminability.name
 
     def of_model(self, rows: Inspected) -> float:
+        """Return the accuracy of always guessing the commonest label."""
         return rows.inspection.majority_accuracy
 
 
@@ -93,6 +99,7 @@ class PredictionGap(Inspector):
     higher_is_better = None
 
     def of_model(self, rows: Inspected) -> float:
+        """Return the model's mean prediction on logged pairs, minus its mean on uniformly drawn pairs."""
         return rows.inspection.prediction_gap
 
 
@@ -105,6 +112,7 @@ class LabelGap(Inspector):
     baseline_for = PredictionGap.name
 
     def of_model(self, rows: Inspected) -> float:
+        """Return the mean label of the logged rows, minus that of the test rows."""
         return rows.inspection.label_gap
 
 
@@ -116,11 +124,15 @@ class ZeroOne(Inspector):
     higher_is_better = False
 
     def of_model(self, rows: Inspected) -> float:
+        """Return the share of test rows whose prediction is on the wrong side of the threshold for a positive."""
         return float(((rows.predictions > rows.positive_above) != rows.positive).mean())
 
 
 def inspect(predict: Callable[[Indices, Indices], Floats], represent: Represent, split: Split) -> Inspection:
-    """Measure a trained model for the probes. The random draws are the same for every method and seed."""
+    """Measure a trained model's bias towards logged pairs, and how well its representations predict the labels.
+
+    The random draws are the same for every method and seed.
+    """
     rng = np.random.default_rng(0)
     log = split.log.where(rng.permutation(len(split.log)) < _MOST_ROWS)
     test = split.test.where(rng.permutation(len(split.test)) < _MOST_ROWS)
@@ -139,9 +151,9 @@ def inspect(predict: Callable[[Indices, Indices], Floats], represent: Represent,
 
 
 def discriminability(log: LabelledVectors, test: LabelledVectors) -> tuple[float, float]:
-    """Return the discriminability of a logistic regression on the vectors, and that of guessing the majority class.
+    """Return the accuracy of predicting labels from the vectors by logistic regression, and by the majority class.
 
-    It is 1 − λ*/2, where λ* is the 0-1 error on the log plus that on the test rows. Half of the rows train the
+    Each is 1 − λ*/2, where λ* is the 0-1 error on the log plus that on the test rows. Half of the rows train the
     classifier, with the log and the test rows weighted equally, and the other half score it.
     """
     from sklearn.linear_model import LogisticRegression  # it takes a second to import, and few workers need it

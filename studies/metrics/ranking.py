@@ -62,6 +62,7 @@ class F1(TopKMetric):
     title = "F1@K"
 
     def of_users(self, rows: Predicted) -> Floats:
+        """Return each user's F1 at K or, if the protocol takes F1 of the means, each user's contribution to that."""
         positives = _count_positives(rows)
         if rows.conventions.f1 == "per-user":
             return _hits_divided_by(rows, self.k, (self.k + positives) / 2)
@@ -75,7 +76,7 @@ class F1(TopKMetric):
 
 
 def _count_positives(rows: Predicted) -> Floats:
-    """Return each user's number of positives, in which a row counts by its relative weight."""
+    """Return each user's number of positives, as a weighted count if the rows have inverse-propensity weights."""
     return rows.sum_by_user(rows.positive * rows.relative_weights)
 
 
@@ -111,7 +112,7 @@ def _ideal_dcg(rows: Predicted, k: int) -> Floats:
 
 
 def _discount_sums(depths: NDArray[Any]) -> Floats:
-    """Return, for each depth d, the sum of the discounts 1/log₂(rank + 1) over the first d places.
+    """Return, for each depth, the sum of the DCG discounts 1/log₂(rank + 1) from rank 1 down to that depth.
 
     A depth may be fractional. A part of a place then adds that part of its discount.
     """
@@ -122,7 +123,7 @@ def _discount_sums(depths: NDArray[Any]) -> Floats:
 
 
 def _dcg_and_hits_in_catalogue(rows: Predicted, places: Indices, k: int) -> tuple[Floats, Floats]:
-    """Return each user's DCG and hits at K, from the places of their positives in the whole catalogue.
+    """Return each user's DCG and hits at K, from the ranks of their positives among all the catalogue's items.
 
     A positive that ties with other items takes each of the tied places with equal chance.
     """
@@ -166,7 +167,7 @@ def _dcg_and_hits_in_lists(
 
 
 def _top_rows(rows: Predicted, scores: Floats, k: int, lengths: Floats) -> tuple[Indices, Indices]:
-    """Return the indices of the rows that reach their user's first K places or tie there, and each such row's user.
+    """Return the indices of each user's top K rows by `scores`, with ties at the cutoff, and those rows' users.
 
     A user's rows are next to each other, with the best first. Users are given by their position in `rows.starts`.
     """

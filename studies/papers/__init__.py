@@ -21,7 +21,10 @@ def papers_with_claims_on(dataset: str) -> tuple[str, ...]:
 
 
 def claims() -> dict[str, Any]:
-    """Return the contents of claims.toml. A claim that names several studies becomes one claim for each study."""
+    """Return the papers' claims that the benchmark checks, as read from claims.toml.
+
+    A claim that names several studies becomes one claim for each study.
+    """
     contents = tomllib.loads((_HERE / "claims.toml").read_text(encoding="utf-8"))
     one_per_study = []
     for claim in contents["claims"]:

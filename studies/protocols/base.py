@@ -18,7 +18,7 @@ RANKING_TUNING_METRIC = "discount@5"  # the tuning metric of a table that scores
 
 @dataclass(frozen=True)
 class Protocol:
-    """The rules of a table: which labels the methods see, and how they are tuned and scored."""
+    """An evaluation protocol: which labels the methods see, and how they are tuned and scored."""
 
     name: str
     version: int  # it is raised whenever the protocol's splits or metrics change their meaning
@@ -37,11 +37,11 @@ class Protocol:
 
     @property
     def base(self) -> str:
-        """The name of the built-in protocol that methods know it as."""
+        """The name of the underlying built-in protocol, as methods know it: "binary", "rating" or "implicit"."""
         return self.feedback.name
 
     def usual_split(self, *, with_sample: bool = False) -> SplitSpec:
-        """Return the split that this protocol uses in a study that changes nothing."""
+        """Return the protocol's default split: train on the log, and validate and test on randomly shown rows."""
         training = TrainingRows(self.feedback.clicks_only, with_sample=bool(with_sample), unseen_only=self.unseen_only)
         return SplitSpec(RandomRows(self.budget), training, binarised=self.feedback.binary_labels)
 
@@ -65,7 +65,7 @@ class Protocol:
         return float(labels[labels < self.positive_from_stars].max(initial=self.positive_from_stars - 1))
 
     def derive(self, changes: DerivedProtocol) -> "Protocol":
-        """Return a user's protocol, which is this one with their changes."""
+        """Return a user-defined protocol: a copy of this protocol with `changes` applied."""
         conventions = Conventions(
             changes.gain or self.conventions.gain,
             changes.users_without_positive or self.conventions.users_without_positive,
@@ -83,15 +83,18 @@ class Protocol:
         )
 
     def as_in_papers(self) -> "Protocol":
-        """Return this protocol under the papers' rules, which reports call version 1."""
+        """Return a copy that follows the published papers: their tuning metric, and logged pairs kept in evaluation.
+
+        Reports call this version 1.
+        """
         return replace(self.with_tuning_metric(self.papers_tuning_metric), version=1, unseen_only=False)
 
     def with_tuning_metric(self, metric: str) -> "Protocol":
-        """Return this protocol with `metric` as its tuning metric, unless a user has chosen one."""
+        """Return a copy that tunes by `metric`, or this protocol unchanged if a user has chosen its tuning metric."""
         return self if self.states_tuning_metric else replace(self, select_by=metric)
 
     def in_catalogue(self, *, testing: bool, validating: bool) -> "Protocol":
-        """Return this protocol as it is when the test rows or the validation rows are ranked in the whole catalogue.
+        """Return a copy whose metrics suit ranking the whole item catalogue, in testing, in validation or in both.
 
         `testing` changes the columns, and leaves out the users without a positive, since only positives then count.
         `validating` changes the tuning metric.
@@ -113,7 +116,7 @@ class Protocol:
         )
 
     def in_words(self, threshold: str, standard_range: tuple[float, float] | None = None) -> str:
-        """Describe the labels and the metrics' conventions in one sentence, for the note beneath a table."""
+        """Describe the protocol's labels and scoring conventions in one sentence, for a results table's note."""
         gains = {"label": "the label itself", "positive": "1 for a positive, else 0", "exponential": "2^label − 1"}
         gain = "the 0/1 label" if self.feedback.binary_labels else gains[self.conventions.gain]
         if standard_range and not self.feedback.binary_labels:

@@ -19,7 +19,7 @@ Source = Literal["unbiased", "log", "weighted-log"]
 
 
 class Purpose(IntEnum):
-    """What a random draw is for. Each purpose has its own stream, so that no option changes the rows of another draw.
+    """What a random draw is for. Each purpose has its own random stream, so that draws never affect each other.
 
     The numbers seed the streams, so they must never change.
     """
@@ -28,7 +28,7 @@ class Purpose(IntEnum):
     SAMPLE = 1  # the half of the validation rows that a method may train on
     LOG_VALIDATION = 2  # the rows that are held out of the log for validation
     LOG_SHARE = 3  # the rows that are kept when a study trains on a share of the log
-    EXPOSURE = 4  # the cells of a full matrix that become the log
+    EXPOSURE = 4  # the pairs of a full matrix that become the log
     MATCHED_VALIDATION = 5  # the validation rows that are kept, so that both sources give equally many
     UNIFORM_TEST = 6  # the fixed test set of a full matrix
     LOG_TEST = 7  # the rows that are held out of the log for testing
@@ -41,7 +41,7 @@ class Purpose(IntEnum):
 
 @dataclass(frozen=True)
 class Draws:
-    """The source of all random draws in one split. They depend only on the split's number and on their purpose."""
+    """The seeded random generators of one train/test split, which depend only on its number and a draw's purpose."""
 
     split: int
 
@@ -50,13 +50,16 @@ class Draws:
         return np.random.default_rng([self.split, purpose])
 
     def divide(self, rows: Interactions, count: int, purpose: Purpose) -> tuple[Interactions, Interactions]:
-        """Return `count` rows drawn uniformly, and the rest. A smaller count draws a subset of a larger one's rows."""
+        """Split the rows at random into `count` rows and the rest.
+
+        The draw is uniform, and a smaller count draws a subset of a larger one's rows.
+        """
         drawn = mask_of_smallest(self.stream(purpose).random(len(rows)), count)
         return rows.where(drawn), rows.where(~drawn)
 
 
 class KnownData(NamedTuple):
-    """The dataset as it may be known in training, in validation and in testing.
+    """Three versions of the dataset, with only what training, validation and testing may each see without leakage.
 
     Each stage takes its propensities and item counts from its own version. In a split by time, that hides later rows.
     """
@@ -67,15 +70,15 @@ class KnownData(NamedTuple):
 
 
 class Truth(NamedTuple):
-    """The full matrix that a log was drawn from, with each cell's chance of being logged."""
+    """The fully observed matrix that a log was simulated from, with each user-item pair's true propensity."""
 
-    cells: Interactions
+    pairs: Interactions
     chances: Floats
 
 
 @dataclass(frozen=True)
 class Parts:
-    """The rows of a dataset as a splitter has divided them. They still have the dataset's own labels."""
+    """A dataset's training, validation and test rows, fresh from a splitter and not yet binarised or weighted."""
 
     log: Interactions  # the training rows
     validation: Interactions
@@ -99,14 +102,15 @@ class TrainingRows:
     unseen_only: bool = False  # validation leaves out the pairs that are also in the log
     budget_rows: int | None = None  # the number of random validation rows to keep; None keeps them all
 
-    def shown(self, log: Interactions, dataset: Dataset) -> Interactions:
-        """Return the rows of `log` that methods get to see: all of them, or with `clicks_only` just the positives."""
+    def visible_rows(self, log: Interactions, dataset: Dataset) -> Interactions:
+        """Return the logged rows that methods get to see: all of them, or with `clicks_only` just the positives."""
         return log.where(log.labels > dataset.positive_above) if self.clicks_only else log
 
     def set_aside(self, parts: Parts, draws: Draws) -> Parts:
-        """Return `parts` with its sample and its final validation rows set aside, as these settings ask.
+        """Choose the validation rows, and any randomly shown rows to train on, and return `parts` updated with them.
 
-        On entry, `parts.validation` holds all the random rows that may be used for tuning.
+        On entry, `parts.validation` holds all the randomly shown rows that may be used for tuning. Validation rows that
+        come from the log are taken out of it.
         """
         log = parts.log
         random_rows = parts.validation
@@ -133,9 +137,10 @@ class TrainingRows:
 
 @dataclass(frozen=True)
 class Splitter(ABC):
-    """A way to divide a dataset. Its fields are all that decides the division, which never depends on a test label.
+    """The base class of the ways to split a dataset into training, validation and test rows.
 
-    Stores hold those fields. Each stored subclass has a field called `kind`, by which a store finds the class again.
+    Its fields are all that decides the division, which never depends on a test label. Stores hold those fields. Each
+    stored subclass has a field called `kind`, by which a store finds the class again.
     """
 
     test_sources: ClassVar[dict[str, Source]] = {"all": "unbiased"}  # where each subset of test rows comes from
@@ -144,7 +149,7 @@ class Splitter(ABC):
 
     @abstractmethod
     def divide(self, dataset: Dataset, training: TrainingRows, draws: Draws) -> Parts:
-        """Return the training, validation and test rows of the split that `draws` belongs to."""
+        """Split the dataset into training, validation and test rows, taking any randomness from `draws`."""
 
     @abstractmethod
     def in_words(self, dataset: Dataset) -> str:
@@ -152,33 +157,40 @@ class Splitter(ABC):
 
     def log_size(self, dataset: Dataset, training: TrainingRows) -> float:
         """Return the rough number of training rows. Rows that are later held out of the log still count."""
-        return len(training.shown(dataset.log, dataset))
+        return len(training.visible_rows(dataset.log, dataset))
 
     def validation_rows_in_words(self, dataset: Dataset) -> str:
-        """Name the validation rows that do not come from the log, in a phrase that follows `in_words`."""
+        """Return a phrase for a report that names the validation rows, when they are not held out of the log.
+
+        It follows the sentence from `in_words`.
+        """
         are_random = rows_in_words(dataset) == "unbiased"
         return "those validation rows" + (" (so tuning itself uses random rows)" if are_random else "")
 
     def log_validation_in_words(self) -> str:
-        """Name the validation rows that are held out of the log."""
+        """Return a report's phrase for validation rows taken from the log, such as "a held-out 10% of the log"."""
         return f"a held-out {HELD_OUT_FOR_VALIDATION:.0%} of the log"
 
     def tuning_in_words(self, *, on_log: bool, rows: str) -> str:
-        """Say what the methods were tuned on, for a paper's caption. `rows` is the word from `rows_in_words`.
+        """Return a phrase for a table's caption that says what the methods were tuned on, as in "tuned on the log".
 
-        It is empty for tuning on random rows, which goes without saying.
+        `rows` is the word from `rows_in_words`. The phrase is empty for tuning on randomly shown rows, which goes
+        without saying.
         """
         if on_log:
             return "tuned on the log"
         return "" if rows == "unbiased" else f"tuned on {rows} rows"
 
     def advice_in_words(self) -> str:
-        """Say what the user can try if a split cannot be used. It is empty, or else starts with a space."""
+        """Return advice to append to the error about an unusable split. It is empty, or else starts with a space."""
         return ""
 
 
 def rows_in_words(dataset: Dataset) -> Literal["unbiased", "weighted", "held-out"]:
-    """Return the word for the dataset's test rows. They are "unbiased" only if shown at random with equal chances."""
+    """Return the adjective by which reports describe the dataset's test rows.
+
+    They are "unbiased" only if shown at random with equal chances.
+    """
     if dataset.biased_test:
         return "held-out"
     return "unbiased" if dataset.unbiased_propensities is None else "weighted"

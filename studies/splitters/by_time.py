@@ -15,7 +15,7 @@ _MOST_TESTED_SHARE = 0.5  # all windows together hold at most this share of the 
 
 @dataclass(frozen=True)
 class ByTime(Splitter):
-    """The splitter that cuts the end of the log into windows of time, and tests each split on the next window.
+    """The temporal splitter: each split tests on one time window near the log's end, and trains on earlier rows.
 
     A split knows nothing that happened after its own window.
     """
@@ -26,7 +26,7 @@ class ByTime(Splitter):
     splits_are_alike = False
 
     def divide(self, dataset: Dataset, training: TrainingRows, draws: Draws) -> Parts:
-        """Return the rows before the window for training and validation, and the window's new pairs for testing."""
+        """Split by time: train and validate on rows before this split's time window, and test on its new pairs."""
         validation_start, test_start, test_end = self._cut_times(dataset, draws.split)
         validates_on_file = training.validation == "unbiased"
         training_end = test_start if validates_on_file else validation_start
@@ -41,15 +41,15 @@ class ByTime(Splitter):
             *(replace(snapshot, log=snapshot.log.among(users, items), validation=file_rows) for snapshot in snapshots)
         )
 
-        log = training.shown(known.in_training.log, dataset)
-        before_window = training.shown(known.in_validation.log, dataset)
-        through_window = training.shown(known.in_testing.log, dataset)
+        log = training.visible_rows(known.in_training.log, dataset)
+        before_window = training.visible_rows(known.in_validation.log, dataset)
+        through_window = training.visible_rows(known.in_testing.log, dataset)
         validation = file_rows if validates_on_file else _without_pairs_of(before_window, log)
         test = _without_pairs_of(_without_pairs_of(through_window, before_window), log)
         return Parts(log, validation, dict.fromkeys(self.test_sources, test), renumbered=(users, items), known=known)
 
     def log_size(self, dataset: Dataset, training: TrainingRows) -> float:
-        """Estimate the size of the whole log from the early rows, which every window trains on.
+        """Estimate the number of rows in the whole log, using only the early rows that every time split trains on.
 
         The size sets the most steps that a method may take, and methods are told those. So no later row may affect it.
         """
@@ -60,11 +60,11 @@ class ByTime(Splitter):
 
     @property
     def _window_share(self) -> float:
-        """The share of the log's rows that one window holds."""
+        """The share of the log's rows that each time window of test rows holds."""
         return min(HELD_OUT_FOR_TESTS, _MOST_TESTED_SHARE / self.windows)
 
     def _cut_times(self, dataset: Dataset, window: int) -> tuple[float, float, float]:
-        """Return the times at which a window's validation rows start, its test rows start, and its test rows end.
+        """Return the timestamps (validation start, test start, test end) of the temporal split number `window`.
 
         Rows with the same time always stay together.
         """
@@ -88,6 +88,7 @@ class ByTime(Splitter):
         return times[validation_start], times[starts[window]], np.append(times[starts], np.inf)[window + 1]
 
     def in_words(self, dataset: Dataset) -> str:
+        """Describe the split by time and how its test rows are scored, for the note beneath a results table."""
         share = f"{100 * self._window_share:.3g}% of its rows"
         rows = f"the last {share}"
         if self.windows != 1:

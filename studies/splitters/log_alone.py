@@ -18,11 +18,14 @@ from mnar.studies.splitters.base import (
 
 @dataclass(frozen=True)
 class _TestsOnTheLog(Splitter):
-    """A splitter that holds test rows out of the log. A subclass names its subsets in `test_sources`."""
+    """The base class of the splitters that hold test rows out of the log at random.
+
+    A subclass names its test sets in `test_sources`.
+    """
 
     def divide(self, dataset: Dataset, training: TrainingRows, draws: Draws) -> Parts:
         """Set the validation rows aside, and then hold test rows out of what remains of the log."""
-        whole_log = training.shown(dataset.log, dataset)
+        whole_log = training.visible_rows(dataset.log, dataset)
         parts = training.set_aside(Parts(whole_log, dataset.validation or NO_ROWS, {}), draws)
         held_out, log = draws.divide(parts.log, round(HELD_OUT_FOR_TESTS * len(whole_log)), Purpose.LOG_TEST)
         rows: dict[Source, Interactions] = {"unbiased": dataset.unbiased, "log": held_out, "weighted-log": held_out}
@@ -44,6 +47,7 @@ class LogAlone(_TestsOnTheLog):
     test_sources: ClassVar[dict[str, Source]] = {"all": "log", "weighted": "weighted-log"}
 
     def in_words(self, dataset: Dataset) -> str:
+        """Say that the test rows are held out of the log and share its bias, for the note beneath a results table."""
         held_out = self.held_out_in_words(dataset)
         return f"No row was shown at random. The test rows are {held_out}. They share the log's bias."
 
@@ -56,15 +60,17 @@ class LogAlone(_TestsOnTheLog):
 
 @dataclass(frozen=True)
 class LogThenRandomRows(_TestsOnTheLog):
-    """The splitter that divides the log as if there were no random rows, and then tests on all of those too.
+    """The splitter that tests each model twice: on held-out logged rows, and on all the randomly shown rows.
 
-    The scores on the random rows show how far the scores on the log can be trusted.
+    It divides the log as if no row had been shown at random. The scores on the randomly shown rows show how far the
+    scores on the log can be trusted.
     """
 
     kind: Literal["log-then-random-rows"] = "log-then-random-rows"
     test_sources: ClassVar[dict[str, Source]] = {"all": "unbiased", "log": "log", "weighted": "weighted-log"}
 
     def in_words(self, dataset: Dataset) -> str:
+        """Say that models are tested on held-out logged rows and then on the test file, for a results table's note."""
         held_out = self.held_out_in_words(dataset)
         rows = rows_in_words(dataset).replace("unbiased", "randomly shown")
         return f"Each model is first tested on {held_out}. It is then tested on every {rows} test row."

@@ -19,7 +19,7 @@ _MOST_COMPARISONS = 1_600_000  # validation rows × sampled items
 
 @dataclass(frozen=True, eq=False)
 class SampledItems:
-    """The items that were sampled for one split, with the validation rows that are ranked among them."""
+    """A fixed sample of items that each validation row is ranked against, for a cheap ranking metric in tuning."""
 
     subset: Subset  # the validation rows, or those of a sample of users if there are many
     users: Indices  # the distinct users of `subset`, sorted
@@ -29,12 +29,12 @@ class SampledItems:
 
     @cached_property
     def user_of_row(self) -> Indices:
-        """The position in `users` of each row's user."""
+        """For each validation row, the index of its user in the array `users`."""
         return np.searchsorted(self.users, self.subset.rows.users)
 
     @cached_property
     def counts(self) -> Indices:
-        """The number of sampled items that each row is ranked against."""
+        """For each validation row, how many sampled items it is ranked against: those not logged for its user."""
         counts: Indices = np.count_nonzero(~self.is_logged, axis=1)[self.user_of_row]
         return counts
 

@@ -29,7 +29,7 @@ _MOST_VALIDATED_PAIRS = 20_000_000  # this is lower, since a model is validated 
 
 @dataclass(frozen=True)
 class SplitSpec:
-    """Everything that decides a split, apart from the dataset."""
+    """The recipe for one train/validation/test split: everything that decides it, apart from the dataset."""
 
     splitter: Splitter
     training: TrainingRows
@@ -39,18 +39,18 @@ class SplitSpec:
     number: int = 0  # which of the study's splits this is. It seeds the random draws
 
     def tests_in_catalogue(self, dataset: Dataset) -> dict[str, bool]:
-        """Return, for each subset of test rows, whether it is ranked in the whole catalogue."""
+        """Return, for each test set by name, whether it is scored by ranking the whole item catalogue for each user."""
         sources = self.splitter.test_sources
         return {subset: self._in_catalogue(dataset, source, dataset.unbiased) for subset, source in sources.items()}
 
     def validates_in_catalogue(self, dataset: Dataset) -> bool:
-        """Whether the validation rows are ranked in the whole catalogue."""
+        """Whether validation ranks the whole item catalogue for each user, and not just the user's validation items."""
         return self._in_catalogue(dataset, self.training.validation, dataset.validation or dataset.unbiased)
 
     def judged_on(self, dataset: Dataset) -> str:
-        """Return the name of the subset whose scores rank the methods: "unseen" or "all".
+        """Return the name of the test set that methods are ranked on: "all", or "unseen" for the pairs not in the log.
 
-        "unseen" leaves out the pairs that are also in the log. Only lists that were shown at random can hold those.
+        Only lists that were shown at random can hold pairs that are also in the log.
         """
         has_random_lists = (
             self.splitter.test_sources["all"] == "unbiased"
@@ -64,7 +64,7 @@ class SplitSpec:
         return round(self.log_share * self.splitter.log_size(dataset, self.training))
 
     def _in_catalogue(self, dataset: Dataset, source: Source, random_rows: Interactions) -> bool:
-        """Whether held-out rows from `source` are ranked in the whole catalogue.
+        """Whether held-out rows from `source` are ranked against all items, and not just their user's held-out items.
 
         They are if the study asks for it, or if they are all clicks, which have nothing else to be ranked against.
         """
@@ -113,12 +113,12 @@ class Split:
 
     @property
     def test(self) -> Interactions:
-        """The test rows of the subset `all`."""
+        """The rows of the main test set, which is named `all`."""
         return self.subsets["all"].rows
 
     @cached_property
     def subsets_with_unseen(self) -> dict[str, Subset]:
-        """The test subsets and one more, `unseen`, which has the test rows whose pairs are not in the log."""
+        """The test sets by name, plus `unseen`: the main test rows whose user-item pairs are not in the log."""
         is_seen = self.test.also_in(self.log)
         unseen = self.subsets["all"].where(~is_seen) if is_seen.any() else self.subsets["all"]
         return self.subsets | {"unseen": unseen}
@@ -146,7 +146,7 @@ def make_split(dataset: Dataset, spec: SplitSpec) -> Split:
 
 
 class _SplitBuilder:
-    """The steps that turn a splitter's `Parts` into a `Split`: labelling, choosing what is ranked, and weighting."""
+    """The steps that finish a split once its rows are divided: binarising, choosing what is ranked, and weighting."""
 
     def __init__(self, dataset: Dataset, spec: SplitSpec, parts: Parts, draws: Draws) -> None:
         self.dataset = dataset
@@ -158,17 +158,17 @@ class _SplitBuilder:
         self.positive_above = 0.5 if spec.binarised else dataset.positive_above
 
     def build(self) -> Split:
-        """Return the finished split."""
+        """Assemble the `Split` from the divided rows, with their final labels, weights, features and propensities."""
         dataset, parts = self.dataset, self.parts
         subsets = self._test_subsets()
         is_in_catalogue = subsets["all"].unranked is not None
         return Split(
-            log=self._label(parts.log),
-            sample=self._label_if_any(parts.sample),
-            all_validation_rows=self._label_if_any(parts.all_validation_rows),
+            log=self._with_protocol_labels(parts.log),
+            sample=self._with_protocol_labels_if_any(parts.sample),
+            all_validation_rows=self._with_protocol_labels_if_any(parts.all_validation_rows),
             validation=self._validation_subset(),
             subsets=subsets,
-            held_out=self._label(parts.tests["all"]) if is_in_catalogue else subsets["all"].rows,
+            held_out=self._with_protocol_labels(parts.tests["all"]) if is_in_catalogue else subsets["all"].rows,
             users=self.users,
             items=self.items,
             scale=Scale() if self.spec.binarised else Scale.of(dataset, parts.log),
@@ -177,30 +177,33 @@ class _SplitBuilder:
             item_side=_make_side(dataset.item_ids, dataset.item_features, dataset.item_feature_names, self.items),
             propensities=_training_propensities(parts.log, self.known.in_training),
             draws=self.draws,
-            truth=Truth(self._label(parts.truth.cells), parts.truth.chances) if parts.truth else None,
+            truth=Truth(self._with_protocol_labels(parts.truth.pairs), parts.truth.chances) if parts.truth else None,
         )
 
-    def _label(self, rows: Interactions) -> Interactions:
+    def _with_protocol_labels(self, rows: Interactions) -> Interactions:
         """Return the rows with the protocol's labels: 0 and 1 if it binarises, and otherwise the dataset's own."""
         return rows.binarised(self.dataset.positive_above) if self.spec.binarised else rows
 
-    def _label_if_any(self, rows: Interactions | None) -> Interactions | None:
-        """Return the rows with the protocol's labels. None, or an empty set of rows, is returned as it is."""
-        return self._label(rows) if rows else rows
+    def _with_protocol_labels_if_any(self, rows: Interactions | None) -> Interactions | None:
+        """Binarise the rows' labels if the protocol asks for it. None, or no rows, is returned as it is."""
+        return self._with_protocol_labels(rows) if rows else rows
 
     def _validation_subset(self) -> Subset:
-        """Return the validation rows, labelled and weighted. A large catalogue is ranked for only some users."""
+        """Return the validation set ready for scoring, with the protocol's labels and any inverse-propensity weights.
+
+        A large catalogue is ranked for only some users.
+        """
         source = self.spec.training.validation
         if self.spec.validates_in_catalogue(self.dataset):
             subset = self._catalogue_subset(self.parts.validation, source, [self.parts.sample])
             user_order = self.draws.stream(Purpose.VALIDATED_USERS).permutation(np.unique(subset.rows.users))
             subset = limit_ranked_users(subset, user_order, _MOST_VALIDATED_PAIRS)
         else:
-            subset = Subset(self._label(self.parts.validation))
+            subset = Subset(self._with_protocol_labels(self.parts.validation))
         return self._add_weights(subset, source, self.known.in_validation, is_validation=True)
 
     def _test_subsets(self) -> dict[str, Subset]:
-        """Return each subset of test rows by its name, labelled and weighted."""
+        """Return each test set by name, with the protocol's labels and any inverse-propensity weights."""
         subsets = {}
         # Subsets that differ only in their weights get the same object as their rows, so they share their predictions.
         unweighted: dict[tuple[Interactions, Source, bool], Subset] = {}
@@ -214,16 +217,19 @@ class _SplitBuilder:
         return subsets
 
     def _unweighted_test_subset(self, rows: Interactions, source: Source, in_catalogue: bool) -> Subset:
-        """Return the test rows, labelled. A large catalogue is ranked for only some users."""
+        """Return `rows` as a test set with the protocol's labels, set up to rank all items if `in_catalogue` is true.
+
+        A large catalogue is ranked for only some users.
+        """
         if not in_catalogue:
-            return Subset(self._label(rows))
+            return Subset(self._with_protocol_labels(rows))
         subset = self._catalogue_subset(rows, source, [self.parts.sample, self.parts.validation])
         # The stream is always that of split 0, so that every split takes its users in the same order.
         user_order = Draws(0).stream(Purpose.TESTED_USERS).random(self.dataset.n_users)[self.users].argsort()
         return limit_ranked_users(subset, user_order, MOST_TESTED_PAIRS)
 
     def _catalogue_subset(self, rows: Interactions, source: Source, also_known: list[Interactions | None]) -> Subset:
-        """Return the positives of `rows`, to be ranked in the whole catalogue.
+        """Return the positives of `rows` as a held-out set that is scored by ranking the whole item catalogue.
 
         A user's ranking leaves out their training rows, and their positives in `also_known`.
         """
@@ -231,10 +237,12 @@ class _SplitBuilder:
         for known_rows in also_known:
             if known_rows:
                 unranked = unranked.joined(known_rows.where(known_rows.labels > self.dataset.positive_above))
-        return catalogue_subset(self._label(rows), unranked, self._candidate_items(source), self.positive_above)
+        return catalogue_subset(
+            self._with_protocol_labels(rows), unranked, self._candidate_items(source), self.positive_above
+        )
 
     def _candidate_items(self, source: Source) -> Mask:
-        """Return, for each item, whether the catalogue ranks it for held-out rows from `source`.
+        """Return a mask of the items that are candidates when the whole catalogue is ranked for rows from `source`.
 
         An item that occurs only in held-out rows is no candidate, since ranking it would give those rows away.
         """
@@ -245,7 +253,10 @@ class _SplitBuilder:
         return np.bincount(log.items, minlength=len(self.items)) > 0
 
     def _add_weights(self, subset: Subset, source: Source, known: Dataset, *, is_validation: bool = False) -> Subset:
-        """Return the subset weighted by inverse propensities from `known`, or unchanged if its source has none."""
+        """Return the held-out rows with inverse-propensity weights, or unchanged if rows from `source` get no weights.
+
+        The propensities come from `known`.
+        """
         if source == "weighted-log":
             return weight_log_rows(subset, known, clicks_only=self.spec.training.clicks_only)
         if source == "log" or self.spec.splitter.draws_its_log:

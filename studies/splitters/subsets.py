@@ -13,7 +13,7 @@ _FEWEST_USERS = 1_000  # a sample of users is never cut below this
 
 @dataclass(frozen=True, eq=False)
 class Subset:
-    """Validation or test rows that are scored together.
+    """A validation or test set: rows that are scored together, with their weights and the items to rank them among.
 
     If `unranked` is None, each user's rows are ranked among themselves. Otherwise the rows are all positives, and each
     is ranked in the catalogue: among the candidate items, without those that `unranked` pairs with its user.
@@ -30,13 +30,16 @@ class Subset:
 
 
 def catalogue_subset(rows: Interactions, unranked: Interactions, is_candidate: Mask, positive_above: float) -> Subset:
-    """Return the positives among `rows`, to be ranked in the catalogue. Those that it does not rank are dropped."""
+    """Return the positives among `rows` as a held-out set that is scored by ranking all the candidate items.
+
+    A positive is dropped if its item is no candidate, or if its pair is in `unranked`.
+    """
     positives = rows.where((rows.labels > positive_above) & is_candidate[rows.items] & ~rows.also_in(unranked))
     return Subset(positives, unranked=unranked, is_candidate=is_candidate)
 
 
 def limit_ranked_users(subset: Subset, user_order: Indices, most_pairs: int) -> Subset:
-    """Return the subset with only so many users that ranking the catalogue for them takes about `most_pairs` pairs.
+    """Drop users from a held-out set until ranking the catalogue for the rest takes about `most_pairs` predictions.
 
     Those who come first in `user_order` are kept. A subset that is not ranked in the catalogue stays whole.
     """
@@ -48,7 +51,7 @@ def limit_ranked_users(subset: Subset, user_order: Indices, most_pairs: int) -> 
 
 
 def weight_log_rows(subset: Subset, dataset: Dataset, *, clicks_only: bool) -> Subset:
-    """Return held-out rows of the log with weights: by the log's own propensities, or else by items' popularity."""
+    """Give held-out logged rows inverse-propensity weights, from the log's own propensities or else item popularity."""
     log, rows = dataset.log, subset.rows
     if dataset.propensities is not None:
         return weight_file_rows(subset, log, dataset.propensities)
@@ -59,7 +62,10 @@ def weight_log_rows(subset: Subset, dataset: Dataset, *, clicks_only: bool) -> S
 
 
 def weight_file_rows(subset: Subset, file_rows: Interactions, propensities: Floats | None) -> Subset:
-    """Return a subset of `file_rows` weighted by that file's inverse propensities, or unchanged if it has none."""
+    """Weight the held-out rows by their inverse propensities, or leave them unchanged if `propensities` is None.
+
+    The rows are among `file_rows`, and `propensities` has an entry for each of those.
+    """
     if propensities is None:
         return subset
     return replace(subset, weights=1 / propensities[file_rows.also_in(subset.rows)])

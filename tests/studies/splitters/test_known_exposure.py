@@ -60,7 +60,7 @@ def test_the_held_out_cells_are_the_same_at_every_strength_and_in_no_log():
     for rows, others in ((weak.test, strong.test), (weak.validation.rows, strong.validation.rows)):
         assert np.array_equal(rows.labels, others.labels) and rows.also_in(others).all()
         assert not rows.also_in(weak.log).any() and not rows.also_in(strong.log).any()
-    assert set(drawn("label", 1, protocol="binary").truth.cells.labels) == {0, 1}
+    assert set(drawn("label", 1, protocol="binary").truth.pairs.labels) == {0, 1}
 
 
 def test_the_simulations_rows_are_cells_of_its_full_matrix():
