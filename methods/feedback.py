@@ -26,7 +26,7 @@ class Feedback(ABC):
 
     @abstractmethod
     def slope_at_zero(self, labels: Floats) -> Floats:
-        """Return the derivative of each label's loss at a raw score of 0."""
+        """Return the derivative of each label's loss with respect to the raw score, at a raw score of 0."""
 
     @abstractmethod
     def prediction(self, scores: Tensor) -> Tensor:
@@ -34,7 +34,7 @@ class Feedback(ABC):
 
     @abstractmethod
     def reported(self, scores: Floats) -> Floats:
-        """Return what `prediction` does, but in NumPy's double precision, in which close scores stay apart."""
+        """Turn raw scores into final predictions in NumPy's double precision, in which close scores stay apart."""
 
     @abstractmethod
     def score_for(self, prediction: float) -> float:
@@ -42,7 +42,7 @@ class Feedback(ABC):
 
     @abstractmethod
     def resting_scores(self, label_range: tuple[float, float]) -> Range:
-        """Return the range to search for `resting_score`, the raw score of a pair that the log says nothing about."""
+        """Return the range to search for the constant raw score of a pair that the log says nothing about."""
 
 
 class BinaryFeedback(Feedback):
@@ -53,22 +53,28 @@ class BinaryFeedback(Feedback):
     wording = "the label is 1 if above {threshold}, else 0; the loss is cross-entropy"
 
     def error(self, scores: Tensor, labels: Tensor) -> Tensor:
+        """Return the cross-entropy of each logit against its label."""
         return binary_cross_entropy_with_logits(scores, labels, reduction="none")
 
     def slope_at_zero(self, labels: Floats) -> Floats:
+        """Return the derivative of each label's cross-entropy with respect to the logit, at a logit of 0."""
         return 0.5 - labels
 
     def prediction(self, scores: Tensor) -> Tensor:
+        """Turn logits into probabilities."""
         return scores.sigmoid()
 
     def reported(self, scores: Floats) -> Floats:
+        """Turn logits into the final probabilities in NumPy, with NaN for a logit that is not finite."""
         # An infinite score must fail the fit, not pass as a probability of 0 or 1.
         return np.where(np.isfinite(scores), expit(scores), np.nan)
 
     def score_for(self, prediction: float) -> float:
+        """Return the logit of a probability, which is first kept away from 0 and 1."""
         return float(logit(np.clip(prediction, 1e-6, 1 - 1e-6)))
 
     def resting_scores(self, label_range: tuple[float, float]) -> Range:
+        """Return the range to search for the constant logit of a pair that the log says nothing about."""
         return RestingScores()
 
 
@@ -88,21 +94,27 @@ class RatingFeedback(Feedback):
     wording = "labels keep their values, and are positive if above {threshold}; the loss is the squared error"
 
     def error(self, scores: Tensor, labels: Tensor) -> Tensor:
+        """Return the squared error of each predicted rating."""
         return mse_loss(scores, labels, reduction="none")
 
     def slope_at_zero(self, labels: Floats) -> Floats:
+        """Return the derivative of each label's squared error with respect to the score, at a score of 0."""
         return -2 * labels
 
     def prediction(self, scores: Tensor) -> Tensor:
+        """Return the raw scores unchanged, since they are the predicted ratings."""
         return scores
 
     def reported(self, scores: Floats) -> Floats:
+        """Return the raw scores unchanged, since they are the final predicted ratings."""
         return scores
 
     def score_for(self, prediction: float) -> float:
+        """Return the raw score that predicts this rating, which is the rating itself."""
         return float(prediction)
 
     def resting_scores(self, label_range: tuple[float, float]) -> Range:
+        """Return the range to search for the constant rating of a pair that the log says nothing about."""
         low, high = label_range
         return Range(low - (high - low) / 2, high - (high - low) / 4)
 

@@ -19,7 +19,7 @@ class GivenScores(Method):
     seeds_per_split: ClassVar[int]  # lets a fit work out its split's number, since a task gives only the seed
 
     def fit(self, task: Task) -> None:
-        """Keep the file's scores for this task's split, rescaled from the dataset's unit to the task's."""
+        """Learn nothing, and keep the supplied file's scores for this split, rescaled to the task's labels."""
         assert task.user_ids is not None and task.item_ids is not None and task.own_label_range
         rows = self.scores.for_split(task.seed // self.seeds_per_split).among(task.user_ids, task.item_ids)
         values = rows.labels
@@ -34,6 +34,7 @@ class GivenScores(Method):
         self._missing = values.min()
 
     def predict(self, users: Indices, items: Indices) -> Floats:
+        """Look up each pair's score from the supplied file. A pair that it lacks gets the lowest score."""
         pairs = users << 32 | items
         places = np.searchsorted(self._pairs, pairs)
         return np.where(self._pairs[places] == pairs, self._values[places], self._missing)

@@ -50,19 +50,19 @@ class Task:
     own_label_range: tuple[float, float] | None = None  # `label_range` in the dataset's own unit
 
     def log_terms(self, step: int, /, **terms: float) -> None:
-        """Record each term's value at this step, as a point on its training curve in curves.csv."""
+        """Record named numbers, such as loss terms, as this step's points on the training curves in curves.csv."""
         if step != int(step):
             raise ValueError(f"log_terms: the step must be a whole number, not {step}")
         for name, value in terms.items():
             self.curves.setdefault(name, []).append((int(step), float(value)))
 
     def log_worth(self, shares: Mapping[str, float]) -> None:
-        """Record the share of the scores' variance that each named part of the model explains, for the report."""
+        """Record, for the report, the share of the predicted scores' variance that each model part explains."""
         self.worth.update({str(name): float(share) for name, share in shares.items()})
 
     @property
     def feedback(self) -> Feedback:
-        """The protocol's kind of label, which gives the loss and converts between raw scores and predictions."""
+        """The task's kind of label (binary, rating or click), with its loss and its link to predictions."""
         return FEEDBACK[self.protocol]
 
     @property
@@ -111,17 +111,18 @@ class Method(ABC):
         return self._predict_grid(users, np.arange(n_items))
 
     def formula(self, pairs: Any) -> Any:
-        """Repeat `predict` as arithmetic on `pairs`, so that a model file can hold arrays and no code. It is optional.
+        """Express `predict` as arithmetic on symbolic `pairs`, so that a model file holds arrays and no code.
 
+        It is optional.
         `pairs` is a stand-in for any pairs. Combine its `dots`, `sums`, `of_users`, `of_items`, `entries` and `uniform`
         with `+`, `*` and `.sigmoid()`.
         """
         raise NotImplementedError
 
     def admit_items(self, features: Floats) -> None:
-        """Take in new items after `fit`, which have a row of `features` each and no rows in the log. It is optional.
+        """Extend the fitted model to new items, given a row of `features` for each. It is optional.
 
-        Their indices start at `task.n_items`.
+        They have no rows in the log. Their indices start at `task.n_items`.
         """
         raise NotImplementedError
 
@@ -129,22 +130,25 @@ class Method(ABC):
         """Raise a ValueError if this task cannot be learned with these parameters. It is called before any training."""
 
     def representations(self, users: Indices, items: Indices) -> NDArray[Any] | None:
-        """Return a vector for each pair, for the metric `discriminability`, or None if the method has none."""
+        """Return the model's internal vector for each user-item pair, or None if the method has none.
+
+        The metric `discriminability` reads them.
+        """
         return None
 
     @classmethod
     def defaults_on(cls, protocol: str, log_size: int) -> dict[str, Any]:
-        """Return the parameters whose defaults differ under this protocol and on a log of `log_size` rows.
+        """Return the hyperparameter defaults to override for this kind of label and this number of logged rows.
 
         Values that a suite sets take precedence over them.
         """
         return {}
 
     def _predict_grid(self, users: Indices, items: Indices) -> NDArray[Any]:
-        """Return predictions for these items, with a row for each user. Validation on sampled items calls it."""
+        """Return the users × items matrix of predictions. Validation on sampled items calls it."""
         return predict_as_matrix(self.predict, users, items)
 
 
 def predict_as_matrix(predict: Predictor, users: Indices, items: Indices) -> NDArray[Any]:
-    """Predict every pair of one of `users` and one of `items`, and return a matrix with a row for each user."""
+    """Predict every combination of these users and items, and return the users × items matrix."""
     return np.reshape(predict(users.repeat(len(items)), np.tile(items, len(users))), (len(users), -1))

@@ -34,7 +34,10 @@ def estimate(task: Task, estimator: str, power: float = 1.0, floor: float = 0.1)
 
 
 def require_estimable(task: Task, estimator: str) -> None:
-    """Raise the error that `estimate` would raise, without doing its work on the whole log."""
+    """Raise an error if the propensity estimator is unknown, or needs data that the task lacks.
+
+    It is the error that `estimate` would raise, without its work on the whole log.
+    """
     if estimator not in ESTIMATORS:
         raise unknown("propensity estimator", estimator, ESTIMATORS)
     if estimator == "naive-bayes":
@@ -44,7 +47,7 @@ def require_estimable(task: Task, estimator: str) -> None:
 
 
 def label_classes(task: Task) -> tuple[Indices, Floats]:
-    """Return the label class of each row of the log, and each class's share of the random rows in `task.sample`.
+    """Bin the labels, and return each logged row's class and each class's share of the randomly shown rows.
 
     Each distinct label is a class. If there are more than ten, the classes are the quintiles of the log's labels. The
     shares are smoothed by adding 1 to each count.
@@ -60,7 +63,7 @@ def label_classes(task: Task) -> tuple[Indices, Floats]:
 
 
 def _required_sample(task: Task) -> Interactions:
-    """Return the task's random rows, and refuse a task that has none."""
+    """Return the task's randomly shown training rows, or raise an InputError if it has none."""
     if task.sample is None:
         raise InputError(
             "naive-Bayes propensities are estimated from random rows, so they need a method with needs_sample = True"
@@ -115,15 +118,16 @@ def _naive_bayes(task: Task) -> Floats:
 
 
 def _logistic(task: Task) -> Floats:
-    """Return each row's propensity σ(β_u + β_i), from a logistic regression of which pairs are logged."""
+    """Return each logged row's propensity, from a logistic regression on a user's and an item's bias."""
     by_user, by_item = logistic_offsets(task.log, task.n_users, task.n_items)
     fitted: Floats = expit(by_user[task.log.users] + by_item[task.log.items])
     return fitted
 
 
 def logistic_offsets(log: Interactions, n_users: int, n_items: int) -> tuple[Floats, Floats]:
-    """Return each user's β_u and each item's β_i, where σ(β_u + β_i) is the chance that their pair is logged.
+    """Fit a logistic model of which pairs are logged, and return each user's and each item's bias.
 
+    The chance that a pair is logged is σ(β_u + β_i).
     They are fitted by maximum likelihood over all pairs. Users with equal counts of rows have equal offsets at the
     optimum, and so do items. So the Newton steps run on one group for each distinct count.
     """

@@ -31,7 +31,7 @@ class Range:
 
 @dataclass(frozen=True)
 class RestingScores(Range):
-    """The range of `resting_score`, which depends on the labels.
+    """The range to search for `resting_score`, the constant raw score of a pair that the log says nothing about.
 
     The defaults here are logits. A study replaces them with the range that suits its protocol.
     """
@@ -100,7 +100,10 @@ def tune_decay(default: float) -> float:
 
 
 def tune_resting_score() -> float:
-    """Declare a resting score that is searched over the shared range for the protocol's labels, starting from 0."""
+    """Declare a searched constant that is added to every raw score, starting from 0.
+
+    It is searched over the shared range for the protocol's labels.
+    """
     return field(default=0.0, metadata={"searched": ON_REQUEST["resting_score"]})
 
 

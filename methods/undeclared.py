@@ -12,6 +12,7 @@ class UndeclaredFeatures:
     """
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
+        """Raise an InputError that says the plugin must ask for features before it reads them."""
         raise InputError(
             "This plugin reads features without asking for them. Set needs_features = True on its class, "
             "or uses_features = True on a method that can do without them."

@@ -48,60 +48,85 @@ class Backbone(nn.Module):
     # What a backbone overrides
 
     def setup(self, task: Task) -> None:
-        """Build any layers beside the tables `users` and `items`, on the CPU. It may replace `head`."""
+        """Build any layers that a subclass needs beside the user and item embedding tables, on the CPU.
+
+        It may replace `head`.
+        """
 
     def embed(self) -> tuple[Tensor, Tensor]:
-        """Return the users' and the items' embeddings, as rows of width `dim`. By default they are the two tables."""
+        """Return the embeddings of all users and of all items, by default the learned tables as they are.
+
+        Each embedding is a row of width `dim`.
+        """
         return self.users, self.items
 
     def represent(self, pairs: Pairs) -> Tensor:
-        """Return each pair's representation z, a row of width `dim`. By default it is the embeddings' product."""
+        """Return the vector that each pair is scored from, by default its embeddings' element-wise product.
+
+        This is the pair's representation z, a row of width `dim`.
+        """
         return pairs.products(*self.embeddings())
 
     def check_task(self, task: Task) -> None:
         """Raise a ValueError if this backbone cannot be built on this task. It is called before any training."""
 
     def admit_items(self, features: Tensor) -> None:
-        """Take in the features of new items after training. The table `items` then gains a row of zeros for each."""
+        """Store the features of items that are added after training, in a backbone that supports new items.
+
+        The table `items` then gains a row of zeros for each.
+        """
         raise NotImplementedError
 
     # What a method calls
 
     def forward(self, pairs: Pairs) -> Tensor:
-        """Return each pair's raw score: head · z, plus any bias terms or resting score."""
+        """Return each pair's raw score: its representation dotted with the output weights, plus any biases.
+
+        That is head · z, plus any bias terms or resting score.
+        """
         return self.add_biases(pairs, self.project(pairs, self.head)[0])
 
     def embeddings(self) -> tuple[Tensor, Tensor]:
-        """Return what `embed` gives. Inside `embedding_once`, it is not computed again."""
+        """Return the embeddings of all users and of all items, from the cache if inside `embedding_once`."""
         return self._embedded or self.embed()
 
     def project(self, pairs: Pairs, *heads: Tensor) -> list[Tensor]:
-        """Return, for each of `heads`, every pair's head · z without bias terms. It can be cheaper than computing z."""
+        """Return the dot product of every pair's representation with each of the weight vectors `heads`.
+
+        No bias terms are added. It can be cheaper than computing z.
+        """
         z = self.represent(pairs)
         if len(heads) == 1:
             return [z @ heads[0]]
         return list(torch.stack(heads) @ z.T)
 
     def add_biases(self, pairs: Pairs, scores: Tensor) -> Tensor:
-        """Return the scores plus the pairs' bias terms and the resting score, where the model has them."""
+        """Return the scores plus whichever biases the model has: the user's, the item's and a constant.
+
+        The constant is the global bias or the resting score.
+        """
         if self.offsets is not None:
             return scores + self.offsets.forward(pairs)
         return scores + self._resting_score if self._resting_score else scores
 
     def mean_score(self, uniform: Pairs) -> Tensor:
-        """Return the mean raw score over all pairs: estimated from the pairs `uniform`, unless it has a closed form."""
+        """Return the mean raw score over all user-item pairs, estimated from a uniform sample of pairs.
+
+        A backbone that has a closed form for it uses that instead.
+        """
         return self.forward(uniform).mean()
 
     def initialise(self, fill: Callable[[Tensor], object]) -> None:
-        """Fill the tables `users` and `items` again, with a function from `torch.nn.init`."""
+        """Reinitialise the user and item embedding tables with a function from `torch.nn.init`."""
         fill(self.users)
         fill(self.items)
 
     # What the training loop calls
 
     def build(self, task: Task, dim: int, offsets: Offsets | None, resting_score: float = 0.0, sd: float = 0.1) -> None:
-        """Create the two tables, drawn with the standard deviation `sd`, and the head. Then call `setup`.
+        """Create the model's weights: random user and item embeddings, output weights, and any further layers.
 
+        The embeddings are drawn with the standard deviation `sd`, and `setup` builds the further layers.
         With bias terms, a resting score is held as a frozen global bias. A free one would learn to cancel it.
         """
         if offsets is not None and resting_score:
@@ -116,7 +141,10 @@ class Backbone(nn.Module):
         self.setup(task)
 
     def grow(self, features: Tensor) -> None:
-        """Add new items, which have these features and no rows in the log. Their rows and biases are zero."""
+        """Extend the trained model with new items that have these features, and zero embeddings and biases.
+
+        They have no rows in the log.
+        """
         self.admit_items(features)
         self.items = nn.Parameter(torch.cat([self.items, self.items.new_zeros(len(features), self.dim)]))
         if self.offsets is not None:
@@ -124,7 +152,7 @@ class Backbone(nn.Module):
 
     @contextmanager
     def embedding_once(self) -> Iterator[None]:
-        """Call `embed` once, and reuse its result until the block ends. No weight may change inside the block."""
+        """Cache the user and item embeddings until the `with` block ends. No weight may change inside it."""
         self._embedded: tuple[Tensor, Tensor] | None = self.embed()
         try:
             yield

@@ -23,15 +23,18 @@ class FM(MF):
     scale: NonNegativeFloat = tune(0.3, low=0.01, high=3.0, log=True)  # the features' weight, where an id's is 1
 
     def setup(self, task: Task) -> None:
+        """Create a learned embedding for each user feature and each item feature that the task has."""
         self.of_users = None if task.user_features is None else FeatureRows(task.user_features, self.dim, self.scale)
         self.of_items = None if task.item_features is None else FeatureRows(task.item_features, self.dim, self.scale)
 
     def embed(self) -> tuple[Tensor, Tensor]:
+        """Return every user's and every item's embedding, with those of its features added."""
         users = self.of_users.added_to(self.users) if self.of_users else self.users
         items = self.of_items.added_to(self.items) if self.of_items else self.items
         return users, items
 
     def admit_items(self, features: Tensor) -> None:
+        """Store the features of items that are added after training, so that those items can be embedded."""
         assert self.of_items, "new items come from a table of items"
         self.of_items.admit(features)
 

@@ -26,9 +26,11 @@ class LightGCN(MF):
     layers: NonNegativeInt = tune(2, choices=(1, 2, 3))
 
     def setup(self, task: Task) -> None:
+        """Build the normalised adjacency matrix of the graph of logged user-item pairs."""
         self.adjacency = Adjacency(task)
 
     def embed(self) -> tuple[Tensor, Tensor]:
+        """Propagate the user and item embeddings over the log's graph, and return their mean over the layers."""
         layer = total = torch.cat([self.users, self.items])
         for _ in range(self.layers):
             layer = self.adjacency(layer)
@@ -64,6 +66,7 @@ class Adjacency(nn.Module):
             self.register_buffer(name, tensor, persistent=False)  # fixed, so checkpoints need not copy it
 
     def forward(self, table: Tensor) -> Tensor:
+        """Multiply the stacked user and item embeddings by the normalised adjacency matrix."""
         product: Tensor = _SymmetricProduct.apply(table, self.neighbours, self.starts, self.weights)  # type: ignore[no-untyped-call]
         return product
 
@@ -73,9 +76,11 @@ class _SymmetricProduct(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, table: Tensor, *graph: Tensor) -> Tensor:
+        """Multiply an embedding table by the sparse adjacency matrix `graph` (neighbours, starts, weights)."""
         ctx.graph = graph
         return bag_sums(table, *graph)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
+        """Return the embedding table's gradient, which is the symmetric adjacency matrix times `grad`."""
         return bag_sums(grad.contiguous(), *ctx.graph), None, None, None

@@ -20,6 +20,7 @@ class MF(Backbone):
         return self.add_biases(pairs, pairs.dots(*self.embeddings()))
 
     def project(self, pairs: Pairs, *heads: Tensor) -> list[Tensor]:
+        """Return every pair's user-item dot product, once for each weighting of the dimensions in `heads`."""
         if len(heads) > 2 and not torch.is_grad_enabled():  # then one row of z for each pair is the cheaper way
             return super().project(pairs, *heads)
         pairs, users, items = pairs.narrowed(*self.embeddings())
@@ -28,6 +29,7 @@ class MF(Backbone):
         return [pairs.dots(users, items * head) for head in heads]
 
     def mean_score(self, uniform: Pairs) -> Tensor:
+        """Return the exact mean raw score over all user-item pairs. The sample `uniform` is not needed."""
         users, items = self.embeddings()
         mean = users.mean(0) @ items.mean(0)
         if self.offsets is None:

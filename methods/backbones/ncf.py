@@ -18,6 +18,7 @@ class NCF(Backbone):
     title = "NCF"
 
     def setup(self, task: Task) -> None:
+        """Create the weights of the hidden layer and of the output layer."""
         dim = self.dim
         bound = (2 * dim) ** -0.5
         self.user_weights = nn.Parameter(torch.empty(dim, dim).uniform_(-bound, bound))
@@ -27,6 +28,7 @@ class NCF(Backbone):
         self.head = nn.Parameter((1 - 2 * (torch.arange(dim) % 2)) * dim**-0.5)
 
     def represent(self, pairs: Pairs) -> Tensor:
+        """Return each pair's hidden-layer activations, computed from its user's and its item's embeddings."""
         pairs, users, items = pairs.narrowed(*self.embeddings())
         # W is applied to the two tables, not to every pair.
         from_users = users @ self.user_weights

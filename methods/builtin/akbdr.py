@@ -52,6 +52,7 @@ class Akbdr(JointLearning):
     pretraining: NonNegativeInt = 30  # the steps that train the embeddings in x
 
     def setup(self) -> None:
+        """Build the imputer, the model of the balancing weights, and pre-trained embeddings for the kernels."""
         super().setup()
         self.weigher = self.new_model(biases=True, centred=True)
         self.user_x, self.item_x = map(standardised, self.pretrained_embeddings())
@@ -65,12 +66,15 @@ class Akbdr(JointLearning):
         return model.embeddings()
 
     def v(self, batch: Batch) -> Tensor:
-        """Return each row's weight v. The weights have a mean of 1 over the batch."""
+        """Return each logged row's learned balancing weight, scaled to a mean of 1 over the batch."""
         return len(batch) * (self.weigher.forward(batch) - batch.take(self.p).log()).softmax(0).clamp_min(1e-20)
 
     @torch.no_grad()
     def propensity_of(self, batch: Batch) -> Tensor:
-        """Return ρ/v, the propensity that gives a row the weight v in the doubly robust loss."""
+        """Return the propensity that each row's balancing weight implies: the log's density over that weight.
+
+        That is ρ/v, which gives the row the weight v in the doubly robust loss.
+        """
         return self.density / self.v(batch)
 
     def kernel(self, x: Tensor, centres: Tensor) -> Tensor:
@@ -79,14 +83,14 @@ class Akbdr(JointLearning):
         return (-self.sharpness * squared_distances).exp()
 
     def x(self, users: Tensor, items: Tensor) -> Tensor:
-        """Return a row for each pair, of its user's and its item's pre-trained embeddings side by side."""
+        """Return the kernels' input for each pair: its pre-trained user and item embeddings, concatenated."""
         return torch.cat([self.user_x.index_select(0, users), self.item_x.index_select(0, items)], 1)
 
     @torch.no_grad()
     def chosen_centres(self, batch: Batch) -> Tensor:
-        """Return the centres of the J kernels that best explain e − ê, the gap between the real and imputed errors.
+        """Return the centres of the Gaussian kernels that best explain the gap between real and imputed errors.
 
-        They have the largest absolute coefficients in a ridge regression of e − ê on kernels around uniform pairs.
+        These J have the largest absolute coefficients in a ridge regression of e − ê on kernels around uniform pairs.
         """
         rows = batch.sample(_REGRESSION_ROWS)
         scores = self.model(rows)
@@ -100,8 +104,9 @@ class Akbdr(JointLearning):
         return centres.index_select(0, coefficients.abs().topk(min(self.kernels, _CENTRES)).indices)
 
     def balancing_loss(self, batch: Batch, centres: Tensor) -> Tensor:
-        """Return the weights' loss: their negative entropy, plus γ times each kernel's imbalance beyond the slack.
+        """Return the loss that trains the row weights to match kernel means on the log to those on all pairs.
 
+        It is their negative entropy, plus γ times each kernel's imbalance beyond the slack.
         A kernel is the product of a user's factor and an item's, so its mean over all pairs is exact.
         """
         user_centres, item_centres = centres.chunk(2, 1)
@@ -116,12 +121,13 @@ class Akbdr(JointLearning):
         return entropy + self.gamma * (imbalance - self.slack).relu().sum()
 
     def step(self, batch: Batch) -> None:
+        """Train the balancing weights for one step, then the imputer, and then the predictor."""
         self.minimise(self.balancing_loss(batch, self.chosen_centres(batch)), self.weigher)
         super().step(batch)
 
 
 @torch.no_grad()
 def standardised(embeddings: Tensor) -> Tensor:
-    """Return the embeddings centred, and scaled to the variance that they have in the source."""
+    """Return the embeddings centred, and scaled to the total variance of the embeddings in AKBDR's source."""
     centred = embeddings - embeddings.mean(0)
     return centred * (_SOURCE_VARIANCE / centred.square().sum(1).mean().clamp_min(1e-20)).sqrt()

@@ -50,6 +50,7 @@ class AutoDebias(GradientMethod):
     frozen_steps: NonNegativeInt = 20  # the steps before w₁ and w₂ start to learn
 
     def setup(self) -> None:
+        """Build the meta-learned models of the pairs' weights and imputed labels, and batch the unbiased sample."""
         task = self.task
         classes, shares = label_classes(task)
         self.sample = sample_batch(task, indexed=True)
@@ -61,8 +62,9 @@ class AutoDebias(GradientMethod):
         self.steps_taken = 0
 
     def objective(self, batch: Batch, uniform: Pairs) -> Objective:
-        """Return L_T under the present φ, as a function of the predictor's scores on B and on Q.
+        """Return the weighted training loss, as a function of the scores on the batch and on uniform pairs.
 
+        That is L_T under the present φ.
         The sum over D takes Q as missing pairs, and B corrects it for the logged ones. That makes four groups of terms.
         """
         classes = batch.take(self.classes)
@@ -77,8 +79,9 @@ class AutoDebias(GradientMethod):
         return lambda on_b, on_q: w @ self.error(torch.cat([on_b, on_b, on_b, on_q]), labels) / len(batch)
 
     def meta_loss(self, batch: Batch, uniform: Pairs, scores: Tensor, uniform_scores: Tensor) -> Tensor:
-        """Return a stand-in for L_S(θ′), the random rows' error one step ahead, that has the same gradient in φ.
+        """Return the loss that trains the weights and imputed labels to lower the unbiased sample's error.
 
+        It is a stand-in for L_S(θ′), the random rows' error one step ahead, that has the same gradient in φ.
         By the chain rule it is −lookahead times the slope of L_T along ∇L_S(θ′). A central difference gives the slope,
         since the fast kernels have no second derivatives.
         """
@@ -102,7 +105,7 @@ class AutoDebias(GradientMethod):
         return [functional_call(self.model, theta, pair_set) for pair_set in pairs]
 
     def step(self, batch: Batch) -> None:
-        """Take one step of φ on the meta loss, and then one of the predictor on L_T under the new φ."""
+        """Update the meta-learned weights and imputed labels, and then train the predictor one step with them."""
         uniform = self.uniform(len(batch))
         scores = self.model(batch), self.model(uniform)
         learners = [self.m] if self.steps_taken < self.frozen_steps else [self.m, self.w1, self.w2]
@@ -124,6 +127,7 @@ class Weighting(nn.Module):
         self.classes = nn.Parameter(torch.zeros(n_classes))
 
     def forward(self, pairs: Pairs, classes: Tensor) -> Tensor:
+        """Return each pair's learned weight in the loss, from its user, its item and its entry of `classes`."""
         return ((pairs.sums(self.users, self.items) + self.classes.index_select(0, classes)) / 5).exp()
 
 
@@ -136,16 +140,17 @@ class Imputation(nn.Module):
         self.low, self.high = label_range
 
     def forward(self) -> Tensor:
+        """Return the learned imputed label for each class of observed label and, last, for missing pairs."""
         return self.low + (self.high - self.low) * (1 + self.classes.tanh()) / 2
 
 
 def gradient(loss: Tensor, theta: Weights) -> Weights:
-    """Return the loss's gradient in each of `theta`, by name. The graph is kept for a later backward pass."""
+    """Return the loss's gradient with respect to each named parameter, and keep the graph for a later pass."""
     gradients = torch.autograd.grad(loss, list(theta.values()), retain_graph=True, materialize_grads=True)
     return dict(zip(theta, gradients, strict=True))
 
 
 @torch.no_grad()
 def moved(theta: Weights, direction: Weights, size: Tensor | float) -> Weights:
-    """Return theta + size·direction, as new tensors without gradient."""
+    """Return a copy of the parameters `theta` moved by `size` times `direction`, without gradient."""
     return {name: tensor + size * direction[name] for name, tensor in theta.items()}

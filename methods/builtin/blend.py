@@ -53,7 +53,7 @@ class Blend(Method):
     damping: PositiveFloat = 5.0  # the rows of 0 that are added to a user's or an item's mean, to shrink it
 
     def affinities(self, log: LogSummary) -> Iterator[View]:
-        """Yield the views that say how well an item suits a user."""
+        """Yield cheap scorers of how well an item suits a user, from the log's factorisations and from features."""
         matrices = {"logged pairs": log.logged}
         if np.ptp(log.y):  # the labels of clicks are all 1, so these matrices would add nothing
             matrices |= {"likes": log.liked, "likes and dislikes": log.centred, "label residuals": log.residual}
@@ -68,13 +68,16 @@ class Blend(Method):
             yield log.audience("Pair: user's features match the item's logged users", matrix)
 
     def levels(self, log: LogSummary) -> Iterator[View]:
-        """Yield the views that say how much a user likes items in general, and how much an item is liked."""
+        """Yield cheap scorers of how much a user likes items in general, and of how much an item is liked."""
         yield log.of_user("User: mean label", log.users.offsets)
         yield log.of_item("Item: mean label", log.items.offsets)
         yield log.of_item("Item: numbers of rows, likes and dislikes", np.log1p(log.items.sum(log.y)))
 
     def context(self, log: LogSummary) -> Iterator[View]:
-        """Yield the views of activity and popularity, whose signs only the random rows can tell."""
+        """Yield cheap scorers of user activity and item popularity, which may raise or lower a prediction.
+
+        Only the random rows can tell their signs.
+        """
         yield log.of_user("User: numbers of rows, likes and dislikes", np.log1p(log.users.sum(log.y)))
         for who, make_view, side, other, partners in (
             ("User", log.of_user, log.users, log.items, "popularity and mean label of their logged items"),
@@ -86,7 +89,10 @@ class Blend(Method):
                 yield make_view(f"{who}: {partners}", side.mean(partner_values - partner_values.mean()))
 
     def fit(self, task: Task) -> None:
-        """Compute the views from the log, fit their weights to the random rows, and merge all into `self.scores`."""
+        """Compute cheap scores of all pairs from the log, and fit their mix to the randomly shown rows.
+
+        All the weighted views are merged into `self.scores`.
+        """
         self.check_task(task)
         assert task.sample is not None
         self.low, self.high = task.label_range
@@ -140,6 +146,7 @@ class Blend(Method):
         task.log_worth(shares_of_variance(parts, users, items))
 
     def check_task(self, task: Task) -> None:
+        """Raise a ValueError if the randomly shown training rows are too few, or all have the same label."""
         assert task.sample is not None
         if len(task.sample) < _FEWEST_ROWS:
             raise ValueError(
@@ -160,11 +167,12 @@ class Blend(Method):
         return self.label_for(scores[:, :n_items].astype(np.float64))
 
     def formula(self, pairs: Any) -> Any:
+        """Express `predict` as arithmetic on symbolic `pairs`, so that a model file holds arrays and no code."""
         scores = pairs.dots(self.scores.users[:], self.scores.items) + pairs.entries(self.on_logged)
         return self.low + (self.high - self.low) * scores.sigmoid()
 
     def admit_items(self, features: Floats) -> None:
-        """Admit new items, each with its own features and with the known items' mean in every other view."""
+        """Add new items after training, scored by their features and otherwise like the average known item."""
         ones = np.ones((len(features), 1))
         rows = np.column_stack([ones, self.f_i.of(features), ones * self.mean_views])
         self.scores = View("sum", self.scores.users, np.vstack([self.scores.items, rows], dtype=np.float32))
@@ -175,14 +183,15 @@ class Blend(Method):
         return (labels - self.low) / (self.high - self.low)
 
     def label_for(self, scores: Floats) -> Floats:
-        """Return the predictions for these logits, on the labels' own scale."""
+        """Turn logits into predictions on the labels' own scale."""
         labels: Floats = self.low + (self.high - self.low) * expit(scores)
         return labels
 
 
 class Columns:
-    """A group of views as regressors: `x` has each view's standardised values on the random rows, as a column.
+    """A group of cheap pair scorers (views) as regressors, standardised on the randomly shown rows.
 
+    `x` has each view's values on those rows, as a column.
     Uniform pairs are added when the standard deviations are estimated, which steadies those where the rows are few.
     """
 
@@ -200,8 +209,9 @@ class Columns:
 
 
 def shares_of_variance(parts: list[tuple[float, View]], users: Indices, items: Indices) -> dict[str, float]:
-    """Return the share of the score's variance on these pairs that is due to the weighted views of each name.
+    """Return the share of the total score's variance on these pairs that each named part contributes.
 
+    The weighted views that have the same name count as one part.
     A share is cov(part, score) / var(score), so the shares add up to 1. Constant parts are left out.
     """
     by_name: dict[str, Floats] = defaultdict(lambda: np.zeros(len(users)))

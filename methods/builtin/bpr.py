@@ -37,6 +37,7 @@ class Bpr(PairwiseMethod):
       booktitle = {UAI}, year = {2009}}"""
 
     def loss(self, batch: Batch) -> Tensor:
+        """Return the BPR loss, which pushes each clicked item's score above that of a sampled unclicked item."""
         return softplus(self.model(self.unclicked(batch)) - self.model(batch)).mean()
 
 
@@ -55,9 +56,11 @@ class Ubpr(PairwiseMethod):
     draws: PositiveInt = 10  # the sampled items j for each click
 
     def setup(self) -> None:
+        """Estimate each item's chance of being seen from its popularity."""
         self.p = self.exposure(self.power, self.floor)
 
     def loss(self, batch: Batch) -> Tensor:
+        """Return the BPR loss of each click against sampled items, weighted by inverse chances of being seen."""
         others = self.with_items(batch, self.any_items(batch))
         negative_weights = (1 - others.labels / self.p[others.items]).clamp_min(0).view(len(batch), -1)
         margins = self.model(batch)[:, None] - self.model(others).view(len(batch), -1)
@@ -84,15 +87,18 @@ class Pda(PairwiseMethod):
     ranks_with_popularity: bool = tune(True, choices=(True, False))
 
     def setup(self) -> None:
+        """Compute each item's popularity, as its smoothed click count relative to the most clicked item's."""
         n = self.item_clicks() + 1  # so that the scores of an item without a click are not all 0
         self.m = n / n.max()
 
     def loss(self, batch: Batch) -> Tensor:
+        """Return the BPR loss on scores that are multiplied by a power of the item's popularity."""
         return softplus(self.with_popularity(self.unclicked(batch)) - self.with_popularity(batch)).mean()
 
     def with_popularity(self, pairs: Pairs) -> Tensor:
-        """Return s′ for each pair: its raw score, made positive, times its item's popularity to the power γ."""
+        """Return each pair's raw score, made positive, times its item's popularity to the power `gamma`."""
         return (elu(self.model(pairs)) + 1) * (self.m**self.gamma)[pairs.items]
 
     def score(self, pairs: Pairs) -> Tensor:
+        """Return each pair's ranking score, which includes item popularity if `ranks_with_popularity` is set."""
         return self.with_popularity(pairs) if self.ranks_with_popularity else self.model.forward(pairs)

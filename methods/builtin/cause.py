@@ -35,10 +35,12 @@ class Cause(GradientMethod):
     zeta: NonNegativeFloat = tune(0.01, choices=(1e-4, 1e-3, 0.01, 0.1, 1.0))
 
     def setup(self) -> None:
+        """Batch the randomly shown rows, and create a second item embedding table for them to train."""
         self.sample = sample_batch(self.task, indexed=True)
         self.unbiased_items = self.new_model().items  # b*, with the decay of b
 
     def loss(self, batch: Batch) -> Tensor:
+        """Return the mean error on logged and randomly shown rows, plus a penalty tying their item embeddings."""
         on_log = self.error(self.model(batch), batch.labels).mean()
         # The same model scores the random rows, with b* in place of its item table.
         sample_scores = functional_call(self.model, {"items": self.unbiased_items}, self.sample)
@@ -49,6 +51,9 @@ class Cause(GradientMethod):
         return (1 - share) * on_log + share * on_sample + self.zeta * discrepancy
 
     def discrepancy(self, batch: Batch) -> Tensor:
-        """Return the mean L1 distance between the two embeddings of the batch's items. It moves only b."""
+        """Return the mean L1 distance between the batch's item embeddings and their unbiased counterparts.
+
+        Its gradient moves only b, which the log trains.
+        """
         by_item = (self.model.items - self.unbiased_items.detach()).abs().sum(1)
         return by_item.index_select(0, batch.items).mean()

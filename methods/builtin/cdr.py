@@ -37,10 +37,14 @@ class Cdr(JointLearning):
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.5  # the chance that a dimension of an embedding is dropped
 
     def misfit(self, batch: Batch, scores: Tensor) -> Tensor:
+        """Return the imputer's squared loss on each row: how far its imputed error or rating is from the truth."""
         return self.imputer.error_misfit(scores, self.imputer.scores(batch, scores), batch.labels)
 
     def loss(self, batch: Batch) -> Tensor:
-        """Draw this step's dropout, which `gamma` reads, and return the doubly robust loss."""
+        """Return the doubly robust loss, keeping only the imputed errors that are steady under dropout.
+
+        It first draws this step's dropout, which `gamma` reads.
+        """
         # A dimension must survive in both embeddings. B and Q share the draws, so that a pair has one γ.
         survival = (1 - self.dropout) ** 2
         survives = torch.rand(_DROPOUT_DRAWS, self.dim, device=self.device) < survival
@@ -49,12 +53,12 @@ class Cdr(JointLearning):
         return super().loss(batch)
 
     def imputed_error(self, pairs: Pairs, scores: Tensor) -> Tensor:
-        """Return γ·ê for each pair."""
+        """Return each pair's error against its imputed label, or 0 where that error is unsteady under dropout."""
         return self.gamma(pairs, scores) * super().imputed_error(pairs, scores)
 
     @torch.no_grad()
     def gamma(self, pairs: Pairs, scores: Tensor) -> Tensor:
-        """Return γ for each pair: 1 if its imputed error is steady under dropout, and otherwise 0."""
+        """Return 1 for each pair whose imputed error is steady under dropout, and 0 for every other pair."""
         model = self.imputer.model
         projections = torch.stack(model.project(pairs, *self.dropped_heads))  # draws × pairs
         imputer_scores = model.add_biases(pairs, projections)

@@ -33,8 +33,9 @@ _PROPENSITY_FLOOR = 0.1  # the least ô in the weight 1/ô, as a multiple of ρ
 
 
 class LinearHead(nn.Module):
-    """A rating head that is linear in the representation z and the exposure o: (v + w)·z + w_o·o + b.
+    """An output layer that predicts a rating linearly from a pair's representation and whether it was shown.
 
+    With the representation z and the exposure o, the rating is (v + w)·z + w_o·o + b.
     v is the backbone's own head, w is `on_z` and w_o is `on_exposure`. So decay draws it towards the plain backbone.
     """
 
@@ -45,27 +46,39 @@ class LinearHead(nn.Module):
         self.b = nn.Parameter(torch.zeros(1))
 
     def directions(self, v: Tensor) -> list[Tensor]:
-        """Return the vectors on which `forward` needs z projected, given the backbone's head v."""
+        """Return this layer's weights on a pair's representation: the backbone's `v` plus a learned shift.
+
+        `forward` needs z projected on each vector of the list.
+        """
         return [v + self.on_z]
 
     def forward(self, projections: list[Tensor], o: int) -> Tensor:
-        """Return each pair's rating under the exposure o, from the projections of z on `directions`."""
+        """Return each pair's predicted rating if it is shown (`o` is 1) or not shown (`o` is 0).
+
+        `projections` are those of z on `directions`.
+        """
         return projections[0] + (o * self.on_exposure + self.b)
 
 
 class NetworkHead(nn.Module):
-    """A rating head in the paper's form: a network with one hidden layer on z joined with the exposure o."""
+    """A one-hidden-layer network that predicts a rating from a pair's representation and whether it was shown.
+
+    This is the paper's form of the rating head.
+    """
 
     def __init__(self, dim: int) -> None:
         super().__init__()
         self.hidden, self.out = nn.Linear(dim + 1, dim), nn.Linear(dim, 1)
 
     def directions(self, v: Tensor) -> list[Tensor]:
-        """Return each hidden unit's weights on z. The backbone's head v is not used."""
+        """Return each hidden unit's weights on a pair's representation. The backbone's head `v` is not used."""
         return list(self.hidden.weight[:, :-1])
 
     def forward(self, projections: list[Tensor], o: int) -> Tensor:
-        """Return each pair's rating under the exposure o, from the projections of z on `directions`."""
+        """Return each pair's predicted rating if it is shown (`o` is 1) or not shown (`o` is 0).
+
+        `projections` are those of z on `directions`.
+        """
         hidden = torch.stack(projections, 1) + (o * self.hidden.weight[:, -1] + self.hidden.bias)
         return self.out.forward(hidden.relu())[:, 0]
 
@@ -96,6 +109,7 @@ class CounterClr(GradientMethod):
     heads: Literal["linear", "network"] = "linear"  # the form of W₂ and W₃. The paper's is "network"
 
     def setup(self) -> None:
+        """Build the rating heads for shown and unshown pairs, a fixed propensity head, and a lookup of labels."""
         head: LinearHead | NetworkHead = LinearHead(self.dim) if self.heads == "linear" else NetworkHead(self.dim)
         self.exposed = self.add(head, weight_decay=self.head_decay)
         self.unexposed = copy.deepcopy(self.exposed).requires_grad_(False)
@@ -107,29 +121,41 @@ class CounterClr(GradientMethod):
         self.logged_labels = self.h.new_tensor(log.labels)
 
     def score(self, pairs: Pairs) -> Tensor:
-        """Return r̂¹, the rating under exposure, which is the method's prediction."""
+        """Return the rating that each pair would get if it were shown, which is the method's prediction r̂¹."""
         return self.rating(pairs, self.exposed, 1)[0]
 
     def rating(self, pairs: Pairs, head: LinearHead | NetworkHead, o: int, *others: Tensor) -> list[Tensor]:
-        """Return a list: the head's rating under the exposure o, and then z's projection on each of `others`."""
+        """Predict each pair's rating with `head`, as if it were shown (`o` is 1) or not shown (`o` is 0).
+
+        Return a list: those ratings, and then z's projection on each of `others`.
+        """
         directions = head.directions(self.model.head)
         projections = self.model.project(pairs, *directions, *others)
         rating = self.model.add_biases(pairs, head(projections[: len(directions)], o))
         return [rating, *projections[len(directions) :]]
 
     def step(self, batch: Batch) -> None:
-        """Take a gradient step, and then move W₃, which has no gradient, towards W₂ (Section IV-A)."""
+        """Take a gradient step, and then move the unexposed rating head towards the exposed one by momentum.
+
+        That head, W₃, has no gradient (Section IV-A).
+        """
         super().step(batch)
         for w3, w2 in zip(self.unexposed.parameters(), self.exposed.parameters(), strict=True):
             w3.lerp_(w2.detach(), 1 - self.momentum)
 
     def loss(self, batch: Batch) -> Tensor:
-        """Return Eq. 5, L_cau + β·L_con, divided by the number of all pairs."""
+        """Return the inverse-propensity-weighted error, plus the propensity loss and the contrastive loss.
+
+        That is Eq. 5, L_cau + β·L_con, divided by the number of all pairs.
+        """
         loss = self.causal_loss(batch)
         return loss + self.beta / self.task.n_items * self.contrast() if self.beta else loss
 
     def causal_loss(self, batch: Batch) -> Tensor:
-        """Return Eq. 2, L_base + α·L_pro, divided by the number of all pairs."""
+        """Return the inverse-propensity-weighted rating error, plus the propensities' weighted cross-entropy.
+
+        That is Eq. 2, L_base + α·L_pro, divided by the number of all pairs.
+        """
         rho = self.density
         r1, logits = self.rating(batch, self.exposed, 1, self.h)
         errors = self.error(r1, batch.labels)
@@ -141,7 +167,10 @@ class CounterClr(GradientMethod):
         return base_loss + self.alpha * propensity_loss
 
     def contrast(self) -> Tensor:
-        """Return the contrastive loss of Eq. 4, as the mean of ℓ(u) over a random batch of users."""
+        """Return the contrastive loss that matches each user's rating distributions with and without exposure.
+
+        That is Eq. 4, as the mean of ℓ(u) over a random batch of users.
+        """
         users = some_of(self.task.n_users, self.contrast_users, self.device)
         items = some_of(self.task.n_items, self.contrast_items, self.device).sort().values
         pairs = self.grid(users, items)
@@ -182,5 +211,5 @@ class CounterClrWithoutPropensity(CounterClr):
     head_decay: float = tune(10.0, low=0.001, high=100.0, log=True)
 
     def causal_loss(self, batch: Batch) -> Tensor:
-        """Return the plain mean error of r̂¹, in place of Eq. 2."""
+        """Return the plain mean error of the predicted ratings, without propensities, in place of Eq. 2."""
         return self.error(self.score(batch), batch.labels).mean()

@@ -33,6 +33,7 @@ class Cvib(GradientMethod):
     gamma: float = tune(0.01, low=1e-5, high=1.0, log=True)  # γ weighs the penalty on confidence
 
     def loss(self, batch: Batch) -> Tensor:
+        """Return the mean error, plus penalties on confidence and on unequal logged and overall predictions."""
         scores = self.model(batch)
         q = self.share_of_range(scores)
         m_b = _clip_for_log(q.mean())
@@ -43,7 +44,7 @@ class Cvib(GradientMethod):
         return self.error(scores, batch.labels).mean() + self.alpha * balance + self.gamma * confidence
 
     def share_of_range(self, scores: Tensor) -> Tensor:
-        """Return q for each raw score: its prediction, rescaled so that the label range runs from 0 to 1."""
+        """Return each raw score's prediction, rescaled so that the label range runs from 0 to 1."""
         low, high = self.task.label_range
         return (self.prediction(scores) - low) / (high - low)
 

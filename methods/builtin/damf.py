@@ -25,7 +25,10 @@ from mnar.methods import Batch, GradientMethod, clustering, contrasting, sample_
 
 
 def divergence(on_log: Tensor, on_uniform: Tensor) -> Tensor:
-    """Return Δ, from the differences r̂ − r̂′ on logged pairs and on uniform pairs."""
+    """Return how much more the model and its adversary disagree on uniformly drawn pairs than on logged pairs.
+
+    That is Δ. The arguments are the differences r̂ − r̂′ on each kind of pair.
+    """
     return on_uniform.square().mean() - on_log.square().mean()
 
 
@@ -44,10 +47,14 @@ class Damf(GradientMethod):
     adversary_decay: NonNegativeFloat = tune(0.1, low=0.01, high=1.0, log=True)
 
     def setup(self) -> None:
+        """Build the adversary, a second backbone that maximises the divergence of logged from uniform pairs."""
         self.adversary = self.new_model(decay=0, biases=False, centred=True)
 
     def loss(self, batch: Batch) -> Tensor:
-        """Return the sum of both players' objectives. The gradient of each reaches only its own model."""
+        """Sum the losses of the predictor, which lowers error and divergence, and of its adversary.
+
+        The adversary maximises the divergence Δ alone. The gradient of each loss reaches only its own model.
+        """
         uniform = self.uniform(len(batch))
         scores = self.model(batch)
         r_b, r_q = self.prediction(scores), self.prediction(self.model(uniform))
@@ -57,12 +64,18 @@ class Damf(GradientMethod):
         return self.supervised_loss(batch, scores) + self.beta * delta - adversary_delta + self.rival_penalty()
 
     def rival_penalty(self) -> Tensor:
-        """Return the adversary's L2 penalty. It holds r̂′ near 0, so Δ pushes the predictions on uniform pairs down."""
+        """Return the L2 penalty on the adversary's parameters.
+
+        It holds r̂′ near 0, so Δ pushes the predictions on uniform pairs down.
+        """
         norms = torch.stack([weights.square().sum() for weights in self.adversary.parameters()])
         return self.adversary_decay / 2 * norms.sum()
 
     def supervised_loss(self, batch: Batch, scores: Tensor) -> Tensor:
-        """Return the model's loss apart from Δ, given its raw scores on the batch. The ablations add to it."""
+        """Return the predictor's loss without the adversarial term: the mean error of its scores on the batch.
+
+        The ablations add to it.
+        """
         return self.error(scores, batch.labels).mean()
 
 
@@ -78,6 +91,7 @@ class DamfWithPL(Damf):
     alpha2: float = tune(1.0, low=0.001, high=1.0, log=True)  # α₂ weighs the contrasting P
 
     def supervised_loss(self, batch: Batch, scores: Tensor) -> Tensor:
+        """Return the batch's mean error, plus DIRL's label-clustering and score-contrasting losses."""
         loss = super().supervised_loss(batch, scores)
         logged = batch.sample(sample_size(batch))
         uniform = self.uniform(sample_size(batch))

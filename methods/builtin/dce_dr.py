@@ -46,10 +46,12 @@ class DceDr(JointLearning):
     experts_lr: NonNegativeFloat = tune(0.01, low=0.001, high=0.1, log=True)  # the calibrators' learning rate
 
     def check_task(self, task: Task) -> None:
+        """Raise an error unless the chosen estimator can give a propensity for every pair, logged or not."""
         super().check_task(task)
         PropensityModel(task, self.propensity)  # refuses an estimator that has no value outside the log
 
     def setup(self) -> None:
+        """Hold out a tenth of the log, and build the imputer, the propensity model and a calibrator for each."""
         super().setup()
         is_held_out = np.random.default_rng(self.task.seed).permutation(len(self.p)) < _HELD_OUT * len(self.p)
         self.held_out = self.p.new_tensor(is_held_out)
@@ -60,18 +62,18 @@ class DceDr(JointLearning):
         self.assign_experts()
 
     def calibrated_propensity(self, pairs: Pairs) -> Tensor:
-        """Return c(p̂) for each pair."""
+        """Return each pair's propensity after calibration by the mixture of experts."""
         return self.propensity_experts.forward(pairs, self.exposure.forward(pairs).logit(_EPSILON))
 
     def calibrated_label(self, pairs: Pairs) -> Tensor:
-        """Return c(m) for each pair. Its gradient reaches the experts, and not the imputer."""
+        """Return each pair's imputed label after calibration. Its gradient reaches only the calibrator."""
         with torch.no_grad():
             logits = self.imputer.model(pairs)
         return self.label_experts.forward(pairs, logits)
 
     @torch.no_grad()
     def propensity_of(self, batch: Batch) -> Tensor:
-        """Return each row's chance of being logged and not held out.
+        """Return each row's calibrated chance of being logged and not held out for calibration.
 
         For a held-out row it is infinite, which gives that row no weight in the imputer's and the predictor's losses.
         """
@@ -80,17 +82,24 @@ class DceDr(JointLearning):
 
     @torch.no_grad()
     def imputed(self, pairs: Pairs, scores: Tensor) -> Tensor:
+        """Return each pair's calibrated imputed label, without gradient."""
         return self.calibrated_label(pairs)
 
     def assign_experts(self) -> None:
-        """Redraw the users' weights on the experts of both calibrators, at the present temperature."""
+        """Redraw each user's mixture weights over the calibration experts, by Gumbel-softmax.
+
+        It does so for both calibrators, at the present temperature.
+        """
         with torch.no_grad():
             users, _ = self.imputer.model.embeddings()
         for experts in (self.propensity_experts, self.label_experts):
             experts.assign(users.detach().clone(), self.temperature)
 
     def calibration_loss(self, held_out: Batch, uniform: Pairs) -> Tensor:
-        """Return the sum of the calibrators' losses: mean_D CE(c(p̂), o), and CE(c(m), y) weighted by 1/c(p̂)."""
+        """Return the summed cross-entropies of the calibrated propensities and the calibrated imputed labels.
+
+        They are mean_D CE(c(p̂), o), and CE(c(m), y) weighted by 1/c(p̂).
+        """
         p = self.calibrated_propensity(held_out)
         propensity_loss = -(1 - self.calibrated_propensity(uniform)).log().mean() - self.density * p.logit().mean()
         errors = binary_cross_entropy(self.calibrated_label(held_out), held_out.labels, reduction="none")
@@ -98,6 +107,7 @@ class DceDr(JointLearning):
         return propensity_loss + (weights * errors).sum() / weights.sum()
 
     def step(self, batch: Batch) -> None:
+        """Train the imputer for one step, then the propensity and label calibrators, and then the predictor."""
         self.step_imputer(batch)
 
         self.temperature *= _LAST_TEMPERATURE ** (1 / self.max_steps)
@@ -112,8 +122,9 @@ class DceDr(JointLearning):
 
 
 class Experts(nn.Module):
-    """A calibrator of probabilities x that mixes several logistic experts: c(x) = Σ_k β_uk·σ(a_k·logit(x) + b_k).
+    """A calibrator of probabilities that mixes several Platt scalings (experts), with weights for each user.
 
+    It turns a probability x into c(x) = Σ_k β_uk·σ(a_k·logit(x) + b_k).
     β_u, the user's weights on the experts, is a Gumbel-softmax of a linear function of the user's embedding.
     """
 
@@ -123,10 +134,10 @@ class Experts(nn.Module):
         self.a, self.b = nn.Parameter(torch.ones(count)), nn.Parameter(torch.zeros(count))
 
     def assign(self, user_embeddings: Tensor, temperature: float) -> None:
-        """Draw every user's weights β on the experts, which `forward` then uses."""
+        """Draw every user's mixture weights over the calibration experts by Gumbel-softmax, for `forward`."""
         self.beta = gumbel_softmax(self.assignment(user_embeddings).T.contiguous(), temperature, dim=0)
 
     def forward(self, pairs: Pairs, logits: Tensor) -> Tensor:
-        """Return the calibrated probability c(x) for each pair, given logit(x)."""
+        """Return each pair's calibrated probability, given the logit of its uncalibrated one."""
         by_expert = torch.addcmul(self.b[:, None], self.a[:, None], logits).sigmoid()
         return (self.beta.index_select(1, pairs.users) * by_expert).sum(0).clamp(_EPSILON, 1 - _EPSILON)

@@ -44,16 +44,21 @@ class Dice(PairwiseMethod):
     draws: PositiveInt = 4  # the sampled items j for each click
 
     def setup(self) -> None:
+        """Build a second backbone for conformity beside the one for interest, and sort the items by clicks."""
         self.interest, self.conformity = self.model, self.new_model()
         self.n = self.item_clicks()
         self.sorted_n, self.by_popularity = self.n.sort(stable=True)
         self.fading = 1.0
 
     def start_epoch(self, epoch: int) -> None:
-        """Shrink the factor f by 10% for each epoch, or for each 25 steps if an epoch is shorter than that."""
+        """Shrink the interest and conformity losses' weight, and the sampling margin, by 10% for each epoch.
+
+        If an epoch is shorter than 25 steps, this factor f shrinks by 10% for each 25 steps instead.
+        """
         self.fading = 0.9 ** (epoch * min(len(self.batches) / _FEWEST_STEPS_AN_EPOCH, 1))
 
     def loss(self, batch: Batch) -> Tensor:
+        """Return BPR losses on interest, conformity and their sum, plus a penalty on their correlation."""
         others = self.with_items(batch, self.unlike_items(batch))
         with self.conformity.embedding_once():
             d_interest = self.interest(batch).repeat_interleave(self.draws) - self.interest(others)
@@ -83,7 +88,10 @@ class Dice(PairwiseMethod):
         return self.by_popularity[torch.where(from_top, n_items - 1 - drawn, drawn).clamp(0, n_items - 1)]
 
     def discrepancy(self, rows: Batch) -> Tensor:
-        """Return dCor between the interest and the conformity embeddings of these rows' users, plus of their items."""
+        """Return the distance correlation between the interest embeddings and the conformity embeddings.
+
+        It is that of these rows' users plus that of their items, with repeats kept.
+        """
         interest_users, interest_items = self.interest.embeddings()
         conformity_users, conformity_items = self.conformity.embeddings()
         users, items = rows.users, rows.items
@@ -92,11 +100,12 @@ class Dice(PairwiseMethod):
         return of_users + of_items
 
     def score(self, pairs: Pairs) -> Tensor:
+        """Return each pair's interest score plus its conformity score."""
         return self.interest.forward(pairs) + self.conformity.forward(pairs)
 
 
 def distance_correlation(x: Tensor, y: Tensor) -> Tensor:
-    """Return Székely's distance correlation between two descriptions of the same rows: 0 if they are independent."""
+    """Return Székely's distance correlation between the paired rows of two matrices: 0 if they are independent."""
     a, b = _centred_distances(x), _centred_distances(y)
     covariance, x_variance, y_variance = (product.mean() + 1e-12 for product in (a * b, a * a, b * b))
     return (covariance.clamp_min(1e-12) / (x_variance.sqrt() * y_variance.sqrt())).sqrt()

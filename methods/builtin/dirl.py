@@ -46,7 +46,10 @@ class Dirl(GradientMethod):
     exact: bool = False  # use the whole batch, and as many uniform pairs, in every term
 
     def setup(self) -> None:
-        """Build the classifier C, of three layers, and give it and the embeddings Xavier's initialisation."""
+        """Build the three-layer classifier that tells logged pairs from uniformly drawn pairs.
+
+        It and the embeddings get Xavier's initialisation.
+        """
         layers = [nn.Linear(self.dim, width) for width in (self.dim, self.dim, 1)]
         self.model.initialise(nn.init.xavier_normal_)
         for layer in layers:
@@ -56,7 +59,10 @@ class Dirl(GradientMethod):
         self.classifier = self.add(classifier, lr=0.05, weight_decay=1e-4)
 
     def step(self, batch: Batch) -> None:
-        """Take one step of the classifier and then one of the model, as in the paper's Algorithm 1."""
+        """Train the classifier to tell logged from uniform pairs, then the model to fit labels and fool it.
+
+        Each takes one step, as in the paper's Algorithm 1. The model's loss also has the terms L and P.
+        """
         logged, uniform = self.draw(batch)
         g_b, g_q = self.model.represent(logged), self.model.represent(uniform)
         classifier_loss = self.source_loss(g_b.detach(), g_q.detach(), 1.0, 0.0)  # Eq. 8
@@ -75,15 +81,16 @@ class Dirl(GradientMethod):
         self.minimise(loss, self.model)  # Eq. 16
 
     def draw(self, batch: Batch) -> tuple[Batch, Pairs]:
-        """Return B and Q for the terms on representations: rows of the batch, and as many uniform pairs."""
+        """Sample the logged rows, and as many uniformly drawn pairs, whose representations a step compares."""
         logged = batch if self.exact else batch.sample(sample_size(batch))
         users = torch.randint(self.task.n_users, (len(logged),), device=self.device)
         items = torch.randint(self.task.n_items, (len(logged),), device=self.device)
         return logged, Pairs(users, items)
 
     def source_loss(self, g_b: Tensor, g_q: Tensor, target_b: float, target_q: float) -> Tensor:
-        """Return the classifier's cross-entropy on where the representations come from, against the given targets.
+        """Return the cross-entropy of the classifier that tells logged from uniform pairs' representations.
 
+        `g_b` and `target_b` are the logged pairs' representations and target, and the `_q` ones the uniform pairs'.
         That is ½·[mean_B CE(C(g), target_b) + mean_Q CE(C(g), target_q)], since B and Q are equally long.
         """
         targets = torch.cat([g_b.new_full((len(g_b),), target_b), g_q.new_full((len(g_q),), target_q)])
@@ -134,6 +141,7 @@ class DirlResampled(DirlWithoutPL):
     needs_sample = True
 
     def setup(self) -> None:
+        """Build DIRL's classifier, and find the share of logged positives to keep to match the unbiased rate."""
         super().setup()
         assert self.task.sample is not None
         log_rate, random_rate = self.task.log.labels.mean(), self.task.sample.labels.mean()
@@ -143,6 +151,9 @@ class DirlResampled(DirlWithoutPL):
             self.keep_positive = float(random_rate * (1 - log_rate) / (log_rate * (1 - random_rate)))
 
     def draw(self, batch: Batch) -> tuple[Batch, Pairs]:
-        """Return B and Q, where B is drawn with the weight `keep_positive` on positives and 1 on negatives."""
+        """Sample logged rows with the positives undersampled, and as many uniformly drawn pairs.
+
+        The rows are drawn with the weight `keep_positive` on positives and 1 on negatives.
+        """
         logged, uniform = super().draw(batch)
         return batch.sample(len(logged), weights=1 + (self.keep_positive - 1) * batch.labels), uniform

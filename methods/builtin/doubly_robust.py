@@ -40,10 +40,12 @@ class DrUi(DoublyRobust):
     propensity: str = "user-item"  # p̂ follows the product of the user's and the item's numbers of rows
 
     def setup(self) -> None:
+        """Estimate the propensities, and set the imputed label to the self-normalised IPS mean of the labels."""
         super().setup()
         self.m = self_normalised(self.p.new_tensor(self.task.log.labels), self.p)
 
     def imputed(self, pairs: Pairs, scores: Tensor) -> Tensor:
+        """Return the one constant label that is imputed for every pair."""
         return self.m
 
 
@@ -58,6 +60,7 @@ class DrNb(DrUi):
     power: float = 1.0  # not searched, so p̂ is not flattened
 
     def setup(self) -> None:
+        """Estimate the propensities, and set the imputed label to the mean label of the randomly shown rows."""
         super().setup()
         assert self.task.sample is not None
         self.m = self.p.new_tensor(self.task.sample.labels.mean())
@@ -88,11 +91,14 @@ class Mrdr(JointLearning):
       booktitle = {SIGIR}, year = {2021}}"""
 
     def imputes_residuals(self) -> bool:
-        """Never, since the imputer starts each epoch as a copy of the predictor."""
+        """Return False: the imputer predicts whole scores, since it starts each epoch as the predictor's copy."""
         return False
 
     def imputer_weight(self, p: Tensor) -> Tensor:
-        """Return (1 − p̂)/p̂², a row's weight in the variance of the doubly robust loss."""
+        """Return each row's weight in the imputer's loss, chosen to minimise the doubly robust loss's variance.
+
+        For the propensity p̂ it is (1 − p̂)/p̂².
+        """
         return (1 - p) / p.square()
 
     @torch.no_grad()

@@ -34,9 +34,11 @@ class DrBias(JointLearning):
       booktitle = {KDD}, year = {2022}}"""
 
     def imputer_weight(self, p: Tensor) -> Tensor:
+        """Return each row's weight in the imputer's loss, chosen to minimise the doubly robust loss's bias."""
         return (1 - p).square() / p**3
 
     def misfit(self, batch: Batch, scores: Tensor) -> Tensor:
+        """Return the imputer's squared loss on each row: how far its imputed error or rating is from the truth."""
         return self.imputer.error_misfit(scores, self.imputer.scores(batch, scores), batch.labels)
 
 
@@ -50,4 +52,5 @@ class DrMse(DrBias):
     xi: Annotated[float, Field(ge=0, le=1)] = tune(0.5, choices=(0.1, 0.25, 0.5, 0.75, 0.9))
 
     def imputer_weight(self, p: Tensor) -> Tensor:
+        """Return each row's weight in the imputer's loss: a mix of the bias- and variance-minimising weights."""
         return self.xi * super().imputer_weight(p) + (1 - self.xi) * (1 - p) / p.square()

@@ -50,6 +50,7 @@ class DrV2(GradientMethod):
     resting_score: FiniteFloat = 0.0
 
     def setup(self) -> None:
+        """Build two more backbones, one to impute labels and one to predict propensities."""
         self.imputation = self.new_model(decay=self.imputer_decay)
         self.exposure = self.new_model(decay=self.exposure_decay, biases=True, centred=True)
         assert self.exposure.offsets is not None
@@ -57,14 +58,18 @@ class DrV2(GradientMethod):
         nn.init.constant_(self.exposure.offsets.base, logit(min(self.density, _HIGHEST_PROPENSITY)))
 
     def outputs(self, pairs: Pairs) -> tuple[Tensor, Tensor, Tensor]:
-        """Return each pair's prediction r̂, imputed label m and propensity p̂."""
+        """Return each pair's prediction, imputed label and propensity, all as probabilities."""
         r = self.model.forward(pairs).sigmoid()
         m = self.imputation.forward(pairs).sigmoid()
         p = self.exposure.forward(pairs).sigmoid()
         return r, m, p
 
     def loss(self, batch: Batch) -> Tensor:
-        """Return the sum of the five terms. A mean over D takes uniform pairs as missing, and the batch corrects it."""
+        """Return the joint loss: doubly robust, plus terms that fit the imputer and balanced propensities.
+
+        The module's docstring lists the five terms. A mean over D takes uniform pairs as missing, and the batch
+        corrects it.
+        """
         rho, y = self.density, batch.labels
         r, m, p = self.outputs(batch)
         r_q, m_q, p_q = self.outputs(self.uniform(len(batch)))

@@ -40,6 +40,7 @@ class Ease(Method):
     penalty: PositiveFloat = tune(100.0, low=1.0, high=10_000.0, log=True)  # λ weighs the ridge penalty ‖W‖²
 
     def check_task(self, task: Task) -> None:
+        """Raise a ValueError if there are too many items to invert an items × items matrix."""
         if task.n_items > MOST_ITEMS:
             raise ValueError(
                 f"this method inverts a matrix of items × items, so its limit is {MOST_ITEMS:,} items, "
@@ -47,6 +48,7 @@ class Ease(Method):
             )
 
     def fit(self, task: Task) -> None:
+        """Solve in closed form the ridge regression of each item's clicks on those of all other items."""
         log = task.log
         self.x = csr_array((np.ones(len(log), np.float32), (log.users, log.items)), (task.n_users, task.n_items))
         # One buffer holds XᵀX, then P and then W, to save memory.
@@ -71,4 +73,5 @@ class Ease(Method):
         return scores
 
     def formula(self, pairs: Any) -> Any:
+        """Express `predict` as arithmetic on symbolic `pairs`, so that a model file holds arrays and no code."""
         return pairs.dots(self.x, self.w.T)

@@ -46,12 +46,14 @@ class Escm2(GradientMethod):
     floor: NonNegativeFloat = tune(0.1, choices=(0.01, 0.1, 0.5))  # the least p̂ in w, as a multiple of ρ
 
     def setup(self) -> None:
+        """Build the propensity model from user and item biases and, in the doubly robust form, the imputer."""
         base = float(logit(min(self.density, 0.999)))
         self.exposure = self.add(Offsets(self.task.n_users, self.task.n_items, base))
         if self.form == "dr":
             self.imputer = Imputer(self, self.decay, residual=not self.task.binary_labels)
 
     def loss(self, batch: Batch) -> Tensor:
+        """Return the propensities' cross-entropy, plus the entire-space loss and the IPS or doubly robust risk."""
         rho = self.density
         uniform = self.uniform(len(batch))
         scores, uniform_scores = self.model(batch), self.model(uniform)
@@ -67,8 +69,9 @@ class Escm2(GradientMethod):
         return exposure + self.lambda_g * joint + risk
 
     def entire_space(self, logged: Tensor, y: Tensor, anywhere: Tensor) -> Tensor:
-        """Return mean_D ℓ(p̂·r̂, o·y), given p̂·r̂ on the batch (`logged`) and on uniform pairs (`anywhere`).
+        """Return the mean error of propensity times prediction over all pairs, with label 0 for unlogged pairs.
 
+        That is mean_D ℓ(p̂·r̂, o·y), given p̂·r̂ on the batch (`logged`) and on uniform pairs (`anywhere`).
         Every pair counts as if its label were 0, and the batch's labels y correct that.
         """
         if not self.task.binary_labels:
@@ -77,7 +80,10 @@ class Escm2(GradientMethod):
         return as_zero.mean() - self.density * (y * logged.logit(1e-6)).mean()
 
     def risk(self, batch: Batch, scores: Tensor, uniform: Pairs, uniform_scores: Tensor, w: Tensor) -> Tensor:
-        """Return R, the IPS or the doubly robust estimate of the mean error. `w` holds the inverse propensities."""
+        """Return the IPS or the doubly robust estimate of the mean error, given the inverse propensities `w`.
+
+        This is R, whose doubly robust form includes the imputer's loss.
+        """
         errors = self.error(scores, batch.labels)
         if self.form == "ips":
             return self.density * (w * errors).mean()

@@ -31,6 +31,7 @@ class Hei(GradientMethod):
     missing_level: float = tune(0.25, choices=(0.0, 0.1, 0.25, 0.5))  # r_m, as a share of the label range
 
     def loss(self, batch: Batch) -> Tensor:
+        """Return the mean error on logged rows, plus a lightly weighted error of missing pairs as low labels."""
         low, high = self.task.label_range
         r_m = batch.labels.new_full((), low + self.missing_level * (high - low))
         scores = self.model(batch)

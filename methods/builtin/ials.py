@@ -45,6 +45,7 @@ class Ials(Method):
     rounds: PositiveInt = 15  # how often each table is solved for
 
     def fit(self, task: Task) -> None:
+        """Fit user and item embeddings to the clicks by alternating least squares, with clicks weighted more."""
         log = task.log
         c = csr_array((np.ones(len(log), np.float32), (log.users, log.items)), (task.n_users, task.n_items))
         clicks_by_user = _sparse_tensor(c, task.device)
@@ -58,8 +59,9 @@ class Ials(Method):
         self.users, self.items = users.cpu().numpy(), items.cpu().numpy()
 
     def solve(self, clicks: Tensor, fixed: Tensor, start: Tensor) -> Tensor:
-        """Return one side's new table, improved from `start` while the other side's table F is `fixed`.
+        """Solve by least squares for the users' embeddings with the items' held `fixed`, or the reverse.
 
+        The new table is improved from `start`, and F is the fixed table.
         `clicks` has a row for each row of the table. That row's embedding x solves (G + α·YᵀY)·x = (1 + α)·Yᵀ1, where
         G = FᵀF + λI and Y holds the rows of F that it has a click with. Conjugate gradients (Takács et al., 2011) solve
         this in the basis where G is I, in which a few steps are nearly exact.
@@ -92,11 +94,12 @@ class Ials(Method):
         return scores
 
     def formula(self, pairs: Any) -> Any:
+        """Express `predict` as arithmetic on symbolic `pairs`, so that a model file holds arrays and no code."""
         return pairs.dots(self.users, self.items)
 
 
 def _rescale_if_tiny(table: Tensor) -> Tensor:
-    """Return the table, scaled up if its values are close to underflowing.
+    """Return the embedding table, scaled up if its values are close to underflowing.
 
     A large λ shrinks the tables at every round. Once they are tiny, their size changes no ranking.
     """
@@ -105,13 +108,16 @@ def _rescale_if_tiny(table: Tensor) -> Tensor:
 
 
 def _dots_at_clicks(clicks: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    """Return x[row]·y[column] for each entry of the sparse matrix `clicks`."""
+    """Return the dot product of the embeddings x[row] and y[column] at each entry of the sparse matrix `clicks`."""
     dots: Tensor = torch.sparse.sampled_addmm(clicks, x, y.T, beta=0).values()
     return dots
 
 
 def _sum_over_clicks(clicks: Tensor, y: Tensor, weights: Tensor) -> Tensor:
-    """Return Σ weight·y[column] over each row's entries in `clicks`. There is a weight for each entry."""
+    """Return, for each row of the sparse matrix `clicks`, the weighted sum of its columns' embeddings in `y`.
+
+    There is a weight for each entry.
+    """
     columns, starts = clicks.col_indices(), clicks.crow_indices()
     return embedding_bag(columns, y, starts, mode="sum", per_sample_weights=weights, include_last_offset=True)
 
@@ -122,7 +128,10 @@ def _row_dots(left: Tensor, right: Tensor) -> Tensor:
 
 
 def _divide_or_zero(dividends: Tensor, divisors: Tensor) -> Tensor:
-    """Return the quotients as a column, with 0 where the divisor vanishes because that row is already solved."""
+    """Divide element by element, giving 0 where the divisor vanishes, and return the quotients as a column.
+
+    A divisor vanishes when its row is already solved.
+    """
     return torch.where(divisors > 1e-30, dividends / divisors, 0)[:, None]
 
 

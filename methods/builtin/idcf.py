@@ -44,7 +44,7 @@ def network(*widths: int) -> nn.Sequential:
 
 
 class ExposureVae(nn.Module):
-    """The autoencoder of a user's row of logged pairs o_u, given their features w_u.
+    """A variational autoencoder of which items a user has in the log (o_u), given the user's features (w_u).
 
     It has the encoder q(z | o_u, w_u), the decoder p(o_u | z) and the prior N(0, σ²(w_u)).
     """
@@ -68,20 +68,26 @@ class ExposureVae(nn.Module):
         self.item_logits = nn.Parameter(self.to_items.new_tensor(np.log(rates / (1 - rates))))
 
     def rows_of(self, users: NDArray[np.int64]) -> tuple[Tensor, Tensor, Tensor]:
-        """Return these users' logged items in one list, each user's start in that list, and their features."""
+        """Return the encoder's inputs for these users: their logged items, start offsets and features.
+
+        The items are in one list, and the offsets say where each user's items start in it.
+        """
         rows = self.logged[users]
         items = torch.tensor(rows.indices, device=self.from_items.device).long()
         starts = torch.tensor(rows.indptr[:-1], device=self.from_items.device).long()
         return items, starts, self.from_items.new_tensor(self.features[users])
 
     def posterior(self, items: Tensor, starts: Tensor, w: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the mean and the log variance of each user's z, given what `rows_of` returns."""
+        """Encode each user's logged items and features `w` as the mean and log variance of their confounder.
+
+        The arguments are what `rows_of` returns.
+        """
         joined = embedding_bag(items, self.from_items, starts, mode="sum") + self.from_features(w)
         mean, log_variance = self.encoder(joined).chunk(2, dim=1)
         return mean, log_variance.clamp(-10, 10)
 
     def loss(self, users: NDArray[np.int64], kl_weight: float) -> Tensor:
-        """Return these users' mean negative ELBO: the cross-entropy of their rows, plus the weighted KL term.
+        """Return these users' mean negative ELBO: the reconstruction cross-entropy plus the weighted KL term.
 
         The cross-entropy is Σ_i softplus(l_i) − Σ_logged l_i. A sample of the items estimates the first sum.
         """
@@ -124,7 +130,10 @@ class Idcf(GradientMethod):
             raise ValueError("this method needs user features. Give them with --user-features")
 
     def setup(self) -> None:
-        """Train the VAE, infer every user's z with it, and start the items' table c at 0."""
+        """Train the VAE, infer every user's hidden confounder, and create the items' weights on confounders.
+
+        Those weights, the table c, start at 0.
+        """
         task = self.task
         vae = self.add(ExposureVae(task, self.latent, self.width, max(self.layers, 2)), lr=self.vae_lr)
         self.train_vae(vae)
@@ -158,15 +167,19 @@ class Idcf(GradientMethod):
         vae.load_state_dict(best_state)
 
     def score(self, pairs: Pairs) -> Tensor:
+        """Return the backbone's score plus the effect of the user's inferred confounder on the item."""
         return self.model.forward(pairs) + pairs.dots(self.z, self.c[0])
 
     def loss(self, batch: Batch) -> Tensor:
-        """Return the mean error with z·c averaged over several draws of z. That mean is normal, so it is drawn once."""
+        """Return the batch's mean error, with scores that average several draws of the user's confounder.
+
+        That mean of z·c is normal, so it is drawn once.
+        """
         variance = batch.dots(self.z_variance, self.c[0].square()) / _DRAWS
         scores = self.score(batch) + (variance + 1e-12).sqrt() * torch.randn_like(variance)
         return self.error(scores, batch.labels).mean()
 
     def admit_items(self, features: NDArray[np.float64]) -> None:
-        """Admit new items with c = 0, so that the confounder does not move their scores."""
+        """Add new items after training, with zero weights on the users' hidden confounders."""
         super().admit_items(features)
         self.c[0] = torch.cat([self.c[0].detach(), self.z.new_zeros(len(features), self.latent)])

@@ -29,7 +29,7 @@ _SHORT_LOG = 16_384  # the most rows of a log that gets the authors' small batch
 
 
 def reverse_gradient(z: Tensor, alpha: float) -> Tensor:
-    """Return z unchanged, but multiply the gradient that flows back through it by −α."""
+    """Return `z` unchanged, but multiply the gradient that flows back through it by −`alpha`."""
     return z.detach() - alpha * (z - z.detach())
 
 
@@ -55,7 +55,10 @@ class InvPref(GradientMethod):
 
     @classmethod
     def defaults_on(cls, protocol: str, log_size: int) -> dict[str, Any]:
-        """Return the authors' setting for Coat on ratings. A long log skips its small batches, which would be slow."""
+        """Return the authors' Coat hyperparameters as the defaults on ratings, and no overrides otherwise.
+
+        A long log skips their small batches, which would be slow.
+        """
         if protocol != "rating":
             return {}
         setting = {"c_var": 4.2, "c_env": 9.9, "c_2": 15.1, "c_1": 0.003, "alpha": 1.74, "reassign_every": 30}
@@ -64,6 +67,7 @@ class InvPref(GradientMethod):
         return setting | small_batches if log_size <= _SHORT_LOG else setting
 
     def setup(self) -> None:
+        """Build the environment-specific model and the environment classifier, and assign logged rows at random."""
         self.variant = self.new_model(biases=False)
         self.c = self.add(nn.Embedding(self.environments, self.dim))
         self.classifier = self.add(nn.Linear(self.dim, self.environments))
@@ -76,6 +80,7 @@ class InvPref(GradientMethod):
         self.steps_taken = 0
 
     def step(self, batch: Batch) -> None:
+        """Take a gradient step, first reassigning the logged rows to environments if that is due."""
         if self.steps_taken and self.steps_taken % self.wait == 0:
             self.reassign()
         self.steps_taken += 1
@@ -83,7 +88,7 @@ class InvPref(GradientMethod):
 
     @torch.no_grad()
     def reassign(self) -> None:
-        """Move each row to the environment in which its error is least. Ties are broken at random."""
+        """Move each logged row to the latent environment that predicts it best. Ties are broken at random."""
         for batch in self.batches:
             errors = self.variant_error(self.model(batch), self.variant_scores(batch), batch.labels)
             tie_break = (errors == errors.amin(0)) * (1 + torch.rand_like(errors))
@@ -91,11 +96,12 @@ class InvPref(GradientMethod):
         self.count_environments()
 
     def count_environments(self) -> None:
-        """Update `self.shares`, each environment's smoothed share of the log."""
+        """Update `self.shares`, the smoothed share of the logged rows that each latent environment holds."""
         counts = torch.stack([(self.k == k).sum() for k in range(self.environments)])
         self.shares = (counts + 1).clamp_max(len(self.k) - 1) / len(self.k)
 
     def loss(self, batch: Batch) -> Tensor:
+        """Sum the invariant and per-environment errors, an adversarial classifier's loss and a norm penalty."""
         s = self.model(batch)
         k = batch.take(self.k)
         v = self.variant_scores(batch).gather(0, k[None])[0]
@@ -108,24 +114,33 @@ class InvPref(GradientMethod):
         )
 
     def variant_scores(self, batch: Batch) -> Tensor:
-        """Return v_k for every environment and every row of the batch: environments × rows."""
+        """Return the environment-specific score of every row in every environment: environments × rows."""
         return torch.stack(self.variant.project(batch, *self.c.weight))
 
     def variant_error(self, s: Tensor, v: Tensor, y: Tensor) -> Tensor:
-        """Return ℓ(r̂_k, y), the error of an environment's prediction: s + v on ratings, and σ(s)·σ(v) on likes."""
+        """Return the error against `y` of the invariant score `s` combined with the environment's score `v`.
+
+        That is ℓ(r̂_k, y), where r̂_k is s + v on ratings, and σ(s)·σ(v) on likes.
+        """
         if not self.task.binary_labels:
             return (s + v - y).square()
         log_r = logsigmoid(s) + logsigmoid(v)
         return -y * log_r - (1 - y) * (1 - log_r.exp()).clamp_min(1e-7).log()
 
     def environment_loss(self, batch: Batch) -> Tensor:
-        """Return the classifier's weighted cross-entropy on the rows' environments, with the gradient to z reversed."""
+        """Return the adversarial loss of the classifier that guesses a row's environment from its embeddings.
+
+        It is a weighted cross-entropy, with the gradient to the representation z reversed.
+        """
         k = batch.take(self.k)
         logits = self.classifier(reverse_gradient(self.model.represent(batch), self.alpha))
         return (self.shares[k] * cross_entropy(logits, k, reduction="none")).mean()
 
     def penalty(self, batch: Batch) -> Tensor:
-        """Return c₂·R₂ + c₁·R₁, the penalty on both models' embeddings of the batch's users and items."""
+        """Return the L2 and L1 penalty on the batch's embeddings, both invariant and environment-specific.
+
+        That is c₂·R₂ + c₁·R₁.
+        """
         users, items = self.model.embeddings()
         variant_users, variant_items = self.variant.embeddings()
         by_user = self.norms(users) + self.norms(variant_users)
@@ -133,16 +148,17 @@ class InvPref(GradientMethod):
         return batch.sums(by_user, by_item).mean() / (2 * self.dim)
 
     def norms(self, table: Tensor) -> Tensor:
-        """Return c₂·‖row‖₂² + c₁·‖row‖₁ for each row of the table."""
+        """Return the elastic-net penalty of each embedding in the table: c₂·‖row‖₂² + c₁·‖row‖₁."""
         norms: Tensor = _ElasticNorms.apply(table, self.c_2, self.c_1)  # type: ignore[no-untyped-call]
         return norms
 
 
 class _ElasticNorms(torch.autograd.Function):
-    """The function c₂·‖row‖₂² + c₁·‖row‖₁ of each row, in fewer passes over the table than autograd would make."""
+    """The elastic-net penalty of each embedding, in fewer passes over the table than autograd would make."""
 
     @staticmethod
     def forward(ctx: Any, table: Tensor, c_2: float, c_1: float) -> Tensor:
+        """Return each embedding's squared L2 norm times `c_2`, plus its L1 norm times `c_1`."""
         slopes = table.sign().mul_(c_1).add_(table, alpha=c_2)  # c₁·sign(x) + c₂·x
         norms = (slopes * table).sum(1)
         ctx.save_for_backward(slopes.add_(table, alpha=c_2))  # the derivative, c₁·sign(x) + 2·c₂·x
@@ -150,4 +166,5 @@ class _ElasticNorms(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        """Return the elastic-net penalty's gradient with respect to the embedding table."""
         return ctx.saved_tensors[0] * grad[:, None], None, None

@@ -29,6 +29,7 @@ class Ips(Reweighted):
       booktitle = {ICML}, year = {2016}}"""
 
     def loss(self, batch: Batch) -> Tensor:
+        """Return the inverse-propensity-weighted estimate of the mean error over all user-item pairs."""
         errors = self.error(self.model(batch), batch.labels)
         return self.density * (errors / batch.take(self.p)).mean()
 
@@ -46,6 +47,7 @@ class SnipsUi(Reweighted):
     propensity: str = "user-item"  # p̂ follows the product of the user's and the item's numbers of rows
 
     def loss(self, batch: Batch) -> Tensor:
+        """Return the batch's self-normalised mean error, weighted by inverse propensities."""
         return self_normalised(self.error(self.model(batch), batch.labels), batch.take(self.p))
 
 

@@ -39,11 +39,13 @@ class Macr(GradientMethod):
     beta: NonNegativeFloat = tune(0.001, low=1e-5, high=0.1, log=True)  # β weighs the user branch's own loss
 
     def setup(self) -> None:
+        """Build the two linear branches that predict a click from the user alone and from the item alone."""
         self.v = self.add(nn.Linear(self.dim, 1, bias=False))
         self.w = self.add(nn.Linear(self.dim, 1, bias=False))
         self.c0 = 0.0
 
     def loss(self, batch: Batch) -> Tensor:
+        """Sum the cross-entropies of the combined click prediction and of the user-only and item-only ones."""
         with self.model.embedding_once():
             s = self.model(batch)
             user_logits, item_logits = self.branches(batch)
@@ -54,20 +56,21 @@ class Macr(GradientMethod):
         )
 
     def branches(self, pairs: Pairs) -> tuple[Tensor, Tensor]:
-        """Return the logits of g_u and of g_i for each pair."""
+        """Return each pair's click logits from its user alone (conformity) and its item alone (popularity)."""
         a, b = self.model.embeddings()
         return self.v(a)[:, 0].index_select(0, pairs.users), self.w(b)[:, 0].index_select(0, pairs.items)
 
     def score(self, pairs: Pairs) -> Tensor:
+        """Return each pair's ranking score, with the direct effect of popularity and conformity subtracted."""
         g_u, g_i = map(torch.sigmoid, self.branches(pairs))
         return (self.model.forward(pairs) - self.c0) * g_i * g_u
 
     def fit(self, task: Task) -> None:
-        """Train, and then keep the c₀ with the best validation score."""
+        """Train, and then choose on the validation rows how much of popularity's effect to subtract (c₀)."""
         super().fit(task)
         self.c0 = max(COUNTERFACTUALS, key=self.validated_with)
 
     def validated_with(self, c0: float) -> float:
-        """Set c₀, and return the validation score that it gives."""
+        """Set how much of popularity's effect is subtracted from scores, and return the validation score."""
         self.c0 = c0
         return self.task.validate(self.predict)

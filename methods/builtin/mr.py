@@ -41,11 +41,13 @@ class Mr(GradientMethod):
     draws: PositiveInt = 2  # uniform pairs per logged row
 
     def setup(self) -> None:
+        """Build the several propensity models and imputers that the multiple robust estimate combines."""
         self.exposures = [PropensityModel(self.task, estimator, floor=self.floor) for estimator in _PROPENSITIES]
         residual = not self.task.binary_labels
         self.imputers = [Imputer(self, self.imputer_decay, residual=residual) for _ in range(self.n_imputers)]
 
     def step(self, batch: Batch) -> None:
+        """Train each imputer for one step, and then the predictor on the multiple robust estimate of its error."""
         scores = self.model(batch)
         for imputer in self.imputers:
             exposure = self.exposures[int(torch.randint(len(self.exposures), ()))]
@@ -67,14 +69,18 @@ class Mr(GradientMethod):
 
     @torch.no_grad()
     def x(self, pairs: Pairs, scores: Tensor) -> Tensor:
-        """Return the regressors, a column for each pair: ρ/p̂ under each propensity, and then ê under each imputer."""
+        """Return the regressors that predict a pair's error: its inverse propensities and its imputed errors.
+
+        Each pair has a column: ρ/p̂ under each propensity, and then ê under each imputer.
+        """
         weights = [self.density / exposure.forward(pairs) for exposure in self.exposures]
         imputed = [self.error(scores, self.prediction(imputer.scores(pairs, scores))) for imputer in self.imputers]
         return torch.stack([*weights, *imputed]).double()
 
     def halves(self, batch: Batch, uniform: Pairs) -> tuple[Tensor, Tensor]:
-        """Return masks of the batch's rows that the regression uses, and of the uniform pairs that the mean uses.
+        """Split all pairs at random in two, and mask the batch to one half and the uniform pairs to the other.
 
+        The regression uses the rows that the first mask keeps, and the mean uses the pairs that the second keeps.
         No pair is in both. A coin for each user and each item cuts all pairs into two halves, like a chessboard.
         """
         coins = [torch.randint(2, (count,), device=self.device) for count in (self.task.n_users, self.task.n_items)]

@@ -57,6 +57,7 @@ class Pooled(Naive):
     sample_weight: PositiveFloat = tune(3.0, low=0.1, high=100.0, log=True)
 
     def setup(self) -> None:
+        """Batch the randomly shown rows, and create a learned shift from the log's scores to theirs."""
         self.sample = sample_batch(self.task, indexed=True)
         assert self.task.sample is not None
         # δ starts at the gap between the raw scores that would predict the two mean labels.
@@ -65,7 +66,7 @@ class Pooled(Naive):
         self.delta = self.add(nn.ParameterList([torch.tensor(sample_score - log_score)]))
 
     def score(self, pairs: Pairs) -> Tensor:
-        """Return s + δ, the score of a pair that is shown at random.
+        """Return each pair's score as if it were shown at random: the backbone's score plus a learned shift.
 
         δ shifts the random rows and not the log, because there it would learn to cancel the resting score.
         """
@@ -73,6 +74,7 @@ class Pooled(Naive):
         return scores
 
     def loss(self, batch: Batch) -> Tensor:
+        """Return the weighted mean error over the logged rows and the randomly shown rows together."""
         on_log = self.error(self.model(batch), batch.labels).mean()
         on_sample = self.error(self.score(self.sample), self.sample.labels).mean()
         share = self.sample_weight * len(self.sample) / (self.sample_weight * len(self.sample) + len(self.task.log))

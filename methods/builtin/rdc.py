@@ -46,6 +46,7 @@ class Rdc(GradientMethod):
     unbiased_share: Annotated[float, Field(ge=0, lt=1)] = tune(0.2, choices=(0.1, 0.2, 0.5))
 
     def setup(self) -> None:
+        """Divide the users into unbiased and biased, by how closely their labels match the unbiased sample's."""
         self.t = thresholds(self.task.label_range, _THRESHOLDS, self.device)
         self.tau = 4.0 if self.task.binary_labels else 1.0  # the steepness of the sigmoid that smooths f
         ranked = torch.tensor(self.users_by_bias(), device=self.device)
@@ -53,7 +54,7 @@ class Rdc(GradientMethod):
         self.unbiased, self.biased = ranked[:cut], ranked[cut:]
 
     def users_by_bias(self) -> list[int]:
-        """Return the log's users, starting with the one whose labels are distributed most like the random rows'."""
+        """Return the log's users, sorted by how far their label distribution is from the unbiased sample's."""
         log, sample = self.task.log, self.task.sample
         assert sample is not None
         counts = np.bincount(log.users)
@@ -64,6 +65,7 @@ class Rdc(GradientMethod):
         return [int(user) for user in np.argsort(distance, kind="stable") if counts[user]]
 
     def loss(self, batch: Batch) -> Tensor:
+        """Return the mean error, plus the gap between biased and similar unbiased users' rating distributions."""
         users = self.biased[some_of(len(self.biased), _USERS_PER_STEP, self.device)]
         items = some_of(self.task.n_items, _ITEMS_PER_STEP, self.device)
         with torch.no_grad():
@@ -73,13 +75,13 @@ class Rdc(GradientMethod):
         return super().loss(batch) + self.alpha * calibration  # type: ignore[no-any-return]
 
     def neighbours(self, users: Tensor) -> Tensor:
-        """Return a row for each user, of the unbiased users with the most similar embeddings by cosine."""
+        """Return each user's nearest neighbours among the least biased users, by cosine of their embeddings."""
         embeddings, _ = self.model.embeddings()
         similarity = embeddings[users] @ normalize(embeddings[self.unbiased]).T
         nearest: Tensor = similarity.topk(min(_NEIGHBOURS, len(self.unbiased))).indices
         return self.unbiased[nearest]
 
     def distribution(self, users: Tensor, items: Tensor) -> Tensor:
-        """Return f, the smooth distribution of each user's predictions for these items: users × thresholds."""
+        """Return the smoothed CDF of each user's predictions for these items: users × thresholds."""
         predictions = self.prediction(self.model(self.grid(users, items)))
         return smooth_distribution(predictions.view(len(users), len(items)), self.t, self.tau)

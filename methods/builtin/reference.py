@@ -33,6 +33,7 @@ class Random(Method):
     protocols = ("binary", "rating", "implicit")
 
     def fit(self, task: Task) -> None:
+        """Learn nothing, and keep the seed and the label range for drawing random predictions."""
         self.seed = task.seed
         self.label_range = task.label_range
 
@@ -40,6 +41,7 @@ class Random(Method):
         return np.random.default_rng(self.seed).uniform(*self.label_range, size=len(users))
 
     def formula(self, pairs: Any) -> Any:
+        """Express `predict` as arithmetic on symbolic `pairs`, so that a model file holds arrays and no code."""
         return pairs.uniform(self.seed, *self.label_range)
 
 
@@ -52,12 +54,14 @@ class Constant(Method):
     protocols = ("binary", "rating", "implicit")
 
     def fit(self, task: Task) -> None:
+        """Compute the log's mean label, which is the prediction for every pair."""
         self.mean = task.log.labels.mean()
 
     def predict(self, users: Indices, items: Indices) -> Floats:
         return np.full(len(users), self.mean)
 
     def formula(self, pairs: Any) -> Any:
+        """Return the constant prediction, as the formula that a saved model file holds in place of code."""
         return self.mean
 
 
@@ -73,6 +77,7 @@ class Bias(Method):
     item_damping: NonNegativeFloat = tune(5.0, low=0.1, high=1000.0, log=True)
 
     def fit(self, task: Task) -> None:
+        """Fit the log's mean label, and a user bias and an item bias that are shrunk towards 0."""
         log = task.log
         self.mean = log.labels.mean()
         residuals = log.labels - self.mean
@@ -90,6 +95,7 @@ class Bias(Method):
         return predictions
 
     def formula(self, pairs: Any) -> Any:
+        """Express `predict` as arithmetic on symbolic `pairs`, so that a model file holds arrays and no code."""
         return self.mean + pairs.sums(self.by_user, self.by_item)
 
 
@@ -102,6 +108,7 @@ class RandomRowsOnly(Bias):
     needs_sample = True
 
     def fit(self, task: Task) -> None:
+        """Fit the mean label and the user and item biases to the randomly shown rows, ignoring the log."""
         assert task.sample is not None
         super().fit(replace(task, log=task.sample))
 
@@ -119,10 +126,12 @@ class Popularity(Method):
       booktitle = {RecSys}, year = {2010}}"""
 
     def fit(self, task: Task) -> None:
+        """Compute the share of all users who liked or clicked each item in the log."""
         self.shares = np.bincount(task.log.items, task.log.labels, task.n_items) / task.n_users
 
     def predict(self, users: Indices, items: Indices) -> Floats:
         return self.shares[items]
 
     def formula(self, pairs: Any) -> Any:
+        """Express `predict` as arithmetic on symbolic `pairs`, so that a model file holds arrays and no code."""
         return pairs.of_items(self.shares)

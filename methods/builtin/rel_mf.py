@@ -33,10 +33,14 @@ class RelMf(ClickMethod):
     floor: PositiveFloat = tune(0.1, low=0.003, high=0.5, log=True)  # the least p̂
 
     def setup(self) -> None:
+        """Estimate each item's chance of being seen from its popularity."""
         self.p = self.exposure(self.power, self.floor)
 
     def loss(self, batch: Batch) -> Tensor:
-        """Return the loss divided by the mean of c/p̂, so that the shared range of decays suits it at any density."""
+        """Return the squared error over all pairs, with each click weighted by its inverse chance of being seen.
+
+        It is divided by the mean of c/p̂, so that the shared range of decays suits it at any density.
+        """
         r_q = self.prediction(self.model(self.uniform(self.negatives_per_click * len(batch))))
         r = self.prediction(self.model(batch))
         weights = self.density / self.p[batch.items]

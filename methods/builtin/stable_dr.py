@@ -60,9 +60,13 @@ class StableDr(GradientMethod):
 
     @abstractmethod
     def cross_entropy(self, p: Tensor, uniform: Pairs) -> Tensor:
-        """Return mean_D CE(p̂, o), the propensity model's own loss. `p` is p̂ on the batch."""
+        """Return the propensity model's cross-entropy on which pairs are logged, averaged over all pairs.
+
+        That is mean_D CE(p̂, o). `p` is p̂ on the batch.
+        """
 
     def step(self, batch: Batch) -> None:
+        """Train the imputer, then the propensities to balance imputed errors, then the predictor by SNIPS."""
         scores = self.model(batch)
         p = self.exposure(batch)
 
@@ -103,14 +107,17 @@ class SdrNb(StableDr):
     imputer_decay: NonNegativeFloat = tune_decay(0.1)  # the imputer's weight decay
 
     def setup(self) -> None:
+        """Build the imputer, and naive-Bayes propensities with a learned smoothing."""
         self.smoothed = SmoothedNaiveBayes(self.task, self.floor)
         self.build(self.smoothed, self.mu_lr, self.imputer_decay)
 
     def cross_entropy(self, p: Tensor, uniform: Pairs) -> Tensor:
+        """Return the naive-Bayes propensities' cross-entropy on which pairs are logged, over all pairs."""
         missing = (1 - self.smoothed.of_missing_pair()).clamp_min(1e-6)
         return -self.density * p.log().mean() - (1 - self.density) * missing.log()
 
     def constrain_exposure(self) -> None:
+        """Keep the propensities' learned smoothing at 0 or above."""
         self.smoothed.mu.clamp_(min=0)
 
 
@@ -124,11 +131,15 @@ class Sdr(StableDr):
     imputer_decay: NonNegativeFloat = tune_decay(0.1)  # the imputer's weight decay
 
     def setup(self) -> None:
+        """Build the imputer, and a trainable logistic model of the propensities."""
         logistic = PropensityModel(self.task, "logistic", floor=self.floor).requires_grad_()
         self.build(logistic, self.exposure_lr, self.imputer_decay)
 
     def cross_entropy(self, p: Tensor, uniform: Pairs) -> Tensor:
-        """Return mean_D CE(p̂, o). Every pair counts as missing, and the logged rows correct that."""
+        """Return the logistic propensities' cross-entropy on which pairs are logged, over all pairs.
+
+        Every pair counts as missing, and the logged rows correct that.
+        """
         as_missing = -(1 - self.exposure(uniform)).clamp_min(1e-6).log()
         cross_entropy: Tensor = as_missing.mean() - self.density * p.logit(1e-6).mean()
         return cross_entropy
@@ -156,18 +167,18 @@ class SmoothedNaiveBayes(nn.Module):
         self.mu = nn.Parameter(torch.zeros(()))
 
     def forward(self, batch: Batch) -> Tensor:
-        """Return p̂ for each row of the batch."""
+        """Return the propensity of each row of the batch, which depends only on its label."""
         return self.by_class().index_select(0, batch.take(self.classes))
 
     def of_missing_pair(self) -> Tensor:
-        """Return p̂ for a pair without a label: that of label 0 on likes, and the smoothed density on ratings."""
+        """Return an unlogged pair's propensity: label 0's on binary labels, or else the log's smoothed density."""
         return self.by_class()[0] if self.binary else self.rate()
 
     def by_class(self) -> Tensor:
-        """Return p̂ for each class of label, clipped to lie between the floor and 1."""
+        """Return the propensity of each class of label, clipped to lie between the floor and 1."""
         logged_shares = (self.counts + self.mu) / (self.n_logged + len(self.counts) * self.mu)
         return (logged_shares * self.rate() / self.unbiased_shares).clamp(self.floor, 1)
 
     def rate(self) -> Tensor:
-        """Return the log's smoothed density, (|O| + μ)/(|D| + 2μ)."""
+        """Return the smoothed share of all user-item pairs that are logged: (|O| + μ)/(|D| + 2μ)."""
         return (self.n_logged + self.mu) / (self.n_pairs + 2 * self.mu)

@@ -32,12 +32,16 @@ class Tdr(JointLearning):
     floor: NonNegativeFloat = tune(1.25, choices=(0.01, 0.1, 0.5, 1.25))
 
     def fit(self, task: Task) -> None:
+        """Train as doubly robust joint learning does, and then record TDR's targeting coefficient."""
         super().fit(task)
         task.log_terms(0, eta=self.eta())
 
     @torch.no_grad()
     def eta(self) -> float:
-        """Return the targeting coefficient η = Σ_O h·(e − ê) / Σ_O h², or 0 if every p̂ is 1."""
+        """Return the least-squares slope of real minus imputed errors on the odds against being logged.
+
+        That is the targeting coefficient η = Σ_O h·(e − ê) / Σ_O h², or 0 if every p̂ is 1.
+        """
         numerator, denominator = 0.0, 0.0
         for batch in self.batches:
             scores = self.model(batch)

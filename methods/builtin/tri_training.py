@@ -38,22 +38,26 @@ class TriTraining(Reweighted):
     pretraining: NonNegativeInt = tune(150, choices=(25, 75, 150))  # the steps on real labels alone
 
     def setup(self) -> None:
-        """Build the two labellers, and pre-train all three models."""
+        """Build the two models that give pseudo-labels, and pre-train them and the predictor on the log."""
         super().setup()
         self.models = (self.new_model(), self.new_model(), self.model)
         for batch in itertools.islice(itertools.cycle(self.batches), self.pretraining):
             self.minimise(self.real_label_loss(batch))
 
     def loss(self, batch: Batch) -> Tensor:
+        """Return the three models' loss on logged labels, plus their loss on pseudo-labels for random pairs."""
         return self.real_label_loss(batch) + self.pseudo_label_loss(max(len(batch) // 4, 1024))
 
     def real_label_loss(self, batch: Batch) -> Tensor:
-        """Return the labellers' self-normalised errors on the batch, plus the predictor's plain mean error."""
+        """Return the loss on logged labels: SNIPS for the two pseudo-labelling models, plain for the predictor."""
         first, second, final = (self.error(model(batch), batch.labels) for model in self.models)
         return self_normalised(first + second, batch.take(self.p)) + final.mean()
 
     def pseudo_label_loss(self, size: int) -> Tensor:
-        """Draw about `size` uniform pairs, and return the models' summed mean errors where the labellers agree."""
+        """Return the three models' loss on pseudo-labels, for random pairs where the two labelling models agree.
+
+        It draws about `size` uniform pairs, and sums the models' mean errors.
+        """
         uniform = self.uniform(size)
         scores = [model(uniform) for model in self.models]
         pseudo_labels = self.prediction(scores[0].detach())
@@ -62,6 +66,6 @@ class TriTraining(Reweighted):
         return (agreed * (first + second + final)).sum() / agreed.sum().clamp_min(1)
 
     def agree(self, first: Tensor, second: Tensor) -> Tensor:
-        """Return 1 for each pair whose two predictions differ by at most ε, and 0 for the others."""
+        """Return 1 where two predictions differ by at most `epsilon` times the label range, and 0 elsewhere."""
         low, high = self.task.label_range
         return ((first - second).abs() <= self.epsilon * (high - low)).to(first.dtype)

@@ -18,11 +18,13 @@ class ClickMethod(GradientMethod):
     protocols = ("implicit",)
 
     def step(self, batch: Batch) -> None:
+        """Take one gradient step on the loss, computing the backbone's embeddings only once."""
         with self.model.embedding_once():
             loss = self.loss(batch)
         self.minimise(loss)
 
     def loss(self, batch: Batch) -> Tensor:
+        """Return the loss on a batch of clicks. A subclass must define it, and draw its own negatives."""
         raise NotImplementedError("a ClickMethod must define its own loss")
 
     def unclicked(self, batch: Batch) -> Batch:
@@ -31,7 +33,10 @@ class ClickMethod(GradientMethod):
         return self._clicks.pair_users_with(batch, items, torch.zeros_like(batch.labels))
 
     def with_items(self, batch: Batch, items: Tensor) -> Batch:
-        """Pair each click's user with an item, or with a row of items. The new labels say which pairs are clicks."""
+        """Return a batch that pairs each click's user with the given items, labelled 1 if clicked and else 0.
+
+        `items` holds an item, or a row of items, for each click.
+        """
         items = items.view(len(batch), -1)
         is_click = self._clicks.contains(Pairs(batch.users[:, None], items))
         return self._clicks.pair_users_with(batch, items, is_click.to(batch.labels.dtype))
@@ -42,12 +47,15 @@ class ClickMethod(GradientMethod):
         return torch.tensor(counts, dtype=torch.get_default_dtype(), device=self.device)
 
     def exposure(self, power: float, floor: float) -> Tensor:
-        """Return each item's chance of being seen, estimated from its clicks: p̂_i = max((n_i / max n)^power, floor)."""
+        """Return each item's chance of being seen, estimated as a power of its relative number of clicks.
+
+        That is p̂_i = max((n_i / max n)^power, floor).
+        """
         n = self.item_clicks()
         return ((n / n.max()) ** power).clamp_min(floor)
 
     def _as_given(self, batch: Batch) -> Batch:
-        """Return the batch as it is, without the sampled negatives that other methods get among clicks."""
+        """Return the batch of clicks unchanged, without the sampled negatives that the base class adds."""
         return batch
 
 

@@ -20,27 +20,31 @@ from mnar.methods.training.pairs import Batch
 
 
 def sample_size(batch: Batch) -> int:
-    """Return how many pairs a term on representations is estimated from: a 16th of the batch, from 256 to 4,096."""
+    """Return how many pairs to sample for a loss on representations: a 16th of the batch, from 256 to 4,096."""
     return min(max(len(batch) // 16, 256), 4096)
 
 
 def clustering(logged: Tensor, labels: Tensor, uniform: Tensor, uniform_scores: Tensor) -> Tensor:
-    """Return L (Eq. 12), which gathers representations of one label and moves the two labels apart.
+    """Return DIRL's loss that clusters pairs' representations by label, and moves likes and dislikes apart.
 
+    That is L (Eq. 12).
     `logged` and `uniform` are representations. A uniform pair has no label, so a score above 0 counts as a like.
     """
     return _cluster_loss(logged, labels) + _cluster_loss(uniform, (uniform_scores > 0).to(uniform.dtype))
 
 
 def contrasting(logged_mean: Tensor, uniform_mean: Tensor) -> Tensor:
-    """Return P (Eq. 13), which pushes the mean raw score of uniform pairs below that of logged pairs."""
+    """Return DIRL's loss that pushes the mean score of uniformly drawn pairs below that of logged pairs.
+
+    That is P (Eq. 13), on raw scores.
+    """
     return softplus(uniform_mean - logged_mean.detach())
 
 
 def _cluster_loss(g: Tensor, y: Tensor) -> Tensor:
-    """Return Eq. 10: the spread of g around its label's centroid, less the squared distance between the centroids.
+    """Return the spread of the vectors `g` within each binary label, less the gap between the two centroids.
 
-    It is 0 if either label is absent.
+    That is Eq. 10, in which both are squared distances. It is 0 if either label is absent.
     """
     members = torch.stack([1 - y, y])
     counts = members.sum(1, keepdim=True)

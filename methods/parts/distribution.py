@@ -13,12 +13,15 @@ from torch import Tensor
 
 
 def thresholds(label_range: tuple[float, float], count: int, device: torch.device) -> Tensor:
-    """Return `count` evenly spaced thresholds t_k, from one step above the lowest label to the highest."""
+    """Return `count` evenly spaced rating thresholds, from one step above the lowest label to the highest."""
     return torch.linspace(*label_range, count + 1, device=device)[1:]
 
 
 def smooth_distribution(ratings: Tensor, t: Tensor, tau: float) -> Tensor:
-    """Return f_k(u) for each user and each threshold of `t`, from a row of ratings for each user."""
+    """Return a differentiable CDF of each user's ratings: about the share below each threshold in `t`.
+
+    That is f_k(u). `ratings` has a row for each user.
+    """
     f: Tensor = _MeanSigmoid.apply(tau * ratings, tau * t)  # type: ignore[no-untyped-call]
     return f
 
@@ -33,6 +36,7 @@ class _MeanSigmoid(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, ratings: Tensor, t: Tensor) -> Tensor:
+        """Return each user's smoothed share of ratings below each threshold in `t`, as a mean of sigmoids."""
         below = (t[:, None] - ratings[:, None, :]).sigmoid_()
         f = below.mean(2)
         if ctx.needs_input_grad[0]:
@@ -41,5 +45,6 @@ class _MeanSigmoid(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        """Return the gradient of the smoothed rating distribution with respect to the ratings."""
         (slopes,) = ctx.saved_tensors
         return torch.bmm(grad[:, None, :] / -slopes.shape[2], slopes)[:, 0], None

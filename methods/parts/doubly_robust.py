@@ -33,17 +33,18 @@ class DoublyRobust(Reweighted):
 
     @abstractmethod
     def imputed(self, pairs: Pairs, scores: Tensor) -> Tensor:
-        """Return the imputed label m for each pair, without gradient. `scores` are the predictor's raw scores."""
+        """Return each pair's imputed label, without gradient. `scores` are the predictor's raw scores."""
 
     def imputed_error(self, pairs: Pairs, scores: Tensor) -> Tensor:
-        """Return ê, the error of each of the predictor's `scores` against the pair's imputed label."""
+        """Return the error of each of the predictor's `scores` against the pair's imputed label."""
         return self.error(scores, self.imputed(pairs, scores))
 
     def propensity_of(self, batch: Batch) -> Tensor:
-        """Return p̂ for each row of the batch, without gradient."""
+        """Return the estimated propensity of each row of the batch, without gradient."""
         return batch.take(self.p)
 
     def loss(self, batch: Batch) -> Tensor:
+        """Return the doubly robust loss: the mean imputed error, plus an IPS correction from the logged rows."""
         scores = self.model(batch)
         uniform = self.uniform(self.draws * len(batch))
         direct = self.imputed_error(uniform, self.model(uniform)).mean()
@@ -60,27 +61,29 @@ class JointLearning(DoublyRobust):
     imputer_decay: NonNegativeFloat = tune_decay(0.1)  # the imputer's weight decay
 
     def setup(self) -> None:
+        """Estimate the propensities, and build the second backbone that imputes labels."""
         super().setup()
         self.imputer = Imputer(self, self.imputer_decay, residual=self.imputes_residuals())
 
     def imputes_residuals(self) -> bool:
-        """Whether the imputer's score is added to the predictor's. By default it is on ratings, and not on likes."""
+        """Whether the imputer learns a correction to the predictor's score: by default, only on ratings."""
         return not self.task.binary_labels
 
     @torch.no_grad()
     def imputed(self, pairs: Pairs, scores: Tensor) -> Tensor:
+        """Return the label that the imputation model predicts for each pair, without gradient."""
         return self.prediction(self.imputer.scores(pairs, scores))
 
     def misfit(self, batch: Batch, scores: Tensor) -> Tensor:
-        """Return δ, the imputer's loss on each row. `scores` are the predictor's, without gradient."""
+        """Return the imputation model's loss on each logged row, given the predictor's detached `scores`."""
         return self.error(self.imputer.scores(batch, scores), batch.labels)
 
     def imputer_weight(self, p: Tensor) -> Tensor:
-        """Return w, each row's weight in the imputer's loss, given its propensity."""
+        """Return each row's weight in the imputer's loss, by default the inverse of its propensity `p`."""
         return 1 / p
 
     def step_imputer(self, batch: Batch) -> None:
-        """Take one step of the imputer on its weighted mean misfit."""
+        """Train the imputation model for one step on its propensity-weighted loss over the batch."""
         with torch.no_grad():
             scores = self.model(batch)
             weights = self.imputer_weight(self.propensity_of(batch))
@@ -89,5 +92,6 @@ class JointLearning(DoublyRobust):
         self.minimise(misfit, self.imputer.model)
 
     def step(self, batch: Batch) -> None:
+        """Train the imputation model for one step, and then the predictor on the doubly robust loss."""
         self.step_imputer(batch)
         self.minimise(self.loss(batch), self.model)

@@ -21,8 +21,9 @@ class Imputer:
         return predictor_scores.detach() + model_scores if self.residual else model_scores
 
     def error_misfit(self, predictor_scores: Tensor, imputer_scores: Tensor, labels: Tensor) -> Tensor:
-        """Return the imputer's loss on each row: (e − ê)² on likes, and (m − y)² on ratings.
+        """Return the imputer's squared loss on each row: how far its imputed error or rating is from the truth.
 
+        It compares errors on likes, (e − ê)², and labels on ratings, (m − y)².
         e and ê are the errors of the predictor's score s against the label y and against the imputed label m.
         On ratings (e − ê)² will not do, because it is also 0 at the mirror image m = 2s − y.
         """

@@ -20,8 +20,9 @@ _ALS_ROUNDS = 8  # the rounds of alternating least squares in `factors`
 
 
 class LogSummary:
-    """The log's two sides, `users` and `items`, and four sparse users × items matrices, with ways to make views.
+    """The log as statistics of each user and item and as sparse matrices, from which cheap pair scorers are made.
 
+    Such a scorer is called a view. `users` and `items` hold the statistics, and the four matrices are users × items.
     `y` holds the log's labels, from 0 to 1. For each logged pair, `logged` holds 1, `liked` holds y, `centred` holds y
     less its mean, and `residual` holds that less the user's and the item's offset. A user or an item without a logged
     row has zeros in every view.
@@ -48,28 +49,35 @@ class LogSummary:
         self.residual = self._matrix(centred - users.offsets[log.users] - items.offsets[log.items])
 
     def of_user(self, name: str, values: Floats) -> View:
-        """Return a view that scores a pair by its user's entry of `values`."""
+        """Return a pair scorer that ignores the item, and gives the user's entry of `values`."""
         return View(name, values[:, None], self.items.ones)
 
     def of_item(self, name: str, values: Floats) -> View:
-        """Return a view that scores a pair by its item's entry of `values`."""
+        """Return a pair scorer that ignores the user, and gives the item's entry of `values`."""
         return View(name, self.users.ones, values[:, None])
 
     def taste(self, name: str, matrix: Any) -> View:
-        """Return a view of how well an item's features match the matrix-weighted mean features of the user's items."""
+        """Return a pair scorer of how well the item's features match those of the user's logged items.
+
+        Those are weighted by their entries in `matrix`, and their mean is shrunk towards 0.
+        """
         return View(
             name, self.users.shrinkage[:, None] * (matrix @ self.items.features.table), self.items.features.table
         )
 
     def audience(self, name: str, matrix: Any) -> View:
-        """Return a view of how well a user's features match the matrix-weighted mean features of the item's users."""
+        """Return a pair scorer of how well the user's features match those of the item's logged users.
+
+        Those are weighted by their entries in `matrix`, and their mean is shrunk towards 0.
+        """
         return View(
             name, self.users.features.table, self.items.shrinkage[:, None] * (matrix.T @ self.users.features.table)
         )
 
     def spectrum(self, name: str, matrix: Any, rank: int) -> View:
-        """Return a view from the matrix's SVD: Σ s³·u·v over its `rank` leading components.
+        """Return a pair scorer from the truncated SVD of a users × items matrix, normalised by activity.
 
+        The score is Σ s³·u·v over the `rank` leading components.
         The entries are first divided by √((n_u + 1)·(n_i + 1)), for a user with n_u rows and an item with n_i. Each row
         of the view is then divided by the root of its length, since a few would otherwise outweigh all the rest.
         """
@@ -86,8 +94,9 @@ class LogSummary:
         return View(name, users, items)
 
     def factors(self, name: str, matrix: Any, rank: int, penalty: float) -> View:
-        """Return a view a_u·b_i that factorises the matrix's logged entries m, scaled to a mean square of 1.
+        """Return a pair scorer from an ALS factorisation of the logged entries of a users × items matrix.
 
+        The score is a_u·b_i, and the entries m are first scaled to a mean square of 1.
         Alternating least squares minimises Σ (a_u·b_i − m)² over the log, plus `penalty` times the factors' squares.
         """
         m = self._matrix(matrix.data / (np.sqrt(np.mean(matrix.data**2)) or 1))
@@ -121,7 +130,10 @@ class Side:
         return np.bincount(self.of_rows, by_row, len(self.counts)).astype(np.float64)
 
     def mean(self, by_row: Floats) -> Floats:
-        """Return each user's or item's damped mean of `by_row`: sum / (rows + damping), which is 0 without rows."""
+        """Return each user's or item's mean of a value over its logged rows, shrunk towards 0.
+
+        That is sum / (rows + damping), which is 0 without rows.
+        """
         return self.sum(by_row) * self.shrinkage
 
 
@@ -143,14 +155,15 @@ class Features:
         self.table = self.of(features)
 
     def of(self, features: Floats) -> Table:
-        """Return the components of these rows of raw features, which may be those of new users or items."""
+        """Project rows of raw features, even those of new users or items, onto the principal components."""
         table: Table = (features @ self._projection - self._means @ self._projection).astype(np.float32)
         return table
 
 
 def _leading_components(tall: Any, rank: int, rng: np.random.Generator) -> tuple[Table, Table]:
-    """Return u·s^1.5 and v·s^1.5 for the `rank` leading components u·s·vᵀ of a tall or square matrix.
+    """Return the left and right factors of a tall or square matrix's truncated SVD.
 
+    They are u·s^1.5 and v·s^1.5, for the `rank` leading components u·s·vᵀ.
     It is a randomised SVD. Unlike scikit-learn's, it never factorises the longer side.
     """
     basis: Table = rng.normal(size=(tall.shape[1], rank + _SPARE_COMPONENTS)).astype(np.float32)
@@ -164,7 +177,10 @@ def _leading_components(tall: Any, rank: int, rng: np.random.Generator) -> tuple
 
 
 def _divide_by_root_length(table: Table, has_history: Any) -> Table:
-    """Divide each row in place by √(its length + a tenth of the mean length). Rows without a history become 0."""
+    """Even out embeddings in place, by dividing each by about the square root of its norm.
+
+    The divisor is √(its length + a tenth of the mean length). Rows without a history become 0.
+    """
     table[~has_history] = 0
     lengths = np.sqrt(np.vecdot(table, table))
     table /= np.sqrt(lengths + (0.1 * lengths[has_history].mean() or 1))[:, None]
@@ -172,7 +188,10 @@ def _divide_by_root_length(table: Table, has_history: Any) -> Table:
 
 
 def _ridge_solve(m: Any, logged: Any, fixed: Table, penalty: float) -> Table:
-    """Return, for each row of m, the factors that best fit its logged entries, given the `fixed` side's factors."""
+    """Solve half an ALS round: ridge-fit the factors of each row of `m` to its logged entries.
+
+    The columns' factors are `fixed`.
+    """
     rank = fixed.shape[1]
     systems = (logged @ (fixed[:, :, None] * fixed[:, None]).reshape(len(fixed), -1)).reshape(-1, rank, rank)
     systems += penalty * np.eye(rank, dtype=np.float32)

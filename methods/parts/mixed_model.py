@@ -22,7 +22,7 @@ _LONGEST_STEP = 3.0  # the most that one step may change any row's logit
 
 @dataclass(frozen=True)
 class Effects:
-    """A group of weights with the prior N(mean, sd²)."""
+    """A group of a mixed model's regressors, whose weights share the normal prior N(mean, sd²)."""
 
     design: NDArray[Any]  # a column for each weight; or, if `n_ids` is set, the id of each row
     sd: float  # a first guess at the prior's standard deviation
@@ -31,8 +31,9 @@ class Effects:
 
 
 def fit_mixed_model(groups: Sequence[Effects], y: Floats) -> tuple[float, list[Floats]]:
-    """Fit E[y] = σ(c + Σ x·w) to labels from 0 to 1, and return the constant c and each group's weights w.
+    """Fit a logistic mixed model to labels from 0 to 1, and return the intercept and each group's weights.
 
+    The model is E[y] = σ(c + Σ x·w).
     Newton steps alternate with MacKay's update, sd² = ‖w − mean‖² / (how many of the weights the rows determine).
     Labels between 0 and 1 vary less than a coin does, so their dispersion φ is estimated too.
     """
@@ -84,17 +85,18 @@ class _Design:
         self.group_of = np.repeat(order, widths)
 
     def times(self, w: Floats) -> Floats:
-        """Return X·w, a logit for each row."""
+        """Multiply the design matrix by the weights `w`, which gives a logit for each observation."""
         scores: Floats = self.dense @ w[: self.width] + self.sparse @ w[self.width :]
         return scores
 
     def transposed_times(self, by_row: Floats) -> Floats:
-        """Return Xᵀ·by_row, a value for each weight."""
+        """Multiply the transposed design matrix by a value for each observation, giving one for each weight."""
         return np.append(by_row @ self.dense, by_row @ self.sparse)
 
     def newton_step(self, gradient: Floats, curvature: Floats, precision: Floats) -> tuple[Floats, Floats]:
-        """Return the step H⁻¹·gradient, and an estimate of H⁻¹'s diagonal, which holds the weights' variances.
+        """Return the Newton step for the mixed model's weights, and an estimate of their posterior variances.
 
+        They are H⁻¹·gradient and H⁻¹'s diagonal.
         H is Xᵀ·diag(curvature)·X + diag(precision), and conjugate gradients find the step. The diagonal and the
         preconditioner treat each id as if it were alone.
         """

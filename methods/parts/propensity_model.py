@@ -48,6 +48,7 @@ class PropensityModel(nn.Module):
         self._scale = float(np.exp(-power * log_estimates).sum() / n_pairs)
 
     def forward(self, pairs: Pairs) -> Tensor:
+        """Return each pair's estimated chance of being logged."""
         sums = pairs.sums(self.users, self.items)
         log_estimates = logsigmoid(sums) if self._is_logistic else sums
         relative = (self._power * log_estimates).exp()
@@ -55,8 +56,9 @@ class PropensityModel(nn.Module):
 
 
 def _fit_offsets(estimator: str, log: Interactions, n_users: int, n_items: int) -> tuple[Floats, Floats]:
-    """Return each user's and each item's offset: logits for `logistic`, and otherwise the logarithms of their counts.
+    """Return each user's and each item's additive term in the propensity model that `estimator` names.
 
+    They are logits for `logistic`, and otherwise the logarithms of their counts.
     A count of 0 is taken as 1. A side that the estimator does not name gets zeros.
     """
     if estimator == "logistic":

@@ -12,7 +12,7 @@ from mnar.methods.training.loop import GradientMethod
 
 
 def self_normalised(errors: Tensor, p: Tensor) -> Tensor:
-    """Return the mean of the errors e weighted by the inverse propensities: Σ(e/p̂) / Σ(1/p̂)."""
+    """Return the self-normalised (SNIPS) mean of the errors, weighted by the inverses of the propensities `p`."""
     return (errors / p).sum() / (1 / p).sum()
 
 
@@ -25,8 +25,10 @@ class Reweighted(GradientMethod):
     floor: NonNegativeFloat = tune(0.1, choices=(0.01, 0.1, 0.5))  # the least p̂, as a multiple of the log's density
 
     def check_task(self, task: Task) -> None:
+        """Raise an error if the backbone or the chosen propensity estimator cannot be used on this task."""
         super().check_task(task)
         require_estimable(task, self.propensity)
 
     def setup(self) -> None:
+        """Estimate the propensity of each row of the log, and keep it in `self.p`."""
         self.p = self.propensities(self.propensity, self.power, self.floor)

@@ -16,7 +16,7 @@ _NUMBERS_AT_ONCE = 2**17  # about the most entries of a table that are gathered 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """A score for every pair (u, i), namely users[u]·items[i]."""
+    """A scorer of every user-item pair, held as two factor tables: the score of (u, i) is users[u]·items[i]."""
 
     name: str  # what the report calls it
     users: Any  # a table, or several that are read as one
@@ -30,7 +30,7 @@ class View:
 
     @staticmethod
     def of_sum(weighted: Sequence[tuple[float, "View"]]) -> "View":
-        """Return one view whose score is the weighted sum of these views' scores.
+        """Merge several dot-product scorers (views) into one, whose score is the weighted sum of theirs.
 
         Views that hold the very same table share its columns, which keeps the sum narrow. The columns appear in the
         order of their first use.

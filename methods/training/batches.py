@@ -39,7 +39,7 @@ def batches_of(task: Task, most_rows: int) -> list[Batch]:
 
 
 def sample_batch(task: Task, *, indexed: bool = False) -> Batch:
-    """Return the random training rows, `task.sample`, as one `Batch` on the task's device.
+    """Return the randomly shown training rows, `task.sample`, as one `Batch` on the task's device.
 
     The method must set `needs_sample`. An `indexed` batch is faster on a CPU, but has no second derivatives.
     """

@@ -23,7 +23,7 @@ def step_limits(n_rows: int, batch_size: int) -> dict[str, int]:
 
 
 def validation_interval(batches: int, patience: int) -> int:
-    """Return the number of steps between validations, on a log of so many batches.
+    """Return the number of training steps between validations, given the number of batches in an epoch.
 
     A longer log is costlier to validate, so it is validated less often. But patience must last for several validations.
     """

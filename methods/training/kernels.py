@@ -16,7 +16,7 @@ _VECTOR_WIDTH = 8  # torch multiplies narrower rows seven times more slowly
 
 
 class PairIndex:
-    """An index of pairs by user and by item, which the kernels below work from. The pairs must be in user order.
+    """User-item pairs grouped by user and by item, for fast sparse kernels. They must come in user order.
 
     If the users' or the items' table is large, the index numbers only the rows that occur. So pass the tables through
     `narrowed` before giving them to a kernel.
@@ -40,7 +40,7 @@ class PairIndex:
             self.pattern, self.places = self._pattern_by_item(by_item, n_users)
 
     def _pattern_by_item(self, by_item: Indices, n_users: int) -> tuple[Tensor, Tensor]:
-        """Return a sparse matrix of the distinct pairs with a row for each item, and each pair's entry in it.
+        """Return the distinct pairs as a sparse items × users matrix, and each pair's position in its entries.
 
         A sparse row's columns must be sorted and distinct. A user's sampled items are neither, but an item's users are
         sorted, so their repeats are easy to drop.
@@ -56,7 +56,7 @@ class PairIndex:
         return pattern, torch.from_numpy(places)
 
     def narrowed(self, left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the users' and the items' table, each cut down to the rows that this index numbers."""
+        """Return the user and item embedding tables, each cut down to these pairs' rows if it is large."""
         if self._occurring_users is not None:
             left = pick_rows(left, self._occurring_users, distinct=True)
         if self._occurring_items is not None:
@@ -69,12 +69,14 @@ class Dots(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, left: Tensor, right: Tensor, index: PairIndex) -> Tensor:
+        """Return the dot product of each indexed pair's user embedding in `left` and item embedding in `right`."""
         ctx.save_for_backward(left, right)
         ctx.index = index
         return sampled_dots(left, right, index)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+        """Return the dot products' gradients with respect to the user and the item embedding table."""
         left, right = ctx.saved_tensors
         index, grad = ctx.index, grad.contiguous()
         by_user = bag_sums(right, index.items, index.user_starts, grad)
@@ -87,11 +89,13 @@ class Sums(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, left: Tensor, right: Tensor, index: PairIndex) -> Tensor:
+        """Return each indexed pair's user embedding in `left` plus its item embedding in `right`."""
         ctx.index = index
         return left.index_select(0, index.users).add_(right.index_select(0, index.items))
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+        """Return the pairwise sums' gradients with respect to the user and the item embedding table."""
         index, grad = ctx.index, grad.contiguous()
         in_order = torch.arange(len(grad), dtype=torch.int32)
         by_user = bag_sums(grad, in_order, index.user_starts)
@@ -99,7 +103,7 @@ class Sums(torch.autograd.Function):
 
 
 def sampled_dots(left: Tensor, right: Tensor, index: PairIndex) -> Tensor:
-    """Return left[u] · right[i] for each pair (u, i) of the index, without a gradient."""
+    """Return the dot product of each indexed pair's user (`left`) and item (`right`) embeddings, detached."""
     if left.shape[1] < _VECTOR_WIDTH:
         left = pad(left, (0, _VECTOR_WIDTH - left.shape[1]))
         right = pad(right, (0, _VECTOR_WIDTH - right.shape[1]))
@@ -109,13 +113,16 @@ def sampled_dots(left: Tensor, right: Tensor, index: PairIndex) -> Tensor:
 
 
 def bag_sums(table: Tensor, rows: Tensor, starts: Tensor, weights: Tensor | None = None) -> Tensor:
-    """Return, for each k, the sum of the table's rows `rows[starts[k]:starts[k + 1]]`, weighted by any `weights`."""
+    """Sum groups of a table's rows, weighted by any `weights`, as an embedding bag does.
+
+    Group k holds the rows `rows[starts[k]:starts[k + 1]]`.
+    """
     # Detached, the table takes embedding_bag's forward-only path.
     return embedding_bag(rows, table.detach(), starts, mode="sum", per_sample_weights=weights, include_last_offset=True)
 
 
 def _renumbered_if_large(indices: Indices, size: int) -> tuple[Tensor | None, Indices, int]:
-    """Number from 0 the rows that occur in `indices`, if their table of `size` rows is large.
+    """Renumber from 0 the user or item indices that occur, if their embedding table of `size` rows is large.
 
     Return those rows, the new indices and the new size. For a small table, return None, `indices` and `size`.
     """
@@ -132,7 +139,7 @@ def _csr_pattern(starts: Tensor, columns: Tensor, n_columns: int) -> Tensor:
 
 
 def _group_starts(indices: Indices, size: int) -> Tensor:
-    """Return where each value below `size` would start if `indices` were sorted, followed by their total length."""
+    """Return CSR row pointers for `indices`: where each value would start once sorted, and then their count."""
     return as_int32(np.concatenate([[0], np.bincount(indices, minlength=size).cumsum()]))
 
 

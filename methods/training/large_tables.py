@@ -14,12 +14,12 @@ _taking_sparse_gradients: set[int] = set()  # the `id` of each parameter that ma
 
 
 def is_large(n_rows: int, n_pairs: int) -> bool:
-    """Whether a table of `n_rows` rows is cheaper to update only in the rows of `n_pairs` pairs than as a whole."""
+    """Whether an embedding table is so large that updating only the rows that `n_pairs` pairs use is cheaper."""
     return n_rows > _SMALL and n_rows > _COST_OF_PICKING * n_pairs
 
 
 def pick_rows(table: Tensor, rows: Tensor, *, distinct: bool = False) -> Tensor:
-    """Return table[rows], in a way that can give a large table on a CPU a sparse gradient.
+    """Look up rows of an embedding table, in a way that can give a large table on a CPU a sparse gradient.
 
     `distinct` promises that the rows ascend without repeats. A GPU gets dense gradients, since it would have to wait
     for sparse ones.
@@ -32,7 +32,7 @@ def pick_rows(table: Tensor, rows: Tensor, *, distinct: bool = False) -> Tensor:
 
 @contextmanager
 def sparse_gradients(parameters: Iterable[Tensor]) -> Iterator[None]:
-    """Let the large tables among these parameters get sparse gradients until the block ends.
+    """Let the large embedding tables among these parameters get sparse gradients until the `with` block ends.
 
     Only our own optimiser can take such gradients. So a method that calls autograd itself gets dense ones.
     """
@@ -49,11 +49,13 @@ class _Rows(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, table: Tensor, rows: Tensor, distinct: bool) -> Tensor:
+        """Look up rows of an embedding table. `distinct` promises that they ascend without repeats."""
         ctx.table, ctx.rows, ctx.distinct = table, rows, distinct
         return table.index_select(0, rows)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        """Return the embedding table's gradient: sparse inside `sparse_gradients`, and dense elsewhere."""
         if id(ctx.table) not in _taking_sparse_gradients:
             return torch.zeros_like(ctx.table).index_add(0, ctx.rows, grad), None, None
         options = {"is_coalesced": ctx.distinct, "check_invariants": check_sparse_tensor_invariants.is_enabled()}

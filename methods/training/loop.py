@@ -88,11 +88,11 @@ class GradientMethod(Method):
         return self.task.feedback.prediction(scores)
 
     def uniform(self, size: int) -> Pairs:
-        """Return about `size` pairs, drawn uniformly from all pairs, logged or not."""
+        """Return about `size` user-item pairs, drawn uniformly from all pairs, logged or not."""
         return uniform_pairs(self.task.n_users, self.task.n_items, size, self.device)
 
     def grid(self, users: Tensor, items: Tensor) -> Pairs:
-        """Return every pair of one of `users` and one of `items`, user by user."""
+        """Return every combination of these users and items as pairs, user by user."""
         return Blocks(users[None], items[None])
 
     def propensities(self, estimator: str, power: float = 1.0, floor: float = 0.1) -> Tensor:
@@ -145,13 +145,17 @@ class GradientMethod(Method):
             adam.step([next(gradients) for _ in adam.parameters])
 
     def log_terms(self, /, **terms: Tensor | float) -> None:
-        """Record named numbers for curves.csv. A point on a curve is the mean of the values since the point before."""
+        """Record named numbers, such as loss terms, to be averaged into the training curves of curves.csv.
+
+        A point on a curve is the mean of the values since the point before.
+        """
         for name, value in terms.items():
             self._pending_terms.add(name, value)
 
     # What the benchmark calls
 
     def check_task(self, task: Task) -> None:
+        """Raise a ValueError if the method's backbone cannot be built on this task."""
         self._unbuilt_backbone(task).check_task(task)
 
     def fit(self, task: Task) -> None:
@@ -165,7 +169,7 @@ class GradientMethod(Method):
         return self.task.feedback.reported(scores.astype(np.float64))
 
     def _predict_grid(self, users: Indices, items: Indices) -> NDArray[Any]:
-        """Return predictions with a row for each user. They are scored as grids, unless `predict` is overridden."""
+        """Return the users × items matrix of predictions, scored in blocks unless `predict` is overridden."""
         if type(self).predict is not GradientMethod.predict:
             return super()._predict_grid(users, items)
         grid_users = torch.tensor(users, device=self.device)
@@ -176,16 +180,18 @@ class GradientMethod(Method):
         return self.task.feedback.reported(scores.astype(np.float64)).reshape(len(users), len(items))
 
     def formula(self, pairs: Any) -> Any:
+        """Express `predict` as arithmetic on symbolic `pairs`, so that a model file holds arrays and no code."""
         with self._evaluating():
             return self.prediction(self.score(pairs))
 
     def admit_items(self, features: Floats) -> None:
+        """Extend every trained backbone to new items, given a row of `features` for each."""
         for module in self._optimisers:
             if isinstance(module, Backbone):
                 module.grow(module.items.new_tensor(features))
 
     def representations(self, users: Indices, items: Indices) -> NDArray[Any]:
-        """Return the backbone's representation z of each pair, for the metric `discriminability`."""
+        """Return the vector from which the backbone scores each pair, for the metric `discriminability`."""
         return self._evaluate_chunks(self.model.represent, self._pairs_in_chunks(users, items))
 
     def _unbuilt_backbone(self, task: Task) -> Backbone:
@@ -195,14 +201,15 @@ class GradientMethod(Method):
         return backbone
 
     def _mean_label(self) -> float:
-        """Return the mean label that training sees. Among clicks, that includes the sampled negatives."""
+        """Return the mean label that training sees. On click data, that includes the sampled negatives."""
         if self.task.feedback.clicks_only:
             return 1 / (1 + self.negatives_per_click)
         return float(self.task.log.labels.mean())
 
     def _penalise_by_count(self, model: Backbone) -> None:
-        """Apply `count_penalty` to the model, as an extra weight decay on each user's and each item's embedding.
+        """Give each user's and item's embedding an extra weight decay, in proportion to its logged rows.
 
+        Its strength λ is `count_penalty`.
         Over a log O, the penalty on an embedding that occurs n times is λ·(n/|O|)·‖embedding‖², which is such a decay.
         """
         for table, occurrences in ((model.users, self.task.log.users), (model.items, self.task.log.items)):
@@ -236,11 +243,14 @@ class GradientMethod(Method):
                     adam.clear_unmoved_rows()
 
     def _as_given(self, batch: Batch) -> Batch:
-        """Return the batch as `step` gets it. Clicks gain sampled negatives, so that a loss on labels can learn."""
+        """Prepare a batch for `step`: add sampled negatives to click data, and leave other data as it is.
+
+        Without them, a loss on labels could learn nothing from clicks.
+        """
         return self._clicks.with_negatives(batch, self.negatives_per_click) if self.task.feedback.clicks_only else batch
 
     def _train(self) -> None:
-        """Take steps until the last one, or until patience runs out, and restore the weights that validated best.
+        """Run the training loop with early stopping, and restore the weights that validated best.
 
         If it never validates, the last weights stay.
         """

@@ -56,8 +56,9 @@ class Adam:
 
     @torch.no_grad()
     def clear_unmoved_rows(self) -> None:
-        """Set to zero the rows that no step has updated, in the decayed tables that have only had sparse gradients.
+        """Zero the embeddings that no step has updated, as weight decay would have done with dense gradients.
 
+        It acts only on the decayed tables that have had nothing but sparse gradients.
         Decay would have brought those rows to zero, had every step updated every row.
         """
         for table, by_row in self._by_row.items():
@@ -87,7 +88,10 @@ class _RowwiseAdam:
         self._decays = torch.full_like(self.moves, decay) + (0 if row_decay is None else row_decay[:, 0])
 
     def step(self, gradient: Tensor) -> None:
-        """Update the rows that occur in a coalesced sparse gradient. θ, g and v are named as in Adam's paper."""
+        """Take an Adam step on only the embeddings that occur in a coalesced sparse gradient.
+
+        θ, g and v are named as in Adam's paper.
+        """
         rows = gradient.indices()[0]
         picked = self._table.index_select(0, rows)
         decay = self._decays.index_select(0, rows)

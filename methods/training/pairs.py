@@ -33,20 +33,21 @@ class Pairs:
         return len(self._users)
 
     def products(self, left: Tensor, right: Tensor) -> Tensor:
-        """Return a row for each pair (u, i): left[u] times right[i], element by element."""
+        """Return the element-wise product of each pair's user (`left`) and item (`right`) embeddings."""
         return pick_rows(left, self._users) * pick_rows(right, self._items)
 
     def dots(self, left: Tensor, right: Tensor) -> Tensor:
-        """Return a number for each pair (u, i): the dot product of left[u] and right[i]."""
+        """Return the dot product of each pair's user embedding in `left` and item embedding in `right`."""
         return self.products(left, right).sum(1)
 
     def sums(self, left: Tensor, right: Tensor) -> Tensor:
-        """Return left[u] + right[i] for each pair (u, i). The tables may hold numbers or rows."""
+        """Return each pair's user entry in `left` plus its item entry in `right`, either numbers or vectors."""
         return pick_rows(left, self._users) + pick_rows(right, self._items)
 
     def narrowed(self, left: Tensor, right: Tensor) -> tuple["Pairs", Tensor, Tensor]:
-        """Cut large tables down to the rows that these pairs use, and return the renumbered pairs and both tables.
+        """Cut large user and item embedding tables down to the rows these pairs use, and renumber the pairs.
 
+        Return the renumbered pairs and both tables.
         Call it before a computation on whole tables. A small table is returned as it is.
         """
         users, left = _narrow_table(self._users, left)
@@ -66,7 +67,7 @@ class Batch(Pairs):
 
     @property
     def is_indexed(self) -> bool:
-        """Whether the batch has an index, with which `dots` and `sums` use the fast CPU kernels."""
+        """Whether the batch has a `PairIndex`, its pairs grouped by user and item, for the fast CPU kernels."""
         return self._index is not None
 
     def take(self, per_row: Tensor) -> Tensor:
@@ -86,16 +87,19 @@ class Batch(Pairs):
         return Batch(users, items, labels, rows)
 
     def dots(self, left: Tensor, right: Tensor) -> Tensor:
+        """Return the dot product of each pair's user embedding in `left` and item embedding in `right`."""
         if self._index is None:
             return super().dots(left, right)
         return _Indexed(self._index).dots(*self._index.narrowed(left, right))
 
     def sums(self, left: Tensor, right: Tensor) -> Tensor:
+        """Return each pair's user entry in `left` plus its item entry in `right`."""
         if self._index is None:
             return super().sums(left, right)
         return _Indexed(self._index).sums(*self._index.narrowed(left, right))
 
     def narrowed(self, left: Tensor, right: Tensor) -> tuple[Pairs, Tensor, Tensor]:
+        """Cut large user and item embedding tables down to the rows this batch uses, and renumber its pairs."""
         if self._index is None:
             return super().narrowed(left, right)
         return _Indexed(self._index), *self._index.narrowed(left, right)
@@ -109,12 +113,14 @@ class _Indexed(Pairs):
         self._index = index
 
     def dots(self, left: Tensor, right: Tensor) -> Tensor:
+        """Return the dot product of each pair's user embedding in `left` and item embedding in `right`."""
         if not torch.is_grad_enabled():
             return sampled_dots(left, right, self._index)
         dots: Tensor = Dots.apply(left, right, self._index)  # type: ignore[no-untyped-call]
         return dots
 
     def sums(self, left: Tensor, right: Tensor) -> Tensor:
+        """Return each pair's user entry in `left` plus its item entry in `right`."""
         if left.ndim == 1:
             return super().sums(left, right)
         sums: Tensor = Sums.apply(left, right, self._index)  # type: ignore[no-untyped-call]
@@ -130,29 +136,37 @@ class Blocks(Pairs):
 
     @property
     def users(self) -> Tensor:
+        """The index of each pair's user."""
         return self._users[:, :, None].expand(-1, -1, self._items.shape[1]).flatten()
 
     @property
     def items(self) -> Tensor:
+        """The index of each pair's item."""
         return self._items[:, None, :].expand(-1, self._users.shape[1], -1).flatten()
 
     def __len__(self) -> int:
         return self._users.numel() * self._items.shape[1]
 
     def products(self, left: Tensor, right: Tensor) -> Tensor:
+        """Return the element-wise product of each pair's user (`left`) and item (`right`) embeddings."""
         left, right = self._gather(left, right)
         return (left[:, :, None] * right[:, None]).flatten(0, 2)
 
     def dots(self, left: Tensor, right: Tensor) -> Tensor:
+        """Return the dot product of each pair's user embedding in `left` and item embedding in `right`."""
         left, right = self._gather(left, right)
         return torch.bmm(left, right.mT).flatten()
 
     def sums(self, left: Tensor, right: Tensor) -> Tensor:
+        """Return each pair's user entry in `left` plus its item entry in `right`."""
         left, right = self._gather(left, right)
         return (left[:, :, None] + right[:, None]).flatten(0, 2)
 
     def _gather(self, left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
-        """Return each block's rows of both tables, in the shapes (blocks, users, …) and (blocks, items, …)."""
+        """Look up the user (`left`) and item (`right`) embeddings of each users × items block of pairs.
+
+        Their shapes are (blocks, users, …) and (blocks, items, …).
+        """
         return (
             pick_rows(left, self._users.flatten()).unflatten(0, self._users.shape),
             pick_rows(right, self._items.flatten()).unflatten(0, self._items.shape),
@@ -160,14 +174,17 @@ class Blocks(Pairs):
 
 
 def _narrow_table(indices: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
-    """Return new indices and a table that give the same rows. A large table is cut down to one row for each index."""
+    """Cut a large embedding table down to one row for each index, and return the new indices and table.
+
+    They give the same rows as before. A small table is returned as it is.
+    """
     if not is_large(len(table), indices.numel()):
         return indices, table
     return torch.arange(indices.numel(), device=table.device).view(indices.shape), pick_rows(table, indices.flatten())
 
 
 def uniform_pairs(n_users: int, n_items: int, size: int, device: torch.device) -> Pairs:
-    """Draw about `size` pairs, each of them uniformly from all pairs.
+    """Draw about `size` user-item pairs, each of them uniformly from all pairs.
 
     Users and items are shuffled and dealt into matching blocks. Scoring those costs one batched matrix product, and
     reaches nearly every user and item at every step, which one large block would not.

@@ -17,7 +17,10 @@ class PendingTerms:
         self._values: dict[str, list[Tensor | float]] = defaultdict(list)
 
     def add(self, name: str, value: Tensor | float) -> None:
-        """Keep one value of a term. Refuse the reserved name, and a tensor that is not a single number."""
+        """Keep one value of a named training curve, such as a loss term, until it is averaged into a point.
+
+        Refuse the reserved name, and a tensor that is not a single number.
+        """
         if name == VALIDATION:
             raise ValueError(
                 f"log_terms: '{VALIDATION}' is reserved for the curve of the validation score. Choose another name"
@@ -27,6 +30,6 @@ class PendingTerms:
         self._values[name].append(value.detach().reshape(()) if isinstance(value, Tensor) else float(value))
 
     def means(self) -> dict[str, float]:
-        """Return the mean of each term's values since the last call, and forget those values."""
+        """Return the mean of each training curve's values since the last call, and forget those values."""
         pending, self._values = self._values, defaultdict(list)
         return {name: float(sum(values)) / len(values) for name, values in pending.items()}
