@@ -34,7 +34,7 @@ def dataset_name(dataset: DatasetSummary) -> str:
 
 
 def _caveat_of(dataset: DatasetSummary) -> str:
-    """Return the marks, such as " (simulated data)", that must follow a dataset's name wherever it has scores."""
+    """Return the caveats, such as " (simulated data)", that must follow a dataset's name wherever it has scores."""
     marks = {
         "simulated data": dataset.simulated,
         "drawn log": dataset.log_is_drawn,
@@ -46,14 +46,17 @@ def _caveat_of(dataset: DatasetSummary) -> str:
 
 
 def dataset_caveat(table: ResultTable) -> str:
-    """Return the marks that follow the name of a table's dataset. A table that draws its own log has its own."""
+    """Return the caveats that follow the name of a table's dataset, such as " (real labels, simulated exposure)".
+
+    A table that simulates its own log has its own caveat, in place of the dataset's.
+    """
     if not table.draws_its_log:
         return _caveat_of(table.dataset)
     return " (simulated labels and exposure)" if table.dataset.simulated else " (real labels, simulated exposure)"
 
 
 def subset_name(table: ResultTable, subset: str) -> str:
-    """Describe a subset of the test rows, for a table that shows two."""
+    """Return the caption of a subset of the test rows, such as "all test rows", for a table that shows two."""
     if "uniform" in table.subsets:
         return _SPARSITY_SUBSETS[subset]
     if table.dataset.is_log_alone:
@@ -62,19 +65,19 @@ def subset_name(table: ResultTable, subset: str) -> str:
 
 
 def data_of(table: ResultTable) -> str:
-    """Name the table's dataset, with its caveats, and with its threshold if that is not the usual one."""
+    """Name a table's dataset with its caveats, and with its threshold for a positive label if that is unusual."""
     name = table.dataset.display_name + dataset_caveat(table)
     return name if table.changed_threshold is None else f"{name}, positive above {table.changed_threshold:g}"
 
 
 def feedback_of(table: ResultTable) -> str:
-    """Say what the table's labels are, such as "likes". A derived protocol is named too."""
+    """Name the kind of labels that a table uses, such as "likes", adding its protocol unless that is a basic one."""
     feedback = _FEEDBACK[table.base_protocol]
     return feedback if table.protocol == table.base_protocol else f"{feedback} under {table.protocol}"
 
 
 def table_name(table: ResultTable) -> str:
-    """Return what tells a table from the others of its study, such as "Coat, likes"."""
+    """Return a name such as "Coat, likes", which tells a results table from the other tables of its study."""
     name = f"{data_of(table)}, {feedback_of(table)}"
     if table.in_catalogue:
         name += ", whole catalogue"
@@ -87,7 +90,7 @@ def heading(table: ResultTable) -> str:
 
 
 def method_name(cell: ResultCell) -> str:
-    """Return the name that papers print. A user's method keeps the name that it was given."""
+    """Return the name that papers print for a result's method. A user's method keeps the name that it was given."""
     if "method" in cell.users_own or cell.method in paper_names.TAKEN:
         return f"{cell.method} {USERS_OWN}"
     if cell.method == paper_names.PLAIN_MODEL:
@@ -96,7 +99,10 @@ def method_name(cell: ResultCell) -> str:
 
 
 def row_name(cell: ResultCell, *, with_backbone: bool, name: str = "") -> str:
-    """Return the method's name, or else `name`, with the backbone if asked for and any swept value."""
+    """Label a method for a table, with any swept value and optionally its backbone, as in "IPS (MF, beta=0.1)".
+
+    `name` replaces the method's usual name.
+    """
     name = name or method_name(cell)
     is_implied = name == cell.backbone_title or cell.role == "strong-baseline"
     details = [cell.backbone_title] if with_backbone and cell.backbone != NO_BACKBONE and not is_implied else []
@@ -106,13 +112,16 @@ def row_name(cell: ResultCell, *, with_backbone: bool, name: str = "") -> str:
 
 
 def short_name(table: ResultTable, cell: ResultCell, *, marked: bool = True) -> str:
-    """Return enough to tell a row from the others of its table. Unless `marked` is false, a stale row says so."""
+    """Return the shortest label that tells a method from the others in its table, such as "IPS" or "IPS (NCF)".
+
+    Unless `marked` is false, "(stale)" follows if the code has changed since the method was run.
+    """
     name = row_name(cell, with_backbone=len(table.backbones) > 1)
     return f"{name} {STALE}" if cell.stale and marked else name
 
 
 def runs_in_words(trials: int, seeds: int, splits: int) -> str:
-    """Describe how often a table's methods were tuned and trained."""
+    """Say in a phrase how many data splits, seeds and tuning trials lie behind a table's scores."""
     searches = f"({counted(trials, 'trial')} in a search)"
     if splits == 1:
         return f"one run, with one split, one search and {'one seed' if seeds == 1 else f'{seeds} seeds'} {searches}"
@@ -125,13 +134,13 @@ def capitalised(text: str) -> str:
 
 
 def row_in_words(method: str, backbone: str, setting: str) -> str:
-    """Name a row of a table, as in "ips on mf" or "ips on mf with ratio=0.3"."""
+    """Name a method with its backbone and any setting, as in "ips on mf" or "ips on mf with ratio=0.3"."""
     name = method if backbone == NO_BACKBONE else f"{method} on {backbone}"
     return f"{name} with {setting}" if setting else name
 
 
 def cell_in_words(table: TableName, method: str, backbone: str, setting: str) -> str:
-    """Name a row and its study, dataset and protocol, as in "ips on mf (leaderboard, coat, binary)"."""
+    """Name a method's result with its study, dataset and protocol, as in "ips on mf (leaderboard, coat, binary)"."""
     return f"{row_in_words(method, backbone, setting)} ({', '.join(table[:3])})"
 
 
@@ -149,12 +158,12 @@ def listed_in_short(names: list[str], word: str = "and") -> str:
 
 
 def splits_in_words(splits: list[int]) -> str:
-    """Name some splits, as in "splits 0 and 2"."""
+    """Write a list of split numbers as a phrase, as in "splits 0 and 2"."""
     return f"{'splits' if len(splits) > 1 else 'split'} {listed([str(split) for split in sorted(splits)])}"
 
 
 def file_stem(table: TableFacts) -> str:
-    """Return the start of the names of a table's files, which is also its anchor in the page."""
+    """Return the prefix of the file names of a results table, which is also its anchor in the HTML report."""
     return "-".join([slug(table.study), slug(table.dataset.name), slug(table.protocol), table.variant])
 
 
@@ -165,21 +174,24 @@ def slug(name: str) -> str:
 
 
 def variant_label(table: ResultTable) -> str:
-    """Return what tells a table from its other variants, such as "newer variant v1a2b3c4: trials = 30"."""
+    """Label one of several versions of a table that differ in settings, as in "newer variant v1a2: trials = 30"."""
     variant = _own_variant(table)
     differing = list(_differing_settings(table, variant).items())
     settings = _settings_as_text(dict(differing[:_MOST_SETTINGS_IN_A_HEADING]))
-    label = f"{age_of(table)} variant {variant.name}"
+    label = f"{variant_age(table)} variant {variant.name}"
     return f"{label}: {settings}" if settings else label
 
 
-def age_of(table: ResultTable) -> str:
-    """Return "older", "newer" or "newest", for the table's place among its variants."""
+def variant_age(table: ResultTable) -> str:
+    """Say whether a table is the "older", "newer" or "newest" among its versions that differ in settings."""
     return _age(table, _own_variant(table))
 
 
 def variants_in_words(table: ResultTable) -> list[str]:
-    """Return a paragraph on the table's own variant, and one on each other. There are none if it has no other."""
+    """Describe each version of a table that was run under different settings, in a paragraph each.
+
+    The table's own version comes first. The list is empty if it has no other.
+    """
     if not table.has_other_variants:
         return []
     own_variant = _own_variant(table)
@@ -191,7 +203,10 @@ def variants_in_words(table: ResultTable) -> list[str]:
 
 
 def _describe_variant(table: ResultTable, variant: Variant) -> str:
-    """Describe a variant's age, settings and latest run. The text continues a sentence that ends in "the"."""
+    """Describe one version of a table: whether it is older or newer, its distinct settings, and its latest run.
+
+    The text continues a sentence that ends in "the".
+    """
     settings = _settings_as_text(_differing_settings(table, variant))
     sentences = [f"{_age(table, variant)} variant, {variant.name}{', with ' if settings else ''}{settings}."]
     if not variant.settings:
@@ -204,18 +219,19 @@ def _describe_variant(table: ResultTable, variant: Variant) -> str:
 
 
 def _own_variant(table: ResultTable) -> Variant:
+    """Return the table's own entry in its list of variants, which are its versions under different settings."""
     return next(variant for variant in table.variants if variant.name == table.variant)
 
 
 def _age(table: ResultTable, variant: Variant) -> str:
-    """Return "older", "newer" or "newest", for a variant's place among those of the table."""
+    """Say whether `variant` is the "older", "newer" or "newest" among the table's versions that differ in settings."""
     if variant is not table.variants[-1]:
         return "older"
     return "newer" if len(table.variants) == 2 else "newest"
 
 
 def _differing_settings(table: ResultTable, variant: Variant) -> dict[str, str]:
-    """Return a variant's value of each setting on which the table's variants are known to disagree."""
+    """Return the settings on which a table's versions are known to disagree, with their values in `variant`."""
     differing = _values_that_differ([other.basics for other in table.variants], variant.basics)
     if variant.settings:
         differing |= _values_that_differ(
@@ -225,7 +241,7 @@ def _differing_settings(table: ResultTable, variant: Variant) -> dict[str, str]:
 
 
 def _values_that_differ(all_settings: list[dict[str, str]], settings: dict[str, str]) -> dict[str, str]:
-    """Return the value in `settings` of each key on which `all_settings` disagree.
+    """Find the keys on which the dicts in `all_settings` disagree, and return their values in `settings`.
 
     A shared search space lists only what it changes, so a missing "space." key has its default. Any other key that a
     variant lacks was not recorded for it, and is skipped.

@@ -6,12 +6,15 @@ _ROUNDING = 2e-6  # as a share of a score. Scores are stored as float32, so a sm
 
 
 def number(value: float, *, like: float | None = None) -> str:
-    """Write a score with three to five digits. `like` is another score whose digits it should share."""
+    """Format a score with three to five digits. If `like` is given, use the decimal places that suit that score."""
     return _with_digits_of(value, value if like is None else like, "")
 
 
 def signed(difference: float, like: float) -> str:
-    """Write a difference between scores that are about as large as `like`. It never rounds to a false zero."""
+    """Format a difference with its sign, to the precision of a score as large as `like`.
+
+    A real difference never rounds to zero: it gets more digits instead.
+    """
     if abs(difference) <= _ROUNDING * abs(like):
         return number(0, like=like)
     text = _with_digits_of(difference, like, "+")
@@ -19,7 +22,7 @@ def signed(difference: float, like: float) -> str:
 
 
 def percent(share: float, decimals: int | None = None) -> str:
-    """Write a share in percent. By default, a small one has more decimals."""
+    """Format a fraction as a percentage. By default, a smaller fraction gets more decimals."""
     if decimals is None:
         if abs(share) < 0.1:
             decimals = 2
@@ -31,7 +34,7 @@ def percent(share: float, decimals: int | None = None) -> str:
 
 
 def signed_percent(share: float, decimals: int | None = None) -> str:
-    """Write a relative difference in percent. It never rounds to a false zero."""
+    """Format a fraction as a percentage with its sign, adding decimals if it would otherwise round to zero."""
     text = percent(abs(share), decimals)
     if abs(share) <= _ROUNDING:
         return text
@@ -53,7 +56,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def _with_digits_of(value: float, like: float, sign: str) -> str:
-    """Write a value with the decimals or the exponent that suit `like`. `sign` is "+" to show a plus sign, or ""."""
+    """Format a value to the precision that suits a number as large as `like`. `sign` is "+" to show a plus, or ""."""
     exponent = math.floor(math.log10(abs(like))) if like else 0
     if -4 <= exponent <= 4:
         decimals = min(max(3, 2 - exponent), 4 - exponent)

@@ -24,7 +24,7 @@ HEAVIEST_TAIL = 0.55  # the largest tail index of weights that gets an interval.
 
 @dataclass(frozen=True)
 class FitSummary:
-    """The parameters and scores of one fit, which is a trial or a final fit."""
+    """The parameters and scores of one trained model, which is a tuning trial or a final fit."""
 
     status: str
     params: dict[str, Any]
@@ -43,13 +43,13 @@ class FitSummary:
         return bool(validations and validations[-1][0] == self.params.get("max_steps"))
 
     def score_of(self, subset: str, metric: str) -> Score:
-        """Return a test score, whose value is None if the fit has no such score."""
+        """Return the fit's score in one metric on one subset of the test rows. Its value is None if it has none."""
         return self.scores.get(metric, {}).get(subset, Score(None))
 
 
 @dataclass(frozen=True)
 class SplitRun:
-    """The trials and the final fits of one cell on one split."""
+    """One method's tuning trials and final fits on one split of the data."""
 
     split: int
     trials: list[FitSummary]
@@ -61,7 +61,7 @@ class SplitRun:
 
 @dataclass(frozen=True)
 class Staleness:
-    """The reason why today's code might not give a cell's scores."""
+    """The reason why today's code might not reproduce a stored result, and the command that renews it."""
 
     reason: str
     command: str  # the command that renews the scores; empty if the store does not say
@@ -69,7 +69,7 @@ class Staleness:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ResultCell(CellFacts):
-    """A cell with its fits on each split."""
+    """One method's result in a results table, with its tuning trials and final fits on each split."""
 
     splits: list[SplitRun]
     cause: str = ""  # why it failed, if it did
@@ -79,12 +79,12 @@ class ResultCell(CellFacts):
 
     @property
     def finals(self) -> list[FitSummary]:
-        """The final fits of all its splits. A failed cell has none."""
+        """The fits trained with the chosen parameters, over all splits and seeds. A failed result has none."""
         return [fit for run in self.splits for fit in run.finals] if self.status != "failed" else []
 
     @property
     def tuned_by(self) -> str:
-        """The source from which it reused parameters on any split. It is empty if it searched on every split."""
+        """The name of the earlier search whose parameters were reused on any split, or "" if none were reused."""
         return next((run.tuned_by for run in self.splits if run.tuned_by), "")
 
     def values(self, subset: str, metric: str) -> Floats:
@@ -93,13 +93,13 @@ class ResultCell(CellFacts):
         return np.array([] if None in scores else scores, dtype=np.float64)
 
     def with_all_splits(self) -> "ResultCell":
-        """Return the cell with its `later_splits` put back among its splits."""
+        """Return a copy that includes the splits set aside because other methods have yet to finish them."""
         return replace(self, splits=self.splits + self.later_splits, later_splits=[])
 
 
 @dataclass(frozen=True)
 class Variant:
-    """One of the tables that share a study, a dataset and a protocol."""
+    """One version of a results table. Versions share a study, dataset and protocol, and differ in settings."""
 
     name: str
     basics: dict[str, str]  # the settings that every store has
@@ -110,7 +110,7 @@ class Variant:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ResultTable(TableFacts):
-    """A table with its cells and their scores."""
+    """The results of one study on one dataset under one protocol, with every method's fits and scores."""
 
     metrics: dict[str, MetricInfo]  # every metric that is scored, whether or not it is a column
     cells: list[ResultCell]
@@ -125,50 +125,53 @@ class ResultTable(TableFacts):
 
     @property
     def has_other_variants(self) -> bool:
-        """Whether another variant has the same study, dataset and protocol."""
+        """Whether the same study, dataset and protocol were also run under other settings."""
         return len(self.variants) > 1
 
     @property
     def ranked_by(self) -> str:
-        """The metric that puts the rows in order, which is the first column that can tell methods apart."""
+        """The name of the metric that ranks the methods: the first shown metric that can tell them apart."""
         return next((name for name in self.columns if not self.metrics[name].is_blind), self.columns[0])
 
     @property
     def data_settings(self) -> list[str]:
-        """The cells' data settings, in the order of their values. A table without any has [""]."""
+        """The conditions of the data that the study varies, such as "ratio=0.3", by value. It is [""] if none."""
         cells = sorted(self.cells, key=lambda cell: numbers_of(cell.data_values))
         return list(dict.fromkeys(cell.data_setting for cell in cells))
 
     @property
     def backbones(self) -> dict[str, str]:
-        """The title of each backbone that the table has, by its name."""
+        """A map from the name of each backbone model in the table to its display title."""
         return {cell.backbone: cell.backbone_title for cell in self.cells if cell.backbone != NO_BACKBONE}
 
     @property
     def subsets(self) -> list[str]:
-        """The one or two subsets of the test rows on which the table is ranked."""
+        """The names of the one or two subsets of the test rows, such as "all", on which the methods are ranked."""
         if self.dataset.is_log_alone:
             return ["all", "weighted"]
         return ["all", "uniform"] if self._has_scores_on("uniform") else [self.judged_on]
 
     @property
     def main_subset(self) -> str:
-        """The subset on which the table's leader and verdicts are decided."""
+        """The name of the subset of the test rows that decides the best method and the significance verdicts."""
         return "uniform" if "uniform" in self.subsets else self.judged_on
 
     @property
     def also_shows_unseen(self) -> bool:
-        """Whether the subset "unseen" is shown too, since the table keeps the papers' test rows that are in the log."""
+        """Whether the report adds scores on only those test pairs that are not in the training log ("unseen").
+
+        It does so where the table, like the papers, keeps the test pairs that are in the log too.
+        """
         has_overlap = self.subsets == ["all"] and self.dataset.overlap > 0 and not self.in_catalogue
         return has_overlap and not self.draws_its_log and self._has_scores_on("unseen")
 
     @property
     def shown_subsets(self) -> list[str]:
-        """The subsets that the table is ranked on, followed by "unseen" if it shows that too."""
+        """The names of the subsets of test rows that a report shows: those that rank methods, then any "unseen"."""
         return [*self.subsets, "unseen"] if self.also_shows_unseen else self.subsets
 
     def subset_for(self, metric: str, subset: str = "") -> str:
-        """Return the subset that holds a metric's scores for `subset`, which is by default the main one.
+        """Return the subset of test rows under which to look up a metric's scores: `subset`, or else the main one.
 
         A probe looks at the model, and so has no score of its own for unseen pairs.
         """
@@ -176,21 +179,25 @@ class ResultTable(TableFacts):
         return "all" if subset == "unseen" and self.metrics[metric].is_probe else subset
 
     def is_slice(self, subset: str) -> bool:
+        """Whether `subset` names the test rows of a group of users or items, such as "activity=low"."""
         return any(facts.name == subset for facts in self.slices)
 
     def has_heavy_tail(self, subset: str) -> bool:
-        """Whether the weights of a subset, or of the one that a slice is cut from, are too heavy-tailed to test."""
+        """Whether the propensity weights of a subset of the test rows are too heavy-tailed for significance tests.
+
+        A slice of the users or items goes by the weights of the subset that it is cut from.
+        """
         weighted = self.effective_rows.get(self.judged_on if self.is_slice(subset) else subset)
         return weighted is not None and weighted.tail_index > HEAVIEST_TAIL
 
     def allows_verdicts(self, subset: str) -> bool:
-        """Whether a subset's effective sample size is large enough for verdicts, and its weights even enough."""
+        """Whether a subset of test rows has the effective sample size, and even enough weights, for a paired test."""
         sizes = {name: rows.least for name, rows in self.effective_rows.items()}
         sizes |= {facts.name: facts.least_worth for facts in self.slices}
         return sizes.get(subset, np.inf) >= FEWEST_EFFECTIVE_ROWS and not self.has_heavy_tail(subset)
 
     def so_far(self) -> "ResultTable":
-        """Return the table as it can be ranked while rows are unfinished.
+        """Return the table cut down to the splits finished so far, so that an unfinished run can be ranked.
 
         Rows are compared on the same splits, and we take the number of splits that uses most of the finished fits.
         A row that has fewer stays unfinished.
@@ -209,26 +216,30 @@ class ResultTable(TableFacts):
 
     @property
     def is_also_scored_on_log(self) -> bool:
-        """Whether its models are scored on rows of the log as well as on random rows."""
+        """Whether the models are scored on held-out logged rows as well as on randomly shown rows."""
         return self._has_scores_on("log")
 
     def _has_scores_on(self, subset: str) -> bool:
+        """Whether any final fit was scored on the subset of test rows that has this name."""
         return any(
             subset in by_subset for cell in self.cells for fit in cell.finals for by_subset in fit.scores.values()
         )
 
     @property
     def is_plain(self) -> bool:
-        """Whether it has neither data settings nor a sweep."""
+        """Whether each method appears under one condition only, with no varied data and no parameter sweep."""
         return not any(cell.setting for cell in self.cells)
 
     @property
     def is_leaderboard(self) -> bool:
-        """Whether it is an ordinary comparison of methods, with no data settings, sweep or ablation."""
+        """Whether the table is an ordinary comparison of methods, with no varied data, sweep or ablation."""
         return self.is_plain and not self.ablation
 
     def published_value(self, cell: ResultCell, metric: str) -> float | None:
-        """Return the paper's score for a cell, or None if there is none or the cell is the user's own."""
+        """Return the score that a paper printed for a result's method and backbone, or None if there is none.
+
+        It is None too if the method or backbone is the user's own.
+        """
         wanted = (cell.method, cell.backbone, metric)
         values = (score.value for score in self.published if (score.method, score.backbone, score.metric) == wanted)
         return None if cell.users_own else next(values, None)
@@ -236,7 +247,7 @@ class ResultTable(TableFacts):
 
 @dataclass(frozen=True)
 class Results:
-    """All that a report is made from: a store's tables, its runs and the papers' claims."""
+    """All that a report is made from: the stored results tables, the runs that made them and the papers' claims."""
 
     tables: list[ResultTable]
     missing: list[MissingDataset]
@@ -246,7 +257,10 @@ class Results:
     baseline: str = ""  # the row that `bench report --baseline` named for every table
 
     def so_far(self, baseline: str | None = None) -> "Results":
-        """Return the results as a report shows them. `baseline` replaces each table's own."""
+        """Return the results with each table cut down to the splits finished so far, as a report shows them.
+
+        `baseline` replaces each table's own.
+        """
         tables = [table.so_far() for table in self.tables]
         if baseline:
             tables = [replace(table, baseline=baseline) for table in tables]
@@ -254,11 +268,11 @@ class Results:
 
     @property
     def leading_tables(self) -> list[ResultTable]:
-        """The tables that the answer is about. Ablations and sweeps count only if there is no leaderboard."""
+        """The tables that a report's opening text sums up: the leaderboards, or all tables if there are none."""
         return [table for table in self.tables if table.is_leaderboard] or self.tables
 
     @property
     def datasets(self) -> list[DatasetSummary]:
-        """The tables' datasets, each once, as its latest run described it."""
+        """The distinct datasets of all tables, each as its latest run described it."""
         tables = [*self.tables, *sorted(self.tables, key=lambda table: table.ran_at)]
         return list({(table.dataset.name, table.dataset.checksum): table.dataset for table in tables}.values())

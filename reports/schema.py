@@ -18,7 +18,7 @@ TableName = tuple[str, str, str, str]  # study, dataset, protocol and variant
 
 
 def setting_in_words(values: Mapping[str, Any]) -> str:
-    """Write a setting as text, such as "ratio=0.3". That text is part of a cell's name."""
+    """Write names and values as text, such as "ratio=0.3". That text is part of a stored result's name."""
     words = []
     for name, value in values.items():
         text = str(value).removesuffix(".0") if isinstance(value, float) else value
@@ -27,12 +27,12 @@ def setting_in_words(values: Mapping[str, Any]) -> str:
 
 
 def numbers_of(values: Mapping[str, Any]) -> list[float]:
-    """Return the numbers among a setting's values, by which settings are sorted."""
+    """Return the numeric values of a mapping such as {"ratio": 0.3}, as a key by which to sort such settings."""
     return [value for value in values.values() if type(value) in (int, float)]
 
 
 class RowName(NamedTuple):
-    """The name of a row, which its cells share whatever their data setting."""
+    """The key of one line of a results table: its method, backbone and swept value, whatever the data's condition."""
 
     method: str
     backbone: str
@@ -76,32 +76,33 @@ class DatasetSummary:
 
     @property
     def unique_name(self) -> str:
-        """The name that commands take, which tells it from the other datasets of a store."""
+        """The dataset's name on the command line, which no other dataset among the stored results has."""
         return self.title or self.name
 
     @property
     def display_name(self) -> str:
-        """The name that a page shows, such as "Coat" or "your data"."""
+        """The dataset's name in a report, such as "Coat" or "your data"."""
         return self.reader_name or self.unique_name
 
     @property
     def is_log_alone(self) -> bool:
-        """Whether it has no test file, so that its test rows are held out of the log."""
+        """Whether the dataset has no test file, so that its test rows are held out of the training log."""
         return not self.unbiased_rows
 
     @property
     def has_biased_test(self) -> bool:
-        """Whether it has a test file whose rows were not shown at random."""
+        """Whether the dataset has a test file whose items were not shown to users at random."""
         return self.test_rows_are == "held-out"
 
     @property
     def has_random_rows(self) -> bool:
+        """Whether the dataset has a test file of items that were shown to users at random."""
         return not self.is_log_alone and not self.has_biased_test
 
 
 @dataclass(frozen=True)
 class EffectiveRows:
-    """The effective sample size of some weighted rows, in the worst split and in the best."""
+    """The effective sample size of propensity-weighted test rows, in the worst split and in the best."""
 
     rows: int
     least: float
@@ -111,7 +112,7 @@ class EffectiveRows:
 
 @dataclass(frozen=True)
 class SliceFacts:
-    """The name and size of a slice, which is the test rows of some users or items."""
+    """The name and size of a slice, which is the test rows of a group of users or items."""
 
     name: str  # its name as a subset, such as activity=low
     meaning: str
@@ -122,7 +123,10 @@ class SliceFacts:
 
 @dataclass(frozen=True)
 class EstimateFacts:
-    """The subset that holds an estimator's values of a metric, one for each fresh log. `all` has the true value."""
+    """One estimator of a metric, such as IPS with true propensities, and where its estimates are stored.
+
+    `subset` holds an estimate for each freshly simulated log. The subset `all` has the true value.
+    """
 
     metric: str
     subset: str
@@ -155,7 +159,7 @@ class PublishedScore:
 
 @dataclass(frozen=True)
 class Searched:
-    """The search space of one parameter: its choices, or else its range."""
+    """The search space of one hyperparameter: a list of choices, or else a numeric range."""
 
     values: list[Any] = field(default_factory=list)
     low: float = 0.0
@@ -165,7 +169,7 @@ class Searched:
 
 @dataclass(frozen=True)
 class Claim:
-    """A claim of a paper, in one of three forms.
+    """A paper's claim that some methods beat others, or that some improve as a setting of the data grows.
 
     Each of `better` beats each of `worse`; or the first of each of `pairs` beats the second; or the methods in `trend`
     improve as the setting grows.
@@ -226,7 +230,7 @@ class RunInfo:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CellFacts:
-    """The stored description of a cell: one method on one backbone, under one setting, in one table."""
+    """The stored description of one result in a table: one method on one backbone, under one setting."""
 
     method: str  # the row's name
     backbone: str
@@ -253,11 +257,12 @@ class CellFacts:
 
     @property
     def setting(self) -> str:
-        """The data setting and the swept parameter together, as text."""
+        """The condition of the data and the swept parameter together, as text such as "ratio=0.3 beta=0.1"."""
         return setting_in_words(self.data_values | self.swept_values)
 
     @property
     def data_setting(self) -> str:
+        """The condition of the data under which the method ran, as text such as "ratio=0.3". It may be empty."""
         return setting_in_words(self.data_values)
 
     @property
@@ -267,12 +272,13 @@ class CellFacts:
 
     @property
     def row(self) -> RowName:
+        """The key of the table's line that shows this result: its method, backbone and swept value."""
         return RowName(self.method, self.backbone, self.swept, self.users_own)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TableFacts:
-    """The stored description of a table: one study on one dataset, under one protocol and variant."""
+    """The stored description of a results table: one study on one dataset, under one protocol and its settings."""
 
     study: str
     title: str
@@ -308,5 +314,5 @@ class TableFacts:
 
     @property
     def name(self) -> TableName:
-        """The study, dataset, protocol and variant, which together identify the table."""
+        """The key that identifies the table: its study, dataset, protocol and variant (a digest of its settings)."""
         return self.study, self.dataset.name, self.protocol, self.variant

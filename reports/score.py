@@ -15,14 +15,14 @@ _LISTS_USERS = b"U"
 
 
 class ByUser(NamedTuple):
-    """The users who count towards a score, in order, with the value and the weight of each."""
+    """A metric's value and weight for each user who counts towards its mean, in the order of the users."""
 
     users: NDArray[np.integer]
     values: NDArray[np.floating]
     weights: NDArray[np.floating]
 
     def packed(self) -> bytes:
-        """Return the bytes that a store keeps. Users of weight 0 are left out."""
+        """Serialise the users, values and weights to compressed bytes for storage, without users of weight 0."""
         counted = self.weights > 0
         gaps = np.diff(self.users[counted], prepend=0).astype("<u4")
         numbers = np.array([self.values[counted], self.weights[counted]], dtype="<f4")
@@ -30,7 +30,7 @@ class ByUser(NamedTuple):
 
     @staticmethod
     def unpacked(packed: bytes) -> "ByUser":
-        """Read the bytes of `packed`, or those of an older store, which have an entry for every user."""
+        """Deserialise the bytes that `packed` writes, or the older format that has an entry for every user."""
         numbers = np.frombuffer(zlib.decompress(packed.removeprefix(_LISTS_USERS)), "<f4")
         if packed.startswith(_LISTS_USERS):
             gaps, values, weights = numbers.reshape(3, -1)
@@ -42,20 +42,22 @@ class ByUser(NamedTuple):
 
 @dataclass(frozen=True)
 class Score:
-    """A metric's value, with each user's part in it if it is a mean over users."""
+    """A metric's value, with each user's contribution to it if it is a mean over users."""
 
     value: float | None  # None where the rows leave it undefined
     per_user: bytes = b""  # a packed ByUser, if the value is a weighted mean over users
 
     def by_user(self) -> ByUser | None:
+        """Return each user's value and weight, or None if the metric is not a mean over users."""
         return ByUser.unpacked(self.per_user) if self.per_user else None
 
 
 @dataclass(frozen=True, kw_only=True)
 class StoredScore(Score):
-    """A score whose values by user are fetched on demand, since those of a whole report may not fit in memory."""
+    """A score whose per-user values are fetched on demand, since those of a whole report may not fit in memory."""
 
     fetch: Callable[[], bytes]
 
     def by_user(self) -> ByUser | None:
+        """Fetch each user's value and weight from storage."""
         return ByUser.unpacked(self.fetch())

@@ -48,7 +48,7 @@ _METRICS = {
 
 
 def words_used_in(page: str, results: Results) -> dict[str, str]:
-    """Return the meaning of each of our words that appears in the page, which may be HTML or Markdown."""
+    """Return the glossary's definition of each term that appears in a report, which may be HTML or Markdown."""
     text = re.sub(r"(?s)<script.*?</script>|<[^>]*>", " ", page)
     meanings = dict(_WORDS)
     for table in results.tables:

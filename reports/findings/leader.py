@@ -11,7 +11,7 @@ _MOST_NAMES = 3
 
 
 def sentences_on_leader(table: ResultTable) -> list[str]:
-    """Return one to three sentences on the table's best row, of which the first can stand alone."""
+    """Return one to three sentences on which method is best in a table, of which the first can stand alone."""
     rankings = [ranking_column(table, setting) for setting in table.data_settings]
     rankings = [ranking for ranking in rankings if ranking.cells]
     if not rankings:
@@ -29,7 +29,10 @@ def sentences_on_leader(table: ResultTable) -> list[str]:
 
 
 def best_in_words(ranking: Ranking, subject: str = "") -> list[str]:
-    """Say how the best row compares with the baseline, and with the runner-up. `subject` replaces its name."""
+    """Say how the best method of a ranking compares with the baseline and with the runner-up.
+
+    `subject`, such as "It", replaces the best method's name.
+    """
     best, *others = ranking.cells
     gains = gain_column(ranking.table, best.data_setting)
     subject = subject or _name(ranking, best) + (", the baseline," if best is gains.baseline else "")
@@ -56,7 +59,10 @@ def best_in_words(ranking: Ranking, subject: str = "") -> list[str]:
 
 
 def _on_one_setting(ranking: Ranking) -> list[str]:
-    """Return the sentences on the leader of a table that has one data setting. The last may be empty."""
+    """Say which method is best and which beat the baseline, for a study that does not vary its data.
+
+    The last sentence may be empty.
+    """
     table, best = ranking.table, ranking.cells[0]
     if len(ranking.cells) == 1:
         return [f"{_name(ranking, best)} is the only row that is ranked."]
@@ -69,7 +75,7 @@ def _on_one_setting(ranking: Ranking) -> list[str]:
 
 
 def _other_winners(ranking: Ranking) -> str:
-    """Name the rows, apart from the best, that are better than the baseline. It is empty if there are none."""
+    """Return a sentence naming the methods besides the best that significantly beat the baseline, or "" if none do."""
     baseline = ranking.baseline
     if not baseline:
         return ""
@@ -81,7 +87,10 @@ def _other_winners(ranking: Ranking) -> str:
 
 
 def _on_several_settings(rankings: list[Ranking]) -> list[str]:
-    """Return the sentences on the rows that lead in most of a table's data settings. Some may be empty."""
+    """Say which methods most often win, for a study that varies its data and so has a ranking for each condition.
+
+    Some of the sentences may be empty.
+    """
     leaders = Counter(_name(ranking, ranking.cells[0]) for ranking in rankings)
     ((leader, count),) = leaders.most_common(1)
     most_often = f"{leader} has the best {rankings[0].metric.title} in {count} of the {len(rankings)} settings."
@@ -91,7 +100,10 @@ def _on_several_settings(rankings: list[Ranking]) -> list[str]:
 
 
 def _most_often_ahead(rankings: list[Ranking]) -> str:
-    """Name the rows that are better than the baseline in most settings, or else likely better."""
+    """Return a sentence naming the methods that significantly beat the baseline in the most of these rankings.
+
+    If no method is ever "better", it counts the verdict "likely better" instead.
+    """
     baselines = {ranking: ranking.baseline for ranking in rankings if ranking.baseline and ranking.tested}
     if not baselines:
         return ""
@@ -112,12 +124,12 @@ def _most_often_ahead(rankings: list[Ranking]) -> str:
 
 
 def _subject_and_verb(names: list[str]) -> str:
-    """Start a sentence about these rows, as in "IPS and DIRL are"."""
+    """Join methods' names and add "is" or "are", as in "IPS and DIRL are"."""
     if len(names) > _MOST_NAMES:
         names = [*names[: _MOST_NAMES - 1], f"{len(names) - _MOST_NAMES + 1} others"]
     return f"{listed(names)} {'is' if len(names) == 1 else 'are'}"
 
 
 def _name(ranking: Ranking, cell: ResultCell) -> str:
-    """Return a row's name for a sentence, without the mark of a stale row."""
+    """Return a method's name for use in a sentence, without any "(stale)" after it."""
     return short_name(ranking.table, cell, marked=False)

@@ -18,7 +18,7 @@ _TRUST_IN_A_LOG = (
 
 
 def why_no_verdict(table: ResultTable) -> str:
-    """Say why the table has no verdicts. It is empty if it has the splits and the rows for them."""
+    """Say why a table has no significance tests (a single split, or too uneven weights), or "" if neither holds."""
     if table.splits > 1:
         return "" if table.allows_verdicts(table.main_subset) else "The weights are too uneven for a verdict."
     how = "the next split brings them" if table.planned_splits else "run with --splits 5 to get them"
@@ -26,7 +26,10 @@ def why_no_verdict(table: ResultTable) -> str:
 
 
 def data_warnings(table: ResultTable, columns: Sequence[str] = ()) -> list[str]:
-    """Return the warnings that go wherever the table goes. `columns` are those shown, if not the table's own."""
+    """Return the warnings to show with a table in every format, such as flaws in its data or an unfinished run.
+
+    `columns` are the metrics that are shown, if not the table's own.
+    """
     blind = [table.metrics[name].title for name in columns or table.columns if table.metrics[name].is_blind]
     warnings = [*table.dataset.warnings, *map(users_own_in_words, table.users_own), _uneven_weights_warning(table)]
     warnings += [_given_scores_warning(table, cell) for cell in table.cells if cell.is_given]
@@ -41,12 +44,12 @@ def data_warnings(table: ResultTable, columns: Sequence[str] = ()) -> list[str]:
 
 
 def users_own_in_words(what: str) -> str:
-    """Warn that a component, such as "the method ease", is the user's own and replaces a built-in one."""
+    """Return a warning that a component, such as "the method ease", is the user's own and replaces a built-in one."""
     return f"Here {what} is your own, in place of the built-in one of that name."
 
 
 def nothing_to_rank(titles: list[str]) -> str:
-    """Warn that the metrics with these titles cannot tell methods apart on the test rows."""
+    """Return a warning that the metrics with these titles cannot tell methods apart on the test rows."""
     return (
         f"Every method scores alike on {listed(titles)}, so no row is the best there: no test user has anything to "
         "rank, or none has more rows than the cutoff. Read AUC instead, which compares rows across users."
@@ -54,7 +57,7 @@ def nothing_to_rank(titles: list[str]) -> str:
 
 
 def key_to(table: ResultTable) -> list[str]:
-    """Return the sentences that a reader needs in order to read the table."""
+    """Return the legend of a results table: sentences on what its scores are and how to read them."""
     runs = runs_in_words(table.trials, table.seeds, table.splits)
     sentences = [
         f"Scores are the mean ± sd of {runs}." if table.seeds * table.splits > 1 else f"Scores are from {runs}."
@@ -79,7 +82,7 @@ def key_to(table: ResultTable) -> list[str]:
 
 
 def how_it_was_made(table: ResultTable) -> list[str]:
-    """Return the paragraphs for a reader who wants to know exactly what was measured."""
+    """Return paragraphs on how a table's scores were measured: its protocol, which users count, and other details."""
     paragraphs = [f"{table.wording} {_users_left_out(table)}".strip(), _use_of_random_rows(table)]
     if table.published:
         paragraphs.append(f"The paper's scores are from {table.published[0].source}, under its own protocol.")
@@ -87,7 +90,7 @@ def how_it_was_made(table: ResultTable) -> list[str]:
 
 
 def _out_of_steps_note(table: ResultTable) -> str:
-    """Name the rows whose final fits were ended by max_steps, and not by early stopping."""
+    """Return a sentence naming the methods whose final fits hit max_steps before early stopping, or "" if none did."""
     ended: dict[str, list[bool]] = defaultdict(list)
     for cell in table.cells:
         ended[short_name(table, cell)] += [fit.ran_out_of_steps for fit in cell.finals]
@@ -96,19 +99,19 @@ def _out_of_steps_note(table: ResultTable) -> str:
 
 
 def caveat(table: ResultTable) -> str:
-    """Return the dataset's own caveat, followed by the one on biased test rows. Either may be empty."""
+    """Return the caveat on a table's dataset, followed by the warning on biased test rows. Either may be empty."""
     return f"{table.dataset.caveat} {biased_test_caveat(table)}".strip()
 
 
 def biased_test_caveat(table: ResultTable) -> str:
-    """Warn that test rows which are not random favour some methods. It is empty if they are random."""
+    """Return a warning that biased test rows favour some methods, or "" if the test rows were shown at random."""
     if table.dataset.has_biased_test:
         return "The test rows are not a random sample, so they favour the methods that copy their bias."
     return _TRUST_IN_A_LOG if table.dataset.is_log_alone else ""
 
 
 def reused_parameters(cells: Iterable[ResultCell]) -> list[str]:
-    """Say which rows took their parameters from an earlier search, with a sentence for each source."""
+    """Say which methods reused the hyperparameters of an earlier search, with a sentence for each such search."""
     rows: dict[str, list[str]] = defaultdict(list)
     for cell in cells:
         if not cell.tuned_by:
@@ -123,7 +126,7 @@ def reused_parameters(cells: Iterable[ResultCell]) -> list[str]:
 
 
 def _given_scores_warning(table: ResultTable, cell: ResultCell) -> str:
-    """Warn that a row is a file of given scores, whose training we cannot check."""
+    """Return a warning that a result comes from a file of another system's scores, whose training we cannot check."""
     words = (
         f"The scores of {cell.method} were given, and we cannot know what it was trained on. "
         "If it has seen the test rows, it looks better than it is."
@@ -133,7 +136,7 @@ def _given_scores_warning(table: ResultTable, cell: ResultCell) -> str:
 
 
 def _use_of_random_rows(table: ResultTable) -> str:
-    """Say which validation rows the methods marked † train on. It is empty if there is no such method."""
+    """Say how much of the randomly shown validation data the methods marked † train on, or "" if none is marked."""
     uses = defaultdict(list)
     for cell in table.cells:
         if cell.needs_sample:
@@ -145,14 +148,14 @@ def _use_of_random_rows(table: ResultTable) -> str:
 
 
 def _key_to_footer(table: ResultTable) -> str:
-    """Say which rows can be the "best other method" of the table's footer."""
+    """Return the sentence that explains which methods can be the "best other method" in a table's footer."""
     words = "The “best other method” has the same backbone, and is chosen without the ablations"
     extra = [method_name(cell) for cell in table.cells if cell.role == "strong-baseline"]
     return f"{words} and {extra[0]}, which the paper does not have." if extra else f"{words}."
 
 
 def _users_left_out(table: ResultTable) -> str:
-    """Say how many test users each column has no value for."""
+    """Say how many test users are left out of each shown metric because it is undefined for them."""
     finished = [cell for cell in table.cells if cell.finals]
     if not finished:
         return ""
@@ -181,7 +184,7 @@ def effective_rows_in_words(table: ResultTable) -> list[str]:
     if not subset:
         return []
     effective = table.effective_rows[subset]
-    least, most = _sample_size_in_words(effective.least), _sample_size_in_words(effective.most)
+    least, most = _format_sample_size(effective.least), _format_sample_size(effective.most)
     size = least if least == most else f"{least} to {most}, by split"
     if subset == "weighted":
         return [f"The effective sample size of the {effective.rows:,} weighted test rows is {size}."]
@@ -193,12 +196,13 @@ def effective_rows_in_words(table: ResultTable) -> list[str]:
     return [note]
 
 
-def _sample_size_in_words(size: float) -> str:
+def _format_sample_size(size: float) -> str:
+    """Format an effective sample size, with one decimal below 100 and none from there on."""
     return f"{size:,.1f}" if size < 100 else f"{size:,.0f}"
 
 
 def _uneven_weights_warning(table: ResultTable) -> str:
-    """Say why the weights of the test rows allow no verdict. It is empty if they allow one."""
+    """Return a warning that the test rows' weights are too uneven for significance tests, or "" if they are not."""
     subset = _weighted_subset(table)
     if table.allows_verdicts(subset):
         return ""
@@ -217,5 +221,5 @@ def _uneven_weights_warning(table: ResultTable) -> str:
 
 
 def _weighted_subset(table: ResultTable) -> str:
-    """Return the name of the table's subset whose rows have weights, or "" if it has none."""
+    """Return the name of the table's subset of test rows that has propensity weights, or "" if there is none."""
     return next((subset for subset in (*table.subsets, "weighted") if subset in table.effective_rows), "")

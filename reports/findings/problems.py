@@ -9,7 +9,7 @@ from mnar.reports.results import ResultCell, ResultTable, Staleness
 
 
 def problems_of(table: ResultTable) -> list[str]:
-    """Return a line for each of the table's problems, such as a failed, unfinished or stale row."""
+    """Return a message for each problem in a results table, such as a failed, unfinished or out-of-date result."""
     problems = [f"Failed: {_full_name(table, cell)}: {cell.cause}" for cell in table.cells if cell.status == "failed"]
     if unfinished := sum(cell.status == "unfinished" for cell in table.cells):
         problems.append(f"Unfinished: {counted(unfinished, 'row')}. Repeat the 'bench run' command to finish.")
@@ -18,7 +18,10 @@ def problems_of(table: ResultTable) -> list[str]:
 
 
 def stale_warning(tables: list[ResultTable]) -> str:
-    """Return a warning that names the stale rows, or "" if there are none. results.csv has no column for that."""
+    """Return a warning naming the methods whose code has changed since they ran, or "" if there are none.
+
+    results.csv has no column for that.
+    """
     names = list(dict.fromkeys(cell.method for table in tables for cell in table.cells if cell.stale))
     if not names:
         return ""
@@ -26,7 +29,7 @@ def stale_warning(tables: list[ResultTable]) -> str:
 
 
 def _fewer_trials(table: ResultTable) -> Iterator[str]:
-    """Yield a line for each finished row that lost some of its trials to errors."""
+    """Yield a message for each finished method of which some tuning trials raised an error."""
     for cell in table.cells:
         if cell.status != "done":
             continue
@@ -39,7 +42,7 @@ def _fewer_trials(table: ResultTable) -> Iterator[str]:
 
 
 def _stale_rows(table: ResultTable) -> Iterator[str]:
-    """Yield a line for each reason why rows are stale, with the command that renews them."""
+    """Yield a message for each reason why results are out of date with the code, with the command that renews them."""
     rows: dict[Staleness, list[str]] = defaultdict(list)
     for cell in table.cells:
         if cell.stale:
@@ -55,7 +58,7 @@ def _stale_rows(table: ResultTable) -> Iterator[str]:
 
 
 def _unscored_rows(table: ResultTable) -> Iterator[str]:
-    """Yield a line for each column that some rows were never scored by."""
+    """Yield a message for each shown metric that some methods were never scored by, naming those methods."""
     for metric in table.columns:
         lacking = [cell for cell in table.cells if any(metric not in fit.scores for fit in cell.finals)]
         if names := list(dict.fromkeys(cell.method for cell in lacking if metric not in cell.withheld)):
@@ -63,5 +66,5 @@ def _unscored_rows(table: ResultTable) -> Iterator[str]:
 
 
 def _full_name(table: ResultTable, cell: ResultCell) -> str:
-    """Return a row's name with its data setting."""
+    """Return a method's name followed by any condition of the data that it ran under, as in "IPS ratio=0.3"."""
     return f"{short_name(table, cell)} {cell.data_setting}".strip()

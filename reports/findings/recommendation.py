@@ -11,7 +11,7 @@ from mnar.reports.statistics.verdicts import Verdict
 
 @dataclass(frozen=True)
 class Recommendation:
-    """The sentences that recommend a row of a table, and the command that trains it."""
+    """The sentences that recommend one method for a user's own data, and the command that trains it."""
 
     table: ResultTable
     sentences: list[str]
@@ -19,7 +19,10 @@ class Recommendation:
 
 
 def recommendation_for(tables: list[ResultTable]) -> Recommendation | None:
-    """Recommend a row of the latest run on a user's own data, from a table that was tuned to rank if there is one."""
+    """Recommend a method to train on the user's own data, going by the latest finished leaderboard on those data.
+
+    Among the tables of one run, one that was tuned to rank is preferred to one that predicts ratings.
+    """
     candidates = [table for table in tables if table.is_leaderboard and table.is_finished and _trainable_rows(table)]
     if not candidates:
         return None
@@ -32,12 +35,12 @@ def recommendation_for(tables: list[ResultTable]) -> Recommendation | None:
 
 
 def _trainable_rows(table: ResultTable) -> list[ResultCell]:
-    """Return the ranked rows that `bench fit` can train, the best first. Chance rows are left out."""
+    """Return the ranked methods that `bench fit` can train, the best first, without random or constant predictors."""
     return [cell for cell in ranking_column(table).cells if cell.fit_command and cell.role != "chance"]
 
 
 def _choose_row(ranking: Ranking, trainable: list[ResultCell]) -> tuple[ResultCell, list[str]]:
-    """Return the row to recommend, and the sentences that say why. `trainable` has the best row first."""
+    """Choose the method to recommend, and return it with the sentences that say why. `trainable` is best first."""
     table, best = ranking.table, trainable[0]
     plain_model = next((cell for cell in trainable if cell.role in BASELINE_ROLES), None)
     if not ranking.has_enough_rows:
@@ -62,7 +65,10 @@ def _choose_row(ranking: Ranking, trainable: list[ResultCell]) -> tuple[ResultCe
 def _choose_on_biased_rows(
     ranking: Ranking, trainable: list[ResultCell], plain_model: ResultCell
 ) -> tuple[ResultCell, list[str]]:
-    """Keep to the plain model unless a method is firmly better, since a log favours whatever copies its bias."""
+    """Choose a method when the test rows are biased: the undebiased model, unless another is significantly better.
+
+    The reason is that a log favours whatever copies its bias.
+    """
     caveat = "The test rows are not a random sample, so they can favour a method that copies the log's bias."
     table, title = ranking.table, ranking.metric.title
     leader = short_name(table, ranking.cells[0], marked=False)
@@ -76,5 +82,5 @@ def _choose_on_biased_rows(
 
 
 def _recommend(table: ResultTable, cell: ResultCell, *reasons: str) -> tuple[ResultCell, list[str]]:
-    """Return the row, with a sentence that says to use it and then the reasons."""
+    """Return a method's result with the sentences that recommend it: "Use <method> for <dataset>." and `reasons`."""
     return cell, [f"Use {short_name(table, cell, marked=False)} for {table.dataset.display_name}.", *reasons]

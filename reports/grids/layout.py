@@ -18,7 +18,7 @@ Column = TypeVar("Column")
 
 @dataclass(frozen=True)
 class Entry:
-    """One cell of a grid."""
+    """One cell of a displayed table: its text, with any standard deviation, interval, verdict and emphasis."""
 
     text: str
     sd: str = ""
@@ -33,7 +33,10 @@ class Entry:
     aside: bool = False  # set apart, since it is not our measurement or is not ranked
 
     def remarks(self, *, with_slug: bool = True) -> str:
-        """Return the parentheses after the text. The slug is there only if it is not the name in lower case."""
+        """Return the parenthesis after a method's name, with its command-line name and tags, as in " (dr, stale)".
+
+        The command-line name, or slug, is there only if it is not just the name in lower case.
+        """
         is_obvious = self.text.removesuffix(" †").removesuffix(" (yours)").lower() == self.slug.lower()
         words = [self.slug, *self.tags] if with_slug and self.slug and not is_obvious else self.tags
         return f" ({', '.join(words)})" if words else ""
@@ -41,7 +44,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Header:
-    """The heading of one column of a grid."""
+    """The heading of one column of a displayed table."""
 
     text: str
     direction: int = 0  # +1 shows ↑, and −1 shows ↓
@@ -51,7 +54,7 @@ class Header:
 
 @dataclass(frozen=True)
 class Grid:
-    """A table of text, with a caption, headers, blocks of rows and a footer."""
+    """A table laid out as text for any output format, with a caption, headers, blocks of rows and a footer."""
 
     caption: str
     headers: list[Header]
@@ -65,13 +68,16 @@ class Grid:
 
     @property
     def is_wide(self) -> bool:
-        """Whether a page must put each sd and interval on a line of its own to fit it."""
+        """Whether the table is so wide that each standard deviation and interval must go beneath its number."""
         return len(self.headers) > _MOST_PRINTED or any(
             entry.text and entry.verdict for row in self.rows for entry in row
         )
 
     def for_latex(self) -> list["Grid"]:
-        """Split a large grid after its verdicts, so that each part fits a printed page. Both keep the rows' names."""
+        """Split a table that is too large for a printed page in two, after its "Verdict" column.
+
+        Both parts keep the columns that name the rows.
+        """
         names = [header.text for header in self.headers]
         fits = len(names) <= _MOST_PRINTED and len(self.rows) <= _MOST_STACKED_ROWS
         if fits or VERDICT not in names[:-1]:
@@ -84,7 +90,7 @@ class Grid:
         ]
 
     def _with_columns(self, kept: Sequence[int]) -> "Grid":
-        """Return the grid with only the columns at these indices."""
+        """Return a copy of the displayed table with only the columns at these indices."""
 
         def narrowed(rows: list[list[Entry]]) -> list[list[Entry]]:
             return [[row[index] for index in kept] for row in rows]
@@ -94,7 +100,7 @@ class Grid:
 
     @property
     def groups(self) -> list[tuple[str, int, int]]:
-        """Each title above the headers, with its first and its last column, counted from 1."""
+        """Each title that spans several column headers, with its first and its last column, counted from 1."""
         titles = [header.group for header in self.headers]
         firsts = {title: titles.index(title) + 1 for title in titles if title}
         return [(title, first, first + titles.count(title) - 1) for title, first in firsts.items()]
@@ -109,7 +115,10 @@ NOTHING = Entry("–", aside=True)
 
 
 def name_entry(name: str, cells: Sequence[ResultCell], planned_splits: int = 0) -> Entry:
-    """Return the entry that names a row. If `planned_splits` is given, an unfinished row says how many it has."""
+    """Build the table cell that shows a method's name, with tags such as "stale" or "with features".
+
+    If `planned_splits` is given, an unfinished method says how many splits it has.
+    """
     first = cells[0]
     tags = []
     if any(cell.had_features for cell in cells):
@@ -125,7 +134,7 @@ def name_entry(name: str, cells: Sequence[ResultCell], planned_splits: int = 0) 
 
 
 def score_entry(ranking: Ranking, cell: ResultCell) -> Entry:
-    """Return a row's mean, sd and place, over all the splits that it has."""
+    """Build the table cell with a method's mean score, standard deviation and rank, over all its finished splits."""
     values = cell.with_all_splits().values(ranking.subset, ranking.metric.name)
     if not len(values):
         return NOTHING if cell.finals else Entry(cell.status, aside=True)
@@ -140,7 +149,7 @@ def score_entry(ranking: Ranking, cell: ResultCell) -> Entry:
 
 
 def gain_entry(ranking: Ranking, cell: ResultCell, over: ResultCell) -> Entry:
-    """Return one row's gain over another, with its interval and verdict if the column is tested."""
+    """Build the table cell with one method's gain over another, with its interval and verdict if it is tested."""
     if cell is over:
         return Entry("baseline" if over is ranking.baseline else "best row", value=0, aside=True)
     if cell not in ranking.cells or over not in ranking.cells:
@@ -154,11 +163,12 @@ def gain_entry(ranking: Ranking, cell: ResultCell, over: ResultCell) -> Entry:
 
 
 def percent_entry(share: float | None, decimals: int | None = None) -> Entry:
+    """Build the table cell that shows a fraction as a percentage, or a dash for None."""
     return NOTHING if share is None else Entry(percent(share, decimals=decimals), value=share)
 
 
 def in_two_columns(gain: Entry) -> list[Entry]:
-    """Move a gain's verdict to a column of its own."""
+    """Split the table cell of a gain in two: the number with its interval, and the significance verdict."""
     level = gain.verdict.level if gain.verdict else None
     return [replace(gain, verdict=None), Entry("", verdict=gain.verdict, value=level)]
 

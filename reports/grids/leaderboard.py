@@ -34,7 +34,7 @@ _Row = Mapping[str, ResultCell]  # a row's cells, by their data setting
 
 @dataclass(frozen=True)
 class _Column:
-    """A column of a grid, which turns each of its cells into an entry."""
+    """One column of a displayed table: its header, and a function that turns a method's result into a cell."""
 
     header: Header
     entry_of: Callable[[ResultCell], Entry]
@@ -45,7 +45,7 @@ class _Column:
 
 
 def grids_of(table: ResultTable) -> list[Grid]:
-    """Return the table's own columns, split into grids that fit a page."""
+    """Lay out a results table's main metrics for display, split into text tables that each fit the page's width."""
     grids = []
     for subset in sorted(table.shown_subsets, key=lambda name: name != table.main_subset):
         metrics = [table.metrics[name] for name in table.columns]
@@ -60,7 +60,10 @@ def grids_of(table: ResultTable) -> list[Grid]:
 
 
 def full_grids(table: ResultTable) -> list[Grid]:
-    """Return the scores of every metric but the probes on both subsets, for a table without data settings."""
+    """Lay out every scored metric for display, not only the main ones, on each subset of the test rows.
+
+    Probes, which inspect the model itself, are left out. A table with data settings gets no such grids.
+    """
     if table.data_settings != [""]:
         return []
     metrics = [metric for metric in table.metrics.values() if not metric.is_probe]
@@ -75,14 +78,17 @@ def full_grids(table: ResultTable) -> list[Grid]:
 
 
 def grid_of_subsets(table: ResultTable, caption: str, columns: list[tuple[str, str, str]], name: str = "") -> Grid:
-    """Return one metric, by default the ranking one, with a column for each data setting, subset and header."""
+    """Lay out one metric's scores for display, with a column for each (data setting, test subset, header) given.
+
+    `name` is the metric, by default the one that ranks the table.
+    """
     metric = table.metrics[name or table.ranked_by]
     scores = [_score_column(table, setting, subset, metric, header) for setting, subset, header in columns]
     return _grid(table, caption, columns[0][1], scores)
 
 
 def _grids_by_metric(table: ResultTable, subset: str, metrics: list[MetricInfo], caption: str) -> list[Grid]:
-    """Lay out a table that has one data setting, with a column for each metric."""
+    """Lay out results for display with a column for each metric, for a study that does not vary its data."""
     (setting,) = table.data_settings
     is_main = subset in table.subsets
     groups = {capitalised(caption): metrics}
@@ -105,7 +111,7 @@ def _grids_by_metric(table: ResultTable, subset: str, metrics: list[MetricInfo],
 
 
 def _grids_by_setting(table: ResultTable, subset: str, metrics: list[MetricInfo], caption: str) -> list[Grid]:
-    """Lay out a table that has several data settings, with a grid for each metric and a column for each setting."""
+    """Lay out a study that varies its data: a displayed table for each metric, with a column for each condition."""
     grids = []
     for metric in metrics:
         title = f"{metric.title}, {caption}" if caption else metric.title
@@ -119,7 +125,7 @@ def _grids_by_setting(table: ResultTable, subset: str, metrics: list[MetricInfo]
 
 
 def _gains_by_setting(table: ResultTable, metric: MetricInfo, test_rows: str) -> list[Grid]:
-    """Return grids of each row's gain over the baseline, with a column for each data setting."""
+    """Lay out each method's gain over the baseline for display, with a column for each condition of the data."""
     columns, baselines = [], []
     for setting in table.data_settings:
         ranking = column_of(table, setting, table.main_subset, metric.name)
@@ -133,14 +139,14 @@ def _gains_by_setting(table: ResultTable, metric: MetricInfo, test_rows: str) ->
 
 
 def _score_column(table: ResultTable, setting: str, subset: str, metric: MetricInfo, header: str) -> _Column:
-    """Return the column of one metric's scores, under one data setting and on one subset."""
+    """Build the displayed column of one metric's scores, for one condition of the data and one subset of test rows."""
     ranking = column_of(table, setting, subset, metric.name)
     means = {cell: ranking.means[cell] for cell in ranking.cells}
     return _Column(Header(header, metric.direction), partial(score_entry, ranking), setting, metric, means.get)
 
 
 def _gain_and_verdict(ranking: Ranking, setting: str) -> list[_Column]:
-    """Return the column of gains over the reference row, and the column of verdicts if the ranking is tested."""
+    """Build the column of gains over the baseline (or the best method), and one of verdicts if they are tested."""
 
     def gain(cell: ResultCell) -> Entry:
         return gain_entry(ranking, cell, ranking.reference)
@@ -155,7 +161,7 @@ def _gain_and_verdict(ranking: Ranking, setting: str) -> list[_Column]:
 
 
 def _published_column(table: ResultTable, setting: str, metric: MetricInfo) -> _Column:
-    """Return the column of the paper's scores in one metric."""
+    """Build the displayed column of the scores that the original paper printed for one metric."""
 
     def entry(cell: ResultCell) -> Entry:
         value = table.published_value(cell, metric.name)
@@ -168,7 +174,7 @@ def _published_column(table: ResultTable, setting: str, metric: MetricInfo) -> _
 
 
 def _between_two_settings(table: ResultTable, subset: str, metric: MetricInfo) -> _Column:
-    """Return the column of each row's gain under the table's first data setting over its second."""
+    """Build the column of how much better each method does under the first of two data conditions than the second."""
     first, second = table.data_settings
 
     def entry(cell: ResultCell) -> Entry:
@@ -182,7 +188,10 @@ def _between_two_settings(table: ResultTable, subset: str, metric: MetricInfo) -
 def _grid(
     table: ResultTable, caption: str, subset: str, columns: list[_Column], *, with_improvement: bool = False
 ) -> Grid:
-    """Put columns together into a grid, after the rows' labels. `with_improvement` adds the lines of the footer."""
+    """Assemble columns into a displayed table, with a line for each method that starts with its name.
+
+    `with_improvement` adds a footer with the gain of the paper's method over the best other method.
+    """
     rows: dict[RowName, dict[str, ResultCell]] = {}
     for cell in _ordered_cells(table, columns[0].setting, subset):
         rows.setdefault(cell.row, {})[cell.data_setting] = cell
@@ -199,12 +208,12 @@ def _grid(
 
 
 def _entry(column: _Column, row: _Row) -> Entry:
-    """Return a row's entry in a column, which is "not run" if the row lacks the column's data setting."""
+    """Return the cell that one method shows in a column, or "not run" if it lacks the column's data condition."""
     return column.entry_of(row[column.setting]) if column.setting in row else Entry("not run", aside=True)
 
 
 def _labels(table: ResultTable, cells: Sequence[ResultCell]) -> dict[str, Entry]:
-    """Return the entries that start a row, by their headers."""
+    """Return the cells that start a method's line (its name, any backbone and any swept value), keyed by header."""
     first = cells[0]
     labels = {"Method": name_entry(method_name(first), cells, table.planned_splits or table.splits)}
     if len(table.backbones) > 1:
@@ -215,12 +224,12 @@ def _labels(table: ResultTable, cells: Sequence[ResultCell]) -> dict[str, Entry]
 
 
 def _keeps_its_order(table: ResultTable) -> bool:
-    """Whether the order of its rows is the point, as in a paper's table or an ablation."""
+    """Whether the methods stay in the study's order, as in a paper's table or an ablation, and are not sorted."""
     return bool(table.published or table.improvement or table.ablation)
 
 
 def _ordered_cells(table: ResultTable, setting: str, subset: str) -> list[ResultCell]:
-    """Return the table's cells with the best first and the unranked last, unless the table keeps its order."""
+    """Return a table's results in display order: the best first and the unranked last, unless the study fixes it."""
     if _keeps_its_order(table):
         rows = list(dict.fromkeys((cell.method, cell.backbone) for cell in table.cells))
         sweeps = _sweep_order(table)
@@ -229,7 +238,7 @@ def _ordered_cells(table: ResultTable, setting: str, subset: str) -> list[Result
 
 
 def _sweep_order(table: ResultTable) -> dict[str, int]:
-    """Return the place of each swept setting: by its parameter, and then by its value."""
+    """Map each swept value, such as "beta=0.1", to its position when sorted by parameter and then by value."""
     sweeps = list({cell.swept: cell.swept_values for cell in table.cells}.items())
     parameters = [list(values) for _, values in sweeps]
     sweeps.sort(key=lambda sweep: (parameters.index(list(sweep[1])), numbers_of(sweep[1])))
@@ -237,12 +246,15 @@ def _sweep_order(table: ResultTable) -> dict[str, int]:
 
 
 def _block_name(cell: ResultCell) -> str:
-    """Name a row's block. The references share one, and the row that the papers lack has its own."""
+    """Return the key that groups a method's line with others in a displayed table, which is normally its backbone.
+
+    Simple references, such as popularity, share a block. The strong baseline, which the papers lack, has its own.
+    """
     return {"chance": "", "reference": "", "strong-baseline": cell.method}.get(cell.role, cell.backbone)
 
 
 def _improvement_lines(table: ResultTable, ours: ResultCell, columns: list[_Column]) -> list[list[Entry]]:
-    """Return the table's last two lines: the best other method in each column, and our method's gain over it."""
+    """Build a table's two footer lines: the best rival method in each column, and the gain of `ours` over it."""
     _, *more_labels = _labels(table, [ours]).values()
     best_others = [Entry("Best other method"), *more_labels]
     gains = [Entry(f"{method_name(ours)}'s gain over it", tags=("stale",) if ours.stale else ()), *more_labels]
@@ -263,6 +275,9 @@ def _improvement_lines(table: ResultTable, ours: ResultCell, columns: list[_Colu
 
 
 def _is_other_method(cell: ResultCell, ours: ResultCell) -> bool:
-    """Whether a row is on the same backbone, and is neither one of our ablations nor a row that the papers lack."""
+    """Whether a result counts as a rival of `ours`: another method on the same backbone, but not its ablation.
+
+    The strong baseline does not count either, since the papers lack it.
+    """
     is_own = ours.method in (cell.method, cell.ablation_of)
     return cell.backbone == ours.backbone and not is_own and cell.role != "strong-baseline"

@@ -23,7 +23,7 @@ Users = NDArray[np.integer]
 
 @dataclass(frozen=True)
 class Sample:
-    """One row's scores on one split, reduced to what their uncertainty depends on."""
+    """One method's test scores on one split, reduced to each seed's mean and each user's influence on the mean."""
 
     fits: Floats  # the mean score of each seed's fit
     users: Users  # the users who count, in order
@@ -32,7 +32,10 @@ class Sample:
 
     @staticmethod
     def of(users: Users, values: Floats, weights: Floats) -> "Sample":
-        """Reduce the users' scores to a sample. `values` is seeds × users, and `weights` has one for each user."""
+        """Reduce one method's per-user scores to each seed's weighted mean and each user's influence on the mean.
+
+        `values` is seeds × users, and `weights` has one for each user.
+        """
         shares = weights / weights.sum()
         fits = values @ shares
         # A heavy user draws the mean near, and so hides its own pull. As in a jackknife, the others' mean counts.
@@ -43,7 +46,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class Differences:
-    """The differences between all pairs of rows. Entry [a, b] of each matrix is about row a minus row b."""
+    """The score differences between all pairs of methods. Entry [a, b] of each matrix is for method a minus b."""
 
     estimate: Floats
     error: Floats  # the standard error
@@ -51,22 +54,22 @@ class Differences:
 
     @cached_property
     def p(self) -> Floats:
-        """The two-sided p-values, before any correction."""
+        """The two-sided p-value of each pair of methods, before any correction for multiple comparisons."""
         return 2 * stdtr(self.df, -np.abs(self.estimate) / self.error)
 
     @cached_property
     def half_width(self) -> Floats:
-        """The half widths of the 95% intervals, before any correction."""
+        """The half width of each difference's 95% interval, before any correction for multiple comparisons."""
         return np.asarray(stdtrit(self.df, 1 - SIGNIFICANCE_LEVEL / 2) * self.error, np.float64)
 
 
 def compare(
     splits: Iterable[Sequence[Sample]], alike: NDArray[np.bool_], *, splits_share_seeds: bool = False
 ) -> Differences:
-    """Test the difference between every two rows, from each row's sample on each of two or more splits.
+    """Run a paired test between every two methods, from each method's scores on each of two or more splits.
 
-    These are t tests with Satterthwaite's degrees of freedom. The rows that are marked in `alike` inform each other's
-    variance between splits.
+    These are t tests with Satterthwaite's degrees of freedom. The methods that are marked in `alike` inform each
+    other's variance between splits.
     """
     sums = _sum_over_splits(splits, n_rows=len(alike))
     fits = sums.fits
@@ -91,13 +94,13 @@ def compare(
     # of freedom. So its share is taken at a cautious value.
     cautious = from_runs * (1 + _CAUTION / run_df**2)
     share = cautious / (cautious + variance - from_runs)
-    df = 1 / (share**2 / run_df + (1 - share) ** 2 / _user_df(sums.shares))
+    df = 1 / (share**2 / run_df + (1 - share) ** 2 / _user_degrees_of_freedom(sums.shares))
     return Differences(estimate, np.sqrt(variance), df)
 
 
 @dataclass(frozen=True)
 class _SplitSums:
-    """The rows' samples, summed over the splits. The users are those who count in any split."""
+    """Each user's weight and influence on each method's mean score, summed over the splits in which they count."""
 
     fits: Floats  # splits × rows × seeds; these alone are not summed
     shares: NDArray[np.float32]  # each user's share of the first row's mean
@@ -106,7 +109,7 @@ class _SplitSums:
 
 
 def _sum_over_splits(splits: Iterable[Sequence[Sample]], n_rows: int) -> _SplitSums:
-    """Add up the samples one split at a time, since a million users' influences are large."""
+    """Sum each user's influence on each method's mean score over the splits, one split at a time to save memory."""
     users: Users = np.empty(0, np.uint32)
     fits = []
     shares = np.empty(0, np.float32)
@@ -123,20 +126,21 @@ def _sum_over_splits(splits: Iterable[Sequence[Sample]], n_rows: int) -> _SplitS
     return _SplitSums(np.array(fits), shares, total, distances)
 
 
-def _user_df(shares: NDArray[np.float32]) -> float:
-    """Return the degrees of freedom that the users give.
+def _user_degrees_of_freedom(shares: NDArray[np.float32]) -> float:
+    """Return the degrees of freedom of a weighted mean over users: the effective number of users minus one.
 
-    That is one less than their number if they weigh alike, and far fewer if a few of them decide the variance.
+    That is one less than the number of users if they weigh alike, and far fewer if a few of them decide the variance.
     """
     squares = shares.astype(np.float64) ** 2
     return max(float(squares.sum() ** 2 / (squares**2).sum()) - 1, 1)
 
 
 def _moderated_variance(runs: Floats, alike: NDArray[np.bool_]) -> tuple[Floats, Floats]:
-    """Return the variance of each pair's mean difference over runs, and its degrees of freedom.
+    """Estimate the between-run variance of every two methods' mean difference, with its degrees of freedom.
 
-    `runs` is rows × runs. Taking differences removes whatever a run does to all rows. A variance that is low for its
-    column is shrunk towards the column's (Smyth, 2004). One that is high is kept, and gains fewer degrees of freedom.
+    `runs` is methods × runs. Taking differences removes whatever a run does to all methods. A low variance is shrunk
+    up towards the typical variance among the methods marked in `alike` (Smyth, 2004). A high one is kept, and gains
+    fewer degrees of freedom.
     """
     n_runs = runs.shape[1]
     pair_df = max(n_runs - 1, 1)
@@ -164,7 +168,7 @@ def _union(first: Users, second: Users) -> Users:
 
 
 def _pad_to_users(values: NDArray[np.float32], users: Users, all_users: Users) -> NDArray[np.float32]:
-    """Spread values over `all_users`, with a 0 for each who is not in `users`. The last axis is that of the users."""
+    """Expand the last axis of `values` from `users` to `all_users`, filling in 0 for the users who are added."""
     if len(users) == len(all_users):
         return values
     padded = np.zeros((*values.shape[:-1], len(all_users)), np.float32)
@@ -184,7 +188,7 @@ def _squared_distances(rows: NDArray[np.floating]) -> Floats:
 
 
 def holm(p: Floats) -> Floats:
-    """Return the p-values after Holm's correction for their number."""
+    """Return the p-values after Holm's correction for multiple comparisons."""
     order = np.argsort(p, kind="stable")
     adjusted = np.empty_like(p)
     adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1)).clip(max=1)
@@ -192,7 +196,7 @@ def holm(p: Floats) -> Floats:
 
 
 def holm_over_all_pairs(p: Floats) -> Floats:
-    """Correct a symmetric matrix of p-values for the number of its pairs."""
+    """Apply Holm's correction to a symmetric matrix of pairwise p-values, counting each pair once."""
     pairs = np.triu_indices(len(p), 1)
     adjusted = np.ones_like(p)
     adjusted[pairs] = adjusted.T[pairs] = holm(p[pairs])
@@ -200,7 +204,7 @@ def holm_over_all_pairs(p: Floats) -> Floats:
 
 
 def holm_against_baseline(p: Floats, baseline: int) -> Floats:
-    """Return each row's p-value against the baseline, corrected for the number of rows. The baseline's own is 1."""
+    """Return each method's p-value against the baseline, Holm-corrected over the methods. The baseline's is 1."""
     others = np.arange(len(p)) != baseline
     adjusted = np.ones(len(p))
     adjusted[others] = holm(p[others, baseline])

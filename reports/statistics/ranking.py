@@ -15,11 +15,11 @@ BASELINE_ROLES: tuple[Role, ...] = ("strong-baseline", "baseline", "papers-basel
 
 
 class _Untestable(Exception):
-    """Raised when a row lacks the scores by user that a paired test needs."""
+    """Raised when a method lacks the per-user scores that a paired test needs."""
 
 
 class Ranking:
-    """Some rows in the order of one metric, the best first.
+    """Methods' results ranked by one metric, the best first, with paired significance tests between them.
 
     Every row with a score has a mean. One that is unfinished is not ranked, nor is a stale one beside current ones.
     """
@@ -41,24 +41,30 @@ class Ranking:
 
     @cached_property
     def size(self) -> float:
-        """The magnitude of its scores, which decides their digits. That is the best score, unless it is 0."""
+        """The magnitude of the scores, which decides how many decimals are shown. It is the best score, unless 0."""
         best = abs(self.means[self.cells[0]]) if self.cells and self.direction else 0
         return best or max(map(abs, self.means.values()), default=0) or 1.0
 
     @property
     def has_order(self) -> bool:
-        """Whether there are rows to compare, by a metric in which higher or lower is better."""
+        """Whether at least two methods are ranked, by a metric in which higher or lower is better."""
         return len(self.cells) > 1 and bool(self.direction)
 
     @property
     def tested(self) -> bool:
-        """Whether it has verdicts. One split has none, since no interval would include the luck of its one search."""
+        """Whether the differences between the methods have significance tests, which takes at least two splits.
+
+        With one split, no interval would include the luck of its one search.
+        """
         has_splits = self.has_order and len(self.cells[0].splits) > 1
         return has_splits and self.has_enough_rows and self._differences is not None
 
     @cached_property
     def baseline(self) -> ResultCell | None:
-        """The row that a user chose, or else the strongest plain model. It is on MF if it ran there."""
+        """The result to compare methods with: the user's chosen baseline, or else the strongest undebiased model.
+
+        It is on MF if it ran there.
+        """
         if not self.has_order or len({cell.data_setting for cell in self.cells}) > 1:
             return None
         if self.table.baseline:
@@ -70,20 +76,23 @@ class Ranking:
 
     @property
     def reference(self) -> ResultCell:
-        """The row that gains are measured from: the baseline, or the best row if there is no baseline."""
+        """The result that gains are measured from: the baseline, or the best method if there is no baseline."""
         return self.baseline or self.cells[0]
 
     def place(self, cell: ResultCell) -> int:
-        """Return 1 for the best row and 2 for the second best. Equal scores share a place."""
+        """Return a method's rank: 1 for the best, 2 for the second best, and so on. Equal scores share a rank."""
         levels = {row: round(self.direction * self.means[row] / self.size, 10) for row in (*self.cells, cell)}
         return sum(level >= levels[cell] for level in {levels[row] for row in self.cells})
 
     def gain(self, first: ResultCell, second: ResultCell) -> float:
-        """Return how much better the first row's mean is than the second's. This needs no test."""
+        """Return how much better the first method's mean score is than the second's, with no significance test."""
         return self.direction * (self.means[first] - self.means[second])
 
     def compare(self, first: ResultCell, second: ResultCell) -> Comparison | None:
-        """Compare two rows. Every verdict of a report comes from here. It is None unless both are tested."""
+        """Return the difference between two methods with its interval and p-values, or None if it is not tested.
+
+        Every verdict of a report comes from here.
+        """
         if first is second or first not in self.cells or second not in self.cells or not self.tested:
             return None
         assert self._differences
@@ -103,25 +112,28 @@ class Ranking:
         )
 
     def verdict(self, first: ResultCell, second: ResultCell) -> Verdict | None:
-        """Return the verdict on the first row against the second, or None unless both are tested."""
+        """Say how the first method compares with the second, such as "likely better", or None if it is not tested."""
         comparison = self.compare(first, second)
         return comparison.verdict if comparison else None
 
     @cached_property
     def _p_among_pairs(self) -> Floats:
-        """The p-value of each pair of rows, corrected for the number of pairs and of rankings."""
+        """The p-value of each pair of methods, corrected for the number of pairs and of rankings like this one."""
         assert self._differences
         return (self._n_rankings * holm_over_all_pairs(self._differences.p)).clip(max=1)
 
     @cached_property
     def _p_against_baseline(self) -> Floats:
-        """Each row's p-value against the baseline, corrected for the number of rows."""
+        """Each method's p-value against the baseline, Holm-corrected for the number of methods."""
         assert self._differences and self.baseline
         return holm_against_baseline(self._differences.p, self.cells.index(self.baseline))
 
     @cached_property
     def _differences(self) -> Differences | None:
-        """The tests of all pairs. It is None unless the metric is a mean over users, weighted alike for every seed."""
+        """The paired tests of all pairs of methods, or None if their per-user scores allow no such test.
+
+        The metric must be a mean over users, weighted alike for every seed.
+        """
         runs = self.cells[0].splits
         share_seeds = len({run.finals[0].seed for run in runs}) < len(runs)  # as in stores of older releases
         splits = ([self._sample(cell.splits[split]) for cell in self.cells] for split in range(len(runs)))
@@ -132,7 +144,7 @@ class Ranking:
             return None
 
     def _sample(self, run: SplitRun) -> Sample:
-        """Return one row's sample on one split. Raise `_Untestable` if its scores allow no paired test."""
+        """Gather one method's per-user scores on one split for a paired test. Raise `_Untestable` if unfit for it."""
         seeds = [scores for fit in run.finals if (scores := fit.score_of(self.subset, self.metric.name).by_user())]
         if len(seeds) < len(run.finals):
             raise _Untestable
@@ -147,20 +159,21 @@ class Ranking:
 
 @lru_cache(maxsize=256)
 def column_of(table: ResultTable, setting: str, subset: str, metric: str) -> Ranking:
-    """Return the ranking of a table's rows under one data setting, on one subset and by one metric."""
+    """Rank a table's methods by one metric, on one subset of the test rows and under one condition of the data."""
     cells = [cell for cell in table.cells if cell.data_setting == setting]
     return Ranking(table, cells, subset, metric)
 
 
 def ranking_column(table: ResultTable, setting: str = "") -> Ranking:
-    """Return the column that puts the table's rows in order."""
+    """Rank a table's methods by its main metric on its main test rows, under one condition of the data."""
     return column_of(table, setting, table.main_subset, table.ranked_by)
 
 
 def gain_column(table: ResultTable, setting: str = "", subset: str = "") -> Ranking:
-    """Return the column that shows the gains. It is the ranking one, unless the baseline has no score there.
+    """Rank a table's methods by the metric in which gains over the baseline are shown, normally the main metric.
 
-    That happens when the baseline is a file of given scores, which has no MSE.
+    If the baseline has no score in it, the first shown metric in which it has one is used. That happens when the
+    baseline is a file of given scores, which has no MSE.
     """
     columns = [
         column_of(table, setting, subset or table.main_subset, name) for name in (table.ranked_by, *table.columns)
@@ -169,7 +182,7 @@ def gain_column(table: ResultTable, setting: str = "", subset: str = "") -> Rank
 
 
 def across_settings(table: ResultTable, like: ResultCell, subset: str, metric: str) -> Ranking:
-    """Rank one method against itself, under each of the study's data settings.
+    """Rank the results of one method, that of `like`, across the data conditions that the study varies.
 
     Each of the table's rows has such a ranking, so the correction allows for their number too.
     """

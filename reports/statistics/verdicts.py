@@ -8,7 +8,7 @@ from mnar.reports.statistics.differences import SIGNIFICANCE_LEVEL
 
 
 class Verdict(StrEnum):
-    """The outcome of comparing one row with another."""
+    """The outcome of a significance test of one method against another, from "better" to "worse"."""
 
     BETTER = "better"
     LIKELY_BETTER = "likely better"
@@ -18,17 +18,17 @@ class Verdict(StrEnum):
 
     @property
     def level(self) -> int:
-        """Its place on a scale from 2 for better to −2 for worse."""
+        """The verdict as a number, from 2 for "better" through 0 for "no clear difference" to −2 for "worse"."""
         return 2 - list(Verdict).index(self)
 
     def against(self, other: str) -> str:
-        """Return the predicate of a sentence, such as "is likely better than MF"."""
+        """Phrase the verdict against the method named `other`, as in "is likely better than MF"."""
         return f"is {self} than {other}" if self.level else f"shows {self} from {other}"
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """One row's score minus another's, with its 95% interval and its p-values."""
+    """One method's score minus another's, with its 95% interval and its p-values."""
 
     difference: float
     half_width: float
@@ -40,12 +40,15 @@ class Comparison:
 
     @property
     def gain(self) -> float:
-        """The difference, signed so that it is positive if the first row did better."""
+        """The difference between two methods' scores, signed so that it is positive if the first did better."""
         return self.direction * self.difference
 
     @property
     def verdict(self) -> Verdict:
-        """The verdict on the first row. It is only "likely" if the difference does not survive the correction."""
+        """Whether the first method is significantly better or worse than the second, or not clearly different.
+
+        The verdict is only "likely" if the difference does not survive Holm's correction.
+        """
         if self.p >= SIGNIFICANCE_LEVEL:
             return Verdict.NO_CLEAR_DIFFERENCE
         corrected = self.p_among_pairs if self.p_against_baseline is None else self.p_against_baseline
@@ -55,11 +58,11 @@ class Comparison:
 
     @property
     def bound(self) -> float:
-        """The largest difference, either way, that the interval allows."""
+        """The largest absolute difference between the two methods that the 95% interval allows."""
         return abs(self.difference) + self.half_width
 
     def interval_around(self, centre: float) -> str:
-        """Write the interval around the difference or around the gain, as in "[−0.005, +0.058]"."""
+        """Format the 95% interval around `centre`, the difference or the gain, as in "[−0.005, +0.058]"."""
         low = signed(centre - self.half_width, self.size)
         high = signed(centre + self.half_width, self.size)
         return f"[{low}, {high}]"

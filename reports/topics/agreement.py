@@ -30,7 +30,7 @@ _SCALE_OF_TAU = "Kendall's τ is 1 for full agreement, and 0 for chance."
 
 @dataclass(frozen=True, eq=False)
 class Agreement:
-    """The same methods' scores on the log and on random rows, under one data setting.
+    """The same methods' scores on logged rows and on randomly shown rows, for comparing the two rankings.
 
     Each split is compared on its own, since a user has only one. The scores are means over seeds.
     """
@@ -44,39 +44,39 @@ class Agreement:
 
     @property
     def tuned_on(self) -> str:
-        """The kind of score that tuned the methods, "plain" or "weighted". It is empty unless the setting says."""
+        """Whether "plain" or propensity-"weighted" scores on the log tuned the methods, or "" if that is not set."""
         return _TUNED_ON.get(self.cells[0].data_values.get("validation", ""), "")
 
     @property
     def rest_of_setting(self) -> str:
-        """The data setting in words, without the part that `tuned_on` gives."""
+        """The condition of the data as text, such as "ratio=0.3", without the part on how the methods were tuned."""
         values = self.cells[0].data_values
         return setting_in_words({name: values[name] for name in values if name != "validation" or not self.tuned_on})
 
     @property
     def taus(self) -> Floats:
-        """Kendall's τ between the two rankings, on each split."""
+        """Kendall's τ between the methods' ranking on logged rows and that on randomly shown rows, for each split."""
         return np.array(list(map(kendall_tau, self.by_log.T, self.by_random.T)))
 
     @property
     def choices(self) -> list[ResultCell]:
-        """The method that is best on the log, on each split."""
+        """The method that scores best on the held-out logged rows, for each split."""
         return [self.cells[index] for index in self._chosen]
 
     @property
     def winners(self) -> list[ResultCell]:
-        """The method that is best on the random rows, on each split."""
-        return [self.cells[index] for index in self._losses.argmin(axis=0)]
+        """The method that scores best on the randomly shown rows, for each split."""
+        return [self.cells[index] for index in self._regrets.argmin(axis=0)]
 
     @property
     def costs(self) -> Floats:
-        """How far the log's choice falls short of the best method on the random rows, on each split."""
-        return self._losses[self._chosen, np.arange(self._losses.shape[1])]
+        """The regret of picking the method that is best on the log, measured on randomly shown rows, by split."""
+        return self._regrets[self._chosen, np.arange(self._regrets.shape[1])]
 
     @property
     def random_choice_cost(self) -> float:
-        """The mean cost of picking a method at random."""
-        return float(self._losses.mean())
+        """The mean regret of picking a method at random: how far it falls short of the best on randomly shown rows."""
+        return float(self._regrets.mean())
 
     @property
     def _chosen(self) -> list[int]:
@@ -84,15 +84,19 @@ class Agreement:
         return list((self.direction * self.by_log).argmax(axis=0))
 
     @property
-    def _losses(self) -> Floats:
-        """How far each method falls short of the best on the random rows, as methods × splits."""
+    def _regrets(self) -> Floats:
+        """How far each method's score falls short of the best on the randomly shown rows, as methods × splits."""
         scores = self.direction * self.by_random
-        losses: Floats = scores.max(axis=0) - scores
-        return losses
+        regrets: Floats = scores.max(axis=0) - scores
+        return regrets
 
 
 def agreements(table: ResultTable, metric: str) -> list[Agreement]:
-    """Return an agreement for each data setting and each kind of log score that at least three methods have."""
+    """Pair the methods' scores on logged rows with their scores on randomly shown rows, to compare the rankings.
+
+    There is an agreement for each data setting and each kind of log score, plain or weighted, that at least three
+    methods have.
+    """
     comparisons = []
     for setting, subset in itertools.product(table.data_settings, _RANKED_BY):
         ranking = column_of(table, setting, table.main_subset, metric)
@@ -106,13 +110,14 @@ def agreements(table: ResultTable, metric: str) -> list[Agreement]:
 
 
 def _means_by_split(table: ResultTable, cells: list[ResultCell], subset: str, metric: str) -> Floats:
-    """Return the scores as cells × splits, each a mean over the seeds."""
+    """Return the methods' scores in one metric as an array of methods × splits, each a mean over the seeds."""
     return np.array([cell.values(subset, metric).reshape(table.splits, -1).mean(axis=1) for cell in cells])
 
 
 def _main_agreements(table: ResultTable) -> list[Agreement]:
-    """Return the agreements in the ranking metric whose models are ranked by the kind of score that tuned them.
+    """Return the comparisons of the log's ranking with the unbiased ranking that a report features.
 
+    They are in the table's main metric, and rank the models by the kind of score, plain or weighted, that tuned them.
     It is empty unless the table is scored on the log as well as on random rows.
     """
     if not table.is_also_scored_on_log:
@@ -135,7 +140,7 @@ def kendall_tau(first: Floats, second: Floats) -> float:
 
 
 def sentences_on(table: ResultTable) -> list[str]:
-    """Say how well the log ranks the methods. It is empty unless the table is scored on the log too."""
+    """Say how well the methods' ranking on logged rows agrees with that on randomly shown rows, if both exist."""
     main = _main_agreements(table)
     if not main:
         return []
@@ -143,7 +148,10 @@ def sentences_on(table: ResultTable) -> list[str]:
 
 
 def over_all_tables(tables: list[ResultTable]) -> list[str]:
-    """Return a sentence with the mean agreement, or none unless several tables are scored on the log too."""
+    """Say how well rankings on logged rows agree with unbiased rankings, as a mean Kendall's τ over the tables.
+
+    The list is empty unless several tables are scored on the log too.
+    """
     by_table = list(filter(None, map(_main_agreements, tables)))
     if len(by_table) < 2:
         return []
@@ -152,7 +160,7 @@ def over_all_tables(tables: list[ResultTable]) -> list[str]:
 
 
 def key_to(table: ResultTable) -> list[str]:
-    """Return the note on how to read the costs and the brackets, or none if the table has no agreements."""
+    """Return the legend of the tables on what it costs to choose a method by the log, if the study has such tables."""
     if not _main_agreements(table):
         return []
     return [
@@ -166,7 +174,7 @@ def _tau_in_words(value: float) -> str:
 
 
 def _mean_taus(compared: list[Agreement]) -> str:
-    """Write the mean τ of each kind of score, as in "τ = 0.40 by plain scores, and τ = 0.55 by weighted scores"."""
+    """Write the mean Kendall's τ for plain and for weighted log scores, as in "τ = 0.40 by plain scores, and ..."."""
     parts = []
     for subset, name in _RANKED_BY.items():
         if taus := [agreement.taus.mean() for agreement in compared if agreement.subset == subset]:
@@ -178,7 +186,10 @@ def _mean_taus(compared: list[Agreement]) -> str:
 
 
 def grids_for(table: ResultTable) -> list[Grid]:
-    """Return the grids of agreement, and then the scores on random rows and on the log. Other tables get none."""
+    """Lay out how the methods' ranking on logged rows agrees with that on randomly shown rows, then both scores.
+
+    A table that is not scored on both gets no grids.
+    """
     main = _main_agreements(table)
     if not main:
         return []
@@ -194,7 +205,10 @@ def grids_for(table: ResultTable) -> list[Grid]:
 
 
 def _grid_of_agreements(table: ResultTable, metric: str) -> Grid | None:
-    """Return the grid of what choosing by the log costs in one metric, or None if it has no agreements."""
+    """Lay out the rank correlation and the regret of choosing a method by its score on the log, in one metric.
+
+    It is None if too few methods have scores on the log.
+    """
     compared = agreements(table, metric)
     if not compared:
         return None
@@ -226,13 +240,13 @@ def _grid_of_agreements(table: ResultTable, metric: str) -> Grid | None:
 
 
 def _mean_and_range(of_splits: Floats, in_words: Callable[[float], str]) -> Entry:
-    """Return the mean over the splits, with the lowest and the highest in brackets."""
+    """Build the table cell with the mean of a value over the splits, and its lowest and highest in brackets."""
     span = f"[{in_words(of_splits.min())}, {in_words(of_splits.max())}]" if len(of_splits) > 1 else ""
     return Entry(in_words(of_splits.mean()), interval=span, value=of_splits.mean())
 
 
 def _names(table: ResultTable, cells: list[ResultCell]) -> str:
-    """List the cells' names once each, the most frequent first."""
+    """Join the distinct method names of these results into a phrase, the most frequent first."""
     return listed([name for name, _ in Counter(short_name(table, cell) for cell in cells).most_common()])
 
 
@@ -240,7 +254,7 @@ def _names(table: ResultTable, cells: list[ResultCell]) -> str:
 
 
 def log_against_random(table: ResultTable) -> Chart | None:
-    """Draw each method's score on random rows against its score on the log. It is None without agreements."""
+    """Plot each method's score on randomly shown rows against its score on logged rows, or None without both."""
     shown = _main_agreements(table)[:2]
     if not shown:
         return None

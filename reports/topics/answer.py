@@ -16,7 +16,7 @@ from mnar.reports.topics.claims import tally_of_claims
 
 @dataclass(frozen=True)
 class Line:
-    """One line of the answer."""
+    """One line of the findings that open a report, with a link to the table that it is about."""
 
     text: str
     label: str = ""  # the name of the table that it is about
@@ -25,7 +25,7 @@ class Line:
 
 @dataclass(frozen=True)
 class Answer:
-    """The text that opens a report."""
+    """The findings that open a report: any cautions, the main results, and the command for a recommended method."""
 
     cautions: list[str]  # they appear before the lines
     lines: list[Line]
@@ -33,7 +33,11 @@ class Answer:
 
 
 def answer_of(results: Results) -> Answer:
-    """Return the answer: a recommendation for a user's own data, each other table's result, and the overall ones."""
+    """Write the findings that open a report: which method to use, and the main result of each table.
+
+    Only a user's own data get a recommendation, which replaces the results of their tables. Sentences over all tables
+    come last: how far the logs can be trusted, and how many of the papers' claims hold.
+    """
     tables = results.leading_tables
     unanswered = tables
     lines = []
@@ -53,7 +57,7 @@ def answer_of(results: Results) -> Answer:
 
 
 def sentences_on(table: ResultTable) -> list[str]:
-    """Answer the question that a table's study asks. The first sentence can stand alone."""
+    """State a table's main finding, such as which method is best. The first sentence can stand alone."""
     return agreement.sentences_on(table) or known_truth.sentences_on(table) or sentences_on_leader(table)
 
 
@@ -79,7 +83,10 @@ def task_in_words(results: Results) -> str:
 
 
 def _label(table: ResultTable, tables: list[ResultTable]) -> str:
-    """Name a table in its line of the answer. Words such as "likes" are left out if the study and dataset suffice."""
+    """Name a table briefly in the findings that open a report, with enough to tell it from the other `tables`.
+
+    Words such as "likes" are left out if the study and dataset suffice.
+    """
     if len({other.study for other in tables}) == 1:
         return capitalised(table_name(table))
     if sum((other.study, other.dataset.name) == (table.study, table.dataset.name) for other in tables) > 1:
@@ -98,7 +105,7 @@ def _baseline_in_words(table: ResultTable, role: str, backbone: str) -> str:
 
 
 def _cautions(tables: list[ResultTable]) -> list[str]:
-    """Return what a reader must know before the answer: missing or stale rows, a single split, or warnings."""
+    """Return the cautions that precede a report's findings, such as failed or outdated results or a single split."""
     cells = [cell for table in tables for cell in table.cells]
     counts = Counter(cell.status for cell in cells)
     gaps = []

@@ -34,7 +34,7 @@ _TALLIED = {  # the outcomes that the answer counts, with their verbs in the sin
 
 @dataclass(frozen=True)
 class ClaimedPair:
-    """Two rows of which a claim says that the first is better."""
+    """Two results of which a paper claims that the first is better, with the test of their difference."""
 
     ranking: Ranking
     first: ResultCell
@@ -45,7 +45,7 @@ class ClaimedPair:
 
 @dataclass(frozen=True)
 class Judgement:
-    """The outcome of one claim on one table, with the pairs of rows that decide it."""
+    """Whether a paper's claim holds on one results table, with the comparisons of methods that decide it."""
 
     outcome: str  # holds, contradicted, in doubt, cannot tell, not comparable, no verdict or not run
     pairs: list[ClaimedPair]
@@ -53,7 +53,7 @@ class Judgement:
 
     @property
     def weakest(self) -> ClaimedPair:
-        """The pair that is least favourable to the claim."""
+        """The comparison of two methods that is least favourable to the paper's claim."""
         deciding = [pair for pair in self.pairs if pair.needed or pair.comparison.verdict is Verdict.WORSE]
         return min(
             deciding,
@@ -62,10 +62,11 @@ class Judgement:
 
 
 def judge(claim: Claim, table: ResultTable, subset: str = "") -> Judgement:
-    """Judge a claim by its weakest pair. `subset` asks what other test rows than the claim's would say.
+    """Decide whether a paper's claim holds on a table, going by the comparison that is least favourable to it.
 
-    "Likely better" in every pair is enough, since needing all of them calls for no correction (Berger, 1982).
-    A single pair can contradict a claim, so that takes the corrected verdict "worse".
+    `subset` judges it on other test rows than the claim's own. "Likely better" in every pair is enough, since needing
+    all of them calls for no correction (Berger, 1982). A single pair can contradict a claim, so that takes the
+    corrected verdict "worse".
     """
     if table.splits == 1:
         return Judgement("no verdict", [], 0)
@@ -86,12 +87,12 @@ def judge(claim: Claim, table: ResultTable, subset: str = "") -> Judgement:
 
 
 def stands_in(claim: Claim, table: ResultTable) -> bool:
-    """Whether the table's dataset may decide the claim, although the paper used another."""
+    """Whether the table's dataset is an accepted substitute for the paper's own when judging the paper's claim."""
     return table.as_in_papers and table.dataset.name in claim.stand_ins
 
 
 def _claimed_pairs(claim: Claim, table: ResultTable) -> Iterator[ClaimedPair | None]:
-    """Yield the claim's pairs, with None for each that the table cannot compare."""
+    """Yield a comparison for each two methods of which a paper claims one is better, or None if it can't be tested."""
     pairs = claim.pairs or list(itertools.product(claim.better, claim.worse))
     backbones = dict.fromkeys(cell.backbone for cell in table.cells if cell.role != "strong-baseline")
     backbones.pop(NO_BACKBONE, None)
@@ -103,7 +104,10 @@ def _claimed_pairs(claim: Claim, table: ResultTable) -> Iterator[ClaimedPair | N
 
 
 def _trend_pairs(claim: Claim, table: ResultTable) -> Iterator[ClaimedPair | None]:
-    """Yield the pairs of a trend: the highest ratio must beat the lowest, and no step on the way may be worse."""
+    """Yield the comparisons that test a claim that methods improve as a setting of the data, such as ratio, grows.
+
+    The highest value must beat the lowest, and no step on the way may be worse.
+    """
     for method, metric in itertools.product(claim.trend, claim.metrics):
         rows = {cell.backbone: cell for cell in table.cells if cell.method == method and not cell.users_own}
         if not rows:
@@ -117,7 +121,7 @@ def _trend_pairs(claim: Claim, table: ResultTable) -> Iterator[ClaimedPair | Non
 
 
 def _pair(ranking: Ranking, first: ResultCell, second: ResultCell, *, needed: bool = True) -> ClaimedPair | None:
-    """Compare two rows of which the first should be better. It is None if they are not tested."""
+    """Test two results of which a paper claims that the first is better. Return None if they have no test."""
     comparison = ranking.compare(first, second)
     return ClaimedPair(ranking, first, second, comparison, needed) if comparison else None
 
@@ -127,7 +131,7 @@ def _pair(ranking: Ranking, first: ResultCell, second: ResultCell, *, needed: bo
 
 @dataclass(frozen=True)
 class JudgedClaim:
-    """One claim's outcome on one table, in the words that a page shows."""
+    """Whether a paper's claim holds on one table, and why, in the words that a report shows."""
 
     paper: str
     claim: str
@@ -140,12 +144,12 @@ class JudgedClaim:
 
     @property
     def marked_outcome(self) -> str:
-        """The outcome, followed by "(stale)" if any of the compared rows is stale."""
+        """The claim's outcome, followed by "(stale)" if the code of a compared method has changed since it ran."""
         return f"{self.outcome} {STALE}" if self.is_stale else self.outcome
 
 
 def judged_claims(results: Results) -> list[JudgedClaim]:
-    """Judge the claims of the studies that were asked for, on each of their tables."""
+    """Judge each paper's claim on every results table of the study that it concerns, and explain the outcome."""
     judged = []
     for claim in results.papers.claims:
         is_in_other_studies = sum(other.text == claim.text for other in results.papers.claims) > 1
@@ -157,7 +161,7 @@ def judged_claims(results: Results) -> list[JudgedClaim]:
 
 
 def tally_of_claims(results: Results) -> list[str]:
-    """Return a sentence that counts the outcomes, or none if no claim could be judged."""
+    """Return a sentence that counts how many of the papers' claims hold or fail, or none if none could be judged."""
     judged = [claim for claim in judged_claims(results) if claim.outcome in _TALLIED]
     if not judged:
         return []
@@ -171,7 +175,7 @@ def tally_of_claims(results: Results) -> list[str]:
 
 
 def _judge_and_explain(claim: Claim, table: ResultTable, label: str) -> JudgedClaim:
-    """Judge a claim on a table, and give the reason in words. `label` names the table."""
+    """Decide whether a paper's claim holds on a table, and give the reason in words. `label` names the table."""
     judgement = judge(claim, table)
     first_fields = claim.paper, claim.text, label, judgement.outcome
     if not judgement.pairs:
@@ -193,7 +197,7 @@ def _judge_and_explain(claim: Claim, table: ResultTable, label: str) -> JudgedCl
 
 
 def _table_label(table: ResultTable) -> str:
-    """Name a table by its dataset, with its protocol if that is derived, and its variant if it has several."""
+    """Name a table by its dataset, adding any non-basic protocol, and its version if it was run in several."""
     parts = [data_of(table)]
     if table.protocol != table.base_protocol:
         parts.append(f"{table.protocol} protocol")
@@ -203,7 +207,7 @@ def _table_label(table: ResultTable) -> str:
 
 
 def _pair_in_words(pair: ClaimedPair, table: ResultTable) -> str:
-    """Give a pair's verdict, scores and difference, and the paper's scores if it has both."""
+    """Say how two methods compare, with their scores and difference, and the paper's scores if it printed both."""
     ranking = pair.ranking
     cells = pair.first, pair.second
     first, second = _name_with_setting(table, pair.first), _name_with_setting(table, pair.second)
@@ -217,7 +221,7 @@ def _pair_in_words(pair: ClaimedPair, table: ResultTable) -> str:
 
 
 def _other_pairs_in_words(judgement: Judgement) -> list[str]:
-    """Return sentences on the pairs besides the weakest: their verdicts, and how many could not be compared."""
+    """Sum up a claim's comparisons besides the least favourable: their verdicts, and how many could not be made."""
     sentences = []
     counts = Counter(pair.comparison.verdict for pair in judgement.pairs)
     if len(counts) > 1:
@@ -231,4 +235,5 @@ def _other_pairs_in_words(judgement: Judgement) -> list[str]:
 
 
 def _name_with_setting(table: ResultTable, cell: ResultCell) -> str:
+    """Name a method with any condition of the data that it ran under, as in "IPS at ratio=0.3"."""
     return short_name(table, cell) + (f" at {cell.data_setting}" if cell.data_setting else "")

@@ -26,7 +26,10 @@ _MOST_PREDICTORS = 4  # in one grid
 
 @dataclass(frozen=True, eq=False)
 class Accuracy:
-    """One estimator's estimates of each predictor's loss. Its bias, spread and RMSE are shares of the true loss."""
+    """How closely one estimator, such as IPS, recovers the true loss of fixed models over many simulated logs.
+
+    Those models are the predictors. The bias, spread and RMSE are shares of the true loss.
+    """
 
     facts: EstimateFacts
     predictors: list[ResultCell]
@@ -35,21 +38,25 @@ class Accuracy:
 
     @property
     def bias(self) -> Floats:
-        """The mean relative error, for each predictor."""
+        """The estimator's mean relative error in estimating the true loss, for each evaluated model."""
         return np.asarray(self._relative_errors.mean(axis=(1, 2)))
 
     @property
     def spread(self) -> Floats:
-        """The sd of the relative error over logs, with the model held fixed, for each predictor."""
+        """The standard deviation of the estimator's relative error over simulated logs, for each fixed model."""
         return np.asarray(np.sqrt(self._relative_errors.var(axis=2, ddof=1).mean(axis=1)))
 
     @property
     def rmse(self) -> float:
+        """The root mean square of the estimator's relative errors, over all models and simulated logs."""
         return float(np.sqrt(np.mean(self._relative_errors**2)))
 
     @property
     def picks(self) -> float | None:
-        """How often one log puts two predictors in their true order. A tie counts half. It is None if no two differ."""
+        """How often the estimates from one log order two models as their true losses do. A tie counts half.
+
+        It is None if no two models differ.
+        """
         scores = []
         for first, second in itertools.combinations(range(len(self.predictors)), 2):
             true_order = np.sign(self.truths[first] - self.truths[second])
@@ -65,7 +72,10 @@ class Accuracy:
 
 @lru_cache(maxsize=32)
 def _accuracies(table: ResultTable, setting: str) -> list[Accuracy]:
-    """Return each estimator's accuracy under one data setting. It is empty unless a column's metric has estimates."""
+    """Measure how closely each estimator recovers the models' true loss, under one condition of the simulated data.
+
+    The list is empty unless a shown metric has estimates.
+    """
     accuracies = []
     for facts in table.estimates:
         if facts.metric not in table.columns:
@@ -81,7 +91,10 @@ def _accuracies(table: ResultTable, setting: str) -> list[Accuracy]:
 
 
 def _estimates_by_log(cell: ResultCell, facts: EstimateFacts) -> list[Floats]:
-    """Return each final fit's estimates, one for each fresh log. A score keeps them in the place of users' values."""
+    """Return an estimator's estimates of each final fit's loss, with one estimate for each simulated log.
+
+    A score keeps them in the place of users' values.
+    """
     by_fit = (fit.score_of(facts.subset, facts.metric).by_user() for fit in cell.finals)
     return [np.asarray(by_log.values, np.float64) for by_log in by_fit if by_log]
 
@@ -90,7 +103,10 @@ def _estimates_by_log(cell: ResultCell, facts: EstimateFacts) -> list[Floats]:
 
 
 def sentences_on(table: ResultTable, setting: str, opening: str) -> list[str]:
-    """Give the RMSE of the best estimator with each kind of propensity, if any. `opening` starts the first sentence."""
+    """Say how far the best estimator of a model's loss is off (its RMSE) with each kind of propensity, if any.
+
+    `opening` starts the first sentence.
+    """
     accuracies = _accuracies(table, setting)
     if not accuracies:
         return []
@@ -106,7 +122,7 @@ def sentences_on(table: ResultTable, setting: str, opening: str) -> list[str]:
 
 
 def key_to(table: ResultTable) -> list[str]:
-    """Return the note on how to read the grids of estimators, or none if the table has no estimates."""
+    """Return the legend of the tables on the bias and spread of loss estimators, or none without such estimates."""
     accuracies = [accuracy for setting in table.data_settings for accuracy in _accuracies(table, setting)]
     if not accuracies:
         return []
@@ -125,7 +141,7 @@ def key_to(table: ResultTable) -> list[str]:
 
 
 def grids_for(table: ResultTable, setting: str, setting_name: str) -> list[Grid]:
-    """Return one data setting's grids, if any, with a row for each estimator and a column for each predictor."""
+    """Lay out each estimator's bias and spread in estimating each model's loss, under one condition of the data."""
     accuracies = _accuracies(table, setting)
     if not accuracies:
         return []
@@ -148,7 +164,7 @@ def grids_for(table: ResultTable, setting: str, setting_name: str) -> list[Grid]
 
 
 def _estimator_row(accuracy: Accuracy, predictor_indices: list[int]) -> list[Entry]:
-    """Return an estimator's names, its bias ± spread for these predictors, its RMSE and its share of right picks."""
+    """Build a loss estimator's line of a table: its bias ± spread by model, its RMSE, and how often it ranks right."""
     row = [Entry(accuracy.facts.estimator), Entry(accuracy.facts.propensities or "–")]
     for index in predictor_indices:
         bias = accuracy.bias[index]

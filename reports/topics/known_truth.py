@@ -37,7 +37,7 @@ _STYLES = (("-", "o"), ("--", "s"), (":", "^"), ("-.", "D"))  # line styles and 
 
 @dataclass(frozen=True)
 class Gain:
-    """One row's gain over another, as a share of the baseline's score. It is above 0 if the row is the better."""
+    """How much better one method scores than another, as a fraction of the baseline's score, with its interval."""
 
     estimate: float
     half_width: float | None  # of its 95% interval, if the column is tested
@@ -46,7 +46,7 @@ class Gain:
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """One row's gains at each strength of one cause of bias."""
+    """One method's gains over the baseline as one kind of simulated exposure bias grows stronger."""
 
     cause: str  # what exposure rises with, and the rest of the data setting, in words
     cell: ResultCell  # the row's cell at one of the strengths
@@ -56,16 +56,20 @@ class Curve:
 
     @property
     def is_tested(self) -> bool:
+        """Whether the gain over the baseline has a confidence interval at every strength of the bias."""
         return all(gain.half_width is not None for gain in self.gains.values())
 
     @property
     def wins(self) -> list[float]:
-        """The strengths at which it is better than the baseline."""
+        """The strengths of the simulated bias at which the method is significantly better than the baseline."""
         return [strength for strength, gain in self.gains.items() if gain.verdict is Verdict.BETTER]
 
 
 def settings_by_strength(table: ResultTable) -> dict[str, dict[float, str]]:
-    """Return the table's data settings, by cause of bias and then by strength. It is empty without strengths."""
+    """Index a table's simulated data conditions by the cause of exposure bias, and then by the bias's strength.
+
+    It is empty if the table's data settings have no strength.
+    """
     by_cause: dict[str, dict[float, str]] = defaultdict(dict)
     for cell in table.cells:
         if "strength" not in cell.data_values:
@@ -82,12 +86,16 @@ def settings_by_strength(table: ResultTable) -> dict[str, dict[float, str]]:
 
 
 def _metrics_with_curves(table: ResultTable) -> list[str]:
+    """Return the shown metrics in which gains over the baseline can be traced across the strengths of a bias."""
     return [metric for metric in table.columns if not table.metrics[metric].is_probe and _curves(table, metric)]
 
 
 @lru_cache(maxsize=32)
 def _curves(table: ResultTable, metric: str) -> list[Curve]:
-    """Return a curve for each cause of bias and each ranked row, but for the baseline, chance rows and references."""
+    """Trace each method's gain over the baseline across the strengths of each cause of simulated bias.
+
+    Only ranked methods get a curve, and random, constant and simple reference models get none.
+    """
     curves: dict[tuple[str, ...], Curve] = {}
     for cause, settings in settings_by_strength(table).items():
         for strength, setting in settings.items():
@@ -108,9 +116,9 @@ def _curves(table: ResultTable, metric: str) -> list[Curve]:
 
 
 def _share_kept(curve: Curve, curves: list[Curve]) -> float | None:
-    """Return a row's gain as a share of the gain that its loss has with true propensities.
+    """Return the fraction that a method keeps of the gain which the same loss achieves with true propensities.
 
-    Both are summed over the strengths at which true propensities pay. It is None if they never do.
+    Both gains are summed over the strengths at which true propensities pay. It is None if they never do.
     """
     for informed in curves:
         if informed.cause != curve.cause or not _is_informed_row_of(informed.cell, curve.cell):
@@ -123,12 +131,12 @@ def _share_kept(curve: Curve, curves: list[Curve]) -> float | None:
 
 
 def _is_informed_row_of(row: ResultCell, other: ResultCell) -> bool:
-    """Whether `row` trains with the loss and backbone of `other`, and with the true propensities."""
+    """Whether `row` is the counterpart of method `other` that has the same loss and backbone but true propensities."""
     return (row.method, row.backbone, row.swept) == (other.informed_row, other.backbone, other.swept)
 
 
 def _gain(ranking: Ranking, cell: ResultCell, over: ResultCell) -> Gain:
-    """Return one cell's gain over another, with its interval, as shares of the baseline's score."""
+    """Return one method's gain over another, with its interval, as fractions of the baseline's score."""
     baseline_score = abs(ranking.means[ranking.reference])
     comparison = ranking.compare(cell, over)
     return Gain(
@@ -142,7 +150,10 @@ def _gain(ranking: Ranking, cell: ResultCell, over: ResultCell) -> Gain:
 
 
 def sentences_on(table: ResultTable) -> list[str]:
-    """Say where reweighting pays, and how good the estimators are. It is empty unless propensities are known."""
+    """Say under which simulated biases propensity weighting helps, and how accurate the loss estimators are.
+
+    It is empty unless the true propensities are known.
+    """
     sentences = [sentence for metric in _metrics_with_curves(table) for sentence in _on_reweighting(table, metric)]
     for cause, settings in settings_by_strength(table).items():
         strength, setting = max(settings.items())
@@ -151,7 +162,7 @@ def sentences_on(table: ResultTable) -> list[str]:
 
 
 def key_to(table: ResultTable) -> list[str]:
-    """Return the notes on how to read the grids of gains and of estimators, for those that the table has."""
+    """Return the legends of a simulation study's tables: those on propensity weighting and on loss estimators."""
     notes = []
     if any(curve.cell.propensities for metric in _metrics_with_curves(table) for curve in _curves(table, metric)):
         notes.append(
@@ -164,7 +175,7 @@ def key_to(table: ResultTable) -> list[str]:
 
 
 def _on_reweighting(table: ResultTable, metric: str) -> list[str]:
-    """Say where true propensities beat the baseline, and what share of that gain the other kinds keep.
+    """Say at which biases true propensities beat the baseline, and how much of that gain inexact propensities keep.
 
     There is no sentence without verdicts, or without a row that has the true propensities.
     """
@@ -194,12 +205,15 @@ def _on_reweighting(table: ResultTable, metric: str) -> list[str]:
 
 
 def _is_informed_and_tested(curve: Curve) -> bool:
-    """Whether the row has the true propensities, and an interval at every strength."""
+    """Whether the curve's method uses the true propensities, and has an interval at every strength of the bias."""
     return curve.cell.propensities == "true" and curve.is_tested
 
 
 def _where_it_pays(informed: list[Curve]) -> str:
-    """Say where any of one cause's curves beats the baseline, as in "from strength 1 of a bias by label", or ""."""
+    """Name the bias strengths at which true propensities beat the baseline: "from strength 1 of a bias by label".
+
+    The curves share one cause of bias, and a win by any of them counts. It is empty if none wins.
+    """
     tried = sorted({strength for curve in informed for strength in curve.gains})
     wins = sorted({strength for curve in informed for strength in curve.wins})
     if not wins:
@@ -210,11 +224,12 @@ def _where_it_pays(informed: list[Curve]) -> str:
 
 
 def _strengths_in_words(strengths: list[float]) -> str:
+    """Join the strengths of a simulated bias into a phrase, such as "1 and 2", or "none"."""
     return listed([f"{strength:g}" for strength in strengths]) if strengths else "none"
 
 
 def _range_in_words(shares: list[float]) -> str:
-    """Write the lowest and the highest share, as in "20% to 45%"."""
+    """Write the range of some fractions in percent, as in "20% to 45%"."""
     low, high = percent(min(shares), decimals=0), percent(max(shares), decimals=0)
     return low if low == high else f"{low} to {high}"
 
@@ -223,7 +238,10 @@ def _range_in_words(shares: list[float]) -> str:
 
 
 def grids_for(table: ResultTable) -> list[Grid]:
-    """Return the grids of gains and of estimators, and then the scores behind them. It is empty without strengths."""
+    """Lay out a study of simulated bias: the gains from propensity weighting, the estimators' errors, and scores.
+
+    It is empty if the table's data settings have no strength of bias.
+    """
     by_cause = settings_by_strength(table)
     grids = []
     for metric in _metrics_with_curves(table):
@@ -242,7 +260,7 @@ def grids_for(table: ResultTable) -> list[Grid]:
 
 
 def _grid_of_gains(table: ResultTable, metric: str, cause: str) -> Grid | None:
-    """Return the gains of the rows that weight by propensities, under one cause of bias. It is None if no row does."""
+    """Lay out the propensity-weighted methods' gains over the baseline under one cause of bias, or None if none."""
     curves = _curves(table, metric)
     weighted = [curve for curve in curves if curve.cell.propensities and curve.cause == cause]
     if not weighted:
@@ -274,6 +292,7 @@ def _grid_of_gains(table: ResultTable, metric: str, cause: str) -> Grid | None:
 
 
 def _gain_entry(gain: Gain | None) -> Entry:
+    """Build the table cell with a relative gain in percent, its interval and its verdict, or a dash for None."""
     if gain is None:
         return NOTHING
     interval = ""
@@ -288,7 +307,10 @@ def _gain_entry(gain: Gain | None) -> Entry:
 
 
 def gains_by_strength(table: ResultTable) -> Chart | None:
-    """Draw the gains against the bias's strength, with a panel for each metric and cause. One strength gives None."""
+    """Plot each method's gain over the baseline against the simulated bias's strength, by metric and cause of bias.
+
+    It is None if there is only one strength.
+    """
     metrics = _metrics_with_curves(table)
     causes = settings_by_strength(table)
     if not metrics or all(len(settings) < 2 for settings in causes.values()):
@@ -318,10 +340,10 @@ def gains_by_strength(table: ResultTable) -> Chart | None:
 
 
 def _line_styles(cells: dict[str, ResultCell]) -> dict[str, dict[str, Any]]:
-    """Return each row's style by its name: a colour for each kind of propensity, and a line for each loss."""
+    """Map each method's name to its plot style: a colour for its kind of propensity, and a line style for its loss."""
 
     def commonest_loss_first(name: str) -> tuple[int, str]:
-        """Order the rows of a colour, so that the loss with the most rows has the same line in every colour."""
+        """Order the methods of a colour, so that the commonest loss has the same line style in every colour."""
         loss = cells[name].informed_row
         return -sum(cell.informed_row == loss for cell in cells.values()), loss
 
@@ -337,7 +359,10 @@ def _line_styles(cells: dict[str, ResultCell]) -> dict[str, dict[str, Any]]:
 def _draw_panel(
     axes: "Axes", table: ResultTable, curves: list[Curve], strengths: list[float], styles: dict[str, dict[str, Any]]
 ) -> None:
-    """Draw the curves of one metric and cause. Each is shifted sideways a little, to keep their intervals apart."""
+    """Plot the methods' gains against the strength of the bias on `axes`, for one metric and one cause of bias.
+
+    Each curve is shifted sideways a little, to keep the intervals apart.
+    """
     from matplotlib.ticker import PercentFormatter
 
     shifts = dict(zip(styles, np.linspace(-0.06, 0.06, len(styles) + 2)[1:-1], strict=True))

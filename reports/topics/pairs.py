@@ -15,7 +15,7 @@ from mnar.reports.statistics.ranking import Ranking, column_of, ranking_column
 
 @dataclass(frozen=True)
 class PairedColumn:
-    """One column's scores, and its difference between every two rows, as text."""
+    """Each method's score in one metric, and the difference between every two methods, as text."""
 
     title: str
     scores: list[str]  # each row's score; empty where it has none
@@ -24,7 +24,7 @@ class PairedColumn:
 
 @dataclass(frozen=True)
 class Pairs:
-    """All that the page needs to compare any two rows of a table."""
+    """The precomputed data with which the HTML report lets a reader compare any two methods of a table."""
 
     rows: list[str]  # the rows' names, the best first
     second: int  # the row that the best is compared with until the reader picks another
@@ -32,7 +32,7 @@ class Pairs:
 
 
 def pairs_of(table: ResultTable) -> Pairs | None:
-    """Return the comparisons of every two rows in every column, or None if fewer than two rows have final fits."""
+    """Compare every two methods of a table in every shown metric, or return None if fewer than two have final fits."""
     main_ranking = ranking_column(table, table.data_settings[0])
     rows = {cell.row: short_name(table, cell) for cell in (*main_ranking.cells, *table.cells) if cell.finals}
     if len(rows) < 2:
@@ -50,7 +50,7 @@ def pairs_of(table: ResultTable) -> Pairs | None:
 
 
 def _paired_column(title: str, ranking: Ranking, rows: list[RowName]) -> PairedColumn:
-    """Return a ranking's scores and differences as text, in the order of `rows`."""
+    """Format each method's score and every pairwise difference in a ranking, with the methods ordered as in `rows`."""
     scored = {cell.row: cell for cell in ranking.means}
     cells = [scored.get(row) for row in rows]
     scores = [number(ranking.means[cell], like=ranking.size) if cell else "" for cell in cells]
@@ -58,7 +58,7 @@ def _paired_column(title: str, ranking: Ranking, rows: list[RowName]) -> PairedC
 
 
 def _gap(ranking: Ranking, first: ResultCell | None, second: ResultCell | None) -> tuple[str, str]:
-    """Return the first row's score minus the second's, and the verdict. Both are empty unless there are two rows."""
+    """Format the first method's score minus the second's, and the verdict. Both are "" without two distinct results."""
     if first is None or second is None or first is second:
         return "", ""
     if comparison := ranking.compare(first, second):

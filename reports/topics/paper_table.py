@@ -20,7 +20,7 @@ from mnar.reports.statistics.verdicts import Verdict
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """The part of the table that shows one dataset under one data setting."""
+    """The group of columns in a table for a paper that shows one dataset under one condition of the data."""
 
     table: ResultTable
     setting: str
@@ -29,16 +29,19 @@ class Panel:
 
     @staticmethod
     def of(table: ResultTable, setting: str, subset: str | None, rows: list[RowName]) -> "Panel":
-        """Return the panel of those `rows` that the table has. Without a `subset`, it shows the main one."""
+        """Select the results of the methods in `rows`, under one data condition, as one dataset's group of columns.
+
+        Methods that the table lacks are skipped. Without a `subset` of the test rows, it shows the main one.
+        """
         cells = {cell.row: cell for cell in table.cells if cell.data_setting == setting}
         return Panel(table, setting, subset or table.main_subset, {row: cells[row] for row in rows if row in cells})
 
 
 class PaperColumn:
-    """One metric of one panel, with our row and the row that it is compared with.
+    """One column of a table for a paper: one metric on one dataset, with the author's method and its rival.
 
-    That row is `best_other`: `baseline` if it is given, and else the best of the others. It is None unless every row
-    of the panel is ranked.
+    The rival is `best_other`: `baseline` if it is given, and else the best other method. It is None unless every
+    method of the panel is ranked.
     """
 
     def __init__(self, panel: Panel, metric: str, ours: RowName | None, baseline: RowName | None = None) -> None:
@@ -54,13 +57,16 @@ class PaperColumn:
 
     @property
     def verdict(self) -> Verdict | None:
-        """The verdict on our row against `best_other`. The whole table decides, so leaving rows out changes none."""
+        """The outcome of the significance test of the author's method against its rival, or None if untested.
+
+        The whole results table decides, so leaving methods out changes no verdict.
+        """
         whole = column_of(self.panel.table, self.panel.setting, self.panel.subset, self.metric.name)
         return whole.verdict(self.ours, self.best_other) if self.ours and self.best_other else None
 
     @property
     def verdict_changes_on_unseen(self) -> bool:
-        """Whether the verdict is another without the test pairs that are in the log."""
+        """Whether the significance verdict changes once the test pairs that are in the training log are left out."""
         if self.panel.subset != "all" or not self.panel.table.also_shows_unseen:
             return False
         on_unseen = PaperColumn(replace(self.panel, subset="unseen"), self.metric.name, self._ours, self.baseline)
@@ -87,7 +93,7 @@ def caption(columns: list[PaperColumn], names: Mapping[str, str]) -> str:
 
 
 def key_to(columns: list[PaperColumn], names: Mapping[str, str]) -> Iterator[str]:
-    """Yield the sentences that explain the table's marks."""
+    """Yield the legend of a table for a paper: sentences on its bold type, underlines, stars and other notes."""
     tables = list(dict.fromkeys(column.panel.table for column in columns))
     cells = list(dict.fromkeys(cell for column in columns for cell in column.panel.cells.values()))
     if all(table.seeds * table.splits > 1 for table in tables):
@@ -110,21 +116,21 @@ def key_to(columns: list[PaperColumn], names: Mapping[str, str]) -> Iterator[str
 
 
 def warnings_on(columns: list[PaperColumn], names: Mapping[str, str]) -> Iterator[str]:
-    """Yield the warnings of the tables that are shown, each after its dataset's name."""
+    """Yield the warnings of each results table that the paper's table draws on, after the name of its dataset."""
     metrics = list(dict.fromkeys(column.metric.name for column in columns))
     for table in dict.fromkeys(column.panel.table for column in columns):
         yield from (f"{_name_of_data(table, names)}: {warning}" for warning in data_warnings(table, metrics))
 
 
 def background(columns: list[PaperColumn]) -> list[str]:
-    """Return the protocols and caveats in full, for the paper's text."""
+    """Return the full description of each shown dataset's protocol and caveats, for an author to use in a paper."""
     tables = [column.panel.table for column in columns]
     texts = (text for table in tables for text in (f"{table.dataset.display_name}: {table.wording}", caveat(table)))
     return list(dict.fromkeys(filter(None, texts)))
 
 
 def _key_to_stars(columns: list[PaperColumn], names: Mapping[str, str]) -> Iterator[str]:
-    """Yield the sentences that explain the stars, and that name the columns where ours is worse or untested."""
+    """Yield sentences that explain the significance stars, and say where the author's method is worse or untested."""
     compared = [column for column in columns if column.ours and column.best_other]
     if not compared:
         return
@@ -148,6 +154,7 @@ def _key_to_stars(columns: list[PaperColumn], names: Mapping[str, str]) -> Itera
 
 
 def _name_of_data(table: ResultTable, names: Mapping[str, str]) -> str:
+    """Return the display name of a table's dataset, or its new name in `names` if the user renamed it."""
     return names.get(table.dataset.unique_name, table.dataset.display_name)
 
 
@@ -159,12 +166,12 @@ def _name_of_column(column: PaperColumn, names: Mapping[str, str]) -> str:
 
 
 def _named_tables(panels: list[Panel], names: Mapping[str, str]) -> list[tuple[str, ResultTable]]:
-    """Return each dataset's name once, with its table."""
+    """Return a (display name, results table) pair for each distinct dataset that the panels show."""
     return list({_name_of_data(panel.table, names): panel.table for panel in panels}.items())
 
 
 def _caption_details(panels: list[Panel], names: Mapping[str, str]) -> Iterator[str]:
-    """Yield whatever departs from the usual way of tuning and testing."""
+    """Yield a phrase for the table's caption on each departure from the usual way of tuning and testing."""
     tables = _named_tables(panels, names)
     first = panels[0].table
     for name, table in tables:
@@ -198,9 +205,10 @@ def _caption_details(panels: list[Panel], names: Mapping[str, str]) -> Iterator[
 def paper_grid(
     columns: list[PaperColumn], rows: list[RowName], ours: RowName | None, names: Mapping[str, str], *, in_words: bool
 ) -> Grid:
-    """Lay the table out. `names` renames methods, datasets, data settings, swept parameters and metrics.
+    """Lay out a table for a paper: methods by datasets and metrics, with the gain of method `ours` in the footer.
 
-    The verdicts are stars, and with `in_words` they get a line of their own too.
+    `names` renames methods, datasets, data settings, swept parameters and metrics. The verdicts are stars, and with
+    `in_words` they get a line of their own too.
     """
     has_backbones = len({row.backbone for row in rows} - {NO_BACKBONE}) > 1
 
@@ -228,7 +236,7 @@ def paper_grid(
 
 
 def _header(column: PaperColumn, names: Mapping[str, str]) -> Header:
-    """Return a column's header: its metric, beneath a group title with its dataset and data setting."""
+    """Build a column's header: its metric, beneath a spanning title with its dataset and any condition of the data."""
     table, setting, metric = column.panel.table, column.panel.setting, column.metric
     title = [
         names.get(table.dataset.unique_name, table.dataset.display_name) + dataset_caveat(table),
@@ -238,12 +246,15 @@ def _header(column: PaperColumn, names: Mapping[str, str]) -> Header:
 
 
 def _row_label(name: str, cells: Sequence[ResultCell], planned_splits: int) -> Entry:
-    """Return the entry that names a row, without the description and the slug that a report adds."""
+    """Build the table cell with a method's name, without the description and command-line name that a report adds."""
     return replace(name_entry(name, cells, planned_splits), title="", slug="")
 
 
 def _starred_score(column: PaperColumn, row: RowName) -> Entry:
-    """Return a row's score in a column. Ours gets one star for "likely better", and two for "better"."""
+    """Build the table cell with a method's score, with significance stars if it is the author's method.
+
+    One star is "likely better", and two are "better".
+    """
     cell = column.panel.cells.get(row)
     if cell is None:
         return Entry("–")
@@ -252,7 +263,10 @@ def _starred_score(column: PaperColumn, row: RowName) -> Entry:
 
 
 def _gain_lines(columns: list[PaperColumn], other_names: list[str]) -> list[list[Entry]]:
-    """Return the footer's line of gains, which names the other row. If the columns differ in it, a line names each."""
+    """Build the footer with the gain of the author's method over its rival in each column.
+
+    If the columns have different rivals, a further line names each.
+    """
     gains = [_relative_gain_entry(column) for column in columns]
     distinct = set(filter(None, other_names))
     if len(distinct) == 1:
@@ -261,7 +275,7 @@ def _gain_lines(columns: list[PaperColumn], other_names: list[str]) -> list[list
 
 
 def _relative_gain_entry(column: PaperColumn) -> Entry:
-    """Return our row's relative gain over the other row in percent, or a dash if there is none."""
+    """Build the table cell with the percentage gain of the author's method over its rival, or a dash without one."""
     means = column.shown.means
     if not (column.ours and column.best_other and means[column.best_other]):
         return Entry("–")

@@ -18,7 +18,7 @@ _EDGE = 0.03  # a value is on an edge if it is within this share of the range's 
 
 @dataclass(frozen=True)
 class Tuning:
-    """What one cell's search chose on one split."""
+    """The outcome of one method's hyperparameter search on one split, ready for display."""
 
     split: int
     trial: int  # the best trial
@@ -31,23 +31,23 @@ class Tuning:
 
 
 def cells_with_parameters(table: ResultTable) -> list[ResultCell]:
-    """Return the cells that have searched or fixed parameters. A sweep shares one search, so it gives one cell."""
+    """Return the results that have hyperparameters to show, searched or fixed, with only one for a whole sweep."""
     cells = [cell for cell in table.cells if cell.splits and (cell.space or fixed_in_words(table, cell))]
     return list({name_of(table, cell): cell for cell in cells}.values())
 
 
 def name_of(table: ResultTable, cell: ResultCell) -> str:
-    """Name a cell's search: by the row's name without any swept value, and by its data setting."""
+    """Name a hyperparameter search by its method and any condition of the data, leaving out any swept value."""
     return f"{short_name(table, replace(cell, swept_values={}))} {cell.data_setting}".strip()
 
 
 def tunings(table: ResultTable, cell: ResultCell) -> list[Tuning]:
-    """Return what the cell's search chose, for each split on which it chose a trial."""
+    """Return the outcome of a method's hyperparameter search on each split where it chose a best trial."""
     return [_tuning(table, cell, run) for run in cell.splits if run.chosen is not None]
 
 
 def reused_choices(table: ResultTable, cell: ResultCell) -> dict[int, str]:
-    """Return the parameters in words, for each split that took them from an earlier search."""
+    """Map each split on which a method reused an earlier search's hyperparameters to those values, as text."""
     chosen: dict[int, dict[str, Any]] = defaultdict(dict)
     for row in _cells_sharing_search(table, cell):
         for run in row.splits:
@@ -59,7 +59,7 @@ def reused_choices(table: ResultTable, cell: ResultCell) -> dict[int, str]:
 
 
 def score_name(table: ResultTable) -> str:
-    """Return the tuning metric's title, or "score" for an older store.
+    """Return the title of the metric that tuned the methods, or "score" if an older release did not record it.
 
     An older store does not say which way its metric points, so its scores stay negated where lower is better.
     """
@@ -67,7 +67,10 @@ def score_name(table: ResultTable) -> str:
 
 
 def on_edge(value: Any, searched: Searched) -> bool:
-    """Whether a value is near an end of its range, or is the lowest or highest of three or more numeric choices."""
+    """Whether a chosen hyperparameter value lies at the edge of its search space.
+
+    That is near an end of its range, or the lowest or highest of three or more numeric choices.
+    """
     if choices := searched.values:
         ordered = len(choices) > 2 and all(type(choice) in (int, float) for choice in choices)
         return ordered and value in (min(choices), max(choices))
@@ -80,12 +83,12 @@ def on_edge(value: Any, searched: Searched) -> bool:
 
 
 def space_in_words(cell: ResultCell) -> str:
-    """Write the cell's search space, as in "lr 0.001 to 0.1 (log); dim ∈ {5, 10}"."""
+    """Write a method's hyperparameter search space, as in "lr 0.001 to 0.1 (log); dim ∈ {5, 10}"."""
     return "; ".join(f"{name} {_searched_in_words(searched)}" for name, searched in cell.space.items())
 
 
 def sweeps_in_words(table: ResultTable, cell: ResultCell) -> str:
-    """List the values that a sweep set after the cell's search. It is empty outside a sweep."""
+    """Say which values a parameter sweep tried after tuning the method, or "" if the method has no sweep."""
     swept = [
         f"{name} = {listed([_value_in_words(value) for value in values])}"
         for name, values in _swept_values(table, cell).items()
@@ -96,20 +99,20 @@ def sweeps_in_words(table: ResultTable, cell: ResultCell) -> str:
 
 
 def fixed_in_words(table: ResultTable, cell: ResultCell) -> str:
-    """List the parameters that no trial varied, with their values. It is empty if there are none."""
+    """Write the method's hyperparameters that no tuning trial varied, as in "dim = 5", or "" if there are none."""
     params = next((fit.params for run in cell.splits for fit in (*run.trials, *run.finals)), {})
     varied = {*cell.space, *_overridden_in_every_row(table, cell)}
     return ", ".join(f"{name} = {_value_in_words(value)}" for name, value in params.items() if name not in varied)
 
 
 def _cells_sharing_search(table: ResultTable, cell: ResultCell) -> list[ResultCell]:
-    """Return the cells that share this cell's search. They are the rows of its sweep, or else the cell alone."""
+    """Return the results that share this result's hyperparameter search: all of its sweep, or else itself alone."""
     search = cell.method, cell.backbone, cell.data_values
     return [row for row in table.cells if (row.method, row.backbone, row.data_values) == search]
 
 
 def _swept_values(table: ResultTable, cell: ResultCell) -> dict[str, list[Any]]:
-    """Return the values of each swept parameter, over the rows that share the cell's search."""
+    """Map each parameter that was swept after this method's tuning to the values that the sweep tried."""
     swept = defaultdict(list)
     for row in _cells_sharing_search(table, cell):
         for name, value in row.swept_values.items():
@@ -118,19 +121,26 @@ def _swept_values(table: ResultTable, cell: ResultCell) -> dict[str, list[Any]]:
 
 
 def _overridden_in_every_row(table: ResultTable, cell: ResultCell) -> list[str]:
-    """Return the swept parameter if only one is swept, since no row then has the search's value of it. Else none."""
+    """Return the hyperparameters whose tuned values no result uses, because the whole sweep overrides them.
+
+    That is the swept parameter if only one is swept, and else none.
+    """
     names = list(_swept_values(table, cell))
     return names if len(names) == 1 else []
 
 
 def _searched_in_words(searched: Searched) -> str:
+    """Write one hyperparameter's search space, as in "∈ {5, 10}" or "0.001 to 0.1 (log)"."""
     if searched.values:
         return f"∈ {{{', '.join(map(_value_in_words, searched.values))}}}"
     return f"{searched.low:g} to {searched.high:g}{' (log)' if searched.log else ''}"
 
 
 def _tuning(table: ResultTable, cell: ResultCell, run: SplitRun) -> Tuning:
-    """Describe one split's search. Stored scores are negated where lower is better, which is undone here."""
+    """Summarise a method's hyperparameter search on one split: its best trial, chosen values and small plots.
+
+    Stored scores are negated where lower is better, which is undone here.
+    """
     assert run.chosen is not None
     best = run.trials[run.chosen]
     sign = table.selector.direction if table.selector else 1
@@ -149,12 +159,12 @@ def _tuning(table: ResultTable, cell: ResultCell, run: SplitRun) -> Tuning:
 
 
 def _chosen_by_search(table: ResultTable, cell: ResultCell) -> list[str]:
-    """Return the names of the searched parameters whose chosen values some row uses."""
+    """Return the names of a method's tuned hyperparameters, except any that a sweep overrides in every result."""
     return [name for name in cell.space if name not in _overridden_in_every_row(table, cell)]
 
 
 def _chosen_in_words(table: ResultTable, cell: ResultCell, params: dict[str, Any]) -> str:
-    """Write the searched ones among `params`, as in "lr = 0.01, dim = 5"."""
+    """Write the values in `params` of the hyperparameters that were tuned, as in "lr = 0.01, dim = 5"."""
     words = []
     for name in _chosen_by_search(table, cell):
         if name in params:

@@ -16,7 +16,7 @@ from mnar.reports.statistics.verdicts import Verdict
 
 @dataclass(frozen=True)
 class BySlice:
-    """The two rows that are compared, with the ranking on all test rows and the ranking in each slice."""
+    """The best method and the baseline, with the rankings that compare them in each group of users or items."""
 
     overall: Ranking
     leader: ResultCell  # the table's best row, apart from the one that it is compared with
@@ -24,7 +24,10 @@ class BySlice:
     slices: dict[SliceFacts, Ranking]
 
     def scored_users(self, facts: SliceFacts) -> int:
-        """Count the users of a slice who have a score, as a mean over the splits. NDCG needs a like, for one."""
+        """Count the users in a slice of the test rows for whom the metric is defined, as a mean over the splits.
+
+        NDCG, for one, is defined only for a user who has a like.
+        """
         counts = []
         for fit in self.leader.finals:
             score = fit.score_of(facts.name, self.overall.metric.name)
@@ -35,8 +38,11 @@ class BySlice:
         return round(np.mean(counts))
 
 
-def by_slice(table: ResultTable) -> BySlice | None:
-    """Return the comparison in each slice, or None unless the table has slices and two rows to compare."""
+def compare_in_slices(table: ResultTable) -> BySlice | None:
+    """Compare the best method with the baseline in each slice of the test rows, such as the least active users.
+
+    It is None unless the table has slices and two methods to compare.
+    """
     overall = gain_column(table)
     in_order = [cell for cell in ranking_column(table).cells if cell in overall.cells and cell is not overall.baseline]
     if not table.slices or len(in_order) < (1 if overall.baseline else 2):
@@ -46,8 +52,11 @@ def by_slice(table: ResultTable) -> BySlice | None:
 
 
 def notes_on_slices(table: ResultTable) -> list[str]:
-    """Say where the leader is behind, how to read the slices, and which were asked for in vain."""
-    compared = by_slice(table)
+    """Say in which groups of users or items the best method trails the baseline, and how to read their scores.
+
+    The notes end with why any slices that were asked for could not be made.
+    """
+    compared = compare_in_slices(table)
     if not compared:
         return table.unsliced
     leader, other = short_name(table, compared.leader), short_name(table, compared.other)
@@ -71,8 +80,8 @@ def notes_on_slices(table: ResultTable) -> list[str]:
 
 
 def grids_of_slices(table: ResultTable) -> list[Grid]:
-    """Return one grid with the leader's gain in each slice, or none if there is nothing to compare."""
-    compared = by_slice(table)
+    """Lay out the best method's gain over the baseline in each group of users or items, as one table or none."""
+    compared = compare_in_slices(table)
     if not compared:
         return []
     cells = [compared.leader, compared.other]
@@ -95,6 +104,6 @@ def grids_of_slices(table: ResultTable) -> list[Grid]:
 
 
 def _mean_entry(ranking: Ranking, cell: ResultCell, like: float) -> Entry:
-    """Return a row's mean score with the digits that suit `like`, or a dash if it has none."""
+    """Build the table cell with a method's mean score, to the precision of the score `like`, or a dash without one."""
     mean = ranking.means.get(cell)
     return NOTHING if mean is None else Entry(number(mean, like=like), value=mean)

@@ -14,7 +14,7 @@ import numpy as np
 from mnar.reports.figures.style import MARKERS, PALETTE, Chart, label_text, legend_handle, panels
 from mnar.reports.findings.notes import biased_test_caveat, data_warnings, effective_rows_in_words, why_no_verdict
 from mnar.reports.grids.layout import NOTHING, Entry, Grid, Header, gain_entry, in_pages, name_entry
-from mnar.reports.naming import age_of, capitalised, data_of, feedback_of, listed, row_name, short_name, table_name
+from mnar.reports.naming import capitalised, data_of, feedback_of, listed, row_name, short_name, table_name, variant_age
 from mnar.reports.numbers import number, signed
 from mnar.reports.results import ResultCell, Results, ResultTable
 from mnar.reports.statistics.ranking import Ranking, gain_column
@@ -37,27 +37,28 @@ _MOST_LETTERS = 42  # in a line of a title
 
 @dataclass(frozen=True)
 class MethodGains:
-    """One method's cell in each of several columns."""
+    """One method's results in several rankings, such as one for each dataset, from which its gains are shown."""
 
     name: str
     cells: dict[Ranking, ResultCell]
 
     @property
     def mean_place(self) -> float:
-        """The method's mean place over the columns that rank it. It is infinite if none does."""
+        """The method's mean rank over the rankings that include it. It is infinite if none does."""
         places = [column.place(cell) for column, cell in self.cells.items() if cell in column.cells]
         return float(np.mean(places)) if places else np.inf
 
 
 @dataclass(frozen=True)
 class Summary:
-    """The columns whose gains are shown side by side, and the tables that could not be shown."""
+    """The rankings, one for each dataset and protocol, whose gains over the baseline are shown side by side."""
 
     columns: list[Ranking]  # one for each dataset and protocol, and each has a baseline
     left_out: list[ResultTable]  # the tables that have no baseline
 
     @property
     def by_protocol(self) -> dict[str, list[Ranking]]:
+        """The datasets' rankings, grouped by the name of their evaluation protocol."""
         columns = defaultdict(list)
         for column in self.columns:
             columns[column.table.protocol].append(column)
@@ -65,7 +66,7 @@ class Summary:
 
 
 def summary_of(results: Results) -> Summary | None:
-    """Return the gains across datasets, or None unless the report ranks methods on several.
+    """Select the rankings for the overview of gains across datasets, or None if fewer than two datasets have one.
 
     A table is left out if a later run has described its test rows otherwise, as --biased-test does.
     """
@@ -85,7 +86,10 @@ def summary_of(results: Results) -> Summary | None:
 
 
 def methods_in(columns: list[Ranking]) -> list[MethodGains]:
-    """Return the methods that have a gain in any of the columns, in the order of their mean place."""
+    """Collect each method's results across these rankings, the best mean rank first.
+
+    Random and constant predictors are left out, and so is a method that is only ever what gains are measured from.
+    """
     has_backbones = len({name for column in columns for name in column.table.backbones}) > 1
     rows: dict[str, dict[Ranking, ResultCell]] = defaultdict(dict)
     for column in columns:
@@ -101,7 +105,10 @@ def methods_in(columns: list[Ranking]) -> list[MethodGains]:
 
 
 def _one_per_dataset_and_protocol(tables: list[ResultTable]) -> list[ResultTable]:
-    """Keep one table for each dataset and protocol, so that no result counts twice. Among equals it is the latest."""
+    """Keep the most reliable results table for each dataset and protocol, so that no result counts twice.
+
+    Among equals it is the latest.
+    """
 
     def merits(table: ResultTable) -> tuple[int, ...]:
         """Return the reasons to prefer a table, the weightiest first."""
@@ -123,7 +130,7 @@ def _one_per_dataset_and_protocol(tables: list[ResultTable]) -> list[ResultTable
 
 
 def key_to(summary: Summary) -> list[str]:
-    """Return the sentences that a reader needs in order to read the summary."""
+    """Return the legend of the overview of gains across datasets: sentences on how to read its values."""
     has_intervals = any(column.tested for column in summary.columns)
     intervals = ", with its 95% interval" if has_intervals else ""
     sentences = [
@@ -136,7 +143,7 @@ def key_to(summary: Summary) -> list[str]:
 
 
 def notes_on(summary: Summary) -> list[str]:
-    """Return the notes on where the columns come from, on their weights and features, and on what is left out."""
+    """Return footnotes for the overview of gains across datasets: its sources, weights, features and omissions."""
     tables = [column.table for column in summary.columns]
     notes = []
     if len({table.study for table in tables}) > 1 or any(table.has_other_variants for table in tables):
@@ -156,7 +163,7 @@ def notes_on(summary: Summary) -> list[str]:
 
 
 def warnings_on(summary: Summary) -> list[str]:
-    """Return the warnings of the summary's tables, each after its dataset's name."""
+    """Return the warnings of each table behind the overview of gains across datasets, after its dataset's name."""
     tables = [column.table for column in summary.columns]
     warnings = [
         f"{data_of(table)}: {warning}" for table in tables for warning in data_warnings(table, [table.ranked_by])
@@ -168,7 +175,7 @@ def warnings_on(summary: Summary) -> list[str]:
 
 
 def grids_of_summary(summary: Summary) -> list[Grid]:
-    """Return the grids of each protocol, with a row for each method and a column for each dataset."""
+    """Lay out the gains over the baseline as tables of methods by datasets, separately for each protocol."""
     grids = []
     for columns in summary.by_protocol.values():
         if methods := methods_in(columns):
@@ -177,7 +184,7 @@ def grids_of_summary(summary: Summary) -> list[Grid]:
 
 
 def _grid(columns: list[Ranking], methods: list[MethodGains]) -> Grid:
-    """Return a grid of the methods' gains in these columns, with the baselines' own scores in its footer."""
+    """Lay out each method's gain over the baseline in each ranking, with the baselines' own scores in the footer."""
     headers = [Header("Method")]
     for column in columns:
         gain = f"{column.metric.title} over {short_name(column.table, column.reference)}"
@@ -192,7 +199,7 @@ def _grid(columns: list[Ranking], methods: list[MethodGains]) -> Grid:
 
 
 def _gain_or_status(method: MethodGains, column: Ranking) -> Entry:
-    """Return a method's gain in one column, or else its status or a dash."""
+    """Build the table cell with a method's gain over the baseline, or else a status such as "failed", or a dash."""
     cell = method.cells.get(column)
     if cell is None or not column.has_enough_rows:
         return NOTHING
@@ -205,12 +212,13 @@ _Panel = tuple[list[Ranking], list[MethodGains]]  # the columns that one panel d
 
 
 def gains_chart(columns: list[Ranking], *, only_the_best: bool = False) -> Chart | None:
-    """Draw the columns' gains, with a panel for each study and protocol, and a colour for each dataset or setting.
+    """Plot each method's gain over the baseline in these rankings, with intervals, or return None if none has gains.
 
-    With `only_the_best` it is cut down to fit the opening of a page. It is None if no column has gains.
+    There is a panel for each study and protocol, and a colour for each dataset or setting. With `only_the_best` it is
+    cut down to fit the top of a report.
     """
     whole = _panels(columns)
-    shown = _cut_to_opening(whole) if only_the_best else whole
+    shown = _trim_for_opening_chart(whole) if only_the_best else whole
     if not shown:
         return None
     series = list(
@@ -242,13 +250,13 @@ def gains_chart(columns: list[Ranking], *, only_the_best: bool = False) -> Chart
 
 
 def fits_the_opening(columns: list[Ranking]) -> bool:
-    """Whether the figure that opens a page has room for every method of these columns."""
+    """Whether the small chart of gains at the top of a report has room for every method in these rankings."""
     whole = _panels(columns)
-    return _cut_to_opening(whole) == whole
+    return _trim_for_opening_chart(whole) == whole
 
 
 def _panels(columns: list[Ranking]) -> list[_Panel]:
-    """Group the columns that have gains into panels, by study, protocol and the name of their axis."""
+    """Group the rankings into the panels of the chart of gains, by study, protocol and axis label."""
     groups: dict[tuple[str, ...], list[Ranking]] = defaultdict(list)
     for column in filter(_has_gains, columns):
         groups[column.table.study, column.table.protocol, _axis_name(column)].append(column)
@@ -258,12 +266,12 @@ def _panels(columns: list[Ranking]) -> list[_Panel]:
 
 
 def _has_gains(column: Ranking) -> bool:
-    """Whether a column has gains to draw: enough test rows, and a method besides its reference row."""
+    """Whether a ranking has gains to plot: enough test rows, and a method besides the one they are measured from."""
     return column.has_order and column.has_enough_rows and bool(methods_in([column]))
 
 
-def _cut_to_opening(whole: list[_Panel]) -> list[_Panel]:
-    """Keep as many panels as the opening has room for, and the best methods of each."""
+def _trim_for_opening_chart(whole: list[_Panel]) -> list[_Panel]:
+    """Trim the chart of gains to fit the top of a report, keeping the first panels and the best methods of each."""
     least_heights = itertools.accumulate(_AROUND_A_PANEL + _FEWEST_ROWS * _row_height(columns) for columns, _ in whole)
     kept = whole[: max(sum(height <= _OPENING_HEIGHT for height in least_heights), 1)]
     room = _OPENING_HEIGHT / max(len(kept), 1) - _AROUND_A_PANEL
@@ -271,7 +279,7 @@ def _cut_to_opening(whole: list[_Panel]) -> list[_Panel]:
 
 
 def _row_height(columns: list[Ranking]) -> float:
-    """Return the inches that a method needs in a panel, which has a point for each of these columns."""
+    """Return the height in inches of one method's row in the chart of gains, which has a point for each ranking."""
     return 0.085 + 0.05 * len(columns)
 
 
@@ -281,10 +289,10 @@ def _series_style(index: int) -> dict[str, Any]:
 
 
 def _series_name(column: Ranking) -> str:
-    """Name a column in the legend: by its data setting if its table has several, or else by its dataset."""
+    """Name a ranking in the chart's legend: by its data condition if the study varies that, or else by its dataset."""
     table = column.table
     name = column.reference.data_setting if len(table.data_settings) > 1 else data_of(table)
-    return f"{age_of(table)} {table.variant}: {name}" if table.has_other_variants else name
+    return f"{variant_age(table)} {table.variant}: {name}" if table.has_other_variants else name
 
 
 def _axis_name(column: Ranking) -> str:
@@ -295,7 +303,10 @@ def _axis_name(column: Ranking) -> str:
 
 
 def _panel_title(columns: list[Ranking], *, with_study: bool) -> str:
-    """Return a panel's title, which names its dataset if it has only one. A long one has a line for each part."""
+    """Return the title of one panel of the chart of gains, which names its dataset if it has only one.
+
+    A long title has a line for each part.
+    """
     table = columns[0].table
     datasets = {data_of(column.table) for column in columns}
     data = [datasets.pop()] if len(datasets) == 1 else []
@@ -309,7 +320,10 @@ def _panel_title(columns: list[Ranking], *, with_study: bool) -> str:
 def _draw_panel(
     axes: "Axes", columns: list[Ranking], methods: list[MethodGains], styles: dict[str, dict[str, Any]]
 ) -> None:
-    """Draw one panel: a row for each method, with its gain and interval in each column. `styles` is by series."""
+    """Draw one panel of the chart of gains: a row for each method, with its gain and interval in each ranking.
+
+    `styles` is keyed by the names in the legend.
+    """
     shifts = np.linspace(-0.5, 0.5, len(columns) + 2)[1:-1]
     points = []
     for row, method in enumerate(methods):
@@ -340,18 +354,21 @@ def _draw_panel(
 
 
 def _marked_name(method: MethodGains) -> str:
-    """Return a method's name, followed by "(stale)" if any of its cells is stale."""
+    """Return a method's name, followed by "(stale)" if the code has changed since any of its results was made."""
     return f"{method.name} (stale)" if any(cell.stale for cell in method.cells.values()) else method.name
 
 
 def _half_width(column: Ranking, cell: ResultCell) -> float:
-    """Return the half width of the interval of a cell's gain, or 0 if it is not tested."""
+    """Return the half width of the 95% interval of a method's gain over the baseline, or 0 if it is not tested."""
     comparison = column.compare(cell, column.reference)
     return comparison.half_width if comparison else 0.0
 
 
 def _left_edge(cells: list[tuple[Ranking, ResultCell]]) -> float:
-    """Return where the axis is cut. A reference can lie so far behind that it would squeeze the rest into one spot."""
+    """Return the lowest gain that the chart's axis may show, so that outliers do not squeeze the other points.
+
+    A simple reference model, such as popularity, can lie far behind the rest.
+    """
     reaches = [
         abs(column.gain(cell, column.reference)) + _half_width(column, cell)
         for column, cell in cells

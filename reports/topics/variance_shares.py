@@ -13,7 +13,10 @@ NOTE = (
 
 
 def grids_of_variance_shares(table: ResultTable) -> list[Grid]:
-    """Return grids with a row for each part, the largest first, and a column for each cell that records shares."""
+    """Lay out how much of the variance of each model's predictions comes from each of its parts, the largest first.
+
+    There is a row for each part, and a column for each method that records such shares.
+    """
     cells = [cell for cell in table.cells if any(fit.worth for fit in cell.finals)]
     parts = list(dict.fromkeys(part for cell in cells for fit in cell.finals for part in fit.worth))
     parts.sort(key=lambda part: -sum(np.mean(_shares(cell, part)) for cell in cells))
@@ -26,12 +29,15 @@ def grids_of_variance_shares(table: ResultTable) -> list[Grid]:
 
 
 def _shares(cell: ResultCell, part: str) -> list[float]:
-    """Return a part's share of variance in each final fit. It is 0 in a fit that lacks the part."""
+    """Return the share of the variance of a model's predictions that is due to one of its parts, in each final fit.
+
+    It is 0 in a fit that lacks the part.
+    """
     return [fit.worth.get(part, 0.0) for fit in cell.finals]
 
 
 def _entry(shares: list[float]) -> Entry:
-    """Return the mean ± sd of the shares in percent, or a dash if all are 0."""
+    """Build the table cell with the mean ± sd of some variance shares in percent, or a dash if all are 0."""
     if not any(shares):
         return Entry("–", aside=True)
     mean = float(np.mean(shares))
