@@ -141,7 +141,7 @@ def _fit_all(
             write_report_so_far(out, recorder.finished_splits, warn)
             reported_at = time.monotonic()
 
-    progress.follow(orchestrator, pool, partial(_log_failure, log), on_job, with_bar=with_bar)
+    progress.run_with_progress(orchestrator, pool, partial(_log_failure, log), on_job, with_bar=with_bar)
     return progress
 
 

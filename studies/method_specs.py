@@ -53,7 +53,7 @@ class MethodSpec:
             return ""
         return PROPENSITY_KINDS.get(self.setup.start["propensity"], "from the log")
 
-    def row_with_true_propensities(self, others: Iterable["MethodSpec"]) -> str:
+    def counterpart_with_true_propensities(self, others: Iterable["MethodSpec"]) -> str:
         """Return the name of this method's oracle counterpart: the same method run with the true propensities.
 
         Failing that, it is the nearest base class that is run with them. It may be this method itself. The name is
@@ -123,7 +123,7 @@ def methods_of(study: Study, components: Components, where: str) -> dict[str, ty
     if not names and not study.extra_rows:
         excluded = [registry.named(name) for name in study.exclude]
         names = [name for name, method in registry.items() if method not in excluded]
-    if not study.has_fixed_rows:
+    if not study.has_fixed_methods:
         names += registry.from_plugins
     if study.baseline and study.baseline not in study.extra_rows:
         names.append(study.baseline if study.baseline in registry else study.baseline.removesuffix(_WITHOUT_FEATURES))

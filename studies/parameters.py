@@ -151,7 +151,7 @@ class MethodSetup:
             raise InputError(f"{where}: '{name}' must be a number, not nan")
         _, dot, plain_name = name.rpartition(".")
         owner = self.backbone if dot and self.backbone else self.method
-        if fault := fault_of(owner, plain_name, value):
+        if fault := why_value_is_invalid(owner, plain_name, value):
             raise InputError(f"{where}: {fault}")
         return value
 
@@ -205,7 +205,7 @@ class MethodSetup:
         return searched
 
 
-def fault_of(owner: type, parameter: str, value: object) -> str | None:
+def why_value_is_invalid(owner: type, parameter: str, value: object) -> str | None:
     """Return why the method or backbone `owner` cannot train with this value of a parameter, or None if it can."""
     constraints = _constraints_of(owner, parameter)
     if constraints is None or value is None:

@@ -151,7 +151,7 @@ class Study(TomlTable):
         return self.score_all or self.log_alone
 
     @property
-    def has_fixed_rows(self) -> bool:
+    def has_fixed_methods(self) -> bool:
         """Whether the study's list of methods is fixed, so that `--methods` and plugins do not change it.
 
         It is fixed in an ablation or a sweep.

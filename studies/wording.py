@@ -3,7 +3,7 @@
 import json
 
 from mnar.studies.cells import PlannedCell, PlannedTable
-from mnar.studies.splitters.base import rows_in_words
+from mnar.studies.splitters.base import kind_of_test_rows
 from mnar.studies.suite import Study
 
 
@@ -30,7 +30,7 @@ def protocol_in_words(table: PlannedTable) -> str:
 def tuning_in_words(table: PlannedTable) -> str:
     """Return a phrase for a table's caption on what the methods were tuned on, or "" if on randomly shown rows."""
     return table.identity.split.splitter.tuning_in_words(
-        on_log="unbiased" not in table.study.validation, rows=rows_in_words(table.dataset)
+        on_log="unbiased" not in table.study.validation, rows=kind_of_test_rows(table.dataset)
     )
 
 

@@ -34,7 +34,7 @@ class RunProgress:
         self._seconds: dict[Workload, float] = defaultdict(float)
         self._fits = Counter[Workload]()
 
-    def follow(
+    def run_with_progress(
         self,
         orchestrator: Orchestrator,
         pool: Pool,

@@ -122,7 +122,7 @@ def _methods_left_out(
 
 def _ignored_flags(options: Options, tables: list[PlannedTable]) -> Iterator[str]:
     """Yield a warning for each flag that has no effect on this run, or less effect than it seems to have."""
-    if options.methods and all(table.study.has_fixed_rows for table in tables):
+    if options.methods and all(table.study.has_fixed_methods for table in tables):
         yield "--methods is ignored, since ablations and sweeps keep their own methods."
     if options.has_own_data and options.datasets and options.positive_above is not None:
         yield "With --train, --positive-above applies only to your files. Other datasets keep their thresholds."
@@ -136,7 +136,7 @@ def _ignored_flags(options: Options, tables: list[PlannedTable]) -> Iterator[str
     for table in tables:
         if options.slice_by and table.varies_its_data:
             yield f"--slice-by is ignored in {table.study.name}, since that study varies its data."
-    if options.scores and all(table.study.has_fixed_rows for table in tables) and not options.baseline:
+    if options.scores and all(table.study.has_fixed_methods for table in tables) and not options.baseline:
         yield "--scores is ignored, since ablations and sweeps keep their own methods."
     if options.debug:
         for flag, value in (

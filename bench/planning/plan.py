@@ -173,7 +173,7 @@ def _studies_to_run(suite: Suite, options: Options, components: Components) -> l
     studies = []
     for declared in _studies_under_protocol(suite, options.protocol, components):
         study = declared.model_copy(update=changes).with_shown_columns(columns)
-        if options.methods and not study.has_fixed_rows:
+        if options.methods and not study.has_fixed_methods:
             study = study.model_copy(update={"methods": tuple(options.methods), "where_possible": False})
         _check_study(study, options, components, suite.location_of_study(study))
         datasets = tuple(name for name in study.datasets if study.runs_on(Path(name).name))

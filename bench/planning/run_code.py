@@ -21,7 +21,7 @@ from mnar.studies.identity import key_of
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.probes import Probe
 from mnar.studies.parameters import MethodSetup
-from mnar.studies.splitters.base import Splitter, rows_in_words
+from mnar.studies.splitters.base import Splitter, kind_of_test_rows
 
 
 class RunCode:
@@ -158,7 +158,10 @@ def side_information_records(dataset: Dataset, *, features: bool, ids: bool) -> 
 
     They cover its propensities and its kind of test rows, and its features and ids if asked.
     """
-    digests = {"the table of propensities": dataset.propensity_digest, "the kind of test rows": rows_in_words(dataset)}
+    digests = {
+        "the table of propensities": dataset.propensity_digest,
+        "the kind of test rows": kind_of_test_rows(dataset),
+    }
     if features:
         digests["the table of features"] = dataset.feature_digest
     if ids:

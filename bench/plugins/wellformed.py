@@ -11,7 +11,7 @@ from mnar.methods import Backbone, GradientMethod, Method
 from mnar.methods.space import Choices, defaults_of, space_of
 from mnar.studies import Metric
 from mnar.studies.components import NO_BACKBONE, require_plain_name
-from mnar.studies.parameters import fault_of
+from mnar.studies.parameters import why_value_is_invalid
 from mnar.studies.protocols.base import PROTOCOLS
 
 _BACKBONE_ATTRIBUTES = ("dim", "users", "items", "head", "offsets")
@@ -95,7 +95,7 @@ def _check_parameters(owner: type[Method | Backbone]) -> None:
     for name, value in values:
         if value == math.inf:  # this is an author's way of saying that there is no limit
             continue
-        if fault := fault_of(owner, name, value):
+        if fault := why_value_is_invalid(owner, name, value):
             raise InputError(f"{fault}.")
 
 

@@ -6,7 +6,7 @@ from mnar.datasets.checks import examine
 from mnar.datasets.dataset import Dataset, Floats, Interactions
 from mnar.reports.naming import dataset_name
 from mnar.reports.schema import DatasetSummary
-from mnar.studies.splitters.base import rows_in_words
+from mnar.studies.splitters.base import kind_of_test_rows
 
 _TEST_ROWS = {"unbiased": "random rows", "weighted": "weighted random rows", "held-out": "held-out rows"}
 
@@ -49,7 +49,7 @@ def summarise_dataset(dataset: Dataset) -> DatasetSummary:
         unbiased_positive=positive_share(unbiased, weights),
         simulated=dataset.simulated,
         log_is_drawn=dataset.log_is_drawn,
-        test_rows_are=rows_in_words(dataset),
+        test_rows_are=kind_of_test_rows(dataset),
         citation=dataset.citation,
         caveat=dataset.caveat,
         notes=examine(dataset).facts,

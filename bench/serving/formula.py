@@ -141,7 +141,7 @@ class Formula:
     def keys(self, users: Indices, items: Indices) -> NDArray[Any]:
         """Return a users × items matrix of raw scores, which sort the items as the predictions do but cost less.
 
-        Last steps that cannot change the order are skipped. `finished` applies them to the chosen few.
+        Last steps that cannot change the order are skipped. `predictions_from_keys` applies them to the chosen few.
         """
         if self._keeps_order:
             keys: NDArray[Any] = self.operands[0].keys(users, items)
@@ -152,11 +152,13 @@ class Formula:
         is_new = values.shape == grid.shape and values.flags.owndata
         return np.ascontiguousarray(values) if is_new else np.broadcast_to(values, grid.shape).copy()
 
-    def finished(self, keys: NDArray[Any]) -> Floats:
+    def predictions_from_keys(self, keys: NDArray[Any]) -> Floats:
         """Turn the raw scores from `keys` into predictions, by applying the skipped steps, such as a sigmoid."""
         if not self._keeps_order:
             return keys.astype(np.float64)
-        predictions: Floats = OPERATIONS[self.operation](None, self.operands[0].finished(keys), *self.operands[1:])
+        predictions: Floats = OPERATIONS[self.operation](
+            None, self.operands[0].predictions_from_keys(keys), *self.operands[1:]
+        )
         return predictions
 
     @property

@@ -56,7 +56,7 @@ class LiveMethod:
             rows = [row[items] for row in scores_of_every_item(self.method.predict, users, self.n_items)]
         return np.reshape(rows, (len(users), len(items)))
 
-    def finished(self, keys: NDArray[Any]) -> Floats:
+    def predictions_from_keys(self, keys: NDArray[Any]) -> Floats:
         """Return the scores from `keys` unchanged, since unlike a `Formula`'s they are already predictions."""
         return keys
 

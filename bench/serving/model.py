@@ -168,7 +168,9 @@ class Fitted:
             is_personal[personal[flat]] = False
             keys[flat] = -np.inf
             rows, columns = self._top_of_allowed(keys, request, block.start + personal, items, n)
-            scores = self._require_finite(self._facts.scale.to_own(self._scorer.finished(keys[rows, columns])))
+            scores = self._require_finite(
+                self._facts.scale.to_own(self._scorer.predictions_from_keys(keys[rows, columns]))
+            )
             yield block.start + personal[rows], items[columns], scores
         others = block.start + np.flatnonzero(~is_personal)
         if len(others):
@@ -203,7 +205,7 @@ class Fitted:
         items = np.arange(len(facts.item_ids))
         total = np.zeros(len(items))
         for block in np.array_split(users, math.ceil(len(users) / scorer.users_at_once(len(items)))):
-            total = total + scorer.finished(scorer.keys(block, items)).sum(0)
+            total = total + scorer.predictions_from_keys(scorer.keys(block, items)).sum(0)
         return self._require_finite(facts.scale.to_own(total / len(users)))
 
     def _require_finite(self, scores: NDArray[Any]) -> NDArray[Any]:

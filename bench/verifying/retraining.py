@@ -41,7 +41,7 @@ class Retrainer:
         if not refits:
             return []
         with closing(LocalPool(self.devices, None)) as pool, writing(self.scratch) as store:
-            RunProgress().follow(Orchestrator([refit.job for refit in refits], refits[0].code, store), pool)
+            RunProgress().run_with_progress(Orchestrator([refit.job for refit in refits], refits[0].code, store), pool)
             return [self._collect_scores(refit, store) for refit in refits]
 
     def _collect_scores(self, refit: Refit, store: Store) -> Retrained:

@@ -61,9 +61,9 @@ class Damf(GradientMethod):
         adversary_b, adversary_q = self.adversary(batch), self.adversary(uniform)
         delta = divergence(r_b - adversary_b.detach(), r_q - adversary_q.detach())
         adversary_delta = divergence(r_b.detach() - adversary_b, r_q.detach() - adversary_q)
-        return self.supervised_loss(batch, scores) + self.beta * delta - adversary_delta + self.rival_penalty()
+        return self.supervised_loss(batch, scores) + self.beta * delta - adversary_delta + self.adversary_penalty()
 
-    def rival_penalty(self) -> Tensor:
+    def adversary_penalty(self) -> Tensor:
         """Return the L2 penalty on the adversary's parameters.
 
         It holds r̂′ near 0, so Δ pushes the predictions on uniform pairs down.

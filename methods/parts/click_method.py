@@ -54,7 +54,7 @@ class ClickMethod(GradientMethod):
         n = self.item_clicks()
         return ((n / n.max()) ** power).clamp_min(floor)
 
-    def _as_given(self, batch: Batch) -> Batch:
+    def _ready_for_step(self, batch: Batch) -> Batch:
         """Return the batch of clicks unchanged, without the sampled negatives that the base class adds."""
         return batch
 

@@ -237,12 +237,12 @@ class GradientMethod(Method):
         for epoch in itertools.count():
             self.start_epoch(epoch)
             for position in order.permutation(len(self.batches)):
-                yield self._as_given(self.batches[position])
+                yield self._ready_for_step(self.batches[position])
             if epoch == 0:  # every row of the log has now been seen
                 for adam in self._optimisers.values():
                     adam.clear_unmoved_rows()
 
-    def _as_given(self, batch: Batch) -> Batch:
+    def _ready_for_step(self, batch: Batch) -> Batch:
         """Prepare a batch for `step`: add sampled negatives to click data, and leave other data as it is.
 
         Without them, a loss on labels could learn nothing from clicks.

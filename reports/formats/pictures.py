@@ -21,7 +21,7 @@ from mnar.reports.schema import DatasetSummary
 from mnar.reports.statistics.ranking import Ranking, gain_column
 from mnar.reports.topics.agreement import log_against_random
 from mnar.reports.topics.known_truth import gains_by_strength, settings_by_strength
-from mnar.reports.topics.summary import Summary, fits_the_opening, gains_chart
+from mnar.reports.topics.summary import Summary, gains_chart, opening_chart_shows_all
 
 THEME: dict[Any, Any] = {
     **sns.axes_style("ticks"),
@@ -77,7 +77,7 @@ def pictures_of_report(results: Results, summary: Summary | None, announce: Call
     """
     leading = [column for table in results.leading_tables for column in _gain_columns(table)]
     opening = pictures_from("overview", [partial(gains_chart, leading, only_the_best=True)])
-    drawn = set(leading) if fits_the_opening(leading) else set()
+    drawn = set(leading) if opening_chart_shows_all(leading) else set()
 
     of_summary = []
     by_protocol = summary.by_protocol if summary else {}

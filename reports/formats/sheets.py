@@ -36,7 +36,7 @@ class Sheet:
     citations: list[Citation] = field(default_factory=list)
     comments: list[str] = field(default_factory=list)  # these appear only as comments in its source
 
-    def grid_by_grid(self) -> list["Sheet"]:
+    def one_sheet_per_grid(self) -> list["Sheet"]:
         """Split this sheet of formatted tables into one sheet for each table. Several get numbered file names."""
         if len(self.grids) == 1:
             return [self]

@@ -249,7 +249,7 @@ def gains_chart(columns: list[Ranking], *, only_the_best: bool = False) -> Chart
     return Chart("gains", caption, figure)
 
 
-def fits_the_opening(columns: list[Ranking]) -> bool:
+def opening_chart_shows_all(columns: list[Ranking]) -> bool:
     """Whether the small chart of gains at the top of a report has room for every method in these rankings."""
     whole = _panels(columns)
     return _trim_for_opening_chart(whole) == whole

@@ -164,7 +164,7 @@ class Splitter(ABC):
 
         It follows the sentence from `in_words`.
         """
-        are_random = rows_in_words(dataset) == "unbiased"
+        are_random = kind_of_test_rows(dataset) == "unbiased"
         return "those validation rows" + (" (so tuning itself uses random rows)" if are_random else "")
 
     def log_validation_in_words(self) -> str:
@@ -174,7 +174,7 @@ class Splitter(ABC):
     def tuning_in_words(self, *, on_log: bool, rows: str) -> str:
         """Return a phrase for a table's caption that says what the methods were tuned on, as in "tuned on the log".
 
-        `rows` is the word from `rows_in_words`. The phrase is empty for tuning on randomly shown rows, which goes
+        `rows` is the word from `kind_of_test_rows`. The phrase is empty for tuning on randomly shown rows, which goes
         without saying.
         """
         if on_log:
@@ -186,7 +186,7 @@ class Splitter(ABC):
         return ""
 
 
-def rows_in_words(dataset: Dataset) -> Literal["unbiased", "weighted", "held-out"]:
+def kind_of_test_rows(dataset: Dataset) -> Literal["unbiased", "weighted", "held-out"]:
     """Return the adjective by which reports describe the dataset's test rows.
 
     They are "unbiased" only if shown at random with equal chances.

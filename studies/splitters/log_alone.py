@@ -12,7 +12,7 @@ from mnar.studies.splitters.base import (
     Source,
     Splitter,
     TrainingRows,
-    rows_in_words,
+    kind_of_test_rows,
 )
 
 
@@ -72,7 +72,7 @@ class LogThenRandomRows(_TestsOnTheLog):
     def in_words(self, dataset: Dataset) -> str:
         """Say that models are tested on held-out logged rows and then on the test file, for a results table's note."""
         held_out = self.held_out_in_words(dataset)
-        rows = rows_in_words(dataset).replace("unbiased", "randomly shown")
+        rows = kind_of_test_rows(dataset).replace("unbiased", "randomly shown")
         return f"Each model is first tested on {held_out}. It is then tested on every {rows} test row."
 
     def tuning_in_words(self, *, on_log: bool, rows: str) -> str:

@@ -11,7 +11,7 @@ from mnar.studies.splitters.base import (
     Purpose,
     Splitter,
     TrainingRows,
-    rows_in_words,
+    kind_of_test_rows,
 )
 
 
@@ -36,7 +36,7 @@ class RandomRows(Splitter):
 
     def in_words(self, dataset: Dataset) -> str:
         """Say which rows are used for validation and which for testing, for the note beneath a results table."""
-        rows = rows_in_words(dataset).replace("unbiased", "randomly shown")
+        rows = kind_of_test_rows(dataset).replace("unbiased", "randomly shown")
         if dataset.validation:
             return "The validation rows are those of the validation file, and every row of the test file is scored."
         share = self._validation_share(dataset)
@@ -61,7 +61,7 @@ class AllRandomRows(Splitter):
 
     def in_words(self, dataset: Dataset) -> str:
         """Say that every test row is scored and none is used for tuning, for the note beneath a results table."""
-        rows = rows_in_words(dataset).replace("unbiased", "randomly shown")
+        rows = kind_of_test_rows(dataset).replace("unbiased", "randomly shown")
         return f"Every {rows} test row is scored, and none is used for training or tuning."
 
     def tuning_in_words(self, *, on_log: bool, rows: str) -> str:

@@ -46,7 +46,7 @@ def test_every_built_in_method_has_a_formula_that_predicts_what_it_does(name, pa
     for items in (np.arange(20), np.array([0, 1]), np.array([3, 17, 19])):
         expected = predict_as_matrix(method.predict, users, items)
         assert predict_as_matrix(formula.predict, users, items) == pytest.approx(expected, abs=1e-5)
-        assert formula.finished(formula.keys(users, items)) == pytest.approx(expected, abs=1e-5)
+        assert formula.predictions_from_keys(formula.keys(users, items)) == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.fixture

@@ -208,7 +208,7 @@ def test_the_items_that_a_listed_user_has_rated_are_left_out(fits, capsys):
 def test_the_known_ids_are_rewritten_once_however_many_new_users_ask(fits, monkeypatch):
     model_of()
     model, sizes = load("model"), []
-    monkeypatch.setitem(spellings._OF_TEXT, "accents are", lambda ids: sizes.append(len(ids)) or ids)
+    monkeypatch.setitem(spellings._REWRITINGS_OF_TEXT, "accents are", lambda ids: sizes.append(len(ids)) or ids)
     first = model.recommend("someone")
     sizes.clear()
     assert model.recommend("another")["item"].equals(first["item"]) and set(sizes) == {1}

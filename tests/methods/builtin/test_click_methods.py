@@ -66,7 +66,7 @@ def test_negatives_are_uniform_over_what_a_user_has_not_clicked(seed):
 
 def test_a_pointwise_loss_meets_four_unclicked_items_for_each_click():
     method, clicks = on_clicks("naive")
-    batch = method._as_given(clicks)
+    batch = method._ready_for_step(clicks)
     assert len(batch) == 5 * len(clicks) and batch.labels.tolist() == CLICKED[batch.users, batch.items].tolist()
     scores = scores_of(method.model)[batch.users, batch.items]
     assert_same(method.loss(batch), (softplus(scores) - batch.labels * scores).mean(), method.model)
@@ -170,7 +170,7 @@ def test_pd_and_pda_rank_alike_only_without_gamma(gamma, agree):
 
 def test_macr_is_its_formula_and_the_users_branch_changes_no_ranking():
     method, clicks = on_clicks("macr", alpha=0.3, beta=0.2)
-    batch, s = method._as_given(clicks), scores_of(method.model)
+    batch, s = method._ready_for_step(clicks), scores_of(method.model)
     g_u, g_i = method.v(method.model.users).sigmoid(), method.w(method.model.items).sigmoid().T
 
     def cross_entropy(chances):
