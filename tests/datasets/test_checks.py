@@ -36,6 +36,7 @@ def test_sound_data_gets_no_warning(seed):
     assert warned(log, test) == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["simulated", "coat", "cm100k", "kuairand-subset", "kuairec-likes", "jester"])
 def test_the_real_datasets_get_no_fault_and_their_test_rows_look_random(data_dir, name):
     if name != "simulated" and not (data_dir / name).is_dir():

@@ -56,7 +56,8 @@ def test_every_folder_is_published_with_its_record_and_three_splits_in_every_tab
     assert f"({folder}/README.md)" in (PAGES / "README.md").read_text(encoding="utf-8")
 
 
-def test_todays_code_gives_the_published_figures(coat):
+@pytest.mark.slow
+def test_todays_code_gives_the_published_scores(coat):
     checked = verify(PAGES / "leaderboard", datasets="coat", methods=["naive", "blend"], sample=4, seed=0, jobs=1)
     assert set(checked.verdict) <= {"same", "rounding"} and checked.retrained.notna().sum() > 20
 

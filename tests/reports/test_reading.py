@@ -32,6 +32,8 @@ seeds = 1
 """
 OWN = {"trials": 1, "seeds": 1, "splits": 2}
 
+pytestmark = pytest.mark.slow  # each test makes a whole run, and reads its report in a browser
+
 
 @pytest.fixture
 def tab(browser):
@@ -161,7 +163,6 @@ def peeking_plugin():
     return plugin("my model", fit, "self.known[self.ids[0].astype(int)[users], self.ids[1].astype(int)[items]] / 5")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["built in", "plugin", "log alone", "given scores lead", "two backbones"])
 def test_each_printed_command_runs_and_fit_trains_the_method_that_is_named(fits, tab, capsys, kind):
     options = two_files() | OWN | {"methods": ["bias", "naive"], "out": "my runs"}

@@ -84,6 +84,7 @@ def test_weighted_random_rows_are_weighted(no_figures):
     assert found.random_positive.item() == pytest.approx(np.mean(world.dataset.unbiased.labels > 3), abs=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "kind", ["alone", "biased test", "clicks alone", "clicks", "only clicks", "a row each", "tiny"]
@@ -126,6 +127,7 @@ def test_it_ends_with_a_command_that_runs_and_refuses_what_a_run_would(fits, cap
         audit(train="log.csv", test=pd.read_csv("random.csv").eval("item = item + 100"))
 
 
+@pytest.mark.slow
 def test_the_page_fits_a_desktop_and_a_phone_and_keeps_names_as_text(browser):
     name = "<img src=x onerror=alert(1)> $a^$"
     Path(two_files()["train"]).rename(f"{name}.csv")

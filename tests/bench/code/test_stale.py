@@ -178,6 +178,7 @@ def test_forget_removes_rows_and_their_files_and_keeps_their_fits(fits, capsys):
     assert not fits and tables_of("runs")[0] == before[0]
 
 
+@pytest.mark.slow
 def test_figures_that_a_report_no_longer_has_are_removed_and_a_users_own_are_not():
     run(**SMALL, plugins=plugin(), debug=True)
     (time,) = Path("runs/report/figures").glob("*-time.png")

@@ -88,6 +88,7 @@ def test_every_fit_runs_once_and_the_order_of_answers_changes_nothing(seed):
     assert orchestrate(again)[0] == expected and not again.submitted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", ["timeout", "lost"])
 @pytest.mark.parametrize("workers", [1, 2, 4])
 @pytest.mark.parametrize("trial", [0, 1, 6])

@@ -129,6 +129,7 @@ def test_a_search_that_lost_trials_to_errors_says_so(fits):
     assert re.search("fewer trials.*item-mean: 1 of 2 .*error", page())
 
 
+@pytest.mark.slow
 def test_with_true_propensities_reweighting_beats_the_unweighted_loss(fits, monkeypatch):
     """High ratings are logged more. So an unweighted fit predicts the log's mean, and a weighted one the true mean."""
     simulation = simulate(log_rows=18_000)

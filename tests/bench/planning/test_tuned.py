@@ -112,6 +112,7 @@ def test_a_plugins_search_is_taken_only_for_the_same_code_and_range(theirs):
     assert theirs(suite=SUITE + extra)[0] == {"fixed"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("score", ["nan", "", "inf", "n/a", None])
 def test_a_choice_is_not_taken_without_the_scores_that_made_it(theirs, score):
     rows = pd.read_csv("theirs/trials.csv")

@@ -36,6 +36,7 @@ REPLACEMENTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("what", REPLACEMENTS)
 def test_it_is_used_announced_and_kept_apart_from_the_built_in_one(fits, capsys, what):
     options = {"suite": write("s.toml", STUDY), "methods": ["naive", "ease"], **QUICK}

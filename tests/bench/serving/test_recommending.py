@@ -128,6 +128,7 @@ def test_the_command_writes_what_python_returns_a_part_at_a_time(model, monkeypa
     pd.testing.assert_frame_equal(pd.read_parquet("a/top.parquet"), model.recommend())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [

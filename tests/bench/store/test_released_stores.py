@@ -60,6 +60,7 @@ def test_it_reports_the_same_scores_and_is_not_written_to(fixture, monkeypatch):
     }.get(fixture, 0)
 
 
+@pytest.mark.slow
 def test_format_1_can_be_run_into(fits):
     restore("format-1")
     old = report()

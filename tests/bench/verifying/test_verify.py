@@ -92,6 +92,7 @@ def test_one_edited_score_is_named_whichever_processor_the_run_claims(folder, ha
     assert "naive on mf" in line and "split 1, seed 1, ndcg@5 on unseen" in line
 
 
+@pytest.mark.slow
 def test_a_wholly_edited_fit_differs_on_the_runs_processor_and_a_whole_row_on_any(folder):
     scale("method == 'naive' and split == 0", 0.9)
     assert set(with_verdict(verify(folder), "differs").split) == {0}
@@ -127,6 +128,7 @@ def test_only_a_fit_that_nudges_move_as_far_may_have_amplified_its_rounding():
     assert beyond_amplified_rounding(one_apart, again, [moved(1e-6) | {keys[2]: 0.502}]) == []  # two items swap
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "change", "cause"),
     [
@@ -148,6 +150,7 @@ def test_a_row_that_was_made_up_is_named(folder, capsys):
     assert cli("verify", folder) == 3 and "Not checked: mine on simulated" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["naive", "constant"])
 @pytest.mark.parametrize("cut_from", [["results.csv"], ["results.csv", "trials.csv", "runs.json"]])
 def test_a_row_that_was_cut_out_is_a_fault(folder, method, cut_from):
@@ -159,6 +162,7 @@ def test_a_row_that_was_cut_out_is_a_fault(folder, method, cut_from):
     assert cli("verify", folder, "--sample", 1) == 1 and cli("verify", folder, "--methods", "bias") == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kept",
     ["method != 'naive' or subset != 'unseen'", "subset != 'all'", "metric != 'mae'", "subset != 'activity=low'"],
@@ -224,6 +228,7 @@ def test_it_reads_a_published_folder_and_one_that_a_spreadsheet_saved(folder):
     assert set(verify(folder).verdict) == {"same"}
 
 
+@pytest.mark.slow
 def test_a_plugin_runs_only_if_it_is_passed(capsys):
     mine = plugin(top="\nopen('ran', 'w').close()\n")
     run(write("suite.toml", SUITE), methods=["naive", "item-mean"], plugins=mine)

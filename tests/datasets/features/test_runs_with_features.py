@@ -84,6 +84,7 @@ def test_only_a_declaration_gets_a_plugin_features(fits):
     assert "item-mean" in set(results.method) and "(features)" not in page()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "use",
     [

@@ -211,6 +211,7 @@ def test_own_propensities_reach_methods(fits, settings):
     assert refit("item-mean", plugins=file).method.weighted == pytest.approx(2.17613, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_the_reweighting_methods_use_own_propensities(fits):
     results = run(
         "logged-propensities", datasets=described("own-propensities"), protocol="rating", trials=1, seeds=1, splits=1

@@ -58,6 +58,7 @@ MATRICES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", MATRICES)
 def test_a_matrix_is_refused_until_it_is_described(how):
     written, unrated = MATRICES[how]
@@ -79,6 +80,7 @@ def test_matrices_that_cannot_be_matched_or_have_no_gaps_are_refused():
         load([rows(matrix).to_csv(index=False) for matrix in (log, test)], 'layout = "matrix"')
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", ["{user} {items}", "{user},{items}", "{user}\t{items}", "{user}: {items}"])
 @pytest.mark.parametrize("length", [None, 4])
 def test_item_lists_are_refused_until_they_are_described(line, length):
@@ -103,6 +105,7 @@ def test_rows_are_not_item_lists():
         load([rows(matrix).to_csv(index=False) for matrix in ratings(0)], 'layout = "item-lists"')
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("extra", [0, 1, 2, 12])
 def test_rows_without_a_header_are_not_taken_for_another_layout(extra):
     for seed in SEEDS:

@@ -91,13 +91,10 @@ def parquet_with_ids_of_1_mb(rows, **settings):
     return "log.parquet"
 
 
-def slow(make, name):
-    return pytest.param(make, id=name, marks=pytest.mark.slow)
-
-
 DELTAS = {"use_dictionary": False, "column_encoding": {"user": "DELTA_BYTE_ARRAY"}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [
@@ -105,15 +102,15 @@ DELTAS = {"use_dictionary": False, "column_encoding": {"user": "DELTA_BYTE_ARRAY
         pytest.param(lambda: repeated("log.csv.gz", b"a" * 10**7, 2000), id="a line of 20 GB"),
         pytest.param(lambda: workbook("CP1048576"), id="a stray cell"),
         pytest.param(lambda: parquet_with_ids_of_1_mb(100_000), id="ids in a dictionary"),
-        slow(lambda: repeated("log.csv.bz2", TEN_MB_OF_ROWS, 60), "bz2"),
-        slow(lambda: repeated("log.csv.xz", TEN_MB_OF_ROWS, 60), "xz"),
-        slow(lambda: repeated("log.csv.zst", TEN_MB_OF_ROWS, 60), "zst"),
-        slow(lambda: repeated("log.jsonl.gz", b'{"user": 1, "item": 2}\n' * 10**6, 60), "JSON lines"),
-        slow(lambda: zipped("log.zip", "log.csv", TEN_MB_OF_ROWS, 60), "zip"),
-        slow(lambda: workbook("H1048576"), "a stray cell in a narrow sheet"),
-        slow(lambda: zipped(workbook("D1"), "xl/padding.xml", b" " * 10**7, 60), "a workbook that unpacks"),
-        slow(lambda: parquet_with_ids_of_1_mb(300, use_dictionary=False), "plain ids"),
-        slow(lambda: parquet_with_ids_of_1_mb(300, **DELTAS), "ids as deltas"),
+        pytest.param(lambda: repeated("log.csv.bz2", TEN_MB_OF_ROWS, 60), id="bz2"),
+        pytest.param(lambda: repeated("log.csv.xz", TEN_MB_OF_ROWS, 60), id="xz"),
+        pytest.param(lambda: repeated("log.csv.zst", TEN_MB_OF_ROWS, 60), id="zst"),
+        pytest.param(lambda: repeated("log.jsonl.gz", b'{"user": 1, "item": 2}\n' * 10**6, 60), id="JSON lines"),
+        pytest.param(lambda: zipped("log.zip", "log.csv", TEN_MB_OF_ROWS, 60), id="zip"),
+        pytest.param(lambda: workbook("H1048576"), id="a stray cell in a narrow sheet"),
+        pytest.param(lambda: zipped(workbook("D1"), "xl/padding.xml", b" " * 10**7, 60), id="a workbook that unpacks"),
+        pytest.param(lambda: parquet_with_ids_of_1_mb(300, use_dictionary=False), id="plain ids"),
+        pytest.param(lambda: parquet_with_ids_of_1_mb(300, **DELTAS), id="ids as deltas"),
     ],
 )
 def test_a_log_past_a_limit(make):
@@ -122,7 +119,7 @@ def test_a_log_past_a_limit(make):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("member", ["model.json", pytest.param("ids.json", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("member", ["model.json", "ids.json"])
 def test_a_model_with_1_gb_of_json(member):
     model = ROOT / "tests/fixtures/model-format-1/constant.mnar"
     with zipfile.ZipFile(model) as old, zipfile.ZipFile("model", "w") as new:

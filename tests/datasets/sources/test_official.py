@@ -186,6 +186,7 @@ def test_real_rows_of_kuairand(samples):
     assert labels(dataset, dataset.unbiased) == {f"{row.user_id} {row.video_id}": row.is_click for row in rows}
 
 
+@pytest.mark.slow
 def test_real_watch_ratios_of_kuairec_agree_with_the_likes(samples, data_dir):
     rows = [line.split(",") for line in (samples / "kuairec-watch-ratios.csv").read_text().split()]
     text = REC_HEADER + "".join(f"{user},{item},1,1,,,,{ratio}\n" for user, item, ratio in rows)

@@ -94,6 +94,7 @@ def test_it_recovers_the_weights_planted_on_views_of_the_log(counts, mean_label)
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", Blend.protocols)
 @pytest.mark.parametrize("seed", range(3))
 def test_two_dozen_random_rows_give_a_sound_model(protocol, seed):

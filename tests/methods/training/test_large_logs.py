@@ -86,6 +86,7 @@ def test_a_row_moves_only_when_it_occurs_and_then_pays_the_decay_that_it_owes(fl
     assert np.allclose(table.weight.detach(), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("params", [{"biases": True}, {"backbone": "ncf"}, {"biases": True, "count_penalty": 0.1}])
 def test_updates_by_row_learn_about_what_dense_ones_do(large, params):
     def best_error():

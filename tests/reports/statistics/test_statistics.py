@@ -11,9 +11,7 @@ from mnar.studies.weights import tail_index
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "design", [pytest.param(name, marks=[pytest.mark.slow] if "10 splits" in name else []) for name in DESIGNS]
-)
+@pytest.mark.parametrize("design", DESIGNS)
 def test_false_alarms_stay_near_the_level(design):
     rates = false_alarms(DESIGNS[design], 300)
     assert rates.pop("the most erratic pair") <= 0.125  # half of it in each direction, and a claim has one
@@ -21,6 +19,7 @@ def test_false_alarms_stay_near_the_level(design):
     assert max(rates.values()) <= 0.085  # 6%, and two standard errors of 300 repeats
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weights", WEIGHTS)
 @pytest.mark.parametrize(("rows", "share"), [(750, 0.2), (5000, 0.8)])
 def test_intervals_that_are_shown_hold_the_truth_under_heavy_weights(weights, rows, share):

@@ -147,6 +147,7 @@ def test_after_ctrl_c_in_the_first_split_each_row_shows_what_it_has(no_figures, 
     assert "| item-mean | *unfinished* |" in page() and "Incomplete" in page().partition("## ")[0]
 
 
+@pytest.mark.slow
 def test_before_a_long_run_it_says_if_published_searches_would_shorten_it(fits, coat, capsys):
     def advises(**flags):
         run(**{"datasets": "coat", "protocol": "binary", "methods": ["naive", "tdr"], "dry_run": True} | flags)

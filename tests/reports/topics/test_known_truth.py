@@ -90,6 +90,7 @@ def test_an_estimators_accuracy_worked_on_paper():
     assert found.picks == (1 + 0 + 0.5 + 1) / 4
 
 
+@pytest.mark.slow
 def test_a_suite_of_known_propensities_from_start_to_end(capsys):
     write("suite.toml", SUITE)
     assert cli("run", "--suite", "suite.toml", "--debug") == 0

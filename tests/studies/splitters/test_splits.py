@@ -104,6 +104,7 @@ def test_exposure_rates_are_those_of_the_rule(rule, weights):
     assert exposed / (exposed + unexposed) == pytest.approx(expected, abs=0.035)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("ratio", "rates"), [(0.1, (0.088, 0.042)), (0.9, (0.050, 0.013))])
 def test_like_rates_on_the_real_matrix(data_dir, ratio, rates):
     if not (data_dir / "kuairec-likes").is_dir():
