@@ -83,7 +83,7 @@ def execute(options: Options, data: RunData, warn: Callable[[str], None]) -> Run
                 _print_fits_of_each_cell(plan, jobs, orchestrator)
             _print_total_fits(plan, jobs, orchestrator)
             if orchestrator.fits_left():
-                _print_expected_time(jobs, orchestrator, max(pool.size(), 1), may_reuse=not plan.tuned)
+                _print_expected_time(jobs, orchestrator, max(pool.size(), 1), suggest_published=not plan.tuned)
             if options.dry_run:
                 return RunOutcome([], [], [])
             recorder = Recorder(store, plan, code, run_info(options, plan, jobs, pool.device_type), warn)
@@ -245,11 +245,11 @@ def _print_total_fits(plan: Plan, jobs: list[Job], orchestrator: Orchestrator) -
     )
 
 
-def _print_expected_time(jobs: list[Job], orchestrator: Orchestrator, workers: int, *, may_reuse: bool) -> None:
+def _print_expected_time(jobs: list[Job], orchestrator: Orchestrator, workers: int, *, suggest_published: bool) -> None:
     """Print the expected training time, and suggest `--tuned published` if that would shorten a long run."""
     seconds = RunProgress().seconds_left(orchestrator.fits_left(), workers)
     print(f"Expect roughly {duration_in_words(seconds)} of training on {counted(workers, 'CPU core')}.", flush=True)
-    if may_reuse and seconds > _SECONDS_OF_A_LONG_RUN:
+    if suggest_published and seconds > _SECONDS_OF_A_LONG_RUN:
         searching = [job for job in jobs if job.cells and orchestrator.fits_done(job) < job.trials]
         published = published_search_keys()
         if count := sum(job.identity.search.key in published for job in searching):

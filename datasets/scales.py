@@ -111,7 +111,7 @@ def label_rule(files: list[Labelled], data: OwnData) -> LabelRule:
     )
 
 
-def require_no_totals_or_stand_ins(files: list[Labelled], data: OwnData) -> None:
+def require_no_totals_or_sentinels(files: list[Labelled], data: OwnData) -> None:
     """Refuse files with a spreadsheet's row of totals, or with a sentinel label such as 99 that means unrated.
 
     Capping outliers would hide both.
@@ -119,7 +119,7 @@ def require_no_totals_or_stand_ins(files: list[Labelled], data: OwnData) -> None
     for file in files:
         _require_no_total(file)
     if data.positive_above is not None and not data.label_range:
-        _refuse_first_doubt(_doubts_about_stand_ins(files))
+        _refuse_first_doubt(_doubts_about_sentinels(files))
 
 
 def is_another_scale(labels: Floats, label_range: tuple[float, float], earlier: tuple[float, float]) -> bool:
@@ -198,9 +198,9 @@ def _advice_on_labels(file: Labelled) -> str:
 
     Advice on a stand-in comes first, because a threshold alone would turn that value into a rating.
     """
-    stand_in = _find_stand_in(file)
-    if stand_in is not None:
-        advice = f" If {stand_in:g} stands for no rating, set unrated = {stand_in:g} in a dataset.toml."
+    sentinel = _find_unrated_sentinel(file)
+    if sentinel is not None:
+        advice = f" If {sentinel:g} stands for no rating, set unrated = {sentinel:g} in a dataset.toml."
         if not file.table.positional_columns:
             advice += (
                 " For labels other than 0/1 or 1 to 5 stars, also set positive_above there, "
@@ -214,8 +214,8 @@ def _advice_on_labels(file: Labelled) -> str:
     return f" For labels other than 0/1 or 1 to 5 stars, set the threshold for a positive with {setting}.{zero}"
 
 
-def _find_stand_in(file: Labelled) -> float | None:
-    """Return a sentinel label that seems to mean unrated, such as a 99 or −1 far from the other labels, or None."""
+def _find_unrated_sentinel(file: Labelled) -> float | None:
+    """Return the label that seems to mean unrated, if any: a far-off 99 or the like, or −1 among labels from 1 up."""
     if len(file.values) < 3:
         return None
     for extreme, rest in ((file.high, file.values[:-1]), (file.low, file.values[1:])):
@@ -225,10 +225,10 @@ def _find_stand_in(file: Labelled) -> float | None:
     return None
 
 
-def _doubts_about_stand_ins(files: list[Labelled]) -> Iterator[str]:
+def _doubts_about_sentinels(files: list[Labelled]) -> Iterator[str]:
     """Yield a message for each file with a sentinel label, such as 99 or −1, that seems to mean unrated."""
     for file in files:
-        if (value := _find_stand_in(file)) is not None:
+        if (value := _find_unrated_sentinel(file)) is not None:
             yield (
                 f"{file.table.source}: {np.count_nonzero(file.labels == value):,} row(s) have the label {value:g}, "
                 "which is far from all other labels. If it stands for no rating, "
@@ -241,7 +241,7 @@ def _require_one_scale(narrow: Labelled, wide: Labelled, data: OwnData) -> None:
 
     The sign is that `wide` has many labels above all of `narrow`'s.
     """
-    if wide.high <= narrow.high or np.mean(wide.labels > narrow.high) < _MANY_OUTSIDE or _find_stand_in(wide):
+    if wide.high <= narrow.high or np.mean(wide.labels > narrow.high) < _MANY_OUTSIDE or _find_unrated_sentinel(wide):
         return
     has_shown_its_scale = len(narrow.labels) >= _ENOUGH_ROWS
     if 0 <= narrow.low <= narrow.high <= 1 < wide.high and (has_shown_its_scale or narrow.low == 0):

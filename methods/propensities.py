@@ -90,6 +90,7 @@ def _noisy_propensities(task: Task) -> Floats:
 
 
 def _equal_propensities(task: Task) -> Floats:
+    """Return a propensity of 1 for each logged row, so that no row is reweighted."""
     return np.ones(len(task.log))
 
 

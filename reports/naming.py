@@ -184,7 +184,7 @@ def variant_label(table: ResultTable) -> str:
 
 def variant_age(table: ResultTable) -> str:
     """Say whether a table is the "older", "newer" or "newest" among its versions that differ in settings."""
-    return _age(table, _own_variant(table))
+    return _recency_word(table, _own_variant(table))
 
 
 def variants_in_words(table: ResultTable) -> list[str]:
@@ -208,7 +208,7 @@ def _describe_variant(table: ResultTable, variant: Variant) -> str:
     The text continues a sentence that ends in "the".
     """
     settings = _settings_as_text(_differing_settings(table, variant))
-    sentences = [f"{_age(table, variant)} variant, {variant.name}{', with ' if settings else ''}{settings}."]
+    sentences = [f"{_recency_word(table, variant)} variant, {variant.name}{', with ' if settings else ''}{settings}."]
     if not variant.settings:
         sentences.append("An earlier release made it, and did not record all its settings.")
     if variant.ran_at:
@@ -219,12 +219,12 @@ def _describe_variant(table: ResultTable, variant: Variant) -> str:
 
 
 def _own_variant(table: ResultTable) -> Variant:
-    """Return the table's own entry in its list of variants, which are its versions under different settings."""
+    """Return the `Variant` whose name is `table.variant`, which describes this table's own settings."""
     return next(variant for variant in table.variants if variant.name == table.variant)
 
 
-def _age(table: ResultTable, variant: Variant) -> str:
-    """Say whether `variant` is the "older", "newer" or "newest" among the table's versions that differ in settings."""
+def _recency_word(table: ResultTable, variant: Variant) -> str:
+    """Return "newer" (of two) or "newest" if `variant` was the last of `table.variants` to be run, else "older"."""
     if variant is not table.variants[-1]:
         return "older"
     return "newer" if len(table.variants) == 2 else "newest"

@@ -1,3 +1,5 @@
+"""What many tests share: small runs, plugins, commands and simulated files."""
+
 import contextlib
 import os
 import re

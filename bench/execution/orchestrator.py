@@ -108,7 +108,7 @@ class Orchestrator:
     def _start(self, job: Job) -> None:
         """Start a job (a search and its final fits) and queue its first missing fits, replaying any stored search."""
         search = self._store.get(SearchRecord, job.key)
-        steps = job.steps(search.trials if search else None)
+        steps = job.fit_batches(search.trials if search else None)
         self._open[job] = _JobState(self._held_back.pop(job), steps, next(steps))
         self._advance(job)
 

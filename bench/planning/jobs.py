@@ -97,8 +97,8 @@ class Job:
         self._leave_backbone_search()
         self.identity = replace(self.identity, starts_from=choice)
 
-    def steps(self, stored_trials: list[dict[str, Any]] | None) -> Steps:
-        """Run the job as a coroutine: yield batches of fits to train (trials, then final fits), and receive results.
+    def fit_batches(self, stored_trials: list[dict[str, Any]] | None) -> Steps:
+        """Yield batches of fits to train (trials, then final fits), be sent their results, and fill in `outcomes`.
 
         `stored_trials` are the parameters of a finished search, which are replayed instead of asking Optuna.
         The results fill in `outcomes`.

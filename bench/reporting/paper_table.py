@@ -74,7 +74,7 @@ class TableStyle:
 
 
 def paper_table(out: Path, request: TableRequest, style: TableStyle, warn: Callable[[str], None]) -> str:
-    """Return the text of the requested table, made from the results in the folder `out`."""
+    """Return the text of the requested table, made from the results in `out`. Print which data files they are from."""
     baseline_file = out / BASELINE_FILE
     with open_results(out) as results:
         baseline = baseline_file.read_text("utf-8") if baseline_file.is_file() else None

@@ -239,9 +239,9 @@ def _explain_unclear_role(header: Sequence[str], candidates: dict[str, list[int]
 
 
 def _suggest_flags(header: Sequence[str], candidates: dict[str, list[int]], chosen: dict[str, int]) -> str:
-    """Return command-line flags to suggest in an error, such as "--columns user=uid,item=iid,label=NAME".
+    """Return the `--columns` flag for an error to suggest, with the placeholder NAME for each role not in `chosen`.
 
-    A role that is not in `chosen` gets the placeholder NAME, since a guess could be wrong.
+    An example is "--columns user=uid,item=iid,label=NAME". No column is guessed, since a guess could be wrong.
     """
 
     def as_typed(role: str) -> str:

@@ -33,7 +33,7 @@ from mnar.datasets.readers.values import (
     require_positive_labels_occur,
 )
 from mnar.datasets.readers.wanted import PairColumns
-from mnar.datasets.scales import Labelled, LabelRule, label_rule, require_no_totals_or_stand_ins
+from mnar.datasets.scales import Labelled, LabelRule, label_rule, require_no_totals_or_sentinels
 from mnar.datasets.selection import with_biased_test_detected
 
 _MANY_LOST_POSITIVES = 0.01  # a warning is given if merging turns this share of the positive pairs into negatives
@@ -52,7 +52,7 @@ def read_own(data: OwnData) -> Dataset:
     parsed = [_parse_rows(table, data, is_log=table is tables[0]) for table in tables]
 
     files = [Labelled(table, rows.labels) for rows, table in parsed]
-    require_no_totals_or_stand_ins(files, data)
+    require_no_totals_or_sentinels(files, data)
     files = with_outliers_capped(files, data)
     rule = label_rule([file for file in files if file.table.has_labels] or files, data)
     rows_by_file = []

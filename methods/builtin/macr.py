@@ -45,7 +45,7 @@ class Macr(GradientMethod):
         self.c0 = 0.0
 
     def loss(self, batch: Batch) -> Tensor:
-        """Sum the cross-entropies of the combined click prediction and of the user-only and item-only ones."""
+        """Return the weighted sum of the cross-entropies of the combined, user-only and item-only predictions."""
         with self.model.embedding_once():
             s = self.model(batch)
             user_logits, item_logits = self.branches(batch)

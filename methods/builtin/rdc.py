@@ -46,7 +46,7 @@ class Rdc(GradientMethod):
     unbiased_share: Annotated[float, Field(ge=0, lt=1)] = tune(0.2, choices=(0.1, 0.2, 0.5))
 
     def setup(self) -> None:
-        """Divide the users into unbiased and biased, by how closely their labels match the unbiased sample's."""
+        """Take as unbiased the share of users whose labels best match the random sample's, and the rest as biased."""
         self.t = thresholds(self.task.label_range, _THRESHOLDS, self.device)
         self.tau = 4.0 if self.task.binary_labels else 1.0  # the steepness of the sigmoid that smooths f
         ranked = torch.tensor(self.users_by_bias(), device=self.device)

@@ -100,7 +100,7 @@ def _on_several_settings(rankings: list[Ranking]) -> list[str]:
 
 
 def _most_often_ahead(rankings: list[Ranking]) -> str:
-    """Return a sentence naming the methods that significantly beat the baseline in the most of these rankings.
+    """Return a sentence naming the methods that most often beat the baseline significantly in these rankings.
 
     If no method is ever "better", it counts the verdict "likely better" instead.
     """

@@ -161,7 +161,7 @@ def judged_claims(results: Results) -> list[JudgedClaim]:
 
 
 def tally_of_claims(results: Results) -> list[str]:
-    """Return a sentence that counts how many of the papers' claims hold or fail, or none if none could be judged."""
+    """Return one sentence that counts the papers' claims that hold or fail. The list is empty if none was judged."""
     judged = [claim for claim in judged_claims(results) if claim.outcome in _TALLIED]
     if not judged:
         return []

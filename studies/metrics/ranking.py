@@ -136,22 +136,22 @@ def _dcg_and_hits_in_catalogue(rows: Predicted, places: Indices, k: int) -> tupl
 
 
 def _dcg_and_hits_in_lists(
-    rows: Predicted, scores: Floats, k: int, gains: Floats, lengths: Floats
+    rows: Predicted, scores: Floats, k: int, gains: Floats, places_per_row: Floats
 ) -> tuple[Floats, Floats]:
     """Return each user's DCG and hits at K, when the user's own rows are ranked by `scores`.
 
-    `lengths` is the number of places that each row fills, so that a weighted row counts as the many items that it would
-    be in a uniform sample. A group of tied rows fills all its places with its mean.
+    `places_per_row` lets a weighted row fill as many places in the ranking as it would in a uniform sample.
+    A group of tied rows fills all its places with its mean.
     """
-    order, users = _top_rows(rows, scores, k, lengths)
-    scores, lengths = scores[order], lengths[order]
+    order, users = _top_rows(rows, scores, k, places_per_row)
+    scores, places_per_row = scores[order], places_per_row[order]
 
     # A group is a run of one user's rows that have the same score.
     group_starts = np.flatnonzero(np.append(True, (scores[1:] != scores[:-1]) | (users[1:] != users[:-1])))
     group_users = users[group_starts]
-    group_lengths = np.add.reduceat(lengths, group_starts)
-    mean_gain = np.add.reduceat(lengths * gains[order], group_starts) / group_lengths
-    positive_share = np.add.reduceat(lengths * rows.positive[order], group_starts) / group_lengths
+    group_lengths = np.add.reduceat(places_per_row, group_starts)
+    mean_gain = np.add.reduceat(places_per_row * gains[order], group_starts) / group_lengths
+    positive_share = np.add.reduceat(places_per_row * rows.positive[order], group_starts) / group_lengths
 
     # Each group fills the places from `start` to `end`. They count from 0 for each user, and stop at K.
     start = group_lengths.cumsum() - group_lengths
@@ -166,7 +166,7 @@ def _dcg_and_hits_in_lists(
     return dcg.astype(np.float64), hits.astype(np.float64)
 
 
-def _top_rows(rows: Predicted, scores: Floats, k: int, lengths: Floats) -> tuple[Indices, Indices]:
+def _top_rows(rows: Predicted, scores: Floats, k: int, places_per_row: Floats) -> tuple[Indices, Indices]:
     """Return the indices of each user's top K rows by `scores`, with ties at the cutoff, and those rows' users.
 
     A user's rows are next to each other, with the best first. Users are given by their position in `rows.starts`.
@@ -178,7 +178,7 @@ def _top_rows(rows: Predicted, scores: Floats, k: int, lengths: Floats) -> tuple
         lists = rows.starts[users, None] + np.arange(size)  # a line of row indices for each user
         list_scores = scores[lists]
         ranked = lists[:, :1] + np.argsort(-list_scores, axis=1)
-        last_rank = k - 1 if rows.weights is None else (lengths[ranked].cumsum(axis=1) < k).sum(axis=1)
+        last_rank = k - 1 if rows.weights is None else (places_per_row[ranked].cumsum(axis=1) < k).sum(axis=1)
         lowest_score = scores[ranked[np.arange(len(users)), np.minimum(last_rank, size - 1)]]
         counts = np.count_nonzero(list_scores >= lowest_score[:, None], axis=1)
         top_rows.append(ranked[np.arange(size) < counts[:, None]])

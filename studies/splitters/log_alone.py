@@ -24,7 +24,10 @@ class _TestsOnTheLog(Splitter):
     """
 
     def divide(self, dataset: Dataset, training: TrainingRows, draws: Draws) -> Parts:
-        """Set the validation rows aside, and then hold test rows out of what remains of the log."""
+        """Set the validation rows aside, and then hold test rows out of what remains of the log.
+
+        A subclass may test on the randomly shown rows as well.
+        """
         whole_log = training.visible_rows(dataset.log, dataset)
         parts = training.set_aside(Parts(whole_log, dataset.validation or NO_ROWS, {}), draws)
         held_out, log = draws.divide(parts.log, round(HELD_OUT_FOR_TESTS * len(whole_log)), Purpose.LOG_TEST)
