@@ -162,7 +162,7 @@ def _read_lines(path: Path, kind: str) -> list[str]:
         with path.open("rb") as file, unpack(file) as text:
             require_text_within_limits(text, file.tell, path.stat().st_size, path.name, _MOST_BYTES)
             text.seek(0)
-            return io.TextIOWrapper(text, encoding="utf-8-sig", newline="").readlines()
+            return io.TextIOWrapper(text, encoding="utf-8-sig").readlines()
     except UnicodeDecodeError:
         raise InputError(f"{path.name} is not UTF-8 text. Save it as CSV in UTF-8.") from None
     except (OSError, EOFError, zlib.error) as error:

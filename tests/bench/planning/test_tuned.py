@@ -151,7 +151,8 @@ def test_a_file_is_read_as_a_spreadsheet_saves_it_or_refused_with_the_cause(thei
     rows = pd.read_csv("theirs/trials.csv", keep_default_na=False)
     saved = rows.iloc[::-1, ::-1].rename(columns=str.title).to_csv(sep=";", decimal=",", lineterminator="\r\n")
     Path("excel.csv").write_text(f"Ada's trials\r\n\r\n{saved};;;\r\n{saved}", encoding="utf-8-sig", newline="")
-    assert theirs(tuned="excel.csv")[0] == theirs(tuned="theirs")[0] == set()
+    rows.to_csv("old-mac.csv", lineterminator="\r")
+    assert theirs(tuned="excel.csv")[0] == theirs(tuned="old-mac.csv")[0] == theirs(tuned="theirs")[0] == set()
 
     outside = rows.assign(params=rows.params.str.replace(r'"lr": [\d.]+', '"lr": 50.0', regex=True))
     outside.where(rows.chosen == 1, rows).to_csv("edited.csv")
