@@ -102,5 +102,5 @@ class DataSource(ReadingSettings):
 
 
 def split_setting_of(dataset: "Dataset") -> str:
-    """Return the --split value with which to reload this dataset: "time" if it has timestamps, else "random"."""
+    """Return the --split value with which to reload this dataset: "time" if it is split by time, else "random"."""
     return "time" if dataset.history else "random"

@@ -25,7 +25,7 @@ from mnar.studies.splitters.split import make_split
 def export_dataset(options: Options, to: Path, warn: Callable[[str], None]) -> None:
     """Write a dataset as CSV files for another library: its log, each split's validation rows, and pairs to score.
 
-    No file has a split's test labels.
+    The pairs to score have no labels. A split's test labels appear only in the other splits' validation files.
     """
     plan = make_plan(replace(options, methods=["naive"]), check_flags_and_read_data(options))
     (table,) = plan.tables

@@ -106,7 +106,10 @@ class Components:
             self.add_protocol(derived, suite.file_name)
 
     def add_protocol(self, derived: DerivedProtocol, where: str) -> None:
-        """Check a user's protocol and register it. `where` names its file in error messages."""
+        """Derive a user's protocol from its built-in base and register it, unless another of theirs has its name.
+
+        `where` names its file in error messages.
+        """
         try:
             require_plain_name(derived.name)
             if self.protocols.is_users(derived.name):

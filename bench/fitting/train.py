@@ -84,10 +84,7 @@ class Recipe:
         return self.method(**{name: value for name, value in self.params.items() if "." not in name})
 
     def task(self, validator: Validator, device: str) -> Task:
-        """Build the `Task` that the method trains on: the training log, validation callback and side information.
-
-        It holds all that the method may know of the validator's split, with the labels on the standard scale.
-        """
+        """Build the `Task`, which has only what this method may see of the split, with its labels standardised."""
         assert validator.validation_scorer
         split = validator.validation_scorer.split
         backbone_params = {name.partition(".")[2]: value for name, value in self.params.items() if "." in name}

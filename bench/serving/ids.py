@@ -126,7 +126,7 @@ def _candidate_items(known: KnownIds, items: object, warn: Callable[[str], None]
 
 
 def _misspelt_ids(names: "pd.Index[str]", positions: Indices, known: KnownIds, kind: str) -> NearMatch | None:
-    """Find the unknown ids that look like misspellings of known ids. Raise an `InputError` if there are many.
+    """Return how the unknown ids nearly match known ones, or None. Refuse a list in which a large share do.
 
     A few ids may really be new: a customer "new-7" is not the user 7.
     """

@@ -34,10 +34,7 @@ def _reader_name(table: TableRecord, users_titles: set[str]) -> str:
 
 
 def _unique_title(table: TableRecord, tables: list[TableRecord]) -> str:
-    """Return the simplest title that tells a results table's dataset from other datasets of the same name.
-
-    It is "" where the name is enough.
-    """
+    """Return the simplest title that tells a dataset from others of its name, or "" if it needs or has none."""
     namesakes = [other for other in tables if other.dataset.name == table.dataset.name]
     own_checksums = {other.dataset.checksum for other in namesakes if _origin(other) == _origin(table)}
     of_other_data = [other for other in namesakes if other.dataset.checksum not in own_checksums]

@@ -49,7 +49,7 @@ class Agreement:
 
     @property
     def rest_of_setting(self) -> str:
-        """The condition of the data as text, such as "ratio=0.3", without the part on how the methods were tuned."""
+        """The data setting as text, such as "ratio=0.3", without the kind of validation rows that `tuned_on` gives."""
         values = self.cells[0].data_values
         return setting_in_words({name: values[name] for name in values if name != "validation" or not self.tuned_on})
 

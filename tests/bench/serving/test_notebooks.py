@@ -62,7 +62,7 @@ def test_bad_frames_are_refused_with_the_cause(frames):
     for given, message in [
         ({"train": log.to_numpy()}, r"train.*DataFrame.*numpy\.ndarray"),
         ({"train": log[:0]}, "DataFrame train.*no rows"),
-        ({"train": log.assign(user=log.user.mask(log.index == 4))}, "train, row 5.*user.*missing"),
+        ({"train": log.assign(user=log.user.mask(log.index == 4))}, "train, row 5:.*user.*missing"),
         ({"train": log.assign(user=log.user + 2.0**60)}, "float.*large"),
         ({"train": log.groupby("user").agg(list).assign(rating=1)}, "item column.*lists"),
         ({"train": log.pivot(index="user", columns="item", values="rating")}, "user-by-item matrix"),
@@ -70,7 +70,7 @@ def test_bad_frames_are_refused_with_the_cause(frames):
         ({"train": log, "columns": {"rating": 3}}, "key 'rating'"),
         ({"train": test}, "must be different"),
         ({"train": marked, "random_column": "shown"}, "replaces --test"),
-        ({"train": marked, "test": None, "random_column": "shown"}, "row 3.*random column.*true"),
+        ({"train": marked, "test": None, "random_column": "shown"}, "row 3:.*random column.*true"),
         ({"train": log.assign(shown=False), "test": None, "random_column": "shown"}, "always false"),
         ({"train": marked, "test": None, "random_column": "random"}, "--random-column shown"),
     ]:

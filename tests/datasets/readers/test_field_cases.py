@@ -58,7 +58,7 @@ def test_a_usual_layout_gives_the_usual_set_and_no_warning(capsys, case, flags):
 def test_one_test_row_per_user_names_no_leader_on_the_ranking_columns(fits, capsys):
     assert cli("run", *files("one-test-row-per-user", test="held-out"), *QUICK) == 0
     for text in every_format(capsys):
-        assert "anything to rank" in text and "Read AUC" in text
+        assert "No test user has" in text and "Read AUC" in text
         assert not re.search(r"the best NDCG|\*\*1\.000|textbf\{1\.000|<b>1\.000", text)
     assert "the best AUC" in page() and "**0.875**" in page() and "chosen by AUC" in page()
 
