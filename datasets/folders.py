@@ -1,4 +1,4 @@
-"""Where datasets and their cache are kept, unless a flag says otherwise."""
+"""Gives the folders in which datasets and their cache are kept, unless a flag names others."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A file's rows before its repeated pairs are merged, and the merging itself.
+"""Keeps a file's rows as they were before its repeated pairs are merged, and merges those pairs.
 
 A split by time needs the unmerged rows, because it may merge only those that came before its cutoff.
 """

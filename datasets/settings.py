@@ -7,9 +7,9 @@ from typing import Any
 
 @dataclass(frozen=True, kw_only=True)
 class ReadingSettings:
-    """How to read a user's data files, as flags or a dataset.toml say. It is saved with results, for rereading.
+    """The settings for reading a user's data files, which come from flags or from a dataset.toml.
 
-    Stores hold these fields by their names.
+    A store keeps them, by these fields' names, so that the files can be read again in the same way.
     """
 
     columns: Mapping[str, str | int] = field(default_factory=dict)  # for a role, a column's name or position from 1

@@ -4,7 +4,7 @@ To add a metric, subclass `UserMetric`, `RowMetric` or `Metric`. Each is given i
 protocol, make a `DerivedProtocol`. `estimate_loss` computes IPS, DR and the other estimators from your own arrays.
 
 Every other name in this package is private. Those modules describe what a run does: suite.py reads a suite's studies,
-cells.py expands each into tables, and splitters/ divides the data.
+tables.py expands each into tables, and splitters/ divides the data.
 """
 
 from mnar.studies.estimators import estimate_loss

@@ -1,4 +1,4 @@
-"""Grouping users or items into thirds (low, middle and high), by their numbers of rows or by any other number."""
+"""Groups users or items into thirds (low, middle and high), by their numbers of rows or by any other number."""
 
 from dataclasses import dataclass, replace
 from itertools import pairwise

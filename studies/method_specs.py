@@ -1,4 +1,4 @@
-"""Listing a study's rows: each of its methods on each of its backbones, with the parameters to fix and to search.
+"""Lists a study's rows: each of its methods on each of its backbones, with the parameters to fix and to search.
 
 `method_specs_of` is the entry point.
 """

@@ -1,4 +1,4 @@
-"""Converting labels to the standard scale on which methods train, so that no result depends on the labels' unit."""
+"""Converts labels to the standard scale on which methods train, so that no result depends on the labels' unit."""
 
 from dataclasses import dataclass, replace
 

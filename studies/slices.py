@@ -1,4 +1,4 @@
-"""Cutting a table's test rows into slices by a property of their users or items, as `--slice-by` asks.
+"""Cuts a table's test rows into slices by a property of their users or items, as `--slice-by` asks.
 
 `slices_of` is the entry point.
 """

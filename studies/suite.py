@@ -1,4 +1,4 @@
-"""Reading a suite's TOML file into its studies and protocols. `load_suite` is the entry point."""
+"""Reads a suite's TOML file into its studies and protocols. `load_suite` is the entry point."""
 
 import math
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Checking that a split has enough rows and different labels to train, tune and score a method on."""
+"""Checks that a split has enough rows and different labels to train, tune and score a method on."""
 
 import numpy as np
 

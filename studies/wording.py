@@ -1,4 +1,4 @@
-"""Describing a table's protocol, settings and rows in words, for the notes and captions of a report."""
+"""Describes a table's protocol, settings and rows in words, for the notes and captions of a report."""
 
 import json
 

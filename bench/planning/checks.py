@@ -1,7 +1,4 @@
-"""This module tries a plan on its data without training: can each split be used, and each method and metric run on it?
-
-It also finds the "blind" metrics, on which every method would score alike.
-"""
+"""This module tries each split, method and metric of a plan on its data, without training, and refuses what fails."""
 
 import contextlib
 from collections import defaultdict
@@ -9,17 +6,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 import torch
 
 from mnar.bench.code.faults import explain
 from mnar.bench.code.packing import PackedClass, files_of, watched
 from mnar.bench.fitting.evaluate import score_with_model, users_with_top_lists
-from mnar.bench.fitting.predict import BadPredictions, join_predictions, predict_for_metric, require_listable
+from mnar.bench.fitting.predict import BadPredictions, require_listable
 from mnar.bench.fitting.train import Recipe, ValidationScorer, Validator, globally_seeded
+from mnar.bench.planning.blind_metrics import is_blind, keep_first_users, random_predictions
 from mnar.bench.plugins.loading import LoadedCode
 from mnar.datasets.checks import examine
-from mnar.datasets.dataset import Dataset, Floats, Indices, Interactions
+from mnar.datasets.dataset import Dataset
 from mnar.datasets.errors import InputError
 from mnar.methods import Backbone, Pairs, Task
 from mnar.reports.findings.notes import nothing_to_rank
@@ -29,15 +26,11 @@ from mnar.studies.components import Components
 from mnar.studies.held_out_rows import HeldOutRows, SplitCounts
 from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.builtin import ALWAYS_SCORED
-from mnar.studies.metrics.predicted import Conventions
 from mnar.studies.metrics.probes import Probe
 from mnar.studies.metrics.true_loss import TrueMse
 from mnar.studies.splitters.split import Split, SplitSpec, make_split
 from mnar.studies.splitters.subsets import Subset
 from mnar.studies.usable import require_usable
-
-_ROWS_TRIED_FIRST = 5_000  # so many rows nearly always show that a metric is not blind
-_CATALOGUE_PAIRS_TRIED = 200_000  # a check ranks the catalogue for only as many users as make about so many pairs
 
 
 @dataclass(frozen=True)
@@ -171,8 +164,8 @@ def _check_tuning_metric(table: PlannedTable, validation_scorer: ValidationScore
     prefix = f"{table.dataset.name}, {table.protocol.name} protocol: the best trial cannot be chosen"
     with _as_input_error(prefix, [loaded.packed(type(table.tuning_metric))]):
         split = _shrink_catalogues(validation_scorer.split, table.tuning_metric, [validation_scorer.split.validation])
-        replace(validation_scorer, split=split).score(lambda users, _: _random_predictions(split, users))
-        if _is_blind(table.tuning_metric, split, split.validation, validation_scorer.conventions):
+        replace(validation_scorer, split=split).score(lambda users, _: random_predictions(split, users))
+        if is_blind(table.tuning_metric, split, split.validation, validation_scorer.conventions):
             raise InputError(f"all predictions get the same {table.tuning_metric.full_name} on the validation rows.")
 
 
@@ -193,7 +186,7 @@ def _check_metrics(table: PlannedTable, split: Split, loaded: LoadedCode) -> lis
             elif metric.full_name not in ALWAYS_SCORED or table.has_catalogue_subset:
                 small_split = _shrink_catalogues(split, metric, split.subsets.values())
                 scores = score_with_model(
-                    metric, table.protocol.conventions, lambda users, _: _random_predictions(split, users), small_split
+                    metric, table.protocol.conventions, lambda users, _: random_predictions(split, users), small_split
                 )
                 if table.judged_on not in scores:
                     warnings.append(f"{metric.full_name} cannot weight rows, so it has no score on {name}.")
@@ -210,19 +203,8 @@ def _shrink_catalogues(split: Split, metric: Metric, scored_subsets: Iterable[Su
     for subset in scored_subsets:
         if subset.unranked is not None and not metric.reads_places:
             require_listable(metric, split, subset)
-    subsets = {name: _keep_first_users(subset, split) for name, subset in split.subsets.items()}
-    return replace(split, subsets=subsets, validation=_keep_first_users(split.validation, split))
-
-
-def _keep_first_users(subset: Subset, split: Split) -> Subset:
-    """Cut held-out rows down to their first few users if they are ranked against all items; else return them whole.
-
-    A catalogue is costly to rank, and much the same for every user.
-    """
-    if subset.unranked is None:
-        return subset
-    first_users = np.unique(subset.rows.users)[: 1 + _CATALOGUE_PAIRS_TRIED // len(split.items)]
-    return subset.where(subset.rows.users <= first_users[-1])
+    subsets = {name: keep_first_users(subset, split) for name, subset in split.subsets.items()}
+    return replace(split, subsets=subsets, validation=keep_first_users(split.validation, split))
 
 
 def _check_methods(
@@ -313,56 +295,5 @@ def _is_blind_on_test_rows(metric: Metric, table: PlannedTable, split: Split, lo
     A metric that raises an error on our made-up predictions may still score a method's, so it is not called blind.
     """
     with contextlib.suppress(Exception), watched([loaded.packed(type(metric))]):
-        return _is_blind(metric, split, split.subsets_with_unseen[table.judged_on], table.protocol.conventions)
+        return is_blind(metric, split, split.subsets_with_unseen[table.judged_on], table.protocol.conventions)
     return False
-
-
-def _is_blind(metric: Metric, split: Split, subset: Subset, conventions: Conventions) -> bool:
-    """Whether the metric gives the same score to perfect, reversed and random predictions of these held-out rows."""
-    if subset.unranked is not None or metric.reads_sampled_items:
-        return _are_equal(_scores_of_made_up_models(metric, split, _keep_first_users(subset, split), conventions))
-    rows = subset.rows
-    first_rows = rows.where(rows.users <= rows.users[:_ROWS_TRIED_FIRST][-1])
-    if len(first_rows) < len(rows):
-        first_scores = _scores_of_made_up_predictions(metric, split, first_rows, conventions)
-        if np.ptp(first_scores) > 1e-12:
-            return False
-    return _are_equal(_scores_of_made_up_predictions(metric, split, rows, conventions))
-
-
-def _are_equal(values: list[float]) -> bool:
-    """Whether the values differ by no more than rounding."""
-    return bool(np.ptp(values) <= 1e-12 * np.abs(values).max())
-
-
-def _random_predictions(split: Split, users: Indices) -> Floats:
-    """Return a uniform random prediction for each entry of `users`, within the label range that methods train on.
-
-    Every call uses the same seed.
-    """
-    return np.random.default_rng(0).uniform(*split.scale.standard, size=len(users))
-
-
-def _scores_of_made_up_predictions(
-    metric: Metric, split: Split, rows: Interactions, conventions: Conventions
-) -> list[float]:
-    """Return the metric's scores on these rows for perfect, reversed and random predictions of their labels."""
-    attempts = (
-        rows.labels,
-        sum(split.label_range) - rows.labels,
-        split.scale.to_own(_random_predictions(split, rows.users)),
-    )
-    return [metric.measure(join_predictions(split, rows, predictions, conventions)).value for predictions in attempts]
-
-
-def _scores_of_made_up_models(metric: Metric, split: Split, subset: Subset, conventions: Conventions) -> list[float]:
-    """Return the metric's scores for a perfect, a reversed and a random model, each able to score any user and item."""
-    positives = subset.rows.where(subset.rows.labels > split.positive_above)
-    low, high = split.scale.standard
-
-    def perfect(users: Indices, items: Indices) -> Floats:
-        is_positive = Interactions(users, items, np.empty(len(users))).also_in(positives)
-        return np.where(is_positive, high, low)
-
-    models = (perfect, lambda *pairs: low + high - perfect(*pairs), lambda users, _: _random_predictions(split, users))
-    return [metric.measure(predict_for_metric(metric, predict, split, subset, conventions)).value for predict in models]

@@ -20,13 +20,14 @@ from mnar.methods import Method
 from mnar.reports.findings.notes import users_own_in_words
 from mnar.reports.naming import YOUR_DATA
 from mnar.reports.schema import MissingDataset
-from mnar.studies.cells import PlannedTable, tables_of
+from mnar.studies.cells import PlannedTable
 from mnar.studies.components import Components
 from mnar.studies.held_out_rows import HeldOutRows
 from mnar.studies.method_specs import method_specs_of
 from mnar.studies.protocols.base import BINARY
 from mnar.studies.slices import Slices, slices_of
 from mnar.studies.suite import Study, Suite, load_suite
+from mnar.studies.tables import tables_of
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Writing a run down: its tables and cells in the store, its provenance, and its errors."""
+"""Records a run: its tables and cells in the store, its command and versions, and its errors."""

@@ -1,4 +1,4 @@
-"""Summarising a dataset: in numbers for the store, and in words for the terminal."""
+"""Summarises a dataset, in numbers for the store and in words for the terminal."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""What a run records about itself, so that `bench verify` can repeat it elsewhere."""
+"""Collects a run's command, hardware, versions and digests, so that `bench verify` can repeat it elsewhere."""
 
 import importlib.metadata
 import platform

@@ -1,4 +1,4 @@
-"""Writing a run's tables and cells to the store, with all that a report must say of them."""
+"""Writes a run's tables and cells to the store, with all that a report must say of them."""
 
 import itertools
 from collections import defaultdict

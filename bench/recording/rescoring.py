@@ -1,4 +1,4 @@
-"""Scoring stored predictions by the metrics that they have no scores for yet. Nothing is trained."""
+"""Scores stored predictions with any metric that they have no score for yet. Nothing is trained."""
 
 import traceback
 from dataclasses import dataclass

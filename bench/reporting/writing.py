@@ -1,4 +1,4 @@
-"""Writing the CSV files, printing the tables and building the report. Nothing here imports torch."""
+"""Writes the CSV files, prints the tables and builds the report. Nothing here imports torch."""
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager

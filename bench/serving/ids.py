@@ -1,4 +1,4 @@
-"""Matching the user and item ids that a caller gives to those that a model knows. Ids are compared as text."""
+"""Matches the user and item ids that a caller gives to those that a model knows. Ids are compared as text."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""A model that is the trained method itself, with its plugins' code, and how to pickle one for any machine.
+"""Keeps a trained method as a Python object, with its plugins' code, and pickles it so that it loads anywhere.
 
 Released model files name `unpickled` in this module, so neither may be renamed.
 """

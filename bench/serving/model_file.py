@@ -1,4 +1,4 @@
-"""Writing and reading a model file, which is a zip archive of JSON and NumPy arrays.
+"""Writes and reads a model file, which is a zip archive of JSON and NumPy arrays.
 
 Every released format must stay readable.
 """

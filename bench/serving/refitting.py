@@ -1,4 +1,4 @@
-"""Training a stored cell's method again, with the current code, and returning it as a model.
+"""Trains a stored cell's method again, with the current code, and returns it as a model.
 
 `refit_cell` repeats one of a run's fits. `shipping.py` uses the same classes to train on every row.
 """

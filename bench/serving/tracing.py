@@ -1,4 +1,4 @@
-"""Finding a trained method's `Formula` by tracing.
+"""Finds a trained method's `Formula` by tracing the operations of its prediction.
 
 The method scores a stand-in for a batch of pairs, and the stand-in records each operation that is done to it.
 """

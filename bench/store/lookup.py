@@ -1,4 +1,4 @@
-"""Finding the one finished cell that a caller means, and the `bench fit` command that finds a given cell."""
+"""Finds the one finished cell that a caller means, and the `bench fit` command that selects a given cell."""
 
 import contextlib
 import itertools

@@ -1,4 +1,4 @@
-"""Opening a store for reading or for writing.
+"""Opens a store for reading or for writing.
 
 A store is one SQLite database in an output folder. Only a run's main process writes to it, and no worker does.
 """

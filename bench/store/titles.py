@@ -1,4 +1,4 @@
-"""Giving a store's datasets their titles, so that two of one name, such as a/train.csv and b/train.csv, differ."""
+"""Gives a store's datasets titles, so that two of one name, such as a/train.csv and b/train.csv, can be told apart."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Reading what a results folder claims. The folder may come from anyone, so it is read as data and never run."""
+"""Reads what a results folder claims. The folder may come from anyone, so it is read as data and never run."""
 
 import json
 import math

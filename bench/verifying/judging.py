@@ -1,4 +1,4 @@
-"""Giving each claimed score a verdict, which means telling rounding from an edit.
+"""Gives each claimed score a verdict, by telling differences of rounding from edits.
 
 Rounding reaches a score only through the predictions, so it also moves the fit's errors, MSE and MAE. How far those
 moved is the fit's *drift*, and a fit that hardly drifted is *steady*. Most fits keep rounding small. Some amplify it,

@@ -1,4 +1,4 @@
-"""Finding, for each row and split of a folder, the job that trains its final fits again.
+"""Finds, for each row and split of a folder, the job that trains its final fits again.
 
 `replan` plans a recorded run again on this machine, and `match_rows` pairs the folder's rows with that plan's jobs.
 """

@@ -1,4 +1,4 @@
-"""Training and scoring final fits again, in a temporary store."""
+"""Trains and scores final fits again, in a temporary store."""
 
 from collections.abc import Collection, Iterator
 from contextlib import closing

@@ -1,4 +1,4 @@
-"""Putting the outcome of `bench verify` into words."""
+"""Puts the outcome of `bench verify` into words."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,4 @@
-"""`bench verify` from start to end: plan a folder's runs again, draw a sample, train it, and judge the scores."""
+"""Carries out `bench verify`: it plans a folder's runs again, trains their final fits, and compares the scores."""
 
 import itertools
 import random

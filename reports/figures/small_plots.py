@@ -1,4 +1,4 @@
-"""A small plot is the coordinates of one plot of a search.
+"""Computes the coordinates of the small plots that show a search's progress.
 
 A page has hundreds, so they are inline SVG and not matplotlib's figures.
 """

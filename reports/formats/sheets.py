@@ -1,4 +1,4 @@
-"""A `Sheet` is a table's grids with all that must travel with them. Every output format is written from one.
+"""A `Sheet` is a table's grids with their caption, key and notes. Every output format is written from one.
 
 The functions here choose the grids and notes that suit a study.
 """

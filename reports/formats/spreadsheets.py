@@ -3,7 +3,7 @@
 import re
 
 _START_OF_A_FORMULA = re.compile(r"\s*[=+\-@]")
-# Texts that start like a formula and can call nothing. A column of numbers or of ids keeps these as they are.
+# These texts, such as -0.5 and -PETj4, start like a formula but are harmless, so numbers and ids can stay unchanged.
 SIGNED_NUMBER = re.compile(r"\s*[=+\-@]\d+\.?\d*(e-?\d+|%)?")
 PLAIN_ID = re.compile(r"\+[0-9]+|[-@][\w-]+")
 

@@ -1,4 +1,4 @@
-"""This topic says how near each estimator comes to the true loss of models that are held fixed, over fresh logs.
+"""This topic says how accurately each estimator, such as IPS, estimates a fixed model's true loss from biased logs.
 
 `known_truth.py` calls it for each strength of a bias.
 """

@@ -1,4 +1,4 @@
-"""Reading the data files in this folder: the papers' scores and claims, and the trials of our published tables."""
+"""Reads the data files in this folder: the papers' scores and claims, and the trials of our published tables."""
 
 import csv
 import tomllib

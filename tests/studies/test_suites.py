@@ -11,10 +11,10 @@ from mnar.bench import InputError, run
 from mnar.bench.options import Options
 from mnar.bench.planning.plan import make_plan
 from mnar.datasets.sources.simulator import simulate
-from mnar.studies.cells import tables_of
 from mnar.studies.papers import claims
 from mnar.studies.splitters.split import make_split
 from mnar.studies.suite import built_in_suites, load_suite
+from mnar.studies.tables import tables_of
 
 REFERENCES = ("random", "constant", "bias", "popularity")
 
