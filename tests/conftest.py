@@ -11,6 +11,7 @@ import torch
 from helpers import RecordingPool, lacking, tool
 from playwright.sync_api import sync_playwright
 
+from mnar.bench.code.snapshot import _Loader
 from mnar.datasets.catalog import Catalog
 from mnar.datasets.errors import InputError
 
@@ -37,6 +38,16 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("BENCH_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))  # loading a plugin extends it
+
+
+@pytest.fixture(autouse=True)
+def no_helpers_left_imported():
+    """`fit` and `refit` leave a plugin's helpers imported, for pickle's sake. A later test must not find them there."""
+    before = set(sys.modules)
+    yield
+    for name in set(sys.modules) - before:
+        if isinstance(getattr(sys.modules[name], "__loader__", None), _Loader):
+            del sys.modules[name]
 
 
 @pytest.fixture(scope="session", autouse=True)

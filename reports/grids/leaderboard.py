@@ -111,7 +111,10 @@ def _grids_by_metric(table: ResultTable, subset: str, metrics: list[MetricInfo],
 
 
 def _grids_by_setting(table: ResultTable, subset: str, metrics: list[MetricInfo], caption: str) -> list[Grid]:
-    """Lay out a study that varies its data: a displayed table for each metric, with a column for each condition."""
+    """Lay out a study that varies its data: its gains over the baseline, and then its scores in each metric.
+
+    Each grid has a column for each setting of the data. Two settings also get a column for their difference.
+    """
     grids = []
     for metric in metrics:
         title = f"{metric.title}, {caption}" if caption else metric.title

@@ -37,11 +37,11 @@ class ExpectedDiscount(Metric):
     reads_sampled_items = True
 
     def value(self, rows: Predicted) -> float:
-        """Return a proxy for NDCG@K: the covariance of the validation rows' labels with their expected rank discounts.
+        """Return a proxy for NDCG@K, which is high if each user's better-liked rows would rank near the top.
 
         It is the mean of w·(y − b)·(f(q) − mean f) over the rows. y is the label, scaled to run from 0 to 1. b is what
-        the user's other rows predict for y, w takes the place of 1/IDCG, and f(q) is the discount that the row can
-        expect in a test list.
+        the user's other rows predict for y, and w takes the place of 1/IDCG. q is the share of the sampled items that
+        the row outranks, and f(q) is the discount that it can therefore expect in a test list.
         """
         assert isinstance(rows, AmongSampledItems), (
             "this metric needs predictions for sampled items, as well as for the rows"
