@@ -42,7 +42,7 @@ def own_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def no_helpers_left_imported():
-    """`fit` and `refit` leave a plugin's helpers imported, for pickle's sake. A later test must not find them there."""
+    """Unload a plugin's helper modules after each test. `fit` and `refit` leave them imported, for pickle to find."""
     before = set(sys.modules)
     yield
     for name in set(sys.modules) - before:

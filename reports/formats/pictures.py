@@ -13,6 +13,7 @@ import seaborn as sns
 from matplotlib.ticker import PercentFormatter
 
 from mnar.reports.figures import rows as by_row
+from mnar.reports.figures.gains import gains_chart, opening_chart_shows_all
 from mnar.reports.figures.style import PALETTE, Chart, label_text, panels
 from mnar.reports.figures.sweeps import sweep
 from mnar.reports.naming import capitalised, dataset_name, file_stem, slug
@@ -21,7 +22,7 @@ from mnar.reports.schema import DatasetSummary
 from mnar.reports.statistics.ranking import Ranking, gain_column
 from mnar.reports.topics.agreement import log_against_random
 from mnar.reports.topics.known_truth import gains_by_strength, settings_by_strength
-from mnar.reports.topics.summary import Summary, gains_chart, opening_chart_shows_all
+from mnar.reports.topics.summary import Summary
 
 THEME: dict[Any, Any] = {
     **sns.axes_style("ticks"),

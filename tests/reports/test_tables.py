@@ -9,6 +9,7 @@ import pytest
 from helpers import compiled
 from known_results import EDITED, cell, table
 
+from mnar.reports.figures.gains import gains_chart
 from mnar.reports.figures.rows import quality_against_time
 from mnar.reports.figures.small_plots import small_plot
 from mnar.reports.figures.sweeps import sweep
@@ -24,7 +25,7 @@ from mnar.reports.statistics.ranking import column_of
 from mnar.reports.topics.answer import answer_of, sentences_on
 from mnar.reports.topics.claims import judged_claims
 from mnar.reports.topics.searches import on_edge, reused_choices
-from mnar.reports.topics.summary import gains_chart, grids_of_summary, notes_on, summary_of
+from mnar.reports.topics.summary import grids_of_summary, notes_on, summary_of
 
 
 def rows_of(grid):
