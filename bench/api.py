@@ -51,6 +51,7 @@ def run(
     trials: int | None = None,
     seeds: int | None = None,
     splits: int | None = None,
+    average: int | None = None,
     rules: str | None = None,
     baseline: str | None = None,
     scores: Mapping[str, Data] | str | Sequence[str] = (),

@@ -74,6 +74,7 @@ def run(
     trials: flags.Trials = None,
     seeds: flags.Seeds = None,
     splits: flags.Splits = None,
+    average: flags.Average = None,
     rules: flags.Rules = None,
     baseline: flags.Baseline = None,
     scores: flags.Scores = None,

@@ -133,6 +133,14 @@ Splits = Annotated[
         "Usually 5. A single split gives no verdicts.",
     ),
 ]
+Average = Annotated[
+    int | None,
+    Option(
+        metavar="N",
+        help="Score the mean prediction of N models, one for each of a method's N best trials. "
+        "That steadies the scores. Usually 1.",
+    ),
+]
 Rules = Annotated[
     Literal["fair", "papers"] | None,
     Option(
@@ -177,7 +185,7 @@ GROUPS = {
         "train", "test", "validation", "random_column", "biased_test", "split", "columns", "positive_above",
         "positive_labels", "label_range", "user_features", "item_features", "feature_types",
     ),
-    "Tuning": ("trials", "splits", "seeds", "rules", "tuned"),
+    "Tuning": ("trials", "splits", "seeds", "average", "rules", "tuned"),
     "What to compare": ("metrics", "baseline", "scores", "write_pairs", "slice_by"),
     "Folders": ("out", "data_dir", "offline"),
     "Workers": ("jobs", "device", "scheduler", "time_limit"),

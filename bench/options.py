@@ -24,7 +24,7 @@ _ABOUT_OWN_DATA = (
 # The flags that decide a run's rows and scores. Its suite and plugins are recorded by their content.
 RECORDED = (
     "datasets", "methods", "backbones", "metrics", "train", *_ABOUT_OWN_DATA, "split", "positive_above", "protocol",
-    "trials", "seeds", "splits", "rules", "baseline", "scores", "slice_by",
+    "trials", "seeds", "splits", "average", "rules", "baseline", "scores", "slice_by",
 )  # fmt: skip
 
 
@@ -56,6 +56,7 @@ class Options:
     trials: int | None = None
     seeds: int | None = None
     splits: int | None = None
+    average: int | None = None
     rules: str | None = None
     baseline: str | None = None
     scores: Sequence[tuple[str, Any]] = ()  # each row's name, with a path or a DataFrame

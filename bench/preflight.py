@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from mnar.bench.options import Options
 from mnar.datasets.errors import InputError, unknown
-from mnar.studies.suite import RULES, checked_count, load_suite
+from mnar.studies.suite import LARGEST_AVERAGE, RULES, checked_count, load_suite
 
 if TYPE_CHECKING:
     from mnar.bench.planning.run_data import RunData
@@ -31,6 +31,8 @@ def check_flags(options: Options) -> None:
     for name in ("jobs", "trials", "seeds", "splits"):
         if (count := getattr(options, name)) is not None:
             checked_count(f"--{name}", count)
+    if options.average is not None:
+        checked_count("--average", options.average, LARGEST_AVERAGE)
     if options.rules not in (None, *RULES):
         raise unknown("rules", str(options.rules), RULES)
     for file in options.files:

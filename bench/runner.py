@@ -216,10 +216,11 @@ def _print_fits_of_each_cell(plan: Plan, jobs: list[Job], orchestrator: Orchestr
     needed, stored = Counter[PlannedCell](), Counter[PlannedCell]()
     for job in jobs:
         for table, cell in job.cells:
-            needed[cell] += job.trials + table.study.seeds
-            stored[cell] += min(orchestrator.fits_done(job), job.trials + table.study.seeds)
+            fits = job.trials + table.study.seeds * table.study.average
+            needed[cell] += fits
+            stored[cell] += min(orchestrator.fits_done(job), fits)
     for table in plan.tables:
-        runs = runs_in_words(table.study.trials, table.study.seeds, table.study.splits)
+        runs = runs_in_words(table.study.trials, table.study.seeds, table.study.splits, table.study.average)
         data = plan.details[table].data_in_words
         print(f"Study {table.study.name} on {data}: {runs}. {protocol_in_words(table)}")
         for cell in table.cells:

@@ -28,6 +28,11 @@ class Range:
         """Return `value`, clipped to the range."""
         return min(max(value, self.low), self.high)
 
+    @property
+    def size(self) -> float:
+        """The number of values in the range, which is infinite unless they are whole numbers."""
+        return self.high - self.low + 1 if isinstance(self.low, int) else math.inf
+
 
 @dataclass(frozen=True)
 class RestingScores(Range):
@@ -57,6 +62,11 @@ class Choices:
         if all(isinstance(number, int | float) for number in (value, *self.values)):
             return min(self.values, key=lambda choice: abs(choice - value))
         return self.values[0]
+
+    @property
+    def size(self) -> float:
+        """The number of different choices."""
+        return len(set(self.values))
 
 
 Space = dict[str, Range | Choices]  # what is searched, by the parameter's name

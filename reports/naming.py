@@ -76,11 +76,17 @@ def feedback_of(table: ResultTable) -> str:
     return feedback if table.protocol == table.base_protocol else f"{feedback} under {table.protocol}"
 
 
+def average_of(table: ResultTable) -> str:
+    """Return the end of the name of a table of averages, such as ", average of 5 models". It is empty for others."""
+    return f", average of {table.average} models" if table.average > 1 else ""
+
+
 def table_name(table: ResultTable) -> str:
     """Return a name such as "Coat, likes", which tells a results table from the other tables of its study."""
     name = f"{data_of(table)}, {feedback_of(table)}"
     if table.in_catalogue:
         name += ", whole catalogue"
+    name += average_of(table)
     return f"{name} ({variant_label(table)})" if table.has_other_variants else name
 
 
@@ -120,9 +126,12 @@ def short_name(table: ResultTable, cell: ResultCell, *, marked: bool = True) -> 
     return f"{name} {STALE}" if cell.stale and marked else name
 
 
-def runs_in_words(trials: int, seeds: int, splits: int) -> str:
-    """Say in a phrase how many data splits, seeds and tuning trials lie behind a table's scores."""
-    searches = f"({counted(trials, 'trial')} in a search)"
+def runs_in_words(trials: int, seeds: int, splits: int, average: int) -> str:
+    """Say in a phrase how many data splits, seeds, tuning trials and averaged models lie behind a table's scores."""
+    averaged = f", of which the best {average} are trained again and averaged" if average > 1 else ""
+    if average > trials:
+        averaged = f"; a score is that of an average of {average} models"
+    searches = f"({counted(trials, 'trial')} in a search{averaged})"
     if splits == 1:
         return f"one run, with one split, one search and {'one seed' if seeds == 1 else f'{seeds} seeds'} {searches}"
     return f"{splits} runs, each with its own split, search and {'seed' if seeds == 1 else f'{seeds} seeds'} {searches}"

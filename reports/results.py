@@ -35,6 +35,7 @@ class FitSummary:
     scores: dict[str, dict[str, Score]]  # a final fit's test scores, by metric and then by subset
     terms: dict[str, list[tuple[int, float]]] = field(default_factory=dict)  # a final fit's curves, as steps and values
     worth: dict[str, float] = field(default_factory=dict)  # each part's share of the variance of a final fit's scores
+    averaged_with: list[dict[str, Any]] = field(default_factory=list)  # the parameters of an average's further models
 
     @property
     def ran_out_of_steps(self) -> bool:

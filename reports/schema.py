@@ -311,6 +311,7 @@ class TableFacts:
     as_in_papers: bool = False  # it has an official dataset, under the papers' rules
     draws_its_log: bool = False  # it draws a log from a full matrix, in place of the dataset's own log
     estimates: list[EstimateFacts] = field(default_factory=list)
+    average: int = 1  # the number of models whose mean prediction each final fit is
 
     @property
     def name(self) -> TableName:

@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from mnar.studies.metrics.predicted import Conventions
 from mnar.studies.pruning import Pruner
@@ -43,9 +43,16 @@ class Problem:
     conventions: Conventions  # the conventions that the tuning metric follows
 
 
+class Member(NamedTuple):
+    """The parameters and the seed of one model in an average."""
+
+    params: dict[str, Any]
+    seed: int
+
+
 @dataclass(frozen=True)
 class FitIdentity(_Keyed):
-    """The cache key of one training run: everything that decides its result."""
+    """The cache key of one fit: everything that decides its result."""
 
     problem: Problem
     params: dict[str, Any]
@@ -54,6 +61,12 @@ class FitIdentity(_Keyed):
     code: tuple[str, ...]  # a digest of each piece of code that trains it, with that piece's libraries and data files
     device_type: str
     bar: Pruner | None = None  # the pruner, which stops a trial that falls too far behind
+    averaged_with: tuple[Member, ...] = ()  # the further models of a final fit that is an average
+
+    @property
+    def members(self) -> list[Member]:
+        """The models that this fit trains. There is only one, unless the fit is an average."""
+        return [Member(self.params, self.seed), *self.averaged_with]
 
 
 @dataclass(frozen=True)
@@ -117,11 +130,15 @@ class TableIdentity:
     seeds: int
     splits: int
     users_own: tuple[str, ...]  # the built-in things that the user has replaced, such as "the method ease"
+    average: int = 1  # the number of models in each final fit
 
     @cached_property
     def variant(self) -> str:
         """A short digest of the results table's data and settings, used in file names and the column `variant`."""
-        return "v" + key_of(self)[:7]
+        settings = _fields_of(self)
+        if self.average == 1:  # tables of single models keep the variants that users have stored and published
+            del settings["average"]
+        return "v" + key_of(settings)[:7]
 
     def settings(self) -> dict[str, object]:
         """Return the results table's settings as one flat dict, to show how two versions of the table differ.

@@ -95,15 +95,11 @@ def method_specs_of(study: Study, components: Components, where: str, dataset_na
             if backbone:
                 setup = setup.narrowed(_overrides_for(space, backbone), where_space)
             setup = setup.narrowed(_overrides_for(row_overrides, backbone), f"{where}, variants, {name}")
-            # Starting from the backbone's best trial helps only if both search some of the same parameters.
-            backbone_alone = None
-            if backbone and study.starts_from_backbone and set(naive_setups[backbone].space) & set(setup.space):
-                backbone_alone = naive_setups[backbone]
             method_spec = MethodSpec(
                 name=name,
                 setup=setup,
                 sweeps=_swept_values(setup, sweep, f"{where}, sweep"),
-                backbone_alone=backbone_alone,
+                backbone_alone=_warm_start(setup, naive_setups[backbone], study) if backbone else None,
                 role="method" if is_extra else _role_of(setup, study),
                 ablation_of=vars(method).get("ablation_of") or (method.name if is_extra else ""),
                 users_own=_replaced_names(name, setup, components, is_extra=is_extra),
@@ -197,6 +193,15 @@ def _default_setup(method: type[Method], backbone: type[Backbone] | None, compon
     setup = MethodSetup.of(method, backbone)
     has_users_backbone = backbone is not None and components.backbones.is_users(backbone.name)
     return replace(setup, gets_ids=components.methods.is_users(method.name) or has_users_backbone)
+
+
+def _warm_start(setup: MethodSetup, naive: MethodSetup, study: Study) -> MethodSetup | None:
+    """Return `naive` if the search for `setup` should start from its best trial, and otherwise None.
+
+    That helps only if both search some of the same parameters. And `naive` itself needs no second search.
+    """
+    shares_parameters = bool(set(naive.space) & set(setup.space))
+    return naive if study.starts_from_backbone and shares_parameters and setup != naive else None
 
 
 def _role_of(setup: MethodSetup, study: Study) -> Role:

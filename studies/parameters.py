@@ -72,6 +72,15 @@ class MethodSetup:
         """Whether the method or its backbone cannot train without features."""
         return bool(self.method.needs_features or (self.backbone and self.backbone.needs_features))
 
+    def distinct_trials(self, wanted: int) -> int:
+        """Return how many of the `wanted` trials a search can make without trying any setting twice."""
+        if not self.space:
+            return 0
+        settings = math.prod(searched.size for searched in self.space.values())
+        start = self.start
+        starts_outside = any(searched.nearest(start[name]) != start[name] for name, searched in self.space.items())
+        return int(min(wanted, settings + starts_outside))
+
     def narrowed(self, overrides: Overrides, where: str) -> "MethodSetup":
         """Return a copy with a suite file's hyperparameter values and search ranges applied.
 

@@ -18,15 +18,16 @@ _BUILT_IN = Path(__file__).parent / "suites"
 _LARGEST_COUNT = 10_000
 _USUAL_TRIALS = 20
 _FINAL_FITS = 5  # a row has at least so many over all its splits, unless the study sets `seeds`
+LARGEST_AVERAGE = 50  # a worker holds all the models of an average in memory at once
 _GREATEST_STRENGTH = 4
 FEWEST_VALIDATION_ROWS = 20
 RULES = ("fair", "papers")
 
 
-def checked_count(what: str, count: Any) -> int:
-    """Return `count`, and refuse anything but a whole number from 1 to 10,000. `what` names it in the message."""
-    if type(count) is not int or not 1 <= count <= _LARGEST_COUNT:
-        raise InputError(f"{what} must be a whole number from 1 to {_LARGEST_COUNT:,}, not {count!r}.")
+def checked_count(what: str, count: Any, largest: int = _LARGEST_COUNT) -> int:
+    """Return `count`, and refuse anything but a whole number from 1 to `largest`. `what` names it in the message."""
+    if type(count) is not int or not 1 <= count <= largest:
+        raise InputError(f"{what} must be a whole number from 1 to {largest:,}, not {count!r}.")
     return count
 
 
@@ -69,6 +70,8 @@ class Study(TomlTable):
     trials: Count = _USUAL_TRIALS
     stated_seeds: Count | None = Field(default=None, alias="seeds")
     splits: Count = 5
+    # A final fit is the mean prediction of this many models, one for each of the search's best trials.
+    average: Annotated[int, AfterValidator(lambda count: checked_count("the value", count, LARGEST_AVERAGE))] = 1
     stated_rules: Annotated[str, among("value", RULES)] | None = Field(default=None, alias="rules")
     baseline: str = ""  # the row that others are measured against; by default tuned MF
     from_backbone: bool = True  # some trials of each search start from the best parameters of the backbone alone

@@ -195,6 +195,7 @@ def _plan_table(
         trials=study.trials,
         seeds=study.seeds,
         splits=study.splits,
+        average=study.average,
         users_own=tuple(f"the {kind} {name}" for kind, name in sorted(replaced)),
     )
     return PlannedTable(

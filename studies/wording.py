@@ -9,20 +9,13 @@ from mnar.studies.suite import Study
 
 def protocol_in_words(table: PlannedTable) -> str:
     """Return the note beneath a results table: how the data is labelled and split, and the methods tuned and scored."""
-    study = table.study
-    start = ""
-    if study.starts_from_backbone:
-        start = (
-            f" Searches start from the best parameters that {study.backbone_trials} trials found for the backbone "
-            "alone."
-        )
     dataset = table.dataset
     standard = dataset.standard_range if dataset.standard_range != dataset.label_range else None
     labels = table.protocol.in_words(f"{dataset.positive_above:g}", standard)
     return (
         f"{labels} {table.identity.split.splitter.in_words(table.dataset)} The best trial and checkpoint are chosen "
         f"by {table.tuning_metric.full_title} on {_validation_in_words(table)}. {_ranking_in_words(table)}. "
-        f"Where items tie, the score is the mean over their possible orders.{start} "
+        f"Where items tie, the score is the mean over their possible orders.{_search_in_words(table.study)} "
         f"File names and the column 'variant' identify this table by the code {table.identity.variant}."
     )
 
@@ -53,6 +46,23 @@ def title_of(cell: PlannedCell, study: Study) -> str:
         return title
     changed = [f"{key} = {_format_value(value)}" for key, value in changes.items() if key != "method"]
     return ", ".join([title or method.name, *changed])
+
+
+def _search_in_words(study: Study) -> str:
+    """Return sentences on where the searches start and on any averaging, each with a space before it."""
+    words = ""
+    if study.starts_from_backbone:
+        words += (
+            f" The methods' searches start from the best parameters that {study.backbone_trials} trials found for the "
+            "backbone alone, which is the search of the plain model."
+        )
+    if study.average > 1:
+        words += (
+            f" Each score is that of the mean prediction of {study.average} models. They are the method's best trials, "
+            "each trained again with a seed of its own. A method with fewer finished trials repeats them with new "
+            "seeds, unless it ignores its seed."
+        )
+    return words
 
 
 def _format_value(value: object) -> str:

@@ -70,7 +70,7 @@ class ClusterPool:
                 self._send_once(address, request.code.key, request.code),
                 self._send_once(address, request.data_key, request.dataset),
                 self.device_type,
-                self._time_limit,
+                self._time_limit and self._time_limit * request.n_models,
                 workers=[address],
                 pure=False,
             )

@@ -61,8 +61,7 @@ class LocalPool:
     def _poll(self, worker: "_Worker", request: FitRequest, *, has_message: bool) -> FitOutput | None:
         """Return the output of a worker's fit, or None if it is still running. Replace a dead or timed-out worker."""
         if not has_message:
-            is_overdue = self._time_limit and worker.seconds() >= self._time_limit
-            if is_overdue or not worker.process.is_alive():
+            if request.is_overdue(worker.seconds(), self._time_limit) or not worker.process.is_alive():
                 return self._replace_worker(worker, request)
             return None
         try:

@@ -70,7 +70,7 @@ class Orchestrator:
         if job not in self._open:
             return 0 if job in self._held_back else job.fit_count
         state = self._open[job]
-        return state.fits_before + sum(request.key not in state.awaited for request in state.batch)
+        return state.fits_before + sum(request.n_models for request in state.batch if request.key not in state.awaited)
 
     def fits_left(self) -> Counter[Job]:
         """Count the fits that each unfinished job still needs."""
@@ -155,7 +155,7 @@ class Orchestrator:
             if missing:
                 self._wait_for(job, missing)
                 return
-            state.fits_before += len(state.batch)
+            state.fits_before += sum(request.n_models for request in state.batch)
             try:
                 state.batch = state.steps.send([self._results.get(request.key) for request in state.batch])
             except StopIteration:

@@ -47,7 +47,7 @@ class RunProgress:
         total = orchestrator.fits_left().total()  # a fit that two searches share counts twice, and is trained once
 
         def show(job: Job, output: FitOutput) -> None:
-            self.count(job, output.result.worker_seconds)
+            self.count(job, output.result.worker_seconds, len(output.result.members))
             left = orchestrator.fits_left()
             status.show(self.in_words(left, total, pool.size()), total - left.total(), total)
             on_fit(job, output)
@@ -55,12 +55,12 @@ class RunProgress:
         with StatusLine(_SECONDS_BETWEEN_LINES, with_bar=with_bar) as status:
             orchestrator.run(pool, show, on_job)
 
-    def count(self, job: Job, seconds: float) -> None:
-        """Add one finished fit of this job, and the seconds that it took, to the running totals."""
-        self.trained += 1
+    def count(self, job: Job, seconds: float, fits: int = 1) -> None:
+        """Add finished fits of this job, and the seconds that they took, to the running totals."""
+        self.trained += fits
         self.worker_seconds += seconds
         self._seconds[job.workload] += seconds
-        self._fits[job.workload] += 1
+        self._fits[job.workload] += fits
 
     def seconds_left(self, left: Counter[Job], workers: int) -> float:
         """Estimate how long the workers need for the fits that are left.

@@ -24,7 +24,15 @@ from mnar.bench.fitting.held_out import HeldOut
 from mnar.bench.fitting.predict import BadPredictions, predict_in_own_unit, predict_test_rows
 from mnar.bench.fitting.request import FitCode
 from mnar.bench.fitting.result import MOST_STORED_PREDICTIONS, FitOutput, FitResult, Scores, failure
-from mnar.bench.fitting.train import Recipe, TrialPruned, ValidationScorer, Validator, globally_seeded, trained
+from mnar.bench.fitting.train import (
+    Recipe,
+    TrainedMember,
+    TrialPruned,
+    ValidationScorer,
+    Validator,
+    globally_seeded,
+    trained_average,
+)
 from mnar.datasets.dataset import Dataset
 from mnar.methods import Method, Task
 from mnar.studies.identity import FitIdentity
@@ -110,19 +118,21 @@ def _train_and_score(fit: FitIdentity, code: FitCode, dataset: Dataset, device: 
     model_metrics = [scorer.packed for scorer in code.scorers if scorer.needs_model and fit.final]
     try:
         with watched([*code.training_classes, *model_metrics]):
-            recipe = _load_recipe(fit, code)
+            recipes = _load_recipes(fit, code)
             validation_scorer = ValidationScorer(split, code.tuning_metric.metric(), fit.problem.conventions)
+            validators = [Validator(validation_scorer, result.curve, fit.bar)]
+            validators += [Validator(validation_scorer) for _ in fit.averaged_with]
             started = time.perf_counter()
-            with trained(recipe, Validator(validation_scorer, result.curve, fit.bar), device) as (method, task):
-                result = replace(result, seconds=time.perf_counter() - started)
-                if not method.validates_itself:
-                    result = replace(result, score=validation_scorer.score(method.predict))
+            with trained_average(zip(recipes, validators, strict=True), device, split.test) as (model, members):
+                result = replace(result, seconds=sum(member.seconds for member in members))
+                if not members[0].method.validates_itself:
+                    result = replace(result, score=validation_scorer.score(model.predict))
                 if not fit.final:
                     return FitOutput(result)
-                result = replace(result, terms=task.curves, worth=task.worth)
-                predictions = predict_test_rows(method.predict, split)
+                result = _with_training_logs(result, members)
+                predictions = predict_test_rows(model.predict, split)
                 evaluation = Evaluation(HeldOut.of(split, dataset), predictions)
-                model_scores = _scores_of_model(method, task, code, split, evaluation)
+                model_scores = _scores_of_model(model, members[0].task, code, split, evaluation)
     except TrialPruned:
         seconds = time.perf_counter() - started
         return FitOutput(replace(result, status="stopped", score=max(result.curve), seconds=seconds))
@@ -134,14 +144,34 @@ def _train_and_score(fit: FitIdentity, code: FitCode, dataset: Dataset, device: 
     return FitOutput(result, model_scores | scores, predictions if is_kept else {})
 
 
-def _load_recipe(fit: FitIdentity, code: FitCode) -> Recipe:
-    """Load the method and backbone classes, and bundle them with the fit's parameters and seed.
+def _load_recipes(fit: FitIdentity, code: FitCode) -> list[Recipe]:
+    """Load the method and backbone classes, and bundle them with the parameters and seed of each of the fit's models.
 
     Call this inside `watched`.
     """
     backbone = code.backbone.load() if code.backbone else None
     method = code.method.load()
-    return Recipe(method, backbone, fit.params, fit.seed, fit.problem.protocol, bool(fit.problem.features))
+    protocol, with_features = fit.problem.protocol, bool(fit.problem.features)
+    return [Recipe(method, backbone, params, seed, protocol, with_features) for params, seed in fit.members]
+
+
+def _with_training_logs(result: FitResult, members: list[TrainedMember]) -> FitResult:
+    """Add to a final fit's result what its models logged in training. `bench fit` needs that to train them again."""
+    first, *others = members
+    further_results = [
+        FitResult(
+            status="ok",
+            params=member.recipe.params,
+            seed=member.recipe.seed,
+            curve=member.validator.curve,
+            seconds=member.seconds,
+            terms=member.task.curves,
+            log_rows=result.log_rows,
+        )
+        for member in others
+    ]
+    worth = {} if others else first.task.worth  # one model's shares of variance are not those of the average
+    return replace(result, terms=first.task.curves, worth=worth, averaged_with=further_results)
 
 
 def _digest_of_predictions(predictions: dict[str, NDArray[Any]]) -> bytes:

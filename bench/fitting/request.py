@@ -84,8 +84,17 @@ class FitRequest:
         """The dataset's digest, under which a worker caches the dataset once it has been sent."""
         return self.dataset.whole_digest
 
+    @property
+    def n_models(self) -> int:
+        """The number of models that the fit trains. Progress and the time limit count each of them as a fit."""
+        return len(self.fit.members)
+
+    def is_overdue(self, seconds: float, limit: float | None) -> bool:
+        """Whether the fit has run out of time after so many seconds. `limit` is the time for one model, if any."""
+        return limit is not None and seconds >= limit * self.n_models
+
     def output_of_dead_worker(self, seconds: float, limit: float | None) -> FitOutput:
-        """Return the failed output of a fit whose worker died or was killed: "timeout" if past `limit`, else "lost"."""
-        if limit and seconds >= limit:
+        """Return the failed output of a fit whose worker died or was killed: "timeout" if overdue, else "lost"."""
+        if self.is_overdue(seconds, limit):
             return failure(self.fit, "timeout", f"a fit exceeded the time limit of {limit:g} s")
         return failure(self.fit, "lost", "a fit's worker died twice, from a crash or from too little memory")

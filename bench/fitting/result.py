@@ -36,6 +36,14 @@ class FitResult:
     # The share of the scores' variance that each part of a final fit's model accounts for.
     worth: dict[str, float] = field(default_factory=dict)
     log_rows: int = 0  # the number of rows in the training log, or 0 in older stores
+    # The results of the further models, if the fit is an average. Its `score` and `seconds` are then those of the whole
+    # average, and its parameters, seed and curves are those of the first model.
+    averaged_with: list["FitResult"] = field(default_factory=list)
+
+    @property
+    def members(self) -> list["FitResult"]:
+        """The result of each model that the fit trained. There is only one, unless the fit is an average."""
+        return [self, *self.averaged_with]
 
     @property
     def is_settled(self) -> bool:

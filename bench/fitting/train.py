@@ -1,11 +1,12 @@
-"""Trains one method on one split. Start from `trained`.
+"""Trains one method on one split. Start from `trained`, which makes one model, and `trained_average`.
 
 Every stored fit depends on this file and on all that it imports.
 """
 
 import random
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -13,9 +14,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from mnar.bench.fitting.predict import BadPredictions, predict_for_metric
+from mnar.bench.fitting.predict import BadPredictions, checked_predictions, predict_for_metric
+from mnar.datasets.dataset import Interactions
 from mnar.datasets.errors import InputError
 from mnar.methods import Backbone, Method, Task
+from mnar.methods.average import Average
 from mnar.methods.method import Predictor
 from mnar.methods.undeclared import UndeclaredFeatures
 from mnar.studies.metrics.base import Metric
@@ -146,6 +149,49 @@ def trained(
         task = recipe.task(validator, device)
         method.fit(task)
         yield method, task
+
+
+@dataclass(frozen=True)
+class TrainedMember:
+    """One trained model of an average, with the recipe, the task and the validator that it was trained with."""
+
+    recipe: Recipe
+    validator: Validator
+    method: Method
+    task: Task
+    seconds: float
+
+
+@contextmanager
+def trained_average(
+    trainings: Iterable[tuple[Recipe, Validator]], device: str, compared_on: Interactions | None = None
+) -> Iterator[tuple[Method, list[TrainedMember]]]:
+    """Train a model for each recipe, and yield their average with its members. One recipe gives a plain model.
+
+    If two seeds give the same predictions of the pairs `compared_on`, the method ignores its seed. The same parameters
+    are then not trained again, and count only once.
+    """
+    members: list[TrainedMember] = []
+    ignores_seed = False
+    with ExitStack() as stack:
+        for recipe, validator in trainings:
+            twin = next((member.method for member in members if member.recipe.params == recipe.params), None)
+            if twin is not None and ignores_seed:
+                continue
+            started = time.perf_counter()
+            method, task = stack.enter_context(trained(recipe, validator, device))
+            seconds = time.perf_counter() - started
+            if twin is not None and compared_on and _predict_alike(method, twin, compared_on):
+                ignores_seed = True
+            else:
+                members.append(TrainedMember(recipe, validator, method, task, seconds))
+        yield Average.of([member.method for member in members]), members
+
+
+def _predict_alike(first: Method, second: Method, pairs: Interactions) -> bool:
+    """Whether two models give exactly the same predictions of these pairs."""
+    of_first, of_second = (checked_predictions(model.predict, pairs.users, pairs.items) for model in (first, second))
+    return np.array_equal(of_first, of_second)
 
 
 @contextmanager

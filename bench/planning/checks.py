@@ -179,6 +179,8 @@ def _check_metrics(table: PlannedTable, split: Split, loaded: LoadedCode) -> lis
             if isinstance(metric, TrueMse) and split.truth is None:
                 raise InputError("it needs a study with 'strengths', whose logs have known propensities.")
             if isinstance(metric, Probe):
+                if table.study.average > 1:
+                    raise InputError("this metric is a probe of a single model, so it cannot be used with --average.")
                 if table.has_catalogue_subset or table.protocol.feedback.clicks_only:
                     raise InputError("this metric is a probe, which needs labels on both the log and the test rows.")
             elif metric.reads_top_lists:

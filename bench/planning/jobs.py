@@ -15,10 +15,11 @@ from mnar.bench.planning.run_code import RunCode
 from mnar.bench.planning.search import BATCH, Search
 from mnar.datasets.dataset import Dataset
 from mnar.studies.cells import PlannedCell, PlannedTable
-from mnar.studies.identity import FitIdentity, JobIdentity, Problem, SearchIdentity
+from mnar.studies.identity import FitIdentity, JobIdentity, Member, Problem, SearchIdentity
 from mnar.studies.parameters import MethodSetup
 from mnar.studies.pruning import Pruner
 from mnar.studies.splitters.split import SplitSpec
+from mnar.studies.suite import LARGEST_AVERAGE, Study
 
 # A job's steps yield batches of fits, and are sent their results. None is a trial that never ran, since another
 # was cut short.
@@ -26,6 +27,7 @@ Steps = Generator[list[FitRequest], list[FitResult | None], None]
 # Each trial has a seed of its own. Given one seed, a search converges on whatever that initialisation
 # happens to suit, and the final seeds then score far below it.
 _FIRST_TUNING_SEED = 100_000
+_FIRST_MEMBER_SEED = 110_000  # from here on, the seeds are for the further models of averages
 SEEDS_PER_SPLIT = 200_000  # each split has its own block of so many seeds
 
 
@@ -42,8 +44,8 @@ class Workload(NamedTuple):
 class Job:
     """One method's hyperparameter search on one split, followed by the final fits with the best parameters.
 
-    A job without cells only tunes a backbone, for its followers to start from.
-    The final fits are those of every cell that depends on the search.
+    The final fits are those of every cell that depends on the search. The job that tunes a backbone alone has
+    followers, which start from its best trial. Its cell, if it has one, is that of `naive`.
     """
 
     identity: JobIdentity
@@ -55,6 +57,7 @@ class Job:
     cells: list[tuple[PlannedTable, PlannedCell]] = field(default_factory=list)
     outcomes: dict[PlannedCell, SplitOutcome] = field(default_factory=dict)
     followers: list["Job"] = field(default_factory=list)  # the jobs whose backbone search this is
+    reused: list[dict[str, Any]] = field(default_factory=list)  # parameters in place of a search's, the best first
     _tuned_by: str = ""  # where the parameters came from, if they are reused instead of searched
     _tried: list[tuple[FitRequest, FitResult]] = field(default_factory=list)  # the finished trials, in order
     # The crash or time limit that ended the search. It fails the cells, or their results would depend on the machine.
@@ -73,7 +76,7 @@ class Job:
     @property
     def fit_count(self) -> int:
         """The number of models that the job trains: its tuning trials, plus its final fits for every seed."""
-        return self.trials + sum(table.study.seeds for table, _ in self.cells)
+        return self.trials + sum(table.study.seeds * table.study.average for table, _ in self.cells)
 
     @cached_property
     def workload(self) -> Workload:
@@ -82,10 +85,13 @@ class Job:
         split = replace(problem.split, number=0, training=replace(problem.split.training, with_sample=False))
         return Workload(self.setup.method, self.setup.backbone, problem.protocol, (problem.rows, split))
 
-    def skip_search(self, params: dict[str, Any], source: str) -> None:
-        """Make the job skip tuning and use `params` for its final fits. `source` names the run that tuned them."""
+    def skip_search(self, best_first: list[dict[str, Any]], source: str) -> None:
+        """Make the job skip tuning, and give its final fits these parameters. `source` names the run that tuned them.
+
+        A single model takes the first parameters, and an average takes as many as it needs.
+        """
         self._leave_backbone_search()
-        self.setup = replace(self.setup, start=self.setup.start | params)
+        self.reused = [self.setup.start | params for params in best_first]
         self.trials = 0
         self._tuned_by = source
 
@@ -109,17 +115,17 @@ class Job:
         else:
             yield from self._replay(stored_trials)
         trial_keys = [request.key for request, _ in self._tried]
+        ranked = self._ranked_trials()
+        chosen = ranked[0] if ranked else None
         searched = SplitOutcome(
-            self.split, trial_keys, self._best_trial(), [], "", tuned_by=self._tuned_by, search=self.identity.search.key
+            self.split, trial_keys, chosen, [], "", tuned_by=self._tuned_by, search=self.identity.search.key
         )
-        if self.trials and searched.chosen is None:
+        if self.trials and not ranked:
             cause = self._cut_short_by or f"every trial failed. The first failure: {self._tried[0][1].cause}"
             self.outcomes = {cell: replace(searched, cause=cause) for _, cell in self.cells}
             return
-        params = self.setup.start if searched.chosen is None else self._tried[searched.chosen][0].fit.params
-        finals = {
-            cell: self._final_fit_requests(cell.final_params(params), table.study.seeds) for table, cell in self.cells
-        }
+        best_first = [self._tried[trial][0].fit.params for trial in ranked] or self.reused or [self.setup.start]
+        finals = {cell: self._final_fit_requests(best_first, cell, table.study) for table, cell in self.cells}
         results = yield [request for requests in finals.values() for request in requests]
         remaining = iter(results)
         for cell, requests in finals.items():
@@ -182,7 +188,7 @@ class Job:
         """
         pruner = Pruner.of([result.curve for _, result in self._tried if result.score is not None])
         requests = [
-            self._request(self.setup.with_steps(params), seed, final=False, pruner=pruner)
+            self._request(params=self.setup.with_steps(params), seed=seed, bar=pruner)
             for seed, params in enumerate(batch, tuning_seed(self.split, len(self._tried)))
         ]
         results = yield requests
@@ -192,33 +198,45 @@ class Job:
                 break
             self._tried.append((request, result))
 
-    def _best_trial(self) -> int | None:
-        """Return the number of the best trial, the earliest among equals.
+    def _ranked_trials(self) -> list[int]:
+        """Return the numbers of the trials that finished, the best first, and the earliest among equals.
 
-        Return None if no trial succeeded, or if the search was cut short.
+        Pruned and failed trials are left out. The list is empty if the search was cut short.
         """
         if self._cut_short_by:
-            return None
+            return []
         scores = {
             trial: result.score
             for trial, (_, result) in enumerate(self._tried)
             if result.status == "ok" and result.score is not None
         }
-        return max(scores, key=scores.__getitem__, default=None)
+        return sorted(scores, key=lambda trial: -scores[trial])
 
     def _best_params(self) -> dict[str, Any]:
         """Return the best trial's values of the searched parameters. The dict is empty if every trial failed."""
-        best = self._best_trial()
-        return {} if best is None else {name: self._tried[best][0].fit.params[name] for name in self.setup.space}
+        ranked = self._ranked_trials()
+        return {name: self._tried[ranked[0]][0].fit.params[name] for name in self.setup.space} if ranked else {}
 
-    def _final_fit_requests(self, params: dict[str, Any], n_seeds: int) -> list[FitRequest]:
-        """Return the requests to train the final model with the tuned `params`, one for each of `n_seeds` seeds."""
-        return [self._request(params, final_seed(self.split, number), final=True) for number in range(1, n_seeds + 1)]
+    def _final_fit_requests(
+        self, best_first: list[dict[str, Any]], cell: PlannedCell, study: Study
+    ) -> list[FitRequest]:
+        """Return the requests for a cell's final fits, one for each of the study's seeds.
 
-    def _request(self, params: dict[str, Any], seed: int, *, final: bool, pruner: Pruner | None = None) -> FitRequest:
-        """Return a request for a worker to train this job's method once, as a tuning trial or as a final fit."""
-        fit = replace(self.identity.first_fit, params=params, seed=seed, final=final, bar=pruner)
-        return FitRequest(fit, self.code, self.dataset)
+        Each averages a model for each of the best parameters. If there are too few of those, they are taken again
+        from the top, so that every row of a table averages equally many models.
+        """
+        params = [cell.final_params(tuned) for tuned in itertools.islice(itertools.cycle(best_first), study.average)]
+        requests = []
+        for number in range(1, study.seeds + 1):
+            first, *others = (
+                Member(of_member, final_seed(self.split, number, member)) for member, of_member in enumerate(params)
+            )
+            requests.append(self._request(params=first.params, seed=first.seed, final=True, averaged_with=(*others,)))
+        return requests
+
+    def _request(self, **of_this_fit: Any) -> FitRequest:
+        """Return a request for a worker to train this job's method, given the fields in which its fits differ."""
+        return FitRequest(replace(self.identity.first_fit, **of_this_fit), self.code, self.dataset)
 
 
 def jobs_for(tables: list[PlannedTable], code: RunCode, device_type: Callable[[PlannedTable], str]) -> list[Job]:
@@ -252,7 +270,7 @@ def jobs_for(tables: list[PlannedTable], code: RunCode, device_type: Callable[[P
         )
         identity = JobIdentity(search, first_fit, code.search.digest, earlier.identity if earlier else None)
         if identity.key not in jobs:
-            jobs[identity.key] = Job(identity, fit_code, table.dataset, setup, search.trials, earlier)
+            jobs[identity.key] = Job(identity, fit_code, table.dataset, setup, setup.distinct_trials(trials), earlier)
             if earlier:
                 earlier.followers.append(jobs[identity.key])
         return jobs[identity.key]
@@ -272,12 +290,15 @@ def jobs_for(tables: list[PlannedTable], code: RunCode, device_type: Callable[[P
     return sorted(jobs.values(), key=lambda job: job.split)
 
 
-def final_seed(split: int, number: int) -> int:
-    """Return the random seed for the `number`-th training of a tuned model on this split.
+def final_seed(split: int, number: int, member: int = 0) -> int:
+    """Return the random seed for the `number`-th final fit on this split, or for a further `member` of its average.
 
-    `number` counts from 1 in every split, as the files' `seed` column does.
+    `number` counts from 1 in every split, as the files' `seed` column does. Member 0 is the first or only model.
     """
-    return split * SEEDS_PER_SPLIT + number
+    if member == 0:
+        return split * SEEDS_PER_SPLIT + number
+    offset = ((number - 1) * LARGEST_AVERAGE + member) % (SEEDS_PER_SPLIT - _FIRST_MEMBER_SEED)
+    return split * SEEDS_PER_SPLIT + _FIRST_MEMBER_SEED + offset
 
 
 def tuning_seed(split: int, trial: int) -> int:

@@ -160,7 +160,7 @@ def _studies_to_run(suite: Suite, options: Options, components: Components) -> l
     """Return the suite's studies (its experiments), validated and with overrides such as --methods applied."""
     for name in options.methods:
         components.methods.named(name)  # this raises for an unknown name
-    stated = {name: getattr(options, name) for name in ("trials", "splits", "baseline")}
+    stated = {name: getattr(options, name) for name in ("trials", "splits", "average", "baseline")}
     stated |= {"stated_seeds": options.seeds, "stated_rules": options.rules}
     changes: dict[str, object] = {name: value for name, value in stated.items() if value is not None}
     if options.datasets or options.has_own_data:

@@ -49,7 +49,7 @@ def reuse_searches(
                 if follower not in reused:
                     follower.start_from(choice)
     for job, search in reused.items():
-        job.skip_search(_chosen_params(search), file.name)
+        job.skip_search(search.best_first(), file.name)
     # A search that now starts from a reused backbone has a new key, under which the store may hold it.
     to_search = [job for job in untuned if job not in reused and not is_stored(job)]
     faults = {job: why_untrusted(matches[job][0], job) if matches[job] else "" for job in to_search}
@@ -74,7 +74,8 @@ def _matching_searches(job: Job, file: TrialsFile) -> list[PastSearch]:
 
 def why_untrusted(search: PastSearch, job: Job) -> str:
     """Return why a search from a trials.csv is unsafe to reuse for the job, such as missing trials, or "" if safe."""
-    if sorted(search.trials) != list(range(job.trials)):
+    # A small space runs out of settings early. Searches of earlier releases went on, and repeated some.
+    if sorted(search.trials) not in (list(range(job.trials)), list(range(job.identity.search.trials))):
         return f"the recorded search has {len(search.trials)} of its {job.trials} trials"
     if not all(map(job.setup.allows, search.trials.values())):
         return "a recorded trial has parameters outside the search space"
@@ -85,12 +86,6 @@ def why_untrusted(search: PastSearch, job: Job) -> str:
     if not -math.inf < search.scores[search.chosen] == max(search.scores.values()):
         return "the trial marked as chosen is not the best one on the validation rows"
     return ""
-
-
-def _chosen_params(search: PastSearch) -> dict[str, Any]:
-    """Return the parameters of the trial that the past search marked as its best."""
-    assert search.chosen is not None
-    return search.trials[search.chosen]
 
 
 def _reused_backbone_params(backbone: Job, reused: dict[Job, PastSearch]) -> dict[str, Any]:
@@ -105,7 +100,7 @@ def _reused_backbone_params(backbone: Job, reused: dict[Job, PastSearch]) -> dic
         if job in reused and space.items() <= job.setup.space.items()
     ]
     if backbone in reused:
-        candidates.insert(0, _chosen_params(reused[backbone]))
+        candidates.insert(0, reused[backbone].best_first()[0])
     return {name: candidates[0][name] for name in space} if candidates else {}
 
 

@@ -61,6 +61,12 @@ class PastSearch:
     # Each trial's score on the validation rows. It is −∞ for a trial that was pruned or failed.
     scores: dict[int, float] = field(default_factory=dict)
 
+    def best_first(self) -> list[dict[str, Any]]:
+        """Return the parameters of the trials that finished: the chosen one, and then the others from best to worst."""
+        finished = [trial for trial in sorted(self.scores) if self.scores[trial] > -math.inf]
+        finished.sort(key=lambda trial: (trial != self.chosen, -self.scores[trial]))
+        return [self.trials[trial] for trial in finished]
+
 
 @dataclass(frozen=True)
 class TrialsFile:

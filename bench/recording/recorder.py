@@ -228,6 +228,7 @@ class Recorder:
             trials=study.trials,
             seeds=study.seeds,
             splits=study.splits,
+            average=study.average,
             ablation=study.has_fixed_methods,
             improvement=study.improvement,
             published=TypeAdapter(list[PublishedScore]).validate_python(published),

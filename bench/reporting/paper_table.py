@@ -227,7 +227,12 @@ def _variant_in_words(table: ResultTable) -> str:
     """Describe the settings that a results table was run with, so that the user can tell it from similar tables."""
     threshold = f"positive above {table.dataset.positive_above:g}"
     users_own = [f"{component} is yours" for component in table.users_own]
-    facts = [runs_in_words(table.trials, table.seeds, table.splits), threshold, table.use_of_rows, *users_own]
+    facts = [
+        runs_in_words(table.trials, table.seeds, table.splits, table.average),
+        threshold,
+        table.use_of_rows,
+        *users_own,
+    ]
     return "; ".join(fact for fact in facts if fact)
 
 

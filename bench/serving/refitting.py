@@ -18,7 +18,8 @@ from mnar.bench.code.records import CodeRecord, OpenedFiles
 from mnar.bench.execution.devices import device_for_this_process
 from mnar.bench.execution.pool import on_one_thread
 from mnar.bench.fitting.predict import BadPredictions
-from mnar.bench.fitting.train import Recipe, ValidationScorer, Validator, trained
+from mnar.bench.fitting.train import Recipe, ValidationScorer, Validator, trained_average
+from mnar.bench.planning.jobs import final_seed
 from mnar.bench.planning.run_code import RunCode, side_information_records
 from mnar.bench.plugins.loading import LoadedCode, Plugin
 from mnar.bench.serving.live import LiveMethod
@@ -74,10 +75,13 @@ def refit_cell(
 
     spec = replace(found.cell.split_spec, number=outcome.split)
     rows = make_split(dataset, spec)
-    seed += final.seed - 1  # the caller counts from 1 in every split, but each split has its own range of seeds
-    recipe = Recipe(trainer.method, trainer.backbone, final.params, seed, table.base_protocol, with_features)
-    validator = Validator(trainer.validation_scorer(rows))
-    training = Training(recipe, rows, validator, final.params, spec.splitter.draws_its_log)
+    members = []
+    for number, member in enumerate(final.members):
+        # The caller counts from 1 in every split, but each split has its own range of seeds.
+        own_seed = final_seed(outcome.split, seed, number) if number else final.seed + seed - 1
+        recipe = Recipe(trainer.method, trainer.backbone, member.params, own_seed, table.base_protocol, with_features)
+        members.append((recipe, Validator(trainer.validation_scorer(rows))))
+    training = Training(members, rows, final.params, spec.splitter.draws_its_log)
     return trainer.train(
         training, dataset, device_for_this_process(device, warn), trainer.input_files(out, data_dir), warn
     )
@@ -136,18 +140,19 @@ class CellTrainer:
 
         The model refuses to be saved over any of the `protected_files`.
         """
-        recipe = training.recipe
         name = self._cell.method
         packed = self._loaded.all_packed(self.method, self.backbone, type(self.tuning_metric))
         user_ids, item_ids = training.split.user_side.ids, training.split.item_side.ids
         with running(packed), on_one_thread():
             try:
-                recipe.build().check_task(recipe.task(training.validator, "cpu"))
+                for recipe, validator in training.members:
+                    recipe.build().check_task(recipe.task(validator, "cpu"))
             except ValueError as error:
                 raise InputError(f"{name} cannot train on {dataset.name}: {error}") from error
-            with trained(recipe, training.validator, device) as (method, task):
+            with trained_average(training.members, device) as (method, members):
+                task = members[0].task
                 new_ids, new_features = dataset.new_item_ids, dataset.new_item_features
-                if recipe.with_features and new_ids is not None and new_features is not None:
+                if training.with_features and new_ids is not None and new_features is not None:
                     before_adding = LiveMethod(method, packed, len(user_ids), len(item_ids))
                     if _try_to_add_items(before_adding, new_features, device):
                         item_ids = np.append(item_ids, new_ids)
@@ -198,13 +203,21 @@ class CellTrainer:
 
 @dataclass(frozen=True)
 class Training:
-    """All that is needed to train one model: the method with its parameters, the data split and the validator."""
+    """All that is needed to train one model: the method with its parameters, the validator and the data split."""
 
-    recipe: Recipe
+    members: list[tuple[Recipe, Validator]]  # there are several if the model is an average
     split: Split
-    validator: Validator
-    params: dict[str, Any]  # as the run chose them. The recipe's may be scaled to a log of another length
+    params: dict[str, Any]  # the best trial's. Those of its recipe may be scaled to a log of another length
     draws_its_log: bool = False  # whether the log is drawn from a full matrix, in which every pair is rated
+
+    @property
+    def recipes(self) -> list[Recipe]:
+        return [recipe for recipe, _ in self.members]
+
+    @property
+    def with_features(self) -> bool:
+        """Whether the method is given the dataset's features."""
+        return self.recipes[0].with_features
 
     def rated_rows(self, dataset: Dataset) -> list[Interactions]:
         """Return the interactions whose items count as already rated and are not recommended, held-out ones included.

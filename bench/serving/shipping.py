@@ -3,6 +3,7 @@
 import math
 import shlex
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -65,20 +66,29 @@ def fit_on_every_row(options: Options, wanted: dict[str, str], save: Path | None
         split_number, finals = _typical_split(found, store)
         dataset, files = _data_to_train_on(found, options, store, warn)
     split = _split_with_every_row(dataset, found, trainer)
-    training = _plan_training(found, trainer, finals, split, dataset)
-    if training.recipe.with_features and dataset.feature_columns:
+    of_each_member = zip(*(final.members for final in finals), strict=False)
+    members = [_plan_member(found, trainer, fits, split, dataset) for fits in of_each_member]
+    training = Training(members, split, finals[0].params)
+    if training.with_features and dataset.feature_columns:
         print(f"{dataset.name}:", "\n".join(feature_columns_in_words(dataset)))
     model = trainer.train(training, dataset, device_for_this_process(options.device, warn), inputs, warn)
 
     rows = f"{len(split.log) + len(split.sample or ()):,} rows of {files}"
-    steps = f" for {training.recipe.last_step:,} steps" if training.recipe.last_step else ""
     chosen = f", with the parameters chosen in split {split_number}" if cell.space else ""
     row = cell_in_words(found.table.name, cell.method, cell.backbone, cell.setting)
     print(f"Using {row}, which was tuned on {found.source.in_words()}.")
-    print(f"Trained on {rows}{steps}{chosen}, in {time.monotonic() - started:,.1f} s.")
+    print(f"Trained {_training_in_words(training, rows)}{chosen}, in {time.monotonic() - started:,.1f} s.")
     if save:
         _save_and_print_next_step(model, save)
     return model
+
+
+def _training_in_words(training: Training, rows: str) -> str:
+    """Return the words after "Trained" that say how many models were trained on these `rows`, and for how long."""
+    if len(training.members) > 1:
+        return f"an average of {len(training.members)} models on {rows}"
+    steps = training.recipes[0].last_step
+    return f"on {rows} for {steps:,} steps" if steps else f"on {rows}"
 
 
 def _save_and_print_next_step(model: Fitted, file: Path) -> None:
@@ -141,10 +151,13 @@ def _split_with_every_row(dataset: Dataset, found: FoundCell, trainer: CellTrain
     return split
 
 
-def _plan_training(
-    found: FoundCell, trainer: CellTrainer, finals: list[FitResult], split: Split, dataset: Dataset
-) -> Training:
-    """Set up training on `split` with the tuned parameters, rescaled to take as many epochs as the run's final fits."""
+def _plan_member(
+    found: FoundCell, trainer: CellTrainer, finals: Sequence[FitResult], split: Split, dataset: Dataset
+) -> tuple[Recipe, Validator]:
+    """Set up one model's training on `split`, with its tuned parameters rescaled to take as many epochs as in the run.
+
+    `finals` are that model's results in the run, one for each seed.
+    """
     final = finals[0]
     protocol = found.table.base_protocol
     method, backbone = trainer.method, trainer.backbone
@@ -160,8 +173,7 @@ def _plan_training(
         recipe = replace(recipe, params=params, last_step=round(step_factor * _stopping_step(finals)))
         # The training loop will not validate, so keep only the scores that the method asked for after the loop.
         scores_to_replay = final.curve[len(final.terms.get(VALIDATION, ())) :]
-    validator = _ReplayingValidator(trainer.validation_scorer(split), scores=scores_to_replay)
-    return Training(recipe, split, validator, final.params)
+    return recipe, _ReplayingValidator(trainer.validation_scorer(split), scores=scores_to_replay)
 
 
 def most_typical(choices: list[dict[str, Any]], space: dict[str, Searched]) -> int:
@@ -191,7 +203,7 @@ def _parameter_distance(first: Any, second: Any, searched: Searched) -> float:
     return float(np.ptp(points[:2]) / (np.ptp(points[2:]) or 1))
 
 
-def _stopping_step(finals: list[FitResult]) -> int:
+def _stopping_step(finals: Sequence[FitResult]) -> int:
     """Return the fits' median early-stopping step, where validation was best, or 0 if training never validated."""
     curves = [fit.terms[VALIDATION] for fit in finals if fit.terms.get(VALIDATION)]
     best_steps = sorted(max(curve, key=lambda point: point[1])[0] for curve in curves)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from mnar.bench.serving.formula import Formula
 from mnar.methods import Method
+from mnar.methods.average import Average
 
 _PAIRS_COMPARED = 1000
 
@@ -21,9 +22,7 @@ def formula_of(method: Method, n_users: int, n_items: int) -> Formula | None:
 
     That is so if it does something that no operation covers, or if the formula disagrees with its `predict`.
     """
-    # A class that overrides `predict` must have its own `formula`, since an inherited one would not match.
-    owner = next(cls for cls in type(method).__mro__ if {"formula", "predict"} & set(vars(cls)))
-    if "formula" not in vars(owner):
+    if not _has_formula(method):
         return None
     rng = np.random.default_rng(0)
     users = np.append(rng.integers(n_users, size=_PAIRS_COMPARED), n_users - 1)
@@ -37,6 +36,17 @@ def formula_of(method: Method, n_users: int, n_items: int) -> Formula | None:
     except Exception:
         return None
     return formula if agrees and formula.is_finite else None
+
+
+def _has_formula(method: Method) -> bool:
+    """Whether the method has a `formula` that goes with its `predict`. An average needs one for every member.
+
+    A class that overrides `predict` must have its own `formula`, since an inherited one would not match.
+    """
+    if isinstance(method, Average):
+        return all(map(_has_formula, method.members))
+    owner = next(cls for cls in type(method).__mro__ if {"formula", "predict"} & set(vars(cls)))
+    return "formula" in vars(owner)
 
 
 class _Term:

@@ -55,9 +55,10 @@ class FoundCell:
         """Describe the run behind this result: its study, dataset, protocol, numbers of splits and trials, and time."""
         table = self.table
         when = f", run on {table.ran_at[:10]} at {table.ran_at[11:16]} UTC" if table.ran_at else ""
+        average = f" and an average of {table.average} models" if table.average > 1 else ""
         return (
             f"the study {table.study} on {table.dataset.display_name}, under {table.protocol}, "
-            f"with {counted(table.splits, 'split')} of {counted(table.trials, 'trial')}{when}"
+            f"with {counted(table.splits, 'split')} of {counted(table.trials, 'trial')}{average}{when}"
         )
 
     def outcome(self, split: int | None) -> SplitOutcome:

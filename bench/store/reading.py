@@ -106,8 +106,9 @@ class _CellReader:
             for scorer in table.scorers
             if scorer.key in stored and scorer.metric.name not in cell.withheld
         }
+        others = [member.params for member in fit.averaged_with]
         return FitSummary(
-            fit.status, fit.params, fit.seed, fit.score, fit.curve, fit.seconds, scores, fit.terms, fit.worth
+            fit.status, fit.params, fit.seed, fit.score, fit.curve, fit.seconds, scores, fit.terms, fit.worth, others
         )
 
     def _staleness(self, cell: CellRecord, table: TableRecord) -> Staleness | None:
@@ -155,9 +156,16 @@ def _as_variant(table: TableRecord, cells: list[CellRecord]) -> Variant:
 
 
 def _same_but_for_variant(first: TableRecord, second: TableRecord) -> bool:
-    """Whether two results tables have the same study, dataset and protocol, whatever their other settings."""
+    """Whether two results tables have the same study, dataset and protocol, whatever their other settings.
+
+    A table of averages is no other version of a table of single models. Their headings already tell them apart.
+    """
     same_dataset = first.dataset.unique_name == second.dataset.unique_name
-    return same_dataset and first.study == second.study and first.protocol == second.protocol
+    return same_dataset and (first.study, first.protocol, first.average) == (
+        second.study,
+        second.protocol,
+        second.average,
+    )
 
 
 def _inherited_fields(base: type[Any], record: object) -> dict[str, Any]:

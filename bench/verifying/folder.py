@@ -47,7 +47,8 @@ class Folder:
     runs: list[ListedRun]
     scores: dict[RowSplit, dict[ScoreKey, float]]
     searches: dict[RowSplit, PastSearch]
-    reused_params: dict[RowSplit, dict[str, Any]]  # what --tuned took from another run, as borrowed.csv has it
+    # The parameters that --tuned took from another run, as borrowed.csv has them: a set for each model of a final fit.
+    reused_params: dict[RowSplit, list[dict[str, Any]]]
     datasets: Sequence[str] = ()  # if given, only their rows are checked
     methods: Sequence[str] = ()  # if given, only their rows are checked
 
@@ -97,10 +98,10 @@ def _read_scores(file: Path) -> dict[RowSplit, dict[ScoreKey, float]]:
     return dict(scores)
 
 
-def _read_reused_params(folder: Path) -> dict[RowSplit, dict[str, Any]]:
+def _read_reused_params(folder: Path) -> dict[RowSplit, list[dict[str, Any]]]:
     """Read from borrowed.csv the hyperparameters that each method reused from another run, for each split.
 
-    A folder need not have that file.
+    A folder need not have that file. A line's `params` is one JSON object, or a list of them for an average.
     """
     file = file_in(folder, "borrowed.csv")
     if not file.is_file():
@@ -108,7 +109,9 @@ def _read_reused_params(folder: Path) -> dict[RowSplit, dict[str, Any]]:
     params = {}
     for line, cells in read_saved_csv(file, "borrowed.csv", (*CellName._fields, "split", "params")):
         try:
-            params[RowSplit(CellName.of(cells), int(cells["split"]))] = dict(json.loads(cells["params"]))
+            parsed = json.loads(cells["params"])
+            members = parsed if parsed and isinstance(parsed, list) else [parsed]
+            params[RowSplit(CellName.of(cells), int(cells["split"]))] = list(map(dict, members))
         except (ValueError, TypeError):
             raise InputError(
                 f"{file.name}, line {line}: split must be a whole number, and params must be JSON."

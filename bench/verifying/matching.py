@@ -147,9 +147,11 @@ def _was_part_of(run: ListedRun, job: Job, table: PlannedTable) -> bool:
 
 def nudged(refit: Refit, share: float) -> Refit:
     """Return a copy of a retraining job with each float hyperparameter multiplied by `1 + share`."""
-    setup = refit.job.setup
-    start = {name: value * (1 + share) if isinstance(value, float) else value for name, value in setup.start.items()}
-    return replace(refit, job=replace(refit.job, setup=replace(setup, start=start), outcomes={}))
+    reused = [
+        {name: value * (1 + share) if isinstance(value, float) else value for name, value in params.items()}
+        for params in refit.job.reused
+    ]
+    return replace(refit, job=replace(refit.job, reused=reused, outcomes={}))
 
 
 def _csv_name_of(table: PlannedTable, cell: PlannedCell) -> CellName:
@@ -173,17 +175,17 @@ def _with_chosen_params(folder: Folder, refit: Refit) -> Refit | Finding:
             f"results.csv lacks this row's scores on the subset {subset}, by which the table is ranked",
             is_fault=True,
         )
-    params: dict[str, Any] = {}
+    best_first: list[dict[str, Any]] = [{}]  # a method without a search keeps its defaults
     fault = why_untrusted(search, job) if search else ""
     if fault:
         return Finding(where, refit.change_since_run or f"in trials.csv, {fault}", is_fault=not refit.change_since_run)
     if search and search.chosen is not None:
-        params = search.trials[search.chosen]
+        best_first = search.best_first()
     elif job.trials and where in folder.reused_params:
-        params = folder.reused_params[where]
+        best_first = folder.reused_params[where]
     elif job.trials:
         return Finding(where, "neither trials.csv nor borrowed.csv has the chosen parameters", is_fault=False)
-    job.skip_search(params, "the folder")
+    job.skip_search(best_first, "the folder")
     return refit
 
 

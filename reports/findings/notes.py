@@ -58,7 +58,7 @@ def nothing_to_rank(titles: list[str]) -> str:
 
 def key_to(table: ResultTable) -> list[str]:
     """Return the legend of a results table: sentences on what its scores are and how to read them."""
-    runs = runs_in_words(table.trials, table.seeds, table.splits)
+    runs = runs_in_words(table.trials, table.seeds, table.splits, table.average)
     sentences = [
         f"Scores are the mean ± sd of {runs}." if table.seeds * table.splits > 1 else f"Scores are from {runs}."
     ]

@@ -13,7 +13,7 @@ import pandas as pd
 
 from mnar.reports.formats.saving import save
 from mnar.reports.formats.spreadsheets import escape_formula
-from mnar.reports.results import ResultCell, Results, ResultTable
+from mnar.reports.results import FitSummary, ResultCell, Results, ResultTable
 from mnar.reports.statistics.ranking import column_of
 
 RUNS_FILE = "runs.json"
@@ -83,13 +83,18 @@ def curves_frame(tables: list[ResultTable]) -> pd.DataFrame:
 def reused_parameters_frame(tables: list[ResultTable]) -> pd.DataFrame:
     """Build borrowed.csv, which has a line for each method and split that reused an earlier search's parameters."""
     rows = (
-        (*_cell_columns(table, cell), run.split, run.tuned_by, json.dumps(run.finals[0].params, sort_keys=True))
+        (*_cell_columns(table, cell), run.split, run.tuned_by, _params_as_json(run.finals[0]))
         for table in tables
         for cell in table.cells
         for run in cell.splits
         if run.tuned_by
     )
     return pd.DataFrame(sorted(rows), columns=[*_CELL, "split", "source", "params"])
+
+
+def _params_as_json(fit: FitSummary) -> str:
+    """Write a final fit's parameters as a JSON object, or as a list with one for each model if it is an average."""
+    return json.dumps([fit.params, *fit.averaged_with] if fit.averaged_with else fit.params, sort_keys=True)
 
 
 def comparisons_frame(tables: list[ResultTable]) -> pd.DataFrame:

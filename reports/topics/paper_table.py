@@ -82,7 +82,8 @@ def caption(columns: list[PaperColumn], names: Mapping[str, str]) -> str:
     first = panels[0].table
     details = "; ".join(_caption_details(panels, names))
     runs = {
-        name: runs_in_words(table.trials, table.seeds, table.splits) for name, table in _named_tables(panels, names)
+        name: runs_in_words(table.trials, table.seeds, table.splits, table.average)
+        for name, table in _named_tables(panels, names)
     }
     effort = "; ".join(f"{words} on {name}" for name, words in runs.items())
     distinct = set(runs.values())
