@@ -9,7 +9,7 @@ from mnar.bench.store import opening
 from mnar.datasets.errors import InputError
 from mnar.reports.formats.csv_files import MEASUREMENTS, RUNS_FILE
 
-_REPORT_FILES = ("index.html", "leaderboard.md", "comparisons.csv", "tables/references.bib")
+_REPORT_FILES = ("index.html", "leaderboard.md", "comparisons.csv", "across-datasets.csv", "tables/references.bib")
 
 
 def require_safe_to_write(outputs: Iterable[Path], inputs: Iterable[Path], way_out: str = "Name another file.") -> None:

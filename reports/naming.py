@@ -176,6 +176,11 @@ def file_stem(table: TableFacts) -> str:
     return "-".join([slug(table.study), slug(table.dataset.name), slug(table.protocol), table.variant])
 
 
+def protocol_stem(table: TableFacts) -> str:
+    """Return the part of a file's name that gives a table's protocol and any average, such as "binary-average-5"."""
+    return slug(table.protocol) + (f"-average-{table.average}" if table.average > 1 else "")
+
+
 def slug(name: str) -> str:
     """Make a name safe for any path. A name that had to change gets a digest, so that two names never collide."""
     plain = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:40]

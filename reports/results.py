@@ -125,6 +125,11 @@ class ResultTable(TableFacts):
         return not self.planned_splits and all(cell.status != "unfinished" for cell in self.cells)
 
     @property
+    def n_fits(self) -> int:
+        """The number of trials and final fits behind each of the table's tuned rows."""
+        return self.splits * (self.trials + self.seeds)
+
+    @property
     def has_other_variants(self) -> bool:
         """Whether the same study, dataset and protocol were also run under other settings."""
         return len(self.variants) > 1
@@ -271,6 +276,19 @@ class Results:
     def leading_tables(self) -> list[ResultTable]:
         """The tables that a report's opening text sums up: the leaderboards, or all tables if there are none."""
         return [table for table in self.tables if table.is_leaderboard] or self.tables
+
+    @property
+    def plain_tables(self) -> list[ResultTable]:
+        """The tables that can be summed up across datasets, which are those that vary neither data nor a parameter.
+
+        A table is left out if a later run has described its test rows otherwise, as --biased-test does.
+        """
+        kinds = {(dataset.name, dataset.checksum, dataset.test_rows_are) for dataset in self.datasets}
+        return [
+            table
+            for table in self.tables
+            if table.is_plain and (table.dataset.name, table.dataset.checksum, table.dataset.test_rows_are) in kinds
+        ]
 
     @property
     def datasets(self) -> list[DatasetSummary]:

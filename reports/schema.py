@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 NO_BACKBONE = "none"
+_MOST_SHARED_ROWS = 0.75  # with a larger share of their test rows in common, two datasets count as one
 # A row's part in its table. The three baseline roles are plain models, and the strongest that a table has is its usual
 # baseline. A "reference" is a simple model, such as popularity, and a "chance" row is random or constant.
 Role = Literal["method", "papers-baseline", "baseline", "strong-baseline", "reference", "chance"]
@@ -73,6 +74,8 @@ class DatasetSummary:
     log_is_drawn: bool = False
     # Its test file's rows: a uniform sample, shown at random with unequal chances, or not shown at random.
     test_rows_are: Literal["unbiased", "weighted", "held-out"] = "unbiased"
+    # The lowest hashes of its test rows' ids and labels, in order: a sketch by which shared rows are found (MinHash).
+    test_sketch: tuple[int, ...] = ()
 
     @property
     def unique_name(self) -> str:
@@ -98,6 +101,14 @@ class DatasetSummary:
     def has_random_rows(self) -> bool:
         """Whether the dataset has a test file of items that were shown to users at random."""
         return not self.is_log_alone and not self.has_biased_test
+
+    def shares_test_rows_with(self, other: "DatasetSummary") -> bool:
+        """Whether most test rows of one of the two datasets are test rows of the other too. It is an estimate."""
+        if not self.test_sketch or not other.test_sketch:  # older stores have none
+            return False
+        highest = min(self.test_sketch[-1], other.test_sketch[-1])  # up to here, both sketches hold every hash
+        own, others = ({value for value in data.test_sketch if value <= highest} for data in (self, other))
+        return len(own & others) > _MOST_SHARED_ROWS * min(len(own), len(others))
 
 
 @dataclass(frozen=True)
@@ -144,6 +155,7 @@ class MetricInfo:
     is_probe: bool = False
     yardstick_for: str = ""  # the metric for which this one is a baseline, and beside which it is drawn
     is_blind: bool = False  # on this table's test rows every method scores alike, so it has no direction
+    reads_probabilities: bool = False  # it has no value for a method that predicts anything outside 0 to 1
 
 
 @dataclass(frozen=True)

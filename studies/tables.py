@@ -172,7 +172,7 @@ def _plan_table(
         validating=any(spec.validates_in_catalogue(dataset) for spec in {cell.split_spec for cell in cells}),
     )
     tuning_metric = components.tuning_metric(protocol.select_by)
-    columns = list(dict.fromkeys(components.metric(name).full_name for name in study.columns or protocol.columns))
+    columns = _columns(study, protocol, components)
     always_scored = ALWAYS_SCORED_IN_CATALOGUE if any(in_catalogue.values()) else ALWAYS_SCORED
     metrics = _metrics_to_score([*always_scored, *columns], components)
 
@@ -201,6 +201,13 @@ def _plan_table(
     return PlannedTable(
         identity, study, dataset, protocol, cells, columns, metrics, tuning_metric, bool(replaced_rules)
     )
+
+
+def _columns(study: Study, protocol: Protocol, components: Components) -> list[str]:
+    """Return the full names of the metrics that a table shows: the study's that suit its labels, or the protocol's."""
+    suitable = [metric for metric in map(components.metric, study.columns) if protocol.suits(metric)]
+    metrics = suitable or map(components.metric, protocol.columns)
+    return list(dict.fromkeys(metric.full_name for metric in metrics))
 
 
 def _plan_cells(

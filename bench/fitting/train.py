@@ -41,7 +41,8 @@ class ValidationScorer:
             predict_for_metric(self.metric, predict, self.split, self.split.validation, self.conventions)
         )
         if not np.isfinite(value):
-            raise BadPredictions(f"{self.metric.full_name} is undefined on the validation rows")
+            why = ", since some predictions lie outside 0 to 1" if self.metric.reads_probabilities else ""
+            raise BadPredictions(f"{self.metric.full_name} is undefined on the validation rows{why}")
         return self.metric.direction * float(value)
 
 

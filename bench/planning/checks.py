@@ -32,6 +32,8 @@ from mnar.studies.splitters.split import Split, SplitSpec, make_split
 from mnar.studies.splitters.subsets import Subset
 from mnar.studies.usable import require_usable
 
+_USE_BINARY = "Use the protocol binary instead."
+
 
 @dataclass(frozen=True)
 class CheckedTables:
@@ -50,6 +52,7 @@ def check_tables(tables: list[PlannedTable], loaded: LoadedCode) -> CheckedTable
     What cannot run, or could not mean anything, is refused.
     """
     warnings = [warning for table in tables for warning in check_data(table.dataset)]
+    warnings += _check_metrics_suit_labels(tables, loaded.components)
     # A metric counts as blind until some split shows that it is not.
     blind = {
         table: [metric for metric in table.metrics if metric.direction and not isinstance(metric, Probe)]
@@ -95,6 +98,21 @@ def check_data(dataset: Dataset) -> list[str]:
     if findings.faults:
         raise InputError(f"{dataset.name}: {' '.join(findings.faults)}")
     return [f"{dataset.name}: {warning}" for warning in findings.warnings]
+
+
+def _check_metrics_suit_labels(tables: list[PlannedTable], components: Components) -> list[str]:
+    """Return a warning for each metric of probabilities that ratings leave out. Refuse one that no table shows."""
+    shown = {name for table in tables for name in table.columns}
+    warnings = []
+    for table in tables:
+        for metric in map(components.metric, table.study.columns):
+            if table.protocol.suits(metric):
+                continue
+            cause = f"it needs probabilities, and under the protocol {table.protocol.name} methods predict ratings"
+            if metric.full_name not in shown:
+                raise InputError(f"{metric.full_name} cannot score {table.dataset.name}: {cause}. {_USE_BINARY}")
+            warnings.append(f"{metric.full_name} is left out of some tables: {cause}.")
+    return warnings
 
 
 def _cells_by_split(
@@ -163,6 +181,8 @@ def _check_tuning_metric(table: PlannedTable, validation_scorer: ValidationScore
     """Refuse a tuning metric that cannot score the validation rows, or that gives all predictions the same score."""
     prefix = f"{table.dataset.name}, {table.protocol.name} protocol: the best trial cannot be chosen"
     with _as_input_error(prefix, [loaded.packed(type(table.tuning_metric))]):
+        if not table.protocol.suits(table.tuning_metric):
+            raise InputError(f"{table.tuning_metric.full_name} needs probabilities, and not ratings. {_USE_BINARY}")
         split = _shrink_catalogues(validation_scorer.split, table.tuning_metric, [validation_scorer.split.validation])
         replace(validation_scorer, split=split).score(lambda users, _: random_predictions(split, users))
         if is_blind(table.tuning_metric, split, split.validation, validation_scorer.conventions):

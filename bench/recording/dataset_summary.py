@@ -1,6 +1,7 @@
 """Summarises a dataset, in numbers for the store and in words for the terminal."""
 
 import numpy as np
+import pandas as pd
 
 from mnar.datasets.checks import examine
 from mnar.datasets.dataset import Dataset, Floats, Interactions
@@ -8,6 +9,7 @@ from mnar.reports.naming import dataset_name
 from mnar.reports.schema import DatasetSummary
 from mnar.studies.splitters.base import kind_of_test_rows
 
+_SKETCH_SIZE = 128
 _TEST_ROWS = {"unbiased": "random rows", "weighted": "weighted random rows", "held-out": "held-out rows"}
 
 
@@ -50,11 +52,20 @@ def summarise_dataset(dataset: Dataset) -> DatasetSummary:
         simulated=dataset.simulated,
         log_is_drawn=dataset.log_is_drawn,
         test_rows_are=kind_of_test_rows(dataset),
+        test_sketch=_sketch(unbiased or log, dataset),
         citation=dataset.citation,
         caveat=dataset.caveat,
         notes=examine(dataset).facts,
         warnings=[*examine(dataset).faults, *examine(dataset).warnings],
     )
+
+
+def _sketch(rows: Interactions, dataset: Dataset) -> tuple[int, ...]:
+    """Return the lowest hashes of the rows. A row's hash depends only on its user's id, its item's id and its label."""
+    user_hashes, item_hashes = (pd.util.hash_array(ids.astype(object)) for ids in (dataset.user_ids, dataset.item_ids))
+    frame = pd.DataFrame({"user": user_hashes[rows.users], "item": item_hashes[rows.items], "label": rows.labels})
+    hashes = pd.util.hash_pandas_object(frame, index=False).to_numpy()
+    return tuple(np.sort(hashes)[:_SKETCH_SIZE].tolist())
 
 
 def in_words(dataset: Dataset) -> str:

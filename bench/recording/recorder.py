@@ -333,4 +333,10 @@ def _metric_info(metric: Metric, *, is_blind: bool) -> MetricInfo:
     """
     if isinstance(metric, Probe):
         return MetricInfo(metric.name, metric.title, metric.direction, True, metric.baseline_for)
-    return MetricInfo(metric.full_name, metric.full_title, 0 if is_blind else metric.direction, is_blind=is_blind)
+    return MetricInfo(
+        name=metric.full_name,
+        title=metric.full_title,
+        direction=0 if is_blind else metric.direction,
+        is_blind=is_blind,
+        reads_probabilities=metric.reads_probabilities,
+    )

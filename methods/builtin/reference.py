@@ -8,6 +8,9 @@
     y, μ       a row's label, and the mean label: `self.mean`
     a_u, b_i   the user's and the item's offset: `self.by_user`, `self.by_item`
 
+On labels of 0 and 1, that sum can leave the range of a probability. `as_probability` bends its two ends so that it
+cannot, and keeps the order of all predictions.
+
 `Popularity` is the non-personalised baseline of Cremonesi et al. (2010).
 """
 
@@ -17,11 +20,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import NonNegativeFloat
+from torch.nn.functional import elu
 
 from mnar.methods import Method, Task, tune
 
 Indices = NDArray[np.int64]
 Floats = NDArray[np.float64]
+_LEAST_SHARE = 0.001  # keeps both bent ends wider than 0, even if all labels are alike
 
 
 @dataclass
@@ -75,11 +80,13 @@ class Bias(Method):
     user_damping: NonNegativeFloat = tune(5.0, low=0.1, high=1000.0, log=True)
     # Shrinks an item's offset towards 0 in the same way.
     item_damping: NonNegativeFloat = tune(5.0, low=0.1, high=1000.0, log=True)
+    predicts_probabilities = False  # `fit` sets it on labels of 0 and 1
 
     def fit(self, task: Task) -> None:
         """Fit the log's mean label, and a user bias and an item bias that are shrunk towards 0."""
         log = task.log
         self.mean = log.labels.mean()
+        self.predicts_probabilities = task.binary_labels
         residuals = log.labels - self.mean
         user_divisors = np.bincount(log.users, minlength=task.n_users) + self.user_damping
         item_divisors = np.bincount(log.items, minlength=task.n_items) + self.item_damping
@@ -91,12 +98,33 @@ class Bias(Method):
             self.by_user = np.bincount(log.users, left_to_users, task.n_users) / user_divisors
 
     def predict(self, users: Indices, items: Indices) -> Floats:
-        predictions: Floats = self.mean + self.by_user[users] + self.by_item[items]
-        return predictions
+        sums: Floats = self.mean + self.by_user[users] + self.by_item[items]
+        return self.as_probability(sums) if self.predicts_probabilities else sums
+
+    def as_probability(self, sums: Floats) -> Floats:
+        """Bend the sums into the range from 0 to 1, without changing their order.
+
+        A sum stays as it is until it has gone halfway from the mean label to 0 or to 1. Beyond that it approaches the
+        end exponentially. Clipping would instead tie the best items, and claim that they are certain to be liked.
+        """
+        low, high = self.bent_ends()
+        near_zero = low * np.exp(np.minimum(sums / low - 1, 0))
+        near_one = 1 - high * np.exp(np.minimum((1 - sums) / high - 1, 0))
+        return np.select([sums < low, sums > 1 - high], [near_zero, near_one], sums)
+
+    def bent_ends(self) -> tuple[float, float]:
+        """Return the widths of the stretches above 0 and below 1 in which `as_probability` changes a sum."""
+        mean = float(np.clip(self.mean, _LEAST_SHARE, 1 - _LEAST_SHARE))
+        return mean / 2, (1 - mean) / 2
 
     def formula(self, pairs: Any) -> Any:
         """Express `predict` as arithmetic on symbolic `pairs`, so that a model file holds arrays and no code."""
-        return self.mean + pairs.sums(self.by_user, self.by_item)
+        sums = self.mean + pairs.sums(self.by_user, self.by_item)
+        if not self.predicts_probabilities:
+            return sums
+        low, high = self.bent_ends()
+        above_zero = low * (elu(sums * (1 / low) - 1) + 1)  # elu(x) + 1 is exp(x) below 0, and x + 1 above it
+        return 1 + -high * (elu((above_zero - 1) * (-1 / high) - 1) + 1)
 
 
 @dataclass

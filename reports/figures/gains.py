@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mnar.reports.figures.style import MARKERS, PALETTE, Chart, label_text, legend_handle, panels
-from mnar.reports.naming import capitalised, data_of, feedback_of, short_name, variant_age
+from mnar.reports.naming import average_of, capitalised, data_of, feedback_of, short_name, variant_age
 from mnar.reports.numbers import signed
 from mnar.reports.results import ResultCell
 from mnar.reports.statistics.gains import MethodGains, methods_in
@@ -71,13 +71,11 @@ def opening_chart_shows_all(columns: list[Ranking]) -> bool:
 
 
 def _panels(columns: list[Ranking]) -> list[_Panel]:
-    """Group the rankings into the panels of the chart of gains, by study, protocol and axis label."""
+    """Group the rankings into the panels of the chart of gains, by study, protocol, size of average and axis label."""
     groups: dict[tuple[str, ...], list[Ranking]] = defaultdict(list)
     for column in filter(_has_gains, columns):
-        groups[column.table.study, column.table.protocol, _axis_name(column)].append(column)
-    return [
-        (group, [method for method in methods_in(group) if method.mean_place < np.inf]) for group in groups.values()
-    ]
+        groups[column.table.study, column.table.protocol, average_of(column.table), _axis_name(column)].append(column)
+    return [(group, [method for method in methods_in(group) if method.relative_gains]) for group in groups.values()]
 
 
 def _has_gains(column: Ranking) -> bool:
@@ -126,6 +124,7 @@ def _panel_title(columns: list[Ranking], *, with_study: bool) -> str:
     datasets = {data_of(column.table) for column in columns}
     data = [datasets.pop()] if len(datasets) == 1 else []
     words = [table.title, *data] if with_study else [*data, feedback_of(table)]
+    words += [f"average of {table.average} models"] if table.average > 1 else []
     title = capitalised(", ".join(words))
     if len(title) <= _MOST_LETTERS:
         return label_text(title, _MOST_LETTERS)

@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 
 from mnar.reports.figures.rows import cells_to_draw
@@ -87,9 +86,10 @@ def _draw_series(
         if varied == parameter:
             points += [(x, value) for value in cell.values(subset, metric)]
     if points:
-        frame = pd.DataFrame(points, columns=["x", "y"])
-        bands = {"alpha": 0.15, "linewidth": 0}
-        sns.lineplot(frame, x="x", y="y", errorbar="sd", err_kws=bands, markeredgewidth=0, ax=axes, **style)
+        scores = pd.DataFrame(points, columns=["x", "y"]).groupby("x", sort=not isinstance(points[0][0], str))["y"]
+        means, sds = scores.mean(), scores.std()
+        axes.plot(means.index, means, markeredgewidth=0, **style)
+        axes.fill_between(means.index, means - sds, means + sds, color=style["color"], alpha=0.15, linewidth=0)
     elif not _varied_value(cells[0], table)[0]:
         values = cells[0].values(subset, metric)
         if len(values):

@@ -15,6 +15,8 @@ _WORDS = {
     "Effective sample size": "How many equally weighted rows would give as steady a mean as the weighted ones.",
     "FM": "A factorisation machine, which is MF with the features of users and items.",
     "NCF": "Neural collaborative filtering, which scores a pair with a small network.",
+    "Overall gain": "A method's gain over the baseline, as a percentage of the baseline's score, averaged over "
+    "datasets.",
     "Propensity": "The chance that a user-item pair is in the log. Many methods weight a row by its inverse.",
     "Reconstructed": "The method was rebuilt from a paper that leaves gaps, without its authors' code.",
     "Split": "One division of the held-out rows into validation rows, which tune the methods, and test rows.",
@@ -34,6 +36,9 @@ _METRICS = {
     "gauc": "The chance that a liked item is scored above one that is not, within each user. Guessing gives 0.5.",
     "mse": "The mean squared error of the predictions. Lower is better.",
     "mae": "The mean absolute error of the predictions. Lower is better.",
+    "log-loss": "How surprising the real labels are, given the predicted probabilities. Lower is better.",
+    "ece": "The expected calibration error: how far the predicted probabilities lie from the real share of positives, "
+    "in ten bins of equal size. Lower is better.",
     "coverage": "The share of all items that are in some user's top list, which is drawn from the whole catalogue.",
     "mean-popularity": "How many training rows the items in a user's top list of the whole catalogue have, on average.",
     "discriminability": "How often a simple classifier can read the label from a model's inner representation.",

@@ -13,7 +13,12 @@ def problems_of(table: ResultTable) -> list[str]:
     problems = [f"Failed: {_full_name(table, cell)}: {cell.cause}" for cell in table.cells if cell.status == "failed"]
     if unfinished := sum(cell.status == "unfinished" for cell in table.cells):
         problems.append(f"Unfinished: {counted(unfinished, 'row')}. Repeat the 'bench run' command to finish.")
-    problems += [*_fewer_trials(table), *_stale_rows(table), *_unscored_rows(table)]
+    problems += [
+        *_fewer_trials(table),
+        *_stale_rows(table),
+        *_unscored_rows(table),
+        *_rows_without_probabilities(table),
+    ]
     return [*problems, *(f"Not run: {cause}" for cause in table.not_run.values())]
 
 
@@ -63,6 +68,20 @@ def _unscored_rows(table: ResultTable) -> Iterator[str]:
         lacking = [cell for cell in table.cells if any(metric not in fit.scores for fit in cell.finals)]
         if names := list(dict.fromkeys(cell.method for cell in lacking if metric not in cell.withheld)):
             yield f"Not scored by {table.metrics[metric].title}: {listed(names)}. Run them again to add this metric."
+
+
+def _rows_without_probabilities(table: ResultTable) -> Iterator[str]:
+    """Yield a message for each shown metric of probabilities, naming the methods that do not predict probabilities."""
+    for name in table.columns:
+        if not table.metrics[name].reads_probabilities:
+            continue
+        scored = [cell for cell in table.cells if cell.finals and all(name in fit.scores for fit in cell.finals)]
+        lacking = [cell.method for cell in scored if not len(cell.values(table.main_subset, name))]
+        if lacking:
+            yield (
+                f"{table.metrics[name].title} has no value for {listed(list(dict.fromkeys(lacking)))}: "
+                "it needs probabilities, and some predictions lie outside 0 to 1."
+            )
 
 
 def _full_name(table: ResultTable, cell: ResultCell) -> str:

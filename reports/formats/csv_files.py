@@ -1,4 +1,4 @@
-"""These functions write the CSV files of results, trials, curves, comparisons, and reused and stale rows.
+"""These functions write a run's CSV files, such as those of its results, its trials and its comparisons.
 
 They also write runs.json, which lists the runs that made them.
 """
@@ -14,6 +14,7 @@ import pandas as pd
 from mnar.reports.formats.saving import save
 from mnar.reports.formats.spreadsheets import escape_formula
 from mnar.reports.results import FitSummary, ResultCell, Results, ResultTable
+from mnar.reports.statistics.overall import Overall
 from mnar.reports.statistics.ranking import column_of
 
 RUNS_FILE = "runs.json"
@@ -117,6 +118,31 @@ def comparisons_frame(tables: list[ResultTable]) -> pd.DataFrame:
     other = ["other_method", "other_backbone", "other_setting"]
     results = ["difference", "low", "high", "p", "p_holm", "p_mf", "bound", "verdict"]
     return pd.DataFrame(rows, columns=[*_CELL, *other, "subset", "metric", *results])
+
+
+def across_datasets_frame(overalls: list[Overall]) -> pd.DataFrame:
+    """Build across-datasets.csv, which has each row's overall gain over the baseline, as a percentage."""
+    rows = []
+    for overall in overalls:
+        table, metric = overall.table, overall.columns[0].metric
+        for row in overall.compared_rows:
+            cell, test = row.cells[0], row.test
+            names = (
+                table.study,
+                table.protocol,
+                table.average,
+                cell.method,
+                cell.backbone,
+                overall.columns[0].metric.name,
+            )
+            numbers: tuple[float | None, ...] = (None,) * 4
+            if test:
+                interval = 100 * (row.gain - test.half_width), 100 * (row.gain + test.half_width)
+                numbers = (*interval, test.p, test.p_against_baseline)
+            verdict = str(test.verdict) if test else None
+            rows.append((*names, len(row.cells), 100 * row.gain, *numbers, row.mean_rank, verdict))
+    about = ["study", "protocol", "average", "method", "backbone", "metric", "datasets"]
+    return pd.DataFrame(rows, columns=[*about, "gain", "low", "high", "p", "p_mf", "mean_rank", "verdict"])
 
 
 def stale_frame(tables: list[ResultTable]) -> pd.DataFrame:

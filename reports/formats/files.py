@@ -15,7 +15,8 @@ from mnar.reports.formats.pictures import KINDS, Picture, pictures_of_report
 from mnar.reports.formats.saving import save
 from mnar.reports.formats.templating import environment
 from mnar.reports.results import Results
-from mnar.reports.topics import pairs, searches
+from mnar.reports.statistics.overall import overalls_of
+from mnar.reports.topics import across_datasets, pairs, searches
 from mnar.reports.topics.answer import answer_of, sentences_on, task_in_words
 from mnar.reports.topics.claims import HOW_CLAIMS_ARE_JUDGED, judged_claims
 from mnar.reports.topics.summary import STEM as SUMMARY
@@ -23,7 +24,7 @@ from mnar.reports.topics.summary import summary_of
 
 
 def write_files(results: Results, out: Path, announce: Callable[[str], None]) -> None:
-    """Write the report's pages, figures, LaTeX tables and comparisons.csv to the folder `report` in `out`.
+    """Write the report's pages, figures, LaTeX tables and CSV files to the folder `report` in `out`.
 
     `announce` is called with the name of each part as it begins.
     """
@@ -31,8 +32,11 @@ def write_files(results: Results, out: Path, announce: Callable[[str], None]) ->
     announce("comparisons")
     save(report / "comparisons.csv", csv_files.as_csv(csv_files.comparisons_frame(results.tables)))
 
+    overalls = overalls_of(results)
+    save(report / "across-datasets.csv", csv_files.as_csv(csv_files.across_datasets_frame(overalls)))
+
     summary = summary_of(results)
-    pictures = pictures_of_report(results, summary, announce)
+    pictures = pictures_of_report(results, overalls, summary, announce)
     for picture in pictures.all:
         save(report / "figures" / f"{picture.stem}.png", picture.png)
         save(report / "figures" / f"{picture.stem}.pdf", picture.pdf)
@@ -41,6 +45,7 @@ def write_files(results: Results, out: Path, announce: Callable[[str], None]) ->
     announce("the pages")
     by_table = {table: sheets.sheet_of(table) for table in results.tables}
     gains = sheets.sheet_of_gains(summary) if summary else None
+    overall = sheets.sheet_of_overall_gains(overalls)
     citations = citations_of(results.tables)
     bibliography = "".join(f"{citation.bibtex}\n\n" for citation in citations)
     content = {
@@ -48,6 +53,7 @@ def write_files(results: Results, out: Path, announce: Callable[[str], None]) ->
         "task": task_in_words(results),
         "answer": answer_of(results),
         "sentences_on": sentences_on,
+        "overall": overall,
         "gains": gains,
         "by_table": by_table,
         "pictures": pictures,
@@ -59,11 +65,11 @@ def write_files(results: Results, out: Path, announce: Callable[[str], None]) ->
     }
     for name in ("index.html", "leaderboard.md"):
         save(report / name, page_templates().get_template(f"{name}.jinja").render(content))
-    for sheet in (*by_table.values(), gains):
+    for stem in (across_datasets.STEM, SUMMARY):  # this report may not have them
+        (report / "tables" / f"{stem}.tex").unlink(missing_ok=True)
+    for sheet in (*by_table.values(), overall, gains):
         if sheet and sheet.grids:
             save(report / "tables" / f"{sheet.stem}.tex", sheet.as_latex())
-    if not (gains and gains.grids):
-        (report / "tables" / f"{SUMMARY}.tex").unlink(missing_ok=True)
     save(report / "tables" / "references.bib", bibliography)
 
 
@@ -73,8 +79,8 @@ def _remove_outdated(results: Results, drawn: list[Picture], report: Path) -> No
     They would show results that are gone.
     """
     tables = [*results.tables, *results.emptied]
-    prefixes = ["overview", *(f"overview-{naming.slug(table.protocol)}" for table in tables)]
-    prefixes += map(naming.file_stem, tables)
+    prefixes = ["overview", *(f"overview-{naming.protocol_stem(table)}" for table in tables)]
+    prefixes += [*map(naming.file_stem, tables), *map(across_datasets.file_stem_of, tables)]
     kinds = (*KINDS, "intervals")  # earlier releases drew that one
     for stem in {f"{prefix}-{kind}" for prefix in prefixes for kind in kinds} - {picture.stem for picture in drawn}:
         for suffix in ("png", "pdf"):

@@ -8,41 +8,47 @@ from functools import partial
 from typing import Any
 
 import matplotlib
-import pandas as pd
-import seaborn as sns
+import numpy as np
 from matplotlib.ticker import PercentFormatter
 
 from mnar.reports.figures import rows as by_row
 from mnar.reports.figures.gains import gains_chart, opening_chart_shows_all
 from mnar.reports.figures.style import PALETTE, Chart, label_text, panels
 from mnar.reports.figures.sweeps import sweep
-from mnar.reports.naming import capitalised, dataset_name, file_stem, slug
+from mnar.reports.naming import capitalised, dataset_name, file_stem
 from mnar.reports.results import Results, ResultTable
 from mnar.reports.schema import DatasetSummary
+from mnar.reports.statistics.overall import Overall
 from mnar.reports.statistics.ranking import Ranking, gain_column
+from mnar.reports.topics import across_datasets
 from mnar.reports.topics.agreement import log_against_random
 from mnar.reports.topics.known_truth import gains_by_strength, settings_by_strength
 from mnar.reports.topics.summary import Summary
 
 THEME: dict[Any, Any] = {
-    **sns.axes_style("ticks"),
+    **dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), "#262626"),
     **dict.fromkeys(("font.size", "axes.labelsize", "axes.titlesize"), 7),
     **dict.fromkeys(("xtick.labelsize", "ytick.labelsize", "legend.fontsize"), 6.5),
     **dict.fromkeys(("axes.linewidth", "xtick.major.width", "ytick.major.width"), 0.6),
     **dict.fromkeys(("xtick.major.size", "ytick.major.size"), 2),
     **dict.fromkeys(("axes.spines.top", "axes.spines.right", "legend.frameon"), False),
     "font.family": "DejaVu Sans",
+    "axes.axisbelow": True,
     "axes.grid": True,
     "grid.color": "#ebebeb",
     "grid.linewidth": 0.5,
     "lines.linewidth": 1,
+    "lines.solid_capstyle": "round",
     "lines.markersize": 3.8,
     "legend.columnspacing": 1,
     "legend.handletextpad": 0.3,
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
 }
 # The name of every kind of chart. It ends the names of the chart's files.
-KINDS = ("gains", "labels", "unseen", "weighted", "time", "ablation", "settings", "sweep", "agreement", "strength")
+KINDS = (
+    "gains", "overall", "labels", "unseen", "weighted", "time", "ablation", "settings", "sweep", "agreement",
+    "strength",
+)  # fmt: skip
 _ROOM_FOR_LABELS = 36  # the most characters of labels that fit side by side beneath the bars
 
 
@@ -61,6 +67,7 @@ class ReportPictures:
     """The pictures of a report, by where the page shows them."""
 
     opening: list[Picture]
+    of_overalls: list[Picture]
     of_summary: list[Picture]
     of_tables: dict[ResultTable, list[Picture]]
     of_labels: list[Picture]
@@ -68,10 +75,12 @@ class ReportPictures:
     @property
     def all(self) -> list[Picture]:
         of_tables = [picture for pictures in self.of_tables.values() for picture in pictures]
-        return [*self.opening, *self.of_summary, *of_tables, *self.of_labels]
+        return [*self.opening, *self.of_overalls, *self.of_summary, *of_tables, *self.of_labels]
 
 
-def pictures_of_report(results: Results, summary: Summary | None, announce: Callable[[str], None]) -> ReportPictures:
+def pictures_of_report(
+    results: Results, overalls: list[Overall], summary: Summary | None, announce: Callable[[str], None]
+) -> ReportPictures:
     """Draw and render all of a report's figures, grouped by where the page shows them.
 
     A table's gains are drawn in full once: in the opening, the summary or its section.
@@ -80,11 +89,16 @@ def pictures_of_report(results: Results, summary: Summary | None, announce: Call
     opening = pictures_from("overview", [partial(gains_chart, leading, only_the_best=True)])
     drawn = set(leading) if opening_chart_shows_all(leading) else set()
 
+    of_overalls = []
+    for overall in overalls:
+        stem = across_datasets.file_stem_of(overall.table)
+        of_overalls += pictures_from(stem, [partial(across_datasets.chart_of, overall)])
+
     of_summary = []
     by_protocol = summary.by_protocol if summary else {}
     for protocol, columns in by_protocol.items():
         if not drawn.issuperset(columns):
-            of_summary += pictures_from(f"overview-{slug(protocol)}", [partial(gains_chart, columns)])
+            of_summary += pictures_from(f"overview-{protocol}", [partial(gains_chart, columns)])
             drawn.update(columns)
 
     of_tables = {}
@@ -99,7 +113,7 @@ def pictures_of_report(results: Results, summary: Summary | None, announce: Call
     on_own_log = replace(results, tables=[table for table in results.tables if not table.draws_its_log])
     datasets = [dataset for dataset in on_own_log.datasets if not dataset.is_log_alone]
     of_labels = pictures_from("overview", [partial(label_shift, datasets)] if datasets else [])
-    return ReportPictures(opening, of_summary, of_tables, of_labels)
+    return ReportPictures(opening, of_overalls, of_summary, of_tables, of_labels)
 
 
 def _gain_columns(table: ResultTable) -> list[Ranking]:
@@ -134,13 +148,12 @@ def label_shift(datasets: list[DatasetSummary]) -> Chart:
     figure, grid = panels(len(datasets), 1, 0.2 + 1.3 * len(datasets))
     for axes, dataset in zip(grid.flat, datasets, strict=True):
         test_rows = "test rows" if dataset.has_biased_test else "random rows"
-        shares = [
-            (label, source, share)
-            for source, its_shares in (("log", dataset.log_shares), (test_rows, dataset.unbiased_shares))
-            for label, share in zip(dataset.labels, its_shares, strict=True)
-        ]
-        frame = pd.DataFrame(shares, columns=["Label", "source", "Share of rows"])
-        sns.barplot(frame, x="Label", y="Share of rows", hue="source", palette=PALETTE[:2], errorbar=None, ax=axes)
+        places = np.arange(len(dataset.labels))
+        axes.bar(places - 0.2, dataset.log_shares, width=0.39, color=PALETTE[0], label="log")
+        axes.bar(places + 0.2, dataset.unbiased_shares, width=0.39, color=PALETTE[1], label=test_rows)
+        axes.set_xticks(places, dataset.labels)
+        axes.set(xlabel="Label", ylabel="Share of rows")
+        axes.grid(axis="x", visible=False)
         axes.set_title(label_text(capitalised(dataset_name(dataset)), most=48))
         if len("".join(dataset.labels)) > _ROOM_FOR_LABELS:
             axes.tick_params(axis="x", labelrotation=25)

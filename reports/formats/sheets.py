@@ -16,8 +16,9 @@ from mnar.reports.formats.templating import environment
 from mnar.reports.grids.layout import Entry, Grid
 from mnar.reports.grids.leaderboard import full_grids, grids_of
 from mnar.reports.results import ResultCell, ResultTable
+from mnar.reports.statistics.overall import Overall
 from mnar.reports.statistics.verdicts import Verdict
-from mnar.reports.topics import agreement, known_truth, paper_table, summary, variance_shares
+from mnar.reports.topics import across_datasets, agreement, known_truth, paper_table, summary, variance_shares
 from mnar.reports.topics.paper_table import PaperColumn
 from mnar.reports.topics.slices import grids_of_slices, notes_on_slices
 from mnar.reports.topics.summary import STEM, Summary, grids_of_summary
@@ -123,6 +124,20 @@ def sheet_of_gains(gains: Summary) -> Sheet:
     grids = _without_repeated_descriptions(grids_of_summary(gains))
     key = [*summary.key_to(gains), *_key_to_marks(grids)]
     return Sheet(STEM, summary.TITLE, grids, summary.warnings_on(gains), key, summary.notes_on(gains))
+
+
+def sheet_of_overall_gains(overalls: list[Overall]) -> Sheet:
+    """Format the tables of each method's overall gain across datasets. Without any, the sheet has no grids."""
+    has_studies = len({overall.table.study for overall in overalls}) > 1
+    grids = [across_datasets.grid_of(overall, with_study=has_studies) for overall in overalls]
+    return Sheet(
+        stem=across_datasets.STEM,
+        caption=across_datasets.TITLE,
+        grids=_without_repeated_descriptions(grids),
+        warnings=across_datasets.warnings_on(overalls),
+        key=[*across_datasets.key_to(overalls), *_key_to_marks(grids)],
+        notes=across_datasets.notes_on(overalls),
+    )
 
 
 def sheet_for_a_paper(columns: list[PaperColumn], grid: Grid, names: Mapping[str, str]) -> Sheet:

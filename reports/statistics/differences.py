@@ -46,7 +46,10 @@ class Sample:
 
 @dataclass(frozen=True)
 class Differences:
-    """The score differences between all pairs of methods. Entry [a, b] of each matrix is for method a minus b."""
+    """Differences between methods' scores, with their uncertainty.
+
+    Where they are between all pairs of methods, entry [a, b] of each matrix is for method a minus b.
+    """
 
     estimate: Floats
     error: Floats  # the standard error
@@ -96,6 +99,17 @@ def compare(
     share = cautious / (cautious + variance - from_runs)
     df = 1 / (share**2 / run_df + (1 - share) ** 2 / _user_degrees_of_freedom(sums.shares))
     return Differences(estimate, np.sqrt(variance), df)
+
+
+def mean_of_independent(parts: Sequence[Differences]) -> Differences:
+    """Return the mean of differences that were measured independently, such as one from each of k datasets.
+
+    Its variance is the sum of theirs over k², and its degrees of freedom are Satterthwaite's.
+    """
+    variances = np.array([part.error**2 for part in parts]) / len(parts) ** 2
+    variance = variances.sum(0)
+    df = variance**2 / (variances**2 / np.array([part.df for part in parts])).sum(0)
+    return Differences(np.mean([part.estimate for part in parts], axis=0), np.sqrt(variance), df)
 
 
 @dataclass(frozen=True)

@@ -18,16 +18,17 @@ class MethodGains:
     cells: dict[Ranking, ResultCell]
 
     @property
-    def mean_place(self) -> float:
-        """The method's mean rank over the rankings that include it. It is infinite if none does."""
-        places = [column.place(cell) for column, cell in self.cells.items() if cell in column.cells]
-        return float(np.mean(places)) if places else np.inf
+    def relative_gains(self) -> list[float]:
+        """The method's gain as a share of the reference's score, in each of the rankings that rank it."""
+        return [column.relative_gain(cell) for column, cell in self.cells.items() if cell in column.cells]
 
 
 def methods_in(columns: list[Ranking]) -> list[MethodGains]:
-    """Collect each method's results across these rankings, the best mean rank first.
+    """Collect each method's results across these rankings, the highest mean gain first.
 
-    Random and constant predictors are left out, and so is a method that is only ever what gains are measured from.
+    A method that is missing from some rankings comes after those that are in more, since their means are not
+    comparable. Random and constant predictors are left out, and so is a method that is only ever what gains are
+    measured from.
     """
     has_backbones = len({name for column in columns for name in column.table.backbones}) > 1
     rows: dict[str, dict[Ranking, ResultCell]] = defaultdict(dict)
@@ -40,4 +41,4 @@ def methods_in(columns: list[Ranking]) -> list[MethodGains]:
         for name, cells in rows.items()
         if any(cell is not column.reference for column, cell in cells.items())
     ]
-    return sorted(methods, key=lambda method: method.mean_place)
+    return sorted(methods, key=lambda method: (-len(method.relative_gains), -np.nansum(method.relative_gains)))

@@ -111,6 +111,20 @@ class Ranking:
             size=self.size,
         )
 
+    def relative_gain(self, cell: ResultCell) -> float:
+        """Return a method's gain over the reference, as a share of the reference's score. It is NaN if that is 0."""
+        return self.gain(cell, self.reference) / (abs(self.means[self.reference]) or np.nan)
+
+    def relative_gains(self, cells: Sequence[ResultCell]) -> Differences:
+        """Return these methods' gains over the baseline with their uncertainty, as shares of the baseline's score.
+
+        The ranking must be tested, and have a baseline.
+        """
+        assert self._differences and self.baseline
+        pairs = [self.cells.index(cell) for cell in cells], self.cells.index(self.baseline)
+        errors = self._differences.error[pairs] / abs(self.means[self.baseline])
+        return Differences(np.array(list(map(self.relative_gain, cells))), errors, self._differences.df[pairs])
+
     def verdict(self, first: ResultCell, second: ResultCell) -> Verdict | None:
         """Say how the first method compares with the second, such as "likely better", or None if it is not tested."""
         comparison = self.compare(first, second)

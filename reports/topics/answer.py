@@ -1,7 +1,7 @@
 """The answer opens a report. It has a few sentences for one table, or a line for each of several."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mnar.reports.findings.leader import sentences_on_leader
 from mnar.reports.findings.notes import data_warnings, why_no_verdict
@@ -9,8 +9,9 @@ from mnar.reports.findings.recommendation import recommendation_for
 from mnar.reports.naming import capitalised, dataset_name, file_stem, heading, listed, short_name, table_name
 from mnar.reports.numbers import counted
 from mnar.reports.results import Results, ResultTable
+from mnar.reports.statistics.overall import overalls_of
 from mnar.reports.statistics.ranking import gain_column
-from mnar.reports.topics import agreement, known_truth
+from mnar.reports.topics import across_datasets, agreement, known_truth
 from mnar.reports.topics.claims import tally_of_claims
 
 
@@ -35,8 +36,9 @@ class Answer:
 def answer_of(results: Results) -> Answer:
     """Write the findings that open a report: which method to use, and the main result of each table.
 
-    Only a user's own data get a recommendation, which replaces the results of their tables. Sentences over all tables
-    come last: how far the logs can be trusted, and how many of the papers' claims hold.
+    Only a user's own data get a recommendation, which replaces the results of their tables. Any answer across
+    datasets comes next. Two kinds of sentence come last: how far the logs can be trusted, and how many of the papers'
+    claims hold.
     """
     tables = results.leading_tables
     unanswered = tables
@@ -49,11 +51,23 @@ def answer_of(results: Results) -> Answer:
             table for table in tables if table.dataset.unique_name != recommendation.table.dataset.unique_name
         ]
     overall = [*agreement.over_all_tables(tables), *tally_of_claims(results)]
+    lines += _lines_across_datasets(replace(results, tables=tables))
     if len(tables) == len(unanswered) == 1:
         lines.append(Line(" ".join(sentences_on(tables[0])[: 3 - len(overall)])))
     else:
         lines += [Line(sentences_on(table)[0], _label(table, tables), file_stem(table)) for table in unanswered]
     return Answer(_cautions(tables), [*lines, *map(Line, overall)], command)
+
+
+def _lines_across_datasets(results: Results) -> list[Line]:
+    """Return a line with the overall gains of each study and protocol that ran on several datasets."""
+    has_studies = len({table.study for table in results.tables}) > 1
+    lines = []
+    for overall in overalls_of(results):
+        across = f"{overall.table.title}, across datasets" if has_studies else "Across datasets"
+        label = f"{across}, {across_datasets.name_of(overall)}"
+        lines.append(Line(across_datasets.sentence_on(overall), label, across_datasets.STEM))
+    return lines
 
 
 def sentences_on(table: ResultTable) -> list[str]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from mnar.reports.findings.notes import why_no_verdict
-from mnar.reports.naming import STALE, data_of, file_stem, listed, short_name, variant_label
+from mnar.reports.naming import STALE, average_of, data_of, file_stem, listed, short_name, variant_label
 from mnar.reports.numbers import counted, number
 from mnar.reports.results import ResultCell, Results, ResultTable
 from mnar.reports.schema import NO_BACKBONE, Claim, numbers_of
@@ -198,7 +198,7 @@ def _judge_and_explain(claim: Claim, table: ResultTable, label: str) -> JudgedCl
 
 def _table_label(table: ResultTable) -> str:
     """Name a table by its dataset, adding any non-basic protocol, and its version if it was run in several."""
-    parts = [data_of(table)]
+    parts = [data_of(table) + average_of(table)]
     if table.protocol != table.base_protocol:
         parts.append(f"{table.protocol} protocol")
     if table.has_other_variants:

@@ -5,13 +5,23 @@ from dataclasses import dataclass
 
 from mnar.reports.findings.notes import biased_test_caveat, data_warnings, effective_rows_in_words, why_no_verdict
 from mnar.reports.grids.layout import NOTHING, Entry, Grid, Header, gain_entry, in_pages, name_entry
-from mnar.reports.naming import capitalised, data_of, feedback_of, listed, short_name, table_name
+from mnar.reports.naming import (
+    average_of,
+    capitalised,
+    data_of,
+    feedback_of,
+    listed,
+    protocol_stem,
+    short_name,
+    table_name,
+)
 from mnar.reports.numbers import number
 from mnar.reports.results import Results, ResultTable
 from mnar.reports.statistics.gains import MethodGains, methods_in
+from mnar.reports.statistics.overall import reliability
 from mnar.reports.statistics.ranking import Ranking, gain_column
 
-TITLE = "Gains across datasets"
+TITLE = "Gains on each dataset"
 STEM = "summary"
 _MOST_COLUMNS = 4
 
@@ -28,26 +38,17 @@ class Summary:
 
     @property
     def by_protocol(self) -> dict[str, list[Ranking]]:
-        """The datasets' rankings, grouped by the name of their evaluation protocol."""
+        """The datasets' rankings, grouped by their protocol and size of average, under a name for their files."""
         columns = defaultdict(list)
         for column in self.columns:
-            columns[column.table.protocol].append(column)
+            columns[protocol_stem(column.table)].append(column)
         return columns
 
 
 def summary_of(results: Results) -> Summary | None:
-    """Select the rankings for the overview of gains across datasets, or None if fewer than two datasets have one.
-
-    A table is left out if a later run has described its test rows otherwise, as --biased-test does.
-    """
-    kinds = {(dataset.name, dataset.checksum, dataset.test_rows_are) for dataset in results.datasets}
-    plain_tables = [
-        table
-        for table in results.tables
-        if table.is_plain and (table.dataset.name, table.dataset.checksum, table.dataset.test_rows_are) in kinds
-    ]
+    """Select the rankings for the overview of gains across datasets, or None if fewer than two datasets have one."""
     tables = _one_per_dataset_and_protocol(
-        [table for table in plain_tables if not table.ablation or gain_column(table).baseline]
+        [table for table in results.plain_tables if not table.ablation or gain_column(table).baseline]
     )
     columns = [column for column in map(gain_column, tables) if column.baseline]
     if len({column.table.dataset.unique_name for column in columns}) < 2:
@@ -63,18 +64,15 @@ def _one_per_dataset_and_protocol(tables: list[ResultTable]) -> list[ResultTable
 
     def merits(table: ResultTable) -> tuple[int, ...]:
         """Return the reasons to prefer a table, the weightiest first."""
-        baseline = gain_column(table).baseline
-        is_current = bool(baseline and not baseline.stale)
         n_datasets = len({other.dataset.unique_name for other in tables if other.study == table.study})
-        fits = table.splits * (table.trials + table.seeds)
-        return bool(baseline), is_current, table.splits > 1, table.is_finished, not table.ablation, n_datasets, fits
+        return *reliability(table), not table.ablation, n_datasets, table.n_fits
 
     alike: dict[tuple[str, str], list[ResultTable]] = defaultdict(list)
     for table in tables:
-        alike[data_of(table), table.protocol].insert(0, table)
+        alike[data_of(table), protocol_stem(table)].insert(0, table)
     chosen = [max(group, key=lambda table: (*merits(table), table.ran_at)) for group in alike.values()]
-    protocols = [table.protocol for table in chosen]
-    return sorted(chosen, key=lambda table: protocols.index(table.protocol))
+    protocols = list(map(protocol_stem, chosen))
+    return sorted(chosen, key=lambda table: protocols.index(protocol_stem(table)))
 
 
 # Sentences
@@ -146,7 +144,7 @@ def _grid(columns: list[Ranking], methods: list[MethodGains]) -> Grid:
     ]
     own_scores = [Entry(number(column.means[column.reference], like=column.size), aside=True) for column in columns]
     footer = [[Entry("The baseline's own score"), *own_scores]]
-    return Grid(capitalised(feedback_of(columns[0].table)), headers, 1, [rows], footer)
+    return Grid(capitalised(feedback_of(columns[0].table) + average_of(columns[0].table)), headers, 1, [rows], footer)
 
 
 def _gain_or_status(method: MethodGains, column: Ranking) -> Entry:

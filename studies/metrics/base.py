@@ -43,6 +43,8 @@ class Metric(ABC):
     reads_places: ClassVar[bool] = False
     # True if it wants each user's top K of the whole catalogue as its rows, without labels, in place of the test rows.
     reads_top_lists: ClassVar[bool] = False
+    # True if it reads predictions as probabilities. It is then left out of any table whose labels are ratings.
+    reads_probabilities: ClassVar[bool] = False
     # True if its rows must be `AmongSampledItems`. Only validation rows can be, so it serves only for tuning.
     reads_sampled_items: ClassVar[bool] = False
 

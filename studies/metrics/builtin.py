@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from mnar.datasets.errors import InputError, unknown
 from mnar.studies.metrics.auc import Auc, UserAuc
 from mnar.studies.metrics.base import CUTOFF, Metric
+from mnar.studies.metrics.calibration import CalibrationError, LogLoss
 from mnar.studies.metrics.discount import ExpectedDiscount
 from mnar.studies.metrics.pointwise import Mae, Mse
 from mnar.studies.metrics.probes import Discriminability, LabelGap, Majority, PredictionGap, ZeroOne
@@ -15,7 +16,8 @@ from mnar.studies.metrics.true_loss import TrueMse
 
 PROBES: tuple[type[Metric], ...] = (Discriminability, Majority, PredictionGap, LabelGap, ZeroOne)
 METRICS: tuple[type[Metric], ...] = (
-    Ndcg, Precision, Recall, F1, Auc, UserAuc, Mse, Mae, Coverage, MeanPopularity, ExpectedDiscount, *PROBES, TrueMse,
+    Ndcg, Precision, Recall, F1, Auc, UserAuc, Mse, Mae, LogLoss, CalibrationError, Coverage, MeanPopularity,
+    ExpectedDiscount, *PROBES, TrueMse,
 )  # fmt: skip
 # results.csv has these metrics, whichever columns a table shows.
 ALWAYS_SCORED = ("ndcg@5", "precision@5", "recall@5", "auc", "mse", "mae")

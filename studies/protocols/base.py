@@ -6,6 +6,7 @@ import numpy as np
 
 from mnar.datasets.dataset import Dataset
 from mnar.methods.feedback import FEEDBACK, Feedback
+from mnar.studies.metrics.base import Metric
 from mnar.studies.metrics.predicted import Conventions
 from mnar.studies.protocols.derived import DerivedProtocol
 from mnar.studies.splitters.base import TrainingRows
@@ -39,6 +40,10 @@ class Protocol:
     def base(self) -> str:
         """The name of the underlying built-in protocol, as methods know it: "binary", "rating" or "implicit"."""
         return self.feedback.name
+
+    def suits(self, metric: Metric) -> bool:
+        """Whether the metric can score this protocol's labels. A metric of probabilities needs labels of 0 and 1."""
+        return self.feedback.binary_labels or not metric.reads_probabilities
 
     def usual_split(self, *, with_sample: bool = False) -> SplitSpec:
         """Return the protocol's default split: train on the log, and validate and test on randomly shown rows."""
