@@ -75,6 +75,7 @@ def run(
     raises InputError.
     """
     keywords = dict(locals())  # each keyword is a field of Options
+    from mnar.bench.execution.processes import starting_workers_early
     from mnar.bench.preflight import check_flags_and_read_data
 
     # A component that is given as a class or an object, and not by its name, is a plugin too.
@@ -88,9 +89,9 @@ def run(
     }
     options = _as_options(keywords)
     data = check_flags_and_read_data(options)
-    from mnar.bench.runner import execute
+    with starting_workers_early(options), writing_utf8():
+        from mnar.bench.runner import execute
 
-    with writing_utf8():
         outcome = execute(options, data, _warn)
     for failure in outcome.failures:
         _warn(f"Failed: {failure}")

@@ -108,9 +108,12 @@ def run(
         from mnar.bench.preflight import check_flags_and_read_data
 
         run_data = check_flags_and_read_data(options)
-        from mnar.bench.runner import execute
+        from mnar.bench.execution.processes import starting_workers_early
 
-        outcome = execute(options, run_data, print_warning)
+        with starting_workers_early(options):
+            from mnar.bench.runner import execute
+
+            outcome = execute(options, run_data, print_warning)
     except InputError as error:
         if error.__cause__ is None or isinstance(error.__cause__, InputError):
             raise

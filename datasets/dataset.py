@@ -231,7 +231,11 @@ class Dataset:
 def _checksum(*arrays: NDArray[Any] | None) -> str:
     checksum = hashlib.sha256()
     for array in arrays:
-        checksum.update(b"none" if array is None else f"{array.shape}".encode() + array.tobytes())
+        if array is None:
+            checksum.update(b"none")
+        else:
+            checksum.update(f"{array.shape}".encode())
+            checksum.update(np.ascontiguousarray(array).data)  # this copies nothing, unlike `tobytes`
     return checksum.hexdigest()
 
 

@@ -16,7 +16,7 @@ from mnar.studies.splitters.known_exposure import Cause
 
 _BUILT_IN = Path(__file__).parent / "suites"
 _LARGEST_COUNT = 10_000
-_USUAL_TRIALS = 20
+USUAL_TRIALS = 20
 _FINAL_FITS = 5  # a row has at least so many over all its splits, unless the study sets `seeds`
 LARGEST_AVERAGE = 50  # a worker holds all the models of an average in memory at once
 _GREATEST_STRENGTH = 4
@@ -67,7 +67,7 @@ class Study(TomlTable):
     backbones: Annotated[Many[str], Distinct] = ("mf",)
     feature_backbone: str = ""  # on data with features, `naive` has a further row on this backbone
     metrics: Many[str] = ()  # by default, the protocol's columns
-    trials: Count = _USUAL_TRIALS
+    trials: Count = USUAL_TRIALS
     stated_seeds: Count | None = Field(default=None, alias="seeds")
     splits: Count = 5
     # A final fit is the mean prediction of this many models, one for each of the search's best trials.
@@ -141,7 +141,7 @@ class Study(TomlTable):
 
         It is at most the usual number, which is enough for a start, and lets longer searches share those trials.
         """
-        return min(self.trials, _USUAL_TRIALS)
+        return min(self.trials, USUAL_TRIALS)
 
     @property
     def draws_its_log(self) -> bool:

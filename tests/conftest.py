@@ -3,6 +3,7 @@ from isolation import isolate
 
 isolate()
 
+import contextlib
 import sqlite3
 import sys
 
@@ -75,6 +76,7 @@ def fits(monkeypatch, no_figures):
     """Runs train in this process, which saves starting workers. Lists the (method, fit) that they train."""
     trained = []
     monkeypatch.setattr("mnar.bench.runner._make_pool", lambda *_: RecordingPool(trained))
+    monkeypatch.setattr("mnar.bench.execution.processes.starting_workers_early", contextlib.nullcontext)
     return trained
 
 

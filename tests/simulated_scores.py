@@ -6,10 +6,12 @@ import numpy as np
 
 from mnar.reports.statistics.differences import (
     SIGNIFICANCE_LEVEL,
+    Differences,
     Sample,
     compare,
     holm_against_baseline,
     holm_over_all_pairs,
+    mean_of_independent,
 )
 
 USERS, GAIN = 230, 0.05
@@ -40,6 +42,17 @@ DESIGNS = {
     "30 methods, 3 splits, fourfold": Design(30, 3, 2, by_split=0.015, spread=4),
     "30 methods, 10 splits, fourfold": Design(30, 10, 1, by_split=0.025, spread=4),
     "12 methods, 5 splits that share 5 seeds": Design(12, 5, 5, by_user=0.02, by_seed=0.025, splits_share_seeds=True),
+}
+# Each of these lists has a design for each of several datasets.
+ACROSS_DATASETS = {
+    "3 datasets like Coat": [Design(12, 5, 1, by_user=0.1, by_split=0.01, spread=2)] * 3,
+    "3 datasets, of which one is far noisier": [
+        Design(12, 5, 1, by_user=0.02, by_split=0.04),
+        Design(12, 5, 1, by_user=0.02, by_split=0.003),
+        Design(12, 5, 1, by_user=0.05),
+    ],
+    "2 datasets, 3 methods, 3 splits": [Design(3, 3, 2, by_split=0.015, spread=4), Design(3, 3, 2, by_user=0.12)],
+    "6 datasets, splits dominate": [Design(6, 5, 1, by_user=0.02, by_split=0.02)] * 6,
 }
 
 
@@ -100,3 +113,19 @@ def power(design, repeats):
     best = design.methods // 2
     differ, _, from_first, _ = repeated(design, GAIN * (np.arange(design.methods) == best), repeats)
     return {"found at least likely better": differ[:, best, 0].mean(), "found better": from_first[:, best].mean()}
+
+
+def overall_coverage(designs, repeats):
+    """How often the 95% interval holds a method's true overall gain. Gains differ by dataset, from −6% to +12%."""
+    rng, is_covered = np.random.default_rng(1), []
+    for _ in range(repeats):
+        gains = rng.uniform(-0.03, 0.06, (len(designs), designs[0].methods))
+        gains[:, 0] = 0  # the baseline, whose true score is 0.5
+        parts = []
+        for design, of_dataset in zip(designs, gains, strict=True):
+            values, weights = scores(rng, design, of_dataset)
+            found, baseline = compared(values, weights), values[0].mean()
+            parts.append(Differences(found.estimate[1:, 0] / baseline, found.error[1:, 0] / baseline, found.df[1:, 0]))
+        overall = mean_of_independent(parts)
+        is_covered.append(np.abs(overall.estimate - gains[:, 1:].mean(0) / 0.5) <= overall.half_width)
+    return np.mean(is_covered)

@@ -11,7 +11,7 @@ import joblib
 import torch
 from joblib.externals.loky import ProcessPoolExecutor
 
-from mnar.bench.execution.worker import safe_import_path
+from mnar.bench.execution.processes import safe_import_path
 from mnar.datasets.errors import InputError, unknown
 from mnar.studies.cells import PlannedTable
 

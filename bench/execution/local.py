@@ -1,26 +1,19 @@
-"""Runs fits in worker processes on this machine. They are joblib's loky processes, each with a pipe of its own.
+"""Runs fits in worker processes on this machine. Each has a pipe of its own.
 
 A shared executor would not do: it fails every fit in flight when one process dies, and cannot say which fit killed it.
 """
 
 import contextlib
-import os
-import signal
-import threading
 import time
-from collections.abc import Iterator
-from multiprocessing.connection import Pipe, wait
+from multiprocessing.connection import wait
 
-import psutil
 import torch
-from joblib.externals.loky.backend import get_context
 
-from mnar.bench.execution.worker import Assignment, Started, kill_with_children, safe_import_path, serve
+from mnar.bench.execution.processes import WorkerProcess, worker_processes
+from mnar.bench.execution.worker import Assignment, Started
 from mnar.bench.fitting.request import FitCode, FitRequest
 from mnar.bench.fitting.result import FitOutput
 from mnar.datasets.dataset import Dataset
-
-WORKER_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 class LocalPool:
@@ -40,8 +33,8 @@ class LocalPool:
         return bool(self._unstarted) or any(worker.request is None for worker in self._workers)
 
     def submit(self, request: FitRequest) -> None:
-        while self._unstarted:  # all at once, so that they import torch side by side
-            self._workers.append(_Worker(self._unstarted.pop()))
+        for process in worker_processes(len(self._unstarted)):  # all at once, so that they import torch side by side
+            self._workers.append(_Worker(process, self._unstarted.pop()))
         next(worker for worker in self._workers if worker.request is None).send(request)
 
     def collect(self) -> list[tuple[FitRequest, FitOutput | None]]:
@@ -56,7 +49,7 @@ class LocalPool:
 
     def close(self) -> None:
         while self._workers:
-            self._workers.pop().kill()
+            self._workers.pop().process.kill()
 
     def _poll(self, worker: "_Worker", request: FitRequest, *, has_message: bool) -> FitOutput | None:
         """Return the output of a worker's fit, or None if it is still running. Replace a dead or timed-out worker."""
@@ -96,23 +89,17 @@ class LocalPool:
 
     def _remove(self, worker: "_Worker") -> None:
         """Kill a worker and drop it from the pool."""
-        worker.kill()
+        worker.process.kill()
         self._workers.remove(worker)
 
 
 class _Worker:
-    """The driver's handle on one worker process. Making it starts the process."""
+    """The driver's handle on one worker: its process, its device, and the fit that it is running."""
 
-    def __init__(self, device: str) -> None:
+    def __init__(self, process: WorkerProcess, device: str) -> None:
+        self.process = process
+        self.connection = process.connection
         self.device = device
-        self.connection, workers_end = Pipe()
-        self.process = get_context("loky").Process(
-            target=serve, args=(workers_end, device, os.getpid()), env=WORKER_ENVIRONMENT
-        )
-        with _ignoring_ctrl_c(), safe_import_path():
-            self.process.start()
-        workers_end.close()
-        self._identity = psutil.Process(self.process.pid)  # this tells it from a later process with the same id
         self.received: set[str] = set()  # the keys of the code and datasets that it has been sent
         self.request: FitRequest | None = None  # its fit, or None while it is idle
         self.started: float | None = None  # when it said that the fit had begun
@@ -125,26 +112,8 @@ class _Worker:
         self.request = request
         self.started = None
         with contextlib.suppress(OSError):  # a dead worker is noticed when it is next polled
-            self.connection.send(Assignment(request.fit, request.code.key, request.data_key, enclosed))
+            self.connection.send(Assignment(request.fit, self.device, request.code.key, request.data_key, enclosed))
 
     def seconds(self) -> float:
         """Return how long this worker's current fit has been running, or 0 if the fit has not begun."""
         return 0.0 if self.started is None else time.monotonic() - self.started
-
-    def kill(self) -> None:
-        kill_with_children(self._identity)
-        self.process.join()
-        self.connection.close()
-
-
-@contextlib.contextmanager
-def _ignoring_ctrl_c() -> Iterator[None]:
-    """Ignore Ctrl-C within the block.
-
-    A process that is started there inherits that, and so prints no traceback if Ctrl-C comes while it is importing.
-    """
-    with contextlib.ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            earlier_handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-            stack.callback(signal.signal, signal.SIGINT, earlier_handler)
-        yield

@@ -102,7 +102,7 @@ class Recipe:
         # A sample's labels may lie outside the range of the log's.
         labels = np.append(split.scale.standard, sample.labels if sample else ())
         return Task(
-            log=split.scale.standardised(split.log),
+            log=split.standard_log,
             n_users=len(split.users),
             n_items=len(split.items),
             protocol=self.protocol,

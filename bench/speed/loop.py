@@ -12,7 +12,7 @@ import torch
 from joblib.externals.loky import ProcessPoolExecutor
 
 from mnar.bench.execution.devices import hardware, worker_devices
-from mnar.bench.execution.local import WORKER_ENVIRONMENT
+from mnar.bench.execution.processes import WORKER_ENVIRONMENT
 from mnar.bench.execution.worker import keep_freed_memory, peak_mb
 from mnar.bench.fitting.train import Recipe, ValidationScorer, Validator
 from mnar.bench.speed.plain_torch import PlainDirl, PlainMF

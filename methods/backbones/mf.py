@@ -21,8 +21,8 @@ class MF(Backbone):
 
     def project(self, pairs: Pairs, *heads: Tensor) -> list[Tensor]:
         """Return every pair's user-item dot product, once for each weighting of the dimensions in `heads`."""
-        if len(heads) > 2 and not torch.is_grad_enabled():  # then one row of z for each pair is the cheaper way
-            return super().project(pairs, *heads)
+        if len(heads) > 2 and not torch.is_grad_enabled():  # then one pass for all heads is the cheaper way
+            return list(pairs.weighted_dots(*self.embeddings(), torch.stack(heads)))
         pairs, users, items = pairs.narrowed(*self.embeddings())
         if len(users) < len(items):  # scale the smaller table
             return [pairs.dots(users * head, items) for head in heads]

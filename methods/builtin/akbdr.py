@@ -79,8 +79,8 @@ class Akbdr(JointLearning):
 
     def kernel(self, x: Tensor, centres: Tensor) -> Tensor:
         """Return the Gaussian kernel between each row of x and each centre: rows × centres."""
-        squared_distances = x.square().sum(1, keepdim=True) - 2 * x @ centres.T + centres.square().sum(1)
-        return (-self.sharpness * squared_distances).exp()
+        squared_norms = x.norm(dim=1, keepdim=True).square() + centres.square().sum(1)
+        return torch.addmm(squared_norms, x, centres.T, beta=-self.sharpness, alpha=2 * self.sharpness).exp()
 
     def x(self, users: Tensor, items: Tensor) -> Tensor:
         """Return the kernels' input for each pair: its pre-trained user and item embeddings, concatenated."""

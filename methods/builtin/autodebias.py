@@ -153,4 +153,5 @@ def gradient(loss: Tensor, theta: Weights) -> Weights:
 @torch.no_grad()
 def moved(theta: Weights, direction: Weights, size: Tensor | float) -> Weights:
     """Return a copy of the parameters `theta` moved by `size` times `direction`, without gradient."""
-    return {name: tensor + size * direction[name] for name, tensor in theta.items()}
+    size = torch.as_tensor(size)
+    return {name: tensor.addcmul(direction[name], size) for name, tensor in theta.items()}

@@ -17,6 +17,7 @@ from typing import Annotated
 import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor
+from torch.nn.functional import softplus
 
 from mnar.methods import Batch, JointLearning, Pairs, tune
 
@@ -64,7 +65,10 @@ class Cdr(JointLearning):
         imputer_scores = model.add_biases(pairs, projections)
         if self.imputes_residuals():
             imputer_scores = imputer_scores + scores
-        errors = self.error(scores.expand_as(imputer_scores), self.prediction(imputer_scores))
+        if self.task.binary_labels:  # cross-entropy is linear in its label, so one softplus serves all the draws
+            errors = softplus(scores).addcmul(imputer_scores.sigmoid(), scores, value=-1)
+        else:
+            errors = (imputer_scores - scores).square()
         mean = errors.mean(0)
         deviation = (errors - mean).square().mean(0).sqrt()
         gamma = (deviation < self.eta * mean).to(scores.dtype)

@@ -20,13 +20,14 @@ import numpy as np
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy, gumbel_softmax
+from torch.nn.functional import binary_cross_entropy
 
 from mnar.methods import Batch, JointLearning, Pairs, PropensityModel, Task, tune
 
 _HELD_OUT = 0.1  # the share of the log that is held out
 _LAST_TEMPERATURE = 0.001  # the Gumbel-softmax's temperature falls from 1 to this over `max_steps`
 _EPSILON = 1e-6
+_LEAST_DRAW = 1e-20  # a uniform draw of exactly 0 would give infinite noise
 
 
 @dataclass
@@ -93,7 +94,7 @@ class DceDr(JointLearning):
         with torch.no_grad():
             users, _ = self.imputer.model.embeddings()
         for experts in (self.propensity_experts, self.label_experts):
-            experts.assign(users.detach().clone(), self.temperature)
+            experts.assign(users.detach(), self.temperature)
 
     def calibration_loss(self, held_out: Batch, uniform: Pairs) -> Tensor:
         """Return the summed cross-entropies of the calibrated propensities and the calibrated imputed labels.
@@ -135,7 +136,10 @@ class Experts(nn.Module):
 
     def assign(self, user_embeddings: Tensor, temperature: float) -> None:
         """Draw every user's mixture weights over the calibration experts by Gumbel-softmax, for `forward`."""
-        self.beta = gumbel_softmax(self.assignment(user_embeddings).T.contiguous(), temperature, dim=0)
+        logits = torch.addmm(self.assignment.bias[:, None], self.assignment.weight, user_embeddings.T)
+        # Torch's own gumbel_softmax draws its noise four times more slowly.
+        noise = -(-torch.rand_like(logits).clamp_min(_LEAST_DRAW).log()).log()
+        self.beta = ((logits + noise) / temperature).softmax(0)
 
     def forward(self, pairs: Pairs, logits: Tensor) -> Tensor:
         """Return each pair's calibrated probability, given the logit of its uncalibrated one."""

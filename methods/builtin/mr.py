@@ -49,33 +49,38 @@ class Mr(GradientMethod):
     def step(self, batch: Batch) -> None:
         """Train each imputer for one step, and then the predictor on the multiple robust estimate of its error."""
         scores = self.model(batch)
+        propensities = self.propensities_of(batch)
         for imputer in self.imputers:
-            exposure = self.exposures[int(torch.randint(len(self.exposures), ()))]
-            p = exposure.forward(batch)
+            p = propensities[int(torch.randint(len(propensities), ()))]
             misfit = self.error(imputer.scores(batch, scores), batch.labels)
             self.minimise(self_normalised(misfit, p), imputer.model)
 
         uniform = self.uniform(self.draws * len(batch))
         in_regression, in_mean = self.halves(batch, uniform)
-        x = self.x(batch, scores) * in_regression
+        x = (self.x(batch, scores, propensities) * in_regression).double()
         e = self.error(scores, batch.labels).double()
         ridge = self.nu * torch.eye(len(x), dtype=x.dtype, device=self.device)
         eta, _ = torch.linalg.solve_ex(x @ x.T + ridge, x @ e)  # the labels reach the predictor through e alone
         with torch.no_grad():
-            mean_x = (self.x(uniform, self.model(uniform)) * in_mean).sum(1) / in_mean.sum().clamp_min(1)
-        loss = mean_x @ eta
+            uniform_x = self.x(uniform, self.model(uniform), self.propensities_of(uniform))
+            mean_x = (uniform_x * in_mean).sum(1) / in_mean.sum().clamp_min(1)
+        loss = mean_x.double() @ eta
         self.log_terms(loss=loss)
         self.minimise(loss, self.model)
 
+    def propensities_of(self, pairs: Pairs) -> list[Tensor]:
+        """Return the pairs' propensities p̂ under each of the J models."""
+        return [exposure.forward(pairs) for exposure in self.exposures]
+
     @torch.no_grad()
-    def x(self, pairs: Pairs, scores: Tensor) -> Tensor:
+    def x(self, pairs: Pairs, scores: Tensor, propensities: list[Tensor]) -> Tensor:
         """Return the regressors that predict a pair's error: its inverse propensities and its imputed errors.
 
         Each pair has a column: ρ/p̂ under each propensity, and then ê under each imputer.
         """
-        weights = [self.density / exposure.forward(pairs) for exposure in self.exposures]
+        weights = [self.density / p for p in propensities]
         imputed = [self.error(scores, self.prediction(imputer.scores(pairs, scores))) for imputer in self.imputers]
-        return torch.stack([*weights, *imputed]).double()
+        return torch.stack([*weights, *imputed])
 
     def halves(self, batch: Batch, uniform: Pairs) -> tuple[Tensor, Tensor]:
         """Split all pairs at random in two, and mask the batch to one half and the uniform pairs to the other.
@@ -84,4 +89,6 @@ class Mr(GradientMethod):
         No pair is in both. A coin for each user and each item cuts all pairs into two halves, like a chessboard.
         """
         coins = [torch.randint(2, (count,), device=self.device) for count in (self.task.n_users, self.task.n_items)]
-        return batch.sums(*coins) == 1, uniform.sums(*coins) != 1
+        by_user, by_item = (coin.to(batch.labels.dtype) for coin in coins)
+        # The coins' difference is ±1 in one half, and 0 in the other.
+        return batch.sums(by_user, -by_item).abs(), 1 - uniform.sums(by_user, -by_item).abs()

@@ -8,8 +8,7 @@
     y, μ       a row's label, and the mean label: `self.mean`
     a_u, b_i   the user's and the item's offset: `self.by_user`, `self.by_item`
 
-On labels of 0 and 1, that sum can leave the range of a probability. `as_probability` bends its two ends so that it
-cannot, and keeps the order of all predictions.
+On labels of 0 and 1, that sum can leave the range of a probability. `as_probability` then brings it back.
 
 `Popularity` is the non-personalised baseline of Cremonesi et al. (2010).
 """
@@ -26,7 +25,7 @@ from mnar.methods import Method, Task, tune
 
 Indices = NDArray[np.int64]
 Floats = NDArray[np.float64]
-_LEAST_SHARE = 0.001  # keeps both bent ends wider than 0, even if all labels are alike
+_MARGIN = 0.001  # a sum that is at least this far inside the range from 0 to 1 serves as a probability as it is
 
 
 @dataclass
@@ -99,32 +98,29 @@ class Bias(Method):
 
     def predict(self, users: Indices, items: Indices) -> Floats:
         sums: Floats = self.mean + self.by_user[users] + self.by_item[items]
-        return self.as_probability(sums) if self.predicts_probabilities else sums
-
-    def as_probability(self, sums: Floats) -> Floats:
-        """Bend the sums into the range from 0 to 1, without changing their order.
-
-        A sum stays as it is until it has gone halfway from the mean label to 0 or to 1. Beyond that it approaches the
-        end exponentially. Clipping would instead tie the best items, and claim that they are certain to be liked.
-        """
-        low, high = self.bent_ends()
-        near_zero = low * np.exp(np.minimum(sums / low - 1, 0))
-        near_one = 1 - high * np.exp(np.minimum((1 - sums) / high - 1, 0))
-        return np.select([sums < low, sums > 1 - high], [near_zero, near_one], sums)
-
-    def bent_ends(self) -> tuple[float, float]:
-        """Return the widths of the stretches above 0 and below 1 in which `as_probability` changes a sum."""
-        mean = float(np.clip(self.mean, _LEAST_SHARE, 1 - _LEAST_SHARE))
-        return mean / 2, (1 - mean) / 2
+        return as_probability(sums) if self.predicts_probabilities else sums
 
     def formula(self, pairs: Any) -> Any:
         """Express `predict` as arithmetic on symbolic `pairs`, so that a model file holds arrays and no code."""
         sums = self.mean + pairs.sums(self.by_user, self.by_item)
         if not self.predicts_probabilities:
             return sums
-        low, high = self.bent_ends()
-        above_zero = low * (elu(sums * (1 / low) - 1) + 1)  # elu(x) + 1 is exp(x) below 0, and x + 1 above it
-        return 1 + -high * (elu((above_zero - 1) * (-1 / high) - 1) + 1)
+        # This is `as_probability`, in the operations that a model file has: elu(x) − relu(x) is exp(min(x, 0)) − 1.
+        above_low, below_high = sums - _MARGIN, sums * -1 + (1 - _MARGIN)
+        low_tail, high_tail = (elu(gap) - gap.relu() for gap in (above_low, below_high))
+        clipped = above_low.relu() - (below_high * -1).relu() + _MARGIN
+        return clipped + _MARGIN * (low_tail - high_tail)
+
+
+def as_probability(sums: Floats) -> Floats:
+    """Return the sums as probabilities, in the same order. Only those near or beyond 0 and 1 change.
+
+    These approach 0 or 1 and never reach it. Clipping would tie the best items, and call them certain to be liked.
+    """
+    clipped = sums.clip(_MARGIN, 1 - _MARGIN)
+    excess = sums - clipped
+    probabilities: Floats = clipped - _MARGIN * np.sign(excess) * np.expm1(-np.abs(excess))
+    return probabilities
 
 
 @dataclass

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import embedding_bag, pad
+from torch.nn.functional import pad
 
 from mnar.datasets.dataset import Indices
 from mnar.methods.training.large_tables import is_large, pick_rows
@@ -28,13 +28,14 @@ class PairIndex:
         by_item = np.argsort(items.astype(np.min_scalar_type(n_items)), kind="stable")
         self.users, self.items = as_int32(users), as_int32(items)
         self.user_starts, self.item_starts = _group_starts(users, n_users), _group_starts(items, n_items)
-        self.by_item = as_int32(by_item)  # the order that sorts the pairs by item
+        self.by_item = torch.from_numpy(by_item)  # the order that sorts the pairs by item
         self.users_by_item = as_int32(users[by_item])
         # `pattern` is a sparse matrix with an entry for each distinct pair. It has a row for each user if the pairs are
-        # sorted and distinct. Otherwise it has a row for each item, and `places` gives each pair's entry in it.
+        # sorted and distinct, and the users are the fewer, since a few long rows are faster than many short ones.
+        # Otherwise it has a row for each item, and `places` gives each pair's entry in it.
         self.places: Tensor | None = None
         are_sorted_and_distinct = ((items[1:] > items[:-1]) | (users[1:] > users[:-1])).all()
-        if are_sorted_and_distinct:
+        if are_sorted_and_distinct and n_users <= n_items:
             self.pattern = _csr_pattern(self.user_starts, self.items, n_items)
         else:
             self.pattern, self.places = self._pattern_by_item(by_item, n_users)
@@ -50,7 +51,7 @@ class PairIndex:
         is_new[1:-1] = users[1:] != users[:-1]
         is_new[starts] = True
         entries = is_new.cumsum(dtype=np.int32) - 1
-        places = np.empty_like(users)
+        places = np.empty_like(by_item)
         places[by_item] = entries[:-1]
         pattern = _csr_pattern(as_int32(entries[starts]), as_int32(users[is_new[:-1]]), n_users)
         return pattern, torch.from_numpy(places)
@@ -102,6 +103,26 @@ class Sums(torch.autograd.Function):
         return by_user, bag_sums(grad, index.by_item, index.item_starts), None
 
 
+class BlockDots(torch.autograd.Function):
+    """The batched matrix product left · rightᵀ, with its gradient, for many small blocks.
+
+    Autograd would compute the gradient of `right` transposed, which takes three times as long for such blocks.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, left: Tensor, right: Tensor) -> Tensor:
+        """Return each block's users × items matrix of dot products, given its users' and its items' embeddings."""
+        ctx.save_for_backward(left, right)
+        return torch.bmm(left, right.mT)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the dot products' gradients with respect to the blocks' user and item embeddings."""
+        left, right = ctx.saved_tensors
+        grad = grad.contiguous()
+        return torch.bmm(grad, right), torch.bmm(grad.mT, left)
+
+
 def sampled_dots(left: Tensor, right: Tensor, index: PairIndex) -> Tensor:
     """Return the dot product of each indexed pair's user (`left`) and item (`right`) embeddings, detached."""
     if left.shape[1] < _VECTOR_WIDTH:
@@ -117,8 +138,8 @@ def bag_sums(table: Tensor, rows: Tensor, starts: Tensor, weights: Tensor | None
 
     Group k holds the rows `rows[starts[k]:starts[k + 1]]`.
     """
-    # Detached, the table takes embedding_bag's forward-only path.
-    return embedding_bag(rows, table.detach(), starts, mode="sum", per_sample_weights=weights, include_last_offset=True)
+    # Detached, the table takes the forward-only path. The wrapper in torch.nn.functional costs as much as a small sum.
+    return torch.embedding_bag(table.detach(), rows, starts, per_sample_weights=weights, include_last_offset=True)[0]
 
 
 def _renumbered_if_large(indices: Indices, size: int) -> tuple[Tensor | None, Indices, int]:

@@ -1,16 +1,18 @@
 """The Adam optimiser of the training loop, which updates large tables only in the rows that a batch uses.
 
-It calls torch's functional form, because on small data an optimiser's bookkeeping costs more than the update.
+It calls torch's kernels directly, because on small data an optimiser's bookkeeping costs more than the update.
 """
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
 _BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
+_CONSTANTS: dict[str, Any] = {"beta1": _BETA1, "beta2": _BETA2, "eps": _EPSILON, "amsgrad": False, "maximize": False}
 
 
 class Adam:
@@ -29,7 +31,7 @@ class Adam:
     @torch.no_grad()
     def step(self, gradients: Sequence[Tensor | None]) -> None:
         """Update the parameters, given a gradient for each of `self.parameters`. None leaves a parameter as it is."""
-        groups = defaultdict(list)  # parameters with the same decay and the same kernel are updated in one call
+        groups = defaultdict(list)  # parameters with the same decay, kernel and type are updated in one call
         for parameter, gradient in zip(self.parameters, gradients, strict=True):
             if gradient is None:
                 continue
@@ -45,14 +47,15 @@ class Adam:
             # The fused kernel pairs entries by their place in memory, whatever their strides say.
             fused = parameter.is_contiguous() and means.is_contiguous() and parameter.is_floating_point()
             decay = self._decay if parameter.ndim else 0.0
-            groups[decay, fused].append((parameter, gradient.contiguous(), means, squares, count))
-        for (decay, fused), group in groups.items():
+            groups[decay, fused, parameter.dtype].append((parameter, gradient.contiguous(), means, squares, count))
+        for (decay, fused, _), group in groups.items():
             parameters, grads, all_means, all_squares, counts = map(list, zip(*group, strict=True))
-            adam(
-                parameters, grads, all_means, all_squares, [], counts, foreach=False, fused=fused,
-                lr=self._lr, beta1=_BETA1, beta2=_BETA2, weight_decay=decay, eps=_EPSILON,
-                amsgrad=False, maximize=False,
-            )  # fmt: skip
+            tensors: tuple[Any, ...] = parameters, grads, all_means, all_squares, [], counts
+            if fused:
+                torch._foreach_add_(counts, 1)
+                torch._fused_adam_(*tensors, lr=self._lr, weight_decay=decay, **_CONSTANTS)
+            else:
+                adam(*tensors, foreach=False, lr=self._lr, weight_decay=decay, **_CONSTANTS)
 
     @torch.no_grad()
     def clear_unmoved_rows(self) -> None:

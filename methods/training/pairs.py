@@ -5,8 +5,11 @@ import math
 import torch
 from torch import Tensor
 
-from mnar.methods.training.kernels import Dots, PairIndex, Sums, sampled_dots
+from mnar.methods.training.kernels import BlockDots, Dots, PairIndex, Sums, sampled_dots
 from mnar.methods.training.large_tables import is_large, pick_rows
+
+_PAIRS_IN_CACHE = 2**11  # the embeddings of so many pairs stay in a CPU's cache
+_MANY_BLOCKS = 100  # from here on, a gradient of our own saves more time than calling it costs
 
 
 class Pairs:
@@ -39,6 +42,11 @@ class Pairs:
     def dots(self, left: Tensor, right: Tensor) -> Tensor:
         """Return the dot product of each pair's user embedding in `left` and item embedding in `right`."""
         return self.products(left, right).sum(1)
+
+    def weighted_dots(self, left: Tensor, right: Tensor, heads: Tensor) -> Tensor:
+        """Return each pair's dot product with its dimensions weighted by each row of `heads`: heads × pairs."""
+        chunks = map(Pairs, self.users.split(_PAIRS_IN_CACHE), self.items.split(_PAIRS_IN_CACHE))
+        return torch.cat([heads @ chunk.products(left, right).T for chunk in chunks], dim=1)
 
     def sums(self, left: Tensor, right: Tensor) -> Tensor:
         """Return each pair's user entry in `left` plus its item entry in `right`, either numbers or vectors."""
@@ -155,7 +163,16 @@ class Blocks(Pairs):
     def dots(self, left: Tensor, right: Tensor) -> Tensor:
         """Return the dot product of each pair's user embedding in `left` and item embedding in `right`."""
         left, right = self._gather(left, right)
-        return torch.bmm(left, right.mT).flatten()
+        if len(left) < _MANY_BLOCKS:
+            return torch.bmm(left, right.mT).flatten()
+        dots: Tensor = BlockDots.apply(left, right)  # type: ignore[no-untyped-call]
+        return dots.flatten()
+
+    def weighted_dots(self, left: Tensor, right: Tensor, heads: Tensor) -> Tensor:
+        """Return each pair's dot product with its dimensions weighted by each row of `heads`: heads × pairs."""
+        left, right = self._gather(left, right)
+        weighted_items = (right[:, :, None] * heads).flatten(1, 2)  # blocks × (items · heads) × dimensions
+        return torch.bmm(left, weighted_items.mT).view(-1, len(heads)).T
 
     def sums(self, left: Tensor, right: Tensor) -> Tensor:
         """Return each pair's user entry in `left` plus its item entry in `right`."""

@@ -13,12 +13,8 @@ def problems_of(table: ResultTable) -> list[str]:
     problems = [f"Failed: {_full_name(table, cell)}: {cell.cause}" for cell in table.cells if cell.status == "failed"]
     if unfinished := sum(cell.status == "unfinished" for cell in table.cells):
         problems.append(f"Unfinished: {counted(unfinished, 'row')}. Repeat the 'bench run' command to finish.")
-    problems += [
-        *_fewer_trials(table),
-        *_stale_rows(table),
-        *_unscored_rows(table),
-        *_rows_without_probabilities(table),
-    ]
+    problems += [*_fewer_trials(table), *_stale_rows(table), *_unscored_rows(table)]
+    problems += _rows_without_probabilities(table)
     return [*problems, *(f"Not run: {cause}" for cause in table.not_run.values())]
 
 

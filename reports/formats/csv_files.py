@@ -127,14 +127,7 @@ def across_datasets_frame(overalls: list[Overall]) -> pd.DataFrame:
         table, metric = overall.table, overall.columns[0].metric
         for row in overall.compared_rows:
             cell, test = row.cells[0], row.test
-            names = (
-                table.study,
-                table.protocol,
-                table.average,
-                cell.method,
-                cell.backbone,
-                overall.columns[0].metric.name,
-            )
+            names = table.study, table.protocol, table.average, cell.method, cell.backbone, metric.name
             numbers: tuple[float | None, ...] = (None,) * 4
             if test:
                 interval = 100 * (row.gain - test.half_width), 100 * (row.gain + test.half_width)

@@ -152,9 +152,7 @@ def chart_of(overall: Overall) -> Chart:
     figure, grid = panels(1, 1, _AROUND_THE_ROWS + _ROW_HEIGHT * max(len(rows), 2))
     axes = grid[0, 0]
     # A simple reference, such as popularity, can lie so far behind that it would squeeze all the other points.
-    reaches = [
-        abs(row.gain) + half for row, half in zip(rows, half_widths, strict=True) if row.cells[0].role == "method"
-    ]
+    reaches = [abs(row.gain) + _half_width(row) for row in rows if row.cells[0].role != "reference"]
     left = -2 * max(reaches, default=float("inf"))
     for y, row in enumerate(rows):
         verdict = row.test.verdict if row.test else None

@@ -26,16 +26,16 @@ class Auc(Metric):
         The contributions' weighted mean is the AUC, and has the same sampling variance. They come from placement values
         (DeLong et al., 1988): the share of the other class that a row is ranked correctly against.
         """
-        value = self.value(rows)
-        if math.isnan(value):
-            return Measurement(value)
         positive = rows.positive
+        if positive.all() or not positive.any():
+            return Measurement(math.nan)
         row_weights = np.ones(len(rows)) if rows.weights is None else rows.weights
         share_of_class = row_weights / np.where(positive, row_weights[positive].sum(), row_weights[~positive].sum())
         ranks = _dense_ranks(rows.predictions)
         negatives_below = _share_below(ranks, row_weights * ~positive)
         positives_above = 1 - _share_below(ranks, row_weights * positive)
         placements = np.where(positive, negatives_below, positives_above)
+        value = float(np.average(negatives_below[positive], weights=row_weights[positive]))
         influence = rows.sum_by_user(share_of_class * (placements - value))
         user_weights = rows.sum_by_user(share_of_class) / 2
         return Measurement(value, value + influence / user_weights, user_weights)

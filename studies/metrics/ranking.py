@@ -104,6 +104,8 @@ def _dcg_and_hits(rows: Predicted, k: int) -> tuple[Floats, Floats]:
 
 def _ideal_dcg(rows: Predicted, k: int) -> Floats:
     """Return each user's DCG at K under the best possible ranking."""
+    if rows.weights is None and np.array_equal(rows.gains, rows.positive):  # the positives come first, with no sorting
+        return _discount_sums(np.minimum(rows.sum_by_user(rows.positive), k))
     if rows.places is not None and rows.weights is not None:
         # In the catalogue, a weight multiplies a positive's gain, and the positive still fills only one place.
         gains = rows.gains * rows.relative_weights

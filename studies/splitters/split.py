@@ -130,6 +130,11 @@ class Split:
         return sample_items(self.validation, tested, self.log, self.draws.stream(Purpose.SAMPLED_ITEMS))
 
     @cached_property
+    def standard_log(self) -> Interactions:
+        """The log with its labels on the standard scale. All fits get this one object, and so share its batches."""
+        return self.scale.standardised(self.log)
+
+    @cached_property
     def item_counts(self) -> Indices:
         """Each item's number of training rows."""
         return np.bincount(self.log.items, minlength=len(self.items))

@@ -249,7 +249,7 @@ def test_the_summary_counts_a_lower_error_as_a_gain_and_sorts_by_result():
         "old (stale)": [("–", None), ("–", None)],
         "The baseline's own score": [("0.500", None), ("0.500", None)],
     }
-    assert [row[0].text for row in grid.blocks[0]] == ["good", "even", "bad", "old"]
+    assert [row[0].text for row in grid.blocks[0]] == ["good", "bad", "even", "old"]  # "even" lacks a dataset
     assert "c, ratings" in notes_on(summary)[-1]
     assert summarised(first, try_out) is None
     without_mf, same_again = on_dataset("a", cell("good", 0.5), cell("bad", 0.5), seeds=9), replace(first, study="t")

@@ -129,7 +129,7 @@ def test_a_backbones_search_runs_once_for_all_that_start_from_it(seed):
     outcomes, statuses = orchestrate(pool, methods=methods)
     assert outcomes == orchestrate(ScriptedPool(1), "one", methods)[0]
     in_cells = {key for outcome in outcomes.values() for key in outcome.trials + outcome.finals}
-    assert sorted(pool.submitted) == sorted(statuses) and 10 <= len(set(statuses) - in_cells) <= 11  # trial 0 is shared
+    assert sorted(pool.submitted) == sorted(statuses) == sorted(in_cells)  # it is the search of naive
     again = ScriptedPool(2)
     assert orchestrate(again, methods=methods)[0] == outcomes and not again.submitted
 

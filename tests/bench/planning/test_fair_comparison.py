@@ -76,7 +76,8 @@ def test_rows_with_a_sample_share_the_search_of_the_backbone():
     jobs = jobs_of(make_plan(Options(datasets=["simulated"], methods=["naive", "pooled"], protocol="binary", splits=1)))
     assert [
         [cell.name for follower in job.followers for _, cell in follower.cells] for job in jobs if job.followers
-    ] == [["naive", "pooled"]]
+    ] == [["pooled"]]
+    assert [cell.name for job in jobs if job.followers for _, cell in job.cells] == ["naive"]
 
 
 def test_a_longer_search_shares_the_usual_one_of_the_backbone():

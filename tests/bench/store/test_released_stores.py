@@ -137,7 +137,8 @@ def test_every_way_of_splitting_is_migrated_to_the_rows_that_it_had(cell, monkey
     )
     rows = predictions(**cell)
     again = refit(**cell, plugins=RELEASE / "plugin.py").predict(rows.user, rows["item"])
-    assert again == pytest.approx(rows.prediction, abs=1e-3)
+    is_binary = set(rows.label) <= {0, 1}  # `bias` then predicts probabilities, which it did not in that release
+    assert again == pytest.approx(rows.prediction.clip(0, 1) if is_binary else rows.prediction, abs=1e-3)
     assert np.isfinite(fit(**cell, plugins=RELEASE / "plugin.py").predict(rows.user, rows["item"])).all()
 
 

@@ -126,7 +126,7 @@ pytestmark = pytest.mark.xdist_group("report")
 def test_it_is_built_without_torch_plugins_or_data_and_stays_in_its_folder(out):
     assert [path.name for path in out.parent.iterdir()] == ["runs"]
     assert {path.name for path in (out / "report").iterdir()} == {
-        "index.html", "leaderboard.md", "comparisons.csv", "tables", "figures",
+        "index.html", "leaderboard.md", "comparisons.csv", "across-datasets.csv", "tables", "figures",
     }  # fmt: skip
     for suffix in ("png", "pdf"):
         kinds = {path.stem.rsplit("-", 1)[1] for path in (out / "report" / "figures").glob(f"*.{suffix}")}

@@ -158,7 +158,8 @@ def test_before_a_long_run_it_says_if_published_searches_would_shorten_it(fits, 
 
 def test_the_total_of_fits_stays_the_same_while_they_run(fits, capsys, monkeypatch):
     monkeypatch.setattr("mnar.bench.execution.progress._SECONDS_BETWEEN_LINES", 0)
-    run(**SMALL | {"methods": "naive", "trials": 3, "seeds": 1})
+    suite = write("suite.toml", '[[study]]\nname = "quick"\nspace = { max_steps = 10 }')
+    run(suite, **SMALL | {"methods": ["naive", "ips"], "trials": 21, "seeds": 1})  # two searches share 20 trials of MF
     printed = capsys.readouterr()
     planned = re.search(r"(\d+) to run", printed.out)[1]
     counts = re.findall(r"(\d+) of (\d+) fits", printed.err)
