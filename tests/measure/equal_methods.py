@@ -1,6 +1,7 @@
 """False alarms and power under the defaults, with real searches: `python tests/measure/equal_methods.py OUT`.
 
 Each table has one method and five copies of it, which differ only in searched parameters that nothing reads.
+The first copy of MF has no such parameter. Like any method, each copy of MF starts from the search of MF itself.
 For the power, the copies of MF then get a planted gain. It resumes in OUT.
 """
 
@@ -41,7 +42,7 @@ def power(out, results, copies):
 if __name__ == "__main__":
     out = Path(sys.argv[1])
     out.mkdir(exist_ok=True)
-    of_mf = write_copies(out / "of_mf.py", "Naive", range(1, 1 + COPIES))
+    of_mf = write_copies(out / "of_mf.py", "Naive", range(COPIES))
     of_bias = write_copies(out / "of_bias.py", "Bias", range(1, 1 + COPIES * SETS_OF_BIAS))
     studies = [study("mf", "naive", of_mf)]
     studies += [study(f"bias-{at}", "bias", of_bias[at::SETS_OF_BIAS]) for at in range(SETS_OF_BIAS)]

@@ -56,7 +56,7 @@ def test_a_certain_mistake_has_a_large_but_finite_loss():
 @pytest.mark.parametrize("miscalibration", [0, 0.1])
 def test_equally_calibrated_methods_seldom_get_a_verdict_in_ece(miscalibration):
     rng, p_values = np.random.default_rng(0), []
-    for _ in range(200):
+    for _ in range(600):
         signals = rng.uniform(-0.15, 0.15, (2, 200, 15))
         rows = interactions(rng.random((200, 15)) < 0.4 + signals.sum(0))
         guesses = 0.4 + miscalibration + signals.reshape(2, -1)  # each method knows one of the two signals
