@@ -1,5 +1,7 @@
 """This topic gives one answer across datasets: each method's overall gain, as a sentence, a table and a figure."""
 
+import textwrap
+
 from mnar.reports.figures.style import PALETTE, Chart, label_text, panels
 from mnar.reports.findings.notes import DAGGER, biased_test_caveat, data_warnings, why_no_verdict
 from mnar.reports.grids.layout import VERDICT, Entry, Grid, Header, in_two_columns, name_entry
@@ -23,7 +25,8 @@ from mnar.reports.statistics.verdicts import Comparison, Verdict
 
 TITLE = "Overall gain across datasets"
 STEM = "across-datasets"
-_ROW_HEIGHT, _AROUND_THE_ROWS = 0.125, 0.75  # inches
+_ROW_HEIGHT, _AROUND_THE_ROWS = 0.125, 0.6  # inches
+_MOST_LETTERS = 56  # in a line of the figure's title
 _GREY = "#7f7f7f"
 
 
@@ -118,20 +121,18 @@ def warnings_on(overalls: list[Overall]) -> list[str]:
 
 
 def grid_of(overall: Overall, *, with_study: bool) -> Grid:
-    """Lay out each method's overall gain, with its verdict if it is tested, and its mean rank."""
+    """Lay out each method's mean rank and overall gain, with its verdict if it is tested."""
     is_tested = any(row.test for row in overall.rows)
     gain = f"Gain in {overall.columns[0].metric.title} over {_baseline(overall)}"
-    headers = [Header("Method"), Header(gain, 1, "[95% interval]" if is_tested else "")]
+    headers = [Header("Method"), Header("Mean rank", -1), Header(gain, 1, "[95% interval]" if is_tested else "")]
     headers += [Header(VERDICT)] if is_tested else []
     rows = []
     for row in _shown_rows(overall):
-        gain_and_verdict = in_two_columns(_gain_entry(overall, row))
         mean_rank = Entry(f"{row.mean_rank:.1f}", value=row.mean_rank)
-        name = name_entry(_name(overall, row), row.cells)
-        rows.append([name, *(gain_and_verdict if is_tested else gain_and_verdict[:1]), mean_rank])
-    caption = f"{name_of(overall)}, across {_datasets(overall)}"
-    caption = f"{overall.table.title}: {caption}" if with_study else capitalised(caption)
-    return Grid(caption, [*headers, Header("Mean rank", -1)], 1, [rows], [])
+        entries = [name_entry(_name(overall, row), row.cells), mean_rank, *in_two_columns(_gain_entry(overall, row))]
+        rows.append(entries[: len(headers)])
+    caption = f"{overall.table.title}: {_full_name(overall)}" if with_study else capitalised(_full_name(overall))
+    return Grid(caption, headers, 1, [rows], [])
 
 
 def _gain_entry(overall: Overall, row: OverallRow) -> Entry:
@@ -149,7 +150,9 @@ def _gain_entry(overall: Overall, row: OverallRow) -> Entry:
 def chart_of(overall: Overall) -> Chart:
     """Plot each method's overall gain with its interval. A verdict of better or worse has a colour."""
     rows = [row for row in _shown_rows(overall) if not overall.is_baseline(row)] or overall.compared_rows
-    figure, grid = panels(1, 1, _AROUND_THE_ROWS + _ROW_HEIGHT * max(len(rows), 2))
+    title = textwrap.wrap(capitalised(_full_name(overall)), _MOST_LETTERS)
+    figure, grid = panels(1, 1, _AROUND_THE_ROWS + _ROW_HEIGHT * (max(len(rows), 2) + len(title)))
+    figure.suptitle("\n".join(label_text(line, _MOST_LETTERS) for line in title), fontsize=7)
     axes = grid[0, 0]
     # A simple reference, such as popularity, can lie so far behind that it would squeeze all the other points.
     reaches = [abs(row.gain) + _half_width(row) for row in rows if row.cells[0].role != "reference"]
@@ -170,7 +173,6 @@ def chart_of(overall: Overall) -> Chart:
     axes.locator_params(axis="x", nbins=5)
     metric, baseline = label_text(overall.columns[0].metric.title, 16), label_text(_baseline(overall), 16)
     axes.set_xlabel(f"Gain in {metric} over {baseline}, in %")
-    axes.set_title(label_text(capitalised(name_of(overall)), 42))
     caption = f"The overall gain across {_datasets(overall)}. Right is better."
     if any(row.test for row in rows):
         caption += " Lines are 95% intervals. Blue is better than the baseline, and orange is worse."
@@ -210,6 +212,11 @@ def _baseline(overall: Overall) -> str:
 
 def _datasets(overall: Overall) -> str:
     return listed([data_of(column.table) for column in overall.columns])
+
+
+def _full_name(overall: Overall) -> str:
+    """Return a name such as "likes, across Coat and CM100k"."""
+    return f"{name_of(overall)}, across {_datasets(overall)}"
 
 
 def _percent(gain: float) -> str:
