@@ -84,7 +84,7 @@ def _main(connection: Connection, driver_pid: int) -> None:
     if sys.platform != "win32":
         os.setsid()  # killing this new process group also kills the worker's orphaned descendants
     threading.Thread(target=_exit_when_driver_dies, args=(driver_pid,), daemon=True).start()
-    gc.disable()  # the libraries' objects all live, so a collection among them would only cost time
+    gc.disable()  # imports make no garbage, so collecting during them would only cost time
     from mnar.bench.execution.worker import serve
 
     gc.freeze()

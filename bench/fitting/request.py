@@ -96,5 +96,6 @@ class FitRequest:
     def output_of_dead_worker(self, seconds: float, limit: float | None) -> FitOutput:
         """Return the failed output of a fit whose worker died or was killed: "timeout" if overdue, else "lost"."""
         if self.is_overdue(seconds, limit):
-            return failure(self.fit, "timeout", f"a fit exceeded the time limit of {limit:g} s")
+            models = f" for each of its {self.n_models} models" if self.n_models > 1 else ""
+            return failure(self.fit, "timeout", f"a fit exceeded the time limit of {limit:g} s{models}")
         return failure(self.fit, "lost", "a fit's worker died twice, from a crash or from too little memory")

@@ -165,24 +165,25 @@ class TrainedMember:
 
 @contextmanager
 def trained_average(
-    trainings: Iterable[tuple[Recipe, Validator]], device: str, compared_on: Interactions | None = None
+    trainings: Iterable[tuple[Recipe, Validator]], device: str, test_pairs: Interactions | None = None
 ) -> Iterator[tuple[Method, list[TrainedMember]]]:
     """Train a model for each recipe, and yield their average with its members. One recipe gives a plain model.
 
-    If two seeds give the same predictions of the pairs `compared_on`, the method ignores its seed. The same parameters
+    If two seeds give the same predictions of the `test_pairs`, the method ignores its seed. The same parameters
     are then not trained again, and count only once.
     """
     members: list[TrainedMember] = []
     ignores_seed = False
     with ExitStack() as stack:
         for recipe, validator in trainings:
+            # A twin is an earlier model with the same parameters.
             twin = next((member.method for member in members if member.recipe.params == recipe.params), None)
             if twin is not None and ignores_seed:
                 continue
             started = time.perf_counter()
             method, task = stack.enter_context(trained(recipe, validator, device))
             seconds = time.perf_counter() - started
-            if twin is not None and compared_on and _predict_alike(method, twin, compared_on):
+            if twin is not None and test_pairs and _predict_alike(method, twin, test_pairs):
                 ignores_seed = True
             else:
                 members.append(TrainedMember(recipe, validator, method, task, seconds))

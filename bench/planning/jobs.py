@@ -107,7 +107,6 @@ class Job:
         """Yield batches of fits to train (trials, then final fits), be sent their results, and fill in `outcomes`.
 
         `stored_trials` are the parameters of a finished search, which are replayed instead of asking Optuna.
-        The results fill in `outcomes`.
         """
         yield []  # so that even a job that fails at once has a first batch
         if stored_trials is None:
@@ -223,14 +222,13 @@ class Job:
         """Return the requests for a cell's final fits, one for each of the study's seeds.
 
         Each averages a model for each of the best parameters. If there are too few of those, they are taken again
-        from the top, so that every row of a table averages equally many models.
+        from the top, with new seeds.
         """
-        params = [cell.final_params(tuned) for tuned in itertools.islice(itertools.cycle(best_first), study.average)]
+        chosen = list(map(cell.final_params, itertools.islice(itertools.cycle(best_first), study.average)))
         requests = []
         for number in range(1, study.seeds + 1):
-            first, *others = (
-                Member(of_member, final_seed(self.split, number, member)) for member, of_member in enumerate(params)
-            )
+            seeds = (final_seed(self.split, number, member) for member in range(study.average))
+            first, *others = map(Member, chosen, seeds)
             requests.append(self._request(params=first.params, seed=first.seed, final=True, averaged_with=(*others,)))
         return requests
 

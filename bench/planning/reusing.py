@@ -106,14 +106,12 @@ def _reused_backbone_params(backbone: Job, reused: dict[Job, PastSearch], file: 
     """Recover a backbone's tuned parameters from an earlier run's searches, or return {} if they do not show them.
 
     The file has the backbone's search if `naive` was one of its rows. And any search that started from the backbone's
-    choice has that choice as its second trial.
+    choice has that choice as its second trial, provided that it has parameters of its own to set that trial apart.
     """
     space = backbone.setup.space
     of_backbone = [search for search in _matching_searches(backbone, file) if not why_untrusted(search, backbone)]
     candidates = [search.best_first()[0] for search in of_backbone if search.key == backbone.identity.search.key]
-    followers = [
-        reused[job] for job in backbone.followers if job in reused and space.items() <= job.setup.space.items()
-    ]
+    followers = [reused[job] for job in backbone.followers if job in reused and space.items() < job.setup.space.items()]
     candidates += [search.trials[1] for search in (*of_backbone, *followers) if 1 in search.trials]
     return {name: candidates[0][name] for name in space} if candidates else {}
 

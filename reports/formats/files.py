@@ -33,10 +33,11 @@ def write_files(results: Results, out: Path, announce: Callable[[str], None]) ->
     save(report / "comparisons.csv", csv_files.as_csv(csv_files.comparisons_frame(results.tables)))
 
     overalls = overalls_of(results)
-    save(report / "across-datasets.csv", csv_files.as_csv(csv_files.across_datasets_frame(overalls)))
+    answers = [overall for overall in overalls if overall.has_answer]
+    save(report / "across-datasets.csv", csv_files.as_csv(csv_files.across_datasets_frame(answers)))
 
     summary = summary_of(results)
-    pictures = pictures_of_report(results, overalls, summary, announce)
+    pictures = pictures_of_report(results, answers, summary, announce)
     for picture in pictures.all:
         save(report / "figures" / f"{picture.stem}.png", picture.png)
         save(report / "figures" / f"{picture.stem}.pdf", picture.pdf)
@@ -45,7 +46,7 @@ def write_files(results: Results, out: Path, announce: Callable[[str], None]) ->
     announce("the pages")
     by_table = {table: sheets.sheet_of(table) for table in results.tables}
     gains = sheets.sheet_of_gains(summary) if summary else None
-    overall = sheets.sheet_of_overall_gains(overalls)
+    overall_gains = sheets.sheet_of_overall_gains(overalls)
     citations = citations_of(results.tables)
     bibliography = "".join(f"{citation.bibtex}\n\n" for citation in citations)
     content = {
@@ -53,7 +54,7 @@ def write_files(results: Results, out: Path, announce: Callable[[str], None]) ->
         "task": task_in_words(results),
         "answer": answer_of(results),
         "sentences_on": sentences_on,
-        "overall": overall,
+        "overall": overall_gains,
         "gains": gains,
         "by_table": by_table,
         "pictures": pictures,
@@ -67,7 +68,7 @@ def write_files(results: Results, out: Path, announce: Callable[[str], None]) ->
         save(report / name, page_templates().get_template(f"{name}.jinja").render(content))
     for stem in (across_datasets.STEM, SUMMARY):  # this report may not have them
         (report / "tables" / f"{stem}.tex").unlink(missing_ok=True)
-    for sheet in (*by_table.values(), overall, gains):
+    for sheet in (*by_table.values(), overall_gains, gains):
         if sheet and sheet.grids:
             save(report / "tables" / f"{sheet.stem}.tex", sheet.as_latex())
     save(report / "tables" / "references.bib", bibliography)

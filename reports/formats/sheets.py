@@ -127,15 +127,16 @@ def sheet_of_gains(gains: Summary) -> Sheet:
 
 
 def sheet_of_overall_gains(overalls: list[Overall]) -> Sheet:
-    """Format the tables of each method's overall gain across datasets. Without any, the sheet has no grids."""
-    has_studies = len({overall.table.study for overall in overalls}) > 1
-    grids = [across_datasets.grid_of(overall, with_study=has_studies) for overall in overalls]
+    """Format the tables of each method's overall gain across datasets, with notes on whatever they leave out."""
+    answers = [overall for overall in overalls if overall.has_answer]
+    has_studies = len({overall.table.study for overall in answers}) > 1
+    grids = [across_datasets.grid_of(overall, with_study=has_studies) for overall in answers]
     return Sheet(
         stem=across_datasets.STEM,
         caption=across_datasets.TITLE,
         grids=_without_repeated_descriptions(grids),
-        warnings=across_datasets.warnings_on(overalls),
-        key=[*across_datasets.key_to(overalls), *_key_to_marks(grids)],
+        warnings=across_datasets.warnings_on(answers),
+        key=[*across_datasets.key_to(answers), *_key_to_marks(grids)] if answers else [],
         notes=across_datasets.notes_on(overalls),
     )
 

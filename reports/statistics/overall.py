@@ -3,12 +3,13 @@
 `overalls_of` is the entry point.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from mnar.reports.naming import data_of
 from mnar.reports.results import ResultCell, Results, ResultTable
 from mnar.reports.schema import RowName
 from mnar.reports.score import Floats
@@ -29,10 +30,15 @@ class OverallRow:
 
 @dataclass(frozen=True, eq=False)
 class Overall:
-    """The rankings of one study on two or more datasets, all with the same protocol, average, metric and baseline."""
+    """One study's rankings on several datasets, all with the same protocol, average, metric and baseline."""
 
     columns: list[Ranking]
-    overlapping: list[tuple[ResultTable, ResultTable]]  # each table that is left out, and the one whose rows it shares
+    left_out: dict[ResultTable, str]  # the tables of the study's other datasets, each with the reason
+
+    @property
+    def has_answer(self) -> bool:
+        """Whether there are overall gains: some row is compared with the baseline on at least two datasets."""
+        return len(self.columns) > 1 and bool(self.compared_rows)
 
     @property
     def table(self) -> ResultTable:
@@ -74,23 +80,21 @@ class Overall:
         gains = mean_of_independent(list(map(Ranking.relative_gains, self.columns, by_dataset)))
         values = np.column_stack([gains.estimate, gains.half_width, gains.p, holm(gains.p)]).tolist()
         return {
-            name: Comparison(gain, half_width, p, corrected, corrected, direction=1, size=1.0)
-            for name, (gain, half_width, p, corrected) in zip(cells, values, strict=True)
+            name: Comparison(gain, half_width, p, p_among_pairs=p_holm, p_against_baseline=p_holm, direction=1, size=1)
+            for name, (gain, half_width, p, p_holm) in zip(cells, values, strict=True)
         }
 
 
 def overalls_of(results: Results) -> list[Overall]:
-    """Return an `Overall` for each study and protocol that has compared some row with its baseline on several datasets.
+    """Return an `Overall` for each study and protocol that ran on several datasets, and has a baseline on any.
 
     Tables of averages are kept apart from those of single models.
     """
-    groups: dict[tuple[object, ...], list[ResultTable]] = defaultdict(list)
+    groups: dict[tuple[str, str, int], list[ResultTable]] = defaultdict(list)
     for table in results.plain_tables:
-        column = gain_column(table)
-        if column.baseline and column.has_enough_rows and column.means[column.baseline]:
-            groups[table.study, table.protocol, table.average, column.metric.name, column.baseline.row].append(table)
-    overalls = map(_of_independent_datasets, groups.values())
-    return [overall for overall in overalls if len(overall.columns) > 1 and overall.compared_rows]
+        groups[table.study, table.protocol, table.average].append(table)
+    by_dataset = map(_one_for_each_dataset, groups.values())
+    return [_combined(tables) for tables in by_dataset if len(tables) > 1 and any(map(_kind_of_gain, tables))]
 
 
 def reliability(table: ResultTable) -> tuple[bool, ...]:
@@ -99,26 +103,43 @@ def reliability(table: ResultTable) -> tuple[bool, ...]:
     return bool(baseline), bool(baseline and not baseline.stale), table.splits > 1, table.is_finished
 
 
-def _of_independent_datasets(tables: list[ResultTable]) -> Overall:
-    """Combine these tables, taking each dataset's most reliable one.
-
-    Of two datasets that share most of their test rows, the one with the shorter log is left out. Counted as
-    independent, they would make the interval too narrow.
-    """
+def _one_for_each_dataset(tables: list[ResultTable]) -> list[ResultTable]:
+    """Keep each dataset's most reliable table, and among equals the latest."""
 
     def merits(table: ResultTable) -> tuple[object, ...]:
         return *reliability(table), table.changed_threshold is None, table.n_fits, table.ran_at
 
-    by_dataset = {table.dataset.unique_name: table for table in sorted(tables, key=merits)}  # the last one stays
+    best = {table.dataset.unique_name: table for table in sorted(tables, key=merits)}  # the last one stays
+    return [table for table in tables if table in best.values()]
+
+
+def _kind_of_gain(table: ResultTable) -> tuple[str, RowName] | None:
+    """Return the metric and the baseline of a table's gains, or None if it has no gains to give as percentages."""
+    column = gain_column(table)
+    if column.baseline and column.has_enough_rows and column.means[column.baseline]:
+        return column.metric.name, column.baseline.row
+    return None
+
+
+def _combined(tables: list[ResultTable]) -> Overall:
+    """Combine these tables of different datasets, without those whose gains cannot join the others'.
+
+    Of two datasets that share most of their test rows, the one with the shorter log is left out. Counted as
+    independent, they would make the interval too narrow.
+    """
+    ((usual_kind, _),) = Counter(filter(None, map(_kind_of_gain, tables))).most_common(1)
     kept: list[ResultTable] = []
-    overlapping = []
-    for table in sorted(by_dataset.values(), key=lambda table: -table.dataset.log_rows):
-        twin = next((other for other in kept if other.dataset.shares_test_rows_with(table.dataset)), None)
-        if twin:
-            overlapping.append((table, twin))
+    left_out = {}
+    for table in sorted(tables, key=lambda table: -table.dataset.log_rows):
+        if _kind_of_gain(table) is None:
+            left_out[table] = "it has no gains over a baseline"
+        elif _kind_of_gain(table) != usual_kind:
+            left_out[table] = "its gains are in another metric, or over another baseline"
+        elif twins := [other for other in kept if other.dataset.shares_test_rows_with(table.dataset)]:
+            left_out[table] = f"it shares most of its test rows with {data_of(twins[0])}"
         else:
             kept.append(table)
-    return Overall([gain_column(table) for table in tables if table in kept], overlapping)
+    return Overall([gain_column(table) for table in tables if table in kept], left_out)
 
 
 def _ranks(gains: Floats) -> Floats:

@@ -100,9 +100,14 @@ def notes_on(overalls: list[Overall]) -> list[str]:
         )
         if left_out:
             names = listed_in_short(list(left_out))
-            notes.append(f"Left out of {name_of(overall)}, for lack of a current result on every dataset: {names}.")
-        for table, twin in overall.overlapping:
-            notes.append(f"{data_of(table)} is left out, since it shares most of its test rows with {data_of(twin)}.")
+            notes.append(f"Left out of {name_of(overall)}, for lack of a ranked result on every dataset: {names}.")
+        for table, reason in overall.left_out.items():
+            notes.append(f"{data_of(table)} is left out of {name_of(overall)}, since {reason}.")
+        if not overall.has_answer:
+            notes.append(
+                f"{overall.table.title} has no overall gain on {name_of(overall)}, "
+                "since no method is compared with the baseline on two independent datasets."
+            )
     return list(dict.fromkeys(notes))
 
 

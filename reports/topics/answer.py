@@ -64,6 +64,8 @@ def _lines_across_datasets(results: Results) -> list[Line]:
     has_studies = len({table.study for table in results.tables}) > 1
     lines = []
     for overall in overalls_of(results):
+        if not overall.has_answer:
+            continue
         across = f"{overall.table.title}, across datasets" if has_studies else "Across datasets"
         label = f"{across}, {across_datasets.name_of(overall)}"
         lines.append(Line(across_datasets.sentence_on(overall), label, across_datasets.STEM))

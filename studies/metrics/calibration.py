@@ -57,14 +57,14 @@ class CalibrationError(ProbabilityMetric):
         """Return each row's p − y, times the sign of its bin's mean p − y. The mean of these values is the ECE.
 
         Written as a mean over rows, the ECE gets intervals like any other such metric. Rows with equal predictions are
-        spread evenly over the places that they share, so that the order of the rows does not matter.
+        spread evenly over the positions that they take when sorted, so that the order of the rows does not matter.
         """
         # Rows with the same prediction form a group, and the groups are numbered from the lowest prediction up.
         _, group_of_row, sizes = np.unique(p, return_inverse=True, return_counts=True)
         mean_gaps = np.bincount(group_of_row, weights * (p - y)) / sizes
-        group_of_place = np.repeat(np.arange(len(sizes)), sizes)
-        bins = np.array_split(mean_gaps[group_of_place], _BINS)
-        sign_of_place = np.concatenate([np.full(len(gaps), np.sign(gaps.sum())) for gaps in bins])
-        mean_signs = np.bincount(group_of_place, sign_of_place) / sizes
+        group_at_position = np.repeat(np.arange(len(sizes)), sizes)
+        bins = np.array_split(mean_gaps[group_at_position], _BINS)
+        sign_at_position = np.concatenate([np.full(len(gaps), np.sign(gaps.sum())) for gaps in bins])
+        mean_signs = np.bincount(group_at_position, sign_at_position) / sizes
         values: Floats = mean_signs[group_of_row] * (p - y)
         return values

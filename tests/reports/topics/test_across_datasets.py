@@ -113,9 +113,16 @@ def test_datasets_that_share_their_test_rows_count_once(fits, three):
     pd.read_csv("a/log.csv").sample(700, random_state=0).to_csv("thin/log.csv", index=False)
     pd.read_csv("a/random.csv").sample(frac=0.9, random_state=0).to_csv("thin/random.csv", index=False)
     run(datasets=[thin, three[0]], protocol="rating", **SETTINGS)
-    assert overall().empty
+    assert overall().empty and re.search("thin is left out.* a\\b", page())
     run(datasets=three[1], protocol="rating", **SETTINGS)
     assert set(overall().datasets) == {2} and re.search("thin is left out.* a\\b", page())
+
+
+def test_a_dataset_with_another_baseline_is_left_out_and_the_report_says_so(fits, three):
+    run(datasets=three[:2], protocol="rating", **SETTINGS)
+    run(datasets=three[2], protocol="rating", **SETTINGS | {"baseline": "blend"})
+    assert set(overall().datasets) == {2} and overall().method.is_unique
+    assert re.search("c is left out.*baseline", page())
 
 
 def test_one_split_gives_gains_without_intervals_and_rules_nothing_out(fits, three):
