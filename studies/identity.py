@@ -61,6 +61,7 @@ class FitIdentity(_Keyed):
     code: tuple[str, ...]  # a digest of each piece of code that trains it, with that piece's libraries and data files
     device_type: str
     bar: Pruner | None = None  # the pruner, which stops a trial that falls too far behind
+    patience_share: float = 1.0  # early stopping waits for this share of `patience`, which is less in a trial
     averaged_with: tuple[Member, ...] = ()  # the further models of a final fit that is an average
 
     @property

@@ -16,6 +16,7 @@ from mnar.methods import Backbone, GradientMethod, Method
 from mnar.methods.feedback import Feedback
 from mnar.methods.space import ON_REQUEST, Choices, Range, RestingScores, Space, defaults_of, range_like, space_of
 from mnar.methods.training.duration import default_batch_size, step_limits
+from mnar.studies.pruning import TRIALS_SHARE_OF_PATIENCE
 from mnar.studies.suite import Overrides
 
 
@@ -71,6 +72,11 @@ class MethodSetup:
     def needs_features(self) -> bool:
         """Whether the method or its backbone cannot train without features."""
         return bool(self.method.needs_features or (self.backbone and self.backbone.needs_features))
+
+    @property
+    def trials_share_of_patience(self) -> float:
+        """The share of `patience` after which a trial stops. A patience that the method or a suite has set is kept."""
+        return TRIALS_SHARE_OF_PATIENCE if self.steps and "patience" in self.steps.unset else 1.0
 
     def distinct_trials(self, wanted: int) -> int:
         """Return how many of the `wanted` trials a search can make without trying any setting twice."""

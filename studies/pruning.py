@@ -1,13 +1,15 @@
-"""The rule by which a poor trial is pruned, which means stopped early. It is the same for every method."""
+"""The rules that keep trials short, above all the pruning of a poor trial. They are the same for every method."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-# Both were chosen from the validation curves of searches that pruned nothing.
+# These three were chosen from the validation curves of searches that lacked them.
 _FEWEST_CHECKS = 4  # no trial is pruned before it has been validated so many times
 _OPTIMISM = 2  # a trial may yet gain this multiple of what it gained over the latter half of its checks
+# A trial only has to rank its parameters, so it waits less long for a better score than a final fit does.
+TRIALS_SHARE_OF_PATIENCE = 0.6
 
 
 @dataclass(frozen=True)

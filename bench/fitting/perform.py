@@ -152,7 +152,10 @@ def _load_recipes(fit: FitIdentity, code: FitCode) -> list[Recipe]:
     backbone = code.backbone.load() if code.backbone else None
     method = code.method.load()
     protocol, with_features = fit.problem.protocol, bool(fit.problem.features)
-    return [Recipe(method, backbone, params, seed, protocol, with_features) for params, seed in fit.members]
+    return [
+        Recipe(method, backbone, params, seed, protocol, with_features, patience_share=fit.patience_share)
+        for params, seed in fit.members
+    ]
 
 
 def _with_training_logs(result: FitResult, members: list[TrainedMember]) -> FitResult:

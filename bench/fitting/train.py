@@ -82,6 +82,7 @@ class Recipe:
     protocol: str  # the built-in protocol that the method is told of, even under one derived from it
     with_features: bool = False
     last_step: int = 0  # if set, training takes this many steps instead of stopping early
+    patience_share: float = 1.0  # below 1 for a trial, which stops sooner than a final fit
 
     def build(self) -> Method:
         """Instantiate the untrained method with its hyperparameters, leaving out the backbone's."""
@@ -119,6 +120,7 @@ class Recipe:
             item_feature_names=items.feature_names,
             propensities=split.propensities,
             last_step=self.last_step,
+            patience_share=self.patience_share,
             own_label_range=split.label_range,
             backbones={self.backbone.name: partial(self.backbone, **backbone_params)} if self.backbone else {},
         )

@@ -186,8 +186,9 @@ class Job:
         Earlier batches decide what is pruned.
         """
         pruner = Pruner.of([result.curve for _, result in self._tried if result.score is not None])
+        share = self.setup.trials_share_of_patience
         requests = [
-            self._request(params=self.setup.with_steps(params), seed=seed, bar=pruner)
+            self._request(params=self.setup.with_steps(params), seed=seed, bar=pruner, patience_share=share)
             for seed, params in enumerate(batch, tuning_seed(self.split, len(self._tried)))
         ]
         results = yield requests

@@ -270,7 +270,7 @@ class GradientMethod(Method):
                 if score > best_score:
                     best_score, best_step = score, step
                     best_state = [tensor.clone() for tensor in state]
-                elif step - best_step >= self.patience:
+                elif step - best_step >= self.patience * self.task.patience_share:
                     break
         for tensor, best in zip(state, best_state, strict=True):
             tensor.copy_(best)

@@ -2,8 +2,7 @@
 
 Needs `pip install cornac`. The job is MF with 30 trials, five seeds and NDCG@5, each side with its own tools and one
 core. Cornac selects by RMSE, which is its cheapest way, and ranks the whole catalogue, which is its only way.
-Ours also tunes the reference rows and writes its report. It is timed twice: as by default, where 20 trials of the
-backbone come first, and with the 30 trials alone.
+Ours also starts a worker, tunes the reference rows and writes its report. Neither side's imports are timed.
 """
 
 import sys
@@ -13,6 +12,7 @@ from pathlib import Path
 import cornac
 from cornac.hyperopt import Continuous, Discrete, RandomSearch
 
+import mnar.bench.runner  # noqa: F401  `run` would import it when it is first called
 from mnar.bench import run
 from mnar.datasets.catalog import Catalog
 from mnar.studies.protocols.base import BINARY
@@ -46,16 +46,14 @@ def theirs():
     return time.perf_counter() - started, ranking
 
 
-def ours(out, from_backbone):
-    out.mkdir(parents=True)
-    (out / "suite.toml").write_text(f'[[study]]\nname = "job"\nfrom_backbone = {from_backbone}')
+def ours(out):
+    """Seconds in all."""
     started = time.perf_counter()
-    run(out / "suite.toml", datasets="kuairand-subset", methods="naive", splits=1, trials=30, jobs=1, out=out)
+    run(datasets="kuairand-subset", methods="naive", splits=1, trials=30, jobs=1, out=out)
     return time.perf_counter() - started
 
 
 if __name__ == "__main__":
     in_cornac, of_ranking = theirs()
-    here, alone = (ours(Path(sys.argv[1], each), each) for each in ("true", "false"))
-    print(f"Cornac: {in_cornac:.0f} s, of which {of_ranking:.0f} s rank.")
-    print(f"mnar-bench: {here:.0f} s, or {alone:.0f} s without the backbone's search.")
+    here = ours(Path(sys.argv[1]))
+    print(f"Cornac: {in_cornac:.1f} s, of which {of_ranking:.1f} s rank. mnar-bench: {here:.1f} s.")

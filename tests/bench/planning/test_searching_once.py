@@ -1,6 +1,7 @@
 """MF is searched once, no search repeats a setting, and a longer search reuses the trials of a shorter one."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from helpers import SMALL, write
 
 from mnar.bench import run, verify
 from mnar.bench.planning.search import Search
+from mnar.bench.store.reading import open_results
 from mnar.methods.space import Choices, Range
 
 QUICK = '[[study]]\nname = "quick"\nspace = { max_steps = 20 }\n'
@@ -72,3 +74,13 @@ def test_a_small_space_is_tried_once_whole_and_its_search_can_be_reused_and_veri
     fits.clear()
     assert run(**settings, tuned="runs", out="again").equals(first) and not trials_of("few", fits)
     assert set(verify("runs", methods="few", plugins="few.py", jobs=1).verdict) == {"same"}
+
+
+@pytest.mark.parametrize(("space", "of_a_trial", "of_a_final_fit"), [("", 60, 100), ("space.patience = 50", 50, 50)])
+def test_a_trial_waits_for_less_than_a_final_fit_unless_the_patience_is_set(fits, space, of_a_trial, of_a_final_fit):
+    suite = write("suite.toml", f'[[study]]\nname = "overfits"\nspace.lr = 0.1\nspace.decay = 0.0\n{space}')
+    run(suite, **ONE_SPLIT | {"protocol": "rating", "methods": "naive", "trials": 1})
+    with open_results(Path("runs")) as results:
+        (split,) = next(cell for cell in results.tables[0].cells if cell.method == "naive").splits
+    waited = [10 * (len(fit.curve) - 1 - np.argmax(fit.curve)) for fit in (*split.trials, *split.finals)]
+    assert waited == [of_a_trial, of_a_final_fit]  # it is validated every ten steps

@@ -74,7 +74,7 @@ def test_the_csv_file_follows_from_the_results_and_the_comparisons(fits, three):
 
 
 def test_the_sentence_rules_out_the_highest_upper_bound_of_the_rows_without_random_rows(three, capsys):
-    run(datasets=three, plugins=plugin(), protocol="rating", jobs=1, debug=True, **SETTINGS)
+    run(datasets=three, plugins=plugin(), protocol="rating", debug=True, **SETTINGS)
     bound = overall().query("method == 'item-mean'").high.item()
     assert bound < overall().query("method == 'blend'").high.item()
     for text in (" ".join(capsys.readouterr().out.split()), page(), Path("runs/report/index.html").read_text()):
