@@ -50,12 +50,12 @@ class Adam:
             groups[decay, fused, parameter.dtype].append((parameter, gradient.contiguous(), means, squares, count))
         for (decay, fused, _), group in groups.items():
             parameters, grads, all_means, all_squares, counts = map(list, zip(*group, strict=True))
-            tensors: tuple[Any, ...] = parameters, grads, all_means, all_squares, [], counts
+            settings = {"lr": self._lr, "weight_decay": decay, **_CONSTANTS}
             if fused:
                 torch._foreach_add_(counts, 1)
-                torch._fused_adam_(*tensors, lr=self._lr, weight_decay=decay, **_CONSTANTS)
+                torch._fused_adam_(parameters, grads, all_means, all_squares, [], counts, **settings)
             else:
-                adam(*tensors, foreach=False, lr=self._lr, weight_decay=decay, **_CONSTANTS)
+                adam(parameters, grads, all_means, all_squares, [], counts, foreach=False, **settings)
 
     @torch.no_grad()
     def clear_unmoved_rows(self) -> None:
