@@ -92,14 +92,18 @@ class Orchestrator:
             pool.submit(heapq.heappop(self._queue).request)
 
     def _collect(self, pool: Pool, on_fit: Callable[[Job, FitOutput], None]) -> None:
-        """Take the ended fits from the pool and store them, or requeue those that deserve another try.
-
-        Those are the fits that are handed back unrun, or are lost for the first time.
-        """
+        """Take the ended fits from the pool, give their workers new ones, and then store the ended ones."""
         ended = pool.collect()
-        # The workers go on while these fits are stored, unless a fault may change what should run next.
-        if all(output and output.result.is_settled for _, output in ended):
-            self._fill(pool)
+        try:
+            if all(output and output.result.is_settled for _, output in ended):  # a fault may change what runs next
+                self._fill(pool)
+        finally:  # an interruption must not lose fits that have ended
+            self._store_or_requeue(ended, on_fit)
+
+    def _store_or_requeue(
+        self, ended: list[tuple[FitRequest, FitOutput | None]], on_fit: Callable[[Job, FitOutput], None]
+    ) -> None:
+        """Store ended fits, but requeue those that are handed back unrun or are lost for the first time."""
         for request, output in ended:
             if output is None:
                 self._enqueue(request, _RETRY_RANK)

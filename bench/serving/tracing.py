@@ -132,6 +132,10 @@ class _AnyPairs:
         """Record the dot product of each pair's user embedding in `left` and item embedding in `right`."""
         return _Term("dots", left, right)
 
+    def weighted_dots(self, left: Any, right: Any, heads: Tensor) -> list[_Term]:
+        """Record each pair's dot product with its dimensions weighted by each row of `heads`."""
+        return heads @ self.products(left, right).T
+
     def sums(self, left: Any, right: Any) -> _Term:
         """Record `left[user] + right[item]` for each user-item pair."""
         return self.of_users(left) + self.of_items(right)

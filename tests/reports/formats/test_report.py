@@ -102,8 +102,8 @@ def out(tmp_path_factory):
                 splits=1,
                 out="deep/runs",
             )
-        second = {"datasets": "simulated", "protocol": "rating", "methods": "naive", "plugins": plugins[:5]}
-        run(**second, trials=1, seeds=2, splits=2, out="deep/runs")
+        second = {"protocol": "rating", "methods": "naive", "plugins": plugins[:5]}
+        run(**second, datasets=["simulated", "a&b_<d>"], trials=1, seeds=2, splits=2, out="deep/runs")
         for steps in (3, 4):
             edited = write("edited.toml", EDITED.format(steps=steps))
             run(edited, datasets="a&b_<d>", protocol="rating", trials=1, seeds=2, splits=1, out="deep/runs")
