@@ -80,31 +80,19 @@ class Orchestrator:
     def run(self, pool: Pool, on_fit: Callable[[Job, FitOutput], None], on_job: Callable[[Job], None]) -> None:
         """Run every job to its end. Call `on_fit` after each fit is stored, and `on_job` after each job has ended."""
         while self._open or self._finished:
-            self._fill(pool)
+            while self._queue and pool.has_room():
+                pool.submit(heapq.heappop(self._queue).request)
             while self._finished:
                 self._close(self._finished.pop(0), on_job)
             if self._open:
                 self._collect(pool, on_fit)
 
-    def _fill(self, pool: Pool) -> None:
-        """Give a queued fit to each of the pool's free workers."""
-        while self._queue and pool.has_room():
-            pool.submit(heapq.heappop(self._queue).request)
-
     def _collect(self, pool: Pool, on_fit: Callable[[Job, FitOutput], None]) -> None:
-        """Take the ended fits from the pool, give their workers new ones, and then store the ended ones."""
-        ended = pool.collect()
-        try:
-            if all(output and output.result.is_settled for _, output in ended):  # a fault may change what runs next
-                self._fill(pool)
-        finally:  # an interruption must not lose fits that have ended
-            self._store_or_requeue(ended, on_fit)
+        """Take the ended fits from the pool and store them, or requeue those that deserve another try.
 
-    def _store_or_requeue(
-        self, ended: list[tuple[FitRequest, FitOutput | None]], on_fit: Callable[[Job, FitOutput], None]
-    ) -> None:
-        """Store ended fits, but requeue those that are handed back unrun or are lost for the first time."""
-        for request, output in ended:
+        Those are the fits that are handed back unrun, or are lost for the first time.
+        """
+        for request, output in pool.collect():
             if output is None:
                 self._enqueue(request, _RETRY_RANK)
             elif output.result.status == "lost" and request.key not in self._lost_once:

@@ -18,6 +18,7 @@ import joblib
 import psutil
 from joblib.externals.loky.backend import get_context
 
+from mnar.bench.execution.killing import kill_with_children
 from mnar.bench.options import Options
 
 WORKER_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -125,22 +126,3 @@ def safe_import_path() -> Iterator[None]:
             os.environ[_SAFE_PATH_VARIABLE] = "1"
             stack.callback(os.environ.pop, _SAFE_PATH_VARIABLE)
         yield
-
-
-def kill_children(process: psutil.Process) -> None:
-    with contextlib.suppress(psutil.Error):
-        for child in process.children(recursive=True):
-            with contextlib.suppress(psutil.Error):
-                child.kill()
-
-
-def kill_with_children(process: psutil.Process) -> None:
-    """Kill a worker process and all its descendants, even if the worker itself has died already."""
-    if psutil.pid_exists(process.pid) and not process.is_running():
-        return  # its id belongs to another process by now
-    kill_children(process)
-    if sys.platform != "win32":
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-    with contextlib.suppress(psutil.Error):  # it may not have had the time to lead a group
-        process.kill()

@@ -19,7 +19,7 @@ from typing import Any
 import psutil
 import torch
 
-from mnar.bench.execution.processes import kill_children
+from mnar.bench.execution.killing import kill_children
 from mnar.bench.fitting.perform import differing_module, perform
 from mnar.bench.fitting.request import FitCode
 from mnar.bench.fitting.result import FitOutput

@@ -35,8 +35,8 @@ from helpers import (
 )
 
 from mnar.bench import InputError, report, run
+from mnar.bench.execution.killing import kill_children
 from mnar.bench.execution.local import LocalPool
-from mnar.bench.execution.processes import kill_children
 from mnar.bench.recording.recorder import Recorder
 from mnar.methods import Method, builtin
 

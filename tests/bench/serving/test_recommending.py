@@ -100,7 +100,7 @@ def test_a_user_of_whom_nothing_was_learned_gets_the_new_users_list_less_their_o
 
 @pytest.mark.slow
 def test_recommend_never_holds_users_by_items(fits, monkeypatch):
-    dataset = simulate(n_users=2000, n_items=2000, log_rows=20_000, test_rows=20_000).dataset
+    dataset = simulate(n_users=2000, n_items=8000, log_rows=20_000, test_rows=20_000).dataset
     run(train=frame_of(dataset.log), test=frame_of(dataset.unbiased), **QUICK)
     model = refit("bias")
     monkeypatch.setattr("mnar.bench.serving.formula._NUMBERS_AT_ONCE", 2**12)
@@ -108,7 +108,7 @@ def test_recommend_never_holds_users_by_items(fits, monkeypatch):
     assert len(model.recommend()) == 20_000
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert peak < 2000 * 2000 * 8 / 4
+    assert peak < 2000 * 8000 * 8 / 4
 
 
 @pytest.fixture

@@ -159,7 +159,7 @@ def whole_mr(protocol):
 def test_mr_is_the_mean_of_a_regression_whose_residuals_are_balanced(protocol):
     method, batch = whole_mr(protocol)
     loss, modules = objectives(method, batch)[-1]
-    x = method.x(every_pair(), method.model(every_pair())).T
+    x = method.x(every_pair(), method.model(every_pair()), method.propensities_of(every_pair())).T
     x_logged, e = x[LOGGED.flatten()], error(scores_of(method.model), labels_of(protocol), protocol)[LOGGED]
     eta = torch.linalg.pinv(x_logged) @ e
     assert modules == (method.model,) and (x_logged[:, :2].T @ (e - x_logged @ eta)).abs().max() < 1e-9
@@ -178,7 +178,7 @@ def test_mr_is_the_ideal_loss_if_one_imputer_is_right(protocol):
 def test_mr_solves_and_averages_on_disjoint_pairs():
     method, batch = prepared("mr")
     in_regression, in_mean = method.halves(batch, every_pair())
-    assert 0 < in_regression.sum() < len(batch) and torch.equal(in_mean.view(N, M)[LOGGED], ~in_regression)
+    assert 0 < in_regression.sum() < len(batch) and torch.equal(in_mean.view(N, M)[LOGGED], 1 - in_regression)
 
 
 def test_dr_v2_is_its_formula_over_all_pairs():
