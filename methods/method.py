@@ -48,7 +48,7 @@ class Task:
     item_feature_names: tuple[str, ...] = ()
     last_step: int = 0  # if set, the training loop takes exactly this many steps, and never validates
     own_label_range: tuple[float, float] | None = None  # `label_range` in the dataset's own unit
-    patience_share: float = 1.0  # the training loop stops early after this share of a method's `patience`
+    patience_share: float = 1.0  # unless its score is rising, a fit stops after this share of its `patience`
 
     def log_terms(self, step: int, /, **terms: float) -> None:
         """Record named numbers, such as loss terms, as this step's points on the training curves in curves.csv."""

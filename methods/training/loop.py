@@ -257,6 +257,7 @@ class GradientMethod(Method):
         interval = validation_interval(len(self.batches), self.patience)
         state = [tensor for module in self._optimisers for tensor in module.state_dict().values()]
         best_score, best_step = -math.inf, 0
+        score = -math.inf
         best_state = state  # the live tensors, until a validation takes a copy
         last_step = self.task.last_step or self.max_steps
         for step, batch in zip(range(1, last_step + 1), self._endless_batches(), strict=False):
@@ -265,12 +266,13 @@ class GradientMethod(Method):
                 continue
             self.task.log_terms(step, **self._pending_terms.means())
             if self.patience and not self.task.last_step:
-                score = self.task.validate(self.predict)
+                previous_score, score = score, self.task.validate(self.predict)
                 self.task.log_terms(step, **{VALIDATION: score})
+                is_recovering = score > previous_score  # then it may be leaving a dip, and gets all its patience
                 if score > best_score:
                     best_score, best_step = score, step
                     best_state = [tensor.clone() for tensor in state]
-                elif step - best_step >= self.patience * self.task.patience_share:
+                elif step - best_step >= self.patience * (1 if is_recovering else self.task.patience_share):
                     break
         for tensor, best in zip(state, best_state, strict=True):
             tensor.copy_(best)

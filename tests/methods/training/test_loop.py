@@ -187,6 +187,17 @@ def test_the_best_checkpoint_is_restored_after_patience_runs_out():
     assert np.array_equal(method.predict(DATA.log.users, DATA.log.items), seen[2])
 
 
+@pytest.mark.parametrize(
+    ("curve", "checks"),
+    [([5, 4, 3, 2, 9], 3), ([5, 1, 2, 3, 9, 8, 7, 6], 7), ([5, 1, 2, 3, 4, 9], 5)],
+    ids=["falling", "leaving a dip", "rising too slowly"],
+)
+def test_a_trial_stops_after_its_share_of_the_patience_unless_its_score_is_rising(curve, checks):
+    scores, method = iter(curve), Naive(patience=40)
+    method.fit(replace(task_on(DATA, method, "rating"), validate=lambda _: next(scores), patience_share=0.5))
+    assert list(scores) == curve[checks:]
+
+
 def test_a_fit_leaves_the_global_generator_alone():
     before = torch.get_rng_state()
     Naive(max_steps=2).fit(task_on(DATA, Naive, "binary"))
