@@ -18,11 +18,12 @@ from mnar.reports.figures.sweeps import sweep
 from mnar.reports.naming import capitalised, dataset_name, file_stem
 from mnar.reports.results import Results, ResultTable
 from mnar.reports.schema import DatasetSummary
+from mnar.reports.statistics.by_strength import settings_by_strength
 from mnar.reports.statistics.overall import Overall
 from mnar.reports.statistics.ranking import Ranking, gain_column
 from mnar.reports.topics import across_datasets
 from mnar.reports.topics.agreement import log_against_random
-from mnar.reports.topics.known_truth import gains_by_strength, settings_by_strength
+from mnar.reports.topics.known_truth import gains_by_strength
 from mnar.reports.topics.summary import Summary
 
 THEME: dict[Any, Any] = {

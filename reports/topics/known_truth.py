@@ -1,14 +1,13 @@
 """Where the true propensities are known, this topic says when reweighting pays.
 
-It follows each row's gain over the baseline as the log's bias grows, and finds how much of that gain depends on having
-the true propensities. Such a table may compare estimators of a loss too, which `estimators.py` reports on.
+It shows each row's gain over the baseline as the log's bias grows, and how much of that gain depends on having the
+true propensities. Such a table may compare estimators of a loss too, which `estimators.py` reports on.
 """
 
 import math
 import textwrap
 from collections import defaultdict
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
@@ -20,9 +19,15 @@ from mnar.reports.grids.leaderboard import grid_of_subsets
 from mnar.reports.naming import PROPENSITY_KINDS, data_of, dataset_caveat, listed, short_name
 from mnar.reports.numbers import percent, signed_percent
 from mnar.reports.results import ResultCell, ResultTable
-from mnar.reports.schema import PropensityKind, setting_in_words
-from mnar.reports.statistics.ranking import Ranking, column_of
-from mnar.reports.statistics.verdicts import Verdict
+from mnar.reports.schema import PropensityKind
+from mnar.reports.statistics.by_strength import (
+    Curve,
+    Gain,
+    curves_of,
+    metrics_with_curves,
+    settings_by_strength,
+    share_kept,
+)
 from mnar.reports.topics import estimators
 
 if TYPE_CHECKING:
@@ -30,120 +35,6 @@ if TYPE_CHECKING:
 
 _COLOURS = dict(zip(("true", "from the log", "from random rows", "noisy"), PALETTE, strict=False))
 _STYLES = (("-", "o"), ("--", "s"), (":", "^"), ("-.", "D"))  # line styles and markers
-
-
-# Statistics
-
-
-@dataclass(frozen=True)
-class Gain:
-    """How much better one method scores than another, as a fraction of the baseline's score, with its interval."""
-
-    estimate: float
-    half_width: float | None  # of its 95% interval, if the column is tested
-    verdict: Verdict | None
-
-
-@dataclass(frozen=True, eq=False)
-class Curve:
-    """One method's gains over the baseline as one kind of simulated exposure bias grows stronger."""
-
-    cause: str  # what exposure rises with, and the rest of the data setting, in words
-    cell: ResultCell  # the row's cell at one of the strengths
-    baseline: ResultCell
-    gains: dict[float, Gain]  # over the baseline, by strength, the weakest first
-    over_informed: dict[float, Gain]  # over the row that has the same loss and the true propensities, by strength
-
-    @property
-    def is_tested(self) -> bool:
-        """Whether the gain over the baseline has a confidence interval at every strength of the bias."""
-        return all(gain.half_width is not None for gain in self.gains.values())
-
-    @property
-    def wins(self) -> list[float]:
-        """The strengths of the simulated bias at which the method is significantly better than the baseline."""
-        return [strength for strength, gain in self.gains.items() if gain.verdict is Verdict.BETTER]
-
-
-def settings_by_strength(table: ResultTable) -> dict[str, dict[float, str]]:
-    """Index a table's simulated data conditions by the cause of exposure bias, and then by the bias's strength.
-
-    It is empty if the table's data settings have no strength.
-    """
-    by_cause: dict[str, dict[float, str]] = defaultdict(dict)
-    for cell in table.cells:
-        if "strength" not in cell.data_values:
-            continue
-        rest = dict(cell.data_values)
-        strength = rest.pop("strength")
-        cause = rest.pop("rises_with")
-        if cause == "both":
-            cause = "label and popularity"
-        if rest:
-            cause = f"{cause} ({setting_in_words(rest)})"
-        by_cause[cause][strength] = cell.data_setting
-    return {cause: dict(sorted(settings.items())) for cause, settings in by_cause.items()}
-
-
-def _metrics_with_curves(table: ResultTable) -> list[str]:
-    """Return the shown metrics in which gains over the baseline can be traced across the strengths of a bias."""
-    return [metric for metric in table.columns if not table.metrics[metric].is_probe and _curves(table, metric)]
-
-
-@lru_cache(maxsize=32)
-def _curves(table: ResultTable, metric: str) -> list[Curve]:
-    """Trace each method's gain over the baseline across the strengths of each cause of simulated bias.
-
-    Only ranked methods get a curve, and random, constant and simple reference models get none.
-    """
-    curves: dict[tuple[str, ...], Curve] = {}
-    for cause, settings in settings_by_strength(table).items():
-        for strength, setting in settings.items():
-            ranking = column_of(table, setting, table.main_subset, metric)
-            baseline = ranking.baseline
-            if not baseline or not ranking.means[baseline]:
-                continue
-            for cell in table.cells:
-                if cell not in ranking.cells or cell is baseline or cell.role in ("chance", "reference"):
-                    continue
-                row = cause, cell.method, cell.backbone, cell.swept
-                curve = curves.setdefault(row, Curve(cause, cell, baseline, {}, {}))
-                curve.gains[strength] = _gain(ranking, cell, baseline)
-                for other in ranking.cells:
-                    if other is not cell and _is_informed_row_of(other, cell):
-                        curve.over_informed[strength] = _gain(ranking, cell, other)
-    return list(curves.values())
-
-
-def _share_kept(curve: Curve, curves: list[Curve]) -> float | None:
-    """Return the fraction that a method keeps of the gain which the same loss achieves with true propensities.
-
-    Both gains are summed over the strengths at which true propensities pay. It is None if they never do.
-    """
-    for informed in curves:
-        if informed.cause != curve.cause or not _is_informed_row_of(informed.cell, curve.cell):
-            continue
-        if strengths := [strength for strength in informed.wins if strength in curve.gains]:
-            gain = sum(curve.gains[strength].estimate for strength in strengths)
-            informed_gain = sum(informed.gains[strength].estimate for strength in strengths)
-            return gain / informed_gain
-    return None
-
-
-def _is_informed_row_of(row: ResultCell, other: ResultCell) -> bool:
-    """Whether `row` is the counterpart of method `other` that has the same loss and backbone but true propensities."""
-    return (row.method, row.backbone, row.swept) == (other.informed_row, other.backbone, other.swept)
-
-
-def _gain(ranking: Ranking, cell: ResultCell, over: ResultCell) -> Gain:
-    """Return one method's gain over another, with its interval, as fractions of the baseline's score."""
-    baseline_score = abs(ranking.means[ranking.reference])
-    comparison = ranking.compare(cell, over)
-    return Gain(
-        estimate=ranking.gain(cell, over) / baseline_score,
-        half_width=comparison.half_width / baseline_score if comparison else None,
-        verdict=comparison.verdict if comparison else None,
-    )
 
 
 # Sentences
@@ -154,7 +45,7 @@ def sentences_on(table: ResultTable) -> list[str]:
 
     It is empty unless the true propensities are known.
     """
-    sentences = [sentence for metric in _metrics_with_curves(table) for sentence in _on_reweighting(table, metric)]
+    sentences = [sentence for metric in metrics_with_curves(table) for sentence in _on_reweighting(table, metric)]
     for cause, settings in settings_by_strength(table).items():
         strength, setting = max(settings.items())
         sentences += estimators.sentences_on(table, setting, f"Under a bias by {cause} of strength {strength:g}")
@@ -164,7 +55,7 @@ def sentences_on(table: ResultTable) -> list[str]:
 def key_to(table: ResultTable) -> list[str]:
     """Return the legends of a simulation study's tables: those on propensity weighting and on loss estimators."""
     notes = []
-    if any(curve.cell.propensities for metric in _metrics_with_curves(table) for curve in _curves(table, metric)):
+    if any(curve.cell.propensities for metric in metrics_with_curves(table) for curve in curves_of(table, metric)):
         notes.append(
             "Gains are shares of the baseline's score, with 95% intervals. Noisy propensities are the true ones times "
             "a random factor. Those from the log use its counts, and those from random rows compare the labels' "
@@ -179,7 +70,7 @@ def _on_reweighting(table: ResultTable, metric: str) -> list[str]:
 
     There is no sentence without verdicts, or without a row that has the true propensities.
     """
-    curves = _curves(table, metric)
+    curves = curves_of(table, metric)
     informed = [curve for curve in curves if _is_informed_and_tested(curve)]
     if why_no_verdict(table) or not informed:
         return []
@@ -193,7 +84,7 @@ def _on_reweighting(table: ResultTable, metric: str) -> list[str]:
         return [f"{subject} is not shown to be better than {baseline}."]
     kept: dict[PropensityKind, list[float]] = defaultdict(list)
     for curve in curves:
-        share = _share_kept(curve, curves) if not _is_informed_and_tested(curve) else None
+        share = share_kept(curve, curves) if not _is_informed_and_tested(curve) else None
         if share is not None:
             kept[curve.cell.propensities].append(share)
     sentences = [f"{subject} is better than {baseline} {listed(wins)}."]
@@ -244,7 +135,7 @@ def grids_for(table: ResultTable) -> list[Grid]:
     """
     by_cause = settings_by_strength(table)
     grids = []
-    for metric in _metrics_with_curves(table):
+    for metric in metrics_with_curves(table):
         for cause in by_cause:
             if grid := _grid_of_gains(table, metric, cause):
                 grids.append(grid)
@@ -261,7 +152,7 @@ def grids_for(table: ResultTable) -> list[Grid]:
 
 def _grid_of_gains(table: ResultTable, metric: str, cause: str) -> Grid | None:
     """Lay out the propensity-weighted methods' gains over the baseline under one cause of bias, or None if none."""
-    curves = _curves(table, metric)
+    curves = curves_of(table, metric)
     weighted = [curve for curve in curves if curve.cell.propensities and curve.cause == cause]
     if not weighted:
         return None
@@ -275,7 +166,7 @@ def _grid_of_gains(table: ResultTable, metric: str, cause: str) -> Grid | None:
                 Entry(_strengths_in_words(curve.wins)) if curve.is_tested else Entry("no verdict", aside=True),
                 _gain_entry(curve.gains.get(strongest)),
                 _gain_entry(curve.over_informed.get(strongest)),
-                percent_entry(_share_kept(curve, curves), decimals=0),
+                percent_entry(share_kept(curve, curves), decimals=0),
             ]
         )
     baseline = short_name(table, weighted[0].baseline, marked=False)
@@ -311,11 +202,11 @@ def gains_by_strength(table: ResultTable) -> Chart | None:
 
     It is None if there is only one strength.
     """
-    metrics = _metrics_with_curves(table)
+    metrics = metrics_with_curves(table)
     causes = settings_by_strength(table)
     if not metrics or all(len(settings) < 2 for settings in causes.values()):
         return None
-    all_curves = [curve for metric in metrics for curve in _curves(table, metric)]
+    all_curves = [curve for metric in metrics for curve in curves_of(table, metric)]
     cells = {short_name(table, curve.cell): curve.cell for curve in all_curves}
     styles = _line_styles(cells)
 
@@ -323,7 +214,7 @@ def gains_by_strength(table: ResultTable) -> Chart | None:
     figure, grid = panels(len(metrics), len(causes), height, sharex=True)
     for row, metric in zip(grid, metrics, strict=True):
         for axes, cause in zip(row, causes, strict=True):
-            curves = [curve for curve in _curves(table, metric) if curve.cause == cause]
+            curves = [curve for curve in curves_of(table, metric) if curve.cause == cause]
             _draw_panel(axes, table, curves, list(causes[cause]), styles)
         row[0].set_ylabel(f"Gain in {label_text(table.metrics[metric].title)}")
     for axes, cause in zip(grid[-1], causes, strict=True):
