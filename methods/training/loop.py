@@ -268,11 +268,12 @@ class GradientMethod(Method):
             if self.patience and not self.task.last_step:
                 previous_score, score = score, self.task.validate(self.predict)
                 self.task.log_terms(step, **{VALIDATION: score})
-                is_recovering = score > previous_score  # then it may be leaving a dip, and gets all its patience
+                # A rising score may be on its way out of a dip, so even a trial then waits for the whole patience.
+                patience = self.patience * (1 if score > previous_score else self.task.patience_share)
                 if score > best_score:
                     best_score, best_step = score, step
                     best_state = [tensor.clone() for tensor in state]
-                elif step - best_step >= self.patience * (1 if is_recovering else self.task.patience_share):
+                elif step - best_step >= patience:
                     break
         for tensor, best in zip(state, best_state, strict=True):
             tensor.copy_(best)

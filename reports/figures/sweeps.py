@@ -110,7 +110,8 @@ def _set_x_scale(axes: Axes, positions: list[float | str], parameter: str) -> No
     elif numbers and numbers[0] > 0 and numbers[-1] / numbers[0] >= 100:
         axes.set_xscale("log")
         axes.minorticks_off()
-        axes.set_xticks(numbers[:: math.ceil(len(numbers) / 3)])
+        ticks = numbers[:: math.ceil(len(numbers) / 3)]
+        axes.set_xticks(ticks, [f"{x:g}" for x in ticks])
     elif 0 < len(numbers) <= 5:
         axes.set_xticks(numbers)
 
