@@ -1,6 +1,6 @@
 """The built-in methods. A file that is added here is found automatically.
 
-Each is written against `mnar.methods`, and imports nothing else of ours but a built-in method that it builds on.
+Each is written against `mnar.methods` alone, except that Cali-MR extends MR, and InterD has AutoDebias as a teacher.
 
 Each file's docstring gives its loss and a key to its symbols. docs/reference/departures.md says in full where each
 method differs from its source. These symbols mean the same in every file:

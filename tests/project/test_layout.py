@@ -2,7 +2,6 @@
 
 import ast
 import graphlib
-import importlib
 import re
 import subprocess
 import sys
@@ -23,6 +22,11 @@ MAY_IMPORT = {
     "studies": {"datasets", "methods"},
     "reports": set(),
     "bench": {"datasets", "methods", "studies", "reports"},
+}
+# These two methods are defined by another one, whose class cannot move to methods/parts/, since saved models name it.
+BUILDS_ON = {
+    "cali_mr.py": "from mnar.methods.builtin.mr import Mr",
+    "interd.py": "from mnar.methods.builtin.autodebias import AutoDebias",
 }
 
 
@@ -88,13 +92,11 @@ def test_datasets_is_no_package_of_its_own():
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "methods" / "builtin").glob("[a-z]*.py")), ids=lambda path: path.name)
-def test_a_built_in_method_uses_only_what_a_plugin_may_and_other_built_in_methods(path):
+def test_a_built_in_method_uses_only_what_a_plugin_may(path):
     manual = (ROOT / "docs" / "reference" / "plugins.md").read_text()
     for node in ast.walk(ast.parse(path.read_bytes())):
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("mnar.methods.builtin."):
-            module = importlib.import_module(node.module)
-            assert all(issubclass(getattr(module, each.name), mnar.methods.Method) for each in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module.startswith("mnar"):
+        is_from_us = isinstance(node, ast.ImportFrom) and node.module.startswith("mnar")
+        if is_from_us and ast.unparse(node) != BUILDS_ON.get(path.name):
             assert node.module == "mnar.methods" and {each.name for each in node.names} <= set(mnar.methods.__all__)
         if isinstance(node, ast.Attribute):
             assert not re.match("_[a-z]", node.attr)
