@@ -51,7 +51,6 @@ TASKS = {
     "fit": ("fit ips --save model.mnar", "bench.fit('ips')"),
     "recommend": ("recommend model.mnar --to top.csv", "bench.load('model.mnar').recommend()"),
 }
-NOT_PUBLISHED = {("kuairand-large", "run --tuned published")}  # it would search, and so time something else
 
 
 def seconds_of(arguments, folder, source):
@@ -69,8 +68,6 @@ def timings(out, datasets, sources):
     """Yield the dataset, the task, the interface, the version and the seconds of each measurement."""
     for dataset in datasets:
         for task, (command, call) in TASKS.items():
-            if (dataset, task) in NOT_PUBLISHED:
-                continue
             for version, source in sources.items():
                 folder = out / dataset / version
                 if command:

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from scipy.stats import sem
 
 from mnar.bench import run
 from mnar.bench.store.opening import reading
@@ -20,7 +21,7 @@ methods = ["naive", "counterclr"]
 variants.network = { method = "counterclr", heads = "network" }
 variants.undecayed = { method = "counterclr", head_decay = 0 }
 space = { dim = [5, 10, 20, 30, 40] }
-splits = 3
+splits = 10
 """
 
 if __name__ == "__main__":
@@ -30,6 +31,11 @@ if __name__ == "__main__":
     run(out / "heads.toml", rules="papers", trials=30, out=out)
     with reading(out) as store:
         table = next(table for table in read_results(store, out).tables if table.study == "heads")
-    for cell in table.cells:
-        by_split = [-np.mean([fit.score for fit in split.finals]) for split in cell.splits]
-        print(f"{cell.method:12} validation MSE of the final fits: {np.mean(by_split):.3f} {np.round(by_split, 3)}")
+    errors = {
+        cell.method: np.array([-np.mean([fit.score for fit in split.finals]) for split in cell.splits])
+        for cell in table.cells
+    }
+    print("The final fits' validation MSE, and how far it lies above that of linear heads, with a standard error:")
+    for method, by_split in errors.items():
+        gaps = by_split - errors["counterclr"]
+        print(f"{method:12} {by_split.mean():.3f}  {gaps.mean():+.3f} ± {sem(gaps):.3f}  {by_split.round(3)}")

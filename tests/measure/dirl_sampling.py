@@ -37,10 +37,10 @@ for name in ("sampled", "plain PyTorch"):
         else:
             PlainDirl(task, method).fit()
         found.append(max(curve))
-    print(f"Coat, 25 seeds, {name}: validation AUC {np.mean(found):.3f} ± {np.std(found, ddof=1):.3f}", flush=True)
+    print(f"Coat, 25 seeds, {name}: validation score {np.mean(found):.3f} ± {np.std(found, ddof=1):.3f}", flush=True)
 
 large = simulate(15_400, 1000, 311_704, 54_000).dataset
 for exact in (False, True):
     curve = []
     Dirl(dim=64, exact=exact).fit(task_on(large, Dirl, "binary", curve=curve))
-    print(f"simulated at Yahoo!R3's shape, exact={exact}: validation AUC {max(curve):.4f}", flush=True)
+    print(f"simulated at Yahoo!R3's shape, exact={exact}: validation score {max(curve):.4f}", flush=True)
