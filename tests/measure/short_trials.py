@@ -1,7 +1,8 @@
-"""What the two rules that shorten trials save, and what they cost: `python tests/measure/short_trials.py OUT`.
+"""Measures how much training is saved by pruning trials and by their shorter patience, and how much score is lost.
 
-It makes the same searches with neither rule, with pruning alone, and with the shorter patience too. Training is
-counted in validations, which come at a fixed interval of steps. No test score is used. It resumes in OUT.
+Run it as `python tests/measure/short_trials.py OUT`. It keeps its runs in the folder OUT, and resumes there.
+It makes the same searches three times: with neither rule, with pruning alone, and with both. It measures training by
+the number of validations, since those come at a fixed interval of steps. It uses no test score.
 """
 
 import contextlib
@@ -22,7 +23,7 @@ RULES = {"neither": [WITHOUT_PRUNING, WITH_FULL_PATIENCE], "pruning": [WITH_FULL
 
 
 def searches(rules, out):
-    """Yield each search's table, its number of validations, and its chosen trial's validation score."""
+    """Make the searches under these rules. For each, yield its table, its number of validations and its best score."""
     with contextlib.ExitStack() as patches:
         for change in RULES[rules]:
             patches.enter_context(change)

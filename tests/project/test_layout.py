@@ -23,7 +23,7 @@ MAY_IMPORT = {
     "reports": set(),
     "bench": {"datasets", "methods", "studies", "reports"},
 }
-# These two methods are defined by another one, whose class cannot move to methods/parts/, since saved models name it.
+# Each of these files may import one other method's class. Saved models name that class, so it cannot move to parts/.
 BUILDS_ON = {
     "cali_mr.py": "from mnar.methods.builtin.mr import Mr",
     "interd.py": "from mnar.methods.builtin.autodebias import AutoDebias",
